@@ -1,0 +1,54 @@
+"""Exact, fast evaluation of object detectors. Start with :func:`evaluate`."""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from deteval.version import __version__
+
+if TYPE_CHECKING:
+    from deteval import aggregate, curves, matching
+    from deteval.data.columns import Detections, GroundTruth
+    from deteval.errors import InputError, InputWarning
+    from deteval.evaluation import evaluate
+    from deteval.protocols import Protocol
+    from deteval.result import DetectionResult
+
+__all__ = [
+    "DetectionResult",
+    "Detections",
+    "GroundTruth",
+    "InputError",
+    "InputWarning",
+    "Protocol",
+    "__version__",
+    "aggregate",
+    "curves",
+    "evaluate",
+    "matching",
+]
+
+# Names are imported on first use, so that a command pays only for what it runs.
+# Those of `__all__` that are not listed here are modules.
+_HOMES = {
+    "DetectionResult": "result",
+    "Detections": "data.columns",
+    "GroundTruth": "data.columns",
+    "InputError": "errors",
+    "InputWarning": "errors",
+    "Protocol": "protocols",
+    "evaluate": "evaluation",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(import_module(f"deteval.{_HOMES[name]}"), name)
+    if name in __all__:
+        return import_module(f"deteval.{name}")
+    raise AttributeError(f"module 'deteval' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

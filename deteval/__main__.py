@@ -1,0 +1,6 @@
+"""``python -m deteval``."""
+
+from deteval.cli import run
+
+if __name__ == "__main__":
+    run()

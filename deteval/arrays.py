@@ -1,0 +1,82 @@
+"""Array types, and the one conversion from what users pass to NumPy."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from deteval.errors import InputError, shown
+
+Floats = NDArray[np.float64]
+Flags = NDArray[np.bool_]
+Indices = NDArray[np.int32]
+Offsets = NDArray[np.int64]  # group g owns the items offsets[g]:offsets[g + 1]
+
+# A NaN of its own for "the file gave no value", so that a message can tell it from a written NaN.
+_MISSING_BITS = 0x7FF8_0000_0000_0DE7
+MISSING = float(np.uint64(_MISSING_BITS).view(np.float64))
+
+
+def is_missing(values: Floats) -> Flags:
+    return np.asarray(values).view(np.uint64) == _MISSING_BITS
+
+
+def as_array(values: Any, name: str) -> NDArray[Any]:
+    """An array from an array, a list or a tensor on any device. It may share their memory."""
+    if isinstance(values, list | tuple) and values and hasattr(values[0], "detach"):
+        values = [as_array(tensor, name) for tensor in values]
+    elif hasattr(values, "detach"):
+        tensor = values.detach().cpu()
+        values = (tensor.double() if tensor.is_floating_point() else tensor).numpy()
+    try:
+        return np.asarray(values)
+    except ValueError as error:
+        raise InputError(f"{name} must have rows of equal length: got {shown(values)}.") from error
+
+
+def as_floats(values: Any, name: str) -> Floats:
+    array = as_array(values, name)
+    try:
+        if array.dtype.kind == "c":
+            raise TypeError("complex values")
+        return np.asarray(array, dtype=np.float64, order="C")
+    except (TypeError, ValueError, OverflowError) as error:
+        raise InputError(f"{name} must be numbers: got {shown(values)}.") from error
+
+
+def as_flags(values: Any, name: str) -> Flags:
+    array = as_array(values, name)
+    if array.dtype == np.bool_:
+        return array
+    numbers = as_floats(array, name)
+    odd = (numbers != 0) & (numbers != 1)
+    if odd.any():
+        raise InputError(f"{name} must be true or false (1 or 0): got {numbers[odd][0]}.")
+    return numbers == 1
+
+
+def check_column(column: NDArray[Any], name: str, length: int) -> None:
+    if column.shape != (length,):
+        raise InputError(f"{name} must have shape ({length},), one a row: got {column.shape}.")
+
+
+def offsets_of(counts: NDArray[Any]) -> Offsets:
+    offsets = np.zeros(len(counts) + 1, np.int64)
+    np.cumsum(counts, out=offsets[1:])
+    return offsets
+
+
+def take_ragged(offsets: Offsets, groups: NDArray[Any]) -> tuple[Offsets, Offsets]:
+    """The item indices of the given groups, and the offsets of the groups among them."""
+    starts = offsets[:-1][groups]
+    counts = offsets[1:][groups] - starts
+    taken = offsets_of(counts)
+    return np.repeat(starts - taken[:-1], counts) + np.arange(taken[-1]), taken
+
+
+def json_number(value: float) -> float | None:
+    """JSON has no NaN or infinity: both are written as null."""
+    return float(value) if math.isfinite(value) else None

@@ -1,0 +1,84 @@
+"""The command line. Each command is a module with `add_arguments`, `run` and `EXAMPLES`."""
+
+from __future__ import annotations
+
+import argparse
+import gc
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib import import_module
+from typing import NoReturn
+
+from deteval.cli.terminal import complain, progress_bar
+from deteval.errors import InputError, InputWarning
+from deteval.version import __version__
+
+COMMANDS = {
+    "eval": "score detections: mmAP, mAP@0.5 and the protocol's own numbers",
+}
+BAD_INPUT, INTERRUPTED, CLOSED_PIPE = 2, 130, 141
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command, and return its exit status."""
+    words = list(sys.argv[1:] if argv is None else argv)
+    try:
+        arguments = _parser(words[0] if words else None).parse_args(words)
+        with warnings.catch_warnings(), progress_bar():
+            warnings.simplefilter("always", InputWarning)
+            warnings.showwarning = lambda message, *_, **__: complain("warning", str(message))
+            status: int = arguments.run(arguments)
+        sys.stdout.flush()
+        return status
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except BrokenPipeError:
+        return CLOSED_PIPE
+    except (InputError, OSError) as error:
+        complain("error", str(error))
+    except MemoryError:
+        complain("error", "Out of memory.")
+    return BAD_INPUT
+
+
+def run() -> NoReturn:
+    """The program: :func:`main`, in a process that it has to itself."""
+    # NumPy would otherwise start a spinning thread for each core, for algebra that is never used.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(100_000)
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    status = main()
+    if status in (INTERRUPTED, CLOSED_PIPE, BAD_INPUT):
+        os._exit(status)  # neither wait for kernels nor flush again what could not be written
+    gc.freeze()  # spares the collector a last walk over every module
+    sys.exit(status)
+
+
+def _parser(chosen: str | None) -> argparse.ArgumentParser:
+    # Abbreviations are off: a new flag would make an old script's short form ambiguous.
+    parser = argparse.ArgumentParser(
+        prog="deteval",
+        description="Exact, fast evaluation of object detectors.",
+        epilog="example:\n  deteval eval gt.json dt.json --per-class\n\n"
+        "See 'deteval COMMAND --help' for each command's options and examples.",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="version", version=f"deteval {__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name, job in COMMANDS.items():
+        command = commands.add_parser(
+            name,
+            help=job,
+            description=f"{job[0].upper()}{job[1:]}.",
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+            allow_abbrev=False,
+        )
+        if name == chosen:  # the others stay unimported
+            module = import_module(f"deteval.cli.{name}")
+            module.add_arguments(command)
+            command.epilog = f"examples:\n{module.EXAMPLES}"
+            command.set_defaults(run=module.run)
+    return parser

@@ -1,0 +1,111 @@
+"""``deteval eval``: the scores."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Iterator
+from typing import Any
+
+from deteval.aggregate import Metric, metrics_of
+from deteval.cli.options import add_scoring_options, scoring_keywords
+from deteval.cli.output import add_json_option, deliver, emit, protect_inputs
+from deteval.cli.terminal import fraction, plain, table
+from deteval.errors import counted
+from deteval.evaluation import evaluate
+from deteval.formats.files import csv_text
+from deteval.protocols import Protocol
+from deteval.result import DetectionResult
+
+EXAMPLES = """\
+  deteval eval gt.json dt.json
+  deteval eval gt.json dt.json --per-class --csv classes.csv
+  deteval eval gt.json dt.json --iou 0.3 0.5 --max-dets 1 10 300 --json -
+  deteval eval gt.json dt.json --verify"""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("gt", metavar="GT", help="the ground truth")
+    parser.add_argument("dt", metavar="DT", help="the detections")
+    output = parser.add_argument_group("output")
+    output.add_argument("--per-class", action="store_true", help="add a table of the classes")
+    add_json_option(output)
+    output.add_argument("--csv", metavar="FILE", help="write the table of classes; - prints it")
+    output.add_argument(
+        "--verify", action="store_true",
+        help="run pycocotools on the same input, and compare; exit 1 if they differ",
+    )  # fmt: skip
+    add_scoring_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    protect_inputs([arguments.gt, arguments.dt], [arguments.json, arguments.csv])
+    result = evaluate(arguments.gt, arguments.dt, **scoring_keywords(arguments))
+    lines = list(summary(result))
+    if arguments.per_class:
+        lines += ["", *class_table(result)]
+    extra: dict[str, Any] = {}
+    if arguments.verify:
+        from deteval.cli.verify import verify
+
+        verification = verify(result, arguments.gt, arguments.dt)
+        lines += ["", *verification.lines()]
+        extra["verify"] = verification.to_dict()
+    if arguments.csv:
+        rows = result.per_class()
+        emit(arguments.csv, csv_text(list(rows[0]) if rows else [], [list(r.values()) for r in rows]))
+    deliver(arguments.json, lambda: result.to_dict() | extra, [] if arguments.csv == "-" else lines)
+    return 1 if arguments.verify and not extra["verify"]["agrees"] else 0
+
+
+def summary(result: DetectionResult) -> Iterator[str]:
+    protocol = result.protocol
+    headline = [["mmAP", fraction(result.mmap), _thresholds(protocol)]]
+    if protocol.find_threshold(0.5) is not None:
+        headline.append(["mAP@0.5", fraction(result.map_at(0.5)), ""])
+    undefined = result.undefined
+    rows = [
+        [name, fraction(result.metrics[name]), undefined.get(name) or _meaning(metric, protocol)]
+        for metric in metrics_of(protocol)
+        for name in [metric.name]
+    ]
+    lines = table([*headline, *rows], left=(0, 2))
+    yield from (*lines[: len(headline)], "", *lines[len(headline) :], "")
+    yield (
+        f"{plain(protocol.name)} protocol, {protocol.iou_type}: "
+        f"{counted(result.n_images, 'image')}, {counted(int(result.n_objects.sum()), 'object')} "
+        f"in {counted(int((result.n_objects > 0).sum()), 'class', 'classes')}, "
+        f"{counted(int(result.n_detections.sum()), 'detection')}"
+    )
+
+
+def class_table(result: DetectionResult) -> list[str]:
+    scores = ("AP", "AP50", "AP75", "AR")
+    rows = [
+        [
+            str(row["id"]), row["name"], f"{row['objects']:,}", f"{row['detections']:,}",
+            *(fraction(row[name]) for name in scores),
+        ]
+        for row in result.per_class()
+    ]  # fmt: skip
+    lines = table([["id", "class", "objects", "detections", *scores], *rows], left=(1,))
+    if not result.n_objects.all():
+        lines.append("A class without objects has no AP, and is left out of the means.")
+    return lines
+
+
+def _thresholds(protocol: Protocol) -> str:
+    names = sorted(protocol.threshold_names)
+    if len(names) <= 3:
+        return f"IoU {', '.join(names)}"
+    return f"IoU {names[0]} to {names[-1]}, {len(names)} thresholds"
+
+
+def _meaning(metric: Metric, protocol: Protocol) -> str:
+    if metric.iou is not None:
+        return f"IoU {metric.iou:.2f}"
+    if metric.area:
+        return f"{protocol.area_ranges[metric.area].name} objects"
+    if metric.of_recall and protocol.max_dets:
+        scope = protocol.cap_scope.replace("_", " ")
+        return f"recall with {counted(protocol.max_dets[metric.cap], 'detection')} per {scope}"
+    return "all objects"

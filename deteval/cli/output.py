@@ -1,0 +1,48 @@
+"""Where a command's results go: the terminal, `--json` and other files."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from deteval.cli.terminal import say
+from deteval.errors import InputError
+from deteval.formats.files import write_text
+
+
+def add_json_option(parser: argparse.ArgumentParser | argparse._ArgumentGroup) -> None:
+    parser.add_argument(
+        "--json", metavar="FILE", help="write the result as JSON; with -, print only that"
+    )
+
+
+def protect_inputs(inputs: Iterable[str | None], outputs: Iterable[str | None]) -> None:
+    """Refuse, before any work, an output that would replace an input or another output."""
+    targets = [path for path in outputs if path]
+    if len({os.path.realpath(path) for path in targets}) < len(targets):
+        raise InputError(f"Two outputs go to the same place: {', '.join(targets)}.")
+    sources = [path for path in inputs if path and os.path.exists(path)]
+    for target in filter(os.path.exists, targets):
+        if any(os.path.samefile(target, source) for source in sources):
+            raise InputError(f"{target} is an input, and would be overwritten. Choose another name.")
+
+
+def emit(target: str, text: str) -> None:
+    """Write to a file or, for "-", to standard output."""
+    if target == "-":
+        say(*text.removesuffix("\n").replace("\r\n", "\n").removesuffix("\r").split("\n"))
+    else:
+        write_text(target, text)
+
+
+def deliver(
+    json_target: str | None, to_dict: Callable[[], dict[str, Any]], lines: Iterable[str]
+) -> None:
+    """Write the JSON if it is wanted, and print the lines unless the JSON takes their place."""
+    if json_target:
+        emit(json_target, json.dumps(to_dict(), indent=2, allow_nan=False) + "\n")
+    if json_target != "-" and (text := list(lines)):
+        say(*text)

@@ -1,0 +1,104 @@
+"""What goes to the terminal: safe text, tables, messages and the progress bar."""
+
+from __future__ import annotations
+
+import math
+import sys
+import time
+from collections.abc import Container, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from deteval import parallel
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+_QUIET_SECONDS = 0.5  # quicker work shows no bar
+
+
+def plain(text: str) -> str:
+    """Text with its control characters spelled out, so that it cannot steer the terminal."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def complain(kind: str, message: str) -> None:
+    _Bar.clear()
+    print(f"{kind}: {plain(message)}", file=sys.stderr, flush=True)
+
+
+def say(*lines: str) -> None:
+    """Print lines of a result; users' text in them must have passed :func:`plain`."""
+    _Bar.clear()
+    print(*lines, sep="\n")
+
+
+def fraction(value: float | None, digits: int = 4) -> str:
+    return "n/a" if value is None or math.isnan(value) else f"{value:.{digits}f}"
+
+
+def table(rows: Iterable[Sequence[str]], left: Container[int] = (0,)) -> list[str]:
+    """Lines with the cells in columns: aligned right, but for the columns in `left`."""
+    cells = [[plain(cell) for cell in row] for row in rows]
+    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
+
+    def padded(column: int, cell: str) -> str:
+        gap = " " * (widths[column] - _width(cell))
+        return cell + gap if column in left else gap + cell
+
+    return ["  ".join(map(padded, range(len(row)), row)).rstrip() for row in cells]
+
+
+def _width(cell: str) -> int:
+    if cell.isascii():
+        return len(cell)
+    from rich.cells import cell_len
+
+    return cell_len(cell)
+
+
+class _Bar:
+    """One bar on standard error, for whichever stage is running."""
+
+    showing: Progress | None = None
+
+    def __init__(self) -> None:
+        self._start = time.monotonic()
+
+    def __call__(self, stage: str, done: int, total: int) -> None:
+        if time.monotonic() - self._start < _QUIET_SECONDS:
+            return
+        if _Bar.showing is None:
+            from rich.console import Console
+            from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+
+            _Bar.showing = Progress(
+                TextColumn("{task.description}", markup=False),
+                BarColumn(),
+                TaskProgressColumn(),
+                console=Console(stderr=True),
+                transient=True,
+                redirect_stdout=False,
+            )
+            _Bar.showing.add_task(plain(stage), total=total)
+            _Bar.showing.start()
+        (task,) = _Bar.showing.task_ids
+        _Bar.showing.update(task, description=plain(stage), completed=done, total=total)
+
+    @classmethod
+    def clear(cls) -> None:
+        if cls.showing is not None:
+            cls.showing.stop()
+            cls.showing = None
+
+
+@contextmanager
+def progress_bar() -> Iterator[None]:
+    """Show the progress of long work, if standard error is a terminal."""
+    try:
+        with parallel.using(progress=_Bar() if sys.stderr.isatty() else None):
+            yield
+    finally:
+        _Bar.clear()

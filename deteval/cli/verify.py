@@ -1,0 +1,131 @@
+"""``--verify``: the same input through the installed pycocotools."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import json
+import math
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pycocotools.coco import COCO
+from pycocotools.cocoeval import COCOeval
+
+from deteval.aggregate import metrics_of
+from deteval.arrays import json_number
+from deteval.cli.terminal import fraction, table
+from deteval.errors import InputError
+from deteval.formats.coco.writer import detection_objects, ground_truth_object
+from deteval.protocols import Protocol, resolve_protocol
+from deteval.result import DetectionResult
+
+TOLERANCE = 1e-12
+_REWRITTEN = (
+    "pycocotools cannot take these files as they are, so it was given the boxes as deteval read "
+    "them."
+)
+_RENUMBERED = (
+    "pycocotools scores a match to annotation id 0 as a miss, and takes annotations that share an "
+    "id for one; deteval counts each. The last column is pycocotools with the annotations "
+    "numbered from 1, and is the one compared."
+)
+
+Numbers = dict[str, float]
+
+
+@dataclass(frozen=True)
+class Verification:
+    ours: Numbers
+    reference: Numbers
+    renumbered: Numbers | None = None  # the reference again, if annotation ids trip it up
+    note: str = ""
+
+    @property
+    def largest_difference(self) -> float:
+        return _largest_difference(self.ours, self.renumbered or self.reference)
+
+    def to_dict(self) -> dict[str, Any]:
+        def numbers(column: Numbers | None) -> dict[str, float | None] | None:
+            return column and {name: json_number(value) for name, value in column.items()}
+
+        return {
+            "pycocotools": version("pycocotools"),
+            "metrics": numbers(self.reference),
+            "renumbered": numbers(self.renumbered),
+            "largest_difference": json_number(self.largest_difference),
+            "agrees": self.largest_difference <= TOLERANCE,
+            "note": self.note,
+        }
+
+    def lines(self) -> list[str]:
+        columns = {"deteval": self.ours, f"pycocotools {version('pycocotools')}": self.reference}
+        if self.renumbered:
+            columns["renumbered"] = self.renumbered
+        rows = [[name, *(fraction(c[name], 16) for c in columns.values())] for name in self.ours]
+        verdict = "they agree" if self.largest_difference <= TOLERANCE else "THEY DIFFER"
+        return [
+            *table([["", *columns], *rows]),
+            *filter(None, [self.note]),
+            f"Largest difference: {self.largest_difference:.3g} ({verdict}).",
+        ]
+
+
+def verify(result: DetectionResult, gt: str, dt: str) -> Verification:
+    protocol = result.protocol
+    _require_coco_rules(protocol)
+    try:
+        truth, detections = (json.loads(Path(path).read_bytes()) for path in (gt, dt))
+        reference = _run_reference(truth, detections, protocol)
+    except (OSError, ValueError, LookupError, TypeError, AssertionError, AttributeError):
+        table = result.matches
+        rewritten = ground_truth_object(table.truth), detection_objects(table.detections)
+        return Verification(result.metrics, _run_reference(*rewritten, protocol), note=_REWRITTEN)
+    ids = [annotation["id"] for annotation in truth["annotations"]]
+    trips_on_ids = 0 in ids or len(set(ids)) < len(ids)
+    if not trips_on_ids or _largest_difference(result.metrics, reference) <= TOLERANCE:
+        return Verification(result.metrics, reference)
+    for number, annotation in enumerate(truth["annotations"], 1):
+        annotation["id"] = number
+    renumbered = _run_reference(truth, detections, protocol)
+    return Verification(result.metrics, reference, renumbered, _RENUMBERED)
+
+
+def _require_coco_rules(protocol: Protocol) -> None:
+    settable = ("iou_thresholds", "max_dets", "area_ranges")
+    coco = resolve_protocol("coco", protocol.iou_type)
+    if coco.derive(**{switch: getattr(protocol, switch) for switch in settable}) != protocol:
+        raise InputError("pycocotools knows COCO's rules only: use --verify with those.")
+
+
+def _run_reference(truth: Any, detections: Any, protocol: Protocol) -> Numbers:
+    with contextlib.redirect_stdout(io.StringIO()):
+        dataset = COCO()
+        dataset.dataset = {"info": {}, **truth}
+        dataset.createIndex()
+        results = dataset.loadRes(detections) if detections else COCO()
+        run = COCOeval(dataset, results, protocol.iou_type)
+        run.params.iouThrs = np.array(protocol.iou_thresholds)
+        run.params.maxDets = list(protocol.max_dets)
+        run.params.areaRng = [[low, high] for _, low, high in protocol.area_ranges]
+        run.evaluate()
+        run.accumulate()
+    # Its own `summarize` knows only the default caps and ranges; this takes the same means.
+    numbers = {}
+    for metric in metrics_of(protocol):
+        values = run.eval["recall" if metric.of_recall else "precision"]
+        if metric.iou is not None:
+            values = values[np.isclose(protocol.iou_thresholds, metric.iou, rtol=0, atol=1e-6)]
+        values = values[..., metric.area, metric.cap]
+        numbers[metric.name] = float(values[values > -1].mean()) if (values > -1).any() else math.nan
+    return numbers
+
+
+def _largest_difference(ours: Numbers, theirs: Numbers) -> float:
+    first, second = (np.array(list(column.values())) for column in (ours, theirs))
+    if (np.isnan(first) != np.isnan(second)).any():
+        return math.inf
+    return float(np.nan_to_num(np.abs(first - second)).max())

@@ -1,0 +1,85 @@
+"""From precision-recall points to AP: the envelope, and each rule for reading it."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from deteval.arrays import Floats, Offsets
+from deteval.curves import _sweep
+from deteval.curves.points import Curves
+from deteval.errors import InputError, shown
+from deteval.protocols import INTERPOLATIONS
+
+# As the references compute them. Some values lie just above i/100 or i/10, and a recall of
+# exactly 7/10 does not reach them.
+RECALL_GRIDS: dict[str, Floats] = {
+    "coco101": np.linspace(0.0, 1.0, 101),
+    "voc11": np.arange(0.0, 1.1, 0.1),
+}
+
+
+def precisions(tp: Floats, fp: Floats, interpolation: str = "all_points") -> Floats:
+    """TP / (TP + FP); 0 where there is neither."""
+    total = tp + fp
+    if interpolation == "coco101":
+        total += np.spacing(1)  # as pycocotools: one perfect detection has 0.9999999999999998
+    else:
+        np.maximum(total, np.finfo(np.float64).tiny, out=total)
+    return np.divide(tp, total, out=total)
+
+
+def raise_to_envelope(precision: Floats, starts: Offsets | None = None) -> Floats:
+    """In place, make each precision the highest at its own or any later point of its curve."""
+    _sweep.raise_to_envelope(np.array([0, len(precision)]) if starts is None else starts, precision)
+    return precision
+
+
+def sample(curves: Curves, values: Floats, recalls: Floats, out: Floats | None = None) -> Floats:
+    """The value of the first point to reach each ascending recall, or 0: (curve, recall)."""
+    samples = np.empty((len(curves.n_objects), len(recalls))) if out is None else out
+    _sweep.sample_at_recalls(curves.starts, curves.tp, curves.n_objects, values, recalls, samples)
+    return samples
+
+
+def envelopes(curves: Curves, interpolation: str) -> Floats:
+    """The envelope at each point."""
+    return raise_to_envelope(precisions(curves.tp, curves.fp, interpolation), curves.starts)
+
+
+def average_precisions(curves: Curves, interpolation: str, samples: Floats | None = None) -> Floats:
+    """Each curve's AP; NaN without objects. A rule with a recall grid fills `samples` too."""
+    if interpolation in RECALL_GRIDS:
+        grid = RECALL_GRIDS[interpolation]
+        ap = sample(curves, envelopes(curves, interpolation), grid, samples).mean(axis=1)
+    elif interpolation == "all_points":
+        ap = curves.per_object(curves.total(curves.gains() * envelopes(curves, interpolation)))
+    elif interpolation == "uninterpolated":
+        ap = curves.per_object(curves.total(curves.gains() * precisions(curves.tp, curves.fp)))
+    elif interpolation in INTERPOLATIONS:
+        ap = np.zeros(len(curves.n_objects))
+        for curve in np.flatnonzero((np.diff(curves.starts) > 0) & (curves.n_objects > 0)):
+            ap[curve] = _trapezoids(curves, curve, to_one=interpolation.endswith("to_one"))
+    else:
+        raise InputError(
+            f"Unknown interpolation {shown(interpolation)}: use {', '.join(INTERPOLATIONS)}."
+        )
+    return np.where(curves.n_objects > 0, ap, np.nan)
+
+
+def _trapezoids(curves: Curves, curve: int | np.integer, to_one: bool) -> float:
+    """The area under the envelope, joined by straight lines and read at 101 recalls.
+
+    After the last point precision drops to 0 at once or, with `to_one`, in a line to recall 1.
+    """
+    points = slice(curves.starts[curve], curves.starts[curve + 1])
+    # Each recall is reached at a true positive and left after the false positives that follow.
+    tp = np.r_[0.0, curves.tp[points]].repeat(2)
+    fp = np.r_[0.0, curves.fp[points].repeat(2), curves.final_fp[curve]]
+    precision = precisions(tp, fp)
+    precision[tp + fp == 0] = 1.0
+    recall = tp / curves.n_objects[curve]
+    tail = [1.0] if to_one else [recall[-1], 1.0]
+    outline = raise_to_envelope(np.r_[precision, np.zeros(len(tail))])
+    grid = RECALL_GRIDS["coco101"]
+    heights = np.interp(grid, np.r_[recall, tail], outline)
+    return float(np.sum(np.diff(grid) * (heights[1:] + heights[:-1]) / 2))

@@ -1,0 +1,74 @@
+"""Many precision-recall curves in flat arrays, traced from the outcomes of matching."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from deteval import parallel
+from deteval.arrays import Floats, Indices, Offsets, offsets_of
+from deteval.curves import _sweep
+from deteval.data.outcomes import THRESHOLDS_PER_WORD, Outcomes
+
+
+@dataclass(frozen=True, eq=False)
+class Curves:
+    """Only the points where recall rises are kept: the envelope depends on no other."""
+
+    starts: Offsets  # each curve's points
+    tp: Floats  # (point,): true positives so far
+    fp: Floats  # (point,): false positives so far
+    position: Indices  # (point,): where in the ranking
+    n_objects: Floats  # (curve,)
+    final_fp: Floats  # (curve,): false positives at the end of the ranking
+
+    def gains(self) -> Floats:
+        """By how much TP rises at each point."""
+        gains = np.diff(self.tp, prepend=0.0)
+        firsts = self.starts[:-1][np.diff(self.starts) > 0]
+        gains[firsts] = self.tp[firsts]
+        return gains
+
+    def total(self, values: np.typing.NDArray[np.generic]) -> Floats:
+        """The sum of one value a point, for each curve."""
+        totals, filled = np.zeros(len(self.n_objects)), np.diff(self.starts) > 0
+        totals[filled] = np.add.reduceat(values, self.starts[:-1][filled], dtype=np.float64)
+        return totals
+
+    def per_object(self, totals: Floats) -> Floats:
+        """One total a curve, over its number of objects; NaN where it has none."""
+        return totals / np.where(self.n_objects > 0, self.n_objects, np.nan)
+
+
+def trace_curves(
+    outcomes: Outcomes,
+    area: int = 0,
+    classes: tuple[int, int] | None = None,
+    weight: Floats | None = None,
+    n_objects: Floats | None = None,
+) -> Curves:
+    """One curve for each class from `classes[0]` up to `classes[1]`, and each threshold in turn.
+
+    `weight` makes the detection at each position count that many times; `n_objects` then gives
+    the weighted count of every class.
+    """
+    first, stop = classes or (0, outcomes.n_classes)
+    class_starts = outcomes.starts[first : stop + 1]
+    pair_starts = np.searchsorted(outcomes.position, class_starts.astype(np.int32))
+    words = list(enumerate(parallel.spans(outcomes.n_thresholds, THRESHOLDS_PER_WORD)))
+    counts = np.zeros((stop - first, outcomes.n_thresholds), np.int64)
+    for word, (low, high) in words:
+        _sweep.count_hits(pair_starts, outcomes.hit[area, word], counts[:, low:high])
+    starts = offsets_of(counts.ravel())
+    tp, fp, position = np.empty(starts[-1]), np.empty(starts[-1]), np.empty(starts[-1], np.int32)
+    final_fp = np.empty(counts.shape)
+    for word, (low, high) in words:
+        _sweep.trace_points(
+            class_starts, outcomes.excused[area].view(np.uint8), weight,
+            pair_starts, outcomes.position,
+            outcomes.claimed[area, word], outcomes.hit[area, word], outcomes.credit,
+            starts[:-1].reshape(counts.shape)[:, low:high], tp, fp, position, final_fp[:, low:high],
+        )  # fmt: skip
+    objects = (outcomes.n_objects[area] if n_objects is None else n_objects)[first:stop]
+    return Curves(starts, tp, fp, position, objects.repeat(outcomes.n_thresholds), final_fp.ravel())

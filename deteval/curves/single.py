@@ -1,0 +1,142 @@
+"""One class's curve and AP, from plain arrays."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from numbers import Real
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from deteval.arrays import Flags, Floats, as_flags, as_floats, check_column
+from deteval.curves.interpolation import average_precisions, precisions, raise_to_envelope
+from deteval.curves.points import Curves
+from deteval.data.outcomes import Outcomes
+from deteval.data.ranking import rank
+from deteval.errors import InputError, shown
+
+
+@dataclass(frozen=True, eq=False)
+class PrecisionRecallCurve:
+    """Raw points, from the best score down."""
+
+    scores: Floats
+    tp: Floats  # true positives among the detections so far
+    fp: Floats
+    n_objects: float
+
+    @property
+    def precision(self) -> Floats:
+        return precisions(self.tp, self.fp)
+
+    @property
+    def recall(self) -> Floats:
+        return self.tp / (self.n_objects or np.nan)
+
+    @property
+    def envelope(self) -> Floats:
+        """The highest precision at each point or any later one."""
+        return raise_to_envelope(self.precision)
+
+    def merge_ties(self) -> PrecisionRecallCurve:
+        """One point for each distinct score: what a cut at that score would keep."""
+        last = np.ones(len(self.scores), bool)
+        np.not_equal(self.scores[1:], self.scores[:-1], out=last[:-1])
+        return PrecisionRecallCurve(self.scores[last], self.tp[last], self.fp[last], self.n_objects)
+
+    def average_precision(self, interpolation: str = "coco101") -> float:
+        rises = np.flatnonzero(np.diff(self.tp, prepend=0.0)).astype(np.int32)
+        curves = Curves(
+            starts=np.array([0, len(rises)]),
+            tp=self.tp[rises],
+            fp=self.fp[rises],
+            position=rises,
+            n_objects=np.array([self.n_objects], np.float64),
+            final_fp=np.array([self.fp.max(initial=0.0)]),
+        )
+        return float(average_precisions(curves, interpolation)[0])
+
+
+def ranked_curve(scores: Floats, gain: Floats | Flags, n_objects: float) -> PrecisionRecallCurve:
+    """The curve of scores that are already ranked; a gain of 0 is a false positive."""
+    tp, fp = np.cumsum(gain, dtype=np.float64), np.cumsum(gain == 0, dtype=np.float64)
+    return PrecisionRecallCurve(scores, tp, fp, n_objects)
+
+
+def class_curve(outcomes: Outcomes, label: int, threshold: int, area: int) -> PrecisionRecallCurve:
+    """One class's whole curve, without the detections that are ignored."""
+    start, stop = outcomes.starts[label : label + 2]
+    pairs = slice(*np.searchsorted(outcomes.position, np.array([start, stop], np.int32)))
+    position = outcomes.position[pairs] - start
+    hit = outcomes.flags(outcomes.hit[..., pairs], area, threshold)
+    gain = np.zeros(stop - start)
+    gain[position[hit]] = 1.0 if outcomes.credit is None else outcomes.credit[pairs][hit]
+    counts = ~outcomes.excused[area, start:stop]
+    counts[position[outcomes.flags(outcomes.claimed[..., pairs], area, threshold)]] = False
+    counts[position[hit]] = True
+    n_objects = float(outcomes.n_objects[area, label])
+    return ranked_curve(outcomes.score[start:stop][counts], gain[counts], n_objects)
+
+
+def precision_recall_curve(
+    scores: ArrayLike, is_match: ArrayLike, n_ground_truth: int
+) -> PrecisionRecallCurve:
+    """One point for each detection of a class. The arguments are :func:`average_precision`'s.
+
+    >>> curve = precision_recall_curve([0.9, 0.8, 0.7], [True, False, True], 4)
+    >>> curve.recall, curve.precision.round(2), curve.envelope.round(2)
+    (array([0.25, 0.25, 0.5 ]), array([1.  , 0.5 , 0.67]), array([1.  , 0.67, 0.67]))
+    """
+    values, matched = as_floats(scores, "scores"), as_flags(is_match, "is_match")
+    check_column(values, "scores", values.size)
+    check_column(matched, "is_match", len(values))
+    if np.isnan(values).any():
+        raise InputError(f"scores[{np.isnan(values).argmax()}] is NaN, which has no rank.")
+    if not isinstance(n_ground_truth, Real) or not n_ground_truth >= matched.sum():
+        raise InputError(
+            f"n_ground_truth must be at least the number of matches, {matched.sum()}: "
+            f"got {shown(n_ground_truth)}."
+        )
+    order = rank(values).rows
+    return ranked_curve(values[order], matched[order], float(n_ground_truth))
+
+
+def envelope(precision: ArrayLike) -> Floats:
+    """The highest precision at each point or any later one.
+
+    >>> envelope([1.0, 0.5, 0.6, 0.4])
+    array([1. , 0.6, 0.6, 0.4])
+    """
+    values = as_floats(precision, "precision")
+    check_column(values, "precision", values.size)
+    return raise_to_envelope(values.copy())
+
+
+def average_precision(
+    scores: ArrayLike, is_match: ArrayLike, n_ground_truth: int, *, interpolation: str = "coco101"
+) -> float:
+    """Summarise one class's precision-recall curve as a number in [0, 1].
+
+    Parameters
+    ----------
+    scores : array-like of shape (n_detections,)
+        Equal scores keep their input order.
+    is_match : array-like of bool, shape (n_detections,)
+        True for a true positive. Leave ignored detections out.
+    n_ground_truth : int
+        The objects there were to find, the missed ones included.
+    interpolation : str, default "coco101"
+        "coco101" and "voc11" read the envelope at 101 and 11 recalls, and "all_points" is the
+        exact area under it; `docs/metrics.md` has the rest. Their values are not comparable.
+
+    Returns
+    -------
+    float
+        NaN without ground truth; 0.0 with ground truth but no detections.
+
+    Examples
+    --------
+    >>> round(average_precision([0.9, 0.8, 0.7], [True, False, True], 4), 4)
+    0.4224
+    """
+    return precision_recall_curve(scores, is_match, n_ground_truth).average_precision(interpolation)

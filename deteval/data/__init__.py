@@ -1,0 +1,1 @@
+"""Ground truth and detections as columns, with the tables that name their images and classes."""

@@ -1,0 +1,6 @@
+from deteval.arrays import Floats, Indices, Offsets
+
+def group_rows(group: Indices, starts: Offsets, rows: Indices) -> None: ...
+def sort_groups(
+    scores: Floats, image: Indices, n_images: int, starts: Offsets, rows: Indices, depth: Indices
+) -> None: ...

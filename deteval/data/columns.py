@@ -1,0 +1,247 @@
+"""Ground truth and detections: frozen NumPy columns, one row a box."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from deteval.arrays import Flags, Floats, Indices, as_flags, as_floats, check_column
+from deteval.data.tables import Classes, Id, Images, Table, encode_ids
+from deteval.errors import InputError, counted, shown
+from deteval.geometry.boxes import convert_boxes
+from deteval.geometry.shapes import Shapes
+
+
+@dataclass(frozen=True, eq=False)
+class Origin:
+    """Where rows came from, so that a message can point at one."""
+
+    name: str  # a path, or a word for data in memory
+    format: str = "arrays"
+    unit: str = "row"  # what `numbers` counts: row, record, line, object
+    numbers: NDArray[Any] | None = None  # each row's number; None: they count from 1
+    files: tuple[str, ...] = ()  # in a folder, its files, and each row's index among them
+    file: NDArray[Any] | None = None
+
+    def place(self, row: int) -> str:
+        name = self.name if self.file is None else self.files[self.file[row]]
+        return f"{name}, {self.unit} {row + 1 if self.numbers is None else self.numbers[row]}"
+
+    def take(self, rows: NDArray[Any]) -> Origin:
+        numbers = rows + 1 if self.numbers is None else self.numbers[rows]
+        return replace(self, numbers=numbers, file=None if self.file is None else self.file[rows])
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Rows:
+    """What ground truth and detections share. Every array field is a column."""
+
+    noun: ClassVar[str]
+
+    images: Images
+    classes: Classes
+    origin: Origin
+    image: Indices  # into `images`
+    label: Indices  # into `classes`
+    boxes: Floats  # (rows, 4): x, y, width, height
+    shapes: Shapes | None = None  # masks, keypoints or polygons, where those are scored
+    normalised: bool = False  # coordinates are fractions of an image of unknown size
+
+    def __post_init__(self) -> None:
+        # Kernels index with these columns unchecked.
+        for name, column in self._columns().items():
+            shape = (len(self), 4) if name == "boxes" else (len(self),)
+            if column.shape != shape:
+                raise InputError(f"{name} must have shape {shape}: got {column.shape}.")
+            frozen = np.ascontiguousarray(column, _COLUMN_TYPES.get(name)).view()
+            frozen.flags.writeable = False
+            object.__setattr__(self, name, frozen)
+        if self.shapes is not None and len(self.shapes) != len(self):
+            raise InputError(f"There are {len(self.shapes)} shapes for {len(self)} rows.")
+        for name, table in (("image", self.images), ("label", self.classes)):
+            if len(self) and getattr(self, name).view(np.uint32).max() >= len(table):
+                raise InputError(f"{name} must hold indices from 0 to {len(table) - 1}.")
+
+    def __len__(self) -> int:
+        return len(self.image)
+
+    def __repr__(self) -> str:
+        return (
+            f"<{type(self).__name__}: {counted(len(self), self.noun)}, "
+            f"{counted(len(self.images), 'image')}, "
+            f"{counted(len(self.classes), 'class', 'classes')}>"
+        )
+
+    def take(self, rows: ArrayLike) -> Self:
+        """The given rows (indices, or one flag a row), with the same tables."""
+        chosen = np.arange(len(self))[np.asarray(rows) if np.size(rows) else []]
+        columns: dict[str, Any] = {name: each[chosen] for name, each in self._columns().items()}
+        shapes = None if self.shapes is None else self.shapes.take(chosen)
+        return replace(self, origin=self.origin.take(chosen), shapes=shapes, **columns)
+
+    def on_tables(
+        self,
+        images: Images,
+        classes: Classes,
+        image_ids: Sequence[Id] | None = None,
+        class_ids: Sequence[Id] | None = None,
+    ) -> Self:
+        """The same rows, indexing other tables; rows whose image or class they lack are dropped.
+
+        `image_ids` and `class_ids` give the id there of each entry of the present tables.
+        """
+        image = _reindex(self.image, images, self.images.ids if image_ids is None else image_ids)
+        label = _reindex(self.label, classes, self.classes.ids if class_ids is None else class_ids)
+        rows = self
+        if len(self) and min(image.min(), label.min()) < 0:
+            kept = (image >= 0) & (label >= 0)
+            rows, image, label = self.take(kept), image[kept], label[kept]
+        return replace(rows, images=images, classes=classes, image=image, label=label)
+
+    def place(self, row: int) -> str:
+        """The row's file, position and image, for a message."""
+        return f"{self.origin.place(row)} ({self._identity(row)})"
+
+    def _identity(self, row: int) -> str:
+        return f"image {shown(self.images.ids[self.image[row]])}"
+
+    def _columns(self) -> dict[str, NDArray[Any]]:
+        values = ((field.name, getattr(self, field.name)) for field in fields(self))
+        return {name: value for name, value in values if isinstance(value, np.ndarray)}
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class GroundTruth(Rows):
+    """The objects to be found. Build it with :meth:`from_arrays`."""
+
+    noun: ClassVar[str] = "object"
+
+    area: Floats  # decides the size range; for COCO files, the `area` field
+    crowd: Flags  # COCO's `iscrowd`, Open Images' group-of
+    difficult: Flags
+    ignore: Flags
+    ids: NDArray[Any] | None = None  # annotation ids: int64, or objects if any is text or absent
+
+    @classmethod
+    def from_arrays(
+        cls,
+        image_ids: ArrayLike,
+        labels: ArrayLike,
+        boxes: ArrayLike,
+        *,
+        box_format: str = "xyxy",
+        area: ArrayLike | None = None,
+        crowd: ArrayLike | None = None,
+        difficult: ArrayLike | None = None,
+        images: ArrayLike | None = None,
+        names: Mapping[Id, str] | Sequence[str] | None = None,
+    ) -> GroundTruth:
+        """Ground truth from one array a column. The arrays are copied.
+
+        `area` defaults to width times height. `images` lists every image id, those without
+        objects too; detections on any other image are then an error. `names` gives every class:
+        a mapping from id to name, or a list for the ids 0, 1, 2 and so on.
+
+        >>> GroundTruth.from_arrays([1, 1], ["cat", "dog"], [[0, 0, 9, 9], [5, 5, 20, 20]])
+        <GroundTruth: 2 objects, 1 image, 2 classes>
+        """
+        shared = _shared_columns("ground truth", image_ids, labels, boxes, box_format)
+        sides = shared["boxes"][:, 2:]
+        count = len(sides)
+        truth = cls(
+            **shared,
+            area=sides[:, 0] * sides[:, 1] if area is None else as_floats(area, "area").copy(),
+            crowd=_flags_or_false(crowd, "crowd", count),
+            difficult=_flags_or_false(difficult, "difficult", count),
+            ignore=np.zeros(count, bool),
+        )
+        listed: dict[Id, dict[str, Any]] | None = None
+        if images is not None:
+            listed = {each: {} for each in encode_ids(images, "images")[0]}
+        return truth.on_tables(
+            Images.of(truth.images.ids, listed), Classes.of(truth.classes.ids, named_classes(names))
+        )
+
+    def _identity(self, row: int) -> str:
+        own_id = None if self.ids is None else self.ids[row : row + 1].tolist()[0]
+        prefix = "" if own_id is None else f"annotation {shown(own_id)}, "
+        return prefix + super()._identity(row)
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Detections(Rows):
+    """What a detector found. Build it with :meth:`from_arrays`."""
+
+    noun: ClassVar[str] = "detection"
+
+    score: Floats
+    area: Floats | None = None  # decides the size range; None: width times height
+
+    @classmethod
+    def from_arrays(
+        cls,
+        image_ids: ArrayLike,
+        labels: ArrayLike,
+        boxes: ArrayLike,
+        scores: ArrayLike,
+        *,
+        box_format: str = "xyxy",
+    ) -> Detections:
+        """Detections from one array a column. The arrays are copied.
+
+        >>> Detections.from_arrays([1], ["cat"], [[0, 0, 9, 10]], [0.9])
+        <Detections: 1 detection, 1 image, 1 class>
+        """
+        shared = _shared_columns("detections", image_ids, labels, boxes, box_format)
+        return cls(**shared, score=as_floats(scores, "scores").copy())
+
+    def areas(self) -> Floats:
+        return self.boxes[:, 2] * self.boxes[:, 3] if self.area is None else self.area
+
+
+def named_classes(
+    names: Mapping[Id, str] | Sequence[str] | None,
+) -> dict[Id, dict[str, Any]] | None:
+    """Entries for a class table, from a mapping of id to name or a list of names."""
+    if names is None:
+        return None
+    by_id = names if isinstance(names, Mapping) else dict(enumerate(names))
+    ids, codes = encode_ids(list(by_id), "names")
+    return {ids[code]: {"name": name} for code, name in zip(codes, by_id.values(), strict=True)}
+
+
+_COLUMN_TYPES: dict[str, type] = {
+    **dict.fromkeys(("image", "label"), np.int32),
+    **dict.fromkeys(("boxes", "area", "score"), np.float64),
+    **dict.fromkeys(("crowd", "difficult", "ignore"), np.bool_),
+}
+
+
+def _reindex(column: Indices, table: Table, ids: Sequence[Id]) -> Indices:
+    return column if tuple(ids) == table.ids else table.positions(ids)[column]
+
+
+def _flags_or_false(values: ArrayLike | None, name: str, count: int) -> Flags:
+    return np.zeros(count, bool) if values is None else as_flags(values, name).copy()
+
+
+def _shared_columns(
+    name: str, image_ids: ArrayLike, labels: ArrayLike, boxes: ArrayLike, box_format: str
+) -> dict[str, Any]:
+    xywh = convert_boxes(boxes, box_format, "xywh")
+    images, image = encode_ids(image_ids, "image_ids")
+    classes, label = encode_ids(labels, "labels")
+    check_column(image, "image_ids", len(xywh))
+    check_column(label, "labels", len(xywh))
+    return {
+        "images": Images.of(images),
+        "classes": Classes.of(classes),
+        "origin": Origin(name),
+        "image": image,
+        "label": label,
+        "boxes": xywh,
+    }

@@ -1,0 +1,61 @@
+"""The one order of scores: highest first, then by image, then as given."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from deteval import parallel
+from deteval.arrays import Flags, Floats, Indices, Offsets, offsets_of
+from deteval.data import _ranking
+
+_ROWS_PER_TASK = 1 << 16
+
+
+@dataclass(frozen=True, eq=False)
+class Ranking:
+    """Rows in groups (classes, as a rule), each group from its best score down."""
+
+    rows: Indices  # the row at each position
+    starts: Offsets  # the positions of each group
+    depth: Indices  # at each position, how many rows of the same group and image come earlier
+
+    def keep(self, kept: Flags) -> Ranking:
+        """The ranking of the flagged positions; depths stay as they were."""
+        if kept.all():
+            return self
+        return Ranking(self.rows[kept], offsets_of(kept)[self.starts], self.depth[kept])
+
+
+def group_rows(group: Indices, n_groups: int) -> tuple[Indices, Offsets]:
+    """Rows in a stable order by group, and each group's place in it."""
+    rows, starts = np.empty(len(group), np.int32), np.zeros(n_groups + 1, np.int64)
+    _ranking.group_rows(group, starts, rows)
+    return rows, starts
+
+
+def rank(
+    scores: Floats, group: Indices | None = None, n_groups: int = 1, image: Indices | None = None
+) -> Ranking:
+    """Rank scores, none of them NaN, within each group. By default there is one group and image."""
+    zeros = np.zeros(len(scores), np.int32)
+    rows, starts = group_rows(zeros if group is None else group, n_groups)
+    images = zeros if image is None else image
+    n_images = int(images.max(initial=0)) + 1
+    depth = np.empty(len(rows), np.int32)
+
+    def sort(block: tuple[int, int]) -> None:
+        _ranking.sort_groups(scores, images, n_images, starts[block[0] : block[1] + 1], rows, depth)
+
+    parallel.run(sort, group_blocks(starts), "Ranking")
+    return Ranking(rows, starts, depth)
+
+
+def group_blocks(starts: Offsets, most_groups: int = 1 << 30) -> list[tuple[int, int]]:
+    """Runs of whole groups, as (first, stop), each about one task's worth of rows."""
+    n_groups = len(starts) - 1
+    by_rows = np.searchsorted(starts, np.arange(0, starts[-1], _ROWS_PER_TASK)).tolist()
+    cuts = sorted({0, *by_rows, *range(0, n_groups, most_groups), n_groups})
+    return list(pairwise(cuts)) or [(0, 0)]

@@ -1,0 +1,1 @@
+"""COCO JSON, from files and from memory."""

@@ -1,0 +1,124 @@
+"""COCO documents to ground truth and detections."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from deteval.arrays import Indices, is_missing
+from deteval.data.columns import Detections, GroundTruth
+from deteval.data.tables import Classes, Id, Images, as_id, encode_ids
+from deteval.errors import InputError, shown
+from deteval.formats.coco import _scan
+from deteval.formats.coco.document import CocoSource, Document, read_document
+from deteval.formats.coco.records import LOWEST_PLAIN_ID, Records
+
+
+def read_ground_truth(source: CocoSource, iou_type: str = "bbox") -> GroundTruth:
+    document = read_document(source, _scan.ANNOTATION, "ground truth")
+    if document.sections is None:
+        raise InputError(
+            f"{document.origin.name} is a bare list of records, as detections are; ground truth "
+            "is an object with images, annotations and categories. Give the ground truth first."
+        )
+    records = _annotations(document)
+    columns = records.columns
+    shared = _shared_columns(document, records)
+    width, height = shared["boxes"][:, 2], shared["boxes"][:, 3]
+    with np.errstate(invalid="ignore", over="ignore"):  # the checks report such rows
+        area = np.where(is_missing(columns["area"]), width * height, columns["area"])
+    return GroundTruth(
+        **shared,
+        area=area,
+        crowd=columns["flags"] & _scan.CROWD != 0,
+        difficult=columns["flags"] & _scan.DIFFICULT != 0,
+        ignore=columns["flags"] & _scan.IGNORE != 0,
+        ids=_annotation_ids(records),
+    )
+
+
+def read_detections(source: CocoSource, iou_type: str = "bbox") -> Detections:
+    document = read_document(source, _scan.SCORE, "detections")
+    records = _annotations(document)
+    return Detections(**_shared_columns(document, records), score=records.columns["score"])
+
+
+def _annotations(document: Document) -> Records:
+    if document.records is None:
+        raise InputError(
+            f"{document.origin.name} has no list of annotations; its keys are "
+            f"{shown(list(document.sections or ()))}. A test split without labels cannot be scored.",
+            "no-annotations",
+        )
+    return document.records
+
+
+def _shared_columns(document: Document, records: Records) -> dict[str, Any]:
+    images, image = _table(Images, document, "images", records, "image_id")
+    classes, label = _table(Classes, document, "categories", records, "category_id")
+    return {
+        "images": images,
+        "classes": classes,
+        "origin": document.origin,
+        "image": image,
+        "label": label,
+        "boxes": records.columns["bbox"],
+    }
+
+
+def _table(
+    kind: type[Images | Classes], document: Document, section: str, records: Records, key: str
+) -> tuple[Images | Classes, Indices]:
+    """The table of a section and of the ids in one column, and that column as indices into it."""
+    codes, index = encode_ids(records.columns[key], key)
+    used = [_spelled_out(code, records) for code in codes] if records.spelled else codes
+    entries = _entries(document, section)
+    if entries is not None and not entries.keys() >= set(used):
+        listed = kind.of((), entries)
+        used = [listed.resolve(each) for each in used]
+    table = kind.of(used, entries)
+    return table, index if tuple(used) == table.ids else table.positions(used)[index]
+
+
+def _spelled_out(code: Any, records: Records) -> Id:
+    return code if code >= LOWEST_PLAIN_ID else records.spelled[code - _scan.NO_ID - 1]
+
+
+def _entries(document: Document, section: str) -> dict[Id, Mapping[str, Any]] | None:
+    """A data set's images or categories by id; None if it lists none."""
+    listed = (document.sections or {}).get(section)
+    if listed is not None and not isinstance(listed, list | tuple):
+        raise InputError(f"{document.origin.name}: {section} must be a list: got {shown(listed)}.")
+    entries: dict[Id, Mapping[str, Any]] = {}
+    for number, entry in enumerate(listed or (), 1):
+        own_id = as_id(entry.get("id")) if isinstance(entry, dict | Mapping) else None
+        if own_id is None:
+            raise InputError(
+                f"{document.origin.name}, entry {number} of {section}: {shown(entry)} needs an id "
+                "that is a whole number or text.",
+                "missing-field",
+            )
+        earlier = entries.setdefault(own_id, entry)
+        name = "file_name" if section == "images" else "name"
+        if earlier is not entry and earlier.get(name) != entry.get(name):
+            raise InputError(
+                f"{document.origin.name}, entry {number} of {section}: the id {shown(own_id)} is "
+                f"given to both {shown(earlier.get(name))} and {shown(entry.get(name))}, so their "
+                "boxes cannot be told apart. Give each its own id.",
+                "duplicate-image" if section == "images" else "duplicate-class",
+            )
+    return entries or None
+
+
+def _annotation_ids(records: Records) -> NDArray[Any] | None:
+    codes = records.columns["id"]
+    if not len(codes) or codes.min() >= LOWEST_PLAIN_ID:
+        return codes
+    if (codes == _scan.NO_ID).all():
+        return None
+    ids = [None if code == _scan.NO_ID else _spelled_out(code, records) for code in codes.tolist()]
+    fits = all(type(each) is int and abs(each) < 2**63 for each in ids)
+    return np.array(ids, np.int64 if fits else object)

@@ -1,0 +1,251 @@
+"""COCO annotations as raw columns: from the scanner, or from Python objects."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import chain
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from deteval.arrays import MISSING, Floats, as_array
+from deteval.data.tables import Id, as_id
+from deteval.errors import InputError, shown
+from deteval.formats.coco import _scan
+
+# The scanner's `Row`, field for field.
+_ROW = np.dtype(
+    [
+        ("image_id", "i8"), ("category_id", "i8"), ("id", "i8"),
+        ("bbox", "f8", 4), ("score", "f8"), ("area", "f8"), ("num_keypoints", "f8"),
+        ("size", "f8", 2), ("n_keypoints", "i4"), ("n_rings", "i4"), ("n_text", "i4"),
+        ("flags", "u1"), ("outline", "u1"),
+    ],
+    align=True,
+)  # fmt: skip
+_RAGGED = {"keypoints": "f8", "numbers": "f8", "ring_lengths": "i4", "text": "u1"}
+_COLUMNS = {
+    _scan.SCORE: ("score",),
+    _scan.ANNOTATION: ("id", "area", "flags"),
+    _scan.KEYPOINTS: ("num_keypoints", "n_keypoints", "keypoints"),
+    _scan.SEGMENTATION: ("outline", "size", "n_rings", "n_text", "ring_lengths", "numbers", "text"),
+}
+_FLAGS = {"iscrowd": _scan.CROWD, "difficult": _scan.DIFFICULT, "ignore": _scan.IGNORE}
+_FLAG_WORDS = {"": False, "0": False, "false": False, "1": True, "true": True}
+ID_COLUMNS = ("image_id", "category_id", "id")
+# Codes below this in an id column are not the id itself: see `Records.spelled`.
+LOWEST_PLAIN_ID = -(2**62)
+
+
+@dataclass(frozen=True, eq=False)
+class Records:
+    """Flat columns. Lists of varying length lie end to end, with their lengths in a column."""
+
+    columns: dict[str, NDArray[Any]]
+    # Ids that are not plain integers: the code NO_ID + 1 + k stands for spelled[k].
+    spelled: list[Id] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        return len(self.columns["image_id"])
+
+
+def from_scan(raw: dict[str, bytes], wanted: int) -> Records | None:
+    """The scanner's output; None if something that should be an id is not."""
+    spelled = [as_id(value) for value in json.loads(b"[" + raw["tokens"] + b"]")]
+    if None in spelled:
+        return None
+    rows = np.frombuffer(raw["rows"], _ROW)
+    names = ["image_id", "category_id", "bbox"]
+    names += [name for bit, group in _COLUMNS.items() if wanted & bit for name in group]
+    columns = {
+        name: np.frombuffer(raw[name], _RAGGED[name]) if name in _RAGGED else rows[name]
+        for name in names
+    }
+    return Records(columns, spelled)  # type: ignore[arg-type]
+
+
+def from_objects(objects: Sequence[Any], wanted: int, place: Callable[[int], str]) -> Records:
+    """Records from dicts, in every form that is accepted; `place` names one for a message."""
+    reader = _ObjectReader(objects, place)
+    columns = {key: reader.ids(key, required=True) for key in ("image_id", "category_id")}
+    columns["bbox"] = reader.numbers("bbox", (4,))
+    if wanted & _scan.SCORE:
+        columns["score"] = reader.numbers("score")
+    if wanted & _scan.ANNOTATION:
+        columns["id"] = reader.ids("id", required=False)
+        columns["area"] = reader.numbers("area")
+        flags = [reader.flags(key) * np.uint8(bit) for key, bit in _FLAGS.items()]
+        columns["flags"] = np.bitwise_or.reduce(flags)
+    if wanted & _scan.KEYPOINTS:
+        poses = reader.each("keypoints", _number_list, "a list of numbers")
+        columns["num_keypoints"] = reader.numbers("num_keypoints")
+        columns["n_keypoints"], columns["keypoints"] = _end_to_end(poses)
+    if wanted & _scan.SEGMENTATION:
+        columns |= _outline_columns(reader.each("segmentation", _outline, "polygons or an RLE"))
+    return Records(columns, reader.spelled)
+
+
+class _ObjectReader:
+    def __init__(self, objects: Sequence[Any], place: Callable[[int], str]) -> None:
+        self.objects, self.place = objects, place
+        self.spelled: list[Id] = []
+        if not all(issubclass(kind, Mapping) for kind in set(map(type, objects))):
+            row = next(row for row, each in enumerate(objects) if not isinstance(each, Mapping))
+            raise InputError(
+                f"{place(row)}: expected an object with image_id, category_id and bbox, "
+                f"found {shown(objects[row])}."
+            )
+
+    def values(self, key: str) -> list[Any]:
+        return [each.get(key) for each in self.objects]
+
+    def each(self, key: str, convert: Callable[[Any], Any], expected: str) -> list[Any]:
+        converted = []
+        for row, value in enumerate(self.values(key)):
+            try:
+                converted.append(convert(value))
+            except (TypeError, ValueError, LookupError, OverflowError) as error:
+                raise self.refusal(row, key, expected) from error
+        return converted
+
+    def refusal(self, row: int, key: str, expected: str) -> InputError:
+        record = self.objects[row]
+        place = self.place(row)
+        if key != "image_id":
+            place += f" (image {shown(as_id(record['image_id']))})"
+        if record.get(key) is None:
+            message = f"{place}: there is no {key}; the fields are {shown(list(record))}."
+            return InputError(f"{message} Every record needs one.", "missing-field")
+        return InputError(f"{place}: {key} is {shown(record[key])}; it must be {expected}.")
+
+    def ids(self, key: str, required: bool) -> NDArray[np.int64]:
+        values = self.values(key)
+        if set(map(type, values)) == {int} and LOWEST_PLAIN_ID <= min(values) <= max(values) < 2**63:
+            return np.array(values, np.int64)
+        ids = [as_id(value) for value in values]
+        if required and None in ids:
+            raise self.refusal(ids.index(None), key, "a whole number or text")
+        codes: dict[Id | None, int] = {None: _scan.NO_ID}
+        for each in dict.fromkeys(ids):
+            if each is not None:
+                self.spelled.append(each)
+                codes[each] = _scan.NO_ID + len(self.spelled)
+        return np.array([codes[each] for each in ids], np.int64)
+
+    def numbers(self, key: str, shape: tuple[int, ...] = ()) -> Floats:
+        values = self.values(key)
+        if (usual := _plain_numbers(values, shape)) is not None:
+            return usual
+
+        def convert(value: Any) -> Floats:
+            given = _number_list(value)
+            return given.reshape(shape) if len(given) else np.full(shape, MISSING)
+
+        expected = "four numbers: x, y, width, height" if shape else "a number"
+        return np.array(self.each(key, convert, expected), np.float64).reshape(-1, *shape)
+
+    def flags(self, key: str) -> NDArray[np.bool_]:
+        return np.array(self.each(key, _flag, "0 or 1"), bool)
+
+
+def _plain_numbers(values: list[Any], shape: tuple[int, ...]) -> Floats | None:
+    """The values in one step if all are ordinary numbers, or lists of them; else None."""
+    if shape:
+        if not set(map(type, values)) <= {list, tuple} or set(map(len, values)) != set(shape):
+            return None
+        values = list(chain.from_iterable(values))
+    if not set(map(type, values)) <= {float, int, np.float64, np.float32, np.int64, np.int32}:
+        return None
+    try:
+        return np.fromiter(values, np.float64, len(values)).reshape(-1, *shape)
+    except OverflowError:
+        return None
+
+
+def _number_list(value: Any) -> Floats:
+    """Numbers, or their digits as text, flattened. None is no numbers."""
+    array = as_array([] if value is None else value, "value")
+    if array.dtype.kind not in "iufUO":
+        raise TypeError("not numbers")
+    return array.astype(np.float64).ravel()
+
+
+def _flag(value: Any) -> bool:
+    if isinstance(value, str):
+        return _FLAG_WORDS[value.lower()]
+    if value is not None and value not in (0, 1):
+        raise ValueError("not a flag")
+    return bool(value)
+
+
+_Outline = tuple[int, Floats, list[Floats], bytes]  # kind, height and width, rings, RLE text
+
+
+def _outline(value: Any) -> _Outline:
+    if isinstance(value, Mapping):
+        size, counts = _number_list(value["size"]).reshape(2), value["counts"]
+        if isinstance(counts, str | bytes):
+            text = counts.encode("utf-8", "replace") if isinstance(counts, str) else counts
+            return _scan.COMPRESSED_RLE, size, [], text
+        return _scan.PLAIN_RLE, size, [_number_list(counts)], b""
+    no_size = np.full(2, MISSING)
+    if value is None or len(value) == 0:
+        return _scan.NO_OUTLINE, no_size, [], b""
+    rings = [value] if np.ndim(value[0]) == 0 else value
+    return _scan.POLYGONS, no_size, [_number_list(ring) for ring in rings], b""
+
+
+def _outline_columns(outlines: list[_Outline]) -> dict[str, NDArray[Any]]:
+    kinds, sizes, rings, texts = ([each[part] for each in outlines] for part in range(4))
+    ring_lengths, numbers = _end_to_end([ring for own in rings for ring in own])  # type: ignore[attr-defined]
+    return {
+        "outline": np.array(kinds, np.uint8),
+        "size": np.array(sizes, np.float64).reshape(-1, 2),
+        "n_rings": _lengths(rings),
+        "n_text": _lengths(texts),
+        "ring_lengths": ring_lengths,
+        "numbers": numbers,
+        "text": np.frombuffer(b"".join(texts), np.uint8),  # type: ignore[arg-type]
+    }
+
+
+def _lengths(lists: Sequence[Any]) -> NDArray[np.int32]:
+    return np.fromiter(map(len, lists), np.int32, len(lists))
+
+
+def _end_to_end(lists: list[Floats]) -> tuple[NDArray[np.int32], Floats]:
+    return _lengths(lists), np.concatenate([np.empty(0), *lists])
+
+
+class Collector:
+    """Joins blocks of records, copying each once into columns of the expected final size."""
+
+    def __init__(self, wanted: int) -> None:
+        self._columns = from_objects([], wanted, str).columns
+        self._filled = dict.fromkeys(self._columns, 0)
+        self._spelled: list[Id] = []
+
+    def __len__(self) -> int:
+        return self._filled["image_id"]
+
+    def add(self, block: Records, blocks_left: float) -> None:
+        for name, values in block.columns.items():
+            column, start = self._columns[name], self._filled[name]
+            stop = self._filled[name] = start + len(values)
+            if stop > len(column):
+                # Pages that are never written cost no memory, so the guess can be generous.
+                room = int(1.25 * (stop + blocks_left * len(values)))
+                self._columns[name] = np.empty((room, *column.shape[1:]), column.dtype)
+                self._columns[name][:start] = column[:start]
+            added = self._columns[name][start:stop]
+            added[...] = values
+            if block.spelled and name in ID_COLUMNS:
+                added[(added > _scan.NO_ID) & (added < LOWEST_PLAIN_ID)] += len(self._spelled)
+        self._spelled += block.spelled
+
+    def records(self) -> Records:
+        columns = {name: column[: self._filled[name]] for name, column in self._columns.items()}
+        return Records(columns, self._spelled)

@@ -1,0 +1,102 @@
+"""A JSON file read in pieces, and the wording of its syntax errors."""
+
+from __future__ import annotations
+
+import io
+import os
+from typing import BinaryIO
+
+from deteval.errors import InputError, shown
+from deteval.formats.coco import _scan
+from deteval.formats.files import PathLike
+
+TRAILING_TEXT = -1
+_COMPLAINTS = {
+    _scan.BAD_VALUE: "expected a value",
+    _scan.BAD_KEY: "expected a key in double quotes",
+    _scan.NO_COLON: "expected a colon",
+    _scan.NO_COMMA: "expected a comma or a closing bracket",
+    _scan.BAD_STRING: "a string holds a line break, a control character or a bad escape",
+    TRAILING_TEXT: "expected the end of the file",
+}
+_SPACE = b" \t\r\n"
+_STRIDE = 1 << 20
+# A token that a window cuts short fails no further than this from the window's end.
+_LONGEST_CUT_TOKEN = 16
+
+
+class JsonText:
+    """Reads any stretch of a file, from any thread, without holding the whole."""
+
+    def __init__(self, path: PathLike) -> None:
+        self.name = os.fspath(path)
+        self._held: bytes | None = None
+        if not os.path.isfile(path):  # a pipe can be read only once
+            with open(path, "rb") as stream:
+                self._held = stream.read()
+        self.size = os.path.getsize(path) if self._held is None else len(self._held)
+
+    def _open(self) -> BinaryIO:
+        return open(self.name, "rb") if self._held is None else io.BytesIO(self._held)
+
+    def read(self, start: int, stop: int) -> bytes:
+        with self._open() as file:
+            file.seek(start)
+            return file.read(stop - start)
+
+    def window(self, start: int, length: int) -> bytearray:
+        """Up to `length` bytes, followed by the zeros that the scanner needs."""
+        length = max(min(length, self.size - start), 0)
+        window = bytearray(length + _scan.PADDING)
+        with self._open() as file:
+            file.seek(start)
+            file.readinto(memoryview(window)[:length])  # type: ignore[attr-defined]
+        return window
+
+    def cuts_short(self, start: int, length: int, offset: int) -> bool:
+        """Whether what was found at `offset` in a window may be due to the window's end."""
+        return start + length < self.size and offset >= length - _LONGEST_CUT_TOKEN
+
+    def next_token(self, start: int) -> tuple[int, bytes]:
+        """Where the next byte that is no white space stands, and that byte; empty at the end."""
+        length = 256
+        while piece := self.read(start, start + length):
+            if rest := piece.lstrip(_SPACE):
+                return start + len(piece) - len(rest), rest[:1]
+            start, length = start + len(piece), _STRIDE
+        return start, b""
+
+    def value_end(self, start: int) -> int:
+        """Check the value at `start`, and return where it ends."""
+        length = 1 << 12
+        while True:
+            fault, offset = _scan.value_end(self.window(start, length))
+            if not self.cuts_short(start, length, offset):
+                if fault != _scan.SOUND:
+                    raise self.error(fault, start + offset)
+                return start + offset
+            length *= 4
+
+    def error(self, fault: int, offset: int) -> InputError:
+        line, line_start = 1, 0
+        for start in range(0, offset, _STRIDE):
+            piece = self.read(start, min(start + _STRIDE, offset))
+            line += piece.count(b"\n")
+            line_start = start + piece.rfind(b"\n") + 1 if b"\n" in piece else line_start
+        place = f"{self.name}, line {line}, column {offset - line_start + 1}"
+        found = self.read(offset, offset + 24)
+        if fault == _scan.TOO_DEEP:
+            message = f"brackets nest more than {_scan.MOST_NESTING} deep, which is past the limit."
+            return InputError(f"{place}: {message}", "too-deep")
+        if not found:
+            message = (
+                "the file ends in the middle of its JSON. It may be cut off: write it again."
+                if offset
+                else "the file is empty. For no detections, write []."
+            )
+        elif fault == _scan.BAD_ENCODING or found.startswith((b"\xff\xfe", b"\xfe\xff")):
+            message = f"{found[:8]!r} is not UTF-8 text. Save the file as UTF-8."
+        else:
+            text = shown(found.decode("utf-8", "replace"))
+            message = f"not valid JSON: {_COMPLAINTS[fault]}, found {text}."
+        return InputError(f"{place}: {message}", "malformed-json")

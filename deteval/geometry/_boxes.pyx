@@ -1,0 +1,92 @@
+# cython: language_level=3, boundscheck=False, wraparound=False, initializedcheck=False
+# cython: cdivision=True, auto_pickle=False
+# distutils: language = c++
+"""The overlap of two boxes (x, y, width, height), and the search for pairs that overlap."""
+
+from libc.stdint cimport int32_t, int64_t, uint8_t
+from libcpp.vector cimport vector
+
+cdef enum:
+    MOST_TESTS = 1 << 26  # in one call, so that Ctrl-C is never kept waiting
+
+
+cdef inline double overlap(
+    const double* box, const double* other, bint crowd, double offset
+) noexcept nogil:
+    # The order of operations is pycocotools': another would round differently.
+    cdef double width = box[2] + offset, height = box[3] + offset
+    cdef double other_width = other[2] + offset, other_height = other[3] + offset
+    cdef double across = min(width + box[0], other_width + other[0]) - max(box[0], other[0])
+    cdef double down = min(height + box[1], other_height + other[1]) - max(box[1], other[1])
+    if min(across, down) <= 0:
+        return 0
+    if crowd:
+        return across * down / (width * height)
+    return across * down / (width * height + other_width * other_height - across * down)
+
+
+def overlap_matrix(
+    const double[:, ::1] boxes, const double[:, ::1] others, const uint8_t[::1] crowd,
+    double[:, ::1] overlaps,
+):
+    cdef Py_ssize_t row, column
+    with nogil:
+        for row in range(boxes.shape[0]):
+            for column in range(others.shape[0]):
+                overlaps[row, column] = overlap(
+                    &boxes[row, 0], &others[column, 0], crowd[column], 0
+                )
+
+
+cdef inline Py_ssize_t first_at_least(
+    const int32_t* labels, Py_ssize_t low, Py_ssize_t count, int32_t label
+) noexcept nogil:
+    # Without branches: which way a search goes cannot be predicted.
+    cdef Py_ssize_t half
+    while count > 1:
+        half = count >> 1
+        low += half * (labels[low + half - 1] < label)
+        count -= half
+    return low + (count > 0 and labels[low] < label)
+
+
+def find_pairs(
+    const double[:, ::1] boxes, const int32_t[::1] image, const int32_t[::1] label,
+    Py_ssize_t start, Py_ssize_t stop,
+    const double[:, ::1] objects, const int64_t[::1] image_starts,
+    const int32_t[::1] object_label, const uint8_t[::1] crowd,
+    double offset, double floor, size_t most_pairs,
+):
+    """Pair detections from `start` on with objects, which are sorted by image and label.
+
+    Returns the first detection not yet looked at, and the bytes of the pairs' three columns.
+    """
+    cdef vector[int32_t] found, partners
+    cdef vector[double] overlaps
+    cdef Py_ssize_t row = start, first, last, other, tests = 0
+    cdef const int32_t* labels = &object_label[0]
+    cdef const double* others = &objects[0, 0]
+    cdef double box[4]
+    cdef double value
+    with nogil:
+        while row < stop and found.size() < most_pairs and tests < MOST_TESTS:
+            first, last = image_starts[image[row]], image_starts[image[row] + 1]
+            first = first_at_least(labels, first, last - first, label[row])
+            if first < last and labels[first] == label[row]:
+                last = first_at_least(labels, first, last - first, label[row] + 1)
+                tests += last - first
+                for other in range(4):
+                    box[other] = boxes[row, other]
+                for other in range(first, last):
+                    value = overlap(box, others + 4 * other, crowd[other], offset)
+                    if value >= floor:
+                        found.push_back(<int32_t>row)
+                        partners.push_back(<int32_t>other)
+                        overlaps.push_back(value)
+            row += 1
+    return (
+        row,
+        (<char*>found.data())[:4 * found.size()],
+        (<char*>partners.data())[:4 * partners.size()],
+        (<char*>overlaps.data())[:8 * overlaps.size()],
+    )

@@ -1,0 +1,121 @@
+"""Matches detections to objects under a protocol."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from itertools import product
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from deteval import parallel
+from deteval.arrays import Floats
+from deteval.checks.validity import require_valid
+from deteval.data.columns import Detections, GroundTruth
+from deteval.data.join import join
+from deteval.data.outcomes import THRESHOLDS_PER_WORD, Outcomes, Words
+from deteval.errors import InputError
+from deteval.geometry.boxes import convert_boxes
+from deteval.matching import _greedy
+from deteval.matching.pairs import Pairs, find_pairs
+from deteval.matching.roles import excused_detections, object_roles, object_weights
+from deteval.matching.selection import class_count, labels_of, select_detections
+from deteval.matching.table import MatchTable
+from deteval.protocols import Protocol, resolve_protocol
+
+
+def match(
+    truth: GroundTruth, detections: Detections, protocol: str | Protocol = "coco"
+) -> MatchTable:
+    """Match a whole data set, at every threshold and in every area range of the protocol."""
+    truth, detections = join(truth, detections)
+    require_valid(truth, detections)
+    return match_joined(truth, detections, resolve_protocol(protocol))
+
+
+def match_boxes(
+    boxes: ArrayLike,
+    scores: ArrayLike,
+    objects: ArrayLike,
+    *,
+    box_format: str = "xyxy",
+    crowd: ArrayLike | None = None,
+    protocol: str | Protocol = "coco",
+    iou: float | Sequence[float] | None = None,
+    max_dets: int | Sequence[int] | None = None,
+    area_ranges: Mapping[str, tuple[float, float]] | None = None,
+) -> MatchTable:
+    """Match the detected `boxes` of one image and class to its `objects`.
+
+    >>> table = match_boxes([[0, 0, 10, 8], [0, 0, 10, 10]], [0.9, 0.8], [[0, 0, 10, 10]])
+    >>> table.at(0.5).true_positive, table.at(0.9).true_positive
+    (array([ True, False]), array([False,  True]))
+    """
+    found, wanted = (convert_boxes(each, box_format, "xywh") for each in (boxes, objects))
+    zeros = np.zeros(len(wanted), int)
+    truth = GroundTruth.from_arrays(zeros, zeros, wanted, box_format="xywh", crowd=crowd)
+    zeros = np.zeros(len(found), int)
+    detections = Detections.from_arrays(zeros, zeros, found, scores, box_format="xywh")
+    rules = resolve_protocol(protocol, iou=iou, max_dets=max_dets, area_ranges=area_ranges)
+    return match(truth, detections, rules)
+
+
+def match_joined(truth: GroundTruth, detections: Detections, protocol: Protocol) -> MatchTable:
+    """:func:`match`, for sides that are already valid and on the same tables."""
+    if protocol.pixel_offset and truth.normalised:
+        raise InputError(
+            f"The {protocol.name} protocol measures boxes in pixels, but these are normalised and "
+            "the images' sizes are unknown. Pass --images or --image-sizes.",
+            "unknown-image-size",
+        )
+    ranking = select_detections(truth, detections, protocol)
+    bars = _lowest_passing_overlaps(protocol)
+    pairs = find_pairs(truth, detections, ranking.rows, protocol, float(bars.min()))
+    roles = object_roles(truth, protocol)
+    claimed, hit = _claim(pairs, bars, roles, protocol)
+    score = detections.score.take(ranking.rows)
+    if protocol.crowds == "group":  # a group is found only by a score above 0
+        hit[..., truth.crowd[pairs.object] & (score[pairs.position] <= 0)] = 0
+
+    weights, counts = object_weights(truth, protocol), roles & _greedy.IGNORED == 0
+    label, n_classes = labels_of(truth, protocol), class_count(truth, protocol)
+    outcomes = Outcomes(
+        n_thresholds=len(bars),
+        n_objects=np.array([np.bincount(label, weights * each, n_classes) for each in counts], float),
+        starts=ranking.starts,
+        score=score,
+        depth=ranking.depth,
+        excused=excused_detections(detections, ranking.rows, protocol),
+        position=pairs.position,
+        claimed=claimed,
+        hit=hit,
+        credit=None if (weights == 1).all() else weights[pairs.object],
+    )
+    return MatchTable(truth, detections, protocol, ranking.rows, pairs, counts, outcomes)
+
+
+def _lowest_passing_overlaps(protocol: Protocol) -> Floats:
+    thresholds = np.array(protocol.iou_thresholds)
+    if protocol.comparison == ">":
+        return np.nextafter(thresholds, np.inf)
+    return np.minimum(thresholds, 1 - 1e-10)  # so that rounding cannot fail a perfect box at 1
+
+
+def _claim(
+    pairs: Pairs, bars: Floats, roles: NDArray[np.uint8], protocol: Protocol
+) -> tuple[Words, Words]:
+    words = parallel.spans(len(bars), THRESHOLDS_PER_WORD)
+    passes = np.empty((len(words), len(pairs.overlap)), np.uint32)
+    for (start, stop), word in zip(words, passes, strict=True):
+        _greedy.passing_thresholds(pairs.overlap, bars[start:stop], word)
+    claimed, hit = np.empty((2, len(roles), *passes.shape), np.uint32)
+
+    def claim(lane: tuple[int, int]) -> None:
+        area, word = lane
+        _greedy.claim_objects(
+            pairs.position, pairs.object, passes[word], roles[area],
+            protocol.matcher == "best_free", claimed[lane], hit[lane],
+        )  # fmt: skip
+
+    parallel.run(claim, list(product(range(len(roles)), range(len(words)))))
+    return claimed, hit

@@ -1,0 +1,82 @@
+"""Candidate pairs: a detection, and an object of its image and class that it overlaps enough."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from deteval import parallel
+from deteval.arrays import Floats, Indices
+from deteval.data.columns import Detections, GroundTruth
+from deteval.errors import InputError
+from deteval.geometry.boxes import BoxIndex
+from deteval.matching import _greedy
+from deteval.matching.roles import crowd_flags
+from deteval.matching.selection import class_count, discarded_objects, labels_of
+from deteval.protocols import Protocol
+
+MOST_PAIRS = 50_000_000  # or MOST_PAIRS_PER_DETECTION each, if that is more
+MOST_PAIRS_PER_DETECTION = 20
+_DETECTIONS_PER_TASK = 1 << 15
+
+Batch = tuple[Indices, Indices, Floats]  # detection, object, overlap
+
+
+@dataclass(frozen=True, eq=False)
+class Pairs:
+    """In the order of the detections' ranking; those of one detection from the best down."""
+
+    position: Indices
+    object: Indices
+    overlap: Floats
+
+
+def find_pairs(
+    truth: GroundTruth, detections: Detections, ranked: Indices, protocol: Protocol, floor: float
+) -> Pairs:
+    """The pairs of the `ranked` detections that overlap by at least `floor`."""
+    batches = _search(truth, detections, ranked, protocol, floor)
+    found, objects, overlaps = (np.concatenate(column) for column in zip(*batches, strict=True))
+    pairs = Pairs(np.empty_like(found), np.empty_like(objects), np.empty_like(overlaps))
+    _greedy.arrange_pairs(
+        ranked, len(detections), found, objects, overlaps, protocol.equal_overlaps == "last",
+        pairs.position, pairs.object, pairs.overlap,
+    )  # fmt: skip
+    return pairs
+
+
+def _search(
+    truth: GroundTruth, detections: Detections, ranked: Indices, protocol: Protocol, floor: float
+) -> list[Batch]:
+    # Rows that take no part get a label that nothing on the other side has.
+    unused = np.int32(class_count(truth, protocol))
+    object_label = np.where(discarded_objects(truth, protocol), unused, labels_of(truth, protocol))
+    label = labels_of(detections, protocol)
+    if len(ranked) < len(detections):
+        selected = np.zeros(len(detections), bool)
+        selected[ranked] = True
+        label = np.where(selected, label, unused + np.int32(1))
+    crowd = crowd_flags(truth, protocol)
+    index = BoxIndex(
+        truth.boxes, truth.image, object_label, crowd, len(truth.images), protocol.pixel_offset
+    )
+    limit = max(MOST_PAIRS, MOST_PAIRS_PER_DETECTION * len(detections))
+    sizes: list[int] = []
+
+    def search(span: tuple[int, int]) -> list[Batch]:
+        batches = []
+        for batch in index.pairs(detections.boxes, detections.image, label, span, floor):
+            batches.append(batch)
+            sizes.append(len(batch[0]))
+            if sum(sizes) > limit:
+                raise InputError(
+                    f"More than {limit:,} pairs of a detection and an object overlap enough to "
+                    "match, which is past the limit. Lower --max-dets or raise the lowest --iou.",
+                    "too-many-pairs",
+                )
+        return batches
+
+    spans = parallel.spans(len(detections), _DETECTIONS_PER_TASK)
+    nothing = np.empty(0, np.int32), np.empty(0, np.int32), np.empty(0)
+    return [nothing, *(batch for each in parallel.each(search, spans, "Matching") for batch in each)]

@@ -1,0 +1,80 @@
+"""Which detections take part, and in what order: the ranking, the cap and the filters."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from deteval.arrays import Flags, Indices
+from deteval.data.columns import Detections, GroundTruth, Rows
+from deteval.data.ranking import Ranking, rank
+from deteval.protocols import Protocol
+
+
+def labels_of(rows: Rows, protocol: Protocol) -> Indices:
+    return np.zeros(len(rows), np.int32) if protocol.class_agnostic else rows.label
+
+
+def class_count(truth: GroundTruth, protocol: Protocol) -> int:
+    return 1 if protocol.class_agnostic else len(truth.classes)
+
+
+def discarded_objects(truth: GroundTruth, protocol: Protocol) -> Flags:
+    """Objects that the protocol treats as if they were not in the file."""
+    return ~(truth.area > 0) if protocol.empty_boxes == "drop" else np.zeros(len(truth), bool)
+
+
+def select_detections(truth: GroundTruth, detections: Detections, protocol: Protocol) -> Ranking:
+    """The detections that are scored, ranked by class, with their depth under the cap."""
+    label = labels_of(detections, protocol)
+    ranking = rank(detections.score, label, class_count(truth, protocol), detections.image)
+    if protocol.cap_scope != "image_and_class":
+        ranking = Ranking(ranking.rows, ranking.starts, _depth(ranking, detections, protocol))
+    # The cap comes first: a detection that a filter removes has still used up its place.
+    if protocol.max_dets:
+        ranking = ranking.keep(ranking.depth < min(protocol.max_dets[-1], len(detections)))
+    for admitted in _filters(truth, detections, protocol):
+        ranking = ranking.keep(admitted[ranking.rows])
+    return ranking
+
+
+def listed_in_image(detections: Detections, *keys: str) -> Flags:
+    """Whether each detection's class is in one of these lists of its image's fields."""
+    classes = detections.classes
+    cells = [
+        image * len(classes) + label
+        for image, entry in enumerate(detections.images.fields)
+        for key in keys
+        for class_id in entry.get(key) or ()
+        if (label := classes.index.get(classes.resolve(class_id))) is not None
+    ]
+    return np.isin(_cells(detections), cells)
+
+
+def _cells(rows: Rows) -> np.typing.NDArray[np.int64]:
+    return rows.image.astype(np.int64) * len(rows.classes) + rows.label
+
+
+def _depth(ranking: Ranking, detections: Detections, protocol: Protocol) -> Indices:
+    if protocol.cap_scope == "class":
+        firsts = np.repeat(ranking.starts[:-1], np.diff(ranking.starts))
+        return (np.arange(len(firsts)) - firsts).astype(np.int32)
+    by_image = rank(detections.score, detections.image, len(detections.images))
+    depth = np.empty(len(detections), np.int32)
+    depth[by_image.rows] = by_image.depth
+    return depth[ranking.rows]
+
+
+def _filters(truth: GroundTruth, detections: Detections, protocol: Protocol) -> list[Flags]:
+    filters = []
+    if protocol.score_floor is not None:
+        filters.append(detections.score > protocol.score_floor)
+    if protocol.empty_boxes == "drop":
+        filters.append(detections.areas() > 0)
+    if protocol.empty_boxes == "drop_detections":
+        filters.append((detections.boxes[:, 2] > 0) & (detections.boxes[:, 3] > 0))
+    if protocol.verified_only:
+        present = np.isin(_cells(detections), _cells(truth)[~discarded_objects(truth, protocol)])
+        filters.append(
+            present | listed_in_image(detections, "pos_category_ids", "neg_category_ids")
+        )
+    return filters

@@ -1,0 +1,204 @@
+"""A protocol is data: the switches of one way to score, which the engine reads one by one."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from deteval.arrays import as_floats, json_number
+from deteval.errors import InputError, shown
+
+IOU_TYPES = ("bbox", "segm", "keypoints", "obb")
+INTERPOLATIONS = (
+    "coco101", "voc11", "all_points", "uninterpolated", "trapezoid101", "trapezoid101_to_one",
+)  # fmt: skip
+
+
+class AreaRange(NamedTuple):
+    """Areas from `low` to `high` square pixels, both included."""
+
+    name: str
+    low: float
+    high: float
+
+
+_ALL = AreaRange("all", 0.0, 1e10)
+_SMALL = AreaRange("small", 0.0, 32.0**2)
+_MEDIUM = AreaRange("medium", 32.0**2, 96.0**2)
+_LARGE = AreaRange("large", 96.0**2, 1e10)
+
+_CHOICES: dict[str, tuple[object, ...]] = {
+    "iou_type": IOU_TYPES,
+    "comparison": (">=", ">"),
+    "matcher": ("best_free", "argmax"),
+    "equal_overlaps": ("last", "first"),
+    "crowds": ("ignore", "group", "object"),
+    "cap_scope": ("image_and_class", "image", "class"),
+    "empty_boxes": ("keep", "drop", "drop_detections"),
+    "interpolation": INTERPOLATIONS,
+    "summary": ("coco", "lvis", "map", "ultralytics"),
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Protocol:
+    """Every rule that decides a score. The defaults are COCO's; see `docs/protocols.md`."""
+
+    name: str = "coco"
+
+    # Overlap
+    iou_type: str = "bbox"
+    pixel_offset: float = 0.0  # added to every box's width and height
+    # linspace's ninth value is 0.8999999999999999, and that decides matches.
+    iou_thresholds: tuple[float, ...] = tuple(np.linspace(0.5, 0.95, 10).tolist())
+    comparison: str = ">="
+
+    # Matching
+    matcher: str = "best_free"  # "argmax": no second choice if the best object is taken
+    equal_overlaps: str = "last"
+    class_agnostic: bool = False
+
+    # Objects that do not count in the ordinary way
+    crowds: str = "ignore"  # "group": counted once, with `group_weight`; "object": flag unread
+    group_weight: float = 1.0
+    ignore_difficult: bool = False
+    ignore_flagged: bool = False  # honour an annotation's `ignore` field
+    area_ranges: tuple[AreaRange, ...] = (_ALL, _SMALL, _MEDIUM, _LARGE)  # the first: headline
+
+    # Detections that are left out
+    max_dets: tuple[int, ...] = (1, 10, 100)  # ascending; empty for no cap
+    cap_scope: str = "image_and_class"
+    verified_only: bool = False  # score a class only in images that were checked for it
+    empty_boxes: str = "keep"
+    score_floor: float | None = None  # only scores above it are kept
+
+    # From matches to numbers
+    interpolation: str = "coco101"
+    summary: str = "coco"  # which numbers `metrics` holds
+
+    def __post_init__(self) -> None:
+        for switch, choices in _CHOICES.items():
+            if getattr(self, switch) not in choices:
+                raise InputError(
+                    f"Unknown {switch} {shown(getattr(self, switch))}: "
+                    f"use {', '.join(map(str, choices))}."
+                )
+        for switch in ("pixel_offset", "group_weight"):
+            value = as_floats(getattr(self, switch), switch)
+            if value.ndim or not 0 <= value < math.inf:
+                raise InputError(f"{switch} must be a number of 0 or more: got {value}.")
+            object.__setattr__(self, switch, float(value))
+        object.__setattr__(self, "iou_thresholds", _thresholds(self.iou_thresholds))
+        object.__setattr__(self, "max_dets", _caps(self.max_dets))
+        object.__setattr__(self, "area_ranges", _area_ranges(self.area_ranges))
+
+    def derive(self, **changes: Any) -> Protocol:
+        """This protocol with some switches changed.
+
+        >>> COCO.derive(comparison=">", iou_thresholds=[0.5]).iou_thresholds
+        (0.5,)
+        """
+        known = [field.name for field in fields(self)]
+        for switch in changes:
+            if switch not in known:
+                raise InputError(f"Unknown switch {shown(switch)}: use {', '.join(known)}.")
+        return replace(self, **changes)
+
+    def find_threshold(self, iou: float) -> int | None:
+        """The index of the threshold that is `iou`, but for rounding."""
+        gaps = np.abs(np.subtract(self.iou_thresholds, iou))
+        return int(gaps.argmin()) if gaps.min() < 1e-6 else None
+
+    def threshold_index(self, iou: float) -> int:
+        index = self.find_threshold(iou)
+        if index is None:
+            raise InputError(
+                f"IoU {iou} was not scored; the thresholds are {', '.join(self.threshold_names)}. "
+                "Add it with --iou (in Python, iou=[...])."
+            )
+        return index
+
+    def area_index(self, name: str | None) -> int:
+        """The index of the named area range; None is the headline's."""
+        names = [each.name for each in self.area_ranges]
+        if name is not None and name not in names:
+            raise InputError(f"Unknown area range {shown(name)}: use {', '.join(names)}.")
+        return 0 if name is None else names.index(name)
+
+    @property
+    def threshold_names(self) -> tuple[str, ...]:
+        """ "0.50", "0.55"; more digits only where a threshold has them."""
+        return tuple(
+            np.format_float_positional(round(each, 12), min_digits=2)
+            for each in self.iou_thresholds
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        settings = {key: list(v) if isinstance(v, tuple) else v for key, v in values.items()}
+        settings["area_ranges"] = {
+            name: [json_number(low), json_number(high)] for name, low, high in self.area_ranges
+        }
+        return settings
+
+
+def _thresholds(given: Any) -> tuple[float, ...]:
+    values = as_floats(given, "IoU thresholds").ravel()
+    if not len(values) or not ((values >= 0) & (values <= 1)).all():
+        raise InputError(
+            f"IoU thresholds must be fractions from 0 to 1, such as 0.5: got {shown(given)}."
+        )
+    return tuple(dict.fromkeys(values.tolist()))
+
+
+def _caps(given: Any) -> tuple[int, ...]:
+    values = as_floats(given, "max_dets").ravel().tolist()
+    if not all(value >= 1 and value.is_integer() for value in values):
+        raise InputError(f"max_dets must be whole numbers of 1 or more: got {shown(given)}.")
+    return tuple(sorted(set(map(int, values))))
+
+
+def _area_ranges(given: Any) -> tuple[AreaRange, ...]:
+    try:
+        if isinstance(given, Mapping):
+            given = [(name, *bounds) for name, bounds in {"all": _ALL[1:], **given}.items()]
+        ranges = tuple(AreaRange(str(name), float(low), float(high)) for name, low, high in given)
+    except (TypeError, ValueError):
+        ranges = ()
+    names = {each.name for each in ranges}
+    if not ranges or len(names) < len(ranges) or not all(r.low <= r.high for r in ranges):
+        raise InputError(
+            "area_ranges must give each name its lowest and highest area, as in "
+            f"{{'tiny': (0, 256)}}: got {shown(given)}."
+        )
+    return ranges
+
+
+COCO = Protocol()
+PROTOCOLS: dict[str, Protocol] = {each.name: each for each in (COCO,)}
+
+
+def resolve_protocol(
+    protocol: str | Protocol = "coco",
+    iou_type: str | None = None,
+    *,
+    iou: float | Sequence[float] | None = None,
+    max_dets: int | Sequence[int] | None = None,
+    area_ranges: Mapping[str, tuple[float, float]] | None = None,
+) -> Protocol:
+    """The protocol that a name and the common options stand for. None keeps its own setting."""
+    if not isinstance(protocol, Protocol):
+        if str(protocol).lower() not in PROTOCOLS:
+            raise InputError(f"Unknown protocol {shown(protocol)}: use {', '.join(PROTOCOLS)}.")
+        protocol = PROTOCOLS[str(protocol).lower()]
+    changes = {
+        "iou_type": iou_type,
+        "iou_thresholds": iou,
+        "max_dets": max_dets,
+        "area_ranges": area_ranges,
+    }
+    return protocol.derive(**{key: value for key, value in changes.items() if value is not None})

@@ -1,0 +1,139 @@
+"""The result of scoring detections."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from deteval.aggregate import Metric, compute_metric, metrics_of, why_undefined
+from deteval.arrays import Floats, Offsets, json_number
+from deteval.curves.classes import ClassScores, CocoArrays, coco_arrays
+from deteval.curves.interpolation import RECALL_GRIDS
+from deteval.curves.single import PrecisionRecallCurve, class_curve
+from deteval.data.tables import Classes, Id
+from deteval.errors import Finding, InputError, counted, shown
+from deteval.matching.table import MatchTable
+from deteval.protocols import Protocol
+from deteval.version import JSON_SCHEMA, __version__
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class DetectionResult:
+    """Scores as fractions in [0, 1], with NaN for undefined, and the matches behind them."""
+
+    protocol: Protocol
+    classes: Classes
+    n_images: int
+    n_objects: Offsets  # (class,): the objects there were to find
+    n_detections: Offsets  # (class,): before any cap
+    warnings: tuple[Finding, ...] = ()
+    _scores: ClassScores
+    _matches: MatchTable | None = None
+    _normalised: bool = False
+    _means: dict[Metric, float] = field(default_factory=dict, init=False)
+
+    @property
+    def mmap(self) -> float:
+        """The mean over classes and IoU thresholds: COCO's "AP"."""
+        return self._mean(Metric("AP"))
+
+    def map_at(self, iou: float) -> float:
+        """The mean AP over classes at one of the protocol's thresholds."""
+        self.protocol.threshold_index(iou)
+        return self._mean(Metric("AP", iou=iou))
+
+    @cached_property
+    def metrics(self) -> dict[str, float]:
+        """The protocol's own numbers, in its own order and names."""
+        return {metric.name: self._mean(metric) for metric in metrics_of(self.protocol)}
+
+    @property
+    def undefined(self) -> dict[str, str]:
+        """For each metric that is NaN, the reason."""
+        return {
+            metric.name: why_undefined(metric, self.protocol, self._normalised)
+            for metric in metrics_of(self.protocol)
+            if math.isnan(self.metrics[metric.name])
+        }
+
+    @property
+    def ap(self) -> Floats:
+        """AP of shape (class, IoU threshold); NaN for a class without objects."""
+        return self._scores.ap[0].copy()
+
+    @property
+    def recall(self) -> Floats:
+        """The final recall at the largest cap, shaped as `ap`; a class's mean is its AR."""
+        return self._scores.recall[0, ..., -1].copy()
+
+    @property
+    def matches(self) -> MatchTable:
+        if self._matches is None:
+            raise InputError("This result was reduced from partitions, and holds no match table.")
+        return self._matches
+
+    def curve(self, label: Id, iou: float = 0.5, area: str | None = None) -> PrecisionRecallCurve:
+        """The precision-recall curve of the class with this id or name."""
+        index = self.classes.index.get(label)
+        if index is None and label not in self.classes.names:
+            raise InputError(f"There is no class {shown(label)}: see result.classes.")
+        index = self.classes.names.index(label) if index is None else index
+        lane = self.protocol.threshold_index(iou), self.protocol.area_index(area)
+        return class_curve(self.matches.outcomes, index, *lane)
+
+    def coco_arrays(self) -> CocoArrays:
+        """`precision`, `recall` and `scores` laid out as pycocotools', with NaN for its -1."""
+        caps = self.protocol.max_dets or (len(self.matches.detections),)
+        return coco_arrays(self.matches.outcomes, caps, RECALL_GRIDS["coco101"])
+
+    def per_class(self) -> list[dict[str, Any]]:
+        """One row a class: id, name, objects, detections, AP, AP50, AP75, AR; None if undefined."""
+        ap = self.ap
+        columns = {"AP": ap.mean(axis=1)}
+        for name, iou in (("AP50", 0.5), ("AP75", 0.75)):
+            index = self.protocol.find_threshold(iou)
+            columns[name] = np.full(len(ap), np.nan) if index is None else ap[:, index]
+        columns["AR"] = self.recall.mean(axis=1)
+        table: dict[str, Any] = {
+            "id": self.classes.ids,
+            "name": self.classes.names,
+            "objects": self.n_objects.tolist(),
+            "detections": self.n_detections.tolist(),
+            **{name: map(json_number, column.tolist()) for name, column in columns.items()},
+        }
+        return [dict(zip(table, row, strict=True)) for row in zip(*table.values(), strict=True)]
+
+    def to_dict(self) -> dict[str, Any]:
+        """The result as JSON's types, with None for undefined."""
+        protocol = self.protocol
+        thresholds = zip(protocol.threshold_names, protocol.iou_thresholds, strict=True)
+        return {
+            "schema": JSON_SCHEMA,
+            "version": __version__,
+            "protocol": protocol.to_dict(),
+            "images": self.n_images,
+            "mmAP": json_number(self.mmap),
+            "mAP": {name: json_number(self.map_at(iou)) for name, iou in thresholds},
+            "metrics": {name: json_number(value) for name, value in self.metrics.items()},
+            "undefined": self.undefined,
+            "classes": self.per_class(),
+            "warnings": [finding.to_dict() for finding in self.warnings],
+        }
+
+    def __repr__(self) -> str:
+        parts = [f"mmAP {self.mmap:.4f}"]
+        if self.protocol.find_threshold(0.5) is not None:
+            parts.append(f"mAP@0.5 {self.map_at(0.5):.4f}")
+        parts += [counted(self.n_images, "image"), counted(len(self.classes), "class", "classes")]
+        if self.warnings:
+            parts.append(counted(len(self.warnings), "warning"))
+        return f"<DetectionResult {self.protocol.name} {self.protocol.iou_type}: {', '.join(parts)}>"
+
+    def _mean(self, metric: Metric) -> float:
+        if metric not in self._means:
+            self._means[metric] = compute_metric(metric, self._scores, self.protocol, self.classes)
+        return self._means[metric]
