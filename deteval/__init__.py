@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from deteval.version import __version__
 
 if TYPE_CHECKING:
-    from deteval import aggregate, curves, matching
+    from deteval import aggregate, classification, cost, curves, matching, plots
     from deteval.data.columns import Detections, GroundTruth
     from deteval.errors import InputError, InputWarning
     from deteval.evaluation import evaluate
@@ -24,9 +24,12 @@ __all__ = [
     "Protocol",
     "__version__",
     "aggregate",
+    "classification",
+    "cost",
     "curves",
     "evaluate",
     "matching",
+    "plots",
 ]
 
 # Names are imported on first use, so that a command pays only for what it runs.

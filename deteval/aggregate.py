@@ -87,7 +87,9 @@ def compute_metric(
     if metric.of_recall:
         values = scores.recall[metric.area, :, thresholds, metric.cap]
     else:
-        values = (scores.ap if scores.samples is None else scores.samples)[metric.area, :, thresholds]
+        values = (scores.ap if scores.samples is None else scores.samples)[
+            metric.area, :, thresholds
+        ]
     # Summed with classes innermost, as pycocotools does, which gives its last bit.
     return float(np.moveaxis(values if chosen.all() else values[chosen], 0, -1).ravel().mean())
 
@@ -109,5 +111,7 @@ def why_undefined(metric: Metric, protocol: Protocol, normalised: bool) -> str:
 def _chosen_classes(metric: Metric, scores: ClassScores, classes: Classes) -> Flags:
     chosen = scores.n_objects[metric.area] > 0
     if metric.frequency:
-        chosen &= np.array([each.get("frequency") == metric.frequency for each in classes.fields], bool)
+        chosen &= np.array(
+            [each.get("frequency") == metric.frequency for each in classes.fields], bool
+        )
     return chosen

@@ -1,23 +1,15 @@
-"""The way from input to result: read, check, match, score."""
+"""The entry point: from files or objects to a result."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-import numpy as np
-
 from deteval import parallel
-from deteval.checks.validity import leave_out_unknown_classes, require_valid
-from deteval.curves.classes import score_classes
-from deteval.data.columns import Detections, GroundTruth
-from deteval.data.tables import Classes
-from deteval.errors import Finding, announce
+from deteval.errors import announce
 from deteval.formats.load import DetectionSource, TruthSource, load
-from deteval.matching.matcher import match_joined
-from deteval.matching.selection import labels_of
-from deteval.matching.table import MatchTable
 from deteval.protocols import Protocol, resolve_protocol
 from deteval.result import DetectionResult
+from deteval.scoring import evaluate_joined
 
 
 def evaluate(
@@ -30,6 +22,7 @@ def evaluate(
     max_dets: int | Sequence[int] | None = None,
     area_ranges: Mapping[str, tuple[float, float]] | None = None,
     strict: bool = False,
+    drop_invalid: bool = False,
     threads: int | None = None,
 ) -> DetectionResult:
     """Score detections against ground truth.
@@ -48,6 +41,8 @@ def evaluate(
         Size ranges in place of the protocol's, as ``{"tiny": (0, 256)}`` in square pixels.
     strict : bool, default False
         Refuse input that would get a warning.
+    drop_invalid : bool, default False
+        Leave out rows that cannot be scored, and count them in a warning, instead of refusing.
     threads : int, optional
         By default, one a core. The result does not depend on it.
 
@@ -63,33 +58,10 @@ def evaluate(
     >>> evaluate(gt, dt)
     <DetectionResult coco bbox: mmAP 0.7000, mAP@0.5 1.0000, 1 image, 1 class>
     """
-    rules = resolve_protocol(protocol, iou_type, iou=iou, max_dets=max_dets, area_ranges=area_ranges)
+    rules = resolve_protocol(
+        protocol, iou_type, iou=iou, max_dets=max_dets, area_ranges=area_ranges
+    )
     with parallel.using(threads):
-        result = evaluate_joined(*load(gt, dt, rules.iou_type), rules)
+        result = evaluate_joined(*load(gt, dt, rules.iou_type), rules, drop_invalid)
     announce(result.warnings, strict=strict)
     return result
-
-
-def evaluate_joined(
-    truth: GroundTruth, detections: Detections, protocol: Protocol
-) -> DetectionResult:
-    """Check and score two sides that are on the same tables. Findings are not announced."""
-    require_valid(truth, detections)
-    truth, detections, findings = leave_out_unknown_classes(truth, detections)
-    return summarise(match_joined(truth, detections, protocol), findings)
-
-
-def summarise(table: MatchTable, findings: Sequence[Finding] = ()) -> DetectionResult:
-    protocol, truth = table.protocol, table.truth
-    classes = Classes.of(["all"]) if protocol.class_agnostic else truth.classes
-    return DetectionResult(
-        protocol=protocol,
-        classes=classes,
-        n_images=len(truth.images),
-        n_objects=np.bincount(labels_of(truth, protocol)[table.counted[0]], minlength=len(classes)),
-        n_detections=np.bincount(labels_of(table.detections, protocol), minlength=len(classes)),
-        warnings=tuple(findings),
-        _scores=score_classes(table.outcomes, protocol),
-        _matches=table,
-        _normalised=truth.normalised,
-    )

@@ -10,7 +10,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from numbers import Integral
 from typing import TypeVar
 
@@ -18,6 +18,7 @@ from deteval.errors import InputError, shown
 
 Item = TypeVar("Item")
 Output = TypeVar("Output")
+Other = TypeVar("Other")
 Progress = Callable[[str, int, int], None]  # stage, steps done, steps in all
 
 # Past this, threads spend their time waiting for the interpreter lock between kernels.
@@ -61,6 +62,23 @@ def run(
     task: Callable[[Item], Output], items: Sequence[Item], stage: str | None = None
 ) -> list[Output]:
     return list(each(task, items, stage))
+
+
+def both(aside: Callable[[], Other], main: Callable[[], Output]) -> tuple[Other, Output]:
+    """Two independent steps at once. Only `main` shows progress; if both fail, `aside` raises."""
+    if thread_count() == 1:
+        return aside(), main()
+    context = copy_context()
+    context.run(_progress.set, None)
+    pool = ThreadPoolExecutor(1, "deteval")
+    future = pool.submit(context.run, aside)
+    pool.shutdown(wait=False)
+    try:
+        output = main()
+    except Exception:
+        future.result()
+        raise
+    return future.result(), output
 
 
 def spans(count: int, size: int) -> list[tuple[int, int]]:

@@ -31,6 +31,7 @@ class DetectionResult:
     n_objects: Offsets  # (class,): the objects there were to find
     n_detections: Offsets  # (class,): before any cap
     warnings: tuple[Finding, ...] = ()
+    notes: tuple[str, ...] = ()  # how the input was read and joined
     _scores: ClassScores
     _matches: MatchTable | None = None
     _normalised: bool = False
@@ -122,6 +123,7 @@ class DetectionResult:
             "undefined": self.undefined,
             "classes": self.per_class(),
             "warnings": [finding.to_dict() for finding in self.warnings],
+            "notes": list(self.notes),
         }
 
     def __repr__(self) -> str:
@@ -131,7 +133,9 @@ class DetectionResult:
         parts += [counted(self.n_images, "image"), counted(len(self.classes), "class", "classes")]
         if self.warnings:
             parts.append(counted(len(self.warnings), "warning"))
-        return f"<DetectionResult {self.protocol.name} {self.protocol.iou_type}: {', '.join(parts)}>"
+        return (
+            f"<DetectionResult {self.protocol.name} {self.protocol.iou_type}: {', '.join(parts)}>"
+        )
 
     def _mean(self, metric: Metric) -> float:
         if metric not in self._means:

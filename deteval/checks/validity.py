@@ -64,7 +64,9 @@ def _faults(truth: GroundTruth, detections: Detections) -> Iterator[Fault]:
         "negative-size",
         truth,
         (truth.boxes[:, 2] < 0) | (truth.boxes[:, 3] < 0),
-        lambda row: f"the box {truth.boxes[row].tolist()} (x, y, width, height) has a negative size",
+        lambda row: (
+            f"the box {truth.boxes[row].tolist()} (x, y, width, height) has a negative size"
+        ),
         "Put its corners in order.",
     )
     declared = truth.images.declared
@@ -86,14 +88,14 @@ def _number_faults(rows: Rows, field: str, values: Floats) -> Iterator[Fault]:
     yield Fault(
         f"missing-{field}",
         rows,
-        is_missing(table).all(axis=1),
+        np.all(is_missing(table), axis=1),
         lambda row: f"there is no {field}",
         f"Every {rows.noun} needs one.",
     )
     yield Fault(
         "non-finite",
         rows,
-        ~np.isfinite(table).all(axis=1),
+        ~np.all(np.isfinite(table), axis=1),
         lambda row: f"the {field} is {values[row].tolist()}".replace("nan", "NaN"),
         "Only finite numbers can be scored.",
     )

@@ -17,6 +17,11 @@ from deteval.version import __version__
 
 COMMANDS = {
     "eval": "score detections: mmAP, mAP@0.5 and the protocol's own numbers",
+    "explain": "show why protocols give different scores for the same detections",
+    "convert": "write ground truth or detections in another format",
+    "classify": "score a classifier: accuracy, F1, kappa, top-k, ROC and AP",
+    "profile": "measure a model's parameters, operations, memory traffic and speed",
+    "tradeoff": "rank models by accuracy against cost, and draw the chart",
 }
 BAD_INPUT, INTERRUPTED, CLOSED_PIPE = 2, 130, 141
 
@@ -46,7 +51,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 def run() -> NoReturn:
     """The program: :func:`main`, in a process that it has to itself."""
     # NumPy would otherwise start a spinning thread for each core, for algebra that is never used.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if sys.argv[1:2] != ["profile"]:  # which times the user's own algebra
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(100_000)
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     status = main()

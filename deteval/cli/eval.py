@@ -52,7 +52,9 @@ def run(arguments: argparse.Namespace) -> int:
         extra["verify"] = verification.to_dict()
     if arguments.csv:
         rows = result.per_class()
-        emit(arguments.csv, csv_text(list(rows[0]) if rows else [], [list(r.values()) for r in rows]))
+        emit(
+            arguments.csv, csv_text(list(rows[0]) if rows else [], [list(r.values()) for r in rows])
+        )
     deliver(arguments.json, lambda: result.to_dict() | extra, [] if arguments.csv == "-" else lines)
     return 1 if arguments.verify and not extra["verify"]["agrees"] else 0
 
@@ -76,6 +78,7 @@ def summary(result: DetectionResult) -> Iterator[str]:
         f"in {counted(int((result.n_objects > 0).sum()), 'class', 'classes')}, "
         f"{counted(int(result.n_detections.sum()), 'detection')}"
     )
+    yield from map(plain, result.notes)
 
 
 def class_table(result: DetectionResult) -> list[str]:

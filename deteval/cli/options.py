@@ -24,12 +24,15 @@ def add_scoring_options(parser: argparse.ArgumentParser) -> None:
     )  # fmt: skip
     running = parser.add_argument_group("running")
     running.add_argument("--strict", action="store_true", help="treat warnings as errors")
+    running.add_argument(
+        "--drop-invalid", action="store_true", help="leave out and count rows that cannot be scored"
+    )
     running.add_argument("--threads", type=int, metavar="N", help="default: one a core")
 
 
 def scoring_keywords(arguments: argparse.Namespace) -> dict[str, Any]:
     """The shared flags, as keywords of :func:`deteval.evaluate`."""
-    names = ("protocol", "iou_type", "iou", "max_dets", "strict", "threads")
+    names = ("protocol", "iou_type", "iou", "max_dets", "strict", "drop_invalid", "threads")
     keywords = {name: getattr(arguments, name) for name in names}
     if arguments.area_range:
         keywords["area_ranges"] = {name: bounds for name, *bounds in arguments.area_range}

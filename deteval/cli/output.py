@@ -27,7 +27,9 @@ def protect_inputs(inputs: Iterable[str | None], outputs: Iterable[str | None]) 
     sources = [path for path in inputs if path and os.path.exists(path)]
     for target in filter(os.path.exists, targets):
         if any(os.path.samefile(target, source) for source in sources):
-            raise InputError(f"{target} is an input, and would be overwritten. Choose another name.")
+            raise InputError(
+                f"{target} is an input, and would be overwritten. Choose another name."
+            )
 
 
 def emit(target: str, text: str) -> None:

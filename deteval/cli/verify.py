@@ -50,7 +50,7 @@ class Verification:
 
     def to_dict(self) -> dict[str, Any]:
         def numbers(column: Numbers | None) -> dict[str, float | None] | None:
-            return column and {name: json_number(value) for name, value in column.items()}
+            return {name: json_number(each) for name, each in column.items()} if column else None
 
         return {
             "pycocotools": version("pycocotools"),
@@ -120,7 +120,9 @@ def _run_reference(truth: Any, detections: Any, protocol: Protocol) -> Numbers:
         if metric.iou is not None:
             values = values[np.isclose(protocol.iou_thresholds, metric.iou, rtol=0, atol=1e-6)]
         values = values[..., metric.area, metric.cap]
-        numbers[metric.name] = float(values[values > -1].mean()) if (values > -1).any() else math.nan
+        numbers[metric.name] = (
+            float(values[values > -1].mean()) if (values > -1).any() else math.nan
+        )
     return numbers
 
 

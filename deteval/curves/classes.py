@@ -53,8 +53,8 @@ def score_classes(outcomes: Outcomes, protocol: Protocol) -> ClassScores:
         block = area, slice(*classes)
         curves = trace_curves(outcomes, area, classes)
         own = None if samples is None else samples[block].reshape(-1, samples.shape[-1])
-        ap[block].flat = average_precisions(curves, protocol.interpolation, own)
-        recall[block].flat = _recalls(curves, outcomes, protocol.max_dets)
+        ap[block].flat[:] = average_precisions(curves, protocol.interpolation, own)
+        recall[block].flat[:] = _recalls(curves, outcomes, protocol.max_dets)
 
     blocks = group_blocks(outcomes.starts, _CLASSES_PER_TASK)
     parallel.run(score, list(product(blocks, range(len(ap)))), "Scoring")
@@ -74,7 +74,7 @@ def coco_arrays(outcomes: Outcomes, caps: Sequence[int], recalls: Floats) -> Coc
 
     def fill(lane: tuple[int, int]) -> None:
         curves = trace_curves(capped[lane[1]], lane[0])
-        recall[lane].flat = _recalls(curves, outcomes, ())
+        recall[lane].flat[:] = _recalls(curves, outcomes, ())
         sources = envelopes(curves, "coco101"), outcomes.score[curves.position]
         for target, values in zip((precision[lane], scores[lane]), sources, strict=True):
             sample(curves, values, recalls[ascending], target.reshape(-1, len(recalls)))
@@ -86,7 +86,9 @@ def coco_arrays(outcomes: Outcomes, caps: Sequence[int], recalls: Floats) -> Coc
     if (np.diff(recalls) < 0).any():
         precision, scores = (each[..., np.argsort(ascending)] for each in (precision, scores))
     axes = (3, 4, 2, 0, 1)
-    return CocoArrays(precision.transpose(axes), recall.transpose(3, 2, 0, 1), scores.transpose(axes))
+    return CocoArrays(
+        precision.transpose(axes), recall.transpose(3, 2, 0, 1), scores.transpose(axes)
+    )
 
 
 def _recalls(curves: Curves, outcomes: Outcomes, caps: Sequence[int]) -> Floats:

@@ -81,9 +81,7 @@ class Table:
     declared: Flags | None = None
 
     @classmethod
-    def of(
-        cls, used: Iterable[Id], entries: Mapping[Id, Mapping[str, Any]] | None = None
-    ) -> Self:
+    def of(cls, used: Iterable[Id], entries: Mapping[Id, Mapping[str, Any]] | None = None) -> Self:
         """A table of the ids that rows use and, if the source has a list, of its entries."""
         if entries is None:
             ids = sorted_ids(used)
@@ -122,7 +120,8 @@ class Table:
         if wanted == self.ids:
             return self
         old = self.positions(wanted)
-        fields = tuple(self.fields[row] if row >= 0 else {} for row in old.tolist())
+        padded: tuple[Mapping[str, Any], ...] = (*self.fields, {})
+        fields = tuple(padded[row] for row in old.tolist())
         declared = None if self.declared is None else np.append(self.declared, False)[old]
         return type(self)(wanted, fields, declared)
 

@@ -70,10 +70,14 @@ def match_joined(truth: GroundTruth, detections: Detections, protocol: Protocol)
         )
     ranking = select_detections(truth, detections, protocol)
     bars = _lowest_passing_overlaps(protocol)
-    pairs = find_pairs(truth, detections, ranking.rows, protocol, float(bars.min()))
+    ranked = ranking.rows
+    by_position, pairs = parallel.both(
+        lambda: (detections.score.take(ranked), excused_detections(detections, ranked, protocol)),
+        lambda: find_pairs(truth, detections, ranked, protocol, float(bars.min())),
+    )
+    score, excused = by_position
     roles = object_roles(truth, protocol)
     claimed, hit = _claim(pairs, bars, roles, protocol)
-    score = detections.score.take(ranking.rows)
     if protocol.crowds == "group":  # a group is found only by a score above 0
         hit[..., truth.crowd[pairs.object] & (score[pairs.position] <= 0)] = 0
 
@@ -81,17 +85,19 @@ def match_joined(truth: GroundTruth, detections: Detections, protocol: Protocol)
     label, n_classes = labels_of(truth, protocol), class_count(truth, protocol)
     outcomes = Outcomes(
         n_thresholds=len(bars),
-        n_objects=np.array([np.bincount(label, weights * each, n_classes) for each in counts], float),
+        n_objects=np.array(
+            [np.bincount(label, weights * each, n_classes) for each in counts], float
+        ),
         starts=ranking.starts,
         score=score,
         depth=ranking.depth,
-        excused=excused_detections(detections, ranking.rows, protocol),
+        excused=excused,
         position=pairs.position,
         claimed=claimed,
         hit=hit,
         credit=None if (weights == 1).all() else weights[pairs.object],
     )
-    return MatchTable(truth, detections, protocol, ranking.rows, pairs, counts, outcomes)
+    return MatchTable(truth, detections, protocol, ranked, pairs, counts, outcomes)
 
 
 def _lowest_passing_overlaps(protocol: Protocol) -> Floats:

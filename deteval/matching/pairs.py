@@ -79,4 +79,7 @@ def _search(
 
     spans = parallel.spans(len(detections), _DETECTIONS_PER_TASK)
     nothing = np.empty(0, np.int32), np.empty(0, np.int32), np.empty(0)
-    return [nothing, *(batch for each in parallel.each(search, spans, "Matching") for batch in each)]
+    return [
+        nothing,
+        *(batch for each in parallel.each(search, spans, "Matching") for batch in each),
+    ]

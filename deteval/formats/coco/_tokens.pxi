@@ -10,6 +10,10 @@ from libc.string cimport memcmp, memcpy
 
 cdef extern from *:
     """
+    #ifdef __GNUC__  // calls to these few-line functions would cost more than their work
+    #undef CYTHON_INLINE
+    #define CYTHON_INLINE inline __attribute__((always_inline))
+    #endif
     #include <charconv>
     #include <cstdint>
     #include <cstdlib>
@@ -74,6 +78,20 @@ cdef double SCALE[MOST_DECIMALS + 1]
 cdef double HALVED[64]
 cdef uint64_t TENS[9]
 
+# An automaton for arrays of plain decimals, which is what polygons are. STEPS[byte] holds, six
+# bits to a state, the state that the byte leads to; a state is the place of its own six bits.
+cdef enum:
+    UNUSUAL = 0
+    CLOSED = 6
+    BEFORE = 12
+    MINUS = 18
+    ZERO = 24
+    WHOLE = 30
+    POINT = 36
+    DECIMALS = 42
+    AFTER = 48
+cdef uint64_t STEPS[256]
+
 
 cdef fill_tables():
     cdef object power = 1
@@ -86,6 +104,18 @@ cdef fill_tables():
         power *= 10
     for shift in range(64):
         HALVED[shift] = ldexp(1, -shift)
+    space, digits, ended = b" \t\r\n", b"0123456789", (ZERO, WHOLE, DECIMALS, AFTER)
+    for states, letters, following in (
+        ((BEFORE,), space, BEFORE), ((BEFORE,), b"-", MINUS),
+        ((BEFORE, MINUS), b"0", ZERO), ((BEFORE, MINUS), digits[1:], WHOLE),
+        ((WHOLE,), digits, WHOLE), ((ZERO, WHOLE), b".", POINT),
+        ((POINT, DECIMALS), digits, DECIMALS),
+        (ended, space, AFTER), (ended, b",", BEFORE), (ended, b"]", CLOSED),
+        ((CLOSED,), range(256), CLOSED),
+    ):
+        for state in states:
+            for letter in letters:
+                STEPS[letter] |= following << state
 
 
 fill_tables()
@@ -112,21 +142,25 @@ cdef inline bint starts_number(Text p) noexcept nogil:
     return is_digit(p[0]) or p[0] == c'-' or p[0] == c'N' or p[0] == c'I'
 
 
+cdef inline uint64_t eight_digits(uint64_t word) noexcept nogil:
+    word = (word * 10 + (word >> 8)) & 0x00FF00FF00FF00FFULL
+    word = (word * 100 + (word >> 16)) & 0x0000FFFF0000FFFFULL
+    return (word * 10000 + (word >> 32)) & 0xFFFFFFFFULL
+
+
 cdef inline Text read_digits(Text p, uint64_t* total) noexcept nogil:
     """Append a run of digits to `total`, eight at a time. Past 19 digits it wraps round."""
     cdef uint64_t word, others
-    cdef int count = 8
-    while count == 8:
+    while True:
         word = eight_bytes(p) ^ 0x3030303030303030ULL
         others = (word | (word + 0x7676767676767676ULL)) & 0x8080808080808080ULL
         if others:
-            count = low_zeros(others) >> 3
-            word = word << 8 << 56 - 8 * count
-        word = (word * 10 + (word >> 8)) & 0x00FF00FF00FF00FFULL
-        word = (word * 100 + (word >> 16)) & 0x0000FFFF0000FFFFULL
-        total[0] = total[0] * TENS[count] + ((word * 10000 + (word >> 32)) & 0xFFFFFFFFULL)
-        p += count
-    return p
+            break
+        total[0] = total[0] * 100000000 + eight_digits(word)
+        p += 8
+    cdef int count = low_zeros(others) >> 3
+    total[0] = total[0] * TENS[count] + eight_digits(word << 8 << 56 - 8 * count)
+    return p + count
 
 
 cdef inline bint scale_down(uint64_t digits, int64_t decimals, double* value) noexcept nogil:
@@ -164,7 +198,9 @@ cdef inline Text read_number(Cursor* cursor, Text start, double* value) noexcept
     if p[0] == c'0':
         p += 1
     else:
-        p = read_digits(p, &digits)
+        while is_digit(p[0]):  # few, as a rule
+            digits = digits * 10 + (p[0] - c'0')
+            p += 1
         length = p - mark
         if length == 0:
             return read_constant(cursor, start, value)
@@ -198,23 +234,28 @@ cdef inline Text read_number(Cursor* cursor, Text start, double* value) noexcept
     return p
 
 
-cdef inline Text skip_number(Cursor* cursor, Text start) noexcept nogil:
-    cdef Text p = start + (start[0] == c'-')
-    cdef uint64_t unused = 0
-    cdef double constant
-    if not is_digit(p[0]):
-        return read_constant(cursor, start, &constant)
-    p = p + 1 if p[0] == c'0' else read_digits(p, &unused)
-    if p[0] == c'.':
-        if not is_digit(p[1]):
-            return fail(cursor, p + 1, BAD_VALUE)
-        p = read_digits(p + 1, &unused)
-    if p[0] | 32 == c'e':
-        p += 1 + (p[1] == c'-' or p[1] == c'+')
-        if not is_digit(p[0]):
-            return fail(cursor, p, BAD_VALUE)
-        p = read_digits(p, &unused)
+cdef Text skip_number(Cursor* cursor, Text p) noexcept nogil:
+    cdef double unused
+    cdef bint irregular = cursor.irregular
+    p = read_number(cursor, p, &unused)
+    cursor.irregular = irregular  # a number that is not wanted may be out of range
     return p
+
+
+cdef inline Text skip_decimals(Text p) noexcept nogil:
+    """Pass the inside and the end of an array of plain decimals; NULL if it is anything else."""
+    cdef uint64_t state = BEFORE
+    cdef int index
+    while state & 63 > CLOSED:
+        for index in range(8):
+            state = STEPS[p[index]] >> (state & 63)
+        p += 8
+    if state & 63 == UNUSUAL:
+        return NULL
+    p -= 8
+    while p[0] != c']':
+        p += 1
+    return p + 1
 
 
 cdef inline Text skip_plain(Text p) noexcept nogil:
@@ -303,17 +344,21 @@ cdef Text skip_key(Cursor* cursor, Text p) noexcept nogil:
 cdef Text skip_value(Cursor* cursor, Text p, int depth) noexcept nogil:
     cdef bint more
     cdef uint8_t closer = p[0] + 2
+    cdef Text after
     if p[0] == c'"':
         return skip_string(cursor, p)
     if p[0] == c'[' or p[0] == c'{':
         if depth >= MOST_NESTING:
             return fail(cursor, p, TOO_DEEP)
+        after = skip_decimals(p + 1) if p[0] == c'[' else NULL
+        if after:
+            return after
         p = first_item(p, closer, &more)
         while more:
             if closer == c'}':
                 p = skip_key(cursor, p)
             if p:
-                p = skip_number(cursor, p) if is_digit(p[0]) else skip_value(cursor, p, depth + 1)
+                p = skip_value(cursor, p, depth + 1)
             p = next_item(cursor, p, closer, &more)
         return p
     if memcmp(p, b"null", 4) == 0 or memcmp(p, b"true", 4) == 0:

@@ -57,7 +57,9 @@ def scan_records(text: JsonText, start: int, wanted: int, lines: bool) -> tuple[
             if block.fault != _scan.SOUND:
                 raise text.error(block.fault, block.next)
             records = block.records or scanner.read_irregular(block, len(collector))
-            collector.add(records, (text.size - block.next) / max(block.next - position, BLOCK_BYTES))
+            collector.add(
+                records, (text.size - block.next) / max(block.next - position, BLOCK_BYTES)
+            )
             position = block.next
             if block.is_last:
                 return collector.records(), position
@@ -94,7 +96,8 @@ class _BlockScanner:
         source = self.text.read(block.start, block.end).decode("utf-8", "surrogatepass")
         decode, gap = json.JSONDecoder().raw_decode, re.compile(r"[ \t\r\n,]*")
         origin = Origin(self.text.name, unit="record")
-        objects, position = [], 0
+        objects: list[object] = []
+        position = 0
         while position < len(source):
             try:
                 value, position = decode(source, position)

@@ -50,7 +50,7 @@ def _annotations(document: Document) -> Records:
     if document.records is None:
         raise InputError(
             f"{document.origin.name} has no list of annotations; its keys are "
-            f"{shown(list(document.sections or ()))}. A test split without labels cannot be scored.",
+            f"{shown(list(document.sections or ()))}. A split without labels cannot be scored.",
             "no-annotations",
         )
     return document.records

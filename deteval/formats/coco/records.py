@@ -70,7 +70,9 @@ def from_scan(raw: dict[str, bytes], wanted: int) -> Records | None:
 def from_objects(objects: Sequence[Any], wanted: int, place: Callable[[int], str]) -> Records:
     """Records from dicts, in every form that is accepted; `place` names one for a message."""
     reader = _ObjectReader(objects, place)
-    columns = {key: reader.ids(key, required=True) for key in ("image_id", "category_id")}
+    columns: dict[str, NDArray[Any]] = {}
+    for key in ("image_id", "category_id"):
+        columns[key] = reader.ids(key, required=True)
     columns["bbox"] = reader.numbers("bbox", (4,))
     if wanted & _scan.SCORE:
         columns["score"] = reader.numbers("score")
@@ -123,7 +125,10 @@ class _ObjectReader:
 
     def ids(self, key: str, required: bool) -> NDArray[np.int64]:
         values = self.values(key)
-        if set(map(type, values)) == {int} and LOWEST_PLAIN_ID <= min(values) <= max(values) < 2**63:
+        if (
+            set(map(type, values)) == {int}
+            and LOWEST_PLAIN_ID <= min(values) <= max(values) < 2**63
+        ):
             return np.array(values, np.int64)
         ids = [as_id(value) for value in values]
         if required and None in ids:
@@ -199,8 +204,8 @@ def _outline(value: Any) -> _Outline:
 
 
 def _outline_columns(outlines: list[_Outline]) -> dict[str, NDArray[Any]]:
-    kinds, sizes, rings, texts = ([each[part] for each in outlines] for part in range(4))
-    ring_lengths, numbers = _end_to_end([ring for own in rings for ring in own])  # type: ignore[attr-defined]
+    kinds, sizes, rings, texts = zip(*outlines, strict=True) if outlines else [()] * 4
+    ring_lengths, numbers = _end_to_end(list(chain.from_iterable(rings)))
     return {
         "outline": np.array(kinds, np.uint8),
         "size": np.array(sizes, np.float64).reshape(-1, 2),
@@ -208,7 +213,7 @@ def _outline_columns(outlines: list[_Outline]) -> dict[str, NDArray[Any]]:
         "n_text": _lengths(texts),
         "ring_lengths": ring_lengths,
         "numbers": numbers,
-        "text": np.frombuffer(b"".join(texts), np.uint8),  # type: ignore[arg-type]
+        "text": np.frombuffer(b"".join(texts), np.uint8),
     }
 
 

@@ -19,7 +19,9 @@ def ground_truth_object(truth: GroundTruth) -> dict[str, Any]:
     images, classes = truth.images, truth.classes
     return {
         "info": {},
-        "images": [{**entry, "id": each} for each, entry in zip(images.ids, images.fields, strict=True)],
+        "images": [
+            {**entry, "id": each} for each, entry in zip(images.ids, images.fields, strict=True)
+        ],
         "annotations": annotations,
         "categories": [
             {**entry, "id": each, "name": name}

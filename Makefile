@@ -1,0 +1,40 @@
+# Every target makes the environment that it needs, in .venv.
+PYTHON ?= python3
+BIN := .venv/bin
+KERNELS := $(shell find deteval -name '*.pyx' -o -name '*.pxi')
+TORCH ?= torch==2.13.0
+
+.PHONY: demo test test-torch lint clean
+
+demo: .venv/.base
+	$(BIN)/deteval eval fixtures/demo/gt.json fixtures/demo/dt.json --per-class
+
+test: .venv/.dev
+	$(BIN)/pytest --ignore tests/with_torch
+
+test-torch: .venv/.torch
+	$(BIN)/pytest tests/with_torch
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/cython-lint $(KERNELS)
+	$(BIN)/mypy
+
+clean:
+	rm -rf .venv build dist *.egg-info
+	find deteval \( -name '*.so' -o -name '*.cpp' \) -delete
+
+.venv/.base: pyproject.toml $(KERNELS)
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+.venv/.dev: pyproject.toml $(KERNELS)
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable '.[dev,dask,onnx]'
+	touch .venv/.base $@
+
+.venv/.torch: .venv/.dev
+	$(BIN)/pip install --quiet '$(TORCH)' torchmetrics
+	touch $@

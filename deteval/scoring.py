@@ -1,0 +1,43 @@
+"""From joined columns to a result: check, match, score."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from deteval.checks.validity import leave_out_unknown_classes, require_valid
+from deteval.curves.classes import score_classes
+from deteval.data.columns import Detections, GroundTruth
+from deteval.data.tables import Classes
+from deteval.errors import Finding
+from deteval.matching.matcher import match_joined
+from deteval.matching.selection import labels_of
+from deteval.matching.table import MatchTable
+from deteval.protocols import Protocol
+from deteval.result import DetectionResult
+
+
+def evaluate_joined(
+    truth: GroundTruth, detections: Detections, protocol: Protocol, drop_invalid: bool = False
+) -> DetectionResult:
+    """Check and score two sides that are on the same tables. Findings are not announced."""
+    require_valid(truth, detections)
+    truth, detections, findings = leave_out_unknown_classes(truth, detections)
+    return summarise(match_joined(truth, detections, protocol), findings)
+
+
+def summarise(table: MatchTable, findings: Sequence[Finding] = ()) -> DetectionResult:
+    protocol, truth = table.protocol, table.truth
+    classes = Classes.of(["all"]) if protocol.class_agnostic else truth.classes
+    return DetectionResult(
+        protocol=protocol,
+        classes=classes,
+        n_images=len(truth.images),
+        n_objects=np.bincount(labels_of(truth, protocol)[table.counted[0]], minlength=len(classes)),
+        n_detections=np.bincount(labels_of(table.detections, protocol), minlength=len(classes)),
+        warnings=tuple(findings),
+        _scores=score_classes(table.outcomes, protocol),
+        _matches=table,
+        _normalised=truth.normalised,
+    )
