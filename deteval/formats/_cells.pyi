@@ -1,0 +1,35 @@
+from typing import Any
+
+from numpy.typing import NDArray
+
+PADDING: int
+
+LETTER: int
+BLANK: int
+GAP: int
+SEPARATOR: int
+LINE_END: int
+
+def survey(text: NDArray[Any], start: int, stop: int, marks: bytes) -> tuple[int, int]: ...
+def split(
+    text: NDArray[Any],
+    bounds: NDArray[Any],
+    role_of: bytes,
+    missing: float,
+    word: float,
+    cell: int,
+    values: NDArray[Any],
+    starts: NDArray[Any],
+    first: NDArray[Any],
+    width: NDArray[Any],
+    line: NDArray[Any],
+    piece_rows: NDArray[Any],
+    piece_lines: NDArray[Any],
+) -> tuple[int, int]: ...
+def encode(
+    text: NDArray[Any],
+    role_of: bytes,
+    heads: NDArray[Any],
+    tails: NDArray[Any],
+    codes: NDArray[Any],
+) -> list[bytes]: ...
