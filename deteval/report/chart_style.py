@@ -91,5 +91,5 @@ def _can_draw(char: str) -> bool:
     from matplotlib import rcParams
     from matplotlib.font_manager import FontProperties, findfont, get_font
 
-    fonts = (FontProperties([family]) for family in (*rcParams["font.family"], *_wide_fonts()))
+    fonts = (FontProperties(family=[name]) for name in (*rcParams["font.family"], *_wide_fonts()))
     return any(get_font(findfont(font)).get_char_index(ord(char)) for font in fonts)
