@@ -26,6 +26,7 @@ class Origin:
     numbers: NDArray[Any] | None = None  # each row's number; None: they count from 1
     files: tuple[str, ...] = ()  # in a folder, its files, and each row's index among them
     file: NDArray[Any] | None = None
+    box_format: str = "xywh"  # the layout that the source's boxes were read in
 
     def place(self, row: int) -> str:
         name = self.name if self.file is None else self.files[self.file[row]]
@@ -240,7 +241,7 @@ def _shared_columns(
     return {
         "images": Images.of(images),
         "classes": Classes.of(classes),
-        "origin": Origin(name),
+        "origin": Origin(name, box_format=box_format),
         "image": image,
         "label": label,
         "boxes": xywh,
