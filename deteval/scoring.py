@@ -3,10 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from deteval.checks.validity import leave_out_unknown_classes, require_valid
+from deteval import parallel
+from deteval.checks.annotations import check_annotations, protocol_notes
+from deteval.checks.detections import check_detections, cut_off_notes
+from deteval.checks.fit import check_reading
+from deteval.checks.validity import (
+    check_has_objects,
+    leave_out_invalid,
+    leave_out_unknown_classes,
+    require_valid,
+)
 from deteval.curves.classes import score_classes
 from deteval.data.columns import Detections, GroundTruth
 from deteval.data.tables import Classes
@@ -22,9 +32,27 @@ def evaluate_joined(
     truth: GroundTruth, detections: Detections, protocol: Protocol, drop_invalid: bool = False
 ) -> DetectionResult:
     """Check and score two sides that are on the same tables. Findings are not announced."""
-    require_valid(truth, detections)
-    truth, detections, findings = leave_out_unknown_classes(truth, detections)
-    return summarise(match_joined(truth, detections, protocol), findings)
+    findings: list[Finding] = []
+    if drop_invalid:
+        truth, detections, findings = leave_out_invalid(truth, detections)
+    else:
+        require_valid(truth, detections)
+    objects, found, unknown = leave_out_unknown_classes(truth, detections)
+    findings += check_has_objects(truth)
+    table = match_joined(objects, found, protocol)
+
+    def review() -> tuple[Finding, ...]:
+        return (
+            *check_reading(table, truth, detections),  # first: it may explain the others
+            *findings,
+            *unknown,
+            *check_annotations(objects, protocol),
+            *check_detections(table, detections),
+        )
+
+    warnings, result = parallel.both(review, lambda: summarise(table))
+    notes = *protocol_notes(objects, protocol), *cut_off_notes(table)
+    return replace(result, warnings=warnings, notes=notes)
 
 
 def summarise(table: MatchTable, findings: Sequence[Finding] = ()) -> DetectionResult:

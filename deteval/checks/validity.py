@@ -3,13 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import compress
+from typing import TypeVar
 
 import numpy as np
 
 from deteval.arrays import Flags, Floats, is_missing
 from deteval.data.columns import Detections, GroundTruth, Rows
+from deteval.data.tables import Table
 from deteval.errors import Finding, InputError, counted, shown
+from deteval.geometry.boxes import convert_boxes
+
+AnyTable = TypeVar("AnyTable", bound=Table)
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,14 +29,38 @@ class Fault:
     def message(self) -> str:
         row, count = int(self.flagged.argmax()), int(self.flagged.sum())
         others = f" ({counted(count, self.rows.noun)} in all)" if count > 1 else ""
-        return f"{self.rows.place(row)}: {self.describe(row)}{others}. {self.advice}"
+        return f"{self.rows.place(row)}: {self.describe(row)}{others}."
 
 
 def require_valid(truth: GroundTruth, detections: Detections) -> None:
     """Refuse the first kind of invalid row. The two sides are joined."""
     for fault in _faults(truth, detections):
         if fault.flagged.any():
-            raise InputError(fault.message(), fault.code)
+            raise InputError(
+                f"{fault.message()} {fault.advice} To leave such rows out, pass --drop-invalid "
+                "(drop_invalid=True).",
+                fault.code,
+            )
+
+
+def leave_out_invalid(
+    truth: GroundTruth, detections: Detections
+) -> tuple[GroundTruth, Detections, list[Finding]]:
+    """Drop what :func:`require_valid` refuses. A row with several faults counts under its first."""
+    kept = {rows.noun: np.ones(len(rows), bool) for rows in (truth, detections)}
+    findings = []
+    for fault in _faults(truth, detections):
+        flagged = fault.flagged & kept[fault.rows.noun]
+        if count := int(flagged.sum()):
+            kept[fault.rows.noun] &= ~flagged
+            message = replace(fault, flagged=flagged).message()
+            message += f" Left out: {counted(count, fault.rows.noun)}."
+            findings.append(Finding(fault.code, message, count))
+    if not findings:
+        return truth, detections, []
+    images, classes = _listed(truth.images), truth.classes
+    truth = truth.take(kept[truth.noun]).on_tables(images, classes)
+    return truth, detections.take(kept[detections.noun]).on_tables(images, classes), findings
 
 
 def leave_out_unknown_classes(
@@ -40,53 +70,99 @@ def leave_out_unknown_classes(
     declared = truth.classes.declared
     if declared is None or declared.all():
         return truth, detections, []
+    known = _listed(truth.classes)
     findings = []
-    for rows in (truth, detections):
+    for rows, advice in (
+        (truth, "Add them to its list of classes."),
+        (detections, "If the two sides number classes differently, pass --dt-class-offset or "
+         "--dt-names."),
+    ):  # fmt: skip
         unknown = ~declared[rows.label]
         if unknown.any():
             row, count = int(unknown.argmax()), int(unknown.sum())
             message = (
                 f"{rows.place(row)}: category {shown(rows.classes.ids[rows.label[row]])} is not "
-                f"among the ground truth's classes. {counted(count, rows.noun)} of such classes "
-                "went unscored."
+                f"among the ground truth's classes, {shown(list(known.ids))}. "
+                f"{counted(count, rows.noun)} of unlisted classes went unscored. {advice}"
             )
             findings.append(Finding("unknown-class", message, count))
-    known = truth.classes.with_ids(truth.classes.ids[each] for each in np.flatnonzero(declared))
     return truth.on_tables(truth.images, known), detections.on_tables(truth.images, known), findings
+
+
+def check_has_objects(truth: GroundTruth) -> list[Finding]:
+    """Refuse a data set without objects. Arrays may be a few background images, so they pass."""
+    if len(truth):
+        return []
+    message = (
+        f"{truth.origin.name} has no annotations that can be scored, so no score is defined. "
+        "Check that it is the labelled split."
+    )
+    if truth.origin.format != "arrays":
+        raise InputError(message, "no-annotations")
+    return [Finding("no-annotations", message)]
+
+
+def negative_sizes(rows: Rows) -> Fault | None:
+    """The boxes whose width or height is below zero, if there are any."""
+    # One pass over whole rows: each row's last two flags are read as one 16-bit number.
+    flagged = (rows.boxes < 0).view(np.uint16)[:, 1] != 0
+    if not flagged.any():
+        return None
+    layout = rows.origin.box_format
+
+    def describe(row: int) -> str:
+        (given,) = convert_boxes(rows.boxes[row : row + 1], "xywh", layout)
+        side = "width" if rows.boxes[row, 2] < 0 else "height"
+        return f"the box {np.round(given, 6).tolist()}, read as {layout}, has a negative {side}"
+
+    advice = "Put its corners in order."
+    if layout == "xyxy" and rows.shapes is None:
+        advice = (
+            "Put its corners in order or, if the last two numbers are a size, pass "
+            f"{box_format_option(rows, 'xywh')} or cxcywh."
+        )
+    return Fault("negative-size", rows, flagged, describe, advice)
+
+
+def box_format_option(rows: Rows, layout: str) -> str:
+    """What to pass so that this side's boxes are read in another layout."""
+    if rows.origin.format == "arrays":
+        return f'box_format="{layout}"'
+    return f"--{'gt' if isinstance(rows, GroundTruth) else 'dt'}-box-format {layout}"
+
+
+def _listed(table: AnyTable) -> AnyTable:
+    if table.declared is None:
+        return table
+    return table.with_ids(compress(table.ids, table.declared.tolist()))
 
 
 def _faults(truth: GroundTruth, detections: Detections) -> Iterator[Fault]:
     for rows in (truth, detections):
-        yield from _number_faults(rows, "bbox", rows.boxes)
-    yield from _number_faults(truth, "area", truth.area)
-    yield from _number_faults(detections, "score", detections.score)
-    yield Fault(
-        "negative-size",
-        truth,
-        (truth.boxes[:, 2] < 0) | (truth.boxes[:, 3] < 0),
-        lambda row: (
-            f"the box {truth.boxes[row].tolist()} (x, y, width, height) has a negative size"
-        ),
-        "Put its corners in order.",
-    )
+        yield from _number_faults(rows, "bbox", rows.boxes, "missing-bbox")
+    yield from _number_faults(truth, "area", truth.area, "missing-area")
+    yield from _number_faults(detections, "score", detections.score, "missing-score")
+    if fault := negative_sizes(truth):
+        yield fault
     declared = truth.images.declared
     if declared is not None and not declared.all():
+        examples = shown(list(_listed(truth.images).ids))
         for rows in (truth, detections):
             yield Fault(
                 "unknown-image",
                 rows,
                 ~declared[rows.image],
-                lambda row: f"this image is not among the images of {truth.origin.name}",
+                lambda row: f"this image is not among those of {truth.origin.name}, {examples}",
                 "Check that both sides are of the same split and number their images alike.",
             )
 
 
-def _number_faults(rows: Rows, field: str, values: Floats) -> Iterator[Fault]:
+def _number_faults(rows: Rows, field: str, values: Floats, if_missing: str) -> Iterator[Fault]:
     if np.isfinite(values).all():
         return
     table = values.reshape(len(rows), -1)
     yield Fault(
-        f"missing-{field}",
+        if_missing,
         rows,
         np.all(is_missing(table), axis=1),
         lambda row: f"there is no {field}",

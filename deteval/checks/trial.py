@@ -1,0 +1,196 @@
+"""Tries other readings of the input on a sample: box layouts, units, and class numberings.
+
+Boxes are tried first, with classes set aside, and classes then on the best boxes, so that two
+mistakes at once are both found. A weak model is weak under every reading, and gets no finding.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+import numpy as np
+
+from deteval.aggregate import defined_mean
+from deteval.checks.numbering import far_more, find_renumbering
+from deteval.checks.validity import box_format_option
+from deteval.curves.classes import score_classes
+from deteval.data.columns import Detections, GroundTruth, Rows
+from deteval.data.ranking import rank
+from deteval.errors import Finding, counted
+from deteval.geometry.boxes import BOX_FORMATS, convert_boxes
+from deteval.matching.matcher import match_joined
+from deteval.matching.table import MatchTable
+from deteval.protocols import COCO, Protocol
+
+Side = TypeVar("Side", bound=Rows)
+
+_SAMPLE_OBJECTS, _SAMPLE_DETECTIONS = 4_000, 60_000
+_MOST_OVERLAPS = 2_000_000  # worked out for one reading
+_LEAST_FOUND = 0.1  # of the confident detections, for a reading to be believed
+_ANY_CLASS = COCO.derive(
+    class_agnostic=True, iou_thresholds=(0.5, 0.75), max_dets=(), area_ranges={}
+)
+
+
+@dataclass(frozen=True)
+class BoxReading:
+    """Another way to read one side's four numbers."""
+
+    of_truth: bool
+    layout: str
+    scaled: bool = False  # they are fractions of the image
+    transposed: bool = False  # y comes before x
+
+    def apply(self, truth: GroundTruth, detections: Detections) -> tuple[GroundTruth, Detections]:
+        if not self.of_truth:
+            return truth, replace(self._reread(detections), area=None)
+        truth = self._reread(truth)
+        return replace(truth, area=np.abs(truth.boxes[:, 2] * truth.boxes[:, 3])), detections
+
+    def finding(self, rows: Rows, outcome: str) -> Finding:
+        looks, steps = [], []
+        if self.scaled:
+            looks.append("normalised to the image's size")
+            steps.append("multiply x by each image's width and y by its height")
+        if self.transposed:
+            looks.append("as if y came before x")
+            steps.append("swap x and y")
+        if self.layout != rows.origin.box_format:
+            looks.append(f"like {self.layout}, not {rows.origin.box_format}")
+            steps.append(f"pass {box_format_option(rows, self.layout)}")
+        (box,) = convert_boxes(rows.boxes[:1], "xywh", rows.origin.box_format).round(6).tolist()
+        return Finding(
+            "normalised-boxes" if self.scaled else "box-format",
+            f"{rows.place(0)}: the box is {box}, and the boxes of these "
+            f"{counted(len(rows), rows.noun)} look {' and '.join(looks)}; {outcome}: "
+            f"{', and '.join(steps)}.",
+            len(rows),
+        )
+
+    def _reread(self, rows: Side) -> Side:
+        given = convert_boxes(rows.boxes, "xywh", rows.origin.box_format)
+        boxes = convert_boxes(
+            given[:, [1, 0, 3, 2]] if self.transposed else given, self.layout, "xywh"
+        )
+        if self.scaled:
+            boxes *= np.tile(rows.images.sizes[rows.image], 2)
+        return replace(rows, boxes=np.nan_to_num(boxes, posinf=0, neginf=0))
+
+
+def try_readings(truth: GroundTruth, detections: Detections, protocol: Protocol) -> list[Finding]:
+    """A finding for each other reading that fits far better than the one that was scored."""
+    sample = _sample(truth, detections)
+    if sample is None:
+        return []
+    confident = _confident(*sample)
+    table = match_joined(*confident, _ANY_CLASS)
+    reading = None
+    if protocol.iou_type == "bbox":
+        reading, table = _best_box_reading(table)
+    renumbering = None
+    if not protocol.class_agnostic:
+        matches = table.at(0.5)
+        right = matches.true_positive
+        renumbering = find_renumbering(
+            truth,
+            detections,
+            table.detections.label[right],
+            table.truth.label[matches.object[right]],
+        )
+    if reading is None and renumbering is None:
+        return []
+
+    objects, found = sample if reading is None else reading.apply(*sample)
+    if renumbering is not None:
+        label = renumbering.labels[found.label]
+        found = replace(found, label=np.maximum(label, 0)).take(label >= 0)
+    before, after = _map50(*sample, protocol), _map50(objects, found, protocol)
+    if not after > before:
+        return []
+    both = " and with the other mistake mended" if reading and renumbering else ""
+    outcome = f"read that way{both}, mAP@0.5 is about {after:.2f}"
+    findings = []
+    if reading is not None:
+        findings.append(reading.finding(truth if reading.of_truth else detections, outcome))
+    if renumbering is not None:
+        findings.append(renumbering.finding(detections, outcome))
+    return findings
+
+
+def _sample(truth: GroundTruth, detections: Detections) -> tuple[GroundTruth, Detections] | None:
+    """Whole images, spread evenly over those with detections and over those without."""
+    n_images = len(truth.images)
+    detected = np.bincount(detections.image, minlength=n_images) > 0
+    n_objects = np.bincount(truth.image, minlength=n_images)
+    share = min(
+        1, _SAMPLE_OBJECTS / max(n_objects[detected].sum(), 1), _SAMPLE_DETECTIONS / len(detections)
+    )
+    chosen = np.zeros(n_images, bool)
+    for images in (np.flatnonzero(detected), np.flatnonzero(~detected)):
+        places = np.linspace(0, len(images) - 1, math.ceil(share * len(images)))
+        chosen[images[places.round().astype(np.int64)]] = True
+    if not n_objects[chosen & detected].any():
+        return None
+    return truth.take(chosen[truth.image]), detections.take(chosen[detections.image])
+
+
+def _confident(truth: GroundTruth, detections: Detections) -> tuple[GroundTruth, Detections]:
+    """Boxes alone, and in each image only the best detections: about one for each object."""
+    n_objects = np.bincount(truth.image, minlength=len(truth.images))
+    ranking = rank(detections.score, detections.image, len(truth.images), detections.image)
+    room = n_objects[detections.image[ranking.rows]]
+    kept = (ranking.depth <= room) & (room > 0)
+    share = min(1, _MOST_OVERLAPS / max(room[kept].sum(), 1))
+    rows = ranking.rows[kept & (ranking.depth <= share * room)]
+    return (
+        replace(truth, shapes=None, area=np.zeros(len(truth))),
+        replace(detections, shapes=None).take(rows),
+    )
+
+
+def _best_box_reading(literal: MatchTable) -> tuple[BoxReading | None, MatchTable]:
+    best: tuple[BoxReading | None, MatchTable] = None, literal
+    sides = literal.truth, literal.detections
+    before = _hits(literal)
+    bar = float(sum(before))
+    for reading in _box_readings(*sides):
+        reread = reading.apply(*sides)
+        if (reread[0 if reading.of_truth else 1].boxes[:, 2:] < 0).any(axis=1).mean() > 0.05:
+            continue
+        table = match_joined(*reread, _ANY_CLASS)
+        after = _hits(table)
+        believable = after[0] >= max(before[0], _LEAST_FOUND * min(map(len, sides)))
+        if believable and sum(after) > bar and any(map(far_more, after, before)):
+            best, bar = (
+                (reading, table),
+                1.1 * sum(after),
+            )  # a less likely one must do clearly better
+    return best
+
+
+def _box_readings(truth: GroundTruth, detections: Detections) -> Iterator[BoxReading]:
+    """From the likeliest on."""
+    for rows in (detections, truth):
+        own = rows.origin.box_format
+        scaled = not rows.normalised and np.abs(rows.boxes).max(initial=0) <= 2
+        for transposed in (False, True) if rows is detections else (False,):
+            for layout in dict.fromkeys((own, *BOX_FORMATS)):
+                if layout != own or transposed:
+                    yield BoxReading(rows is truth, layout, False, transposed)
+                if scaled:
+                    yield BoxReading(rows is truth, layout, True, transposed)
+
+
+def _hits(table: MatchTable) -> list[int]:
+    outcomes = table.outcomes
+    return [
+        int(outcomes.flags(outcomes.hit, 0, each).sum()) for each in range(outcomes.n_thresholds)
+    ]
+
+
+def _map50(truth: GroundTruth, detections: Detections, protocol: Protocol) -> float:
+    rules = protocol.derive(iou_thresholds=(0.5,), area_ranges=protocol.area_ranges[:1])
+    return defined_mean(score_classes(match_joined(truth, detections, rules).outcomes, rules).ap)
