@@ -229,7 +229,8 @@ class Collector:
     """Joins blocks of records, copying each once into columns of the expected final size."""
 
     def __init__(self, wanted: int) -> None:
-        self._columns = from_objects([], wanted, str).columns
+        empty = from_objects([], wanted, str).columns
+        self._columns = {name: column.copy() for name, column in empty.items()}
         self._filled = dict.fromkeys(self._columns, 0)
         self._spelled: list[Id] = []
 

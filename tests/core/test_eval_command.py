@@ -1,0 +1,127 @@
+import csv
+import json
+import os
+import pty
+import subprocess
+import sys
+
+import pytest
+from support.reference import run_pycocotools
+from support.scenes import write_scene
+
+import deteval
+from deteval.result import DetectionResult
+
+NAMES = ["AP", "AP50", "AP75", "APs", "APm", "APl", "AR1", "AR10", "AR100", "ARs", "ARm", "ARl"]
+
+
+@pytest.fixture(scope="module")
+def stats(demo):
+    return run_pycocotools(*(json.loads(path.read_text()) for path in demo)).stats.tolist()
+
+
+@pytest.fixture
+def one_box(tmp_path):
+    def write(name="cat", annotation_id=1, **annotation):
+        box = {"image_id": 1, "category_id": 1, "bbox": [0, 0, 5, 5]}
+        truth = {
+            "images": [{"id": 1}],
+            "annotations": [box | {"id": annotation_id, "area": 25, "iscrowd": 0} | annotation],
+            "categories": [{"id": 1, "name": name}],
+        }
+        return write_scene(tmp_path, truth, [box | {"score": 0.5}])
+
+    return write
+
+
+def test_the_summary_leads_with_the_headline(cli, demo, stats):
+    run = cli("eval", *demo, "--per-class")
+    words = [line.split()[:2] for line in run.out.splitlines() if line]
+    expected = zip(["mmAP", "mAP@0.5", *NAMES], [*stats[:2], *stats], strict=True)
+    assert words[:14] == [[name, f"{value:.4f}"] for name, value in expected]
+    assert "traffic light" in run.out
+    assert (run.status, run.err) == (0, "")
+    assert f"mmAP {stats[0]:.4f}, mAP@0.5 {stats[1]:.4f}" in repr(deteval.evaluate(*demo))
+
+
+def test_json_and_csv(cli, demo, stats, tmp_path):
+    result = cli("eval", *demo, "--json", "-", "--csv", tmp_path / "classes.csv").json
+    assert list(result["metrics"].items()) == list(zip(NAMES, stats, strict=True))
+    assert (result["schema"], result["mmAP"], result["mAP"]["0.75"]) == (1, stats[0], stats[2])
+    assert list(result["mAP"]) == [f"0.{step}" for step in range(50, 100, 5)]
+    assert result == deteval.evaluate(*demo).to_dict()
+    with open(tmp_path / "classes.csv", newline="") as file:
+        rows = list(csv.DictReader(file))
+    assert [float(row["AP"]) for row in rows] == [each["AP"] for each in result["classes"]]
+
+
+def test_an_empty_range_has_a_reason(cli, one_box):
+    assert "n/a  no large objects (area 9216 px^2 or more)" in cli("eval", *one_box()).out
+    assert cli("eval", *one_box(), "--json", "-").json["metrics"]["APl"] is None
+
+
+def test_names_stay_text(cli, one_box):
+    paths = one_box("=1+1\x1b[2J")
+    assert "=1+1\\x1b[2J" in cli("eval", *paths, "--per-class").out
+    assert ",'=1+1" in cli("eval", *paths, "--csv", "-").out
+
+
+def test_verify_agrees_under_other_settings(cli, demo):
+    flags = "--iou", 0.3, 0.5, "--max-dets", 2, 300, "--area-range", "tiny", 0, 400
+    run = cli("eval", *demo, "--verify", *flags)
+    assert run.status == 0
+    assert "Largest difference: 0 (they agree)" in run.out
+
+
+def test_verify_explains_annotation_id_zero(cli, one_box):
+    run = cli("eval", *one_box(annotation_id=0), "--verify", "--json", "-")
+    assert (run.status, run.json["verify"]["metrics"]["AP"]) == (0, 0)
+    assert run.json["verify"]["renumbered"]["AP"] == run.json["mmAP"] == pytest.approx(1)
+    assert "annotation id 0" in cli("eval", *one_box(annotation_id=0), "--verify").out
+
+
+def test_verify_takes_files_that_pycocotools_cannot(cli, one_box):
+    run = cli("eval", *one_box(area=None), "--verify")
+    assert run.status == 0
+    assert "as deteval read them" in run.out
+
+
+def test_verify_fails_on_a_difference(cli, demo, monkeypatch):
+    monkeypatch.setattr(DetectionResult, "_mean", lambda self, metric: 0.5)
+    run = cli("eval", *demo, "--verify")
+    assert run.status == 1
+    assert "THEY DIFFER" in run.out
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["GT", "absent.json"], "absent.json"),
+        (["DT", "GT"], "ground truth"),
+        (["GT", "DT", "--json", "DT"], "would be overwritten"),
+        (["GT", "DT", "--iou", "50"], "fractions"),
+        (["GT", "DT", "--threads", "0"], "at least 1"),
+    ],
+)
+def test_bad_use_gets_one_line(cli, one_box, words, message):
+    paths = dict(zip(("GT", "DT"), one_box(), strict=True))
+    run = cli("eval", *(paths.get(word, word) for word in words))
+    assert (run.status, run.out, run.err.count("\n")) == (2, "", 1)
+    assert message in run.err
+
+
+def test_help_has_examples(cli):
+    assert "deteval eval gt.json dt.json" in cli("--help").out
+    assert "examples:\n  deteval eval" in cli("eval", "--help").out
+
+
+def test_a_terminal_shows_progress_and_a_pipe_does_not(demo):
+    program = "from deteval.cli import run, terminal; terminal._QUIET_SECONDS = 0; run()"
+    command = [sys.executable, "-c", program, "eval", *demo]
+    options = {"stdout": subprocess.DEVNULL, "env": os.environ | {"TERM": "xterm"}, "check": True}
+    assert subprocess.run(command, stderr=subprocess.PIPE, **options).stderr == b""
+    screen, terminal = pty.openpty()
+    subprocess.run(command, stderr=terminal, **options)
+    assert b"%" in os.read(screen, 1 << 16)
+    os.close(screen)
+    os.close(terminal)

@@ -1,0 +1,56 @@
+"""The json module as the twin of the COCO scanner."""
+
+import json
+
+import numpy as np
+
+from deteval import InputError
+from deteval.formats.coco import _scan
+from deteval.formats.coco.document import read_document
+from deteval.formats.coco.records import ID_COLUMNS, LOWEST_PLAIN_ID
+
+EVERYTHING = _scan.SCORE | _scan.ANNOTATION | _scan.KEYPOINTS | _scan.SEGMENTATION
+MALFORMED, REFUSED = "malformed", "refused"
+
+
+def columns_of(document):
+    """Comparable columns: floats as their bits, ids as the values that they stand for."""
+    if document.records is None:
+        return None
+    spelled = [None, *document.records.spelled]
+    columns = {}
+    for name, column in document.records.columns.items():
+        if name in ID_COLUMNS:
+            codes = column.tolist()
+            columns[name] = [c if c >= LOWEST_PLAIN_ID else spelled[c - _scan.NO_ID] for c in codes]
+        else:
+            exact = np.ascontiguousarray(column)
+            columns[name] = (exact.view(np.uint64) if exact.dtype == float else exact).tolist()
+    return columns
+
+
+def by_scanner(path, wanted=EVERYTHING):
+    try:
+        return columns_of(read_document(path, wanted, "file"))
+    except InputError as error:
+        return MALFORMED if error.code in ("malformed-json", "too-deep") else REFUSED
+
+
+def by_json_module(text, wanted=EVERYTHING):
+    try:
+        value = json.loads(text.decode("utf-8-sig", "surrogatepass"))
+    except (ValueError, RecursionError):
+        return MALFORMED
+    try:
+        if not isinstance(value, list | dict):
+            return REFUSED
+        return columns_of(read_document(value, wanted, "file"))
+    except InputError:
+        return REFUSED
+
+
+def assert_agreement(path, text, wanted=EVERYTHING):
+    path.write_bytes(text)
+    ours, theirs = by_scanner(path, wanted), by_json_module(text, wanted)
+    # A file with two faults may be refused for a wrong field that comes before its broken syntax.
+    assert ours == theirs or (ours, theirs) == (REFUSED, MALFORMED), text
