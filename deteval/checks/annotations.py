@@ -68,7 +68,7 @@ def _duplicate_ids(truth: GroundTruth) -> Iterator[Finding]:
         first: dict[object, int] = {}
         rows = enumerate(ids.tolist())
         origin = np.array([row if own is None else first.setdefault(own, row) for row, own in rows])
-    elif np.diff(np.sort(ids)).all():
+    elif (ids[1:] > ids[:-1]).all() or np.diff(np.sort(ids)).all():
         return
     else:
         _, firsts, inverse = np.unique(ids, return_index=True, return_inverse=True)
@@ -77,8 +77,8 @@ def _duplicate_ids(truth: GroundTruth) -> Iterator[Finding]:
     if len(repeats):
         yield Finding(
             "duplicate-annotation-id",
-            f"{truth.place(repeats[0])}: this id is a duplicate of that of {truth.origin.unit} "
-            f"{truth.origin.place(origin[repeats[0]]).rpartition(' ')[2]} "
+            f"{truth.place(repeats[0])}: this id is a duplicate of the one at "
+            f"{truth.origin.place(origin[repeats[0]])} "
             f"({counted(len(repeats), 'object')} in all). Each row was scored as an object of its "
             "own; pycocotools would score the last in place of the others. Give each its own id.",
             len(repeats),
@@ -91,14 +91,14 @@ def _placeholder_areas(truth: GroundTruth, protocol: Protocol) -> Iterator[Findi
         return
     area = truth.area
     with np.errstate(over="ignore"):
-        box = (truth.boxes[:, 2] + 1) * (truth.boxes[:, 3] + 1)  # as those who count both edges
+        box = truth.boxes[:, 2] * truth.boxes[:, 3]
         odd = area < 0
         sized = len(protocol.area_ranges) > 1 or protocol.iou_type == "keypoints"
         if sized or protocol.empty_boxes == "drop":
-            doubtful = (area <= 1) & (truth.boxes[:, 2] * truth.boxes[:, 3] >= 16)
+            doubtful = (area <= 1) & (box >= 16)
             if protocol.iou_type != "keypoints":  # where a box may enclose only the joints
-                doubtful |= area > 2 * box + 16
-            if len(area) >= 5 and area.min() == area.max() and box.max() > 4 * box.min() + 16:
+                doubtful |= area > 2 * box + 100
+            if len(area) >= 5 and area.min() == area.max() and box.max() > 4 * box.min() + 100:
                 doubtful[:] = True
             if doubtful.mean() >= _ODD_AREA_SHARE:
                 odd |= doubtful

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import pickle
 from collections.abc import Iterator
 from typing import Any
@@ -148,9 +149,12 @@ def _is_subset(detections: NDArray[Any], objects: NDArray[Any]) -> bool:
         return True
     if np.percentile(detections[covered], 5) >= 20:  # it always has plenty to say
         return len(covered) <= 0.95 * len(objects)
+    busy = detections.sum() >= max(2 * len(covered), 0.8 * objects[covered].sum(), _FEW)
+    if busy and len(covered) <= 0.5 * len(objects) and len(objects) - len(covered) >= 4:
+        return True
     # Spread over all images in proportion to their objects, the detections would cover this many.
     expected = -np.expm1(-detections.sum() / objects.sum() * objects).sum()
-    if len(covered) < 0.7 * expected and expected - len(covered) >= 2:
+    if len(covered) < 0.7 * expected and expected - len(covered) >= 3:
         return True
     one_stretch = covered[-1] - covered[0] < 1.1 * len(covered) and len(covered) >= _FEW
     return len(covered) <= (0.6 if one_stretch else 0.05) * len(objects)
@@ -209,23 +213,23 @@ def _binding_cap(table: MatchTable) -> Iterator[Finding]:
         return
 
     def groups(rows: Rows, chosen: NDArray[Any]) -> NDArray[Any]:
-        image = rows.image[chosen] * np.int64(protocol.cap_scope != "class")
+        image = rows.image[chosen] * (protocol.cap_scope != "class")
         label = labels_of(rows, protocol)[chosen] * (protocol.cap_scope != "image")
         return image.astype(np.int64) << 32 | label
 
     if protocol.cap_scope != "class" and np.bincount(truth.image).max() <= cap:
         return
     objects = np.flatnonzero(table.counted[0])
-    own, firsts, counts = np.unique(groups(truth, objects), return_index=True, return_counts=True)
-    last_admitted = table.ranked[table.outcomes.depth == cap - 1]
+    group = groups(truth, objects)
+    own, counts = np.unique(group, return_counts=True)
     if protocol.cap_scope == "image":  # a filter may have removed the last that the cap admitted
         full = np.flatnonzero(np.bincount(table.detections.image) >= cap) << 32
     else:
-        full = groups(table.detections, last_admitted)
+        full = groups(table.detections, table.ranked[table.outcomes.depth == cap - 1])
     counts[(counts <= cap) | ~np.isin(own, full)] = 0
     if not counts.any():
         return
-    row, most = objects[firsts[counts.argmax()]], int(counts.max())
+    row, most = objects[(group == own[counts.argmax()]).argmax()], int(counts.max())
     image, label = truth.images.ids[truth.image[row]], truth.classes.names[truth.label[row]]
     of_class = "" if protocol.class_agnostic else f" of class {shown(label)}"
     where = {
@@ -234,7 +238,8 @@ def _binding_cap(table: MatchTable) -> Iterator[Finding]:
         "class": f"there are {most:,} objects{of_class}",
     }[protocol.cap_scope]
     beyond = int((counts[counts > 0] - cap).sum())
-    caps = " ".join(map(str, (*protocol.max_dets[:-1], -(-2 * most // 100) * 100)))
+    # Twice the objects, since false positives take places too.
+    caps = " ".join(map(str, (*protocol.max_dets[:-1], 100 * math.ceil(most / 50))))
     yield Finding(
         "cap-limits-recall",
         f"{truth.origin.name}: {where}, but at most {cap} detections are scored per "

@@ -109,7 +109,7 @@ def _learned(
     source, target = np.divmod(cells, n_classes)
     moves = (source != target) & (votes >= 2)
     moves &= votes >= _MAJORITY * np.maximum(n_said[source], n_actual[target])
-    moves &= 4 * np.maximum(n_right[source], n_right[target]) <= votes
+    moves &= 2 * np.maximum(n_right[source], n_right[target]) <= votes
     source, target, votes = source[moves], target[moves], votes[moves]
     # Names that each side has to itself, as "tv" and "tvmonitor", cannot be a model's confusion.
     foreign = np.bincount(truth.label, minlength=n_classes)[source] == 0

@@ -47,7 +47,10 @@ class Scene:
             self.dt_image, self.dt_label, self.dt_boxes, self.score, box_format=layout
         )
         return join(
-            *(replace(each, origin=replace(each.origin, format=source)) for each in (truth, detections))
+            *(
+                replace(each, origin=replace(each.origin, format=source))
+                for each in (truth, detections)
+            )
         )
 
     def evaluate(self, protocol=COCO, drop_invalid=False, **reading):
