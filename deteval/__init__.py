@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from deteval.version import __version__
 
 if TYPE_CHECKING:
-    from deteval import aggregate, classification, cost, curves, matching, plots
+    from deteval import aggregate, classification, cost, curves, matching, plots, protocols
     from deteval.data.columns import Detections, GroundTruth
     from deteval.errors import InputError, InputWarning
     from deteval.evaluation import evaluate
@@ -30,6 +30,7 @@ __all__ = [
     "evaluate",
     "matching",
     "plots",
+    "protocols",
 ]
 
 # Names are imported on first use, so that a command pays only for what it runs.

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from deteval.arrays import Flags, Floats, as_floats
+from deteval.curves.by_score import at_best_mean_f1
 from deteval.curves.classes import ClassScores
 from deteval.data.tables import Classes
 from deteval.errors import InputError
@@ -51,7 +52,7 @@ class Metric:
     """One number of a summary: a mean of AP or of recall over classes and thresholds."""
 
     name: str
-    of_recall: bool = False
+    quantity: str = "ap"  # or "recall", "precision_at_cut", "recall_at_cut"
     iou: float | None = None  # None: all thresholds
     area: int = 0
     cap: int = -1  # an index into the protocol's caps
@@ -60,15 +61,33 @@ class Metric:
 
 def metrics_of(protocol: Protocol) -> list[Metric]:
     """The protocol's own numbers, in its own order and names."""
-    sizes = [
-        (area, _AREA_SUFFIXES.get(each.name, f"_{each.name}"))
+    sizes = {
+        _AREA_SUFFIXES.get(each.name, f"_{each.name}"): area
         for area, each in enumerate(protocol.area_ranges)
-    ][1:]
-    size_ap = [Metric(f"AP{suffix}", area=area) for area, suffix in sizes]
-    ap = [Metric("AP"), Metric("AP50", iou=0.5), Metric("AP75", iou=0.75), *size_ap]
-    ar = [Metric(f"AR{cap}", True, cap=index) for index, cap in enumerate(protocol.max_dets)]
-    size_ar = [Metric(f"AR{suffix}", True, area=area) for area, suffix in sizes]
-    return [*ap, *(ar or [Metric("AR", True)]), *size_ar]
+        if area
+    }
+
+    def by_size(prefix: str, quantity: str = "ap", tail: str = "") -> list[Metric]:
+        return [Metric(prefix + size + tail, quantity, area=area) for size, area in sizes.items()]
+
+    def family(prefix: str, quantity: str) -> list[Metric]:
+        at_one_iou = [Metric(f"{prefix}{iou}", quantity, iou / 100) for iou in (50, 75)]
+        return [Metric(prefix, quantity), *at_one_iou, *by_size(prefix, quantity)]
+
+    if protocol.summary == "map":
+        return [Metric("mAP"), *by_size("mAP")]
+    if protocol.summary == "ultralytics":
+        cut = [Metric("P", "precision_at_cut"), Metric("R", "recall_at_cut")]
+        return [*cut, Metric("mAP50", iou=0.5), Metric("mAP50-95"), *by_size("mAP")]
+    if protocol.summary == "lvis":
+        cap = f"@{protocol.max_dets[-1]}" if protocol.max_dets else ""
+        by_frequency = [Metric(f"AP{group}", frequency=group) for group in "rcf"]
+        recalls = [Metric(f"AR{cap}", "recall"), *by_size("AR", "recall", cap)]
+        return [*family("AP", "ap"), *by_frequency, *recalls]
+    if protocol.iou_type == "keypoints":
+        return [*family("AP", "ap"), *family("AR", "recall")]
+    by_cap = [Metric(f"AR{cap}", "recall", cap=at) for at, cap in enumerate(protocol.max_dets)]
+    return [*family("AP", "ap"), *(by_cap or [Metric("AR", "recall")]), *by_size("AR", "recall")]
 
 
 def compute_metric(
@@ -84,7 +103,10 @@ def compute_metric(
         thresholds = slice(index, index + 1)
     if not chosen.any():
         return math.nan
-    if metric.of_recall:
+    if metric.quantity.endswith("at_cut"):
+        assert scores.by_score is not None
+        return at_best_mean_f1(scores.by_score[chosen])[metric.quantity == "recall_at_cut"]
+    if metric.quantity == "recall":
         values = scores.recall[metric.area, :, thresholds, metric.cap]
     else:
         values = (scores.ap if scores.samples is None else scores.samples)[

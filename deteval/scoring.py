@@ -11,6 +11,7 @@ from deteval import parallel
 from deteval.checks.annotations import check_annotations, protocol_notes
 from deteval.checks.detections import check_detections, cut_off_notes
 from deteval.checks.fit import check_reading
+from deteval.checks.geometry import prepare_geometry
 from deteval.checks.validity import (
     check_has_objects,
     leave_out_invalid,
@@ -32,9 +33,10 @@ def evaluate_joined(
     truth: GroundTruth, detections: Detections, protocol: Protocol, drop_invalid: bool = False
 ) -> DetectionResult:
     """Check and score two sides that are on the same tables. Findings are not announced."""
-    findings: list[Finding] = []
+    truth, detections, findings = prepare_geometry(truth, detections, protocol)
     if drop_invalid:
-        truth, detections, findings = leave_out_invalid(truth, detections)
+        truth, detections, dropped = leave_out_invalid(truth, detections)
+        findings += dropped
     else:
         require_valid(truth, detections)
     objects, found, unknown = leave_out_unknown_classes(truth, detections)

@@ -21,6 +21,7 @@ EXAMPLES = """\
   deteval eval gt.json dt.json --per-class --csv classes.csv
   deteval eval gt.json dt.json --iou 0.3 0.5 --max-dets 1 10 300 --json -
   deteval eval gt.json dt.json --verify"""
+_FREQUENCIES = {"r": "rare", "c": "common", "f": "frequent"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -108,7 +109,11 @@ def _meaning(metric: Metric, protocol: Protocol) -> str:
         return f"IoU {metric.iou:.2f}"
     if metric.area:
         return f"{protocol.area_ranges[metric.area].name} objects"
-    if metric.of_recall and protocol.max_dets:
+    if metric.frequency:
+        return f"{_FREQUENCIES[metric.frequency]} classes"
+    if metric.quantity.endswith("at_cut"):
+        return f"{metric.quantity.partition('_')[0]} at the score with the best mean F1"
+    if metric.quantity == "recall" and protocol.max_dets:
         scope = protocol.cap_scope.replace("_", " ")
         return f"recall with {counted(protocol.max_dets[metric.cap], 'detection')} per {scope}"
     return "all objects"

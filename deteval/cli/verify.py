@@ -95,10 +95,15 @@ def verify(result: DetectionResult, gt: str, dt: str) -> Verification:
 
 
 def _require_coco_rules(protocol: Protocol) -> None:
-    settable = ("iou_thresholds", "max_dets", "area_ranges")
+    settable = ("iou_thresholds", "max_dets", "area_ranges", "sigmas")
     coco = resolve_protocol("coco", protocol.iou_type)
-    if coco.derive(**{switch: getattr(protocol, switch) for switch in settable}) != protocol:
-        raise InputError("pycocotools knows COCO's rules only: use --verify with those.")
+    if (
+        coco.derive(**{switch: getattr(protocol, switch) for switch in settable}) != protocol
+        or protocol.iou_type == "obb"
+    ):
+        raise InputError(
+            "pycocotools knows COCO's rules and geometries only: use --verify with those."
+        )
 
 
 def _run_reference(truth: Any, detections: Any, protocol: Protocol) -> Numbers:
@@ -111,12 +116,14 @@ def _run_reference(truth: Any, detections: Any, protocol: Protocol) -> Numbers:
         run.params.iouThrs = np.array(protocol.iou_thresholds)
         run.params.maxDets = list(protocol.max_dets)
         run.params.areaRng = [[low, high] for _, low, high in protocol.area_ranges]
+        if protocol.sigmas:
+            run.params.kpt_oks_sigmas = np.array(protocol.sigmas)
         run.evaluate()
         run.accumulate()
     # Its own `summarize` knows only the default caps and ranges; this takes the same means.
     numbers = {}
     for metric in metrics_of(protocol):
-        values = run.eval["recall" if metric.of_recall else "precision"]
+        values = run.eval["recall" if metric.quantity == "recall" else "precision"]
         if metric.iou is not None:
             values = values[np.isclose(protocol.iou_thresholds, metric.iou, rtol=0, atol=1e-6)]
         values = values[..., metric.area, metric.cap]

@@ -11,6 +11,7 @@ import numpy as np
 
 from deteval import parallel
 from deteval.arrays import Floats
+from deteval.curves.by_score import curves_by_score
 from deteval.curves.interpolation import RECALL_GRIDS, average_precisions, envelopes, sample
 from deteval.curves.points import Curves, trace_curves
 from deteval.data.outcomes import Outcomes
@@ -31,6 +32,7 @@ class ClassScores:
     # (area range, class, threshold, recall): the envelope on the grid, whose mean is `ap`. Means
     # taken from it have the reference's last bit. None without a grid, or with very many classes.
     samples: Floats | None
+    by_score: Floats | None = None  # (class, 2, score), for a summary with a cut: see by_score.py
 
 
 class CocoArrays(NamedTuple):
@@ -58,7 +60,10 @@ def score_classes(outcomes: Outcomes, protocol: Protocol) -> ClassScores:
 
     blocks = group_blocks(outcomes.starts, _CLASSES_PER_TASK)
     parallel.run(score, list(product(blocks, range(len(ap)))), "Scoring")
-    return ClassScores(outcomes.n_objects, ap, recall, samples)
+    by_score = None
+    if protocol.summary == "ultralytics":
+        by_score = curves_by_score(outcomes, protocol.find_threshold(0.5) or 0)
+    return ClassScores(outcomes.n_objects, ap, recall, samples, by_score)
 
 
 def coco_arrays(outcomes: Outcomes, caps: Sequence[int], recalls: Floats) -> CocoArrays:

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from deteval.arrays import Flags, Floats, Indices, as_flags, as_floats, check_column
+from deteval.arrays import MISSING, Flags, Floats, Indices, as_flags, as_floats, check_column
 from deteval.data.tables import Classes, Id, Images, Table, encode_ids
 from deteval.errors import InputError, counted, shown
 from deteval.geometry.boxes import convert_boxes
@@ -132,9 +132,12 @@ class GroundTruth(Rows):
         cls,
         image_ids: ArrayLike,
         labels: ArrayLike,
-        boxes: ArrayLike,
+        boxes: ArrayLike | None = None,
         *,
         box_format: str = "xyxy",
+        masks: Any = None,
+        keypoints: ArrayLike | None = None,
+        polygons: Any = None,
         area: ArrayLike | None = None,
         crowd: ArrayLike | None = None,
         difficult: ArrayLike | None = None,
@@ -143,19 +146,26 @@ class GroundTruth(Rows):
     ) -> GroundTruth:
         """Ground truth from one array a column. The arrays are copied.
 
-        `area` defaults to width times height. `images` lists every image id, those without
+        Beside or in place of `boxes` give one of `masks` (binary arrays or RLE dicts), `keypoints`
+        (rows, keypoints, 2 or 3) and `polygons` (corners, or cx, cy, width, height, radians).
+        `area` defaults to that of the shape or the box.
+        `images` lists every image id, those without
         objects too; detections on any other image are then an error. `names` gives every class:
         a mapping from id to name, or a list for the ids 0, 1, 2 and so on.
 
         >>> GroundTruth.from_arrays([1, 1], ["cat", "dog"], [[0, 0, 9, 9], [5, 5, 20, 20]])
         <GroundTruth: 2 objects, 1 image, 2 classes>
         """
-        shared = _shared_columns("ground truth", image_ids, labels, boxes, box_format)
+        shapes = shapes_from_arrays(masks, keypoints, polygons)
+        shared = _shared_columns("ground truth", image_ids, labels, boxes, box_format, shapes)
         sides = shared["boxes"][:, 2:]
         count = len(sides)
+        if area is None:
+            with np.errstate(invalid="ignore", over="ignore"):  # the checks report such rows
+                area = sides[:, 0] * sides[:, 1] if shapes is None else np.full(count, MISSING)
         truth = cls(
             **shared,
-            area=sides[:, 0] * sides[:, 1] if area is None else as_floats(area, "area").copy(),
+            area=as_floats(area, "area").copy(),
             crowd=_flags_or_false(crowd, "crowd", count),
             difficult=_flags_or_false(difficult, "difficult", count),
             ignore=np.zeros(count, bool),
@@ -187,21 +197,41 @@ class Detections(Rows):
         cls,
         image_ids: ArrayLike,
         labels: ArrayLike,
-        boxes: ArrayLike,
+        boxes: ArrayLike | None,
         scores: ArrayLike,
         *,
         box_format: str = "xyxy",
+        masks: Any = None,
+        keypoints: ArrayLike | None = None,
+        polygons: Any = None,
     ) -> Detections:
-        """Detections from one array a column. The arrays are copied.
+        """Detections from one array a column, as for :meth:`GroundTruth.from_arrays`.
 
         >>> Detections.from_arrays([1], ["cat"], [[0, 0, 9, 10]], [0.9])
         <Detections: 1 detection, 1 image, 1 class>
         """
-        shared = _shared_columns("detections", image_ids, labels, boxes, box_format)
+        shapes = shapes_from_arrays(masks, keypoints, polygons)
+        shared = _shared_columns("detections", image_ids, labels, boxes, box_format, shapes)
         return cls(**shared, score=as_floats(scores, "scores").copy())
 
     def areas(self) -> Floats:
         return self.boxes[:, 2] * self.boxes[:, 3] if self.area is None else self.area
+
+
+def shapes_from_arrays(masks: Any, keypoints: Any, polygons: Any) -> Shapes | None:
+    """Whichever one is given, as shapes."""
+    given = [each is not None for each in (masks, keypoints, polygons)]
+    if not any(given):
+        return None
+    if sum(given) > 1:
+        raise InputError("Give only one of masks, keypoints and polygons: the one to be scored.")
+    from deteval.geometry.keypoints import Keypoints
+    from deteval.geometry.masks import Masks
+    from deteval.geometry.polygons import Polygons
+
+    if masks is not None:
+        return Masks.from_user(masks)
+    return Polygons.from_user(polygons) if keypoints is None else Keypoints.from_user(keypoints)
 
 
 def named_classes(
@@ -231,9 +261,19 @@ def _flags_or_false(values: ArrayLike | None, name: str, count: int) -> Flags:
 
 
 def _shared_columns(
-    name: str, image_ids: ArrayLike, labels: ArrayLike, boxes: ArrayLike, box_format: str
+    name: str,
+    image_ids: ArrayLike,
+    labels: ArrayLike,
+    boxes: ArrayLike | None,
+    box_format: str,
+    shapes: Shapes | None,
 ) -> dict[str, Any]:
-    xywh = convert_boxes(boxes, box_format, "xywh")
+    if boxes is not None:
+        xywh = convert_boxes(boxes, box_format, "xywh")
+    elif shapes is not None:
+        xywh = np.full((len(shapes), 4), MISSING)
+    else:
+        raise InputError(f"The {name} need boxes, masks, keypoints or polygons.")
     images, image = encode_ids(image_ids, "image_ids")
     classes, label = encode_ids(labels, "labels")
     check_column(image, "image_ids", len(xywh))
@@ -245,4 +285,5 @@ def _shared_columns(
         "image": image,
         "label": label,
         "boxes": xywh,
+        "shapes": shapes,
     }

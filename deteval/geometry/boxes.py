@@ -12,7 +12,7 @@ from deteval.errors import InputError, shown
 from deteval.geometry import _boxes
 
 BOX_FORMATS = ("xyxy", "xywh", "cxcywh")
-_PAIRS_PER_BATCH = 1 << 17
+_PAIRS_PER_BATCH = 1 << 15
 
 
 def convert_boxes(boxes: ArrayLike, source: str, target: str) -> Floats:
@@ -66,6 +66,22 @@ def box_iou(
     overlaps = np.empty((len(first), len(second)))
     _boxes.overlap_matrix(first, second, np.ascontiguousarray(crowds).view(np.uint8), overlaps)
     return overlaps
+
+
+def single_precision_iou(
+    boxes: Floats, others: Floats, crowd: Flags, offset: float, guarded: bool
+) -> Floats:
+    """Pair by pair (xywh), rounded as Ultralytics rounds; `guarded` adds its 1e-7 to the union."""
+    first, second = (
+        np.hstack([each[:, :2], each[:, :2] + each[:, 2:] + offset]).astype(np.float32)
+        for each in (boxes, others)
+    )
+    sides = np.minimum(first[:, 2:], second[:, 2:]) - np.maximum(first[:, :2], second[:, :2])
+    with np.errstate(all="ignore"):  # an area past single precision's range matches nothing
+        own, other = ((each[:, 2:] - each[:, :2]).prod(axis=1) for each in (first, second))
+        shared = sides.clip(0).prod(axis=1)
+        whole = np.where(crowd, own, own + other - shared) + np.float32(1e-7 * guarded)
+        return np.where(shared > 0, shared / whole, 0).astype(np.float64)
 
 
 class BoxIndex:

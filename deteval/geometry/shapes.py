@@ -1,4 +1,4 @@
-"""What the engine needs from a geometry other than boxes."""
+"""What every geometry other than boxes provides."""
 
 from __future__ import annotations
 
@@ -6,9 +6,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, Self
 
+import numpy as np
 from numpy.typing import NDArray
 
-from deteval.arrays import Floats
+from deteval.arrays import Flags, Floats
 
 
 class Shapes(ABC):
@@ -30,5 +31,16 @@ class Shapes(ABC):
     def bounds(self) -> Floats:
         """Each shape's enclosing box: x, y, width, height."""
 
+    def areas(self) -> Floats:
+        """Each shape's area; for points, that of their extent."""
+        return self.bounds()[:, 2:].prod(axis=1)
+
     @abstractmethod
-    def areas(self) -> Floats: ...
+    def coco_fields(self, row: int) -> dict[str, Any]:
+        """One shape as the fields of a COCO record."""
+
+
+def overlap_ratio(shared: Floats, own: Floats, other: Floats, crowd: Flags) -> Floats:
+    """IoU from three areas; against a crowd, the share of the detection that lies in it."""
+    whole = np.where(crowd, own, own + other - shared)
+    return np.divide(shared, whole, out=np.zeros(len(shared)), where=shared > 0)

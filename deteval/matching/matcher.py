@@ -10,11 +10,12 @@ from numpy.typing import ArrayLike, NDArray
 
 from deteval import parallel
 from deteval.arrays import Floats
+from deteval.checks.geometry import prepare_geometry
 from deteval.checks.validity import require_valid
 from deteval.data.columns import Detections, GroundTruth
 from deteval.data.join import join
 from deteval.data.outcomes import THRESHOLDS_PER_WORD, Outcomes, Words
-from deteval.errors import InputError
+from deteval.errors import InputError, announce
 from deteval.geometry.boxes import convert_boxes
 from deteval.matching import _greedy
 from deteval.matching.pairs import Pairs, find_pairs
@@ -28,9 +29,11 @@ def match(
     truth: GroundTruth, detections: Detections, protocol: str | Protocol = "coco"
 ) -> MatchTable:
     """Match a whole data set, at every threshold and in every area range of the protocol."""
-    truth, detections = join(truth, detections)
+    rules = resolve_protocol(protocol)
+    truth, detections, repairs = prepare_geometry(*join(truth, detections), rules)
     require_valid(truth, detections)
-    return match_joined(truth, detections, resolve_protocol(protocol))
+    announce(repairs)
+    return match_joined(truth, detections, rules)
 
 
 def match_boxes(
@@ -62,7 +65,7 @@ def match_boxes(
 
 def match_joined(truth: GroundTruth, detections: Detections, protocol: Protocol) -> MatchTable:
     """:func:`match`, for sides that are already valid and on the same tables."""
-    if protocol.pixel_offset and truth.normalised:
+    if protocol.pixel_offset and protocol.iou_type == "bbox" and truth.normalised:
         raise InputError(
             f"The {protocol.name} protocol measures boxes in pixels, but these are normalised and "
             "the images' sizes are unknown. Pass --images or --image-sizes.",
@@ -102,6 +105,8 @@ def match_joined(truth: GroundTruth, detections: Detections, protocol: Protocol)
 
 def _lowest_passing_overlaps(protocol: Protocol) -> Floats:
     thresholds = np.array(protocol.iou_thresholds)
+    if protocol.single_precision:
+        thresholds = thresholds.astype(np.float32).astype(np.float64)
     if protocol.comparison == ">":
         return np.nextafter(thresholds, np.inf)
     return np.minimum(thresholds, 1 - 1e-10)  # so that rounding cannot fail a perfect box at 1

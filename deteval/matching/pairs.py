@@ -12,6 +12,7 @@ from deteval.data.columns import Detections, GroundTruth
 from deteval.errors import InputError
 from deteval.geometry.boxes import BoxIndex
 from deteval.matching import _greedy
+from deteval.matching.overlaps import overlap_of
 from deteval.matching.roles import crowd_flags
 from deteval.matching.selection import class_count, discarded_objects, labels_of
 from deteval.protocols import Protocol
@@ -58,17 +59,25 @@ def _search(
         selected[ranked] = True
         label = np.where(selected, label, unused + np.int32(1))
     crowd = crowd_flags(truth, protocol)
+    overlap = overlap_of(truth, detections, crowd, protocol, floor)
     index = BoxIndex(
-        truth.boxes, truth.image, object_label, crowd, len(truth.images), protocol.pixel_offset
+        overlap.object_boxes, truth.image, object_label, crowd, len(truth.images), overlap.offset
     )
     limit = max(MOST_PAIRS, MOST_PAIRS_PER_DETECTION * len(detections))
     sizes: list[int] = []
 
     def search(span: tuple[int, int]) -> list[Batch]:
         batches = []
-        for batch in index.pairs(detections.boxes, detections.image, label, span, floor):
-            batches.append(batch)
-            sizes.append(len(batch[0]))
+        searched = overlap.detection_boxes, detections.image, label
+        for found, objects, values in index.pairs(*searched, span, overlap.box_floor):
+            if overlap.exact is not None:
+                values = overlap.exact(found, objects)
+                if protocol.single_precision:
+                    values = values.astype(np.float32).astype(np.float64)
+                passing = values >= floor
+                found, objects, values = found[passing], objects[passing], values[passing]
+            batches.append((found, objects, values))
+            sizes.append(len(found))
             if sum(sizes) > limit:
                 raise InputError(
                     f"More than {limit:,} pairs of a detection and an object overlap enough to "
@@ -77,7 +86,8 @@ def _search(
                 )
         return batches
 
-    spans = parallel.spans(len(detections), _DETECTIONS_PER_TASK)
+    per_task = _DETECTIONS_PER_TASK if overlap.exact is None else _DETECTIONS_PER_TASK // 8
+    spans = parallel.spans(len(detections), per_task)
     nothing = np.empty(0, np.int32), np.empty(0, np.int32), np.empty(0)
     return [
         nothing,

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING, cast
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -10,6 +12,9 @@ from deteval.data.columns import Detections, GroundTruth
 from deteval.matching._greedy import FALLBACK, IGNORED, REUSABLE
 from deteval.matching.selection import discarded_objects, listed_in_image
 from deteval.protocols import Protocol
+
+if TYPE_CHECKING:
+    from deteval.geometry.keypoints import Keypoints
 
 
 def crowd_flags(truth: GroundTruth, protocol: Protocol) -> Flags:
@@ -28,6 +33,8 @@ def object_roles(truth: GroundTruth, protocol: Protocol) -> NDArray[np.uint8]:
     set_aside = discarded_objects(truth, protocol) | (object_weights(truth, protocol) == 0)
     set_aside |= crowd & (protocol.crowds == "ignore")
     set_aside |= truth.ignore & protocol.ignore_flagged
+    if protocol.iou_type == "keypoints" and protocol.ignore_unlabelled:
+        set_aside |= cast("Keypoints", truth.shapes).unlabelled
     set_aside = set_aside | _outside(truth.area, protocol, truth.normalised)
     roles = set_aside * np.uint8(IGNORED | FALLBACK) | crowd * np.uint8(FALLBACK | REUSABLE)
     if protocol.ignore_difficult:

@@ -31,7 +31,10 @@ def select_detections(truth: GroundTruth, detections: Detections, protocol: Prot
         ranking = Ranking(ranking.rows, ranking.starts, _depth(ranking, detections, protocol))
     # The cap comes first: a detection that a filter removes has still used up its place.
     if protocol.max_dets:
-        ranking = ranking.keep(ranking.depth < min(protocol.max_dets[-1], len(detections)))
+        cap = protocol.max_dets[-1]
+        if protocol.cap_follows_objects:
+            cap = max(cap, int(np.bincount(truth.image).max(initial=0)))
+        ranking = ranking.keep(ranking.depth < min(cap, len(detections)))
     for admitted in _filters(truth, detections, protocol):
         ranking = ranking.keep(admitted[ranking.rows])
     return ranking

@@ -147,6 +147,12 @@ cdef class Scanner:
         self.row.n_rings += 1
         return p
 
+    cdef Text read_corners(self, Text p) except? NULL nogil:
+        if self.row.outline != NO_OUTLINE or p[0] != c'[' or skip_space(p + 1)[0] == c']':
+            return self.give_up(p)
+        self.row.outline = POLYGONS
+        return self.read_ring(p)
+
     cdef Text read_counts(self, Text start) except? NULL nogil:
         cdef Text p = start + 1
         cdef Text stop
@@ -233,6 +239,8 @@ cdef class Scanner:
             return self.read_scalar(p, &self.row.score)
         if self.wanted & SEGMENTATION and self.at(&p, b'"segmentation"', 14):
             return self.read_segmentation(p)
+        if self.wanted & SEGMENTATION and self.at(&p, b'"poly"', 6):  # Ultralytics' oriented box
+            return self.read_corners(p)
         if self.wanted & KEYPOINTS and self.at(&p, b'"keypoints"', 11):
             return self.read_keypoints(p)
         if self.wanted & ANNOTATION:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,16 +10,24 @@ import numpy as np
 from numpy.typing import NDArray
 
 from deteval.arrays import Indices, is_missing
-from deteval.data.columns import Detections, GroundTruth
+from deteval.data.columns import Detections, GroundTruth, Origin
 from deteval.data.tables import Classes, Id, Images, as_id, encode_ids
 from deteval.errors import InputError, shown
 from deteval.formats.coco import _scan
 from deteval.formats.coco.document import CocoSource, Document, read_document
 from deteval.formats.coco.records import LOWEST_PLAIN_ID, Records
+from deteval.geometry.shapes import Shapes
+
+_SHAPE_FIELDS = {
+    "bbox": 0,
+    "segm": _scan.SEGMENTATION,
+    "obb": _scan.SEGMENTATION,
+    "keypoints": _scan.KEYPOINTS,
+}
 
 
 def read_ground_truth(source: CocoSource, iou_type: str = "bbox") -> GroundTruth:
-    document = read_document(source, _scan.ANNOTATION, "ground truth")
+    document = _read(source, _scan.ANNOTATION, iou_type, "ground truth")
     if document.sections is None:
         raise InputError(
             f"{document.origin.name} is a bare list of records, as detections are; ground truth "
@@ -27,9 +36,11 @@ def read_ground_truth(source: CocoSource, iou_type: str = "bbox") -> GroundTruth
     records = _annotations(document)
     columns = records.columns
     shared = _shared_columns(document, records)
-    width, height = shared["boxes"][:, 2], shared["boxes"][:, 3]
-    with np.errstate(invalid="ignore", over="ignore"):  # the checks report such rows
-        area = np.where(is_missing(columns["area"]), width * height, columns["area"])
+    area = columns["area"]
+    if shared["shapes"] is None:  # otherwise an absent area is the shape's, once that is known
+        width, height = shared["boxes"][:, 2], shared["boxes"][:, 3]
+        with np.errstate(invalid="ignore", over="ignore"):  # the checks report such rows
+            area = np.where(is_missing(area), width * height, area)
     return GroundTruth(
         **shared,
         area=area,
@@ -41,9 +52,31 @@ def read_ground_truth(source: CocoSource, iou_type: str = "bbox") -> GroundTruth
 
 
 def read_detections(source: CocoSource, iou_type: str = "bbox") -> Detections:
-    document = read_document(source, _scan.SCORE, "detections")
+    document = _read(source, _scan.SCORE, iou_type, "detections")
     records = _annotations(document)
     return Detections(**_shared_columns(document, records), score=records.columns["score"])
+
+
+def _read(source: CocoSource, wanted: int, iou_type: str, name: str) -> Document:
+    document = read_document(source, wanted | _SHAPE_FIELDS[iou_type], name)
+    records = document.records
+    if iou_type == "bbox" and records and is_missing(records.columns["bbox"][:, 0]).all():
+        # Masks or poses without boxes: as in pycocotools, the boxes are taken from them.
+        can_reread = not isinstance(source, str | os.PathLike) or os.path.isfile(source)
+        if can_reread:
+            return read_document(source, wanted | _scan.SEGMENTATION | _scan.KEYPOINTS, name)
+    return document
+
+
+def _shapes(records: Records, origin: Origin) -> Shapes | None:
+    columns = records.columns
+    if "outline" not in columns and "keypoints" not in columns:
+        return None
+    from deteval.formats.coco.shapes import keypoints_of, segmentations_of
+
+    if "keypoints" not in columns or ("outline" in columns and not len(columns["keypoints"])):
+        return segmentations_of(columns, origin.place)
+    return keypoints_of(columns, origin.place, may_be_absent="area" in columns)
 
 
 def _annotations(document: Document) -> Records:
@@ -66,6 +99,7 @@ def _shared_columns(document: Document, records: Records) -> dict[str, Any]:
         "image": image,
         "label": label,
         "boxes": records.columns["bbox"],
+        "shapes": _shapes(records, document.origin),
     }
 
 

@@ -86,7 +86,10 @@ def from_objects(objects: Sequence[Any], wanted: int, place: Callable[[int], str
         columns["num_keypoints"] = reader.numbers("num_keypoints")
         columns["n_keypoints"], columns["keypoints"] = _end_to_end(poses)
     if wanted & _scan.SEGMENTATION:
-        columns |= _outline_columns(reader.each("segmentation", _outline, "polygons or an RLE"))
+        outlines = reader.each("segmentation", _outline, "polygons, an RLE or a binary array")
+        corners = reader.each("poly", _outline, "a list of corners")
+        pairs = zip(outlines, corners, strict=True)
+        columns |= _outline_columns([own if own[0] else other for own, other in pairs])
     return Records(columns, reader.spelled)
 
 
@@ -190,6 +193,10 @@ _Outline = tuple[int, Floats, list[Floats], bytes]  # kind, height and width, ri
 
 
 def _outline(value: Any) -> _Outline:
+    if getattr(value, "ndim", 0) >= 2 and _is_bitmap(as_array(value, "segmentation")):
+        from deteval.geometry.masks import encode_bitmap
+
+        value = encode_bitmap(value)
     if isinstance(value, Mapping):
         size, counts = _number_list(value["size"]).reshape(2), value["counts"]
         if isinstance(counts, str | bytes):
@@ -201,6 +208,10 @@ def _outline(value: Any) -> _Outline:
         return _scan.NO_OUTLINE, no_size, [], b""
     rings = [value] if np.ndim(value[0]) == 0 else value
     return _scan.POLYGONS, no_size, [_number_list(ring) for ring in rings], b""
+
+
+def _is_bitmap(array: NDArray[Any]) -> bool:
+    return array.dtype in (np.bool_, np.uint8) or bool(np.isin(array, (0, 1)).all())
 
 
 def _outline_columns(outlines: list[_Outline]) -> dict[str, NDArray[Any]]:

@@ -33,13 +33,21 @@ def ground_truth_object(truth: GroundTruth) -> dict[str, Any]:
 def detection_objects(detections: Detections) -> list[dict[str, Any]]:
     """A COCO list of results."""
     scored = zip(_records(detections), detections.score.tolist(), strict=True)
-    return [record | {"score": score} for record, score in scored]
+    records = [record | {"score": score} for record, score in scored]
+    if detections.area is not None and detections.shapes is not None:
+        for record in records:  # a box would decide the size range in place of the shape
+            del record["bbox"]
+    return records
 
 
 def _records(rows: Rows) -> list[dict[str, Any]]:
     images, classes = rows.images.ids, rows.classes.ids
     columns = zip(rows.image.tolist(), rows.label.tolist(), rows.boxes.tolist(), strict=True)
-    return [
+    records = [
         {"image_id": images[image], "category_id": classes[label], "bbox": box}
         for image, label, box in columns
     ]
+    if rows.shapes is not None:
+        for row, record in enumerate(records):
+            record |= rows.shapes.coco_fields(row)
+    return records

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from deteval.arrays import as_floats, json_number
+from deteval.arrays import Floats, as_floats, json_number
 from deteval.errors import InputError, shown
 
 IOU_TYPES = ("bbox", "segm", "keypoints", "obb")
@@ -31,8 +31,16 @@ _SMALL = AreaRange("small", 0.0, 32.0**2)
 _MEDIUM = AreaRange("medium", 32.0**2, 96.0**2)
 _LARGE = AreaRange("large", 96.0**2, 1e10)
 
+# In hundredths, then over ten: pycocotools' division decides their last bit.
+_COCO_SIGMAS = (
+    np.array([26, 25, 25, 35, 35, 79, 79, 72, 72, 62, 62, 107, 107, 87, 87, 89, 89]) / 100 / 10
+)
+
 _CHOICES: dict[str, tuple[object, ...]] = {
     "iou_type": IOU_TYPES,
+    "obb_overlap": ("polygon", "probiou"),
+    "keypoint_scale": ("area", "box"),
+    "detection_area": ("box", "shape"),
     "comparison": (">=", ">"),
     "matcher": ("best_free", "argmax"),
     "equal_overlaps": ("last", "first"),
@@ -53,6 +61,11 @@ class Protocol:
     # Overlap
     iou_type: str = "bbox"
     pixel_offset: float = 0.0  # added to every box's width and height
+    single_precision: bool = False  # overlaps and thresholds are rounded to float32
+    obb_overlap: str = "polygon"
+    sigmas: tuple[float, ...] = ()  # one a keypoint; empty: COCO's, for its 17
+    equal_sigmas: bool = False  # without `sigmas`, any other number n of keypoints gets 1/n
+    keypoint_scale: str = "area"  # "box": OKS takes 0.53 of the box for the object's area
     # linspace's ninth value is 0.8999999999999999, and that decides matches.
     iou_thresholds: tuple[float, ...] = tuple(np.linspace(0.5, 0.95, 10).tolist())
     comparison: str = ">="
@@ -67,11 +80,14 @@ class Protocol:
     group_weight: float = 1.0
     ignore_difficult: bool = False
     ignore_flagged: bool = False  # honour an annotation's `ignore` field
+    ignore_unlabelled: bool = True  # objects without a labelled keypoint
     area_ranges: tuple[AreaRange, ...] = (_ALL, _SMALL, _MEDIUM, _LARGE)  # the first: headline
+    detection_area: str = "box"  # "shape": a mask's own area, even where it comes with a box
 
     # Detections that are left out
     max_dets: tuple[int, ...] = (1, 10, 100)  # ascending; empty for no cap
     cap_scope: str = "image_and_class"
+    cap_follows_objects: bool = False  # the cap rises to the most objects in any image
     verified_only: bool = False  # score a class only in images that were checked for it
     empty_boxes: str = "keep"
     score_floor: float | None = None  # only scores above it are kept
@@ -92,12 +108,27 @@ class Protocol:
             if value.ndim or not 0 <= value < math.inf:
                 raise InputError(f"{switch} must be a number of 0 or more: got {value}.")
             object.__setattr__(self, switch, float(value))
+        for field in fields(self):
+            if field.type == "bool":
+                value = getattr(self, field.name)
+                if value not in (False, True):
+                    raise InputError(f"{field.name} must be true or false: got {shown(value)}.")
+                object.__setattr__(self, field.name, bool(value))
+        if self.score_floor is not None:
+            floor = as_floats(self.score_floor, "score_floor")
+            if floor.ndim or not np.isfinite(floor):
+                raise InputError(f"score_floor must be one finite number: got {floor}.")
+            object.__setattr__(self, "score_floor", float(floor))
+        object.__setattr__(self, "sigmas", _sigmas(self.sigmas))
         object.__setattr__(self, "iou_thresholds", _thresholds(self.iou_thresholds))
         object.__setattr__(self, "max_dets", _caps(self.max_dets))
         object.__setattr__(self, "area_ranges", _area_ranges(self.area_ranges))
 
     def derive(self, **changes: Any) -> Protocol:
         """This protocol with some switches changed.
+
+        Turning COCO's summary to keypoints also brings COCO's cap and ranges for keypoints,
+        unless they were changed.
 
         >>> COCO.derive(comparison=">", iou_thresholds=[0.5]).iou_thresholds
         (0.5,)
@@ -106,7 +137,26 @@ class Protocol:
         for switch in changes:
             if switch not in known:
                 raise InputError(f"Unknown switch {shown(switch)}: use {', '.join(known)}.")
+        if changes.get("iou_type") == "keypoints" != self.iou_type and self.summary == "coco":
+            if self.max_dets == Protocol.max_dets:
+                changes.setdefault("max_dets", (20,))
+            if self.area_ranges == Protocol.area_ranges:
+                changes.setdefault("area_ranges", (_ALL, _MEDIUM, _LARGE))
         return replace(self, **changes)
+
+    def sigmas_for(self, n_keypoints: int) -> Floats:
+        if self.sigmas and n_keypoints in (0, len(self.sigmas)):
+            return np.array(self.sigmas[:n_keypoints])
+        if not self.sigmas and n_keypoints in (0, len(_COCO_SIGMAS)):
+            return _COCO_SIGMAS[:n_keypoints]
+        if not self.sigmas and self.equal_sigmas:
+            return np.full(n_keypoints, 1 / n_keypoints)
+        raise InputError(
+            f"Objects have {n_keypoints} keypoints, but "
+            f"{'there are' if self.sigmas else 'COCO has'} {len(self.sigmas or _COCO_SIGMAS)} sigmas. "
+            "Give one a keypoint with --sigmas (in Python, sigmas=[...]).",
+            "keypoint-count",
+        )
 
     def find_threshold(self, iou: float) -> int | None:
         """The index of the threshold that is `iou`, but for rounding."""
@@ -155,6 +205,13 @@ def _thresholds(given: Any) -> tuple[float, ...]:
     return tuple(dict.fromkeys(values.tolist()))
 
 
+def _sigmas(given: Any) -> tuple[float, ...]:
+    values = as_floats(given, "sigmas").ravel()
+    if not ((values > 0) & (values < math.inf)).all():
+        raise InputError(f"sigmas must be numbers above 0: got {shown(given)}.")
+    return tuple(values.tolist())
+
+
 def _caps(given: Any) -> tuple[int, ...]:
     values = as_floats(given, "max_dets").ravel().tolist()
     if not all(value >= 1 and value.is_integer() for value in values):
@@ -176,29 +233,3 @@ def _area_ranges(given: Any) -> tuple[AreaRange, ...]:
             f"{{'tiny': (0, 256)}}: got {shown(given)}."
         )
     return ranges
-
-
-COCO = Protocol()
-PROTOCOLS: dict[str, Protocol] = {each.name: each for each in (COCO,)}
-
-
-def resolve_protocol(
-    protocol: str | Protocol = "coco",
-    iou_type: str | None = None,
-    *,
-    iou: float | Sequence[float] | None = None,
-    max_dets: int | Sequence[int] | None = None,
-    area_ranges: Mapping[str, tuple[float, float]] | None = None,
-) -> Protocol:
-    """The protocol that a name and the common options stand for. None keeps its own setting."""
-    if not isinstance(protocol, Protocol):
-        if str(protocol).lower() not in PROTOCOLS:
-            raise InputError(f"Unknown protocol {shown(protocol)}: use {', '.join(PROTOCOLS)}.")
-        protocol = PROTOCOLS[str(protocol).lower()]
-    changes = {
-        "iou_type": iou_type,
-        "iou_thresholds": iou,
-        "max_dets": max_dets,
-        "area_ranges": area_ranges,
-    }
-    return protocol.derive(**{key: value for key, value in changes.items() if value is not None})

@@ -1,0 +1,273 @@
+"""Turns the shapes that were read into those that a geometry compares, or says why it cannot."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TypeVar
+
+import numpy as np
+
+from deteval import parallel
+from deteval.arrays import Flags, Floats, Offsets, is_missing, offsets_of
+from deteval.data.columns import Detections, GroundTruth, Rows
+from deteval.errors import Finding, InputError, counted
+from deteval.geometry.keypoints import Keypoints
+from deteval.geometry.masks import MOST_COORDINATE, MOST_PIXELS, MOST_SIDE, Masks, Segmentations
+from deteval.geometry.polygons import Polygons
+from deteval.geometry.shapes import Shapes
+from deteval.protocols import Protocol
+
+Side = TypeVar("Side", GroundTruth, Detections)
+
+
+def prepare_shapes(
+    truth: GroundTruth, detections: Detections, protocol: Protocol
+) -> tuple[GroundTruth, Detections, list[Finding]]:
+    """Joined sides with the shapes of the protocol's geometry, and the boxes and areas that
+    follow from them. Each repair is stated in a finding."""
+    iou_type = protocol.iou_type
+    if truth.normalised and (iou_type in ("segm", "keypoints") or _uses_gaussians(protocol)):
+        raise InputError(
+            f"{truth.origin.name} has normalised coordinates, and this overlap is measured in "
+            "pixels. Pass --images or --image-sizes.",
+            "unknown-image-size",
+        )
+    prepared = parallel.both(
+        lambda: _prepare(truth, protocol), lambda: _prepare(detections, protocol)
+    )
+    (truth, truth_findings), (detections, findings) = prepared
+    if iou_type == "segm":
+        _require_equal_sizes(truth, detections)
+    if iou_type == "keypoints":
+        truth, detections = _with_equal_counts(truth, detections)
+    return truth, detections, truth_findings + findings
+
+
+def _uses_gaussians(protocol: Protocol) -> bool:
+    return protocol.iou_type == "obb" and protocol.obb_overlap == "probiou"
+
+
+def _refuse(rows: Rows, flagged: Flags, code: str, describe: Callable[[int], str]) -> None:
+    if flagged.any():
+        row, count = int(flagged.argmax()), int(flagged.sum())
+        others = f" {counted(count, rows.noun)} are like this." if count > 1 else ""
+        raise InputError(f"{rows.place(row)}: {describe(row)}{others}", code)
+
+
+def _note(rows: Rows, flagged: Flags, code: str, repair: str) -> list[Finding]:
+    if not flagged.any():
+        return []
+    count = int(flagged.sum())
+    message = f"{rows.place(int(flagged.argmax()))}: {repair} ({counted(count, rows.noun)} in all)."
+    return [Finding(code, message, count)]
+
+
+def _prepare(rows: Side, protocol: Protocol) -> tuple[Side, list[Finding]]:
+    boxless = is_missing(rows.boxes[:, 0])
+    findings: list[Finding] = []
+    shapes: Shapes
+    if protocol.iou_type == "keypoints" or isinstance(rows.shapes, Keypoints):
+        shapes, areas = _keypoints(rows, protocol), None
+    elif protocol.iou_type == "obb":
+        shapes, findings = _polygons(rows)
+        areas = shapes.areas()
+    elif protocol.iou_type == "segm":
+        shapes, findings = _masks(rows)
+        areas = shapes.areas()
+    elif rows.shapes is None or not boxless.any():
+        return _with_areas(rows, None), []
+    else:
+        outlines = _segmentations(rows)
+        _require_sound(rows, outlines.masks)
+        is_mask = outlines.masks.sizes.any(axis=1)
+        shapes, areas = outlines, outlines.masks.areas() if is_mask.all() else None
+        boxless = boxless & (is_mask | outlines.polygons.drawn())
+    if protocol.iou_type == "bbox":
+        repair = "there is no bbox, so the box round its shape was scored; see --iou-type"
+        findings += _note(rows, boxless, "box-from-shape", repair)
+    if boxless.any():
+        boxes = (
+            shapes.bounds()
+            if boxless.all()
+            else np.where(boxless[:, None], shapes.bounds(), rows.boxes)
+        )
+        rows = replace(rows, boxes=boxes)
+    # As in pycocotools, results that come with boxes are sized by their boxes.
+    by_shape = boxless.any() or protocol.detection_area == "shape" or protocol.iou_type == "obb"
+    if isinstance(rows, Detections) and not by_shape:
+        areas = None
+    return _with_areas(replace(rows, shapes=shapes), areas), findings
+
+
+def _with_areas(rows: Side, areas: Floats | None) -> Side:
+    """Areas that the source gave stay; the rest come from `areas`, or else from the boxes."""
+    if rows.area is None:
+        return rows if areas is None else replace(rows, area=areas)
+    if not (absent := is_missing(rows.area)).any():
+        return rows
+    with np.errstate(invalid="ignore", over="ignore"):  # the other checks report such rows
+        derived = rows.boxes[:, 2] * rows.boxes[:, 3] if areas is None else areas
+    return replace(rows, area=np.where(absent, derived, rows.area))
+
+
+def _segmentations(rows: Rows) -> Segmentations:
+    shapes, zeros = rows.shapes, np.zeros(len(rows), np.int64)
+    if not isinstance(shapes, Segmentations):
+        no_polygons = Polygons(np.empty((0, 2)), offsets_of(zeros[:0]), offsets_of(zeros))
+        no_masks = Masks.from_text(b"", zeros, np.zeros((len(rows), 2), np.int64))
+        shapes = Segmentations(
+            shapes if isinstance(shapes, Polygons) else no_polygons,
+            shapes if isinstance(shapes, Masks) else no_masks,
+        )
+    _require_coordinates(rows, shapes.polygons)
+    return shapes
+
+
+def _require_coordinates(rows: Rows, polygons: Polygons, owners: Offsets | None = None) -> None:
+    wild = ~(np.abs(polygons.points.ravel()) <= MOST_COORDINATE)
+    if wild.any():
+        flagged = np.zeros(len(rows), bool)
+        own = np.searchsorted(polygons.point_offsets, np.flatnonzero(wild) // 2, "right") - 1
+        flagged[own if owners is None else owners[own]] = True
+        _refuse(
+            rows, flagged, "invalid-polygon",
+            lambda row: f"the outline has the coordinate {polygons.points.ravel()[wild.argmax()]}; "
+            f"coordinates must be finite and within {MOST_COORDINATE:,.0f}.",
+        )  # fmt: skip
+
+
+def _with_boxes_for(rows: Rows, polygons: Polygons, blank: Flags) -> Polygons:
+    """The polygons, with their boxes in place of the `blank` rows."""
+    if not blank.any():
+        return polygons
+    _refuse(
+        rows, blank & is_missing(rows.boxes[:, 0]), "missing-shape",
+        lambda row: "there is no segmentation of three points or more, and no bbox.",
+    )  # fmt: skip
+    owners = np.flatnonzero(blank)
+    boxes = Polygons.from_boxes(rows.boxes[owners])
+    _require_coordinates(rows, boxes, owners)
+    order = np.arange(len(rows))
+    order[owners] = len(rows) + np.arange(len(owners))
+    return Polygons.concatenate([polygons, boxes]).take(order)
+
+
+def _polygons(rows: Rows) -> tuple[Polygons, list[Finding]]:
+    outlines = _segmentations(rows)
+    blank = ~outlines.polygons.drawn()
+    polygons = _with_boxes_for(rows, outlines.polygons, blank)
+    crossed = "the outline crosses itself, and was taken as all that it encloses"
+    return polygons, [
+        *_note(rows, blank, "shape-from-box", "there is no polygon, so the upright box was used"),
+        *_note(rows, polygons.regions.repaired, "polygon-repaired", crossed),
+    ]
+
+
+def _masks(rows: Rows) -> tuple[Masks, list[Finding]]:
+    outlines = _segmentations(rows)
+    masks, findings = outlines.masks, []
+    undrawn = (masks.sizes[:, 0] == 0) & (masks.sizes[:, 1] == 0) & (masks.starts == masks.stops)
+    if undrawn.any():
+        blank = undrawn & ~outlines.polygons.drawn()
+        if isinstance(rows, GroundTruth) and blank.all():
+            raise InputError(
+                f"{rows.origin.name} has no masks or polygons. For boxes, use --iou-type bbox.",
+                "missing-shape",
+            )
+        repair = "there is no mask or polygon of three points, so the whole box was used"
+        findings = _note(rows, blank, "shape-from-box", repair)
+        polygons = _with_boxes_for(rows, outlines.polygons, blank)
+        sizes = _image_sizes(rows, undrawn)
+        drawn = Masks.from_polygons(polygons, sizes * undrawn[:, None])
+        masks = drawn.replaced(np.flatnonzero(~undrawn), masks.take(np.flatnonzero(~undrawn)))
+    _require_sound(rows, masks)
+    return masks, findings
+
+
+def _image_sizes(rows: Rows, needed: Flags) -> Offsets:
+    """Height and width for each row; 1 by 1 on an unknown image, which other checks report."""
+    sizes = rows.images.sizes[:, ::-1].copy()
+    if rows.images.declared is not None:
+        sizes[~rows.images.declared] = 1
+    _refuse(
+        rows, needed & np.isnan(sizes.sum(axis=1))[rows.image], "unknown-image-size",
+        lambda row: "drawing its polygon as a mask needs the image's width and height. Give them "
+        "in the ground truth, or pass --images or --image-sizes.",
+    )  # fmt: skip
+    whole = np.nan_to_num(sizes).clip(0, 2 * MOST_SIDE).round().astype(np.int64)[rows.image]
+    _require_size_limit(rows, whole * needed[:, None])
+    return whole
+
+
+def _require_size_limit(rows: Rows, sizes: Offsets) -> None:
+    height, width = sizes.T
+    odd = (np.minimum(height, width) < 0) | (np.maximum(height, width) > MOST_SIDE)
+    _refuse(
+        rows, odd | (height * width > MOST_PIXELS), "mask-size",
+        lambda row: f"a mask of height and width {sizes[row].tolist()} is outside the limits: "
+        f"{MOST_SIDE:,} pixels a side and {MOST_PIXELS:,} in all.",
+    )  # fmt: skip
+
+
+def _require_sound(rows: Rows, masks: Masks) -> None:
+    _require_size_limit(rows, masks.sizes)
+    _refuse(
+        rows, masks.areas() < 0, "invalid-mask",
+        lambda row: f"the RLE is corrupt: its counts, {masks.counts(row)[:24]!r}, are not "
+        f"runs that fill its size, {masks.sizes[row].tolist()}. Encode the mask again.",
+    )  # fmt: skip
+
+
+def _require_equal_sizes(truth: GroundTruth, detections: Detections) -> None:
+    """All masks of an image have one size: that of its objects' masks, or else its own."""
+    expected = np.nan_to_num(truth.images.sizes[:, ::-1]).round()
+    assert isinstance(truth.shapes, Masks)
+    expected[truth.image[::-1]] = truth.shapes.sizes[::-1]
+    if truth.images.declared is not None:
+        expected[~truth.images.declared] = 0
+    for rows in (truth, detections):
+        assert isinstance(rows.shapes, Masks)
+        sizes, wanted = rows.shapes.sizes, expected.take(rows.image, axis=0)
+        differs = (sizes[:, 0] != wanted[:, 0]) | (sizes[:, 1] != wanted[:, 1])
+        _refuse(
+            rows, differs & (wanted[:, 0] > 0) & (wanted[:, 1] > 0), "mask-size",
+            lambda row: f"the mask's height and width are {sizes[row].tolist()}, but the image's "  # noqa: B023
+            f"are {wanted[row].astype(int).tolist()}. Resize masks to the original image.",  # noqa: B023
+        )  # fmt: skip
+
+
+def _keypoints(rows: Rows, protocol: Protocol) -> Keypoints:
+    if protocol.iou_type in ("segm", "obb"):
+        raise InputError(
+            f"{rows.origin.name} has keypoints, not outlines. Use --iou-type keypoints.",
+            "missing-shape",
+        )
+    if not len(rows):
+        return rows.shapes if isinstance(rows.shapes, Keypoints) else Keypoints.from_user([])
+    if not isinstance(rows.shapes, Keypoints) or not rows.shapes.per_row:
+        raise InputError(
+            f"{rows.origin.name} has no keypoints. For boxes, use --iou-type bbox.", "missing-shape"
+        )
+    points = rows.shapes.points
+    if not np.isfinite(rows.shapes.bounds()).all():
+        _refuse(
+            rows, ~np.all(np.isfinite(points[..., :2]), axis=(1, 2)), "non-finite",
+            lambda row: "a keypoint is NaN or infinite. Write 0, 0, 0 for one that is absent.",
+        )  # fmt: skip
+    return rows.shapes
+
+
+def _with_equal_counts(
+    truth: GroundTruth, detections: Detections
+) -> tuple[GroundTruth, Detections]:
+    assert isinstance(truth.shapes, Keypoints)
+    assert isinstance(detections.shapes, Keypoints)
+    wanted, found = truth.shapes.per_row, detections.shapes.per_row
+    if not len(truth):
+        return replace(truth, shapes=Keypoints.of(np.empty((0, found, 3)))), detections
+    _refuse(
+        detections, np.full(len(detections), found != wanted), "keypoint-count",
+        lambda row: f"there are {found} keypoints, but the ground truth has {wanted} an object.",
+    )  # fmt: skip
+    return truth, detections

@@ -1,0 +1,32 @@
+"""Precision and recall as functions of the score, and the one cut that Ultralytics reports."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from deteval.arrays import Floats
+from deteval.curves.single import class_curve
+from deteval.data.outcomes import Outcomes
+
+_SCORES = np.linspace(0, 1, 1000)
+_SMOOTHING = 101  # points in the moving mean of F1
+
+
+def curves_by_score(outcomes: Outcomes, threshold: int) -> Floats:
+    """(class, 2, score): precision and recall, interpolated; 0 without detections or objects."""
+    curves = np.zeros((outcomes.n_classes, 2, len(_SCORES)))
+    for label in np.flatnonzero(outcomes.n_objects[0]):
+        curve = class_curve(outcomes, int(label), threshold, 0)
+        if len(curve.scores):
+            curves[label, 0] = np.interp(-_SCORES, -curve.scores, curve.precision, left=1)
+            curves[label, 1] = np.interp(-_SCORES, -curve.scores, curve.recall, left=0)
+    return curves
+
+
+def at_best_mean_f1(curves: Floats) -> tuple[float, float]:
+    """Mean precision and recall at the one score where the classes' smoothed mean F1 peaks."""
+    precision, recall = curves[:, 0], curves[:, 1]
+    f1 = (2 * precision * recall / (precision + recall + 1e-16)).mean(axis=0)
+    padded = np.pad(f1, _SMOOTHING // 2, mode="edge")
+    best = np.convolve(padded, np.ones(_SMOOTHING) / _SMOOTHING, "valid").argmax()
+    return float(precision[:, best].mean()), float(recall[:, best].mean())

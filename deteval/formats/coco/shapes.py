@@ -1,0 +1,81 @@
+"""The `segmentation` and `keypoints` columns of COCO records, as shapes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from deteval.arrays import is_missing, offsets_of, take_ragged
+from deteval.errors import InputError
+from deteval.formats.coco import _scan
+from deteval.geometry.keypoints import Keypoints
+from deteval.geometry.masks import MOST_PIXELS, Masks, Segmentations
+from deteval.geometry.polygons import Polygons
+
+Columns = dict[str, NDArray[Any]]
+Place = Callable[[int], str]
+
+
+def keypoints_of(columns: Columns, place: Place, may_be_absent: bool) -> Keypoints:
+    """With `may_be_absent`, a record without keypoints is one with none labelled."""
+    counts = columns["n_keypoints"]
+    given = counts > 0
+    usual = int(np.bincount(counts[given]).argmax()) if given.any() else 0
+    odd = (counts != usual) | (counts % 3 != 0)
+    odd &= given | (not may_be_absent)
+    if odd.any():
+        row = int(odd.argmax())
+        expected = (
+            f"the others have {usual}" if counts[row] != usual else "it needs a multiple of 3"
+        )
+        raise InputError(
+            f"{place(row)}: keypoints has {counts[row]} numbers, but {expected}: x, y and a "
+            "visibility for each keypoint.",
+            "keypoint-count",
+        )
+    points = columns["keypoints"].reshape(int(given.sum()), usual // 3, 3)
+    if not given.all():
+        points, present = np.zeros((len(counts), usual // 3, 3)), points
+        points[given] = present
+    if not may_be_absent:
+        return Keypoints(points, ~given)
+    stated = columns["num_keypoints"]
+    return Keypoints(
+        points, np.where(is_missing(stated), Keypoints.of(points).unlabelled, stated == 0)
+    )
+
+
+def segmentations_of(columns: Columns, place: Place) -> Segmentations:
+    kind, numbers, lengths = columns["outline"], columns["numbers"], columns["ring_lengths"]
+    size = np.where((kind >= _scan.COMPRESSED_RLE)[:, None], columns["size"], 0)
+    if (odd := ~np.all((size == size.round()) & (np.abs(size) < 2**53), axis=1)).any():
+        row = int(odd.argmax())
+        raise InputError(
+            f"{place(row)}: the RLE's size is {size[row].tolist()}; it must be a whole height and "
+            "width.",
+            "mask-size",
+        )
+    masks = Masks.from_text(columns["text"], columns["n_text"], size.astype(np.int64))
+
+    # A plain RLE's counts were read as if they were its row's one ring.
+    ring_row = np.arange(len(kind)).repeat(columns["n_rings"])
+    is_runs = kind[ring_row] == _scan.PLAIN_RLE
+    if is_runs.any():
+        picked, offsets = take_ragged(offsets_of(lengths), np.flatnonzero(is_runs))
+        runs, rows = numbers[picked], ring_row[is_runs]
+        sound = (runs == runs.round()) & (runs >= 0) & (runs <= MOST_PIXELS)
+        runs = np.where(sound, runs, -1).astype(np.int64)  # which is refused as corrupt
+        masks = masks.replaced(rows, Masks.from_runs(runs, offsets, masks.sizes[rows]))
+        numbers = np.delete(numbers, picked)
+        lengths, ring_row = lengths[~is_runs], ring_row[~is_runs]
+    if (odd := lengths % 2 == 1).any():
+        raise InputError(
+            f"{place(int(ring_row[odd][0]))}: a polygon has {lengths[odd][0]} numbers; it needs "
+            "an x and a y for each corner.",
+            "invalid-polygon",
+        )
+    rings = offsets_of(np.bincount(ring_row, minlength=len(kind)))
+    return Segmentations(Polygons(numbers.reshape(-1, 2), offsets_of(lengths // 2), rings), masks)

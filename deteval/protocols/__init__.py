@@ -1,0 +1,29 @@
+"""Protocols: the rules of each way to score, as data. Derive your own from any of them."""
+
+from deteval.protocols.published import (
+    COCO,
+    DOTA,
+    LVIS,
+    LVIS_FIXED,
+    OPENIMAGES,
+    ULTRALYTICS,
+    VOC07,
+    VOC12,
+)
+from deteval.protocols.published import PROTOCOLS as PROTOCOLS
+from deteval.protocols.published import resolve_protocol as resolve_protocol
+from deteval.protocols.switches import INTERPOLATIONS as INTERPOLATIONS
+from deteval.protocols.switches import IOU_TYPES as IOU_TYPES
+from deteval.protocols.switches import Protocol
+
+__all__ = [
+    "COCO",
+    "DOTA",
+    "LVIS",
+    "LVIS_FIXED",
+    "OPENIMAGES",
+    "ULTRALYTICS",
+    "VOC07",
+    "VOC12",
+    "Protocol",
+]

@@ -1,0 +1,118 @@
+"""The published protocols, each a value of the one dataclass."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from deteval.errors import InputError, shown
+from deteval.protocols.switches import Protocol
+
+_ANY_SIZE = (("all", -math.inf, math.inf),)
+
+COCO = Protocol()
+VOC12 = COCO.derive(
+    name="voc12",
+    pixel_offset=1,
+    iou_thresholds=0.5,
+    matcher="argmax",
+    equal_overlaps="first",
+    crowds="object",
+    ignore_difficult=True,
+    area_ranges=_ANY_SIZE,
+    max_dets=(),
+    interpolation="all_points",
+    summary="map",
+)
+VOC07 = VOC12.derive(name="voc07", interpolation="voc11")
+DOTA = VOC07.derive(name="dota", iou_type="obb", pixel_offset=0, comparison=">")
+LVIS = COCO.derive(
+    name="lvis",
+    crowds="object",
+    ignore_flagged=True,
+    max_dets=300,
+    cap_scope="image",
+    verified_only=True,
+    empty_boxes="drop",
+    summary="lvis",
+)
+LVIS_FIXED = LVIS.derive(
+    name="lvis-fixed", max_dets=10_000, cap_scope="class", detection_area="shape"
+)
+OPENIMAGES = VOC12.derive(
+    name="openimages",
+    pixel_offset=0,
+    crowds="group",
+    ignore_difficult=False,
+    max_dets=10_000,
+    verified_only=True,
+    empty_boxes="drop_detections",
+    score_floor=-10,
+)
+ULTRALYTICS = COCO.derive(
+    name="ultralytics",
+    single_precision=True,
+    obb_overlap="probiou",
+    equal_sigmas=True,
+    keypoint_scale="box",
+    equal_overlaps="first",
+    crowds="object",
+    ignore_unlabelled=False,
+    area_ranges=_ANY_SIZE,
+    max_dets=300,
+    cap_scope="image",
+    cap_follows_objects=True,
+    interpolation="trapezoid101",
+    summary="ultralytics",
+)
+# The first release with other rules, and what the releases before it did.
+_EARLIER_ULTRALYTICS: dict[tuple[int, ...], dict[str, Any]] = {
+    (8, 4, 176): {"matcher": "argmax", "cap_follows_objects": False},
+    (8, 4, 37): {"interpolation": "trapezoid101_to_one"},
+}
+PROTOCOLS = {
+    each.name: each
+    for each in (COCO, VOC07, VOC12, LVIS, LVIS_FIXED, OPENIMAGES, DOTA, ULTRALYTICS)
+}
+
+
+def resolve_protocol(
+    protocol: str | Protocol = "coco",
+    iou_type: str | None = None,
+    *,
+    iou: float | Sequence[float] | None = None,
+    max_dets: int | Sequence[int] | None = None,
+    area_ranges: Mapping[str, tuple[float, float]] | None = None,
+    sigmas: Sequence[float] | None = None,
+    rules: Mapping[str, Any] | None = None,
+) -> Protocol:
+    """The protocol that a name and the common options stand for. None keeps its own setting."""
+    options = {
+        "iou_type": iou_type,
+        "iou_thresholds": iou,
+        "max_dets": max_dets,
+        "area_ranges": area_ranges,
+        "sigmas": sigmas,
+    }
+    changes = {switch: value for switch, value in options.items() if value is not None}
+    if max_dets is not None:
+        changes["cap_follows_objects"] = False
+    base = protocol if isinstance(protocol, Protocol) else _named(str(protocol).lower())
+    return base.derive(**changes | dict(rules or {}))
+
+
+def _named(name: str) -> Protocol:
+    if name in PROTOCOLS:
+        return PROTOCOLS[name]
+    if release := re.fullmatch(r"ultralytics[-@=:]+(\d{1,4})\.(\d{1,4})\.(\d{1,4})", name):
+        version = tuple(map(int, release.groups()))
+        protocol = ULTRALYTICS.derive(name=f"ultralytics-{'.'.join(release.groups())}")
+        for first, earlier in _EARLIER_ULTRALYTICS.items():
+            protocol = protocol.derive(**earlier) if version < first else protocol
+        return protocol
+    raise InputError(
+        f"Unknown protocol {shown(name)}: use {', '.join(PROTOCOLS)}, or a release such as "
+        "ultralytics-8.3.0."
+    )
