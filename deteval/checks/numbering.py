@@ -53,7 +53,7 @@ def find_renumbering(
     learned = _learned(truth, detections, said, actual)
     literal = int((said == actual).sum())
     # A rule is simpler than a table, and also covers the classes that the sample lacks.
-    bar = 0 if learned is None else 0.8 * ((learned.labels[said] == actual).sum() - literal)
+    bar = 0 if learned is None else 0.95 * ((learned.labels[said] == actual).sum() - literal)
     best = learned
     for labels, looks, advice, code in _rules(truth, detections, said, actual):
         moved = labels[said] != said
