@@ -1,0 +1,142 @@
+"""``deteval profile``: the cost of a model."""
+
+from __future__ import annotations
+
+import argparse
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import redirect_stdout
+from dataclasses import replace
+
+from deteval.cli.output import add_json_option, deliver, protect_inputs
+from deteval.cli.terminal import plain, table
+from deteval.cost import Profile, factory, profile
+from deteval.cost.inputs import Key, listed
+from deteval.cost.timing import WARMUP
+from deteval.cost.units import with_prefix
+from deteval.errors import InputError, counted, shown
+
+EXAMPLES = """\
+  deteval profile model.onnx
+  deteval profile model.onnx --input-shape 8 3 640 640 --threads 4 --json cost.json
+  deteval profile models.zoo:resnet50 --input-shape 1 3 224 224 --per-layer
+  deteval profile clip.py:build --input-shape image 1 3 224 224 --input-shape text 1 77 \\
+      --input-dtype float32 int64"""
+
+_SHAPE = re.compile(r"(?:(?P<name>\S+?)[\s=:]+)??[\[(]?(?P<sizes>\d+(?:[\s,xX]+\d+)*),?[\])]?")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "model", metavar="MODEL",
+        help="an ONNX file, or package.module:factory, which is run and returns a torch module",
+    )  # fmt: skip
+    inputs = parser.add_argument_group("inputs")
+    inputs.add_argument(
+        "--input-shape", nargs="+", action="append", metavar="N",
+        help="sizes, batch included; repeat it for each input, in order or with the name first",
+    )  # fmt: skip
+    inputs.add_argument(
+        "--input-dtype", nargs="+", action="extend", metavar="TYPE",
+        help="for torch: int64, say; one for all inputs or one for each (default: the weights')",
+    )  # fmt: skip
+    inputs.add_argument(
+        "--frames", type=int, metavar="N",
+        help="the images in one pass, if that is not the first dimension of the first input",
+    )  # fmt: skip
+    timing = parser.add_argument_group("timing")
+    timing.add_argument(
+        "--runs", type=int, metavar="N",
+        help="timed passes; 0 only counts (default: at least 20, and more for up to a second)",
+    )  # fmt: skip
+    timing.add_argument("--warmup", type=int, default=WARMUP, metavar="N",
+                        help=f"passes before those (default: {WARMUP})")  # fmt: skip
+    timing.add_argument("--threads", type=int, metavar="N", help="the runtime's CPU threads")
+    timing.add_argument("--provider", metavar="NAME", help="onnxruntime's execution provider")
+    output = parser.add_argument_group("output")
+    output.add_argument("--per-layer", action="store_true", help="add a table of the layers")
+    add_json_option(output)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    is_factory = factory.names_factory(arguments.model)
+    source = arguments.model.rpartition(":")[0] if is_factory else arguments.model
+    protect_inputs([source], [arguments.json])
+    shapes = _shapes(arguments.input_shape or [])
+    options = ("input_dtype", "frames", "warmup", "runs", "threads", "provider")
+    with redirect_stdout(sys.stderr):  # what the user's model prints must stay out of the JSON
+        model = factory.build(arguments.model) if is_factory else arguments.model
+        result = profile(model, shapes, **{name: getattr(arguments, name) for name in options})
+    if is_factory:
+        result = replace(result, model=arguments.model)
+    layers = [*layer_table(result), ""] if arguments.per_layer else []
+    deliver(arguments.json, result.to_dict, [*layers, *summary(result)])
+    return 0
+
+
+def summary(result: Profile) -> Iterator[str]:
+    yield plain(f"{result.model} on {listed(result.inputs)}")
+    yield ""
+    by_type = result.parameter_bytes_by_dtype.items()
+    rows = [
+        ["parameters", with_prefix(result.parameters), f"{result.parameters:,}"],
+        [
+            "parameter size", with_prefix(result.parameter_bytes, "B"),
+            ", ".join(f"{with_prefix(size, 'B')} {dtype}" for dtype, size in by_type),
+        ],
+        ["MACs", with_prefix(result.macs, "MACs"), f"{result.macs:,} multiply-accumulates"],
+        ["FLOPs", with_prefix(result.flops, "FLOPs"), f"{result.flops:,} operations: 2 x MACs"],
+        ["memory access", with_prefix(result.memory_access_bytes, "B"), "read and written"],
+    ]  # fmt: skip
+    if latency := result.latency:
+        rows += [
+            [
+                "latency", f"{latency.median_ms:.3f} ms",
+                f"median; 95th percentile {latency.p95_ms:.3f} ms",
+            ],
+            ["FPS", f"{latency.fps:,.1f}", f"at batch size {result.frames}"],
+            ["rate reached", with_prefix(result.flops_per_second, "FLOPS"), "FLOPs per second"],
+        ]  # fmt: skip
+    yield from table(rows, left=(0, 1, 2))
+    yield ""
+    if result.frames > 1:
+        yield (
+            f"Counts are for all {result.frames} frames. One frame takes "
+            f"{with_prefix(result.macs / result.frames, 'MACs')}, "
+            f"{with_prefix(result.flops / result.frames, 'FLOPs')}."
+        )
+    skipped = ", ".join(f"{name} x{calls}" for name, calls in result.not_counted.items())
+    yield plain(f"Not counted in MACs and FLOPs: {skipped or 'nothing but biases'}.")
+    if latency:
+        yield plain(
+            f"Timed with {latency.runtime} on {latency.hardware}, "
+            f"{counted(latency.threads or 1, 'thread')}: {counted(len(latency.times_ms), 'run')} "
+            f"after {latency.warmup} to warm up."
+        )
+
+
+def layer_table(result: Profile) -> list[str]:
+    header = ["layer", "type", "output", "calls", "parameters", "MACs", "FLOPs", "memory access"]
+    rows = [
+        [
+            layer.name, layer.type, "x".join(map(str, layer.output_shape or ())), str(layer.calls),
+            with_prefix(layer.parameters), with_prefix(layer.macs), with_prefix(layer.flops),
+            with_prefix(layer.memory_access_bytes, "B"), ", ".join(layer.not_counted),
+        ]
+        for layer in result.layers
+    ]  # fmt: skip
+    return table([[*header, "not counted"], *rows], left=(0, 1, 2, 8))
+
+
+def _shapes(flags: list[list[str]]) -> dict[Key, list[int]]:
+    """Each flag is sizes, as 1 3 224 224, 1,3,224,224 or 1x3x224x224, perhaps after a name."""
+    shapes: dict[Key, list[int]] = {}
+    for place, words in enumerate(flags):
+        found = _SHAPE.fullmatch(text := " ".join(words).strip())
+        if not found or re.fullmatch(r"[-+.\d]+", found["name"] or ""):
+            raise InputError(
+                f"--input-shape takes whole numbers above 0, as in 1 3 224 224, not {shown(text)}."
+            )
+        shapes[found["name"] or place] = [int(size) for size in re.findall(r"\d+", found["sizes"])]
+    return shapes

@@ -1,0 +1,208 @@
+"""Count a torch module by running it once and watching every operator."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_map_only
+
+from deteval.cost import torch_ops
+from deteval.cost.inputs import Feed, Key, batch_size, listed, made_up, reason
+from deteval.cost.layers import Input, Inspection, Layer, Runner, hidden_work
+from deteval.cost.timing import processor
+from deteval.cost.torch_ops import tensors_in
+from deteval.errors import InputError, shown
+
+
+@contextmanager
+def inspecting_module(model: Any, feed: Feed, threads: int | None) -> Iterator[Inspection]:
+    """The counts and a runner. The module is in eval mode until the block ends."""
+    title = type(model).__name__
+    stored = list(chain(model.parameters(), model.buffers()))
+    if any(map(torch.nn.parameter.is_lazy, stored)):
+        raise InputError(f"{title} has lazy layers without a size yet. Run it once, then profile.")
+    device = stored[0].device if stored else torch.device("cpu")
+    values = _own_copy(feed.values) or _made_up_inputs(model, feed, device)
+    inputs = [
+        Input(key if isinstance(key, str) else f"input {key}", tuple(one.shape), _dtype(one))
+        for key, value in values.items()
+        for one in tensors_in(value)
+    ]
+    args = [value for key, value in values.items() if isinstance(key, int)]
+    call = partial(model, *args, **{k: v for k, v in values.items() if isinstance(k, str)})
+    layers = {
+        module: Layer(name or "(model)", getattr(module, "original_name", type(module).__name__))
+        for name, module in model.named_modules()
+    }
+    buffer_bytes = _count_weights(layers)
+    with _borrowed(model, threads):
+        try:
+            _count_operations(call, layers)
+        except Exception as error:  # the user's code can raise anything
+            advice = "--input-dtype" if "type" in str(error).lower() else "--input-shape"
+            raise InputError(
+                f"{title} does not run on {listed(inputs)}: {type(error).__name__}: "
+                f"{reason(error)}. Check {advice}, which is given once for each input.",
+                "input-shape",
+            ) from error
+        names = (name for layer in layers.values() for name in layer.not_counted)
+        first = next(iter(values.values()))
+        yield Inspection(
+            inputs,
+            len(first) if isinstance(first, list) else batch_size(inputs),
+            list(layers.values()),
+            buffer_bytes,
+            hidden_work(filter(torch_ops.may_hide_macs, names)),
+            None if device.type == "meta" else _runner(call, device),
+        )
+
+
+def _own_copy(values: dict[Key, Any]) -> dict[Key, Any]:
+    """A first layer that works in place must not reach the caller's tensors."""
+    values = tree_map_only(torch.Tensor, lambda tensor: tensor.detach().clone(), values)
+    return tree_map_only(np.ndarray, torch.tensor, values)
+
+
+def _made_up_inputs(model: Any, feed: Feed, device: Any) -> dict[Key, Any]:
+    if not feed.shapes:
+        raise InputError(
+            "A torch module does not say what it takes. Give its input's shape, as in "
+            "--input-shape 1 3 224 224 (input_shape in Python).",
+            "input-shape",
+        )
+    usual = next((p.dtype for p in model.parameters() if p.is_floating_point()), torch.float32)
+    values = {}
+    for key, shape in feed.shapes.items():
+        name = str(feed.dtypes.get(key, usual)).removeprefix("torch.")
+        dtype = getattr(torch, name, None)
+        if not isinstance(dtype, torch.dtype):
+            raise InputError(f"torch has no data type {shown(name)}. Try float32 or int64.")
+        array = made_up(shape, floating=dtype.is_floating_point)
+        values[key] = torch.from_numpy(array).to(device, dtype)
+    return values
+
+
+def _dtype(tensor: Any) -> str:
+    return str(tensor.dtype).removeprefix("torch.")
+
+
+def _count_weights(layers: Mapping[Any, Layer]) -> int:
+    """Enter each weight in the first layer that has it, and return the bytes of the buffers."""
+    seen: dict[object, Any] = {}  # holds the tensors, so that no address is used twice
+
+    def is_new(tensor: Any) -> bool:
+        address = tensor.data_ptr() if tensor.layout == torch.strided else 0
+        key = (tensor.device, address, tensor.numel()) if address else id(tensor)
+        known = key in seen
+        seen.setdefault(key, tensor)
+        return not known
+
+    for module, layer in layers.items():
+        for weight in filter(is_new, [*module.parameters(recurse=False), *_packed(module)]):
+            layer.parameters += weight.numel()
+            layer.parameter_bytes_by_dtype[_dtype(weight)] += weight.numel() * weight.element_size()
+    buffers = (buffer for module in layers for buffer in module.buffers(recurse=False))
+    return sum(buffer.numel() * buffer.element_size() for buffer in filter(is_new, buffers))
+
+
+def _packed(module: Any) -> list[Any]:
+    """The weights of a quantised layer, which are not among its parameters."""
+    if type(module).__name__.endswith("PackedParams"):  # its owner reports the same weights
+        return []
+    if hasattr(module, "_weight_bias"):
+        weights = tensors_in(module._weight_bias())
+        if getattr(getattr(module, "_packed_params", None), "dtype", None) == torch.float16:
+            weights[0] = weights[0].half()  # unpacking widened it
+        return weights
+    is_embedding = hasattr(module, "_packed_params") and hasattr(module, "embedding_dim")
+    return [module.weight()] if is_embedding else []
+
+
+@contextmanager
+def _borrowed(model: Any, threads: int | None) -> Iterator[None]:
+    """Eval mode without gradients; afterwards modes, buffers, threads and seed are as before."""
+    with torch.no_grad(), torch.random.fork_rng(devices=[]), ExitStack() as undo:
+        if threads:
+            undo.callback(torch.set_num_threads, torch.get_num_threads())
+            torch.set_num_threads(threads)
+        for module in model.modules():
+            # Not through train(), which would give every submodule its parent's mode.
+            if hasattr(module, "training"):  # frozen TorchScript has no mode
+                undo.callback(setattr, module, "training", module.training)
+                module.training = False
+            for name, buffer in module.named_buffers(recurse=False):
+                undo.callback(setattr, module, name, buffer)
+                setattr(module, name, buffer.clone())
+        yield
+
+
+def _count_operations(call: Callable[[], object], layers: Mapping[Any, Layer]) -> None:
+    root = next(iter(layers.values()))
+    running = [root]
+
+    def enter(module: Any, _: Any) -> None:
+        running.append(layers[module])
+        layers[module].calls += 1
+
+    def leave(module: Any, _: Any, result: Any) -> None:
+        outputs = [tensor for tensor in tensors_in(result) if not tensor.is_nested]
+        running.pop().output_shape = tuple(outputs[0].shape) if outputs else None
+
+    with ExitStack() as undo:
+        # The fast path runs a whole transformer layer as one operator, and drops padded tokens.
+        mha = torch.backends.mha
+        undo.callback(mha.set_fastpath_enabled, mha.get_fastpath_enabled())
+        mha.set_fastpath_enabled(False)
+        for module in layers:
+            if not isinstance(module, torch.jit.ScriptModule):  # which takes no hooks
+                undo.enter_context(module.register_forward_pre_hook(enter, prepend=True))
+                undo.enter_context(module.register_forward_hook(leave, always_call=True))
+        with _Watcher(running):
+            call()
+    root.calls = root.calls or 1
+
+
+class _Watcher(TorchDispatchMode):  # type: ignore[misc]
+    """Charges each operator to the innermost module that is running."""
+
+    def __init__(self, running: list[Layer]) -> None:
+        super().__init__()
+        self._running = running
+
+    def __torch_dispatch__(self, operator: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if torch_ops.is_bookkeeping(operator):
+            return operator(*args, **kwargs)
+        # Under inference mode, operators such as `linear` arrive whole.
+        with self:
+            result = operator.decompose(*args, **kwargs)
+        if result is not NotImplemented:
+            return result
+        result = operator(*args, **kwargs)
+        if not operator.is_view:
+            layer, name = self._running[-1], torch_ops.name_of(operator)
+            layer.memory_access_bytes += torch_ops.traffic_of(name, args, kwargs, result)
+            macs = torch_ops.macs_of(operator, args, kwargs, result)
+            if macs is None:
+                layer.not_counted[name] += 1
+            else:
+                layer.macs += macs
+        return result
+
+
+def _runner(call: Callable[[], object], device: Any) -> Runner:
+    runtime, threads = f"torch {torch.__version__}", torch.get_num_threads()
+    if device.type == "cpu":
+        return Runner(call, processor(), runtime, threads)
+    backend = getattr(torch, device.type)
+    if device.type == "mps":  # has one device, without a name
+        return Runner(call, f"{processor()}, mps", runtime, threads, backend.synchronize)
+    name = backend.get_device_name(device)
+    return Runner(call, name, runtime, threads, partial(backend.synchronize, device))
