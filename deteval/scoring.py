@@ -48,7 +48,7 @@ def evaluate_joined(
             *check_reading(table, truth, detections),  # first: it may explain the others
             *findings,
             *unknown,
-            *check_annotations(objects, protocol),
+            *check_annotations(table),
             *check_detections(table, detections),
         )
 

@@ -9,15 +9,17 @@ import numpy as np
 from deteval.arrays import Flags
 from deteval.data.columns import GroundTruth
 from deteval.errors import Finding, counted
+from deteval.matching.table import MatchTable
 from deteval.protocols import Protocol
 
 _ODD_AREA_SHARE = 0.01  # real outlines are now and then a sliver of their box
 
 
-def check_annotations(truth: GroundTruth, protocol: Protocol) -> Iterator[Finding]:
+def check_annotations(table: MatchTable) -> Iterator[Finding]:
+    truth, protocol = table.truth, table.protocol
     yield from _duplicate_ids(truth)
     yield from _placeholder_areas(truth, protocol)
-    yield from _unread_flags(truth, protocol)
+    yield from _unread_flags(truth, protocol, table.counted[0])
     if protocol.verified_only and len(truth) and not _any_image_has(truth, "neg_category_ids"):
         yield Finding(
             "no-negative-labels",
@@ -115,7 +117,7 @@ def _placeholder_areas(truth: GroundTruth, protocol: Protocol) -> Iterator[Findi
         )
 
 
-def _unread_flags(truth: GroundTruth, protocol: Protocol) -> Iterator[Finding]:
+def _unread_flags(truth: GroundTruth, protocol: Protocol, wanted: Flags) -> Iterator[Finding]:
     def finding(code: str, flagged: Flags, flag: str, advice: str) -> Iterator[Finding]:
         if count := int(flagged.sum()):
             message = (
@@ -126,15 +128,11 @@ def _unread_flags(truth: GroundTruth, protocol: Protocol) -> Iterator[Finding]:
             yield Finding(code, message, count)
 
     if not protocol.ignore_flagged:
-        set_aside = truth.crowd & (protocol.crowds == "ignore")
-        set_aside |= truth.difficult & protocol.ignore_difficult
         instead = "difficult" if protocol.ignore_difficult else "iscrowd"
         advice = "To leave them out, use a protocol derived with ignore_flagged=True"
         if protocol.ignore_difficult or protocol.crowds == "ignore":
             advice += f", or mark them {instead}"
-        yield from finding("ignore-flag", truth.ignore & ~set_aside, "ignore", advice + ".")
+        yield from finding("ignore-flag", truth.ignore & wanted, "ignore", advice + ".")
     if protocol.crowds == "object" and not _is_open_images(truth):
-        set_aside = truth.ignore & protocol.ignore_flagged
-        set_aside |= truth.difficult & protocol.ignore_difficult
         advice = "--protocol coco treats them as regions to ignore."
-        yield from finding("crowd-flag", truth.crowd & ~set_aside, "iscrowd", advice)
+        yield from finding("crowd-flag", truth.crowd & wanted, "iscrowd", advice)

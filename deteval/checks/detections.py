@@ -3,18 +3,15 @@
 from __future__ import annotations
 
 import math
-import pickle
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from deteval.arrays import Flags
 from deteval.checks.validity import negative_sizes
 from deteval.data.columns import Detections, Rows
 from deteval.errors import Finding, counted, shown
-from deteval.geometry.shapes import Shapes
 from deteval.matching.selection import labels_of
 from deteval.matching.table import MatchTable
 
@@ -79,8 +76,6 @@ def _find_copies(table: MatchTable) -> tuple[NDArray[Any], NDArray[Any]]:
         *(column[rows] for column in (detections.image, detections.label, detections.score)),
         *detections.boxes.take(rows, axis=0).T,
     ]
-    if detections.shapes is not None:
-        columns.append(detections.shapes.take(rows).areas())
     key = np.zeros(len(rows), np.uint64)
     for column in columns:
         key ^= (column + 0.0).view(np.uint64)  # the sum also turns -0 into 0
@@ -91,21 +86,11 @@ def _find_copies(table: MatchTable) -> tuple[NDArray[Any], NDArray[Any]]:
     order = np.argsort(key, kind="stable")
     same = np.all([np.diff(column[order]) == 0 for column in columns], axis=0)
     copies, originals = rows[order[1:][same]], rows[order[:-1][same]]
-    if detections.shapes is not None and len(copies):
-        equal = _equal_shapes(detections.shapes, copies, originals)
+    if (shapes := detections.shapes) is not None:  # different shapes may share a box
+        pairs = zip(copies.tolist(), originals.tolist(), strict=True)
+        equal = np.array([shapes.coco_fields(a) == shapes.coco_fields(b) for a, b in pairs], bool)
         copies, originals = copies[equal], originals[equal]
     return copies, originals
-
-
-def _equal_shapes(shapes: Shapes, rows: NDArray[Any], others: NDArray[Any]) -> Flags:
-    """Shapes are flat arrays, so equal shapes serialise alike, whatever their kind."""
-
-    def equal(part: slice) -> bool:
-        return pickle.dumps(shapes.take(rows[part])) == pickle.dumps(shapes.take(others[part]))
-
-    if equal(slice(None)):
-        return np.ones(len(rows), bool)
-    return np.array([equal(slice(index, index + 1)) for index in range(len(rows))])
 
 
 def _few_images(table: MatchTable, given: Detections) -> Iterator[Finding]:
@@ -227,7 +212,8 @@ def _binding_cap(table: MatchTable) -> Iterator[Finding]:
     else:
         full = groups(table.detections, table.ranked[table.outcomes.depth == cap - 1])
     counts[(counts <= cap) | ~np.isin(own, full)] = 0
-    if not counts.any():
+    beyond = int((counts[counts > 0] - cap).sum())
+    if beyond == 0 or beyond < min(_FEW, len(objects) / 1000):  # too few to move a score
         return
     row, most = objects[(group == own[counts.argmax()]).argmax()], int(counts.max())
     image, label = truth.images.ids[truth.image[row]], truth.classes.names[truth.label[row]]
@@ -237,7 +223,6 @@ def _binding_cap(table: MatchTable) -> Iterator[Finding]:
         "image": f"image {shown(image)} has {most:,} objects",
         "class": f"there are {most:,} objects{of_class}",
     }[protocol.cap_scope]
-    beyond = int((counts[counts > 0] - cap).sum())
     # Twice the objects, since false positives take places too.
     caps = " ".join(map(str, (*protocol.max_dets[:-1], 100 * math.ceil(most / 50))))
     yield Finding(

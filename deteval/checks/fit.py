@@ -93,6 +93,7 @@ def _units(table: MatchTable, truth: GroundTruth, detections: Detections) -> Ite
     if not small:
         return
     rows, protocol = small[0], table.protocol
+    adds_pixel = protocol.pixel_offset and protocol.iou_type == "bbox"
     opening = (
         f"{rows.place(0)}: the box is {rows.boxes[0].round(6).tolist()}, and all "
         f"{counted(len(rows), rows.noun)} look normalised to the image's size"
@@ -109,12 +110,12 @@ def _units(table: MatchTable, truth: GroundTruth, detections: Detections) -> Ite
             )
     elif (
         not truth.normalised
-        and (len(protocol.area_ranges) > 1 or protocol.pixel_offset)
+        and (len(protocol.area_ranges) > 1 or adds_pixel)
         and len(truth) >= 5
         and np.median(_glance(truth)[:, 2:]) < 1
-        and (protocol.pixel_offset or truth.area.max() <= _LARGEST_FRACTION**2)
+        and (adds_pixel or truth.area.max() <= _LARGEST_FRACTION**2)
     ):
-        effect = "the overlaps are" if protocol.pixel_offset else "the scores by size are"
+        effect = "the overlaps are" if adds_pixel else "the scores by size are"
         yield Finding(
             "normalised-boxes",
             f"{opening}, as do the detections. They were taken for pixels, so {effect} wrong. "

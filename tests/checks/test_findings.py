@@ -124,6 +124,14 @@ def test_a_cap_below_the_number_of_objects(scope):
     assert not scene.evaluate(capped.derive(max_dets=[sizes.max()])).warnings
 
 
+@pytest.mark.parametrize(("crowded", "expected"), [(21, {}), (26, {"cap-limits-recall": 6})])
+def test_one_crowded_image_among_many(crowded, expected):
+    scene = simulate(images=3000, objects=1, classes=1, recall=1, false_alarms=0)
+    image = np.where(scene.image < crowded, 0, scene.image)
+    result = scene.but(image=image, dt_image=image).evaluate(COCO.derive(max_dets=[20]))
+    assert counts(result) == expected
+
+
 def test_a_cap_that_is_never_reached_limits_nothing():
     scene = simulate(images=4, objects=150, classes=1, sides=(10, 30), recall=0.4)
     assert not scene.evaluate().warnings
@@ -187,7 +195,8 @@ LVIS_FIELDS = {"neg_category_ids": [], "not_exhaustive_category_ids": []}
     ("scene", "reading", "advice", "switches"),
     [
         (with_columns(difficult=FIRST_THREE), {}, "voc12 or voc07", {"ignore_difficult": True}),
-        (with_columns(crowd=FIRST_THREE), {"source": "openimages"}, "openimages", {"crowds": "group"}),
+        (with_columns(crowd=FIRST_THREE), {"source": "openimages"}, "openimages",
+         {"crowds": "group"}),
         (SCENE, {"image_fields": LVIS_FIELDS}, "lvis", {"verified_only": True}),
     ],
 )  # fmt: skip

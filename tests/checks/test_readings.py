@@ -152,7 +152,7 @@ def test_a_weak_model_raises_no_alarm(weakness, shape):
 def test_a_model_with_blind_spots_raises_no_alarm(kind):
     scene = simulate(images=300)
     scene = {
-        "takes one class for another": scene.but(dt_label=np.where(scene.dt_label == 3, 4, scene.dt_label)),
+        "takes one class for another": scene.but(dt_label=scene.dt_label + (scene.dt_label == 3)),
         "knows one class": scene.keep(scene.dt_label == 5),
         "one answer": scene.but(dt_label=np.full_like(scene.dt_label, 2)),
     }[kind]  # fmt: skip
