@@ -31,6 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     output.add_argument("--per-class", action="store_true", help="add a table of the classes")
     add_json_option(output)
     output.add_argument("--csv", metavar="FILE", help="write the table of classes; - prints it")
+    output.add_argument("--plots", metavar="DIR", help="draw PR curves and AP charts as PNG files")
     output.add_argument(
         "--verify", action="store_true",
         help="run pycocotools on the same input, and compare; exit 1 if they differ",
@@ -56,6 +57,10 @@ def run(arguments: argparse.Namespace) -> int:
         emit(
             arguments.csv, csv_text(list(rows[0]) if rows else [], [list(r.values()) for r in rows])
         )
+    if arguments.plots:
+        from deteval.cli.plots import write_detection_plots
+
+        lines += ["", write_detection_plots(arguments.plots, result, [arguments.gt, arguments.dt])]
     deliver(arguments.json, lambda: result.to_dict() | extra, [] if arguments.csv == "-" else lines)
     return 1 if arguments.verify and not extra["verify"]["agrees"] else 0
 

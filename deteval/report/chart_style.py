@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from collections import Counter
+from collections.abc import Iterable
 from functools import cache
+from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -48,6 +51,25 @@ def label_text(value: object, most: int = 32) -> str:
     return f"\N{ZERO WIDTH SPACE}{text}" if text.startswith("_") else text
 
 
+def distinct_labels(values: Iterable[object], most: int = 32) -> list[str]:
+    """:func:`label_text` of each name. Names that would look alike show where they differ."""
+    names = [str(each) for each in values]
+    labels = [label_text(name, most) for name in names]
+    alike: dict[str, list[int]] = {}
+    for index, label in enumerate(labels):
+        alike.setdefault(label, []).append(index)
+    for group in (each for each in alike.values() if len(each) > 1):
+        letters = zip(*(names[index] for index in group), strict=False)
+        shared = len(list(takewhile(lambda each: len(set(each)) == 1, letters)))
+        start = max(shared - most // 2, 0)
+        for index in group:
+            stop = start + most - 2
+            part = "…" * (start > 0) + names[index][start:stop] + "…" * (stop < len(names[index]))
+            labels[index] = label_text(part, most)
+    times = Counter(labels)
+    return [each if times[each] == 1 else f"{each} #{n}" for n, each in enumerate(labels, 1)]
+
+
 def new_axes(width: float = 6.4, height: float = 4.8) -> Axes:
     """Axes on a figure of their own, in inches, which pyplot and its windows know nothing of."""
     from matplotlib.figure import Figure
@@ -66,6 +88,19 @@ def finish(ax: Axes, grid: str | None = "both") -> Axes:
     for text in ax.findobj(Text):
         text.set_fontfamily(list(dict.fromkeys([*text.get_fontfamily(), *_wide_fonts()])))
     return ax
+
+
+def legend_below(ax: Axes) -> None:
+    """A legend under the x axis, where it hides no line."""
+    from matplotlib.transforms import ScaledTranslation
+
+    below = ax.transAxes + ScaledTranslation(0, -0.45, ax.figure.dpi_scale_trans)
+    texts = ax.get_legend_handles_labels()[1]
+    ax.legend(
+        loc="upper center", bbox_to_anchor=(0.5, 0), frameon=False, fontsize=9,
+        bbox_transform=below,
+        ncols=2 if len(texts) > 3 and sum(sorted(map(len, texts))[-2:]) <= 70 else 1,
+    )  # fmt: skip
 
 
 def save_figure(figure: Figure, path: PathLike) -> None:

@@ -3,7 +3,14 @@ import warnings
 import pytest
 
 from deteval import InputError
-from deteval.report.chart_style import finish, label_text, new_axes, save_figure, series_style
+from deteval.report.chart_style import (
+    distinct_labels,
+    finish,
+    label_text,
+    new_axes,
+    save_figure,
+    series_style,
+)
 
 NAMES = ["$5 to $10", r"$\frac$", "_background", "кошка", "猫", "bell\a", "x" * 500]
 
@@ -31,3 +38,11 @@ def test_an_unknown_format_is_refused_and_nothing_is_written(tmp_path):
     with pytest.raises(InputError, match=r"\.png"):
         save_figure(new_axes().figure, tmp_path / "chart.doc")
     assert not list(tmp_path.iterdir())
+
+
+def test_names_that_would_be_cut_alike_show_where_they_differ():
+    names = [f"a very long beginning {word} and a very long ending" for word in ("red", "blue")]
+    red, blue, *twins = distinct_labels([*names, "twin", "twin"], 24)
+    assert "red" in red
+    assert "blue" in blue
+    assert twins == ["twin #3", "twin #4"]

@@ -1,0 +1,65 @@
+"""Classification: one sample is one image with one object. Start with :func:`evaluate`."""
+
+from deteval.classification.comparison import CurveComparison
+from deteval.classification.counts import Counts
+from deteval.classification.evaluation import evaluate
+from deteval.classification.functions import (
+    accuracy,
+    average_precision,
+    break_even,
+    compare,
+    confusion_counts,
+    confusion_matrix,
+    f_beta,
+    false_positive_rate,
+    kappa,
+    macro_f1,
+    macro_f1_of_means,
+    miss_rate,
+    precision,
+    precision_at_k,
+    precision_recall_curve,
+    recall,
+    recall_at_k,
+    roc_auc,
+    roc_curve,
+    score_curve,
+    sensitivity_at_specificity,
+    specificity,
+    specificity_at_sensitivity,
+    top_k_accuracy,
+)
+from deteval.classification.ranked import ScoreCurve
+from deteval.classification.result import ClassificationResult
+
+__all__ = [
+    "ClassificationResult",
+    "Counts",
+    "CurveComparison",
+    "ScoreCurve",
+    "accuracy",
+    "average_precision",
+    "break_even",
+    "compare",
+    "confusion_counts",
+    "confusion_matrix",
+    "evaluate",
+    "f_beta",
+    "false_positive_rate",
+    "kappa",
+    "macro_f1",
+    "macro_f1_of_means",
+    "miss_rate",
+    "precision",
+    "precision_at_k",
+    "precision_recall_curve",
+    "recall",
+    "recall_at_k",
+    "roc_auc",
+    "roc_curve",
+    "score_curve",
+    "sensitivity_at_specificity",
+    "specificity",
+    "specificity_at_sensitivity",
+    "top_k_accuracy",
+]

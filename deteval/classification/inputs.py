@@ -1,0 +1,164 @@
+"""One array at a time: labels, scores and options, from whatever form users hold them in."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from deteval.arrays import Flags, Floats, Indices, as_array, as_flags, as_floats
+from deteval.data.tables import Id, as_id, encode_ids
+from deteval.errors import InputError, shown
+
+_USE_SCORES = " If these are a model's scores, give them as scores, not as predictions."
+
+
+@dataclass(frozen=True, eq=False)
+class Coded:
+    """One label a sample."""
+
+    name: str
+    ids: tuple[Id, ...]  # distinct and sorted
+    codes: Indices
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def among(self, classes: tuple[Id, ...], advice: str) -> Indices:
+        """Each label's index in `classes`."""
+        index = index_of(classes, self.ids)
+        places = np.array([index.get(each, -1) for each in self.ids], np.int32).take(self.codes)
+        if places.min() < 0:
+            row = int(places.argmin())
+            raise InputError(
+                f"{self.name}[{row}] is {shown(self.ids[self.codes[row]])}, an unknown label: "
+                f"the classes are {shown(list(classes))}. {advice}",
+                "unknown-label",
+            )
+        return places
+
+
+def index_of(classes: Sequence[Id], labels: Sequence[Id]) -> dict[Id, int]:
+    """The place of each valid label. Among classes that are names, a number is an index."""
+    by_number = are_text(classes) and are_numbers(labels)
+    return {place if by_number else each: place for place, each in enumerate(classes)}
+
+
+def are_text(ids: Sequence[Id]) -> bool:
+    return all(isinstance(each, str) for each in ids)
+
+
+def are_numbers(ids: Sequence[Id]) -> bool:
+    return all(isinstance(each, int) for each in ids)
+
+
+def read_labels(values: Any, name: str) -> Coded | Flags:
+    """One label a sample, or an indicator matrix of shape (sample, class)."""
+    array = _rows(values, name)
+    advice = _USE_SCORES if name == "predictions" else ""
+    if array.ndim == 2:
+        try:
+            return as_flags(array, name)
+        except InputError as error:
+            raise InputError(f"As a matrix with one column a class, {error}{advice}") from error
+    if array.dtype.kind == "f":
+        whole = (array == np.rint(array)) & (np.abs(array) < np.float64(2**53))
+        if not whole.all():
+            row = whole.argmin()
+            raise InputError(f"{name}[{row}] is {array[row]}: use a whole number or text.{advice}")
+    if array.dtype.kind in "bf":
+        array = array.astype(np.int64)
+    elif array.dtype.kind == "S":
+        array = np.char.decode(array, "utf-8", "backslashreplace")
+    elif array.dtype.kind == "U" and isinstance(values, list | tuple):
+        array = np.array(values, object).ravel()  # NumPy has made text of any NaN among them
+    return Coded(name, *encode_ids(array, name))
+
+
+def read_scores(values: Any) -> NDArray[np.floating[Any]]:
+    """Shape (sample,) or (sample, class). Large float32 matrices are not widened."""
+    scores = _rows(values, "scores")
+    if scores.ndim == 1 or scores.dtype not in (np.float32, np.float64):
+        scores = as_floats(scores, "scores")
+    if np.isnan(scores.min()):
+        place = ", ".join(map(str, np.unravel_index(np.isnan(scores).argmax(), scores.shape)))
+        raise InputError(
+            f"scores[{place}] is NaN, which has no rank. Mend or drop that sample.", "nan-score"
+        )
+    return scores
+
+
+def softmax_of(logits: NDArray[np.floating[Any]]) -> Floats:
+    best = logits.max(axis=-1, keepdims=True)
+    if logits.ndim != 2 or not np.isfinite(best).all():
+        raise InputError("softmax needs one score column a class, and a finite best score a row.")
+    shares = np.subtract(logits, best, dtype=np.float64)
+    np.exp(shares, out=shares)
+    shares /= shares.sum(axis=1, keepdims=True)
+    return shares
+
+
+def read_class(value: Any, name: str) -> Id:
+    label = int(value) if isinstance(value, bool | np.bool_) else as_id(value)
+    if label is None:
+        raise InputError(f"{name} has {shown(value)}: a class is a whole number or text.")
+    return label
+
+
+def read_classes(values: Any, name: str = "classes") -> tuple[Id, ...]:
+    ordered = np.iterable(values) and not isinstance(values, str | set | dict)
+    classes = tuple(read_class(each, name) for each in values) if ordered else ()
+    if not classes:
+        raise InputError(f"{name} must be a list of classes, in order: got {shown(values)}.")
+    commonest, times = Counter(classes).most_common(1)[0]
+    if times > 1:
+        raise InputError(f"{name} has {shown(commonest)} {times} times: name each class once.")
+    return classes
+
+
+def read_numbers(values: Any, name: str) -> tuple[float, ...]:
+    """One number or several, without repeats."""
+    numbers = as_floats(() if values is None else values, name).ravel()
+    if np.isnan(numbers).any():
+        raise InputError(f"{name} must be numbers: got {shown(values)}.")
+    return tuple(dict.fromkeys(numbers.tolist()))
+
+
+def read_number(value: Any, name: str) -> float:
+    if len(numbers := read_numbers(value, name)) != 1:
+        raise InputError(f"{name} must be one number: got {shown(value)}.")
+    return numbers[0]
+
+
+def read_ks(values: Any, name: str) -> tuple[int, ...]:
+    numbers = read_numbers(values, name)
+    if not all(each >= 1 and each.is_integer() for each in numbers):
+        raise InputError(f"{name} must be whole and 1 or more: got {shown(values)}.")
+    return tuple(map(int, numbers))
+
+
+def read_k(value: Any, name: str = "k") -> int:
+    read_number(value, name)
+    return read_ks(value, name)[0]
+
+
+def read_fraction(value: Any, name: str) -> float:
+    if not 0 <= (number := read_number(value, name)) <= 1:
+        raise InputError(f"{name} must be a fraction from 0 to 1, such as 0.95: got {number:g}.")
+    return number
+
+
+def _rows(values: Any, name: str) -> NDArray[Any]:
+    array = as_array(values, name)
+    if array.ndim not in (1, 2):
+        raise InputError(
+            f"{name} must have one value or one row of values a sample: "
+            f"got {f'shape {array.shape}' if array.ndim else shown(values)}."
+        )
+    if not array.size:
+        raise InputError(f"{name} is empty: there is nothing to score.")
+    return array[:, 0] if array.shape[1:] == (1,) else array

@@ -1,0 +1,231 @@
+"""``deteval classify``: classification metrics."""
+
+from __future__ import annotations
+
+import argparse
+import math
+import warnings
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from deteval.classification.comparison import CurveComparison, compare_curves
+from deteval.classification.counts import Tally
+from deteval.classification.evaluation import evaluate
+from deteval.classification.files import read_outputs
+from deteval.classification.result import ClassificationResult
+from deteval.classification.score_columns import class_of
+from deteval.cli.output import add_json_option, deliver, emit, protect_inputs
+from deteval.cli.terminal import fraction, plain, table
+from deteval.data.tables import Id
+from deteval.errors import InputError, InputWarning, announce, counted, shown
+from deteval.formats.files import csv_text
+from deteval.protocols import INTERPOLATIONS
+
+EXAMPLES = """\
+  deteval classify predictions.csv
+  deteval classify logits.npz --softmax --top-k 1 3 5 --per-class --plots plots
+  deteval classify scores.csv --positive malignant --at-specificity 0.95 --json -
+  deteval classify a.csv --against b.csv"""
+
+_KEYWORDS = (
+    "top_k", "threshold", "multi_label", "softmax", "beta", "top_k_thresholds", "at_k",
+    "at_specificity", "at_sensitivity", "interpolation", "threads",
+)  # fmt: skip
+_AVERAGES = ("macro", "micro", "weighted")
+_MOST_MATRIX_CLASSES = 12  # a wider matrix does not fit a terminal
+_MOST_CROSSINGS = 5
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "file", metavar="FILE",
+        help="a CSV (label, with prediction, score or one score column a class) or an .npz",
+    )  # fmt: skip
+    add = parser.add_argument_group("reading").add_argument
+    add("--classes", type=class_of, nargs="+", metavar="NAME", help="the classes, in order")
+    add("--positive", type=class_of, metavar="NAME", help="default: the second of two classes")
+    add("--threshold", type=float, metavar="T", help="the least positive score; default: 0.5")
+    add("--multi-label", action="store_true", help="even if every sample has one label")
+    add("--softmax", action="store_true", help="turn logits into probabilities first")
+    add = parser.add_argument_group("metrics").add_argument
+    add("--top-k", type=int, nargs="+", default=(1, 5), metavar="K", help="default: 1 5")
+    for flag, kind, metavar, job in (
+        ("--top-k-thresholds", float, "T", "also top-k where the true class scores more than T"),
+        ("--beta", float, "B", "F-beta, besides F1"),
+        ("--at-k", int, "K", "precision and recall among the K best-scored samples"),
+        ("--at-specificity", float, "S", "the sensitivity at this specificity"),
+        ("--at-sensitivity", float, "S", "the specificity at this sensitivity"),
+    ):
+        add(flag, type=kind, nargs="+", default=(), metavar=metavar, help=job)
+    add("--interpolation", choices=INTERPOLATIONS, default="uninterpolated", metavar="RULE",
+        help=f"for AP: {', '.join(INTERPOLATIONS)}; default: uninterpolated")  # fmt: skip
+    add("--against", metavar="FILE", help="compare curves with a second model's, B")
+    output = parser.add_argument_group("output")
+    output.add_argument("--per-class", action="store_true", help="add a table of the classes")
+    add_json_option(output)
+    output.add_argument("--csv", metavar="FILE", help="write the table of classes; - prints it")
+    output.add_argument("--plots", metavar="DIR", help="draw the matrix and curves as PNG files")
+    add = parser.add_argument_group("running").add_argument
+    add("--strict", action="store_true", help="treat warnings as errors")
+    add("--threads", type=int, metavar="N", help="default: one a core")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    inputs = [arguments.file, *filter(None, [arguments.against])]
+    protect_inputs(inputs, [arguments.json, arguments.csv])
+    result, *others = (_score(path, arguments) for path in inputs)
+    lines = list(summary(result))
+    if arguments.per_class:
+        lines += ["", *class_table(result)]
+    extra: dict[str, Any] = {}
+    for other in others:
+        comparisons = _compare(result, other, inputs)
+        lines += ["", *comparison_lines(result, other, comparisons, inputs)]
+        extra["against"] = {
+            "metrics": other.to_dict()["metrics"],
+            "classes": [{"id": label} | each.to_dict() for label, each in comparisons.items()],
+        }
+    if arguments.csv:
+        rows = result.per_class()
+        emit(arguments.csv, csv_text(list(rows[0]), [list(row.values()) for row in rows]))
+    if arguments.plots:
+        from deteval.cli.plots import write_classification_plots
+
+        names = (f"{letter}: {path}" for letter, path in zip("AB", inputs, strict=False))
+        models = dict(zip(names, (result, *others), strict=True))
+        lines += ["", write_classification_plots(arguments.plots, models, inputs)]
+    deliver(arguments.json, lambda: result.to_dict() | extra, [] if arguments.csv == "-" else lines)
+    return 0
+
+
+def _score(path: str, arguments: argparse.Namespace) -> ClassificationResult:
+    read = read_outputs(path, arguments.classes)
+    if read.scored_class is not None and arguments.positive not in (None, read.scored_class):
+        raise InputError(
+            f"{path} has scores for {shown(read.scored_class)} only, so "
+            f"{shown(arguments.positive)} cannot be the positive class."
+        )
+    try:
+        with warnings.catch_warnings(action="ignore", category=InputWarning):  # announced below
+            result = evaluate(
+                read.labels, read.predictions, read.scores, classes=read.classes,
+                positive=read.scored_class if arguments.positive is None else arguments.positive,
+                **{name: getattr(arguments, name) for name in _KEYWORDS},
+            )  # fmt: skip
+    except InputError as error:
+        raise InputError(f"{path}: {error}", error.code) from error
+    findings = (*read.warnings, *result.warnings)
+    named = (replace(each, message=f"{path}: {each.message}") for each in findings)
+    announce(named if arguments.against else findings, strict=arguments.strict)
+    return replace(result, warnings=findings, notes=(*read.notes, *result.notes))
+
+
+def _compare(
+    a: ClassificationResult, b: ClassificationResult, paths: list[str]
+) -> dict[Id, CurveComparison]:
+    """For the positive class or, without one, for each class that has both kinds of sample."""
+    if not (a.has_scores and b.has_scores):
+        raise InputError(f"--against compares curves, and {paths[a.has_scores]} has no scores.")
+    sizes = [dict(zip(each.classes, each.counts.support, strict=True)) for each in (a, b)]
+    if sizes[0] != sizes[1] or (a.n_samples, a.positive) != (b.n_samples, b.positive):
+        raise InputError(
+            f"{paths[0]} and {paths[1]} differ in their labels or their positive class. "
+            "--against needs two models' scores for the same samples."
+        )
+    mixed = [label for label, size in sizes[0].items() if 0 < size < a.n_samples]
+    labels = mixed if a.positive is None else [a.positive]
+    return {label: compare_curves(a.curve(label), b.curve(label)) for label in labels}
+
+
+def summary(result: ClassificationResult) -> Iterator[str]:
+    metrics = result.metrics
+    overall = ["accuracy", "kappa", "macro_f1", "macro_f1_of_means"]
+    overall += [name for name in metrics if name.startswith("top")]
+    defined = (name for name in overall if not math.isnan(metrics[name]))
+    n_classes = len(result.classes)
+    trivial = {name for name in overall if name[3:].isdigit() and int(name[3:]) >= n_classes}
+    remark = f"always, with {counted(n_classes, 'class', 'classes')}"
+    yield from table(
+        ([name, fraction(metrics[name]), remark * (name in trivial)] for name in defined), (0, 2)
+    )
+    yield ""
+    columns = {average: f"{average}_" for average in _AVERAGES}
+    if result.positive is not None:
+        columns = {f"class {result.positive}": "", **columns}
+    rows = [
+        [
+            name,
+            *(
+                fraction(metrics[key]) if (key := start + name) in metrics else ""
+                for start in columns.values()
+            ),
+        ]
+        for name in _defined(result)
+    ]
+    yield from table([["", *columns], *rows])
+    yield ""
+    if result.has_matrix and len(result.classes) <= _MOST_MATRIX_CLASSES:
+        yield from _matrix_lines(list(map(str, result.classes)), result.confusion_matrix())
+        yield ""
+    yield (
+        f"{result.task.replace('_', '-')}: {counted(result.n_samples, 'sample')}, "
+        f"{counted(len(result.classes), 'class', 'classes')}"
+    )
+    yield from map(plain, result.notes)
+
+
+def _defined(result: ClassificationResult) -> list[str]:
+    return [name for name, values in result.class_metrics.items() if not np.isnan(values).all()]
+
+
+def _matrix_lines(names: list[str], matrix: Tally) -> list[str]:
+    rows = [[name, *(f"{n:,}" for n in row)] for name, row in zip(names, matrix, strict=True)]
+    if sum(map(len, names)) > 70:  # too wide as headings: number them
+        rows = [[f"({index}) {row[0]}", *row[1:]] for index, row in enumerate(rows, 1)]
+        names = [f"({index})" for index in range(1, len(rows) + 1)]
+    return table([["truth \\ prediction", *names], *rows])
+
+
+def class_table(result: ClassificationResult) -> list[str]:
+    tallies = ("samples", "tp", "fp", "fn", "tn")
+    names = [name for name in _defined(result) if name not in ("false_positive_rate", "miss_rate")]
+    rows = [
+        [row["name"], *(f"{row[n]:,}" for n in tallies), *(fraction(row[n]) for n in names)]
+        for row in result.per_class()
+    ]
+    return table([["class", *tallies, *names], *rows])
+
+
+def comparison_lines(
+    a: ClassificationResult,
+    b: ClassificationResult,
+    comparisons: dict[Id, CurveComparison],
+    paths: list[str],
+) -> Iterator[str]:
+    names = ["accuracy", "f1", *(name for name in a.class_metrics if "@" in name)]
+    names += ["roc_auc", "average_precision"]
+    rows = [[name, fraction(a.metrics[name]), fraction(b.metrics[name])] for name in names]
+    yield from table([["", f"A: {paths[0]}", f"B: {paths[1]}"], *rows])
+    yield ""
+    verdicts = {"a_encloses_b": "A encloses B", "b_encloses_a": "B encloses A", "equal": "equal"}
+    models = {"a": "A", "b": "B", "neither": "neither"}
+    rows = [
+        [
+            str(label), verdicts.get(each.verdict) or counted(len(each.crossings), "crossing"),
+            models[each.at_high_specificity], models[each.at_high_sensitivity],
+        ]
+        for label, each in comparisons.items()
+    ]  # fmt: skip
+    heads = ["class", "ROC and PR curves", "wins at high specificity", "wins at high sensitivity"]
+    yield from table([heads, *rows], left=range(4))
+    crossings = () if a.positive is None else comparisons[a.positive].crossings
+    for each in crossings[:_MOST_CROSSINGS]:
+        yield (
+            f"{models[each.leader]} takes the lead at sensitivity {each.sensitivity:.4f}, "
+            f"specificity {each.specificity:.4f}, precision {each.precision:.4f}"
+        )
+    if len(crossings) > _MOST_CROSSINGS:
+        yield "--json lists every crossing."

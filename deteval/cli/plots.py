@@ -1,0 +1,59 @@
+"""What ``--plots DIR`` writes."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from deteval import plots
+from deteval.cli.output import protect_inputs
+from deteval.cli.terminal import complain, plain
+from deteval.errors import InputError
+from deteval.report.chart_style import save_figure
+
+if TYPE_CHECKING:
+    from deteval.classification import ClassificationResult
+    from deteval.result import DetectionResult
+
+Charts = Mapping[str, Callable[[], Any]]  # the name of each file, and what draws its axes
+
+
+def write_detection_plots(folder: str, result: DetectionResult, inputs: Iterable[str]) -> str:
+    charts = (plots.precision_recall, plots.class_ap, plots.map_by_iou)
+    return _write(folder, {each.__name__: partial(each, result) for each in charts}, inputs)
+
+
+def write_classification_plots(
+    folder: str, models: Mapping[str, ClassificationResult], inputs: Sequence[str]
+) -> str:
+    """Curves show all the models; the other charts, the first."""
+    first = next(iter(models.values()))
+    charts = {}
+    if first.has_matrix:
+        charts["confusion_matrix"] = partial(plots.confusion_matrix, first)
+    if first.has_scores:
+        curves = models if len(models) > 1 else first
+        charts["roc"] = partial(plots.roc, curves)
+        charts["precision_recall"] = partial(plots.precision_recall, curves)
+        charts["class_ap"] = partial(plots.class_ap, first)
+    return _write(folder, charts, inputs)
+
+
+def _write(folder: str, charts: Charts, inputs: Iterable[str]) -> str:
+    """Draw what can be drawn, and return a line that says so."""
+    if os.path.exists(folder) and not os.path.isdir(folder):
+        raise InputError(f"--plots needs a folder, and {folder} is a file.")
+    paths = {name: os.path.join(folder, f"{name}.png") for name in charts}
+    protect_inputs(inputs, paths.values())
+    drawn = []
+    for name, draw in charts.items():
+        try:
+            figure = draw().figure
+        except InputError as error:
+            complain("warning", f"{name}.png was not drawn. {error}")
+            continue
+        save_figure(figure, paths[name])
+        drawn.append(f"{name}.png")
+    return plain(f"Plots in {folder}: {', '.join(drawn) or 'none'}")

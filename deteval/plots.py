@@ -1,0 +1,7 @@
+"""Charts of results. Each draws on the Axes it is given, or on new ones, and returns them."""
+
+from deteval.report.plots.ap import class_ap, map_by_iou
+from deteval.report.plots.confusion import confusion_matrix
+from deteval.report.plots.curves import precision_recall, roc
+
+__all__ = ["class_ap", "confusion_matrix", "map_by_iou", "precision_recall", "roc"]
