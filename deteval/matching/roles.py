@@ -46,7 +46,7 @@ def object_roles(truth: GroundTruth, protocol: Protocol) -> NDArray[np.uint8]:
 def excused_detections(detections: Detections, rows: Indices, protocol: Protocol) -> Flags:
     """Of the given rows, those that are no false positive if unmatched: (area range, row)."""
     excused = _outside(detections.areas().take(rows), protocol, detections.normalised)
-    if protocol.verified_only:
+    if protocol.excuse_not_exhaustive:
         excused |= listed_in_image(detections, "not_exhaustive_category_ids")[rows]
     return excused
 

@@ -35,6 +35,7 @@ LVIS = COCO.derive(
     max_dets=300,
     cap_scope="image",
     verified_only=True,
+    excuse_not_exhaustive=True,
     empty_boxes="drop",
     summary="lvis",
 )

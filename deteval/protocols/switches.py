@@ -89,6 +89,7 @@ class Protocol:
     cap_scope: str = "image_and_class"
     cap_follows_objects: bool = False  # the cap rises to the most objects in any image
     verified_only: bool = False  # score a class only in images that were checked for it
+    excuse_not_exhaustive: bool = False  # no false positives where a class is partly labelled
     empty_boxes: str = "keep"
     score_floor: float | None = None  # only scores above it are kept
 

@@ -95,7 +95,9 @@ def test_the_rle_kernel_against_bitmaps(bitmaps):
 
 
 def test_the_documented_rle():
-    assert Masks.from_user([{"size": [10, 10], "counts": [5, 40, 3, 2, 50]}]).counts(0) == "5X13jN_1"
+    assert (
+        Masks.from_user([{"size": [10, 10], "counts": [5, 40, 3, 2, 50]}]).counts(0) == "5X13jN_1"
+    )
 
 
 def test_binary_arrays_and_keypoint_arrays():
@@ -108,7 +110,10 @@ def test_binary_arrays_and_keypoint_arrays():
     )
     assert result.matches.at(0.5).overlap.tolist() == [0.6]
     record = {"image_id": 1, "category_id": 1, "score": 1}
-    in_dicts = {"annotations": [record | {"segmentation": whole[0]}]}, [record | {"segmentation": half[0]}]
+    in_dicts = (
+        {"annotations": [record | {"segmentation": whole[0]}]},
+        [record | {"segmentation": half[0]}],
+    )
     assert deteval.evaluate(*in_dicts, iou_type="segm").metrics["APs"] == pytest.approx(0.3)
 
     result = deteval.evaluate(
@@ -130,7 +135,12 @@ def test_binary_arrays_and_keypoint_arrays():
         ("segm", 1, {"segmentation": {"size": [96, 103], "counts": [-5, 9893]}}, "RLE is corrupt"),
         ("segm", 1, {"segmentation": {"size": [96, 103], "counts": [1e30]}}, "RLE is corrupt"),
         ("segm", 1, {"segmentation": {"size": [103, 96], "counts": [9888]}}, r"\[103, 96\], but"),
-        ("segm", 1, {"segmentation": {"size": [10**6, 10**6], "counts": "0"}}, "outside the limits"),
+        (
+            "segm",
+            1,
+            {"segmentation": {"size": [10**6, 10**6], "counts": "0"}},
+            "outside the limits",
+        ),
         ("segm", 1, {"segmentation": {"size": [-4, -4], "counts": [16]}}, "outside the limits"),
         ("segm", 1, {"segmentation": {"size": [1.5, 2], "counts": [3]}}, "whole height"),
         ("segm", 1, {"segmentation": {"counts": "0"}}, "must be polygons, an RLE"),
