@@ -18,6 +18,10 @@ from deteval.version import __version__
 COMMANDS = {
     "eval": "score detections: mmAP, mAP@0.5 and the protocol's own numbers",
     "explain": "show why protocols give different scores for the same detections",
+    "diagnose": "say what the errors are, what each kind costs, and what to fix first",
+    "thresholds": "choose where to cut scores, for each class and for all",
+    "compare": "tell whether model B is better than model A, with intervals",
+    "report": "write one HTML file that opens offline and can be mailed",
     "convert": "write ground truth or detections in another format",
     "classify": "score a classifier: accuracy, F1, kappa, top-k, ROC and AP",
     "profile": "measure a model's parameters, operations, memory traffic and speed",

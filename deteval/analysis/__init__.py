@@ -1,0 +1,1 @@
+"""What comes after the number. Everything here reads the match table."""
