@@ -1,0 +1,58 @@
+"""``deteval explain``: why protocols differ."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Iterator
+
+from deteval.analysis.explanation import Explanation, explain
+from deteval.cli.options import add_scoring_options, scoring_keywords, side_inputs
+from deteval.cli.output import add_json_option, deliver, protect_inputs
+from deteval.cli.terminal import fraction, plain, table
+
+EXAMPLES = """\
+  deteval explain gt.json dt.json
+  deteval explain gt.json dt.json --against voc07
+  deteval explain labels/ predictions.json --against ultralytics-8.3.0"""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("gt", metavar="GT", help="the ground truth")
+    parser.add_argument("dt", metavar="DT", help="the detections")
+    parser.add_argument(
+        "--against", metavar="PROTOCOL", help="walk from --protocol to this one, a rule at a time"
+    )
+    add_json_option(parser)
+    add_scoring_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    protect_inputs([arguments.gt, arguments.dt, *side_inputs(arguments)], [arguments.json])
+    keywords = scoring_keywords(arguments)
+    explanation = explain(arguments.gt, arguments.dt, against=arguments.against, **keywords)
+    deliver(arguments.json, explanation.to_dict, _lines(explanation))
+    return 0
+
+
+def _lines(explanation: Explanation) -> Iterator[str]:
+    scores = [
+        [each.name, each.iou_type, fraction(each.map50), fraction(each.headline)]
+        for each in explanation.scores
+    ]
+    yield from table([["protocol", "geometry", "mAP@0.5", "headline"], *scores], left=(0, 1))
+    yield "The headline is the mean over the protocol's own IoU thresholds."
+    for name, reason in explanation.not_applicable.items():
+        yield plain(f"Not {name}: {reason.removesuffix('.')}.")
+    yield ""
+    if explanation.against is None or explanation.end is None:
+        yield "To see which rules make a difference, add --against and one of these protocols."
+        return
+    gap = explanation.end - explanation.start
+    rows = [
+        ["rule", "adds", "mAP@0.5", ""],
+        [explanation.protocol.name, "", fraction(explanation.start), ""],
+        *([f"  {s.rule}", f"{s.delta:+.4f}", fraction(s.value), s.change] for s in explanation.steps),
+        [explanation.against.name, f"{gap:+.4f}", fraction(explanation.end), ""],
+    ]
+    yield from table(rows, left=(0, 3))
+    yield "The steps sum to the gap. Rules interact, so the split depends on their order."
