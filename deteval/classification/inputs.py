@@ -70,7 +70,9 @@ def read_labels(values: Any, name: str) -> Coded | Flags:
         if not whole.all():
             row = whole.argmin()
             raise InputError(f"{name}[{row}] is {array[row]}: use a whole number or text.{advice}")
-    if array.dtype.kind in "bf":
+    if array.dtype.kind in "bf" or (
+        array.dtype == object and all(isinstance(each, bool | np.bool_) for each in array)
+    ):
         array = array.astype(np.int64)
     elif array.dtype.kind == "S":
         array = np.char.decode(array, "utf-8", "backslashreplace")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import unicodedata
 from collections.abc import Iterator
 
 import numpy as np
@@ -32,7 +33,8 @@ def findings_of(samples: Samples) -> Iterator[Finding]:
         )
     spellings: dict[str, object] = {}
     for label in samples.classes:
-        if (first := spellings.setdefault(str(label).strip().casefold(), label)) != label:
+        key = unicodedata.normalize("NFKC", str(label)).strip().rstrip(".").casefold()
+        if (first := spellings.setdefault(key, label)) != label:
             yield Finding(
                 "similar-labels",
                 f"{shown(first)} and {shown(label)} were scored as different classes. "

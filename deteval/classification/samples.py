@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -130,6 +131,7 @@ def join(
         values = inputs.softmax_of(values)
     known = None if classes is None else inputs.read_classes(classes)
     width = _shared_width(sides, values, known)
+    headings = _headings(known, labels=labels, predictions=predictions, scores=scores)
     multi_label = multi_label or any(
         not isinstance(side, Coded) and (side.sum(axis=1) != 1).any() for side in sides
     )
@@ -138,7 +140,7 @@ def join(
     if known is None:
         seen = _seen_labels(sides)
         if width:
-            known = _classes_of_columns(seen, width, getattr(scores, "columns", ()), notes)
+            known = _classes_of_columns(seen, width, headings, notes)
         else:
             known = _completed_pair(seen, positive) if len(seen) == 1 else seen
     if one_column and (len(known) != 2 or multi_label):
@@ -187,6 +189,21 @@ def _shared_width(
     return max(widths.values(), default=0)
 
 
+def _headings(classes: tuple[Id, ...] | None, **arrays: Any) -> list[Any]:
+    """The column names of the first data frame. Columns go by position, so orders must agree."""
+    lists = {name: list(each.columns) for name, each in arrays.items() if hasattr(each, "columns")}
+    frames = {name: each for name, each in lists.items() if len(each) > 1}
+    for (name, own), (other, theirs) in combinations(
+        [*frames.items(), ("classes", list(classes or ()))], 2
+    ):
+        if own != theirs and set(own) == set(theirs):
+            raise InputError(
+                f"{name} has the classes in the order {shown(own)}, but {other} has "
+                f"{shown(theirs)}. Put them in one order."
+            )
+    return next(iter(frames.values()), [])
+
+
 def _seen_labels(sides: list[Coded | Flags]) -> tuple[Id, ...]:
     ids = [side.ids for side in sides if isinstance(side, Coded)]
     if any(map(are_text, ids)) and any(map(are_numbers, ids)):
@@ -200,10 +217,10 @@ def _seen_labels(sides: list[Coded | Flags]) -> tuple[Id, ...]:
 
 
 def _classes_of_columns(
-    seen: tuple[Id, ...], width: int, headings: Any, notes: list[str]
+    seen: tuple[Id, ...], width: int, headings: list[Any], notes: list[str]
 ) -> tuple[Id, ...]:
-    if seen and set(seen) <= set(headings):  # a data frame
-        return inputs.read_classes(list(headings), "The columns of scores")
+    if len(headings) == width and set(seen) <= set(headings):
+        return inputs.read_classes(headings, "The data frame's header")
     # With a 0 among them, numbers are columns' numbers, and one out of range is a mistake.
     if len(seen) == width and 0 not in seen:
         notes.append(f"The columns were taken as the classes in sorted order: {shown(list(seen))}.")

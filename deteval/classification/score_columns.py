@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -27,7 +28,7 @@ def class_of(word: str) -> Id:
     """The class that a cell or a column's name stands for: 3 for "3.0", 1 for "TRUE"."""
     if number := _WHOLE_NUMBER.fullmatch(word):
         return int(number[1])
-    return {"false": 0, "true": 1}.get(word.lower(), word)
+    return {"false": 0, "true": 1}.get(word.lower(), unicodedata.normalize("NFC", word))
 
 
 def marked_columns(table: TextTable, free: Iterable[int], words: Sequence[str]) -> dict[int, Id]:

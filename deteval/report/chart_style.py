@@ -61,7 +61,7 @@ def distinct_labels(values: Iterable[object], most: int = 32) -> list[str]:
     for group in (each for each in alike.values() if len(each) > 1):
         letters = zip(*(names[index] for index in group), strict=False)
         shared = len(list(takewhile(lambda each: len(set(each)) == 1, letters)))
-        start = max(shared - most // 2, 0)
+        start = shared - most // 2 if shared > most * 2 // 3 else 0
         for index in group:
             stop = start + most - 2
             part = "…" * (start > 0) + names[index][start:stop] + "…" * (stop < len(names[index]))

@@ -95,6 +95,11 @@ def test_two_models_columns_do_not_pass_for_classes_in_silence(classify):
     assert "score-columns" in classify(["label,score_old,score_new", "0,.1,.2", "1,.8,.9"]).err
 
 
+def test_accents_match_however_they_are_stored(classify):
+    report = classify(["label,prediction", "caf\u00e9,cafe\u0301", "tea,tea"]).json
+    assert report["metrics"]["accuracy"] == 1
+
+
 def test_multi_label_columns(classify):
     report = classify(["label_a,label_b,score_b,score_a", "1,1,.9,.8", "0,1,.7,.6"]).json
     assert [(row["tp"], row["fp"]) for row in report["classes"]] == [(1, 1), (2, 0)]

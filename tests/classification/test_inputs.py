@@ -53,6 +53,13 @@ def test_a_data_frame_names_its_columns():
     assert evaluate(list("zyxx"), scores=frame).confusion_matrix().tolist() == MATRIX
 
 
+def test_data_frames_in_different_orders_are_refused():
+    frame = pytest.importorskip("pandas").DataFrame({"b": [1, 1, 0], "a": [1, 0, 1]})
+    assert evaluate(frame, frame).classes == ("b", "a")
+    with pytest.raises(InputError, match="Put them in one order"):
+        evaluate(frame, scores=frame[["a", "b"]])
+
+
 def test_softmax_undoes_a_shift_of_each_row_and_changes_no_input():
     logits = np.log(SCORES) + np.array([[900], [0], [-5], [3]])
     logits.flags.writeable = False
@@ -60,7 +67,10 @@ def test_softmax_undoes_a_shift_of_each_row_and_changes_no_input():
     assert evaluate(LABELS, scores=logits, softmax=True).metrics["roc_auc"] == 1
 
 
-@pytest.mark.parametrize("labels", [[False, True], [-1, 1], [1, 2], ["no", "Yes"], ["z", "pos"]])
+@pytest.mark.parametrize(
+    "labels",
+    [[False, True], np.array([False, True], object), [-1, 1], [1, 2], ["no", "Yes"], ["z", "pos"]],
+)
 def test_the_positive_class_where_it_is_plain(labels):
     result = evaluate(labels, scores=[0.1, 0.9], strict=True)
     assert (result.positive, result.metrics["roc_auc"]) == (labels[1], 1)
