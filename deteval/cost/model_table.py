@@ -49,6 +49,10 @@ def _is_path(cell: str) -> bool:
     return cell.lower().endswith(".json")
 
 
+def _is_name(cell: str) -> bool:
+    return cell[:1].isalpha() and not _is_path(cell)
+
+
 class _Reader:
     def __init__(self, path: PathLike, wanted: str | None) -> None:
         known = [*_NAMES, *HEADLINE, *_PROFILES, "map", "gflops", "params", wanted or "ap"]
@@ -61,12 +65,22 @@ class _Reader:
         self.findings: list[Finding] = []
 
     def names(self) -> list[str]:
-        names = self.cells[self.table.find(*_NAMES) or 0]
-        seen = Counter(names)
-        for row, name in enumerate(names):
-            if not name or seen[name] > 1:
-                found = f"the name {shown(name)} is used twice" if name else "the name is empty"
-                raise InputError(f"{self.table.place(row)}: {found}. Give each model its own.")
+        """A name that comes again, as for another input size, is numbered."""
+        column = self.table.find(*_NAMES)
+        if column is None:
+            texts = (n for n, cells in enumerate(self.cells) if any(map(_is_name, cells)))
+            column = next(texts, None)
+        if column is None:
+            column = self.table.require(*_NAMES)
+        names, seen = [], Counter[str]()
+        for row, name in enumerate(self.cells[column]):
+            if not name:
+                raise InputError(
+                    f"{self.table.place(row)} names no model. Add the name, or remove the row; "
+                    "units go in the header, as in latency (ms)."
+                )
+            seen[name] += 1
+            names.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
         return names
 
     def accuracy(self) -> tuple[str, list[float]]:
@@ -170,6 +184,12 @@ class _Reader:
         cells = self.cells[column]
         scores = self._numbers(column, cells)
         bare = [row for row, cell in enumerate(cells) if "%" not in cell and scores[row] > 0]
+        for row, score in enumerate(scores):
+            if score < 0 or score > (100 if "%" not in cells[row] else 1):
+                raise InputError(
+                    f"{self._place(row, column)} is {shown(cells[row])}. "
+                    "Write a fraction from 0 to 1, or a percentage."
+                )
         marked = "%" in self.table.columns[column]
         if marked or any(scores[row] > 1 for row in bare):
             for row in bare:
@@ -180,12 +200,6 @@ class _Reader:
                         "ambiguous-number",
                     )
                 scores[row] = round(scores[row] / 100, 15)
-        for row, score in enumerate(scores):
-            if score < 0 or score > 1:
-                raise InputError(
-                    f"{self._place(row, column)} is {shown(cells[row])}. "
-                    "Write a fraction from 0 to 1, or a percentage."
-                )
         return scores
 
     def _amounts(self, quantity: Quantity, column: int, header_unit: str) -> list[float]:

@@ -10,10 +10,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from deteval.cost.inputs import Feed
-from deteval.cost.layers import Inspection
+from deteval.cost.inputs import Feed, reason
+from deteval.cost.layers import Inspection, Runner
 from deteval.cost.result import Profile
-from deteval.cost.timing import WARMUP, measure_latency, require_count
+from deteval.cost.timing import WARMUP, Latency, measure_latency, require_count
 from deteval.errors import InputError, announce, import_extra
 from deteval.formats.files import reporting_os_errors
 
@@ -72,14 +72,8 @@ def profile(
     require_count("threads", threads, 1)
     feed = Feed.of(input_shape, input_dtype, inputs)
     with _inspecting(model, feed, threads, provider) as found:
-        frames, latency = int(frames or found.frames), None
-        if (runner := found.runner) and runs != 0:
-            timed = measure_latency(
-                runner.call, frames=frames, warmup=warmup, runs=runs, synchronize=runner.synchronize
-            )
-            latency = replace(
-                timed, hardware=runner.hardware, runtime=runner.runtime, threads=runner.threads
-            )
+        frames = int(frames or found.frames)
+        latency = _timed(found.runner, frames, warmup, runs) if found.runner and runs != 0 else None
     announce(found.findings)
     return Profile(
         model=Path(model).name if isinstance(model, str | os.PathLike) else type(model).__name__,
@@ -90,6 +84,19 @@ def profile(
         latency=latency,
         warnings=tuple(found.findings),
     )
+
+
+def _timed(runner: Runner, frames: int, warmup: int, runs: int | None) -> Latency:
+    try:
+        timed = measure_latency(
+            runner.call, frames=frames, warmup=warmup, runs=runs, synchronize=runner.synchronize
+        )
+    except Exception as error:  # the user's code can raise anything
+        raise InputError(
+            f"The model ran once, but failed while it was timed: {type(error).__name__}: "
+            f"{reason(error)}. With --runs 0 it is only counted."
+        ) from error
+    return replace(timed, hardware=runner.hardware, runtime=runner.runtime, threads=runner.threads)
 
 
 def _inspecting(

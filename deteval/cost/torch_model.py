@@ -18,7 +18,7 @@ from deteval.cost.inputs import Feed, Key, batch_size, listed, made_up, reason
 from deteval.cost.layers import Input, Inspection, Layer, Runner, hidden_work
 from deteval.cost.timing import processor
 from deteval.cost.torch_ops import tensors_in
-from deteval.errors import InputError, shown
+from deteval.errors import Finding, InputError, shown
 
 
 @contextmanager
@@ -53,13 +53,17 @@ def inspecting_module(model: Any, feed: Feed, threads: int | None) -> Iterator[I
                 "input-shape",
             ) from error
         names = (name for layer in layers.values() for name in layer.not_counted)
+        findings = hidden_work(filter(torch_ops.may_hide_macs, names))
+        if isinstance(model, torch.jit.ScriptModule) and not hasattr(model, "training"):
+            message = "Frozen TorchScript hides its parameters. Count them before freezing."
+            findings.append(Finding("parameters-hidden", message))
         first = next(iter(values.values()))
         yield Inspection(
             inputs,
             len(first) if isinstance(first, list) else batch_size(inputs),
             list(layers.values()),
             buffer_bytes,
-            hidden_work(filter(torch_ops.may_hide_macs, names)),
+            findings,
             None if device.type == "meta" else _runner(call, device),
         )
 
@@ -160,6 +164,10 @@ def _count_operations(call: Callable[[], object], layers: Mapping[Any, Layer]) -
         mha = torch.backends.mha
         undo.callback(mha.set_fastpath_enabled, mha.get_fastpath_enabled())
         mha.set_fastpath_enabled(False)
+        if hasattr(
+            torch.compiler, "set_stance"
+        ):  # since torch 2.6; compiled code cannot be watched
+            undo.enter_context(torch.compiler.set_stance("force_eager"))
         for module in layers:
             if not isinstance(module, torch.jit.ScriptModule):  # which takes no hooks
                 undo.enter_context(module.register_forward_pre_hook(enter, prepend=True))
@@ -172,12 +180,17 @@ def _count_operations(call: Callable[[], object], layers: Mapping[Any, Layer]) -
 class _Watcher(TorchDispatchMode):  # type: ignore[misc]
     """Charges each operator to the innermost module that is running."""
 
+    supports_higher_order_operators = True
+
     def __init__(self, running: list[Layer]) -> None:
         super().__init__()
         self._running = running
 
     def __torch_dispatch__(self, operator: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
+        if isinstance(operator, torch._ops.HigherOrderOperator):  # such as torch.cond
+            self._running[-1].not_counted[f"higher_order::{operator.name()}"] += 1
+            return operator(*args, **kwargs)
         if torch_ops.is_bookkeeping(operator):
             return operator(*args, **kwargs)
         # Under inference mode, operators such as `linear` arrive whole.

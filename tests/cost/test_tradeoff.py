@@ -81,6 +81,11 @@ def test_spellings_give_the_same_figures(table, rows):
     assert not result.warnings
 
 
+def test_names_are_found_and_told_apart(table):
+    result = tradeoff(table("rank,net,AP,GFLOPs", "1,a,0.5,8", "2,a,0.4,2"))
+    assert [model.name for model in result.models] == ["a", "a (2)"]
+
+
 def test_a_unit_left_out_is_announced(table):
     with pytest.warns(InputWarning, match="25.6 is read as 25.6 M"):
         (model,) = tradeoff(table("model,AP,GFLOPs,params", "a,0.4,8,25.6")).models
@@ -151,7 +156,9 @@ def test_a_model_without_a_figure_wins_nothing(table):
         (["model,AP", "a,0.4"], {}, "gives no FLOPs for any model"),
         (["model,AP,GFLOPs", "a,0.4,1"], {"max_size": "1MB"}, "gives no size"),
         (["model,AP,GFLOPs", "a,0.4,1"], {"max_flops": "3ms"}, "budget for FLOPs"),
-        (["model,AP,GFLOPs", "a,0.4,1", "a,0.5,2"], {}, "used twice"),
+        (["model,AP,GFLOPs", "a,0.4,1", ",0.5,2"], {}, "line 3 names no model"),
+        (["AP,GFLOPs", "0.4,1"], {}, "no column named model"),
+        (["model,AP,GFLOPs", "a,0.4,1", "b,inf,2"], {}, "line 3: AP is 'inf'"),
         (["model,AP,GFLOPs", "a,0.4,1", "b,45,2"], {}, "line 2: AP is '0.4', but other rows"),
         (["model,AP,GFLOPs", "a,140,1"], {}, "fraction from 0 to 1"),
         (["model,AP,GFLOPs", "a,0.4,-1"], {}, "above 0"),

@@ -206,3 +206,17 @@ def test_heavy_work_without_a_formula_is_a_warning():
     with pytest.warns(InputWarning, match="_fft_r2c.*lower bound"):
         result = count(Calls(torch.fft.rfft), (2, 8))
     assert result.not_counted == {"_fft_r2c": 1}
+
+
+def test_frozen_weights_are_a_warning():
+    frozen = torch.jit.freeze(torch.jit.script(nn.Linear(4, 3).eval()))
+    with pytest.warns(InputWarning, match="hides its parameters"):
+        assert count(frozen, (2, 4)).macs == 24
+
+
+def test_a_branch_that_cannot_be_watched_is_a_warning():
+    branching = Calls(
+        lambda x: torch.ops.higher_order.cond(x.sum() > 0, torch.mm, torch.add, (x, x))
+    )
+    with pytest.warns(InputWarning, match="higher_order::cond"):
+        count(branching, (3, 3))

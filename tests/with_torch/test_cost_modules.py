@@ -79,6 +79,17 @@ def test_a_list_of_images_is_one_argument_and_one_batch():
     assert (result.frames, result.macs) == (2, 2 * 25 * 12)
 
 
+def test_a_model_that_runs_only_once_gets_a_message():
+    class Forgetful(nn.Module):
+        def forward(self, x):
+            return x + self.offsets.pop()
+
+    model = Forgetful()
+    model.offsets = [1]
+    with pytest.raises(InputError, match="failed while it was timed: IndexError"):
+        profile(model, (1, 4))
+
+
 def test_lazy_layers_are_refused_untouched():
     with pytest.raises(InputError, match="Run it once"):
         profile(nn.LazyLinear(3), (1, 4))
