@@ -95,7 +95,7 @@ def summary(result: Profile) -> Iterator[str]:
                 "latency", f"{latency.median_ms:.3f} ms",
                 f"median; 95th percentile {latency.p95_ms:.3f} ms",
             ],
-            ["FPS", f"{latency.fps:,.{1 if latency.fps >= 10 else 3}f}", f"at batch size {result.frames}"],
+            ["FPS", f"{latency.fps:,.2f}", f"at batch size {result.frames}"],
             ["rate reached", with_prefix(result.flops_per_second, "FLOPS"), "FLOPs per second"],
         ]  # fmt: skip
     yield from table(rows, left=(0, 1, 2))
