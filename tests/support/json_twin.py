@@ -10,7 +10,7 @@ from deteval.formats.coco.document import read_document
 from deteval.formats.coco.records import ID_COLUMNS, LOWEST_PLAIN_ID
 
 EVERYTHING = _scan.SCORE | _scan.ANNOTATION | _scan.KEYPOINTS | _scan.SEGMENTATION
-MALFORMED, REFUSED = "malformed", "refused"
+MALFORMED, REFUSED, TOO_DEEP = "malformed", "refused", "too deep"
 
 
 def columns_of(document):
@@ -33,12 +33,26 @@ def by_scanner(path, wanted=EVERYTHING):
     try:
         return columns_of(read_document(path, wanted, "file"))
     except InputError as error:
-        return MALFORMED if error.code in ("malformed-json", "too-deep") else REFUSED
+        return {"malformed-json": MALFORMED, "too-deep": TOO_DEEP}.get(error.code, REFUSED)
+
+
+def json_or_lines(text):
+    """One value or, if the first is a result, all those that follow each other, as a list."""
+    decode, values, rest = json.JSONDecoder().raw_decode, [], text.strip(" \t\r\n")
+    while rest or not values:
+        value, end = decode(rest)
+        values.append(value)
+        rest = rest[end:].lstrip(" \t\r\n")
+    first = values[0]
+    is_result = isinstance(first, dict) and "image_id" in first
+    if is_result and not isinstance(first.get("annotations"), list):
+        return values
+    return json.loads(text)
 
 
 def by_json_module(text, wanted=EVERYTHING):
     try:
-        value = json.loads(text.decode("utf-8-sig", "surrogatepass"))
+        value = json_or_lines(text.decode("utf-8-sig", "surrogatepass"))
     except (ValueError, RecursionError):
         return MALFORMED
     try:
@@ -52,5 +66,8 @@ def by_json_module(text, wanted=EVERYTHING):
 def assert_agreement(path, text, wanted=EVERYTHING):
     path.write_bytes(text)
     ours, theirs = by_scanner(path, wanted), by_json_module(text, wanted)
+    if ours == TOO_DEEP:
+        assert text.count(b"[") + text.count(b"{") > _scan.MOST_NESTING - 3, text
+        return
     # A file with two faults may be refused for a wrong field that comes before its broken syntax.
     assert ours == theirs or (ours, theirs) == (REFUSED, MALFORMED), text

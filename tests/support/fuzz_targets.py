@@ -1,0 +1,149 @@
+"""Each target takes any bytes, and fails if our parser and an independent one disagree."""
+
+import csv
+import io
+import json
+import math
+import re
+import tempfile
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+from pycocotools import mask as coco_mask
+
+from deteval import InputError, parallel
+from deteval.formats import cells
+from deteval.formats.coco import blocks
+from deteval.geometry.masks import Masks
+from deteval.geometry.polygons import Polygons
+from support.json_twin import EVERYTHING, assert_agreement
+
+SCRATCH = tempfile.TemporaryDirectory()
+JSON_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?|NaN|-?Infinity")
+
+
+def coco_json(data):
+    """The first byte chooses the size of blocks and the fields that are read."""
+    setting, text = (data or b"\0")[0], data[1:]
+    if len(text) > 4000:  # the json module has no limit on nesting, but one on digits
+        return
+    size = [16, 61, 300, 1 << 20][setting & 3]
+    with (
+        parallel.using(1),
+        mock.patch.multiple(blocks, BLOCK_BYTES=size, _OVERHANG=24),
+    ):
+        assert_agreement(Path(SCRATCH.name, "file.json"), text, setting >> 2 & EVERYTHING)
+
+
+def plain_runs(text):
+    """The run lengths in a compressed RLE, or None if it is malformed."""
+    runs, value, groups = [], 0, 0
+    for byte in text:
+        if not 48 <= byte < 112 or groups == 8:
+            return None
+        value, groups = value | (byte - 48 & 31) << 5 * groups, groups + 1
+        if not byte - 48 & 32:
+            value -= (byte - 48 >> 4 & 1) << 5 * groups
+            runs.append(value + (runs[-2] if len(runs) > 2 else 0))
+            value = groups = 0
+    return None if groups or min(runs, default=0) < 0 else runs
+
+
+def rle(data):
+    """Two bytes give a size. The rest is read both as an RLE and as the corners of a polygon."""
+    height, width, text = 1 + (data or b"\0")[0] % 60, 1 + (data[1:] or b"\0")[0] % 60, data[2:]
+    corners = np.frombuffer(text[: min(len(text), 80) // 4 * 4], np.int16) / 170
+    corners = np.r_[corners, np.zeros(max(6 - len(corners), 0))]
+    with parallel.using(1):
+        drawn = Masks.from_polygons(Polygons.from_user([corners]), np.array([[height, width]]))
+        (expected,) = coco_mask.frPyObjects([corners.tolist()], height, width)
+        polygon = coco_mask.decode(expected)
+        assert drawn.counts(0) == coco_mask.encode(polygon)["counts"].decode(), data
+
+        runs = plain_runs(text)
+        fitted = sum(runs or ()) // height  # most texts would fill no mask of a given size
+        for size in ([height, width], [height, min(fitted, 5000)], [min(sum(runs or ()), 9000), 1]):
+            given = {"size": size, "counts": text}
+            mask = Masks.from_user([given])
+            if runs is None or sum(runs) != size[0] * size[1]:
+                assert mask.areas()[0] == -1, data
+            elif min(size):
+                bitmap = np.repeat(np.arange(len(runs)) % 2, runs).astype(np.uint8)
+                bitmap = bitmap.reshape(size, order="F")
+                canonical = coco_mask.encode(np.asfortranarray(bitmap))
+                assert mask.areas()[0] == coco_mask.area(canonical), data
+                assert mask.bounds()[0].tolist() == coco_mask.toBbox(canonical).tolist(), data
+                assert mask.shared_areas([0], mask, [0]) == bitmap.sum(), data
+                assert plain_runs(Masks.from_user([given | {"counts": runs}]).counts(0).encode()) == runs
+                if size == [height, width]:
+                    assert mask.shared_areas([0], drawn, [0]) == (bitmap & polygon).sum(), data
+
+
+def delimited_text(data):
+    """The first byte chooses the separator and the size of pieces."""
+    setting, text = (data or b"\0")[0], data[1:]
+    separator = ",;\t "[setting & 3]
+    padded = np.frombuffer(text + cells._ENDING, np.uint8)
+    try:
+        with parallel.using(1), mock.patch.object(cells, "_PIECE", [16, 1 << 20][setting >> 2 & 1]):
+            found = cells.split_file("file", padded, 0, 0, separator)
+            several = cells.split_files("folder", ["a", "b"], [text[:20], text[20:]], ";|")
+        several.words(0, several.width - 1)
+        columns = range(found.width.max(initial=0))
+        words = [found.words(column) for column in columns]
+    except InputError:
+        return
+    rows = [
+        [texts[codes[row]] for texts, codes in words[: found.width[row]]] for row in range(len(found))
+    ]
+    expected = plain_rows(text.decode(errors="replace"), separator)
+    if expected is None:
+        return
+    assert [trimmed(row) for row in rows if any(row)] == expected, data
+    for column in columns:
+        for row, value in zip(rows, found.plain_numbers(column).tolist(), strict=True):
+            if not math.isnan(value):
+                assert JSON_NUMBER.fullmatch(row[column]), data
+                assert value == float(json.loads(row[column])), data
+
+
+def plain_rows(text, separator):
+    """Rows by the csv module or str.split; None where quoting is such that readers may differ."""
+    if separator == " ":
+        if '"' in text:
+            return None
+        rows = [re.findall(r"[^ \t]+", line) for line in re.split(r"[\r\n]", text)]
+    else:
+        cell = rf'("([^"]|"")*"|[^"{separator}\r\n]*)'
+        if not re.fullmatch(rf"{cell}([{separator}\r\n]{cell})*", text):
+            return None
+        rows = csv.reader(io.StringIO(text, newline=""), delimiter=separator)
+    stripped = ([cell.strip() for cell in row] for row in rows)
+    return [trimmed(row) for row in stripped if any(row)]
+
+
+def trimmed(row):
+    return row if row[-1] else trimmed(row[:-1])
+
+
+TARGETS = {"json": coco_json, "rle": rle, "text": delimited_text}
+RECORDS = (
+    b'[{"image_id": 1, "category_id": "a\\u00e9", "bbox": [0, -1.5, 2e3, 10.2500000000000001], '
+    b'"score": 0.5, "id": 7, "area": null, "iscrowd": 1, "ignore": false, "difficult": 0}, '
+    b'{"image_id": 2.0, "category_id": 2, "keypoints": [1, 2, NaN], "num_keypoints": 1, '
+    b'"segmentation": {"size": [2, 3], "counts": "0\\\\a"}, "x": [[1.5, 20], {"k": "}, {"}]}, '
+    b'{"image_id": 3, "category_id": 3, "segmentation": [[1, 2], [-Infinity]], "poly": [1, 2]}]'
+)
+SEEDS = {
+    "json": [
+        bytes([setting]) + text
+        for setting in (0b111101, 0b001011)
+        for text in (RECORDS, b'{"images": [{"id": 1}], "annotations": ' + RECORDS + b', "y": 1}')
+    ],
+    "rle": [b"\x09\x095X13jN_1", b"\x03\x02012321" + bytes(range(0, 250, 11))],
+    "text": [
+        b'\x00image,class,x\r\n007,"a, ""b""\nc",1.5e3\n\n,,\n8,\xc3\xa9,-0.25,,\n',
+        b"\x07cat 0.5  1 2\t3 4\n0 .5 1e400 NaN\r",
+    ],
+}
