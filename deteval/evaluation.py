@@ -3,13 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Unpack
 
 from deteval import parallel
 from deteval.errors import announce
 from deteval.formats.load import DetectionSource, TruthSource, load
+from deteval.formats.options import ReadOptions
 from deteval.protocols import Protocol, resolve_protocol
 from deteval.result import DetectionResult
 from deteval.scoring import evaluate_joined
+
+
+class Options(ReadOptions, total=False):
+    """The keywords of :func:`evaluate`, for a function that passes them on."""
+
+    iou: float | Sequence[float] | None
+    max_dets: int | Sequence[int] | None
+    area_ranges: Mapping[str, tuple[float, float]] | None
+    strict: bool
+    drop_invalid: bool
+    threads: int | None
 
 
 def evaluate(
@@ -24,13 +38,14 @@ def evaluate(
     strict: bool = False,
     drop_invalid: bool = False,
     threads: int | None = None,
+    **reading: Unpack[ReadOptions],
 ) -> DetectionResult:
     """Score detections against ground truth.
 
     Parameters
     ----------
     gt, dt : path, COCO dict or list, or columns
-        Neither is modified.
+        A path is a file or a folder, in any format of docs/formats.md. Neither is modified.
     protocol : str or Protocol, default "coco"
     iou_type : str, optional
         The geometry that is compared. By default the protocol's own, which is "bbox" for COCO.
@@ -45,6 +60,24 @@ def evaluate(
         Leave out rows that cannot be scored, and count them in a warning, instead of refusing.
     threads : int, optional
         By default, one a core. The result does not depend on it.
+    gt_format, dt_format : str, optional
+        By default told from the files, as are the next three. ``result.notes`` says how.
+    gt_box_format, dt_box_format : {"xyxy", "xywh", "cxcywh"}, optional
+    gt_coordinates, dt_coordinates : {"pixels", "normalised"}, optional
+    dt_score_position : {"second", "last"}, optional
+        Where the score stands in a line of text.
+    gt_names, dt_names : path, list or mapping, optional
+        The names of numbered classes. Classes are joined by name when both sides have names.
+    dt_class_offset : int, optional
+        Subtracted from the detections' class ids.
+    images : path, optional
+        The folder of images, whose sizes scale normalised boxes.
+    image_sizes : path or mapping, optional
+        The same sizes from a table of image, width and height.
+    image_list : path or list, optional
+        The images to score, those without objects too. All others are left out.
+    image_labels : path, optional
+        The image-level labels of Open Images.
 
     Raises
     ------
@@ -62,6 +95,10 @@ def evaluate(
         protocol, iou_type, iou=iou, max_dets=max_dets, area_ranges=area_ranges
     )
     with parallel.using(threads):
-        result = evaluate_joined(*load(gt, dt, rules.iou_type), rules, drop_invalid)
+        loaded = load(gt, dt, rules.iou_type, **reading)
+        result = evaluate_joined(loaded.truth, loaded.detections, rules, drop_invalid)
+    result = replace(
+        result, notes=loaded.notes + result.notes, warnings=loaded.findings + result.warnings
+    )
     announce(result.warnings, strict=strict)
     return result

@@ -5,6 +5,8 @@ from __future__ import annotations
 import argparse
 from typing import Any
 
+from deteval.formats.options import COORDINATES, FORMATS, SCORE_POSITIONS, ReadOptions
+from deteval.geometry.boxes import BOX_FORMATS
 from deteval.protocols import IOU_TYPES, PROTOCOLS
 
 
@@ -22,6 +24,7 @@ def add_scoring_options(parser: argparse.ArgumentParser) -> None:
         "--area-range", nargs=3, action="append", metavar=("NAME", "LOW", "HIGH"),
         help="a size range in square pixels, in place of the protocol's; may be repeated",
     )  # fmt: skip
+    add_reading_options(parser)
     running = parser.add_argument_group("running")
     running.add_argument("--strict", action="store_true", help="treat warnings as errors")
     running.add_argument(
@@ -30,10 +33,43 @@ def add_scoring_options(parser: argparse.ArgumentParser) -> None:
     running.add_argument("--threads", type=int, metavar="N", help="default: one a core")
 
 
+def add_reading_options(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group(
+        "reading", f"Formats are told from the files: {', '.join(FORMATS)}."
+    )
+    for role, side in (("gt", "ground truth"), ("dt", "detections")):
+        group.add_argument(f"--{role}-format", metavar="FORMAT", help=f"the format of the {side}")
+        group.add_argument(f"--{role}-box-format", choices=BOX_FORMATS, type=str.lower)
+        group.add_argument(f"--{role}-coordinates", metavar=f"{{{','.join(COORDINATES)}}}")
+        group.add_argument(
+            f"--{role}-names", metavar="FILE", help="class names: one a line, or a data.yaml"
+        )
+    group.add_argument(
+        "--dt-score-position", choices=SCORE_POSITIONS, help="where the score stands in a line"
+    )
+    group.add_argument(
+        "--dt-class-offset", type=int, metavar="N", help="subtracted from the detections' class ids"
+    )
+    group.add_argument("--images", metavar="DIR", help="the images, for their sizes")
+    group.add_argument("--image-sizes", metavar="CSV", help="a table of image, width and height")
+    group.add_argument("--image-list", metavar="FILE", help="the images that count, one a line")
+    group.add_argument("--image-labels", metavar="CSV", help="Open Images' image-level labels")
+
+
+def reading_keywords(arguments: argparse.Namespace) -> dict[str, Any]:
+    return {name: getattr(arguments, name) for name in ReadOptions.__annotations__}
+
+
+def side_inputs(arguments: argparse.Namespace) -> list[str | None]:
+    """The files that the reading flags name, which no output may replace."""
+    names = ("gt_names", "dt_names", "image_sizes", "image_list", "image_labels")
+    return [getattr(arguments, name) for name in names]
+
+
 def scoring_keywords(arguments: argparse.Namespace) -> dict[str, Any]:
     """The shared flags, as keywords of :func:`deteval.evaluate`."""
     names = ("protocol", "iou_type", "iou", "max_dets", "strict", "drop_invalid", "threads")
-    keywords = {name: getattr(arguments, name) for name in names}
+    keywords = {name: getattr(arguments, name) for name in names} | reading_keywords(arguments)
     if arguments.area_range:
         keywords["area_ranges"] = {name: bounds for name, *bounds in arguments.area_range}
     return keywords

@@ -2,19 +2,73 @@
 
 from __future__ import annotations
 
+from concurrent.futures import Future
+from typing import NamedTuple, Unpack, cast
+
 from deteval import parallel
 from deteval.data.columns import Detections, GroundTruth
 from deteval.data.join import join
-from deteval.formats.coco import reader as coco
+from deteval.errors import Finding
 from deteval.formats.coco.document import CocoSource
+from deteval.formats.options import ReadOptions, Side, check_options
+from deteval.formats.reading import Reading
+from deteval.formats.sources import read_side
 
 TruthSource = CocoSource | GroundTruth
 DetectionSource = CocoSource | Detections
 
 
-def load(gt: TruthSource, dt: DetectionSource, iou_type: str) -> tuple[GroundTruth, Detections]:
-    truth, detections = parallel.both(
-        lambda: gt if isinstance(gt, GroundTruth) else coco.read_ground_truth(gt, iou_type),
-        lambda: dt if isinstance(dt, Detections) else coco.read_detections(dt, iou_type),
+class Loaded(NamedTuple):
+    """Both sides, on the same tables and in the same coordinates."""
+
+    truth: GroundTruth
+    detections: Detections
+    notes: tuple[str, ...]  # how they were read and joined
+    findings: tuple[Finding, ...]
+
+
+def load(
+    gt: TruthSource, dt: DetectionSource, iou_type: str = "bbox", **options: Unpack[ReadOptions]
+) -> Loaded:
+    check_options(options)
+    ready: Future[GroundTruth] = Future()
+    truth_side = Side.of("gt", iou_type, options)
+    detection_side = Side.of("dt", iou_type, options)._replace(truth=ready.result)
+
+    def read_truth() -> Reading:
+        try:
+            reading = read_side(gt, truth_side)
+        except BaseException as error:
+            ready.set_exception(error)
+            raise
+        ready.set_result(cast(GroundTruth, reading.rows))
+        return reading
+
+    first, second = parallel.both(read_truth, lambda: read_side(dt, detection_side))
+    truth, detections = ready.result(), cast(Detections, second.rows)
+    notes = [
+        f"{title}: {reading.rows.origin.name}, read as {reading.how}."
+        for title, reading in (("Ground truth", first), ("Detections", second))
+        if reading.how
+    ]
+    findings = [*first.findings, *second.findings]
+    if all(value is None for value in options.values()) and _share_ids(truth, detections):
+        truth, detections = join(truth, detections)
+        notes += ["Images and classes were joined by id."] if notes else []
+    else:
+        from deteval.formats.linking import Log, link
+
+        truth, detections = link(first, second, options, Log(notes, findings))
+    return Loaded(truth, detections, tuple(notes), tuple(findings))
+
+
+def _share_ids(truth: GroundTruth, detections: Detections) -> bool:
+    """Whether these are plain COCO results, or columns, in the ground truth's own numbering."""
+    return (
+        {truth.origin.format, detections.origin.format} <= {"coco", "arrays"}
+        and truth.normalised == detections.normalised
+        and not any(detections.images.fields)
+        and not any(detections.classes.fields)
+        and truth.images.index.keys() >= set(detections.images.ids)
+        and len(set(map(type, truth.classes.ids + detections.classes.ids)) - {int}) == 0
     )
-    return join(truth, detections)

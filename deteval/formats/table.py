@@ -6,8 +6,10 @@ import codecs
 import csv
 import os
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -41,7 +43,7 @@ class Header:
     name: str  # the file
     columns: tuple[str, ...]  # as written
 
-    @property
+    @cached_property
     def keys(self) -> tuple[str, ...]:
         """The names as :func:`column_key` gives them."""
         return tuple(map(column_key, self.columns))
@@ -71,8 +73,37 @@ class Header:
         return self.require(column) if isinstance(column, str) else column
 
 
+class Columns(Header, ABC):
+    """Named columns, of text or of Parquet."""
+
+    @property
+    @abstractmethod
+    def origin(self) -> Origin: ...
+
+    @abstractmethod
+    def words(self, column: int | str) -> tuple[list[str], Indices]: ...
+
+    @abstractmethod
+    def numbers(self, column: int | str) -> Floats: ...
+
+    def matrix(self, columns: Sequence[int | str]) -> Floats:
+        return np.column_stack([self.numbers(column) for column in columns])
+
+    def place(self, row: int) -> str:
+        """The row's file and line."""
+        return self.origin.place(row)
+
+    def flags(self, column: int | str) -> Flags:
+        """Yes or no for each row; an empty cell is no."""
+        words, codes = self.words(column)
+        name = self.columns[self._index(column)]
+        return spelled_flags(
+            words, lambda word: f"{self.place(int(np.argmax(codes == word)))}: {name}"
+        )[codes]
+
+
 @dataclass(frozen=True, eq=False)
-class TextTable(Header):
+class TextTable(Columns):
     """The rows under a header. Columns without a name, such as a pandas index, are left out."""
 
     cells: Cells
@@ -84,10 +115,6 @@ class TextTable(Header):
     @property
     def origin(self) -> Origin:
         return self.cells.origin
-
-    def place(self, row: int) -> str:
-        """The row's file and line."""
-        return self.origin.place(row)
 
     def words(self, column: int | str) -> tuple[list[str], Indices]:
         """A column's texts, in the order first seen, and each row's index into them.
@@ -125,14 +152,6 @@ class TextTable(Header):
         for column in np.flatnonzero(odd):
             values[:, column] = self.numbers(indices[column])
         return values
-
-    def flags(self, column: int | str) -> Flags:
-        """Yes or no for each row; an empty cell is no."""
-        words, codes = self.words(column)
-        name = self.columns[self._index(column)]
-        return spelled_flags(
-            words, lambda word: f"{self.place(int(np.argmax(codes == word)))}: {name}"
-        )[codes]
 
 
 def read_table(path: PathLike, headers: Iterable[str] = ()) -> TextTable:

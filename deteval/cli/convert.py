@@ -1,0 +1,60 @@
+"""``deteval convert``: ground truth or detections in another format."""
+
+from __future__ import annotations
+
+import argparse
+
+from deteval.cli.options import add_reading_options, reading_keywords, side_inputs
+from deteval.cli.output import add_json_option, deliver, protect_inputs
+from deteval.cli.terminal import plain
+from deteval.data.columns import Detections
+from deteval.errors import announce, counted
+from deteval.formats.conversion import TARGETS, prepare, write
+from deteval.version import JSON_SCHEMA, __version__
+
+EXAMPLES = """\
+  deteval convert Annotations/ gt.json --to coco
+  deteval convert labels/ gt.json --to coco --images images/ --gt-names data.yaml
+  deteval convert gt.json labels/ --to yolo
+  deteval convert predictions/ dt.json --to coco --gt gt.json"""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("source", metavar="IN", help="ground truth, or detections if it has scores")
+    parser.add_argument("out", metavar="OUT", help="a file or, for yolo and voc, a new folder")
+    parser.add_argument("--to", required=True, metavar="FORMAT", help=", ".join(TARGETS))
+    parser.add_argument(
+        "--gt", metavar="GT", help="give detections the ids, names and sizes of this ground truth"
+    )
+    parser.add_argument("--strict", action="store_true", help="write nothing if there is a warning")
+    add_json_option(parser)
+    add_reading_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    inputs = [arguments.source, arguments.gt, *side_inputs(arguments)]
+    protect_inputs(inputs, [arguments.out, arguments.json])
+    conversion = prepare(
+        arguments.source, arguments.to, arguments.gt, **reading_keywords(arguments)
+    )
+    rows, (notes, findings) = conversion.rows, conversion.log
+    protect_inputs([rows.origin.name, *rows.origin.files], [arguments.out, arguments.json])
+    announce(findings, strict=arguments.strict)
+    write(conversion, arguments.out)
+    summary = {
+        "schema": JSON_SCHEMA,
+        "version": __version__,
+        "kind": "detections" if isinstance(rows, Detections) else "ground truth",
+        "format": conversion.target,
+        "boxes": len(rows),
+        "images": len(rows.images),
+        "classes": len(rows.classes),
+        "notes": notes,
+        "warnings": [finding.to_dict() for finding in findings],
+    }
+    written = (
+        f"Wrote {counted(len(rows), rows.noun)} on {counted(len(rows.images), 'image')} to "
+        f"{arguments.out}, as {conversion.target}."
+    )
+    deliver(arguments.json, lambda: summary, map(plain, [*notes, written]))
+    return 0

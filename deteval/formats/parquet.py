@@ -1,0 +1,165 @@
+"""Parquet: a file, or a folder of parts, with the columns that a CSV file may have."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from deteval import parallel
+from deteval.arrays import MISSING, Flags, Floats, Indices
+from deteval.data.columns import Origin, Rows
+from deteval.data.tables import encode_ids
+from deteval.errors import InputError, shown
+from deteval.formats.files import PathLike, atomic_write
+from deteval.formats.options import Side
+from deteval.formats.reading import Reading
+from deteval.formats.spelling import spelled_numbers
+from deteval.formats.table import Columns
+from deteval.formats.tabular import Stated, read_columns
+
+METADATA_KEY = b"deteval"
+PARQUET_SCHEMA = 1
+
+
+@dataclass(frozen=True, eq=False)
+class ArrowTable(Columns):
+    """Columns are taken from their buffers: pyarrow's own conversions import pandas."""
+
+    table: Any
+    rows: Origin
+
+    @property
+    def origin(self) -> Origin:
+        return self.rows
+
+    def words(self, column: int | str) -> tuple[list[str], Indices]:
+        values = self.table.column(self._index(column))
+        if pa.types.is_integer(values.type) and not values.null_count:
+            ids, codes = encode_ids(_joined(values.chunks, values.type), "ids")
+            return list(map(str, ids)), codes
+        if pa.types.is_nested(values.type):
+            return [str(each or "") for each in values.to_pylist()], np.arange(
+                len(values), dtype="i4"
+            )
+        if not pa.types.is_dictionary(values.type):
+            values = values.dictionary_encode()
+        chunks = values.unify_dictionaries().chunks
+        listed = chunks[0].dictionary.to_pylist() if chunks else []
+        indices = _joined([chunk.indices for chunk in chunks], values.type.index_type, len(listed))
+        used, codes = encode_ids(indices, "ids")
+        listed.append(None)
+        return [_word(listed[int(each)]) for each in used], codes
+
+    def numbers(self, column: int | str) -> Floats:
+        index = self._index(column)
+        values = self.table.column(index)
+        if pa.types.is_integer(values.type) or pa.types.is_floating(values.type):
+            return _joined(values.chunks, values.type, MISSING).astype(np.float64, copy=False)
+        words, codes = self.words(index)
+        name = self.columns[index]
+        return spelled_numbers(
+            words, lambda word: f"{self.place(int(np.argmax(codes == word)))}: {name}", list
+        )[codes]
+
+
+def read_parquet(name: str, paths: Sequence[str], side: Side) -> Reading:
+    try:
+        parts = [_read_part(path) for path in paths]
+        table = (
+            parts[0] if len(parts) == 1 else pa.concat_tables(parts, promote_options="permissive")
+        )
+        counts = [len(part) for part in parts]
+        origin = Origin(name)
+        if len(parts) > 1:
+            numbers = np.concatenate([np.arange(1, count + 1) for count in counts])
+            file = np.repeat(np.arange(len(parts)), counts)
+            origin = Origin(name, numbers=numbers, files=tuple(paths), file=file)
+        columns = ArrowTable(name, tuple(table.column_names), table, origin)
+        return read_columns(columns, side, "parquet", "Parquet", _stated(paths[0], parts[0]))
+    except (pa.ArrowException, OSError, UnicodeError) as error:
+        raise InputError(f"Cannot read {name} as Parquet: {error}", "malformed-parquet") from error
+
+
+def write_parquet(path: PathLike, rows: Rows, columns: Mapping[str, list[Any]]) -> None:
+    from pyarrow import parquet
+
+    classes = rows.classes
+    listed = [
+        {"id": each, **({"name": name} if "name" in entry else {})}
+        for each, name, entry in zip(classes.ids, classes.names, classes.fields, strict=True)
+    ]
+    about = {
+        "schema": PARQUET_SCHEMA,
+        "normalised": rows.normalised,
+        "lists_images": rows.images.declared is not None,
+        "classes": None if classes.declared is None else listed,
+    }
+    table = pa.table(columns, metadata={METADATA_KEY: json.dumps(about)})
+    # Coordinates hardly repeat or compress, and are read much faster when left plain.
+    repeating = [field.name for field in table.schema if not pa.types.is_floating(field.type)]
+    with atomic_write(path) as file:
+        parquet.write_table(table, file, use_dictionary=repeating)
+
+
+def _read_part(path: str) -> Any:
+    # The public module is this reader, plus imports of every cloud file system and of ssl, which
+    # take longer than reading half a million rows.
+    from pyarrow._parquet import ParquetReader
+
+    reader = ParquetReader()
+    reader.open(path)
+    texts = [
+        index
+        for index in range(reader.metadata.num_columns)
+        if reader.metadata.schema.column(index).physical_type == "BYTE_ARRAY"
+    ]
+    reader.open(path, read_dictionary=texts, metadata=reader.metadata)
+    return reader.read_all(use_threads=parallel.thread_count() > 1)
+
+
+def _stated(path: str, table: Any) -> Stated:
+    text = (table.schema.metadata or {}).get(METADATA_KEY)
+    if text is None:
+        return Stated()
+    try:
+        about = json.loads(text)
+        if about["schema"] == PARQUET_SCHEMA:
+            listed = about["classes"]
+            classes = None if listed is None else {each.pop("id"): each for each in listed}
+            return Stated(bool(about["normalised"]), classes, bool(about["lists_images"]))
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
+        raise InputError(f"{path} has damaged deteval metadata: {shown(text)}.") from error
+    raise InputError(
+        f"{path} has format version {shown(about['schema'])}, and this deteval reads version "
+        f"{PARQUET_SCHEMA}. Upgrade deteval.",
+        "unknown-version",
+    )
+
+
+def _joined(chunks: Sequence[Any], kind: Any, null: float = 0) -> Any:
+    """Chunks of numbers as one array, with `null` where there is no value."""
+    letter = "f" if pa.types.is_floating(kind) else "i" if pa.types.is_signed_integer(kind) else "u"
+    dtype = np.dtype(f"{letter}{kind.bit_width // 8}")
+    parts = []
+    for chunk in filter(len, chunks):
+        part = np.frombuffer(chunk.buffers()[1], dtype, len(chunk), chunk.offset * dtype.itemsize)
+        if chunk.null_count:
+            part = np.where(_valid(chunk), part, np.full(1, null))
+        parts.append(part)
+    return parts[0] if len(parts) == 1 else np.concatenate([np.empty(0, dtype), *parts])
+
+
+def _valid(chunk: Any) -> Flags:
+    bits = np.unpackbits(np.frombuffer(chunk.buffers()[0], np.uint8), bitorder="little")
+    return bits[chunk.offset : chunk.offset + len(chunk)].view(bool)
+
+
+def _word(value: object) -> str:
+    if value is None or value != value:
+        return ""
+    return value.decode() if isinstance(value, bytes) else str(value)

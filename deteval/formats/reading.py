@@ -1,0 +1,103 @@
+"""What a reader returns, and how it builds the columns."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from deteval.arrays import MISSING, Flags, Floats, Indices, is_missing
+from deteval.data.columns import Detections, GroundTruth, Origin, Rows
+from deteval.data.tables import Classes, Id, Images, Table
+from deteval.errors import Finding
+from deteval.formats.options import Side
+from deteval.geometry.boxes import convert_boxes
+
+Entries = Mapping[Id, Mapping[str, Any]]
+
+
+class Reading(NamedTuple):
+    """One side, as its own files give it."""
+
+    rows: Rows
+    how: str  # the format and the layout, in words; empty for data in memory
+    findings: tuple[Finding, ...] = ()
+    # What the source points to, for use where no option says otherwise.
+    names: str | None = None
+    image_folders: tuple[str, ...] = ()
+    image_list: tuple[str, ...] | None = None
+
+
+class Keyed(NamedTuple):
+    """Each row's image or class."""
+
+    ids: Sequence[Id]  # may repeat
+    codes: Indices  # each row's index into `ids`
+    entries: Entries | None = None  # what is known about each, and those that no row uses
+    complete: bool = False  # the entries are the source's own list: there are no others
+
+
+def build_rows(
+    side: Side,
+    origin: Origin,
+    images: Keyed,
+    classes: Keyed,
+    boxes: Floats,
+    box_format: str,
+    *,
+    normalised: bool = False,
+    score: Floats | None = None,
+    area: Floats | None = None,
+    **flags: Flags | None,
+) -> Rows:
+    """Ground truth or detections. `flags` are `crowd`, `difficult` and `ignore`."""
+    image_table, image = _table(Images, images)
+    class_table, label = _table(Classes, classes)
+    xywh = boxes if box_format == "xywh" else _as_xywh(boxes, box_format)
+    shared: dict[str, Any] = {
+        "images": image_table, "classes": class_table, "origin": origin, "image": image,
+        "label": label, "boxes": xywh, "normalised": normalised,
+    }  # fmt: skip
+    if side.scored:
+        return Detections(**shared, score=np.full(len(xywh), MISSING) if score is None else score)
+    for name in ("crowd", "difficult", "ignore"):
+        shared[name] = np.zeros(len(xywh), bool) if flags.get(name) is None else flags[name]
+    own = box_areas(xywh)
+    return GroundTruth(
+        **shared, area=own if area is None else np.where(is_missing(area), own, area)
+    )
+
+
+def box_areas(xywh: Floats) -> Floats:
+    with np.errstate(invalid="ignore", over="ignore"):  # the checks report such rows
+        return xywh[:, 2] * xywh[:, 3]
+
+
+def ids_of(words: Sequence[str], *, padded: bool = False) -> list[Id]:
+    """Whole numbers if every word is one (7 or 7.0, and 007 if `padded`), else the words."""
+    numbers: list[Id] = []
+    for word in words:
+        whole, _, decimals = word.replace(",", ".").partition(".")
+        digits = whole.removeprefix("-")
+        plain = digits.isascii() and digits.isdigit() and len(digits) < 19
+        if not plain or decimals.removesuffix("e+00").strip("0"):
+            return list(words)
+        if len(digits) > 1 and digits[0] == "0" and not padded:
+            return list(words)
+        numbers.append(int(whole))
+    return numbers
+
+
+def _as_xywh(boxes: Floats, box_format: str) -> Floats:
+    xywh = convert_boxes(boxes, box_format, "xywh")
+    if np.isnan(xywh).any():  # arithmetic need not keep the mark of a missing value
+        xywh[is_missing(boxes)] = MISSING
+    return xywh
+
+
+def _table(kind: type[Table], keyed: Keyed) -> tuple[Table, Indices]:
+    table = kind.of(keyed.ids, keyed.entries)
+    if not keyed.complete:
+        table = kind(table.ids, table.fields)
+    return table, table.positions(keyed.ids).take(keyed.codes)

@@ -1,0 +1,156 @@
+"""Tells what a source is, and hands it to its reader. Readers are imported on use."""
+
+from __future__ import annotations
+
+import codecs
+import os
+import re
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from deteval.data.columns import Detections, GroundTruth, Rows
+from deteval.errors import InputError
+from deteval.formats.coco import reader as coco
+from deteval.formats.files import reporting_os_errors
+from deteval.formats.options import Side
+from deteval.formats.reading import Reading, box_areas
+from deteval.geometry.boxes import convert_boxes
+
+_HEAD_BYTES = 1 << 12
+_PACKED = {
+    b"PK\x03\x04": "a zip archive or a workbook. Unpack it, or save the sheet as CSV",
+    b"\x1f\x8b": "compressed with gzip. Unpack it",
+    b"\x80": "a pickle or other binary data. Save it as COCO JSON or CSV",
+    b"\x93NUMPY": "a NumPy array. Save it as CSV, with named columns",
+    b"\xff\xd8\xff": "an image. Give the labels",
+    b"\x89PNG": "an image. Give the labels",
+}
+# The kind of file that each format is held in.
+_KINDS = {
+    "coco": "json", "ultralytics": "json", "labelme": "json", "voc": "xml", "cvat": "xml",
+    "voc-results": "txt", "yolo": "txt", "yolo-segment": "txt", "yolo-pose": "txt", "text": "txt",
+    "openimages": "csv", "csv": "csv", "parquet": "parquet",
+}  # fmt: skip
+# Names that people use for more than one kind of file.
+_ALSO_KINDS = {
+    "ultralytics": ("txt", "yaml"), "labelme": ("xml",), "voc": ("txt",), "yolo": ("json", "yaml"),
+    "yolo-segment": ("yaml",), "yolo-pose": ("yaml",), "text": ("csv",),
+}  # fmt: skip
+
+
+def read_side(source: Any, side: Side) -> Reading:
+    if isinstance(source, Rows):
+        if isinstance(source, Detections) != side.scored:
+            raise InputError(f"{source!r} is on the wrong side. Give the ground truth first.")
+        return Reading(_as_told(source, side), "")
+    if not isinstance(source, str | os.PathLike):
+        return _read_coco(source, side, b"")._replace(how="")
+    path = os.fspath(source)
+    if not os.path.isdir(path):
+        return _read_file(path, side)
+    from deteval.formats.folders import label_files
+
+    kinds = [_KINDS[side.format], *_ALSO_KINDS.get(side.format, ())] if side.format else []
+    folder, kind, paths = label_files(path, side, [each for each in kinds if each != "yaml"])
+    if len(paths) == 1 and kind != "txt":
+        return _read_file(paths[0], side)
+    return _read_files(folder, kind, paths, side)
+
+
+def _read_file(path: str, side: Side) -> Reading:
+    head = b""
+    if os.path.isfile(path) or not os.path.exists(path):  # a pipe can be read only once
+        with reporting_os_errors("read", path), open(path, "rb") as file:
+            head = file.read(_HEAD_BYTES).removeprefix(codecs.BOM_UTF8).lstrip()
+    kind = _kind(path, head)
+    if side.format and kind not in _ALSO_KINDS.get(side.format, ()):
+        kind = _KINDS[side.format]
+    labelme = re.match(rb'\{.*"(shapes|imagePath|imageData)"\s*:', head, re.DOTALL)
+    if kind == "json" and side.format != "labelme" and (side.format or not labelme):
+        return _read_coco(path, side, head)
+    return _read_files(path, kind, [path], side)
+
+
+def _kind(path: str, head: bytes) -> str:
+    for mark, what in _PACKED.items():
+        if head.startswith(mark):
+            raise InputError(f"{path} is {what}.", "unknown-format")
+    extension = os.path.splitext(path)[1].lower()[1:]
+    if head.startswith(b"PAR1") or extension == "parquet":
+        return "parquet"
+    if extension in ("yaml", "yml"):
+        return "yaml"
+    if extension in ("csv", "tsv"):
+        return "csv"
+    if head.startswith(b"<") or extension == "xml":
+        return "xml"
+    if head.startswith((b"[", b"{")) or "json" in extension or not (head or extension):
+        return "json"
+    from deteval.formats.tabular import has_header
+
+    return "txt" if extension == "txt" and not has_header(path, head) else "csv"
+
+
+def _read_files(name: str, kind: str, paths: list[str], side: Side) -> Reading:
+    if kind == "yaml":
+        from deteval.formats.yolo_dataset import read_dataset
+
+        return read_dataset(name, side)
+    if kind == "txt":
+        from deteval.formats.text_boxes import read_text_boxes
+
+        return read_text_boxes(name, paths, side)
+    if side.iou_type != "bbox":
+        raise InputError(
+            f"{name} is read for its boxes only, and cannot be scored as {side.iou_type}. "
+            "Give COCO JSON, or pass --iou-type bbox."
+        )
+    if kind == "xml":
+        from deteval.formats.xml_labels import read_xml
+
+        return read_xml(name, paths, side)
+    if kind == "json":
+        from deteval.formats.labelme import read_labelme
+
+        return read_labelme(name, paths, side)
+    if kind == "parquet":
+        from deteval.formats.parquet import read_parquet
+
+        return read_parquet(name, paths, side)
+    from deteval.formats.tabular import read_csv
+
+    return read_csv(name, side)
+
+
+def _read_coco(source: Any, side: Side, head: bytes) -> Reading:
+    read = coco.read_detections if side.scored else coco.read_ground_truth
+    rows = _as_told(read(source, side.iou_type), side)
+    how = "COCO JSON"
+    if side.scored and (side.format in ("ultralytics", "yolo") or _has_stems_for_ids(head)):
+        rows = replace(rows, origin=replace(rows.origin, format="ultralytics"))
+        how = "Ultralytics JSON"
+    told = filter(None, (side.box_format, side.coordinates))
+    return Reading(rows, ", ".join([how, *told]))
+
+
+def _has_stems_for_ids(head: bytes) -> bool:
+    """Whether the first result's image id is the stem of its file name, as Ultralytics has it."""
+    first = re.match(
+        rb'\[\s*\{\s*"image_id":\s*"?0*([^",]*)"?,\s*"file_name":\s*"0*([^"]*)\.\w+"', head
+    )
+    return first is not None and first[1] == first[2]
+
+
+def _as_told(rows: Rows, side: Side) -> Rows:
+    """Rows that were taken to be xywh in pixels, as the options say that they are."""
+    if side.coordinates:
+        rows = replace(rows, normalised=side.coordinates == "normalised")
+    if side.box_format in (None, "xywh"):
+        return rows
+    boxes = convert_boxes(rows.boxes, str(side.box_format), "xywh")
+    if not isinstance(rows, GroundTruth):
+        return replace(rows, boxes=boxes)
+    derived = rows.area == box_areas(rows.boxes)
+    return replace(rows, boxes=boxes, area=np.where(derived, box_areas(boxes), rows.area))

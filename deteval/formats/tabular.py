@@ -1,0 +1,258 @@
+"""Boxes in a table with named columns: CSV, Open Images and Parquet."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from deteval import parallel
+from deteval.arrays import MISSING, Floats
+from deteval.data.tables import Id
+from deteval.errors import Finding, InputError, shown
+from deteval.formats.layouts import box_layout, is_normalised, stray_pixels
+from deteval.formats.options import Side
+from deteval.formats.reading import Entries, Keyed, Reading, build_rows, ids_of
+from deteval.formats.spelling import spelled_number
+from deteval.formats.table import Columns, find_header, read_table
+
+# Names are matched without letter case, spaces or punctuation. Earlier ones are preferred.
+IMAGE_IDS = ("image_id", "img_id")
+IMAGE_NAMES = (
+    "file_name", "image", "image_name", "image_path", "image_file", "image_filename", "file_path",
+    "img", "img_name", "img_path", "file", "path", "stem", "frame", "frame_id",
+)  # fmt: skip
+CLASS_IDS = ("class_id", "category_id", "label_id", "class_index", "cls_id", "cat_id")
+CLASS_NAMES = ("class_name", "category_name", "label_name")
+CLASSES = ("class", "label", "category", "cls", "classes", "labels")
+SCORES = ("score", "confidence", "conf", "confidence_score", "probability", "prob", "scores")
+WIDTHS, HEIGHTS = ("image_width", "img_width", "img_w"), ("image_height", "img_height", "img_h")
+_FLAGS = {
+    "crowd": ("iscrowd", "crowd", "is_group_of", "group_of"),
+    "difficult": ("difficult", "is_difficult"),
+    "ignore": ("ignore",),
+}
+_LEFT, _TOP = ("xmin", "x1", "left", "xtl", "minx"), ("ymin", "y1", "top", "ytl", "miny")
+_RIGHT, _BOTTOM = ("xmax", "x2", "right", "xbr", "maxx"), ("ymax", "y2", "bottom", "ybr", "maxy")
+_SIZE = (("w", "width"), ("h", "height"))
+_CENTRE = [
+    (f"c{axis}", f"{axis}c", f"{axis}center", f"center{axis}", f"{axis}centre", f"centre{axis}")
+    for axis in "xy"
+]
+# None: x and y may be a corner or the centre.
+_BOXES = [
+    (layout, [[prefix + name for prefix in ("bbox", "box", "") for name in own] for own in names])
+    for layout, names in (
+        ("xyxy", (("x0",), ("y0",), ("x1",), ("y1",))),
+        ("xyxy", (_LEFT, _TOP, _RIGHT, _BOTTOM)),
+        ("cxcywh", (*_CENTRE, *_SIZE)),
+        ("xywh", (_LEFT, _TOP, *_SIZE)),
+        (None, (("x",), ("y",), *_SIZE)),
+    )
+]
+_WHOLE_BOXES = ("bbox", "box")
+HEADERS = (
+    *IMAGE_IDS, *IMAGE_NAMES, *CLASS_IDS, *CLASS_NAMES, *CLASSES, *SCORES, *_WHOLE_BOXES,
+    *(name for _, box in _BOXES for names in box for name in names),
+)  # fmt: skip
+
+
+class Stated(NamedTuple):
+    """What a file says about its table, besides the columns."""
+
+    normalised: bool | None = None
+    classes: Entries | None = None  # all of them
+    lists_images: bool = False
+
+
+def has_header(path: str, head: bytes) -> bool:
+    """Whether a text file starts like a table of boxes."""
+    try:
+        header = find_header(path, head, HEADERS)
+    except InputError:
+        return False
+    return header.known >= 3 and any(
+        re.search("im|file|path|frame", n.lower()) for n in header.names
+    )
+
+
+def read_csv(path: str, side: Side) -> Reading:
+    table = read_table(path, HEADERS)
+    open_images = {"imageid", "labelname"} <= set(table.keys)
+    format, title = ("openimages", "Open Images CSV") if open_images else ("csv", "CSV")
+    return read_columns(table, side, format, title, Stated())
+
+
+def read_columns(table: Columns, side: Side, format: str, title: str, stated: Stated) -> Reading:
+    layout, box_columns = _box_columns(table)
+    class_id, class_name = _class_columns(table)
+    score = table.find(*SCORES) if side.scored else None
+    (images, classes), (boxes, scores) = parallel.both(
+        lambda: (
+            _images(table, box_columns, class_id, class_name, stated),
+            _classes(table, class_id, class_name, stated),
+        ),
+        lambda: (
+            table.matrix(box_columns) if len(box_columns) == 4 else _lists(table, box_columns[0]),
+            None if score is None else table.numbers(score),
+        ),
+    )
+    origin = replace(table.origin, format=format)
+    columns: dict[str, Any] = {"score": scores}
+    if not side.scored:
+        found = {name: table.find(*names) for name, names in _FLAGS.items()}
+        columns |= {name: table.flags(each) for name, each in found.items() if each is not None}
+        columns["area"] = None if table.find("area") is None else table.numbers("area")
+    if "" in classes.ids:
+        kept = _labelled_rows(table, classes, boxes)
+        origin, boxes = origin.take(kept), boxes[kept]
+        columns = {name: None if each is None else each[kept] for name, each in columns.items()}
+        images = images._replace(codes=images.codes[kept])
+        named = np.array([each != "" for each in classes.ids])
+        classes = classes._replace(
+            ids=[each for each in classes.ids if each != ""],
+            codes=(np.cumsum(named, dtype=np.int32) - 1)[classes.codes[kept]],
+        )
+    normalised = is_normalised(boxes, side)
+    if stated.normalised is not None and not side.coordinates:
+        normalised = stated.normalised
+    findings: list[Finding] = []
+    if layout is None and len(box_columns) == 4 and not normalised:
+        layout = "xywh"
+    if layout is None:
+        layout, findings = box_layout(boxes, normalised, side, origin)
+    layout = side.box_format or layout
+    findings += stray_pixels(boxes, origin) if normalised else []
+    rows = build_rows(
+        side, origin, images, classes, boxes, layout, normalised=normalised, **columns
+    )
+    names = ", ".join(table.columns[each] for each in box_columns)
+    how = f"{title} ({names} as {layout}; {'normalised' if normalised else 'pixels'})"
+    return Reading(rows, how, tuple(findings))
+
+
+def keyed_column(table: Columns, column: int, *, may_be_empty: bool = False) -> Keyed:
+    """A column of ids. An empty cell is the id "", if it is allowed."""
+    words, codes = table.words(column)
+    if "" in words and not may_be_empty:
+        place = table.origin.place(int(np.argmax(codes == words.index(""))))
+        raise InputError(f"{place}: {table.columns[column]} is empty.", "missing-field")
+    ids = iter(ids_of([word for word in words if word]))
+    return Keyed([next(ids) if word else "" for word in words], codes)
+
+
+def _box_columns(table: Columns) -> tuple[str | None, list[int]]:
+    for layout, box in _BOXES:
+        columns = [table.find(*names) for names in box]
+        if None not in columns:
+            return layout, columns  # type: ignore[return-value]
+    if (whole := table.find(*_WHOLE_BOXES)) is not None:
+        return None, [whole]
+    raise InputError(
+        f"{table.name} has no columns for a box; its header is {shown(list(table.columns))}. "
+        "Name the columns in a header row: image, class, and xmin, ymin, xmax, ymax (or x, y, "
+        "width, height, or cx, cy, width, height).",
+        "missing-column",
+    )
+
+
+def _class_columns(table: Columns) -> tuple[int, int | None]:
+    """The column of class ids, and that of their names if there is one besides."""
+    own_id = table.find(*CLASS_IDS, *CLASSES)
+    name = table.find(*CLASS_NAMES, *(CLASSES if table.find(*CLASS_IDS) is not None else ()))
+    if name is None and table.find(*IMAGE_IDS, *IMAGE_NAMES) is not None:
+        name = table.find("name")
+    if own_id is None:
+        return table.require(*CLASSES) if name is None else name, None
+    return own_id, name
+
+
+def _images(
+    table: Columns, box: Sequence[int], class_id: int, class_name: int | None, stated: Stated
+) -> Keyed:
+    column = table.find(*IMAGE_IDS, *IMAGE_NAMES)
+    if column is None:
+        column = table.find("name", "id")
+    if column is None or column in (class_id, class_name):
+        column = table.require("image", *IMAGE_IDS, *IMAGE_NAMES)
+    images = keyed_column(table, column)
+    entries: dict[Id, dict[str, Any]] = {each: {} for each in images.ids}
+    name = table.find(*IMAGE_NAMES[:-2])
+    if name is not None and name != column:
+        _fill(entries, "file_name", images, table, name)
+    for key, names in (("width", WIDTHS), ("height", HEIGHTS)):
+        # Beside x, y, w and h, or two corners, a bare `width` is that of the image.
+        size = table.find(*names, key)
+        if size is not None and size not in box:
+            sides = table.numbers(size)[_a_row_of_each(images)].tolist()
+            for each, side in zip(images.ids, sides, strict=True):
+                if 0 < side < np.inf:
+                    entries[each][key] = int(side) if side.is_integer() else side
+    return images._replace(entries=entries, complete=stated.lists_images)
+
+
+def _classes(table: Columns, column: int, name: int | None, stated: Stated) -> Keyed:
+    classes = keyed_column(table, column, may_be_empty=True)
+    entries: dict[Id, dict[str, Any]] = {each: {} for each in classes.ids}
+    numbered = all(isinstance(each, int) or not each for each in classes.ids)
+    if name is not None and (numbered or table.keys[name] != "name"):
+        _fill(entries, "name", classes, table, name)
+    entries.pop("", None)
+    listed = {**entries, **(stated.classes or {})}
+    return classes._replace(entries=listed, complete=stated.classes is not None)
+
+
+def _fill(
+    entries: dict[Id, dict[str, Any]], key: str, keyed: Keyed, table: Columns, column: int
+) -> None:
+    """Give each id the text that its rows have in another column."""
+    words, codes = table.words(column)
+    chosen = codes[_a_row_of_each(keyed)]
+    for row in np.flatnonzero(chosen[keyed.codes] != codes).tolist():
+        own, one, other = (
+            keyed.ids[keyed.codes[row]],
+            words[codes[row]],
+            words[chosen[keyed.codes[row]]],
+        )
+        if one != other and own != "":
+            raise InputError(
+                f"{table.origin.place(row)}: the id {shown(own)} is given to both {shown(one)} and "
+                f"{shown(other)}. Give each its own id.",
+                "duplicate-class" if key == "name" else "duplicate-image",
+            )
+    for each, word in zip(keyed.ids, chosen.tolist(), strict=True):
+        if words[word]:
+            entries[each][key] = words[word]
+
+
+def _a_row_of_each(keyed: Keyed) -> NDArray[np.intp]:
+    rows = np.zeros(len(keyed.ids), np.intp)
+    rows[keyed.codes] = np.arange(len(keyed.codes))
+    return rows
+
+
+def _labelled_rows(table: Columns, classes: Keyed, boxes: Floats) -> NDArray[np.intp]:
+    """The rows with a class. One with neither class nor box stands for a background image."""
+    bare = np.array([each == "" for each in classes.ids])[classes.codes]
+    if (faulty := bare & ~np.isnan(boxes).all(axis=1)).any():
+        place = table.origin.place(int(faulty.argmax()))
+        raise InputError(f"{place} has a box but no class.", "missing-field")
+    return np.flatnonzero(~bare)
+
+
+def _lists(table: Columns, column: int) -> Floats:
+    """Boxes that are written whole in one cell, as [1, 2, 3, 4]."""
+    words, codes = table.words(column)
+    boxes = np.full((len(words), 4), MISSING)
+    for index, word in enumerate(words):
+        numbers = [spelled_number(each) for each in re.findall(r"[^\s,;\[\]()]+", word)]
+        if len(numbers) == 4 and None not in numbers:
+            boxes[index] = numbers
+        elif numbers:
+            place = table.origin.place(int(np.argmax(codes == index)))
+            raise InputError(f"{place}: expected a box of four numbers, found {shown(word)}.")
+    return boxes[codes]

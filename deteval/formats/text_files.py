@@ -1,0 +1,113 @@
+"""A folder of text files as rows of any width, without titles, comments and stray files."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from deteval.arrays import Flags, Floats, Offsets, offsets_of
+from deteval.errors import Finding, InputError, counted, shown
+from deteval.formats.cells import Cells, is_word, not_utf8, split_files
+from deteval.formats.folders import STRAY, image_ids, read_bytes
+from deteval.formats.reading import Keyed
+
+_STARTS_NUMBER = np.isin(np.arange(256), list(b"0123456789+-."))
+
+
+@dataclass(frozen=True, eq=False)
+class TextRows:
+    cells: Cells
+    stems: list[str]  # of the label files, empty ones too; `cells.origin.file` indexes them
+    findings: list[Finding]
+
+    def by_file(self) -> Keyed:
+        """Each row's image, where there is one file an image."""
+        return Keyed(self.stems, np.asarray(self.cells.origin.file))
+
+
+def read_text_rows(name: str, paths: Sequence[str]) -> TextRows:
+    contents = [read_bytes(path) for path in paths]
+    for path, content in zip(paths, contents, strict=True):
+        if b"\0" in content[:8] and not STRAY.fullmatch(os.path.basename(path)):
+            raise not_utf8(path, content)
+    cells = split_files(name, paths, contents, _separators(contents))
+    cells = cells.without(cells.initials() == ord("#"))
+    findings: list[Finding] = []
+    numeric = _has_numbers(cells)
+    if not numeric.all():
+        cells, findings = _without_prose(cells, numeric)
+    return TextRows(cells, image_ids(name, cells.origin.files), findings)
+
+
+def ragged_numbers(cells: Cells, start: int, spare: int = 0) -> tuple[Floats, Offsets]:
+    """Each row's numbers from column `start` on, but for its last `spare`, laid end to end."""
+    counts = np.maximum(cells.width - start - spare, 0)
+    offsets = offsets_of(counts)
+    columns = np.arange(offsets[-1]) - np.repeat(offsets[:-1] - start, counts)
+    each = cells.take(np.repeat(np.arange(len(cells)), counts))
+    return each.numbers(columns, "a coordinate"), offsets
+
+
+def is_number(cells: Cells, column: object) -> Flags:
+    """Whether each row's cell is a number or, at least, starts like one."""
+    return ~is_word(cells.plain_numbers(column)) | _STARTS_NUMBER[cells.initials(column)]
+
+
+def _separators(contents: Sequence[bytes]) -> str:
+    """Commas part the cells, unless blanks or semicolons do and leave them inside numbers."""
+    for content in contents:
+        for line in content[:2000].splitlines():
+            if len(re.findall(rb"\d+", line)) >= 4 and not line.startswith(b"#"):
+                fields = re.split(rb"[\s;|]+", line.strip())
+                numbers = sum(bool(re.fullmatch(rb"[-+.,\de]*\d", each)) for each in fields)
+                if numbers >= 4:
+                    return ";|"
+                if line.count(b",") >= 3:
+                    return ";,"
+    return ";|"
+
+
+def _has_numbers(cells: Cells) -> Flags:
+    """Rows that hold coordinates. Every layout has numbers third and fourth from the end."""
+    third, fourth = np.maximum(cells.width - 3, 0), np.maximum(cells.width - 4, 0)
+    return (cells.width >= 4) & is_number(cells, third) & (is_number(cells, fourth) | (fourth == 0))
+
+
+def _without_prose(cells: Cells, numeric: Flags) -> tuple[Cells, list[Finding]]:
+    """Leave out files without coordinates, and the titles above the rows of the others."""
+    paths, file = cells.origin.files, np.asarray(cells.origin.file)
+    first_numeric = np.full(len(paths), len(cells))
+    np.minimum.at(first_numeric, file[numeric], np.flatnonzero(numeric))
+    above = np.arange(len(cells)) < first_numeric[file]
+    stray = np.zeros(len(paths), bool)
+    doubtful = []
+    for row in np.flatnonzero(above).tolist():
+        index, line = file[row], cells.line(row)
+        alone = first_numeric[index] == len(cells)
+        if alone and STRAY.fullmatch(os.path.basename(paths[index])):
+            stray[index] = True
+        elif re.fullmatch(r"\S+([\s,;]+[-+.,\de]*\d)+\s*", line) and cells.width[row] > 2:
+            above[row] = False  # a row that is cut short or spoilt, which its reader refuses
+        elif alone or line[:1].isdigit():
+            doubtful.append(row)
+    findings = []
+    if doubtful:
+        message = (
+            f"{cells.origin.place(doubtful[0])}: {shown(cells.line(doubtful[0]))} is not a class "
+            "and a box"
+        )
+        if not numeric.any():
+            raise InputError(f"{message}, nor is any other line.", "unknown-format")
+        message += f"; {counted(len(doubtful), 'such line')} went unread."
+        findings.append(Finding("unread-lines", message, len(doubtful)))
+    cells = cells.without(above)
+    origin = replace(
+        cells.origin,
+        files=tuple(path for path, left in zip(paths, stray, strict=True) if not left),
+        file=(np.cumsum(~stray, dtype=np.int32) - 1)[cells.origin.file],
+    )
+    return replace(cells, origin=origin), findings

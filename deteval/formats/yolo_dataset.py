@@ -1,0 +1,76 @@
+"""A YOLO data set, given by its ``data.yaml``: the labels of its validation split."""
+
+from __future__ import annotations
+
+import os
+
+from deteval.errors import InputError, shown
+from deteval.formats.folders import extension_of, files_in, twin_folder
+from deteval.formats.images import read_image_list
+from deteval.formats.names import read_yaml
+from deteval.formats.options import Side
+from deteval.formats.reading import Reading
+from deteval.formats.text_boxes import read_text_boxes
+
+
+def read_dataset(path: str, side: Side) -> Reading:
+    document = read_yaml(path)
+    if side.scored or not isinstance(document, dict) or "names" not in document:
+        raise InputError(
+            f"{path} cannot be read as {'detections' if side.scored else 'ground truth'}: a YAML "
+            "file must be a YOLO data set, with `names` and `val`, and be given first.",
+            "not-detections",
+        )
+    home = os.path.dirname(path) or os.curdir
+    given = document.get("val") or document.get("valid") or document.get("validation")
+    splits = [each for each in (given if isinstance(given, list) else [given]) if each]
+    roots = [os.path.join(home, root) for root in [document.get("path")] if isinstance(root, str)]
+    places = [_locate(each, [*roots, home]) for each in splits if isinstance(each, str)]
+    listed: list[str] = []
+    folders: list[str] = []
+    for place in filter(None, places):
+        if os.path.isfile(place):
+            own = [os.path.join(os.path.dirname(place), each) for each in read_image_list(place)]
+            listed += own
+            folders += sorted({os.path.dirname(os.path.normpath(each)) for each in own})
+        else:
+            folders.append(place)
+    labels = [twin_folder(folder, "images", "labels") for folder in folders]
+    if not any(places):  # the data set has moved since the file was written
+        labels = [_moved_labels(path, home, given)]
+    elif not all(places):
+        raise InputError(f"{path}: some of its val folders, {shown(given)}, are not there.")
+    paths = {each for folder in labels for each in files_in(os.path.abspath(folder), deep=True)}
+    reading = read_text_boxes(
+        os.path.commonpath([os.path.abspath(folder) for folder in labels]),
+        sorted(each for each in paths if extension_of(each) == "txt"),
+        side._replace(format=side.format or ("yolo-pose" if "kpt_shape" in document else "yolo")),
+    )
+    return reading._replace(
+        names=path,
+        image_folders=tuple(folders) or reading.image_folders,
+        image_list=tuple(listed) or None,
+    )
+
+
+def _locate(split: str, roots: list[str]) -> str | None:
+    # Roboflow writes ../valid/images for a folder that lies beside the file.
+    split = split.replace("\\", "/")
+    for spelling in (split, split.removeprefix("../")):
+        for root in roots:
+            place = os.path.normpath(os.path.join(root, spelling))
+            if os.path.exists(place) or os.path.isdir(twin_folder(place, "images", "labels")):
+                return place
+    return None
+
+
+def _moved_labels(path: str, home: str, given: object) -> str:
+    for usual in ("labels/val", "val/labels", "valid/labels", "labels"):
+        folder = os.path.join(home, usual)
+        if os.path.isdir(folder) and any(extension_of(each) == "txt" for each in files_in(folder)):
+            return folder
+    raise InputError(
+        f"{path}: its val split, {shown(given)}, is not there. Give the folder of labels as the "
+        f"ground truth, with --gt-names {path}.",
+        "no-label-files",
+    )
