@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Unpack
+from typing import Any, Unpack
 
 from deteval import parallel
 from deteval.errors import announce
@@ -21,6 +21,8 @@ class Options(ReadOptions, total=False):
     iou: float | Sequence[float] | None
     max_dets: int | Sequence[int] | None
     area_ranges: Mapping[str, tuple[float, float]] | None
+    sigmas: Sequence[float] | None
+    rules: Mapping[str, Any] | None
     strict: bool
     drop_invalid: bool
     threads: int | None
@@ -35,6 +37,8 @@ def evaluate(
     iou: float | Sequence[float] | None = None,
     max_dets: int | Sequence[int] | None = None,
     area_ranges: Mapping[str, tuple[float, float]] | None = None,
+    sigmas: Sequence[float] | None = None,
+    rules: Mapping[str, Any] | None = None,
     strict: bool = False,
     drop_invalid: bool = False,
     threads: int | None = None,
@@ -54,6 +58,10 @@ def evaluate(
         headline.
     area_ranges : mapping, optional
         Size ranges in place of the protocol's, as ``{"tiny": (0, 256)}`` in square pixels.
+    sigmas : list, optional
+        One tolerance a keypoint, in place of the protocol's.
+    rules : mapping, optional
+        Any other fields of :class:`Protocol` to change, by name.
     strict : bool, default False
         Refuse input that would get a warning.
     drop_invalid : bool, default False
@@ -91,12 +99,18 @@ def evaluate(
     >>> evaluate(gt, dt)
     <DetectionResult coco bbox: mmAP 0.7000, mAP@0.5 1.0000, 1 image, 1 class>
     """
-    rules = resolve_protocol(
-        protocol, iou_type, iou=iou, max_dets=max_dets, area_ranges=area_ranges
+    chosen = resolve_protocol(
+        protocol,
+        iou_type,
+        iou=iou,
+        max_dets=max_dets,
+        area_ranges=area_ranges,
+        sigmas=sigmas,
+        rules=rules,
     )
     with parallel.using(threads):
-        loaded = load(gt, dt, rules.iou_type, **reading)
-        result = evaluate_joined(loaded.truth, loaded.detections, rules, drop_invalid)
+        loaded = load(gt, dt, chosen.iou_type, **reading)
+        result = evaluate_joined(loaded.truth, loaded.detections, chosen, drop_invalid)
     result = replace(
         result, notes=loaded.notes + result.notes, warnings=loaded.findings + result.warnings
     )

@@ -24,6 +24,7 @@ def add_scoring_options(parser: argparse.ArgumentParser) -> None:
         "--area-range", nargs=3, action="append", metavar=("NAME", "LOW", "HIGH"),
         help="a size range in square pixels, in place of the protocol's; may be repeated",
     )  # fmt: skip
+    rules.add_argument("--sigmas", type=float, nargs="+", metavar="S", help="one a keypoint")
     add_reading_options(parser)
     running = parser.add_argument_group("running")
     running.add_argument("--strict", action="store_true", help="treat warnings as errors")
@@ -68,7 +69,16 @@ def side_inputs(arguments: argparse.Namespace) -> list[str | None]:
 
 def scoring_keywords(arguments: argparse.Namespace) -> dict[str, Any]:
     """The shared flags, as keywords of :func:`deteval.evaluate`."""
-    names = ("protocol", "iou_type", "iou", "max_dets", "strict", "drop_invalid", "threads")
+    names = (
+        "protocol",
+        "iou_type",
+        "iou",
+        "max_dets",
+        "sigmas",
+        "strict",
+        "drop_invalid",
+        "threads",
+    )
     keywords = {name: getattr(arguments, name) for name in names} | reading_keywords(arguments)
     if arguments.area_range:
         keywords["area_ranges"] = {name: bounds for name, *bounds in arguments.area_range}

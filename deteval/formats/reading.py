@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -56,8 +57,9 @@ def build_rows(
     class_table, label = _table(Classes, classes)
     xywh = boxes if box_format == "xywh" else _as_xywh(boxes, box_format)
     shared: dict[str, Any] = {
-        "images": image_table, "classes": class_table, "origin": origin, "image": image,
+        "images": image_table, "classes": class_table, "image": image,
         "label": label, "boxes": xywh, "normalised": normalised,
+        "origin": replace(origin, box_format=box_format),
     }  # fmt: skip
     if side.scored:
         return Detections(**shared, score=np.full(len(xywh), MISSING) if score is None else score)

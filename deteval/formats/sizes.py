@@ -81,7 +81,7 @@ def no_size(images: Images, lacking: Flags, reason: str) -> InputError:
         f"{reason}, but the size of the image {shown(names_of(images)[int(lacking.argmax())])} is "
         f"not known ({counted(int(lacking.sum()), 'such image')}). Pass --images with their "
         "folder, or --image-sizes with a CSV file of image, width and height.",
-        "missing-image-size",
+        "unknown-image-size",
     )
 
 

@@ -150,7 +150,8 @@ def _as_told(rows: Rows, side: Side) -> Rows:
     if side.box_format in (None, "xywh"):
         return rows
     boxes = convert_boxes(rows.boxes, str(side.box_format), "xywh")
-    if not isinstance(rows, GroundTruth):
-        return replace(rows, boxes=boxes)
-    derived = rows.area == box_areas(rows.boxes)
-    return replace(rows, boxes=boxes, area=np.where(derived, box_areas(boxes), rows.area))
+    changes: dict[str, Any] = {"origin": replace(rows.origin, box_format=str(side.box_format))}
+    if isinstance(rows, GroundTruth):
+        derived = rows.area == box_areas(rows.boxes)
+        changes["area"] = np.where(derived, box_areas(boxes), rows.area)
+    return replace(rows, boxes=boxes, **changes)
