@@ -15,7 +15,7 @@ import numpy as np
 
 from deteval.aggregate import defined_mean
 from deteval.checks.numbering import far_more, find_renumbering
-from deteval.checks.validity import box_format_option
+from deteval.checks.validity import box_format_option, negative_sizes
 from deteval.curves.classes import score_classes
 from deteval.data.columns import Detections, GroundTruth, Rows
 from deteval.data.ranking import rank
@@ -156,7 +156,16 @@ def _best_box_reading(literal: MatchTable) -> tuple[BoxReading | None, MatchTabl
     sides = literal.truth, literal.detections
     before = _hits(literal)
     bar = float(sum(before))
-    for reading in _box_readings(*sides):
+    # Boxes that are all sound as corners most likely are corners. Misreading them as the other
+    # side was misread would make both too large alike, and so match well.
+    sound = [rows.origin.box_format == "xyxy" and not negative_sizes(rows) for rows in sides]
+
+    def is_last_resort(reading: BoxReading) -> bool:
+        return reading.layout != "xyxy" and sound[0 if reading.of_truth else 1]
+
+    for reading in sorted(_box_readings(*sides), key=is_last_resort):
+        if best[0] is not None and is_last_resort(reading) and not is_last_resort(best[0]):
+            break
         reread = reading.apply(*sides)
         if (reread[0 if reading.of_truth else 1].boxes[:, 2:] < 0).any(axis=1).mean() > 0.05:
             continue
@@ -164,10 +173,8 @@ def _best_box_reading(literal: MatchTable) -> tuple[BoxReading | None, MatchTabl
         after = _hits(table)
         believable = after[0] >= max(before[0], _LEAST_FOUND * min(map(len, sides)))
         if believable and sum(after) > bar and any(map(far_more, after, before)):
-            best, bar = (
-                (reading, table),
-                1.1 * sum(after),
-            )  # a less likely one must do clearly better
+            # A less likely reading must do clearly better.
+            best, bar = (reading, table), 1.1 * sum(after)
     return best
 
 

@@ -67,6 +67,18 @@ def test_both_sides_misread_alike():
     assert "--dt-box-format xyxy" in text
 
 
+@pytest.mark.parametrize("misread", ["gt", "dt"])
+def test_the_side_that_is_read_rightly_as_corners_is_not_blamed(misread):
+    scene = simulate(jitter=0.1)
+    sides = [
+        replace(rows, boxes=convert_boxes(rows.boxes, "xywh", "xyxy"))
+        if name == misread
+        else replace(rows, origin=replace(rows.origin, box_format="xyxy"))
+        for name, rows in zip(("gt", "dt"), scene.sides(), strict=True)
+    ]
+    assert_told(evaluate_joined(*sides, COCO), "box-format", f"--{misread}-box-format xyxy", scene)
+
+
 def test_y_before_x():
     scene = simulate()
     swapped = scene.but(dt_boxes=scene.dt_boxes[:, [1, 0, 3, 2]])
