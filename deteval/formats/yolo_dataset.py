@@ -6,7 +6,7 @@ import os
 
 from deteval.errors import InputError, shown
 from deteval.formats.folders import extension_of, files_in, twin_folder
-from deteval.formats.images import read_image_list
+from deteval.formats.images import image_files, read_image_list
 from deteval.formats.names import read_yaml
 from deteval.formats.options import Side
 from deteval.formats.reading import Reading
@@ -41,11 +41,18 @@ def read_dataset(path: str, side: Side) -> Reading:
     elif not all(places):
         raise InputError(f"{path}: some of its val folders, {shown(given)}, are not there.")
     paths = {each for folder in labels for each in files_in(os.path.abspath(folder), deep=True)}
+    common = os.path.commonpath([os.path.abspath(folder) for folder in labels])
     reading = read_text_boxes(
-        os.path.commonpath([os.path.abspath(folder) for folder in labels]),
+        common,
         sorted(each for each in paths if extension_of(each) == "txt"),
         side._replace(format=side.format or ("yolo-pose" if "kpt_shape" in document else "yolo")),
     )
+    if not listed:  # the split is its images, with or without labels
+        for folder, twin in zip(folders, labels, strict=False):
+            within = os.path.relpath(twin, common).replace(os.sep, "/") + "/"
+            names = image_files(folder) if os.path.isdir(folder) else ()
+            listed += [(within + name).removeprefix("./") for name in names]
+        listed += map(str, reading.rows.images.ids) if listed else ()
     return reading._replace(
         names=path,
         image_folders=tuple(folders) or reading.image_folders,

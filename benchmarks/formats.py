@@ -1,0 +1,115 @@
+#!/usr/bin/env python3
+"""Time `deteval eval` on the same boxes in each format: whole processes, taken in turn.
+
+usage: formats.py FOLDER [--runs 5] [--no-globox]
+
+FOLDER gets 5,000 images with 500,000 predictions as COCO JSON, CSV, Parquet and YOLO text, unless
+it has them already. The last line is JSON: `csv` and `parquet` are their median wall times over
+that of JSON, and `yolo_speedup` is globox's time for the YOLO files over deteval's.
+"""
+
+import argparse
+import json
+import statistics
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+
+from deteval import Detections, GroundTruth
+from deteval.formats import writers
+from deteval.formats.parquet import write_parquet
+
+IMAGES, OBJECTS, PREDICTIONS, CLASSES, SIDE = 5000, 7, 100, 80, 640
+SIDES = {
+    "json": ["gt.json", "dt.json"],
+    "csv": ["gt.csv", "dt.csv"],
+    "parquet": ["gt.parquet", "dt.parquet"],
+    "yolo": ["gt", "dt", "--image-sizes", "sizes.csv"],
+}
+# globox opens each image for its size unless it is given one, so it is: that is its fastest way.
+GLOBOX = f"""
+import json
+from pathlib import Path
+from globox import Annotation, AnnotationSet, COCOEvaluator
+truth, found = (
+    AnnotationSet(
+        Annotation.from_yolo_v5(path, image_size=({SIDE}, {SIDE}))
+        for path in sorted(Path(folder).glob("*.txt"))
+    )
+    for folder in ("gt", "dt")
+)
+print(json.dumps({{"mmAP": COCOEvaluator(ground_truths=truth, predictions=found).ap()}}))
+"""
+
+
+def write_workload(folder: Path) -> None:
+    rng = np.random.default_rng(0)
+    image = np.repeat(np.arange(1, IMAGES + 1), OBJECTS)
+    label = rng.integers(0, CLASSES, len(image))
+    size = rng.uniform(8, 200, (len(image), 2))
+    boxes = np.hstack([rng.uniform(0, SIDE - size), size])
+    truth = GroundTruth.from_arrays(image, label, boxes.round(2), box_format="xywh")
+    near = np.repeat(np.arange(IMAGES) * OBJECTS, PREDICTIONS)
+    near += rng.integers(0, OBJECTS, len(near))
+    score = rng.random(len(near)) ** 4
+    noise = (
+        rng.normal(0, 1, (len(near), 4)) * np.tile(size[near], 2) * (0.3 - 0.27 * score[:, None])
+    )
+    labels = np.where(rng.random(len(near)) < 0.5, label[near], rng.integers(0, CLASSES, len(near)))
+    found = np.abs(boxes[near] + noise).astype(np.float32)  # as a model gives them
+    detections = Detections.from_arrays(
+        image[near], labels, found, score.astype(np.float32), box_format="xywh"
+    )
+    for name, rows in (("gt", truth), ("dt", detections)):
+        (folder / name).mkdir(parents=True, exist_ok=True)
+        (folder / f"{name}.json").write_text(writers.coco_text(rows))
+        (folder / f"{name}.csv").write_text(writers.table_text(rows))
+        write_parquet(folder / f"{name}.parquet", rows, writers.table_columns(rows))
+        centred = np.hstack([rows.boxes[:, :2] + rows.boxes[:, 2:] / 2, rows.boxes[:, 2:]]) / SIDE
+        lines = np.column_stack([rows.label, centred, *([rows.score] if name == "dt" else [])])
+        for number, own in enumerate(np.split(lines, IMAGES), 1):
+            np.savetxt(folder / name / f"{number:06}.txt", own, "%g")
+    sizes = "".join(f"{number:06},{SIDE},{SIDE}\n" for number in range(1, IMAGES + 1))
+    (folder / "sizes.csv").write_text(f"image,width,height\n{sizes}")
+
+
+def measure(command: list[str], folder: Path) -> tuple[float, float]:
+    """Wall seconds and mmAP of one run."""
+    start = time.perf_counter()
+    run = subprocess.run(command, cwd=folder, stdout=subprocess.PIPE, check=True)
+    return time.perf_counter() - start, json.loads(run.stdout)["mmAP"]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--runs", type=int, default=5)
+    parser.add_argument("--no-globox", action="store_true", help="it takes by far the longest")
+    args = parser.parse_args()
+    if not (args.folder / "sizes.csv").exists():
+        write_workload(args.folder)
+
+    program = [sys.executable, "-m", "deteval", "eval", "--json", "-"]
+    rounds = [
+        {name: measure([*program, *words], args.folder) for name, words in SIDES.items()}
+        for _ in range(args.runs + 1)
+    ]
+    timed = rounds[1:]  # the first round only warms the file cache
+    seconds = {name: statistics.median(each[name][0] for each in timed) for name in SIDES}
+    ap = {name: rounds[0][name][1] for name in SIDES}
+    ratios = {name: seconds[name] / seconds["json"] for name in ("csv", "parquet")}
+    if not args.no_globox:
+        seconds["globox"], ap["globox"] = measure([sys.executable, "-c", GLOBOX], args.folder)
+        ratios["yolo_speedup"] = seconds["globox"] / seconds["yolo"]
+    for name in seconds:
+        print(f"{name:8} {seconds[name]:8.3f} s   mmAP {ap[name]:.6f}")
+    if max(ap.values()) - min(ap.values()) > 1e-3:  # YOLO text is rounded
+        sys.exit("the formats disagree on mmAP")
+    print(json.dumps({name: round(ratio, 2) for name, ratio in ratios.items()}))
+
+
+if __name__ == "__main__":
+    main()
