@@ -9,6 +9,7 @@ from deteval.version import __version__
 
 if TYPE_CHECKING:
     from deteval import aggregate, classification, cost, curves, matching, plots, protocols
+    from deteval.analysis.explanation import explain
     from deteval.data.columns import Detections, GroundTruth
     from deteval.errors import InputError, InputWarning
     from deteval.evaluation import evaluate
@@ -28,6 +29,7 @@ __all__ = [
     "cost",
     "curves",
     "evaluate",
+    "explain",
     "matching",
     "plots",
     "protocols",
@@ -43,6 +45,7 @@ _HOMES = {
     "InputWarning": "errors",
     "Protocol": "protocols",
     "evaluate": "evaluation",
+    "explain": "analysis.explanation",
 }
 
 

@@ -86,6 +86,8 @@ def evaluate(
         The images to score, those without objects too. All others are left out.
     image_labels : path, optional
         The image-level labels of Open Images.
+    class_hierarchy : path or mapping, optional
+        The class hierarchy of Open Images: objects also count for every class above their own.
 
     Raises
     ------

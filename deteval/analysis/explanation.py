@@ -62,7 +62,9 @@ class Explanation:
             **numbers({"start": self.start, "end": self.end}),
             "steps": [numbers(asdict(step)) for step in self.steps],
             "protocols": [
-                numbers({"name": s.name, "iou_type": s.iou_type, "mAP50": s.map50, "mmAP": s.headline})
+                numbers(
+                    {"name": s.name, "iou_type": s.iou_type, "mAP50": s.map50, "mmAP": s.headline}
+                )
                 for s in self.scores
             ],
             "not_applicable": dict(self.not_applicable),
@@ -88,7 +90,11 @@ def explain(
     The other arguments are :func:`deteval.evaluate`'s. Changes to the rules (`iou`, `max_dets`,
     `area_ranges`, `rules`) apply to `protocol` alone.
     """
-    target = None if against is None else resolve_protocol(against, iou_type, sigmas=options.get("sigmas"))
+    target = (
+        None
+        if against is None
+        else resolve_protocol(against, iou_type, sigmas=options.get("sigmas"))
+    )
     result = evaluate(gt, dt, protocol, iou_type, **options)
     first = result.protocol
 
@@ -115,7 +121,9 @@ def explain(
         scores = [ProtocolScore(p.name, p.iou_type, map50(p), headline(p)) for p in chosen]
         for rules in (each for each in others if each.name not in reasons):
             try:
-                scores.append(ProtocolScore(rules.name, rules.iou_type, map50(rules), headline(rules)))
+                scores.append(
+                    ProtocolScore(rules.name, rules.iou_type, map50(rules), headline(rules))
+                )
             except InputError as error:
                 reasons[rules.name] = str(error)
         steps = [

@@ -95,7 +95,7 @@ def _prepare(rows: Side, protocol: Protocol) -> tuple[Side, list[Finding]]:
         rows = replace(rows, boxes=boxes)
     # As in pycocotools, results that come with boxes are sized by their boxes.
     by_shape = boxless.any() or protocol.detection_area == "shape" or protocol.iou_type == "obb"
-    if isinstance(rows, Detections) and not by_shape:
+    if rows.area is None and not by_shape:
         areas = None
     return _with_areas(replace(rows, shapes=shapes), areas), findings
 

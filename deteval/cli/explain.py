@@ -51,7 +51,10 @@ def _lines(explanation: Explanation) -> Iterator[str]:
     rows = [
         ["rule", "adds", "mAP@0.5", ""],
         [explanation.protocol.name, "", fraction(explanation.start), ""],
-        *([f"  {s.rule}", f"{s.delta:+.4f}", fraction(s.value), s.change] for s in explanation.steps),
+        *(
+            [f"  {s.rule}", f"{s.delta:+.4f}", fraction(s.value), s.change]
+            for s in explanation.steps
+        ),
         [explanation.against.name, f"{gap:+.4f}", fraction(explanation.end), ""],
     ]
     yield from table(rows, left=(0, 3))

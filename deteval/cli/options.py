@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import json
 from typing import Any
 
 from deteval.formats.options import COORDINATES, FORMATS, SCORE_POSITIONS, ReadOptions
@@ -12,8 +13,10 @@ from deteval.protocols import IOU_TYPES, PROTOCOLS
 
 def add_scoring_options(parser: argparse.ArgumentParser) -> None:
     rules = parser.add_argument_group("rules")
-    rules.add_argument("--protocol", choices=PROTOCOLS, type=str.lower, default="coco",
-                       help="default: coco")  # fmt: skip
+    rules.add_argument(
+        "--protocol", metavar="NAME", default="coco",
+        help=f"{', '.join(PROTOCOLS)}, or a release such as ultralytics-8.3.0 (default: coco)",
+    )  # fmt: skip
     rules.add_argument("--iou-type", choices=IOU_TYPES, help="the geometry that is compared")
     rules.add_argument("--iou", type=float, nargs="+", metavar="T", help="IoU thresholds")
     rules.add_argument(
@@ -25,6 +28,10 @@ def add_scoring_options(parser: argparse.ArgumentParser) -> None:
         help="a size range in square pixels, in place of the protocol's; may be repeated",
     )  # fmt: skip
     rules.add_argument("--sigmas", type=float, nargs="+", metavar="S", help="one a keypoint")
+    rules.add_argument(
+        "--rule", type=_rule, action="append", metavar="NAME=VALUE",
+        help="change one switch of the protocol, as in class_agnostic=true; may be repeated",
+    )  # fmt: skip
     add_reading_options(parser)
     running = parser.add_argument_group("running")
     running.add_argument("--strict", action="store_true", help="treat warnings as errors")
@@ -32,6 +39,17 @@ def add_scoring_options(parser: argparse.ArgumentParser) -> None:
         "--drop-invalid", action="store_true", help="leave out and count rows that cannot be scored"
     )
     running.add_argument("--threads", type=int, metavar="N", help="default: one a core")
+
+
+def _rule(text: str) -> tuple[str, Any]:
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError(f"expected NAME=VALUE, found {text!r}")
+    name = name.replace("-", "_")
+    try:
+        return name, json.loads(value.lower().replace("none", "null"))
+    except ValueError:  # a bare word
+        return name, value
 
 
 def add_reading_options(parser: argparse.ArgumentParser) -> None:
@@ -55,6 +73,7 @@ def add_reading_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--image-sizes", metavar="CSV", help="a table of image, width and height")
     group.add_argument("--image-list", metavar="FILE", help="the images that count, one a line")
     group.add_argument("--image-labels", metavar="CSV", help="Open Images' image-level labels")
+    group.add_argument("--class-hierarchy", metavar="JSON", help="Open Images' class hierarchy")
 
 
 def reading_keywords(arguments: argparse.Namespace) -> dict[str, Any]:
@@ -63,7 +82,7 @@ def reading_keywords(arguments: argparse.Namespace) -> dict[str, Any]:
 
 def side_inputs(arguments: argparse.Namespace) -> list[str | None]:
     """The files that the reading flags name, which no output may replace."""
-    names = ("gt_names", "dt_names", "image_sizes", "image_list", "image_labels")
+    names = ("gt_names", "dt_names", "image_sizes", "image_list", "image_labels", "class_hierarchy")
     return [getattr(arguments, name) for name in names]
 
 
@@ -80,6 +99,7 @@ def scoring_keywords(arguments: argparse.Namespace) -> dict[str, Any]:
         "threads",
     )
     keywords = {name: getattr(arguments, name) for name in names} | reading_keywords(arguments)
+    keywords["rules"] = dict(arguments.rule or ())
     if arguments.area_range:
         keywords["area_ranges"] = {name: bounds for name, *bounds in arguments.area_range}
     return keywords

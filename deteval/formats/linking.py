@@ -68,6 +68,11 @@ def complete_truth(
     )
     if labels := options.get("image_labels"):
         truth = _with_image_labels(truth, labels)
+    if hierarchy := options.get("class_hierarchy"):
+        from deteval.formats.hierarchy import expand_hierarchy
+
+        before, truth = len(truth), expand_hierarchy(truth, hierarchy)
+        log.notes.append(f"The class hierarchy added {counted(len(truth) - before, 'object')}.")
     given: Any = options.get("image_list")
     given = reading.image_list if given is None else given
     if given is not None:

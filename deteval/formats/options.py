@@ -24,6 +24,7 @@ FORMATS = {
     "yolo": "yolotxt yolotext darknet yolodarknet yolov5 yolov7 yolov8 yaml",
     "yolo-segment": "yoloseg yoloobb",
     "yolo-pose": "",
+    "dota": "dotatxt dotatext task1",
     "text": "txt",
     "cvat": "cvatxml",
     "labelme": "labelmejson",
@@ -52,6 +53,7 @@ class ReadOptions(TypedDict, total=False):
     image_sizes: PathLike | Mapping[Id, tuple[float, float]] | None
     image_list: PathLike | Sequence[Id] | None
     image_labels: PathLike | None
+    class_hierarchy: PathLike | Mapping[str, Any] | None
 
 
 class Side(NamedTuple):

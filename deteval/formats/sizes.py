@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from deteval.arrays import Flags
+from deteval.arrays import MISSING, Flags, is_missing
 from deteval.data.columns import GroundTruth, Rows
 from deteval.data.tables import Images
 from deteval.errors import InputError, counted, shown
@@ -92,11 +92,14 @@ def in_pixels(rows: Some) -> Some:
     with np.errstate(invalid="ignore", over="ignore"):  # the checks report such rows
         boxes *= rows.boxes
     changes: dict[str, Any] = {"boxes": boxes, "normalised": False}
+    if rows.shapes is not None:
+        changes["shapes"] = rows.shapes.scaled(rows.images.sizes[rows.image])
     if isinstance(rows, GroundTruth):
         # A stated area above 1 is in pixels already.
         pixels = rows.images.sizes.prod(axis=1)[rows.image]
         stated = np.where(rows.area > 1, rows.area, rows.area * pixels)
         changes["area"] = np.where(rows.area == box_areas(rows.boxes), box_areas(boxes), stated)
+        changes["area"][is_missing(rows.area)] = MISSING
     return replace(rows, **changes)
 
 

@@ -31,7 +31,7 @@ _PACKED = {
 _KINDS = {
     "coco": "json", "ultralytics": "json", "labelme": "json", "voc": "xml", "cvat": "xml",
     "voc-results": "txt", "yolo": "txt", "yolo-segment": "txt", "yolo-pose": "txt", "text": "txt",
-    "openimages": "csv", "csv": "csv", "parquet": "parquet",
+    "dota": "txt", "openimages": "csv", "csv": "csv", "parquet": "parquet",
 }  # fmt: skip
 # Names that people use for more than one kind of file.
 _ALSO_KINDS = {

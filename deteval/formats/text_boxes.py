@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -26,10 +25,18 @@ from deteval.formats.layouts import (
 from deteval.formats.names import names_beside
 from deteval.formats.options import Side
 from deteval.formats.reading import Keyed, Reading, build_rows, ids_of
-from deteval.formats.text_files import TextRows, is_number, ragged_numbers, read_text_rows
+from deteval.formats.text_files import (
+    DEVKIT_NAME,
+    TextRows,
+    class_of,
+    is_number,
+    ragged_numbers,
+    read_text_rows,
+    require,
+    unscored,
+)
 from deteval.geometry.boxes import BOX_FORMATS
 
-_DEVKIT_NAME = re.compile(r"(comp\d.*?_)?det_[a-z]+\d*_(.+)", re.IGNORECASE)
 _MOST_NAME_WORDS = 8
 _YOLO_FORMATS = ("yolo", "ultralytics", "yolo-segment", "yolo-pose")
 
@@ -46,12 +53,15 @@ class _Fields(NamedTuple):
 
 
 def read_text_boxes(name: str, paths: Sequence[str], side: Side) -> Reading:
-    if side.iou_type != "bbox":
-        raise InputError(
-            f"{name} is read for its boxes only, and cannot be scored as {side.iou_type}. "
-            "Give COCO JSON, or pass --iou-type bbox."
-        )
     text = read_text_rows(name, paths)
+    if _is_dota(text, side):
+        from deteval.formats.text_shapes import read_dota
+
+        return read_dota(text, side)
+    if side.iou_type != "bbox":
+        from deteval.formats.text_shapes import read_yolo_shapes
+
+        return read_yolo_shapes(name, text, side)
     cells, marked = _without_difficult_word(text.cells, side)
     start = _first_number(cells)
     words, codes = cells.words(0, start - 1)
@@ -75,7 +85,7 @@ def read_text_boxes(name: str, paths: Sequence[str], side: Side) -> Reading:
     score = fields.score
     if side.scored and score is None:
         score = np.ones(len(cells))
-        findings += _unscored(cells)
+        findings += unscored(cells)
     rows = build_rows(
         side, origin, text.by_file(), classes, fields.boxes, layout, normalised=normalised,
         score=score, difficult=marked if fields.difficult is None else fields.difficult,
@@ -94,15 +104,16 @@ def read_text_boxes(name: str, paths: Sequence[str], side: Side) -> Reading:
     )
 
 
-def _unscored(cells: Cells) -> list[Finding]:
-    if not len(cells):
-        return []
-    message = (
-        f"{cells.origin.place(0)}: {shown(cells.line(0))} has no score, so all "
-        f"{counted(len(cells), 'detection')} rank as equals and AP says little. Save the scores "
-        "too (in Ultralytics, save_conf=True)."
-    )
-    return [Finding("no-scores", message, len(cells))]
+def _is_dota(text: TextRows, side: Side) -> bool:
+    if side.format:
+        return side.format == "dota"
+    if side.scored:
+        if text.stems and all(stem.lower().startswith("task1_") for stem in text.stems):
+            return True
+        truth = side.truth() if side.truth and (text.cells.width == 10).all() else None
+        return truth is not None and _named_after_classes(text.stems, text.cells.words(0)[0], truth)
+    head = text.cells.take(np.arange(min(len(text.cells), 1)))
+    return bool(len(head) and head.width[0] >= 9 and is_number(head, 0) & ~is_number(head, 8))
 
 
 def _without_difficult_word(cells: Cells, side: Side) -> tuple[Cells, Flags | None]:
@@ -134,7 +145,7 @@ def _is_one_file_a_class(text: TextRows, words: Sequence[str], side: Side) -> bo
         return side.scored
     if side.format not in (None, "voc") or not text.stems:
         return False
-    if all((found := _DEVKIT_NAME.fullmatch(stem)) and found[1] for stem in text.stems):
+    if all((found := DEVKIT_NAME.fullmatch(stem)) and found[1] for stem in text.stems):
         return True
     if side.truth is None or text.cells.width.min(initial=6) < 6:
         return False
@@ -143,22 +154,17 @@ def _is_one_file_a_class(text: TextRows, words: Sequence[str], side: Side) -> bo
 
 def _named_after_classes(stems: Sequence[str], words: Sequence[str], truth: GroundTruth) -> bool:
     names = set(truth.classes.names)
-    of_classes = sum(_class_of(stem) in names and not stem.isdigit() for stem in stems)
+    of_classes = sum(class_of(stem) in names and not stem.isdigit() for stem in stems)
     return of_classes > len(stems) / 2 and names.isdisjoint(words)
-
-
-def _class_of(stem: str) -> str:
-    found = _DEVKIT_NAME.fullmatch(stem)
-    return found[2] if found else stem
 
 
 def _read_devkit(text: TextRows, images: Keyed, start: Indices, side: Side) -> Reading:
     cells = text.cells
-    _require(cells, cells.width - start == 5, "an image, a score and x1 y1 x2 y2")
+    require(cells, cells.width - start == 5, "an image, a score and x1 y1 x2 y2")
     boxes, layout = _numbers(cells, start + 1), side.box_format or "xyxy"
     rows = build_rows(
         side, replace(cells.origin, format="voc-results"), images,
-        text.by_file()._replace(ids=ids_of([_class_of(stem) for stem in text.stems])),
+        text.by_file()._replace(ids=ids_of([class_of(stem) for stem in text.stems])),
         boxes, layout, normalised=is_normalised(boxes, side),
         score=cells.numbers(start, "the score"),
     )  # fmt: skip
@@ -169,21 +175,21 @@ def _read_devkit(text: TextRows, images: Keyed, start: Indices, side: Side) -> R
 def _fields(cells: Cells, start: Indices, numbered: bool, side: Side) -> _Fields:
     counts = cells.width - start
     expected = "a class, a box and a score" if side.scored else "a class and a box"
-    _require(cells, counts >= 4, expected)
+    require(cells, counts >= 4, expected)
     most = int(counts.max(initial=4))
     if side.format == "yolo-pose":
         score = cells.numbers(cells.width - 1, "the score") if side.scored else None
         return _Fields(_numbers(cells, start), "{} keypoints" + " score" * side.scored, score)
     if most > 5:
-        _require(cells, (counts <= 5) | numbered, expected)
+        require(cells, (counts <= 5) | numbered, expected)
         return _outlines(cells, counts, side)
     if most == 4:
         return _Fields(_numbers(cells, start), "{}")
     if side.scored:
-        _require(cells, counts == 5, f"{expected}, as the other rows have")
+        require(cells, counts == 5, f"{expected}, as the other rows have")
         return _scored(cells, start, numbered, side)
     mark = np.where(counts == 5, cells.numbers(start + 4, "the last field"), 0)
-    _require(cells, (mark == 0) | (mark == 1), f"{expected}. If these are detections, give the "
+    require(cells, (mark == 0) | (mark == 1), f"{expected}. If these are detections, give the "
              "ground truth first")  # fmt: skip
     return _Fields(_numbers(cells, start), "{} difficult", difficult=mark == 1)
 
@@ -243,16 +249,17 @@ def _outlines(cells: Cells, counts: Indices, side: Side) -> _Fields:
             f"{cells.origin.place(long)}: {shown(cells.line(long))} has {counts[long]} numbers "
             "after the class, which is more than a box. To score the boxes round polygons or "
             f"oriented boxes, pass {side.flag('format')} yolo-segment; for the boxes of pose "
-            f"labels, {side.flag('format')} yolo-pose.",
+            f"labels, {side.flag('format')} yolo-pose. To score the shapes themselves, pass "
+            "--iou-type segm, obb or keypoints.",
             "ambiguous-layout",
         )
     spare = int(side.scored and counts[long] % 2 == 1)
-    _require(cells, counts % 2 == spare, "a class and a box or a polygon" + " and a score" * spare)
+    require(cells, counts % 2 == spare, "a class and a box or a polygon" + " and a score" * spare)
     numbers, offsets = ragged_numbers(cells, 1, spare)
     points, heads = numbers.reshape(-1, 2), offsets[:-1] // 2
     low, high = np.minimum.reduceat(points, heads), np.maximum.reduceat(points, heads)
     if side.format != "yolo-segment":
-        _require(
+        require(
             cells, np.all(high <= 1.5, axis=1) | (counts <= 5), "a box, or a normalised polygon"
         )
     boxes = np.hstack([(low + high) / 2, high - low])
@@ -267,12 +274,3 @@ def _numbers(cells: Cells, start: Any, count: int = 4) -> Floats:
     for column in range(count):
         numbers[:, column] = cells.numbers(start + column, "a coordinate")
     return numbers
-
-
-def _require(cells: Cells, sound: Flags, expected: str) -> None:
-    if not sound.all():
-        row = int(sound.argmin())
-        raise InputError(
-            f"{cells.origin.place(row)}: found {shown(cells.line(row))}, but expected {expected}.",
-            "malformed-row",
-        )

@@ -15,6 +15,8 @@ from deteval.formats.cells import Cells, is_word, not_utf8, split_files
 from deteval.formats.folders import STRAY, image_ids, read_bytes
 from deteval.formats.reading import Keyed
 
+DEVKIT_NAME = re.compile(r"(comp\d.*?_)?det_[a-z]+\d*_(.+)", re.IGNORECASE)
+_DOTA_HEADER = re.compile(r"(imagesource|gsd|acquisition dates):", re.IGNORECASE)
 _STARTS_NUMBER = np.isin(np.arange(256), list(b"0123456789+-."))
 
 
@@ -57,6 +59,32 @@ def is_number(cells: Cells, column: object) -> Flags:
     return ~is_word(cells.plain_numbers(column)) | _STARTS_NUMBER[cells.initials(column)]
 
 
+def unscored(cells: Cells) -> list[Finding]:
+    if not len(cells):
+        return []
+    message = (
+        f"{cells.origin.place(0)}: {shown(cells.line(0))} has no score, so all "
+        f"{counted(len(cells), 'detection')} rank as equals and AP says little. Save the scores "
+        "too (in Ultralytics, save_conf=True)."
+    )
+    return [Finding("no-scores", message, len(cells))]
+
+
+def class_of(stem: str) -> str:
+    """The class that a file of results is named after."""
+    found = DEVKIT_NAME.fullmatch(stem)
+    return found[2] if found else re.sub(r"(?i)^task[12]_", "", stem)
+
+
+def require(cells: Cells, sound: Flags, expected: str) -> None:
+    if not sound.all():
+        row = int(sound.argmin())
+        raise InputError(
+            f"{cells.origin.place(row)}: found {shown(cells.line(row))}, but expected {expected}.",
+            "malformed-row",
+        )
+
+
 def _separators(contents: Sequence[bytes]) -> str:
     """Commas part the cells, unless blanks or semicolons do and leave them inside numbers."""
     for content in contents:
@@ -92,7 +120,7 @@ def _without_prose(cells: Cells, numeric: Flags) -> tuple[Cells, list[Finding]]:
             stray[index] = True
         elif re.fullmatch(r"\S+([\s,;]+[-+.,\de]*\d)+\s*", line) and cells.width[row] > 2:
             above[row] = False  # a row that is cut short or spoilt, which its reader refuses
-        elif alone or line[:1].isdigit():
+        elif (alone or line[:1].isdigit()) and not _DOTA_HEADER.match(line):
             doubtful.append(row)
     findings = []
     if doubtful:

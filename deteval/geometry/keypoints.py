@@ -73,7 +73,6 @@ class Keypoints(Shapes):
         return {"keypoints": self.points[row].ravel().tolist(), "num_keypoints": labelled}
 
     def scaled(self, factors: Floats) -> Self:
-        """With each row's x and y multiplied by its two factors."""
         by_column = np.column_stack([factors, np.ones(len(self))])
         return type(self)(self.points * by_column[:, None], self.unlabelled)
 

@@ -114,6 +114,9 @@ class Masks(Shapes):
     def bounds(self) -> Floats:
         return self._measures[1]
 
+    def scaled(self, factors: Floats) -> Self:
+        return self
+
     def shared_areas(self, rows: NDArray[Any], other: Masks, other_rows: NDArray[Any]) -> Floats:
         shared = np.empty(len(rows))
         _rle.intersect(
@@ -165,6 +168,9 @@ class Segmentations(Shapes):
 
     def bounds(self) -> Floats:
         return self.polygons.bounds() + self.masks.bounds()
+
+    def scaled(self, factors: Floats) -> Self:
+        return type(self)(self.polygons.scaled(factors), self.masks)
 
     def coco_fields(self, row: int) -> dict[str, Any]:
         return (self.masks if self.masks.sizes[row].any() else self.polygons).coco_fields(row)

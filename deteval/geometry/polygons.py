@@ -81,7 +81,6 @@ class Polygons(Shapes):
         return self.regions.areas
 
     def scaled(self, factors: Floats) -> Self:
-        """With each row's x and y multiplied by its two factors."""
         points = self.points * factors.repeat(np.diff(self.point_offsets), axis=0)
         return type(self)(points, self.ring_offsets, self.row_offsets)
 

@@ -36,6 +36,10 @@ class Shapes(ABC):
         return self.bounds()[:, 2:].prod(axis=1)
 
     @abstractmethod
+    def scaled(self, factors: Floats) -> Self:
+        """With each row's x and y multiplied by its two factors; masks are in pixels already."""
+
+    @abstractmethod
     def coco_fields(self, row: int) -> dict[str, Any]:
         """One shape as the fields of a COCO record."""
 

@@ -154,7 +154,7 @@ class Protocol:
             return np.full(n_keypoints, 1 / n_keypoints)
         raise InputError(
             f"Objects have {n_keypoints} keypoints, but "
-            f"{'there are' if self.sigmas else 'COCO has'} {len(self.sigmas or _COCO_SIGMAS)} sigmas. "
+            f"{f'there are {len(self.sigmas)}' if self.sigmas else 'COCO has 17'} sigmas. "
             "Give one a keypoint with --sigmas (in Python, sigmas=[...]).",
             "keypoint-count",
         )

@@ -67,7 +67,12 @@ def test_each_rule_is_priced_as_on_paper(cli, tmp_path):
 
 def test_only_protocols_that_apply_are_scored(cli, demo):
     result = cli("explain", *demo, "--json", "-").json
-    assert [each["name"] for each in result["protocols"]] == ["coco", "voc07", "voc12", "ultralytics"]
+    assert [each["name"] for each in result["protocols"]] == [
+        "coco",
+        "voc07",
+        "voc12",
+        "ultralytics",
+    ]
     assert set(result["not_applicable"]) == {"lvis", "lvis-fixed", "openimages", "dota"}
     for each in result["protocols"]:
         assert each["mmAP"] == deteval.evaluate(*demo, each["name"]).mmap

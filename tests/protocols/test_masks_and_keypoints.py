@@ -71,10 +71,14 @@ COORDINATES = st.floats(-30, 60, width=32) | st.integers(-20, 300).map(lambda n:
 
 @settings(max_examples=300)
 @given(
-    st.lists(st.lists(st.tuples(COORDINATES, COORDINATES), min_size=3, max_size=7), min_size=1, max_size=3),
+    st.lists(
+        st.lists(st.tuples(COORDINATES, COORDINATES), min_size=3, max_size=7),
+        min_size=1,
+        max_size=3,
+    ),
     st.integers(1, 40),
     st.integers(1, 40),
-)  # fmt: skip
+)
 def test_polygons_fill_the_pixels_that_pycocotools_fills(rings, height, width):
     flat = [np.ravel(ring).tolist() for ring in rings]
     expected = coco_mask.decode(coco_mask.merge(coco_mask.frPyObjects(flat, height, width)))

@@ -75,7 +75,10 @@ def rle(data):
                 assert mask.areas()[0] == coco_mask.area(canonical), data
                 assert mask.bounds()[0].tolist() == coco_mask.toBbox(canonical).tolist(), data
                 assert mask.shared_areas([0], mask, [0]) == bitmap.sum(), data
-                assert plain_runs(Masks.from_user([given | {"counts": runs}]).counts(0).encode()) == runs
+                assert (
+                    plain_runs(Masks.from_user([given | {"counts": runs}]).counts(0).encode())
+                    == runs
+                )
                 if size == [height, width]:
                     assert mask.shared_areas([0], drawn, [0]) == (bitmap & polygon).sum(), data
 
@@ -95,7 +98,8 @@ def delimited_text(data):
     except InputError:
         return
     rows = [
-        [texts[codes[row]] for texts, codes in words[: found.width[row]]] for row in range(len(found))
+        [texts[codes[row]] for texts, codes in words[: found.width[row]]]
+        for row in range(len(found))
     ]
     expected = plain_rows(text.decode(errors="replace"), separator)
     if expected is None:

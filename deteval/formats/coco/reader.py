@@ -54,7 +54,12 @@ def read_ground_truth(source: CocoSource, iou_type: str = "bbox") -> GroundTruth
 def read_detections(source: CocoSource, iou_type: str = "bbox") -> Detections:
     document = _read(source, _scan.SCORE, iou_type, "detections")
     records = _annotations(document)
-    return Detections(**_shared_columns(document, records), score=records.columns["score"])
+    shared = _shared_columns(document, records)
+    if iou_type == "obb" and is_missing(shared["boxes"]).all():  # classes may be joined by boxes
+        with np.errstate(invalid="ignore"):  # the checks report such rows
+            drawn = shared["shapes"].polygons.drawn()[:, None]
+            shared["boxes"] = np.where(drawn, shared["shapes"].polygons.bounds(), shared["boxes"])
+    return Detections(**shared, score=records.columns["score"])
 
 
 def _read(source: CocoSource, wanted: int, iou_type: str, name: str) -> Document:
