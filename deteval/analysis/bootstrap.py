@@ -1,0 +1,210 @@
+"""How far a score would move on other images of the same kind: a seeded bootstrap over images."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
+from numbers import Integral, Real
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from deteval import parallel
+from deteval.aggregate import defined_mean
+from deteval.arrays import Floats, Indices, json_number
+from deteval.curves.resampling import ResampledRanking
+from deteval.data.tables import Id, Images
+from deteval.errors import Finding, InputError, announce, counted, shown
+from deteval.matching.roles import object_weights
+from deteval.matching.selection import labels_of
+from deteval.result import DetectionResult
+
+MOST_RESAMPLES = 100_000
+_FEW_RESAMPLES = 100
+_FEW_IMAGES = 30
+FEWEST_IMAGES_OF_CLASS = 10  # below it, a class's 95% interval covers far less
+_RESAMPLES_PER_TASK = 20
+
+
+class Interval(NamedTuple):
+    """Both ends are NaN where there are too few images to tell."""
+
+    low: float
+    high: float
+
+    def to_list(self) -> list[float | None]:
+        return [json_number(self.low), json_number(self.high)]
+
+
+@dataclass(frozen=True)
+class Resampling:
+    """The settings of a bootstrap."""
+
+    resamples: int = 1000
+    seed: int = 0
+    confidence: float = 0.95
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.resamples, Integral) or not 2 <= self.resamples <= MOST_RESAMPLES:
+            raise InputError(
+                f"resamples must be a whole number from 2 to {MOST_RESAMPLES:,}, such as 1000: "
+                f"got {shown(self.resamples)}."
+            )
+        if not isinstance(self.seed, Integral) or self.seed < 0:
+            raise InputError(f"seed must be a whole number of 0 or more: got {shown(self.seed)}.")
+        if not isinstance(self.confidence, Real) or not 0 < float(self.confidence) < 1:
+            raise InputError(
+                f"confidence must be a fraction such as 0.95: got {shown(self.confidence)}."
+            )
+        for name, kind in (("resamples", int), ("seed", int), ("confidence", float)):
+            object.__setattr__(self, name, kind(getattr(self, name)))
+
+    @property
+    def level(self) -> str:
+        return f"{self.confidence * 100:g}%"
+
+    def copies(self, resample: int, n_images: int) -> Indices:
+        """How often each image is drawn. Each resample has its own stream, whatever the thread."""
+        drawn = np.random.default_rng([self.seed, resample]).integers(n_images, size=n_images)
+        return np.bincount(drawn, minlength=n_images).astype(np.int32)
+
+    def draw(self, statistics: Callable[[Indices], Floats], n_images: int) -> Floats:
+        """The statistics of every resample: (resample, statistic)."""
+
+        def batch(span: tuple[int, int]) -> Floats:
+            return np.array([statistics(self.copies(each, n_images)) for each in range(*span)])
+
+        spans = parallel.spans(self.resamples, _RESAMPLES_PER_TASK)
+        return np.concatenate(parallel.run(batch, spans, "Resampling"))
+
+    def interval(self, estimate: float, draws: Floats) -> Interval:
+        """The percentile interval of the draws that are defined, widened by their bias.
+
+        Resampled AP runs high, the more so the rarer a class is. With many rare classes, the
+        percentiles alone would lie to one side of the estimate itself.
+        """
+        defined = draws[~np.isnan(draws)]
+        if len(defined) < 2:
+            return Interval(np.nan, np.nan)
+        tail = (1 - self.confidence) / 2
+        low, middle, high = np.quantile(defined, [tail, 0.5, 1 - tail], method="weibull")
+        bias = middle - estimate
+        return Interval(float(low - max(bias, 0)), float(high - min(bias, 0)))
+
+    def cautions(self, n_images: int) -> tuple[Finding, ...]:
+        """Why intervals from these settings, with objects on `n_images`, may mislead."""
+        findings = []
+        if n_images < _FEW_IMAGES:
+            message = (
+                f"The objects lie on only {counted(n_images, 'image')}. Below {_FEW_IMAGES}, "
+                "intervals tend to be too narrow, and one image gives none. Score more images."
+            )
+            findings.append(Finding("few-images-to-resample", message, n_images))
+        if self.resamples < _FEW_RESAMPLES:
+            message = (
+                f"With {self.resamples} resamples, the ends of an interval depend much on the "
+                "seed. Pass --resamples 1000."
+            )
+            findings.append(Finding("few-resamples", message))
+        return tuple(findings)
+
+
+class Resampler:
+    """Scores one result on resamples of `images`, for the classes `class_ids`."""
+
+    def __init__(self, result: DetectionResult, images: Images, class_ids: Sequence[Id]) -> None:
+        table, protocol = result.matches, result.protocol
+        truth, counts = table.truth, table.counted[0]
+        image = images.positions(truth.images.ids)
+        ranked_image = image[table.detections.image[table.ranked]]
+        self._ranking = ResampledRanking(table.outcomes, ranked_image, protocol.interpolation)
+        self._image = image[truth.image[counts]].astype(np.intp)
+        self._label = labels_of(truth, protocol)[counts].astype(np.intp)
+        self._weight = object_weights(truth, protocol)[counts]
+        self._n_classes = len(result.classes)
+        self._classes = result.classes.positions(class_ids)
+        self._at_half = protocol.find_threshold(0.5)
+        cells = np.unique(self._label * len(images) + self._image)
+        by_class = np.bincount(cells // max(len(images), 1), minlength=self._n_classes)
+        self.n_images_with_objects = len(np.unique(self._image))
+        # Which statistics rest on enough images to be given an interval.
+        self.supported = np.r_[
+            [self.n_images_with_objects > 1] * 2, by_class[self._classes] >= FEWEST_IMAGES_OF_CLASS
+        ]
+        self.estimates = np.r_[
+            result.mmap,
+            np.nan if self._at_half is None else result.map_at(0.5),
+            result.ap[self._classes].mean(axis=1),
+        ]
+
+    def statistics(self, copies: Indices) -> Floats:
+        """mmAP, mAP@0.5 and each class's AP. A class that was not drawn is NaN and left out."""
+        weights = self._weight * copies.take(self._image)
+        n_objects = np.bincount(self._label, weights, self._n_classes).astype(np.float64)
+        ap = self._ranking.average_precisions(copies, n_objects)[self._classes]
+        by_class = ap.mean(axis=1)
+        at_half = np.nan if self._at_half is None else defined_mean(ap[:, self._at_half])
+        return np.concatenate([[defined_mean(by_class), at_half], by_class])
+
+
+def scored_classes(result: DetectionResult) -> list[Id]:
+    """The ids of the classes that have objects."""
+    return [result.classes.ids[label] for label in np.flatnonzero(result.n_objects)]
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Intervals:
+    """Confidence intervals for one model's scores."""
+
+    mmap: Interval
+    map50: Interval  # NaN if IoU 0.5 was not scored
+    classes: dict[Id, Interval]  # by id: the AP of each class that has objects
+    resampling: Resampling
+    warnings: tuple[Finding, ...]
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self.resampling) | {
+            "mmAP": self.mmap.to_list(),
+            "mAP50": self.map50.to_list(),
+            "classes": [{"id": key, "AP": each.to_list()} for key, each in self.classes.items()],
+            "warnings": [finding.to_dict() for finding in self.warnings],
+        }
+
+    def __repr__(self) -> str:
+        low, high = self.mmap
+        return f"<Intervals: mmAP {low:.4f} to {high:.4f} at {self.resampling.level}>"
+
+
+def intervals(
+    result: DetectionResult,
+    *,
+    resamples: int = 1000,
+    seed: int = 0,
+    confidence: float = 0.95,
+    strict: bool = False,
+    threads: int | None = None,
+) -> Intervals:
+    """Confidence intervals for mmAP, mAP@0.5 and each class's AP, by resampling the images.
+
+    The keywords are those of :func:`deteval.compare`, which is the way to tell two models apart:
+    their own intervals may overlap widely while the difference is beyond doubt.
+    """
+    settings = Resampling(resamples, seed, confidence)
+    images, class_ids = result.matches.truth.images, scored_classes(result)
+    model = Resampler(result, images, class_ids)
+    cautions = settings.cautions(model.n_images_with_objects)
+    announce(cautions, strict=strict)
+    with parallel.using(threads):
+        draws = settings.draw(model.statistics, len(images))
+    draws[:, ~model.supported] = np.nan
+    mmap, map50, *by_class = (
+        Interval(*np.clip(each, 0, 1).tolist())
+        for each in map(settings.interval, model.estimates, draws.T)
+    )
+    return Intervals(
+        mmap=mmap,
+        map50=map50,
+        classes=dict(zip(class_ids, by_class, strict=True)),
+        resampling=settings,
+        warnings=cautions,
+    )
