@@ -13,12 +13,14 @@ if TYPE_CHECKING:
     from deteval.data.columns import Detections, GroundTruth
     from deteval.errors import InputError, InputWarning
     from deteval.evaluation import evaluate
+    from deteval.evaluator import Evaluator
     from deteval.protocols import Protocol
     from deteval.result import DetectionResult
 
 __all__ = [
     "DetectionResult",
     "Detections",
+    "Evaluator",
     "GroundTruth",
     "InputError",
     "InputWarning",
@@ -40,6 +42,7 @@ __all__ = [
 _HOMES = {
     "DetectionResult": "result",
     "Detections": "data.columns",
+    "Evaluator": "evaluator",
     "GroundTruth": "data.columns",
     "InputError": "errors",
     "InputWarning": "errors",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -125,6 +126,41 @@ class DetectionResult:
             "warnings": [finding.to_dict() for finding in self.warnings],
             "notes": list(self.notes),
         }
+
+    def to_flat_dict(self, prefix: str = "", *, per_class: bool = True) -> dict[str, float]:
+        """Numbers for a logger: ``val/mmAP``, ``val/AP50``, ``val/AP/person`` under "val".
+
+        Undefined ones are NaN, so that every epoch has the same keys. Classes that share a name
+        get their ids after it.
+        """
+        values = {"mmAP": self.mmap, **self.metrics}
+        if per_class:
+            classes, uses = self.classes, Counter(self.classes.names)
+            for own_id, name, ap in zip(classes.ids, classes.names, self.ap, strict=True):
+                values[f"AP/{name}" + (f" ({own_id})" if uses[name] > 1 else "")] = float(ap.mean())
+        prefix += "/" if prefix[-1:].isalnum() else ""
+        return {prefix + name: value for name, value in values.items()}
+
+    def to_torchmetrics(self, *, per_class: bool = False) -> dict[str, Any]:
+        """The numbers under the names of torchmetrics' MeanAveragePrecision, with NaN for its -1.
+
+        `per_class` adds the lists ``classes``, ``map_per_class`` and ``mar_100_per_class``.
+        """
+        sizes = list(enumerate(self.protocol.area_ranges))[1:]
+        recalls = [f"mar_{cap}" for cap in self.protocol.max_dets] or ["mar"]
+        metrics = [
+            Metric("map"),
+            *(Metric(f"map_{iou}", iou=iou / 100) for iou in (50, 75)),
+            *(Metric(f"map_{size.name}", area=area) for area, size in sizes),
+            *(Metric(name, "recall", cap=cap) for cap, name in enumerate(recalls)),
+            *(Metric(f"mar_{size.name}", "recall", area=area) for area, size in sizes),
+        ]
+        values: dict[str, Any] = {metric.name: self._mean(metric) for metric in metrics}
+        if per_class:
+            values["map_per_class"] = self.ap.mean(axis=1).tolist()
+            values[f"{recalls[-1]}_per_class"] = self.recall.mean(axis=1).tolist()
+            values["classes"] = list(self.classes.ids)
+        return values
 
     def __repr__(self) -> str:
         parts = [f"mmAP {self.mmap:.4f}"]

@@ -1,0 +1,302 @@
+"""Scoring in a training loop, one batch at a time."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import fields, replace
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+
+from deteval import parallel
+from deteval.checks.geometry import prepare_geometry
+from deteval.checks.validity import require_valid
+from deteval.data.columns import named_classes
+from deteval.data.tables import Id, Images, as_id
+from deteval.errors import InputError, announce, counted, shown
+from deteval.evaluator.arrivals import Expected, check_expected, check_repeats, missing_ids
+from deteval.evaluator.batch import Batch
+from deteval.evaluator.samples import id_set, read_batch
+from deteval.geometry.boxes import convert_boxes
+from deteval.protocols import Protocol, resolve_protocol
+from deteval.result import DetectionResult
+from deteval.scoring import evaluate_joined
+
+__all__ = ["Evaluator"]
+
+_STATE_SCHEMA = 1
+Names = Mapping[Id, str] | Sequence[str] | Sequence[Mapping[str, Any]]
+
+
+class Evaluator:
+    """Collects predictions and targets batch by batch, and scores them as files are scored.
+
+    Parameters
+    ----------
+    protocol, iou_type, iou, max_dets, area_ranges, sigmas, rules, strict, drop_invalid, threads
+        As for :func:`deteval.evaluate`.
+    box_format : {"xyxy", "xywh", "cxcywh"}, default "xyxy"
+        The layout of the boxes of both sides, in pixels.
+    names : mapping or list, optional
+        Every class: a mapping from label to name, a list of names for the labels 0, 1, 2 and so
+        on, or COCO's or LVIS's list of categories.
+    expected_images : collection of ids or int, optional
+        The images that should arrive, or their number. Any that do not are reported.
+
+    Examples
+    --------
+    >>> evaluator = Evaluator()
+    >>> evaluator.update(
+    ...     [{"boxes": [[0, 0, 10, 8]], "scores": [0.9], "labels": [1]}],
+    ...     [{"boxes": [[0, 0, 10, 10]], "labels": [1], "image_id": 42}],
+    ... )
+    >>> evaluator.compute()
+    <DetectionResult coco bbox: mmAP 0.7000, mAP@0.5 1.0000, 1 image, 1 class>
+    """
+
+    def __init__(
+        self,
+        protocol: str | Protocol = "coco",
+        box_format: str = "xyxy",
+        *,
+        iou_type: str | None = None,
+        iou: float | Sequence[float] | None = None,
+        max_dets: int | Sequence[int] | None = None,
+        area_ranges: Mapping[str, tuple[float, float]] | None = None,
+        sigmas: Sequence[float] | None = None,
+        rules: Mapping[str, Any] | None = None,
+        names: Names | None = None,
+        expected_images: Iterable[Id] | int | None = None,
+        strict: bool = False,
+        drop_invalid: bool = False,
+        threads: int | None = None,
+    ) -> None:
+        self._protocol = resolve_protocol(
+            protocol, iou_type, iou=iou, max_dets=max_dets, area_ranges=area_ranges,
+            sigmas=sigmas, rules=rules,
+        )  # fmt: skip
+        with parallel.using(threads):  # both refuse a bad value now, not after an epoch
+            convert_boxes([], box_format, "xywh")
+        self._box_format = box_format
+        self._names = _class_entries(names)
+        self._expected = _expected(expected_images)
+        self._strict, self._drop_invalid = bool(strict), bool(drop_invalid)
+        self._threads = None if threads is None else int(threads)
+        self._batches: list[Batch] = []
+
+    @property
+    def protocol(self) -> Protocol:
+        return self._protocol
+
+    def update(
+        self, predictions: Iterable[Mapping[str, Any]], targets: Iterable[Mapping[str, Any]]
+    ) -> None:
+        """Add a batch: one dict an image on each side, of arrays, lists or tensors.
+
+        Predictions have `boxes`, `scores` and `labels`. Targets have `boxes` and `labels`, and may
+        have `image_id`, `iscrowd`, `area`, `difficult` and `ignore`. Other geometries take `masks`,
+        `keypoints` or `polygons`. Values are copied. A batch that is refused changes nothing.
+        """
+        batch = read_batch(predictions, targets, self._protocol.iou_type, self._box_format)
+        if len(batch):
+            self._require_compatible(batch, "This batch")
+            self._require_expected(batch)
+            self._require_valid(batch)
+            self._batches.append(batch)
+
+    def merge(self, other: Evaluator) -> Self:
+        """Add another evaluator's images after this one's, and return this one."""
+        if not isinstance(other, Evaluator):
+            raise InputError(f"merge takes one Evaluator: got {shown(other)}.")
+        ours, theirs = self._protocol.to_dict(), other._protocol.to_dict()
+        if differing := [switch for switch in ours if ours[switch] != theirs[switch]]:
+            first = differing[0]
+            raise InputError(
+                f"The evaluators have different protocols: {first} is {shown(ours[first])} in "
+                f"one and {shown(theirs[first])} in the other. Build both alike.",
+                "protocol-mismatch",
+            )
+        if self._names and other._names and self._names != other._names:
+            raise InputError("The evaluators have different class names. Build both alike.")
+        for batch in other._batches:
+            self._require_compatible(batch, "The other evaluator")
+        self._batches = self._batches + other._batches
+        self._names = self._names or other._names
+        if isinstance(self._expected, Images) and isinstance(other._expected, Images):
+            self._expected = Images.of(self._expected.ids + other._expected.ids)
+        return self
+
+    def compute(self, *, gather: bool = False, group: Any = None) -> DetectionResult:
+        """Score all that has arrived. The state stays, so updates may go on.
+
+        With `gather`, every rank of ``torch.distributed`` (or of its process `group`) must make
+        this call, and each gets the result of all ranks' images. Outside a distributed run it
+        changes nothing.
+        """
+        whole = self._gathered(group) if gather or group is not None else self
+        batch = whole._compacted() or read_batch([], [], self._protocol.iou_type, "xywh")
+        repeats = batch.repeats()
+        findings = list(check_repeats(batch, repeats))
+        batch = batch.without([later for later, _ in repeats])
+        findings += check_expected(batch, whole._expected)
+        with parallel.using(self._threads):
+            sides = batch.joined(self._box_format, whole._names)
+            result = evaluate_joined(*sides, self._protocol, self._drop_invalid)
+        notes = [f"Counted once: {counted(len(repeats), 'repeat')} of an image."] if repeats else []
+        result = replace(
+            result, warnings=(*findings, *result.warnings), notes=(*notes, *result.notes)
+        )
+        announce(result.warnings, strict=self._strict)
+        return result
+
+    def missing_images(self) -> list[Id]:
+        """The ids in `expected_images` that have not arrived at this evaluator."""
+        if not isinstance(self._expected, Images):
+            raise InputError(
+                "To learn which images are missing, give their ids as expected_images."
+            )
+        return missing_ids(self._expected, self._image_ids())
+
+    def reset(self) -> None:
+        """Forget every image, and keep the settings."""
+        self._batches = []
+
+    def __repr__(self) -> str:
+        images = len(set(self._image_ids())) or sum(map(len, self._batches))
+        protocol = self._protocol
+        return f"<Evaluator {protocol.name} {protocol.iou_type}: {counted(images, 'image')}>"
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Only arrays and builtins, so that the classes behind them are free to change."""
+        protocol = {each.name: getattr(self._protocol, each.name) for each in fields(Protocol)}
+        protocol["area_ranges"] = [tuple(each) for each in self._protocol.area_ranges]
+        batch, expected = self._compacted(), self._expected
+        return {
+            "schema": _STATE_SCHEMA,
+            "protocol": protocol,
+            "box_format": self._box_format,
+            "names": self._names,
+            "expected_images": list(expected.ids) if isinstance(expected, Images) else expected,
+            "strict": self._strict,
+            "drop_invalid": self._drop_invalid,
+            "threads": self._threads,
+            "images": None if batch is None else batch.to_state(self._protocol.iou_type),
+        }
+
+    def __setstate__(self, state: Mapping[str, Any]) -> None:
+        if state.get("schema") != _STATE_SCHEMA:
+            raise InputError(
+                f"This evaluator was stored in format version {shown(state.get('schema'))}, and "
+                f"this deteval reads version {_STATE_SCHEMA}. Upgrade deteval.",
+                "unknown-version",
+            )
+        protocol = Protocol().derive(**state["protocol"])
+        keywords = ("box_format", "expected_images", "strict", "drop_invalid", "threads")
+        Evaluator.__init__(self, protocol, **{name: state[name] for name in keywords})
+        self._names = state["names"]
+        if state["images"] is not None:
+            self._batches = [Batch.from_state(state["images"], protocol.iou_type)]
+
+    def _compacted(self) -> Batch | None:
+        if not self._batches:
+            return None
+        self._batches = [Batch.concatenate(self._batches)]
+        return self._batches[0]
+
+    def _image_ids(self) -> list[Id]:
+        return [each for batch in self._batches for each in batch.image_ids or ()]
+
+    def _gathered(self, group: Any) -> Evaluator:
+        ranks = sys.modules.get("torch.distributed")
+        if ranks is None or not ranks.is_available() or not ranks.is_initialized():
+            return self
+        evaluators: list[Any] = [None] * ranks.get_world_size(group)
+        ranks.all_gather_object(evaluators, self, group=group)
+        for other in evaluators[1:]:
+            evaluators[0].merge(other)
+        return evaluators[0]
+
+    def _require_compatible(self, batch: Batch, title: str) -> None:
+        if self._batches and (batch.image_ids is None) != (self._batches[0].image_ids is None):
+            has, earlier = ("no", "have") if batch.image_ids is None else ("an", "have none")
+            raise InputError(
+                f"{title} gives its images {has} 'image_id', but the earlier images {earlier}. "
+                "Give every image one, or none.",
+                "mixed-image-ids",
+            )
+        if self._protocol.iou_type == "keypoints" and (count := _keypoint_count(batch)):
+            self._protocol.sigmas_for(count)
+            before = next(filter(None, map(_keypoint_count, self._batches)), count)
+            if before != count:
+                raise InputError(
+                    f"{title} has {count} keypoints an object, but the earlier images have "
+                    f"{before}. Use one skeleton throughout.",
+                    "keypoint-count",
+                )
+
+    def _require_expected(self, batch: Batch) -> None:
+        expected = self._expected
+        if not isinstance(expected, Images):
+            return
+        if batch.image_ids is None:
+            raise InputError(
+                "targets[0] has no 'image_id', which is needed to check it against "
+                "expected_images. Add it, or give only the number of images.",
+                "missing-field",
+            )
+        for at, each in enumerate(batch.image_ids):
+            if expected.resolve(each) not in expected.index:
+                raise InputError(
+                    f"targets[{at}] has the image_id {shown(each)}, which is not among "
+                    f"expected_images, {shown(list(expected.ids))}. Check that both are of the "
+                    "same split.",
+                    "unknown-image",
+                )
+
+    def _require_valid(self, batch: Batch) -> None:
+        """The engine's own checks, which a batch of sound boxes is spared."""
+        if self._protocol.iou_type == "bbox" and (self._drop_invalid or _is_sound(batch)):
+            return
+        with parallel.using(1):
+            sides = batch.joined(self._box_format, by_sample=True)
+            truth, detections, _ = prepare_geometry(*sides, self._protocol)
+        if not self._drop_invalid:
+            require_valid(truth, detections)
+
+
+def _is_sound(batch: Batch) -> bool:
+    found, wanted = batch.predictions.columns, batch.targets.columns
+    numbers = found["boxes"], found["score"], wanted["boxes"], wanted["area"]
+    finite = all(np.isfinite(each).all() for each in numbers)
+    return finite and bool((wanted["boxes"][:, 2:] >= 0).all())
+
+
+def _keypoint_count(batch: Batch) -> int:
+    sides = (side.shapes for side in (batch.targets, batch.predictions) if side.shapes)
+    return getattr(next(sides, None), "per_row", 0)
+
+
+def _class_entries(names: Any) -> dict[Id, dict[str, Any]] | None:
+    if names is None:
+        return None
+    if isinstance(names, str) or not isinstance(names, Iterable):
+        raise InputError(f"names must be a list or a mapping of names: got {shown(names)}.")
+    if isinstance(names, Mapping) or not all(isinstance(each, Mapping) for each in names):
+        entries = named_classes(names) or {}  # type: ignore[arg-type]
+        return {each: {"name": str(entry["name"])} for each, entry in entries.items()}
+    categories: dict[Id, dict[str, Any]] = {}
+    for at, entry in enumerate(names):
+        if (own := as_id(entry.get("id"))) is None:
+            raise InputError(f"names[{at}] has no 'id': got {shown(entry)}.", "missing-field")
+        categories[own] = {key: str(entry[key]) for key in ("name", "frequency") if key in entry}
+    return categories or None
+
+
+def _expected(images: Any) -> Expected:
+    if images is None:
+        return None
+    if isinstance(images, Integral):
+        return int(images)
+    return Images.of(id_set(images, "expected_images"))

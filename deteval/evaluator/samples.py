@@ -1,0 +1,266 @@
+"""From one dict an image to columns: each key is converted once a batch."""
+
+from __future__ import annotations
+
+import math
+import sys
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from deteval.arrays import MISSING, Floats, Indices, as_array, as_flags, as_floats
+from deteval.data.tables import Id, as_id, encode_ids
+from deteval.errors import InputError, counted, shown
+from deteval.evaluator.batch import Batch, Side, shape_type
+from deteval.geometry.boxes import convert_boxes
+from deteval.geometry.shapes import Shapes
+
+Converted = TypeVar("Converted")
+Sample = Mapping[str, Any]
+
+GEOMETRY_KEYS = {"bbox": "boxes", "segm": "masks", "keypoints": "keypoints", "obb": "polygons"}
+_CLASS_LISTS = frozenset(("neg_category_ids", "pos_category_ids", "not_exhaustive_category_ids"))
+_IMAGE_KEYS = _CLASS_LISTS | {"image_id"}
+_FLAGS = {"crowd": "iscrowd", "difficult": "difficult", "ignore": "ignore"}
+_NO_FIELDS: Mapping[str, Any] = {}
+
+
+def read_batch(
+    predictions: Iterable[Sample], targets: Iterable[Sample], iou_type: str, box_format: str
+) -> Batch:
+    """A copy of everything that scoring needs."""
+    found, wanted = _Samples(predictions, "predictions"), _Samples(targets, "targets")
+    if len(found.samples) != len(wanted.samples):
+        raise InputError(
+            f"predictions has {counted(len(found.samples), 'image')} and targets has "
+            f"{len(wanted.samples):,}. Give one dict an image on both sides, empty images too."
+        )
+    plain = iou_type == "bbox"
+    # The evaluators of torchvision and torchmetrics size a predicted shape by itself, not its box.
+    found_boxes = found.boxes(box_format) if plain else np.full((found.total, 4), MISSING)
+    detections = found.side(
+        iou_type, boxes=found_boxes, score=found.column("scores", as_floats, required=True)
+    )
+    boxes = wanted.boxes(box_format, required=plain)
+    area = wanted.column("area", as_floats, fill=0.0)
+    with np.errstate(invalid="ignore", over="ignore"):  # the checks report such rows
+        area = np.where(area == 0, boxes[:, 2] * boxes[:, 3] if plain else MISSING, area)
+    flags = {name: wanted.column(key, as_flags, fill=False) for name, key in _FLAGS.items()}
+    truth = wanted.side(iou_type, boxes=boxes, area=area, **flags)
+    return Batch(_image_ids(found, wanted), wanted.image_fields(), detections, truth)
+
+
+class _Samples:
+    """One argument of ``update``."""
+
+    def __init__(self, samples: Iterable[Sample], name: str) -> None:
+        self.name = name
+        if isinstance(samples, Mapping) or not isinstance(samples, Iterable):
+            raise InputError(
+                f"{name} must be a list with one dict an image: got a {type(samples).__name__}. "
+                "Put a single image in a list."
+            )
+        self.samples = list(samples)
+        self.labels = [self._labels(at, sample) for at, sample in enumerate(self.samples)]
+        self.counts = [math.prod(each.shape) for each in self.labels]
+        self.total = sum(self.counts)
+
+    def side(self, iou_type: str, **columns: NDArray[Any]) -> Side:
+        parts = self._shaped("labels", self.labels, ())
+        class_ids, label = self._convert("labels", parts, _encode_labels)
+        shapes = None if iou_type == "bbox" else self._shapes(iou_type)
+        return Side(np.array(self.counts, np.int64), class_ids, label, columns, shapes)
+
+    def boxes(self, box_format: str, required: bool = True) -> Floats:
+        given = self.column("boxes", as_floats, (4,), required=required, fill=MISSING)
+        boxes = convert_boxes(given, box_format, "xywh")
+        if not required:  # arithmetic need not keep the mark of a missing value
+            absent = np.array([each.get("boxes") is None for each in self.samples], bool)
+            boxes[absent.repeat(self.counts)] = MISSING
+        return boxes
+
+    def column(
+        self,
+        key: str,
+        convert: Callable[[Any, str], NDArray[Any]],
+        row: tuple[int, ...] = (),
+        *,
+        required: bool = False,
+        fill: float = 0.0,
+    ) -> NDArray[Any]:
+        values = [sample.get(key) for sample in self.samples]
+        absent = [at for at, each in enumerate(values) if each is None]
+        if len(absent) == len(values) and not required:
+            return np.full((self.total, *row), fill)
+        for at in absent:
+            if required and self.counts[at]:
+                raise self._lacks(at, key)
+            values[at] = np.full((self.counts[at], *row), fill)
+        return self._convert(key, self._shaped(key, values, row), convert).reshape(-1, *row)
+
+    def image_fields(self) -> list[Mapping[str, Any]]:
+        return [
+            _NO_FIELDS
+            if _CLASS_LISTS.isdisjoint(sample)
+            else {
+                key: list(id_set(sample[key], f"{self.name}[{at}][{key!r}]"))
+                for key in sorted(_CLASS_LISTS)
+                if sample.get(key) is not None
+            }
+            for at, sample in enumerate(self.samples)
+        ]
+
+    def image_id(self, at: int) -> Id | None:
+        given = self.samples[at].get("image_id")
+        if given is None:
+            return None
+        single = given[0] if isinstance(given, list | tuple) and len(given) == 1 else given
+        if (own := as_id(single)) is None:
+            raise InputError(
+                f"{self.name}[{at}]['image_id'] is {shown(given)}: use one whole number or text."
+            )
+        return own
+
+    def _labels(self, at: int, sample: Sample) -> Any:
+        if type(sample) is not dict and not isinstance(sample, Mapping):
+            raise InputError(
+                f"{self.name}[{at}] must be a dict, with labels and boxes: got {shown(sample)}."
+            )
+        labels = sample.get("labels")
+        if labels is None:
+            # torchvision's data sets give an image without objects only its id.
+            if not _IMAGE_KEYS.issuperset(sample):
+                raise self._lacks(at, "labels")
+            return np.empty(0)
+        if isinstance(labels, list | tuple):  # NumPy would turn numbers beside text into text
+            return np.fromiter(labels, object, len(labels))
+        return labels if hasattr(labels, "shape") else np.asarray(labels)
+
+    def _lacks(self, at: int, key: str) -> InputError:
+        keys = list(self.samples[at])
+        advice = "The predictions come first, then the targets." if key == "scores" else ""
+        for iou_type, other in GEOMETRY_KEYS.items():
+            if other in keys and other != key and key in GEOMETRY_KEYS.values():
+                advice = f"To score its {other}, pass iou_type={iou_type!r}."
+        message = f"{self.name}[{at}] has no {key!r}; its keys are {shown(keys)}. {advice}"
+        return InputError(message.rstrip(), "missing-field")
+
+    def _shaped(self, key: str, values: list[Any], row: tuple[int, ...]) -> dict[int, Any]:
+        """The arrays or tensors of the samples that have rows, each of shape (rows, *row)."""
+        parts = {}
+        for at, (value, count) in enumerate(zip(values, self.counts, strict=True)):
+            shape = (count, *row)
+            if getattr(value, "shape", None) != shape:
+                name = f"{self.name}[{at}][{key!r}]"
+                value = as_array(value, name)
+                if (value.size or count) and _squeezed(value.shape) != _squeezed(shape):
+                    raise InputError(
+                        f"{name} has shape {value.shape}, but with {counted(count, 'label')} "
+                        f"it must have shape {shape}."
+                    )
+                value = value.reshape(shape)
+            if count:
+                parts[at] = value
+        return parts
+
+    def _convert(
+        self, key: str, parts: dict[int, Any], convert: Callable[[Any, str], Converted]
+    ) -> Converted:
+        try:
+            return convert(_concatenate(list(parts.values()), key), f"{self.name}' {key}")
+        except InputError:
+            for at, part in parts.items():  # the same again, to name the sample
+                convert(part, f"{self.name}[{at}][{key!r}]")
+            raise
+
+    def _shapes(self, iou_type: str) -> Shapes:
+        kind, key = shape_type(iou_type), GEOMETRY_KEYS[iou_type]
+        parts = [kind.from_user([])]
+        for at, (sample, count) in enumerate(zip(self.samples, self.counts, strict=True)):
+            given = sample.get(key)
+            if given is None and count:
+                raise self._lacks(at, key)
+            if given is None or 0 in getattr(given, "shape", ()):
+                given = []
+            try:
+                if not isinstance(given, list | tuple) and not getattr(given, "ndim", 0):
+                    raise InputError(f"{key} must have one entry a label: got {shown(given)}.")
+                if len(given) != count:
+                    raise InputError(f"there are {len(given)} {key} for {counted(count, 'label')}.")
+                parts.append(kind.from_user(_binary(given) if iou_type == "segm" else given))
+            except InputError as error:
+                raise InputError(f"{self.name}[{at}]: {error}", error.code) from error
+        return kind.concatenate(parts)
+
+
+def id_set(values: Any, name: str) -> tuple[Id, ...]:
+    """The distinct ids in an array, a tensor or any collection."""
+    if isinstance(values, Iterable) and not hasattr(values, "shape") and type(values) is not str:
+        values = list(values)
+    return encode_ids(values, name)[0]
+
+
+def _squeezed(shape: tuple[int, ...]) -> list[int]:
+    return [each for each in shape if each != 1]
+
+
+def _concatenate(parts: list[Any], name: str) -> NDArray[Any]:
+    """A new array of the parts' values, none of them rounded."""
+    if not parts:
+        return np.empty(0)
+    if hasattr(parts[0], "detach") and (torch := sys.modules.get("torch")):
+        # Joined where they are, tensors cost one transfer a batch. Mixed types would be rounded.
+        with suppress(AttributeError, TypeError, RuntimeError), torch.no_grad():
+            if len({part.dtype for part in parts}) == 1:
+                return as_array(torch.cat(parts), name)
+    arrays = [part if type(part) is np.ndarray else as_array(part, name) for part in parts]
+    numeric = all(each.dtype.kind in "biuf" for each in arrays)
+    return np.concatenate(arrays, dtype=None if numeric else object)
+
+
+def _encode_labels(values: Any, name: str) -> tuple[tuple[Id, ...], Indices]:
+    labels = as_array(values, name)
+    if labels.dtype.kind == "f":  # as in a YOLO tensor; whole numbers take the quick way
+        with np.errstate(invalid="ignore"):
+            whole = labels.astype(np.int64)
+        labels = whole if (whole == labels).all() else labels
+    return encode_ids(labels, name)
+
+
+def _binary(masks: Any) -> Any:
+    """Probabilities are cut at 0.5, on their own device; other masks stay as they are."""
+    if isinstance(masks, list | tuple):
+        return [_binary(each) for each in masks]
+    if "float" in str(getattr(masks, "dtype", "")) and 0 not in masks.shape:
+        low, high = masks.min().item(), masks.max().item()
+        if not 0 <= low <= high <= 1:
+            raise InputError(
+                f"the masks hold values from {low:g} to {high:g}. Give binary masks or "
+                "probabilities; for logits, pass masks > 0.",
+                "invalid-mask",
+            )
+        masks = masks > 0.5
+    return as_array(masks, "masks") if hasattr(masks, "detach") else masks
+
+
+def _image_ids(predictions: _Samples, targets: _Samples) -> list[Id] | None:
+    ids = []
+    for at in range(len(targets.samples)):
+        own, other = targets.image_id(at), predictions.image_id(at)
+        if own is not None and other is not None and str(own) != str(other):
+            raise InputError(
+                f"predictions[{at}] has the image_id {shown(other)} and targets[{at}] has "
+                f"{shown(own)}. Give both sides in the same order."
+            )
+        ids.append(other if own is None else own)
+    given = [each for each in ids if each is not None]
+    if 0 < len(given) < len(ids):
+        raise InputError(
+            f"targets[{ids.index(None)}] has no 'image_id', but others have. Give every image "
+            "one, or none.",
+            "mixed-image-ids",
+        )
+    return given or None
