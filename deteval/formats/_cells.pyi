@@ -33,3 +33,11 @@ def encode(
     tails: NDArray[Any],
     codes: NDArray[Any],
 ) -> list[bytes]: ...
+def gather(
+    values: NDArray[Any],
+    first: NDArray[Any],
+    width: NDArray[Any],
+    columns: NDArray[Any],
+    missing: float,
+    out: NDArray[Any],
+) -> bool: ...

@@ -147,3 +147,22 @@ def encode(
                 edges.push_back(heads[row])
                 edges.push_back(stop - base)
     return [base[edges[row]:edges[row + 1]] for row in range(0, <Py_ssize_t>edges.size(), 2)]
+
+
+def gather(
+    const double[::1] values, const uint32_t[::1] first, const int32_t[::1] width,
+    const int32_t[::1] columns, double missing, double[:, ::1] out,
+):
+    """Copy some columns of each row. Returns whether any of their values is NaN."""
+    cdef Py_ssize_t row, index
+    cdef bint odd = False
+    cdef double value
+    with nogil:
+        for row in range(first.shape[0]):
+            for index in range(columns.shape[0]):
+                value = missing
+                if columns[index] < width[row]:
+                    value = values[first[row] + columns[index]]
+                out[row, index] = value
+                odd |= value != value
+    return odd

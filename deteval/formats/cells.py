@@ -90,6 +90,14 @@ class Cells:
 
         return spelled_numbers(words, place, self._sample)[codes]
 
+    def matrix(self, columns: Sequence[int], names: Sequence[str]) -> Floats:
+        """Several columns of numbers, shape (rows, columns)."""
+        values, wanted = np.empty((len(self), len(columns))), np.array(columns, np.int32)
+        if _cells.gather(self.values, self.first, self.width, wanted, MISSING, values):
+            for index in np.flatnonzero(is_word(values).any(axis=0)):
+                values[:, index] = self.numbers(columns[index], names[index])
+        return values
+
     def _sample(self) -> list[str]:
         """Cells that show how the file writes its numbers."""
         head = self.take(np.arange(min(len(self), 200)))
@@ -250,6 +258,6 @@ def _limit(name: str, size: int) -> None:
 
 def _unquoted(cell: str) -> str:
     cell = cell.strip()
-    if cell.startswith(('"', '="')) and cell.endswith('"'):
+    if cell[-1:] == '"' and cell.startswith(('"', '="')):
         return cell.removeprefix("=")[1:-1].replace('""', '"').strip()
     return cell

@@ -47,9 +47,9 @@ def without_image_extension(name: str) -> str:
 def label_files(folder: str, side: Side, kinds: Sequence[str] = ()) -> tuple[str, str, list[str]]:
     """The folder that holds the labels, their kind (the commonest of `kinds`), and their paths."""
     paths = files_in(folder)
-    found = {
-        kind: [path for path in paths if extension_of(path) == kind] for kind in kinds or _KINDS
-    }
+    found: dict[str, list[str]] = {kind: [] for kind in kinds or _KINDS}
+    for path in paths:
+        found.get(extension_of(path), []).append(path)
     counts = {
         kind: sum(not STRAY.fullmatch(path.rpartition(os.sep)[2]) for path in own)
         for kind, own in found.items()

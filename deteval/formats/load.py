@@ -63,12 +63,12 @@ def load(
 
 
 def _share_ids(truth: GroundTruth, detections: Detections) -> bool:
-    """Whether these are plain COCO results, or columns, in the ground truth's own numbering."""
+    """Whether the detections are in pixels and have only ids, which are the ground truth's."""
     return (
-        {truth.origin.format, detections.origin.format} <= {"coco", "arrays"}
-        and truth.normalised == detections.normalised
+        {truth.origin.format, detections.origin.format} <= {"coco", "arrays", "csv", "parquet"}
+        and not (truth.normalised or detections.normalised)
         and not any(detections.images.fields)
         and not any(detections.classes.fields)
         and truth.images.index.keys() >= set(detections.images.ids)
-        and len(set(map(type, truth.classes.ids + detections.classes.ids)) - {int}) == 0
+        and truth.classes.index.keys() >= set(detections.classes.ids)
     )

@@ -103,7 +103,9 @@ def write_parquet(path: PathLike, rows: Rows, columns: Mapping[str, list[Any]]) 
     # Coordinates hardly repeat or compress, and are read much faster when left plain.
     repeating = [field.name for field in table.schema if not pa.types.is_floating(field.type)]
     with atomic_write(path) as file:
-        parquet.write_table(table, file, use_dictionary=repeating)
+        parquet.write_table(
+            table, file, use_dictionary=repeating, compression=dict.fromkeys(repeating, "snappy")
+        )
 
 
 def _read_part(path: str) -> Any:

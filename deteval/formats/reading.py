@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -78,7 +79,10 @@ def box_areas(xywh: Floats) -> Floats:
 
 def ids_of(words: Sequence[str], *, padded: bool = False) -> list[Id]:
     """Whole numbers if every word is one (7 or 7.0, and 007 if `padded`), else the words."""
-    numbers: list[Id] = []
+    with suppress(ValueError):  # the usual case, without a step for each word
+        if list(map(str, numbers := list[Id](map(int, words)))) == list(words):
+            return numbers
+    numbers = []
     for word in words:
         whole, _, decimals = word.replace(",", ".").partition(".")
         digits = whole.removeprefix("-")
@@ -102,4 +106,5 @@ def _table(kind: type[Table], keyed: Keyed) -> tuple[Table, Indices]:
     table = kind.of(keyed.ids, keyed.entries)
     if not keyed.complete:
         table = kind(table.ids, table.fields)
-    return table, table.positions(keyed.ids).take(keyed.codes)
+    in_order = tuple(keyed.ids) == table.ids
+    return table, keyed.codes if in_order else table.positions(keyed.ids).take(keyed.codes)

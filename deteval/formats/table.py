@@ -17,7 +17,7 @@ import numpy as np
 from deteval.arrays import Flags, Floats, Indices
 from deteval.data.columns import Origin
 from deteval.errors import InputError, shown
-from deteval.formats.cells import Cells, is_word, not_utf8, read_padded, split_file
+from deteval.formats.cells import Cells, not_utf8, read_padded, split_file
 from deteval.formats.files import PathLike
 from deteval.formats.spelling import spelled_flags
 
@@ -131,27 +131,13 @@ class TextTable(Columns):
 
     def numbers(self, column: int | str) -> Floats:
         """One number a row; `MISSING` (a NaN) for an empty cell or NA. 85% is 0.85."""
-        index = self._index(column)
-        return self.cells.numbers(self.positions[index], self.columns[index])
+        return self.matrix([column])[:, 0]
 
     def matrix(self, columns: Sequence[int | str]) -> Floats:
         """Several columns of numbers, shape (rows, columns)."""
         indices = [self._index(column) for column in columns]
-        positions = np.array([self.positions[index] for index in indices], np.uint32)
-        cells = self.cells
-        values = np.empty((len(self), len(indices)))
-        step = max((1 << 16) // max(len(indices), 1), 1)
-        odd = positions >= cells.width.min(initial=2**31 - 1)
-        for start in range(0, len(self), step):
-            block = values[start : start + step]
-            cells.values.take(
-                cells.first[start : start + step, None] + positions, None, block, "clip"
-            )
-            if (words := is_word(block)).any():
-                odd |= words.any(axis=0)
-        for column in np.flatnonzero(odd):
-            values[:, column] = self.numbers(indices[column])
-        return values
+        positions = [self.positions[index] for index in indices]
+        return self.cells.matrix(positions, [self.columns[index] for index in indices])
 
 
 def read_table(path: PathLike, headers: Iterable[str] = ()) -> TextTable:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -138,7 +139,9 @@ def read_columns(table: Columns, side: Side, format: str, title: str, stated: St
 def keyed_column(table: Columns, column: int, *, may_be_empty: bool = False) -> Keyed:
     """A column of ids. An empty cell is the id "", if it is allowed."""
     words, codes = table.words(column)
-    if "" in words and not may_be_empty:
+    if "" not in words:
+        return Keyed(ids_of(words), codes)
+    if not may_be_empty:
         place = table.origin.place(int(np.argmax(codes == words.index(""))))
         raise InputError(f"{place}: {table.columns[column]} is empty.", "missing-field")
     ids = iter(ids_of([word for word in words if word]))
@@ -180,7 +183,7 @@ def _images(
     if column is None or column in (class_id, class_name):
         column = table.require("image", *IMAGE_IDS, *IMAGE_NAMES)
     images = keyed_column(table, column)
-    entries: dict[Id, dict[str, Any]] = {each: {} for each in images.ids}
+    entries: dict[Id, dict[str, Any]] = defaultdict(dict)
     name = table.find(*IMAGE_NAMES[:-2])
     if name is not None and name != column:
         _fill(entries, "file_name", images, table, name)
@@ -192,7 +195,9 @@ def _images(
             for each, side in zip(images.ids, sides, strict=True):
                 if 0 < side < np.inf:
                     entries[each][key] = int(side) if side.is_integer() else side
-    return images._replace(entries=entries, complete=stated.lists_images)
+    if stated.lists_images:
+        return images._replace(entries={each: entries[each] for each in images.ids}, complete=True)
+    return images._replace(entries=entries or None)
 
 
 def _classes(table: Columns, column: int, name: int | None, stated: Stated) -> Keyed:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -269,7 +269,9 @@ def _outlines(cells: Cells, counts: Indices, side: Side) -> _Fields:
     return _Fields(boxes, "polygon" + " score" * spare + ", as its box", score, layout="cxcywh")
 
 
-def _numbers(cells: Cells, start: Any, count: int = 4) -> Floats:
+def _numbers(cells: Cells, start: Indices, count: int = 4) -> Floats:
+    if len(cells) and start.min() == start.max():
+        return cells.matrix(range(start[0], start[0] + count), ["a coordinate"] * count)
     numbers = np.empty((len(cells), count))
     for column in range(count):
         numbers[:, column] = cells.numbers(start + column, "a coordinate")
