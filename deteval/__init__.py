@@ -9,6 +9,8 @@ from deteval.version import __version__
 
 if TYPE_CHECKING:
     from deteval import aggregate, classification, cost, curves, matching, plots, protocols
+    from deteval.analysis.bootstrap import intervals
+    from deteval.analysis.comparison import compare
     from deteval.analysis.explanation import explain
     from deteval.data.columns import Detections, GroundTruth
     from deteval.errors import InputError, InputWarning
@@ -28,10 +30,12 @@ __all__ = [
     "__version__",
     "aggregate",
     "classification",
+    "compare",
     "cost",
     "curves",
     "evaluate",
     "explain",
+    "intervals",
     "matching",
     "plots",
     "protocols",
@@ -47,8 +51,10 @@ _HOMES = {
     "InputError": "errors",
     "InputWarning": "errors",
     "Protocol": "protocols",
+    "compare": "analysis.comparison",
     "evaluate": "evaluation",
     "explain": "analysis.explanation",
+    "intervals": "analysis.bootstrap",
 }
 
 

@@ -1,4 +1,4 @@
-"""Is model B better than model A? Differences, their paired intervals, and the objects behind them."""
+"""Is B better than A? Differences, their paired intervals, and the objects behind them."""
 
 from __future__ import annotations
 

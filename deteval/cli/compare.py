@@ -16,7 +16,7 @@ from deteval.analysis.comparison import (
     check_limits,
     compare,
 )
-from deteval.cli.options import add_scoring_options, scoring_keywords
+from deteval.cli.options import add_scoring_options, scoring_keywords, side_inputs
 from deteval.cli.output import add_json_option, deliver, emit, protect_inputs
 from deteval.cli.resampling import add_resampling_options, resampling_keywords, span
 from deteval.cli.terminal import fraction, plain, table
@@ -60,7 +60,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    protect_inputs([arguments.gt, arguments.a, arguments.b], [arguments.json, arguments.markdown])
+    inputs = [arguments.gt, arguments.a, arguments.b, *side_inputs(arguments)]
+    protect_inputs(inputs, [arguments.json, arguments.markdown])
     Resampling(**resampling_keywords(arguments))  # a bad flag is refused before any work
     check_limits(arguments.max_drop, arguments.min_score)
     a, b = evaluate_each(arguments, [arguments.a, arguments.b])

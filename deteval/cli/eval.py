@@ -9,6 +9,7 @@ from typing import Any
 from deteval.aggregate import Metric, metrics_of
 from deteval.cli.options import add_scoring_options, scoring_keywords
 from deteval.cli.output import add_json_option, deliver, emit, protect_inputs
+from deteval.cli.resampling import add_resampling_options, one_model, resampling_keywords
 from deteval.cli.terminal import fraction, plain, table
 from deteval.errors import counted
 from deteval.evaluation import evaluate
@@ -36,6 +37,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--verify", action="store_true",
         help="run pycocotools on the same input, and compare; exit 1 if they differ",
     )  # fmt: skip
+    add_resampling_options(parser).add_argument(
+        "--interval", action="store_true", help="give intervals; the flags above imply it"
+    )
     add_scoring_options(parser)
 
 
@@ -46,6 +50,9 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.per_class:
         lines += ["", *class_table(result)]
     extra: dict[str, Any] = {}
+    if arguments.interval or resampling_keywords(arguments):
+        extra["intervals"], described = one_model(result, arguments)
+        lines += ["", *described]
     if arguments.verify:
         from deteval.cli.verify import verify
 

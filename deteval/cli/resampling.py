@@ -6,6 +6,9 @@ import argparse
 import math
 from typing import Any
 
+from deteval.cli.terminal import table
+from deteval.result import DetectionResult
+
 _NAMES = ("resamples", "seed", "confidence")
 
 
@@ -25,3 +28,26 @@ def resampling_keywords(arguments: argparse.Namespace) -> dict[str, Any]:
 def span(interval: tuple[float, float], style: str = ".4f") -> str:
     low, high = interval
     return "n/a" if math.isnan(low) else f"{low:{style}} to {high:{style}}"
+
+
+def one_model(
+    result: DetectionResult, arguments: argparse.Namespace
+) -> tuple[dict[str, Any], list[str]]:
+    """The intervals of `eval`, as JSON and as lines."""
+    from deteval.analysis.bootstrap import intervals
+
+    found = intervals(
+        result, strict=arguments.strict, threads=arguments.threads, **resampling_keywords(arguments)
+    )
+    rows = [["mmAP", span(found.mmap)]]
+    if result.protocol.find_threshold(0.5) is not None:
+        rows.append(["mAP@0.5", span(found.map50)])
+    if arguments.per_class:
+        names = dict(zip(result.classes.ids, result.classes.names, strict=True))
+        rows += [[f"AP of {names[key]}", span(each)] for key, each in found.classes.items()]
+    settings = found.resampling
+    title = (
+        f"{settings.level} intervals, from {settings.resamples:,} resamples of the images "
+        f"(seed {settings.seed}):"
+    )
+    return found.to_dict(), [title, *table(rows)]
