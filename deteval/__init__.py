@@ -11,7 +11,9 @@ if TYPE_CHECKING:
     from deteval import aggregate, classification, cost, curves, matching, plots, protocols
     from deteval.analysis.bootstrap import intervals
     from deteval.analysis.comparison import compare
+    from deteval.analysis.diagnosis import diagnose
     from deteval.analysis.explanation import explain
+    from deteval.analysis.score_thresholds import thresholds
     from deteval.data.columns import Detections, GroundTruth
     from deteval.errors import InputError, InputWarning
     from deteval.evaluation import evaluate
@@ -33,12 +35,14 @@ __all__ = [
     "compare",
     "cost",
     "curves",
+    "diagnose",
     "evaluate",
     "explain",
     "intervals",
     "matching",
     "plots",
     "protocols",
+    "thresholds",
 ]
 
 # Names are imported on first use, so that a command pays only for what it runs.
@@ -52,7 +56,9 @@ _HOMES = {
     "InputWarning": "errors",
     "Protocol": "protocols",
     "compare": "analysis.comparison",
+    "diagnose": "analysis.diagnosis",
     "evaluate": "evaluation",
+    "thresholds": "analysis.score_thresholds",
     "explain": "analysis.explanation",
     "intervals": "analysis.bootstrap",
 }

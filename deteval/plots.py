@@ -3,5 +3,15 @@
 from deteval.report.plots.ap import class_ap, map_by_iou
 from deteval.report.plots.confusion import confusion_matrix
 from deteval.report.plots.curves import precision_recall, roc
+from deteval.report.plots.diagnosis import detection_confusion, error_costs, reliability
 
-__all__ = ["class_ap", "confusion_matrix", "map_by_iou", "precision_recall", "roc"]
+__all__ = [
+    "class_ap",
+    "confusion_matrix",
+    "detection_confusion",
+    "error_costs",
+    "map_by_iou",
+    "precision_recall",
+    "reliability",
+    "roc",
+]

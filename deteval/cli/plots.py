@@ -14,6 +14,7 @@ from deteval.errors import InputError
 from deteval.report.chart_style import save_figure
 
 if TYPE_CHECKING:
+    from deteval.analysis.diagnosis import Diagnosis
     from deteval.classification import ClassificationResult
     from deteval.result import DetectionResult
 
@@ -23,6 +24,11 @@ Charts = Mapping[str, Callable[[], Any]]  # the name of each file, and what draw
 def write_detection_plots(folder: str, result: DetectionResult, inputs: Iterable[str]) -> str:
     charts = (plots.precision_recall, plots.class_ap, plots.map_by_iou)
     return _write(folder, {each.__name__: partial(each, result) for each in charts}, inputs)
+
+
+def write_diagnosis_plots(folder: str, diagnosis: Diagnosis, inputs: Iterable[str]) -> str:
+    charts = (plots.error_costs, plots.detection_confusion, plots.reliability)
+    return _write(folder, {each.__name__: partial(each, diagnosis) for each in charts}, inputs)
 
 
 def write_classification_plots(

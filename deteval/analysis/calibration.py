@@ -1,0 +1,56 @@
+"""Whether a score of 0.8 is right eight times in ten."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from deteval.analysis.cuts import json_numbers, records
+from deteval.arrays import Flags, Floats, json_number
+from deteval.classification.counts import ratio
+
+MOST_BINS = 1000
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """Equal bins of score, each closed on the left; the last includes 1. NaN in an empty bin."""
+
+    edges: Floats
+    count: NDArray[np.int64]
+    mean_score: Floats
+    precision: Floats
+
+    @classmethod
+    def of(cls, score: Floats, correct: Flags, n_bins: int) -> Calibration:
+        edges = np.arange(n_bins + 1) / n_bins  # linspace would put 0.3 below its own edge
+        place = np.searchsorted(edges[1:-1], score, side="right")
+        count = np.bincount(place, minlength=n_bins)
+        means = (ratio(np.bincount(place, each, n_bins), count) for each in (score, correct))
+        return cls(edges, count, *means)
+
+    @property
+    def ece(self) -> float:
+        """D-ECE: the gap between score and precision, averaged over detections by their bins."""
+        return self._mean(np.abs(self.mean_score - self.precision))
+
+    @property
+    def bias(self) -> float:
+        """The mean score less the precision: above 0 for a detector that is too sure."""
+        return self._mean(self.mean_score - self.precision)
+
+    def to_dict(self) -> dict[str, Any]:
+        bins = {
+            "low": self.edges[:-1].tolist(),
+            "high": self.edges[1:].tolist(),
+            "count": self.count.tolist(),
+            "mean_score": json_numbers(self.mean_score),
+            "precision": json_numbers(self.precision),
+        }
+        return {"ece": json_number(self.ece), "bias": json_number(self.bias), "bins": records(bins)}
+
+    def _mean(self, gaps: Floats) -> float:
+        return float(ratio(np.nansum(gaps * self.count), self.count.sum()))

@@ -1,0 +1,147 @@
+"""Groups of images, from a field of the ground truth, a table or a mapping."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from deteval.arrays import Indices
+from deteval.data.columns import GroundTruth
+from deteval.data.tables import Id, as_id, encode_ids
+from deteval.errors import Finding, InputError, counted, shown
+from deteval.formats.files import PathLike
+from deteval.formats.pairing import pair_images
+from deteval.formats.table import column_key, read_table
+
+MOST_GROUPS = 1000  # of one field or column
+_IMAGE_COLUMNS = ("image", "image_id", "file_name", "image_name", "file", "path", "id", "name")
+_NUMBER = re.compile(r"0|[1-9][0-9]{0,30}")
+
+SliceSource = PathLike | Mapping[Any, Any]
+
+
+class ImageGroup(NamedTuple):
+    by: str
+    value: str | None  # None: the images that have no value
+    images: Indices
+
+
+def image_groups(
+    truth: GroundTruth, source: SliceSource | None, slice_by: str | Sequence[str]
+) -> tuple[list[ImageGroup], list[Finding]]:
+    """`slice_by` names columns of the source, or image fields; by default, all its columns."""
+    names = list(slice_by) if isinstance(slice_by, list | tuple) else [slice_by]
+    rows: list[int] = []
+    columns: dict[str, list[Any]] = {}
+    findings: list[Finding] = []
+    if source is not None:
+        place, images, columns = _read(source)
+        rows, findings = _rows_of(truth, place, images)
+    by_key = {column_key(name): name for name in columns}
+    groups = []
+    for name in dict.fromkeys(map(str, names or columns)):
+        column = name if name in columns else by_key.get(column_key(name))
+        if column is None:
+            field = _field(truth, name, list(columns))
+            values: Iterable[tuple[int, Any]] = enumerate(
+                _value(entry, field) for entry in truth.images.fields
+            )
+            groups += _grouped(field, values, len(truth.images))
+        else:
+            groups += _grouped(column, zip(rows, columns[column], strict=True), len(truth.images))
+    return groups, findings
+
+
+def _read(source: SliceSource) -> tuple[str, list[Id], dict[str, list[Any]]]:
+    if isinstance(source, Mapping):
+        ids, codes = encode_ids(list(source), "slices")
+        return "slices", [ids[code] for code in codes], {"slice": list(source.values())}
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(
+            f"slices must be a CSV file, or a mapping from image to group: got {shown(source)}."
+        )
+    table = read_table(source, _IMAGE_COLUMNS)
+    image = table.require(*_IMAGE_COLUMNS)
+    naming = set(map(column_key, _IMAGE_COLUMNS[:4]))
+    others = [at for at, key in enumerate(table.keys) if at != image and key not in naming]
+    if not others:
+        raise InputError(
+            f"{table.name} lists images, but no groups. Add a column, such as weather or camera.",
+            "missing-column",
+        )
+    columns = {table.columns[at]: table.text(table.require(table.columns[at])) for at in others}
+    texts = table.text(image)
+    # In a column of ids, 7 is an id even if another image is called 7.jpg.
+    numbered = table.keys[image].endswith("id") and all(map(_NUMBER.fullmatch, texts))
+    return table.name, [int(each) if numbered else each for each in texts], columns
+
+
+def _rows_of(truth: GroundTruth, place: str, images: list[Id]) -> tuple[list[int], list[Finding]]:
+    """Each entry's index among the ground truth's images, or -1."""
+    distinct = list(dict.fromkeys(images))
+    paired = dict(zip(distinct, pair_images(truth, distinct).ids, strict=True))
+    unknown = [each for each, found in paired.items() if found is None]
+    if len(unknown) == len(distinct):
+        raise InputError(
+            f"{place} names none of the ground truth's images: it has {shown(distinct)}. Give "
+            "their ids or file names.",
+            "slice-images",
+        )
+    message = (
+        f"{place} names {counted(len(unknown), 'image')} that the ground truth lacks, such as "
+        f"{shown(unknown[:3])}. They belong to no slice."
+    )
+    rows = [-1 if (found := paired[each]) is None else truth.images.index[found] for each in images]
+    return rows, [Finding("unknown-slice-images", message, len(unknown))] if unknown else []
+
+
+def _field(truth: GroundTruth, name: str, columns: list[str]) -> str:
+    """The image field of this name, in any spelling. `a.b` is the field b within a."""
+    fields = {
+        field: None
+        for entry in truth.images.fields
+        for key, value in entry.items()
+        for field in ([f"{key}.{inner}" for inner in value] if isinstance(value, dict) else [key])
+    }
+    alike = [field for field in fields if column_key(field) == column_key(name)]
+    if not alike:
+        raise InputError(
+            f"There is no image field or column {shown(name)} to slice by; there are "
+            f"{shown([*columns, *fields])}. Name one of them, or give a CSV file with --slices.",
+            "unknown-slice",
+        )
+    return name if name in fields else alike[0]
+
+
+def _value(entry: Mapping[str, Any], field: str) -> Any:
+    outer, _, inner = field.partition(".")
+    within = entry.get(outer)
+    return entry.get(field, within.get(inner) if isinstance(within, dict) else None)
+
+
+def _grouped(by: str, values: Iterable[tuple[int, Any]], n_images: int) -> list[ImageGroup]:
+    members: dict[str, set[int]] = defaultdict(set)
+    for image, value in values:
+        for each in value if isinstance(value, list | tuple | set) else [value]:
+            whole = as_id(each)
+            text = str(each if whole is None else whole).strip()
+            if image >= 0 and each is not None and text not in ("", "nan"):
+                members[text].add(image)
+    if len(members) > MOST_GROUPS:
+        raise InputError(
+            f"{shown(by)} has {len(members):,} different values, and the limit is "
+            f"{MOST_GROUPS:,} slices. Group the values in a CSV file, or name the columns to "
+            "use with --slice-by.",
+            "too-many-slices",
+        )
+    groups = [
+        ImageGroup(by, text, np.array(sorted(members[text]), np.int32))
+        for text in sorted(members, key=lambda text: (text.isdigit() and len(text), text))
+    ]
+    rest = sorted(set(range(n_images)).difference(*members.values()))
+    return [*groups, ImageGroup(by, None, np.array(rest, np.int32))] if rest else groups

@@ -1,0 +1,120 @@
+"""The metrics of groups of images, from the matches of the whole set."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from deteval import parallel
+from deteval.aggregate import Metric, compute_metric, metrics_of
+from deteval.analysis.cuts import Kept
+from deteval.analysis.image_groups import ImageGroup
+from deteval.analysis.verdicts import Judged, group_of_each
+from deteval.arrays import Indices, Offsets, json_number, take_ragged
+from deteval.curves.classes import ClassScores, score_classes
+from deteval.data.ranking import group_rows
+from deteval.data.tables import Classes
+from deteval.matching.roles import object_weights
+from deteval.matching.table import MatchTable
+from deteval.result import DetectionResult
+
+
+@dataclass(frozen=True, eq=False)
+class Slice:
+    """What evaluating one group of images alone would give."""
+
+    by: str  # the field or column
+    value: str | None  # None: the images that have no value
+    images: Indices
+    n_objects: int
+    n_classes: int  # those with objects here, over which the means are taken
+    mmap: float
+    map: float  # at the IoU of the diagnosis
+    metrics: dict[str, float]
+    kept: Kept  # one entry, at the score threshold of the diagnosis
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "by": self.by,
+            "value": self.value,
+            "images": len(self.images),
+            "objects": self.n_objects,
+            "classes": self.n_classes,
+            "mmAP": json_number(self.mmap),
+            "mAP": json_number(self.map),
+            "metrics": {name: json_number(value) for name, value in self.metrics.items()},
+            **self.kept.rows()[0],
+        }
+
+
+def score_slices(
+    result: DetectionResult, judged: Judged, groups: Sequence[ImageGroup], by_image: Kept
+) -> tuple[Slice, ...]:
+    if not groups:
+        return ()
+    whole = _Subsets(result.matches, judged, result.classes)
+    own = (
+        whole if judged.table is result.matches else _Subsets(judged.table, judged, result.classes)
+    )
+
+    def score(group: ImageGroup) -> Slice:
+        scores, classes, n_objects = whole.score(group.images)
+        at_iou = scores if own is whole else own.score(group.images)[0]
+        protocol = result.protocol
+        return Slice(
+            *group,
+            n_objects=n_objects,
+            n_classes=int((scores.n_objects[0] > 0).sum()),
+            mmap=compute_metric(Metric("AP"), scores, protocol, classes),
+            map=compute_metric(Metric("AP", iou=judged.iou), at_iou, own.table.protocol, classes),
+            metrics={
+                each.name: compute_metric(each, scores, protocol, classes)
+                for each in metrics_of(protocol)
+            },
+            kept=by_image.total(group.images),
+        )
+
+    return tuple(parallel.run(score, groups, "Scoring slices"))
+
+
+class _Subsets:
+    """Cuts the outcomes down to some images, in time that follows the size of the part."""
+
+    def __init__(self, table: MatchTable, judged: Judged, classes: Classes) -> None:
+        self.table, self._classes, self._object_label = table, classes, judged.object_label
+        self._weight = object_weights(table.truth, table.protocol)
+        self._label = group_of_each(table.outcomes.starts)
+        image, n_images = table.detections.image[table.ranked], len(table.truth.images)
+        self._by_image = [
+            group_rows(each, n_images)
+            for each in (table.truth.image, image, image[table.outcomes.position])
+        ]
+
+    def score(self, images: Indices) -> tuple[ClassScores, Classes, int]:
+        """The scores of the classes that occur in the images, those classes, and the objects."""
+        objects, positions, pairs = (
+            np.sort(rows[take_ragged(starts, images)[0]]) for rows, starts in self._by_image
+        )
+        outcomes, counted = self.table.outcomes, self.table.counted[:, objects]
+        present, label = np.unique(self._object_label[objects], return_inverse=True)
+        positions = positions[np.isin(self._label[positions], present)]
+        starts: Offsets = np.r_[np.searchsorted(self._label[positions], present), len(positions)]
+        weight = self._weight[objects]
+        part = replace(
+            outcomes,
+            n_objects=np.array([np.bincount(label, weight * each) for each in counted], float),
+            starts=starts,
+            score=outcomes.score[positions],
+            depth=outcomes.depth[positions],
+            excused=outcomes.excused.take(positions, axis=1),
+            position=np.searchsorted(positions, outcomes.position[pairs]).astype(np.int32),
+            claimed=outcomes.claimed.take(pairs, axis=2),
+            hit=outcomes.hit.take(pairs, axis=2),
+            credit=None if outcomes.credit is None else outcomes.credit[pairs],
+        )
+        ids, fields = self._classes.ids, self._classes.fields
+        classes = Classes(tuple(ids[at] for at in present), tuple(fields[at] for at in present))
+        return score_classes(part, self.table.protocol), classes, int(counted[0].sum())

@@ -1,0 +1,114 @@
+"""``deteval thresholds``: where to cut scores."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Iterator
+from typing import Any
+
+from deteval import parallel
+from deteval.analysis.cuts import Goal
+from deteval.analysis.score_thresholds import Thresholds, describe, thresholds
+from deteval.cli.options import add_scoring_options, scoring_keywords, side_inputs
+from deteval.cli.output import add_json_option, deliver, protect_inputs
+from deteval.cli.terminal import fraction, table
+from deteval.errors import counted
+from deteval.evaluation import evaluate
+
+EXAMPLES = """\
+  deteval thresholds gt.json dt.json
+  deteval thresholds gt.json dt.json --precision 0.9 --by-bound
+  deteval thresholds gt.json dt.json --recall 0.8 --iou 0.3 --json thresholds.json"""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("gt", metavar="GT", help="the ground truth")
+    parser.add_argument("dt", metavar="DT", help="the detections")
+    goal = parser.add_argument_group("goal", "By default, the best F1 at IoU 0.5.")
+    goal.add_argument(
+        "--precision", type=float, metavar="P", help="the most recall at this precision"
+    )
+    goal.add_argument("--recall", type=float, metavar="R", help="the best precision at this recall")
+    goal.add_argument(
+        "--beta", type=float, default=1.0, metavar="B", help="of F-beta; 2 favours recall"
+    )
+    goal.add_argument(
+        "--by-bound", action="store_true", help="the lower confidence bound must reach P or R"
+    )
+    trust = parser.add_argument_group("uncertainty")
+    trust.add_argument("--confidence", type=float, default=0.95, metavar="C", help="default: 0.95")
+    trust.add_argument(
+        "--folds", type=int, default=5, metavar="N", help="of the cross-validation; default: 5"
+    )
+    trust.add_argument("--seed", type=int, default=0, metavar="N", help="of the folds; default: 0")
+    add_json_option(parser.add_argument_group("output"))
+    add_scoring_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    protect_inputs([arguments.gt, arguments.dt, *side_inputs(arguments)], [arguments.json])
+    result = evaluate(arguments.gt, arguments.dt, **scoring_keywords(arguments))
+    names = ("precision", "recall", "beta", "by_bound", "confidence", "folds", "seed", "strict")
+    with parallel.using(arguments.threads):
+        chosen = thresholds(result, **{name: getattr(arguments, name) for name in names})
+    deliver(arguments.json, chosen.to_dict, _lines(chosen))
+    return 0
+
+
+def _lines(chosen: Thresholds) -> Iterator[str]:
+    goal = chosen.goal
+    yield (
+        f"Thresholds for {describe(goal)}, at IoU {chosen.iou:g}. "
+        "Keep a detection if its score is at or above the threshold."
+    )
+    overall, classes = chosen.overall.rows()[0] | {"name": "one for all"}, chosen.per_class()
+    listed = [row for row in classes if row["status"] != "no-objects"]
+    header = [
+        "class", "threshold", "TP", "FP", "FN", "precision", "bound", "held out",
+        "recall", "bound", "held out", f"F{goal.beta:g}", "",
+    ]  # fmt: skip
+    rows = [_cells(row, goal) for row in (overall, *listed)]
+    lines = table([header, *rows], left=(0, len(header) - 1))
+    yield from ("", *lines[:2], "", *lines[2:], "")
+    if len(listed) < len(classes):
+        without = counted(len(classes) - len(listed), "class", "classes")
+        yield f"No threshold can be chosen for {without} without objects."
+    yield f"bound: the {goal.confidence * 100:g}% lower confidence bound, from the counts."
+    if chosen.folds:
+        yield (
+            f"held out: on images that the threshold was not chosen on ({chosen.folds} folds, "
+            f"seed {chosen.seed}). Expect this on new data."
+        )
+    for name, floor in (("precision", goal.precision), ("recall", goal.recall)):
+        short = [row for row in listed if floor and row["printed"] and row[f"{name}_bound"] < floor]
+        if short:
+            yield (
+                f"For {counted(len(short), 'class', 'classes')}, the counts do not show that "
+                f"{name} is at least {floor:g}. --by-bound chooses thresholds for which they do."
+            )
+
+
+def _cells(row: dict[str, Any], goal: Goal) -> list[str]:
+    if row["printed"] is None:
+        return [row["name"], "none", *[""] * 10, _why_none(row, goal)]
+    ratios = [
+        value
+        for name in ("precision", "recall")
+        for value in (row[name], row[f"{name}_bound"], row["held_out"][name])
+    ]
+    return [
+        row["name"],
+        row["printed"],
+        *(f"{round(row[name], 2):,}" for name in ("tp", "fp", "fn")),
+        *(fraction(each, 3) for each in (*ratios, row["f_beta"])),
+        "",
+    ]
+
+
+def _why_none(row: dict[str, Any], goal: Goal) -> str:
+    if row["status"] == "no-objects":
+        return "no objects"
+    for name, floor in (("precision", goal.precision), ("recall", goal.recall)):
+        if floor is not None and (best := row[f"highest_{name}"]) < floor:
+            return f"out of reach: {name}{' bound' * goal.by_bound} peaks at {best:.3f}"
+    return "out of reach: not both at once" if row["highest_recall"] else "no true positive"

@@ -1,0 +1,87 @@
+"""Charts of a diagnosis: reliability, the cost of each type of error, and confusion."""
+
+from __future__ import annotations
+
+import warnings
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from deteval import classification
+from deteval.analysis.diagnosis import Diagnosis
+from deteval.analysis.error_types import NAMES
+from deteval.errors import InputError, InputWarning, shown
+from deteval.report.chart_style import INK, MUTED, PALETTE, finish, legend_below, new_axes
+from deteval.report.plots.confusion import confusion_matrix
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_MOST_COUNTED_BINS = 15
+
+
+def reliability(diagnosis: Diagnosis, ax: Axes | None = None) -> Axes:
+    """The precision of each bin of scores, against its mean score."""
+    calibration = _checked(diagnosis).calibration
+    if calibration is None or not calibration.count.any():
+        raise InputError("A reliability diagram needs detections with scores from 0 to 1.")
+    filled = calibration.count > 0
+    score, precision = calibration.mean_score[filled], calibration.precision[filled]
+    left, width = calibration.edges[:-1][filled], calibration.edges[1]
+    ax = ax or new_axes(6.4, 6.6)
+    ax.bar(
+        left, precision, width, align="edge", color=PALETTE[5], edgecolor="white", label="precision"
+    )
+    ax.vlines(score, precision, score, color=PALETTE[1], linewidth=2, label="gap to the mean score")
+    ax.plot(score, precision, "o", color=PALETTE[0], mec="white", clip_on=False, zorder=4)
+    ax.plot([0, 1], [0, 1], color=MUTED, linewidth=1, linestyle="--", label="calibrated")
+    if len(filled) <= _MOST_COUNTED_BINS:
+        above = ax.secondary_xaxis("top")
+        above.set_xticks(left + width / 2, [f"{each:,}" for each in calibration.count[filled]])
+        above.tick_params(length=0, labelsize=8, labelcolor=INK)
+        above.set_xlabel("Detections", fontsize=8)
+        above.spines["top"].set_visible(False)
+    ax.set(xlim=(0, 1), ylim=(0, 1.02), xlabel="Score", ylabel="Precision")
+    ax.set_title(f"Reliability at IoU {diagnosis.iou:g}: D-ECE {calibration.ece:.3f}")
+    legend_below(ax)
+    return finish(ax)
+
+
+def error_costs(diagnosis: Diagnosis, ax: Axes | None = None) -> Axes:
+    """The mAP that fixing each type of error would gain, dearest first."""
+    errors = _checked(diagnosis).errors
+    if np.isnan(diagnosis.map):
+        raise InputError("There is no cost to draw: no class has ground truth.")
+    names = sorted(NAMES, key=lambda name: -errors.costs[name])
+    costs = [errors.costs[name] for name in names]
+    ax = ax or new_axes(6.4, 3.2)
+    labels = [f"{name} ({errors.counts[name]:,})" for name in names]
+    ax.bar_label(ax.barh(labels, costs, height=0.72, color=PALETTE[0]), fmt="%.3f", padding=3)
+    ax.set(xlim=(0, max(costs[0], 0.01) * 1.15), ylim=(len(names) - 0.4, -0.6))
+    ax.set(xlabel="mAP gained by fixing the type alone")
+    ax.set_title(f"Errors at IoU {diagnosis.iou:g}, where mAP is {diagnosis.map:.3f}")
+    return finish(ax, "x")
+
+
+def detection_confusion(
+    diagnosis: Diagnosis, ax: Axes | None = None, *, normalise: str | None = None, most: int = 24
+) -> Axes:
+    """:func:`confusion_matrix` for a detector, with background as one more class."""
+    confusion = _checked(diagnosis).confusion
+    if not len(confusion.count):
+        raise InputError("There is no matrix to draw: no objects, and no detections that are kept.")
+    names = [*confusion.classes.names, "(background)"]
+    if len(set(names)) < len(names):
+        names = [f"{name} #{number}" for number, name in enumerate(names, 1)]
+    truth, predicted = np.repeat([confusion.truth, confusion.predicted], confusion.count, axis=1)
+    with warnings.catch_warnings(action="ignore", category=InputWarning):  # advice on classifiers
+        samples = classification.evaluate(truth, predicted, classes=names)
+    ax = confusion_matrix(samples, ax, normalise=normalise, most=most)
+    ax.set_xlabel(f"Predicted, at scores of {diagnosis.score} or more and IoU {diagnosis.iou:g}")
+    return ax
+
+
+def _checked(diagnosis: Diagnosis) -> Diagnosis:
+    if not isinstance(diagnosis, Diagnosis):
+        raise InputError(f"This chart draws the result of diagnose(): got {shown(diagnosis)}.")
+    return diagnosis
