@@ -9,19 +9,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from deteval.errors import InputError, shown
+from deteval.missing import MISSING as MISSING
+from deteval.missing import MISSING_BITS
 
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
 Indices = NDArray[np.int32]
 Offsets = NDArray[np.int64]  # group g owns the items offsets[g]:offsets[g + 1]
 
-# A NaN of its own for "the file gave no value", so that a message can tell it from a written NaN.
-_MISSING_BITS = 0x7FF8_0000_0000_0DE7
-MISSING = float(np.uint64(_MISSING_BITS).view(np.float64))
-
 
 def is_missing(values: Floats) -> Flags:
-    return np.asarray(values).view(np.uint64) == _MISSING_BITS
+    return np.asarray(values).view(np.uint64) == MISSING_BITS
 
 
 def as_array(values: Any, name: str) -> NDArray[Any]:

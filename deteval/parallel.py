@@ -1,18 +1,21 @@
 """Runs kernels on threads, and reports how far they are.
 
-A pool lives for one call only, so concurrent callers share nothing and a fork inherits none.
+Threads live for one call only, so concurrent callers share nothing and a fork inherits none.
+`concurrent.futures` would serve, but importing it takes a twentieth of a whole run on COCO.
 """
 
 from __future__ import annotations
 
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
+from functools import partial
 from numbers import Integral
-from typing import TypeVar
+from queue import SimpleQueue
+from typing import Generic, TypeVar
 
 from deteval.errors import InputError, shown
 
@@ -26,6 +29,41 @@ _MOST_DEFAULT_THREADS = 16
 
 _threads: ContextVar[int | None] = ContextVar("threads", default=None)
 _progress: ContextVar[Progress | None] = ContextVar("progress", default=None)
+
+
+class Task(Generic[Output]):
+    """A call that one thread runs, and whose outcome any thread can wait for."""
+
+    def __init__(self, call: Callable[[], Output]) -> None:
+        self._call = call
+        self._done = threading.Event()
+        self._error: BaseException | None = None
+
+    def run(self) -> None:
+        try:
+            self._output = self._call()
+        except BaseException as error:
+            self._error = error
+        self._done.set()
+
+    def result(self) -> Output:
+        self._done.wait()
+        if self._error is not None:
+            raise self._error
+        return self._output
+
+
+def start(call: Callable[[], Output]) -> Task[Output]:
+    """Begin a step beside the caller's own, showing no progress; with one thread, run it now."""
+    task = Task(call)
+    if thread_count() == 1:
+        task.run()
+        task.result()
+    else:
+        context = copy_context()
+        context.run(_progress.set, None)
+        threading.Thread(target=context.run, args=(task.run,), name="deteval").start()
+    return task
 
 
 @contextmanager
@@ -65,25 +103,23 @@ def run(
 
 
 def both(aside: Callable[[], Other], main: Callable[[], Output]) -> tuple[Other, Output]:
-    """Two independent steps at once. Only `main` shows progress; if both fail, `aside` raises."""
-    if thread_count() == 1:
-        return aside(), main()
-    context = copy_context()
-    context.run(_progress.set, None)
-    pool = ThreadPoolExecutor(1, "deteval")
-    future = pool.submit(context.run, aside)
-    pool.shutdown(wait=False)
+    """Two independent steps at once. If both fail, it is `aside` that raises."""
+    return beside(start(aside), main)
+
+
+def beside(task: Task[Other], main: Callable[[], Output]) -> tuple[Other, Output]:
+    """:func:`both`, for a step that is already under way."""
     try:
         output = main()
     except Exception:
-        future.result()
+        task.result()
         raise
-    return future.result(), output
+    return task.result(), output
 
 
 def spans(count: int, size: int) -> list[tuple[int, int]]:
     """Cut ``range(count)`` into (start, stop) pieces; there is always at least one."""
-    return [(start, min(start + size, count)) for start in range(0, max(count, 1), size)]
+    return [(first, min(first + size, count)) for first in range(0, max(count, 1), size)]
 
 
 def _in_order(task: Callable[[Item], Output], items: Sequence[Item]) -> Iterator[Output]:
@@ -91,15 +127,26 @@ def _in_order(task: Callable[[Item], Output], items: Sequence[Item]) -> Iterator
     if threads <= 1:
         yield from map(task, items)
         return
-    # A task that calls `each` itself stays on its own thread.
-    pool = ThreadPoolExecutor(threads, "deteval", initializer=_threads.set, initargs=(1,))
-    pending: deque[Future[Output]] = deque()
+    waiting: SimpleQueue[Task[Output] | None] = SimpleQueue()
+    abandoned = threading.Event()
+
+    def work() -> None:
+        _threads.set(1)  # a task that calls `each` itself stays on its own thread
+        while (own := waiting.get()) is not None and not abandoned.is_set():
+            own.run()
+
+    pending: deque[Task[Output]] = deque()
     try:
+        for _ in range(threads):
+            threading.Thread(target=work, name="deteval", daemon=True).start()
         for item in items:
-            pending.append(pool.submit(task, item))
+            pending.append(Task(partial(task, item)))
+            waiting.put(pending[-1])
             if len(pending) > 3 * threads:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
     finally:
-        pool.shutdown(wait=False, cancel_futures=True)
+        abandoned.set()
+        for _ in range(threads):
+            waiting.put(None)

@@ -1,94 +1,47 @@
-"""The command line. Each command is a module with `add_arguments`, `run` and `EXAMPLES`."""
+"""The command line: a process of its own, set up to be quick before a command is loaded."""
 
 from __future__ import annotations
 
-import argparse
 import gc
 import os
 import sys
-import warnings
 from collections.abc import Sequence
-from importlib import import_module
+from itertools import pairwise
 from typing import NoReturn
-
-from deteval.cli.terminal import complain, progress_bar
-from deteval.errors import InputError, InputWarning
-from deteval.version import __version__
-
-COMMANDS = {
-    "eval": "score detections: mmAP, mAP@0.5 and the protocol's own numbers",
-    "explain": "show why protocols give different scores for the same detections",
-    "diagnose": "say what the errors are, what each kind costs, and what to fix first",
-    "thresholds": "choose where to cut scores, for each class and for all",
-    "compare": "tell whether model B is better than model A, with intervals",
-    "report": "write one HTML file that opens offline and can be mailed",
-    "convert": "write ground truth or detections in another format",
-    "classify": "score a classifier: accuracy, F1, kappa, top-k, ROC and AP",
-    "profile": "measure a model's parameters, operations, memory traffic and speed",
-    "tradeoff": "rank models by accuracy against cost, and draw the chart",
-}
-BAD_INPUT, INTERRUPTED, CLOSED_PIPE = 2, 130, 141
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Run one command, and return its exit status."""
-    words = list(sys.argv[1:] if argv is None else argv)
-    try:
-        arguments = _parser(words[0] if words else None).parse_args(words)
-        with warnings.catch_warnings(), progress_bar():
-            warnings.simplefilter("always", InputWarning)
-            warnings.showwarning = lambda message, *_, **__: complain("warning", str(message))
-            status: int = arguments.run(arguments)
-        sys.stdout.flush()
-        return status
-    except KeyboardInterrupt:
-        return INTERRUPTED
-    except BrokenPipeError:
-        return CLOSED_PIPE
-    except (InputError, OSError) as error:
-        complain("error", str(error))
-    except MemoryError:
-        complain("error", "Out of memory.")
-    return BAD_INPUT
+    """Run one command in this process, and return its exit status."""
+    from deteval.cli.commands import run_command
+
+    return run_command(list(sys.argv[1:] if argv is None else argv))
 
 
 def run() -> NoReturn:
-    """The program: :func:`main`, in a process that it has to itself."""
-    # NumPy would otherwise start a spinning thread for each core, for algebra that is never used.
-    if sys.argv[1:2] != ["profile"]:  # which times the user's own algebra
-        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    gc.set_threshold(100_000)
-    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    status = main()
-    if status in (INTERRUPTED, CLOSED_PIPE, BAD_INPUT):
+    """The program."""
+    try:
+        _prepare_process(sys.argv[1:])
+        status = main()
+    except KeyboardInterrupt:
+        status = 130
+    if status not in (0, 1, 3):
         os._exit(status)  # neither wait for kernels nor flush again what could not be written
     gc.freeze()  # spares the collector a last walk over every module
     sys.exit(status)
 
 
-def _parser(chosen: str | None) -> argparse.ArgumentParser:
-    # Abbreviations are off: a new flag would make an old script's short form ambiguous.
-    parser = argparse.ArgumentParser(
-        prog="deteval",
-        description="Exact, fast evaluation of object detectors.",
-        epilog="example:\n  deteval eval gt.json dt.json --per-class\n\n"
-        "See 'deteval COMMAND --help' for each command's options and examples.",
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-        allow_abbrev=False,
-    )
-    parser.add_argument("--version", action="version", version=f"deteval {__version__}")
-    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for name, job in COMMANDS.items():
-        command = commands.add_parser(
-            name,
-            help=job,
-            description=f"{job[0].upper()}{job[1:]}.",
-            formatter_class=argparse.RawDescriptionHelpFormatter,
-            allow_abbrev=False,
-        )
-        if name == chosen:  # the others stay unimported
-            module = import_module(f"deteval.cli.{name}")
-            module.add_arguments(command)
-            command.epilog = f"examples:\n{module.EXAMPLES}"
-            command.set_defaults(run=module.run)
-    return parser
+def _prepare_process(words: list[str]) -> None:
+    gc.set_threshold(100_000)
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    if words[:1] == ["profile"]:  # which times the user's own code, as it would run
+        return
+    # NumPy would otherwise start a spinning thread for each core, for algebra that is never used.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Once glibc has seen a block this large freed, it keeps smaller ones for reuse, and no longer
+    # has each block's buffers mapped and zeroed anew.
+    bytes(31 << 20)
+    if words[:1] == ["eval"] and len(words) > 2 and "--threads" not in words:
+        from deteval.formats.coco.windows import scan_ahead
+
+        named = dict(pairwise(words))
+        scan_ahead(words[1], words[2], named.get("--iou-type", "bbox"))

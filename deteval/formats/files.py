@@ -7,8 +7,7 @@ import io
 import math
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from pathlib import Path
+from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
 from deteval.errors import InputError
@@ -36,17 +35,18 @@ def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
             with open(path, "wb") as stream:
                 yield stream
             return
-        target = Path(os.path.realpath(path))
-        target.parent.mkdir(parents=True, exist_ok=True)
-        draft = target.with_name(f".{os.urandom(6).hex()}.partial")
+        target = os.path.realpath(path)
+        os.makedirs(os.path.dirname(target), exist_ok=True)
+        draft = os.path.join(os.path.dirname(target), f".{os.urandom(6).hex()}.partial")
         try:
             with open(draft, "xb") as file:
                 yield file
-            if target.exists():
-                draft.chmod(target.stat().st_mode)
-            draft.replace(target)
+            if os.path.exists(target):
+                os.chmod(draft, os.stat(target).st_mode)
+            os.replace(draft, target)
         finally:
-            draft.unlink(missing_ok=True)
+            with suppress(FileNotFoundError):
+                os.remove(draft)
 
 
 def write_text(path: PathLike, text: str) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from concurrent.futures import Future
 from typing import NamedTuple, Unpack, cast
 
 from deteval import parallel
@@ -11,7 +10,6 @@ from deteval.data.join import join
 from deteval.errors import Finding
 from deteval.formats.coco.document import CocoSource
 from deteval.formats.options import ReadOptions, Side, check_options
-from deteval.formats.reading import Reading
 from deteval.formats.sources import read_side
 
 TruthSource = CocoSource | GroundTruth
@@ -31,21 +29,13 @@ def load(
     gt: TruthSource, dt: DetectionSource, iou_type: str = "bbox", **options: Unpack[ReadOptions]
 ) -> Loaded:
     check_options(options)
-    ready: Future[GroundTruth] = Future()
-    truth_side = Side.of("gt", iou_type, options)
-    detection_side = Side.of("dt", iou_type, options)._replace(truth=ready.result)
-
-    def read_truth() -> Reading:
-        try:
-            reading = read_side(gt, truth_side)
-        except BaseException as error:
-            ready.set_exception(error)
-            raise
-        ready.set_result(cast(GroundTruth, reading.rows))
-        return reading
-
-    first, second = parallel.both(read_truth, lambda: read_side(dt, detection_side))
-    truth, detections = ready.result(), cast(Detections, second.rows)
+    truth_side, detection_side = (Side.of(role, iou_type, options) for role in ("gt", "dt"))
+    reading_truth = parallel.start(lambda: read_side(gt, truth_side))
+    detection_side = detection_side._replace(
+        truth=lambda: cast(GroundTruth, reading_truth.result().rows)
+    )
+    first, second = parallel.beside(reading_truth, lambda: read_side(dt, detection_side))
+    truth, detections = cast(GroundTruth, first.rows), cast(Detections, second.rows)
     notes = [
         f"{title}: {reading.rows.origin.name}, read as {reading.how}."
         for title, reading in (("Ground truth", first), ("Detections", second))

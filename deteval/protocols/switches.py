@@ -131,7 +131,7 @@ class Protocol:
         Turning COCO's summary to keypoints also brings COCO's cap and ranges for keypoints,
         unless they were changed.
 
-        >>> COCO.derive(comparison=">", iou_thresholds=[0.5]).iou_thresholds
+        >>> Protocol().derive(comparison=">", iou_thresholds=[0.5]).iou_thresholds
         (0.5,)
         """
         known = [field.name for field in fields(self)]

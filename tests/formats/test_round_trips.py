@@ -9,12 +9,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from pycocotools.coco import COCO
+from support.reference import run_pycocotools
 
 import deteval
 from deteval.formats.conversion import TARGETS, prepare, write
 from deteval.formats.load import load
 from deteval.formats.pairing import names_of
-from support.reference import run_pycocotools
 
 pytestmark = pytest.mark.filterwarnings("ignore::deteval.InputWarning")
 

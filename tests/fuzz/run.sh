@@ -21,7 +21,7 @@ CC=clang CXX=clang++ CFLAGS=$flags CXXFLAGS=$flags LDSHARED="clang -shared" \
 runtime=$("$python" -c 'import atheris; print(atheris.path())')/asan_with_fuzzer.so
 for target in ${@:-json rle text}; do
     LD_PRELOAD="$runtime $(clang++ -print-file-name=libstdc++.so)" PYTHONMALLOC=malloc \
-        ASAN_OPTIONS=detect_leaks=0 PYTHONPATH=$work/site \
+        ASAN_OPTIONS=detect_leaks=0:malloc_context_size=0 PYTHONPATH=$work/site \
         "$python" tests/fuzz/run.py "$target" "$work/corpus/$target" \
         -max_total_time="$seconds" -max_len=700 -timeout="${FUZZ_TIMEOUT:-25}" \
         -artifact_prefix="$work/$target-"

@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from loop.samples import feed, flagged, samples_of, scores_of
+from support.reference import assert_same_arrays, run_pycocotools
+from support.scenes import random_scene, with_keypoints, with_masks
 
 import deteval
 from deteval import Evaluator, InputError
 from deteval.protocols import PROTOCOLS
-from loop.samples import feed, flagged, samples_of, scores_of
-from support.reference import assert_same_arrays, run_pycocotools
-from support.scenes import random_scene, with_keypoints, with_masks
 
 pytestmark = pytest.mark.filterwarnings("ignore::deteval.InputWarning")
 BOX = [[0, 0, 10, 10]]

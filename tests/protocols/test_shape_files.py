@@ -133,12 +133,13 @@ def test_class_hierarchy(tmp_path, cli):
     )
     files = {
         "tree.json": json.dumps(tree),
-        "boxes.csv": "ImageID,LabelName,XMin,XMax,YMin,YMax,IsGroupOf\na,cat,0,.5,0,.5,0\nb,dog,0,.5,0,.5,0",
+        "boxes.csv": "ImageID,LabelName,XMin,XMax,YMin,YMax,IsGroupOf\n"
+        "a,cat,0,.5,0,.5,0\nb,dog,0,.5,0,.5,0",
         "labels.csv": "ImageID,LabelName,Confidence\na,cat,1\nc,animal,0",
         "dt.csv": "ImageID,LabelName,Score,XMin,XMax,YMin,YMax\n"
         "c,cat,.9,0,.5,0,.5\na,cat,.8,0,.5,0,.5\na,animal,.7,0,.5,0,.5\n"
         "c,toy,.9,0,.5,0,.5\nb,toy,.1,0,.5,0,.5",
-    }  # fmt: skip
+    }
     for name, text in files.items():
         (tmp_path / name).write_text(text)
     words = "eval", tmp_path / "boxes.csv", tmp_path / "dt.csv", "--protocol", "openimages"

@@ -14,7 +14,7 @@ from pycocotools import mask as coco_mask
 
 from deteval import InputError, parallel
 from deteval.formats import cells
-from deteval.formats.coco import blocks
+from deteval.formats.coco import windows
 from deteval.geometry.masks import Masks
 from deteval.geometry.polygons import Polygons
 from support.json_twin import EVERYTHING, assert_agreement
@@ -31,7 +31,7 @@ def coco_json(data):
     size = [16, 61, 300, 1 << 20][setting & 3]
     with (
         parallel.using(1),
-        mock.patch.multiple(blocks, BLOCK_BYTES=size, _OVERHANG=24),
+        mock.patch.multiple(windows, BLOCK_BYTES=size, _OVERHANG=24),
     ):
         assert_agreement(Path(SCRATCH.name, "file.json"), text, setting >> 2 & EVERYTHING)
 

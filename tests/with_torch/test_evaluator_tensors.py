@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from loop.samples import feed, samples_of, scores_of
+from support.scenes import random_scene, with_keypoints, with_masks
 
 import deteval
 from deteval import Evaluator
-from loop.samples import feed, samples_of, scores_of
-from support.scenes import random_scene, with_keypoints, with_masks
 
 torch = pytest.importorskip("torch")
 pytestmark = pytest.mark.filterwarnings("ignore::deteval.InputWarning")

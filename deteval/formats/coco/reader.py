@@ -16,14 +16,8 @@ from deteval.errors import InputError, shown
 from deteval.formats.coco import _scan
 from deteval.formats.coco.document import CocoSource, Document, read_document
 from deteval.formats.coco.records import LOWEST_PLAIN_ID, Records
+from deteval.formats.coco.windows import SHAPE_FIELDS
 from deteval.geometry.shapes import Shapes
-
-_SHAPE_FIELDS = {
-    "bbox": 0,
-    "segm": _scan.SEGMENTATION,
-    "obb": _scan.SEGMENTATION,
-    "keypoints": _scan.KEYPOINTS,
-}
 
 
 def read_ground_truth(source: CocoSource, iou_type: str = "bbox") -> GroundTruth:
@@ -63,7 +57,7 @@ def read_detections(source: CocoSource, iou_type: str = "bbox") -> Detections:
 
 
 def _read(source: CocoSource, wanted: int, iou_type: str, name: str) -> Document:
-    document = read_document(source, wanted | _SHAPE_FIELDS[iou_type], name)
+    document = read_document(source, wanted | SHAPE_FIELDS[iou_type], name)
     records = document.records
     if iou_type == "bbox" and records and is_missing(records.columns["bbox"][:, 0]).all():
         # Masks or poses without boxes: as in pycocotools, the boxes are taken from them.

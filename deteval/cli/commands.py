@@ -1,0 +1,75 @@
+"""Runs a command line. A command is a module with `add_arguments`, `run` and `EXAMPLES`."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+import warnings
+from functools import partial
+from importlib import import_module
+
+from deteval.cli.terminal import complain, progress_bar
+from deteval.errors import InputError, InputWarning
+from deteval.version import __version__
+
+COMMANDS = {
+    "eval": "score detections: mmAP, mAP@0.5 and the protocol's own numbers",
+    "explain": "show why protocols give different scores for the same detections",
+    "diagnose": "say what the errors are, what each kind costs, and what to fix first",
+    "thresholds": "choose where to cut scores, for each class and for all",
+    "compare": "tell whether model B is better than model A, with intervals",
+    "report": "write one HTML file that opens offline and can be mailed",
+    "convert": "write ground truth or detections in another format",
+    "classify": "score a classifier: accuracy, F1, kappa, top-k, ROC and AP",
+    "profile": "measure a model's parameters, operations, memory traffic and speed",
+    "tradeoff": "rank models by accuracy against cost, and draw the chart",
+}
+BAD_INPUT, CLOSED_PIPE = 2, 141
+# With a width given, argparse does not import shutil, and with it three compressors, to find one.
+_HELP = partial(argparse.RawDescriptionHelpFormatter, width=88)
+
+
+def run_command(words: list[str]) -> int:
+    try:
+        arguments = _parser(words[0] if words else None).parse_args(words)
+        with warnings.catch_warnings(), progress_bar():
+            warnings.simplefilter("always", InputWarning)
+            warnings.showwarning = lambda message, *_, **__: complain("warning", str(message))
+            status: int = arguments.run(arguments)
+        sys.stdout.flush()
+        return status
+    except BrokenPipeError:
+        return CLOSED_PIPE
+    except (InputError, OSError) as error:
+        complain("error", str(error))
+    except MemoryError:
+        complain("error", "Out of memory.")
+    return BAD_INPUT
+
+
+def _parser(chosen: str | None) -> argparse.ArgumentParser:
+    # Abbreviations are off: a new flag would make an old script's short form ambiguous.
+    parser = argparse.ArgumentParser(
+        prog="deteval",
+        description="Exact, fast evaluation of object detectors.",
+        epilog="example:\n  deteval eval gt.json dt.json --per-class\n\n"
+        "See 'deteval COMMAND --help' for each command's options and examples.",
+        formatter_class=_HELP,
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="version", version=f"deteval {__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name, job in COMMANDS.items():
+        command = commands.add_parser(
+            name,
+            help=job,
+            description=f"{job[0].upper()}{job[1:]}.",
+            formatter_class=_HELP,
+            allow_abbrev=False,
+        )
+        if name == chosen:  # the others stay unimported
+            module = import_module(f"deteval.cli.{name}")
+            module.add_arguments(command)
+            command.epilog = f"examples:\n{module.EXAMPLES}"
+            command.set_defaults(run=module.run)
+    return parser
