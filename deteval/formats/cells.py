@@ -94,7 +94,7 @@ class Cells:
         """Several columns of numbers, shape (rows, columns)."""
         values, wanted = np.empty((len(self), len(columns))), np.array(columns, np.int32)
         if _cells.gather(self.values, self.first, self.width, wanted, MISSING, values):
-            for index in np.flatnonzero(is_word(values).any(axis=0)):
+            for index in np.flatnonzero(is_word(values).any(axis=0)).tolist():
                 values[:, index] = self.numbers(columns[index], names[index])
         return values
 

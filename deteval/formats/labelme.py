@@ -48,7 +48,7 @@ def _add_shapes(boxes: Collector, image: str, shapes: list[Any]) -> None:
         points = shape.get("points") if isinstance(shape, dict) else None
         if not isinstance(points, list) or not all(isinstance(each, list) for each in points):
             raise InputError(f"{boxes.place()}: expected a label and points, found {shown(shape)}.")
-        kind = shape.get("shape_type") or "polygon"
+        kind = str(shape.get("shape_type") or "polygon").strip().lower()
         if kind not in _WITH_AREA:
             boxes.skip(kind)
             continue

@@ -21,7 +21,14 @@ from deteval.formats.numbering import Some, as_indices, named, shifted
 from deteval.formats.options import Names, ReadOptions
 from deteval.formats.pairing import has_names, names_of, pair_classes, pair_images, unused_id
 from deteval.formats.reading import Reading
-from deteval.formats.sizes import images_to_scale, in_pixels, no_size, sized_images, with_fields
+from deteval.formats.sizes import (
+    as_fractions,
+    images_to_scale,
+    in_pixels,
+    no_size,
+    sized_images,
+    with_fields,
+)
 
 # Formats whose ids are the caller's own, so that sharing none may be meant.
 _BY_ID = ("coco", "arrays")
@@ -264,17 +271,19 @@ def _same_coordinates(
     lacking = wanted & np.isnan(images.sizes).any(axis=1)
     unknown = np.zeros_like(lacking) if images.declared is None else ~images.declared
     if (lacking & ~unknown).any():
-        if truth.normalised != detections.normalised:
-            one, other = (truth, detections) if truth.normalised else (detections, truth)
+        one, other = (truth, detections) if truth.normalised else (detections, truth)
+        if options.get("images") or options.get("image_sizes") is not None:
+            raise no_size(images, lacking & ~unknown, f"{one.origin.name} is normalised")
+        # Overlaps need no size where the side in pixels has no box.
+        if not other.normalised and (other.shapes or np.isnan(images.sizes[other.image]).any()):
             reason = f"{one.origin.name} is normalised and {other.origin.name} is in pixels"
             raise no_size(images, lacking & ~unknown, reason)
-        if options.get("images") or options.get("image_sizes") is not None:
-            raise no_size(images, lacking & ~unknown, "Both sides are normalised")
         log.notes.append(
-            "Both sides are normalised and image sizes are not known, so the size ranges are "
-            "undefined; --images or --image-sizes gives them."
+            f"The sizes of {counted(int(lacking.sum()), 'image')} are not known, so boxes were "
+            "compared normalised and the size ranges are undefined; --images or --image-sizes "
+            "gives them."
         )
-        return truth, detections
+        return as_fractions(truth), as_fractions(detections)
     if wanted.any():
         log.notes.append(f"Normalised boxes were scaled by the sizes from {' and '.join(sources)}.")
     if lacking.any():  # any size will do for an unknown image, which the checks refuse or drop

@@ -103,6 +103,17 @@ def in_pixels(rows: Some) -> Some:
     return replace(rows, **changes)
 
 
+def as_fractions(rows: Some) -> Some:
+    """The rows in normalised coordinates."""
+    if rows.normalised:
+        return rows
+    boxes = rows.boxes / np.tile(rows.images.sizes, 2)[rows.image]
+    changes: dict[str, Any] = {"boxes": boxes, "normalised": True}
+    if isinstance(rows, GroundTruth):
+        changes["area"] = box_areas(boxes)
+    return replace(rows, **changes)
+
+
 def _size_fields(size: Any) -> dict[str, float]:
     sides = (int(side) if side.is_integer() else side for side in size.tolist())
     return dict(zip(("width", "height"), sides, strict=True))

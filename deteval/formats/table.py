@@ -9,7 +9,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -24,9 +24,11 @@ from deteval.formats.spelling import spelled_flags
 _SEPARATORS = (",", ";", "\t", "|", " ")
 _MOST_TITLE_LINES = 50
 _HEAD_BYTES = 1 << 20
+_LINE = re.compile(rb"(?=.)([^\r\n]*)(?:\r\n?|\n|$)", re.DOTALL)
 _FORMULA_GUARD = re.compile(r"^'(?=[-=+@])")  # what `spreadsheet_text` adds
 
 
+@lru_cache(maxsize=4096)
 def column_key(name: str) -> str:
     """A column's name without letter case, spaces or punctuation.
 
@@ -183,9 +185,8 @@ def find_header(name: str, head: bytes, headers: Iterable[str]) -> HeaderRow:
     separators: Sequence[str] = _SEPARATORS
     end = len(codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else 0
     best, best_rank, seen = None, (0, False, 0), 0
-    for number, raw in enumerate(head[end:].splitlines(keepends=True), 1):
-        end += len(raw)
-        line = raw.decode("utf-8", "replace").rstrip("\r\n")
+    for number, found in enumerate(_LINE.finditer(head, end), 1):
+        end, line = found.end(), found[1].decode("utf-8", "replace")
         if stated := re.match(r'"?sep=([\t -/:-@|])', line, re.IGNORECASE):
             separators = stated[1]
             continue
@@ -202,7 +203,8 @@ def find_header(name: str, head: bytes, headers: Iterable[str]) -> HeaderRow:
             if best is None or rank > best_rank:
                 best, best_rank = HeaderRow(names, separator, number, end, known), rank
         seen += bool(line.strip(",; \t"))
-        if seen > _MOST_TITLE_LINES:
+        # Three known names with rows under them are no title.
+        if seen > _MOST_TITLE_LINES or (best and best.known > 2 and number > best.line + 5):
             break
     if best is None:
         raise InputError(f"{name} is empty: a table needs a header row.", "empty-file")

@@ -41,9 +41,10 @@ def test_every_pairing_of_layouts_gives_the_value_of_pycocotools(data, sizes, gt
 
 
 @pytest.mark.parametrize("gt", ["yolo", "openimages.csv"])
-def test_two_normalised_sides_are_scored_without_size_ranges(data, gt):
+@pytest.mark.parametrize("dt", ["rel_cxcywh", "coco.json"])  # which lacks two images
+def test_unknown_sizes_leave_only_the_size_ranges_undefined(data, gt, dt):
     folder = data / "voc_100_multiformat"
-    result = deteval.evaluate(folder / "gt" / gt, folder / "dt/rel_cxcywh")
+    result = deteval.evaluate(folder / "gt" / gt, folder / "dt" / dt)
     assert result.mmap == pytest.approx(expected(folder, "coco")["AP"], abs=1e-3)
     assert set(result.undefined) == {"APs", "APm", "APl", "ARs", "ARm", "ARl"}
 
