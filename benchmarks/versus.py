@@ -1,13 +1,14 @@
 #!/usr/bin/env python3
 """Time `deteval eval` beside its peers on one workload: whole processes, taken in turn.
 
-usage: versus.py WORKLOAD_DIR [--iou-type bbox] [--peers hotcoco ultrafast] [--runs 7]
+usage: versus.py WORKLOAD_DIR [--iou-type bbox] [--peers hotcoco ultrafast] [--runs 7] [--compat]
 
 Run it in an environment that holds deteval and the peers (hotcoco, ultrafast-pycocotools,
 faster-coco-eval, pycocotools; vernier for boxes only), installed by pip so that all have bytecode.
 Every tool reads the same two files and must report the same AP. The last line is JSON:
 `speedup` is the fastest peer's median wall time over deteval's, and `memory` is deteval's
-peak resident memory over the leanest peer's.
+peak resident memory over the leanest peer's. With --compat, deteval runs the peers' own script
+through `deteval.compat`.
 """
 
 import argparse
@@ -37,6 +38,7 @@ run = Evaluator(iou=Bbox(), parity_mode="strict")
 ap = run.evaluate(CocoDataset.from_json(gt), dt, num_threads=os.cpu_count()).stats[0]
 """,
 }
+SCRIPTS = {**PEERS, "compat": "from deteval.compat import COCO, COCOeval" + COCO_API}
 SAVE = """\nopen(sys.argv[4], "w").write('{"mmAP": %r}' % float(ap))"""
 
 
@@ -48,7 +50,7 @@ def command(tool: str, workload: Path, iou_type: str, out: Path) -> list[str]:
     return [
         sys.executable,
         "-c",
-        "import os, sys\n" + PEERS[tool] + SAVE,
+        "import os, sys\n" + SCRIPTS[tool] + SAVE,
         gt,
         dt,
         iou_type,
@@ -77,9 +79,11 @@ def main() -> None:
     parser.add_argument("--iou-type", default="bbox")
     parser.add_argument("--peers", nargs="+", choices=PEERS, default=["hotcoco", "ultrafast"])
     parser.add_argument("--runs", type=int, default=7)
+    parser.add_argument("--compat", action="store_true", help="time deteval.compat instead")
     args = parser.parse_args()
 
-    tools = ["deteval", *args.peers]
+    ours = "compat" if args.compat else "deteval"
+    tools = [ours, *args.peers]
     rounds = [
         [measure(t, args.workload, args.iou_type) for t in tools] for _ in range(args.runs + 1)
     ]
@@ -91,8 +95,8 @@ def main() -> None:
         print(f"{tool:12} {seconds[tool]:8.3f} s {memory[tool]:7.0f} MiB   AP {ap[tool]!r}")
     if max(ap.values()) - min(ap.values()) > 1e-12:
         sys.exit("the tools disagree on AP")
-    speedup = min(seconds[peer] for peer in args.peers) / seconds["deteval"]
-    footprint = memory["deteval"] / min(memory[peer] for peer in args.peers)
+    speedup = min(seconds[peer] for peer in args.peers) / seconds[ours]
+    footprint = memory[ours] / min(memory[peer] for peer in args.peers)
     print(json.dumps({"speedup": round(speedup, 2), "memory": round(footprint, 2)}))
 
 

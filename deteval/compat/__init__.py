@@ -1,0 +1,11 @@
+"""`COCO`, `COCOeval` and `mask` in place of pycocotools', with its numbers and printed lines.
+
+See `docs/compat.md`.
+"""
+
+from deteval.compat import mask
+from deteval.compat.coco import COCO
+from deteval.compat.cocoeval import COCOeval, Params
+from deteval.compat.installation import install, uninstall
+
+__all__ = ["COCO", "COCOeval", "Params", "install", "mask", "uninstall"]

@@ -1,0 +1,160 @@
+"""The annotations of a file, held as its bytes and as columns until their dicts are wanted.
+
+The bytes are kept because the file may be gone or rewritten by then, and because the geometry
+that will be scored is not known when it is opened.
+"""
+
+from __future__ import annotations
+
+import json
+import locale
+import os
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from deteval.arrays import Floats, Indices, is_missing
+from deteval.compat.reference import Unusual, require
+from deteval.data.tables import Id, encode_ids
+from deteval.formats.coco import _scan
+from deteval.formats.coco.blocks import scan_records
+from deteval.formats.coco.records import LOWEST_PLAIN_ID, Records
+from deteval.formats.coco.text import JsonText
+from deteval.geometry.shapes import Shapes
+
+SHAPE_FIELDS = {"segm": _scan.SEGMENTATION, "keypoints": _scan.KEYPOINTS}
+_ANNOTATIONS = re.compile(rb'"annotations"[ \t\r\n]*:[ \t\r\n]*(\[)[ \t\r\n]*(?=\{)')
+_RESULTS = re.compile(rb"[ \t\r\n]*(\[)[ \t\r\n]*(?=\{)")
+_NULL_CROWD = re.compile(rb'"iscrowd"\s*:\s*null')
+
+
+class _Text(JsonText):
+    """A file in memory, of which only records in their usual form are accepted."""
+
+    def __init__(self, path: Any) -> None:
+        require(isinstance(path, str | os.PathLike) and os.path.isfile(path), "not a plain file")
+        self.name = os.fspath(path)
+        with open(path, "rb") as file:
+            self.content = file.read()
+        self.size = len(self.content)
+
+    def window(self, start: int, length: int) -> bytearray:
+        stretch = memoryview(self.content)[start : start + length]
+        return bytearray().join([stretch, bytes(_scan.PADDING)])
+
+    def read(self, start: int, stop: int) -> bytes:
+        # The scanner comes back to the text only to word an error or to read a record leniently.
+        raise Unusual(f"{self.name} has a record in an unusual form")
+
+
+@dataclass(eq=False)
+class Scanned:
+    """An array of records in a file."""
+
+    text: _Text
+    first: int  # where its first record starts
+    span: slice  # from bracket to bracket
+    wanted: int
+    records: Records
+    _shapes: dict[str, Shapes] = field(default_factory=dict)
+    _ids: dict[str, tuple[list[Id], Indices]] = field(default_factory=dict)
+
+    @classmethod
+    def at(cls, text: _Text, opening: re.Match[bytes], wanted: int) -> Scanned:
+        records, end = scan_records(text, opening.end(), wanted, lines=False)
+        return cls(text, opening.end(), slice(opening.start(1), end), wanted, records)
+
+    def objects(self) -> list[dict[str, Any]]:
+        return _parse(self.text.content[self.span])
+
+    def ids(self, key: str) -> tuple[list[Id], Indices]:
+        """The ids in a column, and each row's index among them."""
+        if key not in self._ids:
+            codes, index = encode_ids(self.records.columns[key], key)
+            spelled = dict(enumerate(self.records.spelled, _scan.NO_ID + 1))
+            self._ids[key] = [spelled.get(int(code), code) for code in codes], index
+        return self._ids[key]
+
+    def shapes(self, iou_type: str) -> Shapes:
+        from deteval.compat.shapes import shapes_of
+
+        if iou_type not in self._shapes:
+            records, fields = self.records, SHAPE_FIELDS[iou_type]
+            if not self.wanted & fields:
+                records, _ = scan_records(self.text, self.first, self.wanted | fields, lines=False)
+            if iou_type == "segm" and (records.columns["outline"] == _scan.POLYGONS).any():
+                require(b'"poly"' not in self.text.content, "an outline is no `segmentation`")
+            self._shapes[iou_type] = shapes_of(records.columns, iou_type)
+        return self._shapes[iou_type]
+
+
+@dataclass(eq=False)
+class Annotations:
+    """What pycocotools' dicts would say of each row."""
+
+    scanned: Scanned
+    boxes: Floats
+    area: Floats
+    are_results: bool
+
+    def states_crowds(self) -> bool:
+        """Whether every record has `iscrowd`. The scanner takes its absence for 0."""
+        content, span = self.scanned.text.content, self.scanned.span
+        if content.count(b'"iscrowd"', span.start, span.stop) != len(self.area):
+            return False
+        return content.find(b"null", span.start, span.stop) < 0 or not _NULL_CROWD.search(content)
+
+
+def hold_data_set(path: Any) -> tuple[dict[str, Any], Annotations]:
+    """A data set with an empty list of annotations, and its annotations."""
+    text = _Text(path)
+    opening = _ANNOTATIONS.search(text.content)
+    if opening is None:
+        raise Unusual(f"{text.name} has no annotations")
+    scanned = Scanned.at(text, opening, _scan.ANNOTATION)
+    # The key may have been found inside another value: a mark in the array's place proves not.
+    mark = os.urandom(16).hex()
+    before, after = text.content[: scanned.span.start], text.content[scanned.span.stop :]
+    dataset = _parse(b'%b"%b"%b' % (before, mark.encode(), after))
+    require(dataset["annotations"] == mark, f"{text.name} has several lists of annotations")
+    columns = scanned.records.columns
+    require(columns["id"].min() >= LOWEST_PLAIN_ID, "an annotation's id is no plain number")
+    annotations = Annotations(scanned, columns["bbox"], columns["area"], are_results=False)
+    return dataset | {"annotations": []}, annotations
+
+
+def hold_results(path: str) -> tuple[dict[str, Any], Annotations]:
+    """The first result, which decides how `loadRes` completes them all, and all as completed."""
+    text = _Text(path)
+    opening = _RESULTS.match(text.content)
+    if opening is None:
+        raise Unusual(f"{text.name} is no list of results")
+    first = _parse(text.content[opening.end() : text.value_end(opening.end())])
+    require("caption" not in first, "the results are captions")
+    has_mask, has_pose = "segmentation" in first, "keypoints" in first
+    wanted = _scan.SCORE | has_mask * _scan.SEGMENTATION | has_pose * _scan.KEYPOINTS
+    scanned = Scanned.at(text, opening, wanted)
+    require(not text.content[scanned.span.stop :].strip(b" \t\r\n"), "text follows the results")
+
+    boxes = scanned.records.columns["bbox"]
+    boxless = is_missing(boxes[:, 0])
+    if "bbox" in first:
+        require(not boxless.any(), "only some results have a bbox")
+    elif has_mask:
+        from deteval.compat.shapes import measure_masks
+
+        is_compressed = scanned.records.columns["outline"] == _scan.COMPRESSED_RLE
+        require(is_compressed.all(), "a result is no compressed RLE")
+        area, bounds = measure_masks(scanned.shapes("segm"))
+        boxes = bounds if boxless.all() else np.where(boxless[:, None], bounds, boxes)
+        return first, Annotations(scanned, boxes, area, are_results=True)
+    else:
+        boxes = scanned.shapes("keypoints").bounds()
+    with np.errstate(invalid="ignore", over="ignore"):  # such rows are left to pycocotools
+        return first, Annotations(scanned, boxes, boxes[:, 2] * boxes[:, 3], are_results=True)
+
+
+def _parse(text: bytes) -> Any:
+    return json.loads(text.decode(locale.getpreferredencoding(False)))  # as `open` would

@@ -1,0 +1,103 @@
+"""Runs one script on pycocotools and on `deteval.compat`, and compares all that it can see."""
+
+import copy
+import re
+import warnings
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from pycocotools import coco, cocoeval, mask
+from support.scenes import random_scene, with_keypoints, with_masks, write_scene
+
+from deteval import InputWarning, compat
+
+ORIGINAL = SimpleNamespace(COCO=coco.COCO, COCOeval=cocoeval.COCOeval, mask=mask)
+
+
+def assert_same(ours, theirs, place="result"):
+    if isinstance(theirs, cocoeval.Params):
+        ours, theirs = vars(ours), vars(theirs)
+    if isinstance(theirs, dict):
+        assert list(ours) == list(theirs), place
+        for key in theirs.keys() - {"date"}:
+            assert_same(ours[key], theirs[key], f"{place}[{key!r}]")
+    elif isinstance(theirs, list | tuple):
+        assert (type(ours), len(ours)) == (type(theirs), len(theirs)), place
+        for number, pair in enumerate(zip(ours, theirs, strict=True)):
+            assert_same(*pair, f"{place}[{number}]")
+    elif isinstance(theirs, np.ndarray):
+        assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape), place
+        assert ours.tobytes() == theirs.tobytes(), place
+    else:
+        assert ours == theirs or (ours != ours and theirs != theirs), place
+
+
+@pytest.fixture
+def both(capsys):
+    """`script(api, *inputs)` must return, print and raise the same on both."""
+
+    def run(script, *inputs, raises=False):
+        seen = []
+        for api in (ORIGINAL, compat):
+            capsys.readouterr()
+            with warnings.catch_warnings(record=True) as caught:
+                warnings.simplefilter("always")
+                try:
+                    value, error = script(api, *copy.deepcopy(inputs)), None
+                except Exception as raised:
+                    if not raises:
+                        raise
+                    value, error = None, (type(raised), str(raised))
+            printed = re.sub(r"t=\d+\.\d\ds", "t=", capsys.readouterr().out)
+            seen.append({"error": error, "value": value, "printed": printed})
+        assert_same(seen[1], seen[0])
+        ours = [str(each.message) for each in caught if each.category is InputWarning]
+        return SimpleNamespace(**seen[1], codes=[each[1 : each.index("]")] for each in ours])
+
+    return run
+
+
+@pytest.fixture
+def scene():
+    def make(seed=1, iou_type="bbox", **size):
+        dress = {"segm": with_masks, "keypoints": with_keypoints}.get(iou_type)
+        boxes = random_scene(seed, **{"images": 6, "classes": 2} | size)
+        return dress(boxes, seed) if dress else boxes
+
+    return make
+
+
+@pytest.fixture(params=["files", "dicts"])
+def opened(request, tmp_path):
+    """`opened(api, truth, results)` gives the two `COCO` objects, by each way in."""
+
+    def load(api, truth, results):
+        if request.param == "files":
+            truth, results = map(str, write_scene(tmp_path, truth, results))
+            dataset = api.COCO(truth)
+        else:
+            dataset = api.COCO()
+            dataset.dataset = truth
+            dataset.createIndex()
+        return dataset, dataset.loadRes(results)
+
+    return load
+
+
+@pytest.fixture
+def scored():
+    """All that the three steps leave. With `engine`, ours must not have run the inherited code."""
+
+    def score(run, engine=False, summary=True, **params):
+        vars(run.params).update(copy.deepcopy(params))
+        run.evaluate()
+        run.accumulate()
+        if summary:
+            run.summarize()
+        if engine and isinstance(run, compat.COCOeval):
+            assert {"evalImgs", "ious", "_gts"}.isdisjoint(vars(run))
+        names = "eval", "stats", "params", "_paramsEval", "evalImgs", "ious"
+        return copy.deepcopy({name: getattr(run, name) for name in names})
+
+    return score

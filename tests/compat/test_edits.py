@@ -1,0 +1,140 @@
+"""Whatever is edited, copied or deleted between two calls, the next call sees it."""
+
+import copy
+import pickle
+
+import pytest
+from support.scenes import write_scene
+
+
+def shrink(annotations):
+    for each in list(annotations)[::2]:
+        each["bbox"][2] /= 2
+
+
+def replace_data_set(side):
+    side.dataset = {**side.dataset, "annotations": side.dataset["annotations"][::2]}
+    side.createIndex()
+
+
+EDITS = {
+    "dataset": lambda side: shrink(side.dataset["annotations"]),
+    "anns": lambda side: shrink(side.anns.values()),
+    "loadAnns": lambda side: shrink(side.loadAnns(side.getAnnIds())),
+    "a shallow copy": lambda side: shrink(copy.copy(side).anns.values()),
+    "imgToAnns": lambda side: side.imgToAnns.pop(next(iter(side.imgToAnns))),
+    "assigned imgToAnns": lambda side: setattr(side, "imgToAnns", {}),
+    "indexed again": replace_data_set,
+}
+
+
+@pytest.mark.parametrize("side", [0, 1])
+@pytest.mark.parametrize("edit", EDITS)
+def test_edits_between_evaluations(edit, side, both, scene, opened, scored):
+    def script(api, *inputs):
+        sides = opened(api, *inputs)
+        run = api.COCOeval(*sides, "bbox")
+        run.evaluate()
+        EDITS[edit](sides[side])
+        run.accumulate()
+        return run.eval, run.evalImgs, run.ious, scored(run, engine=True)
+
+    before, _, _, after = both(script, *scene()).value
+    assert (before["precision"] != after["eval"]["precision"]).any()
+
+
+def test_a_data_set_counts_only_once_it_is_indexed(both, scene, opened, scored):
+    def script(api, *inputs):
+        run = api.COCOeval(*opened(api, *inputs), "bbox")
+        run.cocoGt.dataset = {"annotations": []}
+        return scored(run)
+
+    assert both(script, *scene()).value["stats"][0] > 0
+
+
+@pytest.mark.parametrize("name", ["imgIds", "catIds", "maxDets", "areaRng", "recThrs"])
+@pytest.mark.parametrize("passed", [False, True])
+def test_params_edited_before_accumulate(name, passed, both, scene, opened):
+    def script(api, *inputs):
+        run = api.COCOeval(*opened(api, *inputs), "bbox")
+        run.evaluate()
+        params = copy.deepcopy(run.params) if passed else run.params
+        setattr(params, name, getattr(params, name)[1:])
+        run.accumulate(params if passed else None)
+        return run.eval
+
+    both(script, *scene())
+
+
+def test_entries_edited_before_accumulate(both, scene, opened):
+    def script(api, *inputs):
+        run = api.COCOeval(*opened(api, *inputs), "bbox")
+        run.evaluate()
+        for entry in filter(None, run.evalImgs):
+            entry["dtMatches"][:] = 0
+        run.accumulate()
+        return run.eval
+
+    assert both(script, *scene()).value["precision"].max() == 0
+
+
+@pytest.mark.parametrize("iou_type", ["bbox", "segm", "keypoints"])
+@pytest.mark.parametrize("clone", [copy.deepcopy, lambda run: pickle.loads(pickle.dumps(run))])
+def test_copies_at_every_step_with_the_files_gone(clone, iou_type, both, scene, tmp_path):
+    def script(api, *inputs):
+        paths = write_scene(tmp_path, *inputs)
+        truth = api.COCO(paths[0])
+        paths[0].write_text("{}")
+        results = clone(truth).loadRes(str(paths[1]))
+        paths[1].unlink()
+        run = clone(api.COCOeval(truth, results, iou_type))
+        shrink(truth.anns.values())
+        for step in ("evaluate", "accumulate", "summarize"):
+            getattr(run, step)()
+            run = clone(run)
+        return run.eval, run.stats, run.evalImgs, run.ious, results.dataset
+
+    both(script, *scene(2, iou_type))
+
+
+def test_single_cells_after_evaluate(both, scene, opened):
+    def script(api, *inputs):
+        run = api.COCOeval(*opened(api, *inputs), "segm")
+        run.evaluate()
+        cells = sorted(cell for cell, objects in run._gts.items() if objects)
+        return [(run.computeIoU(*cell), run.evaluateImg(*cell, [0, 900], 3)) for cell in cells]
+
+    assert both(script, *scene(2, "segm")).value
+
+
+@pytest.mark.parametrize("method", ["getAnnIds", "loadAnns", "annToRLE", "createIndex"])
+def test_overridden_methods_of_the_data_set(method, both, scene, scored, tmp_path):
+    def script(api, *inputs):
+        def override(self, *arguments, **named):
+            if method == "createIndex":
+                del self.dataset["annotations"][::2]
+            if method == "annToRLE":
+                arguments = [arguments[0] | {"segmentation": [[0, 0, 30, 0, 30, 30]]}]
+            value = getattr(api.COCO, method)(self, *arguments, **named)
+            return value[::2] if isinstance(value, list) else value
+
+        paths = write_scene(tmp_path, *inputs)
+        truth = type("Own", (api.COCO,), {method: override})(paths[0])
+        return scored(api.COCOeval(truth, truth.loadRes(str(paths[1])), "segm"))
+
+    both(script, *scene(2, "segm"))
+
+
+@pytest.mark.parametrize("where", ["instance", "class", "mask module"])
+def test_a_patched_overlap_is_used(where, both, scene, opened, scored):
+    def script(api, *inputs):
+        run = api.COCOeval(*opened(api, *inputs), "bbox")
+        owner = {"instance": run, "class": api.COCOeval}.get(where)
+        with pytest.MonkeyPatch.context() as patch:
+            if owner is None:
+                patch.setattr("pycocotools.mask.iou", lambda *_: [])
+            else:
+                patch.setattr(owner, "computeIoU", lambda *_: [])
+            return scored(run)
+
+    assert both(script, *scene()).value["stats"][0] == 0

@@ -1,0 +1,74 @@
+import subprocess
+import sys
+
+import pycocotools.coco
+import pycocotools.cocoeval
+import pytest
+
+from deteval import compat
+from deteval.compat import reference
+
+OURS = compat.COCO, compat.COCOeval
+THEIRS = reference.COCO, reference.COCOeval
+
+
+def in_force():
+    return pycocotools.coco.COCO, pycocotools.cocoeval.COCOeval
+
+
+def test_it_is_explicit_idempotent_and_reversible():
+    assert in_force() == THEIRS
+    try:
+        compat.install()
+        compat.install()
+        assert in_force() == OURS
+    finally:
+        compat.uninstall()
+    assert in_force() == THEIRS
+    compat.uninstall()
+    assert in_force() == THEIRS
+
+
+def test_a_block_restores_what_it_found():
+    def fail_inside():
+        with compat.install():
+            with compat.install():
+                assert in_force() == OURS
+            assert in_force() == OURS
+            raise KeyError
+
+    with pytest.raises(KeyError):
+        fail_inside()
+    assert in_force() == THEIRS
+
+
+@pytest.mark.parametrize("before", ["", "import pycocotools.cocoeval"])
+def test_in_a_new_process(before):
+    program = f"""{before}
+import deteval
+deteval.compat.install()
+from pycocotools.coco import COCO
+from pycocotools.cocoeval import COCOeval
+from deteval.compat import reference
+print(*(each.__module__ for each in (COCO, COCOeval, reference.COCO, reference.COCOeval)))
+"""
+    run = subprocess.run(
+        [sys.executable, "-c", program], capture_output=True, text=True, check=True
+    )
+    homes = "deteval.compat.coco deteval.compat.cocoeval pycocotools.coco pycocotools.cocoeval"
+    assert run.stdout.strip() == homes
+
+
+@pytest.mark.parametrize("data_set", [compat.COCO, reference.COCO])
+@pytest.mark.parametrize("evaluator", [compat.COCOeval, reference.COCOeval])
+def test_classes_of_both_kinds_work_together(data_set, evaluator, both, demo, scored):
+    def script(api):
+        if api is not compat:
+            truth = api.COCO(demo[0])
+            return scored(api.COCOeval(truth, truth.loadRes(str(demo[1])), "bbox"))
+        with compat.install():
+            truth = data_set(demo[0])
+            results = compat.COCO.loadRes(truth, str(demo[1]))
+            return scored(evaluator(truth, results, "bbox"), engine=True)
+
+    both(script)

@@ -1,0 +1,144 @@
+import numpy as np
+import pytest
+from support.scenes import write_scene
+
+from deteval import compat
+from deteval.compat import per_image
+
+GEOMETRIES = ["bbox", "segm", "keypoints"]
+
+
+@pytest.mark.parametrize("iou_type", GEOMETRIES)
+@pytest.mark.parametrize("seed", range(6))
+def test_everything_equals_pycocotools(seed, iou_type, both, scene, opened, scored, monkeypatch):
+    monkeypatch.setattr(per_image, "_PAIRS_PER_SEARCH", 40)
+    crowded = {"images": 2, "classes": 1, "most_detections": 200} if seed == 5 else {}
+
+    def script(api, *sides):
+        return scored(api.COCOeval(*opened(api, *sides), iou_type), engine=True)
+
+    assert both(script, *scene(seed, iou_type, **crowded)).codes == []
+
+
+@pytest.mark.parametrize("seed", [2, 3])  # without and with boxes of their own
+@pytest.mark.parametrize(
+    ("truth", "results", "iou_type"),
+    [("segm", "segm", "bbox"), ("keypoints", "keypoints", "bbox"), ("segm", "bbox", "segm")],
+)
+def test_results_of_another_geometry(seed, truth, results, iou_type, both, scene, opened, scored):
+    def script(api, *sides):
+        return scored(api.COCOeval(*opened(api, *sides), iou_type), engine=True)
+
+    both(script, scene(seed, truth)[0], scene(seed, results)[1])
+
+
+@pytest.mark.parametrize("iou_type", GEOMETRIES)
+def test_the_usual_path_builds_no_dicts(iou_type, scene, tmp_path):
+    paths = write_scene(tmp_path, *scene(2, iou_type))
+    truth = compat.COCO(paths[0])
+    results = truth.loadRes(str(paths[1]))
+    run = compat.COCOeval(truth, results, iou_type)
+    run.evaluate()
+    run.accumulate()
+    run.summarize()
+    assert truth.loadCats(truth.getCatIds())
+    assert truth.loadImgs(truth.getImgIds())
+    assert compat.coco.held_annotations(truth)
+    assert compat.coco.held_annotations(results)
+
+
+ON_THE_ENGINE = {
+    "no classes": {"useCats": 0},
+    "unsorted thresholds": {"iouThrs": np.array([0.75, 0.5, 0.75, 0, 1])},
+    "many thresholds": {"iouThrs": np.linspace(0.05, 0.95, 37)},
+    "float32 grids": {
+        "iouThrs": np.linspace(0.5, 0.95, 10, dtype=np.float32),
+        "recThrs": np.linspace(0, 1, 101, dtype=np.float32),
+    },
+    "unsorted caps": {"maxDets": [100, 2, 2, 1]},
+    "low caps": {"maxDets": [1, 2, 3]},
+    "own recalls": {"recThrs": [-1, 0, 0.3, 0.3, 1, 2]},
+    "own ranges": {"areaRng": [[0, 500], [0, 500], [500, np.inf]]},
+    "useSegm": {"useSegm": 0},
+}
+INHERITED = {
+    "cap 0": {"maxDets": [0, 1, 100]},
+    "threshold above 1": {"iouThrs": np.array([0.5, 50])},
+    "empty range": {"areaRng": [[0, 1e10], [9, 1]]},
+    "no images": {"imgIds": []},
+    "no categories": {"catIds": []},
+    "useCats 2": {"useCats": 2},
+}
+
+
+@pytest.mark.parametrize("name", [*ON_THE_ENGINE, *INHERITED])
+def test_edited_params(name, both, scene, opened, scored):
+    def script(api, *sides):
+        run = api.COCOeval(*opened(api, *sides), "bbox")
+        params = (ON_THE_ENGINE | INHERITED)[name]
+        return scored(run, engine=name in ON_THE_ENGINE, summary=False, **params)
+
+    both(script, *scene(3))
+
+
+@pytest.mark.parametrize("use_cats", [0, 1])
+@pytest.mark.parametrize("iou_type", GEOMETRIES)
+@pytest.mark.parametrize("repeats", [0, 1])
+def test_unsorted_and_unknown_ids(repeats, iou_type, use_cats, both, scene, opened, scored):
+    def script(api, *sides):
+        run = api.COCOeval(*opened(api, *sides), iou_type)
+        images, classes = run.params.imgIds, [999, *run.params.catIds[::-1]]
+        ids = {"imgIds": [*images[:0:-1], 5000, images[2]], "catIds": classes + classes * repeats}
+        engine = use_cats or not (repeats or iou_type == "keypoints")
+        return scored(run, engine, useCats=use_cats, **ids), scored(run)
+
+    both(script, *scene(4, iou_type))
+
+
+def test_text_ids(both, scene, opened, scored):
+    truth, results = scene()
+    for each in truth["images"]:
+        each["id"] = f"image {each['id']}"
+    for each in (*truth["annotations"], *results):
+        each["image_id"] = f"image {each['image_id']}"
+    both(lambda api, *s: scored(api.COCOeval(*opened(api, *s), "bbox"), True), truth, results)
+
+
+def test_results_as_an_array(both, scene, tmp_path, scored):
+    truth, results = scene()
+    rows = np.float32([[r["image_id"], *r["bbox"], r["score"], r["category_id"]] for r in results])
+
+    def script(api):
+        dataset = api.COCO(write_scene(tmp_path, truth, [])[0])
+        seen = scored(api.COCOeval(dataset, dataset.loadRes(rows), "bbox"), engine=True)
+        return seen["eval"], seen["evalImgs"]
+
+    both(script)
+
+
+@pytest.mark.parametrize("iou_type", GEOMETRIES)
+@pytest.mark.parametrize("seed", [2, 3])
+def test_the_dicts_are_pycocotools(seed, iou_type, both, scene, opened):
+    def script(api, truth, results):
+        names = "dataset", "anns", "imgs", "cats", "imgToAnns", "catToImgs"
+        sides = opened(api, truth, results)
+        for side in sides:
+            first = side.dataset["annotations"][0]
+            assert side.anns[first["id"]] is first is side.imgToAnns[first["image_id"]][0]
+            assert side.imgs[side.dataset["images"][0]["id"]] is side.dataset["images"][0]
+            assert type(side) is api.COCO
+        return [[getattr(side, name) for name in names] for side in sides], results
+
+    both(script, *scene(seed, iou_type))
+
+
+def test_every_recorded_case(both, fixtures, scored):
+    def script(api, folder):
+        truth = api.COCO(folder / "gt.json")
+        return scored(api.COCOeval(truth, truth.loadRes(str(folder / "dt.json")), "bbox"))
+
+    cases = sorted(fixtures.glob("cases/*/"))
+    outcomes = {case.name: both(script, case, raises=True) for case in cases}
+    assert outcomes["clean-baseline"].error is None
+    assert outcomes["empty-results"].error[0] is IndexError
+    assert outcomes["duplicate-annotation-ids"].codes == ["duplicate-annotation-id"]
