@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from deteval.version import __version__
 
 if TYPE_CHECKING:
-    from deteval import aggregate, classification, cost, curves, matching, plots, protocols
+    from deteval import aggregate, classification, compat, cost, curves, matching, plots, protocols
     from deteval.analysis.bootstrap import intervals
     from deteval.analysis.comparison import compare
     from deteval.analysis.diagnosis import diagnose
@@ -33,6 +33,7 @@ __all__ = [
     "aggregate",
     "classification",
     "compare",
+    "compat",
     "cost",
     "curves",
     "diagnose",

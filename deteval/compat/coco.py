@@ -97,7 +97,7 @@ class COCO(reference.COCO):  # type: ignore[misc]
         deferred = vars(self).get("_deferred")
         if deferred is None or name not in _DEFERRED:
             raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
-        return vars(self).setdefault(name, deferred.attributes()[name])
+        return self.__dict__.setdefault(name, deferred.attributes()[name])
 
     def getCatIds(self, *filters: Any, **named: Any) -> list[Any]:
         return reference.COCO.getCatIds(_tables_of(self), *filters, **named)
@@ -116,14 +116,14 @@ class COCO(reference.COCO):  # type: ignore[misc]
                 print(_INDEXED)
                 return results
         with collector_paused():
-            vars(results).update(vars(reference.COCO.loadRes(truth, resFile)))
+            results.__dict__.update(vars(reference.COCO.loadRes(truth, resFile)))
         return results
 
     def _defer(self, tables: Any, annotations: Annotations) -> None:
         self.imgs, self.cats = tables.imgs, tables.cats
         self._deferred = _Deferred(tables.dataset, annotations)
         for name in _DEFERRED:
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
 
 
 def held_annotations(coco: Any) -> Annotations | None:

@@ -46,7 +46,7 @@ class COCOeval(reference.COCOeval):  # type: ignore[misc]
     """pycocotools' `COCOeval`. `evalImgs` and `ious` are built when they are first read."""
 
     def __getattr__(self, name: str) -> Any:
-        state = vars(self)
+        state = self.__dict__
         if name not in _DEFERRED or "_evaluation" not in state:
             raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
         with collector_paused():
@@ -72,7 +72,7 @@ class COCOeval(reference.COCOeval):  # type: ignore[misc]
                 matched = None
         if matched is None:
             super().evaluate()
-            vars(self).pop("_evaluation", None)
+            self.__dict__.pop("_evaluation", None)
             return
 
         print("Running per image evaluation...")
@@ -84,7 +84,7 @@ class COCOeval(reference.COCOeval):  # type: ignore[misc]
         self._evaluation = _Evaluation(matched, self.cocoGt, self.cocoDt, _snapshot(params))
         self.eval: dict[str, Any] = {}
         for name in _DEFERRED:
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         print(f"DONE (t={time.time() - started:0.2f}s).")
 
     def accumulate(self, p: Any = None) -> None:

@@ -59,17 +59,15 @@ class Matched:
     def of(cls, truth: Any, results: Any, params: Any) -> Matched:
         axes, protocol = Axes.of(params), _protocol(params)
         require(len(params.imgIds) and len(params.catIds), "params lists no image or no class")
-        objects, found = (
-            read_side(truth, GroundTruth, params),
-            read_side(results, Detections, params),
-        )
-        *sides, repairs = prepare_geometry(objects.rows, found.rows, protocol)
+        objects = read_side(truth, GroundTruth, params)
+        found = read_side(results, Detections, params)
+        wanted, given, repairs = prepare_geometry(objects.rows, found.rows, protocol)
         require(not repairs, "a shape needs repair")
-        require_valid(*sides)
+        require_valid(wanted, given)
         require(np.isfinite(found.rows.areas()).all(), "a detection's area is not finite")
         if protocol.iou_type == "keypoints":
             require((objects.rows.area >= 0).all(), "an object's area is negative")
-        table = match_joined(sides[0], sides[1], protocol)
+        table = match_joined(wanted, given, protocol)
         lanes = [protocol.iou_thresholds.index(float(each)) for each in params.iouThrs]
         findings = [*objects.findings, *found.findings, *_quirks(table, objects.ids)]
         return cls(axes, table, lanes, objects.ids, found.ids, findings)
