@@ -220,11 +220,18 @@ def _caps(given: Any) -> tuple[int, ...]:
     return tuple(sorted(set(map(int, values))))
 
 
+def _bound(given: Any, unbounded: float) -> float:
+    return unbounded if given is None else float(given)  # JSON has no infinity
+
+
 def _area_ranges(given: Any) -> tuple[AreaRange, ...]:
     try:
         if isinstance(given, Mapping):
             given = [(name, *bounds) for name, bounds in {"all": _ALL[1:], **given}.items()]
-        ranges = tuple(AreaRange(str(name), float(low), float(high)) for name, low, high in given)
+        ranges = tuple(
+            AreaRange(str(name), _bound(low, -math.inf), _bound(high, math.inf))
+            for name, low, high in given
+        )
     except (TypeError, ValueError):
         ranges = ()
     names = {each.name for each in ranges}
