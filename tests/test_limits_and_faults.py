@@ -75,7 +75,7 @@ def test_100000_classes():
         found = Detections.from_arrays(label // 5, label, boxes + 50 * (label % 4 == 0)[:, None], label / n)
         result = deteval.evaluate(truth, found)
         print(result.mmap, len(result.to_dict()["classes"]))
-        print(deteval.evaluate(truth, found, "ultralytics").metrics["mAP50"] / 0.995)
+        print(deteval.evaluate(truth, found, "ultralytics", rules={"summary": "map"}).mmap / 0.995)
     """)
     assert list(map(float, printed)) == pytest.approx([0.75, 100_000, 0.75])
 
@@ -84,13 +84,13 @@ def test_past_the_limit_on_pairs_it_refuses():
     printed = capped("""
         ones, boxes = np.ones(20_000, int), np.tile([0.0, 0, 10, 10], (20_000, 1))
         truth, found = GroundTruth.from_arrays(ones, ones, boxes), Detections.from_arrays(ones, ones, boxes, ones)
-        print(deteval.evaluate(truth, found).metrics["AR100"])
+        print(deteval.evaluate(truth, found).matches.at(0.5).true_positive.sum())
         try:
             deteval.evaluate(truth, found, "voc12")
         except InputError as error:
             print(error.code)
     """)
-    assert printed == ["0.005", "too-many-pairs"]
+    assert printed == ["100", "too-many-pairs"]
 
 
 def test_the_largest_masks_need_no_bitmap():

@@ -56,9 +56,7 @@ def average_precisions(curves: Curves, interpolation: str, samples: Floats | Non
     elif interpolation == "uninterpolated":
         ap = curves.per_object(curves.total(curves.gains() * precisions(curves.tp, curves.fp)))
     elif interpolation in INTERPOLATIONS:
-        ap = np.zeros(len(curves.n_objects))
-        for curve in np.flatnonzero((np.diff(curves.starts) > 0) & (curves.n_objects > 0)):
-            ap[curve] = _trapezoids(curves, curve, to_one=interpolation.endswith("to_one"))
+        ap = _trapezoids(curves, to_one=interpolation.endswith("to_one"))
     else:
         raise InputError(
             f"Unknown interpolation {shown(interpolation)}: use {', '.join(INTERPOLATIONS)}."
@@ -66,20 +64,27 @@ def average_precisions(curves: Curves, interpolation: str, samples: Floats | Non
     return np.where(curves.n_objects > 0, ap, np.nan)
 
 
-def _trapezoids(curves: Curves, curve: int | np.integer, to_one: bool) -> float:
+def _trapezoids(curves: Curves, to_one: bool) -> Floats:
     """The area under the envelope, joined by straight lines and read at 101 recalls.
 
     After the last point precision drops to 0 at once or, with `to_one`, in a line to recall 1.
     """
-    points = slice(curves.starts[curve], curves.starts[curve + 1])
-    # Each recall is reached at a true positive and left after the false positives that follow.
-    tp = np.r_[0.0, curves.tp[points]].repeat(2)
-    fp = np.r_[0.0, curves.fp[points].repeat(2), curves.final_fp[curve]]
-    precision = precisions(tp, fp)
-    precision[tp + fp == 0] = 1.0
-    recall = tp / curves.n_objects[curve]
-    tail = [1.0] if to_one else [recall[-1], 1.0]
-    outline = raise_to_envelope(np.r_[precision, np.zeros(len(tail))])
     grid = RECALL_GRIDS["coco101"]
-    heights = np.interp(grid, np.r_[recall, tail], outline)
-    return float(np.sum(np.diff(grid) * (heights[1:] + heights[:-1]) / 2))
+    counts = np.diff(curves.starts)
+    objects = np.where(curves.n_objects > 0, curves.n_objects, 1)
+    # Each point ends a line, which starts where the false positives before it have left off.
+    earlier = np.roll(curves.tp, 1)
+    earlier[curves.starts[:-1][counts > 0]] = 0
+    end = envelopes(curves, "all_points")
+    start = np.where(earlier + curves.fp > 0, np.maximum(precisions(earlier, curves.fp), end), 1)
+    left, right = earlier / objects.repeat(counts), curves.tp / objects.repeat(counts)
+    slope = np.divide(end - start, right - left, out=np.zeros(len(end)), where=right > left)
+    beyond = np.nextafter(grid, 2)  # at a point's own recall, the next line applies
+    slopes, lefts, starts = (sample(curves, each, beyond) for each in (slope, left, start))
+    heights = slopes * (grid - lefts) + starts
+    if to_one:
+        found = np.where(counts > 0, np.append(0.0, curves.tp)[curves.starts[1:]], 0)
+        last, height = (found / objects)[:, None], precisions(found, curves.final_fp)[:, None]
+        tail = (grid >= last) & (last < 1)
+        heights += np.divide(height * (1 - grid), 1 - last, out=np.zeros(tail.shape), where=tail)
+    return np.sum(np.diff(grid) * (heights[:, 1:] + heights[:, :-1]) / 2, axis=1)

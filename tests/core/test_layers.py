@@ -74,6 +74,16 @@ def test_average_precision(interpolation, expected):
     assert math.isnan(average_precision([0.5], [False], 0, interpolation=interpolation))
 
 
+@pytest.mark.parametrize(
+    ("rule", "half", "whole"),
+    [("trapezoid101", 0.495, 0.995), ("trapezoid101_to_one", 0.75, 0.995)],
+)
+def test_trapezoids_give_the_published_values(rule, half, whole):
+    ours = [average_precision([0.9], [True], objects, interpolation=rule) for objects in (2, 1)]
+    assert ours == pytest.approx([half, whole])
+    assert average_precision([0.9], [False], 1, interpolation=rule) == 0
+
+
 def test_raw_points_and_envelope():
     curve = precision_recall_curve(SCORES, HITS, 4)
     assert curve.recall.tolist() == [0.25, 0.25, 0.5, 0.5, 0.5, 0.75]
