@@ -79,7 +79,7 @@ def nearest_objects(judged: Judged, background_iou: float) -> tuple[Nearest, Nea
     table, status = judged.table, judged.matches.status
     truth, protocol = table.truth, table.protocol
     rows = np.flatnonzero((status == Status.FALSE_POSITIVE) | (status == Status.IGNORED))
-    across = protocol.derive(class_agnostic=True, equal_overlaps="first")
+    across = protocol.derive(class_agnostic=True)
     pairs = find_pairs(truth, table.detections, rows.astype(np.int32), across, background_iou)
     found = rows[pairs.position]
     single = (table.counted[0] & ~crowd_flags(truth, protocol))[pairs.object]

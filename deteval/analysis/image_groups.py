@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -12,15 +11,17 @@ import numpy as np
 
 from deteval.arrays import Indices
 from deteval.data.columns import GroundTruth
-from deteval.data.tables import Id, as_id, encode_ids
+from deteval.data.tables import Id, as_id
 from deteval.errors import Finding, InputError, counted, shown
 from deteval.formats.files import PathLike
+from deteval.formats.images import as_image_ids
 from deteval.formats.pairing import pair_images
 from deteval.formats.table import column_key, read_table
+from deteval.formats.tabular import IMAGE_IDS, IMAGE_NAMES, keyed_column
 
 MOST_GROUPS = 1000  # of one field or column
-_IMAGE_COLUMNS = ("image", "image_id", "file_name", "image_name", "file", "path", "id", "name")
-_NUMBER = re.compile(r"0|[1-9][0-9]{0,30}")
+_IMAGE_COLUMNS = ("image", *IMAGE_IDS, *IMAGE_NAMES, "name", "id")
+_NEVER_GROUPS = set(map(column_key, (*IMAGE_IDS, *IMAGE_NAMES, "id")))
 
 SliceSource = PathLike | Mapping[Any, Any]
 
@@ -59,26 +60,27 @@ def image_groups(
 
 def _read(source: SliceSource) -> tuple[str, list[Id], dict[str, list[Any]]]:
     if isinstance(source, Mapping):
-        ids, codes = encode_ids(list(source), "slices")
-        return "slices", [ids[code] for code in codes], {"slice": list(source.values())}
+        return "slices", as_image_ids(source, "slices"), {"slice": list(source.values())}
     if not isinstance(source, str | os.PathLike):
         raise InputError(
             f"slices must be a CSV file, or a mapping from image to group: got {shown(source)}."
         )
     table = read_table(source, _IMAGE_COLUMNS)
     image = table.require(*_IMAGE_COLUMNS)
-    naming = set(map(column_key, _IMAGE_COLUMNS[:4]))
-    others = [at for at, key in enumerate(table.keys) if at != image and key not in naming]
-    if not others:
+    others = [
+        name
+        for at, name in enumerate(table.columns)
+        if at != image and column_key(name) not in _NEVER_GROUPS
+    ]
+    if not others or not len(table):
         raise InputError(
-            f"{table.name} lists images, but no groups. Add a column, such as weather or camera.",
+            f"{table.name} puts no image in a group. Give it a row for each image, with a column "
+            "such as weather or camera.",
             "missing-column",
         )
-    columns = {table.columns[at]: table.text(table.require(table.columns[at])) for at in others}
-    texts = table.text(image)
-    # In a column of ids, 7 is an id even if another image is called 7.jpg.
-    numbered = table.keys[image].endswith("id") and all(map(_NUMBER.fullmatch, texts))
-    return table.name, [int(each) if numbered else each for each in texts], columns
+    images = keyed_column(table, image)
+    columns = {name: table.text(name) for name in others}
+    return table.name, [images.ids[code] for code in images.codes], columns
 
 
 def _rows_of(truth: GroundTruth, place: str, images: list[Id]) -> tuple[list[int], list[Finding]]:

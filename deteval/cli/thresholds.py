@@ -84,7 +84,7 @@ def _lines(chosen: Thresholds) -> Iterator[str]:
         if short:
             yield (
                 f"For {counted(len(short), 'class', 'classes')}, the counts do not show that "
-                f"{name} is at least {floor:g}. --by-bound chooses thresholds for which they do."
+                f"{name} is at least {floor:g}. --by-bound requires that they do."
             )
 
 
