@@ -113,8 +113,8 @@ def evaluate(
     with parallel.using(threads):
         loaded = load(gt, dt, chosen.iou_type, **reading)
         result = evaluate_joined(loaded.truth, loaded.detections, chosen, drop_invalid)
-    result = replace(
-        result, notes=loaded.notes + result.notes, warnings=loaded.findings + result.warnings
-    )
+    unscored = any(finding.code == "no-scores" for finding in loaded.findings)
+    found = [each for each in result.warnings if not (unscored and each.code == "equal-scores")]
+    result = replace(result, notes=loaded.notes + result.notes, warnings=(*loaded.findings, *found))
     announce(result.warnings, strict=strict)
     return result

@@ -58,7 +58,8 @@ def test_one_image_with_20000_objects_and_as_many_detections():
         corner = np.c_[np.arange(n) % 200, np.arange(n) // 200] * 30.0
         ones = np.ones(n, int)
         truth = GroundTruth.from_arrays(ones, ones, np.c_[corner, corner + 25])
-        found = Detections.from_arrays(ones, ones, np.c_[corner, corner + [25, 18]], np.linspace(0, 1, n))
+        boxes = np.c_[corner, corner + [25, 18]]
+        found = Detections.from_arrays(ones, ones, boxes, np.linspace(0, 1, n))
         result = deteval.evaluate(truth, found, max_dets=n)
         print(result.mmap, deteval.evaluate(truth, found, "voc12").mmap)
         print(deteval.evaluate(truth, found, "dota", iou=0.7).mmap)
@@ -72,7 +73,8 @@ def test_100000_classes():
         n = 100_000
         label, boxes = np.arange(n), np.tile([0.0, 0, 10, 10], (n, 1))
         truth = GroundTruth.from_arrays(label // 5, label, boxes)
-        found = Detections.from_arrays(label // 5, label, boxes + 50 * (label % 4 == 0)[:, None], label / n)
+        astray = 50 * (label % 4 == 0)[:, None]
+        found = Detections.from_arrays(label // 5, label, boxes + astray, label / n)
         result = deteval.evaluate(truth, found)
         print(result.mmap, len(result.to_dict()["classes"]))
         print(deteval.evaluate(truth, found, "ultralytics", rules={"summary": "map"}).mmap / 0.995)
@@ -83,7 +85,8 @@ def test_100000_classes():
 def test_past_the_limit_on_pairs_it_refuses():
     printed = capped("""
         ones, boxes = np.ones(20_000, int), np.tile([0.0, 0, 10, 10], (20_000, 1))
-        truth, found = GroundTruth.from_arrays(ones, ones, boxes), Detections.from_arrays(ones, ones, boxes, ones)
+        truth = GroundTruth.from_arrays(ones, ones, boxes)
+        found = Detections.from_arrays(ones, ones, boxes, ones)
         print(deteval.evaluate(truth, found).matches.at(0.5).true_positive.sum())
         try:
             deteval.evaluate(truth, found, "voc12")

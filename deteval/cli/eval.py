@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from deteval.aggregate import Metric, metrics_of
-from deteval.cli.options import add_scoring_options, scoring_keywords
+from deteval.cli.options import add_scoring_options, reading_keywords, scoring_keywords, side_inputs
 from deteval.cli.output import add_json_option, deliver, emit, protect_inputs
 from deteval.cli.resampling import add_resampling_options, one_model, resampling_keywords
 from deteval.cli.terminal import fraction, plain, table
@@ -44,7 +44,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    protect_inputs([arguments.gt, arguments.dt], [arguments.json, arguments.csv])
+    inputs = [arguments.gt, arguments.dt, *side_inputs(arguments)]
+    protect_inputs(inputs, [arguments.json, arguments.csv])
     result = evaluate(arguments.gt, arguments.dt, **scoring_keywords(arguments))
     lines = list(summary(result))
     if arguments.per_class:
@@ -56,7 +57,9 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.verify:
         from deteval.cli.verify import verify
 
-        verification = verify(result, arguments.gt, arguments.dt)
+        options = [*reading_keywords(arguments).values(), arguments.drop_invalid or None]
+        as_they_are = all(option is None for option in options)
+        verification = verify(result, (arguments.gt, arguments.dt) if as_they_are else None)
         lines += ["", *verification.lines()]
         extra["verify"] = verification.to_dict()
     if arguments.csv:

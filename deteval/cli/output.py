@@ -26,10 +26,22 @@ def protect_inputs(inputs: Iterable[str | None], outputs: Iterable[str | None]) 
         raise InputError(f"Two outputs go to the same place: {', '.join(targets)}.")
     sources = [path for path in inputs if path and os.path.exists(path)]
     for target in filter(os.path.exists, targets):
-        if any(os.path.samefile(target, source) for source in sources):
+        if any(_is_part_of(target, source) for source in sources):
             raise InputError(
                 f"{target} is an input, and would be overwritten. Choose another name."
             )
+
+
+def _is_part_of(target: str, source: str) -> bool:
+    """Whether a file is the source itself or, in a folder, one of the files that fill it."""
+    if not os.path.isdir(source) or os.path.isdir(target):
+        return os.path.samefile(target, source)
+    folder = os.path.dirname(os.path.realpath(target))
+    if not (folder + os.sep).startswith(os.path.join(os.path.realpath(source), "")):
+        return False
+    kinds = [os.path.splitext(name)[1].lower() for name in os.listdir(folder)]
+    own = os.path.splitext(target)[1].lower()
+    return kinds.count(own) > 1 or len(kinds) == 1
 
 
 def emit(target: str, text: str) -> None:

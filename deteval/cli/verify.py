@@ -74,23 +74,38 @@ class Verification:
         ]
 
 
-def verify(result: DetectionResult, gt: str, dt: str) -> Verification:
-    protocol = result.protocol
+def verify(result: DetectionResult, paths: tuple[str, str] | None) -> Verification:
+    """`paths` are the files, unless options have changed how they were read."""
+    protocol, table = result.protocol, result.matches
     _require_coco_rules(protocol)
-    try:
-        truth, detections = (json.loads(Path(path).read_bytes()) for path in (gt, dt))
-        reference = _run_reference(truth, detections, protocol)
-    except (OSError, ValueError, LookupError, TypeError, AssertionError, AttributeError):
-        table = result.matches
-        rewritten = ground_truth_object(table.truth), detection_objects(table.detections)
-        return Verification(result.metrics, _run_reference(*rewritten, protocol), note=_REWRITTEN)
+    if paths and table.truth.origin.format == table.detections.origin.format == "coco":
+        # These are the ways in which pycocotools fails on files that are not quite its own.
+        with contextlib.suppress(
+            OSError, ValueError, LookupError, TypeError, AssertionError, AttributeError
+        ):
+            return _verify_files(result, paths)
+    rewritten = ground_truth_object(table.truth), detection_objects(table.detections)
+    reference = _run_reference(*rewritten, protocol)
+    if table.truth.normalised:  # it would take fractions for pixels
+        reference |= {metric.name: math.nan for metric in metrics_of(protocol) if metric.area}
+    return Verification(result.metrics, reference, note=_REWRITTEN)
+
+
+def _verify_files(result: DetectionResult, paths: tuple[str, str]) -> Verification:
+    protocol = result.protocol
+    truth, detections = (json.loads(Path(path).read_bytes()) for path in paths)
+    reference = _run_reference(truth, detections, protocol)
+    known = {each["id"] for each in truth["categories"]}
+    if detections and known.isdisjoint(each["category_id"] for each in detections):
+        raise TypeError("the two sides spell their class ids differently")
     ids = [annotation["id"] for annotation in truth["annotations"]]
     trips_on_ids = 0 in ids or len(set(ids)) < len(ids)
     if not trips_on_ids or _largest_difference(result.metrics, reference) <= TOLERANCE:
         return Verification(result.metrics, reference)
     for number, annotation in enumerate(truth["annotations"], 1):
         annotation["id"] = number
-    renumbered = _run_reference(truth, detections, protocol)
+    # Read anew: pycocotools has added boxes to the results, which would change their areas.
+    renumbered = _run_reference(truth, json.loads(Path(paths[1]).read_bytes()), protocol)
     return Verification(result.metrics, reference, renumbered, _RENUMBERED)
 
 

@@ -2,6 +2,7 @@ import csv
 import json
 import os
 import pty
+import shutil
 import subprocess
 import sys
 
@@ -84,6 +85,24 @@ def test_verify_takes_files_that_pycocotools_cannot(cli, one_box):
     run = cli("eval", *one_box(area=None), "--verify")
     assert run.status == 0
     assert "as deteval read them" in run.out
+
+
+def test_verify_follows_the_reading_options(cli, demo, fixtures):
+    for words in (
+        (*demo, "--dt-class-offset", 1),
+        (fixtures / "formats/yolo_gt", fixtures / "formats/yolo_dt"),
+    ):
+        run = cli("eval", *words, "--verify")
+        assert (run.status, "as deteval read them" in run.out) == (0, True)
+
+
+def test_no_input_is_overwritten(cli, fixtures, tmp_path):
+    folder = shutil.copytree(fixtures / "formats", tmp_path / "formats")
+    words = "eval", folder / "yolo_gt", folder / "yolo_dt", "--image-sizes", folder / "sizes.csv"
+    for target in (folder / "sizes.csv", min((folder / "yolo_gt").glob("*.txt"))):
+        assert "would be overwritten" in cli(*words, "--csv", target).err
+    for _ in range(2):  # an earlier result beside the labels is not one of them
+        assert cli(*words, "--json", folder / "yolo_dt" / "result.json").status == 0
 
 
 def test_verify_fails_on_a_difference(cli, demo, monkeypatch):
