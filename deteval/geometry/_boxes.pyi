@@ -13,6 +13,7 @@ def find_pairs(
     start: int,
     stop: int,
     objects: Floats,
+    edges: NDArray[np.float32],
     image_starts: Offsets,
     object_label: Indices,
     crowd: NDArray[np.uint8],

@@ -106,6 +106,9 @@ class BoxIndex:
         self._crowd = crowd[self._rows].view(np.uint8)
         self._boxes = boxes.take(self._rows, axis=0)
         self._offset = offset
+        x, y, width, height = self._boxes.T
+        with np.errstate(over="ignore"):
+            self._edges = np.array([x, y, width + offset + x, height + offset + y], np.float32)
 
     def pairs(
         self, boxes: Floats, image: Indices, label: Indices, span: tuple[int, int], floor: float
@@ -118,7 +121,7 @@ class BoxIndex:
         while start < stop:
             start, found, objects, overlaps = _boxes.find_pairs(
                 boxes, image, label, start, stop,
-                self._boxes, self._starts, self._label, self._crowd,
+                self._boxes, self._edges, self._starts, self._label, self._crowd,
                 self._offset, floor, _PAIRS_PER_BATCH,
             )  # fmt: skip
             rows = self._rows[np.frombuffer(objects, np.int32)]

@@ -36,14 +36,18 @@ def test_ranking(kind, count):
     assert ranking.starts.tolist() == [(group < label).sum() for label in range(5)]
 
 
-def test_box_overlaps_and_pairs():
+@pytest.mark.parametrize(("count", "shift"), [(80, 0), (80, 1e9), (6000, 0)])
+def test_box_overlaps_and_pairs(count, shift, monkeypatch):
+    monkeypatch.setattr("deteval.geometry.boxes._PAIRS_PER_BATCH", 10**9)
     rng = np.random.default_rng(0)
-    boxes, objects = rng.random((2, 80, 4)) * 10 - [0, 0, 1, 1]
-    crowd = rng.random(80) < 0.3
+    boxes, objects = (rng.random((n, 4)) * 10 + [shift, shift, -1, -1] for n in (80, count))
+    crowd = rng.random(count) < 0.3
     expected = coco_mask.iou(boxes, objects, crowd)
     np.testing.assert_array_equal(box_iou(boxes, objects, box_format="xywh", crowd=crowd), expected)
 
-    image, label, object_image, object_label = rng.integers(0, 3, (4, 80)).astype(np.int32)
+    (image, label), (object_image, object_label) = (
+        rng.integers(0, 3, (2, n)).astype(np.int32) for n in (80, count)
+    )
     index = BoxIndex(objects, object_image, object_label, crowd, 3)
     ((found, partners, overlaps),) = index.pairs(boxes, image, label, (0, 80), 0.1)
     together = (image[:, None] == object_image) & (label[:, None] == object_label)

@@ -8,6 +8,7 @@ any other is reported as irregular, and `records.py` reads it and words the erro
 """
 
 cimport cython
+from cpython.bytes cimport PyBytes_FromStringAndSize
 from libc.stdint cimport INT64_MIN, int32_t
 from libc.string cimport memchr
 from libcpp.vector cimport vector
@@ -63,7 +64,7 @@ cdef class Scanner:
     cdef vector[Row] rows
     cdef vector[Token] tokens
     cdef vector[double] keypoints, numbers
-    cdef vector[int32_t] ring_lengths
+    cdef vector[int32_t] rings
     cdef vector[uint8_t] text
 
     cdef inline Text give_up(self, Text p) noexcept nogil:
@@ -143,7 +144,7 @@ cdef class Scanner:
     cdef Text read_ring(self, Text p) except? NULL nogil:
         cdef size_t before = self.numbers.size()
         p = self.read_list(p, &self.numbers)
-        self.ring_lengths.push_back(<int32_t>(self.numbers.size() - before))
+        self.rings.push_back(<int32_t>(self.numbers.size() - before))
         self.row.n_rings += 1
         return p
 
@@ -271,6 +272,43 @@ cdef class Scanner:
         self.rows.push_back(self.row)
         return p
 
+    cdef inline bytes column(self, void* field, size_t size):
+        """One field of every row; `field` is its place in `self.row`."""
+        cdef bytes column = PyBytes_FromStringAndSize(NULL, self.rows.size() * size)
+        cdef char* target = column
+        cdef size_t index, offset = <char*>field - <char*>&self.row
+        for index in range(self.rows.size()):
+            memcpy(target + index * size, <char*>&self.rows[index] + offset, size)
+        return column
+
+    cdef dict columns(self):
+        cdef Row* row = &self.row
+        columns = {
+            "image_id": self.column(&row.image, 8),
+            "category_id": self.column(&row.label, 8),
+            "bbox": self.column(row.box, 32),
+            "tokens": b",".join([(<char*>token.start)[:token.length] for token in self.tokens]),
+        }
+        if self.wanted & SCORE:
+            columns["score"] = self.column(&row.score, 8)
+        if self.wanted & ANNOTATION:
+            columns["id"] = self.column(&row.id, 8)
+            columns["area"] = self.column(&row.area, 8)
+            columns["flags"] = self.column(&row.flags, 1)
+        if self.wanted & KEYPOINTS:
+            columns["num_keypoints"] = self.column(&row.n_labelled, 8)
+            columns["n_keypoints"] = self.column(&row.n_keypoints, 4)
+            columns["keypoints"] = (<char*>self.keypoints.data())[:self.keypoints.size() * 8]
+        if self.wanted & SEGMENTATION:
+            columns["outline"] = self.column(&row.outline, 1)
+            columns["size"] = self.column(row.size, 16)
+            columns["n_rings"] = self.column(&row.n_rings, 4)
+            columns["n_text"] = self.column(&row.n_text, 4)
+            columns["ring_lengths"] = (<char*>self.rings.data())[:self.rings.size() * 4]
+            columns["numbers"] = (<char*>self.numbers.data())[:self.numbers.size() * 8]
+            columns["text"] = (<char*>self.text.data())[:self.text.size()]
+        return columns
+
 
 cdef Text checked(const uint8_t[::1] padded, Py_ssize_t start) except NULL:
     cdef Py_ssize_t index, length = padded.shape[0] - PADDING
@@ -326,12 +364,5 @@ def scan_records(
                 break
     if not p:
         return scanner.cursor.fault, scanner.cursor.fault_at - base, 0, False, None
-    columns = None if scanner.cursor.irregular else {
-        "rows": (<char*>scanner.rows.data())[:scanner.rows.size() * sizeof(Row)],
-        "keypoints": (<char*>scanner.keypoints.data())[:scanner.keypoints.size() * 8],
-        "numbers": (<char*>scanner.numbers.data())[:scanner.numbers.size() * 8],
-        "ring_lengths": (<char*>scanner.ring_lengths.data())[:scanner.ring_lengths.size() * 4],
-        "text": (<char*>scanner.text.data())[:scanner.text.size()],
-        "tokens": b",".join([(<char*>token.start)[:token.length] for token in scanner.tokens]),
-    }
+    columns = None if scanner.cursor.irregular else scanner.columns()
     return SOUND, p - base, record_end - base, not more, columns

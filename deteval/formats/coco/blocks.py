@@ -45,7 +45,7 @@ def scan_records(text: JsonText, first: int, wanted: int, lines: bool) -> tuple[
                 block = scan_from(text, position, wanted, lines)
             if block.fault != _scan.SOUND:
                 raise text.error(block.fault, block.next)
-            records = None if block.columns is None else from_scan(block.columns, wanted)
+            records = None if block.columns is None else from_scan(block.columns)
             if records is None:
                 records = _read_irregular(text, block, wanted, len(collector))
             blocks_left = (text.size - block.next) / max(block.next - position, starts.step)

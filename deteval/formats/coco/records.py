@@ -16,22 +16,14 @@ from deteval.data.tables import Id, as_id
 from deteval.errors import InputError, shown
 from deteval.formats.coco import _scan
 
-# The scanner's `Row`, field for field.
-_ROW = np.dtype(
-    [
-        ("image_id", "i8"), ("category_id", "i8"), ("id", "i8"),
-        ("bbox", "f8", 4), ("score", "f8"), ("area", "f8"), ("num_keypoints", "f8"),
-        ("size", "f8", 2), ("n_keypoints", "i4"), ("n_rings", "i4"), ("n_text", "i4"),
-        ("flags", "u1"), ("outline", "u1"),
-    ],
-    align=True,
-)  # fmt: skip
-_RAGGED = {"keypoints": "f8", "numbers": "f8", "ring_lengths": "i4", "text": "u1"}
-_COLUMNS = {
-    _scan.SCORE: ("score",),
-    _scan.ANNOTATION: ("id", "area", "flags"),
-    _scan.KEYPOINTS: ("num_keypoints", "n_keypoints", "keypoints"),
-    _scan.SEGMENTATION: ("outline", "size", "n_rings", "n_text", "ring_lengths", "numbers", "text"),
+# The type of each of the scanner's columns.
+_TYPES = {
+    **dict.fromkeys(("image_id", "category_id", "id"), "i8"),
+    **dict.fromkeys(("score", "area", "num_keypoints", "keypoints", "numbers"), "f8"),
+    **dict.fromkeys(("n_keypoints", "n_rings", "n_text", "ring_lengths"), "i4"),
+    **dict.fromkeys(("flags", "outline", "text"), "u1"),
+    "bbox": "4f8",
+    "size": "2f8",
 }
 _FLAGS = {"iscrowd": _scan.CROWD, "difficult": _scan.DIFFICULT, "ignore": _scan.IGNORE}
 _FLAG_WORDS = {"": False, "0": False, "false": False, "1": True, "true": True}
@@ -52,18 +44,12 @@ class Records:
         return len(self.columns["image_id"])
 
 
-def from_scan(raw: dict[str, bytes], wanted: int) -> Records | None:
+def from_scan(raw: dict[str, bytes]) -> Records | None:
     """The scanner's output; None if something that should be an id is not."""
     spelled = [as_id(value) for value in json.loads(b"[" + raw["tokens"] + b"]")]
     if None in spelled:
         return None
-    rows = np.frombuffer(raw["rows"], _ROW)
-    names = ["image_id", "category_id", "bbox"]
-    names += [name for bit, group in _COLUMNS.items() if wanted & bit for name in group]
-    columns = {
-        name: np.frombuffer(raw[name], _RAGGED[name]) if name in _RAGGED else rows[name]
-        for name in names
-    }
+    columns = {name: np.frombuffer(raw[name], kind) for name, kind in _TYPES.items() if name in raw}
     return Records(columns, spelled)  # type: ignore[arg-type]
 
 
