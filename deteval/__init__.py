@@ -59,9 +59,9 @@ _HOMES = {
     "compare": "analysis.comparison",
     "diagnose": "analysis.diagnosis",
     "evaluate": "evaluation",
-    "thresholds": "analysis.score_thresholds",
     "explain": "analysis.explanation",
     "intervals": "analysis.bootstrap",
+    "thresholds": "analysis.score_thresholds",
 }
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -11,11 +12,12 @@ import numpy as np
 
 from deteval.arrays import Indices
 from deteval.data.columns import GroundTruth
-from deteval.data.tables import Id, as_id
+from deteval.data.tables import Id, sorted_ids
 from deteval.errors import Finding, InputError, counted, shown
 from deteval.formats.files import PathLike
 from deteval.formats.images import as_image_ids
 from deteval.formats.pairing import pair_images
+from deteval.formats.reading import ids_of
 from deteval.formats.table import column_key, read_table
 from deteval.formats.tabular import IMAGE_IDS, IMAGE_NAMES, keyed_column
 
@@ -127,13 +129,15 @@ def _value(entry: Mapping[str, Any], field: str) -> Any:
 
 
 def _grouped(by: str, values: Iterable[tuple[int, Any]], n_images: int) -> list[ImageGroup]:
-    members: dict[str, set[int]] = defaultdict(set)
+    members: dict[Id, set[int]] = defaultdict(set)
+    spellings: dict[Id, str] = {}
     for image, value in values:
         for each in value if isinstance(value, list | tuple | set) else [value]:
-            whole = as_id(each)
-            text = str(each if whole is None else whole).strip()
-            if image >= 0 and each is not None and text not in ("", "nan"):
-                members[text].add(image)
+            text = "" if each is None else str(each).strip()
+            (key,) = ids_of([unicodedata.normalize("NFKC", text).casefold()])
+            if image >= 0 and key not in ("", "nan", "n/a", "#n/a"):
+                members[key].add(image)
+                spellings.setdefault(key, text if isinstance(key, str) else str(key))
     if len(members) > MOST_GROUPS:
         raise InputError(
             f"{shown(by)} has {len(members):,} different values, and the limit is "
@@ -142,8 +146,8 @@ def _grouped(by: str, values: Iterable[tuple[int, Any]], n_images: int) -> list[
             "too-many-slices",
         )
     groups = [
-        ImageGroup(by, text, np.array(sorted(members[text]), np.int32))
-        for text in sorted(members, key=lambda text: (text.isdigit() and len(text), text))
+        ImageGroup(by, spellings[key], np.array(sorted(members[key]), np.int32))
+        for key in sorted_ids(members)
     ]
     rest = sorted(set(range(n_images)).difference(*members.values()))
     return [*groups, ImageGroup(by, None, np.array(rest, np.int32))] if rest else groups

@@ -13,7 +13,7 @@ import numpy as np
 
 from deteval.analysis.cuts import Cuts, Goal, Kept, json_counts, json_numbers, records
 from deteval.analysis.verdicts import Judged, Verdicts
-from deteval.arrays import Floats, Indices
+from deteval.arrays import Flags, Floats, Indices
 from deteval.classification.inputs import read_fraction, read_number
 from deteval.data.tables import Classes
 from deteval.errors import Finding, InputError, announce, counted, shown
@@ -218,7 +218,7 @@ def _printed(threshold: float, next_lower: float) -> str | None:
 
 
 def _choose(
-    judged: Judged, verdicts: Verdicts, group: Indices, goal: Goal, folds: list[Any]
+    judged: Judged, verdicts: Verdicts, group: Indices, goal: Goal, folds: list[Flags]
 ) -> Choices:
     cuts = Cuts.of(verdicts, goal)
     threshold = cuts.choose()

@@ -164,26 +164,26 @@ def _slices(found: Diagnosis) -> Iterator[str]:
 
 def _worst_images(found: Diagnosis, top: int) -> Iterator[str]:
     rows = [
-        [_image(row), *(_count(row[name]) for name in ("fp", "fn", "tp"))]
+        [*(_count(row[name]) for name in ("fp", "fn", "tp")), _image(row)]
         for row in found.worst_image_rows(top)
     ]
     if rows:
         yield f"Worst images ({len(rows):,} of {len(found.worst_images):,} with errors)"
-        yield from table([["image", "FP", "FN", "TP"], *rows])
+        yield from table([["FP", "FN", "TP", "image"], *rows], left=(3,))
 
 
 def _label_errors(found: Diagnosis, top: int) -> Iterator[str]:
     rows = [
         [
-            _image(row), fraction(row["score"], 3), row["class"], row["labelled"] or "(nothing)",
-            " ".join(f"{each:.4g}" for each in row["bbox"]),
+            fraction(row["score"], 3), row["class"], row["labelled"] or "(nothing)",
+            " ".join(f"{each:.5g}" for each in row["bbox"]), _image(row),
         ]
         for row in found.label_error_rows(top)
     ]  # fmt: skip
     if rows:
         yield f"Likely label errors ({len(rows):,} of {len(found.label_errors):,})"
-        header = ["image", "score", "detected", "labelled", "x y width height"]
-        yield from table([header, *rows], left=(0, 2, 3, 4))
+        header = ["score", "detected", "labelled", "x y width height", "image"]
+        yield from table([header, *rows], left=(1, 2, 3, 4))
 
 
 def _classes(found: Diagnosis) -> Iterator[str]:

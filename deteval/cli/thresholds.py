@@ -57,18 +57,19 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _lines(chosen: Thresholds) -> Iterator[str]:
     goal = chosen.goal
-    yield (
-        f"Thresholds for {describe(goal)}, at IoU {chosen.iou:g}. "
-        "Keep a detection if its score is at or above the threshold."
-    )
+    yield f"Thresholds for {describe(goal)}, at IoU {chosen.iou:g}"
+    yield "Keep a detection if its score is at or above the threshold."
     overall, classes = chosen.overall.rows()[0] | {"name": "one for all"}, chosen.per_class()
     listed = [row for row in classes if row["status"] != "no-objects"]
     header = [
         "class", "threshold", "TP", "FP", "FN", "precision", "bound", "held out",
-        "recall", "bound", "held out", f"F{goal.beta:g}", "",
+        "recall", "bound", "held out", f"F{goal.beta:g}",
     ]  # fmt: skip
-    rows = [_cells(row, goal) for row in (overall, *listed)]
-    lines = table([header, *rows], left=(0, len(header) - 1))
+    rows = [overall, *listed]
+    lines = table([header, *map(_cells, rows)])
+    for at, row in enumerate(rows, 1):
+        if row["printed"] is None:
+            lines[at] += f"  {_why_none(row, goal)}"
     yield from ("", *lines[:2], "", *lines[2:], "")
     if len(listed) < len(classes):
         without = counted(len(classes) - len(listed), "class", "classes")
@@ -77,7 +78,7 @@ def _lines(chosen: Thresholds) -> Iterator[str]:
     if chosen.folds:
         yield (
             f"held out: on images that the threshold was not chosen on ({chosen.folds} folds, "
-            f"seed {chosen.seed}). Expect this on new data."
+            f"seed {chosen.seed}). Cautious on small sets."
         )
     for name, floor in (("precision", goal.precision), ("recall", goal.recall)):
         short = [row for row in listed if floor and row["printed"] and row[f"{name}_bound"] < floor]
@@ -88,9 +89,9 @@ def _lines(chosen: Thresholds) -> Iterator[str]:
             )
 
 
-def _cells(row: dict[str, Any], goal: Goal) -> list[str]:
+def _cells(row: dict[str, Any]) -> list[str]:
     if row["printed"] is None:
-        return [row["name"], "none", *[""] * 10, _why_none(row, goal)]
+        return [row["name"], "none", *[""] * 10]
     ratios = [
         value
         for name in ("precision", "recall")
@@ -101,7 +102,6 @@ def _cells(row: dict[str, Any], goal: Goal) -> list[str]:
         row["printed"],
         *(f"{round(row[name], 2):,}" for name in ("tp", "fp", "fn")),
         *(fraction(each, 3) for each in (*ratios, row["f_beta"])),
-        "",
     ]
 
 
@@ -110,5 +110,6 @@ def _why_none(row: dict[str, Any], goal: Goal) -> str:
         return "no objects"
     for name, floor in (("precision", goal.precision), ("recall", goal.recall)):
         if floor is not None and (best := row[f"highest_{name}"]) < floor:
-            return f"out of reach: {name}{' bound' * goal.by_bound} peaks at {best:.3f}"
+            peak = f"{best:.3f}" if round(best, 3) < floor else str(best)
+            return f"out of reach: {name}{' bound' * goal.by_bound} peaks at {peak}"
     return "out of reach: not both at once" if row["highest_recall"] else "no true positive"

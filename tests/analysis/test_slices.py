@@ -68,6 +68,7 @@ def test_lists_nested_fields_and_missing_values(scene, tmp_path):
     "text",
     [
         "image_id,weather\n1,sun\n2,rain\n3,sun\n",
+        "image_id,weather\n1,sun\n2,rain\n3,SUN\n2,N/A\n",
         "File Name;Weather\r\nc.jpg;sun\r\n\r\nb.jpg; rain\r\na.jpg;sun\r\n",
         "\ufeffOur images\n\nweather,image\nsun,a\nrain,b\nsun,val\\c.JPG\n",
         ",image_id,file_name,weather\n0,1.0,a.jpg,sun\n1,2.0,b.jpg,rain\n2,3.0,c.jpg,sun\n",
