@@ -140,7 +140,8 @@ def _in_order(given: Any) -> Any:
     if params.useSegm is not None:
         params.iouType = "segm" if params.useSegm == 1 else "bbox"
     for name in ("imgIds", "catIds") if params.useCats else ("imgIds",):
-        setattr(params, name, list(np.unique(getattr(params, name))))
+        ids, _ = np.unique(getattr(params, name), return_counts=True)  # spares importing numpy.ma
+        setattr(params, name, list(ids))
     params.maxDets = sorted(params.maxDets)
     return params
 

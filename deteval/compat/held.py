@@ -11,10 +11,12 @@ import locale
 import os
 import re
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from deteval import parallel
 from deteval.arrays import Floats, Indices, is_missing
 from deteval.compat.reference import Unusual, require
 from deteval.data.tables import Id, encode_ids
@@ -25,8 +27,11 @@ from deteval.formats.coco.text import JsonText
 from deteval.geometry.shapes import Shapes
 
 SHAPE_FIELDS = {"segm": _scan.SEGMENTATION, "keypoints": _scan.KEYPOINTS}
+_SPACE = re.compile(rb"[ \t\r\n]*")
 _ANNOTATIONS = re.compile(rb'"annotations"[ \t\r\n]*:[ \t\r\n]*(\[)[ \t\r\n]*(?=\{)')
 _RESULTS = re.compile(rb"[ \t\r\n]*(\[)[ \t\r\n]*(?=\{)")
+_BYTES_PER_READ = 1 << 23
+_BYTES_PER_SEARCH = 1 << 16
 _NULL_CROWD = re.compile(rb'"iscrowd"\s*:\s*null')
 
 
@@ -36,13 +41,28 @@ class _Text(JsonText):
     def __init__(self, path: Any) -> None:
         require(isinstance(path, str | os.PathLike) and os.path.isfile(path), "not a plain file")
         self.name = os.fspath(path)
-        with open(path, "rb") as file:
-            self.content = file.read()
-        self.size = len(self.content)
+        self.size = os.path.getsize(path)
+        self._bytes = np.empty(self.size, np.uint8)  # in huge pages, which fill far sooner
+
+        def fill(span: tuple[int, int]) -> None:
+            with open(path, "rb") as file:
+                file.seek(span[0])
+                count = file.readinto(self.content[slice(*span)])
+            require(count == span[1] - span[0], f"{self.name} changed while it was read")
+
+        parallel.run(fill, parallel.spans(self.size, _BYTES_PER_READ))
+
+    @property
+    def content(self) -> memoryview:
+        return self._bytes.data
+
+    def count(self, word: bytes, span: slice) -> int:
+        stretch, reach = self.content[span], _BYTES_PER_SEARCH + len(word) - 1
+        starts = range(0, len(stretch), _BYTES_PER_SEARCH)
+        return sum(bytes(stretch[start : start + reach]).count(word) for start in starts)
 
     def window(self, start: int, length: int) -> bytearray:
-        stretch = memoryview(self.content)[start : start + length]
-        return bytearray().join([stretch, bytes(_scan.PADDING)])
+        return bytearray().join([self.content[start : start + length], bytes(_scan.PADDING)])
 
     def read(self, start: int, stop: int) -> bytes:
         # The scanner comes back to the text only to word an error or to read a record leniently.
@@ -73,8 +93,8 @@ class Scanned:
         """The ids in a column, and each row's index among them."""
         if key not in self._ids:
             codes, index = encode_ids(self.records.columns[key], key)
-            spelled = dict(enumerate(self.records.spelled, _scan.NO_ID + 1))
-            self._ids[key] = [spelled.get(int(code), code) for code in codes], index
+            spelled: dict[Id, Id] = dict(enumerate(self.records.spelled, _scan.NO_ID + 1))
+            self._ids[key] = list(map(spelled.get, codes, codes)), index
         return self._ids[key]
 
     def shapes(self, iou_type: str) -> Shapes:
@@ -85,7 +105,9 @@ class Scanned:
             if not self.wanted & fields:
                 records, _ = scan_records(self.text, self.first, self.wanted | fields, lines=False)
             if iou_type == "segm" and (records.columns["outline"] == _scan.POLYGONS).any():
-                require(b'"poly"' not in self.text.content, "an outline is no `segmentation`")
+                require(
+                    not self.text.count(b'"poly"', self.span), "an outline is no `segmentation`"
+                )
             self._shapes[iou_type] = shapes_of(records.columns, iou_type)
         return self._shapes[iou_type]
 
@@ -99,12 +121,13 @@ class Annotations:
     area: Floats
     are_results: bool
 
+    @cached_property
     def states_crowds(self) -> bool:
         """Whether every record has `iscrowd`. The scanner takes its absence for 0."""
-        content, span = self.scanned.text.content, self.scanned.span
-        if content.count(b'"iscrowd"', span.start, span.stop) != len(self.area):
+        text, span = self.scanned.text, self.scanned.span
+        if text.count(b'"iscrowd"', span) != len(self.area):
             return False
-        return content.find(b"null", span.start, span.stop) < 0 or not _NULL_CROWD.search(content)
+        return not (text.count(b"null", span) and _NULL_CROWD.search(text.content))
 
 
 def hold_data_set(path: Any) -> tuple[dict[str, Any], Annotations]:
@@ -136,7 +159,7 @@ def hold_results(path: str) -> tuple[dict[str, Any], Annotations]:
     has_mask, has_pose = "segmentation" in first, "keypoints" in first
     wanted = _scan.SCORE | has_mask * _scan.SEGMENTATION | has_pose * _scan.KEYPOINTS
     scanned = Scanned.at(text, opening, wanted)
-    require(not text.content[scanned.span.stop :].strip(b" \t\r\n"), "text follows the results")
+    require(_SPACE.fullmatch(text.content, scanned.span.stop), "text follows the results")
 
     boxes = scanned.records.columns["bbox"]
     boxless = is_missing(boxes[:, 0])
@@ -156,5 +179,5 @@ def hold_results(path: str) -> tuple[dict[str, Any], Annotations]:
         return first, Annotations(scanned, boxes, boxes[:, 2] * boxes[:, 3], are_results=True)
 
 
-def _parse(text: bytes) -> Any:
-    return json.loads(text.decode(locale.getpreferredencoding(False)))  # as `open` would
+def _parse(text: bytes | memoryview) -> Any:
+    return json.loads(str(text, locale.getpreferredencoding(False)))  # as `open` would

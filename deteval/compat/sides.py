@@ -98,7 +98,7 @@ def _from_columns(held: Annotations, is_truth: bool, params: Any) -> Fields:
     require(not is_missing(held.area).any(), "an annotation has no area")
     require(np.diff(np.sort(ids)).all(), "annotations share an id")
     require(params.iouType == "segm" or np.isfinite(held.boxes).all(), "a bbox is not finite")
-    require(held.states_crowds(), "an annotation has no iscrowd")
+    require(held.states_crowds, "an annotation has no iscrowd")
     return fields | {"ids": ids} | _roles(flags & _scan.CROWD != 0, flags & _scan.IGNORE != 0)
 
 
@@ -146,8 +146,8 @@ def _id_columns(params: Any) -> list[tuple[str, str, Sequence[Any]]]:
 
 
 def _plain(ids: Iterable[Any]) -> list[Any]:
-    """Python's own numbers and text, which compare far more quickly than NumPy's."""
-    return [each.item() if isinstance(each, np.generic) else each for each in ids]
+    """With Python's integers for NumPy's, which compare far more slowly."""
+    return [int(each) if type(each) is np.int64 else each for each in ids]
 
 
 def _places(ids: Sequence[Any], listed: Sequence[Any]) -> Indices:
