@@ -24,9 +24,9 @@ from deteval.formats.coco import _scan
 from deteval.formats.coco.blocks import scan_records
 from deteval.formats.coco.records import LOWEST_PLAIN_ID, Records
 from deteval.formats.coco.text import JsonText
+from deteval.formats.coco.windows import SHAPE_FIELDS
 from deteval.geometry.shapes import Shapes
 
-SHAPE_FIELDS = {"segm": _scan.SEGMENTATION, "keypoints": _scan.KEYPOINTS}
 _SPACE = re.compile(rb"[ \t\r\n]*")
 _ANNOTATIONS = re.compile(rb'"annotations"[ \t\r\n]*:[ \t\r\n]*(\[)[ \t\r\n]*(?=\{)')
 _RESULTS = re.compile(rb"[ \t\r\n]*(\[)[ \t\r\n]*(?=\{)")
@@ -63,6 +63,9 @@ class _Text(JsonText):
 
     def window(self, start: int, length: int) -> bytearray:
         return bytearray().join([self.content[start : start + length], bytes(_scan.PADDING)])
+
+    def record(self, start: int) -> dict[str, Any]:
+        return _parse(self.content[start : self.value_end(start)])
 
     def read(self, start: int, stop: int) -> bytes:
         # The scanner comes back to the text only to word an error or to read a record leniently.
@@ -136,7 +139,9 @@ def hold_data_set(path: Any) -> tuple[dict[str, Any], Annotations]:
     opening = _ANNOTATIONS.search(text.content)
     if opening is None:
         raise Unusual(f"{text.name} has no annotations")
-    scanned = Scanned.at(text, opening, _scan.ANNOTATION)
+    # Poses are there to be scored. Outlines come with boxes as a rule, and are dear to convert.
+    has_pose = "keypoints" in text.record(opening.end())
+    scanned = Scanned.at(text, opening, _scan.ANNOTATION | has_pose * _scan.KEYPOINTS)
     # The key may have been found inside another value: a mark in the array's place proves not.
     mark = os.urandom(16).hex()
     before, after = text.content[: scanned.span.start], text.content[scanned.span.stop :]
@@ -154,7 +159,7 @@ def hold_results(path: str) -> tuple[dict[str, Any], Annotations]:
     opening = _RESULTS.match(text.content)
     if opening is None:
         raise Unusual(f"{text.name} is no list of results")
-    first = _parse(text.content[opening.end() : text.value_end(opening.end())])
+    first = text.record(opening.end())
     require("caption" not in first, "the results are captions")
     has_mask, has_pose = "segmentation" in first, "keypoints" in first
     wanted = _scan.SCORE | has_mask * _scan.SEGMENTATION | has_pose * _scan.KEYPOINTS
