@@ -137,7 +137,7 @@ def held_annotations(coco: Any) -> Annotations | None:
 
 def _tables_of(coco: Any) -> Any:
     """For a method that reads images and categories only: a view that builds no annotations."""
-    if held_annotations(coco) is None:
+    if held_annotations(coco) is None or not is_inherited(coco, "getImgIds"):
         return coco
     view = copy.copy(coco)
     view.dataset = coco._deferred.dataset

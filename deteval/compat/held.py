@@ -145,7 +145,7 @@ def hold_data_set(path: Any) -> tuple[dict[str, Any], Annotations]:
     # The key may have been found inside another value: a mark in the array's place proves not.
     mark = os.urandom(16).hex()
     before, after = text.content[: scanned.span.start], text.content[scanned.span.stop :]
-    dataset = _parse(b'%b"%b"%b' % (before, mark.encode(), after))
+    dataset = _parse(b"".join([before, json.dumps(mark).encode(), after]))
     require(dataset["annotations"] == mark, f"{text.name} has several lists of annotations")
     columns = scanned.records.columns
     require(columns["id"].min() >= LOWEST_PLAIN_ID, "an annotation's id is no plain number")

@@ -138,3 +138,15 @@ def test_a_patched_overlap_is_used(where, both, scene, opened, scored):
             return scored(run)
 
     assert both(script, *scene()).value["stats"][0] == 0
+
+
+def test_an_overridden_list_of_images_sees_the_annotations(both, demo, scored):
+    def script(api):
+        class Labelled(api.COCO):
+            def getImgIds(self):
+                return super().getImgIds() if self.dataset["annotations"] else []
+
+        truth = Labelled(demo[0])
+        return scored(api.COCOeval(truth, truth.loadRes(str(demo[1])), "bbox"), engine=True)
+
+    both(script)
