@@ -8,6 +8,8 @@ TORCH ?= torch==2.13.0
 
 demo: .venv/.base
 	$(BIN)/deteval eval fixtures/demo/gt.json fixtures/demo/dt.json --per-class
+	$(BIN)/deteval report fixtures/demo/gt.json fixtures/demo/dt.json fixtures/demo/dt_b.json \
+		--slice-by light -o build/report.html
 
 test: .venv/.dev
 	$(BIN)/pytest --ignore tests/with_torch

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from deteval.evaluation import evaluate
     from deteval.evaluator import Evaluator
     from deteval.protocols import Protocol
+    from deteval.report.page import write_report
     from deteval.result import DetectionResult
 
 __all__ = [
@@ -44,6 +45,7 @@ __all__ = [
     "plots",
     "protocols",
     "thresholds",
+    "write_report",
 ]
 
 # Names are imported on first use, so that a command pays only for what it runs.
@@ -62,6 +64,7 @@ _HOMES = {
     "explain": "analysis.explanation",
     "intervals": "analysis.bootstrap",
     "thresholds": "analysis.score_thresholds",
+    "write_report": "report.page",
 }
 
 

@@ -67,8 +67,9 @@ class ClassDifference:
 class ChangedObjects:
     """Objects that only one model finds, from its most confident detection down."""
 
-    truth: GroundTruth
+    truth: GroundTruth  # A's
     rows: Offsets  # into `truth`
+    rows_of_b: Offsets  # the same objects in B's ground truth, which may be in another order
     scores: Floats  # of the detections that found them
 
     def __len__(self) -> int:
@@ -231,7 +232,7 @@ def compare(
     images = Images.of([*truth.images.ids, *other.images.ids])
     twin = _pair_objects(a, b, images)
     by_a, by_b = _finding_scores(a, iou, min_score), _finding_scores(b, iou, min_score)[twin]
-    found, lost = _only_first(truth, by_b, by_a), _only_first(truth, by_a, by_b)
+    found, lost = _only_first(truth, twin, by_b, by_a), _only_first(truth, twin, by_a, by_b)
 
     class_ids = scored_classes(a)
     with parallel.using(threads):
@@ -328,7 +329,7 @@ def _finding_scores(result: DetectionResult, iou: float, min_score: float | None
     return scores if min_score is None else np.where(scores >= min_score, scores, np.nan)
 
 
-def _only_first(truth: GroundTruth, first: Floats, second: Floats) -> ChangedObjects:
+def _only_first(truth: GroundTruth, twin: Offsets, first: Floats, second: Floats) -> ChangedObjects:
     rows = np.flatnonzero(~np.isnan(first) & np.isnan(second))
     rows = rows[np.argsort(-first[rows], kind="stable")]
-    return ChangedObjects(truth, rows, first[rows])
+    return ChangedObjects(truth, rows, twin[rows], first[rows])

@@ -1,0 +1,104 @@
+#!/usr/bin/env python3
+"""Time compare, diagnose and report in runs of `deteval eval`: whole processes, taken in turn.
+
+usage: analysis.py WORKLOAD_DIR [--only NAME...] [--runs 3]
+
+Model B is the workload's detector with jittered scores and a tenth of its detections dropped. The
+pictures are one JPEG of noise, the hardest kind to compress, under every image's name. hotcoco's
+1,000 resamples would take minutes, so their time is extrapolated from --peer-resamples; it counts
+the resampling alone, and is set against deteval's whole command. The last line is JSON.
+"""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+RESAMPLES = 1000
+HOTCOCO = """
+import sys, time
+from hotcoco import COCO, COCOeval, compare
+gt = COCO(sys.argv[1])
+runs = [COCOeval(gt, gt.loadRes(path), "bbox") for path in sys.argv[2:4]]
+for run in runs:
+    run.evaluate()
+seconds = []
+for resamples in (0, int(sys.argv[4])):
+    start = time.perf_counter()
+    compare(*runs, n_bootstrap=resamples)
+    seconds.append(time.perf_counter() - start)
+print((seconds[1] - seconds[0]) / int(sys.argv[4]))
+"""
+COMMANDS = {
+    "eval": "eval {gt} {a}",
+    "interval": f"eval {{gt}} {{a}} --resamples {RESAMPLES}",
+    "compare": f"compare {{gt}} {{a}} {{b}} --resamples {RESAMPLES}",
+    "diagnose": "diagnose {gt} {a}",
+    "report": "report {gt} {a} -o {page}",
+    "report_pictures": "report {gt} {a} --images {pictures} -o {page}",
+    "report_two": "report {gt} {a} {b} --images {pictures} -o {page}",
+}
+
+
+def prepare(workload: Path, scratch: Path) -> dict[str, Path]:
+    paths = {"gt": workload / "gt.json", "a": workload / "dt.json", "b": scratch / "b.json"}
+    paths |= {"pictures": scratch / "pictures", "page": scratch / "report.html"}
+    rng, found = np.random.default_rng(0), json.loads(paths["a"].read_text())
+    changes = zip(found, rng.random(len(found)), rng.uniform(0.9, 1, len(found)), strict=True)
+    kept = [each | {"score": each["score"] * by} for each, luck, by in changes if luck < 0.9]
+    paths["b"].write_text(json.dumps(kept))
+    Image.fromarray(rng.integers(0, 256, (480, 640, 3), np.uint8)).save(scratch / "noise.jpg")
+    paths["pictures"].mkdir()
+    for image in json.loads(paths["gt"].read_text())["images"]:
+        os.link(scratch / "noise.jpg", paths["pictures"] / image["file_name"])
+    return paths
+
+
+def measure(name: str, paths: dict[str, Path]) -> tuple[float, float]:
+    """Return wall seconds, and the megabytes of the page if one was written."""
+    words = [word.format(**paths) for word in COMMANDS[name].split()]
+    start = time.perf_counter()
+    subprocess.run([sys.executable, "-m", "deteval", *words], stdout=subprocess.DEVNULL, check=True)
+    seconds = time.perf_counter() - start
+    return seconds, paths["page"].stat().st_size / 1e6 if words[0] == "report" else 0
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    choices = [*list(COMMANDS)[1:], "hotcoco"]
+    parser.add_argument("workload", type=Path)
+    parser.add_argument("--only", nargs="+", choices=choices, default=choices)
+    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--peer-resamples", type=int, default=20)
+    args = parser.parse_args()
+
+    wanted = {"eval", *args.only, *(["compare"] if "hotcoco" in args.only else [])}
+    names, seconds, ratios = [name for name in COMMANDS if name in wanted], {}, {}
+    with tempfile.TemporaryDirectory() as scratch:
+        paths = prepare(args.workload, Path(scratch))
+        measure("eval", paths)  # warms the file cache
+        rounds = [[measure(name, paths) for name in names] for _ in range(args.runs)]
+        for name, runs in zip(names, zip(*rounds, strict=True), strict=True):
+            seconds[name], size = map(statistics.median, zip(*runs, strict=True))
+            ratios[name] = round(seconds[name] / seconds["eval"], 1)
+            page = f" {size:6.2f} MB" if size else ""
+            print(f"{name:16} {seconds[name]:7.2f} s {ratios[name]:6.1f} runs of eval{page}")
+        if "hotcoco" in args.only:
+            words = [*(paths[each] for each in ("gt", "a", "b")), str(args.peer_resamples)]
+            output = subprocess.check_output([sys.executable, "-c", HOTCOCO, *words], text=True)
+            peer = RESAMPLES * float(output.split()[-1])
+            ratios["speedup_over_hotcoco"] = round(peer / seconds["compare"], 1)
+            print(f"{'hotcoco':16} {peer:7.2f} s, extrapolated")
+    print(json.dumps(ratios))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,65 @@
+"""``deteval report``: one HTML file."""
+
+from __future__ import annotations
+
+import argparse
+
+from deteval.analysis.bootstrap import Resampling
+from deteval.cli.compare import evaluate_each
+from deteval.cli.options import add_scoring_options, side_inputs
+from deteval.cli.output import add_json_option, deliver, emit, protect_inputs
+from deteval.cli.resampling import add_resampling_options, resampling_keywords
+from deteval.cli.terminal import plain
+from deteval.errors import InputError
+from deteval.formats.folders import IMAGE_EXTENSIONS, extension_of
+from deteval.report.page import write_report
+
+EXAMPLES = """\
+  deteval report gt.json dt.json -o report.html
+  deteval report gt.json dt.json --images val2017 --precision 0.9
+  deteval report gt.json old.json new.json --names baseline candidate"""
+_KEYWORDS = (
+    "images", "title", "names", "top", "score", "precision", "recall", "slice_by", "slices",
+    "min_score", "strict", "threads",
+)  # fmt: skip
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("gt", metavar="GT", help="the ground truth")
+    parser.add_argument("dt", metavar="DT", help="the detections")
+    parser.add_argument("dt2", metavar="DT2", nargs="?", help="those of a second model, B")
+    output = parser.add_argument_group("output", "With --images, boxes are drawn on the pictures.")
+    output.add_argument(
+        "-o", "--output", metavar="FILE", default="report.html", help="default: report.html"
+    )
+    output.add_argument("--title", metavar="TEXT", help="default: the names of the models")
+    output.add_argument("--names", nargs="+", metavar="NAME", help="default: those of their files")
+    output.add_argument("--top", type=int, metavar="N", help="the worst images; default: 12")
+    add_json_option(output)
+    passed = parser.add_argument_group("analysis")
+    passed.add_argument("--score", type=float, metavar="S", help="as for diagnose")
+    passed.add_argument("--slice-by", nargs="+", metavar="FIELD", help="as for diagnose")
+    passed.add_argument("--slices", metavar="CSV", help="as for diagnose")
+    passed.add_argument("--precision", type=float, metavar="P", help="as for thresholds")
+    passed.add_argument("--recall", type=float, metavar="R", help="as for thresholds")
+    passed.add_argument("--min-score", type=float, metavar="S", help="as for compare")
+    add_resampling_options(parser)
+    add_scoring_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    paths = [path for path in (arguments.dt, arguments.dt2) if path is not None]
+    inputs = [arguments.gt, *paths, arguments.slices, *side_inputs(arguments)]
+    protect_inputs(inputs, [arguments.output, arguments.json])
+    if extension_of(arguments.output) in (*IMAGE_EXTENSIONS, "pdf", ""):
+        raise InputError(f"The report is a web page: end its name, {arguments.output}, in .html.")
+    settings = resampling_keywords(arguments)
+    Resampling(**settings)  # a bad flag is refused before any work
+    given = {name: value for name in _KEYWORDS if (value := getattr(arguments, name)) is not None}
+    result, *others = evaluate_each(arguments, paths)
+    report = write_report(None, result, others[0] if others else None, **given, **settings)
+    emit(arguments.output, report.html)
+    opening = report.comparison.conclusion if report.comparison else report.diagnoses[0].summary[0]
+    lines = [plain(opening), f"Wrote {plain(arguments.output)} ({len(report.html) / 1e6:.2f} MB)."]
+    deliver(arguments.json, report.to_dict, [] if arguments.output == "-" else lines)
+    return 0

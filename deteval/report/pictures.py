@@ -1,0 +1,96 @@
+"""Reduced copies of the pictures that a report shows."""
+
+from __future__ import annotations
+
+import base64
+import io
+import os
+import warnings
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from deteval import parallel
+from deteval.data.columns import GroundTruth
+from deteval.data.tables import Id
+from deteval.errors import InputError
+from deteval.formats.files import PathLike
+from deteval.formats.images import image_files
+from deteval.formats.pairing import names_of, pair_images
+
+_ALL_BYTES = 4_000_000  # before base64 adds a third
+_STEPS = ((800, 72), (640, 62), (512, 55), (400, 50), (300, 45), (200, 40), (120, 35))
+# Not every format that Pillow knows: some start other programs.
+_FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "GIF", "PPM", "JPEG2000", "AVIF")
+
+
+@dataclass(frozen=True)
+class Picture:
+    url: str | None = None
+    size: tuple[int, int] | None = None  # of the original, as it is shown
+    problem: str | None = None
+
+
+def load_pictures(folder: PathLike, truth: GroundTruth, ids: Sequence[Id]) -> dict[Id, Picture]:
+    """The pictures of these images, which share one allowance of bytes."""
+    # Names are looked up in a listing of the folder, and never opened as paths.
+    files, root = image_files(os.fspath(folder)), os.path.realpath(folder)
+    names = dict(zip(truth.images.ids, names_of(truth.images), strict=True))
+    paths = {each: files[names[each]] for each in ids if names.get(each) in files}
+    if len(paths) < len(ids):
+        with suppress(InputError):  # names that are ambiguous find no picture
+            paired = zip(pair_images(truth, list(files)).ids, files.values(), strict=True)
+            paths = {each: path for each, path in paired if each is not None} | paths
+    sizes = dict(zip(truth.images.ids, truth.images.sizes.tolist(), strict=True))
+    Image.init()
+    formats = [each for each in _FORMATS if each in Image.OPEN]
+
+    def load(image_id: Id) -> Picture:
+        if (path := paths.get(image_id)) is None:
+            return Picture(problem="no picture of this name was found")
+        if not Path(os.path.realpath(path)).is_relative_to(root) or not os.path.isfile(path):
+            return Picture(problem="the picture is a link out of the folder, or no plain file")
+        try:
+            with Image.open(path, formats=formats) as image:
+                return _reduced(image, sizes.get(image_id, [np.nan] * 2), _ALL_BYTES // len(ids))
+        except Exception:  # Pillow's decoders raise errors of many types on damaged files
+            return Picture(problem="the picture cannot be read")
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # of very large pictures, or odd EXIF data
+        return dict(zip(ids, parallel.run(load, ids, "Reducing pictures"), strict=True))
+
+
+def _reduced(image: Image.Image, stated: list[float], most_bytes: int) -> Picture:
+    size = image.size
+    image.draft("RGB", (_STEPS[0][0],) * 2)
+    upright = ImageOps.exif_transpose(image)
+    if upright.size != image.size:
+        if tuple(stated) == size:  # it was annotated as it is stored
+            upright = image
+        else:
+            size = size[::-1]
+    if upright.mode.startswith(("I", "F")):  # more than 8 bits, as in thermal and medical pictures
+        values = np.nan_to_num(np.asarray(upright, np.float32))
+        levels = (values - values.min()) * (255 / (np.ptp(values) or 1))
+        upright = Image.fromarray(levels.astype(np.uint8))
+    small = upright.convert("RGB")
+    small.info.clear()  # no comment or place of the original is mailed
+    for side, quality in _STEPS:
+        small.thumbnail((side, side), Image.Resampling.BILINEAR)
+        encoded = io.BytesIO()
+        small.save(encoded, "JPEG", quality=quality)
+        if encoded.tell() <= most_bytes:
+            break
+    problem = None
+    if abs(np.log(stated[0] / stated[1] * size[1] / size[0])) > 0.02:
+        problem = (
+            f"the picture is {size[0]} by {size[1]} pixels, but was annotated as "
+            f"{stated[0]:g} by {stated[1]:g}"
+        )
+    url = "data:image/jpeg;base64," + base64.b64encode(encoded.getvalue()).decode()
+    return Picture(url, size, problem)

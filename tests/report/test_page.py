@@ -1,0 +1,173 @@
+import base64
+import io
+import json
+import re
+
+import numpy as np
+import pytest
+from PIL import Image
+from support.detectors import simulate
+from support.scenes import random_scene, with_keypoints, with_masks, write_scene
+
+import deteval
+from deteval import Detections, GroundTruth
+from deteval.protocols import COCO, PROTOCOLS
+
+pytestmark = pytest.mark.filterwarnings("ignore::deteval.InputWarning")
+
+
+def script_data(report):
+    return json.loads(re.search(r'id="data">(.*?)</script>', report.html)[1])
+
+
+def row_of(report, section, name):
+    html = report.html.partition(f'<section id="{section}">')[2]
+    row = re.search(rf'<th scope="row"[^>]*>{name}</th>(.*?)</tr>', html, re.DOTALL)[1]
+    return [re.sub("<[^>]*>", "", cell).strip() for cell in re.split("<td[^>]*>", row)[1:]]
+
+
+def test_the_page_shows_a_worked_example():
+    # Of two cats, one is found at 0.9 and one is taken for a dog at 0.8. The dog is found at 0.7.
+    boxes = [[0, 0, 50, 50], [100, 0, 150, 50], [200, 0, 250, 50]]
+    truth = GroundTruth.from_arrays([1] * 3, ["cat", "cat", "dog"], boxes)
+    found = Detections.from_arrays([1] * 3, ["cat", "dog", "dog"], boxes, [0.9, 0.8, 0.7])
+    report = deteval.write_report(None, deteval.evaluate(truth, found, "voc12"))
+    assert " ".join(row_of(report, "classes", "cat")) == "0.500 0.500 2 1 1.000 0.500 0 1"
+    assert " ".join(row_of(report, "classes", "dog")) == "0.500 1.000 1 2 0.500 1.000 1 0"
+    assert row_of(report, "confusion", "cat") == ["1", "1", ""]
+    assert row_of(report, "thresholds", "dog")[:2] == ["0.700", "0.500"]
+    assert 'd="M0 1000H500V0"' in report.html
+    assert 'd="M0 500H1000"' in report.html
+
+
+def test_the_command_writes_what_the_other_commands_say(cli, demo, tmp_path):
+    files, page = (*demo, demo[1].with_name("dt_b.json")), tmp_path / "out" / "r.html"
+    flags = ("--resamples", 100, "--json", "-")
+    shown = cli("report", *files, "-o", page, "--precision", 0.9, *flags).json
+    assert shown["compare"] == cli("compare", *files, *flags).json
+    first = shown["models"][0]
+    assert first["diagnose"] == cli("diagnose", *demo, "--json", "-").json
+    assert first["thresholds"] == cli("thresholds", *demo, "--precision", 0.9, "--json", "-").json
+    html = page.read_text("utf-8")
+    assert "<title>dt_b.json against dt.json</title>" in html
+    assert "What B broke" in html
+    assert not re.search(r'(src|href)="(?!#|data:)|url\(|@import', html)
+
+
+@pytest.mark.parametrize(
+    "flags", ["-o x.png", "--top 0", "--top 999", "--names a b", "--images nowhere", "--seed -1"]
+)
+def test_bad_flags_get_one_message_and_no_file(cli, demo, tmp_path, monkeypatch, flags):
+    monkeypatch.chdir(tmp_path)
+    run = cli("report", *demo, *flags.split())
+    assert (run.status, run.err.count("\n"), list(tmp_path.iterdir())) == (2, 1, [])
+
+
+def test_an_input_is_not_overwritten(cli, tmp_path):
+    gt, dt = write_scene(tmp_path, random_scene(0)[0], [])
+    assert cli("report", gt, dt, "-o", dt).status == 2
+    assert dt.read_text() == "[]"
+
+
+RULES = {name: each.derive(iou_type="bbox") for name, each in PROTOCOLS.items()} | {
+    "segm": COCO.derive(iou_type="segm"),
+    "keypoints": COCO.derive(iou_type="keypoints"),
+    "one class": COCO.derive(class_agnostic=True),
+    "no IoU 0.5": COCO.derive(iou_thresholds=[0.75, 0.3]),
+}
+
+
+@pytest.mark.parametrize("name", RULES)
+def test_every_protocol_and_geometry_draws_the_diagnosed_errors(name):
+    scene = random_scene(2)
+    truth, found = {"segm": with_masks, "keypoints": with_keypoints}.get(name, lambda s, _: s)(
+        scene, 2
+    )
+    a, b = (deteval.evaluate(truth, each, RULES[name]) for each in (found, found[::2]))
+    report = deteval.write_report(None, a, b, resamples=10)
+    diagnosis, marks = report.diagnoses[0], script_data(report)["images"][0]["marks"]["0"]
+    worst, cut = diagnosis.worst_image_rows(1)[0], diagnosis.score
+    alarms = [each for each in marks["detections"] if each[3] >= cut and each[4] >= 0]
+    misses = [each for each in marks["objects"] if each[4] and (each[3] is None or each[3] < cut)]
+    assert (len(alarms), len(misses)) == (worst["fp"], worst["fn"])
+    assert not re.search(r"\b(nan|None)\b(?! of)", report.html.partition("<script")[0])
+
+
+def test_polygons_are_drawn_as_outlines():
+    diamond = [[100, 0, 200, 100, 100, 200, 0, 100]]
+    truth = GroundTruth.from_arrays([1], [1], polygons=diamond)
+    found = Detections.from_arrays([1], [1], None, [0.5], polygons=[[0, 0, 9, 0, 9, 9, 0, 9]])
+    image = script_data(deteval.write_report(None, deteval.evaluate(truth, found, "dota")))[
+        "images"
+    ][0]
+    _, _, width, _, path = image["marks"]["0"]["objects"][0][2]
+    corners = np.array(path[1:-1].split(), float)
+    assert corners / width * 200 == pytest.approx(diamond[0], abs=0.5)
+
+
+def test_the_extremes_of_size():
+    many = simulate(images=150, classes=1203, objects=20).evaluate()
+    report = deteval.write_report(None, many)
+    assert len(report.html) < 3e6
+    others = row_of(report, "confusion", r"[\d,]+ more")
+    assert len(others) == 16
+    nothing = deteval.evaluate(random_scene(0)[0], [])
+    assert (
+        "no detections to judge" in deteval.write_report(None, nothing, nothing, resamples=2).html
+    )
+    empty = GroundTruth.from_arrays([], [], np.empty((0, 4)))
+    lone = deteval.evaluate(empty, Detections.from_arrays([1], [1], [[0, 0, 1, 1]], [7.5]))
+    assert "no objects to find" in deteval.write_report(None, lone, lone, resamples=2).html
+
+
+def missed_on(names, width=40, height=20):
+    truth = {
+        "images": [
+            {"id": at, "file_name": str(name), "width": width, "height": height}
+            for at, name in enumerate(names)
+        ],
+        "annotations": [
+            {"image_id": at, "category_id": 1, "bbox": [0, 0, 9, 9]} for at in range(len(names))
+        ],
+    }
+    return deteval.evaluate(truth, [])
+
+
+def pictures_of(report):
+    urls = [image["picture"] for image in script_data(report)["images"]]
+    return [url and Image.open(io.BytesIO(base64.b64decode(url.partition(",")[2]))) for url in urls]
+
+
+def test_missing_and_corrupt_pictures_are_noted_and_none_comes_from_outside(tmp_path):
+    folder = tmp_path / "images"
+    (folder / "sub").mkdir(parents=True)
+    for name in ("images/sub/good.jpg", "images/deep.png", "up.png", "absolute.png", "linked.png"):
+        Image.new("I;16" if "deep" in name else "RGB", (40, 20)).save(tmp_path / name)
+    (folder / "corrupt.jpg").write_bytes((folder / "sub/good.jpg").read_bytes()[:300])
+    (folder / "link.png").symlink_to(tmp_path / "linked.png")
+    names = ["C:\\set\\good.jpg", "deep.png", "corrupt.jpg", "absent.jpg", "../up.png", "link.png"]
+    result = missed_on([*names, tmp_path / "absolute.png"])
+    with pytest.warns(deteval.InputWarning, match="picture-unusable.*corrupt.jpg"):
+        report = deteval.write_report(None, result, images=folder)
+    assert [each is not None for each in pictures_of(report)] == [True] * 2 + [False] * 5
+    assert report.warnings[-1].count == report.html.count('class="problem"') == 5
+    with pytest.raises(deteval.InputError, match="strict"):
+        deteval.write_report(None, result, images=folder, strict=True)
+
+
+def test_pictures_are_turned_as_their_exif_says_unless_annotated_as_stored(tmp_path):
+    stored, exif = Image.new("RGB", (40, 20)), Image.Exif()
+    stored.paste("white", (0, 0, 20, 20))
+    exif[0x0112] = 6  # a quarter turn clockwise: the left half becomes the top
+    stored.save(tmp_path / "a.jpg", exif=exif, comment="private")
+    (upright,) = pictures_of(
+        deteval.write_report(None, missed_on(["a.jpg"], 20, 40), images=tmp_path)
+    )
+    assert upright.size == (20, 40)
+    assert upright.getpixel((10, 5))[0] > 200 > 50 > upright.getpixel((10, 35))[0]
+    assert not upright.getexif()
+    assert "comment" not in upright.info
+    (as_stored,) = pictures_of(deteval.write_report(None, missed_on(["a.jpg"]), images=tmp_path))
+    assert as_stored.size == (40, 20)
+    square = deteval.write_report(None, missed_on(["a.jpg"], 40, 40), images=tmp_path)
+    assert "annotated as 40 by 40" in square.html
