@@ -1,0 +1,170 @@
+"""Scoring on a Dask cluster, for boxes that outgrow one machine. It needs the extra ``dask``."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from numbers import Integral
+from typing import Any, Unpack, cast
+
+import numpy as np
+
+from deteval import parallel
+from deteval.arrays import Offsets, offsets_of
+from deteval.checks.validity import leave_out_unknown_classes
+from deteval.curves.classes import _MOST_SAMPLES, ClassScores
+from deteval.data.columns import Detections, GroundTruth
+from deteval.data.tables import Classes
+from deteval.distributed import stages
+from deteval.distributed.census import Census, take_census
+from deteval.distributed.cluster import connected, exchange, held, results, task
+from deteval.distributed.joining import Joined, join_sources
+from deteval.distributed.remarks import merge_findings
+from deteval.errors import InputError, announce, counted, shown
+from deteval.evaluation import Options
+from deteval.formats.options import ReadOptions, check_options
+from deteval.protocols import Protocol, resolve_protocol
+from deteval.result import DetectionResult
+
+__all__ = ["evaluate"]
+
+_ROWS_PER_PARTITION = 500_000
+_RULE_OPTIONS = ("iou", "max_dets", "area_ranges", "sigmas", "rules")
+
+
+def evaluate(
+    gt: Any,
+    dt: Any,
+    protocol: str | Protocol = "coco",
+    iou_type: str | None = None,
+    *,
+    scheduler: Any = None,
+    partitions: int | None = None,
+    **options: Unpack[Options],
+) -> DetectionResult:
+    """:func:`deteval.evaluate` on a cluster, with the same scores to the last bit.
+
+    Parameters
+    ----------
+    gt, dt : Parquet file or folder, or Dask frame
+        In any row order. Workers must see the same paths. Anything else that
+        :func:`deteval.evaluate` takes is read whole by this process, and sent to them.
+    scheduler : "local", address or ``distributed.Client``, optional
+        "local" starts one worker a core (or `threads` of them) on loopback, for this call.
+        By default the current client, or else "local".
+    partitions : int, optional
+        Into how many groups the images are dealt. By default one for every 500,000 rows.
+        The scores do not depend on it.
+
+    Returns
+    -------
+    DetectionResult
+        Without a match table, so without curves.
+    """
+    given: dict[str, Any] = dict(options)
+    rules = resolve_protocol(
+        protocol, iou_type, **{name: given.pop(name, None) for name in _RULE_OPTIONS}
+    )
+    strict, drop_invalid = given.pop("strict", False), given.pop("drop_invalid", False)
+    threads = given.pop("threads", None)
+    check_options(given)
+    _require_distributable(rules, partitions)
+    with parallel.using(threads), connected(scheduler) as client:
+        joined = join_sources(client, gt, dt, cast(ReadOptions, given))
+        result = _score(client, joined, rules, partitions, drop_invalid)
+    announce(result.warnings, strict=strict)
+    return result
+
+
+def _require_distributable(protocol: Protocol, partitions: int | None) -> None:
+    if partitions is not None and (not isinstance(partitions, Integral) or partitions < 1):
+        raise InputError(
+            f"partitions must be a whole number of at least 1, not {shown(partitions)}."
+        )
+    if protocol.iou_type != "bbox":
+        raise InputError(
+            f"A cluster scores only boxes, not {protocol.iou_type}. Pass --iou-type bbox, or "
+            "leave out --scheduler.",
+            "not-distributed",
+        )
+    if protocol.crowds == "group" and not (protocol.group_weight * 1024).is_integer():
+        raise InputError(
+            f"Sums of a group_weight of {protocol.group_weight} depend on their order, so a "
+            "cluster cannot give them exactly. Use a multiple of 1/1024, such as 0.5.",
+            "not-distributed",
+        )
+
+
+def _score(
+    client: Any, joined: Joined, protocol: Protocol, partitions: int | None, drop_invalid: bool
+) -> DetectionResult:
+    links = held(client, joined.links)
+    census = take_census(client, joined, links, drop_invalid)
+    classes, n_detections = _scored_classes(joined, census, protocol)
+    plan = _plan(protocol, census, n_detections, partitions)
+    parts = [
+        task(stages.split, part, links, side=side, plan=plan)
+        for side, own in enumerate(joined.parts)
+        for part in own
+    ]
+    matched = [
+        task(stages.match, received, links, partition=at, plan=plan)
+        for at, received in enumerate(exchange(parts, plan.n_partitions))
+    ]
+    runs = exchange(matched, len(plan.class_cuts) - 1)
+    scored = list(results(client, [task(stages.score, run, protocol=protocol) for run in runs]))
+    remarks = scored[0].remarks
+    findings = merge_findings(own for own, _ in remarks)
+    how = f"Scored on a Dask cluster, in {counted(plan.n_partitions, 'partition')}."
+    return DetectionResult(
+        protocol=protocol,
+        classes=classes,
+        n_images=census.n_images,
+        n_objects=np.concatenate([each.n_objects for each in scored]),
+        n_detections=n_detections,
+        warnings=(*joined.log.findings, *census.findings, *findings),
+        notes=(*joined.log.notes, *remarks[0][1], how),
+        _scores=_side_by_side([each.scores for each in scored]),
+        _normalised=joined.links[0].like.normalised,
+    )
+
+
+def _scored_classes(joined: Joined, census: Census, protocol: Protocol) -> tuple[Classes, Offsets]:
+    """The classes of the result, and the detections of each."""
+    truth, detections = cast(tuple[GroundTruth, Detections], [each.like for each in joined.links])
+    classes = leave_out_unknown_classes(truth, detections)[0].classes
+    counts = census.detections_by_class[truth.classes.positions(classes.ids)]
+    if protocol.class_agnostic:
+        return Classes.of(["all"]), counts.sum(keepdims=True)
+    return classes, counts
+
+
+def _plan(
+    protocol: Protocol, census: Census, n_detections: Offsets, partitions: int | None
+) -> stages.Plan:
+    if protocol.cap_follows_objects and protocol.max_dets:
+        cap = max(protocol.max_dets[-1], census.most_objects)
+        protocol = protocol.derive(max_dets=cap, cap_follows_objects=False)
+    count = int(partitions or -(-census.n_rows // _ROWS_PER_PARTITION))
+    count = max(min(count, census.n_images), 1)
+    # A class that holds a cut is scored on its own, so a large one has a worker to itself.
+    starts = offsets_of(n_detections)
+    holders = starts[1:].searchsorted(np.arange(1, count) * starts[-1] // count)
+    inner = {
+        each
+        for each in (*holders.tolist(), *(holders + 1).tolist())
+        if 0 < each < len(n_detections)
+    }
+    return stages.Plan(protocol, count, (0, *sorted(inner), len(n_detections)))
+
+
+def _side_by_side(runs: Sequence[ClassScores]) -> ClassScores:
+    def joined(name: str, axis: int = 1) -> Any:
+        parts = [getattr(run, name) for run in runs]
+        return None if any(each is None for each in parts) else np.concatenate(parts, axis)
+
+    # With very many classes one process keeps no samples, which changes the last bit of a mean.
+    sampled = sum(0 if run.samples is None else run.samples.size for run in runs) <= _MOST_SAMPLES
+    return ClassScores(
+        joined("n_objects"), joined("ap"), joined("recall"),
+        joined("samples") if sampled else None, joined("by_score", 0),
+    )  # fmt: skip

@@ -1,0 +1,115 @@
+"""One look at every part before matching: its invalid rows, and the counts that a plan needs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+
+from deteval.arrays import Flags, Offsets
+from deteval.checks.validity import Fault, _faults, check_has_objects, leave_out_invalid
+from deteval.data.columns import Detections, GroundTruth, Rows
+from deteval.distributed.cluster import results, task
+from deteval.distributed.joining import Joined, Link
+from deteval.distributed.parts import Columns, Part, columns_of, rows_of
+from deteval.errors import Finding, InputError, counted
+
+Links = tuple[Link, Link]
+
+
+@dataclass(frozen=True, eq=False)
+class Census:
+    """Of the valid rows."""
+
+    n_rows: int
+    n_images: int
+    detections_by_class: Offsets
+    most_objects: int  # in one image
+    findings: list[Finding]
+
+
+class _Count(NamedTuple):
+    """Of one part. A witness is its first row with a kind of fault, and stands for all such."""
+
+    witnesses: Columns
+    weights: list[int]
+    by_class: Offsets
+    objects_by_image: tuple[Offsets, Offsets]  # images, and their objects of listed classes
+
+
+def take_census(client: Any, joined: Joined, links: Any, drop_invalid: bool) -> Census:
+    """`links` is a future of the joined sides' links. Refusals are worded as in one process."""
+    likes = [link.like for link in joined.links]
+    by_class = np.zeros((2, len(likes[0].classes)), np.int64)
+    objects = np.zeros(len(likes[0].images), np.int64)
+    witnesses, weights = [], {}
+    for side, like in enumerate(likes):
+        tasks = [task(_count, part, links, side=side) for part in joined.parts[side]]
+        found, weights[like.noun] = [], cast(list[int], [])
+        for count in results(client, tasks):
+            found.append(count.witnesses)
+            weights[like.noun] += count.weights
+            by_class[side] += count.by_class
+            objects[count.objects_by_image[0]] += count.objects_by_image[1]
+        witnesses.append(rows_of(like, found))
+
+    findings = []
+    for fault in _first_faults(witnesses):
+        # A fault's message takes its row from the flags' maximum, and its count from their sum.
+        total = int(np.dot(fault.flagged, weights[fault.rows.noun]))
+        weighted = (np.arange(len(fault.rows)) == fault.flagged.argmax()) * total
+        message = replace(fault, flagged=weighted).message()
+        if not drop_invalid:
+            raise InputError(
+                f"{message} {fault.advice} To leave such rows out, pass --drop-invalid "
+                "(drop_invalid=True).",
+                fault.code,
+            )
+        message += f" Left out: {counted(total, fault.rows.noun)}."
+        findings.append(Finding(fault.code, message, total))
+    empty = leave_out_invalid(*_typed(witnesses))[0]
+    if not by_class[0].any():
+        findings += check_has_objects(empty)
+    most = int(objects.max(initial=0))
+    return Census(int(by_class.sum()), len(empty.images), by_class[1], most, findings)
+
+
+def valid_rows(part: Part, links: Links, side: int) -> tuple[Rows, list[Fault]]:
+    """A part's valid rows on the joined tables, and the faults of the rest."""
+    sides = [link.like for link in links]
+    rows = sides[side] = links[side].adopt(part)
+    faults = list(_first_faults(sides))
+    if faults:
+        rows = rows.take(~np.any([fault.flagged for fault in faults], axis=0))
+    return rows, faults
+
+
+def _typed(sides: Sequence[Rows]) -> tuple[GroundTruth, Detections]:
+    return cast(GroundTruth, sides[0]), cast(Detections, sides[1])
+
+
+def _first_faults(sides: Sequence[Rows]) -> Iterator[Fault]:
+    """The faults that occur, each flagging only the rows that no earlier one does."""
+    sound: dict[str, Flags] = {rows.noun: np.ones(len(rows), bool) for rows in sides}
+    for fault in _faults(*_typed(sides)):
+        if (flagged := fault.flagged & sound[fault.rows.noun]).any():
+            sound[fault.rows.noun] &= ~flagged
+            yield replace(fault, flagged=flagged)
+
+
+def _count(part: Part, links: Links, side: int) -> _Count:
+    rows, faults = valid_rows(part, links, side)
+    firsts = [int(fault.flagged.argmax()) for fault in faults]
+    witnesses = (faults[0].rows if faults else rows).take(firsts)
+    image = rows.image[:0]
+    if isinstance(rows, GroundTruth):
+        declared = rows.classes.declared
+        image = rows.image if declared is None else rows.image[declared[rows.label]]
+    return _Count(
+        columns_of(witnesses),
+        [int(fault.flagged.sum()) for fault in faults],
+        np.bincount(rows.label, minlength=len(rows.classes)),
+        np.unique(image, return_counts=True),
+    )

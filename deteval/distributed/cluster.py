@@ -1,0 +1,139 @@
+"""All that deteval asks of Dask: a client, tasks, and an exchange between two stages."""
+
+from __future__ import annotations
+
+import logging
+import pickle
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any
+
+from deteval import parallel
+from deteval.errors import InputError, import_extra, shown
+
+_LOOPBACK = "127.0.0.1"
+_FAN_IN = 8
+
+
+def local_cluster(workers: int, **options: Any) -> Any:
+    """Worker processes of one thread each, which listen on loopback only."""
+    # Without a dashboard the scheduler still serves its health, by default on every interface.
+    http = {"dashboard": False, "dashboard_address": f"{_LOOPBACK}:0"}
+    return import_extra("distributed", "dask").LocalCluster(
+        n_workers=workers, threads_per_worker=1, processes=True, host=_LOOPBACK,
+        dashboard_address=None, scheduler_kwargs=http, silence_logs=logging.CRITICAL, **options,
+    )  # fmt: skip
+
+
+@contextmanager
+def connected(scheduler: Any) -> Iterator[Any]:
+    """A client. Only what is started here is closed here."""
+    distributed = import_extra("distributed", "dask")
+    import_extra("dask.dataframe", "dask")
+    import dask
+
+    with ExitStack() as stack:
+        if scheduler is None:
+            try:
+                scheduler = distributed.default_client()
+            except ValueError:
+                scheduler = "local"
+        if isinstance(scheduler, str) and scheduler.lower() == "local":
+            scheduler = stack.enter_context(local_cluster(parallel.thread_count()))
+        client = scheduler
+        if not isinstance(scheduler, distributed.Client):
+            try:
+                client = stack.enter_context(distributed.Client(scheduler))
+            except (OSError, ValueError, TypeError) as error:
+                raise InputError(
+                    f"Cannot join the Dask scheduler {shown(scheduler)}: {error}. Give an address "
+                    "such as tcp://HOST:8786, or local.",
+                    "no-scheduler",
+                ) from error
+        # Tables travel in tasks, not by scattering, so that a lost worker takes nothing with it.
+        settings = {"distributed.admin.large-graph-warning-threshold": "1 TB"}
+        stack.enter_context(dask.config.set(settings))
+        stack.enter_context(client.as_current())
+        try:
+            yield client
+        except distributed.KilledWorker as error:
+            raise InputError(
+                "Dask gave up on a task whose workers kept dying, as a rule for want of memory. "
+                "Give each worker more, or write Parquet in smaller row groups.",
+                "workers-lost",
+            ) from error
+
+
+def task(function: Callable[..., Any], *inputs: Any, **constants: Any) -> Any:
+    """A call to make on a worker. `inputs` are other tasks or futures; Dask leaves `constants`
+    alone, where it would otherwise walk through every id of a table."""
+    import dask
+
+    call = partial(_on_one_thread, function, constants)
+    return dask.delayed(call, pure=False)(*inputs, dask_key_name=_key(function))
+
+
+def held(client: Any, value: Any) -> Any:
+    """A future of a value from this process, which Dask can give again if a worker is lost."""
+    return client.compute(task(_identity, value=value))
+
+
+def results(client: Any, tasks: Sequence[Any]) -> Iterator[Any]:
+    """Each result in order, so that of several errors the first in the input is raised."""
+    futures = client.compute(list(tasks))[::-1]
+    while futures:
+        yield futures.pop().result()
+
+
+def reduced(function: Callable[..., Any], tasks: Sequence[Any]) -> Any:
+    """One task that combines all in a tree, keeping their order."""
+    while len(tasks) > 1:
+        tasks = [task(function, *tasks[a:b]) for a, b in parallel.spans(len(tasks), _FAN_IN)]
+    return tasks[0]
+
+
+def exchange(senders: Sequence[Any], n_receivers: int) -> list[Any]:
+    """Each sender gives (receiver, parcel) pairs. For each receiver, a task from which
+    :func:`unpack` takes its parcels. Dask's shuffle moves them, by way of the workers' disks."""
+    import dask.dataframe
+
+    packed = [task(_pack, sender, sender=at) for at, sender in enumerate(senders)]
+    frame = dask.dataframe.from_delayed(packed, meta=_pack([], 0), verify_meta=False)
+    frame = frame.set_index("receiver", divisions=list(range(n_receivers + 1)))
+    return list(frame.to_delayed())
+
+
+def unpack(frame: Any) -> list[Any]:
+    """One receiver's parcels, in the order of their senders."""
+    parcels = frame["parcel"].array.__arrow_array__()
+    order = frame["sender"].to_numpy().argsort().tolist()
+    return [pickle.loads(parcels[row].as_buffer()) for row in order]
+
+
+def _pack(parcels: Sequence[tuple[int, Any]], sender: int) -> Any:
+    import pandas as pd
+    import pyarrow as pa
+
+    columns = {
+        "receiver": pd.array([receiver for receiver, _ in parcels], "int64"),
+        "sender": pd.array([sender] * len(parcels), "int64"),
+        "parcel": pd.array(
+            [pickle.dumps(parcel, 5) for _, parcel in parcels], pd.ArrowDtype(pa.large_binary())
+        ),
+    }
+    return pd.DataFrame(columns)
+
+
+def _key(function: Callable[..., Any]) -> str:
+    return f"{function.__name__.strip('_')}-{uuid.uuid4().hex}"
+
+
+def _on_one_thread(function: Callable[..., Any], constants: dict[str, Any], *inputs: Any) -> Any:
+    with parallel.using(1):  # Dask decides how many tasks run at once
+        return function(*inputs, **constants)
+
+
+def _identity(value: Any) -> Any:
+    return value

@@ -1,0 +1,214 @@
+"""Reads Parquet parts and Dask frames on the workers, as one process would read them whole."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial, update_wrapper
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import parquet
+
+from deteval.arrays import Indices
+from deteval.data.columns import Origin, Rows
+from deteval.data.tables import Images
+from deteval.distributed.cluster import reduced, results, task
+from deteval.distributed.parts import Part, merge_outlines, outline
+from deteval.distributed.remarks import merge_findings
+from deteval.errors import Finding, InputError
+from deteval.formats import tabular
+from deteval.formats.folders import label_files
+from deteval.formats.layouts import sample_rows
+from deteval.formats.options import Side
+from deteval.formats.parquet import ArrowTable, _stated
+from deteval.formats.reading import Reading
+from deteval.formats.table import column_key
+from deteval.formats.tabular import Stated, read_columns
+
+_ROWS_PER_PIECE = 500_000  # small row groups of one file are read together, up to this
+_SAMPLED_PIECES = 8
+_ID_COLUMNS = {
+    "images": (*tabular.IMAGE_IDS, *tabular.IMAGE_NAMES, "name", "id"),
+    "classes": (*tabular.CLASS_IDS, *tabular.CLASS_NAMES, *tabular.CLASSES, "name"),
+}
+_TEXT = "\0text"
+
+
+class Spread(NamedTuple):
+    """One side on the cluster. The rows of `reading` are only its outline."""
+
+    reading: Reading
+    parts: list[Any]  # futures of Parts
+
+
+@dataclass(frozen=True, eq=False)
+class _Piece(ArrowTable):
+    """Some rows of a table. The ids in `text_columns` stay text, even if all look like numbers."""
+
+    text_columns: frozenset[str] = frozenset()
+
+    def words(self, column: int | str) -> tuple[list[str], Indices]:
+        words, codes = super().words(column)
+        return [*words, _TEXT] if self.keys[
+            self._index(column)
+        ] in self.text_columns else words, codes
+
+
+def read_spread(client: Any, source: Any, side: Side) -> Spread | None:
+    """The side, read by the workers; None if it is neither Parquet nor a Dask frame."""
+    if hasattr(source, "to_delayed"):
+        title, stated, pieces = "a Dask frame", Stated(), _frame_pieces(client, source, side)
+    elif found := _parquet_files(source, side):
+        title, (stated, pieces) = "Parquet", _parquet_pieces(*found)
+    else:
+        return None
+    read = partial(task, _read, stated=stated, title=title)
+
+    # What the reader tells from the values is told once, so that all parts are read alike.
+    sample = _sample(client, pieces)
+    told = read_columns(sample, side, "parquet", title, stated)
+    coordinates = "normalised" if told.rows.normalised else "pixels"
+    side = side._replace(box_format=told.rows.origin.box_format, coordinates=coordinates)
+    parts = client.compute([read(piece, side=side) for piece in pieces])
+    surveys = list(results(client, [task(_survey, part) for part in parts]))
+    texts = {table for survey in surveys for table, kind in survey.id_types if kind is str}
+    for at, survey in enumerate(surveys):
+        if tables := [table for table in texts if (table, int) in survey.id_types]:
+            parts[at] = client.compute(read(pieces[at], side=side, text_tables=tables))
+
+    findings = merge_findings([survey.findings for survey in surveys])
+    findings += [each for each in told.findings if each.code == "assumed-layout"]
+    return Spread(Reading(outline_of(client, parts), told.how, tuple(findings)), parts)
+
+
+def outline_of(client: Any, parts: Sequence[Any], favoured: Images | None = None) -> Rows:
+    outlines = [task(_outline, part, favoured=favoured) for part in parts]
+    merge = update_wrapper(partial(merge_outlines, favoured=favoured), merge_outlines)
+    return client.compute(reduced(merge, outlines)).result()
+
+
+def _parquet_files(source: Any, side: Side) -> tuple[str, list[str]] | None:
+    if not isinstance(source, str | os.PathLike) or side.format not in (None, "parquet"):
+        return None
+    path = os.fspath(source)
+    if os.path.isdir(path):
+        folder, kind, paths = label_files(path, side, [side.format] if side.format else [])
+        return (folder if len(paths) > 1 else paths[0], paths) if kind == "parquet" else None
+    if not os.path.isfile(path):
+        return None
+    with open(path, "rb") as file:
+        return (path, [path]) if file.read(4) == b"PAR1" else None
+
+
+@contextmanager
+def _reading(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (pa.ArrowException, OSError, UnicodeError) as error:
+        raise InputError(f"Cannot read {name} as Parquet: {error}", "malformed-parquet") from error
+
+
+def _parquet_pieces(name: str, paths: Sequence[str]) -> tuple[Stated, list[Any]]:
+    origin = Origin(name, files=tuple(paths) if len(paths) > 1 else ())
+    pieces = []
+    for file, path in enumerate(paths):
+        with _reading(path):
+            metadata = parquet.read_metadata(path)
+        runs: list[tuple[int, list[int]]] = [(0, [])]  # the first row, and the row groups
+        start = 0
+        for group in range(metadata.num_row_groups):
+            stop = start + metadata.row_group(group).num_rows
+            if runs[-1][1] and stop - runs[-1][0] > _ROWS_PER_PIECE:
+                runs.append((start, []))
+            runs[-1][1].append(group)
+            start = stop
+        place = {"path": os.path.abspath(path), "origin": origin, "file": file}
+        pieces += [task(_load, groups=groups, first=first, **place) for first, groups in runs]
+    return _stated(paths[0], parquet.read_schema(paths[0]).empty_table()), pieces
+
+
+def _frame_pieces(client: Any, frame: Any, side: Side) -> list[Any]:
+    name = f"the {'detections' if side.scored else 'ground truth'} frame"
+    origin = Origin(name, files=tuple(f"{name}, partition {n}" for n in range(frame.npartitions)))
+    pieces = enumerate(frame.to_delayed())
+    # Held, so that the frame's own work is done once.
+    return client.compute([task(_convert, each, origin=origin, file=file) for file, each in pieces])
+
+
+def _load(path: str, groups: list[int], first: int, origin: Origin, file: int) -> Any:
+    with _reading(path), parquet.ParquetFile(path) as reader:
+        table = reader.read_row_groups(groups, use_threads=False)
+    return table, origin, file, first
+
+
+def _convert(frame: Any, origin: Origin, file: int) -> Any:
+    keeps_index = frame.index.name is not None and frame.index.name not in frame.columns
+    with _reading(origin.files[file]):
+        return pa.Table.from_pandas(frame, preserve_index=keeps_index, nthreads=1), origin, file, 0
+
+
+def _placed(loaded: Any) -> tuple[Any, Origin]:
+    table, origin, file, first = loaded
+    files = np.full(len(table), file, np.int32) if origin.files else None
+    return table, replace(origin, numbers=np.arange(len(table)) + first + 1, file=files)
+
+
+def _piece(table: Any, origin: Origin, text_columns: frozenset[str] = frozenset()) -> _Piece:
+    return _Piece(origin.name, tuple(table.column_names), table, origin, text_columns)
+
+
+def _sample(client: Any, pieces: Sequence[Any]) -> _Piece:
+    """Rows from across the input. Pieces may be empty, so it goes on until it has some."""
+    step = -(-len(pieces) // _SAMPLED_PIECES)
+    for start in range(step):
+        samples = [task(_some_rows, piece) for piece in pieces[start::step]]
+        tables, origins = zip(*results(client, samples), strict=True)
+        if any(map(len, tables)):
+            break
+    origin = replace(
+        origins[0],
+        numbers=np.concatenate([each.numbers for each in origins]),
+        file=np.concatenate([each.file for each in origins]) if origins[0].files else None,
+    )
+    with _reading(origin.name):
+        return _piece(pa.concat_tables(tables, promote_options="permissive"), origin)
+
+
+def _some_rows(loaded: Any) -> tuple[Any, Origin]:
+    table, origin = _placed(loaded)
+    rows = np.arange(len(table))[sample_rows(len(table))]
+    return table.take(rows), origin.take(rows)
+
+
+def _read(
+    loaded: Any, side: Side, stated: Stated, title: str, text_tables: Sequence[str] = ()
+) -> Part:
+    texts = frozenset(column_key(name) for table in text_tables for name in _ID_COLUMNS[table])
+    piece = _piece(*_placed(loaded), texts)
+    with _reading(piece.name):
+        reading = read_columns(piece, side, "parquet", title, stated)
+    rows = reading.rows
+    if texts:
+        images = rows.images.with_ids(set(rows.images.ids) - {_TEXT})
+        rows = rows.on_tables(images, rows.classes.with_ids(set(rows.classes.ids) - {_TEXT}))
+    return Part(rows, reading.findings)
+
+
+class _Survey(NamedTuple):
+    id_types: set[tuple[str, type]]
+    findings: tuple[Finding, ...]
+
+
+def _survey(part: Part) -> _Survey:
+    rows = part.rows
+    # A table's ids are all numbers or all text, but for the classes that metadata adds.
+    ids = {"images": rows.images.ids[:1], "classes": [rows.classes.ids[n] for n in rows.label[:1]]}
+    return _Survey({(table, type(each)) for table in ids for each in ids[table]}, part.findings)
+
+
+def _outline(part: Part, favoured: Images | None) -> Rows:
+    return outline(part.rows, favoured)

@@ -1,0 +1,204 @@
+"""The work of a run: split by image, match each partition, and score each run of classes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from deteval.arrays import Floats, Indices, Offsets, offsets_of
+from deteval.checks.validity import leave_out_unknown_classes
+from deteval.curves.classes import ClassScores, score_classes
+from deteval.data.columns import Detections, GroundTruth
+from deteval.data.outcomes import Outcomes
+from deteval.data.ranking import group_rows, rank
+from deteval.data.tables import Images
+from deteval.distributed.census import Links, valid_rows
+from deteval.distributed.cluster import unpack
+from deteval.distributed.parts import Columns, Part, columns_of, rows_of
+from deteval.distributed.remarks import review
+from deteval.errors import Finding
+from deteval.matching.matcher import match_joined
+from deteval.matching.selection import labels_of
+from deteval.matching.table import MatchTable
+from deteval.protocols import Protocol
+
+Remarks = tuple[list[Finding], list[str]]
+
+
+@dataclass(frozen=True)
+class Plan:
+    protocol: Protocol  # with a cap that follows objects already raised
+    n_partitions: int  # image i is image i // n of partition i % n
+    class_cuts: tuple[int, ...]  # where each run of classes starts, and where the last stops
+
+
+class Matched(NamedTuple):
+    """What one partition has of one run of classes. It holds no boxes."""
+
+    outcomes: Outcomes
+    image: Indices  # (position,): in the whole data set
+    n_objects: Offsets  # (class,)
+    remarks: Remarks | None  # sent to the first run only
+
+
+class Scored(NamedTuple):
+    scores: ClassScores
+    n_objects: Offsets
+    remarks: list[Remarks]
+
+
+def split(part: Part, links: Links, side: int, plan: Plan) -> list[tuple[int, tuple[int, Columns]]]:
+    """A part's valid rows, for each partition that has any."""
+    columns = columns_of(valid_rows(part, links, side)[0])
+    columns["image"], partition = np.divmod(columns["image"], np.int32(plan.n_partitions))
+    order, starts = group_rows(partition, plan.n_partitions)
+    return [
+        (at, (side, {name: each.take(order[a:b], axis=0) for name, each in columns.items()}))
+        for at, (a, b) in enumerate(pairwise(starts))
+        if a < b
+    ]
+
+
+def match(received: Any, links: Links, partition: int, plan: Plan) -> list[tuple[int, Matched]]:
+    """One partition's outcomes, for each run of classes."""
+    truth, detections = _assemble(received, links, slice(partition, None, plan.n_partitions))
+    objects, found, unknown = leave_out_unknown_classes(truth, detections)
+    table = match_joined(objects, found, plan.protocol)
+    findings, notes = review(table, truth, detections, partition, plan.n_partitions)
+    outcomes, rows = _to_send(table)
+    image = found.image.take(rows) * np.int32(plan.n_partitions) + np.int32(partition)
+    label = labels_of(objects, plan.protocol)[table.counted[0]]
+    n_objects = np.bincount(label, minlength=outcomes.n_classes)
+    parcels = []
+    for run, (first, stop) in enumerate(pairwise(plan.class_cuts)):
+        own = image[outcomes.starts[first] : outcomes.starts[stop]]
+        remarks = None if run else ([*findings, *unknown], notes)
+        matched = Matched(_of_classes(outcomes, first, stop), own, n_objects[first:stop], remarks)
+        parcels.append((run, matched))
+    return parcels
+
+
+def score(received: Any, protocol: Protocol) -> Scored:
+    """One run of classes, from every partition's outcomes."""
+    parts: list[Matched] = unpack(received)
+    n_objects = np.sum([part.n_objects for part in parts], axis=0)
+    remarks = [part.remarks for part in parts if part.remarks]
+    outcomes = _merge(parts)
+    del parts
+    if protocol.cap_scope == "class" and protocol.max_dets:
+        firsts = outcomes.starts[:-1].repeat(np.diff(outcomes.starts))
+        outcomes = replace(outcomes, depth=(np.arange(len(firsts)) - firsts).astype(np.int32))
+        outcomes = outcomes.capped(min(protocol.max_dets[-1], len(firsts)))
+    # Scoring takes the length of `depth` as its bound, but a depth may count other classes' rows.
+    if (short := int(outcomes.depth.max(initial=-1)) + 1 - len(outcomes.depth)) > 0:
+        outcomes = replace(outcomes, depth=np.pad(outcomes.depth, (0, short)))
+    return Scored(score_classes(outcomes, protocol), n_objects, remarks)
+
+
+def _assemble(received: Any, links: Links, chosen: slice) -> tuple[GroundTruth, Detections]:
+    parcels, whole = unpack(received), links[0].like.images
+    declared = None if whole.declared is None else whole.declared[chosen]
+    images = Images(whole.ids[chosen], whole.fields[chosen], declared)
+    truth, detections = (
+        rows_of(replace(link.like, images=images), [own for side, own in parcels if side == at])
+        for at, link in enumerate(links)
+    )
+    return cast(GroundTruth, truth), replace(cast(Detections, detections), classes=truth.classes)
+
+
+def _to_send(table: MatchTable) -> tuple[Outcomes, Indices]:
+    """The outcomes without the pairs that came to nothing, and the row at each position."""
+    outcomes, protocol, detections = table.outcomes, table.protocol, table.detections
+    outcomes = _with_pairs(outcomes, np.flatnonzero(outcomes.claimed.any(axis=(0, 1))))
+    if protocol.cap_scope != "class" or not protocol.max_dets:
+        return outcomes, table.ranked
+    # A class's best detections are among the best of each partition, and worse ones never change
+    # their matches. Those that a filter removed use up places too, so they go along, excused.
+    label = labels_of(detections, protocol)
+    ranking = rank(detections.score, label, outcomes.n_classes, detections.image)
+    depth = np.arange(len(label)) - ranking.starts[:-1].repeat(np.diff(ranking.starts))
+    ranking = ranking.keep(depth < min(protocol.max_dets[-1], len(label)))
+    moved = _inverse(ranking.rows, len(label))[table.ranked]
+    excused = np.ones((len(outcomes.excused), len(ranking.rows)), bool)
+    excused[:, moved] = outcomes.excused
+    widened = replace(
+        outcomes, starts=ranking.starts, score=detections.score[ranking.rows],
+        depth=ranking.depth, excused=excused, position=moved[outcomes.position],
+    )  # fmt: skip
+    return widened, ranking.rows
+
+
+def _with_pairs(outcomes: Outcomes, pairs: NDArray[Any]) -> Outcomes:
+    return replace(
+        outcomes,
+        position=outcomes.position.take(pairs),
+        claimed=outcomes.claimed.take(pairs, axis=-1),
+        hit=outcomes.hit.take(pairs, axis=-1),
+        credit=None if outcomes.credit is None else outcomes.credit.take(pairs),
+    )
+
+
+def _of_classes(outcomes: Outcomes, first: int, stop: int) -> Outcomes:
+    low, high = bounds = outcomes.starts[[first, stop]].astype(np.int32)
+    own = _with_pairs(outcomes, np.arange(*outcomes.position.searchsorted(bounds)))
+    return replace(
+        own,
+        n_objects=own.n_objects[:, first:stop],
+        starts=own.starts[first : stop + 1] - low,
+        score=own.score[low:high],
+        depth=own.depth[low:high],
+        excused=own.excused[:, low:high],
+        position=own.position - low,
+    )
+
+
+def _merge(parts: Sequence[Matched]) -> Outcomes:
+    """All partitions in one ranking. Rows that tie on score and image are of one partition, whose
+    order they keep."""
+    every = [part.outcomes for part in parts]
+
+    def joined(name: str) -> Any:
+        return np.concatenate([getattr(each, name) for each in every], axis=-1)
+
+    classes = np.arange(every[0].n_classes, dtype=np.int32)
+    scores = joined("score")
+    ranking = rank(
+        scores,
+        np.concatenate([classes.repeat(np.diff(each.starts)) for each in every]),
+        len(classes),
+        np.concatenate([part.image for part in parts]),
+    )
+    rows, starts, scores = ranking.rows, ranking.starts, scores[ranking.rows]
+    del ranking
+    shifts = offsets_of(np.array([len(each.score) for each in every]))[:-1]
+    paired = joined("position") + shifts.repeat([len(each.position) for each in every])
+    credit: Floats | None = None
+    if any(each.credit is not None for each in every):
+        credit = np.concatenate(
+            [np.ones(len(each.position)) if each.credit is None else each.credit for each in every]
+        )
+    merged = Outcomes(
+        n_thresholds=every[0].n_thresholds,
+        n_objects=np.sum([each.n_objects for each in every], axis=0),
+        starts=starts,
+        score=scores,
+        depth=joined("depth")[rows],
+        excused=np.array([each[rows] for each in joined("excused")]),
+        position=_inverse(rows, len(rows))[paired],
+        claimed=joined("claimed"),
+        hit=joined("hit"),
+        credit=credit,
+    )
+    return _with_pairs(merged, merged.position.argsort(kind="stable"))
+
+
+def _inverse(rows: Indices, n_rows: int) -> Indices:
+    """The position of each row that has one."""
+    position = np.empty(n_rows, np.int32)
+    position[rows] = np.arange(len(rows), dtype=np.int32)
+    return position
