@@ -8,7 +8,17 @@ from typing import TYPE_CHECKING, Any
 from deteval.version import __version__
 
 if TYPE_CHECKING:
-    from deteval import aggregate, classification, compat, cost, curves, matching, plots, protocols
+    from deteval import (
+        aggregate,
+        classification,
+        compat,
+        cost,
+        curves,
+        distributed,
+        matching,
+        plots,
+        protocols,
+    )
     from deteval.analysis.bootstrap import intervals
     from deteval.analysis.comparison import compare
     from deteval.analysis.diagnosis import diagnose
@@ -38,6 +48,7 @@ __all__ = [
     "cost",
     "curves",
     "diagnose",
+    "distributed",
     "evaluate",
     "explain",
     "intervals",

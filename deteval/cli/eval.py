@@ -11,7 +11,7 @@ from deteval.cli.options import add_scoring_options, reading_keywords, scoring_k
 from deteval.cli.output import add_json_option, deliver, emit, protect_inputs
 from deteval.cli.resampling import add_resampling_options, one_model, resampling_keywords
 from deteval.cli.terminal import fraction, plain, table
-from deteval.errors import counted
+from deteval.errors import InputError, counted
 from deteval.evaluation import evaluate
 from deteval.formats.files import csv_text
 from deteval.protocols import Protocol
@@ -21,6 +21,7 @@ EXAMPLES = """\
   deteval eval gt.json dt.json
   deteval eval gt.json dt.json --per-class --csv classes.csv
   deteval eval gt.json dt.json --iou 0.3 0.5 --max-dets 1 10 300 --json -
+  deteval eval gt_parts/ dt_parts/ --scheduler local
   deteval eval gt.json dt.json --verify"""
 _FREQUENCIES = {"r": "rare", "c": "common", "f": "frequent"}
 
@@ -41,12 +42,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--interval", action="store_true", help="give intervals; the flags above imply it"
     )
     add_scoring_options(parser)
+    parser.add_argument_group("cluster").add_argument(
+        "--scheduler", metavar="local|ADDRESS",
+        help="score Parquet parts on Dask: start a local cluster, or join a scheduler",
+    )  # fmt: skip
 
 
 def run(arguments: argparse.Namespace) -> int:
     inputs = [arguments.gt, arguments.dt, *side_inputs(arguments)]
     protect_inputs(inputs, [arguments.json, arguments.csv])
-    result = evaluate(arguments.gt, arguments.dt, **scoring_keywords(arguments))
+    result = _evaluate(arguments)
     lines = list(summary(result))
     if arguments.per_class:
         lines += ["", *class_table(result)]
@@ -73,6 +78,23 @@ def run(arguments: argparse.Namespace) -> int:
         lines += ["", write_detection_plots(arguments.plots, result, [arguments.gt, arguments.dt])]
     deliver(arguments.json, lambda: result.to_dict() | extra, [] if arguments.csv == "-" else lines)
     return 1 if arguments.verify and not extra["verify"]["agrees"] else 0
+
+
+def _evaluate(arguments: argparse.Namespace) -> DetectionResult:
+    keywords = scoring_keywords(arguments)
+    if arguments.scheduler is None:
+        return evaluate(arguments.gt, arguments.dt, **keywords)
+    if arguments.verify or arguments.plots or arguments.interval or resampling_keywords(arguments):
+        raise InputError(
+            "--verify, --plots and --interval need every match in one process. Leave them out, "
+            "or leave out --scheduler.",
+            "not-distributed",
+        )
+    from deteval import distributed
+
+    return distributed.evaluate(
+        arguments.gt, arguments.dt, scheduler=arguments.scheduler, **keywords
+    )
 
 
 def summary(result: DetectionResult) -> Iterator[str]:

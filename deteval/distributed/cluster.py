@@ -41,7 +41,14 @@ def connected(scheduler: Any) -> Iterator[Any]:
             except ValueError:
                 scheduler = "local"
         if isinstance(scheduler, str) and scheduler.lower() == "local":
-            scheduler = stack.enter_context(local_cluster(parallel.thread_count()))
+            try:
+                scheduler = stack.enter_context(local_cluster(parallel.thread_count()))
+            except RuntimeError as error:
+                raise InputError(
+                    f"Cannot start a local Dask cluster: {error} Its workers import the calling "
+                    "script, so put the call under if __name__ == '__main__'.",
+                    "no-scheduler",
+                ) from error
         client = scheduler
         if not isinstance(scheduler, distributed.Client):
             try:

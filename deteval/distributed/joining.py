@@ -20,7 +20,7 @@ from deteval.formats.linking import Log, link
 from deteval.formats.load import Loaded, load
 from deteval.formats.options import ReadOptions, Side, check_options
 from deteval.formats.reading import Reading
-from deteval.formats.sizes import in_pixels
+from deteval.formats.sizes import as_fractions, in_pixels
 from deteval.formats.sources import read_side
 
 _ROWS_PER_PART = 500_000
@@ -45,7 +45,7 @@ class Link:
             if not (kept := image >= 0).all():
                 rows, image, label = rows.take(kept), image[kept], label[kept]
         rows = replace(rows, images=like.images, classes=like.classes, image=image, label=label)
-        return replace(rows, normalised=True) if like.normalised else in_pixels(rows)
+        return as_fractions(rows) if like.normalised else in_pixels(rows)
 
 
 class Joined(NamedTuple):
@@ -123,12 +123,8 @@ def _survivors(before: Rows, after: Rows) -> NDArray[np.intp]:
     """The row that each was before joining, told by its place in the source."""
 
     def places(rows: Rows) -> Any:
-        file = rows.origin.file
-        return (
-            rows.origin.numbers
-            if file is None
-            else (file.astype(np.int64) << 40) + rows.origin.numbers
-        )
+        file, numbers = rows.origin.file, cast(Any, rows.origin.numbers)
+        return numbers if file is None else (file.astype(np.int64) << 40) + numbers
 
     return np.searchsorted(places(before), places(after))
 

@@ -1,6 +1,9 @@
 import ipaddress
+import json
 import os
 import signal
+import subprocess
+import sys
 
 import numpy as np
 import pyarrow as pa
@@ -112,6 +115,16 @@ def test_reading_options(client, tmp_path):
     assert_same(client, *write_both(tmp_path, truth, detections), dt_class_offset=7, **options)
 
 
+def test_normalised_detections_on_images_of_unknown_size(client, tmp_path):
+    truth, detections = random_scene(3)
+    for each in detections:
+        each["bbox"] = np.divide(each["bbox"], 256)
+    detections[0]["image_id"] = 5000  # a background image, which has no size
+    objects = [each | {"image_width": 256, "image_height": 256} for each in truth["annotations"]]
+    result, _ = assert_same(client, *write_both(tmp_path, {"annotations": objects}, detections))
+    assert result.undefined["APs"] == "image sizes are unknown"
+
+
 def test_a_part_of_tiny_boxes_is_not_taken_for_normalised(client, tmp_path):
     truth, detections = random_scene(4)
     for each in (truth["annotations"][0], *detections[: len(detections) // 3]):
@@ -196,12 +209,20 @@ def test_the_command_joins_a_scheduler(client, cli, demo, tmp_path):
     address = client.scheduler.address
     expected = cli("eval", *paths, "--json", "-").json
     ours = cli("eval", *paths, "--scheduler", address, "--json", "-").json
-    assert ours == expected | {"notes": [*expected["notes"], ours["notes"][-1]]}
+    assert "Dask cluster" in ours["notes"][-1]
+    assert ours | {"notes": []} == expected | {"notes": []}
     assert cli("eval", *demo, "--scheduler", address, "--json", "-").json["mmAP"] == ours["mmAP"]
     assert "--verify" in cli("eval", *paths, "--scheduler", address, "--verify").err
     paths[1].write_bytes(paths[1].read_bytes()[:100])
     run = cli("eval", *paths, "--scheduler", address)
     assert (run.status, "Cannot read" in run.err) == (2, True)
+
+
+def test_the_command_starts_a_local_cluster(demo):
+    command = ["-m", "deteval", "eval", *demo, "--scheduler", "local", "--threads", "1"]
+    run = subprocess.run([sys.executable, *command, "--json", "-"], capture_output=True, text=True)
+    assert (run.returncode, run.stderr) == (0, "")
+    assert json.loads(run.stdout)["mmAP"] == deteval.evaluate(*demo).mmap
 
 
 def test_a_local_cluster_listens_on_loopback_only(client):
