@@ -41,7 +41,16 @@ def _prepare_process(words: list[str]) -> None:
     # has each block's buffers mapped and zeroed anew.
     bytes(31 << 20)
     if words[:1] == ["eval"] and len(words) > 2 and "--threads" not in words:
+        _read_ahead(words[1], words[2], dict(pairwise(words)).get("--iou-type", "bbox"))
+
+
+def _read_ahead(gt: str, dt: str, iou_type: str) -> None:
+    """Start on the files while NumPy loads. A wrong guess at them is only wasted."""
+    if dt.lower().endswith(".csv"):
+        from deteval.formats.splitting import split_ahead
+
+        split_ahead(dt)
+    else:
         from deteval.formats.coco.windows import scan_ahead
 
-        named = dict(pairwise(words))
-        scan_ahead(words[1], words[2], named.get("--iou-type", "bbox"))
+        scan_ahead(gt, dt, iou_type)

@@ -10,21 +10,21 @@ GAP: int
 SEPARATOR: int
 LINE_END: int
 
-def survey(text: NDArray[Any], start: int, stop: int, marks: bytes) -> tuple[int, int]: ...
+def survey(text: memoryview, start: int, stop: int, marks: bytes) -> tuple[int, int]: ...
 def split(
-    text: NDArray[Any],
-    bounds: NDArray[Any],
+    text: memoryview,
+    bounds: memoryview,
     role_of: bytes,
     missing: float,
     word: float,
     cell: int,
-    values: NDArray[Any],
-    starts: NDArray[Any],
-    first: NDArray[Any],
-    width: NDArray[Any],
-    line: NDArray[Any],
-    piece_rows: NDArray[Any],
-    piece_lines: NDArray[Any],
+    values: memoryview,
+    starts: memoryview,
+    first: memoryview,
+    width: memoryview,
+    line: memoryview,
+    piece_rows: memoryview,
+    piece_lines: memoryview,
 ) -> tuple[int, int]: ...
 def encode(
     text: NDArray[Any],

@@ -3,28 +3,32 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from deteval import parallel
-from deteval.arrays import MISSING, Flags, Floats, Indices, Offsets, offsets_of
+from deteval.arrays import MISSING, Flags, Floats, Indices, offsets_of
 from deteval.data.columns import Origin
 from deteval.errors import InputError, shown
 from deteval.formats import _cells
 from deteval.formats.files import PathLike, reporting_os_errors
 from deteval.formats.spelling import spelled_numbers
+from deteval.formats.splitting import (
+    ENDING,
+    WORD_BITS,
+    OpenQuote,
+    Split,
+    check_size,
+    open_quote,
+    roles_of,
+    split_pieces,
+    split_table,
+)
 
 Bytes = NDArray[np.uint8]
-
-MOST_BYTES = 2**32 - 1024  # a cell's place is held in 32 bits
-_PIECE = 1 << 21
-_WORD_BITS = 0x7FF8_0000_0000_0ABC  # the NaN that stands for a cell that is not a plain number
-_WORD = float(np.uint64(_WORD_BITS).view(np.float64))
-_ENDING = b"\n" + bytes(_cells.PADDING)
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,13 +109,13 @@ class Cells:
 
     def _starts(self, column: Any) -> NDArray[np.uint32]:
         starts = self.starts.take(self.first + column, mode="clip")
-        starts[self.width <= column] = len(self.text) - len(_ENDING)  # reads as an empty cell
+        starts[self.width <= column] = len(self.text) - len(ENDING)  # reads as an empty cell
         return starts
 
 
 def is_word(values: Floats) -> Flags:
     """Which of `Cells.plain_numbers` stand for other text."""
-    return values.view(np.uint64) == _WORD_BITS
+    return values.view(np.uint64) == WORD_BITS
 
 
 def not_utf8(place: str, found: bytes) -> InputError:
@@ -130,130 +134,36 @@ def read_text(path: PathLike) -> str:
         raise not_utf8(os.fspath(path), error.object[error.start :]) from None
 
 
-def read_padded(path: PathLike) -> Bytes:
-    """A file's bytes, with the ending that `split_file` needs."""
-    with reporting_os_errors("read", path), open(path, "rb") as file:
-        if not os.path.isfile(path):
-            return np.frombuffer(file.read() + _ENDING, np.uint8)
-        size = os.path.getsize(path)
-        _limit(os.fspath(path), size)
-        text = np.empty(size + len(_ENDING), np.uint8)
-
-        def read(span: tuple[int, int]) -> None:
-            with open(path, "rb") as own:
-                own.seek(span[0])
-                own.readinto(text[span[0] : span[1]].data)
-
-        parallel.run(read, parallel.spans(size, 4 * _PIECE))
-    text[size:] = np.frombuffer(_ENDING, np.uint8)
-    return text
-
-
-def split_file(name: str, text: Bytes, start: int, lines_before: int, separator: str) -> Cells:
+def split_file(name: str, text: memoryview, start: int, lines_before: int, separator: str) -> Cells:
     """The rows from byte `start` on. The separator " " stands for any run of blanks."""
-    stop = len(text) - _cells.PADDING
-    cuts = {start, stop}
-    for guess in range(start + _PIECE, stop - _PIECE // 2, _PIECE):
-        if (found := text[guess : guess + _PIECE // 2] == ord("\n")).any():
-            cuts.add(guess + int(found.argmax()) + 1)
-    roles = _roles(" \t", "") if separator == " " else _roles("", separator)
-
-    def split(bounds: Offsets) -> Cells:
-        return _split(text, bounds, roles, separator * 2, _table_origin(name, lines_before))
-
-    try:
-        return split(np.array(sorted(cuts)))
-    except _OpenQuote:  # a cut may lie within a quoted cell
-        pass
-    try:
-        return split(np.array([start, stop]))
-    except _OpenQuote as quote:
-        raise quote.error(name, text[: quote.at].tobytes()) from None
+    split = split_table(name, text, start, separator)
+    line = _joined(split, 2)
+    earlier = offsets_of(np.asarray(split.lines))[:-1] + lines_before
+    line += np.repeat(earlier.astype(np.int32), split.rows)
+    return _as_cells(split, Origin(name, "csv", "line", line))
 
 
 def split_files(name: str, paths: Sequence[str], contents: Sequence[bytes], gaps: str) -> Cells:
     """The rows of several files, whose cells lie between blanks or runs of the marks `gaps`."""
     bounds = offsets_of(np.fromiter(map(len, contents), np.int64, len(contents)) + 1)
-    _limit(name, int(bounds[-1]))
-    text = np.frombuffer(b"\n".join([*contents, _ENDING]), np.uint8)
-
-    def origin(line: Indices, rows: Offsets, _: Offsets) -> Origin:
-        file = np.repeat(np.arange(len(paths), dtype=np.int32), rows)
-        return Origin(name, "text", "line", line, tuple(paths), file)
-
+    check_size(name, int(bounds[-1]))
+    text = memoryview(b"\n".join([*contents, ENDING]))
     try:
-        return _split(text, bounds, _roles(" \t" + gaps, ""), gaps.ljust(2), origin)
-    except _OpenQuote as quote:
-        file = int(np.searchsorted(bounds, quote.at, "right")) - 1
-        raise quote.error(paths[file], contents[file][: quote.at - bounds[file]]) from None
+        split = split_pieces(text, bounds.tolist(), roles_of(" \t" + gaps, ""), gaps.ljust(2))
+    except OpenQuote as quote:
+        index = int(np.searchsorted(bounds, quote.at, "right")) - 1
+        raise open_quote(paths[index], contents[index][: quote.at - bounds[index]]) from None
+    file = np.repeat(np.arange(len(paths), dtype=np.int32), split.rows)
+    return _as_cells(split, Origin(name, "text", "line", _joined(split, 2), tuple(paths), file))
 
 
-@dataclass
-class _OpenQuote(Exception):
-    at: int
-
-    def error(self, name: str, before: bytes) -> InputError:
-        line = before.count(b"\n") + 1
-        return InputError(f"{name}, line {line}: a quote opens here and is never closed.")
+def _joined(split: Split, column: int) -> NDArray[Any]:
+    return np.concatenate([np.asarray(table[column]) for table in split.tables])
 
 
-def _table_origin(name: str, lines_before: int) -> Callable[[Indices, Offsets, Offsets], Origin]:
-    def origin(line: Indices, rows: Offsets, lines: Offsets) -> Origin:
-        line += np.repeat((offsets_of(lines)[:-1] + lines_before).astype(np.int32), rows)
-        return Origin(name, "csv", "line", line)
-
-    return origin
-
-
-def _split(
-    text: Bytes,
-    bounds: Offsets,
-    roles: bytes,
-    marks: str,
-    origin: Callable[[Indices, Offsets, Offsets], Origin],
-) -> Cells:
-    """Split the pieces between `bounds` on threads, each into its own part of the cell arrays."""
-    pieces = len(bounds) - 1
-    batches = parallel.spans(pieces, max(pieces * _PIECE // len(text), 1))
-    room = parallel.run(
-        lambda batch: _cells.survey(text, bounds[batch[0]], bounds[batch[1]], marks.encode()),
-        batches,
-    )
-    heads = offsets_of(np.array([cells + 1 for _, cells in room]))
-    values, starts = np.empty(heads[-1]), np.empty(heads[-1], np.uint32)
-    rows, lines = np.zeros((2, pieces), np.int64)
-
-    def split(index: int) -> NDArray[np.int32]:
-        low, high = batches[index]
-        table = np.empty((3, room[index][0] + 1), np.int32)
-        count, unclosed = _cells.split(
-            text, bounds[low : high + 1], roles, MISSING, _WORD, heads[index], values, starts,
-            table[0].view(np.uint32), table[1], table[2], rows[low:high], lines[low:high],
-        )  # fmt: skip
-        if unclosed >= 0:
-            raise _OpenQuote(unclosed)
-        return table[:, :count]
-
-    first, width, line = np.hstack(parallel.run(split, range(len(batches)), "reading"))
-    return Cells(
-        origin(line, rows, lines), first.view(np.uint32), width, text, roles, values, starts
-    )
-
-
-def _roles(gaps: str, separator: str) -> bytes:
-    roles = bytearray([_cells.LETTER] * 256)
-    for letters, role in (
-        (" \t", _cells.BLANK), (gaps, _cells.GAP), (separator, _cells.SEPARATOR),
-        ("\r\n", _cells.LINE_END),
-    ):  # fmt: skip
-        for letter in letters.encode():
-            roles[letter] = role
-    return bytes(roles)
-
-
-def _limit(name: str, size: int) -> None:
-    if size > MOST_BYTES:
-        raise InputError(f"{name} holds more than 4 GiB of text: use Parquet.", "too-large")
+def _as_cells(split: Split, origin: Origin) -> Cells:
+    text, values, starts = map(np.asarray, (split.text, split.values, split.starts))
+    return Cells(origin, _joined(split, 0), _joined(split, 1), text, split.roles, values, starts)
 
 
 def _unquoted(cell: str) -> str:

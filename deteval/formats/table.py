@@ -17,9 +17,10 @@ import numpy as np
 from deteval.arrays import Flags, Floats, Indices
 from deteval.data.columns import Origin
 from deteval.errors import InputError, shown
-from deteval.formats.cells import Cells, not_utf8, read_padded, split_file
+from deteval.formats.cells import Cells, not_utf8, split_file
 from deteval.formats.files import PathLike
 from deteval.formats.spelling import spelled_flags
+from deteval.formats.splitting import read_padded
 
 _SEPARATORS = (",", ";", "\t", "|", " ")
 _MOST_TITLE_LINES = 50

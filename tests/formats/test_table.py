@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from deteval import InputError
+from deteval import InputError, parallel
 from deteval.arrays import is_missing
-from deteval.formats import cells
+from deteval.formats import splitting
 from deteval.formats.table import read_table
 
 HEADERS = ("image", "score")
@@ -75,7 +75,19 @@ def test_it_reads_what_the_csv_module_writes_wherever_it_is_cut(tmp_path, rows, 
     with open(path, "w", newline="", encoding="utf-8") as file:
         csv.writer(file, delimiter=separator).writerows([HEADERS, *rows])
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(cells, "_PIECE", 32)
+        patch.setattr("deteval.formats.splitting._PIECE", 32)
         table = read_table(path, HEADERS)
     assert table.text(0) == [text.strip() for text, _ in rows]
     np.testing.assert_array_equal(table.numbers(1), [number for _, number in rows])
+
+
+@pytest.mark.parametrize(
+    "text", ["a,b\n1,2\n", "a;b\n1;2\n", 'A "title\n"x\n"\na,b\n1,2', "title\n\na,b\n1,2"]
+)
+def test_splitting_ahead_changes_nothing(tmp_path, text):
+    (path := tmp_path / "table.csv").write_text(text)
+    with parallel.using(2):
+        splitting.split_ahead(str(path))
+    assert str(path) in splitting._ahead
+    assert read_table(path, ["a", "b"]).matrix(["a", "b"]).tolist() == [[1, 2]]
+    assert splitting._ahead == {}

@@ -13,7 +13,7 @@ import numpy as np
 from pycocotools import mask as coco_mask
 
 from deteval import InputError, parallel
-from deteval.formats import cells
+from deteval.formats import cells, splitting
 from deteval.formats.coco import windows
 from deteval.geometry.masks import Masks
 from deteval.geometry.polygons import Polygons
@@ -86,10 +86,10 @@ def rle(data):
 def delimited_text(data):
     """The first byte chooses the separator and the size of pieces."""
     setting, text = (data or b"\0")[0], data[1:]
-    separator = ",;\t "[setting & 3]
-    padded = np.frombuffer(text + cells._ENDING, np.uint8)
+    separator, piece = ",;\t "[setting & 3], [16, 1 << 20][setting >> 2 & 1]
+    padded = memoryview(text + splitting.ENDING)
     try:
-        with parallel.using(1), mock.patch.object(cells, "_PIECE", [16, 1 << 20][setting >> 2 & 1]):
+        with parallel.using(1), mock.patch.object(splitting, "_PIECE", piece):
             found = cells.split_file("file", padded, 0, 0, separator)
             several = cells.split_files("folder", ["a", "b"], [text[:20], text[20:]], ";|")
         several.words(0, several.width - 1)
