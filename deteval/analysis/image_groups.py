@@ -15,14 +15,13 @@ from deteval.data.columns import GroundTruth
 from deteval.data.tables import Id, sorted_ids
 from deteval.errors import Finding, InputError, counted, shown
 from deteval.formats.files import PathLike
-from deteval.formats.images import as_image_ids
+from deteval.formats.images import IMAGE_COLUMNS, as_image_ids
 from deteval.formats.pairing import pair_images
 from deteval.formats.reading import ids_of
 from deteval.formats.table import column_key, read_table
 from deteval.formats.tabular import IMAGE_IDS, IMAGE_NAMES, keyed_column
 
 MOST_GROUPS = 1000  # of one field or column
-_IMAGE_COLUMNS = ("image", *IMAGE_IDS, *IMAGE_NAMES, "name", "id")
 _NEVER_GROUPS = set(map(column_key, (*IMAGE_IDS, *IMAGE_NAMES, "id")))
 
 SliceSource = PathLike | Mapping[Any, Any]
@@ -67,8 +66,8 @@ def _read(source: SliceSource) -> tuple[str, list[Id], dict[str, list[Any]]]:
         raise InputError(
             f"slices must be a CSV file, or a mapping from image to group: got {shown(source)}."
         )
-    table = read_table(source, _IMAGE_COLUMNS)
-    image = table.require(*_IMAGE_COLUMNS)
+    table = read_table(source, IMAGE_COLUMNS)
+    image = table.require(*IMAGE_COLUMNS)
     others = [
         name
         for at, name in enumerate(table.columns)

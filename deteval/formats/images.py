@@ -29,7 +29,7 @@ from deteval.formats.tabular import (
     keyed_column,
 )
 
-_IMAGE_COLUMNS = ("image", *IMAGE_IDS, *IMAGE_NAMES, "name", "id")
+IMAGE_COLUMNS = ("image", *IMAGE_IDS, *IMAGE_NAMES, "name", "id")
 _ORIENTATION = 0x0112
 _QUARTER_TURNS = (5, 6, 7, 8)
 _TIFF_WIDTH, _TIFF_HEIGHT = 256, 257
@@ -38,12 +38,12 @@ _TIFF_WIDTH, _TIFF_HEIGHT = 256, 257
 def read_image_list(path: PathLike) -> list[str]:
     """One image a line. The VOC lists of one class add 1, 0 or -1, which is passed over."""
     if extension_of(os.fspath(path)) in ("csv", "tsv"):
-        table = read_table(path, _IMAGE_COLUMNS)
-        if (column := table.find(*_IMAGE_COLUMNS)) is not None:
+        table = read_table(path, IMAGE_COLUMNS)
+        if (column := table.find(*IMAGE_COLUMNS)) is not None:
             return table.text(column)
     lines = [line.strip(' \t,;"') for line in read_text(path).splitlines()]
     lines = [line for line in lines if line and not line.startswith("#")]
-    if lines and column_key(lines[0]) in map(column_key, _IMAGE_COLUMNS):
+    if lines and column_key(lines[0]) in map(column_key, IMAGE_COLUMNS):
         del lines[0]
     marked = [re.fullmatch(r"(\S+)\s+(-?1|0)", line) for line in lines]
     return [each[1] for each in marked if each] if all(marked) else lines
@@ -69,8 +69,8 @@ def read_image_sizes(source: PathLike | Mapping[Id, Sequence[float]]) -> dict[Id
             )
         return dict(zip(ids, sizes, strict=True))
     width, height = ("width", *WIDTHS, "w"), ("height", *HEIGHTS, "h")
-    table = read_table(source, (*_IMAGE_COLUMNS, *width, *height))
-    images = keyed_column(table, table.require(*_IMAGE_COLUMNS))
+    table = read_table(source, (*IMAGE_COLUMNS, *width, *height))
+    images = keyed_column(table, table.require(*IMAGE_COLUMNS))
     sizes = table.matrix([table.require(*width), table.require(*height)])
     sound = np.all((sizes > 0) & (sizes < np.inf), axis=1)
     found: dict[Id, Floats] = {}
@@ -88,9 +88,9 @@ def read_image_sizes(source: PathLike | Mapping[Id, Sequence[float]]) -> dict[Id
 def read_image_labels(path: PathLike) -> tuple[Keyed, Keyed, list[bool]]:
     """Each row's image and class, and whether the class was verified as present."""
     classes = (*CLASS_NAMES, *CLASS_IDS, *CLASSES)
-    table = read_table(path, (*_IMAGE_COLUMNS, *classes, "confidence"))
+    table = read_table(path, (*IMAGE_COLUMNS, *classes, "confidence"))
     return (
-        keyed_column(table, table.require(*_IMAGE_COLUMNS)),
+        keyed_column(table, table.require(*IMAGE_COLUMNS)),
         keyed_column(table, table.require(*classes)),
         table.flags(table.require("Confidence", "ConfidenceImageLabel", "present")).tolist(),
     )
