@@ -49,6 +49,7 @@ class Explanation:
     scores: tuple[ProtocolScore, ...]
     not_applicable: dict[str, str]  # each protocol left out, and why
     warnings: tuple[Finding, ...]
+    notes: tuple[str, ...]  # how the input was read
 
     def to_dict(self) -> dict[str, Any]:
         def numbers(row: dict[str, Any]) -> dict[str, Any]:
@@ -69,6 +70,7 @@ class Explanation:
             ],
             "not_applicable": dict(self.not_applicable),
             "warnings": [finding.to_dict() for finding in self.warnings],
+            "notes": list(self.notes),
         }
 
     def __repr__(self) -> str:
@@ -134,7 +136,15 @@ def explain(
         ]
     end = None if target is None else scores[1].map50
     return Explanation(
-        first, target, scores[0].map50, end, tuple(steps), tuple(scores), reasons, result.warnings
+        first,
+        target,
+        scores[0].map50,
+        end,
+        tuple(steps),
+        tuple(scores),
+        reasons,
+        result.warnings,
+        result.notes,
     )
 
 

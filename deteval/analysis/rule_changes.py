@@ -77,8 +77,8 @@ _WORDS: dict[str, dict[Any, str]] = {
         "voc11": "the envelope is read at 11 recalls",
         "all_points": "AP is the exact area under the envelope",
         "uninterpolated": "AP sums raw precisions, with no envelope",
-        "trapezoid101": "the envelope's points are joined by lines, and drop to 0 at the last",
-        "trapezoid101_to_one": "the envelope's points are joined by lines, on to recall 1",
+        "trapezoid101": "AP sums trapezoids under the envelope, which ends at its last point",
+        "trapezoid101_to_one": "AP sums trapezoids under the envelope, drawn on to recall 1",
     },
 }
 _ONLY_FOR = {

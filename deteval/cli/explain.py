@@ -43,6 +43,7 @@ def _lines(explanation: Explanation) -> Iterator[str]:
     yield "The headline is the mean over the protocol's own IoU thresholds."
     for name, reason in explanation.not_applicable.items():
         yield plain(f"Not {name}: {reason.removesuffix('.')}.")
+    yield from map(plain, explanation.notes)
     yield ""
     if explanation.against is None or explanation.end is None:
         yield "To see which rules make a difference, add --against and one of these protocols."

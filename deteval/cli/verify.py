@@ -12,12 +12,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from pycocotools.coco import COCO
-from pycocotools.cocoeval import COCOeval
 
 from deteval.aggregate import metrics_of
 from deteval.arrays import json_number
 from deteval.cli.terminal import fraction, table
+from deteval.compat.reference import COCO, COCOeval
 from deteval.errors import InputError
 from deteval.formats.coco.writer import detection_objects, ground_truth_object
 from deteval.protocols import Protocol, resolve_protocol

@@ -65,26 +65,16 @@ def average_precisions(curves: Curves, interpolation: str, samples: Floats | Non
 
 
 def _trapezoids(curves: Curves, to_one: bool) -> Floats:
-    """The area under the envelope, joined by straight lines and read at 101 recalls.
+    """The area under the envelope, read at 101 recalls and joined by straight lines.
 
     After the last point precision drops to 0 at once or, with `to_one`, in a line to recall 1.
     """
     grid = RECALL_GRIDS["coco101"]
-    counts = np.diff(curves.starts)
-    objects = np.where(curves.n_objects > 0, curves.n_objects, 1)
-    # Each point ends a line, which starts where the false positives before it have left off.
-    earlier = np.roll(curves.tp, 1)
-    earlier[curves.starts[:-1][counts > 0]] = 0
-    end = envelopes(curves, "all_points")
-    start = np.where(earlier + curves.fp > 0, np.maximum(precisions(earlier, curves.fp), end), 1)
-    left, right = earlier / objects.repeat(counts), curves.tp / objects.repeat(counts)
-    slope = np.divide(end - start, right - left, out=np.zeros(len(end)), where=right > left)
-    beyond = np.nextafter(grid, 2)  # at a point's own recall, the next line applies
-    slopes, lefts, starts = (sample(curves, each, beyond) for each in (slope, left, start))
-    heights = slopes * (grid - lefts) + starts
+    # At a point's own recall, the height is already that of the next point.
+    heights = sample(curves, envelopes(curves, "trapezoid101"), np.nextafter(grid, 2))
     if to_one:
-        found = np.where(counts > 0, np.append(0.0, curves.tp)[curves.starts[1:]], 0)
-        last, height = (found / objects)[:, None], precisions(found, curves.final_fp)[:, None]
-        tail = (grid >= last) & (last < 1)
-        heights += np.divide(height * (1 - grid), 1 - last, out=np.zeros(tail.shape), where=tail)
-    return np.sum(np.diff(grid) * (heights[:, 1:] + heights[:, :-1]) / 2, axis=1)
+        found = np.append(0.0, curves.tp)[curves.starts[1:]] * (np.diff(curves.starts) > 0)
+        reached = curves.per_object(found)[:, None]
+        slope = precisions(found, curves.final_fp)[:, None] / np.maximum(1 - reached, 1e-300)
+        heights = np.where(grid >= reached, slope * (1 - grid), heights)
+    return (np.diff(grid) * (heights[:, 1:] + heights[:, :-1])).sum(axis=1) / 2

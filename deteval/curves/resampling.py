@@ -15,11 +15,7 @@ import numpy as np
 from deteval.arrays import Floats, Indices, offsets_of
 from deteval.curves import _resample
 from deteval.curves.interpolation import (
-    RECALL_GRIDS,
     average_precisions,
-    envelopes,
-    precisions,
-    sample,
 )
 from deteval.curves.points import Curves
 from deteval.data.outcomes import Outcomes
@@ -59,11 +55,7 @@ class ResampledRanking:
 
     def average_precisions(self, copies: Indices, n_objects: Floats) -> Floats:
         """AP by class and threshold, given each image's `copies` and each class's objects."""
-        curves = self._trace(copies, n_objects)
-        if self._interpolation.startswith("trapezoid"):
-            ap = _trapezoids(curves, to_one=self._interpolation.endswith("to_one"))
-        else:
-            ap = average_precisions(curves, self._interpolation)
+        ap = average_precisions(self._trace(copies, n_objects), self._interpolation)
         return ap.reshape(len(n_objects), len(self._gain))
 
     def _trace(self, copies: Indices, n_objects: Floats) -> Curves:
@@ -84,19 +76,3 @@ class ResampledRanking:
         )
         no_positions = np.empty(0, np.int32)
         return Curves(starts, tp[: starts[-1]], fp[: starts[-1]], no_positions, objects, final_fp)
-
-
-def _trapezoids(curves: Curves, to_one: bool) -> Floats:
-    """The trapezoid rules for all curves at once, none of which is empty.
-
-    The envelope is level between points, so its height at a recall is that of the next point.
-    """
-    grid = RECALL_GRIDS["coco101"]
-    heights = sample(curves, envelopes(curves, "trapezoid101"), np.nextafter(grid, 2))
-    if to_one:
-        found = curves.tp[curves.starts[1:] - 1]
-        reached = curves.per_object(found)[:, None]
-        slope = precisions(found, curves.final_fp)[:, None] / np.maximum(1 - reached, 1e-300)
-        heights = np.where(grid >= reached, slope * (1 - grid), heights)
-    area = (np.diff(grid) * (heights[:, 1:] + heights[:, :-1])).sum(axis=1) / 2
-    return np.where(curves.n_objects > 0, area, np.nan)

@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from deteval import parallel
-from deteval.arrays import Flags, Floats, as_floats
+from deteval.arrays import Flags, Floats, as_floats, offsets_of, take_ragged
 from deteval.errors import InputError
 from deteval.geometry.shapes import Shapes
 
@@ -93,42 +94,50 @@ class Keypoints(Shapes):
 
 
 class Targets:
-    """Objects' keypoints, with all that OKS needs of them."""
+    """The keypoints of objects that OKS is taken over, end to end.
+
+    Each is a box: the point itself or, for all points of an object that has none labelled, the
+    object's box widened by its size all round.
+    """
 
     def __init__(self, keypoints: Keypoints, boxes: Floats, areas: Floats, sigmas: Floats) -> None:
-        self._points = keypoints.points
-        self._labelled = keypoints.points[..., 2] > 0
-        self._counts = self._labelled.sum(axis=1)
-        self._areas = areas + np.spacing(1)
-        self._variances = (sigmas * 2) ** 2
-        # Without labelled points, distances are taken to the box widened by its size all round.
-        self._low, self._high = boxes[:, :2] - boxes[:, 2:], boxes[:, :2] + boxes[:, 2:] * 2
+        used = keypoints.points[..., 2] > 0
+        blank = ~np.any(used, axis=1)
+        used[blank] = True
+        owner, self._index = np.nonzero(used)
+        self._offsets = offsets_of(np.bincount(owner, minlength=len(used)))
+        self._low = keypoints.points[owner, self._index, :2].T.copy()
+        self._high = self._low.copy()
+        widened = boxes[owner[blank[owner]]].T
+        self._low[:, blank[owner]] = widened[:2] - widened[2:]
+        self._high[:, blank[owner]] = widened[:2] + widened[2:] * 2
+        self._variances = ((sigmas * 2) ** 2)[self._index]
+        self._areas = (areas + np.spacing(1))[owner]
 
     def reach_boxes(self, floor: float) -> Floats:
         """Boxes (xywh) outside which no point can help a detection to an OKS of `floor` > 0."""
-        labelled, xy = self._labelled[..., None], self._points[..., :2]
-        blank = (self._counts == 0)[:, None]
-        low = np.where(blank, self._low, xy.min(axis=1, where=labelled, initial=np.inf))
-        high = np.where(blank, self._high, xy.max(axis=1, where=labelled, initial=-np.inf))
-        spread = 2 * self._variances.max(initial=0) * np.abs(self._areas)
-        reach = np.sqrt(-np.log(floor) * spread)[:, None] + 1
-        return np.hstack([low - reach, high - low + 2 * reach])
+        reach = np.sqrt(-np.log(floor) * 2 * self._variances * np.abs(self._areas)) + 1
+        low = np.minimum.reduceat(self._low - reach, self._offsets[:-1], axis=1)
+        high = np.maximum.reduceat(self._high + reach, self._offsets[:-1], axis=1)
+        return np.vstack([low, high - low]).T.copy()
 
-    def similarity(self, rows: NDArray[Any], found: Floats) -> Floats:
-        """The OKS of each object in `rows` with its detection's points, `found`."""
-        xy, counts, used = found[..., :2], self._counts[rows], self._labelled[rows]
-        gaps = xy - self._points[rows, :, :2]
-        if (blank := counts == 0).any():
-            low, high = self._low[rows[blank], None], self._high[rows[blank], None]
-            gaps[blank] = np.maximum(low - xy[blank], 0) + np.maximum(xy[blank] - high, 0)
-            used[blank], counts[blank] = True, used.shape[1]
+    def similarity(self, rows: NDArray[Any], found: Keypoints, found_rows: NDArray[Any]) -> Floats:
+        """The OKS of each object in `rows` with the detection at the same place in `found_rows`."""
+        # A sum's last bit depends on its length, so pairs are summed with others of their count.
+        counts = self._offsets[rows + 1] - self._offsets[rows]
+        order = np.argsort(counts, kind="stable")
+        counts = counts[order]
+        own, offsets = take_ragged(self._offsets, rows[order])
+        first = (found_rows[order].astype(np.int64) * found.per_row).repeat(counts)
+        theirs = 3 * (first + self._index.take(own))
+        squares = np.zeros(len(own))
         with np.errstate(over="ignore"):
-            squares = gaps[..., 0] ** 2 + gaps[..., 1] ** 2
-            errors = squares / self._variances / self._areas[rows, None] / 2
-        # A sum's last bit depends on its length, so rows are summed with others of their count.
+            for axis, (low, high) in enumerate(zip(self._low, self._high, strict=True)):
+                at = found.points.take(theirs + axis)
+                squares += (at - np.minimum(np.maximum(at, low.take(own)), high.take(own))) ** 2
+            terms = np.exp(squares / self._variances.take(own) / self._areas.take(own) / -2)
         similarity = np.empty(len(rows))
-        for count in np.flatnonzero(np.bincount(counts)):
-            alike = counts == count
-            terms = np.exp(-errors[alike][used[alike]])
-            similarity[alike] = terms.reshape(-1, count).sum(axis=1) / count
+        for start, stop in pairwise([*np.flatnonzero(np.diff(counts, prepend=0)), len(rows)]):
+            alike = terms[offsets[start] : offsets[stop]].reshape(stop - start, -1)
+            similarity[order[start:stop]] = alike.sum(axis=1) / counts[start]
         return similarity

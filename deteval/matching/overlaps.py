@@ -125,7 +125,7 @@ def _keypoints(
     unmatchable = other.unlabelled & (not protocol.ignore_unlabelled)
 
     def exact(found: Indices, objects: Indices) -> Floats:
-        return np.where(unmatchable[objects], 0, targets.similarity(objects, own.points[found]))
+        return np.where(unmatchable[objects], 0, targets.similarity(objects, own, found))
 
     extents = own.bounds() + np.array([-1, -1, 2, 2])  # a single point would touch nothing
     reach = targets.reach_boxes(max(floor, _TOUCHING))

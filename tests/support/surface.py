@@ -17,6 +17,7 @@ from pathlib import Path
 import deteval
 from deteval.cli import main
 from deteval.cli.commands import COMMANDS
+from deteval.cli.options import add_scoring_options
 
 FIXTURES = Path(__file__).parents[2] / "fixtures"
 # Members without an underscore that only other modules of the package use.
@@ -33,8 +34,10 @@ INTERNAL = {
     },
 }
 BUILT_BY_USERS = {"Evaluator", "InputError", "Protocol"}
-# Objects whose keys come from the data.
-BY_DATA = {"area_ranges", "mAP", "not_applicable", "undefined"}
+# Objects whose keys come from the data,
+BY_DATA = {"area_ranges", "mAP", "not_applicable", "not_counted", "parameter_bytes_by_dtype"}
+# and those that are listed elsewhere.
+BY_DATA |= {"undefined", "protocol", "against", "eval", "diagnose", "thresholds", "compare"}
 
 
 def arguments(function):
@@ -53,48 +56,58 @@ def arguments(function):
     return f"({', '.join(words)})"
 
 
-def members(name, kind):
-    fields = (
-        {each.name for each in dataclasses.fields(kind)}
-        if dataclasses.is_dataclass(kind)
-        else set()
-    )
-    ours = (base for base in kind.__mro__ if base.__module__.startswith("deteval"))
-    names = fields.union(*map(vars, ours), getattr(kind, "__members__", ()))
-    for member in sorted(names - INTERNAL.get(kind.__name__, set())):
-        if not member.startswith("_"):
-            value = getattr(kind, member, None)
-            is_method = inspect.isfunction(value) or inspect.ismethod(value)
-            yield f"{name}.{member}{arguments(value) if is_method else ''}"
+def is_ours(kind):
+    return inspect.isclass(kind) and kind.__module__.startswith("deteval")
 
 
-def python_names(module=deteval):
+def members(kind):
+    names = set().union(*(vars(base) for base in kind.__mro__ if is_ours(base)))
+    if dataclasses.is_dataclass(kind):
+        names |= {each.name for each in dataclasses.fields(kind)}
+    for name in sorted(names - INTERNAL.get(kind.__name__, set())):
+        value = getattr(kind, name, None)
+        if not name.startswith("_"):
+            yield name + (
+                arguments(value) if inspect.isfunction(value) or inspect.ismethod(value) else ""
+            )
+
+
+def python_names(module, classes):
+    """The module's names; `classes` collects those that it exports or that its functions return."""
     for short in module.__all__:
         name, value = f"{module.__name__}.{short}", getattr(module, short)
         if module.__name__ == "deteval.compat":  # the rest of its face is pycocotools'
             yield name
         elif inspect.ismodule(value):
-            yield from python_names(value)
-        elif inspect.isclass(value):
-            yield name + (arguments(value) if short in BUILT_BY_USERS else "")
-            yield from members(name, value)
+            yield from python_names(value, classes)
+        elif inspect.isfunction(value):
+            classes.add(value.__globals__.get(value.__annotations__.get("return")))
+            yield name + arguments(value)
         else:
-            yield name + (arguments(value) if inspect.isfunction(value) else "")
+            classes.add(value if is_ours(value) else None)
+            yield name + (arguments(value) if short in BUILT_BY_USERS else "")
+
+
+def flags_of(add_arguments):
+    parser = argparse.ArgumentParser(add_help=False)
+    add_arguments(parser)
+    return {word for action in parser._actions for word in action.option_strings}
 
 
 def flags():
+    shared = flags_of(add_scoring_options)
+    yield f"SHARED: {' '.join(sorted(shared))}"
     for command in COMMANDS:
-        parser = argparse.ArgumentParser(add_help=False)
-        importlib.import_module(f"deteval.cli.{command}").add_arguments(parser)
-        words = [word for action in parser._actions for word in action.option_strings]
-        yield f"deteval {command}: {' '.join(sorted(words))}"
+        own = flags_of(importlib.import_module(f"deteval.cli.{command}").add_arguments)
+        words = sorted(own - shared | {"SHARED"} if own >= shared else own)
+        yield f"deteval {command}: {' '.join(words)}"
 
 
 def key_paths(value, path=""):
     if isinstance(value, dict):
         for key, inner in value.items():
             yield f"{path}{key}"
-            if key not in BY_DATA and key not in ("protocol", "against"):
+            if key not in BY_DATA:
                 yield from key_paths(inner, f"{path}{key}.")
     elif isinstance(value, list):
         for inner in value:
@@ -141,7 +154,12 @@ def surface():
         f"JSON of {command}: {' '.join(sorted(set(key_paths(result))))}"
         for command, result in json_of_each_command()
     )
-    return [*python_names(), *flags(), *keys]
+    classes = set()
+    names = list(python_names(deteval, classes))
+    inside = sorted(
+        f"{each.__name__}: {', '.join(members(each))}" for each in classes if is_ours(each)
+    )
+    return [*names, *inside, *flags(), *keys]
 
 
 if __name__ == "__main__":
