@@ -205,7 +205,7 @@ class Gallery:
 
 
 def _marks(model: _Model, image_id: Id, scale: Floats, cards: Sequence[Card]) -> dict[str, Any]:
-    """See `draw` in templates/page.js for the columns."""
+    """See `marksOf` in templates/page.js for the columns."""
     all_objects, all_detections = model.rows(image_id)
     focus = [row for card in cards for row in card.objects]
     finders = model.found.matches.found_by[focus].tolist()

@@ -7,7 +7,6 @@ import io
 import os
 import warnings
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -41,17 +40,20 @@ def load_pictures(folder: PathLike, truth: GroundTruth, ids: Sequence[Id]) -> di
     files, root = image_files(os.fspath(folder)), os.path.realpath(folder)
     names = dict(zip(truth.images.ids, names_of(truth.images), strict=True))
     paths = {each: files[names[each]] for each in ids if names.get(each) in files}
+    not_found = "no picture of this name was found"
     if len(paths) < len(ids):
-        with suppress(InputError):  # names that are ambiguous find no picture
+        try:
             paired = zip(pair_images(truth, list(files)).ids, files.values(), strict=True)
             paths = {each: path for each, path in paired if each is not None} | paths
+        except InputError as ambiguous:
+            not_found = f"no picture has exactly this name. {ambiguous}".removesuffix(".")
     sizes = dict(zip(truth.images.ids, truth.images.sizes.tolist(), strict=True))
     Image.init()
     formats = [each for each in _FORMATS if each in Image.OPEN]
 
     def load(image_id: Id) -> Picture:
         if (path := paths.get(image_id)) is None:
-            return Picture(problem="no picture of this name was found")
+            return Picture(problem=not_found)
         if not Path(os.path.realpath(path)).is_relative_to(root) or not os.path.isfile(path):
             return Picture(problem="the picture is a link out of the folder, or no plain file")
         try:

@@ -159,3 +159,6 @@ def test_nothing_overflows_a_phone(page):
     page.locator("#images .frame:visible").first.click()
     assert page.locator("figure.large").count() == 1
     assert page.evaluate("document.documentElement.scrollWidth") == 360
+    # A window of no width, as of a folded preview pane, must cause no error either.
+    page.set_viewport_size({"width": 1, "height": 1})
+    page.evaluate("dispatchEvent(new Event('resize'))")

@@ -171,3 +171,22 @@ def test_pictures_are_turned_as_their_exif_says_unless_annotated_as_stored(tmp_p
     assert as_stored.size == (40, 20)
     square = deteval.write_report(None, missed_on(["a.jpg"], 40, 40), images=tmp_path)
     assert "annotated as 40 by 40" in square.html
+
+
+def test_a_name_that_fits_two_pictures_gets_neither(tmp_path):
+    for folder in ("train", "val"):
+        (tmp_path / folder).mkdir()
+        Image.new("RGB", (40, 20)).save(tmp_path / folder / "a.jpg")
+    report = deteval.write_report(None, missed_on(["a.jpg"]), images=tmp_path)
+    assert pictures_of(report) == [None]
+    assert "'train/a.jpg' or 'val/a.jpg'" in report.warnings[-1].message
+
+
+def test_a_corrupt_picture_is_not_fatal_where_no_size_is_stated(cli, tmp_path):
+    truth, found = random_scene(1)
+    for image in truth["images"]:
+        del image["width"], image["height"]
+        (tmp_path / image["file_name"]).write_text("not a picture")
+    files = write_scene(tmp_path, truth, found)
+    run = cli("report", *files, "--images", tmp_path, "-o", tmp_path / "r.html")
+    assert (run.status, "[picture-unusable]" in run.err) == (0, True)

@@ -5,7 +5,9 @@ const all = (selector, root = document) => [...root.querySelectorAll(selector)];
 const filter = document.getElementById("class-filter");
 const sliders = all(".slider input");
 const cuts = sliders.map((slider) => Number(slider.getAttribute("value")));
-const MOST_LABELS = 12; // on a small frame
+const KINDS = ["ignored", "hit", "miss", "alarm"]; // from the least to the most important
+const MOST_LABELS = 10; // on a small frame
+const LABEL_PIXELS = 11;
 
 function sortTable(head) {
   const column = head.cellIndex;
@@ -59,7 +61,7 @@ function marksOf(frame) {
   return marks.filter((mark) => filter.value === "" || mark.label === Number(filter.value));
 }
 
-function draw(frame, marks) {
+function draw(frame, marks, room) {
   const image = data.images[frame.dataset.image];
   const [width, height] = image.frame;
   if (!frame.firstChild) {
@@ -67,18 +69,20 @@ function draw(frame, marks) {
     if (image.picture) {
       add(svg, "image", { href: image.picture, width, height, preserveAspectRatio: "none" });
     } else add(svg, "rect", { class: "blank", width, height });
-    add(svg, "g");
+    add(svg, "svg", { width, height }); // which clips the marks to the picture
   }
   const layer = frame.firstChild.lastChild;
+  const em = LABEL_PIXELS * Math.max(width / (room.width || 1), height / (room.height || 1));
+  const large = frame.closest(".large") !== null;
+  const weight = (mark) => (mark.aside ? 0 : KINDS.indexOf(mark.kind) + 1);
+  const taken = [];
   layer.replaceChildren();
-  const weight = (mark) => (mark.aside ? 0 : ["ignored", "hit", "miss", "alarm"].indexOf(mark.kind) + 1);
-  const crowded = marks.filter((mark) => weight(mark) > 2).length > MOST_LABELS;
-  for (const mark of marks.sort((a, b) => weight(a) - weight(b))) {
+  layer.setAttribute("font-size", em);
+  // What matters most gets its label first, and is drawn last.
+  for (const mark of marks.sort((a, b) => weight(b) - weight(a))) {
     const [x, y, w, h, outline, points] = mark.shape;
-    const minor = crowded || mark.aside || (weight(mark) <= 2 && !mark.focus);
-    const group = add(layer, "g", {
-      class: `mark ${mark.kind}${mark.aside ? " aside" : ""}${minor ? " minor" : ""}`,
-    });
+    const group = add(layer, "g", { class: `mark ${mark.kind}${mark.aside ? " aside" : ""}` });
+    layer.prepend(group);
     const score = mark.score === undefined ? "" : ` ${Number(mark.score.toPrecision(2))}`;
     const name = data.classes[mark.label];
     const what = mark.kind === "alarm" ? `false alarm (${data.errors[mark.error]})` : mark.kind;
@@ -87,16 +91,28 @@ function draw(frame, marks) {
     if (image.picture) add(group, "path", { class: "halo", d });
     add(group, "path", { class: "shape", d });
     if (points) add(group, "path", { class: "points", d: points });
-    const right = x > width * 0.7;
-    const below = mark.kind === "miss"; // a false alarm often lies on it, and is named above
-    const place = {
-      x: right ? Math.min(x + w, width) : Math.max(x, 0),
-      y: Math.min(Math.max(below ? y + h : y, 0), height),
-      dy: (below ? y + h < height - 60 : y < 60) ? "1.1em" : "-0.35em",
-      "text-anchor": right ? "end" : "start",
-    };
-    add(group, "text", place, (name.length > 24 ? `${name.slice(0, 23)}…` : name) + score);
+    const wanted = large || mark.focus || weight(mark) > KINDS.indexOf("miss");
+    if (wanted && taken.length < MOST_LABELS * (large ? 5 : 1)) {
+      const text = (name.length > 24 ? `${name.slice(0, 23)}…` : name) + score;
+      const spot = freeSpot(mark.shape, text.length * 0.62 * em, em, image.frame, taken);
+      if (spot) add(group, "text", spot, text);
+    }
   }
+}
+
+// Above the box or else below it, inside the frame and clear of the labels already placed.
+function freeSpot([left, top, , tall], length, em, [width, height], taken) {
+  const x = Math.max(0, Math.min(left, width - length));
+  for (const wish of [top - 0.35 * em, top + tall + 1.1 * em]) {
+    const y = Math.max(em, Math.min(wish, height - 0.3 * em));
+    const meets = (other) =>
+      Math.abs(other.y - y) < 1.1 * em && other.x < x + length && x < other.x + other.length;
+    if (!taken.some(meets)) {
+      taken.push({ x, y, length });
+      return { x, y };
+    }
+  }
+  return null;
 }
 
 function tally(frame, marks) {
@@ -114,6 +130,7 @@ function tally(frame, marks) {
 }
 
 function drawCards() {
+  const shown = [];
   for (const cards of all(".cards").filter((each) => !each.closest(".inactive"))) {
     for (const card of cards.children) {
       card.hidden = "only" in card.dataset && card.dataset.only !== filter.value;
@@ -121,11 +138,14 @@ function drawCards() {
       const frames = all(".frame", card);
       const marks = frames.map(marksOf);
       card.hidden = filter.value !== "" && marks.flat().every((mark) => mark.aside);
-      frames.forEach((frame, at) => draw(frame, marks[at]));
+      if (!card.hidden) shown.push(...frames.map((frame, at) => [frame, marks[at]]));
       for (const each of all(".tally", card)) each.textContent = tally(frames[0], marks[0]);
     }
     cards.nextElementSibling.hidden = [...cards.children].some((card) => !card.hidden);
   }
+  // Every size is read before anything is drawn, so that the page is laid out once.
+  const rooms = shown.map(([frame]) => frame.getBoundingClientRect());
+  shown.forEach(([frame, marks], at) => draw(frame, marks, rooms[at]));
 }
 
 function applyFilter() {
@@ -160,6 +180,7 @@ for (const frame of all(".frame")) {
     const card = frame.closest("figure");
     const large = card.classList.toggle("large");
     for (const each of all(".frame", card)) each.setAttribute("aria-pressed", large);
+    drawCards();
     card.scrollIntoView({ block: "nearest" });
   });
 }
@@ -174,5 +195,6 @@ sliders.forEach((slider, model) => {
 });
 filter.addEventListener("change", () => steadily(applyFilter));
 for (const radio of all("[name=model]")) radio.addEventListener("change", () => steadily(applyModel));
+addEventListener("resize", drawCards);
 document.querySelector(".controls").hidden = false;
 applyModel();
