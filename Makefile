@@ -2,9 +2,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 KERNELS := $(shell find deteval -name '*.pyx' -o -name '*.pxi')
+FUZZ_SECONDS ?= 600
 TORCH ?= torch==2.13.0
 
-.PHONY: demo test test-torch lint clean
+.PHONY: demo test test-torch test-install fuzz lint clean
 
 demo: .venv/.base
 	$(BIN)/deteval eval fixtures/demo/gt.json fixtures/demo/dt.json --per-class
@@ -16,6 +17,13 @@ test: .venv/.dev
 
 test-torch: .venv/.torch
 	$(BIN)/pytest tests/with_torch
+
+test-install:
+	tests/install.sh $(PYTHON)
+
+fuzz: .venv/.dev
+	$(BIN)/pip install --quiet atheris
+	tests/fuzz/run.sh $(BIN)/python $(FUZZ_SECONDS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
