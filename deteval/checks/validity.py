@@ -34,7 +34,7 @@ class Fault:
 
 def require_valid(truth: GroundTruth, detections: Detections) -> None:
     """Refuse the first kind of invalid row. The two sides are joined."""
-    for fault in _faults(truth, detections):
+    for fault in find_faults(truth, detections):
         if fault.flagged.any():
             raise InputError(
                 f"{fault.message()} {fault.advice} To leave such rows out, pass --drop-invalid "
@@ -49,7 +49,7 @@ def leave_out_invalid(
     """Drop what :func:`require_valid` refuses. A row with several faults counts under its first."""
     kept = {rows.noun: np.ones(len(rows), bool) for rows in (truth, detections)}
     findings = []
-    for fault in _faults(truth, detections):
+    for fault in find_faults(truth, detections):
         flagged = fault.flagged & kept[fault.rows.noun]
         if count := int(flagged.sum()):
             kept[fault.rows.noun] &= ~flagged
@@ -137,7 +137,7 @@ def _listed(table: AnyTable) -> AnyTable:
     return table.with_ids(compress(table.ids, table.declared.tolist()))
 
 
-def _faults(truth: GroundTruth, detections: Detections) -> Iterator[Fault]:
+def find_faults(truth: GroundTruth, detections: Detections) -> Iterator[Fault]:
     for rows in (truth, detections):
         yield from _number_faults(rows, "bbox", rows.boxes, "missing-bbox")
     yield from _number_faults(truth, "area", truth.area, "missing-area")

@@ -19,7 +19,7 @@ from deteval.data.ranking import group_blocks
 from deteval.protocols import Protocol
 
 _CLASSES_PER_TASK = 256
-_MOST_SAMPLES = 1 << 24  # 128 MiB
+MOST_SAMPLES = 1 << 24  # 128 MiB
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +47,7 @@ def score_classes(outcomes: Outcomes, protocol: Protocol) -> ClassScores:
     shape = (*outcomes.n_objects.shape, outcomes.n_thresholds)
     ap, recall = np.empty(shape), np.empty((*shape, len(protocol.max_dets) or 1))
     grid = RECALL_GRIDS.get(protocol.interpolation)
-    keeps_samples = grid is not None and ap.size * len(grid) <= _MOST_SAMPLES
+    keeps_samples = grid is not None and ap.size * len(grid) <= MOST_SAMPLES
     samples = np.empty((*shape, len(grid))) if keeps_samples and grid is not None else None
 
     def score(task: tuple[tuple[int, int], int]) -> None:
@@ -102,6 +102,6 @@ def _recalls(curves: Curves, outcomes: Outcomes, caps: Sequence[int]) -> Floats:
     found = [np.diff(curves.starts).astype(float) if gains is None else curves.total(gains)]
     if len(caps) > 1:
         depth = outcomes.depth.take(curves.position)
-        within = (depth < min(cap, len(outcomes.depth)) for cap in caps[:-1])
+        within = (depth < cap for cap in caps[:-1])
         found[:0] = [curves.total(each if gains is None else each * gains) for each in within]
     return curves.per_object(np.array(found)).T

@@ -11,7 +11,7 @@ import numpy as np
 from deteval import parallel
 from deteval.arrays import Offsets, offsets_of
 from deteval.checks.validity import leave_out_unknown_classes
-from deteval.curves.classes import _MOST_SAMPLES, ClassScores
+from deteval.curves.classes import MOST_SAMPLES, ClassScores
 from deteval.data.columns import Detections, GroundTruth
 from deteval.data.tables import Classes
 from deteval.distributed import stages
@@ -163,7 +163,7 @@ def _side_by_side(runs: Sequence[ClassScores]) -> ClassScores:
         return None if any(each is None for each in parts) else np.concatenate(parts, axis)
 
     # With very many classes one process keeps no samples, which changes the last bit of a mean.
-    sampled = sum(0 if run.samples is None else run.samples.size for run in runs) <= _MOST_SAMPLES
+    sampled = sum(0 if run.samples is None else run.samples.size for run in runs) <= MOST_SAMPLES
     return ClassScores(
         joined("n_objects"), joined("ap"), joined("recall"),
         joined("samples") if sampled else None, joined("by_score", 0),

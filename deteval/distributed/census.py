@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from deteval.arrays import Flags, Offsets
-from deteval.checks.validity import Fault, _faults, check_has_objects, leave_out_invalid
+from deteval.checks.validity import Fault, check_has_objects, find_faults, leave_out_invalid
 from deteval.data.columns import Detections, GroundTruth, Rows
 from deteval.distributed.cluster import results, task
 from deteval.distributed.joining import Joined, Link
@@ -93,7 +93,7 @@ def _typed(sides: Sequence[Rows]) -> tuple[GroundTruth, Detections]:
 def _first_faults(sides: Sequence[Rows]) -> Iterator[Fault]:
     """The faults that occur, each flagging only the rows that no earlier one does."""
     sound: dict[str, Flags] = {rows.noun: np.ones(len(rows), bool) for rows in sides}
-    for fault in _faults(*_typed(sides)):
+    for fault in find_faults(*_typed(sides)):
         if (flagged := fault.flagged & sound[fault.rows.noun]).any():
             sound[fault.rows.noun] &= ~flagged
             yield replace(fault, flagged=flagged)

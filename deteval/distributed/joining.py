@@ -17,7 +17,7 @@ from deteval.distributed.parts import Part
 from deteval.distributed.sources import Spread, outline_of, read_spread
 from deteval.errors import InputError
 from deteval.formats.linking import Log, link
-from deteval.formats.load import Loaded, load
+from deteval.formats.load import Loaded, how_read, load
 from deteval.formats.options import ReadOptions, Side, check_options
 from deteval.formats.reading import Reading
 from deteval.formats.sizes import as_fractions, in_pixels
@@ -109,12 +109,7 @@ def _link_outlines(
 
 
 def _link(readings: list[Reading], options: ReadOptions) -> Loaded:
-    notes = [
-        f"{title}: {reading.rows.origin.name}, read as {reading.how}."
-        for title, reading in zip(("Ground truth", "Detections"), readings, strict=True)
-        if reading.how
-    ]
-    log = Log(notes, [each for reading in readings for each in reading.findings])
+    log = Log(how_read(*readings), [each for reading in readings for each in reading.findings])
     truth, detections = link(readings[0], readings[1], options, log)
     return Loaded(truth, detections, tuple(log.notes), tuple(log.findings))
 

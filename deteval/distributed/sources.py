@@ -24,7 +24,7 @@ from deteval.formats import tabular
 from deteval.formats.folders import label_files
 from deteval.formats.layouts import sample_rows
 from deteval.formats.options import Side
-from deteval.formats.parquet import ArrowTable, _stated
+from deteval.formats.parquet import ArrowTable, stated_in
 from deteval.formats.reading import Reading
 from deteval.formats.table import column_key
 from deteval.formats.tabular import Stated, read_columns
@@ -128,7 +128,7 @@ def _parquet_pieces(name: str, paths: Sequence[str]) -> tuple[Stated, list[Any]]
             start = stop
         place = {"path": os.path.abspath(path), "origin": origin, "file": file}
         pieces += [task(_load, groups=groups, first=first, **place) for first, groups in runs]
-    return _stated(paths[0], parquet.read_schema(paths[0]).empty_table()), pieces
+    return stated_in(paths[0], parquet.read_schema(paths[0]).empty_table()), pieces
 
 
 def _frame_pieces(client: Any, frame: Any, side: Side) -> list[Any]:

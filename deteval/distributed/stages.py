@@ -94,9 +94,6 @@ def score(received: Any, protocol: Protocol) -> Scored:
         firsts = outcomes.starts[:-1].repeat(np.diff(outcomes.starts))
         outcomes = replace(outcomes, depth=(np.arange(len(firsts)) - firsts).astype(np.int32))
         outcomes = outcomes.capped(min(protocol.max_dets[-1], len(firsts)))
-    # Scoring takes the length of `depth` as its bound, but a depth may count other classes' rows.
-    if (short := int(outcomes.depth.max(initial=-1)) + 1 - len(outcomes.depth)) > 0:
-        outcomes = replace(outcomes, depth=np.pad(outcomes.depth, (0, short)))
     return Scored(score_classes(outcomes, protocol), n_objects, remarks)
 
 

@@ -244,12 +244,12 @@ def _report_strangers(
         log.notes.append(f"{share}; those detections were left out.")
     elif len(strangers) > total / 2:
         message = (
-            f"{share}, and count as background. {examples} If that is right, list the images "
+            f"{share}; such an image counts as background. {examples} If that is right, list the images "
             "with --image-list or --images."
         )
         log.findings.append(Finding("few-shared-images", message, len(strangers)))
     else:
-        log.notes.append(f"{share}, and count as background.")
+        log.notes.append(f"{share}; such an image counts as background.")
 
 
 def _same_coordinates(

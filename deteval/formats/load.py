@@ -36,11 +36,7 @@ def load(
     )
     first, second = parallel.beside(reading_truth, lambda: read_side(dt, detection_side))
     truth, detections = cast(GroundTruth, first.rows), cast(Detections, second.rows)
-    notes = [
-        f"{title}: {reading.rows.origin.name}, read as {reading.how}."
-        for title, reading in (("Ground truth", first), ("Detections", second))
-        if reading.how
-    ]
+    notes = how_read(first, second)
     findings = [*first.findings, *second.findings]
     if all(value is None for value in options.values()) and _share_ids(truth, detections):
         truth, detections = join(truth, detections)
@@ -50,6 +46,14 @@ def load(
 
         truth, detections = link(first, second, options, Log(notes, findings))
     return Loaded(truth, detections, tuple(notes), tuple(findings))
+
+
+def how_read(truth: Reading, detections: Reading) -> list[str]:
+    return [
+        f"{title}: {reading.rows.origin.name}, read as {reading.how}."
+        for title, reading in (("Ground truth", truth), ("Detections", detections))
+        if reading.how
+    ]
 
 
 def _share_ids(truth: GroundTruth, detections: Detections) -> bool:

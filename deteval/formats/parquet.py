@@ -80,7 +80,7 @@ def read_parquet(name: str, paths: Sequence[str], side: Side) -> Reading:
             file = np.repeat(np.arange(len(parts)), counts)
             origin = Origin(name, numbers=numbers, files=tuple(paths), file=file)
         columns = ArrowTable(name, tuple(table.column_names), table, origin)
-        return read_columns(columns, side, "parquet", "Parquet", _stated(paths[0], parts[0]))
+        return read_columns(columns, side, "parquet", "Parquet", stated_in(paths[0], parts[0]))
     except (pa.ArrowException, OSError, UnicodeError) as error:
         raise InputError(f"Cannot read {name} as Parquet: {error}", "malformed-parquet") from error
 
@@ -124,7 +124,7 @@ def _read_part(path: str) -> Any:
     return reader.read_all(use_threads=parallel.thread_count() > 1)
 
 
-def _stated(path: str, table: Any) -> Stated:
+def stated_in(path: str, table: Any) -> Stated:
     text = (table.schema.metadata or {}).get(METADATA_KEY)
     if text is None:
         return Stated()

@@ -215,7 +215,7 @@ def _sigmas(given: Any) -> tuple[float, ...]:
 
 def _caps(given: Any) -> tuple[int, ...]:
     values = as_floats(given, "max_dets").ravel().tolist()
-    if not all(value >= 1 and value.is_integer() for value in values):
+    if not all(1 <= value < 2**63 and value.is_integer() for value in values):
         raise InputError(f"max_dets must be whole numbers of 1 or more: got {shown(given)}.")
     return tuple(sorted(set(map(int, values))))
 

@@ -74,7 +74,7 @@ def test_the_match_table_names_the_same_objects(seed):
 
 
 def test_means_hold_without_the_samples(monkeypatch):
-    monkeypatch.setattr(classes, "_MOST_SAMPLES", 0)
+    monkeypatch.setattr(classes, "MOST_SAMPLES", 0)
     scene = random_scene(1)
     ours = list(deteval.evaluate(*scene).metrics.values())
     np.testing.assert_allclose(ours, with_nan(run_pycocotools(*scene).stats), rtol=0, atol=1e-14)

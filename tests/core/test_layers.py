@@ -102,6 +102,15 @@ def test_a_class_curve_gives_the_class_ap(demo):
         assert result.curve(name, 0.75).average_precision() == result.ap[row, 5]
 
 
+def test_a_lower_cap_counts_places_that_filtered_detections_took():
+    box = [[0, 0, 10, 10]]
+    truth = GroundTruth.from_arrays([1], [1], box)
+    found = Detections.from_arrays([1] * 4, [1] * 4, [[0, 0, 0, 0]] * 3 + box, [4, 3, 2, 1])
+    rules = {"empty_boxes": "drop_detections"}
+    metrics = deteval.evaluate(truth, found, max_dets=[3, 4, 10**12], rules=rules).metrics
+    assert (metrics["AR3"], metrics["AR4"]) == (0, 1)
+
+
 def test_aggregation():
     ap = [[1.0, 0.5], [math.nan, math.nan], [0.5, 0.0]]
     assert map_per_threshold(ap).tolist() == [0.75, 0.25]
