@@ -244,8 +244,8 @@ def _report_strangers(
         log.notes.append(f"{share}; those detections were left out.")
     elif len(strangers) > total / 2:
         message = (
-            f"{share}; such an image counts as background. {examples} If that is right, list the images "
-            "with --image-list or --images."
+            f"{share}; such an image counts as background. {examples} If that is right, list the "
+            "images with --image-list or --images."
         )
         log.findings.append(Finding("few-shared-images", message, len(strangers)))
     else:

@@ -10,6 +10,7 @@ from deteval.data.join import join
 from deteval.errors import Finding
 from deteval.formats.coco.document import CocoSource
 from deteval.formats.options import ReadOptions, Side, check_options
+from deteval.formats.reading import Reading
 from deteval.formats.sources import read_side
 
 TruthSource = CocoSource | GroundTruth
