@@ -77,7 +77,7 @@ def metrics_of(protocol: Protocol) -> list[Metric]:
     if protocol.summary == "map":
         return [Metric("mAP"), *by_size("mAP")]
     if protocol.summary == "ultralytics":
-        cut = [Metric("P", "precision_at_cut"), Metric("R", "recall_at_cut")]
+        cut = [Metric("P", "precision_at_cut", 0.5), Metric("R", "recall_at_cut", 0.5)]
         return [*cut, Metric("mAP50", iou=0.5), Metric("mAP50-95"), *by_size("mAP")]
     if protocol.summary == "lvis":
         cap = f"@{protocol.max_dets[-1]}" if protocol.max_dets else ""

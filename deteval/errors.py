@@ -61,6 +61,7 @@ def import_extra(module: str, extra: str) -> ModuleType:
         return importlib.import_module(module)
     except ImportError as error:
         raise InputError(
-            f'This needs {module}: run pip install ".[{extra}]" in the deteval folder ({error}).',
+            f'This needs the {extra} extra: run pip install ".[{extra}]" in the deteval folder '
+            f"({error}).",
             "missing-extra",
         ) from error

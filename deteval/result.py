@@ -45,8 +45,8 @@ class DetectionResult:
 
     def map_at(self, iou: float) -> float:
         """The mean AP over classes at one of the protocol's thresholds."""
-        self.protocol.threshold_index(iou)
-        return self._mean(Metric("AP", iou=iou))
+        own = self.protocol.iou_thresholds[self.protocol.threshold_index(iou)]
+        return self._mean(Metric("AP", iou=own))
 
     @cached_property
     def metrics(self) -> dict[str, float]:
@@ -166,7 +166,10 @@ class DetectionResult:
         parts = [f"mmAP {self.mmap:.4f}"]
         if self.protocol.find_threshold(0.5) is not None:
             parts.append(f"mAP@0.5 {self.map_at(0.5):.4f}")
-        parts += [counted(self.n_images, "image"), counted(len(self.classes), "class", "classes")]
+        parts += [
+            counted(self.n_images, "image"),
+            counted(int((self.n_objects > 0).sum()), "class", "classes"),
+        ]
         if self.warnings:
             parts.append(counted(len(self.warnings), "warning"))
         return (

@@ -39,7 +39,7 @@ def evaluate_joined(
         findings += dropped
     else:
         require_valid(truth, detections)
-    objects, found, unknown = leave_out_unknown_classes(truth, detections)
+    objects, found, unknown = leave_out_unknown_classes(truth, detections, protocol)
     findings += check_has_objects(truth)
     table = match_joined(objects, found, protocol)
 

@@ -1,4 +1,5 @@
 import json
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,9 +23,9 @@ ROOT = Path(__file__).parents[1]
 @pytest.fixture(scope="session")
 def data():
     """The folder of public data sets, which may not be kept in the project."""
-    folder = ROOT.parent / "shared" / "data"
+    folder = Path(os.environ.get("DETEVAL_DATA", ROOT.parent / "shared" / "data"))
     if not folder.is_dir():
-        pytest.skip("the public data sets are not in ../shared/data")
+        pytest.skip(f"the public data sets are not in {folder}; set DETEVAL_DATA")
     return folder
 
 

@@ -12,6 +12,7 @@ from deteval import parallel
 from deteval.arrays import Flags, Floats, Offsets, is_missing, offsets_of
 from deteval.data.columns import Detections, GroundTruth, Rows
 from deteval.errors import Finding, InputError, counted
+from deteval.geometry.boxes import box_areas
 from deteval.geometry.keypoints import Keypoints
 from deteval.geometry.masks import MOST_COORDINATE, MOST_PIXELS, MOST_SIDE, Masks, Segmentations
 from deteval.geometry.polygons import Polygons
@@ -84,7 +85,9 @@ def _prepare(rows: Side, protocol: Protocol) -> tuple[Side, list[Finding]]:
         shapes, areas = outlines, outlines.masks.areas() if is_mask.all() else None
         boxless = boxless & (is_mask | outlines.polygons.drawn())
     if protocol.iou_type == "bbox":
-        repair = "there is no bbox, so the box round its shape was scored; see --iou-type"
+        own = "keypoints" if isinstance(shapes, Keypoints) else "segm"
+        repair = "there is no bbox, so the box round its shape was scored. For the "
+        repair += f"shapes themselves, pass --iou-type {own}"
         findings += _note(rows, boxless, "box-from-shape", repair)
     if boxless.any():
         boxes = (
@@ -106,8 +109,7 @@ def _with_areas(rows: Side, areas: Floats | None) -> Side:
         return rows if areas is None else replace(rows, area=areas)
     if not (absent := is_missing(rows.area)).any():
         return rows
-    with np.errstate(invalid="ignore", over="ignore"):  # the other checks report such rows
-        derived = rows.boxes[:, 2] * rows.boxes[:, 3] if areas is None else areas
+    derived = box_areas(rows.boxes) if areas is None else areas
     return replace(rows, area=np.where(absent, derived, rows.area))
 
 

@@ -14,6 +14,7 @@ from deteval.data.columns import Detections, GroundTruth, Rows
 from deteval.data.tables import Table
 from deteval.errors import Finding, InputError, counted, shown
 from deteval.geometry.boxes import convert_boxes
+from deteval.protocols import Protocol
 
 AnyTable = TypeVar("AnyTable", bound=Table)
 
@@ -64,11 +65,11 @@ def leave_out_invalid(
 
 
 def leave_out_unknown_classes(
-    truth: GroundTruth, detections: Detections
+    truth: GroundTruth, detections: Detections, protocol: Protocol
 ) -> tuple[GroundTruth, Detections, list[Finding]]:
     """Drop rows of classes that the ground truth does not list, as pycocotools does."""
     declared = truth.classes.declared
-    if declared is None or declared.all():
+    if declared is None or declared.all() or protocol.class_agnostic:
         return truth, detections, []
     known = _listed(truth.classes)
     findings = []
@@ -86,6 +87,8 @@ def leave_out_unknown_classes(
                 f"{counted(count, rows.noun)} of unlisted classes went unscored. {advice}"
             )
             findings.append(Finding("unknown-class", message, count))
+    if protocol.cap_scope == "image":  # such detections still use up places under the cap
+        return truth.take(declared[truth.label]), detections, findings
     return truth.on_tables(truth.images, known), detections.on_tables(truth.images, known), findings
 
 

@@ -142,14 +142,14 @@ def _thresholds(protocol: Protocol) -> str:
 
 
 def _meaning(metric: Metric, protocol: Protocol) -> str:
+    if metric.quantity.endswith("at_cut"):
+        return f"{metric.quantity.partition('_')[0]} at the score with the best mean F1"
     if metric.iou is not None:
         return f"IoU {metric.iou:.2f}"
     if metric.area:
         return f"{protocol.area_ranges[metric.area].name} objects"
     if metric.frequency:
         return f"{_FREQUENCIES[metric.frequency]} classes"
-    if metric.quantity.endswith("at_cut"):
-        return f"{metric.quantity.partition('_')[0]} at the score with the best mean F1"
     if metric.quantity == "recall" and protocol.max_dets:
         scope = protocol.cap_scope.replace("_", " ")
         return f"recall with {counted(protocol.max_dets[metric.cap], 'detection')} per {scope}"

@@ -6,7 +6,8 @@ import contextlib
 import io
 import json
 import math
-from dataclasses import dataclass
+import os
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,7 @@ from deteval.cli.terminal import fraction, table
 from deteval.compat.reference import COCO, COCOeval
 from deteval.errors import InputError
 from deteval.formats.coco.writer import detection_objects, ground_truth_object
+from deteval.matching.table import MatchTable
 from deteval.protocols import Protocol, resolve_protocol
 from deteval.result import DetectionResult
 
@@ -75,28 +77,47 @@ class Verification:
 
 def verify(result: DetectionResult, paths: tuple[str, str] | None) -> Verification:
     """`paths` are the files, unless options have changed how they were read."""
-    protocol, table = result.protocol, result.matches
+    protocol = result.protocol
     _require_coco_rules(protocol)
-    if paths and table.truth.origin.format == table.detections.origin.format == "coco":
-        # These are the ways in which pycocotools fails on files that are not quite its own.
-        with contextlib.suppress(
-            OSError, ValueError, LookupError, TypeError, AssertionError, AttributeError
-        ):
+    if paths and all(map(os.path.isfile, paths)):  # a pipe cannot be read again
+        with contextlib.suppress(Exception):  # pycocotools fails in many ways on other files
             return _verify_files(result, paths)
-    rewritten = ground_truth_object(table.truth), detection_objects(table.detections)
-    reference = _run_reference(*rewritten, protocol)
-    if table.truth.normalised:  # it would take fractions for pixels
+    try:
+        reference = _run_reference(*_rewritten(result.matches), protocol)
+    except Exception as error:
+        raise InputError(f"pycocotools fails on this input ({error!r}): omit --verify.") from error
+    if result.matches.truth.normalised:  # it would take fractions for pixels
         reference |= {metric.name: math.nan for metric in metrics_of(protocol) if metric.area}
     return Verification(result.metrics, reference, note=_REWRITTEN)
+
+
+def _rewritten(table: MatchTable) -> tuple[Any, Any]:
+    """Both sides as plain COCO objects, with images and classes numbered in their order."""
+    images, classes = table.truth.images, table.truth.classes
+    images = replace(images, ids=tuple(range(1, len(images) + 1)))
+    classes = replace(classes, ids=tuple(range(1, len(classes) + 1)))
+    return (
+        ground_truth_object(replace(table.truth, images=images, classes=classes)),
+        detection_objects(replace(table.detections, images=images, classes=classes)),
+    )
+
+
+def _require_plain(truth: Any, detections: Any) -> None:
+    """Raise where pycocotools would silently misread a value that is spelled as text."""
+    annotations = truth["annotations"]
+    for section, key in (("images", "image_id"), ("categories", "category_id")):
+        ids = [each["id"] for each in truth[section]] + [r[key] for r in annotations + detections]
+        if len({isinstance(each, str) for each in ids}) > 1:
+            raise TypeError(f"{key} is both a number and text")
+    if any(isinstance(each[key], str) for each in annotations for key in ("id", "iscrowd")):
+        raise TypeError("an annotation's id or iscrowd is text")
 
 
 def _verify_files(result: DetectionResult, paths: tuple[str, str]) -> Verification:
     protocol = result.protocol
     truth, detections = (json.loads(Path(path).read_bytes()) for path in paths)
+    _require_plain(truth, detections)
     reference = _run_reference(truth, detections, protocol)
-    known = {each["id"] for each in truth["categories"]}
-    if detections and known.isdisjoint(each["category_id"] for each in detections):
-        raise TypeError("the two sides spell their class ids differently")
     ids = [annotation["id"] for annotation in truth["annotations"]]
     trips_on_ids = 0 in ids or len(set(ids)) < len(ids)
     if not trips_on_ids or _largest_difference(result.metrics, reference) <= TOLERANCE:

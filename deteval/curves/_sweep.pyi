@@ -7,7 +7,6 @@ def count_hits(pair_starts: Offsets, hit: NDArray[np.uint32], counts: Offsets) -
 def trace_points(
     class_starts: Offsets,
     excused: NDArray[np.uint8],
-    weight: Floats | None,
     pair_starts: Offsets,
     position: Indices,
     claimed: NDArray[np.uint32],

@@ -20,7 +20,7 @@ def count_hits(const int64_t[::1] pair_starts, const uint32_t[::1] hit, int64_t[
 
 
 def trace_points(
-    const int64_t[::1] class_starts, const uint8_t[::1] excused, const double[::1] weight,
+    const int64_t[::1] class_starts, const uint8_t[::1] excused,
     const int64_t[::1] pair_starts, const int32_t[::1] position,
     const uint32_t[::1] claimed, const uint32_t[::1] hit, const double[::1] credit,
     const int64_t[:, :] curve_starts, double[::1] tp, double[::1] fp, int32_t[::1] where,
@@ -28,34 +28,35 @@ def trace_points(
 ):
     """Write the running TP and FP at each true positive, one curve a class and threshold.
 
-    An unclaimed detection is a false positive unless `excused`. It counts `weight` times, and
-    a true positive is worth its pair's `credit` times that; either may be None for 1.
+    An unclaimed detection is a false positive unless `excused`. A true positive is worth its
+    pair's `credit`, or 1 if that is None.
     """
     cdef Py_ssize_t label, index, bit, at, n_bits = curve_starts.shape[1]
-    cdef bint weighted = weight is not None, credited = credit is not None
+    cdef bint credited = credit is not None
     cdef int64_t free[32]
     cdef double found[32]
-    cdef double spared[32]  # of `blamed`, what claimed an object after all
-    cdef double blamed, own, gain
+    cdef int64_t spared[32]  # of `blamed`, what claimed an object after all
+    cdef int64_t blamed
+    cdef double gain
     cdef uint32_t word
     with nogil:
         for label in range(curve_starts.shape[0]):
             for bit in range(n_bits):
                 free[bit] = curve_starts[label, bit]
-                found[bit] = spared[bit] = 0
+                found[bit] = 0
+                spared[bit] = 0
             blamed = 0
             at = class_starts[label]
             for index in range(pair_starts[label], pair_starts[label + 1]):
                 word = claimed[index]
                 if not word:
                     continue
-                blamed += blame(excused, weight, weighted, at, position[index] + 1)
+                blamed += blame(excused, at, position[index] + 1)
                 at = position[index] + 1
-                own = weight[at - 1] if weighted else 1
                 if not excused[at - 1]:
                     for bit in range(n_bits):
-                        spared[bit] += own * (word >> bit & 1)
-                gain = own * credit[index] if credited else own
+                        spared[bit] += word >> bit & 1
+                gain = credit[index] if credited else 1
                 word = hit[index]
                 bit = 0
                 while word:
@@ -67,21 +68,15 @@ def trace_points(
                         free[bit] += 1
                     word >>= 1
                     bit += 1
-            blamed += blame(excused, weight, weighted, at, class_starts[label + 1])
+            blamed += blame(excused, at, class_starts[label + 1])
             for bit in range(n_bits):
                 final_fp[label, bit] = blamed - spared[bit]
 
 
-cdef inline double blame(
-    const uint8_t[::1] excused, const double[::1] weight, bint weighted,
-    Py_ssize_t start, Py_ssize_t stop,
+cdef inline Py_ssize_t blame(
+    const uint8_t[::1] excused, Py_ssize_t start, Py_ssize_t stop
 ) noexcept nogil:
     cdef Py_ssize_t at, count = 0
-    cdef double total = 0
-    if weighted:
-        for at in range(start, stop):
-            total += weight[at] * (1 - excused[at])
-        return total
     for at in range(start, stop):
         count += 1 - excused[at]
     return count

@@ -61,8 +61,8 @@ def score_classes(outcomes: Outcomes, protocol: Protocol) -> ClassScores:
     blocks = group_blocks(outcomes.starts, _CLASSES_PER_TASK)
     parallel.run(score, list(product(blocks, range(len(ap)))), "Scoring")
     by_score = None
-    if protocol.summary == "ultralytics":
-        by_score = curves_by_score(outcomes, protocol.find_threshold(0.5) or 0)
+    if protocol.summary == "ultralytics" and (half := protocol.find_threshold(0.5)) is not None:
+        by_score = curves_by_score(outcomes, half)
     return ClassScores(outcomes.n_objects, ap, recall, samples, by_score)
 
 

@@ -42,17 +42,9 @@ class Curves:
 
 
 def trace_curves(
-    outcomes: Outcomes,
-    area: int = 0,
-    classes: tuple[int, int] | None = None,
-    weight: Floats | None = None,
-    n_objects: Floats | None = None,
+    outcomes: Outcomes, area: int = 0, classes: tuple[int, int] | None = None
 ) -> Curves:
-    """One curve for each class from `classes[0]` up to `classes[1]`, and each threshold in turn.
-
-    `weight` makes the detection at each position count that many times; `n_objects` then gives
-    the weighted count of every class.
-    """
+    """One curve for each class from `classes[0]` up to `classes[1]`, and each threshold in turn."""
     first, stop = classes or (0, outcomes.n_classes)
     class_starts = outcomes.starts[first : stop + 1]
     pair_starts = np.searchsorted(outcomes.position, class_starts.astype(np.int32))
@@ -65,10 +57,10 @@ def trace_curves(
     final_fp = np.empty(counts.shape)
     for word, (low, high) in words:
         _sweep.trace_points(
-            class_starts, outcomes.excused[area].view(np.uint8), weight,
+            class_starts, outcomes.excused[area].view(np.uint8),
             pair_starts, outcomes.position,
             outcomes.claimed[area, word], outcomes.hit[area, word], outcomes.credit,
             starts[:-1].reshape(counts.shape)[:, low:high], tp, fp, position, final_fp[:, low:high],
         )  # fmt: skip
-    objects = (outcomes.n_objects[area] if n_objects is None else n_objects)[first:stop]
+    objects = outcomes.n_objects[area, first:stop]
     return Curves(starts, tp, fp, position, objects.repeat(outcomes.n_thresholds), final_fp.ravel())

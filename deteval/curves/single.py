@@ -25,6 +25,11 @@ class PrecisionRecallCurve:
     fp: Floats
     n_objects: float
 
+    def __post_init__(self) -> None:
+        for name in ("scores", "tp", "fp"):  # a kernel reads them side by side
+            object.__setattr__(self, name, as_floats(getattr(self, name), name))
+            check_column(getattr(self, name), name, self.scores.size)
+
     @property
     def precision(self) -> Floats:
         return precisions(self.tp, self.fp)

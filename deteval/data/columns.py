@@ -9,10 +9,19 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from deteval.arrays import MISSING, Flags, Floats, Indices, as_flags, as_floats, check_column
+from deteval.arrays import (
+    MISSING,
+    Flags,
+    Floats,
+    Indices,
+    as_flags,
+    as_floats,
+    check_column,
+    is_missing,
+)
 from deteval.data.tables import Classes, Id, Images, Table, encode_ids
 from deteval.errors import InputError, counted, shown
-from deteval.geometry.boxes import convert_boxes
+from deteval.geometry.boxes import box_areas, convert_boxes
 from deteval.geometry.shapes import Shapes
 
 
@@ -79,7 +88,10 @@ class Rows:
 
     def take(self, rows: ArrayLike) -> Self:
         """The given rows (indices, or one flag a row), with the same tables."""
-        chosen = np.arange(len(self))[np.asarray(rows) if np.size(rows) else []]
+        try:
+            chosen = np.arange(len(self))[np.ravel(rows) if np.size(rows) else []]
+        except IndexError as error:
+            raise InputError(f"Cannot take {shown(rows)} of {self!r}: {error}.") from error
         columns: dict[str, Any] = {name: each[chosen] for name, each in self._columns().items()}
         shapes = None if self.shapes is None else self.shapes.take(chosen)
         return replace(self, origin=self.origin.take(chosen), shapes=shapes, **columns)
@@ -158,11 +170,9 @@ class GroundTruth(Rows):
         """
         shapes = shapes_from_arrays(masks, keypoints, polygons)
         shared = _shared_columns("ground truth", image_ids, labels, boxes, box_format, shapes)
-        sides = shared["boxes"][:, 2:]
-        count = len(sides)
+        count = len(shared["boxes"])
         if area is None:
-            with np.errstate(invalid="ignore", over="ignore"):  # the checks report such rows
-                area = sides[:, 0] * sides[:, 1] if shapes is None else np.full(count, MISSING)
+            area = box_areas(shared["boxes"]) if shapes is None else np.full(count, MISSING)
         truth = cls(
             **shared,
             area=as_floats(area, "area").copy(),
@@ -173,8 +183,12 @@ class GroundTruth(Rows):
         listed: dict[Id, dict[str, Any]] | None = None
         if images is not None:
             listed = {each: {} for each in encode_ids(images, "images")[0]}
+        named = named_classes(names)
+        if named is not None and named.keys().isdisjoint(truth.classes.ids):
+            by_name = {entry["name"]: entry for entry in named.values()}
+            named = named if by_name.keys().isdisjoint(truth.classes.ids) else by_name
         return truth.on_tables(
-            Images.of(truth.images.ids, listed), Classes.of(truth.classes.ids, named_classes(names))
+            Images.of(truth.images.ids, listed), Classes.of(truth.classes.ids, named)
         )
 
     def _identity(self, row: int) -> str:
@@ -215,7 +229,9 @@ class Detections(Rows):
         return cls(**shared, score=as_floats(scores, "scores").copy())
 
     def areas(self) -> Floats:
-        return self.boxes[:, 2] * self.boxes[:, 3] if self.area is None else self.area
+        if self.area is None and self.shapes is not None and is_missing(self.boxes[:, 0]).any():
+            return self.shapes.areas()
+        return box_areas(self.boxes) if self.area is None else self.area
 
 
 def shapes_from_arrays(masks: Any, keypoints: Any, polygons: Any) -> Shapes | None:
@@ -225,6 +241,8 @@ def shapes_from_arrays(masks: Any, keypoints: Any, polygons: Any) -> Shapes | No
         return None
     if sum(given) > 1:
         raise InputError("Give only one of masks, keypoints and polygons: the one to be scored.")
+    if not hasattr(own := (masks, keypoints, polygons)[given.index(True)], "__iter__"):
+        raise InputError(f"masks, keypoints and polygons need one entry a row: got {shown(own)}.")
     from deteval.geometry.keypoints import Keypoints
     from deteval.geometry.masks import Masks
     from deteval.geometry.polygons import Polygons

@@ -32,6 +32,18 @@ def as_id(value: object) -> Id | None:
     return None
 
 
+def listed_classes(image: Mapping[str, Any], key: str) -> list[Id]:
+    """The class ids in one of an image's fields, such as LVIS's `neg_category_ids`."""
+    given = image.get(key)
+    is_list = isinstance(given, list | tuple | set | np.ndarray)
+    ids = [as_id(each) for each in given] if is_list else [None] * (given is not None)  # type: ignore[union-attr]
+    if None in ids:
+        raise InputError(
+            f"Image {shown(image.get('id'))}: {key} is {shown(given)}; it must be a list of ids."
+        )
+    return ids  # type: ignore[return-value]
+
+
 def sorted_ids(ids: Iterable[Id]) -> tuple[Id, ...]:
     """Distinct ids in ranking order: numbers by value, then text by code point."""
     distinct = set(ids)

@@ -131,7 +131,7 @@ def _score(
 def _scored_classes(joined: Joined, census: Census, protocol: Protocol) -> tuple[Classes, Offsets]:
     """The classes of the result, and the detections of each."""
     truth, detections = cast(tuple[GroundTruth, Detections], [each.like for each in joined.links])
-    classes = leave_out_unknown_classes(truth, detections)[0].classes
+    classes = leave_out_unknown_classes(truth, detections, protocol)[0].classes
     counts = census.detections_by_class[truth.classes.positions(classes.ids)]
     if protocol.class_agnostic:
         return Classes.of(["all"]), counts.sum(keepdims=True)

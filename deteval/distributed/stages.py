@@ -67,7 +67,7 @@ def split(part: Part, links: Links, side: int, plan: Plan) -> list[tuple[int, tu
 def match(received: Any, links: Links, partition: int, plan: Plan) -> list[tuple[int, Matched]]:
     """One partition's outcomes, for each run of classes."""
     truth, detections = _assemble(received, links, slice(partition, None, plan.n_partitions))
-    objects, found, unknown = leave_out_unknown_classes(truth, detections)
+    objects, found, unknown = leave_out_unknown_classes(truth, detections, plan.protocol)
     table = match_joined(objects, found, plan.protocol)
     findings, notes = review(table, truth, detections, partition, plan.n_partitions)
     outcomes, rows = _to_send(table)

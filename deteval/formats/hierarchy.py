@@ -13,7 +13,7 @@ import numpy as np
 
 from deteval.arrays import offsets_of, take_ragged
 from deteval.data.columns import GroundTruth
-from deteval.data.tables import Classes, Id, Images, as_id
+from deteval.data.tables import Classes, Id, Images, as_id, listed_classes
 from deteval.errors import InputError, shown
 from deteval.formats.cells import read_text
 from deteval.formats.files import PathLike
@@ -56,7 +56,11 @@ def expand_hierarchy(truth: GroundTruth, source: PathLike | Mapping[str, Any]) -
     fields = tuple(
         {
             **entry,
-            **{key: with_kin(entry[key], kin) for key, kin in kinds.items() if entry.get(key)},
+            **{
+                key: with_kin(listed_classes(entry, key), kin)
+                for key, kin in kinds.items()
+                if key in entry
+            },
         }
         for entry in truth.images.fields
     )

@@ -43,6 +43,11 @@ def convert_boxes(boxes: ArrayLike, source: str, target: str) -> Floats:
     return converted
 
 
+def box_areas(xywh: Floats) -> Floats:
+    with np.errstate(invalid="ignore", over="ignore"):  # the checks report such rows
+        return xywh[:, 2] * xywh[:, 3]
+
+
 def box_iou(
     boxes: ArrayLike,
     others: ArrayLike,

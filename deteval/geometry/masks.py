@@ -184,6 +184,9 @@ def encode_bitmap(mask: Any) -> dict[str, Any]:
     bitmap = bitmap[0] if bitmap.ndim == 3 and len(bitmap) == 1 else bitmap
     if bitmap.ndim != 2:
         raise ValueError(f"its shape is {bitmap.shape}")
-    if bitmap.dtype.kind not in "biu" and not np.isin(bitmap, (0, 1)).all():
-        raise ValueError("it holds values other than 0 and 1: threshold it first")
-    return codec.encode(np.asfortranarray(bitmap != 0).view(np.uint8))
+    inside = bitmap != 0
+    if bitmap.dtype != np.bool_:
+        full = bitmap.max(initial=1) if bitmap.dtype.kind in "iu" else 1  # 255, say
+        if (inside & (bitmap != full)).any():
+            raise ValueError("it holds values between inside and outside: threshold it first")
+    return codec.encode(np.asfortranarray(inside).view(np.uint8))

@@ -2,69 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
 from itertools import product
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from deteval import parallel
 from deteval.arrays import Floats
-from deteval.checks.geometry import prepare_geometry
-from deteval.checks.validity import require_valid
 from deteval.data.columns import Detections, GroundTruth
-from deteval.data.join import join
 from deteval.data.outcomes import THRESHOLDS_PER_WORD, Outcomes, Words
-from deteval.errors import InputError, announce
-from deteval.geometry.boxes import convert_boxes
+from deteval.errors import InputError
 from deteval.matching import _greedy
 from deteval.matching.pairs import Pairs, find_pairs
 from deteval.matching.roles import excused_detections, object_roles, object_weights
 from deteval.matching.selection import class_count, labels_of, select_detections
 from deteval.matching.table import MatchTable
-from deteval.protocols import Protocol, resolve_protocol
-
-
-def match(
-    truth: GroundTruth, detections: Detections, protocol: str | Protocol = "coco"
-) -> MatchTable:
-    """Match a whole data set, at every threshold and in every area range of the protocol."""
-    rules = resolve_protocol(protocol)
-    truth, detections, repairs = prepare_geometry(*join(truth, detections), rules)
-    require_valid(truth, detections)
-    announce(repairs)
-    return match_joined(truth, detections, rules)
-
-
-def match_boxes(
-    boxes: ArrayLike,
-    scores: ArrayLike,
-    objects: ArrayLike,
-    *,
-    box_format: str = "xyxy",
-    crowd: ArrayLike | None = None,
-    protocol: str | Protocol = "coco",
-    iou: float | Sequence[float] | None = None,
-    max_dets: int | Sequence[int] | None = None,
-    area_ranges: Mapping[str, tuple[float, float]] | None = None,
-) -> MatchTable:
-    """Match the detected `boxes` of one image and class to its `objects`.
-
-    >>> table = match_boxes([[0, 0, 10, 8], [0, 0, 10, 10]], [0.9, 0.8], [[0, 0, 10, 10]])
-    >>> table.at(0.5).true_positive, table.at(0.9).true_positive
-    (array([ True, False]), array([False,  True]))
-    """
-    found, wanted = (convert_boxes(each, box_format, "xywh") for each in (boxes, objects))
-    zeros = np.zeros(len(wanted), int)
-    truth = GroundTruth.from_arrays(zeros, zeros, wanted, box_format="xywh", crowd=crowd)
-    zeros = np.zeros(len(found), int)
-    detections = Detections.from_arrays(zeros, zeros, found, scores, box_format="xywh")
-    rules = resolve_protocol(protocol, iou=iou, max_dets=max_dets, area_ranges=area_ranges)
-    return match(truth, detections, rules)
+from deteval.protocols import Protocol
 
 
 def match_joined(truth: GroundTruth, detections: Detections, protocol: Protocol) -> MatchTable:
-    """:func:`match`, for sides that are already valid and on the same tables."""
+    """Match sides that are valid and on the same tables, at every threshold and in every range."""
     if protocol.pixel_offset and protocol.iou_type == "bbox" and truth.normalised:
         raise InputError(
             f"The {protocol.name} protocol measures boxes in pixels, but these are normalised and "

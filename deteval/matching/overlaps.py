@@ -10,7 +10,7 @@ import numpy as np
 
 from deteval.arrays import Flags, Floats, Indices
 from deteval.data.columns import Detections, GroundTruth
-from deteval.geometry.boxes import single_precision_iou
+from deteval.geometry.boxes import box_areas, single_precision_iou
 from deteval.geometry.shapes import overlap_ratio
 from deteval.protocols import Protocol
 
@@ -120,7 +120,7 @@ def _keypoints(
     own, other = cast("Keypoints", detections.shapes), cast("Keypoints", truth.shapes)
     areas = truth.area
     if protocol.keypoint_scale == "box":
-        areas = truth.boxes[:, 2] * truth.boxes[:, 3] * _BOX_TO_BODY
+        areas = box_areas(truth.boxes) * _BOX_TO_BODY
     targets = Targets(other, truth.boxes, areas, protocol.sigmas_for(other.per_row))
     unmatchable = other.unlabelled & (not protocol.ignore_unlabelled)
 

@@ -7,6 +7,7 @@ import numpy as np
 from deteval.arrays import Flags, Indices
 from deteval.data.columns import Detections, GroundTruth, Rows
 from deteval.data.ranking import Ranking, rank
+from deteval.data.tables import listed_classes
 from deteval.protocols import Protocol
 
 
@@ -47,7 +48,7 @@ def listed_in_image(detections: Detections, *keys: str) -> Flags:
         image * len(classes) + label
         for image, entry in enumerate(detections.images.fields)
         for key in keys
-        for class_id in entry.get(key) or ()
+        for class_id in listed_classes(entry, key)
         if (label := classes.index.get(classes.resolve(class_id))) is not None
     ]
     return np.isin(_cells(detections), cells)

@@ -31,6 +31,10 @@ _SMALL = AreaRange("small", 0.0, 32.0**2)
 _MEDIUM = AreaRange("medium", 32.0**2, 96.0**2)
 _LARGE = AreaRange("large", 96.0**2, 1e10)
 
+# COCO's summary has another cap and other ranges for keypoints.
+_USUAL: dict[str, Any] = {"max_dets": (1, 10, 100), "area_ranges": (_ALL, _SMALL, _MEDIUM, _LARGE)}
+_FOR_KEYPOINTS: dict[str, Any] = {"max_dets": (20,), "area_ranges": (_ALL, _MEDIUM, _LARGE)}
+
 # In hundredths, then over ten: pycocotools' division decides their last bit.
 _COCO_SIGMAS = (
     np.array([26, 25, 25, 35, 35, 79, 79, 72, 72, 62, 62, 107, 107, 87, 87, 89, 89]) / 100 / 10
@@ -81,11 +85,11 @@ class Protocol:
     ignore_difficult: bool = False
     ignore_flagged: bool = False  # honour an annotation's `ignore` field
     ignore_unlabelled: bool = True  # objects without a labelled keypoint
-    area_ranges: tuple[AreaRange, ...] = (_ALL, _SMALL, _MEDIUM, _LARGE)  # the first: headline
+    area_ranges: tuple[AreaRange, ...] = _USUAL["area_ranges"]  # the first: headline
     detection_area: str = "box"  # "shape": a mask's own area, even where it comes with a box
 
     # Detections that are left out
-    max_dets: tuple[int, ...] = (1, 10, 100)  # ascending; empty for no cap
+    max_dets: tuple[int, ...] = _USUAL["max_dets"]  # ascending; empty for no cap
     cap_scope: str = "image_and_class"
     cap_follows_objects: bool = False  # the cap rises to the most objects in any image
     verified_only: bool = False  # score a class only in images that were checked for it
@@ -104,6 +108,10 @@ class Protocol:
                     f"Unknown {switch} {shown(getattr(self, switch))}: "
                     f"use {', '.join(map(str, choices))}."
                 )
+        if self.iou_type == "keypoints" and self.summary == "coco":
+            for switch, default in _USUAL.items():
+                if getattr(self, switch) is default:  # not given
+                    object.__setattr__(self, switch, _FOR_KEYPOINTS[switch])
         for switch in ("pixel_offset", "group_weight"):
             value = as_floats(getattr(self, switch), switch)
             if value.ndim or not 0 <= value < math.inf:
@@ -128,8 +136,8 @@ class Protocol:
     def derive(self, **changes: Any) -> Protocol:
         """This protocol with some switches changed.
 
-        Turning COCO's summary to keypoints also brings COCO's cap and ranges for keypoints,
-        unless they were changed.
+        Under COCO's summary, another geometry brings its own default caps and ranges, unless
+        those were changed.
 
         >>> Protocol().derive(comparison=">", iou_thresholds=[0.5]).iou_thresholds
         (0.5,)
@@ -138,11 +146,10 @@ class Protocol:
         for switch in changes:
             if switch not in known:
                 raise InputError(f"Unknown switch {shown(switch)}: use {', '.join(known)}.")
-        if changes.get("iou_type") == "keypoints" != self.iou_type and self.summary == "coco":
-            if self.max_dets == Protocol.max_dets:
-                changes.setdefault("max_dets", (20,))
-            if self.area_ranges == Protocol.area_ranges:
-                changes.setdefault("area_ranges", (_ALL, _MEDIUM, _LARGE))
+        if changes.get("iou_type", self.iou_type) != self.iou_type and self.summary == "coco":
+            for switch, own in (_FOR_KEYPOINTS if self.iou_type == "keypoints" else _USUAL).items():
+                if getattr(self, switch) == own:
+                    changes.setdefault(switch, _USUAL[switch])
         return replace(self, **changes)
 
     def sigmas_for(self, n_keypoints: int) -> Floats:
@@ -155,13 +162,13 @@ class Protocol:
         raise InputError(
             f"Objects have {n_keypoints} keypoints, but "
             f"{f'there are {len(self.sigmas)}' if self.sigmas else 'COCO has 17'} sigmas. "
-            "Give one a keypoint with --sigmas (in Python, sigmas=[...]).",
+            "Give one per keypoint with --sigmas (in Python, sigmas=[...]).",
             "keypoint-count",
         )
 
     def find_threshold(self, iou: float) -> int | None:
         """The index of the threshold that is `iou`, but for rounding."""
-        gaps = np.abs(np.subtract(self.iou_thresholds, iou))
+        gaps = np.abs(np.subtract(self.iou_thresholds, as_floats(iou, "iou")))
         return int(gaps.argmin()) if gaps.min() < 1e-6 else None
 
     def threshold_index(self, iou: float) -> int:

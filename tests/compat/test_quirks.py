@@ -163,6 +163,6 @@ def test_mistaken_calls(both, demo, tmp_path):
         lambda api: api.COCOeval(api.COCO(demo[0]), None, "bbox").accumulate(),
         lambda api: evaluated(api).summarize(),
         lambda api: evaluated(api, iouType="boxes"),
-        with_listed_thresholds,
     ):
         assert both(script, raises=True).error
+    both(with_listed_thresholds, raises=True)  # an error from NumPy 2.4 on, and none before

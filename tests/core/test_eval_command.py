@@ -87,6 +87,23 @@ def test_verify_takes_files_that_pycocotools_cannot(cli, one_box):
     assert "as deteval read them" in run.out
 
 
+@pytest.mark.parametrize(
+    "text", [{"annotation_id": "0"}, {"iscrowd": "0"}, {"category_id": "1"}, {"image_id": "1"}]
+)
+def test_verify_raises_no_alarm_over_values_spelled_as_text(cli, one_box, text):
+    run = cli("eval", *one_box(**text), "--verify", "--json", "-")
+    assert (run.status, run.json["verify"]["metrics"]["AP"]) == (0, pytest.approx(1))
+
+
+def test_verify_survives_a_polygon_that_pycocotools_refuses(cli, one_box):
+    gt, dt = one_box(segmentation=[[0, 0, 5, 0, 5, 5, 0, 5]])
+    truth = json.loads(gt.read_text())
+    truth["images"][0] |= {"width": 9, "height": 9}
+    truth["annotations"].append(truth["annotations"][0] | {"id": 2, "segmentation": [[1, 2]]})
+    gt.write_text(json.dumps(truth))
+    assert "they agree" in cli("eval", gt, dt, "--iou-type", "segm", "--verify").out
+
+
 def test_verify_follows_the_reading_options(cli, demo, fixtures):
     for words in (
         (*demo, "--dt-class-offset", 1),

@@ -99,12 +99,12 @@ def test_greedy(seed):
 
 
 @pytest.mark.parametrize("seed", range(20))
-def test_weighted_sweep(seed):
+def test_sweep(seed):
     rng = np.random.default_rng(seed)
     position = np.flatnonzero(rng.random(60) < 0.6).astype(np.int32)
     claimed = rng.integers(0, 8, (1, 1, len(position))).astype(np.uint32)
     hit = claimed & rng.integers(0, 8, claimed.shape).astype(np.uint32)
-    weight, credit = rng.integers(0, 3, 60) * 1.0, rng.choice([0.5, 1], len(position))
+    credit = rng.choice([0.5, 1], len(position))
     outcomes = Outcomes(
         3, np.array([[50.0, 7, 60]]), np.array([0, 25, 25, 60]), np.zeros(60),
         np.zeros(60, np.int32), rng.random((1, 60)) < 0.3, position, claimed, hit, credit,
@@ -117,12 +117,12 @@ def test_weighted_sweep(seed):
             for at in range(*outcomes.starts[label : label + 2]):
                 pair = np.flatnonzero(position == at)
                 if (hit[0, 0, pair] >> bit & 1).any():
-                    tp += weight[at] * credit[pair[0]]
+                    tp += credit[pair[0]]
                 elif not (claimed[0, 0, pair] >> bit & 1).any() and not outcomes.excused[0, at]:
-                    fp += weight[at]
+                    fp += 1
                 points.append((tp / outcomes.n_objects[0, label], tp / (tp + fp or 1)))
             grid = np.linspace(0, 1, 101)
             heights = [max((p for r, p in points if r >= wanted), default=0) for wanted in grid]
             expected.append(np.mean(heights))
-    ours = average_precisions(trace_curves(outcomes, weight=weight), "coco101")
+    ours = average_precisions(trace_curves(outcomes), "coco101")
     np.testing.assert_allclose(ours, expected, rtol=0, atol=1e-14)

@@ -17,6 +17,7 @@ from deteval.formats.coco import _scan
 from deteval.formats.coco.document import CocoSource, Document, read_document
 from deteval.formats.coco.records import LOWEST_PLAIN_ID, Records
 from deteval.formats.coco.windows import SHAPE_FIELDS
+from deteval.geometry.boxes import box_areas
 from deteval.geometry.shapes import Shapes
 
 
@@ -29,12 +30,10 @@ def read_ground_truth(source: CocoSource, iou_type: str = "bbox") -> GroundTruth
         )
     records = _annotations(document)
     columns = records.columns
-    shared = _shared_columns(document, records)
+    shared = _shared_columns(document, records, iou_type)
     area = columns["area"]
     if shared["shapes"] is None:  # otherwise an absent area is the shape's, once that is known
-        width, height = shared["boxes"][:, 2], shared["boxes"][:, 3]
-        with np.errstate(invalid="ignore", over="ignore"):  # the checks report such rows
-            area = np.where(is_missing(area), width * height, area)
+        area = np.where(is_missing(area), box_areas(shared["boxes"]), area)
     return GroundTruth(
         **shared,
         area=area,
@@ -46,9 +45,14 @@ def read_ground_truth(source: CocoSource, iou_type: str = "bbox") -> GroundTruth
 
 
 def read_detections(source: CocoSource, iou_type: str = "bbox") -> Detections:
-    document = _read(source, _scan.SCORE, iou_type, "detections")
+    outlines = _scan.SEGMENTATION if iou_type == "keypoints" else 0
+    document = _read(source, _scan.SCORE | outlines, iou_type, "detections")
     records = _annotations(document)
-    shared = _shared_columns(document, records)
+    shared = _shared_columns(document, records, iou_type)
+    if outlines and len(records) and is_missing(shared["boxes"][:, 0]).all():
+        from deteval.formats.coco.shapes import sized_by_masks
+
+        shared |= sized_by_masks(records.columns, document.origin.place)
     if iou_type == "obb" and is_missing(shared["boxes"]).all():  # classes may be joined by boxes
         with np.errstate(invalid="ignore"):  # the checks report such rows
             drawn = shared["shapes"].polygons.drawn()[:, None]
@@ -67,15 +71,16 @@ def _read(source: CocoSource, wanted: int, iou_type: str, name: str) -> Document
     return document
 
 
-def _shapes(records: Records, origin: Origin) -> Shapes | None:
+def _shapes(records: Records, origin: Origin, iou_type: str) -> Shapes | None:
     columns = records.columns
     if "outline" not in columns and "keypoints" not in columns:
         return None
     from deteval.formats.coco.shapes import keypoints_of, segmentations_of
 
-    if "keypoints" not in columns or ("outline" in columns and not len(columns["keypoints"])):
-        return segmentations_of(columns, origin.place)
-    return keypoints_of(columns, origin.place, may_be_absent="area" in columns)
+    only_poses = iou_type == "bbox" and len(columns["keypoints"]) and not columns["outline"].any()
+    if iou_type == "keypoints" or only_poses:
+        return keypoints_of(columns, origin.place, may_be_absent="area" in columns)
+    return segmentations_of(columns, origin.place)
 
 
 def _annotations(document: Document) -> Records:
@@ -88,7 +93,7 @@ def _annotations(document: Document) -> Records:
     return document.records
 
 
-def _shared_columns(document: Document, records: Records) -> dict[str, Any]:
+def _shared_columns(document: Document, records: Records, iou_type: str) -> dict[str, Any]:
     images, image = _table(Images, document, "images", records, "image_id")
     classes, label = _table(Classes, document, "categories", records, "category_id")
     return {
@@ -98,7 +103,7 @@ def _shared_columns(document: Document, records: Records) -> dict[str, Any]:
         "image": image,
         "label": label,
         "boxes": records.columns["bbox"],
-        "shapes": _shapes(records, document.origin),
+        "shapes": _shapes(records, document.origin, iou_type),
     }
 
 

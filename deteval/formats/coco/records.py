@@ -26,7 +26,7 @@ _TYPES = {
     "size": "2f8",
 }
 _FLAGS = {"iscrowd": _scan.CROWD, "difficult": _scan.DIFFICULT, "ignore": _scan.IGNORE}
-_FLAG_WORDS = {"": False, "0": False, "false": False, "1": True, "true": True}
+_FLAG_WORDS = {"": False, "false": False, "no": False, "true": True, "yes": True}
 ID_COLUMNS = ("image_id", "category_id", "id")
 # Codes below this in an id column are not the id itself: see `Records.spelled`.
 LOWEST_PLAIN_ID = -(2**62)
@@ -168,11 +168,10 @@ def _number_list(value: Any) -> Floats:
 
 
 def _flag(value: Any) -> bool:
-    if isinstance(value, str):
+    """Any number but 0 is true: DOTA has a difficulty of 2. NaN is how pandas writes no value."""
+    if isinstance(value, str) and value.lower() in _FLAG_WORDS:
         return _FLAG_WORDS[value.lower()]
-    if value is not None and value not in (0, 1):
-        raise ValueError("not a flag")
-    return bool(value)
+    return value is not None and abs(float(value)) > 0
 
 
 _Outline = tuple[int, Floats, list[Floats], bytes]  # kind, height and width, rings, RLE text

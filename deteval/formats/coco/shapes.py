@@ -12,7 +12,7 @@ from deteval.arrays import is_missing, offsets_of, take_ragged
 from deteval.errors import InputError
 from deteval.formats.coco import _scan
 from deteval.geometry.keypoints import Keypoints
-from deteval.geometry.masks import MOST_PIXELS, Masks, Segmentations
+from deteval.geometry.masks import MOST_PIXELS, MOST_SIDE, Masks, Segmentations
 from deteval.geometry.polygons import Polygons
 
 Columns = dict[str, NDArray[Any]]
@@ -46,6 +46,18 @@ def keypoints_of(columns: Columns, place: Place, may_be_absent: bool) -> Keypoin
     return Keypoints(
         points, np.where(is_missing(stated), Keypoints.of(points).unlabelled, stated == 0)
     )
+
+
+def sized_by_masks(columns: Columns, place: Place) -> Columns:
+    """For poses without boxes: their masks' boxes and areas, which pycocotools prefers."""
+    if not (columns["outline"] == _scan.COMPRESSED_RLE).all():
+        return {}
+    masks = segmentations_of(columns, place).masks
+    odd = np.any((masks.sizes < 0) | (masks.sizes > MOST_SIDE), axis=1)
+    if odd.any() or (odd := masks.areas() < 0).any():
+        message = f"{place(int(odd.argmax()))}: the RLE is corrupt. Encode the mask again."
+        raise InputError(message, "invalid-mask")
+    return {"boxes": masks.bounds(), "area": masks.areas()}
 
 
 def segmentations_of(columns: Columns, place: Place) -> Segmentations:
