@@ -19,7 +19,15 @@ from deteval.formats.images import as_image_ids, image_files, read_image_labels,
 from deteval.formats.names import read_names
 from deteval.formats.numbering import Some, as_indices, named, shifted
 from deteval.formats.options import Names, ReadOptions
-from deteval.formats.pairing import has_names, names_of, pair_classes, pair_images, unused_id
+from deteval.formats.pairing import (
+    has_names,
+    names_of,
+    pair_by_id,
+    pair_classes,
+    pair_detected_images,
+    pair_images,
+    unused_id,
+)
 from deteval.formats.reading import Reading
 from deteval.formats.sizes import (
     as_fractions,
@@ -43,6 +51,8 @@ def link(
     first: Reading, second: Reading, options: ReadOptions, log: Log
 ) -> tuple[GroundTruth, Detections]:
     truth, listed = complete_truth(first, options, log)
+    if second.rows.origin.format == "ultralytics" and options.get("dt_format") in (None, "auto"):
+        log.findings.extend(_rival_pairings(first.rows, second.rows))
     truth, detections, by = _join_images(truth, cast(Detections, second.rows), listed, log)
     nearby = (*first.image_folders, *second.image_folders)
     truth, detections = _same_coordinates(truth, detections, options, nearby, log)
@@ -167,6 +177,26 @@ def _with_image_labels(truth: GroundTruth, path: PathLike) -> GroundTruth:
     return truth.on_tables(with_fields(truth.images, added), known)
 
 
+def _rival_pairings(truth: Rows, detections: Rows) -> list[Finding]:
+    """Speak if ids that were taken for file stems are all ids too, but of other images."""
+    ids = detections.images.ids
+    by_id = pair_by_id(truth.images, ids)
+    if by_id.found < len(ids) or truth.origin.format not in _BY_ID:
+        return []
+    by_name = pair_detected_images(truth, detections)
+    differ = [
+        each for each, one, other in zip(ids, by_id.ids, by_name.ids, strict=True) if one != other
+    ]
+    if not differ:
+        return []
+    message = (
+        f"The image ids {shown(differ[:3])} of {detections.origin.name} are ids of some images in "
+        f"{truth.origin.name}, and the file names of others. They were read as file names. Pass "
+        "--dt-format ultralytics if that is right, or --dt-format coco to join by id."
+    )
+    return [Finding("ambiguous-join", message, len(differ))]
+
+
 def _join_images(
     truth: GroundTruth, detections: Detections, unlisted: Images | None, log: Log
 ) -> tuple[GroundTruth, Detections, str]:
@@ -179,8 +209,7 @@ def _join_images(
             (), dict(zip(unlisted.ids + ours.ids, unlisted.fields + ours.fields, strict=True))
         )
         every = truth.on_tables(merged, truth.classes)
-    stems = detections.origin.format == "ultralytics"
-    pairing = pair_images(every, theirs.ids, theirs.file_names, stems=stems)
+    pairing = pair_detected_images(every, detections)
     own_names: Sequence[Id] = theirs.ids if pairing.by == "id" else names_of(theirs)
     ids = [
         unused_id(every.images, name) if own is None else own

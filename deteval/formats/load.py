@@ -9,7 +9,7 @@ from deteval.data.columns import Detections, GroundTruth
 from deteval.data.join import join
 from deteval.errors import Finding
 from deteval.formats.coco.document import CocoSource
-from deteval.formats.options import ReadOptions, Side, check_options
+from deteval.formats.options import ID_FORMATS, ReadOptions, Side, check_options
 from deteval.formats.reading import Reading
 from deteval.formats.sources import read_side
 
@@ -41,7 +41,7 @@ def load(
     findings = [*first.findings, *second.findings]
     if all(value is None for value in options.values()) and _share_ids(truth, detections):
         truth, detections = join(truth, detections)
-        notes += ["Images and classes were joined by id."] if notes else []
+        notes += ["Images were joined by id, and classes by id."] if notes else []
     else:
         from deteval.formats.linking import Log, link
 
@@ -60,7 +60,7 @@ def how_read(truth: Reading, detections: Reading) -> list[str]:
 def _share_ids(truth: GroundTruth, detections: Detections) -> bool:
     """Whether the detections are in pixels and have only ids, which are the ground truth's."""
     return (
-        {truth.origin.format, detections.origin.format} <= {"coco", "arrays", "csv", "parquet"}
+        {truth.origin.format, detections.origin.format} <= ID_FORMATS
         and not (truth.normalised or detections.normalised)
         and not any(detections.images.fields)
         and not any(detections.classes.fields)

@@ -32,6 +32,8 @@ FORMATS = {
     "csv": "tsv table",
     "parquet": "pq",
 }
+# Formats whose image ids, where no file name comes with them, are the ground truth's own.
+ID_FORMATS = frozenset({"coco", "arrays", "csv", "parquet"})
 COORDINATES = ("pixels", "normalised")
 SCORE_POSITIONS = ("second", "last")
 

@@ -14,6 +14,7 @@ from deteval.data.columns import GroundTruth, Rows
 from deteval.data.tables import Classes, Id, Images, Table
 from deteval.errors import InputError, shown
 from deteval.formats.folders import without_image_extension
+from deteval.formats.options import ID_FORMATS
 
 
 class Pairing(NamedTuple):
@@ -30,12 +31,23 @@ def names_of(images: Images) -> list[str]:
     return [name or str(each) for each, name in zip(images.ids, images.file_names, strict=True)]
 
 
+def pair_detected_images(truth: Rows, detections: Rows) -> Pairing:
+    """Bare ids are ids, numbers or text, unless more of them are found as names."""
+    images, source = detections.images, detections.origin.format
+    bare = source in ID_FORMATS and not any(images.file_names)
+    by_id = pair_by_id(truth.images, images.ids)
+    if bare and by_id.found == len(images):
+        return by_id
+    other = pair_images(truth, images.ids, images.file_names, stems=source == "ultralytics")
+    return by_id if bare and by_id.found >= other.found else other
+
+
 def pair_images(
     truth: Rows, ids: Sequence[Id], names: Sequence[str | None] = (), *, stems: bool = False
 ) -> Pairing:
     """Pair images by id or by name, whichever finds more. `stems`: numbers are names too."""
     own = truth.images
-    by_id = _by_id(own, ids)
+    by_id = pair_by_id(own, ids)
     numbered = not stems and all(isinstance(each, int) for each in ids)
     both_named = any(names) and any(own.file_names)
     if by_id.found == len(ids) and not both_named and (numbered or not any(own.file_names)):
@@ -61,7 +73,7 @@ def pair_images(
 def pair_classes(truth: GroundTruth, classes: Classes) -> Pairing:
     """Pair classes by name where both sides have names, else by id."""
     own = truth.classes
-    by_id = _by_id(own, classes.ids)
+    by_id = pair_by_id(own, classes.ids)
     if not (has_names(own) and has_names(classes)):
         return by_id
     exact: dict[str, list[Id]] = defaultdict(list)
@@ -99,7 +111,7 @@ def unused_id(table: Table, wanted: Id) -> Id:
     return wanted
 
 
-def _by_id(table: Table, ids: Sequence[Id]) -> Pairing:
+def pair_by_id(table: Table, ids: Sequence[Id]) -> Pairing:
     resolved = map(table.resolve, ids)
     return Pairing([each if each in table.index else None for each in resolved], "id")
 

@@ -19,6 +19,7 @@ from deteval.formats.reading import Reading, box_areas
 from deteval.geometry.boxes import convert_boxes
 
 _HEAD_BYTES = 1 << 12
+_ID_AND_STEM = re.compile(rb'\{\s*"image_id":\s*"?0*([^",]*)"?,\s*"file_name":\s*"0*([^"]*)\.\w+"')
 _PACKED = {
     b"PK\x03\x04": "a zip archive or a workbook. Unpack it, or save the sheet as CSV",
     b"\x1f\x8b": "compressed with gzip. Unpack it",
@@ -128,19 +129,23 @@ def _read_coco(source: Any, side: Side, head: bytes) -> Reading:
     read = coco.read_detections if side.scored else coco.read_ground_truth
     rows = _as_told(read(source, side.iou_type), side)
     how = "COCO JSON"
-    if side.scored and (side.format in ("ultralytics", "yolo") or _has_stems_for_ids(head)):
+    if (
+        side.scored
+        and side.format != "coco"
+        and (side.format in ("ultralytics", "yolo") or _has_stems_for_ids(source, head))
+    ):
         rows = replace(rows, origin=replace(rows.origin, format="ultralytics"))
         how = "Ultralytics JSON"
     told = filter(None, (side.box_format, side.coordinates))
     return Reading(rows, ", ".join([how, *told]))
 
 
-def _has_stems_for_ids(head: bytes) -> bool:
-    """Whether the first result's image id is the stem of its file name, as Ultralytics has it."""
-    first = re.match(
-        rb'\[\s*\{\s*"image_id":\s*"?0*([^",]*)"?,\s*"file_name":\s*"0*([^"]*)\.\w+"', head
-    )
-    return first is not None and first[1] == first[2]
+def _has_stems_for_ids(path: str, head: bytes) -> bool:
+    """Whether every result's image id is the stem of its file name, as Ultralytics has it."""
+    if not _ID_AND_STEM.match(head.lstrip(b"[ \t\r\n")):
+        return False
+    with reporting_os_errors("read", path), open(path, "rb") as file:
+        return all(found[1] == found[2] for found in _ID_AND_STEM.finditer(file.read()))
 
 
 def _as_told(rows: Rows, side: Side) -> Rows:
