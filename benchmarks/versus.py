@@ -8,7 +8,8 @@ faster-coco-eval, pycocotools; vernier for boxes only), installed by pip so that
 Every tool reads the same two files and must report the same AP. The last line is JSON:
 `speedup` is the fastest peer's median wall time over deteval's, and `memory` is deteval's
 peak resident memory over the leanest peer's. With --compat, deteval runs the peers' own script
-through `deteval.compat`.
+through `deteval.compat`. `floor` is the time of a process that only imports NumPy and reads the
+bytes, over deteval's.
 """
 
 import argparse
@@ -42,6 +43,17 @@ SCRIPTS = {**PEERS, "compat": "from deteval.compat import COCO, COCOeval" + COCO
 SAVE = """\nopen(sys.argv[4], "w").write('{"mmAP": %r}' % float(ap))"""
 
 
+FLOOR = """
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
+import numpy
+block, ap = bytearray(1 << 20), 0
+for path in sys.argv[1:3]:
+    with open(path, "rb") as file:
+        while file.readinto(block):
+            pass
+"""
+
+
 def command(tool: str, workload: Path, iou_type: str, out: Path) -> list[str]:
     gt, dt = str(workload / "gt.json"), str(workload / "dt.json")
     if tool == "deteval":
@@ -50,7 +62,7 @@ def command(tool: str, workload: Path, iou_type: str, out: Path) -> list[str]:
     return [
         sys.executable,
         "-c",
-        "import os, sys\n" + SCRIPTS[tool] + SAVE,
+        "import os, sys\n" + (FLOOR if tool == "floor" else SCRIPTS[tool]) + SAVE,
         gt,
         dt,
         iou_type,
@@ -83,21 +95,23 @@ def main() -> None:
     args = parser.parse_args()
 
     ours = "compat" if args.compat else "deteval"
-    tools = [ours, *args.peers]
+    tools = [ours, *args.peers, "floor"]
     rounds = [
         [measure(t, args.workload, args.iou_type) for t in tools] for _ in range(args.runs + 1)
     ]
+    timed = zip(*rounds[1:], strict=True)  # the first round only warms the file cache
     seconds, memory, ap = {}, {}, {}
-    for tool, runs in zip(
-        tools, zip(*rounds[1:], strict=True), strict=False
-    ):  # the first round only warms the file cache
-        seconds[tool], memory[tool], ap[tool] = map(statistics.median, zip(*runs, strict=True))
-        print(f"{tool:12} {seconds[tool]:8.3f} s {memory[tool]:7.0f} MiB   AP {ap[tool]!r}")
+    for tool, runs in zip(tools, timed, strict=True):
+        seconds[tool], memory[tool], score = map(statistics.median, zip(*runs, strict=True))
+        if tool != "floor":
+            ap[tool] = score
+        print(f"{tool:12} {seconds[tool]:8.3f} s {memory[tool]:7.0f} MiB   AP {ap.get(tool)!r}")
     if max(ap.values()) - min(ap.values()) > 1e-12:
         sys.exit("the tools disagree on AP")
     speedup = min(seconds[peer] for peer in args.peers) / seconds[ours]
     footprint = memory[ours] / min(memory[peer] for peer in args.peers)
-    print(json.dumps({"speedup": round(speedup, 2), "memory": round(footprint, 2)}))
+    ratios = {"speedup": speedup, "memory": footprint, "floor": seconds["floor"] / seconds[ours]}
+    print(json.dumps({name: round(ratio, 2) for name, ratio in ratios.items()}))
 
 
 if __name__ == "__main__":
