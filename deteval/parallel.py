@@ -142,7 +142,7 @@ def _in_order(task: Callable[[Item], Output], items: Sequence[Item]) -> Iterator
         for item in items:
             pending.append(Task(partial(task, item)))
             waiting.put(pending[-1])
-            if len(pending) > 3 * threads:
+            if len(pending) > 2 * threads:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()

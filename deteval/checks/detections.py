@@ -211,7 +211,8 @@ def _binding_cap(table: MatchTable) -> Iterator[Finding]:
         full = np.flatnonzero(np.bincount(table.detections.image) >= cap) << 32
     else:
         full = groups(table.detections, table.ranked[table.outcomes.depth == cap - 1])
-    counts[(counts <= cap) | ~np.isin(own, full)] = 0
+    reached = np.isin(own, full, assume_unique=True)  # else NumPy spends 15 ms importing `ma`
+    counts[(counts <= cap) | ~reached] = 0
     beyond = int((counts[counts > 0] - cap).sum())
     if beyond == 0 or beyond < min(_FEW, len(objects) / 1000):  # too few to move a score
         return

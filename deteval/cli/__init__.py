@@ -37,11 +37,25 @@ def _prepare_process(words: list[str]) -> None:
         return
     # NumPy would otherwise start a spinning thread for each core, for algebra that is never used.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # Once glibc has seen a block this large freed, it keeps smaller ones for reuse, and no longer
-    # has each block's buffers mapped and zeroed anew.
-    bytes(31 << 20)
+    # A thread that is back from a kernel would wait 5 ms for its turn: longer than most take.
+    sys.setswitchinterval(5e-4)
+    _reuse_freed_memory()
     if words[:1] == ["eval"] and len(words) > 2 and "--threads" not in words:
         _read_ahead(words[1], words[2], dict(pairwise(words)).get("--iou-type", "bbox"))
+
+
+def _reuse_freed_memory() -> None:
+    """Have glibc keep one heap for all threads, and keep blocks' buffers in it for the next block.
+
+    Left alone it maps and zeroes each buffer anew, and holds a separate reserve for each thread.
+    """
+    import ctypes  # NumPy loads it in any case
+
+    if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "mallopt"):
+        trim_threshold, mmap_threshold, arena_max = -1, -3, -8
+        libc.mallopt(trim_threshold, 32 << 20)
+        libc.mallopt(mmap_threshold, 8 << 20)
+        libc.mallopt(arena_max, 1)
 
 
 def _read_ahead(gt: str, dt: str, iou_type: str) -> None:

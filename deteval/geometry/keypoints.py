@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,8 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from deteval import parallel
-from deteval.arrays import Flags, Floats, as_floats, offsets_of, take_ragged
+from deteval.arrays import Flags, Floats, Indices, as_floats, offsets_of
 from deteval.errors import InputError
+from deteval.geometry import _oks
 from deteval.geometry.shapes import Shapes
 
 _ROWS_PER_TASK = 1 << 11
@@ -21,8 +23,13 @@ _ROWS_PER_TASK = 1 << 11
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Keypoints(Shapes):
-    points: Floats  # (row, keypoint, 3): x, y, and a visibility that is 0 if it is not labelled
+    # (row, keypoint, 3): x, y, and a visibility that is 0 if the point is not labelled.
+    # Detections may have x and y only.
+    points: Floats
     unlabelled: Flags  # (row,): it has no keypoints, or its `num_keypoints` is 0
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "points", np.ascontiguousarray(self.points, np.float64))
 
     @classmethod
     def of(cls, points: Floats) -> Self:
@@ -70,11 +77,17 @@ class Keypoints(Shapes):
         return self._bounds
 
     def coco_fields(self, row: int) -> dict[str, Any]:
-        labelled = 0 if self.unlabelled[row] else max(int((self.points[row, :, 2] > 0).sum()), 1)
-        return {"keypoints": self.points[row].ravel().tolist(), "num_keypoints": labelled}
+        points = self.with_visibility(row)
+        labelled = 0 if self.unlabelled[row] else max(int((points[:, 2] > 0).sum()), 1)
+        return {"keypoints": points.ravel().tolist(), "num_keypoints": labelled}
+
+    def with_visibility(self, row: int) -> Floats:
+        """One row's x, y and visibility. Where none was kept, a point at 0, 0 is an absent one."""
+        points = self.points[row]
+        return points if points.shape[1] == 3 else np.column_stack([points, points.any(axis=1)])
 
     def scaled(self, factors: Floats) -> Self:
-        by_column = np.column_stack([factors, np.ones(len(self))])
+        by_column = np.column_stack([factors, np.ones(len(self))])[:, : self.points.shape[2]]
         return type(self)(self.points * by_column[:, None], self.unlabelled)
 
     @cached_property
@@ -94,48 +107,30 @@ class Keypoints(Shapes):
 
 
 class Targets:
-    """The keypoints of objects that OKS is taken over, end to end.
-
-    Each is a box: the point itself or, for all points of an object that has none labelled, the
-    object's box widened by its size all round.
-    """
+    """Objects' keypoints, with all that OKS needs of them. There is a sigma for each keypoint."""
 
     def __init__(self, keypoints: Keypoints, boxes: Floats, areas: Floats, sigmas: Floats) -> None:
-        used = keypoints.points[..., 2] > 0
-        blank = ~np.any(used, axis=1)
-        used[blank] = True
-        owner, self._index = np.nonzero(used)
-        self._offsets = offsets_of(np.bincount(owner, minlength=len(used)))
-        self._low = keypoints.points[owner, self._index, :2].T.copy()
-        self._high = self._low.copy()
-        widened = boxes[owner[blank[owner]]].T
-        self._low[:, blank[owner]] = widened[:2] - widened[2:]
-        self._high[:, blank[owner]] = widened[:2] + widened[2:] * 2
-        self._variances = ((sigmas * 2) ** 2)[self._index]
-        self._areas = (areas + np.spacing(1))[owner]
+        points = keypoints.points
+        n_labelled = np.count_nonzero(points[..., 2] > 0, axis=1).astype(np.int64)
+        self._objects = points, n_labelled, boxes, areas + np.spacing(1), (sigmas * 2) ** 2
+        self._counts = np.where(n_labelled, n_labelled, keypoints.per_row)
 
     def reach_boxes(self, floor: float) -> Floats:
         """Boxes (xywh) outside which no point can help a detection to an OKS of `floor` > 0."""
-        reach = np.sqrt(-np.log(floor) * 2 * self._variances * np.abs(self._areas)) + 1
-        low = np.minimum.reduceat(self._low - reach, self._offsets[:-1], axis=1)
-        high = np.maximum.reduceat(self._high + reach, self._offsets[:-1], axis=1)
-        return np.vstack([low, high - low]).T.copy()
+        boxes = np.empty((len(self._counts), 4))
+        _oks.reach_boxes(*self._objects, max(-math.log(floor), 0), boxes)
+        return boxes
 
-    def similarity(self, rows: NDArray[Any], found: Keypoints, found_rows: NDArray[Any]) -> Floats:
+    def similarity(self, rows: Indices, found: Keypoints, found_rows: Indices) -> Floats:
         """The OKS of each object in `rows` with the detection at the same place in `found_rows`."""
         # A sum's last bit depends on its length, so pairs are summed with others of their count.
-        counts = self._offsets[rows + 1] - self._offsets[rows]
-        order = np.argsort(counts, kind="stable")
-        counts = counts[order]
-        own, offsets = take_ragged(self._offsets, rows[order])
-        first = (found_rows[order].astype(np.int64) * found.per_row).repeat(counts)
-        theirs = 3 * (first + self._index.take(own))
-        squares = np.zeros(len(own))
-        with np.errstate(over="ignore"):
-            for axis, (low, high) in enumerate(zip(self._low, self._high, strict=True)):
-                at = found.points.take(theirs + axis)
-                squares += (at - np.minimum(np.maximum(at, low.take(own)), high.take(own))) ** 2
-            terms = np.exp(squares / self._variances.take(own) / self._areas.take(own) / -2)
+        order = np.argsort(self._counts[rows], kind="stable")
+        counts = self._counts[rows[order]]
+        offsets = offsets_of(counts)
+        terms = np.empty(offsets[-1] + 1)
+        _oks.exponents(*self._objects, rows[order], found.points, found_rows[order], terms)
+        with np.errstate(over="ignore"):  # an area below 0
+            terms = np.exp(terms[:-1])
         similarity = np.empty(len(rows))
         for start, stop in pairwise([*np.flatnonzero(np.diff(counts, prepend=0)), len(rows)]):
             alike = terms[offsets[start] : offsets[stop]].reshape(stop - start, -1)

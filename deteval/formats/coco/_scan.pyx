@@ -209,6 +209,12 @@ cdef class Scanner:
             return self.give_up(p)
         p = p + 4 if is_null(p) else self.read_list(p, &self.keypoints)
         self.row.n_keypoints = <int32_t>(self.keypoints.size() - before)
+        cdef size_t index, kept = before
+        if not self.wanted & ANNOTATION:  # a detection's visibilities are never used
+            for index in range(<size_t>self.row.n_keypoints):
+                self.keypoints[kept] = self.keypoints[before + index]
+                kept += index % 3 != 2
+            self.keypoints.resize(kept)
         return p
 
     cdef Text skip_field(self, Text key) noexcept nogil:

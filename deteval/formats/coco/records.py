@@ -70,7 +70,10 @@ def from_objects(objects: Sequence[Any], wanted: int, place: Callable[[int], str
     if wanted & _scan.KEYPOINTS:
         poses = reader.each("keypoints", _number_list, "a list of numbers")
         columns["num_keypoints"] = reader.numbers("num_keypoints")
-        columns["n_keypoints"], columns["keypoints"] = _end_to_end(poses)
+        columns["n_keypoints"] = _lengths(poses)
+        if not wanted & _scan.ANNOTATION:  # a detection's visibilities are never used
+            poses = [pose[np.arange(len(pose)) % 3 != 2] for pose in poses]
+        columns["keypoints"] = _end_to_end(poses)[1]
     if wanted & _scan.SEGMENTATION:
         outlines = reader.each("segmentation", _outline, "polygons, an RLE or a binary array")
         corners = reader.each("poly", _outline, "a list of corners")

@@ -20,7 +20,7 @@ Place = Callable[[int], str]
 
 
 def keypoints_of(columns: Columns, place: Place, may_be_absent: bool) -> Keypoints:
-    """With `may_be_absent`, a record without keypoints is one with none labelled."""
+    """`may_be_absent` is for ground truth, where no keypoints are as good as none labelled."""
     counts = columns["n_keypoints"]
     given = counts > 0
     usual = int(np.bincount(counts[given]).argmax()) if given.any() else 0
@@ -36,9 +36,9 @@ def keypoints_of(columns: Columns, place: Place, may_be_absent: bool) -> Keypoin
             "visibility for each keypoint.",
             "keypoint-count",
         )
-    points = columns["keypoints"].reshape(int(given.sum()), usual // 3, 3)
+    points = columns["keypoints"].reshape(int(given.sum()), usual // 3, 2 + may_be_absent)
     if not given.all():
-        points, present = np.zeros((len(counts), usual // 3, 3)), points
+        points, present = np.zeros((len(counts), *points.shape[1:])), points
         points[given] = present
     if not may_be_absent:
         return Keypoints(points, ~given)

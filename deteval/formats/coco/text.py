@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import io
 import os
-from typing import BinaryIO
+import threading
 
 from deteval.errors import InputError, shown
 from deteval.formats.coco import _scan
@@ -28,29 +28,33 @@ _LONGEST_CUT_TOKEN = 16
 class JsonText:
     """Reads any stretch of a file, from any thread, without holding the whole."""
 
+    _file: io.BufferedIOBase | None = None
+
     def __init__(self, path: PathLike) -> None:
         self.name = os.fspath(path)
-        self._held: bytes | None = None
+        # One open file for all threads: each system call makes a thread queue for the GIL again.
+        self._file = file = open(path, "rb")  # noqa: SIM115
+        self._lock = threading.Lock()
         if not os.path.isfile(path):  # a pipe can be read only once
-            with open(path, "rb") as stream:
-                self._held = stream.read()
-        self.size = os.path.getsize(path) if self._held is None else len(self._held)
+            with file:
+                self._file = io.BytesIO(file.read())
+        self.size = self._file.seek(0, os.SEEK_END)
 
-    def _open(self) -> BinaryIO:
-        return open(self.name, "rb") if self._held is None else io.BytesIO(self._held)
+    def __del__(self) -> None:
+        if self._file is not None:
+            self._file.close()
 
     def read(self, start: int, stop: int) -> bytes:
-        with self._open() as file:
-            file.seek(start)
-            return file.read(stop - start)
+        return bytes(memoryview(self.window(start, stop - start))[: -_scan.PADDING])
 
     def window(self, start: int, length: int) -> bytearray:
         """Up to `length` bytes, followed by the zeros that the scanner needs."""
         length = max(min(length, self.size - start), 0)
         window = bytearray(length + _scan.PADDING)
-        with self._open() as file:
-            file.seek(start)
-            file.readinto(memoryview(window)[:length])  # type: ignore[attr-defined]
+        assert self._file is not None
+        with self._lock:
+            self._file.seek(start)
+            self._file.readinto(memoryview(window)[:length])
         return window
 
     def cuts_short(self, start: int, length: int, offset: int) -> bool:

@@ -5,11 +5,12 @@ Nothing here needs NumPy, so the command line starts on its files while NumPy is
 
 from __future__ import annotations
 
+import mmap
 import os
 import re
 import threading
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from deteval.formats.coco import _scan
 from deteval.formats.coco.text import JsonText
@@ -94,9 +95,19 @@ def scan_ahead(gt: str, dt: str, iou_type: str) -> None:
                 for start in block_starts(text)[1 : _MOST_AHEAD // BLOCK_BYTES]:
                     if _reading_has_begun.is_set():
                         return
-                    blocks[start] = scan_by_guess(text, start, wanted, lines=False)
+                    blocks[start] = _in_own_pages(scan_by_guess(text, start, wanted, lines=False))
 
     threading.Thread(target=work, name="deteval", daemon=True).start()
+
+
+def _in_own_pages(block: Block | None) -> Block | None:
+    """The heap would keep a waiting block's memory after its use; a mapping gives it back."""
+    columns: dict[str, Any] = (block and block.columns) or {}
+    for name, column in columns.items():
+        if len(column) > 8 * mmap.PAGESIZE and name != "tokens":
+            columns[name] = mmap.mmap(-1, len(column), access=mmap.ACCESS_COPY)
+            columns[name].write(column)
+    return block
 
 
 def scanned_ahead(text: JsonText, wanted: int, lines: bool) -> dict[int, Block | None]:
