@@ -169,7 +169,7 @@ class Evaluator:
         return f"<Evaluator {protocol.name} {protocol.iou_type}: {counted(images, 'image')}>"
 
     def __getstate__(self) -> dict[str, Any]:
-        """Only arrays and builtins, so that the classes behind them are free to change."""
+        """Only builtins, so that the classes behind them are free to change."""
         protocol = {each.name: getattr(self._protocol, each.name) for each in fields(Protocol)}
         protocol["area_ranges"] = [tuple(each) for each in self._protocol.area_ranges]
         batch, expected = self._compacted(), self._expected

@@ -81,19 +81,30 @@ class Side:
     def to_state(self, iou_type: str) -> dict[str, Any]:
         names = _SHAPE_ARRAYS.get(iou_type, ())
         return {
-            "counts": self.counts,
+            "counts": _packed(self.counts),
             "class_ids": list(self.class_ids),
-            "label": self.label,
-            "columns": dict(self.columns),
-            "shapes": {name: getattr(self.shapes, name) for name in names},
+            "label": _packed(self.label),
+            "columns": {name: _packed(column) for name, column in self.columns.items()},
+            "shapes": {name: _packed(getattr(self.shapes, name)) for name in names},
         }
 
     @classmethod
     def from_state(cls, state: Mapping[str, Any], iou_type: str) -> Side:
-        arrays = [state["shapes"][name] for name in _SHAPE_ARRAYS.get(iou_type, ())]
+        arrays = [_unpacked(state["shapes"][name]) for name in _SHAPE_ARRAYS.get(iou_type, ())]
         shapes = shape_type(iou_type)(*arrays) if arrays else None
-        class_ids = tuple(state["class_ids"])
-        return cls(state["counts"], class_ids, state["label"], state["columns"], shapes)
+        counts, label = _unpacked(state["counts"]), _unpacked(state["label"])
+        columns = {name: _unpacked(column) for name, column in state["columns"].items()}
+        return cls(counts, tuple(state["class_ids"]), label, columns, shapes)
+
+
+def _packed(array: NDArray[Any]) -> dict[str, Any]:
+    """An array as builtins: NumPy's own pickles name modules that its other versions lack."""
+    return {"dtype": array.dtype.str, "shape": array.shape, "bytes": array.tobytes()}
+
+
+def _unpacked(state: Mapping[str, Any]) -> NDArray[Any]:
+    stored = np.frombuffer(state["bytes"], state["dtype"]).reshape(state["shape"])
+    return stored.astype(stored.dtype.newbyteorder("="))
 
 
 @dataclass(frozen=True, eq=False)

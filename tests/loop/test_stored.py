@@ -30,9 +30,7 @@ def test_the_state_names_no_inner_class(stored):
             return super().find_class(module, name)
 
     Watcher(io.BytesIO(pickle.dumps(stored))).load()
-    assert {each for each in named if not each.startswith("numpy")} == {
-        "deteval.evaluator.Evaluator"
-    }
+    assert named == {"deteval.evaluator.Evaluator"}
 
 
 def test_a_later_version_is_refused():
