@@ -109,6 +109,8 @@ def _few_images(table: MatchTable, given: Detections) -> Iterator[Finding]:
         return
     empty = np.flatnonzero(wanted & (per_image == 0))
     advice = "If the detector ran on a subset, score only that: pass --image-list."
+    if given.origin.format == "arrays":
+        advice = "If the detector ran on a subset, give the ground truth of only that."
     strays = np.flatnonzero(~wanted & (per_image > 0))
     if len(strays) > np.count_nonzero(per_image) / 2:
         advice = (

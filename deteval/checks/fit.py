@@ -15,6 +15,8 @@ from deteval.matching.table import MatchTable
 
 _GLANCE = 512  # rows
 _POOR_FIT = 0.35
+_MANY = 30  # rows
+_LEAST_CORRELATION = 0.3
 _LARGEST_FRACTION = 1.5  # boxes may reach over the border
 
 
@@ -24,6 +26,7 @@ def check_reading(table: MatchTable, truth: GroundTruth, detections: Detections)
         return []
     with np.errstate(over="ignore", invalid="ignore"):  # finite boxes can be absurdly large
         plain = [*_units(table, truth, detections), *_corners(truth), *_corners(detections)]
+        plain = plain or list(_corners_on_both_sides(truth, detections))
         tried: list[Finding] = []
         if plain or _fits_poorly(table) or _may_be_corners(truth) or _may_be_corners(detections):
             from deteval.checks.trial import try_readings
@@ -86,6 +89,32 @@ def _corners(rows: Rows) -> Iterator[Finding]:
             f"boxes look like xyxy: pass {box_format_option(rows, 'xyxy')}.",
             len(rows),
         )
+
+
+def _corners_on_both_sides(truth: GroundTruth, detections: Detections) -> Iterator[Finding]:
+    """Where no image size can tell: sizes that never fall below the corner, and rise with it.
+
+    True sizes can exceed their corners, if objects are large, but then shrink as the corner
+    nears the far border.
+    """
+    for rows in (truth, detections):
+        if len(rows) < _MANY or rows.origin.box_format != "xywh" or not _may_be_corners(rows):
+            return
+        boxes = _glance(rows)
+        corner, size = np.hsplit(boxes - boxes.mean(axis=0), 2)
+        spread = np.sqrt((corner**2).sum(axis=0) * (size**2).sum(axis=0))
+        if not ((corner * size).sum(axis=0) > _LEAST_CORRELATION * spread).all():
+            return
+    if (truth.images.sizes[truth.image] > 0).all():
+        return
+    options = dict.fromkeys(box_format_option(rows, "xyxy") for rows in (truth, detections))
+    yield Finding(
+        "box-format",
+        f"{truth.place(0)}: the box {truth.boxes[0].round(6).tolist()} was read as xywh, but on "
+        "both sides the last two numbers stay above the first two and rise with them, as a second "
+        f"corner does. If the boxes are xyxy, the scores are too high: pass {' '.join(options)}.",
+        len(truth) + len(detections),
+    )
 
 
 def _units(table: MatchTable, truth: GroundTruth, detections: Detections) -> Iterator[Finding]:

@@ -37,6 +37,7 @@ def require_valid(truth: GroundTruth, detections: Detections) -> None:
     """Refuse the first kind of invalid row. The two sides are joined."""
     for fault in find_faults(truth, detections):
         if fault.flagged.any():
+            _require_some_score(fault)
             raise InputError(
                 f"{fault.message()} {fault.advice} To leave such rows out, pass --drop-invalid "
                 "(drop_invalid=True).",
@@ -51,6 +52,7 @@ def leave_out_invalid(
     kept = {rows.noun: np.ones(len(rows), bool) for rows in (truth, detections)}
     findings = []
     for fault in find_faults(truth, detections):
+        _require_some_score(fault)
         flagged = fault.flagged & kept[fault.rows.noun]
         if count := int(flagged.sum()):
             kept[fault.rows.noun] &= ~flagged
@@ -64,6 +66,16 @@ def leave_out_invalid(
     return truth, detections.take(kept[detections.noun]).on_tables(images, classes), findings
 
 
+def _require_some_score(fault: Fault) -> None:
+    """Without any score the file is no detector's, and leaving out all of it would score 0."""
+    if fault.code == "missing-score" and fault.flagged.all():
+        raise InputError(
+            f"{fault.message()} No row has one. If this is the ground truth, give the ground "
+            "truth first and the detections second. Otherwise export the detector's scores.",
+            fault.code,
+        )
+
+
 def leave_out_unknown_classes(
     truth: GroundTruth, detections: Detections, protocol: Protocol
 ) -> tuple[GroundTruth, Detections, list[Finding]]:
@@ -73,11 +85,13 @@ def leave_out_unknown_classes(
         return truth, detections, []
     known = _listed(truth.classes)
     findings = []
+    renumber = "pass --dt-class-offset or --dt-names"
+    if detections.origin.format == "arrays":
+        renumber = "give both the same labels; a list of names counts from 0"
     for rows, advice in (
         (truth, "Add them to its list of classes."),
-        (detections, "If the two sides number classes differently, pass --dt-class-offset or "
-         "--dt-names."),
-    ):  # fmt: skip
+        (detections, f"If the two sides number classes differently, {renumber}."),
+    ):
         unknown = ~declared[rows.label]
         if unknown.any():
             row, count = int(unknown.argmax()), int(unknown.sum())

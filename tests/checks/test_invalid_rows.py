@@ -86,3 +86,11 @@ def test_sizes_read_as_corners_name_the_keyword():
     truth = GroundTruth.from_arrays([1], [1], [[50, 60, 10, 10]])
     with pytest.raises(deteval.InputError, match=r'\[50.0, 60.0, 10.0, 10.0\].*box_format="xywh"'):
         deteval.evaluate(truth, [])
+
+
+@pytest.mark.parametrize("drop_invalid", [False, True])
+def test_no_score_at_all_points_to_swapped_sides(drop_invalid):
+    scene = SCENE.but(score=np.full_like(SCENE.score, MISSING))
+    with pytest.raises(deteval.InputError, match="give the ground truth first") as error:
+        scene.evaluate(drop_invalid=drop_invalid)
+    assert "--drop-invalid" not in str(error.value)

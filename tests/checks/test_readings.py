@@ -169,3 +169,17 @@ def test_a_model_with_blind_spots_raises_no_alarm(kind):
         "one answer": scene.but(dt_label=np.full_like(scene.dt_label, 2)),
     }[kind]  # fmt: skip
     assert not scene.evaluate().warnings
+
+
+def test_corners_on_both_sides_without_image_sizes():
+    scene = simulate()
+    sides = {name: getattr(scene, name) for name in ("boxes", "dt_boxes")}
+    scene = scene.but(**{name: convert_boxes(each, "xywh", "xyxy") for name, each in sides.items()})
+    (finding,) = scene.evaluate(image_fields={}, source="arrays").warnings
+    assert finding.code == "box-format"
+    assert finding.message.endswith('pass box_format="xyxy".')
+
+
+def test_large_objects_without_image_sizes_are_no_corners():
+    scene = simulate(images=100, objects=1, sides=(450, 470), false_alarms=0)
+    assert not scene.evaluate(image_fields={}).warnings
