@@ -38,6 +38,7 @@ _REMEDIES = {
 _SMALL_COST = 0.0005  # what three decimals would show as 0
 _NOTABLE_GAP = 0.05
 _FEW_OBJECTS = 30  # a slice with fewer is too noisy to name
+_FEW_DETECTIONS = 30  # fewer say little of calibration
 
 
 def on_errors(
@@ -72,9 +73,13 @@ def on_threshold(kept: Kept, score: float, calibration: Calibration | None) -> I
     if math.isnan(precision + recall):
         return
     text = f"Scores of {score} or more give precision {precision:.3f} and recall {recall:.3f}."
-    if calibration and abs(calibration.bias) >= _NOTABLE_GAP:
+    if (
+        calibration
+        and calibration.count.sum() >= _FEW_DETECTIONS
+        and abs(calibration.bias) >= _NOTABLE_GAP
+    ):
         text += (
-            f" They average {precision + calibration.bias:.3f}, so as probabilities they "
+            f" Those scores average {precision + calibration.bias:.3f}, so as probabilities they "
             f"are too {'high' if calibration.bias > 0 else 'low'}."
         )
     yield text
@@ -96,10 +101,9 @@ def on_slices(slices: Sequence[Slice]) -> Iterator[str]:
 def on_labels(found: LabelErrors) -> Iterator[str]:
     if len(found):
         on_objects = int((found.object >= 0).sum())
-        yield (
-            f"Check the labels under {counted(len(found), 'confident detection')}: "
-            f"{len(found) - on_objects:,} on no object, and {on_objects:,} on one of another class."
-        )
+        places = {"no object": len(found) - on_objects, "an object of another class": on_objects}
+        where = ", and ".join(f"{count:,} on {place}" for place, count in places.items() if count)
+        yield f"Check the labels under {counted(len(found), 'confident detection')}: {where}."
 
 
 def _errors(errors: Errors, name: str) -> str:

@@ -125,6 +125,15 @@ class Comparison:
         return self.mmap.verdict
 
     @property
+    def notes(self) -> tuple[str, ...]:
+        """How the input was read. A note of only one model opens with its letter."""
+        a, b = self.a.notes, self.b.notes
+        return (
+            *(note if note in b else f"A: {note}" for note in a),
+            *(f"B: {note}" for note in b if note not in a),
+        )
+
+    @property
     def gate(self) -> str | None:
         """ "pass", "fail" or "inconclusive"; None without `max_drop`."""
         if self.max_drop is None:
@@ -172,6 +181,7 @@ class Comparison:
                 "newly_found": self.newly_found.to_list(),
                 "newly_lost": self.newly_lost.to_list(),
             },
+            "notes": list(self.notes),
             "warnings": [finding.to_dict() for finding in self.warnings],
         }
 
@@ -274,10 +284,10 @@ def compare(
 
 
 def check_limits(max_drop: object, min_score: object) -> None:
-    if max_drop is not None and not (isinstance(max_drop, Real) and 0 <= float(max_drop) <= 1):
+    if max_drop is not None and not (isinstance(max_drop, Real) and 0 <= float(max_drop) < 1):
         raise InputError(
-            "max_drop must be a fraction from 0 to 1, such as 0.01 for one point of mmAP: "
-            f"got {shown(max_drop)}."
+            "max_drop must be a fraction, at least 0 and below 1, such as 0.01 for one point of "
+            f"mmAP: got {shown(max_drop)}."
         )
     if min_score is not None and not (isinstance(min_score, Real) and math.isfinite(min_score)):
         raise InputError(f"min_score must be a finite number: got {shown(min_score)}.")

@@ -97,7 +97,7 @@ class Diagnosis:
             "id": classes.ids,
             "name": classes.names,
             "objects": self.result.n_objects.tolist(),
-            "AP": json_numbers(errors.ap),
+            "AP_at_iou": json_numbers(errors.ap),
         }
         last = {
             "errors": records(dict(zip(NAMES, errors.class_counts.tolist(), strict=True))),
@@ -140,7 +140,7 @@ class Diagnosis:
             "summary": list(self.summary),
             "iou": self.iou,
             "background_iou": self.background_iou,
-            "mAP": json_number(self.map),
+            "mAP_at_iou": json_number(self.map),
             "errors": self.errors.rows(),
             "false_positive_cost": json_number(costs["false_positives"]),
             "false_negative_cost": json_number(costs["false_negatives"]),
@@ -158,6 +158,7 @@ class Diagnosis:
             },
             "slices": [each.to_dict() for each in self.slices],
             "classes": self.per_class(),
+            "notes": list(self.result.notes),
             "warnings": [each.to_dict() for each in (*self.result.warnings, *self.warnings)],
         }
 

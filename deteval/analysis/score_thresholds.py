@@ -93,6 +93,7 @@ class Thresholds:
             "seed": self.seed,
             "overall": self.overall.rows()[0],
             "classes": self.per_class(),
+            "notes": list(self.result.notes),
             "warnings": [each.to_dict() for each in (*self.result.warnings, *self.warnings)],
         }
 

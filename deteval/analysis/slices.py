@@ -44,7 +44,7 @@ class Slice:
             "objects": self.n_objects,
             "classes": self.n_classes,
             "mmAP": json_number(self.mmap),
-            "mAP": json_number(self.map),
+            "mAP_at_iou": json_number(self.map),
             "metrics": {name: json_number(value) for name, value in self.metrics.items()},
             **self.kept.rows()[0],
         }

@@ -109,7 +109,9 @@ class Judged:
     def of(cls, result: DetectionResult, iou: float | None) -> Judged:
         """By default at 0.5 or, if that was not scored, at the first threshold that was."""
         if not isinstance(result, DetectionResult):
-            raise InputError(f"This needs the result of deteval.evaluate(): got {shown(result)}.")
+            raise InputError(
+                f"This needs the result of deteval.evaluate(gt, dt): got {shown(result)}."
+            )
         table, protocol = result.matches, result.protocol
         if iou is None:
             iou = protocol.iou_thresholds[protocol.find_threshold(0.5) or 0]

@@ -7,6 +7,7 @@ import math
 import re
 import warnings
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from deteval.analysis.bootstrap import FEWEST_IMAGES_OF_CLASS, Resampling
 from deteval.analysis.comparison import (
@@ -20,7 +21,7 @@ from deteval.cli.options import add_scoring_options, scoring_keywords, side_inpu
 from deteval.cli.output import add_json_option, deliver, emit, protect_inputs
 from deteval.cli.resampling import add_resampling_options, resampling_keywords, span
 from deteval.cli.terminal import fraction, plain, table
-from deteval.errors import InputWarning, announce, counted
+from deteval.errors import Finding, InputWarning, announce, counted
 from deteval.evaluation import evaluate
 from deteval.result import DetectionResult
 
@@ -31,6 +32,11 @@ EXAMPLES = """\
 _STATUS = {None: 0, "pass": 0, "fail": 1, "inconclusive": 3}
 _MOST_CLASSES = 20
 _MOST_OBJECTS = 5
+_DETECTION_FLAG = re.compile(r"--dt-[a-z-]+ \S+")
+_FLAG_IS_SHARED = (
+    "Here that flag would apply to both models: pass it to deteval convert for this file alone, "
+    "and compare the result."
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -82,8 +88,25 @@ def evaluate_each(arguments: argparse.Namespace, paths: Sequence[str]) -> list[D
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", InputWarning)
         results = [evaluate(arguments.gt, path, **scoring_keywords(arguments)) for path in paths]
+    results = _with_advice_for_one(results)
     announce(dict.fromkeys(finding for result in results for finding in result.warnings))
     return results
+
+
+def _with_advice_for_one(results: Sequence[DetectionResult]) -> list[DetectionResult]:
+    """A flag reads every model's file, so one that suits only some of them is no remedy."""
+
+    def flags(findings: Sequence[Finding]) -> set[str]:
+        return {flag for each in findings for flag in _DETECTION_FLAG.findall(each.message)}
+
+    shared = set.intersection(*(flags(result.warnings) for result in results))
+
+    def amended(finding: Finding) -> Finding:
+        if flags([finding]) <= shared:
+            return finding
+        return replace(finding, message=f"{finding.message} {_FLAG_IS_SHARED}")
+
+    return [replace(each, warnings=tuple(map(amended, each.warnings))) for each in results]
 
 
 def _text(
@@ -96,7 +119,7 @@ def _text(
     if examples := _object_rows(comparison):
         yield from table(examples, left=(0, 1, 2, 3))
     yield from ("", f"A: {plain(arguments.a)}", f"B: {plain(arguments.b)}")
-    yield plain(_method(comparison))
+    yield from map(plain, (_method(comparison), *comparison.notes))
 
 
 def _markdown(
@@ -114,6 +137,8 @@ def _markdown(
         yield from (note, "")
     if examples := _object_rows(comparison):
         yield from _markdown_table(examples, left=(0, 1, 2, 3), quoted=(1, 2))
+    for note in comparison.notes:
+        yield from (_code(note), "")
     yield from ("</details>", "")
     yield f"A: {_code(arguments.a)}. B: {_code(arguments.b)}. {_method(comparison)}."
 

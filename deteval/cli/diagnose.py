@@ -12,6 +12,7 @@ from deteval.analysis.advice import MEANINGS
 from deteval.analysis.diagnosis import Diagnosis, diagnose
 from deteval.analysis.error_types import NAMES
 from deteval.classification.inputs import read_k
+from deteval.cli.closing import closing_lines
 from deteval.cli.options import add_scoring_options, scoring_keywords, side_inputs
 from deteval.cli.output import add_json_option, deliver, protect_inputs
 from deteval.cli.terminal import fraction, plain, table
@@ -80,6 +81,7 @@ def run(arguments: argparse.Namespace) -> int:
     ]
     if arguments.per_class:
         sections.append(_classes(found))
+    sections.append(closing_lines(result))
     if arguments.plots:
         from deteval.cli.plots import write_diagnosis_plots
 
@@ -150,7 +152,7 @@ def _confusion(found: Diagnosis, top: int) -> Iterator[str]:
 def _slices(found: Diagnosis) -> Iterator[str]:
     if not found.slices:
         return
-    counts, scores = ("images", "objects", "classes"), ("mmAP", "mAP", "precision", "recall")
+    counts, scores = ("images", "objects", "classes"), ("mmAP", "mAP_at_iou", "precision", "recall")
     rows = [
         [
             row["by"], row["value"] or "(none)", *(_count(row[name]) for name in counts),
@@ -187,7 +189,7 @@ def _label_errors(found: Diagnosis, top: int) -> Iterator[str]:
 
 
 def _classes(found: Diagnosis) -> Iterator[str]:
-    scores = ("AP", "precision", "recall", "f_beta")
+    scores = ("AP_at_iou", "precision", "recall", "f_beta")
     rows = [
         [
             row["name"], _count(row["objects"]), *(fraction(row[name], 3) for name in scores),
@@ -196,7 +198,8 @@ def _classes(found: Diagnosis) -> Iterator[str]:
         ]
         for row in found.per_class()
     ]  # fmt: skip
-    header = ["class", "objects", *scores[:3], f"F{found.overall.beta:g}", "oLRP", "miss rate"]
+    header = ["class", "objects", f"AP@{found.iou:g}", *scores[1:3], f"F{found.overall.beta:g}"]
+    header += ["oLRP", "miss rate"]
     yield from table([[*header, "cls", "loc", "both", "dupe", "bkg", "missed"], *rows])
 
 

@@ -9,6 +9,7 @@ from typing import Any
 from deteval import parallel
 from deteval.analysis.cuts import Goal
 from deteval.analysis.score_thresholds import Thresholds, describe, thresholds
+from deteval.cli.closing import closing_lines
 from deteval.cli.options import add_scoring_options, scoring_keywords, side_inputs
 from deteval.cli.output import add_json_option, deliver, protect_inputs
 from deteval.cli.terminal import fraction, table
@@ -51,7 +52,7 @@ def run(arguments: argparse.Namespace) -> int:
     names = ("precision", "recall", "beta", "by_bound", "confidence", "folds", "seed", "strict")
     with parallel.using(arguments.threads):
         chosen = thresholds(result, **{name: getattr(arguments, name) for name in names})
-    deliver(arguments.json, chosen.to_dict, _lines(chosen))
+    deliver(arguments.json, chosen.to_dict, [*_lines(chosen), "", *closing_lines(result)])
     return 0
 
 

@@ -113,7 +113,7 @@ def test_the_gate_and_its_edges(cli, files):
 
 @pytest.mark.parametrize(
     "flags",
-    ["--max-drop 2", "--max-drop -0.1", "--max-drop nan", "--resamples 0", "--resamples 999999999",
+    ["--max-drop 1", "--max-drop -0.1", "--max-drop nan", "--resamples 0", "--resamples 999999999",
      "--seed -1", "--confidence 95", "--min-score nan", "--json - --markdown"],
 )  # fmt: skip
 def test_bad_flags_get_one_message(cli, files, flags):

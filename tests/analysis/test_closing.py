@@ -1,0 +1,25 @@
+"""Every command says how its files were read, and gives advice that it can take."""
+
+import json
+
+import pytest
+
+
+@pytest.mark.parametrize("command", ["diagnose", "thresholds", "compare"])
+def test_notes_and_protocol_are_given(cli, demo, tmp_path, command):
+    cut = tmp_path / "cut.json"
+    cut.write_text(json.dumps([r for r in json.loads(demo[1].read_text()) if r["score"] > 0.3]))
+    files = [demo[0], cut, cut] if command == "compare" else [demo[0], cut]
+    notes = cli("eval", demo[0], cut, "--json", "-").json["notes"]
+    assert any("No score is below" in note for note in notes)
+    assert cli(command, *files, "--json", "-").json["notes"] == notes
+    text = cli(command, *files).out
+    assert all(each in text for each in ("coco protocol, bbox", *notes))
+
+
+def test_a_flag_for_one_model_points_to_convert(cli, demo, tmp_path):
+    records = json.loads(demo[1].read_text())
+    shifted = tmp_path / "shifted.json"
+    shifted.write_text(json.dumps([r | {"category_id": r["category_id"] + 1} for r in records]))
+    assert "deteval convert" in cli("compare", *demo, shifted).err
+    assert "deteval convert" not in cli("compare", demo[0], shifted, shifted).err
