@@ -32,6 +32,8 @@ def check_reading(table: MatchTable, truth: GroundTruth, detections: Detections)
             from deteval.checks.trial import try_readings
 
             tried = try_readings(truth, detections, table.protocol)
+    if plain:  # these say why little matches
+        tried = [finding for finding in tried if finding.code != "few-matches"]
     # A trial that succeeds says the same, and what the score would be.
     told = {finding.code for finding in tried}
     both_corners = [each.code for each in plain].count("box-format") == 2

@@ -82,7 +82,9 @@ def _rules(
     )
     for offset, _ in offsets.most_common(2):
         shifted = [each - offset if isinstance(each, int) else each for each in ids]
-        advice = f"pass --dt-class-offset {offset}, or add {offset} to the offset that you passed"
+        advice = (
+            f"add {offset} to the offset if you gave one, or else pass --dt-class-offset {offset}"
+        )
         if in_memory:
             advice = f"{'subtract' if offset > 0 else 'add'} {abs(offset)} "
             advice += f"{'from' if offset > 0 else 'to'} the detections' labels"

@@ -1,7 +1,8 @@
 """Tries other readings of the input on a sample: box layouts, units, and class numberings.
 
 Boxes are tried first, with classes set aside, and classes then on the best boxes, so that two
-mistakes at once are both found. A weak model is weak under every reading, and gets no finding.
+mistakes at once are both found. A weak model is weak under every reading, and gets no finding
+unless next to nothing matches.
 """
 
 from __future__ import annotations
@@ -30,6 +31,9 @@ Side = TypeVar("Side", bound=Rows)
 _SAMPLE_OBJECTS, _SAMPLE_DETECTIONS = 4_000, 60_000
 _MOST_OVERLAPS = 2_000_000  # worked out for one reading
 _LEAST_FOUND = 0.1  # of the confident detections, for a reading to be believed
+_PLENTY = 50  # confident detections
+_FEW_FOUND, _NEXT_TO_NONE = 0.3, 0.015  # of them
+_STRIDE = 32  # a network's input size is a multiple of it
 _ANY_CLASS = COCO.derive(
     class_agnostic=True, iou_thresholds=(0.5, 0.75), max_dets=(), area_ranges={}
 )
@@ -101,7 +105,7 @@ def try_readings(truth: GroundTruth, detections: Detections, protocol: Protocol)
             table.truth.label[matches.object[right]],
         )
     if reading is None and renumbering is None:
-        return []
+        return list(_few_matches(table))
 
     objects, found = sample if reading is None else reading.apply(*sample)
     if renumbering is not None:
@@ -118,6 +122,51 @@ def try_readings(truth: GroundTruth, detections: Detections, protocol: Protocol)
     if renumbering is not None:
         findings.append(renumbering.finding(detections, outcome))
     return findings
+
+
+def _few_matches(table: MatchTable) -> Iterator[Finding]:
+    """No reading helps, yet next to nothing matches, or far more does at the images' own size."""
+    detections, hits = table.detections, _hits(table)[0]
+    if len(detections) < _PLENTY or hits > _FEW_FOUND * len(detections):
+        return
+    rescaled = (
+        (_hits(match_joined(table.truth, each, _ANY_CLASS))[0], how)
+        for each, how in _at_image_size(detections)
+    )
+    most, how = max(rescaled, default=(0, ""))
+    if far_more(most, hits) and most >= _FEW_FOUND * len(detections):
+        advice = (
+            f"If the images were {how}, {most:,} do. Are the boxes still at the network's input "
+            "size? Scale them back to each image's own."
+        )
+    elif hits < _NEXT_TO_NONE * len(detections):
+        advice = (
+            "Is the model untrained? If not, check that both sides are of the same split, that "
+            "boxes were scaled back after any resize or letterbox, and their layout."
+        )
+    else:
+        return
+    yield Finding(
+        "few-matches",
+        f"{detections.origin.name}: of {counted(len(detections), 'confident detection')} tried, "
+        f"{hits:,} match an object of any class at IoU 0.5. {advice}",
+        len(detections) - hits,
+    )
+
+
+def _at_image_size(detections: Detections) -> Iterator[tuple[Detections, str]]:
+    """The boxes scaled back from a square input, whose side is about as far as they reach."""
+    sizes, boxes = detections.images.sizes[detections.image], detections.boxes
+    reach = np.percentile((boxes[:, :2] + boxes[:, 2:]).max(axis=1), 99) / _STRIDE
+    if not (sizes > 0).all() or not 1 <= reach < math.inf:
+        return
+    longest = sizes.max(axis=1, keepdims=True)
+    for side in range(_STRIDE * int(reach), _STRIDE * (int(reach) + 3), _STRIDE):
+        padded = boxes * (longest / side)
+        centred = padded - np.hstack([longest - sizes, np.zeros_like(sizes)]) / 2
+        stretched = boxes * np.tile(sizes / side, 2)
+        for how, each in (("resized", stretched), ("letterboxed", centred), ("padded", padded)):
+            yield replace(detections, boxes=each), f"{how} to {side} by {side}"
 
 
 def _sample(truth: GroundTruth, detections: Detections) -> tuple[GroundTruth, Detections] | None:

@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+import deteval
+
 
 @pytest.mark.parametrize("command", ["diagnose", "thresholds", "compare"])
 def test_notes_and_protocol_are_given(cli, demo, tmp_path, command):
@@ -23,3 +25,9 @@ def test_a_flag_for_one_model_points_to_convert(cli, demo, tmp_path):
     shifted.write_text(json.dumps([r | {"category_id": r["category_id"] + 1} for r in records]))
     assert "deteval convert" in cli("compare", *demo, shifted).err
     assert "deteval convert" not in cli("compare", demo[0], shifted, shifted).err
+
+
+@pytest.mark.parametrize("name", ["diagnose", "thresholds"])
+def test_files_in_place_of_a_result(demo, name):
+    with pytest.raises(deteval.InputError, match=r"result of deteval.evaluate\(gt, dt\)"):
+        getattr(deteval, name)(*demo)

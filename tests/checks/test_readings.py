@@ -157,7 +157,8 @@ def test_classes_do_not_matter_to_a_protocol_without_them():
 @pytest.mark.parametrize("shape", [name for name in SHAPES if name != "sampled"])
 def test_a_weak_model_raises_no_alarm(weakness, shape):
     for seed in range(2):
-        assert not simulate(seed, **SHAPES[shape], **WEAK[weakness]).evaluate(listed=seed).warnings
+        result = simulate(seed, **SHAPES[shape], **WEAK[weakness]).evaluate(listed=seed)
+        assert set(found(result)) <= ({"few-matches"} if weakness == "untrained" else set())
 
 
 @pytest.mark.parametrize("kind", ["takes one class for another", "knows one class", "one answer"])
@@ -183,3 +184,19 @@ def test_corners_on_both_sides_without_image_sizes():
 def test_large_objects_without_image_sizes_are_no_corners():
     scene = simulate(images=100, objects=1, sides=(450, 470), false_alarms=0)
     assert not scene.evaluate(image_fields={}).warnings
+
+
+@pytest.mark.parametrize("how", ["resized", "letterboxed"])
+def test_boxes_left_at_the_input_size(how):
+    scene = simulate()
+    scale, shift = (416 / FRACTION, 0) if how == "resized" else (0.65, [0, 52, 0, 0])
+    (finding,) = scene.but(dt_boxes=scene.dt_boxes * scale + shift).evaluate().warnings
+    assert finding.code == "few-matches"
+    assert f"{how} to 416 by 416" in finding.message
+
+
+def test_detections_of_other_images():
+    scene = simulate(images=200, sides=(16, 100))
+    (finding,) = scene.but(dt_image=(scene.dt_image + 1) % 200).evaluate().warnings
+    assert finding.code == "few-matches"
+    assert "same split" in finding.message
