@@ -16,10 +16,10 @@ from deteval.distributed.cluster import held
 from deteval.distributed.parts import Part
 from deteval.distributed.sources import Spread, outline_of, read_spread
 from deteval.errors import InputError
-from deteval.formats.linking import Log, link
+from deteval.formats.linking import link
 from deteval.formats.load import Loaded, how_read, load
 from deteval.formats.options import ReadOptions, Side, check_options
-from deteval.formats.reading import Reading
+from deteval.formats.reading import Log, Reading
 from deteval.formats.sizes import as_fractions, in_pixels
 from deteval.formats.sources import read_side
 

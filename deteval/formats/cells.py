@@ -119,6 +119,12 @@ def is_word(values: Floats) -> Flags:
 
 
 def not_utf8(place: str, found: bytes) -> InputError:
+    if found.startswith((b"\xff\xfe", b"\xfe\xff")):
+        return InputError(
+            f'{place} is not UTF-8: it looks like UTF-16 (Excel\'s "Unicode Text"). '
+            "Save the file as UTF-8.",
+            "encoding",
+        )
     return InputError(
         f"{place}: {shown(found[:24])} is not UTF-8 text. Save the file as UTF-8.", "encoding"
     )

@@ -14,11 +14,12 @@ import numpy as np
 from deteval.data.columns import Detections, GroundTruth, Rows
 from deteval.errors import Finding, InputError, counted
 from deteval.formats import writers
+from deteval.formats.completing import complete_truth, with_names
 from deteval.formats.files import reporting_os_errors, write_text
-from deteval.formats.linking import Log, complete_truth, link, with_names
+from deteval.formats.linking import link
 from deteval.formats.numbering import shifted
 from deteval.formats.options import ReadOptions, Side, format_named
-from deteval.formats.reading import Reading
+from deteval.formats.reading import Log, Reading
 from deteval.formats.sizes import images_to_scale, in_pixels, no_size, sized_images
 from deteval.formats.sources import read_side
 
@@ -53,11 +54,11 @@ def prepare(
         rows, nearby = link(first, second, options, log)[1], first.image_folders
     _require_finite(rows)
     rows = _with_sizes(rows, target, options, nearby)
-    lost = [(count, what.format(count)) for count, what in writers.losses(rows, target) if count]
-    log.findings.extend(
-        Finding("not-converted", f"The {target} format cannot hold {what}.", count)
-        for count, what in lost
-    )
+    for count, noun, what in writers.losses(rows, target):
+        if count:
+            lost = what.format(counted(count, noun, "classes" if noun == "class" else None))
+            message = f"The {target} format cannot hold {lost}."
+            log.findings.append(Finding("not-converted", message, count))
     if rows.origin.format in ("coco", "ultralytics") and _has_shapes(source):
         message = f"Only boxes are converted: the masks or keypoints in {source} are left out."
         log.findings.append(Finding("not-converted", message))
@@ -124,7 +125,14 @@ def _as_detections(source: str, options: ReadOptions) -> Reading | None:
 
 
 def _log_reading(reading: Reading, log: Log) -> None:
-    log.notes.append(f"Read {reading.rows.origin.name} as {reading.how}.")
+    how = reading.how.partition("; --")[0]  # without the flags that only scoring has
+    log.notes.append(f"Read {reading.rows.origin.name} as {how}.")
+    if reading.rows.origin.format == "dota" or "as its box" in how:
+        message = (
+            f"Only boxes are converted: each outline in {reading.rows.origin.name} becomes the "
+            "upright box round it."
+        )
+        log.findings.append(Finding("not-converted", message, len(reading.rows)))
     log.findings.extend(reading.findings)
 
 

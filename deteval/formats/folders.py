@@ -63,14 +63,27 @@ def label_files(folder: str, side: Side, kinds: Sequence[str] = ()) -> tuple[str
         raise InputError(f"{folder} holds several tables: {shown(found[kind])}. Give one.")
     if not counts[kind] and subfolders:
         raise InputError(
-            f"{folder} holds no label files, but the folders {shown(subfolders)}. Give one.",
+            f"{folder} holds no label files, but the folders {shown(subfolders)}. Give one."
+            + _pointer(folder, side),
             "no-label-files",
         )
     if found[kind]:
         return folder, kind, found[kind]
     if paths or not side.scored:
-        raise InputError(f"{folder} holds no label files (.{', .'.join(found)}).", "no-label-files")
+        message = f"{folder} holds no label files (.{', .'.join(found)}).{_pointer(folder, side)}"
+        raise InputError(message, "no-label-files")
     return folder, "txt", []
+
+
+def _pointer(folder: str, side: Side) -> str:
+    """Where a YOLO data set's ground truth is, if the folder is another part of one."""
+    if side.scored:
+        return ""
+    for home in (folder, os.path.dirname(folder.rstrip(os.sep))):
+        if os.path.isfile(dataset := os.path.join(home, "data.yaml")):
+            return f" For the val split, give {dataset}."
+    labels = twin_folder(folder, "images", "labels")
+    return f" Its labels may be in {labels}." if labels != folder and os.path.isdir(labels) else ""
 
 
 def image_ids(folder: str, paths: Sequence[str]) -> list[str]:

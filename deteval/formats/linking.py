@@ -2,22 +2,17 @@
 
 from __future__ import annotations
 
-import os
-from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any, NamedTuple, cast
+from typing import cast
 
 import numpy as np
 
 from deteval.data.columns import Detections, GroundTruth, Rows
 from deteval.data.tables import Classes, Id, Images
 from deteval.errors import Finding, InputError, counted, shown
-from deteval.formats.files import PathLike
-from deteval.formats.folders import without_image_extension
-from deteval.formats.images import as_image_ids, image_files, read_image_labels, read_image_list
+from deteval.formats.completing import complete_truth, with_names
 from deteval.formats.names import read_names
-from deteval.formats.numbering import Some, as_indices, named, shifted
+from deteval.formats.numbering import as_indices, shifted
 from deteval.formats.options import Names, ReadOptions
 from deteval.formats.pairing import (
     has_names,
@@ -25,26 +20,16 @@ from deteval.formats.pairing import (
     pair_by_id,
     pair_classes,
     pair_detected_images,
-    pair_images,
     unused_id,
 )
-from deteval.formats.reading import Reading
+from deteval.formats.reading import Log, Reading, how_joined
+from deteval.formats.scaling import same_coordinates
 from deteval.formats.sizes import (
-    as_fractions,
-    images_to_scale,
-    in_pixels,
-    no_size,
-    sized_images,
     with_fields,
 )
 
 # Formats whose ids are the caller's own, so that sharing none may be meant.
 _BY_ID = ("coco", "arrays")
-
-
-class Log(NamedTuple):
-    notes: list[str]
-    findings: list[Finding]
 
 
 def link(
@@ -55,7 +40,7 @@ def link(
         log.findings.extend(_rival_pairings(first.rows, second.rows))
     truth, detections, by = _join_images(truth, cast(Detections, second.rows), listed, log)
     nearby = (*first.image_folders, *second.image_folders)
-    truth, detections = _same_coordinates(truth, detections, options, nearby, log)
+    truth, detections = same_coordinates(truth, detections, options, nearby, log)
     offset, names = options.get("dt_class_offset"), options.get("dt_names")
     if offset is not None:
         detections = shifted(detections, offset)
@@ -70,111 +55,8 @@ def link(
     detections = with_names(detections, names, log)
     truth, detections, classes_by = _join_classes(truth, detections, log)
     if first.how or second.how:
-        log.notes.append(f"Images were joined by {by}, and classes by {classes_by}.")
+        log.notes.append(how_joined(truth, by, classes_by))
     return truth, detections
-
-
-def complete_truth(
-    reading: Reading, options: ReadOptions, log: Log
-) -> tuple[GroundTruth, Images | None]:
-    """The ground truth with its class names and all its images; and, if a list chose among its
-    images, those from before."""
-    names = options.get("gt_names")
-    truth = with_names(
-        cast(GroundTruth, reading.rows), reading.names if names is None else names, log
-    )
-    if labels := options.get("image_labels"):
-        truth = _with_image_labels(truth, labels)
-    if hierarchy := options.get("class_hierarchy"):
-        from deteval.formats.hierarchy import expand_hierarchy
-
-        before, truth = len(truth), expand_hierarchy(truth, hierarchy)
-        log.notes.append(f"The class hierarchy added {counted(len(truth) - before, 'object')}.")
-    given: Any = options.get("image_list")
-    given = reading.image_list if given is None else given
-    if given is not None:
-        is_path = isinstance(given, str | os.PathLike)
-        ids = as_image_ids(read_image_list(given) if is_path else given, "image_list")
-        return _only_listed(
-            truth, ids, os.fspath(given) if is_path else "the image list", log
-        ), truth.images
-    if folder := options.get("images"):
-        files = image_files(os.fspath(folder))
-        if not files:
-            raise InputError(f"{os.fspath(folder)} holds no images.", "no-images")
-        if truth.images.declared is None:
-            truth = _with_images(truth, list(files))[0]
-    return truth, None
-
-
-def with_names(rows: Some, source: Names | None, log: Log) -> Some:
-    if source is None:
-        return rows
-    title = os.fspath(source) if isinstance(source, str | os.PathLike) else "the names given"
-    side = "ground truth's" if isinstance(rows, GroundTruth) else "detections'"
-    log.notes.append(f"The {side} class names are from {title}.")
-    return named(rows, read_names(source), title)
-
-
-def _with_images(truth: GroundTruth, ids: Sequence[Id]) -> tuple[GroundTruth, list[Id]]:
-    """The ground truth with these images too, and its id for each."""
-    old = truth.images
-    paired = [
-        unused_id(old, without_image_extension(given) if isinstance(given, str) else given)
-        if own is None
-        else own
-        for own, given in zip(pair_images(truth, ids).ids, ids, strict=True)
-    ]
-    images = old.with_ids([*old.ids, *paired])
-    if images.declared is not None:
-        declared = images.declared | (old.positions(images.ids) < 0)
-        images = Images(images.ids, images.fields, declared)
-    return truth.on_tables(images, truth.classes), paired
-
-
-def _only_listed(truth: GroundTruth, ids: Sequence[Id], source: str, log: Log) -> GroundTruth:
-    old = truth.images
-    truth, paired = _with_images(truth, list(dict.fromkeys(ids)))
-    new = [each for each in paired if each not in old.index]
-    if len(new) == len(paired) or (new and old.declared is not None):
-        raise InputError(
-            f"{truth.origin.name} lacks {len(new):,} of the {counted(len(paired), 'image')} in "
-            f"{source}: {shown(new)}. Check that both are of the same split.",
-            "unknown-image",
-        )
-    images = truth.images.with_ids(paired)
-    left_out = len(truth.images) - len(images)
-    log.notes.append(
-        f"Only the {counted(len(images), 'image')} in {source} count: {len(new):,} of them have no "
-        f"labels, and {left_out:,} others were left out."
-    )
-    declared = Images(images.ids, images.fields, np.ones(len(images), bool))
-    return truth.on_tables(declared, truth.classes)
-
-
-def _with_image_labels(truth: GroundTruth, path: PathLike) -> GroundTruth:
-    images, classes, present = read_image_labels(path)
-    before = truth.images
-    truth, image_ids = _with_images(truth, images.ids)
-    if image_ids and not any(each in before.index for each in image_ids):
-        raise InputError(
-            f"{os.fspath(path)} has none of the images of {truth.origin.name}: it has "
-            f"{shown(list(images.ids))}.",
-            "no-shared-images",
-        )
-    table = Classes.of(classes.ids)
-    paired = dict(zip(table.ids, pair_classes(truth, table).ids, strict=True))
-    class_ids = [each if paired[each] is None else paired[each] for each in classes.ids]
-    keys = ("neg_category_ids", "pos_category_ids")
-    added: dict[Id, dict[str, list[Any]]] = defaultdict(lambda: {key: [] for key in keys})
-    for image, label, there in zip(
-        images.codes.tolist(), classes.codes.tolist(), present, strict=True
-    ):
-        added[image_ids[image]][keys[there]].append(class_ids[label])
-    known = truth.classes
-    if known.declared is None:
-        known = known.with_ids([*known.ids, *cast(list[Id], class_ids)])
-    return truth.on_tables(with_fields(truth.images, added), known)
 
 
 def _rival_pairings(truth: Rows, detections: Rows) -> list[Finding]:
@@ -265,8 +147,9 @@ def _report_strangers(
     )
     if len(strangers) == total and truth.origin.format not in _BY_ID:
         raise InputError(
-            f"The two sides share no image. {examples} Give both the same names, or list the "
-            "images with --image-list.",
+            f"The two sides share no image. {examples} Check that both are of the same split "
+            "(a data.yaml stands for its val split). Give both the same names, or list the images "
+            "with --image-list.",
             "no-shared-images",
         )
     if listed:
@@ -279,46 +162,6 @@ def _report_strangers(
         log.findings.append(Finding("few-shared-images", message, len(strangers)))
     else:
         log.notes.append(f"{share}; such an image counts as background.")
-
-
-def _same_coordinates(
-    truth: GroundTruth,
-    detections: Detections,
-    options: ReadOptions,
-    nearby: Sequence[str],
-    log: Log,
-) -> tuple[GroundTruth, Detections]:
-    if not len(detections):
-        detections = replace(detections, normalised=truth.normalised)
-    if not len(truth):
-        truth = replace(truth, normalised=detections.normalised)
-    wanted = images_to_scale(truth, detections)
-    if not wanted.any() and options.get("image_sizes") is None:
-        return truth, detections
-    images, sources = sized_images(truth, wanted, options, nearby)
-    truth, detections = replace(truth, images=images), replace(detections, images=images)
-    lacking = wanted & np.isnan(images.sizes).any(axis=1)
-    unknown = np.zeros_like(lacking) if images.declared is None else ~images.declared
-    if (lacking & ~unknown).any():
-        one, other = (truth, detections) if truth.normalised else (detections, truth)
-        if options.get("images") or options.get("image_sizes") is not None:
-            raise no_size(images, lacking & ~unknown, f"{one.origin.name} is normalised")
-        # Overlaps need no size where the side in pixels has no box.
-        if not other.normalised and (other.shapes or np.isnan(images.sizes[other.image]).any()):
-            reason = f"{one.origin.name} is normalised and {other.origin.name} is in pixels"
-            raise no_size(images, lacking & ~unknown, reason)
-        log.notes.append(
-            f"The sizes of {counted(int(lacking.sum()), 'image')} are not known, so boxes were "
-            "compared normalised and the size ranges are undefined; --images or --image-sizes "
-            "gives them."
-        )
-        return as_fractions(truth), as_fractions(detections)
-    if wanted.any():
-        log.notes.append(f"Normalised boxes were scaled by the sizes from {' and '.join(sources)}.")
-    if lacking.any():  # any size will do for an unknown image, which the checks refuse or drop
-        unit = {images.ids[each]: {"width": 1, "height": 1} for each in np.flatnonzero(lacking)}
-        images = with_fields(images, unit)
-    return in_pixels(replace(truth, images=images)), in_pixels(replace(detections, images=images))
 
 
 def _may_be_ultralytics(truth: GroundTruth, detections: Detections, names: Names | None) -> bool:

@@ -10,7 +10,7 @@ from deteval.data.join import join
 from deteval.errors import Finding
 from deteval.formats.coco.document import CocoSource
 from deteval.formats.options import ID_FORMATS, ReadOptions, Side, check_options
-from deteval.formats.reading import Reading
+from deteval.formats.reading import Log, Reading, how_joined
 from deteval.formats.sources import read_side
 
 TruthSource = CocoSource | GroundTruth
@@ -41,9 +41,9 @@ def load(
     findings = [*first.findings, *second.findings]
     if all(value is None for value in options.values()) and _share_ids(truth, detections):
         truth, detections = join(truth, detections)
-        notes += ["Images were joined by id, and classes by id."] if notes else []
+        notes += [how_joined(truth)] if notes else []
     else:
-        from deteval.formats.linking import Log, link
+        from deteval.formats.linking import link
 
         truth, detections = link(first, second, options, Log(notes, findings))
     return Loaded(truth, detections, tuple(notes), tuple(findings))

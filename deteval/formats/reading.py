@@ -31,6 +31,11 @@ class Reading(NamedTuple):
     image_list: tuple[str, ...] | None = None
 
 
+class Log(NamedTuple):
+    notes: list[str]
+    findings: list[Finding]
+
+
 class Keyed(NamedTuple):
     """Each row's image or class."""
 
@@ -70,6 +75,15 @@ def build_rows(
     return GroundTruth(
         **shared, area=own if area is None else np.where(is_missing(area), own, area)
     )
+
+
+def how_joined(truth: GroundTruth, images_by: str = "id", classes_by: str = "id") -> str:
+    """A note on the join. An id that is text is a name to the reader."""
+    images_by, classes_by = (
+        "name" if by == "id" and table.ids and not str(table.ids[0]).isdigit() else by
+        for by, table in ((images_by, truth.images), (classes_by, truth.classes))
+    )
+    return f"Images were joined by {images_by}, and classes by {classes_by}."
 
 
 def box_areas(xywh: Floats) -> Floats:

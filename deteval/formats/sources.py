@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from deteval.data.columns import Detections, GroundTruth, Rows
-from deteval.errors import InputError
+from deteval.errors import Finding, InputError
 from deteval.formats.coco import reader as coco
 from deteval.formats.files import reporting_os_errors
 from deteval.formats.options import Side
@@ -57,7 +57,11 @@ def read_side(source: Any, side: Side) -> Reading:
     folder, kind, paths = label_files(path, side, [each for each in kinds if each != "yaml"])
     if len(paths) == 1 and kind != "txt":
         return _read_file(paths[0], side)
-    return _read_files(folder, kind, paths, side)
+    reading = _read_files(folder, kind, paths, side)
+    if paths:
+        return reading
+    message = f"{folder} holds no label files, so there are no detections. Check the path."
+    return reading._replace(how="an empty folder", findings=(Finding("no-label-files", message),))
 
 
 def _read_file(path: str, side: Side) -> Reading:
@@ -129,11 +133,8 @@ def _read_coco(source: Any, side: Side, head: bytes) -> Reading:
     read = coco.read_detections if side.scored else coco.read_ground_truth
     rows = _as_told(read(source, side.iou_type), side)
     how = "COCO JSON"
-    if (
-        side.scored
-        and side.format != "coco"
-        and (side.format in ("ultralytics", "yolo") or _has_stems_for_ids(source, head))
-    ):
+    said = side.format in ("ultralytics", "yolo")
+    if side.scored and (said or (side.format != "coco" and _has_stems_for_ids(source, head))):
         rows = replace(rows, origin=replace(rows.origin, format="ultralytics"))
         how = "Ultralytics JSON"
     told = filter(None, (side.box_format, side.coordinates))

@@ -105,15 +105,22 @@ def read_text_boxes(name: str, paths: Sequence[str], side: Side) -> Reading:
 
 
 def _is_dota(text: TextRows, side: Side) -> bool:
-    if side.format:
-        return side.format == "dota"
-    if side.scored:
+    if side.format not in (None, "dota"):
+        return False
+    head = text.cells.take(np.arange(min(len(text.cells), 1)))
+    labels = bool(len(head) and head.width[0] >= 9 and is_number(head, 0) & ~is_number(head, 8))
+    if side.scored and labels:
+        raise InputError(
+            f"{head.origin.place(0)}: {shown(head.line(0))} is a DOTA label, which has no score. "
+            "Give the ground truth first.",
+            "not-detections",
+        )
+    if side.scored and not side.format:
         if text.stems and all(stem.lower().startswith("task1_") for stem in text.stems):
             return True
         truth = side.truth() if side.truth and (text.cells.width == 10).all() else None
         return truth is not None and _named_after_classes(text.stems, text.cells.words(0)[0], truth)
-    head = text.cells.take(np.arange(min(len(text.cells), 1)))
-    return bool(len(head) and head.width[0] >= 9 and is_number(head, 0) & ~is_number(head, 8))
+    return labels or side.format == "dota"
 
 
 def _without_difficult_word(cells: Cells, side: Side) -> tuple[Cells, Flags | None]:
@@ -180,6 +187,10 @@ def _fields(cells: Cells, start: Indices, numbered: bool, side: Side) -> _Fields
     if side.format == "yolo-pose":
         score = cells.numbers(cells.width - 1, "the score") if side.scored else None
         return _Fields(_numbers(cells, start), "{} keypoints" + " score" * side.scored, score)
+    if side.scored and side.format != "yolo-segment" and _ends_in_track_id(cells, counts, 6):
+        score = cells.numbers(start + 4, "the score")
+        if np.all((score >= 0) & (score <= 1)):
+            return _Fields(_numbers(cells, start), "{} score track", score)
     if most > 5:
         require(cells, (counts <= 5) | numbered, expected)
         return _outlines(cells, counts, side)
@@ -209,11 +220,34 @@ def _scored(cells: Cells, start: Indices, numbered: bool, side: Side) -> _Fields
         if len(possible) > 1:
             findings.append(Finding("assumed-layout", f"{doubt} It was read as last.", len(cells)))
     last = position == "last"
+    if last and _ends_in_track_id(cells, cells.width - start, 5):
+        message = (
+            f"{cells.origin.place(0)}: in {shown(cells.line(0))}, as in the other rows, the last "
+            "number looks like a track id. It was read as the score, so AP may say little. Save "
+            "the scores too (in Ultralytics, save_conf=True)."
+        )
+        findings.append(Finding("no-scores", message, len(cells)))
     return _Fields(
         _numbers(cells, start + (not last)),
         "{} score" if last else "score {}",
         cells.numbers(start + 4 * last, "the score"),
         findings=tuple(findings),
+    )
+
+
+def _ends_in_track_id(cells: Cells, counts: Indices, count: int) -> bool:
+    """Whether rows of `count` numbers end in whole ones from 1 up, none twice in a file."""
+    if not len(cells) or np.any(counts != count):
+        return False
+    if not cells.take(np.arange(1)).plain_numbers(cells.width[:1] - 1)[0] >= 1:
+        return False  # the usual case, told without reading the column
+    last = cells.plain_numbers(cells.width - 1)
+    if not (np.all(np.isfinite(last) & (last >= 1) & (last == np.floor(last))) and last.max() > 1):
+        return False
+    if count == 5 and last.min() > 1 and last.max() <= 100:  # scores in percent
+        return False
+    return len(np.unique(np.column_stack([np.asarray(cells.origin.file), last]), axis=0)) == len(
+        last
     )
 
 

@@ -184,31 +184,32 @@ def table_text(rows: Rows) -> str:
     return csv_text(list(columns), zip(*columns.values(), strict=True))
 
 
-def losses(rows: Rows, target: str) -> Iterator[tuple[int, str]]:
-    """What the target format cannot hold: how many, and of what."""
+def losses(rows: Rows, target: str) -> Iterator[tuple[int, str, str]]:
+    """What the target format cannot hold: how many, of what, and words to put that in."""
     images, classes = rows.images, rows.classes
     if target != "coco":
         plain = {"id", "file_name", "width", "height"}
         labelled = sum(
             any("category_ids" in key for key in entry.keys() - plain) for entry in images.fields
         )
-        yield labelled, "the image-level labels of {:,} images"
+        yield labelled, "image", "the image-level labels of {}"
     if target == "yolo" or (target == "voc" and isinstance(rows, Detections)):
-        yield int((~np.isnan(images.sizes).any(axis=1)).sum()), "the sizes of {:,} images"
+        yield int((~np.isnan(images.sizes).any(axis=1)).sum()), "image", "the sizes of {}"
     if not isinstance(rows, GroundTruth):
         return
     if target in ("voc", "csv"):
         unused = np.bincount(rows.label, minlength=len(classes)) == 0
-        yield int(unused.sum()), "{:,} classes that have no objects"
+        yield int(unused.sum()), "class", "{} without objects"
     if target in ("yolo", "voc"):
-        yield int(rows.crowd.sum()), "the crowd flag of {:,} objects, which become ordinary ones"
-        yield int(rows.ignore.sum()), "the ignore flag of {:,} objects"
+        yield int(rows.crowd.sum()), "object", "the crowd flag of {}, to be scored like any other"
+        yield int(rows.ignore.sum()), "object", "the ignore flag of {}"
         own_area = ~np.isclose(rows.area, box_areas(rows.boxes))
-        yield int(own_area.sum()), "the areas of {:,} objects, which decide their size ranges"
+        yield int(own_area.sum()), "object", "the areas of {}, on which the size ranges depend"
     if target == "yolo":
         yield (
             int(rows.difficult.sum()),
-            "the difficult flag of {:,} objects, which become ordinary ones",
+            "object",
+            "the difficult flag of {}, to be scored like any other",
         )
 
 

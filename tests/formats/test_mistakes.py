@@ -1,0 +1,66 @@
+"""Files that are not what they seem, and paths that are nearly right."""
+
+import json
+
+import pytest
+
+import deteval
+from deteval import InputError
+from deteval.formats.conversion import prepare
+
+pytestmark = pytest.mark.filterwarnings("ignore::deteval.InputWarning")
+
+BOXES = ["0 0.2 0.2 0.1 0.1", "0 0.7 0.7 0.1 0.1"]
+
+
+def folder(home, name, lines, file="a.txt"):
+    (home / name).mkdir(parents=True)
+    (home / name / file).write_text("\n".join(lines))
+    return str(home / name)
+
+
+def codes(result):
+    return [each.code for each in result.warnings]
+
+
+@pytest.mark.parametrize(
+    ("ends", "warned"), [(("1", "2"), True), (("87", "45"), False), (("0.9 1", "0.8 2"), False)]
+)
+def test_track_ids(tmp_path, ends, warned):
+    found = folder(tmp_path, "dt", map(" ".join, zip(BOXES, ends, strict=True)))
+    result = deteval.evaluate(folder(tmp_path, "gt", BOXES), found)
+    assert result.mmap == pytest.approx(1)
+    assert ("no-scores" in codes(result)) == warned
+
+
+@pytest.mark.parametrize(
+    ("file", "line"),
+    [("a.txt", "5 0 10 5 5 10 0 5 ship 0"), ("Task1_ship.txt", "a 0.9 5 0 10 5 5 10 0 5")],
+)
+def test_dota_converts_with_a_warning(tmp_path, file, line):
+    conversion = prepare(folder(tmp_path, "in", [line], file), "coco")
+    assert conversion.rows.boxes.tolist() == [[0, 0, 10, 10]]
+    assert [each.code for each in conversion.log.findings] == ["not-converted"]
+    assert "--protocol" not in str(conversion.log.notes)
+
+
+def test_paths_that_are_nearly_right(tmp_path):
+    labels = folder(tmp_path, "set/labels/val", BOXES)
+    images = folder(tmp_path, "set/images/val", [], "a.jpg")
+    (tmp_path / "set/data.yaml").write_text(json.dumps({"val": "images/val", "names": ["cat"]}))
+    other = folder(tmp_path, "dt", [f"{BOXES[0]} 0.9"], "b.txt")
+    for truth, advice in [
+        (tmp_path / "set", "give .*data.yaml"),
+        (images, "may be in .*labels"),
+        (tmp_path / "set/data.yaml", "val split"),
+    ]:
+        with pytest.raises(InputError, match=advice):
+            deteval.evaluate(truth, other)
+    (tmp_path / "empty").mkdir()
+    assert "no-label-files" in codes(deteval.evaluate(labels, tmp_path / "empty"))
+
+
+def test_utf16_is_named(tmp_path):
+    (tmp_path / "gt.csv").write_text("image,class,x,y,w,h\na,cat,1,1,2,2", "utf-16")
+    with pytest.raises(InputError, match="looks like UTF-16"):
+        deteval.evaluate(tmp_path / "gt.csv", [])
