@@ -31,3 +31,19 @@ def test_a_flag_for_one_model_points_to_convert(cli, demo, tmp_path):
 def test_files_in_place_of_a_result(demo, name):
     with pytest.raises(deteval.InputError, match=r"result of deteval.evaluate\(gt, dt\)"):
         getattr(deteval, name)(*demo)
+
+
+def test_two_detections_do_not_judge_calibration():
+    box = {"image_id": 1, "category_id": 1, "bbox": [0, 0, 10, 10]}
+    boxes = [box, box | {"image_id": 2}]
+    found = [each | {"score": 0.6} for each in boxes]
+    summary = deteval.diagnose(deteval.evaluate({"annotations": boxes}, found)).summary
+    assert summary[-1].endswith("precision 1.000 and recall 1.000.")
+
+
+def test_an_evaluator_is_advised_no_flag():
+    evaluator = deteval.Evaluator(names=["cat"])
+    target = {"boxes": [[0, 0, 9, 9]], "labels": [0]}
+    evaluator.update([target | {"labels": [1], "scores": [0.9]}], [target])
+    with pytest.warns(deteval.InputWarning, match="counts from 0"):
+        assert not any("--" in each.message for each in evaluator.compute().warnings)

@@ -67,7 +67,8 @@ def test_tables_that_differ_are_paired_by_id():
     a, b = finder(bare, *found[0]), finder(shuffled, *found[1])
     assert a.matches.truth.images.ids != b.matches.truth.images.ids
     assert a.classes.ids != b.classes.ids
-    assert deteval.compare(a, b).to_dict() | {"warnings": []} == expected | {"warnings": []}
+    remarks = {"warnings": [], "notes": []}
+    assert deteval.compare(a, b).to_dict() | remarks == expected | remarks
 
 
 def test_results_that_cannot_be_compared_are_refused():
