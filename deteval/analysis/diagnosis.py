@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Never
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -173,7 +173,7 @@ class Diagnosis:
 
 def diagnose(
     result: DetectionResult,
-    *misplaced: Never,
+    *,
     iou: float | None = None,
     score: float | None = None,
     beta: float = 1.0,
@@ -220,7 +220,7 @@ def diagnose(
     goal = read_goal(beta=beta)
     if (bins := read_k(bins, "bins")) > MOST_BINS:
         raise InputError(f"bins must be at most {MOST_BINS:,}: got {bins:,}.")
-    judged = Judged.of(result, iou, misplaced)
+    judged = Judged.of(result, iou)
     floor = _background_iou(background_iou, judged.iou)
     groups, findings = image_groups(judged.table.truth, slices, slice_by)
     announce(findings, strict=strict)

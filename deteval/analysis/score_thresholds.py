@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass
 from decimal import Decimal
 from fractions import Fraction
 from numbers import Integral
-from typing import Any, Never
+from typing import Any
 
 import numpy as np
 
@@ -108,7 +108,7 @@ class Thresholds:
 
 def thresholds(
     result: DetectionResult,
-    *misplaced: Never,
+    *,
     precision: float | None = None,
     recall: float | None = None,
     beta: float = 1.0,
@@ -155,7 +155,7 @@ def thresholds(
         )
     if not isinstance(seed, Integral) or seed < 0:
         raise InputError(f"seed must be a whole number of 0 or more: got {shown(seed)}.")
-    judged = Judged.of(result, iou, misplaced)
+    judged = Judged.of(result, iou)
     n_folds = min(int(folds), result.n_images) if result.n_images > 1 else 0
     fold = np.random.default_rng(seed).permutation(result.n_images) % max(n_folds, 1)
     held_out = [fold == each for each in range(n_folds)]

@@ -106,16 +106,12 @@ class Judged:
     gain: Floats  # (detection,): the weight of the object that it found, or 0
 
     @classmethod
-    def of(
-        cls, result: DetectionResult, iou: float | None, misplaced: tuple[object, ...] = ()
-    ) -> Judged:
+    def of(cls, result: DetectionResult, iou: float | None) -> Judged:
         """By default at 0.5 or, if that was not scored, at the first threshold that was."""
         if not isinstance(result, DetectionResult):
             raise InputError(
                 f"This needs the result of deteval.evaluate(gt, dt): got {shown(result)}."
             )
-        if misplaced:
-            raise InputError(f"Give options by name, as in iou=0.5: got {shown(misplaced[0])}.")
         table, protocol = result.matches, result.protocol
         if iou is None:
             iou = protocol.iou_thresholds[protocol.find_threshold(0.5) or 0]

@@ -7,10 +7,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from deteval.aggregate import Metric, metrics_of
+from deteval.cli.closing import closing_lines
 from deteval.cli.options import add_scoring_options, reading_keywords, scoring_keywords, side_inputs
 from deteval.cli.output import add_json_option, deliver, emit, protect_inputs
 from deteval.cli.resampling import add_resampling_options, one_model, resampling_keywords
-from deteval.cli.terminal import fraction, plain, table
+from deteval.cli.terminal import fraction, table
 from deteval.errors import InputError, counted
 from deteval.evaluation import evaluate
 from deteval.formats.files import csv_text
@@ -110,13 +111,7 @@ def summary(result: DetectionResult) -> Iterator[str]:
     ]
     lines = table([*headline, *rows], left=(0, 2))
     yield from (*lines[: len(headline)], "", *lines[len(headline) :], "")
-    yield (
-        f"{plain(protocol.name)} protocol, {protocol.iou_type}: "
-        f"{counted(result.n_images, 'image')}, {counted(int(result.n_objects.sum()), 'object')} "
-        f"in {counted(int((result.n_objects > 0).sum()), 'class', 'classes')}, "
-        f"{counted(int(result.n_detections.sum()), 'detection')}"
-    )
-    yield from map(plain, result.notes)
+    yield from closing_lines(result)
 
 
 def class_table(result: DetectionResult) -> list[str]:

@@ -14,7 +14,7 @@ from deteval.data.columns import Detections, GroundTruth, Origin, Rows
 from deteval.data.tables import Classes, Id, Images, Table
 from deteval.errors import Finding
 from deteval.formats.options import Side
-from deteval.geometry.boxes import convert_boxes
+from deteval.geometry.boxes import box_areas, convert_boxes
 
 Entries = Mapping[Id, Mapping[str, Any]]
 
@@ -84,11 +84,6 @@ def how_joined(truth: GroundTruth, images_by: str = "id", classes_by: str = "id"
         for by, table in ((images_by, truth.images), (classes_by, truth.classes))
     )
     return f"Images were joined by {images_by}, and classes by {classes_by}."
-
-
-def box_areas(xywh: Floats) -> Floats:
-    with np.errstate(invalid="ignore", over="ignore"):  # the checks report such rows
-        return xywh[:, 2] * xywh[:, 3]
 
 
 def ids_of(words: Sequence[str], *, padded: bool = False) -> list[Id]:

@@ -17,7 +17,7 @@ from deteval.formats.images import image_files, measure_images, read_image_sizes
 from deteval.formats.numbering import Some
 from deteval.formats.options import ReadOptions
 from deteval.formats.pairing import names_of, pair_images
-from deteval.formats.reading import box_areas
+from deteval.geometry.boxes import box_areas
 
 
 def with_fields(images: Images, added: Mapping[Any, Mapping[str, Any]]) -> Images:

@@ -15,8 +15,8 @@ from deteval.errors import Finding, InputError
 from deteval.formats.coco import reader as coco
 from deteval.formats.files import reporting_os_errors
 from deteval.formats.options import Side
-from deteval.formats.reading import Reading, box_areas
-from deteval.geometry.boxes import convert_boxes
+from deteval.formats.reading import Reading
+from deteval.geometry.boxes import box_areas, convert_boxes
 
 _HEAD_BYTES = 1 << 12
 _ID_AND_STEM = re.compile(rb'\{\s*"image_id":\s*"?0*([^",]*)"?,\s*"file_name":\s*"0*([^"]*)\.\w+"')

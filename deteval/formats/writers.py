@@ -19,8 +19,7 @@ from deteval.formats.coco.writer import detection_objects, ground_truth_object
 from deteval.formats.files import csv_text
 from deteval.formats.folders import without_image_extension
 from deteval.formats.pairing import has_names, names_of
-from deteval.formats.reading import box_areas
-from deteval.geometry.boxes import convert_boxes
+from deteval.geometry.boxes import box_areas, convert_boxes
 
 Files = dict[str, str]  # the text of each file of a folder, by name
 

@@ -98,7 +98,9 @@ class JsonText:
                 if offset
                 else "the file is empty. For no detections, write []."
             )
-        elif fault == _scan.BAD_ENCODING or found.startswith((b"\xff\xfe", b"\xfe\xff")):
+        elif found.startswith((b"\xff\xfe", b"\xfe\xff")):
+            message = "this looks like UTF-16 text. Save the file as UTF-8."
+        elif fault == _scan.BAD_ENCODING:
             message = f"{found[:8]!r} is not UTF-8 text. Save the file as UTF-8."
         else:
             text = shown(found.decode("utf-8", "replace"))
