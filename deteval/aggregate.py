@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -47,8 +47,7 @@ def defined_mean(values: Floats) -> float:
     return float(defined.mean()) if defined.size else math.nan
 
 
-@dataclass(frozen=True)
-class Metric:
+class Metric(NamedTuple):
     """One number of a summary: a mean of AP or of recall over classes and thresholds."""
 
     name: str

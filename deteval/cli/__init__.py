@@ -24,8 +24,11 @@ def run() -> NoReturn:
         status = main()
     except KeyboardInterrupt:
         status = 130
-    if status not in (0, 1, 3):
-        os._exit(status)  # neither wait for kernels nor flush again what could not be written
+    # After a failure, neither wait for kernels nor flush again what could not be written. A plain
+    # `eval` has flushed all, and loaded nothing that tidies up at exit.
+    untidy = any(word.startswith(("--scheduler", "--plots", "--verify")) for word in sys.argv)
+    if status not in (0, 1, 3) or (sys.argv[1:2] == ["eval"] and not untidy):
+        os._exit(status)
     gc.freeze()  # spares the collector a last walk over every module
     sys.exit(status)
 

@@ -31,7 +31,7 @@ _HELP = partial(argparse.RawDescriptionHelpFormatter, width=88)
 
 def run_command(words: list[str]) -> int:
     try:
-        arguments = _parser(words[0] if words else None).parse_args(words)
+        arguments = _parser(words[0] if words else "").parse_args(words)
         with warnings.catch_warnings(), progress_bar():
             warnings.simplefilter("always", InputWarning)
             warnings.showwarning = lambda message, *_, **__: complain("warning", str(message))
@@ -47,7 +47,7 @@ def run_command(words: list[str]) -> int:
     return BAD_INPUT
 
 
-def _parser(chosen: str | None) -> argparse.ArgumentParser:
+def _parser(chosen: str) -> argparse.ArgumentParser:
     # Abbreviations are off: a new flag would make an old script's short form ambiguous.
     parser = argparse.ArgumentParser(
         prog="deteval",
@@ -59,7 +59,8 @@ def _parser(chosen: str | None) -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"deteval {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for name, job in COMMANDS.items():
+    for name in [chosen] if chosen in COMMANDS else COMMANDS:
+        job = COMMANDS[name]
         command = commands.add_parser(
             name,
             help=job,

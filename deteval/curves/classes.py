@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import product
 from typing import NamedTuple
 
@@ -22,8 +21,7 @@ _CLASSES_PER_TASK = 256
 MOST_SAMPLES = 1 << 24  # 128 MiB
 
 
-@dataclass(frozen=True, eq=False)
-class ClassScores:
+class ClassScores(NamedTuple):
     """NaN where a class has no objects in the range."""
 
     n_objects: Floats  # (area range, class)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,8 +12,7 @@ from deteval.curves import _sweep
 from deteval.data.outcomes import THRESHOLDS_PER_WORD, Outcomes
 
 
-@dataclass(frozen=True, eq=False)
-class Curves:
+class Curves(NamedTuple):
     """Only the points where recall rises are kept: the envelope depends on no other."""
 
     starts: Offsets  # each curve's points

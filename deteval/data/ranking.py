@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,8 +14,7 @@ from deteval.data import _ranking
 _ROWS_PER_TASK = 1 << 16
 
 
-@dataclass(frozen=True, eq=False)
-class Ranking:
+class Ranking(NamedTuple):
     """Rows in groups (classes, as a rule), each group from its best score down."""
 
     rows: Indices  # the row at each position

@@ -1,5 +1,6 @@
 from deteval.arrays import Floats, Indices, Offsets
 
+def extents(points: Floats, out: Floats) -> None: ...
 def reach_boxes(
     points: Floats,
     n_labelled: Offsets,

@@ -18,6 +18,23 @@ cdef inline void region(
     high[0] = box[axis] + box[2 + axis] * 2 if blank else point[axis]
 
 
+def extents(const double[:, :, ::1] points, double[:, ::1] out):
+    """The box (xywh) round each row's points, of which there are some. It shows any NaN."""
+    cdef Py_ssize_t row, index
+    cdef int axis
+    cdef double least, most, at, poison
+    with nogil:
+        for row in range(points.shape[0]):
+            for axis in range(2):
+                least, most, poison = INFINITY, -INFINITY, 0
+                for index in range(points.shape[1]):
+                    at = points[row, index, axis]
+                    least, most = min(least, at), max(most, at)
+                    if at != at:
+                        poison = at
+                out[row, axis], out[row, 2 + axis] = least, most - least + poison
+
+
 def reach_boxes(
     const double[:, :, ::1] points, const int64_t[::1] n_labelled, const double[:, ::1] boxes,
     const double[::1] areas, const double[::1] variances, double most_error, double[:, ::1] out,

@@ -12,13 +12,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from deteval import parallel
 from deteval.arrays import Flags, Floats, Indices, as_floats, offsets_of
 from deteval.errors import InputError
 from deteval.geometry import _oks
 from deteval.geometry.shapes import Shapes
-
-_ROWS_PER_TASK = 1 << 11
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -93,16 +90,8 @@ class Keypoints(Shapes):
     @cached_property
     def _bounds(self) -> Floats:
         boxes = np.zeros((len(self), 4))
-
-        def measure(span: tuple[int, int]) -> None:
-            # With keypoints outermost, NumPy reduces whole rows at a time.
-            xy = self.points[slice(*span), :, :2].transpose(1, 2, 0).copy()
-            low, high = xy.min(axis=0), xy.max(axis=0)
-            with np.errstate(invalid="ignore"):  # the checks report such rows
-                boxes[slice(*span)] = np.vstack([low, high - low]).T
-
         if self.points.size:
-            parallel.run(measure, parallel.spans(len(self), _ROWS_PER_TASK))
+            _oks.extents(self.points, boxes)
         return boxes
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -119,8 +119,7 @@ class Polygons(Shapes):
         return Regions(shapes, areas, crossed & (areas > 0))
 
 
-@dataclass(frozen=True, eq=False)
-class Regions:
+class Regions(NamedTuple):
     """Polygons as valid shapely geometries."""
 
     shapes: NDArray[Any]

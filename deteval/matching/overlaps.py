@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 import numpy as np
 
@@ -24,8 +23,7 @@ _ROUNDING = 1e-2  # far more than single precision can move an overlap of real b
 _BOX_TO_BODY = 0.53  # the share of a person's box that stands in for their area
 
 
-@dataclass(frozen=True, eq=False)
-class Overlap:
+class Overlap(NamedTuple):
     """Every pair that can pass has search boxes that overlap by at least `box_floor`."""
 
     detection_boxes: Floats

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,8 +24,7 @@ _DETECTIONS_PER_TASK = 1 << 15
 Batch = tuple[Indices, Indices, Floats]  # detection, object, overlap
 
 
-@dataclass(frozen=True, eq=False)
-class Pairs:
+class Pairs(NamedTuple):
     """In the order of the detections' ranking; those of one detection from the best down."""
 
     position: Indices

@@ -30,7 +30,7 @@ def test_a_flag_for_one_model_points_to_convert(cli, demo, tmp_path):
 @pytest.mark.parametrize("name", ["diagnose", "thresholds"])
 def test_files_in_place_of_a_result(demo, name):
     with pytest.raises(deteval.InputError, match=r"result of deteval.evaluate\(gt, dt\)"):
-        getattr(deteval, name)(*demo)
+        getattr(deteval, name)(demo[1])
 
 
 def test_two_detections_do_not_judge_calibration():

@@ -209,11 +209,12 @@ cdef class Scanner:
             return self.give_up(p)
         p = p + 4 if is_null(p) else self.read_list(p, &self.keypoints)
         self.row.n_keypoints = <int32_t>(self.keypoints.size() - before)
-        cdef size_t index, kept = before
+        cdef size_t first, index, kept = before
         if not self.wanted & ANNOTATION:  # a detection's visibilities are never used
-            for index in range(<size_t>self.row.n_keypoints):
-                self.keypoints[kept] = self.keypoints[before + index]
-                kept += index % 3 != 2
+            for first in range(before, self.keypoints.size(), 3):
+                for index in range(first, min(first + 2, self.keypoints.size())):
+                    self.keypoints[kept] = self.keypoints[index]
+                    kept += 1
             self.keypoints.resize(kept)
         return p
 
@@ -359,6 +360,8 @@ def scan_records(
     blank.score = blank.area = blank.n_labelled = blank.size[0] = blank.size[1] = missing
     with nogil:
         scanner.rows.reserve(padded.shape[0] // 128)
+        if wanted & KEYPOINTS:
+            scanner.keypoints.reserve(padded.shape[0] // 16)
         while more:
             p = record_end = scanner.read_record(p)
             if p and lines:

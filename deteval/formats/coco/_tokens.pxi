@@ -54,6 +54,7 @@ cdef extern from *:
     int low_zeros(uint64_t) noexcept nogil
     bint library_double(const uint8_t*, const uint8_t*, double*) noexcept nogil
     uint64_t eight_bytes(const uint8_t*) noexcept nogil
+    bint likely(bint) noexcept nogil  # keeps a branch, which lets the processor run ahead
 
 ctypedef const uint8_t* Text
 
@@ -128,7 +129,8 @@ cdef inline Text fail(Cursor* cursor, Text p, int fault) noexcept nogil:
 
 
 cdef inline Text skip_space(Text p) noexcept nogil:
-    p += p[0] == c' '
+    if likely(p[0] == c' ' and p[1] > c' '):
+        return p + 1
     while p[0] <= c' ' and (p[0] == c' ' or p[0] == c'\n' or p[0] == c'\r' or p[0] == c'\t'):
         p += 1
     return p
@@ -191,7 +193,11 @@ cdef Text read_constant(Cursor* cursor, Text p, double* value) noexcept nogil:
 
 cdef inline Text read_number(Cursor* cursor, Text start, double* value) noexcept nogil:
     cdef bint negative = start[0] == c'-', whole = True, shrinks
-    cdef Text p = start + negative
+    cdef Text p = start
+    if not likely(is_digit(p[0])):
+        p += negative
+        if not is_digit(p[0]):
+            return read_constant(cursor, start, value)
     cdef Text mark = p
     cdef uint64_t digits = 0
     cdef int64_t length = 0, decimals = 0, exponent = 0
@@ -202,12 +208,14 @@ cdef inline Text read_number(Cursor* cursor, Text start, double* value) noexcept
             digits = digits * 10 + (p[0] - c'0')
             p += 1
         length = p - mark
-        if length == 0:
-            return read_constant(cursor, start, value)
     if p[0] == c'.':
         whole = False
         mark = p + 1
-        p = read_digits(mark, &digits)
+        if mark[0] == c'0' and mark[1] == c',':  # a whole number written as a float
+            digits *= 10
+            p += 2
+        else:
+            p = read_digits(mark, &digits)
         decimals = p - mark
         if decimals == 0:
             return fail(cursor, p, BAD_VALUE)

@@ -6,8 +6,7 @@ import codecs
 import json
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from deteval.data.columns import Origin
 from deteval.errors import InputError, shown
@@ -21,8 +20,7 @@ CocoSource = PathLike | Mapping[str, Any] | Sequence[Mapping[str, Any]]
 _TABLES = ("images", "categories")
 
 
-@dataclass(frozen=True, eq=False)
-class Document:
+class Document(NamedTuple):
     origin: Origin
     records: Records | None  # None: an object without a list of annotations
     sections: Mapping[str, Any] | None  # a data set's top level; None for bare records

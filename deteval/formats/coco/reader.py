@@ -20,6 +20,8 @@ from deteval.formats.coco.windows import SHAPE_FIELDS
 from deteval.geometry.boxes import box_areas
 from deteval.geometry.shapes import Shapes
 
+_OBJECT = dict | Mapping  # the first is the quicker to test for
+
 
 def read_ground_truth(source: CocoSource, iou_type: str = "bbox") -> GroundTruth:
     document = _read(source, _scan.ANNOTATION, iou_type, "ground truth")
@@ -132,7 +134,7 @@ def _entries(document: Document, section: str) -> dict[Id, Mapping[str, Any]] | 
         raise InputError(f"{document.origin.name}: {section} must be a list: got {shown(listed)}.")
     entries: dict[Id, Mapping[str, Any]] = {}
     for number, entry in enumerate(listed or (), 1):
-        own_id = as_id(entry.get("id")) if isinstance(entry, dict | Mapping) else None
+        own_id = as_id(entry.get("id")) if isinstance(entry, _OBJECT) else None
         if own_id is None:
             raise InputError(
                 f"{document.origin.name}, entry {number} of {section}: {shown(entry)} needs an id "
