@@ -20,7 +20,7 @@ from deteval.formats.coco.windows import SHAPE_FIELDS
 from deteval.geometry.boxes import box_areas
 from deteval.geometry.shapes import Shapes
 
-_OBJECT = dict | Mapping  # the first is the quicker to test for
+_OBJECT = (dict, Mapping)  # the first is the quicker to test for
 
 
 def read_ground_truth(source: CocoSource, iou_type: str = "bbox") -> GroundTruth:
