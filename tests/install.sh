@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# usage: install.sh [PYTHON [REQUIREMENT...]]        e.g. install.sh python3.11 numpy==1.26.0
+# usage: install.sh [PYTHON [REQUIREMENT...]]
+#  e.g. install.sh python3.11 numpy==1.26.0 pyarrow==16.0.0
 # Installs the last commit in two ways, each into an empty environment, and runs the main jobs.
 set -euo pipefail
 project=$(cd "$(dirname "$0")/.." && pwd)

@@ -213,3 +213,13 @@ def test_threads_and_forks_get_their_own_results(tmp_path):
     child.start()
     assert results.get(timeout=60) == expected
     child.join()
+
+
+def test_a_pyarrow_that_does_not_load_gets_one_line(fixtures):
+    program = "import sys; sys.modules['pyarrow'] = None; from deteval.cli import run; run()"
+    paths = (fixtures / "stored" / f"{side}-1.parquet" for side in ("gt", "dt"))
+    run = subprocess.run(
+        [sys.executable, "-c", program, "eval", *paths], capture_output=True, text=True, check=False
+    )
+    assert (run.returncode, run.stderr.count("\n")) == (2, 1)
+    assert "Parquet needs pyarrow" in run.stderr
