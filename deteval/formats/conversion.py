@@ -15,7 +15,7 @@ from deteval.data.columns import Detections, GroundTruth, Rows
 from deteval.errors import Finding, InputError, counted
 from deteval.formats import writers
 from deteval.formats.completing import complete_truth, with_names
-from deteval.formats.files import reporting_os_errors, write_text
+from deteval.formats.files import loading_pyarrow, reporting_os_errors, write_text
 from deteval.formats.linking import link
 from deteval.formats.numbering import shifted
 from deteval.formats.options import ReadOptions, Side, format_named
@@ -72,7 +72,8 @@ def write(conversion: Conversion, path: str) -> None:
     elif target == "csv":
         write_text(path, writers.table_text(rows))
     elif target == "parquet":
-        from deteval.formats.parquet import write_parquet
+        with loading_pyarrow():
+            from deteval.formats.parquet import write_parquet
 
         write_parquet(path, rows, writers.table_columns(rows))
     elif target == "yolo":

@@ -28,6 +28,19 @@ def reporting_os_errors(action: str, path: PathLike) -> Iterator[None]:
 
 
 @contextmanager
+def loading_pyarrow() -> Iterator[None]:
+    """Recent releases of pyarrow need NumPy 2, and do not tell pip so."""
+    try:
+        yield
+    except ImportError as error:
+        raise InputError(
+            f"Parquet needs pyarrow, which does not load ({error}). Install NumPy 2 or an older "
+            "pyarrow.",
+            "missing-extra",
+        ) from error
+
+
+@contextmanager
 def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
     """A binary file that takes the place of `path` only once it is complete."""
     with reporting_os_errors("write", path):

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from deteval import parallel
 from deteval.arrays import MISSING, Flags, Floats, Indices
@@ -20,15 +21,6 @@ from deteval.formats.reading import Reading
 from deteval.formats.spelling import spelled_numbers
 from deteval.formats.table import Columns
 from deteval.formats.tabular import Stated, read_columns
-
-try:
-    import pyarrow as pa
-except ImportError as error:  # recent releases need NumPy 2, and do not tell pip so
-    raise InputError(
-        f"Parquet needs pyarrow, which does not load ({error}). Install NumPy 2 or an older "
-        "pyarrow.",
-        "missing-extra",
-    ) from error
 
 METADATA_KEY = b"deteval"
 PARQUET_SCHEMA = 1

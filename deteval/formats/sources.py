@@ -13,7 +13,7 @@ import numpy as np
 from deteval.data.columns import Detections, GroundTruth, Rows
 from deteval.errors import Finding, InputError
 from deteval.formats.coco import reader as coco
-from deteval.formats.files import reporting_os_errors
+from deteval.formats.files import loading_pyarrow, reporting_os_errors
 from deteval.formats.options import Side
 from deteval.formats.reading import Reading
 from deteval.geometry.boxes import box_areas, convert_boxes
@@ -121,7 +121,8 @@ def _read_files(name: str, kind: str, paths: list[str], side: Side) -> Reading:
 
         return read_labelme(name, paths, side)
     if kind == "parquet":
-        from deteval.formats.parquet import read_parquet
+        with loading_pyarrow():
+            from deteval.formats.parquet import read_parquet
 
         return read_parquet(name, paths, side)
     from deteval.formats.tabular import read_csv
