@@ -29,6 +29,7 @@ _MOST_DEFAULT_THREADS = 16
 
 _threads: ContextVar[int | None] = ContextVar("threads", default=None)
 _progress: ContextVar[Progress | None] = ContextVar("progress", default=None)
+_core_is_free: ContextVar[threading.Event | None] = ContextVar("core_is_free", default=None)
 
 
 class Task(Generic[Output]):
@@ -80,19 +81,34 @@ def using(threads: int | None = None, progress: Progress | None = None) -> Itera
         _progress.reset(progress_before)
 
 
+@contextmanager
+def sparing_a_core(until: threading.Event) -> Iterator[None]:
+    """Leave one core to another thread, until that sets the event."""
+    before = _core_is_free.set(until)
+    try:
+        yield
+    finally:
+        _core_is_free.reset(before)
+
+
 def thread_count() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return _threads.get() or min(cores or 1, _MOST_DEFAULT_THREADS)
+    spared = (is_free := _core_is_free.get()) is not None and not is_free.is_set()
+    return _threads.get() or min(max((cores or 1) - spared, 1), _MOST_DEFAULT_THREADS)
+
+
+def progress() -> Progress | None:
+    return _progress.get()
 
 
 def each(
     task: Callable[[Item], Output], items: Sequence[Item], stage: str | None = None
 ) -> Generator[Output, None, None]:
     """Yield ``task(item)`` in order, computed on threads a bounded distance ahead."""
-    progress = _progress.get()
+    report = progress()
     for done, output in enumerate(_in_order(task, items), 1):
-        if progress and stage:
-            progress(stage, done, len(items))
+        if report and stage:
+            report(stage, done, len(items))
         yield output
 
 
@@ -123,10 +139,15 @@ def spans(count: int, size: int) -> list[tuple[int, int]]:
 
 
 def _in_order(task: Callable[[Item], Output], items: Sequence[Item]) -> Iterator[Output]:
+    for index, item in enumerate(items):
+        if thread_count() > 1 and index < len(items) - 1:  # a spared core may come free midway
+            yield from _on_threads(task, items[index:])
+            return
+        yield task(item)
+
+
+def _on_threads(task: Callable[[Item], Output], items: Sequence[Item]) -> Iterator[Output]:
     threads = min(thread_count(), len(items))
-    if threads <= 1:
-        yield from map(task, items)
-        return
     waiting: SimpleQueue[Task[Output] | None] = SimpleQueue()
     abandoned = threading.Event()
 

@@ -15,7 +15,8 @@ from deteval.arrays import Floats, Offsets, json_number
 from deteval.curves.classes import ClassScores, CocoArrays, coco_arrays
 from deteval.curves.interpolation import RECALL_GRIDS
 from deteval.curves.single import PrecisionRecallCurve, class_curve
-from deteval.data.tables import Classes, Id
+from deteval.data.ids import Id
+from deteval.data.tables import Classes
 from deteval.errors import Finding, InputError, counted, shown
 from deteval.matching.table import MatchTable
 from deteval.protocols import Protocol

@@ -13,7 +13,8 @@ from deteval import parallel
 from deteval.aggregate import defined_mean
 from deteval.arrays import Floats, Indices, json_number
 from deteval.curves.resampling import ResampledRanking
-from deteval.data.tables import Id, Images
+from deteval.data.ids import Id
+from deteval.data.tables import Images
 from deteval.errors import Finding, InputError, announce, counted, shown
 from deteval.matching.roles import object_weights
 from deteval.matching.selection import labels_of

@@ -13,7 +13,8 @@ from deteval import parallel
 from deteval.analysis.bootstrap import Interval, Resampler, Resampling, scored_classes
 from deteval.arrays import Floats, Offsets, json_number
 from deteval.data.columns import GroundTruth
-from deteval.data.tables import Classes, Id, Images
+from deteval.data.ids import Id
+from deteval.data.tables import Classes, Images
 from deteval.errors import Finding, InputError, announce, counted, shown
 from deteval.matching.selection import labels_of
 from deteval.result import DetectionResult

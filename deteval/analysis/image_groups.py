@@ -12,14 +12,17 @@ import numpy as np
 
 from deteval.arrays import Indices
 from deteval.data.columns import GroundTruth
-from deteval.data.tables import Id, sorted_ids
+from deteval.data.ids import Id
+from deteval.data.tables import sorted_ids
 from deteval.errors import Finding, InputError, counted, shown
+from deteval.formats.column_names import IMAGE_IDS, IMAGE_NAMES
 from deteval.formats.files import PathLike
+from deteval.formats.header import column_key
 from deteval.formats.images import IMAGE_COLUMNS, as_image_ids
 from deteval.formats.pairing import pair_images
 from deteval.formats.reading import ids_of
-from deteval.formats.table import column_key, read_table
-from deteval.formats.tabular import IMAGE_IDS, IMAGE_NAMES, keyed_column
+from deteval.formats.table import read_table
+from deteval.formats.tabular import keyed_column
 
 MOST_GROUPS = 1000  # of one field or column
 _NEVER_GROUPS = set(map(column_key, (*IMAGE_IDS, *IMAGE_NAMES, "id")))

@@ -18,7 +18,7 @@ from deteval.classification.ranked import ScoreCurve, label_places, map_curves
 from deteval.classification.remarks import findings_of, notes_of
 from deteval.classification.result import ClassificationResult
 from deteval.classification.samples import Samples, join
-from deteval.data.tables import Id
+from deteval.data.ids import Id
 from deteval.errors import announce
 from deteval.protocols import Protocol
 

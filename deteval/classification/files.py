@@ -16,7 +16,7 @@ from deteval.arrays import Floats
 from deteval.classification import score_columns
 from deteval.classification.inputs import index_of
 from deteval.classification.score_columns import SCORE_WORDS, class_of, marked_columns, ordered
-from deteval.data.tables import Id
+from deteval.data.ids import Id
 from deteval.errors import Finding, InputError, shown
 from deteval.formats.files import PathLike, reporting_os_errors
 from deteval.formats.table import Header, TextTable, read_table

@@ -35,7 +35,7 @@ from deteval.classification.ranked import (
 )
 from deteval.classification.samples import Samples, class_index, join
 from deteval.curves.single import PrecisionRecallCurve
-from deteval.data.tables import Id
+from deteval.data.ids import Id
 from deteval.errors import InputError, announce
 
 Classes = Sequence[Id] | None

@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from deteval.arrays import Flags, Floats, Indices, as_array, as_flags, as_floats
-from deteval.data.tables import Id, as_id, encode_ids
+from deteval.data.ids import Id, as_id
+from deteval.data.tables import encode_ids
 from deteval.errors import InputError, shown
 
 _USE_SCORES = " If these are a model's scores, give them as scores, not as predictions."

@@ -14,7 +14,8 @@ from deteval.arrays import Flags, Indices
 from deteval.classification import inputs
 from deteval.classification.counts import Counts, Tally, class_sizes, count
 from deteval.classification.inputs import Coded, are_numbers, are_text
-from deteval.data.tables import Id, sorted_ids
+from deteval.data.ids import Id
+from deteval.data.tables import sorted_ids
 from deteval.errors import Finding, InputError, counted, shown
 
 MOST_MATRIX_CLASSES = 5_000  # 200 MB of counts

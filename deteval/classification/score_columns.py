@@ -9,9 +9,10 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from deteval.arrays import Floats
-from deteval.data.tables import Id
+from deteval.data.ids import Id
 from deteval.errors import InputError, shown
-from deteval.formats.table import TextTable, column_key
+from deteval.formats.header import column_key
+from deteval.formats.table import TextTable
 
 SCORE_WORDS = (
     "score", "scores", "y_score", "probability", "probabilities", "prob", "probs", "proba",

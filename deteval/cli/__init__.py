@@ -6,7 +6,6 @@ import gc
 import os
 import sys
 from collections.abc import Sequence
-from itertools import pairwise
 from typing import NoReturn
 
 
@@ -43,8 +42,9 @@ def _prepare_process(words: list[str]) -> None:
     # A thread that is back from a kernel would wait 5 ms for its turn: longer than most take.
     sys.setswitchinterval(5e-4)
     _reuse_freed_memory()
-    if words[:1] == ["eval"] and len(words) > 2 and "--threads" not in words:
-        _read_ahead(words[1], words[2], dict(pairwise(words)).get("--iou-type", "bbox"))
+    from deteval.cli.head_start import read_ahead
+
+    read_ahead(words)
 
 
 def _reuse_freed_memory() -> None:
@@ -59,15 +59,3 @@ def _reuse_freed_memory() -> None:
         libc.mallopt(trim_threshold, 32 << 20)
         libc.mallopt(mmap_threshold, 8 << 20)
         libc.mallopt(arena_max, 1)
-
-
-def _read_ahead(gt: str, dt: str, iou_type: str) -> None:
-    """Start on the files while NumPy loads. A wrong guess at them is only wasted."""
-    if dt.lower().endswith(".csv"):
-        from deteval.formats.splitting import split_ahead
-
-        split_ahead(dt)
-    else:
-        from deteval.formats.coco.windows import scan_ahead
-
-        scan_ahead(gt, dt, iou_type)

@@ -19,12 +19,13 @@ import numpy as np
 from deteval import parallel
 from deteval.arrays import Floats, Indices, is_missing
 from deteval.compat.reference import Unusual, require
-from deteval.data.tables import Id, encode_ids
+from deteval.data.ids import Id
+from deteval.data.tables import encode_ids
+from deteval.formats.blocks import PADDING
 from deteval.formats.coco import _scan
-from deteval.formats.coco.blocks import scan_records
-from deteval.formats.coco.records import LOWEST_PLAIN_ID, Records
+from deteval.formats.coco.records import LOWEST_PLAIN_ID, Records, from_buffers
+from deteval.formats.coco.scanning import SHAPE_FIELDS, scan_records
 from deteval.formats.coco.text import JsonText
-from deteval.formats.coco.windows import SHAPE_FIELDS
 from deteval.geometry.shapes import Shapes
 
 _SPACE = re.compile(rb"[ \t\r\n]*")
@@ -36,7 +37,7 @@ _NULL_CROWD = re.compile(rb'"iscrowd"\s*:\s*null')
 
 
 class _Text(JsonText):
-    """A file in memory, of which only records in their usual form are accepted."""
+    """A file in memory."""
 
     def __init__(self, path: Any) -> None:
         require(isinstance(path, str | os.PathLike) and os.path.isfile(path), "not a plain file")
@@ -62,14 +63,16 @@ class _Text(JsonText):
         return sum(bytes(stretch[start : start + reach]).count(word) for start in starts)
 
     def window(self, start: int, length: int) -> bytearray:
-        return bytearray().join([self.content[start : start + length], bytes(_scan.PADDING)])
+        return bytearray().join([self.content[start : start + length], bytes(PADDING)])
 
     def record(self, start: int) -> dict[str, Any]:
         return _parse(self.content[start : self.value_end(start)])
 
-    def read(self, start: int, stop: int) -> bytes:
-        # The scanner comes back to the text only to word an error or to read a record leniently.
-        raise Unusual(f"{self.name} has a record in an unusual form")
+    def records(self, first: int, wanted: int) -> tuple[Records, int]:
+        """The records from the one at `first` on, all in their usual form, and where they end."""
+        piled, end = scan_records(self, first, wanted, lines=False)
+        require(piled.regular, f"{self.name} has a record in an unusual form")
+        return from_buffers(piled.buffers(), piled.spelled), end
 
 
 @dataclass(eq=False)
@@ -86,7 +89,7 @@ class Scanned:
 
     @classmethod
     def at(cls, text: _Text, opening: re.Match[bytes], wanted: int) -> Scanned:
-        records, end = scan_records(text, opening.end(), wanted, lines=False)
+        records, end = text.records(opening.end(), wanted)
         return cls(text, opening.end(), slice(opening.start(1), end), wanted, records)
 
     def objects(self) -> list[dict[str, Any]]:
@@ -106,7 +109,7 @@ class Scanned:
         if iou_type not in self._shapes:
             records, fields = self.records, SHAPE_FIELDS[iou_type]
             if not self.wanted & fields:
-                records, _ = scan_records(self.text, self.first, self.wanted | fields, lines=False)
+                records, _ = self.text.records(self.first, self.wanted | fields)
             if iou_type == "segm" and (records.columns["outline"] == _scan.POLYGONS).any():
                 require(
                     not self.text.count(b'"poly"', self.span), "an outline is no `segmentation`"

@@ -11,8 +11,8 @@ from typing import Any
 
 from deteval.cost.quantities import COSTS, FLOPS
 from deteval.errors import InputError, shown
-from deteval.formats.cells import read_text
-from deteval.formats.table import column_key
+from deteval.formats.decoding import read_text
+from deteval.formats.header import column_key
 from deteval.version import JSON_SCHEMA
 
 # Names that ask for a result's main figure: mmAP for a detector, accuracy for a classifier.

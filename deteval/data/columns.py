@@ -19,7 +19,8 @@ from deteval.arrays import (
     check_column,
     is_missing,
 )
-from deteval.data.tables import Classes, Id, Images, Table, encode_ids
+from deteval.data.ids import Id
+from deteval.data.tables import Classes, Images, Table, encode_ids
 from deteval.errors import InputError, counted, shown
 from deteval.geometry.boxes import box_areas, convert_boxes
 from deteval.geometry.shapes import Shapes

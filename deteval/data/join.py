@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from deteval.data.columns import Detections, GroundTruth
-from deteval.data.tables import Id
+from deteval.data.ids import Id
 
 
 def join(

@@ -5,31 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from deteval.arrays import Flags, Floats, Indices, as_array
+from deteval.data.ids import Id, as_id
 from deteval.errors import InputError, shown
-
-Id = int | str
-
-
-def as_id(value: object) -> Id | None:
-    """The id that a value stands for (any integer, a whole float, text), or None."""
-    if type(value) is int or type(value) is str:
-        return value
-    if getattr(value, "shape", None) in ((), (1,)):
-        value = value.item()  # type: ignore[attr-defined]
-    if isinstance(value, str):
-        return str(value)
-    if isinstance(value, bool):
-        return None
-    if isinstance(value, Integral) or (isinstance(value, Real) and float(value).is_integer()):
-        return int(value)  # type: ignore[call-overload]
-    return None
 
 
 def listed_classes(image: Mapping[str, Any], key: str) -> list[Id]:
@@ -59,7 +42,7 @@ def encode_ids(values: Any, name: str) -> tuple[tuple[Id, ...], Indices]:
         if array.ndim != 1:
             raise InputError(f"{name} must have one value a row: got shape {array.shape}.")
         if array.size and array.dtype.kind in "iu" and np.can_cast(array.dtype, np.int64):
-            distinct, codes = _encode_integers(array.astype(np.int64, copy=False))
+            distinct, codes = encode_integers(array.astype(np.int64, copy=False))
             return tuple(distinct.tolist()), codes
         values = array.tolist()
     given = [as_id(value) for value in values]
@@ -71,8 +54,12 @@ def encode_ids(values: Any, name: str) -> tuple[tuple[Id, ...], Indices]:
     return ids, np.fromiter(map(index.__getitem__, given), np.int32, len(given))
 
 
-def _encode_integers(values: NDArray[np.int64]) -> tuple[NDArray[np.int64], Indices]:
-    if values.min() >= 0 and (largest := int(values.max())) < 2 * len(values) + 1024:
+def encode_integers(values: NDArray[np.int64]) -> tuple[NDArray[np.int64], Indices]:
+    """The distinct values in order, and each value's index among them."""
+    if (
+        values.min(initial=0) >= 0
+        and (largest := int(values.max(initial=0))) < 2 * len(values) + 1024
+    ):
         present = np.zeros(largest + 1, bool)
         present[values] = True
         return np.flatnonzero(present), (np.cumsum(present, dtype=np.int32) - 1).take(values)

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from deteval.arrays import Indices
 from deteval.data.columns import Rows
-from deteval.data.tables import Classes, Id, Images, Table
+from deteval.data.ids import Id
+from deteval.data.tables import Classes, Images, Table
 from deteval.errors import Finding, InputError, shown
 
 Some = TypeVar("Some", bound=Rows)

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial, update_wrapper
 from typing import Any, NamedTuple
 
@@ -20,20 +20,20 @@ from deteval.distributed.cluster import reduced, results, task
 from deteval.distributed.parts import Part, merge_outlines, outline
 from deteval.distributed.remarks import merge_findings
 from deteval.errors import Finding, InputError
-from deteval.formats import tabular
+from deteval.formats import column_names
 from deteval.formats.folders import label_files
+from deteval.formats.header import column_key
 from deteval.formats.layouts import sample_rows
 from deteval.formats.options import Side
 from deteval.formats.parquet import ArrowTable, stated_in
 from deteval.formats.reading import Reading
-from deteval.formats.table import column_key
 from deteval.formats.tabular import Stated, read_columns
 
 _ROWS_PER_PIECE = 500_000  # small row groups of one file are read together, up to this
 _SAMPLED_PIECES = 8
 _ID_COLUMNS = {
-    "images": (*tabular.IMAGE_IDS, *tabular.IMAGE_NAMES, "name", "id"),
-    "classes": (*tabular.CLASS_IDS, *tabular.CLASS_NAMES, *tabular.CLASSES, "name"),
+    "images": (*column_names.IMAGE_IDS, *column_names.IMAGE_NAMES, "name", "id"),
+    "classes": (*column_names.CLASS_IDS, *column_names.CLASS_NAMES, *column_names.CLASSES, "name"),
 }
 _TEXT = "\0text"
 
@@ -45,17 +45,17 @@ class Spread(NamedTuple):
     parts: list[Any]  # futures of Parts
 
 
-@dataclass(frozen=True, eq=False)
 class _Piece(ArrowTable):
     """Some rows of a table. The ids in `text_columns` stay text, even if all look like numbers."""
 
-    text_columns: frozenset[str] = frozenset()
+    def __init__(self, table: Any, rows: Origin, text_columns: Container[str] = ()) -> None:
+        super().__init__(table, rows)
+        self.text_columns = text_columns
 
     def words(self, column: int | str) -> tuple[list[str], Indices]:
         words, codes = super().words(column)
-        return [*words, _TEXT] if self.keys[
-            self._index(column)
-        ] in self.text_columns else words, codes
+        is_text = self.keys[self._index(column)] in self.text_columns
+        return [*words, _TEXT] if is_text else words, codes
 
 
 def read_spread(client: Any, source: Any, side: Side) -> Spread | None:
@@ -157,10 +157,6 @@ def _placed(loaded: Any) -> tuple[Any, Origin]:
     return table, replace(origin, numbers=np.arange(len(table)) + first + 1, file=files)
 
 
-def _piece(table: Any, origin: Origin, text_columns: frozenset[str] = frozenset()) -> _Piece:
-    return _Piece(origin.name, tuple(table.column_names), table, origin, text_columns)
-
-
 def _sample(client: Any, pieces: Sequence[Any]) -> _Piece:
     """Rows from across the input. Pieces may be empty, so it goes on until it has some."""
     step = -(-len(pieces) // _SAMPLED_PIECES)
@@ -175,7 +171,7 @@ def _sample(client: Any, pieces: Sequence[Any]) -> _Piece:
         file=np.concatenate([each.file for each in origins]) if origins[0].files else None,
     )
     with _reading(origin.name):
-        return _piece(pa.concat_tables(tables, promote_options="permissive"), origin)
+        return _Piece(pa.concat_tables(tables, promote_options="permissive"), origin)
 
 
 def _some_rows(loaded: Any) -> tuple[Any, Origin]:
@@ -188,7 +184,7 @@ def _read(
     loaded: Any, side: Side, stated: Stated, title: str, text_tables: Sequence[str] = ()
 ) -> Part:
     texts = frozenset(column_key(name) for table in text_tables for name in _ID_COLUMNS[table])
-    piece = _piece(*_placed(loaded), texts)
+    piece = _Piece(*_placed(loaded), texts)
     with _reading(piece.name):
         reading = read_columns(piece, side, "parquet", title, stated)
     rows = reading.rows

@@ -14,7 +14,8 @@ from deteval import parallel
 from deteval.checks.geometry import prepare_geometry
 from deteval.checks.validity import require_valid
 from deteval.data.columns import named_classes
-from deteval.data.tables import Id, Images, as_id
+from deteval.data.ids import Id, as_id
+from deteval.data.tables import Images
 from deteval.errors import InputError, announce, counted, shown
 from deteval.evaluator.arrivals import Expected, check_expected, check_repeats, missing_ids
 from deteval.evaluator.batch import Batch

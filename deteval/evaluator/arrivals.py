@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from deteval.data.tables import Id, Images
+from deteval.data.ids import Id
+from deteval.data.tables import Images
 from deteval.errors import Finding, counted, shown
 from deteval.evaluator.batch import Batch
 

@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 
 from deteval.arrays import Flags, Indices, Offsets, offsets_of
 from deteval.data.columns import Detections, GroundTruth, Origin
+from deteval.data.ids import Id
 from deteval.data.join import join
-from deteval.data.tables import Classes, Id, Images
+from deteval.data.tables import Classes, Images
 from deteval.geometry.shapes import Shapes
 
 # In a stored state, each geometry's arrays, in the order of its constructor.

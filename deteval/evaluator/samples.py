@@ -12,7 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from deteval.arrays import MISSING, Floats, Indices, as_array, as_flags, as_floats
-from deteval.data.tables import Id, as_id, encode_ids
+from deteval.data.ids import Id, as_id
+from deteval.data.tables import encode_ids
 from deteval.errors import InputError, counted, shown
 from deteval.evaluator.batch import Batch, Side, shape_type
 from deteval.geometry.boxes import convert_boxes

@@ -1,8 +1,7 @@
-"""Text split into rows of cells: what tables and folders of text files are read through."""
+"""The lines of text files, split into rows of cells."""
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -10,25 +9,21 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from deteval import parallel
 from deteval.arrays import MISSING, Flags, Floats, Indices, offsets_of
 from deteval.data.columns import Origin
-from deteval.errors import InputError, shown
+from deteval.errors import InputError
 from deteval.formats import _cells
-from deteval.formats.files import PathLike, reporting_os_errors
+from deteval.formats.blocks import PADDING
+from deteval.formats.decoding import cell_texts, open_quote
 from deteval.formats.spelling import spelled_numbers
-from deteval.formats.splitting import (
-    ENDING,
-    WORD_BITS,
-    OpenQuote,
-    Split,
-    check_size,
-    open_quote,
-    roles_of,
-    split_pieces,
-    split_table,
-)
 
 Bytes = NDArray[np.uint8]
+
+MOST_BYTES = 2**32 - 1024  # a cell's place is held in 32 bits
+_ENDING = b"\n" + bytes(PADDING)
+_WORD_BITS = np.uint64(0x7FF8_0000_0000_0ABC)  # the NaN of a cell that is not a plain number
+_BYTES_PER_TASK = 1 << 21
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +34,7 @@ class Cells:
     first: NDArray[np.uint32]  # each row's first cell
     width: Indices
     text: Bytes
-    roles: bytes
+    gaps: bytes  # the marks that part cells
     values: Floats
     starts: NDArray[np.uint32]
 
@@ -69,12 +64,9 @@ class Cells:
         heads = self._starts(column)
         codes = np.empty(len(self), np.int32)
         tails = heads if last is None else self._starts(last)
-        distinct = _cells.encode(self.text, self.roles, heads, tails, codes)
-        try:
-            return [_unquoted(each.decode()) for each in distinct], codes
-        except UnicodeDecodeError as error:
-            row = int(np.argmax(codes == distinct.index(error.object)))
-            raise not_utf8(self.origin.place(row), error.object) from None
+        distinct = _cells.encode(self.text, self.gaps, heads, tails, codes)
+        texts = cell_texts(distinct, lambda word: self.origin.place(int(np.argmax(codes == word))))
+        return texts, codes
 
     def plain_numbers(self, column: Any) -> Floats:
         """A column's values; NaN for all but plainly written numbers."""
@@ -94,14 +86,6 @@ class Cells:
 
         return spelled_numbers(words, place, self._sample)[codes]
 
-    def matrix(self, columns: Sequence[int], names: Sequence[str]) -> Floats:
-        """Several columns of numbers, shape (rows, columns)."""
-        values, wanted = np.empty((len(self), len(columns))), np.array(columns, np.int32)
-        if _cells.gather(self.values, self.first, self.width, wanted, MISSING, values):
-            for index in np.flatnonzero(is_word(values).any(axis=0)).tolist():
-                values[:, index] = self.numbers(columns[index], names[index])
-        return values
-
     def _sample(self) -> list[str]:
         """Cells that show how the file writes its numbers."""
         head = self.take(np.arange(min(len(self), 200)))
@@ -109,71 +93,43 @@ class Cells:
 
     def _starts(self, column: Any) -> NDArray[np.uint32]:
         starts = self.starts.take(self.first + column, mode="clip")
-        starts[self.width <= column] = len(self.text) - len(ENDING)  # reads as an empty cell
+        starts[self.width <= column] = len(self.text) - len(_ENDING)  # reads as an empty cell
         return starts
 
 
 def is_word(values: Floats) -> Flags:
     """Which of `Cells.plain_numbers` stand for other text."""
-    return values.view(np.uint64) == WORD_BITS
+    return values.view(np.uint64) == _WORD_BITS
 
 
-def not_utf8(place: str, found: bytes) -> InputError:
-    if found.startswith((b"\xff\xfe", b"\xfe\xff")):
-        return InputError(
-            f'{place} is not UTF-8: it looks like UTF-16 (Excel\'s "Unicode Text"). '
-            "Save the file as UTF-8.",
-            "encoding",
-        )
-    return InputError(
-        f"{place}: {shown(found[:24])} is not UTF-8 text. Save the file as UTF-8.", "encoding"
-    )
-
-
-def read_text(path: PathLike) -> str:
-    """A small text file."""
-    with reporting_os_errors("read", path), open(path, "rb") as file:
-        content = file.read()
-    try:
-        return content.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise not_utf8(os.fspath(path), error.object[error.start :]) from None
-
-
-def split_file(name: str, text: memoryview, start: int, lines_before: int, separator: str) -> Cells:
-    """The rows from byte `start` on. The separator " " stands for any run of blanks."""
-    split = split_table(name, text, start, separator)
-    line = _joined(split, 2)
-    earlier = offsets_of(np.asarray(split.lines))[:-1] + lines_before
-    line += np.repeat(earlier.astype(np.int32), split.rows)
-    return _as_cells(split, Origin(name, "csv", "line", line))
-
-
-def split_files(name: str, paths: Sequence[str], contents: Sequence[bytes], gaps: str) -> Cells:
-    """The rows of several files, whose cells lie between blanks or runs of the marks `gaps`."""
+def split_files(name: str, paths: Sequence[str], contents: Sequence[bytes], marks: str) -> Cells:
+    """The rows of several files, whose cells lie between blanks or runs of two other `marks`."""
     bounds = offsets_of(np.fromiter(map(len, contents), np.int64, len(contents)) + 1)
-    check_size(name, int(bounds[-1]))
-    text = memoryview(b"\n".join([*contents, ENDING]))
-    try:
-        split = split_pieces(text, bounds.tolist(), roles_of(" \t" + gaps, ""), gaps.ljust(2))
-    except OpenQuote as quote:
-        index = int(np.searchsorted(bounds, quote.at, "right")) - 1
-        raise open_quote(paths[index], contents[index][: quote.at - bounds[index]]) from None
-    file = np.repeat(np.arange(len(paths), dtype=np.int32), split.rows)
-    return _as_cells(split, Origin(name, "text", "line", _joined(split, 2), tuple(paths), file))
+    if bounds[-1] > MOST_BYTES:
+        raise InputError(f"{name} holds more than 4 GiB of text: use Parquet.", "too-large")
+    text, gaps = np.frombuffer(b"\n".join([*contents, _ENDING]), np.uint8), f" \t{marks}".encode()
+    batches = parallel.spans(len(paths), max(len(paths) * _BYTES_PER_TASK // len(text), 1))
+    room = parallel.run(
+        lambda batch: _cells.survey(text, bounds[batch[0]], bounds[batch[1]], gaps[2:]), batches
+    )
+    heads = offsets_of(np.array(room)[:, 1] + 1)
+    values, starts = np.empty(heads[-1]), np.empty(heads[-1], np.uint32)
+    counts, word = np.empty(len(paths), np.int64), float(_WORD_BITS.view(np.float64))
 
+    def split(index: int) -> Indices:
+        low, high = batches[index]
+        first, width, line = rows = np.empty((3, room[index][0] + 1), np.int32)
+        count, quote = _cells.split(
+            text, bounds[low : high + 1], gaps, MISSING, word, heads[index], values, starts,
+            first.view(np.uint32), width, line, counts[low:high],
+        )  # fmt: skip
+        if quote >= 0:
+            file = int(np.searchsorted(bounds, quote, "right")) - 1
+            number = contents[file].count(b"\n", 0, quote - bounds[file]) + 1
+            raise open_quote(f"{paths[file]}, line {number}")
+        return rows[:, :count]
 
-def _joined(split: Split, column: int) -> NDArray[Any]:
-    return np.concatenate([np.asarray(table[column]) for table in split.tables])
-
-
-def _as_cells(split: Split, origin: Origin) -> Cells:
-    text, values, starts = map(np.asarray, (split.text, split.values, split.starts))
-    return Cells(origin, _joined(split, 0), _joined(split, 1), text, split.roles, values, starts)
-
-
-def _unquoted(cell: str) -> str:
-    cell = cell.strip()
-    if cell[-1:] == '"' and cell.startswith(('"', '="')):
-        return cell.removeprefix("=")[1:-1].replace('""', '"').strip()
-    return cell
+    first, width, line = np.hstack(parallel.run(split, range(len(batches)), "Reading"))
+    file = np.repeat(np.arange(len(paths), dtype=np.int32), counts)
+    origin = Origin(name, "text", "line", line, tuple(paths), file)
+    return Cells(origin, first.view(np.uint32), width, text, gaps, values, starts)

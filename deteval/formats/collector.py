@@ -9,7 +9,7 @@ import numpy as np
 
 from deteval.arrays import MISSING
 from deteval.data.columns import Origin
-from deteval.data.tables import Id
+from deteval.data.ids import Id
 from deteval.errors import Finding, InputError, counted, shown
 from deteval.formats.layouts import is_normalised
 from deteval.formats.options import Side

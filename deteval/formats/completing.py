@@ -10,7 +10,8 @@ from typing import Any, cast
 import numpy as np
 
 from deteval.data.columns import GroundTruth
-from deteval.data.tables import Classes, Id, Images
+from deteval.data.ids import Id
+from deteval.data.tables import Classes, Images
 from deteval.errors import InputError, counted, shown
 from deteval.formats.files import PathLike
 from deteval.formats.folders import without_image_extension

@@ -13,9 +13,10 @@ import numpy as np
 
 from deteval.arrays import offsets_of, take_ragged
 from deteval.data.columns import GroundTruth
-from deteval.data.tables import Classes, Id, Images, as_id, listed_classes
+from deteval.data.ids import Id, as_id
+from deteval.data.tables import Classes, Images, listed_classes
 from deteval.errors import InputError, shown
-from deteval.formats.cells import read_text
+from deteval.formats.decoding import read_text
 from deteval.formats.files import PathLike
 
 Kin = dict[Id, set[Id]]

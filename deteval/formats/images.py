@@ -11,14 +11,9 @@ from typing import Any
 import numpy as np
 
 from deteval.arrays import Floats, as_floats
-from deteval.data.tables import Id, as_id
+from deteval.data.ids import Id, as_id
 from deteval.errors import InputError, shown
-from deteval.formats.cells import read_text
-from deteval.formats.files import PathLike
-from deteval.formats.folders import IMAGE_EXTENSIONS, extension_of, files_in
-from deteval.formats.reading import Keyed
-from deteval.formats.table import column_key, read_table
-from deteval.formats.tabular import (
+from deteval.formats.column_names import (
     CLASS_IDS,
     CLASS_NAMES,
     CLASSES,
@@ -26,8 +21,14 @@ from deteval.formats.tabular import (
     IMAGE_IDS,
     IMAGE_NAMES,
     WIDTHS,
-    keyed_column,
 )
+from deteval.formats.decoding import read_text
+from deteval.formats.files import PathLike
+from deteval.formats.folders import IMAGE_EXTENSIONS, extension_of, files_in
+from deteval.formats.header import column_key
+from deteval.formats.reading import Keyed
+from deteval.formats.table import read_table
+from deteval.formats.tabular import keyed_column
 
 IMAGE_COLUMNS = ("image", *IMAGE_IDS, *IMAGE_NAMES, "name", "id")
 _ORIENTATION = 0x0112

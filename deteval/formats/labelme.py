@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from deteval.errors import InputError, shown
-from deteval.formats.cells import read_text
 from deteval.formats.collector import Collector
+from deteval.formats.decoding import read_text
 from deteval.formats.folders import image_ids
 from deteval.formats.options import Side
 from deteval.formats.reading import Reading

@@ -8,7 +8,8 @@ from typing import cast
 import numpy as np
 
 from deteval.data.columns import Detections, GroundTruth, Rows
-from deteval.data.tables import Classes, Id, Images
+from deteval.data.ids import Id
+from deteval.data.tables import Classes, Images
 from deteval.errors import Finding, InputError, counted, shown
 from deteval.formats.completing import complete_truth, with_names
 from deteval.formats.names import read_names

@@ -9,9 +9,9 @@ from contextlib import suppress
 from typing import Any
 
 from deteval.data.columns import named_classes
-from deteval.data.tables import Id
+from deteval.data.ids import Id
 from deteval.errors import InputError, shown
-from deteval.formats.cells import read_text
+from deteval.formats.decoding import read_text
 from deteval.formats.folders import extension_of
 from deteval.formats.options import Names
 from deteval.formats.reading import ids_of

@@ -10,7 +10,8 @@ from typing import TypeVar
 import numpy as np
 
 from deteval.data.columns import Detections, GroundTruth, Rows, named_classes
-from deteval.data.tables import Classes, Id
+from deteval.data.ids import Id
+from deteval.data.tables import Classes
 from deteval.errors import InputError, shown
 from deteval.formats.pairing import pair_classes
 from deteval.geometry.boxes import box_iou

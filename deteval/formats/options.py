@@ -8,7 +8,7 @@ from numbers import Integral
 from typing import Any, NamedTuple, TypedDict
 
 from deteval.data.columns import GroundTruth
-from deteval.data.tables import Id
+from deteval.data.ids import Id
 from deteval.errors import InputError, shown
 from deteval.formats.files import PathLike
 from deteval.geometry.boxes import BOX_FORMATS

@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from deteval.data.columns import GroundTruth, Rows
-from deteval.data.tables import Classes, Id, Images, Table
+from deteval.data.ids import Id
+from deteval.data.tables import Classes, Images, Table
 from deteval.errors import InputError, shown
 from deteval.formats.folders import without_image_extension
 from deteval.formats.options import ID_FORMATS

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -26,12 +25,12 @@ METADATA_KEY = b"deteval"
 PARQUET_SCHEMA = 1
 
 
-@dataclass(frozen=True, eq=False)
 class ArrowTable(Columns):
     """Columns are taken from their buffers: pyarrow's own conversions import pandas."""
 
-    table: Any
-    rows: Origin
+    def __init__(self, table: Any, rows: Origin) -> None:
+        super().__init__(rows.name, table.column_names)
+        self.table, self.rows = table, rows
 
     @property
     def origin(self) -> Origin:
@@ -61,10 +60,7 @@ class ArrowTable(Columns):
         if pa.types.is_integer(values.type) or pa.types.is_floating(values.type):
             return _joined(values.chunks, values.type, MISSING).astype(np.float64, copy=False)
         words, codes = self.words(index)
-        name = self.columns[index]
-        return spelled_numbers(
-            words, lambda word: f"{self.place(int(np.argmax(codes == word)))}: {name}", list
-        )[codes]
+        return spelled_numbers(words, self._place_of_word(index, codes), list)[codes]
 
 
 def read_parquet(name: str, paths: Sequence[str], side: Side) -> Reading:
@@ -79,7 +75,7 @@ def read_parquet(name: str, paths: Sequence[str], side: Side) -> Reading:
             numbers = np.concatenate([np.arange(1, count + 1) for count in counts])
             file = np.repeat(np.arange(len(parts)), counts)
             origin = Origin(name, numbers=numbers, files=tuple(paths), file=file)
-        columns = ArrowTable(name, tuple(table.column_names), table, origin)
+        columns = ArrowTable(table, origin)
         return read_columns(columns, side, "parquet", "Parquet", stated_in(paths[0], parts[0]))
     except (pa.ArrowException, OSError, UnicodeError) as error:
         raise InputError(f"Cannot read {name} as Parquet: {error}", "malformed-parquet") from error

@@ -11,7 +11,8 @@ import numpy as np
 
 from deteval.arrays import MISSING, Flags, Floats, Indices, is_missing
 from deteval.data.columns import Detections, GroundTruth, Origin, Rows
-from deteval.data.tables import Classes, Id, Images, Table
+from deteval.data.ids import Id
+from deteval.data.tables import Classes, Images, Table
 from deteval.errors import Finding
 from deteval.formats.options import Side
 from deteval.geometry.boxes import box_areas, convert_boxes

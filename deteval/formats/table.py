@@ -2,49 +2,31 @@
 
 from __future__ import annotations
 
-import codecs
-import csv
 import os
-import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from functools import cached_property, lru_cache
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
 
 import numpy as np
 
 from deteval.arrays import Flags, Floats, Indices
 from deteval.data.columns import Origin
+from deteval.data.tables import encode_integers
 from deteval.errors import InputError, shown
-from deteval.formats.cells import Cells, not_utf8, split_file
-from deteval.formats.files import PathLike
-from deteval.formats.spelling import spelled_flags
-from deteval.formats.splitting import read_padded
-
-_SEPARATORS = (",", ";", "\t", "|", " ")
-_MOST_TITLE_LINES = 50
-_HEAD_BYTES = 1 << 20
-_LINE = re.compile(rb"(?=.)([^\r\n]*)(?:\r\n?|\n|$)", re.DOTALL)
-_FORMULA_GUARD = re.compile(r"^'(?=[-=+@])")  # what `spreadsheet_text` adds
+from deteval.formats import _grid, ahead
+from deteval.formats.decoding import cell_texts
+from deteval.formats.files import PathLike, reporting_os_errors
+from deteval.formats.grid import Grid, scan_rows, scan_table
+from deteval.formats.header import FORMULA_GUARD, column_key
+from deteval.formats.spelling import spelled_flags, spelled_numbers
 
 
-@lru_cache(maxsize=4096)
-def column_key(name: str) -> str:
-    """A column's name without letter case, spaces or punctuation.
-
-    >>> column_key(" Image_ID ")
-    'imageid'
-    """
-    return re.sub(r"[\W_]+", "", name.casefold())
-
-
-@dataclass(frozen=True, eq=False)
 class Header:
     """Column names. A column is given by its index, or by its name in any spelling."""
 
-    name: str  # the file
-    columns: tuple[str, ...]  # as written
+    def __init__(self, name: str, columns: Iterable[str]) -> None:
+        self.name = name  # the file
+        self.columns = tuple(columns)  # as written
 
     @cached_property
     def keys(self) -> tuple[str, ...]:
@@ -99,48 +81,88 @@ class Columns(Header, ABC):
     def flags(self, column: int | str) -> Flags:
         """Yes or no for each row; an empty cell is no."""
         words, codes = self.words(column)
+        return spelled_flags(words, self._place_of_word(column, codes))[codes]
+
+    def _place_of_word(self, column: int | str, codes: Indices) -> Callable[[int], str]:
         name = self.columns[self._index(column)]
-        return spelled_flags(
-            words, lambda word: f"{self.place(int(np.argmax(codes == word)))}: {name}"
-        )[codes]
+        return lambda word: f"{self.place(int(np.argmax(codes == word)))}: {name}"
 
 
-@dataclass(frozen=True, eq=False)
 class TextTable(Columns):
     """The rows under a header. Columns without a name, such as a pandas index, are left out."""
 
-    cells: Cells
-    positions: tuple[int, ...]  # of each column in the file
+    def __init__(self, grid: Grid) -> None:
+        super().__init__(grid.text.name, (grid.header.names[each] for each in grid.positions))
+        self._grid = grid
+        self._cells = _cells_of(grid)
+        self._as_written: Grid | None = None
 
     def __len__(self) -> int:
-        return len(self.cells)
+        return len(self._cells)
 
-    @property
+    @cached_property
     def origin(self) -> Origin:
-        return self.cells.origin
+        return Origin(self.name, "csv", "line", np.frombuffer(self._grid.lines, np.int64))
 
     def words(self, column: int | str) -> tuple[list[str], Indices]:
-        """A column's texts, in the order first seen, and each row's index into them.
-
-        A text may be listed twice, if it is quoted or padded in two ways.
-        """
-        words, codes = self.cells.words(self.positions[self._index(column)])
-        return [_FORMULA_GUARD.sub("", word) if "'" in word else word for word in words], codes
+        """A column's distinct texts, without quotes or padding, and each row's index into them."""
+        grid, index = self._grid, self._index(column)
+        if grid.holds[index] & _grid.OTHER_NUMBERS:
+            position = grid.positions[index]
+            grid = self._with_spelling_of(position)
+            index = grid.positions.index(position)
+        return _words(grid, index, self.place)
 
     def text(self, column: int | str) -> list[str]:
-        """One text a row, without quotes or padding."""
+        """One text a row."""
         words, codes = self.words(column)
         return list(map(words.__getitem__, codes.tolist()))
 
     def numbers(self, column: int | str) -> Floats:
         """One number a row; `MISSING` (a NaN) for an empty cell or NA. 85% is 0.85."""
-        return self.matrix([column])[:, 0]
+        index = self._index(column)
+        values = self._cells[:, index].copy()
+        if not self._grid.holds[index] & _grid.WORDS:
+            return values
+        rows = np.flatnonzero(_is_word(values))
+        words, codes = _spelled(self._grid, values[rows], lambda row: self.place(rows[row]))
+        if any("," in word for word in words):  # then a point may mark thousands
+            rows, (words, codes) = np.arange(len(self)), self.words(index)
+
+        def place(word: int) -> str:
+            return f"{self.place(rows[np.argmax(codes == word)])}: {self.columns[index]}"
+
+        values[rows] = spelled_numbers(words, place, self._sample)[codes]
+        return values
 
     def matrix(self, columns: Sequence[int | str]) -> Floats:
         """Several columns of numbers, shape (rows, columns)."""
         indices = [self._index(column) for column in columns]
-        positions = [self.positions[index] for index in indices]
-        return self.cells.matrix(positions, [self.columns[index] for index in indices])
+        values = self._cells.take(indices, axis=1)
+        for place, index in enumerate(indices):
+            if self._grid.holds[index] & _grid.WORDS:
+                values[:, place] = self.numbers(index)
+        return values
+
+    def _with_spelling_of(self, position: int) -> Grid:
+        """The file read again, for how a column's numbers are written: 1.10 is not 1.1."""
+        grid, known = self._grid, self._as_written
+        if known is None or position not in known.positions:
+            # If a second column is wanted so, more will be.
+            positions = [position] if known is None else grid.positions
+            with reporting_os_errors("read", self.name):
+                known = scan_rows(grid.text, grid.header, positions, set(positions))
+            if known.lines != grid.lines:
+                raise InputError(f"{self.name} changed while it was read. Run again.", "file")
+            self._as_written = known
+        return known
+
+    def _sample(self) -> list[str]:
+        """Cells that show how the file writes its numbers."""
+        text, header, positions, *_ = self._grid
+        head = scan_rows(text, header, positions, set(positions), first_block_only=True)
+        cells = _cells_of(head)[:200].T.ravel()
+        return _spelled(head, cells[_is_word(cells)], lambda _: self.name)[0]
 
 
 def read_table(path: PathLike, headers: Iterable[str] = ()) -> TextTable:
@@ -148,76 +170,52 @@ def read_table(path: PathLike, headers: Iterable[str] = ()) -> TextTable:
 
     If no row has any, it is the first of the widest rows.
     """
-    name = os.fspath(path)
-    text = read_padded(path)
-    header = find_header(name, text[:_HEAD_BYTES].tobytes().rstrip(b"\0"), headers)
-    cells = split_file(name, text, header.end, header.line, header.separator)
-    if len(cells) and cells.width.min() == 1 < len(header.names):
-        cells = cells.without((cells.width == 1) & (cells.initials() == ord("#")))
-    if (long := cells.width > len(header.names)).any():
-        row = int(long.argmax())
-        raise InputError(
-            f"{cells.origin.place(row)} has {cells.width[row]} cells, but the header on line "
-            f"{header.line} has {len(header.names)}: {shown(cells.line(row))}. Put quotes round "
-            f"a value that holds {shown(header.separator)}.",
-            "ragged-row",
-        )
-    named = [
-        position
-        for position, each in enumerate(header.names)
-        if each and not re.fullmatch(r"unnamed: ?\d+(\.\d+)?", each, re.IGNORECASE)
-    ]
-    return TextTable(name, tuple(header.names[each] for each in named), cells, tuple(named))
+    with reporting_os_errors("read", path):
+        return TextTable(ahead.result(scan_table, os.fspath(path), tuple(headers)))
 
 
-class HeaderRow(NamedTuple):
-    names: list[str]
-    separator: str
-    line: int
-    end: int  # the byte after it
-    known: int  # how many of the names were looked for
+def _cells_of(grid: Grid) -> Floats:
+    return np.frombuffer(grid.cells).reshape(len(grid.lines) // 8, len(grid.positions))
 
 
-def find_header(name: str, head: bytes, headers: Iterable[str]) -> HeaderRow:
-    """The header row among the first bytes of a table."""
-    if b"\0" in head[:1024]:
-        raise not_utf8(name, head)
-    wanted = set(map(column_key, headers))
-    separators: Sequence[str] = _SEPARATORS
-    end = len(codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else 0
-    best, best_rank, seen = None, (0, False, 0), 0
-    for number, found in enumerate(_LINE.finditer(head, end), 1):
-        end, line = found.end(), found[1].decode("utf-8", "replace")
-        if stated := re.match(r'"?sep=([\t -/:-@|])', line, re.IGNORECASE):
-            separators = stated[1]
-            continue
-        for separator in separators:
-            if separator != separators[0] and separator not in line:
-                continue
-            names = _names(line, separator)
-            keys = set(map(column_key, names)) - {""}
-            known = len(keys & wanted)
-            # Blanks separate the words of a title too, so they need two known names.
-            if not keys or (separator == " " and known < 2):
-                continue
-            rank = (known, len(keys) > 1 and separator != " ", 0 if known else len(names))
-            if best is None or rank > best_rank:
-                best, best_rank = HeaderRow(names, separator, number, end, known), rank
-        seen += bool(line.strip(",; \t"))
-        # Three known names with rows under them are no title.
-        if seen > _MOST_TITLE_LINES or (best and best.known > 2 and number > best.line + 5):
-            break
-    if best is None:
-        raise InputError(f"{name} is empty: a table needs a header row.", "empty-file")
-    if any("\ufffd" in each for each in best.names):
-        raise not_utf8(f"{name}, line {best.line}", head.splitlines()[best.line - 1])
-    return best
+def _is_word(cells: Floats) -> Flags:
+    return cells.view(np.int64) >> 48 == _grid.WORD_BITS >> 48
 
 
-def _names(line: str, separator: str) -> list[str]:
-    line = line.replace("\t", " ").strip() if separator == " " else line
-    try:
-        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-    except csv.Error:
-        return []
-    return [_FORMULA_GUARD.sub("", cell.strip()) for cell in cells]
+def _words(grid: Grid, index: int, place: Callable[[int], str]) -> tuple[list[str], Indices]:
+    """The texts of a column whose numbers, if it has any, are all plain integers."""
+    cells = _cells_of(grid)[:, index]
+    if not grid.holds[index]:
+        integers, codes = encode_integers(cells.astype(np.int64))
+        return list(map(str, integers.tolist())), codes
+    rows = np.flatnonzero(_is_word(cells))
+    if len(rows) == len(cells):
+        return _spelled(grid, cells, place)
+    words, own = _spelled(grid, cells[rows], lambda row: place(rows[row]))
+    is_integer = ~np.isnan(cells)
+    integers, others = encode_integers(cells[is_integer].astype(np.int64))
+    codes = np.full(len(cells), len(words) + len(integers), np.int32)
+    codes[rows], codes[is_integer] = own, others + len(words)
+    empty = [""] if grid.holds[index] & _grid.EMPTY_CELLS else []
+    return _distinct([*words, *map(str, integers.tolist()), *empty], codes)
+
+
+def _spelled(grid: Grid, cells: Floats, place: Callable[[int], str]) -> tuple[list[str], Indices]:
+    """The texts of cells that are all words."""
+    numbers, codes = encode_integers(cells.view(np.int64) - _grid.WORD_BITS)
+    ends = np.frombuffer(grid.word_ends, np.int64)
+    spans = zip(
+        np.where(numbers, ends[numbers - 1], 0).tolist(), ends[numbers].tolist(), strict=True
+    )
+    written = [grid.letters[start:stop].tobytes() for start, stop in spans]
+    words = cell_texts(written, lambda word: place(int(np.argmax(codes == word))))
+    return _distinct(
+        [FORMULA_GUARD.sub("", each) if "'" in each else each for each in words], codes
+    )
+
+
+def _distinct(words: list[str], codes: Indices) -> tuple[list[str], Indices]:
+    numbers = {word: number for number, word in enumerate(dict.fromkeys(words))}
+    if len(numbers) == len(words):
+        return words, codes
+    return list(numbers), np.fromiter(map(numbers.__getitem__, words), np.int32).take(codes)

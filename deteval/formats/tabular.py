@@ -13,53 +13,28 @@ from numpy.typing import NDArray
 
 from deteval import parallel
 from deteval.arrays import MISSING, Floats
-from deteval.data.tables import Id
+from deteval.data.ids import Id
 from deteval.errors import Finding, InputError, shown
+from deteval.formats.column_names import (
+    BOXES,
+    CLASS_IDS,
+    CLASS_NAMES,
+    CLASSES,
+    FLAGS,
+    HEADERS,
+    HEIGHTS,
+    IMAGE_IDS,
+    IMAGE_NAMES,
+    SCORES,
+    WHOLE_BOXES,
+    WIDTHS,
+)
+from deteval.formats.header import find_header
 from deteval.formats.layouts import box_layout, is_normalised, stray_pixels
 from deteval.formats.options import Side
 from deteval.formats.reading import Entries, Keyed, Reading, build_rows, ids_of
 from deteval.formats.spelling import spelled_number
-from deteval.formats.table import Columns, find_header, read_table
-
-# Names are matched without letter case, spaces or punctuation. Earlier ones are preferred.
-IMAGE_IDS = ("image_id", "img_id")
-IMAGE_NAMES = (
-    "file_name", "image", "image_name", "image_path", "image_file", "image_filename", "file_path",
-    "img", "img_name", "img_path", "file", "path", "stem", "frame", "frame_id",
-)  # fmt: skip
-CLASS_IDS = ("class_id", "category_id", "label_id", "class_index", "cls_id", "cat_id")
-CLASS_NAMES = ("class_name", "category_name", "label_name")
-CLASSES = ("class", "label", "category", "cls", "classes", "labels")
-SCORES = ("score", "confidence", "conf", "confidence_score", "probability", "prob", "scores")
-WIDTHS, HEIGHTS = ("image_width", "img_width", "img_w"), ("image_height", "img_height", "img_h")
-_FLAGS = {
-    "crowd": ("iscrowd", "crowd", "is_group_of", "group_of"),
-    "difficult": ("difficult", "is_difficult"),
-    "ignore": ("ignore",),
-}
-_LEFT, _TOP = ("xmin", "x1", "left", "xtl", "minx"), ("ymin", "y1", "top", "ytl", "miny")
-_RIGHT, _BOTTOM = ("xmax", "x2", "right", "xbr", "maxx"), ("ymax", "y2", "bottom", "ybr", "maxy")
-_SIZE = (("w", "width"), ("h", "height"))
-_CENTRE = [
-    (f"c{axis}", f"{axis}c", f"{axis}center", f"center{axis}", f"{axis}centre", f"centre{axis}")
-    for axis in "xy"
-]
-# None: x and y may be a corner or the centre.
-_BOXES = [
-    (layout, [[prefix + name for prefix in ("bbox", "box", "") for name in own] for own in names])
-    for layout, names in (
-        ("xyxy", (("x0",), ("y0",), ("x1",), ("y1",))),
-        ("xyxy", (_LEFT, _TOP, _RIGHT, _BOTTOM)),
-        ("cxcywh", (*_CENTRE, *_SIZE)),
-        ("xywh", (_LEFT, _TOP, *_SIZE)),
-        (None, (("x",), ("y",), *_SIZE)),
-    )
-]
-_WHOLE_BOXES = ("bbox", "box")
-HEADERS = (
-    *IMAGE_IDS, *IMAGE_NAMES, *CLASS_IDS, *CLASS_NAMES, *CLASSES, *SCORES, *_WHOLE_BOXES,
-    *(name for _, box in _BOXES for names in box for name in names),
-)  # fmt: skip
+from deteval.formats.table import Columns, read_table
 
 
 class Stated(NamedTuple):
@@ -105,7 +80,7 @@ def read_columns(table: Columns, side: Side, format: str, title: str, stated: St
     origin = replace(table.origin, format=format)
     columns: dict[str, Any] = {"score": scores}
     if not side.scored:
-        found = {name: table.find(*names) for name, names in _FLAGS.items()}
+        found = {name: table.find(*names) for name, names in FLAGS.items()}
         columns |= {name: table.flags(each) for name, each in found.items() if each is not None}
         columns["area"] = None if table.find("area") is None else table.numbers("area")
     if "" in classes.ids:
@@ -149,11 +124,11 @@ def keyed_column(table: Columns, column: int, *, may_be_empty: bool = False) -> 
 
 
 def _box_columns(table: Columns) -> tuple[str | None, list[int]]:
-    for layout, box in _BOXES:
+    for layout, box in BOXES:
         columns = [table.find(*names) for names in box]
         if None not in columns:
             return layout, columns  # type: ignore[return-value]
-    if (whole := table.find(*_WHOLE_BOXES)) is not None:
+    if (whole := table.find(*WHOLE_BOXES)) is not None:
         return None, [whole]
     raise InputError(
         f"{table.name} has no columns for a box; its header is {shown(list(table.columns))}. "

@@ -304,8 +304,6 @@ def _outlines(cells: Cells, counts: Indices, side: Side) -> _Fields:
 
 
 def _numbers(cells: Cells, start: Indices, count: int = 4) -> Floats:
-    if len(cells) and start.min() == start.max():
-        return cells.matrix(range(start[0], start[0] + count), ["a coordinate"] * count)
     numbers = np.empty((len(cells), count))
     for column in range(count):
         numbers[:, column] = cells.numbers(start + column, "a coordinate")

@@ -11,7 +11,8 @@ import numpy as np
 
 from deteval.arrays import Flags, Floats, Offsets, offsets_of
 from deteval.errors import Finding, InputError, counted, shown
-from deteval.formats.cells import Cells, is_word, not_utf8, split_files
+from deteval.formats.cells import Cells, is_word, split_files
+from deteval.formats.decoding import not_utf8
 from deteval.formats.folders import STRAY, image_ids, read_bytes
 from deteval.formats.reading import Keyed
 

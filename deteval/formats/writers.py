@@ -13,7 +13,8 @@ import numpy as np
 
 from deteval.arrays import offsets_of
 from deteval.data.columns import Detections, GroundTruth, Rows
-from deteval.data.tables import Classes, Id, Images, Table
+from deteval.data.ids import Id
+from deteval.data.tables import Classes, Images, Table
 from deteval.errors import InputError, shown
 from deteval.formats.coco.writer import detection_objects, ground_truth_object
 from deteval.formats.files import csv_text

@@ -13,8 +13,9 @@ from deteval.analysis.comparison import ChangedObjects, Comparison
 from deteval.analysis.diagnosis import Diagnosis
 from deteval.arrays import Flags, Floats, Indices, json_number
 from deteval.data.columns import Rows
+from deteval.data.ids import Id
 from deteval.data.ranking import group_rows
-from deteval.data.tables import Classes, Id
+from deteval.data.tables import Classes
 from deteval.errors import Finding, counted, shown
 from deteval.formats.files import PathLike
 from deteval.formats.pairing import names_of

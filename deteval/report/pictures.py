@@ -15,7 +15,7 @@ from PIL import Image, ImageOps
 
 from deteval import parallel
 from deteval.data.columns import GroundTruth
-from deteval.data.tables import Id
+from deteval.data.ids import Id
 from deteval.errors import InputError
 from deteval.formats.files import PathLike
 from deteval.formats.images import image_files

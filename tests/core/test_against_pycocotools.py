@@ -8,7 +8,7 @@ from support.scenes import random_scene, write_scene
 import deteval
 from deteval.curves import classes
 from deteval.data import ranking
-from deteval.formats.coco import windows
+from deteval.formats import blocks
 from deteval.geometry import boxes
 from deteval.matching import pairs
 
@@ -18,7 +18,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::deteval.InputWarning")
 @pytest.fixture
 def tiny_tasks(monkeypatch):
     """Cut even a small scene into many tasks, so that threads have something to share."""
-    monkeypatch.setattr(windows, "BLOCK_BYTES", 700)
+    monkeypatch.setattr(blocks, "BLOCK_BYTES", 700)
     monkeypatch.setattr(ranking, "_ROWS_PER_TASK", 10)
     monkeypatch.setattr(pairs, "_DETECTIONS_PER_TASK", 13)
     monkeypatch.setattr(boxes, "_PAIRS_PER_BATCH", 3)

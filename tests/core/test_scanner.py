@@ -3,7 +3,6 @@
 import json
 import math
 import struct
-import threading
 from decimal import Decimal, localcontext
 
 import numpy as np
@@ -13,8 +12,10 @@ from hypothesis import strategies as st
 from support.json_twin import MALFORMED, assert_agreement, by_json_module, by_scanner
 
 from deteval import InputError
-from deteval.formats.coco import _scan, blocks, windows
+from deteval.formats import ahead, blocks
+from deteval.formats.coco import _scan
 from deteval.formats.coco.reader import read_detections
+from deteval.formats.coco.structure import scan_file
 
 NUMBERS = st.one_of(
     st.floats().map(json.dumps),
@@ -92,8 +93,8 @@ def documents(fields):
 
 @pytest.fixture(params=[40, 1 << 20], ids=["many blocks", "one block"])
 def path(request, tmp_path, monkeypatch):
-    monkeypatch.setattr(windows, "BLOCK_BYTES", request.param)
-    monkeypatch.setattr(windows, "_OVERHANG", 24)
+    monkeypatch.setattr(blocks, "BLOCK_BYTES", request.param)
+    monkeypatch.setattr(blocks, "_OVERHANG", 24)
     return tmp_path / "dt.json"
 
 
@@ -153,26 +154,28 @@ def test_numbers_at_and_beside_rounding_boundaries(tmp_path):
 
 
 def test_usual_records_never_leave_the_scanner(tmp_path, monkeypatch):
-    monkeypatch.delattr(blocks, "_read_irregular")
+    monkeypatch.delattr("deteval.formats.coco.records.from_text")
     (tmp_path / "dt.json").write_bytes(SOUND)
     assert by_scanner(tmp_path / "dt.json")["category_id"] == ["a", 2]
 
 
 @pytest.mark.parametrize("note", ["plain", '"}, {"image_id": 1, "category_id": 1}, {"'])
-def test_blocks_scanned_ahead_change_nothing(path, note, monkeypatch):
+def test_blocks_scanned_ahead_change_nothing(path, note):
     rows = [
         {"image_id": n, "category_id": 1, "score": n, "x": [note, {}, {}][: 1 + n % 3]}
         for n in range(60)
     ]
     path.write_text(json.dumps(rows))
-    monkeypatch.setattr(windows, "_reading_has_begun", threading.Event())
-    before = set(threading.enumerate())
-    windows.scan_ahead("absent.json", str(path), "bbox")
-    for thread in set(threading.enumerate()) - before:
-        thread.join()
-    assert len(windows._ahead[str(path), _scan.SCORE]) == path.stat().st_size // windows.BLOCK_BYTES
+    ahead.start((scan_file, str(path), _scan.SCORE))
     assert read_detections(path).score.tolist() == list(range(60))
-    assert windows._ahead == {}
+    assert ahead._tasks == {}
+
+
+def test_an_error_met_ahead_is_raised_where_the_file_is_wanted(path):
+    path.write_text('[{"image_id": 1, "category_id": 1, "score": "high"}]')
+    ahead.start((scan_file, str(path), _scan.SCORE))
+    with pytest.raises(InputError, match=r"record 1 .* score is 'high'"):
+        read_detections(path)
 
 
 def test_json_lines_equal_the_list(path, demo):

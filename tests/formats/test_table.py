@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from deteval import InputError, parallel
+from deteval import InputError
 from deteval.arrays import is_missing
-from deteval.formats import splitting
+from deteval.formats import ahead, blocks, grid
 from deteval.formats.table import read_table
 
 HEADERS = ("image", "score")
@@ -75,8 +75,10 @@ def test_it_reads_what_the_csv_module_writes_wherever_it_is_cut(tmp_path, rows, 
     with open(path, "w", newline="", encoding="utf-8") as file:
         csv.writer(file, delimiter=separator).writerows([HEADERS, *rows])
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("deteval.formats.splitting._PIECE", 32)
+        patch.setattr(blocks, "BLOCK_BYTES", 32)
+        patch.setattr(blocks, "_OVERHANG", 24)
         table = read_table(path, HEADERS)
+        assert table.text(1) == [repr(number) for _, number in rows]
     assert table.text(0) == [text.strip() for text, _ in rows]
     np.testing.assert_array_equal(table.numbers(1), [number for _, number in rows])
 
@@ -84,10 +86,52 @@ def test_it_reads_what_the_csv_module_writes_wherever_it_is_cut(tmp_path, rows, 
 @pytest.mark.parametrize(
     "text", ["a,b\n1,2\n", "a;b\n1;2\n", 'A "title\n"x\n"\na,b\n1,2', "title\n\na,b\n1,2"]
 )
-def test_splitting_ahead_changes_nothing(tmp_path, text):
+def test_a_table_that_was_read_ahead_is_not_read_again(tmp_path, text):
     (path := tmp_path / "table.csv").write_text(text)
-    with parallel.using(2):
-        splitting.split_ahead(str(path))
-    assert str(path) in splitting._ahead
+    ahead.start(call := (grid.scan_table, str(path), ("a", "b")))
+    ahead._tasks[call].result()
+    path.unlink()
     assert read_table(path, ["a", "b"]).matrix(["a", "b"]).tolist() == [[1, 2]]
-    assert splitting._ahead == {}
+    assert ahead._tasks == {}
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["7", "-3", "0", "7"],
+        ["1.1", "1.10", "1e3", "1000", "-0", "0", "NaN"],
+        ["12345678901234567890", "12345678901234567891", "9007199254740993"],
+        ["7", "", "seven", "007", "7"],
+    ],
+)
+def test_numbers_that_serve_as_names_keep_their_spelling(tmp_path, cells):
+    table = table_of(tmp_path, "image,score,x\n" + "".join(f"{c},{c},0.50\n" for c in cells))
+    assert table.text("image") == table.text("score") == cells
+    assert table.text("x") == ["0.50"] * len(cells)
+
+
+def test_a_point_marks_thousands_in_a_column_with_decimal_commas(tmp_path):
+    table = table_of(tmp_path, "image;score\na;1.234\nb;0,5\nc;12\nd;NA\n")
+    assert table.numbers("score")[:3].tolist() == [1234, 0.5, 12]
+
+
+def test_lines_are_counted_across_blocks(tmp_path, monkeypatch):
+    monkeypatch.setattr(blocks, "BLOCK_BYTES", 16)
+    rows = "image,score\r\n" + '"a\nb",1\r\n\r\n' * 40
+    assert table_of(tmp_path, rows).place(39).endswith("line 119")
+    with pytest.raises(InputError, match="line 122 has 3 cells"):
+        table_of(tmp_path, rows + "a,1,2\n")
+
+
+def test_a_file_that_changes_between_two_readings_is_refused(tmp_path):
+    table = table_of(tmp_path, "image,score\n" + "1.5,1\n" * 5000)
+    with open(tmp_path / "table.csv", "r+") as file:
+        file.write("image,score\n\n\n\n\n\n\n")
+    with pytest.raises(InputError, match="changed while it was read"):
+        table.text("image")
+
+
+def test_short_rows_under_a_vast_header_are_refused_before_they_fill_memory(tmp_path):
+    header = ",".join(["image", "score", *(f"c{each}" for each in range(20_000))])
+    with pytest.raises(InputError, match="so much shorter than the header"):
+        table_of(tmp_path, header + "\n" + "a,1\n" * 1_000_000)

@@ -6,6 +6,8 @@ import json
 import math
 import re
 import tempfile
+from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from unittest import mock
 
@@ -13,8 +15,10 @@ import numpy as np
 from pycocotools import mask as coco_mask
 
 from deteval import InputError, parallel
-from deteval.formats import cells, splitting
-from deteval.formats.coco import windows
+from deteval.formats import blocks, cells, grid
+from deteval.formats import table as table_module
+from deteval.formats.header import HeaderRow
+from deteval.formats.table import TextTable
 from deteval.geometry.masks import Masks
 from deteval.geometry.polygons import Polygons
 from support.json_twin import EVERYTHING, assert_agreement
@@ -31,7 +35,7 @@ def coco_json(data):
     size = [16, 61, 300, 1 << 20][setting & 3]
     with (
         parallel.using(1),
-        mock.patch.multiple(windows, BLOCK_BYTES=size, _OVERHANG=24),
+        mock.patch.multiple(blocks, BLOCK_BYTES=size, _OVERHANG=24),
     ):
         assert_agreement(Path(SCRATCH.name, "file.json"), text, setting >> 2 & EVERYTHING)
 
@@ -84,32 +88,51 @@ def rle(data):
 
 
 def delimited_text(data):
-    """The first byte chooses the separator and the size of pieces."""
+    """The first byte chooses the separator and the size of blocks."""
     setting, text = (data or b"\0")[0], data[1:]
-    separator, piece = ",;\t "[setting & 3], [16, 1 << 20][setting >> 2 & 1]
-    padded = memoryview(text + splitting.ENDING)
-    try:
-        with parallel.using(1), mock.patch.object(splitting, "_PIECE", piece):
-            found = cells.split_file("file", padded, 0, 0, separator)
-            several = cells.split_files("folder", ["a", "b"], [text[:20], text[20:]], ";|")
-        several.words(0, several.width - 1)
-        columns = range(found.width.max(initial=0))
-        words = [found.words(column) for column in columns]
-    except InputError:
-        return
-    rows = [
-        [texts[codes[row]] for texts, codes in words[: found.width[row]]]
-        for row in range(len(found))
-    ]
+    separator, size = ",;\t "[setting & 3], [16, 1 << 20][setting >> 2 & 1]
     expected = plain_rows(text.decode(errors="replace"), separator)
-    if expected is None:
-        return
-    assert [trimmed(row) for row in rows if any(row)] == expected, data
-    for column in columns:
-        for row, value in zip(rows, found.plain_numbers(column).tolist(), strict=True):
-            if not math.isnan(value):
-                assert JSON_NUMBER.fullmatch(row[column]), data
-                assert value == float(json.loads(row[column])), data
+    with parallel.using(1), mock.patch.multiple(blocks, BLOCK_BYTES=size, _OVERHANG=24):
+        for read in (as_table, *([as_text_file] if separator == " " else [])):
+            try:
+                words, numbers = read(text, separator, expected)
+            except InputError as error:
+                if expected is not None and error.code != "encoding":
+                    raise
+                continue
+            if expected is None:
+                continue
+            rows = [trimmed(list(row)) for row in zip(*words, strict=True) if any(row)]
+            assert without_comments(rows) == without_comments(expected), data
+            for word, value in zip(chain(*words), chain(*numbers), strict=True):
+                if not math.isnan(value):
+                    assert JSON_NUMBER.fullmatch(word), data
+                    assert value == float(json.loads(word)), data
+
+
+def as_table(text, separator, expected):
+    """Each column's words, and its plain numbers."""
+    (path := Path(SCRATCH.name, "file.csv")).write_bytes(text)
+    marks = b" \t" if separator == " " else separator.encode()
+    width = 6 if expected is None else 2 + sum(map(text.count, marks))
+    header = HeaderRow(["x"] * width, separator, 0, 0, 0)
+    table = TextTable(grid.scan_rows(blocks.FileText(path), header, range(width)))
+    with mock.patch.object(table_module, "FORMULA_GUARD", re.compile("$^")):
+        return [table.text(column) for column in range(width)], table._cells.T.tolist()
+
+
+def as_text_file(text, *_):
+    with suppress(InputError):
+        several = cells.split_files("folder", ["a", "b"], [text[:20], text[20:]], ";|")
+        several.words(0, several.width - 1)
+    found = cells.split_files("folder", ["a"], [text], "  ")
+    columns = range(found.width.max(initial=0))
+    words = [[texts[code] for code in codes] for texts, codes in map(found.words, columns)]
+    return words, [found.plain_numbers(column).tolist() for column in columns]
+
+
+def without_comments(rows):
+    return [row for row in rows if len(row) > 1 or not row[0].startswith("#")]
 
 
 def plain_rows(text, separator):

@@ -1,4 +1,5 @@
-PADDING: int
+from collections.abc import Sequence
+
 MOST_NESTING: int
 NO_ID: int
 
@@ -25,7 +26,19 @@ POLYGONS: int
 COMPRESSED_RLE: int
 PLAIN_RLE: int
 
+class Scanner:
+    fault: int
+    start: int
+    end: int  # of its last record
+    reached: int  # the fault, or else what follows the records
+    is_last: bool
+    sizes: dict[str, int] | None  # each column's bytes; None if a record is irregular
+    tokens_text: bytes  # the ids that are not plain integers, as the items of a JSON array
+
+    def move_to(self, targets: Sequence[memoryview], tokens_before: int) -> None: ...
+
 def value_end(padded: bytearray) -> tuple[int, int]: ...
 def scan_records(
-    padded: bytearray, start: int, limit: int, wanted: int, lines: bool, missing: float
-) -> tuple[int, int, int, bool, dict[str, bytes] | None]: ...
+    wanted: int, lines: bool, missing: float, padded: bytearray, start: int, limit: int
+) -> Scanner: ...
+def column_names(wanted: int) -> list[str]: ...

@@ -8,7 +8,6 @@ any other is reported as irregular, and `records.py` reads it and words the erro
 """
 
 cimport cython
-from cpython.bytes cimport PyBytes_FromStringAndSize
 from libc.stdint cimport INT64_MIN, int32_t
 from libc.string cimport memchr
 from libcpp.vector cimport vector
@@ -44,6 +43,10 @@ cdef struct Token:
     Text start
     Py_ssize_t length
 
+cdef struct Column:
+    char* start
+    size_t size, count  # of its pieces, which lie a row apart
+
 
 cdef inline bint is_key(Text* p, const char* key, size_t length) noexcept nogil:
     if memcmp(p[0], key, length):
@@ -58,6 +61,12 @@ cdef inline bint is_null(Text p) noexcept nogil:
 
 @cython.final
 cdef class Scanner:
+    cdef readonly int fault
+    cdef readonly Py_ssize_t start, end, reached
+    cdef readonly bint is_last
+    cdef readonly dict sizes
+    cdef readonly bytes tokens_text
+    cdef vector[Column] columns
     cdef Cursor cursor
     cdef int wanted
     cdef Row blank, row
@@ -279,42 +288,78 @@ cdef class Scanner:
         self.rows.push_back(self.row)
         return p
 
-    cdef inline bytes column(self, void* field, size_t size):
-        """One field of every row; `field` is its place in `self.row`."""
-        cdef bytes column = PyBytes_FromStringAndSize(NULL, self.rows.size() * size)
-        cdef char* target = column
-        cdef size_t index, offset = <char*>field - <char*>&self.row
-        for index in range(self.rows.size()):
-            memcpy(target + index * size, <char*>&self.rows[index] + offset, size)
-        return column
+    cdef add_field(self, str name, void* field, size_t size):
+        """List a field of every row as a column; `field` is its place in `self.row`."""
+        cdef char* start = <char*>self.rows.data()
+        if start:
+            start += <char*>field - <char*>&self.row
+        self.columns.push_back(Column(start, size, self.rows.size()))
+        self.sizes[name] = size * self.rows.size()
 
-    cdef dict columns(self):
+    cdef add_list(self, str name, void* start, size_t size):
+        self.columns.push_back(Column(<char*>start, size, 1))
+        self.sizes[name] = size
+
+    cdef list_columns(self):
         cdef Row* row = &self.row
-        columns = {
-            "image_id": self.column(&row.image, 8),
-            "category_id": self.column(&row.label, 8),
-            "bbox": self.column(row.box, 32),
-            "tokens": b",".join([(<char*>token.start)[:token.length] for token in self.tokens]),
-        }
+        self.tokens_text = b",".join([(<char*>each.start)[:each.length] for each in self.tokens])
+        self.sizes = {}
+        self.add_field("image_id", &row.image, 8)
+        self.add_field("category_id", &row.label, 8)
+        self.add_field("bbox", row.box, 32)
         if self.wanted & SCORE:
-            columns["score"] = self.column(&row.score, 8)
+            self.add_field("score", &row.score, 8)
         if self.wanted & ANNOTATION:
-            columns["id"] = self.column(&row.id, 8)
-            columns["area"] = self.column(&row.area, 8)
-            columns["flags"] = self.column(&row.flags, 1)
+            self.add_field("id", &row.id, 8)
+            self.add_field("area", &row.area, 8)
+            self.add_field("flags", &row.flags, 1)
         if self.wanted & KEYPOINTS:
-            columns["num_keypoints"] = self.column(&row.n_labelled, 8)
-            columns["n_keypoints"] = self.column(&row.n_keypoints, 4)
-            columns["keypoints"] = (<char*>self.keypoints.data())[:self.keypoints.size() * 8]
+            self.add_field("num_keypoints", &row.n_labelled, 8)
+            self.add_field("n_keypoints", &row.n_keypoints, 4)
+            self.add_list("keypoints", self.keypoints.data(), self.keypoints.size() * 8)
         if self.wanted & SEGMENTATION:
-            columns["outline"] = self.column(&row.outline, 1)
-            columns["size"] = self.column(row.size, 16)
-            columns["n_rings"] = self.column(&row.n_rings, 4)
-            columns["n_text"] = self.column(&row.n_text, 4)
-            columns["ring_lengths"] = (<char*>self.rings.data())[:self.rings.size() * 4]
-            columns["numbers"] = (<char*>self.numbers.data())[:self.numbers.size() * 8]
-            columns["text"] = (<char*>self.text.data())[:self.text.size()]
-        return columns
+            self.add_field("outline", &row.outline, 1)
+            self.add_field("size", row.size, 16)
+            self.add_field("n_rings", &row.n_rings, 4)
+            self.add_field("n_text", &row.n_text, 4)
+            self.add_list("ring_lengths", self.rings.data(), self.rings.size() * 4)
+            self.add_list("numbers", self.numbers.data(), self.numbers.size() * 8)
+            self.add_list("text", self.text.data(), self.text.size())
+
+    def move_to(self, targets, int64_t tokens_before):
+        """Write each column of `sizes` to its buffer, once, after so many spelled-out tokens."""
+        cdef vector[char*] places
+        cdef uint8_t[::1] target
+        cdef size_t index
+        for buffer, size in zip(targets, self.sizes.values(), strict=True):
+            target = buffer
+            if target.shape[0] != size:
+                raise ValueError("a buffer is not of its column's size")
+            places.push_back(<char*>&target[0])
+        with nogil:
+            if tokens_before and self.tokens.size():
+                for index in range(self.rows.size()):
+                    shift_token(&self.rows[index].image, tokens_before)
+                    shift_token(&self.rows[index].label, tokens_before)
+                    shift_token(&self.rows[index].id, tokens_before)
+            for index in range(places.size()):
+                if self.columns[index].size == 8:  # a size that is known is copied far sooner
+                    copy_column(places[index], self.columns[index], 8)
+                elif self.columns[index].size == 32:
+                    copy_column(places[index], self.columns[index], 32)
+                elif self.columns[index].size:
+                    copy_column(places[index], self.columns[index], self.columns[index].size)
+
+
+cdef inline void shift_token(int64_t* code, int64_t shift) noexcept nogil:
+    if INT64_MIN < code[0] < 0:
+        code[0] += shift
+
+
+cdef inline void copy_column(char* target, Column column, size_t size) noexcept nogil:
+    cdef size_t index
+    for index in range(column.count):
+        memcpy(target + index * size, column.start + index * sizeof(Row), size)
 
 
 cdef Text checked(const uint8_t[::1] padded, Py_ssize_t start) except NULL:
@@ -338,14 +383,12 @@ def value_end(const uint8_t[::1] padded):
 
 
 def scan_records(
-    const uint8_t[::1] padded, Py_ssize_t start, Py_ssize_t limit, int wanted, bint lines,
-    double missing,
+    int wanted, bint lines, double missing, const uint8_t[::1] padded, Py_ssize_t start,
+    Py_ssize_t limit,
 ):
     """Scan records from `start` until one ends past `limit`, or the last one has ended.
 
-    Records are items of an array or, with `lines`, merely follow each other. Returns
-    (fault, offset, end of the last record, whether that was the last of all, columns). The offset
-    is that of the fault, or else of what comes next. Columns are None if any record is irregular.
+    Records are items of an array or, with `lines`, merely follow each other.
     """
     cdef Text base = checked(padded, start)
     cdef Text text_end = base + padded.shape[0] - PADDING
@@ -372,6 +415,17 @@ def scan_records(
             if p and record_end - base > limit:
                 break
     if not p:
-        return scanner.cursor.fault, scanner.cursor.fault_at - base, 0, False, None
-    columns = None if scanner.cursor.irregular else scanner.columns()
-    return SOUND, p - base, record_end - base, not more, columns
+        scanner.fault, scanner.reached = scanner.cursor.fault, scanner.cursor.fault_at - base
+        return scanner
+    scanner.start, scanner.end, scanner.reached = start, record_end - base, p - base
+    scanner.is_last = not more
+    if not scanner.cursor.irregular:
+        scanner.list_columns()
+    return scanner
+
+
+def column_names(int wanted):
+    cdef Scanner scanner = Scanner()
+    scanner.wanted = wanted
+    scanner.list_columns()
+    return list(scanner.sizes)

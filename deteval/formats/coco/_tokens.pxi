@@ -58,8 +58,10 @@ cdef extern from *:
 
 ctypedef const uint8_t* Text
 
-cpdef enum:
+cdef enum:
     PADDING = 32  # zero bytes that must follow the text
+
+cpdef enum:
     MOST_NESTING = 200
 
 cpdef enum:

@@ -11,12 +11,13 @@ from numpy.typing import NDArray
 
 from deteval.arrays import Indices, is_missing
 from deteval.data.columns import Detections, GroundTruth, Origin
-from deteval.data.tables import Classes, Id, Images, as_id, encode_ids
+from deteval.data.ids import Id, as_id
+from deteval.data.tables import Classes, Images, encode_ids
 from deteval.errors import InputError, shown
 from deteval.formats.coco import _scan
 from deteval.formats.coco.document import CocoSource, Document, read_document
 from deteval.formats.coco.records import LOWEST_PLAIN_ID, Records
-from deteval.formats.coco.windows import SHAPE_FIELDS
+from deteval.formats.coco.scanning import fields_wanted
 from deteval.geometry.boxes import box_areas
 from deteval.geometry.shapes import Shapes
 
@@ -24,7 +25,7 @@ _OBJECT = (dict, Mapping)  # the first is the quicker to test for
 
 
 def read_ground_truth(source: CocoSource, iou_type: str = "bbox") -> GroundTruth:
-    document = _read(source, _scan.ANNOTATION, iou_type, "ground truth")
+    document = _read(source, iou_type, scored=False)
     if document.sections is None:
         raise InputError(
             f"{document.origin.name} is a bare list of records, as detections are; ground truth "
@@ -47,11 +48,10 @@ def read_ground_truth(source: CocoSource, iou_type: str = "bbox") -> GroundTruth
 
 
 def read_detections(source: CocoSource, iou_type: str = "bbox") -> Detections:
-    outlines = _scan.SEGMENTATION if iou_type == "keypoints" else 0
-    document = _read(source, _scan.SCORE | outlines, iou_type, "detections")
+    document = _read(source, iou_type, scored=True)
     records = _annotations(document)
     shared = _shared_columns(document, records, iou_type)
-    if outlines and len(records) and is_missing(shared["boxes"][:, 0]).all():
+    if iou_type == "keypoints" and len(records) and is_missing(shared["boxes"][:, 0]).all():
         from deteval.formats.coco.shapes import sized_by_masks
 
         shared |= sized_by_masks(records.columns, document.origin.place)
@@ -62,8 +62,9 @@ def read_detections(source: CocoSource, iou_type: str = "bbox") -> Detections:
     return Detections(**shared, score=records.columns["score"])
 
 
-def _read(source: CocoSource, wanted: int, iou_type: str, name: str) -> Document:
-    document = read_document(source, wanted | SHAPE_FIELDS[iou_type], name)
+def _read(source: CocoSource, iou_type: str, scored: bool) -> Document:
+    wanted, name = fields_wanted(iou_type, scored), "detections" if scored else "ground truth"
+    document = read_document(source, wanted, name)
     records = document.records
     if iou_type == "bbox" and records and is_missing(records.columns["bbox"][:, 0]).all():
         # Masks or poses without boxes: as in pycocotools, the boxes are taken from them.

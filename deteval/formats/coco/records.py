@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
@@ -12,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from deteval.arrays import MISSING, Floats, as_array
-from deteval.data.tables import Id, as_id
+from deteval.data.ids import Id, as_id
 from deteval.errors import InputError, shown
 from deteval.formats.coco import _scan
 
@@ -43,14 +44,35 @@ class Records:
     def __len__(self) -> int:
         return len(self.columns["image_id"])
 
+    def as_buffers(self, spelled_before: int) -> dict[str, bytes]:
+        """The columns as the scanner would give them, after so many spelled-out ids."""
+        columns = dict(self.columns)
+        for name in columns.keys() & ID_COLUMNS:
+            is_spelled = (columns[name] > _scan.NO_ID) & (columns[name] < LOWEST_PLAIN_ID)
+            columns[name] = columns[name] + spelled_before * is_spelled
+        return {name: column.tobytes() for name, column in columns.items()}
 
-def from_scan(raw: dict[str, bytes]) -> Records | None:
-    """The scanner's output; None if something that should be an id is not."""
-    spelled = [as_id(value) for value in json.loads(b"[" + raw["tokens"] + b"]")]
-    if None in spelled:
-        return None
-    columns = {name: np.frombuffer(raw[name], kind) for name, kind in _TYPES.items() if name in raw}
-    return Records(columns, spelled)  # type: ignore[arg-type]
+
+def from_buffers(buffers: Mapping[str, memoryview], spelled: list[Id]) -> Records:
+    """Records from the scanner's output, which they share."""
+    return Records(
+        {name: np.frombuffer(own, _TYPES[name]) for name, own in buffers.items()}, spelled
+    )
+
+
+def from_text(source: str, wanted: int, place: Callable[[int], str]) -> Records:
+    """Records from sound JSON values, with nothing but commas and white space between them."""
+    decode, gap = json.JSONDecoder().raw_decode, re.compile(r"[ \t\r\n,]*")
+    objects: list[object] = []
+    position = 0
+    while position < len(source):
+        try:
+            value, position = decode(source, position)
+        except ValueError as error:  # an integer of thousands of digits
+            raise InputError(f"{place(len(objects))}: {error}") from error
+        objects.append(value)
+        position = gap.match(source, position).end()  # type: ignore[union-attr]
+    return from_objects(objects, wanted, place)
 
 
 def from_objects(objects: Sequence[Any], wanted: int, place: Callable[[int], str]) -> Records:
@@ -222,35 +244,3 @@ def _lengths(lists: Sequence[Any]) -> NDArray[np.int32]:
 
 def _end_to_end(lists: list[Floats]) -> tuple[NDArray[np.int32], Floats]:
     return _lengths(lists), np.concatenate([np.empty(0), *lists])
-
-
-class Collector:
-    """Joins blocks of records, copying each once into columns of the expected final size."""
-
-    def __init__(self, wanted: int) -> None:
-        empty = from_objects([], wanted, str).columns
-        self._columns = {name: column.copy() for name, column in empty.items()}
-        self._filled = dict.fromkeys(self._columns, 0)
-        self._spelled: list[Id] = []
-
-    def __len__(self) -> int:
-        return self._filled["image_id"]
-
-    def add(self, block: Records, blocks_left: float) -> None:
-        for name, values in block.columns.items():
-            column, start = self._columns[name], self._filled[name]
-            stop = self._filled[name] = start + len(values)
-            if stop > len(column):
-                # Pages that are never written cost no memory, so the guess can be generous.
-                room = int(1.25 * (stop + blocks_left * len(values)))
-                self._columns[name] = np.empty((room, *column.shape[1:]), column.dtype)
-                self._columns[name][:start] = column[:start]
-            added = self._columns[name][start:stop]
-            added[...] = values
-            if block.spelled and name in ID_COLUMNS:
-                added[(added > _scan.NO_ID) & (added < LOWEST_PLAIN_ID)] += len(self._spelled)
-        self._spelled += block.spelled
-
-    def records(self) -> Records:
-        columns = {name: column[: self._filled[name]] for name, column in self._columns.items()}
-        return Records(columns, self._spelled)

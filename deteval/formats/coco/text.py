@@ -1,14 +1,10 @@
-"""A JSON file read in pieces, and the wording of its syntax errors."""
+"""The tokens of a JSON file, and the wording of its syntax errors."""
 
 from __future__ import annotations
 
-import io
-import os
-import threading
-
 from deteval.errors import InputError, shown
+from deteval.formats.blocks import FileText
 from deteval.formats.coco import _scan
-from deteval.formats.files import PathLike
 
 TRAILING_TEXT = -1
 _COMPLAINTS = {
@@ -21,46 +17,9 @@ _COMPLAINTS = {
 }
 _SPACE = b" \t\r\n"
 _STRIDE = 1 << 20
-# A token that a window cuts short fails no further than this from the window's end.
-_LONGEST_CUT_TOKEN = 16
 
 
-class JsonText:
-    """Reads any stretch of a file, from any thread, without holding the whole."""
-
-    _file: io.BufferedIOBase | None = None
-
-    def __init__(self, path: PathLike) -> None:
-        self.name = os.fspath(path)
-        # One open file for all threads: each system call makes a thread queue for the GIL again.
-        self._file = file = open(path, "rb")  # noqa: SIM115
-        self._lock = threading.Lock()
-        if not os.path.isfile(path):  # a pipe can be read only once
-            with file:
-                self._file = io.BytesIO(file.read())
-        self.size = self._file.seek(0, os.SEEK_END)
-
-    def __del__(self) -> None:
-        if self._file is not None:
-            self._file.close()
-
-    def read(self, start: int, stop: int) -> bytes:
-        return bytes(memoryview(self.window(start, stop - start))[: -_scan.PADDING])
-
-    def window(self, start: int, length: int) -> bytearray:
-        """Up to `length` bytes, followed by the zeros that the scanner needs."""
-        length = max(min(length, self.size - start), 0)
-        window = bytearray(length + _scan.PADDING)
-        assert self._file is not None
-        with self._lock:
-            self._file.seek(start)
-            self._file.readinto(memoryview(window)[:length])
-        return window
-
-    def cuts_short(self, start: int, length: int, offset: int) -> bool:
-        """Whether what was found at `offset` in a window may be due to the window's end."""
-        return start + length < self.size and offset >= length - _LONGEST_CUT_TOKEN
-
+class JsonText(FileText):
     def next_token(self, start: int) -> tuple[int, bytes]:
         """Where the next byte that is no white space stands, and that byte; empty at the end."""
         length = 256

@@ -11,7 +11,7 @@ import numpy as np
 from deteval.arrays import Floats
 from deteval.classification import ClassificationResult, ScoreCurve
 from deteval.classification.samples import class_index
-from deteval.data.tables import Id
+from deteval.data.ids import Id
 from deteval.errors import InputError
 from deteval.report.chart_style import (
     INK,

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from deteval.arrays import Floats
 from deteval.classification import ClassificationResult, ScoreCurve
-from deteval.data.tables import Id
+from deteval.data.ids import Id
 from deteval.errors import InputError, shown
 from deteval.result import DetectionResult
 

@@ -1,0 +1,41 @@
+"""What the columns of a table of boxes may be called."""
+
+# Names are matched without letter case, spaces or punctuation. Earlier ones are preferred.
+IMAGE_IDS = ("image_id", "img_id")
+IMAGE_NAMES = (
+    "file_name", "image", "image_name", "image_path", "image_file", "image_filename", "file_path",
+    "img", "img_name", "img_path", "file", "path", "stem", "frame", "frame_id",
+)  # fmt: skip
+CLASS_IDS = ("class_id", "category_id", "label_id", "class_index", "cls_id", "cat_id")
+CLASS_NAMES = ("class_name", "category_name", "label_name")
+CLASSES = ("class", "label", "category", "cls", "classes", "labels")
+SCORES = ("score", "confidence", "conf", "confidence_score", "probability", "prob", "scores")
+WIDTHS, HEIGHTS = ("image_width", "img_width", "img_w"), ("image_height", "img_height", "img_h")
+FLAGS = {
+    "crowd": ("iscrowd", "crowd", "is_group_of", "group_of"),
+    "difficult": ("difficult", "is_difficult"),
+    "ignore": ("ignore",),
+}
+_LEFT, _TOP = ("xmin", "x1", "left", "xtl", "minx"), ("ymin", "y1", "top", "ytl", "miny")
+_RIGHT, _BOTTOM = ("xmax", "x2", "right", "xbr", "maxx"), ("ymax", "y2", "bottom", "ybr", "maxy")
+_SIZE = (("w", "width"), ("h", "height"))
+_CENTRE = [
+    (f"c{axis}", f"{axis}c", f"{axis}center", f"center{axis}", f"{axis}centre", f"centre{axis}")
+    for axis in "xy"
+]
+# None: x and y may be a corner or the centre.
+BOXES = [
+    (layout, [[prefix + name for prefix in ("bbox", "box", "") for name in own] for own in names])
+    for layout, names in (
+        ("xyxy", (("x0",), ("y0",), ("x1",), ("y1",))),
+        ("xyxy", (_LEFT, _TOP, _RIGHT, _BOTTOM)),
+        ("cxcywh", (*_CENTRE, *_SIZE)),
+        ("xywh", (_LEFT, _TOP, *_SIZE)),
+        (None, (("x",), ("y",), *_SIZE)),
+    )
+]
+WHOLE_BOXES = ("bbox", "box")
+HEADERS = (
+    *IMAGE_IDS, *IMAGE_NAMES, *CLASS_IDS, *CLASS_NAMES, *CLASSES, *SCORES, *WHOLE_BOXES,
+    *(name for _, box in BOXES for names in box for name in names),
+)  # fmt: skip
