@@ -40,7 +40,7 @@ def _prepare_process(words: list[str]) -> None:
     # NumPy would otherwise start a spinning thread for each core, for algebra that is never used.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # A thread that is back from a kernel would wait 5 ms for its turn: longer than most take.
-    sys.setswitchinterval(5e-4)
+    sys.setswitchinterval(1e-4)
     _reuse_freed_memory()
     from deteval.cli.head_start import read_ahead
 

@@ -56,6 +56,14 @@ cdef class Block:
     cdef vector[int64_t] line_numbers, word_ends
     cdef vector[uint8_t] letters
 
+    cdef uint64_t word_at(self, Splitter* splitter, Numbering* seen, Text cell) except 0 nogil:
+        cdef Text after = cell_end(splitter, cell)
+        cdef size_t number = seen.number(cell, after)
+        if number == self.word_ends.size():
+            self.letters.insert(self.letters.end(), cell, after)
+            self.word_ends.push_back(self.letters.size())
+        return FIRST_WORD + number
+
     @property
     def sizes(self):
         return (
@@ -109,13 +117,14 @@ def split_block(
     memcpy(&word, &FIRST_WORD, 8)
     gaps, separator = (b" \t", b"") if separator == b" " else (b"", separator)
     cdef Splitter splitter = splitter_for(&padded[0], gaps, separator, missing, word)
-    cdef Text text = splitter.base, p = text + start, row = p, cell, after
+    cdef Text text = splitter.base, p = text + start, row = p, cell
     cdef vector[double] values = vector[double](most_cells + 1)
     cdef vector[uint32_t] starts = vector[uint32_t](most_cells + 1)
     cdef vector[uint8_t] holds = vector[uint8_t](n_columns + 1)
     cdef Numbering numbering
     cdef uint64_t bits, no_value = bits_of(missing)
-    cdef int64_t line = 0
+    cdef uint64_t* kept
+    cdef int64_t line = 0, position
     cdef Block block = Block()
     splitter.stop = text + length + 1
     with nogil:
@@ -135,23 +144,20 @@ def split_block(
             elif <int64_t>block.cells.size() > SPARE_CELLS + MOST_CELLS_PER_BYTE * (p - text):
                 block.fault = SHORT_ROWS
             block.line_numbers.push_back(line)
+            block.cells.resize(block.cells.size() + n_columns)
+            kept = block.cells.data() + block.cells.size() - n_columns
             for column in range(n_columns):
-                bits = no_value
-                if positions[column] < splitter.width:
-                    bits = bits_of(values[positions[column]])
-                    cell = row + starts[positions[column]]
+                position = positions[column]
+                bits = bits_of(values[position]) if position < splitter.width else no_value
+                cell = row + starts[position] * (bits != no_value)
                 if bits == no_value:
                     holds[column] |= EMPTY_CELLS
                 elif bits == FIRST_WORD or as_words[column]:
                     holds[column] |= WORDS
-                    after = cell_end(&splitter, cell)
-                    bits = FIRST_WORD + numbering.number(cell, after)
-                    if bits - FIRST_WORD == block.word_ends.size():
-                        block.letters.insert(block.letters.end(), cell, after)
-                        block.word_ends.push_back(block.letters.size())
+                    bits = block.word_at(&splitter, &numbering, cell)
                 elif not holds[column] & OTHER_NUMBERS and not is_plain_integer(cell):
                     holds[column] |= OTHER_NUMBERS
-                block.cells.push_back(bits)
+                kept[column] = bits
     block.reached, block.is_last = min(p - text, length), p - text >= length
     block.lines = line if block.fault else splitter.lines
     block.fault_at, block.fault_width = row - text, splitter.width

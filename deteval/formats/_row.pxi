@@ -31,6 +31,7 @@ cdef enum:
 
 cdef struct Splitter:
     uint8_t roles[256]
+    uint8_t usual  # the byte that parts cells as a rule
     Text base, stop
     double missing, word  # the values of an empty cell, and of one that is not a plain number
     int64_t lines  # that have been begun
@@ -45,6 +46,7 @@ cdef Splitter splitter_for(Text base, bytes gaps, bytes separator, double missin
     for letters, role in (b" \t", BLANK), (gaps, GAP), (separator, SEPARATOR), (b"\r\n", LINE_END):
         for letter in letters:
             splitter.roles[letter] = role
+    splitter.usual = (separator or gaps)[0]
     splitter.base = splitter.stop = base
     splitter.open_quote = NULL
     splitter.missing, splitter.word, splitter.lines, splitter.width = missing, word, 0, 0
@@ -87,6 +89,7 @@ cdef inline Text split_row(
     """
     cdef Text roles = splitter.roles, after
     cdef int64_t count = 0, filled = 0, cell
+    cdef uint8_t usual = splitter.usual
     cdef Cursor cursor
     splitter.lines += 1
     p = skip_blanks(p, roles)
@@ -96,6 +99,10 @@ cdef inline Text split_row(
         starts[cell] = p - splitter.base
         cursor.irregular = False
         after = read_number(&cursor, p, values + cell)
+        if likely(after != NULL and after[0] == usual and is_digit(after[1])):
+            if likely(not cursor.irregular):
+                p, filled = after + 1, count
+                continue
         if after == NULL or roles[after[0]] <= BLANK or cursor.irregular:
             after = cell_end(splitter, p)
             if after == NULL:

@@ -18,7 +18,7 @@ from typing import Protocol, TypeVar
 from deteval import parallel
 from deteval.formats.files import PathLike
 
-BLOCK_BYTES = 1 << 20
+BLOCK_BYTES = 1 << 21
 PADDING = 32  # the zero bytes that the kernels need after their text
 _OVERHANG = 1 << 14  # read past a block's end, to finish its last record
 # A token that a window cuts short fails no further than this from the window's end.
