@@ -14,11 +14,14 @@ _OVERRIDES = {"--gt-format", "--dt-format", "--scheduler", "--threads"}
 
 
 def read_ahead(words: list[str]) -> None:
-    flags = dict(pairwise(part for word in words[3:] for part in word.split("=", 1)))
-    if len(words) < 3 or words[0] not in _SCORING_COMMANDS or not _OVERRIDES.isdisjoint(flags):
+    parts = [part for word in words for part in word.split("=", int(word.startswith("--")))]
+    flags = {flag: value for flag, value in pairwise(parts) if flag.startswith("--")}
+    # What follows a flag is taken for its value. If it is a file, the head start is merely lost.
+    paths = [word for before, word in pairwise(parts) if not {before, word} & flags.keys()]
+    if len(paths) < 2 or words[0] not in _SCORING_COMMANDS or not _OVERRIDES.isdisjoint(flags):
         return
     iou_type = flags.get("--iou-type", "obb" if flags.get("--protocol") == "dota" else "bbox")
-    calls = [_reading(words[1], iou_type, scored=False), _reading(words[2], iou_type, scored=True)]
+    calls = [_reading(paths[0], iou_type, scored=False), _reading(paths[1], iou_type, scored=True)]
     if any(calls) and parallel.thread_count() > 1:
         ahead.start(*filter(None, calls))
 
