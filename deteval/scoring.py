@@ -11,13 +11,7 @@ from deteval import parallel
 from deteval.checks.annotations import check_annotations, protocol_notes
 from deteval.checks.detections import check_detections, cut_off_notes
 from deteval.checks.fit import check_reading
-from deteval.checks.geometry import prepare_geometry
-from deteval.checks.validity import (
-    check_has_objects,
-    leave_out_invalid,
-    leave_out_unknown_classes,
-    require_valid,
-)
+from deteval.checks.validity import check_has_objects, leave_out_unknown_classes, scorable
 from deteval.curves.classes import score_classes
 from deteval.data.columns import Detections, GroundTruth
 from deteval.data.tables import Classes
@@ -33,12 +27,7 @@ def evaluate_joined(
     truth: GroundTruth, detections: Detections, protocol: Protocol, drop_invalid: bool = False
 ) -> DetectionResult:
     """Check and score two sides that are on the same tables. Findings are not announced."""
-    truth, detections, findings = prepare_geometry(truth, detections, protocol)
-    if drop_invalid:
-        truth, detections, dropped = leave_out_invalid(truth, detections)
-        findings += dropped
-    else:
-        require_valid(truth, detections)
+    truth, detections, findings = scorable(truth, detections, protocol, drop_invalid)
     objects, found, unknown = leave_out_unknown_classes(truth, detections, protocol)
     findings += check_has_objects(truth)
     table = match_joined(objects, found, protocol)

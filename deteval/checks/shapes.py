@@ -1,8 +1,7 @@
-"""Turns the shapes that were read into those that a geometry compares, or says why it cannot."""
+"""Turns the shapes that were read into those that a geometry compares."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import TypeVar
 
@@ -10,11 +9,19 @@ import numpy as np
 
 from deteval import parallel
 from deteval.arrays import Flags, Floats, Offsets, is_missing, offsets_of
+from deteval.checks.shape_faults import (
+    require_boxes,
+    require_coordinates,
+    require_equal_sizes,
+    require_finite_keypoints,
+    require_size_limit,
+    require_sound_masks,
+)
 from deteval.data.columns import Detections, GroundTruth, Rows
 from deteval.errors import Finding, InputError, counted
 from deteval.geometry.boxes import box_areas
 from deteval.geometry.keypoints import Keypoints
-from deteval.geometry.masks import MOST_COORDINATE, MOST_PIXELS, MOST_SIDE, Masks, Segmentations
+from deteval.geometry.masks import MOST_SIDE, Masks, Segmentations
 from deteval.geometry.polygons import Polygons
 from deteval.geometry.shapes import Shapes
 from deteval.protocols import Protocol
@@ -39,7 +46,7 @@ def prepare_shapes(
     )
     (truth, truth_findings), (detections, findings) = prepared
     if iou_type == "segm":
-        _require_equal_sizes(truth, detections)
+        require_equal_sizes(truth, detections)
     if iou_type == "keypoints":
         truth, detections = _with_equal_counts(truth, detections)
     return truth, detections, truth_findings + findings
@@ -47,13 +54,6 @@ def prepare_shapes(
 
 def _uses_gaussians(protocol: Protocol) -> bool:
     return protocol.iou_type == "obb" and protocol.obb_overlap == "probiou"
-
-
-def _refuse(rows: Rows, flagged: Flags, code: str, describe: Callable[[int], str]) -> None:
-    if flagged.any():
-        row, count = int(flagged.argmax()), int(flagged.sum())
-        others = f" {counted(count, rows.noun)} are like this." if count > 1 else ""
-        raise InputError(f"{rows.place(row)}: {describe(row)}{others}", code)
 
 
 def _note(rows: Rows, flagged: Flags, code: str, repair: str) -> list[Finding]:
@@ -80,7 +80,7 @@ def _prepare(rows: Side, protocol: Protocol) -> tuple[Side, list[Finding]]:
         return _with_areas(rows, None), []
     else:
         outlines = _segmentations(rows)
-        _require_sound(rows, outlines.masks)
+        require_sound_masks(rows, outlines.masks)
         is_mask = outlines.masks.sizes.any(axis=1)
         shapes, areas = outlines, outlines.masks.areas() if is_mask.all() else None
         boxless = boxless & (is_mask | outlines.polygons.drawn())
@@ -122,34 +122,18 @@ def _segmentations(rows: Rows) -> Segmentations:
             shapes if isinstance(shapes, Polygons) else no_polygons,
             shapes if isinstance(shapes, Masks) else no_masks,
         )
-    _require_coordinates(rows, shapes.polygons)
+    require_coordinates(rows, shapes.polygons)
     return shapes
-
-
-def _require_coordinates(rows: Rows, polygons: Polygons, owners: Offsets | None = None) -> None:
-    wild = ~(np.abs(polygons.points.ravel()) <= MOST_COORDINATE)
-    if wild.any():
-        flagged = np.zeros(len(rows), bool)
-        own = np.searchsorted(polygons.point_offsets, np.flatnonzero(wild) // 2, "right") - 1
-        flagged[own if owners is None else owners[own]] = True
-        _refuse(
-            rows, flagged, "invalid-polygon",
-            lambda row: f"the outline has the coordinate {polygons.points.ravel()[wild.argmax()]}; "
-            f"coordinates must be finite and within {MOST_COORDINATE:,.0f}.",
-        )  # fmt: skip
 
 
 def _with_boxes_for(rows: Rows, polygons: Polygons, blank: Flags) -> Polygons:
     """The polygons, with their boxes in place of the `blank` rows."""
     if not blank.any():
         return polygons
-    _refuse(
-        rows, blank & is_missing(rows.boxes[:, 0]), "missing-shape",
-        lambda row: "there is no segmentation of three points or more, and no bbox.",
-    )  # fmt: skip
+    require_boxes(rows, blank)
     owners = np.flatnonzero(blank)
     boxes = Polygons.from_boxes(rows.boxes[owners])
-    _require_coordinates(rows, boxes, owners)
+    require_coordinates(rows, boxes, owners)
     order = np.arange(len(rows))
     order[owners] = len(rows) + np.arange(len(owners))
     return Polygons.concatenate([polygons, boxes]).take(order)
@@ -183,7 +167,7 @@ def _masks(rows: Rows) -> tuple[Masks, list[Finding]]:
         sizes = _image_sizes(rows, undrawn)
         drawn = Masks.from_polygons(polygons, sizes * undrawn[:, None])
         masks = drawn.replaced(np.flatnonzero(~undrawn), masks.take(np.flatnonzero(~undrawn)))
-    _require_sound(rows, masks)
+    require_sound_masks(rows, masks)
     return masks, findings
 
 
@@ -192,51 +176,16 @@ def _image_sizes(rows: Rows, needed: Flags) -> Offsets:
     sizes = rows.images.sizes[:, ::-1].copy()
     if rows.images.declared is not None:
         sizes[~rows.images.declared] = 1
-    _refuse(
-        rows, needed & np.isnan(sizes.sum(axis=1))[rows.image], "unknown-image-size",
-        lambda row: "drawing its polygon as a mask needs the image's width and height. Give them "
-        "in the ground truth, or pass --images or --image-sizes.",
-    )  # fmt: skip
+    if (sizeless := needed & np.isnan(sizes.sum(axis=1))[rows.image]).any():
+        raise InputError(
+            f"{rows.place(int(sizeless.argmax()))}: drawing its polygon as a mask needs the "
+            "image's width and height. Give them in the ground truth, or pass --images or "
+            "--image-sizes.",
+            "unknown-image-size",
+        )
     whole = np.nan_to_num(sizes).clip(0, 2 * MOST_SIDE).round().astype(np.int64)[rows.image]
-    _require_size_limit(rows, whole * needed[:, None])
+    require_size_limit(rows, whole * needed[:, None])
     return whole
-
-
-def _require_size_limit(rows: Rows, sizes: Offsets) -> None:
-    height, width = sizes.T
-    odd = (np.minimum(height, width) < 0) | (np.maximum(height, width) > MOST_SIDE)
-    _refuse(
-        rows, odd | (height * width > MOST_PIXELS), "mask-size",
-        lambda row: f"a mask of height and width {sizes[row].tolist()} is outside the limits: "
-        f"{MOST_SIDE:,} pixels a side and {MOST_PIXELS:,} in all.",
-    )  # fmt: skip
-
-
-def _require_sound(rows: Rows, masks: Masks) -> None:
-    _require_size_limit(rows, masks.sizes)
-    _refuse(
-        rows, masks.areas() < 0, "invalid-mask",
-        lambda row: f"the RLE is corrupt: its counts, {masks.counts(row)[:24]!r}, are not "
-        f"runs that fill its size, {masks.sizes[row].tolist()}. Encode the mask again.",
-    )  # fmt: skip
-
-
-def _require_equal_sizes(truth: GroundTruth, detections: Detections) -> None:
-    """All masks of an image have one size: that of its objects' masks, or else its own."""
-    expected = np.nan_to_num(truth.images.sizes[:, ::-1]).round()
-    assert isinstance(truth.shapes, Masks)
-    expected[truth.image[::-1]] = truth.shapes.sizes[::-1]
-    if truth.images.declared is not None:
-        expected[~truth.images.declared] = 0
-    for rows in (truth, detections):
-        assert isinstance(rows.shapes, Masks)
-        sizes, wanted = rows.shapes.sizes, expected.take(rows.image, axis=0)
-        differs = (sizes[:, 0] != wanted[:, 0]) | (sizes[:, 1] != wanted[:, 1])
-        _refuse(
-            rows, differs & (wanted[:, 0] > 0) & (wanted[:, 1] > 0), "mask-size",
-            lambda row: f"the mask's height and width are {sizes[row].tolist()}, but the image's "  # noqa: B023
-            f"are {wanted[row].astype(int).tolist()}. Resize masks to the original image.",  # noqa: B023
-        )  # fmt: skip
 
 
 def _keypoints(rows: Rows, protocol: Protocol) -> Keypoints:
@@ -251,12 +200,7 @@ def _keypoints(rows: Rows, protocol: Protocol) -> Keypoints:
         raise InputError(
             f"{rows.origin.name} has no keypoints. For boxes, use --iou-type bbox.", "missing-shape"
         )
-    points = rows.shapes.points
-    if not np.isfinite(rows.shapes.bounds()).all():
-        _refuse(
-            rows, ~np.all(np.isfinite(points[..., :2]), axis=(1, 2)), "non-finite",
-            lambda row: "a keypoint is NaN or infinite. Write 0, 0, 0 for one that is absent.",
-        )  # fmt: skip
+    require_finite_keypoints(rows, rows.shapes)
     return rows.shapes
 
 
@@ -268,8 +212,10 @@ def _with_equal_counts(
     wanted, found = truth.shapes.per_row, detections.shapes.per_row
     if not len(truth):
         return replace(truth, shapes=Keypoints.of(np.empty((0, found, 3)))), detections
-    _refuse(
-        detections, np.full(len(detections), found != wanted), "keypoint-count",
-        lambda row: f"there are {found} keypoints, but the ground truth has {wanted} an object.",
-    )  # fmt: skip
+    if len(detections) and found != wanted:
+        raise InputError(
+            f"{detections.place(0)}: there are {found} keypoints, but the ground truth has "
+            f"{wanted} an object. Use one skeleton on both sides.",
+            "keypoint-count",
+        )
     return truth, detections

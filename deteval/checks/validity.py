@@ -2,68 +2,82 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import compress
 from typing import TypeVar
 
 import numpy as np
 
 from deteval.arrays import Flags, Floats, is_missing
+from deteval.checks.faults import Fault, FaultyShapesError
 from deteval.data.columns import Detections, GroundTruth, Rows
 from deteval.data.tables import Table
 from deteval.errors import Finding, InputError, counted, shown
 from deteval.geometry.boxes import convert_boxes
 from deteval.protocols import Protocol
 
+AnyRows = TypeVar("AnyRows", bound=Rows)
 AnyTable = TypeVar("AnyTable", bound=Table)
 
 
-@dataclass(frozen=True, eq=False)
-class Fault:
-    code: str
-    rows: Rows
-    flagged: Flags
-    describe: Callable[[int], str]  # what is wrong with one row
-    advice: str
-
-    def message(self) -> str:
-        row, count = int(self.flagged.argmax()), int(self.flagged.sum())
-        others = f" ({counted(count, self.rows.noun)} in all)" if count > 1 else ""
-        return f"{self.rows.place(row)}: {self.describe(row)}{others}."
-
-
-def require_valid(truth: GroundTruth, detections: Detections) -> None:
-    """Refuse the first kind of invalid row. The two sides are joined."""
-    for fault in find_faults(truth, detections):
-        if fault.flagged.any():
-            _require_some_score(fault)
-            raise InputError(
-                f"{fault.message()} {fault.advice} To leave such rows out, pass --drop-invalid "
-                "(drop_invalid=True).",
-                fault.code,
-            )
-
-
-def leave_out_invalid(
-    truth: GroundTruth, detections: Detections
+def scorable(
+    truth: GroundTruth, detections: Detections, protocol: Protocol, drop_invalid: bool = False
 ) -> tuple[GroundTruth, Detections, list[Finding]]:
-    """Drop what :func:`require_valid` refuses. A row with several faults counts under its first."""
-    kept = {rows.noun: np.ones(len(rows), bool) for rows in (truth, detections)}
-    findings = []
+    """Joined sides, ready for the protocol's overlap, with a finding for each repair.
+
+    The first kind of invalid row is refused; with `drop_invalid`, each is left out and counted.
+    """
+    findings: list[Finding] = []
+    if protocol.iou_type != "bbox" or truth.shapes is not None or detections.shapes is not None:
+        truth, detections, findings = _with_shapes(truth, detections, protocol, drop_invalid)
+    faults = []
     for fault in find_faults(truth, detections):
         _require_some_score(fault)
-        flagged = fault.flagged & kept[fault.rows.noun]
-        if count := int(flagged.sum()):
-            kept[fault.rows.noun] &= ~flagged
-            message = replace(fault, flagged=flagged).message()
-            message += f" Left out: {counted(count, fault.rows.noun)}."
-            findings.append(Finding(fault.code, message, count))
-    if not findings:
-        return truth, detections, []
-    images, classes = _listed(truth.images), truth.classes
-    truth = truth.take(kept[truth.noun]).on_tables(images, classes)
-    return truth, detections.take(kept[detections.noun]).on_tables(images, classes), findings
+        if not drop_invalid:
+            raise fault.refusal()
+        faults.append(fault)
+    if faults:
+        truth, detections = without_faults(truth, detections, faults)
+    return truth, detections, findings + [fault.left_out() for fault in faults]
+
+
+def _with_shapes(
+    truth: GroundTruth, detections: Detections, protocol: Protocol, drop_invalid: bool
+) -> tuple[GroundTruth, Detections, list[Finding]]:
+    from deteval.checks.shapes import prepare_shapes  # which plain boxes never load
+
+    dropped: list[Finding] = []
+    while True:  # once more for each kind of fault
+        try:
+            truth, detections, repairs = prepare_shapes(truth, detections, protocol)
+        except FaultyShapesError as error:
+            if not drop_invalid:
+                raise error.fault.refusal() from None
+            dropped.append(error.fault.left_out())
+            truth, detections = (
+                sound_rows(truth, [error.fault]),
+                sound_rows(detections, [error.fault]),
+            )
+        else:
+            return truth, detections, dropped + repairs
+
+
+def sound_rows(rows: AnyRows, faults: Sequence[Fault]) -> AnyRows:
+    """The rows that none of the faults of their side flags."""
+    flags = [fault.flagged for fault in faults if fault.rows.noun == rows.noun]
+    return rows.take(~np.any(flags, axis=0)) if flags else rows
+
+
+def without_faults(
+    truth: GroundTruth, detections: Detections, faults: Sequence[Fault]
+) -> tuple[GroundTruth, Detections]:
+    """Both sides' sound rows, on the images that the ground truth lists."""
+    tables = _listed(truth.images), truth.classes
+    return (
+        sound_rows(truth, faults).on_tables(*tables),
+        sound_rows(detections, faults).on_tables(*tables),
+    )
 
 
 def _require_some_score(fault: Fault) -> None:
@@ -155,6 +169,16 @@ def _listed(table: AnyTable) -> AnyTable:
 
 
 def find_faults(truth: GroundTruth, detections: Detections) -> Iterator[Fault]:
+    """The faults that occur. A row with several is flagged by the first only."""
+    taken: dict[str, Flags] = {}
+    for fault in _candidates(truth, detections):
+        before = taken.get(fault.rows.noun, np.False_)
+        if (flagged := fault.flagged & ~before).any():
+            taken[fault.rows.noun] = flagged | before
+            yield replace(fault, flagged=flagged)
+
+
+def _candidates(truth: GroundTruth, detections: Detections) -> Iterator[Fault]:
     for rows in (truth, detections):
         yield from _number_faults(rows, "bbox", rows.boxes, "missing-bbox")
     yield from _number_faults(truth, "area", truth.area, "missing-area")

@@ -10,8 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from deteval.arrays import Floats
-from deteval.checks.geometry import prepare_geometry
-from deteval.checks.validity import require_valid
+from deteval.checks.validity import scorable
 from deteval.compat.reference import require
 from deteval.compat.sides import read_side
 from deteval.curves.classes import coco_arrays
@@ -61,9 +60,8 @@ class Matched:
         require(len(params.imgIds) and len(params.catIds), "params lists no image or no class")
         objects = read_side(truth, GroundTruth, params)
         found = read_side(results, Detections, params)
-        wanted, given, repairs = prepare_geometry(objects.rows, found.rows, protocol)
+        wanted, given, repairs = scorable(objects.rows, found.rows, protocol)
         require(not repairs, "a shape needs repair")
-        require_valid(wanted, given)
         require(np.isfinite(found.rows.areas()).all(), "a detection's area is not finite")
         if protocol.iou_type == "keypoints":
             require((objects.rows.area >= 0).all(), "an object's area is negative")

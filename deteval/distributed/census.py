@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from deteval.arrays import Flags, Offsets
-from deteval.checks.validity import Fault, check_has_objects, find_faults, leave_out_invalid
+from deteval.arrays import Offsets
+from deteval.checks.faults import Fault
+from deteval.checks.validity import check_has_objects, find_faults, sound_rows, without_faults
 from deteval.data.columns import Detections, GroundTruth, Rows
 from deteval.distributed.cluster import results, task
 from deteval.distributed.joining import Joined, Link
 from deteval.distributed.parts import Columns, Part, columns_of, rows_of
-from deteval.errors import Finding, InputError, counted
+from deteval.errors import Finding
 
 Links = tuple[Link, Link]
 
@@ -55,21 +56,14 @@ def take_census(client: Any, joined: Joined, links: Any, drop_invalid: bool) -> 
             objects[count.objects_by_image[0]] += count.objects_by_image[1]
         witnesses.append(rows_of(like, found))
 
-    findings = []
-    for fault in _first_faults(witnesses):
-        # A fault's message takes its row from the flags' maximum, and its count from their sum.
-        total = int(np.dot(fault.flagged, weights[fault.rows.noun]))
-        weighted = (np.arange(len(fault.rows)) == fault.flagged.argmax()) * total
-        message = replace(fault, flagged=weighted).message()
-        if not drop_invalid:
-            raise InputError(
-                f"{message} {fault.advice} To leave such rows out, pass --drop-invalid "
-                "(drop_invalid=True).",
-                fault.code,
-            )
-        message += f" Left out: {counted(total, fault.rows.noun)}."
-        findings.append(Finding(fault.code, message, total))
-    empty = leave_out_invalid(*_typed(witnesses))[0]
+    faults = [
+        replace(fault, total=int(np.dot(fault.flagged, weights[fault.rows.noun])))
+        for fault in find_faults(*_typed(witnesses))
+    ]
+    if faults and not drop_invalid:
+        raise faults[0].refusal()
+    findings = [fault.left_out() for fault in faults]
+    empty = without_faults(*_typed(witnesses), faults)[0]
     if not by_class[0].any():
         findings += check_has_objects(empty)
     most = int(objects.max(initial=0))
@@ -80,23 +74,12 @@ def valid_rows(part: Part, links: Links, side: int) -> tuple[Rows, list[Fault]]:
     """A part's valid rows on the joined tables, and the faults of the rest."""
     sides = [link.like for link in links]
     rows = sides[side] = links[side].adopt(part)
-    faults = list(_first_faults(sides))
-    if faults:
-        rows = rows.take(~np.any([fault.flagged for fault in faults], axis=0))
-    return rows, faults
+    faults = list(find_faults(*_typed(sides)))
+    return sound_rows(rows, faults), faults
 
 
 def _typed(sides: Sequence[Rows]) -> tuple[GroundTruth, Detections]:
     return cast(GroundTruth, sides[0]), cast(Detections, sides[1])
-
-
-def _first_faults(sides: Sequence[Rows]) -> Iterator[Fault]:
-    """The faults that occur, each flagging only the rows that no earlier one does."""
-    sound: dict[str, Flags] = {rows.noun: np.ones(len(rows), bool) for rows in sides}
-    for fault in find_faults(*_typed(sides)):
-        if (flagged := fault.flagged & sound[fault.rows.noun]).any():
-            sound[fault.rows.noun] &= ~flagged
-            yield replace(fault, flagged=flagged)
 
 
 def _count(part: Part, links: Links, side: int) -> _Count:
@@ -109,7 +92,7 @@ def _count(part: Part, links: Links, side: int) -> _Count:
         image = rows.image if declared is None else rows.image[declared[rows.label]]
     return _Count(
         columns_of(witnesses),
-        [int(fault.flagged.sum()) for fault in faults],
+        [fault.count for fault in faults],
         np.bincount(rows.label, minlength=len(rows.classes)),
         np.unique(image, return_counts=True),
     )

@@ -11,8 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from deteval import parallel
-from deteval.checks.geometry import prepare_geometry
-from deteval.checks.validity import require_valid
+from deteval.checks.validity import scorable
 from deteval.data.columns import named_classes
 from deteval.data.ids import Id, as_id
 from deteval.data.tables import Images
@@ -262,9 +261,7 @@ class Evaluator:
             return
         with parallel.using(1):
             sides = batch.joined(self._box_format, by_sample=True)
-            truth, detections, _ = prepare_geometry(*sides, self._protocol)
-        if not self._drop_invalid:
-            require_valid(truth, detections)
+            scorable(*sides, self._protocol, self._drop_invalid)
 
 
 def _is_sound(batch: Batch) -> bool:

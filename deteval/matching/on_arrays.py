@@ -7,8 +7,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from deteval.checks.geometry import prepare_geometry
-from deteval.checks.validity import require_valid
+from deteval.checks.validity import scorable
 from deteval.data.columns import Detections, GroundTruth
 from deteval.data.join import join
 from deteval.errors import InputError, announce
@@ -28,8 +27,7 @@ def match(
             "or COCO objects, use deteval.evaluate(gt, dt).matches."
         )
     rules = resolve_protocol(protocol)
-    truth, detections, repairs = prepare_geometry(*join(truth, detections), rules)
-    require_valid(truth, detections)
+    truth, detections, repairs = scorable(*join(truth, detections), rules)
     announce(repairs)
     return match_joined(truth, detections, rules)
 
