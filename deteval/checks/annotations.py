@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import compress
 
 import numpy as np
 
 from deteval.arrays import Flags
+from deteval.checks.spelling import similar_labels
 from deteval.data.columns import GroundTruth
 from deteval.errors import Finding, counted
 from deteval.matching.table import MatchTable
@@ -19,6 +21,8 @@ def check_annotations(table: MatchTable) -> Iterator[Finding]:
     truth, protocol = table.truth, table.protocol
     yield from _duplicate_ids(truth)
     yield from _placeholder_areas(truth, protocol)
+    if not protocol.class_agnostic:
+        yield from similar_labels(_words_in_use(table))
     yield from _unread_flags(truth, protocol, table.counted[0])
     if protocol.verified_only and len(truth) and not _any_image_has(truth, "neg_category_ids"):
         yield Finding(
@@ -52,6 +56,13 @@ def protocol_notes(truth: GroundTruth, protocol: Protocol) -> Iterator[str]:
             "The ground truth has LVIS's lists of the classes checked in each image, which were "
             "not used. --protocol lvis uses them."
         )
+
+
+def _words_in_use(table: MatchTable) -> Iterator[str]:
+    """The names of classes with rows. In one or two letters case has meaning: chess, script."""
+    names = table.truth.classes.names
+    used = np.bincount(table.truth.label, minlength=len(names)) + np.diff(table.outcomes.starts)
+    return (name for name in compress(names, used.tolist()) if len(name) > 2)
 
 
 def _is_open_images(truth: GroundTruth) -> bool:

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import unicodedata
 from collections.abc import Iterator
 
 import numpy as np
 
 from deteval.arrays import Flags
+from deteval.checks.spelling import similar_labels
 from deteval.classification.samples import Samples
 from deteval.errors import Finding, counted, shown
 
@@ -31,16 +31,7 @@ def findings_of(samples: Samples) -> Iterator[Finding]:
             "confidence in each prediction. ROC and AP need the positive class's score: give "
             "1 - score for negative predictions.",
         )
-    spellings: dict[str, object] = {}
-    for label in samples.classes:
-        key = unicodedata.normalize("NFKC", str(label)).strip().rstrip(".").casefold()
-        if (first := spellings.setdefault(key, label)) != label:
-            yield Finding(
-                "similar-labels",
-                f"{shown(first)} and {shown(label)} were scored as different classes. "
-                "If they are one, spell them alike.",
-            )
-            break
+    yield from similar_labels(samples.classes)
     commonest = int(samples.support.argmax())
     if not samples.multi_label and samples.counts.tp.sum() <= samples.support[commonest]:
         yield Finding(

@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 from support.detectors import found, simulate
 
+from deteval.data.columns import Detections, GroundTruth
+from deteval.data.join import join
 from deteval.protocols import COCO
 from deteval.scoring import evaluate_joined
 
@@ -211,3 +213,19 @@ def test_absurdly_large_boxes_do_not_upset_the_checks():
     truth, detections = SCENE.sides()
     huge = replace(detections, boxes=detections.boxes * 1e150)
     assert evaluate_joined(truth, huge, COCO).mmap == 0
+
+
+@pytest.mark.parametrize(
+    ("objects", "detected", "warned"),
+    [
+        (["cat", "Cat"], "cat", True),
+        (["caf\u00e9", "cafe\u0301"], "dog", True),
+        (["cat", "dog"], "cat.", True),
+        (["cat", "cats"], "cat", False),
+        (["k", "K"], "k", False),
+    ],
+)
+def test_one_class_in_two_spellings(objects, detected, warned):
+    truth = GroundTruth.from_arrays([1, 1], objects, [[0, 0, 9, 9], [20, 20, 40, 40]])
+    detections = Detections.from_arrays([1], [detected], [[0, 0, 9, 9]], [0.1])
+    assert ("similar-labels" in found(evaluate_joined(*join(truth, detections), COCO))) == warned
