@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple, Unpack, cast
+from typing import Any, NamedTuple, Protocol, Unpack, cast
 
 from deteval import parallel
 from deteval.data.columns import Detections, GroundTruth
@@ -13,8 +13,13 @@ from deteval.formats.options import ID_FORMATS, ReadOptions, Side, check_options
 from deteval.formats.reading import Log, Reading, how_joined
 from deteval.formats.sources import read_side
 
-TruthSource = CocoSource | GroundTruth
-DetectionSource = CocoSource | Detections
+
+class Frame(Protocol):
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any: ...
+
+
+TruthSource = CocoSource | Frame | GroundTruth
+DetectionSource = CocoSource | Frame | Detections
 
 
 class Loaded(NamedTuple):

@@ -1,4 +1,4 @@
-"""Parquet: a file, or a folder of parts, with the columns that a CSV file may have."""
+"""Parquet, as a file or a folder of parts, and data frames: the columns that CSV may have."""
 
 from __future__ import annotations
 
@@ -63,6 +63,13 @@ class ArrowTable(Columns):
         return spelled_numbers(words, self._place_of_word(index, codes), list)[codes]
 
 
+class _BorrowedTable(ArrowTable):
+    """Its buffers are the user's, who may change them after the call."""
+
+    def numbers(self, column: int | str) -> Floats:
+        return super().numbers(column).copy()
+
+
 def read_parquet(name: str, paths: Sequence[str], side: Side) -> Reading:
     try:
         parts = [_read_part(path) for path in paths]
@@ -79,6 +86,19 @@ def read_parquet(name: str, paths: Sequence[str], side: Side) -> Reading:
         return read_columns(columns, side, "parquet", "Parquet", stated_in(paths[0], parts[0]))
     except (pa.ArrowException, OSError, UnicodeError) as error:
         raise InputError(f"Cannot read {name} as Parquet: {error}", "malformed-parquet") from error
+
+
+def read_frame(frame: Any, side: Side) -> Reading:
+    """A table in memory, from any library that speaks Arrow's stream protocol."""
+    name = f"the {'detections' if side.scored else 'ground truth'} table"
+    try:
+        table = pa.table(frame)
+    except (pa.ArrowException, TypeError, ValueError) as error:
+        raise InputError(
+            f"Cannot read {name}: {error}. Give each column one name and one type."
+        ) from error
+    columns = _BorrowedTable(table, Origin(name))
+    return read_columns(columns, side, "parquet", "a data frame", stated_in(name, table))
 
 
 def write_parquet(path: PathLike, rows: Rows, columns: Mapping[str, list[Any]]) -> None:

@@ -46,6 +46,12 @@ def read_side(source: Any, side: Side) -> Reading:
         if isinstance(source, Detections) != side.scored:
             raise InputError(f"{source!r} is on the wrong side. Give the ground truth first.")
         return Reading(_as_told(source, side), "")
+    if hasattr(source, "__arrow_c_stream__"):
+        _require_boxes_scored("A data frame", side)
+        with loading_pyarrow():
+            from deteval.formats.parquet import read_frame
+
+        return read_frame(source, side)
     if not isinstance(source, str | os.PathLike):
         return _read_coco(source, side, b"")._replace(how="")
     path = os.fspath(source)
@@ -107,11 +113,7 @@ def _read_files(name: str, kind: str, paths: list[str], side: Side) -> Reading:
         from deteval.formats.text_boxes import read_text_boxes
 
         return read_text_boxes(name, paths, side)
-    if side.iou_type != "bbox":
-        raise InputError(
-            f"{name} is read for its boxes only, and cannot be scored as {side.iou_type}. "
-            "Give COCO JSON, or pass --iou-type bbox."
-        )
+    _require_boxes_scored(name, side)
     if kind == "xml":
         from deteval.formats.xml_labels import read_xml
 
@@ -128,6 +130,14 @@ def _read_files(name: str, kind: str, paths: list[str], side: Side) -> Reading:
     from deteval.formats.tabular import read_csv
 
     return read_csv(name, side)
+
+
+def _require_boxes_scored(name: str, side: Side) -> None:
+    if side.iou_type != "bbox":
+        raise InputError(
+            f"{name} is read for its boxes only, and cannot be scored as {side.iou_type}. "
+            "Give COCO JSON, or pass --iou-type bbox."
+        )
 
 
 def _read_coco(source: Any, side: Side, head: bytes) -> Reading:

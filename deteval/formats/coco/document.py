@@ -37,6 +37,8 @@ def read_document(source: CocoSource, wanted: int, name: str) -> Document:
         return Document(origin, from_objects(objects, wanted, origin.place), sections)
     if sections is None:
         raise InputError(
-            f"The {name} must be a path, a COCO dict or list, or columns: got {shown(source)}."
+            f"The {name} must be a path, a COCO dict or list, or a data frame: got "
+            f"{shown(source)}. Arrays go through from_arrays, and COCO objects through "
+            "deteval.compat.COCOeval."
         )
     return Document(origin, None, sections)
