@@ -30,7 +30,9 @@ def as_array(values: Any, name: str) -> NDArray[Any]:
         tensor = values.detach().cpu()
         values = (tensor.double() if tensor.is_floating_point() else tensor).numpy()
     try:
-        return np.asarray(values)
+        array = np.asarray(values)
+        nested = array.dtype == object and array.size and np.ndim(array.flat[0]) > 0
+        return np.asarray(array.tolist()) if nested else array  # a frame's column of lists
     except ValueError as error:
         raise InputError(f"{name} must have rows of equal length: got {shown(values)}.") from error
 

@@ -48,7 +48,7 @@ def evaluate(
 
     Parameters
     ----------
-    gt, dt : path, COCO dict or list, data frame, or columns
+    gt, dt : path, COCO dict, list or object, data frame, or columns
         A path is a file or a folder, in any format of docs/formats.md. Neither is modified.
     protocol : str or Protocol, default "coco"
     iou_type : str, optional

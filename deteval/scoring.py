@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from deteval import parallel
-from deteval.checks.annotations import check_annotations, protocol_notes
+from deteval.checks.annotations import check_annotations, protocol_notes, reference_notes
 from deteval.checks.detections import check_detections, cut_off_notes
 from deteval.checks.fit import check_reading
 from deteval.checks.validity import check_has_objects, leave_out_unknown_classes, scorable
@@ -42,7 +42,7 @@ def evaluate_joined(
         )
 
     warnings, result = parallel.both(review, lambda: summarise(table))
-    notes = *protocol_notes(objects, protocol), *cut_off_notes(table)
+    notes = *protocol_notes(objects, protocol), *reference_notes(table), *cut_off_notes(table)
     return replace(result, warnings=warnings, notes=notes)
 
 

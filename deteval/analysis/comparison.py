@@ -317,13 +317,14 @@ def _pair_objects(a: DetectionResult, b: DetectionResult, images: Images) -> Off
         truth = result.matches.truth
         image = images.positions(truth.images.ids)[truth.image]
         label = classes.positions(truth.classes.ids)[truth.label]
-        return np.vstack([result.matches.counted[0], truth.crowd, truth.boxes.T, label, image])
+        boxes = truth.boxes.T[::-1]  # sorted by corner before size, which rounding disturbs more
+        return np.vstack([boxes, result.matches.counted[0], truth.crowd, label, image])
 
     ours, theirs = described(a), described(b)
-    if np.array_equal(ours, theirs, equal_nan=True):
+    if _are_alike(ours, theirs):
         return np.arange(ours.shape[1])
     our_order, their_order = np.lexsort(ours), np.lexsort(theirs)
-    if not np.array_equal(ours[:, our_order], theirs[:, their_order], equal_nan=True):
+    if not _are_alike(ours[:, our_order], theirs[:, their_order]):
         raise InputError(
             f"A and B were scored on different ground truth: {counted(ours.shape[1], 'object')} "
             f"and {theirs.shape[1]:,}, whose images, classes, boxes or flags are not all the same. "
@@ -331,6 +332,12 @@ def _pair_objects(a: DetectionResult, b: DetectionResult, images: Images) -> Off
             "not-comparable",
         )
     return their_order[np.argsort(our_order)]
+
+
+def _are_alike(ours: Floats, theirs: Floats) -> bool:
+    """Equal, but that the boxes in the first four rows may have been through single precision."""
+    slack = 1e-6 * np.abs(ours[:4]).max(initial=0)
+    return np.array_equal(ours[4:], theirs[4:]) and np.allclose(ours[:4], theirs[:4], 0, slack)
 
 
 def _finding_scores(result: DetectionResult, iou: float, min_score: float | None) -> Floats:

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from itertools import compress
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from deteval.arrays import Flags
 from deteval.checks.spelling import similar_labels
@@ -44,6 +46,12 @@ def protocol_notes(truth: GroundTruth, protocol: Protocol) -> Iterator[str]:
             f"Counted like any other: {counted(int(truth.difficult.sum()), 'difficult object')}. "
             f"--protocol {others} leaves them out."
         )
+    posed = protocol.iou_type == "keypoints" and protocol.keypoint_scale == "area"
+    if posed and truth.origin.format == "yolo":
+        yield (
+            "YOLO poses have no area, so their whole boxes scale the keypoint similarity. "
+            "--protocol ultralytics takes 0.53 of each."
+        )
     if _is_open_images(truth):
         if protocol.crowds != "group" and truth.crowd.any():
             yield (
@@ -55,6 +63,21 @@ def protocol_notes(truth: GroundTruth, protocol: Protocol) -> Iterator[str]:
         yield (
             "The ground truth has LVIS's lists of the classes checked in each image, which were "
             "not used. --protocol lvis uses them."
+        )
+
+
+def finds_id_zero(table: MatchTable, ids: NDArray[Any]) -> bool:
+    """Whether an object with the id 0 was found, which pycocotools takes for no match."""
+    zero = ids == 0
+    return bool(zero.any() and table.outcomes.hit[..., zero[table.pairs.object]].any())
+
+
+def reference_notes(table: MatchTable) -> Iterator[str]:
+    ids = table.truth.ids
+    if table.protocol.name == "coco" and ids is not None and finds_id_zero(table, ids):
+        yield (
+            "The annotation with id 0 was found. pycocotools counts it as missed, so its numbers "
+            "may be lower: see --verify."
         )
 
 

@@ -35,6 +35,12 @@ def check_detections(table: MatchTable, given: Detections) -> Iterator[Finding]:
 
 
 def cut_off_notes(table: MatchTable) -> Iterator[str]:
+    floor, scores = table.protocol.score_floor, table.detections.score
+    if floor is not None and (cut := int((scores <= floor).sum())):
+        yield (
+            f"Left out for a score of {floor:g} or less (score_floor): {cut:,} of "
+            f"{counted(len(scores), 'detection')}."
+        )
     lowest = _score_cut(table)
     if lowest is not None and not _is_high_cut(table, lowest):
         yield f"No score is below {lowest:.3g}: a lower score threshold usually raises AP."

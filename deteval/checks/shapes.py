@@ -84,6 +84,12 @@ def _prepare(rows: Side, protocol: Protocol) -> tuple[Side, list[Finding]]:
         is_mask = outlines.masks.sizes.any(axis=1)
         shapes, areas = outlines, outlines.masks.areas() if is_mask.all() else None
         boxless = boxless & (is_mask | outlines.polygons.drawn())
+    scales = protocol.iou_type == "keypoints" and protocol.keypoint_scale == "area"
+    if scales and isinstance(rows, GroundTruth):
+        repair = "there is no area, which scales the keypoint similarity, so its box's was used. "
+        repair += "That scores higher than COCO's areas of outlines. Give the areas, or pass "
+        repair += "--rule keypoint_scale=box to take 0.53 of each box"
+        findings += _note(rows, is_missing(rows.area), "area-from-box", repair)
     if protocol.iou_type == "bbox":
         own = "keypoints" if isinstance(shapes, Keypoints) else "segm"
         repair = "there is no bbox, so the box round its shape was scored. For the "

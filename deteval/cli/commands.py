@@ -5,9 +5,9 @@ from __future__ import annotations
 import argparse
 import sys
 import warnings
-from functools import partial
 from importlib import import_module
 
+from deteval.cli.parser import BAD_INPUT, Parser
 from deteval.cli.terminal import complain, progress_bar
 from deteval.errors import InputError, InputWarning
 from deteval.version import __version__
@@ -24,14 +24,12 @@ COMMANDS = {
     "profile": "measure a model's parameters, operations, memory traffic and speed",
     "tradeoff": "rank models by accuracy against cost, and draw the chart",
 }
-BAD_INPUT, CLOSED_PIPE = 2, 141
-# With a width given, argparse does not import shutil, and with it three compressors, to find one.
-_HELP = partial(argparse.RawDescriptionHelpFormatter, width=88)
+CLOSED_PIPE = 141
 
 
 def run_command(words: list[str]) -> int:
     try:
-        arguments = _parser(words[0] if words else "").parse_args(words)
+        arguments = _parse(words)
         with warnings.catch_warnings(), progress_bar():
             warnings.simplefilter("always", InputWarning)
             warnings.showwarning = lambda message, *_, **__: complain("warning", str(message))
@@ -47,30 +45,32 @@ def run_command(words: list[str]) -> int:
     return BAD_INPUT
 
 
-def _parser(chosen: str) -> argparse.ArgumentParser:
-    # Abbreviations are off: a new flag would make an old script's short form ambiguous.
-    parser = argparse.ArgumentParser(
+def _parse(words: list[str]) -> argparse.Namespace:
+    if not words or words[0] not in COMMANDS:
+        overview = _overview()
+        overview.parse_command(words)  # which prints help, the version or an error, and exits
+        overview.error("give the command first")
+    name, job = words[0], COMMANDS[words[0]]
+    module = import_module(f"deteval.cli.{name}")  # the others stay unimported
+    parser = Parser(
+        prog=f"deteval {name}",
+        description=f"{job[0].upper()}{job[1:]}.",
+        epilog=f"examples:\n{module.EXAMPLES}",
+    )
+    module.add_arguments(parser)
+    parser.set_defaults(run=module.run)
+    return parser.parse_command(words[1:])
+
+
+def _overview() -> Parser:
+    parser = Parser(
         prog="deteval",
         description="Exact, fast evaluation of object detectors.",
         epilog="example:\n  deteval eval gt.json dt.json --per-class\n\n"
         "See 'deteval COMMAND --help' for each command's options and examples.",
-        formatter_class=_HELP,
-        allow_abbrev=False,
     )
     parser.add_argument("--version", action="version", version=f"deteval {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for name in [chosen] if chosen in COMMANDS else COMMANDS:
-        job = COMMANDS[name]
-        command = commands.add_parser(
-            name,
-            help=job,
-            description=f"{job[0].upper()}{job[1:]}.",
-            formatter_class=_HELP,
-            allow_abbrev=False,
-        )
-        if name == chosen:  # the others stay unimported
-            module = import_module(f"deteval.cli.{name}")
-            module.add_arguments(command)
-            command.epilog = f"examples:\n{module.EXAMPLES}"
-            command.set_defaults(run=module.run)
+    for name, job in COMMANDS.items():
+        commands.add_parser(name, help=job)
     return parser

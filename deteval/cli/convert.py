@@ -7,9 +7,11 @@ import argparse
 from deteval.cli.options import add_reading_options, reading_keywords, side_inputs
 from deteval.cli.output import add_json_option, deliver, protect_inputs
 from deteval.cli.terminal import plain
-from deteval.data.columns import Detections
-from deteval.errors import announce, counted
-from deteval.formats.conversion import TARGETS, prepare, write
+from deteval.data.columns import Detections, GroundTruth
+from deteval.errors import Finding, InputError, announce, counted
+from deteval.formats.conversion import TARGETS, prepare, require_fitting_name, write
+from deteval.protocols import COCO
+from deteval.scoring import evaluate_joined
 from deteval.version import JSON_SCHEMA, __version__
 
 EXAMPLES = """\
@@ -17,6 +19,7 @@ EXAMPLES = """\
   deteval convert labels/ gt.json --to coco --images images/ --gt-names data.yaml
   deteval convert gt.json labels/ --to yolo
   deteval convert predictions/ dt.json --to coco --gt gt.json"""
+_MISREAD = ("box-format", "normalised-boxes", "class-offset", "class-mapping", "unknown-class")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -34,11 +37,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     inputs = [arguments.source, arguments.gt, *side_inputs(arguments)]
     protect_inputs(inputs, [arguments.out, arguments.json])
+    require_fitting_name(arguments.out, arguments.to)
     conversion = prepare(
         arguments.source, arguments.to, arguments.gt, **reading_keywords(arguments)
     )
     rows, (notes, findings) = conversion.rows, conversion.log
     protect_inputs([rows.origin.name, *rows.origin.files], [arguments.out, arguments.json])
+    findings += _misreadings(*conversion.joined) if conversion.joined else []
     announce(findings, strict=arguments.strict)
     write(conversion, arguments.out)
     summary = {
@@ -58,3 +63,12 @@ def run(arguments: argparse.Namespace) -> int:
     )
     deliver(arguments.json, lambda: summary, map(plain, [*notes, written]))
     return 0
+
+
+def _misreadings(truth: GroundTruth, detections: Detections) -> list[Finding]:
+    """What scoring the pair would say of its reading. The next tool to open it may say nothing."""
+    try:
+        result = evaluate_joined(truth, detections, COCO, drop_invalid=True)
+    except InputError:  # a split without labels, say, which can be converted all the same
+        return []
+    return [each for each in result.warnings if each.code in _MISREAD]

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from deteval.arrays import Floats
+from deteval.checks.annotations import finds_id_zero
 from deteval.checks.validity import scorable
 from deteval.compat.reference import require
 from deteval.compat.sides import read_side
@@ -121,7 +122,7 @@ def _protocol(params: Any) -> Protocol:
 
 def _quirks(table: MatchTable, ids: NDArray[np.int64]) -> list[Finding]:
     findings = []
-    if not ids.all() and table.outcomes.hit[..., ids[table.pairs.object] == 0].any():
+    if finds_id_zero(table, ids):
         message = (
             "The annotation with id 0 was found. As in pycocotools, it counts as missed and its "
             "detection as false. Number the annotations from 1."

@@ -16,6 +16,7 @@ from deteval.errors import Finding, InputError, counted
 from deteval.formats import writers
 from deteval.formats.completing import complete_truth, with_names
 from deteval.formats.files import loading_pyarrow, reporting_os_errors, write_text
+from deteval.formats.folders import extension_of
 from deteval.formats.linking import link
 from deteval.formats.numbering import shifted
 from deteval.formats.options import ReadOptions, Side, format_named
@@ -24,6 +25,7 @@ from deteval.formats.sizes import images_to_scale, in_pixels, no_size, sized_ima
 from deteval.formats.sources import read_side
 
 TARGETS = ("coco", "yolo", "voc", "csv", "parquet")
+_EXTENSIONS = {"coco": "json", "csv": "csv", "parquet": "parquet"}
 _PER_SIDE = ("format", "box_format", "coordinates", "names")
 
 
@@ -32,6 +34,7 @@ class Conversion(NamedTuple):
     target: str
     truth: GroundTruth | None  # whose numbering the detections take
     log: Log
+    joined: tuple[GroundTruth, Detections] | None  # the two, as they would be scored
 
 
 def prepare(
@@ -41,7 +44,7 @@ def prepare(
     target = format_named(to).removesuffix("-results")
     if target not in TARGETS:
         raise InputError(f"{target} can be read but not written: use {', '.join(TARGETS)}.")
-    log, truth = Log([], []), None
+    log, truth, joined = Log([], []), None, None
     rows: Rows
     if gt is None:
         rows, nearby = _read_alone(source, dict(options), log)
@@ -51,7 +54,8 @@ def prepare(
         side = Side.of("dt", "bbox", options)._replace(truth=lambda: cast(GroundTruth, first.rows))
         second = read_side(source, side)
         _log_reading(second, log)
-        rows, nearby = link(first, second, options, log)[1], first.image_folders
+        joined = link(first, second, options, log)
+        rows, nearby = joined[1], first.image_folders
     _require_finite(rows)
     rows = _with_sizes(rows, target, options, nearby)
     for count, noun, what in writers.losses(rows, target):
@@ -62,7 +66,17 @@ def prepare(
     if rows.origin.format in ("coco", "ultralytics") and _has_shapes(source):
         message = f"Only boxes are converted: the masks or keypoints in {source} are left out."
         log.findings.append(Finding("not-converted", message))
-    return Conversion(replace(rows, shapes=None), target, truth, log)
+    return Conversion(replace(rows, shapes=None), target, truth, log, joined)
+
+
+def require_fitting_name(path: str, to: str) -> None:
+    """Files are told by their extensions, so one with another format's would not open again."""
+    target = format_named(to)
+    own = _EXTENSIONS.get(target)
+    if own and extension_of(path) in {*_EXTENSIONS.values(), "tsv", "xml", "yaml", "xlsx"} - {own}:
+        raise InputError(
+            f"{path} is no name for a {target} file. End it in .{own}, or change --to."
+        )
 
 
 def write(conversion: Conversion, path: str) -> None:

@@ -18,8 +18,12 @@ class Frame(Protocol):
     def __arrow_c_stream__(self, requested_schema: Any = None) -> Any: ...
 
 
-TruthSource = CocoSource | Frame | GroundTruth
-DetectionSource = CocoSource | Frame | Detections
+class CocoObject(Protocol):
+    dataset: Any
+
+
+TruthSource = CocoSource | CocoObject | Frame | GroundTruth
+DetectionSource = CocoSource | CocoObject | Frame | Detections
 
 
 class Loaded(NamedTuple):

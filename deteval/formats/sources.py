@@ -5,11 +5,13 @@ from __future__ import annotations
 import codecs
 import os
 import re
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from deteval.arrays import as_floats
 from deteval.data.columns import Detections, GroundTruth, Rows
 from deteval.errors import Finding, InputError
 from deteval.formats.coco import reader as coco
@@ -52,6 +54,8 @@ def read_side(source: Any, side: Side) -> Reading:
             from deteval.formats.parquet import read_frame
 
         return read_frame(source, side)
+    if isinstance(getattr(source, "dataset", None), Mapping):
+        return _read_coco_object(source.dataset, side)
     if not isinstance(source, str | os.PathLike):
         return _read_coco(source, side, b"")._replace(how="")
     path = os.fspath(source)
@@ -150,6 +154,15 @@ def _read_coco(source: Any, side: Side, head: bytes) -> Reading:
         how = "Ultralytics JSON"
     told = filter(None, (side.box_format, side.coordinates))
     return Reading(rows, ", ".join([how, *told]))
+
+
+def _read_coco_object(dataset: Mapping[str, Any], side: Side) -> Reading:
+    """A `COCO` of pycocotools. `loadRes` adds boxes, so only its areas tell how it sized rows."""
+    records = dataset.get("annotations")
+    rows = _read_coco(records if side.scored and records is not None else dataset, side, b"").rows
+    if isinstance(rows, Detections) and records and all("area" in each for each in records):
+        rows = replace(rows, area=as_floats([each["area"] for each in records], "area"))
+    return Reading(rows, "")
 
 
 def _has_stems_for_ids(path: str, head: bytes) -> bool:

@@ -43,6 +43,12 @@ def read_text_rows(name: str, paths: Sequence[str]) -> TextRows:
     numeric = _has_numbers(cells)
     if not numeric.all():
         cells, findings = _without_prose(cells, numeric)
+        if list(paths) == [name] and not cells.origin.files:
+            raise InputError(
+                f"{name} holds no boxes. Give the folder of label files; a list of classes goes "
+                "to --gt-names or --dt-names.",
+                "unknown-format",
+            )
     return TextRows(cells, image_ids(name, cells.origin.files), findings)
 
 

@@ -184,6 +184,8 @@ def encode_bitmap(mask: Any) -> dict[str, Any]:
     bitmap = bitmap[0] if bitmap.ndim == 3 and len(bitmap) == 1 else bitmap
     if bitmap.ndim != 2:
         raise ValueError(f"its shape is {bitmap.shape}")
+    if len(bitmap) == 1 and bitmap.size >= 6 and len(np.unique(bitmap)) > 2:
+        raise ValueError("it looks like a polygon: encode it with pycocotools.mask.frPyObjects")
     inside = bitmap != 0
     if bitmap.dtype != np.bool_:
         full = bitmap.max(initial=1) if bitmap.dtype.kind in "iu" else 1  # 255, say

@@ -71,6 +71,22 @@ def test_tables_that_differ_are_paired_by_id():
     assert deteval.compare(a, b).to_dict() | remarks == expected | remarks
 
 
+@pytest.mark.parametrize("order", [slice(None), slice(None, None, -1)])
+def test_ground_truth_that_went_through_single_precision_is_the_same(order):
+    boxes = np.random.default_rng(0).uniform([0, 0, 300, 300], [290, 290, 600, 600], (40, 4))
+    images, labels = np.arange(40) // 2, np.ones(40, int)
+    found = Detections.from_arrays(images[:30], labels[:30], boxes[:30], [0.9] * 30)
+
+    def scored(boxes):
+        return deteval.evaluate(GroundTruth.from_arrays(images[order], labels, boxes[order]), found)
+
+    exact = deteval.evaluate(GroundTruth.from_arrays(images, labels, boxes), found)
+    result = deteval.compare(exact, scored(boxes.astype(np.float32)), resamples=100)
+    assert (result.delta, len(result.newly_found), len(result.newly_lost)) == (0, 0, 0)
+    with pytest.raises(InputError, match="different ground truth"):
+        deteval.compare(exact, scored(boxes + 0.01))
+
+
 def test_results_that_cannot_be_compared_are_refused():
     a = finder(one_box_each(range(5)), [1])
     for other, cause in [

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from support.detectors import found, simulate
 
+import deteval
 from deteval.data.columns import Detections, GroundTruth
 from deteval.data.join import join
 from deteval.protocols import COCO
@@ -229,3 +230,17 @@ def test_one_class_in_two_spellings(objects, detected, warned):
     truth = GroundTruth.from_arrays([1, 1], objects, [[0, 0, 9, 9], [20, 20, 40, 40]])
     detections = Detections.from_arrays([1], [detected], [[0, 0, 9, 9]], [0.1])
     assert ("similar-labels" in found(evaluate_joined(*join(truth, detections), COCO))) == warned
+
+
+def test_a_score_floor_says_what_it_left_out():
+    notes = SCENE.evaluate(replace(COCO, score_floor=0.5)).notes
+    assert f"{(SCENE.score <= 0.5).sum():,} of {N_DETECTIONS:,} detections" in " ".join(notes)
+
+
+@pytest.mark.parametrize(("ids", "noted"), [([0, 1], True), ([1, 0], False), (["a", 0], False)])
+def test_a_found_annotation_with_id_zero_is_noted(ids, noted):
+    boxes = [[0, 0, 9, 9], [20, 20, 9, 9]]
+    rows = [{"image_id": 1, "category_id": 1, "bbox": box} for box in boxes]
+    truth = {"annotations": [row | {"id": own} for row, own in zip(rows, ids, strict=True)]}
+    notes = deteval.evaluate(truth, [rows[0] | {"score": 0.1}]).notes
+    assert ("id 0" in " ".join(notes)) == noted

@@ -27,7 +27,7 @@ SQUARE = np.array([[0, 0], [1, 0], [1, 1], [0, 1]])
     ],
 )
 def test_shapes_that_share_a_box_are_copies_only_if_equal(iou_type, keyword, one, other):
-    truth = GroundTruth.from_arrays([1], [1], **{keyword: np.array([one])})
+    truth = GroundTruth.from_arrays([1], [1], area=[50], **{keyword: np.array([one])})
 
     def codes(*shapes):
         both = Detections.from_arrays(

@@ -67,6 +67,18 @@ def test_a_training_loop_leaves_out_faulty_keypoints():
     pose = np.reshape(POSE["keypoints"], (1, 17, 3)).astype(float)
     evaluator = deteval.Evaluator(iou_type="keypoints", drop_invalid=True)
     found = {"keypoints": [pose[0] * np.nan, pose[0]], "scores": [0.9, 0.5], "labels": [1, 1]}
-    evaluator.update([found], [{"keypoints": pose, "labels": [1]}])
+    evaluator.update([found], [{"keypoints": pose, "labels": [1], "area": [50]}])
     with pytest.warns(deteval.InputWarning, match="Left out: 1 detection"):
         assert evaluator.compute().metrics["AP"] == pytest.approx(1)
+
+
+@pytest.mark.parametrize(("scale", "codes"), [("area", ["area-from-box"]), ("box", [])])
+@pytest.mark.filterwarnings("ignore::deteval.InputWarning")
+def test_a_pose_without_an_area_is_warned_of_where_the_area_counts(scale, codes):
+    result = scored("keypoints", [{"area": None}], rules={"keypoint_scale": scale})
+    assert [(each.code, each.count) for each in result.warnings] == [(code, 1) for code in codes]
+
+
+def test_a_polygon_is_not_taken_for_a_mask():
+    with pytest.raises(deteval.InputError, match="looks like a polygon"):
+        deteval.GroundTruth.from_arrays([1], [1], masks=[[[2, 2, 6, 2, 6, 7]]])

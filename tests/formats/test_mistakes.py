@@ -64,3 +64,28 @@ def test_utf16_is_named(tmp_path):
     (tmp_path / "gt.csv").write_text("image,class,x,y,w,h\na,cat,1,1,2,2", "utf-16")
     with pytest.raises(InputError, match="looks like UTF-16"):
         deteval.evaluate(tmp_path / "gt.csv", [])
+
+
+def test_a_list_of_classes_is_no_file_of_detections(cli, fixtures):
+    run = cli("eval", fixtures / "formats" / "voc", fixtures / "formats" / "classes.txt")
+    assert (run.status, "holds no boxes" in run.err) == (2, True)
+
+
+@pytest.mark.parametrize(("name", "target"), [("a.CSV", "coco"), ("a.json", "parquet")])
+def test_convert_refuses_the_extension_of_another_format(cli, demo, tmp_path, name, target):
+    run = cli("convert", demo[0], tmp_path / name, "--to", target)
+    assert (run.status, list(tmp_path.iterdir())) == (2, [])
+
+
+@pytest.mark.parametrize(
+    ("case", "code"),
+    [("category-ids-off-by-one", "class-offset"), ("xyxy-as-xywh", "box-format")],
+)
+def test_convert_warns_of_detections_that_do_not_fit_their_ground_truth(
+    cli, fixtures, tmp_path, case, code
+):
+    folder = fixtures / "cases" / case
+    words = folder / "dt.json", tmp_path / "dt.json", "--to", "coco", "--gt", folder / "gt.json"
+    assert cli("convert", *words, "--strict").status == 2
+    assert list(tmp_path.iterdir()) == []
+    assert f"[{code}]" in cli("convert", *words).err

@@ -12,6 +12,7 @@ def stored(fixtures):
     return pickle.loads((fixtures / "stored" / "evaluators-1.pickle").read_bytes())
 
 
+@pytest.mark.filterwarnings("ignore:.area-from-box")
 @pytest.mark.parametrize("iou_type", ["bbox", "segm", "keypoints", "obb"])
 def test_version_1_opens(stored, iou_type):
     evaluator = Evaluator(iou_type=iou_type, sigmas=[0.1, 0.1]).merge(stored[iou_type])

@@ -38,7 +38,6 @@ def read_document(source: CocoSource, wanted: int, name: str) -> Document:
     if sections is None:
         raise InputError(
             f"The {name} must be a path, a COCO dict or list, or a data frame: got "
-            f"{shown(source)}. Arrays go through from_arrays, and COCO objects through "
-            "deteval.compat.COCOeval."
+            f"{shown(source)}. Arrays go through GroundTruth.from_arrays or Detections.from_arrays."
         )
     return Document(origin, None, sections)

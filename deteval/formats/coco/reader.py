@@ -90,7 +90,8 @@ def _annotations(document: Document) -> Records:
     if document.records is None:
         raise InputError(
             f"{document.origin.name} has no list of annotations; its keys are "
-            f"{shown(list(document.sections or ()))}. A split without labels cannot be scored.",
+            f"{shown(list(document.sections or ()))}. A split without labels cannot be scored. "
+            "Columns in memory go in a data frame, or through from_arrays.",
             "no-annotations",
         )
     return document.records

@@ -1,10 +1,12 @@
-"""Data frames are read like the files that they came from."""
+"""Data frames and COCO objects are read like the files that they came from."""
 
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pytest
+from pycocotools.coco import COCO
+from pycocotools.cocoeval import COCOeval
 
 import deteval
 
@@ -59,3 +61,27 @@ def test_a_faulty_frame_is_refused_by_name(change, message):
     truth, found = frames()
     with pytest.raises(deteval.InputError, match=message):
         deteval.evaluate(truth, found.assign(**change))
+
+
+def test_a_column_of_lists_is_an_array():
+    boxes = pd.Series([[0, 0, 4, 2], [1, 1, 2, 4]], index=[7, 3])
+    assert deteval.GroundTruth.from_arrays([1, 1], [1, 1], boxes).area.tolist() == [8, 3]
+
+
+@pytest.mark.filterwarnings("ignore::deteval.InputWarning")
+@pytest.mark.parametrize(
+    ("name", "iou_type"),
+    [
+        ("coco_val2014_100", "bbox"),
+        ("coco_val2014_100", "segm"),
+        ("coco_keypoints_val2017_250", "keypoints"),
+    ],
+)
+def test_coco_objects_score_as_in_pycocotools(data, name, iou_type):
+    files = sorted(map(str, (data / name).glob("dt*.json")))
+    truth = COCO(str(data / name / "gt.json"))
+    found = truth.loadRes(next((each for each in files if iou_type in each), files[0]))
+    result = deteval.evaluate(truth, found, iou_type=iou_type)
+    reference = COCOeval(truth, found, iou_type)
+    reference.evaluate(), reference.accumulate(), reference.summarize()
+    assert list(result.metrics.values()) == pytest.approx(reference.stats, abs=1e-12)
