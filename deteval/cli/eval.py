@@ -109,8 +109,11 @@ def summary(result: DetectionResult) -> Iterator[str]:
         for metric in metrics_of(protocol)
         for name in [metric.name]
     ]
+    if len(rows) == 1 and not undefined:  # the headline once more
+        rows = []
     lines = table([*headline, *rows], left=(0, 2))
-    yield from (*lines[: len(headline)], "", *lines[len(headline) :], "")
+    for block in filter(None, (lines[: len(headline)], lines[len(headline) :])):
+        yield from (*block, "")
     yield from closing_lines(result)
 
 

@@ -19,8 +19,8 @@ EXAMPLES = """\
   deteval report gt.json dt.json --images val2017 --precision 0.9
   deteval report gt.json old.json new.json --names baseline candidate"""
 _KEYWORDS = (
-    "images", "title", "names", "top", "score", "precision", "recall", "slice_by", "slices",
-    "min_score", "strict", "threads",
+    "images", "title", "names", "top", "score", "precision", "recall", "beta", "by_bound",
+    "slice_by", "slices", "min_score", "strict", "threads",
 )  # fmt: skip
 
 
@@ -42,6 +42,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     passed.add_argument("--slices", metavar="CSV", help="as for diagnose")
     passed.add_argument("--precision", type=float, metavar="P", help="as for thresholds")
     passed.add_argument("--recall", type=float, metavar="R", help="as for thresholds")
+    passed.add_argument("--beta", type=float, metavar="B", help="as for thresholds")
+    passed.add_argument("--by-bound", action="store_true", help="as for thresholds")
     passed.add_argument("--min-score", type=float, metavar="S", help="as for compare")
     add_resampling_options(parser)
     add_scoring_options(parser)

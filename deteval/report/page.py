@@ -75,6 +75,8 @@ def write_report(
     score: float | None = None,
     precision: float | None = None,
     recall: float | None = None,
+    beta: float = 1.0,
+    by_bound: bool = False,
     slice_by: str | Sequence[str] = (),
     slices: SliceSource | None = None,
     min_score: float | None = None,
@@ -101,10 +103,12 @@ def write_report(
         How many of the worst images are shown.
     score, slice_by, slices
         As for :func:`deteval.diagnose`.
-    precision, recall
+    precision, recall, beta, by_bound
         As for :func:`deteval.thresholds`.
-    min_score, resamples, seed, confidence
+    min_score, resamples
         As for :func:`deteval.compare`.
+    seed, confidence
+        Serve both.
     strict : bool, default False
         Refuse what would get a warning, such as a missing picture.
     """
@@ -116,9 +120,12 @@ def write_report(
 
     def analyse(each: DetectionResult) -> tuple[Thresholds, Diagnosis]:
         return parallel.both(
-            lambda: thresholds(each, precision=precision, recall=recall, seed=seed, strict=strict),
+            lambda: thresholds(
+                each, precision=precision, recall=recall, beta=beta, by_bound=by_bound,
+                confidence=confidence, seed=seed, strict=strict,
+            ),
             lambda: diagnose(each, score=score, slice_by=slice_by, slices=slices, strict=strict),
-        )
+        )  # fmt: skip
 
     with parallel.using(threads):
         cuts, diagnoses = zip(*map(analyse, results), strict=True)

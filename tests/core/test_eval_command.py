@@ -161,3 +161,9 @@ def test_a_terminal_shows_progress_and_a_pipe_does_not(demo):
     assert b"%" in os.read(screen, 1 << 16)
     os.close(screen)
     os.close(terminal)
+
+
+def test_a_protocol_with_one_number_prints_only_the_headline(cli, one_box):
+    blocks = cli("eval", *one_box(), "--protocol", "voc12").out.split("\n\n")
+    assert [line.split()[0] for line in blocks[0].splitlines()] == ["mmAP", "mAP@0.5"]
+    assert blocks[1].startswith("voc12 protocol")

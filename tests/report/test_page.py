@@ -54,6 +54,14 @@ def test_the_command_writes_what_the_other_commands_say(cli, demo, tmp_path):
     assert not re.search(r'(src|href)="(?!#|data:)|url\(|@import', html)
 
 
+@pytest.mark.parametrize("goal", ["--beta 2", "--precision 0.8 --by-bound --confidence 0.9"])
+def test_every_goal_of_thresholds_can_be_reported(cli, demo, tmp_path, goal):
+    flags = (*goal.split(), "--json", "-")
+    (model,) = cli("report", *demo, "-o", tmp_path / "r.html", *flags).json["models"]
+    assert model["thresholds"] == cli("thresholds", *demo, *flags).json
+    assert model["thresholds"] != cli("thresholds", *demo, "--json", "-").json
+
+
 @pytest.mark.parametrize(
     "flags", ["-o x.png", "--top 0", "--top 999", "--names a b", "--images nowhere", "--seed -1"]
 )
