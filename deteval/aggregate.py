@@ -104,7 +104,7 @@ def compute_metric(
         return math.nan
     if metric.quantity.endswith("at_cut"):
         assert scores.by_score is not None
-        return at_best_mean_f1(scores.by_score[chosen])[metric.quantity == "recall_at_cut"]
+        return at_best_mean_f1(scores.by_score, chosen)[metric.quantity == "recall_at_cut"]
     if metric.quantity == "recall":
         values = scores.recall[metric.area, :, thresholds, metric.cap]
     else:

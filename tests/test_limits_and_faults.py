@@ -223,3 +223,9 @@ def test_a_pyarrow_that_does_not_load_gets_one_line(fixtures):
     )
     assert (run.returncode, run.stderr.count("\n")) == (2, 1)
     assert "Parquet needs pyarrow" in run.stderr
+
+
+def test_deep_labelme_json_names_the_limit(cli, tmp_path):
+    (tmp_path / "a.json").write_text('{"shapes": ' + "[" * 1_000_000)
+    run = cli("convert", tmp_path / "a.json", tmp_path / "a.csv", "--to", "csv")
+    assert (run.status, "more than 200 levels" in run.err) == (2, True)

@@ -8,6 +8,7 @@ import numpy as np
 
 from deteval.arrays import Floats
 from deteval.checks.detections import found_positions
+from deteval.checks.frames import rival_images
 from deteval.checks.validity import box_format_option
 from deteval.data.columns import Detections, GroundTruth, Rows
 from deteval.errors import Finding, counted
@@ -27,6 +28,10 @@ def check_reading(table: MatchTable, truth: GroundTruth, detections: Detections)
     with np.errstate(over="ignore", invalid="ignore"):  # finite boxes can be absurdly large
         plain = [*_units(table, truth, detections), *_corners(truth), *_corners(detections)]
         plain = plain or list(_corners_on_both_sides(truth, detections))
+        if (rivals := rival_images(detections)) is not None:
+            from deteval.checks.trial import try_file_names
+
+            plain += try_file_names(truth, detections, rivals)
         tried: list[Finding] = []
         if plain or _fits_poorly(table) or _may_be_corners(truth) or _may_be_corners(detections):
             from deteval.checks.trial import try_readings

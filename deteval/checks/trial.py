@@ -1,4 +1,4 @@
-"""Tries other readings of the input on a sample: box layouts, units, and class numberings.
+"""Tries other readings of the input on a sample: box layouts, units, and numberings.
 
 Boxes are tried first, with classes set aside, and classes then on the best boxes, so that two
 mistakes at once are both found. A weak model is weak under every reading, and gets no finding
@@ -15,12 +15,13 @@ from typing import TypeVar
 import numpy as np
 
 from deteval.aggregate import defined_mean
+from deteval.arrays import Indices
 from deteval.checks.numbering import far_more, find_renumbering
 from deteval.checks.validity import box_format_option, negative_sizes
 from deteval.curves.classes import score_classes
 from deteval.data.columns import Detections, GroundTruth, Rows
 from deteval.data.ranking import rank
-from deteval.errors import Finding, counted
+from deteval.errors import Finding, counted, shown
 from deteval.geometry.boxes import BOX_FORMATS, convert_boxes
 from deteval.matching.matcher import match_joined
 from deteval.matching.table import MatchTable
@@ -33,6 +34,7 @@ _MOST_OVERLAPS = 2_000_000  # worked out for one reading
 _LEAST_FOUND = 0.1  # of the confident detections, for a reading to be believed
 _PLENTY = 50  # confident detections
 _FEW_FOUND, _NEXT_TO_NONE = 0.3, 0.015  # of them
+_CLEAR = 3  # standard errors
 _STRIDE = 32  # a network's input size is a multiple of it
 _ANY_CLASS = COCO.derive(
     class_agnostic=True, iou_thresholds=(0.5, 0.75), max_dets=(), area_ranges={}
@@ -122,6 +124,34 @@ def try_readings(truth: GroundTruth, detections: Detections, protocol: Protocol)
     if renumbering is not None:
         findings.append(renumbering.finding(detections, outcome))
     return findings
+
+
+def try_file_names(truth: GroundTruth, detections: Detections, rivals: Indices) -> list[Finding]:
+    """Speak if the boxes clearly fit better where their image ids are read as file names."""
+    sample = _sample(truth, detections)
+    if sample is None:
+        return []
+    objects, confident = _confident(*sample)
+    moved = replace(truth, shapes=None, area=np.zeros(len(truth))).take(rivals[truth.image] >= 0)
+    by_id, by_name = (
+        np.nan_to_num(match_joined(each, confident, _ANY_CLASS).at(0.5).overlap)
+        for each in (objects, replace(moved, image=rivals[moved.image]))
+    )
+    gains = by_name - by_id
+    if gains.sum() <= _CLEAR * np.sqrt(np.square(gains).sum()):
+        return []
+    row = int((rivals[detections.image] != detections.image).argmax())
+    own, names = detections.image[row], truth.images.file_names
+    advice = {
+        "coco": "pass --dt-format ultralytics", "arrays": "give the file names as the image ids",
+    }.get(detections.origin.format, "name their column file_name")  # fmt: skip
+    message = (
+        f"{detections.place(row)}: the image was joined by id, to {shown(names[own])}, but may be "
+        f"{shown(names[(rivals == own).argmax()])}. With the ids read as file names, the boxes "
+        f"fit better: a mean IoU of {by_name.mean():.2f} against {by_id.mean():.2f}. If they are "
+        f"file names, {advice}."
+    )
+    return [Finding("ambiguous-join", message, len(detections))]
 
 
 def _few_matches(table: MatchTable) -> Iterator[Finding]:

@@ -85,7 +85,8 @@ def _require_some_score(fault: Fault) -> None:
     if fault.code == "missing-score" and fault.flagged.all():
         raise InputError(
             f"{fault.message()} No row has one. If this is the ground truth, give the ground "
-            "truth first and the detections second. Otherwise export the detector's scores.",
+            "truth first and the detections second. Otherwise export the detector's scores"
+            f"{', in a column named score' * (fault.rows.origin.format in ('csv', 'parquet'))}.",
             fault.code,
         )
 
@@ -187,7 +188,9 @@ def _candidates(truth: GroundTruth, detections: Detections) -> Iterator[Fault]:
         yield fault
     declared = truth.images.declared
     if declared is not None and not declared.all():
-        examples = shown(list(_listed(truth.images).ids))
+        listed, stranger = _listed(truth.images), truth.images.ids[declared.argmin()]
+        by_name = not str(stranger).isdigit() and all(listed.file_names)
+        examples = shown(list(listed.file_names if by_name else listed.ids))
         for rows in (truth, detections):
             yield Fault(
                 "unknown-image",

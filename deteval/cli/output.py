@@ -5,7 +5,9 @@ from __future__ import annotations
 import argparse
 import json
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from itertools import chain
 from typing import Any
 
 from deteval.cli.terminal import say
@@ -26,10 +28,27 @@ def protect_inputs(inputs: Iterable[str | None], outputs: Iterable[str | None]) 
         raise InputError(f"Two outputs go to the same place: {', '.join(targets)}.")
     sources = [path for path in inputs if path and os.path.exists(path)]
     for target in filter(os.path.exists, targets):
-        if any(_is_part_of(target, source) for source in sources):
+        if any(_is_part_of(target, each) for source in sources for each in _reached_from(source)):
             raise InputError(
                 f"{target} is an input, and would be overwritten. Choose another name."
             )
+
+
+def _reached_from(source: str) -> Iterator[str]:
+    """The source, and the files and folders that are read along with it."""
+    yield source
+    if os.path.isdir(source):
+        from deteval.formats.names import name_files_near
+
+        yield from chain.from_iterable(name_files_near(source))
+    elif source.lower().endswith((".yaml", ".yml")):
+        from deteval.formats.names import read_yaml
+        from deteval.formats.yolo_dataset import val_split
+
+        with suppress(InputError):  # it may be there for its names alone
+            if isinstance(document := read_yaml(source), dict):
+                split = val_split(source, document)
+                yield from filter(os.path.exists, [*split.lists, *split.label_folders])
 
 
 def _is_part_of(target: str, source: str) -> bool:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import math
 import re
 from dataclasses import dataclass
@@ -11,7 +10,7 @@ from typing import Any
 
 from deteval.cost.quantities import COSTS, FLOPS
 from deteval.errors import InputError, shown
-from deteval.formats.decoding import read_text
+from deteval.formats.decoding import parse_json, read_text
 from deteval.formats.header import column_key
 from deteval.version import JSON_SCHEMA
 
@@ -27,11 +26,10 @@ class SavedResult:
     @classmethod
     def read(cls, path: Path, place: str) -> SavedResult:
         try:
-            document = json.loads(read_text(path))
+            text = read_text(path)
         except InputError as error:
             raise InputError(f"{place}: {error} Paths start at the table's folder.") from error
-        except (ValueError, RecursionError) as error:
-            raise InputError(f"{place}: {path} is not valid JSON: {error}.") from error
+        document = parse_json(text, f"{place}: {path}")
         if not isinstance(document, dict) or document.get("schema", JSON_SCHEMA) != JSON_SCHEMA:
             raise InputError(
                 f"{place}: {path} is not a result in schema {JSON_SCHEMA}. "

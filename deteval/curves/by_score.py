@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from itertools import compress
+
 import numpy as np
 
-from deteval.arrays import Floats
+from deteval.arrays import Flags, Floats
 from deteval.curves.single import class_curve
 from deteval.data.outcomes import Outcomes
 
@@ -23,10 +25,11 @@ def curves_by_score(outcomes: Outcomes, threshold: int) -> Floats:
     return curves
 
 
-def at_best_mean_f1(curves: Floats) -> tuple[float, float]:
-    """Mean precision and recall at the one score where the classes' smoothed mean F1 peaks."""
-    precision, recall = curves[:, 0], curves[:, 1]
-    f1 = (2 * precision * recall / (precision + recall + 1e-16)).mean(axis=0)
-    padded = np.pad(f1, _SMOOTHING // 2, mode="edge")
+def at_best_mean_f1(curves: Floats, chosen: Flags) -> tuple[float, float]:
+    """Mean precision and recall where the chosen classes' smoothed mean F1 peaks."""
+    f1 = np.zeros(len(_SCORES))
+    for precision, recall in compress(curves, chosen):  # all at once would triple the memory
+        f1 += 2 * precision * recall / (precision + recall + 1e-16)
+    padded = np.pad(f1 / chosen.sum(), _SMOOTHING // 2, mode="edge")
     best = np.convolve(padded, np.ones(_SMOOTHING) / _SMOOTHING, "valid").argmax()
-    return float(precision[:, best].mean()), float(recall[:, best].mean())
+    return float(curves[chosen, 0, best].mean()), float(curves[chosen, 1, best].mean())

@@ -6,10 +6,15 @@ IMAGE_NAMES = (
     "file_name", "image", "image_name", "image_path", "image_file", "image_filename", "file_path",
     "img", "img_name", "img_path", "file", "path", "stem", "frame", "frame_id",
 )  # fmt: skip
+# A number in one of the others may be an id.
+FILE_NAMES = [name for name in IMAGE_NAMES if name not in ("image", "img", "frame", "frame_id")]
 CLASS_IDS = ("class_id", "category_id", "label_id", "class_index", "cls_id", "cat_id")
 CLASS_NAMES = ("class_name", "category_name", "label_name")
 CLASSES = ("class", "label", "category", "cls", "classes", "labels")
-SCORES = ("score", "confidence", "conf", "confidence_score", "probability", "prob", "scores")
+SCORES = (
+    "score", "confidence", "conf", "confidence_score", "probability", "prob", "scores",
+    "pred_score", "pred_conf", "det_score", "detection_score", "detection_scores",
+)  # fmt: skip
 WIDTHS, HEIGHTS = ("image_width", "img_width", "img_w"), ("image_height", "img_height", "img_h")
 FLAGS = {
     "crowd": ("iscrowd", "crowd", "is_group_of", "group_of"),

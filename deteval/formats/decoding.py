@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import json
 import os
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from deteval.errors import InputError, shown
 from deteval.formats.files import PathLike, reporting_os_errors
@@ -29,6 +31,17 @@ def read_text(path: PathLike) -> str:
         return content.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         raise not_utf8(os.fspath(path), error.object[error.start :]) from None
+
+
+def parse_json(text: str, name: str) -> Any:
+    """A small JSON file's text."""
+    try:
+        return json.loads(text)
+    except ValueError as error:
+        raise InputError(f"{name} is not valid JSON: {error}.", "malformed-json") from error
+    except RecursionError:
+        message = f"{name} nests more than 200 levels deep, which is past the limit."
+        raise InputError(message, "too-deep") from None
 
 
 def open_quote(place: str) -> InputError:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -16,7 +15,7 @@ from deteval.data.columns import GroundTruth
 from deteval.data.ids import Id, as_id
 from deteval.data.tables import Classes, Images, listed_classes
 from deteval.errors import InputError, shown
-from deteval.formats.decoding import read_text
+from deteval.formats.decoding import parse_json, read_text
 from deteval.formats.files import PathLike
 
 Kin = dict[Id, set[Id]]
@@ -80,11 +79,7 @@ def expand_hierarchy(truth: GroundTruth, source: PathLike | Mapping[str, Any]) -
 def _tree(source: PathLike | Mapping[str, Any], name: str) -> Any:
     if isinstance(source, Mapping):
         return source
-    text = read_text(source)
-    try:
-        return json.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{name} is not valid JSON: {error}.", "malformed-json") from error
+    return parse_json(read_text(source), name)
 
 
 def _paths(root: Any, name: str) -> list[tuple[Id, ...]]:

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import json
 import math
 from collections.abc import Sequence
 from typing import Any
 
 from deteval.errors import InputError, shown
 from deteval.formats.collector import Collector
-from deteval.formats.decoding import read_text
+from deteval.formats.decoding import parse_json, read_text
 from deteval.formats.folders import image_ids
 from deteval.formats.options import Side
 from deteval.formats.reading import Reading
@@ -35,10 +34,7 @@ def read_labelme(name: str, paths: Sequence[str], side: Side) -> Reading:
 
 def _parse(path: str) -> Any:
     text = read_text(path)
-    try:
-        return json.loads(text) if text.strip() else {"shapes": []}
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{path} is not valid JSON: {error}.", "malformed-json") from error
+    return parse_json(text, path) if text.strip() else {"shapes": []}
 
 
 def _add_shapes(boxes: Collector, image: str, shapes: list[Any]) -> None:

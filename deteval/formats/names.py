@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -19,8 +19,9 @@ from deteval.formats.reading import ids_of
 _MOST_YAML_BYTES = 1 << 22
 _MOST_YAML_NESTING = 50
 _MOST_YAML_ALIASES = 20
-_LIST_FILE = re.compile(r"(.*[-_.])?(classes|class_names)\.txt|.*\.names|_darknet\.labels", re.I)
-_YAML_FILE = re.compile(r"data(set)?\.ya?ml", re.I)
+_NAMES_FILE = re.compile(
+    r"(.*[-_.])?(classes|class_names)\.txt|.*\.names|_darknet\.labels|data(set)?\.ya?ml", re.I
+)
 
 
 def read_names(source: Names) -> dict[Id, str]:
@@ -39,22 +40,26 @@ def read_names(source: Names) -> dict[Id, str]:
 
 def names_beside(folder: str, used: Sequence[Id]) -> str | None:
     """The file that names the classes of a folder of labels, if one clearly does."""
-    places = [os.path.normpath(os.path.join(folder, *[os.pardir] * up)) for up in range(3)]
-    in_data_set = "labels" in os.path.abspath(folder).split(os.sep)[-2:]
-    for place in places[: 2 + in_data_set]:
+    for paths in name_files_near(folder):
         found = {}
-        with suppress(OSError):
-            for name in sorted(os.listdir(place)):
-                if not name.startswith(".") and (
-                    _YAML_FILE.fullmatch(name) or _LIST_FILE.fullmatch(name)
-                ):
-                    with suppress(InputError):  # a stray file does no harm
-                        found[os.path.join(place, name)] = read_names(os.path.join(place, name))
+        for path in paths:
+            with suppress(InputError):  # a stray file does no harm
+                found[path] = read_names(path)
         if found:
             path, names = next(iter(found.items()))
             agreed = all(each == names for each in found.values())
             return path if agreed and names.keys() >= set(used) else None
     return None
+
+
+def name_files_near(folder: str) -> Iterator[list[str]]:
+    """The files that are called as lists of classes are: in the folder, then in those above."""
+    in_data_set = "labels" in os.path.abspath(folder).split(os.sep)[-2:]
+    for up in range(2 + in_data_set):
+        place = os.path.normpath(os.path.join(folder, *[os.pardir] * up))
+        with suppress(OSError):
+            names = sorted(filter(_NAMES_FILE.fullmatch, os.listdir(place)))
+            yield [os.path.join(place, name) for name in names if not name.startswith(".")]
 
 
 def read_yaml(path: str) -> Any:

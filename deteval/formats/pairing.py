@@ -50,7 +50,7 @@ def pair_images(
     own = truth.images
     by_id = pair_by_id(own, ids)
     numbered = not stems and all(isinstance(each, int) for each in ids)
-    both_named = any(names) and any(own.file_names)
+    both_named = any(names) and (any(own.file_names) or truth.origin.format not in ID_FORMATS)
     if by_id.found == len(ids) and not both_named and (numbered or not any(own.file_names)):
         return by_id if numbered else by_id._replace(by="name")
     given = [str(each) for each in ids]

@@ -7,6 +7,7 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,8 @@ from deteval.formats.reading import Reading
 from deteval.geometry.boxes import box_areas, convert_boxes
 
 _HEAD_BYTES = 1 << 12
-_ID_AND_STEM = re.compile(rb'\{\s*"image_id":\s*"?0*([^",]*)"?,\s*"file_name":\s*"0*([^"]*)\.\w+"')
+_IMAGE_ID = re.compile(rb'"image_id"\s*:\s*"?0*([^",}\s][^",}\r\n]*|)')
+_STEM = re.compile(rb'"file_name"\s*:\s*"(?:[^"]*[/\\])?0*([^"/\\]*)\.\w+"')
 _PACKED = {
     b"PK\x03\x04": "a zip archive or a workbook. Unpack it, or save the sheet as CSV",
     b"\x1f\x8b": "compressed with gzip. Unpack it",
@@ -167,10 +169,13 @@ def _read_coco_object(dataset: Mapping[str, Any], side: Side) -> Reading:
 
 def _has_stems_for_ids(path: str, head: bytes) -> bool:
     """Whether every result's image id is the stem of its file name, as Ultralytics has it."""
-    if not _ID_AND_STEM.match(head.lstrip(b"[ \t\r\n")):
+    first = _STEM.findall(head)[:1]
+    if not first or first != _IMAGE_ID.findall(head)[:1] or b'"images"' in head:
         return False
     with reporting_os_errors("read", path), open(path, "rb") as file:
-        return all(found[1] == found[2] for found in _ID_AND_STEM.finditer(file.read()))
+        content = file.read()
+    pairs = zip_longest(_IMAGE_ID.finditer(content), _STEM.finditer(content))
+    return all(own and stem and own[1] == stem[1] for own, stem in pairs)
 
 
 def _as_told(rows: Rows, side: Side) -> Rows:

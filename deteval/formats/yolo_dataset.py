@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from typing import Any, NamedTuple
 
 from deteval.errors import InputError, shown
 from deteval.formats.folders import extension_of, files_in, twin_folder
@@ -13,6 +14,13 @@ from deteval.formats.reading import Reading
 from deteval.formats.text_boxes import read_text_boxes
 
 
+class Split(NamedTuple):
+    lists: list[str]  # the files that list its images
+    listed: list[str]
+    image_folders: list[str]
+    label_folders: list[str]
+
+
 def read_dataset(path: str, side: Side) -> Reading:
     document = read_yaml(path)
     if side.scored or not isinstance(document, dict) or "names" not in document:
@@ -21,25 +29,7 @@ def read_dataset(path: str, side: Side) -> Reading:
             "file must be a YOLO data set, with `names` and `val`, and be given first.",
             "not-detections",
         )
-    home = os.path.dirname(path) or os.curdir
-    given = document.get("val") or document.get("valid") or document.get("validation")
-    splits = [each for each in (given if isinstance(given, list) else [given]) if each]
-    roots = [os.path.join(home, root) for root in [document.get("path")] if isinstance(root, str)]
-    places = [_locate(each, [*roots, home]) for each in splits if isinstance(each, str)]
-    listed: list[str] = []
-    folders: list[str] = []
-    for place in filter(None, places):
-        if os.path.isfile(place):
-            own = [os.path.join(os.path.dirname(place), each) for each in read_image_list(place)]
-            listed += own
-            folders += sorted({os.path.dirname(os.path.normpath(each)) for each in own})
-        else:
-            folders.append(place)
-    labels = [twin_folder(folder, "images", "labels") for folder in folders]
-    if not any(places):  # the data set has moved since the file was written
-        labels = [_moved_labels(path, home, given)]
-    elif not all(places):
-        raise InputError(f"{path}: some of its val folders, {shown(given)}, are not there.")
+    _, listed, folders, labels = val_split(path, document)
     paths = {each for folder in labels for each in files_in(os.path.abspath(folder), deep=True)}
     common = os.path.commonpath([os.path.abspath(folder) for folder in labels])
     reading = read_text_boxes(
@@ -58,6 +48,31 @@ def read_dataset(path: str, side: Side) -> Reading:
         image_folders=tuple(folders) or reading.image_folders,
         image_list=tuple(listed) or None,
     )
+
+
+def val_split(path: str, document: dict[str, Any]) -> Split:
+    home = os.path.dirname(path) or os.curdir
+    given = document.get("val") or document.get("valid") or document.get("validation")
+    splits = [each for each in (given if isinstance(given, list) else [given]) if each]
+    roots = [os.path.join(home, root) for root in [document.get("path")] if isinstance(root, str)]
+    places = [_locate(each, [*roots, home]) for each in splits if isinstance(each, str)]
+    lists: list[str] = []
+    listed: list[str] = []
+    folders: list[str] = []
+    for place in filter(None, places):
+        if os.path.isfile(place):
+            own = [os.path.join(os.path.dirname(place), each) for each in read_image_list(place)]
+            lists.append(place)
+            listed += own
+            folders += sorted({os.path.dirname(os.path.normpath(each)) for each in own})
+        else:
+            folders.append(place)
+    labels = [twin_folder(folder, "images", "labels") for folder in folders]
+    if not any(places):  # the data set has moved since the file was written
+        labels = [_moved_labels(path, home, given)]
+    elif not all(places):
+        raise InputError(f"{path}: some of its val folders, {shown(given)}, are not there.")
+    return Split(lists, listed, folders, labels)
 
 
 def _locate(split: str, roots: list[str]) -> str | None:

@@ -113,6 +113,26 @@ def test_verify_follows_the_reading_options(cli, demo, fixtures):
         assert (run.status, "as deteval read them" in run.out) == (0, True)
 
 
+@pytest.mark.parametrize(
+    ("gt", "target"),
+    [("data.yaml", "labels/val/a.txt"), ("data.yaml", "val.txt"), ("labels/val", "data.yaml")],
+)
+def test_an_input_that_another_points_to_is_not_overwritten(cli, tmp_path, gt, target):
+    files = {
+        "data.yaml": "names: [cat]\nval: val.txt\n",
+        "val.txt": "images/val/a.jpg\n",
+        "labels/val/a.txt": "0 0.5 0.5 0.2 0.2\n",
+        "dt/a.txt": "0 0.5 0.5 0.2 0.2 0.9\n",
+    }
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    words = "eval", tmp_path / gt, tmp_path / "dt", "--csv"
+    assert "would be overwritten" in cli(*words, tmp_path / target).err
+    assert (tmp_path / target).read_text() == files[target]
+    assert [cli(*words, tmp_path / "classes.csv").status for _ in range(2)] == [0, 0]
+
+
 def test_no_input_is_overwritten(cli, fixtures, tmp_path):
     folder = shutil.copytree(fixtures / "formats", tmp_path / "formats")
     words = "eval", folder / "yolo_gt", folder / "yolo_dt", "--image-sizes", folder / "sizes.csv"
