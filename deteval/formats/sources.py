@@ -7,7 +7,6 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import replace
-from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -16,14 +15,13 @@ from deteval.arrays import as_floats
 from deteval.data.columns import Detections, GroundTruth, Rows
 from deteval.errors import Finding, InputError
 from deteval.formats.coco import reader as coco
+from deteval.formats.coco.stems import has_stems_for_ids
 from deteval.formats.files import loading_pyarrow, reporting_os_errors
 from deteval.formats.options import Side
 from deteval.formats.reading import Reading
 from deteval.geometry.boxes import box_areas, convert_boxes
 
 _HEAD_BYTES = 1 << 12
-_IMAGE_ID = re.compile(rb'"image_id"\s*:\s*"?0*([^",}\s][^",}\r\n]*|)')
-_STEM = re.compile(rb'"file_name"\s*:\s*"(?:[^"]*[/\\])?0*([^"/\\]*)\.\w+"')
 _PACKED = {
     b"PK\x03\x04": "a zip archive or a workbook. Unpack it, or save the sheet as CSV",
     b"\x1f\x8b": "compressed with gzip. Unpack it",
@@ -151,7 +149,7 @@ def _read_coco(source: Any, side: Side, head: bytes) -> Reading:
     rows = _as_told(read(source, side.iou_type), side)
     how = "COCO JSON"
     said = side.format in ("ultralytics", "yolo")
-    if side.scored and (said or (side.format != "coco" and _has_stems_for_ids(source, head))):
+    if side.scored and (said or (side.format != "coco" and has_stems_for_ids(source, head))):
         rows = replace(rows, origin=replace(rows.origin, format="ultralytics"))
         how = "Ultralytics JSON"
     told = filter(None, (side.box_format, side.coordinates))
@@ -165,17 +163,6 @@ def _read_coco_object(dataset: Mapping[str, Any], side: Side) -> Reading:
     if isinstance(rows, Detections) and records and all("area" in each for each in records):
         rows = replace(rows, area=as_floats([each["area"] for each in records], "area"))
     return Reading(rows, "")
-
-
-def _has_stems_for_ids(path: str, head: bytes) -> bool:
-    """Whether every result's image id is the stem of its file name, as Ultralytics has it."""
-    first = _STEM.findall(head)[:1]
-    if not first or first != _IMAGE_ID.findall(head)[:1] or b'"images"' in head:
-        return False
-    with reporting_os_errors("read", path), open(path, "rb") as file:
-        content = file.read()
-    pairs = zip_longest(_IMAGE_ID.finditer(content), _STEM.finditer(content))
-    return all(own and stem and own[1] == stem[1] for own, stem in pairs)
 
 
 def _as_told(rows: Rows, side: Side) -> Rows:
