@@ -26,9 +26,12 @@ def protect_inputs(inputs: Iterable[str | None], outputs: Iterable[str | None]) 
     targets = [path for path in outputs if path]
     if len({os.path.realpath(path) for path in targets}) < len(targets):
         raise InputError(f"Two outputs go to the same place: {', '.join(targets)}.")
-    sources = [path for path in inputs if path and os.path.exists(path)]
-    for target in filter(os.path.exists, targets):
-        if any(_is_part_of(target, each) for source in sources for each in _reached_from(source)):
+    if not (existing := list(filter(os.path.exists, targets))):
+        return
+    reached = chain.from_iterable(map(_reached_from, filter(None, inputs)))
+    sources = list(filter(os.path.exists, reached))
+    for target in existing:
+        if any(_is_part_of(target, source) for source in sources):
             raise InputError(
                 f"{target} is an input, and would be overwritten. Choose another name."
             )
@@ -48,7 +51,7 @@ def _reached_from(source: str) -> Iterator[str]:
         with suppress(InputError):  # it may be there for its names alone
             if isinstance(document := read_yaml(source), dict):
                 split = val_split(source, document)
-                yield from filter(os.path.exists, [*split.lists, *split.label_folders])
+                yield from (*split.lists, *split.label_folders)
 
 
 def _is_part_of(target: str, source: str) -> bool:

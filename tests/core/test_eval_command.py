@@ -133,6 +133,13 @@ def test_an_input_that_another_points_to_is_not_overwritten(cli, tmp_path, gt, t
     assert [cli(*words, tmp_path / "classes.csv").status for _ in range(2)] == [0, 0]
 
 
+def test_a_dead_link_among_the_labels_does_not_stop_a_second_run(cli, fixtures, tmp_path):
+    folder = shutil.copytree(fixtures / "formats", tmp_path / "formats")
+    (folder / "yolo_gt" / "old.names").symlink_to("nowhere")
+    words = "eval", folder / "yolo_gt", folder / "yolo_dt", "--json", tmp_path / "result.json"
+    assert [cli(*words).status for _ in range(2)] == [0, 0]
+
+
 def test_no_input_is_overwritten(cli, fixtures, tmp_path):
     folder = shutil.copytree(fixtures / "formats", tmp_path / "formats")
     words = "eval", folder / "yolo_gt", folder / "yolo_dt", "--image-sizes", folder / "sizes.csv"
