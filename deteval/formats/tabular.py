@@ -161,8 +161,8 @@ def _images(
     images = keyed_column(table, column)
     entries: dict[Id, dict[str, Any]] = defaultdict(dict)
     name = table.find(*IMAGE_NAMES[:-2])
-    numbered = all(str(each).isdigit() for each in images.ids)
-    if name is not None and (name != column or (numbered and column == table.find(*FILE_NAMES))):
+    numbered = column == table.find(*FILE_NAMES) and all(str(each).isdigit() for each in images.ids)
+    if name is not None and (name != column or numbered):
         _fill(entries, "file_name", images, table, name)
     for key, names in (("width", WIDTHS), ("height", HEIGHTS)):
         # Beside x, y, w and h, or two corners, a bare `width` is that of the image.
