@@ -40,7 +40,9 @@ def parse_json(text: str, name: str) -> Any:
     except ValueError as error:
         raise InputError(f"{name} is not valid JSON: {error}.", "malformed-json") from error
     except RecursionError:
-        message = f"{name} nests more than 200 levels deep, which is past the limit."
+        from deteval.formats.coco._scan import MOST_NESTING
+
+        message = f"{name} nests more than {MOST_NESTING} levels deep, which is past the limit."
         raise InputError(message, "too-deep") from None
 
 
