@@ -1,24 +1,28 @@
 #!/usr/bin/env python3
-"""Time `deteval eval` on the same boxes in each format: whole processes, taken in turn.
+"""Time `deteval eval` on the same boxes in each format: whole processes, in a shuffled order.
 
-usage: formats.py FOLDER [--runs 5] [--no-globox]
+usage: formats.py FOLDER [--runs 51] [--no-globox]
 
 FOLDER gets 5,000 images with 500,000 predictions as COCO JSON, CSV, Parquet and YOLO text, unless
 it has them already. The last line is JSON: `csv` and `parquet` are their median wall times over
-that of JSON, and `yolo_speedup` is globox's time for the YOLO files over deteval's.
+that of JSON, `csv_call` and `parquet_call` the same for `evaluate` in a program that is already
+running, and `yolo_speedup` is globox's time for the YOLO files over deteval's.
 """
 
 import argparse
 import json
+import random
 import statistics
 import subprocess
 import sys
 import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from deteval import Detections, GroundTruth
+from deteval import Detections, GroundTruth, evaluate
 from deteval.formats import writers
 from deteval.formats.parquet import write_parquet
 
@@ -83,29 +87,49 @@ def measure(command: list[str], folder: Path) -> tuple[float, float]:
     return time.perf_counter() - start, json.loads(run.stdout)["mmAP"]
 
 
+def measure_call(paths: list[str], folder: Path) -> tuple[float, float]:
+    start = time.perf_counter()
+    result = evaluate(folder / paths[0], folder / paths[1])
+    return time.perf_counter() - start, result.mmap
+
+
+def in_rounds(
+    jobs: dict[str, Callable[[], tuple[float, float]]], runs: int
+) -> tuple[dict[str, float], dict[str, float]]:
+    """Median seconds, and mmAP. The order changes, since a run is slowed by the one before it."""
+    ap = {name: job()[1] for name, job in jobs.items()}  # which also warms the file cache
+    order = random.Random(0)
+    rounds = [
+        {name: jobs[name]()[0] for name in order.sample(list(jobs), len(jobs))} for _ in range(runs)
+    ]
+    return {name: statistics.median(each[name] for each in rounds) for name in jobs}, ap
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--runs", type=int, default=5)
+    parser.add_argument("--runs", type=int, default=51)
     parser.add_argument("--no-globox", action="store_true", help="it takes by far the longest")
     args = parser.parse_args()
     if not (args.folder / "sizes.csv").exists():
         write_workload(args.folder)
 
     program = [sys.executable, "-m", "deteval", "eval", "--json", "-"]
-    rounds = [
-        {name: measure([*program, *words], args.folder) for name, words in SIDES.items()}
-        for _ in range(args.runs + 1)
-    ]
-    timed = rounds[1:]  # the first round only warms the file cache
-    seconds = {name: statistics.median(each[name][0] for each in timed) for name in SIDES}
-    ap = {name: rounds[0][name][1] for name in SIDES}
-    ratios = {name: seconds[name] / seconds["json"] for name in ("csv", "parquet")}
+    jobs = {name: partial(measure, program + words, args.folder) for name, words in SIDES.items()}
+    tables = ("csv", "parquet")
+    for name in ("json", *tables):
+        jobs[f"{name}_call"] = partial(measure_call, SIDES[name], args.folder)
+    seconds, ap = in_rounds(jobs, args.runs)
+    ratios = {
+        name + how: seconds[name + how] / seconds["json" + how]
+        for how in ("", "_call")
+        for name in tables
+    }
     if not args.no_globox:
         seconds["globox"], ap["globox"] = measure([sys.executable, "-c", GLOBOX], args.folder)
         ratios["yolo_speedup"] = seconds["globox"] / seconds["yolo"]
     for name in seconds:
-        print(f"{name:8} {seconds[name]:8.3f} s   mmAP {ap[name]:.6f}")
+        print(f"{name:12} {seconds[name]:8.3f} s   mmAP {ap[name]:.6f}")
     if max(ap.values()) - min(ap.values()) > 1e-3:  # YOLO text is rounded
         sys.exit("the formats disagree on mmAP")
     print(json.dumps({name: round(ratio, 2) for name, ratio in ratios.items()}))
