@@ -1,12 +1,9 @@
-"""How deteval refuses input, and how it warns about input that it accepts."""
+"""How deteval refuses input. Its imports are light, since files are read ahead with it."""
 
 from __future__ import annotations
 
 import importlib
 import reprlib
-import warnings
-from collections.abc import Iterable
-from dataclasses import dataclass
 from types import ModuleType
 
 
@@ -20,26 +17,6 @@ class InputError(ValueError):
 
 class InputWarning(UserWarning):
     """The category under which findings go through :mod:`warnings`."""
-
-
-@dataclass(frozen=True)
-class Finding:
-    """Something suspicious in input that was scored all the same."""
-
-    code: str
-    message: str
-    count: int = 0  # rows affected
-
-    def to_dict(self) -> dict[str, object]:
-        return {"code": self.code, "message": self.message, "count": self.count}
-
-
-def announce(findings: Iterable[Finding], *, strict: bool = False) -> None:
-    """Warn the caller of a public function about each finding; if strict, refuse the first."""
-    for finding in findings:
-        if strict:
-            raise InputError(f"{finding.message} (A warning, refused as strict.)", finding.code)
-        warnings.warn(f"[{finding.code}] {finding.message}", InputWarning, stacklevel=3)
 
 
 def shown(value: object) -> str:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any, Unpack
 
 from deteval import parallel
-from deteval.errors import announce
+from deteval.findings import announce
 from deteval.formats.load import DetectionSource, TruthSource, load
 from deteval.formats.options import ReadOptions
 from deteval.protocols import Protocol, resolve_protocol

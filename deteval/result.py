@@ -17,7 +17,8 @@ from deteval.curves.interpolation import RECALL_GRIDS
 from deteval.curves.single import PrecisionRecallCurve, class_curve
 from deteval.data.ids import Id
 from deteval.data.tables import Classes
-from deteval.errors import Finding, InputError, counted, shown
+from deteval.errors import InputError, counted, shown
+from deteval.findings import Finding
 from deteval.matching.table import MatchTable
 from deteval.protocols import Protocol
 from deteval.version import JSON_SCHEMA, __version__

@@ -15,7 +15,7 @@ from deteval.checks.validity import check_has_objects, leave_out_unknown_classes
 from deteval.curves.classes import score_classes
 from deteval.data.columns import Detections, GroundTruth
 from deteval.data.tables import Classes
-from deteval.errors import Finding
+from deteval.findings import Finding
 from deteval.matching.matcher import match_joined
 from deteval.matching.selection import labels_of
 from deteval.matching.table import MatchTable

@@ -8,7 +8,7 @@ import deteval
 
 PACKAGE = Path(deteval.__file__).parent
 FLOORS = [
-    {"version", "errors", "missing", "arrays", "parallel"},
+    {"version", "errors", "findings", "missing", "arrays", "parallel"},
     {"data", "geometry", "protocols"},
     {"formats", "checks", "matching", "curves", "aggregate"},
     {"result", "scoring", "evaluation", "evaluator", "classification", "cost"},

@@ -15,7 +15,8 @@ from deteval.arrays import Floats, Indices, json_number
 from deteval.curves.resampling import ResampledRanking
 from deteval.data.ids import Id
 from deteval.data.tables import Images
-from deteval.errors import Finding, InputError, announce, counted, shown
+from deteval.errors import InputError, counted, shown
+from deteval.findings import Finding, announce
 from deteval.matching.roles import object_weights
 from deteval.matching.selection import labels_of
 from deteval.result import DetectionResult

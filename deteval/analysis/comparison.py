@@ -15,7 +15,8 @@ from deteval.arrays import Floats, Offsets, json_number
 from deteval.data.columns import GroundTruth
 from deteval.data.ids import Id
 from deteval.data.tables import Classes, Images
-from deteval.errors import Finding, InputError, announce, counted, shown
+from deteval.errors import InputError, counted, shown
+from deteval.findings import Finding, announce
 from deteval.matching.selection import labels_of
 from deteval.result import DetectionResult
 from deteval.version import JSON_SCHEMA, __version__

@@ -24,7 +24,8 @@ from deteval.analysis.slices import Slice, score_slices
 from deteval.analysis.verdicts import Judged
 from deteval.arrays import Floats, json_number
 from deteval.classification.inputs import read_fraction, read_k, read_number
-from deteval.errors import Finding, InputError, announce
+from deteval.errors import InputError
+from deteval.findings import Finding, announce
 from deteval.matching.table import Matches
 from deteval.result import DetectionResult
 from deteval.version import JSON_SCHEMA, __version__

@@ -11,8 +11,9 @@ from deteval import parallel
 from deteval.analysis.rule_changes import RULES, describe_change
 from deteval.arrays import json_number
 from deteval.data.columns import GroundTruth
-from deteval.errors import Finding, InputError
+from deteval.errors import InputError
 from deteval.evaluation import Options, evaluate
+from deteval.findings import Finding
 from deteval.formats.load import DetectionSource, TruthSource
 from deteval.matching.matcher import match_joined
 from deteval.matching.table import MatchTable

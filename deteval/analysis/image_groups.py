@@ -14,7 +14,8 @@ from deteval.arrays import Indices
 from deteval.data.columns import GroundTruth
 from deteval.data.ids import Id
 from deteval.data.tables import sorted_ids
-from deteval.errors import Finding, InputError, counted, shown
+from deteval.errors import InputError, counted, shown
+from deteval.findings import Finding
 from deteval.formats.column_names import IMAGE_IDS, IMAGE_NAMES
 from deteval.formats.files import PathLike
 from deteval.formats.header import column_key

@@ -16,7 +16,8 @@ from deteval.analysis.verdicts import Judged, Verdicts
 from deteval.arrays import Flags, Floats, Indices
 from deteval.classification.inputs import read_fraction, read_number
 from deteval.data.tables import Classes
-from deteval.errors import Finding, InputError, announce, counted, shown
+from deteval.errors import InputError, counted, shown
+from deteval.findings import Finding, announce
 from deteval.matching.table import Status
 from deteval.result import DetectionResult
 from deteval.version import JSON_SCHEMA, __version__

@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from deteval.arrays import Flags
 from deteval.checks.spelling import similar_labels
 from deteval.data.columns import GroundTruth
-from deteval.errors import Finding, counted
+from deteval.errors import counted
+from deteval.findings import Finding
 from deteval.matching.table import MatchTable
 from deteval.protocols import Protocol
 

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from deteval.checks.validity import negative_sizes
 from deteval.data.columns import Detections, Rows
-from deteval.errors import Finding, counted, shown
+from deteval.errors import counted, shown
+from deteval.findings import Finding
 from deteval.matching.selection import labels_of
 from deteval.matching.table import MatchTable
 

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 from deteval.arrays import Flags
 from deteval.data.columns import Rows
-from deteval.errors import Finding, InputError, counted
+from deteval.errors import InputError, counted
+from deteval.findings import Finding
 
 
 @dataclass(frozen=True, eq=False)

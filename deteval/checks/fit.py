@@ -11,7 +11,8 @@ from deteval.checks.detections import found_positions
 from deteval.checks.frames import rival_images
 from deteval.checks.validity import box_format_option
 from deteval.data.columns import Detections, GroundTruth, Rows
-from deteval.errors import Finding, counted
+from deteval.errors import counted
+from deteval.findings import Finding
 from deteval.matching.table import MatchTable
 
 _GLANCE = 512  # rows

@@ -12,7 +12,8 @@ import numpy as np
 from deteval.arrays import Indices
 from deteval.data.columns import Detections, GroundTruth
 from deteval.data.tables import Classes
-from deteval.errors import Finding, counted, shown
+from deteval.errors import counted, shown
+from deteval.findings import Finding
 
 _MAJORITY = 0.6
 _LEAST_EVIDENCE = 7.0  # a log likelihood ratio against labels given at random

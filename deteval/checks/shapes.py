@@ -18,7 +18,8 @@ from deteval.checks.shape_faults import (
     require_sound_masks,
 )
 from deteval.data.columns import Detections, GroundTruth, Rows
-from deteval.errors import Finding, InputError, counted
+from deteval.errors import InputError, counted
+from deteval.findings import Finding
 from deteval.geometry.boxes import box_areas
 from deteval.geometry.keypoints import Keypoints
 from deteval.geometry.masks import MOST_SIDE, Masks, Segmentations

@@ -5,7 +5,8 @@ from __future__ import annotations
 import unicodedata
 from collections.abc import Iterable, Iterator
 
-from deteval.errors import Finding, shown
+from deteval.errors import shown
+from deteval.findings import Finding
 
 
 def similar_labels(labels: Iterable[object]) -> Iterator[Finding]:

@@ -21,7 +21,8 @@ from deteval.checks.validity import box_format_option, negative_sizes
 from deteval.curves.classes import score_classes
 from deteval.data.columns import Detections, GroundTruth, Rows
 from deteval.data.ranking import rank
-from deteval.errors import Finding, counted, shown
+from deteval.errors import counted, shown
+from deteval.findings import Finding
 from deteval.geometry.boxes import BOX_FORMATS, convert_boxes
 from deteval.matching.matcher import match_joined
 from deteval.matching.table import MatchTable

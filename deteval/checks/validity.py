@@ -13,7 +13,8 @@ from deteval.arrays import Flags, Floats, is_missing
 from deteval.checks.faults import Fault, FaultyShapesError
 from deteval.data.columns import Detections, GroundTruth, Rows
 from deteval.data.tables import Table
-from deteval.errors import Finding, InputError, counted, shown
+from deteval.errors import InputError, counted, shown
+from deteval.findings import Finding
 from deteval.geometry.boxes import convert_boxes
 from deteval.protocols import Protocol
 

@@ -19,7 +19,7 @@ from deteval.classification.remarks import findings_of, notes_of
 from deteval.classification.result import ClassificationResult
 from deteval.classification.samples import Samples, join
 from deteval.data.ids import Id
-from deteval.errors import announce
+from deteval.findings import announce
 from deteval.protocols import Protocol
 
 Numbers = float | Sequence[float]

@@ -17,9 +17,11 @@ from deteval.classification import score_columns
 from deteval.classification.inputs import index_of
 from deteval.classification.score_columns import SCORE_WORDS, class_of, marked_columns, ordered
 from deteval.data.ids import Id
-from deteval.errors import Finding, InputError, shown
+from deteval.errors import InputError, shown
+from deteval.findings import Finding
 from deteval.formats.files import PathLike, reporting_os_errors
-from deteval.formats.table import Header, TextTable, read_table
+from deteval.formats.header import Header
+from deteval.formats.table import TextTable, read_table
 
 _LABELS = (
     "label", "y_true", "target", "labels", "targets", "true_label", "true_class", "ground_truth",

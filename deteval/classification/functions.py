@@ -36,7 +36,8 @@ from deteval.classification.ranked import (
 from deteval.classification.samples import Samples, class_index, join
 from deteval.curves.single import PrecisionRecallCurve
 from deteval.data.ids import Id
-from deteval.errors import InputError, announce
+from deteval.errors import InputError
+from deteval.findings import announce
 
 Classes = Sequence[Id] | None
 

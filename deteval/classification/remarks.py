@@ -9,7 +9,8 @@ import numpy as np
 from deteval.arrays import Flags
 from deteval.checks.spelling import similar_labels
 from deteval.classification.samples import Samples
-from deteval.errors import Finding, counted, shown
+from deteval.errors import counted, shown
+from deteval.findings import Finding
 
 
 def findings_of(samples: Samples) -> Iterator[Finding]:

@@ -12,7 +12,8 @@ from deteval.classification.counts import Counts, normalised
 from deteval.classification.ranked import ScoreCurve, class_score_curve
 from deteval.classification.samples import MOST_MATRIX_CLASSES, Samples, class_index
 from deteval.data.ids import Id
-from deteval.errors import Finding, InputError, counted
+from deteval.errors import InputError, counted
+from deteval.findings import Finding
 from deteval.version import JSON_SCHEMA, __version__
 
 

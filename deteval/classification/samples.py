@@ -16,7 +16,8 @@ from deteval.classification.counts import Counts, Tally, class_sizes, count
 from deteval.classification.inputs import Coded, are_numbers, are_text
 from deteval.data.ids import Id
 from deteval.data.tables import sorted_ids
-from deteval.errors import Finding, InputError, counted, shown
+from deteval.errors import InputError, counted, shown
+from deteval.findings import Finding
 
 MOST_MATRIX_CLASSES = 5_000  # 200 MB of counts
 

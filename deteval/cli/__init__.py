@@ -23,6 +23,10 @@ def run() -> NoReturn:
         status = main()
     except KeyboardInterrupt:
         status = 130
+    except SystemExit as stop:
+        if stop.code != 2 or sys.argv[1:2] == ["profile"]:
+            raise
+        status = 2  # a mistyped command, whose files may still be being read ahead
     # After a failure, neither wait for kernels nor flush again what could not be written. A plain
     # `eval` has flushed all, and loaded nothing that tidies up at exit.
     untidy = any(word.startswith(("--scheduler", "--plots", "--verify")) for word in sys.argv)

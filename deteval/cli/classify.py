@@ -20,7 +20,8 @@ from deteval.classification.score_columns import class_of
 from deteval.cli.output import add_json_option, deliver, emit, protect_inputs
 from deteval.cli.terminal import fraction, plain, table
 from deteval.data.ids import Id
-from deteval.errors import InputError, InputWarning, announce, counted, shown
+from deteval.errors import InputError, InputWarning, counted, shown
+from deteval.findings import announce
 from deteval.formats.files import csv_text
 from deteval.protocols import INTERPOLATIONS
 

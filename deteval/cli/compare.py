@@ -21,8 +21,9 @@ from deteval.cli.options import add_scoring_options, scoring_keywords, side_inpu
 from deteval.cli.output import add_json_option, deliver, emit, protect_inputs
 from deteval.cli.resampling import add_resampling_options, resampling_keywords, span
 from deteval.cli.terminal import fraction, plain, table
-from deteval.errors import Finding, InputWarning, announce, counted
+from deteval.errors import InputWarning, counted
 from deteval.evaluation import evaluate
+from deteval.findings import Finding, announce
 from deteval.result import DetectionResult
 
 EXAMPLES = """\

@@ -8,7 +8,8 @@ from deteval.cli.options import add_reading_options, reading_keywords, side_inpu
 from deteval.cli.output import add_json_option, deliver, protect_inputs
 from deteval.cli.terminal import plain
 from deteval.data.columns import Detections, GroundTruth
-from deteval.errors import Finding, InputError, announce, counted
+from deteval.errors import InputError, counted
+from deteval.findings import Finding, announce
 from deteval.formats.conversion import TARGETS, prepare, require_fitting_name, write
 from deteval.protocols import COCO
 from deteval.scoring import evaluate_joined

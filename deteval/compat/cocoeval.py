@@ -16,7 +16,8 @@ from deteval.compat.coco import collector_paused
 from deteval.compat.matched import Axes, Matched
 from deteval.compat.per_image import eval_images, overlaps
 from deteval.compat.reference import Params, attempt, is_inherited, require
-from deteval.errors import Finding, announce, counted, shown
+from deteval.errors import counted, shown
+from deteval.findings import Finding, announce
 
 __all__ = ["COCOeval", "Params"]
 

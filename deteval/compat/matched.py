@@ -17,7 +17,8 @@ from deteval.compat.sides import read_side
 from deteval.curves.classes import coco_arrays
 from deteval.data.columns import Detections, GroundTruth
 from deteval.data.outcomes import Outcomes
-from deteval.errors import Finding, counted
+from deteval.errors import counted
+from deteval.findings import Finding
 from deteval.matching.matcher import match_joined
 from deteval.matching.table import MatchTable
 from deteval.protocols import Protocol

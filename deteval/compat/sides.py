@@ -21,7 +21,8 @@ from deteval.compat.held import Annotations
 from deteval.compat.reference import attempt, is_inherited, require
 from deteval.data.columns import Detections, GroundTruth, Origin
 from deteval.data.tables import Classes, Images
-from deteval.errors import Finding, counted, shown
+from deteval.errors import counted, shown
+from deteval.findings import Finding
 from deteval.formats.coco import _scan
 
 Kind = TypeVar("Kind", GroundTruth, Detections)

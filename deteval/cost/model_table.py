@@ -12,7 +12,8 @@ from typing import Any
 from deteval.cost import quantities
 from deteval.cost.quantities import COSTS, FLOPS, FPS, LATENCY, MACS, Quantity
 from deteval.cost.saved import HEADLINE, SavedResult
-from deteval.errors import Finding, InputError, shown
+from deteval.errors import InputError, shown
+from deteval.findings import Finding
 from deteval.formats.files import PathLike
 from deteval.formats.spelling import spelled_numbers
 from deteval.formats.table import read_table

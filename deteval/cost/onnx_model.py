@@ -21,7 +21,8 @@ from deteval.cost.onnx_inputs import arrays_for
 from deteval.cost.onnx_ops import Node, Tensor
 from deteval.cost.onnx_weights import constants_of, count_weights
 from deteval.cost.timing import processor
-from deteval.errors import Finding, InputError, counted, shown
+from deteval.errors import InputError, counted, shown
+from deteval.findings import Finding
 from deteval.parallel import thread_count
 
 _CPU = "CPUExecutionProvider"

@@ -14,7 +14,8 @@ from deteval.cost.inputs import Feed, reason
 from deteval.cost.layers import Inspection, Runner
 from deteval.cost.result import Profile
 from deteval.cost.timing import WARMUP, Latency, measure_latency, require_count
-from deteval.errors import InputError, announce, import_extra
+from deteval.errors import InputError, import_extra
+from deteval.findings import announce
 from deteval.formats.files import reporting_os_errors
 
 # The first bytes of a zip archive, as torch.save writes, and of pickles of protocols 2 to 5.

@@ -11,7 +11,8 @@ from typing import Any
 from deteval.arrays import json_number
 from deteval.cost.model_table import ModelTable, read_models
 from deteval.cost.quantities import COSTS
-from deteval.errors import Finding, InputError, announce, shown
+from deteval.errors import InputError, shown
+from deteval.findings import Finding, announce
 from deteval.formats.files import PathLike
 from deteval.version import JSON_SCHEMA, __version__
 

@@ -18,7 +18,8 @@ from deteval.cost.inputs import Feed, Key, batch_size, listed, made_up, reason
 from deteval.cost.layers import Input, Inspection, Layer, Runner, hidden_work
 from deteval.cost.timing import processor
 from deteval.cost.torch_ops import tensors_in
-from deteval.errors import Finding, InputError, shown
+from deteval.errors import InputError, shown
+from deteval.findings import Finding
 
 
 @contextmanager

@@ -19,8 +19,9 @@ from deteval.distributed.census import Census, take_census
 from deteval.distributed.cluster import connected, exchange, held, results, task
 from deteval.distributed.joining import Joined, join_sources
 from deteval.distributed.remarks import merge_findings
-from deteval.errors import InputError, announce, counted, shown
+from deteval.errors import InputError, counted, shown
 from deteval.evaluation import Options
+from deteval.findings import announce
 from deteval.formats.options import ReadOptions, check_options
 from deteval.protocols import Protocol, resolve_protocol
 from deteval.result import DetectionResult

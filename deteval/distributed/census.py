@@ -15,7 +15,7 @@ from deteval.data.columns import Detections, GroundTruth, Rows
 from deteval.distributed.cluster import results, task
 from deteval.distributed.joining import Joined, Link
 from deteval.distributed.parts import Columns, Part, columns_of, rows_of
-from deteval.errors import Finding
+from deteval.findings import Finding
 
 Links = tuple[Link, Link]
 

@@ -13,7 +13,8 @@ from deteval.arrays import Indices
 from deteval.data.columns import Rows
 from deteval.data.ids import Id
 from deteval.data.tables import Classes, Images, Table
-from deteval.errors import Finding, InputError, shown
+from deteval.errors import InputError, shown
+from deteval.findings import Finding
 
 Some = TypeVar("Some", bound=Rows)
 AnyTable = TypeVar("AnyTable", bound=Table)

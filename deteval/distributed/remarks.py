@@ -9,7 +9,7 @@ from deteval.checks.annotations import check_annotations, protocol_notes
 from deteval.checks.detections import check_detections, cut_off_notes
 from deteval.checks.fit import check_reading
 from deteval.data.columns import Detections, GroundTruth
-from deteval.errors import Finding
+from deteval.findings import Finding
 from deteval.matching.table import MatchTable
 
 # Checks whose evidence lies within an image. The others weigh the whole input, so they run on the

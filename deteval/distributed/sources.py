@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 from pyarrow import parquet
 
 from deteval.arrays import Indices
@@ -19,7 +20,8 @@ from deteval.data.tables import Images
 from deteval.distributed.cluster import reduced, results, task
 from deteval.distributed.parts import Part, merge_outlines, outline
 from deteval.distributed.remarks import merge_findings
-from deteval.errors import Finding, InputError
+from deteval.errors import InputError
+from deteval.findings import Finding
 from deteval.formats import column_names
 from deteval.formats.folders import label_files
 from deteval.formats.header import column_key
@@ -54,8 +56,13 @@ class _Piece(ArrowTable):
 
     def words(self, column: int | str) -> tuple[list[str], Indices]:
         words, codes = super().words(column)
-        is_text = self.keys[self._index(column)] in self.text_columns
-        return [*words, _TEXT] if is_text else words, codes
+        return [*words, _TEXT] if self._is_text(column) else words, codes
+
+    def integers(self, column: int | str) -> NDArray[np.int64] | None:
+        return None if self._is_text(column) else super().integers(column)
+
+    def _is_text(self, column: int | str) -> bool:
+        return self.keys[self._index(column)] in self.text_columns
 
 
 def read_spread(client: Any, source: Any, side: Side) -> Spread | None:
@@ -128,7 +135,7 @@ def _parquet_pieces(name: str, paths: Sequence[str]) -> tuple[Stated, list[Any]]
             start = stop
         place = {"path": os.path.abspath(path), "origin": origin, "file": file}
         pieces += [task(_load, groups=groups, first=first, **place) for first, groups in runs]
-    return stated_in(paths[0], parquet.read_schema(paths[0]).empty_table()), pieces
+    return stated_in(paths[0], parquet.read_schema(paths[0])), pieces
 
 
 def _frame_pieces(client: Any, frame: Any, side: Side) -> list[Any]:

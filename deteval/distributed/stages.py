@@ -21,7 +21,7 @@ from deteval.distributed.census import Links, valid_rows
 from deteval.distributed.cluster import unpack
 from deteval.distributed.parts import Columns, Part, columns_of, rows_of
 from deteval.distributed.remarks import review
-from deteval.errors import Finding
+from deteval.findings import Finding
 from deteval.matching.matcher import match_joined
 from deteval.matching.selection import labels_of
 from deteval.matching.table import MatchTable

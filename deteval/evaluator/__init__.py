@@ -15,10 +15,11 @@ from deteval.checks.validity import scorable
 from deteval.data.columns import named_classes
 from deteval.data.ids import Id, as_id
 from deteval.data.tables import Images
-from deteval.errors import InputError, announce, counted, shown
+from deteval.errors import InputError, counted, shown
 from deteval.evaluator.arrivals import Expected, check_expected, check_repeats, missing_ids
 from deteval.evaluator.batch import Batch
 from deteval.evaluator.samples import id_set, read_batch
+from deteval.findings import announce
 from deteval.geometry.boxes import convert_boxes
 from deteval.protocols import Protocol, resolve_protocol
 from deteval.result import DetectionResult

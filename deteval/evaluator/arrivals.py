@@ -6,8 +6,9 @@ from collections.abc import Iterator, Sequence
 
 from deteval.data.ids import Id
 from deteval.data.tables import Images
-from deteval.errors import Finding, counted, shown
+from deteval.errors import counted, shown
 from deteval.evaluator.batch import Batch
+from deteval.findings import Finding
 
 Expected = Images | int | None
 

@@ -19,7 +19,7 @@ class Block:
     is_last: bool
     lines: int  # that were passed, or else the line of the fault
     holds: bytes  # for each column
-    sizes: tuple[int, int, int, int]  # bytes of the cells, line numbers, word ends and letters
+    sizes: tuple[int, ...]  # bytes of the line numbers, word ends, letters, and each sheet
 
     def move_to(
         self,
@@ -34,6 +34,7 @@ def split_block(
     most_cells: int,
     positions: array[int],
     as_words: bytes,
+    widths: list[int],
     missing: float,
     padded: bytearray,
     start: int,

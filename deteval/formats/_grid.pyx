@@ -23,6 +23,8 @@ cdef enum:  # short rows are filled up, but not without bound
     MOST_CELLS_PER_BYTE = 16
     SPARE_CELLS = 1 << 22
 
+ctypedef vector[uint64_t] Sheet
+
 WORD_BITS = 0x7FFC_0000_0000_0000  # plus the word's number
 cdef uint64_t FIRST_WORD = WORD_BITS
 
@@ -52,7 +54,7 @@ cdef class Block:
     cdef readonly Py_ssize_t reached, fault_at, fault_width, lines
     cdef readonly bint is_last
     cdef readonly bytes holds
-    cdef vector[uint64_t] cells
+    cdef vector[Sheet] sheets
     cdef vector[int64_t] line_numbers, word_ends
     cdef vector[uint8_t] letters
 
@@ -67,48 +69,54 @@ cdef class Block:
     @property
     def sizes(self):
         return (
-            8 * self.cells.size(), 8 * self.line_numbers.size(), 8 * self.word_ends.size(),
-            self.letters.size(),
+            8 * self.line_numbers.size(), 8 * self.word_ends.size(), self.letters.size(),
+            *[8 * self.sheets[sheet].size() for sheet in range(self.sheets.size())],
         )
 
     def move_to(self, targets, int64_t lines_before, int64_t words_before, int64_t letters_before):
         """Write each of `sizes` to its buffer, once, numbered on from the blocks before."""
-        cdef uint8_t[::1] cells, line_numbers, word_ends, letters
-        cdef size_t index
+        cdef uint8_t[::1] target
+        cdef vector[uint8_t*] to
+        cdef uint64_t* cells
+        cdef size_t index, sheet
         if tuple(map(len, targets)) != self.sizes:
             raise ValueError("a buffer is not of its column's size")
-        cells, line_numbers, word_ends, letters = targets
+        for target in targets:
+            to.push_back(&target[0] if target.shape[0] else NULL)
         with nogil:
-            if words_before and self.word_ends.size():
-                for index in range(self.cells.size()):
-                    self.cells[index] += words_before * is_word(self.cells[index])
             for index in range(self.line_numbers.size()):
                 self.line_numbers[index] += lines_before
             for index in range(self.word_ends.size()):
                 self.word_ends[index] += letters_before
-            fill(cells, self.cells.data())
-            fill(line_numbers, self.line_numbers.data())
-            fill(word_ends, self.word_ends.data())
-            fill(letters, self.letters.data())
+            fill(to[0], self.line_numbers.data(), 8 * self.line_numbers.size())
+            fill(to[1], self.word_ends.data(), 8 * self.word_ends.size())
+            fill(to[2], self.letters.data(), self.letters.size())
+            for sheet in range(self.sheets.size()):
+                cells = self.sheets[sheet].data()
+                if words_before and self.word_ends.size():
+                    for index in range(self.sheets[sheet].size()):
+                        cells[index] += words_before * is_word(cells[index])
+                fill(to[3 + sheet], cells, 8 * self.sheets[sheet].size())
 
 
-cdef inline void fill(uint8_t[::1] target, const void* source) noexcept nogil:
-    if target.shape[0]:
-        memcpy(&target[0], source, target.shape[0])
+cdef inline void fill(uint8_t* target, const void* source, size_t size) noexcept nogil:
+    if size:
+        memcpy(target, source, size)
 
 
 def split_block(
     bytes separator, Py_ssize_t most_cells, const int64_t[::1] positions,
-    const uint8_t[::1] as_words, double missing, uint8_t[::1] padded, Py_ssize_t start,
-    Py_ssize_t limit,
+    const uint8_t[::1] as_words, list widths, double missing, uint8_t[::1] padded,
+    Py_ssize_t start, Py_ssize_t limit,
 ):
     """Split rows from `start` until one ends past `limit`, and keep the cells at `positions`.
 
     The separator " " stands for any run of blanks. Rows without text are left out, as are lone
     cells that start with #. Where `as_words` is set, numbers too are kept as they are written.
+    The kept cells are dealt in their order to sheets, with `widths` columns each.
     """
     cdef Py_ssize_t length = padded.shape[0] - PADDING, column, n_columns = positions.shape[0]
-    if not 0 <= start <= length or n_columns != as_words.shape[0]:
+    if not 0 <= start <= length or not n_columns == as_words.shape[0] == sum(widths):
         raise ValueError("the start lies outside the text, or the columns differ in number")
     if not all([0 <= positions[column] < most_cells for column in range(n_columns)]):
         raise ValueError("a position lies outside the row")
@@ -123,12 +131,16 @@ def split_block(
     cdef vector[uint8_t] holds = vector[uint8_t](n_columns + 1)
     cdef Numbering numbering
     cdef uint64_t bits, no_value = bits_of(missing)
-    cdef uint64_t* kept
-    cdef int64_t line = 0, position
+    cdef int64_t line = 0, kept = 0, position
     cdef Block block = Block()
     splitter.stop = text + length + 1
+    cdef vector[Sheet*] sheet_of
+    cdef Py_ssize_t sheet
+    block.sheets.resize(len(widths))
+    for sheet in range(len(widths)):
+        sheet_of.insert(sheet_of.end(), <size_t>widths[sheet], &block.sheets[sheet])
+        block.sheets[sheet].reserve(min(length, limit) // 8 * widths[sheet] // max(n_columns, 1))
     with nogil:
-        block.cells.reserve(min(length, limit) // 8)
         while p < splitter.stop and p - text <= limit and not block.fault:
             row, line, splitter.base = p, splitter.lines + 1, p
             p = split_row(&splitter, row, values.data(), starts.data(), most_cells)
@@ -141,11 +153,10 @@ def split_block(
                 continue
             if splitter.width > most_cells:
                 block.fault = LONG_ROW
-            elif <int64_t>block.cells.size() > SPARE_CELLS + MOST_CELLS_PER_BYTE * (p - text):
+            elif kept > SPARE_CELLS + MOST_CELLS_PER_BYTE * (p - text):
                 block.fault = SHORT_ROWS
             block.line_numbers.push_back(line)
-            block.cells.resize(block.cells.size() + n_columns)
-            kept = block.cells.data() + block.cells.size() - n_columns
+            kept += n_columns
             for column in range(n_columns):
                 position = positions[column]
                 bits = bits_of(values[position]) if position < splitter.width else no_value
@@ -157,7 +168,7 @@ def split_block(
                     bits = block.word_at(&splitter, &numbering, cell)
                 elif not holds[column] & OTHER_NUMBERS and not is_plain_integer(cell):
                     holds[column] |= OTHER_NUMBERS
-                kept[column] = bits
+                sheet_of[column].push_back(bits)
     block.reached, block.is_last = min(p - text, length), p - text >= length
     block.lines = line if block.fault else splitter.lines
     block.fault_at, block.fault_width = row - text, splitter.width

@@ -1,6 +1,7 @@
 """Lets the command line read its files on idle cores while NumPy is still being imported.
 
-What is read ahead must not import NumPy itself before :func:`wait_for_start_up`.
+What is read ahead must not be the first to import NumPy before :func:`wait_for_start_up`. It may
+ask for the :func:`result` of a call that was started before it.
 """
 
 from __future__ import annotations
@@ -15,6 +16,7 @@ from deteval import parallel
 Output = TypeVar("Output")
 Call = tuple[Any, ...]  # a function and its arguments
 
+_READER = "deteval ahead"
 _tasks: dict[Call, parallel.Task[Any]] = {}
 _watchers: dict[Call, parallel.Progress | None] = {}
 _started_up = threading.Event()
@@ -31,12 +33,13 @@ def start(*calls: Call) -> None:
         while tasks:
             tasks.pop(next(iter(tasks))).run()
 
-    threading.Thread(target=work, name="deteval", daemon=True).start()
+    threading.Thread(target=work, name=_READER, daemon=True).start()
 
 
 def result(function: Callable[..., Output], *arguments: Hashable) -> Output:
     """``function(*arguments)``, which may be under way. What was read ahead is handed over once."""
-    _started_up.set()
+    if threading.current_thread().name != _READER:  # else start-up may still be going on
+        _started_up.set()
     call = (function, *arguments)
     if (task := _tasks.pop(call, None)) is None:
         return function(*arguments)

@@ -10,7 +10,8 @@ import numpy as np
 from deteval.arrays import MISSING
 from deteval.data.columns import Origin
 from deteval.data.ids import Id
-from deteval.errors import Finding, InputError, counted, shown
+from deteval.errors import InputError, counted, shown
+from deteval.findings import Finding
 from deteval.formats.layouts import is_normalised
 from deteval.formats.options import Side
 from deteval.formats.reading import Entries, Keyed, Reading, build_rows, ids_of

@@ -1,5 +1,10 @@
 """What the columns of a table of boxes may be called."""
 
+from __future__ import annotations
+
+from deteval.errors import InputError, shown
+from deteval.formats.header import Header
+
 # Names are matched without letter case, spaces or punctuation. Earlier ones are preferred.
 IMAGE_IDS = ("image_id", "img_id")
 IMAGE_NAMES = (
@@ -44,3 +49,28 @@ HEADERS = (
     *IMAGE_IDS, *IMAGE_NAMES, *CLASS_IDS, *CLASS_NAMES, *CLASSES, *SCORES, *WHOLE_BOXES,
     *(name for _, box in BOXES for names in box for name in names),
 )  # fmt: skip
+
+
+def find_box(table: Header) -> tuple[str | None, list[int]]:
+    """The layout, if the names tell it, and the four columns or the one."""
+    for layout, box in BOXES:
+        columns = [table.find(*names) for names in box]
+        if None not in columns:
+            return layout, columns  # type: ignore[return-value]
+    if (whole := table.find(*WHOLE_BOXES)) is not None:
+        return None, [whole]
+    raise InputError(
+        f"{table.name} has no columns for a box; its header is {shown(list(table.columns))}. "
+        "Name the columns in a header row: image, class, and xmin, ymin, xmax, ymax (or x, y, "
+        "width, height, or cx, cy, width, height).",
+        "missing-column",
+    )
+
+
+def box_and_score(table: Header) -> list[list[int]]:
+    """The columns that become arrays as they stand. A header at fault is refused later."""
+    try:
+        score = table.find(*SCORES)
+        return [find_box(table)[1], *([] if score is None else [[score]])]
+    except InputError:
+        return []

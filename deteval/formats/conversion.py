@@ -12,7 +12,8 @@ from typing import Any, NamedTuple, Unpack, cast
 import numpy as np
 
 from deteval.data.columns import Detections, GroundTruth, Rows
-from deteval.errors import Finding, InputError, counted
+from deteval.errors import InputError, counted
+from deteval.findings import Finding
 from deteval.formats import writers
 from deteval.formats.completing import complete_truth, with_names
 from deteval.formats.files import loading_pyarrow, reporting_os_errors, write_text

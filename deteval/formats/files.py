@@ -6,6 +6,7 @@ import csv
 import io
 import math
 import os
+import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import BinaryIO
@@ -13,6 +14,8 @@ from typing import BinaryIO
 from deteval.errors import InputError
 
 PathLike = str | os.PathLike[str]
+# If both sides imported at once and failed, one would see a half-loaded module and not the cause.
+_importing = threading.Lock()
 
 
 @contextmanager
@@ -31,7 +34,8 @@ def reporting_os_errors(action: str, path: PathLike) -> Iterator[None]:
 def loading_pyarrow() -> Iterator[None]:
     """Recent releases of pyarrow need NumPy 2, and do not tell pip so."""
     try:
-        yield
+        with _importing:
+            yield
     except ImportError as error:
         raise InputError(
             f"Parquet needs pyarrow, which does not load ({error}). Install NumPy 2 or an older "

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from array import array
-from collections.abc import Container, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from contextlib import closing
 from functools import partial
 from typing import NamedTuple
@@ -13,26 +13,34 @@ from deteval.errors import InputError, shown
 from deteval.formats import _grid
 from deteval.formats.blocks import FileText, scan_blocks
 from deteval.formats.decoding import open_quote
-from deteval.formats.header import HeaderRow, find_header
+from deteval.formats.header import Header, HeaderRow, find_header
 from deteval.formats.piles import Pile
 from deteval.missing import MISSING
 
 _HEAD_BYTES = 1 << 20
 _LINE_END = re.compile(rb"\r\n?|\n")
 
+# Picks the groups of columns that get a sheet each, and so become arrays without a copy.
+Grouping = Callable[[Header], list[list[int]]]
+
+
+class Sheet(NamedTuple):
+    columns: list[int]  # among those that were kept
+    cells: memoryview  # doubles, row by row: a number, `MISSING`, or a word's number in a NaN
+
 
 class Grid(NamedTuple):
     text: FileText
     header: HeaderRow
     positions: Sequence[int]  # in the file, of the columns that were kept
-    cells: memoryview  # doubles, row by row: a number, `MISSING`, or a word's number in a NaN
+    places: Mapping[int, tuple[Sheet, int]]  # each column's sheet, and its index there
     lines: memoryview  # each row's
     word_ends: memoryview  # in `letters`; a word is listed once in each block that has it
     letters: memoryview
-    holds: bytes  # the kinds of cell in each column
+    holds: Mapping[int, int]  # the kinds of cell in each column
 
 
-def scan_table(path: str, headers: tuple[str, ...]) -> Grid:
+def scan_table(path: str, headers: tuple[str, ...], grouping: Grouping | None) -> Grid:
     """The named columns under the header that has the most of `headers`."""
     text = FileText(path)
     header = find_header(path, text.read(0, _HEAD_BYTES), headers)
@@ -41,7 +49,8 @@ def scan_table(path: str, headers: tuple[str, ...]) -> Grid:
         for position, each in enumerate(header.names)
         if each and not re.fullmatch(r"unnamed: ?\d+(\.\d+)?", each, re.IGNORECASE)
     ]
-    return scan_rows(text, header, named)
+    apart = grouping(Header(path, (header.names[each] for each in named))) if grouping else []
+    return scan_rows(text, header, named, apart=apart)
 
 
 def scan_rows(
@@ -50,13 +59,17 @@ def scan_rows(
     positions: Sequence[int],
     as_words: Container[int] = (),
     first_block_only: bool = False,
+    apart: Sequence[list[int]] = (),
 ) -> Grid:
-    """At the positions in `as_words`, numbers are words too."""
+    """At the positions in `as_words`, numbers are words too. Groups `apart` get a sheet each."""
+    groups = [*apart, sorted(set(range(len(positions))).difference(*apart))]
+    order = [column for group in groups for column in group]
+    kept = array("q", (positions[column] for column in order))
     split = partial(
-        _grid.split_block, header.separator.encode(), len(header.names), array("q", positions),
-        bytes(each in as_words for each in positions), MISSING,
+        _grid.split_block, header.separator.encode(), len(header.names), kept,
+        bytes(each in as_words for each in kept), list(map(len, groups)), MISSING,
     )  # fmt: skip
-    cells, lines, word_ends, letters = piles = Pile(), Pile(), Pile(), Pile()
+    lines, word_ends, letters, *cells = piles = [Pile() for _ in range(3 + len(groups))]
     line, holds = header.line, 0
     with closing(scan_blocks(text, header.end, _LINE_END, split)) as blocks:
         for base, block, blocks_left in blocks:
@@ -68,8 +81,11 @@ def scan_rows(
             line, holds = line + block.lines, holds | int.from_bytes(block.holds)
             if block.is_last or first_block_only:
                 break
-    contents = cells.content, lines.content, word_ends.content, letters.content
-    return Grid(text, header, positions, *contents, holds.to_bytes(len(positions)))
+    sheets = [Sheet(group, pile.content) for group, pile in zip(groups, cells, strict=True)]
+    places = {each: (sheet, at) for sheet in sheets for at, each in enumerate(sheet.columns)}
+    contents = lines.content, word_ends.content, letters.content
+    kinds = dict(zip(order, holds.to_bytes(len(order)), strict=True))
+    return Grid(text, header, positions, places, *contents, kinds)
 
 
 def _refusal(

@@ -1,4 +1,4 @@
-"""Finds a table's header row and its separator, under any title."""
+"""A table's header: its row and separator, under any title, and its names in any spelling."""
 
 from __future__ import annotations
 
@@ -6,10 +6,10 @@ import codecs
 import csv
 import re
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
-from deteval.errors import InputError
+from deteval.errors import InputError, shown
 from deteval.formats.decoding import not_utf8
 
 _SEPARATORS = (",", ";", "\t", "|", " ")
@@ -26,6 +26,43 @@ def column_key(name: str) -> str:
     'imageid'
     """
     return re.sub(r"[\W_]+", "", name.casefold())
+
+
+class Header:
+    """Column names. A column is given by its index, or by its name in any spelling."""
+
+    def __init__(self, name: str, columns: Iterable[str]) -> None:
+        self.name = name  # the file
+        self.columns = tuple(columns)  # as written
+
+    @cached_property
+    def keys(self) -> tuple[str, ...]:
+        """The names as :func:`column_key` gives them."""
+        return tuple(map(column_key, self.columns))
+
+    def find(self, *names: str) -> int | None:
+        """The column of the first of these names that the table has."""
+        keys = self.keys
+        for key in map(column_key, names):
+            if keys.count(key) > 1:
+                twice = shown(self.columns[keys.index(key)])
+                raise InputError(f"{self.name} has two columns named {twice}. Rename one.")
+            if key in keys:
+                return keys.index(key)
+        return None
+
+    def require(self, *names: str) -> int:
+        column = self.find(*names)
+        if column is None:
+            raise InputError(
+                f"{self.name} has no column named {' or '.join(names[:3])}; its columns are "
+                f"{shown(list(self.columns))}. Name them in a header row.",
+                "missing-column",
+            )
+        return column
+
+    def _index(self, column: int | str) -> int:
+        return self.require(column) if isinstance(column, str) else column
 
 
 class HeaderRow(NamedTuple):

@@ -6,7 +6,8 @@ import numpy as np
 
 from deteval.arrays import Floats
 from deteval.data.columns import Origin
-from deteval.errors import Finding, InputError, counted
+from deteval.errors import InputError, counted
+from deteval.findings import Finding
 from deteval.formats.options import Side
 from deteval.geometry.boxes import BOX_FORMATS, convert_boxes
 

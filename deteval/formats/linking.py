@@ -10,7 +10,8 @@ import numpy as np
 from deteval.data.columns import Detections, GroundTruth, Rows
 from deteval.data.ids import Id
 from deteval.data.tables import Classes, Images
-from deteval.errors import Finding, InputError, counted, shown
+from deteval.errors import InputError, counted, shown
+from deteval.findings import Finding
 from deteval.formats.completing import complete_truth, with_names
 from deteval.formats.names import read_names
 from deteval.formats.numbering import as_indices, shifted

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple, Protocol, Unpack, cast
 from deteval import parallel
 from deteval.data.columns import Detections, GroundTruth
 from deteval.data.join import join
-from deteval.errors import Finding
-from deteval.formats.coco.document import CocoSource
+from deteval.findings import Finding
+from deteval.formats.coco import CocoSource
 from deteval.formats.options import ID_FORMATS, ReadOptions, Side, check_options
 from deteval.formats.reading import Log, Reading, how_joined
 from deteval.formats.sources import read_side

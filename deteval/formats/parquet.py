@@ -8,18 +8,20 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
-from deteval import parallel
 from deteval.arrays import MISSING, Flags, Floats, Indices
 from deteval.data.columns import Origin, Rows
 from deteval.data.tables import encode_ids
 from deteval.errors import InputError, shown
+from deteval.formats import ahead
+from deteval.formats.columns import Columns
 from deteval.formats.files import PathLike, atomic_write
 from deteval.formats.options import Side
+from deteval.formats.parquet_file import ParquetFile, read_whole
 from deteval.formats.reading import Reading
 from deteval.formats.spelling import spelled_numbers
-from deteval.formats.table import Columns
-from deteval.formats.tabular import Stated, read_columns
+from deteval.formats.tabular import Stated, TableBoxes, as_reading, read_columns, take_boxes
 
 METADATA_KEY = b"deteval"
 PARQUET_SCHEMA = 1
@@ -31,6 +33,9 @@ class ArrowTable(Columns):
     def __init__(self, table: Any, rows: Origin) -> None:
         super().__init__(rows.name, table.column_names)
         self.table, self.rows = table, rows
+
+    def __len__(self) -> int:
+        return len(self.table)
 
     @property
     def origin(self) -> Origin:
@@ -54,6 +59,13 @@ class ArrowTable(Columns):
         listed.append(None)
         return [_word(listed[int(each)]) for each in used], codes
 
+    def integers(self, column: int | str) -> NDArray[np.int64] | None:
+        index = self._index(column)
+        kind = self.table.schema.field(index).type
+        if not pa.types.is_signed_integer(kind) or (values := self.table.column(index)).null_count:
+            return None
+        return _joined(values.chunks, kind).astype(np.int64, copy=False)
+
     def numbers(self, column: int | str) -> Floats:
         index = self._index(column)
         values = self.table.column(index)
@@ -71,19 +83,24 @@ class _BorrowedTable(ArrowTable):
 
 
 def read_parquet(name: str, paths: Sequence[str], side: Side) -> Reading:
+    return as_reading(ahead.result(take_parquet, name, tuple(paths), side.scored), side)
+
+
+def take_parquet(name: str, paths: tuple[str, ...], scored: bool) -> TableBoxes:
     try:
-        parts = [_read_part(path) for path in paths]
-        table = (
-            parts[0] if len(parts) == 1 else pa.concat_tables(parts, promote_options="permissive")
-        )
+        if len(paths) == 1:
+            with ParquetFile(paths[0]) as file:
+                columns, stated = ArrowTable(file, Origin(name)), stated_in(paths[0], file.schema)
+                return take_boxes(columns, scored, "parquet", "Parquet", stated)
+        parts = [read_whole(path) for path in paths]
         counts = [len(part) for part in parts]
-        origin = Origin(name)
-        if len(parts) > 1:
-            numbers = np.concatenate([np.arange(1, count + 1) for count in counts])
-            file = np.repeat(np.arange(len(parts)), counts)
-            origin = Origin(name, numbers=numbers, files=tuple(paths), file=file)
-        columns = ArrowTable(table, origin)
-        return read_columns(columns, side, "parquet", "Parquet", stated_in(paths[0], parts[0]))
+        numbers = np.concatenate([np.arange(1, count + 1) for count in counts])
+        origin = Origin(
+            name, numbers=numbers, files=paths, file=np.repeat(np.arange(len(parts)), counts)
+        )
+        columns = ArrowTable(pa.concat_tables(parts, promote_options="permissive"), origin)
+        stated = stated_in(paths[0], parts[0].schema)
+        return take_boxes(columns, scored, "parquet", "Parquet", stated)
     except (pa.ArrowException, OSError, UnicodeError) as error:
         raise InputError(f"Cannot read {name} as Parquet: {error}", "malformed-parquet") from error
 
@@ -98,7 +115,7 @@ def read_frame(frame: Any, side: Side) -> Reading:
             f"Cannot read {name}: {error}. Give each column one name and one type."
         ) from error
     columns = _BorrowedTable(table, Origin(name))
-    return read_columns(columns, side, "parquet", "a data frame", stated_in(name, table))
+    return read_columns(columns, side, "parquet", "a data frame", stated_in(name, table.schema))
 
 
 def write_parquet(path: PathLike, rows: Rows, columns: Mapping[str, list[Any]]) -> None:
@@ -124,24 +141,8 @@ def write_parquet(path: PathLike, rows: Rows, columns: Mapping[str, list[Any]]) 
         )
 
 
-def _read_part(path: str) -> Any:
-    # The public module is this reader, plus imports of every cloud file system and of ssl, which
-    # take longer than reading half a million rows.
-    from pyarrow._parquet import ParquetReader
-
-    reader = ParquetReader()
-    reader.open(path)
-    texts = [
-        index
-        for index in range(reader.metadata.num_columns)
-        if reader.metadata.schema.column(index).physical_type == "BYTE_ARRAY"
-    ]
-    reader.open(path, read_dictionary=texts, metadata=reader.metadata)
-    return reader.read_all(use_threads=parallel.thread_count() > 1)
-
-
-def stated_in(path: str, table: Any) -> Stated:
-    text = (table.schema.metadata or {}).get(METADATA_KEY)
+def stated_in(path: str, schema: Any) -> Stated:
+    text = (schema.metadata or {}).get(METADATA_KEY)
     if text is None:
         return Stated()
     try:

@@ -13,7 +13,7 @@ from deteval.arrays import MISSING, Flags, Floats, Indices, is_missing
 from deteval.data.columns import Detections, GroundTruth, Origin, Rows
 from deteval.data.ids import Id
 from deteval.data.tables import Classes, Images, Table
-from deteval.errors import Finding
+from deteval.findings import Finding
 from deteval.formats.options import Side
 from deteval.geometry.boxes import box_areas, convert_boxes
 

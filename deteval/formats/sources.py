@@ -13,9 +13,8 @@ import numpy as np
 
 from deteval.arrays import as_floats
 from deteval.data.columns import Detections, GroundTruth, Rows
-from deteval.errors import Finding, InputError
-from deteval.formats.coco import reader as coco
-from deteval.formats.coco.stems import has_stems_for_ids
+from deteval.errors import InputError
+from deteval.findings import Finding
 from deteval.formats.files import loading_pyarrow, reporting_os_errors
 from deteval.formats.options import Side
 from deteval.formats.reading import Reading
@@ -103,7 +102,7 @@ def _kind(path: str, head: bytes) -> str:
         return "xml"
     if head.startswith((b"[", b"{")) or "json" in extension or not (head or extension):
         return "json"
-    from deteval.formats.tabular import has_header
+    from deteval.formats.csv_boxes import has_header
 
     return "txt" if extension == "txt" and not has_header(path, head) else "csv"
 
@@ -131,7 +130,7 @@ def _read_files(name: str, kind: str, paths: list[str], side: Side) -> Reading:
             from deteval.formats.parquet import read_parquet
 
         return read_parquet(name, paths, side)
-    from deteval.formats.tabular import read_csv
+    from deteval.formats.csv_boxes import read_csv
 
     return read_csv(name, side)
 
@@ -145,7 +144,10 @@ def _require_boxes_scored(name: str, side: Side) -> None:
 
 
 def _read_coco(source: Any, side: Side, head: bytes) -> Reading:
-    read = coco.read_detections if side.scored else coco.read_ground_truth
+    from deteval.formats.coco.reader import read_detections, read_ground_truth
+    from deteval.formats.coco.stems import has_stems_for_ids
+
+    read = read_detections if side.scored else read_ground_truth
     rows = _as_told(read(source, side.iou_type), side)
     how = "COCO JSON"
     said = side.format in ("ultralytics", "yolo")

@@ -3,89 +3,23 @@
 from __future__ import annotations
 
 import os
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from deteval.arrays import Flags, Floats, Indices
 from deteval.data.columns import Origin
 from deteval.data.tables import encode_integers
-from deteval.errors import InputError, shown
+from deteval.errors import InputError
 from deteval.formats import _grid, ahead
+from deteval.formats.columns import Columns
 from deteval.formats.decoding import cell_texts
 from deteval.formats.files import PathLike, reporting_os_errors
-from deteval.formats.grid import Grid, scan_rows, scan_table
-from deteval.formats.header import FORMULA_GUARD, column_key
-from deteval.formats.spelling import spelled_flags, spelled_numbers
-
-
-class Header:
-    """Column names. A column is given by its index, or by its name in any spelling."""
-
-    def __init__(self, name: str, columns: Iterable[str]) -> None:
-        self.name = name  # the file
-        self.columns = tuple(columns)  # as written
-
-    @cached_property
-    def keys(self) -> tuple[str, ...]:
-        """The names as :func:`column_key` gives them."""
-        return tuple(map(column_key, self.columns))
-
-    def find(self, *names: str) -> int | None:
-        """The column of the first of these names that the table has."""
-        keys = self.keys
-        for key in map(column_key, names):
-            if keys.count(key) > 1:
-                twice = shown(self.columns[keys.index(key)])
-                raise InputError(f"{self.name} has two columns named {twice}. Rename one.")
-            if key in keys:
-                return keys.index(key)
-        return None
-
-    def require(self, *names: str) -> int:
-        column = self.find(*names)
-        if column is None:
-            raise InputError(
-                f"{self.name} has no column named {' or '.join(names[:3])}; its columns are "
-                f"{shown(list(self.columns))}. Name them in a header row.",
-                "missing-column",
-            )
-        return column
-
-    def _index(self, column: int | str) -> int:
-        return self.require(column) if isinstance(column, str) else column
-
-
-class Columns(Header, ABC):
-    """Named columns, of text or of Parquet."""
-
-    @property
-    @abstractmethod
-    def origin(self) -> Origin: ...
-
-    @abstractmethod
-    def words(self, column: int | str) -> tuple[list[str], Indices]: ...
-
-    @abstractmethod
-    def numbers(self, column: int | str) -> Floats: ...
-
-    def matrix(self, columns: Sequence[int | str]) -> Floats:
-        return np.column_stack([self.numbers(column) for column in columns])
-
-    def place(self, row: int) -> str:
-        """The row's file and line."""
-        return self.origin.place(row)
-
-    def flags(self, column: int | str) -> Flags:
-        """Yes or no for each row; an empty cell is no."""
-        words, codes = self.words(column)
-        return spelled_flags(words, self._place_of_word(column, codes))[codes]
-
-    def _place_of_word(self, column: int | str, codes: Indices) -> Callable[[int], str]:
-        name = self.columns[self._index(column)]
-        return lambda word: f"{self.place(int(np.argmax(codes == word)))}: {name}"
+from deteval.formats.grid import Grid, Grouping, Sheet, scan_rows, scan_table
+from deteval.formats.header import FORMULA_GUARD
+from deteval.formats.spelling import spelled_numbers
 
 
 class TextTable(Columns):
@@ -94,11 +28,10 @@ class TextTable(Columns):
     def __init__(self, grid: Grid) -> None:
         super().__init__(grid.text.name, (grid.header.names[each] for each in grid.positions))
         self._grid = grid
-        self._cells = _cells_of(grid)
         self._as_written: Grid | None = None
 
     def __len__(self) -> int:
-        return len(self._cells)
+        return len(self._grid.lines) // 8
 
     @cached_property
     def origin(self) -> Origin:
@@ -113,6 +46,10 @@ class TextTable(Columns):
             index = grid.positions.index(position)
         return _words(grid, index, self.place)
 
+    def integers(self, column: int | str) -> NDArray[np.int64] | None:
+        index = self._index(column)
+        return None if self._grid.holds[index] else _column_of(self._grid, index).astype(np.int64)
+
     def text(self, column: int | str) -> list[str]:
         """One text a row."""
         words, codes = self.words(column)
@@ -121,9 +58,9 @@ class TextTable(Columns):
     def numbers(self, column: int | str) -> Floats:
         """One number a row; `MISSING` (a NaN) for an empty cell or NA. 85% is 0.85."""
         index = self._index(column)
-        values = self._cells[:, index].copy()
         if not self._grid.holds[index] & _grid.WORDS:
-            return values
+            return np.ascontiguousarray(_column_of(self._grid, index))
+        values = _column_of(self._grid, index).copy()
         rows = np.flatnonzero(_is_word(values))
         words, codes = _spelled(self._grid, values[rows], lambda row: self.place(rows[row]))
         if any("," in word for word in words):  # then a point may mark thousands
@@ -138,10 +75,15 @@ class TextTable(Columns):
     def matrix(self, columns: Sequence[int | str]) -> Floats:
         """Several columns of numbers, shape (rows, columns)."""
         indices = [self._index(column) for column in columns]
-        values = self._cells.take(indices, axis=1)
-        for place, index in enumerate(indices):
-            if self._grid.holds[index] & _grid.WORDS:
-                values[:, place] = self.numbers(index)
+        places = [self._grid.places[index] for index in indices]
+        if len({id(sheet) for sheet, _ in places}) != 1:
+            return super().matrix(indices)
+        values = _cells_of(self._grid, sheet := places[0][0])
+        spelled = [at for at, index in enumerate(indices) if self._grid.holds[index] & _grid.WORDS]
+        if spelled or indices != sheet.columns:
+            values = values.take([at for _, at in places], axis=1)
+        for at in spelled:
+            values[:, at] = self.numbers(indices[at])
         return values
 
     def _with_spelling_of(self, position: int) -> Grid:
@@ -161,21 +103,28 @@ class TextTable(Columns):
         """Cells that show how the file writes its numbers."""
         text, header, positions, *_ = self._grid
         head = scan_rows(text, header, positions, set(positions), first_block_only=True)
-        cells = _cells_of(head)[:200].T.ravel()
+        cells = np.concatenate([_column_of(head, each)[:200] for each in range(len(positions))])
         return _spelled(head, cells[_is_word(cells)], lambda _: self.name)[0]
 
 
-def read_table(path: PathLike, headers: Iterable[str] = ()) -> TextTable:
+def read_table(
+    path: PathLike, headers: Iterable[str] = (), grouping: Grouping | None = None
+) -> TextTable:
     """Read a table whose header is the row, near the top, that has the most of `headers`.
 
     If no row has any, it is the first of the widest rows.
     """
     with reporting_os_errors("read", path):
-        return TextTable(ahead.result(scan_table, os.fspath(path), tuple(headers)))
+        return TextTable(ahead.result(scan_table, os.fspath(path), tuple(headers), grouping))
 
 
-def _cells_of(grid: Grid) -> Floats:
-    return np.frombuffer(grid.cells).reshape(len(grid.lines) // 8, len(grid.positions))
+def _cells_of(grid: Grid, sheet: Sheet) -> Floats:
+    return np.frombuffer(sheet.cells).reshape(len(grid.lines) // 8, len(sheet.columns))
+
+
+def _column_of(grid: Grid, index: int) -> Floats:
+    sheet, at = grid.places[index]
+    return _cells_of(grid, sheet)[:, at]
 
 
 def _is_word(cells: Floats) -> Flags:
@@ -184,7 +133,7 @@ def _is_word(cells: Floats) -> Flags:
 
 def _words(grid: Grid, index: int, place: Callable[[int], str]) -> tuple[list[str], Indices]:
     """The texts of a column whose numbers, if it has any, are all plain integers."""
-    cells = _cells_of(grid)[:, index]
+    cells = _column_of(grid, index)
     if not grid.holds[index]:
         integers, codes = encode_integers(cells.astype(np.int64))
         return list(map(str, integers.tolist())), codes

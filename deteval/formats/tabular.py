@@ -13,29 +13,29 @@ from numpy.typing import NDArray
 
 from deteval import parallel
 from deteval.arrays import MISSING, Floats
+from deteval.data.columns import Origin
 from deteval.data.ids import Id
-from deteval.errors import Finding, InputError, shown
+from deteval.data.tables import encode_integers
+from deteval.errors import InputError, shown
+from deteval.findings import Finding
 from deteval.formats.column_names import (
-    BOXES,
     CLASS_IDS,
     CLASS_NAMES,
     CLASSES,
     FILE_NAMES,
     FLAGS,
-    HEADERS,
     HEIGHTS,
     IMAGE_IDS,
     IMAGE_NAMES,
     SCORES,
-    WHOLE_BOXES,
     WIDTHS,
+    find_box,
 )
-from deteval.formats.header import find_header
+from deteval.formats.columns import Columns
 from deteval.formats.layouts import box_layout, is_normalised, stray_pixels
 from deteval.formats.options import Side
 from deteval.formats.reading import Entries, Keyed, Reading, build_rows, ids_of
 from deteval.formats.spelling import spelled_number
-from deteval.formats.table import Columns, read_table
 
 
 class Stated(NamedTuple):
@@ -46,41 +46,43 @@ class Stated(NamedTuple):
     lists_images: bool = False
 
 
-def has_header(path: str, head: bytes) -> bool:
-    """Whether a text file starts like a table of boxes."""
-    try:
-        header = find_header(path, head, HEADERS)
-    except InputError:
-        return False
-    return header.known >= 3 and any(
-        re.search("im|file|path|frame", n.lower()) for n in header.names
-    )
+class TableBoxes(NamedTuple):
+    """What a table's columns give before any option applies, so that it can be read ahead."""
 
-
-def read_csv(path: str, side: Side) -> Reading:
-    table = read_table(path, HEADERS)
-    open_images = {"imageid", "labelname"} <= set(table.keys)
-    format, title = ("openimages", "Open Images CSV") if open_images else ("csv", "CSV")
-    return read_columns(table, side, format, title, Stated())
+    title: str  # of the format
+    origin: Origin
+    images: Keyed
+    classes: Keyed
+    boxes: Floats
+    box_names: list[str]
+    layout: str | None  # if the names tell it
+    normalised: bool | None  # if the file states it
+    others: dict[str, Any]  # scores, or areas and flags
 
 
 def read_columns(table: Columns, side: Side, format: str, title: str, stated: Stated) -> Reading:
-    layout, box_columns = _box_columns(table)
+    return as_reading(take_boxes(table, side.scored, format, title, stated), side)
+
+
+def take_boxes(table: Columns, scored: bool, format: str, title: str, stated: Stated) -> TableBoxes:
+    layout, box_columns = find_box(table)
     class_id, class_name = _class_columns(table)
-    score = table.find(*SCORES) if side.scored else None
-    (images, classes), (boxes, scores) = parallel.both(
-        lambda: (
-            _images(table, box_columns, class_id, class_name, stated),
-            _classes(table, class_id, class_name, stated),
-        ),
-        lambda: (
+    score = table.find(*SCORES) if scored else None
+
+    def numbers() -> tuple[Floats, Floats | None]:
+        return (
             table.matrix(box_columns) if len(box_columns) == 4 else _lists(table, box_columns[0]),
             None if score is None else table.numbers(score),
-        ),
+        )
+
+    images, rest = parallel.both(
+        lambda: _images(table, box_columns, class_id, class_name, stated),
+        lambda: parallel.both(lambda: _classes(table, class_id, class_name, stated), numbers),
     )
+    classes, (boxes, scores) = rest
     origin = replace(table.origin, format=format)
     columns: dict[str, Any] = {"score": scores}
-    if not side.scored:
+    if not scored:
         found = {name: table.find(*names) for name, names in FLAGS.items()}
         columns |= {name: table.flags(each) for name, each in found.items() if each is not None}
         columns["area"] = None if table.find("area") is None else table.numbers("area")
@@ -94,26 +96,33 @@ def read_columns(table: Columns, side: Side, format: str, title: str, stated: St
             ids=[each for each in classes.ids if each != ""],
             codes=(np.cumsum(named, dtype=np.int32) - 1)[classes.codes[kept]],
         )
-    normalised = is_normalised(boxes, side)
-    if stated.normalised is not None and not side.coordinates:
-        normalised = stated.normalised
+    box_names = [table.columns[each] for each in box_columns]
+    return TableBoxes(
+        title, origin, images, classes, boxes, box_names, layout, stated.normalised, columns
+    )
+
+
+def as_reading(taken: TableBoxes, side: Side) -> Reading:
+    title, origin, images, classes, boxes, box_names, layout, normalised, others = taken
+    if normalised is None or side.coordinates:
+        normalised = is_normalised(boxes, side)
     findings: list[Finding] = []
-    if layout is None and len(box_columns) == 4 and not normalised:
+    if layout is None and len(box_names) == 4 and not normalised:
         layout = "xywh"
     if layout is None:
         layout, findings = box_layout(boxes, normalised, side, origin)
     layout = side.box_format or layout
     findings += stray_pixels(boxes, origin) if normalised else []
-    rows = build_rows(
-        side, origin, images, classes, boxes, layout, normalised=normalised, **columns
-    )
-    names = ", ".join(table.columns[each] for each in box_columns)
-    how = f"{title} ({names} as {layout}; {'normalised' if normalised else 'pixels'})"
-    return Reading(rows, how, tuple(findings))
+    rows = build_rows(side, origin, images, classes, boxes, layout, normalised=normalised, **others)
+    unit = "normalised" if normalised else "pixels"
+    return Reading(rows, f"{title} ({', '.join(box_names)} as {layout}; {unit})", tuple(findings))
 
 
 def keyed_column(table: Columns, column: int, *, may_be_empty: bool = False) -> Keyed:
     """A column of ids. An empty cell is the id "", if it is allowed."""
+    if (integers := table.integers(column)) is not None:
+        distinct, codes = encode_integers(integers)
+        return Keyed(distinct.tolist(), codes)
     words, codes = table.words(column)
     if "" not in words:
         return Keyed(ids_of(words), codes)
@@ -122,21 +131,6 @@ def keyed_column(table: Columns, column: int, *, may_be_empty: bool = False) -> 
         raise InputError(f"{place}: {table.columns[column]} is empty.", "missing-field")
     ids = iter(ids_of([word for word in words if word]))
     return Keyed([next(ids) if word else "" for word in words], codes)
-
-
-def _box_columns(table: Columns) -> tuple[str | None, list[int]]:
-    for layout, box in BOXES:
-        columns = [table.find(*names) for names in box]
-        if None not in columns:
-            return layout, columns  # type: ignore[return-value]
-    if (whole := table.find(*WHOLE_BOXES)) is not None:
-        return None, [whole]
-    raise InputError(
-        f"{table.name} has no columns for a box; its header is {shown(list(table.columns))}. "
-        "Name the columns in a header row: image, class, and xmin, ymin, xmax, ymax (or x, y, "
-        "width, height, or cx, cy, width, height).",
-        "missing-column",
-    )
 
 
 def _class_columns(table: Columns) -> tuple[int, int | None]:

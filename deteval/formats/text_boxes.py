@@ -11,7 +11,8 @@ import numpy as np
 
 from deteval.arrays import Flags, Floats, Indices
 from deteval.data.columns import GroundTruth
-from deteval.errors import Finding, InputError, counted, shown
+from deteval.errors import InputError, counted, shown
+from deteval.findings import Finding
 from deteval.formats.cells import Cells
 from deteval.formats.folders import twin_folder
 from deteval.formats.layouts import (

@@ -10,7 +10,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from deteval.arrays import Flags, Floats, Offsets, offsets_of
-from deteval.errors import Finding, InputError, counted, shown
+from deteval.errors import InputError, counted, shown
+from deteval.findings import Finding
 from deteval.formats.cells import Cells, is_word, split_files
 from deteval.formats.decoding import not_utf8
 from deteval.formats.folders import STRAY, image_ids, read_bytes

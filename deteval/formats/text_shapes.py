@@ -10,7 +10,8 @@ import numpy as np
 
 from deteval.arrays import MISSING, Floats, offsets_of
 from deteval.data.columns import Rows
-from deteval.errors import Finding, InputError, counted, shown
+from deteval.errors import InputError, counted, shown
+from deteval.findings import Finding
 from deteval.formats.cells import Cells
 from deteval.formats.folders import twin_folder
 from deteval.formats.layouts import is_normalised

@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike
 from deteval.checks.validity import scorable
 from deteval.data.columns import Detections, GroundTruth
 from deteval.data.join import join
-from deteval.errors import InputError, announce
+from deteval.errors import InputError
+from deteval.findings import announce
 from deteval.geometry.boxes import convert_boxes
 from deteval.matching.matcher import match_joined
 from deteval.matching.table import MatchTable

@@ -16,7 +16,8 @@ from deteval.data.columns import Rows
 from deteval.data.ids import Id
 from deteval.data.ranking import group_rows
 from deteval.data.tables import Classes
-from deteval.errors import Finding, counted, shown
+from deteval.errors import counted, shown
+from deteval.findings import Finding
 from deteval.formats.files import PathLike
 from deteval.formats.pairing import names_of
 from deteval.geometry.keypoints import Keypoints

@@ -20,7 +20,8 @@ from deteval.analysis.image_groups import SliceSource
 from deteval.analysis.score_thresholds import Thresholds, describe, thresholds
 from deteval.classification.inputs import read_k
 from deteval.data.tables import Classes
-from deteval.errors import Finding, InputError, announce, counted, shown
+from deteval.errors import InputError, counted, shown
+from deteval.findings import Finding, announce
 from deteval.formats.files import PathLike, write_text
 from deteval.report import chart_style, figures
 from deteval.report.gallery import Gallery

@@ -83,12 +83,25 @@ def test_it_reads_what_the_csv_module_writes_wherever_it_is_cut(tmp_path, rows, 
     np.testing.assert_array_equal(table.numbers(1), [number for _, number in rows])
 
 
+@given(order=st.permutations(range(5)), cut=st.integers(0, 5), asked=st.permutations(range(5)))
+def test_columns_that_are_kept_apart_read_the_same(tmp_path, order, cut, asked):
+    expected = np.arange(100.0).reshape(20, 5) / 4
+    rows = [f"{n},{a},{b * 100}%,{c},{d},{e}\n" for n, (a, b, c, d, e) in enumerate(expected)]
+    (path := tmp_path / "table.csv").write_text("".join([",a,b,c,d,e\n", *rows]))
+    groups = [order[:cut], order[cut : cut + 1]]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(blocks, "BLOCK_BYTES", 64)
+        table = read_table(path, "abcde", lambda _: groups)
+    for columns in (*groups, asked, asked[:2]):
+        np.testing.assert_array_equal(table.matrix(columns), expected[:, columns])
+
+
 @pytest.mark.parametrize(
     "text", ["a,b\n1,2\n", "a;b\n1;2\n", 'A "title\n"x\n"\na,b\n1,2', "title\n\na,b\n1,2"]
 )
 def test_a_table_that_was_read_ahead_is_not_read_again(tmp_path, text):
     (path := tmp_path / "table.csv").write_text(text)
-    ahead.start(call := (grid.scan_table, str(path), ("a", "b")))
+    ahead.start(call := (grid.scan_table, str(path), ("a", "b"), None))
     ahead._tasks[call].result()
     path.unlink()
     assert read_table(path, ["a", "b"]).matrix(["a", "b"]).tolist() == [[1, 2]]

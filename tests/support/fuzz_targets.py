@@ -116,9 +116,10 @@ def as_table(text, separator, expected):
     marks = b" \t" if separator == " " else separator.encode()
     width = 6 if expected is None else 2 + sum(map(text.count, marks))
     header = HeaderRow(["x"] * width, separator, 0, 0, 0)
-    table = TextTable(grid.scan_rows(blocks.FileText(path), header, range(width)))
+    table = TextTable(grid.scan_rows(blocks.FileText(path), header, range(width), apart=[[1, 0]]))
+    numbers = [table_module._column_of(table._grid, each).tolist() for each in range(width)]
     with mock.patch.object(table_module, "FORMULA_GUARD", re.compile("$^")):
-        return [table.text(column) for column in range(width)], table._cells.T.tolist()
+        return [table.text(column) for column in range(width)], numbers
 
 
 def as_text_file(text, *_):

@@ -213,7 +213,7 @@ cdef inline Text read_number(Cursor* cursor, Text start, double* value) noexcept
     if p[0] == c'.':
         whole = False
         mark = p + 1
-        if mark[0] == c'0' and mark[1] == c',':  # a whole number written as a float
+        if memcmp(mark, b"0,", 2) == 0:  # a whole number written as a float
             digits *= 10
             p += 2
         else:
@@ -236,7 +236,9 @@ cdef inline Text read_number(Cursor* cursor, Text start, double* value) noexcept
             exponent = min(exponent * 10 + (p[0] - c'0'), <int64_t>1 << 50)
             p += 1
         decimals += exponent if shrinks else -exponent
-    if length <= 19 and 0 <= decimals <= MOST_DECIMALS and scale_down(digits, decimals, value):
+    if whole and length <= 15:  # exact as it is; "-0" is the integer 0
+        value[0] = -<int64_t>digits if negative else <int64_t>digits
+    elif length <= 19 and 0 <= decimals <= MOST_DECIMALS and scale_down(digits, decimals, value):
         if negative and not (whole and digits == 0):  # "-0" is the integer 0
             value[0] = -value[0]
     elif not library_double(start, p, value):

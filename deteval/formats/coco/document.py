@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from deteval.data.columns import Origin
 from deteval.errors import InputError, shown
 from deteval.formats import ahead
+from deteval.formats.coco import CocoSource
 from deteval.formats.coco.records import Records, from_buffers, from_objects
 from deteval.formats.coco.structure import scan_file
-from deteval.formats.files import PathLike, reporting_os_errors
-
-CocoSource = PathLike | Mapping[str, Any] | Sequence[Mapping[str, Any]]
+from deteval.formats.files import reporting_os_errors
 
 
 class Document(NamedTuple):

@@ -14,8 +14,8 @@ from deteval.data.columns import Detections, GroundTruth, Origin
 from deteval.data.ids import Id, as_id
 from deteval.data.tables import Classes, Images, encode_ids
 from deteval.errors import InputError, shown
-from deteval.formats.coco import _scan
-from deteval.formats.coco.document import CocoSource, Document, read_document
+from deteval.formats.coco import CocoSource, _scan
+from deteval.formats.coco.document import Document, read_document
 from deteval.formats.coco.records import LOWEST_PLAIN_ID, Records
 from deteval.formats.coco.scanning import fields_wanted
 from deteval.geometry.boxes import box_areas
