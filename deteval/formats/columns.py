@@ -53,3 +53,10 @@ class Columns(Header, ABC):
     def _place_of_word(self, column: int | str, codes: Indices) -> Callable[[int], str]:
         name = self.columns[self._index(column)]
         return lambda word: f"{self.place(int(np.argmax(codes == word)))}: {name}"
+
+
+def distinct_words(words: list[str], codes: Indices) -> tuple[list[str], Indices]:
+    numbers = {word: number for number, word in enumerate(dict.fromkeys(words))}
+    if len(numbers) == len(words):
+        return words, codes
+    return list(numbers), np.fromiter(map(numbers.__getitem__, words), np.int32).take(codes)

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
+from unicodedata import normalize
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from deteval.formats.options import Side
 from deteval.geometry.boxes import box_areas, convert_boxes
 
 Entries = Mapping[Id, Mapping[str, Any]]
+Name = TypeVar("Name", bound=Id)
 
 
 class Reading(NamedTuple):
@@ -105,6 +107,16 @@ def ids_of(words: Sequence[str], *, padded: bool = False) -> list[Id]:
     return numbers
 
 
+def in_one_spelling(names: Sequence[Name]) -> Sequence[Name]:
+    """An accent may be part of its letter or follow it. Of two such spellings, keep the first."""
+    accented = [each for each in names if isinstance(each, str) and not each.isascii()]
+    if not accented:
+        return names
+    first: dict[str, Name] = {}
+    kept = {each: first.setdefault(normalize("NFC", each), each) for each in accented}
+    return [kept[each] if isinstance(each, str) and each in kept else each for each in names]
+
+
 def _as_xywh(boxes: Floats, box_format: str) -> Floats:
     xywh = convert_boxes(boxes, box_format, "xywh")
     if np.isnan(xywh).any():  # arithmetic need not keep the mark of a missing value
@@ -113,8 +125,11 @@ def _as_xywh(boxes: Floats, box_format: str) -> Floats:
 
 
 def _table(kind: type[Table], keyed: Keyed) -> tuple[Table, Indices]:
-    table = kind.of(keyed.ids, keyed.entries)
+    listed = list(keyed.entries or ())  # whose spelling comes first
+    names = in_one_spelling([*listed, *keyed.ids])
+    ids, kept = names[len(listed) :], names[: len(listed)]
+    table = kind.of(ids, keyed.entries and {each: keyed.entries[each] for each in kept})
     if not keyed.complete:
         table = kind(table.ids, table.fields)
-    in_order = tuple(keyed.ids) == table.ids
-    return table, keyed.codes if in_order else table.positions(keyed.ids).take(keyed.codes)
+    in_order = tuple(ids) == table.ids
+    return table, keyed.codes if in_order else table.positions(ids).take(keyed.codes)

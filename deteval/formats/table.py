@@ -14,7 +14,7 @@ from deteval.data.columns import Origin
 from deteval.data.tables import encode_integers
 from deteval.errors import InputError
 from deteval.formats import _grid, ahead
-from deteval.formats.columns import Columns
+from deteval.formats.columns import Columns, distinct_words
 from deteval.formats.decoding import cell_texts
 from deteval.formats.files import PathLike, reporting_os_errors
 from deteval.formats.grid import Grid, Grouping, Sheet, scan_rows, scan_table
@@ -146,7 +146,7 @@ def _words(grid: Grid, index: int, place: Callable[[int], str]) -> tuple[list[st
     codes = np.full(len(cells), len(words) + len(integers), np.int32)
     codes[rows], codes[is_integer] = own, others + len(words)
     empty = [""] if grid.holds[index] & _grid.EMPTY_CELLS else []
-    return _distinct([*words, *map(str, integers.tolist()), *empty], codes)
+    return distinct_words([*words, *map(str, integers.tolist()), *empty], codes)
 
 
 def _spelled(grid: Grid, cells: Floats, place: Callable[[int], str]) -> tuple[list[str], Indices]:
@@ -158,13 +158,6 @@ def _spelled(grid: Grid, cells: Floats, place: Callable[[int], str]) -> tuple[li
     )
     written = [grid.letters[start:stop].tobytes() for start, stop in spans]
     words = cell_texts(written, lambda word: place(int(np.argmax(codes == word))))
-    return _distinct(
+    return distinct_words(
         [FORMULA_GUARD.sub("", each) if "'" in each else each for each in words], codes
     )
-
-
-def _distinct(words: list[str], codes: Indices) -> tuple[list[str], Indices]:
-    numbers = {word: number for number, word in enumerate(dict.fromkeys(words))}
-    if len(numbers) == len(words):
-        return words, codes
-    return list(numbers), np.fromiter(map(numbers.__getitem__, words), np.int32).take(codes)

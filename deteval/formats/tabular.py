@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from deteval import parallel
-from deteval.arrays import MISSING, Floats
+from deteval.arrays import MISSING, Floats, Indices
 from deteval.data.columns import Origin
 from deteval.data.ids import Id
 from deteval.data.tables import encode_integers
@@ -31,10 +31,10 @@ from deteval.formats.column_names import (
     WIDTHS,
     find_box,
 )
-from deteval.formats.columns import Columns
+from deteval.formats.columns import Columns, distinct_words
 from deteval.formats.layouts import box_layout, is_normalised, stray_pixels
 from deteval.formats.options import Side
-from deteval.formats.reading import Entries, Keyed, Reading, build_rows, ids_of
+from deteval.formats.reading import Entries, Keyed, Reading, build_rows, ids_of, in_one_spelling
 from deteval.formats.spelling import spelled_number
 
 
@@ -123,7 +123,7 @@ def keyed_column(table: Columns, column: int, *, may_be_empty: bool = False) -> 
     if (integers := table.integers(column)) is not None:
         distinct, codes = encode_integers(integers)
         return Keyed(distinct.tolist(), codes)
-    words, codes = table.words(column)
+    words, codes = _names(table, column)
     if "" not in words:
         return Keyed(ids_of(words), codes)
     if not may_be_empty:
@@ -131,6 +131,11 @@ def keyed_column(table: Columns, column: int, *, may_be_empty: bool = False) -> 
         raise InputError(f"{place}: {table.columns[column]} is empty.", "missing-field")
     ids = iter(ids_of([word for word in words if word]))
     return Keyed([next(ids) if word else "" for word in words], codes)
+
+
+def _names(table: Columns, column: int) -> tuple[list[str], Indices]:
+    words, codes = table.words(column)
+    return distinct_words(list(in_one_spelling(words)), codes)
 
 
 def _class_columns(table: Columns) -> tuple[int, int | None]:
@@ -186,7 +191,7 @@ def _fill(
     entries: dict[Id, dict[str, Any]], key: str, keyed: Keyed, table: Columns, column: int
 ) -> None:
     """Give each id the text that its rows have in another column."""
-    words, codes = table.words(column)
+    words, codes = _names(table, column)
     chosen = codes[_a_row_of_each(keyed)]
     for row in np.flatnonzero(chosen[keyed.codes] != codes).tolist():
         own, one, other = (

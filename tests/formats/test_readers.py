@@ -249,3 +249,27 @@ def test_unknown_keywords_and_formats_are_refused(demo):
         deteval.evaluate(*demo, dt_fromat="coco")
     with pytest.raises(InputError, match="Unknown format 'kitti'"):
         deteval.evaluate(*demo, gt_format="kitti")
+
+
+@pytest.mark.parametrize(
+    ("name", "layout", "row"),
+    [
+        ("a.txt", "{}", "{} {} {} {} {}\n"),
+        (
+            "a.xml",
+            "<annotation>{}</annotation>",
+            "<object><name>{}</name><bndbox><xmin>{}</xmin><ymin>{}</ymin><xmax>{}</xmax>"
+            "<ymax>{}</ymax></bndbox></object>",
+        ),
+    ],
+)
+def test_a_class_is_one_however_its_accent_is_composed(tmp_path, name, layout, row):
+    rows = row.format("caf\u00e9", 5, 5, 10, 10) + row.format("cafe\u0301", 20, 20, 40, 40)
+    (gt := tmp_path / name).write_text(layout.format(rows), encoding="utf-8")
+    (dt := tmp_path / "dt.csv").write_text(
+        "image,class,xmin,ymin,xmax,ymax,score\n"
+        "a,caf\u00e9,5,5,10,10,0.9\na,caf\u00e9,20,20,40,40,0.8\n",
+        encoding="utf-8",
+    )
+    result = deteval.evaluate(gt, dt, gt_box_format="xyxy")
+    assert (result.mmap, len(result.classes)) == (pytest.approx(1), 1)

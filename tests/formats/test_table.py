@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from deteval import InputError
+from deteval import InputError, evaluate
 from deteval.arrays import is_missing
 from deteval.formats import ahead, blocks, grid
 from deteval.formats.table import read_table
@@ -148,3 +148,17 @@ def test_short_rows_under_a_vast_header_are_refused_before_they_fill_memory(tmp_
     header = ",".join(["image", "score", *(f"c{each}" for each in range(20_000))])
     with pytest.raises(InputError, match="so much shorter than the header"):
         table_of(tmp_path, header + "\n" + "a,1\n" * 1_000_000)
+
+
+@pytest.mark.parametrize(("header", "cell"), [("class", ""), ("class_id,class_name", "1,")])
+def test_an_accent_is_the_same_however_it_is_composed(tmp_path, header, cell):
+    whole, parted = "caf\u00e9", "cafe\u0301"
+    gt, dt = tmp_path / "gt.csv", tmp_path / "dt.csv"
+    for path, second in ((gt, parted), (dt, whole)):
+        path.write_text(
+            f"image,{header},xmin,ymin,xmax,ymax,score\n{whole}.jpg,{cell}{whole},0,0,10,10,0.9\n"
+            f"{second}.jpg,{cell}{second},20,20,40,40,0.8\n",
+            encoding="utf-8",
+        )
+    result = evaluate(gt, dt)
+    assert (result.mmap, result.n_images, len(result.classes)) == (pytest.approx(1), 1, 1)
