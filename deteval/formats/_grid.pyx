@@ -131,7 +131,7 @@ def split_block(
     cdef vector[uint8_t] holds = vector[uint8_t](n_columns + 1)
     cdef Numbering numbering
     cdef uint64_t bits, no_value = bits_of(missing)
-    cdef int64_t line = 0, kept = 0, position
+    cdef int64_t line = 0, kept, position
     cdef Block block = Block()
     splitter.stop = text + length + 1
     cdef vector[Sheet*] sheet_of
@@ -151,12 +151,12 @@ def split_block(
                 break
             if splitter.width == 0 or (splitter.width == 1 < most_cells and row[starts[0]] == c'#'):
                 continue
+            kept = block.line_numbers.size() * n_columns
             if splitter.width > most_cells:
                 block.fault = LONG_ROW
             elif kept > SPARE_CELLS + MOST_CELLS_PER_BYTE * (p - text):
                 block.fault = SHORT_ROWS
             block.line_numbers.push_back(line)
-            kept += n_columns
             for column in range(n_columns):
                 position = positions[column]
                 bits = bits_of(values[position]) if position < splitter.width else no_value

@@ -239,7 +239,7 @@ cdef inline Text read_number(Cursor* cursor, Text start, double* value) noexcept
     if whole and length <= 15:  # exact as it is; "-0" is the integer 0
         value[0] = -<int64_t>digits if negative else <int64_t>digits
     elif length <= 19 and 0 <= decimals <= MOST_DECIMALS and scale_down(digits, decimals, value):
-        if negative and not (whole and digits == 0):  # "-0" is the integer 0
+        if negative:
             value[0] = -value[0]
     elif not library_double(start, p, value):
         cursor.irregular = True
