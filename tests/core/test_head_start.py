@@ -23,7 +23,7 @@ def started(tmp_path, monkeypatch):
     def paths(line):
         with parallel.using(2):
             read_ahead(line.split())
-        return list(dict.fromkeys(call[1] for call in calls))
+        return [call[1] for call in calls]
 
     return paths
 
@@ -31,9 +31,10 @@ def started(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("line", "expected"),
     [
-        ("eval gt.json dt.CSV", ["gt.json", "dt.CSV"]),
-        ("eval --json out.json gt.json dt.CSV", ["gt.json", "dt.CSV"]),
-        ("report gt.json --json=out.json dt.CSV --strict", ["gt.json", "dt.CSV"]),
+        # A table of detections is scanned, and then its columns are taken.
+        ("eval gt.json dt.CSV", ["gt.json", "dt.CSV", "dt.CSV"]),
+        ("eval --json out.json gt.json dt.CSV", ["gt.json", "dt.CSV", "dt.CSV"]),
+        ("report gt.json --json=out.json dt.CSV --strict", ["gt.json", "dt.CSV", "dt.CSV"]),
         ("eval gt.json a=b.json", ["gt.json", "a=b.json"]),
         ("eval gt.json missing.json", ["gt.json"]),
         ("eval gt.json dt.parquet", ["gt.json", "dt.parquet"]),
