@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from deteval.analysis.diagnosis import diagnose
     from deteval.analysis.explanation import explain
     from deteval.analysis.score_thresholds import thresholds
-    from deteval.data.columns import Detections, GroundTruth
+    from deteval.data.annotations import Detections, GroundTruth
     from deteval.errors import InputError, InputWarning
     from deteval.evaluation import evaluate
     from deteval.evaluator import Evaluator
@@ -63,9 +63,9 @@ __all__ = [
 # Those of `__all__` that are not listed here are modules.
 _HOMES = {
     "DetectionResult": "result",
-    "Detections": "data.columns",
+    "Detections": "data.annotations",
     "Evaluator": "evaluator",
-    "GroundTruth": "data.columns",
+    "GroundTruth": "data.annotations",
     "InputError": "errors",
     "InputWarning": "errors",
     "Protocol": "protocols",

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from deteval.arrays import Flags, Floats, as_floats
+from deteval._utils.arrays import BoolArray, FloatArray, as_floats
 from deteval.curves.by_score import at_best_mean_f1
 from deteval.curves.classes import ClassScores
 from deteval.data.tables import Classes
@@ -20,7 +20,7 @@ __all__ = ["map_per_threshold", "mean_ap"]
 _AREA_SUFFIXES = {"small": "s", "medium": "m", "large": "l"}
 
 
-def map_per_threshold(ap: ArrayLike) -> Floats:
+def map_per_threshold(ap: ArrayLike) -> FloatArray:
     """mAP at each threshold, from AP of shape (class, threshold). NaN classes are left out.
 
     >>> map_per_threshold([[0.8, 0.4], [0.6, 0.2], [np.nan, np.nan]]).round(2)
@@ -41,7 +41,7 @@ def mean_ap(ap: ArrayLike) -> float:
     return defined_mean(map_per_threshold(ap))
 
 
-def defined_mean(values: Floats) -> float:
+def defined_mean(values: FloatArray) -> float:
     """The mean of the values that are not NaN; NaN if there are none."""
     defined = values[~np.isnan(values)]
     return float(defined.mean()) if defined.size else math.nan
@@ -129,7 +129,7 @@ def why_undefined(metric: Metric, protocol: Protocol, normalised: bool) -> str:
     return "no objects to find"
 
 
-def _chosen_classes(metric: Metric, scores: ClassScores, classes: Classes) -> Flags:
+def _chosen_classes(metric: Metric, scores: ClassScores, classes: Classes) -> BoolArray:
     chosen = scores.n_objects[metric.area] > 0
     if metric.frequency:
         chosen &= np.array(

@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Unpack
 
-from deteval import parallel
-from deteval.findings import announce
+from deteval._utils import parallel
+from deteval.findings import emit_warnings
 from deteval.formats.load import DetectionSource, TruthSource, load
 from deteval.formats.options import ReadOptions
 from deteval.protocols import Protocol, resolve_protocol
@@ -116,5 +116,5 @@ def evaluate(
     unscored = any(finding.code == "no-scores" for finding in loaded.findings)
     found = [each for each in result.warnings if not (unscored and each.code == "equal-scores")]
     result = replace(result, notes=loaded.notes + result.notes, warnings=(*loaded.findings, *found))
-    announce(result.warnings, strict=strict)
+    emit_warnings(result.warnings, strict=strict)
     return result

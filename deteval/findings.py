@@ -1,4 +1,4 @@
-"""How deteval warns about input that it accepts."""
+"""Warnings about input that was scored all the same."""
 
 from __future__ import annotations
 
@@ -6,24 +6,45 @@ import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from deteval.errors import InputError, InputWarning
+from deteval.errors import Hint, InputError, InputWarning, Message
 
 
 @dataclass(frozen=True)
 class Finding:
-    """Something suspicious in input that was scored all the same."""
+    """One warning, as a result holds it.
+
+    Attributes
+    ----------
+    code : str
+        A name for the kind of warning, which stays the same between versions.
+    message : str
+        The place, what was found there, and what to do.
+    count : int
+        The number of rows affected.
+    """
 
     code: str
     message: str
-    count: int = 0  # rows affected
+    count: int = 0
+
+    @property
+    def hints(self) -> tuple[Hint, ...]:
+        """The options that the message recommends, each with an ``option`` and a ``value``."""
+        return Message(self.message).hints
 
     def to_dict(self) -> dict[str, object]:
-        return {"code": self.code, "message": self.message, "count": self.count}
+        hints = [hint._asdict() for hint in self.hints]
+        return {
+            "code": self.code,
+            "message": str(self.message),
+            "count": self.count,
+            "hints": hints,
+        }
 
 
-def announce(findings: Iterable[Finding], *, strict: bool = False) -> None:
-    """Warn the caller of a public function about each finding; if strict, refuse the first."""
+def emit_warnings(findings: Iterable[Finding], *, strict: bool = False) -> None:
+    """Warn the caller of a public function about each finding. If strict, raise the first."""
     for finding in findings:
         if strict:
-            raise InputError(f"{finding.message} (A warning, refused as strict.)", finding.code)
+            raise InputError(finding.message + " (A warning, refused as strict.)", finding.code)
         warnings.warn(f"[{finding.code}] {finding.message}", InputWarning, stacklevel=3)

@@ -10,18 +10,18 @@ from typing import Any
 
 import numpy as np
 
+from deteval._utils.arrays import FloatArray, OffsetArray, json_number
 from deteval.aggregate import Metric, compute_metric, metrics_of, why_undefined
-from deteval.arrays import Floats, Offsets, json_number
 from deteval.curves.classes import ClassScores, CocoArrays, coco_arrays
 from deteval.curves.interpolation import RECALL_GRIDS
 from deteval.curves.single import PrecisionRecallCurve, class_curve
 from deteval.data.ids import Id
 from deteval.data.tables import Classes
-from deteval.errors import InputError, counted, shown
+from deteval.errors import InputError, pluralize, short_repr
 from deteval.findings import Finding
 from deteval.matching.table import MatchTable
 from deteval.protocols import Protocol
-from deteval.version import JSON_SCHEMA, __version__
+from deteval.version import JSON_HEADER
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -31,8 +31,8 @@ class DetectionResult:
     protocol: Protocol
     classes: Classes
     n_images: int
-    n_objects: Offsets  # (class,): the objects there were to find
-    n_detections: Offsets  # (class,): before any cap
+    n_objects: OffsetArray  # (class,): the objects there were to find
+    n_detections: OffsetArray  # (class,): before any cap
     warnings: tuple[Finding, ...] = ()
     notes: tuple[str, ...] = ()  # how the input was read and joined
     _scores: ClassScores
@@ -65,12 +65,12 @@ class DetectionResult:
         }
 
     @property
-    def ap(self) -> Floats:
+    def ap(self) -> FloatArray:
         """AP of shape (class, IoU threshold); NaN for a class without objects."""
         return self._scores.ap[0].copy()
 
     @property
-    def recall(self) -> Floats:
+    def recall(self) -> FloatArray:
         """The final recall at the largest cap, shaped as `ap`; a class's mean is its AR."""
         return self._scores.recall[0, ..., -1].copy()
 
@@ -84,7 +84,7 @@ class DetectionResult:
         """The precision-recall curve of the class with this id or name."""
         index = self.classes.index.get(label)
         if index is None and label not in self.classes.names:
-            raise InputError(f"There is no class {shown(label)}: see result.classes.")
+            raise InputError(f"There is no class {short_repr(label)}: see result.classes.")
         index = self.classes.names.index(label) if index is None else index
         lane = self.protocol.threshold_index(iou), self.protocol.area_index(area)
         return class_curve(self.matches.outcomes, index, *lane)
@@ -116,8 +116,7 @@ class DetectionResult:
         protocol = self.protocol
         thresholds = zip(protocol.threshold_names, protocol.iou_thresholds, strict=True)
         return {
-            "schema": JSON_SCHEMA,
-            "version": __version__,
+            **JSON_HEADER,
             "protocol": protocol.to_dict(),
             "images": self.n_images,
             "mmAP": json_number(self.mmap),
@@ -126,7 +125,7 @@ class DetectionResult:
             "undefined": self.undefined,
             "classes": self.per_class(),
             "warnings": [finding.to_dict() for finding in self.warnings],
-            "notes": list(self.notes),
+            "notes": list(map(str, self.notes)),
         }
 
     def to_flat_dict(self, prefix: str = "", *, per_class: bool = True) -> dict[str, float]:
@@ -169,11 +168,11 @@ class DetectionResult:
         if self.protocol.find_threshold(0.5) is not None:
             parts.append(f"mAP@0.5 {self.map_at(0.5):.4f}")
         parts += [
-            counted(self.n_images, "image"),
-            counted(int((self.n_objects > 0).sum()), "class", "classes"),
+            pluralize(self.n_images, "image"),
+            pluralize(int((self.n_objects > 0).sum()), "class", "classes"),
         ]
         if self.warnings:
-            parts.append(counted(len(self.warnings), "warning"))
+            parts.append(pluralize(len(self.warnings), "warning"))
         return (
             f"<DetectionResult {self.protocol.name} {self.protocol.iou_type}: {', '.join(parts)}>"
         )

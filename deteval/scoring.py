@@ -7,27 +7,27 @@ from dataclasses import replace
 
 import numpy as np
 
-from deteval import parallel
-from deteval.checks.annotations import check_annotations, protocol_notes, reference_notes
-from deteval.checks.detections import check_detections, cut_off_notes
-from deteval.checks.fit import check_reading
-from deteval.checks.validity import check_has_objects, leave_out_unknown_classes, scorable
+from deteval._utils import parallel
 from deteval.curves.classes import score_classes
-from deteval.data.columns import Detections, GroundTruth
+from deteval.data.annotations import Detections, GroundTruth
 from deteval.data.tables import Classes
+from deteval.diagnostics.box_format import check_reading
+from deteval.diagnostics.detections import check_detections, cut_off_notes
+from deteval.diagnostics.ground_truth import check_annotations, protocol_notes, reference_notes
 from deteval.findings import Finding
 from deteval.matching.matcher import match_joined
 from deteval.matching.selection import labels_of
 from deteval.matching.table import MatchTable
 from deteval.protocols import Protocol
 from deteval.result import DetectionResult
+from deteval.validation.rows import check_has_objects, leave_out_unknown_classes, validate
 
 
 def evaluate_joined(
     truth: GroundTruth, detections: Detections, protocol: Protocol, drop_invalid: bool = False
 ) -> DetectionResult:
     """Check and score two sides that are on the same tables. Findings are not announced."""
-    truth, detections, findings = scorable(truth, detections, protocol, drop_invalid)
+    truth, detections, findings = validate(truth, detections, protocol, drop_invalid)
     objects, found, unknown = leave_out_unknown_classes(truth, detections, protocol)
     findings += check_has_objects(truth)
     table = match_joined(objects, found, protocol)
@@ -41,7 +41,7 @@ def evaluate_joined(
             *check_detections(table, detections),
         )
 
-    warnings, result = parallel.both(review, lambda: summarise(table))
+    warnings, result = parallel.run_both(review, lambda: summarise(table))
     notes = *protocol_notes(objects, protocol), *reference_notes(table), *cut_off_notes(table)
     return replace(result, warnings=warnings, notes=notes)
 

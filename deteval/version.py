@@ -2,3 +2,4 @@
 
 __version__ = "0.1.0"
 JSON_SCHEMA = 1
+JSON_HEADER = {"schema": JSON_SCHEMA, "version": __version__}  # every result's JSON starts so

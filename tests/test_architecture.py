@@ -8,9 +8,19 @@ import deteval
 
 PACKAGE = Path(deteval.__file__).parent
 FLOORS = [
-    {"version", "errors", "findings", "missing", "arrays", "parallel"},
-    {"data", "geometry", "protocols"},
-    {"formats", "checks", "matching", "curves", "aggregate"},
+    {"version", "errors", "findings", "choices", "_utils"},
+    {"data", "shapes", "geometry", "protocols"},
+    {
+        "formats",
+        "tabular",
+        "align",
+        "validation",
+        "diagnostics",
+        "checks",
+        "matching",
+        "curves",
+        "aggregate",
+    },
     {"result", "scoring", "evaluation", "evaluator", "classification", "cost"},
     {"analysis"},
     {"report", "plots", "compat", "distributed"},

@@ -16,7 +16,7 @@ from support.reference import run_pycocotools
 from support.scenes import random_scene, write_scene
 
 import deteval
-import deteval.parallel
+import deteval._utils.parallel
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore::deteval.InputWarning"),
@@ -39,11 +39,11 @@ def capped(program, gigabytes=1.5):
 
     source = (
         PREAMBLE
-        + "with deteval.parallel.using(2):\n"
+        + "with deteval._utils.parallel.using(2):\n"
         + textwrap.indent(textwrap.dedent(program), "  ")
     )
     run = subprocess.run(
-        [sys.executable, "-c", "import deteval.parallel\n" + source],
+        [sys.executable, "-c", "import deteval._utils.parallel\n" + source],
         env=os.environ | {"OPENBLAS_NUM_THREADS": "1", "MALLOC_ARENA_MAX": "2"},
         preexec_fn=limit, capture_output=True, text=True, check=False,
     )  # fmt: skip
@@ -141,8 +141,8 @@ def test_an_interrupt_abandons_the_tasks_that_wait():
         raise KeyboardInterrupt
 
     before = set(threading.enumerate())
-    with deteval.parallel.using(2, interrupt), pytest.raises(KeyboardInterrupt):
-        deteval.parallel.run(task, range(1000), "stage")
+    with deteval._utils.parallel.using(2, interrupt), pytest.raises(KeyboardInterrupt):
+        deteval._utils.parallel.map_all(task, range(1000), "stage")
     release.set()
     for thread in set(threading.enumerate()) - before:
         thread.join()

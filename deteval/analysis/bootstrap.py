@@ -9,22 +9,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from deteval import parallel
+from deteval._utils import parallel
+from deteval._utils.arrays import FloatArray, IndexArray, json_number
 from deteval.aggregate import defined_mean
-from deteval.arrays import Floats, Indices, json_number
 from deteval.curves.resampling import ResampledRanking
 from deteval.data.ids import Id
 from deteval.data.tables import Images
-from deteval.errors import InputError, counted, shown
-from deteval.findings import Finding, announce
+from deteval.errors import InputError, pluralize, short_repr
+from deteval.findings import Finding, emit_warnings
 from deteval.matching.roles import object_weights
 from deteval.matching.selection import labels_of
 from deteval.result import DetectionResult
 
-MOST_RESAMPLES = 100_000
+MAX_RESAMPLES = 100_000
 _FEW_RESAMPLES = 100
 _FEW_IMAGES = 30
-FEWEST_IMAGES_OF_CLASS = 10  # below it, a class's 95% interval covers far less
+MIN_IMAGES_OF_CLASS = 10  # below it, a class's 95% interval covers far less
 _RESAMPLES_PER_TASK = 20
 
 
@@ -47,16 +47,18 @@ class Resampling:
     confidence: float = 0.95
 
     def __post_init__(self) -> None:
-        if not isinstance(self.resamples, Integral) or not 2 <= self.resamples <= MOST_RESAMPLES:
+        if not isinstance(self.resamples, Integral) or not 2 <= self.resamples <= MAX_RESAMPLES:
             raise InputError(
-                f"resamples must be a whole number from 2 to {MOST_RESAMPLES:,}, such as 1000: "
-                f"got {shown(self.resamples)}."
+                f"resamples must be a whole number from 2 to {MAX_RESAMPLES:,}, such as 1000: "
+                f"got {short_repr(self.resamples)}."
             )
         if not isinstance(self.seed, Integral) or self.seed < 0:
-            raise InputError(f"seed must be a whole number of 0 or more: got {shown(self.seed)}.")
+            raise InputError(
+                f"seed must be a whole number of 0 or more: got {short_repr(self.seed)}."
+            )
         if not isinstance(self.confidence, Real) or not 0 < float(self.confidence) < 1:
             raise InputError(
-                f"confidence must be a fraction such as 0.95: got {shown(self.confidence)}."
+                f"confidence must be a fraction such as 0.95: got {short_repr(self.confidence)}."
             )
         for name, kind in (("resamples", int), ("seed", int), ("confidence", float)):
             object.__setattr__(self, name, kind(getattr(self, name)))
@@ -65,21 +67,21 @@ class Resampling:
     def level(self) -> str:
         return f"{self.confidence * 100:g}%"
 
-    def copies(self, resample: int, n_images: int) -> Indices:
+    def copies(self, resample: int, n_images: int) -> IndexArray:
         """How often each image is drawn. Each resample has its own stream, whatever the thread."""
         drawn = np.random.default_rng([self.seed, resample]).integers(n_images, size=n_images)
         return np.bincount(drawn, minlength=n_images).astype(np.int32)
 
-    def draw(self, statistics: Callable[[Indices], Floats], n_images: int) -> Floats:
+    def draw(self, statistics: Callable[[IndexArray], FloatArray], n_images: int) -> FloatArray:
         """The statistics of every resample: (resample, statistic)."""
 
-        def batch(span: tuple[int, int]) -> Floats:
+        def batch(span: tuple[int, int]) -> FloatArray:
             return np.array([statistics(self.copies(each, n_images)) for each in range(*span)])
 
-        spans = parallel.spans(self.resamples, _RESAMPLES_PER_TASK)
-        return np.concatenate(parallel.run(batch, spans, "Resampling"))
+        spans = parallel.chunks(self.resamples, _RESAMPLES_PER_TASK)
+        return np.concatenate(parallel.map_all(batch, spans, "Resampling"))
 
-    def interval(self, estimate: float, draws: Floats) -> Interval:
+    def interval(self, estimate: float, draws: FloatArray) -> Interval:
         """The percentile interval of the draws that are defined, widened by their bias.
 
         Resampled AP runs high, the more so the rarer a class is. With many rare classes, the
@@ -98,7 +100,7 @@ class Resampling:
         findings = []
         if n_images < _FEW_IMAGES:
             message = (
-                f"The objects lie on only {counted(n_images, 'image')}. Below {_FEW_IMAGES}, "
+                f"The objects lie on only {pluralize(n_images, 'image')}. Below {_FEW_IMAGES}, "
                 "intervals tend to be too narrow, and one image gives none. Score more images."
             )
             findings.append(Finding("few-images-to-resample", message, n_images))
@@ -131,7 +133,7 @@ class Resampler:
         self.n_images_with_objects = len(np.unique(self._image))
         # Which statistics rest on enough images to be given an interval.
         self.supported = np.r_[
-            [self.n_images_with_objects > 1] * 2, by_class[self._classes] >= FEWEST_IMAGES_OF_CLASS
+            [self.n_images_with_objects > 1] * 2, by_class[self._classes] >= MIN_IMAGES_OF_CLASS
         ]
         self.estimates = np.r_[
             result.mmap,
@@ -139,7 +141,7 @@ class Resampler:
             result.ap[self._classes].mean(axis=1),
         ]
 
-    def statistics(self, copies: Indices) -> Floats:
+    def statistics(self, copies: IndexArray) -> FloatArray:
         """mmAP, mAP@0.5 and each class's AP. A class that was not drawn is NaN and left out."""
         weights = self._weight * copies.take(self._image)
         n_objects = np.bincount(self._label, weights, self._n_classes).astype(np.float64)
@@ -195,7 +197,7 @@ def intervals(
     images, class_ids = result.matches.truth.images, scored_classes(result)
     model = Resampler(result, images, class_ids)
     cautions = settings.cautions(model.n_images_with_objects)
-    announce(cautions, strict=strict)
+    emit_warnings(cautions, strict=strict)
     with parallel.using(threads):
         draws = settings.draw(model.statistics, len(images))
     draws[:, ~model.supported] = np.nan

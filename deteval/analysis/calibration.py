@@ -8,24 +8,24 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from deteval.analysis.cuts import json_numbers, records
-from deteval.arrays import Flags, Floats, json_number
+from deteval._utils.arrays import BoolArray, FloatArray, json_number
+from deteval.analysis.operating_points import json_numbers, records
 from deteval.classification.counts import ratio
 
-MOST_BINS = 1000
+MAX_BINS = 1000
 
 
 @dataclass(frozen=True, eq=False)
 class Calibration:
     """Equal bins of score, each closed on the left; the last includes 1. NaN in an empty bin."""
 
-    edges: Floats
+    edges: FloatArray
     count: NDArray[np.int64]
-    mean_score: Floats
-    precision: Floats
+    mean_score: FloatArray
+    precision: FloatArray
 
     @classmethod
-    def of(cls, score: Floats, correct: Flags, n_bins: int) -> Calibration:
+    def of(cls, score: FloatArray, correct: BoolArray, n_bins: int) -> Calibration:
         edges = np.arange(n_bins + 1) / n_bins  # linspace would put 0.3 below its own edge
         place = np.searchsorted(edges[1:-1], score, side="right")
         count = np.bincount(place, minlength=n_bins)
@@ -52,5 +52,5 @@ class Calibration:
         }
         return {"ece": json_number(self.ece), "bias": json_number(self.bias), "bins": records(bins)}
 
-    def _mean(self, gaps: Floats) -> float:
+    def _mean(self, gaps: FloatArray) -> float:
         return float(ratio(np.nansum(gaps * self.count), self.count.sum()))

@@ -9,17 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from deteval import parallel
+from deteval._utils import parallel
+from deteval._utils.arrays import FloatArray, OffsetArray, json_number
 from deteval.analysis.bootstrap import Interval, Resampler, Resampling, scored_classes
-from deteval.arrays import Floats, Offsets, json_number
-from deteval.data.columns import GroundTruth
+from deteval.data.annotations import GroundTruth
 from deteval.data.ids import Id
 from deteval.data.tables import Classes, Images
-from deteval.errors import InputError, counted, shown
-from deteval.findings import Finding, announce
+from deteval.errors import InputError, pluralize, short_repr
+from deteval.findings import Finding, emit_warnings
 from deteval.matching.selection import labels_of
 from deteval.result import DetectionResult
-from deteval.version import JSON_SCHEMA, __version__
+from deteval.version import JSON_HEADER
 
 
 @dataclass(frozen=True)
@@ -70,9 +70,9 @@ class ChangedObjects:
     """Objects that only one model finds, from its most confident detection down."""
 
     truth: GroundTruth  # A's
-    rows: Offsets  # into `truth`
-    rows_of_b: Offsets  # the same objects in B's ground truth, which may be in another order
-    scores: Floats  # of the detections that found them
+    rows: OffsetArray  # into `truth`
+    rows_of_b: OffsetArray  # the same objects in B's ground truth, which may be in another order
+    scores: FloatArray  # of the detections that found them
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -164,8 +164,7 @@ class Comparison:
     def to_dict(self) -> dict[str, Any]:
         """The comparison as JSON's types, with None for undefined."""
         return {
-            "schema": JSON_SCHEMA,
-            "version": __version__,
+            **JSON_HEADER,
             "delta": json_number(self.delta),
             "interval": self.interval.to_list(),
             "verdict": self.verdict,
@@ -183,7 +182,7 @@ class Comparison:
                 "newly_found": self.newly_found.to_list(),
                 "newly_lost": self.newly_lost.to_list(),
             },
-            "notes": list(self.notes),
+            "notes": list(map(str, self.notes)),
             "warnings": [finding.to_dict() for finding in self.warnings],
         }
 
@@ -248,9 +247,9 @@ def compare(
 
     class_ids = scored_classes(a)
     with parallel.using(threads):
-        old, new = parallel.run(lambda each: Resampler(each, images, class_ids), [a, b])
+        old, new = parallel.map_all(lambda each: Resampler(each, images, class_ids), [a, b])
         cautions = settings.cautions(old.n_images_with_objects)
-        announce(cautions, strict=strict)
+        emit_warnings(cautions, strict=strict)
         draws = settings.draw(lambda each: new.statistics(each) - old.statistics(each), len(images))
     draws[:, ~old.supported] = np.nan
     mmap, map50, *by_class = (
@@ -289,32 +288,32 @@ def check_limits(max_drop: object, min_score: object) -> None:
     if max_drop is not None and not (isinstance(max_drop, Real) and 0 <= float(max_drop) < 1):
         raise InputError(
             "max_drop must be a fraction, at least 0 and below 1, such as 0.01 for one point of "
-            f"mmAP: got {shown(max_drop)}."
+            f"mmAP: got {short_repr(max_drop)}."
         )
     if min_score is not None and not (isinstance(min_score, Real) and math.isfinite(min_score)):
-        raise InputError(f"min_score must be a finite number: got {shown(min_score)}.")
+        raise InputError(f"min_score must be a finite number: got {short_repr(min_score)}.")
 
 
 def _require_same_protocol(a: DetectionResult, b: DetectionResult) -> None:
     if not isinstance(a, DetectionResult) or not isinstance(b, DetectionResult):
         raise InputError(
-            f"Two results of deteval.evaluate are needed: got {shown(a)} and {shown(b)}."
+            f"Two results of deteval.evaluate are needed: got {short_repr(a)} and {short_repr(b)}."
         )
     ours, theirs = a.protocol.to_dict(), b.protocol.to_dict()
     for switch in ours:
         if switch != "name" and ours[switch] != theirs[switch]:
             raise InputError(
-                f"A was scored with {switch} {shown(ours[switch])}, and B with "
-                f"{shown(theirs[switch])}. Score both under one protocol.",
+                f"A was scored with {switch} {short_repr(ours[switch])}, and B with "
+                f"{short_repr(theirs[switch])}. Score both under one protocol.",
                 "not-comparable",
             )
 
 
-def _pair_objects(a: DetectionResult, b: DetectionResult, images: Images) -> Offsets:
+def _pair_objects(a: DetectionResult, b: DetectionResult, images: Images) -> OffsetArray:
     """For each row of A's ground truth, the row of the same object in B's."""
     classes = Classes.of([*a.matches.truth.classes.ids, *b.matches.truth.classes.ids])
 
-    def described(result: DetectionResult) -> Floats:
+    def described(result: DetectionResult) -> FloatArray:
         truth = result.matches.truth
         image = images.positions(truth.images.ids)[truth.image]
         label = classes.positions(truth.classes.ids)[truth.label]
@@ -327,7 +326,7 @@ def _pair_objects(a: DetectionResult, b: DetectionResult, images: Images) -> Off
     our_order, their_order = np.lexsort(ours), np.lexsort(theirs)
     if not _are_alike(ours[:, our_order], theirs[:, their_order]):
         raise InputError(
-            f"A and B were scored on different ground truth: {counted(ours.shape[1], 'object')} "
+            f"A and B were scored on different ground truth: {pluralize(ours.shape[1], 'object')} "
             f"and {theirs.shape[1]:,}, whose images, classes, boxes or flags are not all the same. "
             "Score both on the same annotations, with the same image ids.",
             "not-comparable",
@@ -335,20 +334,22 @@ def _pair_objects(a: DetectionResult, b: DetectionResult, images: Images) -> Off
     return their_order[np.argsort(our_order)]
 
 
-def _are_alike(ours: Floats, theirs: Floats) -> bool:
+def _are_alike(ours: FloatArray, theirs: FloatArray) -> bool:
     """Equal, but that the boxes in the first four rows may have been through single precision."""
     slack = 1e-6 * np.abs(ours[:4]).max(initial=0)
     return np.array_equal(ours[4:], theirs[4:]) and np.allclose(ours[:4], theirs[:4], 0, slack)
 
 
-def _finding_scores(result: DetectionResult, iou: float, min_score: float | None) -> Floats:
+def _finding_scores(result: DetectionResult, iou: float, min_score: float | None) -> FloatArray:
     """For each object, the score of the detection that found it; NaN if none did."""
     table = result.matches
     scores = np.append(table.detections.score, np.nan)[table.at(iou).found_by]
     return scores if min_score is None else np.where(scores >= min_score, scores, np.nan)
 
 
-def _only_first(truth: GroundTruth, twin: Offsets, first: Floats, second: Floats) -> ChangedObjects:
+def _only_first(
+    truth: GroundTruth, twin: OffsetArray, first: FloatArray, second: FloatArray
+) -> ChangedObjects:
     rows = np.flatnonzero(~np.isnan(first) & np.isnan(second))
     rows = rows[np.argsort(-first[rows], kind="stable")]
     return ChangedObjects(truth, rows, twin[rows], first[rows])

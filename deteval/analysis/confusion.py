@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from deteval._utils.arrays import IndexArray
 from deteval.analysis.error_types import Errors, ErrorType, Nearest, best_claimants
-from deteval.analysis.verdicts import Judged, picked
-from deteval.arrays import Indices
+from deteval.analysis.ranked_matches import MatchesAtIou, picked
 from deteval.data.tables import Classes
 from deteval.errors import InputError
 
-MOST_DENSE_CLASSES = 5000
-_MOST_JSON_CLASSES = 200
+MAX_DENSE_CLASSES = 5000
+_MAX_JSON_CLASSES = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,9 +33,9 @@ class Confusion:
 
     def matrix(self) -> NDArray[np.int64]:
         """Rows are truth. The last row holds false alarms, and the last column misses."""
-        if self.background > MOST_DENSE_CLASSES:
+        if self.background > MAX_DENSE_CLASSES:
             raise InputError(
-                f"A full matrix is limited to {MOST_DENSE_CLASSES:,} classes, and there are "
+                f"A full matrix is limited to {MAX_DENSE_CLASSES:,} classes, and there are "
                 f"{self.background:,}. Read the arrays truth, predicted and count."
             )
         matrix = np.zeros((self.background + 1,) * 2, np.int64)
@@ -55,11 +55,11 @@ class Confusion:
         return {
             "labels": [*self.classes.names, "background"],
             "cells": np.column_stack([self.truth, self.predicted, self.count]).tolist(),
-            "matrix": self.matrix().tolist() if self.background <= _MOST_JSON_CLASSES else None,
+            "matrix": self.matrix().tolist() if self.background <= _MAX_JSON_CLASSES else None,
         }
 
 
-def confusion_of(judged: Judged, other: Nearest, classes: Classes, score: float) -> Confusion:
+def confusion_of(judged: MatchesAtIou, other: Nearest, classes: Classes, score: float) -> Confusion:
     """Each counted object lies in one cell, and so does each true or false detection kept."""
     false = judged.matches.false_positive & (judged.table.detections.score >= score)
     counted, found = judged.table.counted[0], judged.found_from(score)
@@ -81,14 +81,14 @@ class LabelErrors:
     """Confident detections that the ground truth may have got wrong, from the best score down."""
 
     confident: float  # the lowest score that was considered
-    detection: Indices
-    object: Indices  # the object of another class that it lies on; -1 if it lies on none
+    detection: IndexArray
+    object: IndexArray  # the object of another class that it lies on; -1 if it lies on none
 
     def __len__(self) -> int:
         return len(self.detection)
 
 
-def label_errors_of(judged: Judged, errors: Errors, confident: float) -> LabelErrors:
+def label_errors_of(judged: MatchesAtIou, errors: Errors, confident: float) -> LabelErrors:
     score = judged.table.detections.score
     sure = score >= confident
     unlabelled = np.flatnonzero(sure & (errors.detection_type == ErrorType.BACKGROUND))

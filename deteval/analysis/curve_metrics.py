@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from deteval._utils.arrays import FloatArray, json_number
 from deteval.aggregate import defined_mean
-from deteval.analysis.cuts import json_numbers, records
-from deteval.analysis.verdicts import Judged, best_of_each, group_of_each, picked
-from deteval.arrays import Floats, json_number
+from deteval.analysis.operating_points import json_numbers, records
+from deteval.analysis.ranked_matches import MatchesAtIou, best_of_each, group_of_each, picked
 from deteval.classification.counts import precision_of
 from deteval.curves.points import Curves
 
@@ -22,11 +22,11 @@ _PARTS = ("olrp", "localisation", "false_positive", "false_negative")
 class OptimalLrp:
     """Each class's lowest localisation-recall-precision error, and its parts at that score."""
 
-    olrp: Floats
-    localisation: Floats  # the mean of 1 - IoU over true positives
-    false_positive: Floats  # 1 - precision
-    false_negative: Floats  # 1 - recall
-    threshold: Floats
+    olrp: FloatArray
+    localisation: FloatArray  # the mean of 1 - IoU over true positives
+    false_positive: FloatArray  # 1 - precision
+    false_negative: FloatArray  # 1 - recall
+    threshold: FloatArray
 
     @property
     def means(self) -> dict[str, float]:
@@ -39,7 +39,7 @@ class OptimalLrp:
         return {name: json_number(mean) for name, mean in self.means.items()}
 
 
-def optimal_lrp(judged: Judged) -> OptimalLrp:
+def optimal_lrp(judged: MatchesAtIou) -> OptimalLrp:
     # A false positive never lowers the error, so its minimum lies at a true one.
     verdicts = judged.by_class
     curves, n_objects = verdicts.curves, verdicts.n_objects
@@ -59,10 +59,10 @@ def optimal_lrp(judged: Judged) -> OptimalLrp:
     )
 
 
-def log_average_miss_rate(curves: Curves, n_images: int) -> Floats:
+def log_average_miss_rate(curves: Curves, n_images: int) -> FloatArray:
     """Each class's geometric mean of the miss rate at 0.01 to 1 false positives an image."""
     gains, rate = curves.gains(), curves.fp / max(n_images, 1)
     found = [curves.total(gains * (rate <= most)) for most in _FALSE_POSITIVES_PER_IMAGE]
     missed = np.maximum(1 - curves.per_object(np.array(found)), 1e-10)
-    logs: Floats = np.log(missed).mean(axis=0)
+    logs: FloatArray = np.log(missed).mean(axis=0)
     return np.exp(logs)

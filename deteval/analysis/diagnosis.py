@@ -11,24 +11,24 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from deteval._utils.arrays import FloatArray, json_number
+from deteval._utils.params import check_count, check_fraction, check_number
 from deteval.aggregate import defined_mean
-from deteval.analysis import advice
-from deteval.analysis.calibration import MOST_BINS, Calibration
+from deteval.analysis import summary_text
+from deteval.analysis.calibration import MAX_BINS, Calibration
 from deteval.analysis.confusion import Confusion, LabelErrors, confusion_of, label_errors_of
 from deteval.analysis.curve_metrics import OptimalLrp, log_average_miss_rate, optimal_lrp
-from deteval.analysis.cuts import Cuts, Kept, json_counts, json_numbers, records
 from deteval.analysis.error_types import NAMES, Errors, find_errors, nearest_objects
 from deteval.analysis.image_groups import SliceSource, image_groups
+from deteval.analysis.operating_points import Cuts, Kept, json_counts, json_numbers, records
+from deteval.analysis.ranked_matches import MatchesAtIou
 from deteval.analysis.score_thresholds import printed_thresholds, read_goal
 from deteval.analysis.slices import Slice, score_slices
-from deteval.analysis.verdicts import Judged
-from deteval.arrays import Floats, json_number
-from deteval.classification.inputs import read_fraction, read_k, read_number
 from deteval.errors import InputError
-from deteval.findings import Finding, announce
+from deteval.findings import Finding, emit_warnings
 from deteval.matching.table import Matches
 from deteval.result import DetectionResult
-from deteval.version import JSON_SCHEMA, __version__
+from deteval.version import JSON_HEADER
 
 _BACKGROUND_IOU = 0.1
 
@@ -47,7 +47,7 @@ class Diagnosis:
     matches: Matches
     errors: Errors
     lrp: OptimalLrp
-    miss_rate: Floats  # (class,): the log-average
+    miss_rate: FloatArray  # (class,): the log-average
     calibration: Calibration | None  # None if scores are no probabilities
 
     # What remains of the detections that score at least `score`
@@ -80,10 +80,10 @@ class Diagnosis:
         """A few plain sentences on what to fix first."""
         named = self.result.classes.names
         return (
-            *advice.on_errors(self.errors, self.iou, named, self.confusion),
-            *advice.on_threshold(self.overall, self.score, self.kept_calibration),
-            *advice.on_slices(self.slices),
-            *advice.on_labels(self.label_errors),
+            *summary_text.on_errors(self.errors, self.iou, named, self.confusion),
+            *summary_text.on_threshold(self.overall, self.score, self.kept_calibration),
+            *summary_text.on_slices(self.slices),
+            *summary_text.on_labels(self.label_errors),
         )
 
     @cached_property
@@ -110,7 +110,7 @@ class Diagnosis:
         return [a | b | c for a, b, c in zip(*parts, strict=True)]
 
     def worst_image_rows(self, top: int = 20) -> list[dict[str, Any]]:
-        worst = self.worst_images[: read_k(top, "top")]
+        worst = self.worst_images[: check_count(top, "top")]
         counts = {name: getattr(self.by_image, name)[worst] for name in ("tp", "fp", "fn")}
         rows = records({name: json_counts(each) for name, each in counts.items()})
         return [self._image(image) | row for image, row in zip(worst, rows, strict=True)]
@@ -128,15 +128,16 @@ class Diagnosis:
                 "labelled": None if other < 0 else names[truth.label[other]],
                 "annotation_id": None if other < 0 or truth.ids is None else truth.ids.item(other),
             }
-            for row, other in zip(found.detection[: read_k(top, "top")], found.object, strict=False)
+            for row, other in zip(
+                found.detection[: check_count(top, "top")], found.object, strict=False
+            )
         ]
 
     def to_dict(self, top: int = 20) -> dict[str, Any]:
         """As JSON's types; `top` limits the worst images and the label errors."""
         costs, labels = self.errors.costs, self.label_errors
         return {
-            "schema": JSON_SCHEMA,
-            "version": __version__,
+            **JSON_HEADER,
             "protocol": self.result.protocol.to_dict(),
             "summary": list(self.summary),
             "iou": self.iou,
@@ -219,18 +220,18 @@ def diagnose(
     1.0
     """
     goal = read_goal(beta=beta)
-    if (bins := read_k(bins, "bins")) > MOST_BINS:
-        raise InputError(f"bins must be at most {MOST_BINS:,}: got {bins:,}.")
-    judged = Judged.of(result, iou)
+    if (bins := check_count(bins, "bins")) > MAX_BINS:
+        raise InputError(f"bins must be at most {MAX_BINS:,}: got {bins:,}.")
+    judged = MatchesAtIou.of(result, iou)
     floor = _background_iou(background_iou, judged.iou)
     groups, findings = image_groups(judged.table.truth, slices, slice_by)
-    announce(findings, strict=strict)
+    emit_warnings(findings, strict=strict)
     verdicts, scores = judged.by_class, judged.table.detections.score
     if score is None:
         best = Cuts.of(judged.pooled, goal).choose()
         (printed,) = printed_thresholds(best, scores, np.zeros_like(judged.label))
         score = float(printed or scores.min(initial=0))
-    if not math.isfinite(score := read_number(score, "score")):
+    if not math.isfinite(score := check_number(score, "score")):
         raise InputError(f"score must be a finite number, such as 0.25: got {score}.")
     if confident is None:
         hits = verdicts.score[verdicts.gain > 0]
@@ -258,7 +259,7 @@ def diagnose(
         by_image=by_image,
         confusion=confusion_of(judged, other, result.classes, score),
         kept_calibration=kept_calibration,
-        label_errors=label_errors_of(judged, errors, read_number(confident, "confident")),
+        label_errors=label_errors_of(judged, errors, check_number(confident, "confident")),
         slices=score_slices(result, judged, groups, by_image),
         warnings=tuple(findings),
     )
@@ -267,14 +268,14 @@ def diagnose(
 def _background_iou(given: float | None, iou: float) -> float:
     if given is None:
         return min(_BACKGROUND_IOU, iou)
-    if not 0 < (floor := read_fraction(given, "background_iou")) <= iou:
+    if not 0 < (floor := check_fraction(given, "background_iou")) <= iou:
         raise InputError(
             f"background_iou must be above 0 and at most the IoU threshold, {iou:g}: got {floor:g}."
         )
     return floor
 
 
-def _by_image(judged: Judged, score: float, beta: float) -> Kept:
+def _by_image(judged: MatchesAtIou, score: float, beta: float) -> Kept:
     truth, detections = judged.table.truth, judged.table.detections
     found, n_images = judged.found_from(score), len(truth.images)
     false = judged.matches.false_positive & (detections.score >= score)

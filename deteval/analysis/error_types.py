@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from deteval import parallel
+from deteval._utils import parallel
+from deteval._utils.arrays import BoolArray, FloatArray, IndexArray, json_number
 from deteval.aggregate import defined_mean
-from deteval.analysis.verdicts import Judged, Verdicts
-from deteval.arrays import Flags, Floats, Indices, json_number
+from deteval.analysis.ranked_matches import MatchesAtIou, RankedMatches
 from deteval.matching.pairs import find_pairs
 from deteval.matching.roles import crowd_flags
 from deteval.matching.table import Status
@@ -38,8 +38,8 @@ NAMES = tuple(kind.name.lower() for kind in KINDS)
 class Nearest:
     """For each detection that is no hit, the object that it overlaps most."""
 
-    object: Indices  # -1 if none reaches the background IoU
-    overlap: Floats  # or NaN
+    object: IndexArray  # -1 if none reaches the background IoU
+    overlap: FloatArray  # or NaN
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,13 +47,13 @@ class Errors:
     """Each error's type, and what each type costs. Types index arrays in the order of `NAMES`."""
 
     detection_type: NDArray[np.int8]  # (detection,): an ErrorType; NONE unless a false positive
-    target: Indices  # (detection,): the object that a false positive is about, or -1
-    overlap: Floats  # (detection,): with that object, or NaN
+    target: IndexArray  # (detection,): the object that a false positive is about, or -1
+    overlap: FloatArray  # (detection,): with that object, or NaN
     object_type: NDArray[np.int8]  # (object,): why it was not found; NONE if it was, or is ignored
     class_counts: NDArray[np.int64]  # (type, class)
     ignored_counts: NDArray[np.int64]  # (type,): ignored detections that would be of the type
-    ap: Floats  # (class,)
-    class_costs: Floats  # (type, class): the gain in the class's own AP; NaN where undefined
+    ap: FloatArray  # (class,)
+    class_costs: FloatArray  # (type, class): the gain in the class's own AP; NaN where undefined
     costs: dict[str, float]  # the gain in mAP; also of "false_positives" and "false_negatives"
 
     @property
@@ -74,7 +74,7 @@ class Errors:
         ]
 
 
-def nearest_objects(judged: Judged, background_iou: float) -> tuple[Nearest, Nearest]:
+def nearest_objects(judged: MatchesAtIou, background_iou: float) -> tuple[Nearest, Nearest]:
     """Among objects of the detection's own class, and among those of the others."""
     table, status = judged.table, judged.matches.status
     truth, protocol = table.truth, table.protocol
@@ -85,7 +85,7 @@ def nearest_objects(judged: Judged, background_iou: float) -> tuple[Nearest, Nea
     single = (table.counted[0] & ~crowd_flags(truth, protocol))[pairs.object]
     same = judged.label[found] == judged.object_label[pairs.object]
 
-    def nearest(eligible: Flags) -> Nearest:
+    def nearest(eligible: BoolArray) -> Nearest:
         among = np.flatnonzero(eligible)
         best = among[np.diff(found[among], prepend=-1) != 0]
         objects, overlaps = np.full(len(status), -1, np.int32), np.full(len(status), np.nan)
@@ -95,14 +95,16 @@ def nearest_objects(judged: Judged, background_iou: float) -> tuple[Nearest, Nea
     return nearest(single & same), nearest(single & ~same)
 
 
-def best_claimants(judged: Judged, claims: Flags, target: Indices) -> NDArray[np.intp]:
+def best_claimants(judged: MatchesAtIou, claims: BoolArray, target: IndexArray) -> NDArray[np.intp]:
     """Of the flagged detections, the one with the best score on each target."""
     rows = np.flatnonzero(claims)
     rows = rows[np.argsort(-judged.table.detections.score[rows], kind="stable")]
     return rows[np.unique(target[rows], return_index=True)[1]]
 
 
-def find_errors(judged: Judged, own: Nearest, other: Nearest, background_iou: float) -> Errors:
+def find_errors(
+    judged: MatchesAtIou, own: Nearest, other: Nearest, background_iou: float
+) -> Errors:
     matches, iou = judged.matches, judged.iou
     tests = {  # the first that holds decides
         ErrorType.LOCALISATION: own.overlap <= iou,
@@ -144,19 +146,19 @@ def find_errors(judged: Judged, own: Nearest, other: Nearest, background_iou: fl
 
 
 def _costs(
-    judged: Judged,
+    judged: MatchesAtIou,
     kind: NDArray[np.int8],
-    target: Indices,
+    target: IndexArray,
     menders: NDArray[np.intp],
-    missed: Flags,
-) -> tuple[Floats, Floats, dict[str, float]]:
+    missed: BoolArray,
+) -> tuple[FloatArray, FloatArray, dict[str, float]]:
     base, matches = judged.by_class, judged.matches
 
-    def without(objects: Flags) -> Verdicts:
+    def without(objects: BoolArray) -> RankedMatches:
         n_objects = np.bincount(judged.object_label, judged.weight * ~objects, len(base.n_objects))
         return replace(base, n_objects=n_objects.astype(np.float64))
 
-    def mended(name: str) -> Verdicts:
+    def mended(name: str) -> RankedMatches:
         if name in ("missed", "false_negatives"):
             return without(missed if name == "missed" else matches.missed)
         if name == "false_positives":
@@ -170,7 +172,7 @@ def _costs(
         stays[hits], label[hits], gain[hits] = True, judged.object_label[target[hits]], 1.0
         return judged.ranked(stays, label, gain, base.n_objects)
 
-    def mended_ap(name: str) -> Floats:
+    def mended_ap(name: str) -> FloatArray:
         verdicts = mended(name)
         after = verdicts.average_precisions(judged.table.protocol)
         # A class that loses all its objects stays in the mean, at 0, while it has false alarms.
@@ -179,7 +181,7 @@ def _costs(
 
     ap = base.average_precisions(judged.table.protocol)
     names = (*NAMES, "false_positives", "false_negatives")
-    after = parallel.run(mended_ap, names, "Pricing errors")
+    after = parallel.map_all(mended_ap, names, "Pricing errors")
     # With no class left, nothing is left to get wrong.
     means = np.nan_to_num([defined_mean(each) for each in after], nan=1.0)
     gains = np.maximum(means - defined_mean(ap), 0).tolist()

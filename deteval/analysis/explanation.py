@@ -7,10 +7,10 @@ from dataclasses import asdict, dataclass, replace
 from functools import cache
 from typing import Any, Unpack
 
-from deteval import parallel
+from deteval._utils import parallel
+from deteval._utils.arrays import json_number
 from deteval.analysis.rule_changes import RULES, describe_change
-from deteval.arrays import json_number
-from deteval.data.columns import GroundTruth
+from deteval.data.annotations import GroundTruth
 from deteval.errors import InputError
 from deteval.evaluation import Options, evaluate
 from deteval.findings import Finding
@@ -19,7 +19,7 @@ from deteval.matching.matcher import match_joined
 from deteval.matching.table import MatchTable
 from deteval.protocols import PROTOCOLS, Protocol, resolve_protocol
 from deteval.scoring import summarise
-from deteval.version import JSON_SCHEMA, __version__
+from deteval.version import JSON_HEADER
 
 
 @dataclass(frozen=True)
@@ -57,8 +57,7 @@ class Explanation:
             return {k: json_number(v) if isinstance(v, float) else v for k, v in row.items()}
 
         return {
-            "schema": JSON_SCHEMA,
-            "version": __version__,
+            **JSON_HEADER,
             "protocol": self.protocol.to_dict(),
             "against": self.against and self.against.to_dict(),
             **numbers({"start": self.start, "end": self.end}),
@@ -71,7 +70,7 @@ class Explanation:
             ],
             "not_applicable": dict(self.not_applicable),
             "warnings": [finding.to_dict() for finding in self.warnings],
-            "notes": list(self.notes),
+            "notes": list(map(str, self.notes)),
         }
 
     def __repr__(self) -> str:

@@ -10,22 +10,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from deteval.arrays import Indices
-from deteval.data.columns import GroundTruth
+from deteval._utils.arrays import IndexArray
+from deteval._utils.files import PathLike
+from deteval.align.pairing import pair_images
+from deteval.data.annotations import GroundTruth
 from deteval.data.ids import Id
 from deteval.data.tables import sorted_ids
-from deteval.errors import InputError, counted, shown
+from deteval.errors import InputError, pluralize, short_repr
 from deteval.findings import Finding
+from deteval.formats.boxes_table import keyed_column
 from deteval.formats.column_names import IMAGE_IDS, IMAGE_NAMES
-from deteval.formats.files import PathLike
-from deteval.formats.header import column_key
-from deteval.formats.images import IMAGE_COLUMNS, as_image_ids
-from deteval.formats.pairing import pair_images
-from deteval.formats.reading import ids_of
-from deteval.formats.table import read_table
-from deteval.formats.tabular import keyed_column
+from deteval.formats.reading import parse_ids
+from deteval.formats.sidecars.images import IMAGE_COLUMNS, as_image_ids
+from deteval.tabular.csv import read_table
+from deteval.tabular.header import column_key
 
-MOST_GROUPS = 1000  # of one field or column
+MAX_GROUPS = 1000  # of one field or column
 _NEVER_GROUPS = set(map(column_key, (*IMAGE_IDS, *IMAGE_NAMES, "id")))
 
 SliceSource = PathLike | Mapping[Any, Any]
@@ -34,7 +34,7 @@ SliceSource = PathLike | Mapping[Any, Any]
 class ImageGroup(NamedTuple):
     by: str
     value: str | None  # None: the images that have no value
-    images: Indices
+    images: IndexArray
 
 
 def image_groups(
@@ -68,7 +68,7 @@ def _read(source: SliceSource) -> tuple[str, list[Id], dict[str, list[Any]]]:
         return "slices", as_image_ids(source, "slices"), {"slice": list(source.values())}
     if not isinstance(source, str | os.PathLike):
         raise InputError(
-            f"slices must be a CSV file, or a mapping from image to group: got {shown(source)}."
+            f"slices must be a CSV file, or a mapping from image to group: got {short_repr(source)}."
         )
     table = read_table(source, IMAGE_COLUMNS)
     image = table.require(*IMAGE_COLUMNS)
@@ -95,13 +95,13 @@ def _rows_of(truth: GroundTruth, place: str, images: list[Id]) -> tuple[list[int
     unknown = [each for each, found in paired.items() if found is None]
     if len(unknown) == len(distinct):
         raise InputError(
-            f"{place} names none of the ground truth's images: it has {shown(distinct)}. Give "
+            f"{place} names none of the ground truth's images: it has {short_repr(distinct)}. Give "
             "their ids or file names.",
             "slice-images",
         )
     message = (
-        f"{place} names {counted(len(unknown), 'image')} that the ground truth lacks, such as "
-        f"{shown(unknown[:3])}. They belong to no slice."
+        f"{place} names {pluralize(len(unknown), 'image')} that the ground truth lacks, such as "
+        f"{short_repr(unknown[:3])}. They belong to no slice."
     )
     rows = [-1 if (found := paired[each]) is None else truth.images.index[found] for each in images]
     return rows, [Finding("unknown-slice-images", message, len(unknown))] if unknown else []
@@ -118,8 +118,8 @@ def _field(truth: GroundTruth, name: str, columns: list[str]) -> str:
     alike = [field for field in fields if column_key(field) == column_key(name)]
     if not alike:
         raise InputError(
-            f"There is no image field or column {shown(name)} to slice by; there are "
-            f"{shown([*columns, *fields])}. Name one of them, or give a CSV file with --slices.",
+            f"There is no image field or column {short_repr(name)} to slice by; there are "
+            f"{short_repr([*columns, *fields])}. Name one of them, or give a CSV file with --slices.",
             "unknown-slice",
         )
     return name if name in fields else alike[0]
@@ -137,14 +137,14 @@ def _grouped(by: str, values: Iterable[tuple[int, Any]], n_images: int) -> list[
     for image, value in values:
         for each in value if isinstance(value, list | tuple | set) else [value]:
             text = "" if each is None else str(each).strip()
-            (key,) = ids_of([unicodedata.normalize("NFKC", text).casefold()])
+            (key,) = parse_ids([unicodedata.normalize("NFKC", text).casefold()])
             if image >= 0 and key not in ("", "nan", "n/a", "#n/a"):
                 members[key].add(image)
                 spellings.setdefault(key, text if isinstance(key, str) else str(key))
-    if len(members) > MOST_GROUPS:
+    if len(members) > MAX_GROUPS:
         raise InputError(
-            f"{shown(by)} has {len(members):,} different values, and the limit is "
-            f"{MOST_GROUPS:,} slices. Group the values in a CSV file, or name the columns to "
+            f"{short_repr(by)} has {len(members):,} different values, and the limit is "
+            f"{MAX_GROUPS:,} slices. Group the values in a CSV file, or name the columns to "
             "use with --slice-by.",
             "too-many-slices",
         )

@@ -11,33 +11,33 @@ from typing import Any
 
 import numpy as np
 
-from deteval.analysis.cuts import Cuts, Goal, Kept, json_counts, json_numbers, records
-from deteval.analysis.verdicts import Judged, Verdicts
-from deteval.arrays import Flags, Floats, Indices
-from deteval.classification.inputs import read_fraction, read_number
+from deteval._utils.arrays import BoolArray, FloatArray, IndexArray
+from deteval._utils.params import check_fraction, check_number
+from deteval.analysis.operating_points import Cuts, Goal, Kept, json_counts, json_numbers, records
+from deteval.analysis.ranked_matches import MatchesAtIou, RankedMatches
 from deteval.data.tables import Classes
-from deteval.errors import InputError, counted, shown
-from deteval.findings import Finding, announce
+from deteval.errors import InputError, pluralize, short_repr
+from deteval.findings import Finding, emit_warnings
 from deteval.matching.table import Status
 from deteval.result import DetectionResult
-from deteval.version import JSON_SCHEMA, __version__
+from deteval.version import JSON_HEADER
 
-MOST_FOLDS = 100
+MAX_FOLDS = 100
 
 
 @dataclass(frozen=True, eq=False)
 class Choices:
     """One threshold a class, or one for all. NaN where no threshold meets the goal."""
 
-    threshold: Floats  # the lowest score that is kept
+    threshold: FloatArray  # the lowest score that is kept
     printed: tuple[str | None, ...]  # a short number that keeps the same detections
-    n_objects: Floats
+    n_objects: FloatArray
     kept: Kept
-    precision_bound: Floats
-    recall_bound: Floats
+    precision_bound: FloatArray
+    recall_bound: FloatArray
     held_out: Kept  # summed over the folds
-    highest_precision: Floats  # of any threshold; of the bound, when choosing by it
-    highest_recall: Floats
+    highest_precision: FloatArray  # of any threshold; of the bound, when choosing by it
+    highest_recall: FloatArray
 
     def rows(self) -> list[dict[str, Any]]:
         status = np.where(np.isnan(self.threshold), "out-of-reach", "reached")
@@ -85,8 +85,7 @@ class Thresholds:
 
     def to_dict(self) -> dict[str, Any]:
         return {
-            "schema": JSON_SCHEMA,
-            "version": __version__,
+            **JSON_HEADER,
             "protocol": self.result.protocol.to_dict(),
             "iou": self.iou,
             "goal": asdict(self.goal),
@@ -103,7 +102,7 @@ class Thresholds:
         return (
             f"<Thresholds for {describe(self.goal)} at IoU {self.iou:g}: "
             f"{self.overall.printed[0] or 'none'} for all, "
-            f"{reached:,} of {counted(len(self.classes), 'class', 'classes')} with their own>"
+            f"{reached:,} of {pluralize(len(self.classes), 'class', 'classes')} with their own>"
         )
 
 
@@ -150,20 +149,20 @@ def thresholds(
     0.9
     """
     goal = read_goal(precision, recall, beta, by_bound, confidence)
-    if not isinstance(folds, Integral) or folds == 1 or not 0 <= folds <= MOST_FOLDS:
+    if not isinstance(folds, Integral) or folds == 1 or not 0 <= folds <= MAX_FOLDS:
         raise InputError(
-            f"folds must be from 2 to {MOST_FOLDS}, or 0 for none: got {shown(folds)}."
+            f"folds must be from 2 to {MAX_FOLDS}, or 0 for none: got {short_repr(folds)}."
         )
     if not isinstance(seed, Integral) or seed < 0:
-        raise InputError(f"seed must be a whole number of 0 or more: got {shown(seed)}.")
-    judged = Judged.of(result, iou)
+        raise InputError(f"seed must be a whole number of 0 or more: got {short_repr(seed)}.")
+    judged = MatchesAtIou.of(result, iou)
     n_folds = min(int(folds), result.n_images) if result.n_images > 1 else 0
     fold = np.random.default_rng(seed).permutation(result.n_images) % max(n_folds, 1)
     held_out = [fold == each for each in range(n_folds)]
     by_class = _choose(judged, judged.by_class, judged.label, goal, held_out)
     overall = _choose(judged, judged.pooled, np.zeros_like(judged.label), goal, held_out)
     findings = _past_the_cap(judged, by_class.threshold)
-    announce(findings, strict=strict)
+    emit_warnings(findings, strict=strict)
     return Thresholds(
         result=result, iou=round(judged.iou, 12), goal=goal, folds=n_folds, seed=int(seed),
         by_class=by_class, overall=overall, warnings=findings,
@@ -178,14 +177,14 @@ def read_goal(
     confidence: float = 0.95,
 ) -> Goal:
     floors = [
-        None if value is None else read_fraction(value, name)
+        None if value is None else check_fraction(value, name)
         for name, value in (("precision", precision), ("recall", recall))
     ]
     if by_bound and floors == [None, None]:
         raise InputError("Choosing by the bound needs a wanted precision or recall: give one.")
-    if not 0 < (beta := read_number(beta, "beta")) < math.inf:
+    if not 0 < (beta := check_number(beta, "beta")) < math.inf:
         raise InputError(f"beta must be a number above 0, such as 1 or 2: got {beta:g}.")
-    if not 0.5 < (confidence := read_number(confidence, "confidence")) < 1:
+    if not 0.5 < (confidence := check_number(confidence, "confidence")) < 1:
         raise InputError(
             f"confidence must lie between 0.5 and 1, such as 0.95: got {confidence:g}."
         )
@@ -200,7 +199,9 @@ def describe(goal: Goal) -> str:
     return wanted or f"the best F{goal.beta:g}"
 
 
-def printed_thresholds(threshold: Floats, score: Floats, group: Indices) -> tuple[str | None, ...]:
+def printed_thresholds(
+    threshold: FloatArray, score: FloatArray, group: IndexArray
+) -> tuple[str | None, ...]:
     """Each group's threshold, rounded down only so far that it lets no further score in."""
     dropped = score < threshold[group]
     next_lower = np.full(len(threshold), -np.inf)
@@ -220,7 +221,11 @@ def _printed(threshold: float, next_lower: float) -> str | None:
 
 
 def _choose(
-    judged: Judged, verdicts: Verdicts, group: Indices, goal: Goal, folds: list[Flags]
+    judged: MatchesAtIou,
+    verdicts: RankedMatches,
+    group: IndexArray,
+    goal: Goal,
+    folds: list[BoolArray],
 ) -> Choices:
     cuts = Cuts.of(verdicts, goal)
     threshold = cuts.choose()
@@ -241,7 +246,7 @@ def _choose(
     )
 
 
-def _past_the_cap(judged: Judged, threshold: Floats) -> tuple[Finding, ...]:
+def _past_the_cap(judged: MatchesAtIou, threshold: FloatArray) -> tuple[Finding, ...]:
     """Under a cap that classes share, dropping one class's detections lets another's back in."""
     protocol, detections = judged.table.protocol, judged.table.detections
     if protocol.cap_scope != "image" or not protocol.max_dets:
@@ -250,7 +255,7 @@ def _past_the_cap(judged: Judged, threshold: Floats) -> tuple[Finding, ...]:
     waiting = full & (judged.matches.status == Status.LEFT_OUT)
     count = int((waiting & (detections.score >= threshold[judged.label])).sum())
     message = (
-        f"The class thresholds keep {counted(count, 'detection')} that went unscored in images "
+        f"The class thresholds keep {pluralize(count, 'detection')} that went unscored in images "
         f"with more than {protocol.max_dets[-1]:,}. Apply the thresholds after that cap, or raise "
         "--max-dets; otherwise precision and recall may differ from those stated."
     )

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from deteval import parallel
+from deteval._utils import parallel
+from deteval._utils.arrays import IndexArray, OffsetArray, json_number, take_ragged
 from deteval.aggregate import Metric, compute_metric, metrics_of
-from deteval.analysis.cuts import Kept
 from deteval.analysis.image_groups import ImageGroup
-from deteval.analysis.verdicts import Judged, group_of_each
-from deteval.arrays import Indices, Offsets, json_number, take_ragged
+from deteval.analysis.operating_points import Kept
+from deteval.analysis.ranked_matches import MatchesAtIou, group_of_each
 from deteval.curves.classes import ClassScores, score_classes
 from deteval.data.ranking import group_rows
 from deteval.data.tables import Classes
@@ -28,7 +28,7 @@ class Slice:
 
     by: str  # the field or column
     value: str | None  # None: the images that have no value
-    images: Indices
+    images: IndexArray
     n_objects: int
     n_classes: int  # those with objects here, over which the means are taken
     mmap: float
@@ -51,7 +51,7 @@ class Slice:
 
 
 def score_slices(
-    result: DetectionResult, judged: Judged, groups: Sequence[ImageGroup], by_image: Kept
+    result: DetectionResult, judged: MatchesAtIou, groups: Sequence[ImageGroup], by_image: Kept
 ) -> tuple[Slice, ...]:
     if not groups:
         return ()
@@ -77,13 +77,13 @@ def score_slices(
             kept=by_image.total(group.images),
         )
 
-    return tuple(parallel.run(score, groups, "Scoring slices"))
+    return tuple(parallel.map_all(score, groups, "Scoring slices"))
 
 
 class _Subsets:
     """Cuts the outcomes down to some images, in time that follows the size of the part."""
 
-    def __init__(self, table: MatchTable, judged: Judged, classes: Classes) -> None:
+    def __init__(self, table: MatchTable, judged: MatchesAtIou, classes: Classes) -> None:
         self.table, self._classes, self._object_label = table, classes, judged.object_label
         self._weight = object_weights(table.truth, table.protocol)
         self._label = group_of_each(table.outcomes.starts)
@@ -93,7 +93,7 @@ class _Subsets:
             for each in (table.truth.image, image, image[table.outcomes.position])
         ]
 
-    def score(self, images: Indices) -> tuple[ClassScores, Classes, int]:
+    def score(self, images: IndexArray) -> tuple[ClassScores, Classes, int]:
         """The scores of the classes that occur in the images, those classes, and the objects."""
         objects, positions, pairs = (
             np.sort(rows[take_ragged(starts, images)[0]]) for rows, starts in self._by_image
@@ -101,18 +101,20 @@ class _Subsets:
         outcomes, counted = self.table.outcomes, self.table.counted[:, objects]
         present, label = np.unique(self._object_label[objects], return_inverse=True)
         positions = positions[np.isin(self._label[positions], present)]
-        starts: Offsets = np.r_[np.searchsorted(self._label[positions], present), len(positions)]
+        starts: OffsetArray = np.r_[
+            np.searchsorted(self._label[positions], present), len(positions)
+        ]
         weight = self._weight[objects]
         part = replace(
             outcomes,
             n_objects=np.array([np.bincount(label, weight * each) for each in counted], float),
             starts=starts,
             score=outcomes.score[positions],
-            depth=outcomes.depth[positions],
-            excused=outcomes.excused.take(positions, axis=1),
+            rank_in_image=outcomes.rank_in_image[positions],
+            ignore_if_unmatched=outcomes.ignore_if_unmatched.take(positions, axis=1),
             position=np.searchsorted(positions, outcomes.position[pairs]).astype(np.int32),
-            claimed=outcomes.claimed.take(pairs, axis=2),
-            hit=outcomes.hit.take(pairs, axis=2),
+            matched=outcomes.matched.take(pairs, axis=2),
+            true_positive=outcomes.true_positive.take(pairs, axis=2),
             credit=None if outcomes.credit is None else outcomes.credit[pairs],
         )
         ids, fields = self._classes.ids, self._classes.fields

@@ -6,25 +6,27 @@ from collections.abc import Callable
 
 import numpy as np
 
-from deteval.arrays import Flags, Floats, Offsets, is_missing
-from deteval.checks.faults import Fault, FaultyShapesError
-from deteval.data.columns import Detections, GroundTruth, Rows
-from deteval.geometry.keypoints import Keypoints
-from deteval.geometry.masks import MOST_COORDINATE, MOST_PIXELS, MOST_SIDE, Masks
-from deteval.geometry.polygons import Polygons
+from deteval._utils.arrays import BoolArray, FloatArray, OffsetArray, is_missing
+from deteval.data.annotations import Annotations, Detections, GroundTruth
+from deteval.data.invalid_rows import FaultyShapesError, InvalidRows
+from deteval.shapes.keypoints import Keypoints
+from deteval.shapes.masks import MAX_COORDINATE, MAX_PIXELS, MAX_SIDE, Masks
+from deteval.shapes.polygons import Polygons
 
 
 def _stop_at(
-    rows: Rows, flagged: Flags, code: str, describe: Callable[[int], str], advice: str
+    rows: Annotations, flagged: BoolArray, code: str, describe: Callable[[int], str], advice: str
 ) -> None:
     if flagged.any():
-        raise FaultyShapesError(Fault(code, rows, flagged, describe, advice))
+        raise FaultyShapesError(InvalidRows(code, rows, flagged, describe, advice))
 
 
-def require_coordinates(rows: Rows, polygons: Polygons, owners: Offsets | None = None) -> None:
+def require_coordinates(
+    rows: Annotations, polygons: Polygons, owners: OffsetArray | None = None
+) -> None:
     """`owners` gives each polygon's row, unless there is one for every row."""
     coordinates = polygons.points.ravel()
-    wild = ~(np.abs(coordinates) <= MOST_COORDINATE)
+    wild = ~(np.abs(coordinates) <= MAX_COORDINATE)
     if wild.any():
         flagged = np.zeros(len(rows), bool)
         own = np.searchsorted(polygons.point_offsets, np.flatnonzero(wild) // 2, "right") - 1
@@ -32,11 +34,11 @@ def require_coordinates(rows: Rows, polygons: Polygons, owners: Offsets | None =
         _stop_at(
             rows, flagged, "invalid-polygon",
             lambda row: f"the outline has the coordinate {coordinates[wild.argmax()]}",
-            f"Coordinates must be finite and within {MOST_COORDINATE:,.0f}.",
+            f"Coordinates must be finite and within {MAX_COORDINATE:,.0f}.",
         )  # fmt: skip
 
 
-def require_boxes(rows: Rows, without_outline: Flags) -> None:
+def require_boxes(rows: Annotations, without_outline: BoolArray) -> None:
     _stop_at(
         rows, without_outline & is_missing(rows.boxes[:, 0]), "missing-shape",
         lambda row: "there is no segmentation of three points or more, and no bbox",
@@ -44,17 +46,17 @@ def require_boxes(rows: Rows, without_outline: Flags) -> None:
     )  # fmt: skip
 
 
-def require_size_limit(rows: Rows, sizes: Offsets) -> None:
+def require_size_limit(rows: Annotations, sizes: OffsetArray) -> None:
     height, width = sizes.T
-    odd = (np.minimum(height, width) < 0) | (np.maximum(height, width) > MOST_SIDE)
+    odd = (np.minimum(height, width) < 0) | (np.maximum(height, width) > MAX_SIDE)
     _stop_at(
-        rows, odd | (height * width > MOST_PIXELS), "mask-size",
+        rows, odd | (height * width > MAX_PIXELS), "mask-size",
         lambda row: f"a mask of height and width {sizes[row].tolist()} is outside the limits",
-        f"They are {MOST_SIDE:,} pixels a side and {MOST_PIXELS:,} in all.",
+        f"They are {MAX_SIDE:,} pixels a side and {MAX_PIXELS:,} in all.",
     )  # fmt: skip
 
 
-def require_sound_masks(rows: Rows, masks: Masks) -> None:
+def require_sound_masks(rows: Annotations, masks: Masks) -> None:
     require_size_limit(rows, masks.sizes)
     _stop_at(
         rows, masks.areas() < 0, "invalid-mask",
@@ -78,7 +80,7 @@ def require_equal_sizes(truth: GroundTruth, detections: Detections) -> None:
         _require_sizes(rows, expected.take(rows.image, axis=0))
 
 
-def _require_sizes(rows: Rows, wanted: Floats) -> None:
+def _require_sizes(rows: Annotations, wanted: FloatArray) -> None:
     assert isinstance(rows.shapes, Masks)
     sizes = rows.shapes.sizes
     differs = (sizes[:, 0] != wanted[:, 0]) | (sizes[:, 1] != wanted[:, 1])
@@ -90,7 +92,7 @@ def _require_sizes(rows: Rows, wanted: Floats) -> None:
     )  # fmt: skip
 
 
-def require_finite_keypoints(rows: Rows, keypoints: Keypoints) -> None:
+def require_finite_keypoints(rows: Annotations, keypoints: Keypoints) -> None:
     if not np.isfinite(keypoints.bounds()).all():
         _stop_at(
             rows, ~np.all(np.isfinite(keypoints.points[..., :2]), axis=(1, 2)), "non-finite",

@@ -7,8 +7,8 @@ from typing import TypeVar
 
 import numpy as np
 
-from deteval import parallel
-from deteval.arrays import Flags, Floats, Offsets, is_missing, offsets_of
+from deteval._utils import parallel
+from deteval._utils.arrays import BoolArray, FloatArray, OffsetArray, is_missing, offsets_of
 from deteval.checks.shape_faults import (
     require_boxes,
     require_coordinates,
@@ -17,15 +17,15 @@ from deteval.checks.shape_faults import (
     require_size_limit,
     require_sound_masks,
 )
-from deteval.data.columns import Detections, GroundTruth, Rows
-from deteval.errors import InputError, counted
+from deteval.data.annotations import Annotations, Detections, GroundTruth
+from deteval.errors import InputError, pluralize
 from deteval.findings import Finding
-from deteval.geometry.boxes import box_areas
-from deteval.geometry.keypoints import Keypoints
-from deteval.geometry.masks import MOST_SIDE, Masks, Segmentations
-from deteval.geometry.polygons import Polygons
-from deteval.geometry.shapes import Shapes
 from deteval.protocols import Protocol
+from deteval.shapes.base import Shapes
+from deteval.shapes.boxes import box_areas
+from deteval.shapes.keypoints import Keypoints
+from deteval.shapes.masks import MAX_SIDE, Masks, Segmentations
+from deteval.shapes.polygons import Polygons
 
 Side = TypeVar("Side", GroundTruth, Detections)
 
@@ -42,7 +42,7 @@ def prepare_shapes(
             "pixels. Pass --images or --image-sizes.",
             "unknown-image-size",
         )
-    prepared = parallel.both(
+    prepared = parallel.run_both(
         lambda: _prepare(truth, protocol), lambda: _prepare(detections, protocol)
     )
     (truth, truth_findings), (detections, findings) = prepared
@@ -57,11 +57,13 @@ def _uses_gaussians(protocol: Protocol) -> bool:
     return protocol.iou_type == "obb" and protocol.obb_overlap == "probiou"
 
 
-def _note(rows: Rows, flagged: Flags, code: str, repair: str) -> list[Finding]:
+def _note(rows: Annotations, flagged: BoolArray, code: str, repair: str) -> list[Finding]:
     if not flagged.any():
         return []
     count = int(flagged.sum())
-    message = f"{rows.place(int(flagged.argmax()))}: {repair} ({counted(count, rows.noun)} in all)."
+    message = (
+        f"{rows.place(int(flagged.argmax()))}: {repair} ({pluralize(count, rows.noun)} in all)."
+    )
     return [Finding(code, message, count)]
 
 
@@ -110,7 +112,7 @@ def _prepare(rows: Side, protocol: Protocol) -> tuple[Side, list[Finding]]:
     return _with_areas(replace(rows, shapes=shapes), areas), findings
 
 
-def _with_areas(rows: Side, areas: Floats | None) -> Side:
+def _with_areas(rows: Side, areas: FloatArray | None) -> Side:
     """Areas that the source gave stay; the rest come from `areas`, or else from the boxes."""
     if rows.area is None:
         return rows if areas is None else replace(rows, area=areas)
@@ -120,7 +122,7 @@ def _with_areas(rows: Side, areas: Floats | None) -> Side:
     return replace(rows, area=np.where(absent, derived, rows.area))
 
 
-def _segmentations(rows: Rows) -> Segmentations:
+def _segmentations(rows: Annotations) -> Segmentations:
     shapes, zeros = rows.shapes, np.zeros(len(rows), np.int64)
     if not isinstance(shapes, Segmentations):
         no_polygons = Polygons(np.empty((0, 2)), offsets_of(zeros[:0]), offsets_of(zeros))
@@ -133,7 +135,7 @@ def _segmentations(rows: Rows) -> Segmentations:
     return shapes
 
 
-def _with_boxes_for(rows: Rows, polygons: Polygons, blank: Flags) -> Polygons:
+def _with_boxes_for(rows: Annotations, polygons: Polygons, blank: BoolArray) -> Polygons:
     """The polygons, with their boxes in place of the `blank` rows."""
     if not blank.any():
         return polygons
@@ -146,7 +148,7 @@ def _with_boxes_for(rows: Rows, polygons: Polygons, blank: Flags) -> Polygons:
     return Polygons.concatenate([polygons, boxes]).take(order)
 
 
-def _polygons(rows: Rows) -> tuple[Polygons, list[Finding]]:
+def _polygons(rows: Annotations) -> tuple[Polygons, list[Finding]]:
     outlines = _segmentations(rows)
     blank = ~outlines.polygons.drawn()
     polygons = _with_boxes_for(rows, outlines.polygons, blank)
@@ -157,7 +159,7 @@ def _polygons(rows: Rows) -> tuple[Polygons, list[Finding]]:
     ]
 
 
-def _masks(rows: Rows) -> tuple[Masks, list[Finding]]:
+def _masks(rows: Annotations) -> tuple[Masks, list[Finding]]:
     outlines = _segmentations(rows)
     masks, findings = outlines.masks, []
     undrawn = (masks.sizes[:, 0] == 0) & (masks.sizes[:, 1] == 0) & (masks.starts == masks.stops)
@@ -178,7 +180,7 @@ def _masks(rows: Rows) -> tuple[Masks, list[Finding]]:
     return masks, findings
 
 
-def _image_sizes(rows: Rows, needed: Flags) -> Offsets:
+def _image_sizes(rows: Annotations, needed: BoolArray) -> OffsetArray:
     """Height and width for each row; 1 by 1 on an unknown image, which other checks report."""
     sizes = rows.images.sizes[:, ::-1].copy()
     if rows.images.declared is not None:
@@ -190,12 +192,12 @@ def _image_sizes(rows: Rows, needed: Flags) -> Offsets:
             "--image-sizes.",
             "unknown-image-size",
         )
-    whole = np.nan_to_num(sizes).clip(0, 2 * MOST_SIDE).round().astype(np.int64)[rows.image]
+    whole = np.nan_to_num(sizes).clip(0, 2 * MAX_SIDE).round().astype(np.int64)[rows.image]
     require_size_limit(rows, whole * needed[:, None])
     return whole
 
 
-def _keypoints(rows: Rows, protocol: Protocol) -> Keypoints:
+def _keypoints(rows: Annotations, protocol: Protocol) -> Keypoints:
     if protocol.iou_type in ("segm", "obb"):
         raise InputError(
             f"{rows.origin.name} has keypoints, not outlines. Use --iou-type keypoints.",

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from deteval.arrays import Floats
-from deteval.classification.inputs import read_fraction
+from deteval._utils.arrays import FloatArray
+from deteval._utils.params import check_fraction
 from deteval.classification.ranked import ScoreCurve
 from deteval.errors import InputError
 
@@ -42,7 +42,7 @@ class CurveComparison:
 
 
 def compare_curves(a: ScoreCurve, b: ScoreCurve, high: float = 0.9) -> CurveComparison:
-    reach = 1 - read_fraction(high, "high")
+    reach = 1 - check_fraction(high, "high")
     positives, negatives = a.n_positives, a.n_negatives
     if not positives or not negatives:
         raise InputError("Curves can be compared only if there are positives and negatives.")
@@ -79,7 +79,7 @@ def _end_areas(curve: ScoreCurve, reach: float) -> tuple[float, float]:
     return _area(fpr, tpr, reach), _area(1 - tpr[::-1], 1 - fpr[::-1], reach)
 
 
-def _area(x: Floats, y: Floats, stop: float) -> float:
+def _area(x: FloatArray, y: FloatArray, stop: float) -> float:
     """Under straight lines through the points, from x = 0 to `stop`."""
     inside = int(np.searchsorted(x, stop))
     last = slice(max(inside - 1, 0), inside + 1)

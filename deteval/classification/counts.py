@@ -10,38 +10,42 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from deteval._utils.arrays import BoolArray, FloatArray, IndexArray
 from deteval.aggregate import defined_mean
-from deteval.arrays import Flags, Floats, Indices
-from deteval.errors import InputError, shown
+from deteval.errors import InputError, short_repr
 
 Tally = NDArray[np.int64]
 
 
-def ratio(part: ArrayLike, whole: ArrayLike) -> Floats:
+def ratio(part: ArrayLike, whole: ArrayLike) -> FloatArray:
     """part / whole; NaN where the whole is 0."""
     return np.divide(part, np.where(np.equal(whole, 0), np.nan, whole))
 
 
-def precision_of(tp: NDArray[Any], fp: NDArray[Any]) -> Floats:
+def precision_of(tp: NDArray[Any], fp: NDArray[Any]) -> FloatArray:
     return ratio(tp, tp + fp)
 
 
-def recall_of(tp: NDArray[Any], fn: NDArray[Any]) -> Floats:
+def recall_of(tp: NDArray[Any], fn: NDArray[Any]) -> FloatArray:
     return ratio(tp, tp + fn)
 
 
-def f_beta_of(tp: NDArray[Any], fp: NDArray[Any], fn: NDArray[Any], beta: float = 1.0) -> Floats:
+def f_beta_of(
+    tp: NDArray[Any], fp: NDArray[Any], fn: NDArray[Any], beta: float = 1.0
+) -> FloatArray:
     """The harmonic mean of precision and recall, in which recall weighs beta squared as much."""
     if not isinstance(beta, Real) or not beta >= 0:
-        raise InputError(f"beta must be a number of 0 or more: got {shown(beta)}.")
+        raise InputError(f"beta must be a number of 0 or more: got {short_repr(beta)}.")
     share = 1 / (1 + float(beta) * float(beta))  # precision's; 0 for an infinite beta
     return ratio(tp, tp + share * fp + (1 - share) * fn)
 
 
-def class_mean(values: Floats, support: Tally, average: str) -> float:
+def class_mean(values: FloatArray, support: Tally, average: str) -> float:
     """The "macro" or "weighted" mean over the classes that have samples and a value."""
     if average not in ("macro", "weighted"):
-        raise InputError(f"Unknown average {shown(average)}: use auto, macro, micro or weighted.")
+        raise InputError(
+            f"Unknown average {short_repr(average)}: use auto, macro, micro or weighted."
+        )
     if average == "macro":
         return defined_mean(values[support > 0])
     kept = ~np.isnan(values)
@@ -63,31 +67,33 @@ class Counts:
         return self.tp + self.fn
 
     @property
-    def precision(self) -> Floats:
+    def precision(self) -> FloatArray:
         return precision_of(self.tp, self.fp)
 
     @property
-    def recall(self) -> Floats:
+    def recall(self) -> FloatArray:
         """Also called sensitivity."""
         return recall_of(self.tp, self.fn)
 
     @property
-    def specificity(self) -> Floats:
+    def specificity(self) -> FloatArray:
         return ratio(self.tn, self.tn + self.fp)
 
     @property
-    def false_positive_rate(self) -> Floats:
+    def false_positive_rate(self) -> FloatArray:
         return ratio(self.fp, self.tn + self.fp)
 
     @property
-    def miss_rate(self) -> Floats:
+    def miss_rate(self) -> FloatArray:
         return ratio(self.fn, self.support)
 
-    def f_beta(self, beta: float = 1.0) -> Floats:
+    def f_beta(self, beta: float = 1.0) -> FloatArray:
         return f_beta_of(self.tp, self.fp, self.fn, beta)
 
 
-def count(truth: Indices | Flags, predicted: Indices | Flags, n_classes: int) -> Counts:
+def count(
+    truth: IndexArray | BoolArray, predicted: IndexArray | BoolArray, n_classes: int
+) -> Counts:
     """From one class index a sample, or from indicator matrices."""
     both = truth & predicted if truth.ndim == 2 else truth[truth == predicted]
     tp, support, chosen = (class_sizes(each, n_classes) for each in (both, truth, predicted))
@@ -98,7 +104,7 @@ def class_sizes(labels: NDArray[Any], n_classes: int) -> Tally:
     return labels.sum(axis=0) if labels.ndim == 2 else np.bincount(labels, minlength=n_classes)
 
 
-def rate_of(counts: Counts, name: str, beta: float = 1.0) -> Floats:
+def rate_of(counts: Counts, name: str, beta: float = 1.0) -> FloatArray:
     """The ratio of this name, for each class."""
     return counts.f_beta(beta) if name == "f_beta" else getattr(counts, name)
 
@@ -133,5 +139,7 @@ def normalised(matrix: NDArray[Any], over: str | None) -> NDArray[Any]:
         return matrix
     axes = {"truth": 1, "prediction": 0, "all": None}
     if over not in axes:
-        raise InputError(f"Unknown normalise {shown(over)}: use truth, prediction, all or None.")
+        raise InputError(
+            f"Unknown normalise {short_repr(over)}: use truth, prediction, all or None."
+        )
     return ratio(matrix, matrix.sum(axis=axes[over], keepdims=True))

@@ -10,16 +10,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from deteval import parallel
-from deteval.arrays import Floats
+from deteval._utils import parallel
+from deteval._utils.arrays import FloatArray
+from deteval._utils.params import check_counts, check_fraction, check_numbers
 from deteval.classification.counts import class_mean, f1_of_means, kappa_of, mean_rate, rate_of
-from deteval.classification.inputs import read_fraction, read_ks, read_numbers
+from deteval.classification.diagnostics import findings_of, notes_of
 from deteval.classification.ranked import ScoreCurve, label_places, map_curves
-from deteval.classification.remarks import findings_of, notes_of
 from deteval.classification.result import ClassificationResult
 from deteval.classification.samples import Samples, join
 from deteval.data.ids import Id
-from deteval.findings import announce
+from deteval.findings import emit_warnings
 from deteval.protocols import Protocol
 
 Numbers = float | Sequence[float]
@@ -96,8 +96,8 @@ def evaluate(
     (0.8, 0.8333)
     """
     Protocol(interpolation=interpolation)  # refuses an unknown rule, even without scores
-    ks, cuts = read_ks(top_k, "top_k"), read_numbers(top_k_thresholds, "top_k_thresholds")
-    betas = read_numbers(beta, "beta")
+    ks, cuts = check_counts(top_k, "top_k"), check_numbers(top_k_thresholds, "top_k_thresholds")
+    betas = check_numbers(beta, "beta")
     extras = _extra_readers(at_k, at_specificity, at_sensitivity)
     samples = join(
         labels, predictions, scores, classes=classes, positive=positive, threshold=threshold,
@@ -142,30 +142,30 @@ def evaluate(
         notes=tuple(notes_of(samples, top.get("top1", math.nan))),
         _samples=samples,
     )
-    announce(result.warnings, strict=strict)
+    emit_warnings(result.warnings, strict=strict)
     return result
 
 
 def _extra_readers(at_k: Any, at_specificity: Any, at_sensitivity: Any) -> Readers:
     def other_side(wanted: str, given: str, level: float) -> Callable[[ScoreCurve], float]:
-        find = methodcaller(f"at_{given}", read_fraction(level, f"at_{given}"))
+        find = methodcaller(f"at_{given}", check_fraction(level, f"at_{given}"))
         return lambda curve: getattr(find(curve), wanted)
 
     readers: Readers = {
         f"{name}@{k}": methodcaller(f"{name}_at", k)
-        for k in read_ks(at_k, "at_k")
+        for k in check_counts(at_k, "at_k")
         for name in ("precision", "recall")
     }
     for wanted, given, levels in (
         ("sensitivity", "specificity", at_specificity),
         ("specificity", "sensitivity", at_sensitivity),
     ):
-        for level in read_numbers(levels, f"at_{given}"):
+        for level in check_numbers(levels, f"at_{given}"):
             readers[f"{wanted}@{given}{level:g}"] = other_side(wanted, given, level)
     return readers
 
 
-def _curve_metrics(samples: Samples, readers: Readers) -> dict[str, Floats]:
+def _curve_metrics(samples: Samples, readers: Readers) -> dict[str, FloatArray]:
     if samples.scores is None:
         return {name: np.full(len(samples.classes), np.nan) for name in readers}
     rows = map_curves(samples, lambda curve: [read(curve) for read in readers.values()])

@@ -12,16 +12,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from deteval.arrays import Floats
+from deteval._utils.arrays import FloatArray
+from deteval._utils.files import PathLike, reporting_os_errors
 from deteval.classification import score_columns
 from deteval.classification.inputs import index_of
 from deteval.classification.score_columns import SCORE_WORDS, class_of, marked_columns, ordered
 from deteval.data.ids import Id
-from deteval.errors import InputError, shown
+from deteval.errors import InputError, short_repr
 from deteval.findings import Finding
-from deteval.formats.files import PathLike, reporting_os_errors
-from deteval.formats.header import Header
-from deteval.formats.table import TextTable, read_table
+from deteval.tabular.csv import TextTable, read_table
+from deteval.tabular.header import Header
 
 _LABELS = (
     "label", "y_true", "target", "labels", "targets", "true_label", "true_class", "ground_truth",
@@ -61,11 +61,11 @@ def read_outputs(path: PathLike, classes: Sequence[Id] | None = None) -> Outputs
     if outputs.predictions is None and outputs.scores is None:
         raise InputError(
             f"{table.name} needs a column named prediction, one named score, or one score column "
-            f"a class, such as score_cat; its columns are {shown(list(table.columns))}.",
+            f"a class, such as score_cat; its columns are {short_repr(list(table.columns))}.",
             "missing-column",
         )
     if unused := [name for column, name in enumerate(table.columns) if column not in used]:
-        outputs.notes.append(f"Columns that were not used: {shown(unused)}.")
+        outputs.notes.append(f"Columns that were not used: {short_repr(unused)}.")
     return outputs
 
 
@@ -92,7 +92,7 @@ def _read_archive(name: str, classes: Sequence[Id] | None) -> Outputs:
     if labels is None or (predictions is None and scores is None):
         raise InputError(
             f"{name} needs arrays named labels, and predictions or scores: it has "
-            f"{shown(list(keys.columns))}."
+            f"{short_repr(list(keys.columns))}."
         )
     if classes is None and names is not None:
         names = np.asarray(names)
@@ -107,7 +107,7 @@ def _read_samples(table: TextTable, classes: Sequence[Id] | None) -> tuple[Outpu
     # Where labels are grades such as 1.5, predictions are too.
     fractions = [each is not None and _holds_fractions(table, each) for each in (label, prediction)]
     if prediction is not None and score is None and fractions == [False, True]:
-        notes.append(f"The column {shown(table.columns[prediction])} was read as scores.")
+        notes.append(f"The column {short_repr(table.columns[prediction])} was read as scores.")
         prediction, score = None, prediction
     sides = {each: _labels_in(table, each) for each in (label, prediction) if each is not None}
     outputs = Outputs(sides[label][1], classes=classes, notes=notes)
@@ -139,11 +139,11 @@ def _add_scores(
         outputs.classes, used = list(by_class), list(by_class.values())
         outputs.scores = _scores_in(table, used)
         if index_of(outputs.classes, seen).keys() != by_class.keys():
-            outputs.notes.append(f"Labels 0, 1, ... were taken as {shown(outputs.classes)}.")
+            outputs.notes.append(f"Labels 0, 1, ... were taken as {short_repr(outputs.classes)}.")
             guessed = {} if stated else columns | guessed  # they may be several models' scores
         if guessed and not score_columns.add_up_to_one(outputs.scores):
             message = (
-                f"No label names the columns of {shown(list(guessed.values()))}; they were read as "
+                f"No label names the columns of {short_repr(list(guessed.values()))}; they were read as "
                 "classes' scores. To confirm or change that, list the classes with --classes."
             )
             outputs.warnings.append(Finding("score-columns", message))
@@ -192,7 +192,7 @@ def _labels_in(table: TextTable, column: int) -> tuple[list[Id], NDArray[Any]]:
         if each in gaps:
             raise InputError(
                 f"{table.place(int(np.argmax(codes == code)))}: {table.columns[column]} is "
-                f"{shown(each) if each else 'empty'}. Give every sample one, or drop the row."
+                f"{short_repr(each) if each else 'empty'}. Give every sample one, or drop the row."
             )
     return ids, np.array(ids, object if texts else np.int64)[codes]
 
@@ -205,7 +205,7 @@ def _holds_fractions(table: TextTable, column: int) -> bool:
     return bool((np.floor(values) < values).any())
 
 
-def _scores_in(table: TextTable, columns: list[int]) -> Floats:
+def _scores_in(table: TextTable, columns: list[int]) -> FloatArray:
     scores = table.matrix(columns)
     if np.isnan(scores.min()):
         row, column = np.argwhere(np.isnan(scores))[0]
@@ -226,7 +226,7 @@ def _check_known(
         if label not in known:
             raise InputError(
                 f"{table.place(int(np.argmax(values == label)))}: {table.columns[column]} is "
-                f"{shown(label)}, an unknown label: the classes are {shown(list(classes))}. "
+                f"{short_repr(label)}, an unknown label: the classes are {short_repr(list(classes))}. "
                 "Mend it, or name the classes of the score columns with --classes.",
                 "unknown-label",
             )

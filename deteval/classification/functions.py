@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from deteval._utils.params import check_count, check_number
 from deteval.classification.comparison import CurveComparison, compare_curves
 from deteval.classification.counts import (
     Counts,
@@ -24,7 +25,7 @@ from deteval.classification.counts import (
     normalised,
     rate_of,
 )
-from deteval.classification.inputs import read_classes, read_k, read_number
+from deteval.classification.inputs import read_classes
 from deteval.classification.ranked import (
     RocCurve,
     ScoreCurve,
@@ -37,7 +38,7 @@ from deteval.classification.samples import Samples, class_index, join
 from deteval.curves.single import PrecisionRecallCurve
 from deteval.data.ids import Id
 from deteval.errors import InputError
-from deteval.findings import announce
+from deteval.findings import emit_warnings
 
 Classes = Sequence[Id] | None
 
@@ -187,8 +188,8 @@ def top_k_accuracy(
     classes: Classes = None,
 ) -> float:
     """The share of samples whose class is among their k best, and scores above `threshold`."""
-    cut = None if threshold is None else read_number(threshold, "threshold")
-    return label_places(join(labels, scores=scores, classes=classes)).accuracy(read_k(k), cut)
+    cut = None if threshold is None else check_number(threshold, "threshold")
+    return label_places(join(labels, scores=scores, classes=classes)).accuracy(check_count(k), cut)
 
 
 def score_curve(
@@ -336,7 +337,7 @@ def compare(
 
 
 def _positive(samples: Samples) -> int | None:
-    announce([samples.guess] if samples.guess else [])
+    emit_warnings([samples.guess] if samples.guess else [])
     return samples.positive
 
 

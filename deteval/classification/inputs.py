@@ -10,10 +10,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from deteval.arrays import Flags, Floats, Indices, as_array, as_flags, as_floats
+from deteval._utils.arrays import (
+    BoolArray,
+    FloatArray,
+    IndexArray,
+    as_array,
+    as_booleans,
+    as_floats,
+)
 from deteval.data.ids import Id, as_id
 from deteval.data.tables import encode_ids
-from deteval.errors import InputError, shown
+from deteval.errors import InputError, short_repr
 
 _USE_SCORES = " If these are a model's scores, give them as scores, not as predictions."
 
@@ -24,20 +31,20 @@ class Coded:
 
     name: str
     ids: tuple[Id, ...]  # distinct and sorted
-    codes: Indices
+    codes: IndexArray
 
     def __len__(self) -> int:
         return len(self.codes)
 
-    def among(self, classes: tuple[Id, ...], advice: str) -> Indices:
+    def among(self, classes: tuple[Id, ...], advice: str) -> IndexArray:
         """Each label's index in `classes`."""
         index = index_of(classes, self.ids)
         places = np.array([index.get(each, -1) for each in self.ids], np.int32).take(self.codes)
         if places.min() < 0:
             row = int(places.argmin())
             raise InputError(
-                f"{self.name}[{row}] is {shown(self.ids[self.codes[row]])}, an unknown label: "
-                f"the classes are {shown(list(classes))}. {advice}",
+                f"{self.name}[{row}] is {short_repr(self.ids[self.codes[row]])}, an unknown label: "
+                f"the classes are {short_repr(list(classes))}. {advice}",
                 "unknown-label",
             )
         return places
@@ -57,13 +64,13 @@ def are_numbers(ids: Sequence[Id]) -> bool:
     return all(isinstance(each, int) for each in ids)
 
 
-def read_labels(values: Any, name: str) -> Coded | Flags:
+def read_labels(values: Any, name: str) -> Coded | BoolArray:
     """One label a sample, or an indicator matrix of shape (sample, class)."""
     array = _rows(values, name)
     advice = _USE_SCORES if name == "predictions" else ""
     if array.ndim == 2:
         try:
-            return as_flags(array, name)
+            return as_booleans(array, name)
         except InputError as error:
             raise InputError(f"As a matrix with one column a class, {error}{advice}") from error
     if array.dtype.kind == "f":
@@ -95,7 +102,7 @@ def read_scores(values: Any) -> NDArray[np.floating[Any]]:
     return scores
 
 
-def softmax_of(logits: NDArray[np.floating[Any]]) -> Floats:
+def softmax_of(logits: NDArray[np.floating[Any]]) -> FloatArray:
     best = logits.max(axis=-1, keepdims=True)
     if logits.ndim != 2 or not np.isfinite(best).all():
         raise InputError("softmax needs one score column a class, and a finite best score a row.")
@@ -108,7 +115,7 @@ def softmax_of(logits: NDArray[np.floating[Any]]) -> Floats:
 def read_class(value: Any, name: str) -> Id:
     label = int(value) if isinstance(value, bool | np.bool_) else as_id(value)
     if label is None:
-        raise InputError(f"{name} has {shown(value)}: a class is a whole number or text.")
+        raise InputError(f"{name} has {short_repr(value)}: a class is a whole number or text.")
     return label
 
 
@@ -116,43 +123,11 @@ def read_classes(values: Any, name: str = "classes") -> tuple[Id, ...]:
     ordered = np.iterable(values) and not isinstance(values, str | set | dict)
     classes = tuple(read_class(each, name) for each in values) if ordered else ()
     if not classes:
-        raise InputError(f"{name} must be a list of classes, in order: got {shown(values)}.")
+        raise InputError(f"{name} must be a list of classes, in order: got {short_repr(values)}.")
     commonest, times = Counter(classes).most_common(1)[0]
     if times > 1:
-        raise InputError(f"{name} has {shown(commonest)} {times} times: name each class once.")
+        raise InputError(f"{name} has {short_repr(commonest)} {times} times: name each class once.")
     return classes
-
-
-def read_numbers(values: Any, name: str) -> tuple[float, ...]:
-    """One number or several, without repeats."""
-    numbers = as_floats(() if values is None else values, name).ravel()
-    if np.isnan(numbers).any():
-        raise InputError(f"{name} must be numbers: got {shown(values)}.")
-    return tuple(dict.fromkeys(numbers.tolist()))
-
-
-def read_number(value: Any, name: str) -> float:
-    if len(numbers := read_numbers(value, name)) != 1:
-        raise InputError(f"{name} must be one number: got {shown(value)}.")
-    return numbers[0]
-
-
-def read_ks(values: Any, name: str) -> tuple[int, ...]:
-    numbers = read_numbers(values, name)
-    if not all(each >= 1 and each.is_integer() for each in numbers):
-        raise InputError(f"{name} must be whole and 1 or more: got {shown(values)}.")
-    return tuple(map(int, numbers))
-
-
-def read_k(value: Any, name: str = "k") -> int:
-    read_number(value, name)
-    return read_ks(value, name)[0]
-
-
-def read_fraction(value: Any, name: str) -> float:
-    if not 0 <= (number := read_number(value, name)) <= 1:
-        raise InputError(f"{name} must be a fraction from 0 to 1, such as 0.95: got {number:g}.")
-    return number
 
 
 def _rows(values: Any, name: str) -> NDArray[Any]:
@@ -160,7 +135,7 @@ def _rows(values: Any, name: str) -> NDArray[Any]:
     if array.ndim not in (1, 2):
         raise InputError(
             f"{name} must have one value or one row of values a sample: "
-            f"got {f'shape {array.shape}' if array.ndim else shown(values)}."
+            f"got {f'shape {array.shape}' if array.ndim else short_repr(values)}."
         )
     if not array.size:
         raise InputError(f"{name} is empty: there is nothing to score.")

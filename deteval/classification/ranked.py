@@ -11,10 +11,10 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from deteval import parallel
-from deteval.arrays import Flags, Floats
+from deteval._utils import parallel
+from deteval._utils.arrays import BoolArray, FloatArray
+from deteval._utils.params import check_count, check_fraction
 from deteval.classification.counts import Tally, ratio
-from deteval.classification.inputs import read_fraction, read_k
 from deteval.classification.samples import Samples
 from deteval.curves.single import PrecisionRecallCurve, ranked_curve
 from deteval.data.ranking import rank
@@ -29,9 +29,9 @@ _SCORES_PER_TASK = 1 << 20
 class RocCurve(NamedTuple):
     """From (0, 0) at an infinite threshold, one point for each distinct score."""
 
-    false_positive_rate: Floats
-    true_positive_rate: Floats
-    thresholds: Floats
+    false_positive_rate: FloatArray
+    true_positive_rate: FloatArray
+    thresholds: FloatArray
 
 
 class OperatingPoint(NamedTuple):
@@ -88,44 +88,46 @@ class ScoreCurve:
 
     def precision_at(self, k: int) -> float:
         """Among the k best-scored samples, or among all if there are fewer."""
-        return self._hits(k) / min(read_k(k), len(self._ranked.tp))
+        return self._hits(k) / min(check_count(k), len(self._ranked.tp))
 
     def recall_at(self, k: int) -> float:
         return float(ratio(self._hits(k), self.n_positives))
 
     def at_specificity(self, specificity: float) -> OperatingPoint:
         """The most sensitive cut that has at least this specificity."""
-        least = read_fraction(specificity, "specificity")
+        least = check_fraction(specificity, "specificity")
         _, sensitivities, specificities = cuts = self._cuts()
         best = np.where(specificities >= least, sensitivities, 0).argmax()
         return self._point(cuts, best)
 
     def at_sensitivity(self, sensitivity: float) -> OperatingPoint:
         """The most specific cut that has at least this sensitivity."""
-        least = read_fraction(sensitivity, "sensitivity")
+        least = check_fraction(sensitivity, "sensitivity")
         _, sensitivities, specificities = cuts = self._cuts()
         as_specific = specificities == specificities[(sensitivities >= least).argmax()]
         return self._point(cuts, np.where(as_specific, sensitivities, -1).argmax())
 
-    def _cuts(self) -> tuple[Floats, Floats, Floats]:
+    def _cuts(self) -> tuple[FloatArray, FloatArray, FloatArray]:
         roc = self.roc
         # Not 1 - FPR, which can fall a last bit short of a target such as 0.93.
         specificities = ratio(self.n_negatives - np.r_[0.0, self.pr.fp], self.n_negatives)
         return roc.thresholds, roc.true_positive_rate, specificities
 
-    def _point(self, cuts: tuple[Floats, Floats, Floats], index: np.intp) -> OperatingPoint:
+    def _point(
+        self, cuts: tuple[FloatArray, FloatArray, FloatArray], index: np.intp
+    ) -> OperatingPoint:
         defined = self.n_positives and self.n_negatives
         return OperatingPoint(*(float(each[index]) if defined else math.nan for each in cuts))
 
     def _hits(self, k: int) -> float:
         """Positives among the k best. A tie that k divides gives its share of them."""
-        kept = read_k(k)
+        kept = check_count(k)
         stop = kept + 1  # every point adds a sample, so no later one matters
         tp, fp = np.r_[0.0, self.pr.tp[:stop]], np.r_[0.0, self.pr.fp[:stop]]
         return float(np.interp(kept, tp + fp, tp))
 
 
-def curve_of(scores: NDArray[Any], members: Flags) -> ScoreCurve:
+def curve_of(scores: NDArray[Any], members: BoolArray) -> ScoreCurve:
     values = np.ascontiguousarray(scores, np.float64)
     order = rank(values).rows
     n_positives = float(np.count_nonzero(members))
@@ -152,7 +154,7 @@ def map_curves(samples: Samples, read: Callable[[ScoreCurve], Output]) -> list[O
     """`read` of each class's curve. Only a few curves exist at any time."""
     scores = samples.require_scores()
     if scores.ndim == 1:
-        return parallel.run(lambda index: read(class_score_curve(samples, index)), range(2))
+        return parallel.map_all(lambda index: read(class_score_curve(samples, index)), range(2))
 
     def block(span: tuple[int, int]) -> list[Output]:
         columns = np.array(scores[:, slice(*span)]).T  # one pass over the rows of the whole matrix
@@ -162,7 +164,7 @@ def map_curves(samples: Samples, read: Callable[[ScoreCurve], Output]) -> list[O
         ]
 
     size = min(_CLASSES_PER_TASK, max(1, _SCORES_PER_TASK // len(scores)))
-    blocks = parallel.each(block, parallel.spans(scores.shape[1], size), "Ranking classes")
+    blocks = parallel.imap(block, parallel.chunks(scores.shape[1], size), "Ranking classes")
     return [output for outputs in blocks for output in outputs]
 
 
@@ -171,7 +173,7 @@ class LabelPlaces:
     """Where each sample's true class stands among its scores."""
 
     ahead: Tally  # the classes before it; of equal scores the later is first, as in scikit-learn
-    score: Floats | None  # None where there is only one score a sample
+    score: FloatArray | None  # None where there is only one score a sample
 
     def accuracy(self, k: int, threshold: float | None = None) -> float:
         if threshold is None:
@@ -194,5 +196,5 @@ def label_places(samples: Samples) -> LabelPlaces:
         tied = (scores[rows] == own[rows]) & (columns > truth[rows, None])
         return ((scores[rows] > own[rows]) | tied).sum(axis=1)
 
-    spans = parallel.spans(len(scores), max(1, _SCORES_PER_TASK // len(columns)))
-    return LabelPlaces(np.concatenate(parallel.run(ahead, spans)), own[:, 0].astype(np.float64))
+    spans = parallel.chunks(len(scores), max(1, _SCORES_PER_TASK // len(columns)))
+    return LabelPlaces(np.concatenate(parallel.map_all(ahead, spans)), own[:, 0].astype(np.float64))

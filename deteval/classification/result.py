@@ -7,14 +7,14 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from deteval.arrays import Floats, json_number
+from deteval._utils.arrays import FloatArray, json_number
 from deteval.classification.counts import Counts, normalised
 from deteval.classification.ranked import ScoreCurve, class_score_curve
-from deteval.classification.samples import MOST_MATRIX_CLASSES, Samples, class_index
+from deteval.classification.samples import MAX_MATRIX_CLASSES, Samples, class_index
 from deteval.data.ids import Id
-from deteval.errors import InputError, counted
+from deteval.errors import InputError, pluralize
 from deteval.findings import Finding
-from deteval.version import JSON_SCHEMA, __version__
+from deteval.version import JSON_HEADER
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -22,7 +22,7 @@ class ClassificationResult:
     """Scores as fractions, with NaN for undefined. It refers to the caller's scores for curves."""
 
     metrics: dict[str, float]
-    class_metrics: dict[str, Floats]  # each of shape (class,)
+    class_metrics: dict[str, FloatArray]  # each of shape (class,)
     interpolation: str
     warnings: tuple[Finding, ...]
     notes: tuple[str, ...]  # how the input was read
@@ -55,7 +55,7 @@ class ClassificationResult:
     @property
     def has_matrix(self) -> bool:
         """False for multi-label data, and for more than 5,000 classes."""
-        return not self._samples.multi_label and len(self.classes) <= MOST_MATRIX_CLASSES
+        return not self._samples.multi_label and len(self.classes) <= MAX_MATRIX_CLASSES
 
     @property
     def counts(self) -> Counts:
@@ -86,8 +86,7 @@ class ClassificationResult:
         """The result as JSON's types, with None for undefined."""
         threshold = self._samples.threshold
         return {
-            "schema": JSON_SCHEMA,
-            "version": __version__,
+            **JSON_HEADER,
             "task": self.task,
             "samples": self.n_samples,
             "positive": self.positive,
@@ -97,13 +96,16 @@ class ClassificationResult:
             "confusion_matrix": self.confusion_matrix().tolist() if self.has_matrix else None,
             "classes": self.per_class(),
             "warnings": [finding.to_dict() for finding in self.warnings],
-            "notes": list(self.notes),
+            "notes": list(map(str, self.notes)),
         }
 
     def __repr__(self) -> str:
         names = ("accuracy", "macro_f1", "roc_auc")[: 2 + self.has_scores]
         parts = [f"{name} {self.metrics[name]:.4f}" for name in names]
-        parts += [counted(self.n_samples, "sample"), counted(len(self.classes), "class", "classes")]
+        parts += [
+            pluralize(self.n_samples, "sample"),
+            pluralize(len(self.classes), "class", "classes"),
+        ]
         if self.warnings:
-            parts.append(counted(len(self.warnings), "warning"))
+            parts.append(pluralize(len(self.warnings), "warning"))
         return f"<ClassificationResult {self.task}: {', '.join(parts)}>"

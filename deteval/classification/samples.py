@@ -10,16 +10,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from deteval.arrays import Flags, Indices
+from deteval._utils.arrays import BoolArray, IndexArray
+from deteval._utils.params import check_number
 from deteval.classification import inputs
 from deteval.classification.counts import Counts, Tally, class_sizes, count
 from deteval.classification.inputs import Coded, are_numbers, are_text
 from deteval.data.ids import Id
 from deteval.data.tables import sorted_ids
-from deteval.errors import InputError, counted, shown
+from deteval.errors import InputError, pluralize, short_repr
 from deteval.findings import Finding
 
-MOST_MATRIX_CLASSES = 5_000  # 200 MB of counts
+MAX_MATRIX_CLASSES = 5_000  # 200 MB of counts
 
 _POSITIVE_WORDS = {"1", "+", "p", "pos", "positive", "t", "true", "y", "yes"}
 _NAME_CLASSES = "Name the class of each column, in order, with --classes (in Python, classes=)."
@@ -28,8 +29,10 @@ _NAME_CLASSES = "Name the class of each column, in order, with --classes (in Pyt
 @dataclass(frozen=True, eq=False)
 class Samples:
     classes: tuple[Id, ...]
-    truth: Indices | Flags  # a class index a sample, or (sample, class) if there may be several
-    given: Indices | Flags | None  # the predictions, shaped as `truth`
+    truth: (
+        IndexArray | BoolArray
+    )  # a class index a sample, or (sample, class) if there may be several
+    given: IndexArray | BoolArray | None  # the predictions, shaped as `truth`
     scores: NDArray[np.floating[Any]] | None  # (sample, class), or (sample,) for `positive`
     positive: int | None  # the class that the headline is about; None for means over classes
     chosen_threshold: float | None
@@ -55,7 +58,7 @@ class Samples:
         return 0.0 if self.score_range[0] < 0 else 0.5
 
     @cached_property
-    def predicted(self) -> Indices | Flags:
+    def predicted(self) -> IndexArray | BoolArray:
         if self.given is not None:
             return self.given
         scores = self.require_scores()
@@ -78,14 +81,14 @@ class Samples:
 
     def matrix(self) -> Tally:
         self.require_one_label("A confusion matrix")
-        if (n := len(self.classes)) > MOST_MATRIX_CLASSES:
+        if (n := len(self.classes)) > MAX_MATRIX_CLASSES:
             raise InputError(
-                f"A confusion matrix is made for at most {MOST_MATRIX_CLASSES:,} classes: "
+                f"A confusion matrix is made for at most {MAX_MATRIX_CLASSES:,} classes: "
                 f"there are {n:,}. Use each class's TP, FP, FN and TN."
             )
         return np.bincount(self.truth * n + self.predicted, minlength=n * n).reshape(n, n)
 
-    def members(self, index: int) -> Flags:
+    def members(self, index: int) -> BoolArray:
         return np.asarray(self.truth[:, index] if self.multi_label else self.truth == index)
 
     def require_scores(self) -> NDArray[np.floating[Any]]:
@@ -106,7 +109,7 @@ def class_index(classes: tuple[Id, ...], label: Any, name: str) -> int:
     if isinstance(wanted, int) and are_text(classes) and 0 <= wanted < len(classes):
         return wanted
     raise InputError(
-        f"{name} has {shown(wanted)}, an unknown label: the classes are {shown(list(classes))}.",
+        f"{name} has {short_repr(wanted)}, an unknown label: the classes are {short_repr(list(classes))}.",
         "unknown-label",
     )
 
@@ -148,7 +151,7 @@ def join(
     if one_column and (len(known) != 2 or multi_label):
         raise InputError(
             f"One score a sample needs two classes that exclude each other: got "
-            f"{shown(list(known))}. Give one score column a class, or name both classes with "
+            f"{short_repr(list(known))}. Give one score column a class, or name both classes with "
             "--classes (in Python, classes=)."
         )
     advice = _NAME_CLASSES if width and classes is None else "Mend it, or add it to the classes."
@@ -156,7 +159,7 @@ def join(
     if not multi_label and not isinstance(sides[0], Coded):
         notes.append("Every row of labels has one 1, so they were read as one-hot.")
     index, guess = _positive_class(known, positive, multi_label)
-    cut = None if threshold is None else inputs.read_number(threshold, "threshold")
+    cut = None if threshold is None else check_number(threshold, "threshold")
     samples = Samples(
         known, truth, given[0] if given else None, values, index, cut, guess, tuple(notes)
     )
@@ -169,7 +172,7 @@ def join(
 
 
 def _shared_width(
-    sides: list[Coded | Flags], scores: NDArray[Any] | None, classes: tuple[Id, ...] | None
+    sides: list[Coded | BoolArray], scores: NDArray[Any] | None, classes: tuple[Id, ...] | None
 ) -> int:
     """The number of columns that all matrices have; 0 if there is no matrix."""
     arrays = dict(zip(("labels", "predictions"), sides, strict=False), scores=scores)
@@ -177,8 +180,8 @@ def _shared_width(
     for name, array in arrays.items():
         if array is not None and len(array) != len(sides[0]):
             raise InputError(
-                f"labels and {name} differ in length: {counted(len(sides[0]), 'label')}, but "
-                f"{counted(len(array), 'row')} of {name}. Give one of each a sample.",
+                f"labels and {name} differ in length: {pluralize(len(sides[0]), 'label')}, but "
+                f"{pluralize(len(array), 'row')} of {name}. Give one of each a sample.",
                 "length-mismatch",
             )
         if isinstance(array, np.ndarray) and array.ndim == 2:
@@ -200,17 +203,17 @@ def _headings(classes: tuple[Id, ...] | None, **arrays: Any) -> list[Any]:
     ):
         if own != theirs and set(own) == set(theirs):
             raise InputError(
-                f"{name} has the classes in the order {shown(own)}, but {other} has "
-                f"{shown(theirs)}. Put them in one order."
+                f"{name} has the classes in the order {short_repr(own)}, but {other} has "
+                f"{short_repr(theirs)}. Put them in one order."
             )
     return next(iter(frames.values()), [])
 
 
-def _seen_labels(sides: list[Coded | Flags]) -> tuple[Id, ...]:
+def _seen_labels(sides: list[Coded | BoolArray]) -> tuple[Id, ...]:
     ids = [side.ids for side in sides if isinstance(side, Coded)]
     if any(map(are_text, ids)) and any(map(are_numbers, ids)):
         raise InputError(
-            f"labels are {shown(list(ids[0]))} but predictions are {shown(list(ids[1]))}: text "
+            f"labels are {short_repr(list(ids[0]))} but predictions are {short_repr(list(ids[1]))}: text "
             "and numbers never match. Use one kind, or give the names of classes 0, 1, ... with "
             "--classes (in Python, classes=).",
             "unknown-label",
@@ -225,12 +228,14 @@ def _classes_of_columns(
         return inputs.read_classes(headings, "The data frame's header")
     # With a 0 among them, numbers are columns' numbers, and one out of range is a mistake.
     if len(seen) == width and 0 not in seen:
-        notes.append(f"The columns were taken as the classes in sorted order: {shown(list(seen))}.")
+        notes.append(
+            f"The columns were taken as the classes in sorted order: {short_repr(list(seen))}."
+        )
         return seen
     if not are_numbers(seen):
         raise InputError(
-            f"There are {width:,} columns but {counted(len(seen), 'distinct label')}, "
-            f"{shown(list(seen))}, so it is unknown which is which. {_NAME_CLASSES}",
+            f"There are {width:,} columns but {pluralize(len(seen), 'distinct label')}, "
+            f"{short_repr(list(seen))}, so it is unknown which is which. {_NAME_CLASSES}",
             "unknown-label",
         )
     return tuple(range(width))
@@ -246,8 +251,8 @@ def _completed_pair(seen: tuple[Id, ...], positive: Any) -> tuple[Id, ...]:
 
 
 def _aligned(
-    side: Coded | Flags, classes: tuple[Id, ...], multi_label: bool, advice: str
-) -> Indices | Flags:
+    side: Coded | BoolArray, classes: tuple[Id, ...], multi_label: bool, advice: str
+) -> IndexArray | BoolArray:
     if not isinstance(side, Coded):
         return side if multi_label else side.argmax(axis=1).astype(np.int32)
     places = side.among(classes, advice)
@@ -268,6 +273,6 @@ def _positive_class(
             return index, None
     return 1, Finding(
         "positive-class",
-        f"{shown(classes[1])} was taken as the positive class, and {shown(classes[0])} as the "
+        f"{short_repr(classes[1])} was taken as the positive class, and {short_repr(classes[0])} as the "
         "negative. Say which is positive with --positive (in Python, positive=).",
     )

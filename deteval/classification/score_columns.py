@@ -8,11 +8,11 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from deteval.arrays import Floats
+from deteval._utils.arrays import FloatArray
 from deteval.data.ids import Id
-from deteval.errors import InputError, shown
-from deteval.formats.header import column_key
-from deteval.formats.table import TextTable
+from deteval.errors import InputError, short_repr
+from deteval.tabular.csv import TextTable
+from deteval.tabular.header import column_key
 
 SCORE_WORDS = (
     "score", "scores", "y_score", "probability", "probabilities", "prob", "probs", "proba",
@@ -109,7 +109,7 @@ def likely_classes(table: TextTable, named: dict[int, Id], others: dict[int, Id]
     return {column: name for column, name in others.items() if fits(column)}
 
 
-def add_up_to_one(scores: Floats) -> bool:
+def add_up_to_one(scores: FloatArray) -> bool:
     return bool((np.abs(scores.clip(-1, 2).sum(axis=1) - 1) <= _ROUNDING).all())
 
 
@@ -121,8 +121,8 @@ def ordered(
     for column, name in sorted(columns.items()):
         if by_class.setdefault(name, column) != column:
             raise InputError(
-                f"{table.name}: the columns {shown(table.columns[by_class[name]])} and "
-                f"{shown(table.columns[column])} are both about class {shown(name)}. Drop one."
+                f"{table.name}: the columns {short_repr(table.columns[by_class[name]])} and "
+                f"{short_repr(table.columns[column])} are both about class {short_repr(name)}. Drop one."
             )
     if all(isinstance(name, int) for name in by_class):
         by_class = dict(sorted(by_class.items()))
@@ -130,7 +130,7 @@ def ordered(
             return dict(zip(classes, by_class.values(), strict=True))
     if missing := [each for each in classes or () if each not in by_class]:
         raise InputError(
-            f"{table.name} has no column for {shown(missing)}, only for {shown(list(by_class))}.",
+            f"{table.name} has no column for {short_repr(missing)}, only for {short_repr(list(by_class))}.",
             "missing-column",
         )
     return {each: by_class[each] for each in classes or by_class}

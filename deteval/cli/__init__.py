@@ -45,21 +45,3 @@ def _prepare_process(words: list[str]) -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # A thread that is back from a kernel would wait 5 ms for its turn: longer than most take.
     sys.setswitchinterval(1e-4)
-    _reuse_freed_memory()
-    from deteval.cli.head_start import read_ahead
-
-    read_ahead(words)
-
-
-def _reuse_freed_memory() -> None:
-    """Have glibc keep one heap for all threads, and keep blocks' buffers in it for the next block.
-
-    Left alone it maps and zeroes each buffer anew, and holds a separate reserve for each thread.
-    """
-    import ctypes  # NumPy loads it in any case
-
-    if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "mallopt"):
-        trim_threshold, mmap_threshold, arena_max = -1, -3, -8
-        libc.mallopt(trim_threshold, 32 << 20)
-        libc.mallopt(mmap_threshold, 8 << 20)
-        libc.mallopt(arena_max, 1)

@@ -11,18 +11,18 @@ from typing import Any
 
 import numpy as np
 
+from deteval._utils.files import csv_text
 from deteval.classification.comparison import CurveComparison, compare_curves
 from deteval.classification.counts import Tally
 from deteval.classification.evaluation import evaluate
 from deteval.classification.files import read_outputs
 from deteval.classification.result import ClassificationResult
 from deteval.classification.score_columns import class_of
-from deteval.cli.output import add_json_option, deliver, emit, protect_inputs
-from deteval.cli.terminal import fraction, plain, table
+from deteval.cli.output import add_json_option, emit, protect_inputs, write_output
+from deteval.cli.terminal import fraction, printable, table
 from deteval.data.ids import Id
-from deteval.errors import InputError, InputWarning, counted, shown
-from deteval.findings import announce
-from deteval.formats.files import csv_text
+from deteval.errors import InputError, InputWarning, pluralize, short_repr
+from deteval.findings import emit_warnings
 from deteval.protocols import INTERPOLATIONS
 
 EXAMPLES = """\
@@ -36,8 +36,8 @@ _KEYWORDS = (
     "at_specificity", "at_sensitivity", "interpolation", "threads",
 )  # fmt: skip
 _AVERAGES = ("macro", "micro", "weighted")
-_MOST_MATRIX_CLASSES = 12  # a wider matrix does not fit a terminal
-_MOST_CROSSINGS = 5
+_MAX_MATRIX_CLASSES = 12  # a wider matrix does not fit a terminal
+_MAX_CROSSINGS = 5
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -98,7 +98,9 @@ def run(arguments: argparse.Namespace) -> int:
         names = (f"{letter}: {path}" for letter, path in zip("AB", inputs, strict=False))
         models = dict(zip(names, (result, *others), strict=True))
         lines += ["", write_classification_plots(arguments.plots, models, inputs)]
-    deliver(arguments.json, lambda: result.to_dict() | extra, [] if arguments.csv == "-" else lines)
+    write_output(
+        arguments.json, lambda: result.to_dict() | extra, [] if arguments.csv == "-" else lines
+    )
     return 0
 
 
@@ -106,8 +108,8 @@ def _score(path: str, arguments: argparse.Namespace) -> ClassificationResult:
     read = read_outputs(path, arguments.classes)
     if read.scored_class is not None and arguments.positive not in (None, read.scored_class):
         raise InputError(
-            f"{path} has scores for {shown(read.scored_class)} only, so "
-            f"{shown(arguments.positive)} cannot be the positive class."
+            f"{path} has scores for {short_repr(read.scored_class)} only, so "
+            f"{short_repr(arguments.positive)} cannot be the positive class."
         )
     try:
         with warnings.catch_warnings(action="ignore", category=InputWarning):  # announced below
@@ -120,7 +122,7 @@ def _score(path: str, arguments: argparse.Namespace) -> ClassificationResult:
         raise InputError(f"{path}: {error}", error.code) from error
     findings = (*read.warnings, *result.warnings)
     named = (replace(each, message=f"{path}: {each.message}") for each in findings)
-    announce(named if arguments.against else findings, strict=arguments.strict)
+    emit_warnings(named if arguments.against else findings, strict=arguments.strict)
     return replace(result, warnings=findings, notes=(*read.notes, *result.notes))
 
 
@@ -148,7 +150,7 @@ def summary(result: ClassificationResult) -> Iterator[str]:
     defined = (name for name in overall if not math.isnan(metrics[name]))
     n_classes = len(result.classes)
     trivial = {name for name in overall if name[3:].isdigit() and int(name[3:]) >= n_classes}
-    remark = f"always, with {counted(n_classes, 'class', 'classes')}"
+    remark = f"always, with {pluralize(n_classes, 'class', 'classes')}"
     yield from table(
         ([name, fraction(metrics[name]), remark * (name in trivial)] for name in defined), (0, 2)
     )
@@ -168,14 +170,14 @@ def summary(result: ClassificationResult) -> Iterator[str]:
     ]
     yield from table([["", *columns], *rows])
     yield ""
-    if result.has_matrix and len(result.classes) <= _MOST_MATRIX_CLASSES:
+    if result.has_matrix and len(result.classes) <= _MAX_MATRIX_CLASSES:
         yield from _matrix_lines(list(map(str, result.classes)), result.confusion_matrix())
         yield ""
     yield (
-        f"{result.task.replace('_', '-')}: {counted(result.n_samples, 'sample')}, "
-        f"{counted(len(result.classes), 'class', 'classes')}"
+        f"{result.task.replace('_', '-')}: {pluralize(result.n_samples, 'sample')}, "
+        f"{pluralize(len(result.classes), 'class', 'classes')}"
     )
-    yield from map(plain, result.notes)
+    yield from map(printable, result.notes)
 
 
 def _defined(result: ClassificationResult) -> list[str]:
@@ -215,7 +217,7 @@ def comparison_lines(
     models = {"a": "A", "b": "B", "neither": "neither"}
     rows = [
         [
-            str(label), verdicts.get(each.verdict) or counted(len(each.crossings), "crossing"),
+            str(label), verdicts.get(each.verdict) or pluralize(len(each.crossings), "crossing"),
             models[each.at_high_specificity], models[each.at_high_sensitivity],
         ]
         for label, each in comparisons.items()
@@ -223,10 +225,10 @@ def comparison_lines(
     heads = ["class", "ROC and PR curves", "wins at high specificity", "wins at high sensitivity"]
     yield from table([heads, *rows], left=range(4))
     crossings = () if a.positive is None else comparisons[a.positive].crossings
-    for each in crossings[:_MOST_CROSSINGS]:
+    for each in crossings[:_MAX_CROSSINGS]:
         yield (
             f"{models[each.leader]} takes the lead at sensitivity {each.sensitivity:.4f}, "
             f"specificity {each.specificity:.4f}, precision {each.precision:.4f}"
         )
-    if len(crossings) > _MOST_CROSSINGS:
+    if len(crossings) > _MAX_CROSSINGS:
         yield "--json lists every crossing."

@@ -8,7 +8,7 @@ import warnings
 from importlib import import_module
 
 from deteval.cli.parser import BAD_INPUT, Parser
-from deteval.cli.terminal import complain, progress_bar
+from deteval.cli.terminal import options_as_flags, print_message, progress_bar
 from deteval.errors import InputError, InputWarning
 from deteval.version import __version__
 
@@ -27,21 +27,22 @@ COMMANDS = {
 CLOSED_PIPE = 141
 
 
+@options_as_flags()
 def run_command(words: list[str]) -> int:
     try:
         arguments = _parse(words)
         with warnings.catch_warnings(), progress_bar():
             warnings.simplefilter("always", InputWarning)
-            warnings.showwarning = lambda message, *_, **__: complain("warning", str(message))
+            warnings.showwarning = lambda message, *_, **__: print_message("warning", str(message))
             status: int = arguments.run(arguments)
         sys.stdout.flush()
         return status
     except BrokenPipeError:
         return CLOSED_PIPE
     except (InputError, OSError) as error:
-        complain("error", str(error))
+        print_message("error", str(error))
     except MemoryError:
-        complain("error", "Out of memory.")
+        print_message("error", "Out of memory.")
     return BAD_INPUT
 
 

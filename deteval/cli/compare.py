@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from deteval.analysis.bootstrap import FEWEST_IMAGES_OF_CLASS, Resampling
+from deteval.analysis.bootstrap import MIN_IMAGES_OF_CLASS, Resampling
 from deteval.analysis.comparison import (
     ClassDifference,
     Comparison,
@@ -18,12 +18,12 @@ from deteval.analysis.comparison import (
     compare,
 )
 from deteval.cli.options import add_scoring_options, scoring_keywords, side_inputs
-from deteval.cli.output import add_json_option, deliver, emit, protect_inputs
+from deteval.cli.output import add_json_option, emit, protect_inputs, write_output
 from deteval.cli.resampling import add_resampling_options, resampling_keywords, span
-from deteval.cli.terminal import fraction, plain, table
-from deteval.errors import InputWarning, counted
+from deteval.cli.terminal import fraction, printable, table
+from deteval.errors import InputWarning, pluralize
 from deteval.evaluation import evaluate
-from deteval.findings import Finding, announce
+from deteval.findings import Finding, emit_warnings
 from deteval.result import DetectionResult
 
 EXAMPLES = """\
@@ -31,8 +31,8 @@ EXAMPLES = """\
   deteval compare gt.json old.json new.json --max-drop 0.005 --markdown comment.md
   deteval compare gt.json old.json new.json --min-score 0.3 --json changes.json"""
 _STATUS = {None: 0, "pass": 0, "fail": 1, "inconclusive": 3}
-_MOST_CLASSES = 20
-_MOST_OBJECTS = 5
+_MAX_CLASSES = 20
+_MAX_OBJECTS = 5
 _DETECTION_FLAG = re.compile(r"--dt-[a-z-]+ \S+")
 _FLAG_IS_SHARED = (
     "Here that flag would apply to both models: pass it to deteval convert for this file alone, "
@@ -52,7 +52,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     output = parser.add_argument_group("output")
     output.add_argument(
         "--per-class", action="store_true",
-        help=f"list every class, not only the {_MOST_CLASSES} that changed most",
+        help=f"list every class, not only the {_MAX_CLASSES} that changed most",
     )  # fmt: skip
     output.add_argument(
         "--min-score", type=float, metavar="S",
@@ -76,11 +76,11 @@ def run(arguments: argparse.Namespace) -> int:
         a, b, max_drop=arguments.max_drop, min_score=arguments.min_score, strict=arguments.strict,
         threads=arguments.threads, **resampling_keywords(arguments),
     )  # fmt: skip
-    classes = _most_changed(comparison, None if arguments.per_class else _MOST_CLASSES)
+    classes = _most_changed(comparison, None if arguments.per_class else _MAX_CLASSES)
     if arguments.markdown:
         emit(arguments.markdown, "\n".join(_markdown(comparison, classes, arguments)) + "\n")
     lines = () if arguments.markdown == "-" else _text(comparison, classes, arguments)
-    deliver(arguments.json, comparison.to_dict, lines)
+    write_output(arguments.json, comparison.to_dict, lines)
     return _STATUS[comparison.gate]
 
 
@@ -90,7 +90,7 @@ def evaluate_each(arguments: argparse.Namespace, paths: Sequence[str]) -> list[D
         warnings.simplefilter("ignore", InputWarning)
         results = [evaluate(arguments.gt, path, **scoring_keywords(arguments)) for path in paths]
     results = _with_advice_for_one(results)
-    announce(dict.fromkeys(finding for result in results for finding in result.warnings))
+    emit_warnings(dict.fromkeys(finding for result in results for finding in result.warnings))
     return results
 
 
@@ -119,8 +119,8 @@ def _text(
     yield from (*_class_notes(comparison, classes), "", _changes(comparison))
     if examples := _object_rows(comparison):
         yield from table(examples, left=(0, 1, 2, 3))
-    yield from ("", f"A: {plain(arguments.a)}", f"B: {plain(arguments.b)}")
-    yield from map(plain, (_method(comparison), *comparison.notes))
+    yield from ("", f"A: {printable(arguments.a)}", f"B: {printable(arguments.b)}")
+    yield from map(printable, (_method(comparison), *comparison.notes))
 
 
 def _markdown(
@@ -200,7 +200,7 @@ def _class_notes(comparison: Comparison, classes: Sequence[ClassDifference]) -> 
     if len(classes) < len(comparison.classes):
         yield f"These {len(classes)} of {len(comparison.classes):,} changed most: see --per-class."
     if any(math.isnan(each.ap.interval.low) for each in classes):
-        yield f"A class on fewer than {FEWEST_IMAGES_OF_CLASS} images gets no interval."
+        yield f"A class on fewer than {MIN_IMAGES_OF_CLASS} images gets no interval."
     if len(classes) > 1 and any(_flag(each.ap) for each in classes):
         chance = f"{(1 - comparison.resampling.confidence) * 100:g}%"
         yield f"By chance alone, about {chance} of unchanged classes are marked better or worse."
@@ -209,7 +209,7 @@ def _class_notes(comparison: Comparison, classes: Sequence[ClassDifference]) -> 
 def _changes(comparison: Comparison) -> str:
     score = "any score" if comparison.min_score is None else f"scores from {comparison.min_score:g}"
     return (
-        f"B newly finds {counted(len(comparison.newly_found), 'object')} and newly loses "
+        f"B newly finds {pluralize(len(comparison.newly_found), 'object')} and newly loses "
         f"{len(comparison.newly_lost):,}, at IoU {comparison.iou:g} with {score}."
     )
 
@@ -222,7 +222,7 @@ def _object_rows(comparison: Comparison) -> list[list[str]]:
             f"{each['score']:.3f}",
         ]
         for change, objects in (("lost", comparison.newly_lost), ("found", comparison.newly_found))
-        for each in objects.to_list()[:_MOST_OBJECTS]
+        for each in objects.to_list()[:_MAX_OBJECTS]
     ]  # fmt: skip
     return rows and [["most confident", "image", "class", "x y width height", "score"], *rows]
 
@@ -231,7 +231,7 @@ def _method(comparison: Comparison) -> str:
     protocol, settings = comparison.a.protocol, comparison.resampling
     return (
         f"{protocol.name} protocol, {protocol.iou_type}: {settings.resamples:,} paired resamples "
-        f"of {counted(comparison.n_images, 'image')}, seed {settings.seed}"
+        f"of {pluralize(comparison.n_images, 'image')}, seed {settings.seed}"
     )
 
 
@@ -250,6 +250,6 @@ def _markdown_table(
 
 def _code(text: str) -> str:
     """A user's text as a code span: the one place where a forge makes no link or mention of it."""
-    text = plain(text)
+    text = printable(text)
     fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
     return f"{fence} {text} {fence}" if "`" in text or not text else f"`{text}`"

@@ -5,15 +5,15 @@ from __future__ import annotations
 import argparse
 
 from deteval.cli.options import add_reading_options, reading_keywords, side_inputs
-from deteval.cli.output import add_json_option, deliver, protect_inputs
-from deteval.cli.terminal import plain
-from deteval.data.columns import Detections, GroundTruth
-from deteval.errors import InputError, counted
-from deteval.findings import Finding, announce
+from deteval.cli.output import add_json_option, protect_inputs, write_output
+from deteval.cli.terminal import printable
+from deteval.data.annotations import Detections, GroundTruth
+from deteval.errors import InputError, pluralize
+from deteval.findings import Finding, emit_warnings
 from deteval.formats.conversion import TARGETS, prepare, require_fitting_name, write
 from deteval.protocols import COCO
 from deteval.scoring import evaluate_joined
-from deteval.version import JSON_SCHEMA, __version__
+from deteval.version import JSON_HEADER
 
 EXAMPLES = """\
   deteval convert Annotations/ gt.json --to coco
@@ -45,11 +45,10 @@ def run(arguments: argparse.Namespace) -> int:
     rows, (notes, findings) = conversion.rows, conversion.log
     protect_inputs([rows.origin.name, *rows.origin.files], [arguments.out, arguments.json])
     findings += _misreadings(*conversion.joined) if conversion.joined else []
-    announce(findings, strict=arguments.strict)
+    emit_warnings(findings, strict=arguments.strict)
     write(conversion, arguments.out)
     summary = {
-        "schema": JSON_SCHEMA,
-        "version": __version__,
+        **JSON_HEADER,
         "kind": "detections" if isinstance(rows, Detections) else "ground truth",
         "format": conversion.target,
         "boxes": len(rows),
@@ -59,10 +58,10 @@ def run(arguments: argparse.Namespace) -> int:
         "warnings": [finding.to_dict() for finding in findings],
     }
     written = (
-        f"Wrote {counted(len(rows), rows.noun)} on {counted(len(rows.images), 'image')} to "
+        f"Wrote {pluralize(len(rows), rows.noun)} on {pluralize(len(rows.images), 'image')} to "
         f"{arguments.out}, as {conversion.target}."
     )
-    deliver(arguments.json, lambda: summary, map(plain, [*notes, written]))
+    write_output(arguments.json, lambda: summary, map(printable, [*notes, written]))
     return 0
 
 

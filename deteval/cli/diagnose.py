@@ -7,15 +7,15 @@ import textwrap
 from collections.abc import Iterator
 from typing import Any
 
-from deteval import parallel
-from deteval.analysis.advice import MEANINGS
+from deteval._utils import parallel
+from deteval._utils.params import check_count
 from deteval.analysis.diagnosis import Diagnosis, diagnose
 from deteval.analysis.error_types import NAMES
-from deteval.classification.inputs import read_k
-from deteval.cli.closing import closing_lines
+from deteval.analysis.summary_text import MEANINGS
+from deteval.cli.footer import footer_lines
 from deteval.cli.options import add_scoring_options, scoring_keywords, side_inputs
-from deteval.cli.output import add_json_option, deliver, protect_inputs
-from deteval.cli.terminal import fraction, plain, table
+from deteval.cli.output import add_json_option, protect_inputs, write_output
+from deteval.cli.terminal import fraction, printable, table
 from deteval.evaluation import evaluate
 
 EXAMPLES = """\
@@ -23,8 +23,8 @@ EXAMPLES = """\
   deteval diagnose gt.json dt.json --score 0.25 --per-class --plots charts
   deteval diagnose gt.json dt.json --slice-by weather
   deteval diagnose gt.json dt.json --slices cameras.csv --json diagnosis.json"""
-_MOST_MATRIX_CLASSES = 10
-_MOST_NAME = 10  # characters above a column of the matrix
+_MAX_MATRIX_CLASSES = 10
+_MAX_NAME = 10  # characters above a column of the matrix
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -65,13 +65,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     inputs = [arguments.gt, arguments.dt, arguments.slices, *side_inputs(arguments)]
     protect_inputs(inputs, [arguments.json])
-    top = None if arguments.top is None else read_k(arguments.top, "--top")
+    top = None if arguments.top is None else check_count(arguments.top, "--top")
     result = evaluate(arguments.gt, arguments.dt, **scoring_keywords(arguments))
     names = ("score", "beta", "background_iou", "confident", "bins", "slice_by", "slices", "strict")
     with parallel.using(arguments.threads):
         found = diagnose(result, **{name: getattr(arguments, name) for name in names})
     sections = [
-        (line for each in found.summary for line in textwrap.wrap(plain(each), 100)),
+        (line for each in found.summary for line in textwrap.wrap(printable(each), 100)),
         _errors(found),
         _measures(found),
         _confusion(found, top or 5),
@@ -81,13 +81,13 @@ def run(arguments: argparse.Namespace) -> int:
     ]
     if arguments.per_class:
         sections.append(_classes(found))
-    sections.append(closing_lines(result))
+    sections.append(footer_lines(result))
     if arguments.plots:
         from deteval.cli.plots import write_diagnosis_plots
 
         sections.append(iter([write_diagnosis_plots(arguments.plots, found, filter(None, inputs))]))
     lines = [line for section in map(list, sections) if section for line in ("", *section)]
-    deliver(arguments.json, lambda: found.to_dict(top or 20), lines[1:])
+    write_output(arguments.json, lambda: found.to_dict(top or 20), lines[1:])
     return 0
 
 
@@ -132,11 +132,9 @@ def _measures(found: Diagnosis) -> Iterator[str]:
 
 def _confusion(found: Diagnosis, top: int) -> Iterator[str]:
     confusion = found.confusion
-    if confusion.background <= _MOST_MATRIX_CLASSES:
+    if confusion.background <= _MAX_MATRIX_CLASSES:
         names = [*confusion.classes.names, "background"]
-        heads = [
-            name if len(name) <= _MOST_NAME else f"{name[: _MOST_NAME - 2]}.." for name in names
-        ]
+        heads = [name if len(name) <= _MAX_NAME else f"{name[: _MAX_NAME - 2]}.." for name in names]
         cells = [[f"{count:,}" for count in row] for row in confusion.matrix().tolist()]
         cells[-1][-1] = "-"
         yield f"Confusion at scores of {found.score} or more; rows are truth"

@@ -6,15 +6,15 @@ import argparse
 from collections.abc import Iterator
 from typing import Any
 
+from deteval._utils.files import csv_text
 from deteval.aggregate import Metric, metrics_of
-from deteval.cli.closing import closing_lines
+from deteval.cli.footer import footer_lines
 from deteval.cli.options import add_scoring_options, reading_keywords, scoring_keywords, side_inputs
-from deteval.cli.output import add_json_option, deliver, emit, protect_inputs
+from deteval.cli.output import add_json_option, emit, protect_inputs, write_output
 from deteval.cli.resampling import add_resampling_options, one_model, resampling_keywords
 from deteval.cli.terminal import fraction, table
-from deteval.errors import InputError, counted
+from deteval.errors import InputError, pluralize
 from deteval.evaluation import evaluate
-from deteval.formats.files import csv_text
 from deteval.protocols import Protocol
 from deteval.result import DetectionResult
 
@@ -77,7 +77,9 @@ def run(arguments: argparse.Namespace) -> int:
         from deteval.cli.plots import write_detection_plots
 
         lines += ["", write_detection_plots(arguments.plots, result, [arguments.gt, arguments.dt])]
-    deliver(arguments.json, lambda: result.to_dict() | extra, [] if arguments.csv == "-" else lines)
+    write_output(
+        arguments.json, lambda: result.to_dict() | extra, [] if arguments.csv == "-" else lines
+    )
     return 1 if arguments.verify and not extra["verify"]["agrees"] else 0
 
 
@@ -114,7 +116,7 @@ def summary(result: DetectionResult) -> Iterator[str]:
     lines = table([*headline, *rows], left=(0, 2))
     for block in filter(None, (lines[: len(headline)], lines[len(headline) :])):
         yield from (*block, "")
-    yield from closing_lines(result)
+    yield from footer_lines(result)
 
 
 def class_table(result: DetectionResult) -> list[str]:
@@ -150,5 +152,5 @@ def _meaning(metric: Metric, protocol: Protocol) -> str:
         return f"{_FREQUENCIES[metric.frequency]} classes"
     if metric.quantity == "recall" and protocol.max_dets:
         scope = protocol.cap_scope.replace("_", " ")
-        return f"recall with {counted(protocol.max_dets[metric.cap], 'detection')} per {scope}"
+        return f"recall with {pluralize(protocol.max_dets[metric.cap], 'detection')} per {scope}"
     return "all objects"

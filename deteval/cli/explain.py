@@ -7,8 +7,8 @@ from collections.abc import Iterator
 
 from deteval.analysis.explanation import Explanation, explain
 from deteval.cli.options import add_scoring_options, scoring_keywords, side_inputs
-from deteval.cli.output import add_json_option, deliver, protect_inputs
-from deteval.cli.terminal import fraction, plain, table
+from deteval.cli.output import add_json_option, protect_inputs, write_output
+from deteval.cli.terminal import fraction, printable, table
 
 EXAMPLES = """\
   deteval explain gt.json dt.json
@@ -30,7 +30,7 @@ def run(arguments: argparse.Namespace) -> int:
     protect_inputs([arguments.gt, arguments.dt, *side_inputs(arguments)], [arguments.json])
     keywords = scoring_keywords(arguments)
     explanation = explain(arguments.gt, arguments.dt, against=arguments.against, **keywords)
-    deliver(arguments.json, explanation.to_dict, _lines(explanation))
+    write_output(arguments.json, explanation.to_dict, _lines(explanation))
     return 0
 
 
@@ -42,8 +42,8 @@ def _lines(explanation: Explanation) -> Iterator[str]:
     yield from table([["protocol", "geometry", "mAP@0.5", "headline"], *scores], left=(0, 1))
     yield "The headline is the mean over the protocol's own IoU thresholds."
     for name, reason in explanation.not_applicable.items():
-        yield plain(f"Not {name}: {reason.removesuffix('.')}.")
-    yield from map(plain, explanation.notes)
+        yield printable(f"Not {name}: {reason.removesuffix('.')}.")
+    yield from map(printable, explanation.notes)
     yield ""
     if explanation.against is None or explanation.end is None:
         yield "To see which rules make a difference, add --against and one of these protocols."

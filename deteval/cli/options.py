@@ -7,8 +7,8 @@ import json
 from typing import Any
 
 from deteval.formats.options import COORDINATES, FORMATS, SCORE_POSITIONS, ReadOptions
-from deteval.geometry.boxes import BOX_FORMATS
 from deteval.protocols import IOU_TYPES, PROTOCOLS
+from deteval.shapes.boxes import BOX_FORMATS
 
 
 def add_scoring_options(parser: argparse.ArgumentParser) -> None:

@@ -10,9 +10,9 @@ from contextlib import suppress
 from itertools import chain
 from typing import Any
 
-from deteval.cli.terminal import say
+from deteval._utils.files import write_text
+from deteval.cli.terminal import print_lines
 from deteval.errors import InputError
-from deteval.formats.files import write_text
 
 
 def add_json_option(parser: argparse.ArgumentParser | argparse._ArgumentGroup) -> None:
@@ -41,12 +41,12 @@ def _reached_from(source: str) -> Iterator[str]:
     """The source, and the files and folders that are read along with it."""
     yield source
     if os.path.isdir(source):
-        from deteval.formats.names import name_files_near
+        from deteval.formats.sidecars.class_names import name_files_near
 
         yield from chain.from_iterable(name_files_near(source))
     elif source.lower().endswith((".yaml", ".yml")):
-        from deteval.formats.names import read_yaml
-        from deteval.formats.yolo_dataset import val_split
+        from deteval.formats.sidecars.class_names import read_yaml
+        from deteval.formats.yolo.dataset import val_split
 
         with suppress(InputError):  # it may be there for its names alone
             if isinstance(document := read_yaml(source), dict):
@@ -69,16 +69,16 @@ def _is_part_of(target: str, source: str) -> bool:
 def emit(target: str, text: str) -> None:
     """Write to a file or, for "-", to standard output."""
     if target == "-":
-        say(*text.removesuffix("\n").replace("\r\n", "\n").removesuffix("\r").split("\n"))
+        print_lines(*text.removesuffix("\n").replace("\r\n", "\n").removesuffix("\r").split("\n"))
     else:
         write_text(target, text)
 
 
-def deliver(
+def write_output(
     json_target: str | None, to_dict: Callable[[], dict[str, Any]], lines: Iterable[str]
 ) -> None:
     """Write the JSON if it is wanted, and print the lines unless the JSON takes their place."""
     if json_target:
         emit(json_target, json.dumps(to_dict(), indent=2, allow_nan=False) + "\n")
     if json_target != "-" and (text := list(lines)):
-        say(*text)
+        print_lines(*text)

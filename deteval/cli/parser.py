@@ -7,7 +7,7 @@ import re
 from functools import partial
 from typing import Any, NoReturn
 
-from deteval.cli.terminal import plain
+from deteval.cli.terminal import printable
 
 BAD_INPUT = 2
 # With a width given, argparse does not import shutil, and with it three compressors, to find one.
@@ -25,7 +25,7 @@ class Parser(argparse.ArgumentParser):
         lists = "|".join(self._number_lists())
         if lists and re.match(f"argument ({lists}): invalid", message):
             message += ". Give each number by itself, with a decimal point and spaces between"
-        self.exit(BAD_INPUT, f"error: {plain(message)}. See '{self.prog} --help'.\n")
+        self.exit(BAD_INPUT, f"error: {printable(message)}. See '{self.prog} --help'.\n")
 
     def parse_command(self, words: list[str]) -> argparse.Namespace:
         arguments, unknown = self.parse_known_args(self._with_lists_last(words))

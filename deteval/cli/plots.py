@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from deteval import plots
 from deteval.cli.output import protect_inputs
-from deteval.cli.terminal import complain, plain
+from deteval.cli.terminal import print_message, printable
 from deteval.errors import InputError
 from deteval.report.chart_style import save_figure
 
@@ -58,8 +58,8 @@ def _write(folder: str, charts: Charts, inputs: Iterable[str]) -> str:
         try:
             figure = draw().figure
         except InputError as error:
-            complain("warning", f"{name}.png was not drawn. {error}")
+            print_message("warning", f"{name}.png was not drawn. {error}")
             continue
         save_figure(figure, paths[name])
         drawn.append(f"{name}.png")
-    return plain(f"Plots in {folder}: {', '.join(drawn) or 'none'}")
+    return printable(f"Plots in {folder}: {', '.join(drawn) or 'none'}")

@@ -9,13 +9,13 @@ from collections.abc import Iterator
 from contextlib import redirect_stdout
 from dataclasses import replace
 
-from deteval.cli.output import add_json_option, deliver, protect_inputs
-from deteval.cli.terminal import plain, table
+from deteval.cli.output import add_json_option, protect_inputs, write_output
+from deteval.cli.terminal import printable, table
 from deteval.cost import Profile, factory, profile
 from deteval.cost.inputs import Key, listed
 from deteval.cost.timing import WARMUP
 from deteval.cost.units import with_prefix
-from deteval.errors import InputError, counted, shown
+from deteval.errors import InputError, pluralize, short_repr
 
 EXAMPLES = """\
   deteval profile model.onnx
@@ -71,12 +71,12 @@ def run(arguments: argparse.Namespace) -> int:
     if is_factory:
         result = replace(result, model=arguments.model)
     layers = [*layer_table(result), ""] if arguments.per_layer else []
-    deliver(arguments.json, result.to_dict, [*layers, *summary(result)])
+    write_output(arguments.json, result.to_dict, [*layers, *summary(result)])
     return 0
 
 
 def summary(result: Profile) -> Iterator[str]:
-    yield plain(f"{result.model} on {listed(result.inputs)}")
+    yield printable(f"{result.model} on {listed(result.inputs)}")
     yield ""
     by_type = result.parameter_bytes_by_dtype.items()
     rows = [
@@ -107,11 +107,11 @@ def summary(result: Profile) -> Iterator[str]:
             f"{with_prefix(result.flops / result.frames, 'FLOPs')}."
         )
     skipped = ", ".join(f"{name} x{calls}" for name, calls in result.not_counted.items())
-    yield plain(f"Not counted in MACs and FLOPs: {skipped or 'nothing but biases'}.")
+    yield printable(f"Not counted in MACs and FLOPs: {skipped or 'nothing but biases'}.")
     if latency:
-        yield plain(
+        yield printable(
             f"Timed with {latency.runtime} on {latency.hardware}, "
-            f"{counted(latency.threads or 1, 'thread')}: {counted(len(latency.times_ms), 'run')} "
+            f"{pluralize(latency.threads or 1, 'thread')}: {pluralize(len(latency.times_ms), 'run')} "
             f"after {latency.warmup} to warm up."
         )
 
@@ -136,7 +136,7 @@ def _shapes(flags: list[list[str]]) -> dict[Key, list[int]]:
         found = _SHAPE.fullmatch(text := " ".join(words).strip())
         if not found or re.fullmatch(r"[-+.\d]+", found["name"] or ""):
             raise InputError(
-                f"--input-shape takes whole numbers above 0, as in 1 3 224 224, not {shown(text)}."
+                f"--input-shape takes whole numbers above 0, as in 1 3 224 224, not {short_repr(text)}."
             )
         shapes[found["name"] or place] = [int(size) for size in re.findall(r"\d+", found["sizes"])]
     return shapes

@@ -7,9 +7,9 @@ import argparse
 from deteval.analysis.bootstrap import Resampling
 from deteval.cli.compare import evaluate_each
 from deteval.cli.options import add_scoring_options, side_inputs
-from deteval.cli.output import add_json_option, deliver, emit, protect_inputs
+from deteval.cli.output import add_json_option, emit, protect_inputs, write_output
 from deteval.cli.resampling import add_resampling_options, resampling_keywords
-from deteval.cli.terminal import plain
+from deteval.cli.terminal import printable
 from deteval.errors import InputError
 from deteval.formats.folders import IMAGE_EXTENSIONS, extension_of
 from deteval.report.page import write_report
@@ -62,6 +62,9 @@ def run(arguments: argparse.Namespace) -> int:
     report = write_report(None, result, others[0] if others else None, **given, **settings)
     emit(arguments.output, report.html)
     opening = report.comparison.conclusion if report.comparison else report.diagnoses[0].summary[0]
-    lines = [plain(opening), f"Wrote {plain(arguments.output)} ({len(report.html) / 1e6:.2f} MB)."]
-    deliver(arguments.json, report.to_dict, [] if arguments.output == "-" else lines)
+    lines = [
+        printable(opening),
+        f"Wrote {printable(arguments.output)} ({len(report.html) / 1e6:.2f} MB).",
+    ]
+    write_output(arguments.json, report.to_dict, [] if arguments.output == "-" else lines)
     return 0

@@ -9,7 +9,8 @@ from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from deteval import parallel
+from deteval._utils import parallel
+from deteval.errors import Hint, option_wording
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -17,20 +18,40 @@ if TYPE_CHECKING:
 _QUIET_SECONDS = 0.5  # quicker work shows no bar
 
 
-def plain(text: str) -> str:
-    """Text with its control characters spelled out, so that it cannot steer the terminal."""
+def as_flag(hint: Hint) -> str:
+    """An option as it is typed in the shell, such as ``--max-dets 1 10 300``."""
+    option, value = hint
+    if option == "rules":
+        return " ".join(f"--rule {name}={str(to).lower()}" for name, to in value.items())
+    values = [] if value is None or value is True else value if type(value) is list else [value]
+    return " ".join([f"--{option.replace('_', '-')}", *map(str, values)])
+
+
+@contextmanager
+def options_as_flags() -> Iterator[None]:
+    """Make errors, warnings and notes name flags instead of Python's keywords."""
+    before = option_wording.set(as_flag)
+    try:
+        yield
+    finally:
+        option_wording.reset(before)
+
+
+def printable(text: str) -> str:
+    """Text with its control characters escaped, so that it cannot steer the terminal."""
+    text = str(text)
     if text.isprintable():
         return text
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
-def complain(kind: str, message: str) -> None:
+def print_message(kind: str, message: str) -> None:
     _Bar.clear()
-    print(f"{kind}: {plain(message)}", file=sys.stderr, flush=True)
+    print(f"{kind}: {printable(message)}", file=sys.stderr, flush=True)
 
 
-def say(*lines: str) -> None:
-    """Print lines of a result; users' text in them must have passed :func:`plain`."""
+def print_lines(*lines: str) -> None:
+    """Print lines of a result; users' text in them must have passed :func:`printable`."""
     _Bar.clear()
     print(*lines, sep="\n")
 
@@ -41,7 +62,7 @@ def fraction(value: float | None, digits: int = 4) -> str:
 
 def table(rows: Iterable[Sequence[str]], left: Container[int] = (0,)) -> list[str]:
     """Lines with the cells in columns: aligned right, but for the columns in `left`."""
-    cells = [[plain(cell) for cell in row] for row in rows]
+    cells = [[printable(cell) for cell in row] for row in rows]
     widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
 
     def padded(column: int, cell: str) -> str:
@@ -82,10 +103,10 @@ class _Bar:
                 transient=True,
                 redirect_stdout=False,
             )
-            _Bar.showing.add_task(plain(stage), total=total)
+            _Bar.showing.add_task(printable(stage), total=total)
             _Bar.showing.start()
         (task,) = _Bar.showing.task_ids
-        _Bar.showing.update(task, description=plain(stage), completed=done, total=total)
+        _Bar.showing.update(task, description=printable(stage), completed=done, total=total)
 
     @classmethod
     def clear(cls) -> None:

@@ -6,14 +6,14 @@ import argparse
 from collections.abc import Iterator
 from typing import Any
 
-from deteval import parallel
-from deteval.analysis.cuts import Goal
+from deteval._utils import parallel
+from deteval.analysis.operating_points import Goal
 from deteval.analysis.score_thresholds import Thresholds, describe, thresholds
-from deteval.cli.closing import closing_lines
+from deteval.cli.footer import footer_lines
 from deteval.cli.options import add_scoring_options, scoring_keywords, side_inputs
-from deteval.cli.output import add_json_option, deliver, protect_inputs
+from deteval.cli.output import add_json_option, protect_inputs, write_output
 from deteval.cli.terminal import fraction, table
-from deteval.errors import counted
+from deteval.errors import pluralize
 from deteval.evaluation import evaluate
 
 EXAMPLES = """\
@@ -52,7 +52,7 @@ def run(arguments: argparse.Namespace) -> int:
     names = ("precision", "recall", "beta", "by_bound", "confidence", "folds", "seed", "strict")
     with parallel.using(arguments.threads):
         chosen = thresholds(result, **{name: getattr(arguments, name) for name in names})
-    deliver(arguments.json, chosen.to_dict, [*_lines(chosen), "", *closing_lines(result)])
+    write_output(arguments.json, chosen.to_dict, [*_lines(chosen), "", *footer_lines(result)])
     return 0
 
 
@@ -73,7 +73,7 @@ def _lines(chosen: Thresholds) -> Iterator[str]:
             lines[at] += f"  {_why_none(row, goal)}"
     yield from ("", *lines[:2], "", *lines[2:], "")
     if len(listed) < len(classes):
-        without = counted(len(classes) - len(listed), "class", "classes")
+        without = pluralize(len(classes) - len(listed), "class", "classes")
         yield f"No threshold can be chosen for {without} without objects."
     yield f"bound: the {goal.confidence * 100:g}% lower confidence bound, from the counts."
     if chosen.folds:
@@ -85,7 +85,7 @@ def _lines(chosen: Thresholds) -> Iterator[str]:
         short = [row for row in listed if floor and row["printed"] and row[f"{name}_bound"] < floor]
         if short:
             yield (
-                f"For {counted(len(short), 'class', 'classes')}, the counts do not show that "
+                f"For {pluralize(len(short), 'class', 'classes')}, the counts do not show that "
                 f"{name} is at least {floor:g}. --by-bound requires that they do."
             )
 

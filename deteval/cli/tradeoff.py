@@ -6,8 +6,8 @@ import argparse
 import math
 from collections.abc import Iterator
 
-from deteval.cli.output import add_json_option, deliver, protect_inputs
-from deteval.cli.terminal import fraction, plain, table
+from deteval.cli.output import add_json_option, protect_inputs, write_output
+from deteval.cli.terminal import fraction, printable, table
 from deteval.cost import Tradeoff, tradeoff
 from deteval.cost.quantities import COSTS
 
@@ -50,7 +50,7 @@ def run(arguments: argparse.Namespace) -> int:
         from deteval.report.tradeoff import save_tradeoff
 
         save_tradeoff(result, arguments.output)
-    deliver(arguments.json, result.to_dict, summary(result))
+    write_output(arguments.json, result.to_dict, summary(result))
     return 0
 
 
@@ -73,13 +73,13 @@ def summary(result: Tradeoff) -> Iterator[str]:
         ])  # fmt: skip
     yield from table(rows, left=(1, len(rows[0]) - 1))
     yield ""
-    yield plain(
+    yield printable(
         f"* No other model beats it on both {result.metric} and {COSTS[result.cost].title}."
     )
     if result.budget:
         limits = " and ".join(
             COSTS[name].limit_text(limit) for name, limit in result.budget.items()
         )
-        yield plain(
+        yield printable(
             f"Best within {limits}: {best.name}." if best else f"No model is within {limits}."
         )

@@ -14,8 +14,8 @@ from typing import Any
 
 import numpy as np
 
+from deteval._utils.arrays import json_number
 from deteval.aggregate import metrics_of
-from deteval.arrays import json_number
 from deteval.cli.terminal import fraction, table
 from deteval.compat.reference import COCO, COCOeval
 from deteval.errors import InputError

@@ -13,8 +13,8 @@ from types import FunctionType
 from typing import Any
 
 from deteval.compat import reference
-from deteval.compat.held import Annotations, hold_data_set, hold_results
-from deteval.compat.reference import attempt, is_inherited, require
+from deteval.compat.lazy_annotations import LazyAnnotations, hold_data_set, hold_results
+from deteval.compat.reference import fall_back_on_error, is_inherited, require
 
 _DEFERRED = ("dataset", "anns", "imgToAnns", "catToImgs")
 _INDEXED = "creating index...\nindex created!"
@@ -59,10 +59,10 @@ class _Deferred:
     """Shallow copies of a `COCO` share this, as they would share its dicts."""
 
     dataset: dict[str, Any]  # with no annotations until they are built
-    content: Annotations | dict[str, Any]  # columns, or else the attributes built from them
+    content: LazyAnnotations | dict[str, Any]  # columns, or else the attributes built from them
 
     def attributes(self) -> dict[str, Any]:
-        if isinstance(held := self.content, Annotations):
+        if isinstance(held := self.content, LazyAnnotations):
             with collector_paused():
                 annotations = held.scanned.objects()
                 if held.are_results:
@@ -83,7 +83,7 @@ class COCO(reference.COCO):  # type: ignore[misc]
 
     def __init__(self, annotation_file: Any = None) -> None:
         if annotation_file is not None:
-            with attempt("COCO"):
+            with fall_back_on_error("COCO"):
                 require(is_inherited(self, "createIndex"), "createIndex is overridden")
                 started = time.time()
                 dataset, annotations = hold_data_set(annotation_file)
@@ -106,7 +106,7 @@ class COCO(reference.COCO):  # type: ignore[misc]
         """Results from a file, a list of dicts (which are completed in place) or an array."""
         truth, results = _tables_of(self), COCO()
         if type(resFile) is str:
-            with attempt("loadRes"):
+            with fall_back_on_error("loadRes"):
                 started = time.time()
                 first, annotations = hold_results(resFile)
                 known = set(truth.getImgIds())
@@ -119,20 +119,20 @@ class COCO(reference.COCO):  # type: ignore[misc]
             results.__dict__.update(vars(reference.COCO.loadRes(truth, resFile)))
         return results
 
-    def _defer(self, tables: Any, annotations: Annotations) -> None:
+    def _defer(self, tables: Any, annotations: LazyAnnotations) -> None:
         self.imgs, self.cats = tables.imgs, tables.cats
         self._deferred = _Deferred(tables.dataset, annotations)
         for name in _DEFERRED:
             self.__dict__.pop(name, None)
 
 
-def held_annotations(coco: Any) -> Annotations | None:
+def held_annotations(coco: Any) -> LazyAnnotations | None:
     """The columns of a `COCO`, as long as no dict exists that a user could have edited."""
     state = vars(coco)
     if "_deferred" not in state or any(name in state for name in _DEFERRED):
         return None
     content = state["_deferred"].content
-    return content if isinstance(content, Annotations) else None
+    return content if isinstance(content, LazyAnnotations) else None
 
 
 def _tables_of(coco: Any) -> Any:

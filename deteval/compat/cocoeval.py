@@ -15,9 +15,9 @@ from deteval.compat import reference
 from deteval.compat.coco import collector_paused
 from deteval.compat.matched import Axes, Matched
 from deteval.compat.per_image import eval_images, overlaps
-from deteval.compat.reference import Params, attempt, is_inherited, require
-from deteval.errors import counted, shown
-from deteval.findings import Finding, announce
+from deteval.compat.reference import Params, fall_back_on_error, is_inherited, require
+from deteval.errors import pluralize, short_repr
+from deteval.findings import Finding, emit_warnings
 
 __all__ = ["COCOeval", "Params"]
 
@@ -57,19 +57,19 @@ class COCOeval(reference.COCOeval):  # type: ignore[misc]
 
     def evaluate(self) -> None:
         started, matched = time.time(), None
-        with attempt("evaluate"):
+        with fall_back_on_error("evaluate"):
             is_plain = is_inherited(self, *_SKIPPED_METHODS) and is_inherited(super(), "evaluate")
             require(is_plain and mask.iou is _mask.iou, "a method is overridden")
             params = _in_order(self.params)
             matched = Matched.of(self.cocoGt, self.cocoDt, params)
         if matched is not None:
-            announce(matched.findings)
+            emit_warnings(matched.findings)
             if count := matched.unmarked_claims():
                 message = (
-                    f"Detections with an id below 1 made {counted(count, 'match', 'matches')}. As "
+                    f"Detections with an id below 1 made {pluralize(count, 'match', 'matches')}. As "
                     "in pycocotools, their objects can be found again. Number detections from 1."
                 )
-                announce([Finding("detection-id-zero", message, count)])
+                emit_warnings([Finding("detection-id-zero", message, count)])
                 matched = None
         if matched is None:
             super().evaluate()
@@ -91,7 +91,7 @@ class COCOeval(reference.COCOeval):  # type: ignore[misc]
     def accumulate(self, p: Any = None) -> None:
         started, params, arrays = time.time(), self.params if p is None else p, None
         findings = []
-        with attempt("accumulate"):
+        with fall_back_on_error("accumulate"):
             recalls = np.asarray(params.recThrs)
             require(recalls.dtype.kind in "fi" and np.isfinite(recalls).all(), "odd recThrs")
             if (np.diff(recalls) < 0).any():
@@ -107,7 +107,7 @@ class COCOeval(reference.COCOeval):  # type: ignore[misc]
             is_same = Axes.of(params) == Axes.of(self._paramsEval) == matched.axes
             require(is_same, "params changed after evaluate")
             arrays = matched.arrays(recalls.astype(np.float64))
-        announce(findings)
+        emit_warnings(findings)
         if arrays is None:
             super().accumulate(p)
             return
@@ -128,11 +128,11 @@ class COCOeval(reference.COCOeval):  # type: ignore[misc]
         cap = 20 if self.params.iouType == "keypoints" else 100
         if cap not in self.params.maxDets:
             message = (
-                f"params.maxDets is {shown(self.params.maxDets)}. As in pycocotools, the headline "
+                f"params.maxDets is {short_repr(self.params.maxDets)}. As in pycocotools, the headline "
                 f"AP is taken at {cap} detections, so stats[0] is -1. Include {cap}, or read "
                 "eval['precision']."
             )
-            announce([Finding("headline-cap-missing", message)])
+            emit_warnings([Finding("headline-cap-missing", message)])
 
 
 def _in_order(given: Any) -> Any:

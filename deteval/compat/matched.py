@@ -9,19 +9,19 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from deteval.arrays import Floats
-from deteval.checks.annotations import finds_id_zero
-from deteval.checks.validity import scorable
+from deteval._utils.arrays import FloatArray
 from deteval.compat.reference import require
-from deteval.compat.sides import read_side
+from deteval.compat.to_columns import read_side
 from deteval.curves.classes import coco_arrays
-from deteval.data.columns import Detections, GroundTruth
+from deteval.data.annotations import Detections, GroundTruth
 from deteval.data.outcomes import Outcomes
-from deteval.errors import counted
+from deteval.diagnostics.ground_truth import finds_id_zero
+from deteval.errors import pluralize
 from deteval.findings import Finding
 from deteval.matching.matcher import match_joined
 from deteval.matching.table import MatchTable
 from deteval.protocols import Protocol
+from deteval.validation.rows import validate
 
 
 class Axes(NamedTuple):
@@ -62,7 +62,7 @@ class Matched:
         require(len(params.imgIds) and len(params.catIds), "params lists no image or no class")
         objects = read_side(truth, GroundTruth, params)
         found = read_side(results, Detections, params)
-        wanted, given, repairs = scorable(objects.rows, found.rows, protocol)
+        wanted, given, repairs = validate(objects.rows, found.rows, protocol)
         require(not repairs, "a shape needs repair")
         require(np.isfinite(found.rows.areas()).all(), "a detection's area is not finite")
         if protocol.iou_type == "keypoints":
@@ -75,10 +75,10 @@ class Matched:
     def unmarked_claims(self) -> int:
         """Matches of detections with an id below 1, whose object pycocotools offers again."""
         table = self.table
-        taking = table.outcomes.claimed.any(axis=(0, 1)) & ~table.truth.crowd[table.pairs.object]
+        taking = table.outcomes.matched.any(axis=(0, 1)) & ~table.truth.crowd[table.pairs.object]
         return int((self.detection_ids[table.ranked[table.pairs.position[taking]]] < 1).sum())
 
-    def arrays(self, recalls: Floats) -> dict[str, Floats]:
+    def arrays(self, recalls: FloatArray) -> dict[str, FloatArray]:
         """`precision`, `recall` and `scores`, with -1 where a class has no objects."""
         outcomes = self._outcomes()
         arrays = coco_arrays(outcomes, self.axes.caps, recalls)._asdict()
@@ -93,8 +93,10 @@ class Matched:
         outcomes = self.table.outcomes
         if self.object_ids.all():
             return outcomes
-        lost = outcomes.hit * (self.object_ids[self.table.pairs.object] == 0)
-        return replace(outcomes, hit=outcomes.hit & ~lost, claimed=outcomes.claimed & ~lost)
+        lost = outcomes.true_positive * (self.object_ids[self.table.pairs.object] == 0)
+        return replace(
+            outcomes, true_positive=outcomes.true_positive & ~lost, matched=outcomes.matched & ~lost
+        )
 
 
 def _protocol(params: Any) -> Protocol:
@@ -131,7 +133,7 @@ def _quirks(table: MatchTable, ids: NDArray[np.int64]) -> list[Finding]:
         findings.append(Finding("annotation-id-zero", message, 1))
     if count := int((table.truth.ignore & table.counted.any(axis=0)).sum()):
         message = (
-            f"`ignore` is set on {counted(count, 'object')}. As in pycocotools, it has no effect. "
+            f"`ignore` is set on {pluralize(count, 'object')}. As in pycocotools, it has no effect. "
             "To leave them out, mark them `iscrowd`."
         )
         findings.append(Finding("ignore-flag", message, count))

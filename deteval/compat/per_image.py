@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from deteval.arrays import Indices, Offsets, offsets_of
+from deteval._utils.arrays import IndexArray, OffsetArray, offsets_of
 from deteval.compat.matched import Matched
-from deteval.data.columns import Rows
+from deteval.data.annotations import Annotations
 from deteval.matching.pairs import find_pairs
 from deteval.matching.selection import labels_of
 
@@ -22,17 +22,17 @@ class _Cells:
     """The cells that hold anything, and the rows of both sides in the order of their cells."""
 
     numbers: list[int]  # class x number of images + image
-    object_cell: Offsets  # (object,): an index into `numbers`
-    detection_cell: Offsets  # (position,)
-    object_starts: Offsets
-    detection_starts: Offsets
-    positions: Offsets  # by cell, each cell's from its best score down
+    object_cell: OffsetArray  # (object,): an index into `numbers`
+    detection_cell: OffsetArray  # (position,)
+    object_starts: OffsetArray
+    detection_starts: OffsetArray
+    positions: OffsetArray  # by cell, each cell's from its best score down
 
     @classmethod
     def of(cls, matched: Matched) -> _Cells:
         table = matched.table
 
-        def number(rows: Rows) -> Offsets:
+        def number(rows: Annotations) -> OffsetArray:
             return labels_of(rows, table.protocol) * np.int64(len(rows.images)) + rows.image
 
         both = np.concatenate([number(table.truth), number(table.detections)[table.ranked]])
@@ -68,12 +68,12 @@ def eval_images(matched: Matched) -> list[dict[str, Any] | None]:
         takers = np.zeros((axes.n_thresholds, len(ignored)))
         spared = np.zeros(taken.shape, bool)
         for row, lane in enumerate(matched.lanes):
-            claimed = outcomes.flags(outcomes.claimed, area, lane)
+            claimed = outcomes.flags(outcomes.matched, area, lane)
             position, partner = pairs.position[claimed], pairs.object[claimed]
             taken[row, position] = matched.object_ids[partner]
             takers[row, partner] = ranked_ids[position]  # of a crowd's, the last stays
             spared[row, position] = ignored[partner]
-        spared |= (taken == 0) & outcomes.excused[area]
+        spared |= (taken == 0) & outcomes.ignore_if_unmatched[area]
 
         order = np.lexsort((ignored, cells.object_cell))
         object_ids, flags = matched.object_ids[order].tolist(), ignored[order].astype(int)
@@ -106,7 +106,7 @@ def overlaps(matched: Matched) -> dict[tuple[Any, Any], Any]:
     # All matrices lie end to end, with one row for each detection.
     rows = offsets_of(np.diff(cells.object_starts)[cells.detection_cell[cells.positions]])
     values = np.zeros(rows[-1])
-    detections: Indices = table.ranked[cells.positions]
+    detections: IndexArray = table.ranked[cells.positions]
     cuts = np.searchsorted(rows, np.arange(0, rows[-1], _PAIRS_PER_SEARCH)).tolist()
     for start, stop in pairwise([*cuts, len(detections)]):
         pairs = find_pairs(table.truth, table.detections, detections[start:stop], table.protocol, 0)

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
-from deteval.arrays import Floats, is_missing
+from deteval._utils.arrays import FloatArray, is_missing
 from deteval.compat.reference import require
 from deteval.formats.coco import _scan
 from deteval.formats.coco.records import from_objects
 from deteval.formats.coco.shapes import Columns, keypoints_of, segmentations_of
-from deteval.geometry.masks import Segmentations
-from deteval.geometry.shapes import Shapes
+from deteval.shapes.base import Shapes
+from deteval.shapes.masks import Segmentations
 
 
 def shapes_of(columns: Columns, iou_type: str) -> Shapes:
@@ -25,7 +25,7 @@ def shapes_of(columns: Columns, iou_type: str) -> Shapes:
     return segmentations_of(columns, str)
 
 
-def measure_masks(shapes: Shapes) -> tuple[Floats, Floats]:
+def measure_masks(shapes: Shapes) -> tuple[FloatArray, FloatArray]:
     """The areas and boxes of results that are all RLEs."""
     assert isinstance(shapes, Segmentations)
     masks = shapes.masks

@@ -12,11 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from deteval.cost.layers import Input
-from deteval.errors import InputError, shown
+from deteval.errors import InputError, short_repr
 
 Shape = tuple[int, ...]
 Key = int | str  # an input's position or its name
-MOST_ELEMENTS = 2**30
+MAX_ELEMENTS = 2**30
 
 
 @dataclass(frozen=True)
@@ -53,9 +53,9 @@ class Feed:
 
 def made_up(shape: Shape, *, floating: bool) -> NDArray[Any]:
     """Seeded noise in [0, 1), or zeros: the only whole number that is valid as any index."""
-    if math.prod(shape) > MOST_ELEMENTS:
+    if math.prod(shape) > MAX_ELEMENTS:
         raise InputError(
-            f"The input shape {list(shape)} has over {MOST_ELEMENTS:,} elements. "
+            f"The input shape {list(shape)} has over {MAX_ELEMENTS:,} elements. "
             "Use a smaller batch."
         )
     if floating:
@@ -88,6 +88,6 @@ def _shape(given: Any) -> Shape:
     if not is_list or not all(isinstance(n, Integral) and int(n) > 0 for n in given):
         raise InputError(
             f"An input shape is a list of whole numbers above 0, such as [1, 3, 224, 224], "
-            f"not {shown(given)}. Pass tensors as inputs=."
+            f"not {short_repr(given)}. Pass tensors as inputs=."
         )
     return tuple(map(int, given))

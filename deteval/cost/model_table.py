@@ -9,14 +9,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from deteval._utils.files import PathLike
 from deteval.cost import quantities
 from deteval.cost.quantities import COSTS, FLOPS, FPS, LATENCY, MACS, Quantity
 from deteval.cost.saved import HEADLINE, SavedResult
-from deteval.errors import InputError, shown
+from deteval.errors import InputError, short_repr
 from deteval.findings import Finding
-from deteval.formats.files import PathLike
-from deteval.formats.spelling import spelled_numbers
-from deteval.formats.table import read_table
+from deteval.tabular.csv import read_table
+from deteval.tabular.numbers import parse_numbers
 
 _NAMES = ("model", "name", "model_name", "method", "detector", "network", "architecture")
 _ACCURACY = re.compile(
@@ -146,7 +146,7 @@ class _Reader:
         if not filled:
             raise InputError(
                 f"{table.name} has no filled column named {self.wanted or 'accuracy, mAP or top1'}"
-                f"; its columns are {shown(list(table.columns))}. Choose one with --accuracy.",
+                f"; its columns are {short_repr(list(table.columns))}. Choose one with --accuracy.",
                 "missing-column",
             )
         return self._first_of(filled, "Choose with --accuracy.")
@@ -168,7 +168,7 @@ class _Reader:
     def _first_of(self, columns: list[int], advice: str) -> int:
         if len(columns) > 1:
             names = [self.table.columns[column] for column in columns]
-            message = f"{self.table.name} has {shown(names)}; the first is used. {advice}"
+            message = f"{self.table.name} has {short_repr(names)}; the first is used. {advice}"
             self.findings.append(Finding("several-columns", message))
         return columns[0]
 
@@ -179,7 +179,7 @@ class _Reader:
             return [quantities.split_unit(cell)[0] for cells in self.cells for cell in cells]
 
         words = ["" if _is_path(word) else word for word in words]
-        return spelled_numbers(words, lambda row: self._place(row, column), whole_table).tolist()
+        return parse_numbers(words, lambda row: self._place(row, column), whole_table).tolist()
 
     def _as_fractions(self, column: int) -> list[float]:
         cells = self.cells[column]
@@ -188,7 +188,7 @@ class _Reader:
         for row, score in enumerate(scores):
             if score < 0 or score > (100 if "%" not in cells[row] else 1):
                 raise InputError(
-                    f"{self._place(row, column)} is {shown(cells[row])}. "
+                    f"{self._place(row, column)} is {short_repr(cells[row])}. "
                     "Write a fraction from 0 to 1, or a percentage."
                 )
         marked = "%" in self.table.columns[column]
@@ -196,7 +196,7 @@ class _Reader:
             for row in bare:
                 if scores[row] < 1 and not marked:
                     raise InputError(
-                        f"{self._place(row, column)} is {shown(cells[row])}, but other rows are "
+                        f"{self._place(row, column)} is {short_repr(cells[row])}, but other rows are "
                         "above 1. Write fractions throughout, or put % after the percentages.",
                         "ambiguous-number",
                     )
@@ -211,7 +211,7 @@ class _Reader:
         for row, (number, unit) in enumerate(zip(numbers, units, strict=True)):
             if unit not in quantity.units or number <= 0 or math.isinf(number):
                 raise InputError(
-                    f"{self._place(row, column)} is {shown(cells[row])}. Write a number above 0, "
+                    f"{self._place(row, column)} is {short_repr(cells[row])}. Write a number above 0, "
                     f"perhaps with a unit of {quantity.title}, or the path of a profile's JSON."
                 )
         bare = [n for n, unit in zip(numbers, units, strict=True) if not unit and n > 0]
@@ -219,9 +219,9 @@ class _Reader:
         if not header_unit and bare and max(bare) < least:
             header_unit, header = customary, self.table.columns[column]
             message = (
-                f"{self.table.name}: {shown(header)} has no unit, and {bare[0]:g} is read as "
+                f"{self.table.name}: {short_repr(header)} has no unit, and {bare[0]:g} is read as "
                 f"{quantity.text(quantity.in_base_unit(bare[0], customary))}. To settle it, name "
-                f"the column {shown(f'{header} ({customary.upper()})')}."
+                f"the column {short_repr(f'{header} ({customary.upper()})')}."
             )
             self.findings.append(Finding("unit-assumed", message, len(bare)))
         return [

@@ -10,7 +10,7 @@ import onnx
 from numpy.typing import NDArray
 
 from deteval.cost.inputs import Feed, Key, Shape, made_up
-from deteval.errors import InputError, counted, shown
+from deteval.errors import InputError, pluralize, short_repr
 
 Declared = list[int | str] | None  # a dynamic dimension is its name; None if the rank is open
 
@@ -27,7 +27,7 @@ def arrays_for(graph: Any, feed: Feed, source: str) -> dict[str, NDArray[Any]]:
     arrays = {}
     for name, shape in _shapes(declared, given, source).items():
         if types[name].elem_type in (onnx.TensorProto.UNDEFINED, onnx.TensorProto.STRING):
-            raise InputError(f"{source}: input {shown(name)} is not a tensor of numbers.")
+            raise InputError(f"{source}: input {short_repr(name)} is not a tensor of numbers.")
         dtype = onnx.helper.tensor_dtype_to_np_dtype(types[name].elem_type)
         array = values[name] if name in values else made_up(shape, floating="float" in dtype.name)
         arrays[name] = array.astype(dtype, copy=False)
@@ -46,9 +46,9 @@ def _by_name(
     names: dict[Key, str] = {**dict(enumerate(declared)), **{name: name for name in declared}}
     for key in given:
         if key not in names:
-            wanted = shown(key) if isinstance(key, str) else f"number {key + 1}"
+            wanted = short_repr(key) if isinstance(key, str) else f"number {key + 1}"
             raise InputError(
-                f"{source} has no input {wanted}. It has {counted(len(declared), 'input')}: "
+                f"{source} has no input {wanted}. It has {pluralize(len(declared), 'input')}: "
                 f"{', '.join(f'{name} {_text(dims)}' for name, dims in declared.items())}.",
                 "input-shape",
             )
@@ -66,7 +66,7 @@ def _shapes(
         pairs = list(zip(dims, shape, strict=False))
         if len(dims) != len(shape) or any(isinstance(d, int) and d != n for d, n in pairs):
             raise InputError(
-                f"{source}: input {shown(name)} has the shape {_text(dims)}, which {list(shape)} "
+                f"{source}: input {short_repr(name)} has the shape {_text(dims)}, which {list(shape)} "
                 "does not fit. Correct --input-shape, or export the model for that shape.",
                 "input-shape",
             )
@@ -79,7 +79,7 @@ def _shapes(
                 str(n or (224 if axis else 1)) for axis, n in enumerate(sizes or [0, 3, 0, 0])
             ]
             raise InputError(
-                f"{source}: input {shown(name)} has a dynamic shape, {_text(dims)}, and the cost "
+                f"{source}: input {short_repr(name)} has a dynamic shape, {_text(dims)}, and the cost "
                 f"depends on it. Give the sizes, as in --input-shape "
                 f"{' '.join([name, *example] if len(declared) > 1 else example)} "
                 "(input_shape in Python).",

@@ -14,6 +14,7 @@ import onnx
 import onnx.inliner
 import onnxruntime
 
+from deteval._utils.parallel import thread_count
 from deteval.cost import onnx_ops
 from deteval.cost.inputs import Feed, batch_size, listed, reason
 from deteval.cost.layers import Input, Inspection, Layer, Runner, hidden_work
@@ -21,9 +22,8 @@ from deteval.cost.onnx_inputs import arrays_for
 from deteval.cost.onnx_ops import Node, Tensor
 from deteval.cost.onnx_weights import constants_of, count_weights
 from deteval.cost.timing import processor
-from deteval.errors import InputError, counted, shown
+from deteval.errors import InputError, pluralize, short_repr
 from deteval.findings import Finding
-from deteval.parallel import thread_count
 
 _CPU = "CPUExecutionProvider"
 # How onnxruntime says that a model is beyond it, as against broken.
@@ -62,7 +62,7 @@ def inspecting_file(
     findings += hidden_work(node.op_type for node in filter(onnx_ops.may_hide_macs, skipped))
     if unknown := sum(any(name and name not in tensors for name in n.output) for n in skipped):
         message = (
-            f"The results of {counted(unknown, 'node')} have no known size. "
+            f"The results of {pluralize(unknown, 'node')} have no known size. "
             "The memory access cost is a lower bound."
         )
         findings.append(Finding("shapes-unknown", message, unknown))
@@ -95,7 +95,7 @@ def _options() -> Any:
 def _runner(path: Path, arrays: Mapping[str, Any], threads: int, provider: str) -> Runner:
     if provider not in (available := onnxruntime.get_available_providers()):
         raise InputError(
-            f"This onnxruntime has no provider {shown(provider)}. It has {', '.join(available)}."
+            f"This onnxruntime has no provider {short_repr(provider)}. It has {', '.join(available)}."
         )
     options = _options()
     options.intra_op_num_threads = threads

@@ -10,13 +10,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from deteval._utils.files import reporting_os_errors
 from deteval.cost.inputs import Feed, reason
 from deteval.cost.layers import Inspection, Runner
 from deteval.cost.result import Profile
 from deteval.cost.timing import WARMUP, Latency, measure_latency, require_count
 from deteval.errors import InputError, import_extra
-from deteval.findings import announce
-from deteval.formats.files import reporting_os_errors
+from deteval.findings import emit_warnings
 
 # The first bytes of a zip archive, as torch.save writes, and of pickles of protocols 2 to 5.
 _PICKLE_STARTS = (b"PK\x03\x04", b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")
@@ -75,7 +75,7 @@ def profile(
     with _inspecting(model, feed, threads, provider) as found:
         frames = int(frames or found.frames)
         latency = _timed(found.runner, frames, warmup, runs) if found.runner and runs != 0 else None
-    announce(found.findings)
+    emit_warnings(found.findings)
     return Profile(
         model=Path(model).name if isinstance(model, str | os.PathLike) else type(model).__name__,
         inputs=tuple(found.inputs),

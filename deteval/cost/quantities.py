@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from deteval.cost.units import PREFIXES, with_prefix
-from deteval.errors import InputError, shown
-from deteval.formats.spelling import spelled_number
+from deteval.errors import InputError, short_repr
+from deteval.tabular.numbers import parse_number
 
 _DECIMAL = {prefix.lower(): size for prefix, size in PREFIXES.items()}
 _COUNTS = _DECIMAL | {"b": 1e9, "million": 1e6, "millions": 1e6, "billion": 1e9, "billions": 1e9}
@@ -38,10 +38,10 @@ class Quantity:
     def budget(self, given: float | str) -> float:
         """A limit, as a number in the base unit or as text such as ``5G``."""
         digits, unit = split_unit(str(given).strip())
-        number = None if "," in digits else spelled_number(digits)
+        number = None if "," in digits else parse_number(digits)
         if number is None or not 0 < number < float("inf") or unit not in self.units:
             raise InputError(
-                f"The budget for {self.title} is {shown(given)}. Write a number above 0, perhaps "
+                f"The budget for {self.title} is {short_repr(given)}. Write a number above 0, perhaps "
                 "with its unit, as in 20ms, 4.5G, 25M or 100MB."
             )
         return self.in_base_unit(number, unit)

@@ -8,13 +8,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from deteval.arrays import json_number
+from deteval._utils.arrays import json_number
+from deteval._utils.files import PathLike
 from deteval.cost.model_table import ModelTable, read_models
 from deteval.cost.quantities import COSTS
-from deteval.errors import InputError, shown
-from deteval.findings import Finding, announce
-from deteval.formats.files import PathLike
-from deteval.version import JSON_SCHEMA, __version__
+from deteval.errors import InputError, short_repr
+from deteval.findings import Finding, emit_warnings
+from deteval.version import JSON_HEADER
 
 
 @dataclass(frozen=True)
@@ -59,8 +59,7 @@ class Tradeoff:
     def to_dict(self) -> dict[str, Any]:
         """The ranking as JSON's types, with None for unknown."""
         return {
-            "schema": JSON_SCHEMA,
-            "version": __version__,
+            **JSON_HEADER,
             "metric": self.metric,
             "cost": self.cost,
             "budget": {COSTS[name].key: limit for name, limit in self.budget.items()},
@@ -99,7 +98,7 @@ def tradeoff(
         A model at the limit is within it; one whose cost is unknown is not.
     """
     if cost is not None and cost not in COSTS:
-        raise InputError(f"The cost is one of {', '.join(COSTS)}, not {shown(cost)}.")
+        raise InputError(f"The cost is one of {', '.join(COSTS)}, not {short_repr(cost)}.")
     limits = zip(COSTS, (max_flops, max_latency, max_parameters, max_size), strict=True)
     budget = {name: COSTS[name].budget(limit) for name, limit in limits if limit is not None}
     read = read_models(table, accuracy)
@@ -119,9 +118,11 @@ def tradeoff(
                 "missing-column",
             )
         if lacking:
-            message = f"{table} gives no {title} for {shown(lacking)}: left out where it counts."
+            message = (
+                f"{table} gives no {title} for {short_repr(lacking)}: left out where it counts."
+            )
             findings.append(Finding("missing-figure", message, len(lacking)))
-    announce(findings)
+    emit_warnings(findings)
     ranked = _ranked(models, cost, budget)
     return Tradeoff(ranked, read.metric, cost, budget, tuple(read.sources), tuple(findings))
 

@@ -7,12 +7,12 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
-from deteval.arrays import json_number
+from deteval._utils.arrays import json_number
 from deteval.cost.layers import Input, Layer
 from deteval.cost.timing import Latency
 from deteval.cost.units import with_prefix
 from deteval.findings import Finding
-from deteval.version import JSON_SCHEMA, __version__
+from deteval.version import JSON_HEADER
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,8 +77,7 @@ class Profile:
         """The profile as JSON's types, with None for what was not measured."""
         latency = self.latency
         return {
-            "schema": JSON_SCHEMA,
-            "version": __version__,
+            **JSON_HEADER,
             "model": self.model,
             "inputs": [
                 {"name": one.name, "shape": list(one.shape), "dtype": one.dtype}

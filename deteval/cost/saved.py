@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from deteval._utils.decoding import parse_json, read_text
 from deteval.cost.quantities import COSTS, FLOPS
-from deteval.errors import InputError, shown
-from deteval.formats.decoding import parse_json, read_text
-from deteval.formats.header import column_key
+from deteval.errors import InputError, short_repr
+from deteval.tabular.header import column_key
 from deteval.version import JSON_SCHEMA
 
 # Names that ask for a result's main figure: mmAP for a detector, accuracy for a classifier.
@@ -50,7 +50,7 @@ class SavedResult:
         advice = "Name the JSON of deteval eval or classify here."
         if metrics:
             advice = f"Choose with --accuracy from {', '.join(metrics)}."
-        raise InputError(f"{self.origin} has no {shown(asked)}. {advice}")
+        raise InputError(f"{self.origin} has no {short_repr(asked)}. {advice}")
 
     def costs(self) -> dict[str, float]:
         """Those that the profile has. FLOPs are for one frame, as papers give them."""

@@ -15,10 +15,10 @@ from typing import Any
 
 import numpy as np
 
-from deteval.errors import InputError, shown
+from deteval.errors import InputError, short_repr
 
 WARMUP = 5
-_FEWEST_RUNS, _MOST_RUNS, _ENOUGH_SECONDS = 20, 1000, 1.0
+_MIN_RUNS, _MAX_RUNS, _ENOUGH_SECONDS = 20, 1000, 1.0
 
 
 @dataclass(frozen=True)
@@ -89,13 +89,15 @@ def measure_latency(
     require_count("warmup", warmup, 0)
     require_count("runs", runs, 1)
     if not callable(call):
-        raise InputError(f"Cannot time {shown(call)}: pass a function, as in lambda: model(x).")
+        raise InputError(
+            f"Cannot time {short_repr(call)}: pass a function, as in lambda: model(x)."
+        )
     wait = synchronize or _wait_for_cuda
     for _ in range(warmup):
         call()
     seconds: list[float] = []
     spent = 0.0
-    while len(seconds) < (runs or (_MOST_RUNS if spent < _ENOUGH_SECONDS else _FEWEST_RUNS)):
+    while len(seconds) < (runs or (_MAX_RUNS if spent < _ENOUGH_SECONDS else _MIN_RUNS)):
         wait()
         start = clock()
         call()
@@ -112,7 +114,9 @@ def measure_latency(
 def require_count(name: str, value: object, least: int) -> None:
     """Refuse an option that is given but is no whole number of at least `least`."""
     if value is not None and not (isinstance(value, Integral) and int(value) >= least):
-        raise InputError(f"{name} must be a whole number of {least} or more, not {shown(value)}.")
+        raise InputError(
+            f"{name} must be a whole number of {least} or more, not {short_repr(value)}."
+        )
 
 
 def processor() -> str:

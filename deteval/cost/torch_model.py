@@ -18,7 +18,7 @@ from deteval.cost.inputs import Feed, Key, batch_size, listed, made_up, reason
 from deteval.cost.layers import Input, Inspection, Layer, Runner, hidden_work
 from deteval.cost.timing import processor
 from deteval.cost.torch_ops import tensors_in
-from deteval.errors import InputError, shown
+from deteval.errors import InputError, short_repr
 from deteval.findings import Finding
 
 
@@ -88,7 +88,7 @@ def _made_up_inputs(model: Any, feed: Feed, device: Any) -> dict[Key, Any]:
         name = str(feed.dtypes.get(key, usual)).removeprefix("torch.")
         dtype = getattr(torch, name, None)
         if not isinstance(dtype, torch.dtype):
-            raise InputError(f"torch has no data type {shown(name)}. Try float32 or int64.")
+            raise InputError(f"torch has no data type {short_repr(name)}. Try float32 or int64.")
         array = made_up(shape, floating=dtype.is_floating_point)
         values[key] = torch.from_numpy(array).to(device, dtype)
     return values

@@ -1,31 +1,31 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from deteval.arrays import Floats, Indices, Offsets
+from deteval._utils.arrays import FloatArray, IndexArray, OffsetArray
 
 def repeat_steps(
-    copies: Indices,
-    class_runs: Offsets,
-    run_steps: Offsets,
-    run_image: Indices,
-    run_alarms: Offsets,
-    class_alarms: Offsets,
-    alarm_image: Indices,
-    starts: Offsets,
-    step: Indices,
-    alarms: Offsets,
-    all_alarms: Offsets,
+    copies: IndexArray,
+    class_runs: OffsetArray,
+    run_steps: OffsetArray,
+    run_image: IndexArray,
+    run_alarms: OffsetArray,
+    class_alarms: OffsetArray,
+    alarm_image: IndexArray,
+    starts: OffsetArray,
+    step: IndexArray,
+    alarms: OffsetArray,
+    all_alarms: OffsetArray,
 ) -> None: ...
 def trace_steps(
-    starts: Offsets,
-    step: Indices,
-    alarms: Offsets,
-    all_alarms: Offsets,
-    gain: Floats,
+    starts: OffsetArray,
+    step: IndexArray,
+    alarms: OffsetArray,
+    all_alarms: OffsetArray,
+    gain: FloatArray,
     wrong: NDArray[np.uint8],
     every_hit: bool,
-    curve_starts: Offsets,
-    tp: Floats,
-    fp: Floats,
-    final_fp: Floats,
+    curve_starts: OffsetArray,
+    tp: FloatArray,
+    fp: FloatArray,
+    final_fp: FloatArray,
 ) -> None: ...

@@ -1,24 +1,29 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from deteval.arrays import Floats, Indices, Offsets
+from deteval._utils.arrays import FloatArray, IndexArray, OffsetArray
 
-def count_hits(pair_starts: Offsets, hit: NDArray[np.uint32], counts: Offsets) -> None: ...
+def count_hits(pair_starts: OffsetArray, hit: NDArray[np.uint32], counts: OffsetArray) -> None: ...
 def trace_points(
-    class_starts: Offsets,
+    class_starts: OffsetArray,
     excused: NDArray[np.uint8],
-    pair_starts: Offsets,
-    position: Indices,
+    pair_starts: OffsetArray,
+    position: IndexArray,
     claimed: NDArray[np.uint32],
     hit: NDArray[np.uint32],
-    credit: Floats | None,
-    curve_starts: Offsets,
-    tp: Floats,
-    fp: Floats,
-    where: Indices,
-    final_fp: Floats,
+    credit: FloatArray | None,
+    curve_starts: OffsetArray,
+    tp: FloatArray,
+    fp: FloatArray,
+    where: IndexArray,
+    final_fp: FloatArray,
 ) -> None: ...
-def raise_to_envelope(starts: Offsets, precision: Floats) -> None: ...
+def raise_to_envelope(starts: OffsetArray, precision: FloatArray) -> None: ...
 def sample_at_recalls(
-    starts: Offsets, tp: Floats, n_objects: Floats, values: Floats, recalls: Floats, samples: Floats
+    starts: OffsetArray,
+    tp: FloatArray,
+    n_objects: FloatArray,
+    values: FloatArray,
+    recalls: FloatArray,
+    samples: FloatArray,
 ) -> None: ...

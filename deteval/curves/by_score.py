@@ -6,7 +6,7 @@ from itertools import compress
 
 import numpy as np
 
-from deteval.arrays import Flags, Floats
+from deteval._utils.arrays import BoolArray, FloatArray
 from deteval.curves.single import class_curve
 from deteval.data.outcomes import Outcomes
 
@@ -14,7 +14,7 @@ _SCORES = np.linspace(0, 1, 1000)
 _SMOOTHING = 101  # points in the moving mean of F1
 
 
-def curves_by_score(outcomes: Outcomes, threshold: int) -> Floats:
+def curves_by_score(outcomes: Outcomes, threshold: int) -> FloatArray:
     """(class, 2, score): precision and recall, interpolated; 0 without detections or objects."""
     curves = np.zeros((outcomes.n_classes, 2, len(_SCORES)))
     for label in np.flatnonzero(outcomes.n_objects[0]):
@@ -25,7 +25,7 @@ def curves_by_score(outcomes: Outcomes, threshold: int) -> Floats:
     return curves
 
 
-def at_best_mean_f1(curves: Floats, chosen: Flags) -> tuple[float, float]:
+def at_best_mean_f1(curves: FloatArray, chosen: BoolArray) -> tuple[float, float]:
     """Mean precision and recall where the chosen classes' smoothed mean F1 peaks."""
     f1 = np.zeros(len(_SCORES))
     for precision, recall in compress(curves, chosen):  # all at once would triple the memory

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from deteval import parallel
-from deteval.arrays import Floats
+from deteval._utils import parallel
+from deteval._utils.arrays import FloatArray
 from deteval.curves.by_score import curves_by_score
 from deteval.curves.interpolation import RECALL_GRIDS, average_precisions, envelopes, sample
 from deteval.curves.points import Curves, trace_curves
@@ -18,34 +18,36 @@ from deteval.data.ranking import group_blocks
 from deteval.protocols import Protocol
 
 _CLASSES_PER_TASK = 256
-MOST_SAMPLES = 1 << 24  # 128 MiB
+MAX_SAMPLES = 1 << 24  # 128 MiB
 
 
 class ClassScores(NamedTuple):
     """NaN where a class has no objects in the range."""
 
-    n_objects: Floats  # (area range, class)
-    ap: Floats  # (area range, class, threshold), at the largest cap
-    recall: Floats  # (area range, class, threshold, cap); one entry where there is no cap
+    n_objects: FloatArray  # (area range, class)
+    ap: FloatArray  # (area range, class, threshold), at the largest cap
+    recall: FloatArray  # (area range, class, threshold, cap); one entry where there is no cap
     # (area range, class, threshold, recall): the envelope on the grid, whose mean is `ap`. Means
     # taken from it have the reference's last bit. None without a grid, or with very many classes.
-    samples: Floats | None
-    by_score: Floats | None = None  # (class, 2, score), for a summary with a cut: see by_score.py
+    samples: FloatArray | None
+    by_score: FloatArray | None = (
+        None  # (class, 2, score), for a summary with a cut: see by_score.py
+    )
 
 
 class CocoArrays(NamedTuple):
     """pycocotools' accumulated arrays, with NaN for its -1."""
 
-    precision: Floats  # (threshold, recall, class, area range, cap)
-    recall: Floats  # (threshold, class, area range, cap)
-    scores: Floats  # as precision
+    precision: FloatArray  # (threshold, recall, class, area range, cap)
+    recall: FloatArray  # (threshold, class, area range, cap)
+    scores: FloatArray  # as precision
 
 
 def score_classes(outcomes: Outcomes, protocol: Protocol) -> ClassScores:
     shape = (*outcomes.n_objects.shape, outcomes.n_thresholds)
     ap, recall = np.empty(shape), np.empty((*shape, len(protocol.max_dets) or 1))
     grid = RECALL_GRIDS.get(protocol.interpolation)
-    keeps_samples = grid is not None and ap.size * len(grid) <= MOST_SAMPLES
+    keeps_samples = grid is not None and ap.size * len(grid) <= MAX_SAMPLES
     samples = np.empty((*shape, len(grid))) if keeps_samples and grid is not None else None
 
     def score(task: tuple[tuple[int, int], int]) -> None:
@@ -57,14 +59,14 @@ def score_classes(outcomes: Outcomes, protocol: Protocol) -> ClassScores:
         recall[block].flat[:] = _recalls(curves, outcomes, protocol.max_dets)
 
     blocks = group_blocks(outcomes.starts, _CLASSES_PER_TASK)
-    parallel.run(score, list(product(blocks, range(len(ap)))), "Scoring")
+    parallel.map_all(score, list(product(blocks, range(len(ap)))), "Scoring")
     by_score = None
     if protocol.summary == "ultralytics" and (half := protocol.find_threshold(0.5)) is not None:
         by_score = curves_by_score(outcomes, half)
     return ClassScores(outcomes.n_objects, ap, recall, samples, by_score)
 
 
-def coco_arrays(outcomes: Outcomes, caps: Sequence[int], recalls: Floats) -> CocoArrays:
+def coco_arrays(outcomes: Outcomes, caps: Sequence[int], recalls: FloatArray) -> CocoArrays:
     """The envelope and its scores at the given recalls, under each cap."""
     n_areas, n_classes = outcomes.n_objects.shape
     shape = (n_areas, len(caps), n_classes, outcomes.n_thresholds)
@@ -85,7 +87,7 @@ def coco_arrays(outcomes: Outcomes, caps: Sequence[int], recalls: Floats) -> Coc
         empty = outcomes.n_objects[lane[0]] == 0
         precision[lane][empty] = scores[lane][empty] = np.nan
 
-    parallel.run(fill, list(product(range(n_areas), range(len(caps)))))
+    parallel.map_all(fill, list(product(range(n_areas), range(len(caps)))))
     if (np.diff(recalls) < 0).any():
         precision, scores = (each[..., np.argsort(ascending)] for each in (precision, scores))
     axes = (3, 4, 2, 0, 1)
@@ -94,12 +96,12 @@ def coco_arrays(outcomes: Outcomes, caps: Sequence[int], recalls: Floats) -> Coc
     )
 
 
-def _recalls(curves: Curves, outcomes: Outcomes, caps: Sequence[int]) -> Floats:
+def _recalls(curves: Curves, outcomes: Outcomes, caps: Sequence[int]) -> FloatArray:
     """Each curve's final recall under each cap, the last of which it was matched with."""
     gains = None if outcomes.credit is None else curves.gains()
     found = [np.diff(curves.starts).astype(float) if gains is None else curves.total(gains)]
     if len(caps) > 1:
-        depth = outcomes.depth.take(curves.position)
+        depth = outcomes.rank_in_image.take(curves.position)
         within = (depth < cap for cap in caps[:-1])
         found[:0] = [curves.total(each if gains is None else each * gains) for each in within]
     return curves.per_object(np.array(found)).T

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from deteval import parallel
-from deteval.arrays import Floats, Indices, Offsets, offsets_of
+from deteval._utils import parallel
+from deteval._utils.arrays import FloatArray, IndexArray, OffsetArray, offsets_of
 from deteval.curves import _sweep
 from deteval.data.outcomes import THRESHOLDS_PER_WORD, Outcomes
 
@@ -15,27 +15,27 @@ from deteval.data.outcomes import THRESHOLDS_PER_WORD, Outcomes
 class Curves(NamedTuple):
     """Only the points where recall rises are kept: the envelope depends on no other."""
 
-    starts: Offsets  # each curve's points
-    tp: Floats  # (point,): true positives so far
-    fp: Floats  # (point,): false positives so far
-    position: Indices  # (point,): where in the ranking
-    n_objects: Floats  # (curve,)
-    final_fp: Floats  # (curve,): false positives at the end of the ranking
+    starts: OffsetArray  # each curve's points
+    tp: FloatArray  # (point,): true positives so far
+    fp: FloatArray  # (point,): false positives so far
+    position: IndexArray  # (point,): where in the ranking
+    n_objects: FloatArray  # (curve,)
+    final_fp: FloatArray  # (curve,): false positives at the end of the ranking
 
-    def gains(self) -> Floats:
+    def gains(self) -> FloatArray:
         """By how much TP rises at each point."""
         gains = np.diff(self.tp, prepend=0.0)
         firsts = self.starts[:-1][np.diff(self.starts) > 0]
         gains[firsts] = self.tp[firsts]
         return gains
 
-    def total(self, values: np.typing.NDArray[np.generic]) -> Floats:
+    def total(self, values: np.typing.NDArray[np.generic]) -> FloatArray:
         """The sum of one value a point, for each curve."""
         totals, filled = np.zeros(len(self.n_objects)), np.diff(self.starts) > 0
         totals[filled] = np.add.reduceat(values, self.starts[:-1][filled], dtype=np.float64)
         return totals
 
-    def per_object(self, totals: Floats) -> Floats:
+    def per_object(self, totals: FloatArray) -> FloatArray:
         """One total a curve, over its number of objects; NaN where it has none."""
         return totals / np.where(self.n_objects > 0, self.n_objects, np.nan)
 
@@ -47,18 +47,18 @@ def trace_curves(
     first, stop = classes or (0, outcomes.n_classes)
     class_starts = outcomes.starts[first : stop + 1]
     pair_starts = np.searchsorted(outcomes.position, class_starts.astype(np.int32))
-    words = list(enumerate(parallel.spans(outcomes.n_thresholds, THRESHOLDS_PER_WORD)))
+    words = list(enumerate(parallel.chunks(outcomes.n_thresholds, THRESHOLDS_PER_WORD)))
     counts = np.zeros((stop - first, outcomes.n_thresholds), np.int64)
     for word, (low, high) in words:
-        _sweep.count_hits(pair_starts, outcomes.hit[area, word], counts[:, low:high])
+        _sweep.count_hits(pair_starts, outcomes.true_positive[area, word], counts[:, low:high])
     starts = offsets_of(counts.ravel())
     tp, fp, position = np.empty(starts[-1]), np.empty(starts[-1]), np.empty(starts[-1], np.int32)
     final_fp = np.empty(counts.shape)
     for word, (low, high) in words:
         _sweep.trace_points(
-            class_starts, outcomes.excused[area].view(np.uint8),
+            class_starts, outcomes.ignore_if_unmatched[area].view(np.uint8),
             pair_starts, outcomes.position,
-            outcomes.claimed[area, word], outcomes.hit[area, word], outcomes.credit,
+            outcomes.matched[area, word], outcomes.true_positive[area, word], outcomes.credit,
             starts[:-1].reshape(counts.shape)[:, low:high], tp, fp, position, final_fp[:, low:high],
         )  # fmt: skip
     objects = outcomes.n_objects[area, first:stop]

@@ -12,11 +12,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from deteval.arrays import Floats, Indices, offsets_of
+from deteval._utils.arrays import FloatArray, IndexArray, offsets_of
 from deteval.curves import _resample
-from deteval.curves.interpolation import (
-    average_precisions,
-)
+from deteval.curves.interpolation import average_precisions
 from deteval.curves.points import Curves
 from deteval.data.outcomes import Outcomes
 
@@ -24,7 +22,7 @@ from deteval.data.outcomes import Outcomes
 class ResampledRanking:
     """The headline area range of `outcomes`, whose positions lie on the images `image`."""
 
-    def __init__(self, outcomes: Outcomes, image: Indices, interpolation: str) -> None:
+    def __init__(self, outcomes: Outcomes, image: IndexArray, interpolation: str) -> None:
         self._interpolation = interpolation
         opens = np.ones(len(image) + 1, bool)
         opens[1:-1] = (outcomes.score[1:] != outcomes.score[:-1]) | (image[1:] != image[:-1])
@@ -32,8 +30,8 @@ class ResampledRanking:
         opens = opens[:-1]
         run = np.cumsum(opens) - 1
         claims = np.zeros(len(image), bool)
-        claims[run[outcomes.position[outcomes.claimed[0].any(axis=0)]]] = True
-        is_step, blamed = claims[run], ~outcomes.excused[0]
+        claims[run[outcomes.position[outcomes.matched[0].any(axis=0)]]] = True
+        is_step, blamed = claims[run], ~outcomes.ignore_if_unmatched[0]
         steps, alarms = np.flatnonzero(is_step), np.flatnonzero(blamed & ~is_step)
         runs = np.flatnonzero(is_step & opens)
         self._step_image = image[steps]
@@ -49,16 +47,16 @@ class ResampledRanking:
         self._gain = np.zeros((outcomes.n_thresholds, len(steps)))
         self._wrong = np.tile(blamed[steps].view(np.uint8), (outcomes.n_thresholds, 1))
         for threshold, (gain, wrong) in enumerate(zip(self._gain, self._wrong, strict=True)):
-            wrong[step_of_pair[outcomes.flags(outcomes.claimed, 0, threshold)]] = 0
-            hit = outcomes.flags(outcomes.hit, 0, threshold)
+            wrong[step_of_pair[outcomes.flags(outcomes.matched, 0, threshold)]] = 0
+            hit = outcomes.flags(outcomes.true_positive, 0, threshold)
             gain[step_of_pair[hit]] = 1 if outcomes.credit is None else outcomes.credit[hit]
 
-    def average_precisions(self, copies: Indices, n_objects: Floats) -> Floats:
+    def average_precisions(self, copies: IndexArray, n_objects: FloatArray) -> FloatArray:
         """AP by class and threshold, given each image's `copies` and each class's objects."""
         ap = average_precisions(self._trace(copies, n_objects), self._interpolation)
         return ap.reshape(len(n_objects), len(self._gain))
 
-    def _trace(self, copies: Indices, n_objects: Floats) -> Curves:
+    def _trace(self, copies: IndexArray, n_objects: FloatArray) -> Curves:
         n_steps, n_classes = int(copies.take(self._step_image).sum()), len(n_objects)
         repeated = (
             np.empty(n_classes + 1, np.int64),

@@ -8,21 +8,21 @@ from numbers import Real
 import numpy as np
 from numpy.typing import ArrayLike
 
-from deteval.arrays import Flags, Floats, as_flags, as_floats, check_column
+from deteval._utils.arrays import BoolArray, FloatArray, as_booleans, as_floats, check_column
 from deteval.curves.interpolation import average_precisions, precisions, raise_to_envelope
 from deteval.curves.points import Curves
 from deteval.data.outcomes import Outcomes
 from deteval.data.ranking import rank
-from deteval.errors import InputError, shown
+from deteval.errors import InputError, short_repr
 
 
 @dataclass(frozen=True, eq=False)
 class PrecisionRecallCurve:
     """Raw points, from the best score down."""
 
-    scores: Floats
-    tp: Floats  # true positives among the detections so far
-    fp: Floats
+    scores: FloatArray
+    tp: FloatArray  # true positives among the detections so far
+    fp: FloatArray
     n_objects: float
 
     def __post_init__(self) -> None:
@@ -31,15 +31,15 @@ class PrecisionRecallCurve:
             check_column(getattr(self, name), name, self.scores.size)
 
     @property
-    def precision(self) -> Floats:
+    def precision(self) -> FloatArray:
         return precisions(self.tp, self.fp)
 
     @property
-    def recall(self) -> Floats:
+    def recall(self) -> FloatArray:
         return self.tp / (self.n_objects or np.nan)
 
     @property
-    def envelope(self) -> Floats:
+    def envelope(self) -> FloatArray:
         """The highest precision at each point or any later one."""
         return raise_to_envelope(self.precision)
 
@@ -62,7 +62,9 @@ class PrecisionRecallCurve:
         return float(average_precisions(curves, interpolation)[0])
 
 
-def ranked_curve(scores: Floats, gain: Floats | Flags, n_objects: float) -> PrecisionRecallCurve:
+def ranked_curve(
+    scores: FloatArray, gain: FloatArray | BoolArray, n_objects: float
+) -> PrecisionRecallCurve:
     """The curve of scores that are already ranked; a gain of 0 is a false positive."""
     tp, fp = np.cumsum(gain, dtype=np.float64), np.cumsum(gain == 0, dtype=np.float64)
     return PrecisionRecallCurve(scores, tp, fp, n_objects)
@@ -73,11 +75,11 @@ def class_curve(outcomes: Outcomes, label: int, threshold: int, area: int) -> Pr
     start, stop = outcomes.starts[label : label + 2]
     pairs = slice(*np.searchsorted(outcomes.position, np.array([start, stop], np.int32)))
     position = outcomes.position[pairs] - start
-    hit = outcomes.flags(outcomes.hit[..., pairs], area, threshold)
+    hit = outcomes.flags(outcomes.true_positive[..., pairs], area, threshold)
     gain = np.zeros(stop - start)
     gain[position[hit]] = 1.0 if outcomes.credit is None else outcomes.credit[pairs][hit]
-    counts = ~outcomes.excused[area, start:stop]
-    counts[position[outcomes.flags(outcomes.claimed[..., pairs], area, threshold)]] = False
+    counts = ~outcomes.ignore_if_unmatched[area, start:stop]
+    counts[position[outcomes.flags(outcomes.matched[..., pairs], area, threshold)]] = False
     counts[position[hit]] = True
     n_objects = float(outcomes.n_objects[area, label])
     return ranked_curve(outcomes.score[start:stop][counts], gain[counts], n_objects)
@@ -92,7 +94,7 @@ def precision_recall_curve(
     >>> curve.recall, curve.precision.round(2), curve.envelope.round(2)
     (array([0.25, 0.25, 0.5 ]), array([1.  , 0.5 , 0.67]), array([1.  , 0.67, 0.67]))
     """
-    values, matched = as_floats(scores, "scores"), as_flags(is_match, "is_match")
+    values, matched = as_floats(scores, "scores"), as_booleans(is_match, "is_match")
     check_column(values, "scores", values.size)
     check_column(matched, "is_match", len(values))
     if np.isnan(values).any():
@@ -100,13 +102,13 @@ def precision_recall_curve(
     if not isinstance(n_ground_truth, Real) or not n_ground_truth >= matched.sum():
         raise InputError(
             f"n_ground_truth must be at least the number of matches, {matched.sum()}: "
-            f"got {shown(n_ground_truth)}."
+            f"got {short_repr(n_ground_truth)}."
         )
     order = rank(values).rows
     return ranked_curve(values[order], matched[order], float(n_ground_truth))
 
 
-def envelope(precision: ArrayLike) -> Floats:
+def envelope(precision: ArrayLike) -> FloatArray:
     """The highest precision at each point or any later one.
 
     >>> envelope([1.0, 0.5, 0.6, 0.4])

@@ -1,6 +1,11 @@
-from deteval.arrays import Floats, Indices, Offsets
+from deteval._utils.arrays import FloatArray, IndexArray, OffsetArray
 
-def group_rows(group: Indices, starts: Offsets, rows: Indices) -> None: ...
+def group_rows(group: IndexArray, starts: OffsetArray, rows: IndexArray) -> None: ...
 def sort_groups(
-    scores: Floats, image: Indices, n_images: int, starts: Offsets, rows: Indices, depth: Indices
+    scores: FloatArray,
+    image: IndexArray,
+    n_images: int,
+    starts: OffsetArray,
+    rows: IndexArray,
+    depth: IndexArray,
 ) -> None: ...

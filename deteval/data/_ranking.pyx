@@ -8,7 +8,7 @@ from libc.string cimport memcpy, memset
 from libcpp.vector cimport vector
 
 cdef enum:
-    MOST_BUCKETS = 2048
+    MAX_BUCKETS = 2048
     FEW = 20  # this many items are left to insertion
 
 cdef struct Item:
@@ -58,9 +58,9 @@ cdef void spread(Item* items, Item* spare, Py_ssize_t count) noexcept nogil:
 
     Every level narrows the range of keys by at least five bits, which bounds the recursion.
     """
-    cdef uint32_t ends[MOST_BUCKETS + 1]
+    cdef uint32_t ends[MAX_BUCKETS + 1]
     cdef uint64_t low = items[0].key, high = low, shared
-    cdef Py_ssize_t index, bucket, start = 0, n_buckets = min(2 * count, <Py_ssize_t>MOST_BUCKETS)
+    cdef Py_ssize_t index, bucket, start = 0, n_buckets = min(2 * count, <Py_ssize_t>MAX_BUCKETS)
     cdef int shift = 0
     for index in range(count):
         low = min(low, items[index].key)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from deteval.data.columns import Detections, GroundTruth
+from deteval.data.annotations import Detections, GroundTruth
 from deteval.data.ids import Id
 
 
@@ -29,6 +29,6 @@ def join(
     images = truth.images.with_ids([*truth.images.ids, *image_ids])
     classes = truth.classes.with_ids([*truth.classes.ids, *class_ids])
     return (
-        truth.on_tables(images, classes),
-        detections.on_tables(images, classes, image_ids, class_ids),
+        truth.reindex(images, classes),
+        detections.reindex(images, classes, image_ids, class_ids),
     )

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from deteval.arrays import Flags, Floats, Indices, Offsets
+from deteval._utils.arrays import BoolArray, FloatArray, IndexArray, OffsetArray
 
 THRESHOLDS_PER_WORD = 32
 Words = NDArray[np.uint32]
@@ -22,32 +22,32 @@ class Outcomes:
     """
 
     n_thresholds: int
-    n_objects: Floats  # (area range, class): the denominator of recall
-    starts: Offsets  # each class's positions
-    score: Floats  # (position,)
-    depth: Indices  # (position,): how many better detections share its cap
-    excused: Flags  # (area range, position): no false positive if it takes nothing
-    position: Indices  # (pair,), ascending
-    claimed: Words  # (area range, word, pair): the detection took the object
-    hit: Words  # likewise: and is a true positive for it
-    credit: Floats | None = None  # (pair,): what such a hit is worth; None: 1
+    n_objects: FloatArray  # (area range, class): the denominator of recall
+    starts: OffsetArray  # each class's positions
+    score: FloatArray  # (position,)
+    rank_in_image: IndexArray  # (position,): how many better detections share its cap
+    ignore_if_unmatched: BoolArray  # (area range, position): no false positive if it takes nothing
+    position: IndexArray  # (pair,), ascending
+    matched: Words  # (area range, word, pair): the detection took the object
+    true_positive: Words  # likewise: and is a true positive for it
+    credit: FloatArray | None = None  # (pair,): what such a hit is worth; None: 1
 
     @property
     def n_classes(self) -> int:
         return len(self.starts) - 1
 
-    def flags(self, words: Words, area: int, threshold: int) -> Flags:
+    def flags(self, words: Words, area: int, threshold: int) -> BoolArray:
         """One threshold of `claimed` or `hit`, as a flag a pair."""
         word, bit = divmod(threshold, THRESHOLDS_PER_WORD)
         return words[area, word] & np.uint32(1 << bit) != 0
 
     def capped(self, cap: int) -> Outcomes:
         """The outcomes under a lower cap. Better detections choose first, so none changes."""
-        beyond = self.depth >= cap
+        beyond = self.rank_in_image >= cap
         within = ~beyond[self.position]
         return replace(
             self,
-            excused=self.excused | beyond,
-            claimed=self.claimed * within,
-            hit=self.hit * within,
+            ignore_if_unmatched=self.ignore_if_unmatched | beyond,
+            matched=self.matched * within,
+            true_positive=self.true_positive * within,
         )

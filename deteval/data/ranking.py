@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from deteval import parallel
-from deteval.arrays import Flags, Floats, Indices, Offsets, offsets_of
+from deteval._utils import parallel
+from deteval._utils.arrays import BoolArray, FloatArray, IndexArray, OffsetArray, offsets_of
 from deteval.data import _ranking
 
 _ROWS_PER_TASK = 1 << 16
@@ -17,18 +17,20 @@ _ROWS_PER_TASK = 1 << 16
 class Ranking(NamedTuple):
     """Rows in groups (classes, as a rule), each group from its best score down."""
 
-    rows: Indices  # the row at each position
-    starts: Offsets  # the positions of each group
-    depth: Indices  # at each position, how many rows of the same group and image come earlier
+    rows: IndexArray  # the row at each position
+    starts: OffsetArray  # the positions of each group
+    rank_in_image: (
+        IndexArray  # at each position, how many rows of the same group and image come earlier
+    )
 
-    def keep(self, kept: Flags) -> Ranking:
+    def keep(self, kept: BoolArray) -> Ranking:
         """The ranking of the flagged positions; depths stay as they were."""
         if kept.all():
             return self
-        return Ranking(self.rows[kept], offsets_of(kept)[self.starts], self.depth[kept])
+        return Ranking(self.rows[kept], offsets_of(kept)[self.starts], self.rank_in_image[kept])
 
 
-def group_rows(group: Indices, n_groups: int) -> tuple[Indices, Offsets]:
+def group_rows(group: IndexArray, n_groups: int) -> tuple[IndexArray, OffsetArray]:
     """Rows in a stable order by group, and each group's place in it."""
     rows, starts = np.empty(len(group), np.int32), np.zeros(n_groups + 1, np.int64)
     _ranking.group_rows(group, starts, rows)
@@ -36,7 +38,10 @@ def group_rows(group: Indices, n_groups: int) -> tuple[Indices, Offsets]:
 
 
 def rank(
-    scores: Floats, group: Indices | None = None, n_groups: int = 1, image: Indices | None = None
+    scores: FloatArray,
+    group: IndexArray | None = None,
+    n_groups: int = 1,
+    image: IndexArray | None = None,
 ) -> Ranking:
     """Rank scores, none of them NaN, within each group. By default there is one group and image."""
     zeros = np.zeros(len(scores), np.int32)
@@ -48,11 +53,11 @@ def rank(
     def sort(block: tuple[int, int]) -> None:
         _ranking.sort_groups(scores, images, n_images, starts[block[0] : block[1] + 1], rows, depth)
 
-    parallel.run(sort, group_blocks(starts), "Ranking")
+    parallel.map_all(sort, group_blocks(starts), "Ranking")
     return Ranking(rows, starts, depth)
 
 
-def group_blocks(starts: Offsets, most_groups: int = 1 << 30) -> list[tuple[int, int]]:
+def group_blocks(starts: OffsetArray, most_groups: int = 1 << 30) -> list[tuple[int, int]]:
     """Runs of whole groups, as (first, stop), each about one task's worth of rows."""
     n_groups = len(starts) - 1
     by_rows = np.searchsorted(starts, np.arange(0, starts[-1], _ROWS_PER_TASK)).tolist()

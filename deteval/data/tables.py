@@ -10,9 +10,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from deteval.arrays import Flags, Floats, Indices, as_array
+from deteval._utils.arrays import BoolArray, FloatArray, IndexArray, as_array
 from deteval.data.ids import Id, as_id
-from deteval.errors import InputError, shown
+from deteval.errors import InputError, short_repr
 
 
 def listed_classes(image: Mapping[str, Any], key: str) -> list[Id]:
@@ -22,7 +22,7 @@ def listed_classes(image: Mapping[str, Any], key: str) -> list[Id]:
     ids = [as_id(each) for each in given] if is_list else [None] * (given is not None)  # type: ignore[union-attr]
     if None in ids:
         raise InputError(
-            f"Image {shown(image.get('id'))}: {key} is {shown(given)}; it must be a list of ids."
+            f"Image {short_repr(image.get('id'))}: {key} is {short_repr(given)}; it must be a list of ids."
         )
     return ids  # type: ignore[return-value]
 
@@ -34,7 +34,7 @@ def sorted_ids(ids: Iterable[Id]) -> tuple[Id, ...]:
     return (*sorted(distinct - texts), *sorted(texts))
 
 
-def encode_ids(values: Any, name: str) -> tuple[tuple[Id, ...], Indices]:
+def encode_ids(values: Any, name: str) -> tuple[tuple[Id, ...], IndexArray]:
     """The distinct ids among values, in ranking order, and each value's index among them."""
     # NumPy would turn a list of numbers and text into text, and huge integers into floats.
     if not isinstance(values, list | tuple):
@@ -48,13 +48,13 @@ def encode_ids(values: Any, name: str) -> tuple[tuple[Id, ...], Indices]:
     given = [as_id(value) for value in values]
     if None in given:
         row = given.index(None)
-        raise InputError(f"{name}[{row}] is {shown(values[row])}: use a whole number or text.")
+        raise InputError(f"{name}[{row}] is {short_repr(values[row])}: use a whole number or text.")
     ids = sorted_ids(given)  # type: ignore[arg-type]
     index: dict[Id | None, int] = {each: position for position, each in enumerate(ids)}
     return ids, np.fromiter(map(index.__getitem__, given), np.int32, len(given))
 
 
-def encode_integers(values: NDArray[np.int64]) -> tuple[NDArray[np.int64], Indices]:
+def encode_integers(values: NDArray[np.int64]) -> tuple[NDArray[np.int64], IndexArray]:
     """The distinct values in order, and each value's index among them."""
     if (
         values.min(initial=0) >= 0
@@ -77,7 +77,7 @@ class Table:
     # What the source says about each: `name`, or `file_name`, `width`, `height`, and any more.
     fields: tuple[Mapping[str, Any], ...]
     # Which of them the source's own list holds. None: it has no list, so any may be added.
-    declared: Flags | None = None
+    declared: BoolArray | None = None
 
     @classmethod
     def of(cls, used: Iterable[Id], entries: Mapping[Id, Mapping[str, Any]] | None = None) -> Self:
@@ -93,7 +93,7 @@ class Table:
         return len(self.ids)
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}({len(self):,}: {shown(self.ids)})"
+        return f"{type(self).__name__}({len(self):,}: {short_repr(self.ids)})"
 
     @cached_property
     def index(self) -> dict[Id, int]:
@@ -108,7 +108,7 @@ class Table:
         is_number = given.isascii() and given.removeprefix("-").isdigit() and len(given) < 100
         return int(given) if is_number and int(given) in self.index else given
 
-    def positions(self, ids: Sequence[Id]) -> Indices:
+    def positions(self, ids: Sequence[Id]) -> IndexArray:
         """The index of each id; -1 for one that the table lacks."""
         index = self.index
         return np.fromiter((index.get(each, -1) for each in ids), np.int32, len(ids))
@@ -132,7 +132,7 @@ class Images(Table):
         return tuple(name if isinstance(name, str) and name else None for name in names)
 
     @cached_property
-    def sizes(self) -> Floats:
+    def sizes(self) -> FloatArray:
         """Width and height in pixels, shape (images, 2); NaN where unknown."""
         sides = [_side(entry.get(key)) for entry in self.fields for key in ("width", "height")]
         return np.array(sides, np.float64).reshape(-1, 2)

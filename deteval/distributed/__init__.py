@@ -8,23 +8,23 @@ from typing import Any, Unpack, cast
 
 import numpy as np
 
-from deteval import parallel
-from deteval.arrays import Offsets, offsets_of
-from deteval.checks.validity import leave_out_unknown_classes
-from deteval.curves.classes import MOST_SAMPLES, ClassScores
-from deteval.data.columns import Detections, GroundTruth
+from deteval._utils import parallel
+from deteval._utils.arrays import OffsetArray, offsets_of
+from deteval.curves.classes import MAX_SAMPLES, ClassScores
+from deteval.data.annotations import Detections, GroundTruth
 from deteval.data.tables import Classes
 from deteval.distributed import stages
-from deteval.distributed.census import Census, take_census
 from deteval.distributed.cluster import connected, exchange, held, results, task
+from deteval.distributed.diagnostics import merge_findings
 from deteval.distributed.joining import Joined, join_sources
-from deteval.distributed.remarks import merge_findings
-from deteval.errors import InputError, counted, shown
+from deteval.distributed.statistics import Census, take_census
+from deteval.errors import InputError, pluralize, short_repr
 from deteval.evaluation import Options
-from deteval.findings import announce
+from deteval.findings import emit_warnings
 from deteval.formats.options import ReadOptions, check_options
 from deteval.protocols import Protocol, resolve_protocol
 from deteval.result import DetectionResult
+from deteval.validation.rows import leave_out_unknown_classes
 
 __all__ = ["evaluate"]
 
@@ -72,14 +72,14 @@ def evaluate(
     with parallel.using(threads), connected(scheduler) as client:
         joined = join_sources(client, gt, dt, cast(ReadOptions, given))
         result = _score(client, joined, rules, partitions, drop_invalid)
-    announce(result.warnings, strict=strict)
+    emit_warnings(result.warnings, strict=strict)
     return result
 
 
 def _require_distributable(protocol: Protocol, partitions: int | None) -> None:
     if partitions is not None and (not isinstance(partitions, Integral) or partitions < 1):
         raise InputError(
-            f"partitions must be a whole number of at least 1, not {shown(partitions)}."
+            f"partitions must be a whole number of at least 1, not {short_repr(partitions)}."
         )
     if protocol.iou_type != "bbox":
         raise InputError(
@@ -115,7 +115,7 @@ def _score(
     scored = list(results(client, [task(stages.score, run, protocol=protocol) for run in runs]))
     remarks = scored[0].remarks
     findings = merge_findings(own for own, _ in remarks)
-    how = f"Scored on a Dask cluster, in {counted(plan.n_partitions, 'partition')}."
+    how = f"Scored on a Dask cluster, in {pluralize(plan.n_partitions, 'partition')}."
     return DetectionResult(
         protocol=protocol,
         classes=classes,
@@ -129,7 +129,9 @@ def _score(
     )
 
 
-def _scored_classes(joined: Joined, census: Census, protocol: Protocol) -> tuple[Classes, Offsets]:
+def _scored_classes(
+    joined: Joined, census: Census, protocol: Protocol
+) -> tuple[Classes, OffsetArray]:
     """The classes of the result, and the detections of each."""
     truth, detections = cast(tuple[GroundTruth, Detections], [each.like for each in joined.links])
     classes = leave_out_unknown_classes(truth, detections, protocol)[0].classes
@@ -140,7 +142,7 @@ def _scored_classes(joined: Joined, census: Census, protocol: Protocol) -> tuple
 
 
 def _plan(
-    protocol: Protocol, census: Census, n_detections: Offsets, partitions: int | None
+    protocol: Protocol, census: Census, n_detections: OffsetArray, partitions: int | None
 ) -> stages.Plan:
     if protocol.cap_follows_objects and protocol.max_dets:
         cap = max(protocol.max_dets[-1], census.most_objects)
@@ -164,7 +166,7 @@ def _side_by_side(runs: Sequence[ClassScores]) -> ClassScores:
         return None if any(each is None for each in parts) else np.concatenate(parts, axis)
 
     # With very many classes one process keeps no samples, which changes the last bit of a mean.
-    sampled = sum(0 if run.samples is None else run.samples.size for run in runs) <= MOST_SAMPLES
+    sampled = sum(0 if run.samples is None else run.samples.size for run in runs) <= MAX_SAMPLES
     return ClassScores(
         joined("n_objects"), joined("ap"), joined("recall"),
         joined("samples") if sampled else None, joined("by_score", 0),

@@ -10,8 +10,8 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
 
-from deteval import parallel
-from deteval.errors import InputError, import_extra, shown
+from deteval._utils import parallel
+from deteval.errors import InputError, import_extra, short_repr
 
 _LOOPBACK = "127.0.0.1"
 _FAN_IN = 8
@@ -55,7 +55,7 @@ def connected(scheduler: Any) -> Iterator[Any]:
                 client = stack.enter_context(distributed.Client(scheduler))
             except (OSError, ValueError, TypeError) as error:
                 raise InputError(
-                    f"Cannot join the Dask scheduler {shown(scheduler)}: {error}. Give an address "
+                    f"Cannot join the Dask scheduler {short_repr(scheduler)}: {error}. Give an address "
                     "such as tcp://HOST:8786, or local.",
                     "no-scheduler",
                 ) from error
@@ -97,7 +97,7 @@ def results(client: Any, tasks: Sequence[Any]) -> Iterator[Any]:
 def reduced(function: Callable[..., Any], tasks: Sequence[Any]) -> Any:
     """One task that combines all in a tree, keeping their order."""
     while len(tasks) > 1:
-        tasks = [task(function, *tasks[a:b]) for a, b in parallel.spans(len(tasks), _FAN_IN)]
+        tasks = [task(function, *tasks[a:b]) for a, b in parallel.chunks(len(tasks), _FAN_IN)]
     return tasks[0]
 
 

@@ -8,19 +8,19 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from deteval import parallel
-from deteval.arrays import Indices
-from deteval.data.columns import GroundTruth, Rows
+from deteval._utils import parallel
+from deteval._utils.arrays import IndexArray
+from deteval.align.coordinates import as_fractions, in_pixels
+from deteval.align.images import link
+from deteval.data.annotations import Annotations, GroundTruth
 from deteval.data.tables import Classes, Images
 from deteval.distributed.cluster import held
 from deteval.distributed.parts import Part
-from deteval.distributed.sources import Spread, outline_of, read_spread
+from deteval.distributed.sources import PartitionedSource, outline_of, read_spread
 from deteval.errors import InputError
-from deteval.formats.linking import link
 from deteval.formats.load import Loaded, how_read, load
 from deteval.formats.options import ReadOptions, Side, check_options
 from deteval.formats.reading import Log, Reading
-from deteval.formats.sizes import as_fractions, in_pixels
 from deteval.formats.sources import read_side
 
 _ROWS_PER_PART = 500_000
@@ -30,13 +30,13 @@ _ROWS_PER_PART = 500_000
 class Link:
     """How one side's parts come onto the joined tables."""
 
-    like: Rows  # no rows, but the joined tables and the side's origin
+    like: Annotations  # no rows, but the joined tables and the side's origin
     # The side's own tables, and each entry's index in the joined ones, or -1 if it is left out.
     # None: the parts have the joined indices already.
     own: tuple[Images, Classes] | None = None
-    indices: tuple[Indices, Indices] | None = None
+    indices: tuple[IndexArray, IndexArray] | None = None
 
-    def adopt(self, part: Part) -> Rows:
+    def adopt(self, part: Part) -> Annotations:
         rows, like = part.rows, self.like
         image, label = rows.image, rows.label
         if self.own is not None and self.indices is not None:
@@ -90,7 +90,7 @@ def _link_outlines(
     client: Any,
     sources: tuple[Any, Any],
     sides: list[Side],
-    spread: list[Spread | None],
+    spread: list[PartitionedSource | None],
     options: ReadOptions,
 ) -> tuple[Loaded, list[Reading]]:
     first = spread[0].reading if spread[0] else read_side(sources[0], sides[0])
@@ -114,17 +114,17 @@ def _link(readings: list[Reading], options: ReadOptions) -> Loaded:
     return Loaded(truth, detections, tuple(log.notes), tuple(log.findings))
 
 
-def _survivors(before: Rows, after: Rows) -> NDArray[np.intp]:
+def _survivors(before: Annotations, after: Annotations) -> NDArray[np.intp]:
     """The row that each was before joining, told by its place in the source."""
 
-    def places(rows: Rows) -> Any:
+    def places(rows: Annotations) -> Any:
         file, numbers = rows.origin.file, cast(Any, rows.origin.numbers)
         return numbers if file is None else (file.astype(np.int64) << 40) + numbers
 
     return np.searchsorted(places(before), places(after))
 
 
-def _trace(before: Rows, after: Rows) -> Link:
+def _trace(before: Annotations, after: Annotations) -> Link:
     """What joining did to an outline, to be done to every part."""
     rows = _survivors(before, after)
     image, label = (np.full(len(each), -1, np.int32) for each in (before.images, before.classes))
@@ -133,12 +133,12 @@ def _trace(before: Rows, after: Rows) -> Link:
     return Link(after.take([]), own, (image, label))
 
 
-def _send(client: Any, rows: Rows) -> list[Any]:
+def _send(client: Any, rows: Annotations) -> list[Any]:
     if rows.shapes is not None:
         raise InputError(
             f"{rows.origin.name} has shapes, and a cluster scores only plain boxes. Leave out "
             "--scheduler.",
             "not-distributed",
         )
-    spans = parallel.spans(len(rows), _ROWS_PER_PART)
+    spans = parallel.chunks(len(rows), _ROWS_PER_PART)
     return [held(client, Part(rows.take(np.arange(*span)))) for span in spans]

@@ -9,14 +9,14 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from deteval.arrays import Indices
-from deteval.data.columns import Rows
+from deteval._utils.arrays import IndexArray
+from deteval.data.annotations import Annotations
 from deteval.data.ids import Id
 from deteval.data.tables import Classes, Images, Table
-from deteval.errors import InputError, shown
+from deteval.errors import InputError, short_repr
 from deteval.findings import Finding
 
-Some = TypeVar("Some", bound=Rows)
+Some = TypeVar("Some", bound=Annotations)
 AnyTable = TypeVar("AnyTable", bound=Table)
 Columns = dict[str, NDArray[Any]]
 
@@ -28,7 +28,7 @@ _ORIGIN_COLUMNS = ("numbers", "file")
 class Part:
     """Consecutive rows of one side, on tables of their own."""
 
-    rows: Rows
+    rows: Annotations
     findings: tuple[Finding, ...] = ()
 
     def __sizeof__(self) -> int:  # by which Dask decides what to spill
@@ -36,7 +36,7 @@ class Part:
         return arrays + _BYTES_PER_IMAGE * len(self.rows.images)
 
 
-def columns_of(rows: Rows) -> Columns:
+def columns_of(rows: Annotations) -> Columns:
     """The rows without their tables, with each one's place in its source."""
     values = {each.name: getattr(rows, each.name) for each in fields(rows)}
     values |= {name: getattr(rows.origin, name) for name in _ORIGIN_COLUMNS}
@@ -70,11 +70,11 @@ def merge_outlines(*parts: Some, favoured: Images | None = None) -> Some:
     name = parts[0].origin.name
     images: Images = _united([each.images for each in parts], name, "file_name", "duplicate-image")
     classes: Classes = _united([each.classes for each in parts], name, "name", "duplicate-class")
-    moved = [each.on_tables(images, classes) for each in parts]
+    moved = [each.reindex(images, classes) for each in parts]
     return outline(rows_of(moved[0], list(map(columns_of, moved))), favoured)
 
 
-def _firsts(codes: Indices) -> NDArray[np.intp]:
+def _firsts(codes: IndexArray) -> NDArray[np.intp]:
     first = np.full(int(codes.max(initial=-1)) + 1, len(codes))
     np.minimum.at(first, codes, np.arange(len(codes)))
     return first[first < len(codes)]
@@ -88,8 +88,8 @@ def _united(tables: Sequence[AnyTable], source: str, key: str, code: str) -> Any
             if known != entry:
                 if key in known and key in entry and known[key] != entry[key]:
                     raise InputError(
-                        f"{source}: the id {shown(each)} is given to both {shown(known[key])} and "
-                        f"{shown(entry[key])}. Give each its own id.",
+                        f"{source}: the id {short_repr(each)} is given to both {short_repr(known[key])} and "
+                        f"{short_repr(entry[key])}. Give each its own id.",
                         code,
                     )
                 entries[each] = {**known, **entry}

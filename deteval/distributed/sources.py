@@ -14,22 +14,22 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from pyarrow import parquet
 
-from deteval.arrays import Indices
-from deteval.data.columns import Origin, Rows
+from deteval._utils.arrays import IndexArray
+from deteval.data.annotations import Annotations, Origin
 from deteval.data.tables import Images
 from deteval.distributed.cluster import reduced, results, task
+from deteval.distributed.diagnostics import merge_findings
 from deteval.distributed.parts import Part, merge_outlines, outline
-from deteval.distributed.remarks import merge_findings
 from deteval.errors import InputError
 from deteval.findings import Finding
 from deteval.formats import column_names
+from deteval.formats.boxes_table import Stated, read_columns
 from deteval.formats.folders import label_files
-from deteval.formats.header import column_key
-from deteval.formats.layouts import sample_rows
+from deteval.formats.infer import sample_rows
 from deteval.formats.options import Side
 from deteval.formats.parquet import ArrowTable, stated_in
 from deteval.formats.reading import Reading
-from deteval.formats.tabular import Stated, read_columns
+from deteval.tabular.header import column_key
 
 _ROWS_PER_PIECE = 500_000  # small row groups of one file are read together, up to this
 _SAMPLED_PIECES = 8
@@ -40,7 +40,7 @@ _ID_COLUMNS = {
 _TEXT = "\0text"
 
 
-class Spread(NamedTuple):
+class PartitionedSource(NamedTuple):
     """One side on the cluster. The rows of `reading` are only its outline."""
 
     reading: Reading
@@ -54,7 +54,7 @@ class _Piece(ArrowTable):
         super().__init__(table, rows)
         self.text_columns = text_columns
 
-    def words(self, column: int | str) -> tuple[list[str], Indices]:
+    def words(self, column: int | str) -> tuple[list[str], IndexArray]:
         words, codes = super().words(column)
         return [*words, _TEXT] if self._is_text(column) else words, codes
 
@@ -65,7 +65,7 @@ class _Piece(ArrowTable):
         return self.keys[self._index(column)] in self.text_columns
 
 
-def read_spread(client: Any, source: Any, side: Side) -> Spread | None:
+def read_spread(client: Any, source: Any, side: Side) -> PartitionedSource | None:
     """The side, read by the workers; None if it is neither Parquet nor a Dask frame."""
     if hasattr(source, "to_delayed"):
         title, stated, pieces = "a Dask frame", Stated(), _frame_pieces(client, source, side)
@@ -89,10 +89,10 @@ def read_spread(client: Any, source: Any, side: Side) -> Spread | None:
 
     findings = merge_findings([survey.findings for survey in surveys])
     findings += [each for each in told.findings if each.code == "assumed-layout"]
-    return Spread(Reading(outline_of(client, parts), told.how, tuple(findings)), parts)
+    return PartitionedSource(Reading(outline_of(client, parts), told.how, tuple(findings)), parts)
 
 
-def outline_of(client: Any, parts: Sequence[Any], favoured: Images | None = None) -> Rows:
+def outline_of(client: Any, parts: Sequence[Any], favoured: Images | None = None) -> Annotations:
     outlines = [task(_outline, part, favoured=favoured) for part in parts]
     merge = update_wrapper(partial(merge_outlines, favoured=favoured), merge_outlines)
     return client.compute(reduced(merge, outlines)).result()
@@ -197,7 +197,7 @@ def _read(
     rows = reading.rows
     if texts:
         images = rows.images.with_ids(set(rows.images.ids) - {_TEXT})
-        rows = rows.on_tables(images, rows.classes.with_ids(set(rows.classes.ids) - {_TEXT}))
+        rows = rows.reindex(images, rows.classes.with_ids(set(rows.classes.ids) - {_TEXT}))
     return Part(rows, reading.findings)
 
 
@@ -213,5 +213,5 @@ def _survey(part: Part) -> _Survey:
     return _Survey({(table, type(each)) for table in ids for each in ids[table]}, part.findings)
 
 
-def _outline(part: Part, favoured: Images | None) -> Rows:
+def _outline(part: Part, favoured: Images | None) -> Annotations:
     return outline(part.rows, favoured)

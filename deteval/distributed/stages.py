@@ -10,22 +10,22 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from deteval.arrays import Floats, Indices, Offsets, offsets_of
-from deteval.checks.validity import leave_out_unknown_classes
+from deteval._utils.arrays import FloatArray, IndexArray, OffsetArray, offsets_of
 from deteval.curves.classes import ClassScores, score_classes
-from deteval.data.columns import Detections, GroundTruth
+from deteval.data.annotations import Detections, GroundTruth
 from deteval.data.outcomes import Outcomes
 from deteval.data.ranking import group_rows, rank
 from deteval.data.tables import Images
-from deteval.distributed.census import Links, valid_rows
 from deteval.distributed.cluster import unpack
+from deteval.distributed.diagnostics import review
 from deteval.distributed.parts import Columns, Part, columns_of, rows_of
-from deteval.distributed.remarks import review
+from deteval.distributed.statistics import Links, valid_part
 from deteval.findings import Finding
 from deteval.matching.matcher import match_joined
 from deteval.matching.selection import labels_of
 from deteval.matching.table import MatchTable
 from deteval.protocols import Protocol
+from deteval.validation.rows import leave_out_unknown_classes
 
 Remarks = tuple[list[Finding], list[str]]
 
@@ -41,20 +41,20 @@ class Matched(NamedTuple):
     """What one partition has of one run of classes. It holds no boxes."""
 
     outcomes: Outcomes
-    image: Indices  # (position,): in the whole data set
-    n_objects: Offsets  # (class,)
+    image: IndexArray  # (position,): in the whole data set
+    n_objects: OffsetArray  # (class,)
     remarks: Remarks | None  # sent to the first run only
 
 
 class Scored(NamedTuple):
     scores: ClassScores
-    n_objects: Offsets
+    n_objects: OffsetArray
     remarks: list[Remarks]
 
 
 def split(part: Part, links: Links, side: int, plan: Plan) -> list[tuple[int, tuple[int, Columns]]]:
     """A part's valid rows, for each partition that has any."""
-    columns = columns_of(valid_rows(part, links, side)[0])
+    columns = columns_of(valid_part(part, links, side)[0])
     columns["image"], partition = np.divmod(columns["image"], np.int32(plan.n_partitions))
     order, starts = group_rows(partition, plan.n_partitions)
     return [
@@ -92,7 +92,9 @@ def score(received: Any, protocol: Protocol) -> Scored:
     del parts
     if protocol.cap_scope == "class" and protocol.max_dets:
         firsts = outcomes.starts[:-1].repeat(np.diff(outcomes.starts))
-        outcomes = replace(outcomes, depth=(np.arange(len(firsts)) - firsts).astype(np.int32))
+        outcomes = replace(
+            outcomes, rank_in_image=(np.arange(len(firsts)) - firsts).astype(np.int32)
+        )
         outcomes = outcomes.capped(min(protocol.max_dets[-1], len(firsts)))
     return Scored(score_classes(outcomes, protocol), n_objects, remarks)
 
@@ -108,10 +110,10 @@ def _assemble(received: Any, links: Links, chosen: slice) -> tuple[GroundTruth, 
     return cast(GroundTruth, truth), replace(cast(Detections, detections), classes=truth.classes)
 
 
-def _to_send(table: MatchTable) -> tuple[Outcomes, Indices]:
+def _to_send(table: MatchTable) -> tuple[Outcomes, IndexArray]:
     """The outcomes without the pairs that came to nothing, and the row at each position."""
     outcomes, protocol, detections = table.outcomes, table.protocol, table.detections
-    outcomes = _with_pairs(outcomes, np.flatnonzero(outcomes.claimed.any(axis=(0, 1))))
+    outcomes = _with_pairs(outcomes, np.flatnonzero(outcomes.matched.any(axis=(0, 1))))
     if protocol.cap_scope != "class" or not protocol.max_dets:
         return outcomes, table.ranked
     # A class's best detections are among the best of each partition, and worse ones never change
@@ -121,11 +123,11 @@ def _to_send(table: MatchTable) -> tuple[Outcomes, Indices]:
     depth = np.arange(len(label)) - ranking.starts[:-1].repeat(np.diff(ranking.starts))
     ranking = ranking.keep(depth < min(protocol.max_dets[-1], len(label)))
     moved = _inverse(ranking.rows, len(label))[table.ranked]
-    excused = np.ones((len(outcomes.excused), len(ranking.rows)), bool)
-    excused[:, moved] = outcomes.excused
+    excused = np.ones((len(outcomes.ignore_if_unmatched), len(ranking.rows)), bool)
+    excused[:, moved] = outcomes.ignore_if_unmatched
     widened = replace(
         outcomes, starts=ranking.starts, score=detections.score[ranking.rows],
-        depth=ranking.depth, excused=excused, position=moved[outcomes.position],
+        rank_in_image=ranking.rank_in_image, ignore_if_unmatched=excused, position=moved[outcomes.position],
     )  # fmt: skip
     return widened, ranking.rows
 
@@ -134,8 +136,8 @@ def _with_pairs(outcomes: Outcomes, pairs: NDArray[Any]) -> Outcomes:
     return replace(
         outcomes,
         position=outcomes.position.take(pairs),
-        claimed=outcomes.claimed.take(pairs, axis=-1),
-        hit=outcomes.hit.take(pairs, axis=-1),
+        matched=outcomes.matched.take(pairs, axis=-1),
+        true_positive=outcomes.true_positive.take(pairs, axis=-1),
         credit=None if outcomes.credit is None else outcomes.credit.take(pairs),
     )
 
@@ -148,8 +150,8 @@ def _of_classes(outcomes: Outcomes, first: int, stop: int) -> Outcomes:
         n_objects=own.n_objects[:, first:stop],
         starts=own.starts[first : stop + 1] - low,
         score=own.score[low:high],
-        depth=own.depth[low:high],
-        excused=own.excused[:, low:high],
+        rank_in_image=own.rank_in_image[low:high],
+        ignore_if_unmatched=own.ignore_if_unmatched[:, low:high],
         position=own.position - low,
     )
 
@@ -174,7 +176,7 @@ def _merge(parts: Sequence[Matched]) -> Outcomes:
     del ranking
     shifts = offsets_of(np.array([len(each.score) for each in every]))[:-1]
     paired = joined("position") + shifts.repeat([len(each.position) for each in every])
-    credit: Floats | None = None
+    credit: FloatArray | None = None
     if any(each.credit is not None for each in every):
         credit = np.concatenate(
             [np.ones(len(each.position)) if each.credit is None else each.credit for each in every]
@@ -184,17 +186,17 @@ def _merge(parts: Sequence[Matched]) -> Outcomes:
         n_objects=np.sum([each.n_objects for each in every], axis=0),
         starts=starts,
         score=scores,
-        depth=joined("depth")[rows],
-        excused=np.array([each[rows] for each in joined("excused")]),
+        rank_in_image=joined("rank_in_image")[rows],
+        ignore_if_unmatched=np.array([each[rows] for each in joined("ignore_if_unmatched")]),
         position=_inverse(rows, len(rows))[paired],
-        claimed=joined("claimed"),
-        hit=joined("hit"),
+        matched=joined("matched"),
+        true_positive=joined("true_positive"),
         credit=credit,
     )
     return _with_pairs(merged, merged.position.argsort(kind="stable"))
 
 
-def _inverse(rows: Indices, n_rows: int) -> Indices:
+def _inverse(rows: IndexArray, n_rows: int) -> IndexArray:
     """The position of each row that has one."""
     position = np.empty(n_rows, np.int32)
     position[rows] = np.arange(len(rows), dtype=np.int32)

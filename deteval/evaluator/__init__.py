@@ -10,20 +10,20 @@ from typing import Any, Self
 
 import numpy as np
 
-from deteval import parallel
-from deteval.checks.validity import scorable
-from deteval.data.columns import named_classes
+from deteval._utils import parallel
+from deteval.data.annotations import named_classes
 from deteval.data.ids import Id, as_id
 from deteval.data.tables import Images
-from deteval.errors import InputError, counted, shown
-from deteval.evaluator.arrivals import Expected, check_expected, check_repeats, missing_ids
+from deteval.errors import InputError, pluralize, short_repr
 from deteval.evaluator.batch import Batch
+from deteval.evaluator.coverage import Expected, check_expected, check_repeats, missing_ids
 from deteval.evaluator.samples import id_set, read_batch
-from deteval.findings import announce
-from deteval.geometry.boxes import convert_boxes
+from deteval.findings import emit_warnings
 from deteval.protocols import Protocol, resolve_protocol
 from deteval.result import DetectionResult
 from deteval.scoring import evaluate_joined
+from deteval.shapes.boxes import convert_boxes
+from deteval.validation.rows import validate
 
 __all__ = ["Evaluator"]
 
@@ -110,13 +110,13 @@ class Evaluator:
     def merge(self, other: Evaluator) -> Self:
         """Add another evaluator's images after this one's, and return this one."""
         if not isinstance(other, Evaluator):
-            raise InputError(f"merge takes one Evaluator: got {shown(other)}.")
+            raise InputError(f"merge takes one Evaluator: got {short_repr(other)}.")
         ours, theirs = self._protocol.to_dict(), other._protocol.to_dict()
         if differing := [switch for switch in ours if ours[switch] != theirs[switch]]:
             first = differing[0]
             raise InputError(
-                f"The evaluators have different protocols: {first} is {shown(ours[first])} in "
-                f"one and {shown(theirs[first])} in the other. Build both alike.",
+                f"The evaluators have different protocols: {first} is {short_repr(ours[first])} in "
+                f"one and {short_repr(theirs[first])} in the other. Build both alike.",
                 "protocol-mismatch",
             )
         if self._names and other._names and self._names != other._names:
@@ -145,11 +145,13 @@ class Evaluator:
         with parallel.using(self._threads):
             sides = batch.joined(self._box_format, whole._names)
             result = evaluate_joined(*sides, self._protocol, self._drop_invalid)
-        notes = [f"Counted once: {counted(len(repeats), 'repeat')} of an image."] if repeats else []
+        notes = (
+            [f"Counted once: {pluralize(len(repeats), 'repeat')} of an image."] if repeats else []
+        )
         result = replace(
             result, warnings=(*findings, *result.warnings), notes=(*notes, *result.notes)
         )
-        announce(result.warnings, strict=self._strict)
+        emit_warnings(result.warnings, strict=self._strict)
         return result
 
     def missing_images(self) -> list[Id]:
@@ -167,7 +169,7 @@ class Evaluator:
     def __repr__(self) -> str:
         images = len(set(self._image_ids())) or sum(map(len, self._batches))
         protocol = self._protocol
-        return f"<Evaluator {protocol.name} {protocol.iou_type}: {counted(images, 'image')}>"
+        return f"<Evaluator {protocol.name} {protocol.iou_type}: {pluralize(images, 'image')}>"
 
     def __getstate__(self) -> dict[str, Any]:
         """Only builtins, so that the classes behind them are free to change."""
@@ -189,7 +191,7 @@ class Evaluator:
     def __setstate__(self, state: Mapping[str, Any]) -> None:
         if state.get("schema") != _STATE_SCHEMA:
             raise InputError(
-                f"This evaluator was stored in format version {shown(state.get('schema'))}, and "
+                f"This evaluator was stored in format version {short_repr(state.get('schema'))}, and "
                 f"this deteval reads version {_STATE_SCHEMA}. Upgrade deteval.",
                 "unknown-version",
             )
@@ -250,8 +252,8 @@ class Evaluator:
         for at, each in enumerate(batch.image_ids):
             if expected.resolve(each) not in expected.index:
                 raise InputError(
-                    f"targets[{at}] has the image_id {shown(each)}, which is not among "
-                    f"expected_images, {shown(list(expected.ids))}. Check that both are of the "
+                    f"targets[{at}] has the image_id {short_repr(each)}, which is not among "
+                    f"expected_images, {short_repr(list(expected.ids))}. Check that both are of the "
                     "same split.",
                     "unknown-image",
                 )
@@ -262,7 +264,7 @@ class Evaluator:
             return
         with parallel.using(1):
             sides = batch.joined(self._box_format, by_sample=True)
-            scorable(*sides, self._protocol, self._drop_invalid)
+            validate(*sides, self._protocol, self._drop_invalid)
 
 
 def _is_sound(batch: Batch) -> bool:
@@ -281,14 +283,14 @@ def _class_entries(names: Any) -> dict[Id, dict[str, Any]] | None:
     if names is None:
         return None
     if isinstance(names, str) or not isinstance(names, Iterable):
-        raise InputError(f"names must be a list or a mapping of names: got {shown(names)}.")
+        raise InputError(f"names must be a list or a mapping of names: got {short_repr(names)}.")
     if isinstance(names, Mapping) or not all(isinstance(each, Mapping) for each in names):
         entries = named_classes(names) or {}  # type: ignore[arg-type]
         return {each: {"name": str(entry["name"])} for each, entry in entries.items()}
     categories: dict[Id, dict[str, Any]] = {}
     for at, entry in enumerate(names):
         if (own := as_id(entry.get("id"))) is None:
-            raise InputError(f"names[{at}] has no 'id': got {shown(entry)}.", "missing-field")
+            raise InputError(f"names[{at}] has no 'id': got {short_repr(entry)}.", "missing-field")
         categories[own] = {key: str(entry[key]) for key in ("name", "frequency") if key in entry}
     return categories or None
 

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from deteval.arrays import Flags, Indices, Offsets, offsets_of
-from deteval.data.columns import Detections, GroundTruth, Origin
+from deteval._utils.arrays import BoolArray, IndexArray, OffsetArray, offsets_of
+from deteval.data.annotations import Detections, GroundTruth, Origin
 from deteval.data.ids import Id
 from deteval.data.join import join
 from deteval.data.tables import Classes, Images
-from deteval.geometry.shapes import Shapes
+from deteval.shapes.base import Shapes
 
 # In a stored state, each geometry's arrays, in the order of its constructor.
 _SHAPE_ARRAYS = {
@@ -26,9 +26,9 @@ _SHAPE_ARRAYS = {
 
 
 def shape_type(iou_type: str) -> Any:
-    from deteval.geometry.keypoints import Keypoints
-    from deteval.geometry.masks import Masks
-    from deteval.geometry.polygons import Polygons
+    from deteval.shapes.keypoints import Keypoints
+    from deteval.shapes.masks import Masks
+    from deteval.shapes.polygons import Polygons
 
     return {"segm": Masks, "keypoints": Keypoints, "obb": Polygons}[iou_type]
 
@@ -37,9 +37,9 @@ def shape_type(iou_type: str) -> Any:
 class Side:
     """The predictions or the targets of some images. Its arrays are never written to."""
 
-    counts: Offsets  # (image,): its rows, which follow those of the image before
+    counts: OffsetArray  # (image,): its rows, which follow those of the image before
     class_ids: tuple[Id, ...]
-    label: Indices  # into `class_ids`
+    label: IndexArray  # into `class_ids`
     columns: Mapping[str, NDArray[Any]]  # named as in GroundTruth or Detections
     shapes: Shapes | None
 
@@ -58,7 +58,7 @@ class Side:
             type(shapes[0]).concatenate(shapes) if shapes else None,
         )
 
-    def of_images(self, kept: Flags) -> Side:
+    def of_images(self, kept: BoolArray) -> Side:
         rows = np.flatnonzero(kept.repeat(self.counts))
         used, label = np.unique(self.label[rows], return_inverse=True)
         return Side(

@@ -11,13 +11,13 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from deteval.arrays import MISSING, Floats, Indices, as_array, as_flags, as_floats
+from deteval._utils.arrays import MISSING, FloatArray, IndexArray, as_array, as_booleans, as_floats
 from deteval.data.ids import Id, as_id
 from deteval.data.tables import encode_ids
-from deteval.errors import InputError, counted, shown
+from deteval.errors import InputError, pluralize, short_repr
 from deteval.evaluator.batch import Batch, Side, shape_type
-from deteval.geometry.boxes import convert_boxes
-from deteval.geometry.shapes import Shapes
+from deteval.shapes.base import Shapes
+from deteval.shapes.boxes import convert_boxes
 
 Converted = TypeVar("Converted")
 Sample = Mapping[str, Any]
@@ -36,7 +36,7 @@ def read_batch(
     found, wanted = _Samples(predictions, "predictions"), _Samples(targets, "targets")
     if len(found.samples) != len(wanted.samples):
         raise InputError(
-            f"predictions has {counted(len(found.samples), 'image')} and targets has "
+            f"predictions has {pluralize(len(found.samples), 'image')} and targets has "
             f"{len(wanted.samples):,}. Give one dict an image on both sides, empty images too."
         )
     plain = iou_type == "bbox"
@@ -49,7 +49,7 @@ def read_batch(
     area = wanted.column("area", as_floats, fill=0.0)
     with np.errstate(invalid="ignore", over="ignore"):  # the checks report such rows
         area = np.where(area == 0, boxes[:, 2] * boxes[:, 3] if plain else MISSING, area)
-    flags = {name: wanted.column(key, as_flags, fill=False) for name, key in _FLAGS.items()}
+    flags = {name: wanted.column(key, as_booleans, fill=False) for name, key in _FLAGS.items()}
     truth = wanted.side(iou_type, boxes=boxes, area=area, **flags)
     return Batch(_image_ids(found, wanted), wanted.image_fields(), detections, truth)
 
@@ -75,7 +75,7 @@ class _Samples:
         shapes = None if iou_type == "bbox" else self._shapes(iou_type)
         return Side(np.array(self.counts, np.int64), class_ids, label, columns, shapes)
 
-    def boxes(self, box_format: str, required: bool = True) -> Floats:
+    def boxes(self, box_format: str, required: bool = True) -> FloatArray:
         given = self.column("boxes", as_floats, (4,), required=required, fill=MISSING)
         boxes = convert_boxes(given, box_format, "xywh")
         if not required:  # arithmetic need not keep the mark of a missing value
@@ -121,14 +121,14 @@ class _Samples:
         single = given[0] if isinstance(given, list | tuple) and len(given) == 1 else given
         if (own := as_id(single)) is None:
             raise InputError(
-                f"{self.name}[{at}]['image_id'] is {shown(given)}: use one whole number or text."
+                f"{self.name}[{at}]['image_id'] is {short_repr(given)}: use one whole number or text."
             )
         return own
 
     def _labels(self, at: int, sample: Sample) -> Any:
         if type(sample) is not dict and not isinstance(sample, Mapping):
             raise InputError(
-                f"{self.name}[{at}] must be a dict, with labels and boxes: got {shown(sample)}."
+                f"{self.name}[{at}] must be a dict, with labels and boxes: got {short_repr(sample)}."
             )
         labels = sample.get("labels")
         if labels is None:
@@ -146,7 +146,7 @@ class _Samples:
         for iou_type, other in GEOMETRY_KEYS.items():
             if other in keys and other != key and key in GEOMETRY_KEYS.values():
                 advice = f"To score its {other}, pass iou_type={iou_type!r}."
-        message = f"{self.name}[{at}] has no {key!r}; its keys are {shown(keys)}. {advice}"
+        message = f"{self.name}[{at}] has no {key!r}; its keys are {short_repr(keys)}. {advice}"
         return InputError(message.rstrip(), "missing-field")
 
     def _shaped(self, key: str, values: list[Any], row: tuple[int, ...]) -> dict[int, Any]:
@@ -159,7 +159,7 @@ class _Samples:
                 value = as_array(value, name)
                 if (value.size or count) and _squeezed(value.shape) != _squeezed(shape):
                     raise InputError(
-                        f"{name} has shape {value.shape}, but with {counted(count, 'label')} "
+                        f"{name} has shape {value.shape}, but with {pluralize(count, 'label')} "
                         f"it must have shape {shape}."
                     )
                 value = value.reshape(shape)
@@ -188,9 +188,11 @@ class _Samples:
                 given = []
             try:
                 if not isinstance(given, list | tuple) and not getattr(given, "ndim", 0):
-                    raise InputError(f"{key} must have one entry a label: got {shown(given)}.")
+                    raise InputError(f"{key} must have one entry a label: got {short_repr(given)}.")
                 if len(given) != count:
-                    raise InputError(f"there are {len(given)} {key} for {counted(count, 'label')}.")
+                    raise InputError(
+                        f"there are {len(given)} {key} for {pluralize(count, 'label')}."
+                    )
                 parts.append(kind.from_user(_binary(given) if iou_type == "segm" else given))
             except InputError as error:
                 raise InputError(f"{self.name}[{at}]: {error}", error.code) from error
@@ -222,7 +224,7 @@ def _concatenate(parts: list[Any], name: str) -> NDArray[Any]:
     return np.concatenate(arrays, dtype=None if numeric else object)
 
 
-def _encode_labels(values: Any, name: str) -> tuple[tuple[Id, ...], Indices]:
+def _encode_labels(values: Any, name: str) -> tuple[tuple[Id, ...], IndexArray]:
     labels = as_array(values, name)
     if labels.dtype.kind == "f":  # as in a YOLO tensor; whole numbers take the quick way
         with np.errstate(invalid="ignore"):
@@ -253,8 +255,8 @@ def _image_ids(predictions: _Samples, targets: _Samples) -> list[Id] | None:
         own, other = targets.image_id(at), predictions.image_id(at)
         if own is not None and other is not None and str(own) != str(other):
             raise InputError(
-                f"predictions[{at}] has the image_id {shown(other)} and targets[{at}] has "
-                f"{shown(own)}. Give both sides in the same order."
+                f"predictions[{at}] has the image_id {short_repr(other)} and targets[{at}] has "
+                f"{short_repr(own)}. Give both sides in the same order."
             )
         ids.append(other if own is None else own)
     given = [each for each in ids if each is not None]

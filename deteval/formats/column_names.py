@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from deteval.errors import InputError, shown
-from deteval.formats.header import Header
+from deteval.errors import InputError, short_repr
+from deteval.tabular.header import Header
 
 # Names are matched without letter case, spaces or punctuation. Earlier ones are preferred.
 IMAGE_IDS = ("image_id", "img_id")
@@ -60,7 +60,7 @@ def find_box(table: Header) -> tuple[str | None, list[int]]:
     if (whole := table.find(*WHOLE_BOXES)) is not None:
         return None, [whole]
     raise InputError(
-        f"{table.name} has no columns for a box; its header is {shown(list(table.columns))}. "
+        f"{table.name} has no columns for a box; its header is {short_repr(list(table.columns))}. "
         "Name the columns in a header row: image, class, and xmin, ymin, xmax, ymax (or x, y, "
         "width, height, or cx, cy, width, height).",
         "missing-column",

@@ -11,18 +11,18 @@ from typing import Any, NamedTuple, Unpack, cast
 
 import numpy as np
 
-from deteval.data.columns import Detections, GroundTruth, Rows
-from deteval.errors import InputError, counted
+from deteval._utils.files import loading_pyarrow, reporting_os_errors, write_text
+from deteval.align.classes import shifted
+from deteval.align.completion import complete_truth, with_names
+from deteval.align.coordinates import images_to_scale, in_pixels, no_size, sized_images
+from deteval.align.images import link
+from deteval.data.annotations import Annotations, Detections, GroundTruth
+from deteval.errors import InputError, pluralize
 from deteval.findings import Finding
 from deteval.formats import writers
-from deteval.formats.completing import complete_truth, with_names
-from deteval.formats.files import loading_pyarrow, reporting_os_errors, write_text
 from deteval.formats.folders import extension_of
-from deteval.formats.linking import link
-from deteval.formats.numbering import shifted
 from deteval.formats.options import ReadOptions, Side, format_named
 from deteval.formats.reading import Log, Reading
-from deteval.formats.sizes import images_to_scale, in_pixels, no_size, sized_images
 from deteval.formats.sources import read_side
 
 TARGETS = ("coco", "yolo", "voc", "csv", "parquet")
@@ -31,7 +31,7 @@ _PER_SIDE = ("format", "box_format", "coordinates", "names")
 
 
 class Conversion(NamedTuple):
-    rows: Rows
+    rows: Annotations
     target: str
     truth: GroundTruth | None  # whose numbering the detections take
     log: Log
@@ -46,7 +46,7 @@ def prepare(
     if target not in TARGETS:
         raise InputError(f"{target} can be read but not written: use {', '.join(TARGETS)}.")
     log, truth, joined = Log([], []), None, None
-    rows: Rows
+    rows: Annotations
     if gt is None:
         rows, nearby = _read_alone(source, dict(options), log)
     else:
@@ -61,7 +61,7 @@ def prepare(
     rows = _with_sizes(rows, target, options, nearby)
     for count, noun, what in writers.losses(rows, target):
         if count:
-            lost = what.format(counted(count, noun, "classes" if noun == "class" else None))
+            lost = what.format(pluralize(count, noun, "classes" if noun == "class" else None))
             message = f"The {target} format cannot hold {lost}."
             log.findings.append(Finding("not-converted", message, count))
     if rows.origin.format in ("coco", "ultralytics") and _has_shapes(source):
@@ -99,7 +99,7 @@ def write(conversion: Conversion, path: str) -> None:
         _write_folder(path, writers.voc_result_files(cast(Detections, rows)))
 
 
-def _read_alone(source: str, options: Any, log: Log) -> tuple[Rows, tuple[str, ...]]:
+def _read_alone(source: str, options: Any, log: Log) -> tuple[Annotations, tuple[str, ...]]:
     for name in _PER_SIDE:  # with one input, either flag of a pair speaks of it
         options[f"gt_{name}"] = options[f"dt_{name}"] = options.get(f"dt_{name}") or options.get(
             f"gt_{name}"
@@ -152,7 +152,7 @@ def _log_reading(reading: Reading, log: Log) -> None:
     log.findings.extend(reading.findings)
 
 
-def _require_finite(rows: Rows) -> None:
+def _require_finite(rows: Annotations) -> None:
     sound = np.isfinite(rows.boxes).all(axis=1)
     if isinstance(rows, Detections):
         sound &= np.isfinite(rows.score)
@@ -161,12 +161,14 @@ def _require_finite(rows: Rows) -> None:
     if not sound.all():
         raise InputError(
             f"{rows.place(int(sound.argmin()))}: a number is missing or not finite "
-            f"({counted(int((~sound).sum()), rows.noun)} in all). Correct or remove it.",
+            f"({pluralize(int((~sound).sum()), rows.noun)} in all). Correct or remove it.",
             "non-finite",
         )
 
 
-def _with_sizes(rows: Rows, target: str, options: ReadOptions, nearby: tuple[str, ...]) -> Rows:
+def _with_sizes(
+    rows: Annotations, target: str, options: ReadOptions, nearby: tuple[str, ...]
+) -> Annotations:
     """The rows with every size that is known, and in pixels if that is possible."""
     images = sized_images(rows, np.ones(len(rows.images), bool), options, nearby)[0]
     rows = replace(rows, images=images)

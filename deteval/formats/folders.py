@@ -7,8 +7,8 @@ import os
 import re
 from collections.abc import Sequence
 
-from deteval.errors import InputError, shown
-from deteval.formats.files import reporting_os_errors
+from deteval._utils.files import reporting_os_errors
+from deteval.errors import InputError, short_repr
 from deteval.formats.options import Side
 
 IMAGE_EXTENSIONS = frozenset(
@@ -60,10 +60,10 @@ def label_files(folder: str, side: Side, kinds: Sequence[str] = ()) -> tuple[str
         if len(os.listdir(inner)) > counts[kind]:
             return label_files(inner, side, kinds)
     if kind == "csv" and len(found[kind]) > 1:
-        raise InputError(f"{folder} holds several tables: {shown(found[kind])}. Give one.")
+        raise InputError(f"{folder} holds several tables: {short_repr(found[kind])}. Give one.")
     if not counts[kind] and subfolders:
         raise InputError(
-            f"{folder} holds no label files, but the folders {shown(subfolders)}. Give one."
+            f"{folder} holds no label files, but the folders {short_repr(subfolders)}. Give one."
             + _pointer(folder, side),
             "no-label-files",
         )
@@ -82,7 +82,7 @@ def _pointer(folder: str, side: Side) -> str:
     for home in (folder, os.path.dirname(folder.rstrip(os.sep))):
         if os.path.isfile(dataset := os.path.join(home, "data.yaml")):
             return f" For the val split, give {dataset}."
-    labels = twin_folder(folder, "images", "labels")
+    labels = sibling_folder(folder, "images", "labels")
     return f" Its labels may be in {labels}." if labels != folder and os.path.isdir(labels) else ""
 
 
@@ -95,7 +95,7 @@ def image_ids(folder: str, paths: Sequence[str]) -> list[str]:
         stem = without_image_extension(name.rpartition(".")[0] or name)
         if owners.setdefault(stem, path) != path:
             raise InputError(
-                f"{owners[stem]} and {path} are both for the image {shown(stem)}. Remove one.",
+                f"{owners[stem]} and {path} are both for the image {short_repr(stem)}. Remove one.",
                 "duplicate-image",
             )
     return list(owners)
@@ -111,7 +111,7 @@ def read_bytes(path: str) -> bytes:
             raise
 
 
-def twin_folder(folder: str, part: str, other: str) -> str:
+def sibling_folder(folder: str, part: str, other: str) -> str:
     """The path with its last `part` replaced, as YOLO pairs `images` with `labels`."""
     parts = os.path.abspath(folder).split(os.sep)
     for index in reversed(range(len(parts))):

@@ -6,12 +6,12 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from deteval.errors import InputError, shown
-from deteval.formats.collector import Collector
-from deteval.formats.decoding import parse_json, read_text
+from deteval._utils.decoding import parse_json, read_text
+from deteval.errors import InputError, short_repr
 from deteval.formats.folders import image_ids
 from deteval.formats.options import Side
 from deteval.formats.reading import Reading
+from deteval.formats.row_builder import Collector
 
 _WITH_AREA = ("rectangle", "polygon", "circle", "mask", "rotation", "oriented_rectangle")
 
@@ -43,7 +43,9 @@ def _add_shapes(boxes: Collector, image: str, shapes: list[Any]) -> None:
     for boxes.number, shape in enumerate(shapes, 1):
         points = shape.get("points") if isinstance(shape, dict) else None
         if not isinstance(points, list) or not all(isinstance(each, list) for each in points):
-            raise InputError(f"{boxes.place()}: expected a label and points, found {shown(shape)}.")
+            raise InputError(
+                f"{boxes.place()}: expected a label and points, found {short_repr(shape)}."
+            )
         kind = str(shape.get("shape_type") or "polygon").strip().lower()
         if kind not in _WITH_AREA:
             boxes.skip(kind)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple, Protocol, Unpack, cast
 
-from deteval import parallel
-from deteval.data.columns import Detections, GroundTruth
+from deteval._utils import parallel
+from deteval.data.annotations import Detections, GroundTruth
 from deteval.data.join import join
 from deteval.findings import Finding
 from deteval.formats.coco import CocoSource
@@ -44,7 +44,7 @@ def load(
     detection_side = detection_side._replace(
         truth=lambda: cast(GroundTruth, reading_truth.result().rows)
     )
-    first, second = parallel.beside(reading_truth, lambda: read_side(dt, detection_side))
+    first, second = parallel.run_beside(reading_truth, lambda: read_side(dt, detection_side))
     truth, detections = cast(GroundTruth, first.rows), cast(Detections, second.rows)
     notes = how_read(first, second)
     findings = [*first.findings, *second.findings]
@@ -52,7 +52,7 @@ def load(
         truth, detections = join(truth, detections)
         notes += [how_joined(truth)] if notes else []
     else:
-        from deteval.formats.linking import link
+        from deteval.align.images import link
 
         truth, detections = link(first, second, options, Log(notes, findings))
     return Loaded(truth, detections, tuple(notes), tuple(findings))

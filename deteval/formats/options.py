@@ -7,11 +7,11 @@ from collections.abc import Callable, Mapping, Sequence
 from numbers import Integral
 from typing import Any, NamedTuple, TypedDict
 
-from deteval.data.columns import GroundTruth
+from deteval._utils.files import PathLike
+from deteval.data.annotations import GroundTruth
 from deteval.data.ids import Id
-from deteval.errors import InputError, shown
-from deteval.formats.files import PathLike
-from deteval.geometry.boxes import BOX_FORMATS
+from deteval.errors import InputError, short_repr
+from deteval.shapes.boxes import BOX_FORMATS
 
 Names = PathLike | Sequence[str] | Mapping[Id, str]
 
@@ -75,7 +75,7 @@ class Side(NamedTuple):
             given = options.get(f"{role}_{name}")
             word = None if given is None else str(given).lower().replace("ized", "ised")
             if word is not None and word not in choices:
-                raise InputError(f"{role}_{name} is {shown(given)}: use {', '.join(choices)}.")
+                raise InputError(f"{role}_{name} is {short_repr(given)}: use {', '.join(choices)}.")
             return word
 
         given = options.get(f"{role}_format")
@@ -102,7 +102,9 @@ def format_named(given: object) -> str:
     for name, aliases in FORMATS.items():
         if key in (name.replace("-", ""), *aliases.split()):
             return name
-    raise InputError(f"Unknown format {shown(given)}: use {', '.join(FORMATS)}.", "unknown-format")
+    raise InputError(
+        f"Unknown format {short_repr(given)}: use {', '.join(FORMATS)}.", "unknown-format"
+    )
 
 
 def check_options(options: Mapping[str, Any]) -> None:
@@ -113,4 +115,4 @@ def check_options(options: Mapping[str, Any]) -> None:
         )
     offset = options.get("dt_class_offset")
     if offset is not None and not isinstance(offset, Integral):
-        raise InputError(f"dt_class_offset must be a whole number, not {shown(offset)}.")
+        raise InputError(f"dt_class_offset must be a whole number, not {short_repr(offset)}.")

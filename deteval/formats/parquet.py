@@ -10,18 +10,17 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from deteval.arrays import MISSING, Flags, Floats, Indices
-from deteval.data.columns import Origin, Rows
+from deteval._utils.arrays import MISSING, BoolArray, FloatArray, IndexArray
+from deteval._utils.files import PathLike, atomic_write
+from deteval.data.annotations import Annotations, Origin
 from deteval.data.tables import encode_ids
-from deteval.errors import InputError, shown
-from deteval.formats import ahead
-from deteval.formats.columns import Columns
-from deteval.formats.files import PathLike, atomic_write
+from deteval.errors import InputError, short_repr
+from deteval.formats.boxes_table import Stated, TableBoxes, as_reading, read_columns, take_boxes
 from deteval.formats.options import Side
-from deteval.formats.parquet_file import ParquetFile, read_whole
 from deteval.formats.reading import Reading
-from deteval.formats.spelling import spelled_numbers
-from deteval.formats.tabular import Stated, TableBoxes, as_reading, read_columns, take_boxes
+from deteval.tabular.arrow import ParquetFile, read_whole
+from deteval.tabular.numbers import parse_numbers
+from deteval.tabular.table import Columns
 
 METADATA_KEY = b"deteval"
 PARQUET_SCHEMA = 1
@@ -41,7 +40,7 @@ class ArrowTable(Columns):
     def origin(self) -> Origin:
         return self.rows
 
-    def words(self, column: int | str) -> tuple[list[str], Indices]:
+    def words(self, column: int | str) -> tuple[list[str], IndexArray]:
         values = self.table.column(self._index(column))
         if pa.types.is_integer(values.type) and not values.null_count:
             ids, codes = encode_ids(_joined(values.chunks, values.type), "ids")
@@ -66,24 +65,24 @@ class ArrowTable(Columns):
             return None
         return _joined(values.chunks, kind).astype(np.int64, copy=False)
 
-    def numbers(self, column: int | str) -> Floats:
+    def numbers(self, column: int | str) -> FloatArray:
         index = self._index(column)
         values = self.table.column(index)
         if pa.types.is_integer(values.type) or pa.types.is_floating(values.type):
             return _joined(values.chunks, values.type, MISSING).astype(np.float64, copy=False)
         words, codes = self.words(index)
-        return spelled_numbers(words, self._place_of_word(index, codes), list)[codes]
+        return parse_numbers(words, self._place_of_word(index, codes), list)[codes]
 
 
 class _BorrowedTable(ArrowTable):
     """Its buffers are the user's, who may change them after the call."""
 
-    def numbers(self, column: int | str) -> Floats:
+    def numbers(self, column: int | str) -> FloatArray:
         return super().numbers(column).copy()
 
 
 def read_parquet(name: str, paths: Sequence[str], side: Side) -> Reading:
-    return as_reading(ahead.result(take_parquet, name, tuple(paths), side.scored), side)
+    return as_reading(take_parquet(name, tuple(paths), side.scored), side)
 
 
 def take_parquet(name: str, paths: tuple[str, ...], scored: bool) -> TableBoxes:
@@ -118,7 +117,7 @@ def read_frame(frame: Any, side: Side) -> Reading:
     return read_columns(columns, side, "parquet", "a data frame", stated_in(name, table.schema))
 
 
-def write_parquet(path: PathLike, rows: Rows, columns: Mapping[str, list[Any]]) -> None:
+def write_parquet(path: PathLike, rows: Annotations, columns: Mapping[str, list[Any]]) -> None:
     from pyarrow import parquet
 
     classes = rows.classes
@@ -152,9 +151,9 @@ def stated_in(path: str, schema: Any) -> Stated:
             classes = None if listed is None else {each.pop("id"): each for each in listed}
             return Stated(bool(about["normalised"]), classes, bool(about["lists_images"]))
     except (ValueError, LookupError, TypeError, AttributeError) as error:
-        raise InputError(f"{path} has damaged deteval metadata: {shown(text)}.") from error
+        raise InputError(f"{path} has damaged deteval metadata: {short_repr(text)}.") from error
     raise InputError(
-        f"{path} has format version {shown(about['schema'])}, and this deteval reads version "
+        f"{path} has format version {short_repr(about['schema'])}, and this deteval reads version "
         f"{PARQUET_SCHEMA}. Upgrade deteval.",
         "unknown-version",
     )
@@ -173,7 +172,7 @@ def _joined(chunks: Sequence[Any], kind: Any, null: float = 0) -> Any:
     return parts[0] if len(parts) == 1 else np.concatenate([np.empty(0, dtype), *parts])
 
 
-def _valid(chunk: Any) -> Flags:
+def _valid(chunk: Any) -> BoolArray:
     bits = np.unpackbits(np.frombuffer(chunk.buffers()[0], np.uint8), bitorder="little")
     return bits[chunk.offset : chunk.offset + len(chunk)].view(bool)
 

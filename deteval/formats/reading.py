@@ -10,13 +10,13 @@ from unicodedata import normalize
 
 import numpy as np
 
-from deteval.arrays import MISSING, Flags, Floats, Indices, is_missing
-from deteval.data.columns import Detections, GroundTruth, Origin, Rows
+from deteval._utils.arrays import MISSING, BoolArray, FloatArray, IndexArray, is_missing
+from deteval.data.annotations import Annotations, Detections, GroundTruth, Origin
 from deteval.data.ids import Id
 from deteval.data.tables import Classes, Images, Table
 from deteval.findings import Finding
 from deteval.formats.options import Side
-from deteval.geometry.boxes import box_areas, convert_boxes
+from deteval.shapes.boxes import box_areas, convert_boxes
 
 Entries = Mapping[Id, Mapping[str, Any]]
 Name = TypeVar("Name", bound=Id)
@@ -25,7 +25,7 @@ Name = TypeVar("Name", bound=Id)
 class Reading(NamedTuple):
     """One side, as its own files give it."""
 
-    rows: Rows
+    rows: Annotations
     how: str  # the format and the layout, in words; empty for data in memory
     findings: tuple[Finding, ...] = ()
     # What the source points to, for use where no option says otherwise.
@@ -39,11 +39,11 @@ class Log(NamedTuple):
     findings: list[Finding]
 
 
-class Keyed(NamedTuple):
+class Categorical(NamedTuple):
     """Each row's image or class."""
 
     ids: Sequence[Id]  # may repeat
-    codes: Indices  # each row's index into `ids`
+    codes: IndexArray  # each row's index into `ids`
     entries: Entries | None = None  # what is known about each, and those that no row uses
     complete: bool = False  # the entries are the source's own list: there are no others
 
@@ -51,16 +51,16 @@ class Keyed(NamedTuple):
 def build_rows(
     side: Side,
     origin: Origin,
-    images: Keyed,
-    classes: Keyed,
-    boxes: Floats,
+    images: Categorical,
+    classes: Categorical,
+    boxes: FloatArray,
     box_format: str,
     *,
     normalised: bool = False,
-    score: Floats | None = None,
-    area: Floats | None = None,
-    **flags: Flags | None,
-) -> Rows:
+    score: FloatArray | None = None,
+    area: FloatArray | None = None,
+    **flags: BoolArray | None,
+) -> Annotations:
     """Ground truth or detections. `flags` are `crowd`, `difficult` and `ignore`."""
     image_table, image = _table(Images, images)
     class_table, label = _table(Classes, classes)
@@ -89,7 +89,7 @@ def how_joined(truth: GroundTruth, images_by: str = "id", classes_by: str = "id"
     return f"Images were joined by {images_by}, and classes by {classes_by}."
 
 
-def ids_of(words: Sequence[str], *, padded: bool = False) -> list[Id]:
+def parse_ids(words: Sequence[str], *, padded: bool = False) -> list[Id]:
     """Whole numbers if every word is one (7 or 7.0, and 007 if `padded`), else the words."""
     with suppress(ValueError):  # the usual case, without a step for each word
         if list(map(str, numbers := list[Id](map(int, words)))) == list(words):
@@ -117,14 +117,14 @@ def in_one_spelling(names: Sequence[Name]) -> Sequence[Name]:
     return [kept[each] if isinstance(each, str) and each in kept else each for each in names]
 
 
-def _as_xywh(boxes: Floats, box_format: str) -> Floats:
+def _as_xywh(boxes: FloatArray, box_format: str) -> FloatArray:
     xywh = convert_boxes(boxes, box_format, "xywh")
     if np.isnan(xywh).any():  # arithmetic need not keep the mark of a missing value
         xywh[is_missing(boxes)] = MISSING
     return xywh
 
 
-def _table(kind: type[Table], keyed: Keyed) -> tuple[Table, Indices]:
+def _table(kind: type[Table], keyed: Categorical) -> tuple[Table, IndexArray]:
     listed = list(keyed.entries or ())  # whose spelling comes first
     names = in_one_spelling([*listed, *keyed.ids])
     ids, kept = names[len(listed) :], names[: len(listed)]

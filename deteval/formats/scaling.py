@@ -7,11 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from deteval.data.columns import Detections, GroundTruth
-from deteval.errors import counted
-from deteval.formats.options import ReadOptions
-from deteval.formats.reading import Log
-from deteval.formats.sizes import (
+from deteval.align.coordinates import (
     as_fractions,
     images_to_scale,
     in_pixels,
@@ -19,6 +15,10 @@ from deteval.formats.sizes import (
     sized_images,
     with_fields,
 )
+from deteval.data.annotations import Detections, GroundTruth
+from deteval.errors import pluralize
+from deteval.formats.options import ReadOptions
+from deteval.formats.reading import Log
 
 
 def same_coordinates(
@@ -48,7 +48,7 @@ def same_coordinates(
             reason = f"{one.origin.name} is normalised and {other.origin.name} is in pixels"
             raise no_size(images, lacking & ~unknown, reason)
         log.notes.append(
-            f"No size is known for {counted(int(lacking.sum()), 'image')}, so boxes were "
+            f"No size is known for {pluralize(int(lacking.sum()), 'image')}, so boxes were "
             "compared normalised and the size ranges are undefined; --images or --image-sizes "
             "gives them."
         )

@@ -11,14 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from deteval.arrays import as_floats
-from deteval.data.columns import Detections, GroundTruth, Rows
+from deteval._utils.arrays import as_floats
+from deteval._utils.files import loading_pyarrow, reporting_os_errors
+from deteval.data.annotations import Annotations, Detections, GroundTruth
 from deteval.errors import InputError
 from deteval.findings import Finding
-from deteval.formats.files import loading_pyarrow, reporting_os_errors
 from deteval.formats.options import Side
 from deteval.formats.reading import Reading
-from deteval.geometry.boxes import box_areas, convert_boxes
+from deteval.shapes.boxes import box_areas, convert_boxes
 
 _HEAD_BYTES = 1 << 12
 _PACKED = {
@@ -43,7 +43,7 @@ _ALSO_KINDS = {
 
 
 def read_side(source: Any, side: Side) -> Reading:
-    if isinstance(source, Rows):
+    if isinstance(source, Annotations):
         if isinstance(source, Detections) != side.scored:
             raise InputError(f"{source!r} is on the wrong side. Give the ground truth first.")
         return Reading(_as_told(source, side), "")
@@ -102,23 +102,23 @@ def _kind(path: str, head: bytes) -> str:
         return "xml"
     if head.startswith((b"[", b"{")) or "json" in extension or not (head or extension):
         return "json"
-    from deteval.formats.csv_boxes import has_header
+    from deteval.formats.csv import has_header
 
     return "txt" if extension == "txt" and not has_header(path, head) else "csv"
 
 
 def _read_files(name: str, kind: str, paths: list[str], side: Side) -> Reading:
     if kind == "yaml":
-        from deteval.formats.yolo_dataset import read_dataset
+        from deteval.formats.yolo.dataset import read_dataset
 
         return read_dataset(name, side)
     if kind == "txt":
-        from deteval.formats.text_boxes import read_text_boxes
+        from deteval.formats.text import read_text_boxes
 
         return read_text_boxes(name, paths, side)
     _require_boxes_scored(name, side)
     if kind == "xml":
-        from deteval.formats.xml_labels import read_xml
+        from deteval.formats.voc import read_xml
 
         return read_xml(name, paths, side)
     if kind == "json":
@@ -130,7 +130,7 @@ def _read_files(name: str, kind: str, paths: list[str], side: Side) -> Reading:
             from deteval.formats.parquet import read_parquet
 
         return read_parquet(name, paths, side)
-    from deteval.formats.csv_boxes import read_csv
+    from deteval.formats.csv import read_csv
 
     return read_csv(name, side)
 
@@ -145,7 +145,7 @@ def _require_boxes_scored(name: str, side: Side) -> None:
 
 def _read_coco(source: Any, side: Side, head: bytes) -> Reading:
     from deteval.formats.coco.reader import read_detections, read_ground_truth
-    from deteval.formats.coco.stems import has_stems_for_ids
+    from deteval.formats.coco.ultralytics import has_stems_for_ids
 
     read = read_detections if side.scored else read_ground_truth
     rows = _as_told(read(source, side.iou_type), side)
@@ -167,7 +167,7 @@ def _read_coco_object(dataset: Mapping[str, Any], side: Side) -> Reading:
     return Reading(rows, "")
 
 
-def _as_told(rows: Rows, side: Side) -> Rows:
+def _as_told(rows: Annotations, side: Side) -> Annotations:
     """Rows that were taken to be xywh in pixels, as the options say that they are."""
     if side.coordinates:
         rows = replace(rows, normalised=side.coordinates == "normalised")

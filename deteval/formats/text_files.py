@@ -9,13 +9,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from deteval.arrays import Flags, Floats, Offsets, offsets_of
-from deteval.errors import InputError, counted, shown
+from deteval._utils.arrays import BoolArray, FloatArray, OffsetArray, offsets_of
+from deteval._utils.decoding import not_utf8
+from deteval.errors import InputError, pluralize, short_repr
 from deteval.findings import Finding
-from deteval.formats.cells import Cells, is_word, split_files
-from deteval.formats.decoding import not_utf8
 from deteval.formats.folders import STRAY, image_ids, read_bytes
-from deteval.formats.reading import Keyed
+from deteval.formats.reading import Categorical
+from deteval.tabular.cells import Cells, is_word, split_files
 
 DEVKIT_NAME = re.compile(r"(comp\d.*?_)?det_[a-z]+\d*_(.+)", re.IGNORECASE)
 _DOTA_HEADER = re.compile(r"(imagesource|gsd|acquisition dates):", re.IGNORECASE)
@@ -28,9 +28,9 @@ class TextRows:
     stems: list[str]  # of the label files, empty ones too; `cells.origin.file` indexes them
     findings: list[Finding]
 
-    def by_file(self) -> Keyed:
+    def by_file(self) -> Categorical:
         """Each row's image, where there is one file an image."""
-        return Keyed(self.stems, np.asarray(self.cells.origin.file))
+        return Categorical(self.stems, np.asarray(self.cells.origin.file))
 
 
 def read_text_rows(name: str, paths: Sequence[str]) -> TextRows:
@@ -53,7 +53,7 @@ def read_text_rows(name: str, paths: Sequence[str]) -> TextRows:
     return TextRows(cells, image_ids(name, cells.origin.files), findings)
 
 
-def ragged_numbers(cells: Cells, start: int, spare: int = 0) -> tuple[Floats, Offsets]:
+def ragged_numbers(cells: Cells, start: int, spare: int = 0) -> tuple[FloatArray, OffsetArray]:
     """Each row's numbers from column `start` on, but for its last `spare`, laid end to end."""
     counts = np.maximum(cells.width - start - spare, 0)
     offsets = offsets_of(counts)
@@ -62,7 +62,7 @@ def ragged_numbers(cells: Cells, start: int, spare: int = 0) -> tuple[Floats, Of
     return each.numbers(columns, "a coordinate"), offsets
 
 
-def is_number(cells: Cells, column: object) -> Flags:
+def is_number(cells: Cells, column: object) -> BoolArray:
     """Whether each row's cell is a number or, at least, starts like one."""
     return ~is_word(cells.plain_numbers(column)) | _STARTS_NUMBER[cells.initials(column)]
 
@@ -71,8 +71,8 @@ def unscored(cells: Cells) -> list[Finding]:
     if not len(cells):
         return []
     message = (
-        f"{cells.origin.place(0)}: {shown(cells.line(0))} has no score, so all "
-        f"{counted(len(cells), 'detection')} rank as equals and AP says little. Save the scores "
+        f"{cells.origin.place(0)}: {short_repr(cells.line(0))} has no score, so all "
+        f"{pluralize(len(cells), 'detection')} rank as equals and AP says little. Save the scores "
         "too (in Ultralytics, save_conf=True)."
     )
     return [Finding("no-scores", message, len(cells))]
@@ -84,11 +84,11 @@ def class_of(stem: str) -> str:
     return found[2] if found else re.sub(r"(?i)^task[12]_", "", stem)
 
 
-def require(cells: Cells, sound: Flags, expected: str) -> None:
+def require(cells: Cells, sound: BoolArray, expected: str) -> None:
     if not sound.all():
         row = int(sound.argmin())
         raise InputError(
-            f"{cells.origin.place(row)}: found {shown(cells.line(row))}, but expected {expected}.",
+            f"{cells.origin.place(row)}: found {short_repr(cells.line(row))}, but expected {expected}.",
             "malformed-row",
         )
 
@@ -107,13 +107,13 @@ def _separators(contents: Sequence[bytes]) -> str:
     return ";|"
 
 
-def _has_numbers(cells: Cells) -> Flags:
+def _has_numbers(cells: Cells) -> BoolArray:
     """Rows that hold coordinates. Every layout has numbers third and fourth from the end."""
     third, fourth = np.maximum(cells.width - 3, 0), np.maximum(cells.width - 4, 0)
     return (cells.width >= 4) & is_number(cells, third) & (is_number(cells, fourth) | (fourth == 0))
 
 
-def _without_prose(cells: Cells, numeric: Flags) -> tuple[Cells, list[Finding]]:
+def _without_prose(cells: Cells, numeric: BoolArray) -> tuple[Cells, list[Finding]]:
     """Leave out files without coordinates, and the titles above the rows of the others."""
     paths, file = cells.origin.files, np.asarray(cells.origin.file)
     first_numeric = np.full(len(paths), len(cells))
@@ -133,12 +133,12 @@ def _without_prose(cells: Cells, numeric: Flags) -> tuple[Cells, list[Finding]]:
     findings = []
     if doubtful:
         message = (
-            f"{cells.origin.place(doubtful[0])}: {shown(cells.line(doubtful[0]))} is not a class "
+            f"{cells.origin.place(doubtful[0])}: {short_repr(cells.line(doubtful[0]))} is not a class "
             "and a box"
         )
         if not numeric.any():
             raise InputError(f"{message}, nor is any other line.", "unknown-format")
-        message += f"; {counted(len(doubtful), 'such line')} went unread."
+        message += f"; {pluralize(len(doubtful), 'such line')} went unread."
         findings.append(Finding("unread-lines", message, len(doubtful)))
     cells = cells.without(above)
     origin = replace(

@@ -11,16 +11,16 @@ from xml.sax.saxutils import escape
 
 import numpy as np
 
-from deteval.arrays import offsets_of
-from deteval.data.columns import Detections, GroundTruth, Rows
+from deteval._utils.arrays import offsets_of
+from deteval._utils.files import csv_text
+from deteval.align.pairing import has_names, names_of
+from deteval.data.annotations import Annotations, Detections, GroundTruth
 from deteval.data.ids import Id
 from deteval.data.tables import Classes, Images, Table
-from deteval.errors import InputError, shown
+from deteval.errors import InputError, short_repr
 from deteval.formats.coco.writer import detection_objects, ground_truth_object
-from deteval.formats.files import csv_text
 from deteval.formats.folders import without_image_extension
-from deteval.formats.pairing import has_names, names_of
-from deteval.geometry.boxes import box_areas, convert_boxes
+from deteval.shapes.boxes import box_areas, convert_boxes
 
 Files = dict[str, str]  # the text of each file of a folder, by name
 
@@ -36,7 +36,7 @@ def coco_numbers(table: Table, others: Sequence[Id] = ()) -> dict[Id, int]:
     return numbers | {each: number for number, each in enumerate(texts, start)}
 
 
-def coco_text(rows: Rows, truth: GroundTruth | None = None) -> str:
+def coco_text(rows: Annotations, truth: GroundTruth | None = None) -> str:
     """COCO JSON. Detections are a plain list if they have only ids, or are numbered as `truth`."""
     images, classes = rows.images, rows.classes
     if (
@@ -60,7 +60,7 @@ def coco_text(rows: Rows, truth: GroundTruth | None = None) -> str:
         class_ids[each]: {**entry, "name": name}
         for each, name, entry in zip(classes.ids, classes.names, classes.fields, strict=True)
     }
-    rows = rows.on_tables(
+    rows = rows.reindex(
         Images.of((), image_entries), Classes.of((), class_entries),
         [image_ids[each] for each in images.ids], [class_ids[each] for each in classes.ids],
     )  # fmt: skip
@@ -79,7 +79,7 @@ def coco_text(rows: Rows, truth: GroundTruth | None = None) -> str:
     )
 
 
-def yolo_files(rows: Rows) -> Files:
+def yolo_files(rows: Annotations) -> Files:
     """One file an image, and ``classes.txt``. The sizes are known, or the rows normalised."""
     classes = rows.classes
     by_position = has_names(classes) or any(str(each).startswith("-") for each in classes.ids)
@@ -145,7 +145,7 @@ def voc_result_files(detections: Detections) -> Files:
     return {f"comp4_det_test_{name}.txt": own for name, own in zip(names, grouped, strict=True)}
 
 
-def table_columns(rows: Rows) -> dict[str, list[Any]]:
+def table_columns(rows: Annotations) -> dict[str, list[Any]]:
     """One row a box; then, for each image without one, a row that has only the image."""
     images, classes = rows.images, rows.classes
     bare = np.flatnonzero(np.bincount(rows.image, minlength=len(images)) == 0)
@@ -179,12 +179,12 @@ def table_columns(rows: Rows) -> dict[str, list[Any]]:
     }
 
 
-def table_text(rows: Rows) -> str:
+def table_text(rows: Annotations) -> str:
     columns = table_columns(rows)
     return csv_text(list(columns), zip(*columns.values(), strict=True))
 
 
-def losses(rows: Rows, target: str) -> Iterator[tuple[int, str, str]]:
+def losses(rows: Annotations, target: str) -> Iterator[tuple[int, str, str]]:
     """What the target format cannot hold: how many, of what, and words to put that in."""
     images, classes = rows.images, rows.classes
     if target != "coco":
@@ -213,7 +213,7 @@ def losses(rows: Rows, target: str) -> Iterator[tuple[int, str, str]]:
         )
 
 
-def _is_called(file_name: object, image: str, rows: Rows) -> bool:
+def _is_called(file_name: object, image: str, rows: Annotations) -> bool:
     if not isinstance(file_name, str) or not file_name:
         return False
     return rows.origin.file is None or _stem(file_name) == _stem(image)
@@ -223,7 +223,7 @@ def _stem(name: str) -> str:
     return without_image_extension(re.split(r"[/\\]", name)[-1])
 
 
-def _stems(rows: Rows, reserved: Sequence[str] = ()) -> Sequence[str]:
+def _stems(rows: Annotations, reserved: Sequence[str] = ()) -> Sequence[str]:
     """The name of each image's label file. One that was read from such a file keeps its name."""
     images = rows.images
     per_image = rows.origin.format in ("voc", "labelme", "yolo", "text")
@@ -237,7 +237,7 @@ def _file_names(names: Sequence[str], noun: str) -> Sequence[str]:
         unfit = not name or name.startswith(".") or re.search(r"[/\\\x00-\x1f]", name)
         if unfit or counts[name.casefold()] > 1:
             raise InputError(
-                f"The {noun} {shown(name)} cannot have a file of its own, since its name is "
+                f"The {noun} {short_repr(name)} cannot have a file of its own, since its name is "
                 f"{'not fit for one' if unfit else 'taken'}. Rename it, or write "
                 "COCO, CSV or Parquet."
             )

@@ -1,27 +1,29 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from deteval.arrays import Floats, Indices
+from deteval._utils.arrays import FloatArray, IndexArray
 
 IGNORED: int
 FALLBACK: int
 REUSABLE: int
 
 def arrange_pairs(
-    ranked: Indices,
+    ranked: IndexArray,
     n_detections: int,
-    detection: Indices,
-    partner: Indices,
-    overlap: Floats,
+    detection: IndexArray,
+    partner: IndexArray,
+    overlap: FloatArray,
     last_wins: bool,
-    position_out: Indices,
-    partner_out: Indices,
-    overlap_out: Floats,
+    position_out: IndexArray,
+    partner_out: IndexArray,
+    overlap_out: FloatArray,
 ) -> None: ...
-def passing_thresholds(overlap: Floats, thresholds: Floats, passes: NDArray[np.uint32]) -> None: ...
+def passing_thresholds(
+    overlap: FloatArray, thresholds: FloatArray, passes: NDArray[np.uint32]
+) -> None: ...
 def claim_objects(
-    position: Indices,
-    partner: Indices,
+    position: IndexArray,
+    partner: IndexArray,
     passes: NDArray[np.uint32],
     role: NDArray[np.uint8],
     second_choice: bool,

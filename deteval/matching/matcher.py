@@ -7,9 +7,9 @@ from itertools import product
 import numpy as np
 from numpy.typing import NDArray
 
-from deteval import parallel
-from deteval.arrays import Floats
-from deteval.data.columns import Detections, GroundTruth
+from deteval._utils import parallel
+from deteval._utils.arrays import FloatArray
+from deteval.data.annotations import Detections, GroundTruth
 from deteval.data.outcomes import THRESHOLDS_PER_WORD, Outcomes, Words
 from deteval.errors import InputError
 from deteval.matching import _greedy
@@ -31,7 +31,7 @@ def match_joined(truth: GroundTruth, detections: Detections, protocol: Protocol)
     ranking = select_detections(truth, detections, protocol)
     bars = _lowest_passing_overlaps(protocol)
     ranked = ranking.rows
-    by_position, pairs = parallel.both(
+    by_position, pairs = parallel.run_both(
         lambda: (detections.score.take(ranked), excused_detections(detections, ranked, protocol)),
         lambda: find_pairs(truth, detections, ranked, protocol, float(bars.min())),
     )
@@ -50,17 +50,17 @@ def match_joined(truth: GroundTruth, detections: Detections, protocol: Protocol)
         ),
         starts=ranking.starts,
         score=score,
-        depth=ranking.depth,
-        excused=excused,
+        rank_in_image=ranking.rank_in_image,
+        ignore_if_unmatched=excused,
         position=pairs.position,
-        claimed=claimed,
-        hit=hit,
+        matched=claimed,
+        true_positive=hit,
         credit=None if (weights == 1).all() else weights[pairs.object],
     )
     return MatchTable(truth, detections, protocol, ranked, pairs, counts, outcomes)
 
 
-def _lowest_passing_overlaps(protocol: Protocol) -> Floats:
+def _lowest_passing_overlaps(protocol: Protocol) -> FloatArray:
     thresholds = np.array(protocol.iou_thresholds)
     if protocol.single_precision:
         thresholds = thresholds.astype(np.float32).astype(np.float64)
@@ -70,9 +70,9 @@ def _lowest_passing_overlaps(protocol: Protocol) -> Floats:
 
 
 def _claim(
-    pairs: Pairs, bars: Floats, roles: NDArray[np.uint8], protocol: Protocol
+    pairs: Pairs, bars: FloatArray, roles: NDArray[np.uint8], protocol: Protocol
 ) -> tuple[Words, Words]:
-    words = parallel.spans(len(bars), THRESHOLDS_PER_WORD)
+    words = parallel.chunks(len(bars), THRESHOLDS_PER_WORD)
     passes = np.empty((len(words), len(pairs.overlap)), np.uint32)
     for (start, stop), word in zip(words, passes, strict=True):
         _greedy.passing_thresholds(pairs.overlap, bars[start:stop], word)
@@ -85,5 +85,5 @@ def _claim(
             protocol.matcher == "best_free", claimed[lane], hit[lane],
         )  # fmt: skip
 
-    parallel.run(claim, list(product(range(len(roles)), range(len(words)))))
+    parallel.map_all(claim, list(product(range(len(roles)), range(len(words)))))
     return claimed, hit

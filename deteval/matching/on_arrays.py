@@ -7,15 +7,15 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from deteval.checks.validity import scorable
-from deteval.data.columns import Detections, GroundTruth
+from deteval.data.annotations import Detections, GroundTruth
 from deteval.data.join import join
 from deteval.errors import InputError
-from deteval.findings import announce
-from deteval.geometry.boxes import convert_boxes
+from deteval.findings import emit_warnings
 from deteval.matching.matcher import match_joined
 from deteval.matching.table import MatchTable
 from deteval.protocols import Protocol, resolve_protocol
+from deteval.shapes.boxes import convert_boxes
+from deteval.validation.rows import validate
 
 
 def match(
@@ -28,8 +28,8 @@ def match(
             "or COCO objects, use deteval.evaluate(gt, dt).matches."
         )
     rules = resolve_protocol(protocol)
-    truth, detections, repairs = scorable(*join(truth, detections), rules)
-    announce(repairs)
+    truth, detections, repairs = validate(*join(truth, detections), rules)
+    emit_warnings(repairs)
     return match_joined(truth, detections, rules)
 
 

@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING, NamedTuple, cast
 
 import numpy as np
 
-from deteval.arrays import Flags, Floats, Indices
-from deteval.data.columns import Detections, GroundTruth
-from deteval.geometry.boxes import box_areas, single_precision_iou
-from deteval.geometry.shapes import overlap_ratio
+from deteval._utils.arrays import BoolArray, FloatArray, IndexArray
+from deteval.data.annotations import Detections, GroundTruth
 from deteval.protocols import Protocol
+from deteval.shapes.base import overlap_ratio
+from deteval.shapes.boxes import box_areas, single_precision_iou
 
 if TYPE_CHECKING:
-    from deteval.geometry.keypoints import Keypoints
-    from deteval.geometry.masks import Masks
-    from deteval.geometry.polygons import Polygons
+    from deteval.shapes.keypoints import Keypoints
+    from deteval.shapes.masks import Masks
+    from deteval.shapes.polygons import Polygons
 
 _TOUCHING = np.finfo(np.float64).tiny
 _ROUNDING = 1e-2  # far more than single precision can move an overlap of real boxes
@@ -26,17 +26,17 @@ _BOX_TO_BODY = 0.53  # the share of a person's box that stands in for their area
 class Overlap(NamedTuple):
     """Every pair that can pass has search boxes that overlap by at least `box_floor`."""
 
-    detection_boxes: Floats
-    object_boxes: Floats
+    detection_boxes: FloatArray
+    object_boxes: FloatArray
     box_floor: float
     offset: float = 0.0
     # The overlap of (detections, objects); None where the boxes' own is the answer. It may be
     # given as 0 for a pair that cannot reach the floor.
-    exact: Callable[[Indices, Indices], Floats] | None = None
+    exact: Callable[[IndexArray, IndexArray], FloatArray] | None = None
 
 
 def overlap_of(
-    truth: GroundTruth, detections: Detections, crowd: Flags, protocol: Protocol, floor: float
+    truth: GroundTruth, detections: Detections, crowd: BoolArray, protocol: Protocol, floor: float
 ) -> Overlap:
     """The protocol's overlap, for pairs of at least `floor`. Shapes have been prepared for it."""
     build = {"bbox": _boxes, "segm": _masks, "keypoints": _keypoints, "obb": _polygons}
@@ -44,13 +44,13 @@ def overlap_of(
 
 
 def _boxes(
-    truth: GroundTruth, detections: Detections, crowd: Flags, protocol: Protocol, floor: float
+    truth: GroundTruth, detections: Detections, crowd: BoolArray, protocol: Protocol, floor: float
 ) -> Overlap:
     offset = protocol.pixel_offset
     if not protocol.single_precision:
         return Overlap(detections.boxes, truth.boxes, floor, offset)
 
-    def exact(found: Indices, objects: Indices) -> Floats:
+    def exact(found: IndexArray, objects: IndexArray) -> FloatArray:
         pair = detections.boxes[found], truth.boxes[objects]
         return single_precision_iou(*pair, crowd[objects], offset, guarded=not truth.normalised)
 
@@ -61,12 +61,12 @@ def _boxes(
 def _by_area(
     truth: GroundTruth,
     detections: Detections,
-    areas: tuple[Floats, Floats],
-    shared_areas: Callable[[Indices, Indices], Floats],
-    crowd: Flags,
+    areas: tuple[FloatArray, FloatArray],
+    shared_areas: Callable[[IndexArray, IndexArray], FloatArray],
+    crowd: BoolArray,
     floor: float,
 ) -> Overlap:
-    def exact(found: Indices, objects: Indices) -> Floats:
+    def exact(found: IndexArray, objects: IndexArray) -> FloatArray:
         own, other = areas[0][found], areas[1][objects]
         # No two shapes share more than the smaller holds, which rules most pairs out.
         shared = np.minimum(own, other)
@@ -82,7 +82,7 @@ def _by_area(
 
 
 def _masks(
-    truth: GroundTruth, detections: Detections, crowd: Flags, protocol: Protocol, floor: float
+    truth: GroundTruth, detections: Detections, crowd: BoolArray, protocol: Protocol, floor: float
 ) -> Overlap:
     own, other = cast("Masks", detections.shapes), cast("Masks", truth.shapes)
     return _by_area(
@@ -92,9 +92,9 @@ def _masks(
 
 
 def _polygons(
-    truth: GroundTruth, detections: Detections, crowd: Flags, protocol: Protocol, floor: float
+    truth: GroundTruth, detections: Detections, crowd: BoolArray, protocol: Protocol, floor: float
 ) -> Overlap:
-    from deteval.geometry.gaussians import gaussians, prob_iou, reach_boxes
+    from deteval.shapes.gaussians import gaussians, prob_iou, reach_boxes
 
     polygons = cast("Polygons", detections.shapes), cast("Polygons", truth.shapes)
     if protocol.obb_overlap == "probiou":
@@ -111,9 +111,9 @@ def _polygons(
 
 
 def _keypoints(
-    truth: GroundTruth, detections: Detections, crowd: Flags, protocol: Protocol, floor: float
+    truth: GroundTruth, detections: Detections, crowd: BoolArray, protocol: Protocol, floor: float
 ) -> Overlap:
-    from deteval.geometry.keypoints import Targets
+    from deteval.shapes.keypoints import Targets
 
     own, other = cast("Keypoints", detections.shapes), cast("Keypoints", truth.shapes)
     areas = truth.area
@@ -122,7 +122,7 @@ def _keypoints(
     targets = Targets(other, truth.boxes, areas, protocol.sigmas_for(other.per_row))
     unmatchable = other.unlabelled & (not protocol.ignore_unlabelled)
 
-    def exact(found: Indices, objects: Indices) -> Floats:
+    def exact(found: IndexArray, objects: IndexArray) -> FloatArray:
         return np.where(unmatchable[objects], 0, targets.similarity(objects, own, found))
 
     extents = own.bounds() + np.array([-1, -1, 2, 2])  # a single point would touch nothing

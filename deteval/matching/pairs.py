@@ -6,34 +6,34 @@ from typing import NamedTuple
 
 import numpy as np
 
-from deteval import parallel
-from deteval.arrays import Floats, Indices
-from deteval.data.columns import Detections, GroundTruth
+from deteval._utils import parallel
+from deteval._utils.arrays import FloatArray, IndexArray
+from deteval.data.annotations import Detections, GroundTruth
 from deteval.errors import InputError
-from deteval.geometry.boxes import BoxIndex
 from deteval.matching import _greedy
 from deteval.matching.overlaps import overlap_of
 from deteval.matching.roles import crowd_flags
 from deteval.matching.selection import class_count, discarded_objects, labels_of
 from deteval.protocols import Protocol
+from deteval.shapes.boxes import BoxIndex
 
-MOST_PAIRS = 50_000_000  # or MOST_PAIRS_PER_DETECTION each, if that is more
-MOST_PAIRS_PER_DETECTION = 20
+MAX_PAIRS = 50_000_000  # or MAX_PAIRS_PER_DETECTION each, if that is more
+MAX_PAIRS_PER_DETECTION = 20
 _DETECTIONS_PER_TASK = 1 << 15
 
-Batch = tuple[Indices, Indices, Floats]  # detection, object, overlap
+Batch = tuple[IndexArray, IndexArray, FloatArray]  # detection, object, overlap
 
 
 class Pairs(NamedTuple):
     """In the order of the detections' ranking; those of one detection from the best down."""
 
-    position: Indices
-    object: Indices
-    overlap: Floats
+    position: IndexArray
+    object: IndexArray
+    overlap: FloatArray
 
 
 def find_pairs(
-    truth: GroundTruth, detections: Detections, ranked: Indices, protocol: Protocol, floor: float
+    truth: GroundTruth, detections: Detections, ranked: IndexArray, protocol: Protocol, floor: float
 ) -> Pairs:
     """The pairs of the `ranked` detections that overlap by at least `floor`."""
     batches = _search(truth, detections, ranked, protocol, floor)
@@ -47,7 +47,7 @@ def find_pairs(
 
 
 def _search(
-    truth: GroundTruth, detections: Detections, ranked: Indices, protocol: Protocol, floor: float
+    truth: GroundTruth, detections: Detections, ranked: IndexArray, protocol: Protocol, floor: float
 ) -> list[Batch]:
     # Rows that take no part get a label that nothing on the other side has.
     unused = np.int32(class_count(truth, protocol))
@@ -62,7 +62,7 @@ def _search(
     index = BoxIndex(
         overlap.object_boxes, truth.image, object_label, crowd, len(truth.images), overlap.offset
     )
-    limit = max(MOST_PAIRS, MOST_PAIRS_PER_DETECTION * len(detections))
+    limit = max(MAX_PAIRS, MAX_PAIRS_PER_DETECTION * len(detections))
     sizes: list[int] = []
 
     def search(span: tuple[int, int]) -> list[Batch]:
@@ -86,9 +86,9 @@ def _search(
         return batches
 
     per_task = _DETECTIONS_PER_TASK if overlap.exact is None else _DETECTIONS_PER_TASK // 8
-    spans = parallel.spans(len(detections), per_task)
+    spans = parallel.chunks(len(detections), per_task)
     nothing = np.empty(0, np.int32), np.empty(0, np.int32), np.empty(0)
     return [
         nothing,
-        *(batch for each in parallel.each(search, spans, "Matching") for batch in each),
+        *(batch for each in parallel.imap(search, spans, "Matching") for batch in each),
     ]

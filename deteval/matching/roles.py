@@ -7,22 +7,22 @@ from typing import TYPE_CHECKING, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from deteval.arrays import Flags, Floats, Indices
-from deteval.data.columns import Detections, GroundTruth
+from deteval._utils.arrays import BoolArray, FloatArray, IndexArray
+from deteval.data.annotations import Detections, GroundTruth
 from deteval.matching._greedy import FALLBACK, IGNORED, REUSABLE
 from deteval.matching.selection import discarded_objects, listed_in_image
 from deteval.protocols import Protocol
 
 if TYPE_CHECKING:
-    from deteval.geometry.keypoints import Keypoints
+    from deteval.shapes.keypoints import Keypoints
 
 
-def crowd_flags(truth: GroundTruth, protocol: Protocol) -> Flags:
+def crowd_flags(truth: GroundTruth, protocol: Protocol) -> BoolArray:
     """The objects that the protocol treats as regions holding many."""
     return truth.crowd & (protocol.crowds != "object")
 
 
-def object_weights(truth: GroundTruth, protocol: Protocol) -> Floats:
+def object_weights(truth: GroundTruth, protocol: Protocol) -> FloatArray:
     """What each object adds to the count, and what finding it is worth."""
     return np.where(truth.crowd & (protocol.crowds == "group"), protocol.group_weight, 1.0)
 
@@ -43,7 +43,7 @@ def object_roles(truth: GroundTruth, protocol: Protocol) -> NDArray[np.uint8]:
     return roles
 
 
-def excused_detections(detections: Detections, rows: Indices, protocol: Protocol) -> Flags:
+def excused_detections(detections: Detections, rows: IndexArray, protocol: Protocol) -> BoolArray:
     """Of the given rows, those that are no false positive if unmatched: (area range, row)."""
     excused = _outside(detections.areas().take(rows), protocol, detections.normalised)
     if protocol.excuse_not_exhaustive:
@@ -51,7 +51,7 @@ def excused_detections(detections: Detections, rows: Indices, protocol: Protocol
     return excused
 
 
-def _outside(area: Floats, protocol: Protocol, normalised: bool) -> Flags:
+def _outside(area: FloatArray, protocol: Protocol, normalised: bool) -> BoolArray:
     outside = np.empty((len(protocol.area_ranges), len(area)), bool)
     for row, (_, low, high) in zip(outside, protocol.area_ranges, strict=True):
         np.logical_or(area < low, area > high, out=row)

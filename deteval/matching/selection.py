@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import numpy as np
 
-from deteval.arrays import Flags, Indices
-from deteval.data.columns import Detections, GroundTruth, Rows
+from deteval._utils.arrays import BoolArray, IndexArray
+from deteval.data.annotations import Annotations, Detections, GroundTruth
 from deteval.data.ranking import Ranking, rank
 from deteval.data.tables import listed_classes
 from deteval.protocols import Protocol
 
 
-def labels_of(rows: Rows, protocol: Protocol) -> Indices:
+def labels_of(rows: Annotations, protocol: Protocol) -> IndexArray:
     return np.zeros(len(rows), np.int32) if protocol.class_agnostic else rows.label
 
 
@@ -19,7 +19,7 @@ def class_count(truth: GroundTruth, protocol: Protocol) -> int:
     return 1 if protocol.class_agnostic else len(truth.classes)
 
 
-def discarded_objects(truth: GroundTruth, protocol: Protocol) -> Flags:
+def discarded_objects(truth: GroundTruth, protocol: Protocol) -> BoolArray:
     """Objects that the protocol treats as if they were not in the file."""
     return ~(truth.area > 0) if protocol.empty_boxes == "drop" else np.zeros(len(truth), bool)
 
@@ -35,13 +35,13 @@ def select_detections(truth: GroundTruth, detections: Detections, protocol: Prot
         cap = protocol.max_dets[-1]
         if protocol.cap_follows_objects:
             cap = max(cap, int(np.bincount(truth.image).max(initial=0)))
-        ranking = ranking.keep(ranking.depth < min(cap, len(detections)))
+        ranking = ranking.keep(ranking.rank_in_image < min(cap, len(detections)))
     for admitted in _filters(truth, detections, protocol):
         ranking = ranking.keep(admitted[ranking.rows])
     return ranking
 
 
-def listed_in_image(detections: Detections, *keys: str) -> Flags:
+def listed_in_image(detections: Detections, *keys: str) -> BoolArray:
     """Whether each detection's class is in one of these lists of its image's fields."""
     classes = detections.classes
     cells = [
@@ -54,21 +54,21 @@ def listed_in_image(detections: Detections, *keys: str) -> Flags:
     return np.isin(_cells(detections), cells)
 
 
-def _cells(rows: Rows) -> np.typing.NDArray[np.int64]:
+def _cells(rows: Annotations) -> np.typing.NDArray[np.int64]:
     return rows.image.astype(np.int64) * len(rows.classes) + rows.label
 
 
-def _depth(ranking: Ranking, detections: Detections, protocol: Protocol) -> Indices:
+def _depth(ranking: Ranking, detections: Detections, protocol: Protocol) -> IndexArray:
     if protocol.cap_scope == "class":
         firsts = np.repeat(ranking.starts[:-1], np.diff(ranking.starts))
         return (np.arange(len(firsts)) - firsts).astype(np.int32)
     by_image = rank(detections.score, detections.image, len(detections.images))
     depth = np.empty(len(detections), np.int32)
-    depth[by_image.rows] = by_image.depth
+    depth[by_image.rows] = by_image.rank_in_image
     return depth[ranking.rows]
 
 
-def _filters(truth: GroundTruth, detections: Detections, protocol: Protocol) -> list[Flags]:
+def _filters(truth: GroundTruth, detections: Detections, protocol: Protocol) -> list[BoolArray]:
     filters = []
     if protocol.score_floor is not None:
         filters.append(detections.score > protocol.score_floor)

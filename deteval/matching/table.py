@@ -8,10 +8,10 @@ from enum import IntEnum
 import numpy as np
 from numpy.typing import NDArray
 
-from deteval.arrays import Flags, Floats, Indices
-from deteval.data.columns import Detections, GroundTruth
+from deteval._utils.arrays import BoolArray, FloatArray, IndexArray
+from deteval.data.annotations import Detections, GroundTruth
 from deteval.data.outcomes import Outcomes
-from deteval.errors import counted
+from deteval.errors import pluralize
 from deteval.matching.pairs import Pairs
 from deteval.protocols import Protocol
 
@@ -30,21 +30,21 @@ class Matches:
     """The matches at one threshold in one area range. Rows are in input order."""
 
     status: NDArray[np.int8]  # (detection,): a Status
-    object: Indices  # (detection,): the object that it took, or -1
-    overlap: Floats  # (detection,): with that object, or NaN
-    found_by: Indices  # (object,): the true positive that took it, or -1
-    missed: Flags  # (object,): it counts, and was not found
+    object: IndexArray  # (detection,): the object that it took, or -1
+    overlap: FloatArray  # (detection,): with that object, or NaN
+    found_by: IndexArray  # (object,): the true positive that took it, or -1
+    missed: BoolArray  # (object,): it counts, and was not found
 
     @property
-    def true_positive(self) -> Flags:
+    def true_positive(self) -> BoolArray:
         return self.status == Status.TRUE_POSITIVE
 
     @property
-    def false_positive(self) -> Flags:
+    def false_positive(self) -> BoolArray:
         return self.status == Status.FALSE_POSITIVE
 
     @property
-    def ignored(self) -> Flags:
+    def ignored(self) -> BoolArray:
         """Neither true nor false: ignored, or left out."""
         return self.status < 0
 
@@ -56,28 +56,31 @@ class MatchTable:
     truth: GroundTruth
     detections: Detections
     protocol: Protocol
-    ranked: Indices  # the detection at each position of `outcomes`
+    ranked: IndexArray  # the detection at each position of `outcomes`
     pairs: Pairs
-    counted: Flags  # (area range, object): it is there to be found
+    counted: BoolArray  # (area range, object): it is there to be found
     outcomes: Outcomes
 
     def __repr__(self) -> str:
         return (
-            f"<MatchTable: {counted(len(self.detections), 'detection')}, "
-            f"{counted(len(self.truth), 'object')}, "
-            f"{counted(self.outcomes.n_thresholds, 'threshold')}>"
+            f"<MatchTable: {pluralize(len(self.detections), 'detection')}, "
+            f"{pluralize(len(self.truth), 'object')}, "
+            f"{pluralize(self.outcomes.n_thresholds, 'threshold')}>"
         )
 
     def at(self, iou: float = 0.5, area: str | None = None) -> Matches:
         """The matches at one of the protocol's thresholds; `area` names one of its ranges."""
         outcomes, pairs = self.outcomes, self.pairs
         lane = self.protocol.area_index(area), self.protocol.threshold_index(iou)
-        claimed, hit = outcomes.flags(outcomes.claimed, *lane), outcomes.flags(outcomes.hit, *lane)
+        claimed, hit = (
+            outcomes.flags(outcomes.matched, *lane),
+            outcomes.flags(outcomes.true_positive, *lane),
+        )
         claimants, finders = self.ranked[pairs.position[claimed]], self.ranked[pairs.position[hit]]
 
         status = np.full(len(self.detections), Status.LEFT_OUT, np.int8)
         status[self.ranked] = Status.FALSE_POSITIVE
-        status[self.ranked[outcomes.excused[lane[0]]]] = Status.IGNORED
+        status[self.ranked[outcomes.ignore_if_unmatched[lane[0]]]] = Status.IGNORED
         status[claimants] = Status.IGNORED
         status[finders] = Status.TRUE_POSITIVE
         taken = np.full(len(status), -1, np.int32)

@@ -1,5 +1,8 @@
 """Protocols: the rules of each way to score, as data. Derive your own from any of them."""
 
+from deteval.protocols.protocol import INTERPOLATIONS as INTERPOLATIONS
+from deteval.protocols.protocol import IOU_TYPES as IOU_TYPES
+from deteval.protocols.protocol import Protocol
 from deteval.protocols.published import (
     COCO,
     DOTA,
@@ -12,9 +15,6 @@ from deteval.protocols.published import (
 )
 from deteval.protocols.published import PROTOCOLS as PROTOCOLS
 from deteval.protocols.published import resolve_protocol as resolve_protocol
-from deteval.protocols.switches import INTERPOLATIONS as INTERPOLATIONS
-from deteval.protocols.switches import IOU_TYPES as IOU_TYPES
-from deteval.protocols.switches import Protocol
 
 __all__ = [
     "COCO",

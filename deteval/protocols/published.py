@@ -7,8 +7,8 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from deteval.errors import InputError, shown
-from deteval.protocols.switches import Protocol
+from deteval.errors import InputError, short_repr
+from deteval.protocols.protocol import Protocol
 
 _ANY_SIZE = (("all", -math.inf, math.inf),)
 
@@ -114,6 +114,6 @@ def _named(name: str) -> Protocol:
             protocol = protocol.derive(**earlier) if version < first else protocol
         return protocol
     raise InputError(
-        f"Unknown protocol {shown(name)}: use {', '.join(PROTOCOLS)}, or a release such as "
+        f"Unknown protocol {short_repr(name)}: use {', '.join(PROTOCOLS)}, or a release such as "
         "ultralytics-8.3.0."
     )

@@ -9,8 +9,8 @@ from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from deteval._utils.files import PathLike, atomic_write
 from deteval.errors import InputError
-from deteval.formats.files import PathLike, atomic_write
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from deteval._utils.arrays import FloatArray
 from deteval.aggregate import map_per_threshold
 from deteval.analysis.diagnosis import Diagnosis
-from deteval.arrays import Floats
 from deteval.curves.interpolation import RECALL_GRIDS, envelopes, sample
 from deteval.curves.points import trace_curves
 from deteval.result import DetectionResult
 
-_MOST_MATRIX_CLASSES = 14
+_MAX_MATRIX_CLASSES = 14
 
 
 def precision_recall(found: Diagnosis) -> dict[str, Any]:
@@ -47,7 +47,7 @@ def confusion_grid(found: Diagnosis) -> dict[str, Any]:
     mixed = (truth != predicted) & (np.maximum(truth, predicted) < background)
     by_weight = np.r_[np.c_[truth, predicted][mixed].ravel(), np.c_[truth, predicted].ravel()]
     present = list(dict.fromkeys(by_weight[by_weight < background].tolist()))
-    chosen = [*sorted(present[:_MOST_MATRIX_CLASSES]), background]
+    chosen = [*sorted(present[:_MAX_MATRIX_CLASSES]), background]
     place = np.full(background + 1, len(chosen))  # the other classes share a row and a column
     place[chosen] = range(len(chosen))
     counts = np.zeros((len(chosen) + 1,) * 2, np.int64)
@@ -68,7 +68,7 @@ def confusion_grid(found: Diagnosis) -> dict[str, Any]:
     }
 
 
-def _steps(heights: Floats) -> str:
+def _steps(heights: FloatArray) -> str:
     """A path of the envelope: each height holds back to the recall before its own."""
     units = (heights * 1000).round().astype(int).tolist()
     drops = (f"H{10 * at}V{units[at + 1]}" for at in np.flatnonzero(np.diff(units)).tolist())

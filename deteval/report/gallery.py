@@ -9,27 +9,27 @@ from typing import Any
 
 import numpy as np
 
+from deteval._utils.arrays import BoolArray, FloatArray, IndexArray, json_number
+from deteval._utils.files import PathLike
+from deteval.align.pairing import names_of
 from deteval.analysis.comparison import ChangedObjects, Comparison
 from deteval.analysis.diagnosis import Diagnosis
-from deteval.arrays import Flags, Floats, Indices, json_number
-from deteval.data.columns import Rows
+from deteval.data.annotations import Annotations
 from deteval.data.ids import Id
 from deteval.data.ranking import group_rows
 from deteval.data.tables import Classes
-from deteval.errors import counted, shown
+from deteval.errors import pluralize, short_repr
 from deteval.findings import Finding
-from deteval.formats.files import PathLike
-from deteval.formats.pairing import names_of
-from deteval.geometry.keypoints import Keypoints
-from deteval.geometry.polygons import Polygons
 from deteval.matching.selection import labels_of
 from deteval.report.pictures import Picture, load_pictures
+from deteval.shapes.keypoints import Keypoints
+from deteval.shapes.polygons import Polygons
 
 _SIDE = 1000  # a frame's longer side, in the whole units that shapes are drawn in
-_MOST_ROWS = 1000  # objects, and detections, of one image
-_MOST_CORNERS = 32
-_MOST_CLASS_IMAGES = 100
-_MOST_CLASS_MARKS = 40_000  # what the images for single classes may add to the page
+_MAX_ROWS = 1000  # objects, and detections, of one image
+_MAX_CORNERS = 32
+_MAX_CLASS_IMAGES = 100
+_MAX_CLASS_MARKS = 40_000  # what the images for single classes may add to the page
 _LABEL_CARDS = 6
 _CHANGE_CARDS = 6
 
@@ -62,7 +62,7 @@ class _Model:
             group_rows(each.image, len(each.images)) for each in (self.truth, self.detections)
         ]
 
-    def rows(self, image_id: Id) -> tuple[Indices, Indices]:
+    def rows(self, image_id: Id) -> tuple[IndexArray, IndexArray]:
         """The image's objects, and its true and false detections from the best down."""
         at = self.truth.images.index[image_id]
         objects, detections = (rows[starts[at] : starts[at + 1]] for rows, starts in self._groups)
@@ -117,8 +117,8 @@ class Gallery:
         if not faulty:
             return ()
         message = (
-            f"Of the {counted(len(self.pictures), 'image')} in the report, {len(faulty):,} lack a "
-            f"fitting picture. For {shown(self.names[faulty[0][0]])}, {faulty[0][1]}. "
+            f"Of the {pluralize(len(self.pictures), 'image')} in the report, {len(faulty):,} lack a "
+            f"fitting picture. For {short_repr(self.names[faulty[0][0]])}, {faulty[0][1]}. "
             "Check the folder given with --images."
         )
         return (Finding("picture-unusable", message, len(faulty)),)
@@ -148,7 +148,7 @@ class Gallery:
             if image_id not in added:
                 added.add(image_id)
                 marks += sum(map(len, model.rows(image_id)))
-            spent = max(len(added) / _MOST_CLASS_IMAGES, marks / _MOST_CLASS_MARKS)
+            spent = max(len(added) / _MAX_CLASS_IMAGES, marks / _MAX_CLASS_MARKS)
             if spent > 1 / len(self._models):
                 break
             cards.append(Card(index, image_id, only_class=label))
@@ -174,7 +174,7 @@ class Gallery:
         pairs = []
         for at in images[np.argsort(-weight, kind="stable")[:_CHANGE_CARDS]]:
             own = image == at
-            caption = f"{counted(int(own.sum()), 'object')} newly {verb}"
+            caption = f"{pluralize(int(own.sum()), 'object')} newly {verb}"
             sides = changed.rows[own], changed.rows_of_b[own]
             pairs.append(
                 [
@@ -184,7 +184,7 @@ class Gallery:
             )
         return pairs
 
-    def _frame(self, image_id: Id, models: Sequence[_Model]) -> tuple[list[int], Floats]:
+    def _frame(self, image_id: Id, models: Sequence[_Model]) -> tuple[list[int], FloatArray]:
         """The frame's size, and the factors from the image's coordinates to the frame's."""
         truth = models[0].truth
         size = truth.images.sizes[truth.images.index[image_id]]
@@ -206,7 +206,7 @@ class Gallery:
         return frame.round().astype(int).tolist(), frame if truth.normalised else frame / size
 
 
-def _marks(model: _Model, image_id: Id, scale: Floats, cards: Sequence[Card]) -> dict[str, Any]:
+def _marks(model: _Model, image_id: Id, scale: FloatArray, cards: Sequence[Card]) -> dict[str, Any]:
     """See `marksOf` in templates/page.js for the columns."""
     all_objects, all_detections = model.rows(image_id)
     focus = [row for card in cards for row in card.objects]
@@ -235,12 +235,12 @@ def _marks(model: _Model, image_id: Id, scale: Floats, cards: Sequence[Card]) ->
     }
 
 
-def _limited(rows: Indices, needed: list[int]) -> Indices:
-    kept: Flags = np.arange(len(rows)) < _MOST_ROWS
-    return rows if kept.all() else rows[kept | np.isin(rows, needed[:_MOST_ROWS])]
+def _limited(rows: IndexArray, needed: list[int]) -> IndexArray:
+    kept: BoolArray = np.arange(len(rows)) < _MAX_ROWS
+    return rows if kept.all() else rows[kept | np.isin(rows, needed[:_MAX_ROWS])]
 
 
-def _boxes(side: Rows, rows: Indices) -> Floats:
+def _boxes(side: Annotations, rows: IndexArray) -> FloatArray:
     if side.shapes is None or not len(rows):
         return side.boxes[rows]
     given, bounds = side.boxes[rows], side.shapes.take(rows).bounds()
@@ -249,10 +249,10 @@ def _boxes(side: Rows, rows: Indices) -> Floats:
     return bounds
 
 
-def _shapes(side: Rows, rows: Indices, scale: Floats) -> list[list[Any]]:
+def _shapes(side: Annotations, rows: IndexArray, scale: FloatArray) -> list[list[Any]]:
     """Each row's box and, for polygons and keypoints, the SVG path to draw."""
 
-    def placed(points: Floats) -> list[Any]:
+    def placed(points: FloatArray) -> list[Any]:
         with np.errstate(over="ignore"):
             units = np.nan_to_num(points.reshape(-1, 2) * scale).clip(-9 * _SIDE, 9 * _SIDE)
         return units.round().astype(int).reshape(points.shape).tolist()
@@ -261,7 +261,7 @@ def _shapes(side: Rows, rows: Indices, scale: Floats) -> list[list[Any]]:
     if isinstance(side.shapes, Polygons):
         own = side.shapes.take(rows)
         rings = (own.points[start:stop] for start, stop in pairwise(own.ring_offsets))
-        corners = (placed(ring[:: len(ring) // _MOST_CORNERS + 1].ravel()) for ring in rings)
+        corners = (placed(ring[:: len(ring) // _MAX_CORNERS + 1].ravel()) for ring in rings)
         paths = [f"M{' '.join(map(str, each))}z" if each else "" for each in corners]
         for box, (first, stop) in zip(boxes, pairwise(own.row_offsets), strict=True):
             box.append("".join(paths[first:stop]))

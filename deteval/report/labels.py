@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from deteval.arrays import Flags, Floats
+from deteval._utils.arrays import BoolArray, FloatArray
 
 _GAPS = np.array([3.0, 9, 16, 25, 36, 50, 68, 90, 120, 160, 210])  # from a bubble's edge
 _ANGLES = np.linspace(0, 2 * np.pi, 32, endpoint=False)
@@ -17,8 +17,8 @@ _OVER_LABEL, _OVER_BUBBLE, _THROUGH_LABEL, _ACROSS_LINE = 5000, 1000, 150, 40
 
 
 def place_labels(
-    bubbles: Floats, owners: list[int], sizes: Floats, frame: Floats, rules: Floats
-) -> tuple[Floats, Floats]:
+    bubbles: FloatArray, owners: list[int], sizes: FloatArray, frame: FloatArray, rules: FloatArray
+) -> tuple[FloatArray, FloatArray]:
     """Each label's box, and the point of that box where a line to its bubble would start.
 
     `bubbles` has rows of (x, y, radius). Label i has the size `sizes[i]` and belongs to
@@ -50,7 +50,7 @@ def place_labels(
     return boxes, anchors
 
 
-def _spots(bubble: Floats, size: Floats) -> tuple[Floats, Floats, Floats]:
+def _spots(bubble: FloatArray, size: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
     """Boxes all round a bubble, the point of each that faces it, and how far off each is."""
     gaps, angles = (grid.ravel() for grid in np.meshgrid(_GAPS, _ANGLES))
     directions = np.column_stack([np.cos(angles), np.sin(angles)])
@@ -64,27 +64,29 @@ def _spots(bubble: Floats, size: Floats) -> tuple[Floats, Floats, Floats]:
     return np.hstack([middles - size / 2, middles + size / 2]), starts, gaps + awkward
 
 
-def _overlaps(a: Floats, b: Floats) -> Flags:
+def _overlaps(a: FloatArray, b: FloatArray) -> BoolArray:
     meets = (a[:, None, :2] < b[:, 2:]) & (a[:, None, 2:] > b[:, :2])
     return meets[..., 0] & meets[..., 1]
 
 
-def _points_along(starts: Floats, ends: Floats, count: int = 24) -> Floats:
+def _points_along(starts: FloatArray, ends: FloatArray, count: int = 24) -> FloatArray:
     """Shape (point, line, 2)."""
     return starts + np.linspace(0.02, 0.98, count)[:, None, None] * (ends - starts)
 
 
-def _pierces(lines: Floats, boxes: Floats) -> Flags:
+def _pierces(lines: FloatArray, boxes: FloatArray) -> BoolArray:
     """Shape (line, box)."""
     x, y = lines[..., :1], lines[..., 1:]
     left, bottom, right, top = boxes.T
     return ((x > left) & (x < right) & (y > bottom) & (y < top)).any(axis=0)
 
 
-def _crosses(start: Floats, ends: Floats, other_starts: Floats, other_ends: Floats) -> Flags:
+def _crosses(
+    start: FloatArray, ends: FloatArray, other_starts: FloatArray, other_ends: FloatArray
+) -> BoolArray:
     """Whether each line from `start` crosses each other line."""
 
-    def side(a: Floats, b: Floats, point: Floats) -> Floats:
+    def side(a: FloatArray, b: FloatArray, point: FloatArray) -> FloatArray:
         along, towards = b - a, point - a
         return along[..., 0] * towards[..., 1] - along[..., 1] * towards[..., 0]
 

@@ -10,25 +10,25 @@ from typing import Any
 
 import jinja2
 
-from deteval import parallel
-from deteval.analysis.advice import MEANINGS
-from deteval.analysis.bootstrap import FEWEST_IMAGES_OF_CLASS
+from deteval._utils import parallel
+from deteval._utils.files import PathLike, write_text
+from deteval._utils.params import check_count
+from deteval.analysis.bootstrap import MIN_IMAGES_OF_CLASS
 from deteval.analysis.comparison import Comparison, compare
 from deteval.analysis.diagnosis import Diagnosis, diagnose
 from deteval.analysis.error_types import NAMES
 from deteval.analysis.image_groups import SliceSource
 from deteval.analysis.score_thresholds import Thresholds, describe, thresholds
-from deteval.classification.inputs import read_k
+from deteval.analysis.summary_text import MEANINGS
 from deteval.data.tables import Classes
-from deteval.errors import InputError, counted, shown
-from deteval.findings import Finding, announce
-from deteval.formats.files import PathLike, write_text
+from deteval.errors import InputError, Message, pluralize, short_repr
+from deteval.findings import Finding, emit_warnings
 from deteval.report import chart_style, figures
 from deteval.report.gallery import Gallery
 from deteval.result import DetectionResult
-from deteval.version import JSON_SCHEMA, __version__
+from deteval.version import JSON_HEADER, __version__
 
-MOST_WORST_IMAGES = 200
+MAX_WORST_IMAGES = 200
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -45,8 +45,7 @@ class Report:
     def to_dict(self) -> dict[str, Any]:
         models = zip(self.names, self.diagnoses, self.thresholds, strict=True)
         return {
-            "schema": JSON_SCHEMA,
-            "version": __version__,
+            **JSON_HEADER,
             "models": [
                 {
                     "name": name,
@@ -114,13 +113,15 @@ def write_report(
         Refuse what would get a warning, such as a missing picture.
     """
     results = [result] if other is None else [result, other]
-    if (top := read_k(top, "top")) > MOST_WORST_IMAGES:
-        raise InputError(f"top must be at most {MOST_WORST_IMAGES}: got {top:,}.")
+    if (top := check_count(top, "top")) > MAX_WORST_IMAGES:
+        raise InputError(f"top must be at most {MAX_WORST_IMAGES}: got {top:,}.")
     if names is not None and (isinstance(names, str) or len(names) != len(results)):
-        raise InputError(f"names must list {counted(len(results), 'name')}: got {shown(names)}.")
+        raise InputError(
+            f"names must list {pluralize(len(results), 'name')}: got {short_repr(names)}."
+        )
 
     def analyse(each: DetectionResult) -> tuple[Thresholds, Diagnosis]:
-        return parallel.both(
+        return parallel.run_both(
             lambda: thresholds(
                 each, precision=precision, recall=recall, beta=beta, by_bound=by_bound,
                 confidence=confidence, seed=seed, strict=strict,
@@ -138,7 +139,7 @@ def write_report(
         entries = {key: entry for t in tables for key, entry in zip(t.ids, t.fields, strict=True)}
         classes = Classes.of((), entries)
         gallery = Gallery(diagnoses, comparison, classes, top, images)
-    announce(gallery.warnings, strict=strict)
+    emit_warnings(gallery.warnings, strict=strict)
     sources = (*results, *diagnoses, *cuts, *([comparison] if comparison else []), gallery)
     warnings = tuple(dict.fromkeys(finding for each in sources for finding in each.warnings))
     called = tuple(map(str, names)) if names else _file_names(results)
@@ -205,6 +206,7 @@ def _number(value: float | None, style: str = ".3f") -> str:
 
 def _template() -> jinja2.Template:
     environment = jinja2.Environment(
+        finalize=lambda value: str(value) if isinstance(value, Message) else value,
         loader=jinja2.PackageLoader("deteval.report"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
@@ -218,12 +220,12 @@ def _template() -> jinja2.Template:
         "numbered": enumerate,
         "signed": lambda value: _number(value, "+.3f"),
         "tally": lambda value: f"{round(value, 2):,.12g}" if _is_defined(value) else "n/a",
-        "counted": lambda value, *nouns: counted(int(value), *nouns),
+        "pluralize": lambda value, *nouns: pluralize(int(value), *nouns),
     }
     environment.globals |= {
         "style": chart_style,
         "meanings": MEANINGS,
-        "fewest_images": FEWEST_IMAGES_OF_CLASS,
+        "fewest_images": MIN_IMAGES_OF_CLASS,
         "version": __version__,
     }
     return environment.get_template("page.html")

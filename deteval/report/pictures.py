@@ -13,13 +13,13 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
-from deteval import parallel
-from deteval.data.columns import GroundTruth
+from deteval._utils import parallel
+from deteval._utils.files import PathLike
+from deteval.align.pairing import names_of, pair_images
+from deteval.data.annotations import GroundTruth
 from deteval.data.ids import Id
 from deteval.errors import InputError
-from deteval.formats.files import PathLike
-from deteval.formats.images import image_files
-from deteval.formats.pairing import names_of, pair_images
+from deteval.formats.sidecars.images import image_files
 
 _ALL_BYTES = 4_000_000  # before base64 adds a third
 _STEPS = ((800, 72), (640, 62), (512, 55), (400, 50), (300, 45), (200, 40), (120, 35))
@@ -64,7 +64,7 @@ def load_pictures(folder: PathLike, truth: GroundTruth, ids: Sequence[Id]) -> di
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # of very large pictures, or odd EXIF data
-        return dict(zip(ids, parallel.run(load, ids, "Reducing pictures"), strict=True))
+        return dict(zip(ids, parallel.map_all(load, ids, "Reducing pictures"), strict=True))
 
 
 def _reduced(image: Image.Image, stated: list[float], most_bytes: int) -> Picture:

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from deteval.arrays import Floats
+from deteval._utils.arrays import FloatArray
+from deteval._utils.files import PathLike
 from deteval.cost import Candidate, Tradeoff
 from deteval.cost.quantities import COSTS
 from deteval.cost.units import with_prefix
 from deteval.errors import InputError
-from deteval.formats.files import PathLike
 from deteval.report.chart_style import (
     INK,
     MUTED,
@@ -39,7 +39,7 @@ _AXES = {
 }
 _FRONTIER, _BEST = PALETTE[:2]
 _LARGEST_AREA, _PLAIN_AREA = 1400.0, 40.0  # in square points
-_MOST_LABELS = 60
+_MAX_LABELS = 60
 
 
 def save_tradeoff(result: Tradeoff, path: PathLike) -> None:
@@ -64,7 +64,7 @@ def plot_tradeoff(result: Tradeoff) -> Axes:
     best = result.best if result.budget else None
     colours = [_BEST if m is best else _FRONTIER if m.on_frontier else MUTED for m in models]
 
-    growth = np.interp(len(models), [6, 25, _MOST_LABELS], [1, 1.45, 2])
+    growth = np.interp(len(models), [6, 25, _MAX_LABELS], [1, 1.45, 2])
     ax = new_axes(8.5 * growth, 5.4 * growth)
     frontier = points[[model.on_frontier for model in models]]
     ax.plot(*frontier.T, color=_FRONTIER, linewidth=2, alpha=0.25, zorder=1)
@@ -82,7 +82,7 @@ def plot_tradeoff(result: Tradeoff) -> Axes:
     return ax
 
 
-def _scale_axes(ax: Axes, costs: Floats, title: str) -> None:
+def _scale_axes(ax: Axes, costs: FloatArray, title: str) -> None:
     from matplotlib.ticker import LogLocator, NullFormatter
 
     spread = costs.max() / costs.min()
@@ -99,7 +99,7 @@ def _scale_axes(ax: Axes, costs: Floats, title: str) -> None:
 
 
 def _add_legend(
-    ax: Axes, result: Tradeoff, colours: Sequence[str], parameters: Floats, scale: float
+    ax: Axes, result: Tradeoff, colours: Sequence[str], parameters: FloatArray, scale: float
 ) -> None:
     from matplotlib.lines import Line2D
 
@@ -130,12 +130,16 @@ def _add_legend(
 
 
 def _add_labels(
-    ax: Axes, models: Sequence[Candidate], points: Floats, radii: Floats, best: Candidate | None
+    ax: Axes,
+    models: Sequence[Candidate],
+    points: FloatArray,
+    radii: FloatArray,
+    best: Candidate | None,
 ) -> None:
     by_interest = sorted(
         range(len(models)), key=lambda i: (models[i] is not best, not models[i].on_frontier)
     )
-    owners = by_interest[:_MOST_LABELS]
+    owners = by_interest[:_MAX_LABELS]
     short = Counter(label_text(models[owner].name, 44) for owner in owners)
     texts = []
     for model in (models[owner] for owner in owners):

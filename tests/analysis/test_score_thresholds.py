@@ -9,7 +9,7 @@ from support.strips import ranking, strips
 
 import deteval
 from deteval import InputError, InputWarning
-from deteval.analysis.cuts import lower_bound
+from deteval.analysis.operating_points import lower_bound
 from deteval.analysis.score_thresholds import printed_thresholds
 from deteval.protocols import PROTOCOLS
 

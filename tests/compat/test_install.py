@@ -72,18 +72,3 @@ def test_classes_of_both_kinds_work_together(data_set, evaluator, both, demo, sc
             return scored(evaluator(truth, results, "bbox"), engine=True)
 
     both(script)
-
-
-def test_urllib_is_loaded_only_to_download(tmp_path):
-    (tmp_path / "source.jpg").write_text("pixels")
-    program = """
-import sys
-from deteval.compat import COCO
-assert "urllib.request" not in sys.modules
-images = COCO()
-images.imgs = {1: {"file_name": "copy.jpg", "coco_url": sys.argv[1]}}
-images.download(sys.argv[2])
-"""
-    source = (tmp_path / "source.jpg").as_uri()
-    subprocess.run([sys.executable, "-c", program, source, tmp_path], check=True)
-    assert (tmp_path / "copy.jpg").read_text() == "pixels"

@@ -2,8 +2,8 @@ import math
 
 import numpy as np
 import pytest
-from cost.graphs import graph, node, ones, save
 from onnx import TensorProto, helper, numpy_helper
+from support.graphs import graph, node, ones, save
 
 from deteval import InputWarning
 from deteval.cost import profile

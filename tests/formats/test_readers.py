@@ -12,7 +12,7 @@ from PIL import Image
 import deteval
 from deteval import InputError
 from deteval.formats.load import load
-from deteval.formats.names import read_names
+from deteval.formats.sidecars.class_names import read_names
 
 pytestmark = pytest.mark.filterwarnings("ignore::deteval.InputWarning")
 

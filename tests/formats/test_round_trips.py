@@ -12,9 +12,9 @@ from pycocotools.coco import COCO
 from support.reference import run_pycocotools
 
 import deteval
+from deteval.align.pairing import names_of
 from deteval.formats.conversion import TARGETS, prepare, write
 from deteval.formats.load import load
-from deteval.formats.pairing import names_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::deteval.InputWarning")
 

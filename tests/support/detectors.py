@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from deteval.data.columns import Detections, GroundTruth
+from deteval.data.annotations import Detections, GroundTruth
 from deteval.data.join import join
 from deteval.data.tables import Images
 from deteval.protocols import COCO
@@ -42,7 +42,7 @@ class Scene:
         )  # fmt: skip
         entry = {"width": 640, "height": 480} if image_fields is None else image_fields
         images = Images.of((), dict.fromkeys(range(self.n_images), entry))
-        truth = replace(truth.on_tables(images, truth.classes), **self.columns)
+        truth = replace(truth.reindex(images, truth.classes), **self.columns)
         detections = Detections.from_arrays(
             self.dt_image, self.dt_label, self.dt_boxes, self.score, box_format=layout
         )

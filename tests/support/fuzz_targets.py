@@ -14,13 +14,14 @@ from unittest import mock
 import numpy as np
 from pycocotools import mask as coco_mask
 
-from deteval import InputError, parallel
-from deteval.formats import blocks, cells, grid
-from deteval.formats import table as table_module
-from deteval.formats.header import HeaderRow
-from deteval.formats.table import TextTable
-from deteval.geometry.masks import Masks
-from deteval.geometry.polygons import Polygons
+from deteval import InputError
+from deteval._utils import blocks, parallel
+from deteval.shapes.masks import Masks
+from deteval.shapes.polygons import Polygons
+from deteval.tabular import cells, csv_scanning
+from deteval.tabular import csv as table_module
+from deteval.tabular.csv import TextTable
+from deteval.tabular.header import HeaderRow
 from support.json_twin import EVERYTHING, assert_agreement
 
 SCRATCH = tempfile.TemporaryDirectory()
@@ -116,7 +117,9 @@ def as_table(text, separator, expected):
     marks = b" \t" if separator == " " else separator.encode()
     width = 6 if expected is None else 2 + sum(map(text.count, marks))
     header = HeaderRow(["x"] * width, separator, 0, 0, 0)
-    table = TextTable(grid.scan_rows(blocks.FileText(path), header, range(width), apart=[[1, 0]]))
+    table = TextTable(
+        csv_scanning.scan_rows(blocks.FileText(path), header, range(width), apart=[[1, 0]])
+    )
     numbers = [table_module._column_of(table._grid, each).tolist() for each in range(width)]
     with mock.patch.object(table_module, "FORMULA_GUARD", re.compile("$^")):
         return [table.text(column) for column in range(width)], numbers

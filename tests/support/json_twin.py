@@ -67,7 +67,7 @@ def assert_agreement(path, text, wanted=EVERYTHING):
     path.write_bytes(text)
     ours, theirs = by_scanner(path, wanted), by_json_module(text, wanted)
     if ours == TOO_DEEP:
-        assert text.count(b"[") + text.count(b"{") > _scan.MOST_NESTING - 3, text
+        assert text.count(b"[") + text.count(b"{") > _scan.MAX_NESTING - 3, text
         return
     # A file with two faults may be refused for a wrong field that comes before its broken syntax.
     assert ours == theirs or (ours, theirs) == (REFUSED, MALFORMED), text

@@ -22,8 +22,8 @@ from deteval.cli.options import add_scoring_options
 FIXTURES = Path(__file__).parents[2] / "fixtures"
 # Members without an underscore that only other modules of the package use.
 INTERNAL = {
-    "Detections": {"noun", "normalised", "on_tables", "origin", "place", "shapes", "area"},
-    "GroundTruth": {"noun", "normalised", "on_tables", "origin", "place", "shapes"},
+    "Detections": {"noun", "normalised", "reindex", "origin", "place", "shapes", "area"},
+    "GroundTruth": {"noun", "normalised", "reindex", "origin", "place", "shapes"},
     "MatchTable": {"counted", "outcomes", "pairs", "ranked"},
     "Protocol": {
         "area_index",

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from loop.samples import feed, samples_of, scores_of
+from support.samples import feed, samples_of, scores_of
 from support.scenes import random_scene, with_keypoints, with_masks
 
 import deteval

@@ -3,6 +3,6 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from deteval.formats.files import PathLike
+from deteval._utils.files import PathLike
 
 CocoSource = PathLike | Mapping[str, Any] | Sequence[Mapping[str, Any]]

@@ -1,6 +1,6 @@
 from collections.abc import Sequence
 
-MOST_NESTING: int
+MAX_NESTING: int
 NO_ID: int
 
 SOUND: int

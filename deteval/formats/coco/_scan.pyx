@@ -12,7 +12,7 @@ from libc.stdint cimport INT64_MIN, int32_t
 from libc.string cimport memchr
 from libcpp.vector cimport vector
 
-include "_tokens.pxi"
+include "../../tabular/_tokens.pxi"
 
 cpdef enum:  # which fields are wanted, beyond the ids and the box
     SCORE = 1
@@ -110,7 +110,7 @@ cdef class Scanner:
 
     cdef inline Text read_scalar(self, Text p, double* value) noexcept nogil:
         if starts_number(p):
-            return read_number(&self.cursor, p, value)
+            return check_number(&self.cursor, p, value)
         value[0] = self.blank.score
         return p + 4 if is_null(p) else self.give_up(p)
 
@@ -133,7 +133,7 @@ cdef class Scanner:
         for index in range(count):
             if not (more and starts_number(p)):
                 return self.give_up(start)
-            p = next_item(&self.cursor, read_number(&self.cursor, p, values + index), c']', &more)
+            p = next_item(&self.cursor, check_number(&self.cursor, p, values + index), c']', &more)
         return self.give_up(start) if more else p
 
     cdef Text read_list(self, Text start, vector[double]* values) except? NULL nogil:
@@ -146,7 +146,7 @@ cdef class Scanner:
         while more:
             if not starts_number(p):
                 return self.give_up(start)
-            p = next_item(&self.cursor, read_number(&self.cursor, p, &value), c']', &more)
+            p = next_item(&self.cursor, check_number(&self.cursor, p, &value), c']', &more)
             values.push_back(value)
         return p
 

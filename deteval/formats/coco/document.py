@@ -6,13 +6,12 @@ import os
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from deteval.data.columns import Origin
-from deteval.errors import InputError, shown
-from deteval.formats import ahead
+from deteval._utils.files import reporting_os_errors
+from deteval.data.annotations import Origin
+from deteval.errors import InputError, short_repr
 from deteval.formats.coco import CocoSource
 from deteval.formats.coco.records import Records, from_buffers, from_objects
 from deteval.formats.coco.structure import scan_file
-from deteval.formats.files import reporting_os_errors
 
 
 class Document(NamedTuple):
@@ -26,7 +25,7 @@ def read_document(source: CocoSource, wanted: int, name: str) -> Document:
     sections: Mapping[str, Any] | None
     if isinstance(source, str | os.PathLike):
         with reporting_os_errors("read", source):
-            piled, sections = ahead.result(scan_file, os.fspath(source), wanted)
+            piled, sections = scan_file(os.fspath(source), wanted)
         records = None if piled is None else from_buffers(piled.buffers(), piled.spelled)
         return Document(Origin(os.fspath(source), "coco", "record"), records, sections)
     origin = Origin(name, "coco", "record")
@@ -37,6 +36,6 @@ def read_document(source: CocoSource, wanted: int, name: str) -> Document:
     if sections is None:
         raise InputError(
             f"The {name} must be a path, a COCO dict or list, or a data frame: got "
-            f"{shown(source)}. Arrays go through GroundTruth.from_arrays or Detections.from_arrays."
+            f"{short_repr(source)}. Arrays go through GroundTruth.from_arrays or Detections.from_arrays."
         )
     return Document(origin, None, sections)

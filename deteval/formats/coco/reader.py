@@ -9,17 +9,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from deteval.arrays import Indices, is_missing
-from deteval.data.columns import Detections, GroundTruth, Origin
+from deteval._utils.arrays import IndexArray, is_missing
+from deteval.data.annotations import Detections, GroundTruth, Origin
 from deteval.data.ids import Id, as_id
 from deteval.data.tables import Classes, Images, encode_ids
-from deteval.errors import InputError, shown
+from deteval.errors import InputError, short_repr
 from deteval.formats.coco import CocoSource, _scan
 from deteval.formats.coco.document import Document, read_document
 from deteval.formats.coco.records import LOWEST_PLAIN_ID, Records
 from deteval.formats.coco.scanning import fields_wanted
-from deteval.geometry.boxes import box_areas
-from deteval.geometry.shapes import Shapes
+from deteval.shapes.base import Shapes
+from deteval.shapes.boxes import box_areas
 
 _OBJECT = (dict, Mapping)  # the first is the quicker to test for
 
@@ -90,7 +90,7 @@ def _annotations(document: Document) -> Records:
     if document.records is None:
         raise InputError(
             f"{document.origin.name} has no list of annotations; its keys are "
-            f"{shown(list(document.sections or ()))}. A split without labels cannot be scored. "
+            f"{short_repr(list(document.sections or ()))}. A split without labels cannot be scored. "
             "Columns in memory go in a data frame, or through from_arrays.",
             "no-annotations",
         )
@@ -113,7 +113,7 @@ def _shared_columns(document: Document, records: Records, iou_type: str) -> dict
 
 def _table(
     kind: type[Images | Classes], document: Document, section: str, records: Records, key: str
-) -> tuple[Images | Classes, Indices]:
+) -> tuple[Images | Classes, IndexArray]:
     """The table of a section and of the ids in one column, and that column as indices into it."""
     codes, index = encode_ids(records.columns[key], key)
     used = [_spelled_out(code, records) for code in codes] if records.spelled else codes
@@ -133,13 +133,15 @@ def _entries(document: Document, section: str) -> dict[Id, Mapping[str, Any]] | 
     """A data set's images or categories by id; None if it lists none."""
     listed = (document.sections or {}).get(section)
     if listed is not None and not isinstance(listed, list | tuple):
-        raise InputError(f"{document.origin.name}: {section} must be a list: got {shown(listed)}.")
+        raise InputError(
+            f"{document.origin.name}: {section} must be a list: got {short_repr(listed)}."
+        )
     entries: dict[Id, Mapping[str, Any]] = {}
     for number, entry in enumerate(listed or (), 1):
         own_id = as_id(entry.get("id")) if isinstance(entry, _OBJECT) else None
         if own_id is None:
             raise InputError(
-                f"{document.origin.name}, entry {number} of {section}: {shown(entry)} needs an id "
+                f"{document.origin.name}, entry {number} of {section}: {short_repr(entry)} needs an id "
                 "that is a whole number or text.",
                 "missing-field",
             )
@@ -147,8 +149,8 @@ def _entries(document: Document, section: str) -> dict[Id, Mapping[str, Any]] | 
         name = "file_name" if section == "images" else "name"
         if earlier is not entry and earlier.get(name) != entry.get(name):
             raise InputError(
-                f"{document.origin.name}, entry {number} of {section}: the id {shown(own_id)} is "
-                f"given to both {shown(earlier.get(name))} and {shown(entry.get(name))}, so their "
+                f"{document.origin.name}, entry {number} of {section}: the id {short_repr(own_id)} is "
+                f"given to both {short_repr(earlier.get(name))} and {short_repr(entry.get(name))}, so their "
                 "boxes cannot be told apart. Give each its own id.",
                 "duplicate-image" if section == "images" else "duplicate-class",
             )

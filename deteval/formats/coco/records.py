@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from deteval.arrays import MISSING, Floats, as_array
+from deteval._utils.arrays import MISSING, FloatArray, as_array
 from deteval.data.ids import Id, as_id
-from deteval.errors import InputError, shown
+from deteval.errors import InputError, short_repr
 from deteval.formats.coco import _scan
 
 # The type of each of the scanner's columns.
@@ -112,7 +112,7 @@ class _ObjectReader:
             row = next(row for row, each in enumerate(objects) if not isinstance(each, Mapping))
             raise InputError(
                 f"{place(row)}: expected an object with image_id, category_id and bbox, "
-                f"found {shown(objects[row])}."
+                f"found {short_repr(objects[row])}."
             )
 
     def values(self, key: str) -> list[Any]:
@@ -131,11 +131,11 @@ class _ObjectReader:
         record = self.objects[row]
         place = self.place(row)
         if key != "image_id":
-            place += f" (image {shown(as_id(record['image_id']))})"
+            place += f" (image {short_repr(as_id(record['image_id']))})"
         if record.get(key) is None:
-            message = f"{place}: there is no {key}; the fields are {shown(list(record))}."
+            message = f"{place}: there is no {key}; the fields are {short_repr(list(record))}."
             return InputError(f"{message} Every record needs one.", "missing-field")
-        return InputError(f"{place}: {key} is {shown(record[key])}; it must be {expected}.")
+        return InputError(f"{place}: {key} is {short_repr(record[key])}; it must be {expected}.")
 
     def ids(self, key: str, required: bool) -> NDArray[np.int64]:
         values = self.values(key)
@@ -154,12 +154,12 @@ class _ObjectReader:
                 codes[each] = _scan.NO_ID + len(self.spelled)
         return np.array([codes[each] for each in ids], np.int64)
 
-    def numbers(self, key: str, shape: tuple[int, ...] = ()) -> Floats:
+    def numbers(self, key: str, shape: tuple[int, ...] = ()) -> FloatArray:
         values = self.values(key)
         if (usual := _plain_numbers(values, shape)) is not None:
             return usual
 
-        def convert(value: Any) -> Floats:
+        def convert(value: Any) -> FloatArray:
             given = _number_list(value)
             return given.reshape(shape) if len(given) else np.full(shape, MISSING)
 
@@ -170,7 +170,7 @@ class _ObjectReader:
         return np.array(self.each(key, _flag, "0 or 1"), bool)
 
 
-def _plain_numbers(values: list[Any], shape: tuple[int, ...]) -> Floats | None:
+def _plain_numbers(values: list[Any], shape: tuple[int, ...]) -> FloatArray | None:
     """The values in one step if all are ordinary numbers, or lists of them; else None."""
     if shape:
         if not set(map(type, values)) <= {list, tuple} or set(map(len, values)) != set(shape):
@@ -184,7 +184,7 @@ def _plain_numbers(values: list[Any], shape: tuple[int, ...]) -> Floats | None:
         return None
 
 
-def _number_list(value: Any) -> Floats:
+def _number_list(value: Any) -> FloatArray:
     """Numbers, or their digits as text, flattened. None is no numbers."""
     array = as_array([] if value is None else value, "value")
     if array.dtype.kind not in "iufUO":
@@ -199,12 +199,14 @@ def _flag(value: Any) -> bool:
     return value is not None and abs(float(value)) > 0
 
 
-_Outline = tuple[int, Floats, list[Floats], bytes]  # kind, height and width, rings, RLE text
+_Outline = tuple[
+    int, FloatArray, list[FloatArray], bytes
+]  # kind, height and width, rings, RLE text
 
 
 def _outline(value: Any) -> _Outline:
     if getattr(value, "ndim", 0) >= 2 and _is_bitmap(as_array(value, "segmentation")):
-        from deteval.geometry.masks import encode_bitmap
+        from deteval.shapes.masks import encode_bitmap
 
         value = encode_bitmap(value)
     if isinstance(value, Mapping):
@@ -242,5 +244,5 @@ def _lengths(lists: Sequence[Any]) -> NDArray[np.int32]:
     return np.fromiter(map(len, lists), np.int32, len(lists))
 
 
-def _end_to_end(lists: list[Floats]) -> tuple[NDArray[np.int32], Floats]:
+def _end_to_end(lists: list[FloatArray]) -> tuple[NDArray[np.int32], FloatArray]:
     return _lengths(lists), np.concatenate([np.empty(0), *lists])

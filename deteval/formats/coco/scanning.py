@@ -7,13 +7,12 @@ import re
 from contextlib import closing
 from functools import partial
 
+from deteval._utils.blocks import scan_blocks
+from deteval._utils.buffer import GrowableBuffer
+from deteval._utils.missing import MISSING
 from deteval.data.ids import Id, as_id
-from deteval.formats import ahead
-from deteval.formats.blocks import scan_blocks
 from deteval.formats.coco import _scan
 from deteval.formats.coco.text import JsonText
-from deteval.formats.piles import Pile
-from deteval.missing import MISSING
 
 SHAPE_FIELDS = {
     "bbox": 0,
@@ -32,12 +31,12 @@ def fields_wanted(iou_type: str, scored: bool) -> int:
     return _scan.SCORE | SHAPE_FIELDS[iou_type] | _scan.SEGMENTATION * (iou_type == "keypoints")
 
 
-class Piled:
+class ColumnBuffers:
     """The columns of the blocks so far."""
 
     def __init__(self, wanted: int) -> None:
         self._wanted = wanted
-        self._piles = {name: Pile() for name in _scan.column_names(wanted)}
+        self._piles = {name: GrowableBuffer() for name in _scan.column_names(wanted)}
         self.spelled: list[Id] = []  # as in `Records`
         self.regular = True  # whether the scanner could convert every record
 
@@ -56,7 +55,6 @@ class Piled:
         self._add_irregular(text.name, text.read(base + block.start, base + block.end), blocks_left)
 
     def _add_irregular(self, file: str, source: bytes, blocks_left: float) -> None:
-        ahead.wait_for_start_up()
         from deteval.formats.coco.records import from_text
 
         before = self._piles["image_id"].size // 8
@@ -71,9 +69,9 @@ class Piled:
         self.regular = False
 
 
-def scan_records(text: JsonText, first: int, wanted: int, lines: bool) -> tuple[Piled, int]:
+def scan_records(text: JsonText, first: int, wanted: int, lines: bool) -> tuple[ColumnBuffers, int]:
     """The records from the `first` one's place on, and where their array or their lines end."""
-    piled, gap = Piled(wanted), _BETWEEN_LINES if lines else _BETWEEN_ITEMS
+    piled, gap = ColumnBuffers(wanted), _BETWEEN_LINES if lines else _BETWEEN_ITEMS
     scan = partial(_scan.scan_records, wanted, lines, MISSING)
     with closing(scan_blocks(text, first, gap, scan)) as blocks:
         for base, block, blocks_left in blocks:

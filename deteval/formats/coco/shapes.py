@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from deteval.arrays import is_missing, offsets_of, take_ragged
+from deteval._utils.arrays import is_missing, offsets_of, take_ragged
 from deteval.errors import InputError
 from deteval.formats.coco import _scan
-from deteval.geometry.keypoints import Keypoints
-from deteval.geometry.masks import MOST_PIXELS, MOST_SIDE, Masks, Segmentations
-from deteval.geometry.polygons import Polygons
+from deteval.shapes.keypoints import Keypoints
+from deteval.shapes.masks import MAX_PIXELS, MAX_SIDE, Masks, Segmentations
+from deteval.shapes.polygons import Polygons
 
 Columns = dict[str, NDArray[Any]]
 Place = Callable[[int], str]
@@ -53,7 +53,7 @@ def sized_by_masks(columns: Columns, place: Place) -> Columns:
     if not (columns["outline"] == _scan.COMPRESSED_RLE).all():
         return {}
     masks = segmentations_of(columns, place).masks
-    odd = np.any((masks.sizes < 0) | (masks.sizes > MOST_SIDE), axis=1)
+    odd = np.any((masks.sizes < 0) | (masks.sizes > MAX_SIDE), axis=1)
     if odd.any() or (odd := masks.areas() < 0).any():
         message = f"{place(int(odd.argmax()))}: the RLE is corrupt. Encode the mask again."
         raise InputError(message, "invalid-mask")
@@ -78,7 +78,7 @@ def segmentations_of(columns: Columns, place: Place) -> Segmentations:
     if is_runs.any():
         picked, offsets = take_ragged(offsets_of(lengths), np.flatnonzero(is_runs))
         runs, rows = numbers[picked], ring_row[is_runs]
-        sound = (runs == runs.round()) & (runs >= 0) & (runs <= MOST_PIXELS)
+        sound = (runs == runs.round()) & (runs >= 0) & (runs <= MAX_PIXELS)
         runs = np.where(sound, runs, -1).astype(np.int64)  # which is refused as corrupt
         masks = masks.replaced(rows, Masks.from_runs(runs, offsets, masks.sizes[rows]))
         numbers = np.delete(numbers, picked)

@@ -6,21 +6,21 @@ import codecs
 import json
 from typing import Any
 
-from deteval.errors import InputError, shown
+from deteval.errors import InputError, short_repr
 from deteval.formats.coco import _scan
-from deteval.formats.coco.scanning import Piled, scan_records
+from deteval.formats.coco.scanning import ColumnBuffers, scan_records
 from deteval.formats.coco.text import TRAILING_TEXT, JsonText
 
 _TABLES = ("images", "categories")
 
 
-def scan_file(path: str, wanted: int) -> tuple[Piled | None, dict[str, Any] | None]:
+def scan_file(path: str, wanted: int) -> tuple[ColumnBuffers | None, dict[str, Any] | None]:
     """Its records, if it has a list of them, and a data set's top level."""
     text = JsonText(path)
     mark = codecs.BOM_UTF8
     start, opener = text.next_token(len(mark) if text.read(0, len(mark)) == mark else 0)
     sections: dict[str, Any] | None = None
-    records: Piled | None
+    records: ColumnBuffers | None
     if opener == b"[":
         records, end = _read_array(text, start, wanted)
     elif opener == b"{":
@@ -30,23 +30,23 @@ def scan_file(path: str, wanted: int) -> tuple[Piled | None, dict[str, Any] | No
             records, end = scan_records(text, start, wanted, lines=True)
     else:
         found = text.read(start, text.value_end(start)).decode("utf-8", "replace")
-        raise InputError(f"{text.name}: expected a COCO object or list, found {shown(found)}.")
+        raise InputError(f"{text.name}: expected a COCO object or list, found {short_repr(found)}.")
     end, rest = text.next_token(end)
     if rest:
         raise text.error(TRAILING_TEXT, end)
     return records, sections
 
 
-def _read_array(text: JsonText, start: int, wanted: int) -> tuple[Piled, int]:
+def _read_array(text: JsonText, start: int, wanted: int) -> tuple[ColumnBuffers, int]:
     first, token = text.next_token(start + 1)
     if token == b"]":
-        return Piled(wanted), first + 1
+        return ColumnBuffers(wanted), first + 1
     return scan_records(text, first, wanted, lines=False)
 
 
 def _read_object(
     text: JsonText, start: int, wanted: int
-) -> tuple[dict[str, Any], Piled | None, int]:
+) -> tuple[dict[str, Any], ColumnBuffers | None, int]:
     """Its keys (with values for the tables only), its annotations, and where it ends."""
     sections: dict[str, Any] = {}
     records = None

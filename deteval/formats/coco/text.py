@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from deteval.errors import InputError, shown
-from deteval.formats.blocks import FileText
+from deteval._utils.blocks import FileText
+from deteval.errors import InputError, short_repr
 from deteval.formats.coco import _scan
 
 TRAILING_TEXT = -1
@@ -49,7 +49,7 @@ class JsonText(FileText):
         place = f"{self.name}, line {line}, column {offset - line_start + 1}"
         found = self.read(offset, offset + 24)
         if fault == _scan.TOO_DEEP:
-            message = f"brackets nest more than {_scan.MOST_NESTING} deep, which is past the limit."
+            message = f"brackets nest more than {_scan.MAX_NESTING} deep, which is past the limit."
             return InputError(f"{place}: {message}", "too-deep")
         if not found:
             message = (
@@ -62,6 +62,6 @@ class JsonText(FileText):
         elif fault == _scan.BAD_ENCODING:
             message = f"{found[:8]!r} is not UTF-8 text. Save the file as UTF-8."
         else:
-            text = shown(found.decode("utf-8", "replace"))
+            text = short_repr(found.decode("utf-8", "replace"))
             message = f"not valid JSON: {_COMPLAINTS[fault]}, found {text}."
         return InputError(f"{place}: {message}", "malformed-json")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from deteval.data.columns import Detections, GroundTruth, Rows
+from deteval.data.annotations import Annotations, Detections, GroundTruth
 
 
 def ground_truth_object(truth: GroundTruth) -> dict[str, Any]:
@@ -40,7 +40,7 @@ def detection_objects(detections: Detections) -> list[dict[str, Any]]:
     return records
 
 
-def _records(rows: Rows) -> list[dict[str, Any]]:
+def _records(rows: Annotations) -> list[dict[str, Any]]:
     images, classes = rows.images.ids, rows.classes.ids
     columns = zip(rows.image.tolist(), rows.label.tolist(), rows.boxes.tolist(), strict=True)
     records = [

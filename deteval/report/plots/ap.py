@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from deteval._utils.params import check_count
 from deteval.classification import ClassificationResult
-from deteval.classification.inputs import read_k
-from deteval.errors import InputError, counted
+from deteval.errors import InputError, pluralize
 from deteval.report.chart_style import (
     INK,
     MUTED,
@@ -43,7 +43,7 @@ def class_ap(
     ranked = sorted(np.flatnonzero(~np.isnan(ap)).tolist(), key=lambda each: -ap[each])
     if not ranked:
         raise InputError("There is no AP to draw: no class has ground truth.")
-    most = read_k(most, "most")
+    most = check_count(most, "most")
     labels = distinct_labels(view.names)
     names, values = [labels[each] for each in ranked], ap[ranked].tolist()
     mean, gap = float(np.mean(values)), None
@@ -62,7 +62,9 @@ def class_ap(
         ax.get_yticklabels()[gap.start].set(style="italic", color=MUTED)
     ax.axvline(mean, color=INK, linestyle="--", linewidth=1)
     ax.set(xlim=(0, 1.09), ylim=(len(names) - 0.4, -0.6), xlabel=f"AP{setting}")
-    ax.set_title(f"{mean_name} {mean:.3f} (dashed) over {counted(len(ranked), 'class', 'classes')}")
+    ax.set_title(
+        f"{mean_name} {mean:.3f} (dashed) over {pluralize(len(ranked), 'class', 'classes')}"
+    )
     return finish(ax, "x")
 
 

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from deteval._utils.params import check_count
 from deteval.classification import ClassificationResult
 from deteval.classification.counts import Tally, normalised
-from deteval.classification.inputs import read_k
 from deteval.report.chart_style import INK, SEQUENTIAL, distinct_labels, finish, new_axes
 from deteval.report.plots.models import only
 
@@ -30,7 +30,7 @@ def confusion_matrix(
     Of more than `most` classes, those most confused with each other are shown, and the rest pooled.
     """
     matrix = only(result, ClassificationResult).confusion_matrix()
-    classes, most = result.classes, read_k(most, "most")
+    classes, most = result.classes, check_count(most, "most")
     names, title = distinct_labels(classes, 24), "Confusion matrix"
     if len(names) > most:
         kept = _most_confused(matrix, most)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from deteval.arrays import Floats
+from deteval._utils.arrays import FloatArray
 from deteval.classification import ClassificationResult, ScoreCurve
 from deteval.classification.samples import class_index
 from deteval.data.ids import Id
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _GRID = np.linspace(0, 1, 501)
-_MOST_FAINT_LINES = 100
+_MAX_FAINT_LINES = 100
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ def precision_recall(
 
 
 def _chart(
-    kind: _Kind, models: dict[str, tuple[ClassView, Floats]], label: Id | None, ax: Axes | None
+    kind: _Kind, models: dict[str, tuple[ClassView, FloatArray]], label: Id | None, ax: Axes | None
 ) -> Axes:
     models = dict(zip(distinct_labels(models), models.values(), strict=True))
     chosen = {name: _classes(*model, label) for name, model in models.items()}
@@ -112,7 +112,7 @@ def _chart(
     return finish(ax)
 
 
-def _classes(view: ClassView, scores: Floats, label: Id | None) -> list[int]:
+def _classes(view: ClassView, scores: FloatArray, label: Id | None) -> list[int]:
     """The indices of the classes to draw."""
     only = view.positive
     if label is not None:
@@ -124,7 +124,7 @@ def _classes(view: ClassView, scores: Floats, label: Id | None) -> list[int]:
 
 
 def _one(
-    kind: _Kind, ax: Axes, view: ClassView, scores: Floats, index: int, name: str,
+    kind: _Kind, ax: Axes, view: ClassView, scores: FloatArray, index: int, name: str,
     style: dict[str, Any],
 ) -> None:  # fmt: skip
     curve, text = view.curve(index), f"{name} ({kind.score} {scores[index]:.3f})"
@@ -143,9 +143,9 @@ def _one(
 
 
 def _mean(
-    kind: _Kind, ax: Axes, view: ClassView, scores: Floats, classes: list[int], name: str,
+    kind: _Kind, ax: Axes, view: ClassView, scores: FloatArray, classes: list[int], name: str,
     style: dict[str, Any],
-) -> Floats:  # fmt: skip
+) -> FloatArray:  # fmt: skip
     """Draw the mean height of the classes' curves, and return all the heights."""
     heights = np.array([_heights(kind, view.curve(each)) for each in classes])
     text = f"{name} ({kind.mean_score} {scores[classes].mean():.3f})"
@@ -153,12 +153,12 @@ def _mean(
     return heights
 
 
-def _many(kind: _Kind, ax: Axes, view: ClassView, scores: Floats, classes: list[int]) -> None:
+def _many(kind: _Kind, ax: Axes, view: ClassView, scores: FloatArray, classes: list[int]) -> None:
     """Too many classes to name: their mean, three of them, and the spread of the rest."""
     ranked = sorted(classes, key=lambda each: -scores[each])
     mean = "all classes" if kind is _ROC else "mean envelope"
     heights = _mean(kind, ax, view, scores, ranked, mean, {"color": INK})
-    step = -(-len(ranked) // _MOST_FAINT_LINES)
+    step = -(-len(ranked) // _MAX_FAINT_LINES)
     faint = ax.plot(_GRID, heights[::step].T, color=MUTED, alpha=0.3, linewidth=0.6, zorder=1)
     names = distinct_labels(view.names)
     picks = {"best": ranked[0], "median": ranked[len(ranked) // 2], "worst": ranked[-1]}
@@ -167,7 +167,7 @@ def _many(kind: _Kind, ax: Axes, view: ClassView, scores: Floats, classes: list[
     faint[0].set_label("each class" if step == 1 else f"one class in {step}")
 
 
-def _heights(kind: _Kind, curve: ScoreCurve) -> Floats:
+def _heights(kind: _Kind, curve: ScoreCurve) -> FloatArray:
     if kind is _ROC:
         return np.interp(_GRID, *curve.roc[:2])
     return np.r_[curve.pr.envelope, 0.0][np.searchsorted(curve.pr.recall, _GRID)]

@@ -10,14 +10,14 @@ import numpy as np
 from deteval import classification
 from deteval.analysis.diagnosis import Diagnosis
 from deteval.analysis.error_types import NAMES
-from deteval.errors import InputError, InputWarning, shown
+from deteval.errors import InputError, InputWarning, short_repr
 from deteval.report.chart_style import INK, MUTED, PALETTE, finish, legend_below, new_axes
 from deteval.report.plots.confusion import confusion_matrix
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_MOST_COUNTED_BINS = 15
+_MAX_COUNTED_BINS = 15
 
 
 def reliability(diagnosis: Diagnosis, ax: Axes | None = None) -> Axes:
@@ -35,7 +35,7 @@ def reliability(diagnosis: Diagnosis, ax: Axes | None = None) -> Axes:
     ax.vlines(score, precision, score, color=PALETTE[1], linewidth=2, label="gap to the mean score")
     ax.plot(score, precision, "o", color=PALETTE[0], mec="white", clip_on=False, zorder=4)
     ax.plot([0, 1], [0, 1], color=MUTED, linewidth=1, linestyle="--", label="calibrated")
-    if len(filled) <= _MOST_COUNTED_BINS:
+    if len(filled) <= _MAX_COUNTED_BINS:
         above = ax.secondary_xaxis("top")
         above.set_xticks(left + width / 2, [f"{each:,}" for each in calibration.count[filled]])
         above.tick_params(length=0, labelsize=8, labelcolor=INK)
@@ -83,5 +83,5 @@ def detection_confusion(
 
 def _checked(diagnosis: Diagnosis) -> Diagnosis:
     if not isinstance(diagnosis, Diagnosis):
-        raise InputError(f"This chart draws the result of diagnose(): got {shown(diagnosis)}.")
+        raise InputError(f"This chart draws the result of diagnose(): got {short_repr(diagnosis)}.")
     return diagnosis

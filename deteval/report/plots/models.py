@@ -6,10 +6,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from deteval.arrays import Floats
+from deteval._utils.arrays import FloatArray
 from deteval.classification import ClassificationResult, ScoreCurve
 from deteval.data.ids import Id
-from deteval.errors import InputError, shown
+from deteval.errors import InputError, short_repr
 from deteval.result import DetectionResult
 
 Result = ClassificationResult | DetectionResult
@@ -19,7 +19,7 @@ Kind = TypeVar("Kind")
 @dataclass(frozen=True, eq=False)
 class ClassView:
     names: tuple[str, ...]
-    ap: Floats  # (class,)
+    ap: FloatArray  # (class,)
     curve: Callable[[int], ScoreCurve]  # of the class at this index
     ids: tuple[Id, ...]
     positive: int | None = None
@@ -31,7 +31,9 @@ def named(results: Any, *kinds: type[Kind]) -> dict[str, Kind]:
     models = dict(results) if isinstance(results, Mapping) else {"": results}
     if not models or not all(isinstance(each, kinds) for each in models.values()):
         wanted = " or a ".join(kind.__name__ for kind in kinds)
-        raise InputError(f"This chart draws a {wanted}, from evaluate(): got {shown(results)}.")
+        raise InputError(
+            f"This chart draws a {wanted}, from evaluate(): got {short_repr(results)}."
+        )
     return {str(name): each for name, each in models.items()}
 
 

@@ -1,0 +1,1 @@
+"""Helpers that know nothing about detection: arrays, files, threads and arguments."""

@@ -1,0 +1,63 @@
+"""From a user's bytes to text, and what to say where that fails."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from deteval._utils.files import PathLike, reporting_os_errors
+from deteval.errors import InputError, short_repr
+
+
+def not_utf8(place: str, found: bytes) -> InputError:
+    if found.startswith((b"\xff\xfe", b"\xfe\xff")):
+        return InputError(
+            f'{place} is not UTF-8: it looks like UTF-16 (Excel\'s "Unicode Text"). '
+            "Save the file as UTF-8.",
+            "encoding",
+        )
+    return InputError(
+        f"{place}: {short_repr(found[:24])} is not UTF-8 text. Save the file as UTF-8.", "encoding"
+    )
+
+
+def read_text(path: PathLike) -> str:
+    """A small text file."""
+    with reporting_os_errors("read", path), open(path, "rb") as file:
+        content = file.read()
+    try:
+        return content.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise not_utf8(os.fspath(path), error.object[error.start :]) from None
+
+
+def parse_json(text: str, name: str) -> Any:
+    """A small JSON file's text."""
+    try:
+        return json.loads(text)
+    except ValueError as error:
+        raise InputError(f"{name} is not valid JSON: {error}.", "malformed-json") from error
+    except RecursionError:
+        message = f"{name} nests its brackets too deep, which is past the limit."
+        raise InputError(message, "too-deep") from None
+
+
+def open_quote(place: str) -> InputError:
+    return InputError(f"{place}: a quote opens here and is never closed.")
+
+
+def cell_texts(cells: Sequence[bytes], place: Callable[[int], str]) -> list[str]:
+    """Cells without their quotes and padding."""
+    try:
+        return [_unquoted(cell.decode()) for cell in cells]
+    except UnicodeDecodeError as error:
+        raise not_utf8(place(cells.index(error.object)), error.object) from None
+
+
+def _unquoted(cell: str) -> str:
+    cell = cell.strip()
+    if cell[-1:] == '"' and cell.startswith(('"', '="')):
+        return cell.removeprefix("=")[1:-1].replace('""', '"').strip()
+    return cell

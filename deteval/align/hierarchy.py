@@ -1,0 +1,100 @@
+"""Open Images' class hierarchy: an object of a class is also one of each class above it."""
+
+from __future__ import annotations
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from deteval._utils.arrays import offsets_of, take_ragged
+from deteval._utils.decoding import parse_json, read_text
+from deteval._utils.files import PathLike
+from deteval.data.annotations import GroundTruth
+from deteval.data.ids import Id, as_id
+from deteval.data.tables import Classes, Images, listed_classes
+from deteval.errors import InputError, short_repr
+
+Kin = dict[Id, set[Id]]
+
+
+def expand_hierarchy(truth: GroundTruth, source: PathLike | Mapping[str, Any]) -> GroundTruth:
+    """Objects and positive labels copied to every ancestor, negative labels to every descendant.
+
+    The root is no class. Detections are never expanded: a model must name parents itself.
+    """
+    name = "class_hierarchy" if isinstance(source, Mapping) else os.fspath(source)
+    old = truth.classes
+    by_name = dict(zip(old.names, old.ids, strict=True))
+    ancestors: Kin = defaultdict(set)
+    descendants: Kin = defaultdict(set)
+    for path in _paths(_tree(source, name), name):
+        *above, own = (by_name.get(str(each), old.resolve(each)) for each in path)
+        ancestors[own].update(set(above) - {own})
+        for each in above:
+            descendants[each].add(own)
+    if len(old) and ancestors.keys().isdisjoint(old.ids):
+        raise InputError(
+            f"{name} has none of the ground truth's classes, {short_repr(list(old.names))}: it has "
+            f"{short_repr(list(ancestors))}. Use the same labels in both.",
+            "invalid-hierarchy",
+        )
+    wider = old.with_ids([*old.ids, *ancestors])
+    declared = wider.declared
+    if declared is not None:
+        declared = declared | np.array([each in ancestors for each in wider.ids], bool)
+    classes = Classes(wider.ids, wider.fields, declared)
+
+    def with_kin(ids: Iterable[Id], kin: Kin) -> list[Id]:
+        found = {other for each in ids for other in (each, *kin.get(each, ()))}
+        return sorted(found, key=lambda each: classes.index.get(each, -1))
+
+    kinds = {"pos_category_ids": ancestors, "neg_category_ids": descendants}
+    fields = tuple(
+        {
+            **entry,
+            **{
+                key: with_kin(listed_classes(entry, key), kin)
+                for key, kin in kinds.items()
+                if key in entry
+            },
+        }
+        for entry in truth.images.fields
+    )
+    lineages = [classes.positions(with_kin([each], ancestors)) for each in old.ids]
+    counts = np.array([len(each) for each in lineages], np.int64)
+    picked, _ = take_ragged(offsets_of(counts), truth.label)
+    return replace(
+        truth.take(np.arange(len(truth)).repeat(counts[truth.label])),
+        images=Images(truth.images.ids, fields, truth.images.declared),
+        classes=classes,
+        label=np.concatenate([np.empty(0, np.int32), *lineages])[picked],
+        ids=None,
+    )
+
+
+def _tree(source: PathLike | Mapping[str, Any], name: str) -> Any:
+    if isinstance(source, Mapping):
+        return source
+    return parse_json(read_text(source), name)
+
+
+def _paths(root: Any, name: str) -> list[tuple[Id, ...]]:
+    """The labels on the way down to each node, without the root's."""
+    paths: list[tuple[Id, ...]] = []
+    waiting: list[tuple[Any, tuple[Id, ...]]] = [(root, ())]
+    while waiting:
+        node, above = waiting.pop()
+        label = as_id(node.get("LabelName")) if isinstance(node, Mapping) else None
+        if label is None or not isinstance(children := node.get("Subcategory") or [], list):
+            raise InputError(
+                f"{name}: each entry needs a LabelName, and may have a list under Subcategory; "
+                f"found {short_repr(node)}.",
+                "invalid-hierarchy",
+            )
+        paths.append(path := (*above, label))
+        waiting += [(child, path) for child in children]
+    return [path[1:] for path in paths[1:]]

@@ -1,0 +1,114 @@
+"""The plain sentences that open a diagnosis."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from deteval.aggregate import defined_mean
+from deteval.analysis.calibration import Calibration
+from deteval.analysis.confusion import Confusion, LabelErrors
+from deteval.analysis.error_types import NAMES, Errors
+from deteval.analysis.operating_points import Kept
+from deteval.analysis.slices import Slice
+from deteval.errors import pluralize, short_repr
+
+MEANINGS = {
+    "classification": "well placed, but the wrong class",
+    "localisation": "the right class, but placed too loosely",
+    "both": "the wrong class, and placed too loosely",
+    "duplicate": "on an object that was already found",
+    "background": "on no labelled object",
+    "missed": "objects with no detection near enough to mend",
+}
+_REMEDIES = {
+    "classification": "Check that these classes are labelled consistently, and add examples that "
+    "tell them apart.",
+    "localisation": "Check that objects are outlined consistently, and try a higher input "
+    "resolution.",
+    "both": "Look at crowded scenes, and at classes that look alike.",
+    "duplicate": "Make non-maximum suppression stricter.",
+    "background": "Check whether these are objects that nobody labelled; if not, train on such "
+    "backgrounds.",
+    "missed": "Export detections with a lower score threshold if you can, and add examples like "
+    "those that are missed.",
+}
+_SMALL_COST = 0.0005  # what three decimals would show as 0
+_NOTABLE_GAP = 0.05
+_FEW_OBJECTS = 30  # a slice with fewer is too noisy to name
+_FEW_DETECTIONS = 30  # fewer say little of calibration
+
+
+def on_errors(
+    errors: Errors, iou: float, names: Sequence[str], confusion: Confusion
+) -> Iterator[str]:
+    mean_ap = defined_mean(errors.ap)
+    if math.isnan(mean_ap):
+        yield "There are no objects to find, so no error has a cost in AP."
+        return
+    first, second = sorted(NAMES, key=lambda name: -errors.costs[name])[:2]
+    if errors.costs[first] < _SMALL_COST:
+        yield f"mAP@{iou:g} is {mean_ap:.3f}, and no one type of error costs as much as 0.001."
+        return
+    yield (
+        f"mAP@{iou:g} is {mean_ap:.3f}. Fix {_errors(errors, first)} first: that would gain "
+        f"{errors.costs[first]:.3f}. {_REMEDIES[first]}"
+    )
+    by_class = np.nan_to_num(errors.class_costs[NAMES.index(first)])
+    if first == "classification" and (mix_ups := confusion.mix_ups(1)):
+        true, predicted, count = mix_ups[0]
+        times = pluralize(count, "time")
+        yield f"Most often, {short_repr(true)} is taken for {short_repr(predicted)} ({times})."
+    elif np.count_nonzero(~np.isnan(errors.ap)) > 1 and by_class.any():
+        most = int(by_class.argmax())
+        yield f"The class {short_repr(names[most])} would gain most: {by_class[most]:.3f} in its own AP."
+    if errors.costs[second] >= _SMALL_COST:
+        yield f"Next come {_errors(errors, second)}, which cost {errors.costs[second]:.3f}."
+
+
+def on_threshold(kept: Kept, score: float, calibration: Calibration | None) -> Iterator[str]:
+    precision, recall = kept.precision[0], kept.recall[0]
+    if math.isnan(precision + recall):
+        return
+    text = f"Scores of {score} or more give precision {precision:.3f} and recall {recall:.3f}."
+    if (
+        calibration
+        and calibration.count.sum() >= _FEW_DETECTIONS
+        and abs(calibration.bias) >= _NOTABLE_GAP
+    ):
+        text += (
+            f" Those scores average {precision + calibration.bias:.3f}, so as probabilities they "
+            f"are too {'high' if calibration.bias > 0 else 'low'}."
+        )
+    yield text
+
+
+def on_slices(slices: Sequence[Slice]) -> Iterator[str]:
+    sound = [each for each in slices if each.n_objects >= _FEW_OBJECTS and each.value is not None]
+    for by in list(dict.fromkeys(each.by for each in sound))[:3]:
+        ranked = sorted((each for each in sound if each.by == by), key=lambda each: each.map)
+        low, high = ranked[0], ranked[-1]
+        if high.map - low.map >= _NOTABLE_GAP:
+            yield (
+                f"By {short_repr(by)}, mAP is lowest for {short_repr(low.value)} ({low.map:.3f}, on "
+                f"{pluralize(low.n_objects, 'object')}) and highest for {short_repr(high.value)} "
+                f"({high.map:.3f})."
+            )
+
+
+def on_labels(found: LabelErrors) -> Iterator[str]:
+    if len(found):
+        on_objects = int((found.object >= 0).sum())
+        places = {"no object": len(found) - on_objects, "an object of another class": on_objects}
+        where = ", and ".join(f"{count:,} on {place}" for place, count in places.items() if count)
+        yield f"Check the labels under {pluralize(len(found), 'confident detection')}: {where}."
+
+
+def _errors(errors: Errors, name: str) -> str:
+    count = errors.counts[name]
+    if name == "missed":
+        return f"the {pluralize(count, 'missed object')}"
+    kind = "class-and-place" if name == "both" else name
+    return f"the {pluralize(count, f'{kind} error')} ({MEANINGS[name]})"

@@ -1,0 +1,14 @@
+"""The values that options take. The command line reads them before NumPy is imported."""
+
+from typing import Literal
+
+BoxFormat = Literal["xyxy", "xywh", "cxcywh"]
+Coordinates = Literal["pixels", "normalised"]
+ScorePosition = Literal["second", "last"]
+IouType = Literal["bbox", "segm", "keypoints", "obb"]
+ProtocolName = Literal[
+    "coco", "voc07", "voc12", "lvis", "lvis-fixed", "openimages", "dota", "ultralytics"
+]
+Interpolation = Literal[
+    "coco101", "voc11", "all_points", "uninterpolated", "trapezoid101", "trapezoid101_to_one"
+]

@@ -1,0 +1,83 @@
+"""What a reader of the report should know: warnings, and notes on how the input was read."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from deteval._utils.arrays import BoolArray
+from deteval.classification.samples import Samples
+from deteval.diagnostics.class_names import similar_labels
+from deteval.errors import pluralize, short_repr
+from deteval.findings import Finding
+
+
+def findings_of(samples: Samples) -> Iterator[Finding]:
+    if samples.guess and samples.scores is not None and samples.scores.ndim == 1:
+        yield samples.guess  # a wrong guess would turn every number upside down
+    if samples.threshold == 0.5 and samples.chosen_threshold is None:
+        low, high = samples.score_range
+        if high > 1:
+            yield Finding(
+                "score-range",
+                f"Scores run from {low:g} to {high:g}, so they are neither probabilities nor "
+                "logits, and the cut at 0.5 means little. Give one with --threshold (in Python, "
+                "threshold=). ROC and AP do not depend on it.",
+            )
+    if _scores_follow_predictions(samples):
+        yield Finding(
+            "score-of-prediction",
+            "No score is below 0.5, even where the negative class is predicted, so they look like "
+            "confidence in each prediction. ROC and AP need the positive class's score: give "
+            "1 - score for negative predictions.",
+        )
+    yield from similar_labels(samples.classes)
+    commonest = int(samples.support.argmax())
+    if not samples.multi_label and samples.counts.tp.sum() <= samples.support[commonest]:
+        yield Finding(
+            "majority-baseline",
+            f"Accuracy {samples.accuracy:.4f} is no better than always answering the commonest "
+            f"class, {short_repr(samples.classes[commonest])}, which gives "
+            f"{samples.support[commonest] / len(samples.truth):.4f}.",
+        )
+
+
+def notes_of(samples: Samples, top1: float) -> Iterator[str]:
+    yield from samples.notes
+    if samples.positive is not None:
+        yield f"The positive class is {short_repr(samples.classes[samples.positive])}."
+    if samples.threshold is not None:
+        logits = samples.chosen_threshold is None and samples.threshold == 0
+        reason = ", since negative scores suggest logits" if logits else ""
+        yield f"A score of {samples.threshold:g} or more is a positive prediction{reason}."
+    elif samples.scores is not None and samples.scores.ndim == 2 and not samples.multi_label:
+        if samples.score_range[0] < 0 or samples.score_range[1] > 1:
+            yield (
+                "Scores were ranked as given. For ROC and AP of the probabilities behind logits, "
+                "use --softmax (in Python, softmax=True)."
+            )
+        if samples.given is None and not np.isnan(top1) and top1 != samples.accuracy:
+            yield (
+                "top1 and accuracy differ because best scores tie: a prediction is the first of "
+                "the tied classes, while top-k ranks the last of them first, as scikit-learn does."
+            )
+    counts = samples.counts
+    if (absent := counts.support == 0).any():
+        yield f"Absent from the labels, and left out of the means: {_listed(samples, absent)}."
+    if (unused := ~absent & (counts.tp + counts.fp == 0)).any():
+        yield f"Never predicted, so precision counts as 0 in the means: {_listed(samples, unused)}."
+
+
+def _scores_follow_predictions(samples: Samples) -> bool:
+    scores = samples.scores
+    if scores is None or scores.ndim != 1 or samples.given is None:
+        return False
+    (low, high), chosen = samples.score_range, samples.given == samples.positive
+    overlap = scores[~chosen].max(initial=-np.inf) > scores[chosen].min(initial=np.inf)
+    return bool(low >= 0.5 and high <= 1 and overlap)
+
+
+def _listed(samples: Samples, chosen: BoolArray) -> str:
+    labels = [samples.classes[index] for index in np.flatnonzero(chosen)]
+    return f"{pluralize(len(labels), 'class', 'classes')}, {short_repr(labels)}"

@@ -1,0 +1,284 @@
+"""Tries other readings of the input on a sample: box layouts, units, and numberings.
+
+Boxes are tried first, with classes set aside, and classes then on the best boxes, so that two
+mistakes at once are both found. A weak model is weak under every reading, and gets no finding
+unless next to nothing matches.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+import numpy as np
+
+from deteval._utils.arrays import IndexArray
+from deteval.aggregate import defined_mean
+from deteval.curves.classes import score_classes
+from deteval.data.annotations import Annotations, Detections, GroundTruth
+from deteval.data.ranking import rank
+from deteval.diagnostics.class_ids import far_more, find_renumbering
+from deteval.errors import pluralize, short_repr
+from deteval.findings import Finding
+from deteval.matching.matcher import match_joined
+from deteval.matching.table import MatchTable
+from deteval.protocols import COCO, Protocol
+from deteval.shapes.boxes import BOX_FORMATS, convert_boxes
+from deteval.validation.rows import box_format_option, negative_sizes
+
+Side = TypeVar("Side", bound=Annotations)
+
+_SAMPLE_OBJECTS, _SAMPLE_DETECTIONS = 4_000, 60_000
+_MAX_OVERLAPS = 2_000_000  # worked out for one reading
+_MIN_FOUND = 0.1  # of the confident detections, for a reading to be believed
+_PLENTY = 50  # confident detections
+_FEW_FOUND, _NEXT_TO_NONE = 0.3, 0.015  # of them
+_CLEAR = 3  # standard errors
+_STRIDE = 32  # a network's input size is a multiple of it
+_ANY_CLASS = COCO.derive(
+    class_agnostic=True, iou_thresholds=(0.5, 0.75), max_dets=(), area_ranges={}
+)
+
+
+@dataclass(frozen=True)
+class BoxReading:
+    """Another way to read one side's four numbers."""
+
+    of_truth: bool
+    layout: str
+    scaled: bool = False  # they are fractions of the image
+    transposed: bool = False  # y comes before x
+
+    def apply(self, truth: GroundTruth, detections: Detections) -> tuple[GroundTruth, Detections]:
+        if not self.of_truth:
+            return truth, replace(self._reread(detections), area=None)
+        truth = self._reread(truth)
+        return replace(truth, area=np.abs(truth.boxes[:, 2] * truth.boxes[:, 3])), detections
+
+    def finding(self, rows: Annotations, outcome: str) -> Finding:
+        looks, steps = [], []
+        if self.scaled:
+            looks.append("normalised to the image's size")
+            steps.append("multiply x by each image's width and y by its height")
+        if self.transposed:
+            looks.append("as if y came before x")
+            steps.append("swap x and y")
+        if self.layout != rows.origin.box_format:
+            looks.append(f"like {self.layout}, not {rows.origin.box_format}")
+            steps.append(f"pass {box_format_option(rows, self.layout)}")
+        (box,) = convert_boxes(rows.boxes[:1], "xywh", rows.origin.box_format).round(6).tolist()
+        return Finding(
+            "normalised-boxes" if self.scaled else "box-format",
+            f"{rows.place(0)}: the box is {box}, and the boxes of these "
+            f"{pluralize(len(rows), rows.noun)} look {' and '.join(looks)}; {outcome}: "
+            f"{', and '.join(steps)}.",
+            len(rows),
+        )
+
+    def _reread(self, rows: Side) -> Side:
+        given = convert_boxes(rows.boxes, "xywh", rows.origin.box_format)
+        boxes = convert_boxes(
+            given[:, [1, 0, 3, 2]] if self.transposed else given, self.layout, "xywh"
+        )
+        if self.scaled:
+            boxes *= np.tile(rows.images.sizes[rows.image], 2)
+        return replace(rows, boxes=np.nan_to_num(boxes, posinf=0, neginf=0))
+
+
+def try_readings(truth: GroundTruth, detections: Detections, protocol: Protocol) -> list[Finding]:
+    """A finding for each other reading that fits far better than the one that was scored."""
+    sample = _sample(truth, detections)
+    if sample is None:
+        return []
+    confident = _confident(*sample)
+    table = match_joined(*confident, _ANY_CLASS)
+    reading = None
+    if protocol.iou_type == "bbox":
+        reading, table = _best_box_reading(table)
+    renumbering = None
+    if not protocol.class_agnostic:
+        matches = table.at(0.5)
+        right = matches.true_positive
+        renumbering = find_renumbering(
+            truth,
+            detections,
+            table.detections.label[right],
+            table.truth.label[matches.object[right]],
+        )
+    if reading is None and renumbering is None:
+        return list(_few_matches(table))
+
+    objects, found = sample if reading is None else reading.apply(*sample)
+    if renumbering is not None:
+        label = renumbering.labels[found.label]
+        found = replace(found, label=np.maximum(label, 0)).take(label >= 0)
+    before, after = _map50(*sample, protocol), _map50(objects, found, protocol)
+    if not after > before:
+        return []
+    both = " and with the other mistake mended" if reading and renumbering else ""
+    outcome = f"read that way{both}, mAP@0.5 is about {after:.2f}"
+    findings = []
+    if reading is not None:
+        findings.append(reading.finding(truth if reading.of_truth else detections, outcome))
+    if renumbering is not None:
+        findings.append(renumbering.finding(detections, outcome))
+    return findings
+
+
+def try_file_names(truth: GroundTruth, detections: Detections, rivals: IndexArray) -> list[Finding]:
+    """Speak if the boxes clearly fit better where their image ids are read as file names."""
+    sample = _sample(truth, detections)
+    if sample is None:
+        return []
+    objects, confident = _confident(*sample)
+    moved = replace(truth, shapes=None, area=np.zeros(len(truth))).take(rivals[truth.image] >= 0)
+    by_id, by_name = (
+        np.nan_to_num(match_joined(each, confident, _ANY_CLASS).at(0.5).overlap)
+        for each in (objects, replace(moved, image=rivals[moved.image]))
+    )
+    gains = by_name - by_id
+    if gains.sum() <= _CLEAR * np.sqrt(np.square(gains).sum()):
+        return []
+    row = int((rivals[detections.image] != detections.image).argmax())
+    own, names = detections.image[row], truth.images.file_names
+    advice = {
+        "coco": "pass --dt-format ultralytics", "arrays": "give the file names as the image ids",
+    }.get(detections.origin.format, "name their column file_name")  # fmt: skip
+    message = (
+        f"{detections.place(row)}: the image was joined by id, to {short_repr(names[own])}, but may be "
+        f"{short_repr(names[(rivals == own).argmax()])}. With the ids read as file names, the boxes "
+        f"fit better: a mean IoU of {by_name.mean():.2f} against {by_id.mean():.2f}. If they are "
+        f"file names, {advice}."
+    )
+    return [Finding("ambiguous-join", message, len(detections))]
+
+
+def _few_matches(table: MatchTable) -> Iterator[Finding]:
+    """No reading helps, yet next to nothing matches, or far more does at the images' own size."""
+    detections, hits = table.detections, _hits(table)[0]
+    if len(detections) < _PLENTY or hits > _FEW_FOUND * len(detections):
+        return
+    rescaled = (
+        (_hits(match_joined(table.truth, each, _ANY_CLASS))[0], how)
+        for each, how in _at_image_size(detections)
+    )
+    most, how = max(rescaled, default=(0, ""))
+    if far_more(most, hits) and most >= _FEW_FOUND * len(detections):
+        advice = (
+            f"If the images were {how}, {most:,} do. Are the boxes still at the network's input "
+            "size? Scale them back to each image's own."
+        )
+    elif hits < _NEXT_TO_NONE * len(detections):
+        advice = (
+            "Is the model untrained? If not, check that both sides are of the same split, that "
+            "boxes were scaled back after any resize or letterbox, and their layout."
+        )
+    else:
+        return
+    yield Finding(
+        "few-matches",
+        f"{detections.origin.name}: of {pluralize(len(detections), 'confident detection')} tried, "
+        f"{hits:,} match an object of any class at IoU 0.5. {advice}",
+        len(detections) - hits,
+    )
+
+
+def _at_image_size(detections: Detections) -> Iterator[tuple[Detections, str]]:
+    """The boxes scaled back from a square input, whose side is about as far as they reach."""
+    sizes, boxes = detections.images.sizes[detections.image], detections.boxes
+    reach = np.percentile((boxes[:, :2] + boxes[:, 2:]).max(axis=1), 99) / _STRIDE
+    if not (sizes > 0).all() or not 1 <= reach < math.inf:
+        return
+    longest = sizes.max(axis=1, keepdims=True)
+    for side in range(_STRIDE * int(reach), _STRIDE * (int(reach) + 3), _STRIDE):
+        padded = boxes * (longest / side)
+        centred = padded - np.hstack([longest - sizes, np.zeros_like(sizes)]) / 2
+        stretched = boxes * np.tile(sizes / side, 2)
+        for how, each in (("resized", stretched), ("letterboxed", centred), ("padded", padded)):
+            yield replace(detections, boxes=each), f"{how} to {side} by {side}"
+
+
+def _sample(truth: GroundTruth, detections: Detections) -> tuple[GroundTruth, Detections] | None:
+    """Whole images, spread evenly over those with detections and over those without."""
+    n_images = len(truth.images)
+    detected = np.bincount(detections.image, minlength=n_images) > 0
+    n_objects = np.bincount(truth.image, minlength=n_images)
+    share = min(
+        1, _SAMPLE_OBJECTS / max(n_objects[detected].sum(), 1), _SAMPLE_DETECTIONS / len(detections)
+    )
+    chosen = np.zeros(n_images, bool)
+    for images in (np.flatnonzero(detected), np.flatnonzero(~detected)):
+        places = np.linspace(0, len(images) - 1, math.ceil(share * len(images)))
+        chosen[images[places.round().astype(np.int64)]] = True
+    if not n_objects[chosen & detected].any():
+        return None
+    return truth.take(chosen[truth.image]), detections.take(chosen[detections.image])
+
+
+def _confident(truth: GroundTruth, detections: Detections) -> tuple[GroundTruth, Detections]:
+    """Boxes alone, and in each image only the best detections: about one for each object."""
+    n_objects = np.bincount(truth.image, minlength=len(truth.images))
+    ranking = rank(detections.score, detections.image, len(truth.images), detections.image)
+    room = n_objects[detections.image[ranking.rows]]
+    kept = (ranking.rank_in_image <= room) & (room > 0)
+    share = min(1, _MAX_OVERLAPS / max(room[kept].sum(), 1))
+    rows = ranking.rows[kept & (ranking.rank_in_image <= share * room)]
+    return (
+        replace(truth, shapes=None, area=np.zeros(len(truth))),
+        replace(detections, shapes=None).take(rows),
+    )
+
+
+def _best_box_reading(literal: MatchTable) -> tuple[BoxReading | None, MatchTable]:
+    best: tuple[BoxReading | None, MatchTable] = None, literal
+    sides = literal.truth, literal.detections
+    before = _hits(literal)
+    bar = float(sum(before))
+    # Boxes that are all sound as corners most likely are corners. Misreading them as the other
+    # side was misread would make both too large alike, and so match well.
+    sound = [rows.origin.box_format == "xyxy" and not negative_sizes(rows) for rows in sides]
+
+    def is_last_resort(reading: BoxReading) -> bool:
+        return reading.layout != "xyxy" and sound[0 if reading.of_truth else 1]
+
+    for reading in sorted(_box_readings(*sides), key=is_last_resort):
+        if best[0] is not None and is_last_resort(reading) and not is_last_resort(best[0]):
+            break
+        reread = reading.apply(*sides)
+        if (reread[0 if reading.of_truth else 1].boxes[:, 2:] < 0).any(axis=1).mean() > 0.05:
+            continue
+        table = match_joined(*reread, _ANY_CLASS)
+        after = _hits(table)
+        believable = after[0] >= max(before[0], _MIN_FOUND * min(map(len, sides)))
+        if believable and sum(after) > bar and any(map(far_more, after, before)):
+            # A less likely reading must do clearly better.
+            best, bar = (reading, table), 1.1 * sum(after)
+    return best
+
+
+def _box_readings(truth: GroundTruth, detections: Detections) -> Iterator[BoxReading]:
+    """From the likeliest on."""
+    for rows in (detections, truth):
+        own = rows.origin.box_format
+        scaled = not rows.normalised and np.abs(rows.boxes).max(initial=0) <= 2
+        for transposed in (False, True) if rows is detections else (False,):
+            for layout in dict.fromkeys((own, *BOX_FORMATS)):
+                if layout != own or transposed:
+                    yield BoxReading(rows is truth, layout, False, transposed)
+                if scaled:
+                    yield BoxReading(rows is truth, layout, True, transposed)
+
+
+def _hits(table: MatchTable) -> list[int]:
+    outcomes = table.outcomes
+    return [
+        int(outcomes.flags(outcomes.true_positive, 0, each).sum())
+        for each in range(outcomes.n_thresholds)
+    ]
+
+
+def _map50(truth: GroundTruth, detections: Detections, protocol: Protocol) -> float:
+    rules = protocol.derive(iou_thresholds=(0.5,), area_ranges=protocol.area_ranges[:1])
+    return defined_mean(score_classes(match_joined(truth, detections, rules).outcomes, rules).ap)

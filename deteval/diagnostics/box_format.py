@@ -1,0 +1,161 @@
+"""Quick signs that a side was misread. Only if there is one are other readings tried."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from deteval._utils.arrays import FloatArray
+from deteval.data.annotations import Annotations, Detections, GroundTruth
+from deteval.diagnostics.detections import found_positions
+from deteval.diagnostics.image_ids import rival_images
+from deteval.errors import pluralize
+from deteval.findings import Finding
+from deteval.matching.table import MatchTable
+from deteval.validation.rows import box_format_option
+
+_SAMPLE_SIZE = 512  # rows
+_POOR_FIT = 0.35
+_MANY = 30  # rows
+_MIN_CORRELATION = 0.3
+_LARGEST_FRACTION = 1.5  # boxes may reach over the border
+
+
+def check_reading(table: MatchTable, truth: GroundTruth, detections: Detections) -> list[Finding]:
+    """`truth` and `detections` still hold the rows of unlisted classes."""
+    if not len(truth) or not len(detections):
+        return []
+    with np.errstate(over="ignore", invalid="ignore"):  # finite boxes can be absurdly large
+        plain = [*_units(table, truth, detections), *_corners(truth), *_corners(detections)]
+        plain = plain or list(_corners_on_both_sides(truth, detections))
+        if (rivals := rival_images(detections)) is not None:
+            from deteval.diagnostics.alternative_parses import try_file_names
+
+            plain += try_file_names(truth, detections, rivals)
+        tried: list[Finding] = []
+        if plain or _fits_poorly(table) or _may_be_corners(truth) or _may_be_corners(detections):
+            from deteval.diagnostics.alternative_parses import try_readings
+
+            tried = try_readings(truth, detections, table.protocol)
+    if plain:  # these say why little matches
+        tried = [finding for finding in tried if finding.code != "few-matches"]
+    # A trial that succeeds says the same, and what the score would be.
+    told = {finding.code for finding in tried}
+    both_corners = [each.code for each in plain].count("box-format") == 2
+    return [*tried, *(each for each in plain if each.code not in told or both_corners)]
+
+
+def _fits_poorly(table: MatchTable) -> bool:
+    """Whether few of the confident detections match, or whole classes are all but never found."""
+    outcomes = table.outcomes
+    n_objects, found = outcomes.n_objects[0], found_positions(table)
+    edges = np.searchsorted(found, outcomes.starts)
+    confident = np.minimum(n_objects.astype(np.int64), np.diff(outcomes.starts))
+    right = np.searchsorted(found, outcomes.starts[:-1] + confident) - edges[:-1]
+    if right.sum() <= _POOR_FIT * n_objects.sum():
+        return True
+    failed = (n_objects >= 3) & (right <= 0.1 * n_objects)
+    # Among very many rare classes, a few fail by chance.
+    return bool(
+        n_objects[failed].sum() >= 0.02 * n_objects.sum() or (n_objects[failed] >= 30).any()
+    )
+
+
+def _glance(rows: Annotations) -> FloatArray:
+    return rows.boxes[:: len(rows) // _SAMPLE_SIZE + 1]
+
+
+def _are_fractions(rows: Annotations) -> bool:
+    return all(np.abs(each).max() <= _LARGEST_FRACTION for each in (_glance(rows), rows.boxes))
+
+
+def _may_be_corners(rows: Annotations) -> bool:
+    """Two corners read as a corner and a size give a size that is never less than the corner."""
+    if rows.shapes is not None or rows.origin.box_format == "xyxy":
+        return False
+    boxes = _glance(rows)
+    first = boxes[:, :2] + boxes[:, 2:] / 2 * (rows.origin.box_format == "cxcywh")
+    return bool((boxes[:, 2:] >= first).all(axis=1).mean() >= 0.98)
+
+
+def _corners(rows: Annotations) -> Iterator[Finding]:
+    """Boxes that leave their images as read, and not as corners.
+
+    This needs no match, so it also shows when both sides are misread alike.
+    """
+    if len(rows) < 5 or rows.origin.box_format != "xywh" or not _may_be_corners(rows):
+        return
+    room = 1.05 * (np.ones((1, 2)) if rows.normalised else rows.images.sizes[rows.image])
+    outside = (rows.boxes[:, :2] + rows.boxes[:, 2:] > 1.1 * room).any(axis=1)
+    if outside.sum() >= max(3, 0.2 * len(rows)) and (rows.boxes[:, 2:] > room).mean() <= 0.01:
+        row = int(outside.argmax())
+        yield Finding(
+            "box-format",
+            f"{rows.place(row)}: the box {rows.boxes[row].round(6).tolist()} reaches far outside "
+            f"its image when read as xywh, as {int(outside.sum()):,} of {len(rows):,} do. These "
+            f"boxes look like xyxy: pass {box_format_option(rows, 'xyxy')}.",
+            len(rows),
+        )
+
+
+def _corners_on_both_sides(truth: GroundTruth, detections: Detections) -> Iterator[Finding]:
+    """Where no image size can tell: sizes that never fall below the corner, and rise with it.
+
+    True sizes can exceed their corners, if objects are large, but then shrink as the corner
+    nears the far border.
+    """
+    for rows in (truth, detections):
+        if len(rows) < _MANY or rows.origin.box_format != "xywh" or not _may_be_corners(rows):
+            return
+        boxes = _glance(rows)
+        corner, size = np.hsplit(boxes - boxes.mean(axis=0), 2)
+        spread = np.sqrt((corner**2).sum(axis=0) * (size**2).sum(axis=0))
+        if not ((corner * size).sum(axis=0) > _MIN_CORRELATION * spread).all():
+            return
+    if (truth.images.sizes[truth.image] > 0).all():
+        return
+    options = dict.fromkeys(box_format_option(rows, "xyxy") for rows in (truth, detections))
+    yield Finding(
+        "box-format",
+        f"{truth.place(0)}: the box {truth.boxes[0].round(6).tolist()} was read as xywh, but on "
+        "both sides the last two numbers stay above the first two and rise with them, as a second "
+        f"corner does. If the boxes are xyxy, the scores are too high: pass {' '.join(options)}.",
+        len(truth) + len(detections),
+    )
+
+
+def _units(table: MatchTable, truth: GroundTruth, detections: Detections) -> Iterator[Finding]:
+    small = [rows for rows in (truth, detections) if _are_fractions(rows)]
+    if not small:
+        return
+    rows, protocol = small[0], table.protocol
+    adds_pixel = protocol.pixel_offset and protocol.iou_type == "bbox"
+    opening = (
+        f"{rows.place(0)}: the box is {rows.boxes[0].round(6).tolist()}, and all "
+        f"{pluralize(len(rows), rows.noun)} look normalised to the image's size"
+    )
+    if len(small) == 1:
+        other = detections if rows is truth else truth
+        if np.median(_glance(other)[:, 2:]) > 2 * _LARGEST_FRACTION and rows.boxes.any():
+            yield Finding(
+                "normalised-boxes",
+                f"{opening}, while {other.origin.name} is in pixels. Multiply x by each image's "
+                "width and y by its height or, for a normalised format, pass --images or "
+                "--image-sizes.",
+                len(rows),
+            )
+    elif (
+        not truth.normalised
+        and (len(protocol.area_ranges) > 1 or adds_pixel)
+        and len(truth) >= 5
+        and np.median(_glance(truth)[:, 2:]) < 1
+        and (adds_pixel or truth.area.max() <= _LARGEST_FRACTION**2)
+    ):
+        effect = "the overlaps are" if adds_pixel else "the scores by size are"
+        yield Finding(
+            "normalised-boxes",
+            f"{opening}, as do the detections. They were taken for pixels, so {effect} wrong. "
+            "Multiply x by each image's width and y by its height.",
+            len(rows),
+        )

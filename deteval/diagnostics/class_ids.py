@@ -1,0 +1,145 @@
+"""Finds how detections number their classes, from the objects that their boxes lie on."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from deteval._utils.arrays import IndexArray
+from deteval.data.annotations import Detections, GroundTruth
+from deteval.data.tables import Classes
+from deteval.errors import pluralize, short_repr
+from deteval.findings import Finding
+
+_MAJORITY = 0.6
+_MIN_EVIDENCE = 7.0  # a log likelihood ratio against labels given at random
+
+
+@dataclass(frozen=True, eq=False)
+class Renumbering:
+    labels: IndexArray  # for each class of the detections, the one it stands for; -1 for none
+    example: int  # a class that moves
+    looks: str
+    advice: str
+    code: str = "class-mapping"
+
+    def finding(self, detections: Detections, outcome: str) -> Finding:
+        classes = detections.classes
+        count = int((self.labels[detections.label] != detections.label).sum())
+        row = int((detections.label == self.example).argmax())
+        return Finding(
+            self.code,
+            f"{detections.place(row)}: detections of category {_named(classes, self.example)} lie "
+            f"on objects of category {_named(classes, self.labels[self.example])}. The classes of "
+            f"{pluralize(count, 'detection')} look {self.looks}; {outcome}: {self.advice}.",
+            count,
+        )
+
+
+def far_more(count: int, other: int) -> bool:
+    """At least twice as many, and by more than chance gives among small counts."""
+    return count >= 2 * other and count - other >= 3 + 3 * math.sqrt(other)
+
+
+def find_renumbering(
+    truth: GroundTruth, detections: Detections, said: IndexArray, actual: IndexArray
+) -> Renumbering | None:
+    """`said` and `actual` are the classes of detections, and of the objects that they lie on."""
+    if not (said != actual).any():
+        return None
+    learned = _learned(truth, detections, said, actual)
+    literal = int((said == actual).sum())
+    # A rule is simpler than a table, and also covers the classes that the sample lacks.
+    bar = 0 if learned is None else 0.95 * ((learned.labels[said] == actual).sum() - literal)
+    best = learned
+    for labels, looks, advice, code in _rules(truth, detections, said, actual):
+        moved = labels[said] != said
+        right = moved & (labels[said] == actual)
+        after, before = int(right.sum()), int((moved & (said == actual)).sum())
+        if far_more(after, before) and after >= 0.5 * moved.sum() and after - before > bar:
+            # A rule that rests on one class must not be what a lone confusion also explains.
+            if len(np.unique(said[right])) == 1 and (said == actual).sum() > 0.1 * after:
+                continue
+            bar = after - before
+            best = Renumbering(labels, int(np.bincount(said[right]).argmax()), looks, advice, code)
+    return best
+
+
+def _rules(
+    truth: GroundTruth, detections: Detections, said: IndexArray, actual: IndexArray
+) -> Iterator[tuple[IndexArray, str, str, str]]:
+    """A constant offset, and counting through a list whose ids have gaps, as COCO's 80 of 91."""
+    classes = truth.classes
+    ids, in_memory = classes.ids, detections.origin.format == "arrays"
+    pairs = (
+        (ids[one], ids[other]) for one, other in zip(said.tolist(), actual.tolist(), strict=True)
+    )
+    offsets = Counter(
+        a - b for a, b in pairs if isinstance(a, int) and isinstance(b, int) and a != b
+    )
+    for offset, _ in offsets.most_common(2):
+        shifted = [each - offset if isinstance(each, int) else each for each in ids]
+        advice = (
+            f"add {offset} to the offset if you gave one, or else pass --dt-class-offset {offset}"
+        )
+        if in_memory:
+            advice = f"{'subtract' if offset > 0 else 'add'} {abs(offset)} "
+            advice += f"{'from' if offset > 0 else 'to'} the detections' labels"
+        looks = f"numbered {abs(offset)} too {'high' if offset > 0 else 'low'}"
+        yield classes.positions(shifted), looks, advice, "class-offset"
+    listed = (
+        np.unique(truth.label) if classes.declared is None else np.flatnonzero(classes.declared)
+    )
+    for first in (0, 1):
+        by_place = dict(enumerate(listed.tolist(), first))
+        labels = np.array([by_place.get(each, -1) for each in ids], np.int32)  # type: ignore[arg-type]
+        looks = f"numbered by their place in the ground truth's list, from {first}, not by its ids"
+        yield labels, looks, _names_advice(detections), "class-mapping"
+
+
+def _learned(
+    truth: GroundTruth, detections: Detections, said: IndexArray, actual: IndexArray
+) -> Renumbering | None:
+    """Any one-to-one table: pairs of classes that mostly meet each other, and seldom themselves."""
+    n_classes = len(truth.classes)
+    n_said, n_actual = (np.bincount(each, minlength=n_classes) for each in (said, actual))
+    n_right = np.bincount(said[said == actual], minlength=n_classes)
+    cells, votes = np.unique(said.astype(np.int64) * n_classes + actual, return_counts=True)
+    source, target = np.divmod(cells, n_classes)
+    moves = (source != target) & (votes >= 2)
+    moves &= votes >= _MAJORITY * np.maximum(n_said[source], n_actual[target])
+    moves &= 2 * np.maximum(n_right[source], n_right[target]) <= votes
+    source, target, votes = source[moves], target[moves], votes[moves]
+    # Names that each side has to itself, as "tv" and "tvmonitor", cannot be a model's confusion.
+    foreign = np.bincount(truth.label, minlength=n_classes)[source] == 0
+    foreign &= np.bincount(detections.label, minlength=n_classes)[target] == 0
+    # But a model may well take one class for another; a numbering moves at least two.
+    chained = np.isin(source, target) | np.isin(target, source)
+    kept = (foreign & (votes >= 5)) | chained
+    if kept.sum() < 0.3 * np.count_nonzero(n_said >= 2) or len(votes) < 3:
+        source, target, votes, foreign = source[kept], target[kept], votes[kept], foreign[kept]
+    chance = n_said[source] * n_actual[target] / len(said)
+    evidence = (votes * np.log(votes / chance) - math.log(np.count_nonzero(n_actual))).sum()
+    if evidence < _MIN_EVIDENCE and not (foreign & (votes >= 5)).any():
+        return None
+    labels = np.arange(n_classes, dtype=np.int32)
+    labels[source] = target
+    looks = "named or ordered differently from the ground truth's"
+    return Renumbering(labels, int(source[votes.argmax()]), looks, _names_advice(detections))
+
+
+def _names_advice(detections: Detections) -> str:
+    if detections.origin.format == "arrays":
+        return "give the detections the ground truth's labels"
+    return "pass --dt-names with the ground truth's class names, in the detector's order"
+
+
+def _named(classes: Classes, index: int) -> str:
+    own_id, name = classes.ids[index], classes.names[index]
+    return (
+        short_repr(own_id) if name == str(own_id) else f"{short_repr(own_id)} ({short_repr(name)})"
+    )

@@ -1,0 +1,22 @@
+"""Class names that are probably one class, typed in two ways."""
+
+from __future__ import annotations
+
+import unicodedata
+from collections.abc import Iterable, Iterator
+
+from deteval.errors import short_repr
+from deteval.findings import Finding
+
+
+def similar_labels(labels: Iterable[object]) -> Iterator[Finding]:
+    spellings: dict[str, object] = {}
+    for label in labels:
+        key = unicodedata.normalize("NFKC", str(label)).strip().rstrip(".").casefold()
+        if (first := spellings.setdefault(key, label)) != label:
+            yield Finding(
+                "similar-labels",
+                f"{short_repr(first)} and {short_repr(label)} were scored as different classes. "
+                "If they are one, spell them alike.",
+            )
+            return

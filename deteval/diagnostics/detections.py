@@ -1,0 +1,244 @@
+"""What looks wrong in the detections: repeats, gaps, odd scores, and a cap that binds."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from deteval.data.annotations import Annotations, Detections
+from deteval.errors import pluralize, short_repr
+from deteval.findings import Finding
+from deteval.matching.selection import labels_of
+from deteval.matching.table import MatchTable
+from deteval.validation.rows import negative_sizes
+
+_FEW = 5  # rows, which are too few to show a pattern
+# Detectors are commonly exported with a threshold from 0.25 to 0.5, which earns only a note.
+_NOTED_CUT, _USUAL_CUT, _HIGH_CUT = 0.2, 0.45, 0.55
+_MIXER = np.uint64(0x9E37_79B9_7F4A_7C15)
+
+
+def check_detections(table: MatchTable, given: Detections) -> Iterator[Finding]:
+    """`given` still holds the detections of unlisted classes."""
+    if not len(given):
+        return
+    if fault := negative_sizes(given):
+        message = f"{fault.message()} Such a box matches nothing. {fault.advice}"
+        yield Finding("negative-detection-size", message, int(fault.flagged.sum()))
+    yield from _repeats(table)
+    yield from _few_images(table, given)
+    yield from _odd_scores(table)
+    yield from _binding_cap(table)
+
+
+def cut_off_notes(table: MatchTable) -> Iterator[str]:
+    floor, scores = table.protocol.score_floor, table.detections.score
+    if floor is not None and (cut := int((scores <= floor).sum())):
+        yield (
+            f"Left out for a score of {floor:g} or less (score_floor): {cut:,} of "
+            f"{pluralize(len(scores), 'detection')}."
+        )
+    lowest = _score_cut(table)
+    if lowest is not None and not _is_high_cut(table, lowest):
+        yield f"No score is below {lowest:.3g}: a lower score threshold usually raises AP."
+
+
+def _repeats(table: MatchTable) -> Iterator[Finding]:
+    detections = table.detections
+    copies, originals = _find_copies(table)
+    if not len(copies):
+        return
+    # Rounding and clipping make the odd twin among very many; a fault repeats whole images.
+    per_image = np.bincount(detections.image)
+    repeated = np.bincount(detections.image[copies], minlength=len(per_image))
+    if 1000 * len(copies) < len(detections) and not (3 * repeated > per_image).any():
+        return
+    first = copies.argmin()
+    yield Finding(
+        "duplicate-detection",
+        f"{detections.place(copies[first])}: an exact duplicate of "
+        f"{detections.origin.place(originals[first])} ({pluralize(len(copies), 'copy', 'copies')} "
+        f"in {pluralize(int(np.count_nonzero(repeated)), 'image')}). Copies count as false "
+        "positives. Remove them: a sampler that pads the last batch across GPUs is a common cause.",
+        len(copies),
+    )
+
+
+def _find_copies(table: MatchTable) -> tuple[NDArray[Any], NDArray[Any]]:
+    """The scored rows that equal an earlier one in every column, and for each such an earlier."""
+    detections, score = table.detections, table.outcomes.score
+    # Copies share a score and an image, so they lie in one run of the ranking.
+    tied = np.flatnonzero(score[1:] == score[:-1])
+    tied = tied[detections.image[table.ranked[tied]] == detections.image[table.ranked[tied + 1]]]
+    if not len(tied):
+        return tied, tied
+    in_run = np.zeros(len(detections), bool)
+    in_run[table.ranked[tied]] = in_run[table.ranked[tied + 1]] = True
+    rows = np.flatnonzero(in_run)
+    columns = [
+        *(column[rows] for column in (detections.image, detections.label, detections.score)),
+        *detections.boxes.take(rows, axis=0).T,
+    ]
+    key = np.zeros(len(rows), np.uint64)
+    for column in columns:
+        key ^= (column + 0.0).view(np.uint64)  # the sum also turns -0 into 0
+        key *= _MIXER
+        key ^= key >> np.uint64(32)
+    if np.diff(np.sort(key)).all():
+        return tied[:0], tied[:0]
+    order = np.argsort(key, kind="stable")
+    same = np.all([np.diff(column[order]) == 0 for column in columns], axis=0)
+    copies, originals = rows[order[1:][same]], rows[order[:-1][same]]
+    if (shapes := detections.shapes) is not None:  # different shapes may share a box
+        pairs = zip(copies.tolist(), originals.tolist(), strict=True)
+        equal = np.array([shapes.coco_fields(a) == shapes.coco_fields(b) for a, b in pairs], bool)
+        copies, originals = copies[equal], originals[equal]
+    return copies, originals
+
+
+def _few_images(table: MatchTable, given: Detections) -> Iterator[Finding]:
+    truth = table.truth
+    per_image = np.bincount(given.image, minlength=len(truth.images))
+    wanted = np.bincount(truth.image[table.counted[0]], minlength=len(per_image)) > 0
+    if per_image[wanted].all():
+        return
+    # A detector of some of the classes rightly passes over images that hold only the others.
+    detected = (np.diff(table.outcomes.starts) > 0)[labels_of(truth, table.protocol)]
+    relevant = table.counted[0] & detected
+    objects = np.bincount(
+        truth.image[relevant if relevant.any() else table.counted[0]], minlength=len(per_image)
+    )
+    if not _is_subset(per_image[objects > 0], objects[objects > 0]):
+        return
+    empty = np.flatnonzero(wanted & (per_image == 0))
+    advice = "If the detector ran on a subset, score only that: pass --image-list."
+    if given.origin.format == "arrays":
+        advice = "If the detector ran on a subset, give the ground truth of only that."
+    strays = np.flatnonzero(~wanted & (per_image > 0))
+    if len(strays) > np.count_nonzero(per_image) / 2:
+        advice = (
+            f"Most detections are on images without objects, such as "
+            f"{short_repr(truth.images.ids[strays[0]])}: check that both sides name their images alike."
+        )
+    yield Finding(
+        "few-images",
+        f"{given.origin.name} has detections on only {int(wanted.sum()) - len(empty):,} of the "
+        f"{pluralize(int(wanted.sum()), 'image')} with objects; image "
+        f"{short_repr(truth.images.ids[empty[0]])} has none, for one. The objects of the other images "
+        f"count as missed. {advice}",
+        len(empty),
+    )
+
+
+def _is_subset(detections: NDArray[Any], objects: NDArray[Any]) -> bool:
+    """From counts by image: are more images empty than a detector that is merely shy leaves?"""
+    covered = np.flatnonzero(detections)
+    if len(covered) == len(objects):
+        return False
+    if not len(covered):
+        return True
+    if np.percentile(detections[covered], 5) >= 20:  # it always has plenty to say
+        return len(covered) <= 0.95 * len(objects)
+    busy = detections.sum() >= max(2 * len(covered), 0.8 * objects[covered].sum(), _FEW)
+    if busy and len(covered) <= 0.5 * len(objects) and len(objects) - len(covered) >= 4:
+        return True
+    # PartitionedSource over all images in proportion to their objects, the detections would cover this many.
+    expected = -np.expm1(-detections.sum() / objects.sum() * objects).sum()
+    if len(covered) < 0.7 * expected and expected - len(covered) >= 3:
+        return True
+    one_stretch = covered[-1] - covered[0] < 1.1 * len(covered) and len(covered) >= _FEW
+    return len(covered) <= (0.6 if one_stretch else 0.05) * len(objects)
+
+
+def _odd_scores(table: MatchTable) -> Iterator[Finding]:
+    detections = table.detections
+    score, name = detections.score, detections.origin.name
+    if len(score) >= _FEW and score[0] == score[-1] and (score == score[0]).all():
+        yield Finding(
+            "equal-scores",
+            f"{detections.place(0)}: the score is {score[0]:g}, and all {len(score):,} scores are "
+            "equal. AP measures a ranking, which here is only the order of images and rows. "
+            "Export the detector's confidences.",
+            len(score),
+        )
+    elif (lowest := _score_cut(table)) is not None and _is_high_cut(table, lowest):
+        yield Finding(
+            "scores-cut-off",
+            f"{detections.place(int(score.argmin()))}: its score, {lowest:.3g}, is the lowest of "
+            f"the {len(score):,} in {name}, so they seem cut off at a high threshold. That ends "
+            "each precision-recall curve early and lowers AP. Export with a threshold near 0.001.",
+            len(score),
+        )
+
+
+def _score_cut(table: MatchTable) -> float | None:
+    """The lowest score, if it looks like a threshold on probabilities, and objects were missed."""
+    score = table.detections.score
+    if len(score) < _FEW or score[:1000].min() < _NOTED_CUT:
+        return None
+    lowest, highest = float(score.min()), float(score.max())
+    if not _NOTED_CUT <= lowest < highest <= 1 or (1 - lowest) ** len(score) > 1e-3:
+        return None
+    n_objects = table.counted[0].sum()
+    missed = n_objects - len(found_positions(table))
+    return lowest if missed >= max(_FEW, 0.02 * n_objects) else None
+
+
+def _is_high_cut(table: MatchTable, lowest: float) -> bool:
+    too_few = len(table.detections) < 0.75 * table.counted[0].sum()
+    return lowest >= (_USUAL_CUT if too_few else _HIGH_CUT)
+
+
+def found_positions(table: MatchTable) -> NDArray[Any]:
+    """The positions of the true positives at the protocol's lowest threshold."""
+    outcomes = table.outcomes
+    loosest = int(np.argmin(table.protocol.iou_thresholds))
+    return outcomes.position[outcomes.flags(outcomes.true_positive, 0, loosest)]
+
+
+def _binding_cap(table: MatchTable) -> Iterator[Finding]:
+    """More objects than the cap, where the detections reach it: some cannot be found."""
+    truth, protocol = table.truth, table.protocol
+    if not protocol.max_dets or (cap := protocol.max_dets[-1]) >= len(truth):
+        return
+
+    def groups(rows: Annotations, chosen: NDArray[Any]) -> NDArray[Any]:
+        image = rows.image[chosen] * (protocol.cap_scope != "class")
+        label = labels_of(rows, protocol)[chosen] * (protocol.cap_scope != "image")
+        return image.astype(np.int64) << 32 | label
+
+    if protocol.cap_scope != "class" and np.bincount(truth.image).max() <= cap:
+        return
+    objects = np.flatnonzero(table.counted[0])
+    group = groups(truth, objects)
+    own, counts = np.unique(group, return_counts=True)
+    if protocol.cap_scope == "image":  # a filter may have removed the last that the cap admitted
+        full = np.flatnonzero(np.bincount(table.detections.image) >= cap) << 32
+    else:
+        full = groups(table.detections, table.ranked[table.outcomes.rank_in_image == cap - 1])
+    reached = np.isin(own, full, assume_unique=True)  # else NumPy spends 15 ms importing `ma`
+    counts[(counts <= cap) | ~reached] = 0
+    beyond = int((counts[counts > 0] - cap).sum())
+    if beyond == 0 or beyond < min(_FEW, len(objects) / 1000):  # too few to move a score
+        return
+    row, most = objects[(group == own[counts.argmax()]).argmax()], int(counts.max())
+    image, label = truth.images.ids[truth.image[row]], truth.classes.names[truth.label[row]]
+    of_class = "" if protocol.class_agnostic else f" of class {short_repr(label)}"
+    where = {
+        "image_and_class": f"image {short_repr(image)} has {most:,} objects{of_class}",
+        "image": f"image {short_repr(image)} has {most:,} objects",
+        "class": f"there are {most:,} objects{of_class}",
+    }[protocol.cap_scope]
+    # Twice the objects, since false positives take places too.
+    caps = " ".join(map(str, (*protocol.max_dets[:-1], 100 * math.ceil(most / 50))))
+    yield Finding(
+        "cap-limits-recall",
+        f"{truth.origin.name}: {where}, but at most {cap} detections are scored per "
+        f"{protocol.cap_scope.replace('_', ' ')}, so {pluralize(beyond, 'object')} in all could not "
+        f"be found. Raise the cap, as with --max-dets {caps} (max_dets).",
+        beyond,
+    )

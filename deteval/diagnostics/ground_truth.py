@@ -1,0 +1,173 @@
+"""What looks wrong in the ground truth, and what the protocol does not read of it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import compress
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from deteval._utils.arrays import BoolArray
+from deteval.data.annotations import GroundTruth
+from deteval.diagnostics.class_names import similar_labels
+from deteval.errors import pluralize
+from deteval.findings import Finding
+from deteval.matching.table import MatchTable
+from deteval.protocols import Protocol
+
+_ODD_AREA_SHARE = 0.01  # real outlines are now and then a sliver of their box
+
+
+def check_annotations(table: MatchTable) -> Iterator[Finding]:
+    truth, protocol = table.truth, table.protocol
+    yield from _duplicate_ids(truth)
+    yield from _placeholder_areas(truth, protocol)
+    if not protocol.class_agnostic:
+        yield from similar_labels(_words_in_use(table))
+    yield from _unread_flags(truth, protocol, table.counted[0])
+    if protocol.verified_only and len(truth) and not _any_image_has(truth, "neg_category_ids"):
+        yield Finding(
+            "no-negative-labels",
+            f"The {protocol.name} protocol scores a class only in images that were checked for "
+            f"it, but no image of {truth.origin.name} lists classes that are absent "
+            "(neg_category_ids), so false alarms on absent classes go uncounted in "
+            f"{pluralize(len(truth.images), 'image')}. Pass --image-labels or, if every class is "
+            "labelled in every image, --protocol coco.",
+            len(truth.images),
+        )
+
+
+def protocol_notes(truth: GroundTruth, protocol: Protocol) -> Iterator[str]:
+    """Where the ground truth was made for another protocol. Scoring it so is common and sound."""
+    if not protocol.ignore_difficult and truth.difficult.any():
+        others = "dota" if protocol.iou_type == "obb" else "voc12 or voc07"
+        yield (
+            f"Counted like any other: {pluralize(int(truth.difficult.sum()), 'difficult object')}. "
+            f"--protocol {others} leaves them out."
+        )
+    posed = protocol.iou_type == "keypoints" and protocol.keypoint_scale == "area"
+    if posed and truth.origin.format == "yolo":
+        yield (
+            "YOLO poses have no area, so their whole boxes scale the keypoint similarity. "
+            "--protocol ultralytics takes 0.53 of each."
+        )
+    if _is_open_images(truth):
+        if protocol.crowds != "group" and truth.crowd.any():
+            yield (
+                f"Scored as {'crowd regions' if protocol.crowds == 'ignore' else 'single objects'}"
+                f": {pluralize(int(truth.crowd.sum()), 'group-of box', 'group-of boxes')}. "
+                "--protocol openimages applies Open Images' own rule."
+            )
+    elif not protocol.verified_only and _any_image_has(truth, "not_exhaustive_category_ids"):
+        yield (
+            "The ground truth has LVIS's lists of the classes checked in each image, which were "
+            "not used. --protocol lvis uses them."
+        )
+
+
+def finds_id_zero(table: MatchTable, ids: NDArray[Any]) -> bool:
+    """Whether an object with the id 0 was found, which pycocotools takes for no match."""
+    zero = ids == 0
+    return bool(zero.any() and table.outcomes.true_positive[..., zero[table.pairs.object]].any())
+
+
+def reference_notes(table: MatchTable) -> Iterator[str]:
+    ids = table.truth.ids
+    if table.protocol.name == "coco" and ids is not None and finds_id_zero(table, ids):
+        yield (
+            "The annotation with id 0 was found. pycocotools counts it as missed, so its numbers "
+            "may be lower: see --verify."
+        )
+
+
+def _words_in_use(table: MatchTable) -> Iterator[str]:
+    """The names of classes with rows. In one or two letters case has meaning: chess, script."""
+    names = table.truth.classes.names
+    used = np.bincount(table.truth.label, minlength=len(names)) + np.diff(table.outcomes.starts)
+    return (name for name in compress(names, used.tolist()) if len(name) > 2)
+
+
+def _is_open_images(truth: GroundTruth) -> bool:
+    return truth.origin.format == "openimages"
+
+
+def _any_image_has(truth: GroundTruth, key: str) -> bool:
+    return any(key in entry for entry in truth.images.fields)
+
+
+def _duplicate_ids(truth: GroundTruth) -> Iterator[Finding]:
+    ids = truth.ids
+    if ids is None:
+        return
+    if ids.dtype == object:
+        first: dict[object, int] = {}
+        rows = enumerate(ids.tolist())
+        origin = np.array([row if own is None else first.setdefault(own, row) for row, own in rows])
+    elif (ids[1:] > ids[:-1]).all() or np.diff(np.sort(ids)).all():
+        return
+    else:
+        _, firsts, inverse = np.unique(ids, return_index=True, return_inverse=True)
+        origin = firsts[inverse]
+    repeats = np.flatnonzero(origin != np.arange(len(ids)))
+    if len(repeats):
+        yield Finding(
+            "duplicate-annotation-id",
+            f"{truth.place(repeats[0])}: this id is a duplicate of the one at "
+            f"{truth.origin.place(origin[repeats[0]])} "
+            f"({pluralize(len(repeats), 'object')} in all). Each row was scored as an object of its "
+            "own; pycocotools would score the last in place of the others. Give each its own id.",
+            len(repeats),
+        )
+
+
+def _placeholder_areas(truth: GroundTruth, protocol: Protocol) -> Iterator[Finding]:
+    """Areas that cannot be those of their objects, where an area decides anything."""
+    if truth.normalised or not len(truth):
+        return
+    area = truth.area
+    with np.errstate(over="ignore"):
+        box = truth.boxes[:, 2] * truth.boxes[:, 3]
+        odd = area < 0
+        sized = len(protocol.area_ranges) > 1 or protocol.iou_type == "keypoints"
+        if sized or protocol.empty_boxes == "drop":
+            doubtful = (area <= 1) & (box >= 16)
+            if protocol.iou_type != "keypoints":  # where a box may enclose only the joints
+                doubtful |= area > 2 * box + 100
+            if len(area) >= 5 and area.min() == area.max() and box.max() > 4 * box.min() + 100:
+                doubtful[:] = True
+            if doubtful.mean() >= _ODD_AREA_SHARE:
+                odd |= doubtful
+    if odd.any():
+        row, count = int(odd.argmax()), int(odd.sum())
+        width, height = truth.boxes[row, 2:]
+        yield Finding(
+            "placeholder-area",
+            f"{truth.place(row)}: the area is {area[row]:g}, but the box is {width:g} by "
+            f"{height:g} ({pluralize(count, 'object')} in all with an area that does not fit). "
+            "The area decides an object's size range, and one outside every range is not counted. "
+            "Correct the areas, or remove them to use width times height.",
+            count,
+        )
+
+
+def _unread_flags(truth: GroundTruth, protocol: Protocol, wanted: BoolArray) -> Iterator[Finding]:
+    def finding(code: str, flagged: BoolArray, flag: str, advice: str) -> Iterator[Finding]:
+        if count := int(flagged.sum()):
+            message = (
+                f"{truth.place(int(flagged.argmax()))}: it is marked {flag}, which the "
+                f"{protocol.name} protocol does not honour: {pluralize(count, 'object')} so marked "
+                f"had to be found like any other. {advice}"
+            )
+            yield Finding(code, message, count)
+
+    if not protocol.ignore_flagged:
+        instead = "difficult" if protocol.ignore_difficult else "iscrowd"
+        advice = "To leave them out, use a protocol derived with ignore_flagged=True"
+        if protocol.ignore_difficult or protocol.crowds == "ignore":
+            advice += f", or mark them {instead}"
+        yield from finding("ignore-flag", truth.ignore & wanted, "ignore", advice + ".")
+    if protocol.crowds == "object" and not _is_open_images(truth):
+        advice = "--protocol coco treats them as regions to ignore."
+        yield from finding("crowd-flag", truth.crowd & wanted, "iscrowd", advice)

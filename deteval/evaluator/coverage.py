@@ -1,0 +1,66 @@
+"""What arrived twice, and what never arrived."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from deteval.data.ids import Id
+from deteval.data.tables import Images
+from deteval.errors import pluralize, short_repr
+from deteval.evaluator.batch import Batch
+from deteval.findings import Finding
+
+Expected = Images | int | None
+
+
+def check_repeats(batch: Batch, repeats: Sequence[tuple[int, int]]) -> Iterator[Finding]:
+    """Repeats that a sampler's padding does not explain."""
+    if not repeats or batch.image_ids is None:
+        return
+    if others := batch.targets.differing(repeats):
+        yield Finding(
+            "image-id-reused",
+            f"The image_id {short_repr(batch.image_ids[others[0]])} came again with other targets "
+            f"({pluralize(len(others), 'image')} in all), and only its first arrival counts. Give "
+            "each image an id that is its own in the whole data set, not only in a batch or rank.",
+            len(others),
+        )
+    # Padding repeats a few images, whose predictions may differ in their last digits.
+    elif 2 * len(others := batch.predictions.differing(repeats)) > len(batch) - len(repeats):
+        yield Finding(
+            "image-id-reused",
+            f"{pluralize(len(others), 'image')} came again with other predictions, such as "
+            f"{short_repr(batch.image_ids[others[0]])}, and only the first arrival of each counts. "
+            "Call reset() between epochs.",
+            len(others),
+        )
+
+
+def missing_ids(expected: Images, arrived: Sequence[Id]) -> list[Id]:
+    seen = set(map(expected.resolve, arrived))
+    return [each for each in expected.ids if each not in seen]
+
+
+def check_expected(batch: Batch, expected: Expected) -> Iterator[Finding]:
+    if expected is None:
+        return
+    if isinstance(expected, Images):
+        missing = missing_ids(expected, batch.image_ids or ())
+        total, count, which = len(expected), len(missing), f": {short_repr(missing)}"
+    else:
+        total, count, which = expected, expected - len(batch), ""
+    if count > 0:
+        yield Finding(
+            "missing-images",
+            f"{count:,} of the {pluralize(total, 'expected image')} never arrived{which}. The scores "
+            "are those of the rest. Look for drop_last=True, or for ranks that were not gathered.",
+            count,
+        )
+    elif count < 0:
+        yield Finding(
+            "extra-images",
+            f"{pluralize(len(batch), 'image')} arrived, {-count:,} more than expected. Give each "
+            "target its image_id, so that a sampler's padding counts once, and call reset() "
+            "between epochs.",
+            -count,
+        )

@@ -1,0 +1,1 @@
+"""Files that come with the labels: class names, image lists, image sizes and image labels."""

@@ -1,0 +1,1 @@
+"""Boxes, masks, polygons and keypoints as flat arrays, and the arithmetic on them."""

@@ -1,0 +1,23 @@
+import numpy as np
+from numpy.typing import NDArray
+
+from deteval._utils.arrays import FloatArray, IndexArray, OffsetArray
+
+def overlap_matrix(
+    boxes: FloatArray, others: FloatArray, crowd: NDArray[np.uint8], overlaps: FloatArray
+) -> None: ...
+def find_pairs(
+    boxes: FloatArray,
+    image: IndexArray,
+    label: IndexArray,
+    start: int,
+    stop: int,
+    objects: FloatArray,
+    edges: NDArray[np.float32],
+    image_starts: OffsetArray,
+    object_label: IndexArray,
+    crowd: NDArray[np.uint8],
+    offset: float,
+    floor: float,
+    most_pairs: int,
+) -> tuple[int, bytes, bytes, bytes]: ...

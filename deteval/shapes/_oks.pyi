@@ -1,0 +1,23 @@
+from deteval._utils.arrays import FloatArray, IndexArray, OffsetArray
+
+def extents(points: FloatArray, out: FloatArray) -> None: ...
+def reach_boxes(
+    points: FloatArray,
+    n_labelled: OffsetArray,
+    boxes: FloatArray,
+    areas: FloatArray,
+    variances: FloatArray,
+    most_error: float,
+    out: FloatArray,
+) -> None: ...
+def exponents(
+    points: FloatArray,
+    n_labelled: OffsetArray,
+    boxes: FloatArray,
+    areas: FloatArray,
+    variances: FloatArray,
+    rows: IndexArray,
+    found: FloatArray,
+    found_rows: IndexArray,
+    out: FloatArray,
+) -> None: ...

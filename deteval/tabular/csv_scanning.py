@@ -1,0 +1,105 @@
+"""The rows of a delimited table through the kernel, into a grid that does not need NumPy yet."""
+
+from __future__ import annotations
+
+import re
+from array import array
+from collections.abc import Callable, Container, Mapping, Sequence
+from contextlib import closing
+from functools import partial
+from typing import NamedTuple
+
+from deteval._utils.blocks import FileText, scan_blocks
+from deteval._utils.buffer import GrowableBuffer
+from deteval._utils.decoding import open_quote
+from deteval._utils.missing import MISSING
+from deteval.errors import InputError, short_repr
+from deteval.tabular import _csv
+from deteval.tabular.header import Header, HeaderRow, find_header
+
+_HEAD_BYTES = 1 << 20
+_LINE_END = re.compile(rb"\r\n?|\n")
+
+# Picks the groups of columns that get a sheet each, and so become arrays without a copy.
+Grouping = Callable[[Header], list[list[int]]]
+
+
+class ColumnBlock(NamedTuple):
+    columns: list[int]  # among those that were kept
+    cells: memoryview  # doubles, row by row: a number, `MISSING`, or a word's number in a NaN
+
+
+class ParsedTable(NamedTuple):
+    text: FileText
+    header: HeaderRow
+    positions: Sequence[int]  # in the file, of the columns that were kept
+    places: Mapping[int, tuple[ColumnBlock, int]]  # each column's sheet, and its index there
+    lines: memoryview  # each row's
+    word_ends: memoryview  # in `letters`; a word is listed once in each block that has it
+    letters: memoryview
+    holds: Mapping[int, int]  # the kinds of cell in each column
+
+
+def scan_table(path: str, headers: tuple[str, ...], grouping: Grouping | None) -> ParsedTable:
+    """The named columns under the header that has the most of `headers`."""
+    text = FileText(path)
+    header = find_header(path, text.read(0, _HEAD_BYTES), headers)
+    named = [
+        position
+        for position, each in enumerate(header.names)
+        if each and not re.fullmatch(r"unnamed: ?\d+(\.\d+)?", each, re.IGNORECASE)
+    ]
+    apart = grouping(Header(path, (header.names[each] for each in named))) if grouping else []
+    return scan_rows(text, header, named, apart=apart)
+
+
+def scan_rows(
+    text: FileText,
+    header: HeaderRow,
+    positions: Sequence[int],
+    as_words: Container[int] = (),
+    first_block_only: bool = False,
+    apart: Sequence[list[int]] = (),
+) -> ParsedTable:
+    """At the positions in `as_words`, numbers are words too. Groups `apart` get a sheet each."""
+    groups = [*apart, sorted(set(range(len(positions))).difference(*apart))]
+    order = [column for group in groups for column in group]
+    kept = array("q", (positions[column] for column in order))
+    split = partial(
+        _csv.split_block, header.separator.encode(), len(header.names), kept,
+        bytes(each in as_words for each in kept), list(map(len, groups)), MISSING,
+    )  # fmt: skip
+    lines, word_ends, letters, *cells = piles = [GrowableBuffer() for _ in range(3 + len(groups))]
+    line, holds = header.line, 0
+    with closing(scan_blocks(text, header.end, _LINE_END, split)) as blocks:
+        for base, block, blocks_left in blocks:
+            if block.fault:
+                raise _refusal(text, header, block, base, line + block.lines)
+            before = line, word_ends.size // 8, letters.size
+            sizes = zip(piles, block.sizes, strict=True)
+            block.move_to([pile.extend(size, blocks_left) for pile, size in sizes], *before)
+            line, holds = line + block.lines, holds | int.from_bytes(block.holds)
+            if block.is_last or first_block_only:
+                break
+    sheets = [ColumnBlock(group, pile.content) for group, pile in zip(groups, cells, strict=True)]
+    places = {each: (sheet, at) for sheet in sheets for at, each in enumerate(sheet.columns)}
+    contents = lines.content, word_ends.content, letters.content
+    kinds = dict(zip(order, holds.to_bytes(len(order)), strict=True))
+    return ParsedTable(text, header, positions, places, *contents, kinds)
+
+
+def _refusal(
+    text: FileText, header: HeaderRow, block: _csv.Block, base: int, line: int
+) -> InputError:
+    place, start = f"{text.name}, line {line}", base + block.fault_at
+    if block.fault == _csv.OPEN_QUOTE:
+        return open_quote(place)
+    row = text.read(start, start + 400).strip().splitlines()[0].decode("utf-8", "replace")
+    advice = f"Put quotes round a value that holds {short_repr(header.separator)}."
+    if block.fault == _csv.SHORT_ROWS:
+        advice = "So many rows are so much shorter than the header that it cannot be theirs."
+    return InputError(
+        f"{place} has {block.fault_width} cells, but the header on line {header.line} has "
+        f"{len(header.names)}: {short_repr(row)}. {advice}",
+        "ragged-row",
+    )

@@ -1,0 +1,118 @@
+"""A table's header: its row and separator, under any title, and its names in any spelling."""
+
+from __future__ import annotations
+
+import codecs
+import csv
+import re
+from collections.abc import Iterable, Sequence
+from functools import cached_property, lru_cache
+from typing import NamedTuple
+
+from deteval._utils.decoding import not_utf8
+from deteval.errors import InputError, short_repr
+
+_SEPARATORS = (",", ";", "\t", "|", " ")
+_MAX_TITLE_LINES = 50
+_LINE = re.compile(rb"(?=.)([^\r\n]*)(?:\r\n?|\n|$)", re.DOTALL)
+FORMULA_GUARD = re.compile(r"^'(?=[-=+@])")  # what `spreadsheet_text` adds
+
+
+@lru_cache(maxsize=4096)
+def column_key(name: str) -> str:
+    """A column's name without letter case, spaces or punctuation.
+
+    >>> column_key(" Image_ID ")
+    'imageid'
+    """
+    return re.sub(r"[\W_]+", "", name.casefold())
+
+
+class Header:
+    """Column names. A column is given by its index, or by its name in any spelling."""
+
+    def __init__(self, name: str, columns: Iterable[str]) -> None:
+        self.name = name  # the file
+        self.columns = tuple(columns)  # as written
+
+    @cached_property
+    def keys(self) -> tuple[str, ...]:
+        """The names as :func:`column_key` gives them."""
+        return tuple(map(column_key, self.columns))
+
+    def find(self, *names: str) -> int | None:
+        """The column of the first of these names that the table has."""
+        keys = self.keys
+        for key in map(column_key, names):
+            if keys.count(key) > 1:
+                twice = short_repr(self.columns[keys.index(key)])
+                raise InputError(f"{self.name} has two columns named {twice}. Rename one.")
+            if key in keys:
+                return keys.index(key)
+        return None
+
+    def require(self, *names: str) -> int:
+        column = self.find(*names)
+        if column is None:
+            raise InputError(
+                f"{self.name} has no column named {' or '.join(names[:3])}; its columns are "
+                f"{short_repr(list(self.columns))}. Name them in a header row.",
+                "missing-column",
+            )
+        return column
+
+    def _index(self, column: int | str) -> int:
+        return self.require(column) if isinstance(column, str) else column
+
+
+class HeaderRow(NamedTuple):
+    names: list[str]
+    separator: str
+    line: int
+    end: int  # the byte after it
+    known: int  # how many of the names were looked for
+
+
+def find_header(name: str, head: bytes, headers: Iterable[str]) -> HeaderRow:
+    """The header row among the first bytes of a table."""
+    if b"\0" in head[:1024]:
+        raise not_utf8(name, head)
+    wanted = set(map(column_key, headers))
+    separators: Sequence[str] = _SEPARATORS
+    end = len(codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else 0
+    best, best_rank, seen = None, (0, False, 0), 0
+    for number, found in enumerate(_LINE.finditer(head, end), 1):
+        end, line = found.end(), found[1].decode("utf-8", "replace")
+        if stated := re.match(r'"?sep=([\t -/:-@|])', line, re.IGNORECASE):
+            separators = stated[1]
+            continue
+        for separator in separators:
+            if separator != separators[0] and separator not in line:
+                continue
+            names = _names(line, separator)
+            keys = set(map(column_key, names)) - {""}
+            known = len(keys & wanted)
+            # Blanks separate the words of a title too, so they need two known names.
+            if not keys or (separator == " " and known < 2):
+                continue
+            rank = (known, len(keys) > 1 and separator != " ", 0 if known else len(names))
+            if best is None or rank > best_rank:
+                best, best_rank = HeaderRow(names, separator, number, end, known), rank
+        seen += bool(line.strip(",; \t"))
+        # Three known names with rows under them are no title.
+        if seen > _MAX_TITLE_LINES or (best and best.known > 2 and number > best.line + 5):
+            break
+    if best is None:
+        raise InputError(f"{name} is empty: a table needs a header row.", "empty-file")
+    if any("\ufffd" in each for each in best.names):
+        raise not_utf8(f"{name}, line {best.line}", head.splitlines()[best.line - 1])
+    return best
+
+
+def _names(line: str, separator: str) -> list[str]:
+    line = line.replace("\t", " ").strip() if separator == " " else line
+    try:
+        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+    except csv.Error:
+        return []
+    return [FORMULA_GUARD.sub("", cell.strip()) for cell in cells]

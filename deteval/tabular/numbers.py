@@ -1,0 +1,95 @@
+"""Numbers and flags as people and spreadsheets write them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from deteval._utils.arrays import MISSING, BoolArray, FloatArray
+from deteval.errors import InputError, short_repr
+
+_ABSENT = frozenset({"", "-", "na", "n/a", "#n/a", "null", "none"})
+_FLAGS = {
+    **dict.fromkeys((*_ABSENT, "0", "0.0", "0,0", "-1", "false", "no", "f", "n", "nan"), False),
+    **dict.fromkeys(("1", "1.0", "1,0", "true", "yes", "t", "y"), True),
+}
+_GROUPED = {
+    mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+(\{point}\d*)?%?")
+    for mark, point in (",.", ".,")
+}
+_SPACED = re.compile(r"[-+]?[1-9]\d{0,2}([ '\u00a0\u202f\u2019]\d{3})+([.,]\d*)?")
+_DECIMAL = re.compile(r"[-+]?\d*([.,])\d+([eE][-+]?\d+)? ?%?")
+
+
+def parse_numbers(
+    words: Sequence[str], place: Callable[[int], str], sample: Callable[[], Sequence[str]]
+) -> FloatArray:
+    """The numbers that a column's words stand for.
+
+    Whether 1,234 has a decimal comma is told by the column's other words, else by `sample`.
+    """
+    point = "."
+    if (with_comma := next((i for i, word in enumerate(words) if "," in word), None)) is not None:
+        point = _decimal_mark(words) or _decimal_mark(sample())
+        if not point and _GROUPED[","].fullmatch(words[with_comma]):
+            raise InputError(
+                f"{place(with_comma)} is {short_repr(words[with_comma])}, whose comma may mark decimals "
+                "or thousands. Write numbers with a decimal point and no other mark.",
+                "ambiguous-number",
+            )
+    values = np.empty(len(words))
+    for index, word in enumerate(words):
+        value = parse_number(word, point or ".")
+        if value is None:
+            mixed = " in a file with another decimal mark" if _DECIMAL.fullmatch(word) else ""
+            raise InputError(
+                f"{place(index)} is {short_repr(word)}, which is not a number{mixed}.",
+                "not-a-number",
+            )
+        values[index] = value
+    return values
+
+
+def parse_number(word: str, point: str = ".") -> float | None:
+    """One number, with the given decimal mark; `MISSING` for no value, None for other text."""
+    mark = "," if point == "." else "."
+    if mark in word:
+        if not _GROUPED[mark].fullmatch(word):
+            return None
+        word = word.replace(mark, "")
+    word = word.replace(",", ".").replace("\u2212", "-")
+    try:
+        return None if "_" in word else float(word)
+    except ValueError:
+        if word.lower() in _ABSENT:
+            return MISSING
+    if _SPACED.fullmatch(word):
+        return float(re.sub(r"[^-\d.]", "", word))
+    try:
+        return float(word[:-1].rstrip() + "e-2") if word.endswith("%") else None
+    except ValueError:
+        return None
+
+
+def spelled_flags(words: Sequence[str], place: Callable[[int], str]) -> BoolArray:
+    """Yes or no, for each word. Open Images writes -1 where it does not know."""
+    for index, word in enumerate(words):
+        if word.lower() not in _FLAGS:
+            raise InputError(f"{place(index)} is {short_repr(word)}: write 1 or 0.", "not-a-flag")
+    return np.array([_FLAGS[word.lower()] for word in words], bool)
+
+
+def _decimal_mark(words: Sequence[str]) -> str:
+    """The decimal mark of the first word that leaves no doubt, or nothing."""
+    for word in words:
+        for mark, point in (",.", ".,"):
+            if _GROUPED[mark].fullmatch(word):
+                if point in word or word.count(mark) > 1:
+                    return point
+                break
+        else:
+            if decimal := _DECIMAL.fullmatch(word):
+                return decimal[1]
+    return ""
