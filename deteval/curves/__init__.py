@@ -1,4 +1,4 @@
-"""The second layer: one class's precision-recall curve, its envelope, and its AP."""
+"""The precision-recall curve of one class, its envelope and its average precision (AP)."""
 
 from deteval.curves.single import (
     PrecisionRecallCurve,

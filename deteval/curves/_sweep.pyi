@@ -3,19 +3,21 @@ from numpy.typing import NDArray
 
 from deteval._utils.arrays import FloatArray, IndexArray, OffsetArray
 
-def count_hits(pair_starts: OffsetArray, hit: NDArray[np.uint32], counts: OffsetArray) -> None: ...
+def count_hits(
+    pair_starts: OffsetArray, true_positive: NDArray[np.uint32], counts: OffsetArray
+) -> None: ...
 def trace_points(
     class_starts: OffsetArray,
-    excused: NDArray[np.uint8],
+    ignore_if_unmatched: NDArray[np.uint8],
     pair_starts: OffsetArray,
     position: IndexArray,
-    claimed: NDArray[np.uint32],
-    hit: NDArray[np.uint32],
+    matched: NDArray[np.uint32],
+    true_positive: NDArray[np.uint32],
     credit: FloatArray | None,
     curve_starts: OffsetArray,
     tp: FloatArray,
     fp: FloatArray,
-    where: IndexArray,
+    point_position: IndexArray,
     final_fp: FloatArray,
 ) -> None: ...
 def raise_to_envelope(starts: OffsetArray, precision: FloatArray) -> None: ...

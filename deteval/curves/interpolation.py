@@ -1,17 +1,19 @@
-"""From precision-recall points to AP: the envelope, and each rule for reading it."""
+"""From precision-recall points to AP: the precision envelope and each interpolation rule."""
 
 from __future__ import annotations
+
+from typing import get_args
 
 import numpy as np
 
 from deteval._utils.arrays import FloatArray, OffsetArray
+from deteval._utils.params import check_choice
+from deteval.choices import Interpolation
 from deteval.curves import _sweep
 from deteval.curves.points import Curves
-from deteval.errors import InputError, short_repr
-from deteval.protocols import INTERPOLATIONS
 
-# As the references compute them. Some values lie just above i/100 or i/10, and a recall of
-# exactly 7/10 does not reach them.
+# The grids are computed as in the reference implementations. Some values lie just above i/100 or
+# i/10, so a recall of exactly 7/10 does not reach the grid's 0.7.
 RECALL_GRIDS: dict[str, FloatArray] = {
     "coco101": np.linspace(0.0, 1.0, 101),
     "voc11": np.arange(0.0, 1.1, 0.1),
@@ -19,17 +21,17 @@ RECALL_GRIDS: dict[str, FloatArray] = {
 
 
 def precisions(tp: FloatArray, fp: FloatArray, interpolation: str = "all_points") -> FloatArray:
-    """TP / (TP + FP); 0 where there is neither."""
+    """TP / (TP + FP), or 0 where both are 0."""
     total = tp + fp
     if interpolation == "coco101":
-        total += np.spacing(1)  # as pycocotools: one perfect detection has 0.9999999999999998
+        total += np.spacing(1)  # as in pycocotools, where 1 / 1 gives 0.9999999999999998
     else:
         np.maximum(total, np.finfo(np.float64).tiny, out=total)
     return np.divide(tp, total, out=total)
 
 
 def raise_to_envelope(precision: FloatArray, starts: OffsetArray | None = None) -> FloatArray:
-    """In place, make each precision the highest at its own or any later point of its curve."""
+    """Replace each precision, in place, by the maximum from that point to the end of its curve."""
     _sweep.raise_to_envelope(np.array([0, len(precision)]) if starts is None else starts, precision)
     return precision
 
@@ -37,21 +39,29 @@ def raise_to_envelope(precision: FloatArray, starts: OffsetArray | None = None) 
 def sample(
     curves: Curves, values: FloatArray, recalls: FloatArray, out: FloatArray | None = None
 ) -> FloatArray:
-    """The value of the first point to reach each ascending recall, or 0: (curve, recall)."""
+    """Read `values`, which has one entry per point, at the first point that reaches each recall.
+
+    `recalls` must be ascending. The result has shape (curve, recall), and is 0 where a curve does
+    not reach the recall.
+    """
     samples = np.empty((len(curves.n_objects), len(recalls))) if out is None else out
     _sweep.sample_at_recalls(curves.starts, curves.tp, curves.n_objects, values, recalls, samples)
     return samples
 
 
 def envelopes(curves: Curves, interpolation: str) -> FloatArray:
-    """The envelope at each point."""
+    """The precision envelope at each point of each curve."""
     return raise_to_envelope(precisions(curves.tp, curves.fp, interpolation), curves.starts)
 
 
 def average_precisions(
     curves: Curves, interpolation: str, samples: FloatArray | None = None
 ) -> FloatArray:
-    """Each curve's AP; NaN without objects. A rule with a recall grid fills `samples` too."""
+    """The AP of each curve, or NaN for a curve without ground truth.
+
+    An interpolation with a recall grid also writes the sampled envelope to `samples`, if given.
+    """
+    check_choice(interpolation, "interpolation", get_args(Interpolation))
     if interpolation in RECALL_GRIDS:
         grid = RECALL_GRIDS[interpolation]
         ap = sample(curves, envelopes(curves, interpolation), grid, samples).mean(axis=1)
@@ -59,22 +69,19 @@ def average_precisions(
         ap = curves.per_object(curves.total(curves.gains() * envelopes(curves, interpolation)))
     elif interpolation == "uninterpolated":
         ap = curves.per_object(curves.total(curves.gains() * precisions(curves.tp, curves.fp)))
-    elif interpolation in INTERPOLATIONS:
-        ap = _trapezoids(curves, to_one=interpolation.endswith("to_one"))
     else:
-        raise InputError(
-            f"Unknown interpolation {short_repr(interpolation)}: use {', '.join(INTERPOLATIONS)}."
-        )
+        ap = _trapezoids(curves, to_one=interpolation.endswith("to_one"))
     return np.where(curves.n_objects > 0, ap, np.nan)
 
 
 def _trapezoids(curves: Curves, to_one: bool) -> FloatArray:
     """The area under the envelope, read at 101 recalls and joined by straight lines.
 
-    After the last point precision drops to 0 at once or, with `to_one`, in a line to recall 1.
+    After the last point, precision drops straight to 0. With `to_one`, it instead falls linearly
+    and reaches 0 at recall 1.
     """
     grid = RECALL_GRIDS["coco101"]
-    # At a point's own recall, the height is already that of the next point.
+    # Exactly at a point's recall, the height is already that of the next point.
     heights = sample(curves, envelopes(curves, "trapezoid101"), np.nextafter(grid, 2))
     if to_one:
         found = np.append(0.0, curves.tp)[curves.starts[1:]] * (np.diff(curves.starts) > 0)

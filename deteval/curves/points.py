@@ -13,37 +13,44 @@ from deteval.data.outcomes import THRESHOLDS_PER_WORD, Outcomes
 
 
 class Curves(NamedTuple):
-    """Only the points where recall rises are kept: the envelope depends on no other."""
+    """The points of many curves, concatenated.
 
-    starts: OffsetArray  # each curve's points
-    tp: FloatArray  # (point,): true positives so far
-    fp: FloatArray  # (point,): false positives so far
-    position: IndexArray  # (point,): where in the ranking
-    n_objects: FloatArray  # (curve,)
+    Only the points where recall rises are kept, because the envelope depends on no others.
+    """
+
+    starts: OffsetArray  # curve c has the points starts[c]:starts[c + 1]
+    tp: FloatArray  # (point,): cumulative true positives
+    fp: FloatArray  # (point,): cumulative false positives
+    position: IndexArray  # (point,): the detection's position in the ranking
+    n_objects: FloatArray  # (curve,): the number of ground-truth objects
     final_fp: FloatArray  # (curve,): false positives at the end of the ranking
 
     def gains(self) -> FloatArray:
-        """By how much TP rises at each point."""
+        """The increase in TP at each point."""
         gains = np.diff(self.tp, prepend=0.0)
         firsts = self.starts[:-1][np.diff(self.starts) > 0]
         gains[firsts] = self.tp[firsts]
         return gains
 
     def total(self, values: np.typing.NDArray[np.generic]) -> FloatArray:
-        """The sum of one value a point, for each curve."""
+        """Sum `values`, which has one entry per point, over each curve."""
         totals, filled = np.zeros(len(self.n_objects)), np.diff(self.starts) > 0
         totals[filled] = np.add.reduceat(values, self.starts[:-1][filled], dtype=np.float64)
         return totals
 
     def per_object(self, totals: FloatArray) -> FloatArray:
-        """One total a curve, over its number of objects; NaN where it has none."""
+        """Divide one total per curve by its number of objects; NaN if it has none."""
         return totals / np.where(self.n_objects > 0, self.n_objects, np.nan)
 
 
 def trace_curves(
     outcomes: Outcomes, area: int = 0, classes: tuple[int, int] | None = None
 ) -> Curves:
-    """One curve for each class from `classes[0]` up to `classes[1]`, and each threshold in turn."""
+    """Build one curve per class and IoU threshold, ordered by class and then by threshold.
+
+    `area` is the index of the area range. `classes` is a (start, stop) range of class indices, and
+    defaults to all classes.
+    """
     first, stop = classes or (0, outcomes.n_classes)
     class_starts = outcomes.starts[first : stop + 1]
     pair_starts = np.searchsorted(outcomes.position, class_starts.astype(np.int32))

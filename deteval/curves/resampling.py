@@ -1,11 +1,12 @@
-"""AP on a resample of the images, from the outcomes of matching them once.
+"""AP on a bootstrap resample of the images, without matching again.
 
-A *run* is the detections of one class and image that have one score. Copies of an image stand side
-by side in the order of images, so a resample's ranking is the old one with each run repeated.
-Weights would repeat each detection instead, which is another order if a run has hits and misses.
+A *run* is a group of detections with the same class, image and score. The copies of a resampled
+image are adjacent in the order of images, so the ranking of a resample is the original ranking
+with each run repeated. Weighting the detections would repeat each one instead, which gives a
+different order when a run has both true and false positives.
 
-Most runs are false *alarms* at every threshold, and are only counted. The detections of the other
-runs are the *steps*.
+Most runs match nothing at any IoU threshold. Their false positives, called *unmatched* here, only
+need to be counted. The detections of all other runs are the *steps*, which are visited one by one.
 """
 
 from __future__ import annotations
@@ -20,45 +21,52 @@ from deteval.data.outcomes import Outcomes
 
 
 class ResampledRanking:
-    """The headline area range of `outcomes`, whose positions lie on the images `image`."""
+    """The ranked detections of the first area range, prepared for scoring many resamples.
+
+    `image` holds the index of the image of each ranked detection in `outcomes`.
+    """
 
     def __init__(self, outcomes: Outcomes, image: IndexArray, interpolation: str) -> None:
         self._interpolation = interpolation
-        opens = np.ones(len(image) + 1, bool)
-        opens[1:-1] = (outcomes.score[1:] != outcomes.score[:-1]) | (image[1:] != image[:-1])
-        opens[outcomes.starts] = True
-        opens = opens[:-1]
-        run = np.cumsum(opens) - 1
-        claims = np.zeros(len(image), bool)
-        claims[run[outcomes.position[outcomes.matched[0].any(axis=0)]]] = True
-        is_step, blamed = claims[run], ~outcomes.ignore_if_unmatched[0]
-        steps, alarms = np.flatnonzero(is_step), np.flatnonzero(blamed & ~is_step)
-        runs = np.flatnonzero(is_step & opens)
+        starts_run = np.ones(len(image) + 1, bool)
+        starts_run[1:-1] = (outcomes.score[1:] != outcomes.score[:-1]) | (image[1:] != image[:-1])
+        starts_run[outcomes.starts] = True
+        starts_run = starts_run[:-1]
+        run = np.cumsum(starts_run) - 1
+        run_has_match = np.zeros(len(image), bool)
+        run_has_match[run[outcomes.position[outcomes.matched[0].any(axis=0)]]] = True
+        is_step, counted = run_has_match[run], ~outcomes.ignore_if_unmatched[0]
+        steps, unmatched = np.flatnonzero(is_step), np.flatnonzero(counted & ~is_step)
+        runs = np.flatnonzero(is_step & starts_run)
         self._step_image = image[steps]
-        self._layout = (
+        self._layout = (  # the inputs of repeat_steps, in its order
             np.searchsorted(runs, outcomes.starts),
             np.append(np.searchsorted(steps, runs), len(steps)),
             image[runs],
-            np.searchsorted(alarms, runs),
-            np.searchsorted(alarms, outcomes.starts),
-            image[alarms],
+            np.searchsorted(unmatched, runs),
+            np.searchsorted(unmatched, outcomes.starts),
+            image[unmatched],
         )
         step_of_pair = offsets_of(is_step)[outcomes.position]
         self._gain = np.zeros((outcomes.n_thresholds, len(steps)))
-        self._wrong = np.tile(blamed[steps].view(np.uint8), (outcomes.n_thresholds, 1))
-        for threshold, (gain, wrong) in enumerate(zip(self._gain, self._wrong, strict=True)):
-            wrong[step_of_pair[outcomes.flags(outcomes.matched, 0, threshold)]] = 0
-            hit = outcomes.flags(outcomes.true_positive, 0, threshold)
-            gain[step_of_pair[hit]] = 1 if outcomes.credit is None else outcomes.credit[hit]
+        self._is_fp = np.tile(counted[steps].view(np.uint8), (outcomes.n_thresholds, 1))
+        for threshold, (gain, is_fp) in enumerate(zip(self._gain, self._is_fp, strict=True)):
+            is_fp[step_of_pair[outcomes.flags(outcomes.matched, 0, threshold)]] = 0
+            is_tp = outcomes.flags(outcomes.true_positive, 0, threshold)
+            gain[step_of_pair[is_tp]] = 1 if outcomes.credit is None else outcomes.credit[is_tp]
 
     def average_precisions(self, copies: IndexArray, n_objects: FloatArray) -> FloatArray:
-        """AP by class and threshold, given each image's `copies` and each class's objects."""
+        """AP of shape (class, threshold) for one resample.
+
+        `copies` says how often each image was drawn, and `n_objects` is the resulting number of
+        ground-truth objects per class.
+        """
         ap = average_precisions(self._trace(copies, n_objects), self._interpolation)
         return ap.reshape(len(n_objects), len(self._gain))
 
     def _trace(self, copies: IndexArray, n_objects: FloatArray) -> Curves:
         n_steps, n_classes = int(copies.take(self._step_image).sum()), len(n_objects)
-        repeated = (
+        repeated = (  # the outputs of repeat_steps, in its order
             np.empty(n_classes + 1, np.int64),
             np.empty(n_steps, np.int32),
             np.empty(n_steps, np.int64),
@@ -68,9 +76,9 @@ class ResampledRanking:
         objects = n_objects.repeat(len(self._gain))
         starts, final_fp = np.empty(len(objects) + 1, np.int64), np.empty(len(objects))
         tp, fp = np.empty((2, (n_steps + n_classes) * len(self._gain)))
-        every_hit = self._interpolation == "uninterpolated"  # the others read only the envelope
+        keep_all = self._interpolation == "uninterpolated"  # other rules need only the envelope
         _resample.trace_steps(
-            *repeated, self._gain, self._wrong, every_hit, starts, tp, fp, final_fp
+            *repeated, self._gain, self._is_fp, keep_all, starts, tp, fp, final_fp
         )
         no_positions = np.empty(0, np.int32)
         return Curves(starts, tp[: starts[-1]], fp[: starts[-1]], no_positions, objects, final_fp)

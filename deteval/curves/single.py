@@ -1,4 +1,4 @@
-"""One class's curve and AP, from plain arrays."""
+"""The precision-recall curve and AP of a single class, from plain arrays."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from deteval._utils.arrays import BoolArray, FloatArray, as_booleans, as_floats, check_column
+from deteval.choices import Interpolation
 from deteval.curves.interpolation import average_precisions, precisions, raise_to_envelope
 from deteval.curves.points import Curves
 from deteval.data.outcomes import Outcomes
@@ -18,24 +19,36 @@ from deteval.errors import InputError, short_repr
 
 @dataclass(frozen=True, eq=False)
 class PrecisionRecallCurve:
-    """Raw points, from the best score down."""
+    """The points of one class's precision-recall curve, from the highest score down.
+
+    Attributes
+    ----------
+    scores : ndarray of shape (n_points,)
+        The score at each point, in descending order.
+    tp, fp : ndarray of shape (n_points,)
+        The cumulative numbers of true positives and of false positives.
+    n_objects : float
+        The number of ground-truth objects, which is the denominator of recall.
+    """
 
     scores: FloatArray
-    tp: FloatArray  # true positives among the detections so far
+    tp: FloatArray
     fp: FloatArray
     n_objects: float
 
     def __post_init__(self) -> None:
-        for name in ("scores", "tp", "fp"):  # a kernel reads them side by side
+        for name in ("scores", "tp", "fp"):  # the compiled code assumes equal lengths
             object.__setattr__(self, name, as_floats(getattr(self, name), name))
             check_column(getattr(self, name), name, self.scores.size)
 
     @property
     def precision(self) -> FloatArray:
+        """TP / (TP + FP) at each point, without interpolation."""
         return precisions(self.tp, self.fp)
 
     @property
     def recall(self) -> FloatArray:
+        """TP / `n_objects` at each point; NaN without ground truth."""
         return self.tp / (self.n_objects or np.nan)
 
     @property
@@ -44,12 +57,31 @@ class PrecisionRecallCurve:
         return raise_to_envelope(self.precision)
 
     def merge_ties(self) -> PrecisionRecallCurve:
-        """One point for each distinct score: what a cut at that score would keep."""
+        """Merge the points that have equal scores.
+
+        Returns
+        -------
+        PrecisionRecallCurve
+            One point per distinct score, which counted everything with that score or a higher one.
+        """
         last = np.ones(len(self.scores), bool)
         np.not_equal(self.scores[1:], self.scores[:-1], out=last[:-1])
         return PrecisionRecallCurve(self.scores[last], self.tp[last], self.fp[last], self.n_objects)
 
-    def average_precision(self, interpolation: str = "coco101") -> float:
+    def average_precision(self, interpolation: Interpolation = "coco101") -> float:
+        """Summarise the curve as a number in [0, 1].
+
+        Parameters
+        ----------
+        interpolation : {"coco101", "voc11", "all_points", "uninterpolated", "trapezoid101", \
+                "trapezoid101_to_one"}, default "coco101"
+            How the curve is sampled; see :func:`deteval.curves.average_precision`.
+
+        Returns
+        -------
+        float
+            NaN without ground truth; 0.0 with ground truth but no true positives.
+        """
         rises = np.flatnonzero(np.diff(self.tp, prepend=0.0)).astype(np.int32)
         curves = Curves(
             starts=np.array([0, len(rises)]),
@@ -65,31 +97,55 @@ class PrecisionRecallCurve:
 def ranked_curve(
     scores: FloatArray, gain: FloatArray | BoolArray, n_objects: float
 ) -> PrecisionRecallCurve:
-    """The curve of scores that are already ranked; a gain of 0 is a false positive."""
+    """Build the curve of detections that are already sorted by descending score.
+
+    `gain` is what each detection adds to TP. A gain of 0 marks a false positive.
+    """
     tp, fp = np.cumsum(gain, dtype=np.float64), np.cumsum(gain == 0, dtype=np.float64)
     return PrecisionRecallCurve(scores, tp, fp, n_objects)
 
 
 def class_curve(outcomes: Outcomes, label: int, threshold: int, area: int) -> PrecisionRecallCurve:
-    """One class's whole curve, without the detections that are ignored."""
+    """The curve of one class without its ignored detections. All three integers are indices."""
     start, stop = outcomes.starts[label : label + 2]
     pairs = slice(*np.searchsorted(outcomes.position, np.array([start, stop], np.int32)))
     position = outcomes.position[pairs] - start
-    hit = outcomes.flags(outcomes.true_positive[..., pairs], area, threshold)
+    is_tp = outcomes.flags(outcomes.true_positive[..., pairs], area, threshold)
     gain = np.zeros(stop - start)
-    gain[position[hit]] = 1.0 if outcomes.credit is None else outcomes.credit[pairs][hit]
-    counts = ~outcomes.ignore_if_unmatched[area, start:stop]
-    counts[position[outcomes.flags(outcomes.matched[..., pairs], area, threshold)]] = False
-    counts[position[hit]] = True
+    gain[position[is_tp]] = 1.0 if outcomes.credit is None else outcomes.credit[pairs][is_tp]
+    counted = ~outcomes.ignore_if_unmatched[area, start:stop]
+    counted[position[outcomes.flags(outcomes.matched[..., pairs], area, threshold)]] = False
+    counted[position[is_tp]] = True
     n_objects = float(outcomes.n_objects[area, label])
-    return ranked_curve(outcomes.score[start:stop][counts], gain[counts], n_objects)
+    return ranked_curve(outcomes.score[start:stop][counted], gain[counted], n_objects)
 
 
 def precision_recall_curve(
     scores: ArrayLike, is_match: ArrayLike, n_ground_truth: int
 ) -> PrecisionRecallCurve:
-    """One point for each detection of a class. The arguments are :func:`average_precision`'s.
+    """Compute the precision-recall curve of one class from its matched detections.
 
+    Parameters
+    ----------
+    scores : array-like of shape (n_detections,)
+        The confidence of each detection. Equal scores keep their input order.
+    is_match : array-like of bool, shape (n_detections,)
+        True for a true positive and False for a false positive. Leave ignored detections out.
+    n_ground_truth : int
+        The number of ground-truth objects, including those that were missed.
+
+    Returns
+    -------
+    PrecisionRecallCurve
+        One point per detection, from the highest score down.
+
+    Raises
+    ------
+    InputError
+        If the lengths differ, a score is NaN, or there are more matches than objects.
+
+    Examples
+    --------
     >>> curve = precision_recall_curve([0.9, 0.8, 0.7], [True, False, True], 4)
     >>> curve.recall, curve.precision.round(2), curve.envelope.round(2)
     (array([0.25, 0.25, 0.5 ]), array([1.  , 0.5 , 0.67]), array([1.  , 0.67, 0.67]))
@@ -109,8 +165,20 @@ def precision_recall_curve(
 
 
 def envelope(precision: ArrayLike) -> FloatArray:
-    """The highest precision at each point or any later one.
+    """Replace each precision by the highest at that point or any later one.
 
+    Parameters
+    ----------
+    precision : array-like of shape (n_points,)
+        Precisions in order of rising recall. The input is not modified.
+
+    Returns
+    -------
+    ndarray of shape (n_points,)
+        The interpolated precision, which never increases.
+
+    Examples
+    --------
     >>> envelope([1.0, 0.5, 0.6, 0.4])
     array([1. , 0.6, 0.6, 0.4])
     """
@@ -120,26 +188,37 @@ def envelope(precision: ArrayLike) -> FloatArray:
 
 
 def average_precision(
-    scores: ArrayLike, is_match: ArrayLike, n_ground_truth: int, *, interpolation: str = "coco101"
+    scores: ArrayLike,
+    is_match: ArrayLike,
+    n_ground_truth: int,
+    *,
+    interpolation: Interpolation = "coco101",
 ) -> float:
     """Summarise one class's precision-recall curve as a number in [0, 1].
 
     Parameters
     ----------
     scores : array-like of shape (n_detections,)
-        Equal scores keep their input order.
+        The confidence of each detection. Equal scores keep their input order.
     is_match : array-like of bool, shape (n_detections,)
-        True for a true positive. Leave ignored detections out.
+        True for a true positive and False for a false positive. Leave ignored detections out.
     n_ground_truth : int
-        The objects there were to find, the missed ones included.
-    interpolation : str, default "coco101"
-        "coco101" and "voc11" read the envelope at 101 and 11 recalls, and "all_points" is the
-        exact area under it; `docs/metrics.md` has the rest. Their values are not comparable.
+        The number of ground-truth objects, including those that were missed.
+    interpolation : {"coco101", "voc11", "all_points", "uninterpolated", "trapezoid101", \
+            "trapezoid101_to_one"}, default "coco101"
+        "coco101" and "voc11" average the envelope at 101 and 11 recalls, and "all_points" is
+        the exact area under it. "uninterpolated" is scikit-learn's sum, and the trapezoid rules
+        are Ultralytics' (see docs/metrics.md). Values from different rules are not comparable.
 
     Returns
     -------
     float
         NaN without ground truth; 0.0 with ground truth but no detections.
+
+    Raises
+    ------
+    InputError
+        If the lengths differ, a score is NaN, or there are more matches than objects.
 
     Examples
     --------

@@ -1,4 +1,4 @@
-"""Each layer alone, on plain arrays, against values worked on paper."""
+"""Matching, curves and aggregation, each on plain arrays, against worked examples."""
 
 import math
 
@@ -20,13 +20,13 @@ from deteval.matching import Status, box_iou, match, match_boxes
         ("cxcywh", [4, 4, 4, 4], [7, 6, 6, 4]),
     ],
 )
-def test_iou_in_each_layout(box_format, first, second):
+def test_iou_in_each_box_format(box_format, first, second):
     assert box_iou([first], [second], box_format=box_format) == 4 / (16 + 24 - 4)
     assert box_iou([first], [second], box_format=box_format, crowd=[1]) == 4 / 16
     assert box_iou([], [second], box_format=box_format).shape == (0, 1)
 
 
-def test_one_image_tells_every_fate():
+def test_one_image_with_every_match_status():
     objects = [[0, 0, 10, 10], [100, 0, 200, 100], [50, 50, 60, 60]]
     boxes = [[0, 0, 10, 9], [0, 0, 10, 8], [110, 10, 120, 20], [50, 50, 60, 60]]
     table = match_boxes(boxes, [0.6, 0.9, 0.5, 0.1], objects, crowd=[0, 1, 0], max_dets=3)
@@ -54,8 +54,8 @@ def test_columns_join_by_id_and_leave_the_input_alone():
     assert boxes[0].tolist() == [0, 0, 10, 10]
 
 
-# Ranked: hit, miss, hit, miss, miss, hit; four objects. The envelope is 1, 2/3, 1/2.
-SCORES, HITS = [0.4, 0.9, 0.8, 0.7, 0.6, 0.5], [1, 1, 0, 1, 0, 0]
+# Ranked: TP, FP, TP, FP, FP, TP; four objects. The envelope is 1, 2/3, 1/2.
+SCORES, IS_MATCH = [0.4, 0.9, 0.8, 0.7, 0.6, 0.5], [1, 1, 0, 1, 0, 0]
 
 
 @pytest.mark.parametrize(
@@ -68,7 +68,7 @@ SCORES, HITS = [0.4, 0.9, 0.8, 0.7, 0.6, 0.5], [1, 1, 0, 1, 0, 0]
     ],
 )
 def test_average_precision(interpolation, expected):
-    ours = average_precision(SCORES, HITS, 4, interpolation=interpolation)
+    ours = average_precision(SCORES, IS_MATCH, 4, interpolation=interpolation)
     assert ours == pytest.approx(expected, abs=1e-15)
     assert average_precision([], [], 3, interpolation=interpolation) == 0
     assert math.isnan(average_precision([0.5], [False], 0, interpolation=interpolation))
@@ -85,7 +85,7 @@ def test_trapezoids_give_the_published_values(rule, half, whole):
 
 
 def test_raw_points_and_envelope():
-    curve = precision_recall_curve(SCORES, HITS, 4)
+    curve = precision_recall_curve(SCORES, IS_MATCH, 4)
     assert curve.recall.tolist() == [0.25, 0.25, 0.5, 0.5, 0.5, 0.75]
     assert curve.precision.tolist() == [1, 1 / 2, 2 / 3, 2 / 4, 2 / 5, 3 / 6]
     assert envelope(curve.precision).tolist() == [1, 2 / 3, 2 / 3, 0.5, 0.5, 0.5]
@@ -102,7 +102,7 @@ def test_a_class_curve_gives_the_class_ap(demo):
         assert result.curve(name, 0.75).average_precision() == result.ap[row, 5]
 
 
-def test_a_lower_cap_counts_places_that_filtered_detections_took():
+def test_dropped_detections_still_count_towards_a_lower_max_dets():
     box = [[0, 0, 10, 10]]
     truth = GroundTruth.from_arrays([1], [1], box)
     found = Detections.from_arrays([1] * 4, [1] * 4, [[0, 0, 0, 0]] * 3 + box, [4, 3, 2, 1])
