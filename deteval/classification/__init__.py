@@ -1,4 +1,7 @@
-"""Classification: one sample is one image with one object. Start with :func:`evaluate`."""
+"""Metrics for binary, multi-class and multi-label classification.
+
+:func:`evaluate` computes all of them in one call. Each is also available as a plain function.
+"""
 
 from deteval.classification.comparison import CurveComparison
 from deteval.classification.counts import Counts

@@ -1,4 +1,4 @@
-"""What a reader of the report should know: warnings, and notes on how the input was read."""
+"""Warnings about suspicious input, and notes on how the input was interpreted."""
 
 from __future__ import annotations
 
@@ -9,21 +9,22 @@ import numpy as np
 from deteval._utils.arrays import BoolArray
 from deteval.classification.samples import Samples
 from deteval.diagnostics.class_names import similar_labels
-from deteval.errors import pluralize, short_repr
+from deteval.errors import pluralize, short_repr, suggest
 from deteval.findings import Finding
 
 
 def findings_of(samples: Samples) -> Iterator[Finding]:
-    if samples.guess and samples.scores is not None and samples.scores.ndim == 1:
-        yield samples.guess  # a wrong guess would turn every number upside down
+    """The warnings of :func:`evaluate`. docs/classification.md lists their codes."""
+    if samples.positive_warning and samples.scores_ndim == 1:
+        yield samples.positive_warning  # a wrong guess would invert every metric
     if samples.threshold == 0.5 and samples.chosen_threshold is None:
         low, high = samples.score_range
         if high > 1:
             yield Finding(
                 "score-range",
                 f"Scores run from {low:g} to {high:g}, so they are neither probabilities nor "
-                "logits, and the cut at 0.5 means little. Give one with --threshold (in Python, "
-                "threshold=). ROC and AP do not depend on it.",
+                "logits, and the default threshold of 0.5 means little. "
+                + suggest("Give one with {}. ROC and AP do not depend on it.", "threshold"),
             )
     if _scores_follow_predictions(samples):
         yield Finding(
@@ -44,6 +45,7 @@ def findings_of(samples: Samples) -> Iterator[Finding]:
 
 
 def notes_of(samples: Samples, top1: float) -> Iterator[str]:
+    """The notes of :func:`evaluate`. `top1` is the top-1 accuracy, or NaN if there is none."""
     yield from samples.notes
     if samples.positive is not None:
         yield f"The positive class is {short_repr(samples.classes[samples.positive])}."
@@ -51,13 +53,11 @@ def notes_of(samples: Samples, top1: float) -> Iterator[str]:
         logits = samples.chosen_threshold is None and samples.threshold == 0
         reason = ", since negative scores suggest logits" if logits else ""
         yield f"A score of {samples.threshold:g} or more is a positive prediction{reason}."
-    elif samples.scores is not None and samples.scores.ndim == 2 and not samples.multi_label:
+    elif samples.scores_ndim == 2 and not samples.multi_label:
         if samples.score_range[0] < 0 or samples.score_range[1] > 1:
-            yield (
-                "Scores were ranked as given. For ROC and AP of the probabilities behind logits, "
-                "use --softmax (in Python, softmax=True)."
-            )
-        if samples.given is None and not np.isnan(top1) and top1 != samples.accuracy:
+            advice = "For ROC and AP of the probabilities behind logits, use {}."
+            yield "Scores were ranked as given. " + suggest(advice, softmax=True)
+        if samples.predictions is None and not np.isnan(top1) and top1 != samples.accuracy:
             yield (
                 "top1 and accuracy differ because best scores tie: a prediction is the first of "
                 "the tied classes, while top-k ranks the last of them first, as scikit-learn does."
@@ -70,14 +70,15 @@ def notes_of(samples: Samples, top1: float) -> Iterator[str]:
 
 
 def _scores_follow_predictions(samples: Samples) -> bool:
-    scores = samples.scores
-    if scores is None or scores.ndim != 1 or samples.given is None:
+    """Whether a single score column looks like the confidence in whichever class is predicted."""
+    if samples.scores_ndim != 1 or samples.predictions is None:
         return False
-    (low, high), chosen = samples.score_range, samples.given == samples.positive
-    overlap = scores[~chosen].max(initial=-np.inf) > scores[chosen].min(initial=np.inf)
+    scores, positive = samples.require_scores(), samples.predictions == samples.positive
+    low, high = samples.score_range
+    overlap = scores[~positive].max(initial=-np.inf) > scores[positive].min(initial=np.inf)
     return bool(low >= 0.5 and high <= 1 and overlap)
 
 
-def _listed(samples: Samples, chosen: BoolArray) -> str:
-    labels = [samples.classes[index] for index in np.flatnonzero(chosen)]
+def _listed(samples: Samples, selected: BoolArray) -> str:
+    labels = [samples.classes[index] for index in np.flatnonzero(selected)]
     return f"{pluralize(len(labels), 'class', 'classes')}, {short_repr(labels)}"

@@ -1,29 +1,29 @@
-"""The whole report in one call."""
+"""Compute all classification metrics in one call."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
 from operator import attrgetter, methodcaller
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from deteval._utils import parallel
 from deteval._utils.arrays import FloatArray
-from deteval._utils.params import check_counts, check_fraction, check_numbers
+from deteval._utils.params import check_choice, check_counts, check_fraction, check_numbers
+from deteval.choices import Interpolation
 from deteval.classification.counts import class_mean, f1_of_means, kappa_of, mean_rate, rate_of
 from deteval.classification.diagnostics import findings_of, notes_of
-from deteval.classification.ranked import ScoreCurve, label_places, map_curves
+from deteval.classification.ranked import ScoreCurve, map_curves, top_k_accuracies
 from deteval.classification.result import ClassificationResult
 from deteval.classification.samples import Samples, join
 from deteval.data.ids import Id
 from deteval.findings import emit_warnings
-from deteval.protocols import Protocol
 
 Numbers = float | Sequence[float]
-Readers = dict[str, Callable[[ScoreCurve], float]]
+CurveMetrics = dict[str, Callable[[ScoreCurve], float]]
 
 RATES = ("precision", "recall", "specificity", "false_positive_rate", "miss_rate")
 
@@ -44,50 +44,70 @@ def evaluate(
     at_k: int | Sequence[int] = (),
     at_specificity: Numbers = (),
     at_sensitivity: Numbers = (),
-    interpolation: str = "uninterpolated",
+    interpolation: Interpolation = "uninterpolated",
     strict: bool = False,
     threads: int | None = None,
 ) -> ClassificationResult:
-    """Score a classifier from its predicted labels, its scores, or both.
+    """Evaluate a classifier from its predicted labels, its scores, or both.
 
     Parameters
     ----------
-    labels, predictions : array-like of shape (n_samples,) or (n_samples, n_classes)
-        Integers or text; or 0 and 1 in one column a class, for one-hot and multi-label data.
-    scores : array-like of shape (n_samples,) or (n_samples, n_classes)
-        Higher is more likely. A single column belongs to the positive class.
-    top_k : int or list, default (1, 5)
-    classes : list, optional
-        The classes, in the order of any columns. Other labels are refused.
+    labels : array-like of shape (n_samples,) or (n_samples, n_classes)
+        The true class of each sample, as integers or text. One-hot and multi-label data are
+        matrices of 0 and 1 with one column per class.
+    predictions : array-like of shape (n_samples,) or (n_samples, n_classes), optional
+        The predicted classes, in either form that `labels` takes. By default they are derived
+        from `scores`: the class with the highest score, or the classes that reach `threshold`.
+    scores : array-like of shape (n_samples,) or (n_samples, n_classes), optional
+        Higher means more likely. A single column belongs to the positive class. Without scores,
+        the metrics that need a ranking are NaN.
+    top_k : int or list of int, default (1, 5)
+        The values of k for top-k accuracy, reported as `top1`, `top5` and so on.
+    classes : list of int or str, optional
+        The classes, in the order of any columns. Other labels are refused. If the classes are
+        names, integer labels are indices into them. By default they are inferred from the data.
     positive : int or str, optional
-        The class that `precision`, `roc_auc` and the like are about. By default the second of
-        two classes, or the macro mean of more.
+        The class that `precision`, `roc_auc` and so on describe. With two classes, the default is
+        the larger number, a word such as "yes", or else the second class. With more classes, or
+        multi-label data, these metrics default to the macro mean.
     threshold : float, optional
-        The least score that predicts a class, for one score column or multi-label scores.
-        By default 0.5, or 0 if any score is negative.
+        The lowest score that predicts a class, for a single score column or multi-label scores.
+        By default 0.5, or 0 if any score is negative. It is refused where it has no effect.
     multi_label : bool, default False
-        Take the data as multi-label even if every sample has exactly one label.
+        Treat the data as multi-label even if every sample has exactly one label.
     softmax : bool, default False
         Turn each row of scores into probabilities first.
-    beta : number or list, optional
-        Adds F-beta, as `f2` or `f0.5`.
-    top_k_thresholds : number or list, optional
-        Adds `top5@0.3`, for which the true class must also score strictly more than 0.3.
-    at_k : int or list, optional
-        Adds `precision@10` and `recall@10`, among the 10 best-scored samples.
-    at_specificity, at_sensitivity : number or list, optional
-        Adds `sensitivity@specificity0.95`, or the reverse.
-    interpolation : str, default "uninterpolated"
-        The rule for AP: scikit-learn's sum, or one of detection's, such as "all_points".
+    beta : float or list of float, optional
+        Also report F-beta for these values, as `f2` or `f0.5`. F1 is always reported.
+    top_k_thresholds : float or list of float, optional
+        Also report `top5@0.3` and so on, for which the true class must be in the top k and score
+        strictly more than the threshold.
+    at_k : int or list of int, optional
+        Also report `precision@10` and `recall@10`, among the 10 highest-scoring samples.
+    at_specificity : float or list of float, optional
+        Also report `sensitivity@specificity0.95`: the highest sensitivity of any threshold with
+        at least that specificity.
+    at_sensitivity : float or list of float, optional
+        Also report `specificity@sensitivity0.95`, which is the reverse.
+    interpolation : {"coco101", "voc11", "all_points", "uninterpolated", "trapezoid101", \
+            "trapezoid101_to_one"}, default "uninterpolated"
+        The rule for average precision. The default is scikit-learn's; the others are those of
+        detection benchmarks (see :func:`deteval.curves.average_precision`).
     strict : bool, default False
-        Refuse input that would get a warning.
+        Raise an error for input that would otherwise get a warning.
     threads : int, optional
-        By default, one a core. The result does not depend on it.
+        The number of threads, by default chosen from the number of cores. The result does not
+        depend on it.
+
+    Returns
+    -------
+    ClassificationResult
+        The summary and per-class metrics, with access to the confusion matrix and the curves.
 
     Raises
     ------
     InputError
-        For mismatched lengths, NaN scores and unknown labels.
+        For mismatched lengths, NaN scores, unknown labels and invalid options.
 
     Examples
     --------
@@ -95,26 +115,27 @@ def evaluate(
     >>> result.metrics["accuracy"], round(result.metrics["roc_auc"], 4)
     (0.8, 0.8333)
     """
-    Protocol(interpolation=interpolation)  # refuses an unknown rule, even without scores
-    ks, cuts = check_counts(top_k, "top_k"), check_numbers(top_k_thresholds, "top_k_thresholds")
-    betas = check_numbers(beta, "beta")
-    extras = _extra_readers(at_k, at_specificity, at_sensitivity)
+    check_choice(interpolation, "interpolation", get_args(Interpolation))
+    ks, betas = check_counts(top_k, "top_k"), check_numbers(beta, "beta")
+    thresholds = check_numbers(top_k_thresholds, "top_k_thresholds")
+    requested = _requested_metrics(at_k, at_specificity, at_sensitivity)
     samples = join(
         labels, predictions, scores, classes=classes, positive=positive, threshold=threshold,
         multi_label=multi_label, softmax=softmax,
     )  # fmt: skip
-    if extras or cuts:
+    if requested or thresholds:
         samples.require_scores()
-    readers: Readers = {
+    standard: CurveMetrics = {
         "roc_auc": attrgetter("roc_auc"),
         "average_precision": methodcaller("average_precision", interpolation),
         "break_even": attrgetter("break_even"),
     }
     with parallel.using(threads):
-        ranked = _curve_metrics(samples, readers | extras)
-        top = _top_k(samples, ks, cuts)
+        ranked = _curve_metrics(samples, standard | requested)
+        top = _top_k(samples, ks, thresholds)
+    # Each key of the result maps to the name of a ratio in Counts and its beta.
     rates = {name: (name, 1.0) for name in RATES}
-    rates |= {f"f{each:g}": ("f_beta", each) for each in (1.0, *betas)}
+    rates |= {f"f{weight:g}": ("f_beta", weight) for weight in (1.0, *betas)}
     by_class = {key: rate_of(samples.counts, *rate) for key, rate in rates.items()} | ranked
     means = {
         f"{average}_{key}": mean_rate(samples.counts, name, average, weight)
@@ -125,7 +146,7 @@ def evaluate(
         for average in ("macro", "weighted")
         for key, values in ranked.items()
     }
-    headline = {
+    positive_or_macro = {
         key: means[f"macro_{key}"] if samples.positive is None else float(values[samples.positive])
         for key, values in by_class.items()
     }
@@ -135,7 +156,7 @@ def evaluate(
         "macro_f1_of_means": f1_of_means(samples.counts),
     }
     result = ClassificationResult(
-        metrics=overall | top | headline | means,
+        metrics=overall | top | positive_or_macro | means,
         class_metrics=by_class,
         interpolation=interpolation,
         warnings=tuple(findings_of(samples)),
@@ -146,39 +167,35 @@ def evaluate(
     return result
 
 
-def _extra_readers(at_k: Any, at_specificity: Any, at_sensitivity: Any) -> Readers:
-    def other_side(wanted: str, given: str, level: float) -> Callable[[ScoreCurve], float]:
-        find = methodcaller(f"at_{given}", check_fraction(level, f"at_{given}"))
-        return lambda curve: getattr(find(curve), wanted)
+def _requested_metrics(at_k: Any, at_specificity: Any, at_sensitivity: Any) -> CurveMetrics:
+    """The curve metrics that are computed only on request, by their keys in the result."""
 
-    readers: Readers = {
-        f"{name}@{k}": methodcaller(f"{name}_at", k)
-        for k in check_counts(at_k, "at_k")
-        for name in ("precision", "recall")
-    }
-    for wanted, given, levels in (
-        ("sensitivity", "specificity", at_specificity),
-        ("specificity", "sensitivity", at_sensitivity),
-    ):
-        for level in check_numbers(levels, f"at_{given}"):
-            readers[f"{wanted}@{given}{level:g}"] = other_side(wanted, given, level)
-    return readers
+    def metric_at(wanted: str, given: str, level: float) -> CurveMetrics:
+        find_point = methodcaller(f"at_{given}", check_fraction(level, f"at_{given}"))
+        return {f"{wanted}@{given}{level:g}": lambda curve: getattr(find_point(curve), wanted)}
+
+    metrics: CurveMetrics = {}
+    for k in check_counts(at_k, "at_k"):
+        metrics[f"precision@{k}"] = methodcaller("precision_at", k)
+        metrics[f"recall@{k}"] = methodcaller("recall_at", k)
+    for level in check_numbers(at_specificity, "at_specificity"):
+        metrics |= metric_at("sensitivity", "specificity", level)
+    for level in check_numbers(at_sensitivity, "at_sensitivity"):
+        metrics |= metric_at("specificity", "sensitivity", level)
+    return metrics
 
 
-def _curve_metrics(samples: Samples, readers: Readers) -> dict[str, FloatArray]:
+def _curve_metrics(samples: Samples, metrics: CurveMetrics) -> dict[str, FloatArray]:
+    """Each metric's value for each class; all NaN without scores."""
     if samples.scores is None:
-        return {name: np.full(len(samples.classes), np.nan) for name in readers}
-    rows = map_curves(samples, lambda curve: [read(curve) for read in readers.values()])
-    return dict(zip(readers, np.array(rows).T, strict=True))
+        return {name: np.full(len(samples.classes), np.nan) for name in metrics}
+    rows = map_curves(samples, lambda curve: [metric(curve) for metric in metrics.values()])
+    return dict(zip(metrics, np.array(rows).T, strict=True))
 
 
-def _top_k(samples: Samples, ks: tuple[int, ...], cuts: tuple[float, ...]) -> dict[str, float]:
-    if not cuts and (samples.multi_label or samples.scores is None):
+def _top_k(samples: Samples, ks: Sequence[int], thresholds: Sequence[float]) -> dict[str, float]:
+    """Top-k accuracies, NaN where undefined. Asking for `thresholds` makes that an error."""
+    if not thresholds and (samples.multi_label or samples.scores is None):
         top1 = math.nan if samples.multi_label else samples.accuracy
         return {f"top{k}": top1 if k == 1 else math.nan for k in ks}
-    places = label_places(samples)
-    return {
-        f"top{k}" if cut is None else f"top{k}@{cut:g}": places.accuracy(k, cut)
-        for cut in (None, *cuts)
-        for k in ks
-    }
+    return top_k_accuracies(samples, ks, (None, *thresholds))

@@ -1,11 +1,11 @@
-"""A classifier's output from a CSV or an .npz file."""
+"""Read a classifier's labels, predictions and scores from a CSV or an .npz file."""
 
 from __future__ import annotations
 
 import os
 import zipfile
 import zlib
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,10 +15,10 @@ from numpy.typing import NDArray
 from deteval._utils.arrays import FloatArray
 from deteval._utils.files import PathLike, reporting_os_errors
 from deteval.classification import score_columns
-from deteval.classification.inputs import index_of
+from deteval.classification.inputs import index_of, unknown_label
 from deteval.classification.score_columns import SCORE_WORDS, class_of, marked_columns, ordered
 from deteval.data.ids import Id
-from deteval.errors import InputError, short_repr
+from deteval.errors import InputError, short_repr, suggest
 from deteval.findings import Finding
 from deteval.tabular.csv import TextTable, read_table
 from deteval.tabular.header import Header
@@ -36,7 +36,7 @@ _NO_VALUE = {"na", "n/a", "#n/a", "<na>", "nan", "null", "none"}
 
 @dataclass
 class Outputs:
-    """Arguments of `evaluate`, and what to tell the user about reading them."""
+    """The arguments for :func:`evaluate`, with notes and warnings about how they were read."""
 
     labels: NDArray[Any]
     predictions: NDArray[Any] | None = None
@@ -48,6 +48,7 @@ class Outputs:
 
 
 def read_outputs(path: PathLike, classes: Sequence[Id] | None = None) -> Outputs:
+    """Read a file in one of the forms that docs/classification.md describes."""
     if os.fspath(path).lower().endswith((".npz", ".npy")):
         return _read_archive(os.fspath(path), classes)
     table = read_table(path, (*_LABELS, *_PREDICTIONS, *SCORE_WORDS))
@@ -61,7 +62,7 @@ def read_outputs(path: PathLike, classes: Sequence[Id] | None = None) -> Outputs
     if outputs.predictions is None and outputs.scores is None:
         raise InputError(
             f"{table.name} needs a column named prediction, one named score, or one score column "
-            f"a class, such as score_cat; its columns are {short_repr(list(table.columns))}.",
+            f"per class, such as score_cat; its columns are {short_repr(list(table.columns))}.",
             "missing-column",
         )
     if unused := [name for column, name in enumerate(table.columns) if column not in used]:
@@ -79,8 +80,8 @@ def _read_archive(name: str, classes: Sequence[Id] | None) -> Outputs:
             keys = Header(name, tuple(archive.files))
             wanted = (_LABELS, _PREDICTIONS, SCORE_WORDS, ("classes", "class_names", "names"))
             labels, predictions, scores, names = (
-                None if (index := keys.find(*each)) is None else archive[keys.columns[index]]
-                for each in wanted
+                None if (index := keys.find(*words)) is None else archive[keys.columns[index]]
+                for words in wanted
             )
     except InputError:
         raise
@@ -101,107 +102,112 @@ def _read_archive(name: str, classes: Sequence[Id] | None) -> Outputs:
 
 
 def _read_samples(table: TextTable, classes: Sequence[Id] | None) -> tuple[Outputs, set[int]]:
-    """A table with one label a row, and the columns of it that were used."""
+    """Read a table with one label per row. Also return the columns that were used."""
     label, prediction = table.require(*_LABELS), table.find(*_PREDICTIONS)
     score, notes = table.find(*SCORE_WORDS), []
-    # Where labels are grades such as 1.5, predictions are too.
-    fractions = [each is not None and _holds_fractions(table, each) for each in (label, prediction)]
+    # Fractional predictions are scores, unless the labels are fractional too, as grades can be.
+    fractions = [n is not None and _holds_fractions(table, n) for n in (label, prediction)]
     if prediction is not None and score is None and fractions == [False, True]:
         notes.append(f"The column {short_repr(table.columns[prediction])} was read as scores.")
         prediction, score = None, prediction
-    sides = {each: _labels_in(table, each) for each in (label, prediction) if each is not None}
-    outputs = Outputs(sides[label][1], classes=classes, notes=notes)
-    outputs.predictions = None if prediction is None else sides[prediction][1]
-    seen = list(dict.fromkeys(each for ids, _ in sides.values() for each in ids))
-    free = [each for each in range(len(table.columns)) if each not in sides]
-    used = _add_scores(outputs, table, free, score, seen)
+    read = {n: _labels_in(table, n) for n in (label, prediction) if n is not None}
+    predictions = None if prediction is None else read[prediction][1]
+    outputs = Outputs(read[label][1], predictions, classes=classes, notes=notes)
+    seen = list(dict.fromkeys(name for ids, _ in read.values() for name in ids))
+    used = _add_scores(outputs, table, _other_columns(table, read), score, seen)
     if outputs.classes:
-        for column, (ids, values) in sides.items():
+        for column, (ids, values) in read.items():
             _check_known(table, column, ids, values, outputs.classes)
-    return outputs, {*sides, *used}
+    return outputs, {*read, *used}
 
 
 def _add_scores(
-    outputs: Outputs, table: TextTable, free: list[int], score: int | None, seen: list[Id]
+    outputs: Outputs, table: TextTable, unused: list[int], score: int | None, seen: list[Id]
 ) -> list[int]:
-    """Fill in one score column a class or, failing that, a single one; return the columns."""
+    """Add one score column per class to `outputs`, or else a single one. Return those columns.
+
+    `score` is the column with a generic name such as "score", and `seen` has the distinct labels
+    and predictions.
+    """
     stated, labels = outputs.classes, [*seen, *(outputs.classes or ())]
-    # prob_a is class a's column if there is such a class, and otherwise a spelling of proba.
+    # prob_a is the column of class "a" if there is one, and otherwise a spelling of "proba".
     if score is not None and score_columns.names_a_label(table, score, labels):
         score = None
-    columns, others = score_columns.class_columns(table, [n for n in free if n != score], labels)
+    candidates = [column for column in unused if column != score]
+    named, others = score_columns.class_columns(table, candidates, labels)
     guessed = {}
-    # Without columns named after classes, the rest are tried only if there is nothing else.
-    if not stated and (len(columns) > 1 or (outputs.predictions is None and score is None)):
-        guessed = score_columns.likely_classes(table, columns, others)
-    if len(columns | guessed) > 1:
-        by_class = ordered(table, columns | guessed, stated)
+    # Guess only next to several named columns, or if there would be nothing else to evaluate.
+    if not stated and (len(named) > 1 or (outputs.predictions is None and score is None)):
+        guessed = score_columns.likely_classes(table, named, others)
+    if len(named | guessed) > 1:
+        by_class = ordered(table, named | guessed, stated)
         outputs.classes, used = list(by_class), list(by_class.values())
         outputs.scores = _scores_in(table, used)
         if index_of(outputs.classes, seen).keys() != by_class.keys():
             outputs.notes.append(f"Labels 0, 1, ... were taken as {short_repr(outputs.classes)}.")
-            guessed = {} if stated else columns | guessed  # they may be several models' scores
+            guessed = {} if stated else named | guessed  # they may be several models' scores
         if guessed and not score_columns.add_up_to_one(outputs.scores):
             message = (
-                f"No label names the columns of {short_repr(list(guessed.values()))}; they were read as "
-                "classes' scores. To confirm or change that, list the classes with --classes."
-            )
+                f"No label names the columns of {short_repr(list(guessed.values()))}; they were "
+                "read as classes' scores. "
+            ) + suggest("To confirm or change that, list the classes with {}.", "classes")
             outputs.warnings.append(Finding("score-columns", message))
         return used
-    used = list(columns) if score is None else [score]
+    used = list(named) if score is None else [score]
     if used and outputs.predictions is not None and len(stated or seen) > 2:
-        outputs.notes.append("With more than two classes, ROC and AP need a score column a class.")
+        outputs.notes.append("With more than two classes, ROC and AP need scores for each class.")
         return []
     if used:
-        outputs.scores, outputs.scored_class = _scores_in(table, used), columns.get(used[0])
+        outputs.scores, outputs.scored_class = _scores_in(table, used), named.get(used[0])
     return used
 
 
 def _read_indicators(table: TextTable, labels: dict[Id, int]) -> tuple[Outputs, set[int]]:
-    """A table with label_cat, label_dog, ..., and the columns of it that were used."""
+    """Read a table with columns such as label_cat. Also return the columns that were used."""
     classes, used = list(labels), set(labels.values())
 
-    def free() -> list[int]:
-        return [each for each in range(len(table.columns)) if each not in used]
+    def take(columns: dict[int, Id]) -> list[int]:
+        """Put the columns in the order of the classes, and mark them as used."""
+        taken = list(ordered(table, columns, classes).values()) if columns else []
+        used.update(taken)
+        return taken
 
-    def claim(columns: dict[int, Id]) -> list[int]:
-        chosen = list(ordered(table, columns, classes).values()) if columns else []
-        used.update(chosen)
-        return chosen
-
-    scored = claim(score_columns.class_columns(table, free(), classes)[0])
-    predicted = claim(score_columns.respelled(marked_columns(table, free(), _PREDICTIONS), classes))
-    if not scored and any(_holds_fractions(table, each) for each in predicted):
+    scored = take(score_columns.class_columns(table, _other_columns(table, used), classes)[0])
+    marked = marked_columns(table, _other_columns(table, used), _PREDICTIONS)
+    predicted = take(score_columns.respelled(marked, classes))
+    if not scored and any(_holds_fractions(table, column) for column in predicted):
         scored, predicted = predicted, []
     return Outputs(
-        np.column_stack([table.flags(each) for each in labels.values()]),
-        np.column_stack([table.flags(each) for each in predicted]) if predicted else None,
+        np.column_stack([table.flags(column) for column in labels.values()]),
+        np.column_stack([table.flags(column) for column in predicted]) if predicted else None,
         _scores_in(table, scored) if scored else None,
         classes,
     ), used
 
 
+def _other_columns(table: TextTable, used: Container[int]) -> list[int]:
+    return [column for column in range(len(table.columns)) if column not in used]
+
+
 def _labels_in(table: TextTable, column: int) -> tuple[list[Id], NDArray[Any]]:
-    """A column's distinct labels, and each row's."""
+    """Return the distinct labels of a column, and the label of each row."""
     words, codes = table.words(column)
     ids = [class_of(word) for word in words]
-    texts = {each for each in ids if isinstance(each, str)}
-    # "none" may well be a class among names, but not among numbers.
-    gaps = texts if texts != set(ids) and {each.lower() for each in texts} <= _NO_VALUE else {""}
-    for code, each in enumerate(ids):
-        if each in gaps:
+    texts = {label for label in ids if isinstance(label, str)}
+    # "none" can be a class among names, but among numbers it marks a missing value.
+    among_numbers = texts != set(ids)
+    missing = texts if among_numbers and set(map(str.lower, texts)) <= _NO_VALUE else {""}
+    for code, name in enumerate(ids):
+        if name in missing:
             raise InputError(
                 f"{table.place(int(np.argmax(codes == code)))}: {table.columns[column]} is "
-                f"{short_repr(each) if each else 'empty'}. Give every sample one, or drop the row."
+                f"{short_repr(name) if name else 'empty'}. Give every sample one, or drop the row."
             )
     return ids, np.array(ids, object if texts else np.int64)[codes]
 
 
 def _holds_fractions(table: TextTable, column: int) -> bool:
-    try:
-        values = table.numbers(column)
-    except InputError:
-        return False
+    values = score_columns.numbers_or_nan(table, column)
     return bool((np.floor(values) < values).any())
 
 
@@ -220,13 +226,10 @@ def _scores_in(table: TextTable, columns: list[int]) -> FloatArray:
 def _check_known(
     table: TextTable, column: int, ids: list[Id], values: NDArray[Any], classes: Sequence[Id]
 ) -> None:
-    """Refuse an unknown label here, where its line is known."""
+    """Refuse unknown labels while reading, so that the error can give the line number."""
     known = index_of(classes, ids)
     for label in ids:
         if label not in known:
-            raise InputError(
-                f"{table.place(int(np.argmax(values == label)))}: {table.columns[column]} is "
-                f"{short_repr(label)}, an unknown label: the classes are {short_repr(list(classes))}. "
-                "Mend it, or name the classes of the score columns with --classes.",
-                "unknown-label",
-            )
+            where = f"{table.place(int(np.argmax(values == label)))}: {table.columns[column]} is"
+            advice = "Mend it, or name the classes of the score columns with {}."
+            raise unknown_label(where, label, classes, suggest(advice, "classes"))

@@ -1,7 +1,6 @@
-"""Each metric as a plain function. Their arguments are those of `evaluate`.
+"""Each classification metric as a plain function.
 
-`average` is "macro", "micro", "weighted" or "auto", which is the positive class's value if there
-is a positive class, and otherwise the macro mean.
+The arguments mean the same as in :func:`evaluate`, which computes all metrics in one call.
 """
 
 from __future__ import annotations
@@ -14,9 +13,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from deteval._utils.params import check_count, check_number
+from deteval.choices import Interpolation
 from deteval.classification.comparison import CurveComparison, compare_curves
 from deteval.classification.counts import (
+    Average,
     Counts,
+    Normalise,
     class_mean,
     count,
     f1_of_means,
@@ -30,14 +32,14 @@ from deteval.classification.ranked import (
     RocCurve,
     ScoreCurve,
     class_score_curve,
-    label_places,
     map_curves,
     pooled_curve,
+    top_k_accuracies,
 )
 from deteval.classification.samples import Samples, class_index, join
 from deteval.curves.single import PrecisionRecallCurve
 from deteval.data.ids import Id
-from deteval.errors import InputError
+from deteval.errors import InputError, suggest
 from deteval.findings import emit_warnings
 
 Classes = Sequence[Id] | None
@@ -48,25 +50,82 @@ def confusion_matrix(
     predictions: ArrayLike,
     *,
     classes: Classes = None,
-    normalise: str | None = None,
+    normalise: Normalise | None = None,
 ) -> NDArray[Any]:
-    """Rows are truth. Counts, or shares of each "truth", each "prediction" or of "all".
+    """Count the samples of each true class by their predicted class.
 
+    Parameters
+    ----------
+    labels : array-like of shape (n_samples,) or (n_samples, n_classes)
+        The true classes, as integers or text, or as a one-hot matrix. Multi-label data is refused.
+    predictions : array-like of shape (n_samples,) or (n_samples, n_classes)
+        The predicted classes, in either form that `labels` takes.
+    classes : list of int or str, optional
+        The classes, in the order of any columns. By default they are inferred from the data.
+    normalise : {"truth", "prediction", "all"}, optional
+        Divide by the sum of each row, of each column or of the whole matrix. A sum of 0 gives
+        NaN. By default, the counts are returned.
+
+    Returns
+    -------
+    ndarray of shape (n_classes, n_classes)
+        Rows are the true classes and columns are the predicted classes.
+
+    Raises
+    ------
+    InputError
+        For multi-label data, and for more than 5,000 classes.
+
+    Examples
+    --------
     >>> confusion_matrix(["cat", "cat", "dog"], ["cat", "dog", "dog"]).tolist()
     [[1, 1], [0, 1]]
     """
-    return normalised(join(labels, predictions, classes=classes).matrix(), normalise)
+    return normalised(join(labels, predictions, classes=classes).confusion_matrix(), normalise)
 
 
 def confusion_counts(
     labels: ArrayLike, predictions: ArrayLike, *, classes: Classes = None
 ) -> Counts:
-    """TP, FP, FN and TN of each class, with its precision, recall and other ratios."""
+    """Count TP, FP, FN and TN for each class against the rest.
+
+    Parameters
+    ----------
+    labels : array-like of shape (n_samples,) or (n_samples, n_classes)
+        The true classes, as integers or text, or as a one-hot or multi-label matrix of 0 and 1.
+    predictions : array-like of shape (n_samples,) or (n_samples, n_classes)
+        The predicted classes, in either form that `labels` takes.
+    classes : list of int or str, optional
+        The classes, in the order of any columns. By default they are inferred from the data.
+
+    Returns
+    -------
+    Counts
+        The four counts per class, with precision, recall and the other ratios as properties.
+
+    Examples
+    --------
+    >>> confusion_counts(["cat", "cat", "dog"], ["cat", "dog", "dog"]).fp.tolist()
+    [0, 1]
+    """
     return join(labels, predictions, classes=classes).counts
 
 
 def accuracy(labels: ArrayLike, predictions: ArrayLike) -> float:
-    """The share of samples that are right; if multi-label, right in every class."""
+    """Compute the fraction of samples that are predicted correctly.
+
+    Parameters
+    ----------
+    labels : array-like of shape (n_samples,) or (n_samples, n_classes)
+        The true classes, as integers or text, or as a one-hot or multi-label matrix of 0 and 1.
+    predictions : array-like of shape (n_samples,) or (n_samples, n_classes)
+        The predicted classes, in either form that `labels` takes.
+
+    Returns
+    -------
+    float
+        From 0 to 1. A multi-label sample is correct only if it is correct for every class.
+    """
     return join(labels, predictions).accuracy
 
 
@@ -74,70 +133,180 @@ def precision(
     labels: ArrayLike,
     predictions: ArrayLike,
     *,
-    average: str = "auto",
+    average: Average = "auto",
     positive: Id | None = None,
     classes: Classes = None,
 ) -> float:
-    """TP / (TP + FP). In a mean, a class that is never predicted counts as 0."""
-    return _rate(
-        join(labels, predictions, classes=classes, positive=positive), "precision", average
-    )
+    """Compute precision, TP / (TP + FP).
+
+    Parameters
+    ----------
+    labels : array-like of shape (n_samples,) or (n_samples, n_classes)
+        The true classes, as integers or text, or as a one-hot or multi-label matrix of 0 and 1.
+    predictions : array-like of shape (n_samples,) or (n_samples, n_classes)
+        The predicted classes, in either form that `labels` takes.
+    average : {"auto", "macro", "micro", "weighted"}, default "auto"
+        "auto" reports the positive class if there is one, and is otherwise "macro", the mean over
+        the classes in `labels`. "weighted" weights them by size, and "micro" pools their counts.
+    positive : int or str, optional
+        The positive class. Of two classes, the default is the larger number, a word such as "yes",
+        or else the second class. Otherwise there is none by default.
+    classes : list of int or str, optional
+        The classes, in the order of any columns. By default they are inferred from the data.
+
+    Returns
+    -------
+    float
+        NaN if the positive class is never predicted. In a mean, such a class counts as 0.
+
+    Examples
+    --------
+    >>> precision([1, 1, 0, 0], [1, 1, 1, 1])
+    0.5
+    """
+    samples = join(labels, predictions, classes=classes, positive=positive)
+    return _rate(samples, "precision", average)
 
 
 def recall(
     labels: ArrayLike,
     predictions: ArrayLike,
     *,
-    average: str = "auto",
+    average: Average = "auto",
     positive: Id | None = None,
     classes: Classes = None,
 ) -> float:
-    """TP / (TP + FN), also called sensitivity."""
-    return _rate(join(labels, predictions, classes=classes, positive=positive), "recall", average)
+    """Compute recall, TP / (TP + FN), also called sensitivity.
+
+    Parameters
+    ----------
+    labels : array-like of shape (n_samples,) or (n_samples, n_classes)
+        The true classes, as integers or text, or as a one-hot or multi-label matrix of 0 and 1.
+    predictions : array-like of shape (n_samples,) or (n_samples, n_classes)
+        The predicted classes, in either form that `labels` takes.
+    average : {"auto", "macro", "micro", "weighted"}, default "auto"
+        "auto" reports the positive class if there is one, and is otherwise "macro", the mean over
+        the classes in `labels`. "weighted" weights them by size, and "micro" pools their counts.
+    positive : int or str, optional
+        The positive class. Of two classes, the default is the larger number, a word such as "yes",
+        or else the second class. Otherwise there is none by default.
+    classes : list of int or str, optional
+        The classes, in the order of any columns. By default they are inferred from the data.
+
+    Returns
+    -------
+    float
+        NaN for a class that does not occur in `labels`.
+
+    Examples
+    --------
+    >>> recall(["cat", "cat", "dog", "fox"], ["cat", "dog", "dog", "fox"], average="weighted")
+    0.75
+    """
+    samples = join(labels, predictions, classes=classes, positive=positive)
+    return _rate(samples, "recall", average)
 
 
 def specificity(
     labels: ArrayLike,
     predictions: ArrayLike,
     *,
-    average: str = "auto",
+    average: Average = "auto",
     positive: Id | None = None,
     classes: Classes = None,
 ) -> float:
-    """TN / (TN + FP)."""
-    return _rate(
-        join(labels, predictions, classes=classes, positive=positive), "specificity", average
-    )
+    """Compute specificity, TN / (TN + FP).
+
+    Parameters
+    ----------
+    labels : array-like of shape (n_samples,) or (n_samples, n_classes)
+        The true classes, as integers or text, or as a one-hot or multi-label matrix of 0 and 1.
+    predictions : array-like of shape (n_samples,) or (n_samples, n_classes)
+        The predicted classes, in either form that `labels` takes.
+    average : {"auto", "macro", "micro", "weighted"}, default "auto"
+        "auto" reports the positive class if there is one, and is otherwise "macro", the mean over
+        the classes in `labels`. "weighted" weights them by size, and "micro" pools their counts.
+    positive : int or str, optional
+        The positive class. Of two classes, the default is the larger number, a word such as "yes",
+        or else the second class. Otherwise there is none by default.
+    classes : list of int or str, optional
+        The classes, in the order of any columns. By default they are inferred from the data.
+
+    Returns
+    -------
+    float
+        NaN for a class to which every sample belongs.
+    """
+    samples = join(labels, predictions, classes=classes, positive=positive)
+    return _rate(samples, "specificity", average)
 
 
 def false_positive_rate(
     labels: ArrayLike,
     predictions: ArrayLike,
     *,
-    average: str = "auto",
+    average: Average = "auto",
     positive: Id | None = None,
     classes: Classes = None,
 ) -> float:
-    """FP / (TN + FP)."""
-    return _rate(
-        join(labels, predictions, classes=classes, positive=positive),
-        "false_positive_rate",
-        average,
-    )
+    """Compute the false positive rate, FP / (TN + FP), which is 1 - specificity.
+
+    Parameters
+    ----------
+    labels : array-like of shape (n_samples,) or (n_samples, n_classes)
+        The true classes, as integers or text, or as a one-hot or multi-label matrix of 0 and 1.
+    predictions : array-like of shape (n_samples,) or (n_samples, n_classes)
+        The predicted classes, in either form that `labels` takes.
+    average : {"auto", "macro", "micro", "weighted"}, default "auto"
+        "auto" reports the positive class if there is one, and is otherwise "macro", the mean over
+        the classes in `labels`. "weighted" weights them by size, and "micro" pools their counts.
+    positive : int or str, optional
+        The positive class. Of two classes, the default is the larger number, a word such as "yes",
+        or else the second class. Otherwise there is none by default.
+    classes : list of int or str, optional
+        The classes, in the order of any columns. By default they are inferred from the data.
+
+    Returns
+    -------
+    float
+        NaN for a class to which every sample belongs.
+    """
+    samples = join(labels, predictions, classes=classes, positive=positive)
+    return _rate(samples, "false_positive_rate", average)
 
 
 def miss_rate(
     labels: ArrayLike,
     predictions: ArrayLike,
     *,
-    average: str = "auto",
+    average: Average = "auto",
     positive: Id | None = None,
     classes: Classes = None,
 ) -> float:
-    """FN / (TP + FN)."""
-    return _rate(
-        join(labels, predictions, classes=classes, positive=positive), "miss_rate", average
-    )
+    """Compute the miss rate, FN / (TP + FN), which is 1 - recall.
+
+    Parameters
+    ----------
+    labels : array-like of shape (n_samples,) or (n_samples, n_classes)
+        The true classes, as integers or text, or as a one-hot or multi-label matrix of 0 and 1.
+    predictions : array-like of shape (n_samples,) or (n_samples, n_classes)
+        The predicted classes, in either form that `labels` takes.
+    average : {"auto", "macro", "micro", "weighted"}, default "auto"
+        "auto" reports the positive class if there is one, and is otherwise "macro", the mean over
+        the classes in `labels`. "weighted" weights them by size, and "micro" pools their counts.
+    positive : int or str, optional
+        The positive class. Of two classes, the default is the larger number, a word such as "yes",
+        or else the second class. Otherwise there is none by default.
+    classes : list of int or str, optional
+        The classes, in the order of any columns. By default they are inferred from the data.
+
+    Returns
+    -------
+    float
+        NaN for a class that does not occur in `labels`.
+    """
+    samples = join(labels, predictions, classes=classes, positive=positive)
+    return _rate(samples, "miss_rate", average)
 
 
 def f_beta(
@@ -145,36 +314,101 @@ def f_beta(
     predictions: ArrayLike,
     beta: float = 1.0,
     *,
-    average: str = "auto",
+    average: Average = "auto",
     positive: Id | None = None,
     classes: Classes = None,
 ) -> float:
-    """F1 by default. A beta above 1 favours recall, and one below 1 favours precision."""
+    """Compute F-beta, the weighted harmonic mean of precision and recall; F1 by default.
+
+    Parameters
+    ----------
+    labels : array-like of shape (n_samples,) or (n_samples, n_classes)
+        The true classes, as integers or text, or as a one-hot or multi-label matrix of 0 and 1.
+    predictions : array-like of shape (n_samples,) or (n_samples, n_classes)
+        The predicted classes, in either form that `labels` takes.
+    beta : float, default 1.0
+        0 or more. Values above 1 favour recall, and values below 1 favour precision.
+    average : {"auto", "macro", "micro", "weighted"}, default "auto"
+        "auto" reports the positive class if there is one, and is otherwise "macro", the mean over
+        the classes in `labels`. "weighted" weights them by size, and "micro" pools their counts.
+    positive : int or str, optional
+        The positive class. Of two classes, the default is the larger number, a word such as "yes",
+        or else the second class. Otherwise there is none by default.
+    classes : list of int or str, optional
+        The classes, in the order of any columns. By default they are inferred from the data.
+
+    Returns
+    -------
+    float
+        NaN if the positive class is in neither `labels` nor `predictions`.
+    """
     samples = join(labels, predictions, classes=classes, positive=positive)
     return _rate(samples, "f_beta", average, beta)
 
 
 def macro_f1(labels: ArrayLike, predictions: ArrayLike) -> float:
-    """The mean of the classes' F1, as in scikit-learn."""
+    """Compute the mean of the F1 scores of the classes.
+
+    Parameters
+    ----------
+    labels : array-like of shape (n_samples,) or (n_samples, n_classes)
+        The true classes, as integers or text, or as a one-hot or multi-label matrix of 0 and 1.
+    predictions : array-like of shape (n_samples,) or (n_samples, n_classes)
+        The predicted classes, in either form that `labels` takes.
+
+    Returns
+    -------
+    float
+        scikit-learn's macro F1, except that classes absent from `labels` are left out.
+    """
     return f_beta(labels, predictions, average="macro")
 
 
 def macro_f1_of_means(labels: ArrayLike, predictions: ArrayLike) -> float:
-    """The F1 of macro precision and macro recall. It is never less than :func:`macro_f1`."""
+    """Compute the harmonic mean of macro precision and macro recall.
+
+    Parameters
+    ----------
+    labels : array-like of shape (n_samples,) or (n_samples, n_classes)
+        The true classes, as integers or text, or as a one-hot or multi-label matrix of 0 and 1.
+    predictions : array-like of shape (n_samples,) or (n_samples, n_classes)
+        The predicted classes, in either form that `labels` takes.
+
+    Returns
+    -------
+    float
+        From 0 to 1. It is never less than :func:`macro_f1`.
+    """
     return f1_of_means(confusion_counts(labels, predictions))
 
 
 def kappa(
     labels: ArrayLike, predictions: ArrayLike, *, subset: Classes = None, classes: Classes = None
 ) -> float:
-    """Cohen's kappa; with `subset`, of the samples whose label and prediction are both in it."""
+    """Compute Cohen's kappa, the agreement of predictions and labels beyond chance.
+
+    Parameters
+    ----------
+    labels : array-like of shape (n_samples,) or (n_samples, n_classes)
+        The true classes, as integers or text, or as a one-hot matrix. Multi-label data is refused.
+    predictions : array-like of shape (n_samples,) or (n_samples, n_classes)
+        The predicted classes, in either form that `labels` takes.
+    subset : list of int or str, optional
+        Use only the samples whose label and prediction are both among these classes.
+    classes : list of int or str, optional
+        The classes, in the order of any columns. By default they are inferred from the data.
+
+    Returns
+    -------
+    float
+        1 for perfect agreement and 0 for chance. NaN if chance alone would always agree.
+    """
     samples = join(labels, predictions, classes=classes)
     samples.require_one_label("Kappa")
     if subset is None:
         return kappa_of(samples.counts)
-    chosen = [
-        class_index(samples.classes, each, "subset") for each in read_classes(subset, "subset")
-    ]
+    subset = read_classes(subset, "subset")
+    chosen = [class_index(samples.classes, label, "subset") for label in subset]
     kept = np.isin(samples.truth, chosen) & np.isin(samples.predicted, chosen)
     return kappa_of(count(samples.truth[kept], samples.predicted[kept], len(samples.classes)))
 
@@ -187,32 +421,123 @@ def top_k_accuracy(
     threshold: float | None = None,
     classes: Classes = None,
 ) -> float:
-    """The share of samples whose class is among their k best, and scores above `threshold`."""
-    cut = None if threshold is None else check_number(threshold, "threshold")
-    return label_places(join(labels, scores=scores, classes=classes)).accuracy(check_count(k), cut)
+    """Compute the fraction of samples whose true class is among their k highest scores.
+
+    Parameters
+    ----------
+    labels : array-like of shape (n_samples,) or (n_samples, n_classes)
+        The true classes, as integers or text, or as a one-hot matrix. Multi-label data is refused.
+    scores : array-like of shape (n_samples,) or (n_samples, n_classes)
+        Higher means more likely. A single column belongs to the positive class.
+    k : int, default 1
+        How many classes to consider per sample. Of two classes with equal scores, the later one
+        ranks first, as in scikit-learn.
+    threshold : float, optional
+        If given, the true class must also score strictly more than this. It needs one score
+        column per class.
+    classes : list of int or str, optional
+        The classes, in the order of any columns. By default they are inferred from the data.
+
+    Returns
+    -------
+    float
+        From 0 to 1. Without `threshold`, it is 1 if there are at most k classes.
+
+    Examples
+    --------
+    >>> top_k_accuracy([0, 2], [[0.3, 0.6, 0.1], [0.5, 0.4, 0.1]], k=2)
+    0.5
+    """
+    threshold = None if threshold is None else check_number(threshold, "threshold")
+    samples = join(labels, scores=scores, classes=classes)
+    (value,) = top_k_accuracies(samples, [check_count(k)], [threshold]).values()
+    return value
 
 
 def score_curve(
     labels: ArrayLike, scores: ArrayLike, *, positive: Id | None = None, classes: Classes = None
 ) -> ScoreCurve:
-    """The positive class against the rest, ranked once for any number of questions."""
+    """Rank the samples once, to compute any number of metrics of the positive class.
+
+    Parameters
+    ----------
+    labels : array-like of shape (n_samples,) or (n_samples, n_classes)
+        The true classes, as integers or text, or as a one-hot or multi-label matrix of 0 and 1.
+    scores : array-like of shape (n_samples,) or (n_samples, n_classes)
+        Higher means more likely. A single column belongs to the positive class.
+    positive : int or str, optional
+        The positive class, which is required unless the problem is binary. The default is then the
+        larger number, a word such as "yes", or else the second class.
+    classes : list of int or str, optional
+        The classes, in the order of any columns. By default they are inferred from the data.
+
+    Returns
+    -------
+    ScoreCurve
+        The ROC and precision-recall curves of the positive class against the rest.
+
+    Examples
+    --------
+    >>> curve = score_curve([1, 0, 1, 0], [0.9, 0.8, 0.7, 0.1])
+    >>> curve.roc_auc, curve.at_sensitivity(1.0).threshold
+    (0.75, 0.7)
+    """
     samples = join(labels, scores=scores, classes=classes, positive=positive)
-    if (index := _positive(samples)) is None:
-        raise InputError("A curve is of one class against the rest: name it with positive=.")
+    if (index := _positive_index(samples)) is None:
+        raise InputError(
+            suggest("A curve is of one class against the rest: name it with {}.", "positive")
+        )
     return class_score_curve(samples, index)
 
 
 def roc_curve(
     labels: ArrayLike, scores: ArrayLike, *, positive: Id | None = None, classes: Classes = None
 ) -> RocCurve:
-    """One point for each distinct score, so that tied scores make a diagonal step."""
+    """Compute the ROC curve of the positive class against the rest.
+
+    Parameters
+    ----------
+    labels : array-like of shape (n_samples,) or (n_samples, n_classes)
+        The true classes, as integers or text, or as a one-hot or multi-label matrix of 0 and 1.
+    scores : array-like of shape (n_samples,) or (n_samples, n_classes)
+        Higher means more likely. A single column belongs to the positive class.
+    positive : int or str, optional
+        The positive class, which is required unless the problem is binary. The default is then the
+        larger number, a word such as "yes", or else the second class.
+    classes : list of int or str, optional
+        The classes, in the order of any columns. By default they are inferred from the data.
+
+    Returns
+    -------
+    RocCurve
+        A named tuple of `false_positive_rate`, `true_positive_rate` and `thresholds`. After (0, 0)
+        there is one point per distinct score, so tied scores make a diagonal step.
+    """
     return score_curve(labels, scores, positive=positive, classes=classes).roc
 
 
 def precision_recall_curve(
     labels: ArrayLike, scores: ArrayLike, *, positive: Id | None = None, classes: Classes = None
 ) -> PrecisionRecallCurve:
-    """One point for each distinct score, from the best down."""
+    """Compute the precision-recall curve of the positive class against the rest.
+
+    Parameters
+    ----------
+    labels : array-like of shape (n_samples,) or (n_samples, n_classes)
+        The true classes, as integers or text, or as a one-hot or multi-label matrix of 0 and 1.
+    scores : array-like of shape (n_samples,) or (n_samples, n_classes)
+        Higher means more likely. A single column belongs to the positive class.
+    positive : int or str, optional
+        The positive class, which is required unless the problem is binary. The default is then the
+        larger number, a word such as "yes", or else the second class.
+    classes : list of int or str, optional
+        The classes, in the order of any columns. By default they are inferred from the data.
+
+    Returns
+    -------
+    PrecisionRecallCurve
+        One point per distinct score, from the highest score down.
+    """
     return score_curve(labels, scores, positive=positive, classes=classes).pr
 
 
@@ -220,11 +545,37 @@ def roc_auc(
     labels: ArrayLike,
     scores: ArrayLike,
     *,
-    average: str = "auto",
+    average: Average = "auto",
     positive: Id | None = None,
     classes: Classes = None,
 ) -> float:
-    """The area under the ROC curve, each class against the rest."""
+    """Compute the area under the ROC curve, taking each class against the rest.
+
+    Parameters
+    ----------
+    labels : array-like of shape (n_samples,) or (n_samples, n_classes)
+        The true classes, as integers or text, or as a one-hot or multi-label matrix of 0 and 1.
+    scores : array-like of shape (n_samples,) or (n_samples, n_classes)
+        Higher means more likely. A single column belongs to the positive class.
+    average : {"auto", "macro", "micro", "weighted"}, default "auto"
+        "auto" reports the positive class if there is one, and is otherwise "macro", the mean over
+        the classes in `labels`. "weighted" weights them by size, and "micro" pools their scores.
+    positive : int or str, optional
+        The positive class. Of two classes, the default is the larger number, a word such as "yes",
+        or else the second class. Otherwise there is none by default.
+    classes : list of int or str, optional
+        The classes, in the order of any columns. By default they are inferred from the data.
+
+    Returns
+    -------
+    float
+        NaN for a class unless it has both positive and negative samples.
+
+    Examples
+    --------
+    >>> roc_auc([1, 0, 1, 0], [0.9, 0.8, 0.7, 0.1])
+    0.75
+    """
     samples = join(labels, scores=scores, classes=classes, positive=positive)
     return _of_curves(samples, attrgetter("roc_auc"), average)
 
@@ -233,12 +584,42 @@ def average_precision(
     labels: ArrayLike,
     scores: ArrayLike,
     *,
-    interpolation: str = "uninterpolated",
-    average: str = "auto",
+    interpolation: Interpolation = "uninterpolated",
+    average: Average = "auto",
     positive: Id | None = None,
     classes: Classes = None,
 ) -> float:
-    """AP or, as a macro mean, mAP. The default rule is scikit-learn's."""
+    """Compute average precision (AP), whose macro mean over classes is mAP.
+
+    Parameters
+    ----------
+    labels : array-like of shape (n_samples,) or (n_samples, n_classes)
+        The true classes, as integers or text, or as a one-hot or multi-label matrix of 0 and 1.
+    scores : array-like of shape (n_samples,) or (n_samples, n_classes)
+        Higher means more likely. A single column belongs to the positive class.
+    interpolation : {"coco101", "voc11", "all_points", "uninterpolated", "trapezoid101", \
+            "trapezoid101_to_one"}, default "uninterpolated"
+        The default is scikit-learn's sum, in which equal scores form one step. Under the other
+        rules (see :func:`deteval.curves.average_precision`), they keep their input order.
+    average : {"auto", "macro", "micro", "weighted"}, default "auto"
+        "auto" reports the positive class if there is one, and is otherwise "macro", the mean over
+        the classes in `labels`. "weighted" weights them by size, and "micro" pools their scores.
+    positive : int or str, optional
+        The positive class. Of two classes, the default is the larger number, a word such as "yes",
+        or else the second class. Otherwise there is none by default.
+    classes : list of int or str, optional
+        The classes, in the order of any columns. By default they are inferred from the data.
+
+    Returns
+    -------
+    float
+        NaN for a class that does not occur in `labels`.
+
+    Examples
+    --------
+    >>> round(average_precision([1, 0, 1, 0], [0.9, 0.8, 0.7, 0.1]), 4)
+    0.8333
+    """
     samples = join(labels, scores=scores, classes=classes, positive=positive)
     return _of_curves(samples, methodcaller("average_precision", interpolation), average)
 
@@ -247,11 +628,34 @@ def break_even(
     labels: ArrayLike,
     scores: ArrayLike,
     *,
-    average: str = "auto",
+    average: Average = "auto",
     positive: Id | None = None,
     classes: Classes = None,
 ) -> float:
-    """Precision, and recall, at the cut where the two are equal."""
+    """Compute the break-even point, where precision equals recall.
+
+    That is the precision among the n highest-scoring samples, where n is the number of positives.
+
+    Parameters
+    ----------
+    labels : array-like of shape (n_samples,) or (n_samples, n_classes)
+        The true classes, as integers or text, or as a one-hot or multi-label matrix of 0 and 1.
+    scores : array-like of shape (n_samples,) or (n_samples, n_classes)
+        Higher means more likely. A single column belongs to the positive class.
+    average : {"auto", "macro", "micro", "weighted"}, default "auto"
+        "auto" reports the positive class if there is one, and is otherwise "macro", the mean over
+        the classes in `labels`. "weighted" weights them by size, and "micro" pools their scores.
+    positive : int or str, optional
+        The positive class. Of two classes, the default is the larger number, a word such as "yes",
+        or else the second class. Otherwise there is none by default.
+    classes : list of int or str, optional
+        The classes, in the order of any columns. By default they are inferred from the data.
+
+    Returns
+    -------
+    float
+        NaN for a class that does not occur in `labels`.
+    """
     samples = join(labels, scores=scores, classes=classes, positive=positive)
     return _of_curves(samples, attrgetter("break_even"), average)
 
@@ -261,11 +665,35 @@ def precision_at_k(
     scores: ArrayLike,
     k: int,
     *,
-    average: str = "auto",
+    average: Average = "auto",
     positive: Id | None = None,
     classes: Classes = None,
 ) -> float:
-    """The share of the k best-scored samples that are positive."""
+    """Compute the precision among the k highest-scoring samples.
+
+    Parameters
+    ----------
+    labels : array-like of shape (n_samples,) or (n_samples, n_classes)
+        The true classes, as integers or text, or as a one-hot or multi-label matrix of 0 and 1.
+    scores : array-like of shape (n_samples,) or (n_samples, n_classes)
+        Higher means more likely. A single column belongs to the positive class.
+    k : int
+        How many samples to keep, 1 or more. If k splits a group of equal scores, the group's
+        positives count in proportion to the part that is kept.
+    average : {"auto", "macro", "micro", "weighted"}, default "auto"
+        "auto" reports the positive class if there is one, and is otherwise "macro", the mean over
+        the classes in `labels`. "weighted" weights them by size, and "micro" pools their scores.
+    positive : int or str, optional
+        The positive class. Of two classes, the default is the larger number, a word such as "yes",
+        or else the second class. Otherwise there is none by default.
+    classes : list of int or str, optional
+        The classes, in the order of any columns. By default they are inferred from the data.
+
+    Returns
+    -------
+    float
+        The fraction of those samples that are positive; of all samples if there are fewer than k.
+    """
     samples = join(labels, scores=scores, classes=classes, positive=positive)
     return _of_curves(samples, methodcaller("precision_at", k), average)
 
@@ -275,11 +703,35 @@ def recall_at_k(
     scores: ArrayLike,
     k: int,
     *,
-    average: str = "auto",
+    average: Average = "auto",
     positive: Id | None = None,
     classes: Classes = None,
 ) -> float:
-    """The share of the positives that are among the k best-scored samples."""
+    """Compute the fraction of the positives that are among the k highest-scoring samples.
+
+    Parameters
+    ----------
+    labels : array-like of shape (n_samples,) or (n_samples, n_classes)
+        The true classes, as integers or text, or as a one-hot or multi-label matrix of 0 and 1.
+    scores : array-like of shape (n_samples,) or (n_samples, n_classes)
+        Higher means more likely. A single column belongs to the positive class.
+    k : int
+        How many samples to keep, 1 or more. If k splits a group of equal scores, the group's
+        positives count in proportion to the part that is kept.
+    average : {"auto", "macro", "micro", "weighted"}, default "auto"
+        "auto" reports the positive class if there is one, and is otherwise "macro", the mean over
+        the classes in `labels`. "weighted" weights them by size, and "micro" pools their scores.
+    positive : int or str, optional
+        The positive class. Of two classes, the default is the larger number, a word such as "yes",
+        or else the second class. Otherwise there is none by default.
+    classes : list of int or str, optional
+        The classes, in the order of any columns. By default they are inferred from the data.
+
+    Returns
+    -------
+    float
+        NaN for a class that does not occur in `labels`.
+    """
     samples = join(labels, scores=scores, classes=classes, positive=positive)
     return _of_curves(samples, methodcaller("recall_at", k), average)
 
@@ -289,11 +741,34 @@ def sensitivity_at_specificity(
     scores: ArrayLike,
     specificity: float,
     *,
-    average: str = "auto",
+    average: Average = "auto",
     positive: Id | None = None,
     classes: Classes = None,
 ) -> float:
-    """The highest sensitivity of any cut with at least this specificity."""
+    """Find the highest sensitivity of any threshold that has at least this specificity.
+
+    Parameters
+    ----------
+    labels : array-like of shape (n_samples,) or (n_samples, n_classes)
+        The true classes, as integers or text, or as a one-hot or multi-label matrix of 0 and 1.
+    scores : array-like of shape (n_samples,) or (n_samples, n_classes)
+        Higher means more likely. A single column belongs to the positive class.
+    specificity : float
+        The minimum specificity, from 0 to 1. Nothing is interpolated between thresholds.
+    average : {"auto", "macro", "micro", "weighted"}, default "auto"
+        "auto" reports the positive class if there is one, and is otherwise "macro", the mean over
+        the classes in `labels`. "weighted" weights them by size, and "micro" pools their scores.
+    positive : int or str, optional
+        The positive class. Of two classes, the default is the larger number, a word such as "yes",
+        or else the second class. Otherwise there is none by default.
+    classes : list of int or str, optional
+        The classes, in the order of any columns. By default they are inferred from the data.
+
+    Returns
+    -------
+    float
+        NaN for a class unless it has both positive and negative samples.
+    """
     samples = join(labels, scores=scores, classes=classes, positive=positive)
     return _of_curves(samples, lambda curve: curve.at_specificity(specificity).sensitivity, average)
 
@@ -303,11 +778,34 @@ def specificity_at_sensitivity(
     scores: ArrayLike,
     sensitivity: float,
     *,
-    average: str = "auto",
+    average: Average = "auto",
     positive: Id | None = None,
     classes: Classes = None,
 ) -> float:
-    """The highest specificity of any cut with at least this sensitivity."""
+    """Find the highest specificity of any threshold that has at least this sensitivity.
+
+    Parameters
+    ----------
+    labels : array-like of shape (n_samples,) or (n_samples, n_classes)
+        The true classes, as integers or text, or as a one-hot or multi-label matrix of 0 and 1.
+    scores : array-like of shape (n_samples,) or (n_samples, n_classes)
+        Higher means more likely. A single column belongs to the positive class.
+    sensitivity : float
+        The minimum sensitivity, from 0 to 1. Nothing is interpolated between thresholds.
+    average : {"auto", "macro", "micro", "weighted"}, default "auto"
+        "auto" reports the positive class if there is one, and is otherwise "macro", the mean over
+        the classes in `labels`. "weighted" weights them by size, and "micro" pools their scores.
+    positive : int or str, optional
+        The positive class. Of two classes, the default is the larger number, a word such as "yes",
+        or else the second class. Otherwise there is none by default.
+    classes : list of int or str, optional
+        The classes, in the order of any columns. By default they are inferred from the data.
+
+    Returns
+    -------
+    float
+        NaN for a class unless it has both positive and negative samples.
+    """
     samples = join(labels, scores=scores, classes=classes, positive=positive)
     return _of_curves(samples, lambda curve: curve.at_sensitivity(sensitivity).specificity, average)
 
@@ -321,36 +819,61 @@ def compare(
     positive: Id | None = None,
     classes: Classes = None,
 ) -> CurveComparison:
-    """Whether one model's ROC and PR curves enclose the other's, or where they cross.
+    """Find whether one model's ROC and PR curves enclose another's, or where they cross.
 
-    The winner at high specificity has more area under its ROC curve where specificity is `high`
-    or more; likewise for sensitivity.
+    Parameters
+    ----------
+    labels : array-like of shape (n_samples,) or (n_samples, n_classes)
+        The true classes, as integers or text, or as a one-hot or multi-label matrix of 0 and 1.
+    scores_a, scores_b : array-like of shape (n_samples,) or (n_samples, n_classes)
+        The scores of the two models. A single column belongs to the positive class.
+    high : float, default 0.9
+        The winner at high specificity has the larger area under its ROC curve where specificity
+        is at least this. The same holds for sensitivity.
+    positive : int or str, optional
+        The positive class, which is required unless the problem is binary. The default is then the
+        larger number, a word such as "yes", or else the second class.
+    classes : list of int or str, optional
+        The classes, in the order of any columns. By default they are inferred from the data.
 
+    Returns
+    -------
+    CurveComparison
+        The verdict, the crossings and the winner at each end of the curve.
+
+    Raises
+    ------
+    InputError
+        Unless there are both positive and negative samples.
+
+    Examples
+    --------
     >>> compare([1, 1, 0, 0], [0.9, 0.8, 0.2, 0.1], [0.9, 0.2, 0.8, 0.1]).verdict
     'a_encloses_b'
     """
-    a, b = (
-        score_curve(labels, each, positive=positive, classes=classes)
-        for each in (scores_a, scores_b)
-    )
+    a = score_curve(labels, scores_a, positive=positive, classes=classes)
+    b = score_curve(labels, scores_b, positive=positive, classes=classes)
     return compare_curves(a, b, high)
 
 
-def _positive(samples: Samples) -> int | None:
-    emit_warnings([samples.guess] if samples.guess else [])
+def _positive_index(samples: Samples) -> int | None:
+    """The index of the positive class, with a warning if that class was guessed."""
+    emit_warnings([samples.positive_warning] if samples.positive_warning else [])
     return samples.positive
 
 
 def _rate(samples: Samples, name: str, average: str, beta: float = 1.0) -> float:
-    if average == "auto" and (index := _positive(samples)) is not None:
+    """Compute a ratio of :class:`Counts` for the positive class, or average it over the classes."""
+    if average == "auto" and (index := _positive_index(samples)) is not None:
         return float(rate_of(samples.counts, name, beta)[index])
     return mean_rate(samples.counts, name, "macro" if average == "auto" else average, beta)
 
 
-def _of_curves(samples: Samples, read: Callable[[ScoreCurve], float], average: str) -> float:
-    if average == "auto" and (index := _positive(samples)) is not None:
-        return read(class_score_curve(samples, index))
+def _of_curves(samples: Samples, metric: Callable[[ScoreCurve], float], average: str) -> float:
+    """Compute a metric of a curve for the positive class, or average it over the classes."""
+    if average == "auto" and (index := _positive_index(samples)) is not None:
+        return metric(class_score_curve(samples, index))
     if average == "micro":
-        return read(pooled_curve(samples))
-    values = np.array(map_curves(samples, read))
+        return metric(pooled_curve(samples))
+    values = np.array(map_curves(samples, metric))
     return class_mean(values, samples.support, "macro" if average == "auto" else average)

@@ -1,9 +1,9 @@
-"""What is read from a ranking of samples: ROC, PR, AP, cuts, and top-k accuracy."""
+"""Metrics that rank by score: ROC and PR curves, AP, operating points and top-k accuracy."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from deteval._utils import parallel
 from deteval._utils.arrays import BoolArray, FloatArray
 from deteval._utils.params import check_count, check_fraction
+from deteval.choices import Interpolation
 from deteval.classification.counts import Tally, ratio
 from deteval.classification.samples import Samples
 from deteval.curves.single import PrecisionRecallCurve, ranked_curve
@@ -22,12 +23,22 @@ from deteval.errors import InputError
 
 Output = TypeVar("Output")
 
-_CLASSES_PER_TASK = 16  # a cache line of float32 from each row
+_CLASSES_PER_TASK = 16  # 16 float32 scores of a row fill one cache line
 _SCORES_PER_TASK = 1 << 20
 
 
 class RocCurve(NamedTuple):
-    """From (0, 0) at an infinite threshold, one point for each distinct score."""
+    """The points of an ROC curve: (0, 0), and then one point per distinct score.
+
+    Attributes
+    ----------
+    false_positive_rate : ndarray of shape (n_points,)
+        Rises from 0 to 1. NaN if there are no negative samples.
+    true_positive_rate : ndarray of shape (n_points,)
+        Rises from 0 to 1. NaN if there are no positive samples.
+    thresholds : ndarray of shape (n_points,)
+        The lowest score that is predicted positive at each point. The first is infinite.
+    """
 
     false_positive_rate: FloatArray
     true_positive_rate: FloatArray
@@ -35,7 +46,17 @@ class RocCurve(NamedTuple):
 
 
 class OperatingPoint(NamedTuple):
-    """What comes of calling a sample positive if its score is `threshold` or more."""
+    """A score threshold, with the sensitivity and specificity that it gives.
+
+    Attributes
+    ----------
+    threshold : float
+        A sample is predicted positive if its score is at least this.
+    sensitivity : float
+        TP / (TP + FN), also called recall.
+    specificity : float
+        TN / (TN + FP).
+    """
 
     threshold: float
     sensitivity: float
@@ -44,25 +65,32 @@ class OperatingPoint(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class ScoreCurve:
-    """One class against the rest, at every cut of its scores. What is undefined is NaN."""
+    """The ROC and precision-recall curves of one class against the rest.
 
-    _ranked: PrecisionRecallCurve  # one point a sample
+    Get one from :func:`score_curve` or :meth:`ClassificationResult.curve`. The samples are ranked
+    once, and all metrics reuse that ranking. Undefined values are NaN.
+    """
+
+    _ranked: PrecisionRecallCurve  # one point per sample
 
     @property
     def n_positives(self) -> int:
+        """The number of samples that belong to the class."""
         return int(self._ranked.n_objects)
 
     @property
     def n_negatives(self) -> int:
+        """The number of samples that do not belong to the class."""
         return len(self._ranked.tp) - self.n_positives
 
     @cached_property
     def pr(self) -> PrecisionRecallCurve:
-        """`precision`, `recall`, `envelope` and `scores`, one point for each distinct score."""
+        """The precision-recall curve, with one point per distinct score."""
         return self._ranked.merge_ties()
 
     @property
     def roc(self) -> RocCurve:
+        """The ROC curve: (0, 0), and then one point per distinct score."""
         return RocCurve(
             ratio(np.r_[0.0, self.pr.fp], self.n_negatives),
             ratio(np.r_[0.0, self.pr.tp], self.n_positives),
@@ -71,130 +99,189 @@ class ScoreCurve:
 
     @property
     def roc_auc(self) -> float:
-        """The chance that a positive outscores a negative, where a tie counts half."""
+        """The probability that a positive scores higher than a negative; a tie counts half."""
         tp, fp = self.pr.tp, self.pr.fp
-        twice = fp[0] * tp[0] + (np.diff(fp) * (tp[1:] + tp[:-1])).sum()
-        return float(ratio(twice, 2.0 * self.n_positives * self.n_negatives))
+        twice_the_area = fp[0] * tp[0] + (np.diff(fp) * (tp[1:] + tp[:-1])).sum()
+        return float(ratio(twice_the_area, 2.0 * self.n_positives * self.n_negatives))
 
-    def average_precision(self, interpolation: str = "uninterpolated") -> float:
-        """Equal scores are one step of the plain sum. Other rules keep their order, as boxes do."""
+    def average_precision(self, interpolation: Interpolation = "uninterpolated") -> float:
+        """Summarise the precision-recall curve as a number in [0, 1].
+
+        Parameters
+        ----------
+        interpolation : {"coco101", "voc11", "all_points", "uninterpolated", "trapezoid101", \
+                "trapezoid101_to_one"}, default "uninterpolated"
+            "uninterpolated" is scikit-learn's sum, in which equal scores form one step. Under the
+            other rules, equal scores keep their input order, as detections do.
+
+        Returns
+        -------
+        float
+            The average precision, or NaN if there are no positive samples.
+        """
         curve = self.pr if interpolation == "uninterpolated" else self._ranked
         return curve.average_precision(interpolation)
 
     @property
     def break_even(self) -> float:
-        """Precision and recall where they are equal: with as many kept as there are positives."""
+        """The value at which precision equals recall: that of the top `n_positives` samples."""
         return self.recall_at(self.n_positives) if self.n_positives else math.nan
 
     def precision_at(self, k: int) -> float:
-        """Among the k best-scored samples, or among all if there are fewer."""
-        return self._hits(k) / min(check_count(k), len(self._ranked.tp))
+        """Compute the precision among the k highest-scoring samples.
+
+        Parameters
+        ----------
+        k : int
+            How many samples to keep, 1 or more. If k splits a group of equal scores, the group's
+            positives count in proportion to the part that is kept.
+
+        Returns
+        -------
+        float
+            The fraction of those samples that are positive; of all samples if there are fewer.
+        """
+        return self._true_positives_at(k) / min(check_count(k), len(self._ranked.tp))
 
     def recall_at(self, k: int) -> float:
-        return float(ratio(self._hits(k), self.n_positives))
+        """Compute the recall among the k highest-scoring samples.
+
+        Parameters
+        ----------
+        k : int
+            How many samples to keep, 1 or more. If k splits a group of equal scores, the group's
+            positives count in proportion to the part that is kept.
+
+        Returns
+        -------
+        float
+            The fraction of the positives that are among them; NaN if there are no positives.
+        """
+        return float(ratio(self._true_positives_at(k), self.n_positives))
 
     def at_specificity(self, specificity: float) -> OperatingPoint:
-        """The most sensitive cut that has at least this specificity."""
-        least = check_fraction(specificity, "specificity")
-        _, sensitivities, specificities = cuts = self._cuts()
-        best = np.where(specificities >= least, sensitivities, 0).argmax()
-        return self._point(cuts, best)
+        """Find the threshold with the highest sensitivity that has at least this specificity.
+
+        Parameters
+        ----------
+        specificity : float
+            The minimum specificity, from 0 to 1. Nothing is interpolated between thresholds.
+
+        Returns
+        -------
+        OperatingPoint
+            A named tuple of `threshold`, `sensitivity` and `specificity`. All three are NaN unless
+            there are both positive and negative samples.
+        """
+        minimum = check_fraction(specificity, "specificity")
+        _, sensitivities, specificities = points = self._operating_points()
+        return self._select(points, np.where(specificities >= minimum, sensitivities, 0).argmax())
 
     def at_sensitivity(self, sensitivity: float) -> OperatingPoint:
-        """The most specific cut that has at least this sensitivity."""
-        least = check_fraction(sensitivity, "sensitivity")
-        _, sensitivities, specificities = cuts = self._cuts()
-        as_specific = specificities == specificities[(sensitivities >= least).argmax()]
-        return self._point(cuts, np.where(as_specific, sensitivities, -1).argmax())
+        """Find the threshold with the highest specificity that has at least this sensitivity.
 
-    def _cuts(self) -> tuple[FloatArray, FloatArray, FloatArray]:
-        roc = self.roc
-        # Not 1 - FPR, which can fall a last bit short of a target such as 0.93.
+        Parameters
+        ----------
+        sensitivity : float
+            The minimum sensitivity, from 0 to 1. Nothing is interpolated between thresholds.
+
+        Returns
+        -------
+        OperatingPoint
+            A named tuple of `threshold`, `sensitivity` and `specificity`. All three are NaN unless
+            there are both positive and negative samples.
+        """
+        minimum = check_fraction(sensitivity, "sensitivity")
+        _, sensitivities, specificities = points = self._operating_points()
+        most_specific = specificities == specificities[(sensitivities >= minimum).argmax()]
+        return self._select(points, np.where(most_specific, sensitivities, -1).argmax())
+
+    def _operating_points(self) -> tuple[FloatArray, ...]:
+        """The threshold, sensitivity and specificity at each point of the ROC curve."""
+        _, sensitivities, thresholds = self.roc
+        # Not 1 - FPR, which rounding can leave just below a target such as 0.93.
         specificities = ratio(self.n_negatives - np.r_[0.0, self.pr.fp], self.n_negatives)
-        return roc.thresholds, roc.true_positive_rate, specificities
+        return thresholds, sensitivities, specificities
 
-    def _point(
-        self, cuts: tuple[FloatArray, FloatArray, FloatArray], index: np.intp
-    ) -> OperatingPoint:
+    def _select(self, points: tuple[FloatArray, ...], index: np.intp) -> OperatingPoint:
         defined = self.n_positives and self.n_negatives
-        return OperatingPoint(*(float(each[index]) if defined else math.nan for each in cuts))
+        return OperatingPoint(*(float(values[index]) if defined else math.nan for values in points))
 
-    def _hits(self, k: int) -> float:
-        """Positives among the k best. A tie that k divides gives its share of them."""
-        kept = check_count(k)
-        stop = kept + 1  # every point adds a sample, so no later one matters
-        tp, fp = np.r_[0.0, self.pr.tp[:stop]], np.r_[0.0, self.pr.fp[:stop]]
-        return float(np.interp(kept, tp + fp, tp))
+    def _true_positives_at(self, k: int) -> float:
+        """The positives among the k highest scores. A tie that k splits counts proportionally."""
+        k = check_count(k)
+        # Every point adds at least one sample, so later points cannot matter.
+        tp, fp = np.r_[0.0, self.pr.tp[: k + 1]], np.r_[0.0, self.pr.fp[: k + 1]]
+        return float(np.interp(k, tp + fp, tp))
 
 
-def curve_of(scores: NDArray[Any], members: BoolArray) -> ScoreCurve:
+def curve_of(scores: NDArray[Any], is_positive: BoolArray) -> ScoreCurve:
+    """Rank the samples by score. Equal scores keep their input order."""
     values = np.ascontiguousarray(scores, np.float64)
     order = rank(values).rows
-    n_positives = float(np.count_nonzero(members))
-    return ScoreCurve(ranked_curve(values.take(order), members.take(order), n_positives))
+    n_positives = float(np.count_nonzero(is_positive))
+    return ScoreCurve(ranked_curve(values.take(order), is_positive.take(order), n_positives))
 
 
 def class_score_curve(samples: Samples, index: int) -> ScoreCurve:
+    """The curve of one class. A single score column is negated for the negative class."""
     scores = samples.require_scores()
     if scores.ndim == 2:
-        return curve_of(scores[:, index], samples.members(index))
-    return curve_of(scores if index == samples.positive else -scores, samples.members(index))
+        return curve_of(scores[:, index], samples.is_member(index))
+    return curve_of(scores if index == samples.positive else -scores, samples.is_member(index))
 
 
 def pooled_curve(samples: Samples) -> ScoreCurve:
-    """Every pair of a sample and a class, in one ranking: the micro average."""
+    """The curve for a micro average, which ranks all pairs of a sample and a class together."""
     scores = samples.require_scores()
     if scores.ndim == 1:
-        raise InputError("A micro average needs one score column a class.")
-    members = np.column_stack([samples.members(index) for index in range(scores.shape[1])])
-    return curve_of(scores.ravel(), members.ravel())
+        raise InputError("A micro average needs one score column per class.")
+    is_member = np.column_stack([samples.is_member(index) for index in range(scores.shape[1])])
+    return curve_of(scores.ravel(), is_member.ravel())
 
 
-def map_curves(samples: Samples, read: Callable[[ScoreCurve], Output]) -> list[Output]:
-    """`read` of each class's curve. Only a few curves exist at any time."""
+def map_curves(samples: Samples, metric: Callable[[ScoreCurve], Output]) -> list[Output]:
+    """Apply `metric` to the curve of each class. Only a few curves are in memory at a time."""
     scores = samples.require_scores()
     if scores.ndim == 1:
-        return parallel.map_all(lambda index: read(class_score_curve(samples, index)), range(2))
+        return parallel.map_all(lambda index: metric(class_score_curve(samples, index)), range(2))
 
-    def block(span: tuple[int, int]) -> list[Output]:
-        columns = np.array(scores[:, slice(*span)]).T  # one pass over the rows of the whole matrix
+    def score_block(span: tuple[int, int]) -> list[Output]:
+        columns = np.array(scores[:, slice(*span)]).T  # one strided pass for the whole block
         return [
-            read(curve_of(column, samples.members(index)))
+            metric(curve_of(column, samples.is_member(index)))
             for index, column in enumerate(columns, span[0])
         ]
 
     size = min(_CLASSES_PER_TASK, max(1, _SCORES_PER_TASK // len(scores)))
-    blocks = parallel.imap(block, parallel.chunks(scores.shape[1], size), "Ranking classes")
+    blocks = parallel.imap(score_block, parallel.chunks(scores.shape[1], size), "Ranking classes")
     return [output for outputs in blocks for output in outputs]
 
 
-@dataclass(frozen=True, eq=False)
-class LabelPlaces:
-    """Where each sample's true class stands among its scores."""
-
-    ahead: Tally  # the classes before it; of equal scores the later is first, as in scikit-learn
-    score: FloatArray | None  # None where there is only one score a sample
-
-    def accuracy(self, k: int, threshold: float | None = None) -> float:
-        if threshold is None:
-            return float((self.ahead < k).mean())
-        if self.score is None:
-            raise InputError("A top-k threshold needs one score column a class.")
-        return float(((self.ahead < k) & (self.score > threshold)).mean())
-
-
-def label_places(samples: Samples) -> LabelPlaces:
+def top_k_accuracies(
+    samples: Samples, ks: Sequence[int], thresholds: Sequence[float | None]
+) -> dict[str, float]:
+    """Top-k accuracy for each threshold and k, under keys such as "top5" (None) and "top5@0.3"."""
     samples.require_one_label("Top-k accuracy")
     scores, truth = samples.require_scores(), samples.truth
     if scores.ndim == 1:
-        return LabelPlaces((truth != samples.predicted).astype(np.int64), None)
-    own = np.take_along_axis(scores, truth[:, None].astype(np.intp), axis=1)
+        if any(threshold is not None for threshold in thresholds):
+            raise InputError("A top-k threshold needs one score column per class.")
+        return {f"top{k}": samples.accuracy if k == 1 else 1.0 for k in ks}
+    true_score = np.take_along_axis(scores, truth[:, None].astype(np.intp), axis=1)
     columns = np.arange(scores.shape[1], dtype=np.int32)
 
-    def ahead(span: tuple[int, int]) -> Tally:
+    def count_classes_ahead(span: tuple[int, int]) -> Tally:
         rows = slice(*span)
-        tied = (scores[rows] == own[rows]) & (columns > truth[rows, None])
-        return ((scores[rows] > own[rows]) | tied).sum(axis=1)
+        # Of two classes with equal scores, the later one ranks first, as in scikit-learn.
+        wins_tie = (scores[rows] == true_score[rows]) & (columns > truth[rows, None])
+        return ((scores[rows] > true_score[rows]) | wins_tie).sum(axis=1)
 
     spans = parallel.chunks(len(scores), max(1, _SCORES_PER_TASK // len(columns)))
-    return LabelPlaces(np.concatenate(parallel.map_all(ahead, spans)), own[:, 0].astype(np.float64))
+    n_ahead = np.concatenate(parallel.map_all(count_classes_ahead, spans))
+    accuracies: dict[str, float] = {}
+    for threshold in thresholds:
+        above = threshold is None or true_score[:, 0].astype(np.float64) > threshold
+        suffix = "" if threshold is None else f"@{threshold:g}"
+        accuracies |= {f"top{k}{suffix}": float(((n_ahead < k) & above).mean()) for k in ks}
+    return accuracies

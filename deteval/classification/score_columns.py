@@ -1,4 +1,7 @@
-"""Which columns of a table hold scores, and for which classes."""
+"""Detect which columns of a table hold scores, and for which classes.
+
+Columns are identified by their index. A ``dict[int, Id]`` maps columns to their classes.
+"""
 
 from __future__ import annotations
 
@@ -18,11 +21,11 @@ SCORE_WORDS = (
     "score", "scores", "y_score", "probability", "probabilities", "prob", "probs", "proba",
     "y_prob", "y_proba", "pred_prob", "pred_proba", "logit", "logits", "confidence", "conf", "p",
 )  # fmt: skip
-_ABOUT_THE_SAMPLE = re.compile(
+_METADATA_COLUMN = re.compile(
     r"(.*[\W_])?(id|idx|index|row|sample|file|filename|name|path|image|fold|split|weight|loss)"
 )
 _WHOLE_NUMBER = re.compile(r"([+-]?\d{1,18})([.,]0*)?", re.ASCII)
-_ROUNDING = 0.02  # how far written probabilities may add up from 1
+_ROUNDING = 0.02  # how far from 1 the sum of rounded probabilities may be
 
 
 def class_of(word: str) -> Id:
@@ -32,25 +35,25 @@ def class_of(word: str) -> Id:
     return {"false": 0, "true": 1}.get(word.lower(), unicodedata.normalize("NFC", word))
 
 
-def marked_columns(table: TextTable, free: Iterable[int], words: Sequence[str]) -> dict[int, Id]:
-    """Columns named by a class and one of the words: score_cat, P(cat), cat_score, score3."""
-    word = "|".join(each.replace("_", "[ _]") for each in sorted(words, key=len, reverse=True))
+def marked_columns(table: TextTable, among: Iterable[int], words: Sequence[str]) -> dict[int, Id]:
+    """Find columns named by a class and one of `words`: score_cat, P(cat), cat_score, score3."""
+    marker = "|".join(word.replace("_", "[ _]") for word in sorted(words, key=len, reverse=True))
     spellings = [
-        rf"(?:{word}) ?[(\[](.+)[)\]]",
-        rf"(?:{word})(?:[_ .:]+|-|(?=\d+$))(.+)",
-        rf"(.+?)[_ .:-]+(?:{word})",
+        rf"(?:{marker}) ?[(\[](.+)[)\]]",
+        rf"(?:{marker})(?:[_ .:]+|-|(?=\d+$))(.+)",
+        rf"(.+?)[_ .:-]+(?:{marker})",
     ]
     pattern = re.compile("|".join(spellings), re.IGNORECASE)
-    matches = {column: pattern.fullmatch(table.columns[column]) for column in free}
+    matches = {column: pattern.fullmatch(table.columns[column]) for column in among}
     return {
         column: class_of(found[found.lastindex or 0]) for column, found in matches.items() if found
     }
 
 
 def respelled(columns: dict[int, Id], labels: Sequence[Id]) -> dict[int, Id]:
-    """Columns' classes as the labels spell them, where only case or punctuation differs."""
+    """Spell each column's class as the labels do, if only case or punctuation differs."""
     exact = set(labels)
-    by_key = {column_key(each): each for each in labels if isinstance(each, str)}
+    by_key = {column_key(label): label for label in labels if isinstance(label, str)}
     by_key.pop("", None)
     return {
         column: name if name in exact else by_key.get(column_key(str(name)), name)
@@ -59,21 +62,22 @@ def respelled(columns: dict[int, Id], labels: Sequence[Id]) -> dict[int, Id]:
 
 
 def names_a_label(table: TextTable, column: int, labels: Sequence[Id]) -> bool:
+    """Whether the column is named after one of the labels, as in `cat` or `score_cat`."""
     names = [table.columns[column], *marked_columns(table, [column], SCORE_WORDS).values()]
     return not set(respelled(dict(enumerate(names)), labels).values()).isdisjoint(labels)
 
 
 def class_columns(
-    table: TextTable, free: Sequence[int], labels: Sequence[Id]
+    table: TextTable, candidates: Sequence[int], labels: Sequence[Id]
 ) -> tuple[dict[int, Id], dict[int, Id]]:
-    """The columns that are named as some class's score, and those that may be one as well."""
+    """Return the columns that are named after a class, and other columns that might be classes."""
     wanted = set(labels)
-    bare = respelled({column: class_of(table.columns[column]) for column in free}, labels)
-    marked = respelled(marked_columns(table, free, (*SCORE_WORDS, "class")), labels)
+    bare = respelled({column: class_of(table.columns[column]) for column in candidates}, labels)
+    marked = respelled(marked_columns(table, candidates, (*SCORE_WORDS, "class")), labels)
     named = {column: name for column, name in bare.items() if name in wanted}
-    fits = len(wanted & set(marked.values()))
-    if marked and (fits >= max(len(named), 1) or (not named and len(marked) > 1)):
-        # Beside score_0 and score_1, max_score is no class.
+    n_known = len(wanted & set(marked.values()))
+    if marked and (n_known >= max(len(named), 1) or (not named and len(marked) > 1)):
+        # Next to score_0 and score_1, max_score is not the score of a class "max".
         numbered = _numbered(marked)
         return numbered if wanted <= set(numbered.values()) else marked, {}
     if named and all(isinstance(name, int) for name in wanted):
@@ -81,7 +85,7 @@ def class_columns(
     return named, {
         column: name
         for column, name in bare.items()
-        if column not in named and not _ABOUT_THE_SAMPLE.fullmatch(table.columns[column].lower())
+        if column not in named and not _METADATA_COLUMN.fullmatch(table.columns[column].lower())
     }
 
 
@@ -90,47 +94,62 @@ def _numbered(columns: dict[int, Id]) -> dict[int, Id]:
 
 
 def likely_classes(table: TextTable, named: dict[int, Id], others: dict[int, Id]) -> dict[int, Id]:
-    """Of the other columns, those whose values look like the scores of an absent class."""
+    """Select those of `others` whose values look like the scores of a class without samples.
+
+    If the `named` columns are probabilities, these must be too, and must be close to 0 if the
+    `named` columns already add up to 1. Columns of whole numbers are rejected unless all are 0.
+    """
     if not others:
         return {}
     known = table.matrix(list(named))
-    shares = bool(named) and known.min() >= 0 and known.max() <= 1
-    most = _ROUNDING if shares and add_up_to_one(known) else 1
+    are_probabilities = bool(named) and known.min() >= 0 and known.max() <= 1
+    maximum = _ROUNDING if are_probabilities and add_up_to_one(known) else 1
 
-    def fits(column: int) -> bool:
-        try:
-            values = table.numbers(column)
-        except InputError:
-            return False
+    def looks_like_scores(column: int) -> bool:
+        values = numbers_or_nan(table, column)
         if np.isnan(values).all() or ((values == values.round()).all() and values.any()):
             return False
-        return not shares or not ((values < 0) | (values > most)).any()
+        return not are_probabilities or not ((values < 0) | (values > maximum)).any()
 
-    return {column: name for column, name in others.items() if fits(column)}
+    return {column: name for column, name in others.items() if looks_like_scores(column)}
+
+
+def numbers_or_nan(table: TextTable, column: int) -> FloatArray:
+    """The numbers in a column, or all NaN if it holds text."""
+    try:
+        return table.numbers(column)
+    except InputError:
+        return np.full(len(table), np.nan)
 
 
 def add_up_to_one(scores: FloatArray) -> bool:
+    """Whether every row sums to 1, apart from rounding."""
     return bool((np.abs(scores.clip(-1, 2).sum(axis=1) - 1) <= _ROUNDING).all())
 
 
 def ordered(
     table: TextTable, columns: dict[int, Id], classes: Sequence[Id] | None
 ) -> dict[Id, int]:
-    """Each class's column: in the order of `classes`, else of their numbers, else of the file."""
+    """Map each class to its column, in the order of `classes`, else of number, else of the file.
+
+    Numbered columns take their names from `classes` if it has one new name for each of them.
+    """
     by_class: dict[Id, int] = {}
     for column, name in sorted(columns.items()):
         if by_class.setdefault(name, column) != column:
+            first, second = (short_repr(table.columns[n]) for n in (by_class[name], column))
             raise InputError(
-                f"{table.name}: the columns {short_repr(table.columns[by_class[name]])} and "
-                f"{short_repr(table.columns[column])} are both about class {short_repr(name)}. Drop one."
+                f"{table.name}: the columns {first} and {second} are both about class "
+                f"{short_repr(name)}. Drop one."
             )
     if all(isinstance(name, int) for name in by_class):
         by_class = dict(sorted(by_class.items()))
         if classes and len(classes) == len(by_class) and by_class.keys().isdisjoint(classes):
             return dict(zip(classes, by_class.values(), strict=True))
-    if missing := [each for each in classes or () if each not in by_class]:
+    if missing := [name for name in classes or () if name not in by_class]:
         raise InputError(
-            f"{table.name} has no column for {short_repr(missing)}, only for {short_repr(list(by_class))}.",
+            f"{table.name} has no column for {short_repr(missing)}, only for "
+            f"{short_repr(list(by_class))}.",
             "missing-column",
         )
-    return {each: by_class[each] for each in classes or by_class}
+    return {name: by_class[name] for name in classes or by_class}

@@ -31,7 +31,8 @@ EXAMPLES = """\
   deteval classify scores.csv --positive malignant --at-specificity 0.95 --json -
   deteval classify a.csv --against b.csv"""
 
-_KEYWORDS = (
+# The options that go to `evaluate` unchanged, under the same name.
+_FORWARDED_OPTIONS = (
     "top_k", "threshold", "multi_label", "softmax", "beta", "top_k_thresholds", "at_k",
     "at_specificity", "at_sensitivity", "interpolation", "threads",
 )  # fmt: skip
@@ -43,24 +44,24 @@ _MAX_CROSSINGS = 5
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "file", metavar="FILE",
-        help="a CSV (label, with prediction, score or one score column a class) or an .npz",
+        help="a CSV (label, with prediction, score or a score column per class) or an .npz",
     )  # fmt: skip
     add = parser.add_argument_group("reading").add_argument
     add("--classes", type=class_of, nargs="+", metavar="NAME", help="the classes, in order")
     add("--positive", type=class_of, metavar="NAME", help="default: the second of two classes")
-    add("--threshold", type=float, metavar="T", help="the least positive score; default: 0.5")
+    add("--threshold", type=float, metavar="T", help="the lowest positive score; default: 0.5")
     add("--multi-label", action="store_true", help="even if every sample has one label")
     add("--softmax", action="store_true", help="turn logits into probabilities first")
     add = parser.add_argument_group("metrics").add_argument
     add("--top-k", type=int, nargs="+", default=(1, 5), metavar="K", help="default: 1 5")
-    for flag, kind, metavar, job in (
+    for flag, kind, metavar, description in (
         ("--top-k-thresholds", float, "T", "also top-k where the true class scores more than T"),
         ("--beta", float, "B", "F-beta, besides F1"),
         ("--at-k", int, "K", "precision and recall among the K best-scored samples"),
         ("--at-specificity", float, "S", "the sensitivity at this specificity"),
         ("--at-sensitivity", float, "S", "the specificity at this sensitivity"),
     ):
-        add(flag, type=kind, nargs="+", default=(), metavar=metavar, help=job)
+        add(flag, type=kind, nargs="+", default=(), metavar=metavar, help=description)
     add("--interpolation", choices=INTERPOLATIONS, default="uninterpolated", metavar="RULE",
         help=f"for AP: {', '.join(INTERPOLATIONS)}; default: uninterpolated")  # fmt: skip
     add("--against", metavar="FILE", help="compare curves with a second model's, B")
@@ -71,7 +72,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     output.add_argument("--plots", metavar="DIR", help="draw the matrix and curves as PNG files")
     add = parser.add_argument_group("running").add_argument
     add("--strict", action="store_true", help="treat warnings as errors")
-    add("--threads", type=int, metavar="N", help="default: one a core")
+    add("--threads", type=int, metavar="N", help="default: one per core")
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -87,7 +88,7 @@ def run(arguments: argparse.Namespace) -> int:
         lines += ["", *comparison_lines(result, other, comparisons, inputs)]
         extra["against"] = {
             "metrics": other.to_dict()["metrics"],
-            "classes": [{"id": label} | each.to_dict() for label, each in comparisons.items()],
+            "classes": [{"id": label} | found.to_dict() for label, found in comparisons.items()],
         }
     if arguments.csv:
         rows = result.per_class()
@@ -105,6 +106,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _score(path: str, arguments: argparse.Namespace) -> ClassificationResult:
+    """Read and evaluate one file, and merge the warnings and notes of both steps."""
     read = read_outputs(path, arguments.classes)
     if read.scored_class is not None and arguments.positive not in (None, read.scored_class):
         raise InputError(
@@ -112,16 +114,16 @@ def _score(path: str, arguments: argparse.Namespace) -> ClassificationResult:
             f"{short_repr(arguments.positive)} cannot be the positive class."
         )
     try:
-        with warnings.catch_warnings(action="ignore", category=InputWarning):  # announced below
+        with warnings.catch_warnings(action="ignore", category=InputWarning):  # emitted below
             result = evaluate(
                 read.labels, read.predictions, read.scores, classes=read.classes,
                 positive=read.scored_class if arguments.positive is None else arguments.positive,
-                **{name: getattr(arguments, name) for name in _KEYWORDS},
+                **{name: getattr(arguments, name) for name in _FORWARDED_OPTIONS},
             )  # fmt: skip
     except InputError as error:
-        raise InputError(f"{path}: {error}", error.code) from error
+        raise InputError(f"{path}: " + error.message, error.code) from error
     findings = (*read.warnings, *result.warnings)
-    named = (replace(each, message=f"{path}: {each.message}") for each in findings)
+    named = (replace(finding, message=f"{path}: " + finding.message) for finding in findings)
     emit_warnings(named if arguments.against else findings, strict=arguments.strict)
     return replace(result, warnings=findings, notes=(*read.notes, *result.notes))
 
@@ -129,10 +131,10 @@ def _score(path: str, arguments: argparse.Namespace) -> ClassificationResult:
 def _compare(
     a: ClassificationResult, b: ClassificationResult, paths: list[str]
 ) -> dict[Id, CurveComparison]:
-    """For the positive class or, without one, for each class that has both kinds of sample."""
+    """Compare the positive class or, without one, each class that has positives and negatives."""
     if not (a.has_scores and b.has_scores):
         raise InputError(f"--against compares curves, and {paths[a.has_scores]} has no scores.")
-    sizes = [dict(zip(each.classes, each.counts.support, strict=True)) for each in (a, b)]
+    sizes = [dict(zip(model.classes, model.counts.support, strict=True)) for model in (a, b)]
     if sizes[0] != sizes[1] or (a.n_samples, a.positive) != (b.n_samples, b.positive):
         raise InputError(
             f"{paths[0]} and {paths[1]} differ in their labels or their positive class. "
@@ -144,62 +146,57 @@ def _compare(
 
 
 def summary(result: ClassificationResult) -> Iterator[str]:
-    metrics = result.metrics
+    """The default report: overall metrics, averages, the confusion matrix and the notes."""
+    metrics, n_classes = result.metrics, len(result.classes)
+    classes = pluralize(n_classes, "class", "classes")
+    cells = {name: fraction(value) for name, value in metrics.items()}
     overall = ["accuracy", "kappa", "macro_f1", "macro_f1_of_means"]
     overall += [name for name in metrics if name.startswith("top")]
     defined = (name for name in overall if not math.isnan(metrics[name]))
-    n_classes = len(result.classes)
+    # Top-k accuracy is 1 for any model if there are at most k classes.
     trivial = {name for name in overall if name[3:].isdigit() and int(name[3:]) >= n_classes}
-    remark = f"always, with {pluralize(n_classes, 'class', 'classes')}"
-    yield from table(
-        ([name, fraction(metrics[name]), remark * (name in trivial)] for name in defined), (0, 2)
-    )
+    remarks = dict.fromkeys(trivial, f"always, with {classes}")
+    yield from table(([name, cells[name], remarks.get(name, "")] for name in defined), (0, 2))
     yield ""
-    columns = {average: f"{average}_" for average in _AVERAGES}
+    prefixes = {average: f"{average}_" for average in _AVERAGES}
     if result.positive is not None:
-        columns = {f"class {result.positive}": "", **columns}
+        prefixes = {f"class {result.positive}": "", **prefixes}
     rows = [
-        [
-            name,
-            *(
-                fraction(metrics[key]) if (key := start + name) in metrics else ""
-                for start in columns.values()
-            ),
-        ]
-        for name in _defined(result)
+        [name, *(cells.get(prefix + name, "") for prefix in prefixes.values())]
+        for name in _defined_metrics(result)
     ]
-    yield from table([["", *columns], *rows])
+    yield from table([["", *prefixes], *rows])
     yield ""
-    if result.has_matrix and len(result.classes) <= _MAX_MATRIX_CLASSES:
+    if result.has_matrix and n_classes <= _MAX_MATRIX_CLASSES:
         yield from _matrix_lines(list(map(str, result.classes)), result.confusion_matrix())
         yield ""
-    yield (
-        f"{result.task.replace('_', '-')}: {pluralize(result.n_samples, 'sample')}, "
-        f"{pluralize(len(result.classes), 'class', 'classes')}"
-    )
+    yield f"{result.task.replace('_', '-')}: {pluralize(result.n_samples, 'sample')}, {classes}"
     yield from map(printable, result.notes)
 
 
-def _defined(result: ClassificationResult) -> list[str]:
+def _defined_metrics(result: ClassificationResult) -> list[str]:
+    """The names of the per-class metrics that are defined for at least one class."""
     return [name for name, values in result.class_metrics.items() if not np.isnan(values).all()]
 
 
 def _matrix_lines(names: list[str], matrix: Tally) -> list[str]:
     rows = [[name, *(f"{n:,}" for n in row)] for name, row in zip(names, matrix, strict=True)]
-    if sum(map(len, names)) > 70:  # too wide as headings: number them
+    if sum(map(len, names)) > 70:  # too wide for column headings, so number the classes
         rows = [[f"({index}) {row[0]}", *row[1:]] for index, row in enumerate(rows, 1)]
         names = [f"({index})" for index in range(1, len(rows) + 1)]
     return table([["truth \\ prediction", *names], *rows])
 
 
 def class_table(result: ClassificationResult) -> list[str]:
-    tallies = ("samples", "tp", "fp", "fn", "tn")
-    names = [name for name in _defined(result) if name not in ("false_positive_rate", "miss_rate")]
+    """The table that --per-class adds."""
+    counts = ("samples", "tp", "fp", "fn", "tn")
+    redundant = ("false_positive_rate", "miss_rate")  # 1 - specificity and 1 - recall
+    names = [name for name in _defined_metrics(result) if name not in redundant]
     rows = [
-        [row["name"], *(f"{row[n]:,}" for n in tallies), *(fraction(row[n]) for n in names)]
+        [row["name"], *(f"{row[n]:,}" for n in counts), *(fraction(row[n]) for n in names)]
         for row in result.per_class()
     ]
-    return table([["class", *tallies, *names], *rows])
+    return table([["class", *counts, *names], *rows])
 
 
 def comparison_lines(
@@ -208,6 +205,7 @@ def comparison_lines(
     comparisons: dict[Id, CurveComparison],
     paths: list[str],
 ) -> Iterator[str]:
+    """The report that --against adds: both models' metrics, the verdicts and the crossings."""
     names = ["accuracy", "f1", *(name for name in a.class_metrics if "@" in name)]
     names += ["roc_auc", "average_precision"]
     rows = [[name, fraction(a.metrics[name]), fraction(b.metrics[name])] for name in names]
@@ -215,20 +213,17 @@ def comparison_lines(
     yield ""
     verdicts = {"a_encloses_b": "A encloses B", "b_encloses_a": "B encloses A", "equal": "equal"}
     models = {"a": "A", "b": "B", "neither": "neither"}
-    rows = [
-        [
-            str(label), verdicts.get(each.verdict) or pluralize(len(each.crossings), "crossing"),
-            models[each.at_high_specificity], models[each.at_high_sensitivity],
-        ]
-        for label, each in comparisons.items()
-    ]  # fmt: skip
-    heads = ["class", "ROC and PR curves", "wins at high specificity", "wins at high sensitivity"]
-    yield from table([heads, *rows], left=range(4))
+    rows = [["class", "ROC and PR curves", "wins at high specificity", "wins at high sensitivity"]]
+    for label, found in comparisons.items():
+        verdict = verdicts.get(found.verdict) or pluralize(len(found.crossings), "crossing")
+        winners = models[found.at_high_specificity], models[found.at_high_sensitivity]
+        rows.append([str(label), verdict, *winners])
+    yield from table(rows, left=range(4))
     crossings = () if a.positive is None else comparisons[a.positive].crossings
-    for each in crossings[:_MAX_CROSSINGS]:
+    for point in crossings[:_MAX_CROSSINGS]:
         yield (
-            f"{models[each.leader]} takes the lead at sensitivity {each.sensitivity:.4f}, "
-            f"specificity {each.specificity:.4f}, precision {each.precision:.4f}"
+            f"{models[point.leader]} takes the lead at sensitivity {point.sensitivity:.4f}, "
+            f"specificity {point.specificity:.4f}, precision {point.precision:.4f}"
         )
     if len(crossings) > _MAX_CROSSINGS:
         yield "--json lists every crossing."

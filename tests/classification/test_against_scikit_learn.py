@@ -33,8 +33,8 @@ def check_rates(result, labels, predictions):
             names = ("precision", "recall", f"f{beta}")
             same([result.metrics[f"{average}_{name}"] for name in names], expected)
             same(classification.f_beta(labels, predictions, beta, average=average), expected[2])
-    each = sk.precision_recall_fscore_support(labels, predictions, zero_division=np.nan)
-    same([result.class_metrics[name] for name in ("precision", "recall", "f1")], each[:3])
+    per_class = sk.precision_recall_fscore_support(labels, predictions, zero_division=np.nan)
+    same([result.class_metrics[name] for name in ("precision", "recall", "f1")], per_class[:3])
     counts = result.counts
     cells = sk.multilabel_confusion_matrix(labels, predictions).reshape(-1, 4).T
     same([counts.tn, counts.fp, counts.fn, counts.tp], cells)
@@ -73,7 +73,7 @@ def test_binary(seed):
     same(curve.scores, thresholds[::-1])
 
 
-@pytest.mark.parametrize("n_classes", [3, 19])
+@pytest.mark.parametrize("n_classes", [3, pytest.param(19, marks=pytest.mark.slow)])
 def test_multi_class(seed, n_classes):
     labels, scores = problem(seed, n_classes)
     predictions = scores.argmax(axis=1)

@@ -38,11 +38,12 @@ def test_one_lucky_sample_does_not_win_the_end_of_the_curve():
     assert compare(labels, lucky, good, high=1).at_high_specificity == "a"
 
 
+@pytest.mark.slow
 @given(st.lists(st.tuples(st.booleans(), st.integers(0, 4), st.integers(0, 4)), max_size=12))
 def test_the_verdict_is_that_of_the_roc_curves_heights(rows):
     labels, a, b = zip(*rows, (True, 2, 2), (False, 2, 2), strict=True)
     grid = np.linspace(1e-6, 1 - 1e-6, 2000)
-    gap = np.subtract(*(np.interp(grid, *roc_curve(labels, each)[:2]) for each in (a, b)))
+    gap = np.subtract(*(np.interp(grid, *roc_curve(labels, scores)[:2]) for scores in (a, b)))
     verdicts = ["equal", "a_encloses_b", "b_encloses_a", "cross"]
     expected = verdicts[int(gap.max() > 1e-9) + 2 * int(gap.min() < -1e-9)]
     assert compare(labels, a, b).verdict == expected

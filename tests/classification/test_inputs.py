@@ -71,12 +71,12 @@ def test_softmax_undoes_a_shift_of_each_row_and_changes_no_input():
     "labels",
     [[False, True], np.array([False, True], object), [-1, 1], [1, 2], ["no", "Yes"], ["z", "pos"]],
 )
-def test_the_positive_class_where_it_is_plain(labels):
+def test_the_positive_class_where_it_is_obvious(labels):
     result = evaluate(labels, scores=[0.1, 0.9], strict=True)
     assert (result.positive, result.metrics["roc_auc"]) == (labels[1], 1)
 
 
-def test_a_guessed_positive_class_is_announced():
+def test_a_guessed_positive_class_gets_a_warning():
     labels, scores = ["abnormal", "normal"], [0.9, 0.1]
     for call in (evaluate, roc_auc):
         with pytest.warns(InputWarning, match="'normal' was taken as the positive"):
@@ -86,7 +86,7 @@ def test_a_guessed_positive_class_is_announced():
     assert evaluate(labels, scores=scores, positive="abnormal", strict=True).metrics["f1"] == 1
 
 
-def test_where_one_score_column_is_cut():
+def test_the_threshold_of_one_score_column():
     assert evaluate([0, 1], scores=[0.4, 0.5]).metrics["accuracy"] == 1
     assert evaluate([0, 1], scores=[-np.inf, 0.2]).metrics["accuracy"] == 1
     assert evaluate([0, 1], scores=[20, 70], threshold=50).metrics["accuracy"] == 1
@@ -150,3 +150,9 @@ def test_very_many_classes_need_no_matrix():
 def test_bad_input(arguments, message):
     with pytest.raises(InputError, match=message):
         evaluate(**{"labels": LABELS} | arguments)
+
+
+def test_advice_names_the_python_keyword():
+    with pytest.raises(InputError, match=r"in order, with classes=\.$") as refusal:
+        evaluate(list("aabb"), scores=SCORES)
+    assert [hint.option for hint in refusal.value.hints] == ["classes"]

@@ -53,16 +53,16 @@ def test_top_k_thresholds_are_strict():
         range(4), scores=TOP_K, top_k=(1, 2, 3, 9), top_k_thresholds=(0.1, 0.3, 0.5)
     ).metrics
     assert [metrics[f"top{k}"] for k in (1, 2, 3, 9)] == [0.5, 0.75, 1.0, 1.0]
-    assert [metrics[f"top2@{cut}"] for cut in (0.1, 0.3, 0.5)] == [0.75, 0.5, 0.5]
+    assert [metrics[f"top2@{level}"] for level in (0.1, 0.3, 0.5)] == [0.75, 0.5, 0.5]
     assert classification.top_k_accuracy(range(4), TOP_K, 2, threshold=0.3) == 0.5
 
 
 @pytest.mark.parametrize("interpolation", INTERPOLATIONS)
-def test_one_box_an_image_gives_the_same_ap(interpolation):
+def test_one_box_per_image_gives_the_same_ap(interpolation):
     rng = np.random.default_rng(0)
     labels = rng.choice(4, 200, p=[0.6, 0.25, 0.1, 0.05])
     scores = (rng.random((200, 4)) + 0.4 * np.eye(4)[labels]) / 1.4
-    if interpolation != "uninterpolated":  # which alone takes equal scores as one step
+    if interpolation != "uninterpolated":  # the only rule that merges equal scores
         scores = scores.round(1)
     box = {"bbox": [0, 0, 10, 10]}
     gt = [{"image_id": i, "category_id": label, **box} for i, label in enumerate(labels.tolist())]
@@ -76,7 +76,7 @@ def test_one_box_an_image_gives_the_same_ap(interpolation):
     assert result.metrics["average_precision"] == approx(detected.mmap, abs=1e-12)
 
 
-def test_cuts_in_a_ranking():
+def test_operating_points_of_a_ranking():
     labels, scores = [1, 0, 1, 1, 0, 0], [0.9, 0.8, 0.7, 0.6, 0.5, 0.4]
     assert classification.break_even(labels, scores) == 2 / 3
     assert classification.precision_at_k(labels, scores, 2) == 1 / 2

@@ -91,7 +91,7 @@ def test_confidence_beside_predictions_of_many_classes_is_not_ranked(classify):
     assert (report["metrics"]["accuracy"], report["metrics"]["roc_auc"]) == (2 / 3, None)
 
 
-def test_two_models_columns_do_not_pass_for_classes_in_silence(classify):
+def test_two_models_columns_read_as_classes_get_a_warning(classify):
     assert "score-columns" in classify(["label,score_old,score_new", "0,.1,.2", "1,.8,.9"]).err
 
 
@@ -115,6 +115,8 @@ def test_multi_label_columns(classify):
         (["label,score", "0,0.1", ",0.3"], "line 3: label is empty"),
         (["label,prediction", "0,1", "1,NA"], "line 3: prediction is 'NA'"),
         (["label,score_a,score_b", "a,1,0", "c,0,1"], "line 3: label is 'c', an unknown label"),
+        (["label,score_a,score_b", "a,1,0", "c,0,1"], "score columns with --classes."),
+        (["label,score", "a,.1", "b,.2", "c,.3"], "name both classes with --classes."),
         (["label,score_a,prob_a,score_b", "a,1,1,0"], "both about class 'a'"),
         (["label,colour", "a,red"], "needs a column named prediction"),
         (["kind,score", "a,1"], "no column named label"),
