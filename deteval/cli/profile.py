@@ -12,7 +12,7 @@ from dataclasses import replace
 from deteval.cli.output import add_json_option, protect_inputs, write_output
 from deteval.cli.terminal import printable, table
 from deteval.cost import Profile, factory, profile
-from deteval.cost.inputs import Key, listed
+from deteval.cost.inputs import Key, describe_inputs
 from deteval.cost.timing import WARMUP
 from deteval.cost.units import with_prefix
 from deteval.errors import InputError, pluralize, short_repr
@@ -39,7 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )  # fmt: skip
     inputs.add_argument(
         "--input-dtype", nargs="+", action="extend", metavar="TYPE",
-        help="for torch: int64, say; one for all inputs or one for each (default: the weights')",
+        help="for torch, such as int64; one for all inputs or one each (default: the weights')",
     )  # fmt: skip
     inputs.add_argument(
         "--frames", type=int, metavar="N",
@@ -51,7 +51,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="timed passes; 0 only counts (default: at least 20, and more for up to a second)",
     )  # fmt: skip
     timing.add_argument("--warmup", type=int, default=WARMUP, metavar="N",
-                        help=f"passes before those (default: {WARMUP})")  # fmt: skip
+                        help=f"untimed passes made first (default: {WARMUP})")  # fmt: skip
     timing.add_argument("--threads", type=int, metavar="N", help="the runtime's CPU threads")
     timing.add_argument("--provider", metavar="NAME", help="onnxruntime's execution provider")
     output = parser.add_argument_group("output")
@@ -60,12 +60,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    is_factory = factory.names_factory(arguments.model)
+    is_factory = factory.is_factory_name(arguments.model)
     source = arguments.model.rpartition(":")[0] if is_factory else arguments.model
     protect_inputs([source], [arguments.json])
     shapes = _shapes(arguments.input_shape or [])
     options = ("input_dtype", "frames", "warmup", "runs", "threads", "provider")
-    with redirect_stdout(sys.stderr):  # what the user's model prints must stay out of the JSON
+    with redirect_stdout(sys.stderr):  # keep anything that the model prints out of the JSON
         model = factory.build(arguments.model) if is_factory else arguments.model
         result = profile(model, shapes, **{name: getattr(arguments, name) for name in options})
     if is_factory:
@@ -76,14 +76,14 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def summary(result: Profile) -> Iterator[str]:
-    yield printable(f"{result.model} on {listed(result.inputs)}")
+    yield printable(f"{result.model} on {describe_inputs(result.inputs)}")
     yield ""
-    by_type = result.parameter_bytes_by_dtype.items()
+    bytes_by_dtype = result.parameter_bytes_by_dtype.items()
     rows = [
         ["parameters", with_prefix(result.parameters), f"{result.parameters:,}"],
         [
             "parameter size", with_prefix(result.parameter_bytes, "B"),
-            ", ".join(f"{with_prefix(size, 'B')} {dtype}" for dtype, size in by_type),
+            ", ".join(f"{with_prefix(size, 'B')} {dtype}" for dtype, size in bytes_by_dtype),
         ],
         ["MACs", with_prefix(result.macs, "MACs"), f"{result.macs:,} multiply-accumulates"],
         ["FLOPs", with_prefix(result.flops, "FLOPs"), f"{result.flops:,} operations: 2 x MACs"],
@@ -111,8 +111,8 @@ def summary(result: Profile) -> Iterator[str]:
     if latency:
         yield printable(
             f"Timed with {latency.runtime} on {latency.hardware}, "
-            f"{pluralize(latency.threads or 1, 'thread')}: {pluralize(len(latency.times_ms), 'run')} "
-            f"after {latency.warmup} to warm up."
+            f"{pluralize(latency.threads or 1, 'thread')}: "
+            f"{pluralize(len(latency.times_ms), 'run')} after {latency.warmup} to warm up."
         )
 
 
@@ -130,13 +130,14 @@ def layer_table(result: Profile) -> list[str]:
 
 
 def _shapes(flags: list[list[str]]) -> dict[Key, list[int]]:
-    """Each flag is sizes, as 1 3 224 224, 1,3,224,224 or 1x3x224x224, perhaps after a name."""
+    """Parse each shape: an optional name, then sizes like 1 3 224 224, 1,3,224 or 1x3x224."""
     shapes: dict[Key, list[int]] = {}
-    for place, words in enumerate(flags):
-        found = _SHAPE.fullmatch(text := " ".join(words).strip())
-        if not found or re.fullmatch(r"[-+.\d]+", found["name"] or ""):
+    for position, words in enumerate(flags):
+        match = _SHAPE.fullmatch(text := " ".join(words).strip())
+        if not match or re.fullmatch(r"[-+.\d]+", match["name"] or ""):
             raise InputError(
-                f"--input-shape takes whole numbers above 0, as in 1 3 224 224, not {short_repr(text)}."
+                "--input-shape takes whole numbers above 0, as in 1 3 224 224, "
+                f"not {short_repr(text)}."
             )
-        shapes[found["name"] or place] = [int(size) for size in re.findall(r"\d+", found["sizes"])]
+        shapes[match["name"] or position] = list(map(int, re.findall(r"\d+", match["sizes"])))
     return shapes

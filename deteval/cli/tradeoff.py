@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from deteval.cli.output import add_json_option, protect_inputs, write_output
 from deteval.cli.terminal import fraction, printable, table
 from deteval.cost import Tradeoff, tradeoff
-from deteval.cost.quantities import COSTS
+from deteval.cost.quantities import COSTS, describe_limits
 
 EXAMPLES = """\
   deteval tradeoff models.csv -o chart.png
@@ -25,7 +25,7 @@ _BUDGETS = {"flops": "30G", "latency": "20 (milliseconds)", "parameters": "25M",
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", metavar="FILE", help="a CSV table with one model a row")
+    parser.add_argument("file", metavar="FILE", help="a CSV table with one row per model")
     axes = parser.add_argument_group("axes")
     axes.add_argument(
         "--accuracy", metavar="NAME", help="a column, or a metric of the JSON files: AP50, top5"
@@ -59,13 +59,9 @@ def summary(result: Tradeoff) -> Iterator[str]:
     rows = [["rank", "model", result.metric, *(q.title for q in known.values()), "", ""]]
     best = result.best
     for rank, model in enumerate(result.models, 1):
-        verdict = (
-            "best within budget"
-            if model is best
-            else ""
-            if model.within_budget
-            else "out of budget"
-        )
+        verdict = "" if model.within_budget else "out of budget"
+        if model is best:
+            verdict = "best within budget"
         rows.append([
             "" if math.isnan(model.accuracy) else str(rank), model.name, fraction(model.accuracy),
             *(q.text(model.cost(n)) if model.cost(n) > 0 else "n/a" for n, q in known.items()),
@@ -73,13 +69,9 @@ def summary(result: Tradeoff) -> Iterator[str]:
         ])  # fmt: skip
     yield from table(rows, left=(1, len(rows[0]) - 1))
     yield ""
-    yield printable(
-        f"* No other model beats it on both {result.metric} and {COSTS[result.cost].title}."
-    )
-    if result.budget:
-        limits = " and ".join(
-            COSTS[name].limit_text(limit) for name, limit in result.budget.items()
-        )
+    cost_title = COSTS[result.cost].title
+    yield printable(f"* No other model beats it on both {result.metric} and {cost_title}.")
+    if limits := " and ".join(describe_limits(result.budget)):
         yield printable(
             f"Best within {limits}: {best.name}." if best else f"No model is within {limits}."
         )

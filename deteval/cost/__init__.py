@@ -1,4 +1,4 @@
-"""What a model costs in parameters, operations, memory traffic and time, against its accuracy."""
+"""Measure a model's parameters, operations, memory access and latency, and rank models by them."""
 
 from deteval.cost.layers import Layer
 from deteval.cost.profiling import profile

@@ -10,32 +10,34 @@ from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
-from deteval.cost.inputs import reason
+from deteval.cost.inputs import error_summary
 from deteval.errors import InputError, import_extra
 
-_FACTORY = re.compile(r"(?P<home>.+\.py|[\w.]+):(?P<name>[\w.]+)")
+_FACTORY = re.compile(r"(.+\.py|[\w.]+):[\w.]+")
 
 
-def names_factory(text: str) -> bool:
+def is_factory_name(text: str) -> bool:
+    """Return whether the text names a factory, and not an existing file."""
     return bool(_FACTORY.fullmatch(text)) and not os.path.exists(text)
 
 
 def build(text: str) -> Any:
-    """Import and call the factory. Its folder, or the current one, joins ``sys.path``."""
+    """Import and call the factory, after adding its folder (or the current one) to ``sys.path``."""
     torch = import_extra("torch", "torch")
-    home, _, name = text.rpartition(":")
+    module, _, name = text.rpartition(":")
     folder = Path()
-    if home.endswith(".py"):
-        folder, home = Path(home).parent, Path(home).stem
+    if module.endswith(".py"):
+        folder, module = Path(module).parent, Path(module).stem
     sys.path.insert(0, str(folder.resolve()))
     try:
-        model = attrgetter(name)(importlib.import_module(home))
+        model = attrgetter(name)(importlib.import_module(module))
         if not isinstance(model, torch.nn.Module):
             model = model()
     except Exception as error:  # the user's code can raise anything
         raise InputError(
-            f"Cannot build {text}: {type(error).__name__}: {reason(error)}. Name a function or "
-            "class that takes no arguments, in a module that imports from the current folder."
+            f"Cannot build {text}: {type(error).__name__}: {error_summary(error)}. "
+            "Name a function or class that takes no arguments, in a module that imports from the "
+            "current folder."
         ) from error
     if not isinstance(model, torch.nn.Module):
         raise InputError(f"{text} gave a {type(model).__name__}. It must return a torch.nn.Module.")

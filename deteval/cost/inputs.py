@@ -1,4 +1,4 @@
-"""What a model is fed: the user's own inputs, or made-up ones of the user's shapes."""
+"""The inputs of a model: the user's own values, or synthetic ones of the user's shapes."""
 
 from __future__ import annotations
 
@@ -16,12 +16,13 @@ from deteval.errors import InputError, short_repr
 
 Shape = tuple[int, ...]
 Key = int | str  # an input's position or its name
+InputShapes = Sequence[int] | Sequence[Sequence[int]] | Mapping[Any, Sequence[int]]
 MAX_ELEMENTS = 2**30
 
 
 @dataclass(frozen=True)
 class Feed:
-    """Either shapes, perhaps with a data type for each, or values."""
+    """What to feed the model: either shapes, with optional data types, or actual values."""
 
     shapes: dict[Key, Shape]
     dtypes: dict[Key, str]
@@ -29,17 +30,17 @@ class Feed:
 
     @classmethod
     def of(cls, input_shape: Any, input_dtype: str | Sequence[str] | None, inputs: Any) -> Feed:
+        """Check the input options of :func:`profile`, and key each input by position or name."""
         if inputs is not None:
             if input_shape is not None or input_dtype is not None:
                 raise InputError("Pass inputs, or input_shape and input_dtype, but not both.")
             return cls({}, {}, _keyed(inputs, several=isinstance(inputs, tuple)))
-        if input_shape is None or (isinstance(input_shape, list | tuple) and not input_shape):
+        is_sequence = isinstance(input_shape, list | tuple)
+        if input_shape is None or (is_sequence and not input_shape):
             shapes = {}
         else:
-            nested = isinstance(input_shape, list | tuple) and any(
-                isinstance(part, list | tuple) for part in input_shape
-            )
-            shapes = {key: _shape(one) for key, one in _keyed(input_shape, several=nested).items()}
+            nested = is_sequence and any(isinstance(part, list | tuple) for part in input_shape)
+            shapes = {key: _shape(s) for key, s in _keyed(input_shape, several=nested).items()}
         dtypes = [input_dtype] if isinstance(input_dtype, str) else list(input_dtype or [])
         if len(dtypes) == 1:
             dtypes *= len(shapes) or 1
@@ -51,8 +52,8 @@ class Feed:
         return cls(shapes, dict(zip(shapes, dtypes, strict=False)), {})
 
 
-def made_up(shape: Shape, *, floating: bool) -> NDArray[Any]:
-    """Seeded noise in [0, 1), or zeros: the only whole number that is valid as any index."""
+def synthetic_input(shape: Shape, *, floating: bool) -> NDArray[Any]:
+    """Return seeded noise in [0, 1) or, for integer types, zeros, which are valid as any index."""
     if math.prod(shape) > MAX_ELEMENTS:
         raise InputError(
             f"The input shape {list(shape)} has over {MAX_ELEMENTS:,} elements. "
@@ -64,16 +65,16 @@ def made_up(shape: Shape, *, floating: bool) -> NDArray[Any]:
 
 
 def batch_size(inputs: Sequence[Input]) -> int:
-    """The first dimension of the first input, unless that is a lone vector."""
+    """Return the first dimension of the first input, or 1 if that is a vector or a scalar."""
     return max(inputs[0].shape[0], 1) if inputs and len(inputs[0].shape) > 1 else 1
 
 
-def listed(inputs: Iterable[Input]) -> str:
-    return ", ".join(f"{one.name} {list(one.shape)} {one.dtype}" for one in inputs) or "no input"
+def describe_inputs(inputs: Iterable[Input]) -> str:
+    return ", ".join(f"{x.name} {list(x.shape)} {x.dtype}" for x in inputs) or "no input"
 
 
-def reason(error: BaseException) -> str:
-    """Another library's message, on one line of bounded length."""
+def error_summary(error: BaseException) -> str:
+    """Return another library's error message as one line of bounded length."""
     return " ".join(str(error).split())[:500].rstrip(".") or type(error).__name__
 
 

@@ -12,14 +12,15 @@ import onnx
 
 from deteval.cost.inputs import Shape
 
-# These only describe memory, as views do.
+# Operators that move no data, like views.
 FREE = {"Constant", "Dropout", "Flatten", "Identity", "Reshape", "Shape", "Size", "Squeeze",
         "Unsqueeze"}  # fmt: skip
 _LOOK_UPS = {"Gather", "GatherElements", "GatherND", "Slice"}
-_OWN_DOMAINS = ("", "ai.onnx")
-_HEAVY = re.compile(r"Conv|Gemm|MatMul|Attention|DFT|STFT")
+_STANDARD_DOMAINS = ("", "ai.onnx")
+# Operators that may multiply matrices, even if there is no formula for them.
+_WITH_MACS = re.compile(r"Conv|Gemm|MatMul|Attention|DFT|STFT")
 # Operators of onnxruntime that are known to multiply no matrices.
-_LIGHT = re.compile(r"QLinear(?!Conv|MatMul).*|.*Gelu|.*Normalization|(Deq|Q)uantizeLinear")
+_WITHOUT_MACS = re.compile(r"QLinear(?!Conv|MatMul).*|.*Gelu|.*Normalization|(Deq|Q)uantizeLinear")
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ class Tensor:
 
     @property
     def bits(self) -> int:
-        """From the type's name, since NumPy would round int4 up to a byte."""
+        """The width of an element, from the type's name because NumPy rounds int4 up to a byte."""
         digits = re.search(r"\d+", self.type_name)
         return int(digits[0]) if digits else 8
 
@@ -47,71 +48,62 @@ class Tensor:
         return (self.size * self.bits + 7) // 8
 
 
-class UnknownShapeError(LookupError):
-    """Neither inference nor a run gave a shape that a formula needs."""
-
-
 @dataclass(frozen=True)
 class Node:
+    """A node with the graph's tensors. Asking for an unknown shape raises KeyError."""
+
     proto: Any
     tensors: Mapping[str, Tensor]
 
-    def has_input(self, slot: int) -> bool:
-        return slot < len(self.proto.input) and bool(self.proto.input[slot])
+    def has_input(self, index: int) -> bool:
+        return index < len(self.proto.input) and bool(self.proto.input[index])
 
-    def input(self, slot: int) -> Shape:
-        return self._shape(self.proto.input[slot])
+    def input(self, index: int) -> Shape:
+        return self.tensors[self.proto.input[index]].shape
 
     @property
     def output(self) -> Shape:
-        return self._shape(self.proto.output[0])
+        return self.tensors[self.proto.output[0]].shape
 
     def attribute(self, name: str, default: Any = None) -> Any:
-        found = (one for one in self.proto.attribute if one.name == name)
-        return next(map(onnx.helper.get_attribute_value, found), default)
-
-    def _shape(self, name: str) -> Shape:
-        if name not in self.tensors:
-            raise UnknownShapeError(name)
-        return self.tensors[name].shape
+        matches = (attribute for attribute in self.proto.attribute if attribute.name == name)
+        return next(map(onnx.helper.get_attribute_value, matches), default)
 
 
 def subgraphs(node: Any) -> Iterator[Any]:
-    """The branches or the body of a node such as If or Loop."""
+    """Yield the branches or the body of a node such as If or Loop."""
     for attribute in node.attribute:
         yield from [attribute.g] if attribute.HasField("g") else attribute.graphs
 
 
 def macs_of(node: Node) -> int | None:
-    """None if the operator has no formula, or a shape is unknown."""
-    formula = _FORMULAS.get(_formula_name(node.proto))
+    """Return the node's multiply-accumulates, or None if a formula or a shape is missing."""
+    domain, operator = node.proto.domain, node.proto.op_type
+    formula = _FORMULAS.get(operator if domain in _STANDARD_DOMAINS else f"{domain}.{operator}")
     try:
         return formula(node) if formula else None
-    except UnknownShapeError:
+    except KeyError:  # neither inference nor a run gave a shape that the formula needs
         return None
 
 
 def may_hide_macs(proto: Any) -> bool:
-    if proto.domain not in _OWN_DOMAINS:
-        return not (proto.domain == "com.microsoft" and _LIGHT.fullmatch(proto.op_type))
+    """Return whether an uncounted node, or one inside it, may multiply matrices."""
+    if proto.domain not in _STANDARD_DOMAINS:
+        return not (proto.domain == "com.microsoft" and _WITHOUT_MACS.fullmatch(proto.op_type))
     inner = (node for graph in subgraphs(proto) for node in graph.node)
-    heavy = proto.op_type in _FORMULAS or _HEAVY.search(proto.op_type)
-    return bool(heavy) or any(map(may_hide_macs, inner))
+    has_macs = proto.op_type in _FORMULAS or _WITH_MACS.search(proto.op_type)
+    return bool(has_macs) or any(map(may_hide_macs, inner))
 
 
-def traffic_of(node: Node) -> int:
-    """Bytes read and written, of the tensors whose shapes are known."""
+def memory_access_of(node: Node) -> int:
+    """Return the bytes read and written, leaving out tensors of unknown shape."""
     read, written = (
         [node.tensors[name].bytes if name in node.tensors else 0 for name in names]
         for names in (node.proto.input, node.proto.output)
     )
     if node.proto.op_type in _LOOK_UPS:
-        read[:1] = written  # only the rows that are asked for
+        read[:1] = written  # a look-up reads only the selected rows
     return sum(read) + sum(written)
-
-
-def _formula_name(proto: Any) -> str:
-    return proto.op_type if proto.domain in _OWN_DOMAINS else f"{proto.domain}.{proto.op_type}"
 
 
 def _convolution(node: Node, weight: int = 1) -> int:
@@ -127,21 +119,21 @@ def _product(node: Node) -> int:
 
 
 def _recurrent(node: Node) -> int:
-    """Each step of each sequence meets all input and hidden weights, of both directions."""
+    """Each step of each sequence uses all input and hidden weights, in both directions."""
     return math.prod(node.input(0)[:2]) * (math.prod(node.input(1)) + math.prod(node.input(2)))
 
 
 def _attention(node: Node, past_key: int) -> int | None:
-    """Each element of the queries and of the result meets each key position once."""
-    if not node.has_input(1) or len(node.input(1)) > 4:  # packed into one tensor
+    """Each element of the queries and of the output is multiplied once per key position."""
+    if not node.has_input(1) or len(node.input(1)) > 4:  # keys and values are packed together
         return None
     keys = node.input(1)[-2] + (node.input(past_key)[-2] if node.has_input(past_key) else 0)
     return keys * (math.prod(node.input(0)) + math.prod(node.output))
 
 
 def _projected_attention(node: Node) -> int | None:
-    """onnxruntime's Attention, which also makes queries, keys and values."""
-    if node.has_input(4):  # a cache, whose filled length is a value and not a shape
+    """onnxruntime's Attention also projects its input to queries, keys and values."""
+    if node.has_input(4):  # the filled length of a cache cannot be read from its shape
         return None
     (batch, length, _), weight = node.input(0), node.input(1)
     query, _, value = node.attribute("qkv_hidden_sizes", [weight[1] // 3] * 3)
@@ -149,14 +141,14 @@ def _projected_attention(node: Node) -> int | None:
 
 
 def _einsum(node: Node) -> int:
-    """Operands are contracted from the left; an axis that only one has is summed beforehand."""
+    """Operands are contracted from the left. An axis of only one operand is summed first."""
     terms, arrow, result = node.attribute("equation").decode().replace(" ", "").partition("->")
-    operands = [_axes(term, node.input(slot)) for slot, term in enumerate(terms.split(","))]
+    operands = [_axes(term, node.input(index)) for index, term in enumerate(terms.split(","))]
     kept = set(result) if arrow else {axis for axis in terms if terms.count(axis) == 1}
     kept |= {axis for operand in operands for axis in operand if axis.startswith(".")}
     macs, left = 0, operands[0]
-    for place, right in enumerate(operands[1:], 2):
-        needed = kept.union(*operands[place:])
+    for next_operand, right in enumerate(operands[1:], 2):
+        needed = kept.union(*operands[next_operand:])
         sizes = {
             axis: max(left.get(axis, 1), right.get(axis, 1))
             for axis in left | right
@@ -177,6 +169,7 @@ def _microsoft(names: str) -> str:
     return " ".join(f"com.microsoft.{name}" for name in names.split())
 
 
+# Each key lists the operators that share a formula.
 _FAMILIES: dict[str, Callable[[Node], int | None]] = {
     "Conv ConvInteger DeformConv " + _microsoft("FusedConv NhwcConv"): _convolution,
     "QLinearConv " + _microsoft("QLinearConv"): lambda node: _convolution(node, weight=3),

@@ -1,7 +1,7 @@
-"""Which constants of an ONNX graph are parameters.
+"""Decide which constants of an ONNX graph are parameters.
 
-The format does not say: weights, shapes and thresholds are all stored alike. So each constant is
-followed to the operators that use it.
+The format stores weights, shapes and thresholds alike, so each constant is traced to the operators
+that use it.
 """
 
 from __future__ import annotations
@@ -17,13 +17,14 @@ from deteval.cost.onnx_ops import Node, Tensor, subgraphs
 
 _ALL = range(99)
 _AFTER_FIRST = range(1, 99)
-# A constant in the first input of these is still the same weight when it comes out.
-_CARRIERS = {"Cast", "CastLike", "DequantizeLinear", "Expand", "Flatten", "Identity",
+# The output of these operators is still the same weight as their first input.
+_PASS_THROUGH = {"Cast", "CastLike", "DequantizeLinear", "Expand", "Flatten", "Identity",
              "QuantizeLinear", "Reshape", "Slice", "Split", "Squeeze", "Tile", "Transpose",
              "Unsqueeze"}  # fmt: skip
-# The inputs that hold settings, statistics, masks, states or quantisation scales.
+# For each operator, the positions of inputs that hold settings, statistics, masks, states or
+# quantisation scales.
 _SETTINGS: dict[str, Container[int]] = {
-    **dict.fromkeys(_CARRIERS, _AFTER_FIRST),
+    **dict.fromkeys(_PASS_THROUGH, _AFTER_FIRST),
     **dict.fromkeys(["Clip", "Dropout", "GridSample", "Pad", "Pow"], _AFTER_FIRST),
     **dict.fromkeys(["Resize", "Upsample"], _AFTER_FIRST),
     **dict.fromkeys(["NonMaxSuppression", "OneHot", "Range", "Shape", "Size"], _ALL),
@@ -39,37 +40,38 @@ _SETTINGS: dict[str, Container[int]] = {
     "QGemm": (1, 2, 4, 5, 7, 8),
     "RotaryEmbedding": _AFTER_FIRST,
 }
-# Wide integers are shapes and indices, except as the weights and biases of these.
+# Integers of more than 8 bits are shapes and indices, unless one of these operators uses them.
 _TAKE_INTEGER_WEIGHTS = {"DequantizeLinear", "Gemm", "MatMul", "QGemm", "QLinearConv"}
 
 
 def count_weights(graph: Any, layers: Sequence[Layer]) -> int:
-    """Enter each weight in the first node that uses it; return the bytes of other constants.
+    """Add each weight to the first layer that uses it, and return the bytes of other constants.
 
-    `layers` has one entry for each node. The weights of a branch belong to the branching node.
+    `layers` has one entry per node. The weights inside a branch belong to the branching node.
     """
-    uses = _Uses(graph)
+    consumers = _Consumers(graph)
     other_bytes = 0
     for name, tensor in constants_of(graph, nested=True):
-        user = uses.first_as_weight(name, tensor)
-        if user is None:
+        use = consumers.first_use_as_weight(name, tensor)
+        if use is None:
             other_bytes += tensor.bytes
             continue
-        place, node = user
+        position, node = use
         count, dtype = tensor.size, tensor.type_name
-        if node.op_type == "MatMulNBits" and dtype == "uint8":  # several weights to a byte
-            setting = Node(node, {}).attribute
-            count, dtype = setting("K") * setting("N"), f"uint{setting('bits', 4)}"
-        layers[place].parameters += count
-        layers[place].parameter_bytes_by_dtype[dtype] += tensor.bytes
+        if node.op_type == "MatMulNBits" and dtype == "uint8":  # several weights per byte
+            attribute = Node(node, {}).attribute
+            count, dtype = attribute("K") * attribute("N"), f"uint{attribute('bits', 4)}"
+        layers[position].parameters += count
+        layers[position].parameter_bytes_by_dtype[dtype] += tensor.bytes
     return other_bytes
 
 
 def constants_of(graph: Any, *, nested: bool = False) -> Iterator[tuple[str, Tensor]]:
-    for one in graph.initializer:
-        yield one.name, Tensor(tuple(one.dims), one.data_type)
-    for one in graph.sparse_initializer:
-        yield one.values.name, Tensor(tuple(one.dims), one.values.data_type)
+    """Yield each constant with its name, including those of subgraphs if `nested` is true."""
+    for dense in graph.initializer:
+        yield dense.name, _constant(dense)
+    for sparse in graph.sparse_initializer:
+        yield sparse.values.name, _constant(sparse)
     for node in graph.node:
         if node.op_type == "Constant":
             yield node.output[0], _constant(onnx.helper.get_attribute_value(node.attribute[0]))
@@ -87,45 +89,46 @@ def _constant(value: Any) -> Tensor:
     return Tensor(shape, onnx.TensorProto.FLOAT if is_float else onnx.TensorProto.INT64)
 
 
-class _Uses:
-    """For each name, who reads it: the place in the main graph, the node and its input slot."""
+class _Consumers:
+    """The consumers of each tensor, as (position in the main graph, node, node's input index)."""
 
     def __init__(self, graph: Any) -> None:
-        self._readers: dict[str, list[tuple[int, Any, int]]] = defaultdict(list)
+        self._by_name: dict[str, list[tuple[int, Any, int]]] = defaultdict(list)
         self._run_time_scales: set[str] = set()
-        for place, node in enumerate(graph.node):
-            self._enter(place, node)
+        for position, node in enumerate(graph.node):
+            self._add(position, node)
 
-    def _enter(self, place: int, node: Any) -> None:
-        for slot, name in enumerate(node.input):
-            self._readers[name].append((place, node, slot))
+    def _add(self, position: int, node: Any) -> None:
+        for input_index, name in enumerate(node.input):
+            self._by_name[name].append((position, node, input_index))
         if node.op_type == "DynamicQuantizeLinear":
             self._run_time_scales.add(node.output[1])
         for graph in subgraphs(node):
             for inner in graph.node:
-                self._enter(place, inner)
+                self._add(position, inner)
 
-    def first_as_weight(self, name: str, tensor: Tensor) -> tuple[int, Any] | None:
+    def first_use_as_weight(self, name: str, tensor: Tensor) -> tuple[int, Any] | None:
+        """Return the position and node of the first use as a weight, or None if there is none."""
         if not tensor.shape or tensor.type_name in ("bool", "string"):
             return None
         is_index = "int" in tensor.type_name and tensor.bits > 8
-        users, seen, pending = [], {name}, [(name, is_index)]
+        uses, seen, pending = [], {name}, [(name, is_index)]
         while pending:
             name, is_index = pending.pop()
-            for place, node, slot in self._readers[name]:
+            for position, node, input_index in self._by_name[name]:
                 is_factor = tensor.size == 1 and node.op_type in ("Mul", "Div", "Sub")
-                if is_factor or self._is_setting(node, slot):
+                if is_factor or self._is_setting(node, input_index):
                     continue
                 still_index = is_index and node.op_type not in _TAKE_INTEGER_WEIGHTS
-                is_carrier = node.op_type in _CARRIERS or node.op_type == "Concat"
-                if is_carrier and any(self._readers[out] for out in node.output):
+                passes_through = node.op_type in _PASS_THROUGH or node.op_type == "Concat"
+                if passes_through and any(self._by_name[out] for out in node.output):
                     pending += [(out, still_index) for out in set(node.output) - seen]
                     seen.update(node.output)
                 elif not still_index:
-                    users.append((place, node))
-        return min(users, key=lambda user: user[0], default=None)
+                    uses.append((position, node))
+        return min(uses, key=lambda use: use[0], default=None)
 
-    def _is_setting(self, node: Any, slot: int) -> bool:
+    def _is_setting(self, node: Any, input_index: int) -> bool:
         if node.op_type == "Mul":  # dynamic quantisation multiplies the two scales
             return not self._run_time_scales.isdisjoint(node.input)
-        return slot in _SETTINGS.get(node.op_type, ())
+        return input_index in _SETTINGS.get(node.op_type, ())

@@ -1,21 +1,21 @@
-"""Profile a model, whichever runtime it is for."""
+"""Profile an ONNX file or a torch module."""
 
 from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from deteval._utils.files import reporting_os_errors
-from deteval.cost.inputs import Feed, reason
-from deteval.cost.layers import Inspection, Runner
-from deteval.cost.result import Profile
+from deteval.cost.inputs import Feed, InputShapes, error_summary
+from deteval.cost.layers import Runner
+from deteval.cost.result import Inspection, Profile
 from deteval.cost.timing import WARMUP, Latency, measure_latency, require_count
-from deteval.errors import InputError, import_extra
+from deteval.errors import InputError, import_extra, suggest
 from deteval.findings import emit_warnings
 
 # The first bytes of a zip archive, as torch.save writes, and of pickles of protocols 2 to 5.
@@ -28,10 +28,7 @@ _USE_A_FACTORY = (
 
 def profile(
     model: Any,
-    input_shape: Sequence[int]
-    | Sequence[Sequence[int]]
-    | Mapping[Any, Sequence[int]]
-    | None = None,
+    input_shape: InputShapes | None = None,
     *,
     input_dtype: str | Sequence[str] | None = None,
     inputs: Any = None,
@@ -41,50 +38,58 @@ def profile(
     threads: int | None = None,
     provider: str | None = None,
 ) -> Profile:
-    """Count a model's parameters, operations and memory traffic, and time its forward pass.
+    """Count a model's parameters, operations and memory access, and time its forward pass.
 
     Parameters
     ----------
-    model : path of an ONNX file, or torch.nn.Module
-        A module runs in eval mode on the device where it is, and is left as it was.
-    input_shape : shape, list of shapes, or dict from input names to shapes
-        With the batch dimension. An ONNX file needs it only for dynamic dimensions.
+    model : path or torch.nn.Module
+        An ONNX file or a module. A module runs in eval mode on its current device, and its state
+        is restored afterwards.
+    input_shape : sequence of int, list of them, or dict of them, optional
+        The shape of each input, including the batch dimension, in order or by name. An ONNX file
+        needs it only if it has dynamic dimensions. The inputs are filled with seeded noise in
+        [0, 1), or with zeros if they are not floating point.
     input_dtype : str or list of str, optional
-        For torch: "int64", say. By default the type of the weights.
-    inputs : array or tensor, tuple of arguments, or dict of them by name, optional
-        Real inputs, in place of `input_shape`, for work that depends on the values.
+        For torch only: one data type for all inputs or one for each, such as "int64". The default
+        is the type of the weights.
+    inputs : array, tensor, tuple or dict, optional
+        Real inputs to use instead of `input_shape`, for models whose work depends on the values.
+        A tuple holds positional arguments, and a dict holds arguments by name.
     frames : int, optional
-        The images in one pass, if that is not the first dimension of the first input.
-    warmup, runs : int, optional
-        As in :func:`measure_latency`. With ``runs=0`` the model is counted but not timed.
+        The number of images in one pass. The default is the first dimension of the first input.
+    warmup : int, default 5
+        The number of untimed passes before the timed ones.
+    runs : int, optional
+        The number of timed passes, with the same default as in :func:`measure_latency`. With 0,
+        the model is counted but not timed.
     threads : int, optional
-        The runtime's CPU threads.
-    provider : str, default "CPUExecutionProvider"
-        For ONNX: the execution provider of onnxruntime that is timed.
+        The number of CPU threads that the runtime may use.
+    provider : str, optional
+        For ONNX only: the execution provider of onnxruntime to time. The default is
+        "CPUExecutionProvider".
 
     Returns
     -------
     Profile
-        Its counts are for the whole batch.
+        The counts for the whole batch, in total and by layer, and the latency.
+
+    Raises
+    ------
+    InputError
+        If the model cannot be read or does not run on the inputs. Pickled checkpoints are refused,
+        because loading one can run arbitrary code.
     """
     require_count("frames", frames, 1)
     require_count("warmup", warmup, 0)
     require_count("runs", runs, 0)
     require_count("threads", threads, 1)
     feed = Feed.of(input_shape, input_dtype, inputs)
-    with _inspecting(model, feed, threads, provider) as found:
-        frames = int(frames or found.frames)
-        latency = _timed(found.runner, frames, warmup, runs) if found.runner and runs != 0 else None
-    emit_warnings(found.findings)
-    return Profile(
-        model=Path(model).name if isinstance(model, str | os.PathLike) else type(model).__name__,
-        inputs=tuple(found.inputs),
-        frames=frames,
-        layers=tuple(layer for layer in found.layers if not layer.is_free),
-        buffer_bytes=found.buffer_bytes,
-        latency=latency,
-        warnings=tuple(found.findings),
-    )
+    with _inspecting(model, feed, threads, provider) as (result, runner):
+        frames = int(frames or result.frames)
+        latency = _timed(runner, frames, warmup, runs) if runner and runs != 0 else None
+    emit_warnings(result.warnings)
+    layers = tuple(layer for layer in result.layers if not layer.is_free)
+    return replace(result, frames=frames, layers=layers, latency=latency)
 
 
 def _timed(runner: Runner, frames: int, warmup: int, runs: int | None) -> Latency:
@@ -95,7 +100,7 @@ def _timed(runner: Runner, frames: int, warmup: int, runs: int | None) -> Latenc
     except Exception as error:  # the user's code can raise anything
         raise InputError(
             f"The model ran once, but failed while it was timed: {type(error).__name__}: "
-            f"{reason(error)}. With --runs 0 it is only counted."
+            f"{error_summary(error)}. " + suggest("With {} it is only counted.", runs=0)
         ) from error
     return replace(timed, hardware=runner.hardware, runtime=runner.runtime, threads=runner.threads)
 
@@ -103,14 +108,15 @@ def _timed(runner: Runner, frames: int, warmup: int, runs: int | None) -> Latenc
 def _inspecting(
     model: Any, feed: Feed, threads: int | None, provider: str | None
 ) -> AbstractContextManager[Inspection]:
+    """Choose the back end. The model can be timed until the returned context ends."""
     if isinstance(model, str | os.PathLike):
         _refuse_checkpoint(Path(model))
         import_extra("onnx", "onnx")
         import_extra("onnxruntime", "onnx")
-        from deteval.cost.onnx_model import inspecting_file
+        from deteval.cost.onnx_model import inspect_file
 
-        return inspecting_file(Path(model), feed, threads, provider)
-    torch = sys.modules.get("torch")  # whoever has a module has imported it
+        return nullcontext(inspect_file(Path(model), feed, threads, provider))
+    torch = sys.modules.get("torch")  # a caller with a torch module has already imported torch
     if torch is None or not isinstance(model, torch.nn.Module):
         raise InputError(
             f"Cannot profile a {type(model).__name__}: a model is a torch.nn.Module or the path of "

@@ -1,4 +1,4 @@
-"""Accuracy against cost: the ranking, the frontier and the best model within a budget."""
+"""Rank models by accuracy, and find the Pareto frontier and the best model within a budget."""
 
 from __future__ import annotations
 
@@ -10,8 +10,8 @@ from typing import Any
 
 from deteval._utils.arrays import json_number
 from deteval._utils.files import PathLike
-from deteval.cost.model_table import ModelTable, read_models
-from deteval.cost.quantities import COSTS
+from deteval.cost.model_table import ModelTable
+from deteval.cost.quantities import COSTS, CostName
 from deteval.errors import InputError, short_repr
 from deteval.findings import Finding, emit_warnings
 from deteval.version import JSON_HEADER
@@ -19,7 +19,27 @@ from deteval.version import JSON_HEADER
 
 @dataclass(frozen=True)
 class Candidate:
-    """One model of the table. What is unknown is NaN."""
+    """One model of the table. Unknown values are NaN.
+
+    Attributes
+    ----------
+    name : str
+        The name in the table. A repeated name is numbered, as in "yolo (2)".
+    accuracy : float
+        The value of :attr:`Tradeoff.metric`, as a fraction.
+    flops : float
+        Floating-point operations per frame: two for each multiply-accumulate.
+    latency_ms : float
+        The time of one forward pass.
+    parameters : float
+        The number of parameters.
+    parameter_bytes : float
+        The stored size of the parameters.
+    on_frontier : bool
+        Whether no other model is at least as good in both accuracy and cost, and better in one.
+    within_budget : bool
+        Whether the model meets every limit. An unknown cost does not meet its limit.
+    """
 
     name: str
     accuracy: float
@@ -27,37 +47,71 @@ class Candidate:
     latency_ms: float
     parameters: float
     parameter_bytes: float
-    on_frontier: bool = False  # no other is as good on both axes and better on one
+    on_frontier: bool = False
     within_budget: bool = True
 
-    def cost(self, name: str) -> float:
-        """The "flops", "latency", "parameters" or "size"."""
+    def cost(self, name: CostName) -> float:
+        """Return one of the model's costs by name.
+
+        Parameters
+        ----------
+        name : {"flops", "latency", "parameters", "size"}
+            The cost to return.
+
+        Returns
+        -------
+        float
+            The cost in FLOPs, milliseconds, parameters or bytes, or NaN if it is unknown.
+        """
         return getattr(self, COSTS[name].key)
 
 
 @dataclass(frozen=True, eq=False)
 class Tradeoff:
-    """Models from the most accurate down; among equals, the cheaper comes first."""
+    """Models ranked by accuracy, with their costs.
+
+    Attributes
+    ----------
+    models : tuple of Candidate
+        The models, most accurate first. Of equally accurate models, the cheaper comes first.
+    metric : str
+        The name of the accuracy metric, such as "mmAP".
+    cost : {"flops", "latency", "parameters", "size"}
+        The cost that defines the frontier.
+    budget : mapping of str to float
+        The limit on each cost that has one, in FLOPs, milliseconds, parameters or bytes.
+    sources : tuple of Path
+        The JSON files that the table names.
+    warnings : tuple of Finding
+        Missing values, assumed units, and results that may not be comparable.
+    """
 
     models: tuple[Candidate, ...]
-    metric: str  # what `accuracy` is
-    cost: str  # the other axis
-    budget: Mapping[str, float]  # by the cost's name
-    sources: tuple[Path, ...]  # the JSON files that the table names
+    metric: str
+    cost: CostName
+    budget: Mapping[CostName, float]
+    sources: tuple[Path, ...]
     warnings: tuple[Finding, ...]
 
     @property
     def frontier(self) -> tuple[Candidate, ...]:
+        """The models on the Pareto frontier of accuracy and cost, most accurate first."""
         return tuple(model for model in self.models if model.on_frontier)
 
     @property
     def best(self) -> Candidate | None:
-        """The most accurate model within the budget, if any is."""
+        """The most accurate model within the budget, or None if there is none."""
         scored = (model for model in self.models if not math.isnan(model.accuracy))
         return next((model for model in scored if model.within_budget), None)
 
     def to_dict(self) -> dict[str, Any]:
-        """The ranking as JSON's types, with None for unknown."""
+        """Convert the ranking to types that JSON can hold.
+
+        Returns
+        -------
+        dict
+            The JSON document of ``deteval tradeoff``, with None for unknown values.
+        """
         return {
             **JSON_HEADER,
             "metric": self.metric,
@@ -77,74 +131,88 @@ def tradeoff(
     table: PathLike,
     *,
     accuracy: str | None = None,
-    cost: str | None = None,
+    cost: CostName | None = None,
     max_flops: float | str | None = None,
     max_latency: float | str | None = None,
     max_parameters: float | str | None = None,
     max_size: float | str | None = None,
 ) -> Tradeoff:
-    """Rank the models of a table by accuracy, and weigh it against their cost.
+    """Rank the models of a table by accuracy, and weigh their accuracy against their cost.
 
     Parameters
     ----------
-    table : path of a CSV file
-        One model a row. Cells are numbers, or paths to the JSON of eval, classify and profile.
+    table : path
+        A CSV file with one row per model. A cell is a number, or the path of a JSON file from
+        ``deteval eval``, ``classify`` or ``profile``, relative to the table's folder.
     accuracy : str, optional
-        A column of the table, or a metric of the JSON files such as "AP50" or "top5".
+        A column of the table, or a metric of the JSON files such as "AP50" or "top5". The default
+        is the first filled column that is named like an accuracy metric.
     cost : {"flops", "latency", "parameters", "size"}, optional
-        By default the first of FLOPs and latency that is known for the most models.
-    max_flops, max_latency, max_parameters, max_size : number or str, optional
-        The budget, in FLOPs, milliseconds, parameters and bytes, or as text: "5G", "100MB".
-        A model at the limit is within it; one whose cost is unknown is not.
+        The cost that defines the frontier. The default is FLOPs, or latency if that is known for
+        more models. If no model has either, it is the cost that is known for the most models.
+    max_flops, max_latency, max_parameters, max_size : float or str, optional
+        The budget in FLOPs, milliseconds, parameters and bytes, or as text with a unit, such as
+        "5G" or "100MB". A model at the limit is within it, but one with an unknown cost is not.
+
+    Returns
+    -------
+    Tradeoff
+        The ranked models, the Pareto frontier and the best model within the budget.
+
+    Raises
+    ------
+    InputError
+        If the table cannot be read, or no model has the accuracy or a cost that is needed.
     """
     if cost is not None and cost not in COSTS:
         raise InputError(f"The cost is one of {', '.join(COSTS)}, not {short_repr(cost)}.")
     limits = zip(COSTS, (max_flops, max_latency, max_parameters, max_size), strict=True)
-    budget = {name: COSTS[name].budget(limit) for name, limit in limits if limit is not None}
-    read = read_models(table, accuracy)
-    cost = cost or _best_known_cost(read)
-    models = [
-        Candidate(*row) for row in zip(read.names, read.accuracy, *read.costs.values(), strict=True)
-    ]
-    findings = list(read.findings)
-    needed = {read.metric: read.accuracy}
-    needed |= {COSTS[name].title: read.costs[COSTS[name].key] for name in (cost, *budget)}
+    budget = {name: COSTS[name].parse_limit(limit) for name, limit in limits if limit is not None}
+    parsed = ModelTable(table, accuracy)
+    cost = cost or _default_cost(parsed)
+    rows = zip(parsed.names, parsed.accuracy, *parsed.costs.values(), strict=True)
+    models = [Candidate(*row) for row in rows]
+    findings = parsed.findings
+    needed = {parsed.metric: parsed.accuracy}
+    needed |= {COSTS[name].title: parsed.costs[COSTS[name].key] for name in (cost, *budget)}
     for title, values in needed.items():
-        lacking = [name for name, v in zip(read.names, values, strict=True) if math.isnan(v)]
-        if len(lacking) == len(models):
+        missing = [name for name, v in zip(parsed.names, values, strict=True) if math.isnan(v)]
+        if len(missing) == len(models):
             raise InputError(
                 f"{table} gives no {title} for any model. Its columns may be named accuracy, "
                 "GFLOPs, latency (ms), parameters (M), size (MB) and profile.",
                 "missing-column",
             )
-        if lacking:
-            message = (
-                f"{table} gives no {title} for {short_repr(lacking)}: left out where it counts."
-            )
-            findings.append(Finding("missing-figure", message, len(lacking)))
+        if missing:
+            names = short_repr(missing)
+            message = f"{table} gives no {title} for {names}: left out where it counts."
+            findings.append(Finding("missing-figure", message, len(missing)))
     emit_warnings(findings)
     ranked = _ranked(models, cost, budget)
-    return Tradeoff(ranked, read.metric, cost, budget, tuple(read.sources), tuple(findings))
+    return Tradeoff(ranked, parsed.metric, cost, budget, tuple(parsed.results), tuple(findings))
 
 
-def _best_known_cost(read: ModelTable) -> str:
-    known = {name: sum(value > 0 for value in read.costs[q.key]) for name, q in COSTS.items()}
-    choices = ("flops", "latency") if known["flops"] or known["latency"] else COSTS
-    return max(choices, key=known.__getitem__)
+def _default_cost(table: ModelTable) -> CostName:
+    known = {name: sum(value > 0 for value in table.costs[q.key]) for name, q in COSTS.items()}
+    if known["flops"] or known["latency"]:
+        return "latency" if known["latency"] > known["flops"] else "flops"
+    return max(known, key=known.__getitem__)
 
 
 def _ranked(
-    models: list[Candidate], cost: str, budget: Mapping[str, float]
+    models: list[Candidate], cost: CostName, budget: Mapping[CostName, float]
 ) -> tuple[Candidate, ...]:
-    def place(model: Candidate) -> tuple[float, ...]:
+    """Sort the models, and mark those on the frontier and those within the budget."""
+
+    def sort_key(model: Candidate) -> tuple[float, ...]:
         return tuple(math.inf if math.isnan(v) else v for v in (-model.accuracy, model.cost(cost)))
 
     ranked = []
-    cheapest: tuple[float, ...] = (math.inf, math.inf)  # the place of the cheapest so far
-    for model in sorted(models, key=place):
-        here = place(model)
-        unbeaten = math.inf not in here and (here[1] < cheapest[1] or here == cheapest)
-        cheapest = here if unbeaten else cheapest
-        fits = all(model.cost(name) <= limit for name, limit in budget.items())
-        ranked.append(replace(model, on_frontier=unbeaten, within_budget=fits))
+    cheapest: tuple[float, ...] = (math.inf, math.inf)  # the key of the cheapest model so far
+    for model in sorted(models, key=sort_key):
+        key = sort_key(model)
+        on_frontier = math.inf not in key and (key[1] < cheapest[1] or key == cheapest)
+        cheapest = key if on_frontier else cheapest
+        within_budget = all(model.cost(name) <= limit for name, limit in budget.items())
+        ranked.append(replace(model, on_frontier=on_frontier, within_budget=within_budget))
     return tuple(ranked)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from deteval._utils.arrays import json_number
-from deteval.cost.layers import Input, Layer
+from deteval.cost.layers import Input, Layer, Runner
 from deteval.cost.timing import Latency
 from deteval.cost.units import with_prefix
 from deteval.findings import Finding
@@ -17,26 +17,50 @@ from deteval.version import JSON_HEADER
 
 @dataclass(frozen=True, eq=False)
 class Profile:
-    """Size, work and speed of one forward pass on the whole batch. Totals are sums of `layers`."""
+    """The size, work and speed of one forward pass on the whole batch.
+
+    Each total is the sum over `layers`.
+
+    Attributes
+    ----------
+    model : str
+        The name of the ONNX file, or the class of the torch module.
+    inputs : tuple
+        The ``name``, ``shape`` and ``dtype`` of each input tensor.
+    frames : int
+        The number of images in one pass, which is usually the batch size.
+    layers : tuple of Layer
+        The layers that have parameters or do any work.
+    buffer_bytes : int
+        The size of stored tensors that are not parameters, such as batch-norm statistics,
+        quantisation scales and shapes.
+    latency : Latency or None
+        The timings, or None if the model was not timed.
+    warnings : tuple of Finding
+        The reasons why a count may be incomplete, or why the model could not be timed.
+    """
 
     model: str
     inputs: tuple[Input, ...]
-    frames: int  # in one pass: the batch size
+    frames: int
     layers: tuple[Layer, ...]
-    buffer_bytes: int  # stored, but not parameters: batch-norm statistics, scales, shapes
-    latency: Latency | None  # None if the model was not timed
+    buffer_bytes: int
+    latency: Latency | None
     warnings: tuple[Finding, ...]
 
     @property
     def parameters(self) -> int:
+        """The number of weights and biases, trainable or not. Shared ones count once."""
         return sum(layer.parameters for layer in self.layers)
 
     @property
     def parameter_bytes(self) -> int:
+        """The stored size of the parameters."""
         return sum(layer.parameter_bytes for layer in self.layers)
 
     @property
     def parameter_bytes_by_dtype(self) -> dict[str, int]:
+        """The stored size of the parameters, by the name of their data type."""
         return dict(sum((layer.parameter_bytes_by_dtype for layer in self.layers), Counter()))
 
     @property
@@ -56,33 +80,37 @@ class Profile:
 
     @property
     def not_counted(self) -> dict[str, int]:
-        """The operations that add nothing to `macs`, with their calls, most frequent first."""
+        """The number of calls of each operation that is left out of `macs`, most frequent first."""
         return dict(sum((layer.not_counted for layer in self.layers), Counter()).most_common())
 
     @property
     def latency_ms(self) -> float:
-        """The median time of a pass; NaN if not timed."""
+        """The median time of a forward pass, or NaN if the model was not timed."""
         return self.latency.median_ms if self.latency else math.nan
 
     @property
     def fps(self) -> float:
+        """Frames per second at the median latency, or NaN if the model was not timed."""
         return self.latency.fps if self.latency else math.nan
 
     @property
     def flops_per_second(self) -> float:
-        """The rate reached, in FLOPS."""
+        """The achieved rate of operations (FLOPS), or NaN if the model was not timed."""
         return self.flops * self.fps / self.frames
 
     def to_dict(self) -> dict[str, Any]:
-        """The profile as JSON's types, with None for what was not measured."""
+        """Convert the profile to types that JSON can hold.
+
+        Returns
+        -------
+        dict
+            The JSON document of ``deteval profile``, with None for what was not measured.
+        """
         latency = self.latency
         return {
             **JSON_HEADER,
             "model": self.model,
-            "inputs": [
-                {"name": one.name, "shape": list(one.shape), "dtype": one.dtype}
-                for one in self.inputs
-            ],
+            "inputs": [vars(tensor) | {"shape": list(tensor.shape)} for tensor in self.inputs],
             "frames": self.frames,
             "parameters": self.parameters,
             "parameter_bytes": self.parameter_bytes,
@@ -109,11 +137,10 @@ class Profile:
         }
 
     def __repr__(self) -> str:
-        parts = [
-            f"{with_prefix(self.parameters)} parameters",
-            with_prefix(self.macs, "MACs"),
-            with_prefix(self.flops, "FLOPs"),
-        ]
-        if self.latency:
-            parts.append(f"{self.latency_ms:.3f} ms")
-        return f"<Profile {self.model}: {', '.join(parts)}>"
+        counts = f"{with_prefix(self.macs, 'MACs')}, {with_prefix(self.flops, 'FLOPs')}"
+        time = f", {self.latency_ms:.3f} ms" if self.latency else ""
+        return f"<Profile {self.model}: {with_prefix(self.parameters)} parameters, {counts}{time}>"
+
+
+# What a back end returns: an untimed profile of all layers, and a runner if the model can run.
+Inspection = tuple[Profile, Runner | None]

@@ -1,59 +1,57 @@
-"""Figures from the JSON that ``eval``, ``classify`` and ``profile`` wrote."""
+"""Read metrics and costs from the JSON files of ``eval``, ``classify`` and ``profile``."""
 
 from __future__ import annotations
 
 import math
 import re
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from deteval._utils.decoding import parse_json, read_text
 from deteval.cost.quantities import COSTS, FLOPS
-from deteval.errors import InputError, short_repr
+from deteval.errors import InputError, short_repr, suggest
 from deteval.tabular.header import column_key
 from deteval.version import JSON_SCHEMA
 
-# Names that ask for a result's main figure: mmAP for a detector, accuracy for a classifier.
-HEADLINE = ("accuracy", "acc", "score", "eval", "classify", "map", "map5095", "map05095")
+# Column names that select a result's main metric: mmAP for a detector, accuracy for a classifier.
+MAIN_METRIC_NAMES = ("accuracy", "acc", "score", "eval", "classify", "map", "map5095", "map05095")
 
 
-@dataclass(frozen=True)
 class SavedResult:
-    document: dict[str, Any]
-    origin: str  # the cell that names the file, and the file
+    """One JSON file. `location` describes the table cell that names it, for messages."""
 
-    @classmethod
-    def read(cls, path: Path, place: str) -> SavedResult:
+    def __init__(self, path: Path, location: str) -> None:
+        self.origin = f"{location}: {path}"
         try:
             text = read_text(path)
         except InputError as error:
-            raise InputError(f"{place}: {error} Paths start at the table's folder.") from error
-        document = parse_json(text, f"{place}: {path}")
+            message = f"{location}: " + error.message + " Paths start at the table's folder."
+            raise InputError(message) from error
+        document = parse_json(text, self.origin)
         if not isinstance(document, dict) or document.get("schema", JSON_SCHEMA) != JSON_SCHEMA:
             raise InputError(
-                f"{place}: {path} is not a result in schema {JSON_SCHEMA}. "
-                "Write it with --json of deteval eval, classify or profile."
+                f"{self.origin} is not a result in schema {JSON_SCHEMA}. "
+                "Use the JSON that deteval eval, classify or profile writes."
             )
-        return cls(document, f"{place}: {path}")
+        self.document = document
 
-    def metric(self, asked: str) -> tuple[str, float]:
-        """The metric's own name, and its value."""
+    def metric(self, requested: str) -> tuple[str, float]:
+        """Return the name that the file uses for the requested metric, and its value."""
         metrics = {"mmAP": self.document["mmAP"]} if "mmAP" in self.document else {}
-        metrics |= self._part("metrics")
-        metrics |= {f"mAP@{iou}": value for iou, value in self._part("mAP").items()}
+        metrics |= self._section("metrics")
+        metrics |= {f"mAP@{iou}": value for iou, value in self._section("mAP").items()}
         names = {_metric_key(name): name for name in metrics}
-        main = ["mmap", "accuracy"] if column_key(asked) in HEADLINE else []
-        for key in (_metric_key(asked), *main):
+        fallbacks = ["mmap", "accuracy"] if column_key(requested) in MAIN_METRIC_NAMES else []
+        for key in (_metric_key(requested), *fallbacks):
             if key in names:
                 return names[key], _number(metrics[names[key]])
         advice = "Name the JSON of deteval eval or classify here."
         if metrics:
-            advice = f"Choose with --accuracy from {', '.join(metrics)}."
-        raise InputError(f"{self.origin} has no {short_repr(asked)}. {advice}")
+            advice = suggest("Choose with {} from ", "accuracy") + ", ".join(metrics) + "."
+        raise InputError(f"{self.origin} has no {short_repr(requested)}. " + advice)
 
     def costs(self) -> dict[str, float]:
-        """Those that the profile has. FLOPs are for one frame, as papers give them."""
+        """Return the costs that the profile has. FLOPs are per frame, as papers report them."""
         if FLOPS.key not in self.document:
             raise InputError(f"{self.origin} has no costs. Name the JSON of deteval profile here.")
         costs = {cost.key: _number(self.document.get(cost.key)) for cost in COSTS.values()}
@@ -61,22 +59,22 @@ class SavedResult:
         return {key: value for key, value in costs.items() if value > 0}
 
     @property
-    def scored_under(self) -> list[Any]:
+    def evaluation_conditions(self) -> list[Any]:
         keys = ("protocol", "images", "samples")
         return [self.document[key] for key in keys if key in self.document]
 
     @property
-    def timed_under(self) -> list[Any]:
-        timing, frames = self._part("timing"), self.document.get("frames")
+    def timing_conditions(self) -> list[Any]:
+        timing, frames = self._section("timing"), self.document.get("frames")
         return [timing.get("hardware"), timing.get("threads"), frames] if timing else []
 
-    def _part(self, key: str) -> dict[str, Any]:
+    def _section(self, key: str) -> dict[str, Any]:
         part = self.document.get(key)
         return part if isinstance(part, dict) else {}
 
 
 def _metric_key(name: str) -> str:
-    """The same for mAP@0.50, mAP@.5 and map50."""
+    """Normalise a metric name, so that mAP@0.50, mAP@.5 and map50 are equal."""
     return column_key(re.sub(r"0?\.(\d\d?)$", lambda iou: iou[1].ljust(2, "0"), name))
 
 

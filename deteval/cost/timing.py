@@ -1,4 +1,4 @@
-"""How long a call takes, and on what."""
+"""Measure the latency of a call, and record the hardware that it ran on."""
 
 from __future__ import annotations
 
@@ -23,17 +23,34 @@ _MIN_RUNS, _MAX_RUNS, _ENOUGH_SECONDS = 20, 1000, 1.0
 
 @dataclass(frozen=True)
 class Latency:
-    """The duration of each timed call, and the conditions of the measurement."""
+    """The duration of each timed call, and the conditions of the measurement.
+
+    Attributes
+    ----------
+    times_ms : tuple of float
+        The duration of each timed call, in milliseconds.
+    warmup : int
+        The number of untimed calls that came first.
+    frames : int
+        The number of images that one call handles.
+    hardware : str
+        The name of the processor or accelerator.
+    runtime : str
+        The name and version of the software that ran the call.
+    threads : int or None
+        The number of CPU threads of the runtime, or None if it is unknown.
+    """
 
     times_ms: tuple[float, ...]
     warmup: int
-    frames: int  # in one call
+    frames: int
     hardware: str
     runtime: str
     threads: int | None = None
 
     @property
     def median_ms(self) -> float:
+        """The median duration of a call."""
         return float(np.median(self.times_ms))
 
     @property
@@ -43,7 +60,7 @@ class Latency:
 
     @property
     def fps(self) -> float:
-        """Frames per second at the median; NaN for a call too short for the clock."""
+        """Frames per second at the median duration, or NaN if the clock measured zero."""
         return 1000 * self.frames / self.median_ms if self.median_ms else math.nan
 
     def __repr__(self) -> str:
@@ -66,18 +83,25 @@ def measure_latency(
 
     Parameters
     ----------
-    call : callable without arguments
+    call : callable
+        The function to time. It is called without arguments.
     frames : int, default 1
-        The images that one call handles: the batch size.
+        The number of images that one call handles, which is usually the batch size.
     warmup : int, default 5
-        Calls made before the timed ones.
+        The number of untimed calls to make first.
     runs : int, optional
-        Timed calls. By default at least 20, then more until a second has passed or 1000 are made.
+        The number of timed calls. By default there are at least 20, and then more until they
+        have taken one second in total or 1000 have been made.
     synchronize : callable, optional
-        Waits for the device; it is called before the clock starts and before it stops.
-        By default ``torch.cuda.synchronize``, if the program has used CUDA through torch.
+        A function that waits for the device. It is called before the clock starts and before it
+        stops. The default is ``torch.cuda.synchronize`` if torch has initialised CUDA.
     clock : callable, default time.perf_counter
-        Gives the time in seconds.
+        A function that returns the time in seconds.
+
+    Returns
+    -------
+    Latency
+        The duration of each timed call, with the median and the frames per second.
 
     Examples
     --------
@@ -104,23 +128,23 @@ def measure_latency(
         wait()
         seconds.append(clock() - start)
         spent += seconds[-1]
-    hardware = processor()
+    hardware = processor_name()
     if cuda := _cuda_in_use():
         hardware += f", {cuda.get_device_name()}"
     runtime = f"Python {platform.python_version()}"
     return Latency(tuple(1000 * s for s in seconds), warmup, frames, hardware, runtime)
 
 
-def require_count(name: str, value: object, least: int) -> None:
-    """Refuse an option that is given but is no whole number of at least `least`."""
-    if value is not None and not (isinstance(value, Integral) and int(value) >= least):
+def require_count(name: str, value: object, minimum: int) -> None:
+    """Raise an error unless the value is None or a whole number of at least `minimum`."""
+    if value is not None and not (isinstance(value, Integral) and int(value) >= minimum):
         raise InputError(
-            f"{name} must be a whole number of {least} or more, not {short_repr(value)}."
+            f"{name} must be a whole number of {minimum} or more, not {short_repr(value)}."
         )
 
 
-def processor() -> str:
-    with suppress(OSError):  # only Linux has it
+def processor_name() -> str:
+    with suppress(OSError):  # only Linux has this file
         for line in Path("/proc/cpuinfo").read_text().splitlines():
             if line.startswith("model name"):
                 return line.partition(":")[2].strip()
@@ -128,6 +152,7 @@ def processor() -> str:
 
 
 def _cuda_in_use() -> Any:
+    """Return ``torch.cuda`` if the program has initialised it, and None otherwise."""
     torch = sys.modules.get("torch")
     return torch.cuda if torch and torch.cuda.is_initialized() else None
 

@@ -1,4 +1,4 @@
-"""Count a torch module by running it once and watching every operator."""
+"""Count the cost of a torch module by running it once and intercepting every operator."""
 
 from __future__ import annotations
 
@@ -14,28 +14,36 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map_only
 
 from deteval.cost import torch_ops
-from deteval.cost.inputs import Feed, Key, batch_size, listed, made_up, reason
-from deteval.cost.layers import Input, Inspection, Layer, Runner, hidden_work
-from deteval.cost.timing import processor
+from deteval.cost.inputs import (
+    Feed,
+    Key,
+    batch_size,
+    describe_inputs,
+    error_summary,
+    synthetic_input,
+)
+from deteval.cost.layers import Input, Layer, Runner, incomplete_macs_findings
+from deteval.cost.result import Inspection, Profile
+from deteval.cost.timing import processor_name
 from deteval.cost.torch_ops import tensors_in
-from deteval.errors import InputError, short_repr
+from deteval.errors import InputError, short_repr, suggest
 from deteval.findings import Finding
 
 
 @contextmanager
 def inspecting_module(model: Any, feed: Feed, threads: int | None) -> Iterator[Inspection]:
-    """The counts and a runner. The module is in eval mode until the block ends."""
+    """Yield the counts and a runner. The module stays in eval mode until the block ends."""
     title = type(model).__name__
     stored = list(chain(model.parameters(), model.buffers()))
     if any(map(torch.nn.parameter.is_lazy, stored)):
         raise InputError(f"{title} has lazy layers without a size yet. Run it once, then profile.")
     device = stored[0].device if stored else torch.device("cpu")
-    values = _own_copy(feed.values) or _made_up_inputs(model, feed, device)
-    inputs = [
-        Input(key if isinstance(key, str) else f"input {key}", tuple(one.shape), _dtype(one))
+    values = _copied_inputs(feed.values) or _synthetic_inputs(model, feed, device)
+    inputs = tuple(
+        Input(key if isinstance(key, str) else f"input {key}", tuple(x.shape), _dtype(x))
         for key, value in values.items()
-        for one in tensors_in(value)
-    ]
+        for x in tensors_in(value)
+    )
     args = [value for key, value in values.items() if isinstance(key, int)]
     call = partial(model, *args, **{k: v for k, v in values.items() if isinstance(k, str)})
     layers = {
@@ -43,53 +51,50 @@ def inspecting_module(model: Any, feed: Feed, threads: int | None) -> Iterator[I
         for name, module in model.named_modules()
     }
     buffer_bytes = _count_weights(layers)
-    with _borrowed(model, threads):
+    with _eval_mode(model, threads):
         try:
             _count_operations(call, layers)
         except Exception as error:  # the user's code can raise anything
-            advice = "--input-dtype" if "type" in str(error).lower() else "--input-shape"
+            option = "input_dtype" if "type" in str(error).lower() else "input_shape"
             raise InputError(
-                f"{title} does not run on {listed(inputs)}: {type(error).__name__}: "
-                f"{reason(error)}. Check {advice}, which is given once for each input.",
+                f"{title} does not run on {describe_inputs(inputs)}: {type(error).__name__}: "
+                f"{error_summary(error)}. "
+                + suggest("Check {}, which is given once for each input.", option),
                 "input-shape",
             ) from error
         names = (name for layer in layers.values() for name in layer.not_counted)
-        findings = hidden_work(filter(torch_ops.may_hide_macs, names))
+        findings = incomplete_macs_findings(filter(torch_ops.may_hide_macs, names))
         if isinstance(model, torch.jit.ScriptModule) and not hasattr(model, "training"):
             message = "Frozen TorchScript hides its parameters. Count them before freezing."
             findings.append(Finding("parameters-hidden", message))
         first = next(iter(values.values()))
-        yield Inspection(
-            inputs,
-            len(first) if isinstance(first, list) else batch_size(inputs),
-            list(layers.values()),
-            buffer_bytes,
-            findings,
-            None if device.type == "meta" else _runner(call, device),
-        )
+        frames = len(first) if isinstance(first, list) else batch_size(inputs)
+        counted = tuple(layers.values())
+        result = Profile(title, inputs, frames, counted, buffer_bytes, None, tuple(findings))
+        yield result, None if device.type == "meta" else _runner(call, device)
 
 
-def _own_copy(values: dict[Key, Any]) -> dict[Key, Any]:
-    """A first layer that works in place must not reach the caller's tensors."""
+def _copied_inputs(values: dict[Key, Any]) -> dict[Key, Any]:
+    """Copy the inputs, so that an in-place first layer cannot change the caller's tensors."""
     values = tree_map_only(torch.Tensor, lambda tensor: tensor.detach().clone(), values)
     return tree_map_only(np.ndarray, torch.tensor, values)
 
 
-def _made_up_inputs(model: Any, feed: Feed, device: Any) -> dict[Key, Any]:
+def _synthetic_inputs(model: Any, feed: Feed, device: Any) -> dict[Key, Any]:
     if not feed.shapes:
         raise InputError(
-            "A torch module does not say what it takes. Give its input's shape, as in "
-            "--input-shape 1 3 224 224 (input_shape in Python).",
+            "A torch module does not say what it takes. "
+            + suggest("Give its input's shape, as in {}.", input_shape=[1, 3, 224, 224]),
             "input-shape",
         )
-    usual = next((p.dtype for p in model.parameters() if p.is_floating_point()), torch.float32)
+    default = next((p.dtype for p in model.parameters() if p.is_floating_point()), torch.float32)
     values = {}
     for key, shape in feed.shapes.items():
-        name = str(feed.dtypes.get(key, usual)).removeprefix("torch.")
+        name = str(feed.dtypes.get(key, default)).removeprefix("torch.")
         dtype = getattr(torch, name, None)
         if not isinstance(dtype, torch.dtype):
             raise InputError(f"torch has no data type {short_repr(name)}. Try float32 or int64.")
-        array = made_up(shape, floating=dtype.is_floating_point)
+        array = synthetic_input(shape, floating=dtype.is_floating_point)
         values[key] = torch.from_numpy(array).to(device, dtype)
     return values
 
@@ -99,8 +104,8 @@ def _dtype(tensor: Any) -> str:
 
 
 def _count_weights(layers: Mapping[Any, Layer]) -> int:
-    """Enter each weight in the first layer that has it, and return the bytes of the buffers."""
-    seen: dict[object, Any] = {}  # holds the tensors, so that no address is used twice
+    """Add each weight to the first layer that has it, and return the bytes of the buffers."""
+    seen: dict[object, Any] = {}  # keeps the tensors alive, so that no address is reused
 
     def is_new(tensor: Any) -> bool:
         address = tensor.data_ptr() if tensor.layout == torch.strided else 0
@@ -110,35 +115,36 @@ def _count_weights(layers: Mapping[Any, Layer]) -> int:
         return not known
 
     for module, layer in layers.items():
-        for weight in filter(is_new, [*module.parameters(recurse=False), *_packed(module)]):
+        weights = [*module.parameters(recurse=False), *_quantized_weights(module)]
+        for weight in filter(is_new, weights):
             layer.parameters += weight.numel()
             layer.parameter_bytes_by_dtype[_dtype(weight)] += weight.numel() * weight.element_size()
     buffers = (buffer for module in layers for buffer in module.buffers(recurse=False))
     return sum(buffer.numel() * buffer.element_size() for buffer in filter(is_new, buffers))
 
 
-def _packed(module: Any) -> list[Any]:
-    """The weights of a quantised layer, which are not among its parameters."""
-    if type(module).__name__.endswith("PackedParams"):  # its owner reports the same weights
+def _quantized_weights(module: Any) -> list[Any]:
+    """Return the packed weights of a quantised layer, which are not among its parameters."""
+    if type(module).__name__.endswith("PackedParams"):  # its parent reports the same weights
         return []
     if hasattr(module, "_weight_bias"):
         weights = tensors_in(module._weight_bias())
         if getattr(getattr(module, "_packed_params", None), "dtype", None) == torch.float16:
-            weights[0] = weights[0].half()  # unpacking widened it
+            weights[0] = weights[0].half()  # unpacking converted it to float32
         return weights
     is_embedding = hasattr(module, "_packed_params") and hasattr(module, "embedding_dim")
     return [module.weight()] if is_embedding else []
 
 
 @contextmanager
-def _borrowed(model: Any, threads: int | None) -> Iterator[None]:
-    """Eval mode without gradients; afterwards modes, buffers, threads and seed are as before."""
+def _eval_mode(model: Any, threads: int | None) -> Iterator[None]:
+    """Enter eval mode without gradients, then restore modes, buffers, threads and random state."""
     with torch.no_grad(), torch.random.fork_rng(devices=[]), ExitStack() as undo:
         if threads:
             undo.callback(torch.set_num_threads, torch.get_num_threads())
             torch.set_num_threads(threads)
         for module in model.modules():
-            # Not through train(), which would give every submodule its parent's mode.
+            # Restoring with train() would give every submodule its parent's mode.
             if hasattr(module, "training"):  # frozen TorchScript has no mode
                 undo.callback(setattr, module, "training", module.training)
                 module.training = False
@@ -149,6 +155,7 @@ def _borrowed(model: Any, threads: int | None) -> Iterator[None]:
 
 
 def _count_operations(call: Callable[[], object], layers: Mapping[Any, Layer]) -> None:
+    """Run the model once, and add the cost of each operator to the layer that called it."""
     root = next(iter(layers.values()))
     running = [root]
 
@@ -165,21 +172,20 @@ def _count_operations(call: Callable[[], object], layers: Mapping[Any, Layer]) -
         mha = torch.backends.mha
         undo.callback(mha.set_fastpath_enabled, mha.get_fastpath_enabled())
         mha.set_fastpath_enabled(False)
-        if hasattr(
-            torch.compiler, "set_stance"
-        ):  # since torch 2.6; compiled code cannot be watched
+        # Compiled code bypasses the counter. torch 2.6 added the means to turn it off.
+        if hasattr(torch.compiler, "set_stance"):
             undo.enter_context(torch.compiler.set_stance("force_eager"))
         for module in layers:
-            if not isinstance(module, torch.jit.ScriptModule):  # which takes no hooks
+            if not isinstance(module, torch.jit.ScriptModule):  # TorchScript has no hooks
                 undo.enter_context(module.register_forward_pre_hook(enter, prepend=True))
                 undo.enter_context(module.register_forward_hook(leave, always_call=True))
-        with _Watcher(running):
+        with _OperatorCounter(running):
             call()
     root.calls = root.calls or 1
 
 
-class _Watcher(TorchDispatchMode):  # type: ignore[misc]
-    """Charges each operator to the innermost module that is running."""
+class _OperatorCounter(TorchDispatchMode):  # type: ignore[misc]
+    """Add the cost of each operator to the innermost module that is running."""
 
     supports_higher_order_operators = True
 
@@ -194,7 +200,7 @@ class _Watcher(TorchDispatchMode):  # type: ignore[misc]
             return operator(*args, **kwargs)
         if torch_ops.is_bookkeeping(operator):
             return operator(*args, **kwargs)
-        # Under inference mode, operators such as `linear` arrive whole.
+        # In inference mode, composite operators such as `linear` arrive undecomposed.
         with self:
             result = operator.decompose(*args, **kwargs)
         if result is not NotImplemented:
@@ -202,7 +208,7 @@ class _Watcher(TorchDispatchMode):  # type: ignore[misc]
         result = operator(*args, **kwargs)
         if not operator.is_view:
             layer, name = self._running[-1], torch_ops.name_of(operator)
-            layer.memory_access_bytes += torch_ops.traffic_of(name, args, kwargs, result)
+            layer.memory_access_bytes += torch_ops.memory_access_of(name, args, kwargs, result)
             macs = torch_ops.macs_of(operator, args, kwargs, result)
             if macs is None:
                 layer.not_counted[name] += 1
@@ -214,9 +220,9 @@ class _Watcher(TorchDispatchMode):  # type: ignore[misc]
 def _runner(call: Callable[[], object], device: Any) -> Runner:
     runtime, threads = f"torch {torch.__version__}", torch.get_num_threads()
     if device.type == "cpu":
-        return Runner(call, processor(), runtime, threads)
+        return Runner(call, processor_name(), runtime, threads)
     backend = getattr(torch, device.type)
-    if device.type == "mps":  # has one device, without a name
-        return Runner(call, f"{processor()}, mps", runtime, threads, backend.synchronize)
+    if device.type == "mps":  # MPS has a single device, without a name
+        return Runner(call, f"{processor_name()}, mps", runtime, threads, backend.synchronize)
     name = backend.get_device_name(device)
     return Runner(call, name, runtime, threads, partial(backend.synchronize, device))

@@ -1,4 +1,4 @@
-"""Large numbers with decimal prefixes."""
+"""Format large numbers with decimal prefixes."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ PREFIXES = {"": 1.0, "k": 1e3, "M": 1e6, "G": 1e9, "T": 1e12, "P": 1e15}
 
 
 def with_prefix(value: float, unit: str = "") -> str:
-    """Three significant digits and a decimal prefix.
+    """Format a number with three significant digits and a decimal prefix.
 
     >>> with_prefix(4_089_184_256, "MACs"), with_prefix(999_999, "B"), with_prefix(12)
     ('4.09 GMACs', '1.00 MB', '12')

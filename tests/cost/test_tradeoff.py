@@ -25,6 +25,7 @@ def birds(fixtures):
     return fixtures / "cost" / "models.csv"
 
 
+@pytest.mark.slow
 @given(st.lists(st.tuples(st.integers(0, 5), st.integers(1, 5)), min_size=1, max_size=12))
 def test_the_frontier_is_those_that_none_beats(tmp_path_factory, points):
     path = tmp_path_factory.getbasetemp() / "points.csv"
@@ -152,7 +153,7 @@ def test_a_model_without_a_figure_wins_nothing(table):
     ("rows", "options", "message"),
     [
         (["model,AP,GFLOPs"], {}, "no models"),
-        (["model,GFLOPs", "a,1"], {}, "Choose one with --accuracy"),
+        (["model,GFLOPs", "a,1"], {}, "Choose one with accuracy="),
         (["model,AP", "a,0.4"], {}, "gives no FLOPs for any model"),
         (["model,AP,GFLOPs", "a,0.4,1"], {"max_size": "1MB"}, "gives no size"),
         (["model,AP,GFLOPs", "a,0.4,1"], {"max_flops": "3ms"}, "budget for FLOPs"),
