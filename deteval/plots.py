@@ -1,4 +1,4 @@
-"""Charts of results. Each draws on the Axes it is given, or on new ones, and returns them."""
+"""Charts of results. Each function draws on the given Axes, or on new ones, and returns them."""
 
 from deteval.report.plots.ap import class_ap, map_by_iou
 from deteval.report.plots.confusion import confusion_matrix

@@ -1,4 +1,4 @@
-"""What ``--plots DIR`` writes."""
+"""Write the charts of ``--plots DIR``."""
 
 from __future__ import annotations
 
@@ -18,23 +18,23 @@ if TYPE_CHECKING:
     from deteval.classification import ClassificationResult
     from deteval.result import DetectionResult
 
-Charts = Mapping[str, Callable[[], Any]]  # the name of each file, and what draws its axes
+Charts = Mapping[str, Callable[[], Any]]  # by file name, a function that draws and returns axes
 
 
 def write_detection_plots(folder: str, result: DetectionResult, inputs: Iterable[str]) -> str:
     charts = (plots.precision_recall, plots.class_ap, plots.map_by_iou)
-    return _write(folder, {each.__name__: partial(each, result) for each in charts}, inputs)
+    return _write(folder, {plot.__name__: partial(plot, result) for plot in charts}, inputs)
 
 
 def write_diagnosis_plots(folder: str, diagnosis: Diagnosis, inputs: Iterable[str]) -> str:
     charts = (plots.error_costs, plots.detection_confusion, plots.reliability)
-    return _write(folder, {each.__name__: partial(each, diagnosis) for each in charts}, inputs)
+    return _write(folder, {plot.__name__: partial(plot, diagnosis) for plot in charts}, inputs)
 
 
 def write_classification_plots(
     folder: str, models: Mapping[str, ClassificationResult], inputs: Sequence[str]
 ) -> str:
-    """Curves show all the models; the other charts, the first."""
+    """Write the charts. The curves show all models, and the other charts only the first."""
     first = next(iter(models.values()))
     charts = {}
     if first.has_matrix:
@@ -48,7 +48,7 @@ def write_classification_plots(
 
 
 def _write(folder: str, charts: Charts, inputs: Iterable[str]) -> str:
-    """Draw what can be drawn, and return a line that says so."""
+    """Write each chart that can be drawn, and return a line that lists the files."""
     if os.path.exists(folder) and not os.path.isdir(folder):
         raise InputError(f"--plots needs a folder, and {folder} is a file.")
     paths = {name: os.path.join(folder, f"{name}.png") for name in charts}

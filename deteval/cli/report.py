@@ -27,24 +27,24 @@ _KEYWORDS = (
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("gt", metavar="GT", help="the ground truth")
     parser.add_argument("dt", metavar="DT", help="the detections")
-    parser.add_argument("dt2", metavar="DT2", nargs="?", help="those of a second model, B")
+    parser.add_argument("dt2", metavar="DT2", nargs="?", help="the detections of a second model")
     output = parser.add_argument_group("output", "With --images, boxes are drawn on the pictures.")
     output.add_argument(
         "-o", "--output", metavar="FILE", default="report.html", help="default: report.html"
     )
     output.add_argument("--title", metavar="TEXT", help="default: the names of the models")
-    output.add_argument("--names", nargs="+", metavar="NAME", help="default: those of their files")
+    output.add_argument("--names", nargs="+", metavar="NAME", help="default: their file names")
     output.add_argument("--top", type=int, metavar="N", help="the worst images; default: 12")
     add_json_option(output)
-    passed = parser.add_argument_group("analysis")
-    passed.add_argument("--score", type=float, metavar="S", help="as for diagnose")
-    passed.add_argument("--slice-by", nargs="+", metavar="FIELD", help="as for diagnose")
-    passed.add_argument("--slices", metavar="CSV", help="as for diagnose")
-    passed.add_argument("--precision", type=float, metavar="P", help="as for thresholds")
-    passed.add_argument("--recall", type=float, metavar="R", help="as for thresholds")
-    passed.add_argument("--beta", type=float, metavar="B", help="as for thresholds")
-    passed.add_argument("--by-bound", action="store_true", help="as for thresholds")
-    passed.add_argument("--min-score", type=float, metavar="S", help="as for compare")
+    analysis = parser.add_argument_group("analysis")
+    analysis.add_argument("--score", type=float, metavar="S", help="as for diagnose")
+    analysis.add_argument("--slice-by", nargs="+", metavar="FIELD", help="as for diagnose")
+    analysis.add_argument("--slices", metavar="CSV", help="as for diagnose")
+    analysis.add_argument("--precision", type=float, metavar="P", help="as for thresholds")
+    analysis.add_argument("--recall", type=float, metavar="R", help="as for thresholds")
+    analysis.add_argument("--beta", type=float, metavar="B", help="as for thresholds")
+    analysis.add_argument("--by-bound", action="store_true", help="as for thresholds")
+    analysis.add_argument("--min-score", type=float, metavar="S", help="as for compare")
     add_resampling_options(parser)
     add_scoring_options(parser)
 
@@ -56,7 +56,7 @@ def run(arguments: argparse.Namespace) -> int:
     if extension_of(arguments.output) in (*IMAGE_EXTENSIONS, "pdf", ""):
         raise InputError(f"The report is a web page: end its name, {arguments.output}, in .html.")
     settings = resampling_keywords(arguments)
-    Resampling(**settings)  # a bad flag is refused before any work
+    Resampling(**settings)  # validates the options before any work is done
     given = {name: value for name in _KEYWORDS if (value := getattr(arguments, name)) is not None}
     result, *others = evaluate_each(arguments, paths)
     report = write_report(None, result, others[0] if others else None, **given, **settings)

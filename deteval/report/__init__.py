@@ -1,1 +1,4 @@
-"""Results as pictures. Nothing is imported here, so that each module loads only what it needs."""
+"""Charts and the HTML report.
+
+Nothing is imported here, so that each module loads only the libraries that it needs.
+"""

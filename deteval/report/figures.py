@@ -1,4 +1,7 @@
-"""The numbers behind the page's charts. Paths lie in a square of 1,000 units, with y upwards."""
+"""Compute the data for the report's charts.
+
+SVG paths lie in a square of 1,000 units, with y pointing upwards.
+"""
 
 from __future__ import annotations
 
@@ -16,44 +19,45 @@ from deteval.result import DetectionResult
 _MAX_MATRIX_CLASSES = 14
 
 
-def precision_recall(found: Diagnosis) -> dict[str, Any]:
-    """The envelope of each class that has objects, from the best AP down, and their mean."""
-    result, grid = found.result, RECALL_GRIDS["coco101"]
+def precision_recall(diagnosis: Diagnosis) -> dict[str, Any]:
+    """Return the precision envelope of each class with objects, best AP first, and their mean."""
+    result, grid = diagnosis.result, RECALL_GRIDS["coco101"]
     curves = trace_curves(result.matches.outcomes)
     shape = len(result.classes), len(result.protocol.iou_thresholds), len(grid)
     heights = sample(curves, envelopes(curves, "all_points"), grid).reshape(shape)
-    heights = heights[:, result.protocol.threshold_index(found.iou)]
-    ap, ids, names = found.errors.ap, result.classes.ids, result.classes.names
+    heights = heights[:, result.protocol.threshold_index(diagnosis.iou)]
+    ap, ids, names = diagnosis.errors.ap, result.classes.ids, result.classes.names
     ranked = sorted(np.flatnonzero(result.n_objects), key=lambda label: -ap[label])
     return {
         "classes": [
-            {"id": ids[at], "name": names[at], "ap": ap[at], "path": _steps(heights[at])}
-            for at in ranked
+            {"id": ids[label], "name": names[label], "ap": ap[label], "path": _path(heights[label])}
+            for label in ranked
         ],
-        "mean": _steps(heights[ranked].mean(axis=0)) if ranked else "",
+        "mean": _path(heights[ranked].mean(axis=0)) if ranked else "",
     }
 
 
 def by_threshold(result: DetectionResult) -> list[tuple[float, float]]:
-    """mAP at each IoU threshold, in rising order of these."""
+    """Return the (IoU threshold, mAP) pairs that are defined, by increasing threshold."""
     points = zip(result.protocol.iou_thresholds, map_per_threshold(result.ap).tolist(), strict=True)
-    return sorted(each for each in points if not np.isnan(each[1]))
+    return sorted((iou, value) for iou, value in points if not np.isnan(value))
 
 
-def confusion_grid(found: Diagnosis) -> dict[str, Any]:
-    """The matrix or, of many classes, its part for those in the commonest mix-ups."""
-    confusion = found.confusion
+def confusion_grid(diagnosis: Diagnosis) -> dict[str, Any]:
+    """Return the confusion matrix. With many classes, all but the most confused are pooled."""
+    confusion = diagnosis.confusion
     background, truth, predicted = confusion.background, confusion.truth, confusion.predicted
-    mixed = (truth != predicted) & (np.maximum(truth, predicted) < background)
-    by_weight = np.r_[np.c_[truth, predicted][mixed].ravel(), np.c_[truth, predicted].ravel()]
-    present = list(dict.fromkeys(by_weight[by_weight < background].tolist()))
+    is_confused = (truth != predicted) & (np.maximum(truth, predicted) < background)
+    pairs = np.c_[truth, predicted]
+    by_priority = np.r_[pairs[is_confused].ravel(), pairs.ravel()]
+    present = list(dict.fromkeys(by_priority[by_priority < background].tolist()))
     chosen = [*sorted(present[:_MAX_MATRIX_CLASSES]), background]
-    place = np.full(background + 1, len(chosen))  # the other classes share a row and a column
-    place[chosen] = range(len(chosen))
+    position = np.full(background + 1, len(chosen))  # the other classes share a row and a column
+    position[chosen] = range(len(chosen))
     counts = np.zeros((len(chosen) + 1,) * 2, np.int64)
-    np.add.at(counts, (place[truth], place[predicted]), confusion.count)
+    np.add.at(counts, (position[truth], position[predicted]), confusion.count)
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
-    names = [confusion.classes.names[each] for each in chosen[:-1]]
+    names = [confusion.classes.names[label] for label in chosen[:-1]]
     order = list(range(len(chosen)))
     if others := len(present) - len(names):
         names.append(f"{others:,} more")
@@ -61,15 +65,15 @@ def confusion_grid(found: Diagnosis) -> dict[str, Any]:
     cells = np.ix_(order, order)
     return {
         "names": [*names, "background"],
-        "ids": [confusion.classes.ids[each] for each in chosen[:-1]],
+        "ids": [confusion.classes.ids[label] for label in chosen[:-1]],
         "counts": counts[cells].tolist(),
         "shares": shares[cells].tolist(),
         "others": others,
     }
 
 
-def _steps(heights: FloatArray) -> str:
-    """A path of the envelope: each height holds back to the recall before its own."""
+def _path(heights: FloatArray) -> str:
+    """Return an envelope as an SVG path. Each height extends left to the previous recall."""
     units = (heights * 1000).round().astype(int).tolist()
-    drops = (f"H{10 * at}V{units[at + 1]}" for at in np.flatnonzero(np.diff(units)).tolist())
+    drops = (f"H{10 * step}V{units[step + 1]}" for step in np.flatnonzero(np.diff(units)).tolist())
     return f"M0 {units[0]}{''.join(drops)}{'H1000' if units[-1] else ''}"

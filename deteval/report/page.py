@@ -1,4 +1,4 @@
-"""One HTML file that holds a result, its diagnosis and, of two models, their comparison."""
+"""Write one HTML file with a result, its diagnosis and, for two models, their comparison."""
 
 from __future__ import annotations
 
@@ -33,27 +33,51 @@ MAX_WORST_IMAGES = 200
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Report:
-    """A page, and the results that it shows, one of each a model."""
+    """An HTML page and the results that it shows.
+
+    Attributes
+    ----------
+    html : str
+        The complete page, with its styles, scripts and pictures embedded.
+    names : tuple of str
+        The name of each model.
+    diagnoses : tuple of Diagnosis
+        The result of :func:`deteval.diagnose` for each model.
+    thresholds : tuple of Thresholds
+        The result of :func:`deteval.thresholds` for each model.
+    comparison : Comparison or None
+        The result of :func:`deteval.compare`, or None if there is only one model.
+    warnings : tuple of Finding
+        All warnings that the page lists, from the evaluation onwards.
+    """
 
     html: str
     names: tuple[str, ...]
     diagnoses: tuple[Diagnosis, ...]
     thresholds: tuple[Thresholds, ...]
     comparison: Comparison | None
-    warnings: tuple[Finding, ...]  # all that the page lists
+    warnings: tuple[Finding, ...]
 
     def to_dict(self) -> dict[str, Any]:
+        """Convert the results behind the page to types that JSON can hold.
+
+        Returns
+        -------
+        dict
+            The JSON document of ``deteval report``. Under "models", it has the "name", "eval",
+            "diagnose" and "thresholds" of each model. "compare" is None for a single model.
+        """
         models = zip(self.names, self.diagnoses, self.thresholds, strict=True)
         return {
             **JSON_HEADER,
             "models": [
                 {
                     "name": name,
-                    "eval": found.result.to_dict(),
-                    "diagnose": found.to_dict(),
-                    "thresholds": cuts.to_dict(),
+                    "eval": diagnosis.result.to_dict(),
+                    "diagnose": diagnosis.to_dict(),
+                    "thresholds": score_thresholds.to_dict(),
                 }
-                for name, found, cuts in models
+                for name, diagnosis, score_thresholds in models
             ],
             "compare": self.comparison and self.comparison.to_dict(),
             "warnings": [finding.to_dict() for finding in self.warnings],
@@ -86,31 +110,70 @@ def write_report(
     strict: bool = False,
     threads: int | None = None,
 ) -> Report:
-    """Write one HTML file that opens offline.
+    """Write a self-contained HTML report on one detector, or on two with their comparison.
+
+    The page opens offline. Its numbers are those of :func:`deteval.diagnose`,
+    :func:`deteval.thresholds` and :func:`deteval.compare`.
 
     Parameters
     ----------
     path : path or None
-        With None nothing is written; the page is :attr:`Report.html`.
-    result, other : DetectionResult
-        With `other`, `result` is model A, and the page says what B fixed and what it broke.
+        The file to write. With None, the page is only returned, as :attr:`Report.html`.
+    result : DetectionResult
+        The result of :func:`deteval.evaluate`. In a comparison, this is model A.
+    other : DetectionResult, optional
+        Model B, evaluated on the same ground truth under the same protocol. The page then shows
+        what B fixed and what it broke.
     images : path, optional
         The folder of pictures. Without it, boxes are drawn on blank frames.
     title : str, optional
+        The title of the page. The default is made from the names of the models.
     names : list of str, optional
-        One a model. By default, the names of the detections' files.
+        One name per model. The default is the name of each detections file.
     top : int, default 12
-        How many of the worst images are shown.
-    score, slice_by, slices
-        As for :func:`deteval.diagnose`.
-    precision, recall, beta, by_bound
-        As for :func:`deteval.thresholds`.
-    min_score, resamples
-        As for :func:`deteval.compare`.
-    seed, confidence
-        Serve both.
+        How many of the worst images to show, at most 200.
+    score : float, optional
+        The score threshold for precision, recall, the confusion matrix and the worst images. The
+        default is the threshold with the best F1 over all classes.
+    precision, recall : float, optional
+        The precision or recall that the recommended score thresholds must reach, as in
+        :func:`deteval.thresholds`.
+    beta : float, default 1.0
+        The beta of the F-score that the recommended thresholds maximise, if neither or both of
+        `precision` and `recall` are given.
+    by_bound : bool, default False
+        Require the lower confidence bound, not only the estimate, to reach `precision` or `recall`.
+    slice_by : str or list of str, optional
+        Image fields, or columns of `slices`, by which images are grouped and scored separately.
+    slices : path or mapping, optional
+        A CSV file with a column of images and columns of groups, or the group of each image.
+    min_score : float, optional
+        In a comparison, the lowest score at which a detection counts as finding an object. By
+        default any score counts.
+    resamples : int, default 1000
+        The number of bootstrap resamples of the images in a comparison.
+    seed : int, default 0
+        The seed of the bootstrap, and of the cross-validation of the thresholds.
+    confidence : float, default 0.95
+        The level of the comparison's intervals and of the thresholds' lower bounds.
     strict : bool, default False
-        Refuse what would get a warning, such as a missing picture.
+        Raise an error instead of a warning, for example about a missing picture.
+    threads : int, optional
+        The number of threads. The default depends on the available cores.
+
+    Returns
+    -------
+    Report
+        The page and the results that it shows.
+
+    Examples
+    --------
+    >>> from deteval import evaluate
+    >>> gt = {"annotations": [{"image_id": 1, "category_id": 1, "bbox": [0, 0, 10, 10]}]}
+    >>> dt = [{"image_id": 1, "category_id": 1, "bbox": [0, 0, 10, 8], "score": 0.9}]
+    >>> report = write_report(None, evaluate(gt, dt), title="Baseline")
+    >>> "<title>Baseline</title>" in report.html
+    True
     """
     results = [result] if other is None else [result, other]
     if (top := check_count(top, "top")) > MAX_WORST_IMAGES:
@@ -120,39 +183,39 @@ def write_report(
             f"names must list {pluralize(len(results), 'name')}: got {short_repr(names)}."
         )
 
-    def analyse(each: DetectionResult) -> tuple[Thresholds, Diagnosis]:
+    def analyse(model: DetectionResult) -> tuple[Thresholds, Diagnosis]:
         return parallel.run_both(
             lambda: thresholds(
-                each, precision=precision, recall=recall, beta=beta, by_bound=by_bound,
+                model, precision=precision, recall=recall, beta=beta, by_bound=by_bound,
                 confidence=confidence, seed=seed, strict=strict,
             ),
-            lambda: diagnose(each, score=score, slice_by=slice_by, slices=slices, strict=strict),
+            lambda: diagnose(model, score=score, slice_by=slice_by, slices=slices, strict=strict),
         )  # fmt: skip
 
     with parallel.using(threads):
-        cuts, diagnoses = zip(*map(analyse, results), strict=True)
+        recommended, diagnoses = zip(*map(analyse, results), strict=True)
         comparison = None if other is None else compare(
             result, other, iou=diagnoses[0].iou, min_score=min_score,
             resamples=resamples, seed=seed, confidence=confidence, strict=strict,
         )  # fmt: skip
-        tables = [each.classes for each in results]
+        tables = [model.classes for model in results]
         entries = {key: entry for t in tables for key, entry in zip(t.ids, t.fields, strict=True)}
         classes = Classes.of((), entries)
         gallery = Gallery(diagnoses, comparison, classes, top, images)
     emit_warnings(gallery.warnings, strict=strict)
-    sources = (*results, *diagnoses, *cuts, *([comparison] if comparison else []), gallery)
-    warnings = tuple(dict.fromkeys(finding for each in sources for finding in each.warnings))
-    called = tuple(map(str, names)) if names else _file_names(results)
+    sources = (*results, *diagnoses, *recommended, *([comparison] if comparison else []), gallery)
+    warnings = tuple(dict.fromkeys(finding for source in sources for finding in source.warnings))
+    names = tuple(map(str, names)) if names else _file_names(results)
     html = _template().render(
-        title=title or " against ".join(reversed(called)),
-        models=[_model(*each) for each in zip(called, diagnoses, cuts, strict=True)],
+        title=title or " against ".join(reversed(names)),
+        models=list(map(_model_context, names, diagnoses, recommended)),
         truth=PurePath(result.matches.truth.origin.name).name,
         protocol=result.protocol,
         comparison=comparison,
         classes=classes,
         gallery=gallery,
         warnings=warnings,
-        notes=list(dict.fromkeys(note for each in results for note in each.notes)),
+        notes=list(dict.fromkeys(note for model in results for note in model.notes)),
         script_data={
             "classes": classes.names,
             "errors": NAMES,
@@ -163,14 +226,14 @@ def write_report(
     if path is not None:
         write_text(path, html)
     return Report(
-        html=html, names=called, diagnoses=diagnoses, thresholds=cuts, comparison=comparison,
+        html=html, names=names, diagnoses=diagnoses, thresholds=recommended, comparison=comparison,
         warnings=warnings,
     )  # fmt: skip
 
 
 def _file_names(results: Sequence[DetectionResult]) -> tuple[str, ...]:
-    """The shortest ends of the detections' paths that tell them apart."""
-    paths = [PurePath(each.matches.detections.origin.name).parts for each in results]
+    """Name each model by the shortest end of its detections' path that is unique."""
+    paths = [PurePath(result.matches.detections.origin.name).parts for result in results]
     for length in range(1, max(map(len, paths)) + 1):
         names = tuple(str(PurePath(*parts[-length:])) for parts in paths)
         if len(set(names)) == len(names):
@@ -178,21 +241,24 @@ def _file_names(results: Sequence[DetectionResult]) -> tuple[str, ...]:
     return ("model A", "model B")[: len(results)]
 
 
-def _model(name: str, found: Diagnosis, cuts: Thresholds) -> dict[str, Any]:
-    result, scores = found.result, found.result.matches.detections.score
-    rows = zip(result.per_class(), found.per_class(), strict=True)
+def _model_context(name: str, diagnosis: Diagnosis, recommended: Thresholds) -> dict[str, Any]:
+    """Return what the templates need to know about one model."""
+    result, scores = diagnosis.result, diagnosis.result.matches.detections.score
+    rows = zip(result.per_class(), diagnosis.per_class(), strict=True)
     return {
         "name": name,
         "result": result,
-        "found": found,
-        "cuts": cuts,
-        "goal": describe(cuts.goal),
-        "classes": [each for each in rows if each[0]["objects"] or each[0]["detections"]],
-        "curves": figures.precision_recall(found),
+        "diagnosis": diagnosis,
+        "thresholds": recommended,
+        "goal": describe(recommended.goal),
+        "classes": [
+            (row, at_score) for row, at_score in rows if row["objects"] or row["detections"]
+        ],
+        "curves": figures.precision_recall(diagnosis),
         "by_threshold": figures.by_threshold(result),
-        "confusion": figures.confusion_grid(found),
-        "lowest": min(float(scores.min(initial=0)), found.score),
-        "highest": max(float(scores.max(initial=1)), found.score),
+        "confusion": figures.confusion_grid(diagnosis),
+        "lowest": min(float(scores.min(initial=0)), diagnosis.score),
+        "highest": max(float(scores.max(initial=1)), diagnosis.score),
     }
 
 
@@ -219,13 +285,13 @@ def _template() -> jinja2.Template:
         "number": _number,
         "numbered": enumerate,
         "signed": lambda value: _number(value, "+.3f"),
-        "tally": lambda value: f"{round(value, 2):,.12g}" if _is_defined(value) else "n/a",
+        "amount": lambda value: f"{round(value, 2):,.12g}" if _is_defined(value) else "n/a",
         "pluralize": lambda value, *nouns: pluralize(int(value), *nouns),
     }
     environment.globals |= {
         "style": chart_style,
         "meanings": MEANINGS,
-        "fewest_images": MIN_IMAGES_OF_CLASS,
+        "min_images": MIN_IMAGES_OF_CLASS,
         "version": __version__,
     }
     return environment.get_template("page.html")

@@ -1,4 +1,4 @@
-"""Reduced copies of the pictures that a report shows."""
+"""Load the pictures that a report shows, and shrink them for embedding."""
 
 from __future__ import annotations
 
@@ -21,35 +21,39 @@ from deteval.data.ids import Id
 from deteval.errors import InputError
 from deteval.formats.sidecars.images import image_files
 
-_ALL_BYTES = 4_000_000  # before base64 adds a third
-_STEPS = ((800, 72), (640, 62), (512, 55), (400, 50), (300, 45), (200, 40), (120, 35))
-# Not every format that Pillow knows: some start other programs.
+_TOTAL_BYTES = 4_000_000  # before base64 adds a third
+# The longer edge in pixels and the JPEG quality, tried in order until a picture is small enough.
+_JPEG_STEPS = ((800, 72), (640, 62), (512, 55), (400, 50), (300, 45), (200, 40), (120, 35))
+# Pillow knows more formats, but some of its decoders start other programs.
 _FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "GIF", "PPM", "JPEG2000", "AVIF")
 
 
 @dataclass(frozen=True)
 class Picture:
+    """A picture as a data URL, with a description of anything that is wrong with it."""
+
     url: str | None = None
-    size: tuple[int, int] | None = None  # of the original, as it is shown
+    size: tuple[int, int] | None = None  # of the original, after any EXIF rotation
     problem: str | None = None
 
 
 def load_pictures(folder: PathLike, truth: GroundTruth, ids: Sequence[Id]) -> dict[Id, Picture]:
-    """The pictures of these images, which share one allowance of bytes."""
+    """Load the pictures of the given images, which share one budget of bytes equally."""
     # Names are looked up in a listing of the folder, and never opened as paths.
     files, root = image_files(os.fspath(folder)), os.path.realpath(folder)
     names = dict(zip(truth.images.ids, names_of(truth.images), strict=True))
-    paths = {each: files[names[each]] for each in ids if names.get(each) in files}
+    paths = {image_id: files[names[image_id]] for image_id in ids if names.get(image_id) in files}
     not_found = "no picture of this name was found"
     if len(paths) < len(ids):
         try:
             paired = zip(pair_images(truth, list(files)).ids, files.values(), strict=True)
-            paths = {each: path for each, path in paired if each is not None} | paths
+            paths = {image_id: path for image_id, path in paired if image_id is not None} | paths
         except InputError as ambiguous:
             not_found = f"no picture has exactly this name. {ambiguous}".removesuffix(".")
     sizes = dict(zip(truth.images.ids, truth.images.sizes.tolist(), strict=True))
+    max_bytes = _TOTAL_BYTES // max(len(ids), 1)
     Image.init()
-    formats = [each for each in _FORMATS if each in Image.OPEN]
+    formats = [name for name in _FORMATS if name in Image.OPEN]
 
     def load(image_id: Id) -> Picture:
         if (path := paths.get(image_id)) is None:
@@ -58,21 +62,22 @@ def load_pictures(folder: PathLike, truth: GroundTruth, ids: Sequence[Id]) -> di
             return Picture(problem="the picture is a link out of the folder, or no plain file")
         try:
             with Image.open(path, formats=formats) as image:
-                return _reduced(image, sizes.get(image_id, [np.nan] * 2), _ALL_BYTES // len(ids))
+                return _reduced(image, sizes.get(image_id, [np.nan] * 2), max_bytes)
         except Exception:  # Pillow's decoders raise errors of many types on damaged files
             return Picture(problem="the picture cannot be read")
 
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # of very large pictures, or odd EXIF data
+        warnings.simplefilter("ignore")  # Pillow warns about very large pictures and odd EXIF data
         return dict(zip(ids, parallel.map_all(load, ids, "Reducing pictures"), strict=True))
 
 
-def _reduced(image: Image.Image, stated: list[float], most_bytes: int) -> Picture:
+def _reduced(image: Image.Image, annotated_size: list[float], max_bytes: int) -> Picture:
+    """Rotate a picture upright, and encode it as a JPEG of at most `max_bytes` if possible."""
     size = image.size
-    image.draft("RGB", (_STEPS[0][0],) * 2)
+    image.draft("RGB", (_JPEG_STEPS[0][0],) * 2)
     upright = ImageOps.exif_transpose(image)
     if upright.size != image.size:
-        if tuple(stated) == size:  # it was annotated as it is stored
+        if tuple(annotated_size) == size:  # it was annotated without the rotation
             upright = image
         else:
             size = size[::-1]
@@ -81,18 +86,18 @@ def _reduced(image: Image.Image, stated: list[float], most_bytes: int) -> Pictur
         levels = (values - values.min()) * (255 / (np.ptp(values) or 1))
         upright = Image.fromarray(levels.astype(np.uint8))
     small = upright.convert("RGB")
-    small.info.clear()  # no comment or place of the original is mailed
-    for side, quality in _STEPS:
-        small.thumbnail((side, side), Image.Resampling.BILINEAR)
+    small.info.clear()  # a shared report must not leak comments or locations
+    for edge, quality in _JPEG_STEPS:
+        small.thumbnail((edge, edge), Image.Resampling.BILINEAR)
         encoded = io.BytesIO()
         small.save(encoded, "JPEG", quality=quality)
-        if encoded.tell() <= most_bytes:
+        if encoded.tell() <= max_bytes:
             break
     problem = None
-    if abs(np.log(stated[0] / stated[1] * size[1] / size[0])) > 0.02:
+    if abs(np.log(annotated_size[0] / annotated_size[1] * size[1] / size[0])) > 0.02:
         problem = (
             f"the picture is {size[0]} by {size[1]} pixels, but was annotated as "
-            f"{stated[0]:g} by {stated[1]:g}"
+            f"{annotated_size[0]:g} by {annotated_size[1]:g}"
         )
     url = "data:image/jpeg;base64," + base64.b64encode(encoded.getvalue()).decode()
     return Picture(url, size, problem)

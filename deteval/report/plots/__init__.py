@@ -1,1 +1,1 @@
-"""The drawing behind `deteval.plots`."""
+"""The implementation of :mod:`deteval.plots`."""

@@ -12,16 +12,34 @@ from deteval.analysis.diagnosis import Diagnosis
 from deteval.analysis.error_types import NAMES
 from deteval.errors import InputError, InputWarning, short_repr
 from deteval.report.chart_style import INK, MUTED, PALETTE, finish, legend_below, new_axes
-from deteval.report.plots.confusion import confusion_matrix
+from deteval.report.plots.confusion import Normalise, confusion_matrix
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_MAX_COUNTED_BINS = 15
+_MAX_LABELLED_BINS = 15
 
 
 def reliability(diagnosis: Diagnosis, ax: Axes | None = None) -> Axes:
-    """The precision of each bin of scores, against its mean score."""
+    """Plot a reliability diagram: the precision of each score bin against its mean score.
+
+    Parameters
+    ----------
+    diagnosis : Diagnosis
+        The result of :func:`deteval.diagnose`.
+    ax : matplotlib.axes.Axes, optional
+        The axes to draw on. By default a new figure is created, independent of pyplot.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Raises
+    ------
+    InputError
+        If there are no detections, or some scores lie outside [0, 1].
+    """
     calibration = _checked(diagnosis).calibration
     if calibration is None or not calibration.count.any():
         raise InputError("A reliability diagram needs detections with scores from 0 to 1.")
@@ -35,9 +53,9 @@ def reliability(diagnosis: Diagnosis, ax: Axes | None = None) -> Axes:
     ax.vlines(score, precision, score, color=PALETTE[1], linewidth=2, label="gap to the mean score")
     ax.plot(score, precision, "o", color=PALETTE[0], mec="white", clip_on=False, zorder=4)
     ax.plot([0, 1], [0, 1], color=MUTED, linewidth=1, linestyle="--", label="calibrated")
-    if len(filled) <= _MAX_COUNTED_BINS:
+    if len(filled) <= _MAX_LABELLED_BINS:
         above = ax.secondary_xaxis("top")
-        above.set_xticks(left + width / 2, [f"{each:,}" for each in calibration.count[filled]])
+        above.set_xticks(left + width / 2, [f"{n:,}" for n in calibration.count[filled]])
         above.tick_params(length=0, labelsize=8, labelcolor=INK)
         above.set_xlabel("Detections", fontsize=8)
         above.spines["top"].set_visible(False)
@@ -48,7 +66,25 @@ def reliability(diagnosis: Diagnosis, ax: Axes | None = None) -> Axes:
 
 
 def error_costs(diagnosis: Diagnosis, ax: Axes | None = None) -> Axes:
-    """The mAP that fixing each type of error would gain, dearest first."""
+    """Plot the mAP that fixing each type of error alone would gain, largest first.
+
+    Parameters
+    ----------
+    diagnosis : Diagnosis
+        The result of :func:`deteval.diagnose`.
+    ax : matplotlib.axes.Axes, optional
+        The axes to draw on. By default a new figure is created, independent of pyplot.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Raises
+    ------
+    InputError
+        If no class has ground truth.
+    """
     errors = _checked(diagnosis).errors
     if np.isnan(diagnosis.map):
         raise InputError("There is no cost to draw: no class has ground truth.")
@@ -64,9 +100,39 @@ def error_costs(diagnosis: Diagnosis, ax: Axes | None = None) -> Axes:
 
 
 def detection_confusion(
-    diagnosis: Diagnosis, ax: Axes | None = None, *, normalise: str | None = None, most: int = 24
+    diagnosis: Diagnosis,
+    ax: Axes | None = None,
+    *,
+    normalise: Normalise | None = None,
+    most: int = 24,
 ) -> Axes:
-    """:func:`confusion_matrix` for a detector, with background as one more class."""
+    """Plot a detector's confusion matrix, with the background as an additional class.
+
+    Rows are true classes and columns are predictions, at the diagnosis's score and IoU thresholds.
+
+    Parameters
+    ----------
+    diagnosis : Diagnosis
+        The result of :func:`deteval.diagnose`.
+    ax : matplotlib.axes.Axes, optional
+        The axes to draw on. By default a new figure is created, independent of pyplot.
+    normalise : {"truth", "prediction", "all"}, optional
+        Show each cell as a share of its row, its column or the total. By default the cells show
+        counts, and their colour shows the share of the row.
+    most : int, default 24
+        The maximum number of classes. With more, the most confused classes are shown, and the rest
+        are pooled into one row and column.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Raises
+    ------
+    InputError
+        If there are no objects, and no detections reach the score threshold.
+    """
     confusion = _checked(diagnosis).confusion
     if not len(confusion.count):
         raise InputError("There is no matrix to draw: no objects, and no detections that are kept.")
@@ -74,7 +140,8 @@ def detection_confusion(
     if len(set(names)) < len(names):
         names = [f"{name} #{number}" for number, name in enumerate(names, 1)]
     truth, predicted = np.repeat([confusion.truth, confusion.predicted], confusion.count, axis=1)
-    with warnings.catch_warnings(action="ignore", category=InputWarning):  # advice on classifiers
+    # Warnings about a classifier's input do not apply to a detector.
+    with warnings.catch_warnings(action="ignore", category=InputWarning):
         samples = classification.evaluate(truth, predicted, classes=names)
     ax = confusion_matrix(samples, ax, normalise=normalise, most=most)
     ax.set_xlabel(f"Predicted, at scores of {diagnosis.score} or more and IoU {diagnosis.iou:g}")

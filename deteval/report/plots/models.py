@@ -1,4 +1,4 @@
-"""One view of a classifier's and a detector's results, for the charts that draw both."""
+"""A common view of classification and detection results, for the charts that draw both."""
 
 from __future__ import annotations
 
@@ -18,48 +18,55 @@ Kind = TypeVar("Kind")
 
 @dataclass(frozen=True, eq=False)
 class ClassView:
+    """The curve and the summary metric of each class."""
+
     names: tuple[str, ...]
-    ap: FloatArray  # (class,)
-    curve: Callable[[int], ScoreCurve]  # of the class at this index
+    metric: FloatArray  # the AP or ROC AUC of each class
+    curve: Callable[[int], ScoreCurve]  # takes the index of a class
     ids: tuple[Id, ...]
-    positive: int | None = None
-    setting: str = ""  # what a title must add, such as " at IoU 0.50"
+    positive: int | None = None  # the index of a binary classifier's positive class
+    title_suffix: str = ""  # such as " at IoU 0.50"
 
 
-def named(results: Any, *kinds: type[Kind]) -> dict[str, Kind]:
-    """Models by name, from one result or from a mapping of names to results."""
+def results_by_name(results: Any, *kinds: type[Kind]) -> dict[str, Kind]:
+    """Check the type of one result or a mapping of results. A lone result is named ""."""
     models = dict(results) if isinstance(results, Mapping) else {"": results}
-    if not models or not all(isinstance(each, kinds) for each in models.values()):
+    if not models or not all(isinstance(result, kinds) for result in models.values()):
         wanted = " or a ".join(kind.__name__ for kind in kinds)
         raise InputError(
             f"This chart draws a {wanted}, from evaluate(): got {short_repr(results)}."
         )
-    return {str(name): each for name, each in models.items()}
+    return {str(name): result for name, result in models.items()}
 
 
-def only(result: Any, *kinds: type[Kind]) -> Kind:
-    return named({"": result}, *kinds)[""]
+def checked_result(result: Any, *kinds: type[Kind]) -> Kind:
+    return results_by_name({"": result}, *kinds)[""]
 
 
-def view_of(result: Result, iou: float | None = None) -> ClassView:
-    """A detector is seen at `iou`: by default at 0.5, or else at its first threshold."""
+def view_of(
+    result: Result, iou: float | None = None, metric: str = "average_precision"
+) -> ClassView:
+    """Return a classifier's `metric`, or a detector's AP at `iou`, with the curves behind it.
+
+    The default IoU is 0.5 or, if that was not evaluated, the protocol's first threshold.
+    """
     if isinstance(result, ClassificationResult):
         if not result.has_scores:
             raise InputError("This chart needs scores: predicted labels alone cannot be ranked.")
         labels = result.classes
         return ClassView(
             tuple(map(str, labels)),
-            result.class_metrics["average_precision"],
+            result.class_metrics[metric],
             lambda index: result.curve(labels[index]),
             labels,
             None if result.positive is None else labels.index(result.positive),
         )
     protocol, ids = result.protocol, result.classes.ids
-    lane = protocol.find_threshold(0.5) or 0 if iou is None else protocol.threshold_index(iou)
+    column = protocol.find_threshold(0.5) or 0 if iou is None else protocol.threshold_index(iou)
     return ClassView(
         tuple(result.classes.names),
-        result.ap[:, lane],
-        lambda index: ScoreCurve(result.curve(ids[index], protocol.iou_thresholds[lane])),
+        result.ap[:, column],
+        lambda index: ScoreCurve(result.curve(ids[index], protocol.iou_thresholds[column])),
         ids,
-        setting=f" at IoU {protocol.threshold_names[lane]}",
+        title_suffix=f" at IoU {protocol.threshold_names[column]}",
     )
