@@ -126,6 +126,7 @@ def test_what_is_no_model_is_refused():
         profile({"weight": [1.0]}, (1, 1))
 
 
+@pytest.mark.slow
 def test_runtimes_are_imported_only_on_use():
     program = "import sys, deteval.cost, deteval.cli.profile; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()

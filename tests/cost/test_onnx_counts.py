@@ -9,7 +9,7 @@ from deteval import InputWarning
 from deteval.cost import profile
 
 MICROSOFT = {"domain": "com.microsoft"}
-# Each: the operator, its attributes, the shapes of its inputs, and its MACs on paper.
+# Each case has the operator, its attributes, the shapes of its inputs, and the expected MACs.
 OPERATORS = [
     ("Conv", {"group": 2, "strides": [2, 2]}, [(2, 4, 9, 9), (6, 2, 3, 3)], 2 * 6 * 16 * 2 * 9),
     ("Conv", {"dilations": [2]}, [(1, 4, 20), (6, 4, 3)], 6 * 16 * 4 * 3),
@@ -138,7 +138,7 @@ def test_integer_inputs_share_a_named_dimension(tmp_path):
     inputs = {"ids": ("batch", "length"), "mask": ("batch", "length", 1)}
     path = save(tmp_path, nodes, inputs, {"table": ones(100, 8)}, {"ids": TensorProto.INT64})
     result = profile(path, (2, 5), runs=0)
-    assert [one.shape for one in result.inputs] == [(2, 5), (2, 5, 1)]
+    assert [tensor.shape for tensor in result.inputs] == [(2, 5), (2, 5, 1)]
     assert result.layers[0].memory_access_bytes == 10 * 8 + 2 * 10 * 8 * 4
     assert result.parameters == 800
 

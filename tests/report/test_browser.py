@@ -14,7 +14,7 @@ FLAGS = [
     "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking",
     "--disable-component-update", "--disable-sync",
 ]  # fmt: skip
-pytestmark = pytest.mark.filterwarnings("ignore::deteval.InputWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::deteval.InputWarning")]
 
 
 @pytest.fixture(scope="module")
@@ -24,7 +24,7 @@ def browser():
         (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("no chromium is on PATH")
     from playwright.sync_api import sync_playwright
 
-    is_root = hasattr(os, "geteuid") and os.geteuid() == 0  # where it starts only without a sandbox
+    is_root = hasattr(os, "geteuid") and os.geteuid() == 0  # the sandbox does not start as root
     with sync_playwright() as driver:
         chromium = driver.chromium.launch(
             executable_path=program, args=FLAGS, chromium_sandbox=not is_root
@@ -35,7 +35,7 @@ def browser():
 
 @pytest.fixture(scope="module")
 def written(demo, tmp_path_factory):
-    """Two models, with markup in every name, and of the pictures one in three is sound."""
+    """A report on two models, with markup in every name. One picture in three is readable."""
     folder, truth = tmp_path_factory.mktemp("report"), json.loads(demo[0].read_text())
     truth["categories"][0]["name"] = MARKUP
     truth["categories"].append({"id": 99, "name": "unseen"})
@@ -64,7 +64,7 @@ def page(browser, written):
     page.goto(written[0])
     yield page
     page.close()
-    assert [each for each in faults if not each.startswith("data:")] == [written[0]]
+    assert [url for url in faults if not url.startswith("data:")] == [written[0]]
 
 
 def names_in(page, section):
@@ -93,12 +93,12 @@ def test_sorting_by_mouse_and_keyboard(page, written):
 
 def test_the_class_filter(page):
     page.select_option("#class-filter", label="dog")
-    assert [names_in(page, each) for each in ("classes", "thresholds", "comparison")] == [
+    assert [names_in(page, name) for name in ("classes", "thresholds", "comparison")] == [
         ["dog"]
     ] * 3
     marks = page.locator("#images figure:visible .mark title").all_text_contents()
     assert marks
-    assert all(each.startswith("dog") for each in marks)
+    assert all(mark.startswith("dog") for mark in marks)
     assert page.locator("#curves .model:visible path.chosen").text_content() == "dog"
     page.select_option("#class-filter", label="All classes")
     assert len(names_in(page, "classes")) == 7
@@ -109,14 +109,14 @@ def test_the_slider_shows_what_scoring_again_at_that_score_finds(page, written):
     card, slider = page.locator("#images figure:visible").first, page.get_by_role("slider")
     worst = report.diagnoses[1].worst_image_rows(1)[0]
     assert drawn(card) == [worst["tp"], worst["fp"], worst["fn"]]
-    own = [each for each in truth["annotations"] if each["image_id"] == worst["image_id"]]
+    objects = [row for row in truth["annotations"] if row["image_id"] == worst["image_id"]]
     seen = set()
     for score in (0.1, 0.8, 0):
         slider.fill(str(score)) if score else slider.press("Home")
         kept = [d for d in detections if d["image_id"] == worst["image_id"] and d["score"] >= score]
-        again = deteval.evaluate(truth | {"annotations": own}, kept).matches.at(0.5)
+        again = deteval.evaluate(truth | {"annotations": objects}, kept).matches.at(0.5)
         expected = [
-            each.sum() for each in (again.true_positive, again.false_positive, again.missed)
+            mask.sum() for mask in (again.true_positive, again.false_positive, again.missed)
         ]
         assert drawn(card) == expected
         assert card.locator(".tally").inner_text().startswith(f"{expected[1]} false alarm")
@@ -132,7 +132,7 @@ def test_the_model_switch_and_the_changes(page, written):
     assert headline.inner_text() == f"{comparison.a.mmap:.3f}"
     broken = page.locator("#changes figure").first
     name = broken.locator(".file").inner_text()
-    lost = sum(each["file_name"] == name for each in comparison.newly_lost.to_list())
+    lost = sum(row["file_name"] == name for row in comparison.newly_lost.to_list())
     for frame, kind in zip(broken.locator(".frame").all(), ("hit", "miss"), strict=True):
         assert frame.locator(".mark:not(.aside)").count() == lost > 0
         assert frame.locator(f".{kind}:not(.aside)").count() == lost
@@ -142,7 +142,7 @@ def test_markup_in_names_shows_as_text(page):
     assert page.title() == page.locator("h1").inner_text() == MARKUP
     assert MARKUP in names_in(page, "classes")
     assert page.locator(".file").first.inner_text().startswith("<i onclick='x'>&")
-    assert any(MARKUP in each for each in page.locator(".mark title").all_text_contents())
+    assert any(MARKUP in text for text in page.locator(".mark title").all_text_contents())
     assert page.locator("img, [onclick], [onerror]").count() == 0
 
 
@@ -159,6 +159,6 @@ def test_nothing_overflows_a_phone(page):
     page.locator("#images .frame:visible").first.click()
     assert page.locator("figure.large").count() == 1
     assert page.evaluate("document.documentElement.scrollWidth") == 360
-    # A window of no width, as of a folded preview pane, must cause no error either.
+    # A window of zero width, such as a collapsed preview pane, must not cause an error either.
     page.set_viewport_size({"width": 1, "height": 1})
     page.evaluate("dispatchEvent(new Event('resize'))")

@@ -15,6 +15,7 @@ from deteval.report.chart_style import (
 NAMES = ["$5 to $10", r"$\frac$", "_background", "кошка", "猫", "bell\a", "x" * 500]
 
 
+@pytest.mark.slow
 def test_any_name_is_drawn_and_reaches_the_legend(tmp_path):
     ax = new_axes()
     for index, name in enumerate(NAMES):

@@ -40,6 +40,7 @@ def test_the_page_shows_a_worked_example():
     assert 'd="M0 500H1000"' in report.html
 
 
+@pytest.mark.slow
 def test_the_command_writes_what_the_other_commands_say(cli, demo, tmp_path):
     files, page = (*demo, demo[1].with_name("dt_b.json")), tmp_path / "out" / "r.html"
     flags = ("--resamples", 100, "--json", "-")
@@ -77,7 +78,7 @@ def test_an_input_is_not_overwritten(cli, tmp_path):
     assert dt.read_text() == "[]"
 
 
-RULES = {name: each.derive(iou_type="bbox") for name, each in PROTOCOLS.items()} | {
+RULES = {name: rules.derive(iou_type="bbox") for name, rules in PROTOCOLS.items()} | {
     "segm": COCO.derive(iou_type="segm"),
     "keypoints": COCO.derive(iou_type="keypoints"),
     "one class": COCO.derive(class_agnostic=True),
@@ -91,13 +92,13 @@ def test_every_protocol_and_geometry_draws_the_diagnosed_errors(name):
     truth, found = {"segm": with_masks, "keypoints": with_keypoints}.get(name, lambda s, _: s)(
         scene, 2
     )
-    a, b = (deteval.evaluate(truth, each, RULES[name]) for each in (found, found[::2]))
+    a, b = (deteval.evaluate(truth, dt, RULES[name]) for dt in (found, found[::2]))
     report = deteval.write_report(None, a, b, resamples=10)
     diagnosis, marks = report.diagnoses[0], script_data(report)["images"][0]["marks"]["0"]
-    worst, cut = diagnosis.worst_image_rows(1)[0], diagnosis.score
-    alarms = [each for each in marks["detections"] if each[3] >= cut and each[4] >= 0]
-    misses = [each for each in marks["objects"] if each[4] and (each[3] is None or each[3] < cut)]
-    assert (len(alarms), len(misses)) == (worst["fp"], worst["fn"])
+    worst, score = diagnosis.worst_image_rows(1)[0], diagnosis.score
+    false_positives = [row for row in marks["detections"] if row[3] >= score and row[4] >= 0]
+    misses = [row for row in marks["objects"] if row[4] and (row[3] is None or row[3] < score)]
+    assert (len(false_positives), len(misses)) == (worst["fp"], worst["fn"])
     assert not re.search(r"\b(nan|None)\b(?! of)", report.html.partition("<script")[0])
 
 
@@ -113,6 +114,7 @@ def test_polygons_are_drawn_as_outlines():
     assert corners / width * 200 == pytest.approx(diamond[0], abs=0.5)
 
 
+@pytest.mark.slow
 def test_the_extremes_of_size():
     many = simulate(images=150, classes=1203, objects=20).evaluate()
     report = deteval.write_report(None, many)
@@ -157,12 +159,13 @@ def test_missing_and_corrupt_pictures_are_noted_and_none_comes_from_outside(tmp_
     result = missed_on([*names, tmp_path / "absolute.png"])
     with pytest.warns(deteval.InputWarning, match="picture-unusable.*corrupt.jpg"):
         report = deteval.write_report(None, result, images=folder)
-    assert [each is not None for each in pictures_of(report)] == [True] * 2 + [False] * 5
+    assert [image is not None for image in pictures_of(report)] == [True] * 2 + [False] * 5
     assert report.warnings[-1].count == report.html.count('class="problem"') == 5
     with pytest.raises(deteval.InputError, match="strict"):
         deteval.write_report(None, result, images=folder, strict=True)
 
 
+@pytest.mark.slow
 def test_pictures_are_turned_as_their_exif_says_unless_annotated_as_stored(tmp_path):
     stored, exif = Image.new("RGB", (40, 20)), Image.Exif()
     stored.paste("white", (0, 0, 20, 20))

@@ -36,13 +36,15 @@ def test_the_matrix_has_truth_in_rows():
 def test_a_large_matrix_shows_the_most_confused_classes():
     result = evaluate([*range(100), 70, 70, 70], [*range(100), 30, 30, 5])
     ax = plots.confusion_matrix(result, most=2)
-    assert [each.get_text() for each in ax.get_yticklabels()] == ["70", "30", "(98 others)"]
+    assert [tick.get_text() for tick in ax.get_yticklabels()] == ["70", "30", "(98 others)"]
     cells = {text.get_position(): text.get_text() for text in ax.texts}
     assert (cells[1, 0], cells[2, 0], cells[0, 1]) == ("2", "1", "0")
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("n_classes", [2, 20, 1000])
+@pytest.mark.parametrize(
+    "n_classes", [2, *(pytest.param(n, marks=pytest.mark.slow) for n in (20, 1000))]
+)
 def test_long_names_stay_apart_and_on_the_page(n_classes):
     names = [f"_$a long name$ with number {index} deep inside of it" for index in range(n_classes)]
     labels = np.arange(2000) % n_classes
@@ -52,8 +54,8 @@ def test_long_names_stay_apart_and_on_the_page(n_classes):
         ax = chart(result)
         ax.figure.draw_without_rendering()
         ticks = ax.get_yticklabels()
-        assert len({each.get_text() for each in ticks}) == len(ticks) <= 41
-        boxes = [each.get_window_extent() for each in ticks]
+        assert len({tick.get_text() for tick in ticks}) == len(ticks) <= 41
+        boxes = [tick.get_window_extent() for tick in ticks]
         assert not any(a.overlaps(b) for a, b in combinations(boxes, 2))
         assert ax.figure.bbox.padded(2).count_contains(ax.get_tightbbox().corners()) == 4
 
@@ -75,12 +77,13 @@ def test_what_cannot_be_drawn():
         plots.map_by_iou(evaluate(LABELS, LABELS))
 
 
+@pytest.mark.slow
 def test_both_commands_write_plots(cli, demo, fixtures, tmp_path):
     a, b = (fixtures / "classification" / f"screening_{name}.csv" for name in "ab")
     assert cli("classify", a, "--against", b, "--plots", tmp_path / "c").status == 0
     (tmp_path / "none.json").write_text("[]")
     assert cli("eval", demo[0], tmp_path / "none.json", "--plots", tmp_path / "e").status == 0
-    assert sorted(f"{each.parent.name}/{each.stem}" for each in tmp_path.rglob("*.png")) == [
+    assert sorted(f"{png.parent.name}/{png.stem}" for png in tmp_path.rglob("*.png")) == [
         "c/class_ap", "c/confusion_matrix", "c/precision_recall", "c/roc",
         "e/class_ap", "e/map_by_iou", "e/precision_recall",
     ]  # fmt: skip

@@ -18,6 +18,7 @@ def test_bubbles_have_areas_in_proportion_to_parameters(fixtures, cost, x):
     np.testing.assert_allclose(areas / areas[1], np.array([11.1, 41.3, 3.2]) / 41.3)
 
 
+@pytest.mark.slow
 def test_long_crowded_labels_stay_apart_and_inside(tmp_path):
     random = np.random.default_rng(0)
     points = [(random.uniform(0.42, 0.44), random.uniform(80, 110)) for _ in range(14)]

@@ -39,6 +39,7 @@ def exported(model, folder, *shapes):
     return path
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "parameters", "macs"),
     [
@@ -54,6 +55,7 @@ def test_published_counts(name, parameters, macs):
     assert not result.warnings
 
 
+@pytest.mark.slow
 def test_resnet18_has_the_same_macs_as_onnx(tmp_path):
     assert count(exported(cost_models.resnet18(), tmp_path, IMAGE)).macs == 1_814_073_344
 
@@ -72,7 +74,7 @@ def self_attention(need_weights):
     return Calls(lambda layer, x: layer(x, x, x, need_weights=need_weights)[0], attention)
 
 
-# Each: the module, the shapes of its inputs, and its MACs on paper.
+# Each case has the module, the shapes of its inputs, and the expected MACs.
 PORTABLE = {
     "grouped": (lambda: nn.Conv2d(8, 12, 3, groups=4), [(2, 8, 7, 7)], 2 * 12 * 25 * 2 * 9),
     "dilated": (lambda: nn.Conv1d(4, 6, 3, dilation=2), [(1, 4, 20)], 6 * 16 * 4 * 3),
@@ -156,8 +158,8 @@ def test_shared_weights_count_once_and_calls_every_time():
 
 def test_functional_calls_belong_to_the_module_that_makes_them():
     model = Calls(lambda layer, x: {"gram": (layer(x) @ layer(x).T).relu()}, nn.Linear(4, 5))
-    own, linear = count(model, (3, 4)).layers
-    assert (own.macs, own.not_counted, own.output_shape) == (3 * 5 * 3, {"relu": 1}, (3, 3))
+    outer, linear = count(model, (3, 4)).layers
+    assert (outer.macs, outer.not_counted, outer.output_shape) == (3 * 5 * 3, {"relu": 1}, (3, 3))
     assert (linear.name, linear.macs) == ("parts.0", 2 * 3 * 4 * 5)
 
 
