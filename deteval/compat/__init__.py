@@ -1,6 +1,6 @@
-"""`COCO`, `COCOeval` and `mask` in place of pycocotools', with its numbers and printed lines.
+"""Drop-in replacements for pycocotools' `COCO`, `COCOeval` and `mask`.
 
-See `docs/compat.md`.
+They give the same numbers and print the same lines. See `docs/compat.md`.
 """
 
 from deteval.compat import mask

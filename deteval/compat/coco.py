@@ -1,5 +1,5 @@
 # ruff: noqa: T201
-"""`COCO`, which builds a file's annotation dicts only when they are read."""
+"""`COCO`, which builds the annotation dicts of a file only when they are accessed."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from types import FunctionType
 from typing import Any
 
 from deteval.compat import reference
-from deteval.compat.lazy_annotations import LazyAnnotations, hold_data_set, hold_results
+from deteval.compat.lazy_annotations import LazyAnnotations, scan_data_set, scan_results
 from deteval.compat.reference import fall_back_on_error, is_inherited, require
 
 _DEFERRED = ("dataset", "anns", "imgToAnns", "catToImgs")
@@ -21,30 +21,30 @@ _INDEXED = "creating index...\nindex created!"
 
 
 def _silenced(function: Any, **names: Any) -> Any:
-    """The function with a `print` that does nothing. Redirecting would silence other threads."""
+    """Copy a function so that it does not print. Redirecting stdout would silence other threads."""
     scope = {**function.__globals__, "print": lambda *_: None, **names}
     return FunctionType(function.__code__, scope, argdefs=function.__defaults__)
 
 
-class _Silent(reference.COCO):  # type: ignore[misc]
-    """pycocotools' steps whose lines have been printed already."""
+class _SilentCOCO(reference.COCO):  # type: ignore[misc]
+    """The original `COCO`, for deferred steps whose messages were already printed."""
 
     createIndex = _silenced(reference.COCO.createIndex)
 
     @classmethod
-    def of(cls, dataset: dict[str, Any]) -> _Silent:
+    def of(cls, dataset: dict[str, Any]) -> _SilentCOCO:
         indexed = cls()
         indexed.dataset = dataset
         indexed.createIndex()
         return indexed
 
 
-_load_silently = _silenced(reference.COCO.loadRes, COCO=_Silent)
+_load_silently = _silenced(reference.COCO.loadRes, COCO=_SilentCOCO)
 
 
 @contextmanager
-def collector_paused() -> Iterator[None]:
-    """Among millions of new lists and dicts, looking for cycles takes most of the time."""
+def gc_paused() -> Iterator[None]:
+    """Pause garbage collection, which dominates the time to create millions of dicts."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
@@ -56,22 +56,22 @@ def collector_paused() -> Iterator[None]:
 
 @dataclass(eq=False)
 class _Deferred:
-    """Shallow copies of a `COCO` share this, as they would share its dicts."""
+    """The attributes that are not built yet. Shallow copies of a `COCO` share this object."""
 
-    dataset: dict[str, Any]  # with no annotations until they are built
-    content: LazyAnnotations | dict[str, Any]  # columns, or else the attributes built from them
+    dataset: dict[str, Any]  # its annotations are empty until they are built
+    content: LazyAnnotations | dict[str, Any]  # the columns, later the built attributes
 
     def attributes(self) -> dict[str, Any]:
-        if isinstance(held := self.content, LazyAnnotations):
-            with collector_paused():
-                annotations = held.scanned.objects()
-                if held.are_results:
-                    images = [{"id": each} for each in held.scanned.ids("image_id")[0]]
-                    truth = _Silent.of({"images": images, "categories": []})
+        if isinstance(lazy := self.content, LazyAnnotations):
+            with gc_paused():
+                annotations = lazy.scanned.objects()
+                if lazy.are_results:
+                    images = [{"id": value} for value in lazy.scanned.ids("image_id")[0]]
+                    truth = _SilentCOCO.of({"images": images, "categories": []})
                     index = _load_silently(truth, annotations)
                 else:
-                    index = _Silent.of(self.dataset | {"annotations": annotations})
-            if self.content is held:  # or else another thread was quicker
+                    index = _SilentCOCO.of(self.dataset | {"annotations": annotations})
+            if self.content is lazy:  # unless another thread has already built them
                 self.dataset["annotations"] = annotations
                 self.content = vars(index) | {"dataset": self.dataset}
         assert isinstance(self.content, dict)
@@ -79,15 +79,24 @@ class _Deferred:
 
 
 class COCO(reference.COCO):  # type: ignore[misc]
-    """pycocotools' `COCO`. Once its dicts have been read or assigned, they are what is scored."""
+    """A replacement for `pycocotools.coco.COCO` that loads files quickly.
+
+    Annotations are scanned into columns. The dicts in `dataset`, `anns`, `imgToAnns` and
+    `catToImgs` are built on first access. From then on the dicts are scored, so edits take effect.
+
+    Parameters
+    ----------
+    annotation_file : str or path, optional
+        A COCO annotation file. Without one, assign `dataset` and call `createIndex`.
+    """
 
     def __init__(self, annotation_file: Any = None) -> None:
         if annotation_file is not None:
             with fall_back_on_error("COCO"):
                 require(is_inherited(self, "createIndex"), "createIndex is overridden")
                 started = time.time()
-                dataset, annotations = hold_data_set(annotation_file)
-                self._defer(_Silent.of(dataset), annotations)
+                dataset, annotations = scan_data_set(annotation_file)
+                self._defer(_SilentCOCO.of(dataset), annotations)
                 print(f"loading annotations into memory...\nDone (t={time.time() - started:0.2f}s)")
                 print(_INDEXED)
                 return
@@ -100,22 +109,46 @@ class COCO(reference.COCO):  # type: ignore[misc]
         return self.__dict__.setdefault(name, deferred.attributes()[name])
 
     def getCatIds(self, *filters: Any, **named: Any) -> list[Any]:
-        return reference.COCO.getCatIds(_tables_of(self), *filters, **named)
+        """Return the ids of the categories that pass the filters, without building annotations.
+
+        Parameters
+        ----------
+        *filters, **named
+            `catNms`, `supNms` and `catIds`, as in pycocotools. By default, all categories pass.
+
+        Returns
+        -------
+        list
+            The ids, in the order of the file.
+        """
+        return reference.COCO.getCatIds(_without_annotations(self), *filters, **named)
 
     def loadRes(self, resFile: Any) -> COCO:
-        """Results from a file, a list of dicts (which are completed in place) or an array."""
-        truth, results = _tables_of(self), COCO()
+        """Load detections for the images of this data set.
+
+        Parameters
+        ----------
+        resFile : str, list of dict or ndarray of shape (n_detections, 7)
+            The path of a COCO results file, its records, or rows of image id, x, y, width, height,
+            score and category id. As in pycocotools, records in a list are completed in place.
+
+        Returns
+        -------
+        COCO
+            The detections, to be passed to `COCOeval`.
+        """
+        truth, results = _without_annotations(self), COCO()
         if type(resFile) is str:
             with fall_back_on_error("loadRes"):
                 started = time.time()
-                first, annotations = hold_results(resFile)
+                first, annotations = scan_results(resFile)
                 known = set(truth.getImgIds())
                 require(known.issuperset(annotations.scanned.ids("image_id")[0]), "unknown image")
                 results._defer(_load_silently(truth, [first]), annotations)
                 print(f"Loading and preparing results...\nDONE (t={time.time() - started:0.2f}s)")
                 print(_INDEXED)
                 return results
-        with collector_paused():
+        with gc_paused():
             results.__dict__.update(vars(reference.COCO.loadRes(truth, resFile)))
         return results
 
@@ -126,8 +159,8 @@ class COCO(reference.COCO):  # type: ignore[misc]
             self.__dict__.pop(name, None)
 
 
-def held_annotations(coco: Any) -> LazyAnnotations | None:
-    """The columns of a `COCO`, as long as no dict exists that a user could have edited."""
+def lazy_annotations_of(coco: Any) -> LazyAnnotations | None:
+    """Return the columns of a `COCO`, or None once dicts exist that a user could have edited."""
     state = vars(coco)
     if "_deferred" not in state or any(name in state for name in _DEFERRED):
         return None
@@ -135,9 +168,9 @@ def held_annotations(coco: Any) -> LazyAnnotations | None:
     return content if isinstance(content, LazyAnnotations) else None
 
 
-def _tables_of(coco: Any) -> Any:
-    """For a method that reads images and categories only: a view that builds no annotations."""
-    if held_annotations(coco) is None or not is_inherited(coco, "getImgIds"):
+def _without_annotations(coco: Any) -> Any:
+    """Return a view for methods that read only images and categories, so no dicts are built."""
+    if lazy_annotations_of(coco) is None or not is_inherited(coco, "getImgIds"):
         return coco
     view = copy.copy(coco)
     view.dataset = coco._deferred.dataset

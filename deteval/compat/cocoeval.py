@@ -1,5 +1,5 @@
 # ruff: noqa: T201
-"""`COCOeval` on the engine. Whatever the engine would not reproduce runs the inherited code."""
+"""`COCOeval` on deteval's engine. What the engine might not reproduce runs the inherited code."""
 
 from __future__ import annotations
 
@@ -12,11 +12,12 @@ import numpy as np
 from pycocotools import _mask, mask
 
 from deteval.compat import reference
-from deteval.compat.coco import collector_paused
-from deteval.compat.matched import Axes, Matched
+from deteval.compat.coco import gc_paused
+from deteval.compat.matched import Axes, EngineMatches
 from deteval.compat.per_image import eval_images, overlaps
 from deteval.compat.reference import Params, fall_back_on_error, is_inherited, require
-from deteval.errors import pluralize, short_repr
+from deteval.compat.shapes import BOXES, GEOMETRIES
+from deteval.errors import short_repr
 from deteval.findings import Finding, emit_warnings
 
 __all__ = ["COCOeval", "Params"]
@@ -27,51 +28,61 @@ _SKIPPED_METHODS = ("_prepare", "computeIoU", "computeOks", "evaluateImg")
 
 @dataclass(frozen=True, eq=False)
 class _Evaluation:
-    """The last `evaluate`, from which what it did not build can still be built."""
+    """What the last `evaluate` keeps, in order to build the deferred attributes on demand."""
 
-    matched: Matched
+    matches: EngineMatches
     truth: Any
     results: Any
     params: Any
 
     def build(self, name: str) -> dict[str, Any]:
         if name in ("evalImgs", "ious"):
-            return {name: (overlaps if name == "ious" else eval_images)(self.matched)}
-        plain = reference.COCOeval()
-        plain.cocoGt, plain.cocoDt, plain.params = self.truth, self.results, self.params
-        plain._prepare()
-        return {"_gts": plain._gts, "_dts": plain._dts}
+            return {name: (overlaps if name == "ious" else eval_images)(self.matches)}
+        original = reference.COCOeval()
+        original.cocoGt, original.cocoDt, original.params = self.truth, self.results, self.params
+        original._prepare()
+        return {"_gts": original._gts, "_dts": original._dts}
 
 
 class COCOeval(reference.COCOeval):  # type: ignore[misc]
-    """pycocotools' `COCOeval`. `evalImgs` and `ious` are built when they are first read."""
+    """A replacement for `pycocotools.cocoeval.COCOeval` that runs on deteval's engine.
+
+    The results are identical. `evalImgs` and `ious` are built on first access. Unusual input and
+    overridden methods fall back to the inherited code, and the logger "deteval.compat" says why.
+
+    Parameters
+    ----------
+    cocoGt, cocoDt : COCO, optional
+        The ground truth and the detections, as objects of deteval or of pycocotools.
+    iouType : {"segm", "bbox", "keypoints"}, default "segm"
+        The geometry to score.
+    """
 
     def __getattr__(self, name: str) -> Any:
         state = self.__dict__
         if name not in _DEFERRED or "_evaluation" not in state:
             raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
-        with collector_paused():
+        with gc_paused():
             for built, value in state["_evaluation"].build(name).items():
                 state.setdefault(built, value)
         return state[name]
 
     def evaluate(self) -> None:
-        started, matched = time.time(), None
+        """Match detections to objects in each image, according to `params`."""
+        started, matches = time.time(), None
+        findings: list[Finding] = []
         with fall_back_on_error("evaluate"):
-            is_plain = is_inherited(self, *_SKIPPED_METHODS) and is_inherited(super(), "evaluate")
-            require(is_plain and mask.iou is _mask.iou, "a method is overridden")
-            params = _in_order(self.params)
-            matched = Matched.of(self.cocoGt, self.cocoDt, params)
-        if matched is not None:
-            emit_warnings(matched.findings)
-            if count := matched.unmarked_claims():
-                message = (
-                    f"Detections with an id below 1 made {pluralize(count, 'match', 'matches')}. As "
-                    "in pycocotools, their objects can be found again. Number detections from 1."
-                )
-                emit_warnings([Finding("detection-id-zero", message, count)])
-                matched = None
-        if matched is None:
+            is_unchanged = is_inherited(self, *_SKIPPED_METHODS) and is_inherited(
+                super(), "evaluate"
+            )
+            require(is_unchanged and mask.iou is _mask.iou, "a method is overridden")
+            params = _normalised(self.params)
+            attempt = EngineMatches.of(self.cocoGt, self.cocoDt, params)
+            findings = attempt.findings
+            require(not attempt.n_unrecorded, "a matched detection has an id below 1")
+            matches = attempt
+        emit_warnings(findings)
+        if matches is None:
             super().evaluate()
             self.__dict__.pop("_evaluation", None)
             return
@@ -82,13 +93,20 @@ class COCOeval(reference.COCOeval):  # type: ignore[misc]
         print(f"Evaluate annotation type *{params.iouType}*")
         vars(self.params).update(vars(params))
         self._paramsEval = _snapshot(params)
-        self._evaluation = _Evaluation(matched, self.cocoGt, self.cocoDt, _snapshot(params))
+        self._evaluation = _Evaluation(matches, self.cocoGt, self.cocoDt, _snapshot(params))
         self.eval: dict[str, Any] = {}
         for name in _DEFERRED:
             self.__dict__.pop(name, None)
         print(f"DONE (t={time.time() - started:0.2f}s).")
 
     def accumulate(self, p: Any = None) -> None:
+        """Compute the precision, recall and score arrays, and store them in `eval`.
+
+        Parameters
+        ----------
+        p : Params, optional
+            The parameters to use in place of `params`.
+        """
         started, params, arrays = time.time(), self.params if p is None else p, None
         findings = []
         with fall_back_on_error("accumulate"):
@@ -103,10 +121,10 @@ class COCOeval(reference.COCOeval):  # type: ignore[misc]
             require(not findings, "recThrs does not ascend")
             require(is_inherited(super(), "accumulate"), "a method is overridden")
             require("evalImgs" not in vars(self), "evalImgs exists, and may have been edited")
-            matched = self._evaluation.matched
-            is_same = Axes.of(params) == Axes.of(self._paramsEval) == matched.axes
+            matches = self._evaluation.matches
+            is_same = Axes.of(params) == Axes.of(self._paramsEval) == matches.axes
             require(is_same, "params changed after evaluate")
-            arrays = matched.arrays(recalls.astype(np.float64))
+            arrays = matches.arrays(recalls.astype(np.float64))
         emit_warnings(findings)
         if arrays is None:
             super().accumulate(p)
@@ -124,29 +142,29 @@ class COCOeval(reference.COCOeval):  # type: ignore[misc]
         print(f"DONE (t={time.time() - started:0.2f}s).")
 
     def summarize(self) -> None:
+        """Print the summary metrics, and store them in `stats`."""
         super().summarize()
-        cap = 20 if self.params.iouType == "keypoints" else 100
+        cap = GEOMETRIES.get(self.params.iouType, BOXES).headline_max_dets
         if cap not in self.params.maxDets:
             message = (
-                f"params.maxDets is {short_repr(self.params.maxDets)}. As in pycocotools, the headline "
-                f"AP is taken at {cap} detections, so stats[0] is -1. Include {cap}, or read "
-                "eval['precision']."
+                f"params.maxDets is {short_repr(self.params.maxDets)}. As in pycocotools, the "
+                f"headline AP is taken at {cap} detections, so stats[0] is -1. Include {cap}, or "
+                "read eval['precision']."
             )
             emit_warnings([Finding("headline-cap-missing", message)])
 
 
-def _in_order(given: Any) -> Any:
-    """A copy of `params`, as `evaluate` leaves it."""
+def _normalised(given: Any) -> Any:
+    """Return a copy of `params` with the changes that pycocotools' `evaluate` makes to it."""
     params = copy.copy(given)
     if params.useSegm is not None:
         params.iouType = "segm" if params.useSegm == 1 else "bbox"
     for name in ("imgIds", "catIds") if params.useCats else ("imgIds",):
-        ids, _ = np.unique(getattr(params, name), return_counts=True)  # spares importing numpy.ma
-        setattr(params, name, list(ids))
+        setattr(params, name, list(np.unique(getattr(params, name))))
     params.maxDets = sorted(params.maxDets)
     return params
 
 
 def _snapshot(params: Any) -> Any:
-    """A deep copy, without the cost of copying each image's id."""
+    """Return a deep copy, without the cost of copying each image id."""
     return copy.deepcopy(params, {id(params.imgIds): list(params.imgIds)})

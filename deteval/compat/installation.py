@@ -1,4 +1,4 @@
-"""Puts the classes in place of pycocotools', for code that imports pycocotools itself."""
+"""Replace the classes inside pycocotools, for code that imports pycocotools itself."""
 
 from __future__ import annotations
 
@@ -11,26 +11,43 @@ import pycocotools.cocoeval
 from deteval.compat.coco import COCO
 from deteval.compat.cocoeval import COCOeval
 
-_PLACES = ((pycocotools.coco, COCO), (pycocotools.cocoeval, COCOeval))
-_displaced: list[tuple[Any, str, type]] = []
+_REPLACEMENTS = ((pycocotools.coco, COCO), (pycocotools.cocoeval, COCOeval))
+_originals: list[tuple[Any, str, type]] = []
 
 
 def install() -> AbstractContextManager[Any]:
-    """From now on, importing `COCO` or `COCOeval` from pycocotools gives deteval's.
+    """Make imports of `COCO` and `COCOeval` from pycocotools give deteval's classes.
 
-    Calling it again changes nothing. As a context manager it restores the state before the call.
-    A module that has already run ``from pycocotools.coco import COCO`` keeps the class it got.
+    Calling it again changes nothing. A module that has already run
+    ``from pycocotools.coco import COCO`` keeps the class that it imported.
+
+    Returns
+    -------
+    context manager
+        Restores the state before the call on exit. If it is not used in a ``with`` statement, the
+        replacement lasts until :func:`uninstall`.
+
+    Examples
+    --------
+    >>> with install():
+    ...     from pycocotools.cocoeval import COCOeval
+    >>> COCOeval.__module__
+    'deteval.compat.cocoeval'
     """
     undo = ExitStack()
-    if not _displaced:
-        for module, ours in _PLACES:
-            _displaced.append((module, ours.__name__, getattr(module, ours.__name__)))
-            setattr(module, ours.__name__, ours)
+    if not _originals:
+        for module, replacement in _REPLACEMENTS:
+            name = replacement.__name__
+            _originals.append((module, name, getattr(module, name)))
+            setattr(module, name, replacement)
         undo.callback(uninstall)
     return undo
 
 
 def uninstall() -> None:
-    """Undo :func:`install`, if it is in force. Objects made meanwhile go on working."""
-    while _displaced:
-        setattr(*_displaced.pop())
+    """Undo :func:`install`, or do nothing if it is not in effect.
+
+    Objects that were created in the meantime keep working.
+    """
+    while _originals:
+        setattr(*_originals.pop())

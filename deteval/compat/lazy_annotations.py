@@ -1,7 +1,7 @@
-"""The annotations of a file, held as its bytes and as columns until their dicts are wanted.
+"""The annotations of a file, kept as bytes and as columns until their dicts are needed.
 
-The bytes are kept because the file may be gone or rewritten by then, and because the geometry
-that will be scored is not known when it is opened.
+The bytes are kept because the file may be deleted or rewritten by then, and because the geometry
+to score is not yet known when the file is opened.
 """
 
 from __future__ import annotations
@@ -20,11 +20,12 @@ from deteval._utils import parallel
 from deteval._utils.arrays import FloatArray, IndexArray, is_missing
 from deteval._utils.blocks import PADDING
 from deteval.compat.reference import FallbackRequired, require
+from deteval.compat.shapes import KEYPOINTS, MASKS, Geometry, measure_masks
 from deteval.data.ids import Id
 from deteval.data.tables import encode_ids
 from deteval.formats.coco import _scan
 from deteval.formats.coco.records import LOWEST_PLAIN_ID, Records, from_buffers
-from deteval.formats.coco.scanning import SHAPE_FIELDS, scan_records
+from deteval.formats.coco.scanning import scan_records
 from deteval.formats.coco.text import JsonText
 from deteval.shapes.base import Shapes
 
@@ -36,14 +37,14 @@ _BYTES_PER_SEARCH = 1 << 16
 _NULL_CROWD = re.compile(rb'"iscrowd"\s*:\s*null')
 
 
-class _Text(JsonText):
-    """A file in memory."""
+class _FileInMemory(JsonText):
+    """The bytes of a JSON file, read in parallel."""
 
     def __init__(self, path: Any) -> None:
         require(isinstance(path, str | os.PathLike) and os.path.isfile(path), "not a plain file")
         self.name = os.fspath(path)
         self.size = os.path.getsize(path)
-        self._bytes = np.empty(self.size, np.uint8)  # in huge pages, which fill far sooner
+        self._bytes = np.empty(self.size, np.uint8)  # NumPy uses huge pages, which fill faster
 
         def fill(span: tuple[int, int]) -> None:
             with open(path, "rb") as file:
@@ -57,116 +58,117 @@ class _Text(JsonText):
     def content(self) -> memoryview:
         return self._bytes.data
 
-    def count(self, word: bytes, span: slice) -> int:
-        stretch, reach = self.content[span], _BYTES_PER_SEARCH + len(word) - 1
-        starts = range(0, len(stretch), _BYTES_PER_SEARCH)
-        return sum(bytes(stretch[start : start + reach]).count(word) for start in starts)
-
     def window(self, start: int, length: int) -> bytearray:
         return bytearray().join([self.content[start : start + length], bytes(PADDING)])
 
     def record(self, start: int) -> dict[str, Any]:
         return _parse(self.content[start : self.value_end(start)])
 
-    def records(self, first: int, wanted: int) -> tuple[Records, int]:
-        """The records from the one at `first` on, all in their usual form, and where they end."""
-        piled, end = scan_records(self, first, wanted, lines=False)
-        require(piled.regular, f"{self.name} has a record in an unusual form")
-        return from_buffers(piled.buffers(), piled.spelled), end
+    def records(self, first: int, fields: int) -> tuple[Records, int]:
+        """Scan an array from the record at byte `first`. Return its records and where it ends."""
+        buffers, end = scan_records(self, first, fields, lines=False)
+        require(buffers.regular, f"{self.name} has a record in an unusual form")
+        return from_buffers(buffers.buffers(), buffers.spelled), end
 
 
 @dataclass(eq=False)
-class Scanned:
-    """An array of records in a file."""
+class ScannedArray:
+    """A JSON array of records, and the columns that the scanner read from it."""
 
-    text: _Text
-    first: int  # where its first record starts
-    span: slice  # from bracket to bracket
-    wanted: int
+    text: _FileInMemory
+    first: int  # the byte at which the first record starts
+    span: slice  # the bytes of the array, with its brackets
+    fields: int  # the scanner's flags for the fields that were read
     records: Records
-    _shapes: dict[str, Shapes] = field(default_factory=dict)
+    _shapes: dict[int, Shapes | None] = field(default_factory=dict)
     _ids: dict[str, tuple[list[Id], IndexArray]] = field(default_factory=dict)
 
     @classmethod
-    def at(cls, text: _Text, opening: re.Match[bytes], wanted: int) -> Scanned:
-        records, end = text.records(opening.end(), wanted)
-        return cls(text, opening.end(), slice(opening.start(1), end), wanted, records)
+    def at(cls, text: _FileInMemory, opening: re.Match[bytes], fields: int) -> ScannedArray:
+        records, end = text.records(opening.end(), fields)
+        return cls(text, opening.end(), slice(opening.start(1), end), fields, records)
 
     def objects(self) -> list[dict[str, Any]]:
         return _parse(self.text.content[self.span])
 
     def ids(self, key: str) -> tuple[list[Id], IndexArray]:
-        """The ids in a column, and each row's index among them."""
+        """Return the distinct ids of a column, and each row's index among them."""
         if key not in self._ids:
             codes, index = encode_ids(self.records.columns[key], key)
             spelled: dict[Id, Id] = dict(enumerate(self.records.spelled, _scan.NO_ID + 1))
             self._ids[key] = list(map(spelled.get, codes, codes)), index
         return self._ids[key]
 
-    def shapes(self, iou_type: str) -> Shapes:
-        from deteval.compat.shapes import shapes_of
+    def shapes(self, geometry: Geometry) -> Shapes | None:
+        """Return the shapes of a geometry. Fields that were not read yet need a second scan."""
+        needed = geometry.scan_fields
+        if needed not in self._shapes:
+            records = self.records
+            if needed & ~self.fields:
+                records, _ = self.text.records(self.first, self.fields | needed)
+            self._shapes[needed] = geometry.from_columns(records.columns, self.count)
+        return self._shapes[needed]
 
-        if iou_type not in self._shapes:
-            records, fields = self.records, SHAPE_FIELDS[iou_type]
-            if not self.wanted & fields:
-                records, _ = self.text.records(self.first, self.wanted | fields)
-            if iou_type == "segm" and (records.columns["outline"] == _scan.POLYGONS).any():
-                require(
-                    not self.text.count(b'"poly"', self.span), "an outline is no `segmentation`"
-                )
-            self._shapes[iou_type] = shapes_of(records.columns, iou_type)
-        return self._shapes[iou_type]
+    def count(self, word: bytes) -> int:
+        """Count a string in the array's text, copying only one small block at a time."""
+        content, length = self.text.content[self.span], _BYTES_PER_SEARCH + len(word) - 1
+        starts = range(0, len(content), _BYTES_PER_SEARCH)
+        return sum(bytes(content[start : start + length]).count(word) for start in starts)
 
 
 @dataclass(eq=False)
 class LazyAnnotations:
-    """What pycocotools' dicts would say of each row."""
+    """Scanned annotations, with the box and area that pycocotools would give each one."""
 
-    scanned: Scanned
+    scanned: ScannedArray
     boxes: FloatArray
     area: FloatArray
     are_results: bool
 
     @cached_property
-    def states_crowds(self) -> bool:
-        """Whether every record has `iscrowd`. The scanner takes its absence for 0."""
-        text, span = self.scanned.text, self.scanned.span
-        if text.count(b'"iscrowd"', span) != len(self.area):
+    def all_have_iscrowd(self) -> bool:
+        """Whether every record has `iscrowd`. The scanner reads a missing or null one as 0."""
+        if self.scanned.count(b'"iscrowd"') != len(self.area):
             return False
-        return not (text.count(b"null", span) and _NULL_CROWD.search(text.content))
+        return not (self.scanned.count(b"null") and _NULL_CROWD.search(self.scanned.text.content))
 
 
-def hold_data_set(path: Any) -> tuple[dict[str, Any], LazyAnnotations]:
-    """A data set with an empty list of annotations, and its annotations."""
-    text = _Text(path)
+def scan_data_set(path: Any) -> tuple[dict[str, Any], LazyAnnotations]:
+    """Return a data set with an empty list of annotations, and its scanned annotations."""
+    text = _FileInMemory(path)
     opening = _ANNOTATIONS.search(text.content)
     if opening is None:
         raise FallbackRequired(f"{text.name} has no annotations")
-    # Poses are there to be scored. Outlines come with boxes as a rule, and are dear to convert.
+    # A file with keypoints is usually scored on them, so they are read at once. Segmentations
+    # are read only on demand: most files with boxes have them, and they are slow to convert.
     has_pose = "keypoints" in text.record(opening.end())
-    scanned = Scanned.at(text, opening, _scan.ANNOTATION | has_pose * _scan.KEYPOINTS)
-    # The key may have been found inside another value: a mark in the array's place proves not.
-    mark = os.urandom(16).hex()
+    scanned = ScannedArray.at(text, opening, _scan.ANNOTATION | has_pose * _scan.KEYPOINTS)
+    # The key may have been found inside a nested value. To rule that out, replace the array with
+    # a random marker, and check that the marker is parsed as the top-level value.
+    marker = os.urandom(16).hex()
     before, after = text.content[: scanned.span.start], text.content[scanned.span.stop :]
-    dataset = _parse(b"".join([before, json.dumps(mark).encode(), after]))
-    require(dataset["annotations"] == mark, f"{text.name} has several lists of annotations")
+    dataset = _parse(b"".join([before, json.dumps(marker).encode(), after]))
+    require(dataset["annotations"] == marker, f"{text.name} has several lists of annotations")
     columns = scanned.records.columns
-    require(columns["id"].min() >= LOWEST_PLAIN_ID, "an annotation's id is no plain number")
+    require(columns["id"].min() >= LOWEST_PLAIN_ID, "an annotation's id is not a plain number")
     annotations = LazyAnnotations(scanned, columns["bbox"], columns["area"], are_results=False)
     return dataset | {"annotations": []}, annotations
 
 
-def hold_results(path: str) -> tuple[dict[str, Any], LazyAnnotations]:
-    """The first result, which decides how `loadRes` completes them all, and all as completed."""
-    text = _Text(path)
+def scan_results(path: str) -> tuple[dict[str, Any], LazyAnnotations]:
+    """Return the first result, and all results with the boxes and areas that `loadRes` adds.
+
+    The first result decides how `loadRes` completes all of them.
+    """
+    text = _FileInMemory(path)
     opening = _RESULTS.match(text.content)
     if opening is None:
-        raise FallbackRequired(f"{text.name} is no list of results")
+        raise FallbackRequired(f"{text.name} is not a list of results")
     first = text.record(opening.end())
     require("caption" not in first, "the results are captions")
     has_mask, has_pose = "segmentation" in first, "keypoints" in first
-    wanted = _scan.SCORE | has_mask * _scan.SEGMENTATION | has_pose * _scan.KEYPOINTS
-    scanned = Scanned.at(text, opening, wanted)
+    fields = _scan.SCORE | has_mask * _scan.SEGMENTATION | has_pose * _scan.KEYPOINTS
+    scanned = ScannedArray.at(text, opening, fields)
     require(_SPACE.fullmatch(text.content, scanned.span.stop), "text follows the results")
 
     boxes = scanned.records.columns["bbox"]
@@ -174,18 +176,18 @@ def hold_results(path: str) -> tuple[dict[str, Any], LazyAnnotations]:
     if "bbox" in first:
         require(not boxless.any(), "only some results have a bbox")
     elif has_mask:
-        from deteval.compat.shapes import measure_masks
-
         is_compressed = scanned.records.columns["outline"] == _scan.COMPRESSED_RLE
-        require(is_compressed.all(), "a result is no compressed RLE")
-        area, bounds = measure_masks(scanned.shapes("segm"))
+        require(is_compressed.all(), "a result is not a compressed RLE")
+        area, bounds = measure_masks(scanned.shapes(MASKS))
         boxes = bounds if boxless.all() else np.where(boxless[:, None], bounds, boxes)
         return first, LazyAnnotations(scanned, boxes, area, are_results=True)
     else:
-        boxes = scanned.shapes("keypoints").bounds()
+        keypoints = scanned.shapes(KEYPOINTS)
+        assert keypoints is not None
+        boxes = keypoints.bounds()
     with np.errstate(invalid="ignore", over="ignore"):  # such rows are left to pycocotools
         return first, LazyAnnotations(scanned, boxes, boxes[:, 2] * boxes[:, 3], are_results=True)
 
 
 def _parse(text: bytes | memoryview) -> Any:
-    return json.loads(str(text, locale.getpreferredencoding(False)))  # as `open` would
+    return json.loads(str(text, locale.getpreferredencoding(False)))  # the encoding of `open`

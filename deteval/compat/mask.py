@@ -1,4 +1,4 @@
-"""pycocotools' mask functions, which are compiled already."""
+"""The mask functions of pycocotools, unchanged because they are already compiled."""
 
 from pycocotools.mask import area, decode, encode, frPyObjects, iou, merge, toBbox
 

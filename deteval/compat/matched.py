@@ -1,4 +1,4 @@
-"""One call of `COCOeval.evaluate` on the engine, and the arrays that follow from it."""
+"""The engine's matches for one `COCOeval.evaluate`, and the arrays that `accumulate` stores."""
 
 from __future__ import annotations
 
@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from deteval._utils.arrays import FloatArray
 from deteval.compat.reference import require
-from deteval.compat.to_columns import read_side
+from deteval.compat.shapes import GEOMETRIES, Geometry
+from deteval.compat.to_columns import to_columns
 from deteval.curves.classes import coco_arrays
 from deteval.data.annotations import Detections, GroundTruth
 from deteval.data.outcomes import Outcomes
@@ -25,7 +26,7 @@ from deteval.validation.rows import validate
 
 
 class Axes(NamedTuple):
-    """What `accumulate` reads of `params` to find its way in `evalImgs`."""
+    """The entries of `params` by which `accumulate` indexes `evalImgs`."""
 
     images: list[Any]
     classes: list[Any]
@@ -46,50 +47,50 @@ class Axes(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Matched:
-    """It holds no reference to anything that a user can edit."""
+class EngineMatches:
+    """The matches of one evaluation. Nothing here refers to an object that a user can edit."""
 
     axes: Axes
     table: MatchTable
-    lanes: list[int]  # the table's threshold for each of `iouThrs`, which may repeat one
+    threshold_indices: list[int]  # into the table, per entry of `iouThrs`, which may have repeats
     object_ids: NDArray[np.int64]
     detection_ids: NDArray[np.int64]
+    # The matches of detections with an id below 1. pycocotools does not record that their objects
+    # are taken, and the engine cannot reproduce that.
+    n_unrecorded: int
     findings: list[Finding]
 
     @classmethod
-    def of(cls, truth: Any, results: Any, params: Any) -> Matched:
-        axes, protocol = Axes.of(params), _protocol(params)
+    def of(cls, coco_gt: Any, coco_dt: Any, params: Any) -> EngineMatches:
+        require(params.iouType in GEOMETRIES, "the iouType is unknown")
+        geometry = GEOMETRIES[params.iouType]
+        axes, protocol = Axes.of(params), _protocol(params, geometry)
         require(len(params.imgIds) and len(params.catIds), "params lists no image or no class")
-        objects = read_side(truth, GroundTruth, params)
-        found = read_side(results, Detections, params)
-        wanted, given, repairs = validate(objects.rows, found.rows, protocol)
+        truth, object_ids, gt_findings = to_columns(coco_gt, GroundTruth, params, geometry)
+        detections, detection_ids, dt_findings = to_columns(coco_dt, Detections, params, geometry)
+        valid_truth, valid_detections, repairs = validate(truth, detections, protocol)
         require(not repairs, "a shape needs repair")
-        require(np.isfinite(found.rows.areas()).all(), "a detection's area is not finite")
-        if protocol.iou_type == "keypoints":
-            require((objects.rows.area >= 0).all(), "an object's area is negative")
-        table = match_joined(wanted, given, protocol)
-        lanes = [protocol.iou_thresholds.index(float(each)) for each in params.iouThrs]
-        findings = [*objects.findings, *found.findings, *_quirks(table, objects.ids)]
-        return cls(axes, table, lanes, objects.ids, found.ids, findings)
-
-    def unmarked_claims(self) -> int:
-        """Matches of detections with an id below 1, whose object pycocotools offers again."""
-        table = self.table
-        taking = table.outcomes.matched.any(axis=(0, 1)) & ~table.truth.crowd[table.pairs.object]
-        return int((self.detection_ids[table.ranked[table.pairs.position[taking]]] < 1).sum())
+        require(np.isfinite(detections.areas()).all(), "a detection's area is not finite")
+        geometry.check_truth(truth)
+        table = match_joined(valid_truth, valid_detections, protocol)
+        indices = [protocol.iou_thresholds.index(float(iou)) for iou in params.iouThrs]
+        taken = table.outcomes.matched.any(axis=(0, 1)) & ~table.truth.crowd[table.pairs.object]
+        n_unrecorded = int((detection_ids[table.ranked[table.pairs.position[taken]]] < 1).sum())
+        findings = [*gt_findings, *dt_findings, *_quirk_warnings(table, object_ids, n_unrecorded)]
+        return cls(axes, table, indices, object_ids, detection_ids, n_unrecorded, findings)
 
     def arrays(self, recalls: FloatArray) -> dict[str, FloatArray]:
-        """`precision`, `recall` and `scores`, with -1 where a class has no objects."""
+        """Return `precision`, `recall` and `scores`, with -1 where a class has no objects."""
         outcomes = self._outcomes()
         arrays = coco_arrays(outcomes, self.axes.caps, recalls)._asdict()
         for values in arrays.values():
             values[..., outcomes.n_objects.T == 0, :] = -1
-        if len(self.lanes) > outcomes.n_thresholds:
-            return {name: values[self.lanes] for name, values in arrays.items()}
+        if len(self.threshold_indices) > outcomes.n_thresholds:
+            return {name: values[self.threshold_indices] for name, values in arrays.items()}
         return arrays
 
     def _outcomes(self) -> Outcomes:
-        """pycocotools records a match as the object's id, and reads 0 as no match."""
+        """Drop the matches to object id 0, because pycocotools reads that id as no match."""
         outcomes = self.table.outcomes
         if self.object_ids.all():
             return outcomes
@@ -99,18 +100,12 @@ class Matched:
         )
 
 
-def _protocol(params: Any) -> Protocol:
-    require(params.iouType in ("bbox", "segm", "keypoints"), "the iouType is unknown")
+def _protocol(params: Any, geometry: Geometry) -> Protocol:
     thresholds = np.asarray(params.iouThrs)
-    require(thresholds.ndim == 1 and thresholds.dtype.kind in "fi", "iouThrs is no list of numbers")
+    require(thresholds.ndim == 1 and thresholds.dtype.kind in "fi", "iouThrs is not numeric")
     require(thresholds.itemsize == 8 or thresholds.max() < 1, "iouThrs has 1 in single precision")
-    require(all(isinstance(cap, Integral) for cap in params.maxDets), "a cap is no integer")
-    require(all(np.asarray(each).dtype.kind in "fi" for each in params.areaRng), "odd areaRng")
-    sigmas: tuple[float, ...] = ()
-    if params.iouType == "keypoints":
-        require(params.useCats, "keypoints are scored without classes")
-        require(params.kpt_oks_sigmas.dtype == np.float64, "the sigmas are not float64")
-        sigmas = tuple(params.kpt_oks_sigmas)
+    require(all(isinstance(cap, Integral) for cap in params.maxDets), "a cap is not an integer")
+    require(all(np.asarray(pair).dtype.kind in "fi" for pair in params.areaRng), "odd areaRng")
     require(params.maxDets, "there is no cap")
     ranges: Any = [(number, *bounds) for number, bounds in enumerate(params.areaRng)]
     return Protocol(
@@ -119,11 +114,12 @@ def _protocol(params: Any) -> Protocol:
         max_dets=tuple(params.maxDets),
         area_ranges=ranges,
         class_agnostic=not params.useCats,
-        sigmas=sigmas,
+        sigmas=geometry.sigmas(params),
     )
 
 
-def _quirks(table: MatchTable, ids: NDArray[np.int64]) -> list[Finding]:
+def _quirk_warnings(table: MatchTable, ids: NDArray[np.int64], n_unrecorded: int) -> list[Finding]:
+    """Warn of each quirk of pycocotools that affects these scores."""
     findings = []
     if finds_id_zero(table, ids):
         message = (
@@ -133,8 +129,14 @@ def _quirks(table: MatchTable, ids: NDArray[np.int64]) -> list[Finding]:
         findings.append(Finding("annotation-id-zero", message, 1))
     if count := int((table.truth.ignore & table.counted.any(axis=0)).sum()):
         message = (
-            f"`ignore` is set on {pluralize(count, 'object')}. As in pycocotools, it has no effect. "
-            "To leave them out, mark them `iscrowd`."
+            f"`ignore` is set on {pluralize(count, 'object')}. As in pycocotools, it has no "
+            "effect. To leave them out, mark them `iscrowd`."
         )
         findings.append(Finding("ignore-flag", message, count))
+    if n_unrecorded:
+        message = (
+            f"Detections with an id below 1 made {pluralize(n_unrecorded, 'match', 'matches')}. "
+            "As in pycocotools, their objects can be found again. Number detections from 1."
+        )
+        findings.append(Finding("detection-id-zero", message, n_unrecorded))
     return findings

@@ -1,4 +1,4 @@
-"""pycocotools' own classes, whether or not `install()` is in force."""
+"""The original classes of pycocotools, even after `install()`, and how to fall back to them."""
 
 from __future__ import annotations
 
@@ -13,32 +13,33 @@ from deteval.errors import InputError
 
 __all__ = ["COCO", "COCOeval", "Params"]
 
+_INPUT_ERRORS = (ArithmeticError, AttributeError, LookupError, OSError, TypeError, ValueError)
+
 
 class FallbackRequired(Exception):
-    """What pycocotools may treat otherwise than the engine, and is therefore left to it."""
+    """The engine might not reproduce pycocotools on this input, so a slower path must run."""
 
 
-def require(condition: object, otherwise: str) -> None:
+def require(condition: object, reason: str) -> None:
+    """Fall back, for the given reason, unless the condition holds."""
     if not condition:
-        raise FallbackRequired(otherwise)
+        raise FallbackRequired(reason)
 
 
 @contextmanager
 def fall_back_on_error(step: str) -> Iterator[None]:
-    """Leave the block at anything unusual, so that pycocotools decides or words the error."""
+    """Leave the block on any unusual input, and log why.
+
+    The caller then takes a slower path, so that pycocotools gives the result or raises its error.
+    """
     try:
         yield
-    except (FallbackRequired, InputError) as reason:
-        _log(step, reason)
-    except (ArithmeticError, AttributeError, LookupError, OSError, TypeError, ValueError) as error:
-        _log(step, repr(error))
-
-
-def _log(step: str, reason: object) -> None:
-    logging.getLogger("deteval.compat").info("%s takes a slower path: %s", step, reason)
+    except (FallbackRequired, *_INPUT_ERRORS) as error:
+        reason = error if isinstance(error, FallbackRequired | InputError) else repr(error)
+        logging.getLogger("deteval.compat").info("%s takes a slower path: %s", step, reason)
 
 
 def is_inherited(owner: object, *methods: str) -> bool:
-    """Whether no subclass, instance or patch has replaced these methods of pycocotools'."""
-    homes = (getattr(getattr(owner, name), "__globals__", {}).get("__name__") for name in methods)
-    return all(home in ("pycocotools.coco", "pycocotools.cocoeval") for home in homes)
+    """Return whether these methods are still pycocotools', not overridden or patched."""
+    modules = (getattr(getattr(owner, name), "__globals__", {}).get("__name__") for name in methods)
+    return all(module in ("pycocotools.coco", "pycocotools.cocoeval") for module in modules)

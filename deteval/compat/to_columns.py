@@ -1,80 +1,72 @@
-"""The rows that pycocotools would score, as the engine's columns.
+"""Convert the annotations that pycocotools would score to the engine's columns.
 
-Images and classes are numbered by their place in `params`, which is also the order of ties.
+Images and classes are numbered by their position in `params`, which also decides ties.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from itertools import chain, repeat
-from numbers import Integral
-from operator import itemgetter
-from typing import Any, Generic, TypeVar
+from itertools import repeat
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from deteval._utils.arrays import FloatArray, IndexArray, is_missing
-from deteval.compat.coco import held_annotations
+from deteval._utils.arrays import BoolArray, IndexArray, is_missing
+from deteval.compat.coco import lazy_annotations_of
 from deteval.compat.lazy_annotations import LazyAnnotations
 from deteval.compat.reference import fall_back_on_error, is_inherited, require
+from deteval.compat.shapes import INTEGERS, NUMBERS, Fields, Geometry, column_of, values_of
 from deteval.data.annotations import Detections, GroundTruth, Origin
 from deteval.data.tables import Classes, Images
-from deteval.errors import pluralize, short_repr
+from deteval.errors import pluralize
 from deteval.findings import Finding
 from deteval.formats.coco import _scan
 
 Kind = TypeVar("Kind", GroundTruth, Detections)
-Fields = dict[str, Any]
 
-_INTEGERS = {int, np.int64, np.int32}
-_DOUBLES = {*_INTEGERS, float, np.float64}
-_NUMBERS = {*_DOUBLES, np.float32, np.float16}
-_FLAGS = {*_NUMBERS, bool, np.bool_, np.uint8}
+_FLAG_TYPES = {*NUMBERS, bool, np.bool_, np.uint8}
 
 
-@dataclass(frozen=True, eq=False)
-class Side(Generic[Kind]):
-    rows: Kind
-    ids: NDArray[np.int64]
-    findings: list[Finding]
-
-
-def read_side(coco: Any, kind: type[Kind], params: Any) -> Side[Kind]:
-    fields, findings = _fields(coco, kind is GroundTruth, params)
-    ids, image, label = fields.pop("ids"), fields["image"], fields["label"]
-    if params.iouType == "segm":
-        require(is_inherited(coco, "annToRLE"), "annToRLE is overridden")
-        fields["boxes"] = np.zeros((len(ids), 4))
-    # Rows outside `params` are given place 0 until they are dropped.
-    fields |= {"image": image.clip(0), "label": label.clip(0)}
+def to_columns(
+    coco: Any, kind: type[Kind], params: Any, geometry: Geometry
+) -> tuple[Kind, NDArray[np.int64], list[Finding]]:
+    """Return the rows of a `COCO` object that `params` selects, their ids, and any warnings."""
+    fields, findings = _read_fields(coco, kind is GroundTruth, params, geometry)
+    ids, image, label = fields.pop("ids"), fields.pop("image"), fields.pop("label")
+    sizes, image_indices = geometry.image_sizes(coco, params, image), range(len(params.imgIds))
     rows = kind(
-        images=_images(coco, params, image),
+        images=Images(tuple(image_indices), tuple(map(sizes.get, image_indices, repeat({})))),
         classes=Classes.of(range(len(params.catIds))),
         origin=Origin(f"{kind.noun}s"),
+        # Rows that `params` does not select have index 0 until they are dropped below.
+        image=image.clip(0),
+        label=label.clip(0),
         **fields,
     )
-    inside = (image >= 0) & (label >= 0)
-    if not (params.useCats and inside.all()):
-        chosen = np.flatnonzero(inside)
-        if not params.useCats:  # pooled class by class, which decides ties
-            chosen = chosen[np.argsort(label[chosen], kind="stable")]
-        rows, ids = rows.take(chosen), ids[chosen]
-    return Side(rows, ids, findings)
+    is_selected = (image >= 0) & (label >= 0)
+    if not (params.useCats and is_selected.all()):
+        selected = np.flatnonzero(is_selected)
+        if not params.useCats:  # pycocotools pools the rows class by class, which decides ties
+            selected = selected[np.argsort(label[selected], kind="stable")]
+        rows, ids = rows.take(selected), ids[selected]
+    return rows, ids, findings
 
 
-def _fields(coco: Any, is_truth: bool, params: Any) -> tuple[Fields, list[Finding]]:
+def _read_fields(
+    coco: Any, is_truth: bool, params: Any, geometry: Geometry
+) -> tuple[Fields, list[Finding]]:
+    """Read the scanned columns if they can be used, and otherwise the annotation dicts."""
     filters_as_usual = is_inherited(coco, "getAnnIds", "loadAnns")
-    if filters_as_usual and (held := held_annotations(coco)):
-        with fall_back_on_error("evaluate"):
-            return _from_columns(held, is_truth, params), []
+    if filters_as_usual and (lazy := lazy_annotations_of(coco)):
+        with fall_back_on_error("reading"):
+            return _from_columns(lazy, is_truth, params, geometry), []
     filters = {"imgIds": params.imgIds}
-    if params.useCats:  # pycocotools searches these once for each annotation
-        filters["catIds"] = set(_plain(params.catIds)) if filters_as_usual else params.catIds
+    if params.useCats:  # a set, because pycocotools searches it once per annotation
+        filters["catIds"] = set(_python_ints(params.catIds)) if filters_as_usual else params.catIds
     ids = coco.getAnnIds(**filters)
-    fields = _from_dicts(coco.loadAnns(ids), is_truth, params)
-    # Only by way of a shared id can the filter on images let another image's annotation through.
+    fields = _from_dicts(coco.loadAnns(ids), is_truth, params, geometry)
+    # An annotation of an unselected image can pass the filter only by sharing its id with another.
     count = len(ids) - len(set(ids)) or int((fields["image"] < 0).sum())
     message = (
         f"Annotations share ids ({pluralize(count, 'repeat')}). As in pycocotools, the last with "
@@ -83,99 +75,55 @@ def _fields(coco: Any, is_truth: bool, params: Any) -> tuple[Fields, list[Findin
     return fields, [Finding("duplicate-annotation-id", message, count)] if count else []
 
 
-def _from_columns(held: LazyAnnotations, is_truth: bool, params: Any) -> Fields:
-    require(held.are_results != is_truth, "results are given as ground truth, or the reverse")
-    scanned = held.scanned
-    columns = scanned.records.columns
-    fields: Fields = {"boxes": held.boxes, "area": held.area}
+def _from_columns(lazy: LazyAnnotations, is_truth: bool, params: Any, geometry: Geometry) -> Fields:
+    require(lazy.are_results != is_truth, "results are given as ground truth, or the reverse")
+    scanned, columns = lazy.scanned, lazy.scanned.records.columns
+    boxes = lazy.boxes if geometry.uses_boxes else np.zeros((len(lazy.area), 4))
+    fields: Fields = {"boxes": boxes, "area": lazy.area, "shapes": scanned.shapes(geometry)}
     for name, key, listed in _id_columns(params):
-        used, index = scanned.ids(key)
-        fields[name] = _places(used, listed).take(index)
-    if params.iouType != "bbox":
-        fields["shapes"] = scanned.shapes(params.iouType)
+        distinct, index = scanned.ids(key)
+        fields[name] = _positions(distinct, listed).take(index)
     if not is_truth:
-        return fields | {"ids": np.arange(1, len(held.area) + 1), "score": columns["score"]}
+        return fields | {"ids": np.arange(1, len(lazy.area) + 1), "score": columns["score"]}
     ids, flags = columns["id"], columns["flags"]
-    require(not is_missing(held.area).any(), "an annotation has no area")
+    require(not is_missing(lazy.area).any(), "an annotation has no area")
     require(np.diff(np.sort(ids)).all(), "annotations share an id")
-    require(params.iouType == "segm" or np.isfinite(held.boxes).all(), "a bbox is not finite")
-    require(held.states_crowds, "an annotation has no iscrowd")
-    return fields | {"ids": ids} | _roles(flags & _scan.CROWD != 0, flags & _scan.IGNORE != 0)
+    require(np.isfinite(boxes).all(), "a bbox is not finite")
+    require(lazy.all_have_iscrowd, "an annotation has no iscrowd")
+    return fields | {"ids": ids} | _flags(flags & _scan.CROWD != 0, flags & _scan.IGNORE != 0)
 
 
-def _from_dicts(annotations: list[Any], is_truth: bool, params: Any) -> Fields:
-    def values(key: str) -> list[Any]:
-        return list(map(itemgetter(key), annotations))
-
-    fields: Fields = {
-        "ids": _numbers(values("id"), "id", _INTEGERS, np.int64),
-        "area": _numbers(values("area"), "area", {*_NUMBERS, np.uint32}),
-    }
+def _from_dicts(annotations: list[Any], is_truth: bool, params: Any, geometry: Geometry) -> Fields:
+    fields = geometry.from_dicts(annotations, is_truth, params)
+    fields["ids"] = column_of(annotations, "id", INTEGERS, np.int64)
+    fields["area"] = column_of(annotations, "area", {*NUMBERS, np.uint32})
     for name, key, listed in _id_columns(params):
-        fields[name] = _places(values(key), listed)
-    if params.iouType == "segm":
-        from deteval.compat.shapes import outlines_of
-
-        fields["shapes"] = outlines_of(values("segmentation"))
-    elif params.iouType == "bbox":
-        fields["boxes"] = _table(values("bbox"), "bbox", 4, _NUMBERS)
-    else:  # pycocotools computes OKS in the precision of its input
-        from deteval.shapes.keypoints import Keypoints
-
-        count = len(params.kpt_oks_sigmas)
-        points = _table(values("keypoints"), "keypoints", 3 * count, _DOUBLES)
-        labelled, fields["boxes"] = np.ones(len(points)), np.zeros((len(points), 4))
-        if is_truth:
-            labelled = _numbers(values("num_keypoints"), "num_keypoints", _NUMBERS)
-            fields["boxes"] = _table(values("bbox"), "bbox", 4, _DOUBLES)
-        fields["shapes"] = Keypoints(points.reshape(-1, count, 3), labelled == 0)
+        fields[name] = _positions(values_of(annotations, key), listed)
     if not is_truth:
-        return fields | {"score": _numbers(values("score"), "score", _NUMBERS)}
-    crowd = _numbers(values("iscrowd"), "iscrowd", _FLAGS)
+        return fields | {"score": column_of(annotations, "score", NUMBERS)}
+    crowd = column_of(annotations, "iscrowd", _FLAG_TYPES)
     require(((crowd == 0) | (crowd == 1)).all(), "an iscrowd is neither 0 nor 1")
-    # `_ignore` shows that pycocotools has been here, and that `ignore` is its own note.
-    ignore = [bool(each.get("ignore")) and "_ignore" not in each for each in annotations]
-    return fields | _roles(crowd == 1, np.array(ignore, bool))
+    # With `_ignore` present, `ignore` was written by an earlier run of pycocotools, not the user.
+    ignore = [bool(record.get("ignore")) and "_ignore" not in record for record in annotations]
+    return fields | _flags(crowd == 1, np.array(ignore, bool))
 
 
-def _roles(crowd: NDArray[np.bool_], ignore: NDArray[np.bool_]) -> Fields:
+def _flags(crowd: BoolArray, ignore: BoolArray) -> Fields:
     return {"crowd": crowd, "ignore": ignore, "difficult": np.zeros(len(crowd), bool)}
 
 
 def _id_columns(params: Any) -> list[tuple[str, str, Sequence[Any]]]:
+    """For images and classes: the engine's column, the COCO field, and the ids in `params`."""
     return [("image", "image_id", params.imgIds), ("label", "category_id", params.catIds)]
 
 
-def _plain(ids: Iterable[Any]) -> list[Any]:
-    """With Python's integers for NumPy's, which compare far more slowly."""
-    return [int(each) if type(each) is np.int64 else each for each in ids]
+def _python_ints(ids: Iterable[Any]) -> list[Any]:
+    """Replace NumPy's integers with Python's, which compare far more quickly."""
+    return [int(value) if type(value) is np.int64 else value for value in ids]
 
 
-def _places(ids: Sequence[Any], listed: Sequence[Any]) -> IndexArray:
-    """Where each id stands in a list of `params`, or -1."""
-    place = dict(zip(_plain(listed), range(len(listed)), strict=True))
-    require(len(place) == len(listed), "params lists an id twice")
-    return np.fromiter(map(place.get, ids, repeat(-1)), np.int32, len(ids))
-
-
-def _numbers(values: list[Any], key: str, types: set[Any], dtype: type = float) -> NDArray[Any]:
-    odd = set(map(type, values)) - types
-    require(not odd, f"{key} holds {short_repr(odd)}")
-    return np.fromiter(values, dtype, len(values))
-
-
-def _table(rows: list[Any], key: str, width: int, types: set[Any]) -> FloatArray:
-    require(set(map(type, rows)) <= {list, np.ndarray}, f"a {key} is no list")
-    require(set(map(len, rows)) <= {width}, f"a {key} does not have {width} numbers")
-    return _numbers(list(chain.from_iterable(rows)), key, types).reshape(-1, width)
-
-
-def _images(coco: Any, params: Any, image: IndexArray) -> Images:
-    """For masks, each side's own list gives the size of every image that it has a row on."""
-    entries: list[dict[str, Any]] = [{}] * len(params.imgIds)
-    if params.iouType == "segm":
-        for place in np.flatnonzero(np.bincount(image[image >= 0])).tolist():
-            entry = coco.imgs[params.imgIds[place]]
-            entries[place] = sides = {key: entry[key] for key in ("width", "height")}
-            require(all(isinstance(side, Integral) for side in sides.values()), "odd image size")
-    return Images(tuple(range(len(entries))), tuple(entries))
+def _positions(ids: Sequence[Any], listed: Sequence[Any]) -> IndexArray:
+    """Return the position of each id in `listed`, or -1 if it is absent."""
+    position = dict(zip(_python_ints(listed), range(len(listed)), strict=True))
+    require(len(position) == len(listed), "params lists an id twice")
+    return np.fromiter(map(position.get, ids, repeat(-1)), np.int32, len(ids))
