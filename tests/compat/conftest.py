@@ -1,4 +1,4 @@
-"""Runs one script on pycocotools and on `deteval.compat`, and compares all that it can see."""
+"""Run one script on pycocotools and on `deteval.compat`, and compare everything observable."""
 
 import copy
 import re
@@ -8,6 +8,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from pycocotools import coco, cocoeval, mask
+from support.fallbacks import fallbacks  # noqa: F401
 from support.scenes import random_scene, with_keypoints, with_masks, write_scene
 
 from deteval import InputWarning, compat
@@ -52,8 +53,8 @@ def both(capsys):
             printed = re.sub(r"t=\d+\.\d\ds", "t=", capsys.readouterr().out)
             seen.append({"error": error, "value": value, "printed": printed})
         assert_same(seen[1], seen[0])
-        ours = [str(each.message) for each in caught if each.category is InputWarning]
-        return SimpleNamespace(**seen[1], codes=[each[1 : each.index("]")] for each in ours])
+        ours = [str(item.message) for item in caught if item.category is InputWarning]
+        return SimpleNamespace(**seen[1], codes=[text[1 : text.index("]")] for text in ours])
 
     return run
 
@@ -61,16 +62,16 @@ def both(capsys):
 @pytest.fixture
 def scene():
     def make(seed=1, iou_type="bbox", **size):
-        dress = {"segm": with_masks, "keypoints": with_keypoints}.get(iou_type)
+        add_shapes = {"segm": with_masks, "keypoints": with_keypoints}.get(iou_type)
         boxes = random_scene(seed, **{"images": 6, "classes": 2} | size)
-        return dress(boxes, seed) if dress else boxes
+        return add_shapes(boxes, seed) if add_shapes else boxes
 
     return make
 
 
 @pytest.fixture(params=["files", "dicts"])
 def opened(request, tmp_path):
-    """`opened(api, truth, results)` gives the two `COCO` objects, by each way in."""
+    """`opened(api, truth, results)` gives the two `COCO` objects, from files or from dicts."""
 
     def load(api, truth, results):
         if request.param == "files":
@@ -82,20 +83,21 @@ def opened(request, tmp_path):
             dataset.createIndex()
         return dataset, dataset.loadRes(results)
 
+    load.reads_files = request.param == "files"
     return load
 
 
 @pytest.fixture
-def scored():
-    """All that the three steps leave. With `engine`, ours must not have run the inherited code."""
+def scored(fallbacks):  # noqa: F811
+    """Run the three steps and return all that they store."""
 
-    def score(run, engine=False, summary=True, **params):
+    def score(run, summary=True, **params):
         vars(run.params).update(copy.deepcopy(params))
         run.evaluate()
         run.accumulate()
         if summary:
             run.summarize()
-        if engine and isinstance(run, compat.COCOeval):
+        if isinstance(run, compat.COCOeval) and "accumulate" not in fallbacks.allowed:
             assert {"evalImgs", "ious", "_gts"}.isdisjoint(vars(run))
         names = "eval", "stats", "params", "_paramsEval", "evalImgs", "ious"
         return copy.deepcopy({name: getattr(run, name) for name in names})

@@ -6,6 +6,7 @@ from itertools import product
 
 import numpy as np
 import pytest
+from support.fallbacks import EVAL_IMGS_EXIST
 from support.scenes import write_scene
 
 from deteval import compat
@@ -14,10 +15,10 @@ GEOMETRIES = ["bbox", "segm", "keypoints"]
 
 
 def indexed(api, dataset):
-    side = api.COCO()
-    side.dataset = dataset
-    side.createIndex()
-    return side
+    coco = api.COCO()
+    coco.dataset = dataset
+    coco.createIndex()
+    return coco
 
 
 def in_batches(api, truth, results, iou_type, load, evaluate):
@@ -27,8 +28,8 @@ def in_batches(api, truth, results, iou_type, load, evaluate):
     run = api.COCOeval(dataset, iouType=iou_type)
     images, seen, blocks = np.array(dataset.getImgIds()), [], []
     for number, batch in enumerate([*np.split(images, 3), images[:2]]):
-        own = [dict(each) for each in results if each["image_id"] in batch and number != 1]
-        run.cocoDt = load(dataset, own) if own else api.COCO()
+        records = [dict(each) for each in results if each["image_id"] in batch and number != 1]
+        run.cocoDt = load(dataset, records) if records else api.COCO()
         run.params.imgIds = list(np.unique(batch))
         block = np.asarray(evaluate(run)).reshape(-1, len(run.params.areaRng), len(batch))
         blocks.append(pickle.loads(pickle.dumps(block)))
@@ -43,7 +44,9 @@ def in_batches(api, truth, results, iou_type, load, evaluate):
 
 
 @pytest.mark.parametrize("iou_type", GEOMETRIES)
-def test_torchvision(iou_type, both, scene):
+def test_torchvision(iou_type, both, scene, fallbacks):
+    fallbacks.expect(accumulate=EVAL_IMGS_EXIST)
+
     def evaluate(run):
         run.evaluate()
         assert "evalImgs" not in vars(run) or not isinstance(run, compat.COCOeval)
@@ -60,7 +63,10 @@ def test_torchvision(iou_type, both, scene):
 
 
 @pytest.mark.parametrize("iou_type", GEOMETRIES)
-def test_detr_and_older_torchvision(iou_type, both, scene):
+def test_detr_and_older_torchvision(iou_type, both, scene, fallbacks):
+    # DETR calls the per-image methods itself, so the engine never runs.
+    fallbacks.expect(accumulate=EVAL_IMGS_EXIST)
+
     def evaluate(run):
         params = run.params
         assert params.useSegm is None
@@ -71,16 +77,16 @@ def test_detr_and_older_torchvision(iou_type, both, scene):
         return [run.evaluateImg(i, c, area, params.maxDets[-1]) for c, area, i in cells]
 
     def script(api, truth, results):
-        def load(dataset, own):
-            side = api.COCO()
-            side.imgs, side.cats = dataset.imgs, dataset.cats
-            for number, each in enumerate(own, 1):
+        def load(dataset, records):
+            coco = api.COCO()
+            coco.imgs, coco.cats = dataset.imgs, dataset.cats
+            for number, each in enumerate(records, 1):
                 x, y, width, height = each["bbox"]
                 (rle,) = api.mask.frPyObjects(np.float64([[x, y, width, height]]), 96, 103)
                 each |= {"id": number, "area": api.mask.area(rle), "bbox": api.mask.toBbox(rle)}
-                side.anns[number] = each
-                side.imgToAnns[each["image_id"]].append(each)
-            return side
+                coco.anns[number] = each
+                coco.imgToAnns[each["image_id"]].append(each)
+            return coco
 
         return in_batches(api, truth, results, iou_type, load, evaluate)
 
@@ -96,7 +102,7 @@ def test_detectron2_reads_the_data_set_and_sets_sigmas(both, scene, scored, tmp_
         assert sum(map(len, objects)) == len(dataset.anns)
         run = api.COCOeval(dataset, dataset.loadRes(results), "keypoints")
         params = {"kpt_oks_sigmas": np.full(17, 0.2), "imgIds": sorted(dataset.imgs)[1:]}
-        return classes, images, objects, scored(run, engine=True, **params)
+        return classes, images, objects, scored(run, **params)
 
     both(script, *scene(3, "keypoints"))
 
@@ -107,14 +113,14 @@ def test_detectron2_replaces_summarize(both, scene, opened, scored):
             def summarize(self):
                 self.stats = self.eval["recall"][:, :, 0, 2].max(axis=1)
 
-        return scored(Capped(*opened(api, *inputs), "bbox"), engine=True, maxDets=[1, 10, 500])
+        return scored(Capped(*opened(api, *inputs), "bbox"), maxDets=[1, 10, 500])
 
     assert both(script, *scene()).codes == []
 
 
 def test_detectron2_replaces_evaluate_and_accumulate(both, scene, opened):
     def script(api, *inputs):
-        class Own(api.COCOeval):
+        class Custom(api.COCOeval):
             def evaluate(self):
                 self._prepare()
                 cells = list(product(self.params.imgIds, self.params.catIds))
@@ -126,7 +132,7 @@ def test_detectron2_replaces_evaluate_and_accumulate(both, scene, opened):
                 precision = np.full((10, 101, 4, 4, 3), best)
                 self.eval = {"precision": precision, "recall": precision[:, 0]}
 
-        run = Own(*opened(api, *inputs), "segm")
+        run = Custom(*opened(api, *inputs), "segm")
         run.evaluate()
         run.accumulate()
         run.summarize()
@@ -135,7 +141,11 @@ def test_detectron2_replaces_evaluate_and_accumulate(both, scene, opened):
     both(script, *scene(2, "segm"))
 
 
-def test_detectron2_replaces_the_overlap_for_rotated_boxes(both, scene, opened, scored):
+def test_detectron2_replaces_the_overlap_for_rotated_boxes(both, scene, opened, scored, fallbacks):
+    fallbacks.expect_inherited("a method is overridden")
+    if opened.reads_files:
+        fallbacks.expect(loadRes="bbox")
+
     def script(api, truth, results):
         class Rotated(api.COCOeval):
             def computeIoU(self, *cell):
@@ -166,7 +176,7 @@ def test_mmdetection(use_cats, both, scene, scored, tmp_path):
         objects = copy.deepcopy(dataset.loadAnns(dataset.getAnnIds(images, [], [], None)))
         run = api.COCOeval(dataset, dataset.loadRes(results), "segm")
         params = {"catIds": classes, "imgIds": images, "maxDets": [100, 300, 1000]}
-        return objects, dataset.by_class, scored(run, engine=True, useCats=use_cats, **params)
+        return objects, dataset.by_class, scored(run, useCats=use_cats, **params)
 
     both(script, *scene(2, "segm"))
 
@@ -187,7 +197,11 @@ class InWorkers:
         return super().evaluateImg(image, label, area, cap)
 
 
-def test_mmdetection_in_workers(both, scene, opened, scored, monkeypatch):
+def test_mmdetection_in_workers(both, scene, opened, scored, monkeypatch, fallbacks):
+    # The workers call the per-image methods, so the engine never runs. They are pickled copies in
+    # this process, so `fallbacks` watches them too.
+    fallbacks.expect(accumulate=EVAL_IMGS_EXIST)
+
     def script(api, *inputs):
         parallel = type("Parallel", (InWorkers, api.COCOeval), {})
         monkeypatch.setitem(globals(), "Parallel", parallel)  # where pickle looks for it
@@ -200,19 +214,19 @@ def test_torchmetrics(both, scene, scored):
     def script(api, truth, results):
         place = {each["id"]: number for number, each in enumerate(truth["images"])}
         found = [each | {"id": n, "area": 1, "iscrowd": 0} for n, each in enumerate(results, 1)]
-        sides = [
+        cocos = [
             indexed(api, truth | {
                 "images": [{"id": each} for each in place.values()],
                 "annotations": [each | {"image_id": place[each["image_id"]]} for each in rows],
             })
             for rows in (truth["annotations"], found)
         ]  # fmt: skip
-        for each in sides[1].dataset["annotations"]:
+        for each in cocos[1].dataset["annotations"]:
             each["area"] = 2000 * each["score"]
-        run = api.COCOeval(*sides, iouType="bbox")
+        run = api.COCOeval(*cocos, iouType="bbox")
         run.params.iouThrs = np.float64(np.float32(run.params.iouThrs))
         run.params.recThrs = np.float64(np.float32(run.params.recThrs))
-        whole = scored(run, engine=True)
-        return whole, [scored(run, True, catIds=[each]) for each in list(run.params.catIds)]
+        whole = scored(run)
+        return whole, [scored(run, catIds=[each]) for each in list(run.params.catIds)]
 
     both(script, *scene())

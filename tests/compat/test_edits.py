@@ -4,6 +4,7 @@ import copy
 import pickle
 
 import pytest
+from support.fallbacks import EVAL_IMGS_EXIST
 from support.scenes import write_scene
 
 
@@ -12,32 +13,32 @@ def shrink(annotations):
         each["bbox"][2] /= 2
 
 
-def replace_data_set(side):
-    side.dataset = {**side.dataset, "annotations": side.dataset["annotations"][::2]}
-    side.createIndex()
+def replace_data_set(coco):
+    coco.dataset = {**coco.dataset, "annotations": coco.dataset["annotations"][::2]}
+    coco.createIndex()
 
 
 EDITS = {
-    "dataset": lambda side: shrink(side.dataset["annotations"]),
-    "anns": lambda side: shrink(side.anns.values()),
-    "loadAnns": lambda side: shrink(side.loadAnns(side.getAnnIds())),
-    "a shallow copy": lambda side: shrink(copy.copy(side).anns.values()),
-    "imgToAnns": lambda side: side.imgToAnns.pop(next(iter(side.imgToAnns))),
-    "assigned imgToAnns": lambda side: setattr(side, "imgToAnns", {}),
+    "dataset": lambda coco: shrink(coco.dataset["annotations"]),
+    "anns": lambda coco: shrink(coco.anns.values()),
+    "loadAnns": lambda coco: shrink(coco.loadAnns(coco.getAnnIds())),
+    "a shallow copy": lambda coco: shrink(copy.copy(coco).anns.values()),
+    "imgToAnns": lambda coco: coco.imgToAnns.pop(next(iter(coco.imgToAnns))),
+    "assigned imgToAnns": lambda coco: setattr(coco, "imgToAnns", {}),
     "indexed again": replace_data_set,
 }
 
 
-@pytest.mark.parametrize("side", [0, 1])
+@pytest.mark.parametrize("edited", [0, 1])
 @pytest.mark.parametrize("edit", EDITS)
-def test_edits_between_evaluations(edit, side, both, scene, opened, scored):
+def test_edits_between_evaluations(edit, edited, both, scene, opened, scored):
     def script(api, *inputs):
-        sides = opened(api, *inputs)
-        run = api.COCOeval(*sides, "bbox")
+        cocos = opened(api, *inputs)
+        run = api.COCOeval(*cocos, "bbox")
         run.evaluate()
-        EDITS[edit](sides[side])
+        EDITS[edit](cocos[edited])
         run.accumulate()
-        return run.eval, run.evalImgs, run.ious, scored(run, engine=True)
+        return run.eval, run.evalImgs, run.ious, scored(run)
 
     before, _, _, after = both(script, *scene()).value
     assert (before["precision"] != after["eval"]["precision"]).any()
@@ -54,7 +55,10 @@ def test_a_data_set_counts_only_once_it_is_indexed(both, scene, opened, scored):
 
 @pytest.mark.parametrize("name", ["imgIds", "catIds", "maxDets", "areaRng", "recThrs"])
 @pytest.mark.parametrize("passed", [False, True])
-def test_params_edited_before_accumulate(name, passed, both, scene, opened):
+def test_params_edited_before_accumulate(name, passed, both, scene, opened, fallbacks):
+    if name != "recThrs":
+        fallbacks.expect(accumulate="params changed")
+
     def script(api, *inputs):
         run = api.COCOeval(*opened(api, *inputs), "bbox")
         run.evaluate()
@@ -66,7 +70,9 @@ def test_params_edited_before_accumulate(name, passed, both, scene, opened):
     both(script, *scene())
 
 
-def test_entries_edited_before_accumulate(both, scene, opened):
+def test_entries_edited_before_accumulate(both, scene, opened, fallbacks):
+    fallbacks.expect(accumulate=EVAL_IMGS_EXIST)
+
     def script(api, *inputs):
         run = api.COCOeval(*opened(api, *inputs), "bbox")
         run.evaluate()
@@ -108,7 +114,12 @@ def test_single_cells_after_evaluate(both, scene, opened):
 
 
 @pytest.mark.parametrize("method", ["getAnnIds", "loadAnns", "annToRLE", "createIndex"])
-def test_overridden_methods_of_the_data_set(method, both, scene, scored, tmp_path):
+def test_overridden_methods_of_the_data_set(method, both, scene, scored, tmp_path, fallbacks):
+    if method == "annToRLE":
+        fallbacks.expect_inherited("annToRLE is overridden")
+    if method == "createIndex":
+        fallbacks.expect(COCO="createIndex is overridden")
+
     def script(api, *inputs):
         def override(self, *arguments, **named):
             if method == "createIndex":
@@ -126,7 +137,9 @@ def test_overridden_methods_of_the_data_set(method, both, scene, scored, tmp_pat
 
 
 @pytest.mark.parametrize("where", ["instance", "class", "mask module"])
-def test_a_patched_overlap_is_used(where, both, scene, opened, scored):
+def test_a_patched_overlap_is_used(where, both, scene, opened, scored, fallbacks):
+    fallbacks.expect_inherited("a method is overridden")
+
     def script(api, *inputs):
         run = api.COCOeval(*opened(api, *inputs), "bbox")
         owner = {"instance": run, "class": api.COCOeval}.get(where)
@@ -147,6 +160,6 @@ def test_an_overridden_list_of_images_sees_the_annotations(both, demo, scored):
                 return super().getImgIds() if self.dataset["annotations"] else []
 
         truth = Labelled(demo[0])
-        return scored(api.COCOeval(truth, truth.loadRes(str(demo[1])), "bbox"), engine=True)
+        return scored(api.COCOeval(truth, truth.loadRes(str(demo[1])), "bbox"))
 
     both(script)

@@ -42,8 +42,9 @@ def test_a_block_restores_what_it_found():
     assert in_force() == THEIRS
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("before", ["", "import pycocotools.cocoeval"])
-def test_in_a_new_process(before):
+def test_in_a_new_process(before, demo):
     program = f"""{before}
 import deteval
 deteval.compat.install()
@@ -51,12 +52,21 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 from deteval.compat import reference
 print(*(each.__module__ for each in (COCO, COCOeval, reference.COCO, reference.COCOeval)))
+
+import logging, sys
+logging.basicConfig()
+logging.getLogger("deteval.compat").setLevel(logging.INFO)
+truth = COCO(sys.argv[1])
+run = COCOeval(truth, truth.loadRes(sys.argv[2]), "bbox")
+run.evaluate()
+run.accumulate()
 """
     run = subprocess.run(
-        [sys.executable, "-c", program], capture_output=True, text=True, check=True
+        [sys.executable, "-c", program, *demo], capture_output=True, text=True, check=True
     )
     homes = "deteval.compat.coco deteval.compat.cocoeval pycocotools.coco pycocotools.cocoeval"
-    assert run.stdout.strip() == homes
+    assert run.stdout.splitlines()[0] == homes
+    assert run.stderr == ""  # a fallback would be logged here
 
 
 @pytest.mark.parametrize("data_set", [compat.COCO, reference.COCO])
@@ -69,6 +79,6 @@ def test_classes_of_both_kinds_work_together(data_set, evaluator, both, demo, sc
         with compat.install():
             truth = data_set(demo[0])
             results = compat.COCO.loadRes(truth, str(demo[1]))
-            return scored(evaluator(truth, results, "bbox"), engine=True)
+            return scored(evaluator(truth, results, "bbox"))
 
     both(script)

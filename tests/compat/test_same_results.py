@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 from support.scenes import write_scene
@@ -15,7 +17,7 @@ def test_everything_equals_pycocotools(seed, iou_type, both, scene, opened, scor
     crowded = {"images": 2, "classes": 1, "most_detections": 200} if seed == 5 else {}
 
     def script(api, *sides):
-        return scored(api.COCOeval(*opened(api, *sides), iou_type), engine=True)
+        return scored(api.COCOeval(*opened(api, *sides), iou_type))
 
     assert both(script, *scene(seed, iou_type, **crowded)).codes == []
 
@@ -25,9 +27,14 @@ def test_everything_equals_pycocotools(seed, iou_type, both, scene, opened, scor
     ("truth", "results", "iou_type"),
     [("segm", "segm", "bbox"), ("keypoints", "keypoints", "bbox"), ("segm", "bbox", "segm")],
 )
-def test_results_of_another_geometry(seed, truth, results, iou_type, both, scene, opened, scored):
+def test_results_of_another_geometry(
+    seed, truth, results, iou_type, both, scene, opened, scored, fallbacks
+):
+    if opened.reads_files and iou_type == "segm":  # `loadRes` makes polygons from the boxes
+        fallbacks.expect(reading="no segmentation")
+
     def script(api, *sides):
-        return scored(api.COCOeval(*opened(api, *sides), iou_type), engine=True)
+        return scored(api.COCOeval(*opened(api, *sides), iou_type))
 
     both(script, scene(seed, truth)[0], scene(seed, results)[1])
 
@@ -43,8 +50,8 @@ def test_the_usual_path_builds_no_dicts(iou_type, scene, tmp_path):
     run.summarize()
     assert truth.loadCats(truth.getCatIds())
     assert truth.loadImgs(truth.getImgIds())
-    assert compat.coco.held_annotations(truth)
-    assert compat.coco.held_annotations(results)
+    assert compat.coco.lazy_annotations_of(truth)
+    assert compat.coco.lazy_annotations_of(results)
 
 
 ON_THE_ENGINE = {
@@ -61,22 +68,25 @@ ON_THE_ENGINE = {
     "own ranges": {"areaRng": [[0, 500], [0, 500], [500, np.inf]]},
     "useSegm": {"useSegm": 0},
 }
-INHERITED = {
-    "cap 0": {"maxDets": [0, 1, 100]},
-    "threshold above 1": {"iouThrs": np.array([0.5, 50])},
-    "empty range": {"areaRng": [[0, 1e10], [9, 1]]},
-    "no images": {"imgIds": []},
-    "no categories": {"catIds": []},
-    "useCats 2": {"useCats": 2},
+INHERITED = {  # with the reason for falling back
+    "cap 0": ({"maxDets": [0, 1, 100]}, "max_dets must be"),
+    "threshold above 1": ({"iouThrs": np.array([0.5, 50])}, "IoU thresholds must be"),
+    "empty range": ({"areaRng": [[0, 1e10], [9, 1]]}, "area_ranges must"),
+    "no images": ({"imgIds": []}, "no image or no class"),
+    "no categories": ({"catIds": []}, "no image or no class"),
+    "useCats 2": ({"useCats": 2}, "useCats is neither"),
 }
 
 
 @pytest.mark.parametrize("name", [*ON_THE_ENGINE, *INHERITED])
-def test_edited_params(name, both, scene, opened, scored):
+def test_edited_params(name, both, scene, opened, scored, fallbacks):
+    if name in INHERITED:
+        fallbacks.expect_inherited(INHERITED[name][1])
+
     def script(api, *sides):
         run = api.COCOeval(*opened(api, *sides), "bbox")
-        params = (ON_THE_ENGINE | INHERITED)[name]
-        return scored(run, engine=name in ON_THE_ENGINE, summary=False, **params)
+        params = INHERITED[name][0] if name in INHERITED else ON_THE_ENGINE[name]
+        return scored(run, summary=False, **params)
 
     both(script, *scene(3))
 
@@ -84,13 +94,21 @@ def test_edited_params(name, both, scene, opened, scored):
 @pytest.mark.parametrize("use_cats", [0, 1])
 @pytest.mark.parametrize("iou_type", GEOMETRIES)
 @pytest.mark.parametrize("repeats", [0, 1])
-def test_unsorted_and_unknown_ids(repeats, iou_type, use_cats, both, scene, opened, scored):
+def test_unsorted_and_unknown_ids(
+    repeats, iou_type, use_cats, both, scene, opened, scored, fallbacks
+):
+    if not use_cats and iou_type == "keypoints":
+        fallbacks.expect_inherited("keypoints are scored without classes")
+    elif not use_cats and repeats:
+        fallbacks.expect_inherited("lists an id twice")
+        if opened.reads_files:
+            fallbacks.expect(reading="lists an id twice")
+
     def script(api, *sides):
         run = api.COCOeval(*opened(api, *sides), iou_type)
         images, classes = run.params.imgIds, [999, *run.params.catIds[::-1]]
         ids = {"imgIds": [*images[:0:-1], 5000, images[2]], "catIds": classes + classes * repeats}
-        engine = use_cats or not (repeats or iou_type == "keypoints")
-        return scored(run, engine, useCats=use_cats, **ids), scored(run)
+        return scored(run, useCats=use_cats, **ids), scored(run)
 
     both(script, *scene(4, iou_type))
 
@@ -101,7 +119,7 @@ def test_text_ids(both, scene, opened, scored):
         each["id"] = f"image {each['id']}"
     for each in (*truth["annotations"], *results):
         each["image_id"] = f"image {each['image_id']}"
-    both(lambda api, *s: scored(api.COCOeval(*opened(api, *s), "bbox"), True), truth, results)
+    both(lambda api, *s: scored(api.COCOeval(*opened(api, *s), "bbox")), truth, results)
 
 
 def test_results_as_an_array(both, scene, tmp_path, scored):
@@ -110,7 +128,7 @@ def test_results_as_an_array(both, scene, tmp_path, scored):
 
     def script(api):
         dataset = api.COCO(write_scene(tmp_path, truth, [])[0])
-        seen = scored(api.COCOeval(dataset, dataset.loadRes(rows), "bbox"), engine=True)
+        seen = scored(api.COCOeval(dataset, dataset.loadRes(rows), "bbox"))
         return seen["eval"], seen["evalImgs"]
 
     both(script)
@@ -132,13 +150,38 @@ def test_the_dicts_are_pycocotools(seed, iou_type, both, scene, opened):
     both(script, *scene(seed, iou_type))
 
 
-def test_every_recorded_case(both, fixtures, scored):
-    def script(api, folder):
-        truth = api.COCO(folder / "gt.json")
-        return scored(api.COCOeval(truth, truth.loadRes(str(folder / "dt.json")), "bbox"))
+RECORDED_CASES = sorted(Path(__file__).parents[2].glob("fixtures/cases/*/"))
+RECORDED_FALLBACKS = {
+    "duplicate-annotation-ids": {"reading": "share an id"},
+    "empty-results": {"loadRes": "not a list of results"},
+    "gt-without-annotations": {"COCO": "has no annotations"},
+    "image-id-type-mismatch": {"loadRes": "unknown image"},
+    "missing-area": {"reading": "has no area", "evaluate": "KeyError"},
+    "missing-score": {"evaluate": "score"},
+    "nan-score": {"evaluate": "score", "accumulate": ""},
+    "negative-box-size": {"evaluate": "box", "accumulate": ""},
+    "truncated-results": {"loadRes": "cut off"},
+    "unknown-image-id": {"loadRes": "unknown image"},
+    "utf8-bom": {"COCO": "BOM"},
+}
 
-    cases = sorted(fixtures.glob("cases/*/"))
-    outcomes = {case.name: both(script, case, raises=True) for case in cases}
-    assert outcomes["clean-baseline"].error is None
-    assert outcomes["empty-results"].error[0] is IndexError
-    assert outcomes["duplicate-annotation-ids"].codes == ["duplicate-annotation-id"]
+
+@pytest.mark.parametrize("case", RECORDED_CASES, ids=lambda case: case.name)
+def test_every_recorded_case(case, both, scored, fallbacks):
+    fallbacks.expect(**RECORDED_FALLBACKS.get(case.name, {}))
+
+    def script(api):
+        truth = api.COCO(case / "gt.json")
+        return scored(api.COCOeval(truth, truth.loadRes(str(case / "dt.json")), "bbox"))
+
+    outcome = both(script, raises=True)
+    if case.name == "clean-baseline":
+        assert outcome.error is None
+    if case.name == "empty-results":
+        assert outcome.error[0] is IndexError
+    if case.name == "duplicate-annotation-ids":
+        assert outcome.codes == ["duplicate-annotation-id"]
+
+
+def test_the_named_cases_are_recorded():
+    assert {"clean-baseline", *RECORDED_FALLBACKS} <= {case.name for case in RECORDED_CASES}
