@@ -1,1 +1,1 @@
-"""What comes after the number. Everything here reads the match table."""
+"""Analyses of a result: errors, score thresholds and intervals. All read its match table."""

@@ -1,4 +1,4 @@
-"""How far a score would move on other images of the same kind: a seeded bootstrap over images."""
+"""Confidence intervals from a seeded bootstrap over images."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from deteval.aggregate import defined_mean
 from deteval.curves.resampling import ResampledRanking
 from deteval.data.ids import Id
 from deteval.data.tables import Images
-from deteval.errors import InputError, pluralize, short_repr
+from deteval.errors import InputError, pluralize, short_repr, suggest
 from deteval.findings import Finding, emit_warnings
 from deteval.matching.roles import object_weights
 from deteval.matching.selection import labels_of
@@ -24,18 +24,23 @@ from deteval.result import DetectionResult
 MAX_RESAMPLES = 100_000
 _FEW_RESAMPLES = 100
 _FEW_IMAGES = 30
-MIN_IMAGES_OF_CLASS = 10  # below it, a class's 95% interval covers far less
+MIN_IMAGES_OF_CLASS = 10  # with fewer, a class's 95% interval covers far less than 95%
 _RESAMPLES_PER_TASK = 20
 
 
 class Interval(NamedTuple):
-    """Both ends are NaN where there are too few images to tell."""
+    """A confidence interval. Both ends are NaN if there are too few images to estimate it."""
 
     low: float
     high: float
 
     def to_list(self) -> list[float | None]:
         return [json_number(self.low), json_number(self.high)]
+
+
+def check_seed(seed: object) -> None:
+    if not isinstance(seed, Integral) or seed < 0:
+        raise InputError(f"seed must be a whole number of 0 or more: got {short_repr(seed)}.")
 
 
 @dataclass(frozen=True)
@@ -52,10 +57,7 @@ class Resampling:
                 f"resamples must be a whole number from 2 to {MAX_RESAMPLES:,}, such as 1000: "
                 f"got {short_repr(self.resamples)}."
             )
-        if not isinstance(self.seed, Integral) or self.seed < 0:
-            raise InputError(
-                f"seed must be a whole number of 0 or more: got {short_repr(self.seed)}."
-            )
+        check_seed(self.seed)
         if not isinstance(self.confidence, Real) or not 0 < float(self.confidence) < 1:
             raise InputError(
                 f"confidence must be a fraction such as 0.95: got {short_repr(self.confidence)}."
@@ -68,24 +70,27 @@ class Resampling:
         return f"{self.confidence * 100:g}%"
 
     def copies(self, resample: int, n_images: int) -> IndexArray:
-        """How often each image is drawn. Each resample has its own stream, whatever the thread."""
+        """Return how often each image is drawn in one resample.
+
+        Each resample has its own random stream, so the result does not depend on the threads.
+        """
         drawn = np.random.default_rng([self.seed, resample]).integers(n_images, size=n_images)
         return np.bincount(drawn, minlength=n_images).astype(np.int32)
 
     def draw(self, statistics: Callable[[IndexArray], FloatArray], n_images: int) -> FloatArray:
-        """The statistics of every resample: (resample, statistic)."""
+        """Compute the statistics of every resample, in an array of shape (resample, statistic)."""
 
         def batch(span: tuple[int, int]) -> FloatArray:
-            return np.array([statistics(self.copies(each, n_images)) for each in range(*span)])
+            return np.array([statistics(self.copies(index, n_images)) for index in range(*span)])
 
         spans = parallel.chunks(self.resamples, _RESAMPLES_PER_TASK)
         return np.concatenate(parallel.map_all(batch, spans, "Resampling"))
 
     def interval(self, estimate: float, draws: FloatArray) -> Interval:
-        """The percentile interval of the draws that are defined, widened by their bias.
+        """Return the percentile interval of the draws that are not NaN, widened by their bias.
 
-        Resampled AP runs high, the more so the rarer a class is. With many rare classes, the
-        percentiles alone would lie to one side of the estimate itself.
+        Resampled AP is biased upwards, especially for rare classes. With many rare classes, the
+        percentiles alone would both lie on one side of the estimate.
         """
         defined = draws[~np.isnan(draws)]
         if len(defined) < 2:
@@ -95,8 +100,8 @@ class Resampling:
         bias = middle - estimate
         return Interval(float(low - max(bias, 0)), float(high - min(bias, 0)))
 
-    def cautions(self, n_images: int) -> tuple[Finding, ...]:
-        """Why intervals from these settings, with objects on `n_images`, may mislead."""
+    def findings(self, n_images: int) -> tuple[Finding, ...]:
+        """Warn of too few resamples, or of too few images (`n_images`) that have objects."""
         findings = []
         if n_images < _FEW_IMAGES:
             message = (
@@ -107,7 +112,7 @@ class Resampling:
         if self.resamples < _FEW_RESAMPLES:
             message = (
                 f"With {self.resamples} resamples, the ends of an interval depend much on the "
-                "seed. Pass --resamples 1000."
+                "seed. " + suggest("Pass {}.", resamples=1000)
             )
             findings.append(Finding("few-resamples", message))
         return tuple(findings)
@@ -118,59 +123,84 @@ class Resampler:
 
     def __init__(self, result: DetectionResult, images: Images, class_ids: Sequence[Id]) -> None:
         table, protocol = result.matches, result.protocol
-        truth, counts = table.truth, table.counted[0]
+        truth, counted = table.truth, table.counted[0]
         image = images.positions(truth.images.ids)
         ranked_image = image[table.detections.image[table.ranked]]
         self._ranking = ResampledRanking(table.outcomes, ranked_image, protocol.interpolation)
-        self._image = image[truth.image[counts]].astype(np.intp)
-        self._label = labels_of(truth, protocol)[counts].astype(np.intp)
-        self._weight = object_weights(truth, protocol)[counts]
+        self._image = image[truth.image[counted]].astype(np.intp)
+        self._label = labels_of(truth, protocol)[counted].astype(np.intp)
+        self._weight = object_weights(truth, protocol)[counted]
         self._n_classes = len(result.classes)
         self._classes = result.classes.positions(class_ids)
-        self._at_half = protocol.find_threshold(0.5)
+        self._index50 = protocol.find_threshold(0.5)
         cells = np.unique(self._label * len(images) + self._image)
         by_class = np.bincount(cells // max(len(images), 1), minlength=self._n_classes)
         self.n_images_with_objects = len(np.unique(self._image))
-        # Which statistics rest on enough images to be given an interval.
-        self.supported = np.r_[
+        # Flags the statistics that are based on enough images to get an interval.
+        self.has_interval = np.r_[
             [self.n_images_with_objects > 1] * 2, by_class[self._classes] >= MIN_IMAGES_OF_CLASS
         ]
         self.estimates = np.r_[
             result.mmap,
-            np.nan if self._at_half is None else result.map_at(0.5),
+            np.nan if self._index50 is None else result.map_at(0.5),
             result.ap[self._classes].mean(axis=1),
         ]
 
     def statistics(self, copies: IndexArray) -> FloatArray:
-        """mmAP, mAP@0.5 and each class's AP. A class that was not drawn is NaN and left out."""
+        """Return mmAP, mAP@0.5 and the class APs. A class without drawn objects is NaN."""
         weights = self._weight * copies.take(self._image)
         n_objects = np.bincount(self._label, weights, self._n_classes).astype(np.float64)
         ap = self._ranking.average_precisions(copies, n_objects)[self._classes]
         by_class = ap.mean(axis=1)
-        at_half = np.nan if self._at_half is None else defined_mean(ap[:, self._at_half])
-        return np.concatenate([[defined_mean(by_class), at_half], by_class])
+        map50 = np.nan if self._index50 is None else defined_mean(ap[:, self._index50])
+        return np.concatenate([[defined_mean(by_class), map50], by_class])
 
 
 def scored_classes(result: DetectionResult) -> list[Id]:
-    """The ids of the classes that have objects."""
+    """Return the ids of the classes that have objects."""
     return [result.classes.ids[label] for label in np.flatnonzero(result.n_objects)]
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Intervals:
-    """Confidence intervals for one model's scores."""
+    """Confidence intervals for one model's scores, as :func:`deteval.intervals` returns them.
+
+    Each interval is a named tuple ``(low, high)``, with NaN at both ends if it is undefined.
+
+    Attributes
+    ----------
+    mmap : Interval
+        The interval of the mean AP over classes and IoU thresholds. Undefined unless at least
+        two images have objects.
+    map50 : Interval
+        The interval of mAP@0.5. Also undefined if IoU 0.5 was not scored.
+    classes : dict
+        The interval of the AP of each class that has objects, by class id. Undefined for a class
+        with objects on fewer than 10 images.
+    resampling : Resampling
+        The `resamples`, `seed` and `confidence` that were used.
+    warnings : tuple of Finding
+        The warnings about too few images or resamples.
+    """
 
     mmap: Interval
-    map50: Interval  # NaN if IoU 0.5 was not scored
-    classes: dict[Id, Interval]  # by id: the AP of each class that has objects
+    map50: Interval
+    classes: dict[Id, Interval]
     resampling: Resampling
     warnings: tuple[Finding, ...]
 
     def to_dict(self) -> dict[str, Any]:
+        """Convert the intervals to JSON types, with None for undefined values.
+
+        Returns
+        -------
+        dict
+            The settings, "mmAP", "mAP50", "classes" and "warnings". Intervals are ``[low, high]``.
+        """
         return asdict(self.resampling) | {
             "mmAP": self.mmap.to_list(),
             "mAP50": self.map50.to_list(),
-            "classes": [{"id": key, "AP": each.to_list()} for key, each in self.classes.items()],
+            "classes": [{"id": key, "AP": ap.to_list()} for key, ap in self.classes.items()],
             "warnings": [finding.to_dict() for finding in self.warnings],
         }
 
@@ -188,27 +218,52 @@ def intervals(
     strict: bool = False,
     threads: int | None = None,
 ) -> Intervals:
-    """Confidence intervals for mmAP, mAP@0.5 and each class's AP, by resampling the images.
+    """Estimate confidence intervals for mmAP, mAP@0.5 and each class's AP.
 
-    The keywords are those of :func:`deteval.compare`, which is the way to tell two models apart:
-    their own intervals may overlap widely while the difference is beyond doubt.
+    The images are resampled with replacement. To decide between two models, use
+    :func:`deteval.compare`: their own intervals may overlap even when the difference is clear.
+
+    Parameters
+    ----------
+    result : DetectionResult
+        The result of :func:`deteval.evaluate`.
+    resamples : int, default 1000
+        The number of bootstrap resamples of the images, from 2 to 100,000.
+    seed : int, default 0
+        The seed of the resampling, 0 or more.
+    confidence : float, default 0.95
+        The level of the two-sided intervals, between 0 and 1.
+    strict : bool, default False
+        Raise an `InputError` instead of issuing a warning.
+    threads : int, optional
+        The maximum number of threads. It does not affect the intervals.
+
+    Returns
+    -------
+    Intervals
+        The intervals, clipped to [0, 1].
+
+    Raises
+    ------
+    InputError
+        If a setting is out of range.
     """
     settings = Resampling(resamples, seed, confidence)
     images, class_ids = result.matches.truth.images, scored_classes(result)
     model = Resampler(result, images, class_ids)
-    cautions = settings.cautions(model.n_images_with_objects)
-    emit_warnings(cautions, strict=strict)
+    findings = settings.findings(model.n_images_with_objects)
+    emit_warnings(findings, strict=strict)
     with parallel.using(threads):
         draws = settings.draw(model.statistics, len(images))
-    draws[:, ~model.supported] = np.nan
+    draws[:, ~model.has_interval] = np.nan
     mmap, map50, *by_class = (
-        Interval(*np.clip(each, 0, 1).tolist())
-        for each in map(settings.interval, model.estimates, draws.T)
+        Interval(*np.clip(interval, 0, 1).tolist())
+        for interval in map(settings.interval, model.estimates, draws.T)
     )
     return Intervals(
         mmap=mmap,
         map50=map50,
         classes=dict(zip(class_ids, by_class, strict=True)),
         resampling=settings,
-        warnings=cautions,
+        warnings=findings,
     )

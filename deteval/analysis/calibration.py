@@ -1,4 +1,4 @@
-"""Whether a score of 0.8 is right eight times in ten."""
+"""Calibration: whether detections with a score of 0.8 are correct eight times in ten."""
 
 from __future__ import annotations
 
@@ -17,7 +17,10 @@ MAX_BINS = 1000
 
 @dataclass(frozen=True, eq=False)
 class Calibration:
-    """Equal bins of score, each closed on the left; the last includes 1. NaN in an empty bin."""
+    """The mean score and the precision of the detections in equal bins of score.
+
+    Bins are closed on the left, and the last also includes 1. Both means are NaN in an empty bin.
+    """
 
     edges: FloatArray
     count: NDArray[np.int64]
@@ -26,20 +29,20 @@ class Calibration:
 
     @classmethod
     def of(cls, score: FloatArray, correct: BoolArray, n_bins: int) -> Calibration:
-        edges = np.arange(n_bins + 1) / n_bins  # linspace would put 0.3 below its own edge
-        place = np.searchsorted(edges[1:-1], score, side="right")
-        count = np.bincount(place, minlength=n_bins)
-        means = (ratio(np.bincount(place, each, n_bins), count) for each in (score, correct))
+        edges = np.arange(n_bins + 1) / n_bins  # linspace would put 0.3 in the bin below
+        index = np.searchsorted(edges[1:-1], score, side="right")
+        count = np.bincount(index, minlength=n_bins)
+        means = (ratio(np.bincount(index, values, n_bins), count) for values in (score, correct))
         return cls(edges, count, *means)
 
     @property
     def ece(self) -> float:
-        """D-ECE: the gap between score and precision, averaged over detections by their bins."""
+        """D-ECE: the gap between mean score and precision, weighted by the size of each bin."""
         return self._mean(np.abs(self.mean_score - self.precision))
 
     @property
     def bias(self) -> float:
-        """The mean score less the precision: above 0 for a detector that is too sure."""
+        """The mean score minus the precision, which is positive for an overconfident detector."""
         return self._mean(self.mean_score - self.precision)
 
     def to_dict(self) -> dict[str, Any]:

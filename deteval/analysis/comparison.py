@@ -1,4 +1,4 @@
-"""Is B better than A? Differences, their paired intervals, and the objects behind them."""
+"""Compare two models: differences, paired intervals, and the objects that only one finds."""
 
 from __future__ import annotations
 
@@ -12,6 +12,8 @@ import numpy as np
 from deteval._utils import parallel
 from deteval._utils.arrays import FloatArray, OffsetArray, json_number
 from deteval.analysis.bootstrap import Interval, Resampler, Resampling, scored_classes
+from deteval.analysis.operating_points import records
+from deteval.analysis.ranked_matches import take_or_nan
 from deteval.data.annotations import GroundTruth
 from deteval.data.ids import Id
 from deteval.data.tables import Classes, Images
@@ -36,7 +38,7 @@ class Difference:
 
     @property
     def verdict(self) -> str:
-        """Of B: "better", "worse", "equal" (on every resample) or "inconclusive"."""
+        """Whether B is "better", "worse", "equal" (both ends are 0) or "inconclusive"."""
         low, high = self.interval
         if low == high == 0:
             return "equal"
@@ -54,6 +56,8 @@ class Difference:
 
 @dataclass(frozen=True)
 class ClassDifference:
+    """The AP of one class under both models, and how many objects only one of them finds."""
+
     id: Id
     name: str
     objects: int
@@ -62,14 +66,14 @@ class ClassDifference:
     newly_lost: int
 
     def to_dict(self) -> dict[str, Any]:
-        return {key: each for key, each in vars(self).items() if key != "ap"} | self.ap.to_dict()
+        return {key: value for key, value in vars(self).items() if key != "ap"} | self.ap.to_dict()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ChangedObjects:
-    """Objects that only one model finds, from its most confident detection down."""
+    """The objects that only one model finds, by descending score of the detection."""
 
-    truth: GroundTruth  # A's
+    truth: GroundTruth  # that of A
     rows: OffsetArray  # into `truth`
     rows_of_b: OffsetArray  # the same objects in B's ground truth, which may be in another order
     scores: FloatArray  # of the detections that found them
@@ -81,68 +85,101 @@ class ChangedObjects:
         return f"<ChangedObjects: {len(self):,}>"
 
     def to_list(self) -> list[dict[str, Any]]:
-        """One record an object; `bbox` is x, y, width, height."""
+        """Return one record per object. `bbox` is x, y, width, height."""
         truth, rows = self.truth, self.rows
         images, labels = truth.image[rows].tolist(), truth.label[rows].tolist()
         columns = {
             "id": [None] * len(rows) if truth.ids is None else truth.ids[rows].tolist(),
-            "image_id": [truth.images.ids[each] for each in images],
-            "file_name": [truth.images.file_names[each] for each in images],
-            "class_id": [truth.classes.ids[each] for each in labels],
-            "class": [truth.classes.names[each] for each in labels],
+            "image_id": [truth.images.ids[image] for image in images],
+            "file_name": [truth.images.file_names[image] for image in images],
+            "class_id": [truth.classes.ids[label] for label in labels],
+            "class": [truth.classes.names[label] for label in labels],
             "bbox": [list(map(json_number, box)) for box in truth.boxes[rows].tolist()],
             "score": self.scores.tolist(),
         }
-        return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+        return records(columns)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Comparison:
-    """Model B against model A. `delta`, `interval` and `verdict` are those of mmAP."""
+    """Model B compared with model A, as :func:`deteval.compare` returns it.
+
+    Attributes
+    ----------
+    a, b : DetectionResult
+        The baseline and the candidate.
+    n_images : int
+        The number of images that were resampled.
+    mmap : Difference
+        The mmAP of both models (`a`, `b`), with the `delta`, `interval` and `verdict` of B - A.
+    map50 : Difference
+        The same for mAP@0.5. Its numbers are NaN if IoU 0.5 was not scored.
+    classes : tuple of ClassDifference
+        One entry per class with objects: `id`, `name`, `objects`, the `Difference` `ap`, and the
+        counts `newly_found` and `newly_lost`.
+    newly_found, newly_lost : ChangedObjects
+        The objects that only B finds, and those that only A finds. `to_list()` gives records.
+    iou : float
+        The IoU threshold at which an object counts as found.
+    min_score : float or None
+        The lowest score at which an object counts as found; None for any score.
+    max_drop : float or None
+        The loss of mmAP that `gate` tolerates.
+    resampling : Resampling
+        The `resamples`, `seed` and `confidence` that were used.
+    warnings : tuple of Finding
+        The warnings of both results, and those of the resampling.
+    """
 
     a: DetectionResult
     b: DetectionResult
     n_images: int
     mmap: Difference
-    map50: Difference  # NaN if IoU 0.5 was not scored
-    classes: tuple[ClassDifference, ...]  # those with objects
+    map50: Difference
+    classes: tuple[ClassDifference, ...]
     newly_found: ChangedObjects
     newly_lost: ChangedObjects
-    iou: float  # at which an object is found
+    iou: float
     min_score: float | None
     max_drop: float | None
     resampling: Resampling
-    warnings: tuple[Finding, ...]  # of both results, and of the resampling
+    warnings: tuple[Finding, ...]
 
     @property
     def delta(self) -> float:
+        """The mmAP of B minus that of A."""
         return self.mmap.delta
 
     @property
     def interval(self) -> Interval:
+        """The confidence interval of `delta`; NaN at both ends if there are too few images."""
         return self.mmap.interval
 
     @property
     def verdict(self) -> str:
+        """Whether B is "better", "worse", "equal" or "inconclusive" in mmAP, by `interval`."""
         return self.mmap.verdict
 
     @property
     def notes(self) -> tuple[str, ...]:
-        """How the input was read. A note of only one model opens with its letter."""
+        """How the input was read. A note about only one model starts with its letter."""
         a, b = self.a.notes, self.b.notes
         return (
-            *(note if note in b else f"A: {note}" for note in a),
-            *(f"B: {note}" for note in b if note not in a),
+            *(note if note in b else "A: " + note for note in a),
+            *("B: " + note for note in b if note not in a),
         )
 
     @property
     def gate(self) -> str | None:
-        """ "pass", "fail" or "inconclusive"; None without `max_drop`."""
+        """Whether B loses at most `max_drop`: "pass", "fail", "inconclusive", or None if unset.
+
+        It is "inconclusive" if `interval` is undefined or has ends on both sides of the limit.
+        """
         if self.max_drop is None:
             return None
         low, high = self.interval
-        floor = -self.max_drop
-        return "pass" if low >= floor else "fail" if high < floor else "inconclusive"
+        limit = -self.max_drop
+        return "pass" if low >= limit else "fail" if high < limit else "inconclusive"
 
     @property
     def conclusion(self) -> str:
@@ -162,7 +199,13 @@ class Comparison:
         )
 
     def to_dict(self) -> dict[str, Any]:
-        """The comparison as JSON's types, with None for undefined."""
+        """Convert the comparison to JSON types, with None for undefined values.
+
+        Returns
+        -------
+        dict
+            What ``deteval compare`` writes as JSON. The keys are listed in docs/compare.md.
+        """
         return {
             **JSON_HEADER,
             "delta": json_number(self.delta),
@@ -175,7 +218,7 @@ class Comparison:
             "images": self.n_images,
             "mmAP": self.mmap.to_dict(),
             "mAP50": self.map50.to_dict(),
-            "classes": [each.to_dict() for each in self.classes],
+            "classes": [difference.to_dict() for difference in self.classes],
             "objects": {
                 "iou": self.iou,
                 "min_score": self.min_score,
@@ -208,65 +251,77 @@ def compare(
     strict: bool = False,
     threads: int | None = None,
 ) -> Comparison:
-    """Compare two results of :func:`evaluate` on one ground truth, under one protocol.
+    """Compare two results on the same ground truth and protocol, with paired intervals.
 
-    Both models are scored on the same resamples of the images, so what makes an image hard for
-    both cancels out.
+    Both models are scored on the same resamples of the images, so difficulty that affects both
+    cancels out.
 
     Parameters
     ----------
     a, b : DetectionResult
-        The baseline and the candidate. Differences are B - A.
-    resamples, seed : int
-        The intervals depend on these, and not on `threads`.
+        The results of :func:`deteval.evaluate` for the baseline and the candidate. Differences
+        are B - A.
+    resamples : int, default 1000
+        The number of bootstrap resamples of the images, from 2 to 100,000.
+    seed : int, default 0
+        The seed of the resampling, 0 or more.
     confidence : float, default 0.95
+        The level of the two-sided intervals, between 0 and 1.
     max_drop : float, optional
-        The loss of mmAP that is tolerated, as a fraction. It decides :attr:`Comparison.gate`.
-    iou, min_score : float, optional
-        What finds an object, for `newly_found` and `newly_lost`. By default a match at IoU 0.5
-        (or else at the lowest threshold) with any score.
+        The loss of mmAP that is tolerated, as a fraction: 0.01 is one point. It decides
+        :attr:`Comparison.gate`.
+    iou : float, optional
+        The IoU threshold at which an object counts as found, for `newly_found` and `newly_lost`.
+        It must have been scored. By default 0.5 if it was, and otherwise the lowest threshold.
+    min_score : float, optional
+        The lowest score at which an object counts as found; by default, any. It changes no AP.
     strict : bool, default False
-        Refuse to resample where that would get a warning.
+        Raise an `InputError` instead of warning of too few images or resamples.
+    threads : int, optional
+        The maximum number of threads. It does not affect the intervals.
+
+    Returns
+    -------
+    Comparison
+        The differences in mmAP, mAP@0.5 and class AP, and the objects that only one model finds.
 
     Raises
     ------
     InputError
-        If the ground truth or the protocol differs.
+        If the ground truth or the protocol differs, or a setting is out of range.
     """
     settings = Resampling(resamples, seed, confidence)
     check_limits(max_drop, min_score)
     _require_same_protocol(a, b)
     if iou is None:
         iou = 0.5 if a.protocol.find_threshold(0.5) is not None else min(a.protocol.iou_thresholds)
-    # Where the ground truth has no lists, each result also has what only its detections name.
+    # If the ground truth does not list its images and classes, each result also has those that
+    # only its own detections name. So the two are joined by id.
     truth, other = a.matches.truth, b.matches.truth
     images = Images.of([*truth.images.ids, *other.images.ids])
-    twin = _pair_objects(a, b, images)
-    by_a, by_b = _finding_scores(a, iou, min_score), _finding_scores(b, iou, min_score)[twin]
-    found, lost = _only_first(truth, twin, by_b, by_a), _only_first(truth, twin, by_a, by_b)
+    rows_of_b = _pair_objects(a, b, images)
+    by_a = _scores_per_object(a, iou, min_score)
+    by_b = _scores_per_object(b, iou, min_score)[rows_of_b]
+    found = _found_only_by_first(truth, rows_of_b, by_b, by_a)
+    lost = _found_only_by_first(truth, rows_of_b, by_a, by_b)
 
     class_ids = scored_classes(a)
     with parallel.using(threads):
-        old, new = parallel.map_all(lambda each: Resampler(each, images, class_ids), [a, b])
-        cautions = settings.cautions(old.n_images_with_objects)
-        emit_warnings(cautions, strict=strict)
-        draws = settings.draw(lambda each: new.statistics(each) - old.statistics(each), len(images))
-    draws[:, ~old.supported] = np.nan
-    mmap, map50, *by_class = (
-        Difference(before, after, settings.interval(after - before, own))
-        for before, after, own in zip(
-            old.estimates.tolist(), new.estimates.tolist(), draws.T, strict=True
-        )
-    )
-    label = labels_of(truth, a.protocol)
-    counts = [np.bincount(label[each.rows], minlength=len(a.classes)) for each in (found, lost)]
+        old, new = parallel.map_all(lambda result: Resampler(result, images, class_ids), [a, b])
+        findings = settings.findings(old.n_images_with_objects)
+        emit_warnings(findings, strict=strict)
+        draws = settings.draw(lambda n: new.statistics(n) - old.statistics(n), len(images))
+    draws[:, ~old.has_interval] = np.nan
+    intervals = map(settings.interval, new.estimates - old.estimates, draws.T)
+    estimates = old.estimates.tolist(), new.estimates.tolist()
+    mmap, map50, *by_class = map(Difference, *estimates, intervals)
+    label, ids, names = labels_of(truth, a.protocol), a.classes.ids, a.classes.names
+    n_found = np.bincount(label[found.rows], minlength=len(ids)).tolist()
+    n_lost = np.bincount(label[lost.rows], minlength=len(ids)).tolist()
     classes = tuple(
-        ClassDifference(
-            a.classes.ids[at], a.classes.names[at], int(a.n_objects[at]), ap,
-            int(counts[0][at]), int(counts[1][at]),
-        )
+        ClassDifference(ids[at], names[at], int(a.n_objects[at]), ap, n_found[at], n_lost[at])
         for at, ap in zip(a.classes.positions(class_ids), by_class, strict=True)
-    )  # fmt: skip
+    )
     return Comparison(
         a=a,
         b=b,
@@ -280,7 +335,7 @@ def compare(
         min_score=None if min_score is None else float(min_score),
         max_drop=None if max_drop is None else float(max_drop),
         resampling=settings,
-        warnings=tuple(dict.fromkeys((*a.warnings, *b.warnings, *cautions))),
+        warnings=tuple(dict.fromkeys((*a.warnings, *b.warnings, *findings))),
     )
 
 
@@ -299,57 +354,56 @@ def _require_same_protocol(a: DetectionResult, b: DetectionResult) -> None:
         raise InputError(
             f"Two results of deteval.evaluate are needed: got {short_repr(a)} and {short_repr(b)}."
         )
-    ours, theirs = a.protocol.to_dict(), b.protocol.to_dict()
-    for switch in ours:
-        if switch != "name" and ours[switch] != theirs[switch]:
+    of_a, of_b = a.protocol.to_dict(), b.protocol.to_dict()
+    for rule in of_a:
+        if rule != "name" and of_a[rule] != of_b[rule]:
             raise InputError(
-                f"A was scored with {switch} {short_repr(ours[switch])}, and B with "
-                f"{short_repr(theirs[switch])}. Score both under one protocol.",
+                f"A was scored with {rule} {short_repr(of_a[rule])}, and B with "
+                f"{short_repr(of_b[rule])}. Score both under one protocol.",
                 "not-comparable",
             )
 
 
 def _pair_objects(a: DetectionResult, b: DetectionResult, images: Images) -> OffsetArray:
-    """For each row of A's ground truth, the row of the same object in B's."""
+    """For each row of A's ground truth, return the row of the same object in B's."""
     classes = Classes.of([*a.matches.truth.classes.ids, *b.matches.truth.classes.ids])
 
-    def described(result: DetectionResult) -> FloatArray:
+    def describe(result: DetectionResult) -> FloatArray:
         truth = result.matches.truth
         image = images.positions(truth.images.ids)[truth.image]
         label = classes.positions(truth.classes.ids)[truth.label]
-        boxes = truth.boxes.T[::-1]  # sorted by corner before size, which rounding disturbs more
+        boxes = truth.boxes.T[::-1]  # sort by corner first: rounding changes the size more
         return np.vstack([boxes, result.matches.counted[0], truth.crowd, label, image])
 
-    ours, theirs = described(a), described(b)
-    if _are_alike(ours, theirs):
-        return np.arange(ours.shape[1])
-    our_order, their_order = np.lexsort(ours), np.lexsort(theirs)
-    if not _are_alike(ours[:, our_order], theirs[:, their_order]):
+    of_a, of_b = describe(a), describe(b)
+    if _are_alike(of_a, of_b):
+        return np.arange(of_a.shape[1])
+    order_a, order_b = np.lexsort(of_a), np.lexsort(of_b)
+    if not _are_alike(of_a[:, order_a], of_b[:, order_b]):
         raise InputError(
-            f"A and B were scored on different ground truth: {pluralize(ours.shape[1], 'object')} "
-            f"and {theirs.shape[1]:,}, whose images, classes, boxes or flags are not all the same. "
+            f"A and B were scored on different ground truth: {pluralize(of_a.shape[1], 'object')} "
+            f"and {of_b.shape[1]:,}, whose images, classes, boxes or flags are not all the same. "
             "Score both on the same annotations, with the same image ids.",
             "not-comparable",
         )
-    return their_order[np.argsort(our_order)]
+    return order_b[np.argsort(order_a)]
 
 
-def _are_alike(ours: FloatArray, theirs: FloatArray) -> bool:
-    """Equal, but that the boxes in the first four rows may have been through single precision."""
-    slack = 1e-6 * np.abs(ours[:4]).max(initial=0)
-    return np.array_equal(ours[4:], theirs[4:]) and np.allclose(ours[:4], theirs[:4], 0, slack)
+def _are_alike(of_a: FloatArray, of_b: FloatArray) -> bool:
+    """Test for equality, allowing for float32 rounding of the boxes in the first four rows."""
+    tolerance = 1e-6 * np.abs(of_a[:4]).max(initial=0)
+    return np.array_equal(of_a[4:], of_b[4:]) and np.allclose(of_a[:4], of_b[:4], 0, tolerance)
 
 
-def _finding_scores(result: DetectionResult, iou: float, min_score: float | None) -> FloatArray:
-    """For each object, the score of the detection that found it; NaN if none did."""
-    table = result.matches
-    scores = np.append(table.detections.score, np.nan)[table.at(iou).found_by]
+def _scores_per_object(result: DetectionResult, iou: float, min_score: float | None) -> FloatArray:
+    """Return the score of the detection that found each object; NaN if none did."""
+    scores = take_or_nan(result.matches.detections.score, result.matches.at(iou).found_by)
     return scores if min_score is None else np.where(scores >= min_score, scores, np.nan)
 
 
-def _only_first(
-    truth: GroundTruth, twin: OffsetArray, first: FloatArray, second: FloatArray
+def _found_only_by_first(
+    truth: GroundTruth, rows_of_b: OffsetArray, first: FloatArray, second: FloatArray
 ) -> ChangedObjects:
     rows = np.flatnonzero(~np.isnan(first) & np.isnan(second))
     rows = rows[np.argsort(-first[rows], kind="stable")]
-    return ChangedObjects(truth, rows, twin[rows], first[rows])
+    return ChangedObjects(truth, rows, rows_of_b[rows], first[rows])

@@ -1,4 +1,4 @@
-"""Which classes are taken for which, and the labels that a confident detector disputes."""
+"""The confusion matrix, and the labels that confident detections contradict."""
 
 from __future__ import annotations
 
@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from deteval._utils.arrays import IndexArray
-from deteval.analysis.error_types import Errors, ErrorType, Nearest, best_claimants
-from deteval.analysis.ranked_matches import MatchesAtIou, picked
+from deteval.analysis.error_types import Errors, ErrorType, Nearest, best_per_target
+from deteval.analysis.ranked_matches import MatchesAtIou, take_or_nan
 from deteval.data.tables import Classes
 from deteval.errors import InputError
 
@@ -20,7 +20,10 @@ _MAX_JSON_CLASSES = 200
 
 @dataclass(frozen=True, eq=False)
 class Confusion:
-    """The cells that are not 0, largest first. The index after the last class is background."""
+    """The non-zero cells of a confusion matrix, largest first.
+
+    `truth` and `predicted` are class indices. The index after the last class is the background.
+    """
 
     classes: Classes
     truth: NDArray[np.int64]
@@ -32,7 +35,10 @@ class Confusion:
         return len(self.classes)
 
     def matrix(self) -> NDArray[np.int64]:
-        """Rows are truth. The last row holds false alarms, and the last column misses."""
+        """Return the dense matrix, with one row per true class.
+
+        The last row holds false positives on background, and the last column missed objects.
+        """
         if self.background > MAX_DENSE_CLASSES:
             raise InputError(
                 f"A full matrix is limited to {MAX_DENSE_CLASSES:,} classes, and there are "
@@ -43,7 +49,7 @@ class Confusion:
         return matrix
 
     def mix_ups(self, most: int) -> list[tuple[str, str, int]]:
-        """The commonest mistakes between two classes: true name, predicted name, count."""
+        """Return up to `most` of the commonest class confusions: true, predicted, count."""
         between = np.maximum(self.truth, self.predicted) < self.background
         cells = np.flatnonzero(between & (self.truth != self.predicted))[:most]
         names = self.classes.names
@@ -59,18 +65,20 @@ class Confusion:
         }
 
 
-def confusion_of(judged: MatchesAtIou, other: Nearest, classes: Classes, score: float) -> Confusion:
-    """Each counted object lies in one cell, and so does each true or false detection kept."""
-    false = judged.matches.false_positive & (judged.table.detections.score >= score)
-    counted, found = judged.table.counted[0], judged.found_from(score)
-    claims = false & (other.overlap >= judged.iou) & ~np.append(found, True)[other.object]
-    mistaken = best_claimants(judged, claims, other.object)
+def confusion_of(
+    matched: MatchesAtIou, other: Nearest, classes: Classes, score: float
+) -> Confusion:
+    """Count each object that is not ignored, and each true or false positive kept, once."""
+    is_false = matched.matches.false_positive & (matched.table.detections.score >= score)
+    counted, found = matched.table.counted[0], matched.object_scores >= score
+    is_candidate = is_false & (other.overlap >= matched.iou) & ~np.append(found, True)[other.object]
+    mistaken = best_per_target(matched, is_candidate, other.object)
     background = len(classes)
-    taken_for = np.where(found, judged.object_label, background)
-    taken_for[other.object[mistaken]] = judged.label[mistaken]
-    false[mistaken] = False
-    truth = np.r_[judged.object_label[counted], np.full(false.sum(), background)].astype(np.int64)
-    predicted = np.r_[taken_for[counted], judged.label[false]]
+    predicted_label = np.where(found, matched.object_label, background)
+    predicted_label[other.object[mistaken]] = matched.label[mistaken]
+    is_false[mistaken] = False
+    truth = np.r_[matched.object_label[counted], np.full(is_false.sum(), background, np.int64)]
+    predicted = np.r_[predicted_label[counted], matched.label[is_false]]
     cells, count = np.unique(truth * (background + 1) + predicted, return_counts=True)
     order = np.argsort(-count, kind="stable")
     return Confusion(classes, *np.divmod(cells[order], background + 1), count[order])
@@ -78,23 +86,23 @@ def confusion_of(judged: MatchesAtIou, other: Nearest, classes: Classes, score: 
 
 @dataclass(frozen=True, eq=False)
 class LabelErrors:
-    """Confident detections that the ground truth may have got wrong, from the best score down."""
+    """Confident detections that suggest errors in the ground truth, by descending score."""
 
     confident: float  # the lowest score that was considered
     detection: IndexArray
-    object: IndexArray  # the object of another class that it lies on; -1 if it lies on none
+    object: IndexArray  # the object of another class that it overlaps; -1 if there is none
 
     def __len__(self) -> int:
         return len(self.detection)
 
 
-def label_errors_of(judged: MatchesAtIou, errors: Errors, confident: float) -> LabelErrors:
-    score = judged.table.detections.score
-    sure = score >= confident
-    unlabelled = np.flatnonzero(sure & (errors.detection_type == ErrorType.BACKGROUND))
-    # A label stands if the detector is at least as sure of it as of the other class.
-    backing = picked(picked(score, judged.matches.found_by), errors.target)
-    disputes = sure & (errors.detection_type == ErrorType.CLASSIFICATION) & ~(backing >= score)
-    rows = np.sort(np.r_[unlabelled, best_claimants(judged, disputes, errors.target)])
+def label_errors_of(matched: MatchesAtIou, errors: Errors, confident: float) -> LabelErrors:
+    score = matched.table.detections.score
+    confident_type = np.where(score >= confident, errors.detection_type, ErrorType.NONE)
+    unlabelled = np.flatnonzero(confident_type == ErrorType.BACKGROUND)
+    # A label is not in doubt if a detection of the labelled class scores at least as high.
+    is_confirmed = take_or_nan(matched.object_scores, errors.target) >= score
+    contradicts = (confident_type == ErrorType.CLASSIFICATION) & ~is_confirmed
+    rows = np.sort(np.r_[unlabelled, best_per_target(matched, contradicts, errors.target)])
     rows = rows[np.argsort(-score[rows], kind="stable")].astype(np.int32)
     return LabelErrors(confident, rows, errors.target[rows])

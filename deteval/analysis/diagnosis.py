@@ -1,4 +1,4 @@
-"""What the errors are, what each kind costs, and where to look."""
+"""Diagnose a result: the types of error, what each costs, and where they occur."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from deteval.analysis.confusion import Confusion, LabelErrors, confusion_of, lab
 from deteval.analysis.curve_metrics import OptimalLrp, log_average_miss_rate, optimal_lrp
 from deteval.analysis.error_types import NAMES, Errors, find_errors, nearest_objects
 from deteval.analysis.image_groups import SliceSource, image_groups
-from deteval.analysis.operating_points import Cuts, Kept, json_counts, json_numbers, records
+from deteval.analysis.operating_points import Candidates, Counts, json_counts, json_numbers, records
 from deteval.analysis.ranked_matches import MatchesAtIou
 from deteval.analysis.score_thresholds import printed_thresholds, read_goal
 from deteval.analysis.slices import Slice, score_slices
@@ -35,10 +35,43 @@ _BACKGROUND_IOU = 0.1
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Diagnosis:
-    """A result's errors at one IoU threshold; see `docs/diagnose.md`.
+    """The errors of a result at one IoU threshold, as :func:`deteval.diagnose` returns them.
 
-    Arrays follow the rows of `result.matches.detections` and `result.matches.truth`, the
-    ground truth's images, or `result.classes`.
+    Arrays follow the rows of `result.matches.detections` and `result.matches.truth`, the images of
+    the ground truth, or `result.classes`. The measures are defined in docs/diagnose.md.
+
+    Attributes
+    ----------
+    result : DetectionResult
+        The result that was diagnosed.
+    iou : float
+        The IoU threshold of a true positive.
+    background_iou : float
+        The IoU below which a false positive counts as being on background.
+    matches : Matches
+        The outcome of each detection and object at `iou`.
+    errors : Errors
+        The `counts` and `costs` by type of error, the same per class, and each error's type.
+    lrp : OptimalLrp
+        The optimal localisation-recall-precision error of each class, with its components.
+    miss_rate : ndarray of shape (n_classes,)
+        The log-average miss rate of each class.
+    calibration : Calibration or None
+        The calibration of all true and false positives; None if any score is outside [0, 1].
+    score : float
+        The score threshold of `by_class`, `by_image`, `confusion` and `kept_calibration`.
+    by_class, by_image : Counts
+        The arrays `tp`, `fp`, `fn`, `precision`, `recall` and `f_beta`, per class and per image.
+    confusion : Confusion
+        The non-zero cells of the confusion matrix. `matrix()` gives the dense form.
+    kept_calibration : Calibration or None
+        As `calibration`, for the detections that score at least `score`.
+    label_errors : LabelErrors
+        The confident detections that suggest a missing or wrong label.
+    slices : tuple of Slice
+        The metrics of each group of images; empty without `slice_by` or `slices`.
+    warnings : tuple of Finding
+        The warnings of the diagnosis. Those about the input are in `result`.
     """
 
     result: DetectionResult
@@ -47,19 +80,16 @@ class Diagnosis:
     matches: Matches
     errors: Errors
     lrp: OptimalLrp
-    miss_rate: FloatArray  # (class,): the log-average
-    calibration: Calibration | None  # None if scores are no probabilities
-
-    # What remains of the detections that score at least `score`
+    miss_rate: FloatArray
+    calibration: Calibration | None
     score: float
-    by_class: Kept
-    by_image: Kept
+    by_class: Counts
+    by_image: Counts
     confusion: Confusion
     kept_calibration: Calibration | None
-
     label_errors: LabelErrors
     slices: tuple[Slice, ...]
-    warnings: tuple[Finding, ...]  # its own; those of the input are in `result`
+    warnings: tuple[Finding, ...]
 
     @property
     def map(self) -> float:
@@ -67,20 +97,20 @@ class Diagnosis:
         return defined_mean(self.errors.ap)
 
     @property
-    def overall(self) -> Kept:
-        """One entry: the counts of all classes, pooled."""
+    def overall(self) -> Counts:
+        """The counts of all classes at `score`, pooled into one entry."""
         return self.by_class.total()
 
     @property
     def log_average_miss_rate(self) -> float:
+        """The mean of `miss_rate` over the classes that have objects."""
         return defined_mean(self.miss_rate)
 
     @cached_property
     def summary(self) -> tuple[str, ...]:
         """A few plain sentences on what to fix first."""
-        named = self.result.classes.names
         return (
-            *summary_text.on_errors(self.errors, self.iou, named, self.confusion),
+            *summary_text.on_errors(self.errors, self.iou, self.confusion),
             *summary_text.on_threshold(self.overall, self.score, self.kept_calibration),
             *summary_text.on_slices(self.slices),
             *summary_text.on_labels(self.label_errors),
@@ -88,36 +118,68 @@ class Diagnosis:
 
     @cached_property
     def worst_images(self) -> NDArray[np.intp]:
-        """The images that have errors at `score`, those with the most first."""
+        """The indices of the images with errors at `score`, from the most errors to the fewest."""
         errors = self.by_image.fp + self.by_image.fn
         return np.lexsort((self.by_image.tp, -errors))[: np.count_nonzero(errors)]
 
     def per_class(self) -> list[dict[str, Any]]:
+        """List the measures of each class.
+
+        Returns
+        -------
+        list of dict
+            One record per class: its id, name, objects and AP, the counts and ratios at `score`,
+            errors and costs by type, LRP and miss rate. Undefined values are None.
+        """
         errors, classes = self.errors, self.result.classes
-        first = {
+        columns = {
             "id": classes.ids,
             "name": classes.names,
             "objects": self.result.n_objects.tolist(),
             "AP_at_iou": json_numbers(errors.ap),
-        }
-        last = {
+            **self.by_class.columns(),
             "errors": records(dict(zip(NAMES, errors.class_counts.tolist(), strict=True))),
             "costs": records(dict(zip(NAMES, map(json_numbers, errors.class_costs), strict=True))),
             "lrp": self.lrp.rows(),
             "log_average_miss_rate": json_numbers(self.miss_rate),
         }
-        parts = records(first), self.by_class.rows(), records(last)
-        return [a | b | c for a, b, c in zip(*parts, strict=True)]
+        return records(columns)
 
     def worst_image_rows(self, top: int = 20) -> list[dict[str, Any]]:
+        """List the images with the most false positives and false negatives at `score`.
+
+        Parameters
+        ----------
+        top : int, default 20
+            The maximum number of images, 1 or more.
+
+        Returns
+        -------
+        list of dict
+            "image_id", "file_name", "tp", "fp" and "fn" of each image, worst first.
+        """
         worst = self.worst_images[: check_count(top, "top")]
         counts = {name: getattr(self.by_image, name)[worst] for name in ("tp", "fp", "fn")}
-        rows = records({name: json_counts(each) for name, each in counts.items()})
+        rows = records({name: json_counts(values) for name, values in counts.items()})
         return [self._image(image) | row for image, row in zip(worst, rows, strict=True)]
 
     def label_error_rows(self, top: int = 20) -> list[dict[str, Any]]:
+        """List the confident detections that suggest a missing or wrong label.
+
+        Parameters
+        ----------
+        top : int, default 20
+            The maximum number of detections, 1 or more.
+
+        Returns
+        -------
+        list of dict
+            By descending score: "kind" ("unlabelled" or "wrong-class"), "image_id", "file_name",
+            "score", "class" and "bbox" (x, y, width, height). "labelled" and "annotation_id" are
+            the class and id of the object in doubt, or None.
+        """
         truth, detections = self.result.matches.truth, self.result.matches.detections
-        names, found = truth.classes.names, self.label_errors
+        names, rows = truth.classes.names, self.label_errors.detection[: check_count(top, "top")]
         return [
             {
                 "kind": "unlabelled" if other < 0 else "wrong-class",
@@ -128,13 +190,22 @@ class Diagnosis:
                 "labelled": None if other < 0 else names[truth.label[other]],
                 "annotation_id": None if other < 0 or truth.ids is None else truth.ids.item(other),
             }
-            for row, other in zip(
-                found.detection[: check_count(top, "top")], found.object, strict=False
-            )
+            for row, other in zip(rows, self.label_errors.object, strict=False)
         ]
 
     def to_dict(self, top: int = 20) -> dict[str, Any]:
-        """As JSON's types; `top` limits the worst images and the label errors."""
+        """Convert the diagnosis to JSON types, with None for undefined values.
+
+        Parameters
+        ----------
+        top : int, default 20
+            The maximum number of worst images and of label errors, 1 or more.
+
+        Returns
+        -------
+        dict
+            What ``deteval diagnose`` writes as JSON. The keys are listed in docs/diagnose.md.
+        """
         costs, labels = self.errors.costs, self.label_errors
         return {
             **JSON_HEADER,
@@ -158,10 +229,10 @@ class Diagnosis:
                 "count": len(labels),
                 "top": self.label_error_rows(top),
             },
-            "slices": [each.to_dict() for each in self.slices],
+            "slices": [group.to_dict() for group in self.slices],
             "classes": self.per_class(),
-            "notes": list(self.result.notes),
-            "warnings": [each.to_dict() for each in (*self.result.warnings, *self.warnings)],
+            "notes": list(map(str, self.result.notes)),
+            "warnings": [item.to_dict() for item in (*self.result.warnings, *self.warnings)],
         }
 
     def __repr__(self) -> str:
@@ -186,30 +257,46 @@ def diagnose(
     slices: SliceSource | None = None,
     strict: bool = False,
 ) -> Diagnosis:
-    """Sort a result's errors into types, price each in AP, and find where they lie.
+    """Sort the errors of a result into types, and find what each costs and where they occur.
 
     Parameters
     ----------
     result : DetectionResult
+        The result of :func:`deteval.evaluate`.
     iou : float, optional
-        By default 0.5 or, if that was not scored, the first threshold that was.
+        The IoU threshold of a true positive. By default 0.5 if it was scored, and otherwise the
+        first threshold that was. A threshold that was not scored is matched anew.
     score : float, optional
-        The least score that is kept for precision, recall, the confusion matrix and the worst
-        images. By default, that of the best F-beta over all classes.
+        The score threshold for precision, recall, the confusion matrix and the worst images. By
+        default, the one with the best F-beta over all classes.
     beta : float, default 1
+        The beta of F-beta: recall has beta squared times the weight of precision.
     background_iou : float, optional
         A false positive that overlaps no object by more than this is on background. By default
         0.1, or `iou` if that is lower.
     confident : float, optional
-        The least score that may dispute a label. By default the median of true positives.
+        The lowest score of a detection that is reported as a likely label error. By default, the
+        median score of the true positives.
     bins : int, default 10
-        For calibration.
-    slice_by : str or list of str
-        Image fields, or columns of `slices`, that put images into groups.
+        The number of equal score bins for calibration, at most 1,000.
+    slice_by : str or list of str, optional
+        The image fields, or columns of `slices`, by which to group the images. ``"a.b"`` names a
+        nested field. By default, every column of `slices`.
     slices : path or mapping, optional
-        A CSV file with a column of images and columns of groups, or a group for each image.
+        A CSV file with a column of images and columns of groups, or a mapping from image id or
+        file name to group.
     strict : bool, default False
-        Refuse what would get a warning.
+        Raise an `InputError` instead of issuing a warning.
+
+    Returns
+    -------
+    Diagnosis
+        The error types and costs, confusion matrix, calibration, slices and other measures.
+
+    Raises
+    ------
+    InputError
+        If an argument is out of range, or the slices cannot be read.
 
     Examples
     --------
@@ -222,45 +309,45 @@ def diagnose(
     goal = read_goal(beta=beta)
     if (bins := check_count(bins, "bins")) > MAX_BINS:
         raise InputError(f"bins must be at most {MAX_BINS:,}: got {bins:,}.")
-    judged = MatchesAtIou.of(result, iou)
-    floor = _background_iou(background_iou, judged.iou)
-    groups, findings = image_groups(judged.table.truth, slices, slice_by)
+    matched = MatchesAtIou.of(result, iou)
+    background = _background_iou(background_iou, matched.iou)
+    groups, findings = image_groups(matched.table.truth, slices, slice_by)
     emit_warnings(findings, strict=strict)
-    verdicts, scores = judged.by_class, judged.table.detections.score
+    ranking, scores = matched.by_class, matched.table.detections.score
     if score is None:
-        best = Cuts.of(judged.pooled, goal).choose()
-        (printed,) = printed_thresholds(best, scores, np.zeros_like(judged.label))
+        best = Candidates.of(matched.pooled, goal).choose()
+        (printed,) = printed_thresholds(best, scores, np.zeros_like(matched.label))
         score = float(printed or scores.min(initial=0))
     if not math.isfinite(score := check_number(score, "score")):
         raise InputError(f"score must be a finite number, such as 0.25: got {score}.")
     if confident is None:
-        hits = verdicts.score[verdicts.gain > 0]
-        confident = float(np.median(hits)) if len(hits) else math.inf
+        tp_scores = ranking.score[ranking.gain > 0]
+        confident = float(np.median(tp_scores)) if len(tp_scores) else math.inf
 
-    own, other = nearest_objects(judged, floor)
-    errors = find_errors(judged, own, other, floor)
-    by_image = _by_image(judged, score, goal.beta)
-    probabilities = bool(((scores >= 0) & (scores <= 1)).all())
+    same_class, other_class = nearest_objects(matched, background)
+    errors = find_errors(matched, same_class, other_class, background)
+    by_image = _by_image(matched, score, goal.beta)
+    are_probabilities = bool(((scores >= 0) & (scores <= 1)).all())
     calibration, kept_calibration = (
-        Calibration.of(each.score, each.gain > 0, bins) if probabilities else None
-        for each in (verdicts, verdicts.keep(verdicts.score >= score))
+        Calibration.of(ranked.score, ranked.gain > 0, bins) if are_probabilities else None
+        for ranked in (ranking, ranking.keep(ranking.score >= score))
     )
     return Diagnosis(
         result=result,
-        iou=round(judged.iou, 12),
-        background_iou=floor,
-        matches=judged.matches,
+        iou=round(matched.iou, 12),
+        background_iou=background,
+        matches=matched.matches,
         errors=errors,
-        lrp=optimal_lrp(judged),
-        miss_rate=log_average_miss_rate(verdicts.curves, result.n_images),
+        lrp=optimal_lrp(matched),
+        miss_rate=log_average_miss_rate(ranking.curves, result.n_images),
         calibration=calibration,
         score=score,
-        by_class=Kept.of(verdicts.counts_from(np.full(len(result.classes), score)), goal.beta),
+        by_class=Counts.of(ranking.counts_at(np.full(len(result.classes), score)), goal.beta),
         by_image=by_image,
-        confusion=confusion_of(judged, other, result.classes, score),
+        confusion=confusion_of(matched, other_class, result.classes, score),
         kept_calibration=kept_calibration,
-        label_errors=label_errors_of(judged, errors, check_number(confident, "confident")),
-        slices=score_slices(result, judged, groups, by_image),
+        label_errors=label_errors_of(matched, errors, check_number(confident, "confident")),
+        slices=score_slices(result, matched, groups, by_image),
         warnings=tuple(findings),
     )
 
@@ -268,17 +355,19 @@ def diagnose(
 def _background_iou(given: float | None, iou: float) -> float:
     if given is None:
         return min(_BACKGROUND_IOU, iou)
-    if not 0 < (floor := check_fraction(given, "background_iou")) <= iou:
+    if not 0 < (given := check_fraction(given, "background_iou")) <= iou:
         raise InputError(
-            f"background_iou must be above 0 and at most the IoU threshold, {iou:g}: got {floor:g}."
+            f"background_iou must be above 0 and at most the IoU threshold, {iou:g}: got {given:g}."
         )
-    return floor
+    return given
 
 
-def _by_image(judged: MatchesAtIou, score: float, beta: float) -> Kept:
-    truth, detections = judged.table.truth, judged.table.detections
-    found, n_images = judged.found_from(score), len(truth.images)
-    false = judged.matches.false_positive & (detections.score >= score)
-    tp, fn = (np.bincount(truth.image, judged.weight * each, n_images) for each in (found, ~found))
+def _by_image(matched: MatchesAtIou, score: float, beta: float) -> Counts:
+    """Count TP, FP and FN per image at a score threshold."""
+    truth, detections = matched.table.truth, matched.table.detections
+    found, n_images = matched.object_scores >= score, len(truth.images)
+    false = matched.matches.false_positive & (detections.score >= score)
+    tp = np.bincount(truth.image, matched.weight * found, n_images)
+    fn = np.bincount(truth.image, matched.weight * ~found, n_images)
     fp = np.bincount(detections.image[false], minlength=n_images)
-    return Kept.of(np.array([tp, fp, fn], np.float64), beta)
+    return Counts.of(np.array([tp, fp, fn], np.float64), beta)

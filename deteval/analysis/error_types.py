@@ -1,8 +1,8 @@
-"""TIDE's six kinds of error, and the AP that mending each would gain."""
+"""TIDE's six types of error, and the AP that fixing each one would gain."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any
 
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from deteval._utils import parallel
 from deteval._utils.arrays import BoolArray, FloatArray, IndexArray, json_number
 from deteval.aggregate import defined_mean
+from deteval.analysis.operating_points import records
 from deteval.analysis.ranked_matches import MatchesAtIou, RankedMatches
 from deteval.matching.pairs import find_pairs
 from deteval.matching.roles import crowd_flags
@@ -19,7 +20,7 @@ from deteval.matching.table import Status
 
 
 class ErrorType(IntEnum):
-    """The first five are kinds of detection; the last is a kind of object."""
+    """The first five types apply to false positives, and `MISSED` applies to objects."""
 
     NONE = -1
     CLASSIFICATION = 0
@@ -30,13 +31,13 @@ class ErrorType(IntEnum):
     MISSED = 5
 
 
-KINDS = tuple(kind for kind in ErrorType if kind >= 0)
-NAMES = tuple(kind.name.lower() for kind in KINDS)
+_TYPES = tuple(kind for kind in ErrorType if kind >= 0)
+NAMES = tuple(kind.name.lower() for kind in _TYPES)
 
 
 @dataclass(frozen=True, eq=False)
 class Nearest:
-    """For each detection that is no hit, the object that it overlaps most."""
+    """For each false positive or ignored detection, the object that it overlaps most."""
 
     object: IndexArray  # -1 if none reaches the background IoU
     overlap: FloatArray  # or NaN
@@ -44,10 +45,10 @@ class Nearest:
 
 @dataclass(frozen=True, eq=False)
 class Errors:
-    """Each error's type, and what each type costs. Types index arrays in the order of `NAMES`."""
+    """The type of each error and the cost of each type. Type axes follow the order of `NAMES`."""
 
     detection_type: NDArray[np.int8]  # (detection,): an ErrorType; NONE unless a false positive
-    target: IndexArray  # (detection,): the object that a false positive is about, or -1
+    target: IndexArray  # (detection,): the object that a false positive aims at, or -1
     overlap: FloatArray  # (detection,): with that object, or NaN
     object_type: NDArray[np.int8]  # (object,): why it was not found; NONE if it was, or is ignored
     class_counts: NDArray[np.int64]  # (type, class)
@@ -61,84 +62,82 @@ class Errors:
         return dict(zip(NAMES, self.class_counts.sum(axis=1).tolist(), strict=True))
 
     def rows(self) -> list[dict[str, Any]]:
-        return [
-            {
-                "type": name,
-                "count": count,
-                "ignored": ignored,
-                "cost": json_number(self.costs[name]),
-            }
-            for (name, count), ignored in zip(
-                self.counts.items(), self.ignored_counts.tolist(), strict=True
-            )
-        ]
+        counts, ignored = self.counts.values(), self.ignored_counts.tolist()
+        costs = [json_number(self.costs[name]) for name in NAMES]
+        return records({"type": NAMES, "count": counts, "ignored": ignored, "cost": costs})
 
 
-def nearest_objects(judged: MatchesAtIou, background_iou: float) -> tuple[Nearest, Nearest]:
-    """Among objects of the detection's own class, and among those of the others."""
-    table, status = judged.table, judged.matches.status
+def nearest_objects(matched: MatchesAtIou, background_iou: float) -> tuple[Nearest, Nearest]:
+    """Find the nearest objects of each detection's own class, and of the other classes."""
+    table, status = matched.table, matched.matches.status
     truth, protocol = table.truth, table.protocol
     rows = np.flatnonzero((status == Status.FALSE_POSITIVE) | (status == Status.IGNORED))
-    across = protocol.derive(class_agnostic=True)
-    pairs = find_pairs(truth, table.detections, rows.astype(np.int32), across, background_iou)
+    any_class = protocol.derive(class_agnostic=True)
+    pairs = find_pairs(truth, table.detections, rows.astype(np.int32), any_class, background_iou)
     found = rows[pairs.position]
-    single = (table.counted[0] & ~crowd_flags(truth, protocol))[pairs.object]
-    same = judged.label[found] == judged.object_label[pairs.object]
+    is_target = (table.counted[0] & ~crowd_flags(truth, protocol))[pairs.object]
+    same = matched.label[found] == matched.object_label[pairs.object]
 
     def nearest(eligible: BoolArray) -> Nearest:
-        among = np.flatnonzero(eligible)
-        best = among[np.diff(found[among], prepend=-1) != 0]
+        indices = np.flatnonzero(eligible)
+        best = indices[np.diff(found[indices], prepend=-1) != 0]
         objects, overlaps = np.full(len(status), -1, np.int32), np.full(len(status), np.nan)
         objects[found[best]], overlaps[found[best]] = pairs.object[best], pairs.overlap[best]
         return Nearest(objects, overlaps)
 
-    return nearest(single & same), nearest(single & ~same)
+    return nearest(is_target & same), nearest(is_target & ~same)
 
 
-def best_claimants(judged: MatchesAtIou, claims: BoolArray, target: IndexArray) -> NDArray[np.intp]:
-    """Of the flagged detections, the one with the best score on each target."""
-    rows = np.flatnonzero(claims)
-    rows = rows[np.argsort(-judged.table.detections.score[rows], kind="stable")]
+def best_per_target(
+    matched: MatchesAtIou, candidates: BoolArray, target: IndexArray
+) -> NDArray[np.intp]:
+    """Return the candidate detection with the highest score for each target object."""
+    rows = np.flatnonzero(candidates)
+    rows = rows[np.argsort(-matched.table.detections.score[rows], kind="stable")]
     return rows[np.unique(target[rows], return_index=True)[1]]
 
 
 def find_errors(
-    judged: MatchesAtIou, own: Nearest, other: Nearest, background_iou: float
+    matched: MatchesAtIou, same: Nearest, other: Nearest, background_iou: float
 ) -> Errors:
-    matches, iou = judged.matches, judged.iou
-    tests = {  # the first that holds decides
-        ErrorType.LOCALISATION: own.overlap <= iou,
+    """Assign a type to each error, and compute what each type costs.
+
+    `same` and `other` are the nearest objects of the detection's class and of the other classes.
+    """
+    matches, iou = matched.matches, matched.iou
+    rules = {  # the first that holds decides
+        ErrorType.LOCALISATION: same.overlap <= iou,
         ErrorType.CLASSIFICATION: other.overlap >= iou,
-        ErrorType.DUPLICATE: own.overlap > iou,
+        ErrorType.DUPLICATE: same.overlap > iou,
         ErrorType.BOTH: other.overlap > background_iou,
     }
-    kind = np.select([*tests.values()], [*map(np.int8, tests)], np.int8(ErrorType.BACKGROUND))
-    on_own = (kind == ErrorType.LOCALISATION) | (kind == ErrorType.DUPLICATE)
-    target = np.where(on_own, own.object, other.object)
-    # An ignored detection is no error, but it too would find the object if it were mended.
-    mendable = (kind <= ErrorType.LOCALISATION) & np.append(matches.missed, False)[target]
-    menders = best_claimants(judged, mendable, target)
+    kind = np.select([*rules.values()], [*map(np.int8, rules)], np.int8(ErrorType.BACKGROUND))
+    on_same = (kind == ErrorType.LOCALISATION) | (kind == ErrorType.DUPLICATE)
+    target = np.where(on_same, same.object, other.object)
+    # An ignored detection is not an error, but it could also find the object once fixed.
+    fixable = (kind <= ErrorType.LOCALISATION) & np.append(matches.missed, False)[target]
+    fixers = best_per_target(matched, fixable, target)
     object_type = np.where(matches.missed, ErrorType.MISSED, ErrorType.NONE).astype(np.int8)
-    object_type[target[menders]] = kind[menders]
+    object_type[target[fixers]] = kind[fixers]
 
     false = matches.false_positive
     detection_type = np.where(false, kind, np.int8(ErrorType.NONE))
-    n_classes = len(judged.by_class.n_objects)
+    n_classes = len(matched.by_class.n_objects)
     class_counts = [
-        np.bincount(judged.label[detection_type == each], minlength=n_classes)
-        for each in KINDS[:-1]
+        np.bincount(matched.label[detection_type == error_type], minlength=n_classes)
+        for error_type in _TYPES[:-1]
     ]
     missed = object_type == ErrorType.MISSED
-    class_counts.append(np.bincount(judged.object_label[missed], minlength=n_classes))
-    about = false & (kind != ErrorType.BACKGROUND)
-    ap, class_costs, costs = _costs(judged, kind, target, menders, missed)
+    class_counts.append(np.bincount(matched.object_label[missed], minlength=n_classes))
+    has_target = false & (kind != ErrorType.BACKGROUND)
+    ap, class_costs, costs = _costs(matched, kind, target, fixers, missed)
     return Errors(
         detection_type=detection_type,
-        target=np.where(about, target, np.int32(-1)),
-        overlap=np.where(about, np.where(on_own, own.overlap, other.overlap), np.nan),
+        target=np.where(has_target, target, np.int32(-1)),
+        overlap=np.where(has_target, np.where(on_same, same.overlap, other.overlap), np.nan),
         object_type=object_type,
         class_counts=np.array(class_counts),
-        ignored_counts=np.bincount(kind[matches.status == Status.IGNORED], minlength=len(KINDS)),
+        ignored_counts=np.bincount(kind[matches.status == Status.IGNORED], minlength=len(_TYPES)),
         ap=ap,
         class_costs=class_costs,
         costs=costs,
@@ -146,43 +145,40 @@ def find_errors(
 
 
 def _costs(
-    judged: MatchesAtIou,
+    matched: MatchesAtIou,
     kind: NDArray[np.int8],
     target: IndexArray,
-    menders: NDArray[np.intp],
+    fixers: NDArray[np.intp],
     missed: BoolArray,
 ) -> tuple[FloatArray, FloatArray, dict[str, float]]:
-    base, matches = judged.by_class, judged.matches
+    """Return the AP per class, and what fixing each type gains per class and in mAP."""
+    base, matches = matched.by_class, matched.matches
 
-    def without(objects: BoolArray) -> RankedMatches:
-        n_objects = np.bincount(judged.object_label, judged.weight * ~objects, len(base.n_objects))
-        return replace(base, n_objects=n_objects.astype(np.float64))
-
-    def mended(name: str) -> RankedMatches:
+    def fixed(name: str) -> RankedMatches:
         if name in ("missed", "false_negatives"):
-            return without(missed if name == "missed" else matches.missed)
+            return matched.with_objects(base, ~(missed if name == "missed" else matches.missed))
         if name == "false_positives":
             return base.keep(base.gain > 0)
-        which = ErrorType[name.upper()]
-        stays = matches.true_positive | (matches.false_positive & (kind != which))
-        hits = menders[kind[menders] == which]
-        if not len(hits):
+        fixed_type = ErrorType[name.upper()]
+        stays = matches.true_positive | (matches.false_positive & (kind != fixed_type))
+        rows = fixers[kind[fixers] == fixed_type]
+        if not len(rows):
             return base.keep(stays[base.rows])
-        label, gain = judged.label.copy(), judged.gain.copy()
-        stays[hits], label[hits], gain[hits] = True, judged.object_label[target[hits]], 1.0
-        return judged.ranked(stays, label, gain, base.n_objects)
+        label, gain = matched.label.copy(), matched.gain.copy()
+        stays[rows], label[rows], gain[rows] = True, matched.object_label[target[rows]], 1.0
+        return matched.rerank(stays, label, gain, base.n_objects)
 
-    def mended_ap(name: str) -> FloatArray:
-        verdicts = mended(name)
-        after = verdicts.average_precisions(judged.table.protocol)
-        # A class that loses all its objects stays in the mean, at 0, while it has false alarms.
-        after[np.isnan(after) & ~np.isnan(ap) & (np.diff(verdicts.starts) > 0)] = 0
+    def fixed_ap(name: str) -> FloatArray:
+        ranking = fixed(name)
+        after = ranking.average_precisions(matched.table.protocol)
+        # A class that loses all its objects stays in the mean, at 0, while it has false positives.
+        after[np.isnan(after) & ~np.isnan(ap) & (np.diff(ranking.starts) > 0)] = 0
         return after
 
-    ap = base.average_precisions(judged.table.protocol)
+    ap = base.average_precisions(matched.table.protocol)
     names = (*NAMES, "false_positives", "false_negatives")
-    after = parallel.map_all(mended_ap, names, "Pricing errors")
-    # With no class left, nothing is left to get wrong.
-    means = np.nan_to_num([defined_mean(each) for each in after], nan=1.0)
+    after = parallel.map_all(fixed_ap, names, "Pricing errors")
+    # With no class left, no error is left, so the mAP counts as 1.
+    means = np.nan_to_num([defined_mean(values) for values in after], nan=1.0)
     gains = np.maximum(means - defined_mean(ap), 0).tolist()
     return ap, np.maximum(after[: len(NAMES)] - ap, 0), dict(zip(names, gains, strict=True))

@@ -16,7 +16,7 @@ from deteval.align.pairing import pair_images
 from deteval.data.annotations import GroundTruth
 from deteval.data.ids import Id
 from deteval.data.tables import sorted_ids
-from deteval.errors import InputError, pluralize, short_repr
+from deteval.errors import InputError, pluralize, short_repr, suggest
 from deteval.findings import Finding
 from deteval.formats.boxes_table import keyed_column
 from deteval.formats.column_names import IMAGE_IDS, IMAGE_NAMES
@@ -25,7 +25,7 @@ from deteval.formats.sidecars.images import IMAGE_COLUMNS, as_image_ids
 from deteval.tabular.csv import read_table
 from deteval.tabular.header import column_key
 
-MAX_GROUPS = 1000  # of one field or column
+MAX_GROUPS = 1000  # per field or column
 _NEVER_GROUPS = set(map(column_key, (*IMAGE_IDS, *IMAGE_NAMES, "id")))
 
 SliceSource = PathLike | Mapping[Any, Any]
@@ -40,14 +40,14 @@ class ImageGroup(NamedTuple):
 def image_groups(
     truth: GroundTruth, source: SliceSource | None, slice_by: str | Sequence[str]
 ) -> tuple[list[ImageGroup], list[Finding]]:
-    """`slice_by` names columns of the source, or image fields; by default, all its columns."""
+    """Group the images by each column or image field in `slice_by`; by default, by all columns."""
     names = list(slice_by) if isinstance(slice_by, list | tuple) else [slice_by]
     rows: list[int] = []
     columns: dict[str, list[Any]] = {}
     findings: list[Finding] = []
     if source is not None:
-        place, images, columns = _read(source)
-        rows, findings = _rows_of(truth, place, images)
+        origin, images, columns = _read(source)
+        rows, findings = _rows_of(truth, origin, images)
     by_key = {column_key(name): name for name in columns}
     groups = []
     for name in dict.fromkeys(map(str, names or columns)):
@@ -64,11 +64,13 @@ def image_groups(
 
 
 def _read(source: SliceSource) -> tuple[str, list[Id], dict[str, list[Any]]]:
+    """Return the name of a table or mapping, its images, and its columns of groups."""
     if isinstance(source, Mapping):
         return "slices", as_image_ids(source, "slices"), {"slice": list(source.values())}
     if not isinstance(source, str | os.PathLike):
         raise InputError(
-            f"slices must be a CSV file, or a mapping from image to group: got {short_repr(source)}."
+            "slices must be a CSV file, or a mapping from image to group: "
+            f"got {short_repr(source)}."
         )
     table = read_table(source, IMAGE_COLUMNS)
     image = table.require(*IMAGE_COLUMNS)
@@ -88,55 +90,58 @@ def _read(source: SliceSource) -> tuple[str, list[Id], dict[str, list[Any]]]:
     return table.name, [images.ids[code] for code in images.codes], columns
 
 
-def _rows_of(truth: GroundTruth, place: str, images: list[Id]) -> tuple[list[int], list[Finding]]:
-    """Each entry's index among the ground truth's images, or -1."""
+def _rows_of(truth: GroundTruth, origin: str, images: list[Id]) -> tuple[list[int], list[Finding]]:
+    """Return each image's index in the ground truth (or -1), and a warning about unknown ones."""
     distinct = list(dict.fromkeys(images))
-    paired = dict(zip(distinct, pair_images(truth, distinct).ids, strict=True))
-    unknown = [each for each, found in paired.items() if found is None]
+    pairs = zip(distinct, pair_images(truth, distinct).ids, strict=True)
+    row_of = {image: -1 if key is None else truth.images.index[key] for image, key in pairs}
+    unknown = [image for image, row in row_of.items() if row < 0]
     if len(unknown) == len(distinct):
         raise InputError(
-            f"{place} names none of the ground truth's images: it has {short_repr(distinct)}. Give "
-            "their ids or file names.",
+            f"{origin} names none of the ground truth's images: it has "
+            f"{short_repr(distinct)}. Give their ids or file names.",
             "slice-images",
         )
     message = (
-        f"{place} names {pluralize(len(unknown), 'image')} that the ground truth lacks, such as "
-        f"{short_repr(unknown[:3])}. They belong to no slice."
+        f"{origin} names {pluralize(len(unknown), 'image')} that the ground truth lacks, "
+        f"such as {short_repr(unknown[:3])}. They belong to no slice."
     )
-    rows = [-1 if (found := paired[each]) is None else truth.images.index[found] for each in images]
+    rows = [row_of[image] for image in images]
     return rows, [Finding("unknown-slice-images", message, len(unknown))] if unknown else []
 
 
 def _field(truth: GroundTruth, name: str, columns: list[str]) -> str:
-    """The image field of this name, in any spelling. `a.b` is the field b within a."""
+    """Find an image field by name, in any spelling. `a.b` is the field `b` nested in `a`."""
     fields = {
         field: None
         for entry in truth.images.fields
         for key, value in entry.items()
         for field in ([f"{key}.{inner}" for inner in value] if isinstance(value, dict) else [key])
     }
-    alike = [field for field in fields if column_key(field) == column_key(name)]
-    if not alike:
+    same_key = [field for field in fields if column_key(field) == column_key(name)]
+    if not same_key:
         raise InputError(
             f"There is no image field or column {short_repr(name)} to slice by; there are "
-            f"{short_repr([*columns, *fields])}. Name one of them, or give a CSV file with --slices.",
+            f"{short_repr([*columns, *fields])}. "
+            + suggest("Name one of them, or give a CSV file with {}.", "slices"),
             "unknown-slice",
         )
-    return name if name in fields else alike[0]
+    return name if name in fields else same_key[0]
 
 
 def _value(entry: Mapping[str, Any], field: str) -> Any:
     outer, _, inner = field.partition(".")
-    within = entry.get(outer)
-    return entry.get(field, within.get(inner) if isinstance(within, dict) else None)
+    nested = entry.get(outer)
+    return entry.get(field, nested.get(inner) if isinstance(nested, dict) else None)
 
 
 def _grouped(by: str, values: Iterable[tuple[int, Any]], n_images: int) -> list[ImageGroup]:
+    """Group (image, value) pairs by value, ignoring letter case. A list gives several groups."""
     members: dict[Id, set[int]] = defaultdict(set)
     spellings: dict[Id, str] = {}
     for image, value in values:
-        for each in value if isinstance(value, list | tuple | set) else [value]:
-            text = "" if each is None else str(each).strip()
+        for item in value if isinstance(value, list | tuple | set) else [value]:
+            text = "" if item is None else str(item).strip()
             (key,) = parse_ids([unicodedata.normalize("NFKC", text).casefold()])
             if image >= 0 and key not in ("", "nan", "n/a", "#n/a"):
                 members[key].add(image)
@@ -144,8 +149,8 @@ def _grouped(by: str, values: Iterable[tuple[int, Any]], n_images: int) -> list[
     if len(members) > MAX_GROUPS:
         raise InputError(
             f"{short_repr(by)} has {len(members):,} different values, and the limit is "
-            f"{MAX_GROUPS:,} slices. Group the values in a CSV file, or name the columns to "
-            "use with --slice-by.",
+            f"{MAX_GROUPS:,} slices. Group the values in a CSV file, "
+            + suggest("or name the columns to use with {}.", "slice_by"),
             "too-many-slices",
         )
     groups = [

@@ -1,4 +1,4 @@
-"""Where a ranking can be cut, what each cut keeps, and which one serves a goal best."""
+"""The candidate score thresholds of a ranking, their counts, and the best one for a goal."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from deteval._utils.arrays import FloatArray, OffsetArray, json_number, offsets_of
-from deteval.analysis.ranked_matches import RankedMatches, best_of_each, group_of_each, picked
+from deteval.analysis.ranked_matches import RankedMatches, group_argmax, group_index, take_or_nan
 from deteval.classification.counts import f_beta_of, precision_of, ratio, recall_of
 
 
@@ -22,8 +22,11 @@ def lower_bound(successes: FloatArray, trials: FloatArray, confidence: float) ->
 
 
 @dataclass(frozen=True, eq=False)
-class Kept:
-    """What a score threshold leaves of each class, image or cut. 0/0 is NaN."""
+class Counts:
+    """True positives, false positives and false negatives at a score threshold.
+
+    There is one entry per class, image or candidate threshold. A ratio of 0/0 is NaN.
+    """
 
     tp: FloatArray
     fp: FloatArray
@@ -31,7 +34,7 @@ class Kept:
     beta: float = 1.0
 
     @classmethod
-    def of(cls, counts: FloatArray, beta: float) -> Kept:
+    def of(cls, counts: FloatArray, beta: float) -> Counts:
         return cls(counts[0], counts[1], counts[2], beta)
 
     @property
@@ -47,21 +50,25 @@ class Kept:
         return f_beta_of(self.tp, self.fp, self.fn, self.beta)
 
     def lower_bounds(self, confidence: float) -> tuple[FloatArray, FloatArray]:
-        """On precision, and on recall."""
+        """Return the lower confidence bounds on precision and on recall."""
         return (
             lower_bound(self.tp, self.tp + self.fp, confidence),
             lower_bound(self.tp, self.tp + self.fn, confidence),
         )
 
-    def total(self, members: Any = slice(None)) -> Kept:
-        """The counts of all entries, or of some, pooled into one."""
-        sums = [[each[members].sum()] for each in (self.tp, self.fp, self.fn)]
-        return Kept.of(np.array(sums, np.float64), self.beta)
+    def total(self, members: Any = slice(None)) -> Counts:
+        """Pool the counts of all entries, or of the given ones, into one entry."""
+        tp, fp, fn = (count[members].sum(keepdims=True) for count in (self.tp, self.fp, self.fn))
+        return Counts(tp, fp, fn, self.beta)
+
+    def columns(self) -> dict[str, Any]:
+        """Return the ratios and counts as lists of JSON numbers."""
+        ratios, counts = ("precision", "recall", "f_beta"), ("tp", "fp", "fn")
+        columns = {name: json_numbers(getattr(self, name)) for name in ratios}
+        return columns | {name: json_counts(getattr(self, name)) for name in counts}
 
     def rows(self) -> list[dict[str, Any]]:
-        ratios = {name: getattr(self, name) for name in ("precision", "recall", "f_beta")}
-        counts = {name: json_counts(getattr(self, name)) for name in ("tp", "fp", "fn")}
-        return records({name: json_numbers(each) for name, each in ratios.items()} | counts)
+        return records(self.columns())
 
 
 def json_numbers(values: FloatArray) -> list[float | None]:
@@ -69,68 +76,76 @@ def json_numbers(values: FloatArray) -> list[float | None]:
 
 
 def json_counts(values: FloatArray) -> list[float | None]:
-    """Whole numbers, unless a protocol's weights make fractions of them."""
-    return [each if each is None or each % 1 else int(each) for each in json_numbers(values)]
+    """Convert counts to integers, except where a protocol's weights make them fractional."""
+    return [n if n is None or n % 1 else int(n) for n in json_numbers(values)]
 
 
 def records(columns: dict[str, Any]) -> list[dict[str, Any]]:
+    """Turn a dict of columns into a list with one dict per row."""
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
 @dataclass(frozen=True)
 class Goal:
-    """What a threshold is chosen for: the best F-beta, unless one floor alone is set."""
+    """What a score threshold is chosen for.
+
+    With a minimum for only one of precision and recall, the other is maximised. Otherwise F-beta
+    is maximised, among the thresholds that reach any minimums.
+    """
 
     precision: float | None = None
     recall: float | None = None
     beta: float = 1.0
-    by_bound: bool = False  # the floors apply to the lower bounds
+    by_bound: bool = False  # whether the minimums apply to the lower confidence bounds
     confidence: float = 0.95
 
 
 @dataclass(frozen=True, eq=False)
-class Cuts:
-    """Each distinct score of a true positive. A cut elsewhere would only add false ones."""
+class Candidates:
+    """The thresholds worth considering: each distinct score of a true positive.
+
+    Any other threshold would only add false positives.
+    """
 
     goal: Goal
-    starts: OffsetArray  # each group's cuts
+    starts: OffsetArray  # the offset of each group's candidates
     score: FloatArray
-    kept: Kept
+    counts: Counts
 
     @classmethod
-    def of(cls, verdicts: RankedMatches, goal: Goal) -> Cuts:
-        curves, score = verdicts.curves, verdicts.score
+    def of(cls, ranking: RankedMatches, goal: Goal) -> Candidates:
+        curves, score = ranking.curves, ranking.score
         ends_tie = np.ones(len(score), bool)
-        ends_tie[:-1] = (score[1:] != score[:-1]) | (verdicts.group[1:] != verdicts.group[:-1])
+        ends_tie[:-1] = (score[1:] != score[:-1]) | (ranking.group[1:] != ranking.group[:-1])
         ends = np.flatnonzero(ends_tie)
         end = ends[np.searchsorted(ends, curves.position)]
-        # After the last true positive of a tie come only false ones.
+        # Equal scores are never split, so count up to the end of each tie. Only false positives
+        # follow the last true positive of a tie.
         last = np.diff(end, append=-1) != 0
         starts = offsets_of(last)[curves.starts]
         tp, fp = curves.tp[last], (curves.fp + (end - curves.position))[last]
-        kept = Kept(tp, fp, verdicts.n_objects[group_of_each(starts)] - tp, goal.beta)
-        return cls(goal, starts, score[end[last]], kept)
+        counts = Counts(tp, fp, ranking.n_objects[group_index(starts)] - tp, goal.beta)
+        return cls(goal, starts, score[end[last]], counts)
 
     def choose(self) -> FloatArray:
-        """Each group's threshold; NaN where no cut meets the goal."""
-        goal, kept = self.goal, self.kept
+        """Return the best threshold of each group; NaN where none meets the goal."""
+        goal, counts = self.goal, self.counts
         if (goal.precision is None) == (goal.recall is None):
-            merit = kept.f_beta
+            objective = counts.f_beta
         else:
-            merit = kept.recall if goal.recall is None else kept.precision
-        for floor, values in zip((goal.precision, goal.recall), self._tested(), strict=True):
-            if floor is not None:
-                merit = np.where(values >= floor, merit, np.nan)
-        return picked(self.score, best_of_each(merit, self.starts, last=True))
+            objective = counts.recall if goal.recall is None else counts.precision
+        for minimum, values in zip((goal.precision, goal.recall), self._tested(), strict=True):
+            if minimum is not None:
+                objective = np.where(values >= minimum, objective, np.nan)
+        return take_or_nan(self.score, group_argmax(objective, self.starts, last=True))
 
-    def reach(self) -> tuple[FloatArray, FloatArray]:
-        """The highest precision and the highest recall, or bounds on them, that any cut gives."""
-        precision, recall = (
-            np.nan_to_num(picked(each, best_of_each(each, self.starts))) for each in self._tested()
-        )
-        return precision, recall
+    def highest(self) -> tuple[FloatArray, FloatArray]:
+        """Return the highest precision and recall (or lower bounds) of any threshold, per group."""
+        peaks = [take_or_nan(rate, group_argmax(rate, self.starts)) for rate in self._tested()]
+        return np.nan_to_num(peaks[0]), np.nan_to_num(peaks[1])
 
     def _tested(self) -> tuple[FloatArray, FloatArray]:
+        """Return the precision and recall that the goal's minimums apply to."""
         if self.goal.by_bound:
-            return self.kept.lower_bounds(self.goal.confidence)
-        return self.kept.precision, self.kept.recall
+            return self.counts.lower_bounds(self.goal.confidence)
+        return self.counts.precision, self.counts.recall

@@ -1,4 +1,4 @@
-"""The match table at one IoU threshold, as ranked hits and false alarms."""
+"""The matches at one IoU threshold, and their ranking into true and false positives."""
 
 from __future__ import annotations
 
@@ -22,15 +22,16 @@ from deteval.protocols import Protocol
 from deteval.result import DetectionResult
 
 
-def group_of_each(starts: OffsetArray) -> IndexArray:
+def group_index(starts: OffsetArray) -> IndexArray:
+    """Return the group of each row, given the offset at which each group starts."""
     return np.repeat(np.arange(len(starts) - 1, dtype=np.int32), np.diff(starts))
 
 
-def best_of_each(values: FloatArray, starts: OffsetArray, *, last: bool = False) -> OffsetArray:
-    """Where each group first (or last) has its highest value; -1 if it has none but NaN."""
-    group, highest = group_of_each(starts), np.full(len(starts) - 1, np.nan)
-    filled = np.diff(starts) > 0
-    highest[filled] = np.fmax.reduceat(values, starts[:-1][filled])
+def group_argmax(values: FloatArray, starts: OffsetArray, *, last: bool = False) -> OffsetArray:
+    """Return the first (or last) index of each group's maximum; -1 if it is empty or all NaN."""
+    group, highest = group_index(starts), np.full(len(starts) - 1, np.nan)
+    is_filled = np.diff(starts) > 0
+    highest[is_filled] = np.fmax.reduceat(values, starts[:-1][is_filled])
     peaks = np.flatnonzero(values == highest[group])[:: -1 if last else 1]
     groups, firsts = np.unique(group[peaks], return_index=True)
     best = np.full(len(highest), -1)
@@ -38,30 +39,29 @@ def best_of_each(values: FloatArray, starts: OffsetArray, *, last: bool = False)
     return best
 
 
-def picked(values: FloatArray, places: OffsetArray | IndexArray) -> FloatArray:
-    """The values at these places; NaN for -1."""
-    return np.append(values, np.nan)[places]
+def take_or_nan(values: FloatArray, indices: OffsetArray | IndexArray) -> FloatArray:
+    """Return the values at these indices, with NaN for -1."""
+    return np.append(values, np.nan)[indices]
 
 
 @dataclass(frozen=True, eq=False)
 class RankedMatches:
-    """Detections that are true or false, in groups (classes, as a rule), from the best down."""
+    """True and false positives by group (usually the class), then by descending score."""
 
-    rows: IndexArray
-    starts: OffsetArray
+    rows: IndexArray  # into the detections
+    starts: OffsetArray  # the offset of each group
     score: FloatArray
-    gain: FloatArray  # what a true positive is worth; 0 for a false one
+    gain: FloatArray  # the weight of a true positive; 0 for a false positive
     n_objects: FloatArray  # (group,)
 
     def keep(self, kept: BoolArray) -> RankedMatches:
-        starts = offsets_of(kept)[self.starts]
-        return RankedMatches(
-            self.rows[kept], starts, self.score[kept], self.gain[kept], self.n_objects
-        )
+        """Return the ranking of the flagged detections. The object counts stay the same."""
+        rows, starts = self.rows[kept], offsets_of(kept)[self.starts]
+        return RankedMatches(rows, starts, self.score[kept], self.gain[kept], self.n_objects)
 
     @cached_property
     def group(self) -> IndexArray:
-        return group_of_each(self.starts)
+        return group_index(self.starts)
 
     @cached_property
     def curves(self) -> Curves:
@@ -71,16 +71,16 @@ class RankedMatches:
         plain = protocol.derive(summary="map", max_dets=())
         return score_classes(self._outcomes(), plain).ap[0, :, 0]
 
-    def counts_from(self, thresholds: FloatArray) -> FloatArray:
-        """TP, FP and FN of each group, keeping scores at or above its threshold. NaN keeps none."""
+    def counts_at(self, thresholds: FloatArray) -> FloatArray:
+        """Count TP, FP and FN per group, at scores of at least its threshold. NaN keeps nothing."""
         kept = self.score >= thresholds[self.group]
         group, gain = self.group[kept], self.gain[kept]
-        tp, fp = (np.bincount(group, each, len(thresholds)) for each in (gain, gain == 0))
+        tp, fp = (np.bincount(group, part, len(thresholds)) for part in (gain, gain == 0))
         return np.array([tp, fp, self.n_objects - tp])
 
     def _outcomes(self) -> Outcomes:
         position = np.flatnonzero(self.gain).astype(np.int32)
-        hit = np.ones((1, 1, len(position)), np.uint32)
+        all_matched = np.ones((1, 1, len(position)), np.uint32)
         return Outcomes(
             n_thresholds=1,
             n_objects=self.n_objects[None],
@@ -89,8 +89,8 @@ class RankedMatches:
             rank_in_image=np.zeros(len(self.rows), np.int32),
             ignore_if_unmatched=np.zeros((1, len(self.rows)), bool),
             position=position,
-            matched=hit,
-            true_positive=hit,
+            matched=all_matched,
+            true_positive=all_matched,
             credit=self.gain[position],
         )
 
@@ -104,12 +104,12 @@ class MatchesAtIou:
     matches: Matches
     label: IndexArray  # (detection,): an index into the result's classes
     object_label: IndexArray
-    weight: FloatArray  # (object,): what it adds to the count; 0 if it is not there to be found
+    weight: FloatArray  # (object,): its weight in the count of objects; 0 if it is ignored
     gain: FloatArray  # (detection,): the weight of the object that it found, or 0
 
     @classmethod
     def of(cls, result: DetectionResult, iou: float | None) -> MatchesAtIou:
-        """By default at 0.5 or, if that was not scored, at the first threshold that was."""
+        """By default, use IoU 0.5 if it was scored, and otherwise the first threshold that was."""
         if not isinstance(result, DetectionResult):
             raise InputError(
                 f"This needs the result of deteval.evaluate(gt, dt): got {short_repr(result)}."
@@ -130,6 +130,7 @@ class MatchesAtIou:
 
     @cached_property
     def by_class(self) -> RankedMatches:
+        """One ranking per class."""
         rows, outcomes = self.table.ranked, self.table.outcomes
         everything = RankedMatches(
             rows, outcomes.starts, outcomes.score, self.gain[rows], outcomes.n_objects[0]
@@ -140,26 +141,29 @@ class MatchesAtIou:
     def pooled(self) -> RankedMatches:
         """All classes in one ranking."""
         total = self.by_class.n_objects.sum(keepdims=True)
-        return self.ranked(~self.matches.ignored, np.zeros_like(self.label), self.gain, total)
+        return self.rerank(~self.matches.ignored, np.zeros_like(self.label), self.gain, total)
 
-    def ranked(
+    def rerank(
         self, chosen: BoolArray, group: IndexArray, gain: FloatArray, n_objects: FloatArray
     ) -> RankedMatches:
-        """The chosen detections in other groups, or with other verdicts."""
+        """Rank the chosen detections again, with other groups or other gains."""
         detections, rows = self.table.detections, np.flatnonzero(chosen).astype(np.int32)
         ranking = rank(detections.score[rows], group[rows], len(n_objects), detections.image[rows])
         rows = rows[ranking.rows]
         return RankedMatches(rows, ranking.starts, detections.score[rows], gain[rows], n_objects)
 
-    def among(self, verdicts: RankedMatches, images: BoolArray) -> RankedMatches:
-        """`by_class` or `pooled`, on the flagged images alone."""
-        weight = self.weight * images[self.table.truth.image]
-        n_groups = len(verdicts.n_objects)
-        n_objects = np.bincount(self.object_label * (n_groups > 1), weight, n_groups)
-        kept = verdicts.keep(images[self.table.detections.image[verdicts.rows]])
-        return replace(kept, n_objects=n_objects.astype(np.float64))
+    def on_images(self, ranking: RankedMatches, images: BoolArray) -> RankedMatches:
+        """Restrict `by_class` or `pooled` to the flagged images."""
+        kept = ranking.keep(images[self.table.detections.image[ranking.rows]])
+        return self.with_objects(kept, images[self.table.truth.image])
 
-    def found_from(self, score: float) -> BoolArray:
-        """The objects that a true positive of at least this score found."""
-        scores = picked(self.table.detections.score, self.matches.found_by)
-        return scores >= score
+    def with_objects(self, ranking: RankedMatches, objects: BoolArray) -> RankedMatches:
+        """Count only the flagged objects in `by_class` or `pooled`."""
+        n_groups = len(ranking.n_objects)
+        n_objects = np.bincount(self.object_label * (n_groups > 1), self.weight * objects, n_groups)
+        return replace(ranking, n_objects=n_objects.astype(np.float64))
+
+    @property
+    def object_scores(self) -> FloatArray:
+        """The score of the true positive that found each object; NaN if none did."""
+        return take_or_nan(self.table.detections.score, self.matches.found_by)

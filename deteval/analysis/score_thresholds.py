@@ -1,4 +1,4 @@
-"""Choose where to cut scores, and say how far the choice can be trusted."""
+"""Choose score thresholds, with confidence bounds and cross-validated counts."""
 
 from __future__ import annotations
 
@@ -13,10 +13,18 @@ import numpy as np
 
 from deteval._utils.arrays import BoolArray, FloatArray, IndexArray
 from deteval._utils.params import check_fraction, check_number
-from deteval.analysis.operating_points import Cuts, Goal, Kept, json_counts, json_numbers, records
+from deteval.analysis.bootstrap import check_seed
+from deteval.analysis.operating_points import (
+    Candidates,
+    Counts,
+    Goal,
+    json_counts,
+    json_numbers,
+    records,
+)
 from deteval.analysis.ranked_matches import MatchesAtIou, RankedMatches
 from deteval.data.tables import Classes
-from deteval.errors import InputError, pluralize, short_repr
+from deteval.errors import InputError, pluralize, short_repr, suggest
 from deteval.findings import Finding, emit_warnings
 from deteval.matching.table import Status
 from deteval.result import DetectionResult
@@ -26,64 +34,101 @@ MAX_FOLDS = 100
 
 
 @dataclass(frozen=True, eq=False)
-class Choices:
-    """One threshold a class, or one for all. NaN where no threshold meets the goal."""
+class ChosenThresholds:
+    """One threshold per class, or a single one for all. NaN where none meets the goal."""
 
     threshold: FloatArray  # the lowest score that is kept
     printed: tuple[str | None, ...]  # a short number that keeps the same detections
     n_objects: FloatArray
-    kept: Kept
+    kept: Counts
     precision_bound: FloatArray
     recall_bound: FloatArray
-    held_out: Kept  # summed over the folds
-    highest_precision: FloatArray  # of any threshold; of the bound, when choosing by it
+    held_out: Counts  # summed over the folds
+    highest_precision: FloatArray  # of any threshold; with `by_bound`, of the lower bound
     highest_recall: FloatArray
 
     def rows(self) -> list[dict[str, Any]]:
         status = np.where(np.isnan(self.threshold), "out-of-reach", "reached")
-        first = records(
-            {
-                "status": np.where(self.n_objects > 0, status, "no-objects").tolist(),
-                "objects": json_counts(self.n_objects),
-                "threshold": json_numbers(self.threshold),
-                "printed": self.printed,
-            }
-        )
-        names = ("precision_bound", "recall_bound", "highest_precision", "highest_recall")
-        last = records(
-            {name: json_numbers(getattr(self, name)) for name in names}
-            | {"held_out": self.held_out.rows()}
-        )
-        return [a | b | c for a, b, c in zip(first, self.kept.rows(), last, strict=True)]
+        limits = ("precision_bound", "recall_bound", "highest_precision", "highest_recall")
+        columns = {
+            "status": np.where(self.n_objects > 0, status, "no-objects").tolist(),
+            "objects": json_counts(self.n_objects),
+            "threshold": json_numbers(self.threshold),
+            "printed": self.printed,
+            **self.kept.columns(),
+            **{name: json_numbers(getattr(self, name)) for name in limits},
+            "held_out": self.held_out.rows(),
+        }
+        return records(columns)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Thresholds:
-    """The chosen thresholds. A detection is kept if its score is at or above its threshold."""
+    """Score thresholds for a goal, as :func:`deteval.thresholds` returns them.
+
+    A detection is kept if its score is at or above its threshold.
+
+    Attributes
+    ----------
+    result : DetectionResult
+        The result that the thresholds were chosen on.
+    iou : float
+        The IoU threshold of a true positive.
+    goal : Goal
+        The `precision`, `recall`, `beta`, `by_bound` and `confidence` that were asked for.
+    folds : int
+        The number of cross-validation folds that were used; 0 if it was skipped.
+    seed : int
+        The seed that assigned the images to folds.
+    by_class : ChosenThresholds
+        Arrays with one entry per class: `threshold` (NaN if none meets the goal), the counts
+        `kept` and `held_out`, `precision_bound`, `recall_bound`, `highest_precision` and
+        `highest_recall`.
+    overall : ChosenThresholds
+        The same with one entry, for a single threshold on the pooled counts of all classes.
+    warnings : tuple of Finding
+        The warnings about the thresholds. Those about the input are in `result`.
+    """
 
     result: DetectionResult
     iou: float
     goal: Goal
-    folds: int  # 0 without cross-validation
+    folds: int
     seed: int
-    by_class: Choices
-    overall: Choices  # one entry: a single threshold, with the classes' counts pooled
-    warnings: tuple[Finding, ...]  # its own; those of the input are in `result`
+    by_class: ChosenThresholds
+    overall: ChosenThresholds
+    warnings: tuple[Finding, ...]
 
     @property
     def classes(self) -> Classes:
+        """The classes of the result, in the order of `by_class`."""
         return self.result.classes
 
     @property
     def threshold(self) -> float:
-        """The one threshold for all classes."""
+        """The single threshold for all classes; NaN if none meets the goal."""
         return float(self.overall.threshold[0])
 
     def per_class(self) -> list[dict[str, Any]]:
+        """List the threshold of each class, with its counts and bounds.
+
+        Returns
+        -------
+        list of dict
+            One record per class, with "id", "name" and the keys listed in docs/thresholds.md.
+            Undefined values are None.
+        """
         named = zip(self.classes.ids, self.classes.names, self.by_class.rows(), strict=True)
-        return [{"id": each, "name": name} | row for each, name, row in named]
+        return [{"id": key, "name": name} | row for key, name, row in named]
 
     def to_dict(self) -> dict[str, Any]:
+        """Convert the thresholds to JSON types, with None for undefined values.
+
+        Returns
+        -------
+        dict
+            What ``deteval thresholds`` writes as JSON. The keys are listed in docs/thresholds.md.
+        """
         return {
             **JSON_HEADER,
             "protocol": self.result.protocol.to_dict(),
@@ -93,8 +138,8 @@ class Thresholds:
             "seed": self.seed,
             "overall": self.overall.rows()[0],
             "classes": self.per_class(),
-            "notes": list(self.result.notes),
-            "warnings": [each.to_dict() for each in (*self.result.warnings, *self.warnings)],
+            "notes": list(map(str, self.result.notes)),
+            "warnings": [item.to_dict() for item in (*self.result.warnings, *self.warnings)],
         }
 
     def __repr__(self) -> str:
@@ -119,26 +164,45 @@ def thresholds(
     seed: int = 0,
     strict: bool = False,
 ) -> Thresholds:
-    """Choose a score threshold for each class, and one for all. Equal scores are never split.
+    """Choose a score threshold for each class, and a single one for all classes.
+
+    Equal scores are never split. Of equally good thresholds, the lowest is chosen.
 
     Parameters
     ----------
     result : DetectionResult
+        The result of :func:`deteval.evaluate`.
     precision, recall : float, optional
-        With `precision`, the threshold with the most recall among those that reach it; with
-        `recall`, the reverse. With neither or both, the best F-beta of those that qualify.
+        The minimum to reach, from 0 to 1. With `precision` alone, recall is maximised; with
+        `recall` alone, precision is. With neither or both, F-beta is maximised among the
+        thresholds that qualify.
     beta : float, default 1
-        Recall weighs beta squared as much as precision.
+        The beta of F-beta: recall has beta squared times the weight of precision.
     iou : float, optional
-        By default 0.5 or, if that was not scored, the first threshold that was.
+        The IoU threshold of a true positive. By default 0.5 if it was scored, and otherwise the
+        first threshold that was. A threshold that was not scored is matched anew.
     by_bound : bool, default False
-        Require the lower confidence bound to reach `precision` or `recall`.
+        Require the lower confidence bound to reach `precision` or `recall`, one of which must
+        be given.
     confidence : float, default 0.95
-        Of the one-sided bounds.
-    folds, seed : int, default 5 and 0
-        The cross-validation over images; 0 folds skips it.
+        The level of the one-sided Wilson bounds, between 0.5 and 1.
+    folds : int, default 5
+        The number of folds of the cross-validation over images, from 2 to 100, or 0 to skip it.
+        It is lowered to the number of images.
+    seed : int, default 0
+        The seed that assigns the images to folds.
     strict : bool, default False
-        Refuse what would get a warning.
+        Raise an `InputError` instead of issuing a warning.
+
+    Returns
+    -------
+    Thresholds
+        The thresholds, with their counts, confidence bounds and cross-validated counts.
+
+    Raises
+    ------
+    InputError
+        If an argument is out of range. A goal that cannot be met gives NaN, not an error.
 
     Examples
     --------
@@ -153,18 +217,17 @@ def thresholds(
         raise InputError(
             f"folds must be from 2 to {MAX_FOLDS}, or 0 for none: got {short_repr(folds)}."
         )
-    if not isinstance(seed, Integral) or seed < 0:
-        raise InputError(f"seed must be a whole number of 0 or more: got {short_repr(seed)}.")
-    judged = MatchesAtIou.of(result, iou)
+    check_seed(seed)
+    matched = MatchesAtIou.of(result, iou)
     n_folds = min(int(folds), result.n_images) if result.n_images > 1 else 0
     fold = np.random.default_rng(seed).permutation(result.n_images) % max(n_folds, 1)
-    held_out = [fold == each for each in range(n_folds)]
-    by_class = _choose(judged, judged.by_class, judged.label, goal, held_out)
-    overall = _choose(judged, judged.pooled, np.zeros_like(judged.label), goal, held_out)
-    findings = _past_the_cap(judged, by_class.threshold)
+    held_out = [fold == index for index in range(n_folds)]
+    by_class = _choose(matched, matched.by_class, matched.label, goal, held_out)
+    overall = _choose(matched, matched.pooled, np.zeros_like(matched.label), goal, held_out)
+    findings = _cap_warnings(matched, by_class.threshold)
     emit_warnings(findings, strict=strict)
     return Thresholds(
-        result=result, iou=round(judged.iou, 12), goal=goal, folds=n_folds, seed=int(seed),
+        result=result, iou=round(matched.iou, 12), goal=goal, folds=n_folds, seed=int(seed),
         by_class=by_class, overall=overall, warnings=findings,
     )  # fmt: skip
 
@@ -176,11 +239,10 @@ def read_goal(
     by_bound: bool = False,
     confidence: float = 0.95,
 ) -> Goal:
-    floors = [
-        None if value is None else check_fraction(value, name)
-        for name, value in (("precision", precision), ("recall", recall))
-    ]
-    if by_bound and floors == [None, None]:
+    """Validate the arguments of a goal."""
+    precision = None if precision is None else check_fraction(precision, "precision")
+    recall = None if recall is None else check_fraction(recall, "recall")
+    if by_bound and precision is None and recall is None:
         raise InputError("Choosing by the bound needs a wanted precision or recall: give one.")
     if not 0 < (beta := check_number(beta, "beta")) < math.inf:
         raise InputError(f"beta must be a number above 0, such as 1 or 2: got {beta:g}.")
@@ -188,12 +250,13 @@ def read_goal(
         raise InputError(
             f"confidence must lie between 0.5 and 1, such as 0.95: got {confidence:g}."
         )
-    return Goal(floors[0], floors[1], beta, bool(by_bound), confidence)
+    return Goal(precision, recall, beta, bool(by_bound), confidence)
 
 
 def describe(goal: Goal) -> str:
-    floors = {"precision": goal.precision, "recall": goal.recall}
-    wanted = " and ".join(f"{name} {each:g}" for name, each in floors.items() if each is not None)
+    """Return a phrase such as "precision 0.9" or "the best F1"."""
+    minimums = {"precision": goal.precision, "recall": goal.recall}
+    wanted = " and ".join(f"{name} {low:g}" for name, low in minimums.items() if low is not None)
     if goal.by_bound:
         return f"{wanted} by the {goal.confidence * 100:g}% lower bound"
     return wanted or f"the best F{goal.beta:g}"
@@ -202,7 +265,7 @@ def describe(goal: Goal) -> str:
 def printed_thresholds(
     threshold: FloatArray, score: FloatArray, group: IndexArray
 ) -> tuple[str | None, ...]:
-    """Each group's threshold, rounded down only so far that it lets no further score in."""
+    """Round each group's threshold down to the fewest decimals that keep the same detections."""
     dropped = score < threshold[group]
     next_lower = np.full(len(threshold), -np.inf)
     np.maximum.at(next_lower, group[dropped], score[dropped])
@@ -221,42 +284,43 @@ def _printed(threshold: float, next_lower: float) -> str | None:
 
 
 def _choose(
-    judged: MatchesAtIou,
-    verdicts: RankedMatches,
+    matched: MatchesAtIou,
+    ranking: RankedMatches,
     group: IndexArray,
     goal: Goal,
     folds: list[BoolArray],
-) -> Choices:
-    cuts = Cuts.of(verdicts, goal)
-    threshold = cuts.choose()
+) -> ChosenThresholds:
+    """Choose a threshold per group. Each fold flags the images that it holds out."""
+    candidates = Candidates.of(ranking, goal)
+    threshold = candidates.choose()
     chosen = ~np.isnan(threshold)
     held_out = np.zeros((3, len(threshold)))
     for images in folds:
-        trained = Cuts.of(judged.among(verdicts, ~images), goal).choose()
-        held_out += judged.among(verdicts, images).counts_from(trained)
-    kept = Kept.of(np.where(chosen, verdicts.counts_from(threshold), np.nan), goal.beta)
-    return Choices(
+        trained = Candidates.of(matched.on_images(ranking, ~images), goal).choose()
+        held_out += matched.on_images(ranking, images).counts_at(trained)
+    kept = Counts.of(np.where(chosen, ranking.counts_at(threshold), np.nan), goal.beta)
+    return ChosenThresholds(
         threshold,
-        printed_thresholds(threshold, judged.table.detections.score, group),
-        verdicts.n_objects,
+        printed_thresholds(threshold, matched.table.detections.score, group),
+        ranking.n_objects,
         kept,
         *kept.lower_bounds(goal.confidence),
-        Kept.of(np.where(chosen & bool(folds), held_out, np.nan), goal.beta),
-        *cuts.reach(),
+        Counts.of(np.where(chosen & bool(folds), held_out, np.nan), goal.beta),
+        *candidates.highest(),
     )
 
 
-def _past_the_cap(judged: MatchesAtIou, threshold: FloatArray) -> tuple[Finding, ...]:
-    """Under a cap that classes share, dropping one class's detections lets another's back in."""
-    protocol, detections = judged.table.protocol, judged.table.detections
+def _cap_warnings(matched: MatchesAtIou, threshold: FloatArray) -> tuple[Finding, ...]:
+    """Warn if thresholds would admit detections that a cap shared by all classes left out."""
+    protocol, detections = matched.table.protocol, matched.table.detections
     if protocol.cap_scope != "image" or not protocol.max_dets:
         return ()
-    full = np.bincount(detections.image)[detections.image] > protocol.max_dets[-1]
-    waiting = full & (judged.matches.status == Status.LEFT_OUT)
-    count = int((waiting & (detections.score >= threshold[judged.label])).sum())
+    is_over_cap = np.bincount(detections.image)[detections.image] > protocol.max_dets[-1]
+    is_unscored = is_over_cap & (matched.matches.status == Status.LEFT_OUT)
+    count = int((is_unscored & (detections.score >= threshold[matched.label])).sum())
     message = (
         f"The class thresholds keep {pluralize(count, 'detection')} that went unscored in images "
         f"with more than {protocol.max_dets[-1]:,}. Apply the thresholds after that cap, or raise "
-        "--max-dets; otherwise precision and recall may differ from those stated."
+        + suggest("{}; otherwise precision and recall may differ from those stated.", "max_dets")
     )
     return (Finding("thresholds-past-cap", message, count),) if count else ()

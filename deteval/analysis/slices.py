@@ -12,8 +12,8 @@ from deteval._utils import parallel
 from deteval._utils.arrays import IndexArray, OffsetArray, json_number, take_ragged
 from deteval.aggregate import Metric, compute_metric, metrics_of
 from deteval.analysis.image_groups import ImageGroup
-from deteval.analysis.operating_points import Kept
-from deteval.analysis.ranked_matches import MatchesAtIou, group_of_each
+from deteval.analysis.operating_points import Counts
+from deteval.analysis.ranked_matches import MatchesAtIou, group_index
 from deteval.curves.classes import ClassScores, score_classes
 from deteval.data.ranking import group_rows
 from deteval.data.tables import Classes
@@ -24,17 +24,17 @@ from deteval.result import DetectionResult
 
 @dataclass(frozen=True, eq=False)
 class Slice:
-    """What evaluating one group of images alone would give."""
+    """The metrics that evaluating one group of images alone would give."""
 
     by: str  # the field or column
     value: str | None  # None: the images that have no value
     images: IndexArray
     n_objects: int
-    n_classes: int  # those with objects here, over which the means are taken
+    n_classes: int  # the classes with objects in the slice, over which the means are taken
     mmap: float
     map: float  # at the IoU of the diagnosis
     metrics: dict[str, float]
-    kept: Kept  # one entry, at the score threshold of the diagnosis
+    kept: Counts  # one entry, at the score threshold of the diagnosis
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -51,28 +51,27 @@ class Slice:
 
 
 def score_slices(
-    result: DetectionResult, judged: MatchesAtIou, groups: Sequence[ImageGroup], by_image: Kept
+    result: DetectionResult, matched: MatchesAtIou, groups: Sequence[ImageGroup], by_image: Counts
 ) -> tuple[Slice, ...]:
     if not groups:
         return ()
-    whole = _Subsets(result.matches, judged, result.classes)
-    own = (
-        whole if judged.table is result.matches else _Subsets(judged.table, judged, result.classes)
-    )
+    whole = rematched = _Subsets(result.matches, matched, result.classes)
+    if matched.table is not result.matches:  # the result was not scored at this IoU
+        rematched = _Subsets(matched.table, matched, result.classes)
+    protocol, iou_protocol = result.protocol, matched.table.protocol
 
     def score(group: ImageGroup) -> Slice:
         scores, classes, n_objects = whole.score(group.images)
-        at_iou = scores if own is whole else own.score(group.images)[0]
-        protocol = result.protocol
+        at_iou = scores if rematched is whole else rematched.score(group.images)[0]
         return Slice(
             *group,
             n_objects=n_objects,
             n_classes=int((scores.n_objects[0] > 0).sum()),
             mmap=compute_metric(Metric("AP"), scores, protocol, classes),
-            map=compute_metric(Metric("AP", iou=judged.iou), at_iou, own.table.protocol, classes),
+            map=compute_metric(Metric("AP", iou=matched.iou), at_iou, iou_protocol, classes),
             metrics={
-                each.name: compute_metric(each, scores, protocol, classes)
-                for each in metrics_of(protocol)
+                metric.name: compute_metric(metric, scores, protocol, classes)
+                for metric in metrics_of(protocol)
             },
             kept=by_image.total(group.images),
         )
@@ -81,20 +80,20 @@ def score_slices(
 
 
 class _Subsets:
-    """Cuts the outcomes down to some images, in time that follows the size of the part."""
+    """Scores subsets of the images, in time proportional to the size of the subset."""
 
-    def __init__(self, table: MatchTable, judged: MatchesAtIou, classes: Classes) -> None:
-        self.table, self._classes, self._object_label = table, classes, judged.object_label
+    def __init__(self, table: MatchTable, matched: MatchesAtIou, classes: Classes) -> None:
+        self.table, self._classes, self._object_label = table, classes, matched.object_label
         self._weight = object_weights(table.truth, table.protocol)
-        self._label = group_of_each(table.outcomes.starts)
+        self._label = group_index(table.outcomes.starts)
         image, n_images = table.detections.image[table.ranked], len(table.truth.images)
         self._by_image = [
-            group_rows(each, n_images)
-            for each in (table.truth.image, image, image[table.outcomes.position])
+            group_rows(column, n_images)
+            for column in (table.truth.image, image, image[table.outcomes.position])
         ]
 
     def score(self, images: IndexArray) -> tuple[ClassScores, Classes, int]:
-        """The scores of the classes that occur in the images, those classes, and the objects."""
+        """Return the scores of the classes with objects here, the classes, and the object count."""
         objects, positions, pairs = (
             np.sort(rows[take_ragged(starts, images)[0]]) for rows, starts in self._by_image
         )
@@ -107,7 +106,7 @@ class _Subsets:
         weight = self._weight[objects]
         part = replace(
             outcomes,
-            n_objects=np.array([np.bincount(label, weight * each) for each in counted], float),
+            n_objects=np.array([np.bincount(label, weight * flags) for flags in counted], float),
             starts=starts,
             score=outcomes.score[positions],
             rank_in_image=outcomes.rank_in_image[positions],

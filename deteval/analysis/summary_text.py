@@ -11,7 +11,7 @@ from deteval.aggregate import defined_mean
 from deteval.analysis.calibration import Calibration
 from deteval.analysis.confusion import Confusion, LabelErrors
 from deteval.analysis.error_types import NAMES, Errors
-from deteval.analysis.operating_points import Kept
+from deteval.analysis.operating_points import Counts
 from deteval.analysis.slices import Slice
 from deteval.errors import pluralize, short_repr
 
@@ -35,15 +35,14 @@ _REMEDIES = {
     "missed": "Export detections with a lower score threshold if you can, and add examples like "
     "those that are missed.",
 }
-_SMALL_COST = 0.0005  # what three decimals would show as 0
+_SMALL_COST = 0.0005  # a smaller cost would be printed as 0.000
 _NOTABLE_GAP = 0.05
 _FEW_OBJECTS = 30  # a slice with fewer is too noisy to name
-_FEW_DETECTIONS = 30  # fewer say little of calibration
+_FEW_DETECTIONS = 30  # fewer are too noisy to judge calibration
 
 
-def on_errors(
-    errors: Errors, iou: float, names: Sequence[str], confusion: Confusion
-) -> Iterator[str]:
+def on_errors(errors: Errors, iou: float, confusion: Confusion) -> Iterator[str]:
+    """Name the costliest type of error, its remedy, where it occurs, and the next type."""
     mean_ap = defined_mean(errors.ap)
     if math.isnan(mean_ap):
         yield "There are no objects to find, so no error has a cost in AP."
@@ -62,13 +61,14 @@ def on_errors(
         times = pluralize(count, "time")
         yield f"Most often, {short_repr(true)} is taken for {short_repr(predicted)} ({times})."
     elif np.count_nonzero(~np.isnan(errors.ap)) > 1 and by_class.any():
-        most = int(by_class.argmax())
-        yield f"The class {short_repr(names[most])} would gain most: {by_class[most]:.3f} in its own AP."
+        name = short_repr(confusion.classes.names[int(by_class.argmax())])
+        yield f"The class {name} would gain most: {by_class.max():.3f} in its own AP."
     if errors.costs[second] >= _SMALL_COST:
         yield f"Next come {_errors(errors, second)}, which cost {errors.costs[second]:.3f}."
 
 
-def on_threshold(kept: Kept, score: float, calibration: Calibration | None) -> Iterator[str]:
+def on_threshold(kept: Counts, score: float, calibration: Calibration | None) -> Iterator[str]:
+    """Give precision and recall at the score threshold, and any notable miscalibration."""
     precision, recall = kept.precision[0], kept.recall[0]
     if math.isnan(precision + recall):
         return
@@ -86,19 +86,24 @@ def on_threshold(kept: Kept, score: float, calibration: Calibration | None) -> I
 
 
 def on_slices(slices: Sequence[Slice]) -> Iterator[str]:
-    sound = [each for each in slices if each.n_objects >= _FEW_OBJECTS and each.value is not None]
-    for by in list(dict.fromkeys(each.by for each in sound))[:3]:
-        ranked = sorted((each for each in sound if each.by == by), key=lambda each: each.map)
+    """Name the worst and the best slice of up to three fields, if they differ notably."""
+    by_field: dict[str, list[Slice]] = {}
+    for group in slices:
+        if group.n_objects >= _FEW_OBJECTS and group.value is not None:
+            by_field.setdefault(group.by, []).append(group)
+    for by, groups in list(by_field.items())[:3]:
+        ranked = sorted(groups, key=lambda group: group.map)
         low, high = ranked[0], ranked[-1]
         if high.map - low.map >= _NOTABLE_GAP:
             yield (
-                f"By {short_repr(by)}, mAP is lowest for {short_repr(low.value)} ({low.map:.3f}, on "
-                f"{pluralize(low.n_objects, 'object')}) and highest for {short_repr(high.value)} "
-                f"({high.map:.3f})."
+                f"By {short_repr(by)}, mAP is lowest for {short_repr(low.value)} ({low.map:.3f}, "
+                f"on {pluralize(low.n_objects, 'object')}) and highest for "
+                f"{short_repr(high.value)} ({high.map:.3f})."
             )
 
 
 def on_labels(found: LabelErrors) -> Iterator[str]:
+    """Count the likely label errors."""
     if len(found):
         on_objects = int((found.object >= 0).sum())
         places = {"no object": len(found) - on_objects, "an object of another class": on_objects}
@@ -107,6 +112,7 @@ def on_labels(found: LabelErrors) -> Iterator[str]:
 
 
 def _errors(errors: Errors, name: str) -> str:
+    """Return a phrase such as "the 43 missed objects"."""
     count = errors.counts[name]
     if name == "missed":
         return f"the {pluralize(count, 'missed object')}"

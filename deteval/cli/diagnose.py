@@ -1,4 +1,4 @@
-"""``deteval diagnose``: what the errors are."""
+"""``deteval diagnose``: sort the errors into types, and show what each costs."""
 
 from __future__ import annotations
 
@@ -24,31 +24,31 @@ EXAMPLES = """\
   deteval diagnose gt.json dt.json --slice-by weather
   deteval diagnose gt.json dt.json --slices cameras.csv --json diagnosis.json"""
 _MAX_MATRIX_CLASSES = 10
-_MAX_NAME = 10  # characters above a column of the matrix
+_MAX_NAME = 10  # characters in a column heading of the matrix
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("gt", metavar="GT", help="the ground truth")
     parser.add_argument("dt", metavar="DT", help="the detections")
-    own = parser.add_argument_group("diagnosis", "At IoU 0.5, or else the first of --iou.")
-    own.add_argument(
+    group = parser.add_argument_group("diagnosis", "At IoU 0.5, or else the first of --iou.")
+    group.add_argument(
         "--score", type=float, metavar="S",
         help="keep scores of S or more for precision, recall and confusion; default: best F-beta",
     )  # fmt: skip
-    own.add_argument("--beta", type=float, default=1.0, metavar="B", help="of F-beta; default: 1")
-    own.add_argument("--background-iou", type=float, metavar="T", help="default: 0.1")
-    own.add_argument(
+    group.add_argument("--beta", type=float, default=1.0, metavar="B", help="of F-beta; default: 1")
+    group.add_argument("--background-iou", type=float, metavar="T", help="default: 0.1")
+    group.add_argument(
         "--confident", type=float, metavar="S",
         help="the least score that may dispute a label; default: the median of true positives",
     )  # fmt: skip
-    own.add_argument(
+    group.add_argument(
         "--bins", type=int, default=10, metavar="N", help="for calibration; default: 10"
     )
-    own.add_argument(
+    group.add_argument(
         "--slice-by", action="append", default=[], metavar="FIELD",
         help="score groups of images, by an image field or a column of --slices; may be repeated",
     )  # fmt: skip
-    own.add_argument("--slices", metavar="CSV", help="a table of images and their groups")
+    group.add_argument("--slices", metavar="CSV", help="a table of images and their groups")
     output = parser.add_argument_group("output")
     output.add_argument("--per-class", action="store_true", help="add a table of the classes")
     output.add_argument(
@@ -71,7 +71,7 @@ def run(arguments: argparse.Namespace) -> int:
     with parallel.using(arguments.threads):
         found = diagnose(result, **{name: getattr(arguments, name) for name in names})
     sections = [
-        (line for each in found.summary for line in textwrap.wrap(printable(each), 100)),
+        (line for text in found.summary for line in textwrap.wrap(printable(text), 100)),
         _errors(found),
         _measures(found),
         _confusion(found, top or 5),
@@ -134,13 +134,14 @@ def _confusion(found: Diagnosis, top: int) -> Iterator[str]:
     confusion = found.confusion
     if confusion.background <= _MAX_MATRIX_CLASSES:
         names = [*confusion.classes.names, "background"]
-        heads = [name if len(name) <= _MAX_NAME else f"{name[: _MAX_NAME - 2]}.." for name in names]
+        header = [
+            name if len(name) <= _MAX_NAME else f"{name[: _MAX_NAME - 2]}.." for name in names
+        ]
         cells = [[f"{count:,}" for count in row] for row in confusion.matrix().tolist()]
         cells[-1][-1] = "-"
         yield f"Confusion at scores of {found.score} or more; rows are truth"
-        yield from table(
-            [["", *heads], *([name, *row] for name, row in zip(names, cells, strict=True))]
-        )
+        rows = [[name, *row] for name, row in zip(names, cells, strict=True)]
+        yield from table([["", *header], *rows])
     elif mix_ups := confusion.mix_ups(top):
         rows = [[true, predicted, f"{count:,}"] for true, predicted, count in mix_ups]
         yield f"Commonest mix-ups at scores of {found.score} or more"
@@ -148,18 +149,17 @@ def _confusion(found: Diagnosis, top: int) -> Iterator[str]:
 
 
 def _slices(found: Diagnosis) -> Iterator[str]:
-    if not found.slices:
-        return
     counts, scores = ("images", "objects", "classes"), ("mmAP", "mAP_at_iou", "precision", "recall")
     rows = [
         [
             row["by"], row["value"] or "(none)", *(_count(row[name]) for name in counts),
             *(fraction(row[name]) for name in scores),
         ]
-        for row in (each.to_dict() for each in found.slices)
+        for row in (group.to_dict() for group in found.slices)
     ]  # fmt: skip
     header = ["by", "value", *counts, "mmAP", f"mAP@{found.iou:g}", *scores[2:]]
-    yield from ("Slices", *table([header, *rows], left=(0, 1)))
+    if rows:
+        yield from ("Slices", *table([header, *rows], left=(0, 1)))
 
 
 def _worst_images(found: Diagnosis, top: int) -> Iterator[str]:
@@ -176,7 +176,7 @@ def _label_errors(found: Diagnosis, top: int) -> Iterator[str]:
     rows = [
         [
             fraction(row["score"], 3), row["class"], row["labelled"] or "(nothing)",
-            " ".join(f"{each:.5g}" for each in row["bbox"]), _image(row),
+            " ".join(f"{value:.5g}" for value in row["bbox"]), _image(row),
         ]
         for row in found.label_error_rows(top)
     ]  # fmt: skip

@@ -1,4 +1,4 @@
-"""The flags of the bootstrap, for the commands that give intervals."""
+"""The bootstrap options, shared by the commands that give confidence intervals."""
 
 from __future__ import annotations
 
@@ -21,11 +21,12 @@ def add_resampling_options(parser: argparse.ArgumentParser) -> argparse._Argumen
 
 
 def resampling_keywords(arguments: argparse.Namespace) -> dict[str, Any]:
-    """The flags that were given, as keywords of :func:`deteval.compare`."""
+    """Return the options that were given, as keywords of :func:`deteval.compare`."""
     return {name: value for name in _NAMES if (value := getattr(arguments, name)) is not None}
 
 
 def span(interval: tuple[float, float], style: str = ".4f") -> str:
+    """Format an interval as "low to high", or as "n/a" if it is undefined."""
     low, high = interval
     return "n/a" if math.isnan(low) else f"{low:{style}} to {high:{style}}"
 
@@ -33,7 +34,7 @@ def span(interval: tuple[float, float], style: str = ".4f") -> str:
 def one_model(
     result: DetectionResult, arguments: argparse.Namespace
 ) -> tuple[dict[str, Any], list[str]]:
-    """The intervals of `eval`, as JSON and as lines."""
+    """Compute the intervals of `deteval eval`, and return them as JSON and as lines of text."""
     from deteval.analysis.bootstrap import intervals
 
     found = intervals(
@@ -44,7 +45,7 @@ def one_model(
         rows.append(["mAP@0.5", span(found.map50)])
     if arguments.per_class:
         names = dict(zip(result.classes.ids, result.classes.names, strict=True))
-        rows += [[f"AP of {names[key]}", span(each)] for key, each in found.classes.items()]
+        rows += [[f"AP of {names[key]}", span(ap)] for key, ap in found.classes.items()]
     settings = found.resampling
     title = (
         f"{settings.level} intervals, from {settings.resamples:,} resamples of the images "

@@ -1,4 +1,4 @@
-"""``deteval thresholds``: where to cut scores."""
+"""``deteval thresholds``: choose score thresholds."""
 
 from __future__ import annotations
 
@@ -36,12 +36,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     goal.add_argument(
         "--by-bound", action="store_true", help="the lower confidence bound must reach P or R"
     )
-    trust = parser.add_argument_group("uncertainty")
-    trust.add_argument("--confidence", type=float, default=0.95, metavar="C", help="default: 0.95")
-    trust.add_argument(
+    group = parser.add_argument_group("uncertainty")
+    group.add_argument("--confidence", type=float, default=0.95, metavar="C", help="default: 0.95")
+    group.add_argument(
         "--folds", type=int, default=5, metavar="N", help="of the cross-validation; default: 5"
     )
-    trust.add_argument("--seed", type=int, default=0, metavar="N", help="of the folds; default: 0")
+    group.add_argument("--seed", type=int, default=0, metavar="N", help="of the folds; default: 0")
     add_json_option(parser.add_argument_group("output"))
     add_scoring_options(parser)
 
@@ -81,16 +81,17 @@ def _lines(chosen: Thresholds) -> Iterator[str]:
             f"held out: on images that the threshold was not chosen on ({chosen.folds} folds, "
             f"seed {chosen.seed}). Cautious on small sets."
         )
-    for name, floor in (("precision", goal.precision), ("recall", goal.recall)):
-        short = [row for row in listed if floor and row["printed"] and row[f"{name}_bound"] < floor]
-        if short:
+    for name, minimum in (("precision", goal.precision), ("recall", goal.recall)):
+        bounds = [row[f"{name}_bound"] for row in listed if row["printed"]]
+        if minimum and (n_uncertain := sum(bound < minimum for bound in bounds)):
             yield (
-                f"For {pluralize(len(short), 'class', 'classes')}, the counts do not show that "
-                f"{name} is at least {floor:g}. --by-bound requires that they do."
+                f"For {pluralize(n_uncertain, 'class', 'classes')}, the counts do not show that "
+                f"{name} is at least {minimum:g}. --by-bound requires that they do."
             )
 
 
 def _cells(row: dict[str, Any]) -> list[str]:
+    """Format one row of the table."""
     if row["printed"] is None:
         return [row["name"], "none", *[""] * 10]
     ratios = [
@@ -102,15 +103,16 @@ def _cells(row: dict[str, Any]) -> list[str]:
         row["name"],
         row["printed"],
         *(f"{round(row[name], 2):,}" for name in ("tp", "fp", "fn")),
-        *(fraction(each, 3) for each in (*ratios, row["f_beta"])),
+        *(fraction(value, 3) for value in (*ratios, row["f_beta"])),
     ]
 
 
 def _why_none(row: dict[str, Any], goal: Goal) -> str:
+    """Explain why a row has no threshold."""
     if row["status"] == "no-objects":
         return "no objects"
-    for name, floor in (("precision", goal.precision), ("recall", goal.recall)):
-        if floor is not None and (best := row[f"highest_{name}"]) < floor:
-            peak = f"{best:.3f}" if round(best, 3) < floor else str(best)
+    for name, minimum in (("precision", goal.precision), ("recall", goal.recall)):
+        if minimum is not None and (best := row[f"highest_{name}"]) < minimum:
+            peak = f"{best:.3f}" if round(best, 3) < minimum else str(best)
             return f"out of reach: {name}{' bound' * goal.by_bound} peaks at {peak}"
     return "out of reach: not both at once" if row["highest_recall"] else "no true positive"

@@ -67,8 +67,8 @@ def test_equals_really_resampling_and_scoring_again(name):
 
 
 def test_copies_of_an_image_repeat_its_tied_detections_in_turn():
-    # A hit, then a miss of equal score. Twice over: hit, miss, hit, miss, with precisions 1 and
-    # 2/3 at the hits. Weighting each detection would give hit, hit, miss, miss, and AP 1.
+    # A true positive, then a false positive of equal score. Drawn twice: TP, FP, TP, FP, with
+    # precisions 1 and 2/3 at the TPs. Weighting each detection would give TP, TP, FP, FP, and AP 1.
     truth = deteval.GroundTruth.from_arrays([1], [1], [[0, 0, 10, 10]])
     boxes = [[0, 0, 10, 10], [50, 50, 60, 60]]
     result = deteval.evaluate(
@@ -94,6 +94,7 @@ def test_an_interval_is_widened_on_one_side_by_the_bias():
     assert Resampling().interval(110, np.append(draws, np.nan)) == pytest.approx((5, 205))
 
 
+@pytest.mark.slow
 def test_95_percent_intervals_cover_about_95_percent():
     protocol = COCO.derive(area_ranges={}, iou_thresholds=[0.5, 0.75])
 
@@ -117,6 +118,7 @@ def test_95_percent_intervals_cover_about_95_percent():
     assert np.mean(covered, axis=0) == pytest.approx([0.95, 0.95], abs=0.04)
 
 
+@pytest.mark.slow
 def test_eval_gives_intervals(cli, demo):
     expected = deteval.intervals(deteval.evaluate(*demo), resamples=200, seed=3)
     flags = ("--resamples", 200, "--seed", 3)

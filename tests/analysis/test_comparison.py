@@ -29,7 +29,7 @@ def one_box_each(images):
 
 
 def test_a_worked_example():
-    # Without false alarms AP is recall: 20 of 40, then 30 of 40.
+    # Without false positives AP is recall: 20 of 40, then 30 of 40.
     truth = one_box_each(range(40))
     result = deteval.compare(finder(truth, range(20)), finder(truth, range(2, 32), score=0.7))
     assert (result.mmap.a, result.mmap.b, result.delta) == (0.5, 0.75, 0.25)
@@ -57,6 +57,7 @@ def test_swapping_the_models_mirrors_the_result(files):
     assert (same.interval, same.verdict, same.gate) == ((0, 0), "equal", "pass")
 
 
+@pytest.mark.slow
 def test_tables_that_differ_are_paired_by_id():
     ids, labels = list(range(10, 50)), [5, 7] * 20
     found = [([1, *ids[:25]], [5, *labels[:25]]), ([99, 10, *ids[5:]], [7, 2, *labels[5:]])]
@@ -99,6 +100,7 @@ def test_results_that_cannot_be_compared_are_refused():
             deteval.compare(a, other)
 
 
+@pytest.mark.slow
 def test_too_little_data_gives_no_interval():
     truth = one_box_each([1])
     with pytest.warns(deteval.InputWarning, match="few-images-to-resample"):

@@ -1,4 +1,4 @@
-"""The measures beside the error types, on paper, and their agreement with the headline."""
+"""Worked examples of the measures besides error types, and their agreement with the mAP."""
 
 import json
 import math
@@ -166,6 +166,7 @@ def test_bad_options_are_refused_by_name(pets, options):
         deteval.diagnose(pets, **options)
 
 
+@pytest.mark.slow
 def test_the_command(cli, demo, tmp_path):
     run = cli("diagnose", *demo, "--per-class", "--plots", tmp_path, "--json", tmp_path / "d.json")
     saved = json.loads((tmp_path / "d.json").read_text())

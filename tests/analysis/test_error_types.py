@@ -10,7 +10,7 @@ from deteval.curves.interpolation import RECALL_GRIDS
 
 pytestmark = pytest.mark.filterwarnings("ignore::deteval.InputWarning")
 ON_A_CROWDS_EDGE = 12  # a detection lies exactly half inside a crowd, which tidecv does not ignore
-ON_THE_GRID = 23  # a mended recall is exactly 7/10, which reaches tidecv's point and not COCO's
+ON_THE_GRID = 23  # a recall after a fix is exactly 7/10, which reaches only tidecv's grid point
 
 
 @pytest.fixture(scope="module")
@@ -52,12 +52,12 @@ def test_one_error_of_each_type_on_paper():
     objects = [(1, "cat", 100 * at, 100 * at + 10) for at in range(4)] + [(1, "dog", 400, 410)]
     detections = [
         (1, "cat", 500, 510, 0.9),  # on nothing
-        (1, "cat", 0, 10, 0.8),  # a hit
+        (1, "cat", 0, 10, 0.8),  # a true positive
         (1, "cat", 0, 9, 0.7),  # the same cat again
         (1, "cat", 100, 103, 0.6),  # IoU 0.3 with the second
         (1, "dog", 200, 210, 0.5),  # the third, as a dog
         (1, "dog", 300, 303, 0.4),  # IoU 0.3 with the fourth, as a dog
-        (1, "dog", 400, 410, 0.3),  # a hit
+        (1, "dog", 400, 410, 0.3),  # a true positive
     ]
     found = deteval.diagnose(strips(objects, detections, rules={"interpolation": "all_points"}))
     errors = found.errors

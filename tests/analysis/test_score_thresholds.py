@@ -53,6 +53,7 @@ def test_applying_the_thresholds_gives_what_was_stated(protocol, goal):
     assert [overall[name] for name in ("tp", "fp", "fn")] == total
 
 
+@pytest.mark.slow
 @given(
     st.lists(st.tuples(st.sampled_from("TF"), st.integers(0, 5)), max_size=12),
     st.sampled_from(
