@@ -25,14 +25,14 @@ from distributed import Client
 from pyarrow import parquet
 
 import deteval
+from deteval.align import align
 from deteval.distributed.cluster import local_cluster
-from deteval.formats.load import load
 
 ROWS_PER_PART = 1_000_000
 
 
 def write_copies(workload: Path, out: Path, detections: int, one_class: bool) -> None:
-    truth, found = load(workload / "gt.json", workload / "dt.json")[:2]
+    truth, found = align(deteval.read(workload / "gt.json"), deteval.read(workload / "dt.json"))[:2]
     copies = -(-detections // len(found))
     for name, rows, extra in (
         ("gt", truth, {"area": truth.area, "iscrowd": truth.crowd}),

@@ -22,9 +22,8 @@ from pathlib import Path
 
 import numpy as np
 
+import deteval
 from deteval import Detections, GroundTruth, evaluate
-from deteval.formats import writers
-from deteval.formats.parquet import write_parquet
 
 IMAGES, OBJECTS, PREDICTIONS, CLASSES, SIDE = 5000, 7, 100, 80, 640
 SIDES = {
@@ -69,9 +68,8 @@ def write_workload(folder: Path) -> None:
     )
     for name, rows in (("gt", truth), ("dt", detections)):
         (folder / name).mkdir(parents=True, exist_ok=True)
-        (folder / f"{name}.json").write_text(writers.coco_text(rows))
-        (folder / f"{name}.csv").write_text(writers.table_text(rows))
-        write_parquet(folder / f"{name}.parquet", rows, writers.table_columns(rows))
+        for format, extension in (("coco", "json"), ("csv", "csv"), ("parquet", "parquet")):
+            deteval.write(rows, folder / f"{name}.{extension}", format)
         centred = np.hstack([rows.boxes[:, :2] + rows.boxes[:, 2:] / 2, rows.boxes[:, 2:]]) / SIDE
         lines = np.column_stack([rows.label, centred, *([rows.score] if name == "dt" else [])])
         for number, own in enumerate(np.split(lines, IMAGES), 1):

@@ -29,8 +29,10 @@ if TYPE_CHECKING:
     from deteval.evaluation import evaluate
     from deteval.evaluator import Evaluator
     from deteval.protocols import Protocol
+    from deteval.reading import read
     from deteval.report.page import write_report
     from deteval.result import DetectionResult
+    from deteval.writing import write
 
 __all__ = [
     "DetectionResult",
@@ -55,7 +57,9 @@ __all__ = [
     "matching",
     "plots",
     "protocols",
+    "read",
     "thresholds",
+    "write",
     "write_report",
 ]
 
@@ -74,7 +78,9 @@ _HOMES = {
     "evaluate": "evaluation",
     "explain": "analysis.explanation",
     "intervals": "analysis.bootstrap",
+    "read": "reading",
     "thresholds": "analysis.score_thresholds",
+    "write": "writing",
     "write_report": "report.page",
 }
 

@@ -21,8 +21,20 @@ _AREA_SUFFIXES = {"small": "s", "medium": "m", "large": "l"}
 
 
 def map_per_threshold(ap: ArrayLike) -> FloatArray:
-    """mAP at each threshold, from AP of shape (class, threshold). NaN classes are left out.
+    """Average AP over classes, at each IoU threshold.
 
+    Parameters
+    ----------
+    ap : array-like of shape (n_classes, n_thresholds)
+        NaN marks a class without objects, which is left out of the mean.
+
+    Returns
+    -------
+    ndarray of shape (n_thresholds,)
+        mAP, or NaN if no class has objects.
+
+    Examples
+    --------
     >>> map_per_threshold([[0.8, 0.4], [0.6, 0.2], [np.nan, np.nan]]).round(2)
     array([0.7, 0.3])
     """
@@ -33,8 +45,20 @@ def map_per_threshold(ap: ArrayLike) -> FloatArray:
 
 
 def mean_ap(ap: ArrayLike) -> float:
-    """mmAP: the mean of :func:`map_per_threshold`.
+    """Average AP over classes and then over IoU thresholds, which gives mmAP.
 
+    Parameters
+    ----------
+    ap : array-like of shape (n_classes, n_thresholds)
+        NaN marks a class without objects, which is left out of the mean.
+
+    Returns
+    -------
+    float
+        The mean of :func:`map_per_threshold`, or NaN if no class has objects.
+
+    Examples
+    --------
     >>> mean_ap([[0.75, 0.25], [0.5, 0.5]])
     0.5
     """
@@ -83,7 +107,7 @@ def metrics_of(protocol: Protocol) -> list[Metric]:
         by_frequency = [Metric(f"AP{group}", frequency=group) for group in "rcf"]
         recalls = [Metric(f"AR{cap}", "recall"), *by_size("AR", "recall", cap)]
         return [*family("AP", "ap"), *by_frequency, *recalls]
-    if protocol.iou_type == "keypoints":
+    if protocol.geometry.recall_by_iou:
         return [*family("AP", "ap"), *family("AR", "recall")]
     by_cap = [Metric(f"AR{cap}", "recall", cap=at) for at, cap in enumerate(protocol.max_dets)]
     return [*family("AP", "ap"), *(by_cap or [Metric("AR", "recall")]), *by_size("AR", "recall")]

@@ -12,3 +12,4 @@ ProtocolName = Literal[
 Interpolation = Literal[
     "coco101", "voc11", "all_points", "uninterpolated", "trapezoid101", "trapezoid101_to_one"
 ]
+ShapeKind = Literal["boxes", "outlines", "keypoints"]  # what a reader is asked for

@@ -17,7 +17,8 @@ class Hint(NamedTuple):
     value: Any = None
 
     def as_keyword(self) -> str:
-        return f"{self.option}={'' if self.value is None else repr(self.value)}"
+        value = "" if self.value is None else repr(self.value).replace("'", '"')
+        return f"{self.option}={value}"
 
 
 # How the front end names an option. The command line sets this to write flags instead.
@@ -63,7 +64,7 @@ def suggest(template: str, *options: str | Hint, **values: Any) -> Message:
     Users' text does not belong in the template. Put it before or after, with ``+``.
 
     >>> "The size is unknown. " + suggest("Pass {} or {}.", "images", iou_type="bbox")
-    "The size is unknown. Pass images= or iou_type='bbox'."
+    'The size is unknown. Pass images= or iou_type="bbox".'
     """
     hints = [Hint(option) if isinstance(option, str) else option for option in options]
     hints += map(Hint._make, values.items())

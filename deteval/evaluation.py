@@ -1,18 +1,45 @@
-"""The entry point: from files or objects to a result."""
+"""The one path from input to result: read, align, validate, match and score."""
 
 from __future__ import annotations
 
+import typing
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Unpack
 
+import numpy as np
+
 from deteval._utils import parallel
-from deteval.findings import emit_warnings
-from deteval.formats.load import DetectionSource, TruthSource, load
+from deteval._utils.files import PathLike
+from deteval.align import align
+from deteval.choices import IouType, ProtocolName
+from deteval.curves.classes import score_classes
+from deteval.data.annotations import Annotations, Detections, GroundTruth
+from deteval.data.tables import Classes
+from deteval.diagnostics import review
+from deteval.findings import Log, emit_warnings
+from deteval.formats.detect import read_pair
 from deteval.formats.options import ReadOptions
+from deteval.matching.matcher import match_joined
+from deteval.matching.selection import labels_of
+from deteval.matching.table import MatchTable
 from deteval.protocols import Protocol, resolve_protocol
 from deteval.result import DetectionResult
-from deteval.scoring import evaluate_joined
+from deteval.validation import validate
+from deteval.validation.rows import check_has_objects, leave_out_unknown_classes
+
+
+class Frame(typing.Protocol):
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any: ...
+
+
+class CocoObject(typing.Protocol):
+    dataset: Any
+
+
+Input = (
+    PathLike | Mapping[str, Any] | Sequence[Mapping[str, Any]] | CocoObject | Frame | Annotations
+)
 
 
 class Options(ReadOptions, total=False):
@@ -29,10 +56,10 @@ class Options(ReadOptions, total=False):
 
 
 def evaluate(
-    gt: TruthSource,
-    dt: DetectionSource,
-    protocol: str | Protocol = "coco",
-    iou_type: str | None = None,
+    gt: Input,
+    dt: Input,
+    protocol: ProtocolName | str | Protocol = "coco",
+    iou_type: IouType | None = None,
     *,
     iou: float | Sequence[float] | None = None,
     max_dets: int | Sequence[int] | None = None,
@@ -48,10 +75,13 @@ def evaluate(
 
     Parameters
     ----------
-    gt, dt : path, COCO dict, list or object, data frame, or columns
-        A path is a file or a folder, in any format of docs/formats.md. Neither is modified.
+    gt, dt : path, COCO dict, list or object, data frame, GroundTruth or Detections
+        The ground truth and the detections. A path is a file or a folder, in any format of
+        docs/formats.md. Neither input is modified.
     protocol : str or Protocol, default "coco"
-    iou_type : str, optional
+        The rules: "coco", "voc07", "voc12", "lvis", "lvis-fixed", "openimages", "dota",
+        "ultralytics", or a release such as "ultralytics-8.3.0". See docs/protocols.md.
+    iou_type : {"bbox", "segm", "keypoints", "obb"}, optional
         The geometry that is compared. By default the protocol's own, which is "bbox" for COCO.
     iou, max_dets : number or list, optional
         IoU thresholds and detection caps in place of the protocol's. The largest cap gives the
@@ -59,7 +89,7 @@ def evaluate(
     area_ranges : mapping, optional
         Size ranges in place of the protocol's, as ``{"tiny": (0, 256)}`` in square pixels.
     sigmas : list, optional
-        One tolerance a keypoint, in place of the protocol's.
+        One tolerance per keypoint, in place of the protocol's.
     rules : mapping, optional
         Any other fields of :class:`Protocol` to change, by name.
     strict : bool, default False
@@ -67,15 +97,18 @@ def evaluate(
     drop_invalid : bool, default False
         Leave out rows that cannot be scored, and count them in a warning, instead of refusing.
     threads : int, optional
-        By default, one a core. The result does not depend on it.
+        By default one per core, up to 16. The result does not depend on it.
     gt_format, dt_format : str, optional
-        By default told from the files, as are the next three. ``result.notes`` says how.
+        The name of a format. By default it is detected from the files, as the next three options
+        are, and ``result.notes`` says how they were read.
     gt_box_format, dt_box_format : {"xyxy", "xywh", "cxcywh"}, optional
+        What the four numbers of a box mean. Boxes that are converted already stay as they are.
     gt_coordinates, dt_coordinates : {"pixels", "normalised"}, optional
+        Whether coordinates are pixels, or fractions of the image's width and height.
     dt_score_position : {"second", "last"}, optional
         Where the score stands in a line of text.
     gt_names, dt_names : path, list or mapping, optional
-        The names of numbered classes. Classes are joined by name when both sides have names.
+        The names of numbered classes. Classes are joined by name when both inputs have names.
     dt_class_offset : int, optional
         Subtracted from the detections' class ids.
     images : path, optional
@@ -83,11 +116,16 @@ def evaluate(
     image_sizes : path or mapping, optional
         The same sizes from a table of image, width and height.
     image_list : path or list, optional
-        The images to score, those without objects too. All others are left out.
+        The images to score, including those without objects. All others are left out.
     image_labels : path, optional
         The image-level labels of Open Images.
     class_hierarchy : path or mapping, optional
         The class hierarchy of Open Images: objects also count for every class above their own.
+
+    Returns
+    -------
+    DetectionResult
+        The scores, the matches behind them, and any warnings and notes.
 
     Raises
     ------
@@ -102,19 +140,45 @@ def evaluate(
     <DetectionResult coco bbox: mmAP 0.7000, mAP@0.5 1.0000, 1 image, 1 class>
     """
     chosen = resolve_protocol(
-        protocol,
-        iou_type,
-        iou=iou,
-        max_dets=max_dets,
-        area_ranges=area_ranges,
-        sigmas=sigmas,
+        protocol, iou_type, iou=iou, max_dets=max_dets, area_ranges=area_ranges, sigmas=sigmas,
         rules=rules,
-    )
+    )  # fmt: skip
     with parallel.using(threads):
-        loaded = load(gt, dt, chosen.iou_type, **reading)
-        result = evaluate_joined(loaded.truth, loaded.detections, chosen, drop_invalid)
-    unscored = any(finding.code == "no-scores" for finding in loaded.findings)
-    found = [each for each in result.warnings if not (unscored and each.code == "equal-scores")]
-    result = replace(result, notes=loaded.notes + result.notes, warnings=(*loaded.findings, *found))
+        truth, detections, log = align(*read_pair(gt, dt, chosen.iou_type, reading), reading)
+        result = score_aligned(truth, detections, chosen, drop_invalid, log)
     emit_warnings(result.warnings, strict=strict)
     return result
+
+
+def score_aligned(
+    truth: GroundTruth,
+    detections: Detections,
+    protocol: Protocol,
+    drop_invalid: bool = False,
+    log: Log | None = None,
+) -> DetectionResult:
+    """Validate, match and score. The result holds the warnings, `log`'s first, but none is emitted."""
+    truth, detections, repairs = validate(truth, detections, protocol, drop_invalid)
+    objects, found, unknown = leave_out_unknown_classes(truth, detections, protocol)
+    repairs += check_has_objects(truth)
+    table = match_joined(objects, found, protocol)
+    reviewed, result = parallel.run_both(
+        lambda: review(table, truth, detections, repairs + unknown), lambda: summarise(table)
+    )
+    log, (findings, notes) = log or Log([], []), reviewed
+    return replace(result, warnings=(*log.findings, *findings), notes=(*log.notes, *notes))
+
+
+def summarise(table: MatchTable) -> DetectionResult:
+    protocol, truth = table.protocol, table.truth
+    classes = Classes.of(["all"]) if protocol.class_agnostic else truth.classes
+    return DetectionResult(
+        protocol=protocol,
+        classes=classes,
+        n_images=len(truth.images),
+        n_objects=np.bincount(labels_of(truth, protocol)[table.counted[0]], minlength=len(classes)),
+        n_detections=np.bincount(labels_of(table.detections, protocol), minlength=len(classes)),
+        _scores=score_classes(table.outcomes, protocol),
+        _matches=table,
+        _normalised=truth.normalised,
+    )

@@ -5,6 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from deteval.errors import Hint, InputError, InputWarning, Message
 
@@ -48,3 +49,13 @@ def emit_warnings(findings: Iterable[Finding], *, strict: bool = False) -> None:
         if strict:
             raise InputError(finding.message + " (A warning, refused as strict.)", finding.code)
         warnings.warn(f"[{finding.code}] {finding.message}", InputWarning, stacklevel=3)
+
+
+class Log(NamedTuple):
+    """Collects what a step has to say: notes on what it did, and warnings."""
+
+    notes: list[str]
+    findings: list[Finding]
+
+    def warn(self, code: str, message: str, count: int = 0) -> None:
+        self.findings.append(Finding(code, message, count))

@@ -26,15 +26,35 @@ from deteval.version import JSON_HEADER
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class DetectionResult:
-    """Scores as fractions in [0, 1], with NaN for undefined, and the matches behind them."""
+    """The scores of a detector, and the matches behind them.
+
+    Scores are fractions from 0 to 1, and NaN where they are undefined.
+
+    Attributes
+    ----------
+    protocol : Protocol
+        The rules that were applied.
+    classes : table
+        The ``ids`` and ``names`` of the classes, in the order of every array by class.
+    n_images : int
+        The number of images, including those without objects.
+    n_objects : ndarray of shape (n_classes,)
+        The objects that there were to find.
+    n_detections : ndarray of shape (n_classes,)
+        The detections, before any cap.
+    warnings : tuple
+        What looks wrong in the input, each with a ``code``, ``message``, ``count`` and ``hints``.
+    notes : tuple of str
+        How the input was read and joined.
+    """
 
     protocol: Protocol
     classes: Classes
     n_images: int
-    n_objects: OffsetArray  # (class,): the objects there were to find
-    n_detections: OffsetArray  # (class,): before any cap
+    n_objects: OffsetArray
+    n_detections: OffsetArray
     warnings: tuple[Finding, ...] = ()
-    notes: tuple[str, ...] = ()  # how the input was read and joined
+    notes: tuple[str, ...] = ()
     _scores: ClassScores
     _matches: MatchTable | None = None
     _normalised: bool = False
@@ -46,9 +66,20 @@ class DetectionResult:
         return self._mean(Metric("AP"))
 
     def map_at(self, iou: float) -> float:
-        """The mean AP over classes at one of the protocol's thresholds."""
-        own = self.protocol.iou_thresholds[self.protocol.threshold_index(iou)]
-        return self._mean(Metric("AP", iou=own))
+        """The mean AP over classes at one IoU threshold.
+
+        Parameters
+        ----------
+        iou : float
+            One of the protocol's thresholds.
+
+        Returns
+        -------
+        float
+            The mean over the classes that have objects, or NaN if none has.
+        """
+        threshold = self.protocol.iou_thresholds[self.protocol.threshold_index(iou)]
+        return self._mean(Metric("AP", iou=threshold))
 
     @cached_property
     def metrics(self) -> dict[str, float]:
@@ -76,26 +107,56 @@ class DetectionResult:
 
     @property
     def matches(self) -> MatchTable:
+        """Every match at every threshold. A result from a cluster has none."""
         if self._matches is None:
             raise InputError("This result was reduced from partitions, and holds no match table.")
         return self._matches
 
     def curve(self, label: Id, iou: float = 0.5, area: str | None = None) -> PrecisionRecallCurve:
-        """The precision-recall curve of the class with this id or name."""
+        """Give one class's precision-recall curve.
+
+        Parameters
+        ----------
+        label : int or str
+            The class's id or name.
+        iou : float, default 0.5
+            One of the protocol's thresholds.
+        area : str, optional
+            The name of one of the protocol's area ranges. By default, that of the headline.
+
+        Returns
+        -------
+        PrecisionRecallCurve
+            One point per detection that counts, from the highest score down.
+        """
         index = self.classes.index.get(label)
         if index is None and label not in self.classes.names:
             raise InputError(f"There is no class {short_repr(label)}: see result.classes.")
         index = self.classes.names.index(label) if index is None else index
-        lane = self.protocol.threshold_index(iou), self.protocol.area_index(area)
-        return class_curve(self.matches.outcomes, index, *lane)
+        threshold, size = self.protocol.threshold_index(iou), self.protocol.area_index(area)
+        return class_curve(self.matches.outcomes, index, threshold, size)
 
     def coco_arrays(self) -> CocoArrays:
-        """`precision`, `recall` and `scores` laid out as pycocotools', with NaN for its -1."""
+        """Give the arrays of pycocotools' ``COCOeval.eval``.
+
+        Returns
+        -------
+        named tuple
+            ``precision`` and ``scores`` of shape (threshold, recall, class, area range, cap), and
+            ``recall`` of shape (threshold, class, area range, cap). NaN stands for its -1.
+        """
         caps = self.protocol.max_dets or (len(self.matches.detections),)
         return coco_arrays(self.matches.outcomes, caps, RECALL_GRIDS["coco101"])
 
     def per_class(self) -> list[dict[str, Any]]:
-        """One row a class: id, name, objects, detections, AP, AP50, AP75, AR; None if undefined."""
+        """Give the table of classes.
+
+        Returns
+        -------
+        list of dict
+            For each class: id, name, objects, detections, AP, AP50, AP75 and AR. None stands for
+            an undefined number.
+        """
         ap = self.ap
         columns = {"AP": ap.mean(axis=1)}
         for name, iou in (("AP50", 0.5), ("AP75", 0.75)):
@@ -112,7 +173,13 @@ class DetectionResult:
         return [dict(zip(table, row, strict=True)) for row in zip(*table.values(), strict=True)]
 
     def to_dict(self) -> dict[str, Any]:
-        """The result as JSON's types, with None for undefined."""
+        """Give the result as JSON's types.
+
+        Returns
+        -------
+        dict
+            What ``deteval eval --json`` writes, with None for undefined numbers.
+        """
         protocol = self.protocol
         thresholds = zip(protocol.threshold_names, protocol.iou_thresholds, strict=True)
         return {
@@ -129,23 +196,42 @@ class DetectionResult:
         }
 
     def to_flat_dict(self, prefix: str = "", *, per_class: bool = True) -> dict[str, float]:
-        """Numbers for a logger: ``val/mmAP``, ``val/AP50``, ``val/AP/person`` under "val".
+        """Give numbers for a logger, under keys such as ``val/mmAP`` and ``val/AP/person``.
 
-        Undefined ones are NaN, so that every epoch has the same keys. Classes that share a name
-        get their ids after it.
+        Parameters
+        ----------
+        prefix : str, default ""
+            Put before every key, with a slash if it ends in a letter or a digit.
+        per_class : bool, default True
+            Whether to add each class's AP. Classes that share a name get their ids after it.
+
+        Returns
+        -------
+        dict of str to float
+            Undefined numbers are NaN, so that every epoch has the same keys.
         """
         values = {"mmAP": self.mmap, **self.metrics}
         if per_class:
             classes, uses = self.classes, Counter(self.classes.names)
-            for own_id, name, ap in zip(classes.ids, classes.names, self.ap, strict=True):
-                values[f"AP/{name}" + (f" ({own_id})" if uses[name] > 1 else "")] = float(ap.mean())
+            for class_id, name, ap in zip(classes.ids, classes.names, self.ap, strict=True):
+                values[f"AP/{name}" + (f" ({class_id})" if uses[name] > 1 else "")] = float(
+                    ap.mean()
+                )
         prefix += "/" if prefix[-1:].isalnum() else ""
         return {prefix + name: value for name, value in values.items()}
 
     def to_torchmetrics(self, *, per_class: bool = False) -> dict[str, Any]:
-        """The numbers under the names of torchmetrics' MeanAveragePrecision, with NaN for its -1.
+        """Give the numbers under the keys of torchmetrics' MeanAveragePrecision.
 
-        `per_class` adds the lists ``classes``, ``map_per_class`` and ``mar_100_per_class``.
+        Parameters
+        ----------
+        per_class : bool, default False
+            Whether to add the lists ``classes``, ``map_per_class`` and ``mar_100_per_class``.
+
+        Returns
+        -------
+        dict
+            Floats, and lists of them, with NaN where torchmetrics has -1.
         """
         sizes = list(enumerate(self.protocol.area_ranges))[1:]
         recalls = [f"mar_{cap}" for cap in self.protocol.max_dets] or ["mar"]

@@ -1,65 +1,111 @@
+"""The rules of docs/architecture.md that can be read off the source."""
+
 import ast
+import re
 import subprocess
 import sys
-from graphlib import TopologicalSorter
+from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
+import pytest
+
 import deteval
+from deteval.formats import FORMATS
+from deteval.geometry import GEOMETRIES
 
 PACKAGE = Path(deteval.__file__).parent
-FLOORS = [
-    {"version", "errors", "findings", "choices", "_utils"},
-    {"data", "shapes", "geometry", "protocols"},
-    {
-        "formats",
-        "tabular",
-        "align",
-        "validation",
-        "diagnostics",
-        "checks",
-        "matching",
-        "curves",
-        "aggregate",
-    },
-    {"result", "scoring", "evaluation", "evaluator", "classification", "cost"},
-    {"analysis"},
-    {"report", "plots", "compat", "distributed"},
-    {"cli", "__main__", "__init__"},
-]
-FLOOR_OF = {room: floor for floor, rooms in enumerate(FLOORS) for room in rooms}
 MODULES = {
     ".".join(path.relative_to(PACKAGE).with_suffix("").parts).removesuffix(".__init__"): path
     for path in PACKAGE.rglob("*.py")
 }
+TREES = {module: ast.parse(path.read_text()) for module, path in MODULES.items()}
 
 
-def imports_of(path):
-    for node in ast.walk(ast.parse(path.read_text())):
+def documented_layers():
+    """The height of each package, from the table in docs/architecture.md."""
+    page = (PACKAGE.parent / "docs" / "architecture.md").read_text().partition("## Layers")[2]
+    rows = re.findall(r"^\| (`.*?) \|", page.partition("\n## ")[0], re.MULTILINE)
+    return {name: -at for at, row in enumerate(rows) for name in re.findall(r"`(\w+)/?`", row)}
+
+
+def imports_of(tree):
+    """The package's modules that one imports: anywhere in it, and also if only for types."""
+    for node in ast.walk(tree):
+        names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
         if isinstance(node, ast.ImportFrom):
-            assert node.level == 0, f"{path} has a relative import"
+            assert node.level == 0, "a relative import"
             names = [f"{node.module}.{alias.name}" for alias in node.names]
-        else:
-            names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
-        yield from (name.removeprefix("deteval.") for name in names if name.startswith("deteval."))
+        for name in (name.removeprefix("deteval.") for name in names if name.startswith("deteval.")):
+            yield name if name in MODULES else name.rpartition(".")[0] or "__init__"
+
+
+def package_graph(trees):
+    graph = {}
+    for module, tree in trees.items():
+        package = module.partition(".")[0]
+        imported = {name.partition(".")[0] for name in imports_of(tree)}
+        graph.setdefault(package, set()).update(imported - {package})
+    return graph
 
 
 def test_imports_run_downwards():
-    upwards = [
-        f"{module} imports {name}"
-        for module, path in MODULES.items()
-        for name in imports_of(path)
-        if FLOOR_OF[name.split(".")[0]] > FLOOR_OF[module.split(".")[0]]
-    ]
-    assert upwards == []
+    layers = documented_layers() | {"__init__": 1, "__main__": 1}
+    graph = package_graph(TREES)
+    assert graph.keys() == layers.keys()
+    assert [(a, b) for a in graph for b in graph[a] if layers[b] > layers[a]] == []
+
+
+def test_packages_form_no_cycle():
+    graph = package_graph(TREES)
+    assert set(TopologicalSorter(graph).static_order()) == graph.keys()
+
+
+def test_a_cycle_of_packages_is_seen_though_its_modules_form_none():
+    advice_in_validation = {"validation.advice": ast.parse("import deteval.matching.table")}
+    with pytest.raises(CycleError):
+        TopologicalSorter(package_graph(TREES | advice_in_validation)).prepare()
 
 
 def test_modules_form_no_cycle():
-    def home(name):
-        return name if name in MODULES else name.rpartition(".")[0]
+    graph = {module: set(imports_of(tree)) for module, tree in TREES.items()}
+    for registry in ("formats", "geometry"):  # which name the type that they return
+        graph[registry].remove(f"{registry}.base")
+    assert set(TopologicalSorter(graph).static_order()) == graph.keys()
 
-    plain = {name for name, path in MODULES.items() if path.name != "__init__.py"}
-    graph = {module: set(map(home, imports_of(MODULES[module]))) & plain for module in plain}
-    assert set(TopologicalSorter(graph).static_order()) == plain
+
+def comparisons(tree):
+    """Each comparison's text, and the constants in it."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Compare | ast.MatchValue):
+            constants = (inner.value for inner in ast.walk(node) if isinstance(inner, ast.Constant))
+            yield ast.unparse(node), set(constants)
+
+
+@pytest.mark.parametrize(
+    ("names", "about"),
+    [(FORMATS, r"format|target|\bto\b|conventions"), (GEOMETRIES, r"(?i)iou_?type|geometry")],
+    ids=["format", "geometry"],
+)
+def test_no_code_tests_the_name_of_a_plug(names, about):
+    found = [
+        f"{module}: {text}"
+        for module, tree in TREES.items()
+        for text, constants in comparisons(tree)
+        if constants & names.keys() and re.search(about, text)
+    ]
+    assert found == []
+
+
+def test_only_the_command_line_spells_flags():
+    found = [
+        f"{module}, line {node.lineno}"
+        for module, tree in TREES.items()
+        for docstrings in [{node.value for node in ast.walk(tree) if isinstance(node, ast.Expr)}]
+        for node in ast.walk(tree)
+        if isinstance(node, ast.Constant) and node not in docstrings and module[:3] != "cli"
+        if re.search(r"(?<!-)--[a-z]{2}", str(node.value))
+    ]
+    assert found == []
 
 
 def test_scoring_coco_files_loads_nothing_heavy(demo):

@@ -7,17 +7,17 @@ from pathlib import Path
 ROOT = Path(__file__).parents[1]
 CODE = re.compile(r"[a-z]+(-[a-z0-9]+)+")
 # Where a code stands among the arguments of what carries one.
-PLACE = {"InputError": 1, "Finding": 0, "InvalidRows": 0}
+PLACE = {"InputError": 1, "Finding": 0, "log.warn": 0, "InvalidRows": 0}
 # Here, codes are passed through helpers too.
-CHECKS = {"checks", "diagnostics", "errors", "geometry", "validation"}
+CHECKS = {"diagnostics", "errors", "geometry", "validation"}
 
 
 def codes_in(path):
     tree = ast.parse(path.read_text())
     carriers = [tree] if CHECKS & {path.parent.name, path.stem} else []
     for call in ast.walk(tree):
-        if isinstance(call, ast.Call) and getattr(call.func, "id", None) in PLACE:
-            carriers += call.args[PLACE[call.func.id] :][:1]
+        if isinstance(call, ast.Call) and (name := ast.unparse(call.func)) in PLACE:
+            carriers += call.args[PLACE[name] :][:1]
             carriers += [keyword.value for keyword in call.keywords if keyword.arg == "code"]
     texts = (getattr(node, "value", None) for each in carriers for node in ast.walk(each))
     return {text for text in texts if isinstance(text, str) and CODE.fullmatch(text)}

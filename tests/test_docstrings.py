@@ -73,7 +73,8 @@ def literal_values(annotation):
 
 
 def evaluated(annotation, owner):
-    return eval(annotation, vars(sys.modules[owner.__module__]))
+    names = vars(sys.modules[owner.__module__])
+    return eval(annotation, names) if isinstance(annotation, str) else annotation
 
 
 @pytest.mark.parametrize("name", sorted(PUBLIC))
@@ -96,7 +97,7 @@ def test_every_parameter_is_described(name):
 def test_what_is_returned_is_described(name):
     value = PUBLIC[name]
     returned = sections(value).get("Returns", [])
-    assert bool(returned) == (inspect.signature(value).return_annotation != "None")
+    assert bool(returned) == (inspect.signature(value).return_annotation not in ("None", None))
     assert all(description.strip() for _, description in returned)
 
 

@@ -22,6 +22,12 @@ def is_missing(values: FloatArray) -> BoolArray:
     return np.asarray(values).view(np.uint64) == MISSING_BITS
 
 
+def read_only(array: NDArray[Any]) -> NDArray[Any]:
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
 def as_array(values: Any, name: str) -> NDArray[Any]:
     """An array from an array, a list or a tensor on any device. It may share their memory."""
     if isinstance(values, list | tuple) and values and hasattr(values[0], "detach"):
@@ -50,6 +56,7 @@ def as_floats(values: Any, name: str) -> FloatArray:
 
 
 def as_booleans(values: Any, name: str) -> BoolArray:
+    """Values that must be exactly true or false, unlike the flags of an annotation."""
     array = as_array(values, name)
     if array.dtype == np.bool_:
         return array
@@ -62,7 +69,9 @@ def as_booleans(values: Any, name: str) -> BoolArray:
 
 def check_column(column: NDArray[Any], name: str, length: int) -> None:
     if column.shape != (length,):
-        raise InputError(f"{name} must have shape ({length},), one a row: got {column.shape}.")
+        raise InputError(
+            f"{name} must have shape ({length},), one value per row: got {column.shape}."
+        )
 
 
 def offsets_of(counts: NDArray[Any]) -> OffsetArray:

@@ -5,11 +5,12 @@ from __future__ import annotations
 import mmap
 from contextlib import suppress
 
-_SMALL = 1 << 16
 _HUGE_PAGE = 1 << 21
 
 
 class GrowableBuffer:
+    """Anonymous mapped memory, so that the pages that are never written cost nothing."""
+
     def __init__(self) -> None:
         self._space = memoryview(bytearray())
         self.size = 0
@@ -18,7 +19,6 @@ class GrowableBuffer:
         """Room for `size` more bytes, which the caller fills."""
         start, self.size = self.size, self.size + size
         if self.size > len(self._space):
-            # Pages that are never written cost no memory, so the guess can be generous.
             space = _allocate(int(1.25 * (self.size + blocks_left * size)))
             space[:start] = self._space[:start]
             self._space = space
@@ -30,10 +30,8 @@ class GrowableBuffer:
 
 
 def _allocate(size: int) -> memoryview:
-    if size < _SMALL:
-        return memoryview(bytearray(size))
     if size < _HUGE_PAGE:
-        return memoryview(mmap.mmap(-1, size, access=mmap.ACCESS_COPY))
+        return memoryview(bytearray(size))
     pages = mmap.mmap(-1, size + -size % _HUGE_PAGE, access=mmap.ACCESS_COPY)
     with suppress(AttributeError, OSError):  # as NumPy asks for them, where there are any
         pages.madvise(mmap.MADV_HUGEPAGE)

@@ -6,16 +6,13 @@ import csv
 import io
 import math
 import os
-import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
 from deteval.errors import InputError
 
 PathLike = str | os.PathLike[str]
-# If both sides imported at once and failed, one would see a half-loaded module and not the cause.
-_importing = threading.Lock()
 
 
 @contextmanager
@@ -28,20 +25,6 @@ def reporting_os_errors(action: str, path: PathLike) -> Iterator[None]:
     except OSError as error:
         reason = error.strerror or error
         raise InputError(f"Cannot {action} {os.fspath(path)}: {reason}.", "file") from error
-
-
-@contextmanager
-def loading_pyarrow() -> Iterator[None]:
-    """Recent releases of pyarrow need NumPy 2, and do not tell pip so."""
-    try:
-        with _importing:
-            yield
-    except ImportError as error:
-        raise InputError(
-            f"Parquet needs pyarrow, which does not load ({error}). Install NumPy 2 or an older "
-            "pyarrow.",
-            "missing-extra",
-        ) from error
 
 
 @contextmanager
@@ -69,6 +52,29 @@ def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
 def write_text(path: PathLike, text: str) -> None:
     with atomic_write(path) as file:
         file.write(text.encode("utf-8", "backslashreplace"))
+
+
+def write_folder(path: str, files: Mapping[str, str]) -> None:
+    """Write a new folder from the text of each file, whole or not at all."""
+    import shutil
+    from pathlib import Path
+
+    target = Path(os.path.realpath(path))
+    with reporting_os_errors("write", path):
+        if target.exists() and (not target.is_dir() or any(target.iterdir())):
+            raise InputError(f"{path} exists already. Give a new or empty folder.", "file")
+        draft = target.with_name(f".{os.urandom(6).hex()}.partial")
+        draft.mkdir(parents=True)
+        try:
+            for name, text in files.items():
+                (draft / name).write_bytes(text.encode("utf-8", "backslashreplace"))
+            if target.exists():
+                for name in files:
+                    (draft / name).rename(target / name)
+            else:
+                draft.rename(target)
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
 
 
 def spreadsheet_text(text: str) -> str:

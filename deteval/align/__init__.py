@@ -1,1 +1,40 @@
-"""x"""
+"""The one join: puts ground truth and detections on the same images, coordinates and classes."""
+
+from __future__ import annotations
+
+from deteval.align.classes import join_classes
+from deteval.align.completion import complete_detections, complete_truth
+from deteval.align.coordinates import same_coordinates
+from deteval.align.images import join_images
+from deteval.data.annotations import Detections, GroundTruth
+from deteval.findings import Log
+from deteval.formats.options import ReadOptions
+
+
+def align(
+    truth: GroundTruth, detections: Detections, options: ReadOptions | None = None
+) -> tuple[GroundTruth, Detections, Log]:
+    """Both inputs on the same tables, with notes and warnings on how they were read and joined.
+
+    Rows keep their order, and are dropped only where a list of images leaves them out.
+    """
+    options, log = options or {}, Log([], [])
+    for title, rows in (("Ground truth", truth), ("Detections", detections)):
+        if description := rows.metadata.description:
+            log.notes.append(f"{title}: {rows.origin.name}, read as {description}.")
+        log.findings.extend(rows.metadata.findings)
+    from_files = bool(log.notes)
+    log.notes.extend(dict.fromkeys(truth.metadata.notes + detections.metadata.notes))
+
+    truth, all_images = complete_truth(truth, options, log)
+    truth, detections, images_by = join_images(truth, detections, all_images, options, log)
+    truth, detections = same_coordinates(truth, detections, options, log)
+    detections = complete_detections(detections, truth, options, log)
+    truth, detections, classes_by = join_classes(truth, detections, log)
+    if from_files:
+        images_by, classes_by = (
+            "name" if by == "id" and table.ids and not str(table.ids[0]).isdigit() else by
+            for by, table in ((images_by, truth.images), (classes_by, truth.classes))
+        )  # to a reader, an id that is text is a name
+        log.notes.append(f"Images were joined by {images_by}, and classes by {classes_by}.")
+    return truth, detections, log

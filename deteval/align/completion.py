@@ -1,25 +1,26 @@
-"""Completes the ground truth: its class names, its images and their labels."""
+"""Applies the options that complete one input: class names, lists of images and image labels."""
 
 from __future__ import annotations
 
 import os
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
 
+from deteval._utils.arrays import BoolArray
 from deteval._utils.files import PathLike
-from deteval.align.classes import Some, named
-from deteval.align.coordinates import with_fields
-from deteval.align.pairing import pair_classes, pair_images, unused_id
-from deteval.data.annotations import GroundTruth
+from deteval.align.class_numbering import may_be_indices, renumber_as_indices, shift_classes
+from deteval.align.pairing import pair_classes, pair_images
+from deteval.data.annotations import Detections, GroundTruth, Rows
 from deteval.data.ids import Id
-from deteval.data.tables import Classes, Images
+from deteval.data.names import without_image_extension
+from deteval.data.tables import Classes, Images, class_entries, used_ids
 from deteval.errors import InputError, pluralize, short_repr
-from deteval.formats.folders import without_image_extension
+from deteval.findings import Log
 from deteval.formats.options import Names, ReadOptions
-from deteval.formats.reading import Log, Reading
 from deteval.formats.sidecars.class_names import read_names
 from deteval.formats.sidecars.images import (
     as_image_ids,
@@ -30,14 +31,14 @@ from deteval.formats.sidecars.images import (
 
 
 def complete_truth(
-    reading: Reading, options: ReadOptions, log: Log
+    truth: GroundTruth, options: ReadOptions, log: Log
 ) -> tuple[GroundTruth, Images | None]:
-    """The ground truth with its class names and all its images; and, if a list chose among its
-    images, those from before."""
-    names = options.get("gt_names")
-    truth = with_names(
-        cast(GroundTruth, reading.rows), reading.names if names is None else names, log
-    )
+    """The ground truth with its class names and all its images.
+
+    If a list chose among its images, the second value holds those that it had before.
+    """
+    names, listed = options.get("gt_names"), cast(Any, options.get("image_list"))
+    truth = _with_names(truth, truth.metadata.names_file if names is None else names, log)
     if labels := options.get("image_labels"):
         truth = _with_image_labels(truth, labels)
     if hierarchy := options.get("class_hierarchy"):
@@ -45,53 +46,74 @@ def complete_truth(
 
         before, truth = len(truth), expand_hierarchy(truth, hierarchy)
         log.notes.append(f"The class hierarchy added {pluralize(len(truth) - before, 'object')}.")
-    given: Any = options.get("image_list")
-    given = reading.image_list if given is None else given
-    if given is not None:
-        is_path = isinstance(given, str | os.PathLike)
-        ids = as_image_ids(read_image_list(given) if is_path else given, "image_list")
-        source = os.fspath(given) if is_path else "the image list"
-        if given is reading.image_list:
-            source = f"the val split of {reading.names}"
+    source = "the image list"
+    if isinstance(listed, str | os.PathLike):
+        listed = read_image_list(source := os.fspath(listed))
+    elif listed is None and truth.metadata.image_list:
+        listed, source = truth.metadata.image_list, f"the val split of {truth.metadata.names_file}"
+    if listed is not None:
+        ids = as_image_ids(listed, "image_list")
         return _only_listed(truth, ids, source, log), truth.images
     if folder := options.get("images"):
-        files = image_files(os.fspath(folder))
-        if not files:
+        if not (files := image_files(os.fspath(folder))):
             raise InputError(f"{os.fspath(folder)} holds no images.", "no-images")
         if truth.images.declared is None:
             truth = _with_images(truth, list(files))[0]
     return truth, None
 
 
-def with_names(rows: Some, source: Names | None, log: Log) -> Some:
+def complete_detections(
+    detections: Detections, truth: GroundTruth | None, options: ReadOptions, log: Log
+) -> Detections:
+    """The detections with their class ids shifted and named. `truth` shares their images."""
+    offset, names = options.get("dt_class_offset"), options.get("dt_names")
+    if nearby := detections.metadata.names_file:  # `deteval.read` may have applied it already
+        ids = used_ids(detections.label, detections.classes.ids)
+        detections = detections.reindex(detections.images, Classes.of(ids))
+    if offset is not None:
+        detections = shift_classes(detections, offset)
+    elif truth is not None and may_be_indices(truth, detections, names is not None):
+        listed = None if names is None else read_names(names)
+        detections = renumber_as_indices(truth, detections, listed, log)
+    # A list that merely lies nearby does not overrule what the caller says about the ids.
+    if names is None and offset is None and (truth is None or nearby != truth.metadata.names_file):
+        names = nearby
+    return _with_names(detections, names, log)
+
+
+def _with_names(rows: Rows, source: Names | None, log: Log) -> Rows:
     if source is None:
         return rows
     title = os.fspath(source) if isinstance(source, str | os.PathLike) else "the names given"
-    side = "ground truth's" if isinstance(rows, GroundTruth) else "detections'"
-    log.notes.append(f"The {side} class names are from {title}.")
-    return named(rows, read_names(source), title)
+    whose = "ground truth's" if isinstance(rows, GroundTruth) else "detections'"
+    log.notes.append(f"The {whose} class names are from {title}.")
+    rows = rows.with_class_list(class_entries(read_names(source)))
+    unlisted = ~cast(BoolArray, rows.classes.declared)[rows.label]
+    if unlisted.any() and (isinstance(rows, GroundTruth) or unlisted.all()):
+        row, ids = int(unlisted.argmax()), rows.classes.declared_only().ids
+        raise InputError(
+            f"{rows.location(row)}: the class {short_repr(rows.classes.ids[rows.label[row]])} is "
+            f"not in {title}, which names the ids {short_repr(ids[0])} to {short_repr(ids[-1])}.",
+            "unknown-class",
+        )
+    return rows
 
 
 def _with_images(truth: GroundTruth, ids: Sequence[Id]) -> tuple[GroundTruth, list[Id]]:
     """The ground truth with these images too, and its id for each."""
     old = truth.images
-    paired = [
-        unused_id(old, without_image_extension(given) if isinstance(given, str) else given)
-        if own is None
-        else own
-        for own, given in zip(pair_images(truth, ids).ids, ids, strict=True)
-    ]
+    stems = [without_image_extension(key) if isinstance(key, str) else key for key in ids]
+    paired = pair_images(truth, ids).completed(old, stems)
     images = old.with_ids([*old.ids, *paired])
     if images.declared is not None:
-        declared = images.declared | (old.positions(images.ids) < 0)
-        images = Images(images.ids, images.fields, declared)
+        images = replace(images, declared=images.declared | (old.positions(images.ids) < 0))
     return truth.reindex(images, truth.classes), paired
 
 
 def _only_listed(truth: GroundTruth, ids: Sequence[Id], source: str, log: Log) -> GroundTruth:
     old = truth.images
     truth, paired = _with_images(truth, list(dict.fromkeys(ids)))
-    new = [each for each in paired if each not in old.index]
+    new = [image_id for image_id in paired if image_id not in old.index]
     if len(new) == len(paired) or (new and old.declared is not None):
         raise InputError(
             f"{truth.origin.name} lacks {len(new):,} of the {pluralize(len(paired), 'image')} in "
@@ -104,30 +126,26 @@ def _only_listed(truth: GroundTruth, ids: Sequence[Id], source: str, log: Log) -
     parts += [f"{len(new):,} without labels"] if new else []
     parts += [f"{pluralize(left_out, 'other')} left out"] if left_out else []
     log.notes.append(f"{'; '.join(parts)}.")
-    declared = Images(images.ids, images.fields, np.ones(len(images), bool))
-    return truth.reindex(declared, truth.classes)
+    return truth.reindex(replace(images, declared=np.ones(len(images), bool)), truth.classes)
 
 
 def _with_image_labels(truth: GroundTruth, path: PathLike) -> GroundTruth:
     images, classes, present = read_image_labels(path)
-    before = truth.images
+    before, known = truth.images, truth.classes
     truth, image_ids = _with_images(truth, images.ids)
-    if image_ids and not any(each in before.index for each in image_ids):
+    if image_ids and before.index.keys().isdisjoint(image_ids):
         raise InputError(
             f"{os.fspath(path)} has none of the images of {truth.origin.name}: it has "
             f"{short_repr(list(images.ids))}.",
             "no-shared-images",
         )
     table = Classes.of(classes.ids)
-    paired = dict(zip(table.ids, pair_classes(truth, table).ids, strict=True))
-    class_ids = [each if paired[each] is None else paired[each] for each in classes.ids]
+    class_ids = pair_classes(truth, table).completed(known, table.ids)
     keys = ("neg_category_ids", "pos_category_ids")
-    added: dict[Id, dict[str, list[Any]]] = defaultdict(lambda: {key: [] for key in keys})
-    for image, label, there in zip(
-        images.codes.tolist(), classes.codes.tolist(), present, strict=True
-    ):
-        added[image_ids[image]][keys[there]].append(class_ids[label])
-    known = truth.classes
+    added: dict[Id, dict[str, list[Id]]] = defaultdict(lambda: {key: [] for key in keys})
+    labels = table.recode(classes.codes, classes.ids).tolist()
+    for image, label, is_present in zip(images.codes.tolist(), labels, present, strict=True):
+        added[image_ids[image]][keys[is_present]].append(class_ids[label])
     if known.declared is None:
-        known = known.with_ids([*known.ids, *cast(list[Id], class_ids)])
-    return truth.reindex(with_fields(truth.images, added), known)
+        known = known.with_ids([*known.ids, *class_ids])
+    return truth.reindex(truth.images.with_fields(added), known)

@@ -18,7 +18,7 @@ from deteval.data.ids import Id, as_id
 from deteval.data.tables import Classes, Images, listed_classes
 from deteval.errors import InputError, short_repr
 
-Kin = dict[Id, set[Id]]
+Relatives = dict[Id, set[Id]]
 
 
 def expand_hierarchy(truth: GroundTruth, source: PathLike | Mapping[str, Any]) -> GroundTruth:
@@ -27,15 +27,15 @@ def expand_hierarchy(truth: GroundTruth, source: PathLike | Mapping[str, Any]) -
     The root is no class. Detections are never expanded: a model must name parents itself.
     """
     name = "class_hierarchy" if isinstance(source, Mapping) else os.fspath(source)
+    tree = source if isinstance(source, Mapping) else parse_json(read_text(source), name)
     old = truth.classes
-    by_name = dict(zip(old.names, old.ids, strict=True))
-    ancestors: Kin = defaultdict(set)
-    descendants: Kin = defaultdict(set)
-    for path in _paths(_tree(source, name), name):
-        *above, own = (by_name.get(str(each), old.resolve(each)) for each in path)
-        ancestors[own].update(set(above) - {own})
-        for each in above:
-            descendants[each].add(own)
+    ancestors: Relatives = defaultdict(set)
+    descendants: Relatives = defaultdict(set)
+    for path in _paths(tree, name):
+        *above, label = old.find(path)
+        ancestors[label].update(set(above) - {label})
+        for key in above:
+            descendants[key].add(label)
     if len(old) and ancestors.keys().isdisjoint(old.ids):
         raise InputError(
             f"{name} has none of the ground truth's classes, {short_repr(list(old.names))}: it has "
@@ -45,27 +45,27 @@ def expand_hierarchy(truth: GroundTruth, source: PathLike | Mapping[str, Any]) -
     wider = old.with_ids([*old.ids, *ancestors])
     declared = wider.declared
     if declared is not None:
-        declared = declared | np.array([each in ancestors for each in wider.ids], bool)
+        declared = declared | np.array([key in ancestors for key in wider.ids], bool)
     classes = Classes(wider.ids, wider.fields, declared)
 
-    def with_kin(ids: Iterable[Id], kin: Kin) -> list[Id]:
-        found = {other for each in ids for other in (each, *kin.get(each, ()))}
-        return sorted(found, key=lambda each: classes.index.get(each, -1))
+    def with_relatives(ids: Iterable[Id], relatives: Relatives) -> list[Id]:
+        found = {other for key in ids for other in (key, *relatives.get(key, ()))}
+        return sorted(found, key=lambda key: classes.index.get(key, -1))
 
     kinds = {"pos_category_ids": ancestors, "neg_category_ids": descendants}
     fields = tuple(
         {
             **entry,
             **{
-                key: with_kin(listed_classes(entry, key), kin)
-                for key, kin in kinds.items()
+                key: with_relatives(listed_classes(entry, key), relatives)
+                for key, relatives in kinds.items()
                 if key in entry
             },
         }
         for entry in truth.images.fields
     )
-    lineages = [classes.positions(with_kin([each], ancestors)) for each in old.ids]
-    counts = np.array([len(each) for each in lineages], np.int64)
+    lineages = [classes.positions(with_relatives([key], ancestors)) for key in old.ids]
+    counts = np.array([len(key) for key in lineages], np.int64)
     picked, _ = take_ragged(offsets_of(counts), truth.label)
     return replace(
         truth.take(np.arange(len(truth)).repeat(counts[truth.label])),
@@ -74,12 +74,6 @@ def expand_hierarchy(truth: GroundTruth, source: PathLike | Mapping[str, Any]) -
         label=np.concatenate([np.empty(0, np.int32), *lineages])[picked],
         ids=None,
     )
-
-
-def _tree(source: PathLike | Mapping[str, Any], name: str) -> Any:
-    if isinstance(source, Mapping):
-        return source
-    return parse_json(read_text(source), name)
 
 
 def _paths(root: Any, name: str) -> list[tuple[Id, ...]]:

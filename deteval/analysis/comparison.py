@@ -356,7 +356,8 @@ def _require_same_protocol(a: DetectionResult, b: DetectionResult) -> None:
         )
     of_a, of_b = a.protocol.to_dict(), b.protocol.to_dict()
     for rule in of_a:
-        if rule != "name" and of_a[rule] != of_b[rule]:
+        # An Evaluator has its own rules for areas, and those move only the size ranges.
+        if rule not in ("name", "zero_area", "detection_area") and of_a[rule] != of_b[rule]:
             raise InputError(
                 f"A was scored with {rule} {short_repr(of_a[rule])}, and B with "
                 f"{short_repr(of_b[rule])}. Score both under one protocol.",

@@ -14,8 +14,8 @@ from deteval._utils.arrays import BoolArray, FloatArray, IndexArray, json_number
 from deteval.aggregate import defined_mean
 from deteval.analysis.operating_points import records
 from deteval.analysis.ranked_matches import MatchesAtIou, RankedMatches
+from deteval.geometry.base import crowd_flags
 from deteval.matching.pairs import find_pairs
-from deteval.matching.roles import crowd_flags
 from deteval.matching.table import Status
 
 

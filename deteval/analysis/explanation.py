@@ -10,15 +10,14 @@ from typing import Any, Unpack
 from deteval._utils import parallel
 from deteval._utils.arrays import json_number
 from deteval.analysis.rule_changes import RULES, describe_change
+from deteval.choices import IouType, ProtocolName
 from deteval.data.annotations import GroundTruth
-from deteval.errors import InputError
-from deteval.evaluation import Options, evaluate
+from deteval.errors import InputError, suggest
+from deteval.evaluation import Input, Options, evaluate, summarise
 from deteval.findings import Finding
-from deteval.formats.load import DetectionSource, TruthSource
 from deteval.matching.matcher import match_joined
 from deteval.matching.table import MatchTable
 from deteval.protocols import PROTOCOLS, Protocol, resolve_protocol
-from deteval.scoring import summarise
 from deteval.version import JSON_HEADER
 
 
@@ -40,7 +39,24 @@ class ProtocolScore:
 
 @dataclass(frozen=True, repr=False)
 class Explanation:
-    """`start` plus the steps' deltas is `end`. How the gap splits depends on the steps' order."""
+    """The scores under several protocols, and the rules that separate two of them.
+
+    Attributes
+    ----------
+    protocol, against : Protocol
+        The two protocols. `against` is None if none was given.
+    start, end : float
+        mAP@0.5 under each of the two. `start` plus the steps' deltas is `end`.
+    steps : tuple
+        For each group of rules that differs: its name (``rule``), the ``change`` in words, what it
+        adds (``delta``) and mAP@0.5 after it (``value``). Rules interact, so the order matters.
+    scores : tuple
+        For each protocol that applies: its ``name``, ``iou_type``, ``map50`` and ``headline``.
+    not_applicable : dict
+        The reason for each published protocol that was left out.
+    warnings, notes : tuple
+        What looks wrong in the input, and how it was read.
+    """
 
     protocol: Protocol
     against: Protocol | None
@@ -48,11 +64,19 @@ class Explanation:
     end: float | None
     steps: tuple[Step, ...]
     scores: tuple[ProtocolScore, ...]
-    not_applicable: dict[str, str]  # each protocol left out, and why
+    not_applicable: dict[str, str]
     warnings: tuple[Finding, ...]
-    notes: tuple[str, ...]  # how the input was read
+    notes: tuple[str, ...]
 
     def to_dict(self) -> dict[str, Any]:
+        """Give the explanation as JSON's types.
+
+        Returns
+        -------
+        dict
+            What ``deteval explain --json`` writes, with None for undefined numbers.
+        """
+
         def numbers(row: dict[str, Any]) -> dict[str, Any]:
             return {k: json_number(v) if isinstance(v, float) else v for k, v in row.items()}
 
@@ -68,7 +92,7 @@ class Explanation:
                 )
                 for s in self.scores
             ],
-            "not_applicable": dict(self.not_applicable),
+            "not_applicable": {name: str(why) for name, why in self.not_applicable.items()},
             "warnings": [finding.to_dict() for finding in self.warnings],
             "notes": list(map(str, self.notes)),
         }
@@ -79,18 +103,35 @@ class Explanation:
 
 
 def explain(
-    gt: TruthSource,
-    dt: DetectionSource,
-    protocol: str | Protocol = "coco",
-    iou_type: str | None = None,
+    gt: Input,
+    dt: Input,
+    protocol: ProtocolName | str | Protocol = "coco",
+    iou_type: IouType | None = None,
     *,
-    against: str | Protocol | None = None,
+    against: ProtocolName | str | Protocol | None = None,
     **options: Unpack[Options],
 ) -> Explanation:
-    """Score under every protocol that applies and, given `against`, walk there rule by rule.
+    """Evaluate under every protocol that applies, and show which rules make the difference.
 
-    The other arguments are :func:`deteval.evaluate`'s. Changes to the rules (`iou`, `max_dets`,
-    `area_ranges`, `rules`) apply to `protocol` alone.
+    Parameters
+    ----------
+    gt, dt : path or data
+        The ground truth and the detections, as for :func:`deteval.evaluate`.
+    protocol : str or Protocol, default "coco"
+        The protocol to start from.
+    iou_type : {"bbox", "segm", "keypoints", "obb"}, optional
+        The geometry that is compared. By default each protocol's own.
+    against : str or Protocol, optional
+        If given, one group of rules at a time is changed from `protocol` to this one, and the
+        effect of each on mAP@0.5 is reported.
+    **options
+        The other keywords of :func:`deteval.evaluate`. Changes to the rules (`iou`, `max_dets`,
+        `area_ranges` and `rules`) apply to `protocol` alone.
+
+    Returns
+    -------
+    Explanation
+        The score under each protocol, and the steps from `protocol` to `against`.
     """
     target = (
         None
@@ -101,7 +142,7 @@ def explain(
     first = result.protocol
 
     @cache
-    def read_as(geometry: str) -> MatchTable:
+    def read_as(geometry: IouType) -> MatchTable:
         same = geometry == first.iou_type
         return (result if same else evaluate(gt, dt, first, geometry, **options)).matches
 
@@ -116,44 +157,36 @@ def explain(
 
     chosen = [first] if target is None else [first, target]
     published = [resolve_protocol(name, iou_type, sigmas=first.sigmas) for name in PROTOCOLS]
-    others = [each for each in published if each.name not in {rules.name for rules in chosen}]
+    others = [other for other in published if other.name not in {rules.name for rules in chosen}]
     truth = result.matches.truth
     reasons = {rules.name: why for rules in others if (why := _obstacle(rules, first, truth))}
     with parallel.using(options.get("threads")):
         scores = [ProtocolScore(p.name, p.iou_type, map50(p), headline(p)) for p in chosen]
-        for rules in (each for each in others if each.name not in reasons):
+        for rules in (other for other in others if other.name not in reasons):
             try:
                 scores.append(
                     ProtocolScore(rules.name, rules.iou_type, map50(rules), headline(rules))
                 )
             except InputError as error:
-                reasons[rules.name] = str(error)
+                reasons[rules.name] = error.message
         steps = [
             Step(rule, change or "details of little weight", delta, map50(after))
             for rule, before, after in _walk(first, target or first)
             for change, delta in [(describe_change(before, after), map50(after) - map50(before))]
             if change or delta
         ]
-    end = None if target is None else scores[1].map50
     return Explanation(
-        first,
-        target,
-        scores[0].map50,
-        end,
-        tuple(steps),
-        tuple(scores),
-        reasons,
-        result.warnings,
-        result.notes,
-    )
+        first, target, scores[0].map50, None if target is None else scores[1].map50, tuple(steps),
+        tuple(scores), reasons, result.warnings, result.notes,
+    )  # fmt: skip
 
 
 def _walk(start: Protocol, end: Protocol) -> Iterator[tuple[str, Protocol, Protocol]]:
-    """(rule, protocol before, protocol after) for each group of switches in which they differ."""
+    """(rule, protocol before, protocol after) for each group of rules in which they differ."""
     before = start
-    for rule, switches in RULES.items():
-        # Not `derive`, which would bring other switches along with a geometry.
-        after = replace(before, **{switch: getattr(end, switch) for switch in switches})
+    for rule, names in RULES.items():
+        # Not `derive`, which would bring other rules along with a geometry.
+        after = replace(before, **{name: getattr(end, name) for name in names})
         if after != before:
             yield rule, before, after
         before = after
@@ -164,13 +197,13 @@ def _obstacle(protocol: Protocol, first: Protocol, truth: GroundTruth) -> str | 
     keys = {key for entry in truth.images.fields for key in entry}
     if protocol.excuse_not_exhaustive and "not_exhaustive_category_ids" not in keys:
         return "the images do not list the classes that they were checked for"
-    if protocol.crowds == "group" and not (
-        "pos_category_ids" in keys or truth.origin.format == "openimages"
-    ):
-        return "there are no image-level labels (--image-labels)"
-    is_oriented = first.iou_type == "obb" or truth.origin.format == "dota"
-    if PROTOCOLS[protocol.name].iou_type == "obb" and not is_oriented:
-        return "the boxes are not oriented (--iou-type obb)"
-    if protocol.pixel_offset and protocol.iou_type == "bbox" and truth.normalised:
-        return "it counts pixels, and the images' sizes are unknown (--image-sizes)"
+    is_own = protocol.name == truth.conventions.protocol
+    if protocol.crowds == "group" and not (is_own or "pos_category_ids" in keys):
+        return suggest("there are no image-level labels ({})", "image_labels")
+    geometry = PROTOCOLS[protocol.name].geometry
+    if geometry.shape_type and not (is_own or geometry is first.geometry):
+        iou_type = PROTOCOLS[protocol.name].iou_type
+        return suggest(f"it compares {geometry.noun} ({{}})", iou_type=iou_type)
+    if truth.normalised and protocol.geometry.needs_pixels(protocol):
+        return suggest("it counts pixels, and the images' sizes are unknown ({})", "image_sizes")
     return None

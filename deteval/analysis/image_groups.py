@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -14,13 +13,12 @@ from deteval._utils.arrays import IndexArray
 from deteval._utils.files import PathLike
 from deteval.align.pairing import pair_images
 from deteval.data.annotations import GroundTruth
-from deteval.data.ids import Id
+from deteval.data.ids import Id, parse_ids
+from deteval.data.names import fold_case
 from deteval.data.tables import sorted_ids
 from deteval.errors import InputError, pluralize, short_repr, suggest
 from deteval.findings import Finding
-from deteval.formats.boxes_table import keyed_column
 from deteval.formats.column_names import IMAGE_IDS, IMAGE_NAMES
-from deteval.formats.reading import parse_ids
 from deteval.formats.sidecars.images import IMAGE_COLUMNS, as_image_ids
 from deteval.tabular.csv import read_table
 from deteval.tabular.header import column_key
@@ -85,7 +83,7 @@ def _read(source: SliceSource) -> tuple[str, list[Id], dict[str, list[Any]]]:
             "such as weather or camera.",
             "missing-column",
         )
-    images = keyed_column(table, image)
+    images = table.ids(image)
     columns = {name: table.text(name) for name in others}
     return table.name, [images.ids[code] for code in images.codes], columns
 
@@ -142,7 +140,7 @@ def _grouped(by: str, values: Iterable[tuple[int, Any]], n_images: int) -> list[
     for image, value in values:
         for item in value if isinstance(value, list | tuple | set) else [value]:
             text = "" if item is None else str(item).strip()
-            (key,) = parse_ids([unicodedata.normalize("NFKC", text).casefold()])
+            (key,) = parse_ids([fold_case(text)])
             if image >= 0 and key not in ("", "nan", "n/a", "#n/a"):
                 members[key].add(image)
                 spellings.setdefault(key, text if isinstance(key, str) else str(key))

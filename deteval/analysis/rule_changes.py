@@ -1,10 +1,11 @@
-"""The switches of a protocol in groups, and a change to each group in plain words."""
+"""The rules of a protocol in groups, and a change to each group in plain words."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from typing import Any
 
+from deteval.geometry import GEOMETRIES, get_geometry
 from deteval.protocols import Protocol
 
 # In the order of a walk: from what overlaps, through what matches and counts, to the mean.
@@ -15,7 +16,7 @@ RULES: dict[str, tuple[str, ...]] = {
     "comparison": ("comparison", "single_precision"),
     "ignored objects": (
         "crowds", "group_weight", "ignore_difficult", "ignore_flagged", "ignore_unlabelled",
-        "area_ranges", "detection_area",
+        "area_ranges", "detection_area", "zero_area",
     ),
     "ignored detections": ("verified_only", "excuse_not_exhaustive", "empty_boxes", "score_floor"),
     "cap": ("max_dets", "cap_scope", "cap_follows_objects"),
@@ -23,9 +24,7 @@ RULES: dict[str, tuple[str, ...]] = {
     "averaging": ("iou_thresholds", "summary"),
 }  # fmt: skip
 
-_GEOMETRIES = {"bbox": "upright boxes", "segm": "masks", "keypoints": "poses", "obb": "polygons"}
 _WORDS: dict[str, dict[Any, str]] = {
-    "iou_type": {key: f"{shapes} are compared" for key, shapes in _GEOMETRIES.items()},
     "obb_overlap": {
         "polygon": "oriented boxes overlap by their exact IoU",
         "probiou": "oriented boxes overlap by ProbIoU",
@@ -81,13 +80,6 @@ _WORDS: dict[str, dict[Any, str]] = {
         "trapezoid101_to_one": "AP sums trapezoids under the envelope, drawn on to recall 1",
     },
 }
-_ONLY_FOR = {
-    "obb_overlap": "obb",
-    "keypoint_scale": "keypoints",
-    "sigmas": "keypoints",
-    "ignore_unlabelled": "keypoints",
-    "pixel_offset": "bbox",
-}
 
 
 def _cap(protocol: Protocol) -> str:
@@ -109,6 +101,7 @@ def _averaging(protocol: Protocol) -> str:
 
 
 _PHRASES: dict[str, Callable[[Protocol], str]] = {
+    "iou_type": lambda protocol: f"{protocol.geometry.noun} are compared",
     "sigmas": lambda protocol: "keypoints have other sigmas",
     "pixel_offset": lambda protocol: (
         f"every box is {protocol.pixel_offset:g} pixel wider and taller"
@@ -125,12 +118,14 @@ _PHRASES: dict[str, Callable[[Protocol], str]] = {
 
 def describe_change(before: Protocol, after: Protocol) -> str:
     """What holds under `after` that did not under `before`; empty if nothing worth a word."""
+    of_other_geometries = {rule for name in GEOMETRIES for rule in get_geometry(name).own_rules}
+    of_other_geometries -= set(after.geometry.own_rules)
     phrases = [
-        _WORDS[switch][value] if switch in _WORDS else _PHRASES[switch](after)
-        for switches in RULES.values()
-        for switch in switches
-        if (value := getattr(after, switch)) != getattr(before, switch)
-        and (switch in _WORDS or switch in _PHRASES)
-        and _ONLY_FOR.get(switch, after.iou_type) == after.iou_type
+        _WORDS[rule][value] if rule in _WORDS else _PHRASES[rule](after)
+        for rules in RULES.values()
+        for rule in rules
+        if (value := getattr(after, rule)) != getattr(before, rule)
+        and (rule in _WORDS or rule in _PHRASES)
+        and rule not in of_other_geometries
     ]
     return "; ".join(filter(None, dict.fromkeys(phrases)))

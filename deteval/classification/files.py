@@ -191,7 +191,7 @@ def _other_columns(table: TextTable, used: Container[int]) -> list[int]:
 
 def _labels_in(table: TextTable, column: int) -> tuple[list[Id], NDArray[Any]]:
     """Return the distinct labels of a column, and the label of each row."""
-    words, codes = table.words(column)
+    words, codes = table.factorize(column)
     ids = [class_of(word) for word in words]
     texts = {label for label in ids if isinstance(label, str)}
     # "none" can be a class among names, but among numbers it marks a missing value.
@@ -200,7 +200,7 @@ def _labels_in(table: TextTable, column: int) -> tuple[list[Id], NDArray[Any]]:
     for code, name in enumerate(ids):
         if name in missing:
             raise InputError(
-                f"{table.place(int(np.argmax(codes == code)))}: {table.columns[column]} is "
+                f"{table.location(int(np.argmax(codes == code)))}: {table.columns[column]} is "
                 f"{short_repr(name) if name else 'empty'}. Give every sample one, or drop the row."
             )
     return ids, np.array(ids, object if texts else np.int64)[codes]
@@ -216,7 +216,7 @@ def _scores_in(table: TextTable, columns: list[int]) -> FloatArray:
     if np.isnan(scores.min()):
         row, column = np.argwhere(np.isnan(scores))[0]
         raise InputError(
-            f"{table.place(row)}: {table.columns[columns[column]]} is empty or NaN, which has no "
+            f"{table.location(row)}: {table.columns[columns[column]]} is empty or NaN, which has no "
             "rank. Give every sample its scores, or drop the row.",
             "nan-score",
         )
@@ -230,6 +230,6 @@ def _check_known(
     known = index_of(classes, ids)
     for label in ids:
         if label not in known:
-            where = f"{table.place(int(np.argmax(values == label)))}: {table.columns[column]} is"
+            where = f"{table.location(int(np.argmax(values == label)))}: {table.columns[column]} is"
             advice = "Mend it, or name the classes of the score columns with {}."
             raise unknown_label(where, label, classes, suggest(advice, "classes"))

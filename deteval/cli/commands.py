@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import argparse
+import gc
+import os
 import sys
 import warnings
+from collections.abc import Sequence
 from importlib import import_module
 
 from deteval.cli.parser import BAD_INPUT, Parser
@@ -24,13 +27,15 @@ COMMANDS = {
     "profile": "measure a model's parameters, operations, memory traffic and speed",
     "tradeoff": "rank models by accuracy against cost, and draw the chart",
 }
+_RUN_USER_CODE = {"profile"}  # which must be timed under Python's and NumPy's usual settings
 CLOSED_PIPE = 141
 
 
 @options_as_flags()
-def run_command(words: list[str]) -> int:
+def main(argv: Sequence[str] | None = None, *, owns_process: bool = False) -> int:
+    """Run one command, and return its exit status."""
     try:
-        arguments = _parse(words)
+        arguments = _parse(list(sys.argv[1:] if argv is None else argv), owns_process)
         with warnings.catch_warnings(), progress_bar():
             warnings.simplefilter("always", InputWarning)
             warnings.showwarning = lambda message, *_, **__: print_message("warning", str(message))
@@ -46,12 +51,16 @@ def run_command(words: list[str]) -> int:
     return BAD_INPUT
 
 
-def _parse(words: list[str]) -> argparse.Namespace:
+def _parse(words: list[str], owns_process: bool) -> argparse.Namespace:
     if not words or words[0] not in COMMANDS:
         overview = _overview()
         overview.parse_command(words)  # which prints help, the version or an error, and exits
         overview.error("give the command first")
     name, job = words[0], COMMANDS[words[0]]
+    if owns_process and name not in _RUN_USER_CODE:
+        gc.set_threshold(100_000)
+        # NumPy would start a spinning thread for each core, for algebra that is never used.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     module = import_module(f"deteval.cli.{name}")  # the others stay unimported
     parser = Parser(
         prog=f"deteval {name}",

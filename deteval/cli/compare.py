@@ -9,6 +9,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from deteval._utils import parallel
 from deteval.analysis.bootstrap import MIN_IMAGES_OF_CLASS, Resampling
 from deteval.analysis.comparison import (
     ClassDifference,
@@ -17,13 +18,16 @@ from deteval.analysis.comparison import (
     check_limits,
     compare,
 )
-from deteval.cli.options import add_scoring_options, scoring_keywords, side_inputs
+from deteval.cli.options import add_scoring_options, option_files, scoring_keywords
 from deteval.cli.output import add_json_option, emit, protect_inputs, write_output
 from deteval.cli.resampling import add_resampling_options, resampling_keywords, span
 from deteval.cli.terminal import fraction, printable, table
-from deteval.errors import InputWarning, pluralize
+from deteval.errors import Hint, InputWarning, pluralize
 from deteval.evaluation import evaluate
 from deteval.findings import Finding, emit_warnings
+from deteval.formats.detect import read_source
+from deteval.formats.options import SourceOptions
+from deteval.protocols import resolve_protocol
 from deteval.result import DetectionResult
 
 EXAMPLES = """\
@@ -33,9 +37,8 @@ EXAMPLES = """\
 _STATUS = {None: 0, "pass": 0, "fail": 1, "inconclusive": 3}
 _MAX_CLASSES = 20
 _MAX_OBJECTS = 5
-_DETECTION_FLAG = re.compile(r"--dt-[a-z-]+ \S+")
 _FLAG_IS_SHARED = (
-    "Here that flag would apply to both models: pass it to deteval convert for this file alone, "
+    " Here that flag would apply to both models: pass it to deteval convert for this file alone, "
     "and compare the result."
 )
 
@@ -67,7 +70,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    inputs = [arguments.gt, arguments.a, arguments.b, *side_inputs(arguments)]
+    inputs = [arguments.gt, arguments.a, arguments.b, *option_files(arguments)]
     protect_inputs(inputs, [arguments.json, arguments.markdown])
     Resampling(**resampling_keywords(arguments))  # a bad flag is refused before any work
     check_limits(arguments.max_drop, arguments.min_score)
@@ -86,28 +89,33 @@ def run(arguments: argparse.Namespace) -> int:
 
 def evaluate_each(arguments: argparse.Namespace, paths: Sequence[str]) -> list[DetectionResult]:
     """Score each model. A warning that they share, as of the ground truth, is given once."""
-    with warnings.catch_warnings():
+    keywords = scoring_keywords(arguments)
+    protocol = resolve_protocol(arguments.protocol, arguments.iou_type, rules=keywords["rules"])
+    with parallel.using(arguments.threads), warnings.catch_warnings():
         warnings.simplefilter("ignore", InputWarning)
-        results = [evaluate(arguments.gt, path, **scoring_keywords(arguments)) for path in paths]
+        truth = read_source(arguments.gt, SourceOptions.of("gt", protocol.iou_type, keywords))
+        keywords |= {"gt_box_format": None}  # the reader has applied it
+        results = [evaluate(truth, path, **keywords) for path in paths]
     results = _with_advice_for_one(results)
     emit_warnings(dict.fromkeys(finding for result in results for finding in result.warnings))
     return results
 
 
 def _with_advice_for_one(results: Sequence[DetectionResult]) -> list[DetectionResult]:
-    """A flag reads every model's file, so one that suits only some of them is no remedy."""
+    """A flag applies to every model's file, so one that suits only some of them is no remedy."""
 
-    def flags(findings: Sequence[Finding]) -> set[str]:
-        return {flag for each in findings for flag in _DETECTION_FLAG.findall(each.message)}
+    def flags(findings: Sequence[Finding]) -> set[Hint]:
+        hints = (hint for finding in findings for hint in finding.hints)
+        return {hint for hint in hints if hint.option.startswith("dt_")}
 
     shared = set.intersection(*(flags(result.warnings) for result in results))
 
     def amended(finding: Finding) -> Finding:
         if flags([finding]) <= shared:
             return finding
-        return replace(finding, message=f"{finding.message} {_FLAG_IS_SHARED}")
+        return replace(finding, message=finding.message + _FLAG_IS_SHARED)
 
-    return [replace(each, warnings=tuple(map(amended, each.warnings))) for each in results]
+    return [replace(result, warnings=tuple(map(amended, result.warnings))) for result in results]
 
 
 def _text(
@@ -156,13 +164,13 @@ def _opening(comparison: Comparison) -> Iterator[str]:
         }[comparison.gate]
 
 
-def _cells(each: Difference) -> list[str]:
-    delta = "n/a" if math.isnan(each.delta) else f"{each.delta:+.4f}"
-    return [fraction(each.a), fraction(each.b), delta, span(each.interval, "+.4f")]
+def _cells(item: Difference) -> list[str]:
+    delta = "n/a" if math.isnan(item.delta) else f"{item.delta:+.4f}"
+    return [fraction(item.a), fraction(item.b), delta, span(item.interval, "+.4f")]
 
 
-def _flag(each: Difference) -> str:
-    return each.verdict if each.verdict in ("better", "worse") else ""
+def _flag(item: Difference) -> str:
+    return item.verdict if item.verdict in ("better", "worse") else ""
 
 
 def _headings(comparison: Comparison) -> list[str]:
@@ -173,25 +181,25 @@ def _score_rows(comparison: Comparison) -> list[list[str]]:
     scores = {"mmAP": comparison.mmap}
     if comparison.a.protocol.find_threshold(0.5) is not None:
         scores["mAP@0.5"] = comparison.map50
-    rows = [[name, *_cells(each), _flag(each)] for name, each in scores.items()]
+    rows = [[name, *_cells(item), _flag(item)] for name, item in scores.items()]
     return [["", *_headings(comparison), ""], *rows]
 
 
 def _most_changed(comparison: Comparison, most: int | None) -> list[ClassDifference]:
     """From the worst loss to the best gain. Clear changes are chosen before large ones."""
     by_weight = sorted(
-        comparison.classes, key=lambda each: (not _flag(each.ap), -abs(each.ap.delta))
+        comparison.classes, key=lambda item: (not _flag(item.ap), -abs(item.ap.delta))
     )
-    return sorted(by_weight[:most], key=lambda each: each.ap.delta)
+    return sorted(by_weight[:most], key=lambda item: item.ap.delta)
 
 
 def _class_rows(comparison: Comparison, classes: Sequence[ClassDifference]) -> list[list[str]]:
     rows = [
         [
-            each.name, f"{each.objects:,}", *_cells(each.ap),
-            f"{each.newly_found:,}", f"{each.newly_lost:,}", _flag(each.ap),
+            item.name, f"{item.objects:,}", *_cells(item.ap),
+            f"{item.newly_found:,}", f"{item.newly_lost:,}", _flag(item.ap),
         ]
-        for each in classes
+        for item in classes
     ]  # fmt: skip
     return [["class", "objects", *_headings(comparison), "found", "lost", ""], *rows]
 
@@ -199,9 +207,9 @@ def _class_rows(comparison: Comparison, classes: Sequence[ClassDifference]) -> l
 def _class_notes(comparison: Comparison, classes: Sequence[ClassDifference]) -> Iterator[str]:
     if len(classes) < len(comparison.classes):
         yield f"These {len(classes)} of {len(comparison.classes):,} changed most: see --per-class."
-    if any(math.isnan(each.ap.interval.low) for each in classes):
+    if any(math.isnan(item.ap.interval.low) for item in classes):
         yield f"A class on fewer than {MIN_IMAGES_OF_CLASS} images gets no interval."
-    if len(classes) > 1 and any(_flag(each.ap) for each in classes):
+    if len(classes) > 1 and any(_flag(item.ap) for item in classes):
         chance = f"{(1 - comparison.resampling.confidence) * 100:g}%"
         yield f"By chance alone, about {chance} of unchanged classes are marked better or worse."
 
@@ -217,12 +225,12 @@ def _changes(comparison: Comparison) -> str:
 def _object_rows(comparison: Comparison) -> list[list[str]]:
     rows = [
         [
-            change, str(each["file_name"] or each["image_id"]), each["class"],
-            " ".join("n/a" if side is None else f"{side:.5g}" for side in each["bbox"]),
-            f"{each['score']:.3f}",
+            change, str(item["file_name"] or item["image_id"]), item["class"],
+            " ".join("n/a" if side is None else f"{side:.5g}" for side in item["bbox"]),
+            f"{item['score']:.3f}",
         ]
         for change, objects in (("lost", comparison.newly_lost), ("found", comparison.newly_found))
-        for each in objects.to_list()[:_MAX_OBJECTS]
+        for item in objects.to_list()[:_MAX_OBJECTS]
     ]  # fmt: skip
     return rows and [["most confident", "image", "class", "x y width height", "score"], *rows]
 

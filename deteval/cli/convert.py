@@ -3,17 +3,26 @@
 from __future__ import annotations
 
 import argparse
+from contextlib import suppress
+from dataclasses import replace
+from typing import cast
 
-from deteval.cli.options import add_reading_options, reading_keywords, side_inputs
+from deteval.align import align
+from deteval.align.completion import complete_truth
+from deteval.cli.options import add_reading_options, option_files, reading_keywords
 from deteval.cli.output import add_json_option, protect_inputs, write_output
 from deteval.cli.terminal import printable
 from deteval.data.annotations import Detections, GroundTruth
 from deteval.errors import InputError, pluralize
-from deteval.findings import Finding, emit_warnings
-from deteval.formats.conversion import TARGETS, prepare, require_fitting_name, write
+from deteval.evaluation import score_aligned
+from deteval.findings import Finding, Log, emit_warnings
+from deteval.formats import FORMATS, get_format
+from deteval.formats.detect import read_pair
+from deteval.formats.options import ReadOptions
 from deteval.protocols import COCO
-from deteval.scoring import evaluate_joined
+from deteval.reading import read_alone
 from deteval.version import JSON_HEADER
+from deteval.writing import fit_to_format, writer_for
 
 EXAMPLES = """\
   deteval convert Annotations/ gt.json --to coco
@@ -26,7 +35,8 @@ _MISREAD = ("box-format", "normalised-boxes", "class-offset", "class-mapping", "
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("source", metavar="IN", help="ground truth, or detections if it has scores")
     parser.add_argument("out", metavar="OUT", help="a file or, for yolo and voc, a new folder")
-    parser.add_argument("--to", required=True, metavar="FORMAT", help=", ".join(TARGETS))
+    writable = ", ".join(name for name in FORMATS if get_format(name).writer)
+    parser.add_argument("--to", required=True, metavar="FORMAT", help=writable)
     parser.add_argument(
         "--gt", metavar="GT", help="give detections the ids, names and sizes of this ground truth"
     )
@@ -36,39 +46,45 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    inputs = [arguments.source, arguments.gt, *side_inputs(arguments)]
-    protect_inputs(inputs, [arguments.out, arguments.json])
-    require_fitting_name(arguments.out, arguments.to)
-    conversion = prepare(
-        arguments.source, arguments.to, arguments.gt, **reading_keywords(arguments)
-    )
-    rows, (notes, findings) = conversion.rows, conversion.log
-    protect_inputs([rows.origin.name, *rows.origin.files], [arguments.out, arguments.json])
-    findings += _misreadings(*conversion.joined) if conversion.joined else []
-    emit_warnings(findings, strict=arguments.strict)
-    write(conversion, arguments.out)
+    outputs = [arguments.out, arguments.json]
+    protect_inputs([arguments.source, arguments.gt, *option_files(arguments)], outputs)
+    name, writer = writer_for(arguments.to, arguments.out)
+    options, log = cast(ReadOptions, reading_keywords(arguments)), Log([], [])
+    if arguments.gt is None:
+        truth, rows = None, read_alone(arguments.source, "bbox", None, options, log)
+        log.notes.insert(0, f"Read {rows.origin.name} as {rows.metadata.description}.")
+        log.findings.extend(rows.metadata.findings)
+    else:
+        truth, detections = read_pair(arguments.gt, arguments.source, "bbox", options)
+        objects, rows, log = align(truth, detections, options)
+        truth = complete_truth(truth, options, Log([], []))[0]  # numbered as it converts alone
+        log.findings.extend(_misreadings(objects, rows))
+    protect_inputs([rows.origin.name, *rows.origin.files], outputs)
+    nearby = (rows if truth is None else truth).metadata.image_folders
+    rows = fit_to_format(replace(rows, shapes=None), name, options, nearby, log)
+    emit_warnings(log.findings, strict=arguments.strict)
+    writer.write(rows, arguments.out, truth)
     summary = {
         **JSON_HEADER,
         "kind": "detections" if isinstance(rows, Detections) else "ground truth",
-        "format": conversion.target,
+        "format": name,
         "boxes": len(rows),
         "images": len(rows.images),
         "classes": len(rows.classes),
-        "notes": notes,
-        "warnings": [finding.to_dict() for finding in findings],
+        "notes": list(map(str, log.notes)),
+        "warnings": [finding.to_dict() for finding in log.findings],
     }
     written = (
         f"Wrote {pluralize(len(rows), rows.noun)} on {pluralize(len(rows.images), 'image')} to "
-        f"{arguments.out}, as {conversion.target}."
+        f"{arguments.out}, as {name}."
     )
-    write_output(arguments.json, lambda: summary, map(printable, [*notes, written]))
+    write_output(arguments.json, lambda: summary, map(printable, [*log.notes, written]))
     return 0
 
 
 def _misreadings(truth: GroundTruth, detections: Detections) -> list[Finding]:
-    """What scoring the pair would say of its reading. The next tool to open it may say nothing."""
-    try:
-        result = evaluate_joined(truth, detections, COCO, drop_invalid=True)
-    except InputError:  # a split without labels, say, which can be converted all the same
-        return []
-    return [each for each in result.warnings if each.code in _MISREAD]
+    """What scoring the pair would say of how it was read. The next tool may say nothing."""
+    with suppress(InputError):  # a split without labels, say, can be converted all the same
+        result = score_aligned(truth, detections, COCO, drop_invalid=True)
+        return [finding for finding in result.warnings if finding.code in _MISREAD]
+    return []

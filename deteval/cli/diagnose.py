@@ -13,7 +13,7 @@ from deteval.analysis.diagnosis import Diagnosis, diagnose
 from deteval.analysis.error_types import NAMES
 from deteval.analysis.summary_text import MEANINGS
 from deteval.cli.footer import footer_lines
-from deteval.cli.options import add_scoring_options, scoring_keywords, side_inputs
+from deteval.cli.options import add_scoring_options, option_files, scoring_keywords
 from deteval.cli.output import add_json_option, protect_inputs, write_output
 from deteval.cli.terminal import fraction, printable, table
 from deteval.evaluation import evaluate
@@ -63,7 +63,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    inputs = [arguments.gt, arguments.dt, arguments.slices, *side_inputs(arguments)]
+    inputs = [arguments.gt, arguments.dt, arguments.slices, *option_files(arguments)]
     protect_inputs(inputs, [arguments.json])
     top = None if arguments.top is None else check_count(arguments.top, "--top")
     result = evaluate(arguments.gt, arguments.dt, **scoring_keywords(arguments))

@@ -3,20 +3,12 @@
 from __future__ import annotations
 
 import argparse
-from collections.abc import Iterator
-from typing import Any
 
-from deteval._utils.files import csv_text
-from deteval.aggregate import Metric, metrics_of
-from deteval.cli.footer import footer_lines
-from deteval.cli.options import add_scoring_options, reading_keywords, scoring_keywords, side_inputs
-from deteval.cli.output import add_json_option, emit, protect_inputs, write_output
-from deteval.cli.resampling import add_resampling_options, one_model, resampling_keywords
-from deteval.cli.terminal import fraction, table
-from deteval.errors import InputError, pluralize
-from deteval.evaluation import evaluate
-from deteval.protocols import Protocol
-from deteval.result import DetectionResult
+from deteval._utils import parallel
+from deteval.cli.options import add_scoring_options, option_files
+from deteval.cli.output import add_json_option, protect_inputs
+from deteval.cli.resampling import add_resampling_options
+from deteval.formats.coco.prefetch import prefetch
 
 EXAMPLES = """\
   deteval eval gt.json dt.json
@@ -24,7 +16,6 @@ EXAMPLES = """\
   deteval eval gt.json dt.json --iou 0.3 0.5 --max-dets 1 10 300 --json -
   deteval eval gt_parts/ dt_parts/ --scheduler local
   deteval eval gt.json dt.json --verify"""
-_FREQUENCIES = {"r": "rare", "c": "common", "f": "frequent"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -50,107 +41,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    inputs = [arguments.gt, arguments.dt, *side_inputs(arguments)]
-    protect_inputs(inputs, [arguments.json, arguments.csv])
-    result = _evaluate(arguments)
-    lines = list(summary(result))
-    if arguments.per_class:
-        lines += ["", *class_table(result)]
-    extra: dict[str, Any] = {}
-    if arguments.interval or resampling_keywords(arguments):
-        extra["intervals"], described = one_model(result, arguments)
-        lines += ["", *described]
-    if arguments.verify:
-        from deteval.cli.verify import verify
-
-        options = [*reading_keywords(arguments).values(), arguments.drop_invalid or None]
-        as_they_are = all(option is None for option in options)
-        verification = verify(result, (arguments.gt, arguments.dt) if as_they_are else None)
-        lines += ["", *verification.lines()]
-        extra["verify"] = verification.to_dict()
-    if arguments.csv:
-        rows = result.per_class()
-        emit(
-            arguments.csv, csv_text(list(rows[0]) if rows else [], [list(r.values()) for r in rows])
-        )
-    if arguments.plots:
-        from deteval.cli.plots import write_detection_plots
-
-        lines += ["", write_detection_plots(arguments.plots, result, [arguments.gt, arguments.dt])]
-    write_output(
-        arguments.json, lambda: result.to_dict() | extra, [] if arguments.csv == "-" else lines
-    )
-    return 1 if arguments.verify and not extra["verify"]["agrees"] else 0
-
-
-def _evaluate(arguments: argparse.Namespace) -> DetectionResult:
-    keywords = scoring_keywords(arguments)
+    gt, dt = arguments.gt, arguments.dt
+    protect_inputs([gt, dt, *option_files(arguments)], [arguments.json, arguments.csv])
     if arguments.scheduler is None:
-        return evaluate(arguments.gt, arguments.dt, **keywords)
-    if arguments.verify or arguments.plots or arguments.interval or resampling_keywords(arguments):
-        raise InputError(
-            "--verify, --plots and --interval need every match in one process. Leave them out, "
-            "or leave out --scheduler.",
-            "not-distributed",
-        )
-    from deteval import distributed
+        with parallel.using(arguments.threads):
+            iou_type = arguments.iou_type or "bbox"
+            gt, dt = prefetch(gt, iou_type, False), prefetch(dt, iou_type, True)
+    from deteval.cli.scores import print_scores  # imports NumPy, while the files are scanned
 
-    return distributed.evaluate(
-        arguments.gt, arguments.dt, scheduler=arguments.scheduler, **keywords
-    )
-
-
-def summary(result: DetectionResult) -> Iterator[str]:
-    protocol = result.protocol
-    headline = [["mmAP", fraction(result.mmap), _thresholds(protocol)]]
-    if protocol.find_threshold(0.5) is not None:
-        headline.append(["mAP@0.5", fraction(result.map_at(0.5)), ""])
-    undefined = result.undefined
-    rows = [
-        [name, fraction(result.metrics[name]), undefined.get(name) or _meaning(metric, protocol)]
-        for metric in metrics_of(protocol)
-        for name in [metric.name]
-    ]
-    if len(rows) == 1 and not undefined:  # the headline once more
-        rows = []
-    lines = table([*headline, *rows], left=(0, 2))
-    for block in filter(None, (lines[: len(headline)], lines[len(headline) :])):
-        yield from (*block, "")
-    yield from footer_lines(result)
-
-
-def class_table(result: DetectionResult) -> list[str]:
-    scores = ("AP", "AP50", "AP75", "AR")
-    rows = [
-        [
-            str(row["id"]), row["name"], f"{row['objects']:,}", f"{row['detections']:,}",
-            *(fraction(row[name]) for name in scores),
-        ]
-        for row in result.per_class()
-    ]  # fmt: skip
-    lines = table([["id", "class", "objects", "detections", *scores], *rows], left=(1,))
-    if not result.n_objects.all():
-        lines.append("A class without objects has no AP, and is left out of the means.")
-    return lines
-
-
-def _thresholds(protocol: Protocol) -> str:
-    names = sorted(protocol.threshold_names)
-    if len(names) <= 3:
-        return f"IoU {', '.join(names)}"
-    return f"IoU {names[0]} to {names[-1]}, {len(names)} thresholds"
-
-
-def _meaning(metric: Metric, protocol: Protocol) -> str:
-    if metric.quantity.endswith("at_cut"):
-        return f"{metric.quantity.partition('_')[0]} at the score with the best mean F1"
-    if metric.iou is not None:
-        return f"IoU {metric.iou:.2f}"
-    if metric.area:
-        return f"{protocol.area_ranges[metric.area].name} objects"
-    if metric.frequency:
-        return f"{_FREQUENCIES[metric.frequency]} classes"
-    if metric.quantity == "recall" and protocol.max_dets:
-        scope = protocol.cap_scope.replace("_", " ")
-        return f"recall with {pluralize(protocol.max_dets[metric.cap], 'detection')} per {scope}"
-    return "all objects"
+    return print_scores(gt, dt, arguments)

@@ -6,7 +6,7 @@ import argparse
 from collections.abc import Iterator
 
 from deteval.analysis.explanation import Explanation, explain
-from deteval.cli.options import add_scoring_options, scoring_keywords, side_inputs
+from deteval.cli.options import add_scoring_options, option_files, scoring_keywords
 from deteval.cli.output import add_json_option, protect_inputs, write_output
 from deteval.cli.terminal import fraction, printable, table
 
@@ -27,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    protect_inputs([arguments.gt, arguments.dt, *side_inputs(arguments)], [arguments.json])
+    protect_inputs([arguments.gt, arguments.dt, *option_files(arguments)], [arguments.json])
     keywords = scoring_keywords(arguments)
     explanation = explain(arguments.gt, arguments.dt, against=arguments.against, **keywords)
     write_output(arguments.json, explanation.to_dict, _lines(explanation))
@@ -36,13 +36,13 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _lines(explanation: Explanation) -> Iterator[str]:
     scores = [
-        [each.name, each.iou_type, fraction(each.map50), fraction(each.headline)]
-        for each in explanation.scores
+        [item.name, item.iou_type, fraction(item.map50), fraction(item.headline)]
+        for item in explanation.scores
     ]
     yield from table([["protocol", "geometry", "mAP@0.5", "headline"], *scores], left=(0, 1))
     yield "The headline is the mean over the protocol's own IoU thresholds."
     for name, reason in explanation.not_applicable.items():
-        yield printable(f"Not {name}: {reason.removesuffix('.')}.")
+        yield printable(f"Not {name}: {str(reason).removesuffix('.')}.")
     yield from map(printable, explanation.notes)
     yield ""
     if explanation.against is None or explanation.end is None:

@@ -4,20 +4,20 @@ from __future__ import annotations
 
 import argparse
 import json
-from typing import Any
+from typing import Any, get_args
 
-from deteval.formats.options import COORDINATES, FORMATS, SCORE_POSITIONS, ReadOptions
-from deteval.protocols import IOU_TYPES, PROTOCOLS
-from deteval.shapes.boxes import BOX_FORMATS
+from deteval.choices import BoxFormat, Coordinates, ProtocolName, ScorePosition
+from deteval.formats import FORMATS
+from deteval.geometry import GEOMETRIES
 
 
 def add_scoring_options(parser: argparse.ArgumentParser) -> None:
     rules = parser.add_argument_group("rules")
     rules.add_argument(
         "--protocol", metavar="NAME", default="coco",
-        help=f"{', '.join(PROTOCOLS)}, or a release such as ultralytics-8.3.0 (default: coco)",
+        help=f"{', '.join(get_args(ProtocolName))}, or a release such as ultralytics-8.3.0 (default: coco)",
     )  # fmt: skip
-    rules.add_argument("--iou-type", choices=IOU_TYPES, help="the geometry that is compared")
+    rules.add_argument("--iou-type", choices=GEOMETRIES, help="the geometry that is compared")
     rules.add_argument("--iou", type=float, nargs="+", metavar="T", help="IoU thresholds")
     rules.add_argument(
         "--max-dets", type=int, nargs="+", metavar="N",
@@ -27,10 +27,10 @@ def add_scoring_options(parser: argparse.ArgumentParser) -> None:
         "--area-range", nargs=3, action="append", metavar=("NAME", "LOW", "HIGH"),
         help="a size range in square pixels, in place of the protocol's; may be repeated",
     )  # fmt: skip
-    rules.add_argument("--sigmas", type=float, nargs="+", metavar="S", help="one a keypoint")
+    rules.add_argument("--sigmas", type=float, nargs="+", metavar="S", help="one per keypoint")
     rules.add_argument(
         "--rule", type=_rule, action="append", metavar="NAME=VALUE",
-        help="change one switch of the protocol, as in class_agnostic=true; may be repeated",
+        help="change one rule of the protocol, as in class_agnostic=true; may be repeated",
     )  # fmt: skip
     add_reading_options(parser)
     running = parser.add_argument_group("running")
@@ -38,7 +38,7 @@ def add_scoring_options(parser: argparse.ArgumentParser) -> None:
     running.add_argument(
         "--drop-invalid", action="store_true", help="leave out and count rows that cannot be scored"
     )
-    running.add_argument("--threads", type=int, metavar="N", help="default: one a core")
+    running.add_argument("--threads", type=int, metavar="N", help="default: one per core, up to 16")
 
 
 def _rule(text: str) -> tuple[str, Any]:
@@ -54,33 +54,39 @@ def _rule(text: str) -> tuple[str, Any]:
 
 def add_reading_options(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group(
-        "reading", f"Formats are told from the files: {', '.join(FORMATS)}."
+        "reading", f"Formats are detected from the files: {', '.join(FORMATS)}."
     )
-    for role, side in (("gt", "ground truth"), ("dt", "detections")):
-        group.add_argument(f"--{role}-format", metavar="FORMAT", help=f"the format of the {side}")
-        group.add_argument(f"--{role}-box-format", choices=BOX_FORMATS, type=str.lower)
-        group.add_argument(f"--{role}-coordinates", metavar=f"{{{','.join(COORDINATES)}}}")
+    for role, title in (("gt", "ground truth"), ("dt", "detections")):
+        group.add_argument(f"--{role}-format", metavar="FORMAT", help=f"the format of the {title}")
+        group.add_argument(f"--{role}-box-format", choices=get_args(BoxFormat), type=str.lower)
         group.add_argument(
-            f"--{role}-names", metavar="FILE", help="class names: one a line, or a data.yaml"
+            f"--{role}-coordinates", metavar=f"{{{','.join(get_args(Coordinates))}}}"
+        )
+        group.add_argument(
+            f"--{role}-names", metavar="FILE", help="class names: one per line, or a data.yaml"
         )
     group.add_argument(
-        "--dt-score-position", choices=SCORE_POSITIONS, help="where the score stands in a line"
+        "--dt-score-position",
+        choices=get_args(ScorePosition),
+        help="where the score stands in a line",
     )
     group.add_argument(
         "--dt-class-offset", type=int, metavar="N", help="subtracted from the detections' class ids"
     )
     group.add_argument("--images", metavar="DIR", help="the images, for their sizes")
     group.add_argument("--image-sizes", metavar="CSV", help="a table of image, width and height")
-    group.add_argument("--image-list", metavar="FILE", help="the images that count, one a line")
+    group.add_argument("--image-list", metavar="FILE", help="the images that count, one per line")
     group.add_argument("--image-labels", metavar="CSV", help="Open Images' image-level labels")
     group.add_argument("--class-hierarchy", metavar="JSON", help="Open Images' class hierarchy")
 
 
 def reading_keywords(arguments: argparse.Namespace) -> dict[str, Any]:
+    from deteval.formats.options import ReadOptions  # needs NumPy, as parsing does not
+
     return {name: getattr(arguments, name) for name in ReadOptions.__annotations__}
 
 
-def side_inputs(arguments: argparse.Namespace) -> list[str | None]:
+def option_files(arguments: argparse.Namespace) -> list[str | None]:
     """The files that the reading flags name, which no output may replace."""
     names = ("gt_names", "dt_names", "image_sizes", "image_list", "image_labels", "class_hierarchy")
     return [getattr(arguments, name) for name in names]
@@ -88,17 +94,9 @@ def side_inputs(arguments: argparse.Namespace) -> list[str | None]:
 
 def scoring_keywords(arguments: argparse.Namespace) -> dict[str, Any]:
     """The shared flags, as keywords of :func:`deteval.evaluate`."""
-    names = (
-        "protocol",
-        "iou_type",
-        "iou",
-        "max_dets",
-        "sigmas",
-        "strict",
-        "drop_invalid",
-        "threads",
-    )
-    keywords = {name: getattr(arguments, name) for name in names} | reading_keywords(arguments)
+    names = ("protocol", "iou_type", "iou", "max_dets", "sigmas", "strict", "drop_invalid")
+    keywords = {name: getattr(arguments, name) for name in (*names, "threads")}
+    keywords |= reading_keywords(arguments)
     keywords["rules"] = dict(arguments.rule or ())
     if arguments.area_range:
         keywords["area_ranges"] = {name: bounds for name, *bounds in arguments.area_range}

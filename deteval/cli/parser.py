@@ -4,14 +4,11 @@ from __future__ import annotations
 
 import argparse
 import re
-from functools import partial
 from typing import Any, NoReturn
 
 from deteval.cli.terminal import printable
 
 BAD_INPUT = 2
-# With a width given, argparse does not import shutil, and with it three compressors, to find one.
-_HELP = partial(argparse.RawDescriptionHelpFormatter, width=88)
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.I)
 _SCORE_CUT = re.compile(r"--(conf|(min-)?score|threshold)")
 
@@ -19,7 +16,8 @@ _SCORE_CUT = re.compile(r"--(conf|(min-)?score|threshold)")
 class Parser(argparse.ArgumentParser):
     def __init__(self, **keywords: Any) -> None:
         # Abbreviations are off: a new flag would make an old script's short form ambiguous.
-        super().__init__(formatter_class=_HELP, allow_abbrev=False, **keywords)
+        formatter = argparse.RawDescriptionHelpFormatter
+        super().__init__(formatter_class=formatter, allow_abbrev=False, **keywords)
 
     def error(self, message: str) -> NoReturn:
         lists = "|".join(self._number_lists())
@@ -34,8 +32,8 @@ class Parser(argparse.ArgumentParser):
         return arguments
 
     def _number_lists(self) -> list[str]:
-        numeric = (each for each in self._actions if each.type in (int, float))
-        return [flag for each in numeric if each.nargs == "+" for flag in each.option_strings]
+        numeric = (action for action in self._actions if action.type in (int, float))
+        return [flag for action in numeric if action.nargs == "+" for flag in action.option_strings]
 
     def _with_lists_last(self, words: list[str]) -> list[str]:
         """Where it stands, `--iou 0.5` would take the paths after it for more thresholds."""
@@ -51,9 +49,11 @@ class Parser(argparse.ArgumentParser):
     def _hint(self, word: str) -> str:
         from difflib import get_close_matches
 
-        flags = [flag for each in self._actions for flag in each.option_strings]
+        flags = [flag for action in self._actions for flag in action.option_strings]
         if _SCORE_CUT.match(word) and "--rule" in flags:
-            own = [flag for flag in flags if flag.endswith("score")]
-            return f" (for a cut on scores, pass {' or '.join([*own, '--rule score_floor=S'])})"
+            of_scores = [flag for flag in flags if flag.endswith("score")]
+            return (
+                f" (for a cut on scores, pass {' or '.join([*of_scores, '--rule score_floor=S'])})"
+            )
         close = get_close_matches(word.partition("=")[0], flags, 1, 0.75)
         return f" (the nearest flag is {close[0]})" if close else ""

@@ -6,12 +6,13 @@ import argparse
 
 from deteval.analysis.bootstrap import Resampling
 from deteval.cli.compare import evaluate_each
-from deteval.cli.options import add_scoring_options, side_inputs
+from deteval.cli.options import add_scoring_options, option_files
 from deteval.cli.output import add_json_option, emit, protect_inputs, write_output
 from deteval.cli.resampling import add_resampling_options, resampling_keywords
 from deteval.cli.terminal import printable
+from deteval.data.names import IMAGE_EXTENSIONS
 from deteval.errors import InputError
-from deteval.formats.folders import IMAGE_EXTENSIONS, extension_of
+from deteval.formats.folders import extension_of
 from deteval.report.page import write_report
 
 EXAMPLES = """\
@@ -51,7 +52,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     paths = [path for path in (arguments.dt, arguments.dt2) if path is not None]
-    inputs = [arguments.gt, *paths, arguments.slices, *side_inputs(arguments)]
+    inputs = [arguments.gt, *paths, arguments.slices, *option_files(arguments)]
     protect_inputs(inputs, [arguments.output, arguments.json])
     if extension_of(arguments.output) in (*IMAGE_EXTENSIONS, "pdf", ""):
         raise InputError(f"The report is a web page: end its name, {arguments.output}, in .html.")

@@ -10,7 +10,7 @@ from deteval._utils import parallel
 from deteval.analysis.operating_points import Goal
 from deteval.analysis.score_thresholds import Thresholds, describe, thresholds
 from deteval.cli.footer import footer_lines
-from deteval.cli.options import add_scoring_options, scoring_keywords, side_inputs
+from deteval.cli.options import add_scoring_options, option_files, scoring_keywords
 from deteval.cli.output import add_json_option, protect_inputs, write_output
 from deteval.cli.terminal import fraction, table
 from deteval.errors import pluralize
@@ -47,7 +47,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    protect_inputs([arguments.gt, arguments.dt, *side_inputs(arguments)], [arguments.json])
+    protect_inputs([arguments.gt, arguments.dt, *option_files(arguments)], [arguments.json])
     result = evaluate(arguments.gt, arguments.dt, **scoring_keywords(arguments))
     names = ("precision", "recall", "beta", "by_bound", "confidence", "folds", "seed", "strict")
     with parallel.using(arguments.threads):

@@ -19,7 +19,7 @@ from deteval.aggregate import metrics_of
 from deteval.cli.terminal import fraction, table
 from deteval.compat.reference import COCO, COCOeval
 from deteval.errors import InputError
-from deteval.formats.coco.writer import detection_objects, ground_truth_object
+from deteval.formats.coco.writer import dataset_of, records_of
 from deteval.matching.table import MatchTable
 from deteval.protocols import Protocol, resolve_protocol
 from deteval.result import DetectionResult
@@ -51,7 +51,7 @@ class Verification:
 
     def to_dict(self) -> dict[str, Any]:
         def numbers(column: Numbers | None) -> dict[str, float | None] | None:
-            return {name: json_number(each) for name, each in column.items()} if column else None
+            return {name: json_number(item) for name, item in column.items()} if column else None
 
         return {
             "pycocotools": version("pycocotools"),
@@ -97,8 +97,8 @@ def _rewritten(table: MatchTable) -> tuple[Any, Any]:
     images = replace(images, ids=tuple(range(1, len(images) + 1)))
     classes = replace(classes, ids=tuple(range(1, len(classes) + 1)))
     return (
-        ground_truth_object(replace(table.truth, images=images, classes=classes)),
-        detection_objects(replace(table.detections, images=images, classes=classes)),
+        dataset_of(replace(table.truth, images=images, classes=classes)),
+        records_of(replace(table.detections, images=images, classes=classes)),
     )
 
 
@@ -106,10 +106,10 @@ def _require_plain(truth: Any, detections: Any) -> None:
     """Raise where pycocotools would silently misread a value that is spelled as text."""
     annotations = truth["annotations"]
     for section, key in (("images", "image_id"), ("categories", "category_id")):
-        ids = [each["id"] for each in truth[section]] + [r[key] for r in annotations + detections]
-        if len({isinstance(each, str) for each in ids}) > 1:
+        ids = [item["id"] for item in truth[section]] + [r[key] for r in annotations + detections]
+        if len({isinstance(item, str) for item in ids}) > 1:
             raise TypeError(f"{key} is both a number and text")
-    if any(isinstance(each[key], str) for each in annotations for key in ("id", "iscrowd")):
+    if any(isinstance(item[key], str) for item in annotations for key in ("id", "iscrowd")):
         raise TypeError("an annotation's id or iscrowd is text")
 
 
@@ -133,8 +133,8 @@ def _require_coco_rules(protocol: Protocol) -> None:
     settable = ("iou_thresholds", "max_dets", "area_ranges", "sigmas")
     coco = resolve_protocol("coco", protocol.iou_type)
     if (
-        coco.derive(**{switch: getattr(protocol, switch) for switch in settable}) != protocol
-        or protocol.iou_type == "obb"
+        coco.derive(**{rule: getattr(protocol, rule) for rule in settable}) != protocol
+        or not protocol.geometry.in_pycocotools
     ):
         raise InputError(
             "pycocotools knows COCO's rules and geometries only: use --verify with those."

@@ -13,10 +13,10 @@ from pycocotools import _mask, mask
 
 from deteval.compat import reference
 from deteval.compat.coco import gc_paused
+from deteval.compat.geometries import BOXES, GEOMETRIES
 from deteval.compat.matched import Axes, EngineMatches
 from deteval.compat.per_image import eval_images, overlaps
 from deteval.compat.reference import Params, fall_back_on_error, is_inherited, require
-from deteval.compat.shapes import BOXES, GEOMETRIES
 from deteval.errors import short_repr
 from deteval.findings import Finding, emit_warnings
 

@@ -19,8 +19,8 @@ import numpy as np
 from deteval._utils import parallel
 from deteval._utils.arrays import FloatArray, IndexArray, is_missing
 from deteval._utils.blocks import PADDING
+from deteval.compat.geometries import KEYPOINTS, MASKS, Geometry, measure_masks
 from deteval.compat.reference import FallbackRequired, require
-from deteval.compat.shapes import KEYPOINTS, MASKS, Geometry, measure_masks
 from deteval.data.ids import Id
 from deteval.data.tables import encode_ids
 from deteval.formats.coco import _scan
@@ -67,8 +67,7 @@ class _FileInMemory(JsonText):
     def records(self, first: int, fields: int) -> tuple[Records, int]:
         """Scan an array from the record at byte `first`. Return its records and where it ends."""
         buffers, end = scan_records(self, first, fields, lines=False)
-        require(buffers.regular, f"{self.name} has a record in an unusual form")
-        return from_buffers(buffers.buffers(), buffers.spelled), end
+        return from_buffers(buffers.contents(), buffers.spelled), end
 
 
 @dataclass(eq=False)

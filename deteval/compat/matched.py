@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from deteval._utils.arrays import FloatArray
+from deteval.compat.geometries import GEOMETRIES, Geometry
 from deteval.compat.reference import require
-from deteval.compat.shapes import GEOMETRIES, Geometry
 from deteval.compat.to_columns import to_columns
 from deteval.curves.classes import coco_arrays
 from deteval.data.annotations import Detections, GroundTruth
@@ -22,7 +22,7 @@ from deteval.findings import Finding
 from deteval.matching.matcher import match_joined
 from deteval.matching.table import MatchTable
 from deteval.protocols import Protocol
-from deteval.validation.rows import validate
+from deteval.validation import validate
 
 
 class Axes(NamedTuple):

@@ -14,10 +14,11 @@ from numpy.typing import NDArray
 
 from deteval._utils.arrays import BoolArray, IndexArray, is_missing
 from deteval.compat.coco import lazy_annotations_of
+from deteval.compat.geometries import INTEGERS, NUMBERS, Fields, Geometry, column_of, values_of
 from deteval.compat.lazy_annotations import LazyAnnotations
 from deteval.compat.reference import fall_back_on_error, is_inherited, require
-from deteval.compat.shapes import INTEGERS, NUMBERS, Fields, Geometry, column_of, values_of
-from deteval.data.annotations import Detections, GroundTruth, Origin
+from deteval.data.annotations import Detections, GroundTruth
+from deteval.data.origin import Origin
 from deteval.data.tables import Classes, Images
 from deteval.errors import pluralize
 from deteval.findings import Finding
@@ -79,7 +80,7 @@ def _from_columns(lazy: LazyAnnotations, is_truth: bool, params: Any, geometry: 
     require(lazy.are_results != is_truth, "results are given as ground truth, or the reverse")
     scanned, columns = lazy.scanned, lazy.scanned.records.columns
     boxes = lazy.boxes if geometry.uses_boxes else np.zeros((len(lazy.area), 4))
-    fields: Fields = {"boxes": boxes, "area": lazy.area, "shapes": scanned.shapes(geometry)}
+    fields: Fields = {"boxes": boxes, "stated_area": lazy.area, "shapes": scanned.shapes(geometry)}
     for name, key, listed in _id_columns(params):
         distinct, index = scanned.ids(key)
         fields[name] = _positions(distinct, listed).take(index)
@@ -96,7 +97,7 @@ def _from_columns(lazy: LazyAnnotations, is_truth: bool, params: Any, geometry: 
 def _from_dicts(annotations: list[Any], is_truth: bool, params: Any, geometry: Geometry) -> Fields:
     fields = geometry.from_dicts(annotations, is_truth, params)
     fields["ids"] = column_of(annotations, "id", INTEGERS, np.int64)
-    fields["area"] = column_of(annotations, "area", {*NUMBERS, np.uint32})
+    fields["stated_area"] = column_of(annotations, "area", {*NUMBERS, np.uint32})
     for name, key, listed in _id_columns(params):
         fields[name] = _positions(values_of(annotations, key), listed)
     if not is_truth:

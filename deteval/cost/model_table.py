@@ -69,7 +69,7 @@ class ModelTable:
         for row, name in enumerate(self.cells[column]):
             if not name:
                 raise InputError(
-                    f"{self.table.place(row)} names no model. Add the name, or remove the row; "
+                    f"{self.table.location(row)} names no model. Add the name, or remove the row; "
                     "units go in the header, as in latency (ms)."
                 )
             seen[name] += 1
@@ -243,7 +243,7 @@ class ModelTable:
         return self.results[path]
 
     def _location(self, row: int, column: int) -> str:
-        return f"{self.table.place(row)}: {self.table.columns[column]}"
+        return f"{self.table.location(row)}: {self.table.columns[column]}"
 
     def _warn_if_mixed(self, conditions: list[Any], code: str, what: str) -> None:
         stated = list(filter(None, conditions))

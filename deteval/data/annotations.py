@@ -1,10 +1,14 @@
-"""Ground truth and detections: frozen NumPy columns, one row a box."""
+"""Ground truth and detections: frozen NumPy columns, with one row per box.
+
+Every reader and every array ends in :meth:`Annotations.build`.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields, replace
-from typing import Any, ClassVar, Self
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, ClassVar, Self, TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -14,53 +18,57 @@ from deteval._utils.arrays import (
     BoolArray,
     FloatArray,
     IndexArray,
-    as_booleans,
     as_floats,
-    check_column,
     is_missing,
+    read_only,
 )
+from deteval.choices import BoxFormat
+from deteval.data.attributes import Attributes
+from deteval.data.flags import as_flags
 from deteval.data.ids import Id
-from deteval.data.tables import Classes, Images, Table, encode_ids
+from deteval.data.origin import ARRAYS, Conventions, Metadata, Origin
+from deteval.data.tables import (
+    Categorical,
+    Classes,
+    Entries,
+    Images,
+    class_entries,
+    encode_ids,
+    used_ids,
+)
+from deteval.data.user_arrays import array_columns
 from deteval.errors import InputError, pluralize, short_repr
 from deteval.shapes.base import Shapes
 from deteval.shapes.boxes import box_areas, convert_boxes
 
-
-@dataclass(frozen=True, eq=False)
-class Origin:
-    """Where rows came from, so that a message can point at one."""
-
-    name: str  # a path, or a word for data in memory
-    format: str = "arrays"
-    unit: str = "row"  # what `numbers` counts: row, record, line, object
-    numbers: NDArray[Any] | None = None  # each row's number; None: they count from 1
-    files: tuple[str, ...] = ()  # in a folder, its files, and each row's index among them
-    file: NDArray[Any] | None = None
-    box_format: str = "xywh"  # the layout that the source's boxes were read in
-
-    def place(self, row: int) -> str:
-        name = self.name if self.file is None else self.files[self.file[row]]
-        return f"{name}, {self.unit} {row + 1 if self.numbers is None else self.numbers[row]}"
-
-    def take(self, rows: NDArray[Any]) -> Origin:
-        numbers = rows + 1 if self.numbers is None else self.numbers[rows]
-        return replace(self, numbers=numbers, file=None if self.file is None else self.file[rows])
+_FLAGS = ("crowd", "difficult", "ignore")
+_COLUMN_TYPES: dict[str, type] = {
+    **dict.fromkeys(("image", "label"), np.int32),
+    **dict.fromkeys(("boxes", "stated_area", "score"), np.float64),
+    **dict.fromkeys(_FLAGS, np.bool_),
+}
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Annotations:
-    """What ground truth and detections share. Every array field is a column."""
+    """What ground truth and detections share. Every field that is an array is a column."""
 
     noun: ClassVar[str]
+    _defaults: ClassVar[dict[str, Any]]  # what fills each column that a source lacks
 
     images: Images
     classes: Classes
-    origin: Origin
-    image: IndexArray  # into `images`
-    label: IndexArray  # into `classes`
-    boxes: FloatArray  # (rows, 4): x, y, width, height
+    image: IndexArray
+    label: IndexArray
+    boxes: FloatArray
     shapes: Shapes | None = None  # masks, keypoints or polygons, where those are scored
-    normalised: bool = False  # coordinates are fractions of an image of unknown size
+    stated_area: FloatArray | None = None  # MISSING for a row whose source gives none
+    sized_by_shape: bool = False  # an area that is not stated is the shape's, not the box's
+    normalised: bool = False
+    attributes: Attributes = field(default_factory=Attributes)
+    origin: Origin
+    conventions: Conventions = ARRAYS
+    metadata: Metadata = field(default_factory=Metadata)
 
     def __post_init__(self) -> None:
         # Kernels index with these columns unchecked.
@@ -68,14 +76,43 @@ class Annotations:
             shape = (len(self), 4) if name == "boxes" else (len(self),)
             if column.shape != shape:
                 raise InputError(f"{name} must have shape {shape}: got {column.shape}.")
-            frozen = np.ascontiguousarray(column, _COLUMN_TYPES.get(name)).view()
-            frozen.flags.writeable = False
-            object.__setattr__(self, name, frozen)
+            contiguous = np.ascontiguousarray(column, _COLUMN_TYPES.get(name))
+            object.__setattr__(self, name, read_only(contiguous))
         if self.shapes is not None and len(self.shapes) != len(self):
             raise InputError(f"There are {len(self.shapes)} shapes for {len(self)} rows.")
         for name, table in (("image", self.images), ("label", self.classes)):
             if len(self) and getattr(self, name).view(np.uint32).max() >= len(table):
                 raise InputError(f"{name} must hold indices from 0 to {len(table) - 1}.")
+
+    @classmethod
+    def build(
+        cls,
+        origin: Origin,
+        images: Categorical,
+        classes: Categorical,
+        boxes: FloatArray,
+        box_format: BoxFormat = "xywh",
+        metadata: Metadata = Metadata(),  # noqa: B008
+        **optional: Any,
+    ) -> Self:
+        """Rows from a source's columns, which are taken over without a copy.
+
+        `optional` holds any other fields, where None is as good as absent. Those that only the
+        other kind of rows has, such as a score in ground truth, are left out.
+        """
+        image_table, image = Images.from_column(images)
+        class_table, label = Classes.from_column(classes)
+        foreign = {"score", "ids", *_FLAGS} - cls.__dataclass_fields__.keys()
+        given = {k: v for k, v in optional.items() if v is not None and k not in foreign}
+        for name in cls._defaults.keys() - given.keys():
+            given[name] = np.full(len(boxes), cls._defaults[name])
+        if box_format != "xywh":
+            boxes = convert_boxes(boxes, box_format, "xywh")
+            metadata = metadata._replace(box_format=box_format)
+        return cls(
+            images=image_table, classes=class_table, image=image, label=label, boxes=boxes,
+            origin=origin, metadata=metadata, **given,
+        )  # fmt: skip
 
     def __len__(self) -> int:
         return len(self.image)
@@ -87,15 +124,44 @@ class Annotations:
             f"{pluralize(len(self.classes), 'class', 'classes')}>"
         )
 
+    def areas(self) -> FloatArray:
+        """Compute the area that decides each row's size range.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            The area that the source states. Without one, it is the area of the box or, where
+            masks or polygons are scored, usually that of the shape: see docs/protocols.md.
+        """
+        stated = self.stated_area
+        if stated is not None and not is_missing(stated).any():
+            return stated
+        by_shape = self.shapes is not None and self.sized_by_shape
+        derived = cast(Shapes, self.shapes).areas() if by_shape else box_areas(self.boxes)
+        return derived if stated is None else np.where(is_missing(stated), derived, stated)
+
     def take(self, rows: ArrayLike) -> Self:
-        """The given rows (indices, or one flag a row), with the same tables."""
+        """Select some rows, and keep the tables of images and classes whole.
+
+        Parameters
+        ----------
+        rows : array-like of int or bool
+            The indices of the rows in the order wanted, or one flag per row.
+
+        Returns
+        -------
+        GroundTruth or Detections
+            A new object of the same type.
+        """
         try:
             chosen = np.arange(len(self))[np.ravel(rows) if np.size(rows) else []]
         except IndexError as error:
             raise InputError(f"Cannot take {short_repr(rows)} of {self!r}: {error}.") from error
-        columns: dict[str, Any] = {name: each[chosen] for name, each in self._columns().items()}
-        shapes = None if self.shapes is None else self.shapes.take(chosen)
-        return replace(self, origin=self.origin.take(chosen), shapes=shapes, **columns)
+        taken: dict[str, Any] = {name: column[chosen] for name, column in self._columns().items()}
+        for name in ("origin", "attributes", "shapes"):
+            if (part := getattr(self, name)) is not None:
+                taken[name] = part.take(chosen)
+        return replace(self, **taken)
 
     def reindex(
         self,
@@ -104,41 +170,83 @@ class Annotations:
         image_ids: Sequence[Id] | None = None,
         class_ids: Sequence[Id] | None = None,
     ) -> Self:
-        """The same rows, indexing other tables; rows whose image or class they lack are dropped.
+        """The same rows on other tables. Rows whose image or class these lack are dropped.
 
-        `image_ids` and `class_ids` give the id there of each entry of the present tables.
+        `image_ids` and `class_ids` give the new id of each entry of the present tables.
         """
-        image = _reindex(self.image, images, self.images.ids if image_ids is None else image_ids)
-        label = _reindex(self.label, classes, self.classes.ids if class_ids is None else class_ids)
+        image = images.recode(self.image, self.images.ids if image_ids is None else image_ids)
+        label = classes.recode(self.label, self.classes.ids if class_ids is None else class_ids)
         rows = self
         if len(self) and min(image.min(), label.min()) < 0:
             kept = (image >= 0) & (label >= 0)
             rows, image, label = self.take(kept), image[kept], label[kept]
         return replace(rows, images=images, classes=classes, image=image, label=label)
 
-    def place(self, row: int) -> str:
+    def with_class_list(self, entries: Entries) -> Self:
+        """The rows on a list of all classes. A label that is a name gets that class's id.
+
+        A label that is not in the list stays as it is, as a class that is not declared.
+        """
+        listed = Classes.of((), entries)
+        ids = listed.find(self.classes.ids)
+        classes = listed.with_ids([*entries, *used_ids(self.label, ids)])
+        return self.reindex(self.images, classes, class_ids=ids)
+
+    def with_metadata(self, **changes: Any) -> Self:
+        return replace(self, metadata=self.metadata._replace(**changes))
+
+    def location(self, row: int) -> str:
         """The row's file, position and image, for a message."""
-        return f"{self.origin.place(row)} ({self._identity(row)})"
+        return f"{self.origin.location(row)} ({self._identity(row)})"
 
     def _identity(self, row: int) -> str:
         return f"image {short_repr(self.images.ids[self.image[row]])}"
 
     def _columns(self) -> dict[str, NDArray[Any]]:
-        values = ((field.name, getattr(self, field.name)) for field in fields(self))
+        values = ((name, getattr(self, name)) for name in self.__dataclass_fields__)
         return {name: value for name, value in values if isinstance(value, np.ndarray)}
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class GroundTruth(Annotations):
-    """The objects to be found. Build it with :meth:`from_arrays`."""
+    """The objects to be found, as read-only columns with one row per object.
+
+    Get one from :func:`deteval.read` or :meth:`from_arrays`.
+
+    Attributes
+    ----------
+    images, classes : table
+        The user's ``ids`` in ranking order. Classes also have ``names``, and images have
+        ``file_names`` and ``sizes``.
+    image, label : ndarray of int32
+        Each row's index into `images` and into `classes`.
+    boxes : ndarray of shape (n_rows, 4)
+        The left, top, width and height, whatever the source's box format was.
+    normalised : bool
+        Whether coordinates are fractions of the image's width and height, rather than pixels.
+    crowd : ndarray of bool
+        COCO's ``iscrowd``, or Open Images' ``IsGroupOf``.
+    difficult, ignore : ndarray of bool
+        The flags of those names. The protocol decides whether they are honoured.
+    ids : ndarray or None
+        The annotation ids, if the source has any.
+    attributes : mapping of str to ndarray
+        The source's other fields, such as ``occluded``. They are read on first use.
+    """
 
     noun: ClassVar[str] = "object"
+    _defaults: ClassVar = dict.fromkeys(_FLAGS, False) | {"stated_area": MISSING}
 
-    area: FloatArray  # decides the size range; for COCO files, the `area` field
-    crowd: BoolArray  # COCO's `iscrowd`, Open Images' group-of
+    stated_area: FloatArray
+    crowd: BoolArray
     difficult: BoolArray
     ignore: BoolArray
-    ids: NDArray[Any] | None = None  # annotation ids: int64, or objects if any is text or absent
+    ids: NDArray[Any] | None = None  # int64, or objects if any is text or absent
+
+    @cached_property
+    def area(self) -> FloatArray:
+        """The area that decides each object's size range, as :meth:`areas` computes it."""
+        return read_only(self.areas())
 
     @classmethod
     def from_arrays(
@@ -147,7 +255,7 @@ class GroundTruth(Annotations):
         labels: ArrayLike,
         boxes: ArrayLike | None = None,
         *,
-        box_format: str = "xyxy",
+        box_format: BoxFormat = "xyxy",
         masks: Any = None,
         keypoints: ArrayLike | None = None,
         polygons: Any = None,
@@ -157,55 +265,95 @@ class GroundTruth(Annotations):
         images: ArrayLike | None = None,
         names: Mapping[Id, str] | Sequence[str] | None = None,
     ) -> GroundTruth:
-        """Ground truth from one array a column. The arrays are copied.
+        """Build ground truth from arrays, lists or tensors, which are copied.
 
-        Beside or in place of `boxes` give one of `masks` (binary arrays or RLE dicts), `keypoints`
-        (rows, keypoints, 2 or 3) and `polygons` (corners, or cx, cy, width, height, radians).
-        `area` defaults to that of the shape or the box.
-        `images` lists every image id, those without
-        objects too; detections on any other image are then an error. `names` gives every class:
-        a mapping from id to name, or a list for the ids 0, 1, 2 and so on.
+        Parameters
+        ----------
+        image_ids, labels : array-like of shape (n_rows,)
+            Each object's image and class, as whole numbers or text.
+        boxes : array-like of shape (n_rows, 4), optional
+            They may be left out if one of `masks`, `keypoints` and `polygons` is given.
+        box_format : {"xyxy", "xywh", "cxcywh"}, default "xyxy"
+            Two corners, the top left corner and the size, or the centre and the size.
+        masks : sequence, optional
+            For each object, a binary array of shape (height, width) or an RLE dict.
+            Probabilities are cut at 0.5.
+        keypoints : array-like of shape (n_rows, n_keypoints, 2 or 3), optional
+            The x, y and visibility of each keypoint. A visibility of 0 means not labelled.
+        polygons : sequence, optional
+            For each object its corners, or its centre, width, height and angle in radians.
+        area : array-like of shape (n_rows,), optional
+            Decides the size range. By default, it is the area of the mask, polygon or box.
+        crowd, difficult : array-like of shape (n_rows,), optional
+            Flags, in which any number but 0 means yes.
+        images : array-like, optional
+            Every image id, including those without objects. A detection on any other image is
+            then an error.
+        names : mapping or sequence, optional
+            Every class: a mapping from id to name, or the names of the ids 0, 1, 2 and so on.
 
+        Returns
+        -------
+        GroundTruth
+            The objects, in the order given.
+
+        Examples
+        --------
         >>> GroundTruth.from_arrays([1, 1], ["cat", "dog"], [[0, 0, 9, 9], [5, 5, 20, 20]])
         <GroundTruth: 2 objects, 1 image, 2 classes>
         """
-        shapes = shapes_from_arrays(masks, keypoints, polygons)
-        shared = _shared_columns("ground truth", image_ids, labels, boxes, box_format, shapes)
-        count = len(shared["boxes"])
-        if area is None:
-            area = box_areas(shared["boxes"]) if shapes is None else np.full(count, MISSING)
-        truth = cls(
-            **shared,
-            area=as_floats(area, "area").copy(),
-            crowd=_flags_or_false(crowd, "crowd", count),
-            difficult=_flags_or_false(difficult, "difficult", count),
-            ignore=np.zeros(count, bool),
-        )
-        listed: dict[Id, dict[str, Any]] | None = None
+        columns = array_columns(image_ids, labels, boxes, masks, keypoints, polygons)
         if images is not None:
-            listed = {each: {} for each in encode_ids(images, "images")[0]}
-        named = named_classes(names)
-        if named is not None and named.keys().isdisjoint(truth.classes.ids):
-            by_name = {entry["name"]: entry for entry in named.values()}
-            named = named if by_name.keys().isdisjoint(truth.classes.ids) else by_name
-        return truth.reindex(
-            Images.of(truth.images.ids, listed), Classes.of(truth.classes.ids, named)
+            listed: Entries = {image_id: {} for image_id in encode_ids(images, "images")[0]}
+            columns["images"] = columns["images"]._replace(entries=listed, complete=True)
+        truth = cls.build(
+            Origin("ground truth"),
+            box_format=box_format,
+            stated_area=None if area is None else as_floats(area, "area").copy(),
+            crowd=None if crowd is None else as_flags(crowd, "crowd"),
+            difficult=None if difficult is None else as_flags(difficult, "difficult"),
+            **columns,
         )
+        if names is None:
+            return truth
+        entries = class_entries(names)
+        by_name = {entry["name"]: entry for entry in entries.values()}
+        given = set(truth.classes.ids)  # labels that are names stay the ids of their classes
+        are_names = given.isdisjoint(entries) and not given.isdisjoint(by_name)
+        return truth.with_class_list(by_name if are_names else entries)
 
     def _identity(self, row: int) -> str:
-        own_id = None if self.ids is None else self.ids[row : row + 1].tolist()[0]
-        prefix = "" if own_id is None else f"annotation {short_repr(own_id)}, "
+        annotation_id = None if self.ids is None else self.ids[row : row + 1].tolist()[0]
+        prefix = "" if annotation_id is None else f"annotation {short_repr(annotation_id)}, "
         return prefix + super()._identity(row)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Detections(Annotations):
-    """What a detector found. Build it with :meth:`from_arrays`."""
+    """What a detector found, as read-only columns with one row per detection.
+
+    Get one from :func:`deteval.read` or :meth:`from_arrays`.
+
+    Attributes
+    ----------
+    images, classes : table
+        As in :class:`GroundTruth`.
+    image, label : ndarray of int32
+        Each row's index into `images` and into `classes`.
+    boxes : ndarray of shape (n_rows, 4)
+        The left, top, width and height, whatever the source's box format was.
+    normalised : bool
+        Whether coordinates are fractions of the image's width and height, rather than pixels.
+    score : ndarray of float64
+        The detector's confidence. Higher scores rank first.
+    attributes : mapping of str to ndarray
+        The source's other fields, such as ``track_id``. They are read on first use.
+    """
 
     noun: ClassVar[str] = "detection"
+    _defaults: ClassVar = {"score": MISSING}
 
     score: FloatArray
-    area: FloatArray | None = None  # decides the size range; None: width times height
 
     @classmethod
     def from_arrays(
@@ -215,96 +363,39 @@ class Detections(Annotations):
         boxes: ArrayLike | None,
         scores: ArrayLike,
         *,
-        box_format: str = "xyxy",
+        box_format: BoxFormat = "xyxy",
         masks: Any = None,
         keypoints: ArrayLike | None = None,
         polygons: Any = None,
     ) -> Detections:
-        """Detections from one array a column, as for :meth:`GroundTruth.from_arrays`.
+        """Build detections from arrays, lists or tensors, which are copied.
 
+        Parameters
+        ----------
+        image_ids, labels : array-like of shape (n_rows,)
+            Each detection's image and class, as whole numbers or text.
+        boxes : array-like of shape (n_rows, 4) or None
+            None is allowed if one of `masks`, `keypoints` and `polygons` is given.
+        scores : array-like of shape (n_rows,)
+            Any finite numbers. Only their order matters.
+        box_format : {"xyxy", "xywh", "cxcywh"}, default "xyxy"
+            Two corners, the top left corner and the size, or the centre and the size.
+        masks, keypoints, polygons : array-like, optional
+            As for :meth:`GroundTruth.from_arrays`.
+
+        Returns
+        -------
+        Detections
+            The detections, in the order given.
+
+        Examples
+        --------
         >>> Detections.from_arrays([1], ["cat"], [[0, 0, 9, 10]], [0.9])
         <Detections: 1 detection, 1 image, 1 class>
         """
-        shapes = shapes_from_arrays(masks, keypoints, polygons)
-        shared = _shared_columns("detections", image_ids, labels, boxes, box_format, shapes)
-        return cls(**shared, score=as_floats(scores, "scores").copy())
-
-    def areas(self) -> FloatArray:
-        if self.area is None and self.shapes is not None and is_missing(self.boxes[:, 0]).any():
-            return self.shapes.areas()
-        return box_areas(self.boxes) if self.area is None else self.area
+        columns = array_columns(image_ids, labels, boxes, masks, keypoints, polygons)
+        score = as_floats(scores, "scores").copy()
+        return cls.build(Origin("detections"), box_format=box_format, score=score, **columns)
 
 
-def shapes_from_arrays(masks: Any, keypoints: Any, polygons: Any) -> Shapes | None:
-    """Whichever one is given, as shapes."""
-    given = [each is not None for each in (masks, keypoints, polygons)]
-    if not any(given):
-        return None
-    if sum(given) > 1:
-        raise InputError("Give only one of masks, keypoints and polygons: the one to be scored.")
-    if not hasattr(own := (masks, keypoints, polygons)[given.index(True)], "__iter__"):
-        raise InputError(
-            f"masks, keypoints and polygons need one entry a row: got {short_repr(own)}."
-        )
-    from deteval.shapes.keypoints import Keypoints
-    from deteval.shapes.masks import Masks
-    from deteval.shapes.polygons import Polygons
-
-    if masks is not None:
-        return Masks.from_user(masks)
-    return Polygons.from_user(polygons) if keypoints is None else Keypoints.from_user(keypoints)
-
-
-def named_classes(
-    names: Mapping[Id, str] | Sequence[str] | None,
-) -> dict[Id, dict[str, Any]] | None:
-    """Entries for a class table, from a mapping of id to name or a list of names."""
-    if names is None:
-        return None
-    by_id = names if isinstance(names, Mapping) else dict(enumerate(names))
-    ids, codes = encode_ids(list(by_id), "names")
-    return {ids[code]: {"name": name} for code, name in zip(codes, by_id.values(), strict=True)}
-
-
-_COLUMN_TYPES: dict[str, type] = {
-    **dict.fromkeys(("image", "label"), np.int32),
-    **dict.fromkeys(("boxes", "area", "score"), np.float64),
-    **dict.fromkeys(("crowd", "difficult", "ignore"), np.bool_),
-}
-
-
-def _reindex(column: IndexArray, table: Table, ids: Sequence[Id]) -> IndexArray:
-    return column if tuple(ids) == table.ids else table.positions(ids)[column]
-
-
-def _flags_or_false(values: ArrayLike | None, name: str, count: int) -> BoolArray:
-    return np.zeros(count, bool) if values is None else as_booleans(values, name).copy()
-
-
-def _shared_columns(
-    name: str,
-    image_ids: ArrayLike,
-    labels: ArrayLike,
-    boxes: ArrayLike | None,
-    box_format: str,
-    shapes: Shapes | None,
-) -> dict[str, Any]:
-    if boxes is not None:
-        xywh = convert_boxes(boxes, box_format, "xywh")
-    elif shapes is not None:
-        xywh = np.full((len(shapes), 4), MISSING)
-    else:
-        raise InputError(f"The {name} need boxes, masks, keypoints or polygons.")
-    images, image = encode_ids(image_ids, "image_ids")
-    classes, label = encode_ids(labels, "labels")
-    check_column(image, "image_ids", len(xywh))
-    check_column(label, "labels", len(xywh))
-    return {
-        "images": Images.of(images),
-        "classes": Classes.of(classes),
-        "origin": Origin(name, box_format=box_format),
-        "image": image,
-        "label": label,
-        "boxes": xywh,
-        "shapes": shapes,
-    }
+Rows = TypeVar("Rows", bound=Annotations)

@@ -1,4 +1,4 @@
-"""One kind of invalid row, and how it is put to the user: refused, or left out and counted."""
+"""One kind of invalid row, and the two ways to report it: as an error, or as rows left out."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from deteval._utils.arrays import BoolArray
 from deteval.data.annotations import Annotations
-from deteval.errors import InputError, pluralize
+from deteval.errors import InputError, pluralize, suggest
 from deteval.findings import Finding
 
 
@@ -18,7 +18,7 @@ class InvalidRows:
     flagged: BoolArray
     describe: Callable[[int], str]  # what is wrong with one row
     advice: str
-    total: int | None = None  # where the flagged rows only stand for others, the number of those
+    total: int | None = None  # the real count, where the flagged rows are only examples
 
     @property
     def count(self) -> int:
@@ -27,23 +27,28 @@ class InvalidRows:
     def message(self) -> str:
         row = int(self.flagged.argmax())
         others = f" ({pluralize(self.count, self.rows.noun)} in all)" if self.count > 1 else ""
-        return f"{self.rows.place(row)}: {self.describe(row)}{others}."
+        return f"{self.rows.location(row)}: {self.describe(row)}{others}."
 
-    def refusal(self) -> InputError:
-        return InputError(
-            f"{self.message()} {self.advice} To leave such rows out, pass --drop-invalid "
-            "(drop_invalid=True).",
-            self.code,
-        )
+    def to_error(self) -> InputError:
+        remedy = suggest(" To leave such rows out, pass {}.", drop_invalid=True)
+        return InputError(f"{self.message()} " + self.advice + remedy, self.code)
 
-    def left_out(self) -> Finding:
+    def to_finding(self) -> Finding:
         message = f"{self.message()} Left out: {pluralize(self.count, self.rows.noun)}."
         return Finding(self.code, message, self.count)
 
 
-class FaultyShapesError(Exception):
-    """Stops the building of shapes at rows that it cannot go on with. It never reaches a user."""
+class InvalidRowsError(Exception):
+    """Stops the preparation of shapes at rows that it cannot handle. It never reaches a user."""
 
-    def __init__(self, fault: InvalidRows) -> None:
-        super().__init__(fault.code)
-        self.fault = fault
+    def __init__(self, invalid: InvalidRows) -> None:
+        super().__init__(invalid.code)
+        self.invalid = invalid
+
+
+def stop_at(
+    rows: Annotations, flagged: BoolArray, code: str, describe: Callable[[int], str], advice: str
+) -> None:
+    """Raise :class:`InvalidRowsError` if any row is flagged."""
+    if flagged.any():
+        raise InvalidRowsError(InvalidRows(code, rows, flagged, describe, advice))

@@ -1,4 +1,4 @@
-"""What matching leaves for the curves: ranked hits and misses, with no geometry."""
+"""What matching leaves for the curves: ranked true and false positives, with no geometry."""
 
 from __future__ import annotations
 
@@ -15,34 +15,34 @@ Words = NDArray[np.uint32]
 
 @dataclass(frozen=True, eq=False)
 class Outcomes:
-    """Detections by *position*: class by class, each from its best score down.
+    """Detections by *position*: class by class, each from its highest score down.
 
-    A *pair* is a detection and an object that it might take. Most detections have none, so
-    verdicts are kept by pair: threshold t is bit ``t % 32`` of word ``t // 32``.
+    A *pair* is a detection and an object that it might match. Most detections have none, so
+    outcomes are kept by pair: threshold t is bit ``t % 32`` of word ``t // 32``.
     """
 
     n_thresholds: int
     n_objects: FloatArray  # (area range, class): the denominator of recall
     starts: OffsetArray  # each class's positions
     score: FloatArray  # (position,)
-    rank_in_image: IndexArray  # (position,): how many better detections share its cap
-    ignore_if_unmatched: BoolArray  # (area range, position): no false positive if it takes nothing
+    rank_in_image: IndexArray  # (position,): by score, in its `cap_scope`; compared with `max_dets`
+    ignore_if_unmatched: BoolArray  # (area range, position): never a false positive
     position: IndexArray  # (pair,), ascending
-    matched: Words  # (area range, word, pair): the detection took the object
-    true_positive: Words  # likewise: and is a true positive for it
-    credit: FloatArray | None = None  # (pair,): what such a hit is worth; None: 1
+    matched: Words  # (area range, word, pair): the detection matched the object
+    true_positive: Words  # likewise, and the object is one that counts
+    credit: FloatArray | None = None  # (pair,): what a true positive is worth; None for 1
 
     @property
     def n_classes(self) -> int:
         return len(self.starts) - 1
 
     def flags(self, words: Words, area: int, threshold: int) -> BoolArray:
-        """One threshold of `claimed` or `hit`, as a flag a pair."""
+        """One threshold of `matched` or `true_positive`, as one flag per pair."""
         word, bit = divmod(threshold, THRESHOLDS_PER_WORD)
         return words[area, word] & np.uint32(1 << bit) != 0
 
     def capped(self, cap: int) -> Outcomes:
-        """The outcomes under a lower cap. Better detections choose first, so none changes."""
+        """The outcomes under a lower cap. Better detections choose first, so no match changes."""
         beyond = self.rank_in_image >= cap
         within = ~beyond[self.position]
         return replace(

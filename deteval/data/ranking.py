@@ -24,7 +24,7 @@ class Ranking(NamedTuple):
     )
 
     def keep(self, kept: BoolArray) -> Ranking:
-        """The ranking of the flagged positions; depths stay as they were."""
+        """The ranking of the flagged positions. Ranks within images stay as they were."""
         if kept.all():
             return self
         return Ranking(self.rows[kept], offsets_of(kept)[self.starts], self.rank_in_image[kept])
@@ -48,18 +48,20 @@ def rank(
     rows, starts = group_rows(zeros if group is None else group, n_groups)
     images = zeros if image is None else image
     n_images = int(images.max(initial=0)) + 1
-    depth = np.empty(len(rows), np.int32)
+    rank_in_image = np.empty(len(rows), np.int32)
 
     def sort(block: tuple[int, int]) -> None:
-        _ranking.sort_groups(scores, images, n_images, starts[block[0] : block[1] + 1], rows, depth)
+        _ranking.sort_groups(
+            scores, images, n_images, starts[block[0] : block[1] + 1], rows, rank_in_image
+        )
 
     parallel.map_all(sort, group_blocks(starts), "Ranking")
-    return Ranking(rows, starts, depth)
+    return Ranking(rows, starts, rank_in_image)
 
 
-def group_blocks(starts: OffsetArray, most_groups: int = 1 << 30) -> list[tuple[int, int]]:
+def group_blocks(starts: OffsetArray, max_groups: int = 1 << 30) -> list[tuple[int, int]]:
     """Runs of whole groups, as (first, stop), each about one task's worth of rows."""
     n_groups = len(starts) - 1
     by_rows = np.searchsorted(starts, np.arange(0, starts[-1], _ROWS_PER_TASK)).tolist()
-    cuts = sorted({0, *by_rows, *range(0, n_groups, most_groups), n_groups})
+    cuts = sorted({0, *by_rows, *range(0, n_groups, max_groups), n_groups})
     return list(pairwise(cuts)) or [(0, 0)]

@@ -1,4 +1,4 @@
-"""Quick signs that a side was misread. Only if there is one are other readings tried."""
+"""Quick signs that an input was misread. Other ways to read it are tried only after such a sign."""
 
 from __future__ import annotations
 
@@ -10,10 +10,10 @@ from deteval._utils.arrays import FloatArray
 from deteval.data.annotations import Annotations, Detections, GroundTruth
 from deteval.diagnostics.detections import found_positions
 from deteval.diagnostics.image_ids import rival_images
-from deteval.errors import pluralize
+from deteval.errors import pluralize, suggest
 from deteval.findings import Finding
 from deteval.matching.table import MatchTable
-from deteval.validation.rows import box_format_option
+from deteval.validation.rows import box_format_hint
 
 _SAMPLE_SIZE = 512  # rows
 _POOR_FIT = 0.35
@@ -27,23 +27,23 @@ def check_reading(table: MatchTable, truth: GroundTruth, detections: Detections)
     if not len(truth) or not len(detections):
         return []
     with np.errstate(over="ignore", invalid="ignore"):  # finite boxes can be absurdly large
-        plain = [*_units(table, truth, detections), *_corners(truth), *_corners(detections)]
-        plain = plain or list(_corners_on_both_sides(truth, detections))
+        direct = [*_units(table, truth, detections), *_corners(truth), *_corners(detections)]
+        direct = direct or list(_corners_on_both_sides(truth, detections))
         if (rivals := rival_images(detections)) is not None:
             from deteval.diagnostics.alternative_parses import try_file_names
 
-            plain += try_file_names(truth, detections, rivals)
+            direct += try_file_names(truth, detections, rivals)
         tried: list[Finding] = []
-        if plain or _fits_poorly(table) or _may_be_corners(truth) or _may_be_corners(detections):
-            from deteval.diagnostics.alternative_parses import try_readings
+        if direct or _fits_poorly(table) or _may_be_corners(truth) or _may_be_corners(detections):
+            from deteval.diagnostics.alternative_parses import try_other_parses
 
-            tried = try_readings(truth, detections, table.protocol)
-    if plain:  # these say why little matches
+            tried = try_other_parses(truth, detections, table.protocol)
+    if direct:  # these say why little matches
         tried = [finding for finding in tried if finding.code != "few-matches"]
     # A trial that succeeds says the same, and what the score would be.
-    told = {finding.code for finding in tried}
-    both_corners = [each.code for each in plain].count("box-format") == 2
-    return [*tried, *(each for each in plain if each.code not in told or both_corners)]
+    codes = {finding.code for finding in tried}
+    both_corners = [item.code for item in direct].count("box-format") == 2
+    return [*tried, *(item for item in direct if item.code not in codes or both_corners)]
 
 
 def _fits_poorly(table: MatchTable) -> bool:
@@ -62,20 +62,20 @@ def _fits_poorly(table: MatchTable) -> bool:
     )
 
 
-def _glance(rows: Annotations) -> FloatArray:
+def _sample(rows: Annotations) -> FloatArray:
     return rows.boxes[:: len(rows) // _SAMPLE_SIZE + 1]
 
 
 def _are_fractions(rows: Annotations) -> bool:
-    return all(np.abs(each).max() <= _LARGEST_FRACTION for each in (_glance(rows), rows.boxes))
+    return all(np.abs(item).max() <= _LARGEST_FRACTION for item in (_sample(rows), rows.boxes))
 
 
 def _may_be_corners(rows: Annotations) -> bool:
     """Two corners read as a corner and a size give a size that is never less than the corner."""
-    if rows.shapes is not None or rows.origin.box_format == "xyxy":
+    if rows.shapes is not None or rows.metadata.box_format == "xyxy":
         return False
-    boxes = _glance(rows)
-    first = boxes[:, :2] + boxes[:, 2:] / 2 * (rows.origin.box_format == "cxcywh")
+    boxes = _sample(rows)
+    first = boxes[:, :2] + boxes[:, 2:] / 2 * (rows.metadata.box_format == "cxcywh")
     return bool((boxes[:, 2:] >= first).all(axis=1).mean() >= 0.98)
 
 
@@ -84,7 +84,7 @@ def _corners(rows: Annotations) -> Iterator[Finding]:
 
     This needs no match, so it also shows when both sides are misread alike.
     """
-    if len(rows) < 5 or rows.origin.box_format != "xywh" or not _may_be_corners(rows):
+    if len(rows) < 5 or rows.metadata.box_format != "xywh" or not _may_be_corners(rows):
         return
     room = 1.05 * (np.ones((1, 2)) if rows.normalised else rows.images.sizes[rows.image])
     outside = (rows.boxes[:, :2] + rows.boxes[:, 2:] > 1.1 * room).any(axis=1)
@@ -92,35 +92,36 @@ def _corners(rows: Annotations) -> Iterator[Finding]:
         row = int(outside.argmax())
         yield Finding(
             "box-format",
-            f"{rows.place(row)}: the box {rows.boxes[row].round(6).tolist()} reaches far outside "
+            f"{rows.location(row)}: the box {rows.boxes[row].round(6).tolist()} reaches far outside "
             f"its image when read as xywh, as {int(outside.sum()):,} of {len(rows):,} do. These "
-            f"boxes look like xyxy: pass {box_format_option(rows, 'xyxy')}.",
+            "boxes look like xyxy: " + suggest("pass {}.", box_format_hint(rows, "xyxy")),
             len(rows),
         )
 
 
 def _corners_on_both_sides(truth: GroundTruth, detections: Detections) -> Iterator[Finding]:
-    """Where no image size can tell: sizes that never fall below the corner, and rise with it.
+    """Where no image size can show it: sizes that never fall below the corner, and rise with it.
 
     True sizes can exceed their corners, if objects are large, but then shrink as the corner
     nears the far border.
     """
     for rows in (truth, detections):
-        if len(rows) < _MANY or rows.origin.box_format != "xywh" or not _may_be_corners(rows):
+        if len(rows) < _MANY or rows.metadata.box_format != "xywh" or not _may_be_corners(rows):
             return
-        boxes = _glance(rows)
+        boxes = _sample(rows)
         corner, size = np.hsplit(boxes - boxes.mean(axis=0), 2)
         spread = np.sqrt((corner**2).sum(axis=0) * (size**2).sum(axis=0))
         if not ((corner * size).sum(axis=0) > _MIN_CORRELATION * spread).all():
             return
     if (truth.images.sizes[truth.image] > 0).all():
         return
-    options = dict.fromkeys(box_format_option(rows, "xyxy") for rows in (truth, detections))
+    hints = dict.fromkeys(box_format_hint(rows, "xyxy") for rows in (truth, detections))
     yield Finding(
         "box-format",
-        f"{truth.place(0)}: the box {truth.boxes[0].round(6).tolist()} was read as xywh, but on "
+        f"{truth.location(0)}: the box {truth.boxes[0].round(6).tolist()} was read as xywh, but on "
         "both sides the last two numbers stay above the first two and rise with them, as a second "
-        f"corner does. If the boxes are xyxy, the scores are too high: pass {' '.join(options)}.",
+        "corner does. If the boxes are xyxy, the scores are too high: "
+        + suggest(f"pass {' and '.join(['{}'] * len(hints))}.", *hints),
         len(truth) + len(detections),
     )
 
@@ -130,26 +131,26 @@ def _units(table: MatchTable, truth: GroundTruth, detections: Detections) -> Ite
     if not small:
         return
     rows, protocol = small[0], table.protocol
-    adds_pixel = protocol.pixel_offset and protocol.iou_type == "bbox"
+    adds_pixel = protocol.pixel_offset and "pixel_offset" in protocol.geometry.own_rules
     opening = (
-        f"{rows.place(0)}: the box is {rows.boxes[0].round(6).tolist()}, and all "
+        f"{rows.location(0)}: the box is {rows.boxes[0].round(6).tolist()}, and all "
         f"{pluralize(len(rows), rows.noun)} look normalised to the image's size"
     )
     if len(small) == 1:
         other = detections if rows is truth else truth
-        if np.median(_glance(other)[:, 2:]) > 2 * _LARGEST_FRACTION and rows.boxes.any():
+        if np.median(_sample(other)[:, 2:]) > 2 * _LARGEST_FRACTION and rows.boxes.any():
             yield Finding(
                 "normalised-boxes",
                 f"{opening}, while {other.origin.name} is in pixels. Multiply x by each image's "
-                "width and y by its height or, for a normalised format, pass --images or "
-                "--image-sizes.",
+                "width and y by its height or, for a normalised format, "
+                + suggest("pass {} or {}.", "images", "image_sizes"),
                 len(rows),
             )
     elif (
         not truth.normalised
         and (len(protocol.area_ranges) > 1 or adds_pixel)
         and len(truth) >= 5
-        and np.median(_glance(truth)[:, 2:]) < 1
+        and np.median(_sample(truth)[:, 2:]) < 1
         and (adds_pixel or truth.area.max() <= _LARGEST_FRACTION**2)
     ):
         effect = "the overlaps are" if adds_pixel else "the scores by size are"

@@ -12,7 +12,7 @@ import numpy as np
 from deteval._utils.arrays import IndexArray
 from deteval.data.annotations import Detections, GroundTruth
 from deteval.data.tables import Classes
-from deteval.errors import pluralize, short_repr
+from deteval.errors import pluralize, short_repr, suggest
 from deteval.findings import Finding
 
 _MAJORITY = 0.6
@@ -33,9 +33,9 @@ class Renumbering:
         row = int((detections.label == self.example).argmax())
         return Finding(
             self.code,
-            f"{detections.place(row)}: detections of category {_named(classes, self.example)} lie "
+            f"{detections.location(row)}: detections of category {_named(classes, self.example)} lie "
             f"on objects of category {_named(classes, self.labels[self.example])}. The classes of "
-            f"{pluralize(count, 'detection')} look {self.looks}; {outcome}: {self.advice}.",
+            f"{pluralize(count, 'detection')} look {self.looks}; {outcome}: " + self.advice + ".",
             count,
         )
 
@@ -46,46 +46,50 @@ def far_more(count: int, other: int) -> bool:
 
 
 def find_renumbering(
-    truth: GroundTruth, detections: Detections, said: IndexArray, actual: IndexArray
+    truth: GroundTruth, detections: Detections, predicted: IndexArray, actual: IndexArray
 ) -> Renumbering | None:
-    """`said` and `actual` are the classes of detections, and of the objects that they lie on."""
-    if not (said != actual).any():
+    """`predicted` and `actual` are the classes of detections, and of the objects that they lie on."""
+    if not (predicted != actual).any():
         return None
-    learned = _learned(truth, detections, said, actual)
-    literal = int((said == actual).sum())
+    learned = _learned(truth, detections, predicted, actual)
+    literal = int((predicted == actual).sum())
     # A rule is simpler than a table, and also covers the classes that the sample lacks.
-    bar = 0 if learned is None else 0.95 * ((learned.labels[said] == actual).sum() - literal)
+    to_beat = (
+        0 if learned is None else 0.95 * ((learned.labels[predicted] == actual).sum() - literal)
+    )
     best = learned
-    for labels, looks, advice, code in _rules(truth, detections, said, actual):
-        moved = labels[said] != said
-        right = moved & (labels[said] == actual)
-        after, before = int(right.sum()), int((moved & (said == actual)).sum())
-        if far_more(after, before) and after >= 0.5 * moved.sum() and after - before > bar:
+    for labels, looks, advice, code in _rules(truth, detections, predicted, actual):
+        moved = labels[predicted] != predicted
+        right = moved & (labels[predicted] == actual)
+        after, before = int(right.sum()), int((moved & (predicted == actual)).sum())
+        if far_more(after, before) and after >= 0.5 * moved.sum() and after - before > to_beat:
             # A rule that rests on one class must not be what a lone confusion also explains.
-            if len(np.unique(said[right])) == 1 and (said == actual).sum() > 0.1 * after:
+            if len(np.unique(predicted[right])) == 1 and (predicted == actual).sum() > 0.1 * after:
                 continue
-            bar = after - before
-            best = Renumbering(labels, int(np.bincount(said[right]).argmax()), looks, advice, code)
+            to_beat = after - before
+            best = Renumbering(
+                labels, int(np.bincount(predicted[right]).argmax()), looks, advice, code
+            )
     return best
 
 
 def _rules(
-    truth: GroundTruth, detections: Detections, said: IndexArray, actual: IndexArray
+    truth: GroundTruth, detections: Detections, predicted: IndexArray, actual: IndexArray
 ) -> Iterator[tuple[IndexArray, str, str, str]]:
     """A constant offset, and counting through a list whose ids have gaps, as COCO's 80 of 91."""
     classes = truth.classes
-    ids, in_memory = classes.ids, detections.origin.format == "arrays"
+    ids, in_memory = classes.ids, detections.conventions.from_arrays
     pairs = (
-        (ids[one], ids[other]) for one, other in zip(said.tolist(), actual.tolist(), strict=True)
+        (ids[one], ids[other])
+        for one, other in zip(predicted.tolist(), actual.tolist(), strict=True)
     )
     offsets = Counter(
         a - b for a, b in pairs if isinstance(a, int) and isinstance(b, int) and a != b
     )
     for offset, _ in offsets.most_common(2):
-        shifted = [each - offset if isinstance(each, int) else each for each in ids]
-        advice = (
-            f"add {offset} to the offset if you gave one, or else pass --dt-class-offset {offset}"
-        )
+        shifted = [value - offset if isinstance(value, int) else value for value in ids]
+        template = f"add {offset} to the offset if you gave one, or else pass {{}}"
+        advice: str = suggest(template, dt_class_offset=offset)
         if in_memory:
             advice = f"{'subtract' if offset > 0 else 'add'} {abs(offset)} "
             advice += f"{'from' if offset > 0 else 'to'} the detections' labels"
@@ -96,22 +100,24 @@ def _rules(
     )
     for first in (0, 1):
         by_place = dict(enumerate(listed.tolist(), first))
-        labels = np.array([by_place.get(each, -1) for each in ids], np.int32)  # type: ignore[arg-type]
+        labels = np.array([by_place.get(value, -1) for value in ids], np.int32)  # type: ignore[arg-type]
         looks = f"numbered by their place in the ground truth's list, from {first}, not by its ids"
         yield labels, looks, _names_advice(detections), "class-mapping"
 
 
 def _learned(
-    truth: GroundTruth, detections: Detections, said: IndexArray, actual: IndexArray
+    truth: GroundTruth, detections: Detections, predicted: IndexArray, actual: IndexArray
 ) -> Renumbering | None:
     """Any one-to-one table: pairs of classes that mostly meet each other, and seldom themselves."""
     n_classes = len(truth.classes)
-    n_said, n_actual = (np.bincount(each, minlength=n_classes) for each in (said, actual))
-    n_right = np.bincount(said[said == actual], minlength=n_classes)
-    cells, votes = np.unique(said.astype(np.int64) * n_classes + actual, return_counts=True)
+    n_predicted, n_actual = (
+        np.bincount(value, minlength=n_classes) for value in (predicted, actual)
+    )
+    n_right = np.bincount(predicted[predicted == actual], minlength=n_classes)
+    cells, votes = np.unique(predicted.astype(np.int64) * n_classes + actual, return_counts=True)
     source, target = np.divmod(cells, n_classes)
     moves = (source != target) & (votes >= 2)
-    moves &= votes >= _MAJORITY * np.maximum(n_said[source], n_actual[target])
+    moves &= votes >= _MAJORITY * np.maximum(n_predicted[source], n_actual[target])
     moves &= 2 * np.maximum(n_right[source], n_right[target]) <= votes
     source, target, votes = source[moves], target[moves], votes[moves]
     # Names that each side has to itself, as "tv" and "tvmonitor", cannot be a model's confusion.
@@ -120,9 +126,9 @@ def _learned(
     # But a model may well take one class for another; a numbering moves at least two.
     chained = np.isin(source, target) | np.isin(target, source)
     kept = (foreign & (votes >= 5)) | chained
-    if kept.sum() < 0.3 * np.count_nonzero(n_said >= 2) or len(votes) < 3:
+    if kept.sum() < 0.3 * np.count_nonzero(n_predicted >= 2) or len(votes) < 3:
         source, target, votes, foreign = source[kept], target[kept], votes[kept], foreign[kept]
-    chance = n_said[source] * n_actual[target] / len(said)
+    chance = n_predicted[source] * n_actual[target] / len(predicted)
     evidence = (votes * np.log(votes / chance) - math.log(np.count_nonzero(n_actual))).sum()
     if evidence < _MIN_EVIDENCE and not (foreign & (votes >= 5)).any():
         return None
@@ -133,13 +139,17 @@ def _learned(
 
 
 def _names_advice(detections: Detections) -> str:
-    if detections.origin.format == "arrays":
+    if detections.conventions.from_arrays:
         return "give the detections the ground truth's labels"
-    return "pass --dt-names with the ground truth's class names, in the detector's order"
+    return suggest(
+        "pass {} with the ground truth's class names, in the detector's order", "dt_names"
+    )
 
 
 def _named(classes: Classes, index: int) -> str:
-    own_id, name = classes.ids[index], classes.names[index]
+    class_id, name = classes.ids[index], classes.names[index]
     return (
-        short_repr(own_id) if name == str(own_id) else f"{short_repr(own_id)} ({short_repr(name)})"
+        short_repr(class_id)
+        if name == str(class_id)
+        else f"{short_repr(class_id)} ({short_repr(name)})"
     )

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import unicodedata
 from collections.abc import Iterable, Iterator
 
+from deteval.data.names import fold_case
 from deteval.errors import short_repr
 from deteval.findings import Finding
 
@@ -12,7 +12,7 @@ from deteval.findings import Finding
 def similar_labels(labels: Iterable[object]) -> Iterator[Finding]:
     spellings: dict[str, object] = {}
     for label in labels:
-        key = unicodedata.normalize("NFKC", str(label)).strip().rstrip(".").casefold()
+        key = fold_case(str(label)).rstrip(".")
         if (first := spellings.setdefault(key, label)) != label:
             yield Finding(
                 "similar-labels",

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from deteval.data.annotations import Annotations, Detections
-from deteval.errors import pluralize, short_repr
+from deteval.errors import pluralize, short_repr, suggest
 from deteval.findings import Finding
 from deteval.matching.selection import labels_of
 from deteval.matching.table import MatchTable
@@ -26,9 +26,9 @@ def check_detections(table: MatchTable, given: Detections) -> Iterator[Finding]:
     """`given` still holds the detections of unlisted classes."""
     if not len(given):
         return
-    if fault := negative_sizes(given):
-        message = f"{fault.message()} Such a box matches nothing. {fault.advice}"
-        yield Finding("negative-detection-size", message, int(fault.flagged.sum()))
+    if negative := negative_sizes(given):
+        message = f"{negative.message()} Such a box matches nothing. " + negative.advice
+        yield Finding("negative-detection-size", message, int(negative.flagged.sum()))
     yield from _repeats(table)
     yield from _few_images(table, given)
     yield from _odd_scores(table)
@@ -52,7 +52,7 @@ def _repeats(table: MatchTable) -> Iterator[Finding]:
     copies, originals = _find_copies(table)
     if not len(copies):
         return
-    # Rounding and clipping make the odd twin among very many; a fault repeats whole images.
+    # Rounding and clipping make the odd twin among very many; a real mistake repeats whole images.
     per_image = np.bincount(detections.image)
     repeated = np.bincount(detections.image[copies], minlength=len(per_image))
     if 1000 * len(copies) < len(detections) and not (3 * repeated > per_image).any():
@@ -60,8 +60,8 @@ def _repeats(table: MatchTable) -> Iterator[Finding]:
     first = copies.argmin()
     yield Finding(
         "duplicate-detection",
-        f"{detections.place(copies[first])}: an exact duplicate of "
-        f"{detections.origin.place(originals[first])} ({pluralize(len(copies), 'copy', 'copies')} "
+        f"{detections.location(copies[first])}: an exact duplicate of "
+        f"{detections.origin.location(originals[first])} ({pluralize(len(copies), 'copy', 'copies')} "
         f"in {pluralize(int(np.count_nonzero(repeated)), 'image')}). Copies count as false "
         "positives. Remove them: a sampler that pads the last batch across GPUs is a common cause.",
         len(copies),
@@ -115,33 +115,35 @@ def _few_images(table: MatchTable, given: Detections) -> Iterator[Finding]:
     if not _is_subset(per_image[objects > 0], objects[objects > 0]):
         return
     empty = np.flatnonzero(wanted & (per_image == 0))
-    advice = "If the detector ran on a subset, score only that: pass --image-list."
-    if given.origin.format == "arrays":
+    advice: str = suggest(
+        "If the detector ran on a subset, score only that: pass {}.", "image_list"
+    )
+    if given.conventions.from_arrays:
         advice = "If the detector ran on a subset, give the ground truth of only that."
-    strays = np.flatnonzero(~wanted & (per_image > 0))
-    if len(strays) > np.count_nonzero(per_image) / 2:
+    unlabelled = np.flatnonzero(~wanted & (per_image > 0))
+    if len(unlabelled) > np.count_nonzero(per_image) / 2:
         advice = (
             f"Most detections are on images without objects, such as "
-            f"{short_repr(truth.images.ids[strays[0]])}: check that both sides name their images alike."
+            f"{short_repr(truth.images.ids[unlabelled[0]])}: check that both sides name their images alike."
         )
     yield Finding(
         "few-images",
         f"{given.origin.name} has detections on only {int(wanted.sum()) - len(empty):,} of the "
         f"{pluralize(int(wanted.sum()), 'image')} with objects; image "
         f"{short_repr(truth.images.ids[empty[0]])} has none, for one. The objects of the other images "
-        f"count as missed. {advice}",
+        f"count as missed. " + advice,
         len(empty),
     )
 
 
 def _is_subset(detections: NDArray[Any], objects: NDArray[Any]) -> bool:
-    """From counts by image: are more images empty than a detector that is merely shy leaves?"""
+    """From counts by image: are more images empty than a detector that is merely cautious leaves?"""
     covered = np.flatnonzero(detections)
     if len(covered) == len(objects):
         return False
     if not len(covered):
         return True
-    if np.percentile(detections[covered], 5) >= 20:  # it always has plenty to say
+    if np.percentile(detections[covered], 5) >= 20:  # it gives many detections for every image
         return len(covered) <= 0.95 * len(objects)
     busy = detections.sum() >= max(2 * len(covered), 0.8 * objects[covered].sum(), _FEW)
     if busy and len(covered) <= 0.5 * len(objects) and len(objects) - len(covered) >= 4:
@@ -157,10 +159,12 @@ def _is_subset(detections: NDArray[Any], objects: NDArray[Any]) -> bool:
 def _odd_scores(table: MatchTable) -> Iterator[Finding]:
     detections = table.detections
     score, name = detections.score, detections.origin.name
+    if any(finding.code == "no-scores" for finding in detections.metadata.findings):
+        return  # the reader has said so already
     if len(score) >= _FEW and score[0] == score[-1] and (score == score[0]).all():
         yield Finding(
             "equal-scores",
-            f"{detections.place(0)}: the score is {score[0]:g}, and all {len(score):,} scores are "
+            f"{detections.location(0)}: the score is {score[0]:g}, and all {len(score):,} scores are "
             "equal. AP measures a ranking, which here is only the order of images and rows. "
             "Export the detector's confidences.",
             len(score),
@@ -168,7 +172,7 @@ def _odd_scores(table: MatchTable) -> Iterator[Finding]:
     elif (lowest := _score_cut(table)) is not None and _is_high_cut(table, lowest):
         yield Finding(
             "scores-cut-off",
-            f"{detections.place(int(score.argmin()))}: its score, {lowest:.3g}, is the lowest of "
+            f"{detections.location(int(score.argmin()))}: its score, {lowest:.3g}, is the lowest of "
             f"the {len(score):,} in {name}, so they seem cut off at a high threshold. That ends "
             "each precision-recall curve early and lowers AP. Export with a threshold near 0.001.",
             len(score),
@@ -215,17 +219,17 @@ def _binding_cap(table: MatchTable) -> Iterator[Finding]:
         return
     objects = np.flatnonzero(table.counted[0])
     group = groups(truth, objects)
-    own, counts = np.unique(group, return_counts=True)
+    distinct, counts = np.unique(group, return_counts=True)
     if protocol.cap_scope == "image":  # a filter may have removed the last that the cap admitted
         full = np.flatnonzero(np.bincount(table.detections.image) >= cap) << 32
     else:
         full = groups(table.detections, table.ranked[table.outcomes.rank_in_image == cap - 1])
-    reached = np.isin(own, full, assume_unique=True)  # else NumPy spends 15 ms importing `ma`
+    reached = np.isin(distinct, full, assume_unique=True)
     counts[(counts <= cap) | ~reached] = 0
     beyond = int((counts[counts > 0] - cap).sum())
     if beyond == 0 or beyond < min(_FEW, len(objects) / 1000):  # too few to move a score
         return
-    row, most = objects[(group == own[counts.argmax()]).argmax()], int(counts.max())
+    row, most = objects[(group == distinct[counts.argmax()]).argmax()], int(counts.max())
     image, label = truth.images.ids[truth.image[row]], truth.classes.names[truth.label[row]]
     of_class = "" if protocol.class_agnostic else f" of class {short_repr(label)}"
     where = {
@@ -234,11 +238,11 @@ def _binding_cap(table: MatchTable) -> Iterator[Finding]:
         "class": f"there are {most:,} objects{of_class}",
     }[protocol.cap_scope]
     # Twice the objects, since false positives take places too.
-    caps = " ".join(map(str, (*protocol.max_dets[:-1], 100 * math.ceil(most / 50))))
+    caps = [*protocol.max_dets[:-1], 100 * math.ceil(most / 50)]
     yield Finding(
         "cap-limits-recall",
         f"{truth.origin.name}: {where}, but at most {cap} detections are scored per "
         f"{protocol.cap_scope.replace('_', ' ')}, so {pluralize(beyond, 'object')} in all could not "
-        f"be found. Raise the cap, as with --max-dets {caps} (max_dets).",
+        "be found. " + suggest("Raise the cap, as with {}.", max_dets=caps),
         beyond,
     )

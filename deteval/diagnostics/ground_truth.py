@@ -12,20 +12,22 @@ from numpy.typing import NDArray
 from deteval._utils.arrays import BoolArray
 from deteval.data.annotations import GroundTruth
 from deteval.diagnostics.class_names import similar_labels
-from deteval.errors import pluralize
+from deteval.errors import pluralize, suggest
 from deteval.findings import Finding
 from deteval.matching.table import MatchTable
-from deteval.protocols import Protocol
+from deteval.protocols import COCO, Protocol
+from deteval.protocols.published import DOTA
+from deteval.shapes.boxes import box_areas
 
 _ODD_AREA_SHARE = 0.01  # real outlines are now and then a sliver of their box
 
 
-def check_annotations(table: MatchTable) -> Iterator[Finding]:
+def check_ground_truth(table: MatchTable) -> Iterator[Finding]:
     truth, protocol = table.truth, table.protocol
     yield from _duplicate_ids(truth)
     yield from _placeholder_areas(truth, protocol)
     if not protocol.class_agnostic:
-        yield from similar_labels(_words_in_use(table))
+        yield from similar_labels(_names_in_use(table))
     yield from _unread_flags(truth, protocol, table.counted[0])
     if protocol.verified_only and len(truth) and not _any_image_has(truth, "neg_category_ids"):
         yield Finding(
@@ -33,37 +35,44 @@ def check_annotations(table: MatchTable) -> Iterator[Finding]:
             f"The {protocol.name} protocol scores a class only in images that were checked for "
             f"it, but no image of {truth.origin.name} lists classes that are absent "
             "(neg_category_ids), so false alarms on absent classes go uncounted in "
-            f"{pluralize(len(truth.images), 'image')}. Pass --image-labels or, if every class is "
-            "labelled in every image, --protocol coco.",
+            f"{pluralize(len(truth.images), 'image')}. "
+            + suggest(
+                "Pass {} or, if every class is labelled in every image, {}.",
+                "image_labels",
+                protocol="coco",
+            ),
             len(truth.images),
         )
 
 
-def protocol_notes(truth: GroundTruth, protocol: Protocol) -> Iterator[str]:
+def protocol_notes(table: MatchTable) -> Iterator[str]:
     """Where the ground truth was made for another protocol. Scoring it so is common and sound."""
-    if not protocol.ignore_difficult and truth.difficult.any():
-        others = "dota" if protocol.iou_type == "obb" else "voc12 or voc07"
-        yield (
-            f"Counted like any other: {pluralize(int(truth.difficult.sum()), 'difficult object')}. "
-            f"--protocol {others} leaves them out."
+    truth, protocol = table.truth, table.protocol
+    if not protocol.ignore_difficult and (count := int(truth.difficult.sum())):
+        name = "dota" if protocol.geometry is DOTA.geometry else "voc12"
+        advice = suggest("{} leaves them out.", protocol=name)
+        yield f"Counted like any other: {pluralize(count, 'difficult object')}. " + advice
+    by_area = protocol.geometry.scales_by_area and protocol.keypoint_scale == "area"
+    if by_area and not truth.conventions.states_areas:
+        yield "These poses have no area, so their whole boxes scale the keypoint similarity. " + (
+            suggest("{} takes 0.53 of each.", protocol="ultralytics")
         )
-    posed = protocol.iou_type == "keypoints" and protocol.keypoint_scale == "area"
-    if posed and truth.origin.format == "yolo":
-        yield (
-            "YOLO poses have no area, so their whole boxes scale the keypoint similarity. "
-            "--protocol ultralytics takes 0.53 of each."
-        )
-    if _is_open_images(truth):
-        if protocol.crowds != "group" and truth.crowd.any():
+    if truth.conventions.crowds_are_groups:
+        if protocol.crowds != "group" and (count := int(truth.crowd.sum())):
             yield (
                 f"Scored as {'crowd regions' if protocol.crowds == 'ignore' else 'single objects'}"
-                f": {pluralize(int(truth.crowd.sum()), 'group-of box', 'group-of boxes')}. "
-                "--protocol openimages applies Open Images' own rule."
+                f": {pluralize(count, 'group-of box', 'group-of boxes')}. "
+                + suggest("{} applies their own rule.", protocol=truth.conventions.protocol)
             )
     elif not protocol.verified_only and _any_image_has(truth, "not_exhaustive_category_ids"):
         yield (
             "The ground truth has LVIS's lists of the classes checked in each image, which were "
-            "not used. --protocol lvis uses them."
+            "not used. " + suggest("{} uses them.", protocol="lvis")
+        )
+    if protocol.name == COCO.name and truth.ids is not None and finds_id_zero(table, truth.ids):
+        yield (
+            "The annotation with id 0 was found. pycocotools counts it as missed, so its numbers "
+            "may be lower."
         )
 
 
@@ -73,24 +82,11 @@ def finds_id_zero(table: MatchTable, ids: NDArray[Any]) -> bool:
     return bool(zero.any() and table.outcomes.true_positive[..., zero[table.pairs.object]].any())
 
 
-def reference_notes(table: MatchTable) -> Iterator[str]:
-    ids = table.truth.ids
-    if table.protocol.name == "coco" and ids is not None and finds_id_zero(table, ids):
-        yield (
-            "The annotation with id 0 was found. pycocotools counts it as missed, so its numbers "
-            "may be lower: see --verify."
-        )
-
-
-def _words_in_use(table: MatchTable) -> Iterator[str]:
+def _names_in_use(table: MatchTable) -> Iterator[str]:
     """The names of classes with rows. In one or two letters case has meaning: chess, script."""
     names = table.truth.classes.names
     used = np.bincount(table.truth.label, minlength=len(names)) + np.diff(table.outcomes.starts)
     return (name for name in compress(names, used.tolist()) if len(name) > 2)
-
-
-def _is_open_images(truth: GroundTruth) -> bool:
-    return truth.origin.format == "openimages"
 
 
 def _any_image_has(truth: GroundTruth, key: str) -> bool:
@@ -104,7 +100,9 @@ def _duplicate_ids(truth: GroundTruth) -> Iterator[Finding]:
     if ids.dtype == object:
         first: dict[object, int] = {}
         rows = enumerate(ids.tolist())
-        origin = np.array([row if own is None else first.setdefault(own, row) for row, own in rows])
+        origin = np.array(
+            [row if value is None else first.setdefault(value, row) for row, value in rows]
+        )
     elif (ids[1:] > ids[:-1]).all() or np.diff(np.sort(ids)).all():
         return
     else:
@@ -114,8 +112,8 @@ def _duplicate_ids(truth: GroundTruth) -> Iterator[Finding]:
     if len(repeats):
         yield Finding(
             "duplicate-annotation-id",
-            f"{truth.place(repeats[0])}: this id is a duplicate of the one at "
-            f"{truth.origin.place(origin[repeats[0]])} "
+            f"{truth.location(repeats[0])}: this id is a duplicate of the one at "
+            f"{truth.origin.location(origin[repeats[0]])} "
             f"({pluralize(len(repeats), 'object')} in all). Each row was scored as an object of its "
             "own; pycocotools would score the last in place of the others. Give each its own id.",
             len(repeats),
@@ -128,12 +126,12 @@ def _placeholder_areas(truth: GroundTruth, protocol: Protocol) -> Iterator[Findi
         return
     area = truth.area
     with np.errstate(over="ignore"):
-        box = truth.boxes[:, 2] * truth.boxes[:, 3]
+        box = box_areas(truth.boxes)
         odd = area < 0
-        sized = len(protocol.area_ranges) > 1 or protocol.iou_type == "keypoints"
+        sized = len(protocol.area_ranges) > 1 or protocol.geometry.scales_by_area
         if sized or protocol.empty_boxes == "drop":
             doubtful = (area <= 1) & (box >= 16)
-            if protocol.iou_type != "keypoints":  # where a box may enclose only the joints
+            if not protocol.geometry.scales_by_area:  # where a box may enclose only the joints
                 doubtful |= area > 2 * box + 100
             if len(area) >= 5 and area.min() == area.max() and box.max() > 4 * box.min() + 100:
                 doubtful[:] = True
@@ -144,7 +142,7 @@ def _placeholder_areas(truth: GroundTruth, protocol: Protocol) -> Iterator[Findi
         width, height = truth.boxes[row, 2:]
         yield Finding(
             "placeholder-area",
-            f"{truth.place(row)}: the area is {area[row]:g}, but the box is {width:g} by "
+            f"{truth.location(row)}: the area is {area[row]:g}, but the box is {width:g} by "
             f"{height:g} ({pluralize(count, 'object')} in all with an area that does not fit). "
             "The area decides an object's size range, and one outside every range is not counted. "
             "Correct the areas, or remove them to use width times height.",
@@ -156,18 +154,18 @@ def _unread_flags(truth: GroundTruth, protocol: Protocol, wanted: BoolArray) -> 
     def finding(code: str, flagged: BoolArray, flag: str, advice: str) -> Iterator[Finding]:
         if count := int(flagged.sum()):
             message = (
-                f"{truth.place(int(flagged.argmax()))}: it is marked {flag}, which the "
+                f"{truth.location(int(flagged.argmax()))}: it is marked {flag}, which the "
                 f"{protocol.name} protocol does not honour: {pluralize(count, 'object')} so marked "
-                f"had to be found like any other. {advice}"
+                f"had to be found like any other. "
             )
-            yield Finding(code, message, count)
+            yield Finding(code, message + advice, count)
 
     if not protocol.ignore_flagged:
         instead = "difficult" if protocol.ignore_difficult else "iscrowd"
-        advice = "To leave them out, use a protocol derived with ignore_flagged=True"
+        advice = suggest("To leave them out, pass {}", rules={"ignore_flagged": True})
         if protocol.ignore_difficult or protocol.crowds == "ignore":
             advice += f", or mark them {instead}"
         yield from finding("ignore-flag", truth.ignore & wanted, "ignore", advice + ".")
-    if protocol.crowds == "object" and not _is_open_images(truth):
-        advice = "--protocol coco treats them as regions to ignore."
+    if protocol.crowds == "object" and not truth.conventions.crowds_are_groups:
+        advice = suggest("{} treats them as regions to ignore.", protocol="coco")
         yield from finding("crowd-flag", truth.crowd & wanted, "iscrowd", advice)

@@ -24,10 +24,12 @@ def rival_images(detections: Detections) -> IndexArray | None:
     """
     images = detections.images
     step = len(images) // _SAMPLE_SIZE + 1
-    glanced = zip(images.ids[::step], images.fields[::step], strict=True)
-    if all(_number(entry.get("file_name")) in (None, _number(own)) for own, entry in glanced):
+    sample = zip(images.ids[::step], images.fields[::step], strict=True)
+    if all(
+        _number(entry.get("file_name")) in (None, _number(image_id)) for image_id, entry in sample
+    ):
         return None
-    rows = {_number(own): row for row, own in enumerate(images.ids)} | {None: -1}
+    rows = {_number(image_id): row for row, image_id in enumerate(images.ids)} | {None: -1}
     rivals = np.array([rows.get(_number(name), -1) for name in images.file_names], np.int32)
     claims = np.bincount(rivals[rivals >= 0], minlength=len(images))
     return rivals if (claims[detections.image] == 1).all() else None

@@ -10,15 +10,16 @@ import numpy as np
 
 from deteval._utils import parallel
 from deteval._utils.arrays import OffsetArray, offsets_of
+from deteval.choices import IouType, ProtocolName
 from deteval.curves.classes import MAX_SAMPLES, ClassScores
 from deteval.data.annotations import Detections, GroundTruth
 from deteval.data.tables import Classes
 from deteval.distributed import stages
-from deteval.distributed.cluster import connected, exchange, held, results, task
+from deteval.distributed.cluster import broadcast, connected, exchange, results, task
 from deteval.distributed.diagnostics import merge_findings
 from deteval.distributed.joining import Joined, join_sources
-from deteval.distributed.statistics import Census, take_census
-from deteval.errors import InputError, pluralize, short_repr
+from deteval.distributed.statistics import Statistics, gather_statistics
+from deteval.errors import Hint, InputError, pluralize, short_repr, suggest
 from deteval.evaluation import Options
 from deteval.findings import emit_warnings
 from deteval.formats.options import ReadOptions, check_options
@@ -35,26 +36,32 @@ _RULE_OPTIONS = ("iou", "max_dets", "area_ranges", "sigmas", "rules")
 def evaluate(
     gt: Any,
     dt: Any,
-    protocol: str | Protocol = "coco",
-    iou_type: str | None = None,
+    protocol: ProtocolName | str | Protocol = "coco",
+    iou_type: IouType | None = None,
     *,
     scheduler: Any = None,
     partitions: int | None = None,
     **options: Unpack[Options],
 ) -> DetectionResult:
-    """:func:`deteval.evaluate` on a cluster, with the same scores to the last bit.
+    """Run :func:`deteval.evaluate` on a cluster, with the same scores to the last bit.
 
     Parameters
     ----------
     gt, dt : Parquet file or folder, or Dask frame
         In any row order. Workers must see the same paths. Anything else that
         :func:`deteval.evaluate` takes is read whole by this process, and sent to them.
+    protocol : str or Protocol, default "coco"
+        The rules, as for :func:`deteval.evaluate`.
+    iou_type : {"bbox", "segm", "keypoints", "obb"}, optional
+        Any geometry but "bbox" is refused.
     scheduler : "local", address or ``distributed.Client``, optional
-        "local" starts one worker a core (or `threads` of them) on loopback, for this call.
+        "local" starts one worker per core (or `threads` of them) on loopback, for this call.
         By default the current client, or else "local".
     partitions : int, optional
-        Into how many groups the images are dealt. By default one for every 500,000 rows.
+        Into how many groups the images are divided. By default one for every 500,000 rows.
         The scores do not depend on it.
+    **options
+        The other keywords of :func:`deteval.evaluate`.
 
     Returns
     -------
@@ -81,10 +88,10 @@ def _require_distributable(protocol: Protocol, partitions: int | None) -> None:
         raise InputError(
             f"partitions must be a whole number of at least 1, not {short_repr(partitions)}."
         )
-    if protocol.iou_type != "bbox":
+    if protocol.geometry.shape_type is not None:
         raise InputError(
-            f"A cluster scores only boxes, not {protocol.iou_type}. Pass --iou-type bbox, or "
-            "leave out --scheduler.",
+            f"A cluster scores only boxes, not {protocol.iou_type}. "
+            + suggest("Pass {}, or leave out {}.", Hint("iou_type", "bbox"), "scheduler"),
             "not-distributed",
         )
     if protocol.crowds == "group" and not (protocol.group_weight * 1024).is_integer():
@@ -98,14 +105,14 @@ def _require_distributable(protocol: Protocol, partitions: int | None) -> None:
 def _score(
     client: Any, joined: Joined, protocol: Protocol, partitions: int | None, drop_invalid: bool
 ) -> DetectionResult:
-    links = held(client, joined.links)
-    census = take_census(client, joined, links, drop_invalid)
-    classes, n_detections = _scored_classes(joined, census, protocol)
-    plan = _plan(protocol, census, n_detections, partitions)
+    links = broadcast(client, joined.links)
+    statistics = gather_statistics(client, joined, links, drop_invalid)
+    classes, n_detections = _scored_classes(joined, statistics, protocol)
+    plan = _plan(protocol, statistics, n_detections, partitions)
     parts = [
-        task(stages.split, part, links, side=side, plan=plan)
-        for side, own in enumerate(joined.parts)
-        for part in own
+        task(stages.split, part, links, role=role, plan=plan)
+        for role, mine in enumerate(joined.parts)
+        for part in mine
     ]
     matched = [
         task(stages.match, received, links, partition=at, plan=plan)
@@ -113,49 +120,49 @@ def _score(
     ]
     runs = exchange(matched, len(plan.class_cuts) - 1)
     scored = list(results(client, [task(stages.score, run, protocol=protocol) for run in runs]))
-    remarks = scored[0].remarks
-    findings = merge_findings(own for own, _ in remarks)
+    reviews = scored[0].reviews
+    findings = merge_findings(findings for findings, _ in reviews)
     how = f"Scored on a Dask cluster, in {pluralize(plan.n_partitions, 'partition')}."
     return DetectionResult(
         protocol=protocol,
         classes=classes,
-        n_images=census.n_images,
-        n_objects=np.concatenate([each.n_objects for each in scored]),
+        n_images=statistics.n_images,
+        n_objects=np.concatenate([item.n_objects for item in scored]),
         n_detections=n_detections,
-        warnings=(*joined.log.findings, *census.findings, *findings),
-        notes=(*joined.log.notes, *remarks[0][1], how),
-        _scores=_side_by_side([each.scores for each in scored]),
+        warnings=(*joined.log.findings, *statistics.findings, *findings),
+        notes=(*joined.log.notes, *reviews[0][1], how),
+        _scores=_side_by_side([item.scores for item in scored]),
         _normalised=joined.links[0].like.normalised,
     )
 
 
 def _scored_classes(
-    joined: Joined, census: Census, protocol: Protocol
+    joined: Joined, statistics: Statistics, protocol: Protocol
 ) -> tuple[Classes, OffsetArray]:
     """The classes of the result, and the detections of each."""
-    truth, detections = cast(tuple[GroundTruth, Detections], [each.like for each in joined.links])
+    truth, detections = cast(tuple[GroundTruth, Detections], [item.like for item in joined.links])
     classes = leave_out_unknown_classes(truth, detections, protocol)[0].classes
-    counts = census.detections_by_class[truth.classes.positions(classes.ids)]
+    counts = statistics.detections_by_class[truth.classes.positions(classes.ids)]
     if protocol.class_agnostic:
         return Classes.of(["all"]), counts.sum(keepdims=True)
     return classes, counts
 
 
 def _plan(
-    protocol: Protocol, census: Census, n_detections: OffsetArray, partitions: int | None
+    protocol: Protocol, statistics: Statistics, n_detections: OffsetArray, partitions: int | None
 ) -> stages.Plan:
     if protocol.cap_follows_objects and protocol.max_dets:
-        cap = max(protocol.max_dets[-1], census.most_objects)
+        cap = max(protocol.max_dets[-1], statistics.most_objects)
         protocol = protocol.derive(max_dets=cap, cap_follows_objects=False)
-    count = int(partitions or -(-census.n_rows // _ROWS_PER_PARTITION))
-    count = max(min(count, census.n_images), 1)
+    count = int(partitions or -(-statistics.n_rows // _ROWS_PER_PARTITION))
+    count = max(min(count, statistics.n_images), 1)
     # A class that holds a cut is scored on its own, so a large one has a worker to itself.
     starts = offsets_of(n_detections)
     holders = starts[1:].searchsorted(np.arange(1, count) * starts[-1] // count)
     inner = {
-        each
-        for each in (*holders.tolist(), *(holders + 1).tolist())
-        if 0 < each < len(n_detections)
+        item
+        for item in (*holders.tolist(), *(holders + 1).tolist())
+        if 0 < item < len(n_detections)
     }
     return stages.Plan(protocol, count, (0, *sorted(inner), len(n_detections)))
 
@@ -163,7 +170,7 @@ def _plan(
 def _side_by_side(runs: Sequence[ClassScores]) -> ClassScores:
     def joined(name: str, axis: int = 1) -> Any:
         parts = [getattr(run, name) for run in runs]
-        return None if any(each is None for each in parts) else np.concatenate(parts, axis)
+        return None if any(item is None for item in parts) else np.concatenate(parts, axis)
 
     # With very many classes one process keeps no samples, which changes the last bit of a mean.
     sampled = sum(0 if run.samples is None else run.samples.size for run in runs) <= MAX_SAMPLES

@@ -82,7 +82,7 @@ def task(function: Callable[..., Any], *inputs: Any, **constants: Any) -> Any:
     return dask.delayed(call, pure=False)(*inputs, dask_key_name=_key(function))
 
 
-def held(client: Any, value: Any) -> Any:
+def broadcast(client: Any, value: Any) -> Any:
     """A future of a value from this process, which Dask can give again if a worker is lost."""
     return client.compute(task(_identity, value=value))
 

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from deteval.data.annotations import Detections, GroundTruth
-from deteval.diagnostics.box_format import check_reading
-from deteval.diagnostics.detections import check_detections, cut_off_notes
-from deteval.diagnostics.ground_truth import check_annotations, protocol_notes
+from deteval.diagnostics import review
+from deteval.diagnostics.detections import check_detections
+from deteval.diagnostics.ground_truth import check_ground_truth
 from deteval.findings import Finding
 from deteval.matching.table import MatchTable
 
@@ -20,34 +21,33 @@ _BY_IMAGE = {
 }  # fmt: skip
 
 
-def review(
+def review_partition(
     table: MatchTable, truth: GroundTruth, detections: Detections, partition: int, n_partitions: int
 ) -> tuple[list[Finding], list[str]]:
-    """One partition's findings and notes. The two sides still hold unlisted classes."""
-    findings = [*check_annotations(table), *check_detections(table, detections)]
+    """One partition's findings and notes. The two inputs still hold unlisted classes."""
     if partition:
-        return [each for each in findings if each.code in _BY_IMAGE], []
+        findings = [*check_ground_truth(table), *check_detections(table, detections)]
+        return [finding for finding in findings if finding.code in _BY_IMAGE], []
     scope = f" (In a sample of one image in {n_partitions:,}.)" if n_partitions > 1 else ""
-    findings = [
-        each if each.code in _BY_IMAGE else Finding(each.code, each.message + scope, each.count)
-        for each in (*check_reading(table, truth, detections), *findings)
-    ]
-    notes = *protocol_notes(table.truth, table.protocol), *cut_off_notes(table)
+    findings, notes = review(table, truth, detections)
+    for at, finding in enumerate(findings):
+        if finding.code not in _BY_IMAGE:
+            findings[at] = replace(finding, message=finding.message + scope)
     return findings, [note + scope for note in notes]
 
 
 def merge_findings(parts: Iterable[Sequence[Finding]]) -> list[Finding]:
-    """One finding a code, worded as the first part that has it words it, with the whole count."""
+    """One finding per code, worded as the first part that has it words it, with the whole count."""
     by_code: dict[str, list[Sequence[Finding]]] = defaultdict(list)
     for findings in parts:
-        for code in dict.fromkeys(each.code for each in findings):
-            by_code[code].append([each for each in findings if each.code == code])
+        for code in dict.fromkeys(item.code for item in findings):
+            by_code[code].append([item for item in findings if item.code == code])
     merged: list[Finding] = []
     for code, found in by_code.items():
         if len(found) == 1:
             merged += found[0]
         else:
-            total = sum(each.count for findings in found for each in findings)
-            message = f"{found[0][0].message} (That is in one part; all parts have {total:,}.)"
+            total = sum(item.count for findings in found for item in findings)
+            message = found[0][0].message + f" (That is in one part; all parts have {total:,}.)"
             merged.append(Finding(code, message, total))
     return merged

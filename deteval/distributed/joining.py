@@ -1,4 +1,4 @@
-"""Joins the two sides by their outlines, with the same rules as whole files are joined by."""
+"""Joins partitioned inputs by their key rows, under the same rules as whole files."""
 
 from __future__ import annotations
 
@@ -10,38 +10,38 @@ from numpy.typing import NDArray
 
 from deteval._utils import parallel
 from deteval._utils.arrays import IndexArray
+from deteval.align import align
 from deteval.align.coordinates import as_fractions, in_pixels
-from deteval.align.images import link
-from deteval.data.annotations import Annotations, GroundTruth
-from deteval.data.tables import Classes, Images
-from deteval.distributed.cluster import held
+from deteval.data.annotations import Annotations
+from deteval.data.attributes import Attributes
+from deteval.data.tables import Classes, Images, used_ids
+from deteval.distributed.cluster import broadcast
 from deteval.distributed.parts import Part
-from deteval.distributed.sources import PartitionedSource, outline_of, read_spread
-from deteval.errors import InputError
-from deteval.formats.load import Loaded, how_read, load
-from deteval.formats.options import ReadOptions, Side, check_options
-from deteval.formats.reading import Log, Reading
-from deteval.formats.sources import read_side
+from deteval.distributed.sources import gather_key_rows, read_partitioned
+from deteval.errors import InputError, suggest
+from deteval.findings import Log
+from deteval.formats.detect import read_pair
+from deteval.formats.options import ReadOptions, SourceOptions
 
 _ROWS_PER_PART = 500_000
 
 
 @dataclass(frozen=True, eq=False)
 class Link:
-    """How one side's parts come onto the joined tables."""
+    """How one input's parts come onto the joined tables."""
 
-    like: Annotations  # no rows, but the joined tables and the side's origin
-    # The side's own tables, and each entry's index in the joined ones, or -1 if it is left out.
+    like: Annotations  # no rows, but the joined tables and the input's origin
+    # The input's own tables, and each entry's index in the joined ones, or -1 if it is left out.
     # None: the parts have the joined indices already.
-    own: tuple[Images, Classes] | None = None
+    mine: tuple[Images, Classes] | None = None
     indices: tuple[IndexArray, IndexArray] | None = None
 
     def adopt(self, part: Part) -> Annotations:
         rows, like = part.rows, self.like
         image, label = rows.image, rows.label
-        if self.own is not None and self.indices is not None:
-            image = self.indices[0][self.own[0].positions(rows.images.ids)].take(image)
-            label = self.indices[1][self.own[1].positions(rows.classes.ids)].take(label)
+        if self.mine is not None and self.indices is not None:
+            image = self.indices[0][self.mine[0].positions(rows.images.ids)].take(image)
+            label = self.indices[1][self.mine[1].positions(rows.classes.ids)].take(label)
             if not (kept := image >= 0).all():
                 rows, image, label = rows.take(kept), image[kept], label[kept]
         rows = replace(rows, images=like.images, classes=like.classes, image=image, label=label)
@@ -57,28 +57,32 @@ class Joined(NamedTuple):
 
 
 def join_sources(client: Any, gt: Any, dt: Any, options: ReadOptions) -> Joined:
-    check_options(options)
-    sides = [Side.of(role, "bbox", options) for role in ("gt", "dt")]
-    spread = [read_spread(client, each, side) for each, side in zip((gt, dt), sides, strict=True)]
-    if spread[0] and options.get("class_hierarchy"):
+    for_truth, for_detections = (SourceOptions.of(role, "bbox", options) for role in ("gt", "dt"))
+    sources = read_partitioned(client, gt, for_truth), read_partitioned(client, dt, for_detections)
+    if sources[0] and options.get("class_hierarchy"):
         raise InputError(
-            "On a cluster, --class-hierarchy cannot add to ground truth in Parquet. Give the "
-            "ground truth as CSV, or with its parent classes already in it.",
+            suggest("On a cluster, {} cannot add to ground truth in Parquet.", "class_hierarchy")
+            + " Give the ground truth as CSV, or with its parent classes already in it.",
             "not-distributed",
         )
-    if any(spread):
-        loaded, readings = _link_outlines(client, (gt, dt), sides, spread, options)
-    else:
-        loaded, readings = load(gt, dt, "bbox", **options), []
-    log = Log(list(loaded.notes), list(loaded.findings))
+    given = [
+        source.key_rows if source else path for source, path in zip(sources, (gt, dt), strict=True)
+    ]
+    as_read: list[Any] = list(read_pair(given[0], given[1], "bbox", options))
+    *aligned, log = align(as_read[0], as_read[1], options)
+    for at, source in enumerate(sources):
+        if source and len(aligned[at]) < len(before := as_read[at]):
+            # A list of images may have left out the one row that stood for a class.
+            kept = used_ids(before.image[_survivors(before, aligned[at])], before.images.ids)
+            rows = gather_key_rows(client, source.parts, Images.of(kept))
+            as_read[at] = replace(rows, metadata=before.metadata)
+            *aligned, log = align(as_read[0], as_read[1], options)
     links, parts = [], []
-    for at, rows in enumerate((loaded.truth, loaded.detections)):
-        if side := spread[at]:
-            links.append(_trace(readings[at].rows, rows))
-            parts.append(side.parts)
-        else:
-            links.append(Link(rows.take([])))
-            parts.append(_send(client, rows))
+    for source, before, rows in zip(sources, as_read, aligned, strict=True):
+        rows = replace(rows, attributes=Attributes())
+        links.append(_trace(before, rows) if source else Link(rows.take([])))
+        parts.append(source.parts if source else _send(client, rows))
+        if not source:
             log.notes.append(
                 f"This process read all of {rows.origin.name}. As Parquet, the workers would "
                 "read it in parts."
@@ -86,36 +90,8 @@ def join_sources(client: Any, gt: Any, dt: Any, options: ReadOptions) -> Joined:
     return Joined((links[0], links[1]), (parts[0], parts[1]), log)
 
 
-def _link_outlines(
-    client: Any,
-    sources: tuple[Any, Any],
-    sides: list[Side],
-    spread: list[PartitionedSource | None],
-    options: ReadOptions,
-) -> tuple[Loaded, list[Reading]]:
-    first = spread[0].reading if spread[0] else read_side(sources[0], sides[0])
-    waiting = sides[1]._replace(truth=lambda: cast(GroundTruth, first.rows))
-    readings = [first, spread[1].reading if spread[1] else read_side(sources[1], waiting)]
-    loaded, widened = _link(readings, options), False
-    for at, rows in enumerate((loaded.truth, loaded.detections)):
-        own = readings[at].rows
-        if (side := spread[at]) and len(rows) < len(own):
-            # A list of images may have left out the one row that stood for a class.
-            kept = np.unique(own.image[_survivors(own, rows)]).tolist()
-            favoured = Images.of(own.images.ids[each] for each in kept)
-            readings[at] = readings[at]._replace(rows=outline_of(client, side.parts, favoured))
-            widened = True
-    return _link(readings, options) if widened else loaded, readings
-
-
-def _link(readings: list[Reading], options: ReadOptions) -> Loaded:
-    log = Log(how_read(*readings), [each for reading in readings for each in reading.findings])
-    truth, detections = link(readings[0], readings[1], options, log)
-    return Loaded(truth, detections, tuple(log.notes), tuple(log.findings))
-
-
 def _survivors(before: Annotations, after: Annotations) -> NDArray[np.intp]:
-    """The row that each was before joining, told by its place in the source."""
+    """The row that each was before joining, found by its place in the source."""
 
     def places(rows: Annotations) -> Any:
         file, numbers = rows.origin.file, cast(Any, rows.origin.numbers)
@@ -125,20 +101,20 @@ def _survivors(before: Annotations, after: Annotations) -> NDArray[np.intp]:
 
 
 def _trace(before: Annotations, after: Annotations) -> Link:
-    """What joining did to an outline, to be done to every part."""
+    """What joining did to the key rows, to be done to every part."""
     rows = _survivors(before, after)
-    image, label = (np.full(len(each), -1, np.int32) for each in (before.images, before.classes))
+    image, label = (np.full(len(item), -1, np.int32) for item in (before.images, before.classes))
     image[before.image[rows]], label[before.label[rows]] = after.image, after.label
-    own = Images.of(before.images.ids), Classes.of(before.classes.ids)
-    return Link(after.take([]), own, (image, label))
+    mine = Images.of(before.images.ids), Classes.of(before.classes.ids)
+    return Link(after.take([]), mine, (image, label))
 
 
 def _send(client: Any, rows: Annotations) -> list[Any]:
     if rows.shapes is not None:
         raise InputError(
-            f"{rows.origin.name} has shapes, and a cluster scores only plain boxes. Leave out "
-            "--scheduler.",
+            f"{rows.origin.name} has shapes, and a cluster scores only plain boxes. "
+            + suggest("Leave out {}.", "scheduler"),
             "not-distributed",
         )
     spans = parallel.chunks(len(rows), _ROWS_PER_PART)
-    return [held(client, Part(rows.take(np.arange(*span)))) for span in spans]
+    return [broadcast(client, Part(rows.take(np.arange(*span)))) for span in spans]

@@ -1,4 +1,4 @@
-"""Rows in parts: cutting them up, putting them together, and their outline."""
+"""Rows in parts: cutting them up, putting them together, and their key rows."""
 
 from __future__ import annotations
 
@@ -10,14 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from deteval._utils.arrays import IndexArray
-from deteval.data.annotations import Annotations
+from deteval.data.annotations import Annotations, Rows
 from deteval.data.ids import Id
-from deteval.data.tables import Classes, Images, Table
-from deteval.errors import InputError, short_repr
-from deteval.findings import Finding
+from deteval.data.tables import Classes, IdTable, Images, two_names_error
 
-Some = TypeVar("Some", bound=Annotations)
-AnyTable = TypeVar("AnyTable", bound=Table)
+AnyTable = TypeVar("AnyTable", bound=IdTable)
 Columns = dict[str, NDArray[Any]]
 
 _BYTES_PER_IMAGE = 200
@@ -26,24 +23,23 @@ _ORIGIN_COLUMNS = ("numbers", "file")
 
 @dataclass(frozen=True, eq=False)
 class Part:
-    """Consecutive rows of one side, on tables of their own."""
+    """Consecutive rows of one input, on tables of their own."""
 
     rows: Annotations
-    findings: tuple[Finding, ...] = ()
 
     def __sizeof__(self) -> int:  # by which Dask decides what to spill
-        arrays = sum(each.nbytes for each in columns_of(self.rows).values())
+        arrays = sum(item.nbytes for item in columns_of(self.rows).values())
         return arrays + _BYTES_PER_IMAGE * len(self.rows.images)
 
 
 def columns_of(rows: Annotations) -> Columns:
     """The rows without their tables, with each one's place in its source."""
-    values = {each.name: getattr(rows, each.name) for each in fields(rows)}
+    values = {item.name: getattr(rows, item.name) for item in fields(rows)}
     values |= {name: getattr(rows.origin, name) for name in _ORIGIN_COLUMNS}
-    return {name: each for name, each in values.items() if isinstance(each, np.ndarray)}
+    return {name: item for name, item in values.items() if isinstance(item, np.ndarray)}
 
 
-def rows_of(like: Some, parts: Sequence[Columns]) -> Some:
+def rows_of(like: Rows, parts: Sequence[Columns]) -> Rows:
     """The parts, in order, as rows with the tables and the source of `like`."""
     if not parts:
         return like.take([])
@@ -54,8 +50,8 @@ def rows_of(like: Some, parts: Sequence[Columns]) -> Some:
     return replace(like, origin=origin, **joined)
 
 
-def outline(rows: Some, favoured: Images | None = None) -> Some:
-    """The first row of each image and of each class, which is all that joining two sides reads.
+def key_rows(rows: Rows, favoured: Images | None = None) -> Rows:
+    """The first row of each image and of each class, which is all that joining two inputs reads.
 
     Also the first row of each class among the `favoured` images.
     """
@@ -66,12 +62,12 @@ def outline(rows: Some, favoured: Images | None = None) -> Some:
     return rows.take(np.unique(np.concatenate(chosen)))
 
 
-def merge_outlines(*parts: Some, favoured: Images | None = None) -> Some:
+def merge_key_rows(*parts: Rows, favoured: Images | None = None) -> Rows:
     name = parts[0].origin.name
-    images: Images = _united([each.images for each in parts], name, "file_name", "duplicate-image")
-    classes: Classes = _united([each.classes for each in parts], name, "name", "duplicate-class")
-    moved = [each.reindex(images, classes) for each in parts]
-    return outline(rows_of(moved[0], list(map(columns_of, moved))), favoured)
+    images: Images = _united([item.images for item in parts], name, "file_name")
+    classes: Classes = _united([item.classes for item in parts], name, "name")
+    moved = [item.reindex(images, classes) for item in parts]
+    return key_rows(rows_of(moved[0], list(map(columns_of, moved))), favoured)
 
 
 def _firsts(codes: IndexArray) -> NDArray[np.intp]:
@@ -80,18 +76,14 @@ def _firsts(codes: IndexArray) -> NDArray[np.intp]:
     return first[first < len(codes)]
 
 
-def _united(tables: Sequence[AnyTable], source: str, key: str, code: str) -> AnyTable:
+def _united(tables: Sequence[AnyTable], source: str, key: str) -> AnyTable:
     entries: dict[Id, Any] = {}
     for table in tables:
-        for each, entry in zip(table.ids, table.fields, strict=True):
-            known = entries.setdefault(each, entry)
+        for item, entry in zip(table.ids, table.fields, strict=True):
+            known = entries.setdefault(item, entry)
             if known != entry:
                 if key in known and key in entry and known[key] != entry[key]:
-                    raise InputError(
-                        f"{source}: the id {short_repr(each)} is given to both {short_repr(known[key])} and "
-                        f"{short_repr(entry[key])}. Give each its own id.",
-                        code,
-                    )
-                entries[each] = {**known, **entry}
+                    raise two_names_error(source, key, item, known[key], entry[key])
+                entries[item] = {**known, **entry}
     united = type(tables[0]).of((), entries)
     return replace(united, declared=None) if tables[0].declared is None else united

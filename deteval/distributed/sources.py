@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Container, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Container, Sequence
 from dataclasses import replace
 from functools import partial, update_wrapper
 from typing import Any, NamedTuple
@@ -14,21 +13,23 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from pyarrow import parquet
 
+from deteval._utils import parallel
 from deteval._utils.arrays import IndexArray
-from deteval.data.annotations import Annotations, Origin
+from deteval.choices import Coordinates
+from deteval.data.annotations import Annotations
+from deteval.data.origin import Origin
 from deteval.data.tables import Images
 from deteval.distributed.cluster import reduced, results, task
 from deteval.distributed.diagnostics import merge_findings
-from deteval.distributed.parts import Part, merge_outlines, outline
-from deteval.errors import InputError
+from deteval.distributed.parts import Part, key_rows, merge_key_rows
 from deteval.findings import Finding
 from deteval.formats import column_names
-from deteval.formats.boxes_table import Stated, read_columns
-from deteval.formats.folders import label_files
+from deteval.formats.boxes_table import FileMetadata, read_boxes
+from deteval.formats.detect import open_source
 from deteval.formats.infer import sample_rows
-from deteval.formats.options import Side
-from deteval.formats.parquet import ArrowTable, stated_in
-from deteval.formats.reading import Reading
+from deteval.formats.options import SourceOptions
+from deteval.formats.parquet import stated_in
+from deteval.tabular.arrow import ArrowTable, read_row_groups, reporting_arrow_errors
 from deteval.tabular.header import column_key
 
 _ROWS_PER_PIECE = 500_000  # small row groups of one file are read together, up to this
@@ -41,21 +42,21 @@ _TEXT = "\0text"
 
 
 class PartitionedSource(NamedTuple):
-    """One side on the cluster. The rows of `reading` are only its outline."""
+    """One input on the cluster."""
 
-    reading: Reading
+    key_rows: Annotations
     parts: list[Any]  # futures of Parts
 
 
 class _Piece(ArrowTable):
     """Some rows of a table. The ids in `text_columns` stay text, even if all look like numbers."""
 
-    def __init__(self, table: Any, rows: Origin, text_columns: Container[str] = ()) -> None:
-        super().__init__(table, rows)
+    def __init__(self, table: Any, origin: Origin, text_columns: Container[str] = ()) -> None:
+        super().__init__(table, origin)
         self.text_columns = text_columns
 
-    def words(self, column: int | str) -> tuple[list[str], IndexArray]:
-        words, codes = super().words(column)
+    def factorize(self, column: int | str) -> tuple[list[str], IndexArray]:
+        words, codes = super().factorize(column)
         return [*words, _TEXT] if self._is_text(column) else words, codes
 
     def integers(self, column: int | str) -> NDArray[np.int64] | None:
@@ -65,65 +66,51 @@ class _Piece(ArrowTable):
         return self.keys[self._index(column)] in self.text_columns
 
 
-def read_spread(client: Any, source: Any, side: Side) -> PartitionedSource | None:
-    """The side, read by the workers; None if it is neither Parquet nor a Dask frame."""
-    if hasattr(source, "to_delayed"):
-        title, stated, pieces = "a Dask frame", Stated(), _frame_pieces(client, source, side)
-    elif found := _parquet_files(source, side):
-        title, (stated, pieces) = "Parquet", _parquet_pieces(*found)
+def read_partitioned(client: Any, given: Any, options: SourceOptions) -> PartitionedSource | None:
+    """The input, read by the workers. None if it is neither Parquet nor a Dask frame."""
+    source = open_source(given, options)
+    if hasattr(given, "to_delayed"):
+        title, stated, pieces = (
+            "a Dask frame",
+            FileMetadata(),
+            _frame_pieces(client, given, options),
+        )
+    elif source.kind == "parquet":
+        title, (stated, pieces) = "Parquet", _parquet_pieces(source.name, source.paths)
     else:
         return None
     read = partial(task, _read, stated=stated, title=title)
 
-    # What the reader tells from the values is told once, so that all parts are read alike.
-    sample = _sample(client, pieces)
-    told = read_columns(sample, side, "parquet", title, stated)
-    coordinates = "normalised" if told.rows.normalised else "pixels"
-    side = side._replace(box_format=told.rows.origin.box_format, coordinates=coordinates)
-    parts = client.compute([read(piece, side=side) for piece in pieces])
+    # What the reader infers from the values is inferred once, so that all parts are read alike.
+    sample = read_boxes(_sample(client, pieces), options, title, stated)
+    coordinates: Coordinates = "normalised" if sample.normalised else "pixels"
+    options = options._replace(box_format=sample.metadata.box_format, coordinates=coordinates)
+    parts = client.compute([read(piece, options=options) for piece in pieces])
     surveys = list(results(client, [task(_survey, part) for part in parts]))
     texts = {table for survey in surveys for table, kind in survey.id_types if kind is str}
     for at, survey in enumerate(surveys):
         if tables := [table for table in texts if (table, int) in survey.id_types]:
-            parts[at] = client.compute(read(pieces[at], side=side, text_tables=tables))
+            parts[at] = client.compute(read(pieces[at], options=options, text_tables=tables))
 
     findings = merge_findings([survey.findings for survey in surveys])
-    findings += [each for each in told.findings if each.code == "assumed-layout"]
-    return PartitionedSource(Reading(outline_of(client, parts), told.how, tuple(findings)), parts)
+    findings += [found for found in sample.metadata.findings if found.code == "assumed-layout"]
+    metadata = sample.metadata._replace(findings=tuple(findings))
+    return PartitionedSource(replace(gather_key_rows(client, parts), metadata=metadata), parts)
 
 
-def outline_of(client: Any, parts: Sequence[Any], favoured: Images | None = None) -> Annotations:
-    outlines = [task(_outline, part, favoured=favoured) for part in parts]
-    merge = update_wrapper(partial(merge_outlines, favoured=favoured), merge_outlines)
-    return client.compute(reduced(merge, outlines)).result()
+def gather_key_rows(
+    client: Any, parts: Sequence[Any], favoured: Images | None = None
+) -> Annotations:
+    keys = [task(_key_rows, part, favoured=favoured) for part in parts]
+    merge = update_wrapper(partial(merge_key_rows, favoured=favoured), merge_key_rows)
+    return client.compute(reduced(merge, keys)).result()
 
 
-def _parquet_files(source: Any, side: Side) -> tuple[str, list[str]] | None:
-    if not isinstance(source, str | os.PathLike) or side.format not in (None, "parquet"):
-        return None
-    path = os.fspath(source)
-    if os.path.isdir(path):
-        folder, kind, paths = label_files(path, side, [side.format] if side.format else [])
-        return (folder if len(paths) > 1 else paths[0], paths) if kind == "parquet" else None
-    if not os.path.isfile(path):
-        return None
-    with open(path, "rb") as file:
-        return (path, [path]) if file.read(4) == b"PAR1" else None
-
-
-@contextmanager
-def _reading(name: str) -> Iterator[None]:
-    try:
-        yield
-    except (pa.ArrowException, OSError, UnicodeError) as error:
-        raise InputError(f"Cannot read {name} as Parquet: {error}", "malformed-parquet") from error
-
-
-def _parquet_pieces(name: str, paths: Sequence[str]) -> tuple[Stated, list[Any]]:
+def _parquet_pieces(name: str, paths: Sequence[str]) -> tuple[FileMetadata, list[Any]]:
     origin = Origin(name, files=tuple(paths) if len(paths) > 1 else ())
     pieces = []
     for file, path in enumerate(paths):
-        with _reading(path):
+        with reporting_arrow_errors(path):
             metadata = parquet.read_metadata(path)
         runs: list[tuple[int, list[int]]] = [(0, [])]  # the first row, and the row groups
         start = 0
@@ -138,23 +125,22 @@ def _parquet_pieces(name: str, paths: Sequence[str]) -> tuple[Stated, list[Any]]
     return stated_in(paths[0], parquet.read_schema(paths[0])), pieces
 
 
-def _frame_pieces(client: Any, frame: Any, side: Side) -> list[Any]:
-    name = f"the {'detections' if side.scored else 'ground truth'} frame"
+def _frame_pieces(client: Any, frame: Any, options: SourceOptions) -> list[Any]:
+    name = f"the {options.title} frame"
     origin = Origin(name, files=tuple(f"{name}, partition {n}" for n in range(frame.npartitions)))
     pieces = enumerate(frame.to_delayed())
     # Held, so that the frame's own work is done once.
-    return client.compute([task(_convert, each, origin=origin, file=file) for file, each in pieces])
+    return client.compute([task(_convert, item, origin=origin, file=file) for file, item in pieces])
 
 
 def _load(path: str, groups: list[int], first: int, origin: Origin, file: int) -> Any:
-    with _reading(path), parquet.ParquetFile(path) as reader:
-        table = reader.read_row_groups(groups, use_threads=False)
-    return table, origin, file, first
+    with reporting_arrow_errors(path), parallel.using(1):
+        return read_row_groups(path, groups), origin, file, first
 
 
 def _convert(frame: Any, origin: Origin, file: int) -> Any:
     keeps_index = frame.index.name is not None and frame.index.name not in frame.columns
-    with _reading(origin.files[file]):
+    with reporting_arrow_errors(origin.files[file]):
         return pa.Table.from_pandas(frame, preserve_index=keeps_index, nthreads=1), origin, file, 0
 
 
@@ -174,10 +160,10 @@ def _sample(client: Any, pieces: Sequence[Any]) -> _Piece:
             break
     origin = replace(
         origins[0],
-        numbers=np.concatenate([each.numbers for each in origins]),
-        file=np.concatenate([each.file for each in origins]) if origins[0].files else None,
+        numbers=np.concatenate([item.numbers for item in origins]),
+        file=np.concatenate([item.file for item in origins]) if origins[0].files else None,
     )
-    with _reading(origin.name):
+    with reporting_arrow_errors(origin.name):
         return _Piece(pa.concat_tables(tables, promote_options="permissive"), origin)
 
 
@@ -188,17 +174,20 @@ def _some_rows(loaded: Any) -> tuple[Any, Origin]:
 
 
 def _read(
-    loaded: Any, side: Side, stated: Stated, title: str, text_tables: Sequence[str] = ()
+    loaded: Any,
+    options: SourceOptions,
+    stated: FileMetadata,
+    title: str,
+    text_tables: Sequence[str] = (),
 ) -> Part:
     texts = frozenset(column_key(name) for table in text_tables for name in _ID_COLUMNS[table])
     piece = _Piece(*_placed(loaded), texts)
-    with _reading(piece.name):
-        reading = read_columns(piece, side, "parquet", title, stated)
-    rows = reading.rows
+    with reporting_arrow_errors(piece.name):
+        rows = read_boxes(piece, options, title, stated)
     if texts:
         images = rows.images.with_ids(set(rows.images.ids) - {_TEXT})
         rows = rows.reindex(images, rows.classes.with_ids(set(rows.classes.ids) - {_TEXT}))
-    return Part(rows, reading.findings)
+    return Part(rows)
 
 
 class _Survey(NamedTuple):
@@ -208,10 +197,12 @@ class _Survey(NamedTuple):
 
 def _survey(part: Part) -> _Survey:
     rows = part.rows
-    # A table's ids are all numbers or all text, but for the classes that metadata adds.
+    # A table's ids are all numbers or all text, except for the classes that metadata adds.
     ids = {"images": rows.images.ids[:1], "classes": [rows.classes.ids[n] for n in rows.label[:1]]}
-    return _Survey({(table, type(each)) for table in ids for each in ids[table]}, part.findings)
+    return _Survey(
+        {(table, type(item)) for table in ids for item in ids[table]}, rows.metadata.findings
+    )
 
 
-def _outline(part: Part, favoured: Images | None) -> Annotations:
-    return outline(part.rows, favoured)
+def _key_rows(part: Part, favoured: Images | None) -> Annotations:
+    return key_rows(part.rows, favoured)

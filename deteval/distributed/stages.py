@@ -17,7 +17,7 @@ from deteval.data.outcomes import Outcomes
 from deteval.data.ranking import group_rows, rank
 from deteval.data.tables import Images
 from deteval.distributed.cluster import unpack
-from deteval.distributed.diagnostics import review
+from deteval.distributed.diagnostics import review_partition
 from deteval.distributed.parts import Columns, Part, columns_of, rows_of
 from deteval.distributed.statistics import Links, valid_part
 from deteval.findings import Finding
@@ -25,9 +25,10 @@ from deteval.matching.matcher import match_joined
 from deteval.matching.selection import labels_of
 from deteval.matching.table import MatchTable
 from deteval.protocols import Protocol
+from deteval.validation import apply_zero_area
 from deteval.validation.rows import leave_out_unknown_classes
 
-Remarks = tuple[list[Finding], list[str]]
+Review = tuple[list[Finding], list[str]]
 
 
 @dataclass(frozen=True)
@@ -43,22 +44,22 @@ class Matched(NamedTuple):
     outcomes: Outcomes
     image: IndexArray  # (position,): in the whole data set
     n_objects: OffsetArray  # (class,)
-    remarks: Remarks | None  # sent to the first run only
+    reviews: Review | None  # sent to the first run only
 
 
 class Scored(NamedTuple):
     scores: ClassScores
     n_objects: OffsetArray
-    remarks: list[Remarks]
+    reviews: list[Review]
 
 
-def split(part: Part, links: Links, side: int, plan: Plan) -> list[tuple[int, tuple[int, Columns]]]:
+def split(part: Part, links: Links, role: int, plan: Plan) -> list[tuple[int, tuple[int, Columns]]]:
     """A part's valid rows, for each partition that has any."""
-    columns = columns_of(valid_part(part, links, side)[0])
+    columns = columns_of(valid_part(part, links, role)[0])
     columns["image"], partition = np.divmod(columns["image"], np.int32(plan.n_partitions))
     order, starts = group_rows(partition, plan.n_partitions)
     return [
-        (at, (side, {name: each.take(order[a:b], axis=0) for name, each in columns.items()}))
+        (at, (role, {name: item.take(order[a:b], axis=0) for name, item in columns.items()}))
         for at, (a, b) in enumerate(pairwise(starts))
         if a < b
     ]
@@ -67,18 +68,19 @@ def split(part: Part, links: Links, side: int, plan: Plan) -> list[tuple[int, tu
 def match(received: Any, links: Links, partition: int, plan: Plan) -> list[tuple[int, Matched]]:
     """One partition's outcomes, for each run of classes."""
     truth, detections = _assemble(received, links, slice(partition, None, plan.n_partitions))
+    truth = apply_zero_area(truth, plan.protocol)
     objects, found, unknown = leave_out_unknown_classes(truth, detections, plan.protocol)
     table = match_joined(objects, found, plan.protocol)
-    findings, notes = review(table, truth, detections, partition, plan.n_partitions)
+    findings, notes = review_partition(table, truth, detections, partition, plan.n_partitions)
     outcomes, rows = _to_send(table)
     image = found.image.take(rows) * np.int32(plan.n_partitions) + np.int32(partition)
     label = labels_of(objects, plan.protocol)[table.counted[0]]
     n_objects = np.bincount(label, minlength=outcomes.n_classes)
     parcels = []
     for run, (first, stop) in enumerate(pairwise(plan.class_cuts)):
-        own = image[outcomes.starts[first] : outcomes.starts[stop]]
-        remarks = None if run else ([*findings, *unknown], notes)
-        matched = Matched(_of_classes(outcomes, first, stop), own, n_objects[first:stop], remarks)
+        mine = image[outcomes.starts[first] : outcomes.starts[stop]]
+        reviews = None if run else ([*findings, *unknown], notes)
+        matched = Matched(_of_classes(outcomes, first, stop), mine, n_objects[first:stop], reviews)
         parcels.append((run, matched))
     return parcels
 
@@ -87,7 +89,7 @@ def score(received: Any, protocol: Protocol) -> Scored:
     """One run of classes, from every partition's outcomes."""
     parts: list[Matched] = unpack(received)
     n_objects = np.sum([part.n_objects for part in parts], axis=0)
-    remarks = [part.remarks for part in parts if part.remarks]
+    reviews = [part.reviews for part in parts if part.reviews]
     outcomes = _merge(parts)
     del parts
     if protocol.cap_scope == "class" and protocol.max_dets:
@@ -96,7 +98,7 @@ def score(received: Any, protocol: Protocol) -> Scored:
             outcomes, rank_in_image=(np.arange(len(firsts)) - firsts).astype(np.int32)
         )
         outcomes = outcomes.capped(min(protocol.max_dets[-1], len(firsts)))
-    return Scored(score_classes(outcomes, protocol), n_objects, remarks)
+    return Scored(score_classes(outcomes, protocol), n_objects, reviews)
 
 
 def _assemble(received: Any, links: Links, chosen: slice) -> tuple[GroundTruth, Detections]:
@@ -104,7 +106,7 @@ def _assemble(received: Any, links: Links, chosen: slice) -> tuple[GroundTruth, 
     declared = None if whole.declared is None else whole.declared[chosen]
     images = Images(whole.ids[chosen], whole.fields[chosen], declared)
     truth, detections = (
-        rows_of(replace(link.like, images=images), [own for side, own in parcels if side == at])
+        rows_of(replace(link.like, images=images), [mine for role, mine in parcels if role == at])
         for at, link in enumerate(links)
     )
     return cast(GroundTruth, truth), replace(cast(Detections, detections), classes=truth.classes)
@@ -144,15 +146,15 @@ def _with_pairs(outcomes: Outcomes, pairs: NDArray[Any]) -> Outcomes:
 
 def _of_classes(outcomes: Outcomes, first: int, stop: int) -> Outcomes:
     low, high = bounds = outcomes.starts[[first, stop]].astype(np.int32)
-    own = _with_pairs(outcomes, np.arange(*outcomes.position.searchsorted(bounds)))
+    mine = _with_pairs(outcomes, np.arange(*outcomes.position.searchsorted(bounds)))
     return replace(
-        own,
-        n_objects=own.n_objects[:, first:stop],
-        starts=own.starts[first : stop + 1] - low,
-        score=own.score[low:high],
-        rank_in_image=own.rank_in_image[low:high],
-        ignore_if_unmatched=own.ignore_if_unmatched[:, low:high],
-        position=own.position - low,
+        mine,
+        n_objects=mine.n_objects[:, first:stop],
+        starts=mine.starts[first : stop + 1] - low,
+        score=mine.score[low:high],
+        rank_in_image=mine.rank_in_image[low:high],
+        ignore_if_unmatched=mine.ignore_if_unmatched[:, low:high],
+        position=mine.position - low,
     )
 
 
@@ -162,32 +164,32 @@ def _merge(parts: Sequence[Matched]) -> Outcomes:
     every = [part.outcomes for part in parts]
 
     def joined(name: str) -> Any:
-        return np.concatenate([getattr(each, name) for each in every], axis=-1)
+        return np.concatenate([getattr(item, name) for item in every], axis=-1)
 
     classes = np.arange(every[0].n_classes, dtype=np.int32)
     scores = joined("score")
     ranking = rank(
         scores,
-        np.concatenate([classes.repeat(np.diff(each.starts)) for each in every]),
+        np.concatenate([classes.repeat(np.diff(item.starts)) for item in every]),
         len(classes),
         np.concatenate([part.image for part in parts]),
     )
     rows, starts, scores = ranking.rows, ranking.starts, scores[ranking.rows]
     del ranking
-    shifts = offsets_of(np.array([len(each.score) for each in every]))[:-1]
-    paired = joined("position") + shifts.repeat([len(each.position) for each in every])
+    shifts = offsets_of(np.array([len(item.score) for item in every]))[:-1]
+    paired = joined("position") + shifts.repeat([len(item.position) for item in every])
     credit: FloatArray | None = None
-    if any(each.credit is not None for each in every):
+    if any(item.credit is not None for item in every):
         credit = np.concatenate(
-            [np.ones(len(each.position)) if each.credit is None else each.credit for each in every]
+            [np.ones(len(item.position)) if item.credit is None else item.credit for item in every]
         )
     merged = Outcomes(
         n_thresholds=every[0].n_thresholds,
-        n_objects=np.sum([each.n_objects for each in every], axis=0),
+        n_objects=np.sum([item.n_objects for item in every], axis=0),
         starts=starts,
         score=scores,
         rank_in_image=joined("rank_in_image")[rows],
-        ignore_if_unmatched=np.array([each[rows] for each in joined("ignore_if_unmatched")]),
+        ignore_if_unmatched=np.array([item[rows] for item in joined("ignore_if_unmatched")]),
         position=_inverse(rows, len(rows))[paired],
         matched=joined("matched"),
         true_positive=joined("true_positive"),

@@ -1,4 +1,4 @@
-"""One look at every part before matching: its invalid rows, and the counts that a plan needs."""
+"""A pass over every part before matching, for its invalid rows and the counts that a plan needs."""
 
 from __future__ import annotations
 
@@ -15,14 +15,19 @@ from deteval.distributed.cluster import results, task
 from deteval.distributed.joining import Joined, Link
 from deteval.distributed.parts import Columns, Part, columns_of, rows_of
 from deteval.findings import Finding
-from deteval.validation.rows import check_has_objects, find_faults, valid_rows, without_faults
+from deteval.validation.rows import (
+    check_has_objects,
+    find_invalid_rows,
+    valid_rows,
+    without_invalid_rows,
+)
 
 Links = tuple[Link, Link]
 
 
 @dataclass(frozen=True, eq=False)
-class Census:
-    """Of the valid rows."""
+class Statistics:
+    """Counts of the valid rows."""
 
     n_rows: int
     n_images: int
@@ -32,67 +37,67 @@ class Census:
 
 
 class _Count(NamedTuple):
-    """Of one part. A witness is its first row with a kind of fault, and stands for all such."""
+    """Of one part: for each kind of invalid row, the first example and the count."""
 
-    witnesses: Columns
+    example_rows: Columns
     weights: list[int]
     by_class: OffsetArray
     objects_by_image: tuple[OffsetArray, OffsetArray]  # images, and their objects of listed classes
 
 
-def take_census(client: Any, joined: Joined, links: Any, drop_invalid: bool) -> Census:
-    """`links` is a future of the joined sides' links. Refusals are worded as in one process."""
+def gather_statistics(client: Any, joined: Joined, links: Any, drop_invalid: bool) -> Statistics:
+    """`links` is a future of the joined inputs' links. Errors are worded as in one process."""
     likes = [link.like for link in joined.links]
     by_class = np.zeros((2, len(likes[0].classes)), np.int64)
     objects = np.zeros(len(likes[0].images), np.int64)
-    witnesses, weights = [], {}
-    for side, like in enumerate(likes):
-        tasks = [task(_count, part, links, side=side) for part in joined.parts[side]]
+    example_rows, weights = [], {}
+    for role, like in enumerate(likes):
+        tasks = [task(_count, part, links, role=role) for part in joined.parts[role]]
         found, weights[like.noun] = [], cast(list[int], [])
         for count in results(client, tasks):
-            found.append(count.witnesses)
+            found.append(count.example_rows)
             weights[like.noun] += count.weights
-            by_class[side] += count.by_class
+            by_class[role] += count.by_class
             objects[count.objects_by_image[0]] += count.objects_by_image[1]
-        witnesses.append(rows_of(like, found))
+        example_rows.append(rows_of(like, found))
 
-    faults = [
-        replace(fault, total=int(np.dot(fault.flagged, weights[fault.rows.noun])))
-        for fault in find_faults(*_typed(witnesses))
+    invalid = [
+        replace(kind, total=int(np.dot(kind.flagged, weights[kind.rows.noun])))
+        for kind in find_invalid_rows(*_typed(example_rows))
     ]
-    if faults and not drop_invalid:
-        raise faults[0].refusal()
-    findings = [fault.left_out() for fault in faults]
-    empty = without_faults(*_typed(witnesses), faults)[0]
+    if invalid and not drop_invalid:
+        raise invalid[0].to_error()
+    findings = [kind.to_finding() for kind in invalid]
+    empty = without_invalid_rows(*_typed(example_rows), invalid)[0]
     if not by_class[0].any():
         findings += check_has_objects(empty)
     most = int(objects.max(initial=0))
-    return Census(int(by_class.sum()), len(empty.images), by_class[1], most, findings)
+    return Statistics(int(by_class.sum()), len(empty.images), by_class[1], most, findings)
 
 
-def valid_part(part: Part, links: Links, side: int) -> tuple[Annotations, list[InvalidRows]]:
-    """A part's valid rows on the joined tables, and the faults of the rest."""
-    sides = [link.like for link in links]
-    rows = sides[side] = links[side].adopt(part)
-    faults = list(find_faults(*_typed(sides)))
-    return valid_rows(rows, faults), faults
+def valid_part(part: Part, links: Links, role: int) -> tuple[Annotations, list[InvalidRows]]:
+    """A part's valid rows on the joined tables, and the kinds of invalid row among the rest."""
+    inputs = [link.like for link in links]
+    rows = inputs[role] = links[role].adopt(part)
+    invalid = list(find_invalid_rows(*_typed(inputs)))
+    return valid_rows(rows, invalid), invalid
 
 
-def _typed(sides: Sequence[Annotations]) -> tuple[GroundTruth, Detections]:
-    return cast(GroundTruth, sides[0]), cast(Detections, sides[1])
+def _typed(inputs: Sequence[Annotations]) -> tuple[GroundTruth, Detections]:
+    return cast(GroundTruth, inputs[0]), cast(Detections, inputs[1])
 
 
-def _count(part: Part, links: Links, side: int) -> _Count:
-    rows, faults = valid_part(part, links, side)
-    firsts = [int(fault.flagged.argmax()) for fault in faults]
-    witnesses = (faults[0].rows if faults else rows).take(firsts)
+def _count(part: Part, links: Links, role: int) -> _Count:
+    rows, invalid = valid_part(part, links, role)
+    firsts = [int(kind.flagged.argmax()) for kind in invalid]
+    example_rows = (invalid[0].rows if invalid else rows).take(firsts)
     image = rows.image[:0]
     if isinstance(rows, GroundTruth):
         declared = rows.classes.declared
         image = rows.image if declared is None else rows.image[declared[rows.label]]
     return _Count(
-        columns_of(witnesses),
-        [fault.count for fault in faults],
+        columns_of(example_rows),
+        [kind.count for kind in invalid],
         np.bincount(rows.label, minlength=len(rows.classes)),
         np.unique(image, return_counts=True),
     )

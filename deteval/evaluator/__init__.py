@@ -4,26 +4,29 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import fields, replace
+from itertools import islice
 from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 
 from deteval._utils import parallel
-from deteval.data.annotations import named_classes
+from deteval._utils.arrays import is_missing
+from deteval.align import align
+from deteval.choices import BoxFormat, IouType, ProtocolName
 from deteval.data.ids import Id, as_id
-from deteval.data.tables import Images
+from deteval.data.tables import Images, class_entries
 from deteval.errors import InputError, pluralize, short_repr
+from deteval.evaluation import score_aligned
 from deteval.evaluator.batch import Batch
 from deteval.evaluator.coverage import Expected, check_expected, check_repeats, missing_ids
 from deteval.evaluator.samples import id_set, read_batch
 from deteval.findings import emit_warnings
 from deteval.protocols import Protocol, resolve_protocol
 from deteval.result import DetectionResult
-from deteval.scoring import evaluate_joined
+from deteval.shapes.base import Shapes
 from deteval.shapes.boxes import convert_boxes
-from deteval.validation.rows import validate
+from deteval.validation import validate
 
 __all__ = ["Evaluator"]
 
@@ -36,15 +39,24 @@ class Evaluator:
 
     Parameters
     ----------
-    protocol, iou_type, iou, max_dets, area_ranges, sigmas, rules, strict, drop_invalid, threads
-        As for :func:`deteval.evaluate`.
+    protocol : str or Protocol, default "coco"
+        As for :func:`deteval.evaluate`, but with two conventions of torchmetrics unless `rules`
+        says otherwise: ``zero_area="derive"`` and, for shapes, ``detection_area="shape"``.
     box_format : {"xyxy", "xywh", "cxcywh"}, default "xyxy"
-        The layout of the boxes of both sides, in pixels.
+        The format of the boxes of both predictions and targets, in pixels.
+    iou_type : {"bbox", "segm", "keypoints", "obb"}, optional
+        The geometry that is compared. By default the protocol's own.
+    iou, max_dets, area_ranges, sigmas, rules : optional
+        Changes to the protocol, as for :func:`deteval.evaluate`.
     names : mapping or list, optional
         Every class: a mapping from label to name, a list of names for the labels 0, 1, 2 and so
         on, or COCO's or LVIS's list of categories.
     expected_images : collection of ids or int, optional
         The images that should arrive, or their number. Any that do not are reported.
+    strict, drop_invalid : bool, default False
+        Refuse what would get a warning; leave out invalid rows instead of refusing their batch.
+    threads : int, optional
+        By default one per core, up to 16. The result does not depend on it.
 
     Examples
     --------
@@ -59,10 +71,10 @@ class Evaluator:
 
     def __init__(
         self,
-        protocol: str | Protocol = "coco",
-        box_format: str = "xyxy",
+        protocol: ProtocolName | str | Protocol = "coco",
+        box_format: BoxFormat = "xyxy",
         *,
-        iou_type: str | None = None,
+        iou_type: IouType | None = None,
         iou: float | Sequence[float] | None = None,
         max_dets: int | Sequence[int] | None = None,
         area_ranges: Mapping[str, tuple[float, float]] | None = None,
@@ -74,10 +86,11 @@ class Evaluator:
         drop_invalid: bool = False,
         threads: int | None = None,
     ) -> None:
-        self._protocol = resolve_protocol(
+        chosen = resolve_protocol(
             protocol, iou_type, iou=iou, max_dets=max_dets, area_ranges=area_ranges,
             sigmas=sigmas, rules=rules,
         )  # fmt: skip
+        self._protocol = chosen.derive(**_torchmetrics_rules(chosen) | dict(rules or {}))
         with parallel.using(threads):  # both refuse a bad value now, not after an epoch
             convert_boxes([], box_format, "xywh")
         self._box_format = box_format
@@ -89,18 +102,24 @@ class Evaluator:
 
     @property
     def protocol(self) -> Protocol:
+        """The rules that are applied, which every result reports too."""
         return self._protocol
 
     def update(
         self, predictions: Iterable[Mapping[str, Any]], targets: Iterable[Mapping[str, Any]]
     ) -> None:
-        """Add a batch: one dict an image on each side, of arrays, lists or tensors.
+        """Check and copy a batch. One that is refused changes nothing.
 
-        Predictions have `boxes`, `scores` and `labels`. Targets have `boxes` and `labels`, and may
-        have `image_id`, `iscrowd`, `area`, `difficult` and `ignore`. Other geometries take `masks`,
-        `keypoints` or `polygons`. Values are copied. A batch that is refused changes nothing.
+        Parameters
+        ----------
+        predictions : iterable of dict
+            One dict per image, of arrays, lists or tensors: ``boxes``, ``scores`` and ``labels``.
+            Other geometries take ``masks``, ``keypoints`` or ``polygons``.
+        targets : iterable of dict
+            The same images in the same order, with ``boxes`` or the shapes, and ``labels``. They
+            may have ``image_id``, ``iscrowd``, ``area``, ``difficult`` and ``ignore``.
         """
-        batch = read_batch(predictions, targets, self._protocol.iou_type, self._box_format)
+        batch = read_batch(predictions, targets, self._protocol, self._box_format)
         if len(batch):
             self._require_compatible(batch, "This batch")
             self._require_expected(batch)
@@ -108,11 +127,22 @@ class Evaluator:
             self._batches.append(batch)
 
     def merge(self, other: Evaluator) -> Self:
-        """Add another evaluator's images after this one's, and return this one."""
+        """Add another evaluator's images after this one's.
+
+        Parameters
+        ----------
+        other : Evaluator
+            One with the same protocol and class names. It stays as it is.
+
+        Returns
+        -------
+        Evaluator
+            This evaluator.
+        """
         if not isinstance(other, Evaluator):
             raise InputError(f"merge takes one Evaluator: got {short_repr(other)}.")
         ours, theirs = self._protocol.to_dict(), other._protocol.to_dict()
-        if differing := [switch for switch in ours if ours[switch] != theirs[switch]]:
+        if differing := [rule for rule in ours if ours[rule] != theirs[rule]]:
             first = differing[0]
             raise InputError(
                 f"The evaluators have different protocols: {first} is {short_repr(ours[first])} in "
@@ -132,34 +162,43 @@ class Evaluator:
     def compute(self, *, gather: bool = False, group: Any = None) -> DetectionResult:
         """Score all that has arrived. The state stays, so updates may go on.
 
-        With `gather`, every rank of ``torch.distributed`` (or of its process `group`) must make
-        this call, and each gets the result of all ranks' images. Outside a distributed run it
-        changes nothing.
+        Parameters
+        ----------
+        gather : bool, default False
+            Score the images of all ranks of ``torch.distributed``. Every rank must then make this
+            call, and each gets the same result. Outside a distributed run, it changes nothing.
+        group : ProcessGroup, optional
+            The ranks to gather, if not all. It implies `gather`.
+
+        Returns
+        -------
+        DetectionResult
+            What :func:`deteval.evaluate` gives for the same rows under :attr:`protocol`.
         """
         whole = self._gathered(group) if gather or group is not None else self
-        batch = whole._compacted() or read_batch([], [], self._protocol.iou_type, "xywh")
+        batch = whole._compacted() or read_batch([], [], self._protocol, "xywh")
         repeats = batch.repeats()
         findings = list(check_repeats(batch, repeats))
         batch = batch.without([later for later, _ in repeats])
-        findings += check_expected(batch, whole._expected)
         with parallel.using(self._threads):
-            sides = batch.joined(self._box_format, whole._names)
-            result = evaluate_joined(*sides, self._protocol, self._drop_invalid)
-        notes = (
-            [f"Counted once: {pluralize(len(repeats), 'repeat')} of an image."] if repeats else []
-        )
-        result = replace(
-            result, warnings=(*findings, *result.warnings), notes=(*notes, *result.notes)
-        )
+            truth, detections, log = align(*batch.build(self._box_format, whole._names))
+            log.findings[:0] = [*findings, *check_expected(batch, whole._expected)]
+            if repeats:
+                log.notes.append(f"Counted once: {pluralize(len(repeats), 'repeat')} of an image.")
+            result = score_aligned(truth, detections, self._protocol, self._drop_invalid, log)
         emit_warnings(result.warnings, strict=self._strict)
         return result
 
     def missing_images(self) -> list[Id]:
-        """The ids in `expected_images` that have not arrived at this evaluator."""
+        """List the expected images that have not arrived at this evaluator.
+
+        Returns
+        -------
+        list
+            Their ids. The constructor's `expected_images` must have given ids, not a number.
+        """
         if not isinstance(self._expected, Images):
-            raise InputError(
-                "To learn which images are missing, give their ids as expected_images."
-            )
+            raise InputError("To learn which images are missing, give expected_images their ids.")
         return missing_ids(self._expected, self._image_ids())
 
     def reset(self) -> None:
@@ -173,8 +212,7 @@ class Evaluator:
 
     def __getstate__(self) -> dict[str, Any]:
         """Only builtins, so that the classes behind them are free to change."""
-        protocol = {each.name: getattr(self._protocol, each.name) for each in fields(Protocol)}
-        protocol["area_ranges"] = [tuple(each) for each in self._protocol.area_ranges]
+        protocol = vars(self._protocol) | {"area_ranges": [*map(tuple, self._protocol.area_ranges)]}
         batch, expected = self._compacted(), self._expected
         return {
             "schema": _STATE_SCHEMA,
@@ -185,7 +223,7 @@ class Evaluator:
             "strict": self._strict,
             "drop_invalid": self._drop_invalid,
             "threads": self._threads,
-            "images": None if batch is None else batch.to_state(self._protocol.iou_type),
+            "images": None if batch is None else batch.to_state(),
         }
 
     def __setstate__(self, state: Mapping[str, Any]) -> None:
@@ -197,10 +235,12 @@ class Evaluator:
             )
         protocol = Protocol().derive(**state["protocol"])
         keywords = ("box_format", "expected_images", "strict", "drop_invalid", "threads")
-        Evaluator.__init__(self, protocol, **{name: state[name] for name in keywords})
+        # A state without the rule `zero_area` had both conventions of torchmetrics built in.
+        rules = state["protocol"] if "zero_area" in state["protocol"] else None
+        Evaluator.__init__(self, protocol, rules=rules, **{name: state[name] for name in keywords})
         self._names = state["names"]
         if state["images"] is not None:
-            self._batches = [Batch.from_state(state["images"], protocol.iou_type)]
+            self._batches = [Batch.from_state(state["images"], protocol.geometry)]
 
     def _compacted(self) -> Batch | None:
         if not self._batches:
@@ -209,7 +249,7 @@ class Evaluator:
         return self._batches[0]
 
     def _image_ids(self) -> list[Id]:
-        return [each for batch in self._batches for each in batch.image_ids or ()]
+        return [image_id for batch in self._batches for image_id in batch.image_ids or ()]
 
     def _gathered(self, group: Any) -> Evaluator:
         ranks = sys.modules.get("torch.distributed")
@@ -229,15 +269,12 @@ class Evaluator:
                 "Give every image one, or none.",
                 "mixed-image-ids",
             )
-        if self._protocol.iou_type == "keypoints" and (count := _keypoint_count(batch)):
-            self._protocol.sigmas_for(count)
-            before = next(filter(None, map(_keypoint_count, self._batches)), count)
-            if before != count:
-                raise InputError(
-                    f"{title} has {count} keypoints an object, but the earlier images have "
-                    f"{before}. Use one skeleton throughout.",
-                    "keypoint-count",
-                )
+        if shapes := _first_shape([batch]):
+            try:  # as computing will, which needs one number of keypoints throughout
+                type(shapes[0]).concatenate([*_first_shape(self._batches), *shapes])
+            except InputError as error:
+                message = f"{title} does not fit the earlier images. {error}"
+                raise InputError(message, error.code) from None
 
     def _require_expected(self, batch: Batch) -> None:
         expected = self._expected
@@ -249,34 +286,41 @@ class Evaluator:
                 "expected_images. Add it, or give only the number of images.",
                 "missing-field",
             )
-        for at, each in enumerate(batch.image_ids):
-            if expected.resolve(each) not in expected.index:
+        for at, image_id in enumerate(batch.image_ids):
+            if expected.resolve(image_id) not in expected.index:
                 raise InputError(
-                    f"targets[{at}] has the image_id {short_repr(each)}, which is not among "
+                    f"targets[{at}] has the image_id {short_repr(image_id)}, which is not among "
                     f"expected_images, {short_repr(list(expected.ids))}. Check that both are of the "
                     "same split.",
                     "unknown-image",
                 )
 
     def _require_valid(self, batch: Batch) -> None:
-        """The engine's own checks, which a batch of sound boxes is spared."""
-        if self._protocol.iou_type == "bbox" and (self._drop_invalid or _is_sound(batch)):
+        """Validate now, unless the batch has only boxes and they are plainly valid."""
+        if batch.targets.shapes is None and (self._drop_invalid or _has_valid_numbers(batch)):
             return
         with parallel.using(1):
-            sides = batch.joined(self._box_format, by_sample=True)
-            validate(*sides, self._protocol, self._drop_invalid)
+            truth, detections, _ = align(*batch.build(self._box_format, self._names, in_batch=True))
+            validate(truth, detections, self._protocol, self._drop_invalid)
 
 
-def _is_sound(batch: Batch) -> bool:
+def _torchmetrics_rules(protocol: Protocol) -> dict[str, str]:
+    """What torchvision's and torchmetrics' evaluators do, which training code has come to expect."""
+    for_shapes = {"detection_area": "shape"} if protocol.geometry.shape_type else {}
+    return {"zero_area": "derive", **for_shapes}
+
+
+def _has_valid_numbers(batch: Batch) -> bool:
     found, wanted = batch.predictions.columns, batch.targets.columns
-    numbers = found["boxes"], found["score"], wanted["boxes"], wanted["area"]
-    finite = all(np.isfinite(each).all() for each in numbers)
+    area = wanted["area"]
+    numbers = found["boxes"], found["score"], wanted["boxes"], area[~is_missing(area)]
+    finite = all(np.isfinite(column).all() for column in numbers)
     return finite and bool((wanted["boxes"][:, 2:] >= 0).all())
 
 
-def _keypoint_count(batch: Batch) -> int:
-    sides = (side.shapes for side in (batch.targets, batch.predictions) if side.shapes)
-    return getattr(next(sides, None), "per_row", 0)
+def _first_shape(batches: Sequence[Batch]) -> list[Shapes]:
+    every = (part.shapes for batch in batches for part in (batch.targets, batch.predictions))
+    return [shapes.take(np.arange(1)) for shapes in islice(filter(None, every), 1)]
 
 
 def _class_entries(names: Any) -> dict[Id, dict[str, Any]] | None:
@@ -284,14 +328,15 @@ def _class_entries(names: Any) -> dict[Id, dict[str, Any]] | None:
         return None
     if isinstance(names, str) or not isinstance(names, Iterable):
         raise InputError(f"names must be a list or a mapping of names: got {short_repr(names)}.")
-    if isinstance(names, Mapping) or not all(isinstance(each, Mapping) for each in names):
-        entries = named_classes(names) or {}  # type: ignore[arg-type]
-        return {each: {"name": str(entry["name"])} for each, entry in entries.items()}
+    if isinstance(names, Mapping) or not all(isinstance(entry, Mapping) for entry in names):
+        return class_entries(names)  # type: ignore[arg-type]
     categories: dict[Id, dict[str, Any]] = {}
     for at, entry in enumerate(names):
-        if (own := as_id(entry.get("id"))) is None:
+        if (class_id := as_id(entry.get("id"))) is None:
             raise InputError(f"names[{at}] has no 'id': got {short_repr(entry)}.", "missing-field")
-        categories[own] = {key: str(entry[key]) for key in ("name", "frequency") if key in entry}
+        categories[class_id] = {
+            key: str(entry[key]) for key in ("name", "frequency") if key in entry
+        }
     return categories or None
 
 

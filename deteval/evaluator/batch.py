@@ -4,66 +4,53 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
+from itertools import chain, compress
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from deteval._utils.arrays import BoolArray, IndexArray, OffsetArray, offsets_of
-from deteval.data.annotations import Detections, GroundTruth, Origin
+from deteval.choices import BoxFormat
+from deteval.data.annotations import Detections, GroundTruth, Rows
 from deteval.data.ids import Id
-from deteval.data.join import join
-from deteval.data.tables import Classes, Images
+from deteval.data.origin import Metadata, Origin
+from deteval.data.tables import Categorical, Classes, Entries
+from deteval.geometry.base import Geometry
 from deteval.shapes.base import Shapes
-
-# In a stored state, each geometry's arrays, in the order of its constructor.
-_SHAPE_ARRAYS = {
-    "segm": ("text", "starts", "stops", "sizes"),
-    "keypoints": ("points", "unlabelled"),
-    "obb": ("points", "ring_offsets", "row_offsets"),
-}
-
-
-def shape_type(iou_type: str) -> Any:
-    from deteval.shapes.keypoints import Keypoints
-    from deteval.shapes.masks import Masks
-    from deteval.shapes.polygons import Polygons
-
-    return {"segm": Masks, "keypoints": Keypoints, "obb": Polygons}[iou_type]
 
 
 @dataclass(frozen=True, eq=False)
-class Side:
+class BatchColumns:
     """The predictions or the targets of some images. Its arrays are never written to."""
 
-    counts: OffsetArray  # (image,): its rows, which follow those of the image before
+    counts: OffsetArray  # the number of rows of each image, which follow those of the one before
     class_ids: tuple[Id, ...]
     label: IndexArray  # into `class_ids`
-    columns: Mapping[str, NDArray[Any]]  # named as in GroundTruth or Detections
+    columns: Mapping[str, NDArray[Any]]  # boxes (xywh) and score, or boxes, area and the flags
     shapes: Shapes | None
 
     @classmethod
-    def concatenate(cls, parts: Sequence[Side]) -> Side:
+    def concatenate(cls, parts: Sequence[BatchColumns]) -> BatchColumns:
         classes = Classes.of(chain.from_iterable(part.class_ids for part in parts))
         shapes = [part.shapes for part in parts if part.shapes is not None]
         return cls(
             np.concatenate([part.counts for part in parts]),
             classes.ids,
-            np.concatenate([classes.positions(part.class_ids).take(part.label) for part in parts]),
+            np.concatenate([classes.recode(part.label, part.class_ids) for part in parts]),
             {
-                name: np.concatenate([part.columns[name] for part in parts])
-                for name in parts[0].columns
+                key: np.concatenate([part.columns[key] for part in parts])
+                for key in parts[0].columns
             },
             type(shapes[0]).concatenate(shapes) if shapes else None,
         )
 
-    def of_images(self, kept: BoolArray) -> Side:
+    def of_images(self, kept: BoolArray) -> BatchColumns:
         rows = np.flatnonzero(kept.repeat(self.counts))
         used, label = np.unique(self.label[rows], return_inverse=True)
-        return Side(
+        return BatchColumns(
             self.counts[kept],
-            tuple(self.class_ids[each] for each in used),
+            tuple(self.class_ids[index] for index in used),
             label.astype(np.int32),
             {name: column.take(rows, axis=0) for name, column in self.columns.items()},
             None if self.shapes is None else self.shapes.take(rows),
@@ -75,12 +62,39 @@ class Side:
         columns = [self.label, *self.columns.values()]
 
         def content(image: int) -> list[bytes]:
-            return [each[starts[image] : starts[image + 1]].tobytes() for each in columns]
+            return [column[starts[image] : starts[image + 1]].tobytes() for column in columns]
 
         return [one for one, other in pairs if content(one) != content(other)]
 
-    def to_state(self, iou_type: str) -> dict[str, Any]:
-        names = _SHAPE_ARRAYS.get(iou_type, ())
+    def build(
+        self,
+        kind: type[Rows],
+        name: str,
+        images: Categorical,
+        box_format: BoxFormat,
+        in_batch: bool,
+    ) -> Rows:
+        """The rows as the engine takes them. With `in_batch`, messages say ``targets[3]``."""
+        sample = np.arange(len(self.counts), dtype=np.int32).repeat(self.counts)
+        first_rows = offsets_of(self.counts).astype(np.int32).take(sample)
+        origin = Origin(name, numbers=np.arange(1, len(sample) + 1, dtype=np.int32) - first_rows)
+        if in_batch:
+            samples = tuple(f"{name}[{index}]" for index in range(len(self.counts)))
+            origin = replace(origin, files=samples, file=sample)
+        columns: dict[str, Any] = dict(self.columns)
+        return kind.build(
+            origin,
+            images._replace(codes=sample),
+            Categorical(self.class_ids, self.label),
+            metadata=Metadata(box_format=box_format),
+            shapes=self.shapes,
+            stated_area=columns.pop("area", None),
+            **columns,
+        )
+
+    def to_state(self) -> dict[str, Any]:
+        """The keys are stored: renaming a column or a field of a shape needs a migration."""
+        names = getattr(self.shapes, "__dataclass_fields__", ())
         return {
             "counts": _packed(self.counts),
             "class_ids": list(self.class_ids),
@@ -90,16 +104,16 @@ class Side:
         }
 
     @classmethod
-    def from_state(cls, state: Mapping[str, Any], iou_type: str) -> Side:
-        arrays = [_unpacked(state["shapes"][name]) for name in _SHAPE_ARRAYS.get(iou_type, ())]
-        shapes = shape_type(iou_type)(*arrays) if arrays else None
+    def from_state(cls, state: Mapping[str, Any], geometry: Geometry) -> BatchColumns:
+        arrays = {name: _unpacked(array) for name, array in state["shapes"].items()}
+        shapes = geometry.shape_type(**arrays) if geometry.shape_type else None
         counts, label = _unpacked(state["counts"]), _unpacked(state["label"])
         columns = {name: _unpacked(column) for name, column in state["columns"].items()}
         return cls(counts, tuple(state["class_ids"]), label, columns, shapes)
 
 
 def _packed(array: NDArray[Any]) -> dict[str, Any]:
-    """An array as builtins: NumPy's own pickles name modules that its other versions lack."""
+    """An array as builtins, because NumPy's own pickles name modules that other versions lack."""
     return {"dtype": array.dtype.str, "shape": array.shape, "bytes": array.tobytes()}
 
 
@@ -110,10 +124,10 @@ def _unpacked(state: Mapping[str, Any]) -> NDArray[Any]:
 
 @dataclass(frozen=True, eq=False)
 class Batch:
-    image_ids: list[Id] | None  # None: they were not given
+    image_ids: list[Id] | None  # None if they were not given
     image_fields: list[Mapping[str, Any]]  # each image's lists of checked classes
-    predictions: Side
-    targets: Side
+    predictions: BatchColumns
+    targets: BatchColumns
 
     def __len__(self) -> int:
         return len(self.image_fields)
@@ -123,78 +137,50 @@ class Batch:
         if len(parts) == 1:
             return parts[0]
         return cls(
-            [each for part in parts for each in part.image_ids or ()] or None,
-            [each for part in parts for each in part.image_fields],
-            Side.concatenate([part.predictions for part in parts]),
-            Side.concatenate([part.targets for part in parts]),
+            [image_id for part in parts for image_id in part.image_ids or ()] or None,
+            [entry for part in parts for entry in part.image_fields],
+            BatchColumns.concatenate([part.predictions for part in parts]),
+            BatchColumns.concatenate([part.targets for part in parts]),
         )
 
     def repeats(self) -> list[tuple[int, int]]:
         """Each later arrival of an image id, with its first."""
         first: dict[Id, int] = {}
         arrivals = enumerate(self.image_ids or ())
-        return [(at, first[each]) for at, each in arrivals if first.setdefault(each, at) != at]
+        return [(at, first[key]) for at, key in arrivals if first.setdefault(key, at) != at]
 
     def without(self, images: Sequence[int]) -> Batch:
         if not images:
             return self
         kept = np.ones(len(self), bool)
         kept[images] = False
-        rest = np.flatnonzero(kept).tolist()
         return Batch(
-            self.image_ids and [self.image_ids[each] for each in rest],
-            [self.image_fields[each] for each in rest],
+            self.image_ids and list(compress(self.image_ids, kept)),
+            list(compress(self.image_fields, kept)),
             self.predictions.of_images(kept),
             self.targets.of_images(kept),
         )
 
-    def joined(
-        self,
-        box_format: str,
-        names: Mapping[Id, Mapping[str, Any]] | None = None,
-        *,
-        by_sample: bool = False,
+    def build(
+        self, box_format: BoxFormat, names: Entries | None, *, in_batch: bool = False
     ) -> tuple[GroundTruth, Detections]:
-        """Both sides as the engine takes them. `by_sample`: messages say ``targets[3]``."""
+        """The targets and the predictions, ready to be aligned."""
         ids: Sequence[Id] = self.image_ids or range(len(self))
-        images = Images.of((), dict(zip(ids, self.image_fields, strict=True)))
-        image = images.positions(ids)
-        by_name = {entry.get("name"): each for each, entry in (names or {}).items()}
-        listed = Classes.of((), names)
+        images = Categorical(ids, np.empty(0, np.int32))
+        listed = images._replace(
+            entries=dict(zip(ids, self.image_fields, strict=True)), complete=True
+        )
+        truth = self.targets.build(GroundTruth, "targets", listed, box_format, in_batch)
+        detections = self.predictions.build(Detections, "predictions", images, box_format, in_batch)
+        if names is None:
+            return truth, detections
+        return truth.with_class_list(names), detections.with_class_list(names)
 
-        def shared(side: Side, name: str) -> dict[str, Any]:
-            own = [
-                each if each in listed.index else by_name.get(each, listed.resolve(each))
-                for each in side.class_ids
-            ]
-            classes = Classes.of(own, names)
-            label = side.label
-            if classes.ids != tuple(own):
-                label = classes.positions(own).take(label)
-            firsts = offsets_of(side.counts)[:-1].astype(np.int32).repeat(side.counts)
-            numbers = np.arange(1, len(label) + 1, dtype=np.int32) - firsts
-            origin = Origin(name, numbers=numbers, box_format=box_format)
-            if by_sample:
-                samples = tuple(f"{name}[{each}]" for each in range(len(self)))
-                sample = np.arange(len(self)).repeat(side.counts)
-                origin = replace(origin, files=samples, file=sample)
-            return {
-                "images": images, "classes": classes, "origin": origin, "label": label,
-                "image": image.repeat(side.counts), "shapes": side.shapes, **side.columns,
-            }  # fmt: skip
-
-        truth = GroundTruth(**shared(self.targets, "targets"))
-        return join(truth, Detections(**shared(self.predictions, "predictions")))
-
-    def to_state(self, iou_type: str) -> dict[str, Any]:
-        return {
-            "image_ids": self.image_ids,
-            "image_fields": self.image_fields,
-            "predictions": self.predictions.to_state(iou_type),
-            "targets": self.targets.to_state(iou_type),
-        }
+    def to_state(self) -> dict[str, Any]:
+        states = {"predictions": self.predictions.to_state(), "targets": self.targets.to_state()}
+        return {"image_ids": self.image_ids, "image_fields": self.image_fields, **states}
 
     @classmethod
-    def from_state(cls, state: Mapping[str, Any], iou_type: str) -> Batch:
-        sides = (Side.from_state(state[name], iou_type) for name in ("predictions", "targets"))
-        return cls(state["image_ids"], state["image_fields"], *sides)
+    def from_state(cls, state: Mapping[str, Any], geometry: Geometry) -> Batch:
+        both = (BatchColumns.from_state(state[key], geometry) for key in ("predictions", "targets"))
+        return cls(state["image_ids"], state["image_fields"], *both)

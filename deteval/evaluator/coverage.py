@@ -38,7 +38,7 @@ def check_repeats(batch: Batch, repeats: Sequence[tuple[int, int]]) -> Iterator[
 
 def missing_ids(expected: Images, arrived: Sequence[Id]) -> list[Id]:
     seen = set(map(expected.resolve, arrived))
-    return [each for each in expected.ids if each not in seen]
+    return [image_id for image_id in expected.ids if image_id not in seen]
 
 
 def check_expected(batch: Batch, expected: Expected) -> Iterator[Finding]:

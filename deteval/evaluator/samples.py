@@ -1,4 +1,4 @@
-"""From one dict an image to columns: each key is converted once a batch."""
+"""From one dict per image to columns: each key is converted once per batch."""
 
 from __future__ import annotations
 
@@ -11,18 +11,23 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from deteval._utils.arrays import MISSING, FloatArray, IndexArray, as_array, as_booleans, as_floats
+from deteval._utils.arrays import MISSING, FloatArray, IndexArray, as_array, as_floats
+from deteval.choices import BoxFormat
+from deteval.data.flags import as_flags
 from deteval.data.ids import Id, as_id
+from deteval.data.names import may_be_same_image
 from deteval.data.tables import encode_ids
-from deteval.errors import InputError, pluralize, short_repr
-from deteval.evaluator.batch import Batch, Side, shape_type
+from deteval.errors import InputError, pluralize, short_repr, suggest
+from deteval.evaluator.batch import Batch, BatchColumns
+from deteval.geometry import GEOMETRIES, get_geometry
+from deteval.geometry.base import Geometry
+from deteval.protocols import Protocol
 from deteval.shapes.base import Shapes
 from deteval.shapes.boxes import convert_boxes
 
 Converted = TypeVar("Converted")
 Sample = Mapping[str, Any]
 
-GEOMETRY_KEYS = {"bbox": "boxes", "segm": "masks", "keypoints": "keypoints", "obb": "polygons"}
 _CLASS_LISTS = frozenset(("neg_category_ids", "pos_category_ids", "not_exhaustive_category_ids"))
 _IMAGE_KEYS = _CLASS_LISTS | {"image_id"}
 _FLAGS = {"crowd": "iscrowd", "difficult": "difficult", "ignore": "ignore"}
@@ -30,27 +35,30 @@ _NO_FIELDS: Mapping[str, Any] = {}
 
 
 def read_batch(
-    predictions: Iterable[Sample], targets: Iterable[Sample], iou_type: str, box_format: str
+    predictions: Iterable[Sample],
+    targets: Iterable[Sample],
+    protocol: Protocol,
+    box_format: BoxFormat,
 ) -> Batch:
     """A copy of everything that scoring needs."""
     found, wanted = _Samples(predictions, "predictions"), _Samples(targets, "targets")
     if len(found.samples) != len(wanted.samples):
         raise InputError(
             f"predictions has {pluralize(len(found.samples), 'image')} and targets has "
-            f"{len(wanted.samples):,}. Give one dict an image on both sides, empty images too."
+            f"{len(wanted.samples):,}. Give one dict per image on both sides, empty images too."
         )
-    plain = iou_type == "bbox"
-    # The evaluators of torchvision and torchmetrics size a predicted shape by itself, not its box.
-    found_boxes = found.boxes(box_format) if plain else np.full((found.total, 4), MISSING)
-    detections = found.side(
-        iou_type, boxes=found_boxes, score=found.column("scores", as_floats, required=True)
-    )
-    boxes = wanted.boxes(box_format, required=plain)
-    area = wanted.column("area", as_floats, fill=0.0)
-    with np.errstate(invalid="ignore", over="ignore"):  # the checks report such rows
-        area = np.where(area == 0, boxes[:, 2] * boxes[:, 3] if plain else MISSING, area)
-    flags = {name: wanted.column(key, as_booleans, fill=False) for name, key in _FLAGS.items()}
-    truth = wanted.side(iou_type, boxes=boxes, area=area, **flags)
+    geometry = protocol.geometry
+    only_boxes = geometry.shape_type is None
+    if only_boxes or protocol.detection_area == "box":
+        boxes = found.boxes(box_format, required=only_boxes)
+    else:  # nothing would depend on them
+        boxes = np.full((found.total, 4), MISSING)
+    score = found.column("scores", as_floats, required=True)
+    detections = found.columns(geometry, boxes=boxes, score=score)
+    boxes = wanted.boxes(box_format, required=only_boxes)
+    area = wanted.column("area", as_floats, fill=MISSING)
+    flags = {name: wanted.column(key, as_flags, fill=False) for name, key in _FLAGS.items()}
+    truth = wanted.columns(geometry, boxes=boxes, area=area, **flags)
     return Batch(_image_ids(found, wanted), wanted.image_fields(), detections, truth)
 
 
@@ -61,27 +69,23 @@ class _Samples:
         self.name = name
         if isinstance(samples, Mapping) or not isinstance(samples, Iterable):
             raise InputError(
-                f"{name} must be a list with one dict an image: got a {type(samples).__name__}. "
+                f"{name} must be a list with one dict per image: got a {type(samples).__name__}. "
                 "Put a single image in a list."
             )
         self.samples = list(samples)
         self.labels = [self._labels(at, sample) for at, sample in enumerate(self.samples)]
-        self.counts = [math.prod(each.shape) for each in self.labels]
+        self.counts = [math.prod(item.shape) for item in self.labels]
         self.total = sum(self.counts)
 
-    def side(self, iou_type: str, **columns: NDArray[Any]) -> Side:
+    def columns(self, geometry: Geometry, **columns: NDArray[Any]) -> BatchColumns:
         parts = self._shaped("labels", self.labels, ())
         class_ids, label = self._convert("labels", parts, _encode_labels)
-        shapes = None if iou_type == "bbox" else self._shapes(iou_type)
-        return Side(np.array(self.counts, np.int64), class_ids, label, columns, shapes)
+        shapes = self._shapes(geometry.shape_type, geometry.key) if geometry.shape_type else None
+        return BatchColumns(np.array(self.counts, np.int64), class_ids, label, columns, shapes)
 
-    def boxes(self, box_format: str, required: bool = True) -> FloatArray:
+    def boxes(self, box_format: BoxFormat, required: bool) -> FloatArray:
         given = self.column("boxes", as_floats, (4,), required=required, fill=MISSING)
-        boxes = convert_boxes(given, box_format, "xywh")
-        if not required:  # arithmetic need not keep the mark of a missing value
-            absent = np.array([each.get("boxes") is None for each in self.samples], bool)
-            boxes[absent.repeat(self.counts)] = MISSING
-        return boxes
+        return convert_boxes(given, box_format, "xywh")
 
     def column(
         self,
@@ -93,12 +97,12 @@ class _Samples:
         fill: float = 0.0,
     ) -> NDArray[Any]:
         values = [sample.get(key) for sample in self.samples]
-        absent = [at for at, each in enumerate(values) if each is None]
+        absent = [at for at, item in enumerate(values) if item is None]
         if len(absent) == len(values) and not required:
             return np.full((self.total, *row), fill)
         for at in absent:
             if required and self.counts[at]:
-                raise self._lacks(at, key)
+                raise self._missing_key(at, key)
             values[at] = np.full((self.counts[at], *row), fill)
         return self._convert(key, self._shaped(key, values, row), convert).reshape(-1, *row)
 
@@ -119,11 +123,11 @@ class _Samples:
         if given is None:
             return None
         single = given[0] if isinstance(given, list | tuple) and len(given) == 1 else given
-        if (own := as_id(single)) is None:
+        if (image_id := as_id(single)) is None:
             raise InputError(
                 f"{self.name}[{at}]['image_id'] is {short_repr(given)}: use one whole number or text."
             )
-        return own
+        return image_id
 
     def _labels(self, at: int, sample: Sample) -> Any:
         if type(sample) is not dict and not isinstance(sample, Mapping):
@@ -134,20 +138,21 @@ class _Samples:
         if labels is None:
             # torchvision's data sets give an image without objects only its id.
             if not _IMAGE_KEYS.issuperset(sample):
-                raise self._lacks(at, "labels")
+                raise self._missing_key(at, "labels")
             return np.empty(0)
         if isinstance(labels, list | tuple):  # NumPy would turn numbers beside text into text
             return np.fromiter(labels, object, len(labels))
         return labels if hasattr(labels, "shape") else np.asarray(labels)
 
-    def _lacks(self, at: int, key: str) -> InputError:
+    def _missing_key(self, at: int, key: str) -> InputError:
         keys = list(self.samples[at])
-        advice = "The predictions come first, then the targets." if key == "scores" else ""
-        for iou_type, other in GEOMETRY_KEYS.items():
-            if other in keys and other != key and key in GEOMETRY_KEYS.values():
-                advice = f"To score its {other}, pass iou_type={iou_type!r}."
-        message = f"{self.name}[{at}] has no {key!r}; its keys are {short_repr(keys)}. {advice}"
-        return InputError(message.rstrip(), "missing-field")
+        advice = " The predictions come first, then the targets." if key == "scores" else ""
+        iou_types = {get_geometry(iou_type).key: iou_type for iou_type in GEOMETRIES}
+        for other in iou_types:
+            if other in keys and other != key and key in iou_types:
+                advice = suggest(f" To score its {other}, pass {{}}.", iou_type=iou_types[other])
+        message = f"{self.name}[{at}] has no {key!r}; its keys are {short_repr(keys)}."
+        return InputError(message + advice, "missing-field")
 
     def _shaped(self, key: str, values: list[Any], row: tuple[int, ...]) -> dict[int, Any]:
         """The arrays or tensors of the samples that have rows, each of shape (rows, *row)."""
@@ -177,25 +182,26 @@ class _Samples:
                 convert(part, f"{self.name}[{at}][{key!r}]")
             raise
 
-    def _shapes(self, iou_type: str) -> Shapes:
-        kind, key = shape_type(iou_type), GEOMETRY_KEYS[iou_type]
+    def _shapes(self, kind: type[Shapes], key: str) -> Shapes:
         parts = [kind.from_user([])]
         for at, (sample, count) in enumerate(zip(self.samples, self.counts, strict=True)):
             given = sample.get(key)
             if given is None and count:
-                raise self._lacks(at, key)
+                raise self._missing_key(at, key)
             if given is None or 0 in getattr(given, "shape", ()):
                 given = []
             try:
                 if not isinstance(given, list | tuple) and not getattr(given, "ndim", 0):
-                    raise InputError(f"{key} must have one entry a label: got {short_repr(given)}.")
+                    raise InputError(
+                        f"{key} must have one entry per label: got {short_repr(given)}."
+                    )
                 if len(given) != count:
                     raise InputError(
                         f"there are {len(given)} {key} for {pluralize(count, 'label')}."
                     )
-                parts.append(kind.from_user(_binary(given) if iou_type == "segm" else given))
+                parts.append(kind.from_user(given))
             except InputError as error:
-                raise InputError(f"{self.name}[{at}]: {error}", error.code) from error
+                raise InputError(f"{self.name}[{at}]: " + error.message, error.code) from error
         return kind.concatenate(parts)
 
 
@@ -207,7 +213,7 @@ def id_set(values: Any, name: str) -> tuple[Id, ...]:
 
 
 def _squeezed(shape: tuple[int, ...]) -> list[int]:
-    return [each for each in shape if each != 1]
+    return [item for item in shape if item != 1]
 
 
 def _concatenate(parts: list[Any], name: str) -> NDArray[Any]:
@@ -215,12 +221,12 @@ def _concatenate(parts: list[Any], name: str) -> NDArray[Any]:
     if not parts:
         return np.empty(0)
     if hasattr(parts[0], "detach") and (torch := sys.modules.get("torch")):
-        # Joined where they are, tensors cost one transfer a batch. Mixed types would be rounded.
+        # Joined where they are, tensors cost one transfer per batch. Mixed types would be rounded.
         with suppress(AttributeError, TypeError, RuntimeError), torch.no_grad():
             if len({part.dtype for part in parts}) == 1:
                 return as_array(torch.cat(parts), name)
     arrays = [part if type(part) is np.ndarray else as_array(part, name) for part in parts]
-    numeric = all(each.dtype.kind in "biuf" for each in arrays)
+    numeric = all(item.dtype.kind in "biuf" for item in arrays)
     return np.concatenate(arrays, dtype=None if numeric else object)
 
 
@@ -233,33 +239,17 @@ def _encode_labels(values: Any, name: str) -> tuple[tuple[Id, ...], IndexArray]:
     return encode_ids(labels, name)
 
 
-def _binary(masks: Any) -> Any:
-    """Probabilities are cut at 0.5, on their own device; other masks stay as they are."""
-    if isinstance(masks, list | tuple):
-        return [_binary(each) for each in masks]
-    if "float" in str(getattr(masks, "dtype", "")) and 0 not in masks.shape:
-        low, high = masks.min().item(), masks.max().item()
-        if not 0 <= low <= high <= 1:
-            raise InputError(
-                f"the masks hold values from {low:g} to {high:g}. Give binary masks or "
-                "probabilities; for logits, pass masks > 0.",
-                "invalid-mask",
-            )
-        masks = masks > 0.5
-    return as_array(masks, "masks") if hasattr(masks, "detach") else masks
-
-
 def _image_ids(predictions: _Samples, targets: _Samples) -> list[Id] | None:
     ids = []
     for at in range(len(targets.samples)):
-        own, other = targets.image_id(at), predictions.image_id(at)
-        if own is not None and other is not None and str(own) != str(other):
+        image_id, other = targets.image_id(at), predictions.image_id(at)
+        if image_id is not None and other is not None and not may_be_same_image(image_id, other):
             raise InputError(
                 f"predictions[{at}] has the image_id {short_repr(other)} and targets[{at}] has "
-                f"{short_repr(own)}. Give both sides in the same order."
+                f"{short_repr(image_id)}. Give both sides in the same order."
             )
-        ids.append(other if own is None else own)
-    given = [each for each in ids if each is not None]
+        ids.append(other if image_id is None else image_id)
+    given = [item for item in ids if item is not None]
     if 0 < len(given) < len(ids):
         raise InputError(
             f"targets[{ids.index(None)}] has no 'image_id', but others have. Give every image "

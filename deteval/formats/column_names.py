@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+from itertools import chain
+from typing import Any
+
+from deteval.choices import BoxFormat
 from deteval.errors import InputError, short_repr
-from deteval.tabular.header import Header
+from deteval.tabular.header import Header, column_key
 
 # Names are matched without letter case, spaces or punctuation. Earlier ones are preferred.
 IMAGE_IDS = ("image_id", "img_id")
@@ -21,8 +25,9 @@ SCORES = (
     "pred_score", "pred_conf", "det_score", "detection_score", "detection_scores",
 )  # fmt: skip
 WIDTHS, HEIGHTS = ("image_width", "img_width", "img_w"), ("image_height", "img_height", "img_h")
+GROUP_OF = ("is_group_of", "group_of")
 FLAGS = {
-    "crowd": ("iscrowd", "crowd", "is_group_of", "group_of"),
+    "crowd": ("iscrowd", "crowd", *GROUP_OF),
     "difficult": ("difficult", "is_difficult"),
     "ignore": ("ignore",),
 }
@@ -34,9 +39,12 @@ _CENTRE = [
     for axis in "xy"
 ]
 # None: x and y may be a corner or the centre.
-BOXES = [
-    (layout, [[prefix + name for prefix in ("bbox", "box", "") for name in own] for own in names])
-    for layout, names in (
+BOXES: list[tuple[Any, list[list[str]]]] = [
+    (
+        box_format,
+        [[prefix + name for prefix in ("bbox", "box", "") for name in group] for group in names],
+    )
+    for box_format, names in (
         ("xyxy", (("x0",), ("y0",), ("x1",), ("y1",))),
         ("xyxy", (_LEFT, _TOP, _RIGHT, _BOTTOM)),
         ("cxcywh", (*_CENTRE, *_SIZE)),
@@ -49,14 +57,14 @@ HEADERS = (
     *IMAGE_IDS, *IMAGE_NAMES, *CLASS_IDS, *CLASS_NAMES, *CLASSES, *SCORES, *WHOLE_BOXES,
     *(name for _, box in BOXES for names in box for name in names),
 )  # fmt: skip
+USED_COLUMNS = (*HEADERS, *WIDTHS, *HEIGHTS, *chain(*FLAGS.values()), "name", "id", "area")
 
 
-def find_box(table: Header) -> tuple[str | None, list[int]]:
-    """The layout, if the names tell it, and the four columns or the one."""
-    for layout, box in BOXES:
-        columns = [table.find(*names) for names in box]
-        if None not in columns:
-            return layout, columns  # type: ignore[return-value]
+def find_box(table: Header) -> tuple[BoxFormat | None, list[int]]:
+    """The box format, if the names show it, and the four columns or the one."""
+    for box_format, box in BOXES:
+        if all(not set(table.keys).isdisjoint(map(column_key, names)) for names in box):
+            return box_format, [table.require(*names) for names in box]
     if (whole := table.find(*WHOLE_BOXES)) is not None:
         return None, [whole]
     raise InputError(
@@ -68,7 +76,7 @@ def find_box(table: Header) -> tuple[str | None, list[int]]:
 
 
 def box_and_score(table: Header) -> list[list[int]]:
-    """The columns that become arrays as they stand. A header at fault is refused later."""
+    """The columns that become arrays as they stand. A faulty header is refused later."""
     try:
         score = table.find(*SCORES)
         return [find_box(table)[1], *([] if score is None else [[score]])]

@@ -1,35 +1,50 @@
-"""Boxes in CSV: a plain table, or that of Open Images."""
+"""Boxes in a CSV file with named columns."""
 
 from __future__ import annotations
 
+import os
 import re
+from functools import partial
 
+from deteval._utils.files import csv_text, write_text
+from deteval.data.annotations import Annotations, GroundTruth
 from deteval.errors import InputError
-from deteval.formats.boxes_table import Stated, TableBoxes, as_reading, take_boxes
+from deteval.formats.base import Format, Source, Writer
+from deteval.formats.boxes_table import TABLE_CONVENTIONS, TABLE_HOLDS, read_boxes, table_columns
 from deteval.formats.column_names import HEADERS, box_and_score
-from deteval.formats.options import Side
-from deteval.formats.reading import Reading
+from deteval.formats.options import SourceOptions
 from deteval.tabular.csv import read_table
-from deteval.tabular.header import find_header
+from deteval.tabular.header import column_key, find_header
 
 
-def has_header(path: str, head: bytes) -> bool:
-    """Whether a text file starts like a table of boxes."""
+def header_keys(source: Source) -> set[str]:
+    """The column names of a file that starts like a table of boxes, as :func:`column_key` gives them."""
     try:
-        header = find_header(path, head, HEADERS)
+        header = find_header(source.name, source.head, HEADERS)
     except InputError:
-        return False
-    return header.known >= 3 and any(
-        re.search("im|file|path|frame", n.lower()) for n in header.names
-    )
+        return set()
+    keys = set(map(column_key, header.names))
+    has_image = any(re.search("im|file|path|frame", key) for key in keys)
+    return keys if header.known >= 3 and has_image and source.name in source.paths else set()
 
 
-def read_csv(path: str, side: Side) -> Reading:
-    return as_reading(take_csv(path, side.scored), side)
+def read(source: Source, options: SourceOptions, title: str = "CSV") -> Annotations:
+    table = read_table(source.path, HEADERS, box_and_score)
+    reopen = partial(read_table, os.path.abspath(source.path), HEADERS)
+    return read_boxes(table, options, title, reopen=reopen, files=source.paths)
 
 
-def take_csv(path: str, scored: bool) -> TableBoxes:
-    table = read_table(path, HEADERS, box_and_score)
-    open_images = {"imageid", "labelname"} <= set(table.keys)
-    format, title = ("openimages", "Open Images CSV") if open_images else ("csv", "CSV")
-    return take_boxes(table, scored, format, title, Stated())
+def write(rows: Annotations, path: str, truth: GroundTruth | None) -> None:
+    columns = table_columns(rows)
+    write_text(path, csv_text(list(columns), zip(*columns.values(), strict=True)))
+
+
+FORMAT = Format(
+    read,
+    lambda source, options: source.kind == "csv" or bool(source.load(header_keys)),
+    TABLE_CONVENTIONS,
+    aliases="tsv table",
+    also_means=("openimages",),
+    is_fallback=True,
+    writer=Writer(write, TABLE_HOLDS, "csv"),
+)

@@ -1,26 +1,26 @@
-"""Finds the label files in a folder, and what lies beside them."""
+"""Folders of label files: which files are labels, and which image each is for."""
 
 from __future__ import annotations
 
 import codecs
 import os
 import re
+from collections import Counter
 from collections.abc import Sequence
 
 from deteval._utils.files import reporting_os_errors
+from deteval.data.annotations import Annotations
+from deteval.data.names import without_image_extension
 from deteval.errors import InputError, short_repr
-from deteval.formats.options import Side
+from deteval.formats.options import SourceOptions
 
-IMAGE_EXTENSIONS = frozenset(
-    "avif bmp dcm dng gif heic jfif jp2 jpe jpeg jpg mpo pfm pgm png ppm tif tiff webp".split()  # noqa: SIM905
-)
 # Files that tools and people leave among labels. One that holds boxes is read all the same.
 STRAY = re.compile(
     r"(.*classes.*|.*names|labels?|label_?map|_darknet.*|readme.*|licen[sc]e.*|notes?|log|"
     r"train|val|valid|test|trainval|images|requirements)\.\w+",
     re.IGNORECASE,
 )
-_KINDS = ("xml", "json", "txt", "parquet", "csv")  # of two that are as many, the earlier is read
+_PREFERRED = ("csv", "parquet", "txt", "json", "xml")  # of two kinds as common, the later is read
 _USUAL_SUBFOLDERS = ("labels", "annotations", "obj_train_data")
 
 
@@ -39,45 +39,43 @@ def extension_of(path: str) -> str:
     return path.rpartition(".")[2].lower()
 
 
-def without_image_extension(name: str) -> str:
-    stem, _, extension = name.rpartition(".")
-    return stem if stem and extension.lower() in IMAGE_EXTENSIONS else name
-
-
-def label_files(folder: str, side: Side, kinds: Sequence[str] = ()) -> tuple[str, str, list[str]]:
+def label_files(
+    folder: str, options: SourceOptions, kinds: Sequence[str]
+) -> tuple[str, str, list[str]]:
     """The folder that holds the labels, their kind (the commonest of `kinds`), and their paths."""
     paths = files_in(folder)
-    found: dict[str, list[str]] = {kind: [] for kind in kinds or _KINDS}
+    found: dict[str, list[str]] = {kind: [] for kind in kinds}
     for path in paths:
         found.get(extension_of(path), []).append(path)
     counts = {
-        kind: sum(not STRAY.fullmatch(path.rpartition(os.sep)[2]) for path in own)
-        for kind, own in found.items()
+        kind: sum(not STRAY.fullmatch(path.rpartition(os.sep)[2]) for path in listed)
+        for kind, listed in found.items()
     }
-    kind = max(counts, key=lambda each: (counts[each], bool(found[each])))
-    subfolders = sorted(each for each in next(os.walk(folder))[1] if not each.startswith("."))
+    rank = {kind: position for position, kind in enumerate(_PREFERRED)}
+    kind = max(counts, key=lambda name: (counts[name], bool(found[name]), rank.get(name, -1)))
+    subfolders = sorted(name for name in next(os.walk(folder))[1] if not name.startswith("."))
     for inner in (os.path.join(folder, n) for n in subfolders if n.lower() in _USUAL_SUBFOLDERS):
         if len(os.listdir(inner)) > counts[kind]:
-            return label_files(inner, side, kinds)
-    if kind == "csv" and len(found[kind]) > 1:
-        raise InputError(f"{folder} holds several tables: {short_repr(found[kind])}. Give one.")
+            return label_files(inner, options, kinds)
     if not counts[kind] and subfolders:
         raise InputError(
             f"{folder} holds no label files, but the folders {short_repr(subfolders)}. Give one."
-            + _pointer(folder, side),
+            + _pointer(folder, options),
             "no-label-files",
         )
     if found[kind]:
         return folder, kind, found[kind]
-    if paths or not side.scored:
-        message = f"{folder} holds no label files (.{', .'.join(found)}).{_pointer(folder, side)}"
+    if paths or not options.is_detections:
+        message = (
+            f"{folder} holds no label files (.{', .'.join(found)}).{_pointer(folder, options)}"
+        )
         raise InputError(message, "no-label-files")
     return folder, "txt", []
 
 
-def _pointer(folder: str, side: Side) -> str:
+def _pointer(folder: str, options: SourceOptions) -> str:
     """Where a YOLO data set's ground truth is, if the folder is another part of one."""
-    if side.scored:
+    if options.is_detections:
         return ""
     for home in (folder, os.path.dirname(folder.rstrip(os.sep))):
         if os.path.isfile(dataset := os.path.join(home, "data.yaml")):
@@ -99,6 +97,26 @@ def image_ids(folder: str, paths: Sequence[str]) -> list[str]:
                 "duplicate-image",
             )
     return list(owners)
+
+
+def label_file_stems(rows: Annotations, reserved: Sequence[str] = ()) -> Sequence[str]:
+    """The name of each image's label file. One that was read from such a file keeps its name."""
+    names = map(str, rows.images.ids) if rows.conventions.one_file_per_image else rows.images.names
+    stems = [without_image_extension(re.split(r"[/\\]", name)[-1]) for name in names]
+    return checked_file_names([*stems, *reserved], "image")[: len(stems)]
+
+
+def checked_file_names(names: Sequence[str], noun: str) -> Sequence[str]:
+    counts = Counter(name.casefold() for name in names)  # as some file systems compare them
+    for name in names:
+        unfit = not name or name.startswith(".") or re.search(r"[/\\\x00-\x1f]", name)
+        if unfit or counts[name.casefold()] > 1:
+            raise InputError(
+                f"The {noun} {short_repr(name)} cannot have a file of its own, since its name is "
+                f"{'not fit for one' if unfit else 'taken'}. Rename it, or write COCO, CSV or "
+                "Parquet."
+            )
+    return names
 
 
 def read_bytes(path: str) -> bytes:

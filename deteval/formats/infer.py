@@ -1,82 +1,92 @@
-"""Tells what four unnamed numbers mean, where their values leave no doubt."""
+"""Infers what the unnamed numbers of a row mean, where their values leave no doubt."""
 
 from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 
 from deteval._utils.arrays import FloatArray
-from deteval.data.annotations import Origin
-from deteval.errors import InputError, pluralize
+from deteval.choices import BoxFormat, ScorePosition
+from deteval.data.origin import Origin
+from deteval.errors import InputError, pluralize, suggest
 from deteval.findings import Finding
-from deteval.formats.options import Side
+from deteval.formats.options import SourceOptions
 from deteval.shapes.boxes import BOX_FORMATS, convert_boxes
 
 FIELDS = {"xyxy": "x1 y1 x2 y2", "xywh": "x y w h", "cxcywh": "cx cy w h"}
-_SAMPLE = 5000
-_MAX_NORMALISED = 1.5  # unclipped boxes reach a little past the image
+_SAMPLE_SIZE = 5000
+MAX_NORMALISED = 1.5  # unclipped boxes reach a little past the image
 _EDGE = 0.02  # how far a normalised box may stick out and count as inside
-_FEW = 0.02  # the share of rows that may be odd under the right layout
+_FEW = 0.02  # the share of rows that may be odd in the right box format
 
 
 def sample_rows(count: int) -> slice:
-    return slice(None, None, count // _SAMPLE + 1)
+    return slice(None, None, count // _SAMPLE_SIZE + 1)
 
 
-def is_normalised(numbers: FloatArray, side: Side) -> bool:
+def is_normalised(numbers: FloatArray, options: SourceOptions) -> bool:
     """Whether coordinates are fractions of the image."""
-    if side.coordinates:
-        return side.coordinates == "normalised"
+    if options.coordinates:
+        return options.coordinates == "normalised"
     sample = _sample(numbers)
-    small = sample[np.all(np.abs(sample) <= _MAX_NORMALISED, axis=1)]
+    small = sample[np.all(np.abs(sample) <= MAX_NORMALISED, axis=1)]
     return len(small) > len(sample) / 2 and bool(small.any())
 
 
 def stray_pixels(numbers: FloatArray, origin: Origin) -> list[Finding]:
     """A finding for rows in pixels among normalised ones."""
-    if not (large := numbers > 2 * _MAX_NORMALISED).any():
+    if not (large := numbers > 2 * MAX_NORMALISED).any():
         return []
     rows = np.flatnonzero(large.any(axis=1))
     message = (
-        f"{origin.place(rows[0])}: {numbers[rows[0]].tolist()} looks like pixels, but was read as "
+        f"{origin.location(rows[0])}: {numbers[rows[0]].tolist()} looks like pixels, but was read as "
         f"normalised like the other rows ({pluralize(len(rows), 'such row')}). Divide by the "
         "image's width and height."
     )
     return [Finding("mixed-coordinates", message, len(rows))]
 
 
-def misfit(numbers: FloatArray, layout: str) -> float:
-    """The share of normalised boxes that are inside out, or leave the image, in a layout."""
-    corners = convert_boxes(_sample(numbers), layout, "xyxy")
+def fraction_outside_image(numbers: FloatArray, box_format: BoxFormat) -> float:
+    """The share of normalised boxes that are inside out, or leave the image, in a box format."""
+    corners = convert_boxes(_sample(numbers), box_format, "xyxy")
     outside = np.any((corners < -_EDGE) | (corners > 1 + _EDGE), axis=1)
     inverted = np.any(corners[:, 2:] < corners[:, :2], axis=1)
     return float(np.mean(outside | inverted)) if len(corners) else 0.0
 
 
-def box_layout(
-    numbers: FloatArray, normalised: bool, side: Side, origin: Origin, usual: str | None = None
-) -> tuple[str, list[Finding]]:
-    """The layout of the boxes. `usual` is the format's own, which holds unless they defy it."""
+def infer_box_format(
+    numbers: FloatArray,
+    normalised: bool,
+    options: SourceOptions,
+    origin: Origin,
+    usual: BoxFormat | None = None,
+) -> tuple[BoxFormat, list[Finding]]:
+    """The format of the boxes. `usual` is the file format's own, kept unless they defy it."""
     sample = _sample(numbers)
-    if side.box_format or not len(sample):
-        return side.box_format or usual or "xywh", []
-    flag = side.flag("box-format")
+    if options.box_format or not len(sample):
+        return options.box_format or usual or "xywh", []
 
-    def doubt(layouts: list[str]) -> str:
+    def doubt(formats: Sequence[str]) -> str:
+        choices = " or ".join(f"{name} ({FIELDS[name]})" for name in formats)
+        hints = [options.hint("box_format", name) for name in formats]
         return (
-            f"{origin.place(0)}: the box {numbers[0].tolist()}, like the others, may be "
-            f"{' or '.join(f'{each} ({FIELDS[each]})' for each in layouts)}. "
-            f"Pass {' or '.join(f'{flag} {each}' for each in layouts)}."
+            f"{origin.location(0)}: the box {numbers[0].tolist()}, like the others, may be "
+            f"{choices}. " + suggest(f"Pass {' or '.join(['{}'] * len(hints))}.", *hints)
         )
 
     corners = _surely_corners(sample)
     if normalised:
-        misfits = {layout: misfit(sample, layout) for layout in BOX_FORMATS}
-        best = min(misfits.values())
-        fitting = [layout for layout in BOX_FORMATS if misfits[layout] <= best + _FEW]
-        if usual and not corners and (misfits[usual] <= best + 0.2 or len(sample) < 10):
+        outside = {
+            box_format: fraction_outside_image(sample, box_format) for box_format in BOX_FORMATS
+        }
+        best = min(outside.values())
+        fitting = [box_format for box_format in BOX_FORMATS if outside[box_format] <= best + _FEW]
+        if usual and not corners and (outside[usual] <= best + 0.2 or len(sample) < 10):
             return usual, []
         if usual:
-            fitting = [*(each for each in fitting if each != usual), usual]
+            fitting = [*(name for name in fitting if name != usual), usual]
         elif corners or len(fitting) == 1:
             return "xyxy" if corners else fitting[0], []
     elif corners:
@@ -85,11 +95,40 @@ def box_layout(
         # As centres, a box near the top or the left would stick out of the image.
         if np.mean(np.any(sample[:, :2] < 0.4 * sample[:, 2:], axis=1)) > _FEW / 2:
             return "xywh", []
-        message = f"{doubt(['xywh', 'cxcywh'])} They were read as xywh."
+        message = doubt(["xywh", "cxcywh"]) + " They were read as xywh."
         return "xywh", [Finding("assumed-layout", message, len(numbers))]
     else:
         fitting = ["xyxy", "xywh"]
     raise InputError(doubt(fitting), "ambiguous-layout")
+
+
+def infer_score_position(
+    numbers: FloatArray, numbered: bool, options: SourceOptions, usual: ScorePosition | None
+) -> list[ScorePosition]:
+    """Where the score stands among five numbers: both if it is likely last, none if unknown."""
+    numbers = _sample(numbers)
+    positions: tuple[ScorePosition, ...] = ("last", "second")
+    is_fraction = np.all((numbers >= 0) & (numbers <= 1), axis=0)[[4, 0]]
+    fractions = list(compress(positions, is_fraction))
+    if not is_normalised(numbers[:, 1:4], options):
+        return fractions if len(fractions) == 1 else [usual] if usual else []
+    if len(fractions) == 1 and not is_normalised(numbers[:, ::4], options):
+        return list(compress(positions, ~is_fraction))  # scores in percent
+    centred = numbered and options.box_format in (None, "cxcywh")  # as YOLO's boxes are
+    given = "cxcywh" if centred else options.box_format
+    if_last, if_second = (
+        min(fraction_outside_image(boxes, name) for name in ([given] if given else BOX_FORMATS))
+        for boxes in (numbers[:, :4], numbers[:, 1:])
+    )
+    too_few = centred and len(numbers) < 5 and usual != "second"
+    if if_second - if_last > 0.05 or (if_last - if_second > 0.05 and not too_few):
+        return ["last" if if_second > if_last else "second"]
+    return [usual] if usual else list(positions) if centred else []
+
+
+def has_real_scores(scores: FloatArray) -> bool:
+    """Ground truth may have a confidence of 1, or a flag where a score would stand."""
+    return not np.isin(scores[~np.isnan(scores)], (0, 1)).all()
 
 
 def _surely_corners(sample: FloatArray) -> bool:

@@ -1,67 +1,77 @@
-"""LabelMe JSON, one file an image."""
+"""LabelMe JSON: one file per image."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+import re
 from typing import Any
 
 from deteval._utils.decoding import parse_json, read_text
+from deteval.data.annotations import Annotations
+from deteval.data.origin import Conventions
 from deteval.errors import InputError, short_repr
+from deteval.formats.base import Format, Source
 from deteval.formats.folders import image_ids
-from deteval.formats.options import Side
-from deteval.formats.reading import Reading
-from deteval.formats.row_builder import Collector
+from deteval.formats.options import SourceOptions
+from deteval.formats.row_builder import RowBuilder
 
-_WITH_AREA = ("rectangle", "polygon", "circle", "mask", "rotation", "oriented_rectangle")
+_SHAPES_WITH_AREA = ("rectangle", "polygon", "circle", "mask", "rotation", "oriented_rectangle")
+_NO_ATTRIBUTES = {"label", "points", "flags", "mask"}
 
 
-def read_labelme(name: str, paths: Sequence[str], side: Side) -> Reading:
-    boxes = Collector(name, paths, side)
-    for boxes.file, image in enumerate(image_ids(name, paths)):
-        document = _parse(paths[boxes.file])
+def sniff(source: Source, options: SourceOptions) -> bool:
+    marks = rb'\{.*"(shapes|imagePath|imageData)"\s*:'
+    return len(source.paths) > 1 or bool(re.match(marks, source.head, re.DOTALL))
+
+
+def read(source: Source, options: SourceOptions) -> Annotations:
+    builder = RowBuilder(source, options)
+    for file, image in enumerate(image_ids(source.name, source.paths)):
+        builder.file, text = file, read_text(source.paths[file])
+        document = parse_json(text, source.paths[file]) if text.strip() else {"shapes": []}
         if isinstance(document, dict) and isinstance(document.get("shapes"), list):
-            boxes.add_image(image, *map(document.get, ("imagePath", "imageWidth", "imageHeight")))
-            _add_shapes(boxes, image, document["shapes"])
-    if not boxes.images:
+            builder.add_image(image, *map(document.get, ("imagePath", "imageWidth", "imageHeight")))
+            _add_shapes(builder, image, document["shapes"])
+    if not builder.images:
         raise InputError(
-            f"{paths[0]} has no list of `shapes`, as LabelMe files have. If it is a COCO file, "
-            "give it by name.",
+            f"{source.paths[0]} has no list of `shapes`, as LabelMe files have. If it is a COCO "
+            "file, give it by name.",
             "unknown-format",
         )
-    return boxes.finish("labelme", "LabelMe JSON")
+    return builder.build("LabelMe JSON")
 
 
-def _parse(path: str) -> Any:
-    text = read_text(path)
-    return parse_json(text, path) if text.strip() else {"shapes": []}
-
-
-def _add_shapes(boxes: Collector, image: str, shapes: list[Any]) -> None:
+def _add_shapes(builder: RowBuilder, image: str, shapes: list[Any]) -> None:
     # Polygons with the same label and group are the parts of one object.
     objects: dict[object, tuple[int, dict[str, Any], list[Any]]] = {}
-    for boxes.number, shape in enumerate(shapes, 1):
-        points = shape.get("points") if isinstance(shape, dict) else None
-        if not isinstance(points, list) or not all(isinstance(each, list) for each in points):
-            raise InputError(
-                f"{boxes.place()}: expected a label and points, found {short_repr(shape)}."
-            )
+    for number, shape in enumerate(shapes, 1):
+        builder.number, points = number, shape.get("points") if isinstance(shape, dict) else None
+        if not isinstance(points, list) or not all(isinstance(point, list) for point in points):
+            found = short_repr(shape)
+            raise InputError(f"{builder.location()}: expected a label and points, found {found}.")
         kind = str(shape.get("shape_type") or "polygon").strip().lower()
-        if kind not in _WITH_AREA:
-            boxes.skip(kind)
+        if kind not in _SHAPES_WITH_AREA:
+            builder.skip(kind)
             continue
         if kind == "circle":
-            x, y = boxes.round_points(points[:1])[:2]
-            radius = math.dist((x, y), boxes.round_points(points[-1:])[:2])
+            x, y = builder.bounding_box(points[:1])[:2]
+            radius = math.dist((x, y), builder.bounding_box(points[-1:])[:2])
             points = [[x - radius, y - radius], [x + radius, y + radius]]
-        boxes.outlines += kind != "rectangle"
+        builder.n_outlines += kind != "rectangle"
         grouped = kind == "polygon" and shape.get("group_id") is not None
-        key = (str(shape.get("label")), str(shape["group_id"])) if grouped else boxes.number
-        objects.setdefault(key, (boxes.number, shape, []))[2].extend(points)
-    for boxes.number, shape, points in objects.values():
-        extra = shape["flags"] | shape if isinstance(shape.get("flags"), dict) else shape
-        boxes.add(
-            image, shape.get("label"), boxes.round_points(points),
-            score=extra.get("score", extra.get("confidence")),
-            difficult=extra.get("difficult"), crowd=extra.get("iscrowd"),
-        )  # fmt: skip
+        key = (str(shape.get("label")), str(shape["group_id"])) if grouped else number
+        objects.setdefault(key, (number, shape, []))[2].extend(points)
+    for number, shape, points in objects.values():
+        builder.number, flags = number, shape.get("flags")
+        extra = {key: value for key, value in shape.items() if key not in _NO_ATTRIBUTES}
+        extra = flags | extra if isinstance(flags, dict) else extra
+        builder.add(image, shape.get("label"), builder.bounding_box(points), extra)
+
+
+FORMAT = Format(
+    read,
+    sniff,
+    Conventions(one_file_per_image=True),
+    aliases="labelmejson",
+    also_means=("voc", "cvat"),
+)

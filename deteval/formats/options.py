@@ -1,53 +1,38 @@
-"""The options that say how input is read, and the names of the formats."""
+"""The options that say how input is read."""
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from numbers import Integral
-from typing import Any, NamedTuple, TypedDict
+from typing import Any, Literal, NamedTuple, Self, TypedDict, get_args
 
+import numpy as np
+
+from deteval._utils.arrays import MISSING
 from deteval._utils.files import PathLike
-from deteval.data.annotations import GroundTruth
+from deteval.choices import BoxFormat, Coordinates, ScorePosition, ShapeKind
+from deteval.data.annotations import Annotations, Detections, GroundTruth
 from deteval.data.ids import Id
-from deteval.errors import InputError, short_repr
-from deteval.shapes.boxes import BOX_FORMATS
+from deteval.errors import Hint, InputError, Message, short_repr, suggest
+from deteval.findings import Finding
+from deteval.formats import format_named
+from deteval.geometry import GEOMETRIES
+from deteval.shapes.boxes import box_areas, convert_boxes
 
 Names = PathLike | Sequence[str] | Mapping[Id, str]
 
-# Each format, and the other names that it goes by. Letter case and punctuation do not count.
-FORMATS = {
-    "coco": "json cocojson cocoresults mscoco jsonl jsonlines ndjson lvis",
-    "ultralytics": "ultralyticsjson yolojson predictionsjson",
-    "voc": "vocxml pascal pascalvoc pascalvocxml xml imagenet",
-    "voc-results": "vocdevkit devkit vocdet vocresult voctxt",
-    "yolo": "yolotxt yolotext darknet yolodarknet yolov5 yolov7 yolov8 yaml",
-    "yolo-segment": "yoloseg yoloobb",
-    "yolo-pose": "",
-    "dota": "dotatxt dotatext task1",
-    "text": "txt",
-    "cvat": "cvatxml",
-    "labelme": "labelmejson",
-    "openimages": "openimage openimagescsv oid",
-    "csv": "tsv table",
-    "parquet": "pq",
-}
-# Formats whose image ids, where no file name comes with them, are the ground truth's own.
-ID_FORMATS = frozenset({"coco", "arrays", "csv", "parquet"})
-COORDINATES = ("pixels", "normalised")
-SCORE_POSITIONS = ("second", "last")
-
 
 class ReadOptions(TypedDict, total=False):
-    """How the two sides are read and joined; :func:`deteval.evaluate` describes each."""
+    """How the two inputs are read and joined. :func:`deteval.evaluate` describes each option."""
 
     gt_format: str | None
     dt_format: str | None
-    gt_box_format: str | None
-    dt_box_format: str | None
-    gt_coordinates: str | None
-    dt_coordinates: str | None
-    dt_score_position: str | None
+    gt_box_format: BoxFormat | None
+    dt_box_format: BoxFormat | None
+    gt_coordinates: Coordinates | None
+    dt_coordinates: Coordinates | None
+    dt_score_position: ScorePosition | None
     gt_names: Names | None
     dt_names: Names | None
     dt_class_offset: int | None
@@ -58,24 +43,25 @@ class ReadOptions(TypedDict, total=False):
     class_hierarchy: PathLike | Mapping[str, Any] | None
 
 
-class Side(NamedTuple):
-    """What a reader is told about the side that it reads. None: tell it from the files."""
+class SourceOptions(NamedTuple):
+    """What a reader is told about its source. None means that the source has to show it."""
 
-    role: str  # "gt" or "dt"
-    iou_type: str
-    format: str | None
-    box_format: str | None
-    coordinates: str | None
-    score_position: str | None
-    truth: Callable[[], GroundTruth] | None = None  # waits for the other side
+    role: Literal["gt", "dt"]
+    iou_type: str = "bbox"
+    format: str | None = None
+    box_format: BoxFormat | None = None
+    coordinates: Coordinates | None = None
+    score_position: ScorePosition | None = None
+    truth: Callable[[], GroundTruth] | None = None  # waits until the ground truth has been read
 
     @classmethod
-    def of(cls, role: str, iou_type: str, options: Mapping[str, Any]) -> Side:
-        def chosen(name: str, choices: Sequence[str]) -> str | None:
+    def of(cls, role: Literal["gt", "dt"], iou_type: str, options: Mapping[str, Any]) -> Self:
+        def chosen(name: str, choices: Any) -> Any:
             given = options.get(f"{role}_{name}")
             word = None if given is None else str(given).lower().replace("ized", "ised")
-            if word is not None and word not in choices:
-                raise InputError(f"{role}_{name} is {short_repr(given)}: use {', '.join(choices)}.")
+            if word is not None and word not in get_args(choices):
+                problem = f" is {short_repr(given)}: use {', '.join(get_args(choices))}."
+                raise InputError(Message(Hint(f"{role}_{name}"), problem))
             return word
 
         given = options.get(f"{role}_format")
@@ -83,28 +69,30 @@ class Side(NamedTuple):
             role,
             iou_type,
             None if given in (None, "auto") else format_named(given),
-            chosen("box_format", BOX_FORMATS),
-            chosen("coordinates", COORDINATES),
-            chosen("score_position", SCORE_POSITIONS),
+            chosen("box_format", BoxFormat),
+            chosen("coordinates", Coordinates),
+            chosen("score_position", ScorePosition),
         )
 
     @property
-    def scored(self) -> bool:
+    def is_detections(self) -> bool:
         return self.role == "dt"
 
-    def flag(self, name: str) -> str:
-        return f"--{self.role}-{name}"
+    @property
+    def kind(self) -> type[Annotations]:
+        return Detections if self.is_detections else GroundTruth
 
+    @property
+    def title(self) -> str:
+        return "detections" if self.is_detections else "ground truth"
 
-def format_named(given: object) -> str:
-    """The format that a name or an alias stands for."""
-    key = re.sub(r"[\W_]", "", str(given).lower())
-    for name, aliases in FORMATS.items():
-        if key in (name.replace("-", ""), *aliases.split()):
-            return name
-    raise InputError(
-        f"Unknown format {short_repr(given)}: use {', '.join(FORMATS)}.", "unknown-format"
-    )
+    @property
+    def shapes(self) -> ShapeKind:
+        return GEOMETRIES[self.iou_type][1]
+
+    def hint(self, name: str, value: object = None) -> Hint:
+        """One of the options that exist for both inputs, as it is called for this one."""
+        return Hint(f"{self.role}_{name}", value)
 
 
 def check_options(options: Mapping[str, Any]) -> None:
@@ -116,3 +104,25 @@ def check_options(options: Mapping[str, Any]) -> None:
     offset = options.get("dt_class_offset")
     if offset is not None and not isinstance(offset, Integral):
         raise InputError(f"dt_class_offset must be a whole number, not {short_repr(offset)}.")
+
+
+def apply_overrides(rows: Annotations, options: SourceOptions) -> Annotations:
+    """Apply the box format and the coordinates in the options to rows that are built already.
+
+    Boxes are converted once. If that has happened, an option that says otherwise gets a warning.
+    """
+    if options.coordinates:
+        rows = replace(rows, normalised=options.coordinates == "normalised")
+    wanted, present = options.box_format, rows.metadata.box_format
+    if wanted is None or wanted == present:
+        return rows
+    if present != "xywh":
+        message = suggest("{} was not used: ", options.hint("box_format", wanted))
+        message += f"the boxes of {rows.origin.name} were read as {present} already."
+        finding = Finding("unused-option", message, len(rows))
+        return rows.with_metadata(findings=(*rows.metadata.findings, finding))
+    area = rows.stated_area
+    if area is not None:  # one that is the product of the last two numbers was misread with them
+        area = np.where(area == box_areas(rows.boxes), MISSING, area)
+    rows = replace(rows, boxes=convert_boxes(rows.boxes, wanted, "xywh"), stated_area=area)
+    return rows.with_metadata(box_format=wanted)

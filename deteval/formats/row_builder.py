@@ -1,120 +1,129 @@
-"""Gathers boxes one at a time, for the formats that are trees: XML and LabelMe."""
+"""Collects boxes one at a time, for formats that are trees of objects, such as XML."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from deteval._utils.arrays import MISSING
-from deteval.data.annotations import Origin
-from deteval.data.ids import Id
+from deteval.data.annotations import Annotations
+from deteval.data.attributes import Attributes, by_column
+from deteval.data.flags import parse_flag
+from deteval.data.ids import Id, parse_ids
+from deteval.data.origin import Metadata, Origin
+from deteval.data.tables import Categorical, size_fields
 from deteval.errors import InputError, pluralize, short_repr
 from deteval.findings import Finding
+from deteval.formats.base import Source
 from deteval.formats.infer import is_normalised
-from deteval.formats.options import Side
-from deteval.formats.reading import Categorical, Entries, Reading, build_rows, parse_ids
-from deteval.tabular.numbers import parse_number, spelled_flags
+from deteval.formats.options import SourceOptions
+from deteval.tabular.numbers import parse_number, parse_values
+
+# The names that an object may give its score, its difficult flag and its crowd flag.
+_FIELDS = (("score", "confidence"), ("difficult",), ("iscrowd", "is_crowd"))
 
 
-class Collector:
-    def __init__(self, name: str, paths: Sequence[str], side: Side) -> None:
-        self.name, self.paths, self.side = name, tuple(paths), side
+class RowBuilder:
+    """Set :attr:`file` and :attr:`number` before each object, so that errors can point at it."""
+
+    def __init__(self, source: Source, options: SourceOptions) -> None:
+        self.source, self.options = source, options
         self.images: dict[Id, dict[str, Any]] = {}
-        self.file = self.number = 0  # the object that is being read
-        self.outlines = 0
-        self._labels: dict[str, int] = {}
-        self._places: list[tuple[int, int, int, int]] = []  # file, number, image, label
+        self.file = 0  # an index into the source's paths
+        self.number = 0  # of the object in its file, from 1
+        self.n_outlines = 0  # the shapes that were replaced by their bounding box
+        self._image_codes: dict[Id, int] = {}
+        self._class_codes: dict[str, int] = {}
+        self._indices: list[tuple[int, int, int, int]] = []  # file, number, image, label
         self._values: list[tuple[float, ...]] = []  # box, score, difficult, crowd
-        self._positions: dict[Id, int] = {}
+        self._extras: list[Mapping[str, Any]] = []
         self._skipped: list[str] = []
 
-    def place(self) -> str:
-        return self.paths[self.file] + (f", object {self.number}" if self.number else "")
+    def location(self) -> str:
+        return self.source.paths[self.file] + (f", object {self.number}" if self.number else "")
 
     def add_image(
         self, image: Id, file_name: Any = None, width: Any = None, height: Any = None
     ) -> None:
         if image in self.images:
-            raise InputError(
-                f"{self.paths[self.file]} lists the image {short_repr(image)} twice.",
-                "duplicate-image",
-            )
-        entry: dict[str, Any] = {}
-        if isinstance(file_name, str) and file_name.strip():
-            entry["file_name"] = file_name.strip()
-        for key, given in (("width", width), ("height", height)):
-            side = parse_number(str(given).strip().replace(",", "."))
-            if side is not None and 0 < side < np.inf:
-                entry[key] = int(side) if side.is_integer() else side
-        self._positions[image] = len(self.images)
-        self.images[image] = entry
+            message = f"{self.source.paths[self.file]} lists the image {short_repr(image)} twice."
+            raise InputError(message, "duplicate-image")
+        size = (parse_number(str(given).strip().replace(",", ".")) for given in (width, height))
+        has_name = isinstance(file_name, str) and file_name.strip()
+        self._image_codes[image] = len(self.images)
+        self.images[image] = ({"file_name": has_name} if has_name else {}) | size_fields(*size)
 
-    def add(
-        self, image: Id, label: Any, corners: Sequence[Any], *,
-        score: Any = None, difficult: Any = None, crowd: Any = None,
-    ) -> None:  # fmt: skip
+    def add(self, image: Id, label: Any, corners: Sequence[Any], extra: Mapping[str, Any]) -> None:
+        """Add one object. `extra` holds its score and flags, and the rest become attributes."""
         name = "" if label is None else str(label).strip()
         if not name:
-            raise InputError(f"{self.place()} has no class name.", "missing-field")
-        code = self._labels.setdefault(name, len(self._labels))
-        self._places.append((self.file, self.number, self._positions[image], code))
-        numbers = [self.number_of(each, "a coordinate") for each in corners]
-        numbers.append(self.number_of(score, "the score") if self.side.scored else MISSING)
-        self._values.append(
-            (*numbers, self._flag(difficult, "difficult"), self._flag(crowd, "iscrowd"))
+            raise InputError(f"{self.location()} has no class name.", "missing-field")
+        code = self._class_codes.setdefault(name, len(self._class_codes))
+        self._indices.append((self.file, self.number, self._image_codes[image], code))
+        values = [self.parse(corner, "a coordinate") for corner in corners]
+        score, difficult, crowd = (
+            next((extra[key] for key in keys if extra.get(key) not in (None, "")), None)
+            for keys in _FIELDS
         )
+        values.append(self.parse(score, "the score") if self.options.is_detections else MISSING)
+        values.append(parse_flag(difficult, lambda: f"{self.location()}: difficult"))
+        values.append(parse_flag(crowd, lambda: f"{self.location()}: iscrowd"))
+        self._values.append(tuple(values))
+        self._extras.append(extra)
 
-    def round_points(self, points: Sequence[Sequence[Any]]) -> list[float]:
-        """The corners of the box round some points."""
+    def bounding_box(self, points: Sequence[Sequence[Any]]) -> list[float]:
+        """The corners of the box around some points."""
         if not points or any(len(point) != 2 for point in points):
-            raise InputError(
-                f"{self.place()}: expected x and y of each point, found {short_repr(points)}."
-            )
-        numbers = np.array([[self.number_of(each, "a coordinate") for each in p] for p in points])
+            found = short_repr(points)
+            raise InputError(f"{self.location()}: expected x and y of each point, found {found}.")
+        numbers = np.array([[self.parse(n, "a coordinate") for n in point] for point in points])
         return [*numbers.min(axis=0).tolist(), *numbers.max(axis=0).tolist()]
 
     def skip(self, shape: str) -> None:
-        self._skipped.append(f"{self.place()} is a {short_repr(shape)} shape, which has no box")
+        self._skipped.append(f"{self.location()} is a {short_repr(shape)} shape, which has no box")
 
-    def number_of(self, given: Any, name: str) -> float:
+    def parse(self, given: Any, name: str) -> float:
+        """One number. `name` says in an error what it was meant to be."""
         try:
             return float(given)
         except (TypeError, ValueError, OverflowError):
             text = "" if given is None else str(given).strip()
         value = parse_number(text, "," if "," in text and "." not in text else ".")
         if value is None:
-            raise InputError(
-                f"{self.place()}: {name} is {short_repr(given)}, which is not a number.",
-                "not-a-number",
-            )
+            message = f"{self.location()}: {name} is {short_repr(given)}, which is not a number."
+            raise InputError(message, "not-a-number")
         return value
 
-    def _flag(self, given: Any, name: str) -> bool:
-        if given is None or given == "0":
-            return False
-        word = str(given).strip()
-        unset = word.lower() == "unspecified"
-        return not unset and bool(spelled_flags([word], lambda _: f"{self.place()}: {name}")[0])
-
-    def finish(self, format: str, title: str, listed: Sequence[str] | None = None) -> Reading:
-        """`listed`: the classes, if the source lists them and all its images."""
-        file, number, image, label = np.array(self._places, np.int32).reshape(-1, 4).T
+    def build(self, title: str, listed: Sequence[str] | None = None) -> Annotations:
+        """The rows. `listed` gives the classes, if the source lists them and all its images."""
+        file, number, image, label = np.array(self._indices, np.int32).reshape(-1, 4).T
         values = np.array(self._values, np.float64).reshape(-1, 7)
-        ids = parse_ids([*self._labels, *(listed or ())])
-        entries: Entries = {each: {} for each in ids}
-        boxes = values[:, :4].copy()
-        rows = build_rows(
-            self.side, Origin(self.name, format, "object", number, self.paths, file),
-            Categorical(list(self.images), image, self.images, complete=listed is not None),
-            Categorical(ids, label, entries, complete=bool(listed)),
-            boxes, self.side.box_format or "xyxy", normalised=is_normalised(boxes, self.side),
-            score=values[:, 4], difficult=values[:, 5] == 1, crowd=values[:, 6] == 1,
-        )  # fmt: skip
-        how = title + (f" in {pluralize(len(self.images), 'file')}" if len(self.paths) > 1 else "")
-        if self.outlines:
-            how += f", with the boxes round {pluralize(self.outlines, 'outline')}"
+        ids = parse_ids([*self._class_codes, *(listed or ())])
+        if len(self.source.paths) > 1:
+            title += f" in {pluralize(len(self.images), 'file')}"
+        if self.n_outlines:
+            title += f", with the boxes round {pluralize(self.n_outlines, 'outline')}"
         count = len(self._skipped)
         message = f"{''.join(self._skipped[:1])}; {pluralize(count, 'such shape')} went unread."
-        return Reading(rows, how, (Finding("unread-shapes", message, count),) if count else ())
+        return self.options.kind.build(
+            Origin(self.source.name, "object", number, tuple(self.source.paths), file),
+            Categorical(list(self.images), image, self.images, complete=listed is not None),
+            Categorical(ids, label, {class_id: {} for class_id in ids}, complete=bool(listed)),
+            values[:, :4],
+            self.options.box_format or "xyxy",
+            Metadata(title, (Finding("unread-shapes", message, count),) if count else ()),
+            normalised=is_normalised(values[:, :4], self.options),
+            score=values[:, 4],
+            difficult=values[:, 5] == 1,
+            crowd=values[:, 6] == 1,
+            attributes=Attributes(partial(_attributes, self._extras)),
+        )
+
+
+def _attributes(extras: Sequence[Mapping[str, Any]]) -> dict[str, list[Any]]:
+    columns = by_column(extras, chain.from_iterable(_FIELDS))
+    return {name: parse_values(values) for name, values in columns.items()}

@@ -5,16 +5,20 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from deteval._utils.arrays import BoolArray, FloatArray, OffsetArray, offsets_of
 from deteval._utils.decoding import not_utf8
-from deteval.errors import InputError, pluralize, short_repr
+from deteval.data.annotations import GroundTruth
+from deteval.data.ids import parse_ids
+from deteval.data.tables import Categorical
+from deteval.errors import InputError, pluralize, short_repr, suggest
 from deteval.findings import Finding
+from deteval.formats.base import Source
 from deteval.formats.folders import STRAY, image_ids, read_bytes
-from deteval.formats.reading import Categorical
 from deteval.tabular.cells import Cells, is_word, split_files
 
 DEVKIT_NAME = re.compile(r"(comp\d.*?_)?det_[a-z]+\d*_(.+)", re.IGNORECASE)
@@ -22,18 +26,26 @@ _DOTA_HEADER = re.compile(r"(imagesource|gsd|acquisition dates):", re.IGNORECASE
 _STARTS_NUMBER = np.isin(np.arange(256), list(b"0123456789+-."))
 
 
-@dataclass(frozen=True, eq=False)
-class TextRows:
+class TextRows(NamedTuple):
     cells: Cells
     stems: list[str]  # of the label files, empty ones too; `cells.origin.file` indexes them
-    findings: list[Finding]
+    findings: tuple[Finding, ...]
 
-    def by_file(self) -> Categorical:
-        """Each row's image, where there is one file an image."""
+    @property
+    def n_files(self) -> str:
+        return pluralize(len(self.stems), "file")
+
+    def image_by_file(self) -> Categorical:
+        """Each row's image, where there is one file per image."""
         return Categorical(self.stems, np.asarray(self.cells.origin.file))
 
+    def class_by_file(self) -> Categorical:
+        """Each row's class, where there is one file per class."""
+        return self.image_by_file()._replace(ids=parse_ids(list(map(_class_of, self.stems))))
 
-def read_text_rows(name: str, paths: Sequence[str]) -> TextRows:
+
+def read_text_rows(source: Source) -> TextRows:
+    name, paths = source.name, source.paths
     contents = [read_bytes(path) for path in paths]
     for path, content in zip(paths, contents, strict=True):
         if b"\0" in content[:8] and not STRAY.fullmatch(os.path.basename(path)):
@@ -47,19 +59,24 @@ def read_text_rows(name: str, paths: Sequence[str]) -> TextRows:
         if list(paths) == [name] and not cells.origin.files:
             raise InputError(
                 f"{name} holds no boxes. Give the folder of label files; a list of classes goes "
-                "to --gt-names or --dt-names.",
+                + suggest("to {} or {}.", "gt_names", "dt_names"),
                 "unknown-format",
             )
-    return TextRows(cells, image_ids(name, cells.origin.files), findings)
+    return TextRows(cells, image_ids(name, cells.origin.files), tuple(findings))
+
+
+def number_columns(cells: Cells, start: Any, count: int) -> FloatArray:
+    """`count` numbers of each row, from column `start` on."""
+    return np.column_stack([cells.numbers(start + n, "a coordinate") for n in range(count)])
 
 
 def ragged_numbers(cells: Cells, start: int, spare: int = 0) -> tuple[FloatArray, OffsetArray]:
-    """Each row's numbers from column `start` on, but for its last `spare`, laid end to end."""
+    """Each row's numbers from column `start` on, without its last `spare`, laid end to end."""
     counts = np.maximum(cells.width - start - spare, 0)
     offsets = offsets_of(counts)
     columns = np.arange(offsets[-1]) - np.repeat(offsets[:-1] - start, counts)
-    each = cells.take(np.repeat(np.arange(len(cells)), counts))
-    return each.numbers(columns, "a coordinate"), offsets
+    by_number = cells.take(np.repeat(np.arange(len(cells)), counts))
+    return by_number.numbers(columns, "a coordinate"), offsets
 
 
 def is_number(cells: Cells, column: object) -> BoolArray:
@@ -67,39 +84,40 @@ def is_number(cells: Cells, column: object) -> BoolArray:
     return ~is_word(cells.plain_numbers(column)) | _STARTS_NUMBER[cells.initials(column)]
 
 
-def unscored(cells: Cells) -> list[Finding]:
-    if not len(cells):
-        return []
-    message = (
-        f"{cells.origin.place(0)}: {short_repr(cells.line(0))} has no score, so all "
-        f"{pluralize(len(cells), 'detection')} rank as equals and AP says little. Save the scores "
-        "too (in Ultralytics, save_conf=True)."
-    )
-    return [Finding("no-scores", message, len(cells))]
+def quoted(cells: Cells, row: int) -> str:
+    """A row's location and text, for a message."""
+    return f"{cells.origin.location(row)}: {short_repr(cells.line(row))}"
 
 
-def class_of(stem: str) -> str:
+def named_after_classes(stems: Sequence[str], words: Sequence[str], truth: GroundTruth) -> bool:
+    """Whether most files are named after classes, and no row starts with one."""
+    names = set(truth.classes.names)
+    of_classes = sum(_class_of(stem) in names and not stem.isdigit() for stem in stems)
+    return of_classes > len(stems) / 2 and names.isdisjoint(words)
+
+
+def _class_of(stem: str) -> str:
     """The class that a file of results is named after."""
     found = DEVKIT_NAME.fullmatch(stem)
     return found[2] if found else re.sub(r"(?i)^task[12]_", "", stem)
 
 
-def require(cells: Cells, sound: BoolArray, expected: str) -> None:
-    if not sound.all():
-        row = int(sound.argmin())
+def require(cells: Cells, valid: BoolArray, expected: str) -> None:
+    if not valid.all():
+        row = int(valid.argmin())
         raise InputError(
-            f"{cells.origin.place(row)}: found {short_repr(cells.line(row))}, but expected {expected}.",
+            f"{cells.origin.location(row)}: found {short_repr(cells.line(row))}, but expected {expected}.",
             "malformed-row",
         )
 
 
 def _separators(contents: Sequence[bytes]) -> str:
-    """Commas part the cells, unless blanks or semicolons do and leave them inside numbers."""
+    """Commas separate the cells, unless blanks or semicolons do and leave them inside numbers."""
     for content in contents:
         for line in content[:2000].splitlines():
             if len(re.findall(rb"\d+", line)) >= 4 and not line.startswith(b"#"):
                 fields = re.split(rb"[\s;|]+", line.strip())
-                numbers = sum(bool(re.fullmatch(rb"[-+.,\de]*\d", each)) for each in fields)
+                numbers = sum(bool(re.fullmatch(rb"[-+.,\de]*\d", field)) for field in fields)
                 if numbers >= 4:
                     return ";|"
                 if line.count(b",") >= 3:
@@ -132,10 +150,7 @@ def _without_prose(cells: Cells, numeric: BoolArray) -> tuple[Cells, list[Findin
             doubtful.append(row)
     findings = []
     if doubtful:
-        message = (
-            f"{cells.origin.place(doubtful[0])}: {short_repr(cells.line(doubtful[0]))} is not a class "
-            "and a box"
-        )
+        message = f"{quoted(cells, doubtful[0])} is not a class and a box"
         if not numeric.any():
             raise InputError(f"{message}, nor is any other line.", "unknown-format")
         message += f"; {pluralize(len(doubtful), 'such line')} went unread."

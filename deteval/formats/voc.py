@@ -1,153 +1,162 @@
-"""Pascal VOC XML, one file an image, and CVAT XML, one file for all."""
+"""Pascal VOC: annotations as one XML file per image, and the devkit's results, one file per class."""
 
 from __future__ import annotations
 
-import math
-from collections import Counter
+import re
 from collections.abc import Sequence
-from xml.etree.ElementTree import Element, TreeBuilder
-from xml.parsers import expat
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+import numpy as np
+
+from deteval._utils.files import write_folder
+from deteval.data.annotations import Annotations, Detections, GroundTruth
+from deteval.data.ids import parse_ids
+from deteval.data.origin import Conventions, Metadata
+from deteval.data.tables import Categorical
 from deteval.errors import InputError, short_repr
-from deteval.formats.folders import image_ids, read_bytes, without_image_extension
-from deteval.formats.options import Side
-from deteval.formats.reading import Reading
-from deteval.formats.row_builder import Collector
+from deteval.formats.base import Format, Source, Writer
+from deteval.formats.folders import checked_file_names, image_ids, label_file_stems
+from deteval.formats.infer import FIELDS, is_normalised
+from deteval.formats.options import SourceOptions
+from deteval.formats.row_builder import RowBuilder
+from deteval.formats.text import read_text_labels, split_lines
+from deteval.formats.text_files import DEVKIT_NAME, named_after_classes, read_text_rows, require
+from deteval.formats.xml_files import only_root, parse_xml
+from deteval.shapes.boxes import convert_boxes
+
+_CORNERS = ("xmin", "ymin", "xmax", "ymax")
+_NOT_IN_XML = re.compile("[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
-def read_xml(name: str, paths: Sequence[str], side: Side) -> Reading:
-    boxes = Collector(name, paths, side)
-    other = None
-    for boxes.file, image in enumerate(image_ids(name, paths)):
-        root = _parse(paths[boxes.file])
+def read_annotations(source: Source, options: SourceOptions) -> Annotations:
+    builder = RowBuilder(source, options)
+    for file, image in enumerate(image_ids(source.name, source.paths)):
+        root = parse_xml(source.paths[file]) if len(source.paths) > 1 else source.load(only_root)
+        builder.file = file
         if root.tag == "annotation" or root.find("object") is not None:
-            _add_voc(boxes, image, root)
-        elif root.tag == "annotations" and len(paths) == 1:
-            return _read_cvat(boxes, root)
-        else:
-            other = f"{paths[boxes.file]} starts with the element {short_repr(root.tag)}"
-    if not boxes.images:
+            _add_objects(builder, image, root)
+    if not builder.images:
         raise InputError(
-            f"{other}. Expected Pascal VOC files (annotation) or one CVAT file (annotations).",
+            f"{source.paths[file]} starts with the element {short_repr(root.tag)}. Expected Pascal "
+            "VOC files (annotation) or one CVAT file (annotations).",
             "unknown-format",
         )
-    return boxes.finish("voc", "Pascal VOC XML")
+    return builder.build("Pascal VOC XML")
 
 
-def _parse(path: str) -> Element:
-    content = read_bytes(path).lstrip()
-    if not content:
-        return Element("annotation")
-
-    def refuse(entity: str, *_: object) -> None:
-        raise InputError(
-            f"{path} declares the XML entity {short_repr(entity)}. Entities are refused, since they "
-            "can expand without limit: remove the DOCTYPE.",
-            "xml-entity",
-        )
-
-    builder, parser = TreeBuilder(), expat.ParserCreate()
-    parser.buffer_text = True
-    parser.EntityDeclHandler = refuse
-    parser.StartElementHandler, parser.EndElementHandler = builder.start, builder.end
-    parser.CharacterDataHandler = builder.data
-    try:
-        parser.Parse(content, True)
-    except InputError:
-        raise
-    except (expat.ExpatError, ValueError, LookupError) as error:
-        raise InputError(
-            f"{path} is not well-formed XML in UTF-8: {error}.", "malformed-xml"
-        ) from error
-    root = builder.close()
-    for element in root.iter():
-        element.tag = element.tag.lower()
-    return root
-
-
-def _add_voc(boxes: Collector, image: str, root: Element) -> None:
-    size = root.find("size")
-    sides = [] if size is None else [size.findtext("width"), size.findtext("height")]
-    boxes.add_image(image, root.findtext("filename"), *sides)
+def _add_objects(builder: RowBuilder, image: str, root: Element) -> None:
+    size = root.findtext("size/width"), root.findtext("size/height")
+    builder.add_image(image, root.findtext("filename"), *size)
     # A person's head and hands are `part`s with boxes of their own, so only children count.
-    for boxes.number, each in enumerate(root.findall("object") or root.findall("*/object"), 1):
-        box = each.find("bndbox")
-        if each.findtext("deleted") == "1":
+    for number, element in enumerate(root.findall("object") or root.findall("*/object"), 1):
+        builder.number, box = number, element.find("bndbox")
+        extra = {child.tag: child.text for child in element if not len(child)}
+        if extra.pop("deleted", None) == "1":
             continue
-        if box is None and (points := each.findall("polygon/pt")):  # LabelMe's own XML
-            boxes.outlines += 1
-            corners: Sequence[object] = boxes.round_points(
-                [(point.findtext("x"), point.findtext("y")) for point in points]
-            )
+        corners: Sequence[object]
+        if box is not None:
+            corners = [box.findtext(tag) for tag in _CORNERS]
+        elif points := element.findall("polygon/pt"):  # LabelMe's own XML
+            builder.n_outlines += 1
+            corners = builder.bounding_box([(pt.findtext("x"), pt.findtext("y")) for pt in points])
         else:
-            box = each if box is None else box
-            corners = [box.findtext(tag) for tag in ("xmin", "ymin", "xmax", "ymax")]
-        boxes.add(
-            image, each.findtext("name"), corners,
-            score=each.findtext("score") or each.findtext("confidence"),
-            difficult=each.findtext("difficult"), crowd=each.findtext("iscrowd"),
-        )  # fmt: skip
+            corners = [extra.pop(tag, None) for tag in _CORNERS]
+        builder.add(image, element.findtext("name"), corners, extra)
+        extra.pop("name", None)
 
 
-def _read_cvat(boxes: Collector, root: Element) -> Reading:
-    names = [image.get("name") or image.get("id", "") for image in root.findall("image")]
-    stems = Counter(map(without_image_extension, names))
-    for name, image in zip(names, root.findall("image"), strict=True):
-        stem = without_image_extension(name)
-        own_id = stem if stems[stem] == 1 else name
-        boxes.add_image(own_id, name, image.get("width"), image.get("height"))
-        for shape in image:
-            _add_shape(boxes, own_id, shape.get("label"), shape)
-    size = [root.findtext(f"meta//original_size/{side}") for side in ("width", "height")]
-    for track in root.findall("track"):
-        for shape in track:
-            frame = f"frame_{shape.get('frame', '').zfill(6)}"
-            if frame not in boxes.images:
-                boxes.add_image(frame, None, *size)
-            if shape.get("outside") != "1":
-                _add_shape(boxes, frame, track.get("label"), shape)
-    labels = [(each.text or "").strip() for each in root.findall("meta//labels/label/name")]
-    # A video's frames without objects are not in the file, so it lists no images.
-    return boxes.finish("cvat", "CVAT XML", labels if names else None)
+def sniff_results(source: Source, options: SourceOptions) -> bool:
+    if not options.is_detections or not (stems := source.load(read_text_rows).stems):
+        return False
+    if all((found := DEVKIT_NAME.fullmatch(stem)) and found[1] for stem in stems):
+        return True
+    lines = source.load(split_lines)
+    if options.truth is None or lines.cells.width.min(initial=6) < 6:
+        return False
+    return named_after_classes(stems, lines.words, options.truth())
 
 
-def _add_shape(boxes: Collector, image: str, label: str | None, shape: Element) -> None:
-    if shape.tag == "tag":
-        return
-    boxes.number += 1
-
-    def numbers(*names: str) -> list[float]:
-        return [boxes.number_of(shape.get(name), name) for name in names]
-
-    angle = math.radians(boxes.number_of(shape.get("rotation", 0), "rotation"))
-    cos, sin = (abs(math.cos(angle)), abs(math.sin(angle))) if math.isfinite(angle) else (1, 0)
-    if shape.tag == "box":
-        corners = numbers("xtl", "ytl", "xbr", "ybr")
-        if angle:
-            left, top, right, bottom = corners
-            a, b = (right - left) / 2, (bottom - top) / 2
-            corners = _about(left + a, top + b, a * cos + b * sin, a * sin + b * cos)
-    elif shape.tag == "ellipse":
-        x, y, a, b = numbers("cx", "cy", "rx", "ry")
-        corners = _about(x, y, math.hypot(a * cos, b * sin), math.hypot(a * sin, b * cos))
-    elif shape.tag == "polygon":
-        corners = boxes.round_points(
-            [each.split(",") for each in shape.get("points", "").split(";")]
-        )
-    elif shape.tag == "mask":
-        left, top, width, height = numbers("left", "top", "width", "height")
-        corners = [left, top, left + width, top + height]
-    else:
-        boxes.skip(shape.tag)
-        return
-    boxes.outlines += shape.tag != "box" or bool(angle)
-    extra = {each.get("name", "").lower(): each.text for each in shape.findall("attribute")}
-    boxes.add(
-        image, label, corners,
-        score=shape.get("score") or extra.get("score") or extra.get("confidence"),
-        difficult=extra.get("difficult"), crowd=extra.get("iscrowd") or extra.get("is_crowd"),
-    )  # fmt: skip
+def read_results(source: Source, options: SourceOptions) -> Annotations:
+    if not options.is_detections:
+        return read_text_labels(source, options)
+    text, lines = source.load(read_text_rows), source.load(split_lines)
+    require(lines.cells, lines.counts == 5, "an image, a score and x1 y1 x2 y2")
+    boxes, box_format = lines.numbers(1), options.box_format or "xyxy"
+    description = f"VOC results in {text.n_files} (image score {FIELDS[box_format]})"
+    return Detections.build(
+        lines.cells.origin,
+        Categorical(parse_ids(lines.words), lines.codes),
+        text.class_by_file(),
+        boxes,
+        box_format,
+        Metadata(description, text.findings),
+        normalised=is_normalised(boxes, options),
+        score=lines.cells.numbers(lines.start, "the score"),
+    )
 
 
-def _about(x: float, y: float, half_width: float, half_height: float) -> list[float]:
-    return [x - half_width, y - half_height, x + half_width, y + half_height]
+def write(rows: Annotations, path: str, truth: GroundTruth | None) -> None:
+    corners = convert_boxes(rows.boxes, "xywh", "xyxy")
+    if isinstance(rows, GroundTruth):
+        write_folder(path, _annotation_files(rows, corners.tolist()))
+    elif isinstance(rows, Detections):
+        write_folder(path, _result_files(rows, np.column_stack([rows.score, corners]).tolist()))
+
+
+def _annotation_files(truth: GroundTruth, corners: list[list[float]]) -> dict[str, str]:
+    roots = [Element("annotation") for _ in truth.images.ids]
+    for root, name, size in zip(roots, truth.images.names, truth.images.sizes, strict=True):
+        _add_children(root, filename=name)
+        if not np.isnan(size).any():
+            _add_children(SubElement(root, "size"), width=size[0], height=size[1], depth=3)
+    for image, label, difficult, box in zip(
+        truth.image, truth.label, truth.difficult, corners, strict=True
+    ):
+        element = SubElement(roots[image], "object")
+        _add_children(element, name=truth.classes.names[label], difficult=int(difficult))
+        _add_children(SubElement(element, "bndbox"), **dict(zip(_CORNERS, box, strict=True)))
+    for root in roots:
+        indent(root)
+    stems = zip(label_file_stems(truth), roots, strict=True)
+    return {f"{stem}.xml": tostring(root, "unicode") + "\n" for stem, root in stems}
+
+
+def _add_children(parent: Element, **values: str | float) -> None:
+    for tag, value in values.items():
+        text = _NOT_IN_XML.sub(" ", value) if isinstance(value, str) else _shortest(value)
+        SubElement(parent, tag).text = text
+
+
+def _result_files(detections: Detections, numbers: list[list[float]]) -> dict[str, str]:
+    # In quotes, a name such as "photo 1" is not taken for a name and a number.
+    stems = [
+        '"' + stem.replace('"', '""') + '"' if re.search(r'[\s,;|"#]', stem) else stem
+        for stem in label_file_stems(detections)
+    ]
+    names = checked_file_names(detections.classes.names, "class")
+    lines: list[list[str]] = [[] for _ in names]
+    for image, label, row in zip(detections.image.tolist(), detections.label, numbers, strict=True):
+        lines[label].append(f"{stems[image]} {' '.join(map(_shortest, row))}\n")
+    return {f"comp4_det_test_{name}.txt": "".join(lines[at]) for at, name in enumerate(names)}
+
+
+def _shortest(number: float) -> str:
+    return repr(float(number)).removesuffix(".0")
+
+
+_WRITER = Writer(write, holds=("sizes", "difficult"), coordinates="pixels")
+ANNOTATIONS = Format(
+    read_annotations,
+    conventions=Conventions(one_file_per_image=True),
+    aliases="vocxml pascal pascalvoc pascalvocxml xml imagenet",
+    also_means=("cvat", "voc-results", "text"),
+    is_fallback=True,
+    writer=_WRITER,
+)
+RESULTS = Format(
+    read_results,
+    sniff_results,
+    aliases="vocdevkit devkit vocdet vocresult voctxt",
+    has_detections=lambda source: True,
+    writer=_WRITER,
+)

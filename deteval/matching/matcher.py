@@ -11,50 +11,44 @@ from deteval._utils import parallel
 from deteval._utils.arrays import FloatArray
 from deteval.data.annotations import Detections, GroundTruth
 from deteval.data.outcomes import THRESHOLDS_PER_WORD, Outcomes, Words
-from deteval.errors import InputError
 from deteval.matching import _greedy
 from deteval.matching.pairs import Pairs, find_pairs
-from deteval.matching.roles import excused_detections, object_roles, object_weights
+from deteval.matching.roles import ignored_if_unmatched, object_roles, object_weights
 from deteval.matching.selection import class_count, labels_of, select_detections
 from deteval.matching.table import MatchTable
 from deteval.protocols import Protocol
 
 
 def match_joined(truth: GroundTruth, detections: Detections, protocol: Protocol) -> MatchTable:
-    """Match sides that are valid and on the same tables, at every threshold and in every range."""
-    if protocol.pixel_offset and protocol.iou_type == "bbox" and truth.normalised:
-        raise InputError(
-            f"The {protocol.name} protocol measures boxes in pixels, but these are normalised and "
-            "the images' sizes are unknown. Pass --images or --image-sizes.",
-            "unknown-image-size",
-        )
+    """Match aligned and validated inputs, at every threshold and in every area range."""
+    protocol.geometry.require_pixels(truth, protocol)
     ranking = select_detections(truth, detections, protocol)
-    bars = _lowest_passing_overlaps(protocol)
+    min_overlaps = _lowest_passing_overlaps(protocol)
     ranked = ranking.rows
     by_position, pairs = parallel.run_both(
-        lambda: (detections.score.take(ranked), excused_detections(detections, ranked, protocol)),
-        lambda: find_pairs(truth, detections, ranked, protocol, float(bars.min())),
+        lambda: (detections.score.take(ranked), ignored_if_unmatched(detections, ranked, protocol)),
+        lambda: find_pairs(truth, detections, ranked, protocol, float(min_overlaps.min())),
     )
-    score, excused = by_position
+    score, ignore_if_unmatched = by_position
     roles = object_roles(truth, protocol)
-    claimed, hit = _claim(pairs, bars, roles, protocol)
+    matched, true_positive = _match_greedily(pairs, min_overlaps, roles, protocol)
     if protocol.crowds == "group":  # a group is found only by a score above 0
-        hit[..., truth.crowd[pairs.object] & (score[pairs.position] <= 0)] = 0
+        true_positive[..., truth.crowd[pairs.object] & (score[pairs.position] <= 0)] = 0
 
     weights, counts = object_weights(truth, protocol), roles & _greedy.IGNORED == 0
     label, n_classes = labels_of(truth, protocol), class_count(truth, protocol)
     outcomes = Outcomes(
-        n_thresholds=len(bars),
+        n_thresholds=len(min_overlaps),
         n_objects=np.array(
-            [np.bincount(label, weights * each, n_classes) for each in counts], float
+            [np.bincount(label, weights * counted, n_classes) for counted in counts], float
         ),
         starts=ranking.starts,
         score=score,
         rank_in_image=ranking.rank_in_image,
-        ignore_if_unmatched=excused,
+        ignore_if_unmatched=ignore_if_unmatched,
         position=pairs.position,
-        matched=claimed,
-        true_positive=hit,
+        matched=matched,
+        true_positive=true_positive,
         credit=None if (weights == 1).all() else weights[pairs.object],
     )
     return MatchTable(truth, detections, protocol, ranked, pairs, counts, outcomes)
@@ -69,21 +63,21 @@ def _lowest_passing_overlaps(protocol: Protocol) -> FloatArray:
     return np.minimum(thresholds, 1 - 1e-10)  # so that rounding cannot fail a perfect box at 1
 
 
-def _claim(
-    pairs: Pairs, bars: FloatArray, roles: NDArray[np.uint8], protocol: Protocol
+def _match_greedily(
+    pairs: Pairs, min_overlaps: FloatArray, roles: NDArray[np.uint8], protocol: Protocol
 ) -> tuple[Words, Words]:
-    words = parallel.chunks(len(bars), THRESHOLDS_PER_WORD)
+    words = parallel.chunks(len(min_overlaps), THRESHOLDS_PER_WORD)
     passes = np.empty((len(words), len(pairs.overlap)), np.uint32)
     for (start, stop), word in zip(words, passes, strict=True):
-        _greedy.passing_thresholds(pairs.overlap, bars[start:stop], word)
-    claimed, hit = np.empty((2, len(roles), *passes.shape), np.uint32)
+        _greedy.passing_thresholds(pairs.overlap, min_overlaps[start:stop], word)
+    matched, true_positive = np.empty((2, len(roles), *passes.shape), np.uint32)
 
-    def claim(lane: tuple[int, int]) -> None:
-        area, word = lane
+    def match_one(area_and_word: tuple[int, int]) -> None:
+        area, word = area_and_word
         _greedy.claim_objects(
             pairs.position, pairs.object, passes[word], roles[area],
-            protocol.matcher == "best_free", claimed[lane], hit[lane],
+            protocol.matcher == "best_free", matched[area, word], true_positive[area, word],
         )  # fmt: skip
 
-    parallel.map_all(claim, list(product(range(len(roles)), range(len(words)))))
-    return claimed, hit
+    parallel.map_all(match_one, list(product(range(len(roles)), range(len(words)))))
+    return matched, true_positive

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -9,10 +10,9 @@ import numpy as np
 from deteval._utils import parallel
 from deteval._utils.arrays import FloatArray, IndexArray
 from deteval.data.annotations import Detections, GroundTruth
-from deteval.errors import InputError
+from deteval.errors import InputError, suggest
+from deteval.geometry.base import crowd_flags
 from deteval.matching import _greedy
-from deteval.matching.overlaps import overlap_of
-from deteval.matching.roles import crowd_flags
 from deteval.matching.selection import class_count, discarded_objects, labels_of
 from deteval.protocols import Protocol
 from deteval.shapes.boxes import BoxIndex
@@ -49,7 +49,7 @@ def find_pairs(
 def _search(
     truth: GroundTruth, detections: Detections, ranked: IndexArray, protocol: Protocol, floor: float
 ) -> list[Batch]:
-    # Rows that take no part get a label that nothing on the other side has.
+    # Rows that take no part get a label that no row of the other input has.
     unused = np.int32(class_count(truth, protocol))
     object_label = np.where(discarded_objects(truth, protocol), unused, labels_of(truth, protocol))
     label = labels_of(detections, protocol)
@@ -58,7 +58,7 @@ def _search(
         selected[ranked] = True
         label = np.where(selected, label, unused + np.int32(1))
     crowd = crowd_flags(truth, protocol)
-    overlap = overlap_of(truth, detections, crowd, protocol, floor)
+    overlap = protocol.geometry.overlap(truth, detections, protocol, floor)
     index = BoxIndex(
         overlap.object_boxes, truth.image, object_label, crowd, len(truth.images), overlap.offset
     )
@@ -80,7 +80,8 @@ def _search(
             if sum(sizes) > limit:
                 raise InputError(
                     f"More than {limit:,} pairs of a detection and an object overlap enough to "
-                    "match, which is past the limit. Lower --max-dets or raise the lowest --iou.",
+                    "match, which is past the limit. "
+                    + suggest("Lower {} or raise the lowest {}.", "max_dets", "iou"),
                     "too-many-pairs",
                 )
         return batches
@@ -88,7 +89,4 @@ def _search(
     per_task = _DETECTIONS_PER_TASK if overlap.exact is None else _DETECTIONS_PER_TASK // 8
     spans = parallel.chunks(len(detections), per_task)
     nothing = np.empty(0, np.int32), np.empty(0, np.int32), np.empty(0)
-    return [
-        nothing,
-        *(batch for each in parallel.imap(search, spans, "Matching") for batch in each),
-    ]
+    return [nothing, *chain.from_iterable(parallel.imap(search, spans, "Matching"))]

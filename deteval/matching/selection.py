@@ -25,11 +25,13 @@ def discarded_objects(truth: GroundTruth, protocol: Protocol) -> BoolArray:
 
 
 def select_detections(truth: GroundTruth, detections: Detections, protocol: Protocol) -> Ranking:
-    """The detections that are scored, ranked by class, with their depth under the cap."""
+    """The detections that are scored, ranked by class, each with its rank under the cap."""
     label = labels_of(detections, protocol)
     ranking = rank(detections.score, label, class_count(truth, protocol), detections.image)
     if protocol.cap_scope != "image_and_class":
-        ranking = Ranking(ranking.rows, ranking.starts, _depth(ranking, detections, protocol))
+        ranking = Ranking(
+            ranking.rows, ranking.starts, _rank_under_cap(ranking, detections, protocol)
+        )
     # The cap comes first: a detection that a filter removes has still used up its place.
     if protocol.max_dets:
         cap = protocol.max_dets[-1]
@@ -58,14 +60,14 @@ def _cells(rows: Annotations) -> np.typing.NDArray[np.int64]:
     return rows.image.astype(np.int64) * len(rows.classes) + rows.label
 
 
-def _depth(ranking: Ranking, detections: Detections, protocol: Protocol) -> IndexArray:
+def _rank_under_cap(ranking: Ranking, detections: Detections, protocol: Protocol) -> IndexArray:
     if protocol.cap_scope == "class":
         firsts = np.repeat(ranking.starts[:-1], np.diff(ranking.starts))
         return (np.arange(len(firsts)) - firsts).astype(np.int32)
     by_image = rank(detections.score, detections.image, len(detections.images))
-    depth = np.empty(len(detections), np.int32)
-    depth[by_image.rows] = by_image.rank_in_image
-    return depth[ranking.rows]
+    rank_in_image = np.empty(len(detections), np.int32)
+    rank_in_image[by_image.rows] = by_image.rank_in_image
+    return rank_in_image[ranking.rows]
 
 
 def _filters(truth: GroundTruth, detections: Detections, protocol: Protocol) -> list[BoolArray]:

@@ -17,41 +17,77 @@ from deteval.protocols import Protocol
 
 
 class Status(IntEnum):
-    """What became of a detection."""
+    """What became of a detection.
+
+    Attributes
+    ----------
+    TRUE_POSITIVE, FALSE_POSITIVE : int
+        It matched an object that counts, or it matched none.
+    IGNORED : int
+        It matched an ignored object, or it matched none and the protocol does not count it.
+    LEFT_OUT : int
+        It was past the cap, or was filtered out before matching.
+    """
 
     TRUE_POSITIVE = 1
     FALSE_POSITIVE = 0
-    IGNORED = -1  # it took an ignored object, or took none and is excused
-    LEFT_OUT = -2  # past the cap, or filtered out before matching
+    IGNORED = -1
+    LEFT_OUT = -2
 
 
 @dataclass(frozen=True, eq=False)
 class Matches:
-    """The matches at one threshold in one area range. Rows are in input order."""
+    """The matches at one threshold in one area range. Rows are in input order.
 
-    status: NDArray[np.int8]  # (detection,): a Status
-    object: IndexArray  # (detection,): the object that it took, or -1
-    overlap: FloatArray  # (detection,): with that object, or NaN
-    found_by: IndexArray  # (object,): the true positive that took it, or -1
-    missed: BoolArray  # (object,): it counts, and was not found
+    Attributes
+    ----------
+    status : ndarray of shape (n_detections,)
+        Each detection's :class:`Status`.
+    object : ndarray of shape (n_detections,)
+        The row of the object that it matched, or -1.
+    overlap : ndarray of shape (n_detections,)
+        Its overlap with that object, or NaN.
+    found_by : ndarray of shape (n_objects,)
+        The row of the true positive that matched each object, or -1.
+    missed : ndarray of shape (n_objects,)
+        Whether each object counts and was not found.
+    """
+
+    status: NDArray[np.int8]
+    object: IndexArray
+    overlap: FloatArray
+    found_by: IndexArray
+    missed: BoolArray
 
     @property
     def true_positive(self) -> BoolArray:
+        """Whether each detection is a true positive."""
         return self.status == Status.TRUE_POSITIVE
 
     @property
     def false_positive(self) -> BoolArray:
+        """Whether each detection is a false positive."""
         return self.status == Status.FALSE_POSITIVE
 
     @property
     def ignored(self) -> BoolArray:
-        """Neither true nor false: ignored, or left out."""
+        """Whether each detection is neither true nor false, being ignored or left out."""
         return self.status < 0
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class MatchTable:
-    """Every match at every threshold and in every area range. Read it with :meth:`at`."""
+    """Every match at every threshold and in every area range. Read it with :meth:`at`.
+
+    Attributes
+    ----------
+    truth : GroundTruth
+        The objects, on the same tables of images and classes as the detections.
+    detections : Detections
+        The detections in input order, less any that a warning says were left out.
+    protocol : Protocol
+        The rules that they were matched by.
+    """
 
     truth: GroundTruth
     detections: Detections
@@ -69,24 +105,40 @@ class MatchTable:
         )
 
     def at(self, iou: float = 0.5, area: str | None = None) -> Matches:
-        """The matches at one of the protocol's thresholds; `area` names one of its ranges."""
+        """Give the matches at one threshold, in one area range.
+
+        Parameters
+        ----------
+        iou : float, default 0.5
+            One of the protocol's IoU thresholds.
+        area : str, optional
+            The name of one of the protocol's area ranges. By default, that of the headline.
+
+        Returns
+        -------
+        Matches
+            What became of each detection and of each object.
+        """
         outcomes, pairs = self.outcomes, self.pairs
-        lane = self.protocol.area_index(area), self.protocol.threshold_index(iou)
-        claimed, hit = (
-            outcomes.flags(outcomes.matched, *lane),
-            outcomes.flags(outcomes.true_positive, *lane),
+        size, threshold = self.protocol.area_index(area), self.protocol.threshold_index(iou)
+        matched = outcomes.flags(outcomes.matched, size, threshold)
+        true_positive = outcomes.flags(outcomes.true_positive, size, threshold)
+        matched_rows, true_rows = (
+            self.ranked[pairs.position[matched]],
+            self.ranked[pairs.position[true_positive]],
         )
-        claimants, finders = self.ranked[pairs.position[claimed]], self.ranked[pairs.position[hit]]
 
         status = np.full(len(self.detections), Status.LEFT_OUT, np.int8)
         status[self.ranked] = Status.FALSE_POSITIVE
-        status[self.ranked[outcomes.ignore_if_unmatched[lane[0]]]] = Status.IGNORED
-        status[claimants] = Status.IGNORED
-        status[finders] = Status.TRUE_POSITIVE
-        taken = np.full(len(status), -1, np.int32)
-        taken[claimants] = pairs.object[claimed]
+        status[self.ranked[outcomes.ignore_if_unmatched[size]]] = Status.IGNORED
+        status[matched_rows] = Status.IGNORED
+        status[true_rows] = Status.TRUE_POSITIVE
+        matched_object = np.full(len(status), -1, np.int32)
+        matched_object[matched_rows] = pairs.object[matched]
         overlap = np.full(len(status), np.nan)
-        overlap[claimants] = pairs.overlap[claimed]
+        overlap[matched_rows] = pairs.overlap[matched]
         found_by = np.full(len(self.truth), -1, np.int32)
-        found_by[pairs.object[hit]] = finders
-        return Matches(status, taken, overlap, found_by, self.counted[lane[0]] & (found_by < 0))
+        found_by[pairs.object[true_positive]] = true_rows
+        return Matches(
+            status, matched_object, overlap, found_by, self.counted[size] & (found_by < 0)
+        )

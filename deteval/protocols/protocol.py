@@ -1,21 +1,17 @@
-"""A protocol is data: the switches of one way to score, which the engine reads one by one."""
-
-from __future__ import annotations
+"""A protocol is data: every rule of one way to score, each a field that the engine reads."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields, replace
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, Self, get_args, get_origin
 
 import numpy as np
 
-from deteval._utils.arrays import FloatArray, as_floats, json_number
-from deteval.errors import InputError, short_repr
-
-IOU_TYPES = ("bbox", "segm", "keypoints", "obb")
-INTERPOLATIONS = (
-    "coco101", "voc11", "all_points", "uninterpolated", "trapezoid101", "trapezoid101_to_one",
-)  # fmt: skip
+from deteval._utils.arrays import as_floats, json_number
+from deteval.choices import Interpolation, IouType
+from deteval.errors import InputError, short_repr, suggest
+from deteval.geometry import GEOMETRIES, get_geometry
+from deteval.geometry.base import Geometry, OverlapRules
 
 
 class AreaRange(NamedTuple):
@@ -27,149 +23,178 @@ class AreaRange(NamedTuple):
 
 
 _ALL = AreaRange("all", 0.0, 1e10)
-_SMALL = AreaRange("small", 0.0, 32.0**2)
-_MEDIUM = AreaRange("medium", 32.0**2, 96.0**2)
-_LARGE = AreaRange("large", 96.0**2, 1e10)
-
-# COCO's summary has another cap and other ranges for keypoints.
-_USUAL: dict[str, Any] = {"max_dets": (1, 10, 100), "area_ranges": (_ALL, _SMALL, _MEDIUM, _LARGE)}
-_FOR_KEYPOINTS: dict[str, Any] = {"max_dets": (20,), "area_ranges": (_ALL, _MEDIUM, _LARGE)}
-
-# In hundredths, then over ten: pycocotools' division decides their last bit.
-_COCO_SIGMAS = (
-    np.array([26, 25, 25, 35, 35, 79, 79, 72, 72, 62, 62, 107, 107, 87, 87, 89, 89]) / 100 / 10
-)
-
-_CHOICES: dict[str, tuple[object, ...]] = {
-    "iou_type": IOU_TYPES,
-    "obb_overlap": ("polygon", "probiou"),
-    "keypoint_scale": ("area", "box"),
-    "detection_area": ("box", "shape"),
-    "comparison": (">=", ">"),
-    "matcher": ("best_free", "argmax"),
-    "equal_overlaps": ("last", "first"),
-    "crowds": ("ignore", "group", "object"),
-    "cap_scope": ("image_and_class", "image", "class"),
-    "empty_boxes": ("keep", "drop", "drop_detections"),
-    "interpolation": INTERPOLATIONS,
-    "summary": ("coco", "lvis", "map", "ultralytics"),
+# COCO's defaults, unless the geometry has others.
+_COCO_RULES: dict[str, Any] = {
+    "max_dets": (1, 10, 100),
+    "area_ranges": (_ALL, ("small", 0, 32**2), ("medium", 32**2, 96**2), ("large", 96**2, 1e10)),
 }
 
 
 @dataclass(frozen=True, kw_only=True)
-class Protocol:
-    """Every rule that decides a score. The defaults are COCO's; see `docs/protocols.md`."""
+class Protocol(OverlapRules):
+    """Every rule that decides a score. The defaults are COCO's.
+
+    The published protocols are in :mod:`deteval.protocols`, and :meth:`derive` changes some rules
+    of one. docs/protocols.md compares them in a table.
+
+    Parameters
+    ----------
+    name : str, default "coco"
+        Used in messages and results. It decides nothing.
+    iou_type : {"bbox", "segm", "keypoints", "obb"}, default "bbox"
+        The geometry that is compared: boxes, masks, poses, or oriented boxes and polygons.
+    pixel_offset : float, default 0
+        Added to every box's width and height. The VOC devkit adds 1.
+    single_precision : bool, default False
+        Whether overlaps and thresholds are rounded to float32, as in Ultralytics.
+    obb_overlap : {"polygon", "probiou"}, default "polygon"
+        Whether oriented boxes overlap by their exact IoU, or as Gaussians.
+    sigmas : sequence of float, optional
+        The tolerance of each keypoint. By default COCO's, for its 17 keypoints.
+    equal_sigmas : bool, default False
+        Without `sigmas`, whether any other number n of keypoints gets 1/n each.
+    keypoint_scale : {"area", "box"}, default "area"
+        What scales the keypoint similarity: the object's area, or 0.53 of its box.
+    iou_thresholds : sequence of float, default 0.50, 0.55, ..., 0.95
+        The overlaps at which detections are matched. mmAP is the mean over them.
+    comparison : {">=", ">"}, default ">="
+        How an overlap is compared with a threshold.
+    matcher : {"best_free", "argmax"}, default "best_free"
+        Whether a detection whose best object is taken may take another, or gets no second choice.
+    equal_overlaps : {"last", "first"}, default "last"
+        Which of two objects with equal overlaps a detection takes.
+    class_agnostic : bool, default False
+        Whether all classes are pooled into one.
+    crowds : {"ignore", "group", "object"}, default "ignore"
+        A crowd region is ignored with the detections inside it, counts once as a group, or is an
+        object like any other.
+    group_weight : float, default 1
+        What a group counts for, under ``crowds="group"``.
+    ignore_difficult : bool, default False
+        Whether objects that are marked difficult are ignored, with their detections.
+    ignore_flagged : bool, default False
+        Whether an annotation's ``ignore`` field is honoured.
+    ignore_unlabelled : bool, default True
+        Whether objects without a labelled keypoint are ignored.
+    area_ranges : mapping or sequence, default all, small, medium and large
+        Each size range's lowest and highest area in square pixels, as in ``{"tiny": (0, 256)}``.
+        The first range gives the headline; for a mapping, that is "all".
+    detection_area : {"box", "shape"}, default "box"
+        What decides the size range of a predicted mask or pose that comes with a box.
+    zero_area : {"keep", "derive"}, default "keep"
+        Whether an object's stated area of 0 is kept, or replaced by that of its shape or box.
+    max_dets : int or sequence of int, default (1, 10, 100)
+        Caps on the number of detections. The largest gives the headline. Empty for no cap.
+    cap_scope : {"image_and_class", "image", "class"}, default "image_and_class"
+        The group of detections that a cap applies to.
+    cap_follows_objects : bool, default False
+        Whether the cap rises to the largest number of objects in any image.
+    verified_only : bool, default False
+        Whether a class is scored only in the images that were checked for it.
+    excuse_not_exhaustive : bool, default False
+        Whether a class has no false positives in images where it is only partly labelled.
+    empty_boxes : {"keep", "drop", "drop_detections"}, default "keep"
+        What becomes of boxes without area.
+    score_floor : float, optional
+        Only detections with a score above it are kept.
+    interpolation : {"coco101", "voc11", "all_points", "uninterpolated", "trapezoid101", \
+"trapezoid101_to_one"}, default "coco101"
+        How a precision-recall curve becomes AP: see docs/metrics.md.
+    summary : {"coco", "lvis", "map", "ultralytics"}, default "coco"
+        Which numbers a result's ``metrics`` holds.
+    """
 
     name: str = "coco"
 
     # Overlap
-    iou_type: str = "bbox"
-    pixel_offset: float = 0.0  # added to every box's width and height
-    single_precision: bool = False  # overlaps and thresholds are rounded to float32
-    obb_overlap: str = "polygon"
-    sigmas: tuple[float, ...] = ()  # one a keypoint; empty: COCO's, for its 17
-    equal_sigmas: bool = False  # without `sigmas`, any other number n of keypoints gets 1/n
-    keypoint_scale: str = "area"  # "box": OKS takes 0.53 of the box for the object's area
+    iou_type: IouType = "bbox"
+    pixel_offset: float = 0.0
+    single_precision: bool = False
+    obb_overlap: Literal["polygon", "probiou"] = "polygon"
+    sigmas: tuple[float, ...] = ()
+    equal_sigmas: bool = False
+    keypoint_scale: Literal["area", "box"] = "area"
     # linspace's ninth value is 0.8999999999999999, and that decides matches.
     iou_thresholds: tuple[float, ...] = tuple(np.linspace(0.5, 0.95, 10).tolist())
-    comparison: str = ">="
+    comparison: Literal[">=", ">"] = ">="
 
     # Matching
-    matcher: str = "best_free"  # "argmax": no second choice if the best object is taken
-    equal_overlaps: str = "last"
+    matcher: Literal["best_free", "argmax"] = "best_free"
+    equal_overlaps: Literal["last", "first"] = "last"
     class_agnostic: bool = False
 
     # Objects that do not count in the ordinary way
-    crowds: str = "ignore"  # "group": counted once, with `group_weight`; "object": flag unread
+    crowds: Literal["ignore", "group", "object"] = "ignore"
     group_weight: float = 1.0
     ignore_difficult: bool = False
-    ignore_flagged: bool = False  # honour an annotation's `ignore` field
-    ignore_unlabelled: bool = True  # objects without a labelled keypoint
-    area_ranges: tuple[AreaRange, ...] = _USUAL["area_ranges"]  # the first: headline
-    detection_area: str = "box"  # "shape": a mask's own area, even where it comes with a box
+    ignore_flagged: bool = False
+    ignore_unlabelled: bool = True
+    area_ranges: tuple[AreaRange, ...] = _COCO_RULES["area_ranges"]
+    detection_area: Literal["box", "shape"] = "box"
+    zero_area: Literal["keep", "derive"] = "keep"
 
     # Detections that are left out
-    max_dets: tuple[int, ...] = _USUAL["max_dets"]  # ascending; empty for no cap
-    cap_scope: str = "image_and_class"
-    cap_follows_objects: bool = False  # the cap rises to the most objects in any image
-    verified_only: bool = False  # score a class only in images that were checked for it
-    excuse_not_exhaustive: bool = False  # no false positives where a class is partly labelled
-    empty_boxes: str = "keep"
-    score_floor: float | None = None  # only scores above it are kept
+    max_dets: tuple[int, ...] = _COCO_RULES["max_dets"]
+    cap_scope: Literal["image_and_class", "image", "class"] = "image_and_class"
+    cap_follows_objects: bool = False
+    verified_only: bool = False
+    excuse_not_exhaustive: bool = False
+    empty_boxes: Literal["keep", "drop", "drop_detections"] = "keep"
+    score_floor: float | None = None
 
     # From matches to numbers
-    interpolation: str = "coco101"
-    summary: str = "coco"  # which numbers `metrics` holds
+    interpolation: Interpolation = "coco101"
+    summary: Literal["coco", "lvis", "map", "ultralytics"] = "coco"
 
     def __post_init__(self) -> None:
-        for switch, choices in _CHOICES.items():
-            if getattr(self, switch) not in choices:
+        for rule in fields(self):
+            value = getattr(self, rule.name)
+            choices = tuple(GEOMETRIES) if rule.name == "iou_type" else get_args(rule.type)
+            if get_origin(rule.type) is Literal and value not in choices:
                 raise InputError(
-                    f"Unknown {switch} {short_repr(getattr(self, switch))}: "
-                    f"use {', '.join(map(str, choices))}."
+                    f"Unknown {rule.name} {short_repr(value)}: use {', '.join(choices)}."
                 )
-        if self.iou_type == "keypoints" and self.summary == "coco":
-            for switch, default in _USUAL.items():
-                if getattr(self, switch) is default:  # not given
-                    object.__setattr__(self, switch, _FOR_KEYPOINTS[switch])
-        for switch in ("pixel_offset", "group_weight"):
-            value = as_floats(getattr(self, switch), switch)
-            if value.ndim or not 0 <= value < math.inf:
-                raise InputError(f"{switch} must be a number of 0 or more: got {value}.")
-            object.__setattr__(self, switch, float(value))
-        for field in fields(self):
-            if field.type == "bool":
-                value = getattr(self, field.name)
-                if value not in (False, True):
-                    raise InputError(
-                        f"{field.name} must be true or false: got {short_repr(value)}."
-                    )
-                object.__setattr__(self, field.name, bool(value))
-        if self.score_floor is not None:
-            floor = as_floats(self.score_floor, "score_floor")
-            if floor.ndim or not np.isfinite(floor):
-                raise InputError(f"score_floor must be one finite number: got {floor}.")
-            object.__setattr__(self, "score_floor", float(floor))
-        object.__setattr__(self, "sigmas", _sigmas(self.sigmas))
-        object.__setattr__(self, "iou_thresholds", _thresholds(self.iou_thresholds))
-        object.__setattr__(self, "max_dets", _caps(self.max_dets))
-        object.__setattr__(self, "area_ranges", _area_ranges(self.area_ranges))
+            if rule.name in _COCO_RULES and value is rule.default and self.summary == "coco":
+                value = self.geometry.coco_rules.get(rule.name, value)
+            if check := _CHECKS.get(rule.name) or _CHECKS.get(rule.type):
+                object.__setattr__(self, rule.name, check(value, rule.name))
 
-    def derive(self, **changes: Any) -> Protocol:
-        """This protocol with some switches changed.
+    @property
+    def geometry(self) -> Geometry:
+        return get_geometry(self.iou_type)
 
-        Under COCO's summary, another geometry brings its own default caps and ranges, unless
+    def derive(self, **changes: Any) -> Self:
+        """Make a protocol that differs from this one in some rules.
+
+        Under COCO's summary, another geometry brings its own default caps and size ranges, unless
         those were changed.
 
+        Parameters
+        ----------
+        **changes
+            New values, under the names of the constructor's parameters.
+
+        Returns
+        -------
+        Protocol
+            A new protocol. This one stays as it is.
+
+        Examples
+        --------
         >>> Protocol().derive(comparison=">", iou_thresholds=[0.5]).iou_thresholds
         (0.5,)
         """
-        known = [field.name for field in fields(self)]
-        for switch in changes:
-            if switch not in known:
-                raise InputError(f"Unknown switch {short_repr(switch)}: use {', '.join(known)}.")
+        known = [rule.name for rule in fields(self)]
+        for name in changes.keys() - known:
+            raise InputError(f"Unknown rule {short_repr(name)}: use {', '.join(known)}.")
         if changes.get("iou_type", self.iou_type) != self.iou_type and self.summary == "coco":
-            for switch, own in (_FOR_KEYPOINTS if self.iou_type == "keypoints" else _USUAL).items():
-                if getattr(self, switch) == own:
-                    changes.setdefault(switch, _USUAL[switch])
+            for name, default in _COCO_RULES.items():
+                if getattr(self, name) == self.geometry.coco_rules.get(name, default):
+                    changes.setdefault(name, default)
         return replace(self, **changes)
 
-    def sigmas_for(self, n_keypoints: int) -> FloatArray:
-        if self.sigmas and n_keypoints in (0, len(self.sigmas)):
-            return np.array(self.sigmas[:n_keypoints])
-        if not self.sigmas and n_keypoints in (0, len(_COCO_SIGMAS)):
-            return _COCO_SIGMAS[:n_keypoints]
-        if not self.sigmas and self.equal_sigmas:
-            return np.full(n_keypoints, 1 / n_keypoints)
-        raise InputError(
-            f"Objects have {n_keypoints} keypoints, but "
-            f"{f'there are {len(self.sigmas)}' if self.sigmas else 'COCO has 17'} sigmas. "
-            "Give one per keypoint with --sigmas (in Python, sigmas=[...]).",
-            "keypoint-count",
-        )
-
     def find_threshold(self, iou: float) -> int | None:
-        """The index of the threshold that is `iou`, but for rounding."""
+        """The index of the threshold that is `iou`, apart from rounding."""
         gaps = np.abs(np.subtract(self.iou_thresholds, as_floats(iou, "iou")))
         return int(gaps.argmin()) if gaps.min() < 1e-6 else None
 
@@ -178,26 +203,32 @@ class Protocol:
         if index is None:
             raise InputError(
                 f"IoU {iou} was not scored; the thresholds are {', '.join(self.threshold_names)}. "
-                "Add it with --iou (in Python, iou=[...])."
+                + suggest("Add it with {}.", "iou")
             )
         return index
 
     def area_index(self, name: str | None) -> int:
         """The index of the named area range; None is the headline's."""
-        names = [each.name for each in self.area_ranges]
+        names = [size.name for size in self.area_ranges]
         if name is not None and name not in names:
             raise InputError(f"Unknown area range {short_repr(name)}: use {', '.join(names)}.")
         return 0 if name is None else names.index(name)
 
     @property
     def threshold_names(self) -> tuple[str, ...]:
-        """ "0.50", "0.55"; more digits only where a threshold has them."""
+        """The thresholds as text, such as "0.50", with more digits only where they are needed."""
         return tuple(
-            np.format_float_positional(round(each, 12), min_digits=2)
-            for each in self.iou_thresholds
+            np.format_float_positional(round(iou, 12), min_digits=2) for iou in self.iou_thresholds
         )
 
     def to_dict(self) -> dict[str, Any]:
+        """Give the rules as JSON's types.
+
+        Returns
+        -------
+        dict
+            One key per rule, so that ``Protocol(**protocol.to_dict()) == protocol``.
+        """
         values = {field.name: getattr(self, field.name) for field in fields(self)}
         settings = {key: list(v) if isinstance(v, tuple) else v for key, v in values.items()}
         settings["area_ranges"] = {
@@ -206,7 +237,25 @@ class Protocol:
         return settings
 
 
-def _thresholds(given: Any) -> tuple[float, ...]:
+def _boolean(given: Any, name: str) -> bool:
+    if given not in (False, True):
+        raise InputError(f"{name} must be true or false: got {short_repr(given)}.")
+    return bool(given)
+
+
+def _not_negative(given: Any, name: str) -> float:
+    if (value := as_floats(given, name)).ndim or not 0 <= value < math.inf:
+        raise InputError(f"{name} must be a number of 0 or more: got {value}.")
+    return float(value)
+
+
+def _finite_or_none(given: Any, name: str) -> float | None:
+    if given is not None and ((value := as_floats(given, name)).ndim or not np.isfinite(value)):
+        raise InputError(f"{name} must be one finite number: got {value}.")
+    return None if given is None else float(given)
+
+
+def _thresholds(given: Any, name: str) -> tuple[float, ...]:
     values = as_floats(given, "IoU thresholds").ravel()
     if not len(values) or not ((values >= 0) & (values <= 1)).all():
         raise InputError(
@@ -215,15 +264,15 @@ def _thresholds(given: Any) -> tuple[float, ...]:
     return tuple(dict.fromkeys(values.tolist()))
 
 
-def _sigmas(given: Any) -> tuple[float, ...]:
-    values = as_floats(given, "sigmas").ravel()
+def _sigmas(given: Any, name: str) -> tuple[float, ...]:
+    values = as_floats(given, name).ravel()
     if not ((values > 0) & (values < math.inf)).all():
         raise InputError(f"sigmas must be numbers above 0: got {short_repr(given)}.")
     return tuple(values.tolist())
 
 
-def _caps(given: Any) -> tuple[int, ...]:
-    values = as_floats(given, "max_dets").ravel().tolist()
+def _caps(given: Any, name: str) -> tuple[int, ...]:
+    values = as_floats(given, name).ravel().tolist()
     if not all(1 <= value < 2**63 and value.is_integer() for value in values):
         raise InputError(f"max_dets must be whole numbers of 1 or more: got {short_repr(given)}.")
     return tuple(sorted(set(map(int, values))))
@@ -233,7 +282,7 @@ def _bound(given: Any, unbounded: float) -> float:
     return unbounded if given is None else float(given)  # JSON has no infinity
 
 
-def _area_ranges(given: Any) -> tuple[AreaRange, ...]:
+def _area_ranges(given: Any, _: str) -> tuple[AreaRange, ...]:
     try:
         if isinstance(given, Mapping):
             given = [(name, *bounds) for name, bounds in {"all": _ALL[1:], **given}.items()]
@@ -243,10 +292,22 @@ def _area_ranges(given: Any) -> tuple[AreaRange, ...]:
         )
     except (TypeError, ValueError):
         ranges = ()
-    names = {each.name for each in ranges}
+    names = {size.name for size in ranges}
     if not ranges or len(names) < len(ranges) or not all(r.low <= r.high for r in ranges):
         raise InputError(
             "area_ranges must give each name its lowest and highest area, as in "
             f"{{'tiny': (0, 256)}}: got {short_repr(given)}."
         )
     return ranges
+
+
+# What checks a rule's value and gives it its stored form, by the rule's name or type.
+_CHECKS: dict[object, Callable[[Any, str], Any]] = {
+    bool: _boolean,
+    float: _not_negative,
+    "score_floor": _finite_or_none,
+    "sigmas": _sigmas,
+    "iou_thresholds": _thresholds,
+    "max_dets": _caps,
+    "area_ranges": _area_ranges,
+}

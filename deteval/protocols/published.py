@@ -74,8 +74,8 @@ _EARLIER_ULTRALYTICS: dict[tuple[int, ...], dict[str, Any]] = {
     (8, 4, 37): {"interpolation": "trapezoid101_to_one"},
 }
 PROTOCOLS = {
-    each.name: each
-    for each in (COCO, VOC07, VOC12, LVIS, LVIS_FIXED, OPENIMAGES, DOTA, ULTRALYTICS)
+    protocol.name: protocol
+    for protocol in (COCO, VOC07, VOC12, LVIS, LVIS_FIXED, OPENIMAGES, DOTA, ULTRALYTICS)
 }
 
 
@@ -89,7 +89,7 @@ def resolve_protocol(
     sigmas: Sequence[float] | None = None,
     rules: Mapping[str, Any] | None = None,
 ) -> Protocol:
-    """The protocol that a name and the common options stand for. None keeps its own setting."""
+    """The protocol that a name and the common options stand for. None keeps its value."""
     options = {
         "iou_type": iou_type,
         "iou_thresholds": iou,
@@ -97,7 +97,7 @@ def resolve_protocol(
         "area_ranges": area_ranges,
         "sigmas": sigmas,
     }
-    changes = {switch: value for switch, value in options.items() if value is not None}
+    changes = {rule: value for rule, value in options.items() if value is not None}
     if max_dets is not None:
         changes["cap_follows_objects"] = False
     base = protocol if isinstance(protocol, Protocol) else _named(str(protocol).lower())

@@ -4,26 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from deteval._utils.arrays import BoolArray, FloatArray, IndexArray, json_number
 from deteval._utils.files import PathLike
-from deteval.align.pairing import names_of
 from deteval.analysis.comparison import ChangedObjects, Comparison
 from deteval.analysis.diagnosis import Diagnosis
-from deteval.data.annotations import Annotations
 from deteval.data.ids import Id
 from deteval.data.ranking import group_rows
 from deteval.data.tables import Classes
-from deteval.errors import pluralize, short_repr
+from deteval.errors import pluralize, short_repr, suggest
 from deteval.findings import Finding
+from deteval.geometry.base import Drawing
 from deteval.matching.selection import labels_of
 from deteval.report.pictures import Picture, load_pictures
-from deteval.shapes.keypoints import Keypoints
-from deteval.shapes.polygons import Polygons
 
 _SIDE = 1000  # a frame's longer side, in the whole units that shapes are drawn in
 _MAX_ROWS = 1000  # objects, and detections, of one image
@@ -43,7 +40,7 @@ class Card:
     caption: str = ""
     objects: list[int] = field(default_factory=list)
     detections: list[int] = field(default_factory=list)
-    only_class: int | None = None  # it is shown only when the filter is on this class
+    only_class: int | None = None  # the card is shown only when the filter is on this class
 
 
 class _Model:
@@ -57,17 +54,21 @@ class _Model:
         self.object_class = place[labels_of(self.truth, table.protocol)]
         self.detection_class = place[labels_of(self.detections, table.protocol)]
         self.found_at = np.append(self.detections.score, np.nan)[found.matches.found_by]
-        self._judged = ~found.matches.ignored
+        self._true_or_false = ~found.matches.ignored
         self._groups = [
-            group_rows(each.image, len(each.images)) for each in (self.truth, self.detections)
+            group_rows(item.image, len(item.images)) for item in (self.truth, self.detections)
         ]
 
     def rows(self, image_id: Id) -> tuple[IndexArray, IndexArray]:
-        """The image's objects, and its true and false detections from the best down."""
+        """The image's objects, and its true and false detections from the highest score down."""
         at = self.truth.images.index[image_id]
         objects, detections = (rows[starts[at] : starts[at + 1]] for rows, starts in self._groups)
-        detections = detections[self._judged[detections]]
+        detections = detections[self._true_or_false[detections]]
         return objects, detections[np.argsort(-self.detections.score[detections], kind="stable")]
+
+    def draw(self, objects: IndexArray, detections: IndexArray) -> tuple[Drawing, Drawing]:
+        geometry = self.found.result.protocol.geometry
+        return geometry.draw(self.truth, objects), geometry.draw(self.detections, detections)
 
     def worst_by_class(self) -> Iterator[tuple[int, Id]]:
         """Each class's worst image, then each one's second worst, and so on."""
@@ -78,9 +79,9 @@ class _Model:
         images = np.r_[self.truth.image[missed], self.detections.image[false]]
         cells, errors = np.unique(labels * n_images + images, return_counts=True)
         label, image = np.divmod(cells[np.lexsort((-errors, cells // max(n_images, 1)))], n_images)
-        depth = np.arange(len(label)) - np.searchsorted(label, label)
-        for at in np.lexsort((-np.bincount(labels)[label], depth)):
-            if depth[at] < 3:
+        rank = np.arange(len(label)) - np.searchsorted(label, label)
+        for at in np.lexsort((-np.bincount(labels)[label], rank)):
+            if rank[at] < 3:
                 yield int(label[at]), self.truth.images.ids[image[at]]
 
 
@@ -95,7 +96,7 @@ class Gallery:
         top: int,
         folder: PathLike | None,
     ) -> None:
-        self._models = [_Model(each, classes) for each in diagnoses]
+        self._models = [_Model(item, classes) for item in diagnoses]
         self.worst = [self._worst(model, top) for model in range(len(diagnoses))]
         self.labels = [self._labels(model) for model in range(len(diagnoses))]
         self.fixed = self._changes(comparison.newly_found, "found") if comparison else []
@@ -104,44 +105,46 @@ class Gallery:
         self._cards = [card for group in groups for card in group]
         self.names: dict[Id, str] = {}
         for model in self._models:
-            self.names |= zip(model.truth.images.ids, names_of(model.truth.images), strict=True)
+            self.names |= zip(model.truth.images.ids, model.truth.images.names, strict=True)
         ids = list(dict.fromkeys(card.image for card in self._cards))
         self.pictures = dict.fromkeys(ids, Picture())
         if folder is not None:
             self.pictures = load_pictures(folder, self._models[0].truth, ids)
-        self.keys = {each: key for key, each in enumerate(ids)}
+        self.keys = {item: key for key, item in enumerate(ids)}
 
     @property
     def warnings(self) -> tuple[Finding, ...]:
-        faulty = [(each, own.problem) for each, own in self.pictures.items() if own.problem]
+        faulty = [
+            (item, chosen.problem) for item, chosen in self.pictures.items() if chosen.problem
+        ]
         if not faulty:
             return ()
         message = (
-            f"Of the {pluralize(len(self.pictures), 'image')} in the report, {len(faulty):,} lack a "
-            f"fitting picture. For {short_repr(self.names[faulty[0][0]])}, {faulty[0][1]}. "
-            "Check the folder given with --images."
+            f"Of the {pluralize(len(self.pictures), 'image')} in the report, {len(faulty):,} lack "
+            f"a fitting picture. For {short_repr(self.names[faulty[0][0]])}, {faulty[0][1]}. "
+            + suggest("Check the folder given with {}.", "images")
         )
         return (Finding("picture-unusable", message, len(faulty)),)
 
     def to_script(self) -> list[dict[str, Any]]:
         """By key, each image's frame, picture and, for each model that shows it, marks."""
-        cards: dict[Id, dict[int, list[Card]]] = {each: {} for each in self.keys}
+        cards: dict[Id, dict[int, list[Card]]] = {item: {} for item in self.keys}
         for card in self._cards:
             cards[card.image].setdefault(card.model, []).append(card)
         images = []
         for image_id, by_model in cards.items():
-            frame, scale = self._frame(image_id, [self._models[each] for each in by_model])
+            frame, scale = self._frame(image_id, [self._models[item] for item in by_model])
             marks = {
-                model: _marks(self._models[model], image_id, scale, own)
-                for model, own in by_model.items()
+                model: _marks(self._models[model], image_id, scale, chosen)
+                for model, chosen in by_model.items()
             }
             images.append({"frame": frame, "picture": self.pictures[image_id].url, "marks": marks})
         return images
 
     def _worst(self, index: int, top: int) -> list[Card]:
         model = self._models[index]
-        worst = [model.truth.images.ids[each] for each in model.found.worst_images[:top]]
-        cards, added, marks = [Card(index, each) for each in worst], set(), 0
+        worst = [model.truth.images.ids[item] for item in model.found.worst_images[:top]]
+        cards, added, marks = [Card(index, item) for item in worst], set(), 0
         for label, image_id in model.worst_by_class():
             if image_id in worst:
                 continue
@@ -173,14 +176,11 @@ class Gallery:
         weight = np.bincount(group, changed.scores - changed.scores.min(initial=0))
         pairs = []
         for at in images[np.argsort(-weight, kind="stable")[:_CHANGE_CARDS]]:
-            own = image == at
-            caption = f"{pluralize(int(own.sum()), 'object')} newly {verb}"
-            sides = changed.rows[own], changed.rows_of_b[own]
+            chosen = image == at
+            caption = f"{pluralize(int(chosen.sum()), 'object')} newly {verb}"
+            rows = enumerate((changed.rows[chosen], changed.rows_of_b[chosen]))
             pairs.append(
-                [
-                    Card(model, truth.images.ids[at], caption, rows.tolist())
-                    for model, rows in enumerate(sides)
-                ]
+                [Card(model, truth.images.ids[at], caption, r.tolist()) for model, r in rows]
             )
         return pairs
 
@@ -191,15 +191,8 @@ class Gallery:
         if np.isnan(size).any():
             size = np.array(self.pictures[image_id].size or (4, 3), float)
             if not self.pictures[image_id].size and not truth.normalised:  # hold every box
-                boxes = np.vstack(
-                    [
-                        _boxes(side, rows)
-                        for model in models
-                        for side, rows in zip(
-                            (model.truth, model.detections), model.rows(image_id), strict=True
-                        )
-                    ]
-                )
+                drawn = (model.draw(*model.rows(image_id)) for model in models)
+                boxes = np.vstack([drawing.boxes for drawing in chain.from_iterable(drawn)])
                 reach = np.nan_to_num(boxes[:, :2] + boxes[:, 2:]).max(axis=0, initial=1e-9)
                 size *= min((reach / size).max(), 1e300) * 1.03
         frame = np.maximum(size / size.max() * _SIDE, 1)
@@ -213,17 +206,18 @@ def _marks(model: _Model, image_id: Id, scale: FloatArray, cards: Sequence[Card]
     finders = model.found.matches.found_by[focus].tolist()
     objects = _limited(all_objects, focus)
     detections = _limited(all_detections, [row for c in cards for row in c.detections] + finders)
+    drawn_objects, drawn_detections = model.draw(objects, detections)
     object_columns = (
         objects.tolist(),
         model.object_class[objects].tolist(),
-        _shapes(model.truth, objects, scale),
+        _shapes(drawn_objects, scale),
         map(json_number, model.found_at[objects].tolist()),
         model.counts[objects].astype(int).tolist(),
     )
     detection_columns = (
         detections.tolist(),
         model.detection_class[detections].tolist(),
-        _shapes(model.detections, detections, scale),
+        _shapes(drawn_detections, scale),
         model.detections.score[detections].tolist(),
         model.found.errors.detection_type[detections].tolist(),
         model.found.matches.object[detections].tolist(),
@@ -240,16 +234,7 @@ def _limited(rows: IndexArray, needed: list[int]) -> IndexArray:
     return rows if kept.all() else rows[kept | np.isin(rows, needed[:_MAX_ROWS])]
 
 
-def _boxes(side: Annotations, rows: IndexArray) -> FloatArray:
-    if side.shapes is None or not len(rows):
-        return side.boxes[rows]
-    given, bounds = side.boxes[rows], side.shapes.take(rows).bounds()
-    if isinstance(side.shapes, Keypoints):  # they may be few, or none
-        return np.where(np.isnan(given), bounds, given)
-    return bounds
-
-
-def _shapes(side: Annotations, rows: IndexArray, scale: FloatArray) -> list[list[Any]]:
+def _shapes(drawing: Drawing, scale: FloatArray) -> list[list[Any]]:
     """Each row's box and, for polygons and keypoints, the SVG path to draw."""
 
     def placed(points: FloatArray) -> list[Any]:
@@ -257,16 +242,10 @@ def _shapes(side: Annotations, rows: IndexArray, scale: FloatArray) -> list[list
             units = np.nan_to_num(points.reshape(-1, 2) * scale).clip(-9 * _SIDE, 9 * _SIDE)
         return units.round().astype(int).reshape(points.shape).tolist()
 
-    boxes = placed(_boxes(side, rows))
-    if isinstance(side.shapes, Polygons):
-        own = side.shapes.take(rows)
-        rings = (own.points[start:stop] for start, stop in pairwise(own.ring_offsets))
+    boxes = placed(drawing.boxes)
+    for box, rings in zip(boxes, drawing.rings or (), strict=False):
         corners = (placed(ring[:: len(ring) // _MAX_CORNERS + 1].ravel()) for ring in rings)
-        paths = [f"M{' '.join(map(str, each))}z" if each else "" for each in corners]
-        for box, (first, stop) in zip(boxes, pairwise(own.row_offsets), strict=True):
-            box.append("".join(paths[first:stop]))
-    elif isinstance(side.shapes, Keypoints):
-        for box, points in zip(boxes, side.shapes.points[rows], strict=True):
-            seen = points[:, 2] > 0 if side.noun == "object" else slice(None)
-            box += ["", "".join(f"M{x} {y}h0" for x, y in placed(points[seen, :2]))]
+        box.append("".join(f"M{' '.join(map(str, ring))}z" for ring in corners if ring))
+    for box, points in zip(boxes, drawing.points or (), strict=False):
+        box += ["", "".join(f"M{x} {y}h0" for x, y in placed(points))]
     return boxes

@@ -15,7 +15,7 @@ from PIL import Image, ImageOps
 
 from deteval._utils import parallel
 from deteval._utils.files import PathLike
-from deteval.align.pairing import names_of, pair_images
+from deteval.align.pairing import pair_images
 from deteval.data.annotations import GroundTruth
 from deteval.data.ids import Id
 from deteval.errors import InputError
@@ -41,7 +41,7 @@ def load_pictures(folder: PathLike, truth: GroundTruth, ids: Sequence[Id]) -> di
     """Load the pictures of the given images, which share one budget of bytes equally."""
     # Names are looked up in a listing of the folder, and never opened as paths.
     files, root = image_files(os.fspath(folder)), os.path.realpath(folder)
-    names = dict(zip(truth.images.ids, names_of(truth.images), strict=True))
+    names = dict(zip(truth.images.ids, truth.images.names, strict=True))
     paths = {image_id: files[names[image_id]] for image_id in ids if names.get(image_id) in files}
     not_found = "no picture of this name was found"
     if len(paths) < len(ids):

@@ -1,4 +1,4 @@
-"""What every geometry other than boxes provides."""
+"""What masks, polygons and keypoints have in common."""
 
 from __future__ import annotations
 
@@ -6,14 +6,18 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, Self
 
-import numpy as np
 from numpy.typing import NDArray
 
-from deteval._utils.arrays import BoolArray, FloatArray
+from deteval._utils.arrays import FloatArray
 
 
 class Shapes(ABC):
-    """One shape a row, held in flat arrays."""
+    """One shape per row, held in flat arrays."""
+
+    @classmethod
+    def from_user(cls, values: Any, /) -> Self:
+        """A copy of the shapes in a user's arrays, lists or tensors."""
+        raise TypeError(f"{cls.__name__} come from files only.")
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -42,11 +46,3 @@ class Shapes(ABC):
     @abstractmethod
     def coco_fields(self, row: int) -> dict[str, Any]:
         """One shape as the fields of a COCO record."""
-
-
-def overlap_ratio(
-    shared: FloatArray, own: FloatArray, other: FloatArray, crowd: BoolArray
-) -> FloatArray:
-    """IoU from three areas; against a crowd, the share of the detection that lies in it."""
-    whole = np.where(crowd, own, own + other - shared)
-    return np.divide(shared, whole, out=np.zeros(len(shared)), where=shared > 0)

@@ -1,38 +1,40 @@
-"""Axis-aligned boxes: their three layouts, and their overlap."""
+"""Axis-aligned boxes: their three formats, and their overlap."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from deteval._utils.arrays import (
+    MISSING,
     BoolArray,
     FloatArray,
     IndexArray,
     OffsetArray,
-    as_booleans,
     as_floats,
-    check_column,
+    is_missing,
 )
+from deteval.choices import BoxFormat
 from deteval.errors import InputError, short_repr
 from deteval.shapes import _boxes
 
-BOX_FORMATS = ("xyxy", "xywh", "cxcywh")
+BOX_FORMATS: tuple[BoxFormat, ...] = get_args(BoxFormat)
 _PAIRS_PER_BATCH = 1 << 15
 
 
 def convert_boxes(boxes: ArrayLike, source: str, target: str) -> FloatArray:
-    """A new (n, 4) array of the boxes in another layout: "xyxy", "xywh" or "cxcywh".
+    """A new (n, 4) array of the boxes in another format: "xyxy", "xywh" or "cxcywh".
 
     >>> convert_boxes([[10, 20, 30, 60]], "xyxy", "cxcywh")
     array([[20., 40., 20., 40.]])
     """
-    for layout in (source, target):
-        if layout not in BOX_FORMATS:
+    for box_format in (source, target):
+        if box_format not in BOX_FORMATS:
             raise InputError(
-                f"Unknown box format {short_repr(layout)}: use {', '.join(BOX_FORMATS)}."
+                f"Unknown box format {short_repr(box_format)}: use {', '.join(BOX_FORMATS)}."
             )
     given = as_floats(boxes, "boxes")
     if given.size and (given.ndim != 2 or given.shape[1] != 4):
@@ -41,7 +43,7 @@ def convert_boxes(boxes: ArrayLike, source: str, target: str) -> FloatArray:
     if source == target:
         return converted
     corner, size = converted[:, :2], converted[:, 2:]
-    with np.errstate(invalid="ignore", over="ignore"):  # the checks report such rows
+    with np.errstate(invalid="ignore", over="ignore"):  # validation reports such rows
         if source == "xyxy":
             size -= corner
         elif source == "cxcywh":
@@ -50,36 +52,20 @@ def convert_boxes(boxes: ArrayLike, source: str, target: str) -> FloatArray:
             size += corner
         elif target == "cxcywh":
             corner += size / 2
+    if np.isnan(converted).any():  # arithmetic need not keep the mark of a missing value
+        converted[is_missing(given.reshape(-1, 4))] = MISSING
     return converted
 
 
 def box_areas(xywh: FloatArray) -> FloatArray:
-    with np.errstate(invalid="ignore", over="ignore"):  # the checks report such rows
+    with np.errstate(invalid="ignore", over="ignore"):  # validation reports such rows
         return xywh[:, 2] * xywh[:, 3]
 
 
-def box_iou(
-    boxes: ArrayLike,
-    others: ArrayLike,
-    *,
-    box_format: str = "xyxy",
-    crowd: ArrayLike | None = None,
-) -> FloatArray:
-    """Intersection over union of every box with every other, shape (boxes, others).
-
-    Where `crowd` flags one of `others`, the intersection is divided by the area of the box
-    alone. Boxes that only touch, or have no area, overlap by 0.
-
-    >>> box_iou([[0, 0, 10, 10]], [[0, 0, 10, 20], [50, 50, 60, 60]])
-    array([[0.5, 0. ]])
-    """
-    first, second = (convert_boxes(each, box_format, "xywh") for each in (boxes, others))
-    if not (np.isfinite(first).all() and np.isfinite(second).all()):
-        raise InputError("boxes must be finite: found NaN or infinity.", "non-finite")
-    crowds = np.zeros(len(second), bool) if crowd is None else as_booleans(crowd, "crowd")
-    check_column(crowds, "crowd", len(second))
-    overlaps = np.empty((len(first), len(second)))
-    _boxes.overlap_matrix(first, second, np.ascontiguousarray(crowds).view(np.uint8), overlaps)
+def iou_matrix(boxes: FloatArray, others: FloatArray, crowd: BoolArray) -> FloatArray:
+    """The IoU of every box with every other (both xywh). `crowd` has one flag for each other."""
+    overlaps = np.empty((len(boxes), len(others)))
+    _boxes.overlap_matrix(boxes, others, np.ascontiguousarray(crowd).view(np.uint8), overlaps)
     return overlaps
 
 

@@ -63,10 +63,12 @@ class Masks(Shapes):
     @classmethod
     def from_user(cls, masks: Any) -> Self:
         """From binary arrays of shape (height, width), or COCO's RLE dicts."""
+        if hasattr(masks, "detach"):  # one transfer for all
+            masks = as_array(_binary(masks), "masks")
         parts = [cls.from_text(b"", np.empty(0, np.int64), np.empty((0, 2), np.int64))]
         for row, mask in enumerate(masks):
             try:
-                rle = mask if isinstance(mask, Mapping) else encode_bitmap(mask)
+                rle = mask if isinstance(mask, Mapping) else encode_bitmap(_binary(mask))
                 size, counts = np.array(rle["size"], np.int64).reshape(1, 2), rle["counts"]
                 if isinstance(counts, str | bytes):
                     text = counts.encode() if isinstance(counts, str) else counts
@@ -178,6 +180,17 @@ class Segmentations(Shapes):
 
     def coco_fields(self, row: int) -> dict[str, Any]:
         return (self.masks if self.masks.sizes[row].any() else self.polygons).coco_fields(row)
+
+
+def _binary(mask: Any) -> Any:
+    """Probabilities are cut at 0.5, on their own device. Other masks stay as they are."""
+    if "float" not in str(getattr(mask, "dtype", "")) or 0 in mask.shape:
+        return mask
+    low, high = mask.min().item(), mask.max().item()
+    if not 0 <= low <= high <= 1:
+        message = f"The masks hold values from {low:g} to {high:g}. Give binary masks or"
+        raise InputError(f"{message} probabilities; for logits, pass masks > 0.", "invalid-mask")
+    return mask > 0.5
 
 
 def encode_bitmap(mask: Any) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from deteval._utils.arrays import (
     BoolArray,
     FloatArray,
+    IndexArray,
     OffsetArray,
     as_floats,
     offsets_of,
@@ -80,8 +81,9 @@ class Polygons(Shapes):
     def bounds(self) -> FloatArray:
         offsets = self.point_offsets
         boxes, filled = np.zeros((len(self), 4)), np.diff(offsets) > 0
-        low = boxes[filled, :2] = np.minimum.reduceat(self.points, offsets[:-1][filled])
-        boxes[filled, 2:] = np.maximum.reduceat(self.points, offsets[:-1][filled]) - low
+        with np.errstate(invalid="ignore"):  # validation reports such rows
+            low = boxes[filled, :2] = np.minimum.reduceat(self.points, offsets[:-1][filled])
+            boxes[filled, 2:] = np.maximum.reduceat(self.points, offsets[:-1][filled]) - low
         return boxes
 
     def areas(self) -> FloatArray:
@@ -95,9 +97,18 @@ class Polygons(Shapes):
         """The rows that have a ring of three points or more."""
         return np.diff(offsets_of(np.diff(self.ring_offsets) >= 3)[self.row_offsets]) > 0
 
-    def coco_fields(self, row: int) -> dict[str, Any]:
+    def rings(self, row: int) -> list[FloatArray]:
         offsets = self.ring_offsets[self.row_offsets[row] : self.row_offsets[row + 1] + 1]
-        return {"segmentation": [self.points[a:b].ravel().tolist() for a, b in pairwise(offsets)]}
+        return [self.points[start:stop] for start, stop in pairwise(offsets)]
+
+    def coco_fields(self, row: int) -> dict[str, Any]:
+        return {"segmentation": [ring.ravel().tolist() for ring in self.rings(row)]}
+
+    def shared_areas(self, rows: IndexArray, other: Polygons, other_rows: IndexArray) -> FloatArray:
+        import shapely
+
+        pairs = self.regions.shapes[rows], other.regions.shapes[other_rows]
+        return shapely.area(shapely.intersection(*pairs))
 
     @cached_property
     def regions(self) -> Regions:
@@ -132,13 +143,6 @@ class Regions(NamedTuple):
     shapes: NDArray[Any]
     areas: FloatArray
     repaired: BoolArray  # the outline crossed itself, and stands for all that it encloses
-
-    def shared_areas(
-        self, rows: NDArray[Any], other: Regions, other_rows: NDArray[Any]
-    ) -> FloatArray:
-        import shapely
-
-        return shapely.area(shapely.intersection(self.shapes[rows], other.shapes[other_rows]))
 
 
 def _ring(numbers: FloatArray, row: int) -> FloatArray:

@@ -1,69 +1,159 @@
-"""One Parquet file, read a column at a time, so that unused ones cost no time or memory."""
+"""Parquet files and data frames as tables, through pyarrow."""
 
 from __future__ import annotations
 
-from typing import Any, Self
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
 
+import numpy as np
 import pyarrow as pa
-
-# The public module is this reader, plus imports of every cloud file system and of ssl, which take
-# longer than reading half a million rows.
-from pyarrow._parquet import ParquetReader
+from numpy.typing import NDArray
+from pyarrow import parquet
 
 from deteval._utils import parallel
+from deteval._utils.arrays import MISSING, BoolArray, FloatArray, IndexArray
+from deteval._utils.files import PathLike, atomic_write
+from deteval.data.origin import Origin
+from deteval.data.tables import encode_ids
+from deteval.errors import InputError
+from deteval.tabular.header import column_key
+from deteval.tabular.numbers import parse_numbers
+from deteval.tabular.table import Table
 
-_BUFFER_BYTES = 1 << 16  # without a buffer, a column's bytes are first read whole
 
+class ArrowTable(Table):
+    """Columns are taken from their buffers, because pyarrow's own conversions import pandas."""
 
-class ParquetFile:
-    """Stands in for an Arrow table. Text comes dictionary-encoded."""
-
-    def __init__(self, path: str) -> None:
-        self._file = pa.OSFile(path)
-        reader = ParquetReader()
-        reader.open(self._file)
-        self._metadata, self.schema = reader.metadata, reader.schema_arrow
-        self.column_names = self.schema.names
-        groups = map(self._metadata.row_group, range(self._metadata.num_row_groups))
-        self._rows = max(sum(group.num_rows for group in groups), self._metadata.num_rows)
-        self._texts = [
-            index
-            for index in range(self._metadata.num_columns)
-            if self._metadata.schema.column(index).physical_type == "BYTE_ARRAY"
-        ]
+    def __init__(self, table: Any, origin: Origin) -> None:
+        super().__init__(origin.name, table.column_names)
+        self.table, self._origin = table, origin
 
     def __len__(self) -> int:
-        return self._rows
+        return len(self.table)
 
-    def __enter__(self) -> Self:
-        return self
+    @property
+    def origin(self) -> Origin:
+        return self._origin
 
-    def __exit__(self, *_: object) -> None:
-        self._file.close()
+    def factorize(self, column: int | str) -> tuple[list[str], IndexArray]:
+        values = self.table.column(self._index(column))
+        if pa.types.is_integer(values.type) and not values.null_count:
+            ids, codes = encode_ids(_joined(values.chunks, values.type), "ids")
+            return list(map(str, ids)), codes
+        if pa.types.is_nested(values.type):
+            words = [str(value or "") for value in values.to_pylist()]
+            return words, np.arange(len(words), dtype=np.int32)
+        if not pa.types.is_dictionary(values.type):
+            values = values.dictionary_encode()
+        chunks = values.unify_dictionaries().chunks
+        listed = chunks[0].dictionary.to_pylist() if chunks else []
+        indices = _joined([chunk.indices for chunk in chunks], values.type.index_type, len(listed))
+        used, codes = encode_ids(indices, "ids")
+        listed.append(None)
+        return [_word(listed[int(index)]) for index in used], codes
 
-    def column(self, index: int) -> Any:
-        return self._checked(self._reader().read_column(index))
+    def integers(self, column: int | str) -> NDArray[np.int64] | None:
+        values = self.table.column(self._index(column))
+        if not pa.types.is_signed_integer(values.type) or values.null_count:
+            return None
+        return _joined(values.chunks, values.type).astype(np.int64, copy=False)
 
-    def whole(self) -> Any:
-        return self._checked(self._reader().read_all(use_threads=parallel.thread_count() > 1))
+    def numbers(self, column: int | str) -> FloatArray:
+        """Always a copy, because a data frame's buffers are the user's, who may change them."""
+        values = self.table.column(self._index(column))
+        if pa.types.is_integer(values.type) or pa.types.is_floating(values.type):
+            return _joined(values.chunks, values.type, MISSING).astype(np.float64)
+        words, codes = self.factorize(column)
+        return parse_numbers(words, self._place_of_word(column, codes), list)[codes]
 
-    def _checked(self, values: Any) -> Any:
-        """pyarrow stops at a damaged count of rows, and says nothing."""
-        values.validate()
-        if len(values) != len(self):
-            raise pa.ArrowInvalid(f"found {len(values):,} of {len(self):,} rows. Write it again.")
-        return values
-
-    def _reader(self) -> Any:
-        """A new one, since threads may share the file but not a reader."""
-        reader = ParquetReader()
-        reader.open(
-            self._file, metadata=self._metadata, read_dictionary=self._texts,
-            buffer_size=_BUFFER_BYTES,
-        )  # fmt: skip
-        return reader
+    def values(self, column: int) -> list[Any]:
+        return self.table.column(column).to_pylist()
 
 
-def read_whole(path: str) -> Any:
-    with ParquetFile(path) as file:
-        return file.whole()
+@contextmanager
+def reporting_arrow_errors(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (pa.ArrowException, OSError, UnicodeError) as error:
+        raise InputError(f"Cannot read {name} as Parquet: {error}", "malformed-parquet") from error
+
+
+def read_parquet(
+    name: str, paths: Sequence[str], wanted: Iterable[str] | None = None
+) -> ArrowTable:
+    """The rows of one or more files. With `wanted`, other columns cost no time or memory."""
+    keys = None if wanted is None else set(map(column_key, wanted))
+    with reporting_arrow_errors(name):
+        parts = [read_row_groups(path, keys=keys) for path in paths]
+        table = pa.concat_tables(parts, promote_options="permissive")
+    if len(parts) == 1:
+        return ArrowTable(table, Origin(name))
+    numbers = np.concatenate([np.arange(1, len(part) + 1) for part in parts])
+    file = np.arange(len(parts)).repeat(list(map(len, parts)))
+    return ArrowTable(table, Origin(name, numbers=numbers, files=tuple(paths), file=file))
+
+
+def read_row_groups(
+    path: str, groups: Sequence[int] | None = None, keys: Container[str] | None = None
+) -> Any:
+    """Some or all rows of a file. A column whose name is not in `keys` holds only nulls."""
+    metadata = parquet.read_metadata(path)
+    schema = metadata.schema.to_arrow_schema()
+    chosen = range(metadata.num_row_groups) if groups is None else groups
+    texts = [column.name for column in schema if pa.types.is_string(column.type)]
+    skipped = [name for name in schema.names if keys is not None and column_key(name) not in keys]
+    with parquet.ParquetFile(path, metadata=metadata, read_dictionary=texts) as file:
+        columns = [name for name in schema.names if name not in skipped] if skipped else None
+        table = file.read_row_groups(chosen, columns, use_threads=parallel.thread_count() > 1)
+    table.validate()
+    # pyarrow stops at a damaged count of rows, and says nothing.
+    count = sum(metadata.row_group(group).num_rows for group in chosen)
+    count = max(count, metadata.num_rows) if groups is None else count
+    if len(table) != count:
+        raise pa.ArrowInvalid(f"found {len(table):,} of {count:,} rows. Write it again.")
+    for name in skipped:
+        table = table.append_column(name, pa.nulls(len(table)))
+    return table
+
+
+def read_frame(frame: Any, name: str) -> ArrowTable:
+    """A table in memory, from any library that supports Arrow's stream protocol."""
+    try:
+        return ArrowTable(pa.table(frame), Origin(name))
+    except (pa.ArrowException, TypeError, ValueError) as error:
+        message = f"Cannot read {name}: {error}. Give each column one name and one type."
+        raise InputError(message) from error
+
+
+def write_parquet(path: PathLike, columns: Mapping[str, list[Any]], metadata: Any) -> None:
+    table = pa.table(columns, metadata=metadata)
+    # Coordinates hardly repeat or compress, and are read much faster when left plain.
+    repeating = [column.name for column in table.schema if not pa.types.is_floating(column.type)]
+    compression = dict.fromkeys(repeating, "snappy")
+    with atomic_write(path) as file:
+        parquet.write_table(table, file, use_dictionary=repeating, compression=compression)
+
+
+def _joined(chunks: Sequence[Any], kind: Any, null: float = 0) -> Any:
+    """Chunks of numbers as one array, with `null` where there is no value."""
+    letter = "f" if pa.types.is_floating(kind) else "i" if pa.types.is_signed_integer(kind) else "u"
+    dtype = np.dtype(f"{letter}{kind.bit_width // 8}")
+    parts = []
+    for chunk in filter(len, chunks):
+        part = np.frombuffer(chunk.buffers()[1], dtype, len(chunk), chunk.offset * dtype.itemsize)
+        if chunk.null_count:
+            part = np.where(_valid(chunk), part, np.full(1, null))
+        parts.append(part)
+    return parts[0] if len(parts) == 1 else np.concatenate([np.empty(0, dtype), *parts])
+
+
+def _valid(chunk: Any) -> BoolArray:
+    bits = np.unpackbits(np.frombuffer(chunk.buffers()[0], np.uint8), bitorder="little")
+    return bits[chunk.offset : chunk.offset + len(chunk)].view(bool)
+
+
+def _word(value: object) -> str:
+    if value is None or value != value:
+        return ""
+    return value.decode() if isinstance(value, bytes) else str(value)

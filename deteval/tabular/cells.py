@@ -13,7 +13,7 @@ from deteval._utils import parallel
 from deteval._utils.arrays import MISSING, BoolArray, FloatArray, IndexArray, offsets_of
 from deteval._utils.blocks import PADDING
 from deteval._utils.decoding import cell_texts, open_quote
-from deteval.data.annotations import Origin
+from deteval.data.origin import Origin
 from deteval.errors import InputError
 from deteval.tabular import _cells
 from deteval.tabular.numbers import parse_numbers
@@ -59,13 +59,15 @@ class Cells:
         start = int(self.starts[self.first[row]])
         return self.text[start : start + 400].tobytes().splitlines()[0].decode("utf-8", "replace")
 
-    def words(self, column: Any, last: Any = None) -> tuple[list[str], IndexArray]:
+    def factorize(self, column: Any, last: Any = None) -> tuple[list[str], IndexArray]:
         """The texts of a column, or of the columns up to `last`, and each row's index into them."""
         heads = self._starts(column)
         codes = np.empty(len(self), np.int32)
         tails = heads if last is None else self._starts(last)
         distinct = _cells.encode(self.text, self.gaps, heads, tails, codes)
-        texts = cell_texts(distinct, lambda word: self.origin.place(int(np.argmax(codes == word))))
+        texts = cell_texts(
+            distinct, lambda word: self.origin.location(int(np.argmax(codes == word)))
+        )
         return texts, codes
 
     def plain_numbers(self, column: Any) -> FloatArray:
@@ -79,17 +81,17 @@ class Cells:
         values = self.plain_numbers(column)
         if not is_word(values).any():
             return values
-        words, codes = self.words(column)
+        words, codes = self.factorize(column)
 
         def place(word: int) -> str:
-            return f"{self.origin.place(int(np.argmax(codes == word)))}: {name}"
+            return f"{self.origin.location(int(np.argmax(codes == word)))}: {name}"
 
         return parse_numbers(words, place, self._sample)[codes]
 
     def _sample(self) -> list[str]:
         """Cells that show how the file writes its numbers."""
         head = self.take(np.arange(min(len(self), 200)))
-        return [word for column in range(head.width.max()) for word in head.words(column)[0]]
+        return [word for column in range(head.width.max()) for word in head.factorize(column)[0]]
 
     def _starts(self, column: Any) -> NDArray[np.uint32]:
         starts = self.starts.take(self.first + column, mode="clip")
@@ -131,5 +133,5 @@ def split_files(name: str, paths: Sequence[str], contents: Sequence[bytes], mark
 
     first, width, line = np.hstack(parallel.map_all(split, range(len(batches)), "Reading"))
     file = np.repeat(np.arange(len(paths), dtype=np.int32), counts)
-    origin = Origin(name, "text", "line", line, tuple(paths), file)
+    origin = Origin(name, "line", line, tuple(paths), file)
     return Cells(origin, first.view(np.uint32), width, text, gaps, values, starts)

@@ -1,4 +1,4 @@
-"""The rows of a delimited table through the kernel, into a grid that does not need NumPy yet."""
+"""Splits the rows of a delimited table into cells, with the kernel."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from deteval.tabular.header import Header, HeaderRow, find_header
 _HEAD_BYTES = 1 << 20
 _LINE_END = re.compile(rb"\r\n?|\n")
 
-# Picks the groups of columns that get a sheet each, and so become arrays without a copy.
+# Picks the groups of columns that get a block each, and so become arrays without a copy.
 Grouping = Callable[[Header], list[list[int]]]
 
 
@@ -33,11 +33,11 @@ class ParsedTable(NamedTuple):
     text: FileText
     header: HeaderRow
     positions: Sequence[int]  # in the file, of the columns that were kept
-    places: Mapping[int, tuple[ColumnBlock, int]]  # each column's sheet, and its index there
+    places: Mapping[int, tuple[ColumnBlock, int]]  # each column's block, and its index there
     lines: memoryview  # each row's
-    word_ends: memoryview  # in `letters`; a word is listed once in each block that has it
-    letters: memoryview
-    holds: Mapping[int, int]  # the kinds of cell in each column
+    word_ends: memoryview  # in `string_bytes`; a word is listed once in each block that has it
+    string_bytes: memoryview
+    cell_kinds: Mapping[int, int]  # the kinds of cell in each column
 
 
 def scan_table(path: str, headers: tuple[str, ...], grouping: Grouping | None) -> ParsedTable:
@@ -49,8 +49,8 @@ def scan_table(path: str, headers: tuple[str, ...], grouping: Grouping | None) -
         for position, each in enumerate(header.names)
         if each and not re.fullmatch(r"unnamed: ?\d+(\.\d+)?", each, re.IGNORECASE)
     ]
-    apart = grouping(Header(path, (header.names[each] for each in named))) if grouping else []
-    return scan_rows(text, header, named, apart=apart)
+    separate = grouping(Header(path, (header.names[each] for each in named))) if grouping else []
+    return scan_rows(text, header, named, separate=separate)
 
 
 def scan_rows(
@@ -59,32 +59,40 @@ def scan_rows(
     positions: Sequence[int],
     as_words: Container[int] = (),
     first_block_only: bool = False,
-    apart: Sequence[list[int]] = (),
+    separate: Sequence[list[int]] = (),
 ) -> ParsedTable:
-    """At the positions in `as_words`, numbers are words too. Groups `apart` get a sheet each."""
-    groups = [*apart, sorted(set(range(len(positions))).difference(*apart))]
+    """At the positions in `as_words`, numbers are words too. The `separate` groups get a block each."""
+    groups = [*separate, sorted(set(range(len(positions))).difference(*separate))]
     order = [column for group in groups for column in group]
     kept = array("q", (positions[column] for column in order))
     split = partial(
         _csv.split_block, header.separator.encode(), len(header.names), kept,
         bytes(each in as_words for each in kept), list(map(len, groups)), MISSING,
     )  # fmt: skip
-    lines, word_ends, letters, *cells = piles = [GrowableBuffer() for _ in range(3 + len(groups))]
-    line, holds = header.line, 0
+    lines, word_ends, string_bytes, *cells = buffers = [
+        GrowableBuffer() for _ in range(3 + len(groups))
+    ]
+    line, cell_kinds = header.line, 0
     with closing(scan_blocks(text, header.end, _LINE_END, split)) as blocks:
         for base, block, blocks_left in blocks:
             if block.fault:
                 raise _refusal(text, header, block, base, line + block.lines)
-            before = line, word_ends.size // 8, letters.size
-            sizes = zip(piles, block.sizes, strict=True)
-            block.move_to([pile.extend(size, blocks_left) for pile, size in sizes], *before)
-            line, holds = line + block.lines, holds | int.from_bytes(block.holds)
+            before = line, word_ends.size // 8, string_bytes.size
+            sizes = zip(buffers, block.sizes, strict=True)
+            block.move_to([buffer.extend(size, blocks_left) for buffer, size in sizes], *before)
+            line, cell_kinds = line + block.lines, cell_kinds | int.from_bytes(block.holds)
             if block.is_last or first_block_only:
                 break
-    sheets = [ColumnBlock(group, pile.content) for group, pile in zip(groups, cells, strict=True)]
-    places = {each: (sheet, at) for sheet in sheets for at, each in enumerate(sheet.columns)}
-    contents = lines.content, word_ends.content, letters.content
-    kinds = dict(zip(order, holds.to_bytes(len(order)), strict=True))
+    column_blocks = [
+        ColumnBlock(group, buffer.content) for group, buffer in zip(groups, cells, strict=True)
+    ]
+    places = {
+        each: (column_block, at)
+        for column_block in column_blocks
+        for at, each in enumerate(column_block.columns)
+    }
+    contents = lines.content, word_ends.content, string_bytes.content
+    kinds = dict(zip(order, cell_kinds.to_bytes(len(order)), strict=True))
     return ParsedTable(text, header, positions, places, *contents, kinds)
 
 

@@ -34,6 +34,7 @@ class Header:
     def __init__(self, name: str, columns: Iterable[str]) -> None:
         self.name = name  # the file
         self.columns = tuple(columns)  # as written
+        self.used: set[str] = set()  # those that :meth:`find` has found
 
     @cached_property
     def keys(self) -> tuple[str, ...]:
@@ -48,6 +49,7 @@ class Header:
                 twice = short_repr(self.columns[keys.index(key)])
                 raise InputError(f"{self.name} has two columns named {twice}. Rename one.")
             if key in keys:
+                self.used.add(self.columns[keys.index(key)])
                 return keys.index(key)
         return None
 

@@ -1,20 +1,18 @@
-"""Numbers and flags as people and spreadsheets write them."""
+"""Numbers as people and spreadsheets write them."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any
 
 import numpy as np
 
-from deteval._utils.arrays import MISSING, BoolArray, FloatArray
+from deteval._utils.arrays import MISSING, FloatArray
+from deteval._utils.missing import NO_VALUE
 from deteval.errors import InputError, short_repr
 
-_ABSENT = frozenset({"", "-", "na", "n/a", "#n/a", "null", "none"})
-_FLAGS = {
-    **dict.fromkeys((*_ABSENT, "0", "0.0", "0,0", "-1", "false", "no", "f", "n", "nan"), False),
-    **dict.fromkeys(("1", "1.0", "1,0", "true", "yes", "t", "y"), True),
-}
 _GROUPED = {
     mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+(\{point}\d*)?%?")
     for mark, point in (",.", ".,")
@@ -28,7 +26,7 @@ def parse_numbers(
 ) -> FloatArray:
     """The numbers that a column's words stand for.
 
-    Whether 1,234 has a decimal comma is told by the column's other words, else by `sample`.
+    Whether 1,234 has a decimal comma is decided by the column's other words or, failing that, by `sample`.
     """
     point = "."
     if (with_comma := next((i for i, word in enumerate(words) if "," in word), None)) is not None:
@@ -63,7 +61,7 @@ def parse_number(word: str, point: str = ".") -> float | None:
     try:
         return None if "_" in word else float(word)
     except ValueError:
-        if word.lower() in _ABSENT:
+        if word.lower() in NO_VALUE:
             return MISSING
     if _SPACED.fullmatch(word):
         return float(re.sub(r"[^-\d.]", "", word))
@@ -73,12 +71,14 @@ def parse_number(word: str, point: str = ".") -> float | None:
         return None
 
 
-def spelled_flags(words: Sequence[str], place: Callable[[int], str]) -> BoolArray:
-    """Yes or no, for each word. Open Images writes -1 where it does not know."""
-    for index, word in enumerate(words):
-        if word.lower() not in _FLAGS:
-            raise InputError(f"{place(index)} is {short_repr(word)}: write 1 or 0.", "not-a-flag")
-    return np.array([_FLAGS[word.lower()] for word in words], bool)
+def parse_values(words: Sequence[Any]) -> list[Any]:
+    """Whole numbers or floats if every word is one, and otherwise the words. None if empty."""
+    if not set(map(type, words)) <= {str, type(None)}:
+        return list(words)
+    for kind in (int, float):
+        with suppress(ValueError):
+            return [kind(word) if word else None for word in words]
+    return [word or None for word in words]
 
 
 def _decimal_mark(words: Sequence[str]) -> str:

@@ -4,18 +4,25 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from deteval._utils import parallel
 from deteval._utils.arrays import BoolArray, FloatArray, IndexArray
-from deteval.data.annotations import Origin
+from deteval.data.flags import parse_flag
+from deteval.data.ids import parse_ids
+from deteval.data.names import other_spellings
+from deteval.data.origin import Origin
+from deteval.data.tables import Categorical, encode_integers
+from deteval.errors import InputError
 from deteval.tabular.header import Header
-from deteval.tabular.numbers import spelled_flags
+from deteval.tabular.numbers import parse_values
 
 
-class Columns(Header, ABC):
+class Table(Header, ABC):
     """Named columns. The arrays that they give may be the table's own: do not write to them."""
 
     @abstractmethod
@@ -26,14 +33,16 @@ class Columns(Header, ABC):
     def origin(self) -> Origin: ...
 
     @abstractmethod
-    def words(self, column: int | str) -> tuple[list[str], IndexArray]: ...
+    def factorize(self, column: int | str) -> tuple[list[str], IndexArray]:
+        """A column's distinct texts, without quotes or padding, and each row's index into them."""
 
     @abstractmethod
     def integers(self, column: int | str) -> NDArray[np.int64] | None:
         """The column, if every cell is an integer in its plainest spelling."""
 
     @abstractmethod
-    def numbers(self, column: int | str) -> FloatArray: ...
+    def numbers(self, column: int | str) -> FloatArray:
+        """One number per row, or `MISSING` (a NaN) for an empty cell or NA. 85% is 0.85."""
 
     def matrix(self, columns: Sequence[int | str]) -> FloatArray:
         matrix = np.empty((len(self), len(columns)))
@@ -41,21 +50,47 @@ class Columns(Header, ABC):
             matrix[:, at] = values
         return matrix
 
-    def place(self, row: int) -> str:
+    def location(self, row: int) -> str:
         """The row's file and line."""
-        return self.origin.place(row)
+        return self.origin.location(row)
 
     def flags(self, column: int | str) -> BoolArray:
         """Yes or no for each row; an empty cell is no."""
-        words, codes = self.words(column)
-        return spelled_flags(words, self._place_of_word(column, codes))[codes]
+        words, codes = self.factorize(column)
+        place = self._place_of_word(column, codes)
+        return np.array(
+            [parse_flag(word, partial(place, at)) for at, word in enumerate(words)], bool
+        )[codes]
+
+    def names(self, column: int | str) -> tuple[list[str], IndexArray]:
+        """Like :meth:`factorize`, with the Unicode spellings of a name as one."""
+        words, codes = self.factorize(column)
+        return deduplicate(list(map(other_spellings(words).get, words, words)), codes)
+
+    def ids(self, column: int, *, may_be_empty: bool = False) -> Categorical:
+        """A column of ids. An empty cell is the id "", if it is allowed."""
+        if (integers := self.integers(column)) is not None:
+            distinct, codes = encode_integers(integers)
+            return Categorical(distinct.tolist(), codes)
+        words, codes = self.names(column)
+        if "" in words and not may_be_empty:
+            place = self.location(int(np.argmax(codes == words.index(""))))
+            raise InputError(f"{place}: {self.columns[column]} is empty.", "missing-field")
+        ids = iter(parse_ids([word for word in words if word]))
+        return Categorical([next(ids) if word else "" for word in words], codes)
+
+    def values(self, column: int) -> list[Any]:
+        """One value per row: numbers if every cell is one, and otherwise text. None if empty."""
+        words, codes = self.factorize(column)
+        values = parse_values(words)
+        return [values[code] for code in codes.tolist()]
 
     def _place_of_word(self, column: int | str, codes: IndexArray) -> Callable[[int], str]:
         name = self.columns[self._index(column)]
-        return lambda word: f"{self.place(int(np.argmax(codes == word)))}: {name}"
+        return lambda word: f"{self.location(int(np.argmax(codes == word)))}: {name}"
 
 
-def distinct_words(words: list[str], codes: IndexArray) -> tuple[list[str], IndexArray]:
+def deduplicate(words: list[str], codes: IndexArray) -> tuple[list[str], IndexArray]:
     numbers = {word: number for number, word in enumerate(dict.fromkeys(words))}
     if len(numbers) == len(words):
         return words, codes

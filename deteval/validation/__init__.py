@@ -1,1 +1,64 @@
-"""x"""
+"""Finds the rows that cannot be scored, before matching. It refuses them, or leaves them out."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from deteval._utils import parallel
+from deteval._utils.arrays import MISSING
+from deteval.data.annotations import Detections, GroundTruth
+from deteval.data.invalid_rows import InvalidRowsError
+from deteval.findings import Finding
+from deteval.protocols import Protocol
+from deteval.validation.rows import (
+    find_invalid_rows,
+    refuse_invalid_rows,
+    valid_rows,
+    without_invalid_rows,
+)
+
+
+def validate(
+    truth: GroundTruth, detections: Detections, protocol: Protocol, drop_invalid: bool = False
+) -> tuple[GroundTruth, Detections, list[Finding]]:
+    """Make aligned inputs ready for matching, with a finding for each repair.
+
+    The first kind of invalid row raises an error. With `drop_invalid`, every kind is left out and
+    counted instead.
+    """
+    truth, findings = apply_zero_area(truth, protocol), list[Finding]()
+    protocol.geometry.require_pixels(truth, protocol)
+    while True:  # once more for each kind of invalid shape
+        try:
+            truth, detections, repairs = _prepare_shapes(truth, detections, protocol)
+            break
+        except InvalidRowsError as error:
+            if not drop_invalid:
+                raise error.invalid.to_error() from None
+            findings.append(error.invalid.to_finding())
+            truth = valid_rows(truth, [error.invalid])
+            detections = valid_rows(detections, [error.invalid])
+    if invalid := list(find_invalid_rows(truth, detections)):
+        refuse_invalid_rows(invalid, drop_invalid)
+        truth, detections = without_invalid_rows(truth, detections, invalid)
+    return truth, detections, [*findings, *repairs, *(kind.to_finding() for kind in invalid)]
+
+
+def apply_zero_area(truth: GroundTruth, protocol: Protocol) -> GroundTruth:
+    """If the protocol says so, take a stated area of 0 for no area at all."""
+    if protocol.zero_area == "keep":
+        return truth
+    return replace(truth, stated_area=np.where(truth.stated_area == 0, MISSING, truth.stated_area))
+
+
+def _prepare_shapes(
+    truth: GroundTruth, detections: Detections, protocol: Protocol
+) -> tuple[GroundTruth, Detections, list[Finding]]:
+    geometry = protocol.geometry
+    (truth, truth_repairs), (detections, repairs) = parallel.run_both(
+        partial(geometry.prepare, truth, protocol), partial(geometry.prepare, detections, protocol)
+    )
+    return geometry.check_pair(truth, detections, protocol), detections, truth_repairs + repairs

@@ -1,122 +1,86 @@
-"""Rows that cannot be scored."""
+"""The kinds of invalid row that every geometry has, and rows of unknown classes."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import compress
-from typing import TypeVar
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from deteval._utils.arrays import BoolArray, FloatArray, is_missing
-from deteval.data.annotations import Annotations, Detections, GroundTruth
-from deteval.data.invalid_rows import FaultyShapesError, InvalidRows
-from deteval.data.tables import Table
-from deteval.errors import InputError, pluralize, short_repr
+from deteval.data.annotations import Annotations, Detections, GroundTruth, Rows
+from deteval.data.invalid_rows import InvalidRows
+from deteval.errors import Hint, InputError, pluralize, short_repr, suggest
 from deteval.findings import Finding
 from deteval.protocols import Protocol
 from deteval.shapes.boxes import convert_boxes
 
-AnyRows = TypeVar("AnyRows", bound=Annotations)
-AnyTable = TypeVar("AnyTable", bound=Table)
+
+def find_invalid_rows(truth: GroundTruth, detections: Detections) -> Iterator[InvalidRows]:
+    """Each kind of invalid row that occurs. A row of several kinds counts only for the first."""
+    seen: dict[str, BoolArray] = {}
+    for invalid in _candidates(truth, detections):
+        before = seen.get(invalid.rows.noun, np.False_)
+        if (flagged := invalid.flagged & ~before).any():
+            seen[invalid.rows.noun] = flagged | before
+            yield replace(invalid, flagged=flagged)
 
 
-def validate(
-    truth: GroundTruth, detections: Detections, protocol: Protocol, drop_invalid: bool = False
-) -> tuple[GroundTruth, Detections, list[Finding]]:
-    """Joined sides, ready for the protocol's overlap, with a finding for each repair.
-
-    The first kind of invalid row is refused; with `drop_invalid`, each is left out and counted.
-    """
-    findings: list[Finding] = []
-    if protocol.iou_type != "bbox" or truth.shapes is not None or detections.shapes is not None:
-        truth, detections, findings = _with_shapes(truth, detections, protocol, drop_invalid)
-    faults = []
-    for fault in find_faults(truth, detections):
-        _require_some_score(fault)
-        if not drop_invalid:
-            raise fault.refusal()
-        faults.append(fault)
-    if faults:
-        truth, detections = without_faults(truth, detections, faults)
-    return truth, detections, findings + [fault.left_out() for fault in faults]
-
-
-def _with_shapes(
-    truth: GroundTruth, detections: Detections, protocol: Protocol, drop_invalid: bool
-) -> tuple[GroundTruth, Detections, list[Finding]]:
-    from deteval.checks.shapes import prepare_shapes  # which plain boxes never load
-
-    dropped: list[Finding] = []
-    while True:  # once more for each kind of fault
-        try:
-            truth, detections, repairs = prepare_shapes(truth, detections, protocol)
-        except FaultyShapesError as error:
-            if not drop_invalid:
-                raise error.fault.refusal() from None
-            dropped.append(error.fault.left_out())
-            truth, detections = (
-                valid_rows(truth, [error.fault]),
-                valid_rows(detections, [error.fault]),
+def refuse_invalid_rows(kinds: Sequence[InvalidRows], drop_invalid: bool) -> None:
+    """Raise the first kind's error, unless the rows may be left out."""
+    for invalid in kinds:
+        # Without any score the file is no detector's, and leaving all of it out would score 0.
+        if invalid.code == "missing-score" and invalid.flagged.all():
+            raise InputError(
+                f"{invalid.message()} No row has one. If this is the ground truth, give the ground "
+                "truth first and the detections second. Otherwise export the detector's scores, "
+                "in a field or a column named score.",
+                invalid.code,
             )
-        else:
-            return truth, detections, dropped + repairs
+        if not drop_invalid:
+            raise invalid.to_error()
 
 
-def valid_rows(rows: AnyRows, faults: Sequence[InvalidRows]) -> AnyRows:
-    """The rows that none of the faults of their side flags."""
-    flags = [fault.flagged for fault in faults if fault.rows.noun == rows.noun]
+def valid_rows(rows: Rows, kinds: Sequence[InvalidRows]) -> Rows:
+    """The rows that are not flagged. Kinds that were found in the other input are passed over."""
+    flags = [invalid.flagged for invalid in kinds if invalid.rows.noun == rows.noun]
     return rows.take(~np.any(flags, axis=0)) if flags else rows
 
 
-def without_faults(
-    truth: GroundTruth, detections: Detections, faults: Sequence[InvalidRows]
+def without_invalid_rows(
+    truth: GroundTruth, detections: Detections, kinds: Sequence[InvalidRows]
 ) -> tuple[GroundTruth, Detections]:
-    """Both sides' sound rows, on the images that the ground truth lists."""
-    tables = _listed(truth.images), truth.classes
-    return (
-        valid_rows(truth, faults).reindex(*tables),
-        valid_rows(detections, faults).reindex(*tables),
-    )
-
-
-def _require_some_score(fault: InvalidRows) -> None:
-    """Without any score the file is no detector's, and leaving out all of it would score 0."""
-    if fault.code == "missing-score" and fault.flagged.all():
-        raise InputError(
-            f"{fault.message()} No row has one. If this is the ground truth, give the ground "
-            "truth first and the detections second. Otherwise export the detector's scores"
-            f"{', in a column named score' * (fault.rows.origin.format in ('csv', 'parquet'))}.",
-            fault.code,
-        )
+    """The valid rows of both inputs, on the images that the ground truth lists."""
+    tables = truth.images.declared_only(), truth.classes
+    return valid_rows(truth, kinds).reindex(*tables), valid_rows(detections, kinds).reindex(*tables)
 
 
 def leave_out_unknown_classes(
     truth: GroundTruth, detections: Detections, protocol: Protocol
 ) -> tuple[GroundTruth, Detections, list[Finding]]:
-    """Drop rows of classes that the ground truth does not list, as pycocotools does."""
+    """Drop the rows of classes that the ground truth does not list, as pycocotools does."""
     declared = truth.classes.declared
     if declared is None or declared.all() or protocol.class_agnostic:
         return truth, detections, []
-    known = _listed(truth.classes)
+    known = truth.classes.declared_only()
     findings = []
-    renumber = "pass --dt-class-offset or --dt-names"
-    if detections.origin.format == "arrays":
-        renumber = "give both the same labels; a list of names counts from 0"
+    renumber: str = suggest("pass {} or {}.", "dt_class_offset", "dt_names")
+    if detections.conventions.from_arrays:
+        renumber = "give both the same labels; a list of names counts from 0."
     for rows, advice in (
         (truth, "Add them to its list of classes."),
-        (detections, f"If the two sides number classes differently, {renumber}."),
+        (detections, "If the two sides number classes differently, " + renumber),
     ):
-        unknown = ~declared[rows.label]
-        if unknown.any():
+        if (unknown := ~declared[rows.label]).any():
             row, count = int(unknown.argmax()), int(unknown.sum())
             message = (
-                f"{rows.place(row)}: category {short_repr(rows.classes.ids[rows.label[row]])} is not "
-                f"among the ground truth's classes, {short_repr(list(known.ids))}. "
-                f"{pluralize(count, rows.noun)} of unlisted classes went unscored. {advice}"
+                f"{rows.location(row)}: category {short_repr(rows.classes.ids[rows.label[row]])} "
+                f"is not among the ground truth's classes, {short_repr(list(known.ids))}. "
+                f"{pluralize(count, rows.noun)} of unlisted classes went unscored. "
             )
-            findings.append(Finding("unknown-class", message, count))
+            findings.append(Finding("unknown-class", message + advice, count))
     if protocol.cap_scope == "image":  # such detections still use up places under the cap
         return truth.take(declared[truth.label]), detections, findings
     return truth.reindex(truth.images, known), detections.reindex(truth.images, known), findings
@@ -130,7 +94,7 @@ def check_has_objects(truth: GroundTruth) -> list[Finding]:
         f"{truth.origin.name} has no annotations that can be scored, so no score is defined. "
         "Check that it is the labelled split."
     )
-    if truth.origin.format != "arrays":
+    if not truth.conventions.from_arrays:
         raise InputError(message, "no-annotations")
     return [Finding("no-annotations", message)]
 
@@ -141,84 +105,63 @@ def negative_sizes(rows: Annotations) -> InvalidRows | None:
     flagged = (rows.boxes < 0).view(np.uint16)[:, 1] != 0
     if not flagged.any():
         return None
-    layout = rows.origin.box_format
+    box_format = rows.metadata.box_format
 
     def describe(row: int) -> str:
-        (given,) = convert_boxes(rows.boxes[row : row + 1], "xywh", layout)
-        side = "width" if rows.boxes[row, 2] < 0 else "height"
-        return f"the box {np.round(given, 6).tolist()}, read as {layout}, has a negative {side}"
+        (given,) = convert_boxes(rows.boxes[row : row + 1], "xywh", box_format).round(6).tolist()
+        which = "width" if rows.boxes[row, 2] < 0 else "height"
+        return f"the box {given}, read as {box_format}, has a negative {which}"
 
-    advice = "Put its corners in order."
-    if layout == "xyxy" and rows.shapes is None:
-        advice = (
-            "Put its corners in order or, if the last two numbers are a size, pass "
-            f"{box_format_option(rows, 'xywh')} or cxcywh."
+    advice: str = "Put its corners in order."
+    if box_format == "xyxy" and rows.shapes is None:
+        advice = suggest(
+            "Put its corners in order or, if the last two numbers are a size, pass {} or cxcywh.",
+            box_format_hint(rows, "xywh"),
         )
     return InvalidRows("negative-size", rows, flagged, describe, advice)
 
 
-def box_format_option(rows: Annotations, layout: str) -> str:
-    """What to pass so that this side's boxes are read in another layout."""
-    if rows.origin.format == "arrays":
-        return f'box_format="{layout}"'
-    return f"--{'gt' if isinstance(rows, GroundTruth) else 'dt'}-box-format {layout}"
+def box_format_hint(rows: Annotations, box_format: str) -> Hint:
+    """The option that makes these rows' boxes be read in another format."""
+    role = "gt_" if isinstance(rows, GroundTruth) else "dt_"
+    return Hint("box_format" if rows.conventions.from_arrays else f"{role}box_format", box_format)
 
 
-def _listed(table: AnyTable) -> AnyTable:
-    if table.declared is None:
-        return table
-    return table.with_ids(compress(table.ids, table.declared.tolist()))
-
-
-def find_faults(truth: GroundTruth, detections: Detections) -> Iterator[InvalidRows]:
-    """The faults that occur. A row with several is flagged by the first only."""
-    taken: dict[str, BoolArray] = {}
-    for fault in _candidates(truth, detections):
-        before = taken.get(fault.rows.noun, np.False_)
-        if (flagged := fault.flagged & ~before).any():
-            taken[fault.rows.noun] = flagged | before
-            yield replace(fault, flagged=flagged)
-
-
-def _candidates(truth: GroundTruth, detections: Detections) -> Iterator[InvalidRows]:
-    for rows in (truth, detections):
-        yield from _number_faults(rows, "bbox", rows.boxes, "missing-bbox")
-    yield from _number_faults(truth, "area", truth.area, "missing-area")
-    yield from _number_faults(detections, "score", detections.score, "missing-score")
-    if fault := negative_sizes(truth):
-        yield fault
-    declared = truth.images.declared
-    if declared is not None and not declared.all():
-        listed, stranger = _listed(truth.images), truth.images.ids[declared.argmin()]
-        by_name = not str(stranger).isdigit() and all(listed.file_names)
-        examples = short_repr(list(listed.file_names if by_name else listed.ids))
-        for rows in (truth, detections):
+def invalid_numbers(rows: Annotations) -> Iterator[InvalidRows]:
+    """The rows with a box, an area or a score that is absent or not finite."""
+    other = ("score", rows.score) if isinstance(rows, Detections) else ("area", rows.areas())
+    for name, values in (("bbox", rows.boxes), other):
+        if not np.isfinite(values).all():
+            table: Any = values.reshape(len(rows), -1)
+            code = {"bbox": "missing-bbox", "area": "missing-area", "score": "missing-score"}[name]
+            absent, needed = np.all(is_missing(table), axis=1), f"Every {rows.noun} needs one."
+            describe = partial(_describe_number, name, values)
+            yield InvalidRows(code, rows, absent, describe, needed)
+            odd = ~np.isfinite(table).all(axis=1)
             yield InvalidRows(
-                "unknown-image",
-                rows,
-                ~declared[rows.image],
-                lambda row: f"this image is not among those of {truth.origin.name}, {examples}",
-                "Check that both sides are of the same split and number their images alike.",
+                "non-finite", rows, odd, describe, "Only finite numbers can be scored."
             )
 
 
-def _number_faults(
-    rows: Annotations, field: str, values: FloatArray, if_missing: str
-) -> Iterator[InvalidRows]:
-    if np.isfinite(values).all():
-        return
-    table = values.reshape(len(rows), -1)
-    yield InvalidRows(
-        if_missing,
-        rows,
-        np.all(is_missing(table), axis=1),
-        lambda row: f"there is no {field}",
-        f"Every {rows.noun} needs one.",
-    )
-    yield InvalidRows(
-        "non-finite",
-        rows,
-        ~np.all(np.isfinite(table), axis=1),
-        lambda row: f"the {field} is {values[row].tolist()}".replace("nan", "NaN"),
-        "Only finite numbers can be scored.",
-    )
+def _describe_number(name: str, values: FloatArray, row: int) -> str:
+    if is_missing(values[row : row + 1]).all():
+        return f"there is no {name}"
+    return f"the {name} is {values[row].tolist()}".replace("nan", "NaN")
+
+
+def _candidates(truth: GroundTruth, detections: Detections) -> Iterator[InvalidRows]:
+    yield from invalid_numbers(truth)
+    yield from invalid_numbers(detections)
+    if negative := negative_sizes(truth):
+        yield negative
+    declared = truth.images.declared
+    if declared is not None and not declared.all():
+        listed, unknown = truth.images.declared_only(), truth.images.ids[declared.argmin()]
+        by_name = not str(unknown).isdigit() and all(listed.file_names)
+        examples = short_repr(list(listed.file_names if by_name else listed.ids))
+        problem = f"this image is not among those of {truth.origin.name}, {examples}"
+        advice = "Check that both sides are of the same split and number their images alike."
+        for rows in (truth, detections):
+            yield InvalidRows(
+                "unknown-image", rows, ~declared[rows.image], lambda _: problem, advice
+            )

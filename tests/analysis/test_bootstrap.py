@@ -5,9 +5,9 @@ from support.scenes import random_scene, with_keypoints, with_masks
 
 import deteval
 from deteval.analysis.bootstrap import Resampler, Resampling, scored_classes
+from deteval.evaluation import summarise
 from deteval.matching.matcher import match_joined
 from deteval.protocols import COCO, INTERPOLATIONS, PROTOCOLS
-from deteval.scoring import summarise
 
 pytestmark = pytest.mark.filterwarnings("ignore::deteval.InputWarning")
 

@@ -144,7 +144,7 @@ def test_detectron2_replaces_evaluate_and_accumulate(both, scene, opened):
 def test_detectron2_replaces_the_overlap_for_rotated_boxes(both, scene, opened, scored, fallbacks):
     fallbacks.expect_inherited("a method is overridden")
     if opened.reads_files:
-        fallbacks.expect(loadRes="bbox")
+        fallbacks.expect(loadRes="unusual form")
 
     def script(api, truth, results):
         class Rotated(api.COCOeval):

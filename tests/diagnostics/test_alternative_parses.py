@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from support.detectors import SIZE, WEAK, found, simulate
 
+from deteval.evaluation import score_aligned
 from deteval.protocols import COCO
-from deteval.scoring import evaluate_joined
 from deteval.shapes.boxes import convert_boxes
 
 COCO_IDS = sorted(set(range(1, 91)) - {12, 26, 29, 30, 45, 66, 68, 69, 71, 83})
@@ -48,13 +48,13 @@ def test_layout_of_detections(scene, written, read):
     result = scene.but(dt_boxes=convert_boxes(scene.dt_boxes, "xywh", written)).evaluate(
         layout=read
     )
-    assert_told(result, "box-format", f"pass --dt-box-format {written}", scene)
+    assert_told(result, "box-format", f'pass dt_box_format="{written}"', scene)
 
 
 @pytest.mark.parametrize("written", ["xyxy", "cxcywh"])
 def test_layout_of_ground_truth(scene, written):
     result = scene.but(boxes=convert_boxes(scene.boxes, "xywh", written)).evaluate()
-    assert_told(result, "box-format", f"pass --gt-box-format {written}", scene)
+    assert_told(result, "box-format", f'pass gt_box_format="{written}"', scene)
 
 
 def test_both_sides_misread_alike():
@@ -63,8 +63,8 @@ def test_both_sides_misread_alike():
         name: convert_boxes(getattr(scene, name), "xywh", "xyxy") for name in ("boxes", "dt_boxes")
     }
     text = " ".join(each.message for each in scene.but(**corners).evaluate().warnings)
-    assert "--gt-box-format xyxy" in text
-    assert "--dt-box-format xyxy" in text
+    assert 'gt_box_format="xyxy"' in text
+    assert 'dt_box_format="xyxy"' in text
 
 
 @pytest.mark.parametrize("misread", ["gt", "dt"])
@@ -73,10 +73,10 @@ def test_the_side_that_is_read_rightly_as_corners_is_not_blamed(misread):
     sides = [
         replace(rows, boxes=convert_boxes(rows.boxes, "xywh", "xyxy"))
         if name == misread
-        else replace(rows, origin=replace(rows.origin, box_format="xyxy"))
+        else rows.with_metadata(box_format="xyxy")
         for name, rows in zip(("gt", "dt"), scene.sides(), strict=True)
     ]
-    assert_told(evaluate_joined(*sides, COCO), "box-format", f"--{misread}-box-format xyxy", scene)
+    assert_told(score_aligned(*sides, COCO), "box-format", f'{misread}_box_format="xyxy"', scene)
 
 
 def test_y_before_x():
@@ -89,13 +89,13 @@ def test_y_before_x():
 def test_one_side_normalised(scene, side):
     spoiled = scene.but(**{side: getattr(scene, side) / FRACTION})
     assert_told(spoiled.evaluate(), "normalised-boxes", "multiply x", scene)
-    assert "--image-sizes" in found(spoiled.evaluate(image_fields={}))["normalised-boxes"].message
+    assert "image_sizes=" in found(spoiled.evaluate(image_fields={}))["normalised-boxes"].message
 
 
 def test_normalised_centres():
     scene = simulate()
     yolo = scene.but(dt_boxes=convert_boxes(scene.dt_boxes, "xywh", "cxcywh") / FRACTION)
-    assert_told(yolo.evaluate(), "normalised-boxes", "--dt-box-format cxcywh", scene)
+    assert_told(yolo.evaluate(), "normalised-boxes", 'dt_box_format="cxcywh"', scene)
 
 
 def test_both_sides_normalised_matters_only_if_taken_for_pixels():
@@ -104,14 +104,14 @@ def test_both_sides_normalised_matters_only_if_taken_for_pixels():
     assert list(found(scene.evaluate())) == ["normalised-boxes"]
     assert not scene.evaluate(COCO.derive(area_ranges={})).warnings
     known = (replace(side, normalised=True) for side in scene.sides())
-    assert not evaluate_joined(*known, COCO).warnings
+    assert not score_aligned(*known, COCO).warnings
 
 
 @pytest.mark.parametrize("listed", [True, False])
 @pytest.mark.parametrize("offset", [-1, 1, 1000])
 def test_shifted_classes(scene, offset, listed):
     result = scene.but(dt_label=scene.dt_label + offset).evaluate(listed=listed)
-    assert_told(result, "class-offset", f"pass --dt-class-offset {offset}.", scene)
+    assert_told(result, "class-offset", f"pass dt_class_offset={offset}.", scene)
     assert found(result)["class-offset"].count == len(scene.score)
 
 
@@ -128,14 +128,14 @@ def test_eighty_classes_against_ninety_one_ids(first):
 def test_another_order_of_classes(order):
     scene = simulate(images=400, classes=20)
     result = scene.but(dt_label=np.array([0, *order])[scene.dt_label]).evaluate()
-    assert_told(result, "class-mapping", "--dt-names", scene)
+    assert_told(result, "class-mapping", "dt_names=", scene)
 
 
 def test_one_class_under_another_name():
     scene = simulate()
     scene = scene.but(label=np.array(list("-abcdef"))[scene.label], class_ids=list("abcdef"))
-    result = scene.but(dt_label=np.array(list("-aBcdef"))[scene.dt_label]).evaluate(listed=False)
-    assert "'B' lie on objects of category 'b'" in found(result)["class-mapping"].message
+    result = scene.but(dt_label=np.array(list("-axcdef"))[scene.dt_label]).evaluate(listed=False)
+    assert "'x' lie on objects of category 'b'" in found(result)["class-mapping"].message
 
 
 def test_two_mistakes_at_once():

@@ -7,10 +7,10 @@ import pytest
 from support.detectors import found, simulate
 
 import deteval
+from deteval.align import align
 from deteval.data.annotations import Detections, GroundTruth
-from deteval.data.join import join
+from deteval.evaluation import score_aligned
 from deteval.protocols import COCO
-from deteval.scoring import evaluate_joined
 
 SCENE = simulate(images=200)
 N_OBJECTS, N_DETECTIONS = len(SCENE.boxes), len(SCENE.score)
@@ -142,7 +142,7 @@ def test_a_cap_that_is_never_reached_limits_nothing():
 
 @pytest.mark.parametrize("area", [0, 1, -1, 100, 640 * 480])
 def test_placeholder_areas(area):
-    scene = with_columns(area=np.full(N_OBJECTS, float(area)))
+    scene = with_columns(stated_area=np.full(N_OBJECTS, float(area)))
     assert counts(scene.evaluate())["placeholder-area"] == N_OBJECTS
     if area >= 0:
         assert not scene.evaluate(COCO.derive(area_ranges={})).warnings
@@ -151,9 +151,9 @@ def test_placeholder_areas(area):
 def test_areas_of_outlines_are_no_placeholders():
     area = SCENE.boxes[:, 2:].prod(axis=1) * np.linspace(0.02, 1, N_OBJECTS)
     area[5] = 0.5
-    assert not with_columns(area=area).evaluate().warnings
+    assert not with_columns(stated_area=area).evaluate().warnings
     area[:100] = 0
-    assert counts(with_columns(area=area).evaluate()) == {"placeholder-area": 100}
+    assert counts(with_columns(stated_area=area).evaluate()) == {"placeholder-area": 100}
 
 
 @pytest.mark.parametrize("spell", [int, str])
@@ -197,7 +197,7 @@ LVIS_FIELDS = {"neg_category_ids": [], "not_exhaustive_category_ids": []}
 @pytest.mark.parametrize(
     ("scene", "reading", "advice", "switches"),
     [
-        (with_columns(difficult=FIRST_THREE), {}, "voc12 or voc07", {"ignore_difficult": True}),
+        (with_columns(difficult=FIRST_THREE), {}, "voc12", {"ignore_difficult": True}),
         (with_columns(crowd=FIRST_THREE), {"source": "openimages"}, "openimages",
          {"crowds": "group"}),
         (SCENE, {"image_fields": LVIS_FIELDS}, "lvis", {"verified_only": True}),
@@ -206,21 +206,21 @@ LVIS_FIELDS = {"neg_category_ids": [], "not_exhaustive_category_ids": []}
 def test_ground_truth_of_another_protocol_is_a_note(scene, reading, advice, switches):
     result = scene.evaluate(**reading)
     assert not result.warnings
-    assert [f"--protocol {advice}" in note for note in result.notes] == [True]
+    assert [f'protocol="{advice}"' in note for note in result.notes] == [True]
     assert not scene.evaluate(COCO.derive(**switches), **reading).notes
 
 
 def test_absurdly_large_boxes_do_not_upset_the_checks():
     truth, detections = SCENE.sides()
     huge = replace(detections, boxes=detections.boxes * 1e150)
-    assert evaluate_joined(truth, huge, COCO).mmap == 0
+    assert score_aligned(truth, huge, COCO).mmap == 0
 
 
 @pytest.mark.parametrize(
     ("objects", "detected", "warned"),
     [
         (["cat", "Cat"], "cat", True),
-        (["caf\u00e9", "cafe\u0301"], "dog", True),
+        (["caf\u00e9", "cafe\u0301"], "dog", False),
         (["cat", "dog"], "cat.", True),
         (["cat", "cats"], "cat", False),
         (["k", "K"], "k", False),
@@ -229,7 +229,7 @@ def test_absurdly_large_boxes_do_not_upset_the_checks():
 def test_one_class_in_two_spellings(objects, detected, warned):
     truth = GroundTruth.from_arrays([1, 1], objects, [[0, 0, 9, 9], [20, 20, 40, 40]])
     detections = Detections.from_arrays([1], [detected], [[0, 0, 9, 9]], [0.1])
-    assert ("similar-labels" in found(evaluate_joined(*join(truth, detections), COCO))) == warned
+    assert ("similar-labels" in found(score_aligned(*align(truth, detections)[:2], COCO))) == warned
 
 
 def test_a_score_floor_says_what_it_left_out():

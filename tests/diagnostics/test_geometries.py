@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from support.detectors import found, simulate
 
+from deteval.align import align
 from deteval.data.annotations import Detections, GroundTruth
-from deteval.data.join import join
+from deteval.evaluation import score_aligned
 from deteval.protocols import resolve_protocol
-from deteval.scoring import evaluate_joined
 from deteval.shapes.boxes import convert_boxes
 
 LOWER = np.tri(9, dtype=bool)
@@ -33,7 +33,9 @@ def test_shapes_that_share_a_box_are_copies_only_if_equal(iou_type, keyword, one
         both = Detections.from_arrays(
             [1, 1], [1, 1], None, [0.5, 0.5], **{keyword: np.array(shapes)}
         )
-        return list(found(evaluate_joined(*join(truth, both), resolve_protocol("coco", iou_type))))
+        return list(
+            found(score_aligned(*align(truth, both)[:2], resolve_protocol("coco", iou_type)))
+        )
 
     assert codes(one, one) == ["duplicate-detection"]
     assert codes(one, other) == []
@@ -47,7 +49,7 @@ def as_polygons(scene):
     detections = Detections.from_arrays(
         scene.dt_image, scene.dt_label, None, scene.score, polygons=corners(scene.dt_boxes)
     )
-    return evaluate_joined(*join(truth, detections), resolve_protocol("dota"))
+    return score_aligned(*align(truth, detections)[:2], resolve_protocol("dota"))
 
 
 def test_shapes_get_advice_on_classes_but_not_on_box_layouts():

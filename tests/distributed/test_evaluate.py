@@ -183,7 +183,7 @@ def test_warnings_count_all_partitions_and_name_a_misreading(client, tmp_path):
     dt = write_parts(tmp_path / "dt", table_of(detections))
     found = {w.code: w for w in evaluate(gt, dt, scheduler=client, partitions=2).warnings}
     assert found["unknown-class"].count == sum(d["category_id"] not in known for d in detections)
-    assert "--dt-class-offset 1" in found["class-offset"].message
+    assert "dt_class_offset=1" in found["class-offset"].message
     with pytest.raises(InputError, match="strict"):
         evaluate(gt, dt, scheduler=client, strict=True)
 
@@ -194,7 +194,7 @@ def test_warnings_count_all_partitions_and_name_a_misreading(client, tmp_path):
         ({"iou_type": "segm"}, "only boxes"),
         ({"partitions": 0}, "at least 1"),
         ({"protocol": "openimages", "rules": {"group_weight": 0.3}}, "1/1024"),
-        ({"class_hierarchy": {"a": ["b"]}}, "class-hierarchy"),
+        ({"class_hierarchy": {"a": ["b"]}}, "class_hierarchy"),
     ],
 )
 def test_what_a_cluster_cannot_do_is_refused(client, tmp_path, options, message):

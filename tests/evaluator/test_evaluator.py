@@ -47,7 +47,7 @@ def test_any_batching_order_and_merging_gives_the_files_result(seed, protocol, r
     while len(evaluators) > 1:
         other = evaluators.pop(random.randrange(len(evaluators)))
         random.choice(evaluators).merge(pickle.loads(pickle.dumps(other)))
-    expected = deteval.evaluate(truth, detections, **options)
+    expected = deteval.evaluate(truth, detections, **options, rules={"zero_area": "derive"})
     assert scores_of(evaluators[0].compute()) == scores_of(expected)
 
 
@@ -156,9 +156,9 @@ def test_values_are_copied_and_left_as_they_were():
         (0, {"image_id": 4}, r"predictions\[1\] has the image_id 4"),
         (1, {"boxes": [[0, 0, 1, 1, 1]]}, r"targets\[1\]\['boxes'\] has shape \(1, 5\)"),
         (1, {"boxes": [[9, 9, 1, 1]]}, r"targets\[1\], row 1 .*box_format=\"xywh\""),
-        (1, {"boxes": None, "masks": []}, r"targets\[1\] has no 'boxes'.*iou_type='segm'"),
+        (1, {"boxes": None, "masks": []}, r"targets\[1\] has no 'boxes'.*iou_type=\"segm\""),
         (1, {"labels": None}, r"targets\[1\] has no 'labels'"),
-        (1, {"iscrowd": [2]}, r"targets\[1\]\['iscrowd'\] must be true or false"),
+        (1, {"iscrowd": ["maybe"]}, r"targets\[1\]\['iscrowd'\]\[0\] is 'maybe': write 1 or 0"),
         (1, {"area": [np.nan]}, r"targets\[1\], row 1 .* area"),
         (1, {"image_id": None}, r"targets\[1\] has no 'image_id'"),
         (1, {"image_id": [1, 2]}, r"targets\[1\]\['image_id'\] is \[1, 2\]"),
@@ -201,7 +201,7 @@ def test_a_change_of_skeleton_is_refused():
     with pytest.raises(InputError, match="sigmas"):
         feed(Evaluator(iou_type="keypoints"), poses(5))
     evaluator = feed(Evaluator("ultralytics", iou_type="keypoints"), poses(5))
-    with pytest.raises(InputError, match="6 keypoints an object"):
+    with pytest.raises(InputError, match=r"earlier images.*keypoints: \[5, 6\]"):
         feed(evaluator, poses(6))
 
 

@@ -8,10 +8,10 @@ from itertools import product
 import numpy as np
 import pytest
 from PIL import Image
+from support.inputs import load
 
 import deteval
 from deteval import InputError
-from deteval.formats.load import load
 from deteval.formats.sidecars.class_names import read_names
 
 pytestmark = pytest.mark.filterwarnings("ignore::deteval.InputWarning")
@@ -78,19 +78,19 @@ ENTITIES = '<!DOCTYPE a [<!ENTITY x "y">]><annotation><filename>&x;</filename></
 @pytest.mark.parametrize(
     ("contents", "message"),
     [
-        ({"gt/a.txt": "cat 10 10 50 60\n"}, "--gt-box-format xyxy or --gt-box-format xywh"),
-        ({"dt/a.txt": "0 90 10 10 50 60\n"}, "--dt-score-position"),
-        ({"dt/a.txt": "0 0.9 100 10 20 60\n"}, "--image-sizes"),
-        ({"dt/a.txt": "cat 0.5 0.5 0.2 0.2 0.9\n"}, "--dt-"),
+        ({"gt/a.txt": "cat 10 10 50 60\n"}, 'gt_box_format="xyxy" or gt_box_format="xywh"'),
+        ({"dt/a.txt": "0 90 10 10 50 60\n"}, "dt_score_position="),
+        ({"dt/a.txt": "0 0.9 100 10 20 60\n"}, "image_sizes="),
+        ({"dt/a.txt": "cat 0.5 0.5 0.2 0.2 0.9\n"}, "dt_"),
         ({"gt/a.txt": "0 0.5 0.5 0.2 0.2\n0 0.5 0.5 0.2\n"}, "a.txt, line 2: found"),
         ({"gt/b.txt": "0 0.5 0.5\n"}, "b.txt, line 1: found"),
         ({"gt/a.txt": "0 0.5 0.5 0.2 0.2\n\n0 0.5 0.5 0.2 x\n"}, "line 3: a coordinate is 'x'"),
         ({"gt/a.txt": "0 0.5 0.5 0.2 0.2 0.9\n"}, "ground truth first"),
-        ({"gt/a.txt": "0 .1 .1 .3 .1 .3 .3 .1 .3\n"}, "--gt-format yolo-segment"),
+        ({"gt/a.txt": "0 .1 .1 .3 .1 .3 .3 .1 .3\n"}, 'gt_format="yolo-segment"'),
         ({"dt/a.txt": "", "dt/b.txt": FOUND["dt/a.txt"]}, "share no image"),
         ({"gt/a.xml": ENTITIES}, "Entities are refused"),
         ({"gt/a.xml": "<annotation><object>"}, "not well-formed"),
-        ({"dt/a.txt": "", "dt/all.csv": "", "dt/b.csv": ""}, "several tables"),
+        ({"dt/a.txt": "", "dt/all.csv": "", "dt/b.csv": ""}, "2 csv files"),
     ],
 )
 def test_a_refusal_names_the_cause(files, contents, message):
@@ -118,7 +118,7 @@ def test_large_boxes_by_size_are_not_taken_for_corners(files):
     rng = np.random.default_rng(0)
     boxes = np.hstack([rng.integers(0, 50, (300, 2)), rng.integers(60, 200, (300, 2))])
     home = files({"gt/a.txt": "".join(f"cat {x} {y} {w} {h}\n" for x, y, w, h in boxes)})
-    with pytest.raises(InputError, match="--gt-box-format"):
+    with pytest.raises(InputError, match="gt_box_format="):
         load(home / "gt", [])
 
 
@@ -149,7 +149,7 @@ def test_ultralytics_numberings_and_numeric_stems(files, ids):
 
 def test_a_numbering_that_nothing_shows_is_refused(files):
     found = [{"image_id": "a", "category_id": 1, "bbox": [0, 0, 5, 5], "score": 0.9}]
-    with pytest.raises(InputError, match="--dt-class-offset"):
+    with pytest.raises(InputError, match="dt_class_offset="):
         load(files(BOX) / "gt", found, image_sizes={"a": (100, 100)})
 
 

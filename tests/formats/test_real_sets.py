@@ -4,9 +4,9 @@ import json
 from itertools import product
 
 import pytest
+from support.inputs import load
 
 import deteval
-from deteval.formats.load import load
 
 pytestmark = pytest.mark.filterwarnings("error::deteval.InputWarning")
 

@@ -9,12 +9,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from pycocotools.coco import COCO
+from support.inputs import load
 from support.reference import run_pycocotools
 
 import deteval
-from deteval.align.pairing import names_of
-from deteval.formats.conversion import TARGETS, prepare, write
-from deteval.formats.load import load
 
 pytestmark = pytest.mark.filterwarnings("ignore::deteval.InputWarning")
 
@@ -48,14 +46,14 @@ def scenes(draw):
 
 def listed(rows, columns):
     """Each row's image and class by name, and its numbers, in the order of the images."""
-    images = [name.removesuffix(".jpg") for name in names_of(rows.images)]
+    images = [name.removesuffix(".jpg") for name in rows.images.names]
     keys = [(images[i], rows.classes.names[c]) for i, c in zip(rows.image, rows.label, strict=True)]
     order = sorted(range(len(rows)), key=keys.__getitem__)
     numbers = np.column_stack([rows.boxes, *(getattr(rows, name) for name in columns)])
     return [keys[row] for row in order], numbers[order], sorted(images)
 
 
-@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("target", ["coco", "yolo", "voc", "csv", "parquet"])
 @settings(max_examples=25)
 @given(scene=scenes())
 def test_both_sides_come_back(target, scene):
@@ -64,7 +62,7 @@ def test_both_sides_come_back(target, scene):
         for content, out in zip(scene, written, strict=True):
             source = Path(scratch, "source.json")
             source.write_text(json.dumps(content))
-            write(prepare(str(source), target), str(out))
+            deteval.write(deteval.read(source), out, target)
         sizes = {each["file_name"]: (each["width"], each["height"]) for each in scene[0]["images"]}
         options = {"image_sizes": sizes, "dt_format": "yolo"} if target == "yolo" else {}
         back = load(*written, **options)
@@ -105,7 +103,7 @@ def test_parquet_of_a_later_version_is_refused(demo, tmp_path):
     from pyarrow import parquet
 
     path = tmp_path / "dt.parquet"
-    write(prepare(str(demo[1]), "parquet"), str(path))
+    deteval.write(deteval.read(demo[1]), path, "parquet")
     table = parquet.read_table(path)
     parts = tmp_path / "parts"
     parts.mkdir()

@@ -63,7 +63,7 @@ def test_dota_text(tmp_path, stem):
     assert result.metrics == pytest.approx({"mAP": 1 / 3})
     upright = deteval.evaluate(*paths, "voc12")
     assert upright.matches.at(0.5).status.tolist() == [-1, 0, 1, 0]
-    assert "--protocol dota" in upright.notes[0]
+    assert 'protocol="dota"' in upright.notes[2]
     (paths[1] / f"{stem}.txt").write_text("P1 0.9 1 2 3 4 5 6 7\n")
     with pytest.raises(InputError, match=r"line 1: .*image score x1"):
         deteval.evaluate(*paths, "dota", dt_format="dota")
@@ -83,7 +83,7 @@ def test_yolo_polygons(tmp_path, iou_type):
     if iou_type == "obb":  # the IoU of polygons does not depend on the scale
         assert deteval.evaluate(*paths, iou_type="obb").map_at(0.5) == pytest.approx(1)
     else:
-        with pytest.raises(InputError, match="--image-sizes"):
+        with pytest.raises(InputError, match="image_sizes="):
             deteval.evaluate(*paths, iou_type="segm")
 
 

@@ -42,7 +42,7 @@ def scored(iou_type, odd_objects=(), odd_detections=(), **options):
     ],
 )
 def test_refused_or_left_out(side, iou_type, odd, code):
-    with pytest.raises(deteval.InputError, match=r" 1 .*\(2 \w+ in all\).*--drop-invalid") as error:
+    with pytest.raises(deteval.InputError, match=r" 1 .*\(2 \w+ in all\).*drop_invalid") as error:
         scored(iou_type, **{side: [odd, odd]})
     assert error.value.code == code
     result = scored(iou_type, **{side: [odd, odd]}, drop_invalid=True)

@@ -4,11 +4,13 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from deteval.align import align
 from deteval.data.annotations import Detections, GroundTruth
-from deteval.data.join import join
+from deteval.data.origin import ARRAYS
 from deteval.data.tables import Images
+from deteval.evaluation import score_aligned
+from deteval.formats import get_format
 from deteval.protocols import COCO
-from deteval.scoring import evaluate_joined
 
 SIZE = np.array([640.0, 480.0])
 
@@ -46,15 +48,11 @@ class Scene:
         detections = Detections.from_arrays(
             self.dt_image, self.dt_label, self.dt_boxes, self.score, box_format=layout
         )
-        return join(
-            *(
-                replace(each, origin=replace(each.origin, format=source))
-                for each in (truth, detections)
-            )
-        )
+        conventions = ARRAYS if source == "arrays" else get_format(source).conventions
+        return align(*(replace(rows, conventions=conventions) for rows in (truth, detections)))[:2]
 
     def evaluate(self, protocol=COCO, drop_invalid=False, **reading):
-        return evaluate_joined(*self.sides(**reading), protocol, drop_invalid)
+        return score_aligned(*self.sides(**reading), protocol, drop_invalid)
 
 
 def found(result):

@@ -118,9 +118,9 @@ def as_table(text, separator, expected):
     width = 6 if expected is None else 2 + sum(map(text.count, marks))
     header = HeaderRow(["x"] * width, separator, 0, 0, 0)
     table = TextTable(
-        csv_scanning.scan_rows(blocks.FileText(path), header, range(width), apart=[[1, 0]])
+        csv_scanning.scan_rows(blocks.FileText(path), header, range(width), separate=[[1, 0]])
     )
-    numbers = [table_module._column_of(table._grid, each).tolist() for each in range(width)]
+    numbers = [table_module._column_of(table._parsed, each).tolist() for each in range(width)]
     with mock.patch.object(table_module, "FORMULA_GUARD", re.compile("$^")):
         return [table.text(column) for column in range(width)], numbers
 
@@ -128,10 +128,10 @@ def as_table(text, separator, expected):
 def as_text_file(text, *_):
     with suppress(InputError):
         several = cells.split_files("folder", ["a", "b"], [text[:20], text[20:]], ";|")
-        several.words(0, several.width - 1)
+        several.factorize(0, several.width - 1)
     found = cells.split_files("folder", ["a"], [text], "  ")
     columns = range(found.width.max(initial=0))
-    words = [[texts[code] for code in codes] for texts, codes in map(found.words, columns)]
+    words = [[texts[code] for code in codes] for texts, codes in map(found.factorize, columns)]
     return words, [found.plain_numbers(column).tolist() for column in columns]
 
 

@@ -5,6 +5,7 @@ import json
 import numpy as np
 
 from deteval import InputError
+from deteval.formats.base import Source
 from deteval.formats.coco import _scan
 from deteval.formats.coco.document import read_document
 from deteval.formats.coco.records import ID_COLUMNS, LOWEST_PLAIN_ID
@@ -31,7 +32,7 @@ def columns_of(document):
 
 def by_scanner(path, wanted=EVERYTHING):
     try:
-        return columns_of(read_document(path, wanted, "file"))
+        return columns_of(read_document(Source("file", "json", [path]), wanted))
     except InputError as error:
         return {"malformed-json": MALFORMED, "too-deep": TOO_DEEP}.get(error.code, REFUSED)
 
@@ -58,7 +59,7 @@ def by_json_module(text, wanted=EVERYTHING):
     try:
         if not isinstance(value, list | dict):
             return REFUSED
-        return columns_of(read_document(value, wanted, "file"))
+        return columns_of(read_document(Source("file", "object", data=value), wanted))
     except InputError:
         return REFUSED
 

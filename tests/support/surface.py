@@ -21,14 +21,18 @@ from deteval.cli.options import add_scoring_options
 
 FIXTURES = Path(__file__).parents[2] / "fixtures"
 # Members without an underscore that only other modules of the package use.
+OF_ALL_ROWS = {
+    *("build", "conventions", "location", "metadata", "noun", "origin", "reindex", "shapes"),
+    *("sized_by_shape", "stated_area", "with_class_list", "with_metadata"),
+}
 INTERNAL = {
-    "Detections": {"noun", "normalised", "reindex", "origin", "place", "shapes", "area"},
-    "GroundTruth": {"noun", "normalised", "reindex", "origin", "place", "shapes"},
+    "Detections": OF_ALL_ROWS,
+    "GroundTruth": OF_ALL_ROWS,
     "MatchTable": {"counted", "outcomes", "pairs", "ranked"},
     "Protocol": {
         "area_index",
         "find_threshold",
-        "sigmas_for",
+        "geometry",
         "threshold_index",
         "threshold_names",
     },

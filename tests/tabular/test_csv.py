@@ -127,7 +127,7 @@ def test_a_point_marks_thousands_in_a_column_with_decimal_commas(tmp_path):
 def test_lines_are_counted_across_blocks(tmp_path, monkeypatch):
     monkeypatch.setattr(blocks, "BLOCK_BYTES", 16)
     rows = "image,score\r\n" + '"a\nb",1\r\n\r\n' * 40
-    assert table_of(tmp_path, rows).place(39).endswith("line 119")
+    assert table_of(tmp_path, rows).location(39).endswith("line 119")
     with pytest.raises(InputError, match="line 122 has 3 cells"):
         table_of(tmp_path, rows + "a,1,2\n")
 

@@ -42,7 +42,7 @@ def without(name):
 )
 def test_refused_or_left_out(code, name, value, column):
     scene = spoiled(name, value, column)
-    with pytest.raises(deteval.InputError, match=r"row 8 .*\(3 \w+ in all\).*--drop-inv") as error:
+    with pytest.raises(deteval.InputError, match=r"row 8 .*\(3 \w+ in all\).*drop_inv") as error:
         scene.evaluate()
     assert error.value.code == code
     result, clean = scene.evaluate(drop_invalid=True), without(name).evaluate()
@@ -60,7 +60,7 @@ def test_later_warnings_keep_the_row_numbers_of_the_input():
 
 def test_the_flag_reaches_the_checks(cli, fixtures):
     case = fixtures / "cases" / "unknown-image-id"
-    run = cli("eval", case / "gt.json", case / "dt.json", "--drop-invalid", "--json", "-")
+    run = cli("eval", case / "gt.json", case / "dt.json", "drop_invalid", "--json", "-")
     assert [(each["code"], each["count"]) for each in run.json["warnings"]] == [
         ("unknown-image", 5)
     ]
@@ -93,4 +93,4 @@ def test_no_score_at_all_points_to_swapped_sides(drop_invalid):
     scene = SCENE.but(score=np.full_like(SCENE.score, MISSING))
     with pytest.raises(deteval.InputError, match="give the ground truth first") as error:
         scene.evaluate(drop_invalid=drop_invalid)
-    assert "--drop-invalid" not in str(error.value)
+    assert "drop_invalid" not in str(error.value)

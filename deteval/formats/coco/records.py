@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any
@@ -13,9 +13,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from deteval._utils.arrays import MISSING, FloatArray, as_array
+from deteval.data.flags import parse_flag
 from deteval.data.ids import Id, as_id
 from deteval.errors import InputError, short_repr
 from deteval.formats.coco import _scan
+from deteval.formats.coco.scanning import ColumnBuffers
 
 # The type of each of the scanner's columns.
 _TYPES = {
@@ -27,7 +29,6 @@ _TYPES = {
     "size": "2f8",
 }
 _FLAGS = {"iscrowd": _scan.CROWD, "difficult": _scan.DIFFICULT, "ignore": _scan.IGNORE}
-_FLAG_WORDS = {"": False, "false": False, "no": False, "true": True, "yes": True}
 ID_COLUMNS = ("image_id", "category_id", "id")
 # Codes below this in an id column are not the id itself: see `Records.spelled`.
 LOWEST_PLAIN_ID = -(2**62)
@@ -44,40 +45,45 @@ class Records:
     def __len__(self) -> int:
         return len(self.columns["image_id"])
 
-    def as_buffers(self, spelled_before: int) -> dict[str, bytes]:
-        """The columns as the scanner would give them, after so many spelled-out ids."""
-        columns = dict(self.columns)
-        for name in columns.keys() & ID_COLUMNS:
-            is_spelled = (columns[name] > _scan.NO_ID) & (columns[name] < LOWEST_PLAIN_ID)
-            columns[name] = columns[name] + spelled_before * is_spelled
-        return {name: column.tobytes() for name, column in columns.items()}
-
 
 def from_buffers(buffers: Mapping[str, memoryview], spelled: list[Id]) -> Records:
     """Records from the scanner's output, which they share."""
     return Records(
-        {name: np.frombuffer(own, _TYPES[name]) for name, own in buffers.items()}, spelled
+        {name: np.frombuffer(given, _TYPES[name]) for name, given in buffers.items()}, spelled
     )
 
 
-def from_text(source: str, wanted: int, place: Callable[[int], str]) -> Records:
-    """Records from sound JSON values, with nothing but commas and white space between them."""
-    decode, gap = json.JSONDecoder().raw_decode, re.compile(r"[ \t\r\n,]*")
-    objects: list[object] = []
+def parse_values_in(text: str) -> Iterator[Any]:
+    """Valid JSON values that have nothing but commas and white space between them."""
+    decode, gap = json.JSONDecoder().raw_decode, re.compile(r"[^ \t\r\n,]")
     position = 0
-    while position < len(source):
-        try:
-            value, position = decode(source, position)
-        except ValueError as error:  # an integer of thousands of digits
-            raise InputError(f"{place(len(objects))}: {error}") from error
-        objects.append(value)
-        position = gap.match(source, position).end()  # type: ignore[union-attr]
-    return from_objects(objects, wanted, place)
+    while found := gap.search(text, position):
+        value, position = decode(text, found.start())
+        yield value
 
 
-def from_objects(objects: Sequence[Any], wanted: int, place: Callable[[int], str]) -> Records:
+def convert_irregular(
+    source: bytes, wanted: int, earlier: ColumnBuffers, file: str
+) -> dict[str, bytes]:
+    """Some records of a file, as the columns that the scanner would add to the `earlier` ones."""
+    first = earlier.columns["image_id"].size // 8 + 1
+    objects: list[object] = []
+    try:
+        objects += parse_values_in(source.decode("utf-8", "surrogatepass"))
+    except ValueError as error:  # an integer of thousands of digits
+        raise InputError(f"{file}, record {first + len(objects)}: {error}") from error
+    records = from_objects(objects, wanted, lambda row: f"{file}, record {first + row}")
+    columns = dict(records.columns)
+    for name in columns.keys() & ID_COLUMNS:
+        is_spelled = (columns[name] > _scan.NO_ID) & (columns[name] < LOWEST_PLAIN_ID)
+        columns[name] = columns[name] + len(earlier.spelled) * is_spelled
+    earlier.spelled += records.spelled
+    return {name: column.tobytes() for name, column in columns.items()}
+
+
+def from_objects(objects: Sequence[Any], wanted: int, location: Callable[[int], str]) -> Records:
     """Records from dicts, in every form that is accepted; `place` names one for a message."""
-    reader = _ObjectReader(objects, place)
+    reader = _ObjectReader(objects, location)
     columns: dict[str, NDArray[Any]] = {}
     for key in ("image_id", "category_id"):
         columns[key] = reader.ids(key, required=True)
@@ -90,52 +96,52 @@ def from_objects(objects: Sequence[Any], wanted: int, place: Callable[[int], str
         flags = [reader.flags(key) * np.uint8(bit) for key, bit in _FLAGS.items()]
         columns["flags"] = np.bitwise_or.reduce(flags)
     if wanted & _scan.KEYPOINTS:
-        poses = reader.each("keypoints", _number_list, "a list of numbers")
+        poses = reader.converted("keypoints", _number_list, "a list of numbers")
         columns["num_keypoints"] = reader.numbers("num_keypoints")
         columns["n_keypoints"] = _lengths(poses)
         if not wanted & _scan.ANNOTATION:  # a detection's visibilities are never used
             poses = [pose[np.arange(len(pose)) % 3 != 2] for pose in poses]
         columns["keypoints"] = _end_to_end(poses)[1]
     if wanted & _scan.SEGMENTATION:
-        outlines = reader.each("segmentation", _outline, "polygons, an RLE or a binary array")
-        corners = reader.each("poly", _outline, "a list of corners")
+        outlines = reader.converted("segmentation", _outline, "polygons, an RLE or a binary array")
+        corners = reader.converted("poly", _outline, "a list of corners")
         pairs = zip(outlines, corners, strict=True)
-        columns |= _outline_columns([own if own[0] else other for own, other in pairs])
+        columns |= _outline_columns([given if given[0] else other for given, other in pairs])
     return Records(columns, reader.spelled)
 
 
 class _ObjectReader:
-    def __init__(self, objects: Sequence[Any], place: Callable[[int], str]) -> None:
-        self.objects, self.place = objects, place
+    def __init__(self, objects: Sequence[Any], location: Callable[[int], str]) -> None:
+        self.objects, self.location = objects, location
         self.spelled: list[Id] = []
         if not all(issubclass(kind, Mapping) for kind in set(map(type, objects))):
-            row = next(row for row, each in enumerate(objects) if not isinstance(each, Mapping))
+            row = next(row for row, item in enumerate(objects) if not isinstance(item, Mapping))
             raise InputError(
-                f"{place(row)}: expected an object with image_id, category_id and bbox, "
+                f"{location(row)}: expected an object with image_id, category_id and bbox, "
                 f"found {short_repr(objects[row])}."
             )
 
     def values(self, key: str) -> list[Any]:
-        return [each.get(key) for each in self.objects]
+        return [item.get(key) for item in self.objects]
 
-    def each(self, key: str, convert: Callable[[Any], Any], expected: str) -> list[Any]:
+    def converted(self, key: str, convert: Callable[[Any], Any], expected: str) -> list[Any]:
         converted = []
         for row, value in enumerate(self.values(key)):
             try:
                 converted.append(convert(value))
             except (TypeError, ValueError, LookupError, OverflowError) as error:
-                raise self.refusal(row, key, expected) from error
+                raise self.error(row, key, expected) from error
         return converted
 
-    def refusal(self, row: int, key: str, expected: str) -> InputError:
+    def error(self, row: int, key: str, expected: str) -> InputError:
         record = self.objects[row]
-        place = self.place(row)
+        location = self.location(row)
         if key != "image_id":
-            place += f" (image {short_repr(as_id(record['image_id']))})"
+            location += f" (image {short_repr(as_id(record['image_id']))})"
         if record.get(key) is None:
-            message = f"{place}: there is no {key}; the fields are {short_repr(list(record))}."
+            message = f"{location}: there is no {key}; the fields are {short_repr(list(record))}."
             return InputError(f"{message} Every record needs one.", "missing-field")
-        return InputError(f"{place}: {key} is {short_repr(record[key])}; it must be {expected}.")
+        return InputError(f"{location}: {key} is {short_repr(record[key])}; it must be {expected}.")
 
     def ids(self, key: str, required: bool) -> NDArray[np.int64]:
         values = self.values(key)
@@ -146,13 +152,13 @@ class _ObjectReader:
             return np.array(values, np.int64)
         ids = [as_id(value) for value in values]
         if required and None in ids:
-            raise self.refusal(ids.index(None), key, "a whole number or text")
+            raise self.error(ids.index(None), key, "a whole number or text")
         codes: dict[Id | None, int] = {None: _scan.NO_ID}
-        for each in dict.fromkeys(ids):
-            if each is not None:
-                self.spelled.append(each)
-                codes[each] = _scan.NO_ID + len(self.spelled)
-        return np.array([codes[each] for each in ids], np.int64)
+        for item in dict.fromkeys(ids):
+            if item is not None:
+                self.spelled.append(item)
+                codes[item] = _scan.NO_ID + len(self.spelled)
+        return np.array([codes[item] for item in ids], np.int64)
 
     def numbers(self, key: str, shape: tuple[int, ...] = ()) -> FloatArray:
         values = self.values(key)
@@ -164,10 +170,10 @@ class _ObjectReader:
             return given.reshape(shape) if len(given) else np.full(shape, MISSING)
 
         expected = "four numbers: x, y, width, height" if shape else "a number"
-        return np.array(self.each(key, convert, expected), np.float64).reshape(-1, *shape)
+        return np.array(self.converted(key, convert, expected), np.float64).reshape(-1, *shape)
 
     def flags(self, key: str) -> NDArray[np.bool_]:
-        return np.array(self.each(key, _flag, "0 or 1"), bool)
+        return np.array(self.converted(key, parse_flag, "0 or 1"), bool)
 
 
 def _plain_numbers(values: list[Any], shape: tuple[int, ...]) -> FloatArray | None:
@@ -190,13 +196,6 @@ def _number_list(value: Any) -> FloatArray:
     if array.dtype.kind not in "iufUO":
         raise TypeError("not numbers")
     return array.astype(np.float64).ravel()
-
-
-def _flag(value: Any) -> bool:
-    """Any number but 0 is true: DOTA has a difficulty of 2. NaN is how pandas writes no value."""
-    if isinstance(value, str) and value.lower() in _FLAG_WORDS:
-        return _FLAG_WORDS[value.lower()]
-    return value is not None and abs(float(value)) > 0
 
 
 _Outline = tuple[

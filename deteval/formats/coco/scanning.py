@@ -1,83 +1,80 @@
-"""A run of COCO records through the scanner, into columns that do not need NumPy yet."""
+"""Runs the scanner over COCO records. It does not need NumPy, so that files can be prefetched."""
 
 from __future__ import annotations
 
 import json
 import re
+from collections.abc import Callable
 from contextlib import closing
 from functools import partial
 
 from deteval._utils.blocks import scan_blocks
 from deteval._utils.buffer import GrowableBuffer
 from deteval._utils.missing import MISSING
+from deteval.choices import ShapeKind
 from deteval.data.ids import Id, as_id
+from deteval.errors import InputError
 from deteval.formats.coco import _scan
 from deteval.formats.coco.text import JsonText
 
-SHAPE_FIELDS = {
-    "bbox": 0,
-    "segm": _scan.SEGMENTATION,
-    "obb": _scan.SEGMENTATION,
-    "keypoints": _scan.KEYPOINTS,
-}
+SHAPE_FIELDS = {"boxes": 0, "outlines": _scan.SEGMENTATION, "keypoints": _scan.KEYPOINTS}
 _BETWEEN_ITEMS = re.compile(rb"\}\s*,\s*(?=\{)")
 _BETWEEN_LINES = re.compile(rb"\}\s*(?=\{)")
 
 
-def fields_wanted(iou_type: str, scored: bool) -> int:
-    if not scored:
-        return _scan.ANNOTATION | SHAPE_FIELDS[iou_type]
+# Converts records that the scanner cannot: (their text, the fields, the columns so far, the file).
+Convert = Callable[[bytes, int, "ColumnBuffers", str], dict[str, bytes]]
+
+
+def fields_wanted(shapes: ShapeKind, is_detections: bool) -> int:
+    if not is_detections:
+        return _scan.ANNOTATION | SHAPE_FIELDS[shapes]
     # A pose without a box is sized by its mask, if it has one.
-    return _scan.SCORE | SHAPE_FIELDS[iou_type] | _scan.SEGMENTATION * (iou_type == "keypoints")
+    return _scan.SCORE | SHAPE_FIELDS[shapes] | _scan.SEGMENTATION * (shapes == "keypoints")
 
 
 class ColumnBuffers:
     """The columns of the blocks so far."""
 
     def __init__(self, wanted: int) -> None:
-        self._wanted = wanted
-        self._piles = {name: GrowableBuffer() for name in _scan.column_names(wanted)}
+        self.columns = {name: GrowableBuffer() for name in _scan.column_names(wanted)}
         self.spelled: list[Id] = []  # as in `Records`
-        self.regular = True  # whether the scanner could convert every record
 
-    def buffers(self) -> dict[str, memoryview]:
-        return {name: pile.content for name, pile in self._piles.items()}
+    def contents(self) -> dict[str, memoryview]:
+        return {name: buffer.content for name, buffer in self.columns.items()}
 
-    def add(self, text: JsonText, base: int, block: _scan.Scanner, blocks_left: float) -> None:
-        if block.sizes is not None:
-            spelled = [as_id(value) for value in json.loads(b"[%s]" % block.tokens_text)]
-            if None not in spelled:
-                sizes = block.sizes.items()
-                room = [self._piles[name].extend(size, blocks_left) for name, size in sizes]
-                block.move_to(room, len(self.spelled))
-                self.spelled += spelled  # type: ignore[arg-type]
-                return
-        self._add_irregular(text.name, text.read(base + block.start, base + block.end), blocks_left)
-
-    def _add_irregular(self, file: str, source: bytes, blocks_left: float) -> None:
-        from deteval.formats.coco.records import from_text
-
-        before = self._piles["image_id"].size // 8
-        records = from_text(
-            source.decode("utf-8", "surrogatepass"),
-            self._wanted,
-            lambda row: f"{file}, record {before + row + 1}",
-        )
-        for name, column in records.as_buffers(len(self.spelled)).items():
-            self._piles[name].extend(len(column), blocks_left)[:] = column
-        self.spelled += records.spelled
-        self.regular = False
+    def add(self, block: _scan.Scanner, blocks_left: float) -> bool:
+        """Append a block's columns. False if a record is in a form that the scanner leaves alone."""
+        if block.sizes is None:
+            return False
+        spelled = [as_id(value) for value in json.loads(b"[%s]" % block.tokens_text)]
+        if None in spelled:
+            return False
+        room = [self.columns[name].extend(size, blocks_left) for name, size in block.sizes.items()]
+        block.move_to(room, len(self.spelled))
+        self.spelled += spelled  # type: ignore[arg-type]
+        return True
 
 
-def scan_records(text: JsonText, first: int, wanted: int, lines: bool) -> tuple[ColumnBuffers, int]:
-    """The records from the `first` one's place on, and where their array or their lines end."""
-    piled, gap = ColumnBuffers(wanted), _BETWEEN_LINES if lines else _BETWEEN_ITEMS
+def scan_records(
+    text: JsonText, first: int, wanted: int, lines: bool, convert: Convert | None = None
+) -> tuple[ColumnBuffers, int]:
+    """The records from offset `first` on, and where their array or their lines end.
+
+    Without `convert`, a record in an unusual form is an error.
+    """
+    buffers, gap = ColumnBuffers(wanted), _BETWEEN_LINES if lines else _BETWEEN_ITEMS
     scan = partial(_scan.scan_records, wanted, lines, MISSING)
     with closing(scan_blocks(text, first, gap, scan)) as blocks:
         for base, block, blocks_left in blocks:
             if block.fault != _scan.SOUND:
                 raise text.error(block.fault, base + block.reached)
-            piled.add(text, base, block, blocks_left)
+            if not buffers.add(block, blocks_left):
+                if convert is None:
+                    raise InputError(f"{text.name} has a record in an unusual form")
+                source = text.read(base + block.start, base + block.end)
+                for name, column in convert(source, wanted, buffers, text.name).items():
+                    buffers.columns[name].extend(len(column), blocks_left)[:] = column
             if block.is_last:
-                return piled, base + block.reached
+                return buffers, base + block.reached
     raise text.error(_scan.BAD_VALUE, text.size)

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from deteval._utils.arrays import is_missing, offsets_of, take_ragged
+from deteval.choices import ShapeKind
 from deteval.errors import InputError
 from deteval.formats.coco import _scan
 from deteval.shapes.keypoints import Keypoints
@@ -16,23 +17,38 @@ from deteval.shapes.masks import MAX_PIXELS, MAX_SIDE, Masks, Segmentations
 from deteval.shapes.polygons import Polygons
 
 Columns = dict[str, NDArray[Any]]
-Place = Callable[[int], str]
+Location = Callable[[int], str]
 
 
-def keypoints_of(columns: Columns, place: Place, may_be_absent: bool) -> Keypoints:
+def shape_columns(columns: Columns, location: Location, wanted: ShapeKind) -> dict[str, Any]:
+    """The shapes, and any boxes and areas that they imply, for :meth:`Annotations.build`."""
+    has_no_boxes = len(columns["bbox"]) and is_missing(columns["bbox"][:, 0]).all()
+    only_poses = wanted == "boxes" and len(columns["keypoints"]) and not columns["outline"].any()
+    if wanted == "keypoints" or only_poses:
+        is_truth = "area" in columns
+        poses = {"shapes": keypoints_of(columns, location, may_be_absent=is_truth)}
+        return poses | (_sized_by_masks(columns, location) if has_no_boxes and not is_truth else {})
+    shapes = segmentations_of(columns, location)
+    if has_no_boxes and wanted == "outlines" and shapes.polygons.drawn().all():
+        # Classes may have to be joined by their boxes, before the shapes are prepared.
+        return {"shapes": shapes, "boxes": shapes.polygons.bounds(), "sized_by_shape": True}
+    return {"shapes": shapes}
+
+
+def keypoints_of(columns: Columns, location: Location, may_be_absent: bool) -> Keypoints:
     """`may_be_absent` is for ground truth, where no keypoints are as good as none labelled."""
     counts = columns["n_keypoints"]
     given = counts > 0
     usual = int(np.bincount(counts[given]).argmax()) if given.any() else 0
-    odd = (counts != usual) | (counts % 3 != 0)
-    odd &= given | (not may_be_absent)
-    if odd.any():
-        row = int(odd.argmax())
+    invalid = (counts != usual) | (counts % 3 != 0)
+    invalid &= given | (not may_be_absent)
+    if invalid.any():
+        row = int(invalid.argmax())
         expected = (
             f"the others have {usual}" if counts[row] != usual else "it needs a multiple of 3"
         )
         raise InputError(
-            f"{place(row)}: keypoints has {counts[row]} numbers, but {expected}: x, y and a "
+            f"{location(row)}: keypoints has {counts[row]} numbers, but {expected}: x, y and a "
             "visibility for each keypoint.",
             "keypoint-count",
         )
@@ -48,25 +64,25 @@ def keypoints_of(columns: Columns, place: Place, may_be_absent: bool) -> Keypoin
     )
 
 
-def sized_by_masks(columns: Columns, place: Place) -> Columns:
+def _sized_by_masks(columns: Columns, location: Location) -> dict[str, Any]:
     """For poses without boxes: their masks' boxes and areas, which pycocotools prefers."""
     if not (columns["outline"] == _scan.COMPRESSED_RLE).all():
         return {}
-    masks = segmentations_of(columns, place).masks
-    odd = np.any((masks.sizes < 0) | (masks.sizes > MAX_SIDE), axis=1)
-    if odd.any() or (odd := masks.areas() < 0).any():
-        message = f"{place(int(odd.argmax()))}: the RLE is corrupt. Encode the mask again."
+    masks = segmentations_of(columns, location).masks
+    invalid = np.any((masks.sizes < 0) | (masks.sizes > MAX_SIDE), axis=1)
+    if invalid.any() or (invalid := masks.areas() < 0).any():
+        message = f"{location(int(invalid.argmax()))}: the RLE is corrupt. Encode the mask again."
         raise InputError(message, "invalid-mask")
-    return {"boxes": masks.bounds(), "area": masks.areas()}
+    return {"boxes": masks.bounds(), "stated_area": masks.areas()}
 
 
-def segmentations_of(columns: Columns, place: Place) -> Segmentations:
+def segmentations_of(columns: Columns, location: Location) -> Segmentations:
     kind, numbers, lengths = columns["outline"], columns["numbers"], columns["ring_lengths"]
     size = np.where((kind >= _scan.COMPRESSED_RLE)[:, None], columns["size"], 0)
-    if (odd := ~np.all((size == size.round()) & (np.abs(size) < 2**53), axis=1)).any():
-        row = int(odd.argmax())
+    if (invalid := ~np.all((size == size.round()) & (np.abs(size) < 2**53), axis=1)).any():
+        row = int(invalid.argmax())
         raise InputError(
-            f"{place(row)}: the RLE's size is {size[row].tolist()}; it must be a whole height and "
+            f"{location(row)}: the RLE's size is {size[row].tolist()}; it must be a whole height and "
             "width.",
             "mask-size",
         )
@@ -83,9 +99,9 @@ def segmentations_of(columns: Columns, place: Place) -> Segmentations:
         masks = masks.replaced(rows, Masks.from_runs(runs, offsets, masks.sizes[rows]))
         numbers = np.delete(numbers, picked)
         lengths, ring_row = lengths[~is_runs], ring_row[~is_runs]
-    if (odd := lengths % 2 == 1).any():
+    if (invalid := lengths % 2 == 1).any():
         raise InputError(
-            f"{place(int(ring_row[odd][0]))}: a polygon has {lengths[odd][0]} numbers; it needs "
+            f"{location(int(ring_row[invalid][0]))}: a polygon has {lengths[invalid][0]} numbers; it needs "
             "an x and a y for each corner.",
             "invalid-polygon",
         )

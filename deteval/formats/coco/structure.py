@@ -1,4 +1,4 @@
-"""The outer structure of a COCO file: a data set, a list of results, or one result a line."""
+"""The outer structure of a COCO file: a data set, a list of results, or one result per line."""
 
 from __future__ import annotations
 
@@ -8,26 +8,27 @@ from typing import Any
 
 from deteval.errors import InputError, short_repr
 from deteval.formats.coco import _scan
-from deteval.formats.coco.scanning import ColumnBuffers, scan_records
+from deteval.formats.coco.scanning import ColumnBuffers, Convert, scan_records
 from deteval.formats.coco.text import TRAILING_TEXT, JsonText
 
 _TABLES = ("images", "categories")
+# A file's records, if it has a list of them, and a data set's top level.
+Scan = tuple[ColumnBuffers | None, dict[str, Any] | None]
 
 
-def scan_file(path: str, wanted: int) -> tuple[ColumnBuffers | None, dict[str, Any] | None]:
-    """Its records, if it has a list of them, and a data set's top level."""
+def scan_file(path: str, wanted: int, convert: Convert | None = None) -> Scan:
     text = JsonText(path)
     mark = codecs.BOM_UTF8
     start, opener = text.next_token(len(mark) if text.read(0, len(mark)) == mark else 0)
     sections: dict[str, Any] | None = None
     records: ColumnBuffers | None
     if opener == b"[":
-        records, end = _read_array(text, start, wanted)
+        records, end = _read_array(text, start, wanted, convert)
     elif opener == b"{":
-        sections, records, end = _read_object(text, start, wanted)
+        sections, records, end = _read_object(text, start, wanted, convert)
         if records is None and "image_id" in sections:
             sections = None
-            records, end = scan_records(text, start, wanted, lines=True)
+            records, end = scan_records(text, start, wanted, True, convert)
     else:
         found = text.read(start, text.value_end(start)).decode("utf-8", "replace")
         raise InputError(f"{text.name}: expected a COCO object or list, found {short_repr(found)}.")
@@ -37,15 +38,17 @@ def scan_file(path: str, wanted: int) -> tuple[ColumnBuffers | None, dict[str, A
     return records, sections
 
 
-def _read_array(text: JsonText, start: int, wanted: int) -> tuple[ColumnBuffers, int]:
+def _read_array(
+    text: JsonText, start: int, wanted: int, convert: Convert | None
+) -> tuple[ColumnBuffers, int]:
     first, token = text.next_token(start + 1)
     if token == b"]":
         return ColumnBuffers(wanted), first + 1
-    return scan_records(text, first, wanted, lines=False)
+    return scan_records(text, first, wanted, False, convert)
 
 
 def _read_object(
-    text: JsonText, start: int, wanted: int
+    text: JsonText, start: int, wanted: int, convert: Convert | None
 ) -> tuple[dict[str, Any], ColumnBuffers | None, int]:
     """Its keys (with values for the tables only), its annotations, and where it ends."""
     sections: dict[str, Any] = {}
@@ -63,7 +66,7 @@ def _read_object(
             raise text.error(_scan.NO_COLON, position)
         position, token = text.next_token(position + 1)
         if key == "annotations" and token == b"[":
-            records, end = _read_array(text, position, wanted)
+            records, end = _read_array(text, position, wanted, convert)
         else:
             end = text.value_end(position)
             records = None if key == "annotations" else records

@@ -1,4 +1,4 @@
-"""Tells results whose image ids are file stems, as Ultralytics writes them, from COCO's."""
+"""Ultralytics' ``predictions.json``: COCO results whose image ids are the stems of file names."""
 
 from __future__ import annotations
 
@@ -6,6 +6,11 @@ import os
 import re
 
 from deteval._utils.files import reporting_os_errors
+from deteval.data.annotations import Annotations
+from deteval.data.origin import Conventions
+from deteval.formats.base import Format, Source
+from deteval.formats.coco import reader
+from deteval.formats.options import SourceOptions
 
 _WINDOWS, _WINDOW_BYTES = 64, 1 << 14
 _ID = rb'"image_id"\s*:\s*+"?+0*+([^",}]{0,255}?)"?\s*+(?=[,}])'
@@ -13,13 +18,15 @@ _STEM = rb'"file_name"\s*:\s*"(?:[^"]*[/\\])?0*+([^"/\\]*)\.\w+"'
 _IN_ONE_RECORD = rb"[^{}]{0,1000}?"
 
 
-def has_stems_for_ids(path: str, head: bytes) -> bool:
+def sniff(source: Source, options: SourceOptions) -> bool:
     """Whether each image id is the stem of the file name beside it, in windows all over the file.
 
     Reading every record would take longer than scoring them.
     """
-    if b'"file_name"' not in head or not (first := _pairs(head)) or first[0][0] != first[0][1]:
+    first = _pairs(source.head) if options.is_detections and b'"file_name"' in source.head else []
+    if not first or first[0][0] != first[0][1]:
         return False
+    path = source.path
     with reporting_os_errors("read", path), open(path, "rb") as file:
         size = os.path.getsize(path)
         for start in range(0, size, max(size // _WINDOWS, _WINDOW_BYTES)):
@@ -32,3 +39,20 @@ def has_stems_for_ids(path: str, head: bytes) -> bool:
 def _pairs(text: bytes) -> list[tuple[bytes, bytes]]:
     id_first, stem_first = _ID + _IN_ONE_RECORD + _STEM, _STEM + _IN_ONE_RECORD + _ID
     return re.findall(id_first, text) or re.findall(stem_first, text)
+
+
+def read(source: Source, options: SourceOptions) -> Annotations:
+    return reader.read(
+        source, options, "Ultralytics JSON" if options.is_detections else "COCO JSON"
+    )
+
+
+FORMAT = Format(
+    read,
+    sniff,
+    Conventions("stem", "id"),
+    reader.FORMAT.shapes,
+    aliases="ultralyticsjson yolojson predictionsjson",
+    also_means=("yolo",),
+    has_detections=reader.has_detections,
+)

@@ -1,53 +1,101 @@
-"""Ground truth and detections as COCO objects."""
+"""Ground truth and detections as COCO JSON."""
 
 from __future__ import annotations
 
+import json
+from collections.abc import Sequence
 from typing import Any
 
+from numpy.typing import NDArray
+
+from deteval._utils.files import write_text
 from deteval.data.annotations import Annotations, Detections, GroundTruth
+from deteval.data.ids import Id
+from deteval.data.names import image_stem
+from deteval.data.tables import Classes, Entries, IdTable, Images
 
 
-def ground_truth_object(truth: GroundTruth) -> dict[str, Any]:
+def write(rows: Annotations, path: str, truth: GroundTruth | None) -> None:
+    """Detections are a plain list if they have only ids, or are numbered as `truth` is."""
+    has_names = rows.classes.has_names or any(rows.images.file_names)
+    if isinstance(rows, GroundTruth) or truth is not None or has_names:
+        rows = _with_numbers(rows, rows if truth is None else truth)
+    is_list = isinstance(rows, Detections) and (truth is not None or not has_names)
+    write_text(path, json.dumps(records_of(rows) if is_list else dataset_of(rows)))
+
+
+def dataset_of(rows: Annotations) -> dict[str, Any]:
     """A COCO data set. Annotations are numbered from 1, whatever ids they had."""
-    annotations = _records(truth)
-    columns = zip(annotations, truth.area.tolist(), truth.crowd.tolist(), strict=True)
-    for number, (record, area, crowd) in enumerate(columns, 1):
-        record |= {"id": number, "area": area, "iscrowd": int(crowd)}
-    for key, flags in (("difficult", truth.difficult), ("ignore", truth.ignore)):
-        for row in flags.nonzero()[0]:
-            annotations[row][key] = 1
-    images, classes = truth.images, truth.classes
+    images = zip(rows.images.ids, rows.images.fields, strict=True)
+    classes = zip(rows.classes.ids, rows.classes.names, rows.classes.fields, strict=True)
     return {
         "info": {},
-        "images": [
-            {**entry, "id": each} for each, entry in zip(images.ids, images.fields, strict=True)
-        ],
-        "annotations": annotations,
+        "images": [{**entry, "id": image_id} for image_id, entry in images],
+        "annotations": [record | {"id": n} for n, record in enumerate(records_of(rows), 1)],
         "categories": [
-            {**entry, "id": each, "name": name}
-            for each, name, entry in zip(classes.ids, classes.names, classes.fields, strict=True)
+            {**entry, "id": class_id, "name": name} for class_id, name, entry in classes
         ],
     }
 
 
-def detection_objects(detections: Detections) -> list[dict[str, Any]]:
-    """A COCO list of results."""
-    scored = zip(_records(detections), detections.score.tolist(), strict=True)
-    records = [record | {"score": score} for record, score in scored]
-    if detections.area is not None and detections.shapes is not None:
-        for record in records:  # a box would decide the size range in place of the shape
-            del record["bbox"]
-    return records
-
-
-def _records(rows: Annotations) -> list[dict[str, Any]]:
+def records_of(rows: Annotations) -> list[dict[str, Any]]:
+    """COCO annotations, or a COCO list of results."""
     images, classes = rows.images.ids, rows.classes.ids
     columns = zip(rows.image.tolist(), rows.label.tolist(), rows.boxes.tolist(), strict=True)
     records = [
         {"image_id": images[image], "category_id": classes[label], "bbox": box}
         for image, label, box in columns
     ]
+    others: dict[str, NDArray[Any]] = {}
+    if isinstance(rows, GroundTruth):
+        others = {"area": rows.area, "iscrowd": rows.crowd.astype(int)}
+        for key, flags in (("difficult", rows.difficult), ("ignore", rows.ignore)):
+            for row in flags.nonzero()[0].tolist():
+                records[row][key] = 1
+    elif isinstance(rows, Detections):
+        others = {"score": rows.score}
+    for key, values in others.items():
+        for record, value in zip(records, values.tolist(), strict=True):
+            record[key] = value
     if rows.shapes is not None:
         for row, record in enumerate(records):
             record |= rows.shapes.coco_fields(row)
+            if "score" in record and (rows.sized_by_shape or rows.stated_area is not None):
+                del record["bbox"]  # it would decide the size range in place of the shape
     return records
+
+
+def _with_numbers(rows: Annotations, like: Annotations) -> Annotations:
+    """The rows with whole numbers for ids, which are those that `like` would get."""
+    images, classes = rows.images, rows.classes
+    image_ids, class_ids = _numbers(like.images, images.ids), _numbers(like.classes, classes.ids)
+    image_entries: dict[Id, dict[str, Any]] = {}
+    for image_id, entry, name in zip(images.ids, images.fields, images.file_names, strict=True):
+        image_entries[image_ids[image_id]] = entry = dict(entry)
+        # The name is all that is left to join by, and one inside a label file may be stale.
+        if isinstance(image_id, str) and (
+            name is None or (rows.origin.files and image_stem(name) != image_stem(image_id))
+        ):
+            entry["file_name"] = image_id
+        for key in entry.keys() & {"pos_category_ids", "neg_category_ids"}:
+            entry[key] = [class_ids.get(label, label) for label in entry[key]]
+    class_entries: Entries = {
+        class_ids[class_id]: {**entry, "name": name}
+        for class_id, name, entry in zip(classes.ids, classes.names, classes.fields, strict=True)
+    }
+    return rows.reindex(
+        Images.of((), image_entries),
+        Classes.of((), class_entries),
+        [image_ids[image_id] for image_id in images.ids],
+        [class_ids[class_id] for class_id in classes.ids],
+    )
+
+
+def _numbers(table: IdTable, others: Sequence[Id]) -> dict[Id, int]:
+    """A whole number for each id, in the same order, and then for the `others` that it lacks."""
+    ids = dict.fromkeys([*table.ids, *others])
+    numbers: dict[Id, int] = {key: key for key in ids if isinstance(key, int)}
+    texts = enumerate(
+        (key for key in ids if key not in numbers), max(numbers.values(), default=0) + 1
+    )
+    return numbers | {key: number for number, key in texts}

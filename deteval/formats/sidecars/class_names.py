@@ -9,12 +9,11 @@ from contextlib import suppress
 from typing import Any
 
 from deteval._utils.decoding import read_text
-from deteval.data.annotations import named_classes
-from deteval.data.ids import Id
+from deteval.data.ids import Id, parse_ids
+from deteval.data.tables import class_entries
 from deteval.errors import InputError, short_repr
 from deteval.formats.folders import extension_of
 from deteval.formats.options import Names
-from deteval.formats.reading import parse_ids
 
 _MAX_YAML_BYTES = 1 << 22
 _MAX_YAML_NESTING = 50
@@ -27,7 +26,7 @@ _NAMES_FILE = re.compile(
 def read_names(source: Names) -> dict[Id, str]:
     """Each class's name by its id. Those of a list are numbered from 0."""
     if not isinstance(source, str | os.PathLike):
-        return {key: str(entry["name"]) for key, entry in (named_classes(source) or {}).items()}
+        return {key: entry["name"] for key, entry in class_entries(source).items()}
     path = os.fspath(source)
     if extension_of(path) in ("yaml", "yml", "json"):
         names = _names_in(path, read_yaml(path))
@@ -47,13 +46,13 @@ def names_beside(folder: str, used: Sequence[Id]) -> str | None:
                 found[path] = read_names(path)
         if found:
             path, names = next(iter(found.items()))
-            agreed = all(each == names for each in found.values())
+            agreed = all(value == names for value in found.values())
             return path if agreed and names.keys() >= set(used) else None
     return None
 
 
 def name_files_near(folder: str) -> Iterator[list[str]]:
-    """The files that are called as lists of classes are: in the folder, then in those above."""
+    """The files that are named like lists of classes: in the folder, then in those above."""
     in_data_set = "labels" in os.path.abspath(folder).split(os.sep)[-2:]
     for up in range(2 + in_data_set):
         place = os.path.normpath(os.path.join(folder, *[os.pardir] * up))
@@ -91,13 +90,13 @@ def _names_in(path: str, document: Any) -> dict[Id, str]:
     names = document
     if isinstance(document, Mapping):
         names = document.get("names", document.get("categories", document))
-    if isinstance(names, list) and all(isinstance(each, dict) for each in names):
-        names = {str(each.get("id")): each.get("name") for each in names}
+    if isinstance(names, list) and all(isinstance(value, dict) for value in names):
+        names = {str(value.get("id")): value.get("name") for value in names}
     elif isinstance(names, list):
         names = dict(zip(map(str, range(len(names))), names, strict=True))
-    if isinstance(names, dict) and all(isinstance(each, str) for each in names.values()):
+    if isinstance(names, dict) and all(isinstance(value, str) for value in names.values()):
         ids = parse_ids(list(names), padded=True)
-        if names is not document or all(isinstance(each, int) for each in ids):
+        if names is not document or all(isinstance(value, int) for value in ids):
             return dict(zip(ids, names.values(), strict=True))
     raise InputError(
         f"{path} needs `names`: a list of class names, or a mapping from id to name.", "no-names"
@@ -105,7 +104,7 @@ def _names_in(path: str, document: Any) -> dict[Id, str]:
 
 
 def _listed_names(path: str, text: str) -> dict[Id, str]:
-    """One name a line, or an id and a name."""
+    """One name per line, or an id and a name."""
     if "\0" in text:
         raise InputError(f"{path} is not UTF-8 text. Save the file as UTF-8.", "encoding")
     lines = [line.strip() for line in text.splitlines() if line.strip(" \t,;")]

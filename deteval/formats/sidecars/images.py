@@ -14,8 +14,9 @@ from deteval._utils.arrays import FloatArray, as_floats
 from deteval._utils.decoding import read_text
 from deteval._utils.files import PathLike
 from deteval.data.ids import Id, as_id
-from deteval.errors import InputError, short_repr
-from deteval.formats.boxes_table import keyed_column
+from deteval.data.names import IMAGE_EXTENSIONS
+from deteval.data.tables import Categorical
+from deteval.errors import InputError, short_repr, suggest
 from deteval.formats.column_names import (
     CLASS_IDS,
     CLASS_NAMES,
@@ -25,8 +26,7 @@ from deteval.formats.column_names import (
     IMAGE_NAMES,
     WIDTHS,
 )
-from deteval.formats.folders import IMAGE_EXTENSIONS, extension_of, files_in
-from deteval.formats.reading import Categorical
+from deteval.formats.folders import extension_of, files_in
 from deteval.tabular.csv import read_table
 from deteval.tabular.header import column_key
 
@@ -37,7 +37,7 @@ _TIFF_WIDTH, _TIFF_HEIGHT = 256, 257
 
 
 def read_image_list(path: PathLike) -> list[str]:
-    """One image a line. The VOC lists of one class add 1, 0 or -1, which is passed over."""
+    """One image per line. The VOC lists of one class add 1, 0 or -1, which is passed over."""
     if extension_of(os.fspath(path)) in ("csv", "tsv"):
         table = read_table(path, IMAGE_COLUMNS)
         if (column := table.find(*IMAGE_COLUMNS)) is not None:
@@ -47,11 +47,11 @@ def read_image_list(path: PathLike) -> list[str]:
     if lines and column_key(lines[0]) in map(column_key, IMAGE_COLUMNS):
         del lines[0]
     marked = [re.fullmatch(r"(\S+)\s+(-?1|0)", line) for line in lines]
-    return [each[1] for each in marked if each] if all(marked) else lines
+    return [value[1] for value in marked if value] if all(marked) else lines
 
 
 def as_image_ids(values: Iterable[Any], name: str) -> list[Id]:
-    ids = [as_id(os.fspath(each) if isinstance(each, os.PathLike) else each) for each in values]
+    ids = [as_id(os.fspath(value) if isinstance(value, os.PathLike) else value) for value in values]
     if None in ids:
         raise InputError(f"{name} must hold image ids or file names: got {short_repr(values)}.")
     return ids  # type: ignore[return-value]
@@ -60,10 +60,8 @@ def as_image_ids(values: Iterable[Any], name: str) -> list[Id]:
 def read_image_sizes(source: PathLike | Mapping[Id, Sequence[float]]) -> dict[Id, FloatArray]:
     """Width and height by image."""
     if isinstance(source, Mapping):
-        ids, sizes = (
-            as_image_ids(source, "image_sizes"),
-            as_floats([*source.values()], "image_sizes"),
-        )
+        ids = as_image_ids(source, "image_sizes")
+        sizes = as_floats([*source.values()], "image_sizes")
         if sizes.shape != (len(ids), 2) or not np.all((sizes > 0) & (sizes < np.inf)):
             raise InputError(
                 f"image_sizes must map images to (width, height): got {short_repr(source)}."
@@ -71,15 +69,15 @@ def read_image_sizes(source: PathLike | Mapping[Id, Sequence[float]]) -> dict[Id
         return dict(zip(ids, sizes, strict=True))
     width, height = ("width", *WIDTHS, "w"), ("height", *HEIGHTS, "h")
     table = read_table(source, (*IMAGE_COLUMNS, *width, *height))
-    images = keyed_column(table, table.require(*IMAGE_COLUMNS))
+    images = table.ids(table.require(*IMAGE_COLUMNS))
     sizes = table.matrix([table.require(*width), table.require(*height)])
-    sound = np.all((sizes > 0) & (sizes < np.inf), axis=1)
+    valid = np.all((sizes > 0) & (sizes < np.inf), axis=1)
     found: dict[Id, FloatArray] = {}
     for row, code in enumerate(images.codes.tolist()):
         earlier = found.setdefault(images.ids[code], sizes[row])
-        if not sound[row] or earlier.tolist() != sizes[row].tolist():
+        if not valid[row] or earlier.tolist() != sizes[row].tolist():
             raise InputError(
-                f"{table.place(row)}: the image {short_repr(images.ids[code])} needs one width and "
+                f"{table.location(row)}: the image {short_repr(images.ids[code])} needs one width and "
                 f"height above 0: got {sizes[row].tolist()}.",
                 "invalid-image-size",
             )
@@ -91,8 +89,8 @@ def read_image_labels(path: PathLike) -> tuple[Categorical, Categorical, list[bo
     classes = (*CLASS_NAMES, *CLASS_IDS, *CLASSES)
     table = read_table(path, (*IMAGE_COLUMNS, *classes, "confidence"))
     return (
-        keyed_column(table, table.require(*IMAGE_COLUMNS)),
-        keyed_column(table, table.require(*classes)),
+        table.ids(table.require(*IMAGE_COLUMNS)),
+        table.ids(table.require(*classes)),
         table.flags(table.require("Confidence", "ConfidenceImageLabel", "present")).tolist(),
     )
 
@@ -117,17 +115,20 @@ def measure_images(paths: Sequence[str]) -> FloatArray:
         for row, path in enumerate(paths):
             try:
                 with Image.open(path) as image:
-                    sizes[row] = _shown_size(image)
+                    sizes[row] = _displayed_size(image)
             except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
                 raise InputError(
-                    f"Cannot read the size of {path} ({error}). Give it with --image-sizes.",
+                    f"Cannot read the size of {path} ({error}). "
+                    + suggest("Give it with {}.", "image_sizes"),
                     "invalid-image-size",
                 ) from error
     return sizes
 
 
-def _shown_size(image: Any) -> tuple[int, int]:
-    if image.format == "PNG" and "exif" not in image.info:  # Pillow would decode it, to look on
+def _displayed_size(image: Any) -> tuple[int, int]:
+    if (
+        image.format == "PNG" and "exif" not in image.info
+    ):  # Pillow would decode it, to look further
         return image.size
     exif = image.getexif()
     # Some versions of Pillow turn a TIFF's size themselves.

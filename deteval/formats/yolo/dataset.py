@@ -5,13 +5,14 @@ from __future__ import annotations
 import os
 from typing import Any, NamedTuple
 
-from deteval.errors import InputError, short_repr
+from deteval.data.annotations import Annotations
+from deteval.data.ids import Id
+from deteval.errors import InputError, short_repr, suggest
+from deteval.formats.base import Source
 from deteval.formats.folders import extension_of, files_in, sibling_folder
-from deteval.formats.options import Side
-from deteval.formats.reading import Reading
+from deteval.formats.options import SourceOptions
 from deteval.formats.sidecars.class_names import read_yaml
 from deteval.formats.sidecars.images import image_files, read_image_list
-from deteval.formats.text import read_text_boxes
 
 
 class Split(NamedTuple):
@@ -21,55 +22,64 @@ class Split(NamedTuple):
     label_folders: list[str]
 
 
-def read_dataset(path: str, side: Side) -> Reading:
+class Dataset(NamedTuple):
+    path: str
+    split: Split
+    labels: Source  # the label files of the split
+    has_poses: bool
+
+    def complete(self, rows: Annotations) -> Annotations:
+        """The rows of :attr:`labels`, with the data set's names, images and list of images."""
+        _, listed, image_folders, label_folders = self.split
+        images: list[Id] = list(listed)
+        if not images:  # the split is its images, with or without labels
+            for folder, labels in zip(image_folders, label_folders, strict=False):
+                within = os.path.relpath(labels, self.labels.name).replace(os.sep, "/") + "/"
+                names = image_files(folder) if os.path.isdir(folder) else ()
+                images += [(within + name).removeprefix("./") for name in names]
+            images += map(str, rows.images.ids) if images else ()
+        folders = tuple(image_folders) or rows.metadata.image_folders
+        return rows.with_metadata(
+            names_file=self.path, image_folders=folders, image_list=tuple(images) or None
+        )
+
+
+def open_dataset(path: str, options: SourceOptions) -> Dataset:
     document = read_yaml(path)
-    if side.scored or not isinstance(document, dict) or "names" not in document:
+    if options.is_detections or not isinstance(document, dict) or "names" not in document:
         raise InputError(
-            f"{path} cannot be read as {'detections' if side.scored else 'ground truth'}: a YAML "
-            "file must be a YOLO data set, with `names` and `val`, and be given first.",
+            f"{path} cannot be read as {options.title}: a YAML file must be a YOLO data set, with "
+            "`names` and `val`, and be given first.",
             "not-detections",
         )
-    _, listed, folders, labels = val_split(path, document)
-    paths = {each for folder in labels for each in files_in(os.path.abspath(folder), deep=True)}
-    common = os.path.commonpath([os.path.abspath(folder) for folder in labels])
-    reading = read_text_boxes(
-        common,
-        sorted(each for each in paths if extension_of(each) == "txt"),
-        side._replace(format=side.format or ("yolo-pose" if "kpt_shape" in document else "yolo")),
-    )
-    if not listed:  # the split is its images, with or without labels
-        for folder, twin in zip(folders, labels, strict=False):
-            within = os.path.relpath(twin, common).replace(os.sep, "/") + "/"
-            names = image_files(folder) if os.path.isdir(folder) else ()
-            listed += [(within + name).removeprefix("./") for name in names]
-        listed += map(str, reading.rows.images.ids) if listed else ()
-    return reading._replace(
-        names=path,
-        image_folders=tuple(folders) or reading.image_folders,
-        image_list=tuple(listed) or None,
-    )
+    split = val_split(path, document)
+    folders = list(map(os.path.abspath, split.label_folders))
+    paths = {path for folder in folders for path in files_in(folder, deep=True)}
+    texts = sorted(path for path in paths if extension_of(path) == "txt")
+    labels = Source(os.path.commonpath(folders), "txt", texts)
+    return Dataset(path, split, labels, "kpt_shape" in document)
 
 
 def val_split(path: str, document: dict[str, Any]) -> Split:
-    home = os.path.dirname(path) or os.curdir
+    base = os.path.dirname(path) or os.curdir
     given = document.get("val") or document.get("valid") or document.get("validation")
-    splits = [each for each in (given if isinstance(given, list) else [given]) if each]
-    roots = [os.path.join(home, root) for root in [document.get("path")] if isinstance(root, str)]
-    places = [_locate(each, [*roots, home]) for each in splits if isinstance(each, str)]
+    splits = [name for name in (given if isinstance(given, list) else [given]) if name]
+    roots = [os.path.join(base, root) for root in [document.get("path")] if isinstance(root, str)]
+    places = [_locate(name, [*roots, base]) for name in splits if isinstance(name, str)]
     lists: list[str] = []
     listed: list[str] = []
     folders: list[str] = []
     for place in filter(None, places):
         if os.path.isfile(place):
-            own = [os.path.join(os.path.dirname(place), each) for each in read_image_list(place)]
+            images = [os.path.join(os.path.dirname(place), name) for name in read_image_list(place)]
             lists.append(place)
-            listed += own
-            folders += sorted({os.path.dirname(os.path.normpath(each)) for each in own})
+            listed += images
+            folders += sorted({os.path.dirname(os.path.normpath(name)) for name in images})
         else:
             folders.append(place)
     labels = [sibling_folder(folder, "images", "labels") for folder in folders]
     if not any(places):  # the data set has moved since the file was written
-        labels = [_moved_labels(path, home, given)]
+        labels = [_moved_labels(path, base, given)]
     elif not all(places):
         raise InputError(f"{path}: some of its val folders, {short_repr(given)}, are not there.")
     return Split(lists, listed, folders, labels)
@@ -86,13 +96,13 @@ def _locate(split: str, roots: list[str]) -> str | None:
     return None
 
 
-def _moved_labels(path: str, home: str, given: object) -> str:
+def _moved_labels(path: str, base: str, given: object) -> str:
     for usual in ("labels/val", "val/labels", "valid/labels", "labels"):
-        folder = os.path.join(home, usual)
-        if os.path.isdir(folder) and any(extension_of(each) == "txt" for each in files_in(folder)):
+        folder = os.path.join(base, usual)
+        if os.path.isdir(folder) and any(extension_of(name) == "txt" for name in files_in(folder)):
             return folder
     raise InputError(
         f"{path}: its val split, {short_repr(given)}, is not there. Give the folder of labels as the "
-        f"ground truth, with --gt-names {path}.",
+        "ground truth, with " + suggest("{}.", gt_names=path),
         "no-label-files",
     )

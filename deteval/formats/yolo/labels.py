@@ -1,159 +1,189 @@
-"""Shapes in text files: DOTA's quadrilaterals, and YOLO's oriented boxes, segments and poses."""
+"""YOLO's label files: boxes, polygons (segments and oriented boxes) and poses."""
 
 from __future__ import annotations
 
-import os
-from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import Any, Literal
 
 import numpy as np
 
-from deteval._utils.arrays import MISSING, FloatArray, offsets_of
-from deteval.data.annotations import Annotations
-from deteval.errors import InputError, pluralize, short_repr
-from deteval.findings import Finding
-from deteval.formats.folders import sibling_folder
-from deteval.formats.infer import is_normalised
-from deteval.formats.options import Side
-from deteval.formats.reading import Categorical, Reading, build_rows, parse_ids
-from deteval.formats.sidecars.class_names import names_beside
-from deteval.formats.text_files import TextRows, class_of, ragged_numbers, require, unscored
+from deteval._utils.arrays import offsets_of
+from deteval._utils.files import write_folder
+from deteval.data.annotations import Annotations, Detections, GroundTruth
+from deteval.data.origin import Conventions
+from deteval.errors import InputError, short_repr, suggest
+from deteval.formats.base import Format, Source, Writer
+from deteval.formats.folders import label_file_stems
+from deteval.formats.infer import MAX_NORMALISED, is_normalised
+from deteval.formats.options import SourceOptions
+from deteval.formats.text import (
+    Fields,
+    Lines,
+    box_fields,
+    build_from_lines,
+    is_tracked,
+    split_lines,
+)
+from deteval.formats.text_files import quoted, ragged_numbers, require
+from deteval.formats.yolo.dataset import open_dataset
 from deteval.shapes.boxes import convert_boxes
 from deteval.shapes.keypoints import Keypoints
 from deteval.shapes.polygons import Polygons
 from deteval.tabular.cells import Cells
 
-_CORNERS = "x1 y1 x2 y2 x3 y3 x4 y4"
+# What rows with more numbers than a box hold. None if nobody has said.
+Extra = Literal["outlines", "keypoints"] | None
 
 
-def read_dota(text: TextRows, side: Side) -> Reading:
-    """Labels, one file an image; or results, one file a class."""
-    cells = text.cells
-    if side.iou_type == "keypoints":
-        raise InputError(
-            f"{cells.origin.name} has no keypoints. Use --iou-type obb.", "missing-shape"
-        )
-    columns: dict[str, Any] = {}
-    if side.scored:
-        form = f"image score {_CORNERS}"
-        require(cells, cells.width == 10, form)
-        words, codes = cells.words(0)
-        images = Categorical(parse_ids(words), codes)
-        classes = text.by_file()._replace(ids=parse_ids([class_of(stem) for stem in text.stems]))
-        columns["score"] = cells.numbers(1, "the score")
+def sniff(source: Source, options: SourceOptions) -> bool:
+    if source.kind == "yaml" or options.shapes != "boxes":
+        return True
+    lines = source.load(split_lines)
+    if not lines.are_numbered or not len(lines.cells) or lines.counts.max() > 5:
+        return lines.are_numbered
+    # These three numbers belong to the box, wherever a score stands.
+    return is_normalised(lines.sample(1, 3), options)
+
+
+def read(source: Source, options: SourceOptions, extra: Extra = None) -> Annotations:
+    if source.kind != "yaml":
+        return _read_labels(source, options, extra)
+    dataset = open_dataset(source.path, options)
+    extra = extra or ("keypoints" if dataset.has_poses else None)
+    return dataset.complete(_read_labels(dataset.labels, options._replace(format="yolo"), extra))
+
+
+def _read_labels(source: Source, options: SourceOptions, extra: Extra) -> Annotations:
+    lines = source.load(split_lines)
+    cells = lines.cells
+    if options.shapes == "keypoints":
+        fields = _pose_fields(cells, options)
+    elif options.shapes == "outlines" and extra == "keypoints":
+        advice = suggest("Pass {}.", iou_type="keypoints")
+        raise InputError(f"{source.name} has keypoints, not outlines. " + advice, "missing-shape")
+    elif options.shapes == "outlines":
+        fields = _polygon_fields(cells, options)
+    elif extra == "keypoints":
+        require(cells, lines.counts >= 4, "a class and a box")
+        form = "{} keypoints" + " score" * options.is_detections
+        score = _last_as_score(cells, options.is_detections)
+        fields = Fields(lines.numbers(), form, score, has_unread_shapes=True)
+    elif lines.are_numbered and lines.counts.max(initial=0) > 5:
+        tracked = not extra and is_tracked(lines, options)
+        fields = box_fields(lines, options, "last") if tracked else _bounds(lines, options, extra)
     else:
-        form = f"{_CORNERS} class difficult"
-        require(cells, cells.width >= 9, form)
-        marked = (cells.width > 9) & ~np.isnan(cells.plain_numbers(cells.width - 1))
-        words, codes = cells.words(8, cells.width - 1 - marked)
-        images, classes = text.by_file(), Categorical(parse_ids(words), codes)
-        columns["difficult"] = marked & (cells.plain_numbers(cells.width - 1) != 0)
-    first = 2 * side.scored
-    corners = np.column_stack([cells.numbers(first + each, "a coordinate") for each in range(8)])
-    polygons = Polygons.from_rings(corners, np.full(len(cells), 4))
-    origin = replace(cells.origin, format="dota")
-    with np.errstate(invalid="ignore"):  # the checks report such rows
-        rows = build_rows(side, origin, images, classes, polygons.bounds(), "xywh", **columns)
-    how = f"DOTA text in {pluralize(len(text.stems), 'file')} ({form})"
-    if side.iou_type == "bbox":
-        how += ", as upright boxes; --protocol dota or --iou-type obb scores the quadrilaterals"
-        return Reading(rows, how, tuple(text.findings))
-    return Reading(_with_polygons(rows, polygons), how, tuple(text.findings))
+        fields = box_fields(lines, options, "last" if options.format else None)
+    return build_from_lines(source, options, fields, "YOLO text", usual="cxcywh")
 
 
-def read_yolo_shapes(name: str, text: TextRows, side: Side) -> Reading:
-    cells = text.cells
-    words, codes = cells.words(0)
-    classes = Categorical(parse_ids(words, padded=True), codes)
-    posed = side.iou_type == "keypoints"
-    boxes, shapes, scored = _poses(cells, side) if posed else _outlines(cells, side)
-    findings: list[Finding] = [*text.findings]
-    score = cells.numbers(cells.width - 1, "the score") if scored else np.ones(len(cells))
-    if side.scored and not scored:
-        findings += unscored(cells)
-    normalised = is_normalised(boxes, side)
-    origin = replace(cells.origin, format="yolo")
-    rows = build_rows(
-        side, origin, text.by_file(), classes, boxes, "xywh", normalised=normalised, score=score
-    )
-    rows = (
-        _with_polygons(rows, shapes)
-        if isinstance(shapes, Polygons)
-        else replace(rows, shapes=shapes)
-    )
-    form = f"class {'cx cy w h keypoints' if posed else 'polygon'}{' score' * scored}"
-    unit = "normalised" if normalised else "pixels"
-    folder = name if os.path.isdir(name) else os.path.dirname(name) or os.curdir
-    numbered = all(isinstance(each, int) for each in classes.ids)
-    return Reading(
-        rows,
-        f"YOLO text in {pluralize(len(text.stems), 'file')} ({form}; {unit})",
-        tuple(findings),
-        names=names_beside(folder, classes.ids) if numbered else None,
-        image_folders=(sibling_folder(folder, "labels", "images"),),
-    )
+def _last_as_score(cells: Cells, has_score: bool) -> dict[str, Any]:
+    return {"score": cells.numbers(cells.width - 1, "the score")} if has_score else {}
 
 
-def _with_polygons(rows: Annotations, polygons: Polygons) -> Annotations:
-    """The rows with these shapes, whose own areas are to decide the size ranges."""
-    changes: dict[str, Any] = {"shapes": polygons, "area": np.full(len(rows), MISSING)}
-    return replace(rows, **changes)
-
-
-def _outlines(cells: Cells, side: Side) -> tuple[FloatArray, Polygons, bool]:
-    """Boxes (xywh), polygons, and whether rows end in a score. Four numbers are a plain box."""
-    if side.format == "yolo-pose":
+def _bounds(lines: Lines, options: SourceOptions, extra: Extra) -> Fields:
+    """The boxes around polygons, where only boxes are scored."""
+    cells, counts = lines.cells, lines.counts
+    if not extra and counts.min() == counts.max():
         raise InputError(
-            f"{cells.origin.name} has keypoints, not outlines. Use --iou-type keypoints.",
-            "missing-shape",
+            f"{quoted(cells, 0)} has {counts[0]} numbers after the class, which is more than a box. "
+            + suggest(
+                "To score the boxes round polygons or oriented boxes, pass {}; for the boxes of "
+                "pose labels, {}. To score the shapes themselves, pass {}, obb or keypoints.",
+                options.hint("format", "yolo-segment"),
+                options.hint("format", "yolo-pose"),
+                iou_type="segm",
+            ),
+            "ambiguous-layout",
         )
+    fields = _polygon_fields(cells, options)
+    if not extra:
+        inside = np.all(fields.boxes[:, :2] + fields.boxes[:, 2:] <= MAX_NORMALISED, axis=1)
+        require(cells, inside | (counts <= 5), "a box, or a normalised polygon")
+    columns = {**fields.columns, "shapes": None, "sized_by_shape": False}
+    return Fields(fields.boxes, f"{fields.form}, as its box", columns, "xywh", (), True)
+
+
+def _polygon_fields(cells: Cells, options: SourceOptions) -> Fields:
+    """Rows of corners. A row of four numbers among them is a plain box."""
     counts = cells.width - 1
-    scored = bool(side.scored and len(cells) and counts[0] % 2)
-    expected = "a class and the corners of a polygon" + " and a score" * scored
-    require(cells, (counts % 2 == scored) & (counts >= 4), expected)
-    numbers, offsets = ragged_numbers(cells, 1, scored)
+    has_score = bool(options.is_detections and len(cells) and counts[np.argmax(counts > 5)] % 2)
+    expected = "a class and a box or a polygon" + " and a score" * has_score
+    require(cells, (counts % 2 == has_score) & (counts >= 4), expected)
+    numbers, offsets = ragged_numbers(cells, 1, has_score)
     polygons = Polygons.from_rings(numbers, np.diff(offsets) // 2)
-    plain = np.diff(offsets) == 4
-    with np.errstate(invalid="ignore"):  # the checks report such rows
-        boxes = polygons.bounds()
-    boxes[plain] = convert_boxes(
-        numbers[offsets[:-1][plain, None] + np.arange(4)], "cxcywh", "xywh"
-    )
-    drawn = polygons.take(np.flatnonzero(~plain))
-    return boxes, Polygons(drawn.points, drawn.ring_offsets, offsets_of(~plain)), scored
+    boxes, is_box = polygons.bounds(), np.diff(offsets) == 4
+    centred = numbers[offsets[:-1][is_box, None] + np.arange(4)]
+    boxes[is_box] = convert_boxes(centred, "cxcywh", "xywh")
+    drawn = polygons.take(np.flatnonzero(~is_box))
+    shapes = Polygons(drawn.points, drawn.ring_offsets, offsets_of(~is_box))
+    columns = {"shapes": shapes, "sized_by_shape": True, **_last_as_score(cells, has_score)}
+    return Fields(boxes, "polygon" + " score" * has_score, columns, "xywh")
 
 
-def _poses(cells: Cells, side: Side) -> tuple[FloatArray, Keypoints, bool]:
-    """Boxes (xywh), keypoints, and whether rows end in a score."""
+def _pose_fields(cells: Cells, options: SourceOptions) -> Fields:
     if not len(cells):
-        return np.empty((0, 4)), Keypoints.from_user([]), side.scored
+        return Fields(
+            np.empty((0, 4)), "{} keypoints", {"shapes": Keypoints.from_user([])}, "cxcywh"
+        )
     expected = "a class, a box, and x, y and perhaps a visibility for each keypoint"
     require(cells, cells.width >= 7, expected)
     usual = int(np.bincount(cells.width).argmax())
     require(cells, cells.width == usual, f"{usual} fields, as the other rows have")
-    numbers = ragged_numbers(cells, 1)[0].reshape(len(cells), -1)
-    rest = numbers[:, 4:]
-    # Each layout that fits, likeliest first: the values a keypoint, and whether a score follows.
+    boxes, rest = np.hsplit(ragged_numbers(cells, 1)[0].reshape(len(cells), -1), [4])
+    # Each layout that fits, likeliest first: keypoints, values per keypoint, and a score or none.
     layouts = [
-        (size, scored)
+        ((rest.shape[1] - has_score) // size, size, has_score)
         for size in (3, 2)
-        for scored in ((True, False) if side.scored else (False,))
-        if (rest.shape[1] - scored) % size == 0
+        for has_score in ((True, False) if options.is_detections else (False,))
+        if (rest.shape[1] - has_score) % size == 0
     ]
-    truth = side.truth().shapes if side.truth else None
+    truth = options.truth().shapes if options.truth else None
     if isinstance(truth, Keypoints) and truth.per_row:
-        layouts = [each for each in layouts if rest.shape[1] - each[1] == each[0] * truth.per_row]
+        layouts = [layout for layout in layouts if layout[0] == truth.per_row]
         expected = f"a class, a box and the ground truth's {truth.per_row} keypoints"
-    elif not side.scored and not np.isin(rest[:, 2::3], (0, 1, 2)).all():
-        layouts = [each for each in layouts if each[0] == 2]
+    elif options.is_detections:
+        layouts.sort(key=lambda layout: layout[0] != 17)  # COCO's skeleton is the commonest
+    elif not np.isin(rest[:, 2::3], (0, 1, 2)).all():
+        layouts = [layout for layout in layouts if layout[1] == 2]
     if not layouts:
-        raise InputError(
-            f"{cells.origin.place(0)}: found {short_repr(cells.line(0))}, but expected {expected}.",
-            "keypoint-count",
-        )
-    size, scored = layouts[0]
-    points = rest[:, : rest.shape[1] - scored].reshape(len(cells), -1, size)
+        found = f"{cells.origin.location(0)}: found {short_repr(cells.line(0))}"
+        raise InputError(f"{found}, but expected {expected}.", "keypoint-count")
+    count, size, has_score = layouts[0]
+    points = rest[:, : count * size].reshape(len(cells), count, size)
     if size == 2:  # a point that is not labelled has a negative coordinate
         points = np.dstack([points, (points >= 0).all(axis=2)])
-    boxes = convert_boxes(numbers[:, :4], "cxcywh", "xywh")
-    return boxes, Keypoints.of(np.ascontiguousarray(points)), scored
+    columns = {"shapes": Keypoints.of(points), **_last_as_score(cells, has_score)}
+    return Fields(boxes, "{} keypoints" + " score" * has_score, columns, "cxcywh")
+
+
+def write(rows: Annotations, path: str, truth: GroundTruth | None) -> None:
+    """One file per image, and ``classes.txt``."""
+    classes = rows.classes
+    by_position = classes.has_names or any(name.startswith("-") for name in classes.names)
+    indices = range(len(classes)) if by_position else classes.names
+    numbers = convert_boxes(rows.boxes, "xywh", "cxcywh")
+    if not rows.normalised:
+        numbers /= np.tile(rows.images.sizes, 2)[rows.image]
+    if isinstance(rows, Detections):
+        numbers = np.column_stack([numbers, rows.score])
+    stems = label_file_stems(rows, reserved=["classes"])
+    lines: list[list[str]] = [[] for _ in stems]
+    for image, label, row in zip(rows.image, rows.label.tolist(), numbers.tolist(), strict=True):
+        lines[image].append(f"{indices[label]} {' '.join(map(repr, row))}\n")
+    files = {f"{stem}.txt": "".join(lines[image]) for image, stem in enumerate(stems)}
+    if by_position:
+        files["classes.txt"] = "".join(f"{' '.join(name.split())}\n" for name in classes.names)
+    write_folder(path, files)
+
+
+FORMAT = Format(
+    read,
+    sniff,
+    Conventions(class_key="index", one_file_per_image=True, states_areas=False),
+    ("boxes", "outlines", "keypoints"),
+    aliases="yolotxt yolotext darknet yolodarknet yolov5 yolov7 yolov8 yaml",
+    also_means=("ultralytics",),
+    writer=Writer(write, holds=("unused_classes",), coordinates="normalised"),
+)
+POSES = Format(partial(read, extra="keypoints"), None, FORMAT.conventions, FORMAT.shapes)
+SEGMENTS = POSES._replace(read=partial(read, extra="outlines"), aliases="yoloseg yoloobb")

@@ -11,10 +11,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.json_twin import MALFORMED, assert_agreement, by_json_module, by_scanner
 
+import deteval
 from deteval import InputError
 from deteval._utils import blocks
 from deteval.formats.coco import _scan
-from deteval.formats.coco.reader import read_detections
+from deteval.formats.coco.prefetch import Prefetch
 
 NUMBERS = st.one_of(
     st.floats().map(json.dumps),
@@ -137,6 +138,10 @@ def test_every_truncation_is_malformed(path):
         assert by_scanner(path) == MALFORMED, length
 
 
+def read_detections(path):
+    return deteval.read(path, "coco", scored=True)
+
+
 def test_numbers_at_and_beside_rounding_boundaries(tmp_path):
     rng = np.random.default_rng(0)
     texts = []
@@ -153,25 +158,25 @@ def test_numbers_at_and_beside_rounding_boundaries(tmp_path):
 
 
 def test_usual_records_never_leave_the_scanner(tmp_path, monkeypatch):
-    monkeypatch.delattr("deteval.formats.coco.records.from_text")
+    monkeypatch.setattr("deteval.formats.coco.document.convert_irregular", None)
     (tmp_path / "dt.json").write_bytes(SOUND)
     assert by_scanner(tmp_path / "dt.json")["category_id"] == ["a", 2]
 
 
 @pytest.mark.parametrize("note", ["plain", '"}, {"image_id": 1, "category_id": 1}, {"'])
-def test_blocks_scanned_ahead_change_nothing(path, note):
+def test_prefetched_blocks_change_nothing(path, note):
     rows = [
         {"image_id": n, "category_id": 1, "score": n, "x": [note, {}, {}][: 1 + n % 3]}
         for n in range(60)
     ]
     path.write_text(json.dumps(rows))
-    assert read_detections(path).score.tolist() == list(range(60))
+    assert read_detections(Prefetch(str(path), _scan.SCORE)).score.tolist() == list(range(60))
 
 
-def test_an_error_met_ahead_is_raised_where_the_file_is_wanted(path):
+def test_an_error_in_a_prefetch_is_raised_where_the_file_is_wanted(path):
     path.write_text('[{"image_id": 1, "category_id": 1, "score": "high"}]')
     with pytest.raises(InputError, match=r"record 1 .* score is 'high'"):
-        read_detections(path)
+        read_detections(Prefetch(str(path), _scan.SCORE))
 
 
 def test_json_lines_equal_the_list(path, demo):

@@ -1,1 +1,0 @@
-"""Checks of the input: errors for what cannot be scored, findings for what looks wrong."""

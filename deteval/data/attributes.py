@@ -1,0 +1,76 @@
+"""Further columns of objects and detections, which are read only when they are asked for."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from deteval._utils.arrays import read_only
+from deteval.errors import InputError
+
+Loader = Callable[[], Mapping[str, Sequence[Any]]]
+
+
+class Attributes(Mapping[str, NDArray[Any]]):
+    """A read-only mapping from a column's name to one value per row.
+
+    `load` returns the values for all rows of the source. It must be picklable. If it reads files
+    again, list them in `files`, so that a change to one is noticed.
+    """
+
+    def __init__(self, load: Loader | None = None, files: Sequence[str] = ()) -> None:
+        self._load = load
+        self._versions = {os.path.abspath(path): _version(path) for path in files}
+        self._rows: NDArray[Any] | None = None
+
+    def take(self, rows: NDArray[Any]) -> Attributes:
+        taken = Attributes(self._load)
+        if self._load is not None:
+            taken._versions = self._versions
+            taken._rows = rows if self._rows is None else self._rows[rows]
+        return taken
+
+    def __getitem__(self, name: str) -> NDArray[Any]:
+        return self._columns[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._columns)
+
+    def __len__(self) -> int:
+        return len(self._columns)
+
+    def __repr__(self) -> str:
+        return f"Attributes({list(self)})"
+
+    @cached_property
+    def _columns(self) -> dict[str, NDArray[Any]]:
+        for path, version in self._versions.items():
+            if version is None or _version(path) != version:
+                message = f"{path} has changed or is gone, so its attributes cannot be read."
+                raise InputError(f"{message} Save it as a file, and read it again.", "file")
+        rows = slice(None) if self._rows is None else self._rows
+        loaded = self._load() if self._load else {}
+        return {name: read_only(_as_column(values)[rows]) for name, values in loaded.items()}
+
+
+def by_column(records: Sequence[Mapping[str, Any]], used: Iterable[str] = ()) -> dict[str, Any]:
+    """The fields of some records, without those in `used`. An absent value is None."""
+    names = sorted(set[str]().union(*records).difference(used), key=str)
+    return {name: [record.get(name) for record in records] for name in names}
+
+
+def _version(path: str) -> tuple[int, int] | None:
+    return (os.path.getsize(path), os.stat(path).st_mtime_ns) if os.path.isfile(path) else None
+
+
+def _as_column(values: Sequence[Any]) -> NDArray[Any]:
+    """Booleans, integers or floats (NaN for None) if every value is one. Otherwise objects."""
+    types = set(map(type, values))
+    if types <= {int, float, type(None)} or types == {bool}:
+        return np.array([np.nan if value is None else value for value in values])
+    return np.fromiter(values, object, len(values))

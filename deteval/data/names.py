@@ -1,0 +1,81 @@
+"""When two names are the same name."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable
+from typing import TypeVar
+from unicodedata import normalize
+
+from deteval.data.ids import Id
+
+Name = TypeVar("Name", bound=Id)
+
+IMAGE_EXTENSIONS = frozenset(
+    "avif bmp dcm dng gif heic jfif jp2 jpe jpeg jpg mpo pfm pgm png ppm tif tiff webp".split()  # noqa: SIM905
+)
+
+
+def other_spellings(names: Iterable[Name]) -> dict[Name, Name]:
+    """Map each name that repeats an earlier one in another Unicode form to that earlier one.
+
+    An accent may be part of its letter or follow it. The two look alike, and are always one name.
+    """
+    first: dict[str, Name] = {}
+    return {
+        name: earlier
+        for name in names
+        if isinstance(name, str) and not name.isascii()
+        if (earlier := first.setdefault(normalize("NFC", name), name)) != name
+    }
+
+
+def fold_case(name: str) -> str:
+    """The name without differences of letter case, Unicode form and padding."""
+    return normalize("NFKC", name).strip().casefold()
+
+
+def class_key(name: str) -> str:
+    """What two class names must share to be joined, where neither has an exact partner.
+
+    >>> class_key("Traffic Light") == class_key("traffic_light")
+    True
+    """
+    return re.sub(r"[\s_-]+", "", fold_case(name))
+
+
+def without_image_extension(name: str) -> str:
+    stem, _, extension = name.rpartition(".")
+    return stem if stem and extension.lower() in IMAGE_EXTENSIONS else name
+
+
+def image_path(name: str) -> str:
+    """An image's name with its folders, but without its extension."""
+    return without_image_extension(normalize("NFC", name).replace("\\", "/"))
+
+
+def image_stem(name: str) -> str:
+    return image_path(name).rpartition("/")[2]
+
+
+def _folder_and_stem(name: str) -> str:
+    return "/".join(image_path(name).split("/")[-2:])
+
+
+def _loose_stem(name: str) -> str:
+    stem = image_stem(name)
+    return stem.lstrip("0") if stem.isdigit() else stem.casefold()
+
+
+# What two image names must share to be joined, from the strictest to the loosest.
+IMAGE_KEYS: list[Callable[[str], str]] = [
+    str,
+    image_path,
+    _folder_and_stem,
+    image_stem,
+    _loose_stem,
+]
+
+
+def may_be_same_image(one: Id, other: Id) -> bool:
+    return one == other or _loose_stem(str(one)) == _loose_stem(str(other))

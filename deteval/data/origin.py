@@ -1,0 +1,74 @@
+"""Where rows came from, and what their source says about them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, Literal, NamedTuple
+
+from numpy.typing import NDArray
+
+from deteval.choices import BoxFormat
+from deteval.data.ids import Id
+from deteval.findings import Finding
+
+
+@dataclass(frozen=True, eq=False)
+class Origin:
+    """The file and position of each row, so that a message can point at one."""
+
+    name: str  # a path, or a phrase for data in memory
+    unit: str = "row"  # what `numbers` counts: row, record, line or object
+    numbers: NDArray[Any] | None = None  # each row's number; None if they count from 1
+    files: tuple[str, ...] = ()  # the files of a folder
+    file: NDArray[Any] | None = None  # each row's index into `files`
+
+    def location(self, row: int) -> str:
+        name = self.name if self.file is None else self.files[self.file[row]]
+        return f"{name}, {self.unit} {row + 1 if self.numbers is None else self.numbers[row]}"
+
+    def take(self, rows: NDArray[Any]) -> Origin:
+        numbers = rows + 1 if self.numbers is None else self.numbers[rows]
+        return replace(self, numbers=numbers, file=None if self.file is None else self.file[rows])
+
+
+class Conventions(NamedTuple):
+    """What the rest of the package may know about a format. It never sees the format's name."""
+
+    # What identifies an image: an id that is the ground truth's own, a name or number from a row,
+    # or a file's stem, which is a name even where it is a number.
+    image_key: Literal["id", "name", "stem"] = "name"
+    # What identifies a class: an id of the detector's choosing, an index into a list of names,
+    # a name, or whichever of these the rows hold.
+    class_key: Literal["id", "index", "name", "any"] = "name"
+    one_file_per_image: bool = False
+    # The user chose the ids, so an input that shares none with the other may be meant that way.
+    free_ids: bool = False
+    from_arrays: bool = False  # mistakes are mended in the caller's code, not by reading options
+    states_areas: bool = True
+    crowds_are_groups: bool = False  # the crowd flag marks a box around a group of objects
+    protocol: str | None = None  # the benchmark that the format belongs to
+    file_name_advice: str = "name their column file_name"  # if image ids are file names
+
+
+ARRAYS = Conventions(
+    "id",
+    "any",
+    free_ids=True,
+    from_arrays=True,
+    file_name_advice="give the file names as the image ids",
+)
+
+
+class Metadata(NamedTuple):
+    """How one source was read, and what it points to. Options overrule what it points to."""
+
+    description: str = ""  # the format and layout in words; empty for data in memory
+    findings: tuple[Finding, ...] = ()
+    notes: tuple[str, ...] = ()  # of use only when the rows are scored
+    box_format: BoxFormat = "xywh"  # of the numbers in the source
+    names_file: str | None = None
+    image_folders: tuple[str, ...] = ()
+    image_list: tuple[Id, ...] | None = None
+    # Whether shapes were passed over. It is a function where finding out takes time.
+    has_unread_shapes: bool | Callable[[], bool] = False

@@ -1,0 +1,47 @@
+"""The columns that ground truth and detections share, from the arrays that a user gives."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from deteval._utils.arrays import MISSING, check_column
+from deteval.data.tables import Categorical, encode_ids
+from deteval.errors import InputError, short_repr
+from deteval.shapes.base import Shapes
+from deteval.shapes.boxes import convert_boxes
+
+
+def array_columns(
+    image_ids: Any, labels: Any, boxes: Any, masks: Any, keypoints: Any, polygons: Any
+) -> dict[str, Any]:
+    """Checked copies of the arrays, as arguments for :meth:`Annotations.build`."""
+    from deteval.shapes.keypoints import Keypoints
+    from deteval.shapes.masks import Masks
+    from deteval.shapes.polygons import Polygons
+
+    kinds: list[tuple[type[Shapes], Any]] = [
+        (Masks, masks),
+        (Keypoints, keypoints),
+        (Polygons, polygons),
+    ]
+    given = [(kind, values) for kind, values in kinds if values is not None]
+    if len(given) > 1:
+        raise InputError("Give only one of masks, keypoints and polygons: the one to be scored.")
+    shapes = None
+    for kind, values in given:
+        if not hasattr(values, "__iter__"):
+            raise InputError(f"Shapes need one entry per row: got {short_repr(values)}.")
+        shapes = kind.from_user(values)
+    if boxes is not None:
+        numbers = convert_boxes(boxes, "xywh", "xywh")
+    elif shapes is not None:
+        numbers = np.full((len(shapes), 4), MISSING)
+    else:
+        raise InputError("Give boxes, masks, keypoints or polygons.")
+    columns: dict[str, Any] = {"boxes": numbers, "shapes": shapes, "sized_by_shape": boxes is None}
+    for key, name, ids in (("images", "image_ids", image_ids), ("classes", "labels", labels)):
+        columns[key] = Categorical(*encode_ids(ids, name))
+        check_column(columns[key].codes, name, len(numbers))
+    return columns

@@ -1,0 +1,116 @@
+"""Finds out what a source is, and hands it to its format."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import replace
+from typing import Any, cast
+
+from deteval._utils import parallel
+from deteval.data.annotations import Annotations, Detections, GroundTruth
+from deteval.errors import InputError
+from deteval.findings import Finding
+from deteval.formats import FORMATS, get_format, kinds_of
+from deteval.formats.base import Source
+from deteval.formats.folders import label_files
+from deteval.formats.options import ReadOptions, SourceOptions, apply_overrides, check_options
+from deteval.geometry.base import SCORE_BOXES
+
+_UNREADABLE = {
+    b"PK\x03\x04": "a zip archive or a workbook. Unpack it, or save the sheet as CSV",
+    b"\x1f\x8b": "compressed with gzip. Unpack it",
+    b"\x80": "a pickle or other binary data. Save it as COCO JSON or CSV",
+    b"\x93NUMPY": "a NumPy array. Save it as CSV, with named columns",
+    b"\xff\xd8\xff": "an image. Give the labels",
+    b"\x89PNG": "an image. Give the labels",
+}
+_SAME_KIND = {"yml": "yaml", "tsv": "csv"}
+
+
+def read_pair(
+    gt: Any, dt: Any, iou_type: str, options: ReadOptions
+) -> tuple[GroundTruth, Detections]:
+    """Read the ground truth and the detections at once."""
+    check_options(options)
+    for_truth = SourceOptions.of("gt", iou_type, options)
+    for_detections = SourceOptions.of("dt", iou_type, options)
+    truth = parallel.start(lambda: cast(GroundTruth, read_source(gt, for_truth)))
+    for_detections = for_detections._replace(truth=truth.result)
+    return parallel.run_beside(truth, lambda: cast(Detections, read_source(dt, for_detections)))
+
+
+def read_source(given: Any, options: SourceOptions) -> Annotations:
+    """The rows of a path, a :class:`Source` or data in memory, as that alone gives them."""
+    if isinstance(given, Annotations):
+        if not isinstance(given, options.kind):
+            raise InputError(f"{given!r} is on the wrong side. Give the ground truth first.")
+        return apply_overrides(given, options)
+    source = given if isinstance(given, Source) else open_source(given, options)
+    format = get_format(detect_format(source, options))
+    if options.shapes not in format.shapes:
+        raise InputError(
+            f"{source.name} has no {options.shapes} that can be read, so it cannot be scored as "
+            f"{options.iou_type}. Give COCO JSON instead. " + SCORE_BOXES,
+            "missing-shape",
+        )
+    rows = replace(format.read(source, options), conventions=format.conventions)
+    if source.paths or source.kind == "object":
+        return rows
+    message = f"{source.name} holds no label files, so there are no detections. Check the path."
+    findings = (Finding("no-label-files", message),)
+    return rows.with_metadata(description="an empty folder", findings=findings)
+
+
+def open_source(given: Any, options: SourceOptions) -> Source:
+    if not isinstance(given, str | os.PathLike):
+        return Source(options.title, "object", data=given)
+    path = os.fspath(given)
+    if os.path.isdir(path):
+        # A folder holds its format's usual kind of file. Formats that are named come first.
+        names = _meant_by(options.format) if options.format else FORMATS
+        kinds = [kinds_of(name)[0] for name in names]
+        folder, kind, paths = label_files(path, options, kinds)
+        if len(paths) != 1 or kind == "txt":
+            return Source(folder, kind, paths)
+        path = paths[0]
+    source = Source(path, "", [path], given)
+    source.kind = _kind_of_file(path, source.head)
+    return source
+
+
+def detect_format(source: Source, options: SourceOptions) -> str:
+    """The first format that recognises the source. A format's name narrows down the candidates."""
+    candidates = [name for name in FORMATS if source.kind in kinds_of(name)]
+    if options.format:
+        meant = [name for name in candidates if name in _meant_by(options.format)]
+        if meant or source.kind != "object":
+            candidates = meant or [options.format]
+    if len(candidates) > 1:
+        for name in candidates:
+            if (sniff := get_format(name).sniff) and sniff(source, options):
+                return name
+    return next((name for name in candidates[::-1] if get_format(name).is_fallback), candidates[0])
+
+
+def _meant_by(name: str) -> tuple[str, ...]:
+    return name, *get_format(name).also_means
+
+
+def _kind_of_file(path: str, head: bytes) -> str:
+    for mark, what in _UNREADABLE.items():
+        if head.startswith(mark):
+            raise InputError(f"{path} is {what}.", "unknown-format")
+    extension = os.path.splitext(path)[1].lower()[1:]
+    extension = _SAME_KIND.get(extension, extension)
+    if head.startswith(b"PAR1"):
+        return "parquet"
+    # People give the first two extensions to files of any kind, so there the content decides.
+    if extension not in ("json", "txt", "object") and any(
+        extension in kinds_of(n) for n in FORMATS
+    ):
+        return extension
+    if head.startswith(b"<"):
+        return "xml"
+    if head.startswith((b"[", b"{")) or "json" in extension or not (head or extension):
+        return "json"
+    return "txt" if extension == "txt" else "csv"

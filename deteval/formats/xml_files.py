@@ -1,0 +1,45 @@
+"""Parses XML label files safely."""
+
+from __future__ import annotations
+
+from xml.etree.ElementTree import Element, TreeBuilder
+from xml.parsers import expat
+
+from deteval.errors import InputError, short_repr
+from deteval.formats.base import Source
+from deteval.formats.folders import read_bytes
+
+
+def only_root(source: Source) -> Element:
+    return parse_xml(source.path)
+
+
+def parse_xml(path: str) -> Element:
+    """The root element, with every tag in lower case. An empty file is an empty annotation."""
+    content = read_bytes(path).lstrip()
+    if not content:
+        return Element("annotation")
+
+    def refuse(entity: str, *_: object) -> None:
+        raise InputError(
+            f"{path} declares the XML entity {short_repr(entity)}. Entities are refused, since "
+            "they can expand without limit: remove the DOCTYPE.",
+            "xml-entity",
+        )
+
+    builder, parser = TreeBuilder(), expat.ParserCreate()
+    parser.buffer_text = True
+    parser.EntityDeclHandler = refuse
+    parser.StartElementHandler, parser.EndElementHandler = builder.start, builder.end
+    parser.CharacterDataHandler = builder.data
+    try:
+        parser.Parse(content, True)
+    except InputError:
+        raise
+    except (expat.ExpatError, ValueError, LookupError) as error:
+        message = f"{path} is not well-formed XML in UTF-8: {error}."
+        raise InputError(message, "malformed-xml") from error
+    root = builder.close()
+    for element in root.iter():
+        element.tag = element.tag.lower()
+    return root
