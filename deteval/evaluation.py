@@ -157,7 +157,7 @@ def score_aligned(
     drop_invalid: bool = False,
     log: Log | None = None,
 ) -> DetectionResult:
-    """Validate, match and score. The result holds the warnings, `log`'s first, but none is emitted."""
+    """Validate, match and score. The result holds the warnings, but none is emitted."""
     truth, detections, repairs = validate(truth, detections, protocol, drop_invalid)
     objects, found, unknown = leave_out_unknown_classes(truth, detections, protocol)
     repairs += check_has_objects(truth)

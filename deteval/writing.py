@@ -11,7 +11,7 @@ from typing import cast
 import numpy as np
 
 from deteval._utils.arrays import is_missing
-from deteval._utils.files import PathLike
+from deteval._utils.files import PathLike, extension_of
 from deteval.align.coordinates import find_sizes, in_pixels, unknown_size
 from deteval.choices import Coordinates
 from deteval.data.annotations import Annotations, Detections, GroundTruth
@@ -21,7 +21,6 @@ from deteval.errors import InputError, pluralize, short_repr
 from deteval.findings import Log, emit_warnings
 from deteval.formats import FORMATS, format_named, get_format, kinds_of
 from deteval.formats.base import Writer
-from deteval.formats.folders import extension_of
 from deteval.formats.options import ReadOptions
 from deteval.protocols import COCO
 from deteval.shapes.boxes import box_areas

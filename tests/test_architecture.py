@@ -35,7 +35,9 @@ def imports_of(tree):
         if isinstance(node, ast.ImportFrom):
             assert node.level == 0, "a relative import"
             names = [f"{node.module}.{alias.name}" for alias in node.names]
-        for name in (name.removeprefix("deteval.") for name in names if name.startswith("deteval.")):
+        for name in (
+            name.removeprefix("deteval.") for name in names if name.startswith("deteval.")
+        ):
             yield name if name in MODULES else name.rpartition(".")[0] or "__init__"
 
 

@@ -16,9 +16,10 @@ from contextlib import closing
 from typing import Protocol, TypeVar
 
 from deteval._utils import parallel
+from deteval._utils.buffer import allocate
 from deteval._utils.files import PathLike
 
-BLOCK_BYTES = 1 << 21
+BLOCK_BYTES = (1 << 21) - (1 << 15)  # with its overhang, a block fills one huge page
 PADDING = 32  # the zero bytes that the kernels need after their text
 _OVERHANG = 1 << 14  # read past a block's end, to finish its last record
 # A token that a window cuts short fails no further than this from the window's end.
@@ -34,7 +35,7 @@ class FileText:
         self.name = os.fspath(path)
         # One open file for all threads: each system call makes a thread queue for the GIL again.
         self._file = file = open(path, "rb")  # noqa: SIM115
-        self._lock = threading.Lock()
+        self._lock, self._reused = threading.Lock(), threading.local()
         if not os.path.isfile(path):  # a pipe can be read only once
             with file:
                 self._file = io.BytesIO(file.read())
@@ -45,16 +46,19 @@ class FileText:
             self._file.close()
 
     def read(self, start: int, stop: int) -> bytes:
-        return bytes(memoryview(self.window(start, stop - start))[:-PADDING])
+        return bytes(self.window(start, stop - start)[:-PADDING])
 
-    def window(self, start: int, length: int) -> bytearray:
-        """Up to `length` bytes, and the padding."""
+    def window(self, start: int, length: int) -> memoryview:
+        """Up to `length` bytes, and the padding. The same thread's next call overwrites them."""
         length = max(min(length, self.size - start), 0)
-        window = bytearray(length + PADDING)
+        if len(getattr(self._reused, "buffer", b"")) < length + PADDING:
+            self._reused.buffer = allocate(length + PADDING)  # reused, since new pages are slow
+        window = self._reused.buffer[: length + PADDING]
         assert self._file is not None
         with self._lock:
             self._file.seek(start)
-            self._file.readinto(memoryview(window)[:length])
+            count = self._file.readinto(window[:length])
+        window[count:] = bytes(len(window) - count)
         return window
 
     def cuts_short(self, start: int, length: int, offset: int) -> bool:
@@ -73,7 +77,7 @@ def scan_blocks(
     text: FileText,
     first: int,
     gap: re.Pattern[bytes],
-    scan: Callable[[bytearray, int, int], Block],
+    scan: Callable[[memoryview, int, int], Block],
 ) -> Generator[tuple[int, Block, float], None, None]:
     """For each block from the record at `first` on: where its window starts, what `scan` made of
     it, and about how many like it are to come.

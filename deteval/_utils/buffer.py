@@ -9,8 +9,6 @@ _HUGE_PAGE = 1 << 21
 
 
 class GrowableBuffer:
-    """Anonymous mapped memory, so that the pages that are never written cost nothing."""
-
     def __init__(self) -> None:
         self._space = memoryview(bytearray())
         self.size = 0
@@ -19,7 +17,7 @@ class GrowableBuffer:
         """Room for `size` more bytes, which the caller fills."""
         start, self.size = self.size, self.size + size
         if self.size > len(self._space):
-            space = _allocate(int(1.25 * (self.size + blocks_left * size)))
+            space = allocate(int(1.25 * (self.size + blocks_left * size)))
             space[:start] = self._space[:start]
             self._space = space
         return self._space[start : self.size]
@@ -29,9 +27,10 @@ class GrowableBuffer:
         return self._space[: self.size]
 
 
-def _allocate(size: int) -> memoryview:
-    if size < _HUGE_PAGE:
-        return memoryview(bytearray(size))
+def allocate(size: int) -> memoryview:
+    """At least `size` bytes. Pages that are never written cost no memory."""
+    if size < _HUGE_PAGE // 2:
+        return memoryview(mmap.mmap(-1, size + 1, access=mmap.ACCESS_COPY))
     pages = mmap.mmap(-1, size + -size % _HUGE_PAGE, access=mmap.ACCESS_COPY)
     with suppress(AttributeError, OSError):  # as NumPy asks for them, where there are any
         pages.madvise(mmap.MADV_HUGEPAGE)

@@ -1,7 +1,8 @@
-"""Writing results to files: whole or not at all, and with users' text kept as text."""
+"""Reading and writing files. Output is written whole or not at all."""
 
 from __future__ import annotations
 
+import codecs
 import csv
 import io
 import math
@@ -25,6 +26,20 @@ def reporting_os_errors(action: str, path: PathLike) -> Iterator[None]:
     except OSError as error:
         reason = error.strerror or error
         raise InputError(f"Cannot {action} {os.fspath(path)}: {reason}.", "file") from error
+
+
+def read_bytes(path: str) -> bytes:
+    """A file's content, without a byte-order mark."""
+    try:
+        with open(path, "rb", buffering=0) as file:
+            return file.readall().removeprefix(codecs.BOM_UTF8)
+    except OSError:
+        with reporting_os_errors("read", path):  # too slow to enter for each of many files
+            raise
+
+
+def extension_of(path: str) -> str:
+    return path.rpartition(".")[2].lower()
 
 
 @contextmanager

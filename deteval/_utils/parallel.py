@@ -8,9 +8,9 @@ from __future__ import annotations
 import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from contextvars import ContextVar, copy_context
+from contextvars import ContextVar
 from numbers import Integral
 from typing import TypeVar
 
@@ -53,17 +53,24 @@ def progress() -> Progress | None:
     return _progress.get()
 
 
-def start(call: Callable[[], Output], *, show_progress: bool = False) -> Future[Output]:
-    """Run `call` on another thread. If only one thread is allowed, run it now."""
+def background(threads: int | None, progress: Progress | None = None, size: int = 1) -> Executor:
+    """A pool of `size` threads, whose tasks may use `threads` in turn."""
+    return ThreadPoolExecutor(size, "deteval", _configure, (threads, progress))
+
+
+def _configure(threads: int | None, progress: Progress | None) -> None:
+    _threads.set(threads)
+    _progress.set(progress)
+
+
+def start(call: Callable[[], Output]) -> Future[Output]:
+    """Run `call` on another thread, without progress. If only one is allowed, run it now."""
     if thread_count() == 1:
         future: Future[Output] = Future()
         future.set_result(call())
         return future
-    context = copy_context()
-    if not show_progress:
-        context.run(_progress.set, None)
-    pool = ThreadPoolExecutor(1, "deteval")
-    future = pool.submit(context.run, call)
+    pool = background(thread_count())
+    future = pool.submit(call)
     pool.shutdown(wait=False)
     return future
 
@@ -109,8 +116,7 @@ def chunks(count: int, size: int) -> list[tuple[int, int]]:
 def _on_threads(
     task: Callable[[Item], Output], items: Sequence[Item], threads: int
 ) -> Iterator[Output]:
-    # The initializer keeps a task that calls `imap` itself on its own thread.
-    pool = ThreadPoolExecutor(threads, "deteval", initializer=_threads.set, initargs=(1,))
+    pool = background(1, size=threads)  # a task that calls `imap` itself stays on its own thread
     pending: deque[Future[Output]] = deque()
     try:
         for item in items:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from deteval.align.pairing import Pairing, pair_by_id, pair_classes
-from deteval.data.annotations import Detections, GroundTruth
+from deteval.data.annotations import Annotations, Detections, GroundTruth
 from deteval.data.ids import Id
 from deteval.data.names import other_spellings
-from deteval.data.tables import Classes, used_ids
+from deteval.data.tables import used_ids
 from deteval.errors import InputError, short_repr, suggest
 from deteval.findings import Log
 
@@ -48,7 +48,7 @@ def _without_shared_classes(
 ) -> Pairing:
     """Join by id if no name is shared. If no id is either, say so."""
     known, given = truth.classes, detections.classes
-    examples = f"{truth.origin.name} has {_examples(known)}; {detections.origin.name} has {_examples(given)}."
+    examples = f"{_examples(truth)}; {_examples(detections)}."
     if (by_id := pair_by_id(known, given.ids)).found:
         message = f"The two sides share no class name, so classes were joined by id. {examples}"
         log.warn("class-names-differ", message, len(given))
@@ -70,5 +70,6 @@ def _without_shared_classes(
     return pairing
 
 
-def _examples(classes: Classes) -> str:
-    return short_repr(list(classes.names if classes.has_names else classes.ids)[:4])
+def _examples(rows: Annotations) -> str:
+    shown = rows.classes.names if rows.classes.has_names else rows.classes.ids
+    return f"{rows.origin.name} has {short_repr(list(shown)[:4])}"

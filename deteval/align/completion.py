@@ -20,14 +20,8 @@ from deteval.data.names import without_image_extension
 from deteval.data.tables import Classes, Images, class_entries, used_ids
 from deteval.errors import InputError, pluralize, short_repr
 from deteval.findings import Log
+from deteval.formats import sidecars
 from deteval.formats.options import Names, ReadOptions
-from deteval.formats.sidecars.class_names import read_names
-from deteval.formats.sidecars.images import (
-    as_image_ids,
-    image_files,
-    read_image_labels,
-    read_image_list,
-)
 
 
 def complete_truth(
@@ -48,14 +42,14 @@ def complete_truth(
         log.notes.append(f"The class hierarchy added {pluralize(len(truth) - before, 'object')}.")
     source = "the image list"
     if isinstance(listed, str | os.PathLike):
-        listed = read_image_list(source := os.fspath(listed))
+        listed = sidecars.read_image_list(source := os.fspath(listed))
     elif listed is None and truth.metadata.image_list:
         listed, source = truth.metadata.image_list, f"the val split of {truth.metadata.names_file}"
     if listed is not None:
-        ids = as_image_ids(listed, "image_list")
+        ids = sidecars.as_image_ids(listed, "image_list")
         return _only_listed(truth, ids, source, log), truth.images
     if folder := options.get("images"):
-        if not (files := image_files(os.fspath(folder))):
+        if not (files := sidecars.image_files(os.fspath(folder))):
             raise InputError(f"{os.fspath(folder)} holds no images.", "no-images")
         if truth.images.declared is None:
             truth = _with_images(truth, list(files))[0]
@@ -73,7 +67,7 @@ def complete_detections(
     if offset is not None:
         detections = shift_classes(detections, offset)
     elif truth is not None and may_be_indices(truth, detections, names is not None):
-        listed = None if names is None else read_names(names)
+        listed = None if names is None else sidecars.read_names(names)
         detections = renumber_as_indices(truth, detections, listed, log)
     # A list that merely lies nearby does not overrule what the caller says about the ids.
     if names is None and offset is None and (truth is None or nearby != truth.metadata.names_file):
@@ -87,7 +81,7 @@ def _with_names(rows: Rows, source: Names | None, log: Log) -> Rows:
     title = os.fspath(source) if isinstance(source, str | os.PathLike) else "the names given"
     whose = "ground truth's" if isinstance(rows, GroundTruth) else "detections'"
     log.notes.append(f"The {whose} class names are from {title}.")
-    rows = rows.with_class_list(class_entries(read_names(source)))
+    rows = rows.with_class_list(class_entries(sidecars.read_names(source)))
     unlisted = ~cast(BoolArray, rows.classes.declared)[rows.label]
     if unlisted.any() and (isinstance(rows, GroundTruth) or unlisted.all()):
         row, ids = int(unlisted.argmax()), rows.classes.declared_only().ids
@@ -130,7 +124,7 @@ def _only_listed(truth: GroundTruth, ids: Sequence[Id], source: str, log: Log) -
 
 
 def _with_image_labels(truth: GroundTruth, path: PathLike) -> GroundTruth:
-    images, classes, present = read_image_labels(path)
+    images, classes, present = sidecars.read_image_labels(path)
     before, known = truth.images, truth.classes
     truth, image_ids = _with_images(truth, images.ids)
     if image_ids and before.index.keys().isdisjoint(image_ids):

@@ -15,8 +15,8 @@ from deteval.data.annotations import Annotations, Detections, GroundTruth, Rows
 from deteval.data.tables import Images, size_fields
 from deteval.errors import InputError, pluralize, short_repr, suggest
 from deteval.findings import Log
+from deteval.formats import sidecars
 from deteval.formats.options import ReadOptions
-from deteval.formats.sidecars.images import image_files, measure_images, read_image_sizes
 from deteval.shapes.boxes import box_areas
 
 
@@ -47,8 +47,8 @@ def same_coordinates(
             reason = f"{one.origin.name} is normalised and {other.origin.name} is in pixels"
             raise unknown_size(images, needed, reason)
         log.notes.append(
-            f"No size is known for {pluralize(int(lacking.sum()), 'image')}, so boxes were compared "
-            "normalised and the size ranges are undefined; "
+            f"No size is known for {pluralize(int(lacking.sum()), 'image')}, so boxes were "
+            "compared normalised and the size ranges are undefined; "
             + suggest("{} or {} gives them.", "images", "image_sizes")
         )
         return as_fractions(truth), as_fractions(detections)
@@ -65,7 +65,7 @@ def find_sizes(
     """The images, with sizes for the `wanted` ones where any source has them, and those sources."""
     images, sources = rows.images, []
     if (table := options.get("image_sizes")) is not None:
-        sizes = read_image_sizes(table)
+        sizes = sidecars.read_image_sizes(table)
         paired = zip(pair_images(rows, list(sizes)).ids, sizes.values(), strict=True)
         images = images.with_fields({image_id: size_fields(*size) for image_id, size in paired})
         sources.append("image_sizes" if isinstance(table, Mapping) else os.fspath(table))
@@ -75,11 +75,11 @@ def find_sizes(
     for folder in [os.fspath(given)] if given else filter(os.path.isdir, nearby):
         if not (lacking := set(compress(images.ids, wanted & images.lack_size))):
             break
-        files = image_files(folder)
+        files = sidecars.image_files(folder)
         try:
             named = zip(pair_images(rows, list(files)).ids, files, strict=True)
             found = {key: name for key, name in named if key is not None and key in lacking}
-            measured = measure_images([files[name] for name in found.values()])
+            measured = sidecars.measure_images([files[name] for name in found.values()])
         except InputError:
             if given:
                 raise

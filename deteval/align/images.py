@@ -67,9 +67,9 @@ def _check_stems_are_not_ids(
     differing = list(compress(ids, map(ne, by_id.ids, by_name.ids)))
     if differing and by_id.found == len(ids) and truth.conventions.free_ids:
         message = (
-            f"The image ids {short_repr(differing[:3])} of {detections.origin.name} are ids of some "
-            f"images in {truth.origin.name}, and the file names of others. They were read as file "
-            "names. "
+            f"The image ids {short_repr(differing[:3])} of {detections.origin.name} are ids of "
+            f"some images in {truth.origin.name}, and the file names of others. They were read as "
+            "file names. "
         )
         hints = Hint("dt_format", "ultralytics"), Hint("dt_format", "coco")
         advice = suggest("Pass {} if that is right, or {} to join by id.", *hints)

@@ -23,7 +23,7 @@ class Pairing(NamedTuple):
         return len(self.ids) - self.ids.count(None)
 
     def completed(self, table: IdTable, wanted: Sequence[Id]) -> list[Id]:
-        """The ids, with a new one that is like its `wanted` one for each entry without a partner."""
+        """The ids. An entry without a partner gets a new id, like its own in `wanted`."""
         pairs = zip(self.ids, wanted, strict=True)
         return [table.unused_id(given) if found is None else found for found, given in pairs]
 
@@ -94,7 +94,8 @@ def pair_classes(truth: GroundTruth, classes: Classes) -> Pairing:
         if len(found) > 1:
             raise InputError(
                 f"{truth.origin.name} gives the name {short_repr(name)} to the classes "
-                f"{short_repr(found)}, so classes cannot be joined by name. Give each its own name.",
+                f"{short_repr(found)}, so classes cannot be joined by name. Give each its own "
+                "name.",
                 "duplicate-class",
             )
         paired.append(found[0] if found else None)

@@ -216,8 +216,8 @@ def _scores_in(table: TextTable, columns: list[int]) -> FloatArray:
     if np.isnan(scores.min()):
         row, column = np.argwhere(np.isnan(scores))[0]
         raise InputError(
-            f"{table.location(row)}: {table.columns[columns[column]]} is empty or NaN, which has no "
-            "rank. Give every sample its scores, or drop the row.",
+            f"{table.location(row)}: {table.columns[columns[column]]} is empty or NaN, which has "
+            "no rank. Give every sample its scores, or drop the row.",
             "nan-score",
         )
     return scores

@@ -59,6 +59,8 @@ def _parse(words: list[str], owns_process: bool) -> argparse.Namespace:
     name, job = words[0], COMMANDS[words[0]]
     if owns_process and name not in _RUN_USER_CODE:
         gc.set_threshold(100_000)
+        # A thread that is back from a kernel would wait 5 ms for its turn, longer than most take.
+        sys.setswitchinterval(1e-4)
         # NumPy would start a spinning thread for each core, for algebra that is never used.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     module = import_module(f"deteval.cli.{name}")  # the others stay unimported

@@ -45,8 +45,7 @@ def run(arguments: argparse.Namespace) -> int:
     protect_inputs([gt, dt, *option_files(arguments)], [arguments.json, arguments.csv])
     if arguments.scheduler is None:
         with parallel.using(arguments.threads):
-            iou_type = arguments.iou_type or "bbox"
-            gt, dt = prefetch(gt, iou_type, False), prefetch(dt, iou_type, True)
+            gt, dt = prefetch(gt, dt, arguments.iou_type or "bbox")
     from deteval.cli.scores import print_scores  # imports NumPy, while the files are scanned
 
     return print_scores(gt, dt, arguments)

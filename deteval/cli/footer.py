@@ -13,8 +13,9 @@ def footer_lines(result: DetectionResult) -> Iterator[str]:
     protocol = result.protocol
     yield (
         f"{printable(protocol.name)} protocol, {protocol.iou_type}: "
-        f"{pluralize(result.n_images, 'image')}, {pluralize(int(result.n_objects.sum()), 'object')} "
-        f"in {pluralize(int((result.n_objects > 0).sum()), 'class', 'classes')}, "
+        f"{pluralize(result.n_images, 'image')}, "
+        f"{pluralize(int(result.n_objects.sum()), 'object')} in "
+        f"{pluralize(int((result.n_objects > 0).sum()), 'class', 'classes')}, "
         f"{pluralize(int(result.n_detections.sum()), 'detection')}"
     )
     yield from map(printable, result.notes)

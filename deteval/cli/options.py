@@ -15,7 +15,8 @@ def add_scoring_options(parser: argparse.ArgumentParser) -> None:
     rules = parser.add_argument_group("rules")
     rules.add_argument(
         "--protocol", metavar="NAME", default="coco",
-        help=f"{', '.join(get_args(ProtocolName))}, or a release such as ultralytics-8.3.0 (default: coco)",
+        help=f"{', '.join(get_args(ProtocolName))}, or a release such as ultralytics-8.3.0 "
+        "(default: coco)",
     )  # fmt: skip
     rules.add_argument("--iou-type", choices=GEOMETRIES, help="the geometry that is compared")
     rules.add_argument("--iou", type=float, nargs="+", metavar="T", help="IoU thresholds")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 
+from deteval._utils.files import extension_of
 from deteval.analysis.bootstrap import Resampling
 from deteval.cli.compare import evaluate_each
 from deteval.cli.options import add_scoring_options, option_files
@@ -12,7 +13,6 @@ from deteval.cli.resampling import add_resampling_options, resampling_keywords
 from deteval.cli.terminal import printable
 from deteval.data.names import IMAGE_EXTENSIONS
 from deteval.errors import InputError
-from deteval.formats.folders import extension_of
 from deteval.report.page import write_report
 
 EXAMPLES = """\

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import argparse
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from deteval.cli.terminal import table
-from deteval.result import DetectionResult
+
+if TYPE_CHECKING:  # arguments are parsed before NumPy is imported
+    from deteval.result import DetectionResult
 
 _NAMES = ("resamples", "seed", "confidence")
 

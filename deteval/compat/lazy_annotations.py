@@ -58,8 +58,8 @@ class _FileInMemory(JsonText):
     def content(self) -> memoryview:
         return self._bytes.data
 
-    def window(self, start: int, length: int) -> bytearray:
-        return bytearray().join([self.content[start : start + length], bytes(PADDING)])
+    def window(self, start: int, length: int) -> memoryview:
+        return memoryview(b"".join([self.content[start : start + length], bytes(PADDING)]))
 
     def record(self, start: int) -> dict[str, Any]:
         return _parse(self.content[start : self.value_end(start)])

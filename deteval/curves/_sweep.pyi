@@ -3,7 +3,7 @@ from numpy.typing import NDArray
 
 from deteval._utils.arrays import FloatArray, IndexArray, OffsetArray
 
-def count_hits(
+def count_true_positives(
     pair_starts: OffsetArray, true_positive: NDArray[np.uint32], counts: OffsetArray
 ) -> None: ...
 def trace_points(

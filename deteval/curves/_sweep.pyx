@@ -6,7 +6,7 @@
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
 
 
-def count_hits(
+def count_true_positives(
     const int64_t[::1] pair_starts, const uint32_t[::1] true_positive, int64_t[:, :] counts
 ):
     """Add up true positives into counts[class, threshold]."""

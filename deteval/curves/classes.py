@@ -126,7 +126,7 @@ def _recalls(curves: Curves, outcomes: Outcomes, caps: Sequence[int]) -> FloatAr
     gains = None if outcomes.credit is None else curves.gains()
     found = [np.diff(curves.starts).astype(float) if gains is None else curves.total(gains)]
     if len(caps) > 1:
-        rank_in_image = outcomes.rank_in_image.take(curves.position)
+        rank_in_image = outcomes.rank_in_image[curves.position]
         within = (rank_in_image < cap for cap in caps[:-1])
         found[:0] = [curves.total(kept if gains is None else kept * gains) for kept in within]
     return curves.per_object(np.array(found)).T

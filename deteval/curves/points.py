@@ -57,9 +57,11 @@ def trace_curves(
     words = list(enumerate(parallel.chunks(outcomes.n_thresholds, THRESHOLDS_PER_WORD)))
     counts = np.zeros((stop - first, outcomes.n_thresholds), np.int64)
     for word, (low, high) in words:
-        _sweep.count_hits(pair_starts, outcomes.true_positive[area, word], counts[:, low:high])
+        _sweep.count_true_positives(
+            pair_starts, outcomes.true_positive[area, word], counts[:, low:high]
+        )
     starts = offsets_of(counts.ravel())
-    tp, fp, position = np.empty(starts[-1]), np.empty(starts[-1]), np.empty(starts[-1], np.int32)
+    (tp, fp), position = np.empty((2, starts[-1])), np.empty(starts[-1], np.int32)
     final_fp = np.empty(counts.shape)
     for word, (low, high) in words:
         _sweep.trace_points(

@@ -1,3 +1,6 @@
+import numpy as np
+from numpy.typing import NDArray
+
 from deteval._utils.arrays import FloatArray, IndexArray, OffsetArray
 
 def group_rows(group: IndexArray, starts: OffsetArray, rows: IndexArray) -> None: ...
@@ -7,5 +10,6 @@ def sort_groups(
     n_images: int,
     starts: OffsetArray,
     rows: IndexArray,
-    depth: IndexArray,
+    rank_in_image: IndexArray,
+    scratch: NDArray[np.uint64],
 ) -> None: ...

@@ -93,18 +93,19 @@ cdef void spread(Item* items, Item* spare, Py_ssize_t count) noexcept nogil:
 
 def sort_groups(
     const double[::1] scores, const int32_t[::1] image, Py_ssize_t n_images,
-    const int64_t[::1] starts, int32_t[::1] rows, int32_t[::1] depth,
+    const int64_t[::1] starts, int32_t[::1] rows, int32_t[::1] rank_in_image,
+    uint64_t[:, ::1] scratch,
 ):
-    """Sort each group's `rows` in place, and number them within their image."""
-    cdef Py_ssize_t group, index, start, count, largest = 0
+    """Sort each group's `rows` in place, and number them within their image.
+
+    `scratch` has two rows, each with room for twice the largest group.
+    """
+    cdef Py_ssize_t group, index, start, count
     cdef int32_t row
-    cdef vector[Item] items, spare
+    cdef Item* items = <Item*>&scratch[0, 0]
+    cdef Item* spare = <Item*>&scratch[1, 0]
     cdef vector[int32_t] seen
     with nogil:
-        for group in range(starts.shape[0] - 1):
-            largest = max(largest, starts[group + 1] - starts[group])
-        items.resize(largest)
-        spare.resize(largest)
         seen.resize(n_images)
         for group in range(starts.shape[0] - 1):
             start = starts[group]
@@ -114,11 +115,11 @@ def sort_groups(
                 items[index].key = descending_key(scores[row])
                 items[index].tie = <uint64_t>image[row] << 32 | <uint64_t>row
             if count > FEW:
-                spread(items.data(), spare.data(), count)
-            insertion_sort(items.data(), count)
+                spread(items, spare, count)
+            insertion_sort(items, count)
             for index in range(count):
                 rows[start + index] = <int32_t>items[index].tie
-                depth[start + index] = seen[items[index].tie >> 32]
+                rank_in_image[start + index] = seen[items[index].tie >> 32]
                 seen[items[index].tie >> 32] += 1
             for index in range(count):
                 seen[items[index].tie >> 32] = 0

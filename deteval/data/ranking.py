@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from deteval._utils import parallel
-from deteval._utils.arrays import BoolArray, FloatArray, IndexArray, OffsetArray, offsets_of
+from deteval._utils.arrays import BoolArray, FloatArray, IndexArray, OffsetArray
 from deteval.data import _ranking
 
 _ROWS_PER_TASK = 1 << 16
@@ -27,7 +27,8 @@ class Ranking(NamedTuple):
         """The ranking of the flagged positions. Ranks within images stay as they were."""
         if kept.all():
             return self
-        return Ranking(self.rows[kept], offsets_of(kept)[self.starts], self.rank_in_image[kept])
+        starts = self.starts - np.searchsorted(np.flatnonzero(~kept), self.starts)
+        return Ranking(self.rows[kept], starts, self.rank_in_image[kept])
 
 
 def group_rows(group: IndexArray, n_groups: int) -> tuple[IndexArray, OffsetArray]:
@@ -51,9 +52,9 @@ def rank(
     rank_in_image = np.empty(len(rows), np.int32)
 
     def sort(block: tuple[int, int]) -> None:
-        _ranking.sort_groups(
-            scores, images, n_images, starts[block[0] : block[1] + 1], rows, rank_in_image
-        )
+        bounds = starts[block[0] : block[1] + 1]
+        scratch = np.empty((2, 2 * np.diff(bounds).max(initial=1)), np.uint64)
+        _ranking.sort_groups(scores, images, n_images, bounds, rows, rank_in_image, scratch)
 
     parallel.map_all(sort, group_blocks(starts), "Ranking")
     return Ranking(rows, starts, rank_in_image)

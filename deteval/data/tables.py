@@ -60,9 +60,9 @@ def listed_classes(image: Mapping[str, Any], key: str) -> list[Id]:
 
 def sorted_ids(ids: Iterable[Id]) -> tuple[Id, ...]:
     """Distinct ids in ranking order: numbers by value, then text by code point."""
-    distinct = set(ids)
-    texts = {value for value in distinct if isinstance(value, str)}
-    return (*sorted(distinct - texts), *sorted(texts))
+    distinct = list(dict.fromkeys(ids))  # mostly in order already, which makes sorting quick
+    is_mixed = len(set(map(type, distinct))) > 1
+    return tuple(sorted(distinct, key=(lambda id: (isinstance(id, str), id)) if is_mixed else None))
 
 
 def used_ids(codes: IndexArray, ids: Sequence[Id]) -> list[Id]:
@@ -129,7 +129,8 @@ class IdTable:
     def from_column(cls, column: Categorical) -> tuple[Self, IndexArray]:
         """The table of a source's column, and each row's index into it."""
         ids, codes, entries, complete = column
-        if spelling := other_spellings([*(entries or ()), *ids]):
+        every = [*(entries or ()), *ids]
+        if str in set(map(type, every)) and (spelling := other_spellings(every)):
             ids = list(map(spelling.get, ids, ids))
             entries = entries and {key: entries[key] for key in entries if key not in spelling}
         if complete and entries and not entries.keys() >= set(ids):
@@ -196,6 +197,8 @@ class IdTable:
 class Images(IdTable):
     @cached_property
     def file_names(self) -> tuple[str | None, ...]:
+        if not any(self.fields):
+            return (None,) * len(self)
         names = (entry.get("file_name") for entry in self.fields)
         return tuple(name if isinstance(name, str) and name else None for name in names)
 

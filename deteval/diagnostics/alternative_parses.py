@@ -146,9 +146,10 @@ def try_file_names(truth: GroundTruth, detections: Detections, rivals: IndexArra
     row = int((rivals[detections.image] != detections.image).argmax())
     own, names = detections.image[row], truth.images.file_names
     message = (
-        f"{detections.location(row)}: the image was joined by id, to {short_repr(names[own])}, but may be "
-        f"{short_repr(names[(rivals == own).argmax()])}. With the ids read as file names, the boxes "
-        f"fit better: a mean IoU of {by_name.mean():.2f} against {by_id.mean():.2f}. If they are "
+        f"{detections.location(row)}: the image was joined by id, to {short_repr(names[own])}, but "
+        f"may be {short_repr(names[(rivals == own).argmax()])}. With the ids read as file names, "
+        f"the boxes fit better: a mean IoU of {by_name.mean():.2f} against {by_id.mean():.2f}. If "
+        "they are "
         "file names, " + detections.conventions.file_name_advice + "."
     )
     return [Finding("ambiguous-join", message, len(detections))]

@@ -33,8 +33,9 @@ class Renumbering:
         row = int((detections.label == self.example).argmax())
         return Finding(
             self.code,
-            f"{detections.location(row)}: detections of category {_named(classes, self.example)} lie "
-            f"on objects of category {_named(classes, self.labels[self.example])}. The classes of "
+            f"{detections.location(row)}: detections of category {_named(classes, self.example)} "
+            f"lie on objects of category {_named(classes, self.labels[self.example])}. The classes "
+            "of "
             f"{pluralize(count, 'detection')} look {self.looks}; {outcome}: " + self.advice + ".",
             count,
         )
@@ -48,7 +49,7 @@ def far_more(count: int, other: int) -> bool:
 def find_renumbering(
     truth: GroundTruth, detections: Detections, predicted: IndexArray, actual: IndexArray
 ) -> Renumbering | None:
-    """`predicted` and `actual` are the classes of detections, and of the objects that they lie on."""
+    """`predicted` and `actual` are the classes of detections and of the objects they lie on."""
     if not (predicted != actual).any():
         return None
     learned = _learned(truth, detections, predicted, actual)

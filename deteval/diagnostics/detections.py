@@ -61,9 +61,10 @@ def _repeats(table: MatchTable) -> Iterator[Finding]:
     yield Finding(
         "duplicate-detection",
         f"{detections.location(copies[first])}: an exact duplicate of "
-        f"{detections.origin.location(originals[first])} ({pluralize(len(copies), 'copy', 'copies')} "
-        f"in {pluralize(int(np.count_nonzero(repeated)), 'image')}). Copies count as false "
-        "positives. Remove them: a sampler that pads the last batch across GPUs is a common cause.",
+        f"{detections.origin.location(originals[first])} "
+        f"({pluralize(len(copies), 'copy', 'copies')} in "
+        f"{pluralize(int(np.count_nonzero(repeated)), 'image')}). Copies count as false positives. "
+        "Remove them: a sampler that pads the last batch across GPUs is a common cause.",
         len(copies),
     )
 
@@ -124,20 +125,22 @@ def _few_images(table: MatchTable, given: Detections) -> Iterator[Finding]:
     if len(unlabelled) > np.count_nonzero(per_image) / 2:
         advice = (
             f"Most detections are on images without objects, such as "
-            f"{short_repr(truth.images.ids[unlabelled[0]])}: check that both sides name their images alike."
+            f"{short_repr(truth.images.ids[unlabelled[0]])}: check that both sides name their "
+            "images alike."
         )
     yield Finding(
         "few-images",
         f"{given.origin.name} has detections on only {int(wanted.sum()) - len(empty):,} of the "
         f"{pluralize(int(wanted.sum()), 'image')} with objects; image "
-        f"{short_repr(truth.images.ids[empty[0]])} has none, for one. The objects of the other images "
+        f"{short_repr(truth.images.ids[empty[0]])} has none, for one. The objects of the other "
+        "images "
         f"count as missed. " + advice,
         len(empty),
     )
 
 
 def _is_subset(detections: NDArray[Any], objects: NDArray[Any]) -> bool:
-    """From counts by image: are more images empty than a detector that is merely cautious leaves?"""
+    """Whether more images are empty than a cautious detector would leave. Counts are by image."""
     covered = np.flatnonzero(detections)
     if len(covered) == len(objects):
         return False
@@ -148,7 +151,7 @@ def _is_subset(detections: NDArray[Any], objects: NDArray[Any]) -> bool:
     busy = detections.sum() >= max(2 * len(covered), 0.8 * objects[covered].sum(), _FEW)
     if busy and len(covered) <= 0.5 * len(objects) and len(objects) - len(covered) >= 4:
         return True
-    # PartitionedSource over all images in proportion to their objects, the detections would cover this many.
+    # How many images the detections would cover if they were spread as the objects are.
     expected = -np.expm1(-detections.sum() / objects.sum() * objects).sum()
     if len(covered) < 0.7 * expected and expected - len(covered) >= 3:
         return True
@@ -164,16 +167,16 @@ def _odd_scores(table: MatchTable) -> Iterator[Finding]:
     if len(score) >= _FEW and score[0] == score[-1] and (score == score[0]).all():
         yield Finding(
             "equal-scores",
-            f"{detections.location(0)}: the score is {score[0]:g}, and all {len(score):,} scores are "
-            "equal. AP measures a ranking, which here is only the order of images and rows. "
+            f"{detections.location(0)}: the score is {score[0]:g}, and all {len(score):,} scores "
+            "are equal. AP measures a ranking, which here is only the order of images and rows. "
             "Export the detector's confidences.",
             len(score),
         )
     elif (lowest := _score_cut(table)) is not None and _is_high_cut(table, lowest):
         yield Finding(
             "scores-cut-off",
-            f"{detections.location(int(score.argmin()))}: its score, {lowest:.3g}, is the lowest of "
-            f"the {len(score):,} in {name}, so they seem cut off at a high threshold. That ends "
+            f"{detections.location(int(score.argmin()))}: its score, {lowest:.3g}, is the lowest "
+            f"of the {len(score):,} in {name}, so they seem cut off at a high threshold. That ends "
             "each precision-recall curve early and lowers AP. Export with a threshold near 0.001.",
             len(score),
         )
@@ -242,7 +245,8 @@ def _binding_cap(table: MatchTable) -> Iterator[Finding]:
     yield Finding(
         "cap-limits-recall",
         f"{truth.origin.name}: {where}, but at most {cap} detections are scored per "
-        f"{protocol.cap_scope.replace('_', ' ')}, so {pluralize(beyond, 'object')} in all could not "
+        f"{protocol.cap_scope.replace('_', ' ')}, so {pluralize(beyond, 'object')} in all could "
+        "not "
         "be found. " + suggest("Raise the cap, as with {}.", max_dets=caps),
         beyond,
     )

@@ -114,8 +114,9 @@ def _duplicate_ids(truth: GroundTruth) -> Iterator[Finding]:
             "duplicate-annotation-id",
             f"{truth.location(repeats[0])}: this id is a duplicate of the one at "
             f"{truth.origin.location(origin[repeats[0]])} "
-            f"({pluralize(len(repeats), 'object')} in all). Each row was scored as an object of its "
-            "own; pycocotools would score the last in place of the others. Give each its own id.",
+            f"({pluralize(len(repeats), 'object')} in all). Each row was scored as an object of "
+            "its own; pycocotools would score the last in place of the others. Give each its own "
+            "id.",
             len(repeats),
         )
 

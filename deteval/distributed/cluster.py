@@ -55,8 +55,8 @@ def connected(scheduler: Any) -> Iterator[Any]:
                 client = stack.enter_context(distributed.Client(scheduler))
             except (OSError, ValueError, TypeError) as error:
                 raise InputError(
-                    f"Cannot join the Dask scheduler {short_repr(scheduler)}: {error}. Give an address "
-                    "such as tcp://HOST:8786, or local.",
+                    f"Cannot join the Dask scheduler {short_repr(scheduler)}: {error}. Give an "
+                    "address such as tcp://HOST:8786, or local.",
                     "no-scheduler",
                 ) from error
         # Tables travel in tasks, not by scattering, so that a lost worker takes nothing with it.

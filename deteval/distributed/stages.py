@@ -129,7 +129,8 @@ def _to_send(table: MatchTable) -> tuple[Outcomes, IndexArray]:
     excused[:, moved] = outcomes.ignore_if_unmatched
     widened = replace(
         outcomes, starts=ranking.starts, score=detections.score[ranking.rows],
-        rank_in_image=ranking.rank_in_image, ignore_if_unmatched=excused, position=moved[outcomes.position],
+        rank_in_image=ranking.rank_in_image, ignore_if_unmatched=excused,
+        position=moved[outcomes.position],
     )  # fmt: skip
     return widened, ranking.rows
 

@@ -229,8 +229,8 @@ class Evaluator:
     def __setstate__(self, state: Mapping[str, Any]) -> None:
         if state.get("schema") != _STATE_SCHEMA:
             raise InputError(
-                f"This evaluator was stored in format version {short_repr(state.get('schema'))}, and "
-                f"this deteval reads version {_STATE_SCHEMA}. Upgrade deteval.",
+                f"This evaluator was stored in format version {short_repr(state.get('schema'))}, "
+                f"and this deteval reads version {_STATE_SCHEMA}. Upgrade deteval.",
                 "unknown-version",
             )
         protocol = Protocol().derive(**state["protocol"])
@@ -290,8 +290,8 @@ class Evaluator:
             if expected.resolve(image_id) not in expected.index:
                 raise InputError(
                     f"targets[{at}] has the image_id {short_repr(image_id)}, which is not among "
-                    f"expected_images, {short_repr(list(expected.ids))}. Check that both are of the "
-                    "same split.",
+                    f"expected_images, {short_repr(list(expected.ids))}. Check that both are of "
+                    "the same split.",
                     "unknown-image",
                 )
 
@@ -305,7 +305,7 @@ class Evaluator:
 
 
 def _torchmetrics_rules(protocol: Protocol) -> dict[str, str]:
-    """What torchvision's and torchmetrics' evaluators do, which training code has come to expect."""
+    """The conventions of torchvision's and torchmetrics' evaluators."""
     for_shapes = {"detection_area": "shape"} if protocol.geometry.shape_type else {}
     return {"zero_area": "derive", **for_shapes}
 

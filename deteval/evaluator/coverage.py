@@ -52,8 +52,9 @@ def check_expected(batch: Batch, expected: Expected) -> Iterator[Finding]:
     if count > 0:
         yield Finding(
             "missing-images",
-            f"{count:,} of the {pluralize(total, 'expected image')} never arrived{which}. The scores "
-            "are those of the rest. Look for drop_last=True, or for ranks that were not gathered.",
+            f"{count:,} of the {pluralize(total, 'expected image')} never arrived{which}. The "
+            "scores are those of the rest. Look for drop_last=True, or for ranks that were not "
+            "gathered.",
             count,
         )
     elif count < 0:

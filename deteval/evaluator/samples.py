@@ -125,14 +125,16 @@ class _Samples:
         single = given[0] if isinstance(given, list | tuple) and len(given) == 1 else given
         if (image_id := as_id(single)) is None:
             raise InputError(
-                f"{self.name}[{at}]['image_id'] is {short_repr(given)}: use one whole number or text."
+                f"{self.name}[{at}]['image_id'] is {short_repr(given)}: use one whole number or "
+                "text."
             )
         return image_id
 
     def _labels(self, at: int, sample: Sample) -> Any:
         if type(sample) is not dict and not isinstance(sample, Mapping):
             raise InputError(
-                f"{self.name}[{at}] must be a dict, with labels and boxes: got {short_repr(sample)}."
+                f"{self.name}[{at}] must be a dict, with labels and boxes: got "
+                f"{short_repr(sample)}."
             )
         labels = sample.get("labels")
         if labels is None:

@@ -18,7 +18,7 @@ from deteval.tabular.header import column_key, find_header
 
 
 def header_keys(source: Source) -> set[str]:
-    """The column names of a file that starts like a table of boxes, as :func:`column_key` gives them."""
+    """The column names of a file that starts like a table of boxes, as keys."""
     try:
         header = find_header(source.name, source.head, HEADERS)
     except InputError:

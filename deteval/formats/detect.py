@@ -12,7 +12,6 @@ from deteval.errors import InputError
 from deteval.findings import Finding
 from deteval.formats import FORMATS, get_format, kinds_of
 from deteval.formats.base import Source
-from deteval.formats.folders import label_files
 from deteval.formats.options import ReadOptions, SourceOptions, apply_overrides, check_options
 from deteval.geometry.base import SCORE_BOXES
 
@@ -66,7 +65,9 @@ def open_source(given: Any, options: SourceOptions) -> Source:
         return Source(options.title, "object", data=given)
     path = os.fspath(given)
     if os.path.isdir(path):
-        # A folder holds its format's usual kind of file. Formats that are named come first.
+        from deteval.formats.folders import label_files
+
+        # A folder holds its format's usual kind of file.
         names = _meant_by(options.format) if options.format else FORMATS
         kinds = [kinds_of(name)[0] for name in names]
         folder, kind, paths = label_files(path, options, kinds)

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import codecs
 import os
 import re
 from collections import Counter
 from collections.abc import Sequence
 
-from deteval._utils.files import reporting_os_errors
+from deteval._utils.files import extension_of, reporting_os_errors
 from deteval.data.annotations import Annotations
 from deteval.data.names import without_image_extension
 from deteval.errors import InputError, short_repr
@@ -33,10 +32,6 @@ def files_in(folder: str, *, deep: bool = False) -> list[str]:
         if entry.is_dir(follow_symlinks=False):
             paths += files_in(entry.path, deep=True)
     return sorted(paths)
-
-
-def extension_of(path: str) -> str:
-    return path.rpartition(".")[2].lower()
 
 
 def label_files(
@@ -117,16 +112,6 @@ def checked_file_names(names: Sequence[str], noun: str) -> Sequence[str]:
                 "Parquet."
             )
     return names
-
-
-def read_bytes(path: str) -> bytes:
-    """A file's content, without a byte-order mark."""
-    try:
-        with open(path, "rb", buffering=0) as file:
-            return file.readall().removeprefix(codecs.BOM_UTF8)
-    except OSError:
-        with reporting_os_errors("read", path):  # too slow to enter for each of many files
-            raise
 
 
 def sibling_folder(folder: str, part: str, other: str) -> str:

@@ -41,8 +41,8 @@ def stray_pixels(numbers: FloatArray, origin: Origin) -> list[Finding]:
         return []
     rows = np.flatnonzero(large.any(axis=1))
     message = (
-        f"{origin.location(rows[0])}: {numbers[rows[0]].tolist()} looks like pixels, but was read as "
-        f"normalised like the other rows ({pluralize(len(rows), 'such row')}). Divide by the "
+        f"{origin.location(rows[0])}: {numbers[rows[0]].tolist()} looks like pixels, but was read "
+        f"as normalised like the other rows ({pluralize(len(rows), 'such row')}). Divide by the "
         "image's width and height."
     )
     return [Finding("mixed-coordinates", message, len(rows))]

@@ -12,13 +12,14 @@ import numpy as np
 
 from deteval._utils.arrays import BoolArray, FloatArray, OffsetArray, offsets_of
 from deteval._utils.decoding import not_utf8
+from deteval._utils.files import read_bytes
 from deteval.data.annotations import GroundTruth
 from deteval.data.ids import parse_ids
 from deteval.data.tables import Categorical
 from deteval.errors import InputError, pluralize, short_repr, suggest
 from deteval.findings import Finding
 from deteval.formats.base import Source
-from deteval.formats.folders import STRAY, image_ids, read_bytes
+from deteval.formats.folders import STRAY, image_ids
 from deteval.tabular.cells import Cells, is_word, split_files
 
 DEVKIT_NAME = re.compile(r"(comp\d.*?_)?det_[a-z]+\d*_(.+)", re.IGNORECASE)
@@ -106,7 +107,8 @@ def require(cells: Cells, valid: BoolArray, expected: str) -> None:
     if not valid.all():
         row = int(valid.argmin())
         raise InputError(
-            f"{cells.origin.location(row)}: found {short_repr(cells.line(row))}, but expected {expected}.",
+            f"{cells.origin.location(row)}: found {short_repr(cells.line(row))}, but expected "
+            f"{expected}.",
             "malformed-row",
         )
 

@@ -1,4 +1,4 @@
-"""Pascal VOC: annotations as one XML file per image, and the devkit's results, one file per class."""
+"""Pascal VOC: annotations (an XML file per image) and the devkit's results (a file per class)."""
 
 from __future__ import annotations
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
+from deteval._utils.files import read_bytes
 from deteval.errors import InputError, short_repr
 from deteval.formats.base import Source
-from deteval.formats.folders import read_bytes
 
 
 def only_root(source: Source) -> Element:

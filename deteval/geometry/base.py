@@ -105,7 +105,8 @@ class Geometry(ABC):
     def require_pixels(self, truth: GroundTruth, rules: OverlapRules) -> None:
         if truth.normalised and self.needs_pixels(rules):
             raise InputError(
-                f"The {rules.name} protocol measures {self.noun} in pixels, but {truth.origin.name} "
+                f"The {rules.name} protocol measures {self.noun} in pixels, but "
+                f"{truth.origin.name} "
                 "is normalised and the images' sizes are unknown. " + GIVE_SIZES,
                 "unknown-image-size",
             )

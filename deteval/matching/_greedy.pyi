@@ -21,12 +21,12 @@ def arrange_pairs(
 def passing_thresholds(
     overlap: FloatArray, thresholds: FloatArray, passes: NDArray[np.uint32]
 ) -> None: ...
-def claim_objects(
+def match_objects(
     position: IndexArray,
     partner: IndexArray,
     passes: NDArray[np.uint32],
     role: NDArray[np.uint8],
     second_choice: bool,
-    claimed: NDArray[np.uint32],
-    hit: NDArray[np.uint32],
+    matched: NDArray[np.uint32],
+    true_positive: NDArray[np.uint32],
 ) -> None: ...

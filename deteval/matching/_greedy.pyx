@@ -21,7 +21,7 @@ def arrange_pairs(
 ):
     """Put pairs, which come grouped by detection, in ranked order, each detection's best first."""
     cdef vector[int32_t] first
-    cdef vector[pair[double, int32_t]] own
+    cdef vector[pair[double, int32_t]] candidates
     cdef Py_ssize_t index, position, written = 0, n_pairs = detection.shape[0]
     cdef int32_t row, sign = -1 if last_wins else 1
     with nogil:
@@ -33,16 +33,16 @@ def arrange_pairs(
             index = first[row]
             if index < 0:
                 continue
-            own.clear()
+            candidates.clear()
             while index < n_pairs and detection[index] == row:
-                own.push_back(pair[double, int32_t](-overlap[index], sign * partner[index]))
+                candidates.push_back(pair[double, int32_t](-overlap[index], sign * partner[index]))
                 index += 1
-            if own.size() > 1:
-                sort(own.begin(), own.end())
-            for index in range(<Py_ssize_t>own.size()):
+            if candidates.size() > 1:
+                sort(candidates.begin(), candidates.end())
+            for index in range(<Py_ssize_t>candidates.size()):
                 position_out[written] = <int32_t>position
-                partner_out[written] = sign * own[index].second
-                overlap_out[written] = -own[index].first
+                partner_out[written] = sign * candidates[index].second
+                overlap_out[written] = -candidates[index].first
                 written += 1
 
 
@@ -60,37 +60,38 @@ def passing_thresholds(
             passes[index] = word
 
 
-def claim_objects(
+def match_objects(
     const int32_t[::1] position, const int32_t[::1] partner, const uint32_t[::1] passes,
-    const uint8_t[::1] role, bint second_choice, uint32_t[::1] claimed, uint32_t[::1] hit,
+    const uint8_t[::1] role, bint second_choice, uint32_t[::1] matched,
+    uint32_t[::1] true_positive,
 ):
     """Let each detection in turn take an object. Pairs are as `arrange_pairs` leaves them.
 
-    A pair's bit is set in `claimed` where the detection took that object, and also in `hit`
-    where that makes it a true positive. Without `second_choice` a detection tries only the
+    A pair's bit is set in `matched` where the detection took that object, and also in
+    `true_positive` where that object counts. Without `second_choice` a detection tries only the
     object that it overlaps most.
     """
     cdef vector[uint32_t] taken
     cdef Py_ssize_t index, start = 0, stop, n_pairs = position.shape[0]
     cdef uint32_t unmatched, won, blocked
-    cdef uint8_t own_role, tier
+    cdef uint8_t object_role, tier
     with nogil:
         taken.resize(role.shape[0])
         while start < n_pairs:
             stop = start
             while stop < n_pairs and position[stop] == position[start]:
-                claimed[stop] = hit[stop] = 0
+                matched[stop] = true_positive[stop] = 0
                 stop += 1
             unmatched = <uint32_t>-1
             for tier in range(2):
                 for index in range(start, stop):
-                    own_role = role[partner[index]]
-                    if (own_role & FALLBACK != 0) != tier:
+                    object_role = role[partner[index]]
+                    if (object_role & FALLBACK != 0) != tier:
                         continue
                     blocked = taken[partner[index]]
-                    won = unmatched & passes[index] & ~(0 if own_role & REUSABLE else blocked)
-                    claimed[index] = won
-                    hit[index] = 0 if own_role & IGNORED else won & ~blocked
+                    won = unmatched & passes[index] & ~(0 if object_role & REUSABLE else blocked)
+                    matched[index] = won
+                    true_positive[index] = 0 if object_role & IGNORED else won & ~blocked
                     taken[partner[index]] |= won
                     unmatched &= ~won
                     if not second_choice:

@@ -26,7 +26,7 @@ def match_joined(truth: GroundTruth, detections: Detections, protocol: Protocol)
     min_overlaps = _lowest_passing_overlaps(protocol)
     ranked = ranking.rows
     by_position, pairs = parallel.run_both(
-        lambda: (detections.score.take(ranked), ignored_if_unmatched(detections, ranked, protocol)),
+        lambda: (detections.score[ranked], ignored_if_unmatched(detections, ranked, protocol)),
         lambda: find_pairs(truth, detections, ranked, protocol, float(min_overlaps.min())),
     )
     score, ignore_if_unmatched = by_position
@@ -74,7 +74,7 @@ def _match_greedily(
 
     def match_one(area_and_word: tuple[int, int]) -> None:
         area, word = area_and_word
-        _greedy.claim_objects(
+        _greedy.match_objects(
             pairs.position, pairs.object, passes[word], roles[area],
             protocol.matcher == "best_free", matched[area, word], true_positive[area, word],
         )  # fmt: skip

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
+from deteval._utils import parallel
 from deteval._utils.arrays import BoolArray, FloatArray, IndexArray
 from deteval.data.annotations import Detections, GroundTruth
 from deteval.geometry.base import crowd_flags
@@ -35,7 +36,11 @@ def object_roles(truth: GroundTruth, protocol: Protocol) -> NDArray[np.uint8]:
 
 def ignored_if_unmatched(detections: Detections, rows: IndexArray, protocol: Protocol) -> BoolArray:
     """Of the given rows, those that are no false positive if unmatched: (area range, row)."""
-    ignored = _outside(detections.areas().take(rows), protocol, detections.normalised)
+    areas, ignored = detections.areas(), np.empty((len(protocol.area_ranges), len(rows)), bool)
+    for start, stop in parallel.chunks(len(rows), 1 << 14):  # which keeps the temporaries small
+        ignored[:, start:stop] = _outside(
+            areas.take(rows[start:stop]), protocol, detections.normalised
+        )
     if protocol.excuse_not_exhaustive:
         ignored |= listed_in_image(detections, "not_exhaustive_category_ids")[rows]
     return ignored

@@ -36,7 +36,7 @@ def split_block(
     as_words: bytes,
     widths: list[int],
     missing: float,
-    padded: bytearray,
+    padded: memoryview,
     start: int,
     limit: int,
 ) -> Block: ...

@@ -61,7 +61,7 @@ def scan_rows(
     first_block_only: bool = False,
     separate: Sequence[list[int]] = (),
 ) -> ParsedTable:
-    """At the positions in `as_words`, numbers are words too. The `separate` groups get a block each."""
+    """Columns in `as_words` are read as text. Each group in `separate` gets its own array."""
     groups = [*separate, sorted(set(range(len(positions))).difference(*separate))]
     order = [column for group in groups for column in group]
     kept = array("q", (positions[column] for column in order))

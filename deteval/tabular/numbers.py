@@ -26,15 +26,15 @@ def parse_numbers(
 ) -> FloatArray:
     """The numbers that a column's words stand for.
 
-    Whether 1,234 has a decimal comma is decided by the column's other words or, failing that, by `sample`.
+    The column's other words, or else `sample`, decide whether 1,234 has a decimal comma.
     """
     point = "."
     if (with_comma := next((i for i, word in enumerate(words) if "," in word), None)) is not None:
         point = _decimal_mark(words) or _decimal_mark(sample())
         if not point and _GROUPED[","].fullmatch(words[with_comma]):
             raise InputError(
-                f"{place(with_comma)} is {short_repr(words[with_comma])}, whose comma may mark decimals "
-                "or thousands. Write numbers with a decimal point and no other mark.",
+                f"{place(with_comma)} is {short_repr(words[with_comma])}, whose comma may mark "
+                "decimals or thousands. Write numbers with a decimal point and no other mark.",
                 "ambiguous-number",
             )
     values = np.empty(len(words))

@@ -87,7 +87,7 @@ def test_greedy(seed):
         ranked, 12, rows, columns, overlaps[rows, columns], last_wins, position, partner, overlap
     )
     _greedy.passing_thresholds(overlap, thresholds, passes)
-    _greedy.claim_objects(position, partner, passes, roles, second_choice, claimed, hit)
+    _greedy.match_objects(position, partner, passes, roles, second_choice, claimed, hit)
     for bit, threshold in enumerate(thresholds):
         ours = [(None, False)] * 12
         for pair in np.flatnonzero(claimed >> bit & 1):

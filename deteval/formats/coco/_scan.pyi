@@ -37,8 +37,14 @@ class Scanner:
 
     def move_to(self, targets: Sequence[memoryview], tokens_before: int) -> None: ...
 
-def value_end(padded: bytearray) -> tuple[int, int]: ...
+def value_end(padded: memoryview) -> tuple[int, int]: ...
 def scan_records(
-    wanted: int, lines: bool, missing: float, padded: bytearray, start: int, limit: int
+    wanted: int,
+    lines: bool,
+    missing: float,
+    spare: list[Scanner],
+    padded: memoryview,
+    start: int,
+    limit: int,
 ) -> Scanner: ...
 def column_names(wanted: int) -> list[str]: ...

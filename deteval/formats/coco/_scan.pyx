@@ -76,6 +76,16 @@ cdef class Scanner:
     cdef vector[int32_t] rings
     cdef vector[uint8_t] text
 
+    cdef void clear(self):
+        self.cursor, self.sizes = Cursor(NULL, SOUND, False), None
+        self.columns.clear()
+        self.rows.clear()
+        self.tokens.clear()
+        self.keypoints.clear()
+        self.numbers.clear()
+        self.rings.clear()
+        self.text.clear()
+
     cdef inline Text give_up(self, Text p) noexcept nogil:
         self.cursor.irregular = True
         return skip_value(&self.cursor, p, 3)
@@ -383,20 +393,22 @@ def value_end(const uint8_t[::1] padded):
 
 
 def scan_records(
-    int wanted, bint lines, double missing, const uint8_t[::1] padded, Py_ssize_t start,
-    Py_ssize_t limit,
+    int wanted, bint lines, double missing, list spare, const uint8_t[::1] padded,
+    Py_ssize_t start, Py_ssize_t limit,
 ):
     """Scan records from `start` until one ends past `limit`, or the last one has ended.
 
-    Records are items of an array or, with `lines`, merely follow each other.
+    Records are items of an array or, with `lines`, merely follow each other. `spare` holds
+    scanners that are done with, whose memory is used again.
     """
     cdef Text base = checked(padded, start)
     cdef Text text_end = base + padded.shape[0] - PADDING
     cdef Text p = base + start
     cdef Text record_end = p
     cdef bint more = True
-    cdef Scanner scanner = Scanner()
+    cdef Scanner scanner = spare.pop() if spare else Scanner()
     cdef Row* blank = &scanner.blank
+    scanner.clear()
     scanner.wanted = wanted
     blank.image = blank.label = blank.id = INT64_MIN
     blank.box[0] = blank.box[1] = blank.box[2] = blank.box[3] = missing

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from deteval._utils.arrays import is_missing
+from deteval._utils.files import read_bytes
 from deteval.data.annotations import Annotations
 from deteval.data.ids import Id, as_id
 from deteval.data.origin import Conventions, Metadata
@@ -23,7 +24,6 @@ from deteval.formats.coco.document import Document, read_document
 from deteval.formats.coco.records import LOWEST_PLAIN_ID, Records
 from deteval.formats.coco.scanning import fields_wanted
 from deteval.formats.coco.writer import write
-from deteval.formats.folders import read_bytes
 from deteval.formats.infer import has_real_scores
 from deteval.formats.options import SourceOptions, apply_overrides
 

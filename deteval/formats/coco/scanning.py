@@ -44,7 +44,7 @@ class ColumnBuffers:
         return {name: buffer.content for name, buffer in self.columns.items()}
 
     def add(self, block: _scan.Scanner, blocks_left: float) -> bool:
-        """Append a block's columns. False if a record is in a form that the scanner leaves alone."""
+        """Append a block's columns. False if the scanner could not read one of its records."""
         if block.sizes is None:
             return False
         spelled = [as_id(value) for value in json.loads(b"[%s]" % block.tokens_text)]
@@ -64,7 +64,8 @@ def scan_records(
     Without `convert`, a record in an unusual form is an error.
     """
     buffers, gap = ColumnBuffers(wanted), _BETWEEN_LINES if lines else _BETWEEN_ITEMS
-    scan = partial(_scan.scan_records, wanted, lines, MISSING)
+    spare: list[_scan.Scanner] = []
+    scan = partial(_scan.scan_records, wanted, lines, MISSING, spare)
     with closing(scan_blocks(text, first, gap, scan)) as blocks:
         for base, block, blocks_left in blocks:
             if block.fault != _scan.SOUND:
@@ -77,4 +78,5 @@ def scan_records(
                     buffers.columns[name].extend(len(column), blocks_left)[:] = column
             if block.is_last:
                 return buffers, base + block.reached
+            spare.append(block)
     raise text.error(_scan.BAD_VALUE, text.size)

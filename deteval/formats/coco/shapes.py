@@ -78,15 +78,18 @@ def _sized_by_masks(columns: Columns, location: Location) -> dict[str, Any]:
 
 def segmentations_of(columns: Columns, location: Location) -> Segmentations:
     kind, numbers, lengths = columns["outline"], columns["numbers"], columns["ring_lengths"]
-    size = np.where((kind >= _scan.COMPRESSED_RLE)[:, None], columns["size"], 0)
-    if (invalid := ~np.all((size == size.round()) & (np.abs(size) < 2**53), axis=1)).any():
+    with np.errstate(invalid="ignore"):
+        size = columns["size"].astype(np.int64)
+    size[kind < _scan.COMPRESSED_RLE] = 0
+    differs = (size != columns["size"]).view(np.uint16)[:, 0] != 0  # in either of the two
+    if (invalid := differs & (kind >= _scan.COMPRESSED_RLE)).any():
         row = int(invalid.argmax())
         raise InputError(
-            f"{location(row)}: the RLE's size is {size[row].tolist()}; it must be a whole height and "
-            "width.",
+            f"{location(row)}: the RLE's size is {columns['size'][row].tolist()}; it must be a "
+            "whole height and width.",
             "mask-size",
         )
-    masks = Masks.from_text(columns["text"], columns["n_text"], size.astype(np.int64))
+    masks = Masks.from_text(columns["text"], columns["n_text"], size)
 
     # A plain RLE's counts were read as if they were its row's one ring.
     ring_row = np.arange(len(kind)).repeat(columns["n_rings"])
@@ -101,8 +104,8 @@ def segmentations_of(columns: Columns, location: Location) -> Segmentations:
         lengths, ring_row = lengths[~is_runs], ring_row[~is_runs]
     if (invalid := lengths % 2 == 1).any():
         raise InputError(
-            f"{location(int(ring_row[invalid][0]))}: a polygon has {lengths[invalid][0]} numbers; it needs "
-            "an x and a y for each corner.",
+            f"{location(int(ring_row[invalid][0]))}: a polygon has {lengths[invalid][0]} numbers; "
+            "it needs an x and a y for each corner.",
             "invalid-polygon",
         )
     rings = offsets_of(np.bincount(ring_row, minlength=len(kind)))

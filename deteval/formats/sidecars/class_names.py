@@ -9,10 +9,10 @@ from contextlib import suppress
 from typing import Any
 
 from deteval._utils.decoding import read_text
+from deteval._utils.files import extension_of
 from deteval.data.ids import Id, parse_ids
 from deteval.data.tables import class_entries
 from deteval.errors import InputError, short_repr
-from deteval.formats.folders import extension_of
 from deteval.formats.options import Names
 
 _MAX_YAML_BYTES = 1 << 22

@@ -12,7 +12,7 @@ import numpy as np
 
 from deteval._utils.arrays import FloatArray, as_floats
 from deteval._utils.decoding import read_text
-from deteval._utils.files import PathLike
+from deteval._utils.files import PathLike, extension_of
 from deteval.data.ids import Id, as_id
 from deteval.data.names import IMAGE_EXTENSIONS
 from deteval.data.tables import Categorical
@@ -26,7 +26,7 @@ from deteval.formats.column_names import (
     IMAGE_NAMES,
     WIDTHS,
 )
-from deteval.formats.folders import extension_of, files_in
+from deteval.formats.folders import files_in
 from deteval.tabular.csv import read_table
 from deteval.tabular.header import column_key
 
@@ -77,8 +77,8 @@ def read_image_sizes(source: PathLike | Mapping[Id, Sequence[float]]) -> dict[Id
         earlier = found.setdefault(images.ids[code], sizes[row])
         if not valid[row] or earlier.tolist() != sizes[row].tolist():
             raise InputError(
-                f"{table.location(row)}: the image {short_repr(images.ids[code])} needs one width and "
-                f"height above 0: got {sizes[row].tolist()}.",
+                f"{table.location(row)}: the image {short_repr(images.ids[code])} needs one width "
+                f"and height above 0: got {sizes[row].tolist()}.",
                 "invalid-image-size",
             )
     return found

@@ -5,11 +5,12 @@ from __future__ import annotations
 import os
 from typing import Any, NamedTuple
 
+from deteval._utils.files import extension_of
 from deteval.data.annotations import Annotations
 from deteval.data.ids import Id
 from deteval.errors import InputError, short_repr, suggest
 from deteval.formats.base import Source
-from deteval.formats.folders import extension_of, files_in, sibling_folder
+from deteval.formats.folders import files_in, sibling_folder
 from deteval.formats.options import SourceOptions
 from deteval.formats.sidecars.class_names import read_yaml
 from deteval.formats.sidecars.images import image_files, read_image_list
@@ -102,7 +103,8 @@ def _moved_labels(path: str, base: str, given: object) -> str:
         if os.path.isdir(folder) and any(extension_of(name) == "txt" for name in files_in(folder)):
             return folder
     raise InputError(
-        f"{path}: its val split, {short_repr(given)}, is not there. Give the folder of labels as the "
+        f"{path}: its val split, {short_repr(given)}, is not there. Give the folder of labels as "
+        "the "
         "ground truth, with " + suggest("{}.", gt_names=path),
         "no-label-files",
     )

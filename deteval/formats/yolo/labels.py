@@ -85,7 +85,8 @@ def _bounds(lines: Lines, options: SourceOptions, extra: Extra) -> Fields:
     cells, counts = lines.cells, lines.counts
     if not extra and counts.min() == counts.max():
         raise InputError(
-            f"{quoted(cells, 0)} has {counts[0]} numbers after the class, which is more than a box. "
+            f"{quoted(cells, 0)} has {counts[0]} numbers after the class, which is more than a "
+            "box. "
             + suggest(
                 "To score the boxes round polygons or oriented boxes, pass {}; for the boxes of "
                 "pose labels, {}. To score the shapes themselves, pass {}, obb or keypoints.",

@@ -13,9 +13,9 @@ from support.json_twin import MALFORMED, assert_agreement, by_json_module, by_sc
 
 import deteval
 from deteval import InputError
-from deteval._utils import blocks
+from deteval._utils import blocks, parallel
 from deteval.formats.coco import _scan
-from deteval.formats.coco.prefetch import Prefetch
+from deteval.formats.coco.prefetch import prefetch
 
 NUMBERS = st.one_of(
     st.floats().map(json.dumps),
@@ -138,6 +138,11 @@ def test_every_truncation_is_malformed(path):
         assert by_scanner(path) == MALFORMED, length
 
 
+def prefetched(path):
+    with parallel.using(2):
+        return prefetch("", str(path), "bbox")[1]
+
+
 def read_detections(path):
     return deteval.read(path, "coco", scored=True)
 
@@ -170,13 +175,13 @@ def test_prefetched_blocks_change_nothing(path, note):
         for n in range(60)
     ]
     path.write_text(json.dumps(rows))
-    assert read_detections(Prefetch(str(path), _scan.SCORE)).score.tolist() == list(range(60))
+    assert read_detections(prefetched(path)).score.tolist() == list(range(60))
 
 
 def test_an_error_in_a_prefetch_is_raised_where_the_file_is_wanted(path):
     path.write_text('[{"image_id": 1, "category_id": 1, "score": "high"}]')
     with pytest.raises(InputError, match=r"record 1 .* score is 'high'"):
-        read_detections(Prefetch(str(path), _scan.SCORE))
+        read_detections(prefetched(path))
 
 
 def test_json_lines_equal_the_list(path, demo):
