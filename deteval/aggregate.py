@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from deteval._utils.arrays import BoolArray, FloatArray, as_floats
 from deteval.curves.by_score import at_best_mean_f1
 from deteval.curves.classes import ClassScores
-from deteval.data.tables import Classes
+from deteval.data import Classes
 from deteval.errors import InputError
 from deteval.protocols import Protocol
 

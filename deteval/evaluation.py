@@ -14,10 +14,9 @@ from deteval._utils.files import PathLike
 from deteval.align import align
 from deteval.choices import IouType, ProtocolName
 from deteval.curves.classes import score_classes
-from deteval.data.annotations import Annotations, Detections, GroundTruth
-from deteval.data.tables import Classes
+from deteval.data import Annotations, Classes, Detections, GroundTruth
 from deteval.diagnostics import review
-from deteval.findings import Log, emit_warnings
+from deteval.errors import Log, emit_warnings
 from deteval.formats.detect import read_pair
 from deteval.formats.options import ReadOptions
 from deteval.matching.matcher import match_joined

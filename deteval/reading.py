@@ -11,9 +11,8 @@ from deteval._utils.files import PathLike
 from deteval.align.completion import complete_detections, complete_truth
 from deteval.align.coordinates import find_sizes
 from deteval.choices import IouType
-from deteval.data.annotations import Annotations, Detections, GroundTruth
-from deteval.errors import InputError, short_repr, suggest
-from deteval.findings import Log, emit_warnings
+from deteval.data import Annotations, Detections, GroundTruth
+from deteval.errors import InputError, Log, emit_warnings, short_repr, suggest
 from deteval.formats import get_format
 from deteval.formats.detect import detect_format, open_source, read_source
 from deteval.formats.infer import has_real_scores

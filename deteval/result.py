@@ -15,10 +15,8 @@ from deteval.aggregate import Metric, compute_metric, metrics_of, why_undefined
 from deteval.curves.classes import ClassScores, CocoArrays, coco_arrays
 from deteval.curves.interpolation import RECALL_GRIDS
 from deteval.curves.single import PrecisionRecallCurve, class_curve
-from deteval.data.ids import Id
-from deteval.data.tables import Classes
-from deteval.errors import InputError, pluralize, short_repr
-from deteval.findings import Finding
+from deteval.data import Classes, Id
+from deteval.errors import Finding, InputError, pluralize, short_repr
 from deteval.matching.table import MatchTable
 from deteval.protocols import Protocol
 from deteval.version import JSON_HEADER

@@ -14,11 +14,9 @@ from deteval._utils.arrays import is_missing
 from deteval._utils.files import PathLike, extension_of
 from deteval.align.coordinates import find_sizes, in_pixels, unknown_size
 from deteval.choices import Coordinates
-from deteval.data.annotations import Annotations, Detections, GroundTruth
+from deteval.data import Annotations, Detections, GroundTruth, used_ids
 from deteval.data.invalid_rows import InvalidRowsError, stop_at
-from deteval.data.tables import used_ids
-from deteval.errors import InputError, pluralize, short_repr
-from deteval.findings import Log, emit_warnings
+from deteval.errors import InputError, Log, emit_warnings, pluralize, short_repr
 from deteval.formats import FORMATS, format_named, get_format, kinds_of
 from deteval.formats.base import Writer
 from deteval.formats.options import ReadOptions

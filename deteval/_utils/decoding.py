@@ -40,7 +40,8 @@ def parse_json(text: str, name: str) -> Any:
     except ValueError as error:
         raise InputError(f"{name} is not valid JSON: {error}.", "malformed-json") from error
     except RecursionError:
-        message = f"{name} nests its brackets too deep, which is past the limit."
+        # Python's parser gives up later than the scanner of COCO files, which sets the limit.
+        message = f"{name} nests more than 200 levels deep, which is past the limit."
         raise InputError(message, "too-deep") from None
 
 

@@ -6,8 +6,8 @@ from deteval.align.classes import join_classes
 from deteval.align.completion import complete_detections, complete_truth
 from deteval.align.coordinates import same_coordinates
 from deteval.align.images import join_images
-from deteval.data.annotations import Detections, GroundTruth
-from deteval.findings import Log
+from deteval.data import Detections, GroundTruth
+from deteval.errors import Log
 from deteval.formats.options import ReadOptions
 
 

@@ -9,11 +9,8 @@ from dataclasses import replace
 import numpy as np
 
 from deteval.align.pairing import pair_classes
-from deteval.data.annotations import Detections, GroundTruth
-from deteval.data.ids import Id
-from deteval.data.tables import Classes, class_entries
-from deteval.errors import Hint, InputError, Message, short_repr, suggest
-from deteval.findings import Log
+from deteval.data import Classes, Detections, GroundTruth, Id, class_entries
+from deteval.errors import Hint, InputError, Log, Message, short_repr, suggest
 from deteval.shapes.boxes import iou_matrix
 
 # COCO's 80 classes have ids up to 90, with these left out.

@@ -3,12 +3,9 @@
 from __future__ import annotations
 
 from deteval.align.pairing import Pairing, pair_by_id, pair_classes
-from deteval.data.annotations import Annotations, Detections, GroundTruth
-from deteval.data.ids import Id
+from deteval.data import Annotations, Detections, GroundTruth, Id, used_ids
 from deteval.data.names import other_spellings
-from deteval.data.tables import used_ids
-from deteval.errors import InputError, short_repr, suggest
-from deteval.findings import Log
+from deteval.errors import InputError, Log, short_repr, suggest
 
 
 def join_classes(

@@ -14,12 +14,9 @@ from deteval._utils.arrays import BoolArray
 from deteval._utils.files import PathLike
 from deteval.align.class_numbering import may_be_indices, renumber_as_indices, shift_classes
 from deteval.align.pairing import pair_classes, pair_images
-from deteval.data.annotations import Detections, GroundTruth, Rows
-from deteval.data.ids import Id
+from deteval.data import Classes, Detections, GroundTruth, Id, Images, Rows, class_entries, used_ids
 from deteval.data.names import without_image_extension
-from deteval.data.tables import Classes, Images, class_entries, used_ids
-from deteval.errors import InputError, pluralize, short_repr
-from deteval.findings import Log
+from deteval.errors import InputError, Log, pluralize, short_repr
 from deteval.formats import sidecars
 from deteval.formats.options import Names, ReadOptions
 

@@ -11,10 +11,8 @@ import numpy as np
 
 from deteval._utils.arrays import MISSING, BoolArray
 from deteval.align.pairing import pair_images
-from deteval.data.annotations import Annotations, Detections, GroundTruth, Rows
-from deteval.data.tables import Images, size_fields
-from deteval.errors import InputError, pluralize, short_repr, suggest
-from deteval.findings import Log
+from deteval.data import Annotations, Detections, GroundTruth, Images, Rows, size_fields
+from deteval.errors import InputError, Log, pluralize, short_repr, suggest
 from deteval.formats import sidecars
 from deteval.formats.options import ReadOptions
 from deteval.shapes.boxes import box_areas

@@ -13,9 +13,8 @@ import numpy as np
 from deteval._utils.arrays import offsets_of, take_ragged
 from deteval._utils.decoding import parse_json, read_text
 from deteval._utils.files import PathLike
-from deteval.data.annotations import GroundTruth
-from deteval.data.ids import Id, as_id
-from deteval.data.tables import Classes, Images, listed_classes
+from deteval.data import Classes, GroundTruth, Id, Images, as_id
+from deteval.data.tables import listed_classes
 from deteval.errors import InputError, short_repr
 
 Relatives = dict[Id, set[Id]]

@@ -6,11 +6,8 @@ from itertools import compress
 from operator import ne
 
 from deteval.align.pairing import Pairing, pair_by_id, pair_detected_images
-from deteval.data.annotations import Detections, GroundTruth
-from deteval.data.ids import Id
-from deteval.data.tables import Images, size_fields, used_ids
-from deteval.errors import Hint, InputError, pluralize, short_repr, suggest
-from deteval.findings import Log
+from deteval.data import Detections, GroundTruth, Id, Images, size_fields, used_ids
+from deteval.errors import Hint, InputError, Log, pluralize, short_repr, suggest
 from deteval.formats.options import ReadOptions
 
 

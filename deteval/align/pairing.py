@@ -7,10 +7,9 @@ from collections.abc import Sequence
 from itertools import product, zip_longest
 from typing import NamedTuple
 
-from deteval.data.annotations import Annotations, GroundTruth
-from deteval.data.ids import Id
+from deteval.data import Annotations, Classes, GroundTruth, Id, Images, used_ids
 from deteval.data.names import IMAGE_KEYS, image_path
-from deteval.data.tables import Classes, IdTable, Images, used_ids
+from deteval.data.tables import IdTable
 from deteval.errors import InputError, short_repr
 
 

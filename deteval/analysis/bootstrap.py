@@ -13,10 +13,8 @@ from deteval._utils import parallel
 from deteval._utils.arrays import FloatArray, IndexArray, json_number
 from deteval.aggregate import defined_mean
 from deteval.curves.resampling import ResampledRanking
-from deteval.data.ids import Id
-from deteval.data.tables import Images
-from deteval.errors import InputError, pluralize, short_repr, suggest
-from deteval.findings import Finding, emit_warnings
+from deteval.data import Id, Images
+from deteval.errors import Finding, InputError, emit_warnings, pluralize, short_repr, suggest
 from deteval.matching.roles import object_weights
 from deteval.matching.selection import labels_of
 from deteval.result import DetectionResult

@@ -14,11 +14,8 @@ from deteval._utils.arrays import FloatArray, OffsetArray, json_number
 from deteval.analysis.bootstrap import Interval, Resampler, Resampling, scored_classes
 from deteval.analysis.operating_points import records
 from deteval.analysis.ranked_matches import take_or_nan
-from deteval.data.annotations import GroundTruth
-from deteval.data.ids import Id
-from deteval.data.tables import Classes, Images
-from deteval.errors import InputError, pluralize, short_repr
-from deteval.findings import Finding, emit_warnings
+from deteval.data import Classes, GroundTruth, Id, Images
+from deteval.errors import Finding, InputError, emit_warnings, pluralize, short_repr
 from deteval.matching.selection import labels_of
 from deteval.result import DetectionResult
 from deteval.version import JSON_HEADER

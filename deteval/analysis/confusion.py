@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from deteval._utils.arrays import IndexArray
 from deteval.analysis.error_types import Errors, ErrorType, Nearest, best_per_target
 from deteval.analysis.ranked_matches import MatchesAtIou, take_or_nan
-from deteval.data.tables import Classes
+from deteval.data import Classes
 from deteval.errors import InputError
 
 MAX_DENSE_CLASSES = 5000

@@ -24,8 +24,7 @@ from deteval.analysis.operating_points import Candidates, Counts, json_counts, j
 from deteval.analysis.ranked_matches import MatchesAtIou
 from deteval.analysis.score_thresholds import printed_thresholds, read_goal
 from deteval.analysis.slices import Slice, score_slices
-from deteval.errors import InputError
-from deteval.findings import Finding, emit_warnings
+from deteval.errors import Finding, InputError, emit_warnings
 from deteval.matching.table import Matches
 from deteval.result import DetectionResult
 from deteval.version import JSON_HEADER

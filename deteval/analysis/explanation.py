@@ -11,10 +11,9 @@ from deteval._utils import parallel
 from deteval._utils.arrays import json_number
 from deteval.analysis.rule_changes import RULES, describe_change
 from deteval.choices import IouType, ProtocolName
-from deteval.data.annotations import GroundTruth
-from deteval.errors import InputError, suggest
+from deteval.data import GroundTruth
+from deteval.errors import Finding, InputError, suggest
 from deteval.evaluation import Input, Options, evaluate, summarise
-from deteval.findings import Finding
 from deteval.matching.matcher import match_joined
 from deteval.matching.table import MatchTable
 from deteval.protocols import PROTOCOLS, Protocol, resolve_protocol

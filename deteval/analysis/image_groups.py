@@ -12,12 +12,10 @@ import numpy as np
 from deteval._utils.arrays import IndexArray
 from deteval._utils.files import PathLike
 from deteval.align.pairing import pair_images
-from deteval.data.annotations import GroundTruth
-from deteval.data.ids import Id, parse_ids
+from deteval.data import GroundTruth, Id, parse_ids
 from deteval.data.names import fold_case
 from deteval.data.tables import sorted_ids
-from deteval.errors import InputError, pluralize, short_repr, suggest
-from deteval.findings import Finding
+from deteval.errors import Finding, InputError, pluralize, short_repr, suggest
 from deteval.formats.column_names import IMAGE_IDS, IMAGE_NAMES
 from deteval.formats.sidecars.images import IMAGE_COLUMNS, as_image_ids
 from deteval.tabular.csv import read_table

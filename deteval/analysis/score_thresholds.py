@@ -23,9 +23,8 @@ from deteval.analysis.operating_points import (
     records,
 )
 from deteval.analysis.ranked_matches import MatchesAtIou, RankedMatches
-from deteval.data.tables import Classes
-from deteval.errors import InputError, pluralize, short_repr, suggest
-from deteval.findings import Finding, emit_warnings
+from deteval.data import Classes
+from deteval.errors import Finding, InputError, emit_warnings, pluralize, short_repr, suggest
 from deteval.matching.table import Status
 from deteval.result import DetectionResult
 from deteval.version import JSON_HEADER

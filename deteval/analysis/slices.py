@@ -15,8 +15,8 @@ from deteval.analysis.image_groups import ImageGroup
 from deteval.analysis.operating_points import Counts
 from deteval.analysis.ranked_matches import MatchesAtIou, group_index
 from deteval.curves.classes import ClassScores, score_classes
+from deteval.data import Classes
 from deteval.data.ranking import group_rows
-from deteval.data.tables import Classes
 from deteval.matching.roles import object_weights
 from deteval.matching.table import MatchTable
 from deteval.result import DetectionResult

@@ -9,8 +9,7 @@ import numpy as np
 from deteval._utils.arrays import BoolArray
 from deteval.classification.samples import Samples
 from deteval.diagnostics.class_names import similar_labels
-from deteval.errors import pluralize, short_repr, suggest
-from deteval.findings import Finding
+from deteval.errors import Finding, pluralize, short_repr, suggest
 
 
 def findings_of(samples: Samples) -> Iterator[Finding]:

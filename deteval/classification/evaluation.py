@@ -19,8 +19,8 @@ from deteval.classification.diagnostics import findings_of, notes_of
 from deteval.classification.ranked import ScoreCurve, map_curves, top_k_accuracies
 from deteval.classification.result import ClassificationResult
 from deteval.classification.samples import Samples, join
-from deteval.data.ids import Id
-from deteval.findings import emit_warnings
+from deteval.data import Id
+from deteval.errors import emit_warnings
 
 Numbers = float | Sequence[float]
 CurveMetrics = dict[str, Callable[[ScoreCurve], float]]

@@ -17,9 +17,8 @@ from deteval._utils.files import PathLike, reporting_os_errors
 from deteval.classification import score_columns
 from deteval.classification.inputs import index_of, unknown_label
 from deteval.classification.score_columns import SCORE_WORDS, class_of, marked_columns, ordered
-from deteval.data.ids import Id
-from deteval.errors import InputError, short_repr, suggest
-from deteval.findings import Finding
+from deteval.data import Id
+from deteval.errors import Finding, InputError, short_repr, suggest
 from deteval.tabular.csv import TextTable, read_table
 from deteval.tabular.header import Header
 

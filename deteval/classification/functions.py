@@ -38,9 +38,8 @@ from deteval.classification.ranked import (
 )
 from deteval.classification.samples import Samples, class_index, join
 from deteval.curves.single import PrecisionRecallCurve
-from deteval.data.ids import Id
-from deteval.errors import InputError, suggest
-from deteval.findings import emit_warnings
+from deteval.data import Id
+from deteval.errors import InputError, emit_warnings, suggest
 
 Classes = Sequence[Id] | None
 

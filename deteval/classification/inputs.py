@@ -18,8 +18,7 @@ from deteval._utils.arrays import (
     as_booleans,
     as_floats,
 )
-from deteval.data.ids import Id, as_id
-from deteval.data.tables import encode_ids
+from deteval.data import Id, as_id, encode_ids
 from deteval.errors import InputError, short_repr
 
 _USE_SCORES = " If these are a model's scores, give them as scores, not as predictions."

@@ -11,9 +11,8 @@ from deteval._utils.arrays import FloatArray, json_number
 from deteval.classification.counts import Counts, Normalise, normalised
 from deteval.classification.ranked import ScoreCurve, class_score_curve
 from deteval.classification.samples import MAX_MATRIX_CLASSES, Samples, class_index
-from deteval.data.ids import Id
-from deteval.errors import InputError, pluralize
-from deteval.findings import Finding
+from deteval.data import Id
+from deteval.errors import Finding, InputError, pluralize
 from deteval.version import JSON_HEADER
 
 

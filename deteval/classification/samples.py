@@ -16,10 +16,9 @@ from deteval._utils.params import check_number
 from deteval.classification import inputs
 from deteval.classification.counts import Counts, LabelArray, Tally, class_sizes, count
 from deteval.classification.inputs import EncodedLabels, are_numbers, are_text
-from deteval.data.ids import Id
+from deteval.data import Id
 from deteval.data.tables import sorted_ids
-from deteval.errors import InputError, pluralize, short_repr, suggest
-from deteval.findings import Finding
+from deteval.errors import Finding, InputError, pluralize, short_repr, suggest
 
 MAX_MATRIX_CLASSES = 5_000  # 200 MB of counts
 

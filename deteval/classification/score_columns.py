@@ -12,7 +12,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from deteval._utils.arrays import FloatArray
-from deteval.data.ids import Id
+from deteval.data import Id
 from deteval.errors import InputError, short_repr
 from deteval.tabular.csv import TextTable
 from deteval.tabular.header import column_key

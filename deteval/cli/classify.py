@@ -20,9 +20,8 @@ from deteval.classification.result import ClassificationResult
 from deteval.classification.score_columns import class_of
 from deteval.cli.output import add_json_option, emit, protect_inputs, write_output
 from deteval.cli.terminal import fraction, printable, table
-from deteval.data.ids import Id
-from deteval.errors import InputError, InputWarning, pluralize, short_repr
-from deteval.findings import emit_warnings
+from deteval.data import Id
+from deteval.errors import InputError, InputWarning, emit_warnings, pluralize, short_repr
 from deteval.protocols import INTERPOLATIONS
 
 EXAMPLES = """\

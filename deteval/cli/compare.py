@@ -22,9 +22,8 @@ from deteval.cli.options import add_scoring_options, option_files, scoring_keywo
 from deteval.cli.output import add_json_option, emit, protect_inputs, write_output
 from deteval.cli.resampling import add_resampling_options, resampling_keywords, span
 from deteval.cli.terminal import fraction, printable, table
-from deteval.errors import Hint, InputWarning, pluralize
+from deteval.errors import Finding, Hint, InputWarning, emit_warnings, pluralize
 from deteval.evaluation import evaluate
-from deteval.findings import Finding, emit_warnings
 from deteval.formats.detect import read_source
 from deteval.formats.options import SourceOptions
 from deteval.protocols import resolve_protocol

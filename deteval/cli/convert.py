@@ -12,10 +12,9 @@ from deteval.align.completion import complete_truth
 from deteval.cli.options import add_reading_options, option_files, reading_keywords
 from deteval.cli.output import add_json_option, protect_inputs, write_output
 from deteval.cli.terminal import printable
-from deteval.data.annotations import Detections, GroundTruth
-from deteval.errors import InputError, pluralize
+from deteval.data import Detections, GroundTruth
+from deteval.errors import Finding, InputError, Log, emit_warnings, pluralize
 from deteval.evaluation import score_aligned
-from deteval.findings import Finding, Log, emit_warnings
 from deteval.formats import FORMATS, get_format
 from deteval.formats.detect import read_pair
 from deteval.formats.options import ReadOptions

@@ -17,8 +17,7 @@ from deteval.compat.geometries import BOXES, GEOMETRIES
 from deteval.compat.matched import Axes, EngineMatches
 from deteval.compat.per_image import eval_images, overlaps
 from deteval.compat.reference import Params, fall_back_on_error, is_inherited, require
-from deteval.errors import short_repr
-from deteval.findings import Finding, emit_warnings
+from deteval.errors import Finding, emit_warnings, short_repr
 
 __all__ = ["COCOeval", "Params"]
 

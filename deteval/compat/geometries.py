@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from deteval._utils.arrays import FloatArray, IndexArray, is_missing
 from deteval.compat.reference import is_inherited, require
-from deteval.data.annotations import GroundTruth
+from deteval.data import GroundTruth
 from deteval.errors import short_repr
 from deteval.formats.coco import _scan
 from deteval.formats.coco.records import from_objects

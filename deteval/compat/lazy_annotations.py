@@ -21,8 +21,7 @@ from deteval._utils.arrays import FloatArray, IndexArray, is_missing
 from deteval._utils.blocks import PADDING
 from deteval.compat.geometries import KEYPOINTS, MASKS, Geometry, measure_masks
 from deteval.compat.reference import FallbackRequired, require
-from deteval.data.ids import Id
-from deteval.data.tables import encode_ids
+from deteval.data import Id, encode_ids
 from deteval.formats.coco import _scan
 from deteval.formats.coco.records import LOWEST_PLAIN_ID, Records, from_buffers
 from deteval.formats.coco.scanning import scan_records

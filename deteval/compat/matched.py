@@ -14,11 +14,10 @@ from deteval.compat.geometries import GEOMETRIES, Geometry
 from deteval.compat.reference import require
 from deteval.compat.to_columns import to_columns
 from deteval.curves.classes import coco_arrays
-from deteval.data.annotations import Detections, GroundTruth
+from deteval.data import Detections, GroundTruth
 from deteval.data.outcomes import Outcomes
 from deteval.diagnostics.ground_truth import finds_id_zero
-from deteval.errors import pluralize
-from deteval.findings import Finding
+from deteval.errors import Finding, pluralize
 from deteval.matching.matcher import match_joined
 from deteval.matching.table import MatchTable
 from deteval.protocols import Protocol

@@ -10,7 +10,7 @@ import numpy as np
 
 from deteval._utils.arrays import IndexArray, OffsetArray, offsets_of
 from deteval.compat.matched import EngineMatches
-from deteval.data.annotations import Annotations
+from deteval.data import Annotations
 from deteval.matching.pairs import find_pairs
 from deteval.matching.selection import labels_of
 

@@ -17,11 +17,8 @@ from deteval.compat.coco import lazy_annotations_of
 from deteval.compat.geometries import INTEGERS, NUMBERS, Fields, Geometry, column_of, values_of
 from deteval.compat.lazy_annotations import LazyAnnotations
 from deteval.compat.reference import fall_back_on_error, is_inherited, require
-from deteval.data.annotations import Detections, GroundTruth
-from deteval.data.origin import Origin
-from deteval.data.tables import Classes, Images
-from deteval.errors import pluralize
-from deteval.findings import Finding
+from deteval.data import Classes, Detections, GroundTruth, Images, Origin
+from deteval.errors import Finding, pluralize
 from deteval.formats.coco import _scan
 
 Kind = TypeVar("Kind", GroundTruth, Detections)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from deteval.findings import Finding
+from deteval.errors import Finding
 
 
 @dataclass

@@ -12,8 +12,7 @@ from deteval._utils.files import PathLike
 from deteval.cost import quantities
 from deteval.cost.quantities import COSTS, FLOPS, FPS, LATENCY, MACS, Quantity
 from deteval.cost.saved import MAIN_METRIC_NAMES, SavedResult
-from deteval.errors import InputError, short_repr, suggest
-from deteval.findings import Finding
+from deteval.errors import Finding, InputError, short_repr, suggest
 from deteval.tabular.csv import read_table
 from deteval.tabular.numbers import parse_numbers
 

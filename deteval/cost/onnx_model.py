@@ -25,8 +25,7 @@ from deteval.cost.onnx_ops import Node, Tensor
 from deteval.cost.onnx_weights import constants_of, count_weights
 from deteval.cost.result import Inspection, Profile
 from deteval.cost.timing import processor_name
-from deteval.errors import InputError, pluralize, short_repr, suggest
-from deteval.findings import Finding
+from deteval.errors import Finding, InputError, pluralize, short_repr, suggest
 
 _CPU = "CPUExecutionProvider"
 # The errors with which onnxruntime rejects a model that is unsupported, but not corrupt.

@@ -15,8 +15,7 @@ from deteval.cost.inputs import Feed, InputShapes, error_summary
 from deteval.cost.layers import Runner
 from deteval.cost.result import Inspection, Profile
 from deteval.cost.timing import WARMUP, Latency, measure_latency, require_count
-from deteval.errors import InputError, import_extra, suggest
-from deteval.findings import emit_warnings
+from deteval.errors import InputError, emit_warnings, import_extra, suggest
 
 # The first bytes of a zip archive, as torch.save writes, and of pickles of protocols 2 to 5.
 _PICKLE_STARTS = (b"PK\x03\x04", b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")

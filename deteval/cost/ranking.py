@@ -12,8 +12,7 @@ from deteval._utils.arrays import json_number
 from deteval._utils.files import PathLike
 from deteval.cost.model_table import ModelTable
 from deteval.cost.quantities import COSTS, CostName
-from deteval.errors import InputError, short_repr
-from deteval.findings import Finding, emit_warnings
+from deteval.errors import Finding, InputError, emit_warnings, short_repr
 from deteval.version import JSON_HEADER
 
 

@@ -11,7 +11,7 @@ from deteval._utils.arrays import json_number
 from deteval.cost.layers import Input, Layer, Runner
 from deteval.cost.timing import Latency
 from deteval.cost.units import with_prefix
-from deteval.findings import Finding
+from deteval.errors import Finding
 from deteval.version import JSON_HEADER
 
 

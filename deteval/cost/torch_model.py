@@ -26,8 +26,7 @@ from deteval.cost.layers import Input, Layer, Runner, incomplete_macs_findings
 from deteval.cost.result import Inspection, Profile
 from deteval.cost.timing import processor_name
 from deteval.cost.torch_ops import tensors_in
-from deteval.errors import InputError, short_repr, suggest
-from deteval.findings import Finding
+from deteval.errors import Finding, InputError, short_repr, suggest
 
 
 @contextmanager

@@ -1,1 +1,38 @@
-"""Ground truth and detections as columns, with the tables that name their images and classes."""
+"""The columns that every step works on: rows of boxes, and their tables of images and classes."""
+
+from deteval._utils.ids import Id, as_id, parse_ids
+from deteval.data.annotations import Annotations, Detections, GroundTruth, Rows
+from deteval.data.attributes import Attributes
+from deteval.data.origin import Conventions, Metadata, Origin
+from deteval.data.tables import (
+    Categorical,
+    Classes,
+    Entries,
+    Images,
+    class_entries,
+    encode_ids,
+    size_fields,
+    used_ids,
+)
+
+__all__ = [
+    "Annotations",
+    "Attributes",
+    "Categorical",
+    "Classes",
+    "Conventions",
+    "Detections",
+    "Entries",
+    "GroundTruth",
+    "Id",
+    "Images",
+    "Metadata",
+    "Origin",
+    "Rows",
+    "as_id",
+    "class_entries",
+    "encode_ids",
+    "parse_ids",
+    "size_fields",
+    "used_ids",
+]

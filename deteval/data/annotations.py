@@ -22,10 +22,10 @@ from deteval._utils.arrays import (
     is_missing,
     read_only,
 )
+from deteval._utils.ids import Id
 from deteval.choices import BoxFormat
 from deteval.data.attributes import Attributes
 from deteval.data.flags import as_flags
-from deteval.data.ids import Id
 from deteval.data.origin import ARRAYS, Conventions, Metadata, Origin
 from deteval.data.tables import (
     Categorical,

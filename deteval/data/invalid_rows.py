@@ -7,8 +7,7 @@ from dataclasses import dataclass
 
 from deteval._utils.arrays import BoolArray
 from deteval.data.annotations import Annotations
-from deteval.errors import InputError, pluralize, suggest
-from deteval.findings import Finding
+from deteval.errors import Finding, InputError, pluralize, suggest
 
 
 @dataclass(frozen=True, eq=False)

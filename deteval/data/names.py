@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from typing import TypeVar
 from unicodedata import normalize
 
-from deteval.data.ids import Id
+from deteval._utils.ids import Id
 
 Name = TypeVar("Name", bound=Id)
 

@@ -8,9 +8,9 @@ from typing import Any, Literal, NamedTuple
 
 from numpy.typing import NDArray
 
+from deteval._utils.ids import Id
 from deteval.choices import BoxFormat
-from deteval.data.ids import Id
-from deteval.findings import Finding
+from deteval.errors import Finding
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from deteval._utils.arrays import BoolArray, FloatArray, IndexArray, as_array
-from deteval.data.ids import Id, as_id
+from deteval._utils.ids import Id, as_id
 from deteval.data.names import class_key, other_spellings
 from deteval.errors import InputError, short_repr
 

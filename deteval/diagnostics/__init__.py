@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from deteval.data.annotations import Detections, GroundTruth
+from deteval.data import Detections, GroundTruth
 from deteval.diagnostics.box_format import check_reading
 from deteval.diagnostics.detections import check_detections, cut_off_notes
 from deteval.diagnostics.ground_truth import check_ground_truth, protocol_notes
-from deteval.findings import Finding
+from deteval.errors import Finding
 from deteval.matching.table import MatchTable
 
 

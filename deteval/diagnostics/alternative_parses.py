@@ -16,11 +16,10 @@ import numpy as np
 from deteval._utils.arrays import IndexArray
 from deteval.aggregate import defined_mean
 from deteval.curves.classes import score_classes
-from deteval.data.annotations import Annotations, Detections, GroundTruth, Rows
+from deteval.data import Annotations, Detections, GroundTruth, Rows
 from deteval.data.ranking import rank
 from deteval.diagnostics.class_ids import far_more, find_renumbering
-from deteval.errors import pluralize, short_repr, suggest
-from deteval.findings import Finding
+from deteval.errors import Finding, pluralize, short_repr, suggest
 from deteval.matching.matcher import match_joined
 from deteval.matching.table import MatchTable
 from deteval.protocols import COCO, Protocol

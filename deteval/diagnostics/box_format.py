@@ -7,11 +7,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from deteval._utils.arrays import FloatArray
-from deteval.data.annotations import Annotations, Detections, GroundTruth
+from deteval.data import Annotations, Detections, GroundTruth
 from deteval.diagnostics.detections import found_positions
 from deteval.diagnostics.image_ids import rival_images
-from deteval.errors import pluralize, suggest
-from deteval.findings import Finding
+from deteval.errors import Finding, pluralize, suggest
 from deteval.matching.table import MatchTable
 from deteval.validation.rows import box_format_hint
 

@@ -10,10 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from deteval._utils.arrays import IndexArray
-from deteval.data.annotations import Detections, GroundTruth
-from deteval.data.tables import Classes
-from deteval.errors import pluralize, short_repr, suggest
-from deteval.findings import Finding
+from deteval.data import Classes, Detections, GroundTruth
+from deteval.errors import Finding, pluralize, short_repr, suggest
 
 _MAJORITY = 0.6
 _MIN_EVIDENCE = 7.0  # a log likelihood ratio against labels given at random

@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 
 from deteval.data.names import fold_case
-from deteval.errors import short_repr
-from deteval.findings import Finding
+from deteval.errors import Finding, short_repr
 
 
 def similar_labels(labels: Iterable[object]) -> Iterator[Finding]:

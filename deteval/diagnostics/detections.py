@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from deteval.data.annotations import Annotations, Detections
-from deteval.errors import pluralize, short_repr, suggest
-from deteval.findings import Finding
+from deteval.data import Annotations, Detections
+from deteval.errors import Finding, pluralize, short_repr, suggest
 from deteval.matching.selection import labels_of
 from deteval.matching.table import MatchTable
 from deteval.validation.rows import negative_sizes

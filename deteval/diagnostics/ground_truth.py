@@ -10,10 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from deteval._utils.arrays import BoolArray
-from deteval.data.annotations import GroundTruth
+from deteval.data import GroundTruth
 from deteval.diagnostics.class_names import similar_labels
-from deteval.errors import pluralize, suggest
-from deteval.findings import Finding
+from deteval.errors import Finding, pluralize, suggest
 from deteval.matching.table import MatchTable
 from deteval.protocols import COCO, Protocol
 from deteval.protocols.published import DOTA

@@ -11,7 +11,7 @@ import re
 import numpy as np
 
 from deteval._utils.arrays import IndexArray
-from deteval.data.annotations import Detections
+from deteval.data import Detections
 
 _SAMPLE_SIZE = 16  # images
 _NUMBERED = re.compile(r"(?:.*[/\\])?([0-9]{1,18})(?:\.\w+)?")

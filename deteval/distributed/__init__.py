@@ -12,16 +12,14 @@ from deteval._utils import parallel
 from deteval._utils.arrays import OffsetArray, offsets_of
 from deteval.choices import IouType, ProtocolName
 from deteval.curves.classes import MAX_SAMPLES, ClassScores
-from deteval.data.annotations import Detections, GroundTruth
-from deteval.data.tables import Classes
+from deteval.data import Classes, Detections, GroundTruth
 from deteval.distributed import stages
 from deteval.distributed.cluster import broadcast, connected, exchange, results, task
 from deteval.distributed.diagnostics import merge_findings
 from deteval.distributed.joining import Joined, join_sources
 from deteval.distributed.statistics import Statistics, gather_statistics
-from deteval.errors import Hint, InputError, pluralize, short_repr, suggest
+from deteval.errors import Hint, InputError, emit_warnings, pluralize, short_repr, suggest
 from deteval.evaluation import Options
-from deteval.findings import emit_warnings
 from deteval.formats.options import ReadOptions, check_options
 from deteval.protocols import Protocol, resolve_protocol
 from deteval.result import DetectionResult

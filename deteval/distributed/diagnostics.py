@@ -6,11 +6,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from deteval.data.annotations import Detections, GroundTruth
+from deteval.data import Detections, GroundTruth
 from deteval.diagnostics import review
 from deteval.diagnostics.detections import check_detections
 from deteval.diagnostics.ground_truth import check_ground_truth
-from deteval.findings import Finding
+from deteval.errors import Finding
 from deteval.matching.table import MatchTable
 
 # Checks whose evidence lies within an image. The others weigh the whole input, so they run on the

@@ -12,14 +12,11 @@ from deteval._utils import parallel
 from deteval._utils.arrays import IndexArray
 from deteval.align import align
 from deteval.align.coordinates import as_fractions, in_pixels
-from deteval.data.annotations import Annotations
-from deteval.data.attributes import Attributes
-from deteval.data.tables import Classes, Images, used_ids
+from deteval.data import Annotations, Attributes, Classes, Images, used_ids
 from deteval.distributed.cluster import broadcast
 from deteval.distributed.parts import Part
 from deteval.distributed.sources import gather_key_rows, read_partitioned
-from deteval.errors import InputError, suggest
-from deteval.findings import Log
+from deteval.errors import InputError, Log, suggest
 from deteval.formats.detect import read_pair
 from deteval.formats.options import ReadOptions, SourceOptions
 

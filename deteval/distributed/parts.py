@@ -10,9 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from deteval._utils.arrays import IndexArray
-from deteval.data.annotations import Annotations, Rows
-from deteval.data.ids import Id
-from deteval.data.tables import Classes, IdTable, Images, two_names_error
+from deteval.data import Annotations, Classes, Id, Images, Rows
+from deteval.data.tables import IdTable, two_names_error
 
 AnyTable = TypeVar("AnyTable", bound=IdTable)
 Columns = dict[str, NDArray[Any]]

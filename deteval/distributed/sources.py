@@ -16,13 +16,11 @@ from pyarrow import parquet
 from deteval._utils import parallel
 from deteval._utils.arrays import IndexArray
 from deteval.choices import Coordinates
-from deteval.data.annotations import Annotations
-from deteval.data.origin import Origin
-from deteval.data.tables import Images
+from deteval.data import Annotations, Images, Origin
 from deteval.distributed.cluster import reduced, results, task
 from deteval.distributed.diagnostics import merge_findings
 from deteval.distributed.parts import Part, key_rows, merge_key_rows
-from deteval.findings import Finding
+from deteval.errors import Finding
 from deteval.formats import column_names
 from deteval.formats.boxes_table import FileMetadata, read_boxes
 from deteval.formats.detect import open_source

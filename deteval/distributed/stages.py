@@ -12,15 +12,14 @@ from numpy.typing import NDArray
 
 from deteval._utils.arrays import FloatArray, IndexArray, OffsetArray, offsets_of
 from deteval.curves.classes import ClassScores, score_classes
-from deteval.data.annotations import Detections, GroundTruth
+from deteval.data import Detections, GroundTruth, Images
 from deteval.data.outcomes import Outcomes
 from deteval.data.ranking import group_rows, rank
-from deteval.data.tables import Images
 from deteval.distributed.cluster import unpack
 from deteval.distributed.diagnostics import review_partition
 from deteval.distributed.parts import Columns, Part, columns_of, rows_of
 from deteval.distributed.statistics import Links, valid_part
-from deteval.findings import Finding
+from deteval.errors import Finding
 from deteval.matching.matcher import match_joined
 from deteval.matching.selection import labels_of
 from deteval.matching.table import MatchTable

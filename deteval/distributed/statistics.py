@@ -9,12 +9,12 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from deteval._utils.arrays import OffsetArray
-from deteval.data.annotations import Annotations, Detections, GroundTruth
+from deteval.data import Annotations, Detections, GroundTruth
 from deteval.data.invalid_rows import InvalidRows
 from deteval.distributed.cluster import results, task
 from deteval.distributed.joining import Joined, Link
 from deteval.distributed.parts import Columns, Part, columns_of, rows_of
-from deteval.findings import Finding
+from deteval.errors import Finding
 from deteval.validation.rows import (
     check_has_objects,
     find_invalid_rows,

@@ -14,14 +14,12 @@ from deteval._utils import parallel
 from deteval._utils.arrays import is_missing
 from deteval.align import align
 from deteval.choices import BoxFormat, IouType, ProtocolName
-from deteval.data.ids import Id, as_id
-from deteval.data.tables import Images, class_entries
-from deteval.errors import InputError, pluralize, short_repr
+from deteval.data import Id, Images, as_id, class_entries
+from deteval.errors import InputError, emit_warnings, pluralize, short_repr
 from deteval.evaluation import score_aligned
 from deteval.evaluator.batch import Batch
 from deteval.evaluator.coverage import Expected, check_expected, check_repeats, missing_ids
 from deteval.evaluator.samples import id_set, read_batch
-from deteval.findings import emit_warnings
 from deteval.protocols import Protocol, resolve_protocol
 from deteval.result import DetectionResult
 from deteval.shapes.base import Shapes

@@ -12,10 +12,17 @@ from numpy.typing import NDArray
 
 from deteval._utils.arrays import BoolArray, IndexArray, OffsetArray, offsets_of
 from deteval.choices import BoxFormat
-from deteval.data.annotations import Detections, GroundTruth, Rows
-from deteval.data.ids import Id
-from deteval.data.origin import Metadata, Origin
-from deteval.data.tables import Categorical, Classes, Entries
+from deteval.data import (
+    Categorical,
+    Classes,
+    Detections,
+    Entries,
+    GroundTruth,
+    Id,
+    Metadata,
+    Origin,
+    Rows,
+)
 from deteval.geometry.base import Geometry
 from deteval.shapes.base import Shapes
 

@@ -4,11 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from deteval.data.ids import Id
-from deteval.data.tables import Images
-from deteval.errors import pluralize, short_repr
+from deteval.data import Id, Images
+from deteval.errors import Finding, pluralize, short_repr
 from deteval.evaluator.batch import Batch
-from deteval.findings import Finding
 
 Expected = Images | int | None
 

@@ -13,10 +13,9 @@ from numpy.typing import NDArray
 
 from deteval._utils.arrays import MISSING, FloatArray, IndexArray, as_array, as_floats
 from deteval.choices import BoxFormat
+from deteval.data import Id, as_id, encode_ids
 from deteval.data.flags import as_flags
-from deteval.data.ids import Id, as_id
 from deteval.data.names import may_be_same_image
-from deteval.data.tables import encode_ids
 from deteval.errors import InputError, pluralize, short_repr, suggest
 from deteval.evaluator.batch import Batch, BatchColumns
 from deteval.geometry import GEOMETRIES, get_geometry

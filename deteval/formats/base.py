@@ -11,8 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from deteval._utils.files import reporting_os_errors
 from deteval.choices import Coordinates, ShapeKind
-from deteval.data.annotations import Annotations, GroundTruth
-from deteval.data.origin import Conventions
+from deteval.data import Annotations, Conventions, GroundTruth
 from deteval.errors import InputError, pluralize, short_repr
 from deteval.formats.options import SourceOptions
 

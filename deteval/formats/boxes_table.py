@@ -13,13 +13,20 @@ from numpy.typing import NDArray
 
 from deteval._utils import parallel
 from deteval._utils.arrays import MISSING, FloatArray
-from deteval.data.annotations import Annotations, Detections, GroundTruth
-from deteval.data.attributes import Attributes
-from deteval.data.ids import Id
-from deteval.data.origin import Conventions, Metadata
-from deteval.data.tables import Categorical, Entries, size_fields, two_names_error
-from deteval.errors import InputError, short_repr
-from deteval.findings import Finding
+from deteval.data import (
+    Annotations,
+    Attributes,
+    Categorical,
+    Conventions,
+    Detections,
+    Entries,
+    GroundTruth,
+    Id,
+    Metadata,
+    size_fields,
+)
+from deteval.data.tables import two_names_error
+from deteval.errors import Finding, InputError, short_repr
 from deteval.formats.column_names import (
     CLASS_IDS,
     CLASS_NAMES,

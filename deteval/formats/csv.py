@@ -7,7 +7,7 @@ import re
 from functools import partial
 
 from deteval._utils.files import csv_text, write_text
-from deteval.data.annotations import Annotations, GroundTruth
+from deteval.data import Annotations, GroundTruth
 from deteval.errors import InputError
 from deteval.formats.base import Format, Source, Writer
 from deteval.formats.boxes_table import TABLE_CONVENTIONS, TABLE_HOLDS, read_boxes, table_columns

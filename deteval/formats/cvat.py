@@ -6,7 +6,7 @@ import math
 from collections import Counter
 from xml.etree.ElementTree import Element
 
-from deteval.data.annotations import Annotations
+from deteval.data import Annotations
 from deteval.data.names import without_image_extension
 from deteval.formats.base import Format, Source
 from deteval.formats.options import SourceOptions

@@ -7,9 +7,8 @@ from dataclasses import replace
 from typing import Any, cast
 
 from deteval._utils import parallel
-from deteval.data.annotations import Annotations, Detections, GroundTruth
-from deteval.errors import InputError
-from deteval.findings import Finding
+from deteval.data import Annotations, Detections, GroundTruth
+from deteval.errors import Finding, InputError
 from deteval.formats import FORMATS, get_format, kinds_of
 from deteval.formats.base import Source
 from deteval.formats.options import ReadOptions, SourceOptions, apply_overrides, check_options

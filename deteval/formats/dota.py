@@ -6,11 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from deteval.data.annotations import Annotations
+from deteval.data import Annotations, Categorical, Conventions, Metadata, parse_ids
 from deteval.data.flags import as_flags
-from deteval.data.ids import parse_ids
-from deteval.data.origin import Conventions, Metadata
-from deteval.data.tables import Categorical
 from deteval.errors import InputError, suggest
 from deteval.formats.base import Format, Source
 from deteval.formats.options import SourceOptions

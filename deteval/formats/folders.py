@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from deteval._utils.files import extension_of, reporting_os_errors
-from deteval.data.annotations import Annotations
+from deteval.data import Annotations
 from deteval.data.names import without_image_extension
 from deteval.errors import InputError, short_repr
 from deteval.formats.options import SourceOptions

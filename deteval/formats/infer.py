@@ -9,9 +9,8 @@ import numpy as np
 
 from deteval._utils.arrays import FloatArray
 from deteval.choices import BoxFormat, ScorePosition
-from deteval.data.origin import Origin
-from deteval.errors import InputError, pluralize, suggest
-from deteval.findings import Finding
+from deteval.data import Origin
+from deteval.errors import Finding, InputError, pluralize, suggest
 from deteval.formats.options import SourceOptions
 from deteval.shapes.boxes import BOX_FORMATS, convert_boxes
 

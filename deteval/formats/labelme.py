@@ -7,8 +7,7 @@ import re
 from typing import Any
 
 from deteval._utils.decoding import parse_json, read_text
-from deteval.data.annotations import Annotations
-from deteval.data.origin import Conventions
+from deteval.data import Annotations, Conventions
 from deteval.errors import InputError, short_repr
 from deteval.formats.base import Format, Source
 from deteval.formats.folders import image_ids

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import partial
 
-from deteval.data.origin import Conventions
+from deteval.data import Conventions
 from deteval.formats import csv
 from deteval.formats.base import Format
 

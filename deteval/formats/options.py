@@ -12,10 +12,8 @@ import numpy as np
 from deteval._utils.arrays import MISSING
 from deteval._utils.files import PathLike
 from deteval.choices import BoxFormat, Coordinates, ScorePosition, ShapeKind
-from deteval.data.annotations import Annotations, Detections, GroundTruth
-from deteval.data.ids import Id
-from deteval.errors import Hint, InputError, Message, short_repr, suggest
-from deteval.findings import Finding
+from deteval.data import Annotations, Detections, GroundTruth, Id
+from deteval.errors import Finding, Hint, InputError, Message, short_repr, suggest
 from deteval.formats import format_named
 from deteval.geometry import GEOMETRIES
 from deteval.shapes.boxes import box_areas, convert_boxes

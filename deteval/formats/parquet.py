@@ -9,7 +9,7 @@ from functools import partial
 from types import ModuleType
 from typing import Any
 
-from deteval.data.annotations import Annotations, GroundTruth
+from deteval.data import Annotations, GroundTruth
 from deteval.errors import InputError, short_repr
 from deteval.formats.base import Format, Source, Writer
 from deteval.formats.boxes_table import (

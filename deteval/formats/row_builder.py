@@ -10,14 +10,19 @@ from typing import Any
 import numpy as np
 
 from deteval._utils.arrays import MISSING
-from deteval.data.annotations import Annotations
-from deteval.data.attributes import Attributes, by_column
+from deteval.data import (
+    Annotations,
+    Attributes,
+    Categorical,
+    Id,
+    Metadata,
+    Origin,
+    parse_ids,
+    size_fields,
+)
+from deteval.data.attributes import by_column
 from deteval.data.flags import parse_flag
-from deteval.data.ids import Id, parse_ids
-from deteval.data.origin import Metadata, Origin
-from deteval.data.tables import Categorical, size_fields
-from deteval.errors import InputError, pluralize, short_repr
-from deteval.findings import Finding
+from deteval.errors import Finding, InputError, pluralize, short_repr
 from deteval.formats.base import Source
 from deteval.formats.infer import is_normalised
 from deteval.formats.options import SourceOptions

@@ -11,13 +11,8 @@ import numpy as np
 
 from deteval._utils.arrays import BoolArray, FloatArray, IndexArray
 from deteval.choices import BoxFormat, ScorePosition
-from deteval.data.annotations import Annotations
-from deteval.data.attributes import Attributes
-from deteval.data.ids import parse_ids
-from deteval.data.origin import Conventions, Metadata
-from deteval.data.tables import Categorical
-from deteval.errors import Hint, InputError, pluralize, short_repr, suggest
-from deteval.findings import Finding
+from deteval.data import Annotations, Attributes, Categorical, Conventions, Metadata, parse_ids
+from deteval.errors import Finding, Hint, InputError, pluralize, short_repr, suggest
 from deteval.formats.base import Format, Source
 from deteval.formats.folders import sibling_folder
 from deteval.formats.infer import (

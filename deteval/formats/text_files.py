@@ -13,11 +13,8 @@ import numpy as np
 from deteval._utils.arrays import BoolArray, FloatArray, OffsetArray, offsets_of
 from deteval._utils.decoding import not_utf8
 from deteval._utils.files import read_bytes
-from deteval.data.annotations import GroundTruth
-from deteval.data.ids import parse_ids
-from deteval.data.tables import Categorical
-from deteval.errors import InputError, pluralize, short_repr, suggest
-from deteval.findings import Finding
+from deteval.data import Categorical, GroundTruth, parse_ids
+from deteval.errors import Finding, InputError, pluralize, short_repr, suggest
 from deteval.formats.base import Source
 from deteval.formats.folders import STRAY, image_ids
 from deteval.tabular.cells import Cells, is_word, split_files

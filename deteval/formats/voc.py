@@ -9,10 +9,15 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 import numpy as np
 
 from deteval._utils.files import write_folder
-from deteval.data.annotations import Annotations, Detections, GroundTruth
-from deteval.data.ids import parse_ids
-from deteval.data.origin import Conventions, Metadata
-from deteval.data.tables import Categorical
+from deteval.data import (
+    Annotations,
+    Categorical,
+    Conventions,
+    Detections,
+    GroundTruth,
+    Metadata,
+    parse_ids,
+)
 from deteval.errors import InputError, short_repr
 from deteval.formats.base import Format, Source, Writer
 from deteval.formats.folders import checked_file_names, image_ids, label_file_stems

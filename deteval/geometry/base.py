@@ -10,9 +10,8 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from deteval._utils.arrays import BoolArray, FloatArray, IndexArray, is_missing
-from deteval.data.annotations import Annotations, Detections, GroundTruth, Rows
-from deteval.errors import InputError, pluralize, suggest
-from deteval.findings import Finding
+from deteval.data import Annotations, Detections, GroundTruth, Rows
+from deteval.errors import Finding, InputError, pluralize, suggest
 from deteval.shapes.base import Shapes
 
 # The floor for search boxes that merely have to touch.

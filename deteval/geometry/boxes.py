@@ -7,9 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from deteval._utils.arrays import FloatArray, IndexArray, is_missing
-from deteval.data.annotations import Annotations, Detections, GroundTruth, Rows
-from deteval.errors import suggest
-from deteval.findings import Finding
+from deteval.data import Annotations, Detections, GroundTruth, Rows
+from deteval.errors import Finding, suggest
 from deteval.geometry.base import (
     TOUCHING,
     Drawing,

@@ -9,10 +9,9 @@ from typing import Any, cast
 import numpy as np
 
 from deteval._utils.arrays import BoolArray, FloatArray, IndexArray, is_missing
-from deteval.data.annotations import Annotations, Detections, GroundTruth, Rows
+from deteval.data import Annotations, Detections, GroundTruth, Rows
 from deteval.data.invalid_rows import stop_at
-from deteval.errors import InputError, suggest
-from deteval.findings import Finding
+from deteval.errors import Finding, InputError, suggest
 from deteval.geometry.base import (
     SCORE_BOXES,
     TOUCHING,

@@ -7,10 +7,9 @@ from typing import cast
 import numpy as np
 
 from deteval._utils.arrays import BoolArray, FloatArray, OffsetArray, is_missing
-from deteval.data.annotations import Annotations, Detections, GroundTruth, Rows
+from deteval.data import Annotations, Detections, GroundTruth, Rows
 from deteval.data.invalid_rows import stop_at
-from deteval.errors import InputError
-from deteval.findings import Finding
+from deteval.errors import Finding, InputError
 from deteval.geometry.base import (
     GIVE_SIZES,
     SCORE_BOXES,

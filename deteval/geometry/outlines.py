@@ -15,7 +15,7 @@ from deteval._utils.arrays import (
     is_missing,
     offsets_of,
 )
-from deteval.data.annotations import Annotations
+from deteval.data import Annotations
 from deteval.data.invalid_rows import stop_at
 from deteval.errors import InputError, suggest
 from deteval.geometry.base import TOUCHING, Overlap

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import cast
 
 from deteval._utils.arrays import IndexArray
-from deteval.data.annotations import Annotations, Detections, GroundTruth, Rows
-from deteval.findings import Finding
+from deteval.data import Annotations, Detections, GroundTruth, Rows
+from deteval.errors import Finding
 from deteval.geometry.base import (
     TOUCHING,
     Drawing,

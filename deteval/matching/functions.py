@@ -10,10 +10,9 @@ from numpy.typing import ArrayLike
 from deteval._utils.arrays import FloatArray, check_column
 from deteval.align import align
 from deteval.choices import BoxFormat, ProtocolName
-from deteval.data.annotations import Detections, GroundTruth
+from deteval.data import Detections, GroundTruth
 from deteval.data.flags import as_flags
-from deteval.errors import InputError
-from deteval.findings import emit_warnings
+from deteval.errors import InputError, emit_warnings
 from deteval.matching.matcher import match_joined
 from deteval.matching.table import MatchTable
 from deteval.protocols import Protocol, resolve_protocol

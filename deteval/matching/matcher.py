@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from deteval._utils import parallel
 from deteval._utils.arrays import FloatArray
-from deteval.data.annotations import Detections, GroundTruth
+from deteval.data import Detections, GroundTruth
 from deteval.data.outcomes import THRESHOLDS_PER_WORD, Outcomes, Words
 from deteval.matching import _greedy
 from deteval.matching.pairs import Pairs, find_pairs

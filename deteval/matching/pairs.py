@@ -9,7 +9,7 @@ import numpy as np
 
 from deteval._utils import parallel
 from deteval._utils.arrays import FloatArray, IndexArray
-from deteval.data.annotations import Detections, GroundTruth
+from deteval.data import Detections, GroundTruth
 from deteval.errors import InputError, suggest
 from deteval.geometry.base import crowd_flags
 from deteval.matching import _greedy

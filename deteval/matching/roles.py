@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from deteval._utils import parallel
 from deteval._utils.arrays import BoolArray, FloatArray, IndexArray
-from deteval.data.annotations import Detections, GroundTruth
+from deteval.data import Detections, GroundTruth
 from deteval.geometry.base import crowd_flags
 from deteval.matching._greedy import FALLBACK, IGNORED, REUSABLE
 from deteval.matching.selection import discarded_objects, listed_in_image

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from deteval._utils.arrays import BoolArray, IndexArray
-from deteval.data.annotations import Annotations, Detections, GroundTruth
+from deteval.data import Annotations, Detections, GroundTruth
 from deteval.data.ranking import Ranking, rank
 from deteval.data.tables import listed_classes
 from deteval.protocols import Protocol

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from deteval._utils.arrays import BoolArray, FloatArray, IndexArray
-from deteval.data.annotations import Detections, GroundTruth
+from deteval.data import Detections, GroundTruth
 from deteval.data.outcomes import Outcomes
 from deteval.errors import pluralize
 from deteval.matching.pairs import Pairs

@@ -13,11 +13,9 @@ from deteval._utils.arrays import BoolArray, FloatArray, IndexArray, json_number
 from deteval._utils.files import PathLike
 from deteval.analysis.comparison import ChangedObjects, Comparison
 from deteval.analysis.diagnosis import Diagnosis
-from deteval.data.ids import Id
+from deteval.data import Classes, Id
 from deteval.data.ranking import group_rows
-from deteval.data.tables import Classes
-from deteval.errors import pluralize, short_repr, suggest
-from deteval.findings import Finding
+from deteval.errors import Finding, pluralize, short_repr, suggest
 from deteval.geometry.base import Drawing
 from deteval.matching.selection import labels_of
 from deteval.report.pictures import Picture, load_pictures

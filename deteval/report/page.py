@@ -20,9 +20,8 @@ from deteval.analysis.error_types import NAMES
 from deteval.analysis.image_groups import SliceSource
 from deteval.analysis.score_thresholds import Thresholds, describe, thresholds
 from deteval.analysis.summary_text import MEANINGS
-from deteval.data.tables import Classes
-from deteval.errors import InputError, Message, pluralize, short_repr
-from deteval.findings import Finding, emit_warnings
+from deteval.data import Classes
+from deteval.errors import Finding, InputError, Message, emit_warnings, pluralize, short_repr
 from deteval.report import chart_style, figures
 from deteval.report.gallery import Gallery
 from deteval.result import DetectionResult

@@ -16,8 +16,7 @@ from PIL import Image, ImageOps
 from deteval._utils import parallel
 from deteval._utils.files import PathLike
 from deteval.align.pairing import pair_images
-from deteval.data.annotations import GroundTruth
-from deteval.data.ids import Id
+from deteval.data import GroundTruth, Id
 from deteval.errors import InputError
 from deteval.formats.sidecars.images import image_files
 

@@ -14,8 +14,7 @@ from pyarrow import parquet
 from deteval._utils import parallel
 from deteval._utils.arrays import MISSING, BoolArray, FloatArray, IndexArray
 from deteval._utils.files import PathLike, atomic_write
-from deteval.data.origin import Origin
-from deteval.data.tables import encode_ids
+from deteval.data import Origin, encode_ids
 from deteval.errors import InputError
 from deteval.tabular.header import column_key
 from deteval.tabular.numbers import parse_numbers

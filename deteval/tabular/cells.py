@@ -13,7 +13,7 @@ from deteval._utils import parallel
 from deteval._utils.arrays import MISSING, BoolArray, FloatArray, IndexArray, offsets_of
 from deteval._utils.blocks import PADDING
 from deteval._utils.decoding import cell_texts, open_quote
-from deteval.data.origin import Origin
+from deteval.data import Origin
 from deteval.errors import InputError
 from deteval.tabular import _cells
 from deteval.tabular.numbers import parse_numbers

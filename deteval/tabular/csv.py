@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from deteval._utils.arrays import BoolArray, FloatArray, IndexArray
 from deteval._utils.decoding import cell_texts
 from deteval._utils.files import PathLike, reporting_os_errors
-from deteval.data.origin import Origin
+from deteval.data import Origin
 from deteval.data.tables import encode_integers
 from deteval.errors import InputError
 from deteval.tabular import _csv

@@ -12,11 +12,10 @@ from numpy.typing import NDArray
 
 from deteval._utils import parallel
 from deteval._utils.arrays import BoolArray, FloatArray, IndexArray
+from deteval.data import Categorical, Origin, parse_ids
 from deteval.data.flags import parse_flag
-from deteval.data.ids import parse_ids
 from deteval.data.names import other_spellings
-from deteval.data.origin import Origin
-from deteval.data.tables import Categorical, encode_integers
+from deteval.data.tables import encode_integers
 from deteval.errors import InputError
 from deteval.tabular.header import Header
 from deteval.tabular.numbers import parse_values

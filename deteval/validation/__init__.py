@@ -9,9 +9,9 @@ import numpy as np
 
 from deteval._utils import parallel
 from deteval._utils.arrays import MISSING
-from deteval.data.annotations import Detections, GroundTruth
+from deteval.data import Detections, GroundTruth
 from deteval.data.invalid_rows import InvalidRowsError
-from deteval.findings import Finding
+from deteval.errors import Finding
 from deteval.protocols import Protocol
 from deteval.validation.rows import (
     find_invalid_rows,

@@ -10,10 +10,9 @@ from typing import Any
 import numpy as np
 
 from deteval._utils.arrays import BoolArray, FloatArray, is_missing
-from deteval.data.annotations import Annotations, Detections, GroundTruth, Rows
+from deteval.data import Annotations, Detections, GroundTruth, Rows
 from deteval.data.invalid_rows import InvalidRows
-from deteval.errors import Hint, InputError, pluralize, short_repr, suggest
-from deteval.findings import Finding
+from deteval.errors import Finding, Hint, InputError, pluralize, short_repr, suggest
 from deteval.protocols import Protocol
 from deteval.shapes.boxes import convert_boxes
 

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 from deteval._utils.arrays import FloatArray, as_floats
 from deteval._utils.decoding import read_text
 from deteval._utils.files import reporting_os_errors
-from deteval.data.attributes import Attributes, by_column
-from deteval.data.origin import Origin
+from deteval.data import Attributes, Origin
+from deteval.data.attributes import by_column
 from deteval.errors import InputError, short_repr
 from deteval.formats.base import Source
 from deteval.formats.coco import _scan

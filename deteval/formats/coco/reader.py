@@ -13,10 +13,17 @@ from numpy.typing import NDArray
 
 from deteval._utils.arrays import is_missing
 from deteval._utils.files import read_bytes
-from deteval.data.annotations import Annotations
-from deteval.data.ids import Id, as_id
-from deteval.data.origin import Conventions, Metadata
-from deteval.data.tables import Categorical, Entries, encode_ids, two_names_error
+from deteval.data import (
+    Annotations,
+    Categorical,
+    Conventions,
+    Entries,
+    Id,
+    Metadata,
+    as_id,
+    encode_ids,
+)
+from deteval.data.tables import two_names_error
 from deteval.errors import InputError, short_repr, suggest
 from deteval.formats.base import FEATURES, Format, Source, Writer
 from deteval.formats.coco import _scan

@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from deteval._utils.arrays import MISSING, FloatArray, as_array
+from deteval.data import Id, as_id
 from deteval.data.flags import parse_flag
-from deteval.data.ids import Id, as_id
 from deteval.errors import InputError, short_repr
 from deteval.formats.coco import _scan
 from deteval.formats.coco.scanning import ColumnBuffers
@@ -130,7 +130,8 @@ class _ObjectReader:
             try:
                 converted.append(convert(value))
             except (TypeError, ValueError, LookupError, OverflowError) as error:
-                raise self.error(row, key, expected) from error
+                refusal = self.error(row, key, expected)
+                raise InputError(refusal.message, getattr(error, "code", refusal.code)) from error
         return converted
 
     def error(self, row: int, key: str, expected: str) -> InputError:

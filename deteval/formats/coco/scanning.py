@@ -10,9 +10,9 @@ from functools import partial
 
 from deteval._utils.blocks import scan_blocks
 from deteval._utils.buffer import GrowableBuffer
+from deteval._utils.ids import Id, as_id
 from deteval._utils.missing import MISSING
 from deteval.choices import ShapeKind
-from deteval.data.ids import Id, as_id
 from deteval.errors import InputError
 from deteval.formats.coco import _scan
 from deteval.formats.coco.text import JsonText

@@ -6,8 +6,7 @@ import os
 import re
 
 from deteval._utils.files import reporting_os_errors
-from deteval.data.annotations import Annotations
-from deteval.data.origin import Conventions
+from deteval.data import Annotations, Conventions
 from deteval.formats.base import Format, Source
 from deteval.formats.coco import reader
 from deteval.formats.options import SourceOptions

@@ -9,10 +9,9 @@ from typing import Any
 from numpy.typing import NDArray
 
 from deteval._utils.files import write_text
-from deteval.data.annotations import Annotations, Detections, GroundTruth
-from deteval.data.ids import Id
+from deteval.data import Annotations, Classes, Detections, Entries, GroundTruth, Id, Images
 from deteval.data.names import image_stem
-from deteval.data.tables import Classes, Entries, IdTable, Images
+from deteval.data.tables import IdTable
 
 
 def write(rows: Annotations, path: str, truth: GroundTruth | None) -> None:

@@ -10,8 +10,7 @@ from typing import Any
 
 from deteval._utils.decoding import read_text
 from deteval._utils.files import extension_of
-from deteval.data.ids import Id, parse_ids
-from deteval.data.tables import class_entries
+from deteval.data import Id, class_entries, parse_ids
 from deteval.errors import InputError, short_repr
 from deteval.formats.options import Names
 

@@ -13,9 +13,8 @@ import numpy as np
 from deteval._utils.arrays import FloatArray, as_floats
 from deteval._utils.decoding import read_text
 from deteval._utils.files import PathLike, extension_of
-from deteval.data.ids import Id, as_id
+from deteval.data import Categorical, Id, as_id
 from deteval.data.names import IMAGE_EXTENSIONS
-from deteval.data.tables import Categorical
 from deteval.errors import InputError, short_repr, suggest
 from deteval.formats.column_names import (
     CLASS_IDS,

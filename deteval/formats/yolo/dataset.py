@@ -6,8 +6,7 @@ import os
 from typing import Any, NamedTuple
 
 from deteval._utils.files import extension_of
-from deteval.data.annotations import Annotations
-from deteval.data.ids import Id
+from deteval.data import Annotations, Id
 from deteval.errors import InputError, short_repr, suggest
 from deteval.formats.base import Source
 from deteval.formats.folders import files_in, sibling_folder

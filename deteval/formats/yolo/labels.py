@@ -9,8 +9,7 @@ import numpy as np
 
 from deteval._utils.arrays import offsets_of
 from deteval._utils.files import write_folder
-from deteval.data.annotations import Annotations, Detections, GroundTruth
-from deteval.data.origin import Conventions
+from deteval.data import Annotations, Conventions, Detections, GroundTruth
 from deteval.errors import InputError, short_repr, suggest
 from deteval.formats.base import Format, Source, Writer
 from deteval.formats.folders import label_file_stems

@@ -12,7 +12,7 @@ import numpy as np
 from deteval._utils.arrays import FloatArray
 from deteval.classification import ClassificationResult, ScoreCurve
 from deteval.classification.samples import class_index
-from deteval.data.ids import Id
+from deteval.data import Id
 from deteval.errors import InputError
 from deteval.report import chart_style as style
 from deteval.report.plots.models import ClassView, Result, results_by_name, view_of

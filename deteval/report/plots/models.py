@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from deteval._utils.arrays import FloatArray
 from deteval.classification import ClassificationResult, ScoreCurve
-from deteval.data.ids import Id
+from deteval.data import Id
 from deteval.errors import InputError, short_repr
 from deteval.result import DetectionResult
 
