@@ -5,7 +5,7 @@ KERNELS := $(shell find deteval -name '*.pyx' -o -name '*.pxi')
 FUZZ_SECONDS ?= 600
 TORCH ?= torch==2.13.0
 
-.PHONY: demo test test-torch test-install fuzz lint clean
+.PHONY: demo test test-all test-torch test-install fuzz lint clean
 
 demo: .venv/.base
 	$(BIN)/deteval eval fixtures/demo/gt.json fixtures/demo/dt.json --per-class
@@ -13,6 +13,9 @@ demo: .venv/.base
 		--slice-by light -o build/report.html
 
 test: .venv/.dev
+	$(BIN)/pytest --ignore tests/with_torch -m "not slow"
+
+test-all: .venv/.dev
 	$(BIN)/pytest --ignore tests/with_torch
 
 test-torch: .venv/.torch

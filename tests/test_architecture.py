@@ -16,7 +16,8 @@ from deteval.geometry import GEOMETRIES
 PACKAGE = Path(deteval.__file__).parent
 MODULES = {
     ".".join(path.relative_to(PACKAGE).with_suffix("").parts).removesuffix(".__init__"): path
-    for path in PACKAGE.rglob("*.py")
+    for path in PACKAGE.rglob("*.py*")
+    if path.suffix in (".py", ".pyi")
 }
 TREES = {module: ast.parse(path.read_text()) for module, path in MODULES.items()}
 

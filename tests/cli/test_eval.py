@@ -194,3 +194,9 @@ def test_a_protocol_with_one_number_prints_only_the_headline(cli, one_box):
     blocks = cli("eval", *one_box(), "--protocol", "voc12").out.split("\n\n")
     assert [line.split()[0] for line in blocks[0].splitlines()] == ["mmAP", "mAP@0.5"]
     assert blocks[1].startswith("voc12 protocol")
+
+
+def test_arguments_are_parsed_before_numpy_is_imported():
+    """The scan of COCO files pays only because it runs during that import."""
+    program = "import sys, deteval.cli.eval; print('numpy' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "False\n"

@@ -2,6 +2,7 @@ import copy
 import pickle
 import subprocess
 import sys
+import warnings
 
 import numpy as np
 import pytest
@@ -305,3 +306,14 @@ def test_torch_is_not_imported():
         "sys.exit('torch' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0
+
+
+@pytest.mark.parametrize(("rules", "size"), [(None, "APl"), ({"zero_area": "keep"}, "APs")])
+def test_the_result_reports_what_an_area_of_zero_meant(rules, size):
+    evaluator = deteval.Evaluator(rules=rules)
+    rows = {"boxes": [[0, 0, 200, 200]], "labels": [1]}
+    evaluator.update([rows | {"scores": [0.9]}], [rows | {"area": [0]}])
+    with warnings.catch_warnings(action="ignore"):
+        result = evaluator.compute()
+    assert result.metrics[size] == 1
+    assert result.protocol.zero_area == ("keep" if rules else "derive")

@@ -60,7 +60,7 @@ def test_later_warnings_keep_the_row_numbers_of_the_input():
 
 def test_the_flag_reaches_the_checks(cli, fixtures):
     case = fixtures / "cases" / "unknown-image-id"
-    run = cli("eval", case / "gt.json", case / "dt.json", "drop_invalid", "--json", "-")
+    run = cli("eval", case / "gt.json", case / "dt.json", "--drop-invalid", "--json", "-")
     assert [(each["code"], each["count"]) for each in run.json["warnings"]] == [
         ("unknown-image", 5)
     ]
