@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from deteval._utils.arrays import FloatArray, OffsetArray, json_number
+from deteval._utils.records import json_fields, records
 from deteval.aggregate import Metric, compute_metric, metrics_of, why_undefined
 from deteval.curves.classes import ClassScores, CocoArrays, coco_arrays
 from deteval.curves.interpolation import RECALL_GRIDS
@@ -156,19 +157,17 @@ class DetectionResult:
             an undefined number.
         """
         ap = self.ap
-        columns = {"AP": ap.mean(axis=1)}
+        columns = {
+            "id": self.classes.ids,
+            "name": self.classes.names,
+            "objects": self.n_objects,
+            "detections": self.n_detections,
+            "AP": ap.mean(axis=1),
+        }
         for name, iou in (("AP50", 0.5), ("AP75", 0.75)):
             index = self.protocol.find_threshold(iou)
             columns[name] = np.full(len(ap), np.nan) if index is None else ap[:, index]
-        columns["AR"] = self.recall.mean(axis=1)
-        table: dict[str, Any] = {
-            "id": self.classes.ids,
-            "name": self.classes.names,
-            "objects": self.n_objects.tolist(),
-            "detections": self.n_detections.tolist(),
-            **{name: map(json_number, column.tolist()) for name, column in columns.items()},
-        }
-        return [dict(zip(table, row, strict=True)) for row in zip(*table.values(), strict=True)]
+        return records(columns | {"AR": self.recall.mean(axis=1)})
 
     def to_dict(self) -> dict[str, Any]:
         """Give the result as JSON's types.
@@ -186,7 +185,7 @@ class DetectionResult:
             "images": self.n_images,
             "mmAP": json_number(self.mmap),
             "mAP": {name: json_number(self.map_at(iou)) for name, iou in thresholds},
-            "metrics": {name: json_number(value) for name, value in self.metrics.items()},
+            "metrics": json_fields(self.metrics),
             "undefined": self.undefined,
             "classes": self.per_class(),
             "warnings": [finding.to_dict() for finding in self.warnings],

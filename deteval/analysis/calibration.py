@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from deteval._utils.arrays import BoolArray, FloatArray, json_number
-from deteval.analysis.operating_points import json_numbers, records
+from deteval._utils.arrays import BoolArray, FloatArray
+from deteval._utils.records import json_fields, records
 from deteval.classification.counts import ratio
 
 MAX_BINS = 1000
@@ -46,14 +46,9 @@ class Calibration:
         return self._mean(self.mean_score - self.precision)
 
     def to_dict(self) -> dict[str, Any]:
-        bins = {
-            "low": self.edges[:-1].tolist(),
-            "high": self.edges[1:].tolist(),
-            "count": self.count.tolist(),
-            "mean_score": json_numbers(self.mean_score),
-            "precision": json_numbers(self.precision),
-        }
-        return {"ece": json_number(self.ece), "bias": json_number(self.bias), "bins": records(bins)}
+        bins = {"low": self.edges[:-1], "high": self.edges[1:], "count": self.count}
+        bins |= {"mean_score": self.mean_score, "precision": self.precision}
+        return json_fields({"ece": self.ece, "bias": self.bias, "bins": records(bins)})
 
     def _mean(self, gaps: FloatArray) -> float:
         return float(ratio(np.nansum(gaps * self.count), self.count.sum()))

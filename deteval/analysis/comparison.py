@@ -11,8 +11,8 @@ import numpy as np
 
 from deteval._utils import parallel
 from deteval._utils.arrays import FloatArray, OffsetArray, json_number
+from deteval._utils.records import json_fields, records
 from deteval.analysis.bootstrap import Interval, Resampler, Resampling, scored_classes
-from deteval.analysis.operating_points import records
 from deteval.analysis.ranked_matches import take_or_nan
 from deteval.data import Classes, GroundTruth, Id, Images
 from deteval.errors import Finding, InputError, emit_warnings, pluralize, short_repr
@@ -42,13 +42,8 @@ class Difference:
         return "better" if low > 0 else "worse" if high < 0 else "inconclusive"
 
     def to_dict(self) -> dict[str, Any]:
-        return {
-            "a": json_number(self.a),
-            "b": json_number(self.b),
-            "delta": json_number(self.delta),
-            "interval": self.interval.to_list(),
-            "verdict": self.verdict,
-        }
+        scores = json_fields({"a": self.a, "b": self.b, "delta": self.delta})
+        return scores | {"interval": self.interval.to_list(), "verdict": self.verdict}
 
 
 @dataclass(frozen=True)
@@ -86,12 +81,12 @@ class ChangedObjects:
         truth, rows = self.truth, self.rows
         images, labels = truth.image[rows].tolist(), truth.label[rows].tolist()
         columns = {
-            "id": [None] * len(rows) if truth.ids is None else truth.ids[rows].tolist(),
+            "id": [None] * len(rows) if truth.ids is None else truth.ids[rows],
             "image_id": [truth.images.ids[image] for image in images],
             "file_name": [truth.images.file_names[image] for image in images],
             "class_id": [truth.classes.ids[label] for label in labels],
             "class": [truth.classes.names[label] for label in labels],
-            "bbox": [list(map(json_number, box)) for box in truth.boxes[rows].tolist()],
+            "bbox": truth.boxes[rows],
             "score": self.scores.tolist(),
         }
         return records(columns)

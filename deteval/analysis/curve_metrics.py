@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from deteval._utils.arrays import FloatArray, json_number
+from deteval._utils.arrays import FloatArray
 from deteval.aggregate import defined_mean
-from deteval.analysis.operating_points import json_numbers, records
 from deteval.analysis.ranked_matches import MatchesAtIou, group_argmax, group_index, take_or_nan
 from deteval.classification.counts import precision_of
 from deteval.curves.points import Curves
@@ -31,12 +29,6 @@ class OptimalLrp:
     @property
     def means(self) -> dict[str, float]:
         return {name: defined_mean(getattr(self, name)) for name in _PARTS}
-
-    def rows(self) -> list[dict[str, Any]]:
-        return records({name: json_numbers(values) for name, values in vars(self).items()})
-
-    def to_dict(self) -> dict[str, Any]:
-        return {name: json_number(mean) for name, mean in self.means.items()}
 
 
 def optimal_lrp(matched: MatchesAtIou) -> OptimalLrp:

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from deteval._utils.arrays import FloatArray, json_number
 from deteval._utils.params import check_count, check_fraction, check_number
+from deteval._utils.records import json_fields, json_list, records
 from deteval.aggregate import defined_mean
 from deteval.analysis import summary_text
 from deteval.analysis.calibration import MAX_BINS, Calibration
@@ -20,7 +21,7 @@ from deteval.analysis.confusion import Confusion, LabelErrors, confusion_of, lab
 from deteval.analysis.curve_metrics import OptimalLrp, log_average_miss_rate, optimal_lrp
 from deteval.analysis.error_types import NAMES, Errors, find_errors, nearest_objects
 from deteval.analysis.image_groups import SliceSource, image_groups
-from deteval.analysis.operating_points import Candidates, Counts, json_counts, json_numbers, records
+from deteval.analysis.operating_points import Candidates, Counts, json_counts
 from deteval.analysis.ranked_matches import MatchesAtIou
 from deteval.analysis.score_thresholds import printed_thresholds, read_goal
 from deteval.analysis.slices import Slice, score_slices
@@ -134,13 +135,13 @@ class Diagnosis:
         columns = {
             "id": classes.ids,
             "name": classes.names,
-            "objects": self.result.n_objects.tolist(),
-            "AP_at_iou": json_numbers(errors.ap),
+            "objects": self.result.n_objects,
+            "AP_at_iou": errors.ap,
             **self.by_class.columns(),
-            "errors": records(dict(zip(NAMES, errors.class_counts.tolist(), strict=True))),
-            "costs": records(dict(zip(NAMES, map(json_numbers, errors.class_costs), strict=True))),
-            "lrp": self.lrp.rows(),
-            "log_average_miss_rate": json_numbers(self.miss_rate),
+            "errors": records(dict(zip(NAMES, errors.class_counts, strict=True))),
+            "costs": records(dict(zip(NAMES, errors.class_costs, strict=True))),
+            "lrp": records(vars(self.lrp)),
+            "log_average_miss_rate": self.miss_rate,
         }
         return records(columns)
 
@@ -185,7 +186,7 @@ class Diagnosis:
                 **self._image(detections.image[row]),
                 "score": float(detections.score[row]),
                 "class": names[detections.label[row]],
-                "bbox": json_numbers(detections.boxes[row]),
+                "bbox": json_list(detections.boxes[row]),
                 "labelled": None if other < 0 else names[truth.label[other]],
                 "annotation_id": None if other < 0 or truth.ids is None else truth.ids.item(other),
             }
@@ -218,7 +219,7 @@ class Diagnosis:
             "false_negative_cost": json_number(costs["false_negatives"]),
             "at_score": {"score": self.score, "beta": self.overall.beta, **self.overall.rows()[0]},
             "confusion": self.confusion.to_dict(),
-            "lrp": self.lrp.to_dict(),
+            "lrp": json_fields(self.lrp.means),
             "log_average_miss_rate": json_number(self.log_average_miss_rate),
             "calibration": self.calibration and self.calibration.to_dict(),
             "kept_calibration": self.kept_calibration and self.kept_calibration.to_dict(),

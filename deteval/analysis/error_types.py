@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from deteval._utils import parallel
 from deteval._utils.arrays import BoolArray, FloatArray, IndexArray, json_number
+from deteval._utils.records import records
 from deteval.aggregate import defined_mean
-from deteval.analysis.operating_points import records
 from deteval.analysis.ranked_matches import MatchesAtIou, RankedMatches
 from deteval.geometry.base import crowd_flags
 from deteval.matching.pairs import find_pairs

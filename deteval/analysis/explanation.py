@@ -8,7 +8,7 @@ from functools import cache
 from typing import Any, Unpack
 
 from deteval._utils import parallel
-from deteval._utils.arrays import json_number
+from deteval._utils.records import json_fields
 from deteval.analysis.rule_changes import RULES, describe_change
 from deteval.choices import IouType, ProtocolName
 from deteval.data import GroundTruth
@@ -34,6 +34,10 @@ class ProtocolScore:
     iou_type: str
     map50: float
     headline: float  # the mean over the protocol's own thresholds
+
+    def to_dict(self) -> dict[str, Any]:
+        scores = json_fields({"mAP50": self.map50, "mmAP": self.headline})
+        return {"name": self.name, "iou_type": self.iou_type, **scores}
 
 
 @dataclass(frozen=True, repr=False)
@@ -75,22 +79,13 @@ class Explanation:
         dict
             What ``deteval explain --json`` writes, with None for undefined numbers.
         """
-
-        def numbers(row: dict[str, Any]) -> dict[str, Any]:
-            return {k: json_number(v) if isinstance(v, float) else v for k, v in row.items()}
-
         return {
             **JSON_HEADER,
             "protocol": self.protocol.to_dict(),
             "against": self.against and self.against.to_dict(),
-            **numbers({"start": self.start, "end": self.end}),
-            "steps": [numbers(asdict(step)) for step in self.steps],
-            "protocols": [
-                numbers(
-                    {"name": s.name, "iou_type": s.iou_type, "mAP50": s.map50, "mmAP": s.headline}
-                )
-                for s in self.scores
-            ],
+            **json_fields({"start": self.start, "end": self.end}),
+            "steps": [json_fields(asdict(step)) for step in self.steps],
+            "protocols": [score.to_dict() for score in self.scores],
             "not_applicable": {name: str(why) for name, why in self.not_applicable.items()},
             "warnings": [finding.to_dict() for finding in self.warnings],
             "notes": list(map(str, self.notes)),

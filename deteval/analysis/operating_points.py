@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from deteval._utils.arrays import FloatArray, OffsetArray, json_number, offsets_of
+from deteval._utils.arrays import FloatArray, OffsetArray, offsets_of
+from deteval._utils.records import json_list, records
 from deteval.analysis.ranked_matches import RankedMatches, group_argmax, group_index, take_or_nan
 from deteval.classification.counts import f_beta_of, precision_of, ratio, recall_of
 
@@ -62,27 +63,17 @@ class Counts:
         return Counts(tp, fp, fn, self.beta)
 
     def columns(self) -> dict[str, Any]:
-        """Return the ratios and counts as lists of JSON numbers."""
-        ratios, counts = ("precision", "recall", "f_beta"), ("tp", "fp", "fn")
-        columns = {name: json_numbers(getattr(self, name)) for name in ratios}
-        return columns | {name: json_counts(getattr(self, name)) for name in counts}
+        """Return the ratios and counts, as columns for `records`."""
+        ratios = {"precision": self.precision, "recall": self.recall, "f_beta": self.f_beta}
+        return ratios | {name: json_counts(getattr(self, name)) for name in ("tp", "fp", "fn")}
 
     def rows(self) -> list[dict[str, Any]]:
         return records(self.columns())
 
 
-def json_numbers(values: FloatArray) -> list[float | None]:
-    return list(map(json_number, values.tolist()))
-
-
 def json_counts(values: FloatArray) -> list[float | None]:
     """Convert counts to integers, except where a protocol's weights make them fractional."""
-    return [n if n is None or n % 1 else int(n) for n in json_numbers(values)]
-
-
-def records(columns: dict[str, Any]) -> list[dict[str, Any]]:
-    """Turn a dict of columns into a list with one dict per row."""
-    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+    return [n if n is None or n % 1 else int(n) for n in json_list(values)]
 
 
 @dataclass(frozen=True)

@@ -13,15 +13,9 @@ import numpy as np
 
 from deteval._utils.arrays import BoolArray, FloatArray, IndexArray
 from deteval._utils.params import check_fraction, check_number
+from deteval._utils.records import records
 from deteval.analysis.bootstrap import check_seed
-from deteval.analysis.operating_points import (
-    Candidates,
-    Counts,
-    Goal,
-    json_counts,
-    json_numbers,
-    records,
-)
+from deteval.analysis.operating_points import Candidates, Counts, Goal, json_counts
 from deteval.analysis.ranked_matches import MatchesAtIou, RankedMatches
 from deteval.data import Classes
 from deteval.errors import Finding, InputError, emit_warnings, pluralize, short_repr, suggest
@@ -50,12 +44,12 @@ class ChosenThresholds:
         status = np.where(np.isnan(self.threshold), "out-of-reach", "reached")
         limits = ("precision_bound", "recall_bound", "highest_precision", "highest_recall")
         columns = {
-            "status": np.where(self.n_objects > 0, status, "no-objects").tolist(),
+            "status": np.where(self.n_objects > 0, status, "no-objects"),
             "objects": json_counts(self.n_objects),
-            "threshold": json_numbers(self.threshold),
+            "threshold": self.threshold,
             "printed": self.printed,
             **self.kept.columns(),
-            **{name: json_numbers(getattr(self, name)) for name in limits},
+            **{name: getattr(self, name) for name in limits},
             "held_out": self.held_out.rows(),
         }
         return records(columns)

@@ -10,6 +10,7 @@ import numpy as np
 
 from deteval._utils import parallel
 from deteval._utils.arrays import IndexArray, OffsetArray, json_number, take_ragged
+from deteval._utils.records import json_fields
 from deteval.aggregate import Metric, compute_metric, metrics_of
 from deteval.analysis.image_groups import ImageGroup
 from deteval.analysis.operating_points import Counts
@@ -45,7 +46,7 @@ class Slice:
             "classes": self.n_classes,
             "mmAP": json_number(self.mmap),
             "mAP_at_iou": json_number(self.map),
-            "metrics": {name: json_number(value) for name, value in self.metrics.items()},
+            "metrics": json_fields(self.metrics),
             **self.kept.rows()[0],
         }
 

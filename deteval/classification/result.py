@@ -8,6 +8,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from deteval._utils.arrays import FloatArray, json_number
+from deteval._utils.records import json_fields, records
 from deteval.classification.counts import Counts, Normalise, normalised
 from deteval.classification.ranked import ScoreCurve, class_score_curve
 from deteval.classification.samples import MAX_MATRIX_CLASSES, Samples, class_index
@@ -134,14 +135,9 @@ class ClassificationResult:
             One row per class, with the keys "id", "name", "samples", "tp", "fp", "fn", "tn" and
             those of `class_metrics`. Undefined values are None.
         """
-        table: dict[str, Any] = {
-            "id": self.classes,
-            "name": map(str, self.classes),
-            "samples": self.counts.support.tolist(),
-            **{name: column.tolist() for name, column in vars(self.counts).items()},
-            **{name: map(json_number, column) for name, column in self.class_metrics.items()},
-        }
-        return [dict(zip(table, row, strict=True)) for row in zip(*table.values(), strict=True)]
+        names = map(str, self.classes)
+        columns = {"id": self.classes, "name": names, "samples": self.counts.support}
+        return records(columns | vars(self.counts) | self.class_metrics)
 
     def to_dict(self) -> dict[str, Any]:
         """Convert the result to JSON types.
@@ -159,7 +155,7 @@ class ClassificationResult:
             "positive": self.positive,
             "threshold": None if threshold is None else json_number(threshold),
             "interpolation": self.interpolation,
-            "metrics": {name: json_number(value) for name, value in self.metrics.items()},
+            "metrics": json_fields(self.metrics),
             "confusion_matrix": self.confusion_matrix().tolist() if self.has_matrix else None,
             "classes": self.per_class(),
             "warnings": [finding.to_dict() for finding in self.warnings],

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from deteval._utils.arrays import json_number
+from deteval._utils.records import json_fields
 from deteval.aggregate import metrics_of
 from deteval.cli.terminal import fraction, table
 from deteval.compat.reference import COCO, COCOeval
@@ -50,13 +51,10 @@ class Verification:
         return _largest_difference(self.ours, self.renumbered or self.reference)
 
     def to_dict(self) -> dict[str, Any]:
-        def numbers(column: Numbers | None) -> dict[str, float | None] | None:
-            return {name: json_number(item) for name, item in column.items()} if column else None
-
         return {
             "pycocotools": version("pycocotools"),
-            "metrics": numbers(self.reference),
-            "renumbered": numbers(self.renumbered),
+            "metrics": json_fields(self.reference),
+            "renumbered": self.renumbered and json_fields(self.renumbered),
             "largest_difference": json_number(self.largest_difference),
             "agrees": self.largest_difference <= TOLERANCE,
             "note": self.note,

@@ -69,18 +69,12 @@ class Layer:
         dict
             The attributes by name, with ``parameter_bytes`` and ``flops``.
         """
-        return {
-            "name": self.name,
-            "type": self.type,
-            "calls": self.calls,
+        return vars(self) | {
             "output_shape": None if self.output_shape is None else list(self.output_shape),
-            "parameters": self.parameters,
-            "parameter_bytes": self.parameter_bytes,
             "parameter_bytes_by_dtype": dict(self.parameter_bytes_by_dtype),
-            "macs": self.macs,
-            "flops": self.flops,
-            "memory_access_bytes": self.memory_access_bytes,
             "not_counted": dict(self.not_counted),
+            "parameter_bytes": self.parameter_bytes,
+            "flops": self.flops,
         }
 
 

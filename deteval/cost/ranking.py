@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from deteval._utils.arrays import json_number
 from deteval._utils.files import PathLike
+from deteval._utils.records import json_fields
 from deteval.cost.model_table import ModelTable
 from deteval.cost.quantities import COSTS, CostName
 from deteval.errors import Finding, InputError, emit_warnings, short_repr
@@ -118,10 +118,7 @@ class Tradeoff:
             "budget": {COSTS[name].key: limit for name, limit in self.budget.items()},
             "best": self.best and self.best.name,
             "frontier": [model.name for model in self.frontier],
-            "models": [
-                {k: json_number(v) if isinstance(v, float) else v for k, v in vars(model).items()}
-                for model in self.models
-            ],
+            "models": [json_fields(vars(model)) for model in self.models],
             "warnings": [finding.to_dict() for finding in self.warnings],
         }
 

@@ -106,7 +106,11 @@ class Profile:
         dict
             The JSON document of ``deteval profile``, with None for what was not measured.
         """
-        latency = self.latency
+        latency, timing = self.latency, None
+        if latency:
+            conditions = ("hardware", "runtime", "threads", "warmup")
+            timing = {name: getattr(latency, name) for name in conditions}
+            timing["runs"] = len(latency.times_ms)
         return {
             **JSON_HEADER,
             "model": self.model,
@@ -124,14 +128,7 @@ class Profile:
             "latency_p95_ms": latency and latency.p95_ms,
             "fps": json_number(self.fps),
             "flops_per_second": json_number(self.flops_per_second),
-            "timing": latency
-            and {
-                "hardware": latency.hardware,
-                "runtime": latency.runtime,
-                "threads": latency.threads,
-                "warmup": latency.warmup,
-                "runs": len(latency.times_ms),
-            },
+            "timing": timing,
             "layers": [layer.to_dict() for layer in self.layers],
             "warnings": [finding.to_dict() for finding in self.warnings],
         }
