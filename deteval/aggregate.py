@@ -84,11 +84,8 @@ class Metric(NamedTuple):
 
 def metrics_of(protocol: Protocol) -> list[Metric]:
     """The protocol's own numbers, in its own order and names."""
-    sizes = {
-        _AREA_SUFFIXES.get(each.name, f"_{each.name}"): area
-        for area, each in enumerate(protocol.area_ranges)
-        if area
-    }
+    ranges = list(enumerate(protocol.area_ranges))[1:]  # the first is the headline's
+    sizes = {_AREA_SUFFIXES.get(size.name, f"_{size.name}"): area for area, size in ranges}
 
     def by_size(prefix: str, quantity: str = "ap", tail: str = "") -> list[Metric]:
         return [Metric(prefix + size + tail, quantity, area=area) for size, area in sizes.items()]
@@ -132,9 +129,8 @@ def compute_metric(
     if metric.quantity == "recall":
         values = scores.recall[metric.area, :, thresholds, metric.cap]
     else:
-        values = (scores.ap if scores.samples is None else scores.samples)[
-            metric.area, :, thresholds
-        ]
+        precision = scores.ap if scores.samples is None else scores.samples
+        values = precision[metric.area, :, thresholds]
     # Summed with classes innermost, as pycocotools does, which gives its last bit.
     return float(np.moveaxis(values if chosen.all() else values[chosen], 0, -1).ravel().mean())
 
@@ -156,7 +152,6 @@ def why_undefined(metric: Metric, protocol: Protocol, normalised: bool) -> str:
 def _chosen_classes(metric: Metric, scores: ClassScores, classes: Classes) -> BoolArray:
     chosen = scores.n_objects[metric.area] > 0
     if metric.frequency:
-        chosen &= np.array(
-            [each.get("frequency") == metric.frequency for each in classes.fields], bool
-        )
+        frequencies = (entry.get("frequency") for entry in classes.fields)
+        chosen &= np.array([group == metric.frequency for group in frequencies], bool)
     return chosen

@@ -211,9 +211,8 @@ class DetectionResult:
         if per_class:
             classes, uses = self.classes, Counter(self.classes.names)
             for class_id, name, ap in zip(classes.ids, classes.names, self.ap, strict=True):
-                values[f"AP/{name}" + (f" ({class_id})" if uses[name] > 1 else "")] = float(
-                    ap.mean()
-                )
+                key = f"AP/{name} ({class_id})" if uses[name] > 1 else f"AP/{name}"
+                values[key] = float(ap.mean())
         prefix += "/" if prefix[-1:].isalnum() else ""
         return {prefix + name: value for name, value in values.items()}
 
@@ -250,15 +249,12 @@ class DetectionResult:
         parts = [f"mmAP {self.mmap:.4f}"]
         if self.protocol.find_threshold(0.5) is not None:
             parts.append(f"mAP@0.5 {self.map_at(0.5):.4f}")
-        parts += [
-            pluralize(self.n_images, "image"),
-            pluralize(int((self.n_objects > 0).sum()), "class", "classes"),
-        ]
+        parts.append(pluralize(self.n_images, "image"))
+        parts.append(pluralize(int((self.n_objects > 0).sum()), "class", "classes"))
         if self.warnings:
             parts.append(pluralize(len(self.warnings), "warning"))
-        return (
-            f"<DetectionResult {self.protocol.name} {self.protocol.iou_type}: {', '.join(parts)}>"
-        )
+        rules = f"{self.protocol.name} {self.protocol.iou_type}"
+        return f"<DetectionResult {rules}: {', '.join(parts)}>"
 
     def _mean(self, metric: Metric) -> float:
         if metric not in self._means:

@@ -21,9 +21,9 @@ from deteval.analysis.confusion import Confusion, LabelErrors, confusion_of, lab
 from deteval.analysis.curve_metrics import OptimalLrp, log_average_miss_rate, optimal_lrp
 from deteval.analysis.error_types import NAMES, Errors, find_errors, nearest_objects
 from deteval.analysis.image_groups import SliceSource, image_groups
-from deteval.analysis.operating_points import Candidates, Counts, json_counts
+from deteval.analysis.operating_points import Candidates, Counts, Goal, json_counts
 from deteval.analysis.ranked_matches import MatchesAtIou
-from deteval.analysis.score_thresholds import printed_thresholds, read_goal
+from deteval.analysis.score_thresholds import checked_goal, printed_thresholds
 from deteval.analysis.slices import Slice, score_slices
 from deteval.errors import Finding, InputError, emit_warnings
 from deteval.matching.table import Matches
@@ -306,7 +306,7 @@ def diagnose(
     >>> round(diagnose(evaluate(gt, dt)).errors.costs["localisation"], 4)
     1.0
     """
-    goal = read_goal(beta=beta)
+    goal = checked_goal(Goal(beta=beta))
     if (bins := check_count(bins, "bins")) > MAX_BINS:
         raise InputError(f"bins must be at most {MAX_BINS:,}: got {bins:,}.")
     matched = MatchesAtIou.of(result, iou)

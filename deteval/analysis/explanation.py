@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, replace
 from functools import cache
 from typing import Any, Unpack
@@ -127,11 +127,8 @@ def explain(
     Explanation
         The score under each protocol, and the steps from `protocol` to `against`.
     """
-    target = (
-        None
-        if against is None
-        else resolve_protocol(against, iou_type, sigmas=options.get("sigmas"))
-    )
+    sigmas = options.get("sigmas")
+    target = None if against is None else resolve_protocol(against, iou_type, sigmas=sigmas)
     result = evaluate(gt, dt, protocol, iou_type, **options)
     first = result.protocol
 
@@ -149,40 +146,38 @@ def explain(
     def map50(rules: Protocol) -> float:
         return headline(rules.derive(iou_thresholds=0.5, name="", summary="map"))
 
+    def score(rules: Protocol) -> ProtocolScore:
+        return ProtocolScore(rules.name, rules.iou_type, map50(rules), headline(rules))
+
     chosen = [first] if target is None else [first, target]
     published = [resolve_protocol(name, iou_type, sigmas=first.sigmas) for name in PROTOCOLS]
     others = [other for other in published if other.name not in {rules.name for rules in chosen}]
     truth = result.matches.truth
     reasons = {rules.name: why for rules in others if (why := _obstacle(rules, first, truth))}
     with parallel.using(options.get("threads")):
-        scores = [ProtocolScore(p.name, p.iou_type, map50(p), headline(p)) for p in chosen]
+        scores = list(map(score, chosen))
         for rules in (other for other in others if other.name not in reasons):
             try:
-                scores.append(
-                    ProtocolScore(rules.name, rules.iou_type, map50(rules), headline(rules))
-                )
+                scores.append(score(rules))
             except InputError as error:
                 reasons[rules.name] = error.message
-        steps = [
-            Step(rule, change or "details of little weight", delta, map50(after))
-            for rule, before, after in _walk(first, target or first)
-            for change, delta in [(describe_change(before, after), map50(after) - map50(before))]
-            if change or delta
-        ]
+        steps = tuple(_steps(first, target or first, map50))
     return Explanation(
-        first, target, scores[0].map50, None if target is None else scores[1].map50, tuple(steps),
+        first, target, scores[0].map50, None if target is None else scores[1].map50, steps,
         tuple(scores), reasons, result.warnings, result.notes,
     )  # fmt: skip
 
 
-def _walk(start: Protocol, end: Protocol) -> Iterator[tuple[str, Protocol, Protocol]]:
-    """(rule, protocol before, protocol after) for each group of rules in which they differ."""
+def _steps(start: Protocol, end: Protocol, map50: Callable[[Protocol], float]) -> Iterator[Step]:
+    """Change one group of rules at a time, and yield each change that is worth reporting."""
     before = start
     for rule, names in RULES.items():
         # Not `derive`, which would bring other rules along with a geometry.
         after = replace(before, **{name: getattr(end, name) for name in names})
         if after != before:
-            yield rule, before, after
+            change, delta = describe_change(before, after), map50(after) - map50(before)
+            if change or delta:
+                yield Step(rule, change or "details of little weight", delta, map50(after))
         before = after
 
 

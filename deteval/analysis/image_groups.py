@@ -50,10 +50,8 @@ def image_groups(
         column = name if name in columns else by_key.get(column_key(name))
         if column is None:
             field = _field(truth, name, list(columns))
-            values: Iterable[tuple[int, Any]] = enumerate(
-                _value(entry, field) for entry in truth.images.fields
-            )
-            groups += _grouped(field, values, len(truth.images))
+            values = [_value(entry, field) for entry in truth.images.fields]
+            groups += _grouped(field, enumerate(values), len(truth.images))
         else:
             groups += _grouped(column, zip(rows, columns[column], strict=True), len(truth.images))
     return groups, findings
@@ -70,11 +68,8 @@ def _read(source: SliceSource) -> tuple[str, list[Id], dict[str, list[Any]]]:
         )
     table = read_table(source, IMAGE_COLUMNS)
     image = table.require(*IMAGE_COLUMNS)
-    others = [
-        name
-        for at, name in enumerate(table.columns)
-        if at != image and column_key(name) not in _NEVER_GROUPS
-    ]
+    names = (name for at, name in enumerate(table.columns) if at != image)
+    others = [name for name in names if column_key(name) not in _NEVER_GROUPS]
     if not others or not len(table):
         raise InputError(
             f"{table.name} puts no image in a group. Give it a row for each image, with a column "

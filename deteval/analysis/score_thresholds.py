@@ -205,7 +205,7 @@ def thresholds(
     >>> thresholds(evaluate(gt, dt), precision=0.9).threshold
     0.9
     """
-    goal = read_goal(precision, recall, beta, by_bound, confidence)
+    goal = checked_goal(Goal(precision, recall, beta, by_bound, confidence))
     if not isinstance(folds, Integral) or folds == 1 or not 0 <= folds <= MAX_FOLDS:
         raise InputError(
             f"folds must be from 2 to {MAX_FOLDS}, or 0 for none: got {short_repr(folds)}."
@@ -225,25 +225,17 @@ def thresholds(
     )  # fmt: skip
 
 
-def read_goal(
-    precision: float | None = None,
-    recall: float | None = None,
-    beta: float = 1.0,
-    by_bound: bool = False,
-    confidence: float = 0.95,
-) -> Goal:
-    """Validate the arguments of a goal."""
-    precision = None if precision is None else check_fraction(precision, "precision")
-    recall = None if recall is None else check_fraction(recall, "recall")
-    if by_bound and precision is None and recall is None:
+def checked_goal(goal: Goal) -> Goal:
+    """Validate a goal that holds a user's arguments, and convert them to plain numbers."""
+    precision = None if goal.precision is None else check_fraction(goal.precision, "precision")
+    recall = None if goal.recall is None else check_fraction(goal.recall, "recall")
+    if goal.by_bound and precision is None and recall is None:
         raise InputError("Choosing by the bound needs a wanted precision or recall: give one.")
-    if not 0 < (beta := check_number(beta, "beta")) < math.inf:
+    if not 0 < (beta := check_number(goal.beta, "beta")) < math.inf:
         raise InputError(f"beta must be a number above 0, such as 1 or 2: got {beta:g}.")
-    if not 0.5 < (confidence := check_number(confidence, "confidence")) < 1:
-        raise InputError(
-            f"confidence must lie between 0.5 and 1, such as 0.95: got {confidence:g}."
-        )
-    return Goal(precision, recall, beta, bool(by_bound), confidence)
+    if not 0.5 < (level := check_number(goal.confidence, "confidence")) < 1:
+        raise InputError(f"confidence must lie between 0.5 and 1, such as 0.95: got {level:g}.")
+    return Goal(precision, recall, beta, bool(goal.by_bound), level)
 
 
 def describe(goal: Goal) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from deteval._utils import parallel
-from deteval._utils.arrays import IndexArray, OffsetArray, json_number, take_ragged
+from deteval._utils.arrays import IndexArray, json_number, take_ragged
 from deteval._utils.records import json_fields
 from deteval.aggregate import Metric, compute_metric, metrics_of
 from deteval.analysis.image_groups import ImageGroup
@@ -101,14 +101,11 @@ class _Subsets:
         outcomes, counted = self.table.outcomes, self.table.counted[:, objects]
         present, label = np.unique(self._object_label[objects], return_inverse=True)
         positions = positions[np.isin(self._label[positions], present)]
-        starts: OffsetArray = np.r_[
-            np.searchsorted(self._label[positions], present), len(positions)
-        ]
         weight = self._weight[objects]
         part = replace(
             outcomes,
             n_objects=np.array([np.bincount(label, weight * flags) for flags in counted], float),
-            starts=starts,
+            starts=np.append(np.searchsorted(self._label[positions], present), len(positions)),
             score=outcomes.score[positions],
             rank_in_image=outcomes.rank_in_image[positions],
             ignore_if_unmatched=outcomes.ignore_if_unmatched.take(positions, axis=1),

@@ -73,14 +73,11 @@ def on_threshold(kept: Counts, score: float, calibration: Calibration | None) ->
     if math.isnan(precision + recall):
         return
     text = f"Scores of {score} or more give precision {precision:.3f} and recall {recall:.3f}."
-    if (
-        calibration
-        and calibration.count.sum() >= _FEW_DETECTIONS
-        and abs(calibration.bias) >= _NOTABLE_GAP
-    ):
+    bias = calibration.bias if calibration and calibration.count.sum() >= _FEW_DETECTIONS else 0
+    if abs(bias) >= _NOTABLE_GAP:
         text += (
-            f" Those scores average {precision + calibration.bias:.3f}, so as probabilities they "
-            f"are too {'high' if calibration.bias > 0 else 'low'}."
+            f" Those scores average {precision + bias:.3f}, so as probabilities they are too "
+            f"{'high' if bias > 0 else 'low'}."
         )
     yield text
 
