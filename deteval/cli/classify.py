@@ -11,14 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from deteval._utils.files import csv_text
 from deteval.classification.comparison import CurveComparison, compare_curves
 from deteval.classification.counts import Tally
 from deteval.classification.evaluation import evaluate
 from deteval.classification.files import read_outputs
 from deteval.classification.result import ClassificationResult
 from deteval.classification.score_columns import class_of
-from deteval.cli.output import add_json_option, emit, protect_inputs, write_output
+from deteval.cli.output import add_json_option, emit_csv, protect_inputs, write_output
 from deteval.cli.terminal import fraction, printable, table
 from deteval.data import Id
 from deteval.errors import InputError, InputWarning, emit_warnings, pluralize, short_repr
@@ -90,8 +89,7 @@ def run(arguments: argparse.Namespace) -> int:
             "classes": [{"id": label} | found.to_dict() for label, found in comparisons.items()],
         }
     if arguments.csv:
-        rows = result.per_class()
-        emit(arguments.csv, csv_text(list(rows[0]), [list(row.values()) for row in rows]))
+        emit_csv(arguments.csv, result.per_class())
     if arguments.plots:
         from deteval.cli.plots import write_classification_plots
 

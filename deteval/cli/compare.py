@@ -80,7 +80,7 @@ def run(arguments: argparse.Namespace) -> int:
     )  # fmt: skip
     classes = _most_changed(comparison, None if arguments.per_class else _MAX_CLASSES)
     if arguments.markdown:
-        emit(arguments.markdown, "\n".join(_markdown(comparison, classes, arguments)) + "\n")
+        emit(arguments.markdown, "\n\n".join(_markdown(comparison, classes, arguments)) + "\n")
     lines = () if arguments.markdown == "-" else _text(comparison, classes, arguments)
     write_output(arguments.json, comparison.to_dict, lines)
     return _STATUS[comparison.gate]
@@ -133,21 +133,19 @@ def _text(
 def _markdown(
     comparison: Comparison, classes: Sequence[ClassDifference], arguments: argparse.Namespace
 ) -> Iterator[str]:
-    for sentence in _opening(comparison):
-        yield from (f"**{sentence}**", "")
-    yield from _markdown_table(_score_rows(comparison), left=(0, 5))
-    yield from (_changes(comparison), "")
+    """Yield the paragraphs of the comment."""
+    yield from (f"**{sentence}**" for sentence in _opening(comparison))
+    yield _markdown_table(_score_rows(comparison), left=(0, 5))
+    yield _changes(comparison)
     for finding in comparison.warnings:
-        yield from (f"> **Warning** `{finding.code}`: {_code(finding.message)}", "")
-    yield from ("<details><summary>Classes and objects</summary>", "")
-    yield from _markdown_table(_class_rows(comparison, classes), left=(0, 8), quoted=(0,))
-    for note in _class_notes(comparison, classes):
-        yield from (note, "")
+        yield f"> **Warning** `{finding.code}`: {_code(finding.message)}"
+    yield "<details><summary>Classes and objects</summary>"
+    yield _markdown_table(_class_rows(comparison, classes), left=(0, 8), quoted=(0,))
+    yield from _class_notes(comparison, classes)
     if examples := _object_rows(comparison):
-        yield from _markdown_table(examples, left=(0, 1, 2, 3), quoted=(1, 2))
-    for note in comparison.notes:
-        yield from (_code(note), "")
-    yield from ("</details>", "")
+        yield _markdown_table(examples, left=(0, 1, 2, 3), quoted=(1, 2))
+    yield from map(_code, comparison.notes)
+    yield "</details>"
     yield f"A: {_code(arguments.a)}. B: {_code(arguments.b)}. {_method(comparison)}."
 
 
@@ -242,17 +240,14 @@ def _method(comparison: Comparison) -> str:
     )
 
 
-def _markdown_table(
-    rows: Sequence[Sequence[str]], left: Sequence[int], quoted: Sequence[int] = ()
-) -> Iterator[str]:
+def _markdown_table(rows: list[list[str]], left: Sequence[int], quoted: Sequence[int] = ()) -> str:
     header, *body = rows
     rule = [":--" if column in left else "--:" for column in range(len(header))]
     cells = (
         [_code(cell).replace("|", r"\|") if at in quoted else cell for at, cell in enumerate(row)]
         for row in body
     )
-    yield from (f"| {' | '.join(row)} |" for row in (header, rule, *cells))
-    yield ""
+    return "\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *cells))
 
 
 def _code(text: str) -> str:

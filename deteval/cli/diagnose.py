@@ -15,7 +15,7 @@ from deteval.analysis.summary_text import MEANINGS
 from deteval.cli.footer import footer_lines
 from deteval.cli.options import add_scoring_options, option_files, scoring_keywords
 from deteval.cli.output import add_json_option, protect_inputs, write_output
-from deteval.cli.terminal import fraction, printable, table
+from deteval.cli.terminal import amount, fraction, printable, table
 from deteval.evaluation import evaluate
 
 EXAMPLES = """\
@@ -97,13 +97,10 @@ def _errors(found: Diagnosis) -> Iterator[str]:
         [name, f"{counts[name]:,}", fraction(costs[name]), MEANINGS[name]]
         for name in sorted(NAMES, key=lambda name: -costs[name])
     ]
-    rows += [
-        [f"all {name.replace('_', ' ')}", f"{flags.sum():,}", fraction(costs[name]), ""]
-        for name, flags in (
-            ("false_positives", matches.false_positive),
-            ("false_negatives", matches.missed),
-        )
-    ]
+    totals = {"false_positives": matches.false_positive, "false_negatives": matches.missed}
+    for name, flags in totals.items():
+        label = f"all {name.replace('_', ' ')}"
+        rows.append([label, f"{flags.sum():,}", fraction(costs[name]), ""])
     yield f"Errors at IoU {found.iou:g}, at any score"
     yield from table([["type", "count", "cost", ""], *rows], left=(0, 3))
     yield "A cost is the mAP gained by fixing that type alone. Costs do not add up."
@@ -111,7 +108,7 @@ def _errors(found: Diagnosis) -> Iterator[str]:
 
 def _measures(found: Diagnosis) -> Iterator[str]:
     kept, lrp = found.overall.rows()[0], found.lrp.means
-    tp, fp, fn = (_count(kept[name]) for name in ("tp", "fp", "fn"))
+    tp, fp, fn = (amount(kept[name]) for name in ("tp", "fp", "fn"))
     parts = ", ".join(f"{name.replace('_', ' ')} {fraction(lrp[name])}" for name in list(lrp)[1:])
     calibration = ["n/a", "scores lie outside 0 to 1"]
     if found.calibration and found.kept_calibration:
@@ -152,7 +149,7 @@ def _slices(found: Diagnosis) -> Iterator[str]:
     counts, scores = ("images", "objects", "classes"), ("mmAP", "mAP_at_iou", "precision", "recall")
     rows = [
         [
-            row["by"], row["value"] or "(none)", *(_count(row[name]) for name in counts),
+            row["by"], row["value"] or "(none)", *(amount(row[name]) for name in counts),
             *(fraction(row[name]) for name in scores),
         ]
         for row in (group.to_dict() for group in found.slices)
@@ -164,7 +161,7 @@ def _slices(found: Diagnosis) -> Iterator[str]:
 
 def _worst_images(found: Diagnosis, top: int) -> Iterator[str]:
     rows = [
-        [*(_count(row[name]) for name in ("fp", "fn", "tp")), _image(row)]
+        [*(amount(row[name]) for name in ("fp", "fn", "tp")), _image(row)]
         for row in found.worst_image_rows(top)
     ]
     if rows:
@@ -190,9 +187,9 @@ def _classes(found: Diagnosis) -> Iterator[str]:
     scores = ("AP_at_iou", "precision", "recall", "f_beta")
     rows = [
         [
-            row["name"], _count(row["objects"]), *(fraction(row[name], 3) for name in scores),
+            row["name"], amount(row["objects"]), *(fraction(row[name], 3) for name in scores),
             fraction(row["lrp"]["olrp"], 3), fraction(row["log_average_miss_rate"], 3),
-            *map(_count, row["errors"].values()),
+            *map(amount, row["errors"].values()),
         ]
         for row in found.per_class()
     ]  # fmt: skip
@@ -203,7 +200,3 @@ def _classes(found: Diagnosis) -> Iterator[str]:
 
 def _image(row: dict[str, Any]) -> str:
     return str(row["file_name"] or row["image_id"])
-
-
-def _count(value: float) -> str:
-    return f"{round(value, 2):,}"

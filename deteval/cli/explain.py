@@ -49,14 +49,11 @@ def _lines(explanation: Explanation) -> Iterator[str]:
         yield "To see which rules make a difference, add --against and one of these protocols."
         return
     gap = explanation.end - explanation.start
-    rows = [
-        ["rule", "adds", "mAP@0.5", ""],
-        [explanation.protocol.name, "", fraction(explanation.start), ""],
-        *(
-            [f"  {s.rule}", f"{s.delta:+.4f}", fraction(s.value), s.change]
-            for s in explanation.steps
-        ),
-        [explanation.against.name, f"{gap:+.4f}", fraction(explanation.end), ""],
+    first = [explanation.protocol.name, "", fraction(explanation.start), ""]
+    steps = [
+        [f"  {step.rule}", f"{step.delta:+.4f}", fraction(step.value), step.change]
+        for step in explanation.steps
     ]
-    yield from table(rows, left=(0, 3))
+    last = [explanation.against.name, f"{gap:+.4f}", fraction(explanation.end), ""]
+    yield from table([["rule", "adds", "mAP@0.5", ""], first, *steps, last], left=(0, 3))
     yield "The steps sum to the gap. Rules interact, so the split depends on their order."

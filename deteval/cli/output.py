@@ -10,7 +10,7 @@ from contextlib import suppress
 from itertools import chain
 from typing import Any
 
-from deteval._utils.files import write_text
+from deteval._utils.files import csv_text, write_text
 from deteval.cli.terminal import print_lines
 from deteval.errors import InputError
 
@@ -72,6 +72,11 @@ def emit(target: str, text: str) -> None:
         print_lines(*text.removesuffix("\n").replace("\r\n", "\n").removesuffix("\r").split("\n"))
     else:
         write_text(target, text)
+
+
+def emit_csv(target: str, rows: list[dict[str, Any]]) -> None:
+    """Write records as a table, whose header is their keys."""
+    emit(target, csv_text(list(rows[0]) if rows else [], [list(row.values()) for row in rows]))
 
 
 def write_output(

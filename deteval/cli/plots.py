@@ -5,18 +5,16 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from deteval import plots
+from deteval.analysis.diagnosis import Diagnosis
+from deteval.classification import ClassificationResult
 from deteval.cli.output import protect_inputs
 from deteval.cli.terminal import print_message, printable
 from deteval.errors import InputError
 from deteval.report.chart_style import save_figure
-
-if TYPE_CHECKING:
-    from deteval.analysis.diagnosis import Diagnosis
-    from deteval.classification import ClassificationResult
-    from deteval.result import DetectionResult
+from deteval.result import DetectionResult
 
 Charts = Mapping[str, Callable[[], Any]]  # by file name, a function that draws and returns axes
 

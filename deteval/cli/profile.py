@@ -78,26 +78,22 @@ def run(arguments: argparse.Namespace) -> int:
 def summary(result: Profile) -> Iterator[str]:
     yield printable(f"{result.model} on {describe_inputs(result.inputs)}")
     yield ""
-    bytes_by_dtype = result.parameter_bytes_by_dtype.items()
+    sizes = result.parameter_bytes_by_dtype.items()
+    by_dtype = ", ".join(f"{with_prefix(size, 'B')} {dtype}" for dtype, size in sizes)
     rows = [
         ["parameters", with_prefix(result.parameters), f"{result.parameters:,}"],
-        [
-            "parameter size", with_prefix(result.parameter_bytes, "B"),
-            ", ".join(f"{with_prefix(size, 'B')} {dtype}" for dtype, size in bytes_by_dtype),
-        ],
+        ["parameter size", with_prefix(result.parameter_bytes, "B"), by_dtype],
         ["MACs", with_prefix(result.macs, "MACs"), f"{result.macs:,} multiply-accumulates"],
         ["FLOPs", with_prefix(result.flops, "FLOPs"), f"{result.flops:,} operations: 2 x MACs"],
         ["memory access", with_prefix(result.memory_access_bytes, "B"), "read and written"],
-    ]  # fmt: skip
+    ]
     if latency := result.latency:
+        tail = f"95th percentile {latency.p95_ms:.3f} ms"
         rows += [
-            [
-                "latency", f"{latency.median_ms:.3f} ms",
-                f"median; 95th percentile {latency.p95_ms:.3f} ms",
-            ],
+            ["latency", f"{latency.median_ms:.3f} ms", f"median; {tail}"],
             ["FPS", f"{latency.fps:,.2f}", f"at batch size {result.frames}"],
             ["rate reached", with_prefix(result.flops_per_second, "FLOPS"), "FLOPs per second"],
-        ]  # fmt: skip
+        ]
     yield from table(rows, left=(0, 1, 2))
     yield ""
     if result.frames > 1:

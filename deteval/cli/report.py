@@ -63,9 +63,7 @@ def run(arguments: argparse.Namespace) -> int:
     report = write_report(None, result, others[0] if others else None, **given, **settings)
     emit(arguments.output, report.html)
     opening = report.comparison.conclusion if report.comparison else report.diagnoses[0].summary[0]
-    lines = [
-        printable(opening),
-        f"Wrote {printable(arguments.output)} ({len(report.html) / 1e6:.2f} MB).",
-    ]
+    written = f"Wrote {arguments.output} ({len(report.html) / 1e6:.2f} MB)."
+    lines = map(printable, [opening, written])
     write_output(arguments.json, report.to_dict, [] if arguments.output == "-" else lines)
     return 0

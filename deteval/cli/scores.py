@@ -6,12 +6,12 @@ import argparse
 from collections.abc import Iterator
 from typing import Any
 
-from deteval._utils.files import PathLike, csv_text
+from deteval._utils.files import PathLike
 from deteval.aggregate import Metric, metrics_of
 from deteval.cli.footer import footer_lines
 from deteval.cli.options import reading_keywords, scoring_keywords
-from deteval.cli.output import emit, write_output
-from deteval.cli.resampling import one_model, resampling_keywords
+from deteval.cli.output import emit_csv, write_output
+from deteval.cli.resampling import resampling_keywords, span
 from deteval.cli.terminal import fraction, table
 from deteval.errors import InputError, pluralize
 from deteval.evaluation import evaluate
@@ -28,7 +28,7 @@ def print_scores(gt: PathLike, dt: PathLike, arguments: argparse.Namespace) -> i
         lines += ["", *class_table(result)]
     extra: dict[str, Any] = {}
     if arguments.interval or resampling_keywords(arguments):
-        extra["intervals"], described = one_model(result, arguments)
+        extra["intervals"], described = _intervals(result, arguments)
         lines += ["", *described]
     if arguments.verify:
         from deteval.cli.verify import verify
@@ -39,10 +39,7 @@ def print_scores(gt: PathLike, dt: PathLike, arguments: argparse.Namespace) -> i
         lines += ["", *verification.lines()]
         extra["verify"] = verification.to_dict()
     if arguments.csv:
-        rows = result.per_class()
-        emit(
-            arguments.csv, csv_text(list(rows[0]) if rows else [], [list(r.values()) for r in rows])
-        )
+        emit_csv(arguments.csv, result.per_class())
     if arguments.plots:
         from deteval.cli.plots import write_detection_plots
 
@@ -68,18 +65,38 @@ def _evaluate(gt: PathLike, dt: PathLike, arguments: argparse.Namespace) -> Dete
     return distributed.evaluate(gt, dt, scheduler=arguments.scheduler, **keywords)
 
 
+def _intervals(
+    result: DetectionResult, arguments: argparse.Namespace
+) -> tuple[dict[str, Any], list[str]]:
+    """Compute the intervals of one model, and return them as JSON and as lines of text."""
+    from deteval.analysis.bootstrap import intervals
+
+    found = intervals(
+        result, strict=arguments.strict, threads=arguments.threads, **resampling_keywords(arguments)
+    )
+    rows = [["mmAP", span(found.mmap)]]
+    if result.protocol.find_threshold(0.5) is not None:
+        rows.append(["mAP@0.5", span(found.map50)])
+    if arguments.per_class:
+        names = dict(zip(result.classes.ids, result.classes.names, strict=True))
+        rows += [[f"AP of {names[key]}", span(ap)] for key, ap in found.classes.items()]
+    settings = found.resampling
+    title = (
+        f"{settings.level} intervals, from {settings.resamples:,} resamples of the images "
+        f"(seed {settings.seed}):"
+    )
+    return found.to_dict(), [title, *table(rows)]
+
+
 def summary(result: DetectionResult) -> Iterator[str]:
     protocol = result.protocol
     headline = [["mmAP", fraction(result.mmap), _thresholds(protocol)]]
     if protocol.find_threshold(0.5) is not None:
         headline.append(["mAP@0.5", fraction(result.map_at(0.5)), ""])
-    undefined = result.undefined
-    rows = [
-        [name, fraction(result.metrics[name]), undefined.get(name) or _meaning(metric, protocol)]
-        for metric in metrics_of(protocol)
-        for name in [metric.name]
-    ]
-    if len(rows) == 1 and not undefined:  # the headline once more
+    meanings = {metric.name: _meaning(metric, protocol) for metric in metrics_of(protocol)}
+    meanings |= result.undefined
+    rows = [[name, fraction(value), meanings[name]] for name, value in result.metrics.items()]
+    if len(rows) == 1 and not result.undefined:  # the headline once more
         rows = []
     lines = table([*headline, *rows], left=(0, 2))
     for block in filter(None, (lines[: len(headline)], lines[len(headline) :])):

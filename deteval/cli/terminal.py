@@ -60,6 +60,11 @@ def fraction(value: float | None, digits: int = 4) -> str:
     return "n/a" if value is None or math.isnan(value) else f"{value:.{digits}f}"
 
 
+def amount(value: float) -> str:
+    """A count, which a protocol's weights can make fractional."""
+    return f"{round(value, 2):,}"
+
+
 def table(rows: Iterable[Sequence[str]], left: Container[int] = (0,)) -> list[str]:
     """Lines with the cells in columns: aligned right, but for the columns in `left`."""
     cells = [[printable(cell) for cell in row] for row in rows]

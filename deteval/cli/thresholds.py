@@ -12,7 +12,7 @@ from deteval.analysis.score_thresholds import Thresholds, describe, thresholds
 from deteval.cli.footer import footer_lines
 from deteval.cli.options import add_scoring_options, option_files, scoring_keywords
 from deteval.cli.output import add_json_option, protect_inputs, write_output
-from deteval.cli.terminal import fraction, table
+from deteval.cli.terminal import amount, fraction, table
 from deteval.errors import pluralize
 from deteval.evaluation import evaluate
 
@@ -94,17 +94,11 @@ def _cells(row: dict[str, Any]) -> list[str]:
     """Format one row of the table."""
     if row["printed"] is None:
         return [row["name"], "none", *[""] * 10]
-    ratios = [
-        value
-        for name in ("precision", "recall")
-        for value in (row[name], row[f"{name}_bound"], row["held_out"][name])
-    ]
-    return [
-        row["name"],
-        row["printed"],
-        *(f"{round(row[name], 2):,}" for name in ("tp", "fp", "fn")),
-        *(fraction(value, 3) for value in (*ratios, row["f_beta"])),
-    ]
+    cells = [row["name"], row["printed"], *(amount(row[name]) for name in ("tp", "fp", "fn"))]
+    for name in ("precision", "recall"):
+        ratios = row[name], row[f"{name}_bound"], row["held_out"][name]
+        cells += [fraction(value, 3) for value in ratios]
+    return [*cells, fraction(row["f_beta"], 3)]
 
 
 def _why_none(row: dict[str, Any], goal: Goal) -> str:

@@ -16,7 +16,7 @@ import numpy as np
 
 from deteval._utils.arrays import json_number
 from deteval._utils.records import json_fields
-from deteval.aggregate import metrics_of
+from deteval.aggregate import defined_mean, metrics_of
 from deteval.cli.terminal import fraction, table
 from deteval.compat.reference import COCO, COCOeval
 from deteval.errors import InputError
@@ -130,10 +130,8 @@ def _verify_files(result: DetectionResult, paths: tuple[str, str]) -> Verificati
 def _require_coco_rules(protocol: Protocol) -> None:
     settable = ("iou_thresholds", "max_dets", "area_ranges", "sigmas")
     coco = resolve_protocol("coco", protocol.iou_type)
-    if (
-        coco.derive(**{rule: getattr(protocol, rule) for rule in settable}) != protocol
-        or not protocol.geometry.in_pycocotools
-    ):
+    as_coco = coco.derive(**{rule: getattr(protocol, rule) for rule in settable})
+    if as_coco != protocol or not protocol.geometry.in_pycocotools:
         raise InputError(
             "pycocotools knows COCO's rules and geometries only: use --verify with those."
         )
@@ -160,9 +158,7 @@ def _run_reference(truth: Any, detections: Any, protocol: Protocol) -> Numbers:
         if metric.iou is not None:
             values = values[np.isclose(protocol.iou_thresholds, metric.iou, rtol=0, atol=1e-6)]
         values = values[..., metric.area, metric.cap]
-        numbers[metric.name] = (
-            float(values[values > -1].mean()) if (values > -1).any() else math.nan
-        )
+        numbers[metric.name] = defined_mean(values[values > -1])
     return numbers
 
 
