@@ -71,10 +71,9 @@ class COCOeval(reference.COCOeval):  # type: ignore[misc]
         started, matches = time.time(), None
         findings: list[Finding] = []
         with fall_back_on_error("evaluate"):
-            is_unchanged = is_inherited(self, *_SKIPPED_METHODS) and is_inherited(
-                super(), "evaluate"
-            )
-            require(is_unchanged and mask.iou is _mask.iou, "a method is overridden")
+            require(is_inherited(self, *_SKIPPED_METHODS), "a method is overridden")
+            require(is_inherited(super(), "evaluate"), "a method is overridden")
+            require(mask.iou is _mask.iou, "a method is overridden")
             params = _normalised(self.params)
             attempt = EngineMatches.of(self.cocoGt, self.cocoDt, params)
             findings = attempt.findings

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, product
 from typing import Any
 
 import numpy as np
@@ -113,9 +113,7 @@ def overlaps(matches: EngineMatches) -> dict[tuple[Any, Any], Any]:
         pairs = find_pairs(table.truth, table.detections, detections[start:stop], table.protocol, 0)
         values[rows[start + pairs.position] + column[pairs.object]] = pairs.overlap
 
-    ious: dict[tuple[Any, Any], Any] = {
-        (image, label): [] for image in axes.images for label in axes.classes
-    }
+    ious: dict[tuple[Any, Any], Any] = {key: [] for key in product(axes.images, axes.classes)}
     for number, gt_span, dt_span in cells.spans():
         if (matrix := values[rows[dt_span.start] : rows[dt_span.stop]]).size:
             label, image = divmod(number, len(axes.images))

@@ -175,22 +175,18 @@ class ModelTable:
         """Read a column of fractions or percentages as fractions."""
         cells = self.cells[column]
         scores = self._numbers(column, cells)
-        unitless_rows = [
-            row for row, cell in enumerate(cells) if "%" not in cell and scores[row] > 0
-        ]
+        unitless = [row for row, cell in enumerate(cells) if "%" not in cell and scores[row] > 0]
         for row, score in enumerate(scores):
             if score < 0 or score > (100 if "%" not in cells[row] else 1):
                 raise InputError(
-                    f"{self._location(row, column)} is {short_repr(cells[row])}. "
-                    "Write a fraction from 0 to 1, or a percentage."
+                    f"{self._quoted(row, column)}. Write a fraction from 0 to 1, or a percentage."
                 )
         percent_in_header = "%" in self.table.columns[column]
-        if percent_in_header or any(scores[row] > 1 for row in unitless_rows):
-            for row in unitless_rows:
+        if percent_in_header or any(scores[row] > 1 for row in unitless):
+            for row in unitless:
                 if scores[row] < 1 and not percent_in_header:
                     raise InputError(
-                        f"{self._location(row, column)} is {short_repr(cells[row])}, "
-                        "but other rows are above 1. "
+                        f"{self._quoted(row, column)}, but other rows are above 1. "
                         "Write fractions throughout, or put % after the percentages.",
                         "ambiguous-number",
                     )
@@ -206,9 +202,8 @@ class ModelTable:
         for row, (number, unit) in enumerate(zip(numbers, units, strict=True)):
             if unit not in quantity.units or number <= 0 or math.isinf(number):
                 raise InputError(
-                    f"{self._location(row, column)} is {short_repr(cells[row])}. "
-                    f"Write a number above 0, perhaps with a unit of {quantity.title}, "
-                    "or the path of a profile's JSON."
+                    f"{self._quoted(row, column)}. Write a number above 0, perhaps with a unit of "
+                    f"{quantity.title}, or the path of a profile's JSON."
                 )
         unitless = [n for n, unit in zip(numbers, units, strict=True) if not unit and n > 0]
         customary, limit = _CUSTOMARY.get(quantity.key, ("", 0))
@@ -243,6 +238,10 @@ class ModelTable:
 
     def _location(self, row: int, column: int) -> str:
         return f"{self.table.location(row)}: {self.table.columns[column]}"
+
+    def _quoted(self, row: int, column: int) -> str:
+        """Start a sentence that says where a cell is and what it holds."""
+        return f"{self._location(row, column)} is {short_repr(self.cells[column][row])}"
 
     def _warn_if_mixed(self, conditions: list[Any], code: str, what: str) -> None:
         stated = list(filter(None, conditions))

@@ -19,8 +19,8 @@ _ALL = range(99)
 _AFTER_FIRST = range(1, 99)
 # The output of these operators is still the same weight as their first input.
 _PASS_THROUGH = {"Cast", "CastLike", "DequantizeLinear", "Expand", "Flatten", "Identity",
-             "QuantizeLinear", "Reshape", "Slice", "Split", "Squeeze", "Tile", "Transpose",
-             "Unsqueeze"}  # fmt: skip
+                 "QuantizeLinear", "Reshape", "Slice", "Split", "Squeeze", "Tile", "Transpose",
+                 "Unsqueeze"}  # fmt: skip
 # For each operator, the positions of inputs that hold settings, statistics, masks, states or
 # quantisation scales.
 _SETTINGS: dict[str, Container[int]] = {

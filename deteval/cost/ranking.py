@@ -180,8 +180,9 @@ def tradeoff(
                 "missing-column",
             )
         if missing:
-            names = short_repr(missing)
-            message = f"{table} gives no {title} for {names}: left out where it counts."
+            message = (
+                f"{table} gives no {title} for {short_repr(missing)}: left out where it counts."
+            )
             findings.append(Finding("missing-figure", message, len(missing)))
     emit_warnings(findings)
     ranked = _ranked(models, cost, budget)

@@ -67,9 +67,8 @@ def evaluate(
         Without a match table, so without curves.
     """
     given: dict[str, Any] = dict(options)
-    rules = resolve_protocol(
-        protocol, iou_type, **{name: given.pop(name, None) for name in _RULE_OPTIONS}
-    )
+    changes = {name: given.pop(name, None) for name in _RULE_OPTIONS}
+    rules = resolve_protocol(protocol, iou_type, **changes)
     strict, drop_invalid = given.pop("strict", False), given.pop("drop_invalid", False)
     threads = given.pop("threads", None)
     check_options(given)
@@ -157,11 +156,7 @@ def _plan(
     # A class that holds a cut is scored on its own, so a large one has a worker to itself.
     starts = offsets_of(n_detections)
     holders = starts[1:].searchsorted(np.arange(1, count) * starts[-1] // count)
-    inner = {
-        item
-        for item in (*holders.tolist(), *(holders + 1).tolist())
-        if 0 < item < len(n_detections)
-    }
+    inner = {cut for cut in np.r_[holders, holders + 1].tolist() if 0 < cut < len(n_detections)}
     return stages.Plan(protocol, count, (0, *sorted(inner), len(n_detections)))
 
 

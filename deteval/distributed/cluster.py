@@ -79,7 +79,8 @@ def task(function: Callable[..., Any], *inputs: Any, **constants: Any) -> Any:
     import dask
 
     call = partial(_on_one_thread, function, constants)
-    return dask.delayed(call, pure=False)(*inputs, dask_key_name=_key(function))
+    key = f"{function.__name__.strip('_')}-{uuid.uuid4().hex}"
+    return dask.delayed(call, pure=False)(*inputs, dask_key_name=key)
 
 
 def broadcast(client: Any, value: Any) -> Any:
@@ -94,10 +95,11 @@ def results(client: Any, tasks: Sequence[Any]) -> Iterator[Any]:
         yield futures.pop().result()
 
 
-def reduced(function: Callable[..., Any], tasks: Sequence[Any]) -> Any:
+def reduced(function: Callable[..., Any], tasks: Sequence[Any], **constants: Any) -> Any:
     """One task that combines all in a tree, keeping their order."""
     while len(tasks) > 1:
-        tasks = [task(function, *tasks[a:b]) for a, b in parallel.chunks(len(tasks), _FAN_IN)]
+        spans = parallel.chunks(len(tasks), _FAN_IN)
+        tasks = [task(function, *tasks[a:b], **constants) for a, b in spans]
     return tasks[0]
 
 
@@ -131,10 +133,6 @@ def _pack(parcels: Sequence[tuple[int, Any]], sender: int) -> Any:
         ),
     }
     return pd.DataFrame(columns)
-
-
-def _key(function: Callable[..., Any]) -> str:
-    return f"{function.__name__.strip('_')}-{uuid.uuid4().hex}"
 
 
 def _on_one_thread(function: Callable[..., Any], constants: dict[str, Any], *inputs: Any) -> Any:

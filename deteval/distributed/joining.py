@@ -62,10 +62,9 @@ def join_sources(client: Any, gt: Any, dt: Any, options: ReadOptions) -> Joined:
             + " Give the ground truth as CSV, or with its parent classes already in it.",
             "not-distributed",
         )
-    given = [
-        source.key_rows if source else path for source, path in zip(sources, (gt, dt), strict=True)
-    ]
-    as_read: list[Any] = list(read_pair(given[0], given[1], "bbox", options))
+    gt = sources[0].key_rows if sources[0] else gt
+    dt = sources[1].key_rows if sources[1] else dt
+    as_read: list[Any] = list(read_pair(gt, dt, "bbox", options))
     *aligned, log = align(as_read[0], as_read[1], options)
     for at, source in enumerate(sources):
         if source and len(aligned[at]) < len(before := as_read[at]):

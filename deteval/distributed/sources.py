@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Container, Sequence
 from dataclasses import replace
-from functools import partial, update_wrapper
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +13,6 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from pyarrow import parquet
 
-from deteval._utils import parallel
 from deteval._utils.arrays import IndexArray
 from deteval.choices import Coordinates
 from deteval.data import Annotations, Images, Origin
@@ -68,11 +67,8 @@ def read_partitioned(client: Any, given: Any, options: SourceOptions) -> Partiti
     """The input, read by the workers. None if it is neither Parquet nor a Dask frame."""
     source = open_source(given, options)
     if hasattr(given, "to_delayed"):
-        title, stated, pieces = (
-            "a Dask frame",
-            FileMetadata(),
-            _frame_pieces(client, given, options),
-        )
+        title, stated = "a Dask frame", FileMetadata()
+        pieces = _frame_pieces(client, given, options)
     elif source.kind == "parquet":
         title, (stated, pieces) = "Parquet", _parquet_pieces(source.name, source.paths)
     else:
@@ -100,8 +96,7 @@ def gather_key_rows(
     client: Any, parts: Sequence[Any], favoured: Images | None = None
 ) -> Annotations:
     keys = [task(_key_rows, part, favoured=favoured) for part in parts]
-    merge = update_wrapper(partial(merge_key_rows, favoured=favoured), merge_key_rows)
-    return client.compute(reduced(merge, keys)).result()
+    return client.compute(reduced(merge_key_rows, keys, favoured=favoured)).result()
 
 
 def _parquet_pieces(name: str, paths: Sequence[str]) -> tuple[FileMetadata, list[Any]]:
@@ -132,7 +127,7 @@ def _frame_pieces(client: Any, frame: Any, options: SourceOptions) -> list[Any]:
 
 
 def _load(path: str, groups: list[int], first: int, origin: Origin, file: int) -> Any:
-    with reporting_arrow_errors(path), parallel.using(1):
+    with reporting_arrow_errors(path):
         return read_row_groups(path, groups), origin, file, first
 
 
@@ -197,9 +192,8 @@ def _survey(part: Part) -> _Survey:
     rows = part.rows
     # A table's ids are all numbers or all text, except for the classes that metadata adds.
     ids = {"images": rows.images.ids[:1], "classes": [rows.classes.ids[n] for n in rows.label[:1]]}
-    return _Survey(
-        {(table, type(item)) for table in ids for item in ids[table]}, rows.metadata.findings
-    )
+    id_types = {(table, type(item)) for table in ids for item in ids[table]}
+    return _Survey(id_types, rows.metadata.findings)
 
 
 def _key_rows(part: Part, favoured: Images | None) -> Annotations:

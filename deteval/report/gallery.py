@@ -112,14 +112,13 @@ class Gallery:
 
     @property
     def warnings(self) -> tuple[Finding, ...]:
-        faulty = [
-            (item, chosen.problem) for item, chosen in self.pictures.items() if chosen.problem
-        ]
+        faulty = {key: picture.problem for key, picture in self.pictures.items() if picture.problem}
         if not faulty:
             return ()
+        first, problem = next(iter(faulty.items()))
         message = (
             f"Of the {pluralize(len(self.pictures), 'image')} in the report, {len(faulty):,} lack "
-            f"a fitting picture. For {short_repr(self.names[faulty[0][0]])}, {faulty[0][1]}. "
+            f"a fitting picture. For {short_repr(self.names[first])}, {problem}. "
             + suggest("Check the folder given with {}.", "images")
         )
         return (Finding("picture-unusable", message, len(faulty)),)
@@ -177,9 +176,8 @@ class Gallery:
             chosen = image == at
             caption = f"{pluralize(int(chosen.sum()), 'object')} newly {verb}"
             rows = enumerate((changed.rows[chosen], changed.rows_of_b[chosen]))
-            pairs.append(
-                [Card(model, truth.images.ids[at], caption, r.tolist()) for model, r in rows]
-            )
+            image_id = truth.images.ids[at]
+            pairs.append([Card(model, image_id, caption, mine.tolist()) for model, mine in rows])
         return pairs
 
     def _frame(self, image_id: Id, models: Sequence[_Model]) -> tuple[list[int], FloatArray]:

@@ -95,6 +95,6 @@ def _crosses(
         return along[..., 0] * towards[..., 1] - along[..., 1] * towards[..., 0]
 
     ends = ends[:, None]
-    return (side(start, ends, other_starts) * side(start, ends, other_ends) < 0) & (
-        side(other_starts, other_ends, start) * side(other_starts, other_ends, ends) < 0
-    )
+    splits_others = side(start, ends, other_starts) * side(start, ends, other_ends) < 0
+    is_split = side(other_starts, other_ends, start) * side(other_starts, other_ends, ends) < 0
+    return splits_others & is_split

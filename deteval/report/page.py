@@ -250,9 +250,7 @@ def _model_context(name: str, diagnosis: Diagnosis, recommended: Thresholds) -> 
         "diagnosis": diagnosis,
         "thresholds": recommended,
         "goal": describe(recommended.goal),
-        "classes": [
-            (row, at_score) for row, at_score in rows if row["objects"] or row["detections"]
-        ],
+        "classes": [(row, kept) for row, kept in rows if row["objects"] or row["detections"]],
         "curves": figures.precision_recall(diagnosis),
         "by_threshold": figures.by_threshold(result),
         "confusion": figures.confusion_grid(diagnosis),

@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from deteval._utils.params import check_count
 from deteval.classification import ClassificationResult
-from deteval.classification.counts import Tally, normalised
+from deteval.classification.counts import Normalise, Tally, normalised
 from deteval.report.chart_style import INK, SEQUENTIAL, distinct_labels, finish, new_axes
 from deteval.report.plots.models import checked_result
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-Normalise = Literal["truth", "prediction", "all"]
 
 _SHARES = {"truth": "each true class", "prediction": "each predicted class", "all": "all samples"}
 

@@ -10,9 +10,10 @@ import numpy as np
 from deteval import classification
 from deteval.analysis.diagnosis import Diagnosis
 from deteval.analysis.error_types import NAMES
+from deteval.classification.counts import Normalise
 from deteval.errors import InputError, InputWarning, short_repr
 from deteval.report.chart_style import INK, MUTED, PALETTE, finish, legend_below, new_axes
-from deteval.report.plots.confusion import Normalise, confusion_matrix
+from deteval.report.plots.confusion import confusion_matrix
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
