@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from deteval._utils.arrays import FloatArray
+from deteval._utils.records import json_fields, records
 from deteval.aggregate import defined_mean
 from deteval.analysis.ranked_matches import MatchesAtIou, group_argmax, group_index, take_or_nan
 from deteval.classification.counts import precision_of
@@ -29,6 +31,12 @@ class OptimalLrp:
     @property
     def means(self) -> dict[str, float]:
         return {name: defined_mean(getattr(self, name)) for name in _PARTS}
+
+    def rows(self) -> list[dict[str, Any]]:
+        return records(vars(self))
+
+    def to_dict(self) -> dict[str, Any]:
+        return json_fields(self.means)
 
 
 def optimal_lrp(matched: MatchesAtIou) -> OptimalLrp:

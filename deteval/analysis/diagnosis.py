@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from deteval._utils.arrays import FloatArray, json_number
 from deteval._utils.params import check_count, check_fraction, check_number
-from deteval._utils.records import json_fields, json_list, records
+from deteval._utils.records import json_list, records
 from deteval.aggregate import defined_mean
 from deteval.analysis import summary_text
 from deteval.analysis.calibration import MAX_BINS, Calibration
@@ -140,7 +140,7 @@ class Diagnosis:
             **self.by_class.columns(),
             "errors": records(dict(zip(NAMES, errors.class_counts, strict=True))),
             "costs": records(dict(zip(NAMES, errors.class_costs, strict=True))),
-            "lrp": records(vars(self.lrp)),
+            "lrp": self.lrp.rows(),
             "log_average_miss_rate": self.miss_rate,
         }
         return records(columns)
@@ -219,7 +219,7 @@ class Diagnosis:
             "false_negative_cost": json_number(costs["false_negatives"]),
             "at_score": {"score": self.score, "beta": self.overall.beta, **self.overall.rows()[0]},
             "confusion": self.confusion.to_dict(),
-            "lrp": json_fields(self.lrp.means),
+            "lrp": self.lrp.to_dict(),
             "log_average_miss_rate": json_number(self.log_average_miss_rate),
             "calibration": self.calibration and self.calibration.to_dict(),
             "kept_calibration": self.kept_calibration and self.kept_calibration.to_dict(),

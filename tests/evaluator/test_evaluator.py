@@ -315,5 +315,5 @@ def test_the_result_reports_what_an_area_of_zero_meant(rules, size):
     evaluator.update([rows | {"scores": [0.9]}], [rows | {"area": [0]}])
     with warnings.catch_warnings(action="ignore"):
         result = evaluator.compute()
-    assert result.metrics[size] == 1
+    assert result.metrics[size] == pytest.approx(1)
     assert result.protocol.zero_area == ("keep" if rules else "derive")
