@@ -24,7 +24,8 @@ SCORES = (
     "score", "confidence", "conf", "confidence_score", "probability", "prob", "scores",
     "pred_score", "pred_conf", "det_score", "detection_score", "detection_scores",
 )  # fmt: skip
-WIDTHS, HEIGHTS = ("image_width", "img_width", "img_w"), ("image_height", "img_height", "img_h")
+WIDTHS = ("image_width", "img_width", "img_w", "original_width", "orig_width", "frame_width")
+HEIGHTS = ("image_height", "img_height", "img_h", "original_height", "orig_height", "frame_height")
 GROUP_OF = ("is_group_of", "group_of")
 FLAGS = {
     "crowd": ("iscrowd", "crowd", *GROUP_OF),

@@ -226,6 +226,7 @@ def test_cvat_and_labelme_outlines(files):
         "image_id,category_id,name,x,y,w,h\na,3,cat,10,20,30,40",
         "Image,Label,X Center,Y Center,Width,Height\na,cat,25,40,30,40",
         "img,class,x0,y0,x1,y1,img_w,img_h\na,cat,.1,.2,.4,.6,100,100",
+        "image,label,left,top,width,height,original_width,original_height\na,cat,.1,.1,.3,.2,100,200",
         'image,label,bbox\na,cat,"[10, 20, 30, 40]"\nb,cat,"[0, 90, 30, 40]"\nc,,',
     ],
 )
