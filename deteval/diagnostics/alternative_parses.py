@@ -148,8 +148,7 @@ def try_file_names(truth: GroundTruth, detections: Detections, rivals: IndexArra
         f"{detections.location(row)}: the image was joined by id, to {short_repr(names[own])}, but "
         f"may be {short_repr(names[(rivals == own).argmax()])}. With the ids read as file names, "
         f"the boxes fit better: a mean IoU of {by_name.mean():.2f} against {by_id.mean():.2f}. If "
-        "they are "
-        "file names, " + detections.conventions.file_name_advice + "."
+        "they are file names, " + detections.conventions.file_name_advice + "."
     )
     return [Finding("ambiguous-join", message, len(detections))]
 

@@ -93,8 +93,7 @@ def _corners(rows: Annotations) -> Iterator[Finding]:
             "box-format",
             f"{rows.location(row)}: the box {rows.boxes[row].round(6).tolist()} reaches far "
             f"outside its image when read as xywh, as {int(outside.sum()):,} of {len(rows):,} do. "
-            "These "
-            "boxes look like xyxy: " + suggest("pass {}.", box_format_hint(rows, "xyxy")),
+            "These boxes look like xyxy: " + suggest("pass {}.", box_format_hint(rows, "xyxy")),
             len(rows),
         )
 

@@ -132,8 +132,7 @@ def _few_images(table: MatchTable, given: Detections) -> Iterator[Finding]:
         f"{given.origin.name} has detections on only {int(wanted.sum()) - len(empty):,} of the "
         f"{pluralize(int(wanted.sum()), 'image')} with objects; image "
         f"{short_repr(truth.images.ids[empty[0]])} has none, for one. The objects of the other "
-        "images "
-        f"count as missed. " + advice,
+        "images count as missed. " + advice,
         len(empty),
     )
 
@@ -245,7 +244,6 @@ def _binding_cap(table: MatchTable) -> Iterator[Finding]:
         "cap-limits-recall",
         f"{truth.origin.name}: {where}, but at most {cap} detections are scored per "
         f"{protocol.cap_scope.replace('_', ' ')}, so {pluralize(beyond, 'object')} in all could "
-        "not "
-        "be found. " + suggest("Raise the cap, as with {}.", max_dets=caps),
+        "not be found. " + suggest("Raise the cap, as with {}.", max_dets=caps),
         beyond,
     )

@@ -103,7 +103,6 @@ def _moved_labels(path: str, base: str, given: object) -> str:
             return folder
     raise InputError(
         f"{path}: its val split, {short_repr(given)}, is not there. Give the folder of labels as "
-        "the "
-        "ground truth, with " + suggest("{}.", gt_names=path),
+        "the ground truth, with " + suggest("{}.", gt_names=path),
         "no-label-files",
     )
