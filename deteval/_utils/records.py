@@ -13,7 +13,7 @@ from deteval._utils.arrays import json_number
 def json_list(column: Any) -> list[Any]:
     """Convert a column to a list. In an array of floats, NaN and infinity become None."""
     if isinstance(column, np.ndarray) and column.dtype.kind == "f":
-        column = np.where(np.isfinite(column), column.astype(object), None)
+        column = np.where(np.isfinite(column), column.astype(object), np.array(None))
     return column.tolist() if isinstance(column, np.ndarray) else list(column)
 
 

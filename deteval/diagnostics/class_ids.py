@@ -33,7 +33,8 @@ class Renumbering:
             self.code,
             f"{detections.location(row)}: detections of category {_named(classes, self.example)} "
             f"lie on objects of category {_named(classes, self.labels[self.example])}. The classes "
-            f"of {pluralize(count, 'detection')} look {self.looks}; {outcome}: " + self.advice + ".",
+            f"of {pluralize(count, 'detection')} look {self.looks}; {outcome}: "
+            + (self.advice + "."),
             count,
         )
 

@@ -115,7 +115,7 @@ def test_two_gloo_ranks_with_a_padding_sampler_give_the_files_result(tmp_path):
     finally:
         for each in ranks:
             each.kill()
-    expected = scores_of(deteval.evaluate(*random_scene(3, images=13)))
+    expected = scores_of(deteval.evaluate(*random_scene(3, images=13), Evaluator().protocol))
     for rank in "01":
         report = json.loads((tmp_path / f"{rank}.json").read_text())
         assert report["scores"] == [expected] * 3
