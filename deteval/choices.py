@@ -2,8 +2,9 @@
 
 from typing import Literal
 
-BoxFormat = Literal["xyxy", "xywh", "cxcywh"]
-Coordinates = Literal["pixels", "normalised"]
+BoxFormat = Literal["xyxy", "xywh", "cxcywh", "yxyx", "yxhw"]
+Coordinates = Literal["pixels", "normalised", "percent", "thousandths"]
+Resize = Literal["stretch", "letterbox", "pad", "short-side"]
 ScorePosition = Literal["second", "last"]
 IouType = Literal["bbox", "segm", "keypoints", "obb"]
 ProtocolName = Literal[

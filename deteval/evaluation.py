@@ -11,14 +11,13 @@ import numpy as np
 
 from deteval._utils import parallel
 from deteval._utils.files import PathLike
-from deteval.align import align
 from deteval.choices import IouType, ProtocolName
 from deteval.curves.classes import score_classes
 from deteval.data import Annotations, Classes, Detections, GroundTruth
 from deteval.diagnostics import review
 from deteval.errors import Log, emit_warnings
-from deteval.formats.detect import read_pair
 from deteval.formats.options import ReadOptions
+from deteval.loading import load_pair
 from deteval.matching.matcher import match_joined
 from deteval.matching.selection import labels_of
 from deteval.matching.table import MatchTable
@@ -100,16 +99,20 @@ def evaluate(
     gt_format, dt_format : str, optional
         The name of a format. By default it is detected from the files, as the next three options
         are, and ``result.notes`` says how they were read.
-    gt_box_format, dt_box_format : {"xyxy", "xywh", "cxcywh"}, optional
+    gt_box_format, dt_box_format : {"xyxy", "xywh", "cxcywh", "yxyx", "yxhw"}, optional
         What the four numbers of a box mean. Boxes that are converted already stay as they are.
-    gt_coordinates, dt_coordinates : {"pixels", "normalised"}, optional
-        Whether coordinates are pixels, or fractions of the image's width and height.
+    gt_coordinates, dt_coordinates : {"pixels", "normalised", "percent", "thousandths"}, optional
+        Whether coordinates are pixels, or run to 1, 100 or 1000 across the image.
     dt_score_position : {"second", "last"}, optional
         Where the score stands in a line of text.
     gt_names, dt_names : path, list or mapping, optional
         The names of numbered classes. Classes are joined by name when both inputs have names.
-    dt_class_offset : int, optional
-        Subtracted from the detections' class ids.
+    dt_class_offset, dt_image_offset : int, optional
+        Subtracted from the detections' class ids, and from their image ids.
+    dt_input_size : number or pair, optional
+        The width and height of the network's input, if the boxes were never scaled back from it.
+    dt_resize : {"stretch", "letterbox", "pad", "short-side"}, default "stretch"
+        How each image was brought to that size: see docs/formats.md.
     images : path, optional
         The folder of images, whose sizes scale normalised boxes.
     image_sizes : path or mapping, optional
@@ -143,7 +146,7 @@ def evaluate(
         rules=rules,
     )  # fmt: skip
     with parallel.using(threads):
-        truth, detections, log = align(*read_pair(gt, dt, chosen.iou_type, reading), reading)
+        truth, detections, log = load_pair(gt, dt, chosen.iou_type, reading, drop_invalid)
         result = score_aligned(truth, detections, chosen, drop_invalid, log)
     emit_warnings(result.warnings, strict=strict)
     return result
@@ -157,6 +160,7 @@ def score_aligned(
     log: Log | None = None,
 ) -> DetectionResult:
     """Validate, match and score. The result holds the warnings, but none is emitted."""
+    protocol = protocol.for_truth(truth)
     truth, detections, repairs = validate(truth, detections, protocol, drop_invalid)
     objects, found, unknown = leave_out_unknown_classes(truth, detections, protocol)
     repairs += check_has_objects(truth)

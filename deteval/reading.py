@@ -9,7 +9,7 @@ import numpy as np
 
 from deteval._utils.files import PathLike
 from deteval.align.completion import complete_detections, complete_truth
-from deteval.align.coordinates import find_sizes
+from deteval.align.sizes import find_sizes
 from deteval.choices import IouType
 from deteval.data import Annotations, Detections, GroundTruth
 from deteval.errors import InputError, Log, emit_warnings, short_repr, suggest
@@ -91,7 +91,14 @@ def read_alone(
     if isinstance(rows, GroundTruth):
         rows, all_images = complete_truth(rows, both, log)
         return rows if all_images is None else rows.with_metadata(image_list=rows.images.ids)
-    for name in ("image_list", "image_labels", "class_hierarchy"):
+    for name in (
+        "image_list",
+        "image_labels",
+        "class_hierarchy",
+        "dt_image_offset",
+        "dt_input_size",
+        "dt_resize",
+    ):
         if both.get(name) is not None:
             raise InputError(
                 suggest("{} needs the ground truth. To convert, pass {} too.", name, "gt")

@@ -12,7 +12,8 @@ import numpy as np
 
 from deteval._utils.arrays import is_missing
 from deteval._utils.files import PathLike, extension_of
-from deteval.align.coordinates import find_sizes, in_pixels, unknown_size
+from deteval.align.coordinates import in_pixels
+from deteval.align.sizes import find_sizes, unknown_size
 from deteval.choices import Coordinates
 from deteval.data import Annotations, Detections, GroundTruth, used_ids
 from deteval.data.invalid_rows import InvalidRowsError, stop_at

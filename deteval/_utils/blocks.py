@@ -17,7 +17,7 @@ from typing import Protocol, TypeVar
 
 from deteval._utils import parallel
 from deteval._utils.buffer import allocate
-from deteval._utils.files import PathLike
+from deteval._utils.files import PathLike, open_binary
 
 BLOCK_BYTES = (1 << 21) - (1 << 15)  # with its overhang, a block fills one huge page
 PADDING = 32  # the zero bytes that the kernels need after their text
@@ -34,11 +34,8 @@ class FileText:
     def __init__(self, path: PathLike) -> None:
         self.name = os.fspath(path)
         # One open file for all threads: each system call makes a thread queue for the GIL again.
-        self._file = file = open(path, "rb")  # noqa: SIM115
+        self._file = open_binary(path)
         self._lock, self._reused = threading.Lock(), threading.local()
-        if not os.path.isfile(path):  # a pipe can be read only once
-            with file:
-                self._file = io.BytesIO(file.read())
         self.size = self._file.seek(0, os.SEEK_END)
 
     def __del__(self) -> None:

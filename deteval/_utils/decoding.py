@@ -7,8 +7,25 @@ import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from deteval._utils.files import PathLike, reporting_os_errors
+from deteval._utils.files import PathLike, read_bytes
 from deteval.errors import InputError, short_repr
+
+_BINARY_FILES = {
+    b"PK\x03\x04": "a zip archive or a workbook. Unpack it, or save the sheet as CSV",
+    b"\xd0\xcf\x11\xe0": "a workbook. Save the sheet as CSV",
+    b"\x1f\x8b": "compressed with gzip. Unpack it",
+    b"\x80": "a pickle or other binary data. Save it as COCO JSON or CSV",
+    b"\x93NUMPY": "a NumPy array. Save it as CSV, with named columns",
+    b"\xff\xd8\xff": "an image. Give the labels",
+    b"\x89PNG": "an image. Give the labels",
+}
+
+
+def refuse_binary(path: str, head: bytes) -> None:
+    """Say what a file is, if its first bytes show that it is no text."""
+    for mark, what in _BINARY_FILES.items():
+        if head.startswith(mark):
+            raise InputError(f"{path} is {what}.", "unknown-format")
 
 
 def not_utf8(place: str, found: bytes) -> InputError:
@@ -25,10 +42,10 @@ def not_utf8(place: str, found: bytes) -> InputError:
 
 def read_text(path: PathLike) -> str:
     """A small text file."""
-    with reporting_os_errors("read", path), open(path, "rb") as file:
-        content = file.read()
+    content = read_bytes(os.fspath(path))
+    refuse_binary(os.fspath(path), content)
     try:
-        return content.decode("utf-8-sig")
+        return content.decode()
     except UnicodeDecodeError as error:
         raise not_utf8(os.fspath(path), error.object[error.start :]) from None
 

@@ -7,10 +7,12 @@ import csv
 import io
 import math
 import os
+import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
+from deteval._utils import parallel
 from deteval.errors import InputError
 
 PathLike = str | os.PathLike[str]
@@ -28,8 +30,43 @@ def reporting_os_errors(action: str, path: PathLike) -> Iterator[None]:
         raise InputError(f"Cannot {action} {os.fspath(path)}: {reason}.", "file") from error
 
 
+class HeldFile(str):
+    """A path together with its content, which stands in for the file."""
+
+    content: bytes
+
+    @classmethod
+    def of(cls, path: str, content: bytes) -> HeldFile:
+        held = cls(path)
+        held.content = content
+        return held
+
+
+def is_pipe(given: Any) -> bool:
+    """Whether an input is the path of something that can be read only once."""
+    if isinstance(given, HeldFile) or not isinstance(given, str | os.PathLike):
+        return False
+    return not os.path.isfile(given) and not os.path.isdir(given) and os.path.exists(given)
+
+
+def hold_if_pipe(given: Any) -> Any:
+    """A pipe's path with its content. Any other input is returned as it is."""
+    if not is_pipe(given):
+        return given
+    with reporting_os_errors("read", given), open(given, "rb") as file:
+        return HeldFile.of(os.fspath(given), file.read())
+
+
+def open_binary(path: PathLike) -> io.BufferedIOBase:
+    """A file to read, in which one can seek."""
+    path = hold_if_pipe(path)
+    return io.BytesIO(path.content) if isinstance(path, HeldFile) else open(path, "rb")
+
+
 def read_bytes(path: str) -> bytes:
     """A file's content, without a byte-order mark."""
+    if isinstance(path, HeldFile):
+        return path.content.removeprefix(codecs.BOM_UTF8)
     try:
         with open(path, "rb", buffering=0) as file:
             return file.readall().removeprefix(codecs.BOM_UTF8)
@@ -46,6 +83,13 @@ def extension_of(path: str) -> str:
 def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
     """A binary file that takes the place of `path` only once it is complete."""
     with reporting_os_errors("write", path):
+        if (descriptor := _open_descriptor(path)) is not None:
+            # Replacing or reopening it would lose what a log holds already.
+            for printed in filter(None, (sys.stdout, sys.stderr)):
+                printed.flush()
+            with open(descriptor, "wb", closefd=False) as stream:
+                yield stream
+            return
         if os.path.exists(path) and not os.path.isfile(path):  # a device or a pipe
             with open(path, "wb") as stream:
                 yield stream
@@ -62,6 +106,16 @@ def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
         finally:
             with suppress(FileNotFoundError):
                 os.remove(draft)
+
+
+def _open_descriptor(path: PathLike) -> int | None:
+    """The descriptor that a path such as /dev/stdout or /dev/fd/3 stands for."""
+    name = os.path.basename(path)
+    for descriptor in (int(name), 1, 2) if name.isdecimal() and len(name) < 9 else (1, 2):
+        with suppress(OSError):
+            if os.path.samestat(os.fstat(descriptor), os.stat(path)):
+                return descriptor
+    return None
 
 
 def write_text(path: PathLike, text: str) -> None:
@@ -81,8 +135,9 @@ def write_folder(path: str, files: Mapping[str, str]) -> None:
         draft = target.with_name(f".{os.urandom(6).hex()}.partial")
         draft.mkdir(parents=True)
         try:
-            for name, text in files.items():
+            for done, (name, text) in enumerate(files.items(), 1):
                 (draft / name).write_bytes(text.encode("utf-8", "backslashreplace"))
+                parallel.report("Writing", done, len(files))
             if target.exists():
                 for name in files:
                     (draft / name).rename(target / name)

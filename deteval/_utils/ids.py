@@ -7,6 +7,7 @@ from contextlib import suppress
 from numbers import Integral, Real
 
 Id = int | str
+NULL_ID = "(null)"  # stands in for an absent image or class while a source is read
 
 
 def as_id(value: object) -> Id | None:

@@ -53,6 +53,11 @@ def progress() -> Progress | None:
     return _progress.get()
 
 
+def report(stage: str, done: int, total: int) -> None:
+    if callback := progress():
+        callback(stage, done, total)
+
+
 def background(threads: int | None, progress: Progress | None = None, size: int = 1) -> Executor:
     """A pool of `size` threads, whose tasks may use `threads` in turn."""
     return ThreadPoolExecutor(size, "deteval", _configure, (threads, progress))
@@ -94,10 +99,10 @@ def imap(
     task: Callable[[Item], Output], items: Sequence[Item], stage: str | None = None
 ) -> Generator[Output, None, None]:
     """Yield ``task(item)`` in order. Threads work a few items ahead, which bounds the memory."""
-    threads, report = min(thread_count(), len(items)), progress()
+    threads = min(thread_count(), len(items))
     outputs = map(task, items) if threads <= 1 else _on_threads(task, items, threads)
     for done, output in enumerate(outputs, 1):
-        if report and stage:
+        if stage:
             report(stage, done, len(items))
         yield output
 

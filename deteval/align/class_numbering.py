@@ -30,7 +30,9 @@ def _renumbered(rows: Detections, ids: Sequence[Id]) -> Detections:
     old = rows.classes
     table = Classes.of(ids, dict(zip(ids, old.fields, strict=True)))
     classes = table if old.declared is not None else Classes(table.ids, table.fields)
-    return rows.reindex(rows.images, classes, class_ids=ids)
+    new_id = dict(zip(old.ids, ids, strict=True))
+    names = tuple((new_id.get(key, key), name) for key, name in rows.metadata.class_names)
+    return rows.reindex(rows.images, classes, class_ids=ids).with_metadata(class_names=names)
 
 
 def shift_classes(detections: Detections, offset: int) -> Detections:
@@ -54,6 +56,27 @@ def may_be_indices(truth: GroundTruth, detections: Detections, has_list: bool) -
         and not any(classes.fields)
         and all(isinstance(class_id, int) for class_id in classes.ids)
     )
+
+
+def skips_dummy(truth: GroundTruth, detections: Detections) -> bool:
+    """Whether the detections number their classes without Roboflow's category 0.
+
+    Its COCO export starts with the others' supercategory, which its YOLO export leaves out.
+    """
+    known, given = truth.classes, detections.classes
+    if (
+        len(known) < 2
+        or known.ids[0] != 0
+        or known.fields[1].get("supercategory") != known.names[0]
+    ):
+        return False
+    is_numbered = all(isinstance(value, int) for value in given.ids) and not any(given.fields)
+    if detections.conventions.class_key != "index" or not is_numbered or (truth.label == 0).any():
+        return False
+    votes: Counter[int] = Counter()
+    for (class_id, label), count in _overlapping_classes(truth, detections).items():
+        votes[known.index[class_id] - int(given.ids[label])] += count
+    return votes[1] >= votes[0] and max(map(int, given.ids), default=len(known)) < len(known) - 1
 
 
 def renumber_as_indices(

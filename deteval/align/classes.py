@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from deteval.align.pairing import Pairing, pair_by_id, pair_classes
-from deteval.data import Annotations, Detections, GroundTruth, Id, used_ids
+from deteval.data import Annotations, Detections, GroundTruth, Id, Rows, used_ids
 from deteval.data.names import other_spellings
 from deteval.errors import InputError, Log, short_repr, suggest
 
@@ -12,10 +14,17 @@ def join_classes(
     truth: GroundTruth, detections: Detections, log: Log
 ) -> tuple[GroundTruth, Detections, str]:
     """Both inputs on one table, and what they were joined by."""
+    if not truth.metadata.has_classes:
+        truth = _with_only_class(truth, detections)
+    elif not detections.metadata.has_classes:
+        detections = _with_only_class(detections, truth)
     known, given = truth.classes, detections.classes
     pairing = pair_classes(truth, given)
-    if not pairing.found:
+    if not (truth.metadata.has_classes and detections.metadata.has_classes):
+        pairing = pair_by_id(known, given.ids)  # validation refuses the rest, unless all are pooled
+    elif not pairing.found:
         pairing = _without_shared_classes(truth, detections, pairing, log)
+    _check_names_beside_ids(truth, detections, pairing, log)
     # A class that only the detections have is known by its name, if it has one.
     named = zip(given.ids, given.names, strict=True)
     wanted = [name if pairing.by == "name" and name != str(key) else key for key, name in named]
@@ -38,6 +47,34 @@ def join_classes(
     truth = truth.reindex(truth.images, classes, None, list(map(merged.get, known.ids, known.ids)))
     detections = detections.reindex(truth.images, classes, None, list(map(merged.get, ids, ids)))
     return truth, detections, pairing.by
+
+
+def _with_only_class(rows: Rows, other: Annotations) -> Rows:
+    """Rows without classes take that of the other input, if it has just one."""
+    if len(used := used_ids(other.label, other.classes.ids)) != 1:
+        return rows
+    classes = replace(other.classes.with_ids(used), declared=None)
+    return rows.reindex(rows.images, classes, class_ids=used).with_metadata(has_classes=True)
+
+
+def _check_names_beside_ids(
+    truth: GroundTruth, detections: Detections, pairing: Pairing, log: Log
+) -> None:
+    """Warn if a record's own name for its class is the ground truth's name for another."""
+    paired = dict(zip(detections.classes.ids, pairing.ids, strict=True))
+    for class_id, name in detections.metadata.class_names if pairing.by == "id" else ():
+        meant = truth.classes.ids_named(name)
+        if meant and class_id in paired and paired[class_id] not in meant:
+            message = (
+                f"{detections.origin.name} calls category {short_repr(class_id)} "
+                f"{short_repr(name)}, which is {short_repr(meant[0])} in {truth.origin.name}. "
+                "Classes were joined by id. To go by the names, "
+            )
+            advice = suggest(
+                "pass {} with the detector's list, or {}.", "dt_names", "dt_class_offset"
+            )
+            log.warn("class-names-differ", message + advice, len(detections))
+            return
 
 
 def _without_shared_classes(

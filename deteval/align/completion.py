@@ -12,11 +12,26 @@ import numpy as np
 
 from deteval._utils.arrays import BoolArray
 from deteval._utils.files import PathLike
-from deteval.align.class_numbering import may_be_indices, renumber_as_indices, shift_classes
+from deteval.align.class_numbering import (
+    may_be_indices,
+    renumber_as_indices,
+    shift_classes,
+    skips_dummy,
+)
 from deteval.align.pairing import pair_classes, pair_images
-from deteval.data import Classes, Detections, GroundTruth, Id, Images, Rows, class_entries, used_ids
+from deteval.data import (
+    Annotations,
+    Classes,
+    Detections,
+    GroundTruth,
+    Id,
+    Images,
+    Rows,
+    class_entries,
+    used_ids,
+)
 from deteval.data.names import without_image_extension
-from deteval.errors import InputError, Log, pluralize, short_repr
+from deteval.errors import InputError, Log, pluralize, short_repr, suggest
 from deteval.formats import sidecars
 from deteval.formats.options import Names, ReadOptions
 
@@ -43,7 +58,8 @@ def complete_truth(
     elif listed is None and truth.metadata.image_list:
         listed, source = truth.metadata.image_list, f"the val split of {truth.metadata.names_file}"
     if listed is not None:
-        ids = sidecars.as_image_ids(listed, "image_list")
+        if not (ids := sidecars.as_image_ids(listed, "image_list")):
+            raise InputError(f"No image is named in {source}. List them, one a line.", "no-images")
         return _only_listed(truth, ids, source, log), truth.images
     if folder := options.get("images"):
         if not (files := sidecars.image_files(os.fspath(folder))):
@@ -63,6 +79,10 @@ def complete_detections(
         detections = detections.reindex(detections.images, Classes.of(ids))
     if offset is not None:
         detections = shift_classes(detections, offset)
+    elif truth is not None and names is None and not nearby and skips_dummy(truth, detections):
+        note = f"The detections' classes count from 0, without the empty {truth.classes.names[0]!r}"
+        log.notes.append(f"{note}; " + suggest("{} overrides this.", "dt_class_offset"))
+        detections = shift_classes(detections, -1)
     elif truth is not None and may_be_indices(truth, detections, names is not None):
         listed = None if names is None else sidecars.read_names(names)
         detections = renumber_as_indices(truth, detections, listed, log)
@@ -78,7 +98,10 @@ def _with_names(rows: Rows, source: Names | None, log: Log) -> Rows:
     title = os.fspath(source) if isinstance(source, str | os.PathLike) else "the names given"
     whose = "ground truth's" if isinstance(rows, GroundTruth) else "detections'"
     log.notes.append(f"The {whose} class names are from {title}.")
-    rows = rows.with_class_list(class_entries(sidecars.read_names(source)))
+    names = sidecars.read_names(source)
+    if title.lower().endswith((".txt", ".csv", ".names")) and sidecars.starts_with_header(names):
+        names = _without_header(names, rows, title, log)
+    rows = rows.with_class_list(class_entries(names))
     unlisted = ~cast(BoolArray, rows.classes.declared)[rows.label]
     if unlisted.any() and (isinstance(rows, GroundTruth) or unlisted.all()):
         row, ids = int(unlisted.argmax()), rows.classes.declared_only().ids
@@ -88,6 +111,21 @@ def _with_names(rows: Rows, source: Names | None, log: Log) -> Rows:
             "unknown-class",
         )
     return rows
+
+
+def _without_header(names: dict[Id, str], rows: Annotations, title: str, log: Log) -> dict[Id, str]:
+    """A form's fields may begin with a class called "name". The ids in use tell which it is."""
+    if list(names) != list(range(len(names))) or len(names) - 1 in rows.classes.index:
+        return names
+    if names[0].lower() in ("class", "label", "category"):
+        message = f"{title} starts with {short_repr(names[0])}, which was read as class 0."
+        log.warn("names-header", f"{message} If it is a header, remove it.")
+        return names
+    message = f"{title} starts with {short_repr(names[0])}, which was taken for a header."
+    log.warn(
+        "names-header", f"{message} Remove it or, if it is a class, put its id before each name."
+    )
+    return dict(enumerate(list(names.values())[1:]))
 
 
 def _with_images(truth: GroundTruth, ids: Sequence[Id]) -> tuple[GroundTruth, list[Id]]:

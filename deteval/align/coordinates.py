@@ -3,25 +3,31 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import compress
+from typing import Any, get_args
 
 import numpy as np
 
-from deteval._utils.arrays import MISSING, BoolArray
-from deteval.align.pairing import pair_images
-from deteval.data import Annotations, Detections, GroundTruth, Images, Rows, size_fields
-from deteval.errors import InputError, Log, pluralize, short_repr, suggest
-from deteval.formats import sidecars
+from deteval._utils.arrays import MISSING, as_floats
+from deteval._utils.params import check_choice
+from deteval.align.sizes import as_text, find_sizes, unknown_size, with_pictures
+from deteval.choices import Resize
+from deteval.data import Detections, GroundTruth, Rows, size_fields
+from deteval.errors import Hint, InputError, Log, Message, pluralize, short_repr, suggest
 from deteval.formats.options import ReadOptions
 from deteval.shapes.boxes import box_areas
+from deteval.shapes.resizing import resize_transform, undo_transform
 
 
 def same_coordinates(
     truth: GroundTruth, detections: Detections, options: ReadOptions, log: Log
 ) -> tuple[GroundTruth, Detections]:
     """The inputs share their images already."""
+    if (input_size := options.get("dt_input_size")) is not None:
+        truth, detections = _at_image_size(truth, detections, input_size, options, log)
+    elif options.get("dt_resize"):
+        raise InputError(suggest("{} needs {} too.", "dt_resize", "dt_input_size"))
     if not len(detections):
         detections = replace(detections, normalised=truth.normalised)
     if not len(truth):
@@ -29,6 +35,9 @@ def same_coordinates(
     wanted = np.zeros(len(truth.images), bool)
     for rows in (truth, detections):
         wanted[rows.image if rows.normalised else []] = True
+    if (folder := options.get("images")) and options.get("image_sizes") is None:
+        images = with_pictures(truth, detections, wanted, os.fspath(folder), log)
+        truth, detections = replace(truth, images=images), replace(detections, images=images)
     if not wanted.any() and options.get("image_sizes") is None:
         return truth, detections
     nearby = truth.metadata.image_folders + detections.metadata.image_folders
@@ -57,48 +66,32 @@ def same_coordinates(
     return in_pixels(replace(truth, images=images)), in_pixels(replace(detections, images=images))
 
 
-def find_sizes(
-    rows: Annotations, wanted: BoolArray, options: ReadOptions, nearby: Sequence[str]
-) -> tuple[Images, list[str]]:
-    """The images, with sizes for the `wanted` ones where any source has them, and those sources."""
-    images, sources = rows.images, []
-    if (table := options.get("image_sizes")) is not None:
-        sizes = sidecars.read_image_sizes(table)
-        paired = zip(pair_images(rows, list(sizes)).ids, sizes.values(), strict=True)
-        images = images.with_fields({image_id: size_fields(*size) for image_id, size in paired})
-        sources.append("image_sizes" if isinstance(table, Mapping) else os.fspath(table))
-    elif not np.isnan(images.sizes).all():
-        sources.append("the annotations")
-    given = options.get("images")
-    for folder in [os.fspath(given)] if given else filter(os.path.isdir, nearby):
-        if not (lacking := set(compress(images.ids, wanted & images.lack_size))):
-            break
-        files = sidecars.image_files(folder)
-        try:
-            named = zip(pair_images(rows, list(files)).ids, files, strict=True)
-            found = {key: name for key, name in named if key is not None and key in lacking}
-            measured = sidecars.measure_images([files[name] for name in found.values()])
-        except InputError:
-            if given:
-                raise
-            continue  # nobody asked for these images
-        added = {
-            key: {"file_name": images.file_names[images.index[key]] or name, **size_fields(*size)}
-            for (key, name), size in zip(found.items(), measured, strict=True)
-        }
-        images = images.with_fields(added)
-        sources += [f"the images in {folder}"] if found else []
-    return images, sources
-
-
-def unknown_size(images: Images, lacking: BoolArray, reason: str) -> InputError:
-    advice = "Pass {} with their folder, or {} with a CSV file of image, width and height."
-    return InputError(
-        f"{reason}, but the size of the image {short_repr(images.names[int(lacking.argmax())])} is "
-        f"not known ({pluralize(int(lacking.sum()), 'such image')}). "
-        + suggest(advice, "images", "image_sizes"),
-        "unknown-image-size",
+def _at_image_size(
+    truth: GroundTruth, detections: Detections, given: Any, options: ReadOptions, log: Log
+) -> tuple[GroundTruth, Detections]:
+    """Scale the detections back from the network's input."""
+    resize, lengths = (
+        options.get("dt_resize") or "stretch",
+        as_floats(given, "dt_input_size").ravel(),
     )
+    check_choice(resize, "dt_resize", get_args(Resize))
+    if len(lengths) not in (1, 2) or not ((lengths > 0) & (lengths < np.inf)).all():
+        problem = f" is {short_repr(given)}: give a width and a height above 0, or one for both."
+        raise InputError(Message(Hint("dt_input_size"), problem))
+    if detections.shapes is not None:
+        raise InputError(suggest("{} is for boxes. Scale shapes back yourself.", "dt_input_size"))
+    wanted = np.bincount(detections.image, minlength=len(truth.images)) > 0
+    images = find_sizes(truth, wanted, options, truth.metadata.image_folders)[0]
+    declared = True if images.declared is None else images.declared
+    if (lacking := wanted & images.lack_size & declared).any():
+        raise unknown_size(images, lacking, f"{detections.origin.name} is to be scaled back")
+    boxes = detections.boxes * (np.resize(lengths, 4) if detections.normalised else 1)
+    scale, offset = resize_transform(resize, np.nan_to_num(images.sizes, nan=1), lengths)
+    boxes = undo_transform(boxes, scale[detections.image], offset[detections.image])
+    size = as_text(np.resize(lengths, 2))
+    log.notes.append(f"The detections were scaled back from an input of {size} ({resize}).")
+    detections = replace(detections, images=images, boxes=boxes, stated_area=None, normalised=False)
+    return replace(truth, images=images), detections
 
 
 def in_pixels(rows: Rows) -> Rows:

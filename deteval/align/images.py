@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import re
 from itertools import compress
 from operator import ne
 
+import numpy as np
+
 from deteval.align.pairing import Pairing, pair_by_id, pair_detected_images
+from deteval.align.sizes import as_text, disagree
 from deteval.data import Detections, GroundTruth, Id, Images, size_fields, used_ids
-from deteval.errors import Hint, InputError, Log, pluralize, short_repr, suggest
+from deteval.errors import Hint, InputError, Log, Message, pluralize, short_repr, suggest
 from deteval.formats.options import ReadOptions
 
 
@@ -22,6 +26,8 @@ def join_images(
 
     If a list chose the ground truth's images, `all_images` holds those that it chose from.
     """
+    if offset := options.get("dt_image_offset"):
+        detections = _shift_images(detections, int(offset))
     known, given = truth.images, detections.images
     # Pairing with all the images keeps one that is not listed from passing for one that is.
     whole = truth
@@ -46,6 +52,8 @@ def join_images(
         _report_unknown(truth, detections, unknown, len(detected), all_images is not None, log)
         images = known if all_images is not None else known.with_ids([*known.ids, *unknown])
     if any(given.fields):
+        if options.get("dt_input_size") is None:
+            _compare_sizes(truth, detections, ids, log)
         lacking = set(compress(images.ids, images.lack_size))
         sizes = zip(ids, given.sizes.tolist(), strict=True)
         images = images.with_fields(
@@ -53,6 +61,46 @@ def join_images(
         )
     detections = detections.reindex(images, detections.classes, ids)
     return truth.reindex(images, truth.classes), detections, pairing.by
+
+
+def _shift_images(detections: Detections, offset: int) -> Detections:
+    """Subtract from the number in each image's id, which keeps its form: 7, 007 or frame_7."""
+
+    def shifted(image_id: Id) -> Id:
+        if isinstance(image_id, int):
+            return image_id - offset
+        found = re.fullmatch(r"(.*?)([0-9]{1,18})(\.[A-Za-z]\w*)?", image_id)
+        if not found:
+            problem = f" needs numbered images, but {detections.origin.name} has "
+            raise InputError(Message(Hint("dt_image_offset"), problem, f"{short_repr(image_id)}."))
+        return f"{found[1]}{int(found[2]) - offset:0{width}d}{found[3] or ''}"
+
+    old = detections.images
+    # The padding of the first number is that of all: 009 is followed by 010 and 100.
+    padded = re.search(r"(?<![0-9])(0[0-9]+)(\.[A-Za-z]\w*)?$", str(old.ids[0]) if old.ids else "")
+    width = len(padded[1]) if padded else 1
+    ids = list(map(shifted, old.ids))
+    return detections.reindex(Images.of(ids), detections.classes, ids)
+
+
+def _compare_sizes(truth: GroundTruth, detections: Detections, ids: list[Id], log: Log) -> None:
+    """Warn if the two inputs state different sizes. `ids` are those of the detections' images."""
+    stated = np.vstack([truth.images.sizes, [np.nan, np.nan]])[truth.images.positions(ids)]
+    own = detections.images.sizes
+    differing = np.flatnonzero(disagree(stated, own))
+    if not len(differing) or detections.normalised or truth.normalised:
+        return
+    first, size = differing[0], own[differing[0]]
+    message = (
+        f"The image {short_repr(detections.images.names[first])} is {as_text(stated[first])} in "
+        f"{truth.origin.name} and {as_text(size)} in {detections.origin.name} "
+        f"({pluralize(len(differing), 'such image')}). The boxes were compared as they are. If "
+        "the detector ran on resized copies, "
+    )
+    advice: str = "scale its boxes back."
+    if (own == size).all():
+        advice = suggest("pass {}.", dt_input_size=[round(length) for length in size])
+    log.warn("size-mismatch", message + advice, len(differing))
 
 
 def _check_stems_are_not_ids(

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import product, zip_longest
+from itertools import islice, product, zip_longest
 from typing import NamedTuple
 
 from deteval.data import Annotations, Classes, GroundTruth, Id, Images, used_ids
-from deteval.data.names import IMAGE_KEYS, image_path
+from deteval.data.names import IMAGE_KEYS, image_folder, image_path
 from deteval.data.tables import IdTable
 from deteval.errors import InputError, short_repr
 
@@ -80,7 +80,10 @@ def pair_images(
 def pair_classes(truth: GroundTruth, classes: Classes) -> Pairing:
     """Pair classes by name where both tables have names, and otherwise by id."""
     by_id = pair_by_id(truth.classes, classes.ids)
-    if not (classes.has_names and truth.classes.has_names):
+    tables = classes, truth.classes
+    # Classes may be called 7 or 10. One input shows that by giving them other ids.
+    is_named = (table.has_names or all("name" in f for f in table.fields) for table in tables)
+    if not all(is_named) or not any(table.has_names for table in tables):
         return by_id
     with_objects = set(used_ids(truth.label, truth.classes.ids))
     paired: list[Id | None] = []
@@ -113,9 +116,17 @@ def _by_name(images: Images, known: Sequence[str], given: Sequence[str]) -> list
         for row, name in enumerate(known):
             if row not in taken:
                 rows_by_key[key(name)].append(row)
+        # Where folders have told images apart, b/1 is not what is left of a/1.
+        folders_agree = any(
+            "" != image_folder(given[entry]) == image_folder(known[row])
+            for entry, row in islice(found.items(), 100)
+        )
         first_name: dict[int, str] = {}
         for entry, name in enumerate(given):
-            if entry in found or not (rows := rows_by_key.get(key(name))):
+            rows = [] if entry in found else rows_by_key.get(key(name), [])
+            if rows and folders_agree and (folder := image_folder(name)):
+                rows = [row for row in rows if image_folder(known[row]) in ("", folder)]
+            if not rows:
                 continue
             if len(rows) > 1 and (level > 0 or known != given):
                 raise _ambiguous(name, known[rows[0]], known[rows[1]])

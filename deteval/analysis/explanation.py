@@ -14,6 +14,7 @@ from deteval.choices import IouType, ProtocolName
 from deteval.data import GroundTruth
 from deteval.errors import Finding, InputError, suggest
 from deteval.evaluation import Input, Options, evaluate, summarise
+from deteval.loading import hold_pipes
 from deteval.matching.matcher import match_joined
 from deteval.matching.table import MatchTable
 from deteval.protocols import PROTOCOLS, Protocol, resolve_protocol
@@ -129,6 +130,7 @@ def explain(
     """
     sigmas = options.get("sigmas")
     target = None if against is None else resolve_protocol(against, iou_type, sigmas=sigmas)
+    gt, dt = hold_pipes(gt, dt)  # each geometry reads them anew
     result = evaluate(gt, dt, protocol, iou_type, **options)
     first = result.protocol
 
@@ -140,7 +142,9 @@ def explain(
     @cache
     def headline(rules: Protocol) -> float:
         table = read_as(rules.iou_type)
-        plain = rules.derive(area_ranges=rules.area_ranges[:1], summary="map")
+        plain = rules.for_truth(table.truth).derive(
+            area_ranges=rules.area_ranges[:1], summary="map"
+        )
         return summarise(match_joined(table.truth, table.detections, plain)).mmap
 
     def map50(rules: Protocol) -> float:

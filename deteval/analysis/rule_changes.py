@@ -16,7 +16,7 @@ RULES: dict[str, tuple[str, ...]] = {
     "comparison": ("comparison", "single_precision"),
     "ignored objects": (
         "crowds", "group_weight", "ignore_difficult", "ignore_flagged", "ignore_unlabelled",
-        "area_ranges", "detection_area", "zero_area",
+        "area_ranges", "detection_area", "zero_area", "repeated_labels",
     ),
     "ignored detections": ("verified_only", "excuse_not_exhaustive", "empty_boxes", "score_floor"),
     "cap": ("max_dets", "cap_scope", "cap_follows_objects"),
@@ -65,6 +65,10 @@ _WORDS: dict[str, dict[Any, str]] = {
     "excuse_not_exhaustive": {
         True: "a partly labelled class has no false positives in that image",
         False: "partly labelled classes have false positives too",
+    },
+    "repeated_labels": {
+        "keep": "a repeated row of labels is another object",
+        "drop": "repeated rows of labels are dropped",
     },
     "empty_boxes": {
         "keep": "boxes without area count",

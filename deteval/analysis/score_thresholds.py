@@ -7,9 +7,11 @@ from dataclasses import asdict, dataclass
 from decimal import Decimal
 from fractions import Fraction
 from numbers import Integral
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from deteval._utils.arrays import BoolArray, FloatArray, IndexArray
 from deteval._utils.params import check_fraction, check_number
@@ -40,11 +42,22 @@ class ChosenThresholds:
     highest_precision: FloatArray  # of any threshold; with `by_bound`, of the lower bound
     highest_recall: FloatArray
 
-    def rows(self) -> list[dict[str, Any]]:
+    # The other keys of the JSON, under the same names.
+    objects = property(attrgetter("n_objects"))
+    tp, fp, fn, precision, recall, f_beta = (
+        property(attrgetter(f"kept.{name}"))
+        for name in ("tp", "fp", "fn", "precision", "recall", "f_beta")
+    )
+
+    @property
+    def status(self) -> NDArray[np.str_]:
         status = np.where(np.isnan(self.threshold), "out-of-reach", "reached")
+        return np.where(self.n_objects > 0, status, "no-objects")
+
+    def rows(self) -> list[dict[str, Any]]:
         limits = ("precision_bound", "recall_bound", "highest_precision", "highest_recall")
         columns = {
-            "status": np.where(self.n_objects > 0, status, "no-objects"),
+            "status": self.status,
             "objects": json_counts(self.n_objects),
             "threshold": self.threshold,
             "printed": self.printed,
@@ -74,9 +87,8 @@ class Thresholds:
     seed : int
         The seed that assigned the images to folds.
     by_class : ChosenThresholds
-        Arrays with one entry per class: `threshold` (NaN if none meets the goal), the counts
-        `kept` and `held_out`, `precision_bound`, `recall_bound`, `highest_precision` and
-        `highest_recall`.
+        Arrays with one entry per class: `threshold` (NaN if none meets the goal), `tp`, `fp`,
+        `fn`, `precision`, `recall`, and the other keys of docs/thresholds.md.
     overall : ChosenThresholds
         The same with one entry, for a single threshold on the pooled counts of all classes.
     warnings : tuple of Finding

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 import os
+import signal
 import sys
 from typing import NoReturn
 
@@ -12,13 +13,29 @@ from deteval.cli.commands import main
 __all__ = ["main", "run"]
 
 
+class _Stopped(BaseException):
+    """A signal asks the program to end. Unwinding the stack removes any half-written output."""
+
+
+def _stop(number: int, _: object) -> NoReturn:
+    raise _Stopped(number)
+
+
 def run() -> NoReturn:
     """Run the program, in a process of its own."""
-    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    if sys.stdout is not None:
+        sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    if sys.stderr is None:  # it was closed, and print() would use stdout instead
+        sys.stderr = open(os.devnull, "w")  # noqa: SIM115
+    for name in ("SIGTERM", "SIGHUP"):
+        if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) is signal.SIG_DFL:
+            signal.signal(getattr(signal, name), _stop)
     try:
         status = main(owns_process=True)
     except KeyboardInterrupt:
-        status = 130
+        status = 128 + signal.SIGINT
+    except _Stopped as stopped:
+        status = 128 + stopped.args[0]
     if status not in (0, 1, 3):
         os._exit(status)  # neither wait for kernels, nor flush again what could not be written
     gc.freeze()  # spares the collector a last walk over every module

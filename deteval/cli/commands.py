@@ -8,6 +8,7 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib import import_module
 
 from deteval.cli.parser import BAD_INPUT, Parser
@@ -40,14 +41,15 @@ def main(argv: Sequence[str] | None = None, *, owns_process: bool = False) -> in
             warnings.simplefilter("always", InputWarning)
             warnings.showwarning = lambda message, *_, **__: print_message("warning", str(message))
             status: int = arguments.run(arguments)
-        sys.stdout.flush()
         return status
     except BrokenPipeError:
         return CLOSED_PIPE
     except (InputError, OSError) as error:
-        print_message("error", str(error))
+        message = str(error)
     except MemoryError:
-        print_message("error", "Out of memory.")
+        message = "Out of memory."
+    with suppress(OSError):  # stderr may be what failed
+        print_message("error", message)
     return BAD_INPUT
 
 

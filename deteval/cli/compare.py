@@ -92,7 +92,10 @@ def evaluate_each(arguments: argparse.Namespace, paths: Sequence[str]) -> list[D
     protocol = resolve_protocol(arguments.protocol, arguments.iou_type, rules=keywords["rules"])
     with parallel.using(arguments.threads), warnings.catch_warnings():
         warnings.simplefilter("ignore", InputWarning)
-        truth = read_source(arguments.gt, SourceOptions.of("gt", protocol.iou_type, keywords))
+        truth = read_source(
+            arguments.gt,
+            SourceOptions.of("gt", protocol.iou_type, keywords, arguments.drop_invalid),
+        )
         keywords |= {"gt_box_format": None}  # the reader has applied it
         results = [evaluate(truth, path, **keywords) for path in paths]
     results = _with_advice_for_one(results)

@@ -28,7 +28,10 @@ EXAMPLES = """\
   deteval convert labels/ gt.json --to coco --images images/ --gt-names data.yaml
   deteval convert gt.json labels/ --to yolo
   deteval convert predictions/ dt.json --to coco --gt gt.json"""
-_MISREAD = ("box-format", "normalised-boxes", "class-offset", "class-mapping", "unknown-class")
+_MISREAD = (
+    "box-format", "normalised-boxes", "resized-boxes", "mirrored-boxes", "image-offset",
+    "class-offset", "class-mapping", "unknown-class",
+)  # fmt: skip
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -6,7 +6,7 @@ import argparse
 import json
 from typing import Any, get_args
 
-from deteval.choices import BoxFormat, Coordinates, ProtocolName, ScorePosition
+from deteval.choices import BoxFormat, Coordinates, ProtocolName, Resize, ScorePosition
 from deteval.formats import FORMATS
 from deteval.geometry import GEOMETRIES
 
@@ -74,6 +74,17 @@ def add_reading_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--dt-class-offset", type=int, metavar="N", help="subtracted from the detections' class ids"
     )
+    group.add_argument(
+        "--dt-image-offset", type=int, metavar="N", help="subtracted from the detections' image ids"
+    )
+    group.add_argument(
+        "--dt-input-size", type=float, nargs="+", metavar="N",
+        help="the network input's width and height, if the boxes were never scaled back",
+    )  # fmt: skip
+    group.add_argument(
+        "--dt-resize", choices=get_args(Resize), type=str.lower,
+        help="how each image was brought to that size; default: stretch",
+    )  # fmt: skip
     group.add_argument("--images", metavar="DIR", help="the images, for their sizes")
     group.add_argument("--image-sizes", metavar="CSV", help="a table of image, width and height")
     group.add_argument("--image-list", metavar="FILE", help="the images that count, one per line")

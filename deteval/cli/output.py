@@ -84,6 +84,18 @@ def write_output(
 ) -> None:
     """Write the JSON if it is wanted, and print the lines unless the JSON takes their place."""
     if json_target:
-        emit(json_target, json.dumps(to_dict(), indent=2, allow_nan=False) + "\n")
+        emit(json_target, _json_text(to_dict()) + "\n")
     if json_target != "-" and (text := list(lines)):
         print_lines(*text)
+
+
+def _json_text(value: Any, indent: str = "") -> str:
+    """Indented JSON, with each list of plain values on one line: a matrix may have millions."""
+    inner = indent + "  "
+    if isinstance(value, dict) and value:
+        items = (f"{json.dumps(str(key))}: {_json_text(v, inner)}" for key, v in value.items())
+        return f"{{\n{inner}" + f",\n{inner}".join(items) + f"\n{indent}}}"
+    if isinstance(value, list) and value and isinstance(value[0], dict | list):
+        items = (_json_text(item, inner) for item in value)
+        return f"[\n{inner}" + f",\n{inner}".join(items) + f"\n{indent}]"
+    return json.dumps(value, allow_nan=False)

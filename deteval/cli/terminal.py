@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from deteval._utils import parallel
-from deteval.errors import Hint, option_wording
+from deteval.errors import Hint, InputError, option_wording
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -53,7 +53,9 @@ def print_message(kind: str, message: str) -> None:
 def print_lines(*lines: str) -> None:
     """Print lines of a result; users' text in them must have passed :func:`printable`."""
     _Bar.clear()
-    print(*lines, sep="\n")
+    if sys.stdout is None:
+        raise InputError("Cannot print the result: standard output is closed.", "file")
+    print(*lines, sep="\n", flush=True)
 
 
 def fraction(value: float | None, digits: int = 4) -> str:

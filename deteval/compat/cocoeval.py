@@ -9,14 +9,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from pycocotools import _mask, mask
 
 from deteval.compat import reference
 from deteval.compat.coco import gc_paused
 from deteval.compat.geometries import BOXES, GEOMETRIES
 from deteval.compat.matched import Axes, EngineMatches
 from deteval.compat.per_image import eval_images, overlaps
-from deteval.compat.reference import Params, fall_back_on_error, is_inherited, require
+from deteval.compat.reference import Params, _mask, fall_back_on_error, is_inherited, mask, require
 from deteval.errors import Finding, emit_warnings, short_repr
 
 __all__ = ["COCOeval", "Params"]

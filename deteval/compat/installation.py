@@ -5,14 +5,13 @@ from __future__ import annotations
 from contextlib import AbstractContextManager, ExitStack
 from typing import Any
 
-import pycocotools.coco
-import pycocotools.cocoeval
-
+from deteval._utils.pycocotools import real_pycocotools
+from deteval.compat import reference
 from deteval.compat.coco import COCO
 from deteval.compat.cocoeval import COCOeval
 
-_REPLACEMENTS = ((pycocotools.coco, COCO), (pycocotools.cocoeval, COCOeval))
-_originals: list[tuple[Any, str, type]] = []
+_REPLACEMENTS = ((reference.coco, COCO), (reference.cocoeval, COCOeval))
+_undo = ExitStack()
 
 
 def install() -> AbstractContextManager[Any]:
@@ -35,10 +34,11 @@ def install() -> AbstractContextManager[Any]:
     'deteval.compat.cocoeval'
     """
     undo = ExitStack()
-    if not _originals:
+    if reference.coco.COCO is not COCO:
+        _undo.enter_context(real_pycocotools())
         for module, replacement in _REPLACEMENTS:
             name = replacement.__name__
-            _originals.append((module, name, getattr(module, name)))
+            _undo.callback(setattr, module, name, getattr(module, name))
             setattr(module, name, replacement)
         undo.callback(uninstall)
     return undo
@@ -49,5 +49,4 @@ def uninstall() -> None:
 
     Objects that were created in the meantime keep working.
     """
-    while _originals:
-        setattr(*_originals.pop())
+    _undo.close()

@@ -1,5 +1,8 @@
 """The mask functions of pycocotools, unchanged because they are already compiled."""
 
-from pycocotools.mask import area, decode, encode, frPyObjects, iou, merge, toBbox
+from deteval._utils.pycocotools import real_pycocotools
+
+with real_pycocotools():
+    from pycocotools.mask import area, decode, encode, frPyObjects, iou, merge, toBbox
 
 __all__ = ["area", "decode", "encode", "frPyObjects", "iou", "merge", "toBbox"]

@@ -6,12 +6,15 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from pycocotools.coco import COCO
-from pycocotools.cocoeval import COCOeval, Params
-
+from deteval._utils.pycocotools import real_pycocotools
 from deteval.errors import InputError
 
-__all__ = ["COCO", "COCOeval", "Params"]
+with real_pycocotools():
+    from pycocotools import _mask, coco, cocoeval, mask
+    from pycocotools.coco import COCO
+    from pycocotools.cocoeval import COCOeval, Params
+
+__all__ = ["COCO", "COCOeval", "Params", "_mask", "coco", "cocoeval", "mask"]
 
 _INPUT_ERRORS = (ArithmeticError, AttributeError, LookupError, OSError, TypeError, ValueError)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -10,6 +11,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch.nn.modules.module import register_module_forward_hook, register_module_forward_pre_hook
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map_only
 
@@ -45,14 +47,14 @@ def inspecting_module(model: Any, feed: Feed, threads: int | None) -> Iterator[I
     )
     args = [value for key, value in values.items() if isinstance(key, int)]
     call = partial(model, *args, **{k: v for k, v in values.items() if isinstance(k, str)})
-    layers = {
-        module: Layer(name or "(model)", getattr(module, "original_name", type(module).__name__))
-        for name, module in model.named_modules()
-    }
+    layers = _empty_layers(model)
     buffer_bytes = _count_weights(layers)
     with _eval_mode(model, threads):
         try:
-            _count_operations(call, layers)
+            if _count_operations(call, layers):  # the first call also built modules
+                layers = _empty_layers(model)
+                _count_weights(layers)
+                _count_operations(call, layers)
         except Exception as error:  # the user's code can raise anything
             option = "input_dtype" if "type" in str(error).lower() else "input_shape"
             raise InputError(
@@ -71,6 +73,13 @@ def inspecting_module(model: Any, feed: Feed, threads: int | None) -> Iterator[I
         counted = tuple(layers.values())
         result = Profile(title, inputs, frames, counted, buffer_bytes, None, tuple(findings))
         yield result, None if device.type == "meta" else _runner(call, device)
+
+
+def _empty_layers(model: Any) -> dict[Any, Layer]:
+    return {
+        module: Layer(name or "(model)", getattr(module, "original_name", type(module).__name__))
+        for name, module in model.named_modules()
+    }
 
 
 def _copied_inputs(values: dict[Key, Any]) -> dict[Key, Any]:
@@ -153,18 +162,25 @@ def _eval_mode(model: Any, threads: int | None) -> Iterator[None]:
         yield
 
 
-def _count_operations(call: Callable[[], object], layers: Mapping[Any, Layer]) -> None:
-    """Run the model once, and add the cost of each operator to the layer that called it."""
+def _count_operations(call: Callable[[], object], layers: Mapping[Any, Layer]) -> bool:
+    """Run the model once, and add the cost of each operator to the layer that called it.
+
+    Return whether modules ran that are not its own, as when a wrapper runs a copy of its network.
+    """
     root = next(iter(layers.values()))
-    running = [root]
+    running, has_strangers = [root], False
 
     def enter(module: Any, _: Any) -> None:
-        running.append(layers[module])
-        layers[module].calls += 1
+        nonlocal has_strangers
+        if module in layers:
+            running.append(layers[module])
+            layers[module].calls += 1
+        has_strangers |= module not in layers
 
     def leave(module: Any, _: Any, result: Any) -> None:
-        outputs = [tensor for tensor in tensors_in(result) if not tensor.is_nested]
-        running.pop().output_shape = tuple(outputs[0].shape) if outputs else None
+        if module in layers:
+            outputs = [tensor for tensor in tensors_in(result) if not tensor.is_nested]
+            running.pop().output_shape = tuple(outputs[0].shape) if outputs else None
 
     with ExitStack() as undo:
         # The fast path runs a whole transformer layer as one operator, and drops padded tokens.
@@ -174,13 +190,15 @@ def _count_operations(call: Callable[[], object], layers: Mapping[Any, Layer]) -
         # Compiled code bypasses the counter. torch 2.6 added the means to turn it off.
         if hasattr(torch.compiler, "set_stance"):
             undo.enter_context(torch.compiler.set_stance("force_eager"))
-        for module in layers:
-            if not isinstance(module, torch.jit.ScriptModule):  # TorchScript has no hooks
-                undo.enter_context(module.register_forward_pre_hook(enter, prepend=True))
-                undo.enter_context(module.register_forward_hook(leave, always_call=True))
+        # Hooks on the modules themselves would live on in any copy that the model makes.
+        undo.enter_context(register_module_forward_pre_hook(enter))
+        undo.enter_context(register_module_forward_hook(leave, always_call=True))
+        undo.enter_context(warnings.catch_warnings())
+        warnings.filterwarnings("ignore", ".*global hooks on modules")
         with _OperatorCounter(running):
             call()
     root.calls = root.calls or 1
+    return has_strangers
 
 
 class _OperatorCounter(TorchDispatchMode):  # type: ignore[misc]

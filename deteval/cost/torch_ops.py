@@ -49,7 +49,7 @@ def is_bookkeeping(operator: Any) -> bool:
 def may_hide_macs(name: str) -> bool:
     """Return whether an uncounted operator may multiply matrices."""
     library = name.rpartition("::")[0]
-    return library not in ("", "quantized") or bool(_WITH_MACS.search(name))
+    return library not in ("", "quantized", "torchvision") or bool(_WITH_MACS.search(name))
 
 
 def macs_of(operator: Any, args: Sequence[Any], kwargs: dict[str, Any], result: Any) -> int | None:

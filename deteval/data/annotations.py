@@ -22,7 +22,7 @@ from deteval._utils.arrays import (
     is_missing,
     read_only,
 )
-from deteval._utils.ids import Id
+from deteval._utils.ids import NULL_ID, Id
 from deteval.choices import BoxFormat
 from deteval.data.attributes import Attributes
 from deteval.data.flags import as_flags
@@ -37,7 +37,7 @@ from deteval.data.tables import (
     used_ids,
 )
 from deteval.data.user_arrays import array_columns
-from deteval.errors import InputError, pluralize, short_repr
+from deteval.errors import InputError, Log, pluralize, short_repr
 from deteval.shapes.base import Shapes
 from deteval.shapes.boxes import box_areas, convert_boxes
 
@@ -195,8 +195,15 @@ class Annotations:
     def with_metadata(self, **changes: Any) -> Self:
         return replace(self, metadata=self.metadata._replace(**changes))
 
+    def with_log(self, log: Log) -> Self:
+        """The rows with more notes and warnings on how they were read."""
+        findings, notes = self.metadata.findings, self.metadata.notes
+        return self.with_metadata(findings=(*findings, *log.findings), notes=(*notes, *log.notes))
+
     def location(self, row: int) -> str:
         """The row's file, position and image, for a message."""
+        if self.images.ids[self.image[row]] == NULL_ID:
+            return self.origin.location(row)
         return f"{self.origin.location(row)} ({self._identity(row)})"
 
     def _identity(self, row: int) -> str:
@@ -273,7 +280,7 @@ class GroundTruth(Annotations):
             Each object's image and class, as whole numbers or text.
         boxes : array-like of shape (n_rows, 4), optional
             They may be left out if one of `masks`, `keypoints` and `polygons` is given.
-        box_format : {"xyxy", "xywh", "cxcywh"}, default "xyxy"
+        box_format : {"xyxy", "xywh", "cxcywh", "yxyx", "yxhw"}, default "xyxy"
             Two corners, the top left corner and the size, or the centre and the size.
         masks : sequence, optional
             For each object, a binary array of shape (height, width) or an RLE dict.
@@ -378,7 +385,7 @@ class Detections(Annotations):
             None is allowed if one of `masks`, `keypoints` and `polygons` is given.
         scores : array-like of shape (n_rows,)
             Any finite numbers. Only their order matters.
-        box_format : {"xyxy", "xywh", "cxcywh"}, default "xyxy"
+        box_format : {"xyxy", "xywh", "cxcywh", "yxyx", "yxhw"}, default "xyxy"
             Two corners, the top left corner and the size, or the centre and the size.
         masks, keypoints, polygons : array-like, optional
             As for :meth:`GroundTruth.from_arrays`.

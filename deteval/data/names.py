@@ -14,6 +14,9 @@ Name = TypeVar("Name", bound=Id)
 IMAGE_EXTENSIONS = frozenset(
     "avif bmp dcm dng gif heic jfif jp2 jpe jpeg jpg mpo pfm pgm png ppm tif tiff webp".split()  # noqa: SIM905
 )
+VIDEO_EXTENSIONS = frozenset(("avi", "m4v", "mkv", "mov", "mp4", "mpeg", "mpg", "webm", "wmv"))
+# What tools add to a name: further extensions, as in a.png.jpg, and Roboflow's _jpg.rf.HASH.
+_ADDED = re.compile(rf"(\.({'|'.join(IMAGE_EXTENSIONS)})|(_[a-z]{{3,4}})?\.rf\.[0-9a-z]{{16,}})+$")
 
 
 def other_spellings(names: Iterable[Name]) -> dict[Name, Name]:
@@ -62,15 +65,28 @@ def _folder_and_stem(name: str) -> str:
     return "/".join(image_path(name).split("/")[-2:])
 
 
+def image_folder(name: str) -> str:
+    """The name of the folder that an image lies in; empty if it has none."""
+    return _folder_and_stem(name).rpartition("/")[0]
+
+
+def _flattened(name: str) -> str:
+    """Ultralytics' validator saves the detections of a/1.jpg as a_1.txt."""
+    return image_path(name).replace("/labels/", "/images/").replace("/", "_")
+
+
 def _loose_stem(name: str) -> str:
-    stem = image_stem(name)
-    return stem.lstrip("0") if stem.isdigit() else stem.casefold()
+    stem = image_stem(name).casefold()
+    stem = _ADDED.sub("", stem) if "." in stem else stem
+    number = stem.removeprefix("frame").lstrip("_-")
+    return number.lstrip("0") if number.isdigit() and stem[0] not in "_-" else stem
 
 
 # What two image names must share to be joined, from the strictest to the loosest.
 IMAGE_KEYS: list[Callable[[str], str]] = [
     str,
     image_path,
+    _flattened,
     _folder_and_stem,
     image_stem,
     _loose_stem,

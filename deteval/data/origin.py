@@ -45,6 +45,7 @@ class Conventions(NamedTuple):
     # The user chose the ids, so an input that shares none with the other may be meant that way.
     free_ids: bool = False
     from_arrays: bool = False  # mistakes are mended in the caller's code, not by reading options
+    box_format_option: str | None = None  # if it is not one of the reading options
     states_areas: bool = True
     crowds_are_groups: bool = False  # the crowd flag marks a box around a group of objects
     protocol: str | None = None  # the benchmark that the format belongs to
@@ -56,6 +57,7 @@ ARRAYS = Conventions(
     "any",
     free_ids=True,
     from_arrays=True,
+    box_format_option="box_format",
     file_name_advice="give the file names as the image ids",
 )
 
@@ -70,5 +72,9 @@ class Metadata(NamedTuple):
     names_file: str | None = None
     image_folders: tuple[str, ...] = ()
     image_list: tuple[Id, ...] | None = None
+    has_classes: bool = True  # if not, all rows are of one class without a name
+    class_names: tuple[tuple[Id, str], ...] = ()  # some that stood, unused, beside the ids
+    keypoint_shape: tuple[int, int] | None = None  # the keypoints, and the numbers for each
+    sigmas: tuple[float, ...] = ()
     # Whether shapes were passed over. It is a function where finding out takes time.
     has_unread_shapes: bool | Callable[[], bool] = False

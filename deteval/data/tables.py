@@ -210,7 +210,11 @@ class Images(IdTable):
     @cached_property
     def sizes(self) -> FloatArray:
         """Width and height in pixels, of shape (images, 2). NaN where unknown."""
-        lengths = [_length(entry.get(key)) for entry in self.fields for key in ("width", "height")]
+        lengths: list[Any] = [
+            entry.get(key) for entry in self.fields for key in ("width", "height")
+        ]
+        if set(map(type, lengths)) != {int} or not 0 < min(lengths) <= max(lengths) < 2**63:
+            lengths = list(map(_length, lengths))
         return np.array(lengths, np.float64).reshape(-1, 2)
 
     @cached_property
@@ -230,7 +234,10 @@ class Classes(IdTable):
     @property
     def has_names(self) -> bool:
         """Whether any class is known by more than a number."""
-        return not all(name.removeprefix("-").isdigit() for name in self.names)
+        return not all(
+            name.removeprefix("-").isdigit() and name == str(class_id)
+            for class_id, name in zip(self.ids, self.names, strict=True)
+        )
 
     def ids_named(self, name: str) -> list[Id]:
         """The classes with exactly this name or, if there are none, with a like one."""

@@ -1,4 +1,4 @@
-"""Quick signs that an input was misread. Other ways to read it are tried only after such a sign."""
+"""Signs that boxes were misread, in their numbers alone. They show even if both inputs are."""
 
 from __future__ import annotations
 
@@ -8,57 +8,19 @@ import numpy as np
 
 from deteval._utils.arrays import FloatArray
 from deteval.data import Annotations, Detections, GroundTruth
-from deteval.diagnostics.detections import found_positions
-from deteval.diagnostics.image_ids import rival_images
 from deteval.errors import Finding, pluralize, suggest
 from deteval.matching.table import MatchTable
 from deteval.validation.rows import box_format_hint
 
 _SAMPLE_SIZE = 512  # rows
-_POOR_FIT = 0.35
 _MANY = 30  # rows
 _MIN_CORRELATION = 0.3
 _LARGEST_FRACTION = 1.5  # boxes may reach over the border
 
 
-def check_reading(table: MatchTable, truth: GroundTruth, detections: Detections) -> list[Finding]:
-    """`truth` and `detections` still hold the rows of unlisted classes."""
-    if not len(truth) or not len(detections):
-        return []
-    with np.errstate(over="ignore", invalid="ignore"):  # finite boxes can be absurdly large
-        direct = [*_units(table, truth, detections), *_corners(truth), *_corners(detections)]
-        direct = direct or list(_corners_on_both_sides(truth, detections))
-        if (rivals := rival_images(detections)) is not None:
-            from deteval.diagnostics.alternative_parses import try_file_names
-
-            direct += try_file_names(truth, detections, rivals)
-        tried: list[Finding] = []
-        if direct or _fits_poorly(table) or _may_be_corners(truth) or _may_be_corners(detections):
-            from deteval.diagnostics.alternative_parses import try_other_parses
-
-            tried = try_other_parses(truth, detections, table.protocol)
-    if direct:  # these say why little matches
-        tried = [finding for finding in tried if finding.code != "few-matches"]
-    # A trial that succeeds says the same, and what the score would be.
-    codes = {finding.code for finding in tried}
-    both_corners = [item.code for item in direct].count("box-format") == 2
-    return [*tried, *(item for item in direct if item.code not in codes or both_corners)]
-
-
-def _fits_poorly(table: MatchTable) -> bool:
-    """Whether few of the confident detections match, or whole classes are all but never found."""
-    outcomes = table.outcomes
-    n_objects, found = outcomes.n_objects[0], found_positions(table)
-    edges = np.searchsorted(found, outcomes.starts)
-    confident = np.minimum(n_objects.astype(np.int64), np.diff(outcomes.starts))
-    right = np.searchsorted(found, outcomes.starts[:-1] + confident) - edges[:-1]
-    if right.sum() <= _POOR_FIT * n_objects.sum():
-        return True
-    failed = (n_objects >= 3) & (right <= 0.1 * n_objects)
-    # Among very many rare classes, a few fail by chance.
-    return bool(
-        n_objects[failed].sum() >= 0.02 * n_objects.sum() or (n_objects[failed] >= 30).any()
-    )
+def check_numbers(table: MatchTable, truth: GroundTruth, detections: Detections) -> list[Finding]:
+    findings = [*_units(table, truth, detections), *_corners(truth), *_corners(detections)]
+    return findings or list(_corners_on_both_sides(truth, detections))
 
 
 def _sample(rows: Annotations) -> FloatArray:
@@ -114,7 +76,9 @@ def _corners_on_both_sides(truth: GroundTruth, detections: Detections) -> Iterat
             return
     if (truth.images.sizes[truth.image] > 0).all():
         return
-    hints = dict.fromkeys(box_format_hint(rows, "xyxy") for rows in (truth, detections))
+    # An Evaluator's `box_format` applies to both inputs.
+    sides = [detections] if detections.conventions.box_format_option else [truth, detections]
+    hints = [box_format_hint(rows, "xyxy") for rows in sides]
     yield Finding(
         "box-format",
         f"{truth.location(0)}: the box {truth.boxes[0].round(6).tolist()} was read as xywh, but on "

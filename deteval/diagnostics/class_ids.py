@@ -11,6 +11,7 @@ import numpy as np
 
 from deteval._utils.arrays import IndexArray
 from deteval.data import Classes, Detections, GroundTruth
+from deteval.diagnostics.trial import far_more
 from deteval.errors import Finding, pluralize, short_repr, suggest
 
 _MAJORITY = 0.6
@@ -37,11 +38,6 @@ class Renumbering:
             + (self.advice + "."),
             count,
         )
-
-
-def far_more(count: int, other: int) -> bool:
-    """At least twice as many, and by more than chance gives among small counts."""
-    return count >= 2 * other and count - other >= 3 + 3 * math.sqrt(other)
 
 
 def find_renumbering(

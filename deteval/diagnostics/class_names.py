@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from deteval.data.names import fold_case
@@ -19,3 +20,13 @@ def similar_labels(labels: Iterable[object]) -> Iterator[Finding]:
                 "If they are one, spell them alike.",
             )
             return
+
+
+def shared_names(names: Iterable[str]) -> Iterator[Finding]:
+    for name, count in Counter(names).most_common(1):
+        if count > 1:
+            yield Finding(
+                "similar-labels",
+                f"{count:,} classes have the name {short_repr(name)}, and were scored apart. If "
+                "they are one, give them one id.",
+            )

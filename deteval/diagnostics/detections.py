@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from deteval.data import Annotations, Detections
+from deteval.diagnostics.repeats import check_repeated_detections
 from deteval.errors import Finding, pluralize, short_repr, suggest
 from deteval.matching.selection import labels_of
 from deteval.matching.table import MatchTable
@@ -18,7 +19,7 @@ from deteval.validation.rows import negative_sizes
 _FEW = 5  # rows, which are too few to show a pattern
 # Detectors are commonly exported with a threshold from 0.25 to 0.5, which earns only a note.
 _NOTED_CUT, _USUAL_CUT, _HIGH_CUT = 0.2, 0.45, 0.55
-_MIXER = np.uint64(0x9E37_79B9_7F4A_7C15)
+_POOR_FIT = 0.35
 
 
 def check_detections(table: MatchTable, given: Detections) -> Iterator[Finding]:
@@ -28,7 +29,7 @@ def check_detections(table: MatchTable, given: Detections) -> Iterator[Finding]:
     if negative := negative_sizes(given):
         message = f"{negative.message()} Such a box matches nothing. " + negative.advice
         yield Finding("negative-detection-size", message, int(negative.flagged.sum()))
-    yield from _repeats(table)
+    yield from check_repeated_detections(table)
     yield from _few_images(table, given)
     yield from _odd_scores(table)
     yield from _binding_cap(table)
@@ -36,9 +37,9 @@ def check_detections(table: MatchTable, given: Detections) -> Iterator[Finding]:
 
 def cut_off_notes(table: MatchTable) -> Iterator[str]:
     floor, scores = table.protocol.score_floor, table.detections.score
-    if floor is not None and (cut := int((scores <= floor).sum())):
+    if floor is not None and (cut := int((scores < floor).sum())):
         yield (
-            f"Left out for a score of {floor:g} or less (score_floor): {cut:,} of "
+            f"Left out for a score below {floor:g} (score_floor): {cut:,} of "
             f"{pluralize(len(scores), 'detection')}."
         )
     lowest = _score_cut(table)
@@ -46,58 +47,20 @@ def cut_off_notes(table: MatchTable) -> Iterator[str]:
         yield f"No score is below {lowest:.3g}: a lower score threshold usually raises AP."
 
 
-def _repeats(table: MatchTable) -> Iterator[Finding]:
-    detections = table.detections
-    copies, originals = _find_copies(table)
-    if not len(copies):
-        return
-    # Rounding and clipping make the odd twin among very many; a real mistake repeats whole images.
-    per_image = np.bincount(detections.image)
-    repeated = np.bincount(detections.image[copies], minlength=len(per_image))
-    if 1000 * len(copies) < len(detections) and not (3 * repeated > per_image).any():
-        return
-    first = copies.argmin()
-    yield Finding(
-        "duplicate-detection",
-        f"{detections.location(copies[first])}: an exact duplicate of "
-        f"{detections.origin.location(originals[first])} "
-        f"({pluralize(len(copies), 'copy', 'copies')} in "
-        f"{pluralize(int(np.count_nonzero(repeated)), 'image')}). Copies count as false positives. "
-        "Remove them: a sampler that pads the last batch across GPUs is a common cause.",
-        len(copies),
+def fits_poorly(table: MatchTable) -> bool:
+    """Whether few of the confident detections match, or whole classes are all but never found."""
+    outcomes = table.outcomes
+    n_objects, found = outcomes.n_objects[0], found_positions(table)
+    edges = np.searchsorted(found, outcomes.starts)
+    confident = np.minimum(n_objects.astype(np.int64), np.diff(outcomes.starts))
+    right = np.searchsorted(found, outcomes.starts[:-1] + confident) - edges[:-1]
+    if right.sum() <= _POOR_FIT * n_objects.sum():
+        return True
+    failed = (n_objects >= 3) & (right <= 0.1 * n_objects)
+    # Among very many rare classes, a few fail by chance.
+    return bool(
+        n_objects[failed].sum() >= 0.02 * n_objects.sum() or (n_objects[failed] >= 30).any()
     )
-
-
-def _find_copies(table: MatchTable) -> tuple[NDArray[Any], NDArray[Any]]:
-    """The scored rows that equal an earlier one in every column, and for each such an earlier."""
-    detections, score = table.detections, table.outcomes.score
-    # Copies share a score and an image, so they lie in one run of the ranking.
-    tied = np.flatnonzero(score[1:] == score[:-1])
-    tied = tied[detections.image[table.ranked[tied]] == detections.image[table.ranked[tied + 1]]]
-    if not len(tied):
-        return tied, tied
-    in_run = np.zeros(len(detections), bool)
-    in_run[table.ranked[tied]] = in_run[table.ranked[tied + 1]] = True
-    rows = np.flatnonzero(in_run)
-    columns = [
-        *(column[rows] for column in (detections.image, detections.label, detections.score)),
-        *detections.boxes.take(rows, axis=0).T,
-    ]
-    key = np.zeros(len(rows), np.uint64)
-    for column in columns:
-        key ^= (column + 0.0).view(np.uint64)  # the sum also turns -0 into 0
-        key *= _MIXER
-        key ^= key >> np.uint64(32)
-    if np.diff(np.sort(key)).all():
-        return tied[:0], tied[:0]
-    order = np.argsort(key, kind="stable")
-    same = np.all([np.diff(column[order]) == 0 for column in columns], axis=0)
-    copies, originals = rows[order[1:][same]], rows[order[:-1][same]]
-    if (shapes := detections.shapes) is not None:  # different shapes may share a box
-        pairs = zip(copies.tolist(), originals.tolist(), strict=True)
-        equal = np.array([shapes.coco_fields(a) == shapes.coco_fields(b) for a, b in pairs], bool)
-        copies, originals = copies[equal], originals[equal]
-    return copies, originals
 
 
 def _few_images(table: MatchTable, given: Detections) -> Iterator[Finding]:
@@ -112,8 +75,13 @@ def _few_images(table: MatchTable, given: Detections) -> Iterator[Finding]:
     objects = np.bincount(
         truth.image[relevant if relevant.any() else table.counted[0]], minlength=len(per_image)
     )
-    if not _is_subset(per_image[objects > 0], objects[objects > 0]):
+    # One that knows several classes does not pass over a whole stretch of images, though.
+    cause = _gap_in_run(
+        per_image, wanted if len(np.unique(truth.label[relevant])) > 1 else objects > 0
+    )
+    if cause is None and not _is_subset(per_image[objects > 0], objects[objects > 0]):
         return
+    cause = cause or "Did the run stop early, or are these the detections of only one rank?"
     empty = np.flatnonzero(wanted & (per_image == 0))
     advice: str = suggest(
         "If the detector ran on a subset, score only that: pass {}.", "image_list"
@@ -132,9 +100,26 @@ def _few_images(table: MatchTable, given: Detections) -> Iterator[Finding]:
         f"{given.origin.name} has detections on only {int(wanted.sum()) - len(empty):,} of the "
         f"{pluralize(int(wanted.sum()), 'image')} with objects; image "
         f"{short_repr(truth.images.ids[empty[0]])} has none, for one. The objects of the other "
-        "images count as missed. " + advice,
+        "images count as missed. " + f"{cause} " + advice,
         len(empty),
     )
+
+
+def _gap_in_run(per_image: NDArray[Any], is_wanted: NDArray[Any]) -> str | None:
+    """The cause, if the images with detections are every n-th, or one stretch of those wanted."""
+    covered, n_images = np.flatnonzero(per_image[is_wanted]), int(is_wanted.sum())
+    if len(covered) < 3 or len(covered) > 0.97 * n_images:
+        return None
+    step = int(np.gcd.reduce(np.diff(np.flatnonzero(per_image))))
+    if step > 1 and step ** -(len(covered) - 1) < 0.07 and len(covered) * step >= 0.6 * n_images:
+        return f"They are one image in {step}, as one rank's share of a distributed run is."
+    # The chance that as many empty images would leave so long a gap at one end.
+    gap, placed = max(int(covered[0]), n_images - 1 - int(covered[-1])), np.arange(len(covered))
+    chance = np.prod((n_images - gap - placed) / (n_images - placed))
+    is_busy = per_image.sum() >= 2 * (covered[-1] - covered[0] + 1)
+    if gap >= 0.03 * n_images and chance < (0.02 if is_busy else 1e-4):
+        return "They are one stretch of the set, as after a run that stopped early."
+    return None
 
 
 def _is_subset(detections: NDArray[Any], objects: NDArray[Any]) -> bool:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from itertools import compress
+from itertools import compress, repeat
+from operator import contains
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 
 from deteval._utils.arrays import BoolArray
 from deteval.data import GroundTruth
-from deteval.diagnostics.class_names import similar_labels
+from deteval.diagnostics.class_names import shared_names, similar_labels
 from deteval.errors import Finding, pluralize, suggest
 from deteval.matching.table import MatchTable
 from deteval.protocols import COCO, Protocol
@@ -26,7 +27,10 @@ def check_ground_truth(table: MatchTable) -> Iterator[Finding]:
     yield from _duplicate_ids(truth)
     yield from _placeholder_areas(truth, protocol)
     if not protocol.class_agnostic:
-        yield from similar_labels(_names_in_use(table))
+        names = list(_names_in_use(table))
+        # In one or two letters case has meaning: chess, script.
+        yield from similar_labels(name for name in names if len(name) > 2)
+        yield from shared_names(names)
     yield from _unread_flags(truth, protocol, table.counted[0])
     if protocol.verified_only and len(truth) and not _any_image_has(truth, "neg_category_ids"):
         yield Finding(
@@ -82,14 +86,13 @@ def finds_id_zero(table: MatchTable, ids: NDArray[Any]) -> bool:
 
 
 def _names_in_use(table: MatchTable) -> Iterator[str]:
-    """The names of classes with rows. In one or two letters case has meaning: chess, script."""
     names = table.truth.classes.names
     used = np.bincount(table.truth.label, minlength=len(names)) + np.diff(table.outcomes.starts)
-    return (name for name in compress(names, used.tolist()) if len(name) > 2)
+    return compress(names, used.tolist())
 
 
 def _any_image_has(truth: GroundTruth, key: str) -> bool:
-    return any(key in entry for entry in truth.images.fields)
+    return any(map(contains, truth.images.fields, repeat(key)))
 
 
 def _duplicate_ids(truth: GroundTruth) -> Iterator[Finding]:

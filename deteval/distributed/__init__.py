@@ -74,7 +74,7 @@ def evaluate(
     check_options(given)
     _require_distributable(rules, partitions)
     with parallel.using(threads), connected(scheduler) as client:
-        joined = join_sources(client, gt, dt, cast(ReadOptions, given))
+        joined = join_sources(client, gt, dt, cast(ReadOptions, given), drop_invalid)
         result = _score(client, joined, rules, partitions, drop_invalid)
     emit_warnings(result.warnings, strict=strict)
     return result

@@ -53,8 +53,15 @@ class Joined(NamedTuple):
     log: Log
 
 
-def join_sources(client: Any, gt: Any, dt: Any, options: ReadOptions) -> Joined:
-    for_truth, for_detections = (SourceOptions.of(role, "bbox", options) for role in ("gt", "dt"))
+def join_sources(client: Any, gt: Any, dt: Any, options: ReadOptions, drop_invalid: bool) -> Joined:
+    for_truth = SourceOptions.of("gt", "bbox", options, drop_invalid)
+    for_detections = SourceOptions.of("dt", "bbox", options, drop_invalid)
+    if for_truth.grid or for_detections.grid or options.get("dt_input_size") is not None:
+        raise InputError(
+            "On a cluster, boxes must be in pixels of their images, or in fractions of them. "
+            "Convert them first.",
+            "not-distributed",
+        )
     sources = read_partitioned(client, gt, for_truth), read_partitioned(client, dt, for_detections)
     if sources[0] and options.get("class_hierarchy"):
         raise InputError(
@@ -64,7 +71,7 @@ def join_sources(client: Any, gt: Any, dt: Any, options: ReadOptions) -> Joined:
         )
     gt = sources[0].key_rows if sources[0] else gt
     dt = sources[1].key_rows if sources[1] else dt
-    as_read: list[Any] = list(read_pair(gt, dt, "bbox", options))
+    as_read: list[Any] = list(read_pair(gt, dt, "bbox", options, drop_invalid))
     *aligned, log = align(as_read[0], as_read[1], options)
     for at, source in enumerate(sources):
         if source and len(aligned[at]) < len(before := as_read[at]):

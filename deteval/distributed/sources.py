@@ -73,6 +73,7 @@ def read_partitioned(client: Any, given: Any, options: SourceOptions) -> Partiti
         title, (stated, pieces) = "Parquet", _parquet_pieces(source.name, source.paths)
     else:
         return None
+    stated = stated._replace(is_part=len(pieces) > 1)
     read = partial(task, _read, stated=stated, title=title)
 
     # What the reader infers from the values is inferred once, so that all parts are read alike.

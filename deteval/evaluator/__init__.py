@@ -18,7 +18,13 @@ from deteval.data import Id, Images, as_id, class_entries
 from deteval.errors import InputError, emit_warnings, pluralize, short_repr
 from deteval.evaluation import score_aligned
 from deteval.evaluator.batch import Batch
-from deteval.evaluator.coverage import Expected, check_expected, check_repeats, missing_ids
+from deteval.evaluator.coverage import (
+    Expected,
+    check_expected,
+    check_one_rank,
+    check_repeats,
+    missing_ids,
+)
 from deteval.evaluator.samples import id_set, read_batch
 from deteval.protocols import Protocol, resolve_protocol
 from deteval.result import DetectionResult
@@ -40,8 +46,10 @@ class Evaluator:
     protocol : str or Protocol, default "coco"
         As for :func:`deteval.evaluate`, but with two conventions of torchmetrics unless `rules`
         says otherwise: ``zero_area="derive"`` and, for shapes, ``detection_area="shape"``.
-    box_format : {"xyxy", "xywh", "cxcywh"}, default "xyxy"
-        The format of the boxes of both predictions and targets, in pixels.
+    box_format : {"xyxy", "xywh", "cxcywh", "yxyx", "yxhw"}, default "xyxy"
+        The format of the boxes, in pixels.
+    target_box_format : str, optional
+        The format of the targets' boxes, if it is not that of the predictions.
     iou_type : {"bbox", "segm", "keypoints", "obb"}, optional
         The geometry that is compared. By default the protocol's own.
     iou, max_dets, area_ranges, sigmas, rules : optional
@@ -72,6 +80,7 @@ class Evaluator:
         protocol: ProtocolName | str | Protocol = "coco",
         box_format: BoxFormat = "xyxy",
         *,
+        target_box_format: BoxFormat | None = None,
         iou_type: IouType | None = None,
         iou: float | Sequence[float] | None = None,
         max_dets: int | Sequence[int] | None = None,
@@ -90,13 +99,14 @@ class Evaluator:
         )  # fmt: skip
         self._protocol = chosen.derive(**_torchmetrics_rules(chosen) | dict(rules or {}))
         with parallel.using(threads):  # both refuse a bad value now, not after an epoch
-            convert_boxes([], box_format, "xywh")
-        self._box_format = box_format
+            convert_boxes([], box_format, target_box_format or box_format)
+        self._box_formats = box_format, target_box_format or box_format
         self._names = _class_entries(names)
         self._expected = _expected(expected_images)
         self._strict, self._drop_invalid = bool(strict), bool(drop_invalid)
         self._threads = None if threads is None else int(threads)
         self._batches: list[Batch] = []
+        self._has_merged = False
 
     @property
     def protocol(self) -> Protocol:
@@ -117,7 +127,7 @@ class Evaluator:
             The same images in the same order, with ``boxes`` or the shapes, and ``labels``. They
             may have ``image_id``, ``iscrowd``, ``area``, ``difficult`` and ``ignore``.
         """
-        batch = read_batch(predictions, targets, self._protocol, self._box_format)
+        batch = read_batch(predictions, targets, self._protocol, self._box_formats)
         if len(batch):
             self._require_compatible(batch, "This batch")
             self._require_expected(batch)
@@ -151,20 +161,21 @@ class Evaluator:
             raise InputError("The evaluators have different class names. Build both alike.")
         for batch in other._batches:
             self._require_compatible(batch, "The other evaluator")
-        self._batches = self._batches + other._batches
+        self._batches, self._has_merged = self._batches + other._batches, True
         self._names = self._names or other._names
         if isinstance(self._expected, Images) and isinstance(other._expected, Images):
             self._expected = Images.of(self._expected.ids + other._expected.ids)
         return self
 
-    def compute(self, *, gather: bool = False, group: Any = None) -> DetectionResult:
+    def compute(self, *, gather: bool | None = None, group: Any = None) -> DetectionResult:
         """Score all that has arrived. The state stays, so updates may go on.
 
         Parameters
         ----------
-        gather : bool, default False
+        gather : bool, optional
             Score the images of all ranks of ``torch.distributed``. Every rank must then make this
             call, and each gets the same result. Outside a distributed run, it changes nothing.
+            By default only this rank's images are scored, with a warning that False turns off.
         group : ProcessGroup, optional
             The ranks to gather, if not all. It implies `gather`.
 
@@ -174,13 +185,15 @@ class Evaluator:
             What :func:`deteval.evaluate` gives for the same rows under :attr:`protocol`.
         """
         whole = self._gathered(group) if gather or group is not None else self
-        batch = whole._compacted() or read_batch([], [], self._protocol, "xywh")
+        batch = whole._compacted() or read_batch([], [], self._protocol, self._box_formats)
         repeats = batch.repeats()
         findings = list(check_repeats(batch, repeats))
         batch = batch.without([later for later, _ in repeats])
         with parallel.using(self._threads):
-            truth, detections, log = align(*batch.build(self._box_format, whole._names))
+            truth, detections, log = align(*batch.build(self._box_formats, whole._names))
             log.findings[:0] = [*findings, *check_expected(batch, whole._expected)]
+            if gather is None and group is None and not self._has_merged:
+                log.findings.extend(check_one_rank(_ranks(), len(batch), self._expected))
             if repeats:
                 log.notes.append(f"Counted once: {pluralize(len(repeats), 'repeat')} of an image.")
             result = score_aligned(truth, detections, self._protocol, self._drop_invalid, log)
@@ -201,7 +214,7 @@ class Evaluator:
 
     def reset(self) -> None:
         """Forget every image, and keep the settings."""
-        self._batches = []
+        self._batches, self._has_merged = [], False
 
     def __repr__(self) -> str:
         images = len(set(self._image_ids())) or sum(map(len, self._batches))
@@ -215,7 +228,8 @@ class Evaluator:
         return {
             "schema": _STATE_SCHEMA,
             "protocol": protocol,
-            "box_format": self._box_format,
+            "box_format": self._box_formats[0],
+            "target_box_format": self._box_formats[1],
             "names": self._names,
             "expected_images": list(expected.ids) if isinstance(expected, Images) else expected,
             "strict": self._strict,
@@ -235,7 +249,8 @@ class Evaluator:
         keywords = ("box_format", "expected_images", "strict", "drop_invalid", "threads")
         # A state without the rule `zero_area` had both conventions of torchmetrics built in.
         rules = state["protocol"] if "zero_area" in state["protocol"] else None
-        Evaluator.__init__(self, protocol, rules=rules, **{name: state[name] for name in keywords})
+        given = {name: state.get(name) for name in (*keywords, "target_box_format")}
+        Evaluator.__init__(self, protocol, rules=rules, **given)  # type: ignore[arg-type]
         self._names = state["names"]
         if state["images"] is not None:
             self._batches = [Batch.from_state(state["images"], protocol.geometry)]
@@ -250,8 +265,7 @@ class Evaluator:
         return [image_id for batch in self._batches for image_id in batch.image_ids or ()]
 
     def _gathered(self, group: Any) -> Evaluator:
-        ranks = sys.modules.get("torch.distributed")
-        if ranks is None or not ranks.is_available() or not ranks.is_initialized():
+        if (ranks := _ranks()) is None:
             return self
         evaluators: list[Any] = [None] * ranks.get_world_size(group)
         ranks.all_gather_object(evaluators, self, group=group)
@@ -298,8 +312,16 @@ class Evaluator:
         if batch.targets.shapes is None and (self._drop_invalid or _has_valid_numbers(batch)):
             return
         with parallel.using(1):
-            truth, detections, _ = align(*batch.build(self._box_format, self._names, in_batch=True))
+            truth, detections, _ = align(
+                *batch.build(self._box_formats, self._names, in_batch=True)
+            )
             validate(truth, detections, self._protocol, self._drop_invalid)
+
+
+def _ranks() -> Any:
+    """The module ``torch.distributed``, in a distributed run. Otherwise None."""
+    ranks = sys.modules.get("torch.distributed")
+    return ranks if ranks and ranks.is_available() and ranks.is_initialized() else None
 
 
 def _torchmetrics_rules(protocol: Protocol) -> dict[str, str]:

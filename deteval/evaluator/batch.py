@@ -23,6 +23,7 @@ from deteval.data import (
     Origin,
     Rows,
 )
+from deteval.data.origin import ARRAYS
 from deteval.geometry.base import Geometry
 from deteval.shapes.base import Shapes
 
@@ -169,7 +170,11 @@ class Batch:
         )
 
     def build(
-        self, box_format: BoxFormat, names: Entries | None, *, in_batch: bool = False
+        self,
+        box_formats: tuple[BoxFormat, BoxFormat],
+        names: Entries | None,
+        *,
+        in_batch: bool = False,
     ) -> tuple[GroundTruth, Detections]:
         """The targets and the predictions, ready to be aligned."""
         ids: Sequence[Id] = self.image_ids or range(len(self))
@@ -177,8 +182,11 @@ class Batch:
         listed = images._replace(
             entries=dict(zip(ids, self.image_fields, strict=True)), complete=True
         )
-        truth = self.targets.build(GroundTruth, "targets", listed, box_format, in_batch)
-        detections = self.predictions.build(Detections, "predictions", images, box_format, in_batch)
+        truth = self.targets.build(GroundTruth, "targets", listed, box_formats[1], in_batch)
+        truth = replace(truth, conventions=ARRAYS._replace(box_format_option="target_box_format"))
+        detections = self.predictions.build(
+            Detections, "predictions", images, box_formats[0], in_batch
+        )
         if names is None:
             return truth, detections
         return truth.with_class_list(names), detections.with_class_list(names)

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from deteval.data import Id, Images
-from deteval.errors import Finding, pluralize, short_repr
+from deteval.errors import Finding, Hint, pluralize, short_repr, suggest
 from deteval.evaluator.batch import Batch
 
 Expected = Images | int | None
@@ -62,4 +63,21 @@ def check_expected(batch: Batch, expected: Expected) -> Iterator[Finding]:
             "target its image_id, so that a sampler's padding counts once, and call reset() "
             "between epochs.",
             -count,
+        )
+
+
+def check_one_rank(ranks: Any, n_images: int, expected: Expected) -> Iterator[Finding]:
+    """`ranks` is the module ``torch.distributed``, or None outside a distributed run."""
+    n_expected = len(expected) if isinstance(expected, Images) else expected
+    if ranks is not None and ranks.get_world_size() > 1 and n_images != n_expected:
+        yield Finding(
+            "one-rank",
+            f"These scores are of rank {ranks.get_rank()}'s share alone, "
+            f"{pluralize(n_images, 'image')}, in a run of {ranks.get_world_size()} ranks. "
+            + suggest(
+                "For all images, pass {} on every rank; if this rank has them all, {}.",
+                Hint("gather", True),
+                Hint("gather", False),
+            ),
+            n_images,
         )

@@ -37,9 +37,9 @@ def read_batch(
     predictions: Iterable[Sample],
     targets: Iterable[Sample],
     protocol: Protocol,
-    box_format: BoxFormat,
+    box_formats: tuple[BoxFormat, BoxFormat],
 ) -> Batch:
-    """A copy of everything that scoring needs."""
+    """A copy of everything that scoring needs. `box_formats` are in the order of the inputs."""
     found, wanted = _Samples(predictions, "predictions"), _Samples(targets, "targets")
     if len(found.samples) != len(wanted.samples):
         raise InputError(
@@ -49,12 +49,12 @@ def read_batch(
     geometry = protocol.geometry
     only_boxes = geometry.shape_type is None
     if only_boxes or protocol.detection_area == "box":
-        boxes = found.boxes(box_format, required=only_boxes)
+        boxes = found.boxes(box_formats[0], required=only_boxes)
     else:  # nothing would depend on them
         boxes = np.full((found.total, 4), MISSING)
     score = found.column("scores", as_floats, required=True)
     detections = found.columns(geometry, boxes=boxes, score=score)
-    boxes = wanted.boxes(box_format, required=only_boxes)
+    boxes = wanted.boxes(box_formats[1], required=only_boxes)
     area = wanted.column("area", as_floats, fill=MISSING)
     flags = {name: wanted.column(key, as_flags, fill=False) for name, key in _FLAGS.items()}
     truth = wanted.columns(geometry, boxes=boxes, area=area, **flags)

@@ -9,15 +9,16 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
-from deteval._utils.files import reporting_os_errors
+from deteval._utils.files import open_binary, reporting_os_errors
 from deteval.choices import Coordinates, ShapeKind
 from deteval.data import Annotations, Conventions, GroundTruth
-from deteval.errors import InputError, pluralize, short_repr
+from deteval.errors import InputError, Log, pluralize, short_repr
 from deteval.formats.options import SourceOptions
 
 Loaded = TypeVar("Loaded")
 
 _HEAD_BYTES = 1 << 12
+_WINDOWS, _WINDOW_BYTES = 64, 1 << 14
 # What rows may have, and a format may be unable to hold.
 FEATURES = (
     "image_labels", "sizes", "detection_sizes", "unused_classes",
@@ -33,6 +34,7 @@ class Source:
     kind: str  # as in the registry
     paths: Sequence[str] = ()
     data: Any = None  # what the user gave
+    log: Log = field(default_factory=lambda: Log([], []))  # on the files that were passed over
     _loaded: dict[object, Any] = field(default_factory=dict)
 
     @property
@@ -46,10 +48,22 @@ class Source:
     @cached_property
     def head(self) -> bytes:
         """The start of the file. It is empty for several files, and for a pipe."""
-        if len(self.paths) != 1 or (os.path.exists(self.path) and not os.path.isfile(self.path)):
-            return b""  # a pipe can be read only once
-        with reporting_os_errors("read", self.path), open(self.path, "rb") as file:
+        if len(self.paths) != 1:
+            return b""
+        with reporting_os_errors("read", self.path), open_binary(self.path) as file:
             return file.read(_HEAD_BYTES).removeprefix(codecs.BOM_UTF8).lstrip()
+
+    @cached_property
+    def windows(self) -> list[bytes]:
+        """Stretches from all over a single file, for a look that costs the same at any size."""
+        if len(self.paths) != 1:
+            return []
+        with reporting_os_errors("read", self.path), open_binary(self.path) as file:
+            size, windows = file.seek(0, os.SEEK_END), []
+            for start in range(0, size, max(size // _WINDOWS, _WINDOW_BYTES)):
+                file.seek(start)
+                windows.append(file.read(_WINDOW_BYTES))
+            return windows
 
     def load(self, parse: Callable[[Source], Loaded]) -> Loaded:
         """``parse(self)``, which runs once however many formats look at the source."""

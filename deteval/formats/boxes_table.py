@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple, cast
 
@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from deteval._utils import parallel
 from deteval._utils.arrays import MISSING, FloatArray
+from deteval._utils.ids import NULL_ID
 from deteval.data import (
     Annotations,
     Attributes,
@@ -35,14 +36,18 @@ from deteval.formats.column_names import (
     FLAGS,
     GROUP_OF,
     HEIGHTS,
+    IMAGE_FILES,
     IMAGE_IDS,
     IMAGE_NAMES,
+    ROTATIONS,
     SCORES,
     WIDTHS,
     find_box,
 )
 from deteval.formats.infer import infer_box_format, is_normalised, stray_pixels
 from deteval.formats.options import SourceOptions
+from deteval.formats.unread_fields import is_turned, rotation_finding, without_null_ids
+from deteval.formats.video_frames import frames_of_videos
 from deteval.tabular.numbers import parse_number
 from deteval.tabular.table import Table
 
@@ -56,6 +61,7 @@ class FileMetadata(NamedTuple):
     normalised: bool | None = None
     classes: Entries | None = None  # all of them
     lists_images: bool = False
+    is_part: bool = False  # of a larger table, whose other parts may hold other videos
 
 
 def read_boxes(
@@ -82,32 +88,50 @@ def read_boxes(
     )
     classes, (boxes, columns) = rest
     origin, attributes = table.origin, Attributes()
-    if reopen and (unused := [name for name in table.columns if name not in table.used]):
+    unused = [name for name in table.columns if name not in table.used]
+    findings = list(_unused_columns(table, unused, class_id is not None))
+    if reopen and unused:
         attributes = Attributes(partial(_read_attributes, reopen, unused), files)
     if "" in classes.ids:
-        kept = _labelled_rows(table, classes, boxes)
+        kept, classes = _without_background(classes, boxes)
         origin, attributes, boxes = origin.take(kept), attributes.take(kept), boxes[kept]
         columns = {name: column[kept] for name, column in columns.items()}
         images = images._replace(codes=images.codes[kept])
-        new_codes = np.cumsum([label != "" for label in classes.ids], dtype=np.int32) - 1
-        labels = [label for label in classes.ids if label != ""]
-        classes = classes._replace(ids=labels, codes=new_codes[classes.codes[kept]])
 
-    normalised, findings = stated.normalised, list[Finding]()
+    normalised = stated.normalised
     if normalised is None or options.coordinates:
         normalised = is_normalised(boxes, options)
     if box_format is None and len(box_columns) == 4 and not normalised:
         box_format = "xywh"
     if box_format is None:
-        box_format, findings = infer_box_format(boxes, normalised, options, origin)
+        box_format, doubts = infer_box_format(boxes, normalised, options, origin)
+        findings += doubts
     box_format = options.box_format or box_format
     findings += stray_pixels(boxes, origin) if normalised else []
     names = ", ".join(table.columns[column] for column in box_columns)
     description = f"{title} ({names} as {box_format}; {'normalised' if normalised else 'pixels'})"
-    return options.kind.build(
-        origin, images, classes, boxes, box_format, Metadata(description, tuple(findings)),
+    description += ", all of one class" * (class_id is None)
+    metadata = Metadata(description, tuple(findings), has_classes=class_id is not None)
+    rows = options.kind.build(
+        origin, images, classes, boxes, box_format, metadata,
         normalised=normalised, attributes=attributes, conventions=TABLE_CONVENTIONS, **columns,
     )  # fmt: skip
+    return without_null_ids(rows, options)
+
+
+def _unused_columns(table: Table, unused: Sequence[str], has_classes: bool) -> Iterator[Finding]:
+    """Columns that may change what the rows mean."""
+    if (column := table.peek(*ROTATIONS)) is not None:
+        words, codes = table.factorize(column)
+        if (turned := np.array(list(map(is_turned, words)), bool)[codes]).any():
+            location = table.location(int(turned.argmax()))
+            yield rotation_finding(location, table.columns[column], int(turned.sum()))
+    if unused and not has_classes:
+        message = (
+            f"{table.name} has no column named class, so all rows were read as one class. If one "
+            f"of {short_repr(unused)} holds the classes, rename it."
+        )
+        yield Finding("no-classes", message, len(table))
 
 
 def _score(table: Table) -> dict[str, Any]:
@@ -133,28 +157,35 @@ def _read_attributes(reopen: Callable[[], Table], names: Sequence[str]) -> dict[
     return {name: table.values(table.columns.index(name)) for name in names}
 
 
-def _class_columns(table: Table) -> tuple[int, int | None]:
+def _class_columns(table: Table) -> tuple[int | None, int | None]:
     """The column of class ids, and that of their names if there is one besides."""
     class_id = table.find(*CLASS_IDS, *CLASSES)
     name = table.find(*CLASS_NAMES, *(CLASSES if table.find(*CLASS_IDS) is not None else ()))
     if name is None and table.find(*IMAGE_IDS, *IMAGE_NAMES) is not None:
         name = table.find("name")
-    if class_id is None:
-        return table.require(*CLASSES) if name is None else name, None
-    return class_id, name
+    return (name, None) if class_id is None else (class_id, name)
 
 
 def _images(
-    table: Table, box: Sequence[int], class_id: int, class_name: int | None, stated: FileMetadata
+    table: Table,
+    box: Sequence[int],
+    class_id: int | None,
+    class_name: int | None,
+    stated: FileMetadata,
 ) -> Categorical:
     column = table.find(*IMAGE_IDS, *IMAGE_NAMES)
     if column is None:
         column = table.find("name", "id")
     if column is None or column in (class_id, class_name):
         column = table.require("image", *IMAGE_IDS, *IMAGE_NAMES)
-    images = table.ids(column)
+    images = table.ids(column, may_be_empty=True)
     entries: dict[Id, dict[str, Any]] = defaultdict(dict)
-    name = table.find(*IMAGE_NAMES[:-2])
+    name = table.find(*IMAGE_FILES)
+    if frames := frames_of_videos(table, column, images, stated.is_part):
+        images, name = frames._replace(entries=None), None
+        entries |= cast(Any, frames.entries)
+    if "" in images.ids:
+        images = images._replace(ids=[NULL_ID if key == "" else key for key in images.ids])
     numbered = column == table.find(*FILE_NAMES) and all(str(key).isdigit() for key in images.ids)
     if name is not None and (name != column or numbered):
         _fill(entries, "file_name", images, table, name)
@@ -169,9 +200,16 @@ def _images(
     return images._replace(entries=entries or None)
 
 
-def _classes(table: Table, column: int, name: int | None, stated: FileMetadata) -> Categorical:
+def _classes(
+    table: Table, column: int | None, name: int | None, stated: FileMetadata
+) -> Categorical:
+    if column is None:
+        return Categorical(["object"], np.zeros(len(table), np.int32))
     classes = table.ids(column, may_be_empty=True)
-    entries: dict[Id, dict[str, Any]] = {class_id: {} for class_id in classes.ids}
+    are_names = column == table.peek(*CLASS_NAMES)  # even if they are numbers
+    entries: dict[Id, dict[str, Any]] = {
+        class_id: {"name": str(class_id)} if are_names else {} for class_id in classes.ids
+    }
     numbered = all(isinstance(class_id, int) or not class_id for class_id in classes.ids)
     if name is not None and (numbered or table.keys[name] != "name"):
         _fill(entries, "name", classes, table, name)
@@ -192,7 +230,7 @@ def _fill(
             words[codes[row]],
             words[chosen[ids.codes[row]]],
         )
-        if one != other and row_id != "":
+        if one != other and row_id not in ("", NULL_ID):
             raise two_names_error(table.location(row), key, row_id, one, other)
     for row_id, word in zip(ids.ids, chosen.tolist(), strict=True):
         if words[word]:
@@ -205,13 +243,14 @@ def _one_row_of_each(column: Categorical) -> NDArray[np.intp]:
     return rows
 
 
-def _labelled_rows(table: Table, classes: Categorical, boxes: FloatArray) -> NDArray[np.intp]:
-    """The rows with a class. One with neither class nor box stands for a background image."""
-    unlabelled = np.array([label == "" for label in classes.ids])[classes.codes]
-    if (faulty := unlabelled & ~np.isnan(boxes).all(axis=1)).any():
-        location = table.location(int(faulty.argmax()))
-        raise InputError(f"{location} has a box but no class.", "missing-field")
-    return np.flatnonzero(~unlabelled)
+def _without_background(
+    classes: Categorical, boxes: FloatArray
+) -> tuple[NDArray[np.intp], Categorical]:
+    """The other rows, and their classes. One with neither class nor box is a background image."""
+    empty = list(classes.ids).index("")
+    kept = np.flatnonzero((classes.codes != empty) | ~np.isnan(boxes).all(axis=1))
+    ids = [NULL_ID if label == "" else label for label in classes.ids]
+    return kept, classes._replace(ids=ids, codes=classes.codes[kept])
 
 
 def _lists(table: Table, column: int) -> FloatArray:

@@ -11,12 +11,18 @@ from deteval.tabular.header import Header, column_key
 
 # Names are matched without letter case, spaces or punctuation. Earlier ones are preferred.
 IMAGE_IDS = ("image_id", "img_id")
-IMAGE_NAMES = (
-    "file_name", "image", "image_name", "image_path", "image_file", "image_filename", "file_path",
-    "img", "img_name", "img_path", "file", "path", "stem", "frame", "frame_id",
+FRAMES = ("frame", "frame_id", "frame_index", "frame_idx", "frame_number", "frame_num", "frame_no")
+VIDEOS = (
+    "video", "video_id", "video_name", "video_path", "video_file", "sequence", "sequence_id",
+    "seq", "clip", "clip_id", "camera", "camera_id",
 )  # fmt: skip
+IMAGE_FILES = (
+    "file_name", "image", "image_name", "image_path", "image_file", "image_filename", "file_path",
+    "img", "img_name", "img_path", "file", "path", "stem",
+)  # fmt: skip
+IMAGE_NAMES = (*IMAGE_FILES, *FRAMES)
 # A number in one of the others may be an id.
-FILE_NAMES = [name for name in IMAGE_NAMES if name not in ("image", "img", "frame", "frame_id")]
+FILE_NAMES = [name for name in IMAGE_FILES if name not in ("image", "img")]
 CLASS_IDS = ("class_id", "category_id", "label_id", "class_index", "cls_id", "cat_id")
 CLASS_NAMES = ("class_name", "category_name", "label_name")
 CLASSES = ("class", "label", "category", "cls", "classes", "labels")
@@ -58,7 +64,10 @@ HEADERS = (
     *IMAGE_IDS, *IMAGE_NAMES, *CLASS_IDS, *CLASS_NAMES, *CLASSES, *SCORES, *WHOLE_BOXES,
     *(name for _, box in BOXES for names in box for name in names),
 )  # fmt: skip
-USED_COLUMNS = (*HEADERS, *WIDTHS, *HEIGHTS, *chain(*FLAGS.values()), "name", "id", "area")
+ROTATIONS = ("rotation", "angle", "theta")
+USED_COLUMNS = (
+    *HEADERS, *WIDTHS, *HEIGHTS, *chain(*FLAGS.values()), *VIDEOS, *ROTATIONS, "name", "id", "area"
+)  # fmt: skip
 
 
 def find_box(table: Header) -> tuple[BoxFormat | None, list[int]]:

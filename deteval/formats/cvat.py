@@ -10,7 +10,7 @@ from deteval.data import Annotations
 from deteval.data.names import without_image_extension
 from deteval.formats.base import Format, Source
 from deteval.formats.options import SourceOptions
-from deteval.formats.row_builder import RowBuilder
+from deteval.formats.row_builder import RowBuilder, around_turned_box
 from deteval.formats.xml_files import only_root
 
 
@@ -29,17 +29,28 @@ def read(source: Source, options: SourceOptions) -> Annotations:
         builder.add_image(image_id, name, image.get("width"), image.get("height"))
         for shape in image:
             _add_shape(builder, image_id, shape.get("label"), shape)
-    size = [root.findtext(f"meta//original_size/{tag}") for tag in ("width", "height")]
-    for track in root.findall("track"):
+    _add_tracks(builder, root)
+    labels = [(name.text or "").strip() for name in root.findall("meta//labels/label/name")]
+    # A video's frames without objects are not in the file, so it lists no images.
+    return builder.build("CVAT XML", labels if names else None)
+
+
+def _add_tracks(builder: RowBuilder, root: Element) -> None:
+    """A project has several videos, each a task with a size of its own."""
+    tasks = {task.findtext("id"): task for task in root.iterfind("meta//task")}
+    tracks = root.findall("track")
+    frames = {(track.get("task_id"), shape.get("frame")) for track in tracks for shape in track}
+    numbers_repeat = len({frame for _, frame in frames}) < len(frames)
+    for track in tracks:
+        task = tasks.get(track.get("task_id"), root)
+        size = [task.findtext(f".//original_size/{tag}") for tag in ("width", "height")]
+        video = task.findtext("name") or track.get("task_id")
         for shape in track:
-            frame = f"frame_{shape.get('frame', '').zfill(6)}"
+            frame = f"{video}/" * numbers_repeat + f"frame_{shape.get('frame', '').zfill(6)}"
             if frame not in builder.images:
                 builder.add_image(frame, None, *size)
             if shape.get("outside") != "1":
                 _add_shape(builder, frame, track.get("label"), shape, track_id=track.get("id"))
-    labels = [(name.text or "").strip() for name in root.findall("meta//labels/label/name")]
-    # A video's frames without objects are not in the file, so it lists no images.
-    return builder.build("CVAT XML", labels if names else None)
 
 
 def _add_shape(
@@ -53,16 +64,18 @@ def _add_shape(
         return [builder.parse(shape.get(name), name) for name in names]
 
     angle = math.radians(builder.parse(shape.get("rotation", 0), "rotation"))
-    cos, sin = (abs(math.cos(angle)), abs(math.sin(angle))) if math.isfinite(angle) else (1, 0)
+    angle = angle if math.isfinite(angle) else 0
     if shape.tag == "box":
         corners = numbers("xtl", "ytl", "xbr", "ybr")
         if angle:
             left, top, right, bottom = corners
-            a, b = (right - left) / 2, (bottom - top) / 2
-            corners = _around(left + a, top + b, a * cos + b * sin, a * sin + b * cos)
+            width, height = right - left, bottom - top
+            corners = around_turned_box(left + width / 2, top + height / 2, width, height, angle)
     elif shape.tag == "ellipse":
         x, y, a, b = numbers("cx", "cy", "rx", "ry")
-        corners = _around(x, y, math.hypot(a * cos, b * sin), math.hypot(a * sin, b * cos))
+        cos, sin = math.cos(angle), math.sin(angle)
+        a, b = math.hypot(a * cos, b * sin), math.hypot(a * sin, b * cos)
+        corners = [x - a, y - b, x + a, y + b]
     elif shape.tag == "polygon":
         corners = builder.bounding_box([xy.split(",") for xy in shape.get("points", "").split(";")])
     elif shape.tag == "mask":
@@ -75,10 +88,6 @@ def _add_shape(
     extra |= {child.get("name", "").lower(): child.text for child in shape.findall("attribute")}
     extra |= {key: value for key in ("score", "occluded", "group_id") if (value := shape.get(key))}
     builder.add(image, label, corners, extra)
-
-
-def _around(x: float, y: float, half_width: float, half_height: float) -> list[float]:
-    return [x - half_width, y - half_height, x + half_width, y + half_height]
 
 
 FORMAT = Format(read, sniff, aliases="cvatxml", also_means=("voc",))

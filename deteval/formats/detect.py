@@ -7,31 +7,31 @@ from dataclasses import replace
 from typing import Any, cast
 
 from deteval._utils import parallel
+from deteval._utils.decoding import refuse_binary
+from deteval._utils.files import hold_if_pipe
 from deteval.data import Annotations, Detections, GroundTruth
-from deteval.errors import Finding, InputError
+from deteval.errors import Finding, InputError, Log
 from deteval.formats import FORMATS, get_format, kinds_of
 from deteval.formats.base import Source
-from deteval.formats.options import ReadOptions, SourceOptions, apply_overrides, check_options
+from deteval.formats.options import (
+    ReadOptions,
+    SourceOptions,
+    apply_grid,
+    apply_overrides,
+    check_options,
+)
 from deteval.geometry.base import SCORE_BOXES
 
-_UNREADABLE = {
-    b"PK\x03\x04": "a zip archive or a workbook. Unpack it, or save the sheet as CSV",
-    b"\x1f\x8b": "compressed with gzip. Unpack it",
-    b"\x80": "a pickle or other binary data. Save it as COCO JSON or CSV",
-    b"\x93NUMPY": "a NumPy array. Save it as CSV, with named columns",
-    b"\xff\xd8\xff": "an image. Give the labels",
-    b"\x89PNG": "an image. Give the labels",
-}
 _SAME_KIND = {"yml": "yaml", "tsv": "csv"}
 
 
 def read_pair(
-    gt: Any, dt: Any, iou_type: str, options: ReadOptions
+    gt: Any, dt: Any, iou_type: str, options: ReadOptions, drop_invalid: bool = False
 ) -> tuple[GroundTruth, Detections]:
     """Read the ground truth and the detections at once."""
     check_options(options)
-    for_truth = SourceOptions.of("gt", iou_type, options)
-    for_detections = SourceOptions.of("dt", iou_type, options)
+    for_truth = SourceOptions.of("gt", iou_type, options, drop_invalid)
+    for_detections = SourceOptions.of("dt", iou_type, options, drop_invalid)
     truth = parallel.start(lambda: cast(GroundTruth, read_source(gt, for_truth)))
     for_detections = for_detections._replace(truth=truth.result)
     return parallel.run_beside(truth, lambda: cast(Detections, read_source(dt, for_detections)))
@@ -42,7 +42,9 @@ def read_source(given: Any, options: SourceOptions) -> Annotations:
     if isinstance(given, Annotations):
         if not isinstance(given, options.kind):
             raise InputError(f"{given!r} is on the wrong side. Give the ground truth first.")
-        return apply_overrides(given, options)
+        if given.normalised and options.grid:  # it has been divided already
+            options = options._replace(coordinates=None, grid=None)
+        return apply_grid(apply_overrides(given, options), options)
     source = given if isinstance(given, Source) else open_source(given, options)
     format = get_format(detect_format(source, options))
     if options.shapes not in format.shapes:
@@ -52,6 +54,7 @@ def read_source(given: Any, options: SourceOptions) -> Annotations:
             "missing-shape",
         )
     rows = replace(format.read(source, options), conventions=format.conventions)
+    rows = apply_grid(rows, options).with_log(source.log)
     if source.paths or source.kind == "object":
         return rows
     message = f"{source.name} holds no label files, so there are no detections. Check the path."
@@ -62,18 +65,20 @@ def read_source(given: Any, options: SourceOptions) -> Annotations:
 def open_source(given: Any, options: SourceOptions) -> Source:
     if not isinstance(given, str | os.PathLike):
         return Source(options.title, "object", data=given)
-    path = os.fspath(given)
+    path, log = os.fspath(hold_if_pipe(given)), Log([], [])
     if os.path.isdir(path):
         from deteval.formats.folders import label_files
+        from deteval.formats.unread_files import report_unread_files
 
         # A folder holds its format's usual kind of file.
         names = _meant_by(options.format) if options.format else FORMATS
         kinds = [kinds_of(name)[0] for name in names]
         folder, kind, paths = label_files(path, options, kinds)
+        report_unread_files(folder, paths, log)
         if len(paths) != 1 or kind == "txt":
-            return Source(folder, kind, paths)
+            return Source(folder, kind, paths, log=log)
         path = paths[0]
-    source = Source(path, "", [path], given)
+    source = Source(path, "", [path], given, log)
     source.kind = _kind_of_file(path, source.head)
     return source
 
@@ -97,9 +102,7 @@ def _meant_by(name: str) -> tuple[str, ...]:
 
 
 def _kind_of_file(path: str, head: bytes) -> str:
-    for mark, what in _UNREADABLE.items():
-        if head.startswith(mark):
-            raise InputError(f"{path} is {what}.", "unknown-format")
+    refuse_binary(path, head)
     extension = os.path.splitext(path)[1].lower()[1:]
     extension = _SAME_KIND.get(extension, extension)
     if head.startswith(b"PAR1"):

@@ -23,14 +23,15 @@ _PREFERRED = ("csv", "parquet", "txt", "json", "xml")  # of two kinds as common,
 _USUAL_SUBFOLDERS = ("labels", "annotations", "obj_train_data")
 
 
-def files_in(folder: str, *, deep: bool = False) -> list[str]:
+def files_in(folder: str, *, deep: bool = False, _above: tuple[str, ...] = ()) -> list[str]:
     """A folder's files that are not hidden, in name order."""
     with reporting_os_errors("read", folder), os.scandir(folder) as listing:
         entries = [entry for entry in listing if not entry.name.startswith((".", "~$"))]
     paths = [entry.path for entry in entries if not entry.is_dir()]
+    above = (*_above, os.path.realpath(folder)) if deep else ()
     for entry in entries if deep else ():
-        if entry.is_dir(follow_symlinks=False):
-            paths += files_in(entry.path, deep=True)
+        if entry.is_dir() and os.path.realpath(entry.path) not in above:  # a link may lead back
+            paths += files_in(entry.path, deep=True, _above=above)
     return sorted(paths)
 
 
@@ -52,6 +53,10 @@ def label_files(
     for inner in (os.path.join(folder, n) for n in subfolders if n.lower() in _USUAL_SUBFOLDERS):
         if len(os.listdir(inner)) > counts[kind]:
             return label_files(inner, options, kinds)
+    is_partitioned = not counts[kind] and all("=" in name for name in subfolders)  # as in Hive
+    below = files_in(folder, deep=True) if is_partitioned else []
+    if parts := [path for path in below if extension_of(path) == "parquet"]:
+        return folder, "parquet", parts
     if not counts[kind] and subfolders:
         raise InputError(
             f"{folder} holds no label files, but the folders {short_repr(subfolders)}. Give one."

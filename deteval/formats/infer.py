@@ -12,9 +12,16 @@ from deteval.choices import BoxFormat, ScorePosition
 from deteval.data import Origin
 from deteval.errors import Finding, InputError, pluralize, suggest
 from deteval.formats.options import SourceOptions
-from deteval.shapes.boxes import BOX_FORMATS, convert_boxes
+from deteval.shapes.boxes import convert_boxes
 
-FIELDS = {"xyxy": "x1 y1 x2 y2", "xywh": "x y w h", "cxcywh": "cx cy w h"}
+FIELDS = {
+    "xyxy": "x1 y1 x2 y2",
+    "xywh": "x y w h",
+    "cxcywh": "cx cy w h",
+    "yxyx": "y1 x1 y2 x2",
+    "yxhw": "y x h w",
+}
+_USUAL_FORMATS: tuple[BoxFormat, ...] = ("xyxy", "xywh", "cxcywh")  # values do not show the others
 _SAMPLE_SIZE = 5000
 MAX_NORMALISED = 1.5  # unclipped boxes reach a little past the image
 _EDGE = 0.02  # how far a normalised box may stick out and count as inside
@@ -78,11 +85,15 @@ def infer_box_format(
     corners = _surely_corners(sample)
     if normalised:
         outside = {
-            box_format: fraction_outside_image(sample, box_format) for box_format in BOX_FORMATS
+            box_format: fraction_outside_image(sample, box_format) for box_format in _USUAL_FORMATS
         }
         best = min(outside.values())
-        fitting = [box_format for box_format in BOX_FORMATS if outside[box_format] <= best + _FEW]
-        if usual and not corners and (outside[usual] <= best + 0.2 or len(sample) < 10):
+        fitting = [
+            box_format for box_format in _USUAL_FORMATS if outside[box_format] <= best + _FEW
+        ]
+        # Boxes that start near the top left have the look of corners, and yet fit as they are.
+        slack = _FEW if corners else 0.2
+        if usual and (outside[usual] <= best + slack or (len(sample) < 10 and not corners)):
             return usual, []
         if usual:
             fitting = [*(name for name in fitting if name != usual), usual]
@@ -104,7 +115,7 @@ def infer_box_format(
 def infer_score_position(
     numbers: FloatArray, numbered: bool, options: SourceOptions, usual: ScorePosition | None
 ) -> list[ScorePosition]:
-    """Where the score stands among five numbers: both if it is likely last, none if unknown."""
+    """Where the score stands: both if in doubt, the likelier first; none if unknown."""
     numbers = _sample(numbers)
     positions: tuple[ScorePosition, ...] = ("last", "second")
     is_fraction = np.all((numbers >= 0) & (numbers <= 1), axis=0)[[4, 0]]
@@ -116,13 +127,16 @@ def infer_score_position(
     centred = numbered and options.box_format in (None, "cxcywh")  # as YOLO's boxes are
     given = "cxcywh" if centred else options.box_format
     if_last, if_second = (
-        min(fraction_outside_image(boxes, name) for name in ([given] if given else BOX_FORMATS))
+        min(fraction_outside_image(boxes, name) for name in ([given] if given else _USUAL_FORMATS))
         for boxes in (numbers[:, :4], numbers[:, 1:])
     )
-    too_few = centred and len(numbers) < 5 and usual != "second"
-    if if_second - if_last > 0.05 or (if_last - if_second > 0.05 and not too_few):
+    if centred and usual != "second":  # YOLO's own order wins, unless it is plainly wrong
+        if if_last - if_second > 0.25 and len(numbers) >= 5:
+            return ["second"] if if_second <= _FEW and len(numbers) >= 50 else ["second", "last"]
+        return ["last"] if usual or if_second - if_last > 0.05 else list(positions)
+    if abs(if_second - if_last) > 0.05:
         return ["last" if if_second > if_last else "second"]
-    return [usual] if usual else list(positions) if centred else []
+    return [usual] if usual else []
 
 
 def has_real_scores(scores: FloatArray) -> bool:

@@ -41,27 +41,32 @@ def read(source: Source, options: SourceOptions) -> Annotations:
 
 
 def _add_shapes(builder: RowBuilder, image: str, shapes: list[Any]) -> None:
-    # Polygons with the same label and group are the parts of one object.
-    objects: dict[object, tuple[int, dict[str, Any], list[Any]]] = {}
+    # Shapes with the same label and group are the parts of one object.
+    objects: dict[object, tuple[int, dict[str, Any], list[Any], list[str]]] = {}
     for number, shape in enumerate(shapes, 1):
         builder.number, points = number, shape.get("points") if isinstance(shape, dict) else None
         if not isinstance(points, list) or not all(isinstance(point, list) for point in points):
             found = short_repr(shape)
             raise InputError(f"{builder.location()}: expected a label and points, found {found}.")
         kind = str(shape.get("shape_type") or "polygon").strip().lower()
-        if kind not in _SHAPES_WITH_AREA:
-            builder.skip(kind)
+        if shape.get("label") == "__ignore__":
+            builder.skip("__ignore__", "is of no class")
             continue
         if kind == "circle":
             x, y = builder.bounding_box(points[:1])[:2]
             radius = math.dist((x, y), builder.bounding_box(points[-1:])[:2])
             points = [[x - radius, y - radius], [x + radius, y + radius]]
-        builder.n_outlines += kind != "rectangle"
-        grouped = kind == "polygon" and shape.get("group_id") is not None
+        grouped = shape.get("group_id") is not None
         key = (str(shape.get("label")), str(shape["group_id"])) if grouped else number
-        objects.setdefault(key, (number, shape, []))[2].extend(points)
-    for number, shape, points in objects.values():
+        part = objects.setdefault(key, (number, shape, [], []))
+        part[2].extend(points)
+        part[3].append(kind)
+    for number, shape, points, kinds in objects.values():
         builder.number, flags = number, shape.get("flags")
+        if set(kinds).isdisjoint(_SHAPES_WITH_AREA):
+            builder.skip(kinds[0])
+            continue
+        builder.n_outlines += kinds != ["rectangle"]
         extra = {key: value for key, value in shape.items() if key not in _NO_ATTRIBUTES}
         extra = flags | extra if isinstance(flags, dict) else extra
         builder.add(image, shape.get("label"), builder.bounding_box(points), extra)

@@ -11,7 +11,7 @@ import numpy as np
 
 from deteval._utils.arrays import MISSING
 from deteval._utils.files import PathLike
-from deteval.choices import BoxFormat, Coordinates, ScorePosition, ShapeKind
+from deteval.choices import BoxFormat, Coordinates, Resize, ScorePosition, ShapeKind
 from deteval.data import Annotations, Detections, GroundTruth, Id
 from deteval.errors import Finding, Hint, InputError, Message, short_repr, suggest
 from deteval.formats import format_named
@@ -19,6 +19,7 @@ from deteval.geometry import GEOMETRIES
 from deteval.shapes.boxes import box_areas, convert_boxes
 
 Names = PathLike | Sequence[str] | Mapping[Id, str]
+GRIDS = {"percent": 100, "thousandths": 1000}  # what an image's width and height count as
 
 
 class ReadOptions(TypedDict, total=False):
@@ -34,6 +35,9 @@ class ReadOptions(TypedDict, total=False):
     gt_names: Names | None
     dt_names: Names | None
     dt_class_offset: int | None
+    dt_image_offset: int | None
+    dt_input_size: float | Sequence[float] | None
+    dt_resize: Resize | None
     images: PathLike | None
     image_sizes: PathLike | Mapping[Id, tuple[float, float]] | None
     image_list: PathLike | Sequence[Id] | None
@@ -51,9 +55,18 @@ class SourceOptions(NamedTuple):
     coordinates: Coordinates | None = None
     score_position: ScorePosition | None = None
     truth: Callable[[], GroundTruth] | None = None  # waits until the ground truth has been read
+    grid: int | None = None  # a reader takes such numbers for pixels, and `apply_grid` divides
+    names: Names | None = None
+    drop_invalid: bool = False
 
     @classmethod
-    def of(cls, role: Literal["gt", "dt"], iou_type: str, options: Mapping[str, Any]) -> Self:
+    def of(
+        cls,
+        role: Literal["gt", "dt"],
+        iou_type: str,
+        options: Mapping[str, Any],
+        drop_invalid: bool = False,
+    ) -> Self:
         def chosen(name: str, choices: Any) -> Any:
             given = options.get(f"{role}_{name}")
             word = None if given is None else str(given).lower().replace("ized", "ised")
@@ -62,14 +75,17 @@ class SourceOptions(NamedTuple):
                 raise InputError(Message(Hint(f"{role}_{name}"), problem))
             return word
 
-        given = options.get(f"{role}_format")
+        given, coordinates = options.get(f"{role}_format"), chosen("coordinates", Coordinates)
         return cls(
             role,
             iou_type,
             None if given in (None, "auto") else format_named(given),
             chosen("box_format", BoxFormat),
-            chosen("coordinates", Coordinates),
+            "pixels" if coordinates in GRIDS else coordinates,
             chosen("score_position", ScorePosition),
+            grid=GRIDS.get(coordinates),
+            names=options.get(f"{role}_names"),
+            drop_invalid=drop_invalid,
         )
 
     @property
@@ -99,9 +115,22 @@ def check_options(options: Mapping[str, Any]) -> None:
             f"unexpected keyword argument {name!r}; those for reading are "
             f"{', '.join(ReadOptions.__annotations__)}"
         )
-    offset = options.get("dt_class_offset")
-    if offset is not None and not isinstance(offset, Integral):
-        raise InputError(f"dt_class_offset must be a whole number, not {short_repr(offset)}.")
+    for name in ("dt_class_offset", "dt_image_offset"):
+        if (offset := options.get(name)) is not None and not isinstance(offset, Integral):
+            raise InputError(f"{name} must be a whole number, not {short_repr(offset)}.")
+
+
+def apply_grid(rows: Annotations, options: SourceOptions) -> Annotations:
+    """Turn percent or thousandths of the image into fractions of it."""
+    if not options.grid:
+        return rows
+    factors, area = np.full((len(rows), 2), 1 / options.grid), rows.stated_area
+    shapes = None if rows.shapes is None else rows.shapes.scaled(factors)
+    area = None if area is None else np.where(area == box_areas(rows.boxes), MISSING, area)
+    boxes = rows.boxes / options.grid
+    description = rows.metadata.description.replace("pixels", f"0 to {options.grid}")
+    rows = replace(rows, boxes=boxes, shapes=shapes, stated_area=area, normalised=True)
+    return rows.with_metadata(description=description)
 
 
 def apply_overrides(rows: Annotations, options: SourceOptions) -> Annotations:

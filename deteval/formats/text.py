@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Mapping
 from dataclasses import replace
@@ -12,7 +13,7 @@ import numpy as np
 from deteval._utils.arrays import BoolArray, FloatArray, IndexArray
 from deteval.choices import BoxFormat, ScorePosition
 from deteval.data import Annotations, Attributes, Categorical, Conventions, Metadata, parse_ids
-from deteval.errors import Finding, Hint, InputError, pluralize, short_repr, suggest
+from deteval.errors import Finding, Hint, InputError, Log, pluralize, short_repr, suggest
 from deteval.formats.base import Format, Source
 from deteval.formats.folders import sibling_folder
 from deteval.formats.infer import (
@@ -71,6 +72,7 @@ class Fields(NamedTuple):
     box_format: BoxFormat | None = None  # None if the boxes have to show it
     findings: tuple[Finding, ...] = ()
     has_unread_shapes: bool = False
+    keypoint_shape: tuple[int, int] | None = None
 
 
 def split_lines(source: Source) -> Lines:
@@ -80,7 +82,10 @@ def split_lines(source: Source) -> Lines:
         difficult = np.array([word.lower() == "difficult" for word in words])[codes]
         cells = replace(cells, width=cells.width - difficult)
     start = np.ones(len(cells), np.int32)
-    named = np.flatnonzero(np.isnan(cells.plain_numbers(0)) & (cells.width > 5))
+    has_word = np.isnan(cells.plain_numbers(0))
+    if (cells.width > 6).any():  # "9 of clubs" starts with a number
+        has_word |= (cells.width > 6) & ~is_number(cells, np.minimum(cells.width - 1, 1))
+    named = np.flatnonzero(has_word & (cells.width > 5))
     long = cells.take(named)  # their names may hold spaces
     for column in range(1, min(int(long.width.max(initial=0)) - 4, _MAX_NAME_WORDS)):
         start[named[(column < long.width - 4) & ~is_number(long, column)]] = column + 1
@@ -88,19 +93,41 @@ def split_lines(source: Source) -> Lines:
 
 
 def read_text_labels(source: Source, options: SourceOptions) -> Annotations:
-    fields = box_fields(source.load(split_lines), options, "second" if options.format else None)
-    return build_from_lines(source, options, fields, "text")
+    lines = _with_numbers_in_names(source.load(split_lines), options)
+    fields = box_fields(lines, options, "second" if options.format else None)
+    return build_from_lines(source, lines, options, fields, "text")
+
+
+def _with_numbers_in_names(lines: Lines, options: SourceOptions) -> Lines:
+    """Take the first number of rows that have one too many for the end of a name: "limit 30"."""
+    cells, counts, most = lines.cells, lines.counts, 4 + options.is_detections
+    if lines.are_numbered or counts.max(initial=0) <= most or is_tracked(lines, options):
+        return lines
+    first, last = cells.plain_numbers(lines.start), cells.plain_numbers(cells.width - 1)
+    too_long = (counts > 5) | ((counts > most) & (last != 0) & (last != 1))
+    longer = np.isin(lines.codes, lines.codes[too_long]) & (counts > most)
+    if not too_long.any() or (first[longer] % 1 != 0).any():
+        return lines
+    start = lines.start + longer
+    renamed = Lines(cells, *cells.factorize(0, start - 1), start, lines.difficult)
+    new_names = {renamed.words[code] for code in np.unique(renamed.codes[longer]).tolist()}
+    if options.truth:
+        known = options.truth().classes
+        return renamed if any(map(known.ids_named, new_names)) else lines
+    # Detections that were given as the ground truth would have a name of their own in each row.
+    return renamed if not longer.all() or 2 * len(new_names) <= len(cells) else lines
 
 
 def build_from_lines(
     source: Source,
+    lines: Lines,
     options: SourceOptions,
     fields: Fields,
     title: str,
     usual: BoxFormat | None = None,
 ) -> Annotations:
     """The rows of one label file per image. `usual` is the format's own for normalised boxes."""
-    text, lines = source.load(read_text_rows), source.load(split_lines)
+    text, log = source.load(read_text_rows), Log([], [])
     cells, boxes, columns = (
         lines.cells,
         fields.boxes,
@@ -127,20 +154,24 @@ def build_from_lines(
         )
         findings.append(Finding("no-scores", message, len(cells)))
     form, unit = fields.form.format(FIELDS[box_format]), "normalised" if normalised else "pixels"
-    folder = (
-        source.name if os.path.isdir(source.name) else os.path.dirname(source.name) or os.curdir
-    )
+    folder, wants_names = folder_of(source), lines.are_numbered and options.names is None
     metadata = Metadata(
         f"{title} in {text.n_files} (class {form}; {unit})",
         tuple(findings),
-        names_file=names_beside(folder, lines.classes.ids) if lines.are_numbered else None,
+        names_file=names_beside(folder, lines.classes.ids, log) if wants_names else None,
+        notes=tuple(log.notes),
         image_folders=(sibling_folder(folder, "labels", "images"),),
         has_unread_shapes=fields.has_unread_shapes,
+        keypoint_shape=fields.keypoint_shape,
     )
     return options.kind.build(
         cells.origin, text.image_by_file(), lines.classes, boxes, box_format, metadata,
         normalised=normalised, **columns,
     )  # fmt: skip
+
+
+def folder_of(source: Source) -> str:
+    return source.name if os.path.isdir(source.name) else os.path.dirname(source.name) or os.curdir
 
 
 def box_fields(lines: Lines, options: SourceOptions, usual: ScorePosition | None) -> Fields:
@@ -149,9 +180,8 @@ def box_fields(lines: Lines, options: SourceOptions, usual: ScorePosition | None
     expected = "a class, a box and a score" if options.is_detections else "a class and a box"
     require(cells, counts >= 4, expected)
     if is_tracked(lines, options):
-        track_ids = {"track_id": cells.plain_numbers(lines.start + 5).astype(int).tolist()}
         score = cells.numbers(lines.start + 4, "the score")
-        columns = {"score": score, "attributes": Attributes(track_ids.copy)}
+        columns = {"score": score, **track_column(cells.plain_numbers(lines.start + 5))}
         return Fields(lines.numbers(), "{} score track", columns)
     require(cells, counts <= 5, expected)
     if counts.max(initial=4) == 4:
@@ -163,6 +193,12 @@ def box_fields(lines: Lines, options: SourceOptions, usual: ScorePosition | None
     expected += ". If these are detections, give the ground truth first"
     require(cells, (flag == 0) | (flag == 1), expected)
     return Fields(lines.numbers(), "{} difficult", {"difficult": flag == 1})
+
+
+def track_column(ids: FloatArray) -> dict[str, Any]:
+    """Track ids as the rows' attributes. NaN stands for none."""
+    values = [None if math.isnan(value) else int(value) for value in ids.tolist()]
+    return {"attributes": Attributes({"track_id": values}.copy)}
 
 
 def is_tracked(lines: Lines, options: SourceOptions) -> bool:
@@ -185,7 +221,8 @@ def _scored_fields(lines: Lines, options: SourceOptions, usual: ScorePosition | 
         if not possible:
             raise InputError(doubt, "ambiguous-layout")
         if len(possible) > 1:
-            findings.append(Finding("assumed-layout", doubt + " It was read as last.", len(cells)))
+            doubt += f" It was read as {possible[0]}."
+            findings.append(Finding("assumed-layout", doubt, len(cells)))
         position = possible[0]
     is_last = position == "last"
     if is_last and _ends_in_track_id(lines, 5):

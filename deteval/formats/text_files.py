@@ -17,6 +17,7 @@ from deteval.data import Categorical, GroundTruth, parse_ids
 from deteval.errors import Finding, InputError, pluralize, short_repr, suggest
 from deteval.formats.base import Source
 from deteval.formats.folders import STRAY, image_ids
+from deteval.formats.unread_files import copied_files
 from deteval.tabular.cells import Cells, is_word, split_files
 
 DEVKIT_NAME = re.compile(r"(comp\d.*?_)?det_[a-z]+\d*_(.+)", re.IGNORECASE)
@@ -60,7 +61,12 @@ def read_text_rows(source: Source) -> TextRows:
                 + suggest("to {} or {}.", "gt_names", "dt_names"),
                 "unknown-format",
             )
-    return TextRows(cells, image_ids(name, cells.origin.files), tuple(findings))
+    files, by_path = cells.origin.files, dict(zip(paths, contents, strict=True))
+    stems = image_ids(name, files)
+    findings += copied_files(
+        files, stems, lambda a, b: b"" != by_path[files[a]] == by_path[files[b]]
+    )
+    return TextRows(cells, stems, tuple(findings))
 
 
 def number_columns(cells: Cells, start: Any, count: int) -> FloatArray:
@@ -68,7 +74,7 @@ def number_columns(cells: Cells, start: Any, count: int) -> FloatArray:
     return np.column_stack([cells.numbers(start + n, "a coordinate") for n in range(count)])
 
 
-def ragged_numbers(cells: Cells, start: int, spare: int = 0) -> tuple[FloatArray, OffsetArray]:
+def ragged_numbers(cells: Cells, start: int, spare: Any = 0) -> tuple[FloatArray, OffsetArray]:
     """Each row's numbers from column `start` on, without its last `spare`, laid end to end."""
     counts = np.maximum(cells.width - start - spare, 0)
     offsets = offsets_of(counts)

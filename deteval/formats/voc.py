@@ -23,7 +23,7 @@ from deteval.formats.base import Format, Source, Writer
 from deteval.formats.folders import checked_file_names, image_ids, label_file_stems
 from deteval.formats.infer import FIELDS, is_normalised
 from deteval.formats.options import SourceOptions
-from deteval.formats.row_builder import RowBuilder
+from deteval.formats.row_builder import RowBuilder, around_turned_box
 from deteval.formats.text import read_text_labels, split_lines
 from deteval.formats.text_files import DEVKIT_NAME, named_after_classes, read_text_rows, require
 from deteval.formats.xml_files import only_root, parse_xml
@@ -56,11 +56,17 @@ def _add_objects(builder: RowBuilder, image: str, root: Element) -> None:
     for number, element in enumerate(root.findall("object") or root.findall("*/object"), 1):
         builder.number, box = number, element.find("bndbox")
         extra = {child.tag: child.text for child in element if not len(child)}
+        for given in element.findall("attributes/attribute"):  # as CVAT writes them
+            extra.setdefault((given.findtext("name") or "").lower(), given.findtext("value"))
         if extra.pop("deleted", None) == "1":
             continue
         corners: Sequence[object]
         if box is not None:
             corners = [box.findtext(tag) for tag in _CORNERS]
+        elif (turned := element.find("robndbox")) is not None:  # roLabelImg's, in radians
+            builder.n_outlines += 1
+            tags = ("cx", "cy", "w", "h", "angle")
+            corners = around_turned_box(*(builder.parse(turned.findtext(t), t) for t in tags))
         elif points := element.findall("polygon/pt"):  # LabelMe's own XML
             builder.n_outlines += 1
             corners = builder.bounding_box([(pt.findtext("x"), pt.findtext("y")) for pt in points])

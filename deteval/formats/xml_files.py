@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
@@ -27,17 +28,20 @@ def parse_xml(path: str) -> Element:
             "xml-entity",
         )
 
+    declared = re.match(rb"<\?xml[^>]*encoding\s*=\s*[\"']([-\w]+)", content)
+    encoding = declared[1].decode() if declared else "UTF-8"
     builder, parser = TreeBuilder(), expat.ParserCreate()
     parser.buffer_text = True
     parser.EntityDeclHandler = refuse
     parser.StartElementHandler, parser.EndElementHandler = builder.start, builder.end
     parser.CharacterDataHandler = builder.data
     try:
-        parser.Parse(content, True)
+        # expat itself knows no multi-byte encoding, such as GBK.
+        parser.Parse(content.decode(encoding) if declared else content, True)
     except InputError:
         raise
     except (expat.ExpatError, ValueError, LookupError) as error:
-        message = f"{path} is not well-formed XML in UTF-8: {error}."
+        message = f"{path} is not well-formed XML in {encoding}: {error}."
         raise InputError(message, "malformed-xml") from error
     root = builder.close()
     for element in root.iter():

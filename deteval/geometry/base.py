@@ -78,6 +78,10 @@ class Geometry(ABC):
         raise :class:`InvalidRowsError`.
         """
 
+    def stated_rules(self, truth: GroundTruth, rules: OverlapRules) -> dict[str, Any]:
+        """The changes to the rules that the ground truth itself asks for."""
+        return {}
+
     def check_pair(
         self, truth: GroundTruth, detections: Detections, rules: OverlapRules
     ) -> GroundTruth:

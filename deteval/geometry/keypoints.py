@@ -56,6 +56,12 @@ class KeypointGeometry(Geometry):
         findings = repaired(rows, lacking, "area-from-box", what, advice)
         return with_shapes(rows, keypoints, sized_by_shape=False), findings
 
+    def stated_rules(self, truth: GroundTruth, rules: OverlapRules) -> dict[str, Any]:
+        sigmas, shape = truth.metadata.sigmas, truth.metadata.keypoint_shape
+        if not sigmas and rules.equal_sigmas and shape == (len(_COCO_SIGMAS), 2):
+            sigmas = (1 / shape[0],) * shape[0]  # Ultralytics keeps COCO's for [17, 3]
+        return {"sigmas": sigmas} if sigmas and not rules.sigmas else {}
+
     def check_pair(
         self, truth: GroundTruth, detections: Detections, rules: OverlapRules
     ) -> GroundTruth:

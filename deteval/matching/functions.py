@@ -33,7 +33,7 @@ def box_iou(
     ----------
     boxes, others : array-like of shape (n, 4) and (m, 4)
         Finite coordinates. Boxes that only touch, or have no area, overlap by 0.
-    box_format : {"xyxy", "xywh", "cxcywh"}, default "xyxy"
+    box_format : {"xyxy", "xywh", "cxcywh", "yxyx", "yxhw"}, default "xyxy"
         The format of both.
     crowd : array-like of shape (m,), optional
         Where one of `others` is flagged, the intersection is divided by the area of the box alone.
@@ -83,7 +83,7 @@ def match(
             "match takes a GroundTruth and a Detections, from deteval.read or from_arrays. For "
             "files or COCO objects, use deteval.evaluate(gt, dt).matches."
         )
-    rules = resolve_protocol(protocol)
+    rules = resolve_protocol(protocol).for_truth(truth)
     truth, detections, log = align(truth, detections)
     truth, detections, repairs = validate(truth, detections, rules)
     emit_warnings([*log.findings, *repairs])
@@ -112,7 +112,7 @@ def match_boxes(
         Their confidences. Higher scores choose first, and equal ones keep their order.
     objects : array-like of shape (n_objects, 4)
         The ground truth.
-    box_format : {"xyxy", "xywh", "cxcywh"}, default "xyxy"
+    box_format : {"xyxy", "xywh", "cxcywh", "yxyx", "yxhw"}, default "xyxy"
         The format of `boxes` and `objects`.
     crowd : array-like of shape (n_objects,), optional
         Which objects are crowd regions.

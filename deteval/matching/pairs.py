@@ -13,7 +13,7 @@ from deteval.data import Detections, GroundTruth
 from deteval.errors import InputError, suggest
 from deteval.geometry.base import crowd_flags
 from deteval.matching import _greedy
-from deteval.matching.selection import class_count, discarded_objects, labels_of
+from deteval.matching.selection import class_count, discarded_objects, labels_of, pooled_order
 from deteval.protocols import Protocol
 from deteval.shapes.boxes import BoxIndex
 
@@ -39,11 +39,14 @@ def find_pairs(
     batches = _search(truth, detections, ranked, protocol, floor)
     found, objects, overlaps = (np.concatenate(column) for column in zip(*batches, strict=True))
     pairs = Pairs(np.empty_like(found), np.empty_like(objects), np.empty_like(overlaps))
+    order = pooled_order(truth) if protocol.class_agnostic else None
+    if order is not None:  # equal overlaps are decided by an object's place in that order
+        objects = np.argsort(order).astype(np.int32)[objects]
     _greedy.arrange_pairs(
         ranked, len(detections), found, objects, overlaps, protocol.equal_overlaps == "last",
         pairs.position, pairs.object, pairs.overlap,
     )  # fmt: skip
-    return pairs
+    return pairs if order is None else pairs._replace(object=order[pairs.object])
 
 
 def _search(

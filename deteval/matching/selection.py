@@ -6,7 +6,8 @@ import numpy as np
 
 from deteval._utils.arrays import BoolArray, IndexArray
 from deteval.data import Annotations, Detections, GroundTruth
-from deteval.data.ranking import Ranking, rank
+from deteval.data.copies import find_copies
+from deteval.data.ranking import Ranking, group_rows, rank
 from deteval.data.tables import listed_classes
 from deteval.protocols import Protocol
 
@@ -21,13 +22,29 @@ def class_count(truth: GroundTruth, protocol: Protocol) -> int:
 
 def discarded_objects(truth: GroundTruth, protocol: Protocol) -> BoolArray:
     """Objects that the protocol treats as if they were not in the file."""
-    return ~(truth.area > 0) if protocol.empty_boxes == "drop" else np.zeros(len(truth), bool)
+    discarded = ~(truth.area > 0) if protocol.empty_boxes == "drop" else np.zeros(len(truth), bool)
+    if drops_repeats(truth, protocol):
+        discarded[find_copies(truth)[0]] = True
+    return discarded
+
+
+def drops_repeats(truth: GroundTruth, protocol: Protocol) -> bool:
+    return protocol.repeated_labels == "drop" and truth.conventions.class_key == "index"
+
+
+def pooled_order(rows: Annotations) -> IndexArray:
+    """With classes pooled, pycocotools breaks ties by class before the order of the rows."""
+    return group_rows(rows.label, len(rows.classes))[0]
 
 
 def select_detections(truth: GroundTruth, detections: Detections, protocol: Protocol) -> Ranking:
     """The detections that are scored, ranked by class, each with its rank under the cap."""
-    label = labels_of(detections, protocol)
-    ranking = rank(detections.score, label, class_count(truth, protocol), detections.image)
+    if protocol.class_agnostic:
+        order = pooled_order(detections)
+        ranking = rank(detections.score[order], image=detections.image[order])
+        ranking = ranking._replace(rows=order[ranking.rows])
+    else:
+        ranking = rank(detections.score, detections.label, len(truth.classes), detections.image)
     if protocol.cap_scope != "image_and_class":
         ranking = Ranking(
             ranking.rows, ranking.starts, _rank_under_cap(ranking, detections, protocol)
@@ -36,7 +53,8 @@ def select_detections(truth: GroundTruth, detections: Detections, protocol: Prot
     if protocol.max_dets:
         cap = protocol.max_dets[-1]
         if protocol.cap_follows_objects:
-            cap = max(cap, int(np.bincount(truth.image).max(initial=0)))
+            objects = truth.image[~discarded_objects(truth, protocol)]
+            cap = max(cap, int(np.bincount(objects).max(initial=0)))
         ranking = ranking.keep(ranking.rank_in_image < min(cap, len(detections)))
     for admitted in _filters(truth, detections, protocol):
         ranking = ranking.keep(admitted[ranking.rows])
@@ -73,7 +91,7 @@ def _rank_under_cap(ranking: Ranking, detections: Detections, protocol: Protocol
 def _filters(truth: GroundTruth, detections: Detections, protocol: Protocol) -> list[BoolArray]:
     filters = []
     if protocol.score_floor is not None:
-        filters.append(detections.score > protocol.score_floor)
+        filters.append(detections.score >= protocol.score_floor)
     if protocol.empty_boxes == "drop":
         filters.append(detections.areas() > 0)
     if protocol.empty_boxes == "drop_detections":

@@ -9,6 +9,7 @@ import numpy as np
 
 from deteval._utils.arrays import as_floats, json_number
 from deteval.choices import Interpolation, IouType
+from deteval.data import GroundTruth
 from deteval.errors import InputError, short_repr, suggest
 from deteval.geometry import GEOMETRIES, get_geometry
 from deteval.geometry.base import Geometry, OverlapRules
@@ -83,6 +84,8 @@ class Protocol(OverlapRules):
         What decides the size range of a predicted mask or pose that comes with a box.
     zero_area : {"keep", "derive"}, default "keep"
         Whether an object's stated area of 0 is kept, or replaced by that of its shape or box.
+    repeated_labels : {"keep", "drop"}, default "keep"
+        Whether a row of YOLO labels that repeats an earlier one exactly is an object too.
     max_dets : int or sequence of int, default (1, 10, 100)
         Caps on the number of detections. The largest gives the headline. Empty for no cap.
     cap_scope : {"image_and_class", "image", "class"}, default "image_and_class"
@@ -96,7 +99,7 @@ class Protocol(OverlapRules):
     empty_boxes : {"keep", "drop", "drop_detections"}, default "keep"
         What becomes of boxes without area.
     score_floor : float, optional
-        Only detections with a score above it are kept.
+        Only detections with this score or more are kept.
     interpolation : {"coco101", "voc11", "all_points", "uninterpolated", "trapezoid101", \
 "trapezoid101_to_one"}, default "coco101"
         How a precision-recall curve becomes AP: see docs/metrics.md.
@@ -132,6 +135,7 @@ class Protocol(OverlapRules):
     area_ranges: tuple[AreaRange, ...] = _COCO_RULES["area_ranges"]
     detection_area: Literal["box", "shape"] = "box"
     zero_area: Literal["keep", "derive"] = "keep"
+    repeated_labels: Literal["keep", "drop"] = "keep"
 
     # Detections that are left out
     max_dets: tuple[int, ...] = _COCO_RULES["max_dets"]
@@ -192,6 +196,11 @@ class Protocol(OverlapRules):
                 if getattr(self, name) == self.geometry.coco_rules.get(name, default):
                     changes.setdefault(name, default)
         return replace(self, **changes)
+
+    def for_truth(self, truth: GroundTruth) -> Self:
+        """With the rules that the ground truth states, such as a data.yaml's sigmas."""
+        changes = self.geometry.stated_rules(truth, self)
+        return self.derive(**changes) if changes else self
 
     def find_threshold(self, iou: float) -> int | None:
         """The index of the threshold that is `iou`, apart from rounding."""

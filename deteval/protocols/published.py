@@ -50,7 +50,7 @@ OPENIMAGES = VOC12.derive(
     max_dets=10_000,
     verified_only=True,
     empty_boxes="drop_detections",
-    score_floor=-10,
+    score_floor=math.nextafter(-10, 0),  # its reference keeps scores above -10
 )
 ULTRALYTICS = COCO.derive(
     name="ultralytics",
@@ -61,6 +61,7 @@ ULTRALYTICS = COCO.derive(
     equal_overlaps="first",
     crowds="object",
     ignore_unlabelled=False,
+    repeated_labels="drop",
     area_ranges=_ANY_SIZE,
     max_dets=300,
     cap_scope="image",

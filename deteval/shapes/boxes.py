@@ -1,4 +1,4 @@
-"""Axis-aligned boxes: their three formats, and their overlap."""
+"""Axis-aligned boxes: their formats, and their overlap."""
 
 from __future__ import annotations
 
@@ -22,11 +22,12 @@ from deteval.errors import InputError, short_repr
 from deteval.shapes import _boxes
 
 BOX_FORMATS: tuple[BoxFormat, ...] = get_args(BoxFormat)
+_Y_FIRST = {"yxyx": "xyxy", "yxhw": "xywh"}
 _PAIRS_PER_BATCH = 1 << 15
 
 
 def convert_boxes(boxes: ArrayLike, source: str, target: str) -> FloatArray:
-    """A new (n, 4) array of the boxes in another format: "xyxy", "xywh" or "cxcywh".
+    """A new (n, 4) array of the boxes in another of the `BOX_FORMATS`.
 
     >>> convert_boxes([[10, 20, 30, 60]], "xyxy", "cxcywh")
     array([[20., 40., 20., 40.]])
@@ -42,6 +43,10 @@ def convert_boxes(boxes: ArrayLike, source: str, target: str) -> FloatArray:
     converted = given.reshape(-1, 4).copy()
     if source == target:
         return converted
+    if source in _Y_FIRST:
+        return convert_boxes(converted[:, [1, 0, 3, 2]], _Y_FIRST[source], target)
+    if target in _Y_FIRST:
+        return convert_boxes(converted, source, _Y_FIRST[target]).take([1, 0, 3, 2], axis=1)
     corner, size = converted[:, :2], converted[:, 2:]
     with np.errstate(invalid="ignore", over="ignore"):  # validation reports such rows
         if source == "xyxy":

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
+from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +15,7 @@ from pyarrow import parquet
 
 from deteval._utils import parallel
 from deteval._utils.arrays import MISSING, BoolArray, FloatArray, IndexArray
-from deteval._utils.files import PathLike, atomic_write
+from deteval._utils.files import HeldFile, PathLike, atomic_write
 from deteval.data import Origin, encode_ids
 from deteval.errors import InputError
 from deteval.tabular.header import column_key
@@ -97,12 +99,13 @@ def read_row_groups(
     path: str, groups: Sequence[int] | None = None, keys: Container[str] | None = None
 ) -> Any:
     """Some or all rows of a file. A column whose name is not in `keys` holds only nulls."""
-    metadata = parquet.read_metadata(path)
+    source = pa.BufferReader(path.content) if isinstance(path, HeldFile) else path
+    metadata = parquet.read_metadata(source)
     schema = metadata.schema.to_arrow_schema()
     chosen = range(metadata.num_row_groups) if groups is None else groups
     texts = [column.name for column in schema if pa.types.is_string(column.type)]
     skipped = [name for name in schema.names if keys is not None and column_key(name) not in keys]
-    with parquet.ParquetFile(path, metadata=metadata, read_dictionary=texts) as file:
+    with parquet.ParquetFile(source, metadata=metadata, read_dictionary=texts) as file:
         columns = [name for name in schema.names if name not in skipped] if skipped else None
         table = file.read_row_groups(chosen, columns, use_threads=parallel.thread_count() > 1)
     table.validate()
@@ -113,6 +116,13 @@ def read_row_groups(
         raise pa.ArrowInvalid(f"found {len(table):,} of {count:,} rows. Write it again.")
     for name in skipped:
         table = table.append_column(name, pa.nulls(len(table)))
+    for folder in reversed(os.path.dirname(path).split(os.sep)):  # Hive keeps columns in these
+        name, equals, value = map(unquote, folder.partition("="))
+        if not equals:
+            break
+        if column_key(name) not in map(column_key, table.column_names):
+            value = "" if value == "__HIVE_DEFAULT_PARTITION__" else value
+            table = table.append_column(name, pa.repeat(value, len(table)))
     return table
 
 

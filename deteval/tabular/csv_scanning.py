@@ -12,10 +12,11 @@ from typing import NamedTuple
 from deteval._utils.blocks import FileText, scan_blocks
 from deteval._utils.buffer import GrowableBuffer
 from deteval._utils.decoding import open_quote
+from deteval._utils.files import HeldFile
 from deteval._utils.missing import MISSING
 from deteval.errors import InputError, short_repr
 from deteval.tabular import _csv
-from deteval.tabular.header import Header, HeaderRow, find_header
+from deteval.tabular.header import Header, HeaderRow, cell_names, column_key, find_header
 
 _HEAD_BYTES = 1 << 20
 _LINE_END = re.compile(rb"\r\n?|\n")
@@ -50,7 +51,37 @@ def scan_table(path: str, headers: tuple[str, ...], grouping: Grouping | None) -
         if each and not re.fullmatch(r"unnamed: ?\d+(\.\d+)?", each, re.IGNORECASE)
     ]
     separate = grouping(Header(path, (header.names[each] for each in named))) if grouping else []
-    return scan_rows(text, header, named, separate=separate)
+    parsed = scan_rows(text, header, named, separate=separate)
+    # A second header would put a word into every column.
+    worded = (at for at, each in enumerate(named) if header.names[each][0].isalpha())
+    if all(parsed.cell_kinds[at] & _csv.WORDS for at in worded) and (
+        content := _without_later_headers(text, header)
+    ):
+        return scan_rows(FileText(HeldFile.of(path, content)), header, named, separate=separate)
+    return parsed
+
+
+def _without_later_headers(text: FileText, header: HeaderRow) -> bytes | None:
+    """The text with blank lines for the headers of files that were joined, if it has any."""
+    own = list(map(column_key, header.names))
+
+    def blanked(line: re.Match[bytes]) -> bytes:
+        names = cell_names(line[0].decode("utf-8-sig", "replace"), header.separator)
+        keys = list(map(column_key, names))
+        if keys != own and sorted(keys) == sorted(own):
+            raise InputError(
+                f"{text.name} has a second header, {short_repr(names)}, with the columns in "
+                "another order. Give all rows the order of the first.",
+                "ragged-row",
+            )
+        return b"" if keys == own else line[0]
+
+    body = text.read(header.end, text.size)
+    name = re.escape(max(header.names, key=len).encode())
+    if not re.search(name, body):
+        return None
+    kept = re.sub(rb"(?<![^\r\n])[^\r\n]*?" + name + rb"[^\r\n]*", blanked, body)
+    return text.read(0, header.end) + kept if len(kept) < len(body) else None
 
 
 def scan_rows(

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
-from deteval._utils.decoding import not_utf8
+from deteval._utils.decoding import not_utf8, refuse_binary
 from deteval.errors import InputError, short_repr
 
 _SEPARATORS = (",", ";", "\t", "|", " ")
@@ -53,6 +53,11 @@ class Header:
                 return keys.index(key)
         return None
 
+    def peek(self, *names: str) -> int | None:
+        """Like :meth:`find`, for a column that stays among the rows' attributes."""
+        keys = (key for key in map(column_key, names) if key in self.keys)
+        return next(map(self.keys.index, keys), None)
+
     def require(self, *names: str) -> int:
         column = self.find(*names)
         if column is None:
@@ -77,6 +82,7 @@ class HeaderRow(NamedTuple):
 
 def find_header(name: str, head: bytes, headers: Iterable[str]) -> HeaderRow:
     """The header row among the first bytes of a table."""
+    refuse_binary(name, head)
     if b"\0" in head[:1024]:
         raise not_utf8(name, head)
     wanted = set(map(column_key, headers))
@@ -91,7 +97,7 @@ def find_header(name: str, head: bytes, headers: Iterable[str]) -> HeaderRow:
         for separator in separators:
             if separator != separators[0] and separator not in line:
                 continue
-            names = _names(line, separator)
+            names = cell_names(line, separator)
             keys = set(map(column_key, names)) - {""}
             known = len(keys & wanted)
             # Blanks separate the words of a title too, so they need two known names.
@@ -111,7 +117,7 @@ def find_header(name: str, head: bytes, headers: Iterable[str]) -> HeaderRow:
     return best
 
 
-def _names(line: str, separator: str) -> list[str]:
+def cell_names(line: str, separator: str) -> list[str]:
     line = line.replace("\t", " ").strip() if separator == " " else line
     try:
         cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])

@@ -16,6 +16,7 @@ from deteval.protocols import Protocol
 from deteval.validation.rows import (
     find_invalid_rows,
     refuse_invalid_rows,
+    require_classes,
     valid_rows,
     without_invalid_rows,
 )
@@ -31,6 +32,8 @@ def validate(
     """
     truth, findings = apply_zero_area(truth, protocol), list[Finding]()
     protocol.geometry.require_pixels(truth, protocol)
+    if not protocol.class_agnostic:
+        require_classes(truth, detections)
     while True:  # once more for each kind of invalid shape
         try:
             truth, detections, repairs = _prepare_shapes(truth, detections, protocol)

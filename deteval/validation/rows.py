@@ -85,6 +85,18 @@ def leave_out_unknown_classes(
     return truth.reindex(truth.images, known), detections.reindex(truth.images, known), findings
 
 
+def require_classes(truth: GroundTruth, detections: Detections) -> None:
+    """Refuse a table without classes if the other input has several."""
+    for rows, other in ((truth, detections), (detections, truth)):
+        if not rows.metadata.has_classes and len(rows) and len(other) and np.ptp(other.label):
+            raise InputError(
+                f"{rows.origin.name} has no column named class or label or category, and "
+                f"{other.origin.name} has several classes. Name the column or, to set classes "
+                + suggest("aside, pass {}.", rules={"class_agnostic": True}),
+                "missing-column",
+            )
+
+
 def check_has_objects(truth: GroundTruth) -> list[Finding]:
     """Refuse a data set without objects. Arrays may be a few background images, so they pass."""
     if len(truth):
@@ -123,7 +135,7 @@ def negative_sizes(rows: Annotations) -> InvalidRows | None:
 def box_format_hint(rows: Annotations, box_format: str) -> Hint:
     """The option that makes these rows' boxes be read in another format."""
     role = "gt_" if isinstance(rows, GroundTruth) else "dt_"
-    return Hint("box_format" if rows.conventions.from_arrays else f"{role}box_format", box_format)
+    return Hint(rows.conventions.box_format_option or f"{role}box_format", box_format)
 
 
 def invalid_numbers(rows: Annotations) -> Iterator[InvalidRows]:
@@ -159,7 +171,11 @@ def _candidates(truth: GroundTruth, detections: Detections) -> Iterator[InvalidR
         by_name = not str(unknown).isdigit() and all(listed.file_names)
         examples = short_repr(list(listed.file_names if by_name else listed.ids))
         problem = f"this image is not among those of {truth.origin.name}, {examples}"
-        advice = "Check that both sides are of the same split and number their images alike."
+        advice: str = "Check that both sides are of the same split and number their images alike."
+        ends = (-1, listed.ids[:1]), (1, listed.ids[-1:])
+        for step, end in () if detections.conventions.from_arrays else ends:
+            if isinstance(unknown, int) and end == (unknown - step,):
+                advice += suggest(" If they are out of step, pass {}.", dt_image_offset=step)
         for rows in (truth, detections):
             yield InvalidRows(
                 "unknown-image", rows, ~declared[rows.image], lambda _: problem, advice

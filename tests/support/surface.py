@@ -23,7 +23,7 @@ FIXTURES = Path(__file__).parents[2] / "fixtures"
 # Members without an underscore that only other modules of the package use.
 OF_ALL_ROWS = {
     *("build", "conventions", "location", "metadata", "noun", "origin", "reindex", "shapes"),
-    *("sized_by_shape", "stated_area", "with_class_list", "with_metadata"),
+    *("sized_by_shape", "stated_area", "with_class_list", "with_log", "with_metadata"),
 }
 INTERNAL = {
     "Detections": OF_ALL_ROWS,
@@ -32,6 +32,7 @@ INTERNAL = {
     "Protocol": {
         "area_index",
         "find_threshold",
+        "for_truth",
         "geometry",
         "threshold_index",
         "threshold_names",

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Mapping
 from functools import partial
@@ -28,11 +27,15 @@ from deteval.errors import InputError, short_repr, suggest
 from deteval.formats.base import FEATURES, Format, Source, Writer
 from deteval.formats.coco import _scan
 from deteval.formats.coco.document import Document, read_document
+from deteval.formats.coco.extra_fields import names_beside_ids, rotations
 from deteval.formats.coco.records import LOWEST_PLAIN_ID, Records
 from deteval.formats.coco.scanning import fields_wanted
 from deteval.formats.coco.writer import write
 from deteval.formats.infer import has_real_scores
 from deteval.formats.options import SourceOptions, apply_overrides
+from deteval.formats.unread_fields import (
+    without_null_ids,
+)
 
 _OBJECT = (dict, Mapping)  # the first is the quicker to test for
 _READ_FIELDS = {
@@ -71,23 +74,44 @@ def read(source: Source, options: SourceOptions, title: str = "COCO JSON") -> An
     has_no_boxes = (
         len(document.records) and is_missing(document.records.columns["bbox"][:, 0]).all()
     )
-    if has_no_boxes and options.shapes == "boxes" and all(map(os.path.isfile, source.paths)):
+    if has_no_boxes and options.shapes == "boxes":
         # As in pycocotools, the boxes are then taken from the masks or the poses.
         document = read_document(source, wanted | _scan.SEGMENTATION | _scan.KEYPOINTS)
     origin, records = document.origin, document.records
     columns = {"boxes": records.columns["bbox"], **_other_columns(document, is_detections)}
-    if records.columns.keys() & {"outline", "keypoints"}:
+    if is_detections and options.shapes == "keypoints" and _lack_visibility(records, options):
+        from deteval.shapes.keypoints import Keypoints
+
+        # As for ground truth, the scanner then keeps every number.
+        numbers = read_document(source, wanted | _scan.ANNOTATION).records.columns["keypoints"]
+        columns["shapes"] = Keypoints(
+            numbers.reshape(len(records), -1, 2), np.zeros(len(records), bool)
+        )
+    elif records.columns.keys() & {"outline", "keypoints"}:
         from deteval.formats.coco.shapes import shape_columns
 
         columns |= shape_columns(records.columns, origin.location, options.shapes)
     description = ", ".join(filter(None, (title, options.box_format, options.coordinates)))
-    metadata = Metadata(description if source.paths else "")
+    metadata = Metadata(
+        description if source.paths else "",
+        tuple(rotations(source, document)) if options.shapes == "boxes" else (),
+        class_names=names_beside_ids(source, document),
+    )
     if source.paths and options.shapes == "boxes":
         metadata = metadata._replace(has_unread_shapes=partial(_mentions_shapes, source.path))
     images = _id_column(document, "images", "image_id")
     classes = _id_column(document, "categories", "category_id")
     rows = options.kind.build(origin, images, classes, metadata=metadata, **columns)
-    return apply_overrides(rows, options)
+    return apply_overrides(without_null_ids(rows, options, ("image_id", "category_id")), options)
+
+
+def _lack_visibility(records: Records, options: SourceOptions) -> bool:
+    """Whether each pose is x and y alone, for as many keypoints as the ground truth has."""
+    counts = records.columns["n_keypoints"]
+    if not len(counts) or counts[0] % 2 or not counts[0] or (counts != counts[0]).any():
+        return False
+    wanted = getattr(options.truth().shapes, "per_row", 0) if options.truth else 0
+    return bool(counts[0] == 2 * wanted if wanted else counts[0] % 3)
 
 
 def _other_columns(document: Document, is_detections: bool) -> dict[str, Any]:
@@ -106,7 +130,7 @@ def _other_columns(document: Document, is_detections: bool) -> dict[str, Any]:
 
 def _mentions_shapes(path: str) -> bool:
     pattern = rb'"(segmentation|keypoints)"\s*:\s*[\[{][\s\[]*["\d]'
-    return os.path.isfile(path) and re.search(pattern, read_bytes(path)) is not None
+    return re.search(pattern, read_bytes(path)) is not None
 
 
 def _id_column(document: Document, section: str, key: str) -> Categorical:

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from deteval._utils.arrays import MISSING, FloatArray, as_array
+from deteval._utils.ids import NULL_ID
 from deteval.data import Id, as_id
 from deteval.data.flags import parse_flag
 from deteval.errors import InputError, short_repr
@@ -152,6 +153,9 @@ class _ObjectReader:
         ):
             return np.array(values, np.int64)
         ids = [as_id(value) for value in values]
+        if required and None in ids:
+            nulls = (key in item and item[key] is None for item in self.objects)
+            ids = [NULL_ID if is_null else one for one, is_null in zip(ids, nulls, strict=True)]
         if required and None in ids:
             raise self.error(ids.index(None), key, "a whole number or text")
         codes: dict[Id | None, int] = {None: _scan.NO_ID}

@@ -26,7 +26,8 @@ def scan_file(path: str, wanted: int, convert: Convert | None = None) -> Scan:
         records, end = _read_array(text, start, wanted, convert)
     elif opener == b"{":
         sections, records, end = _read_object(text, start, wanted, convert)
-        if records is None and "image_id" in sections:
+        is_first_line = "annotations" not in sections and text.next_token(end)[1] == b"{"
+        if records is None and ("image_id" in sections or is_first_line):
             sections = None
             records, end = scan_records(text, start, wanted, True, convert)
     else:

@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-import os
 import re
 
-from deteval._utils.files import reporting_os_errors
 from deteval.data import Annotations, Conventions
 from deteval.formats.base import Format, Source
 from deteval.formats.coco import reader
 from deteval.formats.options import SourceOptions
 
-_WINDOWS, _WINDOW_BYTES = 64, 1 << 14
 _ID = rb'"image_id"\s*:\s*+"?+0*+([^",}]{0,255}?)"?\s*+(?=[,}])'
 _STEM = rb'"file_name"\s*:\s*"(?:[^"]*[/\\])?0*+([^"/\\]*)\.\w+"'
 _IN_ONE_RECORD = rb"[^{}]{0,1000}?"
@@ -25,14 +22,7 @@ def sniff(source: Source, options: SourceOptions) -> bool:
     first = _pairs(source.head) if options.is_detections and b'"file_name"' in source.head else []
     if not first or first[0][0] != first[0][1]:
         return False
-    path = source.path
-    with reporting_os_errors("read", path), open(path, "rb") as file:
-        size = os.path.getsize(path)
-        for start in range(0, size, max(size // _WINDOWS, _WINDOW_BYTES)):
-            file.seek(start)
-            if any(one != other for one, other in _pairs(file.read(_WINDOW_BYTES))):
-                return False
-    return True
+    return all(one == other for window in source.windows for one, other in _pairs(window))
 
 
 def _pairs(text: bytes) -> list[tuple[bytes, bytes]]:

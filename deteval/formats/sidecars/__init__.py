@@ -6,5 +6,5 @@ from typing import Any
 
 def __getattr__(name: str) -> Any:
     """The readers are imported on use, since most runs need none of them."""
-    module = "class_names" if name == "read_names" else "images"
+    module = "class_names" if name in ("read_names", "starts_with_header") else "images"
     return getattr(import_module(f"{__name__}.{module}"), name)

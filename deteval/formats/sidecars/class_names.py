@@ -2,18 +2,25 @@
 
 from __future__ import annotations
 
+import csv
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from deteval._utils.decoding import read_text
+from deteval._utils.decoding import parse_json, read_text
 from deteval._utils.files import extension_of
 from deteval.data import Id, class_entries, parse_ids
-from deteval.errors import InputError, short_repr
+from deteval.errors import InputError, Log, short_repr
 from deteval.formats.options import Names
+from deteval.tabular.header import column_key
 
+_ID_HEADER = re.compile(r"(class|category|label|cat|cls)?(id|index|idx|number|no)|labelname|mid")
+_NAME_HEADER = re.compile(
+    r"(class|category|label|display)?names?|class(es)?|labels?|categor(y|ies)"
+)
+_ID = re.compile(r"\d+(\.0)?|/[mg]/\w+")
 _MAX_YAML_BYTES = 1 << 22
 _MAX_YAML_NESTING = 50
 _MAX_YAML_ALIASES = 20
@@ -27,7 +34,9 @@ def read_names(source: Names) -> dict[Id, str]:
     if not isinstance(source, str | os.PathLike):
         return {key: entry["name"] for key, entry in class_entries(source).items()}
     path = os.fspath(source)
-    if extension_of(path) in ("yaml", "yml", "json"):
+    if extension_of(path) == "json":
+        names = _names_in(path, parse_json(read_text(path), path))
+    elif extension_of(path) in ("yaml", "yml"):
         names = _names_in(path, read_yaml(path))
     else:
         names = _listed_names(path, read_text(path))
@@ -36,17 +45,30 @@ def read_names(source: Names) -> dict[Id, str]:
     return names
 
 
-def names_beside(folder: str, used: Sequence[Id]) -> str | None:
+def starts_with_header(names: Mapping[Id, str]) -> bool:
+    """Whether a list's first name, such as "name" or "classes", may be its header instead."""
+    return bool(_NAME_HEADER.fullmatch(column_key(names.get(0, ""))))
+
+
+def names_beside(folder: str, used: Sequence[Id], log: Log) -> str | None:
     """The file that names the classes of a folder of labels, if one clearly does."""
     for paths in name_files_near(folder):
         found = {}
         for path in paths:
-            with suppress(InputError):  # a stray file does no harm
+            try:
                 found[path] = read_names(path)
+            except InputError as error:  # a stray file does no harm, but a list in UTF-16 is none
+                if error.code == "encoding":
+                    raise
         if found:
             path, names = next(iter(found.items()))
             agreed = all(value == names for value in found.values())
-            return path if agreed and names.keys() >= set(used) else None
+            if agreed and names.keys() >= set(used):
+                return path
+            why = f"it lacks the ids {short_repr(sorted(set(used) - names.keys(), key=str))}"
+            why = why if agreed else "another list beside it has other names"
+            log.notes.append(f"The class names in {path} were not used: {why}.")
+            return None
     return None
 
 
@@ -89,34 +111,78 @@ def _names_in(path: str, document: Any) -> dict[Id, str]:
     names = document
     if isinstance(document, Mapping):
         names = document.get("names", document.get("categories", document))
+        count = str(document.get("nc"))
+        if (names is document or not names) and count.isdecimal() and len(count) < 7:
+            return {index: str(index) for index in range(int(count))}
     if isinstance(names, list) and all(isinstance(value, dict) for value in names):
         names = {str(value.get("id")): value.get("name") for value in names}
     elif isinstance(names, list):
         names = dict(zip(map(str, range(len(names))), names, strict=True))
-    if isinstance(names, dict) and all(isinstance(value, str) for value in names.values()):
+    if isinstance(names, dict) and all(type(value) in (str, int) for value in names.values()):
         ids = parse_ids(list(names), padded=True)
         if names is not document or all(isinstance(value, int) for value in ids):
-            return dict(zip(ids, names.values(), strict=True))
+            return dict(zip(ids, map(str, names.values()), strict=True))
     raise InputError(
         f"{path} needs `names`: a list of class names, or a mapping from id to name.", "no-names"
     )
 
 
 def _listed_names(path: str, text: str) -> dict[Id, str]:
-    """One name per line, or an id and a name."""
+    """One name per line, or a table of ids and names."""
     if "\0" in text:
         raise InputError(f"{path} is not UTF-8 text. Save the file as UTF-8.", "encoding")
-    lines = [line.strip() for line in text.splitlines() if line.strip(" \t,;")]
-    lines = [line for line in lines if not line.startswith("# ")]
-    if lines and re.fullmatch(r"\w*(id|index|labelname)\W+\w*(name|label|class)", lines[0], re.I):
-        del lines[0]
-    pairs = [re.fullmatch(r'(\d+|/[mg]/\w+)(?:\s*[:,;]\s*|\s+)"?(.+?)"?', line) for line in lines]
-    keys = parse_ids([pair[1] for pair in pairs if pair], padded=True)
-    # "10 euro" and "20 euro" are names; ids that only a blank sets off count from 0 or 1.
-    marked = all(re.match(r"\S+?\s*[:,;\t]", line) for line in lines)
-    counting = keys in (list(range(len(lines))), list(range(1, len(lines) + 1)))
-    if len(keys) < len(lines) or not (marked or counting):
-        return dict(enumerate(lines))
+    lines = [line.strip() if "\t" not in line else line for line in text.splitlines()]
+    lines = [line for line in lines if line.strip(' \t,;"') and not re.match('# |"?sep=', line)]
+    pairs = _table_of_names(lines)
+    if pairs is None:
+        names = (line.strip().rstrip(",;") for line in lines)
+        return dict(enumerate(re.sub(r'^"(.*)"$', r"\1", name) for name in names))
+    keys = parse_ids([key for key, _ in pairs], padded=True)
     if len(set(keys)) < len(keys):
         raise InputError(f"{path} gives an id twice: {short_repr(keys)}.", "duplicate-class")
-    return dict(zip(keys, (pair[2] for pair in pairs if pair), strict=True))
+    return dict(zip(keys, (name for _, name in pairs), strict=True))
+
+
+def _table_of_names(lines: list[str]) -> list[tuple[str, str]] | None:
+    """Each line's id and name, if the lines have both."""
+    for separator in ",;\t:| ":
+        if not all(separator in line for line in lines[-2:]):
+            continue
+        rows = [_cells(line, separator) for line in lines]
+        for at, row in enumerate(rows[:5]):  # a header, perhaps under a title
+            keys = list(map(column_key, row))
+            ids = [n for n, key in enumerate(keys) if _ID_HEADER.fullmatch(key)]
+            names = [n for n, key in enumerate(keys) if _NAME_HEADER.fullmatch(key)]
+            # Without a column of ids, an index from pandas, or else the order, numbers the names.
+            ids = ids or [n for n, key in enumerate(keys[:1]) if not key or "unnamed" in key]
+            names = [n for n in names if n not in ids[:1]] or [1] * (keys == ["", "0"])
+            body = rows[at + 1 :]
+            if names and len(row) > 1 and all(len(cells) > max(ids + names) for cells in body):
+                if ids:
+                    return [(cells[ids[0]], cells[names[-1]]) for cells in body]
+                if separator != " ":
+                    return [(str(n), cells[names[-1]]) for n, cells in enumerate(body)]
+        rows = [list(filter(None, row)) for row in rows]
+        if any(len(row) < 2 for row in rows):
+            continue
+        for place, rest in ((0, slice(1, None)), (-1, slice(-1))):
+            keys = [row[place] for row in rows]
+            if all(map(_ID.fullmatch, keys)) and (separator != " " or _count_up(keys, place)):
+                joint = {" ": " ", ",": ", "}.get(separator, separator)
+                return [(row[place], joint.join(row[rest])) for row in rows]
+    return None
+
+
+def _count_up(keys: list[str], place: int) -> bool:
+    """ "10 euro" and "size 1" are names. Ids that only a blank sets off come first and count."""
+    numbers = parse_ids(keys, padded=True)
+    counts = numbers in (list(range(len(keys))), list(range(1, len(keys) + 1)))
+    return place == 0 and (counts or keys[0].startswith("/"))
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    try:
+        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+    except csv.Error:  # a cell past the module's limit
+        cells = [line]
+    return [cell.strip() for cell in cells]

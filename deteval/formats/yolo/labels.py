@@ -2,31 +2,38 @@
 
 from __future__ import annotations
 
+import os
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
+from itertools import chain
 from typing import Any, Literal
 
 import numpy as np
 
 from deteval._utils.arrays import offsets_of
-from deteval._utils.files import write_folder
+from deteval._utils.files import extension_of, write_folder
 from deteval.data import Annotations, Conventions, Detections, GroundTruth
-from deteval.errors import InputError, short_repr, suggest
+from deteval.errors import InputError, suggest
 from deteval.formats.base import Format, Source, Writer
 from deteval.formats.folders import label_file_stems
 from deteval.formats.infer import MAX_NORMALISED, is_normalised
 from deteval.formats.options import SourceOptions
+from deteval.formats.sidecars.class_names import name_files_near, read_yaml
 from deteval.formats.text import (
     Fields,
     Lines,
     box_fields,
     build_from_lines,
+    folder_of,
     is_tracked,
     split_lines,
+    track_column,
 )
 from deteval.formats.text_files import quoted, ragged_numbers, require
 from deteval.formats.yolo.dataset import open_dataset
+from deteval.formats.yolo.poses import PoseSettings, fits_pose, pose_fields, pose_settings
 from deteval.shapes.boxes import convert_boxes
-from deteval.shapes.keypoints import Keypoints
 from deteval.shapes.polygons import Polygons
 from deteval.tabular.cells import Cells
 
@@ -46,43 +53,60 @@ def sniff(source: Source, options: SourceOptions) -> bool:
 
 def read(source: Source, options: SourceOptions, extra: Extra = None) -> Annotations:
     if source.kind != "yaml":
-        return _read_labels(source, options, extra)
+        return _read_labels(source, options, extra, None)
     dataset = open_dataset(source.path, options)
-    extra = extra or ("keypoints" if dataset.has_poses else None)
-    return dataset.complete(_read_labels(dataset.labels, options._replace(format="yolo"), extra))
+    options = options._replace(format="yolo", names=options.names or source.path)
+    return dataset.complete(_read_labels(dataset.labels, options, extra, dataset.poses))
 
 
-def _read_labels(source: Source, options: SourceOptions, extra: Extra) -> Annotations:
+def _read_labels(
+    source: Source, options: SourceOptions, extra: Extra, poses: PoseSettings | None
+) -> Annotations:
+    """`poses` is what a data.yaml says of keypoints; None if there is no such file."""
     lines = source.load(split_lines)
-    cells = lines.cells
-    if options.shapes == "keypoints":
-        fields = _pose_fields(cells, options)
-    elif options.shapes == "outlines" and extra == "keypoints":
+    is_long = lines.are_numbered and lines.counts.max(initial=0) > 5
+    if not extra and options.shapes == "boxes" and (not is_long or is_tracked(lines, options)):
+        fields = box_fields(lines, options, "last" if options.format or is_long else None)
+        fields = fields._replace(keypoint_shape=poses and poses.shape)
+        return build_from_lines(source, lines, options, fields, "YOLO text", usual="cxcywh")
+    poses = poses or _pose_settings(source, options)
+    shape = poses and poses.shape
+    extra = extra or ("keypoints" if shape and fits_pose(lines.cells, shape) else None)
+    if options.shapes == "outlines" and extra == "keypoints":
         advice = suggest("Pass {}.", iou_type="keypoints")
         raise InputError(f"{source.name} has keypoints, not outlines. " + advice, "missing-shape")
+    if options.shapes == "keypoints" or extra == "keypoints":
+        fields = pose_fields(lines, options, shape)
     elif options.shapes == "outlines":
-        fields = _polygon_fields(cells, options)
-    elif extra == "keypoints":
-        require(cells, lines.counts >= 4, "a class and a box")
-        form = "{} keypoints" + " score" * options.is_detections
-        score = _last_as_score(cells, options.is_detections)
-        fields = Fields(lines.numbers(), form, score, has_unread_shapes=True)
-    elif lines.are_numbered and lines.counts.max(initial=0) > 5:
-        tracked = not extra and is_tracked(lines, options)
-        fields = box_fields(lines, options, "last") if tracked else _bounds(lines, options, extra)
+        fields = _polygon_fields(lines.cells, options)
+    elif is_long:
+        fields = _bounds(lines, options, extra, has_no_poses=poses is not None and not shape)
     else:
-        fields = box_fields(lines, options, "last" if options.format else None)
-    return build_from_lines(source, options, fields, "YOLO text", usual="cxcywh")
+        fields = box_fields(lines, options, "last")
+    rows = build_from_lines(source, lines, options, fields, "YOLO text", usual="cxcywh")
+    return rows.with_metadata(sigmas=poses.sigmas if poses else ())
 
 
-def _last_as_score(cells: Cells, has_score: bool) -> dict[str, Any]:
-    return {"score": cells.numbers(cells.width - 1, "the score")} if has_score else {}
+def _pose_settings(source: Source, options: SourceOptions) -> PoseSettings | None:
+    """What the ground truth, or a data.yaml that is given or lies nearby, says of keypoints."""
+    if options.truth is not None:
+        truth = options.truth()
+        count = getattr(truth.shapes, "per_row", 0)
+        if shape := truth.metadata.keypoint_shape or (count and (count, 3)):
+            return PoseSettings(shape)
+        return PoseSettings() if truth.conventions.class_key == "index" else None
+    given = [os.fspath(options.names)] if isinstance(options.names, str | os.PathLike) else []
+    for path in chain(given, *name_files_near(folder_of(source))):
+        if extension_of(path) in ("yaml", "yml"):
+            with suppress(InputError):  # a stray file does no harm
+                return pose_settings(path, read_yaml(path))
+    return None
 
 
-def _bounds(lines: Lines, options: SourceOptions, extra: Extra) -> Fields:
+def _bounds(lines: Lines, options: SourceOptions, extra: Extra, has_no_poses: bool) -> Fields:
     """The boxes around polygons, where only boxes are scored."""
     cells, counts = lines.cells, lines.counts
-    if not extra and counts.min() == counts.max():
+    if not extra and not has_no_poses and counts.min() == counts.max():
         raise InputError(
             f"{quoted(cells, 0)} has {counts[0]} numbers after the class, which is more than a "
             "box. "
@@ -105,6 +129,7 @@ def _bounds(lines: Lines, options: SourceOptions, extra: Extra) -> Fields:
 
 def _polygon_fields(cells: Cells, options: SourceOptions) -> Fields:
     """Rows of corners. A row of four numbers among them is a plain box."""
+    cells, tracks = _without_track_ids(cells) if options.is_detections else (cells, {})
     counts = cells.width - 1
     has_score = bool(options.is_detections and len(cells) and counts[np.argmax(counts > 5)] % 2)
     expected = "a class and a box or a polygon" + " and a score" * has_score
@@ -116,44 +141,24 @@ def _polygon_fields(cells: Cells, options: SourceOptions) -> Fields:
     boxes[is_box] = convert_boxes(centred, "cxcywh", "xywh")
     drawn = polygons.take(np.flatnonzero(~is_box))
     shapes = Polygons(drawn.points, drawn.ring_offsets, offsets_of(~is_box))
-    columns = {"shapes": shapes, "sized_by_shape": True, **_last_as_score(cells, has_score)}
-    return Fields(boxes, "polygon" + " score" * has_score, columns, "xywh")
+    columns = {"shapes": shapes, "sized_by_shape": True, **tracks}
+    columns |= {"score": cells.numbers(cells.width - 1, "the score")} if has_score else {}
+    return Fields(
+        boxes, "polygon" + " score" * has_score + " track" * bool(tracks), columns, "xywh"
+    )
 
 
-def _pose_fields(cells: Cells, options: SourceOptions) -> Fields:
+def _without_track_ids(cells: Cells) -> tuple[Cells, dict[str, Any]]:
+    """Tracking adds a whole number after the normalised ones, in frames where it has one."""
     if not len(cells):
-        return Fields(
-            np.empty((0, 4)), "{} keypoints", {"shapes": Keypoints.from_user([])}, "cxcywh"
-        )
-    expected = "a class, a box, and x, y and perhaps a visibility for each keypoint"
-    require(cells, cells.width >= 7, expected)
-    usual = int(np.bincount(cells.width).argmax())
-    require(cells, cells.width == usual, f"{usual} fields, as the other rows have")
-    boxes, rest = np.hsplit(ragged_numbers(cells, 1)[0].reshape(len(cells), -1), [4])
-    # Each layout that fits, likeliest first: keypoints, values per keypoint, and a score or none.
-    layouts = [
-        ((rest.shape[1] - has_score) // size, size, has_score)
-        for size in (3, 2)
-        for has_score in ((True, False) if options.is_detections else (False,))
-        if (rest.shape[1] - has_score) % size == 0
-    ]
-    truth = options.truth().shapes if options.truth else None
-    if isinstance(truth, Keypoints) and truth.per_row:
-        layouts = [layout for layout in layouts if layout[0] == truth.per_row]
-        expected = f"a class, a box and the ground truth's {truth.per_row} keypoints"
-    elif options.is_detections:
-        layouts.sort(key=lambda layout: layout[0] != 17)  # COCO's skeleton is the commonest
-    elif not np.isin(rest[:, 2::3], (0, 1, 2)).all():
-        layouts = [layout for layout in layouts if layout[1] == 2]
-    if not layouts:
-        found = f"{cells.origin.location(0)}: found {short_repr(cells.line(0))}"
-        raise InputError(f"{found}, but expected {expected}.", "keypoint-count")
-    count, size, has_score = layouts[0]
-    points = rest[:, : count * size].reshape(len(cells), count, size)
-    if size == 2:  # a point that is not labelled has a negative coordinate
-        points = np.dstack([points, (points >= 0).all(axis=2)])
-    columns = {"shapes": Keypoints.of(points), **_last_as_score(cells, has_score)}
-    return Fields(boxes, "{} keypoints" + " score" * has_score, columns, "cxcywh")
+        return cells, {}
+    last, before = (cells.plain_numbers(np.maximum(cells.width - back, 0)) for back in (1, 2))
+    has_id = (last >= 1) & (last % 1 == 0) & (before <= MAX_NORMALISED)
+    # A lone 1 may be a score or a corner. Only after a score is it an id.
+    is_tracked = (last[has_id] > 1).any() or (has_id.all() and (cells.width % 2 == 1).all())
+    if not is_tracked or (last[~has_id] > MAX_NORMALISED).any():
+        return cells, {}
+    return replace(cells, width=cells.width - has_id), track_column(np.where(has_id, last, np.nan))
 
 
 def write(rows: Annotations, path: str, truth: GroundTruth | None) -> None:

@@ -191,12 +191,12 @@ def test_boxes_left_at_the_input_size(how):
     scene = simulate()
     scale, shift = (416 / FRACTION, 0) if how == "resized" else (0.65, [0, 52, 0, 0])
     (finding,) = scene.but(dt_boxes=scene.dt_boxes * scale + shift).evaluate().warnings
-    assert finding.code == "few-matches"
+    assert finding.code == "resized-boxes"
     assert f"{how} to 416 by 416" in finding.message
 
 
 def test_detections_of_other_images():
     scene = simulate(images=200, sides=(16, 100))
-    (finding,) = scene.but(dt_image=(scene.dt_image + 1) % 200).evaluate().warnings
+    (finding,) = scene.but(dt_image=(scene.dt_image + 100) % 200).evaluate().warnings
     assert finding.code == "few-matches"
     assert "same split" in finding.message

@@ -1,0 +1,250 @@
+"""Other ways to read one input's boxes: their layout, their units, and the image they refer to."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import get_args
+
+import numpy as np
+
+from deteval._utils.arrays import FloatArray, IndexArray
+from deteval.choices import Resize
+from deteval.data import Annotations, Detections, GroundTruth
+from deteval.diagnostics.fitting import fit_scale
+from deteval.diagnostics.trial import Boxes, Fit, Trial
+from deteval.errors import Finding, Hint, pluralize, suggest
+from deteval.formats.options import GRIDS
+from deteval.shapes.boxes import BOX_FORMATS, box_areas, convert_boxes
+from deteval.shapes.resizing import resize_transform, undo_transform
+from deteval.validation.rows import box_format_hint, negative_sizes
+
+Transform = Callable[[FloatArray, IndexArray], FloatArray]  # takes boxes (xywh) and their images
+
+# What an image's width and height count as, and the words for that.
+UNITS = {
+    "normalised": (1, "normalised to the image's size"),
+    "percent": (GRIDS["percent"], "like percent of the image's size"),
+    "thousandths": (GRIDS["thousandths"], "like places on a grid of 0 to 1000"),
+}
+_STRIDE = 32  # a network's input size is a multiple of it
+_LONG_SIDE = 1333 / 800  # the usual limit, where the short side is set
+_RESIZED = {
+    "stretch": "resized to {} by {}",
+    "letterbox": "letterboxed to {} by {}",
+    "pad": "resized and padded to {} by {}",
+    "short-side": "resized to a short side of {}",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    """One way in which the input may have been misread, and what mends it."""
+
+    code: str
+    looks: str  # completes "the boxes look ..."
+    advice: str
+    transform: Transform | None = None
+    of_truth: bool = False
+    images: IndexArray | None = None  # for each image of the detections, the one it stands for
+    doubt: float = 1.0  # a less likely reading must fit better by this factor
+    only_images: IndexArray | None = None  # if it was fitted to each of these images by itself
+
+    def on(self, trial: Trial) -> Fit:
+        if self.images is not None:
+            return trial.with_images(self.images).fit()
+        return trial.fit(*self.boxes_in(trial))
+
+    def boxes_in(self, trial: Trial) -> tuple[FloatArray, FloatArray | None]:
+        """The trial's detections under this reading, and its objects if they change."""
+        found, objects = trial.found, trial.objects
+        if self.transform is None:
+            return found.boxes, None
+        if self.of_truth:
+            return found.boxes, self.transform(objects.boxes, objects.image)
+        return self.transform(found.boxes, found.image), None
+
+    def apply(self, truth: GroundTruth, detections: Detections) -> tuple[GroundTruth, Detections]:
+        if self.images is not None:
+            return truth, replace(detections, image=self.images[detections.image])
+        assert self.transform is not None
+        rows = truth if self.of_truth else detections
+        boxes = np.nan_to_num(self.transform(rows.boxes, rows.image), posinf=0, neginf=0)
+        if self.of_truth:
+            return replace(truth, boxes=boxes, stated_area=np.abs(box_areas(boxes))), detections
+        return truth, replace(detections, boxes=boxes, stated_area=None)
+
+    def finding(self, rows: Annotations, outcome: str) -> Finding:
+        count = pluralize(len(rows), rows.noun)
+        opening = f"{rows.origin.name}: the images of these {count}"
+        if self.transform is not None:
+            box = convert_boxes(rows.boxes[:1], "xywh", rows.metadata.box_format)[0]
+            opening = f"{rows.location(0)}: the box is {box.round(6).tolist()}, "
+            opening += f"and the boxes of these {count}"
+        message = f"{opening} look {self.looks}; {outcome}: " + self.advice + "."
+        return Finding(self.code, message, len(rows))
+
+
+def sizes_of(trial: Trial) -> FloatArray | None:
+    """Every image's size in the boxes' units, if those of the trial's images are known."""
+    images = trial.truth.images
+    if trial.truth.normalised:
+        return np.ones((len(images), 2))
+    return (
+        images.sizes
+        if images.fields[trial.images[0]] and not images.lack_size[trial.images].any()
+        else None
+    )
+
+
+def reach_of(boxes: FloatArray) -> FloatArray:
+    """How far the boxes go in x and in y, but for the odd one."""
+    far = np.sort(boxes[:, :2] + boxes[:, 2:], axis=0)
+    return far[len(far) - 1 - len(far) // 50]
+
+
+def layout_readings(trial: Trial, sizes: FloatArray | None, layouts: bool) -> Iterator[Reading]:
+    """Each input's numbers in every other box format and unit. Shapes have no `layouts`."""
+    for rows, sample in ((trial.detections, trial.found), (trial.truth, trial.objects)):
+        own, of_truth = rows.metadata.box_format, rows is trial.truth
+        for box_format in dict.fromkeys((own, *BOX_FORMATS)) if layouts else [own]:
+            # With y first, the detections would fit just as well, and are the likelier cause.
+            if of_truth and box_format[0] == "y" and own[0] != "y":
+                continue
+            boxes = _reread(own, box_format, sample.boxes, sample.image)
+            if box_format != own and (boxes[:, 2:] < 0).any(axis=1).mean() > 0.05:
+                continue
+            layout = _layout_reading(rows, box_format, trial.truth)
+            if box_format != own:
+                yield layout
+            for unit, (side, _) in (
+                UNITS.items() if sizes is not None and not rows.normalised else ()
+            ):
+                if side / 10 < reach_of(boxes).max() <= side * 1.1 + 0.4:
+                    yield _in_units(layout, rows, unit, sizes, is_plain=box_format == own)
+    if layouts and trial.detections.metadata.box_format != "xyxy":
+        own = trial.detections.metadata.box_format
+
+        def swapped(boxes: FloatArray, _: IndexArray) -> FloatArray:
+            return convert_boxes(convert_boxes(boxes, "xywh", own)[:, [0, 1, 3, 2]], own, "xywh")
+
+        yield Reading("box-format", "as if width and height were swapped", "swap them", swapped)
+
+
+def _reread(own: str, box_format: str, boxes: FloatArray, _: IndexArray) -> FloatArray:
+    return convert_boxes(convert_boxes(boxes, "xywh", own), box_format, "xywh")
+
+
+def _layout_reading(rows: Annotations, box_format: str, truth: GroundTruth) -> Reading:
+    own, hint = rows.metadata.box_format, box_format_hint(rows, box_format)
+    looks = f"like {box_format}, not {own}" + ", with y before x" * (box_format[0] == "y")
+    advice = suggest("pass {}", hint)
+    kept = box_format_hint(truth, truth.metadata.box_format)
+    if hint.option == "box_format" != kept.option and kept.value != box_format:
+        advice += suggest(" and {}", kept)  # or the first would apply to both inputs
+    if box_format[0] == "y":
+        advice = "swap x and y, or " + advice
+    # Boxes that are all sound as corners most likely are corners. Misreading them as the other
+    # input was misread would make both too large alike, and so match well.
+    is_last_resort = own == "xyxy" and box_format[0] != "y" and not negative_sizes(rows)
+    doubt = 2.0 if is_last_resort else 1.15 if rows is truth else 1.0
+    return Reading(
+        "box-format", looks, advice, partial(_reread, own, box_format), rows is truth, doubt=doubt
+    )
+
+
+def _in_units(
+    layout: Reading, rows: Annotations, unit: str, sizes: FloatArray | None, is_plain: bool
+) -> Reading:
+    side, looks = UNITS[unit]
+
+    def transform(boxes: FloatArray, image: IndexArray) -> FloatArray:
+        assert layout.transform is not None
+        assert sizes is not None
+        return layout.transform(boxes, image) * np.tile(sizes[image] / side, 2)
+
+    advice = unit_advice(rows, unit)
+    if not is_plain:
+        looks, advice = f"{looks} and {layout.looks}", advice + "; and " + layout.advice
+    doubt = 1.01 if is_plain else 1.02 * layout.doubt
+    return Reading("normalised-boxes", looks, advice, transform, layout.of_truth, doubt=doubt)
+
+
+def unit_advice(rows: Annotations, unit: str) -> str:
+    side = UNITS[unit][0]
+    advice = "multiply x by each image's width and y by its height"
+    advice += f", over {side}" * (side > 1)
+    if rows.conventions.from_arrays:
+        return advice
+    hint = Hint("gt_coordinates" if isinstance(rows, GroundTruth) else "dt_coordinates", unit)
+    return advice + suggest(", or pass {}", hint)
+
+
+def image_readings(trial: Trial, sizes: FloatArray) -> Iterator[Reading]:
+    """The detections as if they were made on a mirrored, turned or resized copy of each image."""
+    ones, zeros = np.ones_like(sizes), np.zeros_like(sizes)
+    for flipped in ((True, False), (False, True)):
+        yield mirror_reading(flipped[0], undoing(np.where(flipped, -ones, 1), sizes * flipped))
+    if trial.truth.normalised:
+        return
+    looks = "scaled with the image's width and height swapped"
+    advice = "multiply x by the width and y by the height"
+    yield Reading(
+        "resized-boxes", looks, advice, undoing(sizes[:, ::-1] / sizes, zeros), doubt=1.02
+    )
+    scale, offset = resize_transform("letterbox", sizes, np.ones(1))
+    looks = "stretched to the image's size with a letterbox's padding still in them"
+    advice = "take the padding off before scaling"
+    yield Reading(
+        "resized-boxes", looks, advice, undoing(scale * sizes, offset * sizes), doubt=1.02
+    )
+    are_square = (sizes[trial.images, 0] == sizes[trial.images, 1]).all()
+    for resize in get_args(Resize)[: 1 if are_square else None]:
+        yield from _resized(trial, sizes, resize)
+
+
+def mirror_reading(sideways: bool, transform: Transform) -> Reading:
+    if sideways:
+        return Reading(
+            "mirrored-boxes", "mirrored left to right", "undo the flip of the images", transform
+        )
+    advice = "undo the flip of the images, or count y from the top"
+    return Reading("mirrored-boxes", "mirrored top to bottom", advice, transform)
+
+
+def undoing(scale: FloatArray, offset: FloatArray) -> Transform:
+    """The inverse of a scale and an offset for each image."""
+    return lambda boxes, image: undo_transform(boxes, scale[image], offset[image])
+
+
+def _resized(trial: Trial, sizes: FloatArray, resize: Resize) -> Iterator[Reading]:
+    """Boxes at the network's input size, which is fitted to them."""
+    objects: Boxes = trial.objects
+    scale, offset = resize_transform(resize, sizes[objects.image], np.ones(1))
+    in_unit_input = undo_transform(objects.boxes, 1 / scale, -offset / scale)
+    fitted = fit_scale(trial, in_unit_input, is_uniform=resize != "stretch")
+    if fitted is None or fitted.min() < 2 * _STRIDE:
+        return
+    if abs(fitted[0] / fitted[1] - 1) < 0.02:
+        fitted = np.full(2, fitted.mean())
+    usual = np.where(
+        np.abs(fitted / 100 - (fitted / 100).round()) < 0.005 * fitted / 100,
+        fitted.round(-2),
+        fitted.round(),
+    )
+    strides = (fitted / _STRIDE).round() * _STRIDE
+    lengths = np.where(np.abs(strides / fitted - 1) < 0.015, strides, usual)
+    doubt = 1.02 if resize != "short-side" and lengths[0] == lengths[1] else 1.05
+    if resize == "short-side":
+        lengths[1] = round(lengths[0] * _LONG_SIDE)
+    size = lengths.astype(int).tolist()
+    advice: str = "scale them back to each image's own size"
+    if not trial.detections.conventions.from_arrays and trial.detections.shapes is None:
+        advice += suggest(", or pass {} and {}", dt_input_size=size, dt_resize=resize)
+    looks = f"as if the images were {_RESIZED[resize].format(*size)}"
+
+    def transform(boxes: FloatArray, image: IndexArray) -> FloatArray:
+        return undo_transform(boxes, *resize_transform(resize, sizes[image], lengths))
+
+    yield Reading("resized-boxes", looks, advice, transform, doubt=doubt)

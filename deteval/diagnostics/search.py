@@ -1,0 +1,217 @@
+"""The one search for a better reading of the input.
+
+Every reading of the boxes and the images is tried on a small sample, with classes set aside.
+Classes and scores are then looked at under the best one, so that two mistakes at once are both
+found. What is found is reported only if it also raises the score of a larger sample. A weak model
+is weak under every reading, and gets no finding unless next to nothing matches.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from deteval._utils.arrays import FloatArray, IndexArray
+from deteval.aggregate import defined_mean
+from deteval.curves.classes import score_classes
+from deteval.data import Detections, GroundTruth
+from deteval.diagnostics.class_ids import Renumbering, find_renumbering
+from deteval.diagnostics.fitted_readings import fitted_readings, scaled_reading
+from deteval.diagnostics.image_ids import order_readings
+from deteval.diagnostics.readings import Reading, image_readings, layout_readings, sizes_of
+from deteval.diagnostics.trial import (
+    FOUND,
+    Boxes,
+    Fit,
+    Trial,
+    clearly_helps,
+    is_clear_gain,
+    rows_in,
+    spread,
+)
+from deteval.errors import Finding, pluralize
+from deteval.matching.matcher import match_joined
+from deteval.protocols import Protocol
+
+_SAMPLE_OBJECTS, _SAMPLE_DETECTIONS = 4_000, 60_000  # for the score
+_MIN_FOUND = 0.1  # of the confident detections, for a reading to be believed
+_POOR_FIT, _GOOD_FIT = 0.35, 0.4  # mean merits
+_SIZE_ERRORS = (0.5, 0.6, 0.7, 0.85, 1.2, 1.4, 1.7, 2.0)
+_PLENTY = 50  # confident detections
+_NEXT_TO_NONE = 0.015  # of them
+_LEAST_GAIN = 0.02  # in AP
+
+
+def search(trial: Trial, protocol: Protocol, *, fits_poorly: bool) -> list[Finding]:
+    """A finding for each mistake. `fits_poorly` says that the scores show some sign of one."""
+    truth, detections = trial.truth, trial.detections
+    reading = _best_reading(trial, protocol.geometry.shape_type is None, fits_poorly)
+    wants_classes = (fits_poorly or reading is not None) and not protocol.class_agnostic
+    if reading is None:
+        reversed_scores = _scores_are_reversed(trial)
+        if not wants_classes and not reversed_scores:
+            return list(_few_matches(trial))
+
+    given = objects, found = _sample(truth, detections, reading.only_images if reading else None)
+    if reading is not None:
+        if reading.transform is not None and protocol.geometry.shape_type is not None:
+            protocol = protocol.derive(iou_type="bbox")  # only the boxes can be moved
+            given = replace(objects, shapes=None), replace(found, shapes=None)
+        objects, found = reading.apply(*given)
+        if reading.images is not None:  # the sample's detections lie on other images' objects
+            objects = truth.take(
+                rows_in(truth, reading.images[np.union1d(given[0].image, given[1].image)])
+            )
+    larger = Trial.of(objects, found, _SAMPLE_OBJECTS)
+    if reading is not None:
+        reversed_scores = _scores_are_reversed(larger)
+    if reversed_scores:
+        found = replace(found, score=-found.score)
+        larger = Trial.of(objects, found, _SAMPLE_OBJECTS)
+    renumbering = _renumbering(larger, detections) if wants_classes else None
+    if renumbering is not None:
+        label = renumbering.labels[found.label]
+        found = replace(found, label=np.maximum(label, 0)).take(label >= 0)
+    n_mistakes = sum(map(bool, (reading, renumbering, reversed_scores)))
+    if not n_mistakes:
+        return list(_few_matches(trial))
+
+    before, after = _scores(*given, protocol), _scores(objects, found, protocol)
+    if not after.beats(before, of_all_classes=reading is None):
+        return list(_few_matches(trial))
+    outcome = f"read that way{' and with the other mistake mended' * (n_mistakes > 1)}, {after}"
+    findings = []
+    if reading is not None:
+        findings.append(reading.finding(truth if reading.of_truth else detections, outcome))
+    if renumbering is not None:
+        findings.append(renumbering.finding(detections, outcome))
+    if reversed_scores:
+        message = (
+            f"{detections.origin.name}: the detections with the lowest scores fit best, so the "
+            f"scores look reversed, as a distance or a loss would be; {outcome}: give scores that "
+            "rise with the detector's confidence."
+        )
+        findings.append(Finding("reversed-scores", message, len(detections)))
+    return findings
+
+
+def _best_reading(trial: Trial, scores_boxes: bool, fits_poorly: bool) -> Reading | None:
+    if trial.literal.merit.mean() > 0.93:  # nothing could help
+        return None
+    # Among few boxes, a mistake may spoil only some, and a thorough search costs little.
+    is_poor = trial.literal.merit.mean() < _POOR_FIT * (1 if len(trial) > 100 else 1.5)
+    readings = list(order_readings(trial, thorough=is_poor))
+    if not scores_boxes and not fits_poorly:  # the boxes of shapes decide nothing
+        return _best_of(trial, readings)
+    sizes = sizes_of(trial)
+    readings += layout_readings(trial, sizes, scores_boxes)
+    readings += () if sizes is None else image_readings(trial, sizes)
+    readings += scaled_reading(trial)
+    best = _best_of(trial, readings)
+    # Without sizes, a reading that suits the images of the commonest size may be half the truth.
+    if (is_poor and best is None) or (sizes is None and best is not None and best.transform):
+        best = _best_of(trial, [*filter(None, [best]), *fitted_readings(trial)])
+    return best
+
+
+def _best_of(trial: Trial, readings: Iterable[Reading]) -> Reading | None:
+    tried = [(reading, reading.on(trial)) for reading in readings]
+    tried.sort(key=lambda item: -item[1].merit.sum() / item[0].doubt)
+    return next((reading for reading, fit in tried if _is_believable(trial, reading, fit)), None)
+
+
+def _is_believable(trial: Trial, reading: Reading, fit: Fit) -> bool:
+    merit = fit.merit
+    least = _MIN_FOUND * (2.5 if reading.code == "resized-boxes" else 1)  # it has free numbers
+    if fit.n_found < least * len(trial) or not clearly_helps(merit, trial.literal.merit):
+        return False
+    # Some models draw every box too large or too small, and much else would then help a little.
+    boxes = trial.found.boxes
+    for factor in _SIZE_ERRORS:
+        resized = np.hstack([boxes[:, :2] + boxes[:, 2:] * (1 - factor) / 2, boxes[:, 2:] * factor])
+        if trial.fit(resized).merit.sum() * reading.doubt >= 0.97 * merit.sum():
+            return False
+    if len(trial.images) < 2 or merit.mean() >= _GOOD_FIT:
+        return True
+    # Others find only where objects usually are, which any image's objects would show as well.
+    found, objects = reading.boxes_in(trial)
+    return clearly_helps(merit, trial.mismatched().fit(found, objects).merit)
+
+
+def _scores_are_reversed(trial: Trial) -> bool:
+    """Whether, among all the detections of the trial's images, fit falls as the score rises."""
+    rows = spread(trial.others, 4 * len(trial) / max(len(trial.others), 1))
+    if len(rows) < 10:
+        return False
+    merit = replace(trial, found=Boxes.of(trial.detections, rows)).fit().merit
+    ranks = np.unique(trial.detections.score[rows], return_inverse=True)[1]
+    merit, ranks = merit - merit.mean(), ranks - ranks.mean()
+    spread_by_chance = np.sqrt((merit**2).sum() * (ranks**2).sum() / len(rows))
+    return bool((merit * ranks).sum() < -3 * spread_by_chance)
+
+
+def _renumbering(trial: Trial, detections: Detections) -> Renumbering | None:
+    fit = trial.literal
+    found = np.flatnonzero(fit.overlap >= FOUND)
+    found = found[np.unique(fit.object[found], return_index=True)[1]]  # one for each object
+    predicted = trial.detections.label[trial.found.rows[found]]
+    actual = trial.truth.label[trial.objects.rows[fit.object[found]]]
+    return find_renumbering(trial.truth, detections, predicted, actual)
+
+
+def _few_matches(trial: Trial) -> Iterator[Finding]:
+    n_found = trial.literal.n_found
+    if len(trial) < _PLENTY or n_found >= _NEXT_TO_NONE * len(trial):
+        return
+    overlap = trial.literal.overlap  # a weak model's loose boxes are at least near their objects
+    if np.mean(overlap > 0) < 0.2 or not is_clear_gain(overlap, trial.mismatched().fit().overlap):
+        yield Finding(
+            "few-matches",
+            f"{trial.detections.origin.name}: of {pluralize(len(trial), 'confident detection')} "
+            f"tried, {n_found:,} match an object of any class at IoU 0.5, and no other reading "
+            "helps. Is the model untrained? If not, check that both sides are of the same split.",
+            len(trial) - n_found,
+        )
+
+
+def _sample(
+    truth: GroundTruth, detections: Detections, chosen: IndexArray | None
+) -> tuple[GroundTruth, Detections]:
+    """Whole images, spread evenly over those with detections and over those without."""
+    if chosen is None:
+        detected = np.bincount(detections.image, minlength=len(truth.images)) > 0
+        n_objects = max(int(detected[truth.image].sum()), 1)
+        share = min(_SAMPLE_OBJECTS / n_objects, _SAMPLE_DETECTIONS / len(detections))
+        groups = [np.flatnonzero(flags) for flags in (detected, ~detected)]
+        chosen = np.concatenate([spread(images, share) for images in groups])
+    return truth.take(rows_in(truth, chosen)), detections.take(rows_in(detections, chosen))
+
+
+class _Scores(NamedTuple):
+    ap: FloatArray  # by class and threshold; 0.5 is the first
+    is_detected: np.ndarray  # which classes have any detection
+
+    def beats(self, other: _Scores, *, of_all_classes: bool) -> bool:
+        """A detector of a few of the classes is judged on those, unless they are in question."""
+        classes = slice(None) if of_all_classes else self.is_detected
+        after, before = defined_mean(self.ap[classes]), defined_mean(other.ap[classes])
+        return (
+            after >= 1.05 * before + _LEAST_GAIN / 2
+            and defined_mean(self.ap[classes, 0]) >= _LEAST_GAIN
+        )
+
+    def __str__(self) -> str:
+        text = f"mAP@0.5 is about {defined_mean(self.ap[:, 0]):.2f}"
+        return text + f" and mmAP {defined_mean(self.ap[:, 1:]):.2f}" * (self.ap.shape[1] > 2)
+
+
+def _scores(truth: GroundTruth, detections: Detections, protocol: Protocol) -> _Scores:
+    thresholds = (0.5, *protocol.iou_thresholds)
+    rules = protocol.derive(iou_thresholds=thresholds, area_ranges=protocol.area_ranges[:1])
+    outcomes = match_joined(truth, detections, rules).outcomes
+    ap = score_classes(outcomes, rules).ap.reshape(len(outcomes.starts) - 1, -1)
+    columns = [0, *map(rules.iou_thresholds.index, protocol.iou_thresholds)]
+    return _Scores(ap[:, columns], np.diff(outcomes.starts) > 0)

@@ -1,0 +1,77 @@
+"""Accounts for the files of a folder of labels: those that were passed over, and copies."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Iterator, Sequence
+
+from deteval._utils.files import extension_of
+from deteval.data.names import IMAGE_EXTENSIONS, VIDEO_EXTENSIONS
+from deteval.errors import Finding, Log, pluralize, short_repr
+from deteval.formats.folders import STRAY
+
+_NEVER_LABELS = {
+    *IMAGE_EXTENSIONS, *VIDEO_EXTENSIONS,
+    "cache", "db", "html", "ini", "ipynb", "log", "md", "onnx", "pdf", "pt", "pth", "py", "sh",
+    "yaml", "yml",
+}  # fmt: skip
+# Written beside the parts of a Parquet table.
+_MARKERS = re.compile(r"_(SUCCESS|metadata|common_metadata|committed_.*|started_.*)")
+_COPY = re.compile(r"(.+?)(?: ?\(\d+\)|[-_ ]+copy(?: ?\(?\d+\)?)?| \(copy\))", re.IGNORECASE)
+
+
+def report_unread_files(folder: str, read: Sequence[str], log: Log) -> None:
+    """Name the files in a folder, or below it, that may hold labels and were not read."""
+    if not (unread := sorted(_unread(folder, set(read)))):
+        return
+    stems = {os.path.splitext(path)[0] for path in read}
+    others = [path for path in unread if os.path.splitext(path)[0] not in stems]
+    kind = f".{extension_of(read[0])} files" if read else "files"
+    names = short_repr([os.path.relpath(path, folder) for path in others or unread])
+    opening = f"In {folder}, {pluralize(len(others or unread), 'file')} went unread: {names}."
+    if not others:
+        log.notes.append(f"{opening} Each has the name of one of the {kind}, which were read.")
+        return
+    advice = (
+        f"Only the {kind} were read, and no subfolder but those of a data.yaml or of partitions. "
+        "If the others hold boxes, unpack or convert them, and put them beside these."
+    )
+    log.warn("unread-files", f"{opening} {advice}", len(others))
+
+
+def _unread(folder: str, read: set[str]) -> Iterator[str]:
+    for parent, subfolders, names in os.walk(folder):
+        subfolders[:] = [name for name in subfolders if not name.startswith((".", "__MACOSX"))]
+        for name in subfolders:
+            link = os.path.join(parent, name, "")
+            if os.path.islink(link[:-1]) and not any(path.startswith(link) for path in read):
+                names += (os.path.join(name, inner) for inner in next(os.walk(link), ((),) * 3)[2])
+        prefix = os.path.join(parent, "")
+        yield from (prefix + n for n in names if prefix + n not in read and _may_hold_labels(n))
+
+
+def _may_hold_labels(path: str) -> bool:
+    name = os.path.basename(path)
+    is_known = name.startswith((".", "~$")) or STRAY.fullmatch(name) or _MARKERS.fullmatch(name)
+    return not is_known and extension_of(name) not in _NEVER_LABELS
+
+
+def copied_files(
+    paths: Sequence[str], stems: Sequence[str], are_alike: Callable[[int, int], bool]
+) -> list[Finding]:
+    """A finding for label files that are named like copies of others, and `are_alike` by index."""
+    index = {stem: at for at, stem in enumerate(stems)}
+    copies = [
+        (paths[at], paths[index[found[1]]])
+        for at, stem in enumerate(stems)
+        if ("(" in stem or "copy" in stem.lower()) and (found := _COPY.fullmatch(stem))
+        if found[1] in index and are_alike(at, index[found[1]])
+    ]
+    if not copies:
+        return []
+    message = (
+        f"{copies[0][0]} looks like a copy of {copies[0][1]}, but was read as another image "
+        f"({pluralize(len(copies), 'such file')}). Remove any that are copies."
+    )
+    return [Finding("copied-files", message, len(copies))]

@@ -1,0 +1,91 @@
+"""Reads and aligns two inputs. Where one leaves its layout open, the other settles it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+
+from deteval._utils import parallel
+from deteval._utils.files import hold_if_pipe, is_pipe
+from deteval.align import align
+from deteval.data import Detections, GroundTruth
+from deteval.diagnostics.trial import Trial, far_more
+from deteval.errors import Hint, InputError, Log, Message
+from deteval.formats.detect import read_pair
+from deteval.formats.options import ReadOptions
+
+Aligned = tuple[GroundTruth, Detections, Log]
+
+
+class _Outcome(NamedTuple):
+    n_found: int  # confident detections that lie on an object
+    chosen: tuple[Hint, ...]
+    aligned: Aligned
+
+
+def load_pair(
+    gt: Any, dt: Any, iou_type: str, options: ReadOptions, drop_invalid: bool = False
+) -> Aligned:
+    """Both inputs on the same tables, with the notes and warnings so far."""
+    gt, dt = hold_pipes(gt, dt)
+
+    def load(chosen: tuple[Hint, ...]) -> Aligned | InputError:
+        given = cast(ReadOptions, {**options, **dict(chosen)})
+        try:
+            return align(*read_pair(gt, dt, iou_type, given, drop_invalid), given)
+        except InputError as error:
+            return error
+
+    def outcomes(chosen: tuple[Hint, ...], loaded: Aligned | InputError) -> Iterator[_Outcome]:
+        if choices := _open_choices(loaded):
+            for hint in choices:
+                if hint.option not in dict(chosen):
+                    yield from outcomes((*chosen, hint), load((*chosen, hint)))
+        elif not isinstance(loaded, InputError):
+            yield _Outcome(_count_found(*loaded[:2]), chosen, loaded)
+
+    first = load(())
+    if _open_choices(first):
+        tried = sorted(outcomes((), first), key=lambda outcome: -outcome.n_found)
+        if len(tried) > 1 and far_more(tried[0].n_found, tried[1].n_found):
+            n_found, chosen, (truth, detections, log) = tried[0]
+            flags = Message(*(Message(" and " * bool(at), hint) for at, hint in enumerate(chosen)))
+            log.notes.append(
+                "The layout was in doubt, and was read as with " + flags + f": {n_found:,} sampled "
+                f"detections then lie on objects, and at most {tried[1].n_found:,} otherwise."
+            )
+            return truth, detections, log
+    if isinstance(first, InputError):
+        raise first
+    return first
+
+
+def hold_pipes(gt: Any, dt: Any) -> tuple[Any, Any]:
+    """The inputs in a form that can be read again. One program may be writing both pipes."""
+    if not is_pipe(gt) or not is_pipe(dt):
+        return hold_if_pipe(gt), hold_if_pipe(dt)
+    return parallel.run_both(partial(hold_if_pipe, gt), partial(hold_if_pipe, dt))
+
+
+def _open_choices(loaded: Aligned | InputError) -> list[Hint]:
+    """The options that a reader has asked the user to choose between."""
+    said: list[Any] = [loaded] if isinstance(loaded, InputError) else loaded[2].findings
+    doubt = next((one for one in said if one.code in ("ambiguous-layout", "assumed-layout")), None)
+    return (
+        [hint for hint in doubt.hints if hint.option in ReadOptions.__annotations__]
+        if doubt
+        else []
+    )
+
+
+def _count_found(truth: GroundTruth, detections: Detections) -> int:
+    """At an overlap of 0.6, which a misread box seldom reaches."""
+    truth = truth.take(np.isfinite(truth.boxes).all(axis=1))
+    detections = detections.take(
+        np.isfinite(detections.boxes).all(axis=1) & ~np.isnan(detections.score)
+    )
+    with np.errstate(all="ignore"):
+        return int(np.count_nonzero(Trial.of(truth, detections).literal.overlap >= 0.6))
