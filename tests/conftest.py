@@ -1,10 +1,12 @@
 import json
 import os
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+from support.inputs import write_files
 
 from deteval.cli import main
 
@@ -63,3 +65,10 @@ def cli(capsys):
         return Run(status, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture
+def files(tmp_path, monkeypatch):
+    """Write files into an empty folder, which becomes the current one."""
+    monkeypatch.chdir(tmp_path)
+    return partial(write_files, tmp_path)

@@ -100,3 +100,15 @@ def test_public_box_results(data, name, variant):
     assert result.metrics == pytest.approx(expected["values"], abs=1e-14)
     ours = {str(row["id"]): row["AP"] for row in result.per_class()}
     assert ours == pytest.approx(expected["ap_by_category_id"], abs=1e-14)
+
+
+@pytest.mark.filterwarnings("ignore::deteval.InputWarning")
+@pytest.mark.parametrize("seed", range(10))
+def test_pooled_classes_break_ties_as_pycocotools_does(seed):
+    truth, detections = random_scene(seed)
+    detections = [row | {"score": round(row["score"])} for row in detections]
+    listed = {category["id"] for category in truth["categories"]}
+    detections = [row for row in detections if row["category_id"] in listed]
+    reference = run_pycocotools(truth, detections, useCats=0)
+    result = deteval.evaluate(truth, detections, rules={"class_agnostic": True})
+    assert result.mmap == pytest.approx(reference.eval["precision"][..., 0, -1].mean(), abs=1e-12)

@@ -3,6 +3,9 @@
 import ast
 import re
 from pathlib import Path
+from typing import get_args
+
+from deteval.choices import Resize
 
 ROOT = Path(__file__).parents[1]
 CODE = re.compile(r"[a-z]+(-[a-z0-9]+)+")
@@ -27,4 +30,4 @@ def test_the_page_and_the_source_agree():
     page = (ROOT / "docs" / "warnings.md").read_text()
     documented = re.findall(r"^\| `([a-z][a-z0-9-]+)` \|", page, re.MULTILINE)
     given = set().union(*map(codes_in, (ROOT / "deteval").rglob("*.py")))
-    assert sorted(documented) == sorted(given)
+    assert sorted(documented) == sorted(given - set(get_args(Resize)))

@@ -12,7 +12,7 @@ from deteval.diagnostics.detections import check_detections, cut_off_notes, fits
 from deteval.diagnostics.ground_truth import check_ground_truth, protocol_notes
 from deteval.diagnostics.image_ids import try_file_names
 from deteval.diagnostics.repeats import check_copied_labels, check_repeated_objects
-from deteval.diagnostics.search import search
+from deteval.diagnostics.search import search_readings
 from deteval.diagnostics.trial import Trial
 from deteval.errors import Finding, Log
 from deteval.matching.table import MatchTable
@@ -45,7 +45,7 @@ def _check_reading(table: MatchTable, truth: GroundTruth, detections: Detections
         return signs
     if by_name := try_file_names(trial):
         return signs + by_name
-    found = search(trial, table.protocol, fits_poorly=fits_poorly(table))
+    found = search_readings(trial, table.protocol, fits_poorly=fits_poorly(table))
     if signs:  # these say why little matches
         found = [finding for finding in found if finding.code != "few-matches"]
     if [sign.code for sign in signs].count("box-format") == 2:

@@ -55,8 +55,10 @@ def fitted_readings(trial: Trial) -> Iterator[Reading]:
             or merit.sum() < 1.5 * literal.sum()
         ):
             continue
+        if len(merit) < 3:
+            continue
         chance = fitting.fit_each_image(trial.mismatched(), propose)
-        by_chance = np.full(len(merit), chance.merit[chance.is_evidence].mean())
+        by_chance = np.full(len(merit), chance.merit[chance.is_evidence].sum() / len(merit))
         if clearly_helps(merit, literal) and clearly_helps(merit, 1.5 * by_chance):
             scale, offset = (
                 np.ones((len(trial.truth.images), 2)),
@@ -102,7 +104,7 @@ def _named_scale(trial: Trial, scale: FloatArray, numbers: str) -> Reading:
     reaches = reach_of(trial.found.boxes), reach_of(trial.objects.boxes)
     for unit, (side, in_unit) in UNITS.items() if not trial.truth.normalised else ():
         for rows, own, other in ((trial.detections, *reaches), (trial.truth, *reaches[::-1])):
-            if not side / 10 < own.max() <= 1.1 * side + 0.4:
+            if not side / 10 < own.max() <= 1.1 * side + 0.4 or other.max() < 1.1 * side < 1000:
                 continue
             if side == 1000 and not (
                 own.min() >= 900 and own.max() <= 1010

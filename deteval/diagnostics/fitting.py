@@ -90,7 +90,7 @@ def _voted_scale(trial: Trial, objects: FloatArray, is_uniform: bool) -> FloatAr
     one, other = _pairs(trial, _MAX_PAIRS)
     scale, _, overlap = _proposals(scaled, trial.found.boxes[one], objects[other])
     logs = np.log(scale, dtype=np.float32)
-    is_sound = overlap >= 0.7
+    is_sound = (overlap >= 0.7) & np.isfinite(logs).all(axis=1)
     if is_uniform:
         is_sound &= np.abs(logs[:, 0] - logs[:, 1]) < 2 * _AGREEMENT
     if (count := int(is_sound.sum())) < 3:

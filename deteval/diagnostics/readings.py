@@ -30,7 +30,7 @@ UNITS = {
 }
 _STRIDE = 32  # a network's input size is a multiple of it
 _LONG_SIDE = 1333 / 800  # the usual limit, where the short side is set
-_RESIZED = {
+_RESIZED: dict[Resize, str] = {
     "stretch": "resized to {} by {}",
     "letterbox": "letterboxed to {} by {}",
     "pad": "resized and padded to {} by {}",
@@ -228,23 +228,29 @@ def _resized(trial: Trial, sizes: FloatArray, resize: Resize) -> Iterator[Readin
         return
     if abs(fitted[0] / fitted[1] - 1) < 0.02:
         fitted = np.full(2, fitted.mean())
-    usual = np.where(
-        np.abs(fitted / 100 - (fitted / 100).round()) < 0.005 * fitted / 100,
-        fitted.round(-2),
-        fitted.round(),
-    )
-    strides = (fitted / _STRIDE).round() * _STRIDE
-    lengths = np.where(np.abs(strides / fitted - 1) < 0.015, strides, usual)
-    doubt = 1.02 if resize != "short-side" and lengths[0] == lengths[1] else 1.05
+    width, height = map(_usual_length, fitted.tolist())
+    choices = [[width, height]]
     if resize == "short-side":
-        lengths[1] = round(lengths[0] * _LONG_SIDE)
-    size = lengths.astype(int).tolist()
-    advice: str = "scale them back to each image's own size"
-    if not trial.detections.conventions.from_arrays and trial.detections.shapes is None:
-        advice += suggest(", or pass {} and {}", dt_input_size=size, dt_resize=resize)
-    looks = f"as if the images were {_RESIZED[resize].format(*size)}"
+        choices = [[width], [width, round(width * _LONG_SIDE)]]
+    for size in choices:
+        advice: str = "scale them back to each image's own size"
+        if not trial.detections.conventions.from_arrays and trial.detections.shapes is None:
+            advice += suggest(", or pass {} and {}", dt_input_size=size, dt_resize=resize)
+        looks = f"as if the images were {_RESIZED[resize].format(*size)}"
+        transform = partial(_scaled_back, resize, sizes, np.array(size, float))
+        doubt = 1.02 if resize != "short-side" and width == height else 1.05
+        yield Reading("resized-boxes", looks, advice, transform, doubt=doubt)
 
-    def transform(boxes: FloatArray, image: IndexArray) -> FloatArray:
-        return undo_transform(boxes, *resize_transform(resize, sizes[image], lengths))
 
-    yield Reading("resized-boxes", looks, advice, transform, doubt=doubt)
+def _usual_length(length: float) -> int:
+    """A multiple of the stride, or else a round number, if one is as near as the fit is exact."""
+    for step, tolerance in ((100, 0.003), (_STRIDE, 0.012), (100, 0.012)):
+        if abs((nearest := step * round(length / step)) - length) < tolerance * length:
+            return nearest
+    return round(length)
+
+
+def _scaled_back(
+    resize: Resize, sizes: FloatArray, lengths: FloatArray, boxes: FloatArray, image: IndexArray
+) -> FloatArray:
+    return undo_transform(boxes, *resize_transform(resize, sizes[image], lengths))

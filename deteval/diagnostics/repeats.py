@@ -79,7 +79,9 @@ def check_copied_labels(table: MatchTable, log: Log) -> None:
         return
     # The copies stand out by one score above all the rest, or by a real detection beside each.
     on_top = exact[score[exact] == score.max()]
-    stand_out = len(on_top) >= max(_FEW, 0.05 * n_objects, 0.8 * (score == score.max()).sum())
+    stand_out = len(on_top) >= max(
+        _FEW, 0.05 * n_objects, 0.8 * (score == score.max()).sum(), 0.8 * len(exact)
+    )
     stand_out &= score.min() < score.max()
     near = pairs.object[~is_copy[pairs.position] & (pairs.overlap >= 0.5)]
     sides = table.truth.boxes[pairs.object[is_exact], 2:]

@@ -45,7 +45,7 @@ _NEXT_TO_NONE = 0.015  # of them
 _LEAST_GAIN = 0.02  # in AP
 
 
-def search(trial: Trial, protocol: Protocol, *, fits_poorly: bool) -> list[Finding]:
+def search_readings(trial: Trial, protocol: Protocol, *, fits_poorly: bool) -> list[Finding]:
     """A finding for each mistake. `fits_poorly` says that the scores show some sign of one."""
     truth, detections = trial.truth, trial.detections
     reading = _best_reading(trial, protocol.geometry.shape_type is None, fits_poorly)
@@ -134,10 +134,16 @@ def _is_believable(trial: Trial, reading: Reading, fit: Fit) -> bool:
         resized = np.hstack([boxes[:, :2] + boxes[:, 2:] * (1 - factor) / 2, boxes[:, 2:] * factor])
         if trial.fit(resized).merit.sum() * reading.doubt >= 0.97 * merit.sum():
             return False
+    found, objects = reading.boxes_in(trial)
+    # A true change of scale moves the boxes too, and not only their far sides.
+    is_scale = reading.code != "box-format" and reading.transform and not reading.of_truth
+    if is_scale and not np.array_equal(found[:, 2:], boxes[:, 2:]):
+        in_place = trial.fit(np.hstack([boxes[:, :2], found[:, 2:]]))
+        if in_place.merit.sum() >= 0.97 * merit.sum():
+            return False
     if len(trial.images) < 2 or merit.mean() >= _GOOD_FIT:
         return True
     # Others find only where objects usually are, which any image's objects would show as well.
-    found, objects = reading.boxes_in(trial)
     return clearly_helps(merit, trial.mismatched().fit(found, objects).merit)
 
 
@@ -154,6 +160,9 @@ def _scores_are_reversed(trial: Trial) -> bool:
 
 
 def _renumbering(trial: Trial, detections: Detections) -> Renumbering | None:
+    if len(trial.others) < _SAMPLE_OBJECTS:  # in a small set, every detection is needed as evidence
+        by_score = np.argsort(-trial.detections.score[trial.others], kind="stable")
+        trial = replace(trial, found=Boxes.of(trial.detections, trial.others[by_score]))
     fit = trial.literal
     found = np.flatnonzero(fit.overlap >= FOUND)
     found = found[np.unique(fit.object[found], return_index=True)[1]]  # one for each object

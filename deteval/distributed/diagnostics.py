@@ -10,14 +10,15 @@ from deteval.data import Detections, GroundTruth
 from deteval.diagnostics import review
 from deteval.diagnostics.detections import check_detections
 from deteval.diagnostics.ground_truth import check_ground_truth
-from deteval.errors import Finding
+from deteval.diagnostics.repeats import check_repeated_objects
+from deteval.errors import Finding, Log
 from deteval.matching.table import MatchTable
 
 # Checks whose evidence lies within an image. The others weigh the whole input, so they run on the
 # first partition alone, which holds every n-th image.
 _BY_IMAGE = {
     "negative-detection-size", "duplicate-detection", "cap-limits-recall", "placeholder-area",
-    "ignore-flag", "crowd-flag",
+    "ignore-flag", "crowd-flag", "duplicate-object", "padding-rows",
 }  # fmt: skip
 
 
@@ -27,6 +28,7 @@ def review_partition(
     """One partition's findings and notes. The two inputs still hold unlisted classes."""
     if partition:
         findings = [*check_ground_truth(table), *check_detections(table, detections)]
+        check_repeated_objects(truth, table.protocol, Log([], findings))
         return [finding for finding in findings if finding.code in _BY_IMAGE], []
     scope = f" (In a sample of one image in {n_partitions:,}.)" if n_partitions > 1 else ""
     findings, notes = review(table, truth, detections)

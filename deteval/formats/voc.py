@@ -81,6 +81,8 @@ def sniff_results(source: Source, options: SourceOptions) -> bool:
         return False
     if all((found := DEVKIT_NAME.fullmatch(stem)) and found[1] for stem in stems):
         return True
+    if all(stem.lower().startswith("task2_") for stem in stems):  # DOTA's upright boxes
+        return True
     lines = source.load(split_lines)
     if options.truth is None or lines.cells.width.min(initial=6) < 6:
         return False

@@ -199,3 +199,12 @@ def test_the_command(cli, demo):
     assert (saved["iou"], saved["classes"]) == (0.3, expected.per_class())
     assert {"id", "name", "threshold", "precision", "recall"} <= saved["classes"][0].keys()
     assert "out of reach: recall peaks at" in cli("thresholds", *demo, "--recall", 1).out
+
+
+def test_the_threshold_as_a_score_floor_keeps_the_stated_detections(demo):
+    chosen = deteval.thresholds(deteval.evaluate(*demo))
+    cut = deteval.evaluate(*demo, rules={"score_floor": chosen.threshold}).matches.at(0.5)
+    assert [cut.true_positive.sum()] == chosen.overall.tp.tolist()
+    assert [cut.false_positive.sum()] == chosen.overall.fp.tolist()
+    for key in chosen.to_dict()["overall"]:
+        assert hasattr(chosen.overall, key)

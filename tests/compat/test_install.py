@@ -5,6 +5,7 @@ import pycocotools.coco
 import pycocotools.cocoeval
 import pytest
 
+import deteval
 from deteval import compat
 from deteval.compat import reference
 
@@ -82,3 +83,23 @@ def test_classes_of_both_kinds_work_together(data_set, evaluator, both, demo, sc
             return scored(evaluator(truth, results, "bbox"))
 
     both(script)
+
+
+def test_import_after_another_evaluator_took_the_name_of_pycocotools(demo):
+    program = f"""
+import sys, types
+stand_in = types.ModuleType("other")
+names = ["pycocotools", *("pycocotools." + name for name in ("coco", "cocoeval", "mask"))]
+sys.modules.update(dict.fromkeys(names, stand_in))
+from deteval import compat
+assert sys.modules["pycocotools"] is stand_in
+with compat.install():
+    from pycocotools.cocoeval import COCOeval
+assert COCOeval is compat.COCOeval and sys.modules["pycocotools"] is stand_in
+truth = compat.COCO({str(demo[0])!r})
+run = COCOeval(truth, truth.loadRes({str(demo[1])!r}), "bbox")
+run.evaluate(); run.accumulate(); run.summarize()
+print(run.stats[0])
+"""
+    printed = subprocess.check_output([sys.executable, "-c", program], text=True)
+    assert float(printed.split()[-1]) == deteval.evaluate(*demo).mmap

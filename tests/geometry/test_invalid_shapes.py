@@ -75,7 +75,9 @@ def test_a_training_loop_leaves_out_faulty_keypoints():
 @pytest.mark.parametrize(("scale", "codes"), [("area", ["area-from-box"]), ("box", [])])
 @pytest.mark.filterwarnings("ignore::deteval.InputWarning")
 def test_a_pose_without_an_area_is_warned_of_where_the_area_counts(scale, codes):
-    result = scored("keypoints", [{"area": None}], rules={"keypoint_scale": scale})
+    result = scored(
+        "keypoints", [{"area": None, "bbox": [2, 2, 5, 5]}], rules={"keypoint_scale": scale}
+    )
     assert [(each.code, each.count) for each in result.warnings] == [(code, 1) for code in codes]
 
 

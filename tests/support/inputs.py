@@ -1,6 +1,9 @@
 """Inputs as the engine gets them, for tests of reading and joining alone."""
 
+import json
 from collections import namedtuple
+
+from PIL import Image
 
 from deteval.align import align
 from deteval.formats.detect import read_pair
@@ -11,3 +14,20 @@ Loaded = namedtuple("Loaded", "truth detections notes findings")
 def load(gt, dt, **options):
     truth, detections, log = align(*read_pair(gt, dt, "bbox", options), options)
     return Loaded(truth, detections, *log)
+
+
+def write_files(folder, files):
+    """Text, bytes or JSON by relative path. A pair of numbers stands for a picture of that size."""
+    for name, content in files.items():
+        path = folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if name.endswith((".png", ".jpg")):
+            Image.new("L", tuple(content)).save(path)
+        elif isinstance(content, bytes):
+            path.write_bytes(content)
+        else:
+            path.write_text(content if isinstance(content, str) else json.dumps(content), "utf-8")
+
+
+def codes(result):
+    return [finding.code for finding in result.warnings]

@@ -1,7 +1,10 @@
 import copy
+import pickle
 import sys
 
 import pytest
+
+import deteval
 
 torch = pytest.importorskip("torch")
 
@@ -135,3 +138,28 @@ def test_refusals(cli, words, message):
     run = cli("profile", *words.split())
     assert run.status == 2
     assert message in run.err
+
+
+def test_a_wrapper_that_runs_a_copy_of_its_network_is_counted_and_left_whole():
+    class Wrapper(torch.nn.Module):  # as Ultralytics' YOLO is
+        def __init__(self):
+            super().__init__()
+            self.network, self.copies = torch.nn.Linear(4, 2), []
+
+        def forward(self, x):
+            if not self.copies:
+                self.copies.append(copy.deepcopy(self.network))
+                torch.eye(2) @ self.copies[0].weight  # work that only the first call does
+            return self.copies[0](x)
+
+    model = Wrapper()
+    assert deteval.cost.profile(model, (1, 4), runs=0).macs == 8
+    assert model(torch.ones(1, 4)).shape == (1, 2)
+    assert pickle.dumps(model.copies[0])  # which a hook would prevent
+
+
+@pytest.mark.parametrize(("name", "hides"), [("nms", 0), ("roi_align", 0), ("deform_conv2d", 1)])
+def test_which_operators_of_torchvision_multiply(name, hides):
+    from deteval.cost.torch_ops import may_hide_macs
+
+    assert may_hide_macs(f"torchvision::{name}") == hides

@@ -93,9 +93,10 @@ def run_rank(rank, folder):
     for batch in torch.utils.data.DataLoader(samples, 3, sampler=sampler, collate_fn=list):
         feed(evaluator, batch)
     results = [evaluator.compute(gather=True), evaluator.compute(gather=True)]
+    alone = [[w.code for w in evaluator.compute(gather=g).warnings] for g in (None, False)]
     evaluator.reset()
     results.append(feed(evaluator, samples if rank else []).compute(gather=True))
-    report = {"scores": list(map(scores_of, results)), "notes": results[0].notes}
+    report = {"scores": list(map(scores_of, results)), "notes": results[0].notes, "alone": alone}
     Path(folder, f"{rank}.json").write_text(json.dumps(report))
     torch.distributed.destroy_process_group()
 
@@ -120,6 +121,7 @@ def test_two_gloo_ranks_with_a_padding_sampler_give_the_files_result(tmp_path):
         report = json.loads((tmp_path / f"{rank}.json").read_text())
         assert report["scores"] == [expected] * 3
         assert "Counted once: 1 repeat of an image." in report["notes"]
+        assert ["one-rank" in codes for codes in report["alone"]] == [True, False]
 
 
 if __name__ == "__main__":

@@ -157,6 +157,8 @@ def _table_of_names(lines: list[str]) -> list[tuple[str, str]] | None:
             ids = ids or [n for n, key in enumerate(keys[:1]) if not key or "unnamed" in key]
             names = [n for n in names if n not in ids[:1]] or [1] * (keys == ["", "0"])
             body = rows[at + 1 :]
+            if separator == " ":  # the last column may hold blanks
+                body = [[*cells[: len(row) - 1], " ".join(cells[len(row) - 1 :])] for cells in body]
             if names and len(row) > 1 and all(len(cells) > max(ids + names) for cells in body):
                 if ids:
                     return [(cells[ids[0]], cells[names[-1]]) for cells in body]
