@@ -114,6 +114,9 @@ def _learned(
     moves = (source != target) & (votes >= 2)
     moves &= votes >= _MAJORITY * np.maximum(n_predicted[source], n_actual[target])
     moves &= 2 * np.maximum(n_right[source], n_right[target]) <= votes
+    # If a common class is swapped with a rare one, the way back has few votes, but none against.
+    is_strong = moves & (votes >= 8)
+    moves |= np.isin(cells, (target * n_classes + source)[is_strong]) & (n_right[target] == 0)
     source, target, votes = source[moves], target[moves], votes[moves]
     # Names that each side has to itself, as "tv" and "tvmonitor", cannot be a model's confusion.
     foreign = np.bincount(truth.label, minlength=n_classes)[source] == 0

@@ -139,6 +139,7 @@ def _is_subset(detections: NDArray[Any], objects: NDArray[Any]) -> bool:
     if len(covered) < 0.7 * expected and expected - len(covered) >= 3:
         return True
     one_stretch = covered[-1] - covered[0] < 1.1 * len(covered) and len(covered) >= _FEW
+    one_stretch &= detections.sum() >= 0.5 * objects[covered].sum()
     return len(covered) <= (0.6 if one_stretch else 0.05) * len(objects)
 
 

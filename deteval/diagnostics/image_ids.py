@@ -29,7 +29,7 @@ def order_readings(trial: Trial, *, thorough: bool) -> Iterator[Reading]:
         return
     first, last = _number(ids[0]), _number(ids[-1])
     has_no_gaps = first is not None and last == first + len(ids) - 1
-    for step in (1, -1, 2, -2) if thorough else (1, -1):
+    for step in (sign * n for n in range(1, 6 if thorough else 2) for sign in (1, -1)):
         which = pluralize(abs(step), "place") + (" earlier" if step > 0 else " later")
         advice: str = "give each detection the id of the image that it was made on"
         if has_no_gaps and not detections.conventions.from_arrays:

@@ -29,6 +29,7 @@ UNITS = {
     "thousandths": (GRIDS["thousandths"], "like places on a grid of 0 to 1000"),
 }
 _STRIDE = 32  # a network's input size is a multiple of it
+_LARGEST_INPUT = 10_000
 _LONG_SIDE = 1333 / 800  # the usual limit, where the short side is set
 _RESIZED: dict[Resize, str] = {
     "stretch": "resized to {} by {}",
@@ -50,6 +51,22 @@ class Reading:
     images: IndexArray | None = None  # for each image of the detections, the one it stands for
     doubt: float = 1.0  # a less likely reading must fit better by this factor
     only_images: IndexArray | None = None  # if it was fitted to each of these images by itself
+    gives_corners: bool = False  # it takes the numbers for two corners, and does nothing else
+
+    def then(self, other: Reading) -> Reading:
+        """This reading of the detections' boxes, followed by another."""
+        first, second = self.transform, other.transform
+        assert first is not None
+        assert second is not None
+        if other.of_truth:
+            return other
+        return replace(
+            other,
+            looks=f"{other.looks}, and {self.looks}",
+            advice=other.advice + "; and " + self.advice,
+            transform=lambda boxes, image: second(first(boxes, image), image),
+            doubt=1.03 * self.doubt * other.doubt,
+        )
 
     def on(self, trial: Trial) -> Fit:
         if self.images is not None:
@@ -150,7 +167,13 @@ def _layout_reading(rows: Annotations, box_format: str, truth: GroundTruth) -> R
     is_last_resort = own == "xyxy" and box_format[0] != "y" and not negative_sizes(rows)
     doubt = 2.0 if is_last_resort else 1.15 if rows is truth else 1.0
     return Reading(
-        "box-format", looks, advice, partial(_reread, own, box_format), rows is truth, doubt=doubt
+        "box-format",
+        looks,
+        advice,
+        partial(_reread, own, box_format),
+        rows is truth,
+        doubt=doubt,
+        gives_corners=box_format in ("xyxy", "yxyx"),
     )
 
 
@@ -224,7 +247,7 @@ def _resized(trial: Trial, sizes: FloatArray, resize: Resize) -> Iterator[Readin
     scale, offset = resize_transform(resize, sizes[objects.image], np.ones(1))
     in_unit_input = undo_transform(objects.boxes, 1 / scale, -offset / scale)
     fitted = fit_scale(trial, in_unit_input, is_uniform=resize != "stretch")
-    if fitted is None or fitted.min() < 2 * _STRIDE:
+    if fitted is None or not 2 * _STRIDE <= fitted.min() <= fitted.max() <= _LARGEST_INPUT:
         return
     if abs(fitted[0] / fitted[1] - 1) < 0.02:
         fitted = np.full(2, fitted.mean())

@@ -16,7 +16,7 @@ from deteval.matching.table import MatchTable
 from deteval.protocols import Protocol
 
 _RARE = 0.005  # public data sets have the odd twin, and their scores count it
-_SAME = 0.9995  # the overlap of a box with its copy, after rounding
+_SAME, _ROUNDED = 0.9995, 0.9  # the overlap of a box with its copy, and if that is in whole pixels
 _FEW = 3
 _SAMPLE_OBJECTS = 20_000
 
@@ -69,37 +69,38 @@ def check_repeated_objects(truth: GroundTruth, protocol: Protocol, log: Log) -> 
 def check_copied_labels(table: MatchTable, log: Log) -> None:
     """No detector repeats an object's box to the last digit, so such rows came from the labels."""
     pairs, score = table.pairs, table.outcomes.score
+    n_objects, highest = len(table.truth), score.max(initial=-np.inf)
     is_exact = pairs.overlap >= _SAME
-    exact, n_objects = np.unique(pairs.position[is_exact]), len(table.truth)
-    if len(exact) < max(_FEW, 0.05 * n_objects):
-        return
-    is_copy = np.zeros(len(score), bool)
-    is_copy[exact] = True
-    if is_copy.all():  # the labels against themselves, as a test
-        return
-    # The copies stand out by one score above all the rest, or by a real detection beside each.
-    on_top = exact[score[exact] == score.max()]
-    stand_out = len(on_top) >= max(
-        _FEW, 0.05 * n_objects, 0.8 * (score == score.max()).sum(), 0.8 * len(exact)
+    # Copies stand out by one score above all the rest, even if their boxes were rounded.
+    is_on_top = score[pairs.position] == highest
+    on_top = np.unique(pairs.position[is_on_top & (pairs.overlap >= _ROUNDED)])
+    stand_out = len(on_top) >= max(_FEW, 0.05 * n_objects) and (
+        0.8 * np.count_nonzero(score == highest) <= len(on_top) < 0.9 * len(score)
+        and np.count_nonzero(is_on_top & (pairs.overlap >= 0.985)) >= len(on_top) / 2
+        and np.count_nonzero(is_exact & ~is_on_top) <= len(on_top) / 4
     )
-    stand_out &= score.min() < score.max()
-    near = pairs.object[~is_copy[pairs.position] & (pairs.overlap >= 0.5)]
+    exact = np.unique(pairs.position[is_exact])
+    # If all are copies, the labels are being scored against themselves, as a test.
+    if not stand_out and not max(20, 0.3 * n_objects) <= len(exact) < len(score):
+        return
     sides = table.truth.boxes[pairs.object[is_exact], 2:]
-    by_chance = not table.truth.normalised and np.median(sides) < 16  # small boxes of whole pixels
-    have_twins = len(exact) >= 20 and np.isin(pairs.object[is_exact], near).mean() >= 0.5
-    count = len(on_top) if stand_out else len(exact)
-    row = table.ranked[(on_top if stand_out else exact)[0]]
+    if not stand_out and not table.truth.normalised and np.median(sides) < 16:
+        return  # small boxes of whole pixels can be equal by chance
+    # Or they stand out by a real detection beside each.
+    near = pairs.object[~np.isin(pairs.position, exact) & (pairs.overlap >= 0.5)]
+    copies = on_top if stand_out else exact
+    count, row = len(copies), table.ranked[copies[0]]
     message = (
-        f"{table.detections.location(row)}: this is exactly an object of the ground truth, as "
+        f"{table.detections.location(row)}: this is a copy of an object of the ground truth, as "
         f"{count:,} of the {pluralize(len(score), 'detection')} are."
     )
-    if stand_out or (have_twins and not by_chance and len(exact) >= 0.3 * n_objects):
+    if stand_out or np.isin(pairs.object[is_exact], near).mean() >= 0.5:
         advice = (
             "The labels seem to have been copied among the detections, which makes the scores too "
             "high. Export the detections alone (in Ultralytics, without save_hybrid)."
         )
         log.warn("copied-labels", f"{message} {advice}", count)
-    elif len(exact) >= max(20, 0.3 * n_objects) and not by_chance:
+    else:
         log.notes.append(f"{message} If this model made the labels, its scores are too high.")
 
 

@@ -28,7 +28,6 @@ from deteval.diagnostics.trial import (
     Fit,
     Trial,
     clearly_helps,
-    is_clear_gain,
     rows_in,
     spread,
 )
@@ -40,8 +39,8 @@ _SAMPLE_OBJECTS, _SAMPLE_DETECTIONS = 4_000, 60_000  # for the score
 _MIN_FOUND = 0.1  # of the confident detections, for a reading to be believed
 _POOR_FIT, _GOOD_FIT = 0.35, 0.4  # mean merits
 _SIZE_ERRORS = (0.5, 0.6, 0.7, 0.85, 1.2, 1.4, 1.7, 2.0)
-_PLENTY = 50  # confident detections
-_NEXT_TO_NONE = 0.015  # of them
+_PLENTY = 30  # confident detections
+_NEXT_TO_NONE = 0.04  # their mean merit
 _LEAST_GAIN = 0.02  # in AP
 
 
@@ -103,18 +102,25 @@ def _best_reading(trial: Trial, scores_boxes: bool, fits_poorly: bool) -> Readin
         return None
     # Among few boxes, a mistake may spoil only some, and a thorough search costs little.
     is_poor = trial.literal.merit.mean() < _POOR_FIT * (1 if len(trial) > 100 else 1.5)
-    readings = list(order_readings(trial, thorough=is_poor))
+    readings = list(order_readings(trial, thorough=trial.literal.merit.mean() < _POOR_FIT / 2))
     if not scores_boxes and not fits_poorly:  # the boxes of shapes decide nothing
         return _best_of(trial, readings)
     sizes = sizes_of(trial)
-    readings += layout_readings(trial, sizes, scores_boxes)
-    readings += () if sizes is None else image_readings(trial, sizes)
-    readings += scaled_reading(trial)
-    best = _best_of(trial, readings)
-    # Without sizes, a reading that suits the images of the commonest size may be half the truth.
-    if (is_poor and best is None) or (sizes is None and best is not None and best.transform):
-        best = _best_of(trial, [*filter(None, [best]), *fitted_readings(trial)])
-    return best
+    layouts = list(layout_readings(trial, sizes, scores_boxes))
+    best = _best_of(trial, [*readings, *layouts, *_transforms(trial, sizes)])
+    if (best is None and not is_poor) or (best and best.images is not None):
+        return best
+    # Something is amiss, so try the dearer readings too: what was found may be half the truth.
+    readings = [*filter(None, [best]), *fitted_readings(trial)]
+    for layout in layouts:
+        if layout.gives_corners and not layout.of_truth:
+            reread = replace(trial, found=trial.found._replace(boxes=layout.boxes_in(trial)[0]))
+            readings += map(layout.then, [*_transforms(reread, sizes), *fitted_readings(reread)])
+    return _best_of(trial, readings)
+
+
+def _transforms(trial: Trial, sizes: FloatArray | None) -> list[Reading]:
+    return [*(() if sizes is None else image_readings(trial, sizes)), *scaled_reading(trial)]
 
 
 def _best_of(trial: Trial, readings: Iterable[Reading]) -> Reading | None:
@@ -173,15 +179,17 @@ def _renumbering(trial: Trial, detections: Detections) -> Renumbering | None:
 
 def _few_matches(trial: Trial) -> Iterator[Finding]:
     n_found = trial.literal.n_found
-    if len(trial) < _PLENTY or n_found >= _NEXT_TO_NONE * len(trial):
+    if len(trial) < _PLENTY or trial.literal.merit.mean() > _NEXT_TO_NONE:
         return
-    overlap = trial.literal.overlap  # a weak model's loose boxes are at least near their objects
-    if np.mean(overlap > 0) < 0.2 or not is_clear_gain(overlap, trial.mismatched().fit().overlap):
+    # A weak model's loose boxes are at least nearer to their own objects than to other images'.
+    near, by_chance = trial.literal.overlap.mean(), trial.mismatched().fit().overlap.mean()
+    if near < min(1.3 * by_chance + 0.01, 0.15) and (len(trial.images) > 1 or near < 0.02):
         yield Finding(
             "few-matches",
             f"{trial.detections.origin.name}: of {pluralize(len(trial), 'confident detection')} "
-            f"tried, {n_found:,} match an object of any class at IoU 0.5, and no other reading "
-            "helps. Is the model untrained? If not, check that both sides are of the same split.",
+            f"tried, {n_found:,} match an object of any class at IoU 0.5. That is about what "
+            "chance gives, and no other reading helps. Is the model untrained? If not, check that "
+            "both sides are of the same split.",
             len(trial) - n_found,
         )
 
