@@ -35,7 +35,7 @@ _SCALE_BACK = "scale them back to each image's own size"
 def scaled_reading(trial: Trial) -> Iterator[Reading]:
     """One scale for all images."""
     factors = fitting.fit_scale(trial, trial.objects.boxes, is_uniform=False)
-    if factors is not None:
+    if factors is not None and np.abs(factors - 1).max() > 0.005:
         yield _for_all(trial, "scaled", factors, np.zeros(2))
 
 

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from deteval._utils.arrays import BoolArray
+from deteval._utils.arrays import BoolArray, IndexArray
 from deteval.data import Annotations, GroundTruth
 from deteval.data.copies import find_copies
-from deteval.diagnostics.trial import rows_in, spread
+from deteval.diagnostics.trial import FOUND, rows_in, spread
 from deteval.errors import Finding, Log, pluralize
 from deteval.matching.selection import drops_repeats
 from deteval.matching.table import MatchTable
@@ -17,14 +17,14 @@ from deteval.protocols import Protocol
 
 _RARE = 0.005  # public data sets have the odd twin, and their scores count it
 _SAME, _ROUNDED = 0.9995, 0.9  # the overlap of a box with its copy, and if that is in whole pixels
-_FEW = 3
+_FEW, _MANY = 3, 20  # rows
 _SAMPLE_OBJECTS = 20_000
 
 
 def is_padding(rows: Annotations, among: np.ndarray) -> BoolArray:
     """Which of some rows are boxes of four zeros or four times -1."""
     boxes = rows.boxes[among]
-    is_filler = (boxes[:, 0] == boxes[:, 1]) & np.isin(boxes[:, 0], (0, -1))
+    is_filler = (boxes[:, 0] == boxes[:, 1]) & ((boxes[:, 0] == 0) | (boxes[:, 0] == -1))
     return is_filler & (boxes[:, 2:] <= 0).all(axis=1)
 
 
@@ -68,40 +68,54 @@ def check_repeated_objects(truth: GroundTruth, protocol: Protocol, log: Log) -> 
 
 def check_copied_labels(table: MatchTable, log: Log) -> None:
     """No detector repeats an object's box to the last digit, so such rows came from the labels."""
-    pairs, score = table.pairs, table.outcomes.score
-    n_objects, highest = len(table.truth), score.max(initial=-np.inf)
-    is_exact = pairs.overlap >= _SAME
-    # Copies stand out by one score above all the rest, even if their boxes were rounded.
-    is_on_top = score[pairs.position] == highest
-    on_top = np.unique(pairs.position[is_on_top & (pairs.overlap >= _ROUNDED)])
-    stand_out = len(on_top) >= max(_FEW, 0.05 * n_objects) and (
-        0.8 * np.count_nonzero(score == highest) <= len(on_top) < 0.9 * len(score)
-        and np.count_nonzero(is_on_top & (pairs.overlap >= 0.985)) >= len(on_top) / 2
-        and np.count_nonzero(is_exact & ~is_on_top) <= len(on_top) / 4
-    )
-    exact = np.unique(pairs.position[is_exact])
-    # If all are copies, the labels are being scored against themselves, as a test.
-    if not stand_out and not max(20, 0.3 * n_objects) <= len(exact) < len(score):
+    copies, is_certain = _copies_on_top(table), True
+    if not len(copies):
+        copies, is_certain = _exact_copies(table)
+    n_detections = len(table.ranked)
+    if len(copies) in (0, n_detections):  # all, if the labels are scored against themselves
         return
-    sides = table.truth.boxes[pairs.object[is_exact], 2:]
-    if not stand_out and not table.truth.normalised and np.median(sides) < 16:
-        return  # small boxes of whole pixels can be equal by chance
-    # Or they stand out by a real detection beside each.
-    near = pairs.object[~np.isin(pairs.position, exact) & (pairs.overlap >= 0.5)]
-    copies = on_top if stand_out else exact
-    count, row = len(copies), table.ranked[copies[0]]
     message = (
-        f"{table.detections.location(row)}: this is a copy of an object of the ground truth, as "
-        f"{count:,} of the {pluralize(len(score), 'detection')} are."
+        f"{table.detections.location(table.ranked[copies[0]])}: this is a copy of an object of the "
+        f"ground truth, as {len(copies):,} of the {pluralize(n_detections, 'detection')} are."
     )
-    if stand_out or np.isin(pairs.object[is_exact], near).mean() >= 0.5:
+    if is_certain:
         advice = (
             "The labels seem to have been copied among the detections, which makes the scores too "
             "high. Export the detections alone (in Ultralytics, without save_hybrid)."
         )
-        log.warn("copied-labels", f"{message} {advice}", count)
+        log.warn("copied-labels", f"{message} {advice}", len(copies))
     else:
         log.notes.append(f"{message} If this model made the labels, its scores are too high.")
+
+
+def _copies_on_top(table: MatchTable) -> IndexArray:
+    """The positions of copies, perhaps rounded, that stand out by one score above all the rest."""
+    pairs, score = table.pairs, table.outcomes.score
+    highest = score.max(initial=-np.inf)
+    is_on_top = score[pairs.position] == highest
+    copies = pairs.position[is_on_top & (pairs.overlap >= _ROUNDED)]
+    copies = copies[np.diff(copies, prepend=-1) > 0]  # one may lie on several objects
+    least = max(_FEW if highest == 1 else _MANY, 0.05 * len(table.truth))
+    stand_out = len(copies) >= least and (
+        len(copies) >= 0.8 * np.count_nonzero(score == highest)
+        and np.count_nonzero(pairs.overlap[is_on_top] >= 0.985) >= len(copies) / 2
+        and np.count_nonzero(pairs.overlap[~is_on_top] >= _SAME) <= len(copies) / 4
+    )
+    return copies if stand_out else copies[:0]
+
+
+def _exact_copies(table: MatchTable) -> tuple[IndexArray, bool]:
+    """The positions of copies if there are many, and whether most have a real detection too."""
+    pairs = table.pairs
+    is_exact = pairs.overlap >= _SAME
+    copies, objects = pairs.position[is_exact], pairs.object[is_exact]
+    copies = copies[np.diff(copies, prepend=-1) > 0]
+    if len(copies) < max(_MANY, 0.3 * len(table.truth)):
+        return copies[:0], False
+    if not table.truth.normalised and np.median(table.truth.boxes[objects, 2:]) < 16:
+        return copies[:0], False  # small boxes of whole pixels can be equal by chance
+    also_found = pairs.object[~np.isin(pairs.position, copies) & (pairs.overlap >= FOUND)]
+    return copies, bool(np.isin(objects, also_found).mean() >= 0.5)
 
 
 def check_repeated_detections(table: MatchTable) -> Iterator[Finding]:

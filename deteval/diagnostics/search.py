@@ -131,7 +131,7 @@ def _best_of(trial: Trial, readings: Iterable[Reading]) -> Reading | None:
 
 def _is_believable(trial: Trial, reading: Reading, fit: Fit) -> bool:
     merit = fit.merit
-    least = _MIN_FOUND * (2.5 if reading.code == "resized-boxes" else 1)  # it has free numbers
+    least = _MIN_FOUND * (2.5 if reading.code == "resized-boxes" else 1)  # these were fitted
     if fit.n_found < least * len(trial) or not clearly_helps(merit, trial.literal.merit):
         return False
     # Some models draw every box too large or too small, and much else would then help a little.

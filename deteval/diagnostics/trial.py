@@ -81,7 +81,7 @@ class Trial:
 
     @cached_property
     def images(self) -> IndexArray:
-        return np.unique(self.found.image)
+        return np.flatnonzero(np.bincount(self.found.image)).astype(np.int32)
 
     @cached_property
     def objects(self) -> Boxes:

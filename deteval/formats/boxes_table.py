@@ -39,14 +39,13 @@ from deteval.formats.column_names import (
     IMAGE_FILES,
     IMAGE_IDS,
     IMAGE_NAMES,
-    ROTATIONS,
     SCORES,
     WIDTHS,
     find_box,
 )
 from deteval.formats.infer import infer_box_format, is_normalised, stray_pixels
 from deteval.formats.options import SourceOptions
-from deteval.formats.unread_fields import is_turned, rotation_finding, without_null_ids
+from deteval.formats.unread_fields import ROTATIONS, is_turned, rotation_finding, without_null_ids
 from deteval.formats.video_frames import frames_of_videos
 from deteval.tabular.numbers import parse_number
 from deteval.tabular.table import Table

@@ -7,6 +7,7 @@ from typing import Any
 
 from deteval.choices import BoxFormat
 from deteval.errors import InputError, short_repr
+from deteval.formats.unread_fields import ROTATIONS
 from deteval.tabular.header import Header, column_key
 
 # Names are matched without letter case, spaces or punctuation. Earlier ones are preferred.
@@ -64,7 +65,6 @@ HEADERS = (
     *IMAGE_IDS, *IMAGE_NAMES, *CLASS_IDS, *CLASS_NAMES, *CLASSES, *SCORES, *WHOLE_BOXES,
     *(name for _, box in BOXES for names in box for name in names),
 )  # fmt: skip
-ROTATIONS = ("rotation", "angle", "theta")
 USED_COLUMNS = (
     *HEADERS, *WIDTHS, *HEIGHTS, *chain(*FLAGS.values()), *VIDEOS, *ROTATIONS, "name", "id", "area"
 )  # fmt: skip

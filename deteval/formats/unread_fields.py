@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -10,9 +11,9 @@ from deteval._utils.ids import NULL_ID
 from deteval.data import Rows
 from deteval.data.invalid_rows import InvalidRows
 from deteval.errors import Finding, Log, pluralize, suggest
-from deteval.formats.column_names import ROTATIONS
 from deteval.formats.options import SourceOptions
-from deteval.tabular.numbers import parse_number
+
+ROTATIONS = ("rotation", "angle", "theta")
 
 
 def rotation_finding(location: str, field: str, count: int) -> Finding:
@@ -37,7 +38,11 @@ def unread_rotation(
 
 
 def is_turned(angle: object) -> bool:
-    return angle is not None and abs(parse_number(str(angle)) or 0) > 0
+    """Whether a number, or its text, has a digit other than 0."""
+    return (
+        angle is not None
+        and re.fullmatch(r"[-+]?[0.,]*[1-9][-+.,\de]*", str(angle).strip()) is not None
+    )
 
 
 def without_null_ids(

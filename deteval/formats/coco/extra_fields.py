@@ -13,8 +13,7 @@ from deteval.data import Id, as_id
 from deteval.errors import Finding
 from deteval.formats.base import Source
 from deteval.formats.coco.document import Document
-from deteval.formats.column_names import ROTATIONS
-from deteval.formats.unread_fields import rotation_finding, unread_rotation
+from deteval.formats.unread_fields import ROTATIONS, rotation_finding, unread_rotation
 
 _SAMPLE_SIZE = 500  # records
 
