@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from unicodedata import normalize
+
 import numpy as np
 
 from deteval._utils.files import extension_of
-from deteval.data import Categorical, Id
+from deteval.data import Categorical, Id, encode_ids
 from deteval.data.names import VIDEO_EXTENSIONS
 from deteval.formats.column_names import FRAMES, VIDEOS
+from deteval.tabular.numbers import parse_number
 from deteval.tabular.table import Table
 
 
@@ -25,11 +28,12 @@ def frames_of_videos(
         videos, frames = table.ids(video, may_be_empty=True), images
     else:
         return None
+    frames = _as_numbers(frames)
     cells, codes = np.unique(
         videos.codes.astype(np.int64) * len(frames.ids) + frames.codes, return_inverse=True
     )
     is_certain = frame == column or _are_videos(images)
-    if not is_certain and len(cells) == len(images.ids):
+    if not is_certain and len(cells) == len((videos if videos is images else frames).ids):
         return None
     pairs = [divmod(cell, len(frames.ids)) for cell in cells.tolist()]
     names = [f"{_without_extension(videos.ids[v])}/{frames.ids[f]}" for v, f in pairs]
@@ -37,6 +41,15 @@ def frames_of_videos(
     ids: list[Id] = list(names) if numbers_repeat else [frames.ids[f] for _, f in pairs]
     entries = {key: {"file_name": name} for key, name in zip(ids, names, strict=True)}
     return Categorical(ids, codes.astype(np.int32), entries)
+
+
+def _as_numbers(frames: Categorical) -> Categorical:
+    """A frame is the same however its number is written: 12, 012 or 1.2E+01."""
+    numbers = [parse_number(normalize("NFKC", str(name))) for name in frames.ids]
+    if not all(number is not None and number.is_integer() for number in numbers):
+        return frames
+    ids, codes = encode_ids(numbers, "frames")
+    return Categorical(ids, codes[frames.codes])
 
 
 def _are_videos(column: Categorical) -> bool:

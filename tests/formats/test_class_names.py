@@ -19,7 +19,7 @@ LABELS = {"gt/a.txt": "0 0.2 0.2 0.1 0.1\n1 0.6 0.6 0.2 0.2"}
         ",0\n0,cat\n1,big dog", ",id,name\n0,1,big dog\n1,0,cat", "0 cat\n1 big dog",
         "0: cat\n1: big dog", "id\tname\n0\tcat\n1\tbig dog", "id name\n0 cat\n1 big dog",
         "Our classes\n\nClass ID,Class Name,Colour\n0,cat,red\n1,big dog,blue",
-        "name,colour\ncat,red\nbig dog,blue",
+        "```csv\nid,name\n0,cat\n1,big dog\n```", "name,colour\ncat,red\nbig dog,blue",
     ],
 )  # fmt: skip
 def test_lists_and_tables(files, text):

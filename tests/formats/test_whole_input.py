@@ -100,7 +100,7 @@ def test_frames_of_several_videos_are_different_images(files, columns):
     header = f"{columns},class,xmin,ymin,xmax,ymax"
     # Of three objects, the first is found. The other detection is on a frame without objects.
     files({
-        "gt.csv": f"{header}\na,1,cat,0,0,9,9\nb,1,cat,20,20,29,29\na,2,cat,0,0,9,9",
+        "gt.csv": f"{header}\na,1,cat,0,0,9,9\nb,1E+00,cat,20,20,29,29\na,2,cat,0,0,9,9",
         "dt.csv": f"{header},score\na,1,cat,0,0,9,9,0.9\nb,2,cat,0,0,9,9,0.8\nb,1,cat,0,0,9,9,0.7",
     })  # fmt: skip
     result = deteval.evaluate("gt.csv", "dt.csv")

@@ -132,7 +132,7 @@ def _listed_names(path: str, text: str) -> dict[Id, str]:
     if "\0" in text:
         raise InputError(f"{path} is not UTF-8 text. Save the file as UTF-8.", "encoding")
     lines = [line.strip() if "\t" not in line else line for line in text.splitlines()]
-    lines = [line for line in lines if line.strip(' \t,;"') and not re.match('# |"?sep=', line)]
+    lines = [line for line in lines if line.strip(' \t,;"') and not re.match('# |```|"?sep=', line)]
     pairs = _table_of_names(lines)
     if pairs is None:
         names = (line.strip().rstrip(",;") for line in lines)
