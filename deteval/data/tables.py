@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import compress, repeat
+from itertools import chain, compress, repeat
+from operator import itemgetter
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -210,11 +212,11 @@ class Images(IdTable):
     @cached_property
     def sizes(self) -> FloatArray:
         """Width and height in pixels, of shape (images, 2). NaN where unknown."""
-        lengths: list[Any] = [
-            entry.get(key) for entry in self.fields for key in ("width", "height")
-        ]
-        if set(map(type, lengths)) != {int} or not 0 < min(lengths) <= max(lengths) < 2**63:
-            lengths = list(map(_length, lengths))
+        with suppress(LookupError, TypeError, ValueError, OverflowError):  # the usual case
+            pairs = map(itemgetter("width", "height"), self.fields)
+            sizes = np.fromiter(chain.from_iterable(pairs), np.float64).reshape(-1, 2)
+            return np.where((sizes > 0) & (sizes < np.inf), sizes, np.nan)
+        lengths = [_length(entry.get(key)) for entry in self.fields for key in ("width", "height")]
         return np.array(lengths, np.float64).reshape(-1, 2)
 
     @cached_property

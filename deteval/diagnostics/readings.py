@@ -51,6 +51,7 @@ class Reading:
     images: IndexArray | None = None  # for each image of the detections, the one it stands for
     doubt: float = 1.0  # a less likely reading must fit better by this factor
     only_images: IndexArray | None = None  # if it was fitted to each of these images by itself
+    is_twofold: bool = False  # it changes both the box format and the unit
     gives_corners: bool = False  # it takes the numbers for two corners, and does nothing else
 
     def then(self, other: Reading) -> Reading:
@@ -117,8 +118,8 @@ def sizes_of(trial: Trial) -> FloatArray | None:
 
 def reach_of(boxes: FloatArray) -> FloatArray:
     """How far the boxes go in x and in y, but for the odd one."""
-    far = np.sort(boxes[:, :2] + boxes[:, 2:], axis=0)
-    return far[len(far) - 1 - len(far) // 50]
+    place = len(boxes) - 1 - len(boxes) // 50
+    return np.partition(boxes[:, :2] + boxes[:, 2:], place, axis=0)[place]
 
 
 def layout_readings(trial: Trial, sizes: FloatArray | None, layouts: bool) -> Iterator[Reading]:
@@ -135,10 +136,11 @@ def layout_readings(trial: Trial, sizes: FloatArray | None, layouts: bool) -> It
             layout = _layout_reading(rows, box_format, trial.truth)
             if box_format != own:
                 yield layout
-            for unit, (side, _) in (
-                UNITS.items() if sizes is not None and not rows.normalised else ()
-            ):
-                if side / 10 < reach_of(boxes).max() <= side * 1.1 + 0.4:
+            if sizes is None or rows.normalised:
+                continue
+            reach = reach_of(boxes).max()
+            for unit, (side, _) in UNITS.items():
+                if side / 10 < reach <= side * 1.1 + 0.4:
                     yield _in_units(layout, rows, unit, sizes, is_plain=box_format == own)
     if layouts and trial.detections.metadata.box_format != "xyxy":
         own = trial.detections.metadata.box_format
@@ -191,7 +193,15 @@ def _in_units(
     if not is_plain:
         looks, advice = f"{looks} and {layout.looks}", advice + "; and " + layout.advice
     doubt = 1.01 if is_plain else 1.02 * layout.doubt
-    return Reading("normalised-boxes", looks, advice, transform, layout.of_truth, doubt=doubt)
+    return Reading(
+        "normalised-boxes",
+        looks,
+        advice,
+        transform,
+        layout.of_truth,
+        doubt=doubt,
+        is_twofold=not is_plain,
+    )
 
 
 def unit_advice(rows: Annotations, unit: str) -> str:

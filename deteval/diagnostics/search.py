@@ -107,6 +107,8 @@ def _best_reading(trial: Trial, scores_boxes: bool, fits_poorly: bool) -> Readin
         return _best_of(trial, readings)
     sizes = sizes_of(trial)
     layouts = list(layout_readings(trial, sizes, scores_boxes))
+    if not is_poor:  # a wrong box format and a wrong unit together leave next to no match
+        layouts = [layout for layout in layouts if not layout.is_twofold]
     best = _best_of(trial, [*readings, *layouts, *_transforms(trial, sizes)])
     if (best is None and not is_poor) or (best and best.images is not None):
         return best

@@ -18,7 +18,7 @@ from deteval.formats.options import SourceOptions
 Loaded = TypeVar("Loaded")
 
 _HEAD_BYTES = 1 << 12
-_WINDOWS, _WINDOW_BYTES = 64, 1 << 14
+_WINDOW_BYTES = 1 << 14
 # What rows may have, and a format may be unable to hold.
 FEATURES = (
     "image_labels", "sizes", "detection_sizes", "unused_classes",
@@ -53,14 +53,13 @@ class Source:
         with reporting_os_errors("read", self.path), open_binary(self.path) as file:
             return file.read(_HEAD_BYTES).removeprefix(codecs.BOM_UTF8).lstrip()
 
-    @cached_property
-    def windows(self) -> list[bytes]:
-        """Stretches from all over a single file, for a look that costs the same at any size."""
+    def windows(self, count: int) -> list[bytes]:
+        """About `count` stretches from all over a single file: a look at a fixed cost."""
         if len(self.paths) != 1:
             return []
         with reporting_os_errors("read", self.path), open_binary(self.path) as file:
             size, windows = file.seek(0, os.SEEK_END), []
-            for start in range(0, size, max(size // _WINDOWS, _WINDOW_BYTES)):
+            for start in range(0, size, max(size // count, _WINDOW_BYTES)):
                 file.seek(start)
                 windows.append(file.read(_WINDOW_BYTES))
             return windows

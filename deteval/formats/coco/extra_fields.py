@@ -16,6 +16,8 @@ from deteval.formats.coco.document import Document
 from deteval.formats.unread_fields import ROTATIONS, rotation_finding, unread_rotation
 
 _SAMPLE_SIZE = 500  # records
+_WINDOWS = 12
+_NOT_ZERO = rb'\s*:\s*"?-?[0.]*[1-9]'
 
 
 def rotations(source: Source, document: Document) -> list[Finding]:
@@ -27,11 +29,11 @@ def rotations(source: Source, document: Document) -> list[Finding]:
         return unread_rotation(
             list(map(_with_attributes, document.objects)), document.origin.location
         )
+    sample = b"".join(source.windows(_WINDOWS))  # a tool that writes the field does so throughout
     for field in ROTATIONS:
-        turned = re.compile(rb'"%b"\s*:\s*"?-?[0.]*[1-9]' % field.encode())
-        if any(map(turned.search, source.windows)):
-            count = len(turned.findall(read_bytes(source.path)))
-            return [rotation_finding(source.name, field, count)]
+        key = b'"%b"' % field.encode()
+        if key in sample and (turned := re.findall(key + _NOT_ZERO, read_bytes(source.path))):
+            return [rotation_finding(source.name, field, len(turned))]
     return []
 
 
@@ -43,7 +45,9 @@ def names_beside_ids(source: Source, document: Document) -> tuple[tuple[Id, str]
     """Some of the class names that tools such as SAHI write into each record."""
     records = list((document.objects or ())[:_SAMPLE_SIZE])
     if b'"category_name"' in source.head:
-        for text in re.findall(rb'\{[^{}]*"category_name"[^{}]*\}', b"}".join(source.windows[::8])):
+        for text in re.findall(
+            rb'\{[^{}]*"category_name"[^{}]*\}', b"}".join(source.windows(_WINDOWS))
+        ):
             with suppress(ValueError):  # a window may cut a record in two
                 records.append(json.loads(text))
     pairs = ((as_id(item.get("category_id")), item.get("category_name")) for item in records)

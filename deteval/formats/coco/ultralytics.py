@@ -22,7 +22,7 @@ def sniff(source: Source, options: SourceOptions) -> bool:
     first = _pairs(source.head) if options.is_detections and b'"file_name"' in source.head else []
     if not first or first[0][0] != first[0][1]:
         return False
-    return all(one == other for window in source.windows for one, other in _pairs(window))
+    return all(one == other for window in source.windows(64) for one, other in _pairs(window))
 
 
 def _pairs(text: bytes) -> list[tuple[bytes, bytes]]:
