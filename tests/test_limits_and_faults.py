@@ -19,6 +19,7 @@ import deteval
 import deteval._utils.parallel
 
 pytestmark = [
+    pytest.mark.slow,
     pytest.mark.filterwarnings("ignore::deteval.InputWarning"),
     pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's resource limits and devices"),
 ]

@@ -43,6 +43,7 @@ def really_resampled(truth, detections, ids, copies):
 
 
 @pytest.mark.parametrize("name", RULES)
+@pytest.mark.slow
 def test_equals_really_resampling_and_scoring_again(name):
     protocol, vanished = RULES[name], 0
     for seed in range(4):

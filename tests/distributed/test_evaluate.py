@@ -22,7 +22,7 @@ from deteval.protocols import PROTOCOLS
 distributed = pytest.importorskip("distributed")
 frames = pytest.importorskip("dask.dataframe")
 psutil = pytest.importorskip("psutil")
-pytestmark = pytest.mark.filterwarnings("ignore::deteval.InputWarning")
+pytestmark = [pytest.mark.filterwarnings("ignore::deteval.InputWarning"), pytest.mark.slow]
 
 
 @pytest.fixture(scope="module")
