@@ -58,8 +58,8 @@ def complete_truth(
     elif listed is None and truth.metadata.image_list:
         listed, source = truth.metadata.image_list, f"the val split of {truth.metadata.names_file}"
     if listed is not None:
-        if not (ids := sidecars.as_image_ids(listed, "image_list")):
-            raise InputError(f"No image is named in {source}. List them, one a line.", "no-images")
+        ids = sidecars.as_image_ids(listed, "image_list")
+        sidecars.require_images(ids, source)
         return _only_listed(truth, ids, source, log), truth.images
     if folder := options.get("images"):
         if not (files := sidecars.image_files(os.fspath(folder))):

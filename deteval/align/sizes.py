@@ -100,11 +100,9 @@ def with_pictures(
         f"annotations, and its picture is {as_text(measured[first])} as displayed "
         f"({pluralize(len(differing), 'such image')}). "
     )
-    if truth.normalised == detections.normalised and not truth.normalised:
+    if not truth.normalised and not detections.normalised:
         message += "Check that the boxes of both inputs were made on the same pictures."
-    elif _fit(truth, detections, differing, images.sizes) > _fit(
-        truth, detections, differing, measured
-    ):
+    elif _stated_sizes_fit_better(truth, detections, differing, measured):
         message += "The boxes fit the stated sizes better, so those were used."
     else:
         message += "The boxes fit the pictures' sizes at least as well, so those were used."
@@ -122,17 +120,22 @@ def as_text(size: Sequence[float] | FloatArray) -> str:
     return f"{size[0]:g} by {size[1]:g}"
 
 
-def _fit(
-    truth: Annotations, detections: Annotations, chosen: np.ndarray, sizes: FloatArray
-) -> float:
-    """The summed IoU of the objects in some images with their best detections, at these sizes."""
-    chosen, total = chosen[:: len(chosen) // _SAMPLE_IMAGES + 1], 0.0
+def _stated_sizes_fit_better(
+    truth: Annotations, detections: Annotations, chosen: np.ndarray, measured: FloatArray
+) -> bool:
+    """Whether the objects of some images overlap their best detections more than at `measured`."""
+    if truth.normalised and detections.normalised:  # no size changes an overlap
+        return False
+    chosen = chosen[:: len(chosen) // _SAMPLE_IMAGES + 1]
     samples = [replace(r, shapes=None).take(np.isin(r.image, chosen)) for r in (truth, detections)]
-    for image in chosen if truth.normalised != detections.normalised else ():
+
+    def overlap(image: int, sizes: FloatArray) -> float:
         objects, found = (
             np.nan_to_num(rows.boxes[rows.image == image][:_SAMPLE_ROWS])
             * (np.tile(sizes[image], 2) if rows.normalised else 1)
             for rows in samples
         )
-        total += iou_matrix(objects, found, np.zeros(len(found), bool)).max(axis=1, initial=0).sum()
-    return total
+        return iou_matrix(objects, found, np.zeros(len(found), bool)).max(axis=1, initial=0).sum()
+
+    stated = sum(overlap(image, truth.images.sizes) for image in chosen)
+    return stated > sum(overlap(image, measured) for image in chosen)

@@ -60,6 +60,11 @@ def rank(
     return Ranking(rows, starts, rank_in_image)
 
 
+def rank_in_group(starts: OffsetArray) -> IndexArray:
+    """At each position, how many rows of the same group come earlier."""
+    return (np.arange(starts[-1]) - starts[:-1].repeat(np.diff(starts))).astype(np.int32)
+
+
 def group_blocks(starts: OffsetArray, max_groups: int = 1 << 30) -> list[tuple[int, int]]:
     """Runs of whole groups, as (first, stop), each about one task's worth of rows."""
     n_groups = len(starts) - 1

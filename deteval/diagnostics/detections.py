@@ -76,9 +76,8 @@ def _few_images(table: MatchTable, given: Detections) -> Iterator[Finding]:
         truth.image[relevant if relevant.any() else table.counted[0]], minlength=len(per_image)
     )
     # One that knows several classes does not pass over a whole stretch of images, though.
-    cause = _gap_in_run(
-        per_image, wanted if len(np.unique(truth.label[relevant])) > 1 else objects > 0
-    )
+    knows_several = np.count_nonzero(np.bincount(truth.label[relevant])) > 1
+    cause = _gap_in_run(per_image, wanted if knows_several else objects > 0)
     if cause is None and not _is_subset(per_image[objects > 0], objects[objects > 0]):
         return
     cause = cause or "Did the run stop early, or are these the detections of only one rank?"

@@ -11,6 +11,7 @@ import numpy as np
 from deteval._utils.arrays import FloatArray
 from deteval.diagnostics import fitting
 from deteval.diagnostics.readings import (
+    SCALE_BACK,
     UNITS,
     Reading,
     mirror_reading,
@@ -29,7 +30,6 @@ _KINDS: dict[str, fitting.Proposal] = {
     "shifted": fitting.shifted,
 }
 _MIN_FOUND = 0.2  # of the detections that proposed nothing
-_SCALE_BACK = "scale them back to each image's own size"
 
 
 def scaled_reading(trial: Trial) -> Iterator[Reading]:
@@ -51,11 +51,10 @@ def fitted_readings(trial: Trial) -> Iterator[Reading]:
         # reading, and better than they do with the objects of other images.
         merit, literal = fits.merit[fits.is_evidence], trial.literal.merit[fits.is_evidence]
         if (
-            np.count_nonzero(merit >= 0.1) < _MIN_FOUND * len(merit)
+            len(merit) < 3
+            or np.count_nonzero(merit >= 0.1) < _MIN_FOUND * len(merit)
             or merit.sum() < 1.5 * literal.sum()
         ):
-            continue
-        if len(merit) < 3:
             continue
         chance = fitting.fit_each_image(trial.mismatched(), propose)
         by_chance = np.full(len(merit), chance.merit[chance.is_evidence].sum() / len(merit))
@@ -90,7 +89,7 @@ def _named(trial: Trial, kind: str, scale: FloatArray, offset: FloatArray, numbe
         )
     if kind == "letterboxed":
         looks = f"as if the images were letterboxed{numbers}"
-        return Reading("resized-boxes", looks, _SCALE_BACK, transform, doubt=1.02)
+        return Reading("resized-boxes", looks, SCALE_BACK, transform, doubt=1.02)
     return _named_scale(trial, scale, numbers)
 
 
@@ -99,16 +98,15 @@ def _named_scale(trial: Trial, scale: FloatArray, numbers: str) -> Reading:
     transform, logs = undoing(scale, 0 * scale), np.log(scale[trial.images])
     if np.median(np.abs(logs.sum(axis=1))) < 0.05 < np.median(np.abs(logs)):
         looks = f"scaled with the image's width and height swapped{numbers}"
-        return Reading("resized-boxes", looks, _SCALE_BACK, transform)
+        return Reading("resized-boxes", looks, SCALE_BACK, transform)
     looks = f"as if the images were resized{numbers}"
     reaches = reach_of(trial.found.boxes), reach_of(trial.objects.boxes)
     for unit, (side, in_unit) in UNITS.items() if not trial.truth.normalised else ():
         for rows, own, other in ((trial.detections, *reaches), (trial.truth, *reaches[::-1])):
             if not side / 10 < own.max() <= 1.1 * side + 0.4 or other.max() < 1.1 * side < 1000:
                 continue
-            if side == 1000 and not (
-                own.min() >= 900 and own.max() <= 1010
-            ):  # or a network's input
+            fills_grid = own.min() >= 900 and own.max() <= 1010
+            if side == 1000 and not fills_grid:  # it may as well be a network's input
                 may_be = rows is trial.detections and own.max() >= 650
                 looks += f", or {in_unit}" * bool(may_be)
             elif other.max() > 1.1 * side or rows is trial.detections:
@@ -119,4 +117,4 @@ def _named_scale(trial: Trial, scale: FloatArray, numbers: str) -> Reading:
                     transform = undoing(1 / scale, 0 * scale)
                 in_unit += " (or as if the images were resized to about that)" * (side == 1000)
                 return Reading("normalised-boxes", in_unit, advice, transform, rows is trial.truth)
-    return Reading("resized-boxes", looks, _SCALE_BACK, transform)
+    return Reading("resized-boxes", looks, SCALE_BACK, transform)

@@ -13,7 +13,7 @@ from deteval._utils.arrays import FloatArray, IndexArray
 from deteval.choices import Resize
 from deteval.data import Annotations, Detections, GroundTruth
 from deteval.diagnostics.fitting import fit_scale
-from deteval.diagnostics.trial import Boxes, Fit, Trial
+from deteval.diagnostics.trial import Fit, Trial
 from deteval.errors import Finding, Hint, pluralize, suggest
 from deteval.formats.options import GRIDS
 from deteval.shapes.boxes import BOX_FORMATS, box_areas, convert_boxes
@@ -28,6 +28,7 @@ UNITS = {
     "percent": (GRIDS["percent"], "like percent of the image's size"),
     "thousandths": (GRIDS["thousandths"], "like places on a grid of 0 to 1000"),
 }
+SCALE_BACK = "scale them back to each image's own size"
 _STRIDE = 32  # a network's input size is a multiple of it
 _LARGEST_INPUT = 10_000
 _LONG_SIDE = 1333 / 800  # the usual limit, where the short side is set
@@ -180,13 +181,12 @@ def _layout_reading(rows: Annotations, box_format: str, truth: GroundTruth) -> R
 
 
 def _in_units(
-    layout: Reading, rows: Annotations, unit: str, sizes: FloatArray | None, is_plain: bool
+    layout: Reading, rows: Annotations, unit: str, sizes: FloatArray, is_plain: bool
 ) -> Reading:
     side, looks = UNITS[unit]
 
     def transform(boxes: FloatArray, image: IndexArray) -> FloatArray:
         assert layout.transform is not None
-        assert sizes is not None
         return layout.transform(boxes, image) * np.tile(sizes[image] / side, 2)
 
     advice = unit_advice(rows, unit)
@@ -253,7 +253,7 @@ def undoing(scale: FloatArray, offset: FloatArray) -> Transform:
 
 def _resized(trial: Trial, sizes: FloatArray, resize: Resize) -> Iterator[Reading]:
     """Boxes at the network's input size, which is fitted to them."""
-    objects: Boxes = trial.objects
+    objects = trial.objects
     scale, offset = resize_transform(resize, sizes[objects.image], np.ones(1))
     in_unit_input = undo_transform(objects.boxes, 1 / scale, -offset / scale)
     fitted = fit_scale(trial, in_unit_input, is_uniform=resize != "stretch")
@@ -266,7 +266,7 @@ def _resized(trial: Trial, sizes: FloatArray, resize: Resize) -> Iterator[Readin
     if resize == "short-side":
         choices = [[width], [width, round(width * _LONG_SIDE)]]
     for size in choices:
-        advice: str = "scale them back to each image's own size"
+        advice: str = SCALE_BACK
         if not trial.detections.conventions.from_arrays and trial.detections.shapes is None:
             advice += suggest(", or pass {} and {}", dt_input_size=size, dt_resize=resize)
         looks = f"as if the images were {_RESIZED[resize].format(*size)}"

@@ -14,7 +14,7 @@ from deteval._utils.arrays import FloatArray, IndexArray, OffsetArray, offsets_o
 from deteval.curves.classes import ClassScores, score_classes
 from deteval.data import Detections, GroundTruth, Images
 from deteval.data.outcomes import Outcomes
-from deteval.data.ranking import group_rows, rank
+from deteval.data.ranking import group_rows, rank, rank_in_group
 from deteval.distributed.cluster import unpack
 from deteval.distributed.diagnostics import review_partition
 from deteval.distributed.parts import Columns, Part, columns_of, rows_of
@@ -92,7 +92,7 @@ def score(received: Any, protocol: Protocol) -> Scored:
     outcomes = _merge(parts)
     del parts
     if protocol.cap_scope == "class" and protocol.max_dets:
-        outcomes = replace(outcomes, rank_in_image=_rank_in_class(outcomes.starts))
+        outcomes = replace(outcomes, rank_in_image=rank_in_group(outcomes.starts))
         outcomes = outcomes.capped(min(protocol.max_dets[-1], len(outcomes.score)))
     return Scored(score_classes(outcomes, protocol), n_objects, reviews)
 
@@ -118,7 +118,7 @@ def _to_send(table: MatchTable) -> tuple[Outcomes, IndexArray]:
     # their matches. Those that a filter removed use up places too, so they go along, excused.
     label = labels_of(detections, protocol)
     ranking = rank(detections.score, label, outcomes.n_classes, detections.image)
-    ranking = ranking.keep(_rank_in_class(ranking.starts) < min(protocol.max_dets[-1], len(label)))
+    ranking = ranking.keep(rank_in_group(ranking.starts) < min(protocol.max_dets[-1], len(label)))
     moved = _inverse(ranking.rows, len(label))[table.ranked]
     excused = np.ones((len(outcomes.ignore_if_unmatched), len(ranking.rows)), bool)
     excused[:, moved] = outcomes.ignore_if_unmatched
@@ -192,11 +192,6 @@ def _merge(parts: Sequence[Matched]) -> Outcomes:
         credit=credit,
     )
     return _with_pairs(merged, merged.position.argsort(kind="stable"))
-
-
-def _rank_in_class(starts: OffsetArray) -> IndexArray:
-    """At each position, how many detections of the same class come earlier."""
-    return (np.arange(starts[-1]) - starts[:-1].repeat(np.diff(starts))).astype(np.int32)
 
 
 def _inverse(rows: IndexArray, n_rows: int) -> IndexArray:

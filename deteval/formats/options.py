@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple, Self, TypedDict, get_args
 
 import numpy as np
 
-from deteval._utils.arrays import MISSING
+from deteval._utils.arrays import MISSING, FloatArray
 from deteval._utils.files import PathLike
 from deteval.choices import BoxFormat, Coordinates, Resize, ScorePosition, ShapeKind
 from deteval.data import Annotations, Detections, GroundTruth, Id
@@ -124,10 +124,9 @@ def apply_grid(rows: Annotations, options: SourceOptions) -> Annotations:
     """Turn percent or thousandths of the image into fractions of it."""
     if not options.grid:
         return rows
-    factors, area = np.full((len(rows), 2), 1 / options.grid), rows.stated_area
+    factors = np.full((len(rows), 2), 1 / options.grid)
     shapes = None if rows.shapes is None else rows.shapes.scaled(factors)
-    area = None if area is None else np.where(area == box_areas(rows.boxes), MISSING, area)
-    boxes = rows.boxes / options.grid
+    boxes, area = rows.boxes / options.grid, _areas_of_their_own(rows)
     description = rows.metadata.description.replace("pixels", f"0 to {options.grid}")
     rows = replace(rows, boxes=boxes, shapes=shapes, stated_area=area, normalised=True)
     return rows.with_metadata(description=description)
@@ -148,8 +147,12 @@ def apply_overrides(rows: Annotations, options: SourceOptions) -> Annotations:
         message += f"the boxes of {rows.origin.name} were read as {present} already."
         finding = Finding("unused-option", message, len(rows))
         return rows.with_metadata(findings=(*rows.metadata.findings, finding))
-    area = rows.stated_area
-    if area is not None:  # one that is the product of the last two numbers was misread with them
-        area = np.where(area == box_areas(rows.boxes), MISSING, area)
+    area = _areas_of_their_own(rows)
     rows = replace(rows, boxes=convert_boxes(rows.boxes, wanted, "xywh"), stated_area=area)
     return rows.with_metadata(box_format=wanted)
+
+
+def _areas_of_their_own(rows: Annotations) -> FloatArray | None:
+    """The stated areas. One that is the product of the last two numbers was misread with them."""
+    area = rows.stated_area
+    return None if area is None else np.where(area == box_areas(rows.boxes), MISSING, area)

@@ -7,7 +7,7 @@ import numpy as np
 from deteval._utils.arrays import BoolArray, IndexArray
 from deteval.data import Annotations, Detections, GroundTruth
 from deteval.data.copies import find_copies
-from deteval.data.ranking import Ranking, group_rows, rank
+from deteval.data.ranking import Ranking, group_rows, rank, rank_in_group
 from deteval.data.tables import listed_classes
 from deteval.protocols import Protocol
 
@@ -80,8 +80,7 @@ def _cells(rows: Annotations) -> np.typing.NDArray[np.int64]:
 
 def _rank_under_cap(ranking: Ranking, detections: Detections, protocol: Protocol) -> IndexArray:
     if protocol.cap_scope == "class":
-        firsts = np.repeat(ranking.starts[:-1], np.diff(ranking.starts))
-        return (np.arange(len(firsts)) - firsts).astype(np.int32)
+        return rank_in_group(ranking.starts)
     by_image = rank(detections.score, detections.image, len(detections.images))
     rank_in_image = np.empty(len(detections), np.int32)
     rank_in_image[by_image.rows] = by_image.rank_in_image

@@ -119,8 +119,13 @@ def find_header(name: str, head: bytes, headers: Iterable[str]) -> HeaderRow:
 
 def cell_names(line: str, separator: str) -> list[str]:
     line = line.replace("\t", " ").strip() if separator == " " else line
+    return [FORMULA_GUARD.sub("", cell) for cell in split_line(line, separator)]
+
+
+def split_line(line: str, separator: str) -> list[str]:
+    """A line's cells, without quotes or padding. There are none if it is no line of a table."""
     try:
         cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
     except csv.Error:
         return []
-    return [FORMULA_GUARD.sub("", cell.strip()) for cell in cells]
+    return [cell.strip() for cell in cells]

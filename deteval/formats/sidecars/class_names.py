@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import csv
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -14,7 +13,9 @@ from deteval._utils.files import extension_of
 from deteval.data import Id, class_entries, parse_ids
 from deteval.errors import InputError, Log, short_repr
 from deteval.formats.options import Names
-from deteval.tabular.header import column_key
+from deteval.tabular.header import column_key, split_line
+
+Pairs = list[tuple[str, str]]  # of an id and a name, as they are written
 
 _ID_HEADER = re.compile(r"(class|category|label|cat|cls)?(id|index|idx|number|no)|labelname|mid")
 _NAME_HEADER = re.compile(
@@ -143,35 +144,49 @@ def _listed_names(path: str, text: str) -> dict[Id, str]:
     return dict(zip(keys, (name for _, name in pairs), strict=True))
 
 
-def _table_of_names(lines: list[str]) -> list[tuple[str, str]] | None:
+def _table_of_names(lines: list[str]) -> Pairs | None:
     """Each line's id and name, if the lines have both."""
     for separator in ",;\t:| ":
         if not all(separator in line for line in lines[-2:]):
             continue
-        rows = [_cells(line, separator) for line in lines]
-        for at, row in enumerate(rows[:5]):  # a header, perhaps under a title
-            keys = list(map(column_key, row))
-            ids = [n for n, key in enumerate(keys) if _ID_HEADER.fullmatch(key)]
-            names = [n for n, key in enumerate(keys) if _NAME_HEADER.fullmatch(key)]
-            # Without a column of ids, an index from pandas, or else the order, numbers the names.
-            ids = ids or [n for n, key in enumerate(keys[:1]) if not key or "unnamed" in key]
-            names = [n for n in names if n not in ids[:1]] or [1] * (keys == ["", "0"])
-            body = rows[at + 1 :]
-            if separator == " ":  # the last column may hold blanks
-                body = [[*cells[: len(row) - 1], " ".join(cells[len(row) - 1 :])] for cells in body]
-            if names and len(row) > 1 and all(len(cells) > max(ids + names) for cells in body):
-                if ids:
-                    return [(cells[ids[0]], cells[names[-1]]) for cells in body]
-                if separator != " ":
-                    return [(str(n), cells[names[-1]]) for n, cells in enumerate(body)]
-        rows = [list(filter(None, row)) for row in rows]
-        if any(len(row) < 2 for row in rows):
-            continue
-        for place, rest in ((0, slice(1, None)), (-1, slice(-1))):
-            keys = [row[place] for row in rows]
-            if all(map(_ID.fullmatch, keys)) and (separator != " " or _count_up(keys, place)):
-                joint = {" ": " ", ",": ", "}.get(separator, separator)
-                return [(row[place], joint.join(row[rest])) for row in rows]
+        rows = [split_line(line, separator) for line in lines]
+        for at, header in enumerate(rows[:5]):  # it may stand under a title
+            if (pairs := _under_header(header, rows[at + 1 :], separator)) is not None:
+                return pairs
+        if (pairs := _without_header(rows, separator)) is not None:
+            return pairs
+    return None
+
+
+def _under_header(header: list[str], body: list[list[str]], separator: str) -> Pairs | None:
+    keys = list(map(column_key, header))
+    ids = [n for n, key in enumerate(keys) if _ID_HEADER.fullmatch(key)]
+    names = [n for n, key in enumerate(keys) if _NAME_HEADER.fullmatch(key)]
+    # Without a column of ids, an index from pandas, or else the order, numbers the names.
+    ids = ids or [n for n, key in enumerate(keys[:1]) if not key or "unnamed" in key]
+    names = [n for n in names if n not in ids[:1]] or [1] * (keys == ["", "0"])
+    if not names or len(header) < 2:
+        return None
+    if separator == " ":  # the last column may hold blanks
+        last = len(header) - 1
+        body = [[*cells[:last], " ".join(cells[last:])] for cells in body]
+    if any(len(cells) <= max(ids + names) for cells in body):
+        return None
+    if ids:
+        return [(cells[ids[0]], cells[names[-1]]) for cells in body]
+    return None if separator == " " else [(str(n), row[names[-1]]) for n, row in enumerate(body)]
+
+
+def _without_header(rows: list[list[str]], separator: str) -> Pairs | None:
+    """The id stands first or last, and all the rest is the name."""
+    rows = [list(filter(None, row)) for row in rows]
+    if any(len(row) < 2 for row in rows):
+        return None
+    for place, rest in ((0, slice(1, None)), (-1, slice(-1))):
+        keys = [row[place] for row in rows]
+        if all(map(_ID.fullmatch, keys)) and (separator != " " or _count_up(keys, place)):
+            joint = ", " if separator == "," else separator
+            return [(row[place], joint.join(row[rest])) for row in rows]
     return None
 
 
@@ -180,11 +195,3 @@ def _count_up(keys: list[str], place: int) -> bool:
     numbers = parse_ids(keys, padded=True)
     counts = numbers in (list(range(len(keys))), list(range(1, len(keys) + 1)))
     return place == 0 and (counts or keys[0].startswith("/"))
-
-
-def _cells(line: str, separator: str) -> list[str]:
-    try:
-        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-    except csv.Error:  # a cell past the module's limit
-        cells = [line]
-    return [cell.strip() for cell in cells]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Sized
 from typing import Any
 
 import numpy as np
@@ -47,6 +47,11 @@ def read_image_list(path: PathLike) -> list[str]:
         del lines[0]
     marked = [re.fullmatch(r"(\S+)\s+(-?1|0)", line) for line in lines]
     return [value[1] for value in marked if value] if all(marked) else lines
+
+
+def require_images(listed: Sized, source: str) -> None:
+    if not len(listed):
+        raise InputError(f"No image is named in {source}. List them, one a line.", "no-images")
 
 
 def as_image_ids(values: Iterable[Any], name: str) -> list[Id]:

@@ -16,7 +16,7 @@ from deteval.formats.base import Source
 from deteval.formats.folders import files_in, sibling_folder
 from deteval.formats.options import SourceOptions
 from deteval.formats.sidecars.class_names import read_yaml
-from deteval.formats.sidecars.images import image_files, read_image_list
+from deteval.formats.sidecars.images import image_files, read_image_list, require_images
 from deteval.formats.unread_files import report_unread_files
 from deteval.formats.yolo.poses import PoseSettings, pose_settings
 
@@ -135,8 +135,7 @@ def _homes(base: str) -> list[str]:
 def _listed_images(path: str, roots: list[str]) -> list[str]:
     """Lines are relative to the list if they start with ./, and else to the current folder."""
     names = [name.replace("\\", "/") for name in read_image_list(path)]
-    if not names:
-        raise InputError(f"No image is named in {path}. List them, one a line.", "no-images")
+    require_images(names, path)
     homes: dict[str, str] = {}
     for folder in set(map(os.path.dirname, names)):
         found = _locate(folder, [os.path.dirname(path), os.curdir, *roots])
