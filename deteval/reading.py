@@ -9,12 +9,12 @@ import numpy as np
 
 from deteval._utils.files import PathLike
 from deteval.align.completion import complete_detections, complete_truth
+from deteval.align.coordinates import from_model_input
 from deteval.align.sizes import find_sizes
 from deteval.choices import IouType
 from deteval.data import Annotations, Detections, GroundTruth
 from deteval.errors import InputError, Log, emit_warnings, short_repr, suggest
-from deteval.formats import get_format
-from deteval.formats.detect import detect_format, open_source, read_source
+from deteval.formats.detect import holds_detections, open_source, read_source
 from deteval.formats.infer import has_real_scores
 from deteval.formats.options import ReadOptions, SourceOptions, check_options
 from deteval.geometry import GEOMETRIES
@@ -73,6 +73,8 @@ def read(
         rows = replace(
             rows, images=find_sizes(rows, np.ones(len(rows.images), bool), options, ())[0]
         )
+    if rows.metadata.input_sizes and not rows.images.lack_size[rows.image].any():
+        rows = from_model_input(rows, log := Log([], [])).with_log(log)
     emit_warnings(rows.metadata.findings)
     return cast(GroundTruth | Detections, rows)
 
@@ -115,8 +117,7 @@ def read_alone(
 def _read_either(given: Any, as_detections: SourceOptions, scored: bool | None) -> Annotations:
     as_truth = as_detections._replace(role="gt")
     source = open_source(given, as_detections if scored else as_truth)
-    if scored is None and (ask := get_format(detect_format(source, as_detections)).has_detections):
-        scored = ask(source)
+    scored = holds_detections(source, as_detections) if scored is None else scored
     if scored is None:
         try:
             rows = read_source(source, as_detections)

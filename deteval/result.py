@@ -20,6 +20,7 @@ from deteval.data import Classes, Id
 from deteval.errors import Finding, InputError, pluralize, short_repr
 from deteval.matching.table import MatchTable
 from deteval.protocols import Protocol
+from deteval.unranked import unranked_scores
 from deteval.version import JSON_HEADER
 
 
@@ -84,6 +85,14 @@ class DetectionResult:
     def metrics(self) -> dict[str, float]:
         """The protocol's own numbers, in its own order and names."""
         return {metric.name: self._mean(metric) for metric in metrics_of(self.protocol)}
+
+    @cached_property
+    def unranked(self) -> dict[str, float] | None:
+        """For detections without scores: tp, fp, fn, precision, recall and f1 at IoU 0.5.
+
+        They are pooled over all classes. It is None if the scores rank the detections.
+        """
+        return None if self._matches is None else unranked_scores(self._matches)
 
     @property
     def undefined(self) -> dict[str, str]:
@@ -186,6 +195,7 @@ class DetectionResult:
             "mmAP": json_number(self.mmap),
             "mAP": {name: json_number(self.map_at(iou)) for name, iou in thresholds},
             "metrics": json_fields(self.metrics),
+            **({"unranked": json_fields(self.unranked)} if self.unranked else {}),
             "undefined": self.undefined,
             "classes": self.per_class(),
             "warnings": [finding.to_dict() for finding in self.warnings],
@@ -246,7 +256,8 @@ class DetectionResult:
         return values
 
     def __repr__(self) -> str:
-        parts = [f"mmAP {self.mmap:.4f}"]
+        parts = [f"F1 {self.unranked['f1']:.4f}"] if self.unranked else []
+        parts.append(f"mmAP {self.mmap:.4f}")
         if self.protocol.find_threshold(0.5) is not None:
             parts.append(f"mAP@0.5 {self.map_at(0.5):.4f}")
         parts.append(pluralize(self.n_images, "image"))

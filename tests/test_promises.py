@@ -26,6 +26,17 @@ def test_stored_parquet_opens(fixtures, demo_ap):
     assert (result.n_images, result.classes.names[4]) == (60, "traffic light")
 
 
+def test_stored_parquet_with_shapes_opens(fixtures):
+    """Each file has a polygon or a mask of 8 by 4 pixels, and a mask of 4 by 4."""
+    gt, dt = (fixtures / "stored" / f"{side}-2.parquet" for side in ("gt", "dt"))
+    result = deteval.evaluate(gt, dt, iou_type="segm", strict=True)
+    assert result.matches.truth.area.tolist() == [32, 16]
+    assert result.matches.at(0.5).overlap.tolist() == [24 / 40, 1]
+    poses = deteval.read(fixtures / "stored" / "poses-2.parquet", iou_type="keypoints")
+    assert poses.shapes.points.tolist() == [[[1, 2, 2], [3, 4, 1]]]
+    assert poses.classes.fields[0]["keypoints"] == ["head", "tail"]
+
+
 def test_stored_results_open(fixtures, demo, demo_ap, cli, tmp_path):
     stored = {
         name: fixtures / "stored" / f"{name}-1.json" for name in ("eval", "classify", "profile")

@@ -74,7 +74,7 @@ def test_write_keeps_its_source_and_names_what_is_lost(demo, tmp_path):
         deteval.write(truth, path, "coco")
     assert path.read_bytes() == demo[0].read_bytes()
     with pytest.raises(InputError, match="can be read but not written"):
-        deteval.write(truth, tmp_path / "out.xml", "cvat")
+        deteval.write(truth, tmp_path / "out.json", "labelme")
     with pytest.warns(InputWarning, match="not-converted") as caught:
         deteval.write(truth, tmp_path / "labels", "yolo")
     assert any("crowd flag" in str(warning.message) for warning in caught)

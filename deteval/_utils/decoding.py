@@ -4,16 +4,22 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from deteval._utils.files import PathLike, read_bytes
 from deteval.errors import InputError, short_repr
 
+_DECODER, _VALUE_START = json.JSONDecoder(), re.compile(r"[^ \t\r\n,]")
 _BINARY_FILES = {
-    b"PK\x03\x04": "a zip archive or a workbook. Unpack it, or save the sheet as CSV",
+    b"PK\x03\x04": "a workbook or a zip archive. Save the sheet as CSV, or end its name in .zip",
     b"\xd0\xcf\x11\xe0": "a workbook. Save the sheet as CSV",
-    b"\x1f\x8b": "compressed with gzip. Unpack it",
+    **dict.fromkeys(
+        (b"\x1f\x8b", b"BZh9", b"\xfd7zXZ", b"7z\xbc\xaf", b"Rar!\x1a", b"\x28\xb5\x2f\xfd"),
+        "packed in another way than by gzip or zip. Unpack it",
+    ),
     b"\x80": "a pickle or other binary data. Save it as COCO JSON or CSV",
     b"\x93NUMPY": "a NumPy array. Save it as CSV, with named columns",
     b"\xff\xd8\xff": "an image. Give the labels",
@@ -23,6 +29,8 @@ _BINARY_FILES = {
 
 def refuse_binary(path: str, head: bytes) -> None:
     """Say what a file is, if its first bytes show that it is no text."""
+    if head[257:263] in (b"ustar\0", b"ustar ") and b"\0" in head[:257]:
+        raise InputError(f"{path} is a tar archive. Unpack it.", "unknown-format")
     for mark, what in _BINARY_FILES.items():
         if head.startswith(mark):
             raise InputError(f"{path} is {what}.", "unknown-format")
@@ -52,8 +60,23 @@ def read_text(path: PathLike) -> str:
 
 def parse_json(text: str, name: str) -> Any:
     """A small JSON file's text."""
-    try:
+    with reporting_json_errors(name):
         return json.loads(text)
+
+
+def parse_values_in(text: str, on_object: Callable[[Any], Any] | None = None) -> Iterator[Any]:
+    """JSON values that have nothing but commas and white space between them, as in JSON Lines."""
+    decode = (json.JSONDecoder(object_hook=on_object) if on_object else _DECODER).raw_decode
+    position = 0
+    while found := _VALUE_START.search(text, position):
+        value, position = decode(text, found.start())
+        yield value
+
+
+@contextmanager
+def reporting_json_errors(name: str) -> Iterator[None]:
+    try:
+        yield
     except ValueError as error:
         raise InputError(f"{name} is not valid JSON: {error}.", "malformed-json") from error
     except RecursionError:

@@ -9,13 +9,15 @@ import math
 import os
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
-from typing import Any, BinaryIO
+from contextlib import AbstractContextManager, contextmanager, suppress
+from typing import IO, Any, BinaryIO
 
 from deteval._utils import parallel
+from deteval._utils.archives import GZIP_MARK, Listing, gunzip, in_archive
 from deteval.errors import InputError
 
 PathLike = str | os.PathLike[str]
+_HIDDEN = (".", "~$", "__MACOSX")
 
 
 @contextmanager
@@ -51,32 +53,78 @@ def is_pipe(given: Any) -> bool:
 
 def hold_if_pipe(given: Any) -> Any:
     """A pipe's path with its content. Any other input is returned as it is."""
-    if not is_pipe(given):
-        return given
-    with reporting_os_errors("read", given), open(given, "rb") as file:
-        return HeldFile.of(os.fspath(given), file.read())
+    return HeldFile.of(os.fspath(given), read_bytes(os.fspath(given))) if is_pipe(given) else given
+
+
+def hold_if_packed(path: str) -> str:
+    """The path, with its content unless that can be read from the disk as it is."""
+    if isinstance(path, HeldFile):
+        return path
+    if os.path.isfile(path):
+        with reporting_os_errors("read", path), open(path, "rb", buffering=0) as file:
+            if file.read(len(GZIP_MARK)) != GZIP_MARK:
+                return path
+    return HeldFile.of(path, read_bytes(path))
 
 
 def open_binary(path: PathLike) -> io.BufferedIOBase:
     """A file to read, in which one can seek."""
-    path = hold_if_pipe(path)
+    path = hold_if_packed(os.fspath(path))
     return io.BytesIO(path.content) if isinstance(path, HeldFile) else open(path, "rb")
 
 
+def open_stream(path: str) -> AbstractContextManager[IO[bytes]]:
+    """A file of which only a part is wanted, so that it is not worth unpacking whole."""
+    return inside[0].open(inside[1]) if (inside := in_archive(path)) else open(path, "rb")
+
+
 def read_bytes(path: str) -> bytes:
-    """A file's content, without a byte-order mark."""
+    """A file's content: unpacked, and without a byte-order mark."""
     if isinstance(path, HeldFile):
         return path.content.removeprefix(codecs.BOM_UTF8)
     try:
         with open(path, "rb", buffering=0) as file:
-            return file.readall().removeprefix(codecs.BOM_UTF8)
+            content = file.readall()
     except OSError:
-        with reporting_os_errors("read", path):  # too slow to enter for each of many files
-            raise
+        if (inside := in_archive(path)) is None:
+            with reporting_os_errors("read", path):  # too slow to enter for each of many files
+                raise
+        content = inside[0].read(inside[1])
+    if content.startswith(GZIP_MARK):
+        content = gunzip(path, content)
+    return content.removeprefix(codecs.BOM_UTF8)
+
+
+def is_folder(path: str) -> bool:
+    """Whether a path is a folder, a zip file, or a folder in one."""
+    return inside[1] in inside[0].listings if (inside := in_archive(path)) else os.path.isdir(path)
+
+
+def is_file(path: str) -> bool:
+    return inside[1] in inside[0].members if (inside := in_archive(path)) else os.path.isfile(path)
+
+
+def list_folder(path: str) -> Listing:
+    """The names in a folder, in order, without those that are hidden."""
+    if inside := in_archive(path):
+        folders, files = inside[0].listings.get(inside[1], ([], []))
+    else:
+        folders, files = [], []
+        with reporting_os_errors("read", path), os.scandir(path) as entries:
+            for entry in entries:
+                (folders if entry.is_dir() else files).append(entry.name)
+    return Listing(
+        *(sorted(n for n in names if not n.startswith(_HIDDEN)) for names in (folders, files))
+    )
+
+
+def without_gz(path: str) -> str:
+    return path[:-3] if path[-3:].lower() == ".gz" else path
 
 
 def extension_of(path: str) -> str:
-    return path.rpartition(".")[2].lower()
+    """In lower case. That of ``a.json.gz`` is "json"."""
+    return without_gz(path).rpartition(".")[2].lower()
 
 
 @contextmanager
@@ -119,8 +167,13 @@ def _open_descriptor(path: PathLike) -> int | None:
 
 
 def write_text(path: PathLike, text: str) -> None:
+    content = text.encode("utf-8", "backslashreplace")
+    if without_gz(os.fspath(path)) != os.fspath(path):
+        import gzip
+
+        content = gzip.compress(content, 6, mtime=0)
     with atomic_write(path) as file:
-        file.write(text.encode("utf-8", "backslashreplace"))
+        file.write(content)
 
 
 def write_folder(path: str, files: Mapping[str, str]) -> None:

@@ -68,13 +68,13 @@ def _configure(threads: int | None, progress: Progress | None) -> None:
     _progress.set(progress)
 
 
-def start(call: Callable[[], Output]) -> Future[Output]:
-    """Run `call` on another thread, without progress. If only one is allowed, run it now."""
+def start(call: Callable[[], Output], *, with_progress: bool = False) -> Future[Output]:
+    """Run `call` on another thread. If only one is allowed, run it now."""
     if thread_count() == 1:
         future: Future[Output] = Future()
         future.set_result(call())
         return future
-    pool = background(thread_count())
+    pool = background(thread_count(), progress() if with_progress else None)
     future = pool.submit(call)
     pool.shutdown(wait=False)
     return future

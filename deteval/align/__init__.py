@@ -7,6 +7,7 @@ from deteval.align.completion import complete_detections, complete_truth
 from deteval.align.coordinates import same_coordinates
 from deteval.align.images import join_images
 from deteval.data import Detections, GroundTruth
+from deteval.data.regions import for_every_class
 from deteval.errors import Log
 from deteval.formats.options import ReadOptions
 
@@ -37,4 +38,4 @@ def align(
             for by, table in ((images_by, truth.images), (classes_by, truth.classes))
         )  # to a reader, an id that is text is a name
         log.notes.append(f"Images were joined by {images_by}, and classes by {classes_by}.")
-    return truth, detections, log
+    return for_every_class(truth), detections, log

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from deteval.align.free_labels import with_free_labels
 from deteval.align.pairing import Pairing, pair_by_id, pair_classes
 from deteval.data import Annotations, Detections, GroundTruth, Id, Rows, used_ids
 from deteval.data.names import other_spellings
@@ -18,6 +19,8 @@ def join_classes(
         truth = _with_only_class(truth, detections)
     elif not detections.metadata.has_classes:
         detections = _with_only_class(detections, truth)
+    elif detections.conventions.free_text_labels and truth.classes.has_names:
+        truth, detections = with_free_labels(truth, detections, log)
     known, given = truth.classes, detections.classes
     pairing = pair_classes(truth, given)
     if not (truth.metadata.has_classes and detections.metadata.has_classes):
@@ -50,8 +53,15 @@ def join_classes(
 
 
 def _with_only_class(rows: Rows, other: Annotations) -> Rows:
-    """Rows without classes take that of the other input, if it has just one."""
-    if len(used := used_ids(other.label, other.classes.ids)) != 1:
+    """Rows without classes take the other input's only class, or the one that they stand for."""
+    used = used_ids(other.label, other.classes.ids)
+    if (
+        len(used) > 1
+        and len(rows.classes) == 1
+        and (synonyms := rows.classes.fields[0].get("synonyms"))
+    ):
+        used = [key for name in synonyms for key in other.classes.ids_named(name)][:1]
+    if len(used) != 1:
         return rows
     classes = replace(other.classes.with_ids(used), declared=None)
     return rows.reindex(rows.images, classes, class_ids=used).with_metadata(has_classes=True)

@@ -56,7 +56,7 @@ def complete_truth(
     if isinstance(listed, str | os.PathLike):
         listed = sidecars.read_image_list(source := os.fspath(listed))
     elif listed is None and truth.metadata.image_list:
-        listed, source = truth.metadata.image_list, f"the val split of {truth.metadata.names_file}"
+        listed, source = truth.metadata.image_list, truth.metadata.list_title or source
     if listed is not None:
         ids = sidecars.as_image_ids(listed, "image_list")
         sidecars.require_images(ids, source)

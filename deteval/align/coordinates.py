@@ -28,6 +28,11 @@ def same_coordinates(
         truth, detections = _at_image_size(truth, detections, input_size, options, log)
     elif options.get("dt_resize"):
         raise InputError(suggest("{} needs {} too.", "dt_resize", "dt_input_size"))
+    if truth.metadata.input_sizes or detections.metadata.input_sizes:
+        every = np.ones(len(truth.images), bool)
+        images = find_sizes(truth, every, options, truth.metadata.image_folders)[0]
+        truth = from_model_input(replace(truth, images=images), log)
+        detections = from_model_input(replace(detections, images=images), log)
     if not len(detections):
         detections = replace(detections, normalised=truth.normalised)
     if not len(truth):
@@ -91,7 +96,22 @@ def _at_image_size(
     size = as_text(np.resize(lengths, 2))
     log.notes.append(f"The detections were scaled back from an input of {size} ({resize}).")
     detections = replace(detections, images=images, boxes=boxes, stated_area=None, normalised=False)
-    return replace(truth, images=images), detections
+    return replace(truth, images=images), detections.with_metadata(input_sizes=None)
+
+
+def from_model_input(rows: Rows, log: Log) -> Rows:
+    """Scale back boxes that their format gives in the pixels of a model's resized input."""
+    if (input_sizes := rows.metadata.input_sizes) is None:
+        return rows
+    images, wanted = rows.images, np.bincount(rows.image, minlength=len(rows.images)) > 0
+    declared = True if images.declared is None else images.declared
+    if (lacking := wanted & images.lack_size & declared).any():
+        raise unknown_size(images, lacking, f"{rows.origin.name} is to be scaled back")
+    sizes = np.where(wanted[:, None], np.nan_to_num(images.sizes, nan=1), 1)
+    boxes = (
+        rows.boxes / np.tile(input_sizes(sizes, log), 2)[rows.image] * np.tile(sizes, 2)[rows.image]
+    )
+    return replace(rows, boxes=boxes).with_metadata(input_sizes=None)
 
 
 def in_pixels(rows: Rows) -> Rows:

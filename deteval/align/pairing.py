@@ -107,7 +107,7 @@ def pair_classes(truth: GroundTruth, classes: Classes) -> Pairing:
 def _by_name(images: Images, known: Sequence[str], given: Sequence[str]) -> list[Id | None]:
     """The image for each `given` name. `known` has the name of each of `images`."""
     found: dict[int, int] = {}
-    for level, key in enumerate(IMAGE_KEYS):
+    for level, (known_key, key) in enumerate(IMAGE_KEYS):
         if len(found) == len(given):
             break
         # Under the two strictest keys, several names may stand for one image.
@@ -115,7 +115,9 @@ def _by_name(images: Images, known: Sequence[str], given: Sequence[str]) -> list
         rows_by_key = defaultdict(list)
         for row, name in enumerate(known):
             if row not in taken:
-                rows_by_key[key(name)].append(row)
+                rows_by_key[known_key(name)].append(row)
+        if not rows_by_key:
+            break
         # Where folders have told images apart, b/1 is not what is left of a/1.
         folders_agree = any(
             "" != image_folder(given[entry]) == image_folder(known[row])

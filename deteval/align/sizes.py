@@ -11,6 +11,7 @@ from itertools import compress
 import numpy as np
 
 from deteval._utils.arrays import BoolArray, FloatArray
+from deteval._utils.files import is_folder
 from deteval.align.pairing import pair_images
 from deteval.data import Annotations, Id, Images, size_fields
 from deteval.errors import InputError, Log, pluralize, short_repr, suggest
@@ -35,7 +36,7 @@ def find_sizes(
     elif not np.isnan(images.sizes).all():
         sources.append("the annotations")
     given = options.get("images")
-    for folder in [os.fspath(given)] if given else filter(os.path.isdir, nearby):
+    for folder in [os.fspath(given)] if given else filter(is_folder, nearby):
         if not (lacking := set(compress(images.ids, wanted & images.lack_size))):
             break
         files = sidecars.image_files(folder)

@@ -15,6 +15,7 @@ from deteval._utils.records import json_fields, records
 from deteval.analysis.bootstrap import Interval, Resampler, Resampling, scored_classes
 from deteval.analysis.ranked_matches import take_or_nan
 from deteval.data import Classes, GroundTruth, Id, Images
+from deteval.data.regions import region_flags
 from deteval.errors import Finding, InputError, emit_warnings, pluralize, short_repr
 from deteval.matching.selection import labels_of
 from deteval.result import DetectionResult
@@ -294,6 +295,7 @@ def compare(
     rows_of_b = _pair_objects(a, b, images)
     by_a = _scores_per_object(a, iou, min_score)
     by_b = _scores_per_object(b, iou, min_score)[rows_of_b]
+    by_b = np.where(region_flags(truth), by_a, by_b)
     found = _found_only_by_first(truth, rows_of_b, by_b, by_a)
     lost = _found_only_by_first(truth, rows_of_b, by_a, by_b)
 
@@ -366,11 +368,15 @@ def _pair_objects(a: DetectionResult, b: DetectionResult, images: Images) -> Off
         image = images.positions(truth.images.ids)[truth.image]
         label = classes.positions(truth.classes.ids)[truth.label]
         boxes = truth.boxes.T[::-1]  # sort by corner first: rounding changes the size more
-        return np.vstack([boxes, result.matches.counted[0], truth.crowd, label, image])
+        described = np.vstack([boxes, result.matches.counted[0], truth.crowd, label, image])
+        return described[:, ~region_flags(truth)]  # they are repeated for each model's classes
 
     of_a, of_b = describe(a), describe(b)
+    rows_a, rows_b = (np.flatnonzero(~region_flags(result.matches.truth)) for result in (a, b))
+    paired = np.zeros(len(a.matches.truth), np.int64)  # a region has no partner
     if _are_alike(of_a, of_b):
-        return np.arange(of_a.shape[1])
+        paired[rows_a] = rows_b
+        return paired
     order_a, order_b = np.lexsort(of_a), np.lexsort(of_b)
     if not _are_alike(of_a[:, order_a], of_b[:, order_b]):
         raise InputError(
@@ -379,7 +385,8 @@ def _pair_objects(a: DetectionResult, b: DetectionResult, images: Images) -> Off
             "Score both on the same annotations, with the same image ids.",
             "not-comparable",
         )
-    return order_b[np.argsort(order_a)]
+    paired[rows_a[order_a]] = rows_b[order_b]
+    return paired
 
 
 def _are_alike(of_a: FloatArray, of_b: FloatArray) -> bool:

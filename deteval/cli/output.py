@@ -10,6 +10,7 @@ from contextlib import suppress
 from itertools import chain
 from typing import Any
 
+from deteval._utils.archives import archive_of
 from deteval._utils.files import csv_text, write_text
 from deteval.cli.terminal import print_lines
 from deteval.errors import InputError
@@ -39,7 +40,7 @@ def protect_inputs(inputs: Iterable[str | None], outputs: Iterable[str | None]) 
 
 def _reached_from(source: str) -> Iterator[str]:
     """The source, and the files and folders that are read along with it."""
-    yield source
+    yield archive_of(source) or source
     if os.path.isdir(source):
         from deteval.formats.sidecars.class_names import name_files_near
 

@@ -17,6 +17,7 @@ from deteval.errors import InputError, pluralize
 from deteval.evaluation import evaluate
 from deteval.protocols import Protocol
 from deteval.result import DetectionResult
+from deteval.unranked import UNRANKED_IOU
 
 _FREQUENCIES = {"r": "rare", "c": "common", "f": "frequent"}
 
@@ -90,6 +91,8 @@ def _intervals(
 
 def summary(result: DetectionResult) -> Iterator[str]:
     protocol = result.protocol
+    if result.unranked:
+        yield from _unranked(result.unranked)
     headline = [["mmAP", fraction(result.mmap), _thresholds(protocol)]]
     if protocol.find_threshold(0.5) is not None:
         headline.append(["mAP@0.5", fraction(result.map_at(0.5)), ""])
@@ -102,6 +105,21 @@ def summary(result: DetectionResult) -> Iterator[str]:
     for block in filter(None, (lines[: len(headline)], lines[len(headline) :])):
         yield from (*block, "")
     yield from footer_lines(result)
+
+
+def _unranked(scores: dict[str, float]) -> list[str]:
+    tp, fp, fn = (int(scores[name]) for name in ("tp", "fp", "fn"))
+    rows = [
+        ["F1", fraction(scores["f1"]), f"IoU {UNRANKED_IOU:.2f}, all classes together"],
+        [
+            "precision",
+            fraction(scores["precision"]),
+            f"{tp:,} of {pluralize(tp + fp, 'detection')}",
+        ],
+        ["recall", fraction(scores["recall"]), f"{tp:,} of {pluralize(tp + fn, 'object')}"],
+    ]
+    caution = "No scores rank these detections, so AP depends on the order of images and boxes:"
+    return [*table(rows, left=(0, 2)), "", caution]
 
 
 def class_table(result: DetectionResult) -> list[str]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import sys
+import threading
 import time
 from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -91,6 +92,7 @@ class _Bar:
     """One bar on standard error, for whichever stage is running."""
 
     showing: Progress | None = None
+    lock = threading.Lock()
 
     def __init__(self) -> None:
         self._start = time.monotonic()
@@ -98,6 +100,10 @@ class _Bar:
     def __call__(self, stage: str, done: int, total: int) -> None:
         if time.monotonic() - self._start < _QUIET_SECONDS:
             return
+        with _Bar.lock:  # both inputs are read at once
+            self._show(stage, done, total)
+
+    def _show(self, stage: str, done: int, total: int) -> None:
         if _Bar.showing is None:
             from rich.console import Console
             from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn

@@ -102,7 +102,7 @@ class Annotations:
         """
         image_table, image = Images.from_column(images)
         class_table, label = Classes.from_column(classes)
-        foreign = {"score", "ids", *_FLAGS} - cls.__dataclass_fields__.keys()
+        foreign = {"score", "ids", "region", *_FLAGS} - cls.__dataclass_fields__.keys()
         given = {k: v for k, v in optional.items() if v is not None and k not in foreign}
         for name in cls._defaults.keys() - given.keys():
             given[name] = np.full(len(boxes), cls._defaults[name])
@@ -249,6 +249,7 @@ class GroundTruth(Annotations):
     difficult: BoolArray
     ignore: BoolArray
     ids: NDArray[Any] | None = None  # int64, or objects if any is text or absent
+    region: BoolArray | None = None  # the crowds that stand for ignore regions: see regions.py
 
     @cached_property
     def area(self) -> FloatArray:

@@ -10,10 +10,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from deteval._utils.archives import archive_of
 from deteval._utils.arrays import read_only
 from deteval.errors import InputError
 
-Loader = Callable[[], Mapping[str, Sequence[Any]]]
+Column = Sequence[Any] | NDArray[Any]
+Loader = Callable[[], Mapping[str, Column]]
 
 
 class Attributes(Mapping[str, NDArray[Any]]):
@@ -65,11 +67,14 @@ def by_column(records: Sequence[Mapping[str, Any]], used: Iterable[str] = ()) ->
 
 
 def _version(path: str) -> tuple[int, int] | None:
+    path = archive_of(path) or path
     return (os.path.getsize(path), os.stat(path).st_mtime_ns) if os.path.isfile(path) else None
 
 
-def _as_column(values: Sequence[Any]) -> NDArray[Any]:
+def _as_column(values: Column) -> NDArray[Any]:
     """Booleans, integers or floats (NaN for None) if every value is one. Otherwise objects."""
+    if isinstance(values, np.ndarray):
+        return values
     types = set(map(type, values))
     if types <= {int, float, type(None)} or types == {bool}:
         return np.array([np.nan if value is None else value for value in values])

@@ -17,6 +17,8 @@ IMAGE_EXTENSIONS = frozenset(
 VIDEO_EXTENSIONS = frozenset(("avi", "m4v", "mkv", "mov", "mp4", "mpeg", "mpg", "webm", "wmv"))
 # What tools add to a name: further extensions, as in a.png.jpg, and Roboflow's _jpg.rf.HASH.
 _ADDED = re.compile(rf"(\.({'|'.join(IMAGE_EXTENSIONS)})|(_[a-z]{{3,4}})?\.rf\.[0-9a-z]{{16,}})+$")
+_UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}(-|__)")
+_FILLER = re.compile(r"^(an? (photo|picture|image) of\s+)?((an?|the)\s+)?|\.$")
 
 
 def other_spellings(names: Iterable[Name]) -> dict[Name, Name]:
@@ -47,6 +49,15 @@ def class_key(name: str) -> str:
     return re.sub(r"[\s_-]+", "", fold_case(name))
 
 
+def bare_label(label: str) -> str:
+    """A language model's label without its letter case, article and full stop.
+
+    >>> bare_label("A photo of the Dog.")
+    'dog'
+    """
+    return _FILLER.sub("", fold_case(label).strip("\"'*")).strip()
+
+
 def without_image_extension(name: str) -> str:
     stem, _, extension = name.rpartition(".")
     return stem if stem and extension.lower() in IMAGE_EXTENSIONS else name
@@ -71,8 +82,8 @@ def image_folder(name: str) -> str:
 
 
 def _flattened(name: str) -> str:
-    """Ultralytics' validator saves the detections of a/1.jpg as a_1.txt."""
-    return image_path(name).replace("/labels/", "/images/").replace("/", "_")
+    """Ultralytics' validator saves the detections of a/1.jpg as a_1.txt. MOT adds img1."""
+    return image_path(name).replace("/labels/", "/images/").replace("/img1/", "/").replace("/", "_")
 
 
 def _loose_stem(name: str) -> str:
@@ -82,14 +93,31 @@ def _loose_stem(name: str) -> str:
     return number.lstrip("0") if number.isdigit() and stem[0] not in "_-" else stem
 
 
-# What two image names must share to be joined, from the strictest to the loosest.
-IMAGE_KEYS: list[Callable[[str], str]] = [
+def _plain_stem(name: str) -> str:
+    """On upload, Roboflow and Label Studio replace blanks and punctuation."""
+    return re.sub(r"[\W_]+", "_", _loose_stem(name)).strip("_")
+
+
+def _before_upload(name: str) -> str:
+    return _plain_stem(_UPLOAD_PREFIX.sub("", name.replace("\\", "/").rpartition("/")[2]))
+
+
+Key = Callable[[str], str]
+_KEYS: list[Key] = [
     str,
     image_path,
     _flattened,
     _folder_and_stem,
     image_stem,
     _loose_stem,
+    _plain_stem,
+]
+# What two image names must share to be joined, from the strictest to the loosest: a key for each.
+# Label Studio's prefix is taken off one name only, since a date looks like it.
+IMAGE_KEYS: list[tuple[Key, Key]] = [
+    *zip(_KEYS, _KEYS, strict=True),
+    (_before_upload, _plain_stem),
+    (_plain_stem, _before_upload),
 ]
 
 

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
+import numpy as np
 from numpy.typing import NDArray
 
+from deteval._utils.arrays import FloatArray, offsets_of
 from deteval._utils.ids import Id
 from deteval.choices import BoxFormat
-from deteval.errors import Finding
+from deteval.errors import Finding, Log
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +24,12 @@ class Origin:
     numbers: NDArray[Any] | None = None  # each row's number; None if they count from 1
     files: tuple[str, ...] = ()  # the files of a folder
     file: NDArray[Any] | None = None  # each row's index into `files`
+
+    @classmethod
+    def in_files(cls, name: str, unit: str, files: Sequence[str], file: NDArray[Any]) -> Origin:
+        """For rows that follow each other file by file, and count from 1 in each."""
+        numbers = np.arange(1, len(file) + 1) - offsets_of(np.bincount(file))[file]
+        return cls(name, unit, numbers, tuple(files), file)
 
     def location(self, row: int) -> str:
         name = self.name if self.file is None else self.files[self.file[row]]
@@ -46,6 +54,7 @@ class Conventions(NamedTuple):
     free_ids: bool = False
     from_arrays: bool = False  # mistakes are mended in the caller's code, not by reading options
     box_format_option: str | None = None  # if it is not one of the reading options
+    free_text_labels: bool = False  # a language model chose the words
     states_areas: bool = True
     crowds_are_groups: bool = False  # the crowd flag marks a box around a group of objects
     protocol: str | None = None  # the benchmark that the format belongs to
@@ -69,9 +78,14 @@ class Metadata(NamedTuple):
     findings: tuple[Finding, ...] = ()
     notes: tuple[str, ...] = ()  # of use only when the rows are scored
     box_format: BoxFormat = "xywh"  # of the numbers in the source
+    iou_type: str = "bbox"  # the geometry that they were read for
     names_file: str | None = None
     image_folders: tuple[str, ...] = ()
     image_list: tuple[Id, ...] | None = None
+    list_title: str = ""  # where that list is from
+    has_scores: bool = True  # if not, all are 1
+    # The size of a network's input for each image's size, if the boxes are in its pixels.
+    input_sizes: Callable[[FloatArray, Log], FloatArray] | None = None
     has_classes: bool = True  # if not, all rows are of one class without a name
     class_names: tuple[tuple[Id, str], ...] = ()  # some that stood, unused, beside the ids
     keypoint_shape: tuple[int, int] | None = None  # the keypoints, and the numbers for each

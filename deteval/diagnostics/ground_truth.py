@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from deteval._utils.arrays import BoolArray
 from deteval.data import GroundTruth
+from deteval.data.regions import region_flags
 from deteval.diagnostics.class_names import shared_names, similar_labels
 from deteval.errors import Finding, pluralize, suggest
 from deteval.matching.table import MatchTable
@@ -171,4 +172,6 @@ def _unread_flags(truth: GroundTruth, protocol: Protocol, wanted: BoolArray) -> 
         yield from finding("ignore-flag", truth.ignore & wanted, "ignore", advice + ".")
     if protocol.crowds == "object" and not truth.conventions.crowds_are_groups:
         advice = suggest("{} treats them as regions to ignore.", protocol="coco")
-        yield from finding("crowd-flag", truth.crowd & wanted, "iscrowd", advice)
+        yield from finding(
+            "crowd-flag", truth.crowd & wanted & ~region_flags(truth), "iscrowd", advice
+        )

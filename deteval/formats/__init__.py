@@ -9,6 +9,7 @@ import re
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from deteval._utils.files import extension_of
 from deteval.errors import InputError, short_repr
 
 if TYPE_CHECKING:
@@ -19,12 +20,36 @@ if TYPE_CHECKING:
 FORMATS: dict[str, tuple[str, str]] = {
     "ultralytics": ("deteval.formats.coco.ultralytics:FORMAT", "json object"),
     "coco": ("deteval.formats.coco.reader:FORMAT", "json object"),
-    "labelme": ("deteval.formats.labelme:FORMAT", "json"),
-    "cvat": ("deteval.formats.cvat:FORMAT", "xml"),
-    "voc": ("deteval.formats.voc:ANNOTATIONS", "xml"),
-    "openimages": ("deteval.formats.openimages:FORMAT", "csv txt"),
-    "csv": ("deteval.formats.csv:FORMAT", "csv txt"),
     "parquet": ("deteval.formats.parquet:FORMAT", "parquet object"),
+    "cvat": ("deteval.formats.cvat.reader:FORMAT", "xml"),
+    "voc": ("deteval.formats.voc:ANNOTATIONS", "xml"),
+    "labelme": ("deteval.formats.labelme:FORMAT", "json"),
+    "label-studio": ("deteval.formats.label_studio.reader:FORMAT", "json"),
+    "via": ("deteval.formats.via:FORMAT", "json"),
+    "supervisely": ("deteval.formats.supervisely:FORMAT", "json"),
+    "openimages": ("deteval.formats.openimages:FORMAT", "csv txt"),
+    "kaggle": ("deteval.formats.kaggle:FORMAT", "csv txt"),
+    "csv": ("deteval.formats.csv:FORMAT", "csv txt"),
+    "qwen2.5-vl": ("deteval.formats.answers.qwen:VERSION_2_5", "json txt object"),
+    "qwen3-vl": ("deteval.formats.answers.qwen:VERSION_3", "json txt object"),
+    "gemini": ("deteval.formats.answers.gemini:FORMAT", "json txt object"),
+    "paligemma": ("deteval.formats.answers.paligemma:FORMAT", "txt json object"),
+    "florence-2": ("deteval.formats.answers.florence:FORMAT", "json txt object"),
+    "deepseek-vl2": ("deteval.formats.answers.deepseek:FORMAT", "txt json object"),
+    "moondream": ("deteval.formats.answers.moondream:FORMAT", "json object"),
+    "createml": ("deteval.formats.createml:FORMAT", "json"),
+    "crowdhuman": ("deteval.formats.crowdhuman:FORMAT", "json"),
+    "bdd100k": ("deteval.formats.bdd100k:FORMAT", "json"),
+    "darknet-json": ("deteval.formats.darknet:FORMAT", "json"),
+    "huggingface": ("deteval.formats.huggingface:FORMAT", "json"),
+    "roboflow": ("deteval.formats.roboflow:FORMAT", "json"),
+    "ultralytics-results": ("deteval.formats.ultralytics_results:FORMAT", "json"),
+    "records": ("deteval.formats.records:FORMAT", "json"),
+    "qwen2-vl": ("deteval.formats.answers.qwen:VERSION_2", "txt json object"),
+    "retinanet": ("deteval.formats.retinanet:FORMAT", "csv txt"),
+    "kitti": ("deteval.formats.kitti:FORMAT", "txt"),
+    "visdrone": ("deteval.formats.visdrone:FORMAT", "txt"),
+    "mot": ("deteval.formats.mot:FORMAT", "txt csv"),
     "dota": ("deteval.formats.dota:FORMAT", "txt"),
     "voc-results": ("deteval.formats.voc:RESULTS", "txt"),
     "yolo": ("deteval.formats.yolo.labels:FORMAT", "txt yaml"),
@@ -32,6 +57,13 @@ FORMATS: dict[str, tuple[str, str]] = {
     "yolo-pose": ("deteval.formats.yolo.labels:POSES", "txt yaml"),
     "text": ("deteval.formats.text:FORMAT", "txt"),
 }
+_SAME_KIND = {"yml": "yaml", "tsv": "csv", "jsonl": "json", "ndjson": "json", "odgt": "json"}
+
+
+def kind_of(path: str) -> str:
+    """The kind of file that a name's extension stands for."""
+    extension = extension_of(path)
+    return _SAME_KIND.get(extension, extension)
 
 
 def get_format(name: str) -> Format:
@@ -43,10 +75,20 @@ def kinds_of(name: str) -> list[str]:
     return FORMATS[name][1].split()
 
 
+def kinds_in_folders(name: str) -> list[str]:
+    """The kinds of file that make a folder one of this format."""
+    kinds = [kind for kind in kinds_of(name) if kind not in ("object", "yaml")]
+    return kinds[:1] if "csv" in kinds else kinds
+
+
+def _bare(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.lower())
+
+
 def format_named(given: object) -> str:
     """The format that a name or an alias stands for. Letter case and punctuation do not count."""
-    key = re.sub(r"[\W_]", "", str(given).lower())
-    found = [name for name in FORMATS if key == name.replace("-", "")]
+    key = _bare(str(given))
+    found = [name for name in FORMATS if key == _bare(name)]
     found = found or [name for name in FORMATS if key in get_format(name).aliases.split()]
     if not found:
         message = f"Unknown format {short_repr(given)}: use {', '.join(FORMATS)}."

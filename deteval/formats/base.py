@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import codecs
 import os
-from collections.abc import Callable, Container, Sequence
+import re
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
 from deteval._utils.files import open_binary, reporting_os_errors
-from deteval.choices import Coordinates, ShapeKind
+from deteval.choices import Coordinates, IouType, ShapeKind
 from deteval.data import Annotations, Conventions, GroundTruth
 from deteval.errors import InputError, Log, pluralize, short_repr
 from deteval.formats.options import SourceOptions
@@ -19,10 +20,12 @@ Loaded = TypeVar("Loaded")
 
 _HEAD_BYTES = 1 << 12
 _WINDOW_BYTES = 1 << 14
+_SAMPLES = 16
+ALL_SHAPES: tuple[ShapeKind, ...] = ("boxes", "outlines", "keypoints")
 # What rows may have, and a format may be unable to hold.
 FEATURES = (
     "image_labels", "sizes", "detection_sizes", "unused_classes",
-    "crowd", "ignore", "area", "difficult", "shapes",
+    "crowd", "ignore", "area", "difficult", "outlines", "keypoints", "oriented_polygons",
 )  # fmt: skip
 
 
@@ -64,11 +67,40 @@ class Source:
                 windows.append(file.read(_WINDOW_BYTES))
             return windows
 
+    @cached_property
+    def sample(self) -> bytes:
+        """Stretches from all over a single file, or the starts of some files that hold numbers."""
+        if len(self.paths) == 1:
+            return b"\n".join(self.windows(_SAMPLES))
+        step, starts = len(self.paths) // _SAMPLES + 1, list[bytes]()
+        for first in range(step):  # most files may be of images without objects
+            for path in self.paths[first::step]:
+                with reporting_os_errors("read", path), open_binary(path) as file:
+                    starts.append(file.read(_WINDOW_BYTES))
+            if any(re.search(rb"\d", start) for start in starts[-_SAMPLES:]):
+                break
+        return b"\n".join(starts)
+
+    @cached_property
+    def keys(self) -> frozenset[str]:
+        """The keys that JSON has in the sample, at any depth and in lower case."""
+        return frozenset(map(str.lower, json_keys(self.sample)))
+
+    def has_keys(self, *groups: str) -> bool:
+        """Whether the sample has one key or more of each group, which lists them with blanks."""
+        return not any(self.keys.isdisjoint(group.lower().split()) for group in groups)
+
     def load(self, parse: Callable[[Source], Loaded]) -> Loaded:
         """``parse(self)``, which runs once however many formats look at the source."""
         if parse not in self._loaded:
             self._loaded[parse] = parse(self)
         return self._loaded[parse]
+
+
+def json_keys(text: bytes) -> list[str]:
+    """The distinct keys in a stretch of JSON, in order."""
+    found = dict.fromkeys(re.findall(rb'"([^"\\]{1,60})"\s*:', text))
+    return [key.decode("utf-8", "replace") for key in found]
 
 
 class Writer(NamedTuple):
@@ -77,6 +109,7 @@ class Writer(NamedTuple):
     holds: Container[str]  # what it keeps, of FEATURES
     extension: str | None = None  # None if it writes a folder
     coordinates: Coordinates | None = None  # None if it holds either
+    iou_type: IouType = "bbox"  # what `convert` carries, unless it is told
 
 
 class Format(NamedTuple):
@@ -90,6 +123,10 @@ class Format(NamedTuple):
     aliases: str = ""  # its other names, in lower case and without punctuation
     also_means: tuple[str, ...] = ()  # other formats that people call by this one's name
     is_fallback: bool = False  # it gets the sources of its kind that no format recognises
-    # Whether a source holds detections. Without this function, its scores decide.
-    has_detections: Callable[[Source], bool] | None = None
+    # Its keys, or the fields of a line, by which an error names the format that is nearest.
+    fields: str = ""
+    # Whether a source holds detections. Without this function or its answer, the scores decide.
+    has_detections: Callable[[Source], bool | None] | None = None
+    # For "gt" or "dt": a pattern for the paths of its files in a tree of folders of its own.
+    paths_below: Mapping[str, str] = {}
     writer: Writer | None = None

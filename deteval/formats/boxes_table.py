@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -12,22 +11,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from deteval._utils import parallel
-from deteval._utils.arrays import MISSING, FloatArray
+from deteval._utils.arrays import FloatArray
 from deteval._utils.ids import NULL_ID
+from deteval.choices import BoxFormat
 from deteval.data import (
     Annotations,
     Attributes,
     Categorical,
     Conventions,
-    Detections,
     Entries,
-    GroundTruth,
     Id,
     Metadata,
     size_fields,
 )
 from deteval.data.tables import two_names_error
-from deteval.errors import Finding, InputError, short_repr
+from deteval.errors import Finding, short_repr
+from deteval.formats.background_rows import without_background
 from deteval.formats.column_names import (
     CLASS_IDS,
     CLASS_NAMES,
@@ -45,13 +44,13 @@ from deteval.formats.column_names import (
 )
 from deteval.formats.infer import infer_box_format, is_normalised, stray_pixels
 from deteval.formats.options import SourceOptions
+from deteval.formats.table_shapes import has_shapes, shapes_in
 from deteval.formats.unread_fields import ROTATIONS, is_turned, rotation_finding, without_null_ids
 from deteval.formats.video_frames import frames_of_videos
-from deteval.tabular.numbers import parse_number
+from deteval.tabular.lists import ListTable
 from deteval.tabular.table import Table
 
 TABLE_CONVENTIONS = Conventions("id", "any")
-TABLE_HOLDS = ("sizes", "detection_sizes", "area", "crowd", "difficult", "ignore")
 
 
 class FileMetadata(NamedTuple):
@@ -61,6 +60,11 @@ class FileMetadata(NamedTuple):
     classes: Entries | None = None  # all of them
     lists_images: bool = False
     is_part: bool = False  # of a larger table, whose other parts may hold other videos
+    images: Categorical | None = None  # each row's, if no column holds them
+    box_format: BoxFormat | None = None  # if the columns' names leave it open
+    usual_box_format: BoxFormat | None = None  # the same, but the boxes may defy it
+    only_class: Entries | None = None  # what all rows are, if no column says so
+    sized_by_shape: bool = False
 
 
 def read_boxes(
@@ -72,50 +76,56 @@ def read_boxes(
     files: Sequence[str] = (),
 ) -> Annotations:
     """The rows of a table. `reopen` reads it again from `files`, if its attributes are wanted."""
+    if stated.images is not None and not len(table):  # JSON without objects has no columns
+        table = ListTable(table.origin, 0, dict.fromkeys(("class", "bbox"), list))
     box_format, box_columns = find_box(table)
-    class_id, class_name = _class_columns(table)
+    class_id, class_name = _class_columns(table, stated)
 
     def read_numbers() -> tuple[FloatArray, dict[str, Any]]:
-        boxes = table.matrix(box_columns) if len(box_columns) == 4 else _lists(table, *box_columns)
+        boxes = table.matrix(box_columns) if len(box_columns) == 4 else table.boxes(*box_columns)
         return boxes, _score(table) if options.is_detections else _area_and_flags(table)
 
     images, rest = parallel.run_both(
-        lambda: _images(table, box_columns, class_id, class_name, stated),
+        lambda: stated.images or _images(table, box_columns, class_id, class_name, stated),
         lambda: parallel.run_both(
             lambda: _classes(table, class_id, class_name, stated), read_numbers
         ),
     )
     classes, (boxes, columns) = rest
-    origin, attributes = table.origin, Attributes()
+    columns |= {"shapes": shapes_in(table, options), "sized_by_shape": stated.sized_by_shape}
     unused = [name for name in table.columns if name not in table.used]
-    findings = list(_unused_columns(table, unused, class_id is not None))
+    has_classes = class_id is not None
+    findings = list(_unused_columns(table, unused, has_classes or stated.only_class is not None))
+    attributes = Attributes(table.snapshot(unused))
     if reopen and unused:
         attributes = Attributes(partial(_read_attributes, reopen, unused), files)
-    if "" in classes.ids:
-        kept, classes = _without_background(classes, boxes)
-        origin, attributes, boxes = origin.take(kept), attributes.take(kept), boxes[kept]
-        columns = {name: column[kept] for name, column in columns.items()}
-        images = images._replace(codes=images.codes[kept])
 
     normalised = stated.normalised
     if normalised is None or options.coordinates:
         normalised = is_normalised(boxes, options)
+    box_format = box_format or stated.box_format
     if box_format is None and len(box_columns) == 4 and not normalised:
         box_format = "xywh"
     if box_format is None:
-        box_format, doubts = infer_box_format(boxes, normalised, options, origin)
+        usual = stated.usual_box_format
+        box_format, doubts = infer_box_format(boxes, normalised, options, table.origin, usual)
         findings += doubts
     box_format = options.box_format or box_format
-    findings += stray_pixels(boxes, origin) if normalised else []
+    findings += stray_pixels(boxes, table.origin) if normalised else []
     names = ", ".join(table.columns[column] for column in box_columns)
     description = f"{title} ({names} as {box_format}; {'normalised' if normalised else 'pixels'})"
-    description += ", all of one class" * (class_id is None)
-    metadata = Metadata(description, tuple(findings), has_classes=class_id is not None)
+    description += ", all of one class" * (not has_classes)
+    metadata = Metadata(
+        description,
+        tuple(findings),
+        has_classes=has_classes,
+        has_unread_shapes=options.shapes == "boxes" and has_shapes(table),
+    )
     rows = options.kind.build(
-        origin, images, classes, boxes, box_format, metadata,
+        table.origin, images, classes, boxes, box_format, metadata,
         normalised=normalised, attributes=attributes, conventions=TABLE_CONVENTIONS, **columns,
     )  # fmt: skip
-    return without_null_ids(rows, options)
+    return without_null_ids(rows if stated.images else without_background(rows), options)
 
 
 def _unused_columns(table: Table, unused: Sequence[str], has_classes: bool) -> Iterator[Finding]:
@@ -156,11 +166,11 @@ def _read_attributes(reopen: Callable[[], Table], names: Sequence[str]) -> dict[
     return {name: table.values(table.columns.index(name)) for name in names}
 
 
-def _class_columns(table: Table) -> tuple[int | None, int | None]:
+def _class_columns(table: Table, stated: FileMetadata) -> tuple[int | None, int | None]:
     """The column of class ids, and that of their names if there is one besides."""
     class_id = table.find(*CLASS_IDS, *CLASSES)
     name = table.find(*CLASS_NAMES, *(CLASSES if table.find(*CLASS_IDS) is not None else ()))
-    if name is None and table.find(*IMAGE_IDS, *IMAGE_NAMES) is not None:
+    if name is None and (stated.images or table.find(*IMAGE_IDS, *IMAGE_NAMES) is not None):
         name = table.find("name")
     return (name, None) if class_id is None else (class_id, name)
 
@@ -174,7 +184,7 @@ def _images(
 ) -> Categorical:
     column = table.find(*IMAGE_IDS, *IMAGE_NAMES)
     if column is None:
-        column = table.find("name", "id")
+        column = table.find("name", "id", "patient_id")
     if column is None or column in (class_id, class_name):
         column = table.require("image", *IMAGE_IDS, *IMAGE_NAMES)
     images = table.ids(column, may_be_empty=True)
@@ -203,7 +213,8 @@ def _classes(
     table: Table, column: int | None, name: int | None, stated: FileMetadata
 ) -> Categorical:
     if column is None:
-        return Categorical(["object"], np.zeros(len(table), np.int32))
+        only = stated.only_class
+        return Categorical(list(only or ["object"]), np.zeros(len(table), np.int32), only)
     classes = table.ids(column, may_be_empty=True)
     are_names = column == table.peek(*CLASS_NAMES)  # even if they are numbers
     entries: dict[Id, dict[str, Any]] = {
@@ -214,7 +225,8 @@ def _classes(
         _fill(entries, "name", classes, table, name)
     entries.pop("", None)
     listed = {**entries, **(stated.classes or {})}
-    return classes._replace(entries=listed, complete=stated.classes is not None)
+    ids = [NULL_ID if class_id == "" else class_id for class_id in classes.ids]
+    return Categorical(ids, classes.codes, listed, complete=stated.classes is not None)
 
 
 def _fill(
@@ -240,61 +252,3 @@ def _one_row_of_each(column: Categorical) -> NDArray[np.intp]:
     rows = np.zeros(len(column.ids), np.intp)
     rows[column.codes] = np.arange(len(column.codes))
     return rows
-
-
-def _without_background(
-    classes: Categorical, boxes: FloatArray
-) -> tuple[NDArray[np.intp], Categorical]:
-    """The other rows, and their classes. One with neither class nor box is a background image."""
-    empty = list(classes.ids).index("")
-    kept = np.flatnonzero((classes.codes != empty) | ~np.isnan(boxes).all(axis=1))
-    ids = [NULL_ID if label == "" else label for label in classes.ids]
-    return kept, classes._replace(ids=ids, codes=classes.codes[kept])
-
-
-def _lists(table: Table, column: int) -> FloatArray:
-    """Boxes that are written whole in one cell, as [1, 2, 3, 4]."""
-    words, codes = table.factorize(column)
-    boxes = np.full((len(words), 4), MISSING)
-    for index, word in enumerate(words):
-        numbers = list(map(parse_number, re.findall(r"[^\s,;\[\]()]+", word)))
-        if len(numbers) == 4 and None not in numbers:
-            boxes[index] = numbers
-        elif numbers:
-            location = table.location(int(np.argmax(codes == index)))
-            raise InputError(
-                f"{location}: expected a box of four numbers, found {short_repr(word)}."
-            )
-    return boxes[codes]
-
-
-def table_columns(rows: Annotations) -> dict[str, list[Any]]:
-    """One row per box and then, for each image without one, a row that has only the image."""
-    images, classes = rows.images, rows.classes
-    of_images: dict[str, Sequence[Any]] = {"image_id": _one_type(images.ids)}
-    if any(images.file_names):
-        of_images["file_name"] = images.file_names
-    if not np.isnan(images.sizes).all():
-        lengths = np.where(np.isnan(images.sizes), None, images.sizes).T.tolist()  # type: ignore[call-overload]
-        of_images |= zip(("image_width", "image_height"), lengths, strict=True)
-    of_classes = {"class_id": _one_type(classes.ids)}
-    of_classes |= {"class_name": classes.names} if classes.has_names else {}
-    of_boxes = {
-        key: [values[at] for at in rows.label.tolist()] for key, values in of_classes.items()
-    }
-    of_boxes |= zip(("left", "top", "width", "height"), rows.boxes.T.tolist(), strict=True)
-    if isinstance(rows, Detections):
-        of_boxes["score"] = rows.score.tolist()
-    elif isinstance(rows, GroundTruth):
-        flags = np.array([rows.crowd, rows.difficult, rows.ignore], int).tolist()
-        of_boxes["area"] = rows.area.tolist()
-        of_boxes |= zip(("iscrowd", "difficult", "ignore"), flags, strict=True)
-    empty = np.flatnonzero(np.bincount(rows.image, minlength=len(images)) == 0)
-    image = np.concatenate([rows.image, empty]).tolist()
-    columns = {key: [values[at] for at in image] for key, values in of_images.items()}
-    return columns | {key: values + [None] * len(empty) for key, values in of_boxes.items()}
-
-
-def _one_type(ids: Sequence[Id]) -> Sequence[Id]:
-    fits = all(isinstance(value, int) and abs(value) < 2**63 for value in ids)
-    return ids if fits else list(map(str, ids))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from itertools import chain
 from typing import Any
 
@@ -50,7 +51,10 @@ _CENTRE = [
 BOXES: list[tuple[Any, list[list[str]]]] = [
     (
         box_format,
-        [[prefix + name for prefix in ("bbox", "box", "") for name in group] for group in names],
+        [
+            [prefix + name for prefix in ("bbox", "box", "bb", "") for name in group]
+            for group in names
+        ],
     )
     for box_format, names in (
         ("xyxy", (("x0",), ("y0",), ("x1",), ("y1",))),
@@ -66,8 +70,16 @@ HEADERS = (
     *(name for _, box in BOXES for names in box for name in names),
 )  # fmt: skip
 USED_COLUMNS = (
-    *HEADERS, *WIDTHS, *HEIGHTS, *chain(*FLAGS.values()), *VIDEOS, *ROTATIONS, "name", "id", "area"
+    *HEADERS, *WIDTHS, *HEIGHTS, *chain(*FLAGS.values()), *VIDEOS, *ROTATIONS, "name", "id", "area",
+    "patient_id",
 )  # fmt: skip
+
+
+def names_box(columns: Iterable[str]) -> bool:
+    """Whether there are columns for a box among these."""
+    keys = set(map(column_key, columns))
+    alternatives = [*(box for _, box in BOXES), [list(WHOLE_BOXES)]]
+    return any(all(any(name in keys for name in names) for names in box) for box in alternatives)
 
 
 def find_box(table: Header) -> tuple[BoxFormat | None, list[int]]:

@@ -9,10 +9,11 @@ from functools import partial
 from deteval._utils.files import csv_text, write_text
 from deteval.data import Annotations, GroundTruth
 from deteval.errors import InputError
-from deteval.formats.base import Format, Source, Writer
-from deteval.formats.boxes_table import TABLE_CONVENTIONS, TABLE_HOLDS, read_boxes, table_columns
+from deteval.formats.base import ALL_SHAPES, Format, Source, Writer
+from deteval.formats.boxes_table import TABLE_CONVENTIONS, read_boxes
 from deteval.formats.column_names import HEADERS, box_and_score
 from deteval.formats.options import SourceOptions
+from deteval.formats.table_writing import TABLE_HOLDS, table_columns
 from deteval.tabular.csv import read_table
 from deteval.tabular.header import column_key, find_header
 
@@ -41,10 +42,11 @@ def write(rows: Annotations, path: str, truth: GroundTruth | None) -> None:
 
 FORMAT = Format(
     read,
-    lambda source, options: source.kind == "csv" or bool(source.load(header_keys)),
+    lambda source, options: bool(source.load(header_keys)),
     TABLE_CONVENTIONS,
+    ALL_SHAPES,
     aliases="tsv table",
-    also_means=("openimages",),
+    also_means=("openimages", "kaggle", "retinanet", "mot"),
     is_fallback=True,
     writer=Writer(write, TABLE_HOLDS, "csv"),
 )

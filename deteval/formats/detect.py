@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, cast
 
 from deteval._utils import parallel
 from deteval._utils.decoding import refuse_binary
-from deteval._utils.files import hold_if_pipe
+from deteval._utils.files import hold_if_packed, is_folder, without_gz
 from deteval.data import Annotations, Detections, GroundTruth
 from deteval.errors import Finding, InputError, Log
-from deteval.formats import FORMATS, get_format, kinds_of
+from deteval.formats import FORMATS, get_format, kind_of, kinds_of
 from deteval.formats.base import Source
 from deteval.formats.options import (
     ReadOptions,
@@ -20,9 +22,6 @@ from deteval.formats.options import (
     apply_overrides,
     check_options,
 )
-from deteval.geometry.base import SCORE_BOXES
-
-_SAME_KIND = {"yml": "yaml", "tsv": "csv"}
 
 
 def read_pair(
@@ -32,7 +31,9 @@ def read_pair(
     check_options(options)
     for_truth = SourceOptions.of("gt", iou_type, options, drop_invalid)
     for_detections = SourceOptions.of("dt", iou_type, options, drop_invalid)
-    truth = parallel.start(lambda: cast(GroundTruth, read_source(gt, for_truth)))
+    truth = parallel.start(
+        lambda: cast(GroundTruth, read_source(gt, for_truth)), with_progress=True
+    )
     for_detections = for_detections._replace(truth=truth.result)
     return parallel.run_beside(truth, lambda: cast(Detections, read_source(dt, for_detections)))
 
@@ -46,15 +47,12 @@ def read_source(given: Any, options: SourceOptions) -> Annotations:
             options = options._replace(coordinates=None, grid=None)
         return apply_grid(apply_overrides(given, options), options)
     source = given if isinstance(given, Source) else open_source(given, options)
-    format = get_format(detect_format(source, options))
+    format = get_format(name := detect_format(source, options))
     if options.shapes not in format.shapes:
-        raise InputError(
-            f"{source.name} has no {options.shapes} that can be read, so it cannot be scored as "
-            f"{options.iou_type}. Give COCO JSON instead. " + SCORE_BOXES,
-            "missing-shape",
-        )
-    rows = replace(format.read(source, options), conventions=format.conventions)
-    rows = apply_grid(rows, options).with_log(source.log)
+        raise options.lacks_shapes(source.name)
+    with _unless_foreign(source, options, name):
+        rows = replace(format.read(source, options), conventions=format.conventions)
+    rows = apply_grid(rows, options).with_log(source.log).with_metadata(iou_type=options.iou_type)
     if source.paths or source.kind == "object":
         return rows
     message = f"{source.name} holds no label files, so there are no detections. Check the path."
@@ -62,30 +60,50 @@ def read_source(given: Any, options: SourceOptions) -> Annotations:
     return rows.with_metadata(description="an empty folder", findings=findings)
 
 
+def holds_detections(source: Source, options: SourceOptions) -> bool | None:
+    """What the source's format can say without reading all its rows. None if it cannot tell."""
+    ask = get_format(name := detect_format(source, options)).has_detections
+    with _unless_foreign(source, options, name):
+        return ask(source) if ask else None
+
+
+@contextmanager
+def _unless_foreign(source: Source, options: SourceOptions, name: str) -> Iterator[None]:
+    """Let a format's error through, unless the source only fell to it for want of another."""
+    try:
+        yield
+    except InputError as error:
+        sniff = get_format(name).sniff
+        if not options.format and not (sniff and sniff(source, options)):
+            from deteval.formats.nearest import refuse_if_foreign
+
+            refuse_if_foreign(source, options, _of_kind(source.kind), name, error.code)
+        raise
+
+
 def open_source(given: Any, options: SourceOptions) -> Source:
     if not isinstance(given, str | os.PathLike):
         return Source(options.title, "object", data=given)
-    path, log = os.fspath(hold_if_pipe(given)), Log([], [])
-    if os.path.isdir(path):
-        from deteval.formats.folders import label_files
+    path, log = os.fspath(given), Log([], [])
+    if is_folder(path):
+        from deteval.formats.locating import find_labels
         from deteval.formats.unread_files import report_unread_files
 
-        # A folder holds its format's usual kind of file.
-        names = _meant_by(options.format) if options.format else FORMATS
-        kinds = [kinds_of(name)[0] for name in names]
-        folder, kind, paths = label_files(path, options, kinds)
-        report_unread_files(folder, paths, log)
+        formats = _meant_by(options.format) if options.format else list(FORMATS)
+        folder, kind, paths = find_labels(path, options, formats, log)
+        if kind != "yaml":  # a data set accounts for the files of its own split
+            report_unread_files(folder, paths, log)
         if len(paths) != 1 or kind == "txt":
             return Source(folder, kind, paths, log=log)
         path = paths[0]
-    source = Source(path, "", [path], given, log)
+    source = Source(str(path), "", [hold_if_packed(path)], given, log)
     source.kind = _kind_of_file(path, source.head)
     return source
 
 
 def detect_format(source: Source, options: SourceOptions) -> str:
     """The first format that recognises the source. A format's name narrows down the candidates."""
-    candidates = [name for name in FORMATS if source.kind in kinds_of(name)]
+    candidates = _of_kind(source.kind)
     if options.format:
         meant = [name for name in candidates if name in _meant_by(options.format)]
         if meant or source.kind != "object":
@@ -97,14 +115,17 @@ def detect_format(source: Source, options: SourceOptions) -> str:
     return next((name for name in candidates[::-1] if get_format(name).is_fallback), candidates[0])
 
 
+def _of_kind(kind: str) -> list[str]:
+    return [name for name in FORMATS if kind in kinds_of(name)]
+
+
 def _meant_by(name: str) -> tuple[str, ...]:
     return name, *get_format(name).also_means
 
 
 def _kind_of_file(path: str, head: bytes) -> str:
     refuse_binary(path, head)
-    extension = os.path.splitext(path)[1].lower()[1:]
-    extension = _SAME_KIND.get(extension, extension)
+    extension = kind_of(path) if os.path.splitext(without_gz(path))[1] else ""
     if head.startswith(b"PAR1"):
         return "parquet"
     # People give the first two extensions to files of any kind, so there the content decides.

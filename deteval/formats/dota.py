@@ -6,11 +6,21 @@ from typing import Any
 
 import numpy as np
 
-from deteval.data import Annotations, Categorical, Conventions, Metadata, parse_ids
+from deteval._utils.files import write_folder
+from deteval.data import (
+    Annotations,
+    Categorical,
+    Conventions,
+    Detections,
+    GroundTruth,
+    Metadata,
+    parse_ids,
+)
 from deteval.data.flags import as_flags
 from deteval.errors import InputError, suggest
-from deteval.formats.base import Format, Source
+from deteval.formats.base import Format, Source, Writer
 from deteval.formats.options import SourceOptions
+from deteval.formats.shape_writing import rings_of
 from deteval.formats.text_files import (
     is_number,
     named_after_classes,
@@ -19,8 +29,10 @@ from deteval.formats.text_files import (
     read_text_rows,
     require,
 )
+from deteval.formats.text_writing import files_by_class, files_by_image
 from deteval.shapes.polygons import Polygons
 from deteval.tabular.cells import Cells
+from deteval.tabular.numbers import shortest
 
 _CORNERS = "x1 y1 x2 y2 x3 y3 x4 y4"
 
@@ -74,6 +86,27 @@ def read(source: Source, options: SourceOptions) -> Annotations:
     return options.kind.build(cells.origin, images, classes, boxes, metadata=metadata, **columns)
 
 
+def write(rows: Annotations, path: str, truth: GroundTruth | None) -> None:
+    corners = np.reshape(rings_of(rows), (-1, 8))
+    if isinstance(rows, Detections):
+        write_folder(path, files_by_class(rows, corners, "Task1_"))
+    elif isinstance(rows, GroundTruth):
+        names = ["-".join(name.split()) for name in rows.classes.names]  # as in small-vehicle
+        lines = (
+            f"{' '.join(map(shortest, numbers))} {names[label]} {difficult:d}"
+            for numbers, label, difficult in zip(
+                corners.tolist(), rows.label, rows.difficult.tolist(), strict=True
+            )
+        )
+        write_folder(path, files_by_image(rows, lines))
+
+
 FORMAT = Format(
-    read, sniff, Conventions(protocol="dota"), ("boxes", "outlines"), "dotatxt dotatext task1"
+    read,
+    sniff,
+    Conventions(protocol="dota"),
+    ("boxes", "outlines"),
+    aliases="dotatxt dotatext task1",
+    fields=f"{_CORNERS} class difficult",
+    writer=Writer(write, ("difficult", "outlines"), coordinates="pixels", iou_type="obb"),
 )

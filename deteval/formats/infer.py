@@ -101,6 +101,8 @@ def infer_box_format(
             return "xyxy" if corners else fitting[0], []
     elif corners:
         return "xyxy", []
+    elif usual:
+        return usual, []
     elif np.mean(np.any(sample[:, 2:] < sample[:, :2], axis=1)) > 5 * _FEW:
         # As centres, a box near the top or the left would stick out of the image.
         if np.mean(np.any(sample[:, :2] < 0.4 * sample[:, 2:], axis=1)) > _FEW / 2:

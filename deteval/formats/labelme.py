@@ -3,79 +3,86 @@
 from __future__ import annotations
 
 import math
-import re
 from typing import Any
 
-from deteval._utils.decoding import parse_json, read_text
 from deteval.data import Annotations, Conventions
 from deteval.errors import InputError, short_repr
-from deteval.formats.base import Format, Source
+from deteval.formats.base import ALL_SHAPES, Format, Source
+from deteval.formats.drawn import shapes
+from deteval.formats.drawn.bitmaps import from_png
+from deteval.formats.drawn.objects import DrawnObjects
+from deteval.formats.drawn.poses import Point
+from deteval.formats.drawn.rows import build_rows
 from deteval.formats.folders import image_ids
+from deteval.formats.json_files import texts_of, values_in
 from deteval.formats.options import SourceOptions
-from deteval.formats.row_builder import RowBuilder
 
-_SHAPES_WITH_AREA = ("rectangle", "polygon", "circle", "mask", "rotation", "oriented_rectangle")
+_TITLE = "LabelMe JSON"
 _NO_ATTRIBUTES = {"label", "points", "flags", "mask"}
 
 
-def sniff(source: Source, options: SourceOptions) -> bool:
-    marks = rb'\{.*"(shapes|imagePath|imageData)"\s*:'
-    return len(source.paths) > 1 or bool(re.match(marks, source.head, re.DOTALL))
-
-
 def read(source: Source, options: SourceOptions) -> Annotations:
-    builder = RowBuilder(source, options)
-    for file, image in enumerate(image_ids(source.name, source.paths)):
-        builder.file, text = file, read_text(source.paths[file])
-        document = parse_json(text, source.paths[file]) if text.strip() else {"shapes": []}
-        if isinstance(document, dict) and isinstance(document.get("shapes"), list):
-            builder.add_image(image, *map(document.get, ("imagePath", "imageWidth", "imageHeight")))
-            _add_shapes(builder, image, document["shapes"])
-    if not builder.images:
-        raise InputError(
-            f"{source.paths[0]} has no list of `shapes`, as LabelMe files have. If it is a COCO "
-            "file, give it by name.",
-            "unknown-format",
-        )
-    return builder.build("LabelMe JSON")
+    objects, images = DrawnObjects(source, options), image_ids(source.name, source.paths)
+    with objects.reporting_errors(_TITLE):
+        # Each file may hold its picture too, so only one is kept at a time.
+        for file, (path, text) in enumerate(texts_of(source)):
+            objects.file, objects.number = file, 0
+            (document,) = values_in(text, path) or [{"shapes": []}]
+            if isinstance(document, dict) and isinstance(document.get("shapes"), list):
+                about = map(document.get, ("imagePath", "imageWidth", "imageHeight"))
+                objects.add_image(images[file], *about)
+                for objects.number, drawn in enumerate(document["shapes"], 1):
+                    _add_shape(objects, drawn)
+    if not objects.images:
+        message = f"{source.paths[0]} has no list of `shapes`, as LabelMe files have."
+        raise InputError(message, "unknown-format")
+    return build_rows(objects, _TITLE)
 
 
-def _add_shapes(builder: RowBuilder, image: str, shapes: list[Any]) -> None:
+def _add_shape(objects: DrawnObjects, drawn: Any) -> None:
+    given = drawn.get("points") if isinstance(drawn, dict) else None
+    if not given or not all(isinstance(point, list) and len(point) == 2 for point in given):
+        found = short_repr(drawn)
+        raise InputError(f"{objects.location()}: expected a label and points, found {found}.")
+    points = [[objects.parse(number, "a coordinate") for number in point] for point in given]
+    label, kind = drawn.get("label"), str(drawn.get("shape_type") or "polygon").strip().lower()
     # Shapes with the same label and group are the parts of one object.
-    objects: dict[object, tuple[int, dict[str, Any], list[Any], list[str]]] = {}
-    for number, shape in enumerate(shapes, 1):
-        builder.number, points = number, shape.get("points") if isinstance(shape, dict) else None
-        if not isinstance(points, list) or not all(isinstance(point, list) for point in points):
-            found = short_repr(shape)
-            raise InputError(f"{builder.location()}: expected a label and points, found {found}.")
-        kind = str(shape.get("shape_type") or "polygon").strip().lower()
-        if shape.get("label") == "__ignore__":
-            builder.skip("__ignore__", "is of no class")
-            continue
-        if kind == "circle":
-            x, y = builder.bounding_box(points[:1])[:2]
-            radius = math.dist((x, y), builder.bounding_box(points[-1:])[:2])
-            points = [[x - radius, y - radius], [x + radius, y + radius]]
-        grouped = shape.get("group_id") is not None
-        key = (str(shape.get("label")), str(shape["group_id"])) if grouped else number
-        part = objects.setdefault(key, (number, shape, [], []))
-        part[2].extend(points)
-        part[3].append(kind)
-    for number, shape, points, kinds in objects.values():
-        builder.number, flags = number, shape.get("flags")
-        if set(kinds).isdisjoint(_SHAPES_WITH_AREA):
-            builder.skip(kinds[0])
-            continue
-        builder.n_outlines += kinds != ["rectangle"]
-        extra = {key: value for key, value in shape.items() if key not in _NO_ATTRIBUTES}
-        extra = flags | extra if isinstance(flags, dict) else extra
-        builder.add(image, shape.get("label"), builder.bounding_box(points), extra)
+    group = None if drawn.get("group_id") is None else str(drawn["group_id"])
+    fields = {key: value for key, value in drawn.items() if key not in _NO_ATTRIBUTES}
+    fields = drawn["flags"] | fields if isinstance(drawn.get("flags"), dict) else fields
+    if label == "__ignore__":
+        objects.skip(label, "is of no class")
+    elif kind == "point":
+        objects.add_points(kind, [Point(str(label).strip(), *points[0])], group, fields=fields)  # type: ignore[arg-type]
+    elif kind == "points":
+        numbered = [Point(str(number), x, y) for number, (x, y) in enumerate(points, 1)]
+        objects.add_points(kind, numbered, group, str(label), fields)
+    elif shape := _shape(objects, kind, points, drawn.get("mask")):
+        objects.add_shape(label, shape, fields, group)
+    else:
+        objects.skip(kind)
+
+
+def _shape(
+    objects: DrawnObjects, kind: str, points: list[list[float]], png: Any
+) -> shapes.Shape | None:
+    if kind == "circle":
+        (x, y), radius = points[0], math.dist(points[0], points[-1])
+        return shapes.ellipse(x, y, radius, radius)
+    outline = shapes.polygon(points)
+    if kind == "mask" and (size := objects.mask_size()):
+        return shapes.mask(from_png(png), int(points[0][0]), int(points[0][1]), size)
+    if kind == "rectangle":
+        return shapes.Shape(outline.corners)
+    return outline if kind in ("polygon", "mask", "rotation", "oriented_rectangle") else None
 
 
 FORMAT = Format(
     read,
-    sniff,
+    lambda source, options: source.has_keys("shapes imagePath imageData"),
     Conventions(one_file_per_image=True),
+    ALL_SHAPES,
     aliases="labelmejson",
     also_means=("voc", "cvat"),
+    fields="shapes label points shape_type group_id imagePath imageWidth imageHeight",
 )

@@ -16,6 +16,7 @@ from deteval.data import Annotations, Detections, GroundTruth, Id
 from deteval.errors import Finding, Hint, InputError, Message, short_repr, suggest
 from deteval.formats import format_named
 from deteval.geometry import GEOMETRIES
+from deteval.geometry.base import SCORE_BOXES
 from deteval.shapes.boxes import box_areas, convert_boxes
 
 Names = PathLike | Sequence[str] | Mapping[Id, str]
@@ -103,6 +104,10 @@ class SourceOptions(NamedTuple):
     @property
     def shapes(self) -> ShapeKind:
         return GEOMETRIES[self.iou_type][1]
+
+    def lacks_shapes(self, name: str) -> InputError:
+        problem = f"{name} has no {self.shapes}, so it cannot be scored as {self.iou_type}. "
+        return InputError(problem + SCORE_BOXES, "missing-shape")
 
     def hint(self, name: str, value: object = None) -> Hint:
         """One of the options that exist for both inputs, as it is called for this one."""

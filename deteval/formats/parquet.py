@@ -11,19 +11,21 @@ from typing import Any
 
 from deteval.data import Annotations, GroundTruth
 from deteval.errors import InputError, short_repr
-from deteval.formats.base import Format, Source, Writer
+from deteval.formats.base import ALL_SHAPES, Format, Source, Writer
 from deteval.formats.boxes_table import (
     TABLE_CONVENTIONS,
-    TABLE_HOLDS,
     FileMetadata,
     read_boxes,
-    table_columns,
 )
+from deteval.formats.coco.writer import is_sized_by_shape
 from deteval.formats.column_names import USED_COLUMNS
 from deteval.formats.options import SourceOptions
+from deteval.formats.table_shapes import SHAPE_COLUMNS
+from deteval.formats.table_writing import TABLE_HOLDS, table_columns
 
 _METADATA_KEY = b"deteval"
-PARQUET_SCHEMA = 1
+# Version 2 adds shapes. A table of boxes alone is still written as 1, which every release opens.
+_BOXES_SCHEMA, PARQUET_SCHEMA = 1, 2
 # If two threads imported at once and failed, one would see a half-loaded module and not the cause.
 _importing = threading.Lock()
 
@@ -34,7 +36,8 @@ def read(source: Source, options: SourceOptions) -> Annotations:
         table, title = arrow.read_frame(source.data, f"the {options.title} table"), "a data frame"
         reopen = partial(arrow.ArrowTable, table.table, table.origin)
     else:
-        table, title = arrow.read_parquet(source.name, source.paths, USED_COLUMNS), "Parquet"
+        wanted = (*USED_COLUMNS, *SHAPE_COLUMNS.get(options.shapes, ()))
+        table, title = arrow.read_parquet(source.name, source.paths, wanted), "Parquet"
         reopen = partial(arrow.read_parquet, source.name, list(map(os.path.abspath, source.paths)))
     with arrow.reporting_arrow_errors(table.name):
         stated = stated_in(table.name, table.table.schema)
@@ -42,17 +45,20 @@ def read(source: Source, options: SourceOptions) -> Annotations:
 
 
 def write(rows: Annotations, path: str, truth: GroundTruth | None) -> None:
-    classes = rows.classes
+    classes, has_shapes = rows.classes, rows.shapes is not None
     listed = [
         {"id": class_id, **({"name": name} if "name" in entry else {})}
+        | ({"keypoints": entry["keypoints"]} if has_shapes and "keypoints" in entry else {})
         for class_id, name, entry in zip(classes.ids, classes.names, classes.fields, strict=True)
     ]
     about = {
-        "schema": PARQUET_SCHEMA,
+        "schema": PARQUET_SCHEMA if has_shapes else _BOXES_SCHEMA,
         "normalised": rows.normalised,
         "lists_images": rows.images.declared is not None,
         "classes": None if classes.declared is None else listed,
     }
+    if has_shapes:
+        about["sized_by_shape"] = is_sized_by_shape(rows)
     _import_arrow().write_parquet(path, table_columns(rows), {_METADATA_KEY: json.dumps(about)})
 
 
@@ -63,15 +69,16 @@ def stated_in(path: str, schema: Any) -> FileMetadata:
         return FileMetadata()
     try:
         about = json.loads(text)
-        if about["schema"] == PARQUET_SCHEMA:
+        if about["schema"] in (_BOXES_SCHEMA, PARQUET_SCHEMA):
             listed = about["classes"]
             classes = None if listed is None else {entry.pop("id"): entry for entry in listed}
-            return FileMetadata(bool(about["normalised"]), classes, bool(about["lists_images"]))
+            stated = FileMetadata(bool(about["normalised"]), classes, bool(about["lists_images"]))
+            return stated._replace(sized_by_shape=bool(about.get("sized_by_shape")))
     except (ValueError, LookupError, TypeError, AttributeError) as error:
         raise InputError(f"{path} has damaged deteval metadata: {short_repr(text)}.") from error
     raise InputError(
-        f"{path} has format version {short_repr(about['schema'])}, and this deteval reads version "
-        f"{PARQUET_SCHEMA}. Upgrade deteval.",
+        f"{path} has format version {short_repr(about['schema'])}, and this deteval reads up to "
+        f"version {PARQUET_SCHEMA}. Upgrade deteval.",
         "unknown-version",
     )
 
@@ -93,6 +100,9 @@ FORMAT = Format(
     read,
     lambda source, options: source.kind == "parquet" or hasattr(source.data, "__arrow_c_stream__"),
     TABLE_CONVENTIONS,
+    ALL_SHAPES,
     aliases="pq",
-    writer=Writer(write, (*TABLE_HOLDS, "unused_classes"), "parquet"),
+    writer=Writer(
+        write, (*TABLE_HOLDS, "unused_classes", *ALL_SHAPES[1:], "oriented_polygons"), "parquet"
+    ),
 )

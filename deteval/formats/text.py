@@ -11,9 +11,10 @@ from typing import Any, NamedTuple, get_args
 import numpy as np
 
 from deteval._utils.arrays import BoolArray, FloatArray, IndexArray
+from deteval._utils.files import is_folder
 from deteval.choices import BoxFormat, ScorePosition
 from deteval.data import Annotations, Attributes, Categorical, Conventions, Metadata, parse_ids
-from deteval.errors import Finding, Hint, InputError, Log, pluralize, short_repr, suggest
+from deteval.errors import Finding, Hint, InputError, Log, short_repr, suggest
 from deteval.formats.base import Format, Source
 from deteval.formats.folders import sibling_folder
 from deteval.formats.infer import (
@@ -27,6 +28,7 @@ from deteval.formats.infer import (
 from deteval.formats.options import SourceOptions
 from deteval.formats.sidecars.class_names import names_beside
 from deteval.formats.text_files import is_number, number_columns, quoted, read_text_rows, require
+from deteval.formats.unscored import without_scores
 from deteval.tabular.cells import Cells
 
 _MAX_NAME_WORDS = 8
@@ -146,13 +148,6 @@ def build_from_lines(
         box_format, findings = infer_box_format(boxes, normalised, options, cells.origin, usual)
     findings += [*text.findings, *fields.findings]
     findings += stray_pixels(boxes, cells.origin) if normalised else []
-    if options.is_detections and "score" not in columns and len(cells):
-        columns["score"] = np.ones(len(cells))
-        message = (
-            f"{quoted(cells, 0)} has no score, so all {pluralize(len(cells), 'detection')} rank as "
-            f"equals and AP says little. {_SAVE_SCORES}"
-        )
-        findings.append(Finding("no-scores", message, len(cells)))
     form, unit = fields.form.format(FIELDS[box_format]), "normalised" if normalised else "pixels"
     folder, wants_names = folder_of(source), lines.are_numbered and options.names is None
     metadata = Metadata(
@@ -164,14 +159,17 @@ def build_from_lines(
         has_unread_shapes=fields.has_unread_shapes,
         keypoint_shape=fields.keypoint_shape,
     )
-    return options.kind.build(
+    rows = options.kind.build(
         cells.origin, text.image_by_file(), lines.classes, boxes, box_format, metadata,
         normalised=normalised, **columns,
     )  # fmt: skip
+    if "score" in columns or not len(cells):
+        return rows
+    return without_scores(rows, quoted(cells, 0), _SAVE_SCORES)
 
 
 def folder_of(source: Source) -> str:
-    return source.name if os.path.isdir(source.name) else os.path.dirname(source.name) or os.curdir
+    return source.name if is_folder(source.name) else os.path.dirname(source.name) or os.curdir
 
 
 def box_fields(lines: Lines, options: SourceOptions, usual: ScorePosition | None) -> Fields:
@@ -256,6 +254,7 @@ FORMAT = Format(
     read_text_labels,
     conventions=Conventions(one_file_per_image=True),
     aliases="txt",
-    also_means=("csv", "openimages"),
+    also_means=("csv", "openimages", "kitti", "visdrone", "mot"),
+    fields="class score x1 y1 x2 y2",
     is_fallback=True,
 )

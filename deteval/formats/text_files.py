@@ -4,24 +4,32 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Container, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
+from deteval._utils import parallel
 from deteval._utils.arrays import BoolArray, FloatArray, OffsetArray, offsets_of
 from deteval._utils.decoding import not_utf8
 from deteval._utils.files import read_bytes
-from deteval.data import Categorical, GroundTruth, parse_ids
+from deteval.data import Attributes, Categorical, GroundTruth, parse_ids
+from deteval.data.tables import encode_integers
 from deteval.errors import Finding, InputError, pluralize, short_repr, suggest
 from deteval.formats.base import Source
 from deteval.formats.folders import STRAY, image_ids
+from deteval.formats.options import SourceOptions
 from deteval.formats.unread_files import copied_files
 from deteval.tabular.cells import Cells, is_word, split_files
 
 DEVKIT_NAME = re.compile(r"(comp\d.*?_)?det_[a-z]+\d*_(.+)", re.IGNORECASE)
 _DOTA_HEADER = re.compile(r"(imagesource|gsd|acquisition dates):", re.IGNORECASE)
+_SAMPLE_ROWS = 200
+_FILES_PER_STEP = 1024
 _STARTS_NUMBER = np.isin(np.arange(256), list(b"0123456789+-."))
 
 
@@ -45,11 +53,17 @@ class TextRows(NamedTuple):
 
 def read_text_rows(source: Source) -> TextRows:
     name, paths = source.name, source.paths
-    contents = [read_bytes(path) for path in paths]
+    contents = []
+    for path in paths:
+        contents.append(read_bytes(path))
+        if len(contents) % _FILES_PER_STEP == 0:
+            parallel.report("Reading files", len(contents), len(paths))
     for path, content in zip(paths, contents, strict=True):
         if b"\0" in content[:8] and not STRAY.fullmatch(os.path.basename(path)):
             raise not_utf8(path, content)
-    cells = split_files(name, paths, contents, _separators(contents))
+    separators = _separators(contents)
+    contents = [_with_plain_numbers(content, separators) for content in contents]
+    cells = split_files(name, paths, contents, separators)
     cells = cells.without(cells.initials() == ord("#"))
     findings: list[Finding] = []
     numeric = _has_numbers(cells)
@@ -118,7 +132,7 @@ def require(cells: Cells, valid: BoolArray, expected: str) -> None:
 
 def _separators(contents: Sequence[bytes]) -> str:
     """Commas separate the cells, unless blanks or semicolons do and leave them inside numbers."""
-    for content in contents:
+    for content in filter(lambda content: b"," in content, contents):
         for line in content[:2000].splitlines():
             if len(re.findall(rb"\d+", line)) >= 4 and not line.startswith(b"#"):
                 fields = re.split(rb"[\s;|]+", line.strip())
@@ -128,6 +142,16 @@ def _separators(contents: Sequence[bytes]) -> str:
                 if line.count(b",") >= 3:
                     return ";,"
     return ";|"
+
+
+def _with_plain_numbers(content: bytes, separators: str) -> bytes:
+    """Without what a spreadsheet adds: quotes and, beside decimal commas, points for thousands."""
+    if b'"' in content:
+        content = re.sub(rb'"(-?[\d.]++)"', rb"\1", content)
+    if b"," in content and "," not in separators and re.search(rb"\d,\d", content):
+        ungrouped = re.sub(rb"(?<![\w.,])([1-9]\d{0,2})\.(\d{3})(?![\w.])", rb"\1\2", content)
+        return content if re.search(rb"\d\.\d", ungrouped) else ungrouped
+    return content
 
 
 def _has_numbers(cells: Cells) -> BoolArray:
@@ -167,3 +191,56 @@ def _without_prose(cells: Cells, numeric: BoolArray) -> tuple[Cells, list[Findin
         file=(np.cumsum(~stray, dtype=np.int32) - 1)[cells.origin.file],
     )
     return replace(cells, origin=origin), findings
+
+
+def usual_rows(source: Source) -> Cells:
+    """Of some rows from all over the files, those of the commonest length."""
+    cells = source.load(read_text_rows).cells
+    sample = cells.take(np.arange(0, len(cells), len(cells) // _SAMPLE_ROWS + 1))
+    return sample.without(sample.width != np.bincount(sample.width, minlength=1).argmax())
+
+
+def usual_numbers(source: Source, widths: Container[int]) -> FloatArray | None:
+    """The columns of the :func:`usual_rows`, if they have one of these lengths and only numbers."""
+    with suppress(InputError):  # a spoilt row is for the reader to report
+        sample = source.load(usual_rows)
+        if len(sample) and int(sample.width[0]) in widths:
+            is_numeric = np.all([is_number(sample, at) for at in range(sample.width[0])], axis=0)
+            if is_numeric.mean() > 0.5:
+                return number_columns(sample.without(~is_numeric), 0, sample.width[0]).T
+    return None
+
+
+def whole_numbers(cells: Cells, column: Any, name: str) -> NDArray[np.int64]:
+    values = cells.numbers(column, name)
+    require(
+        cells, (np.abs(values) < 2**53) & (values == np.floor(values)), f"a whole number for {name}"
+    )
+    return values.astype(np.int64)
+
+
+def numbered(values: NDArray[np.int64]) -> Categorical:
+    distinct, codes = encode_integers(values)
+    return Categorical(distinct.tolist(), codes)
+
+
+def refuse_scores(cells: Cells, values: FloatArray, options: SourceOptions) -> None:
+    """Refuse ground truth whose rows have scores, where it should have a flag or nothing."""
+    if not options.is_detections and (is_score := np.abs(values) % 1 > 0).any():
+        message = f"{quoted(cells, int(is_score.argmax()))} has a score, as detections do."
+        raise InputError(f"{message} Give the ground truth first.", "malformed-row")
+
+
+def number_attributes(cells: Cells, columns: Mapping[str, Any]) -> Attributes:
+    """Some columns by name, as whole numbers where all are."""
+    values = {name: cells.numbers(column, name) for name, column in columns.items()}
+    return Attributes(partial(_with_integers, values))
+
+
+def _with_integers(columns: Mapping[str, FloatArray]) -> dict[str, NDArray[Any]]:
+    with np.errstate(invalid="ignore"):
+        whole = {name: column.astype(np.int64) for name, column in columns.items()}
+    return {
+        name: whole[name] if (whole[name] == column).all() else column
+        for name, column in columns.items()
+    }

@@ -5,16 +5,17 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 
-from deteval._utils.files import extension_of
+from deteval._utils.files import extension_of, list_folder
 from deteval.data.names import IMAGE_EXTENSIONS, VIDEO_EXTENSIONS
-from deteval.errors import Finding, Log, pluralize, short_repr
-from deteval.formats.folders import STRAY
+from deteval.errors import Finding, InputError, Log, pluralize, short_repr, suggest
+from deteval.formats.folders import STRAY, files_in
 
 _NEVER_LABELS = {
     *IMAGE_EXTENSIONS, *VIDEO_EXTENSIONS,
-    "cache", "db", "html", "ini", "ipynb", "log", "md", "onnx", "pdf", "pt", "pth", "py", "sh",
-    "yaml", "yml",
+    "cache", "data", "db", "html", "ini", "ipynb", "log", "md", "onnx", "pdf", "pt", "pth", "py",
+    "sh", "yaml", "yml",
 }  # fmt: skip
 # Written beside the parts of a Parquet table.
 _MARKERS = re.compile(r"_(SUCCESS|metadata|common_metadata|committed_.*|started_.*)")
@@ -41,20 +42,38 @@ def report_unread_files(folder: str, read: Sequence[str], log: Log) -> None:
 
 
 def _unread(folder: str, read: set[str]) -> Iterator[str]:
-    for parent, subfolders, names in os.walk(folder):
-        subfolders[:] = [name for name in subfolders if not name.startswith((".", "__MACOSX"))]
-        for name in subfolders:
-            link = os.path.join(parent, name, "")
-            if os.path.islink(link[:-1]) and not any(path.startswith(link) for path in read):
-                names += (os.path.join(name, inner) for inner in next(os.walk(link), ((),) * 3)[2])
-        prefix = os.path.join(parent, "")
-        yield from (prefix + n for n in names if prefix + n not in read and _may_hold_labels(n))
+    subfolders, names = list_folder(folder)
+    prefix = os.path.join(folder, "")
+    yield from (prefix + n for n in names if prefix + n not in read and _may_hold_labels(n))
+    for inner in (prefix + name for name in subfolders):
+        with suppress(InputError):  # a folder that cannot be listed
+            if not os.path.islink(inner):
+                yield from _unread(inner, read)
+            elif not any(path.startswith(inner + os.sep) for path in read):
+                yield from filter(_may_hold_labels, files_in(inner))  # no deeper: it may lead back
 
 
 def _may_hold_labels(path: str) -> bool:
     name = os.path.basename(path)
-    is_known = name.startswith((".", "~$")) or STRAY.fullmatch(name) or _MARKERS.fullmatch(name)
+    is_known = STRAY.fullmatch(name) or _MARKERS.fullmatch(name)
     return not is_known and extension_of(name) not in _NEVER_LABELS
+
+
+def odd_files(foreign: Sequence[str], empty: Sequence[str]) -> Iterator[Finding]:
+    """Findings for the files of a folder that are of another format, or have no content."""
+    if others := [path for path in foreign if not STRAY.fullmatch(os.path.basename(path))]:
+        message = (
+            f"{others[0]} is not of the format of the other files, and went unread "
+            f"({pluralize(len(others), 'such file')}). If it holds boxes, convert it."
+        )
+        yield Finding("unread-files", message, len(others))
+    if empty:
+        message = (
+            f"{empty[0]} is empty, and was read as an image without objects "
+            f"({pluralize(len(empty), 'such file')}). If it was cut off, write it again; if "
+            "not, list the image with "
+        )
+        yield Finding("empty-files", message + suggest("{} instead.", "image_list"), len(empty))
 
 
 def copied_files(

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Sequence
-from xml.etree.ElementTree import Element, SubElement, indent, tostring
+from xml.etree.ElementTree import Element, SubElement
 
 import numpy as np
 
@@ -20,60 +18,71 @@ from deteval.data import (
 )
 from deteval.errors import InputError, short_repr
 from deteval.formats.base import Format, Source, Writer
-from deteval.formats.folders import checked_file_names, image_ids, label_file_stems
+from deteval.formats.drawn.objects import DrawnObjects
+from deteval.formats.drawn.rows import build_rows
+from deteval.formats.drawn.shapes import Shape, polygon, turned_box
+from deteval.formats.folders import image_ids
 from deteval.formats.infer import FIELDS, is_normalised
 from deteval.formats.options import SourceOptions
-from deteval.formats.row_builder import RowBuilder, around_turned_box
 from deteval.formats.text import read_text_labels, split_lines
 from deteval.formats.text_files import DEVKIT_NAME, named_after_classes, read_text_rows, require
-from deteval.formats.xml_files import only_root, parse_xml
+from deteval.formats.text_writing import files_by_class, label_file_stems
+from deteval.formats.xml_files import add_children, only_root, parse_xml, xml_document
 from deteval.shapes.boxes import convert_boxes
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
-_NOT_IN_XML = re.compile("[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 def read_annotations(source: Source, options: SourceOptions) -> Annotations:
-    builder = RowBuilder(source, options)
-    for file, image in enumerate(image_ids(source.name, source.paths)):
-        root = parse_xml(source.paths[file]) if len(source.paths) > 1 else source.load(only_root)
-        builder.file = file
-        if root.tag == "annotation" or root.find("object") is not None:
-            _add_objects(builder, image, root)
-    if not builder.images:
+    objects = DrawnObjects(source, options)
+    with objects.reporting_errors("Pascal VOC XML"):
+        for file, image in enumerate(image_ids(source.name, source.paths)):
+            path, objects.file, objects.number = source.paths[file], file, 0
+            root = parse_xml(path) if len(source.paths) > 1 else source.load(only_root)
+            if root.tag == "annotation" or root.find("object") is not None:
+                _add_objects(objects, image, root)
+    if not objects.images:
         raise InputError(
-            f"{source.paths[file]} starts with the element {short_repr(root.tag)}. Expected Pascal "
-            "VOC files (annotation) or one CVAT file (annotations).",
+            f"{path} starts with the element {short_repr(root.tag)}. Expected Pascal VOC files "
+            "(annotation) or one CVAT file (annotations).",
             "unknown-format",
         )
-    return builder.build("Pascal VOC XML")
+    return build_rows(objects, "Pascal VOC XML", used=("name", "deleted", *_CORNERS))
 
 
-def _add_objects(builder: RowBuilder, image: str, root: Element) -> None:
+def _add_objects(objects: DrawnObjects, image: str, root: Element) -> None:
     size = root.findtext("size/width"), root.findtext("size/height")
-    builder.add_image(image, root.findtext("filename"), *size)
+    objects.add_image(image, root.findtext("filename"), *size)
     # A person's head and hands are `part`s with boxes of their own, so only children count.
     for number, element in enumerate(root.findall("object") or root.findall("*/object"), 1):
-        builder.number, box = number, element.find("bndbox")
-        extra = {child.tag: child.text for child in element if not len(child)}
+        objects.number, label, box = number, element.findtext("name"), element.find("bndbox")
+        fields = {child.tag: child.text for child in element if not len(child)}
         for given in element.findall("attributes/attribute"):  # as CVAT writes them
-            extra.setdefault((given.findtext("name") or "").lower(), given.findtext("value"))
-        if extra.pop("deleted", None) == "1":
+            fields.setdefault((given.findtext("name") or "").lower(), given.findtext("value"))
+        if fields.get("deleted") == "1":
             continue
-        corners: Sequence[object]
-        if box is not None:
-            corners = [box.findtext(tag) for tag in _CORNERS]
-        elif (turned := element.find("robndbox")) is not None:  # roLabelImg's, in radians
-            builder.n_outlines += 1
-            tags = ("cx", "cy", "w", "h", "angle")
-            corners = around_turned_box(*(builder.parse(turned.findtext(t), t) for t in tags))
-        elif points := element.findall("polygon/pt"):  # LabelMe's own XML
-            builder.n_outlines += 1
-            corners = builder.bounding_box([(pt.findtext("x"), pt.findtext("y")) for pt in points])
+        shape = (
+            _outline(objects, element) if box is None or objects.options.shapes != "boxes" else None
+        )
+        if shape:
+            objects.add_shape(label, shape, fields)
         else:
-            corners = [extra.pop(tag, None) for tag in _CORNERS]
-        builder.add(image, element.findtext("name"), corners, extra)
-        extra.pop("name", None)
+            objects.add(
+                label, list(map(fields.get if box is None else box.findtext, _CORNERS)), fields
+            )
+
+
+def _outline(objects: DrawnObjects, element: Element) -> Shape | None:
+    def numbers(parent: Element, *tags: str) -> list[float]:
+        return [objects.parse(parent.findtext(tag), tag) for tag in tags]
+
+    if (turned := element.find("robndbox")) is not None:  # roLabelImg's, in radians
+        return turned_box(*numbers(turned, "cx", "cy", "w", "h", "angle"))
+    if points := element.findall("polygon/pt"):  # LabelMe's own XML
+        return polygon(numbers(point, "x", "y") for point in points)
+    if (listed := element.find("polygon/x1/..")) is not None:  # Roboflow's
+        return polygon(numbers(listed, f"x{n}", f"y{n}") for n in range(1, len(listed) // 2 + 1))
+    return None
 
 
 def sniff_results(source: Source, options: SourceOptions) -> bool:
@@ -113,55 +122,31 @@ def write(rows: Annotations, path: str, truth: GroundTruth | None) -> None:
     if isinstance(rows, GroundTruth):
         write_folder(path, _annotation_files(rows, corners.tolist()))
     elif isinstance(rows, Detections):
-        write_folder(path, _result_files(rows, np.column_stack([rows.score, corners]).tolist()))
+        write_folder(path, files_by_class(rows, corners, "comp4_det_test_"))
 
 
 def _annotation_files(truth: GroundTruth, corners: list[list[float]]) -> dict[str, str]:
     roots = [Element("annotation") for _ in truth.images.ids]
     for root, name, size in zip(roots, truth.images.names, truth.images.sizes, strict=True):
-        _add_children(root, filename=name)
+        add_children(root, filename=name)
         if not np.isnan(size).any():
-            _add_children(SubElement(root, "size"), width=size[0], height=size[1], depth=3)
+            add_children(SubElement(root, "size"), width=size[0], height=size[1], depth=3)
     for image, label, difficult, box in zip(
         truth.image, truth.label, truth.difficult, corners, strict=True
     ):
         element = SubElement(roots[image], "object")
-        _add_children(element, name=truth.classes.names[label], difficult=int(difficult))
-        _add_children(SubElement(element, "bndbox"), **dict(zip(_CORNERS, box, strict=True)))
-    for root in roots:
-        indent(root)
+        add_children(element, name=truth.classes.names[label], difficult=int(difficult))
+        add_children(SubElement(element, "bndbox"), **dict(zip(_CORNERS, box, strict=True)))
     stems = zip(label_file_stems(truth), roots, strict=True)
-    return {f"{stem}.xml": tostring(root, "unicode") + "\n" for stem, root in stems}
-
-
-def _add_children(parent: Element, **values: str | float) -> None:
-    for tag, value in values.items():
-        text = _NOT_IN_XML.sub(" ", value) if isinstance(value, str) else _shortest(value)
-        SubElement(parent, tag).text = text
-
-
-def _result_files(detections: Detections, numbers: list[list[float]]) -> dict[str, str]:
-    # In quotes, a name such as "photo 1" is not taken for a name and a number.
-    stems = [
-        '"' + stem.replace('"', '""') + '"' if re.search(r'[\s,;|"#]', stem) else stem
-        for stem in label_file_stems(detections)
-    ]
-    names = checked_file_names(detections.classes.names, "class")
-    lines: list[list[str]] = [[] for _ in names]
-    for image, label, row in zip(detections.image.tolist(), detections.label, numbers, strict=True):
-        lines[label].append(f"{stems[image]} {' '.join(map(_shortest, row))}\n")
-    return {f"comp4_det_test_{name}.txt": "".join(lines[at]) for at, name in enumerate(names)}
-
-
-def _shortest(number: float) -> str:
-    return repr(float(number)).removesuffix(".0")
+    return {f"{stem}.xml": xml_document(root) for stem, root in stems}
 
 
 _WRITER = Writer(write, holds=("sizes", "difficult"), coordinates="pixels")
 ANNOTATIONS = Format(
     read_annotations,
     conventions=Conventions(one_file_per_image=True),
-    aliases="vocxml pascal pascalvoc pascalvocxml xml imagenet",
+    shapes=("boxes", "outlines"),
+    aliases="vocxml pascal pascalvoc pascalvocxml xml imagenet labelimg rolabelimg",
     also_means=("cvat", "voc-results", "text"),
     is_fallback=True,
     writer=_WRITER,

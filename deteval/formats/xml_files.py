@@ -1,14 +1,17 @@
-"""Parses XML label files safely."""
+"""Parses XML label files safely, and writes them."""
 
 from __future__ import annotations
 
 import re
-from xml.etree.ElementTree import Element, TreeBuilder
+from xml.etree.ElementTree import Element, SubElement, TreeBuilder, indent, tostring
 from xml.parsers import expat
 
 from deteval._utils.files import read_bytes
 from deteval.errors import InputError, short_repr
 from deteval.formats.base import Source
+from deteval.tabular.numbers import shortest
+
+_NOT_IN_XML = re.compile("[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 def only_root(source: Source) -> Element:
@@ -47,3 +50,18 @@ def parse_xml(path: str) -> Element:
     for element in root.iter():
         element.tag = element.tag.lower()
     return root
+
+
+def add_children(parent: Element, /, **values: str | float) -> None:
+    for tag, value in values.items():
+        SubElement(parent, tag).text = xml_text(value)
+
+
+def xml_text(value: str | float) -> str:
+    """Text without the characters that XML cannot hold, or a number at its shortest."""
+    return _NOT_IN_XML.sub(" ", value) if isinstance(value, str) else shortest(value)
+
+
+def xml_document(root: Element) -> str:
+    indent(root)
+    return tostring(root, "unicode") + "\n"

@@ -11,6 +11,7 @@ import numpy as np
 
 from deteval._utils.arrays import BoolArray, FloatArray, IndexArray, is_missing
 from deteval.data import Annotations, Detections, GroundTruth, Rows
+from deteval.data.regions import region_flags
 from deteval.errors import Finding, InputError, pluralize, suggest
 from deteval.shapes.base import Shapes
 
@@ -68,6 +69,7 @@ class Geometry(ABC):
     coco_rules: Mapping[str, Any] = {}  # where COCO's protocol differs for it
     recall_by_iou = False  # COCO's summary gives AR at IoU 0.5 and 0.75, not for each cap
     scales_by_area = False  # an object's area enters the overlap
+    has_four_corners = False  # its shapes are boxes that may be turned, so a plain box is one
     in_pycocotools = True
 
     @abstractmethod
@@ -117,7 +119,7 @@ class Geometry(ABC):
 
 def crowd_flags(truth: GroundTruth, rules: OverlapRules) -> BoolArray:
     """The objects that the protocol treats as regions that hold many."""
-    return truth.crowd & (rules.crowds != "object")
+    return region_flags(truth) if rules.crowds == "object" else truth.crowd
 
 
 def with_shapes(rows: Rows, shapes: Shapes, sized_by_shape: bool) -> Rows:

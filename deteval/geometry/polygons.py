@@ -25,6 +25,7 @@ from deteval.shapes.polygons import Polygons
 class PolygonGeometry(Geometry):
     noun, key, shape_type = "polygons", "polygons", Polygons
     own_rules = ("obb_overlap",)
+    has_four_corners = True
     in_pycocotools = False
 
     def prepare(self, rows: Rows, rules: OverlapRules) -> tuple[Rows, list[Finding]]:

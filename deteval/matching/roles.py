@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from deteval._utils import parallel
 from deteval._utils.arrays import BoolArray, FloatArray, IndexArray
 from deteval.data import Detections, GroundTruth
+from deteval.data.regions import region_flags
 from deteval.geometry.base import crowd_flags
 from deteval.matching._greedy import FALLBACK, IGNORED, REUSABLE
 from deteval.matching.selection import discarded_objects, listed_in_image
@@ -23,7 +24,7 @@ def object_roles(truth: GroundTruth, protocol: Protocol) -> NDArray[np.uint8]:
     """The matcher's IGNORED, FALLBACK and REUSABLE bits, shape (area range, object)."""
     crowd = crowd_flags(truth, protocol)
     ignored = discarded_objects(truth, protocol) | (object_weights(truth, protocol) == 0)
-    ignored |= crowd & (protocol.crowds == "ignore")
+    ignored |= crowd & (protocol.crowds == "ignore") | region_flags(truth)
     ignored |= truth.ignore & protocol.ignore_flagged
     ignored |= protocol.geometry.ignored_objects(truth, protocol)
     ignored = ignored | _outside(truth.area, protocol, truth.normalised)

@@ -14,7 +14,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from deteval._utils import parallel
-from deteval._utils.files import PathLike
+from deteval._utils.files import PathLike, is_file, open_stream
 from deteval.align.pairing import pair_images
 from deteval.data import GroundTruth, Id
 from deteval.errors import InputError
@@ -57,10 +57,10 @@ def load_pictures(folder: PathLike, truth: GroundTruth, ids: Sequence[Id]) -> di
     def load(image_id: Id) -> Picture:
         if (path := paths.get(image_id)) is None:
             return Picture(problem=not_found)
-        if not Path(os.path.realpath(path)).is_relative_to(root) or not os.path.isfile(path):
+        if not Path(os.path.realpath(path)).is_relative_to(root) or not is_file(path):
             return Picture(problem="the picture is a link out of the folder, or no plain file")
         try:
-            with Image.open(path, formats=formats) as image:
+            with open_stream(path) as file, Image.open(file, formats=formats) as image:
                 return _reduced(image, sizes.get(image_id, [np.nan] * 2), max_bytes)
         except Exception:  # Pillow's decoders raise errors of many types on damaged files
             return Picture(problem="the picture cannot be read")

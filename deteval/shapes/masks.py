@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from deteval._utils import parallel
-from deteval._utils.arrays import FloatArray, OffsetArray, as_array, offsets_of
+from deteval._utils.arrays import BoolArray, FloatArray, OffsetArray, as_array, offsets_of
 from deteval.errors import InputError
 from deteval.shapes import _rle
 from deteval.shapes.base import Shapes
@@ -175,6 +175,9 @@ class Segmentations(Shapes):
     def bounds(self) -> FloatArray:
         return self.polygons.bounds() + self.masks.bounds()
 
+    def areas(self) -> FloatArray:
+        return self.polygons.areas() + self.masks.areas()
+
     def scaled(self, factors: FloatArray) -> Self:
         return type(self)(self.polygons.scaled(factors), self.masks)
 
@@ -209,3 +212,14 @@ def encode_bitmap(mask: Any) -> dict[str, Any]:
         if (inside & (bitmap != full)).any():
             raise ValueError("it holds values between inside and outside: threshold it first")
     return codec.encode(np.asfortranarray(inside).view(np.uint8))
+
+
+def rle_of_patch(bitmap: BoolArray, left: int, top: int, width: int, height: int) -> dict[str, Any]:
+    """The plain RLE of an image that is empty but for a patch. No full bitmap is made."""
+    inside = bitmap[max(-top, 0) : max(height - top, 0), max(-left, 0) : max(width - left, 0)]
+    x, y = np.nonzero(np.diff(inside.T, axis=1, prepend=False, append=False))
+    edges, repeats = np.unique((x + max(left, 0)) * height + y + max(top, 0), return_counts=True)
+    # A run that ends at the foot of a column goes on at the head of the next.
+    edges = edges[(repeats == 1) & (edges < width * height)]
+    counts = np.diff(edges, prepend=0, append=width * height)
+    return {"size": [height, width], "counts": counts.tolist()}

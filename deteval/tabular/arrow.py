@@ -15,7 +15,7 @@ from pyarrow import parquet
 
 from deteval._utils import parallel
 from deteval._utils.arrays import MISSING, BoolArray, FloatArray, IndexArray
-from deteval._utils.files import HeldFile, PathLike, atomic_write
+from deteval._utils.files import HeldFile, PathLike, atomic_write, hold_if_packed
 from deteval.data import Origin, encode_ids
 from deteval.errors import InputError
 from deteval.tabular.header import column_key
@@ -90,15 +90,15 @@ def read_parquet(
         table = pa.concat_tables(parts, promote_options="permissive")
     if len(parts) == 1:
         return ArrowTable(table, Origin(name))
-    numbers = np.concatenate([np.arange(1, len(part) + 1) for part in parts])
     file = np.arange(len(parts)).repeat(list(map(len, parts)))
-    return ArrowTable(table, Origin(name, numbers=numbers, files=tuple(paths), file=file))
+    return ArrowTable(table, Origin.in_files(name, "row", paths, file))
 
 
 def read_row_groups(
     path: str, groups: Sequence[int] | None = None, keys: Container[str] | None = None
 ) -> Any:
     """Some or all rows of a file. A column whose name is not in `keys` holds only nulls."""
+    path = hold_if_packed(path)
     source = pa.BufferReader(path.content) if isinstance(path, HeldFile) else path
     metadata = parquet.read_metadata(source)
     schema = metadata.schema.to_arrow_schema()

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from deteval._utils.decoding import not_utf8, refuse_binary
 from deteval.errors import InputError, short_repr
 
-_SEPARATORS = (",", ";", "\t", "|", " ")
+SEPARATORS = (",", ";", "\t", "|", " ")
 _MAX_TITLE_LINES = 50
 _LINE = re.compile(rb"(?=.)([^\r\n]*)(?:\r\n?|\n|$)", re.DOTALL)
 FORMULA_GUARD = re.compile(r"^'(?=[-=+@])")  # what `spreadsheet_text` adds
@@ -86,7 +86,7 @@ def find_header(name: str, head: bytes, headers: Iterable[str]) -> HeaderRow:
     if b"\0" in head[:1024]:
         raise not_utf8(name, head)
     wanted = set(map(column_key, headers))
-    separators: Sequence[str] = _SEPARATORS
+    separators: Sequence[str] = SEPARATORS
     end = len(codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else 0
     best, best_rank, seen = None, (0, False, 0), 0
     for number, found in enumerate(_LINE.finditer(head, end), 1):

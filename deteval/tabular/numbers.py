@@ -81,6 +81,11 @@ def parse_values(words: Sequence[Any]) -> list[Any]:
     return [word or None for word in words]
 
 
+def shortest(number: float) -> str:
+    """The shortest text that gives the number back."""
+    return repr(float(number)).removesuffix(".0")
+
+
 def _decimal_mark(words: Sequence[str]) -> str:
     """The decimal mark of the first word that leaves no doubt, or nothing."""
     for word in words:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -11,14 +12,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from deteval._utils import parallel
-from deteval._utils.arrays import BoolArray, FloatArray, IndexArray
+from deteval._utils.arrays import MISSING, BoolArray, FloatArray, IndexArray
 from deteval.data import Categorical, Origin, parse_ids
+from deteval.data.attributes import Loader
 from deteval.data.flags import parse_flag
 from deteval.data.names import other_spellings
 from deteval.data.tables import encode_integers
-from deteval.errors import InputError
+from deteval.errors import InputError, short_repr
 from deteval.tabular.header import Header
-from deteval.tabular.numbers import parse_values
+from deteval.tabular.numbers import parse_number, parse_values
 
 
 class Table(Header, ABC):
@@ -48,6 +50,24 @@ class Table(Header, ABC):
         for at, values in enumerate(parallel.imap(self.numbers, columns)):
             matrix[:, at] = values
         return matrix
+
+    def boxes(self, column: int) -> FloatArray:
+        """Four numbers for each row, from cells such as [1, 2, 3, 4]."""
+        words, codes = self.factorize(column)
+        boxes = np.full((len(words), 4), MISSING)
+        for index, word in enumerate(words):
+            numbers = list(map(parse_number, re.findall(r"[^\s,;\[\]()'\"]+", word)))
+            if len(numbers) == 4 and None not in numbers:
+                boxes[index] = numbers
+            elif numbers:
+                location = self.location(int(np.argmax(codes == index)))
+                found = short_repr(word)
+                raise InputError(f"{location}: expected a box of four numbers, found {found}.")
+        return boxes[codes]
+
+    def snapshot(self, names: Sequence[str]) -> Loader | None:
+        """Some columns to keep for later, if the table has no file that can be read again."""
+        return None
 
     def location(self, row: int) -> str:
         """The row's file and line."""

@@ -1,8 +1,13 @@
 """What every entry of the registry of formats must do, and that one module adds an entry."""
 
+import codecs
+import gzip
 import json
 import pickle
 import re
+import warnings
+import zipfile
+from contextlib import suppress
 from io import BytesIO
 
 import numpy as np
@@ -28,6 +33,8 @@ def parquet_bytes(**row):
 # One box in each format: (25, 25) to (75, 50) on an image of 100 by 100 pixels.
 BOX = [25, 25, 50, 25]
 CORNERS = {"xmin": 25, "ymin": 25, "xmax": 75, "ymax": 50}
+XY = {"x1": 25, "y1": 25, "x2": 75, "y2": 50}
+CENTRED = {"x": 50, "y": 37.5, "width": 50, "height": 25}
 RECORD = {"image_id": 1, "category_id": 1, "bbox": BOX}
 XML_BOX = "".join(f"<{key}>{value}</{key}>" for key, value in CORNERS.items())
 SAMPLES = {
@@ -50,6 +57,54 @@ SAMPLES = {
     "yolo-segment": ("gt", "set/a.txt", "0 .25 .25 .75 .25 .75 .5\n"),
     "yolo-pose": ("gt", "set/a.txt", "0 0.5 0.375 0.5 0.25 0.3 0.3 2 0.6 0.4 2\n"),
     "text": ("gt", "set/a.txt", "cat 25 25 50 25\n"),
+    "label-studio": ("gt", "a.json", [{"data": {"image": "a.jpg"}, "annotations": [{"result": [{
+        "original_width": 100, "original_height": 100,
+        "value": {"x": 25, "y": 25, "width": 50, "height": 25, "rectanglelabels": ["cat"]},
+    }]}]}]),
+    "via": ("gt", "a.json", {"a.jpg1": {"filename": "a.jpg", "regions": [{
+        "shape_attributes": {"name": "rect", "x": 25, "y": 25, "width": 50, "height": 25},
+        "region_attributes": {"animal": "cat"},
+    }]}}),
+    "supervisely": ("gt", "set/a.jpg.json", {"size": {"width": 100, "height": 100}, "objects": [
+        {"classTitle": "cat", "points": {"exterior": [[25, 25], [74, 49]]}}
+    ]}),
+    "createml": ("gt", "a.json", [
+        {"image": "a.jpg", "annotations": [{"label": "cat", "coordinates": CENTRED}]}
+    ]),
+    "huggingface": ("gt", "metadata.jsonl",
+                    {"file_name": "a.jpg", "objects": {"bbox": [BOX], "categories": [0]}}),
+    "crowdhuman": ("gt", "a.odgt", {"ID": "a", "gtboxes": [{"tag": "person", "fbox": BOX}]}),
+    "bdd100k": ("gt", "a.json", [{"name": "a.jpg", "labels": [{"category": "car", "box2d": XY}]}]),
+    "darknet-json": ("dt", "result.json", [{"frame_id": 1, "filename": "a.jpg", "objects": [{
+        "class_id": 0, "confidence": 0.9,
+        "relative_coordinates": {"center_x": 0.5, "center_y": 0.375, "width": 0.5, "height": 0.25},
+    }]}]),
+    "roboflow": ("dt", "set/a.json",
+                 {"predictions": [CENTRED | {"class": "cat", "confidence": 1}]}),
+    "ultralytics-results": ("dt", "set/a.json",
+                            [{"name": "cat", "class": 0, "confidence": 0.9, "box": XY}]),
+    "records": ("dt", "a.json", [{"image": "a", "label": "cat", "score": 0.9} | CORNERS]),
+    "kaggle": ("dt", "a.csv", "ImageId,PredictionString\na,cat 0.9 25 25 50 25\n"),
+    "retinanet": ("gt", "a.csv", "a.jpg,25,25,75,50,cat\n"),
+    "kitti": ("gt", "set/a.txt", "Car 0.00 0 -1.3 25 25 75 50 1.5 1.6 3.9 2.1 1.5 21.4 -1.2\n"),
+    "visdrone": ("gt", "set/a.txt", "25,25,50,25,1,4,0,1\n"),
+    "mot": ("gt", "gt.txt", "1,1,25,25,50,25,1,1,0.8\n"),
+    "qwen2-vl": ("dt", "set/a.txt", "cat(250,250),(750,500)"),
+    "qwen2.5-vl": ("dt", "a.jsonl", {
+        "image": "a", "model": "Qwen2.5-VL-7B", "input_width": 200, "input_height": 200,
+        "answer": '[{"bbox_2d": [50, 50, 150, 100], "label": "cat"}]',
+    }),
+    "qwen3-vl": ("dt", "a.jsonl", {
+        "image": "a", "model": "Qwen/Qwen3-VL-8B",
+        "answer": '[{"bbox_2d": [250, 250, 750, 500], "label": "cat"}]',
+    }),
+    "gemini": ("dt", "set/a.json", [{"box_2d": [250, 250, 500, 750], "label": "cat"}]),
+    "paligemma": ("dt", "set/a.txt", "<loc0256><loc0256><loc0512><loc0768> cat"),
+    "florence-2": ("dt", "set/a.json", {"<OD>": {"bboxes": [[25, 25, 75, 50]], "labels": ["cat"]}}),
+    "deepseek-vl2": ("dt", "set/a.txt",
+                     "<|ref|>cat<|/ref|><|det|>[[249.75, 249.75, 749.25, 499.5]]<|/det|>"),
+    "moondream": ("dt", "set/a.json",
+                  {"objects": [{"x_min": 0.25, "y_min": 0.25, "x_max": 0.75, "y_max": 0.5}]}),
 }  # fmt: skip
 WRITABLE = [name for name in FORMATS if get_format(name).writer]
 
@@ -65,8 +120,10 @@ def sample(request, tmp_path):
     return request.param, role, tmp_path / name.partition("/")[0], file
 
 
-def read_sample(name, role, path):
-    layout = {"gt_box_format": "xywh"} if name == "text" else {}  # one line cannot show it
+def read_sample(name, role, path, like=None):
+    layout = (
+        {"gt_box_format": "xywh"} if (like or name) in ("text", "kaggle") else {}
+    )  # one line cannot show it
     return deteval.read(path, name, scored=role == "dt", **layout)
 
 
@@ -90,6 +147,53 @@ def test_it_is_detected_unless_it_must_be_named(sample):
     assert (detected == name) == bool(format.sniff or format.is_fallback or name == "parquet")
 
 
+def test_no_other_format_takes_it(sample):
+    """Where two recognise a sample, the registry's order must give it to its own."""
+    name, role, path, _ = sample
+    for side in ("gt", "dt") if role == "gt" else (role,):
+        detected = detect_format(open_source(path, SourceOptions(side)), SourceOptions(side))
+        assert detected == ("yolo" if name.startswith("yolo-") else name)
+
+
+RESAVED = {
+    "mark": lambda content: codecs.BOM_UTF8 + content,
+    "crlf": lambda content: content.replace(b"\n", b"\r\n") + b"\r\n\r\n",
+    "gzip": gzip.compress,
+}
+
+
+@pytest.mark.parametrize("resave", RESAVED)
+def test_a_copy_that_was_saved_again_reads_alike(sample, resave):
+    name, role, path, file = sample
+    if name == "parquet" and resave != "gzip":
+        return
+    before = read_sample(name, role, path)
+    file.write_bytes(RESAVED[resave](file.read_bytes()))
+    after = read_sample(name if name.startswith("yolo-") else None, role, path, like=name)
+    assert (after.boxes.tolist(), after.classes.ids) == (before.boxes.tolist(), before.classes.ids)
+
+
+@pytest.mark.parametrize("respell", [bytes.upper, bytes.lower, bytes.title])
+def test_a_copy_in_another_letter_case_is_not_misread(sample, respell):
+    name, role, path, file = sample
+    file.write_bytes(respell(file.read_bytes()))
+    with suppress(InputError):
+        rows = read_sample(name if name.startswith("yolo-") else None, role, path, like=name)
+        is_named = "unreadable-answers" in [finding.code for finding in rows.metadata.findings]
+        assert (rows.boxes * (100 if rows.normalised else 1)).tolist() == [BOX] * (not is_named)
+
+
+def test_it_reads_from_a_zip_file(sample, tmp_path):
+    name, role, path, file = sample
+    with zipfile.ZipFile(tmp_path / "export.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.write(file, f"export/{file.relative_to(tmp_path)}")
+        archive.writestr("__MACOSX/export/._a.txt", b"\0\5")
+    packed = read_sample(name, role, tmp_path / "export.zip")
+    assert packed.boxes.tolist() == read_sample(name, role, path).boxes.tolist()
+    assert "export.zip" in packed.location(0)
+    assert dict(packed.attributes).keys() == read_sample(name, role, path).attributes.keys()
+
+
 @pytest.mark.parametrize("content", [b"{<\x00\xff", b"[[1]]", b"<a>1</a>", b"1 2\n3\n"])
 def test_it_refuses_other_content_by_the_name_of_the_file(sample, content):
     name, role, path, file = sample
@@ -104,23 +208,58 @@ def test_it_refuses_other_content_by_the_name_of_the_file(sample, content):
 
 
 @pytest.mark.parametrize("name", FORMATS)
-def test_its_names_lead_to_it_and_it_is_documented(name, fixtures):
+def test_its_names_lead_to_it(name):
     aliases = get_format(name).aliases.split()
     assert {format_named(word) for word in (name, name.upper(), *aliases)} == {name}
     assert set(get_format(name).also_means) <= FORMATS.keys()
-    page = (fixtures.parent / "docs" / "formats.md").read_text()
-    assert re.search(rf"^\| [^|]*`{name}`", page, re.MULTILINE)
+
+
+def test_the_manual_lists_exactly_the_registry(fixtures):
+    def names_in_tables(page, heading):
+        text = (fixtures.parent / "docs" / page).read_text()
+        tables = re.findall(rf"^\| {heading} \|.*\n((?:\|.*\n)+)", text, re.MULTILINE)
+        first_cells = [row.split("|")[1] for table in tables for row in table.splitlines()]
+        return re.findall("`(.+?)`", " ".join(first_cells))
+
+    read = names_in_tables("formats.md", "Format") + names_in_tables("language-models.md", "Format")
+    assert sorted(read) == sorted(FORMATS)
+    assert sorted(names_in_tables("converting.md", "`--to`")) == sorted(WRITABLE)
+
+
+HELD = {
+    "sizes": lambda rows: rows.images.sizes.tolist(),
+    "unused_classes": lambda rows: sorted(rows.classes.names),
+    "area": lambda rows: rows.area.tolist(),
+    **{
+        flag: lambda rows, flag=flag: getattr(rows, flag).tolist()
+        for flag in ("crowd", "ignore", "difficult")
+    },
+}
 
 
 @pytest.mark.parametrize("name", WRITABLE)
-def test_what_it_writes_it_reads(name, fixtures, tmp_path):
-    writer, original = get_format(name).writer, deteval.read(fixtures / "formats" / "voc")
+def test_what_it_says_it_holds_comes_back_and_the_rest_is_named(name, tmp_path):
+    writer = get_format(name).writer
     assert set(writer.holds) <= set(FEATURES)
+    extras = [{"iscrowd": 1}, {"ignore": 1}, {"difficult": 1}, {"area": 7}]
+    images = [{"id": n, "file_name": f"{n}a.jpg", "width": 128, "height": 64 * n} for n in (1, 2)]
+    original = deteval.read({
+        "images": images,
+        "categories": [{"id": 1, "name": "cat"}, {"id": 2, "name": "unused"}],
+        "annotations": [RECORD | {"bbox": [8 * n, 8, 32, 16]} | e for n, e in enumerate(extras)],
+    })  # fmt: skip
     path = tmp_path / (f"out.{writer.extension}" if writer.extension else "out")
-    deteval.write(original, path, name)
-    detections, sizes = fixtures / "formats" / "dt.csv", fixtures / "formats" / "sizes.csv"
-    before, after = (deteval.evaluate(gt, detections, image_sizes=sizes) for gt in (original, path))
-    np.testing.assert_array_equal(after.ap, before.ap)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        deteval.write(original, path, name)
+    assert len(caught) == len(HELD.keys() - set(writer.holds))
+    back = deteval.read(path)
+    assert (
+        back.boxes * ([128, 64] * 2 if back.normalised else np.ones(4))
+    ).tolist() == original.boxes.tolist()
+    assert len(back.images) == 2
+    for feature in HELD.keys() & set(writer.holds):
+        assert HELD[feature](back) == HELD[feature](original), feature
 
 
 def test_one_module_and_one_line_add_a_format(monkeypatch, cli, fixtures, tmp_path):
@@ -135,3 +274,30 @@ def test_one_module_and_one_line_add_a_format(monkeypatch, cli, fixtures, tmp_pa
     assert cli("convert", dt, tmp_path / "dt.csv", "--to", "csv").status == 0
     assert cli("convert", tmp_path / "dt.csv", tmp_path / "back.toy", "--to", "toy").status == 0
     assert deteval.evaluate(gt, tmp_path / "back.toy").mmap == result.mmap
+
+
+ODD_VALUES = [None, True, -1, 1e308, 10**400, "", "x", [], [[]], [1], {}, {"a": None}]
+
+
+def spoilt(value):
+    """Copies of a JSON value in which one part is absent, or something else."""
+    yield from ODD_VALUES
+    if isinstance(value, dict):
+        for key, inner in value.items():
+            yield {name: part for name, part in value.items() if name != key}
+            yield from (value | {key: changed} for changed in spoilt(inner))
+    elif isinstance(value, list) and value:
+        yield from ([changed, *value[1:]] for changed in spoilt(value[0]))
+        yield from ([*value, odd] for odd in ODD_VALUES)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", [n for n in FORMATS if not isinstance(SAMPLES[n][2], str | bytes)])
+def test_spoilt_json_is_read_or_refused_without_a_traceback(name, files):
+    role, file, content = SAMPLES[name]
+    for value in spoilt(content):
+        files({file: json.dumps(value)})
+        for format in (name, None):
+            with suppress(InputError):
+                rows = deteval.read(file, format, scored=(role == "dt") if format else None)
+                assert all(len(column) == len(rows) for column in rows.attributes.values())

@@ -50,7 +50,7 @@ def test_paths_that_are_nearly_right(tmp_path):
     (tmp_path / "set/data.yaml").write_text(json.dumps({"val": "images/val", "names": ["cat"]}))
     other = folder(tmp_path, "dt", [f"{BOXES[0]} 0.9"], "b.txt")
     for truth, advice in [
-        (tmp_path / "set", "give .*data.yaml"),
+        (tmp_path / "set", "val split"),
         (images, "may be in .*labels"),
         (tmp_path / "set/data.yaml", "val split"),
     ]:

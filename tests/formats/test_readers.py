@@ -248,8 +248,8 @@ def test_names_files(files):
 def test_unknown_keywords_and_formats_are_refused(demo):
     with pytest.raises(TypeError, match="dt_fromat"):
         deteval.evaluate(*demo, dt_fromat="coco")
-    with pytest.raises(InputError, match="Unknown format 'kitti'"):
-        deteval.evaluate(*demo, gt_format="kitti")
+    with pytest.raises(InputError, match="Unknown format 'kitten'"):
+        deteval.evaluate(*demo, gt_format="kitten")
 
 
 @pytest.mark.parametrize(

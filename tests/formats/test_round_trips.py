@@ -110,6 +110,6 @@ def test_parquet_of_a_later_version_is_refused(demo, tmp_path):
     parquet.write_table(table[:50], parts / "0.parquet", row_group_size=20)
     parquet.write_table(table[50:], parts / "1.parquet")
     assert deteval.evaluate(demo[0], parts).metrics == deteval.evaluate(*demo).metrics
-    parquet.write_table(table.replace_schema_metadata({"deteval": '{"schema": 2}'}), path)
-    with pytest.raises(deteval.InputError, match="format version 2"):
+    parquet.write_table(table.replace_schema_metadata({"deteval": '{"schema": 3}'}), path)
+    with pytest.raises(deteval.InputError, match="format version 3"):
         deteval.evaluate(demo[0], path)

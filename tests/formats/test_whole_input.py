@@ -1,6 +1,6 @@
 """Every file, row and field that bears on a score is used, or is named."""
 
-import gzip
+import bz2
 import json
 import os
 import threading
@@ -26,7 +26,7 @@ def voc(filename, name="cat", more=""):
     return f"<annotation>{body}</annotation>"
 
 
-@pytest.mark.parametrize("name", ["c.txt.gz", "more/c.txt", "c.xml", "c.npy"])
+@pytest.mark.parametrize("name", ["c.txt.bz2", "more/c.txt", "c.xml", "c.npy"])
 def test_a_file_that_is_passed_over(files, name):
     files(TEXT | FOUND | {f"gt/{name}": b"x"})
     (finding,) = deteval.evaluate("gt", "dt").warnings
@@ -136,7 +136,7 @@ def test_tables_that_were_joined_with_their_headers(files, cli):
 
 
 @pytest.mark.parametrize(
-    ("content", "cause"), [(gzip.compress(b"x"), "gzip"), (b"PK\3\4", "workbook")]
+    ("content", "cause"), [(bz2.compress(b"x"), "packed"), (b"PK\3\4", "workbook")]
 )
 def test_classify_says_what_a_binary_file_is(files, cli, content, cause):
     files({"outputs": content})
@@ -158,8 +158,8 @@ def test_the_upright_results_of_dota(files):
 
 
 def test_json_lines_of_another_kind_are_not_called_invalid(files):
-    files({"dt.jsonl": '{"file": "a", "box": [1, 2, 3, 4]}\n' * 2})
-    with pytest.raises(deteval.InputError, match="there is no image_id; the fields are"):
+    files({"dt.jsonl": '{"file": "a", "where": [1, 2, 3, 4]}\n' * 2})
+    with pytest.raises(deteval.InputError, match=r"Its keys are \['file', 'where'\]"):
         deteval.evaluate({"annotations": [RECORD]}, "dt.jsonl")
 
 

@@ -27,7 +27,7 @@ OF_ALL_ROWS = {
 }
 INTERNAL = {
     "Detections": OF_ALL_ROWS,
-    "GroundTruth": OF_ALL_ROWS,
+    "GroundTruth": {*OF_ALL_ROWS, "region"},
     "MatchTable": {"counted", "outcomes", "pairs", "ranked"},
     "Protocol": {
         "area_index",
@@ -144,12 +144,13 @@ def json_of_each_command():
             "tradeoff": [FIXTURES / "cost" / "models.csv"],
         }
         assert lines.keys() == COMMANDS.keys()
+        lines["eval without scores"] = [FIXTURES / "formats" / n for n in ("voc", "answers.jsonl")]
         for command, words in lines.items():
             with (
                 contextlib.redirect_stdout(io.StringIO()) as out,
                 contextlib.redirect_stderr(io.StringIO()) as err,
             ):
-                status = main([command, *map(str, words), "--json", "-"])
+                status = main([command.split()[0], *map(str, words), "--json", "-"])
             assert status == 0, err.getvalue()
             yield command, json.loads(out.getvalue())
 

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from deteval._utils.arrays import FloatArray, as_floats
-from deteval._utils.decoding import read_text
+from deteval._utils.decoding import parse_values_in, read_text
 from deteval._utils.files import reporting_os_errors
 from deteval.data import Attributes, Origin
 from deteval.data.attributes import by_column
@@ -21,7 +21,6 @@ from deteval.formats.coco.records import (
     convert_irregular,
     from_buffers,
     from_objects,
-    parse_values_in,
 )
 from deteval.formats.coco.structure import scan_file
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from functools import partial
 from typing import Any
 
@@ -24,7 +24,7 @@ from deteval.data import (
 )
 from deteval.data.tables import two_names_error
 from deteval.errors import InputError, short_repr, suggest
-from deteval.formats.base import FEATURES, Format, Source, Writer
+from deteval.formats.base import ALL_SHAPES, FEATURES, Format, Source, Writer, json_keys
 from deteval.formats.coco import _scan
 from deteval.formats.coco.document import Document, read_document
 from deteval.formats.coco.extra_fields import names_beside_ids, rotations
@@ -48,13 +48,24 @@ _READ_FIELDS = {
     "id",
     "area",
 }
+_SECTIONS = ("info", "licenses", "images", "categories")
 _FLAGS = {"crowd": _scan.CROWD, "difficult": _scan.DIFFICULT, "ignore": _scan.IGNORE}
 
 
 def sniff(source: Source, options: SourceOptions) -> bool:
     if source.kind == "object":
         return not hasattr(source.data, "__arrow_c_stream__")
-    return bool(re.search(rb'"(annotations|images|image_id)"\s*:', source.head))
+    keys = json_keys(source.head)
+    if source.head.startswith(b"{") and keys[:1] and keys[0] in _SECTIONS:
+        return True
+    return _has_records(set(keys)) or _has_records(source.keys)
+
+
+def _has_records(keys: Set[str]) -> bool:
+    """Other formats borrow some of COCO's names, and nest them or leave others out."""
+    has_shape = not keys.isdisjoint(("bbox", "segmentation", "keypoints", "poly"))
+    has_class = "category_id" in keys or keys <= {"image_id", "score", *_READ_FIELDS}
+    return has_shape and has_class and "image_id" in keys and "objects" not in keys
 
 
 def has_detections(source: Source) -> bool:
@@ -184,9 +195,10 @@ FORMAT = Format(
     Conventions(
         "id", "id", free_ids=True, file_name_advice=suggest("pass {}", dt_format="ultralytics")
     ),
-    ("boxes", "outlines", "keypoints"),
+    ALL_SHAPES,
     aliases="json cocojson cocoresults mscoco jsonl jsonlines ndjson lvis",
     is_fallback=True,
+    fields="images annotations categories image_id category_id bbox score",
     has_detections=has_detections,
     writer=Writer(write, FEATURES, "json", "pixels"),
 )

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import json
-import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any
@@ -13,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from deteval._utils.arrays import MISSING, FloatArray, as_array
+from deteval._utils.decoding import parse_values_in
 from deteval._utils.ids import NULL_ID
 from deteval.data import Id, as_id
 from deteval.data.flags import parse_flag
@@ -54,15 +53,6 @@ def from_buffers(buffers: Mapping[str, memoryview], spelled: list[Id]) -> Record
     )
 
 
-def parse_values_in(text: str) -> Iterator[Any]:
-    """Valid JSON values that have nothing but commas and white space between them."""
-    decode, gap = json.JSONDecoder().raw_decode, re.compile(r"[^ \t\r\n,]")
-    position = 0
-    while found := gap.search(text, position):
-        value, position = decode(text, found.start())
-        yield value
-
-
 def convert_irregular(
     source: bytes, wanted: int, earlier: ColumnBuffers, file: str
 ) -> dict[str, bytes]:
@@ -96,6 +86,16 @@ def from_objects(objects: Sequence[Any], wanted: int, location: Callable[[int], 
         columns["area"] = reader.numbers("area")
         flags = [reader.flags(key) * np.uint8(bit) for key, bit in _FLAGS.items()]
         columns["flags"] = np.bitwise_or.reduce(flags)
+    if wanted & (_scan.KEYPOINTS | _scan.SEGMENTATION):
+        columns |= shape_fields(objects, wanted, location)
+    return Records(columns, reader.spelled)
+
+
+def shape_fields(
+    objects: Sequence[Any], wanted: int, location: Callable[[int], str]
+) -> dict[str, NDArray[Any]]:
+    """The columns of the records' `segmentation` and `keypoints`, if those are wanted."""
+    reader, columns = _ObjectReader(objects, location), dict[str, NDArray[Any]]()
     if wanted & _scan.KEYPOINTS:
         poses = reader.converted("keypoints", _number_list, "a list of numbers")
         columns["num_keypoints"] = reader.numbers("num_keypoints")
@@ -108,7 +108,7 @@ def from_objects(objects: Sequence[Any], wanted: int, location: Callable[[int], 
         corners = reader.converted("poly", _outline, "a list of corners")
         pairs = zip(outlines, corners, strict=True)
         columns |= _outline_columns([given if given[0] else other for given, other in pairs])
-    return Records(columns, reader.spelled)
+    return columns
 
 
 class _ObjectReader:
@@ -138,7 +138,7 @@ class _ObjectReader:
     def error(self, row: int, key: str, expected: str) -> InputError:
         record = self.objects[row]
         location = self.location(row)
-        if key != "image_id":
+        if key != "image_id" and "image_id" in record:
             location += f" (image {short_repr(as_id(record['image_id']))})"
         if record.get(key) is None:
             message = f"{location}: there is no {key}; the fields are {short_repr(list(record))}."

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,8 @@ from deteval._utils.arrays import is_missing, offsets_of, take_ragged
 from deteval.choices import ShapeKind
 from deteval.errors import InputError
 from deteval.formats.coco import _scan
+from deteval.formats.coco.records import shape_fields
+from deteval.shapes.base import Shapes
 from deteval.shapes.keypoints import Keypoints
 from deteval.shapes.masks import MAX_PIXELS, MAX_SIDE, Masks, Segmentations
 from deteval.shapes.polygons import Polygons
@@ -33,6 +35,16 @@ def shape_columns(columns: Columns, location: Location, wanted: ShapeKind) -> di
         # Classes may have to be joined by their boxes, before the shapes are prepared.
         return {"shapes": shapes, "boxes": shapes.polygons.bounds(), "sized_by_shape": True}
     return {"shapes": shapes}
+
+
+def shapes_from_fields(
+    records: Sequence[Mapping[str, Any]], location: Location, wanted: ShapeKind
+) -> Shapes:
+    """The shapes of any format that can put them as COCO's `segmentation` or `keypoints`."""
+    if wanted == "keypoints":
+        fields = shape_fields(records, _scan.KEYPOINTS | _scan.ANNOTATION, location)
+        return keypoints_of(fields, location, may_be_absent=True)
+    return segmentations_of(shape_fields(records, _scan.SEGMENTATION, location), location)
 
 
 def keypoints_of(columns: Columns, location: Location, may_be_absent: bool) -> Keypoints:

@@ -42,6 +42,6 @@ FORMAT = Format(
     Conventions("stem", "id"),
     reader.FORMAT.shapes,
     aliases="ultralyticsjson yolojson predictionsjson",
-    also_means=("yolo",),
+    also_means=("yolo", "ultralytics-results"),
     has_detections=reader.has_detections,
 )

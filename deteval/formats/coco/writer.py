@@ -59,9 +59,14 @@ def records_of(rows: Annotations) -> list[dict[str, Any]]:
     if rows.shapes is not None:
         for row, record in enumerate(records):
             record |= rows.shapes.coco_fields(row)
-            if "score" in record and (rows.sized_by_shape or rows.stated_area is not None):
+            if "score" in record and is_sized_by_shape(rows) and record.get("segmentation") != []:
                 del record["bbox"]  # it would decide the size range in place of the shape
     return records
+
+
+def is_sized_by_shape(rows: Annotations) -> bool:
+    """Whether the shapes decide the size ranges. Detections state an area only if it is theirs."""
+    return rows.sized_by_shape or (isinstance(rows, Detections) and rows.stated_area is not None)
 
 
 def _with_numbers(rows: Annotations, like: Annotations) -> Annotations:

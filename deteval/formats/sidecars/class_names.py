@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import Any
 
 from deteval._utils.decoding import parse_json, read_text
-from deteval._utils.files import extension_of
+from deteval._utils.files import extension_of, list_folder
 from deteval.data import Id, class_entries, parse_ids
 from deteval.errors import InputError, Log, short_repr
 from deteval.formats.options import Names
@@ -78,9 +78,11 @@ def name_files_near(folder: str) -> Iterator[list[str]]:
     in_data_set = "labels" in os.path.abspath(folder).split(os.sep)[-2:]
     for up in range(2 + in_data_set):
         place = os.path.normpath(os.path.join(folder, *[os.pardir] * up))
-        with suppress(OSError):
-            names = sorted(filter(_NAMES_FILE.fullmatch, os.listdir(place)))
-            yield [os.path.join(place, name) for name in names if not name.startswith(".")]
+        with suppress(InputError):
+            names = filter(_NAMES_FILE.fullmatch, list_folder(place).files)
+            yield [os.path.join(place, name) for name in names]
+        if os.path.isfile(place):  # a zip file, which brings its own names or none
+            return
 
 
 def read_yaml(path: str) -> Any:

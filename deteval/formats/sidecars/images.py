@@ -12,7 +12,7 @@ import numpy as np
 
 from deteval._utils.arrays import FloatArray, as_floats
 from deteval._utils.decoding import read_text
-from deteval._utils.files import PathLike, extension_of
+from deteval._utils.files import PathLike, extension_of, open_stream
 from deteval.data import Categorical, Id, as_id
 from deteval.data.names import IMAGE_EXTENSIONS
 from deteval.errors import InputError, short_repr, suggest
@@ -118,9 +118,9 @@ def measure_images(paths: Sequence[str]) -> FloatArray:
         warnings.simplefilter("ignore")  # of images too large to decode, or of odd EXIF data
         for row, path in enumerate(paths):
             try:
-                with Image.open(path) as image:
+                with open_stream(path) as file, Image.open(file) as image:
                     sizes[row] = _displayed_size(image)
-            except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+            except Exception as error:  # Pillow and zipfile raise many types on damaged files
                 raise InputError(
                     f"Cannot read the size of {path} ({error}). "
                     + suggest("Give it with {}.", "image_sizes"),

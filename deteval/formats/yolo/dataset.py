@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from deteval._utils.decoding import parse_json, read_text
-from deteval._utils.files import extension_of
+from deteval._utils.files import extension_of, is_file, is_folder
 from deteval.data import Annotations, Id
 from deteval.data.names import image_path
 from deteval.errors import InputError, pluralize, short_repr, suggest
@@ -44,9 +44,7 @@ class Dataset(NamedTuple):
             places = [(labels_of[folder], name) for folder, name in map(os.path.split, listed)]
         else:  # the split is its images, with or without labels
             pairs = zip(image_folders, label_folders, strict=False)
-            places = [
-                (to, name) for at, to in pairs if os.path.isdir(at) for name in image_files(at)
-            ]
+            places = [(to, name) for at, to in pairs if is_folder(at) for name in image_files(at)]
         # Images are named by their place below the labels' folder, as their label files are.
         within = {to: os.path.relpath(to, self.labels.name) for to in {to for to, _ in places}}
         images: list[Id] = [
@@ -58,7 +56,10 @@ class Dataset(NamedTuple):
         if len(folders) > 1:
             folders = (os.path.commonpath(list(map(os.path.abspath, folders))), *folders)
         return rows.with_log(self.labels.log).with_metadata(
-            names_file=self.path, image_folders=folders, image_list=tuple(images) or None
+            names_file=self.path,
+            image_folders=folders,
+            image_list=tuple(images) or None,
+            list_title=f"the val split of {self.path}",
         )
 
     def _labels_to_keep(self, rows: Annotations, images: list[Id]) -> list[Id]:
@@ -107,7 +108,7 @@ def val_split(path: str, document: dict[str, Any]) -> Split:
     listed: list[str] = []
     folders: list[str] = []
     for place in filter(None, places):
-        if os.path.isfile(place):
+        if is_file(place):
             images = _listed_images(place, roots)
             lists.append(place)
             listed += images
@@ -153,7 +154,9 @@ def _locate(split: str, roots: list[str]) -> str | None:
     for spelling in spellings:
         for root in roots:
             place = os.path.normpath(os.path.join(root, spelling))
-            if os.path.exists(place) or os.path.isdir(sibling_folder(place, "images", "labels")):
+            if is_file(place) or any(
+                map(is_folder, (place, sibling_folder(place, "images", "labels")))
+            ):
                 return place
     return None
 
@@ -164,7 +167,7 @@ def _moved_labels(path: str, base: str, given: object) -> str:
     )
     for usual in () if is_another_split else ("labels/val", "val/labels", "valid/labels", "labels"):
         folder = os.path.join(base, usual)
-        if os.path.isdir(folder) and any(extension_of(name) == "txt" for name in files_in(folder)):
+        if is_folder(folder) and any(extension_of(name) == "txt" for name in files_in(folder)):
             return folder
     raise InputError(
         f"{path}: its val split, {short_repr(given)}, is not there. Give the folder of labels as "

@@ -12,11 +12,10 @@ from typing import Any, Literal
 import numpy as np
 
 from deteval._utils.arrays import offsets_of
-from deteval._utils.files import extension_of, write_folder
-from deteval.data import Annotations, Conventions, Detections, GroundTruth
+from deteval._utils.files import extension_of
+from deteval.data import Annotations, Conventions
 from deteval.errors import InputError, suggest
-from deteval.formats.base import Format, Source, Writer
-from deteval.formats.folders import label_file_stems
+from deteval.formats.base import ALL_SHAPES, Format, Source
 from deteval.formats.infer import MAX_NORMALISED, is_normalised
 from deteval.formats.options import SourceOptions
 from deteval.formats.sidecars.class_names import name_files_near, read_yaml
@@ -33,6 +32,7 @@ from deteval.formats.text import (
 from deteval.formats.text_files import quoted, ragged_numbers, require
 from deteval.formats.yolo.dataset import open_dataset
 from deteval.formats.yolo.poses import PoseSettings, fits_pose, pose_fields, pose_settings
+from deteval.formats.yolo.writer import WRITER
 from deteval.shapes.boxes import convert_boxes
 from deteval.shapes.polygons import Polygons
 from deteval.tabular.cells import Cells
@@ -45,7 +45,7 @@ def sniff(source: Source, options: SourceOptions) -> bool:
     if source.kind == "yaml" or options.shapes != "boxes":
         return True
     lines = source.load(split_lines)
-    if not lines.are_numbered or not len(lines.cells) or lines.counts.max() > 5:
+    if not lines.are_numbered or not len(lines.cells) or is_tracked(lines, options):
         return lines.are_numbered
     # These three numbers belong to the box, wherever a score stands.
     return is_normalised(lines.sample(1, 3), options)
@@ -161,34 +161,24 @@ def _without_track_ids(cells: Cells) -> tuple[Cells, dict[str, Any]]:
     return replace(cells, width=cells.width - has_id), track_column(np.where(has_id, last, np.nan))
 
 
-def write(rows: Annotations, path: str, truth: GroundTruth | None) -> None:
-    """One file per image, and ``classes.txt``."""
-    classes = rows.classes
-    by_position = classes.has_names or any(name.startswith("-") for name in classes.names)
-    indices = range(len(classes)) if by_position else classes.names
-    numbers = convert_boxes(rows.boxes, "xywh", "cxcywh")
-    if not rows.normalised:
-        numbers /= np.tile(rows.images.sizes, 2)[rows.image]
-    if isinstance(rows, Detections):
-        numbers = np.column_stack([numbers, rows.score])
-    stems = label_file_stems(rows, reserved=["classes"])
-    lines: list[list[str]] = [[] for _ in stems]
-    for image, label, row in zip(rows.image, rows.label.tolist(), numbers.tolist(), strict=True):
-        lines[image].append(f"{indices[label]} {' '.join(map(repr, row))}\n")
-    files = {f"{stem}.txt": "".join(lines[image]) for image, stem in enumerate(stems)}
-    if by_position:
-        files["classes.txt"] = "".join(f"{' '.join(name.split())}\n" for name in classes.names)
-    write_folder(path, files)
-
-
 FORMAT = Format(
     read,
     sniff,
     Conventions(class_key="index", one_file_per_image=True, states_areas=False),
-    ("boxes", "outlines", "keypoints"),
+    ALL_SHAPES,
     aliases="yolotxt yolotext darknet yolodarknet yolov5 yolov7 yolov8 yaml",
-    also_means=("ultralytics",),
-    writer=Writer(write, holds=("unused_classes",), coordinates="normalised"),
+    also_means=("ultralytics", "ultralytics-results", "darknet-json"),
+    fields="class cx cy w h",
+    writer=WRITER,
 )
-POSES = Format(partial(read, extra="keypoints"), None, FORMAT.conventions, FORMAT.shapes)
-SEGMENTS = POSES._replace(read=partial(read, extra="outlines"), aliases="yoloseg yoloobb")
+POSES = Format(
+    partial(read, extra="keypoints"),
+    conventions=FORMAT.conventions,
+    shapes=ALL_SHAPES,
+    writer=WRITER._replace(iou_type="keypoints"),
+)
+SEGMENTS = POSES._replace(
+    read=partial(read, extra="outlines"),
+    aliases="yoloseg yoloobb",
+    writer=WRITER._replace(iou_type="segm"),
+)

@@ -1,0 +1,14 @@
+"""Gemini: a JSON list of `box_2d`, with y before x, on a grid of 1000."""
+
+from __future__ import annotations
+
+from functools import partial
+
+from deteval.formats.answers.format import answer_format
+from deteval.formats.answers.json_items import parse_items
+from deteval.formats.answers.model import Model
+
+MODEL = Model(
+    "Gemini", partial(parse_items, key="box_2d"), rb"""["']box_2d\\?["']""", box_format="yxyx"
+)
+FORMAT = answer_format(MODEL, "gemini2 gemini20 gemini25 gemini3 gemini35 gemini36 gemini37")

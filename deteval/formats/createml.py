@@ -1,0 +1,26 @@
+"""Create ML's JSON: a list of images, whose boxes are given by their centre in pixels."""
+
+from __future__ import annotations
+
+from deteval.data import Annotations
+from deteval.formats.base import Format, Source
+from deteval.formats.boxes_table import FileMetadata
+from deteval.formats.image_records import CONVENTIONS, read_image_records
+from deteval.formats.json_files import has_scores
+from deteval.formats.options import SourceOptions
+
+
+def read(source: Source, options: SourceOptions) -> Annotations:
+    images = read_image_records(source, ("annotations", "annotation"))
+    stated = FileMetadata(box_format="cxcywh")
+    return images.rows(*images.objects(["coordinates"]), options, "Create ML JSON", stated)
+
+
+FORMAT = Format(
+    read,
+    lambda source, options: source.has_keys("coordinates", "annotations annotation"),
+    CONVENTIONS,
+    aliases="createmljson turicreate",
+    fields="image annotations label coordinates x y width height",
+    has_detections=has_scores,
+)
