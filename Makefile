@@ -4,8 +4,11 @@ BIN := .venv/bin
 KERNELS := $(shell find deteval -name '*.pyx' -o -name '*.pxi')
 FUZZ_SECONDS ?= 600
 TORCH ?= torch==2.13.0
+# torchvision needs the build of torch that it was made for, so the frameworks have their own.
+FRAMEWORKS ?= torch==2.14.1 torchvision==0.29.1
+WITHOUT_TORCH := --ignore tests/with_torch --ignore tests/with_frameworks
 
-.PHONY: demo test test-all test-torch test-install fuzz lint clean
+.PHONY: demo test test-all test-torch test-frameworks test-install fuzz lint clean
 
 demo: .venv/.base
 	$(BIN)/deteval eval fixtures/demo/gt.json fixtures/demo/dt.json --per-class
@@ -13,13 +16,16 @@ demo: .venv/.base
 		--slice-by light -o build/report.html
 
 test: .venv/.dev
-	$(BIN)/pytest --ignore tests/with_torch -m "not slow"
+	$(BIN)/pytest $(WITHOUT_TORCH) -m "not slow"
 
 test-all: .venv/.dev
-	$(BIN)/pytest --ignore tests/with_torch
+	$(BIN)/pytest $(WITHOUT_TORCH)
 
 test-torch: .venv/.torch
 	$(BIN)/pytest tests/with_torch
+
+test-frameworks: .venv/.frameworks
+	.venv/frameworks/bin/pytest tests/with_frameworks
 
 test-install:
 	tests/install.sh $(PYTHON)
@@ -50,4 +56,10 @@ clean:
 
 .venv/.torch: .venv/.dev
 	$(BIN)/pip install --quiet '$(TORCH)' torchmetrics
+	touch $@
+
+.venv/.frameworks: pyproject.toml $(KERNELS)
+	$(PYTHON) -m venv .venv/frameworks
+	.venv/frameworks/bin/pip install --quiet $(FRAMEWORKS) --editable '.[dev,pandas]' \
+		accelerate ipykernel lightning nbclient supervision timm transformers ultralytics
 	touch $@
