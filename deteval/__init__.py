@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from deteval.reading import read
     from deteval.report.page import write_report
     from deteval.result import DetectionResult
+    from deteval.saving import load
     from deteval.writing import write
 
 __all__ = [
@@ -54,6 +55,7 @@ __all__ = [
     "evaluate",
     "explain",
     "intervals",
+    "load",
     "matching",
     "plots",
     "protocols",
@@ -78,6 +80,7 @@ _HOMES = {
     "evaluate": "evaluation",
     "explain": "analysis.explanation",
     "intervals": "analysis.bootstrap",
+    "load": "saving",
     "read": "reading",
     "thresholds": "analysis.score_thresholds",
     "write": "writing",

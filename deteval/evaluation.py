@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import typing
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Unpack
 
@@ -11,6 +11,7 @@ import numpy as np
 
 from deteval._utils import parallel
 from deteval._utils.files import PathLike
+from deteval.align.choosing import chosen_classes, chosen_images
 from deteval.choices import IouType, ProtocolName
 from deteval.curves.classes import score_classes
 from deteval.data import Annotations, Classes, Detections, GroundTruth
@@ -35,9 +36,7 @@ class CocoObject(typing.Protocol):
     dataset: Any
 
 
-Input = (
-    PathLike | Mapping[str, Any] | Sequence[Mapping[str, Any]] | CocoObject | Frame | Annotations
-)
+Input = PathLike | Mapping[Any, Any] | Iterable[Any] | CocoObject | Frame | Annotations
 
 
 class Options(ReadOptions, total=False):
@@ -73,9 +72,11 @@ def evaluate(
 
     Parameters
     ----------
-    gt, dt : path, COCO dict, list or object, data frame, GroundTruth or Detections
+    gt, dt : path, or data in memory
         The ground truth and the detections. A path is a file or a folder, in any format of
-        docs/formats.md. Neither input is modified.
+        docs/formats.md. In memory, they may be COCO's dicts, lists or objects, data frames, what
+        :func:`read` gives, or a list, stream or mapping with a dict or a framework's object for
+        each image: see docs/frameworks.md. Neither input is modified.
     protocol : str or Protocol, default "coco"
         The rules: "coco", "voc07", "voc12", "lvis", "lvis-fixed", "openimages", "dota",
         "ultralytics", or a release such as "ultralytics-8.3.0". See docs/protocols.md.
@@ -123,6 +124,12 @@ def evaluate(
         The image-level labels of Open Images.
     class_hierarchy : path or mapping, optional
         The class hierarchy of Open Images: objects also count for every class above their own.
+    classes : list, optional
+        The only classes to score, by name or id. They are chosen after `class_map`.
+    class_map : mapping, optional
+        New names for classes, on both sides. Classes that get one name are merged.
+    split : str, optional
+        The part of a data set to score, such as "test". By default, that of a data.yaml is "val".
 
     Returns
     -------
@@ -170,6 +177,20 @@ def score_aligned(
     )
     log, (findings, notes) = log or Log([], []), reviewed
     return replace(result, warnings=(*log.findings, *findings), notes=(*log.notes, *notes))
+
+
+def subset_of(result: DetectionResult, images: Any, classes: Any) -> DetectionResult:
+    """Match again, because a cap on detections may reach across classes or images."""
+    truth, detections, notes = result.matches.truth, result.matches.detections, list(result.notes)
+    kept_images, kept_classes = truth.images, truth.classes
+    if images is not None:
+        kept_images = truth.images.with_ids(chosen_images(truth, images))
+        notes.append(f"Only {len(kept_images):,} of {len(truth.images):,} images were scored.")
+    if classes is not None:
+        kept_classes = chosen_classes(truth.classes, classes, notes)
+    truth = truth.reindex(kept_images, kept_classes)
+    table = match_joined(truth, detections.reindex(kept_images, kept_classes), result.protocol)
+    return replace(summarise(table), warnings=result.warnings, notes=tuple(notes))
 
 
 def summarise(table: MatchTable) -> DetectionResult:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import partial
-from typing import Any, NamedTuple, cast
+from typing import Any, Literal, NamedTuple, cast
 
 import numpy as np
 
@@ -14,9 +14,10 @@ from deteval.align import align
 from deteval.data import Detections, GroundTruth
 from deteval.diagnostics.trial import Trial, far_more
 from deteval.errors import Hint, InputError, Log, Message
-from deteval.formats.detect import read_pair
-from deteval.formats.options import ReadOptions
+from deteval.formats.detect import read_pair, read_source
+from deteval.formats.options import ReadOptions, SourceOptions
 
+ROLES: tuple[Literal["gt", "dt"], ...] = ("gt", "dt")
 Aligned = tuple[GroundTruth, Detections, Log]
 
 
@@ -31,6 +32,13 @@ def load_pair(
 ) -> Aligned:
     """Both inputs on the same tables, with the notes and warnings so far."""
     gt, dt = hold_pipes(gt, dt)
+    # A stream, too, can be read only once.
+    gt, dt = (
+        read_source(given, SourceOptions.of(role, iou_type, options))
+        if isinstance(given, Iterator)
+        else given
+        for role, given in zip(ROLES, (gt, dt), strict=True)
+    )
 
     def load(chosen: tuple[Hint, ...]) -> Aligned | InputError:
         given = cast(ReadOptions, {**options, **dict(chosen)})

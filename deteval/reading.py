@@ -8,6 +8,7 @@ from typing import Any, Unpack, cast
 import numpy as np
 
 from deteval._utils.files import PathLike
+from deteval.align.choosing import checked_class_map, chosen_classes, with_class_map
 from deteval.align.completion import complete_detections, complete_truth
 from deteval.align.coordinates import from_model_input
 from deteval.align.sizes import find_sizes
@@ -83,6 +84,19 @@ def read_alone(
     given: Any, iou_type: str, scored: bool | None, options: ReadOptions, log: Log
 ) -> Annotations:
     """One input, with every option applied that needs no second input."""
+    rows = _read_completed(given, iou_type, scored, options, log)
+    if class_map := options.get("class_map"):
+        rows = with_class_map(rows, checked_class_map(class_map))
+    if (wanted := options.get("classes")) is not None:
+        rows = rows.reindex(rows.images, chosen_classes(rows.classes, wanted, []))
+    if class_map or wanted is not None:  # the names would bring the other classes back
+        rows = rows.with_metadata(names_file=None)
+    return rows
+
+
+def _read_completed(
+    given: Any, iou_type: str, scored: bool | None, options: ReadOptions, log: Log
+) -> Annotations:
     check_options(options)
     both: Any = dict(options)
     for name in _PAIRED_OPTIONS:
@@ -116,6 +130,11 @@ def read_alone(
 
 def _read_either(given: Any, as_detections: SourceOptions, scored: bool | None) -> Annotations:
     as_truth = as_detections._replace(role="gt")
+    if isinstance(given, Annotations):
+        return read_source(
+            given,
+            as_detections if isinstance(given, Detections) and scored is not False else as_truth,
+        )
     source = open_source(given, as_detections if scored else as_truth)
     scored = holds_detections(source, as_detections) if scored is None else scored
     if scored is None:

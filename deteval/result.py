@@ -1,16 +1,21 @@
-"""The result of scoring detections."""
+"""The result of scoring detections.
+
+Some methods are doors to the layers above, which they import when they are called.
+"""
 
 from __future__ import annotations
 
 import math
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
 from deteval._utils.arrays import FloatArray, OffsetArray, json_number
+from deteval._utils.files import PathLike
 from deteval._utils.records import json_fields, records
 from deteval.aggregate import Metric, compute_metric, metrics_of, why_undefined
 from deteval.curves.classes import ClassScores, CocoArrays, coco_arrays
@@ -22,6 +27,10 @@ from deteval.matching.table import MatchTable
 from deteval.protocols import Protocol
 from deteval.unranked import unranked_scores
 from deteval.version import JSON_HEADER
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+    from PIL.Image import Image
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -114,6 +123,11 @@ class DetectionResult:
         return self._scores.recall[0, ..., -1].copy()
 
     @property
+    def has_matches(self) -> bool:
+        """Whether `matches` can be read, as it can unless the result is from a cluster."""
+        return self._matches is not None
+
+    @property
     def matches(self) -> MatchTable:
         """Every match at every threshold. A result from a cluster has none."""
         if self._matches is None:
@@ -177,6 +191,98 @@ class DetectionResult:
             index = self.protocol.find_threshold(iou)
             columns[name] = np.full(len(ap), np.nan) if index is None else ap[:, index]
         return records(columns | {"AR": self.recall.mean(axis=1)})
+
+    def subset(
+        self, images: Iterable[Id] | None = None, classes: Iterable[Id] | None = None
+    ) -> DetectionResult:
+        """Give the result that scoring only some images or classes would give.
+
+        Parameters
+        ----------
+        images : collection, optional
+            Ids or file names. By default, all images.
+        classes : collection, optional
+            Names or ids. By default, all classes.
+
+        Returns
+        -------
+        DetectionResult
+            A new result. It keeps this one's warnings, which are about the whole input.
+        """
+        from deteval.evaluation import subset_of
+
+        return subset_of(self, images, classes)
+
+    def to_pandas(
+        self,
+        table: Literal["classes", "images", "detections", "objects"] = "classes",
+        *,
+        iou: float | None = None,
+        score: float | None = None,
+    ) -> DataFrame:
+        """Give the rows behind the scores as a data frame. It needs pandas.
+
+        Parameters
+        ----------
+        table : {"classes", "images", "detections", "objects"}, default "classes"
+            What a row stands for. The columns are listed in docs/results.md.
+        iou : float, optional
+            The overlap that a match needs. By default 0.5 or, if that was not scored, the first.
+        score : float, optional
+            Leave out detections that score less. By default all take part, and each class's
+            precision, recall and F1 are at the score where its F1 is best.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Detections and objects are in the order of ``matches.detections`` and ``matches.truth``.
+        """
+        from deteval.analysis.tables import Tables, as_frame
+
+        return as_frame(Tables(self, iou, score).get(table))
+
+    def show(
+        self,
+        image: Id,
+        images: PathLike | None = None,
+        score: float | None = None,
+        *,
+        iou: float | None = None,
+    ) -> Image:
+        """Draw one image with its true positives, false positives and missed objects.
+
+        Parameters
+        ----------
+        image : int or str
+            The image's id or file name.
+        images : path, optional
+            The folder of pictures. By default, one that is known from the input. Without any, the
+            shapes are drawn on a plain ground.
+        score : float, optional
+            The least score that is drawn. By default, the one with the best F1 over all classes.
+        iou : float, optional
+            The overlap that a match needs. By default 0.5 or, if that was not scored, the first.
+
+        Returns
+        -------
+        PIL.Image.Image
+            A notebook shows it inline. Elsewhere, call its ``save`` or ``show``.
+        """
+        from deteval.report.one_image import draw_image
+
+        return draw_image(self, image, images, score, iou)
+
+    def save(self, path: PathLike) -> None:
+        """Write the result to one file, which :func:`deteval.load` and every command can open.
+
+        Parameters
+        ----------
+        path : path
+            Any name; ``.deteval`` is the usual ending. The file is replaced in one step.
+        """
+        from deteval.saving import save
+
+        save(self, path)
 
     def to_dict(self) -> dict[str, Any]:
         """Give the result as JSON's types.
@@ -266,6 +372,16 @@ class DetectionResult:
             parts.append(pluralize(len(self.warnings), "warning"))
         rules = f"{self.protocol.name} {self.protocol.iou_type}"
         return f"<DetectionResult {rules}: {', '.join(parts)}>"
+
+    def __str__(self) -> str:
+        from deteval.display import blocks, scores
+
+        return "\n".join(blocks.as_lines(scores.with_warnings(scores.summary(self), self.warnings)))
+
+    def _repr_html_(self) -> str:
+        from deteval.display import blocks, scores
+
+        return blocks.as_html(scores.overview(self))
 
     def _mean(self, metric: Metric) -> float:
         if metric not in self._means:

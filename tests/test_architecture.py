@@ -19,6 +19,7 @@ MODULES = {
     for path in PACKAGE.rglob("*.py*")
     if path.suffix in (".py", ".pyi")
 }
+RESULTS = ("DetectionResult", "Diagnosis", "Comparison")
 TREES = {module: ast.parse(path.read_text()) for module, path in MODULES.items()}
 
 
@@ -30,8 +31,9 @@ def documented_layers():
 
 
 def imports_of(tree):
-    """The package's modules that one imports: anywhere in it, and also if only for types."""
-    for node in ast.walk(tree):
+    """The modules that one imports, also if only for types, but not in a result's methods."""
+    results = [node for node in tree.body if getattr(node, "name", None) in RESULTS]
+    for node in set(ast.walk(tree)).difference(*map(ast.walk, results)):
         names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
         if isinstance(node, ast.ImportFrom):
             assert node.level == 0, "a relative import"

@@ -74,6 +74,14 @@ def check_column(column: NDArray[Any], name: str, length: int) -> None:
         )
 
 
+def has_form(array: NDArray[Any], dtype: type, *shape: int) -> bool:
+    """Whether an array has this type and shape, in which -1 stands for any length."""
+    fits = array.ndim == len(shape) and all(
+        n in (-1, m) for n, m in zip(shape, array.shape, strict=True)
+    )
+    return fits and array.dtype == dtype
+
+
 def offsets_of(counts: NDArray[Any]) -> OffsetArray:
     offsets = np.zeros(len(counts) + 1, np.int64)
     np.cumsum(counts, out=offsets[1:])

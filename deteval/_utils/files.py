@@ -17,6 +17,7 @@ from deteval._utils.archives import GZIP_MARK, Listing, gunzip, in_archive
 from deteval.errors import InputError
 
 PathLike = str | os.PathLike[str]
+RESULT_MEMBER, _FIRST_NAME_IN_ZIP = "deteval-result.json", 30
 _HIDDEN = (".", "~$", "__MACOSX")
 
 
@@ -93,6 +94,15 @@ def read_bytes(path: str) -> bytes:
     if content.startswith(GZIP_MARK):
         content = gunzip(path, content)
     return content.removeprefix(codecs.BOM_UTF8)
+
+
+def is_saved_result(path: str) -> bool:
+    """Whether a file is a saved result, whose first member has a name of its own."""
+    if not os.path.isfile(path) or isinstance(path, HeldFile):
+        return False
+    with reporting_os_errors("read", path), open(path, "rb", buffering=0) as file:
+        head = file.read(_FIRST_NAME_IN_ZIP + len(RESULT_MEMBER))
+    return head.startswith(b"PK") and head[_FIRST_NAME_IN_ZIP:] == RESULT_MEMBER.encode()
 
 
 def is_folder(path: str) -> bool:

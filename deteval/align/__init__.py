@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import os
+
+from deteval.align.choosing import chosen_classes
 from deteval.align.classes import join_classes
 from deteval.align.completion import complete_detections, complete_truth
 from deteval.align.coordinates import same_coordinates
 from deteval.align.images import join_images
+from deteval.align.positions import pair_by_position
 from deteval.data import Detections, GroundTruth
 from deteval.data.regions import for_every_class
 from deteval.errors import Log
@@ -27,15 +31,25 @@ def align(
     from_files = bool(log.notes)
     log.notes.extend(dict.fromkeys(truth.metadata.notes + detections.metadata.notes))
 
+    truth, detections = pair_by_position(truth, detections, log)
     truth, all_images = complete_truth(truth, options, log)
     truth, detections, images_by = join_images(truth, detections, all_images, options, log)
     truth, detections = same_coordinates(truth, detections, options, log)
     detections = complete_detections(detections, truth, options, log)
-    truth, detections, classes_by = join_classes(truth, detections, log)
+    truth, detections, classes_by = join_classes(truth, detections, log, options.get("class_map"))
     if from_files:
         images_by, classes_by = (
             "name" if by == "id" and table.ids and not str(table.ids[0]).isdigit() else by
             for by, table in ((images_by, truth.images), (classes_by, truth.classes))
         )  # to a reader, an id that is text is a name
         log.notes.append(f"Images were joined by {images_by}, and classes by {classes_by}.")
-    return for_every_class(truth), detections, log
+    truth = for_every_class(truth)
+    if (wanted := options.get("classes")) is not None:
+        classes = chosen_classes(truth.classes, wanted, log.notes)
+        truth, detections = (
+            truth.reindex(truth.images, classes),
+            detections.reindex(truth.images, classes),
+        )
+    if folder := options.get("images"):  # for pictures of the result
+        truth = truth.with_metadata(image_folders=(os.path.abspath(folder),))
+    return truth, detections, log

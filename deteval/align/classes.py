@@ -2,19 +2,60 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
+from deteval.align.choosing import checked_class_map, class_ids, with_class_map
 from deteval.align.free_labels import with_free_labels
 from deteval.align.pairing import Pairing, pair_by_id, pair_classes
-from deteval.data import Annotations, Detections, GroundTruth, Id, Rows, used_ids
+from deteval.data import Annotations, Classes, Detections, GroundTruth, Id, Rows, used_ids
 from deteval.data.names import other_spellings
-from deteval.errors import InputError, Log, short_repr, suggest
+from deteval.errors import Hint, InputError, Log, Message, short_repr, suggest
 
 
 def join_classes(
-    truth: GroundTruth, detections: Detections, log: Log
+    truth: GroundTruth, detections: Detections, log: Log, class_map: Any = None
 ) -> tuple[GroundTruth, Detections, str]:
     """Both inputs on one table, and what they were joined by."""
+    if not class_map:
+        return _joined(truth, detections, log)
+    renames = checked_class_map(class_map)
+    if not (truth.classes.has_names and detections.classes.has_names):
+        # Ids mean something only as they are, so the join comes first.
+        truth, detections, joined_by = _joined(truth, detections, log)
+        _report_class_map(renames, [truth.classes], log)
+        truth, detections = with_class_map(truth, renames), with_class_map(detections, renames)
+        return truth, replace(detections, images=truth.images), joined_by
+    # An id is one of the ground truth's, which the detections know by its name.
+    known = truth.classes
+    renames = {_name_in(known, old): _name_in(known, new) for old, new in renames.items()}
+    _report_class_map(renames, [known, detections.classes], log)
+    return _joined(with_class_map(truth, renames), with_class_map(detections, renames), log)
+
+
+def _name_in(classes: Classes, label: Id) -> Id:
+    found = class_ids(classes, label)
+    return classes.names[classes.index[found[0]]] if found else label
+
+
+def _report_class_map(renames: Mapping[Id, Id], tables: list[Classes], log: Log) -> None:
+    unknown = [old for old in renames if not any(class_ids(table, old) for table in tables)]
+    if unknown:
+        known = short_repr(list(tables[0].names))
+        problem = f" renames {short_repr(unknown)}, but neither input has such a class: "
+        log.warn(
+            "unused-option",
+            Message(Hint("class_map"), problem, f"the ground truth has {known}."),
+            len(unknown),
+        )
+    if used := [f"{old} to {new}" for old, new in renames.items() if old not in unknown]:
+        log.notes.append(f"Classes were renamed on both sides: {short_repr(used)}.")
+
+
+def _joined(
+    truth: GroundTruth, detections: Detections, log: Log
+) -> tuple[GroundTruth, Detections, str]:
     if not truth.metadata.has_classes:
         truth = _with_only_class(truth, detections)
     elif not detections.metadata.has_classes:
@@ -35,6 +76,9 @@ def join_classes(
     classes = known
     if pairing.found < len(given):
         classes = known.with_ids([*known.ids, *used_ids(detections.label, ids)])
+    if detections.conventions.lends_names and pairing.by == "id" and not known.has_names:
+        lent = zip(ids, given.fields, strict=True)
+        classes = classes.with_fields({key: entry for key, entry in lent if "name" in entry})
     if known.declared is None and (
         others := [key for key in classes.ids if key not in known.index]
     ):

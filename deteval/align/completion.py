@@ -43,6 +43,10 @@ def complete_truth(
 
     If a list chose among its images, the second value holds those that it had before.
     """
+    if (split := options.get("split")) is not None:
+        from deteval.formats.splits import with_split
+
+        truth = with_split(truth, str(split))
     names, listed = options.get("gt_names"), cast(Any, options.get("image_list"))
     truth = _with_names(truth, truth.metadata.names_file if names is None else names, log)
     if labels := options.get("image_labels"):

@@ -144,8 +144,8 @@ def _report_unknown(
     if len(unknown) == total and not truth.conventions.free_ids:
         raise InputError(
             f"The two sides share no image. {examples} Check that both are of the same split "
-            "(a data.yaml stands for its val split). Give both the same names, or list the images "
-            + suggest("with {}.", "image_list"),
+            "(a data.yaml stands for its val split by default). Give both the same names, "
+            + suggest("or list the images with {}.", "image_list"),
             "no-shared-images",
         )
     if listed:

@@ -230,6 +230,17 @@ class Comparison:
             f"{self.verdict}{gate}>"
         )
 
+    def __str__(self) -> str:
+        from deteval.display import blocks, comparison, scores
+
+        shown = scores.with_warnings(comparison.overview(self), self.warnings)
+        return "\n".join(blocks.as_lines(shown))
+
+    def _repr_html_(self) -> str:
+        from deteval.display import blocks, comparison, scores
+
+        return blocks.as_html(scores.with_warnings(comparison.overview(self), self.warnings))
+
 
 def compare(
     a: DetectionResult,

@@ -12,25 +12,29 @@ import numpy as np
 from numpy.typing import NDArray
 
 from deteval._utils.arrays import FloatArray, json_number
-from deteval._utils.params import check_count, check_fraction, check_number
+from deteval._utils.params import check_count, check_number
 from deteval._utils.records import json_list, records
 from deteval.aggregate import defined_mean
 from deteval.analysis import summary_text
 from deteval.analysis.calibration import MAX_BINS, Calibration
 from deteval.analysis.confusion import Confusion, LabelErrors, confusion_of, label_errors_of
 from deteval.analysis.curve_metrics import OptimalLrp, log_average_miss_rate, optimal_lrp
-from deteval.analysis.error_types import NAMES, Errors, find_errors, nearest_objects
-from deteval.analysis.image_groups import SliceSource, image_groups
-from deteval.analysis.operating_points import Candidates, Counts, Goal, json_counts
+from deteval.analysis.error_types import (
+    NAMES,
+    Errors,
+    checked_background_iou,
+    find_errors,
+    nearest_objects,
+)
+from deteval.analysis.groups import SliceSource, groups_of
+from deteval.analysis.operating_points import Counts, Goal, counts_by_image, json_counts
 from deteval.analysis.ranked_matches import MatchesAtIou
-from deteval.analysis.score_thresholds import checked_goal, printed_thresholds
+from deteval.analysis.score_thresholds import best_score, checked_goal, checked_score
 from deteval.analysis.slices import Slice, score_slices
 from deteval.errors import Finding, InputError, emit_warnings
 from deteval.matching.table import Matches
 from deteval.result import DetectionResult
 from deteval.version import JSON_HEADER
-
-_BACKGROUND_IOU = 0.1
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -69,7 +73,7 @@ class Diagnosis:
     label_errors : LabelErrors
         The confident detections that suggest a missing or wrong label.
     slices : tuple of Slice
-        The metrics of each group of images; empty without `slice_by` or `slices`.
+        The metrics of each group of images or objects; empty without `slice_by` or `slices`.
     warnings : tuple of Finding
         The warnings of the diagnosis. Those about the input are in `result`.
     """
@@ -239,6 +243,16 @@ class Diagnosis:
         costs = ", ".join(f"{name} {self.errors.costs[name]:.4f}" for name in NAMES)
         return f"<Diagnosis of mAP@{self.iou:g} {self.map:.4f}: {costs}>"
 
+    def __str__(self) -> str:
+        from deteval.display import blocks, diagnosis
+
+        return "\n".join(blocks.as_lines(diagnosis.overview(self)))
+
+    def _repr_html_(self) -> str:
+        from deteval.display import blocks, diagnosis
+
+        return blocks.as_html(diagnosis.overview(self))
+
     def _image(self, image: Any) -> dict[str, Any]:
         images = self.result.matches.truth.images
         return {"image_id": images.ids[image], "file_name": images.file_names[image]}
@@ -280,11 +294,12 @@ def diagnose(
     bins : int, default 10
         The number of equal score bins for calibration, at most 1,000.
     slice_by : str or list of str, optional
-        The image fields, or columns of `slices`, by which to group the images. ``"a.b"`` names a
-        nested field. By default, every column of `slices`.
-    slices : path or mapping, optional
-        A CSV file with a column of images and columns of groups, or a mapping from image id or
-        file name to group.
+        What to group by: columns of `slices`, fields of the images, attributes of the objects, or
+        the objects' "size", "area" or "aspect". ``"a.b"`` names a nested field. Measurements are
+        put in bins, and ``"a:10,50"`` sets their edges. By default, every column of `slices`.
+    slices : path, data frame or mapping, optional
+        A CSV or Parquet file or a data frame, with a column of images and columns of groups. Or a
+        mapping from image id or file name to group.
     strict : bool, default False
         Raise an `InputError` instead of issuing a warning.
 
@@ -310,23 +325,20 @@ def diagnose(
     if (bins := check_count(bins, "bins")) > MAX_BINS:
         raise InputError(f"bins must be at most {MAX_BINS:,}: got {bins:,}.")
     matched = MatchesAtIou.of(result, iou)
-    background = _background_iou(background_iou, matched.iou)
-    groups, findings = image_groups(matched.table.truth, slices, slice_by)
+    background = checked_background_iou(background_iou, matched.iou)
+    groups, findings = groups_of(matched.table, slices, slice_by)
     emit_warnings(findings, strict=strict)
     ranking, scores = matched.by_class, matched.table.detections.score
     if score is None:
-        best = Candidates.of(matched.pooled, goal).choose()
-        (printed,) = printed_thresholds(best, scores, np.zeros_like(matched.label))
-        score = float(printed or scores.min(initial=0))
-    if not math.isfinite(score := check_number(score, "score")):
-        raise InputError(f"score must be a finite number, such as 0.25: got {score}.")
+        score = best_score(matched, goal)
+    score = checked_score(score)
     if confident is None:
         tp_scores = ranking.score[ranking.gain > 0]
         confident = float(np.median(tp_scores)) if len(tp_scores) else math.inf
 
     same_class, other_class = nearest_objects(matched, background)
     errors = find_errors(matched, same_class, other_class, background)
-    by_image = _by_image(matched, score, goal.beta)
+    by_image = counts_by_image(matched, score, goal.beta)
     are_probabilities = bool(((scores >= 0) & (scores <= 1)).all())
     calibration, kept_calibration = (
         Calibration.of(ranked.score, ranked.gain > 0, bins) if are_probabilities else None
@@ -347,27 +359,6 @@ def diagnose(
         confusion=confusion_of(matched, other_class, result.classes, score),
         kept_calibration=kept_calibration,
         label_errors=label_errors_of(matched, errors, check_number(confident, "confident")),
-        slices=score_slices(result, matched, groups, by_image),
+        slices=score_slices(result, matched, groups, by_image, score),
         warnings=tuple(findings),
     )
-
-
-def _background_iou(given: float | None, iou: float) -> float:
-    if given is None:
-        return min(_BACKGROUND_IOU, iou)
-    if not 0 < (given := check_fraction(given, "background_iou")) <= iou:
-        raise InputError(
-            f"background_iou must be above 0 and at most the IoU threshold, {iou:g}: got {given:g}."
-        )
-    return given
-
-
-def _by_image(matched: MatchesAtIou, score: float, beta: float) -> Counts:
-    """Count TP, FP and FN per image at a score threshold."""
-    truth, detections = matched.table.truth, matched.table.detections
-    found, n_images = matched.object_scores >= score, len(truth.images)
-    false = matched.matches.false_positive & (detections.score >= score)
-    tp = np.bincount(truth.image, matched.weight * found, n_images)
-    fn = np.bincount(truth.image, matched.weight * ~found, n_images)
-    fp = np.bincount(detections.image[false], minlength=n_images)
-    return Counts.of(np.array([tp, fp, fn], np.float64), beta)

@@ -11,9 +11,11 @@ from numpy.typing import NDArray
 
 from deteval._utils import parallel
 from deteval._utils.arrays import BoolArray, FloatArray, IndexArray, json_number
+from deteval._utils.params import check_fraction
 from deteval._utils.records import records
 from deteval.aggregate import defined_mean
 from deteval.analysis.ranked_matches import MatchesAtIou, RankedMatches
+from deteval.errors import InputError
 from deteval.geometry.base import crowd_flags
 from deteval.matching.pairs import find_pairs
 from deteval.matching.table import Status
@@ -33,6 +35,7 @@ class ErrorType(IntEnum):
 
 _TYPES = tuple(kind for kind in ErrorType if kind >= 0)
 NAMES = tuple(kind.name.lower() for kind in _TYPES)
+_BACKGROUND_IOU = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +68,16 @@ class Errors:
         counts, ignored = self.counts.values(), self.ignored_counts.tolist()
         costs = [json_number(self.costs[name]) for name in NAMES]
         return records({"type": NAMES, "count": counts, "ignored": ignored, "cost": costs})
+
+
+def checked_background_iou(given: float | None, iou: float) -> float:
+    if given is None:
+        return min(_BACKGROUND_IOU, iou)
+    if not 0 < (given := check_fraction(given, "background_iou")) <= iou:
+        raise InputError(
+            f"background_iou must be above 0 and at most the IoU threshold, {iou:g}: got {given:g}."
+        )
+    return given
 
 
 def nearest_objects(matched: MatchesAtIou, background_iou: float) -> tuple[Nearest, Nearest]:

@@ -130,7 +130,8 @@ def explain(
     """
     sigmas = options.get("sigmas")
     target = None if against is None else resolve_protocol(against, iou_type, sigmas=sigmas)
-    gt, dt = hold_pipes(gt, dt)  # each geometry reads them anew
+    # Each geometry reads them anew.
+    gt, dt = (list(given) if isinstance(given, Iterator) else given for given in hold_pipes(gt, dt))
     result = evaluate(gt, dt, protocol, iou_type, **options)
     first = result.protocol
 

@@ -10,7 +10,13 @@ import numpy as np
 
 from deteval._utils.arrays import FloatArray, OffsetArray, offsets_of
 from deteval._utils.records import json_list, records
-from deteval.analysis.ranked_matches import RankedMatches, group_argmax, group_index, take_or_nan
+from deteval.analysis.ranked_matches import (
+    MatchesAtIou,
+    RankedMatches,
+    group_argmax,
+    group_index,
+    take_or_nan,
+)
 from deteval.classification.counts import f_beta_of, precision_of, ratio, recall_of
 
 
@@ -69,6 +75,17 @@ class Counts:
 
     def rows(self) -> list[dict[str, Any]]:
         return records(self.columns())
+
+
+def counts_by_image(matched: MatchesAtIou, score: float, beta: float) -> Counts:
+    """Count TP, FP and FN per image at a score threshold."""
+    truth, detections = matched.table.truth, matched.table.detections
+    found, n_images = matched.object_scores >= score, len(truth.images)
+    false = matched.matches.false_positive & (detections.score >= score)
+    tp = np.bincount(truth.image, matched.weight * found, n_images)
+    fn = np.bincount(truth.image, matched.weight * ~found, n_images)
+    fp = np.bincount(detections.image[false], minlength=n_images)
+    return Counts.of(np.array([tp, fp, fn], np.float64), beta)
 
 
 def json_counts(values: FloatArray) -> list[float | None]:

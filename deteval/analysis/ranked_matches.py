@@ -120,6 +120,12 @@ class MatchesAtIou:
         elif protocol.find_threshold(check_fraction(iou, "iou")) is None:
             protocol = protocol.derive(iou_thresholds=iou)
             table = match_joined(table.truth, table.detections, protocol)
+        return cls.at(table, iou)
+
+    @classmethod
+    def at(cls, table: MatchTable, iou: float) -> MatchesAtIou:
+        """At one of the table's own thresholds."""
+        protocol = table.protocol
         iou = protocol.iou_thresholds[protocol.threshold_index(iou)]
         matches = table.at(iou)
         weight = object_weights(table.truth, protocol) * table.counted[0]

@@ -259,6 +259,19 @@ def describe(goal: Goal) -> str:
     return wanted or f"the best F{goal.beta:g}"
 
 
+def best_score(matched: MatchesAtIou, goal: Goal) -> float:
+    """The one threshold for all classes, as it is printed. If none is best, it keeps everything."""
+    best, scores = Candidates.of(matched.pooled, goal).choose(), matched.table.detections.score
+    (printed,) = printed_thresholds(best, scores, np.zeros_like(matched.label))
+    return float(printed or scores.min(initial=0))
+
+
+def checked_score(score: float) -> float:
+    if not math.isfinite(score := check_number(score, "score")):
+        raise InputError(f"score must be a finite number, such as 0.25: got {score}.")
+    return score
+
+
 def printed_thresholds(
     threshold: FloatArray, score: FloatArray, group: IndexArray
 ) -> tuple[str | None, ...]:

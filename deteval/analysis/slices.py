@@ -1,4 +1,4 @@
-"""The metrics of groups of images, from the matches of the whole set."""
+"""The metrics of groups of images or objects, from the matches of the whole set."""
 
 from __future__ import annotations
 
@@ -12,12 +12,13 @@ from deteval._utils import parallel
 from deteval._utils.arrays import IndexArray, json_number, take_ragged
 from deteval._utils.records import json_fields
 from deteval.aggregate import Metric, compute_metric, metrics_of
-from deteval.analysis.image_groups import ImageGroup
-from deteval.analysis.operating_points import Counts
+from deteval.analysis.groups import Group
+from deteval.analysis.operating_points import Counts, counts_by_image
 from deteval.analysis.ranked_matches import MatchesAtIou, group_index
 from deteval.curves.classes import ClassScores, score_classes
 from deteval.data import Classes
 from deteval.data.ranking import group_rows
+from deteval.matching.matcher import match_subset
 from deteval.matching.roles import object_weights
 from deteval.matching.table import MatchTable
 from deteval.result import DetectionResult
@@ -25,22 +26,27 @@ from deteval.result import DetectionResult
 
 @dataclass(frozen=True, eq=False)
 class Slice:
-    """The metrics that evaluating one group of images alone would give."""
+    """The metrics that evaluating one group of images alone would give.
+
+    A group of objects is scored as a size range is: the other objects are ignored.
+    """
 
     by: str  # the field or column
-    value: str | None  # None: the images that have no value
-    images: IndexArray
+    value: str | None  # None: the images or objects that have no value
+    images: IndexArray  # for a group of objects, the images that have any
     n_objects: int
     n_classes: int  # the classes with objects in the slice, over which the means are taken
     mmap: float
     map: float  # at the IoU of the diagnosis
     metrics: dict[str, float]
     kept: Counts  # one entry, at the score threshold of the diagnosis
+    of: str = "images"  # or "objects"
 
     def to_dict(self) -> dict[str, Any]:
         return {
             "by": self.by,
             "value": self.value,
+            "of": self.of,
             "images": len(self.images),
             "objects": self.n_objects,
             "classes": self.n_classes,
@@ -52,7 +58,11 @@ class Slice:
 
 
 def score_slices(
-    result: DetectionResult, matched: MatchesAtIou, groups: Sequence[ImageGroup], by_image: Counts
+    result: DetectionResult,
+    matched: MatchesAtIou,
+    groups: Sequence[Group],
+    by_image: Counts,
+    score: float,
 ) -> tuple[Slice, ...]:
     if not groups:
         return ()
@@ -61,11 +71,29 @@ def score_slices(
         rematched = _Subsets(matched.table, matched, result.classes)
     protocol, iou_protocol = result.protocol, matched.table.protocol
 
-    def score(group: ImageGroup) -> Slice:
-        scores, classes, n_objects = whole.score(group.images)
-        at_iou = scores if rematched is whole else rematched.score(group.images)[0]
+    def score_group(group: Group) -> Slice:
+        if group.of == "images":
+            images, kept = group.rows, by_image.total(group.rows)
+            scores, classes, n_objects = whole.score(images)
+            at_iou = scores if rematched is whole else rematched.score(images)[0]
+        else:
+            members = np.zeros(len(matched.table.truth), bool)
+            members[group.rows] = True
+            table = match_subset(matched.table, members, group.detections)
+            images, classes = np.unique(table.truth.image[group.rows]), result.classes
+            kept = counts_by_image(
+                MatchesAtIou.at(table, matched.iou), score, by_image.beta
+            ).total()
+            scores = at_iou = score_classes(table.outcomes, iou_protocol)
+            if rematched is not whole:
+                table = match_subset(result.matches, members, group.detections)
+                scores = score_classes(table.outcomes, protocol)
+            n_objects = len(group.rows)
         return Slice(
-            *group,
+            group.by,
+            group.value,
+            images,
+            of=group.of,
             n_objects=n_objects,
             n_classes=int((scores.n_objects[0] > 0).sum()),
             mmap=compute_metric(Metric("AP"), scores, protocol, classes),
@@ -74,10 +102,10 @@ def score_slices(
                 metric.name: compute_metric(metric, scores, protocol, classes)
                 for metric in metrics_of(protocol)
             },
-            kept=by_image.total(group.images),
+            kept=kept,
         )
 
-    return tuple(parallel.map_all(score, groups, "Scoring slices"))
+    return tuple(parallel.map_all(score_group, groups, "Scoring slices"))
 
 
 class _Subsets:

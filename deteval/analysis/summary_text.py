@@ -89,13 +89,16 @@ def on_slices(slices: Sequence[Slice]) -> Iterator[str]:
         if group.n_objects >= _FEW_OBJECTS and group.value is not None:
             by_field.setdefault(group.by, []).append(group)
     for by, groups in list(by_field.items())[:3]:
-        ranked = sorted(groups, key=lambda group: group.map)
-        low, high = ranked[0], ranked[-1]
-        if high.map - low.map >= _NOTABLE_GAP:
+        # Groups of objects can share their false positives, so a smaller one has the lower AP.
+        name = "mAP" if groups[0].of == "images" else "recall"
+        values = [group.map if name == "mAP" else float(group.kept.recall[0]) for group in groups]
+        ranked = sorted(zip(values, groups, strict=True), key=lambda pair: pair[0])
+        (least, low), (most, high) = ranked[0], ranked[-1]
+        if most - least >= _NOTABLE_GAP:
             yield (
-                f"By {short_repr(by)}, mAP is lowest for {short_repr(low.value)} ({low.map:.3f}, "
+                f"By {short_repr(by)}, {name} is lowest for {short_repr(low.value)} ({least:.3f}, "
                 f"on {pluralize(low.n_objects, 'object')}) and highest for "
-                f"{short_repr(high.value)} ({high.map:.3f})."
+                f"{short_repr(high.value)} ({most:.3f})."
             )
 
 

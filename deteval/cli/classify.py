@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from deteval._utils.text import fraction, printable, table
 from deteval.classification.comparison import CurveComparison, compare_curves
 from deteval.classification.counts import Tally
 from deteval.classification.evaluation import evaluate
@@ -18,7 +19,6 @@ from deteval.classification.files import read_outputs
 from deteval.classification.result import ClassificationResult
 from deteval.classification.score_columns import class_of
 from deteval.cli.output import add_json_option, emit_csv, protect_inputs, write_output
-from deteval.cli.terminal import fraction, printable, table
 from deteval.data import Id
 from deteval.errors import InputError, InputWarning, emit_warnings, pluralize, short_repr
 from deteval.protocols import INTERPOLATIONS

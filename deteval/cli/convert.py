@@ -7,11 +7,11 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import cast
 
+from deteval._utils.text import printable
 from deteval.align import align
 from deteval.align.completion import complete_truth
 from deteval.cli.options import add_reading_options, option_files, reading_keywords
 from deteval.cli.output import add_json_option, protect_inputs, write_output
-from deteval.cli.terminal import printable
 from deteval.conversion import fit_to_format
 from deteval.data import Detections, GroundTruth
 from deteval.errors import Finding, InputError, Log, emit_warnings, pluralize

@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 
 from deteval._utils import parallel
+from deteval.cli.inputs import add_inputs, complete_inputs
 from deteval.cli.options import add_scoring_options, option_files
 from deteval.cli.output import add_json_option, protect_inputs
 from deteval.cli.resampling import add_resampling_options
@@ -14,18 +15,21 @@ EXAMPLES = """\
   deteval eval gt.json dt.json
   deteval eval gt.json dt.json --per-class --csv classes.csv
   deteval eval gt.json dt.json --iou 0.3 0.5 --max-dets 1 10 300 --json -
+  deteval eval gt.json dt.json --classes person --save run.deteval
   deteval eval gt_parts/ dt_parts/ --scheduler local
   deteval eval gt.json dt.json --verify"""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("gt", metavar="GT", help="the ground truth")
-    parser.add_argument("dt", metavar="DT", help="the detections")
+    add_inputs(parser)
     output = parser.add_argument_group("output")
     output.add_argument("--per-class", action="store_true", help="add a table of the classes")
     add_json_option(output)
     output.add_argument("--csv", metavar="FILE", help="write the table of classes; - prints it")
     output.add_argument("--plots", metavar="DIR", help="draw PR curves and AP charts as PNG files")
+    output.add_argument(
+        "--save", metavar="FILE", help="keep the result; commands take it in place of GT and DT"
+    )
     output.add_argument(
         "--verify", action="store_true",
         help="run pycocotools on the same input, and compare; exit 1 if they differ",
@@ -41,8 +45,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    complete_inputs(arguments)
     gt, dt = arguments.gt, arguments.dt
-    protect_inputs([gt, dt, *option_files(arguments)], [arguments.json, arguments.csv])
+    protect_inputs(
+        [gt, dt, *option_files(arguments)], [arguments.json, arguments.csv, arguments.save]
+    )
     if arguments.scheduler is None:
         with parallel.using(arguments.threads):
             gt, dt = prefetch(gt, dt, arguments.iou_type or "bbox")

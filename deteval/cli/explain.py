@@ -5,10 +5,11 @@ from __future__ import annotations
 import argparse
 from collections.abc import Iterator
 
+from deteval._utils.text import fraction, printable, table
 from deteval.analysis.explanation import Explanation, explain
-from deteval.cli.options import add_scoring_options, option_files, scoring_keywords
+from deteval.cli.inputs import add_inputs, complete_inputs, keywords_for
+from deteval.cli.options import add_scoring_options, option_files
 from deteval.cli.output import add_json_option, protect_inputs, write_output
-from deteval.cli.terminal import fraction, printable, table
 
 EXAMPLES = """\
   deteval explain gt.json dt.json
@@ -17,8 +18,7 @@ EXAMPLES = """\
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("gt", metavar="GT", help="the ground truth")
-    parser.add_argument("dt", metavar="DT", help="the detections")
+    add_inputs(parser)
     parser.add_argument(
         "--against", metavar="PROTOCOL", help="walk from --protocol to this one, a rule at a time"
     )
@@ -27,8 +27,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    complete_inputs(arguments)
     protect_inputs([arguments.gt, arguments.dt, *option_files(arguments)], [arguments.json])
-    keywords = scoring_keywords(arguments)
+    keywords = keywords_for(arguments.gt, arguments)
     explanation = explain(arguments.gt, arguments.dt, against=arguments.against, **keywords)
     write_output(arguments.json, explanation.to_dict, _lines(explanation))
     return 0

@@ -14,9 +14,9 @@ from deteval.geometry import GEOMETRIES
 def add_scoring_options(parser: argparse.ArgumentParser) -> None:
     rules = parser.add_argument_group("rules")
     rules.add_argument(
-        "--protocol", metavar="NAME", default="coco",
+        "--protocol", metavar="NAME",
         help=f"{', '.join(get_args(ProtocolName))}, or a release such as ultralytics-8.3.0 "
-        "(default: coco)",
+        "(default: coco, or a saved result's own)",
     )  # fmt: skip
     rules.add_argument("--iou-type", choices=GEOMETRIES, help="the geometry that is compared")
     rules.add_argument("--iou", type=float, nargs="+", metavar="T", help="IoU thresholds")
@@ -90,6 +90,24 @@ def add_reading_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--image-list", metavar="FILE", help="the images that count, one per line")
     group.add_argument("--image-labels", metavar="CSV", help="Open Images' image-level labels")
     group.add_argument("--class-hierarchy", metavar="JSON", help="Open Images' class hierarchy")
+    chosen = parser.add_argument_group("what is scored")
+    chosen.add_argument(
+        "--classes", nargs="+", action="extend", metavar="NAME", help="only these, by name or id"
+    )
+    chosen.add_argument(
+        "--class-map", nargs="+", action=_ClassMap, metavar="OLD=NEW",
+        help="rename classes on both sides; those of one new name are merged",
+    )  # fmt: skip
+    chosen.add_argument("--split", metavar="NAME", help="of a data set; default: val")
+
+
+class _ClassMap(argparse.Action):
+    def __call__(self, parser: Any, arguments: Any, words: Any, option: Any = None) -> None:
+        for word in words:
+            old, equals, new = word.rpartition("=")
+            if not (old and equals and new):
+                parser.error(f"argument --class-map: expected OLD=NEW, found {word!r}")
+            arguments.class_map = (arguments.class_map or {}) | {old.strip(): new.strip()}
 
 
 def reading_keywords(arguments: argparse.Namespace) -> dict[str, Any]:
@@ -106,8 +124,9 @@ def option_files(arguments: argparse.Namespace) -> list[str | None]:
 
 def scoring_keywords(arguments: argparse.Namespace) -> dict[str, Any]:
     """The shared flags, as keywords of :func:`deteval.evaluate`."""
-    names = ("protocol", "iou_type", "iou", "max_dets", "sigmas", "strict", "drop_invalid")
-    keywords = {name: getattr(arguments, name) for name in (*names, "threads")}
+    names = ("iou_type", "iou", "max_dets", "sigmas", "strict", "drop_invalid", "threads")
+    keywords = {name: getattr(arguments, name) for name in names}
+    keywords["protocol"] = "coco" if arguments.protocol is None else arguments.protocol
     keywords |= reading_keywords(arguments)
     keywords["rules"] = dict(arguments.rule or ())
     if arguments.area_range:

@@ -38,6 +38,17 @@ def protect_inputs(inputs: Iterable[str | None], outputs: Iterable[str | None]) 
             )
 
 
+def paths_in(
+    folder: str, flag: str, names: Iterable[str], extension: str, inputs: Iterable[str | None]
+) -> dict[str, str]:
+    """Where each named output goes, in the folder that `flag` gave."""
+    if os.path.exists(folder) and not os.path.isdir(folder):
+        raise InputError(f"{flag} needs a folder, and {folder} is a file.")
+    paths = {name: os.path.join(folder, f"{name}.{extension}") for name in names}
+    protect_inputs(inputs, paths.values())
+    return paths
+
+
 def _reached_from(source: str) -> Iterator[str]:
     """The source, and the files and folders that are read along with it."""
     yield archive_of(source) or source
@@ -47,12 +58,13 @@ def _reached_from(source: str) -> Iterator[str]:
         yield from chain.from_iterable(name_files_near(source))
     elif source.lower().endswith((".yaml", ".yml")):
         from deteval.formats.sidecars.class_names import read_yaml
-        from deteval.formats.yolo.dataset import val_split
+        from deteval.formats.yolo.dataset import find_split
 
-        with suppress(InputError):  # it may be there for its names alone
-            if isinstance(document := read_yaml(source), dict):
-                split = val_split(source, document)
-                yield from (*split.lists, *split.label_folders)
+        for name in ("val", "test", "train"):
+            with suppress(InputError):  # it may be there for its names alone
+                if isinstance(document := read_yaml(source), dict):
+                    split = find_split(source, document, name)
+                    yield from (*split.lists, *split.label_folders)
 
 
 def _is_part_of(target: str, source: str) -> bool:

@@ -6,7 +6,7 @@ import argparse
 import re
 from typing import Any, NoReturn
 
-from deteval.cli.terminal import printable
+from deteval._utils.text import printable
 
 BAD_INPUT = 2
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.I)
@@ -26,7 +26,10 @@ class Parser(argparse.ArgumentParser):
         self.exit(BAD_INPUT, f"error: {printable(message)}. See '{self.prog} --help'.\n")
 
     def parse_command(self, words: list[str]) -> argparse.Namespace:
-        arguments, unknown = self.parse_known_args(self._with_lists_last(words))
+        # Otherwise an optional path would be given up at the first flag between the paths.
+        is_mixed = "--" not in words and any(action.nargs == "?" for action in self._actions)
+        parse = self.parse_known_intermixed_args if is_mixed else self.parse_known_args
+        arguments, unknown = parse(self._with_lists_last(words))
         if unknown:
             self.error(f"unrecognized arguments: {' '.join(unknown)}{self._hint(unknown[0])}")
         return arguments

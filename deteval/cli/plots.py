@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 from deteval import plots
+from deteval._utils.text import printable
 from deteval.analysis.diagnosis import Diagnosis
 from deteval.classification import ClassificationResult
-from deteval.cli.output import protect_inputs
-from deteval.cli.terminal import print_message, printable
+from deteval.cli.output import paths_in
+from deteval.cli.terminal import print_message
 from deteval.errors import InputError
 from deteval.report.chart_style import save_figure
 from deteval.result import DetectionResult
@@ -20,7 +20,7 @@ Charts = Mapping[str, Callable[[], Any]]  # by file name, a function that draws 
 
 
 def write_detection_plots(folder: str, result: DetectionResult, inputs: Iterable[str]) -> str:
-    charts = (plots.precision_recall, plots.class_ap, plots.map_by_iou)
+    charts = (plots.precision_recall, plots.class_ap, plots.map_by_iou, plots.f1_by_score)
     return _write(folder, {plot.__name__: partial(plot, result) for plot in charts}, inputs)
 
 
@@ -47,10 +47,7 @@ def write_classification_plots(
 
 def _write(folder: str, charts: Charts, inputs: Iterable[str]) -> str:
     """Write each chart that can be drawn, and return a line that lists the files."""
-    if os.path.exists(folder) and not os.path.isdir(folder):
-        raise InputError(f"--plots needs a folder, and {folder} is a file.")
-    paths = {name: os.path.join(folder, f"{name}.png") for name in charts}
-    protect_inputs(inputs, paths.values())
+    paths = paths_in(folder, "--plots", charts, "png", inputs)
     drawn = []
     for name, draw in charts.items():
         try:

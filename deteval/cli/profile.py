@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from contextlib import redirect_stdout
 from dataclasses import replace
 
+from deteval._utils.text import printable, table
 from deteval.cli.output import add_json_option, protect_inputs, write_output
-from deteval.cli.terminal import printable, table
 from deteval.cost import Profile, factory, profile
 from deteval.cost.inputs import Key, describe_inputs
 from deteval.cost.timing import WARMUP

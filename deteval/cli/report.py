@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import argparse
 
-from deteval._utils.files import extension_of
+from deteval._utils.files import extension_of, is_saved_result
+from deteval._utils.text import printable
 from deteval.analysis.bootstrap import Resampling
-from deteval.cli.compare import evaluate_each
+from deteval.cli.inputs import add_inputs, require_saved
+from deteval.cli.models import evaluate_each
 from deteval.cli.options import add_scoring_options, option_files
 from deteval.cli.output import add_json_option, emit, protect_inputs, write_output
 from deteval.cli.resampling import add_resampling_options, resampling_keywords
-from deteval.cli.terminal import printable
 from deteval.data.names import IMAGE_EXTENSIONS
 from deteval.errors import InputError
 from deteval.report.page import write_report
@@ -18,7 +19,8 @@ from deteval.report.page import write_report
 EXAMPLES = """\
   deteval report gt.json dt.json -o report.html
   deteval report gt.json dt.json --images val2017 --precision 0.9
-  deteval report gt.json old.json new.json --names baseline candidate"""
+  deteval report gt.json old.json new.json --names baseline candidate
+  deteval report old.deteval new.deteval"""
 _KEYWORDS = (
     "images", "title", "names", "top", "score", "precision", "recall", "beta", "by_bound",
     "slice_by", "slices", "min_score", "strict", "threads",
@@ -26,8 +28,7 @@ _KEYWORDS = (
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("gt", metavar="GT", help="the ground truth")
-    parser.add_argument("dt", metavar="DT", help="the detections")
+    add_inputs(parser)
     parser.add_argument("dt2", metavar="DT2", nargs="?", help="the detections of a second model")
     output = parser.add_argument_group("output", "With --images, boxes are drawn on the pictures.")
     output.add_argument(
@@ -52,6 +53,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     paths = [path for path in (arguments.dt, arguments.dt2) if path is not None]
+    if not paths or (len(paths) == 1 and is_saved_result(arguments.gt)):
+        require_saved(arguments.gt, "DT")
+        paths.insert(0, arguments.gt)
     inputs = [arguments.gt, *paths, arguments.slices, *option_files(arguments)]
     protect_inputs(inputs, [arguments.output, arguments.json])
     if extension_of(arguments.output) in (*IMAGE_EXTENSIONS, "pdf", ""):

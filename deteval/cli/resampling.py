@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import math
 from typing import Any
 
 _NAMES = ("resamples", "seed", "confidence")
@@ -20,9 +19,3 @@ def add_resampling_options(parser: argparse.ArgumentParser) -> argparse._Argumen
 def resampling_keywords(arguments: argparse.Namespace) -> dict[str, Any]:
     """Return the options that were given, as keywords of :func:`deteval.compare`."""
     return {name: value for name in _NAMES if (value := getattr(arguments, name)) is not None}
-
-
-def span(interval: tuple[float, float], style: str = ".4f") -> str:
-    """Format an interval as "low to high", or as "n/a" if it is undefined."""
-    low, high = interval
-    return "n/a" if math.isnan(low) else f"{low:{style}} to {high:{style}}"

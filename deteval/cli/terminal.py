@@ -1,16 +1,16 @@
-"""What goes to the terminal: safe text, tables, messages and the progress bar."""
+"""What goes to the terminal: results, messages and the progress bar."""
 
 from __future__ import annotations
 
-import math
 import sys
 import threading
 import time
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from deteval._utils import parallel
+from deteval._utils.text import printable
 from deteval.errors import Hint, InputError, option_wording
 
 if TYPE_CHECKING:
@@ -38,14 +38,6 @@ def options_as_flags() -> Iterator[None]:
         option_wording.reset(before)
 
 
-def printable(text: str) -> str:
-    """Text with its control characters escaped, so that it cannot steer the terminal."""
-    text = str(text)
-    if text.isprintable():
-        return text
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
-
-
 def print_message(kind: str, message: str) -> None:
     _Bar.clear()
     print(f"{kind}: {printable(message)}", file=sys.stderr, flush=True)
@@ -57,35 +49,6 @@ def print_lines(*lines: str) -> None:
     if sys.stdout is None:
         raise InputError("Cannot print the result: standard output is closed.", "file")
     print(*lines, sep="\n", flush=True)
-
-
-def fraction(value: float | None, digits: int = 4) -> str:
-    return "n/a" if value is None or math.isnan(value) else f"{value:.{digits}f}"
-
-
-def amount(value: float) -> str:
-    """A count, which a protocol's weights can make fractional."""
-    return f"{round(value, 2):,}"
-
-
-def table(rows: Iterable[Sequence[str]], left: Container[int] = (0,)) -> list[str]:
-    """Lines with the cells in columns: aligned right, but for the columns in `left`."""
-    cells = [[printable(cell) for cell in row] for row in rows]
-    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
-
-    def padded(column: int, cell: str) -> str:
-        gap = " " * (widths[column] - _width(cell))
-        return cell + gap if column in left else gap + cell
-
-    return ["  ".join(map(padded, range(len(row)), row)).rstrip() for row in cells]
-
-
-def _width(cell: str) -> int:
-    if cell.isascii():
-        return len(cell)
-    from rich.cells import cell_len
-
-    return cell_len(cell)
 
 
 class _Bar:

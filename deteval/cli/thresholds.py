@@ -7,14 +7,14 @@ from collections.abc import Iterator
 from typing import Any
 
 from deteval._utils import parallel
+from deteval._utils.text import amount, fraction, table
 from deteval.analysis.operating_points import Goal
 from deteval.analysis.score_thresholds import Thresholds, describe, thresholds
-from deteval.cli.footer import footer_lines
-from deteval.cli.options import add_scoring_options, option_files, scoring_keywords
+from deteval.cli.inputs import add_inputs, complete_inputs, result_of
+from deteval.cli.options import add_scoring_options, option_files
 from deteval.cli.output import add_json_option, protect_inputs, write_output
-from deteval.cli.terminal import amount, fraction, table
+from deteval.display.scores import footer_lines
 from deteval.errors import pluralize
-from deteval.evaluation import evaluate
 
 EXAMPLES = """\
   deteval thresholds gt.json dt.json
@@ -23,8 +23,7 @@ EXAMPLES = """\
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("gt", metavar="GT", help="the ground truth")
-    parser.add_argument("dt", metavar="DT", help="the detections")
+    add_inputs(parser)
     goal = parser.add_argument_group("goal", "By default, the best F1 at IoU 0.5.")
     goal.add_argument(
         "--precision", type=float, metavar="P", help="the most recall at this precision"
@@ -47,8 +46,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    complete_inputs(arguments)
     protect_inputs([arguments.gt, arguments.dt, *option_files(arguments)], [arguments.json])
-    result = evaluate(arguments.gt, arguments.dt, **scoring_keywords(arguments))
+    result = result_of(arguments.gt, arguments.dt, arguments)
     names = ("precision", "recall", "beta", "by_bound", "confidence", "folds", "seed", "strict")
     with parallel.using(arguments.threads):
         chosen = thresholds(result, **{name: getattr(arguments, name) for name in names})

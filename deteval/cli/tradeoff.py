@@ -6,8 +6,8 @@ import argparse
 import math
 from collections.abc import Iterator
 
+from deteval._utils.text import fraction, printable, table
 from deteval.cli.output import add_json_option, protect_inputs, write_output
-from deteval.cli.terminal import fraction, printable, table
 from deteval.cost import Tradeoff, tradeoff
 from deteval.cost.quantities import COSTS, describe_limits
 

@@ -16,8 +16,8 @@ import numpy as np
 
 from deteval._utils.arrays import json_number
 from deteval._utils.records import json_fields
+from deteval._utils.text import fraction, table
 from deteval.aggregate import defined_mean, metrics_of
-from deteval.cli.terminal import fraction, table
 from deteval.compat.reference import COCO, COCOeval
 from deteval.errors import InputError
 from deteval.formats.coco.writer import dataset_of, records_of

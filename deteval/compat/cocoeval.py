@@ -34,8 +34,11 @@ class _Evaluation:
     params: Any
 
     def build(self, name: str) -> dict[str, Any]:
-        if name in ("evalImgs", "ious"):
-            return {name: (overlaps if name == "ious" else eval_images)(self.matches)}
+        if name == "evalImgs":
+            return {name: eval_images(self.matches)}
+        if name == "ious":
+            axes = self.matches.axes
+            return {name: overlaps(self.matches.table, axes.images, axes.classes)}
         original = reference.COCOeval()
         original.cocoGt, original.cocoDt, original.params = self.truth, self.results, self.params
         original._prepare()

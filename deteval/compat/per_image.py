@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise, product
 from typing import Any
@@ -13,6 +14,7 @@ from deteval.compat.matched import EngineMatches
 from deteval.data import Annotations
 from deteval.matching.pairs import find_pairs
 from deteval.matching.selection import labels_of
+from deteval.matching.table import MatchTable
 
 _PAIRS_PER_SEARCH = 1 << 22
 
@@ -29,9 +31,7 @@ class _Cells:
     positions: OffsetArray  # the ranked detections, sorted by cell and then by descending score
 
     @classmethod
-    def of(cls, matches: EngineMatches) -> _Cells:
-        table = matches.table
-
+    def of(cls, table: MatchTable) -> _Cells:
         def number(rows: Annotations) -> OffsetArray:
             return labels_of(rows, table.protocol) * np.int64(len(rows.images)) + rows.image
 
@@ -55,7 +55,7 @@ class _Cells:
 
 def eval_images(matches: EngineMatches) -> list[dict[str, Any] | None]:
     """Return one entry per class, area range and image, in that order; None for an empty cell."""
-    axes, table, cells = matches.axes, matches.table, _Cells.of(matches)
+    axes, table, cells = matches.axes, matches.table, _Cells.of(matches.table)
     outcomes, pairs, spans = table.outcomes, table.pairs, cells.spans()
     n_images, n_areas = len(axes.images), len(axes.areas)
     entries: list[dict[str, Any] | None] = [None] * (len(axes.classes) * n_areas * n_images)
@@ -99,9 +99,11 @@ def eval_images(matches: EngineMatches) -> list[dict[str, Any] | None]:
     return entries
 
 
-def overlaps(matches: EngineMatches) -> dict[tuple[Any, Any], Any]:
+def overlaps(
+    table: MatchTable, images: Sequence[Any], classes: Sequence[Any]
+) -> dict[tuple[Any, Any], Any]:
     """Return a (detection, object) matrix per image and class, or [] if it would be empty."""
-    axes, table, cells = matches.axes, matches.table, _Cells.of(matches)
+    cells = _Cells.of(table)
     order = np.argsort(cells.object_cell, kind="stable")
     column = np.argsort(order) - cells.object_starts[cells.object_cell]
     # The matrices are stored one after another in a flat array, with one row per detection.
@@ -113,10 +115,9 @@ def overlaps(matches: EngineMatches) -> dict[tuple[Any, Any], Any]:
         pairs = find_pairs(table.truth, table.detections, detections[start:stop], table.protocol, 0)
         values[rows[start + pairs.position] + column[pairs.object]] = pairs.overlap
 
-    ious: dict[tuple[Any, Any], Any] = {key: [] for key in product(axes.images, axes.classes)}
+    ious: dict[tuple[Any, Any], Any] = {key: [] for key in product(images, classes)}
     for number, gt_span, dt_span in cells.spans():
         if (matrix := values[rows[dt_span.start] : rows[dt_span.stop]]).size:
-            label, image = divmod(number, len(axes.images))
-            key = axes.images[image], axes.classes[label]
-            ious[key] = matrix.reshape(-1, gt_span.stop - gt_span.start)
+            label, image = divmod(number, len(images))
+            ious[images[image], classes[label]] = matrix.reshape(-1, gt_span.stop - gt_span.start)
     return ious

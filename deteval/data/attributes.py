@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from deteval._utils.archives import archive_of
 from deteval._utils.arrays import read_only
-from deteval.errors import InputError
+from deteval.errors import Finding, InputError
 
 Column = Sequence[Any] | NDArray[Any]
 Loader = Callable[[], Mapping[str, Column]]
@@ -36,6 +36,16 @@ class Attributes(Mapping[str, NDArray[Any]]):
             taken._versions = self._versions
             taken._rows = rows if self._rows is None else self._rows[rows]
         return taken
+
+    def readable(self, findings: list[Finding]) -> dict[str, NDArray[Any]]:
+        """The columns. If their file has changed since, there are none, and a finding says so."""
+        try:
+            return self._columns
+        except InputError as error:
+            findings.append(
+                Finding("attributes-lost", "Attributes were left out. " + error.message)
+            )
+            return {}
 
     def __getitem__(self, name: str) -> NDArray[Any]:
         return self._columns[name]
@@ -64,6 +74,25 @@ def by_column(records: Sequence[Mapping[str, Any]], used: Iterable[str] = ()) ->
     """The fields of some records, without those in `used`. An absent value is None."""
     names = sorted(set[str]().union(*records).difference(used), key=str)
     return {name: [record.get(name) for record in records] for name in names}
+
+
+def flattened(columns: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
+    """With a column `a.b` for each key of a column of dicts. CVAT's "attributes." is left off."""
+    flat = {}
+    for name, column in columns.items():
+        kinds = set(map(type, column)) - {type(None)} if column.dtype == object else set()
+        if kinds != {dict}:
+            flat[name] = column
+            continue
+        for key, values in by_column([cell or {} for cell in column]).items():
+            is_free = name == "attributes" and key not in columns
+            flat[str(key) if is_free else f"{name}.{key}"] = _as_column(values)
+    return flat
+
+
+def field_columns(entries: Sequence[Mapping[str, Any]], used: Iterable[str] = ()) -> dict[str, Any]:
+    """The fields of a table of images, as flat columns."""
+    return flattened({name: _as_column(cells) for name, cells in by_column(entries, used).items()})
 
 
 def _version(path: str) -> tuple[int, int] | None:

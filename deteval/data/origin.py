@@ -54,6 +54,7 @@ class Conventions(NamedTuple):
     free_ids: bool = False
     from_arrays: bool = False  # mistakes are mended in the caller's code, not by reading options
     box_format_option: str | None = None  # if it is not one of the reading options
+    lends_names: bool = False  # a model names the classes that the ground truth only numbers
     free_text_labels: bool = False  # a language model chose the words
     states_areas: bool = True
     crowds_are_groups: bool = False  # the crowd flag marks a box around a group of objects
@@ -82,7 +83,10 @@ class Metadata(NamedTuple):
     names_file: str | None = None
     image_folders: tuple[str, ...] = ()
     image_list: tuple[Id, ...] | None = None
+    split: str | None = None  # of the data set, if one was chosen
     list_title: str = ""  # where that list is from
+    order: tuple[Id, ...] | None = None  # of the images, if they were given as a list
+    has_image_ids: bool = True  # if not, the images are numbered by their place in that list
     has_scores: bool = True  # if not, all are 1
     # The size of a network's input for each image's size, if the boxes are in its pixels.
     input_sizes: Callable[[FloatArray, Log], FloatArray] | None = None

@@ -62,6 +62,12 @@ def join_sources(client: Any, gt: Any, dt: Any, options: ReadOptions, drop_inval
             "Convert them first.",
             "not-distributed",
         )
+    for name in ("classes", "class_map", "split"):
+        if options.get(name) is not None:
+            advice = suggest(
+                "On a cluster, {} is not applied. Filter the rows in a Dask frame.", name
+            )
+            raise InputError(advice, "not-distributed")
     sources = read_partitioned(client, gt, for_truth), read_partitioned(client, dt, for_detections)
     if sources[0] and options.get("class_hierarchy"):
         raise InputError(

@@ -2,39 +2,33 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import islice
+from dataclasses import replace
 from numbers import Integral
-from typing import Any, Self
-
-import numpy as np
+from typing import Any, Self, cast
 
 from deteval._utils import parallel
-from deteval._utils.arrays import is_missing
-from deteval.align import align
+from deteval._utils.ranks import distributed_ranks, from_all_ranks
+from deteval.align.choosing import as_labels, checked_class_map
 from deteval.choices import BoxFormat, IouType, ProtocolName
-from deteval.data import Id, Images, as_id, class_entries
-from deteval.errors import InputError, emit_warnings, pluralize, short_repr
-from deteval.evaluation import score_aligned
+from deteval.data import GroundTruth, Id, Images, as_id, class_entries
+from deteval.data.stored_rows import rows_from_state, rows_to_state
+from deteval.errors import InputError, Log, emit_warnings, pluralize, short_repr, suggest
+from deteval.evaluation import Input
 from deteval.evaluator.batch import Batch
-from deteval.evaluator.coverage import (
-    Expected,
-    check_expected,
-    check_one_rank,
-    check_repeats,
-    missing_ids,
-)
-from deteval.evaluator.samples import id_set, read_batch
+from deteval.evaluator.coverage import Expected, check_one_rank, missing_ids
+from deteval.evaluator.scoring import Scorer, loop_protocol, require_compatible
+from deteval.formats.options import ReadOptions
+from deteval.per_image.samples import id_set
 from deteval.protocols import Protocol, resolve_protocol
+from deteval.reading import read_alone
 from deteval.result import DetectionResult
-from deteval.shapes.base import Shapes
 from deteval.shapes.boxes import convert_boxes
-from deteval.validation import validate
 
 __all__ = ["Evaluator"]
 
-_STATE_SCHEMA = 1
+_STATE_SCHEMA = 2
+_SCORER_KEYWORDS = ("box_format", "target_box_format", "ignore_label", "drop_invalid")
 Names = Mapping[Id, str] | Sequence[str] | Sequence[Mapping[str, Any]]
 
 
@@ -47,16 +41,23 @@ class Evaluator:
         As for :func:`deteval.evaluate`, but with two conventions of torchmetrics unless `rules`
         says otherwise: ``zero_area="derive"`` and, for shapes, ``detection_area="shape"``.
     box_format : {"xyxy", "xywh", "cxcywh", "yxyx", "yxhw"}, default "xyxy"
-        The format of the boxes, in pixels.
+        The format of the boxes, in pixels. A framework's own objects are read in their own.
     target_box_format : str, optional
         The format of the targets' boxes, if it is not that of the predictions.
+    truth : path, or data in memory, optional
+        The whole ground truth, as for :func:`deteval.evaluate`. `update` then takes no targets.
+        Its images that never arrive are left out, with a warning.
+    ignore_label : int or str, optional
+        The label of rows that only fill a batch, such as -1. They are left out on both sides.
+    classes, class_map, split : optional
+        What is scored, as for :func:`deteval.evaluate`. `split` needs `truth`.
     iou_type : {"bbox", "segm", "keypoints", "obb"}, optional
         The geometry that is compared. By default the protocol's own.
     iou, max_dets, area_ranges, sigmas, rules : optional
         Changes to the protocol, as for :func:`deteval.evaluate`.
     names : mapping or list, optional
         Every class: a mapping from label to name, a list of names for the labels 0, 1, 2 and so
-        on, or COCO's or LVIS's list of categories.
+        on, or COCO's or LVIS's list of categories. With `truth`, they name only the predictions.
     expected_images : collection of ids or int, optional
         The images that should arrive, or their number. Any that do not are reported.
     strict, drop_invalid : bool, default False
@@ -81,6 +82,11 @@ class Evaluator:
         box_format: BoxFormat = "xyxy",
         *,
         target_box_format: BoxFormat | None = None,
+        truth: Input | None = None,
+        ignore_label: Id | None = None,
+        classes: Sequence[Id] | None = None,
+        class_map: Mapping[Id, Id] | None = None,
+        split: str | None = None,
         iou_type: IouType | None = None,
         iou: float | Sequence[float] | None = None,
         max_dets: int | Sequence[int] | None = None,
@@ -97,13 +103,23 @@ class Evaluator:
             protocol, iou_type, iou=iou, max_dets=max_dets, area_ranges=area_ranges,
             sigmas=sigmas, rules=rules,
         )  # fmt: skip
-        self._protocol = chosen.derive(**_torchmetrics_rules(chosen) | dict(rules or {}))
-        with parallel.using(threads):  # both refuse a bad value now, not after an epoch
+        with parallel.using(threads):  # these refuse a bad value now, not after an epoch
             convert_boxes([], box_format, target_box_format or box_format)
-        self._box_formats = box_format, target_box_format or box_format
-        self._names = _class_entries(names)
+            self._scorer = Scorer(
+                loop_protocol(chosen, rules),
+                box_format,
+                target_box_format or box_format,
+                None if ignore_label is None else as_labels([ignore_label], "ignore_label")[0],
+                _class_entries(names),
+                _whole_truth(truth, chosen, target_box_format, split),
+                ReadOptions(
+                    classes=None if classes is None else as_labels(classes, "classes"),
+                    class_map=checked_class_map(class_map) if class_map else None,
+                ),
+                bool(drop_invalid),
+            )
         self._expected = _expected(expected_images)
-        self._strict, self._drop_invalid = bool(strict), bool(drop_invalid)
+        self._strict = bool(strict)
         self._threads = None if threads is None else int(threads)
         self._batches: list[Batch] = []
         self._has_merged = False
@@ -111,27 +127,27 @@ class Evaluator:
     @property
     def protocol(self) -> Protocol:
         """The rules that are applied, which every result reports too."""
-        return self._protocol
+        return self._scorer.protocol
 
-    def update(
-        self, predictions: Iterable[Mapping[str, Any]], targets: Iterable[Mapping[str, Any]]
-    ) -> None:
+    def update(self, predictions: Any, targets: Any = None) -> None:
         """Check and copy a batch. One that is refused changes nothing.
 
         Parameters
         ----------
-        predictions : iterable of dict
-            One dict per image, of arrays, lists or tensors: ``boxes``, ``scores`` and ``labels``.
-            Other geometries take ``masks``, ``keypoints`` or ``polygons``.
-        targets : iterable of dict
+        predictions : iterable or mapping
+            For each image, a framework's own object (see docs/frameworks.md) or a dict of arrays,
+            lists or tensors: ``boxes``, ``scores`` and ``labels``. Other geometries take ``masks``,
+            ``keypoints`` or ``polygons``. The keys of a mapping are the images' ids or file names.
+        targets : iterable or mapping, optional
             The same images in the same order, with ``boxes`` or the shapes, and ``labels``. They
-            may have ``image_id``, ``iscrowd``, ``area``, ``difficult`` and ``ignore``.
+            may have ``image_id``, ``iscrowd``, ``area``, ``difficult`` and ``ignore``, and other
+            keys become attributes. They are needed unless the evaluator has its `truth`.
         """
-        batch = read_batch(predictions, targets, self._protocol, self._box_formats)
+        batch = self._scorer.read(predictions, targets)
         if len(batch):
-            self._require_compatible(batch, "This batch")
+            require_compatible(self._batches, batch, "This batch")
             self._require_expected(batch)
-            self._require_valid(batch)
+            self._scorer.require_valid(batch, is_first=not self._batches)
             self._batches.append(batch)
 
     def merge(self, other: Evaluator) -> Self:
@@ -149,7 +165,7 @@ class Evaluator:
         """
         if not isinstance(other, Evaluator):
             raise InputError(f"merge takes one Evaluator: got {short_repr(other)}.")
-        ours, theirs = self._protocol.to_dict(), other._protocol.to_dict()
+        ours, theirs = self.protocol.to_dict(), other.protocol.to_dict()
         if differing := [rule for rule in ours if ours[rule] != theirs[rule]]:
             first = differing[0]
             raise InputError(
@@ -157,12 +173,17 @@ class Evaluator:
                 f"one and {short_repr(theirs[first])} in the other. Build both alike.",
                 "protocol-mismatch",
             )
-        if self._names and other._names and self._names != other._names:
+        names = self._scorer.names, other._scorer.names
+        if all(names) and names[0] != names[1]:
             raise InputError("The evaluators have different class names. Build both alike.")
+        if other._batches and (other._batches[0].targets is None) != (
+            self._scorer.truth is not None
+        ):
+            raise InputError("Only one of the evaluators was given its truth. Build both alike.")
         for batch in other._batches:
-            self._require_compatible(batch, "The other evaluator")
+            require_compatible(self._batches, batch, "The other evaluator")
         self._batches, self._has_merged = self._batches + other._batches, True
-        self._names = self._names or other._names
+        self._scorer = replace(self._scorer, names=names[0] or names[1])
         if isinstance(self._expected, Images) and isinstance(other._expected, Images):
             self._expected = Images.of(self._expected.ids + other._expected.ids)
         return self
@@ -185,18 +206,16 @@ class Evaluator:
             What :func:`deteval.evaluate` gives for the same rows under :attr:`protocol`.
         """
         whole = self._gathered(group) if gather or group is not None else self
-        batch = whole._compacted() or read_batch([], [], self._protocol, self._box_formats)
-        repeats = batch.repeats()
-        findings = list(check_repeats(batch, repeats))
-        batch = batch.without([later for later, _ in repeats])
+        scorer, more = whole._scorer, []
+        batch = whole._compacted() or scorer.read([], [] if scorer.truth is None else None)
+        if gather is None and group is None and not self._has_merged:
+            n_images = len(batch) - len(batch.repeats())
+            expected = (
+                self._expected if scorer.truth is None else self._expected or scorer.truth.images
+            )
+            more = list(check_one_rank(distributed_ranks(), n_images, expected))
         with parallel.using(self._threads):
-            truth, detections, log = align(*batch.build(self._box_formats, whole._names))
-            log.findings[:0] = [*findings, *check_expected(batch, whole._expected)]
-            if gather is None and group is None and not self._has_merged:
-                log.findings.extend(check_one_rank(_ranks(), len(batch), self._expected))
-            if repeats:
-                log.notes.append(f"Counted once: {pluralize(len(repeats), 'repeat')} of an image.")
-            result = score_aligned(truth, detections, self._protocol, self._drop_invalid, log)
+            result = scorer.score(batch, whole._expected, more)
         emit_warnings(result.warnings, strict=self._strict)
         return result
 
@@ -206,8 +225,10 @@ class Evaluator:
         Returns
         -------
         list
-            Their ids. The constructor's `expected_images` must have given ids, not a number.
+            Their ids. The constructor must have been given `truth`, or ids as `expected_images`.
         """
+        if self._expected is None and self._scorer.truth is not None:
+            return self._scorer.missing_images(self._compacted())
         if not isinstance(self._expected, Images):
             raise InputError("To learn which images are missing, give expected_images their ids.")
         return missing_ids(self._expected, self._image_ids())
@@ -218,40 +239,47 @@ class Evaluator:
 
     def __repr__(self) -> str:
         images = len(set(self._image_ids())) or sum(map(len, self._batches))
-        protocol = self._protocol
+        protocol = self.protocol
         return f"<Evaluator {protocol.name} {protocol.iou_type}: {pluralize(images, 'image')}>"
 
     def __getstate__(self) -> dict[str, Any]:
         """Only builtins, so that the classes behind them are free to change."""
-        protocol = vars(self._protocol) | {"area_ranges": [*map(tuple, self._protocol.area_ranges)]}
-        batch, expected = self._compacted(), self._expected
+        scorer, batch, expected = self._scorer, self._compacted(), self._expected
         return {
             "schema": _STATE_SCHEMA,
-            "protocol": protocol,
-            "box_format": self._box_formats[0],
-            "target_box_format": self._box_formats[1],
-            "names": self._names,
+            "protocol": scorer.protocol.to_state(),
+            **{name: getattr(scorer, name) for name in _SCORER_KEYWORDS},
+            **scorer.chosen,
+            "names": scorer.names,
+            "truth": None if scorer.truth is None else rows_to_state(scorer.truth),
             "expected_images": list(expected.ids) if isinstance(expected, Images) else expected,
             "strict": self._strict,
-            "drop_invalid": self._drop_invalid,
             "threads": self._threads,
             "images": None if batch is None else batch.to_state(),
         }
 
     def __setstate__(self, state: Mapping[str, Any]) -> None:
-        if state.get("schema") != _STATE_SCHEMA:
+        if state.get("schema") not in (1, _STATE_SCHEMA):
             raise InputError(
                 f"This evaluator was stored in format version {short_repr(state.get('schema'))}, "
-                f"and this deteval reads version {_STATE_SCHEMA}. Upgrade deteval.",
+                f"and this deteval reads up to version {_STATE_SCHEMA}. Upgrade deteval.",
                 "unknown-version",
             )
-        protocol = Protocol().derive(**state["protocol"])
-        keywords = ("box_format", "expected_images", "strict", "drop_invalid", "threads")
+        protocol = Protocol.from_state(state["protocol"])
+        keywords = (
+            *_SCORER_KEYWORDS,
+            "classes",
+            "class_map",
+            "expected_images",
+            "strict",
+            "threads",
+        )
         # A state without the rule `zero_area` had both conventions of torchmetrics built in.
         rules = state["protocol"] if "zero_area" in state["protocol"] else None
-        given = {name: state.get(name) for name in (*keywords, "target_box_format")}
-        Evaluator.__init__(self, protocol, rules=rules, **given)  # type: ignore[arg-type]
-        self._names = state["names"]
+        given: Any = {name: state.get(name) for name in keywords}
+        Evaluator.__init__(self, protocol, rules=rules, **given)
+        truth = rows_from_state(GroundTruth, state["truth"]) if state.get("truth") else None
+        self._scorer = replace(self._scorer, names=state["names"], truth=truth)
         if state["images"] is not None:
             self._batches = [Batch.from_state(state["images"], protocol.geometry)]
 
@@ -265,28 +293,16 @@ class Evaluator:
         return [image_id for batch in self._batches for image_id in batch.image_ids or ()]
 
     def _gathered(self, group: Any) -> Evaluator:
-        if (ranks := _ranks()) is None:
+        if distributed_ranks() is None:
             return self
-        evaluators: list[Any] = [None] * ranks.get_world_size(group)
-        ranks.all_gather_object(evaluators, self, group=group)
-        for other in evaluators[1:]:
-            evaluators[0].merge(other)
-        return evaluators[0]
-
-    def _require_compatible(self, batch: Batch, title: str) -> None:
-        if self._batches and (batch.image_ids is None) != (self._batches[0].image_ids is None):
-            has, earlier = ("no", "have") if batch.image_ids is None else ("an", "have none")
-            raise InputError(
-                f"{title} gives its images {has} 'image_id', but the earlier images {earlier}. "
-                "Give every image one, or none.",
-                "mixed-image-ids",
-            )
-        if shapes := _first_shape([batch]):
-            try:  # as computing will, which needs one number of keypoints throughout
-                type(shapes[0]).concatenate([*_first_shape(self._batches), *shapes])
-            except InputError as error:
-                message = f"{title} does not fit the earlier images. {error}"
-                raise InputError(message, error.code) from None
+        # Every rank has the ground truth already, so it is not sent.
+        sent = object.__new__(Evaluator)
+        vars(sent).update(vars(self), _scorer=replace(self._scorer, truth=None))
+        first, *others = from_all_ranks(sent, group)
+        first._scorer = replace(first._scorer, truth=self._scorer.truth)
+        for other in others:
+            first.merge(other)
+        return first
 
     def _require_expected(self, batch: Batch) -> None:
         expected = self._expected
@@ -307,40 +323,21 @@ class Evaluator:
                     "unknown-image",
                 )
 
-    def _require_valid(self, batch: Batch) -> None:
-        """Validate now, unless the batch has only boxes and they are plainly valid."""
-        if batch.targets.shapes is None and (self._drop_invalid or _has_valid_numbers(batch)):
-            return
-        with parallel.using(1):
-            truth, detections, _ = align(
-                *batch.build(self._box_formats, self._names, in_batch=True)
-            )
-            validate(truth, detections, self._protocol, self._drop_invalid)
 
-
-def _ranks() -> Any:
-    """The module ``torch.distributed``, in a distributed run. Otherwise None."""
-    ranks = sys.modules.get("torch.distributed")
-    return ranks if ranks and ranks.is_available() and ranks.is_initialized() else None
-
-
-def _torchmetrics_rules(protocol: Protocol) -> dict[str, str]:
-    """The conventions of torchvision's and torchmetrics' evaluators."""
-    for_shapes = {"detection_area": "shape"} if protocol.geometry.shape_type else {}
-    return {"zero_area": "derive", **for_shapes}
-
-
-def _has_valid_numbers(batch: Batch) -> bool:
-    found, wanted = batch.predictions.columns, batch.targets.columns
-    area = wanted["area"]
-    numbers = found["boxes"], found["score"], wanted["boxes"], area[~is_missing(area)]
-    finite = all(np.isfinite(column).all() for column in numbers)
-    return finite and bool((wanted["boxes"][:, 2:] >= 0).all())
-
-
-def _first_shape(batches: Sequence[Batch]) -> list[Shapes]:
-    every = (part.shapes for batch in batches for part in (batch.targets, batch.predictions))
-    return [shapes.take(np.arange(1)) for shapes in islice(filter(None, every), 1)]
+def _whole_truth(
+    given: Any, protocol: Protocol, box_format: BoxFormat | None, split: str | None
+) -> GroundTruth | None:
+    if given is None:
+        if split is not None:
+            raise InputError(suggest("{} needs {} too.", "split", "truth"))
+        return None
+    options = ReadOptions(gt_box_format=box_format, split=split)
+    truth = read_alone(given, protocol.iou_type, False, options, log := Log([], []))
+    if not truth.metadata.has_image_ids:
+        raise InputError(
+            suggest("The images of {} need ids or file names.", "truth"), "missing-field"
+        )
+    return cast(GroundTruth, truth.with_log(log).with_metadata(names_file=None, image_list=None))
 
 
 def _class_entries(names: Any) -> dict[Id, dict[str, Any]] | None:

@@ -1,201 +1,103 @@
-"""An evaluator's state: images in order of arrival, and their rows as columns."""
+"""The predictions and the targets of the same images, in order of arrival."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from itertools import chain, compress
+from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
-from deteval._utils.arrays import BoolArray, IndexArray, OffsetArray, offsets_of
-from deteval.choices import BoxFormat
-from deteval.data import (
-    Categorical,
-    Classes,
-    Detections,
-    Entries,
-    GroundTruth,
-    Id,
-    Metadata,
-    Origin,
-    Rows,
-)
-from deteval.data.origin import ARRAYS
+from deteval.data import Id
+from deteval.data.names import may_be_same_image
+from deteval.errors import InputError, pluralize, short_repr
 from deteval.geometry.base import Geometry
-from deteval.shapes.base import Shapes
-
-
-@dataclass(frozen=True, eq=False)
-class BatchColumns:
-    """The predictions or the targets of some images. Its arrays are never written to."""
-
-    counts: OffsetArray  # the number of rows of each image, which follow those of the one before
-    class_ids: tuple[Id, ...]
-    label: IndexArray  # into `class_ids`
-    columns: Mapping[str, NDArray[Any]]  # boxes (xywh) and score, or boxes, area and the flags
-    shapes: Shapes | None
-
-    @classmethod
-    def concatenate(cls, parts: Sequence[BatchColumns]) -> BatchColumns:
-        classes = Classes.of(chain.from_iterable(part.class_ids for part in parts))
-        shapes = [part.shapes for part in parts if part.shapes is not None]
-        return cls(
-            np.concatenate([part.counts for part in parts]),
-            classes.ids,
-            np.concatenate([classes.recode(part.label, part.class_ids) for part in parts]),
-            {
-                key: np.concatenate([part.columns[key] for part in parts])
-                for key in parts[0].columns
-            },
-            type(shapes[0]).concatenate(shapes) if shapes else None,
-        )
-
-    def of_images(self, kept: BoolArray) -> BatchColumns:
-        rows = np.flatnonzero(kept.repeat(self.counts))
-        used, label = np.unique(self.label[rows], return_inverse=True)
-        return BatchColumns(
-            self.counts[kept],
-            tuple(self.class_ids[index] for index in used),
-            label.astype(np.int32),
-            {name: column.take(rows, axis=0) for name, column in self.columns.items()},
-            None if self.shapes is None else self.shapes.take(rows),
-        )
-
-    def differing(self, pairs: Sequence[tuple[int, int]]) -> list[int]:
-        """Of pairs of images, the first of each pair whose rows differ."""
-        starts = offsets_of(self.counts).tolist()
-        columns = [self.label, *self.columns.values()]
-
-        def content(image: int) -> list[bytes]:
-            return [column[starts[image] : starts[image + 1]].tobytes() for column in columns]
-
-        return [one for one, other in pairs if content(one) != content(other)]
-
-    def build(
-        self,
-        kind: type[Rows],
-        name: str,
-        images: Categorical,
-        box_format: BoxFormat,
-        in_batch: bool,
-    ) -> Rows:
-        """The rows as the engine takes them. With `in_batch`, messages say ``targets[3]``."""
-        sample = np.arange(len(self.counts), dtype=np.int32).repeat(self.counts)
-        first_rows = offsets_of(self.counts).astype(np.int32).take(sample)
-        origin = Origin(name, numbers=np.arange(1, len(sample) + 1, dtype=np.int32) - first_rows)
-        if in_batch:
-            samples = tuple(f"{name}[{index}]" for index in range(len(self.counts)))
-            origin = replace(origin, files=samples, file=sample)
-        columns: dict[str, Any] = dict(self.columns)
-        return kind.build(
-            origin,
-            images._replace(codes=sample),
-            Categorical(self.class_ids, self.label),
-            metadata=Metadata(box_format=box_format),
-            shapes=self.shapes,
-            stated_area=columns.pop("area", None),
-            **columns,
-        )
-
-    def to_state(self) -> dict[str, Any]:
-        """The keys are stored: renaming a column or a field of a shape needs a migration."""
-        names = getattr(self.shapes, "__dataclass_fields__", ())
-        return {
-            "counts": _packed(self.counts),
-            "class_ids": list(self.class_ids),
-            "label": _packed(self.label),
-            "columns": {name: _packed(column) for name, column in self.columns.items()},
-            "shapes": {name: _packed(getattr(self.shapes, name)) for name in names},
-        }
-
-    @classmethod
-    def from_state(cls, state: Mapping[str, Any], geometry: Geometry) -> BatchColumns:
-        arrays = {name: _unpacked(array) for name, array in state["shapes"].items()}
-        shapes = geometry.shape_type(**arrays) if geometry.shape_type else None
-        counts, label = _unpacked(state["counts"]), _unpacked(state["label"])
-        columns = {name: _unpacked(column) for name, column in state["columns"].items()}
-        return cls(counts, tuple(state["class_ids"]), label, columns, shapes)
-
-
-def _packed(array: NDArray[Any]) -> dict[str, Any]:
-    """An array as builtins, because NumPy's own pickles name modules that other versions lack."""
-    return {"dtype": array.dtype.str, "shape": array.shape, "bytes": array.tobytes()}
-
-
-def _unpacked(state: Mapping[str, Any]) -> NDArray[Any]:
-    stored = np.frombuffer(state["bytes"], state["dtype"]).reshape(state["shape"])
-    return stored.astype(stored.dtype.newbyteorder("="))
+from deteval.per_image.columns import ImageColumns, mixed_ids, repeats_in
 
 
 @dataclass(frozen=True, eq=False)
 class Batch:
     image_ids: list[Id] | None  # None if they were not given
-    image_fields: list[Mapping[str, Any]]  # each image's lists of checked classes
-    predictions: BatchColumns
-    targets: BatchColumns
+    predictions: ImageColumns
+    targets: ImageColumns | None  # None if the ground truth was given beforehand
 
     def __len__(self) -> int:
-        return len(self.image_fields)
+        return len(self.predictions)
+
+    @classmethod
+    def of(cls, predictions: ImageColumns, targets: ImageColumns | None) -> Batch:
+        """Check that the two sides are of the same images."""
+        if targets is None:
+            if (ids := predictions.identities()) is None:
+                raise InputError(
+                    "The predictions do not say which image each is of. Give a mapping from each "
+                    "image's id or file name, or an 'image_id' in each dict.",
+                    "missing-field",
+                )
+            return cls(ids, predictions, None)
+        if len(predictions) != len(targets):
+            raise InputError(
+                f"predictions has {pluralize(len(predictions), 'image')} and targets has "
+                f"{len(targets):,}. Give one dict per image on both sides, empty images too."
+            )
+        _require_same("image_id", predictions.image_ids, targets.image_ids)
+        if any(predictions.fields) and any(targets.fields):
+            _require_same("file_name", predictions.file_names, targets.file_names)
+        pairs = zip(targets.image_ids, predictions.image_ids, strict=True)
+        given = [other if one is None else one for one, other in pairs]
+        if 0 < given.count(None) < len(given):
+            raise mixed_ids(given, "targets")
+        return cls(None if None in given else given or None, predictions, targets)  # type: ignore[arg-type]
+
+    @property
+    def sides(self) -> list[ImageColumns]:
+        return [self.predictions] if self.targets is None else [self.targets, self.predictions]
 
     @classmethod
     def concatenate(cls, parts: Sequence[Batch]) -> Batch:
         if len(parts) == 1:
             return parts[0]
+        targets = [part.targets for part in parts if part.targets is not None]
         return cls(
             [image_id for part in parts for image_id in part.image_ids or ()] or None,
-            [entry for part in parts for entry in part.image_fields],
-            BatchColumns.concatenate([part.predictions for part in parts]),
-            BatchColumns.concatenate([part.targets for part in parts]),
+            ImageColumns.concatenate([part.predictions for part in parts]),
+            ImageColumns.concatenate(targets) if targets else None,
         )
 
     def repeats(self) -> list[tuple[int, int]]:
-        """Each later arrival of an image id, with its first."""
-        first: dict[Id, int] = {}
-        arrivals = enumerate(self.image_ids or ())
-        return [(at, first[key]) for at, key in arrivals if first.setdefault(key, at) != at]
+        return repeats_in(self.image_ids or ())
 
-    def without(self, images: Sequence[int]) -> Batch:
-        if not images:
+    def without_repeats(self) -> Batch:
+        if not (later := [at for at, _ in self.repeats()]):
             return self
-        kept = np.ones(len(self), bool)
-        kept[images] = False
-        return Batch(
-            self.image_ids and list(compress(self.image_ids, kept)),
-            list(compress(self.image_fields, kept)),
-            self.predictions.of_images(kept),
-            self.targets.of_images(kept),
-        )
-
-    def build(
-        self,
-        box_formats: tuple[BoxFormat, BoxFormat],
-        names: Entries | None,
-        *,
-        in_batch: bool = False,
-    ) -> tuple[GroundTruth, Detections]:
-        """The targets and the predictions, ready to be aligned."""
-        ids: Sequence[Id] = self.image_ids or range(len(self))
-        images = Categorical(ids, np.empty(0, np.int32))
-        listed = images._replace(
-            entries=dict(zip(ids, self.image_fields, strict=True)), complete=True
-        )
-        truth = self.targets.build(GroundTruth, "targets", listed, box_formats[1], in_batch)
-        truth = replace(truth, conventions=ARRAYS._replace(box_format_option="target_box_format"))
-        detections = self.predictions.build(
-            Detections, "predictions", images, box_formats[0], in_batch
-        )
-        if names is None:
-            return truth, detections
-        return truth.with_class_list(names), detections.with_class_list(names)
+        targets = None if self.targets is None else self.targets.without_images(later)
+        ids = list(dict.fromkeys(self.image_ids or ()))
+        return Batch(ids, self.predictions.without_images(later), targets)
 
     def to_state(self) -> dict[str, Any]:
-        states = {"predictions": self.predictions.to_state(), "targets": self.targets.to_state()}
-        return {"image_ids": self.image_ids, "image_fields": self.image_fields, **states}
+        targets = None if self.targets is None else self.targets.to_state()
+        return {
+            "image_ids": self.image_ids,
+            "predictions": self.predictions.to_state(),
+            "targets": targets,
+        }
 
     @classmethod
     def from_state(cls, state: Mapping[str, Any], geometry: Geometry) -> Batch:
-        both = (BatchColumns.from_state(state[key], geometry) for key in ("predictions", "targets"))
-        return cls(state["image_ids"], state["image_fields"], *both)
+        found, wanted = state["predictions"], state["targets"]
+        if "image_fields" in state:  # version 1 kept only the targets' fields, and no names
+            fields = state["image_fields"]
+            common = {"image_ids": state["image_ids"] or [None] * len(fields), "names": []}
+            found, wanted = (
+                found | common | {"fields": [{}] * len(fields)},
+                wanted | common | {"fields": fields},
+            )
+        targets = None if wanted is None else ImageColumns.from_state(wanted, geometry)
+        return cls(state["image_ids"], ImageColumns.from_state(found, geometry), targets)
+
+
+def _require_same(key: str, found: Sequence[Id | None], wanted: Sequence[Id | None]) -> None:
+    for at, (one, other) in enumerate(zip(found, wanted, strict=True)):
+        if one is not None and other is not None and not may_be_same_image(one, other):
+            raise InputError(
+                f"predictions[{at}] has the {key} {short_repr(one)} and targets[{at}] has "
+                f"{short_repr(other)}. Give both sides in the same order."
+            )

@@ -16,7 +16,7 @@ def check_repeats(batch: Batch, repeats: Sequence[tuple[int, int]]) -> Iterator[
     """Repeats that a sampler's padding does not explain."""
     if not repeats or batch.image_ids is None:
         return
-    if others := batch.targets.differing(repeats):
+    if others := batch.targets.differing(repeats) if batch.targets else []:
         yield Finding(
             "image-id-reused",
             f"The image_id {short_repr(batch.image_ids[others[0]])} came again with other targets "
@@ -40,22 +40,24 @@ def missing_ids(expected: Images, arrived: Sequence[Id]) -> list[Id]:
     return [image_id for image_id in expected.ids if image_id not in seen]
 
 
+def missing_images_finding(count: int, total: int, missing: Sequence[Id]) -> Finding:
+    which = f": {short_repr(missing)}" if missing else ""
+    return Finding(
+        "missing-images",
+        f"{count:,} of the {pluralize(total, 'expected image')} never arrived{which}. The scores "
+        "are those of the rest. Look for drop_last=True, or for ranks that were not gathered.",
+        count,
+    )
+
+
 def check_expected(batch: Batch, expected: Expected) -> Iterator[Finding]:
     if expected is None:
         return
-    if isinstance(expected, Images):
-        missing = missing_ids(expected, batch.image_ids or ())
-        total, count, which = len(expected), len(missing), f": {short_repr(missing)}"
-    else:
-        total, count, which = expected, expected - len(batch), ""
+    missing = missing_ids(expected, batch.image_ids or ()) if isinstance(expected, Images) else []
+    total = len(expected) if isinstance(expected, Images) else expected
+    count = len(missing) if isinstance(expected, Images) else expected - len(batch)
     if count > 0:
-        yield Finding(
-            "missing-images",
-            f"{count:,} of the {pluralize(total, 'expected image')} never arrived{which}. The "
-            "scores are those of the rest. Look for drop_last=True, or for ranks that were not "
-            "gathered.",
-            count,
-        )
+        yield missing_images_finding(count, total, missing)
     elif count < 0:
         yield Finding(
             "extra-images",

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 # For each format: where it is defined, and the kinds of source that it may be held in. A kind is
 # a file extension, or "object" for data in memory. Formats are offered a source in this order.
 FORMATS: dict[str, tuple[str, str]] = {
+    "per-image": ("deteval.formats.in_memory:FORMAT", "object"),
+    "result": ("deteval.formats.saved:FORMAT", "deteval"),
     "ultralytics": ("deteval.formats.coco.ultralytics:FORMAT", "json object"),
     "coco": ("deteval.formats.coco.reader:FORMAT", "json object"),
     "parquet": ("deteval.formats.parquet:FORMAT", "parquet object"),
@@ -77,7 +79,7 @@ def kinds_of(name: str) -> list[str]:
 
 def kinds_in_folders(name: str) -> list[str]:
     """The kinds of file that make a folder one of this format."""
-    kinds = [kind for kind in kinds_of(name) if kind not in ("object", "yaml")]
+    kinds = [kind for kind in kinds_of(name) if kind not in ("object", "yaml", "deteval")]
     return kinds[:1] if "csv" in kinds else kinds
 
 

@@ -38,6 +38,7 @@ class Source:
     paths: Sequence[str] = ()
     data: Any = None  # what the user gave
     log: Log = field(default_factory=lambda: Log([], []))  # on the files that were passed over
+    split: str | None = None  # if its files were chosen as those of a split
     _loaded: dict[object, Any] = field(default_factory=dict)
 
     @property
@@ -118,7 +119,7 @@ class Format(NamedTuple):
     read: Callable[[Source, SourceOptions], Annotations]
     # Whether a source shows this format's marks. None if the format must be asked for by name.
     sniff: Callable[[Source, SourceOptions], bool] | None = None
-    conventions: Conventions = Conventions()
+    conventions: Conventions | None = Conventions()  # None if the rows bring their own
     shapes: tuple[ShapeKind, ...] = ("boxes",)  # what it can be asked for
     aliases: str = ""  # its other names, in lower case and without punctuation
     also_means: tuple[str, ...] = ()  # other formats that people call by this one's name

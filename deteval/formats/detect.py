@@ -10,7 +10,7 @@ from typing import Any, cast
 
 from deteval._utils import parallel
 from deteval._utils.decoding import refuse_binary
-from deteval._utils.files import hold_if_packed, is_folder, without_gz
+from deteval._utils.files import hold_if_packed, is_folder, is_saved_result, without_gz
 from deteval.data import Annotations, Detections, GroundTruth
 from deteval.errors import Finding, InputError, Log
 from deteval.formats import FORMATS, get_format, kind_of, kinds_of
@@ -51,8 +51,10 @@ def read_source(given: Any, options: SourceOptions) -> Annotations:
     if options.shapes not in format.shapes:
         raise options.lacks_shapes(source.name)
     with _unless_foreign(source, options, name):
-        rows = replace(format.read(source, options), conventions=format.conventions)
+        rows = format.read(source, options)
+    rows = replace(rows, conventions=format.conventions or rows.conventions)
     rows = apply_grid(rows, options).with_log(source.log).with_metadata(iou_type=options.iou_type)
+    rows = rows.with_metadata(split=source.split) if source.split else rows
     if source.paths or source.kind == "object":
         return rows
     message = f"{source.name} holds no label files, so there are no detections. Check the path."
@@ -84,19 +86,22 @@ def _unless_foreign(source: Source, options: SourceOptions, name: str) -> Iterat
 def open_source(given: Any, options: SourceOptions) -> Source:
     if not isinstance(given, str | os.PathLike):
         return Source(options.title, "object", data=given)
-    path, log = os.fspath(given), Log([], [])
+    path, log, split = os.fspath(given), Log([], []), None
+    if is_saved_result(path):
+        return Source(path, "deteval", [path], given, log)
     if is_folder(path):
         from deteval.formats.locating import find_labels
         from deteval.formats.unread_files import report_unread_files
 
         formats = _meant_by(options.format) if options.format else list(FORMATS)
-        folder, kind, paths = find_labels(path, options, formats, log)
-        if kind != "yaml":  # a data set accounts for the files of its own split
+        folder, kind, paths, split = find_labels(path, options, formats, log)
+        # A data set accounts for the files of its own split, and other splits are not wanted.
+        if kind != "yaml" and not (split and len(paths) == 1):
             report_unread_files(folder, paths, log)
         if len(paths) != 1 or kind == "txt":
-            return Source(folder, kind, paths, log=log)
+            return Source(folder, kind, paths, log=log, split=split)
         path = paths[0]
-    source = Source(str(path), "", [hold_if_packed(path)], given, log)
+    source = Source(str(path), "", [hold_if_packed(path)], given, log, split)
     source.kind = _kind_of_file(path, source.head)
     return source
 

@@ -8,14 +8,15 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from deteval._utils.files import extension_of, is_file, is_folder, list_folder
-from deteval.errors import InputError, Log, short_repr
+from deteval.errors import InputError, Log, short_repr, suggest
 from deteval.formats import get_format, kind_of, kinds_in_folders, kinds_of
 from deteval.formats.folders import STRAY, files_in, sibling_folder
 from deteval.formats.options import SourceOptions
+from deteval.formats.splits import DEFAULT_SPLIT, files_of_split, is_split
 
 _PREFERRED = ("csv", "parquet", "txt", "json", "xml")  # of two kinds as common, the later is read
 _USUAL_SUBFOLDERS = ("labels", "annotations", "ann", "obj_train_data")
-_VALIDATION = re.compile(r"val(id|idation)?", re.IGNORECASE)
+_MAX_SPLIT_FILES = 20  # more are one for each image
 _DATA_SETS = ("data.yaml", "dataset.yaml")
 
 
@@ -23,11 +24,14 @@ class Labels(NamedTuple):
     folder: str
     kind: str
     paths: list[str]
+    split: str | None = None  # if they were chosen as those of a split
 
 
 def find_labels(folder: str, options: SourceOptions, formats: Sequence[str], log: Log) -> Labels:
     """The folder that holds the labels, their kind (the commonest), and their paths."""
     paths, subfolders = files_in(folder), list_folder(folder).folders
+    if options.split and (labels := _find_split(folder, options, formats, log)):
+        return labels
     found: dict[str, list[str]] = {kind: [] for name in formats for kind in kinds_in_folders(name)}
     for path in paths:
         found.get(kind_of(path), []).append(path)
@@ -36,8 +40,8 @@ def find_labels(folder: str, options: SourceOptions, formats: Sequence[str], log
     kind = max(counts, key=lambda name: (counts[name], bool(found[name]), rank.get(name, -1)))
     for inner in (os.path.join(folder, n) for n in subfolders if n.lower() in _USUAL_SUBFOLDERS):
         listing = list_folder(inner)
-        is_split = not listing.files and _data_set(folder, options, formats)
-        if len(listing.files) + len(listing.folders) > counts[kind] and not is_split:
+        has_splits = not listing.files and _data_set(folder, options, formats)
+        if len(listing.files) + len(listing.folders) > counts[kind] and not has_splits:
             return find_labels(inner, options, formats, log)
     if not counts[kind] and subfolders:
         return _find_below(folder, found[kind], options, formats, log)
@@ -47,6 +51,27 @@ def find_labels(folder: str, options: SourceOptions, formats: Sequence[str], log
         problem = f"{folder} holds no label files (.{', .'.join(found)})."
         raise InputError(problem + _pointer(folder, options), "no-label-files")
     return Labels(folder, "txt", [])
+
+
+def _find_split(
+    folder: str, options: SourceOptions, formats: Sequence[str], log: Log
+) -> Labels | None:
+    """The labels of the split that was asked for, if this folder keeps them apart."""
+    split = options.split or DEFAULT_SPLIT
+    if data_set := _data_set(folder, options, formats):
+        return Labels(folder, "yaml", [data_set])
+    for name in list_folder(folder).folders:
+        if is_split(name, split):
+            inner = find_labels(
+                os.path.join(folder, name), options._replace(split=None), formats, log
+            )
+            return inner._replace(split=split)
+    whole_sets = [
+        path for path in files_in(folder) if kind_of(path) in ("json", "csv", "parquet", "xml")
+    ]
+    if len(whole_sets) <= _MAX_SPLIT_FILES and len(named := files_of_split(whole_sets, split)) == 1:
+        return Labels(folder, kind_of(named[0]), named, split)
+    return None
 
 
 def _find_below(
@@ -68,9 +93,15 @@ def _find_below(
         return Labels(folder, "parquet", parts)
     holding = sorted({name.partition("/")[0] for name in below if not _is_stray(below[name])})
     holding = holding or sorted({name.partition("/")[0] for name in below})
-    if len(holding) > 1 and len(chosen := list(filter(_VALIDATION.fullmatch, holding))) == 1:
+    if (
+        len(holding) > 1
+        and len(chosen := [name for name in holding if is_split(name, DEFAULT_SPLIT)]) == 1
+    ):
         inner = os.path.join(folder, chosen[0])
-        log.notes.append(f"Of {short_repr(holding)}, {inner} was read. For another, give its path.")
+        log.notes.append(
+            f"Of {short_repr(holding)}, {inner} was read. "
+            + suggest("{} chooses another.", "split")
+        )
         return find_labels(inner, options, formats, log)
     for pattern in filter(
         None, (get_format(name).paths_below.get(options.role) for name in formats)
@@ -84,7 +115,9 @@ def _find_below(
     example = os.path.join(folder, (holding or subfolders)[0])
     raise InputError(
         f"{folder} holds no label files, but the folders {short_repr(holding or subfolders)}. "
-        f"Give one, as in {example}." + _pointer(folder, options),
+        f"Give one, as in {example}, or pass "
+        + suggest("{}.", "split")
+        + _pointer(folder, options),
         "no-label-files",
     )
 
@@ -94,14 +127,16 @@ def _is_stray(path: str) -> bool:
 
 
 def _data_set(folder: str, options: SourceOptions, formats: Sequence[str]) -> str | None:
-    """The folder's data.yaml, if it stands for the ground truth and has a val split."""
+    """The folder's data.yaml, if it stands for the ground truth and has the split."""
     from deteval.formats.sidecars.class_names import read_yaml
 
     if options.is_detections or not any("yaml" in kinds_of(name) for name in formats):
         return None
     for path in filter(is_file, (os.path.join(folder, name) for name in _DATA_SETS)):
         document = read_yaml(path)
-        if isinstance(document, dict) and any(map(_VALIDATION.fullmatch, map(str, document))):
+        if isinstance(document, dict) and any(
+            is_split(key, options.split or DEFAULT_SPLIT) for key in document
+        ):
             return path
     return None
 

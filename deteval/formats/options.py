@@ -44,6 +44,9 @@ class ReadOptions(TypedDict, total=False):
     image_list: PathLike | Sequence[Id] | None
     image_labels: PathLike | None
     class_hierarchy: PathLike | Mapping[str, Any] | None
+    classes: Sequence[Id] | None
+    class_map: Mapping[Id, Id] | None
+    split: str | None
 
 
 class SourceOptions(NamedTuple):
@@ -59,6 +62,7 @@ class SourceOptions(NamedTuple):
     grid: int | None = None  # a reader takes such numbers for pixels, and `apply_grid` divides
     names: Names | None = None
     drop_invalid: bool = False
+    split: str | None = None
 
     @classmethod
     def of(
@@ -87,6 +91,7 @@ class SourceOptions(NamedTuple):
             grid=GRIDS.get(coordinates),
             names=options.get(f"{role}_names"),
             drop_invalid=drop_invalid,
+            split=None if options.get("split") is None else str(options["split"]),
         )
 
     @property

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple, cast
 
@@ -57,6 +57,9 @@ class Drawing(NamedTuple):
     boxes: FloatArray
     rings: list[list[FloatArray]] | None = None
     points: list[FloatArray] | None = None
+    bones: list[FloatArray] | None = None  # lines between the points, of shape (line, end, 2)
+    # A mask's pixels within its box, and that box's left and top. Each is decoded on use.
+    patches: Iterator[tuple[BoolArray, int, int]] | None = None
 
 
 class Geometry(ABC):

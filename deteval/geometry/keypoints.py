@@ -30,6 +30,10 @@ _BOX_TO_BODY = 0.53  # the share of a person's box that stands in for their area
 _COCO_SIGMAS = (
     np.array([26, 25, 25, 35, 35, 79, 79, 72, 72, 62, 62, 107, 107, 87, 87, 89, 89]) / 100 / 10
 )
+_COCO_SKELETON = (
+    (16, 14), (14, 12), (17, 15), (15, 13), (12, 13), (6, 12), (7, 13), (6, 7), (6, 8), (7, 9),
+    (8, 10), (9, 11), (2, 3), (1, 2), (1, 3), (2, 4), (3, 5), (4, 6), (5, 7),
+)  # fmt: skip
 
 
 class KeypointGeometry(Geometry):
@@ -100,9 +104,25 @@ class KeypointGeometry(Geometry):
     def draw(self, rows: Annotations, chosen: IndexArray) -> Drawing:
         """The box is the row's own, because the points may be few, or none."""
         poses = cast(Keypoints, rows.shapes).points[chosen]
-        if isinstance(rows, GroundTruth):
-            return Drawing(rows.boxes[chosen], points=[pose[pose[:, 2] > 0, :2] for pose in poses])
-        return Drawing(rows.boxes[chosen], points=list(poses[..., :2]))
+        is_truth = isinstance(rows, GroundTruth)
+        shown: Any = poses[..., 2] > 0 if is_truth else poses[..., :2].any(axis=2)
+        points, bones = [], []
+        for pose, is_shown, label in zip(poses[..., :2], shown, rows.label[chosen], strict=True):
+            links = _skeleton(rows.classes.fields[label], len(pose))
+            points.append(pose[is_shown])
+            bones.append(pose[links[is_shown[links].all(axis=1)]])
+        return Drawing(rows.boxes[chosen], points=points, bones=bones)
+
+
+def _skeleton(category: Mapping[str, Any], n_keypoints: int) -> IndexArray:
+    """Pairs of keypoints. COCO counts them from 1, and some tools from 0."""
+    default = _COCO_SKELETON if n_keypoints == len(_COCO_SIGMAS) else ()
+    try:
+        links = np.array(category.get("skeleton") or default, np.int32).reshape(-1, 2)
+    except (ValueError, TypeError, OverflowError):  # it is only drawn, so no fault to stop at
+        links = np.empty((0, 2), np.int32)
+    links -= links.min(initial=1) > 0
+    return links[((links >= 0) & (links < n_keypoints)).all(axis=1)]
 
 
 def checked_keypoints(rows: Annotations) -> Keypoints:

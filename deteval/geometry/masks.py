@@ -6,13 +6,14 @@ from typing import cast
 
 import numpy as np
 
-from deteval._utils.arrays import BoolArray, FloatArray, OffsetArray, is_missing
+from deteval._utils.arrays import BoolArray, FloatArray, IndexArray, OffsetArray, is_missing
 from deteval.data import Annotations, Detections, GroundTruth, Rows
 from deteval.data.invalid_rows import stop_at
 from deteval.errors import Finding, InputError
 from deteval.geometry.base import (
     GIVE_SIZES,
     SCORE_BOXES,
+    Drawing,
     Geometry,
     Overlap,
     OverlapRules,
@@ -28,6 +29,7 @@ from deteval.geometry.outlines import (
     segmentations,
 )
 from deteval.shapes.masks import MAX_SIDE, Masks
+from deteval.shapes.tracing import patch_of
 
 
 class MaskGeometry(Geometry):
@@ -75,6 +77,10 @@ class MaskGeometry(Geometry):
     ) -> Overlap:
         found, wanted = cast(Masks, detections.shapes), cast(Masks, truth.shapes)
         return overlap_by_area(found, wanted, crowd_flags(truth, rules), floor)
+
+    def draw(self, rows: Annotations, chosen: IndexArray) -> Drawing:
+        masks = cast(Masks, rows.shapes).take(chosen)
+        return Drawing(masks.bounds(), patches=(patch_of(masks, row) for row in range(len(masks))))
 
 
 def _image_sizes(rows: Annotations, needed: BoolArray) -> OffsetArray:

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from itertools import product
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from deteval._utils import parallel
-from deteval._utils.arrays import FloatArray
+from deteval._utils.arrays import BoolArray, FloatArray
 from deteval.data import Detections, GroundTruth
 from deteval.data.outcomes import THRESHOLDS_PER_WORD, Outcomes, Words
 from deteval.matching import _greedy
@@ -23,35 +25,60 @@ def match_joined(truth: GroundTruth, detections: Detections, protocol: Protocol)
     """Match aligned and validated inputs, at every threshold and in every area range."""
     protocol.geometry.require_pixels(truth, protocol)
     ranking = select_detections(truth, detections, protocol)
-    min_overlaps = _lowest_passing_overlaps(protocol)
+    floor = float(_lowest_passing_overlaps(protocol).min())
     ranked = ranking.rows
     by_position, pairs = parallel.run_both(
         lambda: (detections.score[ranked], ignored_if_unmatched(detections, ranked, protocol)),
-        lambda: find_pairs(truth, detections, ranked, protocol, float(min_overlaps.min())),
+        lambda: find_pairs(truth, detections, ranked, protocol, floor),
     )
     score, ignore_if_unmatched = by_position
-    roles = object_roles(truth, protocol)
-    matched, true_positive = _match_greedily(pairs, min_overlaps, roles, protocol)
-    if protocol.crowds == "group":  # a group is found only by a score above 0
-        true_positive[..., truth.crowd[pairs.object] & (score[pairs.position] <= 0)] = 0
-
-    weights, counts = object_weights(truth, protocol), roles & _greedy.IGNORED == 0
-    label, n_classes = labels_of(truth, protocol), class_count(truth, protocol)
+    counts, matches = _match_pairs(truth, protocol, pairs, score, object_roles(truth, protocol))
     outcomes = Outcomes(
-        n_thresholds=len(min_overlaps),
-        n_objects=np.array(
-            [np.bincount(label, weights * counted, n_classes) for counted in counts], float
-        ),
         starts=ranking.starts,
         score=score,
         rank_in_image=ranking.rank_in_image,
         ignore_if_unmatched=ignore_if_unmatched,
-        position=pairs.position,
-        matched=matched,
-        true_positive=true_positive,
-        credit=None if (weights == 1).all() else weights[pairs.object],
+        **matches,
     )
     return MatchTable(truth, detections, protocol, ranked, pairs, counts, outcomes)
+
+
+def match_subset(table: MatchTable, objects: BoolArray, detections: BoolArray | None) -> MatchTable:
+    """Match the same pairs as a size range does: only these objects count.
+
+    With `detections`, only those are false positives if they match nothing.
+    """
+    outcomes, roles = table.outcomes, object_roles(table.truth, table.protocol)
+    roles[~objects & (roles & _greedy.IGNORED == 0)] |= _greedy.IGNORED | _greedy.FALLBACK
+    counts, matches = _match_pairs(table.truth, table.protocol, table.pairs, outcomes.score, roles)
+    if detections is not None:
+        matches["ignore_if_unmatched"] = outcomes.ignore_if_unmatched | ~detections[table.ranked]
+    return replace(table, counted=counts, outcomes=replace(outcomes, **matches))
+
+
+def _match_pairs(
+    truth: GroundTruth,
+    protocol: Protocol,
+    pairs: Pairs,
+    score: FloatArray,
+    roles: NDArray[np.uint8],
+) -> tuple[BoolArray, dict[str, Any]]:
+    """Which objects count, and the fields of :class:`Outcomes` that depend on the objects."""
+    min_overlaps = _lowest_passing_overlaps(protocol)
+    matched, true_positive = _match_greedily(pairs, min_overlaps, roles, protocol)
+    if protocol.crowds == "group":  # a group is found only by a score above 0
+        true_positive[..., truth.crowd[pairs.object] & (score[pairs.position] <= 0)] = 0
+    weights, counts = object_weights(truth, protocol), roles & _greedy.IGNORED == 0
+    label, n_classes = labels_of(truth, protocol), class_count(truth, protocol)
+    n_objects = [np.bincount(label, weights * counted, n_classes) for counted in counts]
+    return counts, {
+        "n_thresholds": len(min_overlaps),
+        "n_objects": np.array(n_objects, float),
+        "position": pairs.position,
+        "matched": matched,
+        "true_positive": true_positive,
+        "credit": None if (weights == 1).all() else weights[pairs.object],
+    }
 
 
 def _lowest_passing_overlaps(protocol: Protocol) -> FloatArray:

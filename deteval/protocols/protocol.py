@@ -197,6 +197,14 @@ class Protocol(OverlapRules):
                     changes.setdefault(name, default)
         return replace(self, **changes)
 
+    def to_state(self) -> dict[str, Any]:
+        """Its fields as builtins. Their names are stored, so a renamed one needs a migration."""
+        return vars(self) | {"area_ranges": [*map(tuple, self.area_ranges)]}
+
+    @classmethod
+    def from_state(cls, state: Mapping[str, Any]) -> Self:
+        return cls().derive(**state)
+
     def for_truth(self, truth: GroundTruth) -> Self:
         """With the rules that the ground truth states, such as a data.yaml's sigmas."""
         changes = self.geometry.stated_rules(truth, self)

@@ -17,7 +17,7 @@ from deteval.analysis.bootstrap import MIN_IMAGES_OF_CLASS
 from deteval.analysis.comparison import Comparison, compare
 from deteval.analysis.diagnosis import Diagnosis, diagnose
 from deteval.analysis.error_types import NAMES
-from deteval.analysis.image_groups import SliceSource
+from deteval.analysis.groups import SliceSource
 from deteval.analysis.score_thresholds import Thresholds, describe, thresholds
 from deteval.analysis.summary_text import MEANINGS
 from deteval.data import Classes

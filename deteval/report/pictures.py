@@ -9,6 +9,7 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image, ImageOps
@@ -38,42 +39,58 @@ class Picture:
 
 def load_pictures(folder: PathLike, truth: GroundTruth, ids: Sequence[Id]) -> dict[Id, Picture]:
     """Load the pictures of the given images, which share one budget of bytes equally."""
-    # Names are looked up in a listing of the folder, and never opened as paths.
-    files, root = image_files(os.fspath(folder)), os.path.realpath(folder)
-    names = dict(zip(truth.images.ids, truth.images.names, strict=True))
-    paths = {image_id: files[names[image_id]] for image_id in ids if names.get(image_id) in files}
-    not_found = "no picture of this name was found"
-    if len(paths) < len(ids):
-        try:
-            paired = zip(pair_images(truth, list(files)).ids, files.values(), strict=True)
-            paths = {image_id: path for image_id, path in paired if image_id is not None} | paths
-        except InputError as ambiguous:
-            not_found = f"no picture has exactly this name. {ambiguous}".removesuffix(".")
-    sizes = dict(zip(truth.images.ids, truth.images.sizes.tolist(), strict=True))
-    max_bytes = _TOTAL_BYTES // max(len(ids), 1)
-    Image.init()
-    formats = [name for name in _FORMATS if name in Image.OPEN]
+    pictures, max_bytes = PictureFolder(folder, truth, ids), _TOTAL_BYTES // max(len(ids), 1)
 
     def load(image_id: Id) -> Picture:
-        if (path := paths.get(image_id)) is None:
-            return Picture(problem=not_found)
-        if not Path(os.path.realpath(path)).is_relative_to(root) or not is_file(path):
-            return Picture(problem="the picture is a link out of the folder, or no plain file")
-        try:
-            with open_stream(path) as file, Image.open(file, formats=formats) as image:
-                return _reduced(image, sizes.get(image_id, [np.nan] * 2), max_bytes)
-        except Exception:  # Pillow's decoders raise errors of many types on damaged files
-            return Picture(problem="the picture cannot be read")
+        opened = pictures.open(image_id, _JPEG_STEPS[0][0])
+        url = None if opened.image is None else _data_url(opened.image, max_bytes)
+        return Picture(url, opened.size, opened.problem)
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Pillow warns about very large pictures and odd EXIF data
         return dict(zip(ids, parallel.map_all(load, ids, "Reducing pictures"), strict=True))
 
 
-def _reduced(image: Image.Image, annotated_size: list[float], max_bytes: int) -> Picture:
-    """Rotate a picture upright, and encode it as a JPEG of at most `max_bytes` if possible."""
+class Opened(NamedTuple):
+    image: Image.Image | None = None  # upright and in RGB; it may be smaller than `size`
+    size: tuple[int, int] | None = None
+    problem: str | None = None
+
+
+class PictureFolder:
+    """Names are looked up in a listing of the folder, and never opened as paths."""
+
+    def __init__(self, folder: PathLike, truth: GroundTruth, ids: Sequence[Id]) -> None:
+        files, self._root = image_files(os.fspath(folder)), os.path.realpath(folder)
+        names = dict(zip(truth.images.ids, truth.images.names, strict=True))
+        self._paths = {key: files[names[key]] for key in ids if names.get(key) in files}
+        self._not_found = "no picture of this name was found"
+        if len(self._paths) < len(ids):
+            try:
+                paired = zip(pair_images(truth, list(files)).ids, files.values(), strict=True)
+                self._paths = {key: path for key, path in paired if key is not None} | self._paths
+            except InputError as ambiguous:
+                self._not_found = f"no picture has exactly this name. {ambiguous}".removesuffix(".")
+        self._sizes = dict(zip(truth.images.ids, truth.images.sizes.tolist(), strict=True))
+        Image.init()
+        self._formats = [name for name in _FORMATS if name in Image.OPEN]
+
+    def open(self, image_id: Id, side: int) -> Opened:
+        """`side` is the length that will be shown, which lets a decoder skip detail."""
+        if (path := self._paths.get(image_id)) is None:
+            return Opened(problem=self._not_found)
+        if not Path(os.path.realpath(path)).is_relative_to(self._root) or not is_file(path):
+            return Opened(problem="the picture is a link out of the folder, or no plain file")
+        try:
+            with open_stream(path) as file, Image.open(file, formats=self._formats) as image:
+                return _upright(image, self._sizes.get(image_id, [np.nan] * 2), side)
+        except Exception:  # Pillow's decoders raise errors of many types on damaged files
+            return Opened(problem="the picture cannot be read")
+
+
+def _upright(image: Image.Image, annotated_size: list[float], side: int) -> Opened:
     size = image.size
-    image.draft("RGB", (_JPEG_STEPS[0][0],) * 2)
+    image.draft("RGB", (side, side))
     upright = ImageOps.exif_transpose(image)
     if upright.size != image.size:
         if tuple(annotated_size) == size:  # it was annotated without the rotation
@@ -84,19 +101,23 @@ def _reduced(image: Image.Image, annotated_size: list[float], max_bytes: int) ->
         values = np.nan_to_num(np.asarray(upright, np.float32))
         levels = (values - values.min()) * (255 / (np.ptp(values) or 1))
         upright = Image.fromarray(levels.astype(np.uint8))
-    small = upright.convert("RGB")
-    small.info.clear()  # a shared report must not leak comments or locations
-    for edge, quality in _JPEG_STEPS:
-        small.thumbnail((edge, edge), Image.Resampling.BILINEAR)
-        encoded = io.BytesIO()
-        small.save(encoded, "JPEG", quality=quality)
-        if encoded.tell() <= max_bytes:
-            break
+    upright = upright.convert("RGB")
+    upright.info.clear()  # a shared picture must not leak comments or locations
     problem = None
     if abs(np.log(annotated_size[0] / annotated_size[1] * size[1] / size[0])) > 0.02:
         problem = (
             f"the picture is {size[0]} by {size[1]} pixels, but was annotated as "
             f"{annotated_size[0]:g} by {annotated_size[1]:g}"
         )
-    url = "data:image/jpeg;base64," + base64.b64encode(encoded.getvalue()).decode()
-    return Picture(url, size, problem)
+    return Opened(upright, size, problem)
+
+
+def _data_url(image: Image.Image, max_bytes: int) -> str:
+    """A JPEG of at most `max_bytes`, if possible."""
+    for edge, quality in _JPEG_STEPS:
+        image.thumbnail((edge, edge), Image.Resampling.BILINEAR)
+        encoded = io.BytesIO()
+        image.save(encoded, "JPEG", quality=quality)
+        if encoded.tell() <= max_bytes:
+            break
+    return "data:image/jpeg;base64," + base64.b64encode(encoded.getvalue()).decode()

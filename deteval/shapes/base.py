@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import fields
 from typing import Any, Self
 
 from numpy.typing import NDArray
 
 from deteval._utils.arrays import FloatArray
+from deteval._utils.states import packed, unpacked
 
 
 class Shapes(ABC):
@@ -18,6 +20,22 @@ class Shapes(ABC):
     def from_user(cls, values: Any, /) -> Self:
         """A copy of the shapes in a user's arrays, lists or tensors."""
         raise TypeError(f"{cls.__name__} come from files only.")
+
+    def to_state(self) -> dict[str, Any]:
+        """Its arrays as builtins. The fields' names are stored, so a new one needs a migration."""
+        return {field.name: packed(getattr(self, field.name)) for field in fields(self)}  # type: ignore[arg-type]
+
+    @classmethod
+    def from_state(cls, state: Mapping[str, Any]) -> Self:
+        """Raises ValueError unless the arrays fit each other, which the kernels rely on."""
+        shapes = cls(**{name: unpacked(array) for name, array in state.items()})
+        if not shapes.is_consistent():
+            raise ValueError(f"the arrays of its {cls.__name__.lower()} do not fit each other")
+        return shapes
+
+    @abstractmethod
+    def is_consistent(self) -> bool:
+        """Whether the arrays have the types, shapes and ranges that they should."""
 
     @abstractmethod
     def __len__(self) -> int: ...

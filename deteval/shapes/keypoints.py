@@ -12,7 +12,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from deteval._utils.arrays import BoolArray, FloatArray, IndexArray, as_floats, offsets_of
+from deteval._utils.arrays import BoolArray, FloatArray, IndexArray, as_floats, has_form, offsets_of
 from deteval.errors import InputError
 from deteval.shapes import _oks
 from deteval.shapes.base import Shapes
@@ -51,6 +51,10 @@ class Keypoints(Shapes):
 
     def __len__(self) -> int:
         return len(self.points)
+
+    def is_consistent(self) -> bool:
+        has_points = self.points.ndim == 3 and self.points.shape[2] in (2, 3)
+        return has_points and has_form(self.unlabelled, np.bool_, len(self))
 
     @property
     def per_row(self) -> int:

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from deteval._utils import parallel
-from deteval._utils.arrays import BoolArray, FloatArray, OffsetArray, as_array, offsets_of
+from deteval._utils.arrays import BoolArray, FloatArray, OffsetArray, as_array, has_form, offsets_of
 from deteval.errors import InputError
 from deteval.shapes import _rle
 from deteval.shapes.base import Shapes
@@ -86,6 +86,17 @@ class Masks(Shapes):
 
     def __len__(self) -> int:
         return len(self.starts)
+
+    def is_consistent(self) -> bool:
+        starts, stops, sizes = self.starts, self.stops, self.sizes
+        has_forms = has_form(self.text, np.uint8, -1) and has_form(starts, np.int64, -1)
+        if not (
+            has_forms
+            and has_form(stops, np.int64, len(self))
+            and has_form(sizes, np.int64, len(self), 2)
+        ):
+            return False
+        return bool(((starts >= 0) & (starts <= stops) & (stops <= len(self.text))).all())
 
     def take(self, rows: NDArray[Any]) -> Self:
         return type(self)(self.text, self.starts[rows], self.stops[rows], self.sizes[rows])
@@ -163,6 +174,19 @@ class Segmentations(Shapes):
 
     def __len__(self) -> int:
         return len(self.masks)
+
+    def to_state(self) -> dict[str, Any]:
+        return {"polygons": self.polygons.to_state(), "masks": self.masks.to_state()}
+
+    @classmethod
+    def from_state(cls, state: Mapping[str, Any]) -> Self:
+        shapes = cls(Polygons.from_state(state["polygons"]), Masks.from_state(state["masks"]))
+        if not shapes.is_consistent():
+            raise ValueError("there are not as many polygons as masks")
+        return shapes
+
+    def is_consistent(self) -> bool:
+        return len(self.polygons) == len(self.masks)
 
     def take(self, rows: NDArray[Any]) -> Self:
         return type(self)(self.polygons.take(rows), self.masks.take(rows))

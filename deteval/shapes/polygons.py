@@ -17,6 +17,7 @@ from deteval._utils.arrays import (
     IndexArray,
     OffsetArray,
     as_floats,
+    has_form,
     offsets_of,
     take_ragged,
 )
@@ -59,6 +60,19 @@ class Polygons(Shapes):
 
     def __len__(self) -> int:
         return len(self.row_offsets) - 1
+
+    def is_consistent(self) -> bool:
+        levels = (
+            (self.ring_offsets, len(self.points)),
+            (self.row_offsets, len(self.ring_offsets) - 1),
+        )
+        return has_form(self.points, np.float64, -1, 2) and all(
+            has_form(offsets, np.int64, -1)
+            and len(offsets) > 0
+            and bool((np.diff(offsets, prepend=0, append=count) >= 0).all())
+            and 0 <= offsets.min() <= offsets.max() <= count
+            for offsets, count in levels
+        )
 
     def take(self, rows: NDArray[Any]) -> Self:
         rings, row_offsets = take_ragged(self.row_offsets, rows)

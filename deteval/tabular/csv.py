@@ -55,11 +55,6 @@ class TextTable(Table):
             else _column_of(self._parsed, index).astype(np.int64)
         )
 
-    def text(self, column: int | str) -> list[str]:
-        """One text per row."""
-        words, codes = self.factorize(column)
-        return list(map(words.__getitem__, codes.tolist()))
-
     def numbers(self, column: int | str) -> FloatArray:
         index = self._index(column)
         if not self._parsed.cell_kinds[index] & _csv.WORDS:

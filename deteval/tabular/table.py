@@ -45,6 +45,11 @@ class Table(Header, ABC):
     def numbers(self, column: int | str) -> FloatArray:
         """One number per row, or `MISSING` (a NaN) for an empty cell or NA. 85% is 0.85."""
 
+    def text(self, column: int | str) -> list[str]:
+        """One text per row."""
+        words, codes = self.factorize(column)
+        return list(map(words.__getitem__, codes.tolist()))
+
     def matrix(self, columns: Sequence[int | str]) -> FloatArray:
         matrix = np.empty((len(self), len(columns)))
         for at, values in enumerate(parallel.imap(self.numbers, columns)):

@@ -109,7 +109,11 @@ SAMPLES = {
 WRITABLE = [name for name in FORMATS if get_format(name).writer]
 
 
-@pytest.fixture(params=FORMATS)
+# These two are no text of a tool's. They are in test_per_image.py and test_saving.py.
+IN_FILES = [name for name in FORMATS if name not in ("per-image", "result")]
+
+
+@pytest.fixture(params=IN_FILES)
 def sample(request, tmp_path):
     """The format's name, its side, the path to give, and the file there."""
     role, name, content = SAMPLES[request.param]
@@ -292,7 +296,9 @@ def spoilt(value):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", [n for n in FORMATS if not isinstance(SAMPLES[n][2], str | bytes)])
+@pytest.mark.parametrize(
+    "name", [n for n in IN_FILES if not isinstance(SAMPLES[n][2], str | bytes)]
+)
 def test_spoilt_json_is_read_or_refused_without_a_traceback(name, files):
     role, file, content = SAMPLES[name]
     for value in spoilt(content):

@@ -18,6 +18,7 @@ import deteval
 from deteval.cli import main
 from deteval.cli.commands import COMMANDS
 from deteval.cli.options import add_scoring_options
+from deteval.integrations.huggingface import compute_metrics
 
 FIXTURES = Path(__file__).parents[2] / "fixtures"
 # Members without an underscore that only other modules of the package use.
@@ -28,14 +29,17 @@ OF_ALL_ROWS = {
 INTERNAL = {
     "Detections": OF_ALL_ROWS,
     "GroundTruth": {*OF_ALL_ROWS, "region"},
+    "DetectionResult": {"has_matches"},
     "MatchTable": {"counted", "outcomes", "pairs", "ranked"},
     "Protocol": {
         "area_index",
         "find_threshold",
         "for_truth",
+        "from_state",
         "geometry",
         "threshold_index",
         "threshold_names",
+        "to_state",
     },
 }
 BUILT_BY_USERS = {"Evaluator", "InputError", "Protocol"}
@@ -165,6 +169,8 @@ def surface():
     inside = sorted(
         f"{each.__name__}: {', '.join(members(each))}" for each in classes if is_ours(each)
     )
+    names.append(f"deteval.integrations.huggingface.compute_metrics{arguments(compute_metrics)}")
+    names.append("deteval.integrations.torchmetrics.MeanAveragePrecision")  # it needs torch
     return [*names, *inside, *flags(), *keys]
 
 

@@ -43,7 +43,8 @@ def read(source: Source, options: SourceOptions) -> Annotations:
         for name, image in zip(names, root.findall("image"), strict=True):
             stem = without_image_extension(name)
             image_id = stem if stems[stem] == 1 else name
-            objects.add_image(image_id, name, image.get("width"), image.get("height"))
+            entry = objects.add_image(image_id, name, image.get("width"), image.get("height"))
+            entry |= {"subset": image.get("subset")} if image.get("subset") else {}
             boxes = Counter(
                 (box.get("label"), box.get("group_id")) for box in image.iterfind("box")
             )

@@ -1,4 +1,4 @@
-"""A YOLO data set, given by its ``data.yaml``: the labels of its validation split."""
+"""A YOLO data set, given by its ``data.yaml``: the labels of one split, as a rule val."""
 
 from __future__ import annotations
 
@@ -11,12 +11,13 @@ from deteval._utils.decoding import parse_json, read_text
 from deteval._utils.files import extension_of, is_file, is_folder
 from deteval.data import Annotations, Id
 from deteval.data.names import image_path
-from deteval.errors import InputError, pluralize, short_repr, suggest
+from deteval.errors import Hint, InputError, Message, pluralize, short_repr, suggest
 from deteval.formats.base import Source
 from deteval.formats.folders import files_in, sibling_folder
 from deteval.formats.options import SourceOptions
 from deteval.formats.sidecars.class_names import read_yaml
 from deteval.formats.sidecars.images import image_files, read_image_list, require_images
+from deteval.formats.splits import DEFAULT_SPLIT, is_split
 from deteval.formats.unread_files import report_unread_files
 from deteval.formats.yolo.poses import PoseSettings, pose_settings
 
@@ -33,6 +34,7 @@ class Dataset(NamedTuple):
     split: Split
     labels: Source  # the label files of the split
     poses: PoseSettings
+    split_name: str
 
     def complete(self, rows: Annotations) -> Annotations:
         """The rows of :attr:`labels`, with the data set's names, images and list of images."""
@@ -59,7 +61,8 @@ class Dataset(NamedTuple):
             names_file=self.path,
             image_folders=folders,
             image_list=tuple(images) or None,
-            list_title=f"the val split of {self.path}",
+            list_title=f"the {self.split_name} split of {self.path}",
+            split=self.split_name,
         )
 
     def _labels_to_keep(self, rows: Annotations, images: list[Id]) -> list[Id]:
@@ -86,19 +89,23 @@ def open_dataset(path: str, options: SourceOptions) -> Dataset:
             "`names` and `val`, and be given first.",
             "not-detections",
         )
-    split = val_split(path, document)
+    name = options.split or DEFAULT_SPLIT
+    split = find_split(path, document, name)
     folders = list(map(os.path.abspath, split.label_folders))
     paths = {path for folder in folders for path in files_in(folder, deep=True)}
     texts = sorted(path for path in paths if extension_of(path) == "txt")
     labels = Source(os.path.commonpath(folders), "txt", texts)
     for folder in folders:
         report_unread_files(folder, texts, labels.log)
-    return Dataset(path, split, labels, pose_settings(path, document))
+    return Dataset(path, split, labels, pose_settings(path, document), name)
 
 
-def val_split(path: str, document: dict[str, Any]) -> Split:
+def find_split(path: str, document: dict[str, Any], split: str) -> Split:
     base = os.path.dirname(path) or os.curdir
-    given = document.get("val") or document.get("valid") or document.get("validation")
+    given = next((value for key, value in document.items() if is_split(key, split) and value), None)
+    if given is None and not is_split(split, DEFAULT_SPLIT):
+        problem = f" was not found in {path}, whose keys are {short_repr(list(document))}."
+        raise InputError(Message(Hint("split", split), problem), "unknown-split")
     splits = [name for name in (given if isinstance(given, list) else [given]) if name]
     root = document.get("path")
     homes = _homes(base) if root and isinstance(root, str) else ()
@@ -117,9 +124,11 @@ def val_split(path: str, document: dict[str, Any]) -> Split:
             folders.append(place)
     labels = [sibling_folder(folder, "images", "labels") for folder in folders]
     if not any(places):  # the data set has moved since the file was written
-        labels = [_moved_labels(path, base, given)]
+        labels = [_moved_labels(path, base, given, split)]
     elif not all(places):
-        raise InputError(f"{path}: some of its val folders, {short_repr(given)}, are not there.")
+        raise InputError(
+            f"{path}: some of its {split} folders, {short_repr(given)}, are not there."
+        )
     return Split(lists, listed, folders, labels)
 
 
@@ -161,16 +170,19 @@ def _locate(split: str, roots: list[str]) -> str | None:
     return None
 
 
-def _moved_labels(path: str, base: str, given: object) -> str:
+def _moved_labels(path: str, base: str, given: object, split: str) -> str:
     is_another_split = re.search(
         r"(?i)\b(test|train)\w*(/images)?/?$", str(given).replace("\\", "/")
     )
-    for usual in () if is_another_split else ("labels/val", "val/labels", "valid/labels", "labels"):
+    places = [f"labels/{split}", f"{split}/labels"]
+    if is_split(split, DEFAULT_SPLIT):
+        places = [] if is_another_split else ["labels/val", "val/labels", "valid/labels", "labels"]
+    for usual in places:
         folder = os.path.join(base, usual)
         if is_folder(folder) and any(extension_of(name) == "txt" for name in files_in(folder)):
             return folder
     raise InputError(
-        f"{path}: its val split, {short_repr(given)}, is not there. Give the folder of labels as "
-        "the ground truth, with " + suggest("{}.", gt_names=path),
+        f"{path}: its {split} split, {short_repr(given)}, is not there. Give the folder of labels "
+        "as the ground truth, with " + suggest("{}.", gt_names=path),
         "no-label-files",
     )

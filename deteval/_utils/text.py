@@ -1,0 +1,49 @@
+"""Numbers, users' text and tables as plain text."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Container, Iterable, Sequence
+
+
+def printable(text: str) -> str:
+    """Text with its control characters escaped, so that it cannot steer the terminal."""
+    text = str(text)
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def fraction(value: float | None, digits: int = 4) -> str:
+    return "n/a" if value is None or math.isnan(value) else f"{value:.{digits}f}"
+
+
+def amount(value: float) -> str:
+    """A count, which a protocol's weights can make fractional."""
+    return f"{round(value, 2):,}"
+
+
+def span(interval: tuple[float, float], style: str = ".4f") -> str:
+    """Format an interval as "low to high", or as "n/a" if it is undefined."""
+    low, high = interval
+    return "n/a" if math.isnan(low) else f"{low:{style}} to {high:{style}}"
+
+
+def table(rows: Iterable[Sequence[str]], left: Container[int] = (0,)) -> list[str]:
+    """Lines with the cells in columns: aligned right, but for the columns in `left`."""
+    cells = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
+
+    def padded(column: int, cell: str) -> str:
+        gap = " " * (widths[column] - _width(cell))
+        return cell + gap if column in left else gap + cell
+
+    return ["  ".join(map(padded, range(len(row)), row)).rstrip() for row in cells]
+
+
+def _width(cell: str) -> int:
+    if cell.isascii():
+        return len(cell)
+    from rich.cells import cell_len
+
+    return cell_len(cell)

@@ -1,0 +1,65 @@
+"""A command's ground truth and detections, for both of which a saved result can stand."""
+
+from __future__ import annotations
+
+import argparse
+import os
+from typing import TYPE_CHECKING, Any
+
+from deteval._utils import parallel
+from deteval._utils.files import PathLike, is_saved_result
+from deteval.cli.options import scoring_keywords
+from deteval.errors import InputError, emit_warnings
+
+if TYPE_CHECKING:
+    from deteval.result import DetectionResult
+
+_CHANGE_NO_SCORE = ("strict", "threads", "drop_invalid", "images")
+
+
+def add_inputs(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("gt", metavar="GT", help="the ground truth, or a saved result")
+    parser.add_argument(
+        "dt", metavar="DT", nargs="?", help="the detections; a saved result has its own"
+    )
+
+
+def complete_inputs(arguments: argparse.Namespace) -> None:
+    if arguments.dt is None:
+        require_saved(arguments.gt, "DT")
+        arguments.dt = arguments.gt
+
+
+def require_saved(path: str, absent: str) -> None:
+    if not is_saved_result(path):
+        reason = "is no saved result" if os.path.exists(path) else "is not there"
+        raise InputError(
+            f"The argument {absent} is required, as {path} {reason}. Give the ground truth, "
+            "and then the detections."
+        )
+
+
+def keywords_for(gt: PathLike, arguments: argparse.Namespace) -> dict[str, Any]:
+    """The flags as keywords. A saved result keeps its own rules, unless a protocol is named."""
+    keywords = scoring_keywords(arguments)
+    if arguments.protocol is None and is_saved_result(os.fspath(gt)):
+        from deteval.saving import saved_protocol
+
+        keywords["protocol"] = saved_protocol(os.fspath(gt))
+    return keywords
+
+
+def result_of(gt: PathLike, dt: PathLike, arguments: argparse.Namespace) -> DetectionResult:
+    """A saved result as it was, with its warnings, unless a flag asks to score it otherwise."""
+    given = scoring_keywords(arguments) | {"protocol": arguments.protocol}
+    changes = [name for name, value in given.items() if value is not None and value != {}]
+    if gt == dt and is_saved_result(os.fspath(gt)) and set(changes) <= set(_CHANGE_NO_SCORE):
+        from deteval.saving import load
+
+        with parallel.using(arguments.threads):
+            result = load(dt)
+        emit_warnings(result.warnings, strict=arguments.strict)
+        return result
+    from deteval.evaluation import evaluate
+
+    return evaluate(gt, dt, **keywords_for(gt, arguments))

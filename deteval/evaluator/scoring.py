@@ -1,0 +1,187 @@
+"""Reads, checks and scores batches. It keeps none, so whoever does may keep them in any form."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from deteval._utils import parallel
+from deteval._utils.arrays import is_missing
+from deteval.align import align
+from deteval.align.pairing import pair_detected_images
+from deteval.choices import BoxFormat
+from deteval.data import Detections, Entries, GroundTruth, Id
+from deteval.errors import Finding, InputError, Log, pluralize
+from deteval.evaluation import score_aligned
+from deteval.evaluator.batch import Batch
+from deteval.evaluator.coverage import (
+    Expected,
+    check_expected,
+    check_repeats,
+    missing_images_finding,
+)
+from deteval.formats.options import ReadOptions
+from deteval.per_image.samples import Reading, read_samples
+from deteval.protocols import Protocol
+from deteval.result import DetectionResult
+from deteval.shapes.base import Shapes
+from deteval.validation import validate
+
+
+@dataclass(frozen=True, eq=False)
+class Scorer:
+    protocol: Protocol
+    box_format: BoxFormat = "xyxy"
+    target_box_format: BoxFormat = "xyxy"
+    ignore_label: Id | None = None
+    names: Entries | None = None
+    truth: GroundTruth | None = None  # in place of targets
+    chosen: ReadOptions = field(default_factory=ReadOptions)  # classes and class_map
+    drop_invalid: bool = False
+
+    def read(self, predictions: Any, targets: Any) -> Batch:
+        """A copy of everything that scoring needs."""
+        if (targets is None) == (self.truth is None):
+            has = (
+                "has no truth, so it needs"
+                if self.truth is None
+                else "has its truth, so it takes no"
+            )
+            raise InputError(f"This evaluator {has} targets beside the predictions.")
+        if isinstance(predictions, Mapping) and isinstance(targets, Mapping):
+            predictions = {key: predictions[key] for key in targets if key in predictions} | dict(
+                predictions
+            )
+        geometry, by_box = self.protocol.geometry, self.protocol.detection_area == "box"
+        reading = Reading("predictions", True, geometry, self.box_format, self.ignore_label, by_box)
+        found = read_samples(predictions, reading)
+        reading = Reading("targets", False, geometry, self.target_box_format, self.ignore_label)
+        return Batch.of(found, None if targets is None else read_samples(targets, reading))
+
+    def require_valid(self, batch: Batch, is_first: bool) -> None:
+        """Validate now, unless the batch has only boxes and they are plainly valid."""
+        is_plain = batch.predictions.shapes is None and (
+            self.drop_invalid or _has_valid_numbers(batch)
+        )
+        if self.truth is not None:  # joining to all of it takes time, so only the first is tried
+            is_plain = not is_first and (is_plain or batch.predictions.shapes is not None)
+        if is_plain:
+            return
+        with parallel.using(1):
+            truth, detections, _ = self._aligned(batch, {}, in_batch=True)
+            validate(truth, detections, self.protocol, self.drop_invalid)
+
+    def score(
+        self, batch: Batch, expected: Expected = None, more: Sequence[Finding] = ()
+    ) -> DetectionResult:
+        repeats = batch.repeats()
+        findings = list(check_repeats(batch, repeats))
+        batch = batch.without_repeats()
+        truth, detections, log = self._aligned(batch, self.chosen)
+        log.findings[:0] = [*findings, *check_expected(batch, expected)]
+        if self.truth is not None and expected is None and (missing := self.missing_images(batch)):
+            log.findings.insert(
+                0, missing_images_finding(len(missing), len(self.truth.images), missing)
+            )
+        log.findings.extend(more)
+        if repeats:
+            log.notes.append(f"Counted once: {pluralize(len(repeats), 'repeat')} of an image.")
+        return score_aligned(truth, detections, self.protocol, self.drop_invalid, log)
+
+    def missing_images(self, batch: Batch | None) -> list[Id]:
+        """The images of :attr:`truth` that are not in the batch."""
+        assert self.truth is not None
+        arrived = (
+            set()
+            if batch is None
+            else set(pair_detected_images(self.truth, self._detections(batch)).ids)
+        )
+        return [image_id for image_id in self.truth.images.ids if image_id not in arrived]
+
+    def _detections(self, batch: Batch, in_batch: bool = False) -> Detections:
+        ids = batch.image_ids or range(len(batch))
+        found = batch.predictions.build(Detections, "predictions", ids, self.box_format, in_batch)
+        # A model's own names for its labels come before those that were given.
+        return (
+            found
+            if self.names is None or batch.predictions.names
+            else found.with_class_list(self.names)
+        )
+
+    def _aligned(
+        self, batch: Batch, options: ReadOptions, in_batch: bool = False
+    ) -> tuple[GroundTruth, Detections, Log]:
+        detections = self._detections(batch, in_batch)
+        if batch.targets is not None:
+            ids = batch.image_ids or range(len(batch))
+            truth = batch.targets.build(
+                GroundTruth, "targets", ids, self.target_box_format, in_batch
+            )
+            conventions = truth.conventions._replace(box_format_option="target_box_format")
+            truth = replace(truth, conventions=conventions)
+            return align(
+                truth if self.names is None else truth.with_class_list(self.names),
+                _by_place(detections),
+                options,
+            )
+        assert self.truth is not None
+        missing = set(self.missing_images(batch))
+        truth, detections, log = align(self.truth, detections, options)
+        images = truth.images.with_ids(set(truth.images.ids) - missing)
+        return truth.reindex(images, truth.classes), detections.reindex(images, truth.classes), log
+
+
+def _by_place(detections: Detections) -> Detections:
+    """Without file names, which could pair the images otherwise than their order has."""
+    images = detections.images
+    if not any(images.fields):
+        return detections
+    fields = tuple({k: v for k, v in entry.items() if k != "file_name"} for entry in images.fields)
+    return replace(detections, images=replace(images, fields=fields))
+
+
+def require_compatible(earlier: Sequence[Batch], batch: Batch, title: str) -> None:
+    """Refuse a batch that cannot be scored together with the earlier ones."""
+    if earlier and (batch.image_ids is None) != (earlier[0].image_ids is None):
+        has, have = ("no", "have") if batch.image_ids is None else ("an", "have none")
+        raise InputError(
+            f"{title} gives its images {has} 'image_id', but the earlier images {have}. "
+            "Give every image one, or none.",
+            "mixed-image-ids",
+        )
+    if shapes := _first_shape([batch]):
+        try:  # as computing will, which needs one number of keypoints throughout
+            type(shapes[0]).concatenate([*_first_shape(earlier), *shapes])
+        except InputError as error:
+            raise InputError(
+                f"{title} does not fit the earlier images. {error}", error.code
+            ) from None
+
+
+def _has_valid_numbers(batch: Batch) -> bool:
+    found = batch.predictions.columns
+    if not (np.isfinite(found["boxes"]).all() and np.isfinite(found["score"]).all()):
+        return False
+    if batch.targets is None:
+        return True
+    boxes, area = batch.targets.columns["boxes"], batch.targets.columns["area"]
+    return bool(
+        np.isfinite(boxes).all()
+        and (boxes[:, 2:] >= 0).all()
+        and np.isfinite(area[~is_missing(area)]).all()
+    )
+
+
+def _first_shape(batches: Sequence[Batch]) -> list[Shapes]:
+    every = (side.shapes for batch in batches for side in batch.sides)
+    return [shapes.take(np.arange(1)) for shapes in islice(filter(None, every), 1)]
+
+
+def loop_protocol(protocol: Protocol, rules: Mapping[str, Any] | None = None) -> Protocol:
+    """A protocol with the conventions of torchvision's and torchmetrics' evaluators."""
+    for_shapes = {"detection_area": "shape"} if protocol.geometry.shape_type else {}
+    return protocol.derive(**{"zero_area": "derive", **for_shapes} | dict(rules or {}))

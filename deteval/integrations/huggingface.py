@@ -1,0 +1,193 @@
+"""`compute_metrics` for the `Trainer` of Hugging Face's transformers."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping
+from itertools import pairwise
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from deteval._utils.arrays import as_array, as_floats
+from deteval.errors import Finding, InputError, emit_warnings, pluralize, short_repr
+from deteval.evaluator import Evaluator
+from deteval.result import DetectionResult
+from deteval.shapes.boxes import convert_boxes
+
+__all__ = ["compute_metrics"]
+
+_KEEP_BATCHES = (
+    "Trainer has joined the labels of different images, which cannot be undone. Set "
+    "eval_do_concat_batches=False in its TrainingArguments."
+)
+
+
+def compute_metrics(
+    evaluation: Any = None,
+    image_processor: Any = None,
+    threshold: float = 0.0,
+    id2label: Mapping[int, str] | None = None,
+    **options: Any,
+) -> Any:
+    """Score a detector for ``Trainer``, whose arguments need ``eval_do_concat_batches=False``.
+
+    Give ``Trainer`` this function itself, or what it returns when called without an evaluation, as
+    in ``compute_metrics(image_processor)``. The latter also serves ``batch_eval_metrics=True``.
+
+    Parameters
+    ----------
+    evaluation : EvalPrediction, optional
+        The model's outputs and the labels, as ``Trainer`` passes them.
+    image_processor : optional
+        The model's own, which turns its outputs into detections. Without it, they are read as
+        those of DETR and YOLOS: a softmax whose last class means no object.
+    threshold : float, default 0
+        Only detections that score more are kept. AP needs them all.
+    id2label : mapping, optional
+        The names of the classes. With them, ``map_NAME`` and ``mar_100_NAME`` are added.
+    **options
+        Any keywords of :class:`deteval.Evaluator`, such as `classes` or `max_dets`.
+
+    Returns
+    -------
+    dict of str to float, or a function that gives one
+        ``map``, ``map_50``, ``mar_100`` and the rest of torchmetrics' keys. What is undefined is
+        -1, because the logs are JSON, which has no NaN.
+    """
+    if hasattr(evaluation, "post_process_object_detection"):
+        evaluation, image_processor = None, evaluation
+    metrics = _Metrics(image_processor, threshold, id2label, options)
+    return metrics if evaluation is None else metrics(evaluation)
+
+
+class _Metrics:
+    def __init__(
+        self, processor: Any, threshold: float, id2label: Any, options: Mapping[str, Any]
+    ) -> None:
+        self._processor, self._threshold = processor, threshold
+        # A configuration that was read from JSON has its numbers as text.
+        self._names = id2label and {int(key): name for key, name in id2label.items()}
+        self._evaluator = Evaluator(names=self._names or None, **options)
+        self._batch_sizes: list[int] = []
+
+    def __call__(self, evaluation: Any, compute_result: bool | None = None) -> dict[str, float]:
+        """`compute_result` is None unless ``Trainer`` calls this for each batch."""
+        if not hasattr(evaluation, "label_ids"):
+            raise InputError(
+                "compute_metrics takes Trainer's EvalPrediction, or an image processor for "
+                f"object detection: got {short_repr(evaluation)}."
+            )
+        outputs, labels = evaluation.predictions, evaluation.label_ids
+        if compute_result is not None:
+            outputs, labels = [outputs], [labels]
+        elif not isinstance(labels, list) or any(isinstance(one, Mapping) for one in labels):
+            raise InputError(_KEEP_BATCHES)
+        try:
+            for output, targets in zip(outputs, labels, strict=True):
+                self._batch_sizes.append(len(targets))
+                if not _has_lost_widths(targets):
+                    self._evaluator.update(self._detections(output, targets), targets)
+            if compute_result is False:
+                return {}
+            emit_warnings(_check_last_batch(labels[-1], self._batch_sizes) if labels else ())
+            numbers = self._numbers(self._evaluator.compute(gather=False))  # Trainer has gathered
+        except BaseException:
+            self._reset()
+            raise
+        self._reset()
+        return numbers
+
+    def _reset(self) -> None:
+        self._evaluator.reset()
+        self._batch_sizes.clear()
+
+    def _detections(self, output: Any, targets: Any) -> Any:
+        logits, boxes = _logits_and_boxes(output)
+        if not all("orig_size" in target for target in targets):
+            message = "The labels need orig_size. Keep all that the image processor gives."
+            raise InputError(message, "missing-field")
+        sizes = np.array(
+            [as_floats(target["orig_size"], "orig_size").ravel() for target in targets]
+        )
+        if sizes.shape != (len(logits), 2):
+            raise InputError(
+                f"A batch has outputs for {len(logits):,} images, and labels for {len(sizes):,}. "
+                "Trainer cannot gather labels from several devices: evaluate on one."
+            )
+        if self._processor is None:
+            _require_softmax(logits, targets)
+            return list(map(self._from_softmax, logits, boxes, sizes))
+        import torch
+
+        return self._processor.post_process_object_detection(
+            SimpleNamespace(logits=torch.tensor(logits), pred_boxes=torch.tensor(boxes)),
+            threshold=self._threshold,
+            target_sizes=torch.tensor(sizes).long(),
+        )
+
+    def _from_softmax(self, logits: Any, boxes: Any, size: Any) -> dict[str, Any]:
+        weights = np.exp(logits - logits.max(axis=1, keepdims=True), dtype=np.float64)
+        chances = (weights / weights.sum(axis=1, keepdims=True))[:, :-1]
+        kept = chances.max(axis=1) > self._threshold
+        return {
+            "boxes": convert_boxes(boxes[kept], "cxcywh", "xyxy") * np.tile(size[::-1], 2),
+            "scores": chances[kept].max(axis=1),
+            "labels": chances[kept].argmax(axis=1),
+        }
+
+    def _numbers(self, result: DetectionResult) -> dict[str, float]:
+        numbers = result.to_torchmetrics()
+        by_class = result.to_torchmetrics(per_class=bool(self._names))
+        for key in sorted(by_class.keys() - numbers.keys() - {"classes"}):
+            for at in np.flatnonzero(result.n_objects):
+                name = f"{key.removesuffix('_per_class')}_{result.classes.names[at]}"
+                name += f"_{result.classes.ids[at]}" * (name in numbers)  # a class called "small"
+                numbers[name] = by_class[key][at]
+        return {name: -1.0 if math.isnan(value) else value for name, value in numbers.items()}
+
+
+def _has_lost_widths(targets: Any) -> bool:
+    return len(targets) == 1 and np.shape(targets[0].get("orig_size")) == (1,)
+
+
+def _check_last_batch(targets: Any, batch_sizes: list[int]) -> Iterator[Finding]:
+    """``Trainer`` cuts every tensor of a short last batch to as many rows as it has images."""
+    size, counts = len(targets), [len(target.get("class_labels", ())) for target in targets]
+    is_short = size < max(batch_sizes) or (len(batch_sizes) == 1 and size > 1)
+    advice = " Choose a per_device_eval_batch_size that divides the number of images, such as 1."
+    if _has_lost_widths(targets):
+        message = "Trainer has cut the labels of the last image, so that image was left out."
+        yield Finding("labels-cut", message + advice, 1)
+    elif is_short and size > 1 and max(counts) == size:
+        message = (
+            f"Trainer keeps only {size} objects for each image of a short last batch, so "
+            f"{pluralize(counts.count(size), 'image')} may have lost some."
+        )
+        yield Finding("labels-cut", message + advice, counts.count(size))
+
+
+def _logits_and_boxes(output: Any) -> tuple[Any, Any]:
+    """``Trainer`` drops the names of a model's outputs, but these two come first and together."""
+    parts = list(output.values() if isinstance(output, Mapping) else output)
+    for logits, boxes in pairwise(parts):
+        shapes = [tuple(getattr(part, "shape", ())) for part in (logits, boxes)]
+        if len(shapes[0]) == 3 and shapes[1] == (*shapes[0][:2], 4):
+            arrays = as_array(logits, "logits"), as_array(boxes, "pred_boxes")
+            return arrays[0].astype(np.float32), arrays[1].astype(np.float32)
+    raise InputError(
+        "The model's outputs have no logits and pred_boxes, as those of object detection have: "
+        f"their shapes are {short_repr([getattr(part, 'shape', None) for part in parts])}."
+    )
+
+
+def _require_softmax(logits: Any, targets: Any) -> None:
+    """Under a sigmoid, most queries deny every class, and the last class is a real one."""
+    labels = (as_array(target.get("class_labels", []), "class_labels") for target in targets)
+    uses_last = any((label >= logits.shape[-1] - 1).any() for label in labels)
+    if uses_last or (logits.max(axis=-1) < -1).mean() > 0.5:
+        raise InputError(
+            "These outputs are not DETR's, whose last class means no object. Let the model's own "
+            "processor read them: pass compute_metrics(image_processor) to Trainer."
+        )

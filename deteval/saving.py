@@ -1,0 +1,95 @@
+"""Saves and loads a result. The file holds its rows and rules, and loading matches them again."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import replace
+from typing import Any
+
+from deteval._utils.files import PathLike, is_saved_result
+from deteval.data import Annotations, Detections, GroundTruth
+from deteval.data.attributes import Attributes
+from deteval.data.stored_rows import (
+    finding_from_state,
+    finding_to_state,
+    message_from_state,
+    message_to_state,
+    rows_from_state,
+    rows_to_state,
+)
+from deteval.errors import Finding, InputError, emit_warnings, short_repr
+from deteval.evaluation import summarise
+from deteval.formats.saved import read_state, reporting_damage, write_state
+from deteval.matching.matcher import match_joined
+from deteval.protocols import Protocol
+from deteval.result import DetectionResult
+from deteval.validation import validate
+
+
+def save(result: DetectionResult, path: PathLike) -> None:
+    table, lost = result.matches, list[Finding]()
+    for rows in (table.truth, table.detections):
+        if _is_same_file(rows.origin.name, path) and not is_saved_result(os.fspath(path)):
+            raise InputError(f"{path} is an input, and would be overwritten. Choose another name.")
+    state = {
+        "protocol": result.protocol.to_state(),
+        "truth": _state_of(table.truth, lost),
+        "detections": _state_of(table.detections, lost),
+        "warnings": list(map(finding_to_state, result.warnings)),
+        "notes": list(map(message_to_state, result.notes)),
+    }
+    write_state(path, state)
+    emit_warnings(lost)
+
+
+def load(path: PathLike) -> DetectionResult:
+    """Open a result that :meth:`DetectionResult.save` or ``deteval eval`` has saved.
+
+    The file holds only JSON and arrays of numbers, so opening it runs none of its content.
+
+    Parameters
+    ----------
+    path : path
+        The file. The inputs that it was made from are not needed.
+
+    Returns
+    -------
+    DetectionResult
+        The result with all its matches, warnings and notes. The warnings are not issued again.
+
+    Raises
+    ------
+    InputError
+        If the file is no saved result, is damaged, or is in a newer format than this version reads.
+    """
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"load takes the path of a saved result: got {short_repr(path)}.")
+    state = read_state(path := os.fspath(path))
+    with reporting_damage(path):
+        protocol = Protocol.from_state(state["protocol"])
+        truth = rows_from_state(GroundTruth, state["truth"])
+        detections = rows_from_state(Detections, state["detections"])
+        if truth.images.ids != detections.images.ids or truth.classes.ids != detections.classes.ids:
+            raise ValueError("its objects and detections are on different images or classes")
+        checked, checked_detections, _ = validate(truth, detections, protocol)
+        # Whether detections are sized by their shapes depends on what their source held.
+        detections = replace(checked_detections, sized_by_shape=detections.sized_by_shape)
+        return replace(
+            summarise(match_joined(checked, detections, protocol)),
+            warnings=tuple(map(finding_from_state, state["warnings"])),
+            notes=tuple(map(message_from_state, state["notes"])),
+        )
+
+
+def saved_protocol(path: str) -> Protocol:
+    state = read_state(path)
+    with reporting_damage(path):
+        return Protocol.from_state(state["protocol"])
+
+
+def _state_of(rows: Annotations, lost: list[Finding]) -> dict[str, Any]:
+    return rows_to_state(replace(rows, attributes=Attributes(rows.attributes.readable(lost).copy)))
+
+
+def _is_same_file(one: PathLike, other: PathLike) -> bool:
+    return os.path.isfile(one) and os.path.isfile(other) and os.path.samefile(one, other)

@@ -1,0 +1,173 @@
+"""A saved result is the result that was saved, for Python and for every command."""
+
+import json
+import os
+import shutil
+import zipfile
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support.reference import assert_same_arrays, run_pycocotools
+from support.samples import flagged
+from support.scenes import random_scene, with_keypoints, with_masks
+
+import deteval
+from deteval import InputError, InputWarning
+from deteval.protocols import PROTOCOLS
+
+pytestmark = pytest.mark.filterwarnings("ignore::deteval.InputWarning")
+
+
+def reloaded(result, folder):
+    result.save(folder / "run.deteval")
+    return deteval.load(folder / "run.deteval")
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+@pytest.mark.parametrize("iou_type", ["bbox", "segm", "keypoints"])
+def test_a_loaded_result_has_the_arrays_of_pycocotools(iou_type, seed, tmp_path):
+    add = {"bbox": lambda scene, _: scene, "segm": with_masks, "keypoints": with_keypoints}
+    scene = add[iou_type](random_scene(seed), seed)
+    loaded = reloaded(deteval.evaluate(*scene, iou_type=iou_type), tmp_path)
+    oracle = run_pycocotools(*scene, iou_type)
+    assert_same_arrays(loaded, oracle)
+    path = tmp_path / "run.deteval"
+    assert_same_arrays(deteval.evaluate(path, path, iou_type=iou_type), oracle)
+
+
+@pytest.mark.parametrize("protocol", PROTOCOLS)
+def test_it_diagnoses_compares_and_reports_as_a_fresh_one(protocol, tmp_path):
+    truth, detections = flagged(random_scene(3), 3)
+    for at, each in enumerate(truth["annotations"]):
+        each["attributes"] = {"occluded": bool(at % 2), "note": None if at % 3 else "blurred"}
+    fresh = deteval.evaluate(truth, detections, protocol)
+    loaded = reloaded(fresh, tmp_path)
+    assert (loaded.protocol, loaded.warnings) == (fresh.protocol, fresh.warnings)
+    assert loaded.to_dict() == fresh.to_dict()
+    assert loaded.to_pandas("objects").equals(fresh.to_pandas("objects"))
+    pages = [deteval.write_report(None, one, slice_by="occluded").html for one in (fresh, loaded)]
+    assert pages[0] == pages[1]
+    assert deteval.compare(fresh, loaded, resamples=100).delta == 0
+
+
+@pytest.mark.parametrize("iou_type", ["bbox", "segm", "keypoints", "obb"])
+def test_version_1_opens(fixtures, iou_type):
+    """make_evaluators.py wrote them. Precision is 1/2 up to recall 1/2: 51 of the 101 recalls."""
+    result = deteval.load(fixtures / "stored" / f"{iou_type}-1.deteval")
+    assert result.to_flat_dict()["AP/cat"] == pytest.approx(25.5 / 101)
+    assert (result.protocol.iou_type, result.warnings[0].code) == (iou_type, "missing-images")
+    assert result.matches.truth.attributes["pose"].tolist() == ["sits", "sits"]
+
+
+@pytest.fixture(scope="module")
+def saved(demo, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("saved")
+    for name in ("dt", "dt_b"):
+        result = deteval.evaluate(demo[0], demo[1].with_stem(name), "voc12")
+        result.save(folder / f"{name}.deteval")
+    return folder / "dt.deteval", folder / "dt_b.deteval"
+
+
+@pytest.mark.parametrize("command", ["eval", "diagnose", "thresholds", "explain"])
+@pytest.mark.parametrize(
+    "flags", [(), ("--protocol", "coco"), ("--classes", "dog"), ("--iou", 0.7)]
+)
+def test_a_command_takes_it_in_place_of_both_inputs(command, flags, cli, demo, saved):
+    ours = cli(command, saved[0], *flags, "--json", "-").json
+    expected = cli(command, *demo, "--protocol", "voc12", *flags, "--json", "-").json
+    if flags or command == "explain":  # it is then read as an input, which the notes say
+        del ours["notes"], expected["notes"]
+    assert ours == expected
+
+
+def test_two_models_are_compared_and_reported(cli, demo, saved, tmp_path):
+    other = demo[1].with_stem("dt_b")
+    expected = cli("compare", *demo, other, "--protocol", "voc12", "--json", "-").json["classes"]
+    for inputs in (saved, (saved[0], other), (demo[0], *saved, "--protocol", "voc12")):
+        assert cli("compare", *inputs, "--json", "-").json["classes"] == expected
+    report = cli("report", *saved, "-o", tmp_path / "a.html", "--json", "-").json
+    assert report["compare"]["classes"] == expected
+    assert cli("report", saved[0], "-o", tmp_path / "b.html").status == 0
+
+
+def test_eval_saves_and_flags_may_stand_between_the_paths(cli, demo, tmp_path):
+    assert cli("eval", demo[0], "--save", tmp_path / "run", demo[1]).status == 0
+    oracle = run_pycocotools(*(json.loads(path.read_text()) for path in demo))
+    assert cli("eval", tmp_path / "run", "--json", "-").json["mmAP"] == oracle.stats[0]
+    assert cli("eval", tmp_path / "run", "--verify").status == 0
+
+
+@pytest.mark.parametrize("words", [("eval",), ("report",), ("compare", "other.json")])
+def test_another_file_alone_is_refused(words, cli, demo):
+    run = cli(words[0], demo[0], *words[1:])
+    assert (run.status, "is required" in run.err, "no saved result" in run.err) == (2, True, True)
+
+
+def test_an_input_is_not_overwritten_and_lost_attributes_are_named(demo, tmp_path):
+    gt = shutil.copy(demo[0], tmp_path)
+    result = deteval.evaluate(gt, demo[1])
+    with pytest.raises(InputError, match="is an input"):
+        result.save(gt)
+    os.remove(gt)
+    with pytest.warns(InputWarning, match="Attributes were left out"):
+        assert reloaded(result, tmp_path).mmap == result.mmap
+
+
+def rewritten(source, target, change):
+    with zipfile.ZipFile(source) as old, zipfile.ZipFile(target, "w") as new:
+        for at, name in enumerate(old.namelist()):
+            new.writestr(name, change(at, old.read(name)))
+    return target
+
+
+def test_a_newer_or_foreign_file_is_refused(saved, demo, tmp_path):
+    def newer(at, content):
+        return content if at else json.dumps(json.loads(content) | {"schema": 2})
+
+    cut = tmp_path / "cut"
+    cut.write_bytes(saved[0].read_bytes()[:2000])
+    for path, code in [
+        (rewritten(saved[0], tmp_path / "newer", newer), "unknown-version"),
+        (cut, "damaged-result"),
+        (demo[0], "unknown-format"),
+        (tmp_path / "absent", "file"),
+    ]:
+        with pytest.raises(InputError, match=path.name) as caught:
+            deteval.load(path)
+        assert caught.value.code == code
+
+
+def places(value):
+    if isinstance(value, dict | list):
+        for key in value if isinstance(value, dict) else range(len(value)):
+            yield value, key
+            yield from places(value[key])
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")  # random bytes are huge numbers
+@settings(max_examples=300)
+@given(st.sampled_from(["bbox", "segm", "keypoints", "obb"]), st.integers(0, 2**32))
+def test_damage_gives_an_error_or_a_usable_result(fixtures, tmp_path_factory, iou_type, seed):
+    rng = np.random.default_rng(seed)
+    array = int(rng.integers(-20, 30))
+
+    def damaged(at, content):
+        if at == array > 0:
+            return rng.bytes(len(content) + int(rng.random() < 0.2))
+        if at or array > 0:
+            return content
+        every = list(places(state := json.loads(content)))
+        holder, key = every[rng.integers(len(every))]
+        holder[key] = [None, -1, 10**30, "text", [], {}, [[1]], 0.5][rng.integers(8)]
+        return json.dumps(state)
+
+    source = fixtures / "stored" / f"{iou_type}-1.deteval"
+    path = rewritten(source, tmp_path_factory.getbasetemp() / "damaged", damaged)
+    try:
+        result = deteval.load(path)
+    except InputError as error:
+        assert error.code in ("damaged-result", "unknown-version")  # noqa: PT017
+    else:
+        assert "mmAP" in str(result)
