@@ -111,7 +111,11 @@ class KeypointGeometry(Geometry):
             links = _skeleton(rows.classes.fields[label], len(pose))
             points.append(pose[is_shown])
             bones.append(pose[links[is_shown[links].all(axis=1)]])
-        return Drawing(rows.boxes[chosen], points=points, bones=bones)
+        boxes = rows.boxes[chosen]
+        for at in np.flatnonzero(shown.any(axis=1) & ~shown.all(axis=1) & (not is_truth)):
+            if not boxes[at, :2].any():  # the extent of its points, with absent ones at 0, 0
+                boxes[at] = *points[at].min(axis=0), *np.ptp(points[at], axis=0)
+        return Drawing(boxes, points=points, bones=bones)
 
 
 def _skeleton(category: Mapping[str, Any], n_keypoints: int) -> IndexArray:
