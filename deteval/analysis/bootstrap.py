@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from deteval._utils import parallel
-from deteval._utils.arrays import FloatArray, IndexArray, json_number
+from deteval._utils.arrays import BoolArray, FloatArray, IndexArray, json_number
 from deteval.aggregate import defined_mean
 from deteval.curves.resampling import ResampledRanking
 from deteval.data import Id, Images
@@ -98,6 +98,16 @@ class Resampling:
         bias = middle - estimate
         return Interval(float(low - max(bias, 0)), float(high - min(bias, 0)))
 
+    def intervals(
+        self, estimates: FloatArray, draws: FloatArray, has_interval: BoolArray
+    ) -> list[Interval]:
+        """One for each estimate. `draws` has the two means, and the classes that are flagged."""
+        found = [Interval(np.nan, np.nan)] * len(estimates)
+        for column, at in enumerate([0, 1, *(np.flatnonzero(has_interval[2:]) + 2)]):
+            if has_interval[at]:
+                found[at] = self.interval(estimates[at], draws[:, column])
+        return found
+
     def findings(self, n_images: int) -> tuple[Finding, ...]:
         """Warn of too few resamples, or of too few images (`n_images`) that have objects."""
         findings = []
@@ -145,13 +155,14 @@ class Resampler:
         ]
 
     def statistics(self, copies: IndexArray) -> FloatArray:
-        """Return mmAP, mAP@0.5 and the class APs. A class without drawn objects is NaN."""
+        """Return mmAP, mAP@0.5 and the AP of each class that gets an interval, or NaN."""
         weights = self._weight * copies.take(self._image)
         n_objects = np.bincount(self._label, weights, self._n_classes).astype(np.float64)
-        ap = self._ranking.average_precisions(copies, n_objects)[self._classes]
-        by_class = ap.mean(axis=1)
-        map50 = np.nan if self._index50 is None else defined_mean(ap[:, self._index50])
-        return np.concatenate([[defined_mean(by_class), map50], by_class])
+        ap = self._ranking.average_precisions(copies, n_objects)
+        by_class = ap.mean(axis=0)
+        map50 = np.nan if self._index50 is None else defined_mean(ap[self._index50])
+        means = defined_mean(by_class), map50
+        return np.concatenate([means, by_class[self._classes[self.has_interval[2:]]]])
 
 
 def scored_classes(result: DetectionResult) -> list[Id]:
@@ -253,11 +264,8 @@ def intervals(
     emit_warnings(findings, strict=strict)
     with parallel.using(threads):
         draws = settings.draw(model.statistics, len(images))
-    draws[:, ~model.has_interval] = np.nan
-    mmap, map50, *by_class = (
-        Interval(*np.clip(interval, 0, 1).tolist())
-        for interval in map(settings.interval, model.estimates, draws.T)
-    )
+    ends = np.clip(settings.intervals(model.estimates, draws, model.has_interval), 0, 1)
+    mmap, map50, *by_class = map(Interval._make, ends.tolist())
     return Intervals(
         mmap=mmap,
         map50=map50,

@@ -316,8 +316,7 @@ def compare(
         findings = settings.findings(old.n_images_with_objects)
         emit_warnings(findings, strict=strict)
         draws = settings.draw(lambda n: new.statistics(n) - old.statistics(n), len(images))
-    draws[:, ~old.has_interval] = np.nan
-    intervals = map(settings.interval, new.estimates - old.estimates, draws.T)
+    intervals = settings.intervals(new.estimates - old.estimates, draws, old.has_interval)
     estimates = old.estimates.tolist(), new.estimates.tolist()
     mmap, map50, *by_class = map(Difference, *estimates, intervals)
     label, ids, names = labels_of(truth, a.protocol), a.classes.ids, a.classes.names

@@ -16,6 +16,7 @@ from deteval.errors import Finding, InputError, suggest
 from deteval.evaluation import Input, Options, evaluate, summarise
 from deteval.loading import hold_pipes
 from deteval.matching.matcher import match_joined
+from deteval.matching.pairs import RememberedPairs
 from deteval.matching.table import MatchTable
 from deteval.protocols import PROTOCOLS, Protocol, resolve_protocol
 from deteval.version import JSON_HEADER
@@ -133,7 +134,7 @@ def explain(
     # Each geometry reads them anew.
     gt, dt = (list(given) if isinstance(given, Iterator) else given for given in hold_pipes(gt, dt))
     result = evaluate(gt, dt, protocol, iou_type, **options)
-    first = result.protocol
+    first, pairs = result.protocol, RememberedPairs()
 
     @cache
     def read_as(geometry: IouType) -> MatchTable:
@@ -146,7 +147,7 @@ def explain(
         plain = rules.for_truth(table.truth).derive(
             area_ranges=rules.area_ranges[:1], summary="map"
         )
-        return summarise(match_joined(table.truth, table.detections, plain)).mmap
+        return summarise(match_joined(table.truth, table.detections, plain, pairs)).mmap
 
     def map50(rules: Protocol) -> float:
         return headline(rules.derive(iou_thresholds=0.5, name="", summary="map"))

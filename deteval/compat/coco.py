@@ -5,18 +5,22 @@ from __future__ import annotations
 
 import copy
 import gc
+import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from types import FunctionType
 from typing import Any
+from weakref import WeakSet
 
 from deteval.compat import reference
+from deteval.compat.dict_columns import positions_of, values_of
 from deteval.compat.lazy_annotations import LazyAnnotations, scan_data_set, scan_results
 from deteval.compat.reference import fall_back_on_error, is_inherited, require
 
 _DEFERRED = ("dataset", "anns", "imgToAnns", "catToImgs")
+_LONG_LIST = 10_000  # results; a shorter list is completed at once
 _INDEXED = "creating index...\nindex created!"
 
 
@@ -59,23 +63,54 @@ class _Deferred:
     """The attributes that are not built yet. Shallow copies of a `COCO` share this object."""
 
     dataset: dict[str, Any]  # its annotations are empty until they are built
-    content: LazyAnnotations | dict[str, Any]  # the columns, later the built attributes
+    # A file's columns or a list of results, and later the built attributes.
+    content: LazyAnnotations | list[Any] | dict[str, Any]
 
     def attributes(self) -> dict[str, Any]:
-        if isinstance(lazy := self.content, LazyAnnotations):
+        if not isinstance(lazy := self.content, dict):
             with gc_paused():
-                annotations = lazy.scanned.objects()
-                if lazy.are_results:
-                    images = [{"id": value} for value in lazy.scanned.ids("image_id")[0]]
+                annotations = lazy if isinstance(lazy, list) else lazy.scanned.objects()
+                if self.is_data_set:
+                    index = _SilentCOCO.of(self.dataset | {"annotations": annotations})
+                else:
+                    images = [{"id": key} for key in set(values_of(annotations, "image_id"))]
                     truth = _SilentCOCO.of({"images": images, "categories": []})
                     index = _load_silently(truth, annotations)
-                else:
-                    index = _SilentCOCO.of(self.dataset | {"annotations": annotations})
             if self.content is lazy:  # unless another thread has already built them
                 self.dataset["annotations"] = annotations
                 self.content = vars(index) | {"dataset": self.dataset}
         assert isinstance(self.content, dict)
         return self.content
+
+    @property
+    def is_data_set(self) -> bool:
+        return isinstance(self.content, LazyAnnotations) and not self.content.are_results
+
+    # A data loader's workers read the dicts, and are started again in every epoch. So the dicts of
+    # a data set are built once, before it is forked or pickled.
+
+    def __post_init__(self) -> None:
+        if self.is_data_set:
+            _UNBUILT_DATA_SETS.add(self)
+
+    def __getstate__(self) -> dict[str, Any]:
+        if self.is_data_set:
+            self.attributes()
+        return vars(self)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> _Deferred:
+        return _Deferred(**copy.deepcopy(vars(self), memo))
+
+
+def _build_data_sets() -> None:
+    for deferred in list(_UNBUILT_DATA_SETS):
+        deferred.attributes()
+    _UNBUILT_DATA_SETS.clear()
+
+
+_UNBUILT_DATA_SETS: WeakSet[_Deferred] = WeakSet()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_build_data_sets)
 
 
 class COCO(reference.COCO):  # type: ignore[misc]
@@ -131,6 +166,7 @@ class COCO(reference.COCO):  # type: ignore[misc]
         resFile : str, list of dict or ndarray of shape (n_detections, 7)
             The path of a COCO results file, its records, or rows of image id, x, y, width, height,
             score and category id. As in pycocotools, records in a list are completed in place.
+            A list of 10,000 or more is completed only when the result's annotations are read.
 
         Returns
         -------
@@ -138,34 +174,61 @@ class COCO(reference.COCO):  # type: ignore[misc]
             The detections, to be passed to `COCOeval`.
         """
         truth, results = _without_annotations(self), COCO()
-        if type(resFile) is str:
+        if type(resFile) is str or (type(resFile) is list and len(resFile) >= _LONG_LIST):
             with fall_back_on_error("loadRes"):
                 started = time.time()
-                first, annotations = scan_results(resFile)
-                known = set(truth.getImgIds())
-                require(known.issuperset(annotations.scanned.ids("image_id")[0]), "unknown image")
+                first, annotations = _deferred_results(resFile, truth.getImgIds())
                 results._defer(_load_silently(truth, [first]), annotations)
                 print(f"Loading and preparing results...\nDONE (t={time.time() - started:0.2f}s)")
                 print(_INDEXED)
                 return results
         with gc_paused():
-            results.__dict__.update(vars(reference.COCO.loadRes(truth, resFile)))
+            results.__dict__.update(vars(_load_results(truth, resFile)))
         return results
 
-    def _defer(self, tables: Any, annotations: LazyAnnotations) -> None:
+    def _defer(self, tables: Any, annotations: LazyAnnotations | list[Any]) -> None:
         self.imgs, self.cats = tables.imgs, tables.cats
         self._deferred = _Deferred(tables.dataset, annotations)
         for name in _DEFERRED:
             self.__dict__.pop(name, None)
 
 
-def lazy_annotations_of(coco: Any) -> LazyAnnotations | None:
-    """Return the columns of a `COCO`, or None once dicts exist that a user could have edited."""
+def _load_results(truth: Any, given: Any) -> Any:
+    """pycocotools' own step. For one batch, its deep copy of the categories takes the most time."""
+    categories: Any = truth.dataset.get("categories") if is_inherited(truth, "getImgIds") else None
+    are_dicts = type(categories) is list and set(map(type, categories)) == {dict}
+    if not are_dicts or {type(v) for one in categories for v in one.values()} - {int, str}:
+        return reference.COCO.loadRes(truth, given)
+    view = copy.copy(truth)
+    view.dataset = truth.dataset | {"categories": []}
+    results = reference.COCO.loadRes(view, given)
+    if "categories" in results.dataset:
+        results.dataset["categories"] = copies = list(map(dict, categories))
+        results.cats = {category["id"]: category for category in copies}
+    return results
+
+
+def _deferred_results(
+    given: str | list[Any], image_ids: list[Any]
+) -> tuple[dict[str, Any], LazyAnnotations | list[Any]]:
+    """Return a copy of the first result, which decides how all are completed, and all of them."""
+    if isinstance(given, str):
+        first, annotations = scan_results(given)
+        require(set(image_ids).issuperset(annotations.scanned.ids("image_id")[0]), "unknown image")
+        return first, annotations
+    require("caption" not in given[0], "the results are captions")
+    require(type(given[0].get("bbox", [0])) is list and given[0].get("bbox", [0]), "an odd bbox")
+    require(positions_of(given, "image_id", image_ids).min() >= 0, "unknown image")
+    return dict(given[0]), given.copy()
+
+
+def lazy_annotations_of(coco: Any) -> LazyAnnotations | list[Any] | None:
+    """Return what a `COCO` has in place of its dicts, or None once they are built."""
     state = vars(coco)
     if "_deferred" not in state or any(name in state for name in _DEFERRED):
         return None
     content = state["_deferred"].content
-    return content if isinstance(content, LazyAnnotations) else None
+    return None if isinstance(content, dict) else content
 
 
 def _without_annotations(coco: Any) -> Any:

@@ -5,23 +5,37 @@ from __future__ import annotations
 
 import copy
 import time
+from contextlib import suppress
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from deteval.compat import reference
+from deteval.compat.cells import arrays_of, by_score, cell_entry
 from deteval.compat.coco import gc_paused
 from deteval.compat.geometries import BOXES, GEOMETRIES
 from deteval.compat.matched import Axes, EngineMatches
 from deteval.compat.per_image import eval_images, overlaps
-from deteval.compat.reference import Params, _mask, fall_back_on_error, is_inherited, mask, require
+from deteval.compat.reference import (
+    INPUT_ERRORS,
+    FallbackRequired,
+    Params,
+    _mask,
+    fall_back_on_error,
+    is_inherited,
+    mask,
+    require,
+)
 from deteval.errors import Finding, emit_warnings, short_repr
 
 __all__ = ["COCOeval", "Params"]
 
+_SMALL_BATCH, _LARGE_SET = 2, 100  # images
 _DEFERRED = ("evalImgs", "ious", "_gts", "_dts")
 _SKIPPED_METHODS = ("_prepare", "computeIoU", "computeOks", "evaluateImg")
+_EVALUATE_IMAGE, _COMPUTE_IOU = reference.COCOeval.evaluateImg, reference.COCOeval.computeIoU
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,9 +86,10 @@ class COCOeval(reference.COCOeval):  # type: ignore[misc]
         """Match detections to objects in each image, according to `params`."""
         started, matches = time.time(), None
         findings: list[Finding] = []
-        with fall_back_on_error("evaluate"):
+        with fall_back_on_error("evaluate"), gc_paused():
+            require(not _is_small_batch(self), "one batch of a larger set is quicker cell by cell")
             require(is_inherited(self, *_SKIPPED_METHODS), "a method is overridden")
-            require(is_inherited(super(), "evaluate"), "a method is overridden")
+            require(is_inherited(super(), "evaluate", *_SKIPPED_METHODS), "a method is overridden")
             require(mask.iou is _mask.iou, "a method is overridden")
             params = _normalised(self.params)
             attempt = EngineMatches.of(self.cocoGt, self.cocoDt, params)
@@ -126,6 +141,8 @@ class COCOeval(reference.COCOeval):  # type: ignore[misc]
             require(is_same, "params changed after evaluate")
             arrays = matches.arrays(recalls.astype(np.float64))
         emit_warnings(findings)
+        if arrays is None and not findings and vars(self).get("evalImgs"):
+            arrays = self._arrays_from_entries(params)
         if arrays is None:
             super().accumulate(p)
             return
@@ -141,6 +158,73 @@ class COCOeval(reference.COCOeval):  # type: ignore[misc]
         }
         print(f"DONE (t={time.time() - started:0.2f}s).")
 
+    def computeIoU(self, imgId: Any, catId: Any) -> Any:
+        """Compute the overlaps of one class in one image.
+
+        Parameters
+        ----------
+        imgId, catId : int
+            The image and the category.
+
+        Returns
+        -------
+        ndarray of shape (n_detections, n_objects), or an empty list
+            The detections are ranked by score.
+        """
+        is_plain = self.params.useCats and self.params.iouType in ("bbox", "segm")
+        inherited = super().computeIoU
+        is_plain = is_plain and getattr(inherited, "__func__", None) is _COMPUTE_IOU
+        if is_plain and not (self._gts[imgId, catId] and self._dts[imgId, catId]):
+            return [] if mask.iou is _mask.iou else inherited(imgId, catId)
+        return inherited(imgId, catId)
+
+    def evaluateImg(self, imgId: Any, catId: Any, aRng: Any, maxDet: int) -> Any:
+        """Match one class in one image.
+
+        Parameters
+        ----------
+        imgId, catId : int
+            The image and the category.
+        aRng : pair of float
+            The area range.
+        maxDet : int
+            The cap on detections.
+
+        Returns
+        -------
+        dict or None
+            An entry of `evalImgs`. It is None without objects and detections.
+        """
+        params, inherited = self.params, super().evaluateImg
+        if not params.useCats or getattr(inherited, "__func__", None) is not _EVALUATE_IMAGE:
+            return inherited(imgId, catId, aRng, maxDet)
+        cell = imgId, catId
+        objects, detections = self._gts[cell], self._dts[cell]
+        if not objects and not detections:
+            return None
+        ranked, overlaps, thresholds = by_score(detections, maxDet), self.ious[cell], params.iouThrs
+        is_plain = type(thresholds) is np.ndarray and thresholds.dtype == np.float64
+        if len(overlaps):
+            is_plain &= type(overlaps) is np.ndarray and overlaps.dtype == np.float64
+            is_plain = is_plain and not np.isnan(overlaps.sum())
+        if ranked is None or not is_plain:
+            return inherited(imgId, catId, aRng, maxDet)
+        about = {"image_id": imgId, "category_id": catId, "aRng": aRng, "maxDet": maxDet}
+        return about | cell_entry(objects, ranked, overlaps, thresholds, aRng)
+
+    def _arrays_from_entries(self, params: Any) -> Any:
+        """The arrays from `evalImgs`, or None if the inherited code must make them."""
+        with suppress(FallbackRequired, *INPUT_ERRORS), gc_paused():
+            axes, recalls = Axes.of(params), np.asarray(params.recThrs)
+            require(is_inherited(super(), "accumulate"), "a method is overridden")
+            require(axes == Axes.of(self._paramsEval), "params changed after evaluate")
+            require(recalls.dtype.kind in "fi" and np.isfinite(recalls).all(), "odd recThrs")
+            require(
+                all(isinstance(cap, Integral) and int(cap) > 0 for cap in axes.caps), "an odd cap"
+            )
+            return arrays_of(self.evalImgs, axes, recalls.astype(np.float64))
+        return None
+
     def summarize(self) -> None:
         """Print the summary metrics, and store them in `stats`."""
         super().summarize()
@@ -154,13 +238,20 @@ class COCOeval(reference.COCOeval):  # type: ignore[misc]
             emit_warnings([Finding("headline-cap-missing", message)])
 
 
+def _is_small_batch(run: COCOeval) -> bool:
+    """Whether to spare the engine's fixed cost, for a script that evaluates after each batch."""
+    return len(run.params.imgIds) <= _SMALL_BATCH and len(run.cocoGt.imgs) >= _LARGE_SET
+
+
 def _normalised(given: Any) -> Any:
     """Return a copy of `params` with the changes that pycocotools' `evaluate` makes to it."""
     params = copy.copy(given)
     if params.useSegm is not None:
         params.iouType = "segm" if params.useSegm == 1 else "bbox"
     for name in ("imgIds", "catIds") if params.useCats else ("imgIds",):
-        setattr(params, name, list(np.unique(getattr(params, name))))
+        ids = getattr(params, name)
+        are_plain = type(ids) is list and set(map(type, ids)) in ({int}, {np.int64})
+        setattr(params, name, list(np.array(sorted(set(ids))) if are_plain else np.unique(ids)))
     params.maxDets = sorted(params.maxDets)
     return params
 

@@ -7,31 +7,33 @@ it raises, and the evaluation falls back to pycocotools.
 from __future__ import annotations
 
 from collections.abc import Callable
-from itertools import chain
+from itertools import compress
 from numbers import Integral
-from operator import itemgetter
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from deteval._utils.arrays import FloatArray, IndexArray, is_missing
-from deteval.compat.reference import is_inherited, require
+from deteval.compat.dict_columns import (
+    DOUBLES,
+    NUMBERS,
+    column_of,
+    compressed_masks,
+    matrix_of,
+    polygons_of,
+    values_of,
+)
+from deteval.compat.reference import FallbackRequired, is_inherited, require
 from deteval.data import GroundTruth
-from deteval.errors import short_repr
 from deteval.formats.coco import _scan
-from deteval.formats.coco.records import from_objects
+from deteval.formats.coco.records import shape_fields
 from deteval.formats.coco.shapes import Columns, keypoints_of, segmentations_of
 from deteval.shapes.base import Shapes
 from deteval.shapes.keypoints import Keypoints
-from deteval.shapes.masks import Segmentations
+from deteval.shapes.masks import Masks, Segmentations
 
 Fields = dict[str, Any]  # keywords of `GroundTruth` or `Detections`
 TextCounter = Callable[[bytes], int]  # counts a string in the JSON text of the records
-
-INTEGERS = {int, np.int64, np.int32}
-DOUBLES = {*INTEGERS, float, np.float64}
-NUMBERS = {*DOUBLES, np.float32, np.float16}
 
 
 class Geometry:
@@ -47,7 +49,7 @@ class Geometry:
 
     def from_dicts(self, annotations: list[Any], is_truth: bool, params: Any) -> Fields:
         """Return the boxes and shapes of annotations in memory."""
-        return {"boxes": _matrix(annotations, "bbox", 4, NUMBERS)}
+        return {"boxes": matrix_of(annotations, "bbox", 4, NUMBERS)}
 
     def image_sizes(self, coco: Any, params: Any, image: IndexArray) -> dict[int, Fields]:
         """Return the image sizes that scoring needs, by index in `params.imgIds`."""
@@ -72,17 +74,23 @@ class MaskGeometry(Geometry):
         return _segmentations(columns)
 
     def from_dicts(self, annotations: list[Any], is_truth: bool, params: Any) -> Fields:
-        segmentations = values_of(annotations, "segmentation")
-        for value in segmentations:
-            if type(value) is list:
-                is_usual = all(type(ring) is list for ring in value)
-            else:
-                is_usual = type(value) is dict and type(value["counts"]) in (str, bytes, list)
+        boxes = np.zeros((len(annotations), 4))
+        if (masks := compressed_masks(annotations)) is not None:
+            return {"boxes": boxes, "shapes": masks}
+        values = values_of(annotations, "segmentation")
+        is_polygon = np.array([type(value) is list for value in values], bool)
+        polygons = polygons_of(list(compress(values, is_polygon)))
+        zeros = np.zeros(len(polygons), np.int64)
+        drawn = Segmentations(
+            polygons, Masks.from_text(b"", zeros, np.column_stack([zeros, zeros]))
+        )
+        others = [{"segmentation": value} for value in compress(values, ~is_polygon)]
+        for value in values_of(others, "segmentation"):
+            is_usual = type(value) is dict and type(value["counts"]) in (str, bytes, list)
             require(is_usual, "a segmentation is neither polygons nor an RLE")
-        blank = {"image_id": 0, "category_id": 0, "bbox": [0, 0, 0, 0]}
-        records = [{**blank, "segmentation": value} for value in segmentations]
-        columns = from_objects(records, _scan.SEGMENTATION, str).columns
-        return {"boxes": np.zeros((len(records), 4)), "shapes": _segmentations(columns)}
+        encoded = _segmentations(shape_fields(others, _scan.SEGMENTATION, str))
+        order = np.argsort(np.argsort(~is_polygon, kind="stable"))
+        return {"boxes": boxes, "shapes": Segmentations.concatenate([drawn, encoded]).take(order)}
 
     def image_sizes(self, coco: Any, params: Any, image: IndexArray) -> dict[int, Fields]:
         # `annToRLE` takes the size from the `COCO` object that holds the annotation.
@@ -108,11 +116,11 @@ class KeypointGeometry(Geometry):
     def from_dicts(self, annotations: list[Any], is_truth: bool, params: Any) -> Fields:
         # pycocotools computes OKS in the precision of its input, so only doubles are accepted.
         count = len(params.kpt_oks_sigmas)
-        points = _matrix(annotations, "keypoints", 3 * count, DOUBLES)
+        points = matrix_of(annotations, "keypoints", 3 * count, DOUBLES)
         n_labelled, boxes = np.ones(len(points)), np.zeros((len(points), 4))
         if is_truth:
             n_labelled = column_of(annotations, "num_keypoints", NUMBERS)
-            boxes = _matrix(annotations, "bbox", 4, DOUBLES)
+            boxes = matrix_of(annotations, "bbox", 4, DOUBLES)
         return {"boxes": boxes, "shapes": Keypoints(points.reshape(-1, count, 3), n_labelled == 0)}
 
     def sigmas(self, params: Any) -> tuple[float, ...]:
@@ -130,36 +138,14 @@ GEOMETRIES = {"bbox": BOXES, "segm": MASKS, "keypoints": KEYPOINTS}  # by `param
 
 def measure_masks(shapes: Shapes | None) -> tuple[FloatArray, FloatArray]:
     """Return the areas and boxes of results that are all RLEs."""
-    assert isinstance(shapes, Segmentations)
-    masks = shapes.masks
+    masks = shapes.masks if isinstance(shapes, Segmentations) else shapes
+    if not isinstance(masks, Masks):
+        raise FallbackRequired("a result is not a compressed RLE")
     require(masks.sizes.all() and (masks.areas() >= 0).all(), "an RLE is corrupt")
     return masks.areas(), masks.bounds()
 
 
-def values_of(annotations: list[Any], key: str) -> list[Any]:
-    return list(map(itemgetter(key), annotations))
-
-
-def column_of(annotations: list[Any], key: str, types: set[Any], dtype: type = float) -> Any:
-    """Return one number per annotation. Each must have one of the given types."""
-    return _array(values_of(annotations, key), key, types, dtype)
-
-
-def _matrix(annotations: list[Any], key: str, width: int, types: set[Any]) -> FloatArray:
-    """Return `width` numbers per annotation."""
-    rows = values_of(annotations, key)
-    require(set(map(type, rows)) <= {list, np.ndarray}, f"a {key} is not a list")
-    require(set(map(len, rows)) <= {width}, f"a {key} does not have {width} numbers")
-    return _array(list(chain.from_iterable(rows)), key, types, float).reshape(-1, width)
-
-
-def _array(values: list[Any], key: str, types: set[Any], dtype: type) -> NDArray[Any]:
-    other_types = set(map(type, values)) - types
-    require(not other_types, f"{key} holds {short_repr(other_types)}")
-    return np.fromiter(values, dtype, len(values))
-
-
-def _segmentations(columns: Columns) -> Shapes:
+def _segmentations(columns: Columns) -> Segmentations:
     require((columns["outline"] != _scan.NO_OUTLINE).all(), "a record has no segmentation")
     is_polygon = (columns["outline"] == _scan.POLYGONS).repeat(columns["n_rings"])
     require((columns["ring_lengths"][is_polygon] >= 6).all(), "a polygon has under three corners")

@@ -16,7 +16,8 @@ with real_pycocotools():
 
 __all__ = ["COCO", "COCOeval", "Params", "_mask", "coco", "cocoeval", "mask"]
 
-_INPUT_ERRORS = (ArithmeticError, AttributeError, LookupError, OSError, TypeError, ValueError)
+INPUT_ERRORS = (ArithmeticError, AttributeError, LookupError, OSError, TypeError, ValueError)
+_OWN_MODULES = ("pycocotools.coco", "pycocotools.cocoeval", "deteval.compat.cocoeval")
 
 
 class FallbackRequired(Exception):
@@ -37,12 +38,12 @@ def fall_back_on_error(step: str) -> Iterator[None]:
     """
     try:
         yield
-    except (FallbackRequired, *_INPUT_ERRORS) as error:
+    except (FallbackRequired, *INPUT_ERRORS) as error:
         reason = error if isinstance(error, FallbackRequired | InputError) else repr(error)
         logging.getLogger("deteval.compat").info("%s takes a slower path: %s", step, reason)
 
 
 def is_inherited(owner: object, *methods: str) -> bool:
-    """Return whether these methods are still pycocotools', not overridden or patched."""
+    """Return whether these methods are as shipped, not overridden or patched."""
     modules = (getattr(getattr(owner, name), "__globals__", {}).get("__name__") for name in methods)
-    return all(module in ("pycocotools.coco", "pycocotools.cocoeval") for module in modules)
+    return all(module in _OWN_MODULES for module in modules)

@@ -5,21 +5,31 @@ Images and classes are numbered by their position in `params`, which also decide
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import repeat
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from deteval._utils.arrays import BoolArray, IndexArray, is_missing
+from deteval._utils.arrays import BoolArray, is_missing
 from deteval.compat.coco import lazy_annotations_of
-from deteval.compat.geometries import INTEGERS, NUMBERS, Fields, Geometry, column_of, values_of
+from deteval.compat.dict_columns import (
+    NUMBERS,
+    column_of,
+    ids_of,
+    position_by_id,
+    positions_of,
+    python_ints,
+    result_columns,
+)
+from deteval.compat.geometries import BOXES, KEYPOINTS, MASKS, Fields, Geometry, measure_masks
 from deteval.compat.lazy_annotations import LazyAnnotations
 from deteval.compat.reference import fall_back_on_error, is_inherited, require
 from deteval.data import Classes, Detections, GroundTruth, Images, Origin
 from deteval.errors import Finding, pluralize
 from deteval.formats.coco import _scan
+from deteval.shapes.boxes import box_areas
 
 Kind = TypeVar("Kind", GroundTruth, Detections)
 
@@ -58,10 +68,12 @@ def _read_fields(
     filters_as_usual = is_inherited(coco, "getAnnIds", "loadAnns")
     if filters_as_usual and (lazy := lazy_annotations_of(coco)):
         with fall_back_on_error("reading"):
+            if isinstance(lazy, list):
+                return _from_list(lazy, is_truth, params, geometry), []
             return _from_columns(lazy, is_truth, params, geometry), []
     filters = {"imgIds": params.imgIds}
     if params.useCats:  # a set, because pycocotools searches it once per annotation
-        filters["catIds"] = set(_python_ints(params.catIds)) if filters_as_usual else params.catIds
+        filters["catIds"] = set(python_ints(params.catIds)) if filters_as_usual else params.catIds
     ids = coco.getAnnIds(**filters)
     fields = _from_dicts(coco.loadAnns(ids), is_truth, params, geometry)
     # An annotation of an unselected image can pass the filter only by sharing its id with another.
@@ -80,7 +92,8 @@ def _from_columns(lazy: LazyAnnotations, is_truth: bool, params: Any, geometry: 
     fields: Fields = {"boxes": boxes, "stated_area": lazy.area, "shapes": scanned.shapes(geometry)}
     for name, key, listed in _id_columns(params):
         distinct, index = scanned.ids(key)
-        fields[name] = _positions(distinct, listed).take(index)
+        positions = map(position_by_id(listed).get, distinct, repeat(-1))
+        fields[name] = np.fromiter(positions, np.int32, len(distinct)).take(index)
     if not is_truth:
         return fields | {"ids": np.arange(1, len(lazy.area) + 1), "score": columns["score"]}
     ids, flags = columns["id"], columns["flags"]
@@ -93,10 +106,10 @@ def _from_columns(lazy: LazyAnnotations, is_truth: bool, params: Any, geometry: 
 
 def _from_dicts(annotations: list[Any], is_truth: bool, params: Any, geometry: Geometry) -> Fields:
     fields = geometry.from_dicts(annotations, is_truth, params)
-    fields["ids"] = column_of(annotations, "id", INTEGERS, np.int64)
+    fields["ids"] = ids_of(annotations)
     fields["stated_area"] = column_of(annotations, "area", {*NUMBERS, np.uint32})
     for name, key, listed in _id_columns(params):
-        fields[name] = _positions(values_of(annotations, key), listed)
+        fields[name] = positions_of(annotations, key, listed)
     if not is_truth:
         return fields | {"score": column_of(annotations, "score", NUMBERS)}
     crowd = column_of(annotations, "iscrowd", _FLAG_TYPES)
@@ -115,13 +128,20 @@ def _id_columns(params: Any) -> list[tuple[str, str, Sequence[Any]]]:
     return [("image", "image_id", params.imgIds), ("label", "category_id", params.catIds)]
 
 
-def _python_ints(ids: Iterable[Any]) -> list[Any]:
-    """Replace NumPy's integers with Python's, which compare far more quickly."""
-    return [int(value) if type(value) is np.int64 else value for value in ids]
-
-
-def _positions(ids: Sequence[Any], listed: Sequence[Any]) -> IndexArray:
-    """Return the position of each id in `listed`, or -1 if it is absent."""
-    position = dict(zip(_python_ints(listed), range(len(listed)), strict=True))
-    require(len(position) == len(listed), "params lists an id twice")
-    return np.fromiter(map(position.get, ids, repeat(-1)), np.int32, len(ids))
+def _from_list(records: list[Any], is_truth: bool, params: Any, geometry: Geometry) -> Fields:
+    """Results that are not completed yet, with the ids, areas and boxes that they would get."""
+    require(not is_truth, "results are given as ground truth")
+    first = records[0]
+    fields = result_columns(records, params, with_boxes="bbox" in first)
+    shaped = {} if geometry is BOXES else geometry.from_dicts(records, False, params)
+    if "bbox" in first:
+        with np.errstate(invalid="ignore", over="ignore"):
+            area = box_areas(fields["boxes"])
+    elif "segmentation" in first:
+        require(geometry is not BOXES, "boxes are scored, and the first result has none")
+        masks = shaped if geometry is MASKS else MASKS.from_dicts(records, False, params)
+        area = measure_masks(masks["shapes"])[0]
+    else:
+        require(geometry is KEYPOINTS, "the results have only keypoints")
+        area = box_areas(shaped["shapes"].bounds())
+    return fields | shaped | {"stated_area": area, "ids": np.arange(1, len(records) + 1)}

@@ -29,3 +29,15 @@ def trace_steps(
     fp: FloatArray,
     final_fp: FloatArray,
 ) -> None: ...
+def grid_precisions(
+    starts: OffsetArray,
+    step: IndexArray,
+    unmatched_above: OffsetArray,
+    is_tp: NDArray[np.uint8],
+    is_fp: NDArray[np.uint8],
+    n_objects: FloatArray,
+    recalls: FloatArray,
+    ap: FloatArray,
+) -> None: ...
+
+SPARE: int

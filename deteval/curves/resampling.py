@@ -11,11 +11,13 @@ need to be counted. The detections of all other runs are the *steps*, which are 
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from deteval._utils.arrays import FloatArray, IndexArray, offsets_of
 from deteval.curves import _resample
-from deteval.curves.interpolation import average_precisions
+from deteval.curves.interpolation import RECALL_GRIDS, average_precisions
 from deteval.curves.points import Curves
 from deteval.data.outcomes import Outcomes
 
@@ -54,25 +56,40 @@ class ResampledRanking:
             is_fp[step_of_pair[outcomes.flags(outcomes.matched, 0, threshold)]] = 0
             is_tp = outcomes.flags(outcomes.true_positive, 0, threshold)
             gain[step_of_pair[is_tp]] = 1 if outcomes.credit is None else outcomes.credit[is_tp]
+        is_plain = outcomes.credit is None and interpolation in RECALL_GRIDS
+        self._is_tp = self._gain.astype(np.uint8) if is_plain else None
 
     def average_precisions(self, copies: IndexArray, n_objects: FloatArray) -> FloatArray:
-        """AP of shape (class, threshold) for one resample.
+        """AP of shape (threshold, class) for one resample. It is NaN for a class without objects.
 
         `copies` says how often each image was drawn, and `n_objects` is the resulting number of
         ground-truth objects per class.
         """
-        ap = average_precisions(self._trace(copies, n_objects), self._interpolation)
-        return ap.reshape(len(n_objects), len(self._gain))
-
-    def _trace(self, copies: IndexArray, n_objects: FloatArray) -> Curves:
         n_steps, n_classes = int(copies.take(self._step_image).sum()), len(n_objects)
-        repeated = (  # the outputs of repeat_steps, in its order
+        repeated: Any = (  # the outputs of repeat_steps, in its order
             np.empty(n_classes + 1, np.int64),
-            np.empty(n_steps, np.int32),
-            np.empty(n_steps, np.int64),
+            np.empty(n_steps + _resample.SPARE, np.int32),
+            np.empty(n_steps + _resample.SPARE, np.int64),
             np.empty(n_classes, np.int64),
         )
         _resample.repeat_steps(copies, *self._layout, *repeated)
+        if self._is_tp is None:
+            curves = self._trace(repeated, n_objects)
+            return (
+                average_precisions(curves, self._interpolation)
+                .reshape(n_classes, len(self._gain))
+                .T
+            )
+        ap, grid = np.empty((len(self._gain), n_classes)), RECALL_GRIDS[self._interpolation]
+        starts, step, above, _ = repeated
+        _resample.grid_precisions(
+            starts, step, above, self._is_tp, self._is_fp, n_objects, grid, ap
+        )
+        ap += np.where(n_objects > 0, 0, np.nan)
+        return ap
+
+    def _trace(self, repeated: tuple[Any, Any, Any, Any], n_objects: FloatArray) -> Curves:
+        n_steps, n_classes = len(repeated[1]), len(n_objects)
         objects = n_objects.repeat(len(self._gain))
         starts, final_fp = np.empty(len(objects) + 1, np.int64), np.empty(len(objects))
         tp, fp = np.empty((2, (n_steps + n_classes) * len(self._gain)))

@@ -71,10 +71,14 @@ def _rival_images(detections: Detections) -> IndexArray | None:
     """
     images = detections.images
     step = len(images) // _SAMPLE_SIZE + 1
-    sample = zip(images.ids[::step], images.fields[::step], strict=True)
-    if all(
-        _number(entry.get("file_name")) in (None, _number(image_id)) for image_id, entry in sample
-    ):
+    numbers = [_number(entry.get("file_name")) for entry in images.fields[::step]]
+    if all(n in (None, _number(key)) for n, key in zip(numbers, images.ids[::step], strict=True)):
+        return None
+    # Every image with detections must have its file, so as large a share of files must name one.
+    detected = np.bincount(detections.image, minlength=len(images)) > 0
+    n_expected = detected.mean() * len(numbers)
+    n_naming = sum(number in images.index for number in numbers)
+    if step > 1 and isinstance(images.ids[-1], int) and n_naming < n_expected / 2 - 10:
         return None
     rows = {_number(image_id): row for row, image_id in enumerate(images.ids)} | {None: -1}
     rivals = np.array([rows.get(_number(name), -1) for name in images.file_names], np.int32)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import product
 from typing import Any
@@ -21,7 +22,12 @@ from deteval.matching.table import MatchTable
 from deteval.protocols import Protocol
 
 
-def match_joined(truth: GroundTruth, detections: Detections, protocol: Protocol) -> MatchTable:
+def match_joined(
+    truth: GroundTruth,
+    detections: Detections,
+    protocol: Protocol,
+    find: Callable[..., Pairs] = find_pairs,
+) -> MatchTable:
     """Match aligned and validated inputs, at every threshold and in every area range."""
     protocol.geometry.require_pixels(truth, protocol)
     ranking = select_detections(truth, detections, protocol)
@@ -29,7 +35,7 @@ def match_joined(truth: GroundTruth, detections: Detections, protocol: Protocol)
     ranked = ranking.rows
     by_position, pairs = parallel.run_both(
         lambda: (detections.score[ranked], ignored_if_unmatched(detections, ranked, protocol)),
-        lambda: find_pairs(truth, detections, ranked, protocol, floor),
+        lambda: find(truth, detections, ranked, protocol, floor),
     )
     score, ignore_if_unmatched = by_position
     counts, matches = _match_pairs(truth, protocol, pairs, score, object_roles(truth, protocol))

@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from deteval._utils import parallel
-from deteval._utils.arrays import FloatArray, IndexArray
+from deteval._utils.arrays import BoolArray, FloatArray, IndexArray
 from deteval.data import Detections, GroundTruth
 from deteval.errors import InputError, suggest
-from deteval.geometry.base import crowd_flags
+from deteval.geometry.base import OverlapRules, crowd_flags
 from deteval.matching import _greedy
 from deteval.matching.selection import class_count, discarded_objects, labels_of, pooled_order
 from deteval.protocols import Protocol
@@ -36,8 +36,43 @@ def find_pairs(
     truth: GroundTruth, detections: Detections, ranked: IndexArray, protocol: Protocol, floor: float
 ) -> Pairs:
     """The pairs of the `ranked` detections that overlap by at least `floor`."""
-    batches = _search(truth, detections, ranked, protocol, floor)
-    found, objects, overlaps = (np.concatenate(column) for column in zip(*batches, strict=True))
+    batch = _search(truth, detections, ranked, discarded_objects(truth, protocol), protocol, floor)
+    return _arranged(batch, truth, detections, ranked, protocol)
+
+
+class RememberedPairs:
+    """`find_pairs` for many protocols. It searches once for each way to measure an overlap."""
+
+    def __init__(self) -> None:
+        self._found: dict[tuple[object, ...], tuple[float, Batch]] = {}
+
+    def __call__(
+        self,
+        truth: GroundTruth,
+        detections: Detections,
+        ranked: IndexArray,
+        protocol: Protocol,
+        floor: float,
+    ) -> Pairs:
+        rules = OverlapRules.__annotations__.keys() - {"name", "crowds", "detection_area"}
+        measure = tuple(getattr(protocol, rule) for rule in sorted(rules))
+        crowds = crowd_flags(truth, protocol).tobytes()
+        key = truth, detections, protocol.iou_type, protocol.class_agnostic, crowds, *measure
+        if floor < self._found.get(key, (np.inf,))[0]:
+            every, none = np.arange(len(detections), dtype=np.int32), np.zeros(len(truth), bool)
+            lowest = floor * (1 - 1e-6)  # which also serves rules that round it otherwise
+            self._found[key] = lowest, _search(truth, detections, every, none, protocol, lowest)
+        found, objects, overlaps = self._found[key][1]
+        kept = (overlaps >= floor) & ~discarded_objects(truth, protocol)[objects]
+        kept &= np.bincount(ranked, minlength=len(detections)).astype(bool)[found]
+        batch = found[kept], objects[kept], overlaps[kept]
+        return _arranged(batch, truth, detections, ranked, protocol)
+
+
+def _arranged(
+    batch: Batch, truth: GroundTruth, detections: Detections, ranked: IndexArray, protocol: Protocol
+) -> Pairs:
+    found, objects, overlaps = batch
     pairs = Pairs(np.empty_like(found), np.empty_like(objects), np.empty_like(overlaps))
     order = pooled_order(truth) if protocol.class_agnostic else None
     if order is not None:  # equal overlaps are decided by an object's place in that order
@@ -50,11 +85,16 @@ def find_pairs(
 
 
 def _search(
-    truth: GroundTruth, detections: Detections, ranked: IndexArray, protocol: Protocol, floor: float
-) -> list[Batch]:
+    truth: GroundTruth,
+    detections: Detections,
+    ranked: IndexArray,
+    discarded: BoolArray,
+    protocol: Protocol,
+    floor: float,
+) -> Batch:
     # Rows that take no part get a label that no row of the other input has.
     unused = np.int32(class_count(truth, protocol))
-    object_label = np.where(discarded_objects(truth, protocol), unused, labels_of(truth, protocol))
+    object_label = np.where(discarded, unused, labels_of(truth, protocol))
     label = labels_of(detections, protocol)
     if len(ranked) < len(detections):
         selected = np.zeros(len(detections), bool)
@@ -92,4 +132,6 @@ def _search(
     per_task = _DETECTIONS_PER_TASK if overlap.exact is None else _DETECTIONS_PER_TASK // 8
     spans = parallel.chunks(len(detections), per_task)
     nothing = np.empty(0, np.int32), np.empty(0, np.int32), np.empty(0)
-    return [nothing, *chain.from_iterable(parallel.imap(search, spans, "Matching"))]
+    batches = [nothing, *chain.from_iterable(parallel.imap(search, spans, "Matching"))]
+    found, objects, overlaps = (np.concatenate(column) for column in zip(*batches, strict=True))
+    return found, objects, overlaps

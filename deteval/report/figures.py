@@ -5,6 +5,7 @@ SVG paths lie in a square of 1,000 units, with y pointing upwards.
 
 from __future__ import annotations
 
+from collections.abc import Container
 from typing import Any
 
 import numpy as np
@@ -12,26 +13,26 @@ import numpy as np
 from deteval._utils.arrays import FloatArray
 from deteval.aggregate import map_per_threshold
 from deteval.analysis.diagnosis import Diagnosis
+from deteval.analysis.ranked_matches import MatchesAtIou
 from deteval.curves.interpolation import RECALL_GRIDS, envelopes, sample
-from deteval.curves.points import trace_curves
+from deteval.data import Id
 from deteval.result import DetectionResult
 
 _MAX_MATRIX_CLASSES = 14
 
 
-def precision_recall(diagnosis: Diagnosis) -> dict[str, Any]:
-    """Return the precision envelope of each class with objects, best AP first, and their mean."""
+def precision_recall(diagnosis: Diagnosis, listed: Container[Id]) -> dict[str, Any]:
+    """Return the envelope of each listed class with objects, best AP first, and the mean of all."""
     result, grid = diagnosis.result, RECALL_GRIDS["coco101"]
-    curves = trace_curves(result.matches.outcomes)
-    shape = len(result.classes), len(result.protocol.iou_thresholds), len(grid)
-    heights = sample(curves, envelopes(curves, "all_points"), grid).reshape(shape)
-    heights = heights[:, result.protocol.threshold_index(diagnosis.iou)]
+    curves = MatchesAtIou.of(result, diagnosis.iou).by_class.curves
+    heights = sample(curves, envelopes(curves, "all_points"), grid)
     ap, ids, names = diagnosis.errors.ap, result.classes.ids, result.classes.names
     ranked = sorted(np.flatnonzero(result.n_objects), key=lambda label: -ap[label])
     return {
         "classes": [
             {"id": ids[label], "name": names[label], "ap": ap[label], "path": _path(heights[label])}
             for label in ranked
+            if ids[label] in listed
         ],
         "mean": _path(heights[ranked].mean(axis=0)) if ranked else "",
     }

@@ -5,10 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import repeat
 from pathlib import PurePath
 from typing import Any
 
 import jinja2
+import numpy as np
 
 from deteval._utils import parallel
 from deteval._utils.files import PathLike, write_text
@@ -20,13 +22,14 @@ from deteval.analysis.error_types import NAMES
 from deteval.analysis.groups import SliceSource
 from deteval.analysis.score_thresholds import Thresholds, describe, thresholds
 from deteval.analysis.summary_text import MEANINGS
-from deteval.data import Classes
+from deteval.data import Classes, Id
 from deteval.errors import Finding, InputError, Message, emit_warnings, pluralize, short_repr
 from deteval.report import chart_style, figures
 from deteval.report.gallery import Gallery
 from deteval.result import DetectionResult
 from deteval.version import JSON_HEADER, __version__
 
+MAX_LISTED_CLASSES = 2000
 MAX_WORST_IMAGES = 200
 
 
@@ -205,9 +208,11 @@ def write_report(
     sources = (*results, *diagnoses, *recommended, *([comparison] if comparison else []), gallery)
     warnings = tuple(dict.fromkeys(finding for source in sources for finding in source.warnings))
     names = tuple(map(str, names)) if names else _file_names(results)
+    listed = _listed_classes(results)
     html = _template().render(
         title=title or " against ".join(reversed(names)),
-        models=list(map(_model_context, names, diagnoses, recommended)),
+        models=list(map(_model_context, names, diagnoses, recommended, repeat(listed))),
+        listed=listed,
         truth=PurePath(result.matches.truth.origin.name).name,
         protocol=result.protocol,
         comparison=comparison,
@@ -230,6 +235,15 @@ def write_report(
     )  # fmt: skip
 
 
+def _listed_classes(results: Sequence[DetectionResult]) -> set[Id]:
+    """The classes that get rows of their own: those with the most objects, then detections."""
+    listed: set[Id] = set()
+    for result in results:
+        order = np.lexsort((-result.n_detections, -result.n_objects))[:MAX_LISTED_CLASSES]
+        listed.update(result.classes.ids[at] for at in order.tolist())
+    return listed
+
+
 def _file_names(results: Sequence[DetectionResult]) -> tuple[str, ...]:
     """Name each model by the shortest end of its detections' path that is unique."""
     paths = [PurePath(result.matches.detections.origin.name).parts for result in results]
@@ -240,7 +254,9 @@ def _file_names(results: Sequence[DetectionResult]) -> tuple[str, ...]:
     return ("model A", "model B")[: len(results)]
 
 
-def _model_context(name: str, diagnosis: Diagnosis, recommended: Thresholds) -> dict[str, Any]:
+def _model_context(
+    name: str, diagnosis: Diagnosis, recommended: Thresholds, listed: set[Id]
+) -> dict[str, Any]:
     """Return what the templates need to know about one model."""
     result, scores = diagnosis.result, diagnosis.result.matches.detections.score
     rows = zip(result.per_class(), diagnosis.per_class(), strict=True)
@@ -251,7 +267,7 @@ def _model_context(name: str, diagnosis: Diagnosis, recommended: Thresholds) -> 
         "thresholds": recommended,
         "goal": describe(recommended.goal),
         "classes": [(row, kept) for row, kept in rows if row["objects"] or row["detections"]],
-        "curves": figures.precision_recall(diagnosis),
+        "curves": figures.precision_recall(diagnosis, listed),
         "by_threshold": figures.by_threshold(result),
         "confusion": figures.confusion_grid(diagnosis),
         "lowest": min(float(scores.min(initial=0)), diagnosis.score),

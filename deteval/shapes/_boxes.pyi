@@ -3,6 +3,9 @@ from numpy.typing import NDArray
 
 from deteval._utils.arrays import FloatArray, IndexArray, OffsetArray
 
+SIFTED: int
+FAN: int
+
 def overlap_matrix(
     boxes: FloatArray, others: FloatArray, crowd: NDArray[np.uint8], overlaps: FloatArray
 ) -> None: ...
@@ -14,6 +17,7 @@ def find_pairs(
     stop: int,
     objects: FloatArray,
     edges: NDArray[np.float32],
+    level_starts: OffsetArray,
     image_starts: OffsetArray,
     object_label: IndexArray,
     crowd: NDArray[np.uint8],

@@ -4,12 +4,15 @@
 """The overlap of two boxes (x, y, width, height), and the search for pairs that overlap."""
 
 from libc.stdint cimport int32_t, int64_t, uint8_t
-from libc.string cimport memchr, memset
+from libc.string cimport memchr
 from libcpp.vector cimport vector
 
 cdef enum:
     MAX_TESTS = 1 << 26  # in one call, so that Ctrl-C is never kept waiting
-    SIFTED = 512  # objects at a time
+
+cpdef enum:
+    SIFTED = 512  # the most objects of one image and label that are all looked at
+    FAN = 16  # beyond that, so many neighbours have one bounding box, and so on upwards
 
 
 cdef inline double overlap(
@@ -70,24 +73,50 @@ cdef inline void sift(
         )
 
 
+cdef struct Tree:
+    const float* edges  # as for `sift`: the objects, and after them each level of bounding boxes
+    Py_ssize_t stride
+    const int64_t* level_starts
+
+
+cdef int collect(
+    const Tree* tree, const double* box, double offset, int level, Py_ssize_t node,
+    Py_ssize_t first, Py_ssize_t last, vector[int32_t]& touched,
+) except -1 nogil:
+    """Add the objects from `first` up to `last` that lie under a node, and may touch the box."""
+    cdef uint8_t near[FAN]
+    cdef int shift = 4 * (level - 1)  # FAN is 2 ** 4
+    cdef Py_ssize_t child, low = max(node * FAN, first >> shift)
+    cdef Py_ssize_t high = min(node * FAN + FAN, ((last - 1) >> shift) + 1)
+    sift(box, offset, tree.edges + tree.level_starts[level - 1] + low, tree.stride, high - low, near)
+    for child in range(low, high):
+        if near[child - low] and level == 1:
+            touched.push_back(<int32_t>child)
+        elif near[child - low]:
+            collect(tree, box, offset, level - 1, child, first, last, touched)
+    return 0
+
+
 def find_pairs(
     const double[:, ::1] boxes, const int32_t[::1] image, const int32_t[::1] label,
     Py_ssize_t start, Py_ssize_t stop,
-    const double[:, ::1] objects, const float[:, ::1] edges, const int64_t[::1] image_starts,
-    const int32_t[::1] object_label, const uint8_t[::1] crowd,
+    const double[:, ::1] objects, const float[:, ::1] edges, const int64_t[::1] level_starts,
+    const int64_t[::1] image_starts, const int32_t[::1] object_label, const uint8_t[::1] crowd,
     double offset, double floor, size_t most_pairs,
 ):
     """Pair detections from `start` on with objects, which are sorted by image and label.
 
-    `edges` holds the objects' left, top, right and bottom in its four rows.
+    `edges` holds left, top, right and bottom in its four rows: of the objects, and then of the
+    bounding boxes of each level, the highest of which has FAN at most.
     Returns the first detection not yet looked at, and the bytes of the pairs' three columns.
     """
-    cdef vector[int32_t] found, partners
+    cdef vector[int32_t] found, partners, touched
     cdef vector[double] overlaps
-    cdef Py_ssize_t row = start, first, last, other, count, tests = 0
+    cdef Py_ssize_t row = start, first, last, other, tests = 0
     cdef const int32_t* labels = &object_label[0]
     cdef const double* others = &objects[0, 0]
     cdef const double* box
+    cdef Tree tree = Tree(&edges[0, 0], edges.shape[1], &level_starts[0])
     cdef uint8_t near[SIFTED]
     cdef const uint8_t* flag
     cdef double value
@@ -99,22 +128,24 @@ def find_pairs(
                 last = first_at_least(labels, first, last - first, label[row] + 1)
                 tests += last - first
                 box = &boxes[row, 0]
-                while first < last:
-                    count = min(last - first, <Py_ssize_t>SIFTED)
-                    if floor > 0 and count > 8:
-                        sift(box, offset, &edges[0, first], edges.shape[1], count, near)
-                    else:
-                        memset(near, 1, count)
-                    flag = <uint8_t*>memchr(near, 1, count)
+                touched.clear()
+                if floor <= 0 or last - first <= 8:
+                    for other in range(first, last):
+                        touched.push_back(<int32_t>other)
+                elif last - first <= SIFTED:
+                    sift(box, offset, &edges[0, first], edges.shape[1], last - first, near)
+                    flag = <uint8_t*>memchr(near, 1, last - first)
                     while flag:
-                        other = first + (flag - near)
-                        value = overlap(box, others + 4 * other, crowd[other], offset)
-                        if value >= floor:
-                            found.push_back(<int32_t>row)
-                            partners.push_back(<int32_t>other)
-                            overlaps.push_back(value)
-                        flag = <uint8_t*>memchr(flag + 1, 1, near + count - flag - 1)
-                    first += count
+                        touched.push_back(<int32_t>(first + (flag - near)))
+                        flag = <uint8_t*>memchr(flag + 1, 1, near + last - first - flag - 1)
+                else:
+                    collect(&tree, box, offset, level_starts.shape[0], 0, first, last, touched)
+                for other in touched:
+                    value = overlap(box, others + 4 * other, crowd[other], offset)
+                    if value >= floor:
+                        found.push_back(<int32_t>row)
+                        partners.push_back(<int32_t>other)
+                        overlaps.push_back(value)
             row += 1
     return (
         row,

@@ -7,7 +7,6 @@ Runs go down each column in turn, starting with background. In the text a run is
 of five bits, and from the fourth on as its difference from the run two places earlier.
 """
 
-from libc.math cimport ceil
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
 from libcpp.algorithm cimport sort
 from libcpp.pair cimport pair
@@ -17,6 +16,7 @@ ctypedef pair[int64_t, int64_t] Span  # pixels from `first` up to `second`, in c
 
 cdef enum:
     FINE = 5  # polygons are traced on a grid this much finer than pixels
+    LONGEST_NUMBER = 13  # groups of five bits in 64
 
 
 cdef inline const uint8_t* check_number(
@@ -137,14 +137,19 @@ def intersect(
 
 
 cdef int write_runs(const int64_t* runs, Py_ssize_t count, vector[uint8_t]& text) except -1 nogil:
-    cdef Py_ssize_t index
+    cdef Py_ssize_t index, before = text.size()
     cdef int64_t value
+    text.resize(before + LONGEST_NUMBER * count)
+    cdef uint8_t* p = text.data() + before
     for index in range(count):
         value = runs[index] - (runs[index - 2] if index > 2 else 0)
         while not -16 <= value < 16:
-            text.push_back(48 + 32 + (value & 31))
+            p[0] = 48 + 32 + (value & 31)
+            p += 1
             value >>= 5
-        text.push_back(48 + (value & 31))
+        p[0] = 48 + (value & 31)
+        p += 1
+    text.resize(p - text.data())
     return 0
 
 
@@ -175,39 +180,45 @@ cdef int cross_edge(
     cdef bint flat = (x1 - x0) * (x1 - x0) >= (y1 - y0) * (y1 - y0)
     if (x0 > x1) if flat else (y0 > y1):
         x0, y0, x1, y1 = x1, y1, x0, y0
-    cdef int64_t column = max(min(x0, x1) + 2, 0) // FINE, x, y, low, high, middle
-    cdef double slope
-    while column < width and FINE * column + 2 < max(x0, x1):
+    cdef int64_t first = max(min(x0, x1) + 2, 0) // FINE, column, x, y, steps
+    cdef int64_t stop = min((max(x0, x1) + 2) // FINE, width)
+    if first >= stop:
+        return 0
+    cdef double slope = <double>(y1 - y0) / (x1 - x0) if flat else <double>(x1 - x0) / (y1 - y0)
+    cdef bint rightwards = x1 > x0
+    crossings.resize(crossings.size() + stop - first)
+    cdef Span* crossing = crossings.data() + crossings.size() - (stop - first)
+    for column in range(first, stop):
         x = FINE * column + 2  # the centre lies between x and x + 1
         if flat:
-            slope = <double>(y1 - y0) / (x1 - x0)
-            y = min(along(y0, slope, x - x0), along(y0, slope, x + 1 - x0))
-        else:
-            slope = <double>(x1 - x0) / (y1 - y0)
-            low, high = 0, y1 - y0
-            while high - low > 1:
-                middle = (low + high) >> 1
-                if (along(x0, slope, middle) > x) == (x1 > x0):
-                    high = middle
-                else:
-                    low = middle
-            y = y0 + low
-        y = <int64_t>ceil(min(max((y + 0.5) / FINE - 0.5, 0.0), <double>height))
-        crossings.push_back(Span(column, y))
-        column += 1
+            y = along(y0, slope, x - x0 + (slope < 0))
+        else:  # the last step before the centre. Only rounding can make the estimate wrong.
+            steps = min(max(<int64_t>((x + 0.5 - x0) / slope), 0), y1 - y0 - 1)
+            while steps > 0 and (along(x0, slope, steps) > x) == rightwards:
+                steps -= 1
+            while steps < y1 - y0 - 1 and (along(x0, slope, steps + 1) > x) != rightwards:
+                steps += 1
+            y = y0 + steps
+        crossing[column - first] = Span(column, min(max(y + 2, 0) // FINE, height))
     return 0
 
 
-cdef int fill_ring(vector[Span]& crossings, int64_t height, vector[Span]& spans) except -1 nogil:
-    """Add the spans between a ring's crossings, taken two by two down each column."""
+cdef int fill_ring(
+    vector[Span]& crossings, int64_t height, vector[uint32_t]& ends, vector[int64_t]& flips,
+    vector[Span]& spans,
+) except -1 nogil:
+    """Add the spans between a ring's crossings, taken two by two down each column.
+
+    `ends` and `flips` are only room to work in.
+    """
     if crossings.empty():
         return 0
-    cdef Py_ssize_t index, count = crossings.size()
-    cdef int64_t left = crossings[0].first, right = left, column, start = 0
+    cdef Py_ssize_t index, count = crossings.size(), n_spans = spans.size()
+    cdef int64_t left = crossings[0].first, right = left, column, start = 0, one, other
     for index in range(count):
         left, right = min(left, crossings[index].first), max(right, crossings[index].first)
-    cdef vector[uint32_t] ends = vector[uint32_t](right - left + 2)
-    cdef vector[int64_t] flips = vector[int64_t](count)
+    ends.assign(<size_t>(right - left + 2), <uint32_t>0)
+    flips.resize(count)
     for index in range(count):
         ends[crossings[index].first - left + 1] += 1
     for column in range(right - left + 1):
@@ -217,12 +228,17 @@ cdef int fill_ring(vector[Span]& crossings, int64_t height, vector[Span]& spans)
         flips[ends[column - left]] = column * height + crossings[index].second
         ends[column - left] += 1
     for column in range(right - left + 1):
-        if ends[column] - start != 2 or flips[start] > flips[start + 1]:
+        if ends[column] - start == 2:
+            one, other = flips[start], flips[start + 1]
+            flips[start], flips[start + 1] = min(one, other), max(one, other)
+        else:
             sort(flips.begin() + start, flips.begin() + <int64_t>ends[column])
         start = ends[column]
+    spans.resize(n_spans + count // 2)
     for index in range(1, count, 2):
-        if flips[index] > flips[index - 1]:
-            spans.push_back(Span(flips[index - 1], flips[index]))
+        spans[n_spans] = Span(flips[index - 1], flips[index])
+        n_spans += flips[index] > flips[index - 1]
+    spans.resize(n_spans)
     return 0
 
 
@@ -233,8 +249,9 @@ def rasterise(
     """The text of the union of each row's rings, end to end; `stops` gets where each ends."""
     cdef vector[uint8_t] text
     cdef vector[Span] crossings, spans
-    cdef vector[int64_t] runs
-    cdef Py_ssize_t row, ring, point, previous
+    cdef vector[int64_t] runs, flips
+    cdef vector[uint32_t] ends
+    cdef Py_ssize_t row, ring, point, previous, n_runs
     cdef int64_t end
     cdef Span span
     with nogil:
@@ -252,20 +269,19 @@ def rasterise(
                         sizes[row, 0], sizes[row, 1], crossings,
                     )
                     previous = point
-                fill_ring(crossings, sizes[row, 0], spans)
+                fill_ring(crossings, sizes[row, 0], ends, flips, spans)
             if row_offsets[row + 1] - row_offsets[row] > 1:
                 sort(spans.begin(), spans.end())
-            runs.clear()
-            end = 0
+            runs.resize(2 * spans.size() + 1)
+            end = n_runs = 0
             for span in spans:
-                if runs.empty() or span.first > end:
-                    runs.push_back(span.first - end)
-                    runs.push_back(0)
-                    end = span.first
-                runs[runs.size() - 1] += max(span.second - end, 0)
+                if n_runs == 0 or span.first > end:
+                    runs[n_runs], runs[n_runs + 1] = span.first - end, span.second - span.first
+                    n_runs += 2
+                else:
+                    runs[n_runs - 1] += max(span.second - end, 0)
                 end = max(end, span.second)
-            if end < sizes[row, 0] * sizes[row, 1]:
-                runs.push_back(sizes[row, 0] * sizes[row, 1] - end)
-            write_runs(runs.data(), runs.size(), text)
+            runs[n_runs] = sizes[row, 0] * sizes[row, 1] - end
+            write_runs(runs.data(), n_runs + (runs[n_runs] > 0), text)
             stops[row] = text.size()
     return (<char*>text.data())[:text.size()]

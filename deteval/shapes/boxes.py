@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import get_args
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from deteval._utils.arrays import (
     MISSING,
@@ -90,10 +90,22 @@ def single_precision_iou(
         return np.where(shared > 0, shared / whole, 0).astype(np.float64)
 
 
+def _z_order(boxes: FloatArray) -> NDArray[np.int64]:
+    """A key in which near boxes are near. It uses ranks, so that no outlier squeezes the rest."""
+    key = np.zeros(len(boxes), np.int64)
+    for axis in (0, 1):
+        ranks = np.unique(boxes[:, axis], return_inverse=True)[1].astype(np.int64)
+        ranks = ranks * (1 << 16) // (ranks.max() + 1)
+        for bit in range(16):
+            key |= (ranks >> bit & 1) << 2 * bit + axis
+    return key
+
+
 class BoxIndex:
     """Objects' boxes (xywh) by image and label, for finding those that a detection overlaps.
 
-    `offset` is added to every width and height, on both sides.
+    `offset` is added to every width and height, on both sides. Where an image has many objects of
+    one label, they lie in a packed R-tree, so that a search meets only those that are near.
     """
 
     def __init__(
@@ -107,6 +119,9 @@ class BoxIndex:
     ) -> None:
         cell = image.astype(np.int64) << 32 | label
         self._rows = np.argsort(cell, kind="stable").astype(np.int32)
+        cell = cell[self._rows]
+        if is_crowded := (cell[_boxes.SIFTED :] == cell[: -_boxes.SIFTED]).any():
+            self._rows = self._rows[np.lexsort((_z_order(boxes[self._rows]), cell))]
         self._starts: OffsetArray = np.searchsorted(image[self._rows], np.arange(n_images + 1))
         self._label = label[self._rows]
         self._crowd = crowd[self._rows].view(np.uint8)
@@ -114,7 +129,16 @@ class BoxIndex:
         self._offset = offset
         x, y, width, height = self._boxes.T
         with np.errstate(over="ignore"):
-            self._edges = np.array([x, y, width + offset + x, height + offset + y], np.float32)
+            levels = [np.array([x, y, width + offset + x, height + offset + y], np.float32)]
+        while is_crowded and levels[-1].shape[1] > _boxes.FAN:
+            below, groups = levels[-1], np.arange(0, levels[-1].shape[1], _boxes.FAN)
+            lows, highs = (
+                np.fmin.reduceat(below[:2], groups, 1),
+                np.fmax.reduceat(below[2:], groups, 1),
+            )
+            levels.append(np.vstack([lows, highs]))
+        self._edges = np.hstack(levels) if is_crowded else levels[0]
+        self._level_starts = np.cumsum([0, *(level.shape[1] for level in levels[:-1])])
 
     def pairs(
         self,
@@ -132,8 +156,8 @@ class BoxIndex:
         while start < stop:
             start, found, objects, overlaps = _boxes.find_pairs(
                 boxes, image, label, start, stop,
-                self._boxes, self._edges, self._starts, self._label, self._crowd,
-                self._offset, floor, _PAIRS_PER_BATCH,
+                self._boxes, self._edges, self._level_starts, self._starts, self._label,
+                self._crowd, self._offset, floor, _PAIRS_PER_BATCH,
             )  # fmt: skip
             rows = self._rows[np.frombuffer(objects, np.int32)]
             yield np.frombuffer(found, np.int32), rows, np.frombuffer(overlaps)

@@ -7,6 +7,7 @@ from support.scenes import random_scene, with_keypoints, write_scene
 
 import deteval
 from deteval.analysis.rule_changes import RULES
+from deteval.matching import pairs
 from deteval.protocols import PROTOCOLS, Protocol
 
 pytestmark = pytest.mark.filterwarnings("ignore::deteval.InputWarning")
@@ -77,3 +78,17 @@ def test_only_protocols_that_apply_are_scored(cli, demo):
     for each in result["protocols"]:
         assert each["mmAP"] == deteval.evaluate(*demo, each["name"]).mmap
     assert cli("explain", *demo, "--against", "voc").status == 2
+
+
+def test_pairs_are_found_once_for_each_way_to_measure_an_overlap(demo, monkeypatch):
+    searched, search = [], pairs._search
+
+    def watched(truth, detections, ranked, discarded, rules, floor):
+        searched.append(
+            (rules.pixel_offset, rules.single_precision, rules.crowds == "object", floor)
+        )
+        return search(truth, detections, ranked, discarded, rules, floor)
+
+    monkeypatch.setattr(pairs, "_search", watched)
+    deteval.explain(*demo, against="voc07")
+    assert len(searched) == len(set(searched)) > 2

@@ -50,8 +50,32 @@ def test_box_overlaps_and_pairs(count, shift, monkeypatch):
     index = BoxIndex(objects, object_image, object_label, crowd, 3)
     ((found, partners, overlaps),) = index.pairs(boxes, image, label, (0, 80), 0.1)
     together = (image[:, None] == object_image) & (label[:, None] == object_label)
-    assert np.c_[found, partners].tolist() == np.argwhere(together & (expected >= 0.1)).tolist()
+    pairs = sorted(np.c_[found, partners].tolist())
+    assert pairs == np.argwhere(together & (expected >= 0.1)).tolist()
+    assert (np.diff(found) >= 0).all()
     np.testing.assert_array_equal(overlaps, expected[found, partners])
+
+
+@pytest.mark.parametrize("count", [513, 4096, 5000])
+def test_the_tree_of_a_crowded_image_loses_no_pair(count):
+    rng = np.random.default_rng(count)
+    boxes, objects = (
+        np.c_[rng.integers(0, 300, (n, 2)), rng.pareto(1, (n, 2)) * 4] for n in (300, count + 40)
+    )
+    objects[::97, 0], objects[5] = 1e39, np.nan
+    crowd, zeros = rng.random(len(objects)) < 0.1, np.zeros(300, np.int32)
+    label = np.int32(np.arange(len(objects)) >= 21) + np.int32(
+        np.arange(len(objects)) >= count + 21
+    )
+    index = BoxIndex(objects, np.zeros_like(label), label, crowd, 1)
+    pairs = np.vstack(
+        [
+            np.c_[found, partners]
+            for found, partners, _ in index.pairs(boxes, zeros, zeros + 1, (0, 300), 0.01)
+        ]
+    )
+    expected = np.argwhere((coco_mask.iou(boxes, objects, crowd) >= 0.01) & (label == 1))
+    assert sorted(pairs.tolist()) == expected.tolist() != []
 
 
 def plain_greedy(overlaps, roles, threshold, second_choice, last_wins):

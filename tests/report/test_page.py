@@ -201,3 +201,11 @@ def test_a_corrupt_picture_is_not_fatal_where_no_size_is_stated(cli, tmp_path):
     files = write_scene(tmp_path, truth, found)
     run = cli("report", *files, "--images", tmp_path, "-o", tmp_path / "r.html")
     assert (run.status, "[picture-unusable]" in run.err) == (0, True)
+
+
+def test_past_a_limit_only_the_commonest_classes_are_listed(demo, monkeypatch):
+    monkeypatch.setattr("deteval.report.page.MAX_LISTED_CLASSES", 2)
+    result = deteval.evaluate(*demo)
+    html = deteval.write_report(None, result, result, resamples=100).html
+    assert "list the 2 with the most objects" in html
+    assert set(re.findall(r'data-class="(\d+)"', html)) == {"0", "1"}  # people and cars

@@ -162,6 +162,12 @@ def _entries(document: Document, section: str) -> Entries | None:
     if listed is not None and not isinstance(listed, list | tuple):
         raise InputError(f"{name}: {section} must be a list: got {short_repr(listed)}.")
     entries: dict[Id, Mapping[str, Any]] = {}
+    if listed and set(map(type, listed)) == {dict}:  # the usual case, without a step for each
+        ids: list[Any] = [entry.get("id") for entry in listed]
+        if set(map(type, ids)) == {int} and len(
+            by_id := dict(zip(ids, listed, strict=True))
+        ) == len(ids):
+            return by_id
     key = "file_name" if section == "images" else "name"
     for number, entry in enumerate(listed or (), 1):
         entry_id = as_id(entry.get("id")) if isinstance(entry, _OBJECT) else None
