@@ -12,8 +12,9 @@ WITHOUT_TORCH := --ignore tests/with_torch --ignore tests/with_frameworks
 
 demo: .venv/.base
 	$(BIN)/deteval eval fixtures/demo/gt.json fixtures/demo/dt.json --per-class
+	$(BIN)/python fixtures/paint_demo.py build/pictures
 	$(BIN)/deteval report fixtures/demo/gt.json fixtures/demo/dt.json fixtures/demo/dt_b.json \
-		--slice-by light -o build/report.html
+		--images build/pictures --slice-by light -o build/report.html
 
 test: .venv/.dev
 	$(BIN)/pytest $(WITHOUT_TORCH) -m "not slow"
@@ -39,6 +40,7 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	PATH="$(BIN):$$PATH" $(BIN)/cython-lint $(KERNELS)
 	$(BIN)/mypy
+	npx --yes @biomejs/biome@2.6.12 check --error-on-warnings
 
 clean:
 	rm -rf .venv build dist *.egg-info
@@ -51,7 +53,7 @@ clean:
 
 .venv/.dev: pyproject.toml $(KERNELS)
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable '.[dev,dask,onnx]'
+	$(BIN)/pip install --quiet --editable '.[dev,dask,onnx,view]'
 	touch .venv/.base $@
 
 .venv/.torch: .venv/.dev

@@ -4,7 +4,7 @@
 usage: analysis.py WORKLOAD_DIR [--only NAME...] [--runs 3]
 
 Model B is the workload's detector with jittered scores and a tenth of its detections dropped. The
-pictures are one JPEG of noise, the hardest kind to compress, under every image's name. hotcoco's
+pictures are 250 JPEGs of noise, the hardest kind to compress, shared by the images. hotcoco's
 1,000 resamples would take minutes, so their time is extrapolated from --peer-resamples; it counts
 the resampling alone, and is set against deteval's whole command. The last line is JSON.
 """
@@ -55,10 +55,11 @@ def prepare(workload: Path, scratch: Path) -> dict[str, Path]:
     changes = zip(found, rng.random(len(found)), rng.uniform(0.9, 1, len(found)), strict=True)
     kept = [each | {"score": each["score"] * by} for each, luck, by in changes if luck < 0.9]
     paths["b"].write_text(json.dumps(kept))
-    Image.fromarray(rng.integers(0, 256, (480, 640, 3), np.uint8)).save(scratch / "noise.jpg")
+    for at in range(250):
+        Image.fromarray(rng.integers(0, 256, (480, 640, 3), np.uint8)).save(scratch / f"{at}.jpg")
     paths["pictures"].mkdir()
-    for image in json.loads(paths["gt"].read_text())["images"]:
-        os.link(scratch / "noise.jpg", paths["pictures"] / image["file_name"])
+    for at, image in enumerate(json.loads(paths["gt"].read_text())["images"]):
+        os.link(scratch / f"{at % 250}.jpg", paths["pictures"] / image["file_name"])
     return paths
 
 

@@ -296,14 +296,14 @@ def compare(
     """
     settings = Resampling(resamples, seed, confidence)
     check_limits(max_drop, min_score)
-    _require_same_protocol(a, b)
+    require_same_protocol(a, b)
     if iou is None:
         iou = 0.5 if a.protocol.find_threshold(0.5) is not None else min(a.protocol.iou_thresholds)
     # If the ground truth does not list its images and classes, each result also has those that
     # only its own detections name. So the two are joined by id.
     truth, other = a.matches.truth, b.matches.truth
     images = Images.of([*truth.images.ids, *other.images.ids])
-    rows_of_b = _pair_objects(a, b, images)
+    rows_of_b = pair_objects(a, b, images)
     by_a = _scores_per_object(a, iou, min_score)
     by_b = _scores_per_object(b, iou, min_score)[rows_of_b]
     by_b = np.where(region_flags(truth), by_a, by_b)
@@ -353,7 +353,7 @@ def check_limits(max_drop: object, min_score: object) -> None:
         raise InputError(f"min_score must be a finite number: got {short_repr(min_score)}.")
 
 
-def _require_same_protocol(a: DetectionResult, b: DetectionResult) -> None:
+def require_same_protocol(a: DetectionResult, b: DetectionResult) -> None:
     if not isinstance(a, DetectionResult) or not isinstance(b, DetectionResult):
         raise InputError(
             f"Two results of deteval.evaluate are needed: got {short_repr(a)} and {short_repr(b)}."
@@ -369,7 +369,7 @@ def _require_same_protocol(a: DetectionResult, b: DetectionResult) -> None:
             )
 
 
-def _pair_objects(a: DetectionResult, b: DetectionResult, images: Images) -> OffsetArray:
+def pair_objects(a: DetectionResult, b: DetectionResult, images: Images) -> OffsetArray:
     """For each row of A's ground truth, return the row of the same object in B's."""
     classes = Classes.of([*a.matches.truth.classes.ids, *b.matches.truth.classes.ids])
 

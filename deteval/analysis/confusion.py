@@ -65,14 +65,23 @@ class Confusion:
         }
 
 
+def mistaken_by(matched: MatchesAtIou, other: Nearest) -> IndexArray:
+    """For each object, the best-scoring false positive of another class that fits it, or -1."""
+    fits = matched.matches.false_positive & (other.overlap >= matched.iou)
+    rows = best_per_target(matched, fits, other.object)
+    by_object = np.full(len(matched.table.truth), -1, np.int32)
+    by_object[other.object[rows]] = rows
+    return by_object
+
+
 def confusion_of(
     matched: MatchesAtIou, other: Nearest, classes: Classes, score: float
 ) -> Confusion:
     """Count each object that is not ignored, and each true or false positive kept, once."""
     is_false = matched.matches.false_positive & (matched.table.detections.score >= score)
     counted, found = matched.table.counted[0], matched.object_scores >= score
-    is_candidate = is_false & (other.overlap >= matched.iou) & ~np.append(found, True)[other.object]
-    mistaken = best_per_target(matched, is_candidate, other.object)
+    mistaken = mistaken_by(matched, other)
+    mistaken = mistaken[~found & np.append(is_false, False)[mistaken]]
     background = len(classes)
     predicted_label = np.where(found, matched.object_label, background)
     predicted_label[other.object[mistaken]] = matched.label[mistaken]

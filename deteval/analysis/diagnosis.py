@@ -113,9 +113,19 @@ class Diagnosis:
     @cached_property
     def summary(self) -> tuple[str, ...]:
         """A few plain sentences on what to fix first."""
+        errors, table = self.errors, self.result.matches
+        is_kept = table.detections.score >= self.score
+        is_found = np.append(is_kept, False)[self.matches.found_by]
+        kept = summary_text.AtScore(
+            self.score,
+            errors.detection_type[is_kept & self.matches.false_positive],
+            errors.object_type[table.counted[0] & ~is_found],
+        )
         return (
-            *summary_text.on_errors(self.errors, self.iou, self.confusion),
+            *summary_text.on_errors(errors, self.iou, self.confusion, kept),
             *summary_text.on_threshold(self.overall, self.score, self.kept_calibration),
+            *summary_text.on_misses(kept),
+            *summary_text.on_classes(errors, self.iou, self.by_class, self.result.classes.names),
             *summary_text.on_slices(self.slices),
             *summary_text.on_labels(self.label_errors),
         )

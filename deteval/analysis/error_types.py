@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -46,6 +46,13 @@ class Nearest:
     overlap: FloatArray  # or NaN
 
 
+class ErrorTypes(NamedTuple):
+    kind: NDArray[np.int8]  # (detection,): the type that it has if it is a false positive
+    target: IndexArray  # (detection,): the object that it then aims at, or -1
+    fixers: NDArray[np.intp]  # the detections that would find a missed object once fixed
+    object_type: NDArray[np.int8]
+
+
 @dataclass(frozen=True, eq=False)
 class Errors:
     """The type of each error and the cost of each type. Type axes follow the order of `NAMES`."""
@@ -80,11 +87,17 @@ def checked_background_iou(given: float | None, iou: float) -> float:
     return given
 
 
-def nearest_objects(matched: MatchesAtIou, background_iou: float) -> tuple[Nearest, Nearest]:
-    """Find the nearest objects of each detection's own class, and of the other classes."""
+def nearest_objects(
+    matched: MatchesAtIou, background_iou: float, *, with_true_positives: bool = False
+) -> tuple[Nearest, Nearest]:
+    """Find the nearest objects of each detection's own class, and of the other classes.
+
+    `with_true_positives` makes the answer hold at every IoU threshold.
+    """
     table, status = matched.table, matched.matches.status
     truth, protocol = table.truth, table.protocol
-    rows = np.flatnonzero((status == Status.FALSE_POSITIVE) | (status == Status.IGNORED))
+    skipped = (status == Status.TRUE_POSITIVE) & (not with_true_positives)
+    rows = np.flatnonzero((status != Status.LEFT_OUT) & ~skipped)
     any_class = protocol.derive(class_agnostic=True)
     pairs = find_pairs(truth, table.detections, rows.astype(np.int32), any_class, background_iou)
     found = rows[pairs.position]
@@ -110,10 +123,10 @@ def best_per_target(
     return rows[np.unique(target[rows], return_index=True)[1]]
 
 
-def find_errors(
+def error_types(
     matched: MatchesAtIou, same: Nearest, other: Nearest, background_iou: float
-) -> Errors:
-    """Assign a type to each error, and compute what each type costs.
+) -> ErrorTypes:
+    """Assign a type to each error.
 
     `same` and `other` are the nearest objects of the detection's class and of the other classes.
     """
@@ -125,14 +138,25 @@ def find_errors(
         ErrorType.BOTH: other.overlap > background_iou,
     }
     kind = np.select([*rules.values()], [*map(np.int8, rules)], np.int8(ErrorType.BACKGROUND))
-    on_same = (kind == ErrorType.LOCALISATION) | (kind == ErrorType.DUPLICATE)
-    target = np.where(on_same, same.object, other.object)
+    target = np.where(_aims_at_own_class(kind), same.object, other.object)
     # An ignored detection is not an error, but it could also find the object once fixed.
     fixable = (kind <= ErrorType.LOCALISATION) & np.append(matches.missed, False)[target]
-    fixers = best_per_target(matched, fixable, target)
+    fixers = best_per_target(matched, fixable & ~matches.true_positive, target)
     object_type = np.where(matches.missed, ErrorType.MISSED, ErrorType.NONE).astype(np.int8)
     object_type[target[fixers]] = kind[fixers]
+    return ErrorTypes(kind, target, fixers, object_type)
 
+
+def _aims_at_own_class(kind: NDArray[np.int8]) -> BoolArray:
+    return (kind == ErrorType.LOCALISATION) | (kind == ErrorType.DUPLICATE)
+
+
+def find_errors(
+    matched: MatchesAtIou, same: Nearest, other: Nearest, background_iou: float
+) -> Errors:
+    """Assign a type to each error, and compute what each type costs."""
+    kind, target, fixers, object_type = error_types(matched, same, other, background_iou)
+    matches, on_same = matched.matches, _aims_at_own_class(kind)
     false = matches.false_positive
     detection_type = np.where(false, kind, np.int8(ErrorType.NONE))
     n_classes = len(matched.by_class.n_objects)

@@ -58,6 +58,11 @@ def groups_of(
     return groups, findings
 
 
+def size_groups(table: MatchTable) -> list[Group]:
+    """The small, medium and large objects; none if no size in pixels is known."""
+    return [] if table.truth.normalised else list(_by_measure(table, "size", None))
+
+
 def _groups(
     table: MatchTable, given: str, rows: list[int], columns: dict[str, list[Any]]
 ) -> Iterable[Group]:

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from deteval.aggregate import defined_mean
 from deteval.analysis.calibration import Calibration
 from deteval.analysis.confusion import Confusion, LabelErrors
-from deteval.analysis.error_types import NAMES, Errors
+from deteval.analysis.error_types import NAMES, Errors, ErrorType
 from deteval.analysis.operating_points import Counts
 from deteval.analysis.slices import Slice
 from deteval.errors import pluralize, short_repr
@@ -39,9 +41,24 @@ _SMALL_COST = 0.0005  # a smaller cost would be printed as 0.000
 _NOTABLE_GAP = 0.05
 _FEW_OBJECTS = 30  # a slice with fewer is too noisy to name
 _FEW_DETECTIONS = 30  # fewer are too noisy to judge calibration
+_NOTABLE_SHARE = 0.1  # of the false positives
+_MISS_REASONS = {
+    ErrorType.NONE: "found only at a lower score",
+    ErrorType.LOCALISATION: "placed too loosely",
+    ErrorType.CLASSIFICATION: "taken for another class",
+    ErrorType.MISSED: "missed outright",
+}
 
 
-def on_errors(errors: Errors, iou: float, confusion: Confusion) -> Iterator[str]:
+class AtScore(NamedTuple):
+    """The types of the errors that remain at a score threshold."""
+
+    score: float
+    false_positives: NDArray[np.int8]
+    false_negatives: NDArray[np.int8]  # NONE for an object that a lower score would find
+
+
+def on_errors(errors: Errors, iou: float, confusion: Confusion, kept: AtScore) -> Iterator[str]:
     """Name the costliest type of error, its remedy, where it occurs, and the next type."""
     mean_ap = defined_mean(errors.ap)
     if math.isnan(mean_ap):
@@ -53,7 +70,7 @@ def on_errors(errors: Errors, iou: float, confusion: Confusion) -> Iterator[str]
         return
     yield (
         f"mAP@{iou:g} is {mean_ap:.3f}. Fix {_errors(errors, first)} first: that would gain "
-        f"{errors.costs[first]:.3f}. {_REMEDIES[first]}"
+        f"{errors.costs[first]:.3f}. {_extent(errors, first, kept)}{_REMEDIES[first]}"
     )
     by_class = np.nan_to_num(errors.class_costs[NAMES.index(first)])
     if first == "classification" and (mix_ups := confusion.mix_ups(1)):
@@ -80,6 +97,39 @@ def on_threshold(kept: Counts, score: float, calibration: Calibration | None) ->
             f"{'high' if bias > 0 else 'low'}."
         )
     yield text
+
+
+def on_misses(kept: AtScore) -> Iterator[str]:
+    """Say why there are more false negatives than objects of the type "missed"."""
+    types = kept.false_negatives
+    counts = {reason: int((types == kind).sum()) for kind, reason in _MISS_REASONS.items()}
+    if counts["missed outright"] < len(types):
+        parts = ", ".join(f"{count:,} {reason}" for reason, count in counts.items() if count)
+        yield f"That threshold leaves {pluralize(len(types), 'miss', 'misses')}: {parts}."
+
+
+def on_classes(errors: Errors, iou: float, by_class: Counts, names: Sequence[str]) -> Iterator[str]:
+    """Name the classes that have false positives but no labels, and the weakest class."""
+    has_objects, false = ~np.isnan(errors.ap), by_class.fp
+    unlabelled = np.flatnonzero(~has_objects & (false > 0))
+    if has_objects.any() and false[unlabelled].sum() >= max(_NOTABLE_SHARE * false.sum(), 1):
+        first = short_repr(names[unlabelled[false[unlabelled].argmax()]])
+        who = f"The class {first} has no labels at all, and causes"
+        if len(unlabelled) > 1:
+            who = f"{len(unlabelled):,} classes, {first} above all, have no labels, and cause"
+        yield (
+            f"{who} {int(false[unlabelled].sum()):,} of the "
+            f"{pluralize(int(false.sum()), 'false alarm')}. mAP leaves such a class out; label it, "
+            "or drop its detections."
+        )
+    n_objects = by_class.tp + by_class.fn
+    if has_objects.sum() > 1:
+        weakest = int(np.lexsort((-n_objects, errors.ap))[0])
+        if defined_mean(errors.ap) - errors.ap[weakest] >= _SMALL_COST:
+            yield (
+                f"The weakest class is {short_repr(names[weakest])}, with AP@{iou:g} "
+                f"{errors.ap[weakest]:.3f} on {pluralize(round(n_objects[weakest]), 'object')}."
+            )
 
 
 def on_slices(slices: Sequence[Slice]) -> Iterator[str]:
@@ -112,9 +162,19 @@ def on_labels(found: LabelErrors) -> Iterator[str]:
 
 
 def _errors(errors: Errors, name: str) -> str:
-    """Return a phrase such as "the 43 missed objects"."""
-    count = errors.counts[name]
+    """A phrase such as "the 43 missed objects". Most false positives score too low to count."""
     if name == "missed":
-        return f"the {pluralize(count, 'missed object')}"
-    kind = "class-and-place" if name == "both" else name
-    return f"the {pluralize(count, f'{kind} error')} ({MEANINGS[name]})"
+        return f"the {pluralize(errors.counts[name], 'missed object')}"
+    return f"the {'class-and-place' if name == 'both' else name} errors ({MEANINGS[name]})"
+
+
+def _extent(errors: Errors, name: str, kept: AtScore) -> str:
+    """How many objects a type of false positive loses, and how many of it reach the threshold."""
+    if (kind := ErrorType[name.upper()]) == ErrorType.MISSED:
+        return ""
+    lost = int((errors.object_type == kind).sum())
+    loses = f"lose {pluralize(lost, 'object')}, and " if lost else ""
+    return (
+        f"They {loses}make {int((kept.false_positives == kind).sum()):,} of the "
+        f"{pluralize(len(kept.false_positives), 'false alarm')} at scores of {kept.score} or more. "
+    )

@@ -23,6 +23,7 @@ COMMANDS = {
     "thresholds": "choose where to cut scores, for each class and for all",
     "compare": "tell whether model B is better than model A, with intervals",
     "report": "write one HTML file that opens offline and can be mailed",
+    "view": "explore every error of a whole set, with its pictures, in a browser",
     "convert": "write ground truth or detections in another format",
     "classify": "score a classifier: accuracy, F1, kappa, top-k, ROC and AP",
     "profile": "measure a model's parameters, operations, memory traffic and speed",

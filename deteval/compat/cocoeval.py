@@ -15,7 +15,7 @@ import numpy as np
 from deteval.compat import reference
 from deteval.compat.cells import arrays_of, by_score, cell_entry
 from deteval.compat.coco import gc_paused
-from deteval.compat.geometries import BOXES, GEOMETRIES
+from deteval.compat.geometries import BOXES, GEOMETRIES, MASKS
 from deteval.compat.matched import Axes, EngineMatches
 from deteval.compat.per_image import eval_images, overlaps
 from deteval.compat.reference import (
@@ -171,7 +171,7 @@ class COCOeval(reference.COCOeval):  # type: ignore[misc]
         ndarray of shape (n_detections, n_objects), or an empty list
             The detections are ranked by score.
         """
-        is_plain = self.params.useCats and self.params.iouType in ("bbox", "segm")
+        is_plain = self.params.useCats and GEOMETRIES.get(self.params.iouType) in (BOXES, MASKS)
         inherited = super().computeIoU
         is_plain = is_plain and getattr(inherited, "__func__", None) is _COMPUTE_IOU
         if is_plain and not (self._gts[imgId, catId] and self._dts[imgId, catId]):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple, cast
 
@@ -14,6 +14,7 @@ from deteval.data import Annotations, Detections, GroundTruth, Rows
 from deteval.data.regions import region_flags
 from deteval.errors import Finding, InputError, pluralize, suggest
 from deteval.shapes.base import Shapes
+from deteval.shapes.masks import Masks
 
 # The floor for search boxes that merely have to touch.
 TOUCHING = float(np.finfo(np.float64).tiny)
@@ -58,14 +59,14 @@ class Drawing(NamedTuple):
     rings: list[list[FloatArray]] | None = None
     points: list[FloatArray] | None = None
     bones: list[FloatArray] | None = None  # lines between the points, of shape (line, end, 2)
-    # A mask's pixels within its box, and that box's left and top. Each is decoded on use.
-    patches: Iterator[tuple[BoolArray, int, int]] | None = None
+    masks: Masks | None = None
 
 
 class Geometry(ABC):
     """One kind of shape: how it is prepared, compared, stored and drawn."""
 
     noun: str  # in the plural, for messages
+    overlap_name = "IoU"
     key: str  # the name of its argument in `from_arrays`, and of its key in an Evaluator's dicts
     shape_type: type[Shapes] | None = None  # a dataclass, whose fields an Evaluator stores by name
     own_rules: tuple[str, ...] = ()  # the fields of Protocol that matter for this geometry alone

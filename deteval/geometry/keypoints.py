@@ -38,6 +38,7 @@ _COCO_SKELETON = (
 
 class KeypointGeometry(Geometry):
     noun, key, shape_type = "poses", "keypoints", Keypoints
+    overlap_name = "OKS"
     own_rules = ("keypoint_scale", "sigmas", "ignore_unlabelled")
     coco_rules: Mapping[str, Any] = {
         "max_dets": (20,),

@@ -29,7 +29,6 @@ from deteval.geometry.outlines import (
     segmentations,
 )
 from deteval.shapes.masks import MAX_SIDE, Masks
-from deteval.shapes.tracing import patch_of
 
 
 class MaskGeometry(Geometry):
@@ -80,7 +79,7 @@ class MaskGeometry(Geometry):
 
     def draw(self, rows: Annotations, chosen: IndexArray) -> Drawing:
         masks = cast(Masks, rows.shapes).take(chosen)
-        return Drawing(masks.bounds(), patches=(patch_of(masks, row) for row in range(len(masks))))
+        return Drawing(masks.bounds(), masks=masks)
 
 
 def _image_sizes(rows: Annotations, needed: BoolArray) -> OffsetArray:

@@ -22,6 +22,7 @@ from deteval.geometry.base import Drawing
 from deteval.report.chart_style import FAINT, INK, MUTED, PALETTE
 from deteval.report.pictures import Opened, PictureFolder
 from deteval.result import DetectionResult
+from deteval.shapes.tracing import patch_of
 
 _SHORTEST, _LONGEST = 560, 1600  # the longer side; a picture between them keeps its size
 _MAX_CAPTIONS = 60  # of one kind; more would hide the picture
@@ -119,7 +120,7 @@ class _Canvas:
     def draw(self, drawing: Drawing, layer: _Layer) -> None:
         colour, width = layer.colour, 1 if layer.is_faint else self._line
         rings = [ring for rings in drawing.rings or () for ring in rings if len(ring)]
-        if drawing.rings is None and drawing.patches is None:
+        if drawing.rings is None and drawing.masks is None:
             corners = np.array([[0, 0], [1, 0], [1, 1], [0, 1]])
             rings = [box[:2] + corners * box[2:] for box in drawing.boxes]
         for ring in rings:  # beside a skeleton, the box only says whose it is
@@ -129,8 +130,9 @@ class _Canvas:
             self._pen.line(self._placed(bone), colour, width)
         for x, y in (point for pose in drawing.points or () for point in self._placed(pose)):
             self._pen.ellipse((x - width - 1, y - width - 1, x + width + 1, y + width + 1), colour)
-        for patch in drawing.patches or ():
-            self._draw_mask(*patch, colour, width, 0 if layer.is_faint else 90)
+        if (masks := drawing.masks) is not None:
+            for row in range(len(masks)):
+                self._draw_mask(*patch_of(masks, row), colour, width, 0 if layer.is_faint else 90)
 
     def add_captions(self, drawing: Drawing, layer: _Layer) -> None:
         """A detection's stands above its box and an object's below, since they often coincide."""

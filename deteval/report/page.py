@@ -2,35 +2,32 @@
 
 from __future__ import annotations
 
-import math
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import repeat
-from pathlib import PurePath
 from typing import Any
-
-import jinja2
-import numpy as np
 
 from deteval._utils import parallel
 from deteval._utils.files import PathLike, write_text
-from deteval._utils.params import check_count
-from deteval.analysis.bootstrap import MIN_IMAGES_OF_CLASS
-from deteval.analysis.comparison import Comparison, compare
-from deteval.analysis.diagnosis import Diagnosis, diagnose
-from deteval.analysis.error_types import NAMES
+from deteval._utils.params import check_number
+from deteval.analysis.comparison import Comparison
+from deteval.analysis.diagnosis import Diagnosis
 from deteval.analysis.groups import SliceSource
-from deteval.analysis.score_thresholds import Thresholds, describe, thresholds
-from deteval.analysis.summary_text import MEANINGS
-from deteval.data import Classes, Id
-from deteval.errors import Finding, InputError, Message, emit_warnings, pluralize, short_repr
-from deteval.report import chart_style, figures
-from deteval.report.gallery import Gallery
+from deteval.analysis.score_thresholds import Thresholds
+from deteval.errors import Finding, InputError, emit_warnings, pluralize, short_repr, suggest
+from deteval.report import markup
+from deteval.report.analyses import Settings, analyse, model_names
+from deteval.report.explorer.budget import Embedded, embed
+from deteval.report.explorer.data import Explorer
+from deteval.report.explorer.packing import pack
+from deteval.report.pictures import PictureFolder, ignore_pillows_warnings
 from deteval.result import DetectionResult
-from deteval.version import JSON_HEADER, __version__
+from deteval.version import JSON_HEADER
 
-MAX_LISTED_CLASSES = 2000
-MAX_WORST_IMAGES = 200
+_SIZES = 1, 500  # in MB; a browser cannot hold a much longer text
+_DETECTIONS_PER_MB = 60_000  # of all models together, which fills about half of the file
+_SCRIPT_BYTES = 200_000
+_LEAST_FOR_SCENES = 300_000
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -111,11 +108,12 @@ def write_report(
     confidence: float = 0.95,
     strict: bool = False,
     threads: int | None = None,
+    max_size: float = 9,
 ) -> Report:
     """Write a self-contained HTML report on one detector, or on two with their comparison.
 
-    The page opens offline. Its numbers are those of :func:`deteval.diagnose`,
-    :func:`deteval.thresholds` and :func:`deteval.compare`.
+    The page opens offline, and leads from every count to its objects. Its numbers are those of
+    :func:`deteval.diagnose`, :func:`deteval.thresholds` and :func:`deteval.compare`.
 
     Parameters
     ----------
@@ -133,10 +131,10 @@ def write_report(
     names : list of str, optional
         One name per model. The default is the name of each detections file.
     top : int, default 12
-        How many of the worst images to show, at most 200.
+        How many pictures to show at a time, at most 200.
     score : float, optional
-        The score threshold for precision, recall, the confusion matrix and the worst images. The
-        default is the threshold with the best F1 over all classes.
+        The score threshold at which the page opens. The default is the one that is recommended
+        for all classes together, of model A.
     precision, recall : float, optional
         The precision or recall that the recommended score thresholds must reach, as in
         :func:`deteval.thresholds`.
@@ -150,8 +148,8 @@ def write_report(
     slices : path or mapping, optional
         A CSV file with a column of images and columns of groups, or the group of each image.
     min_score : float, optional
-        In a comparison, the lowest score at which a detection counts as finding an object. By
-        default any score counts.
+        In a comparison, the lowest score at which a detection counts as finding an object. The
+        default is `score`, and without that any score counts.
     resamples : int, default 1000
         The number of bootstrap resamples of the images in a comparison.
     seed : int, default 0
@@ -162,6 +160,9 @@ def write_report(
         Raise an error instead of a warning, for example about a missing picture.
     threads : int, optional
         The number of threads. The default depends on the available cores.
+    max_size : float, default 9
+        The size of the file in MB, from 1 to 500. Shapes and pictures are added until it is
+        reached, and the page says what was left out.
 
     Returns
     -------
@@ -177,134 +178,71 @@ def write_report(
     >>> "<title>Baseline</title>" in report.html
     True
     """
+    settings = Settings(
+        top=top, score=score, precision=precision, recall=recall, beta=beta, by_bound=by_bound,
+        slice_by=slice_by, slices=slices, min_score=min_score, resamples=resamples, seed=seed,
+        confidence=confidence, strict=strict,
+    )  # fmt: skip
+    if not _SIZES[0] <= (max_size := check_number(max_size, "max_size")) <= _SIZES[1]:
+        raise InputError(f"max_size must be from {_SIZES[0]} to {_SIZES[1]} MB: got {max_size:g}.")
     results = [result] if other is None else [result, other]
-    if (top := check_count(top, "top")) > MAX_WORST_IMAGES:
-        raise InputError(f"top must be at most {MAX_WORST_IMAGES}: got {top:,}.")
-    if names is not None and (isinstance(names, str) or len(names) != len(results)):
-        raise InputError(
-            f"names must list {pluralize(len(results), 'name')}: got {short_repr(names)}."
-        )
-
-    def analyse(model: DetectionResult) -> tuple[Thresholds, Diagnosis]:
-        return parallel.run_both(
-            lambda: thresholds(
-                model, precision=precision, recall=recall, beta=beta, by_bound=by_bound,
-                confidence=confidence, seed=seed, strict=strict,
-            ),
-            lambda: diagnose(model, score=score, slice_by=slice_by, slices=slices, strict=strict),
-        )  # fmt: skip
-
     with parallel.using(threads):
-        recommended, diagnoses = zip(*map(analyse, results), strict=True)
-        comparison = None if other is None else compare(
-            result, other, iou=diagnoses[0].iou, min_score=min_score,
-            resamples=resamples, seed=seed, confidence=confidence, strict=strict,
-        )  # fmt: skip
-        tables = [model.classes for model in results]
-        entries = {key: entry for t in tables for key, entry in zip(t.ids, t.fields, strict=True)}
-        classes = Classes.of((), entries)
-        gallery = Gallery(diagnoses, comparison, classes, top, images)
-    emit_warnings(gallery.warnings, strict=strict)
-    sources = (*results, *diagnoses, *recommended, *([comparison] if comparison else []), gallery)
-    warnings = tuple(dict.fromkeys(finding for source in sources for finding in source.warnings))
-    names = tuple(map(str, names)) if names else _file_names(results)
-    listed = _listed_classes(results)
-    html = _template().render(
-        title=title or " against ".join(reversed(names)),
-        models=list(map(_model_context, names, diagnoses, recommended, repeat(listed))),
-        listed=listed,
-        truth=PurePath(result.matches.truth.origin.name).name,
-        protocol=result.protocol,
-        comparison=comparison,
-        classes=classes,
-        gallery=gallery,
-        warnings=warnings,
-        notes=list(dict.fromkeys(note for model in results for note in model.notes)),
-        script_data={
-            "classes": classes.names,
-            "errors": NAMES,
-            "minScore": comparison and comparison.min_score,
-            "images": gallery.to_script(),
-        },
-    )
+        explorer = Explorer(results, settings, int(max_size * _DETECTIONS_PER_MB) // len(results))
+        names = model_names(results, names)
+        folder = None if images is None else explorer.picture_folder(images)
+        analyses = analyse(results, explorer.scores, settings)
+        documents = {"core": explorer.core(names), "layers": explorer.layers()}
+        parts = list(zip(documents, parallel.map_all(pack, [*documents.values()]), strict=True))
+        slots = markup.whole_set(explorer, names, analyses, analyses.warnings)
+        room = int(max_size * 1e6) - _SCRIPT_BYTES - sum(map(len, slots.values()))
+        room = room * 3 // 4 - sum(len(part) for _, part in parts)  # base64 adds a third
+        with warnings.catch_warnings():
+            ignore_pillows_warnings()
+            held = embed(explorer, folder, max(room * 49 // 50, _LEAST_FOR_SCENES))
+    emit_warnings(faults := _picture_warnings(explorer, held), strict=strict)
+    listed = (*analyses.warnings, *faults)
+    if faults:
+        slots = markup.whole_set(explorer, names, analyses, listed)
+    parts += [("scenes", chunk) for chunk in held.chunks]
+    html = markup.page(explorer, names, title, slots, parts, _left_out(explorer, held, folder))
     if path is not None:
         write_text(path, html)
     return Report(
-        html=html, names=names, diagnoses=diagnoses, thresholds=recommended, comparison=comparison,
-        warnings=warnings,
+        html=html, names=names, diagnoses=analyses.diagnoses, thresholds=analyses.thresholds,
+        comparison=analyses.comparison, warnings=listed,
     )  # fmt: skip
 
 
-def _listed_classes(results: Sequence[DetectionResult]) -> set[Id]:
-    """The classes that get rows of their own: those with the most objects, then detections."""
-    listed: set[Id] = set()
-    for result in results:
-        order = np.lexsort((-result.n_detections, -result.n_objects))[:MAX_LISTED_CLASSES]
-        listed.update(result.classes.ids[at] for at in order.tolist())
-    return listed
-
-
-def _file_names(results: Sequence[DetectionResult]) -> tuple[str, ...]:
-    """Name each model by the shortest end of its detections' path that is unique."""
-    paths = [PurePath(result.matches.detections.origin.name).parts for result in results]
-    for length in range(1, max(map(len, paths)) + 1):
-        names = tuple(str(PurePath(*parts[-length:])) for parts in paths)
-        if len(set(names)) == len(names):
-            return names
-    return ("model A", "model B")[: len(results)]
-
-
-def _model_context(
-    name: str, diagnosis: Diagnosis, recommended: Thresholds, listed: set[Id]
-) -> dict[str, Any]:
-    """Return what the templates need to know about one model."""
-    result, scores = diagnosis.result, diagnosis.result.matches.detections.score
-    rows = zip(result.per_class(), diagnosis.per_class(), strict=True)
-    return {
-        "name": name,
-        "result": result,
-        "diagnosis": diagnosis,
-        "thresholds": recommended,
-        "goal": describe(recommended.goal),
-        "classes": [(row, kept) for row, kept in rows if row["objects"] or row["detections"]],
-        "curves": figures.precision_recall(diagnosis, listed),
-        "by_threshold": figures.by_threshold(result),
-        "confusion": figures.confusion_grid(diagnosis),
-        "lowest": min(float(scores.min(initial=0)), diagnosis.score),
-        "highest": max(float(scores.max(initial=1)), diagnosis.score),
-    }
-
-
-def _is_defined(value: float | None) -> bool:
-    return value is not None and not math.isnan(value)
-
-
-def _number(value: float | None, style: str = ".3f") -> str:
-    return format(value, style).replace("-", "\N{MINUS SIGN}") if _is_defined(value) else "n/a"
-
-
-def _template() -> jinja2.Template:
-    environment = jinja2.Environment(
-        finalize=lambda value: str(value) if isinstance(value, Message) else value,
-        loader=jinja2.PackageLoader("deteval.report"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
+def _picture_warnings(explorer: Explorer, held: Embedded) -> list[Finding]:
+    faulty = {at: picture.problem for at, picture in held.pictures.items() if picture.problem}
+    if not faulty:
+        return []
+    first, problem = next(iter(faulty.items()))
+    message = (
+        f"Of the {pluralize(len(held.pictures), 'image')} in the report, {len(faulty):,} lack "
+        f"a fitting picture. For {short_repr(explorer.image_names[first])}, {problem}. "
+        + suggest("Check the folder given with {}.", "images")
     )
-    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
-    environment.tests["known"] = _is_defined
-    environment.filters |= {
-        "number": _number,
-        "numbered": enumerate,
-        "signed": lambda value: _number(value, "+.3f"),
-        "amount": lambda value: f"{round(value, 2):,.12g}" if _is_defined(value) else "n/a",
-        "pluralize": lambda value, *nouns: pluralize(int(value), *nouns),
-    }
-    environment.globals |= {
-        "style": chart_style,
-        "meanings": MEANINGS,
-        "min_images": MIN_IMAGES_OF_CLASS,
-        "version": __version__,
-    }
-    return environment.get_template("page.html")
+    return [Finding("picture-unusable", message, len(faulty))]
+
+
+def _left_out(explorer: Explorer, held: Embedded, folder: PictureFolder | None) -> list[str]:
+    """What did not fit, in sentences."""
+    n_images, said = len(explorer.images), []
+    for letter, model in zip("AB", explorer.models, strict=False):
+        if len(model.rows) < len(model.table.ranked):
+            whose = f" of {letter}" if len(explorer.models) > 1 else ""
+            said.append(
+                f"It counts the {len(model.rows):,} highest-scoring of "
+                f"{len(model.table.ranked):,} detections{whose}, so its own AP and its counts "
+                f"below a score of {model.score[-1]:.3g} leave the others out. The figures of the "
+                "whole set count all."
+            )
+    if held.n_scenes < n_images:
+        said.append(f"It draws {held.n_scenes:,} of the {n_images:,} images.")
+    if held.floor is not None:
+        said.append(f"It draws few detections that score below {held.floor:.3g}.")
+    if folder is not None and len(held.pictures) < n_images:
+        n_pictures = sum(picture.url is not None for picture in held.pictures.values())
+        said.append(f"It has the pictures of {n_pictures:,} of the {n_images:,} images.")
+    return said

@@ -1,4 +1,4 @@
-"""Load the pictures that a report shows, and shrink them for embedding."""
+"""Find and open the pictures of a set, and shrink them for a page."""
 
 from __future__ import annotations
 
@@ -14,41 +14,25 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image, ImageOps
 
-from deteval._utils import parallel
 from deteval._utils.files import PathLike, is_file, open_stream
 from deteval.align.pairing import pair_images
 from deteval.data import GroundTruth, Id
 from deteval.errors import InputError
 from deteval.formats.sidecars.images import image_files
 
-_TOTAL_BYTES = 4_000_000  # before base64 adds a third
 # The longer edge in pixels and the JPEG quality, tried in order until a picture is small enough.
-_JPEG_STEPS = ((800, 72), (640, 62), (512, 55), (400, 50), (300, 45), (200, 40), (120, 35))
+_JPEG_STEPS = ((1280, 78), (1024, 70), (800, 62), (640, 55), (512, 50), (400, 45), (240, 40))
 # Pillow knows more formats, but some of its decoders start other programs.
 _FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "GIF", "PPM", "JPEG2000", "AVIF")
 
 
 @dataclass(frozen=True)
 class Picture:
-    """A picture as a data URL, with a description of anything that is wrong with it."""
+    """The address of a picture, with a description of anything that is wrong with it."""
 
     url: str | None = None
     size: tuple[int, int] | None = None  # of the original, after any EXIF rotation
     problem: str | None = None
-
-
-def load_pictures(folder: PathLike, truth: GroundTruth, ids: Sequence[Id]) -> dict[Id, Picture]:
-    """Load the pictures of the given images, which share one budget of bytes equally."""
-    pictures, max_bytes = PictureFolder(folder, truth, ids), _TOTAL_BYTES // max(len(ids), 1)
-
-    def load(image_id: Id) -> Picture:
-        opened = pictures.open(image_id, _JPEG_STEPS[0][0])
-        url = None if opened.image is None else _data_url(opened.image, max_bytes)
-        return Picture(url, opened.size, opened.problem)
-
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # Pillow warns about very large pictures and odd EXIF data
-        return dict(zip(ids, parallel.map_all(load, ids, "Reducing pictures"), strict=True))
 
 
 class Opened(NamedTuple):
@@ -112,12 +96,25 @@ def _upright(image: Image.Image, annotated_size: list[float], side: int) -> Open
     return Opened(upright, size, problem)
 
 
-def _data_url(image: Image.Image, max_bytes: int) -> str:
-    """A JPEG of at most `max_bytes`, if possible."""
-    for edge, quality in _JPEG_STEPS:
-        image.thumbnail((edge, edge), Image.Resampling.BILINEAR)
-        encoded = io.BytesIO()
-        image.save(encoded, "JPEG", quality=quality)
-        if encoded.tell() <= max_bytes:
+def embedded(folder: PictureFolder, image_id: Id, max_bytes: int) -> Picture:
+    """A picture as a data URL of a JPEG, which is at most `max_bytes` long if that is possible."""
+    image, size, problem = folder.open(image_id, _JPEG_STEPS[0][0])
+    if image is None:
+        return Picture(problem=problem)
+    for side, quality in _JPEG_STEPS:
+        if len(encoded := as_jpeg(image, side, quality)) <= max_bytes:
             break
-    return "data:image/jpeg;base64," + base64.b64encode(encoded.getvalue()).decode()
+    return Picture("data:image/jpeg;base64," + base64.b64encode(encoded).decode(), size, problem)
+
+
+def as_jpeg(image: Image.Image, side: int, quality: int) -> bytes:
+    """This shrinks `image` in place, if its longer side is above `side`."""
+    image.thumbnail((side, side), Image.Resampling.BILINEAR)
+    encoded = io.BytesIO()
+    image.save(encoded, "JPEG", quality=quality)
+    return encoded.getvalue()
+
+
+def ignore_pillows_warnings() -> None:
+    """It warns of very large pictures and odd EXIF data, neither of which the user must mend."""
+    warnings.filterwarnings("ignore", module=r"PIL\.")

@@ -44,7 +44,8 @@ def really_resampled(truth, detections, ids, copies):
 
 @pytest.mark.parametrize("name", RULES)
 @pytest.mark.slow
-def test_equals_really_resampling_and_scoring_again(name):
+def test_equals_really_resampling_and_scoring_again(name, monkeypatch):
+    monkeypatch.setattr("deteval.analysis.bootstrap.MIN_IMAGES_OF_CLASS", 0)  # so all are drawn
     protocol, vanished = RULES[name], 0
     for seed in range(4):
         scene = random_scene(seed, images=8, classes=8 if seed % 2 else 2)

@@ -2,6 +2,7 @@
 
 import json
 import math
+import warnings
 
 import numpy as np
 import pytest
@@ -196,3 +197,30 @@ def test_names_cannot_steer_the_terminal(cli, demo, tmp_path):
     out += cli("thresholds", path, demo[1]).out
     assert "\\x1b[2J" in out
     assert "\x1b" not in out
+
+
+def test_the_advice_counts_what_matters_at_the_threshold():
+    # Ten cats and ten dogs, each on an image of its own. Of the cats, four are found, two are found
+    # only at 0.1, three get a loose box and one nothing. Every loose box has 50 faint copies.
+    box, loose = [0, 0, 100, 100], [0, 0, 100, 30]
+    rows = [(at, "cat", box, 0.9 if at < 4 else 0.1) for at in range(6)]
+    rows += [
+        (at, "cat", loose, score)
+        for at in (6, 7, 8)
+        for score in [0.95 if at == 6 else 0.2] + [0.01] * 50
+    ]
+    rows += [(at, "dog", box, 0.9) for at in range(10, 20)]
+    rows += [(at, "fox", [200, 200, 300, 300], 0.8) for at in range(3)]
+    truth = deteval.GroundTruth.from_arrays(range(20), ["cat"] * 10 + ["dog"] * 10, [box] * 20)
+    with warnings.catch_warnings(action="ignore"):
+        result = deteval.evaluate(truth, deteval.Detections.from_arrays(*zip(*rows, strict=True)))
+    advice = " ".join(deteval.diagnose(result, score=0.5).summary)
+    assert "153" not in advice
+    assert (
+        "They lose 3 objects, and make 1 of the 4 false alarms at scores of 0.5 or more" in advice
+    )
+    assert (
+        "6 misses: 2 found only at a lower score, 3 placed too loosely, 1 missed outright" in advice
+    )
+    assert "The class 'fox' has no labels at all, and causes 3 of the 4 false alarms" in advice
+    assert "The weakest class is 'cat'" in advice

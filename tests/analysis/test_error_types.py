@@ -84,7 +84,7 @@ def test_one_error_of_each_type_on_paper():
     gains = {name: np.subtract(ap, (cat, dog)) for name, ap in mended.items()}
     assert errors.costs == pytest.approx({name: each.mean() for name, each in gains.items()})
     np.testing.assert_allclose(errors.class_costs, [gains[name] for name in NAMES], atol=1e-15)
-    assert "Fix the 1 classification error" in found.summary[0]
+    assert "Fix the classification errors" in found.summary[0]
 
 
 def test_only_the_best_claimant_of_either_type_mends_an_object():

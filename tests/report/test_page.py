@@ -1,23 +1,17 @@
 import base64
 import io
-import json
 import re
 
 import numpy as np
 import pytest
 from PIL import Image
-from support.detectors import simulate
-from support.scenes import random_scene, with_keypoints, with_masks, write_scene
+from support.pages import scenes_of
+from support.scenes import random_scene, write_scene
 
 import deteval
 from deteval import Detections, GroundTruth
-from deteval.protocols import COCO, PROTOCOLS
 
 pytestmark = pytest.mark.filterwarnings("ignore::deteval.InputWarning")
-
-
-def script_data(report):
-    return json.loads(re.search(r'id="data">(.*?)</script>', report.html)[1])
 
 
 def row_of(report, section, name):
@@ -32,12 +26,8 @@ def test_the_page_shows_a_worked_example():
     truth = GroundTruth.from_arrays([1] * 3, ["cat", "cat", "dog"], boxes)
     found = Detections.from_arrays([1] * 3, ["cat", "dog", "dog"], boxes, [0.9, 0.8, 0.7])
     report = deteval.write_report(None, deteval.evaluate(truth, found, "voc12"))
-    assert " ".join(row_of(report, "classes", "cat")) == "0.500 0.500 2 1 1.000 0.500 0 1"
-    assert " ".join(row_of(report, "classes", "dog")) == "0.500 1.000 1 2 0.500 1.000 1 0"
-    assert row_of(report, "confusion", "cat") == ["1", "1", ""]
     assert row_of(report, "thresholds", "dog")[:2] == ["0.700", "0.500"]
-    assert 'd="M0 1000H500V0"' in report.html
-    assert 'd="M0 500H1000"' in report.html
+    assert "leaves 1 miss: 1 taken for another class." in report.html
 
 
 @pytest.mark.slow
@@ -47,11 +37,11 @@ def test_the_command_writes_what_the_other_commands_say(cli, demo, tmp_path):
     shown = cli("report", *files, "-o", page, "--precision", 0.9, *flags).json
     assert shown["compare"] == cli("compare", *files, *flags).json
     first = shown["models"][0]
-    assert first["diagnose"] == cli("diagnose", *demo, "--json", "-").json
+    cut = first["thresholds"]["overall"]["printed"]
+    assert first["diagnose"] == cli("diagnose", *demo, "--score", cut, "--json", "-").json
     assert first["thresholds"] == cli("thresholds", *demo, "--precision", 0.9, "--json", "-").json
     html = page.read_text("utf-8")
     assert "<title>dt_b.json against dt.json</title>" in html
-    assert "What B broke" in html
     assert not re.search(r'(src|href)="(?!#|data:)|url\(|@import', html)
 
 
@@ -64,7 +54,16 @@ def test_every_goal_of_thresholds_can_be_reported(cli, demo, tmp_path, goal):
 
 
 @pytest.mark.parametrize(
-    "flags", ["-o x.png", "--top 0", "--top 999", "--names a b", "--images nowhere", "--seed -1"]
+    "flags",
+    [
+        "-o x.png",
+        "--top 0",
+        "--top 999",
+        "--names a b",
+        "--images nowhere",
+        "--seed -1",
+        "--max-size 0",
+    ],
 )
 def test_bad_flags_get_one_message_and_no_file(cli, demo, tmp_path, monkeypatch, flags):
     monkeypatch.chdir(tmp_path)
@@ -78,56 +77,32 @@ def test_an_input_is_not_overwritten(cli, tmp_path):
     assert dt.read_text() == "[]"
 
 
-RULES = {name: rules.derive(iou_type="bbox") for name, rules in PROTOCOLS.items()} | {
-    "segm": COCO.derive(iou_type="segm"),
-    "keypoints": COCO.derive(iou_type="keypoints"),
-    "one class": COCO.derive(class_agnostic=True),
-    "no IoU 0.5": COCO.derive(iou_thresholds=[0.75, 0.3]),
-}
-
-
-@pytest.mark.parametrize("name", RULES)
-def test_every_protocol_and_geometry_draws_the_diagnosed_errors(name):
-    scene = random_scene(2)
-    truth, found = {"segm": with_masks, "keypoints": with_keypoints}.get(name, lambda s, _: s)(
-        scene, 2
+def test_a_nil_change_has_no_sign():
+    truth = GroundTruth.from_arrays(range(3000), [1] * 3000, [[0, 0, 9, 9]] * 3000)
+    a, b = (
+        Detections.from_arrays(
+            range(3000), [1] * 3000, [[0, 0, 9, 9]] * 2999 + [last], [0.5] * 3000
+        )
+        for last in ([0, 0, 9, 9], [0, 0, 1, 1])
     )
-    a, b = (deteval.evaluate(truth, dt, RULES[name]) for dt in (found, found[::2]))
-    report = deteval.write_report(None, a, b, resamples=10)
-    diagnosis, marks = report.diagnoses[0], script_data(report)["images"][0]["marks"]["0"]
-    worst, score = diagnosis.worst_image_rows(1)[0], diagnosis.score
-    false_positives = [row for row in marks["detections"] if row[3] >= score and row[4] >= 0]
-    misses = [row for row in marks["objects"] if row[4] and (row[3] is None or row[3] < score)]
-    assert (len(false_positives), len(misses)) == (worst["fp"], worst["fn"])
-    assert not re.search(r"\b(nan|None)\b(?! of)", report.html.partition("<script")[0])
-
-
-def test_polygons_are_drawn_as_outlines():
-    diamond = [[100, 0, 200, 100, 100, 200, 0, 100]]
-    truth = GroundTruth.from_arrays([1], [1], polygons=diamond)
-    found = Detections.from_arrays([1], [1], None, [0.5], polygons=[[0, 0, 9, 0, 9, 9, 0, 9]])
-    image = script_data(deteval.write_report(None, deteval.evaluate(truth, found, "dota")))[
-        "images"
-    ][0]
-    _, _, width, _, path = image["marks"]["0"]["objects"][0][2]
-    corners = np.array(path[1:-1].split(), float)
-    assert corners / width * 200 == pytest.approx(diamond[0], abs=0.5)
+    report = deteval.write_report(None, *(deteval.evaluate(truth, dt, "voc12") for dt in (a, b)))
+    assert report.comparison.delta == pytest.approx(-1 / 3000)
+    assert row_of(report, "comparison", "mmAP")[0] == "0.000"
 
 
 @pytest.mark.slow
-def test_the_extremes_of_size():
-    many = simulate(images=150, classes=1203, objects=20).evaluate()
-    report = deteval.write_report(None, many)
-    assert len(report.html) < 3e6
-    others = row_of(report, "confusion", r"[\d,]+ more")
-    assert len(others) == 16
-    nothing = deteval.evaluate(random_scene(0)[0], [])
-    assert (
-        "no detections to judge" in deteval.write_report(None, nothing, nothing, resamples=2).html
-    )
-    empty = GroundTruth.from_arrays([], [], np.empty((0, 4)))
-    lone = deteval.evaluate(empty, Detections.from_arrays([1], [1], [[0, 0, 1, 1]], [7.5]))
-    assert "no objects to find" in deteval.write_report(None, lone, lone, resamples=2).html
+def test_pictures_fill_the_size_that_is_allowed(tmp_path):
+    noise = np.random.default_rng(0).integers(0, 256, (500, 200, 400, 3), np.uint8)
+    names = [f"{at}.jpg" for at in range(500)]
+    for name, pixels in zip(names, noise, strict=True):
+        Image.fromarray(pixels).save(tmp_path / name)
+    counts = []
+    for size in (1, 3):
+        report = deteval.write_report(None, missed_on(names), images=tmp_path, max_size=size)
+        counts.append(sum(picture is not None for picture in pictures_of(report)))
+        assert 0.6e6 * size < len(report.html) < 1e6 * size
+        assert f"the pictures of {counts[-1]} of the 500 images" in report.html
+    assert counts[1] > 3 * counts[0]
 
 
 def missed_on(names, width=40, height=20):
@@ -144,7 +119,7 @@ def missed_on(names, width=40, height=20):
 
 
 def pictures_of(report):
-    urls = [image["picture"] for image in script_data(report)["images"]]
+    urls = [scene["picture"] for scene in scenes_of(report).values()]
     return [url and Image.open(io.BytesIO(base64.b64decode(url.partition(",")[2]))) for url in urls]
 
 
@@ -160,7 +135,11 @@ def test_missing_and_corrupt_pictures_are_noted_and_none_comes_from_outside(tmp_
     with pytest.warns(deteval.InputWarning, match="picture-unusable.*corrupt.jpg"):
         report = deteval.write_report(None, result, images=folder)
     assert [image is not None for image in pictures_of(report)] == [True] * 2 + [False] * 5
-    assert report.warnings[-1].count == report.html.count('class="problem"') == 5
+    assert (
+        report.warnings[-1].count
+        == sum(bool(s["problem"]) for s in scenes_of(report).values())
+        == 5
+    )
     with pytest.raises(deteval.InputError, match="strict"):
         deteval.write_report(None, result, images=folder, strict=True)
 
@@ -204,8 +183,8 @@ def test_a_corrupt_picture_is_not_fatal_where_no_size_is_stated(cli, tmp_path):
 
 
 def test_past_a_limit_only_the_commonest_classes_are_listed(demo, monkeypatch):
-    monkeypatch.setattr("deteval.report.page.MAX_LISTED_CLASSES", 2)
+    monkeypatch.setattr("deteval.report.markup.MAX_LISTED_CLASSES", 2)
     result = deteval.evaluate(*demo)
     html = deteval.write_report(None, result, result, resamples=100).html
     assert "list the 2 with the most objects" in html
-    assert set(re.findall(r'data-class="(\d+)"', html)) == {"0", "1"}  # people and cars
+    assert set(re.findall(r'data-class="(\w+)"', html)) == {"person", "car"}

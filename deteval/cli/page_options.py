@@ -1,0 +1,47 @@
+"""The flags that `report` and `view` share."""
+
+from __future__ import annotations
+
+import argparse
+from dataclasses import fields
+from typing import Any
+
+from deteval._utils.files import is_saved_result
+from deteval.cli.inputs import add_inputs, require_saved
+from deteval.cli.options import add_scoring_options
+from deteval.cli.resampling import add_resampling_options, resampling_keywords
+from deteval.report.analyses import Settings
+
+
+def add_page_options(parser: argparse.ArgumentParser) -> None:
+    add_inputs(parser)
+    parser.add_argument("dt2", metavar="DT2", nargs="?", help="the detections of a second model")
+    page = parser.add_argument_group("page", "With --images, shapes are drawn on the pictures.")
+    page.add_argument("--title", metavar="TEXT", help="default: the names of the models")
+    page.add_argument("--names", nargs="+", metavar="NAME", help="default: their file names")
+    page.add_argument("--top", type=int, metavar="N", help="pictures at a time; default: 12")
+    analysis = parser.add_argument_group("analysis")
+    analysis.add_argument("--score", type=float, metavar="S", help="the threshold to open at")
+    analysis.add_argument("--slice-by", nargs="+", metavar="FIELD", help="as for diagnose")
+    analysis.add_argument("--slices", metavar="CSV", help="as for diagnose")
+    analysis.add_argument("--precision", type=float, metavar="P", help="as for thresholds")
+    analysis.add_argument("--recall", type=float, metavar="R", help="as for thresholds")
+    analysis.add_argument("--beta", type=float, metavar="B", help="as for thresholds")
+    analysis.add_argument("--by-bound", action="store_true", help="as for thresholds")
+    analysis.add_argument("--min-score", type=float, metavar="S", help="as for compare")
+    add_resampling_options(parser)
+    add_scoring_options(parser)
+
+
+def model_paths(arguments: argparse.Namespace) -> list[str]:
+    paths = [path for path in (arguments.dt, arguments.dt2) if path is not None]
+    if not paths or (len(paths) == 1 and is_saved_result(arguments.gt)):
+        require_saved(arguments.gt, "DT")
+        paths.insert(0, arguments.gt)
+    return paths
+
+
+def page_settings(arguments: argparse.Namespace) -> Settings:
+    given: dict[str, Any] = {item.name: getattr(arguments, item.name) for item in fields(Settings)}
+    given |= resampling_keywords(arguments)
+    return Settings(**{name: value for name, value in given.items() if value is not None})

@@ -1,0 +1,63 @@
+"""``deteval view``: the report's page for a whole set, served to a browser."""
+
+from __future__ import annotations
+
+import argparse
+import os
+from contextlib import closing
+
+from deteval._utils import parallel
+from deteval.cli.models import evaluate_each
+from deteval.cli.output import emit
+from deteval.cli.page_options import add_page_options, model_paths, page_settings
+from deteval.cli.terminal import print_message
+from deteval.errors import import_extra
+from deteval.report.analyses import model_names
+from deteval.report.explorer.data import Explorer
+from deteval.report.pictures import ignore_pillows_warnings
+
+EXAMPLES = """\
+  deteval view gt.json dt.json --images val2017
+  deteval view gt.json old.json new.json --images val2017 --port 0
+  ssh -L 8420:localhost:8420 server deteval view gt.json dt.json --images val2017"""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    server = parser.add_argument_group("server")
+    server.add_argument(
+        "--port", type=int, default=8420, metavar="N", help="0 takes a free one; default: 8420"
+    )
+    server.add_argument(
+        "--host",
+        default="127.0.0.1",
+        metavar="ADDRESS",
+        help="where to listen; default: 127.0.0.1, which only this machine reaches",
+    )
+    server.add_argument(
+        "--allow-host", nargs="+", default=[], metavar="NAME", help="other names to answer to"
+    )
+    add_page_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    server = import_extra("deteval.report.server", "view")
+    paths, settings = model_paths(arguments), page_settings(arguments)
+    ignore_pillows_warnings()
+    with server.listen(arguments.host, arguments.port) as listener:
+        results = evaluate_each(arguments, paths)
+        names = model_names(results, arguments.names)
+        known = filter(os.path.isdir, results[0].matches.truth.metadata.image_folders)
+        with parallel.using(arguments.threads):
+            explorer = Explorer(results, settings)
+            folders = [arguments.images] if arguments.images else known
+            pictures = [explorer.picture_folder(folder) for folder in folders]
+            site = server.Site(explorer, names, arguments.title, pictures)
+        with closing(site):
+            if settings.strict:
+                site.wait()
+            hosts = server.host_names(listener, arguments.host, arguments.allow_host)
+            if not server.is_loopback(listener):
+                print_message("warning", "Whoever reaches this port can see the set's pictures.")
+            emit("-", f"Open http://{hosts[0]}:{listener.getsockname()[1]}/ (Ctrl-C stops it)\n")
+            server.serve(site.application(hosts), listener)
+    return 0

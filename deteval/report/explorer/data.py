@@ -1,0 +1,135 @@
+"""Everything that the page counts from: one or two models, on shared images and classes."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from deteval._utils import parallel
+from deteval._utils.arrays import IndexArray, OffsetArray
+from deteval._utils.files import PathLike
+from deteval.analysis.comparison import pair_objects, require_same_protocol
+from deteval.analysis.groups import Group, groups_of, size_groups
+from deteval.analysis.twins import Placed, twins_of
+from deteval.curves.interpolation import RECALL_GRIDS
+from deteval.data import Classes, Id, Images
+from deteval.data.ranking import group_rows
+from deteval.report.analyses import Settings, working_score
+from deteval.report.explorer.model import Model
+from deteval.report.pictures import PictureFolder
+from deteval.result import DetectionResult
+
+
+class Explorer:
+    """`limit` is the number of detections to hold of each model; None holds all."""
+
+    def __init__(
+        self, results: Sequence[DetectionResult], settings: Settings, limit: int | None = None
+    ) -> None:
+        require_same_protocol(results[0], results[-1])
+        self.protocol, self.settings = results[0].protocol, settings
+        self.images = Images.of((), _entries([result.matches.truth.images for result in results]))
+        self.classes = Classes.of((), _entries([result.classes for result in results]))
+        self.image_names = _distinct(self.images.names, self.images.ids)
+        self.class_names = _distinct(self.classes.names, self.classes.ids)
+        self.counterparts: OffsetArray | None = None
+        if len(results) == 2:
+            self.counterparts = pair_objects(results[0], results[1], self.images)
+        self.models = [Model(result, self.images, self.classes, limit) for result in results]
+        self.scores = parallel.map_all(lambda m: working_score(m.matched, settings), self.models)
+        self._sizes = [size_groups(model.table) for model in self.models]
+        self._slices = [
+            groups_of(model.table, settings.slices, settings.slice_by)[0] for model in self.models
+        ]
+
+    @property
+    def score(self) -> float:
+        """Where the page's threshold starts: one for both models, so that like meets like."""
+        return self.scores[0]
+
+    def picture_folder(self, folder: PathLike) -> PictureFolder:
+        return PictureFolder(folder, self.models[0].table.truth, self.images.ids)
+
+    def core(self, names: Sequence[str]) -> dict[str, Any]:
+        """What the first screen needs."""
+        protocol, matched = self.protocol, self.models[0].matched
+        models = zip(self.models, names, self.scores, strict=True)
+        return {
+            "classes": self.class_names,
+            "images": self.image_names,
+            "ious": [round(iou, 12) for iou in protocol.iou_thresholds],
+            "firstIou": protocol.threshold_index(matched.iou),
+            "overlapName": protocol.geometry.overlap_name,
+            "interpolation": protocol.interpolation,
+            "recallGrids": RECALL_GRIDS,
+            "score": self.score,
+            "pageLength": self.settings.top,
+            "groups": [
+                {"name": name, "of": group.of, "isSize": at < len(self._sizes[0])}
+                for at, (name, group) in enumerate(self._groups[0].items())
+            ],
+            "models": [m.columns() | {"name": name, "score": score} for m, name, score in models],
+            "counterparts": self.counterparts,
+            "twins": None if self.twins is None else self._ranks_in_image(self.twins),
+        }
+
+    def layers(self) -> list[dict[str, Any]]:
+        """What the other IoU thresholds and the groups need, for each model."""
+        return [
+            model.layers([groups.get(name) for name in self._groups[0]])
+            for model, groups in zip(self.models, self._groups, strict=True)
+        ]
+
+    @cached_property
+    def twins(self) -> IndexArray | None:
+        """For each detection of B, the same one of A, or -1."""
+
+        def placed(model: Model) -> Placed:
+            return model.table.detections.boxes[model.rows], model.image, model.label
+
+        if len(self.models) == 1:
+            return None
+        return twins_of(placed(self.models[1]), placed(self.models[0]), len(self.images))
+
+    @cached_property
+    def _groups(self) -> list[dict[str, Group]]:
+        """Each model's groups by name. A slice by size is one of the sizes."""
+        named = []
+        for sizes, slices in zip(self._sizes, self._slices, strict=True):
+            groups = {str(group.value): group for group in sizes}
+            for group in slices:
+                if (group.by, group.of) != ("size", "objects") or group.value not in groups:
+                    groups[slice_name(group.by, group.value)] = group
+            named.append(groups)
+        return named
+
+    def _ranks_in_image(self, rows: IndexArray) -> IndexArray:
+        """A's detections by their rank in their image, which takes a third of the bytes."""
+        image = self.models[0].image
+        by_image, starts = group_rows(image, len(self.images))
+        ranks = np.full(len(image) + 1, -1, np.int32)
+        ranks[by_image] = np.arange(len(image)) - starts[image[by_image]]
+        return ranks[rows]
+
+
+def slice_name(by: str, value: str | None) -> str:
+    return f"{by}: {'(none)' if value is None else value}"
+
+
+def _entries(tables: Sequence[Images | Classes]) -> dict[Id, Any]:
+    """If the ground truth lists none, each result has only the ids that its own files name."""
+    return {
+        key: entry for table in tables for key, entry in zip(table.ids, table.fields, strict=True)
+    }
+
+
+def _distinct(names: Sequence[str], ids: Sequence[Id]) -> list[str]:
+    """An address names a class or an image, so a name that several share gets the id too."""
+    uses = Counter(names)
+    return [
+        name if uses[name] == 1 else f"{name} ({key})" for name, key in zip(names, ids, strict=True)
+    ]

@@ -1,0 +1,76 @@
+// The kinds of detection and object that can be listed.
+
+/** What became of a detection. Those below HIT are the types of false alarm. */
+export const Outcome = {
+  CLASSIFICATION: 0,
+  LOCALISATION: 1,
+  BOTH: 2,
+  DUPLICATE: 3,
+  BACKGROUND: 4,
+  HIT: 6,
+  IGNORED: 7,
+};
+
+/** What became of an object. */
+export const Fate = {
+  CLASSIFICATION: 0,
+  LOCALISATION: 1,
+  LOW_SCORE: 2,
+  MISSED: 3,
+  FOUND: 4,
+  IGNORED: 5,
+};
+
+const ALARMS = [0, 1, 2, 3, 4];
+const MISSES = [0, 1, 2, 3];
+
+const KINDS = {
+  errors: { title: "All errors", outcomes: ALARMS, fates: MISSES },
+  alarms: { title: "False alarms", outcomes: ALARMS, tone: "alarm" },
+  background: alarm("Background", "on no labelled object", Outcome.BACKGROUND),
+  localisation: alarm("Localisation", "the right class, placed too loosely", Outcome.LOCALISATION),
+  classification: alarm("Classification", "well placed, the wrong class", Outcome.CLASSIFICATION),
+  both: alarm("Both", "the wrong class, placed too loosely", Outcome.BOTH),
+  duplicate: alarm("Duplicate", "on an object already found", Outcome.DUPLICATE),
+  misses: { title: "Misses", fates: MISSES, tone: "miss" },
+  "low-score": miss("Low score", "found, but below the threshold", Fate.LOW_SCORE),
+  "loosely-placed": miss("Loosely placed", "detected with too little overlap", Fate.LOCALISATION),
+  "wrong-class": miss("Wrong class", "detected as something else", Fate.CLASSIFICATION),
+  missed: miss("Missed", "no detection near enough to mend", Fate.MISSED),
+  hits: { title: "Hits", fates: [Fate.FOUND], tone: "hit" },
+  objects: { title: "All objects", fates: [...MISSES, Fate.FOUND] },
+};
+
+/** Each names lists of `changesOf`. */
+const CHANGES = {
+  broke: { title: "What B broke", changes: ["lost", "newAlarms"] },
+  lost: change("Newly lost", "objects that only A finds", "lost", "broke"),
+  "new-alarms": change("New false alarms", "only B raises them", "newAlarms", "broke"),
+  fixed: { title: "What B fixed", changes: ["found", "goneAlarms"] },
+  found: change("Newly found", "objects that only B finds", "found", "fixed"),
+  "gone-alarms": change("False alarms gone", "only A raises them", "goneAlarms", "fixed"),
+};
+
+export function kindsOf(data) {
+  return data.models.length > 1 ? { ...CHANGES, ...KINDS } : KINDS;
+}
+
+export function kindOfOutcome(outcome) {
+  return Object.values(KINDS).find((kind) => kind.parent && kind.outcomes?.[0] === outcome);
+}
+
+export function kindOfFate(fate) {
+  return Object.values(KINDS).find((kind) => kind.parent && kind.fates?.[0] === fate);
+}
+
+function alarm(title, meaning, outcome) {
+  return { title, meaning, outcomes: [outcome], parent: "alarms" };
+}
+
+function miss(title, meaning, fate) {
+  return { title, meaning, fates: [fate], parent: "misses" };
+}
+
+function change(title, meaning, list, parent) {
+  return { title, meaning, changes: [list], parent };
+}

@@ -1,0 +1,100 @@
+// The marks of one model on one image: what each is, what it is tied to, and that in words.
+
+import { scoreText } from "deteval/format.js";
+import { Fate, kindOfFate, kindOfOutcome, Outcome } from "deteval/kinds.js";
+import { markKey } from "deteval/selection.js";
+
+/** Each mark has a `tone`, and a `partner` on the other side with their `overlap`, if it has one. */
+export function marksOf(view, scene, index) {
+  const { model, layer, fates, kept } = view.state(index);
+  const shapes = scene.models[index];
+  const marksOn = (side, more) =>
+    new Map(
+      Object.entries(shapes[side]).map(([key, shape]) => {
+        const row = Number(key);
+        const label = model[side].label[row];
+        const mark = { key: markKey(index, side, row), model: index, side, row, shape, label };
+        return [row, { ...mark, className: view.data.classes[label], ...more(row) }];
+      }),
+    );
+  const objects = marksOn("objects", (row) => ({ fate: fates[row], tone: toneOfFate(fates[row]) }));
+  const detections = marksOn("detections", (row) => ({
+    outcome: layer.outcome[row],
+    score: model.detections.score[row],
+    isKept: row < kept,
+    tone: row < kept ? toneOfOutcome(layer.outcome[row]) : "below",
+  }));
+  for (const object of objects.values()) {
+    const finder = detections.get(layer.finder[object.row]);
+    if (!finder) continue;
+    const pairs = [finder.shape.same, ...(finder.shape.more ?? [])];
+    const overlap = pairs.find((pair) => pair?.[0] === object.row)?.[1];
+    Object.assign(object, { partner: finder, overlap });
+    Object.assign(finder, { partner: object, overlap });
+  }
+  for (const detection of detections.values()) tie(detection, objects); // from the highest score
+  return [...objects.values(), ...detections.values()];
+}
+
+/** Tie a false alarm to the object that it aims at, and a miss to its best attempt. */
+function tie(detection, objects) {
+  const { outcome, shape } = detection;
+  const onOwnClass = outcome === Outcome.LOCALISATION || outcome === Outcome.DUPLICATE;
+  const aim = onOwnClass ? shape.same : shape.other;
+  if (outcome < Outcome.BACKGROUND && aim) {
+    Object.assign(detection, { partner: objects.get(aim[0]), overlap: aim[1] });
+  }
+  const attempts = [
+    [shape.same, [Fate.LOCALISATION, Fate.MISSED]],
+    [outcome === Outcome.CLASSIFICATION && shape.other, [Fate.CLASSIFICATION]],
+  ];
+  for (const [pair, fates] of outcome === Outcome.HIT ? [] : attempts) {
+    const object = pair && objects.get(pair[0]);
+    if (object && fates.includes(object.fate) && !object.partner) {
+      Object.assign(object, { partner: detection, overlap: pair[1] });
+    }
+  }
+}
+
+/** The few words that are written on the picture. */
+export function captionOf(view, mark) {
+  if (mark.side === "objects") return mark.tone === "ignored" ? "ignored" : mark.className;
+  return `${mark.className} ${scoreText(mark.score, view.selection.score)}`;
+}
+
+/** A mark's kind, and why it is of that kind. */
+export function explain(view, mark) {
+  const { overlapName } = view.data;
+  const { partner, overlap } = mark;
+  const reached =
+    overlap === undefined ? "" : `${overlapName} ${overlap.toFixed(3)}, needs ${view.iou}`;
+  const said = (kind, ...facts) => ({ kind, detail: facts.filter(Boolean).join("; ") });
+  if (mark.side === "objects") {
+    const by = partner && `detected as ${captionOf(view, partner)}`;
+    if (mark.fate === Fate.IGNORED) return said("Ignored", "it need not be found");
+    if (mark.fate === Fate.FOUND) return said("Found", by, reached);
+    const kind = kindOfFate(mark.fate);
+    const why = mark.fate === Fate.LOW_SCORE && `needs a score of ${view.selection.score}`;
+    const title = mark.fate === Fate.MISSED ? "Miss" : `Miss: ${kind.title.toLowerCase()}`;
+    return said(title, by || kind.meaning, why, reached);
+  }
+  const on = partner && `on a label of ${partner.className}`;
+  if (mark.outcome === Outcome.IGNORED) return said("Ignored", "neither a hit nor a false alarm");
+  if (!mark.isKept) return said("Below the threshold", on, reached);
+  if (mark.outcome === Outcome.HIT) return said("Hit", reached);
+  const kind = kindOfOutcome(mark.outcome);
+  const where = partner?.label === mark.label || !partner ? kind.meaning : on;
+  const none =
+    mark.outcome === Outcome.BACKGROUND && `no ${overlapName} above 0.1, needs ${view.iou}`;
+  return said(`False alarm: ${kind.title.toLowerCase()}`, where, none || reached);
+}
+
+function toneOfFate(fate) {
+  if (fate === Fate.IGNORED) return "ignored";
+  return fate === Fate.FOUND ? "found" : "miss";
+}
+
+function toneOfOutcome(outcome) {
+  if (outcome === Outcome.IGNORED) return "ignored";
+  return outcome === Outcome.HIT ? "hit" : "alarm";
+}

@@ -1,0 +1,98 @@
+// The selection, and its address. Classes, groups and images are indices here, and names there.
+
+import { html } from "deteval/dom.js";
+import { letter } from "deteval/format.js";
+import { kindsOf } from "deteval/kinds.js";
+
+export const NONE = -1;
+
+export function defaultSelection(data) {
+  return {
+    model: data.models.length - 1,
+    classes: [],
+    size: NONE,
+    slice: NONE,
+    iou: data.firstIou,
+    score: data.score,
+    kind: data.models.length > 1 ? "broke" : "errors",
+    cell: null, // a true and a detected class, of which NONE is the background
+    layout: "crops",
+    image: NONE, // the one that is open
+    focus: "", // the mark that is chosen on it: see `markKey`
+  };
+}
+
+/** The selection that an address names, and the parts of the address that fit nothing here. */
+export function parse(data, address) {
+  const given = new URLSearchParams(address.replace(/^#/, ""));
+  const selection = defaultSelection(data);
+  const unknown = [];
+  const find = (key, text, names) => {
+    const at = names.indexOf(text);
+    if (at < 0) unknown.push(`${key} ${text}`);
+    return at;
+  };
+  const read = (key, names, value = (at) => at) => {
+    const at = given.has(key) ? find(key, given.get(key), names) : NONE;
+    if (at >= 0) selection[key] = value(at);
+  };
+  const groupNames = (isSize) => data.groups.map((each) => each.isSize === isSize && each.name);
+  const kinds = Object.keys(kindsOf(data));
+  read("model", ["A", "B"].slice(0, data.models.length));
+  read("slice", groupNames(false));
+  read("size", groupNames(true));
+  read("iou", data.ious.map(String));
+  read("kind", kinds, (at) => kinds[at]);
+  read("layout", ["crops", "images"], () => given.get("layout"));
+  read("image", data.images);
+  selection.focus = given.get("focus") ?? "";
+  const classes = given.getAll("class").map((text) => find("class", text, data.classes));
+  selection.classes = [...new Set(classes)].filter((at) => at >= 0);
+  if (given.has("score")) {
+    const score = parseScore(given.get("score"));
+    if (Number.isFinite(score)) selection.score = score;
+    else unknown.push(`score ${given.get("score")}`);
+  }
+  if (given.has("truth") || given.has("detected")) {
+    const side = (key) => (given.has(key) ? find(key, given.get(key), data.classes) : NONE);
+    selection.cell = [side("truth"), side("detected")];
+  }
+  // Each group of objects is matched on its own, so two of them cannot be combined.
+  if (selection.size >= 0 && data.groups[selection.slice]?.of === "objects") selection.size = NONE;
+  return { selection, unknown };
+}
+
+export function parseScore(text) {
+  return text.trim() ? Number(text.replace(",", ".")) : Number.NaN;
+}
+
+export function addressOf(data, selection) {
+  const usual = defaultSelection(data);
+  const given = new URLSearchParams();
+  const write = (key, text) => selection[key] !== usual[key] && given.append(key, text);
+  write("model", letter(selection.model));
+  for (const label of selection.classes) given.append("class", data.classes[label]);
+  write("slice", data.groups[selection.slice]?.name);
+  write("size", data.groups[selection.size]?.name);
+  write("iou", data.ious[selection.iou]);
+  for (const key of ["score", "kind", "layout"]) write(key, selection[key]);
+  ["truth", "detected"].forEach((key, side) => {
+    if (selection.cell?.[side] >= 0) given.append(key, data.classes[selection.cell[side]]);
+  });
+  write("image", data.images[selection.image]);
+  write("focus", selection.focus);
+  return `#${given}`;
+}
+
+/** A link to the selection with these changes. One that names objects scrolls to them. */
+export function link(view, changes, attributes, ...children) {
+  const selection = { ...view.selection, image: NONE, focus: "", ...changes };
+  if ("kind" in changes) selection.cell = null;
+  const showsObjects = "kind" in changes || Boolean(changes.cell);
+  const marks = { href: addressOf(view.data, selection), "data-reveal": showsObjects };
+  return html("a", { ...marks, "data-key": JSON.stringify(changes), ...attributes }, children);
+}
+
+export function markKey(model, side, row) {
+  return `${letter(model)}-${side.slice(0, -1)}-${row}`;
+}
