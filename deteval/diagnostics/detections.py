@@ -128,7 +128,7 @@ def _is_subset(detections: NDArray[Any], objects: NDArray[Any]) -> bool:
         return False
     if not len(covered):
         return True
-    if np.percentile(detections[covered], 5) >= 20:  # it gives many detections for every image
+    if (detections[covered] < 20).mean() <= 0.05:  # it gives many detections for every image
         return len(covered) <= 0.95 * len(objects)
     busy = detections.sum() >= max(2 * len(covered), 0.8 * objects[covered].sum(), _FEW)
     if busy and len(covered) <= 0.5 * len(objects) and len(objects) - len(covered) >= 4:

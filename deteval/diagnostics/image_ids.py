@@ -7,7 +7,8 @@ alike, the wrong join gives a score that seems right.
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 import numpy as np
 
@@ -80,10 +81,16 @@ def _rival_images(detections: Detections) -> IndexArray | None:
     n_naming = sum(number in images.index for number in numbers)
     if step > 1 and isinstance(images.ids[-1], int) and n_naming < n_expected / 2 - 10:
         return None
-    rows = {_number(image_id): row for row, image_id in enumerate(images.ids)} | {None: -1}
-    rivals = np.array([rows.get(_number(name), -1) for name in images.file_names], np.int32)
-    claims = np.bincount(rivals[rivals >= 0], minlength=len(images))
-    return rivals if (claims[detections.image] == 1).all() else None
+    rows: Mapping[Any, int] = images.index
+    if not isinstance(images.ids[-1], int):  # text sorts last
+        rows = {_number(image_id): row for row, image_id in enumerate(images.ids)} | {None: -1}
+    rivals, unclaimed = np.full(len(images), -1, np.int32), detected.tolist()
+    for row, entry in enumerate(images.fields):
+        if (rival := rows.get(_number(entry.get("file_name")), -1)) >= 0:
+            if detected[rival] and not unclaimed[rival]:
+                return None
+            rivals[row], unclaimed[rival] = rival, False
+    return None if any(unclaimed) else rivals
 
 
 def _number(name: object) -> int | None:

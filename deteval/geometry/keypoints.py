@@ -93,7 +93,10 @@ class KeypointGeometry(Geometry):
         unmatchable = wanted.unlabelled & (not rules.ignore_unlabelled)
 
         def exact(rows: IndexArray, objects: IndexArray) -> FloatArray:
-            return np.where(unmatchable[objects], 0, targets.similarity(objects, found, rows))
+            near = targets.may_reach(objects, found, rows, floor) & ~unmatchable[objects]
+            similarity = np.zeros(len(rows))
+            similarity[near] = targets.similarity(objects[near], found, rows[near])
+            return similarity
 
         extents = found.bounds() + np.array([-1, -1, 2, 2])  # a single point would touch nothing
         reach = targets.reach_boxes(max(floor, TOUCHING))

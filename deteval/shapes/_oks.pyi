@@ -21,3 +21,14 @@ def exponents(
     found_rows: IndexArray,
     out: FloatArray,
 ) -> None: ...
+def upper_bounds(
+    points: FloatArray,
+    n_labelled: OffsetArray,
+    boxes: FloatArray,
+    areas: FloatArray,
+    variances: FloatArray,
+    rows: IndexArray,
+    found: FloatArray,
+    found_rows: IndexArray,
+    out: FloatArray,
+) -> None: ...

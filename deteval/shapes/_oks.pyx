@@ -57,6 +57,41 @@ def reach_boxes(
                 out[row, axis], out[row, 2 + axis] = least, most - least
 
 
+cdef inline double squared_gap(
+    const double* point, const double* box, bint blank, const double* found
+) noexcept nogil:
+    cdef double low, high, gap, square = 0
+    cdef int axis
+    for axis in range(2):
+        region(point, box, blank, axis, &low, &high)
+        gap = found[axis] - min(max(found[axis], low), high)
+        square += gap * gap
+    return square
+
+
+def upper_bounds(
+    const double[:, :, ::1] points, const int64_t[::1] n_labelled, const double[:, ::1] boxes,
+    const double[::1] areas, const double[::1] variances, const int32_t[::1] rows,
+    const double[:, :, ::1] found, const int32_t[::1] found_rows, double[::1] out,
+):
+    """For each pair, at least the sum of exp(-error), since exp(e) >= 1 + e + e * e / 2."""
+    cdef Py_ssize_t pair, row, index
+    cdef double error, total
+    cdef bint blank
+    with nogil:
+        for pair in range(rows.shape[0]):
+            row, total = rows[pair], 0
+            blank = n_labelled[row] == 0
+            for index in range(points.shape[1]):
+                if blank or points[row, index, 2] > 0:
+                    error = squared_gap(
+                        &points[row, index, 0], &boxes[row, 0], blank,
+                        &found[found_rows[pair], index, 0],
+                    ) / (2 * variances[index] * areas[row])
+                    total += 1 / (1 + error * (1 + error / 2))
+            out[pair] = total if areas[row] > 0 else INFINITY
+
+
 def exponents(
     const double[:, :, ::1] points, const int64_t[::1] n_labelled, const double[:, ::1] boxes,
     const double[::1] areas, const double[::1] variances, const int32_t[::1] rows,
@@ -64,19 +99,16 @@ def exponents(
 ):
     """Minus the error of each keypoint that counts, pair after pair. `out` has one spare place."""
     cdef Py_ssize_t pair, row, index, written = 0
-    cdef int axis
-    cdef double low, high, at, gap, square
+    cdef double square
     cdef bint blank
     with nogil:
         for pair in range(rows.shape[0]):
             row = rows[pair]
             blank = n_labelled[row] == 0
             for index in range(points.shape[1]):
-                square = 0
-                for axis in range(2):
-                    region(&points[row, index, 0], &boxes[row, 0], blank, axis, &low, &high)
-                    at = found[found_rows[pair], index, axis]
-                    gap = at - min(max(at, low), high)
-                    square += gap * gap
+                square = squared_gap(
+                    &points[row, index, 0], &boxes[row, 0], blank,
+                    &found[found_rows[pair], index, 0],
+                )
                 out[written] = square / variances[index] / areas[row] / -2
                 written += blank | (points[row, index, 2] > 0)

@@ -116,6 +116,14 @@ class Targets:
         _oks.reach_boxes(*self._objects, max(-math.log(floor), 0), boxes)
         return boxes
 
+    def may_reach(
+        self, rows: IndexArray, found: Keypoints, found_rows: IndexArray, floor: float
+    ) -> BoolArray:
+        """False for most pairs whose OKS is below `floor`, at a fraction of its cost."""
+        sums = np.empty(len(rows))
+        _oks.upper_bounds(*self._objects, rows, found.points, found_rows, sums)
+        return ~(sums < self._counts[rows] * (floor - 1e-6))
+
     def similarity(self, rows: IndexArray, found: Keypoints, found_rows: IndexArray) -> FloatArray:
         """The OKS of each object in `rows` with the detection at the same place in `found_rows`."""
         # A sum's last bit depends on its length, so pairs are summed with others of their count.

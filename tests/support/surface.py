@@ -147,7 +147,7 @@ def json_of_each_command():
             ],
             "tradeoff": [FIXTURES / "cost" / "models.csv"],
         }
-        assert lines.keys() == COMMANDS.keys()
+        assert lines.keys() == COMMANDS.keys() - {"view"}  # which writes no JSON
         lines["eval without scores"] = [FIXTURES / "formats" / n for n in ("voc", "answers.jsonl")]
         for command, words in lines.items():
             with (
