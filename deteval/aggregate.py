@@ -1,4 +1,4 @@
-"""The third layer: means over classes and thresholds, and each protocol's own numbers."""
+"""The third layer: means over classes and thresholds."""
 
 from __future__ import annotations
 
@@ -16,8 +16,6 @@ from deteval.errors import InputError
 from deteval.protocols import Protocol
 
 __all__ = ["map_per_threshold", "mean_ap"]
-
-_AREA_SUFFIXES = {"small": "s", "medium": "m", "large": "l"}
 
 
 def map_per_threshold(ap: ArrayLike) -> FloatArray:
@@ -80,34 +78,6 @@ class Metric(NamedTuple):
     area: int = 0
     cap: int = -1  # an index into the protocol's caps
     frequency: str | None = None  # only classes with this `frequency` field
-
-
-def metrics_of(protocol: Protocol) -> list[Metric]:
-    """The protocol's own numbers, in its own order and names."""
-    ranges = list(enumerate(protocol.area_ranges))[1:]  # the first is the headline's
-    sizes = {_AREA_SUFFIXES.get(size.name, f"_{size.name}"): area for area, size in ranges}
-
-    def by_size(prefix: str, quantity: str = "ap", tail: str = "") -> list[Metric]:
-        return [Metric(prefix + size + tail, quantity, area=area) for size, area in sizes.items()]
-
-    def family(prefix: str, quantity: str) -> list[Metric]:
-        at_one_iou = [Metric(f"{prefix}{iou}", quantity, iou / 100) for iou in (50, 75)]
-        return [Metric(prefix, quantity), *at_one_iou, *by_size(prefix, quantity)]
-
-    if protocol.summary == "map":
-        return [Metric("mAP"), *by_size("mAP")]
-    if protocol.summary == "ultralytics":
-        cut = [Metric("P", "precision_at_cut", 0.5), Metric("R", "recall_at_cut", 0.5)]
-        return [*cut, Metric("mAP50", iou=0.5), Metric("mAP50-95"), *by_size("mAP")]
-    if protocol.summary == "lvis":
-        cap = f"@{protocol.max_dets[-1]}" if protocol.max_dets else ""
-        by_frequency = [Metric(f"AP{group}", frequency=group) for group in "rcf"]
-        recalls = [Metric(f"AR{cap}", "recall"), *by_size("AR", "recall", cap)]
-        return [*family("AP", "ap"), *by_frequency, *recalls]
-    if protocol.geometry.recall_by_iou:
-        return [*family("AP", "ap"), *family("AR", "recall")]
-    by_cap = [Metric(f"AR{cap}", "recall", cap=at) for at, cap in enumerate(protocol.max_dets)]
-    return [*family("AP", "ap"), *(by_cap or [Metric("AR", "recall")]), *by_size("AR", "recall")]
 
 
 def compute_metric(

@@ -6,11 +6,18 @@ BoxFormat = Literal["xyxy", "xywh", "cxcywh", "yxyx", "yxhw"]
 Coordinates = Literal["pixels", "normalised", "percent", "thousandths"]
 Resize = Literal["stretch", "letterbox", "pad", "short-side"]
 ScorePosition = Literal["second", "last"]
-IouType = Literal["bbox", "segm", "keypoints", "obb"]
+IouType = Literal["bbox", "segm", "keypoints", "obb", "box3d"]
 ProtocolName = Literal[
-    "coco", "voc07", "voc12", "lvis", "lvis-fixed", "openimages", "dota", "ultralytics"
-]
+    "coco", "voc07", "voc12", "lvis", "lvis-fixed", "openimages", "dota", "ultralytics",
+    "kitti", "kitti-loose", "nuscenes", "crowdhuman", "citypersons", "widerface", "visdrone",
+    "crowdpose",
+]  # fmt: skip
+MeansName = Literal["coco", "lvis", "map", "ultralytics"]  # summaries of the common matches
+BenchmarkName = Literal[
+    "kitti", "kitti-loose", "nuscenes", "crowdhuman", "citypersons", "widerface", "visdrone",
+    "crowdpose",
+]  # fmt: skip
 Interpolation = Literal[
     "coco101", "voc11", "all_points", "uninterpolated", "trapezoid101", "trapezoid101_to_one"
 ]
-ShapeKind = Literal["boxes", "outlines", "keypoints"]  # what a reader is asked for
+ShapeKind = Literal["boxes", "outlines", "keypoints", "boxes3d"]  # what a reader is asked for

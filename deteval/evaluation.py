@@ -14,7 +14,7 @@ from deteval._utils.files import PathLike
 from deteval.align.choosing import chosen_classes, chosen_images
 from deteval.choices import IouType, ProtocolName
 from deteval.curves.classes import score_classes
-from deteval.data import Annotations, Classes, Detections, GroundTruth
+from deteval.data import Annotations, Classes, Detections, GroundTruth, Id
 from deteval.diagnostics import review
 from deteval.errors import Log, emit_warnings
 from deteval.formats.options import ReadOptions
@@ -23,7 +23,9 @@ from deteval.matching.matcher import match_joined
 from deteval.matching.selection import labels_of
 from deteval.matching.table import MatchTable
 from deteval.protocols import Protocol, resolve_protocol
+from deteval.protocols.published import BENCHMARKS
 from deteval.result import DetectionResult
+from deteval.summaries import summary_of
 from deteval.validation import validate
 from deteval.validation.rows import check_has_objects, leave_out_unknown_classes
 
@@ -79,8 +81,10 @@ def evaluate(
         each image: see docs/frameworks.md. Neither input is modified.
     protocol : str or Protocol, default "coco"
         The rules: "coco", "voc07", "voc12", "lvis", "lvis-fixed", "openimages", "dota",
-        "ultralytics", or a release such as "ultralytics-8.3.0". See docs/protocols.md.
-    iou_type : {"bbox", "segm", "keypoints", "obb"}, optional
+        "ultralytics", or a release such as "ultralytics-8.3.0". See docs/protocols.md. For "kitti",
+        "kitti-loose", "nuscenes", "crowdhuman", "citypersons", "widerface", "visdrone" and
+        "crowdpose", see docs/benchmarks.md.
+    iou_type : {"bbox", "segm", "keypoints", "obb", "box3d"}, optional
         The geometry that is compared. By default the protocol's own, which is "bbox" for COCO.
     iou, max_dets : number or list, optional
         IoU thresholds and detection caps in place of the protocol's. The largest cap gives the
@@ -153,8 +157,10 @@ def evaluate(
         rules=rules,
     )  # fmt: skip
     with parallel.using(threads):
+        # A benchmark's rules for one class may look at the objects of another.
+        classes = reading.pop("classes", None) if summary_of(chosen).scorer else None
         truth, detections, log = load_pair(gt, dt, chosen.iou_type, reading, drop_invalid)
-        result = score_aligned(truth, detections, chosen, drop_invalid, log)
+        result = score_aligned(truth, detections, chosen, drop_invalid, log, classes)
     emit_warnings(result.warnings, strict=strict)
     return result
 
@@ -165,18 +171,31 @@ def score_aligned(
     protocol: Protocol,
     drop_invalid: bool = False,
     log: Log | None = None,
+    classes: Sequence[Id] | None = None,
 ) -> DetectionResult:
     """Validate, match and score. The result holds the warnings, but none is emitted."""
     protocol = protocol.for_truth(truth)
     truth, detections, repairs = validate(truth, detections, protocol, drop_invalid)
     objects, found, unknown = leave_out_unknown_classes(truth, detections, protocol)
     repairs += check_has_objects(truth)
+    log = log or Log([], [])
+    objects, found = summary_of(protocol).prepare(objects, found, log)
+    if classes is not None:
+        tables = objects.images, chosen_classes(objects.classes, classes, log.notes)
+        objects, found = objects.reindex(*tables), found.reindex(*tables)
+    log.notes.extend(_on_changed_rules(protocol))
     table = match_joined(objects, found, protocol)
     reviewed, result = parallel.run_both(
         lambda: review(table, truth, detections, repairs + unknown), lambda: summarise(table)
     )
-    log, (findings, notes) = log or Log([], []), reviewed
+    findings, notes = reviewed
     return replace(result, warnings=(*log.findings, *findings), notes=(*log.notes, *notes))
+
+
+def _on_changed_rules(protocol: Protocol) -> list[str]:
+    if (own := BENCHMARKS.get(protocol.summary)) is None or own == protocol:
+        return []
+    return [f"The numbers of {own.name} follow its own rules; those that were changed serve mmAP."]
 
 
 def subset_of(result: DetectionResult, images: Any, classes: Any) -> DetectionResult:

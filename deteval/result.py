@@ -17,7 +17,7 @@ import numpy as np
 from deteval._utils.arrays import FloatArray, OffsetArray, json_number
 from deteval._utils.files import PathLike
 from deteval._utils.records import json_fields, records
-from deteval.aggregate import Metric, compute_metric, metrics_of, why_undefined
+from deteval.aggregate import Metric, compute_metric, why_undefined
 from deteval.curves.classes import ClassScores, CocoArrays, coco_arrays
 from deteval.curves.interpolation import RECALL_GRIDS
 from deteval.curves.single import PrecisionRecallCurve, class_curve
@@ -25,6 +25,8 @@ from deteval.data import Classes, Id
 from deteval.errors import Finding, InputError, pluralize, short_repr
 from deteval.matching.table import MatchTable
 from deteval.protocols import Protocol
+from deteval.summaries import metrics_of, summary_of
+from deteval.summaries.base import Headline, Scorer
 from deteval.unranked import unranked_scores
 from deteval.version import JSON_HEADER
 
@@ -93,7 +95,29 @@ class DetectionResult:
     @cached_property
     def metrics(self) -> dict[str, float]:
         """The protocol's own numbers, in its own order and names."""
+        if self.scorer is not None:
+            return self.scorer.numbers()
         return {metric.name: self._mean(metric) for metric in metrics_of(self.protocol)}
+
+    @property
+    def headline(self) -> Headline:
+        """The ``name`` and ``value`` that models are ranked by, and whether ``lower_is_better``.
+
+        It is mmAP, except for a benchmark with a scorer of its own.
+        """
+        if (own := self.scorer) is None:
+            return Headline("mmAP", self.mmap)
+        return Headline(own.headline, self.metrics[own.headline], own.lower_is_better)
+
+    @cached_property
+    def details(self) -> dict[str, float]:
+        """A benchmark's further numbers, such as nuScenes' errors for each class."""
+        return {} if self.scorer is None else self.scorer.details()
+
+    @cached_property
+    def scorer(self) -> Scorer | None:
+        make = summary_of(self.protocol).scorer
+        return None if make is None else make(self.matches)
 
     @cached_property
     def unranked(self) -> dict[str, float] | None:
@@ -106,10 +130,13 @@ class DetectionResult:
     @property
     def undefined(self) -> dict[str, str]:
         """For each metric that is NaN, the reason."""
+        names = [name for name, value in self.metrics.items() if math.isnan(value)]
+        if self.scorer is not None:
+            return dict.fromkeys(names, self.scorer.why_undefined)
         return {
             metric.name: why_undefined(metric, self.protocol, self._normalised)
             for metric in metrics_of(self.protocol)
-            if math.isnan(self.metrics[metric.name])
+            if metric.name in names
         }
 
     @property
@@ -301,6 +328,8 @@ class DetectionResult:
             "mmAP": json_number(self.mmap),
             "mAP": {name: json_number(self.map_at(iou)) for name, iou in thresholds},
             "metrics": json_fields(self.metrics),
+            "headline": self.headline._asdict() | {"value": json_number(self.headline.value)},
+            **({"details": json_fields(self.details)} if self.details else {}),
             **({"unranked": json_fields(self.unranked)} if self.unranked else {}),
             "undefined": self.undefined,
             "classes": self.per_class(),
@@ -363,8 +392,8 @@ class DetectionResult:
 
     def __repr__(self) -> str:
         parts = [f"F1 {self.unranked['f1']:.4f}"] if self.unranked else []
-        parts.append(f"mmAP {self.mmap:.4f}")
-        if self.protocol.find_threshold(0.5) is not None:
+        parts.append(f"{self.headline.name} {self.headline.value:.4f}")
+        if self.scorer is None and self.protocol.find_threshold(0.5) is not None:
             parts.append(f"mAP@0.5 {self.map_at(0.5):.4f}")
         parts.append(pluralize(self.n_images, "image"))
         parts.append(pluralize(int((self.n_objects > 0).sum()), "class", "classes"))

@@ -17,12 +17,13 @@ from deteval.data.stored_rows import (
     rows_from_state,
     rows_to_state,
 )
-from deteval.errors import Finding, InputError, emit_warnings, short_repr
+from deteval.errors import Finding, InputError, Log, emit_warnings, short_repr
 from deteval.evaluation import summarise
 from deteval.formats.saved import read_state, reporting_damage, write_state
 from deteval.matching.matcher import match_joined
 from deteval.protocols import Protocol
 from deteval.result import DetectionResult
+from deteval.summaries import summary_of
 from deteval.validation import validate
 
 
@@ -74,6 +75,7 @@ def load(path: PathLike) -> DetectionResult:
         checked, checked_detections, _ = validate(truth, detections, protocol)
         # Whether detections are sized by their shapes depends on what their source held.
         detections = replace(checked_detections, sized_by_shape=detections.sized_by_shape)
+        checked, detections = summary_of(protocol).prepare(checked, detections, Log([], []))
         return replace(
             summarise(match_joined(checked, detections, protocol)),
             warnings=tuple(map(finding_from_state, state["warnings"])),

@@ -15,7 +15,7 @@ from support.reference import run_pycocotools
 import deteval
 from deteval import Detections, GroundTruth, InputError
 from deteval.evaluation import summarise
-from deteval.geometry import GEOMETRIES, get_geometry
+from deteval.geometry import get_geometry
 
 pytestmark = pytest.mark.filterwarnings("ignore::deteval.InputWarning")
 
@@ -182,7 +182,7 @@ def outcome_of(score):
         return {"missing-score": "non-finite"}.get(error.code, error.code)
 
 
-@pytest.mark.parametrize("iou_type", GEOMETRIES)
+@pytest.mark.parametrize("iou_type", ["bbox", "segm", "keypoints", "obb"])  # what COCO files hold
 @settings(max_examples=40, phases=[Phase.generate])  # shrinking a scene takes minutes
 @given(scene=scenes())
 def test_one_answer_or_one_refusal(iou_type, scene, tmp_path):

@@ -32,6 +32,8 @@ def align(
     log.notes.extend(dict.fromkeys(truth.metadata.notes + detections.metadata.notes))
 
     truth, detections = pair_by_position(truth, detections, log)
+    if (chosen := detections.metadata).chooses_images:
+        truth = truth.with_metadata(image_list=chosen.image_list, list_title=chosen.list_title)
     truth, all_images = complete_truth(truth, options, log)
     truth, detections, images_by = join_images(truth, detections, all_images, options, log)
     truth, detections = same_coordinates(truth, detections, options, log)

@@ -51,6 +51,16 @@ def join_images(
         unknown = [image_id for image_id in detected if image_id not in known.index]
         _report_unknown(truth, detections, unknown, len(detected), all_images is not None, log)
         images = known if all_images is not None else known.with_ids([*known.ids, *unknown])
+    if detections.metadata.lists_every_image and (
+        absent := sorted(known.index.keys() - set(ids), key=str)
+    ):
+        message = (
+            f"{detections.origin.name} has no entry for {len(absent):,} of the "
+            f"{pluralize(len(known), 'image')} of {truth.origin.name}, such as "
+            f"{short_repr(absent[0])}. Their objects count as missed. "
+        )
+        advice = suggest("To score only one split, pass its list with {}.", "image_list")
+        log.warn("missing-results", message + advice, len(absent))
     if any(given.fields):
         if options.get("dt_input_size") is None:
             _compare_sizes(truth, detections, ids, log)

@@ -165,6 +165,15 @@ class Resampler:
         return np.concatenate([means, by_class[self._classes[self.has_interval[2:]]]])
 
 
+def headline_resampler(
+    result: DetectionResult, images: Images
+) -> Callable[[IndexArray], FloatArray]:
+    """Scores a benchmark's headline on a resample of `images`."""
+    scorer, places = result.scorer, images.positions(result.matches.truth.images.ids)
+    assert scorer is not None
+    return lambda copies: np.array([scorer.resampled(copies[places])])
+
+
 def scored_classes(result: DetectionResult) -> list[Id]:
     """Return the ids of the classes that have objects."""
     return [result.classes.ids[label] for label in np.flatnonzero(result.n_objects)]
@@ -183,6 +192,9 @@ class Intervals:
         two images have objects.
     map50 : Interval
         The interval of mAP@0.5. Also undefined if IoU 0.5 was not scored.
+    headline : Interval
+        The interval of the number that the protocol ranks by. It is that of mmAP, except for a
+        benchmark with a scorer of its own.
     classes : dict
         The interval of the AP of each class that has objects, by class id. Undefined for a class
         with objects on fewer than 10 images.
@@ -194,6 +206,7 @@ class Intervals:
 
     mmap: Interval
     map50: Interval
+    headline: Interval
     classes: dict[Id, Interval]
     resampling: Resampling
     warnings: tuple[Finding, ...]
@@ -204,11 +217,13 @@ class Intervals:
         Returns
         -------
         dict
-            The settings, "mmAP", "mAP50", "classes" and "warnings". Intervals are ``[low, high]``.
+            The settings, "mmAP", "mAP50", "headline", "classes" and "warnings". Intervals are
+            ``[low, high]``.
         """
         return asdict(self.resampling) | {
             "mmAP": self.mmap.to_list(),
             "mAP50": self.map50.to_list(),
+            "headline": self.headline.to_list(),
             "classes": [{"id": key, "AP": ap.to_list()} for key, ap in self.classes.items()],
             "warnings": [finding.to_dict() for finding in self.warnings],
         }
@@ -264,11 +279,18 @@ def intervals(
     emit_warnings(findings, strict=strict)
     with parallel.using(threads):
         draws = settings.draw(model.statistics, len(images))
+        headline = None
+        if result.scorer is not None and model.has_interval[0]:
+            own = settings.draw(headline_resampler(result, images), len(images))[:, 0]
+            headline = Interval(
+                *np.clip(settings.interval(result.headline.value, own), 0, 1).tolist()
+            )
     ends = np.clip(settings.intervals(model.estimates, draws, model.has_interval), 0, 1)
     mmap, map50, *by_class = map(Interval._make, ends.tolist())
     return Intervals(
         mmap=mmap,
         map50=map50,
+        headline=headline or mmap,
         classes=dict(zip(class_ids, by_class, strict=True)),
         resampling=settings,
         warnings=findings,

@@ -12,7 +12,13 @@ import numpy as np
 from deteval._utils import parallel
 from deteval._utils.arrays import FloatArray, OffsetArray, json_number
 from deteval._utils.records import json_fields, records
-from deteval.analysis.bootstrap import Interval, Resampler, Resampling, scored_classes
+from deteval.analysis.bootstrap import (
+    Interval,
+    Resampler,
+    Resampling,
+    headline_resampler,
+    scored_classes,
+)
 from deteval.analysis.ranked_matches import take_or_nan
 from deteval.data import Classes, GroundTruth, Id, Images
 from deteval.data.regions import region_flags
@@ -29,6 +35,13 @@ class Difference:
     a: float
     b: float
     interval: Interval
+    lower_is_better: bool = False
+
+    @property
+    def gain(self) -> Interval:
+        """The interval, with the sign that makes B better above 0."""
+        low, high = self.interval
+        return Interval(-high, -low) if self.lower_is_better else self.interval
 
     @property
     def delta(self) -> float:
@@ -37,7 +50,7 @@ class Difference:
     @property
     def verdict(self) -> str:
         """Whether B is "better", "worse", "equal" (both ends are 0) or "inconclusive"."""
-        low, high = self.interval
+        low, high = self.gain
         if low == high == 0:
             return "equal"
         return "better" if low > 0 else "worse" if high < 0 else "inconclusive"
@@ -107,6 +120,9 @@ class Comparison:
         The mmAP of both models (`a`, `b`), with the `delta`, `interval` and `verdict` of B - A.
     map50 : Difference
         The same for mAP@0.5. Its numbers are NaN if IoU 0.5 was not scored.
+    headline : Difference
+        The same for the number that the protocol ranks by, which `gate` and `conclusion` follow.
+        It is mmAP, except for a benchmark with a scorer of its own.
     classes : tuple of ClassDifference
         One entry per class with objects: `id`, `name`, `objects`, the `Difference` `ap`, and the
         counts `newly_found` and `newly_lost`.
@@ -117,7 +133,7 @@ class Comparison:
     min_score : float or None
         The lowest score at which an object counts as found; None for any score.
     max_drop : float or None
-        The loss of mmAP that `gate` tolerates.
+        The loss in the headline that `gate` tolerates.
     resampling : Resampling
         The `resamples`, `seed` and `confidence` that were used.
     warnings : tuple of Finding
@@ -129,6 +145,7 @@ class Comparison:
     n_images: int
     mmap: Difference
     map50: Difference
+    headline: Difference
     classes: tuple[ClassDifference, ...]
     newly_found: ChangedObjects
     newly_lost: ChangedObjects
@@ -166,18 +183,18 @@ class Comparison:
     def gate(self) -> str | None:
         """Whether B loses at most `max_drop`: "pass", "fail", "inconclusive", or None if unset.
 
-        It is "inconclusive" if `interval` is undefined or has ends on both sides of the limit.
+        It is "inconclusive" if the interval is undefined or has ends on both sides of the limit.
         """
         if self.max_drop is None:
             return None
-        low, high = self.interval
+        low, high = self.headline.gain
         limit = -self.max_drop
         return "pass" if low >= limit else "fail" if high < limit else "inconclusive"
 
     @property
     def conclusion(self) -> str:
         """The verdict as a sentence."""
-        low, high = self.interval
+        low, high = self.headline.interval
         if math.isnan(low):
             return "There are too few images with objects to tell B from A."
         opening = {
@@ -185,9 +202,9 @@ class Comparison:
             "worse": "B is worse than A",
             "equal": "B and A score the same",
             "inconclusive": "These images do not show that either model is better",
-        }[self.verdict]
+        }[self.headline.verdict]
         return (
-            f"{opening}: mmAP changes by {self.delta:+.4f} "
+            f"{opening}: {self.a.headline.name} changes by {self.headline.delta:+.4f} "
             f"({self.resampling.level} interval {low:+.4f} to {high:+.4f})."
         )
 
@@ -211,6 +228,11 @@ class Comparison:
             "images": self.n_images,
             "mmAP": self.mmap.to_dict(),
             "mAP50": self.map50.to_dict(),
+            "headline": {
+                "name": self.a.headline.name,
+                "lower_is_better": self.headline.lower_is_better,
+                **self.headline.to_dict(),
+            },
             "classes": [difference.to_dict() for difference in self.classes],
             "objects": {
                 "iou": self.iou,
@@ -223,11 +245,11 @@ class Comparison:
         }
 
     def __repr__(self) -> str:
-        low, high = self.interval
+        low, high = self.headline.interval
         gate = f", gate: {self.gate}" if self.gate else ""
         return (
-            f"<Comparison: mmAP {self.delta:+.4f} ({low:+.4f} to {high:+.4f}), "
-            f"{self.verdict}{gate}>"
+            f"<Comparison: {self.a.headline.name} {self.headline.delta:+.4f} "
+            f"({low:+.4f} to {high:+.4f}), {self.headline.verdict}{gate}>"
         )
 
     def __str__(self) -> str:
@@ -273,7 +295,7 @@ def compare(
         The level of the two-sided intervals, between 0 and 1.
     max_drop : float, optional
         The loss of mmAP that is tolerated, as a fraction: 0.01 is one point. It decides
-        :attr:`Comparison.gate`.
+        :attr:`Comparison.gate`. For a benchmark, it is the loss in its headline.
     iou : float, optional
         The IoU threshold at which an object counts as found, for `newly_found` and `newly_lost`.
         It must have been scored. By default 0.5 if it was, and otherwise the lowest threshold.
@@ -316,6 +338,7 @@ def compare(
         findings = settings.findings(old.n_images_with_objects)
         emit_warnings(findings, strict=strict)
         draws = settings.draw(lambda n: new.statistics(n) - old.statistics(n), len(images))
+        headline = _headline_difference(a, b, images, settings) if a.scorer else None
     intervals = settings.intervals(new.estimates - old.estimates, draws, old.has_interval)
     estimates = old.estimates.tolist(), new.estimates.tolist()
     mmap, map50, *by_class = map(Difference, *estimates, intervals)
@@ -332,6 +355,7 @@ def compare(
         n_images=len(images),
         mmap=mmap,
         map50=map50,
+        headline=headline or mmap,
         classes=classes,
         newly_found=found,
         newly_lost=lost,
@@ -341,6 +365,21 @@ def compare(
         resampling=settings,
         warnings=tuple(dict.fromkeys((*a.warnings, *b.warnings, *findings))),
     )
+
+
+def _headline_difference(
+    a: DetectionResult, b: DetectionResult, images: Images, settings: Resampling
+) -> Difference:
+    (name, before, lower_is_better), (other, after, _) = a.headline, b.headline
+    if name != other:
+        raise InputError(
+            f"A is ranked by {name}, and B by {other}. Give both the same classes and fields.",
+            "not-comparable",
+        )
+    old, new = (headline_resampler(result, images) for result in (a, b))
+    draws = settings.draw(lambda copies: new(copies) - old(copies), len(images))
+    interval = settings.interval(after - before, draws[:, 0] if len(images) > 1 else draws[:0, 0])
+    return Difference(before, after, interval, lower_is_better)
 
 
 def check_limits(max_drop: object, min_score: object) -> None:

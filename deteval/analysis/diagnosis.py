@@ -122,6 +122,7 @@ class Diagnosis:
             errors.object_type[table.counted[0] & ~is_found],
         )
         return (
+            *summary_text.on_benchmark(self.result),
             *summary_text.on_errors(errors, self.iou, self.confusion, kept),
             *summary_text.on_threshold(self.overall, self.score, self.kept_calibration),
             *summary_text.on_misses(kept),

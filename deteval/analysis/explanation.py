@@ -115,7 +115,7 @@ def explain(
         The ground truth and the detections, as for :func:`deteval.evaluate`.
     protocol : str or Protocol, default "coco"
         The protocol to start from.
-    iou_type : {"bbox", "segm", "keypoints", "obb"}, optional
+    iou_type : {"bbox", "segm", "keypoints", "obb", "box3d"}, optional
         The geometry that is compared. By default each protocol's own.
     against : str or Protocol, optional
         If given, one group of rules at a time is changed from `protocol` to this one, and the
@@ -131,6 +131,8 @@ def explain(
     """
     sigmas = options.get("sigmas")
     target = None if against is None else resolve_protocol(against, iou_type, sigmas=sigmas)
+    for rules in filter(None, (resolve_protocol(protocol), target)):
+        rules.refuse_benchmark("Explaining a score rule by rule")
     # Each geometry reads them anew.
     gt, dt = (list(given) if isinstance(given, Iterator) else given for given in hold_pipes(gt, dt))
     result = evaluate(gt, dt, protocol, iou_type, **options)

@@ -11,7 +11,7 @@ import numpy as np
 from deteval._utils import parallel
 from deteval._utils.arrays import IndexArray, json_number, take_ragged
 from deteval._utils.records import json_fields
-from deteval.aggregate import Metric, compute_metric, metrics_of
+from deteval.aggregate import Metric, compute_metric
 from deteval.analysis.groups import Group
 from deteval.analysis.operating_points import Counts, counts_by_image
 from deteval.analysis.ranked_matches import MatchesAtIou, group_index
@@ -22,6 +22,7 @@ from deteval.matching.matcher import match_subset
 from deteval.matching.roles import object_weights
 from deteval.matching.table import MatchTable
 from deteval.result import DetectionResult
+from deteval.summaries import metrics_of
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from deteval._utils.text import fraction
 from deteval.aggregate import defined_mean
 from deteval.analysis.calibration import Calibration
 from deteval.analysis.confusion import Confusion, LabelErrors
@@ -16,6 +17,8 @@ from deteval.analysis.error_types import NAMES, Errors, ErrorType
 from deteval.analysis.operating_points import Counts
 from deteval.analysis.slices import Slice
 from deteval.errors import pluralize, short_repr
+from deteval.result import DetectionResult
+from deteval.summaries import summary_of
 
 MEANINGS = {
     "classification": "well placed, but the wrong class",
@@ -56,6 +59,16 @@ class AtScore(NamedTuple):
     score: float
     false_positives: NDArray[np.int8]
     false_negatives: NDArray[np.int8]  # NONE for an object that a lower score would find
+
+
+def on_benchmark(result: DetectionResult) -> Iterator[str]:
+    """Give a benchmark's headline, and say what the diagnosis is of instead."""
+    if diagnosed := summary_of(result.protocol).diagnosed:
+        name, value, lower_is_better = result.headline
+        yield (
+            f"{name} is {fraction(value, 3)}{', and lower is better' * lower_is_better}. The "
+            f"diagnosis is in mAP and not in {name}: it is of {diagnosed}."
+        )
 
 
 def on_errors(errors: Errors, iou: float, confusion: Confusion, kept: AtScore) -> Iterator[str]:

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import argparse
+from typing import get_args
 
 from deteval._utils import parallel
+from deteval.choices import BenchmarkName
 from deteval.cli.inputs import add_inputs, complete_inputs
 from deteval.cli.options import add_scoring_options, option_files
 from deteval.cli.output import add_json_option, protect_inputs
@@ -50,7 +52,9 @@ def run(arguments: argparse.Namespace) -> int:
     protect_inputs(
         [gt, dt, *option_files(arguments)], [arguments.json, arguments.csv, arguments.save]
     )
-    if arguments.scheduler is None:
+    if arguments.scheduler is None and str(arguments.protocol).lower() not in get_args(
+        BenchmarkName
+    ):
         with parallel.using(arguments.threads):
             gt, dt = prefetch(gt, dt, arguments.iou_type or "bbox")
     from deteval.cli.scores import print_scores  # imports NumPy, while the files are scanned

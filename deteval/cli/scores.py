@@ -77,8 +77,8 @@ def _intervals(
     found = intervals(
         result, strict=arguments.strict, threads=arguments.threads, **resampling_keywords(arguments)
     )
-    rows = [["mmAP", span(found.mmap)]]
-    if result.protocol.find_threshold(0.5) is not None:
+    rows = [[result.headline.name, span(found.headline)]]
+    if result.scorer is None and result.protocol.find_threshold(0.5) is not None:
         rows.append(["mAP@0.5", span(found.map50)])
     if arguments.per_class:
         names = dict(zip(result.classes.ids, result.classes.names, strict=True))

@@ -17,13 +17,14 @@ import numpy as np
 from deteval._utils.arrays import json_number
 from deteval._utils.records import json_fields
 from deteval._utils.text import fraction, table
-from deteval.aggregate import defined_mean, metrics_of
+from deteval.aggregate import defined_mean
 from deteval.compat.reference import COCO, COCOeval
 from deteval.errors import InputError
 from deteval.formats.coco.writer import dataset_of, records_of
 from deteval.matching.table import MatchTable
 from deteval.protocols import Protocol, resolve_protocol
 from deteval.result import DetectionResult
+from deteval.summaries import metrics_of
 
 TOLERANCE = 1e-12
 _REWRITTEN = (
@@ -76,6 +77,7 @@ class Verification:
 def verify(result: DetectionResult, paths: tuple[str, str] | None) -> Verification:
     """`paths` are the files, unless options have changed how they were read."""
     protocol = result.protocol
+    protocol.refuse_benchmark("Checking against pycocotools")
     _require_coco_rules(protocol)
     if paths and all(map(os.path.isfile, paths)):  # a pipe cannot be read again
         with contextlib.suppress(Exception):  # pycocotools fails in many ways on other files

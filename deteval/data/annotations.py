@@ -61,7 +61,7 @@ class Annotations:
     image: IndexArray
     label: IndexArray
     boxes: FloatArray
-    shapes: Shapes | None = None  # masks, keypoints or polygons, where those are scored
+    shapes: Shapes | None = None  # masks, keypoints and the like, where those are scored
     stated_area: FloatArray | None = None  # MISSING for a row whose source gives none
     sized_by_shape: bool = False  # an area that is not stated is the shape's, not the box's
     normalised: bool = False
@@ -267,6 +267,7 @@ class GroundTruth(Annotations):
         masks: Any = None,
         keypoints: ArrayLike | None = None,
         polygons: Any = None,
+        boxes3d: ArrayLike | None = None,
         area: ArrayLike | None = None,
         crowd: ArrayLike | None = None,
         difficult: ArrayLike | None = None,
@@ -280,7 +281,7 @@ class GroundTruth(Annotations):
         image_ids, labels : array-like of shape (n_rows,)
             Each object's image and class, as whole numbers or text.
         boxes : array-like of shape (n_rows, 4), optional
-            They may be left out if one of `masks`, `keypoints` and `polygons` is given.
+            They may be left out if one of the other kinds of shape is given.
         box_format : {"xyxy", "xywh", "cxcywh", "yxyx", "yxhw"}, default "xyxy"
             Two corners, the top left corner and the size, or the centre and the size.
         masks : sequence, optional
@@ -290,6 +291,9 @@ class GroundTruth(Annotations):
             The x, y and visibility of each keypoint. A visibility of 0 means not labelled.
         polygons : sequence, optional
             For each object its corners, or its centre, width, height and angle in radians.
+        boxes3d : array-like of shape (n_rows, 7), optional
+            The centre's x, y and z, with z upwards; the length, width and height; and the yaw in
+            radians, which turns the length from the x axis towards the y axis.
         area : array-like of shape (n_rows,), optional
             Decides the size range. By default, it is the area of the mask, polygon or box.
         crowd, difficult : array-like of shape (n_rows,), optional
@@ -310,7 +314,7 @@ class GroundTruth(Annotations):
         >>> GroundTruth.from_arrays([1, 1], ["cat", "dog"], [[0, 0, 9, 9], [5, 5, 20, 20]])
         <GroundTruth: 2 objects, 1 image, 2 classes>
         """
-        columns = array_columns(image_ids, labels, boxes, masks, keypoints, polygons)
+        columns = array_columns(image_ids, labels, boxes, masks, keypoints, polygons, boxes3d)
         if images is not None:
             listed: Entries = {image_id: {} for image_id in encode_ids(images, "images")[0]}
             columns["images"] = columns["images"]._replace(entries=listed, complete=True)
@@ -362,6 +366,7 @@ class Detections(Annotations):
     _defaults: ClassVar = {"score": MISSING}
 
     score: FloatArray
+    excused: BoolArray | None = None  # a benchmark does not hold it against the detector
 
     @classmethod
     def from_arrays(
@@ -375,6 +380,7 @@ class Detections(Annotations):
         masks: Any = None,
         keypoints: ArrayLike | None = None,
         polygons: Any = None,
+        boxes3d: ArrayLike | None = None,
     ) -> Detections:
         """Build detections from arrays, lists or tensors, which are copied.
 
@@ -383,12 +389,12 @@ class Detections(Annotations):
         image_ids, labels : array-like of shape (n_rows,)
             Each detection's image and class, as whole numbers or text.
         boxes : array-like of shape (n_rows, 4) or None
-            None is allowed if one of `masks`, `keypoints` and `polygons` is given.
+            None is allowed if one of the other kinds of shape is given.
         scores : array-like of shape (n_rows,)
             Any finite numbers. Only their order matters.
         box_format : {"xyxy", "xywh", "cxcywh", "yxyx", "yxhw"}, default "xyxy"
             Two corners, the top left corner and the size, or the centre and the size.
-        masks, keypoints, polygons : array-like, optional
+        masks, keypoints, polygons, boxes3d : array-like, optional
             As for :meth:`GroundTruth.from_arrays`.
 
         Returns
@@ -401,7 +407,7 @@ class Detections(Annotations):
         >>> Detections.from_arrays([1], ["cat"], [[0, 0, 9, 10]], [0.9])
         <Detections: 1 detection, 1 image, 1 class>
         """
-        columns = array_columns(image_ids, labels, boxes, masks, keypoints, polygons)
+        columns = array_columns(image_ids, labels, boxes, masks, keypoints, polygons, boxes3d)
         score = as_floats(scores, "scores").copy()
         return cls.build(Origin("detections"), box_format=box_format, score=score, **columns)
 

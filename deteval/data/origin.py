@@ -85,6 +85,8 @@ class Metadata(NamedTuple):
     image_list: tuple[Id, ...] | None = None
     split: str | None = None  # of the data set, if one was chosen
     list_title: str = ""  # where that list is from
+    chooses_images: bool = False  # detections whose list says which images are scored
+    lists_every_image: bool = False  # detections whose benchmark wants an entry for each image
     order: tuple[Id, ...] | None = None  # of the images, if they were given as a list
     has_image_ids: bool = True  # if not, the images are numbered by their place in that list
     has_scores: bool = True  # if not, all are 1

@@ -71,3 +71,11 @@ def group_blocks(starts: OffsetArray, max_groups: int = 1 << 30) -> list[tuple[i
     by_rows = np.searchsorted(starts, np.arange(0, starts[-1], _ROWS_PER_TASK)).tolist()
     cuts = sorted({0, *by_rows, *range(0, n_groups, max_groups), n_groups})
     return list(pairwise(cuts)) or [(0, 0)]
+
+
+def places_in_group(group: IndexArray, n_groups: int) -> IndexArray:
+    """For each row, how many earlier rows are of its group."""
+    rows, starts = group_rows(group, n_groups)
+    places = np.empty(len(group), np.int32)
+    places[rows] = np.arange(len(group)) - starts[group[rows]]
+    return places

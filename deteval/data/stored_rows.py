@@ -21,6 +21,7 @@ _SHAPES = {
     "Segmentations": "masks",
     "Polygons": "polygons",
     "Keypoints": "keypoints",
+    "Boxes3D": "boxes3d",
 }
 _COLUMNS = (
     "image",

@@ -14,9 +14,10 @@ from deteval.shapes.boxes import convert_boxes
 
 
 def array_columns(
-    image_ids: Any, labels: Any, boxes: Any, masks: Any, keypoints: Any, polygons: Any
+    image_ids: Any, labels: Any, boxes: Any, masks: Any, keypoints: Any, polygons: Any, boxes3d: Any
 ) -> dict[str, Any]:
     """Checked copies of the arrays, as arguments for :meth:`Annotations.build`."""
+    from deteval.shapes.boxes3d import Boxes3D
     from deteval.shapes.keypoints import Keypoints
     from deteval.shapes.masks import Masks
     from deteval.shapes.polygons import Polygons
@@ -25,10 +26,13 @@ def array_columns(
         (Masks, masks),
         (Keypoints, keypoints),
         (Polygons, polygons),
+        (Boxes3D, boxes3d),
     ]
     given = [(kind, values) for kind, values in kinds if values is not None]
     if len(given) > 1:
-        raise InputError("Give only one of masks, keypoints and polygons: the one to be scored.")
+        raise InputError(
+            "Give only one of masks, keypoints, polygons and boxes3d: that to be scored."
+        )
     shapes = None
     for kind, values in given:
         if not hasattr(values, "__iter__"):
@@ -39,7 +43,7 @@ def array_columns(
     elif shapes is not None:
         numbers = np.full((len(shapes), 4), MISSING)
     else:
-        raise InputError("Give boxes, masks, keypoints or polygons.")
+        raise InputError("Give boxes, masks, keypoints, polygons or boxes3d.")
     columns: dict[str, Any] = {"boxes": numbers, "shapes": shapes, "sized_by_shape": boxes is None}
     for key, name, ids in (("images", "image_ids", image_ids), ("classes", "labels", labels)):
         columns[key] = Categorical(*encode_ids(ids, name))

@@ -38,7 +38,7 @@ def review(
 
 
 def _check_reading(table: MatchTable, truth: GroundTruth, detections: Detections) -> list[Finding]:
-    if not len(truth) or not len(detections):
+    if not (len(truth) and len(detections) and table.protocol.geometry.lies_in_image):
         return []
     signs, trial = check_numbers(table, truth, detections), Trial.of(truth, detections)
     if not len(trial):

@@ -17,10 +17,11 @@ from deteval.diagnostics.class_names import shared_names, similar_labels
 from deteval.errors import Finding, pluralize, suggest
 from deteval.matching.table import MatchTable
 from deteval.protocols import COCO, Protocol
-from deteval.protocols.published import DOTA
+from deteval.protocols.published import BENCHMARKS, DOTA
 from deteval.shapes.boxes import box_areas
 
 _ODD_AREA_SHARE = 0.01  # real outlines are now and then a sliver of their box
+_IMAGE_MARKS = {"im_name": "citypersons", "crowdIndex": "crowdpose"}
 
 
 def check_ground_truth(table: MatchTable) -> Iterator[Finding]:
@@ -52,6 +53,8 @@ def check_ground_truth(table: MatchTable) -> Iterator[Finding]:
 def protocol_notes(table: MatchTable) -> Iterator[str]:
     """Where the ground truth was made for another protocol. Scoring it so is common and sound."""
     truth, protocol = table.truth, table.protocol
+    if (own := _benchmark_of(truth)) and protocol.summary not in BENCHMARKS:
+        yield "These are not the benchmark's own scores. " + suggest("{} gives them.", protocol=own)
     if not protocol.ignore_difficult and (count := int(truth.difficult.sum())):
         name = "dota" if protocol.geometry is DOTA.geometry else "voc12"
         advice = suggest("{} leaves them out.", protocol=name)
@@ -78,6 +81,15 @@ def protocol_notes(table: MatchTable) -> Iterator[str]:
             "The annotation with id 0 was found. pycocotools counts it as missed, so its numbers "
             "may be lower."
         )
+
+
+def _benchmark_of(truth: GroundTruth) -> str | None:
+    """The format says which. Those that use COCO's are told by a field of their images."""
+    fields = truth.images.fields[0] if len(truth.images) else {}
+    marked = (name for field, name in _IMAGE_MARKS.items() if field in fields)
+    return next(
+        (name for name in (truth.conventions.protocol, *marked) if name in BENCHMARKS), None
+    )
 
 
 def finds_id_zero(table: MatchTable, ids: NDArray[Any]) -> bool:

@@ -10,6 +10,7 @@ from deteval.analysis.bootstrap import MIN_IMAGES_OF_CLASS
 from deteval.analysis.comparison import ClassDifference, Comparison, Difference
 from deteval.display.blocks import Block, Table
 from deteval.errors import pluralize
+from deteval.summaries import summary_of
 
 MAX_CLASSES = 20
 _MAX_OBJECTS = 5
@@ -56,7 +57,7 @@ def _headings(comparison: Comparison) -> list[str]:
 
 
 def score_rows(comparison: Comparison) -> list[list[str]]:
-    scores = {"mmAP": comparison.mmap}
+    scores = {comparison.a.headline.name: comparison.headline, "mmAP": comparison.mmap}
     if comparison.a.protocol.find_threshold(0.5) is not None:
         scores["mAP@0.5"] = comparison.map50
     rows = [[name, *_cells(item), _flag(item)] for name, item in scores.items()]
@@ -83,6 +84,9 @@ def class_rows(comparison: Comparison, classes: Sequence[ClassDifference]) -> li
 
 
 def class_notes(comparison: Comparison, classes: Sequence[ClassDifference]) -> Iterator[str]:
+    if diagnosed := summary_of(comparison.a.protocol).diagnosed:
+        name = comparison.a.headline.name
+        yield f"Only {name} is the benchmark's own number. The others are of {diagnosed}."
     if len(classes) < len(comparison.classes):
         yield f"These {len(classes)} of {len(comparison.classes):,} changed most."
     if any(math.isnan(item.ap.interval.low) for item in classes):

@@ -6,11 +6,13 @@ from collections.abc import Iterable, Iterator
 
 from deteval._utils.records import records
 from deteval._utils.text import fraction, printable
-from deteval.aggregate import Metric, metrics_of
+from deteval.aggregate import Metric
 from deteval.display.blocks import Block, Table
 from deteval.errors import Finding, pluralize
 from deteval.protocols import Protocol
 from deteval.result import DetectionResult
+from deteval.summaries import metrics_of, summary_of
+from deteval.summaries.base import Scorer
 from deteval.unranked import UNRANKED_IOU
 
 _FREQUENCIES = {"r": "rare", "c": "common", "f": "frequent"}
@@ -19,6 +21,9 @@ _MAX_SHOWN_CLASSES = 30
 
 def summary(result: DetectionResult) -> Iterator[Block]:
     protocol = result.protocol
+    if result.scorer is not None:
+        yield from (*_of_benchmark(result, result.scorer), "", *footer_lines(result))
+        return
     if result.unranked:
         yield from _unranked(result.unranked)
     headline = [["mmAP", fraction(result.mmap), _thresholds(protocol)]]
@@ -31,6 +36,14 @@ def summary(result: DetectionResult) -> Iterator[Block]:
         rows = []
     yield Table([*headline, "", *rows] if rows else headline, (0, 2), has_header=False)
     yield from ("", *footer_lines(result))
+
+
+def _of_benchmark(result: DetectionResult, scorer: Scorer) -> Iterator[Block]:
+    name, value, lower_is_better = result.headline
+    yield f"{name}  {fraction(value)}" + ("  lower is better" if lower_is_better else "")
+    for rows in scorer.tables(result.metrics):
+        yield from ("", Table(rows, () if rows[0][0] else (0,)))
+    yield from (f"{name} is undefined: {why}." for name, why in result.undefined.items())
 
 
 def with_warnings(blocks: Iterable[Block], warnings: Iterable[Finding]) -> list[Block]:
@@ -92,6 +105,8 @@ def class_table(result: DetectionResult) -> Iterator[Block]:
     if at_best:
         iou = result.protocol.threshold_names[result.protocol.find_threshold(0.5) or 0]
         yield f"Precision, recall and F1 are at IoU {iou}, from the score with the class's best F1."
+    if diagnosed := summary_of(result.protocol).diagnosed:
+        yield f"These are not the benchmark's own numbers. They are of {diagnosed}."
     if not result.n_objects.all():
         yield "A class without objects has no AP, and is left out of the means."
 

@@ -50,7 +50,7 @@ def evaluate(
         :func:`deteval.evaluate` takes is read whole by this process, and sent to them.
     protocol : str or Protocol, default "coco"
         The rules, as for :func:`deteval.evaluate`.
-    iou_type : {"bbox", "segm", "keypoints", "obb"}, optional
+    iou_type : {"bbox", "segm", "keypoints", "obb", "box3d"}, optional
         Any geometry but "bbox" is refused.
     scheduler : "local", address or ``distributed.Client``, optional
         "local" starts one worker per core (or `threads` of them) on loopback, for this call.
@@ -85,6 +85,7 @@ def _require_distributable(protocol: Protocol, partitions: int | None) -> None:
         raise InputError(
             f"partitions must be a whole number of at least 1, not {short_repr(partitions)}."
         )
+    protocol.refuse_benchmark("Scoring on a cluster")
     if protocol.geometry.shape_type is not None:
         raise InputError(
             f"A cluster scores only boxes, not {protocol.iou_type}. "

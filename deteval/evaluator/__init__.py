@@ -51,7 +51,7 @@ class Evaluator:
         The label of rows that only fill a batch, such as -1. They are left out on both sides.
     classes, class_map, split : optional
         What is scored, as for :func:`deteval.evaluate`. `split` needs `truth`.
-    iou_type : {"bbox", "segm", "keypoints", "obb"}, optional
+    iou_type : {"bbox", "segm", "keypoints", "obb", "box3d"}, optional
         The geometry that is compared. By default the protocol's own.
     iou, max_dets, area_ranges, sigmas, rules : optional
         Changes to the protocol, as for :func:`deteval.evaluate`.
@@ -137,7 +137,8 @@ class Evaluator:
         predictions : iterable or mapping
             For each image, a framework's own object (see docs/frameworks.md) or a dict of arrays,
             lists or tensors: ``boxes``, ``scores`` and ``labels``. Other geometries take ``masks``,
-            ``keypoints`` or ``polygons``. The keys of a mapping are the images' ids or file names.
+            ``keypoints``, ``polygons`` or ``boxes3d``. The keys of a mapping are the images' ids or
+            file names.
         targets : iterable or mapping, optional
             The same images in the same order, with ``boxes`` or the shapes, and ``labels``. They
             may have ``image_id``, ``iscrowd``, ``area``, ``difficult`` and ``ignore``, and other

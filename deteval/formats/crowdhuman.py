@@ -28,13 +28,14 @@ def read(source: Source, options: SourceOptions) -> Annotations:
         objects = objects.changed({"bbox": objects.column("fbox"), "fbox": None})
     objects = objects.changed({"tag": None, "ignore": None})
     stated = FileMetadata(False, lists_images=True, box_format="xywh", only_class=_PERSON)  # type: ignore[arg-type]
-    return as_regions(images.rows(objects, image, options, "CrowdHuman", stated), is_region)
+    rows = images.rows(objects, image, options, "CrowdHuman", stated)
+    return as_regions(rows.with_metadata(lists_every_image=True), is_region)
 
 
 FORMAT = Format(
     read,
     lambda source, options: source.has_keys("gtboxes dtboxes"),
-    CONVENTIONS,
+    CONVENTIONS._replace(protocol="crowdhuman"),
     aliases="odgt crowdhumanodgt",
     fields="ID gtboxes dtboxes tag fbox vbox hbox extra",
     has_detections=lambda source: source.has_keys("dtboxes"),

@@ -12,7 +12,7 @@ from deteval._utils import parallel
 from deteval._utils.decoding import refuse_binary
 from deteval._utils.files import hold_if_packed, is_folder, is_saved_result, without_gz
 from deteval.data import Annotations, Detections, GroundTruth
-from deteval.errors import Finding, InputError, Log
+from deteval.errors import Finding, InputError, Log, suggest
 from deteval.formats import FORMATS, get_format, kind_of, kinds_of
 from deteval.formats.base import Source
 from deteval.formats.options import (
@@ -49,6 +49,10 @@ def read_source(given: Any, options: SourceOptions) -> Annotations:
     source = given if isinstance(given, Source) else open_source(given, options)
     format = get_format(name := detect_format(source, options))
     if options.shapes not in format.shapes:
+        own = format.conventions and format.conventions.protocol
+        if "boxes" not in format.shapes and own:
+            problem = f"{source.name} has only {' and '.join(format.shapes)}. "
+            raise InputError(problem + suggest("Pass {}.", protocol=own), "missing-shape")
         raise options.lacks_shapes(source.name)
     with _unless_foreign(source, options, name):
         rows = format.read(source, options)

@@ -1,6 +1,9 @@
-"""KITTI's text, for its image boxes: one file per image or, for tracking, one per video."""
+"""KITTI's text: one file per image or, for tracking, one per video."""
 
 from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
@@ -21,6 +24,7 @@ from deteval.formats.text_files import (
     usual_rows,
 )
 from deteval.formats.unscored import without_scores
+from deteval.shapes.boxes3d import Boxes3D
 from deteval.tabular.cells import Cells
 
 _BOX = ("left", "top", "right", "bottom")
@@ -38,7 +42,7 @@ _FIELDS = (
     "rotation_y",
 )
 _MAX_NAME_WORDS = 4
-_NOTE = "These are not KITTI's own scores, which leave out small boxes and set the IoU by class."
+NO_ALPHA, NO_PLACE = -10, -1000  # what stands for a value that is not given
 
 
 def sniff(source: Source, options: SourceOptions) -> bool:
@@ -81,6 +85,7 @@ def read(source: Source, options: SourceOptions) -> Annotations:
     refuse_scores(cells, score, options)
     words, codes = cells.factorize(first, start - 1)
     attributes = {name: start + at for at, name in enumerate(_FIELDS) if name not in _BOX}
+    fields = number_attributes(cells, attributes | ({"track_id": 1} if first else {}))
     rows = options.kind.build(
         cells.origin,
         frames_of_sequences(text) if first else text.image_by_file(),
@@ -90,16 +95,27 @@ def read(source: Source, options: SourceOptions) -> Annotations:
         Metadata(
             f"KITTI text in {text.n_files}",
             text.findings,
-            (_NOTE,),
             image_folders=_pictures(source),
+            lists_every_image=not first,
         ),
         normalised=options.coordinates == "normalised",
         score=score,
-        attributes=number_attributes(cells, attributes | ({"track_id": 1} if first else {})),
+        attributes=fields,
+        shapes=boxes_in_space(fields, len(cells)) if options.shapes == "boxes3d" else None,
     )
     if options.is_detections:
         return rows if spare.any() else without_scores(rows, quoted(cells, 0) if len(cells) else "")
     return as_regions(rows, np.array([word.lower() == "dontcare" for word in words], bool)[codes])
+
+
+def boxes_in_space(fields: Mapping[str, Any], count: int) -> Boxes3D:
+    """From the camera's frame, in which y points down to a box's bottom. One not given is empty."""
+    names = ("x", "y", "z", "length", "width", "height", "rotation_y")
+    if not fields.keys() >= set(names):
+        return Boxes3D(np.zeros((count, 7)))
+    x, y, z, *sizes, turn = (fields[name] for name in names)
+    length, width, height = np.maximum(sizes, 0)
+    return Boxes3D(np.column_stack([x, z, height / 2 - y, length, width, height, -turn]))
 
 
 def _pictures(source: Source) -> tuple[str, ...]:
@@ -115,7 +131,8 @@ def has_detections(source: Source) -> bool | None:
 FORMAT = Format(
     read,
     sniff,
-    Conventions(one_file_per_image=True),
+    Conventions(one_file_per_image=True, protocol="kitti"),
+    ("boxes", "boxes3d"),
     aliases="kittitxt kittitext",
     fields=" ".join(("class", *_FIELDS)),
     has_detections=has_detections,

@@ -51,7 +51,8 @@ class TextRows(NamedTuple):
         return self.image_by_file()._replace(ids=parse_ids(list(map(_class_of, self.stems))))
 
 
-def read_text_rows(source: Source) -> TextRows:
+def split_text(source: Source) -> tuple[Cells, list[bytes]]:
+    """Every line but the comments, and each file's content."""
     name, paths = source.name, source.paths
     contents = []
     for path in paths:
@@ -64,7 +65,11 @@ def read_text_rows(source: Source) -> TextRows:
     separators = _separators(contents)
     contents = [_with_plain_numbers(content, separators) for content in contents]
     cells = split_files(name, paths, contents, separators)
-    cells = cells.without(cells.initials() == ord("#"))
+    return cells.without(cells.initials() == ord("#")), contents
+
+
+def read_text_rows(source: Source) -> TextRows:
+    name, paths, (cells, contents) = source.name, source.paths, split_text(source)
     findings: list[Finding] = []
     numeric = _has_numbers(cells)
     if not numeric.all():

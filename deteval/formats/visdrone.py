@@ -29,6 +29,7 @@ _NAMES = (
     "awning-tricycle", "bus", "motor", "others",
 )  # fmt: skip
 _REGION, _OTHERS = 0, 11
+UNSCORED_CLASS = _NAMES[_OTHERS]
 
 
 def sniff(source: Source, options: SourceOptions) -> bool:
@@ -66,7 +67,12 @@ def read(source: Source, options: SourceOptions) -> Annotations:
         classes,
         number_columns(cells, first, 4),
         options.box_format or "xywh",
-        Metadata(f"VisDrone text in {text.n_files}", text.findings, image_folders=(pictures,)),
+        Metadata(
+            f"VisDrone text in {text.n_files}",
+            text.findings,
+            image_folders=(pictures,),
+            lists_every_image=not first,
+        ),
         normalised=options.coordinates == "normalised",
         score=score,
         crowd=(score == 0) | ((label == _OTHERS) & is_own),
@@ -83,7 +89,7 @@ def has_detections(source: Source) -> bool | None:
 FORMAT = Format(
     read,
     sniff,
-    Conventions(class_key="any", one_file_per_image=True),
+    Conventions(class_key="any", one_file_per_image=True, protocol="visdrone"),
     aliases="visdronetxt visdronedet",
     also_means=("mot",),
     fields=_FIELDS,

@@ -20,6 +20,7 @@ GEOMETRIES: dict[str, tuple[str, ShapeKind]] = {
     "segm": ("deteval.geometry.masks", "outlines"),
     "keypoints": ("deteval.geometry.keypoints", "keypoints"),
     "obb": ("deteval.geometry.polygons", "outlines"),
+    "box3d": ("deteval.geometry.boxes3d", "boxes3d"),
 }
 
 

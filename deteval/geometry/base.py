@@ -75,6 +75,7 @@ class Geometry(ABC):
     scales_by_area = False  # an object's area enters the overlap
     has_four_corners = False  # its shapes are boxes that may be turned, so a plain box is one
     in_pycocotools = True
+    lies_in_image = True  # if not, no check may take its coordinates for pixels
 
     @abstractmethod
     def prepare(self, rows: Rows, rules: OverlapRules) -> tuple[Rows, list[Finding]]:

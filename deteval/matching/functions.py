@@ -84,6 +84,7 @@ def match(
             "files or COCO objects, use deteval.evaluate(gt, dt).matches."
         )
     rules = resolve_protocol(protocol).for_truth(truth)
+    rules.refuse_benchmark("Matching alone")
     truth, detections, log = align(truth, detections)
     truth, detections, repairs = validate(truth, detections, rules)
     emit_warnings([*log.findings, *repairs])

@@ -69,6 +69,16 @@ class RememberedPairs:
         return _arranged(batch, truth, detections, ranked, protocol)
 
 
+def require_few_pairs(n_pairs: int, n_detections: int) -> None:
+    if n_pairs > (limit := max(MAX_PAIRS, MAX_PAIRS_PER_DETECTION * n_detections)):
+        raise InputError(
+            f"More than {limit:,} pairs of a detection and an object overlap enough to match, "
+            "which is past the limit. "
+            + suggest("Lower {} or raise the lowest {}.", "max_dets", "iou"),
+            "too-many-pairs",
+        )
+
+
 def _arranged(
     batch: Batch, truth: GroundTruth, detections: Detections, ranked: IndexArray, protocol: Protocol
 ) -> Pairs:
@@ -105,7 +115,6 @@ def _search(
     index = BoxIndex(
         overlap.object_boxes, truth.image, object_label, crowd, len(truth.images), overlap.offset
     )
-    limit = max(MAX_PAIRS, MAX_PAIRS_PER_DETECTION * len(detections))
     sizes: list[int] = []
 
     def search(span: tuple[int, int]) -> list[Batch]:
@@ -120,13 +129,7 @@ def _search(
                 found, objects, values = found[passing], objects[passing], values[passing]
             batches.append((found, objects, values))
             sizes.append(len(found))
-            if sum(sizes) > limit:
-                raise InputError(
-                    f"More than {limit:,} pairs of a detection and an object overlap enough to "
-                    "match, which is past the limit. "
-                    + suggest("Lower {} or raise the lowest {}.", "max_dets", "iou"),
-                    "too-many-pairs",
-                )
+            require_few_pairs(sum(sizes), len(detections))
         return batches
 
     per_task = _DETECTIONS_PER_TASK if overlap.exact is None else _DETECTIONS_PER_TASK // 8

@@ -30,7 +30,7 @@ Column = TypeVar("Column")
 Sample = Mapping[str, Any]
 
 _FLAGS = {"crowd": "iscrowd", "difficult": "difficult", "ignore": "ignore"}
-_ROW_KEYS = frozenset(("labels", "boxes", "scores", "masks", "keypoints", "polygons"))
+_ROW_KEYS = frozenset(("labels", "boxes", "scores", "masks", "keypoints", "polygons", "boxes3d"))
 _READ_KEYS = frozenset((*_ROW_KEYS, *_FLAGS.values(), "area", "image_id"))
 _IMAGE_KEYS = CLASS_LISTS | {"image_id", "file_name", "width", "height"}
 _NO_FIELDS: Mapping[str, Any] = {}

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple, Self, get_args, get_origin
 import numpy as np
 
 from deteval._utils.arrays import as_floats, json_number
-from deteval.choices import Interpolation, IouType
+from deteval.choices import BenchmarkName, Interpolation, IouType, MeansName
 from deteval.data import GroundTruth
 from deteval.errors import InputError, short_repr, suggest
 from deteval.geometry import GEOMETRIES, get_geometry
@@ -42,8 +42,9 @@ class Protocol(OverlapRules):
     ----------
     name : str, default "coco"
         Used in messages and results. It decides nothing.
-    iou_type : {"bbox", "segm", "keypoints", "obb"}, default "bbox"
-        The geometry that is compared: boxes, masks, poses, or oriented boxes and polygons.
+    iou_type : {"bbox", "segm", "keypoints", "obb", "box3d"}, default "bbox"
+        The geometry that is compared: boxes, masks, poses, oriented boxes and polygons, or 3-D
+        boxes.
     pixel_offset : float, default 0
         Added to every box's width and height. The VOC devkit adds 1.
     single_precision : bool, default False
@@ -103,8 +104,10 @@ class Protocol(OverlapRules):
     interpolation : {"coco101", "voc11", "all_points", "uninterpolated", "trapezoid101", \
 "trapezoid101_to_one"}, default "coco101"
         How a precision-recall curve becomes AP: see docs/metrics.md.
-    summary : {"coco", "lvis", "map", "ultralytics"}, default "coco"
-        Which numbers a result's ``metrics`` holds.
+    summary : {"coco", "lvis", "map", "ultralytics", "kitti", "kitti-loose", "nuscenes", \
+"crowdhuman", "citypersons", "widerface", "visdrone", "crowdpose"}, default "coco"
+        Which numbers a result's ``metrics`` holds. Those of a benchmark, such as "kitti", come from
+        its own rules alone, and the rules here then serve the diagnosis: see docs/benchmarks.md.
     """
 
     name: str = "coco"
@@ -148,7 +151,7 @@ class Protocol(OverlapRules):
 
     # From matches to numbers
     interpolation: Interpolation = "coco101"
-    summary: Literal["coco", "lvis", "map", "ultralytics"] = "coco"
+    summary: Literal[MeansName, BenchmarkName] = "coco"
 
     def __post_init__(self) -> None:
         for rule in fields(self):
@@ -196,6 +199,15 @@ class Protocol(OverlapRules):
                 if getattr(self, name) == self.geometry.coco_rules.get(name, default):
                     changes.setdefault(name, default)
         return replace(self, **changes)
+
+    def refuse_benchmark(self, task: str) -> None:
+        """For a task that knows only the rules that are fields here."""
+        if self.summary in get_args(BenchmarkName):
+            raise InputError(
+                f"{task} does not apply to the {self.name} protocol, which has a scorer of its "
+                "own. Evaluate it in the plain way, or choose another protocol.",
+                "not-for-benchmark",
+            )
 
     def to_state(self) -> dict[str, Any]:
         """Its fields as builtins. Their names are stored, so a renamed one needs a migration."""

@@ -79,6 +79,47 @@ PROTOCOLS = {
     for protocol in (COCO, VOC07, VOC12, LVIS, LVIS_FIXED, OPENIMAGES, DOTA, ULTRALYTICS)
 }
 
+# A benchmark's numbers come from its summary. These rules are the nearest that the common matcher
+# has, and serve the diagnosis.
+_NEAREST = COCO.derive(area_ranges=_ANY_SIZE, max_dets=(), interpolation="all_points")
+_KITTI = _NEAREST.derive(
+    iou_thresholds=(0.5, 0.7), comparison=">", ignore_flagged=True, ignore_difficult=True
+)
+_CROWDPOSE_SIGMAS = (
+    0.79,
+    0.79,
+    0.72,
+    0.72,
+    0.62,
+    0.62,
+    1.07,
+    1.07,
+    0.87,
+    0.87,
+    0.89,
+    0.89,
+    0.79,
+    0.79,
+)
+BENCHMARKS = {
+    name: rules.derive(name=name, summary=name)
+    for name, rules in {
+        "kitti": _KITTI,
+        "kitti-loose": _KITTI,
+        "nuscenes": _NEAREST.derive(iou_type="box3d", iou_thresholds=0.25),
+        "crowdhuman": _NEAREST.derive(iou_thresholds=0.5, comparison=">", equal_overlaps="first"),
+        "citypersons": _NEAREST.derive(iou_thresholds=0.5, ignore_flagged=True, max_dets=1000),
+        "widerface": VOC12,
+        "visdrone": _NEAREST.derive(max_dets=500, cap_scope="image"),
+        "crowdpose": COCO.derive(
+            iou_type="keypoints",
+            keypoint_scale="box",
+            area_ranges=_ANY_SIZE,
+            sigmas=[sigma / 10 for sigma in _CROWDPOSE_SIGMAS],
+        ),
+    }.items()
+}
+
 
 def resolve_protocol(
     protocol: str | Protocol = "coco",
@@ -106,8 +147,8 @@ def resolve_protocol(
 
 
 def _named(name: str) -> Protocol:
-    if name in PROTOCOLS:
-        return PROTOCOLS[name]
+    if name in (known := PROTOCOLS | BENCHMARKS):
+        return known[name]
     if release := re.fullmatch(r"ultralytics[-@=:]+(\d{1,4})\.(\d{1,4})\.(\d{1,4})", name):
         version = tuple(map(int, release.groups()))
         protocol = ULTRALYTICS.derive(name=f"ultralytics-{'.'.join(release.groups())}")
@@ -115,6 +156,6 @@ def _named(name: str) -> Protocol:
             protocol = protocol.derive(**earlier) if version < first else protocol
         return protocol
     raise InputError(
-        f"Unknown protocol {short_repr(name)}: use {', '.join(PROTOCOLS)}, or a release such as "
+        f"Unknown protocol {short_repr(name)}: use {', '.join(known)}, or a release such as "
         "ultralytics-8.3.0."
     )

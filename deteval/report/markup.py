@@ -22,6 +22,7 @@ from deteval.errors import Finding, Message, pluralize
 from deteval.report import chart_style
 from deteval.report.analyses import Analyses
 from deteval.report.explorer.data import Explorer, slice_name
+from deteval.result import DetectionResult
 from deteval.version import __version__
 
 MAX_LISTED_CLASSES = 2000
@@ -90,6 +91,12 @@ def _listed_classes(explorer: Explorer) -> dict[Id, str]:
     return listed
 
 
+def _benchmark_tables(result: DetectionResult) -> list[tuple[Any, Any]]:
+    """The header and the rows of each."""
+    tables = result.scorer.tables(result.metrics) if result.scorer else []
+    return [(rows[0], rows[1:]) for rows in tables]
+
+
 def _base64(data: bytes) -> str:
     return base64.b64encode(data).decode()
 
@@ -136,5 +143,6 @@ def _environment() -> jinja2.Environment:
         "version": __version__,
         "describe_goal": describe,
         "slice_name": slice_name,
+        "benchmark_tables": _benchmark_tables,
     }
     return environment

@@ -88,7 +88,8 @@ cdef int collect(
     cdef int shift = 4 * (level - 1)  # FAN is 2 ** 4
     cdef Py_ssize_t child, low = max(node * FAN, first >> shift)
     cdef Py_ssize_t high = min(node * FAN + FAN, ((last - 1) >> shift) + 1)
-    sift(box, offset, tree.edges + tree.level_starts[level - 1] + low, tree.stride, high - low, near)
+    cdef Py_ssize_t place = tree.level_starts[level - 1] + low
+    sift(box, offset, tree.edges + place, tree.stride, high - low, near)
     for child in range(low, high):
         if near[child - low] and level == 1:
             touched.push_back(<int32_t>child)

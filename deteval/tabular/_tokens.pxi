@@ -65,7 +65,7 @@ cpdef enum:
     MAX_NESTING = 200
 
 cpdef enum:
-    SOUND, BAD_VALUE, BAD_KEY, NO_COLON, NO_COMMA, BAD_STRING, BAD_ENCODING, TOO_DEEP
+    SOUND, BAD_VALUE, BAD_KEY, NO_COLON, NO_COMMA, BAD_STRING, BAD_ENCODING, TOO_DEEP, NO_RECORD
 
 cdef enum:
     MAX_DECIMALS = 64
@@ -378,3 +378,13 @@ cdef Text skip_value(Cursor* cursor, Text p, int depth) noexcept nogil:
     if memcmp(p, b"false", 5) == 0:
         return p + 5
     return skip_number(cursor, p)
+
+
+cdef Text checked(const uint8_t[::1] padded, Py_ssize_t start) except NULL:
+    cdef Py_ssize_t index, length = padded.shape[0] - PADDING
+    if not 0 <= start <= length:
+        raise ValueError("the start lies outside the text")
+    for index in range(PADDING):
+        if padded[length + index]:
+            raise ValueError("the text must be followed by zero bytes")
+    return &padded[0]

@@ -87,6 +87,7 @@ SAMPLES = {
     "kaggle": ("dt", "a.csv", "ImageId,PredictionString\na,cat 0.9 25 25 50 25\n"),
     "retinanet": ("gt", "a.csv", "a.jpg,25,25,75,50,cat\n"),
     "kitti": ("gt", "set/a.txt", "Car 0.00 0 -1.3 25 25 75 50 1.5 1.6 3.9 2.1 1.5 21.4 -1.2\n"),
+    "widerface": ("dt", "set/a.txt", "a\n1\n25 25 50 25 0.9\n"),
     "visdrone": ("gt", "set/a.txt", "25,25,50,25,1,4,0,1\n"),
     "mot": ("gt", "gt.txt", "1,1,25,25,50,25,1,1,0.8\n"),
     "qwen2-vl": ("dt", "set/a.txt", "cat(250,250),(750,500)"),
@@ -109,8 +110,10 @@ SAMPLES = {
 WRITABLE = [name for name in FORMATS if get_format(name).writer]
 
 
-# These two are no text of a tool's. They are in test_per_image.py and test_saving.py.
-IN_FILES = [name for name in FORMATS if name not in ("per-image", "result")]
+# These hold no image box as text. Each has tests of its own.
+IN_FILES = [
+    name for name in FORMATS if name not in ("per-image", "result", "nuscenes", "widerface-mat")
+]
 
 
 @pytest.fixture(params=IN_FILES)

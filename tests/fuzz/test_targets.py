@@ -3,7 +3,7 @@
 import pytest
 from support.fuzz_targets import SEEDS, TARGETS
 
-FINDINGS = {"json": [], "rle": [], "text": []}
+FINDINGS = {"json": [], "records": [], "rle": [], "text": []}
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ from deteval import Detections, GroundTruth, InputError, Protocol
 from deteval.choices import IouType, ProtocolName
 from deteval.geometry import GEOMETRIES, get_geometry
 from deteval.protocols import PROTOCOLS
+from deteval.protocols.published import BENCHMARKS
 
 pytestmark = pytest.mark.filterwarnings("ignore::deteval.InputWarning")
 
@@ -27,6 +28,7 @@ SAMPLES = {
     "segm": mask,
     "keypoints": lambda x: np.c_[np.linspace(x, x + 20, 17), np.linspace(0, 20, 17), [2] * 17],
     "obb": lambda x: [x, 0, x + 20, 0, x + 20, 20, x, 20],
+    "box3d": lambda x: [x + 10, 10, 0, 20, 20, 5, 0],
 }
 each_geometry = pytest.mark.parametrize("iou_type", GEOMETRIES)
 
@@ -44,7 +46,7 @@ def scene(iou_type):
 
 def test_the_typed_choices_are_those_of_the_registries():
     assert list(get_args(IouType)) == list(GEOMETRIES)
-    assert set(get_args(ProtocolName)) == set(PROTOCOLS)
+    assert set(get_args(ProtocolName)) == {*PROTOCOLS, *BENCHMARKS}
 
 
 @each_geometry
@@ -66,7 +68,10 @@ def test_it_gives_boxes_areas_and_a_drawing(iou_type):
     truth = deteval.evaluate(*scene(iou_type), iou_type=iou_type).matches.truth
     assert truth.boxes.tolist() == [[0, 0, 20, 20], [100, 0, 20, 20]]
     assert truth.area.tolist() == [400, 400]
-    assert get_geometry(iou_type).draw(truth, np.array([1])).boxes.tolist() == [[100, 0, 20, 20]]
+    (drawn,) = get_geometry(iou_type).draw(truth, np.array([1])).boxes.tolist()
+    assert drawn == (
+        [100, 0, 20, 20] if get_geometry(iou_type).lies_in_image else [2160, 720, 240, 240]
+    )
 
 
 @each_geometry

@@ -16,6 +16,8 @@ from pycocotools import mask as coco_mask
 
 from deteval import InputError
 from deteval._utils import blocks, parallel
+from deteval.formats.coco.text import JsonText
+from deteval.formats.nuscenes.records import TEXT, Records
 from deteval.shapes.masks import Masks
 from deteval.shapes.polygons import Polygons
 from deteval.tabular import cells, csv_scanning
@@ -158,7 +160,47 @@ def trimmed(row):
     return row if row[-1] else trimmed(row[:-1])
 
 
-TARGETS = {"json": coco_json, "rle": rle, "text": delimited_text}
+def flat_records(data):
+    """The first byte chooses the size of blocks, and whether the lists lie in an object."""
+    setting, text = (data or b"\0")[0], data[1:].lstrip(b" \t\r\n")
+    grouped, size = bool(setting & 1), [16, 1 << 20][setting >> 1 & 1]
+    if len(text) > 4000 or not text.startswith(b"{" if grouped else b"["):
+        return
+    (path := Path(SCRATCH.name, "records.json")).write_bytes(text)
+    with parallel.using(1), mock.patch.multiple(blocks, BLOCK_BYTES=size, _OVERHANG=24):
+        try:
+            records = Records(source := JsonText(path), 0, {"n": 1, "v": 2, "t": TEXT}, grouped)
+            source.require_end(records.end)
+        except InputError as error:
+            records = None
+            if error.code == "too-deep":
+                return
+    try:  # pairs keep the keys that repeat
+        parsed = json.loads(text.decode(errors="surrogatepass"), object_pairs_hook=tuple)
+    except (ValueError, RecursionError):
+        assert records is None, data
+        return
+    lists = [value for _, value in parsed] if grouped else [parsed]
+    is_sound = all(type(each) is list and set(map(type, each)) <= {tuple} for each in lists)
+    assert (records is not None) == is_sound, data
+    if not is_sound or b"\\" in text:  # a key that is spelled with escapes is not looked for
+        return
+    rows = [dict(row) for each in lists for row in each]
+    assert (len(records), records.groups) == (
+        len(rows),
+        [key for key, _ in parsed] if grouped else [],
+    )
+    assert records.group_sizes.tolist() == list(map(len, lists))[: len(records.groups)], data
+    for key, read in (("n", records.numbers), ("v", records.numbers), ("t", records.words)):
+        with suppress(InputError):
+            values = [row.get(key) for row in rows]
+            if key == "t":
+                assert read(key) == [[*v, ""][0] if type(v) is list else v for v in values], data
+            else:
+                assert read(key).tolist() == np.array(values, float).tolist(), data
+
+
+TARGETS = {"json": coco_json, "records": flat_records, "rle": rle, "text": delimited_text}
 RECORDS = (
     b'[{"image_id": 1, "category_id": "a\\u00e9", "bbox": [0, -1.5, 2e3, 10.2500000000000001], '
     b'"score": 0.5, "id": 7, "area": null, "iscrowd": 1, "ignore": false, "difficult": 0}, '
@@ -171,6 +213,12 @@ SEEDS = {
         bytes([setting]) + text
         for setting in (0b111101, 0b001011)
         for text in (RECORDS, b'{"images": [{"id": 1}], "annotations": ' + RECORDS + b', "y": 1}')
+    ],
+    "records": [
+        b'\x00[{"n": 1.5, "v": [1, -2e3], "t": "a"}, '
+        b'{"x": [{}], "t": ["b", "c"], "n": true, "v": [0, 0]}]',
+        b'\x01{"a": [], "b": [{"n": 1, "v": [1, 2], "t": []}, '
+        b'{"n": 2, "v": [3, 4], "t": "}, {"}], "c": []}',
     ],
     "rle": [b"\x09\x095X13jN_1", b"\x03\x02012321" + bytes(range(0, 250, 11))],
     "text": [

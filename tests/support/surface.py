@@ -27,9 +27,9 @@ OF_ALL_ROWS = {
     *("sized_by_shape", "stated_area", "with_class_list", "with_log", "with_metadata"),
 }
 INTERNAL = {
-    "Detections": OF_ALL_ROWS,
+    "Detections": {*OF_ALL_ROWS, "excused"},
     "GroundTruth": {*OF_ALL_ROWS, "region"},
-    "DetectionResult": {"has_matches"},
+    "DetectionResult": {"has_matches", "scorer"},
     "MatchTable": {"counted", "outcomes", "pairs", "ranked"},
     "Protocol": {
         "area_index",
@@ -37,6 +37,7 @@ INTERNAL = {
         "for_truth",
         "from_state",
         "geometry",
+        "refuse_benchmark",
         "threshold_index",
         "threshold_names",
         "to_state",

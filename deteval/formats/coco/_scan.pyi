@@ -11,6 +11,7 @@ NO_COMMA: int
 BAD_STRING: int
 BAD_ENCODING: int
 TOO_DEEP: int
+NO_RECORD: int
 
 SCORE: int
 ANNOTATION: int

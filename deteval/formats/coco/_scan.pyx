@@ -372,16 +372,6 @@ cdef inline void copy_column(char* target, Column column, size_t size) noexcept 
         memcpy(target + index * size, column.start + index * sizeof(Row), size)
 
 
-cdef Text checked(const uint8_t[::1] padded, Py_ssize_t start) except NULL:
-    cdef Py_ssize_t index, length = padded.shape[0] - PADDING
-    if not 0 <= start <= length:
-        raise ValueError("the start lies outside the text")
-    for index in range(PADDING):
-        if padded[length + index]:
-            raise ValueError("the text must be followed by zero bytes")
-    return &padded[0]
-
-
 def value_end(const uint8_t[::1] padded):
     """(fault, offset): where the value that opens the text ends, or where it goes wrong."""
     cdef Text base = checked(padded, 0)

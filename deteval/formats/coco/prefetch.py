@@ -6,7 +6,7 @@ import os
 from concurrent.futures import Future
 
 from deteval._utils import parallel
-from deteval.formats.coco.scanning import fields_wanted
+from deteval.formats.coco.scanning import SHAPE_FIELDS, fields_wanted
 from deteval.formats.coco.structure import Scan, scan_file
 from deteval.geometry import GEOMETRIES
 
@@ -33,7 +33,7 @@ def prefetch(gt: str, dt: str, iou_type: str) -> list[str | Prefetch]:
     """Sources to use in place of the two paths. A file that is not COCO JSON only wastes a scan."""
     sources: list[str | Prefetch] = [gt, dt]
     files = [path for path in (gt, dt) if path.lower().endswith(".json") and os.path.isfile(path)]
-    if (threads := parallel.thread_count()) == 1:
+    if (threads := parallel.thread_count()) == 1 or GEOMETRIES[iou_type][1] not in SHAPE_FIELDS:
         return sources
     if sum(map(os.path.getsize, files)) < _BYTES_DURING_IMPORTS:
         threads -= 1  # one core is left to the imports

@@ -2,6 +2,11 @@
 
 from __future__ import annotations
 
+import codecs
+import json
+from collections.abc import Callable
+from typing import Any
+
 from deteval._utils.blocks import FileText
 from deteval.errors import InputError, short_repr
 from deteval.formats.coco import _scan
@@ -13,6 +18,7 @@ _COMPLAINTS = {
     _scan.NO_COLON: "expected a colon",
     _scan.NO_COMMA: "expected a comma or a closing bracket",
     _scan.BAD_STRING: "a string holds a line break, a control character or a bad escape",
+    _scan.NO_RECORD: "expected a list of objects",
     TRAILING_TEXT: "expected the end of the file",
 }
 _SPACE = b" \t\r\n"
@@ -39,6 +45,42 @@ class JsonText(FileText):
                     raise self.error(fault, start + offset)
                 return start + offset
             length *= 4
+
+    def first_token(self) -> tuple[int, bytes]:
+        mark = codecs.BOM_UTF8
+        return self.next_token(len(mark) if self.read(0, len(mark)) == mark else 0)
+
+    def require_end(self, start: int) -> None:
+        end, rest = self.next_token(start)
+        if rest:
+            raise self.error(TRAILING_TEXT, end)
+
+    def decode(self, start: int, stop: int) -> Any:
+        try:
+            return json.loads(self.read(start, stop))
+        except ValueError as error:  # sound JSON, but an integer of thousands of digits
+            raise InputError(f"{self.name}, near byte {start}: {error}") from error
+
+    def walk_object(self, start: int, read: Callable[[str, int, bytes], int]) -> int:
+        """Where the object at `start` ends. `read` gets each key, with the place and the first
+        byte of its value, and returns where that ends.
+        """
+        position, token = self.next_token(start + 1)
+        if token == b"}":
+            return position + 1
+        while True:
+            if token != b'"':
+                raise self.error(_scan.BAD_KEY, position)
+            key = self.decode(position, end := self.value_end(position))
+            position, token = self.next_token(end)
+            if token != b":":
+                raise self.error(_scan.NO_COLON, position)
+            position, token = self.next_token(read(key, *self.next_token(position + 1)))
+            if token == b"}":
+                return position + 1
+            if token != b",":
+                raise self.error(_scan.NO_COMMA, position)
+            position, token = self.next_token(position + 1)
 
     def error(self, fault: int, offset: int) -> InputError:
         line, line_start = 1, 0

@@ -17,7 +17,7 @@ from deteval.analysis.groups import Group, groups_of, size_groups
 from deteval.analysis.twins import Placed, twins_of
 from deteval.curves.interpolation import RECALL_GRIDS
 from deteval.data import Classes, Id, Images
-from deteval.data.ranking import group_rows
+from deteval.data.ranking import places_in_group
 from deteval.report.analyses import Settings, working_score
 from deteval.report.explorer.model import Model
 from deteval.report.pictures import PictureFolder
@@ -109,11 +109,7 @@ class Explorer:
 
     def _ranks_in_image(self, rows: IndexArray) -> IndexArray:
         """A's detections by their rank in their image, which takes a third of the bytes."""
-        image = self.models[0].image
-        by_image, starts = group_rows(image, len(self.images))
-        ranks = np.full(len(image) + 1, -1, np.int32)
-        ranks[by_image] = np.arange(len(image)) - starts[image[by_image]]
-        return ranks[rows]
+        return np.append(places_in_group(self.models[0].image, len(self.images)), -1)[rows]
 
 
 def slice_name(by: str, value: str | None) -> str:

@@ -1,0 +1,1 @@
+"""nuScenes: the tables of the data set, and a file of results."""
