@@ -16,8 +16,10 @@ if TYPE_CHECKING:
         curves,
         distributed,
         matching,
+        panoptic,
         plots,
         protocols,
+        semantic,
     )
     from deteval.analysis.bootstrap import intervals
     from deteval.analysis.comparison import compare
@@ -57,9 +59,11 @@ __all__ = [
     "intervals",
     "load",
     "matching",
+    "panoptic",
     "plots",
     "protocols",
     "read",
+    "semantic",
     "thresholds",
     "write",
     "write_report",

@@ -6,7 +6,7 @@ BoxFormat = Literal["xyxy", "xywh", "cxcywh", "yxyx", "yxhw"]
 Coordinates = Literal["pixels", "normalised", "percent", "thousandths"]
 Resize = Literal["stretch", "letterbox", "pad", "short-side"]
 ScorePosition = Literal["second", "last"]
-IouType = Literal["bbox", "segm", "keypoints", "obb", "box3d"]
+IouType = Literal["bbox", "segm", "keypoints", "obb", "box3d", "boundary"]
 ProtocolName = Literal[
     "coco", "voc07", "voc12", "lvis", "lvis-fixed", "openimages", "dota", "ultralytics",
     "kitti", "kitti-loose", "nuscenes", "crowdhuman", "citypersons", "widerface", "visdrone",
@@ -21,3 +21,5 @@ Interpolation = Literal[
     "coco101", "voc11", "all_points", "uninterpolated", "trapezoid101", "trapezoid101_to_one"
 ]
 ShapeKind = Literal["boxes", "outlines", "keypoints", "boxes3d"]  # what a reader is asked for
+
+BOUNDARY_RATIO = 0.02  # the depth of a rim, as a share of the diagonal of its image

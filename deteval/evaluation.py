@@ -84,7 +84,7 @@ def evaluate(
         "ultralytics", or a release such as "ultralytics-8.3.0". See docs/protocols.md. For "kitti",
         "kitti-loose", "nuscenes", "crowdhuman", "citypersons", "widerface", "visdrone" and
         "crowdpose", see docs/benchmarks.md.
-    iou_type : {"bbox", "segm", "keypoints", "obb", "box3d"}, optional
+    iou_type : {"bbox", "segm", "keypoints", "obb", "box3d", "boundary"}, optional
         The geometry that is compared. By default the protocol's own, which is "bbox" for COCO.
     iou, max_dets : number or list, optional
         IoU thresholds and detection caps in place of the protocol's. The largest cap gives the

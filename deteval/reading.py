@@ -41,7 +41,7 @@ def read(
         A file or a folder, in any format of docs/formats.md.
     format : str, optional
         The name of the format. By default, it is detected from the files.
-    iou_type : {"bbox", "segm", "keypoints", "obb", "box3d"}, default "bbox"
+    iou_type : {"bbox", "segm", "keypoints", "obb", "box3d", "boundary"}, default "bbox"
         The geometry that will be scored. Masks, keypoints and polygons are read only if asked for.
     scored : bool, optional
         Whether the source holds detections. By default, it does if it is a list of results or has

@@ -19,7 +19,7 @@ MODULES = {
     for path in PACKAGE.rglob("*.py*")
     if path.suffix in (".py", ".pyi")
 }
-RESULTS = ("DetectionResult", "Diagnosis", "Comparison")
+RESULTS = ("DetectionResult", "Diagnosis", "Comparison", "SegmentationResult")
 TREES = {module: ast.parse(path.read_text()) for module, path in MODULES.items()}
 
 

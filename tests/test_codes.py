@@ -11,6 +11,7 @@ ROOT = Path(__file__).parents[1]
 CODE = re.compile(r"[a-z]+(-[a-z0-9]+)+")
 # Where a code stands among the arguments of what carries one.
 PLACE = {"InputError": 1, "Finding": 0, "log.warn": 0, "warn": 0, "InvalidRows": 0}
+PLACE |= {"totals.warn": 0}
 # Here, codes are passed through helpers too.
 CHECKS = {"diagnostics", "errors", "geometry", "validation"}
 

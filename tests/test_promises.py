@@ -1,6 +1,7 @@
 """Programs written against a release keep working, and what they stored still opens."""
 
 import json
+import pickle
 
 import pytest
 from support.reference import run_pycocotools
@@ -59,3 +60,10 @@ def test_stored_results_open(fixtures, demo, demo_ap, cli, tmp_path):
 def test_a_protocol_survives_its_json(name):
     protocol = deteval.protocols.PROTOCOLS[name]
     assert deteval.Protocol(**json.loads(json.dumps(protocol.to_dict()))) == protocol
+
+
+def test_stored_evaluators_of_segmentation_open(fixtures):
+    """Each has seen the strip of fixtures/segmentation, whose two IoUs are 4 / 5 and 3 / 4."""
+    for name, metric in (("panoptic", "PQ"), ("semantic", "mIoU")):
+        evaluator = pickle.loads((fixtures / "stored" / f"{name}-evaluator-1.pickle").read_bytes())
+        assert evaluator.compute().metrics[metric] == pytest.approx((4 / 5 + 3 / 4) / 2)

@@ -115,7 +115,7 @@ def explain(
         The ground truth and the detections, as for :func:`deteval.evaluate`.
     protocol : str or Protocol, default "coco"
         The protocol to start from.
-    iou_type : {"bbox", "segm", "keypoints", "obb", "box3d"}, optional
+    iou_type : {"bbox", "segm", "keypoints", "obb", "box3d", "boundary"}, optional
         The geometry that is compared. By default each protocol's own.
     against : str or Protocol, optional
         If given, one group of rules at a time is changed from `protocol` to this one, and the

@@ -10,7 +10,9 @@ from deteval.protocols import Protocol
 
 # In the order of a walk: from what overlaps, through what matches and counts, to the mean.
 RULES: dict[str, tuple[str, ...]] = {
-    "geometry": ("iou_type", "obb_overlap", "sigmas", "equal_sigmas", "keypoint_scale"),
+    "geometry": (
+        "iou_type", "obb_overlap", "boundary_ratio", "sigmas", "equal_sigmas", "keypoint_scale",
+    ),
     "matcher": ("matcher", "equal_overlaps", "class_agnostic"),
     "pixel offset": ("pixel_offset",),
     "comparison": ("comparison", "single_precision"),
@@ -106,6 +108,7 @@ def _averaging(protocol: Protocol) -> str:
 
 _PHRASES: dict[str, Callable[[Protocol], str]] = {
     "iou_type": lambda protocol: f"{protocol.geometry.noun} are compared",
+    "boundary_ratio": lambda protocol: f"rims are {protocol.boundary_ratio:g} of the diagonal deep",
     "sigmas": lambda protocol: "keypoints have other sigmas",
     "pixel_offset": lambda protocol: (
         f"every box is {protocol.pixel_offset:g} pixel wider and taller"

@@ -25,6 +25,8 @@ COMMANDS = {
     "report": "write one HTML file that opens offline and can be mailed",
     "view": "explore every error of a whole set, with its pictures, in a browser",
     "convert": "write ground truth or detections in another format",
+    "panoptic": "score panoptic segmentation: PQ, SQ and RQ",
+    "semantic": "score semantic segmentation: mIoU, accuracies and Dice",
     "classify": "score a classifier: accuracy, F1, kappa, top-k, ROC and AP",
     "profile": "measure a model's parameters, operations, memory traffic and speed",
     "tradeoff": "rank models by accuracy against cost, and draw the chart",

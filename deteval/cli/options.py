@@ -6,9 +6,17 @@ import argparse
 import json
 from typing import Any, get_args
 
-from deteval.choices import BoxFormat, Coordinates, ProtocolName, Resize, ScorePosition
+from deteval.choices import (
+    BOUNDARY_RATIO,
+    BoxFormat,
+    Coordinates,
+    ProtocolName,
+    Resize,
+    ScorePosition,
+)
+from deteval.errors import InputError
 from deteval.formats import FORMATS
-from deteval.geometry import GEOMETRIES
+from deteval.geometry import GEOMETRIES, get_geometry
 
 
 def add_scoring_options(parser: argparse.ArgumentParser) -> None:
@@ -29,17 +37,29 @@ def add_scoring_options(parser: argparse.ArgumentParser) -> None:
         help="a size range in square pixels, in place of the protocol's; may be repeated",
     )  # fmt: skip
     rules.add_argument("--sigmas", type=float, nargs="+", metavar="S", help="one per keypoint")
+    add_boundary_ratio(rules)
     rules.add_argument(
         "--rule", type=_rule, action="append", metavar="NAME=VALUE",
         help="change one rule of the protocol, as in class_agnostic=true; may be repeated",
     )  # fmt: skip
     add_reading_options(parser)
-    running = parser.add_argument_group("running")
-    running.add_argument("--strict", action="store_true", help="treat warnings as errors")
-    running.add_argument(
+    add_running_options(parser).add_argument(
         "--drop-invalid", action="store_true", help="leave out and count rows that cannot be scored"
     )
+
+
+def add_running_options(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
+    running = parser.add_argument_group("running")
+    running.add_argument("--strict", action="store_true", help="treat warnings as errors")
     running.add_argument("--threads", type=int, metavar="N", help="default: one per core, up to 16")
+    return running
+
+
+def add_boundary_ratio(group: argparse._ArgumentGroup) -> None:
+    group.add_argument(
+        "--boundary-ratio", type=float, metavar="R",
+        help=f"the depth of a rim, as a share of the diagonal; default: {BOUNDARY_RATIO}",
+    )  # fmt: skip
 
 
 def _rule(text: str) -> tuple[str, Any]:
@@ -129,6 +149,12 @@ def scoring_keywords(arguments: argparse.Namespace) -> dict[str, Any]:
     keywords["protocol"] = "coco" if arguments.protocol is None else arguments.protocol
     keywords |= reading_keywords(arguments)
     keywords["rules"] = dict(arguments.rule or ())
+    if arguments.boundary_ratio is not None:
+        if not (
+            arguments.iou_type and "boundary_ratio" in get_geometry(arguments.iou_type).own_rules
+        ):
+            raise InputError("--boundary-ratio needs --iou-type boundary.")
+        keywords["rules"]["boundary_ratio"] = arguments.boundary_ratio
     if arguments.area_range:
         keywords["area_ranges"] = {name: bounds for name, *bounds in arguments.area_range}
     return keywords

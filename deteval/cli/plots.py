@@ -15,6 +15,7 @@ from deteval.cli.terminal import print_message
 from deteval.errors import InputError
 from deteval.report.chart_style import save_figure
 from deteval.result import DetectionResult
+from deteval.semantic import SemanticResult
 
 Charts = Mapping[str, Callable[[], Any]]  # by file name, a function that draws and returns axes
 
@@ -43,6 +44,11 @@ def write_classification_plots(
         charts["precision_recall"] = partial(plots.precision_recall, curves)
         charts["class_ap"] = partial(plots.class_ap, first)
     return _write(folder, charts, inputs)
+
+
+def write_semantic_plots(folder: str, result: SemanticResult, inputs: Iterable[str]) -> str:
+    chart = partial(plots.confusion_matrix, result, normalise="truth")
+    return _write(folder, {"confusion_matrix": chart}, inputs)
 
 
 def _write(folder: str, charts: Charts, inputs: Iterable[str]) -> str:

@@ -50,7 +50,7 @@ def evaluate(
         :func:`deteval.evaluate` takes is read whole by this process, and sent to them.
     protocol : str or Protocol, default "coco"
         The rules, as for :func:`deteval.evaluate`.
-    iou_type : {"bbox", "segm", "keypoints", "obb", "box3d"}, optional
+    iou_type : {"bbox", "segm", "keypoints", "obb", "box3d", "boundary"}, optional
         Any geometry but "bbox" is refused.
     scheduler : "local", address or ``distributed.Client``, optional
         "local" starts one worker per core (or `threads` of them) on loopback, for this call.

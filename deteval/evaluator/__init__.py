@@ -51,7 +51,7 @@ class Evaluator:
         The label of rows that only fill a batch, such as -1. They are left out on both sides.
     classes, class_map, split : optional
         What is scored, as for :func:`deteval.evaluate`. `split` needs `truth`.
-    iou_type : {"bbox", "segm", "keypoints", "obb", "box3d"}, optional
+    iou_type : {"bbox", "segm", "keypoints", "obb", "box3d", "boundary"}, optional
         The geometry that is compared. By default the protocol's own.
     iou, max_dets, area_ranges, sigmas, rules : optional
         Changes to the protocol, as for :func:`deteval.evaluate`.

@@ -21,6 +21,7 @@ GEOMETRIES: dict[str, tuple[str, ShapeKind]] = {
     "keypoints": ("deteval.geometry.keypoints", "keypoints"),
     "obb": ("deteval.geometry.polygons", "outlines"),
     "box3d": ("deteval.geometry.boxes3d", "boxes3d"),
+    "boundary": ("deteval.geometry.boundaries", "outlines"),
 }
 
 

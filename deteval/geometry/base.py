@@ -29,6 +29,7 @@ class OverlapRules:
     pixel_offset: float
     single_precision: bool
     obb_overlap: str
+    boundary_ratio: float
     sigmas: tuple[float, ...]
     equal_sigmas: bool
     keypoint_scale: str

@@ -203,7 +203,7 @@ class _Samples:
     def _missing_key(self, at: int, key: str) -> InputError:
         keys = [name for name, value in self.samples[at].items() if value is not None]
         advice = _ORDER if key == "scores" else ""
-        iou_types = {get_geometry(iou_type).key: iou_type for iou_type in GEOMETRIES}
+        iou_types = {get_geometry(iou_type).key: iou_type for iou_type in reversed(GEOMETRIES)}
         for other in iou_types:
             if other in keys and other != key and key in iou_types:
                 advice = suggest(f" To score its {other}, pass {{}}.", iou_type=iou_types[other])

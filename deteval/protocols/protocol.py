@@ -8,7 +8,8 @@ from typing import Any, Literal, NamedTuple, Self, get_args, get_origin
 import numpy as np
 
 from deteval._utils.arrays import as_floats, json_number
-from deteval.choices import BenchmarkName, Interpolation, IouType, MeansName
+from deteval._utils.params import check_fraction
+from deteval.choices import BOUNDARY_RATIO, BenchmarkName, Interpolation, IouType, MeansName
 from deteval.data import GroundTruth
 from deteval.errors import InputError, short_repr, suggest
 from deteval.geometry import GEOMETRIES, get_geometry
@@ -42,15 +43,17 @@ class Protocol(OverlapRules):
     ----------
     name : str, default "coco"
         Used in messages and results. It decides nothing.
-    iou_type : {"bbox", "segm", "keypoints", "obb", "box3d"}, default "bbox"
-        The geometry that is compared: boxes, masks, poses, oriented boxes and polygons, or 3-D
-        boxes.
+    iou_type : {"bbox", "segm", "keypoints", "obb", "box3d", "boundary"}, default "bbox"
+        The geometry that is compared: boxes, masks, poses, oriented boxes and polygons, 3-D
+        boxes, or the boundaries of masks.
     pixel_offset : float, default 0
         Added to every box's width and height. The VOC devkit adds 1.
     single_precision : bool, default False
         Whether overlaps and thresholds are rounded to float32, as in Ultralytics.
     obb_overlap : {"polygon", "probiou"}, default "polygon"
         Whether oriented boxes overlap by their exact IoU, or as Gaussians.
+    boundary_ratio : float, default 0.02
+        The depth of a mask's rim under "boundary", as a share of the image's diagonal.
     sigmas : sequence of float, optional
         The tolerance of each keypoint. By default COCO's, for its 17 keypoints.
     equal_sigmas : bool, default False
@@ -117,6 +120,7 @@ class Protocol(OverlapRules):
     pixel_offset: float = 0.0
     single_precision: bool = False
     obb_overlap: Literal["polygon", "probiou"] = "polygon"
+    boundary_ratio: float = BOUNDARY_RATIO
     sigmas: tuple[float, ...] = ()
     equal_sigmas: bool = False
     keypoint_scale: Literal["area", "box"] = "area"
@@ -334,6 +338,7 @@ def _area_ranges(given: Any, _: str) -> tuple[AreaRange, ...]:
 _CHECKS: dict[object, Callable[[Any, str], Any]] = {
     bool: _boolean,
     float: _not_negative,
+    "boundary_ratio": check_fraction,
     "score_floor": _finite_or_none,
     "sigmas": _sigmas,
     "iou_thresholds": _thresholds,

@@ -29,3 +29,11 @@ def rasterise(
     sizes: OffsetArray,
     stops: OffsetArray,
 ) -> bytes: ...
+def rims(
+    text: NDArray[np.uint8],
+    starts: OffsetArray,
+    stops: OffsetArray,
+    sizes: OffsetArray,
+    depths: OffsetArray,
+    rim_stops: OffsetArray,
+) -> bytes: ...

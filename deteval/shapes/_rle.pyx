@@ -1,7 +1,7 @@
 # cython: language_level=3, boundscheck=False, wraparound=False, initializedcheck=False
 # cython: cdivision=True, auto_pickle=False
 # distutils: language = c++
-"""Masks as COCO's compressed run lengths: measuring, intersecting, and making them.
+"""Masks as COCO's compressed run lengths: measuring, intersecting, making them, and their rims.
 
 Runs go down each column in turn, starting with background. In the text a run is written in groups
 of five bits, and from the fourth on as its difference from the run two places earlier.
@@ -285,3 +285,77 @@ def rasterise(
             write_runs(runs.data(), n_runs + (runs[n_runs] > 0), text)
             stops[row] = text.size()
     return (<char*>text.data())[:text.size()]
+
+
+cdef int keep_shared(vector[Span]& spans, int64_t shift, vector[Span]& room) except -1 nogil:
+    """Keep the pixels that have another of the spans' pixels `shift` places further on."""
+    cdef size_t here = 0, there = 0
+    cdef int64_t start, stop
+    room.clear()
+    while there < spans.size() and here < spans.size():
+        start = max(spans[here].first, spans[there].first - shift)
+        stop = min(spans[here].second, spans[there].second - shift)
+        if start < stop:
+            room.push_back(Span(start, stop))
+        if spans[here].second == stop:
+            here += 1
+        else:
+            there += 1
+    spans.swap(room)
+    return 0
+
+
+def rims(
+    const uint8_t[::1] text, const int64_t[::1] starts, const int64_t[::1] stops,
+    const int64_t[:, ::1] sizes, const int64_t[::1] depths, int64_t[::1] rim_stops,
+):
+    """The text of each sound mask without its core, end to end; `rim_stops` gets where each ends.
+
+    A pixel is core if the square that reaches `depth` pixels to each side lies wholly in the mask.
+    """
+    cdef vector[uint8_t] written
+    cdef vector[int64_t] buffer, flips
+    cdef vector[Span] whole, core, room
+    cdef Py_ssize_t row, run, count, at
+    cdef int64_t height, depth, start, stop, width, step, centre
+    cdef Span span
+    with nogil:
+        for row in range(starts.shape[0]):
+            height, depth = sizes[row, 0], depths[row]
+            count = decode(
+                &text[starts[row]], stops[row] - starts[row], height * sizes[row, 1], buffer
+            )
+            whole.clear()
+            for run in range(1, count, 2):
+                if whole.size() and whole.back().second == buffer[run - 1]:
+                    whole[whole.size() - 1].second = buffer[run]
+                elif buffer[run] > buffer[run - 1]:
+                    whole.push_back(Span(buffer[run - 1], buffer[run]))
+            core.clear()
+            for span in whole:  # down each column, and then across them by doubling
+                start = span.first
+                while span.second - start > 2 * depth:
+                    stop = min(span.second, start - start % height + height)
+                    if stop - start > 2 * depth:
+                        core.push_back(Span(start + depth, stop - depth))
+                    start = stop
+            width = 1
+            while width < 2 * depth + 1 and core.size():
+                step = min(width, 2 * depth + 1 - width)
+                keep_shared(core, step * height, room)
+                width += step
+            flips.assign(<size_t>1, <int64_t>0)
+            at, centre = 0, depth * height
+            for span in whole:  # the core never touches a span's ends
+                flips.push_back(span.first)
+                while at < <Py_ssize_t>core.size() and core[at].first + centre < span.second:
+                    flips.push_back(core[at].first + centre)
+                    flips.push_back(core[at].second + centre)
+                    at += 1
+                flips.push_back(span.second)
+            flips.push_back(height * sizes[row, 1])
+            for at in range(<Py_ssize_t>flips.size() - 1):
+                flips[at] = flips[at + 1] - flips[at]
+            write_runs(flips.data(), flips.size() - 1, written)
+            rim_stops[row] = written.size()
+    return (<char*>written.data())[:written.size()]

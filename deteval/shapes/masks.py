@@ -141,6 +141,14 @@ class Masks(Shapes):
         )  # fmt: skip
         return shared
 
+    def rims(self, ratio: float) -> Self:
+        """The pixels within `ratio` of the image's diagonal from each outline, inside it."""
+        diagonals = np.sqrt((self.sizes**2).sum(axis=1))
+        depths = np.rint(ratio * diagonals).clip(1, 2 * MAX_SIDE).astype(np.int64)
+        stops = np.empty(len(self), np.int64)
+        text = _rle.rims(self.text, self.starts, self.stops, self.sizes, depths, stops)
+        return self.from_text(text, np.diff(stops, prepend=0), self.sizes)
+
     def counts(self, row: int) -> str:
         return self.text[self.starts[row] : self.stops[row]].tobytes().decode("latin-1")
 

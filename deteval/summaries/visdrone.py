@@ -123,7 +123,9 @@ class VisDrone(Scorer):
     def _n_objects(self, copies: IndexArray) -> FloatArray:
         """Those that are marked to be ignored count too, though they cannot be found."""
         truth = self.truth
-        return np.bincount(truth.label, copies[truth.image], len(truth.classes)).clip(1) * 1.0
+        return (
+            np.bincount(truth.label, copies[truth.image], len(truth.classes)).clip(1).astype(float)
+        )
 
     def _ap(self, copies: IndexArray) -> FloatArray:
         """Of shape (class, IoU)."""
@@ -137,7 +139,8 @@ class VisDrone(Scorer):
 
     def _weights(self, copies: IndexArray) -> FloatArray:
         label, image = self._cells
-        return np.bincount(label, copies[image], len(self.truth.classes)) * _is_scored(self.truth)
+        counts = np.bincount(label, copies[image], len(self.truth.classes))
+        return np.where(_is_scored(self.truth), counts, 0.0)
 
     def _mean(self, by_class: FloatArray, copies: IndexArray) -> FloatArray:
         weights = self._weights(copies)

@@ -29,6 +29,7 @@ SAMPLES = {
     "keypoints": lambda x: np.c_[np.linspace(x, x + 20, 17), np.linspace(0, 20, 17), [2] * 17],
     "obb": lambda x: [x, 0, x + 20, 0, x + 20, 20, x, 20],
     "box3d": lambda x: [x + 10, 10, 0, 20, 20, 5, 0],
+    "boundary": mask,
 }
 each_geometry = pytest.mark.parametrize("iou_type", GEOMETRIES)
 

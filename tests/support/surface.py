@@ -135,6 +135,8 @@ def json_of_each_command():
             "compare": [gt, dt, other, "--resamples", 50],
             "report": [gt, dt, "-o", f"{scratch}/report.html"],
             "convert": [gt, f"{scratch}/gt.csv", "--to", "csv"],
+            "panoptic": [FIXTURES / "segmentation" / f"{side}.json" for side in ("gt", "dt")],
+            "semantic": [FIXTURES / "segmentation" / f"{side}_labels" for side in ("gt", "dt")],
             "classify": [FIXTURES / "classification" / "animals.csv"],
             "profile": [
                 FIXTURES / "cost" / "tiny.onnx",

@@ -11,6 +11,7 @@ from deteval.classification import ClassificationResult
 from deteval.classification.counts import Normalise, Tally, normalised
 from deteval.report.chart_style import INK, SEQUENTIAL, distinct_labels, finish, new_axes
 from deteval.report.plots.models import checked_result
+from deteval.semantic import SemanticResult
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -19,7 +20,7 @@ _SHARES = {"truth": "each true class", "prediction": "each predicted class", "al
 
 
 def confusion_matrix(
-    result: ClassificationResult,
+    result: ClassificationResult | SemanticResult,
     ax: Axes | None = None,
     *,
     normalise: Normalise | None = None,
@@ -29,8 +30,9 @@ def confusion_matrix(
 
     Parameters
     ----------
-    result : ClassificationResult
-        The result of :func:`deteval.classification.evaluate`.
+    result : ClassificationResult or SemanticResult
+        The result of :func:`deteval.classification.evaluate`, or of
+        :func:`deteval.semantic.evaluate`, whose samples are pixels.
     ax : matplotlib.axes.Axes, optional
         The axes to draw on. By default a new figure is created, independent of pyplot.
     normalise : {"truth", "prediction", "all"}, optional
@@ -45,7 +47,9 @@ def confusion_matrix(
     matplotlib.axes.Axes
         The axes that were drawn on.
     """
-    matrix = checked_result(result, ClassificationResult).confusion_matrix()
+    if not isinstance(result, SemanticResult):
+        checked_result(result, ClassificationResult)
+    matrix = result.confusion_matrix()
     classes, most = result.classes, check_count(most, "most")
     names, title = distinct_labels(classes, 24), "Confusion matrix"
     if len(names) > most:

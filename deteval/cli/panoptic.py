@@ -1,0 +1,39 @@
+"""``deteval panoptic``: PQ, SQ and RQ."""
+
+from __future__ import annotations
+
+import argparse
+
+from deteval.cli.options import add_boundary_ratio
+from deteval.cli.output import protect_inputs
+from deteval.cli.segmentation import add_output_options, print_result
+from deteval.panoptic import evaluate
+
+EXAMPLES = """\
+  deteval panoptic panoptic_val2017.json predictions.json --per-class
+  deteval panoptic gt.json dt.json --dt-folder masks --boundary --json -"""
+_KEYWORDS = ("gt_folder", "dt_folder", "boundary", "boundary_ratio", "strict", "threads")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("gt", metavar="GT", help="the ground truth, as COCO's panoptic JSON")
+    parser.add_argument("dt", metavar="DT", help="the predictions, likewise")
+    reading = parser.add_argument_group("reading")
+    for side in ("gt", "dt"):
+        reading.add_argument(
+            f"--{side}-folder",
+            metavar="DIR",
+            help=f"the PNGs; default: {side.upper()} without .json",
+        )
+    rules = parser.add_argument_group("rules")
+    rules.add_argument("--boundary", action="store_true", help="give boundary PQ")
+    add_boundary_ratio(rules)
+    add_output_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    inputs = [arguments.gt, arguments.dt, arguments.gt_folder, arguments.dt_folder]
+    inputs += [path.removesuffix(".json") for path in inputs[:2]]
+    protect_inputs(inputs, [arguments.json, arguments.csv])
+    keywords = {name: getattr(arguments, name) for name in _KEYWORDS}
+    return print_result(evaluate(arguments.gt, arguments.dt, **keywords), arguments, "PQ")

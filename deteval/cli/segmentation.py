@@ -1,0 +1,36 @@
+"""The output that `panoptic` and `semantic` share."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Iterable
+
+from deteval.cli.options import add_running_options
+from deteval.cli.output import add_json_option, emit_csv, write_output
+from deteval.display.blocks import Table, as_lines
+from deteval.label_maps.result import SegmentationResult, cell
+
+
+def add_output_options(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
+    output = parser.add_argument_group("output")
+    output.add_argument("--per-class", action="store_true", help="add a table of the classes")
+    add_json_option(output)
+    output.add_argument("--csv", metavar="FILE", help="write the table of classes; - prints it")
+    add_running_options(parser)
+    return output
+
+
+def print_result(
+    result: SegmentationResult, arguments: argparse.Namespace, key: str, more: Iterable[str] = ()
+) -> int:
+    """Only the classes whose `key` is defined get a printed row."""
+    lines, classes = str(result).splitlines(), result.per_class()
+    if arguments.per_class and classes:
+        rows = [list(map(cell, row.values())) for row in classes if row[key] is not None]
+        lines += ["", *as_lines([Table([list(classes[0]), *rows], (1,))])]
+        if absent := len(classes) - len(rows):
+            lines.append(f"{absent:,} more are in neither side, and are left out of the means.")
+    if arguments.csv:
+        emit_csv(arguments.csv, classes)
+    write_output(arguments.json, result.to_dict, [] if arguments.csv == "-" else [*lines, *more])
+    return 0

@@ -1,0 +1,56 @@
+"""``deteval semantic``: mIoU and its relatives."""
+
+from __future__ import annotations
+
+import argparse
+
+from deteval.cli.output import protect_inputs
+from deteval.cli.segmentation import add_output_options, print_result
+from deteval.semantic import evaluate
+
+EXAMPLES = """\
+  deteval semantic labels/ predictions/ --names classes.txt --per-class
+  deteval semantic annotations/validation predictions/ --names 150 --reduce-zero-label
+  deteval semantic masks/ predictions/ --ignore none --plots plots"""
+_KEYWORDS = ("names", "ignore", "reduce_zero_label", "strict", "threads")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("gt", metavar="GT", help="a folder of grey or palette PNGs")
+    parser.add_argument("dt", metavar="DT", help="the predictions, under the same names")
+    reading = parser.add_argument_group("reading")
+    reading.add_argument(
+        "--names", type=lambda text: int(text) if text.isdecimal() else text, metavar="FILE|N",
+        help="the classes' names, one per line, or their number; default: the labels that occur",
+    )  # fmt: skip
+    reading.add_argument(
+        "--ignore", type=label_or_none, default=255, metavar="N|none",
+        help="the true label that is left out; default: 255",
+    )  # fmt: skip
+    reading.add_argument(
+        "--reduce-zero-label", action="store_true",
+        help="as for ADE20K: leave out true label 0, and lower the others by 1",
+    )  # fmt: skip
+    add_output_options(parser).add_argument(
+        "--plots", metavar="DIR", help="draw the confusion matrix as a PNG file"
+    )
+
+
+def label_or_none(text: str) -> int | None:
+    return None if text.lower() == "none" else int(text)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    inputs = [
+        arguments.gt,
+        arguments.dt,
+        arguments.names if isinstance(arguments.names, str) else None,
+    ]
+    protect_inputs(inputs, [arguments.json, arguments.csv])
+    keywords = {name: getattr(arguments, name) for name in _KEYWORDS}
+    result, more = evaluate(arguments.gt, arguments.dt, **keywords), []
+    if arguments.plots:
+        from deteval.cli.plots import write_semantic_plots
+
+        more = ["", write_semantic_plots(arguments.plots, result, filter(None, inputs))]
+    return print_result(result, arguments, "IoU", more)

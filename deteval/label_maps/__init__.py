@@ -1,0 +1,1 @@
+"""What panoptic and semantic segmentation share: images in which each pixel is a number."""

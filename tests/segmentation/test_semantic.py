@@ -1,0 +1,184 @@
+import json
+import pickle
+import struct
+import zlib
+
+import numpy as np
+import pytest
+from PIL import Image
+from sklearn import metrics
+from support.label_maps import patches
+
+import deteval
+from deteval import semantic
+
+LABELS = np.array([[0, 1, 2], [3, 3, 1]], np.uint8)
+
+
+@pytest.fixture
+def folders(tmp_path):
+    """Write images into gt/ and dt/, by name."""
+
+    def write(truth, found):
+        for side, images in (("gt", truth), ("dt", found)):
+            for name, image in images.items():
+                (path := tmp_path / side / name).parent.mkdir(parents=True, exist_ok=True)
+                (image if isinstance(image, Image.Image) else Image.fromarray(image)).save(path)
+        return tmp_path / "gt", tmp_path / "dt"
+
+    return write
+
+
+def png(width, height, depth, rows):
+    """A grey PNG, written by hand."""
+
+    def chunk(kind, content):
+        return (
+            struct.pack(">I", len(content))
+            + kind
+            + content
+            + struct.pack(">I", zlib.crc32(kind + content))
+        )
+
+    header = chunk(b"IHDR", struct.pack(">IIBBBBB", width, height, depth, 0, 0, 0, 0))
+    return b"\x89PNG\r\n\x1a\n" + header + chunk(b"IDAT", zlib.compress(rows)) + chunk(b"IEND", b"")
+
+
+@pytest.mark.parametrize("named", [False, True])
+def test_the_public_sample(data, cli, named):
+    folder = data / "semantic_coco_2"
+    expected = json.loads((folder / "expected.json").read_text())["metrics"]
+    flags = ["--names", folder / "names.txt"] * named
+    shown = cli("semantic", folder / "gt", folder / "dt", *flags, "--strict", "--json", "-").json
+    by_class = {
+        f"class/{row['id']}/IoU": row["IoU"] for row in shown["classes"] if row["IoU"] is not None
+    }
+    ours = (
+        shown["metrics"] | by_class | {"pixels": shown["pixels"], "classes_in_mean": len(by_class)}
+    )
+    assert ours == pytest.approx(expected, abs=1e-9)
+
+
+@pytest.mark.filterwarnings("ignore:y_pred contains classes", "ignore:.label-offset")
+@pytest.mark.parametrize("ignore", [255, -100])
+@pytest.mark.parametrize("lowered", [False, True])
+def test_random_scenes_agree_with_scikit_learn(ignore, lowered):
+    rng = np.random.default_rng(0)
+    truth = np.array([patches(rng, [1, 0, 2, 3, 700, ignore]) for _ in range(6)])
+    found = np.array([patches(rng, [0, 1, 2, 5, 700]) for _ in range(6)])
+    kept = (truth != ignore) & ~(lowered & (truth == 0))
+    pooled = truth[kept] - lowered, found[kept]
+    settings = {"ignore": ignore, "reduce_zero_label": lowered}
+    result = semantic.evaluate(truth, found, **settings)
+    assert list(result.metrics.values())[:5] == pytest.approx([
+        metrics.jaccard_score(*pooled, average="macro"),
+        metrics.jaccard_score(*pooled, average="weighted"),
+        metrics.accuracy_score(*pooled), metrics.balanced_accuracy_score(*pooled),
+        metrics.f1_score(*pooled, average="macro"),
+    ], abs=1e-12)  # fmt: skip
+    assert (result.confusion_matrix() == metrics.confusion_matrix(*pooled)).all()
+    first, second = semantic.Evaluator(**settings), semantic.Evaluator(**settings)
+    first.update(found[:2, None].astype(np.float32), truth[:2])
+    second.update(dict(reversed(list(enumerate(found[2:])))), dict(enumerate(truth[2:])))
+    assert first.merge(pickle.loads(pickle.dumps(second))).compute().to_dict() == result.to_dict()
+
+
+def test_its_state_does_not_grow():
+    evaluator, sizes = semantic.Evaluator(names=4), []
+    for count in (300, 3000):
+        evaluator.update([LABELS] * count, [LABELS] * count)
+        sizes.append(len(pickle.dumps(evaluator)))
+    assert sizes[0] == sizes[1]
+
+
+def test_a_prediction_that_is_no_class_counts_as_missed():
+    with pytest.warns(deteval.InputWarning, match="no-class-predicted"):
+        result = semantic.evaluate([[0, 0, 1, 1]], [[0, 255, 1, 1]])
+    assert (result.labels, result.metrics["mIoU"]) == ((0, 1), (1 / 2 + 1) / 2)
+
+
+def test_every_way_to_store_a_label_gives_its_number(folders):
+    palette = Image.fromarray(LABELS)
+    palette.putpalette([9, 200, 7, 255, 0, 0, 0, 0, 0, 3, 3, 3])
+    grey = Image.fromarray(LABELS)
+    stored = [palette, LABELS.astype(np.uint16), grey.convert("RGB"), grey.convert("LA"), LABELS]
+    gt, dt = folders(
+        {f"city/{at}.png": image for at, image in enumerate(stored)},
+        {f"{at}.PNG": LABELS for at in range(5)},
+    )
+    (gt / "city/4.png").write_bytes(png(3, 2, 2, bytes([0, 0b00011000, 0, 0b11110100])))
+    result = semantic.evaluate(gt, dt, strict=True)
+    assert (result.confusion_matrix() == 5 * np.diag([1, 2, 1, 2])).all()
+    assert (
+        semantic.evaluate(
+            *(side / "a.png" for side in folders({"a.png": LABELS > 1}, {"a.png": LABELS // 2}))
+        ).metrics["mIoU"]
+        == 1
+    )
+
+
+@pytest.mark.parametrize(
+    ("found", "flags", "said"),
+    [
+        ({"a.png": np.dstack([LABELS, LABELS, LABELS + 1])}, [], "a.png is a colour image"),
+        ({"a.png": LABELS.T.copy()}, [], "is 3 by 2 pixels, but"),
+        ({"b.png": LABELS}, [], "a.png has no prediction of the same name"),
+        ({"a.jpg": LABELS}, [], "holds no PNG files"),
+        ({"a.png": LABELS}, ["--names", 3], "has the label 3, which is not among [0, 1, 2]"),
+        ({"a.png": LABELS + 1}, ["--names", 4], "has the label 4"),
+    ],
+)
+def test_bad_files_get_one_message(folders, cli, found, flags, said):
+    run = cli("semantic", *folders({"a.png": LABELS}, found), *flags)
+    assert (run.status, run.err.count("\n"), said in run.err) == (2, 1, True), run.err
+
+
+@pytest.mark.parametrize(
+    ("content", "said"),
+    [
+        (png(100_000, 100_000, 8, b""), "past the limit"),
+        (png(3, 2, 8, b"\0\1")[:-20], "cannot be read"),
+        (b"", "cannot be read"),
+    ],
+)
+def test_an_oversized_or_damaged_png_is_refused(folders, content, said):
+    gt, dt = folders({"a.png": LABELS}, {"a.png": LABELS})
+    (dt / "a.png").write_bytes(content)
+    with pytest.raises(deteval.InputError, match=said):
+        semantic.evaluate(gt, dt)
+
+
+def test_usual_mistakes_get_a_warning(folders, cli):
+    paths = folders(
+        {"a.png": (LABELS > 1) * np.uint8(255)},
+        {"a.png": (LABELS > 2) * np.uint8(255), "b.png": LABELS},
+    )
+    run = cli("semantic", *paths)
+    assert ("[binary-masks]" in run.err, "b.png has no ground truth" in run.err) == (True, True)
+    assert (
+        cli("semantic", *paths, "--ignore", "none", "--json", "-").json["metrics"]["mIoU"]
+        == (3 / 4 + 2 / 3) / 2
+    )
+    with pytest.warns(deteval.InputWarning, match="reduce_zero_label=True"):
+        semantic.evaluate(LABELS + 1, LABELS)
+
+
+@pytest.mark.parametrize(
+    "found",
+    [np.random.default_rng(0).random((1, 4, 2, 3)), np.zeros((1, 4, 2, 3), int), [LABELS] * 2],
+)
+def test_a_refused_batch_adds_nothing(found):
+    evaluator = semantic.Evaluator()
+    with pytest.raises(deteval.InputError):
+        evaluator.update(found, [LABELS])
+    assert evaluator.compute().n_images == 0
+
+
+@pytest.mark.slow
+def test_tables_and_the_plot(folders, cli, tmp_path):
+    paths = folders({"a.png": LABELS}, {"a.png": LABELS[::-1].copy()})
+    (tmp_path / "names.txt").write_text("=road\ncar\nsky\ntree\nboat\n")
+    words = ("semantic", *paths, "--names", tmp_path / "names.txt")
+    assert "1 more are in neither side" in cli(*words, "--per-class", "--plots", tmp_path / "p").out
+    assert (tmp_path / "p" / "confusion_matrix.png").exists()
+    assert cli(*words, "--csv", "-").out.splitlines()[1].startswith("0,'=road,1,0,1,1,0")
