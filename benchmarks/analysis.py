@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Time compare, diagnose and report in runs of `deteval eval`: whole processes, taken in turn.
+"""Time the commands that follow a score, in runs of `deteval eval`: whole processes, taken in turn.
 
 usage: analysis.py WORKLOAD_DIR [--only NAME...] [--runs 3]
 
@@ -41,6 +41,9 @@ COMMANDS = {
     "eval": "eval {gt} {a}",
     "interval": f"eval {{gt}} {{a}} --resamples {RESAMPLES}",
     "compare": f"compare {{gt}} {{a}} {{b}} --resamples {RESAMPLES}",
+    "ten_models": "compare {gt} " + " ".join(f"{{model{at}}}" for at in range(10)),
+    "tune": "tune {gt} {a}",
+    "audit": "audit {gt} {a}",
     "diagnose": "diagnose {gt} {a}",
     "report": "report {gt} {a} -o {page}",
     "report_pictures": "report {gt} {a} --images {pictures} -o {page}",
@@ -55,6 +58,9 @@ def prepare(workload: Path, scratch: Path) -> dict[str, Path]:
     changes = zip(found, rng.random(len(found)), rng.uniform(0.9, 1, len(found)), strict=True)
     kept = [each | {"score": each["score"] * by} for each, luck, by in changes if luck < 0.9]
     paths["b"].write_text(json.dumps(kept))
+    for at in range(10):
+        paths[f"model{at}"] = scratch / f"model{at}.json"
+        paths[f"model{at}"].write_text(json.dumps(kept[at:]))
     for at in range(250):
         Image.fromarray(rng.integers(0, 256, (480, 640, 3), np.uint8)).save(scratch / f"{at}.jpg")
     paths["pictures"].mkdir()

@@ -25,16 +25,20 @@ if TYPE_CHECKING:
     from deteval.analysis.comparison import compare
     from deteval.analysis.diagnosis import diagnose
     from deteval.analysis.explanation import explain
+    from deteval.analysis.leaderboard import leaderboard
     from deteval.analysis.score_thresholds import thresholds
     from deteval.data.annotations import Detections, GroundTruth
     from deteval.errors import InputError, InputWarning
     from deteval.evaluation import evaluate
     from deteval.evaluator import Evaluator
+    from deteval.label_errors.audit import audit
     from deteval.protocols import Protocol
     from deteval.reading import read
     from deteval.report.page import write_report
     from deteval.result import DetectionResult
     from deteval.saving import load
+    from deteval.tuning.applying import apply
+    from deteval.tuning.tuning import tune
     from deteval.writing import write
 
 __all__ = [
@@ -47,6 +51,8 @@ __all__ = [
     "Protocol",
     "__version__",
     "aggregate",
+    "apply",
+    "audit",
     "classification",
     "compare",
     "compat",
@@ -57,6 +63,7 @@ __all__ = [
     "evaluate",
     "explain",
     "intervals",
+    "leaderboard",
     "load",
     "matching",
     "panoptic",
@@ -65,6 +72,7 @@ __all__ = [
     "read",
     "semantic",
     "thresholds",
+    "tune",
     "write",
     "write_report",
 ]
@@ -79,14 +87,18 @@ _HOMES = {
     "InputError": "errors",
     "InputWarning": "errors",
     "Protocol": "protocols",
+    "apply": "tuning.applying",
+    "audit": "label_errors.audit",
     "compare": "analysis.comparison",
     "diagnose": "analysis.diagnosis",
     "evaluate": "evaluation",
     "explain": "analysis.explanation",
     "intervals": "analysis.bootstrap",
+    "leaderboard": "analysis.leaderboard",
     "load": "saving",
     "read": "reading",
     "thresholds": "analysis.score_thresholds",
+    "tune": "tuning.tuning",
     "write": "writing",
     "write_report": "report.page",
 }

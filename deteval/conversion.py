@@ -13,9 +13,9 @@ from deteval.align.coordinates import from_model_input, in_pixels
 from deteval.align.sizes import find_sizes, unknown_size
 from deteval.choices import Coordinates, ShapeKind
 from deteval.data import Annotations, Detections, GroundTruth, used_ids
-from deteval.data.invalid_rows import InvalidRowsError, stop_at
+from deteval.data.invalid_rows import refusing_invalid_rows, stop_at
 from deteval.data.regions import region_flags
-from deteval.errors import InputError, Log, pluralize, suggest
+from deteval.errors import Log, pluralize, suggest
 from deteval.formats import get_format
 from deteval.formats.base import Writer
 from deteval.formats.options import ReadOptions
@@ -36,13 +36,10 @@ def fit_to_format(
     """Valid rows in the coordinates that the format holds, with a warning for each loss."""
     writer = cast(Writer, get_format(name).writer)
     rows = _in_coordinates(rows, name, writer.coordinates, options, nearby, log)
-    try:
+    with refusing_invalid_rows():
         rows, usual_areas = _with_checked_shapes(rows, log)
         for invalid in invalid_numbers(rows):
             stop_at(rows, invalid.flagged, invalid.code, invalid.describe, invalid.advice)
-    except InvalidRowsError as error:
-        message = f"{error.invalid.message()} Correct or remove it."
-        raise InputError(message, error.invalid.code) from None
     keeps_shapes = rows.shapes is not None and _kind_of_shapes(rows) in writer.holds
     usual_areas = usual_areas if keeps_shapes else box_areas(rows.boxes)
     for feature, count, noun, what in _features(rows, usual_areas):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import typing
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Unpack
@@ -16,9 +17,9 @@ from deteval.choices import IouType, ProtocolName
 from deteval.curves.classes import score_classes
 from deteval.data import Annotations, Classes, Detections, GroundTruth, Id
 from deteval.diagnostics import review
-from deteval.errors import Log, emit_warnings
+from deteval.errors import InputWarning, Log, emit_warnings
 from deteval.formats.options import ReadOptions
-from deteval.loading import load_pair
+from deteval.loading import load_pair, read_if_settled
 from deteval.matching.matcher import match_joined
 from deteval.matching.selection import labels_of
 from deteval.matching.table import MatchTable
@@ -163,6 +164,23 @@ def evaluate(
         result = score_aligned(truth, detections, chosen, drop_invalid, log, classes)
     emit_warnings(result.warnings, strict=strict)
     return result
+
+
+def evaluate_several(
+    gt: Any,
+    models: Sequence[Any],
+    protocol: str | Protocol,
+    iou_type: IouType | None,
+    **options: Unpack[Options],
+) -> list[DetectionResult]:
+    """Score each model, on ground truth that is read once. No warning is emitted."""
+    rules, given = resolve_protocol(protocol, iou_type, rules=options.get("rules")), options.copy()
+    with parallel.using(options.get("threads")), warnings.catch_warnings():
+        warnings.simplefilter("ignore", InputWarning)
+        truth = read_if_settled(gt, rules.iou_type, options, options.get("drop_invalid", False))
+        if isinstance(truth, GroundTruth):
+            given["gt_box_format"] = None  # the reader has applied it
+        return [evaluate(truth, dt, protocol, iou_type, **given) for dt in models]
 
 
 def score_aligned(

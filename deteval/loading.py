@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any, Literal, NamedTuple, cast
 
@@ -13,7 +13,7 @@ from deteval._utils.files import hold_if_pipe, is_pipe
 from deteval.align import align
 from deteval.data import Detections, GroundTruth
 from deteval.diagnostics.trial import Trial, far_more
-from deteval.errors import Hint, InputError, Log, Message
+from deteval.errors import Finding, Hint, InputError, Log, Message
 from deteval.formats.detect import read_pair, read_source
 from deteval.formats.options import ReadOptions, SourceOptions
 
@@ -48,7 +48,7 @@ def load_pair(
             return error
 
     def outcomes(chosen: tuple[Hint, ...], loaded: Aligned | InputError) -> Iterator[_Outcome]:
-        if choices := _open_choices(loaded):
+        if choices := _open_choices(_said(loaded)):
             for hint in choices:
                 if hint.option not in dict(chosen):
                     yield from outcomes((*chosen, hint), load((*chosen, hint)))
@@ -56,7 +56,7 @@ def load_pair(
             yield _Outcome(_count_found(*loaded[:2]), chosen, loaded)
 
     first = load(())
-    if _open_choices(first):
+    if _open_choices(_said(first)):
         tried = sorted(outcomes((), first), key=lambda outcome: -outcome.n_found)
         if len(tried) > 1 and far_more(tried[0].n_found, tried[1].n_found):
             n_found, chosen, (truth, detections, log) = tried[0]
@@ -71,6 +71,18 @@ def load_pair(
     return first
 
 
+def read_if_settled(gt: Any, iou_type: str, options: ReadOptions, drop_invalid: bool) -> Any:
+    """The ground truth's rows or, if detections must settle its layout, the source itself."""
+    gt = hold_if_pipe(gt)
+    try:
+        truth = read_source(gt, SourceOptions.of("gt", iou_type, options, drop_invalid))
+    except InputError as error:
+        if _open_choices([error]):
+            return gt
+        raise
+    return gt if _open_choices(truth.metadata.findings) else truth
+
+
 def hold_pipes(gt: Any, dt: Any) -> tuple[Any, Any]:
     """The inputs in a form that can be read again. One program may be writing both pipes."""
     if not is_pipe(gt) or not is_pipe(dt):
@@ -78,9 +90,12 @@ def hold_pipes(gt: Any, dt: Any) -> tuple[Any, Any]:
     return parallel.run_both(partial(hold_if_pipe, gt), partial(hold_if_pipe, dt))
 
 
-def _open_choices(loaded: Aligned | InputError) -> list[Hint]:
+def _said(loaded: Aligned | InputError) -> Sequence[Finding | InputError]:
+    return [loaded] if isinstance(loaded, InputError) else loaded[2].findings
+
+
+def _open_choices(said: Sequence[Finding | InputError]) -> list[Hint]:
     """The options that a reader has asked the user to choose between."""
-    said: list[Any] = [loaded] if isinstance(loaded, InputError) else loaded[2].findings
     doubt = next((one for one in said if one.code in ("ambiguous-layout", "assumed-layout")), None)
     return (
         [hint for hint in doubt.hints if hint.option in ReadOptions.__annotations__]

@@ -4,6 +4,7 @@ from deteval.report.plots.ap import class_ap, map_by_iou
 from deteval.report.plots.confusion import confusion_matrix
 from deteval.report.plots.curves import precision_recall, roc
 from deteval.report.plots.diagnosis import detection_confusion, error_costs, reliability
+from deteval.report.plots.leaderboard import standings
 from deteval.report.plots.thresholds import f1_by_score
 
 __all__ = [
@@ -16,4 +17,5 @@ __all__ = [
     "precision_recall",
     "reliability",
     "roc",
+    "standings",
 ]

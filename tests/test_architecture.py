@@ -20,6 +20,7 @@ MODULES = {
     if path.suffix in (".py", ".pyi")
 }
 RESULTS = ("DetectionResult", "Diagnosis", "Comparison", "SegmentationResult")
+RESULTS += ("Leaderboard", "Tuning", "Audit")
 TREES = {module: ast.parse(path.read_text()) for module, path in MODULES.items()}
 
 

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import os
 
+import numpy as np
+
 from deteval.align.choosing import chosen_classes
 from deteval.align.classes import join_classes
 from deteval.align.completion import complete_detections, complete_truth
 from deteval.align.coordinates import same_coordinates
 from deteval.align.images import join_images
 from deteval.align.positions import pair_by_position
-from deteval.data import Detections, GroundTruth
+from deteval.data import Detections, GroundTruth, Id
 from deteval.data.regions import for_every_class
 from deteval.errors import Log
 from deteval.formats.options import ReadOptions
@@ -37,8 +39,9 @@ def align(
     truth, all_images = complete_truth(truth, options, log)
     truth, detections, images_by = join_images(truth, detections, all_images, options, log)
     truth, detections = same_coordinates(truth, detections, options, log)
-    detections = complete_detections(detections, truth, options, log)
+    as_given, detections = detections, complete_detections(detections, truth, options, log)
     truth, detections, classes_by = join_classes(truth, detections, log, options.get("class_map"))
+    detections = detections.with_metadata(joined_classes=_joined_classes(as_given, detections))
     if from_files:
         images_by, classes_by = (
             "name" if by == "id" and table.ids and not str(table.ids[0]).isdigit() else by
@@ -55,3 +58,11 @@ def align(
     if folder := options.get("images"):  # for pictures of the result
         truth = truth.with_metadata(image_folders=(os.path.abspath(folder),))
     return truth, detections, log
+
+
+def _joined_classes(given: Detections, joined: Detections) -> tuple[tuple[Id, Id], ...]:
+    """Both have the same rows, on their own tables of classes."""
+    labels = np.full(len(given.classes), -1, np.int32)
+    labels[given.label] = joined.label
+    pairs = zip(given.classes.ids, labels.tolist(), strict=True)
+    return tuple((own, joined.classes.ids[label]) for own, label in pairs if label >= 0)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from numbers import Real
 from typing import Any
@@ -370,16 +371,20 @@ def compare(
 def _headline_difference(
     a: DetectionResult, b: DetectionResult, images: Images, settings: Resampling
 ) -> Difference:
-    (name, before, lower_is_better), (other, after, _) = a.headline, b.headline
-    if name != other:
-        raise InputError(
-            f"A is ranked by {name}, and B by {other}. Give both the same classes and fields.",
-            "not-comparable",
-        )
+    _require_same_headline(a, b)
+    (_, before, lower_is_better), after = a.headline, b.headline.value
     old, new = (headline_resampler(result, images) for result in (a, b))
     draws = settings.draw(lambda copies: new(copies) - old(copies), len(images))
     interval = settings.interval(after - before, draws[:, 0] if len(images) > 1 else draws[:0, 0])
     return Difference(before, after, interval, lower_is_better)
+
+
+def _require_same_headline(a: DetectionResult, b: DetectionResult) -> None:
+    if (name := a.headline.name) != (other := b.headline.name):
+        raise InputError(
+            f"A is ranked by {name}, and B by {other}. Give both the same classes and fields.",
+            "not-comparable",
+        )
 
 
 def check_limits(max_drop: object, min_score: object) -> None:
@@ -406,6 +411,22 @@ def require_same_protocol(a: DetectionResult, b: DetectionResult) -> None:
                 f"{short_repr(of_b[rule])}. Score both under one protocol.",
                 "not-comparable",
             )
+
+
+def joined_images(results: Mapping[str, DetectionResult]) -> Images:
+    """The images of several named results, which must share their rules and ground truth."""
+    (first_name, first), *others = results.items()
+    images = Images.of(key for each in results.values() for key in each.matches.truth.images.ids)
+    for name, other in others:
+        try:
+            require_same_protocol(first, other)
+            _require_same_headline(first, other)
+            pair_objects(first, other, images)
+        except InputError as error:
+            raise InputError(
+                f"With {first_name} as A and {name} as B: {error}", error.code
+            ) from None
+    return images
 
 
 def pair_objects(a: DetectionResult, b: DetectionResult, images: Images) -> OffsetArray:

@@ -1,29 +1,31 @@
-"""``deteval compare``: is B better than A."""
+"""``deteval compare``: is B better than A, or which of several models is best."""
 
 from __future__ import annotations
 
 import argparse
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, cast
 
-from deteval._utils.text import printable
 from deteval.analysis.bootstrap import Resampling
 from deteval.analysis.comparison import (
-    ClassDifference,
-    Comparison,
     check_limits,
     compare,
 )
+from deteval.analysis.leaderboard import Leaderboard, leaderboard
 from deteval.cli.inputs import require_saved
-from deteval.cli.models import evaluate_each
+from deteval.cli.models import evaluate_each, model_paths
 from deteval.cli.options import add_scoring_options, option_files
-from deteval.cli.output import add_json_option, emit, protect_inputs, write_output
+from deteval.cli.output import add_json_option, emit, emit_csv, protect_inputs, write_output
 from deteval.cli.resampling import add_resampling_options, resampling_keywords
 from deteval.display import comparison as shown
-from deteval.display.blocks import as_lines
+from deteval.display import decisions, markdown
+from deteval.display.blocks import Block, as_lines
+from deteval.errors import InputError, suggest
+from deteval.result import DetectionResult
 
 EXAMPLES = """\
   deteval compare gt.json old.json new.json
+  deteval compare gt.json runs/*.json --csv models.csv --plot models.png
   deteval compare old.deteval new.deteval
   deteval compare gt.json old.json new.json --max-drop 0.005 --markdown comment.md
   deteval compare gt.json old.json new.json --min-score 0.3 --json changes.json"""
@@ -32,10 +34,12 @@ _STATUS = {None: 0, "pass": 0, "fail": 1, "inconclusive": 3}
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "gt", metavar="GT", help="the ground truth; leave it out if A is a saved result"
+        "gt", metavar="GT", help="the ground truth; leave it out if the models are saved results"
     )
-    parser.add_argument("a", metavar="A", help="the baseline's detections")
-    parser.add_argument("b", metavar="B", nargs="?", help="the candidate's detections")
+    parser.add_argument(
+        "models", metavar="MODEL", nargs="+",
+        help="the detections of a baseline A and a candidate B; three or more are ranked",
+    )  # fmt: skip
     add_resampling_options(parser).add_argument(
         "--max-drop", type=float, metavar="D",
         help="a gate on mmAP: exit 0 if the interval of B - A lies wholly at or above -D, "
@@ -54,64 +58,77 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--markdown", nargs="?", const="-", metavar="FILE",
         help="write a comment for a pull request; without FILE, print only that",
     )  # fmt: skip
+    output.add_argument("--csv", metavar="FILE", help="write the ranking as a table, for tradeoff")
+    output.add_argument("--plot", metavar="FILE", help="draw the ranking: .png, .svg or .pdf")
     add_json_option(output)
     add_scoring_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    if arguments.b is None:
+    paths = model_paths(arguments.gt, arguments.models)
+    if len(paths) < 2:
         require_saved(arguments.gt, "B")
-        arguments.a, arguments.b = arguments.gt, arguments.a
-    inputs = [arguments.gt, arguments.a, arguments.b, *option_files(arguments)]
-    protect_inputs(inputs, [arguments.json, arguments.markdown])
+        paths = [arguments.gt, *paths]
+    outputs = [arguments.json, arguments.markdown, arguments.csv, arguments.plot]
+    protect_inputs([arguments.gt, *paths, *option_files(arguments)], outputs)
     Resampling(**resampling_keywords(arguments))  # a bad flag is refused before any work
     check_limits(arguments.max_drop, arguments.min_score)
-    a, b = evaluate_each(arguments, [arguments.a, arguments.b])
+    if len(paths) > 2:
+        _refuse_flags_of_two(arguments)
+    is_ranked = len(paths) > 2 or arguments.csv or arguments.plot
+    if is_ranked and len(set(paths)) < len(paths):
+        raise InputError(f"{max(paths, key=paths.count)} is given twice. Give each model once.")
+    results = evaluate_each(arguments, paths)
+    if is_ranked:
+        board = _rank(dict(zip(paths, results, strict=True)), arguments)
+    if len(paths) == 2:
+        return _compare_two(results, paths, arguments)
+    _write(
+        arguments, board.to_dict, markdown.of_leaderboard(board), decisions.of_leaderboard(board)
+    )
+    return 0
+
+
+def _refuse_flags_of_two(arguments: argparse.Namespace) -> None:
+    for name in ("max_drop", "min_score", "per_class"):
+        if (value := getattr(arguments, name)) is not None and value is not False:
+            raise InputError(suggest("{} is for two models. Leave it out, or give two.", name))
+
+
+def _rank(results: dict[str, DetectionResult], arguments: argparse.Namespace) -> Leaderboard:
+    running = {"strict": arguments.strict, "threads": arguments.threads}
+    board = leaderboard(None, results, **running, **resampling_keywords(arguments))
+    if arguments.plot:
+        from deteval.report.chart_style import save_figure
+        from deteval.report.plots.leaderboard import standings
+
+        save_figure(cast(Any, standings(board).figure), arguments.plot)
+    if arguments.csv:
+        emit_csv(arguments.csv, decisions.standing_records(board))
+    return board
+
+
+def _compare_two(
+    results: Sequence[DetectionResult], paths: Sequence[str], arguments: argparse.Namespace
+) -> int:
     comparison = compare(
-        a, b, max_drop=arguments.max_drop, min_score=arguments.min_score, strict=arguments.strict,
-        threads=arguments.threads, **resampling_keywords(arguments),
+        *results, max_drop=arguments.max_drop, min_score=arguments.min_score,
+        strict=arguments.strict, threads=arguments.threads, **resampling_keywords(arguments),
     )  # fmt: skip
     most = None if arguments.per_class else shown.MAX_CLASSES
-    if arguments.markdown:
-        classes = shown.most_changed(comparison, most)
-        emit(arguments.markdown, "\n\n".join(_markdown(comparison, classes, arguments)) + "\n")
-    blocks = shown.overview(comparison, most, [f"A: {arguments.a}", f"B: {arguments.b}"])
-    lines = () if arguments.markdown == "-" else as_lines(blocks)
-    write_output(arguments.json, comparison.to_dict, lines)
+    comment = markdown.of_comparison(comparison, shown.most_changed(comparison, most), paths)
+    blocks = shown.overview(comparison, most, [f"A: {paths[0]}", f"B: {paths[1]}"])
+    _write(arguments, comparison.to_dict, comment, blocks)
     return _STATUS[comparison.gate]
 
 
-def _markdown(
-    comparison: Comparison, classes: Sequence[ClassDifference], arguments: argparse.Namespace
-) -> Iterator[str]:
-    """Yield the paragraphs of the comment."""
-    yield from (f"**{sentence}**" for sentence in shown.opening(comparison))
-    yield _markdown_table(shown.score_rows(comparison), left=(0, 5))
-    yield shown.changes(comparison)
-    for finding in comparison.warnings:
-        yield f"> **Warning** `{finding.code}`: {_code(finding.message)}"
-    yield "<details><summary>Classes and objects</summary>"
-    yield _markdown_table(shown.class_rows(comparison, classes), left=(0, 8), quoted=(0,))
-    yield from shown.class_notes(comparison, classes)
-    if examples := shown.object_rows(comparison):
-        yield _markdown_table(examples, left=(0, 1, 2, 3), quoted=(1, 2))
-    yield from map(_code, comparison.notes)
-    yield "</details>"
-    yield f"A: {_code(arguments.a)}. B: {_code(arguments.b)}. {shown.method(comparison)}."
-
-
-def _markdown_table(rows: list[list[str]], left: Sequence[int], quoted: Sequence[int] = ()) -> str:
-    header, *body = rows
-    rule = [":--" if column in left else "--:" for column in range(len(header))]
-    cells = (
-        [_code(cell).replace("|", r"\|") if at in quoted else cell for at, cell in enumerate(row)]
-        for row in body
-    )
-    return "\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *cells))
-
-
-def _code(text: str) -> str:
-    """A user's text as a code span: the one place where a forge makes no link or mention of it."""
-    text = printable(text)
-    fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
-    return f"{fence} {text} {fence}" if "`" in text or not text else f"`{text}`"
+def _write(
+    arguments: argparse.Namespace,
+    to_dict: Callable[[], dict[str, Any]],
+    comment: Iterable[str],
+    blocks: Iterable[Block],
+) -> None:
+    if arguments.markdown:
+        emit(arguments.markdown, "\n\n".join(comment) + "\n")
+    is_replaced = "-" in (arguments.markdown, arguments.csv)
+    write_output(arguments.json, to_dict, () if is_replaced else as_lines(blocks))

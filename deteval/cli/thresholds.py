@@ -24,6 +24,18 @@ EXAMPLES = """\
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_inputs(parser)
+    add_goal_options(parser)
+    group = parser.add_argument_group("uncertainty")
+    group.add_argument("--confidence", type=float, default=0.95, metavar="C", help="default: 0.95")
+    group.add_argument(
+        "--folds", type=int, default=5, metavar="N", help="of the cross-validation; default: 5"
+    )
+    group.add_argument("--seed", type=int, default=0, metavar="N", help="of the folds; default: 0")
+    add_json_option(parser.add_argument_group("output"))
+    add_scoring_options(parser)
+
+
+def add_goal_options(parser: argparse.ArgumentParser) -> None:
     goal = parser.add_argument_group("goal", "By default, the best F1 at IoU 0.5.")
     goal.add_argument(
         "--precision", type=float, metavar="P", help="the most recall at this precision"
@@ -35,14 +47,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     goal.add_argument(
         "--by-bound", action="store_true", help="the lower confidence bound must reach P or R"
     )
-    group = parser.add_argument_group("uncertainty")
-    group.add_argument("--confidence", type=float, default=0.95, metavar="C", help="default: 0.95")
-    group.add_argument(
-        "--folds", type=int, default=5, metavar="N", help="of the cross-validation; default: 5"
-    )
-    group.add_argument("--seed", type=int, default=0, metavar="N", help="of the folds; default: 0")
-    add_json_option(parser.add_argument_group("output"))
-    add_scoring_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:

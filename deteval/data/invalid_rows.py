@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from deteval._utils.arrays import BoolArray
@@ -51,3 +52,13 @@ def stop_at(
     """Raise :class:`InvalidRowsError` if any row is flagged."""
     if flagged.any():
         raise InvalidRowsError(InvalidRows(code, rows, flagged, describe, advice))
+
+
+@contextmanager
+def refusing_invalid_rows() -> Iterator[None]:
+    """Turn :class:`InvalidRowsError` into the user's error, for a job that leaves no row out."""
+    try:
+        yield
+    except InvalidRowsError as error:
+        message = f"{error.invalid.message()} Correct or remove it."
+        raise InputError(message, error.invalid.code) from None

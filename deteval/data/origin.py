@@ -94,6 +94,9 @@ class Metadata(NamedTuple):
     input_sizes: Callable[[FloatArray, Log], FloatArray] | None = None
     has_classes: bool = True  # if not, all rows are of one class without a name
     class_names: tuple[tuple[Id, str], ...] = ()  # some that stood, unused, beside the ids
+    # Each class id that the detections' source uses, with the id that it was joined to.
+    joined_classes: tuple[tuple[Id, Id], ...] = ()
+    format: str = ""  # its name in the registry
     keypoint_shape: tuple[int, int] | None = None  # the keypoints, and the numbers for each
     sigmas: tuple[float, ...] = ()
     # Whether shapes were passed over. It is a function where finding out takes time.

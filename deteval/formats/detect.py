@@ -57,7 +57,8 @@ def read_source(given: Any, options: SourceOptions) -> Annotations:
     with _unless_foreign(source, options, name):
         rows = format.read(source, options)
     rows = replace(rows, conventions=format.conventions or rows.conventions)
-    rows = apply_grid(rows, options).with_log(source.log).with_metadata(iou_type=options.iou_type)
+    rows = apply_grid(rows, options).with_log(source.log)
+    rows = rows.with_metadata(format=name, iou_type=options.iou_type)
     rows = rows.with_metadata(split=source.split) if source.split else rows
     if source.paths or source.kind == "object":
         return rows

@@ -113,7 +113,7 @@ class Geometry(ABC):
     def draw(self, rows: Annotations, chosen: IndexArray) -> Drawing:
         return Drawing(cast(Shapes, rows.shapes).take(chosen).bounds())
 
-    def require_pixels(self, truth: GroundTruth, rules: OverlapRules) -> None:
+    def require_pixels(self, truth: Annotations, rules: OverlapRules) -> None:
         if truth.normalised and self.needs_pixels(rules):
             raise InputError(
                 f"The {rules.name} protocol measures {self.noun} in pixels, but "

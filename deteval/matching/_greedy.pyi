@@ -30,3 +30,10 @@ def match_objects(
     matched: NDArray[np.uint32],
     true_positive: NDArray[np.uint32],
 ) -> None: ...
+def suppress(
+    better: IndexArray,
+    worse: IndexArray,
+    overlap: FloatArray,
+    threshold: float,
+    kept: NDArray[np.uint8],
+) -> None: ...

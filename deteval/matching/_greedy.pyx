@@ -97,3 +97,15 @@ def match_objects(
                     if not second_choice:
                         break
             start = stop
+
+
+def suppress(
+    const int32_t[::1] better, const int32_t[::1] worse, const double[::1] overlap,
+    double threshold, uint8_t[::1] kept,
+):
+    """Clear `kept` for rows that a kept one overlaps by more. Pairs come in order of `better`."""
+    cdef Py_ssize_t at
+    with nogil:
+        for at in range(better.shape[0]):
+            if overlap[at] > threshold and kept[better[at]]:
+                kept[worse[at]] = 0

@@ -37,6 +37,10 @@ class Shapes(ABC):
     def is_consistent(self) -> bool:
         """Whether the arrays have the types, shapes and ranges that they should."""
 
+    def as_labelled(self) -> Self:
+        """Detected shapes in the form of true ones, so that two detections can be compared."""
+        return self
+
     @abstractmethod
     def __len__(self) -> int: ...
 

@@ -52,6 +52,11 @@ class Keypoints(Shapes):
     def __len__(self) -> int:
         return len(self.points)
 
+    def as_labelled(self) -> Self:
+        if self.points.shape[2] == 3:
+            return self if self.points[..., 2].any() else self.from_user(self.points[..., :2])
+        return self.from_user(self.points)
+
     def is_consistent(self) -> bool:
         has_points = self.points.ndim == 3 and self.points.shape[2] in (2, 3)
         return has_points and has_form(self.unlabelled, np.bool_, len(self))

@@ -110,7 +110,8 @@ def test_the_list_has_as_many_pictures_as_the_count_says(report_on, demo):
         assert tab.text("#shown").startswith(
             f"{min(count, 12):g} of {count:g} " if count else "There"
         )
-    for _ in range(3):  # the last kind is all the objects
+    count = tab.select(class_="car", iou=0.75, kind="objects").kinds()["objects"]
+    for _ in range(3):
         if tab.count("#more button"):
             tab.click("#more button")
     assert tab.count(".card") == count > 36
@@ -199,3 +200,15 @@ def test_nothing_to_find_and_nothing_found(report_on):
     )
     assert (totals(tab), tab.text("#mmap"), tab.count(".card svg")) == ((0, 1, 0), "n/a", 1)
     assert "calibration does not apply" in tab.text("#charts")
+
+
+def test_the_view_of_label_errors_lists_the_audits_likely_suspects(report_on, demo, fixtures):
+    results = [deteval.evaluate(demo[0], dt) for dt in (demo[1], fixtures / "demo" / "dt_b.json")]
+    for models in (results[:1], results):
+        likely = [each for each in deteval.audit(models).suspects if each["suspicion"] >= 0.5]
+        page = report_on(*models, top=100).page
+        page.click('[data-kind="labels"]')
+        page.wait_for_selector('body[aria-busy="false"] #cards .card >> text=Label:')
+        assert page.inner_text('[data-kind="labels"] b') == str(len(likely))
+        files = sorted(page.locator("#cards .file").all_inner_texts())
+        assert files == sorted(each["file_name"] for each in likely)

@@ -133,6 +133,9 @@ def json_of_each_command():
             "diagnose": [gt, dt, "--slice-by", "light"],
             "thresholds": [gt, dt],
             "compare": [gt, dt, other, "--resamples", 50],
+            "tune": [gt, dt, "-o", f"{scratch}/settings.json"],
+            "apply": [f"{scratch}/settings.json", dt, f"{scratch}/kept.json"],
+            "audit": [gt, dt],
             "report": [gt, dt, "-o", f"{scratch}/report.html"],
             "convert": [gt, f"{scratch}/gt.csv", "--to", "csv"],
             "panoptic": [FIXTURES / "segmentation" / f"{side}.json" for side in ("gt", "dt")],
@@ -151,6 +154,7 @@ def json_of_each_command():
             "tradeoff": [FIXTURES / "cost" / "models.csv"],
         }
         assert lines.keys() == COMMANDS.keys() - {"view"}  # which writes no JSON
+        lines["compare of three"] = [gt, dt, other, f"{scratch}/kept.json", "--resamples", 50]
         lines["eval without scores"] = [FIXTURES / "formats" / n for n in ("voc", "answers.jsonl")]
         for command, words in lines.items():
             with (

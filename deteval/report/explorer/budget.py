@@ -103,6 +103,7 @@ def _lists(explorer: Explorer) -> Iterator[tuple[float, IndexArray, IndexArray]]
     """The lists that the page shows first: a weight, and the list and image of each item."""
     score, n_images = explorer.score, len(explorer.images)
     flags = []
+    yield 6, np.zeros_like(explorer.suspects.image), explorer.suspects.image
     for model in explorer.models:
         is_false = (model.first_layer.outcome < TRUE_POSITIVE) & (model.score >= score)
         is_missed = (model.matched.weight > 0) & ~(model.matched.object_scores >= score)

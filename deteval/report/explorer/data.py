@@ -18,6 +18,7 @@ from deteval.analysis.twins import Placed, twins_of
 from deteval.curves.interpolation import RECALL_GRIDS
 from deteval.data import Classes, Id, Images
 from deteval.data.ranking import places_in_group
+from deteval.label_errors.suspects import LIKELY, Suspects, find_suspects
 from deteval.report.analyses import Settings, working_score
 from deteval.report.explorer.model import Model
 from deteval.report.pictures import PictureFolder
@@ -74,6 +75,7 @@ class Explorer:
             ],
             "models": [m.columns() | {"name": name, "score": score} for m, name, score in models],
             "counterparts": self.counterparts,
+            "suspects": self._suspect_columns(),
             "twins": None if self.twins is None else self._ranks_in_image(self.twins),
         }
 
@@ -94,6 +96,23 @@ class Explorer:
         if len(self.models) == 1:
             return None
         return twins_of(placed(self.models[1]), placed(self.models[0]), len(self.images))
+
+    @cached_property
+    def suspects(self) -> Suspects:
+        """The likely label errors, on the evidence of all models."""
+        matched, results = zip(*((m.matched, m.result) for m in self.models), strict=True)
+        found = find_suspects(matched, results, self.images)
+        return found.take(found.suspicion >= LIKELY)
+
+    def _suspect_columns(self) -> dict[str, Any]:
+        """A missing label is shown by its best detection, and any other by A's object."""
+        found = self.suspects
+        is_missing, row = found.object < 0, found.object.copy()
+        for at, model in enumerate(self.models):
+            own = is_missing & (found.speaker == at)
+            row[own] = model.places[found.witnesses[own, at]]
+        columns = {"kind": found.kind, "model": found.speaker * is_missing, "row": row}
+        return {name: column[row >= 0].astype(np.int32) for name, column in columns.items()}
 
     @cached_property
     def _groups(self) -> list[dict[str, Group]]:

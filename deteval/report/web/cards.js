@@ -10,7 +10,7 @@ import {
   wholeRegion,
 } from "deteval/drawing.js";
 import { amount, capitalised, letter } from "deteval/format.js";
-import { Fate } from "deteval/kinds.js";
+import { Fate, titleOfSuspect } from "deteval/kinds.js";
 import { isListed, listsOf } from "deteval/listing.js";
 import { captionOf, explain, marksOf } from "deteval/marks.js";
 import { link, markKey } from "deteval/selection.js";
@@ -21,7 +21,7 @@ const MOST_OTHERS = 40; // marks that are drawn faintly, for context
 /** The card is empty until `ready` settles, for its scene may have to be fetched. */
 export function card(view, item, width) {
   const focus = item.side ? markKey(item.model, item.side, item.row) : "";
-  const models = listsOf(view).isChange ? [0, 1] : [view.selection.model];
+  const models = listsOf(view).isChange ? [0, 1] : [item.model ?? view.selection.model];
   const frames = html(
     "span",
     { class: "frames" },
@@ -44,7 +44,14 @@ export function card(view, item, width) {
     fill(frames, panes);
     const problem =
       scene.problem && html("i", { class: "problem" }, `${capitalised(scene.problem)}.`);
-    fill(words, plan.words, html("bdi", { class: "file" }, view.data.images[item.image]), problem);
+    const doubt = item.code !== undefined && html("b", {}, `Label: ${titleOfSuspect(item.code)}?`);
+    fill(
+      words,
+      doubt,
+      plan.words,
+      html("bdi", { class: "file" }, view.data.images[item.image]),
+      problem,
+    );
   });
   return { element, ready };
 }

@@ -78,6 +78,8 @@ function orderOf(view) {
   const order =
     view.selection.layout === "images"
       ? "those with the most"
-      : firsts.filter(Boolean).join(" and ");
+      : kindsOf(view.data)[view.selection.kind].suspects
+        ? "the likeliest of each kind"
+        : firsts.filter(Boolean).join(" and ");
   return `${order} first${view.source.lacksSomePictures ? " among those with a picture" : ""}`;
 }

@@ -51,8 +51,18 @@ const CHANGES = {
   "gone-alarms": change("False alarms gone", "only A raises them", "goneAlarms", "fixed"),
 };
 
+/** The likely suspects of the audit, by its numbers for their kinds. No threshold changes them. */
+const LABEL_ERRORS = {
+  labels: { title: "Likely label errors", suspects: [0, 1, 2, 3, 4] },
+  unlabelled: suspect("Missing", "surely detected, and without a label", 0),
+  mislabelled: suspect("Mislabelled", "surely detected as another class", 1),
+  "loose-label": suspect("Loosely drawn", "surely detected a little way off", 2),
+  spurious: suspect("Spurious", "nothing is detected there", 3),
+  repeated: suspect("Repeated", "another label has nearly its shape", 4),
+};
+
 export function kindsOf(data) {
-  return data.models.length > 1 ? { ...CHANGES, ...KINDS } : KINDS;
+  return { ...(data.models.length > 1 && CHANGES), ...KINDS, ...LABEL_ERRORS };
 }
 
 export function kindOfOutcome(outcome) {
@@ -61,6 +71,10 @@ export function kindOfOutcome(outcome) {
 
 export function kindOfFate(fate) {
   return Object.values(KINDS).find((kind) => kind.parent && kind.fates?.[0] === fate);
+}
+
+export function titleOfSuspect(code) {
+  return Object.values(LABEL_ERRORS)[code + 1].title.toLowerCase();
 }
 
 function alarm(title, meaning, outcome) {
@@ -73,4 +87,8 @@ function miss(title, meaning, fate) {
 
 function change(title, meaning, list, parent) {
   return { title, meaning, changes: [list], parent };
+}
+
+function suspect(title, meaning, code) {
+  return { title, meaning, suspects: [code], parent: "labels" };
 }

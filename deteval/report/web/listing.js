@@ -14,6 +14,7 @@ export function listsOf(view) {
   return remember("lists", [view.matching, model, classes, kind, cell], () => {
     const chosen = kindsOf(view.data)[kind];
     if (cell) return { lists: inCell(view, cell), isChange: false };
+    if (chosen.suspects) return { lists: ofSuspects(view, chosen.suspects), isChange: false };
     if (!chosen.changes) return { lists: ofKind(view, chosen), isChange: false };
     const lists = chosen.changes.map((change) => ({
       model: change === "goneAlarms" ? 0 : 1,
@@ -37,10 +38,10 @@ export function firstItems(view, length) {
     });
     drawable += sum(queues.map((rows) => rows.length));
     for (let at = 0; items.length < Math.min(length, drawable); at++) {
-      lists.forEach(({ model, side }, list) => {
+      lists.forEach(({ model, side, code }, list) => {
         const row = queues[list][at];
         if (row === undefined || items.length === length) return;
-        items.push({ model, side, row, image: view.data.models[model][side].image[row] });
+        items.push({ model, side, row, code, image: view.data.models[model][side].image[row] });
       });
     }
   }
@@ -74,6 +75,19 @@ export function isListed(view) {
     listing.lists.some(
       (each, at) => each.model === model && each.side === side && listing.flags[at][row],
     );
+}
+
+/** One list for each kind of label error and each model, from the likeliest. */
+export function ofSuspects({ data, isChosen }, codes) {
+  const { kind, model: speaker, row } = data.suspects;
+  return codes.flatMap((code) =>
+    data.models.map((own, model) => {
+      const side = code === 0 ? "detections" : "objects";
+      const isWanted = (each, at) =>
+        kind[at] === code && speaker[at] === model && isChosen[own[side].label[each]];
+      return { model, side, code, rows: [...row].filter(isWanted) };
+    }),
+  );
 }
 
 function ofKind(view, { outcomes = [], fates = [] }) {

@@ -4,6 +4,7 @@ import { sum } from "deteval/counts.js";
 import { byId, fill, html, name } from "deteval/dom.js";
 import { amount, counted, fraction, letter } from "deteval/format.js";
 import { kindsOf } from "deteval/kinds.js";
+import { ofSuspects } from "deteval/listing.js";
 import { link } from "deteval/selection.js";
 
 export function showFigures(view) {
@@ -55,13 +56,13 @@ export function showFigures(view) {
 export function showKinds(view) {
   const totals = view.totals();
   const kinds = kindsOf(view.data);
-  const countOf = ({ changes, outcomes = [], fates = [] }) =>
-    changes
-      ? sum(changes.map((change) => view.changes()[change].length))
-      : sum([
-          ...outcomes.map((code) => totals.outcomes[code]),
-          ...fates.map((code) => totals.fates[code]),
-        ]);
+  const countOf = ({ changes = [], suspects = [], outcomes = [], fates = [] }) =>
+    sum([
+      ...changes.map((change) => view.changes()[change].length),
+      ...ofSuspects(view, suspects).map(({ rows }) => rows.length),
+      ...outcomes.map((code) => totals.outcomes[code]),
+      ...fates.map((code) => totals.fates[code]),
+    ]);
   const rows = Object.entries(kinds).map(([key, kind]) => {
     const count = countOf(kind);
     const isCurrent = key === view.selection.kind && !view.selection.cell;

@@ -1,0 +1,66 @@
+"""``deteval audit``: rank likely label errors."""
+
+from __future__ import annotations
+
+import argparse
+import warnings
+from typing import Any, cast
+
+from deteval._utils.params import check_count
+from deteval.cli.models import evaluate_each, model_paths
+from deteval.cli.options import add_scoring_options, option_files, scoring_keywords
+from deteval.cli.output import add_json_option, protect_inputs, write_output
+from deteval.display.blocks import as_lines
+from deteval.display.decisions import SUSPECTS_SHOWN, of_audit
+from deteval.errors import InputWarning, emit_warnings
+from deteval.formats.options import ReadOptions
+from deteval.label_errors.audit import audit
+from deteval.protocols import resolve_protocol
+from deteval.reading import read
+
+EXAMPLES = """\
+  deteval audit gt.json dt.json
+  deteval audit gt.json a.json b.json --top 200 --export review.xml
+  deteval audit gt.json"""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("gt", metavar="GT", help="the ground truth, or a saved result")
+    parser.add_argument(
+        "models", metavar="DT", nargs="*",
+        help="one model's detections or several; without any, the set is checked and described",
+    )  # fmt: skip
+    output = parser.add_argument_group("output")
+    output.add_argument(
+        "--top", type=int, metavar="N",
+        help=f"the suspects to print and export; default: {SUSPECTS_SHOWN} printed, all exported",
+    )  # fmt: skip
+    output.add_argument(
+        "--export", metavar="FILE", help="a task for review: .xml for CVAT, .json for Label Studio"
+    )
+    add_json_option(output)
+    add_scoring_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    paths = list(dict.fromkeys(model_paths(arguments.gt, arguments.models)))
+    inputs = [arguments.gt, *paths, *option_files(arguments)]
+    protect_inputs(inputs, [arguments.json, arguments.export])
+    top = SUSPECTS_SHOWN if arguments.top is None else check_count(arguments.top, "top")
+    if paths:
+        scored: Any = dict(zip(paths, evaluate_each(arguments, paths), strict=True))
+    else:
+        given = scoring_keywords(arguments)
+        iou_type: Any = resolve_protocol(given["protocol"], arguments.iou_type).iou_type
+        options = cast(ReadOptions, {name: given[name] for name in ReadOptions.__annotations__})
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", InputWarning)  # the audit holds them
+            scored = read(arguments.gt, None, iou_type, scored=False, **options)
+    audited = audit(scored, threads=arguments.threads)
+    emit_warnings(() if paths else audited.warnings, strict=arguments.strict)
+    written = []
+    if arguments.export:
+        audited.export(arguments.export, top=arguments.top)
+        written = [f"Wrote {arguments.export}."]
+    write_output(arguments.json, audited.to_dict, as_lines([*of_audit(audited, top), *written]))
+    return 0

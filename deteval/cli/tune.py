@@ -1,0 +1,60 @@
+"""``deteval tune``: choose suppression, calibration and cuts."""
+
+from __future__ import annotations
+
+import argparse
+
+from deteval.cli.inputs import add_inputs, complete_inputs, result_of
+from deteval.cli.options import add_scoring_options, option_files
+from deteval.cli.output import add_json_option, protect_inputs, write_output
+from deteval.cli.thresholds import add_goal_options
+from deteval.display.blocks import as_lines
+from deteval.display.decisions import of_tuning
+from deteval.tuning.tuning import tune
+
+EXAMPLES = """\
+  deteval tune gt.json raw.json -o settings.json
+  deteval tune gt.json raw.json -o settings.json --precision 0.9 --calibrate precision"""
+_KEYWORDS = (
+    "precision", "recall", "beta", "by_bound", "suppress", "calibrate", "held_out", "confidence",
+    "seed", "strict", "threads",
+)  # fmt: skip
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_inputs(parser)
+    add_goal_options(parser)
+    steps = parser.add_argument_group("steps")
+    steps.add_argument(
+        "--suppress", choices=("auto", "class", "all", "none"), default="auto",
+        help="within each class, or across all; default: auto, the better of the two",
+    )  # fmt: skip
+    steps.add_argument(
+        "--calibrate", choices=("iou", "precision", "none"), default="iou",
+        help="what a score should predict; default: iou",
+    )  # fmt: skip
+    group = parser.add_argument_group("uncertainty")
+    group.add_argument(
+        "--held-out", type=float, default=0.5, metavar="SHARE",
+        help="of the images, to measure on; default: 0.5",
+    )  # fmt: skip
+    group.add_argument("--confidence", type=float, default=0.95, metavar="C", help="default: 0.95")
+    group.add_argument("--seed", type=int, default=0, metavar="N", help="default: 0")
+    output = parser.add_argument_group("output")
+    output.add_argument("-o", "--output", metavar="SETTINGS", help="the JSON file for apply")
+    add_json_option(output)
+    add_scoring_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    complete_inputs(arguments)
+    inputs = [arguments.gt, arguments.dt, *option_files(arguments)]
+    protect_inputs(inputs, [arguments.output, arguments.json])
+    result = result_of(arguments.gt, arguments.dt, arguments)
+    tuning = tune(result, **{name: getattr(arguments, name) for name in _KEYWORDS})
+    last = "To keep the settings, pass -o FILE."
+    if arguments.output:
+        tuning.save(arguments.output)
+        last = f"Wrote {arguments.output}, for deteval apply."
+    write_output(arguments.json, tuning.to_dict, as_lines([*of_tuning(tuning), last]))
+    return 0

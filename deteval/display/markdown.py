@@ -1,0 +1,61 @@
+"""A comparison or a leaderboard as a comment for a pull request."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+
+from deteval._utils.text import printable
+from deteval.analysis.comparison import ClassDifference, Comparison
+from deteval.analysis.leaderboard import Leaderboard
+from deteval.display import comparison as shown
+from deteval.display import decisions
+from deteval.errors import Finding
+
+
+def of_comparison(
+    comparison: Comparison, classes: Sequence[ClassDifference], names: Sequence[str]
+) -> Iterator[str]:
+    """Yield the paragraphs of the comment."""
+    yield from (f"**{sentence}**" for sentence in shown.opening(comparison))
+    yield _table(shown.score_rows(comparison), left=(0, 5))
+    yield shown.changes(comparison)
+    yield from _warnings(comparison.warnings)
+    yield "<details><summary>Classes and objects</summary>"
+    yield _table(shown.class_rows(comparison, classes), left=(0, 8), quoted=(0,))
+    yield from shown.class_notes(comparison, classes)
+    if examples := shown.object_rows(comparison):
+        yield _table(examples, left=(0, 1, 2, 3), quoted=(1, 2))
+    yield from map(_code, comparison.notes)
+    yield "</details>"
+    yield f"A: {_code(names[0])}. B: {_code(names[1])}. {shown.method(comparison)}."
+
+
+def of_leaderboard(board: Leaderboard) -> Iterator[str]:
+    """Yield the paragraphs of the comment."""
+    name = board.models[0].name
+    yield f"**{_code(name)}{board.conclusion.removeprefix(name)}**"
+    yield _table(decisions.standing_rows(board), left=(0, 1, 5), quoted=(1,))
+    yield from _warnings(board.warnings)
+    yield decisions.leaderboard_method(board)
+
+
+def _warnings(findings: Sequence[Finding]) -> Iterator[str]:
+    return (f"> **Warning** `{each.code}`: {_code(each.message)}" for each in findings)
+
+
+def _table(rows: list[list[str]], left: Sequence[int], quoted: Sequence[int] = ()) -> str:
+    header, *body = rows
+    rule = [":--" if column in left else "--:" for column in range(len(header))]
+    cells = (
+        [_code(cell).replace("|", r"\|") if at in quoted else cell for at, cell in enumerate(row)]
+        for row in body
+    )
+    return "\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *cells))
+
+
+def _code(text: str) -> str:
+    """A user's text as a code span: the one place where a forge makes no link or mention of it."""
+    text = printable(text)
+    fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
+    return f"{fence} {text} {fence}" if "`" in text or not text else f"`{text}`"

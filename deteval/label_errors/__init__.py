@@ -1,0 +1,1 @@
+"""Find the labels that are likely wrong, with or without detections."""

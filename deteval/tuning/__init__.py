@@ -1,0 +1,1 @@
+"""Choose and apply post-processing: suppression, a calibration of the scores, and cuts."""
