@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from numbers import Real
 from typing import Any
@@ -20,10 +19,11 @@ from deteval.analysis.bootstrap import (
     headline_resampler,
     scored_classes,
 )
+from deteval.analysis.pairing import pair_objects, require_same_headline, require_same_protocol
 from deteval.analysis.ranked_matches import take_or_nan
-from deteval.data import Classes, GroundTruth, Id, Images
+from deteval.data import GroundTruth, Id, Images
 from deteval.data.regions import region_flags
-from deteval.errors import Finding, InputError, emit_warnings, pluralize, short_repr
+from deteval.errors import Finding, InputError, emit_warnings, short_repr
 from deteval.matching.selection import labels_of
 from deteval.result import DetectionResult
 from deteval.version import JSON_HEADER
@@ -274,6 +274,7 @@ def compare(
     confidence: float = 0.95,
     max_drop: float | None = None,
     iou: float | None = None,
+    score: float | None = None,
     min_score: float | None = None,
     strict: bool = False,
     threads: int | None = None,
@@ -300,8 +301,10 @@ def compare(
     iou : float, optional
         The IoU threshold at which an object counts as found, for `newly_found` and `newly_lost`.
         It must have been scored. By default 0.5 if it was, and otherwise the lowest threshold.
-    min_score : float, optional
+    score : float, optional
         The lowest score at which an object counts as found; by default, any. It changes no AP.
+    min_score : float, optional
+        Another name for `score`.
     strict : bool, default False
         Raise an `InputError` instead of warning of too few images or resamples.
     threads : int, optional
@@ -318,6 +321,10 @@ def compare(
         If the ground truth or the protocol differs, or a setting is out of range.
     """
     settings = Resampling(resamples, seed, confidence)
+    if score is not None:
+        if min_score is not None:
+            raise InputError("score and min_score are the same option. Give one of them.")
+        min_score = score
     check_limits(max_drop, min_score)
     require_same_protocol(a, b)
     if iou is None:
@@ -371,20 +378,12 @@ def compare(
 def _headline_difference(
     a: DetectionResult, b: DetectionResult, images: Images, settings: Resampling
 ) -> Difference:
-    _require_same_headline(a, b)
+    require_same_headline(a, b)
     (_, before, lower_is_better), after = a.headline, b.headline.value
     old, new = (headline_resampler(result, images) for result in (a, b))
     draws = settings.draw(lambda copies: new(copies) - old(copies), len(images))
     interval = settings.interval(after - before, draws[:, 0] if len(images) > 1 else draws[:0, 0])
     return Difference(before, after, interval, lower_is_better)
-
-
-def _require_same_headline(a: DetectionResult, b: DetectionResult) -> None:
-    if (name := a.headline.name) != (other := b.headline.name):
-        raise InputError(
-            f"A is ranked by {name}, and B by {other}. Give both the same classes and fields.",
-            "not-comparable",
-        )
 
 
 def check_limits(max_drop: object, min_score: object) -> None:
@@ -394,75 +393,7 @@ def check_limits(max_drop: object, min_score: object) -> None:
             f"mmAP: got {short_repr(max_drop)}."
         )
     if min_score is not None and not (isinstance(min_score, Real) and math.isfinite(min_score)):
-        raise InputError(f"min_score must be a finite number: got {short_repr(min_score)}.")
-
-
-def require_same_protocol(a: DetectionResult, b: DetectionResult) -> None:
-    if not isinstance(a, DetectionResult) or not isinstance(b, DetectionResult):
-        raise InputError(
-            f"Two results of deteval.evaluate are needed: got {short_repr(a)} and {short_repr(b)}."
-        )
-    of_a, of_b = a.protocol.to_dict(), b.protocol.to_dict()
-    for rule in of_a:
-        # An Evaluator has its own rules for areas, and those move only the size ranges.
-        if rule not in ("name", "zero_area", "detection_area") and of_a[rule] != of_b[rule]:
-            raise InputError(
-                f"A was scored with {rule} {short_repr(of_a[rule])}, and B with "
-                f"{short_repr(of_b[rule])}. Score both under one protocol.",
-                "not-comparable",
-            )
-
-
-def joined_images(results: Mapping[str, DetectionResult]) -> Images:
-    """The images of several named results, which must share their rules and ground truth."""
-    (first_name, first), *others = results.items()
-    images = Images.of(key for each in results.values() for key in each.matches.truth.images.ids)
-    for name, other in others:
-        try:
-            require_same_protocol(first, other)
-            _require_same_headline(first, other)
-            pair_objects(first, other, images)
-        except InputError as error:
-            raise InputError(
-                f"With {first_name} as A and {name} as B: {error}", error.code
-            ) from None
-    return images
-
-
-def pair_objects(a: DetectionResult, b: DetectionResult, images: Images) -> OffsetArray:
-    """For each row of A's ground truth, return the row of the same object in B's."""
-    classes = Classes.of([*a.matches.truth.classes.ids, *b.matches.truth.classes.ids])
-
-    def describe(result: DetectionResult) -> FloatArray:
-        truth = result.matches.truth
-        image = images.positions(truth.images.ids)[truth.image]
-        label = classes.positions(truth.classes.ids)[truth.label]
-        boxes = truth.boxes.T[::-1]  # sort by corner first: rounding changes the size more
-        described = np.vstack([boxes, result.matches.counted[0], truth.crowd, label, image])
-        return described[:, ~region_flags(truth)]  # they are repeated for each model's classes
-
-    of_a, of_b = describe(a), describe(b)
-    rows_a, rows_b = (np.flatnonzero(~region_flags(result.matches.truth)) for result in (a, b))
-    paired = np.zeros(len(a.matches.truth), np.int64)  # a region has no partner
-    if _are_alike(of_a, of_b):
-        paired[rows_a] = rows_b
-        return paired
-    order_a, order_b = np.lexsort(of_a), np.lexsort(of_b)
-    if not _are_alike(of_a[:, order_a], of_b[:, order_b]):
-        raise InputError(
-            f"A and B were scored on different ground truth: {pluralize(of_a.shape[1], 'object')} "
-            f"and {of_b.shape[1]:,}, whose images, classes, boxes or flags are not all the same. "
-            "Score both on the same annotations, with the same image ids.",
-            "not-comparable",
-        )
-    paired[rows_a[order_a]] = rows_b[order_b]
-    return paired
-
-
-def _are_alike(of_a: FloatArray, of_b: FloatArray) -> bool:
-    """Test for equality, allowing for float32 rounding of the boxes in the first four rows."""
-    tolerance = 1e-6 * np.abs(of_a[:4]).max(initial=0)
-    return np.array_equal(of_a[4:], of_b[4:]) and np.allclose(of_a[:4], of_b[:4], 0, tolerance)
+        raise InputError(f"The score must be a finite number: got {short_repr(min_score)}.")
 
 
 def _scores_per_object(result: DetectionResult, iou: float, min_score: float | None) -> FloatArray:

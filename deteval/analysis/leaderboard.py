@@ -12,7 +12,7 @@ from deteval._utils import parallel
 from deteval._utils.arrays import BoolArray, FloatArray
 from deteval._utils.records import json_fields
 from deteval.analysis.bootstrap import Interval, Resampler, Resampling, headline_resampler
-from deteval.analysis.comparison import joined_images
+from deteval.analysis.pairing import joined_images
 from deteval.choices import IouType
 from deteval.data import Images
 from deteval.errors import Finding, InputError, emit_warnings, pluralize, short_repr

@@ -47,7 +47,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("reading").add_argument
     add("--classes", type=class_of, nargs="+", metavar="NAME", help="the classes, in order")
     add("--positive", type=class_of, metavar="NAME", help="default: the second of two classes")
-    add("--threshold", type=float, metavar="T", help="the lowest positive score; default: 0.5")
+    add(
+        "--score", "--threshold", dest="threshold", type=float, metavar="S",
+        help="count a score of S or more as positive; default: 0.5",
+    )  # fmt: skip
     add("--multi-label", action="store_true", help="even if every sample has one label")
     add("--softmax", action="store_true", help="turn logits into probabilities first")
     add = parser.add_argument_group("metrics").add_argument

@@ -16,24 +16,35 @@ from deteval.cli.terminal import options_as_flags, print_message, progress_bar
 from deteval.errors import InputError, InputWarning
 from deteval.version import __version__
 
-COMMANDS = {
-    "eval": "score detections: mmAP, mAP@0.5 and the protocol's own numbers",
-    "explain": "show why protocols give different scores for the same detections",
-    "diagnose": "say what the errors are, what each kind costs, and what to fix first",
-    "thresholds": "choose where to cut scores, for each class and for all",
-    "compare": "tell whether model B is better than model A, or rank many, with intervals",
-    "tune": "choose suppression, calibration and cuts, and measure them on other images",
-    "apply": "post-process detections with the settings that tune chose",
-    "audit": "rank likely label errors, and export them for review",
-    "report": "write one HTML file that opens offline and can be mailed",
-    "view": "explore every error of a whole set, with its pictures, in a browser",
-    "convert": "write ground truth or detections in another format",
-    "panoptic": "score panoptic segmentation: PQ, SQ and RQ",
-    "semantic": "score semantic segmentation: mIoU, accuracies and Dice",
-    "classify": "score a classifier: accuracy, F1, kappa, top-k, ROC and AP",
-    "profile": "measure a model's parameters, operations, memory traffic and speed",
-    "tradeoff": "rank models by accuracy against cost, and draw the chart",
+_GROUPS = {
+    "get a score": {
+        "eval": "score detections: mmAP, mAP@0.5 and the protocol's own numbers",
+        "panoptic": "score panoptic segmentation: PQ, SQ and RQ",
+        "semantic": "score semantic segmentation: mIoU, accuracies and Dice",
+        "classify": "score a classifier: accuracy, F1, kappa, top-k, ROC and AP",
+    },
+    "understand it": {
+        "diagnose": "say what the errors are, what each kind costs, and what to fix first",
+        "view": "explore every error of a whole set, with its pictures, in a browser",
+        "report": "write the explorer as one HTML file that opens offline",
+        "explain": "show why protocols give different scores for the same detections",
+    },
+    "choose a model": {
+        "compare": "tell whether model B is better than model A, or rank many",
+        "profile": "measure a model's parameters, operations, memory traffic and speed",
+        "tradeoff": "rank models by accuracy against cost, and draw the chart",
+    },
+    "prepare it for use": {
+        "thresholds": "choose where to cut scores, for each class and for all",
+        "tune": "choose suppression, calibration and cuts; test them on other images",
+        "apply": "post-process detections with the settings that tune chose",
+    },
+    "work on the data": {
+        "audit": "rank likely label errors, and export them for review",
+        "convert": "write ground truth or detections in another format",
+    },
 }
+COMMANDS = {name: job for group in _GROUPS.values() for name, job in group.items()}
 _RUN_USER_CODE = {"profile"}  # which must be timed under Python's and NumPy's usual settings
 CLOSED_PIPE = 141
 
@@ -83,14 +94,17 @@ def _parse(words: list[str], owns_process: bool) -> argparse.Namespace:
 
 
 def _overview() -> Parser:
+    groups = (
+        f"{title}:\n" + "".join(f"  {name:<12}{job}\n" for name, job in group.items())
+        for title, group in _GROUPS.items()
+    )
     parser = Parser(
         prog="deteval",
-        description="Exact, fast evaluation of object detectors.",
+        usage="deteval COMMAND ...",
+        description="\n".join(["Exact, fast evaluation of object detectors.\n", *groups]),
         epilog="example:\n  deteval eval gt.json dt.json --per-class\n\n"
         "See 'deteval COMMAND --help' for each command's options and examples.",
     )
     parser.add_argument("--version", action="version", version=f"deteval {__version__}")
-    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for name, job in COMMANDS.items():
-        commands.add_parser(name, help=job)
+    parser.add_argument("command", metavar="COMMAND", choices=COMMANDS, help=argparse.SUPPRESS)
     return parser

@@ -4,17 +4,14 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, cast
+from typing import Any
 
 from deteval.analysis.bootstrap import Resampling
-from deteval.analysis.comparison import (
-    check_limits,
-    compare,
-)
+from deteval.analysis.comparison import check_limits, compare
 from deteval.analysis.leaderboard import Leaderboard, leaderboard
 from deteval.cli.inputs import require_saved
 from deteval.cli.models import evaluate_each, model_paths
-from deteval.cli.options import add_scoring_options, option_files
+from deteval.cli.options import add_operating_score, add_scoring_options, option_files
 from deteval.cli.output import add_json_option, emit, emit_csv, protect_inputs, write_output
 from deteval.cli.resampling import add_resampling_options, resampling_keywords
 from deteval.display import comparison as shown
@@ -25,10 +22,10 @@ from deteval.result import DetectionResult
 
 EXAMPLES = """\
   deteval compare gt.json old.json new.json
-  deteval compare gt.json runs/*.json --csv models.csv --plot models.png
+  deteval compare gt.json runs/*.json --csv models.csv --plots charts
   deteval compare old.deteval new.deteval
   deteval compare gt.json old.json new.json --max-drop 0.005 --markdown comment.md
-  deteval compare gt.json old.json new.json --min-score 0.3 --json changes.json"""
+  deteval compare gt.json old.json new.json --score 0.3 --json changes.json"""
 _STATUS = {None: 0, "pass": 0, "fail": 1, "inconclusive": 3}
 
 
@@ -50,18 +47,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--per-class", action="store_true",
         help=f"list every class, not only the {shown.MAX_CLASSES} that changed most",
     )  # fmt: skip
-    output.add_argument(
-        "--min-score", type=float, metavar="S",
-        help="the score that it takes to find an object, for those newly found and lost",
-    )  # fmt: skip
+    add_operating_score(output, "for the objects newly found and lost", "--min-score")
     output.add_argument(
         "--markdown", nargs="?", const="-", metavar="FILE",
         help="write a comment for a pull request; without FILE, print only that",
     )  # fmt: skip
     output.add_argument("--csv", metavar="FILE", help="write the ranking as a table, for tradeoff")
-    output.add_argument("--plot", metavar="FILE", help="draw the ranking: .png, .svg or .pdf")
+    output.add_argument("--plots", metavar="DIR", help="draw the ranking as a PNG file")
     add_json_option(output)
-    add_scoring_options(parser)
+    add_scoring_options(parser, has_score=True)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -69,18 +63,18 @@ def run(arguments: argparse.Namespace) -> int:
     if len(paths) < 2:
         require_saved(arguments.gt, "B")
         paths = [arguments.gt, *paths]
-    outputs = [arguments.json, arguments.markdown, arguments.csv, arguments.plot]
-    protect_inputs([arguments.gt, *paths, *option_files(arguments)], outputs)
+    inputs = [arguments.gt, *paths, *filter(None, option_files(arguments))]
+    protect_inputs(inputs, [arguments.json, arguments.markdown, arguments.csv])
     Resampling(**resampling_keywords(arguments))  # a bad flag is refused before any work
-    check_limits(arguments.max_drop, arguments.min_score)
+    check_limits(arguments.max_drop, arguments.score)
     if len(paths) > 2:
         _refuse_flags_of_two(arguments)
-    is_ranked = len(paths) > 2 or arguments.csv or arguments.plot
+    is_ranked = len(paths) > 2 or arguments.csv or arguments.plots
     if is_ranked and len(set(paths)) < len(paths):
         raise InputError(f"{max(paths, key=paths.count)} is given twice. Give each model once.")
     results = evaluate_each(arguments, paths)
     if is_ranked:
-        board = _rank(dict(zip(paths, results, strict=True)), arguments)
+        board = _rank(dict(zip(paths, results, strict=True)), inputs, arguments)
     if len(paths) == 2:
         return _compare_two(results, paths, arguments)
     _write(
@@ -90,19 +84,20 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _refuse_flags_of_two(arguments: argparse.Namespace) -> None:
-    for name in ("max_drop", "min_score", "per_class"):
+    for name in ("max_drop", "score", "per_class"):
         if (value := getattr(arguments, name)) is not None and value is not False:
             raise InputError(suggest("{} is for two models. Leave it out, or give two.", name))
 
 
-def _rank(results: dict[str, DetectionResult], arguments: argparse.Namespace) -> Leaderboard:
+def _rank(
+    results: dict[str, DetectionResult], inputs: list[str], arguments: argparse.Namespace
+) -> Leaderboard:
     running = {"strict": arguments.strict, "threads": arguments.threads}
     board = leaderboard(None, results, **running, **resampling_keywords(arguments))
-    if arguments.plot:
-        from deteval.report.chart_style import save_figure
-        from deteval.report.plots.leaderboard import standings
+    if arguments.plots:
+        from deteval.cli.plots import write_leaderboard_plots
 
-        save_figure(cast(Any, standings(board).figure), arguments.plot)
+        write_leaderboard_plots(arguments.plots, board, inputs)
     if arguments.csv:
         emit_csv(arguments.csv, decisions.standing_records(board))
     return board
@@ -112,7 +107,7 @@ def _compare_two(
     results: Sequence[DetectionResult], paths: Sequence[str], arguments: argparse.Namespace
 ) -> int:
     comparison = compare(
-        *results, max_drop=arguments.max_drop, min_score=arguments.min_score,
+        *results, max_drop=arguments.max_drop, score=arguments.score,
         strict=arguments.strict, threads=arguments.threads, **resampling_keywords(arguments),
     )  # fmt: skip
     most = None if arguments.per_class else shown.MAX_CLASSES

@@ -10,7 +10,7 @@ from deteval._utils.params import check_count
 from deteval._utils.text import printable
 from deteval.analysis.diagnosis import diagnose
 from deteval.cli.inputs import add_inputs, complete_inputs, result_of
-from deteval.cli.options import add_scoring_options, option_files
+from deteval.cli.options import add_operating_score, add_scoring_options, option_files
 from deteval.cli.output import add_json_option, protect_inputs, write_output
 from deteval.display.blocks import as_lines
 from deteval.display.diagnosis import details
@@ -26,10 +26,7 @@ EXAMPLES = """\
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_inputs(parser)
     group = parser.add_argument_group("diagnosis", "At IoU 0.5, or else the first of --iou.")
-    group.add_argument(
-        "--score", type=float, metavar="S",
-        help="keep scores of S or more for precision, recall and confusion; default: best F-beta",
-    )  # fmt: skip
+    add_operating_score(group, "for precision, recall and confusion; default: the best F-beta's")
     group.add_argument("--beta", type=float, default=1.0, metavar="B", help="of F-beta; default: 1")
     group.add_argument("--background-iou", type=float, metavar="T", help="default: 0.1")
     group.add_argument(
@@ -62,7 +59,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--table-format", choices=("csv", "parquet"), type=str.lower, default="csv",
         help="of --tables; default: csv",
     )  # fmt: skip
-    add_scoring_options(parser)
+    add_scoring_options(parser, has_score=True)
 
 
 def run(arguments: argparse.Namespace) -> int:

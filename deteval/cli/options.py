@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import json
+import math
 from typing import Any, get_args
 
 from deteval.choices import (
@@ -19,8 +20,15 @@ from deteval.formats import FORMATS
 from deteval.geometry import GEOMETRIES, get_geometry
 
 
-def add_scoring_options(parser: argparse.ArgumentParser) -> None:
+def add_scoring_options(parser: argparse.ArgumentParser, *, has_score: bool = False) -> None:
+    """Add the shared flags. With `has_score`, the command has called `add_operating_score`."""
     rules = parser.add_argument_group("rules")
+    parser.set_defaults(score_floor=None)
+    if not has_score:
+        rules.add_argument(
+            "--score", dest="score_floor", type=float, metavar="S",
+            help="count only detections with a score of S or more; leaving out the rest lowers AP",
+        )  # fmt: skip
     rules.add_argument(
         "--protocol", metavar="NAME",
         help=f"{', '.join(get_args(ProtocolName))}, or a release such as ultralytics-8.3.0 "
@@ -46,6 +54,14 @@ def add_scoring_options(parser: argparse.ArgumentParser) -> None:
     add_running_options(parser).add_argument(
         "--drop-invalid", action="store_true", help="leave out and count rows that cannot be scored"
     )
+
+
+def add_operating_score(group: argparse._ArgumentGroup, use: str, *aliases: str) -> None:
+    """Add --score to a command that counts at one score, beside an AP of all the detections."""
+    group.add_argument(
+        "--score", *aliases, type=float, metavar="S",
+        help=f"count only detections with a score of S or more {use}. It changes no AP.",
+    )  # fmt: skip
 
 
 def add_running_options(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
@@ -149,6 +165,10 @@ def scoring_keywords(arguments: argparse.Namespace) -> dict[str, Any]:
     keywords["protocol"] = "coco" if arguments.protocol is None else arguments.protocol
     keywords |= reading_keywords(arguments)
     keywords["rules"] = dict(arguments.rule or ())
+    if (floor := arguments.score_floor) is not None:
+        rule = keywords["rules"].setdefault("score_floor", floor)
+        if rule != floor or not math.isfinite(floor):
+            raise InputError("Give --score one finite number, and no other --rule score_floor.")
     if arguments.boundary_ratio is not None:
         if not (
             arguments.iou_type and "boundary_ratio" in get_geometry(arguments.iou_type).own_rules

@@ -8,7 +8,7 @@ from typing import Any
 
 from deteval._utils.files import is_saved_result
 from deteval.cli.inputs import add_inputs, require_saved
-from deteval.cli.options import add_scoring_options
+from deteval.cli.options import add_operating_score, add_scoring_options
 from deteval.cli.resampling import add_resampling_options, resampling_keywords
 from deteval.report.analyses import Settings
 
@@ -21,16 +21,20 @@ def add_page_options(parser: argparse.ArgumentParser) -> None:
     page.add_argument("--names", nargs="+", metavar="NAME", help="default: their file names")
     page.add_argument("--top", type=int, metavar="N", help="pictures at a time; default: 12")
     analysis = parser.add_argument_group("analysis")
-    analysis.add_argument("--score", type=float, metavar="S", help="the threshold to open at")
-    analysis.add_argument("--slice-by", nargs="+", metavar="FIELD", help="as for diagnose")
+    add_operating_score(analysis, "when the page opens")
+    analysis.add_argument(
+        "--slice-by", nargs="+", action="extend", metavar="FIELD", help="as for diagnose"
+    )
     analysis.add_argument("--slices", metavar="CSV", help="as for diagnose")
     analysis.add_argument("--precision", type=float, metavar="P", help="as for thresholds")
     analysis.add_argument("--recall", type=float, metavar="R", help="as for thresholds")
     analysis.add_argument("--beta", type=float, metavar="B", help="as for thresholds")
     analysis.add_argument("--by-bound", action="store_true", help="as for thresholds")
-    analysis.add_argument("--min-score", type=float, metavar="S", help="as for compare")
+    analysis.add_argument(
+        "--min-score", type=float, metavar="S", help="another --score for the comparison alone"
+    )
     add_resampling_options(parser)
-    add_scoring_options(parser)
+    add_scoring_options(parser, has_score=True)
 
 
 def model_paths(arguments: argparse.Namespace) -> list[str]:

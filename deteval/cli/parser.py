@@ -53,8 +53,7 @@ class Parser(argparse.ArgumentParser):
         from difflib import get_close_matches
 
         flags = [flag for action in self._actions for flag in action.option_strings]
-        if _SCORE_CUT.match(word) and "--rule" in flags:
-            cuts = [*(flag for flag in flags if flag.endswith("score")), "--rule score_floor=S"]
-            return f" (for a cut on scores, pass {' or '.join(cuts)})"
+        if _SCORE_CUT.match(word) and "--score" in flags:
+            return " (for a cut on scores, pass --score)"
         close = get_close_matches(word.partition("=")[0], flags, 1, 0.75)
         return f" (the nearest flag is {close[0]})" if close else ""

@@ -9,6 +9,7 @@ from typing import Any
 from deteval import plots
 from deteval._utils.text import printable
 from deteval.analysis.diagnosis import Diagnosis
+from deteval.analysis.leaderboard import Leaderboard
 from deteval.classification import ClassificationResult
 from deteval.cli.output import paths_in
 from deteval.cli.terminal import print_message
@@ -49,6 +50,10 @@ def write_classification_plots(
 def write_semantic_plots(folder: str, result: SemanticResult, inputs: Iterable[str]) -> str:
     chart = partial(plots.confusion_matrix, result, normalise="truth")
     return _write(folder, {"confusion_matrix": chart}, inputs)
+
+
+def write_leaderboard_plots(folder: str, board: Leaderboard, inputs: Iterable[str]) -> str:
+    return _write(folder, {"leaderboard": partial(plots.standings, board)}, inputs)
 
 
 def _write(folder: str, charts: Charts, inputs: Iterable[str]) -> str:

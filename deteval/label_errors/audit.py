@@ -14,7 +14,7 @@ from deteval._utils import parallel
 from deteval._utils.files import PathLike, extension_of
 from deteval._utils.params import check_choice, check_count
 from deteval._utils.records import json_fields, records
-from deteval.analysis.comparison import joined_images, pair_objects
+from deteval.analysis.pairing import joined_images, pair_objects
 from deteval.analysis.ranked_matches import MatchesAtIou
 from deteval.data import Annotations, GroundTruth, Images
 from deteval.data.invalid_rows import refusing_invalid_rows

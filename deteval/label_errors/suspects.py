@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from deteval._utils import parallel
 from deteval._utils.arrays import BoolArray, FloatArray, IndexArray, OffsetArray
-from deteval.analysis.comparison import pair_objects
+from deteval.analysis.pairing import pair_objects
 from deteval.analysis.ranked_matches import MatchesAtIou
 from deteval.data import Classes, Detections, GroundTruth, Images, Origin
 from deteval.label_errors.evidence import Testimony, repeats

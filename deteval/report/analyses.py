@@ -105,7 +105,7 @@ def analyse(
     if len(results) == 2:
         comparison = compare(
             *results, iou=diagnoses[0].iou, resamples=settings.resamples, seed=seed,
-            min_score=settings.score if settings.min_score is None else settings.min_score,
+            score=settings.score if settings.min_score is None else settings.min_score,
             confidence=confidence, strict=strict,
         )  # fmt: skip
     return Analyses(diagnoses, recommended, comparison)

@@ -1,6 +1,10 @@
 """Flags where users put them, and one line where they are wrong."""
 
+import json
+
 import pytest
+
+from deteval.cli.commands import COMMANDS
 
 
 @pytest.mark.parametrize(
@@ -19,8 +23,8 @@ def test_lists_of_numbers_may_stand_anywhere(cli, demo, flags):
     [
         ("eval", ["--iou", "0.5:0.95"], "each number by itself"),
         ("eval", ["--iou", "0,5"], "decimal point"),
-        ("eval", ["--conf", "0.25"], "pass --rule score_floor=S"),
-        ("diagnose", ["--min-score", "0.25"], "pass --score or --rule"),
+        ("eval", ["--conf", "0.25"], "pass --score"),
+        ("diagnose", ["--min-score", "0.25"], "pass --score"),
         ("eval", ["--perclass"], "nearest flag is --per-class"),
         ("eval", ["--\x1b[2J"], "unrecognized arguments: --\\x1b"),
         ("evaluate", [], "invalid choice"),
@@ -30,3 +34,46 @@ def test_a_wrong_flag_gets_one_line(cli, demo, command, flags, said):
     run = cli(command, *demo, *flags)
     assert (run.status, run.out, run.err.count("\n")) == (2, "", 1)
     assert said in run.err
+
+
+def test_a_score_leaves_out_what_a_filtered_file_lacks(cli, demo, tmp_path):
+    gt, dt = demo
+    kept = [each for each in json.loads(dt.read_text()) if each["score"] >= 0.6]
+    (filtered := tmp_path / "kept.json").write_text(json.dumps(kept))
+    expected = cli("eval", gt, filtered, "--json", "-").json["metrics"]
+    assert expected != cli("eval", gt, dt, "--json", "-").json["metrics"]
+    assert cli("eval", gt, dt, "--score", 0.6, "--json", "-").json["metrics"] == expected
+    cli("eval", gt, dt, "--save", saved := tmp_path / "run.deteval")
+    assert cli("eval", saved, "--score", 0.6, "--json", "-").json["metrics"] == expected
+
+
+@pytest.mark.parametrize(
+    ("words", "older"),
+    [
+        ("eval demo/gt.json demo/dt.json", "--rule=score_floor="),
+        ("explain demo/gt.json demo/dt.json", "--rule=score_floor="),
+        ("thresholds demo/gt.json demo/dt.json", "--rule=score_floor="),
+        ("audit demo/gt.json demo/dt.json", "--rule=score_floor="),
+        ("compare demo/gt.json demo/dt.json demo/dt_b.json --resamples 50", "--min-score="),
+    ],
+)
+def test_the_other_spellings_of_score_do_the_same(cli, fixtures, monkeypatch, words, older):
+    monkeypatch.chdir(fixtures)
+    plain, new, old = (
+        cli(*words.split(), *flag, "--json", "-").json
+        for flag in ([], ["--score=0.7"], [f"{older}0.7"])
+    )
+    assert plain != new == old
+
+
+@pytest.mark.parametrize("flags", ["--score nan", "--score 0.2 --rule score_floor=0.3"])
+def test_a_score_that_is_unclear_is_refused(cli, demo, flags):
+    run = cli("eval", *demo, *flags.split())
+    assert (run.status, "--score" in run.err) == (2, True)
+
+
+def test_help_lists_each_command_once_under_a_job(cli):
+    sections = cli("--help").out.split("\n\n")
+    rows = [line.split()[0] for text in sections[2:-3] for line in text.splitlines()[1:]]
+    assert rows == list(COMMANDS)
+    assert sections[2].startswith("get a score:\n  eval ")

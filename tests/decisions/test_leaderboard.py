@@ -36,10 +36,10 @@ def test_models_of_any_format_are_ranked_by_the_references_score(cli, demo, thre
 
 
 def test_the_table_feeds_tradeoff_and_the_chart_is_drawn(cli, demo, three, tmp_path):
-    table, chart = tmp_path / "models.csv", tmp_path / "models.svg"
-    run = cli("compare", demo[0], *three, "--csv", table, "--plot", chart, "--markdown")
+    table = tmp_path / "models.csv"
+    run = cli("compare", demo[0], *three, "--csv", table, "--plots", tmp_path, "--markdown")
     assert f"| 1 | `{three[2]}` | 0.5695 |" in run.out
-    assert "may be the best" in chart.read_text()
+    assert (tmp_path / "leaderboard.png").read_bytes().startswith(b"\x89PNG")
     with table.open(encoding="utf-8-sig") as file:
         rows = list(csv.reader(file))
     costs = ["fps", 10, 30, 20]

@@ -6,6 +6,7 @@ Run it from `tests/`, as `python -m support.surface`, to print the list.
 import argparse
 import contextlib
 import dataclasses
+import functools
 import importlib
 import inspect
 import io
@@ -105,7 +106,7 @@ def flags_of(add_arguments):
 
 
 def flags():
-    shared = flags_of(add_scoring_options)
+    shared = flags_of(functools.partial(add_scoring_options, has_score=True))
     yield f"SHARED: {' '.join(sorted(shared))}"
     for command in COMMANDS:
         own = flags_of(importlib.import_module(f"deteval.cli.{command}").add_arguments)

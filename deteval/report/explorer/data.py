@@ -12,8 +12,8 @@ import numpy as np
 from deteval._utils import parallel
 from deteval._utils.arrays import IndexArray, OffsetArray
 from deteval._utils.files import PathLike
-from deteval.analysis.comparison import pair_objects, require_same_protocol
 from deteval.analysis.groups import Group, groups_of, size_groups
+from deteval.analysis.pairing import pair_objects, require_same_protocol
 from deteval.analysis.twins import Placed, twins_of
 from deteval.curves.interpolation import RECALL_GRIDS
 from deteval.data import Classes, Id, Images
