@@ -73,7 +73,7 @@ def convert_irregular(
 
 
 def from_objects(objects: Sequence[Any], wanted: int, location: Callable[[int], str]) -> Records:
-    """Records from dicts, in every form that is accepted; `place` names one for a message."""
+    """Records from dicts, in every form that is accepted; `location` names one for a message."""
     reader = _ObjectReader(objects, location)
     columns: dict[str, NDArray[Any]] = {}
     for key in ("image_id", "category_id"):
@@ -97,17 +97,14 @@ def shape_fields(
     """The columns of the records' `segmentation` and `keypoints`, if those are wanted."""
     reader, columns = _ObjectReader(objects, location), dict[str, NDArray[Any]]()
     if wanted & _scan.KEYPOINTS:
-        poses = reader.converted("keypoints", _number_list, "a list of numbers")
+        lengths, numbers = reader.number_lists("keypoints")
         columns["num_keypoints"] = reader.numbers("num_keypoints")
-        columns["n_keypoints"] = _lengths(poses)
+        columns["n_keypoints"] = lengths
         if not wanted & _scan.ANNOTATION:  # a detection's visibilities are never used
-            poses = [pose[np.arange(len(pose)) % 3 != 2] for pose in poses]
-        columns["keypoints"] = _end_to_end(poses)[1]
+            numbers = _without_visibilities(lengths, numbers)
+        columns["keypoints"] = numbers
     if wanted & _scan.SEGMENTATION:
-        outlines = reader.converted("segmentation", _outline, "polygons, an RLE or a binary array")
-        corners = reader.converted("poly", _outline, "a list of corners")
-        pairs = zip(outlines, corners, strict=True)
-        columns |= _outline_columns([given if given[0] else other for given, other in pairs])
+        columns |= _compressed_masks(reader.values("segmentation")) or reader.outlines()
     return columns
 
 
@@ -167,6 +164,8 @@ class _ObjectReader:
 
     def numbers(self, key: str, shape: tuple[int, ...] = ()) -> FloatArray:
         values = self.values(key)
+        if all(value is None for value in values):
+            return np.full((len(values), *shape), MISSING)
         if (usual := _plain_numbers(values, shape)) is not None:
             return usual
 
@@ -176,6 +175,21 @@ class _ObjectReader:
 
         expected = "four numbers: x, y, width, height" if shape else "a number"
         return np.array(self.converted(key, convert, expected), np.float64).reshape(-1, *shape)
+
+    def number_lists(self, key: str) -> tuple[NDArray[np.int32], FloatArray]:
+        """The length of each record's list, and all their numbers end to end."""
+        values = self.values(key)
+        if set(map(type, values)) == {list}:
+            numbers = _plain_numbers(list(chain.from_iterable(values)), ())
+            if numbers is not None:
+                return _lengths(values), numbers
+        return _end_to_end(self.converted(key, _number_list, "a list of numbers"))
+
+    def outlines(self) -> dict[str, NDArray[Any]]:
+        outlines = self.converted("segmentation", _outline, "polygons, an RLE or a binary array")
+        corners = self.converted("poly", _outline, "a list of corners")
+        pairs = zip(outlines, corners, strict=True)
+        return _outline_columns([given if given[0] else other for given, other in pairs])
 
     def flags(self, key: str) -> NDArray[np.bool_]:
         return np.array(self.converted(key, parse_flag, "0 or 1"), bool)
@@ -203,9 +217,37 @@ def _number_list(value: Any) -> FloatArray:
     return array.astype(np.float64).ravel()
 
 
-_Outline = tuple[
-    int, FloatArray, list[FloatArray], bytes
-]  # kind, height and width, rings, RLE text
+def _without_visibilities(lengths: NDArray[np.int32], numbers: FloatArray) -> FloatArray:
+    if not (lengths % 3).any():
+        return numbers.reshape(-1, 3)[:, :2].ravel()
+    place = np.arange(len(numbers)) - np.repeat(np.cumsum(lengths) - lengths, lengths)
+    return numbers[place % 3 != 2]
+
+
+def _compressed_masks(values: list[Any]) -> dict[str, NDArray[Any]] | None:
+    """The columns in one step if all values are compressed RLEs, as a model's are; else None."""
+    if set(map(type, values)) != {dict}:
+        return None
+    sizes = _plain_numbers([value.get("size") for value in values], (2,))
+    texts = [value.get("counts") for value in values]
+    if sizes is None or not set(map(type, texts)) <= {str, bytes}:
+        return None
+    texts = list(map(_as_bytes, texts))
+    return _outline_columns([]) | {
+        "outline": np.full(len(values), _scan.COMPRESSED_RLE, np.uint8),
+        "size": sizes,
+        "n_rings": np.zeros(len(values), np.int32),
+        "n_text": _lengths(texts),
+        "text": np.frombuffer(b"".join(texts), np.uint8),
+    }
+
+
+def _as_bytes(counts: str | bytes) -> bytes:
+    return counts.encode("utf-8", "replace") if isinstance(counts, str) else counts
+
+
+# The kind, the height and width, the rings and the RLE's text.
+_Outline = tuple[int, Sequence[float] | FloatArray, list[FloatArray], bytes]
 
 
 def _outline(value: Any) -> _Outline:
@@ -216,10 +258,9 @@ def _outline(value: Any) -> _Outline:
     if isinstance(value, Mapping):
         size, counts = _number_list(value["size"]).reshape(2), value["counts"]
         if isinstance(counts, str | bytes):
-            text = counts.encode("utf-8", "replace") if isinstance(counts, str) else counts
-            return _scan.COMPRESSED_RLE, size, [], text
+            return _scan.COMPRESSED_RLE, size, [], _as_bytes(counts)
         return _scan.PLAIN_RLE, size, [_number_list(counts)], b""
-    no_size = np.full(2, MISSING)
+    no_size = (MISSING, MISSING)
     if value is None or len(value) == 0:
         return _scan.NO_OUTLINE, no_size, [], b""
     rings = [value] if np.ndim(value[0]) == 0 else value
