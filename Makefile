@@ -2,13 +2,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 KERNELS := $(shell find deteval -name '*.pyx' -o -name '*.pxi')
+BUILD_INPUTS := pyproject.toml setup.py $(KERNELS)
+# Python prefers a kernel that was built for its own version to a newer one for the stable ABI.
+REMOVE_KERNELS := find deteval \( -name '*.so' -o -name '*.cpp' \) -delete
 FUZZ_SECONDS ?= 600
 TORCH ?= torch==2.13.0
 # torchvision needs the build of torch that it was made for, so the frameworks have their own.
 FRAMEWORKS ?= torch==2.14.1 torchvision==0.29.1
 WITHOUT_TORCH := --ignore tests/with_torch --ignore tests/with_frameworks
 
-.PHONY: demo test test-all test-torch test-frameworks test-install fuzz lint clean
+.PHONY: demo test test-all test-torch test-frameworks test-install test-arm test-windows \
+	fuzz lint clean
 
 demo: .venv/.base
 	$(BIN)/deteval eval fixtures/demo/gt.json fixtures/demo/dt.json --per-class
@@ -31,6 +35,9 @@ test-frameworks: .venv/.frameworks
 test-install:
 	tests/install.sh $(PYTHON)
 
+test-arm test-windows: test-%:
+	tests/emulated.sh $*
+
 fuzz: .venv/.dev
 	$(BIN)/pip install --quiet atheris
 	tests/fuzz/run.sh $(BIN)/python $(FUZZ_SECONDS)
@@ -44,14 +51,16 @@ lint: .venv/.dev
 
 clean:
 	rm -rf .venv build dist *.egg-info
-	find deteval \( -name '*.so' -o -name '*.cpp' \) -delete
+	$(REMOVE_KERNELS)
 
-.venv/.base: pyproject.toml $(KERNELS)
+.venv/.base: $(BUILD_INPUTS)
+	$(REMOVE_KERNELS)
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --editable .
 	touch $@
 
-.venv/.dev: pyproject.toml $(KERNELS)
+.venv/.dev: $(BUILD_INPUTS)
+	$(REMOVE_KERNELS)
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --editable '.[dev,dask,onnx,view]'
 	touch .venv/.base $@
@@ -60,7 +69,7 @@ clean:
 	$(BIN)/pip install --quiet '$(TORCH)' torchmetrics
 	touch $@
 
-.venv/.frameworks: pyproject.toml $(KERNELS)
+.venv/.frameworks: $(BUILD_INPUTS)
 	$(PYTHON) -m venv .venv/frameworks
 	.venv/frameworks/bin/pip install --quiet $(FRAMEWORKS) --editable '.[dev,pandas]' \
 		accelerate ipykernel lightning nbclient supervision timm transformers ultralytics

@@ -9,7 +9,7 @@ work=$PWD/build/fuzz
 
 rm -rf "$work/source" "$work/site"
 mkdir -p "$work/source"
-tar -c --exclude '*.so' --exclude '*.cpp' deteval pyproject.toml README.md LICENSE |
+tar -c --exclude '*.so' --exclude '*.cpp' deteval pyproject.toml setup.py README.md LICENSE |
     tar -x -C "$work/source"
 # Kernels take the address of an empty array's first item, and never read it.
 flags="-fsanitize=address,undefined,float-cast-overflow,fuzzer-no-link"
