@@ -12,7 +12,7 @@ FRAMEWORKS ?= torch==2.14.1 torchvision==0.29.1
 WITHOUT_TORCH := --ignore tests/with_torch --ignore tests/with_frameworks
 
 .PHONY: demo test test-all test-torch test-frameworks test-install test-arm test-windows \
-	fuzz lint clean
+	fuzz docs lint clean
 
 demo: .venv/.base
 	$(BIN)/deteval eval fixtures/demo/gt.json fixtures/demo/dt.json --per-class
@@ -42,6 +42,9 @@ fuzz: .venv/.dev
 	$(BIN)/pip install --quiet atheris
 	tests/fuzz/run.sh $(BIN)/python $(FUZZ_SECONDS)
 
+docs: .venv/.dev
+	$(BIN)/mkdocs build
+
 lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -62,7 +65,7 @@ clean:
 .venv/.dev: $(BUILD_INPUTS)
 	$(REMOVE_KERNELS)
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable '.[dev,dask,onnx,view]'
+	$(BIN)/pip install --quiet --editable '.[dev,dask,docs,onnx,view]'
 	touch .venv/.base $@
 
 .venv/.torch: .venv/.dev

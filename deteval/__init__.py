@@ -1,4 +1,4 @@
-"""Exact, fast evaluation of object detectors. Start with :func:`evaluate`."""
+"""Exact, fast evaluation of object detectors. Start with `evaluate`."""
 
 from __future__ import annotations
 

@@ -53,7 +53,7 @@ def mean_ap(ap: ArrayLike) -> float:
     Returns
     -------
     float
-        The mean of :func:`map_per_threshold`, or NaN if no class has objects.
+        The mean of `map_per_threshold`, or NaN if no class has objects.
 
     Examples
     --------
@@ -83,7 +83,7 @@ class Metric(NamedTuple):
 def compute_metric(
     metric: Metric, scores: ClassScores, protocol: Protocol, classes: Classes
 ) -> float:
-    """The metric's value; NaN where :func:`why_undefined` has a reason."""
+    """The metric's value; NaN where `why_undefined` has a reason."""
     chosen = _chosen_classes(metric, scores, classes)
     thresholds = slice(None)
     if metric.iou is not None:

@@ -100,7 +100,7 @@ class InputError(ValueError):
 
 
 class InputWarning(UserWarning):
-    """The category of deteval's warnings, for use with the :mod:`warnings` module."""
+    """The category of deteval's warnings, for use with the `warnings` module."""
 
 
 @dataclass(frozen=True)

@@ -43,7 +43,7 @@ Input = PathLike | Mapping[Any, Any] | Iterable[Any] | CocoObject | Frame | Anno
 
 
 class Options(ReadOptions, total=False):
-    """The keywords of :func:`evaluate`, for a function that passes them on."""
+    """The keywords of `evaluate`, for a function that passes them on."""
 
     iou: float | Sequence[float] | None
     max_dets: int | Sequence[int] | None
@@ -78,7 +78,7 @@ def evaluate(
     gt, dt : path, or data in memory
         The ground truth and the detections. A path is a file or a folder, in any format of
         docs/formats.md. In memory, they may be COCO's dicts, lists or objects, data frames, what
-        :func:`read` gives, or a list, stream or mapping with a dict or a framework's object for
+        `read` gives, or a list, stream or mapping with a dict or a framework's object for
         each image: see docs/frameworks.md. Neither input is modified.
     protocol : str or Protocol, default "coco"
         The rules: "coco", "voc07", "voc12", "lvis", "lvis-fixed", "openimages", "dota",
@@ -95,7 +95,7 @@ def evaluate(
     sigmas : list, optional
         One tolerance per keypoint, in place of the protocol's.
     rules : mapping, optional
-        Any other fields of :class:`Protocol` to change, by name.
+        Any other fields of `Protocol` to change, by name.
     strict : bool, default False
         Refuse input that would get a warning.
     drop_invalid : bool, default False

@@ -33,7 +33,7 @@ def read(
 ) -> GroundTruth | Detections:
     """Read ground truth or detections from a file or a folder.
 
-    The result can be given to :func:`evaluate` in place of the path, any number of times.
+    The result can be given to `evaluate` in place of the path, any number of times.
 
     Parameters
     ----------
@@ -47,7 +47,7 @@ def read(
         Whether the source holds detections. By default, it does if it is a list of results or has
         scores other than 0 and 1.
     **options
-        The keywords of :func:`evaluate` that say how input is read, such as `gt_names` and
+        The keywords of `evaluate` that say how input is read, such as `gt_names` and
         `dt_box_format`. With one input, either keyword of such a pair applies to it.
 
     Returns

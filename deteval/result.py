@@ -300,7 +300,7 @@ class DetectionResult:
         return draw_image(self, image, images, score, iou)
 
     def save(self, path: PathLike) -> None:
-        """Write the result to one file, which :func:`deteval.load` and every command can open.
+        """Write the result to one file, which `deteval.load` and every command can open.
 
         Parameters
         ----------

@@ -44,7 +44,7 @@ def save(result: DetectionResult, path: PathLike) -> None:
 
 
 def load(path: PathLike) -> DetectionResult:
-    """Open a result that :meth:`DetectionResult.save` or ``deteval eval`` has saved.
+    """Open a result that `DetectionResult.save` or ``deteval eval`` has saved.
 
     The file holds only JSON and arrays of numbers, so opening it runs none of its content.
 

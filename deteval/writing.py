@@ -22,7 +22,7 @@ def write(rows: GroundTruth | Detections, path: PathLike, format: str) -> None:
     Parameters
     ----------
     rows : GroundTruth or Detections
-        From :func:`read`, from ``from_arrays``, or from a result's ``matches``.
+        From `read`, from ``from_arrays``, or from a result's ``matches``.
     path : path
         A file, which is replaced unless the rows were read from it. For "yolo", "voc" and "dota", a
         folder that is new or empty.

@@ -5,9 +5,14 @@ import importlib
 import re
 import shlex
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
+from support.surface import INTERNAL, python_names
+
+import deteval
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -15,18 +20,21 @@ FLAGS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
 WITH_EXAMPLES = [
     ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
     for path in sorted((ROOT / "deteval").rglob("*.py"))
-    if ">>> " in path.read_text()
+    if ">>> " in path.read_text("utf-8")
 ]
 
 
 def blocks(page):
-    return re.findall(r"^```(python|console)\n(.*?)^```", page.read_text(), re.M | re.S)
+    return re.findall(r"^```(python|console)\n(.*?)^```", page.read_text("utf-8"), re.M | re.S)
 
 
 def run_console(block, cli):
     for session in re.split(r"^\$ ", block.replace("\\\n", " "), flags=re.M)[1:]:
         command, *shown = session.splitlines()
         program, *words = shlex.split(command, comments=True)
+        if program == "python":
+            subprocess.run([sys.executable, *words], check=True)
+            continue
         assert program == "deteval", command
         run = cli(*words)
         assert run.status == 0, f"{command}\n{run.err}"
@@ -58,7 +66,7 @@ def test_page(page, cli, fixtures, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda p: p.name)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
+    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text("utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
@@ -67,3 +75,24 @@ def test_docstrings(name):
     outcome = doctest.testmod(importlib.import_module(name), optionflags=FLAGS)
     assert outcome.attempted > 0
     assert outcome.failed == 0
+
+
+def test_the_contents_list_every_page():
+    linked = set(re.findall(r"\]\(([\w-]+\.md)", (ROOT / "docs" / "index.md").read_text("utf-8")))
+    assert linked == {page.name for page in PAGES} - {"README.md", "index.md"}
+
+
+@pytest.mark.slow
+def test_the_site_builds_strictly_and_its_reference_has_what_is_public(tmp_path):
+    command = [sys.executable, "-m", "mkdocs", "build", "--strict", "--site-dir", tmp_path]
+    run = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
+    assert run.returncode == 0, run.stderr
+    page = (tmp_path / "reference.html").read_text("utf-8")
+    headings = set(re.findall(r'<h\d id="(deteval[\w.]+)"', page))
+    public = {line.partition("(")[0] for line in python_names(deteval, set())}
+    in_prose = r"deteval\.(protocols\.\w+|compat\.(COCO|COCOeval|Params|mask)|__version__)"
+    assert {name for name in public - headings if not re.fullmatch(in_prose, name)} == set()
+    iou_type = re.search(r"<code>iou_type</code>.*?default:\s*<code>(.*?)</code>", page, re.S)
+    assert iou_type[1] == "None"  # and not the first of its choices
+    internal = tuple(f".{kind}.{member}" for kind in INTERNAL for member in INTERNAL[kind])
+    assert [name for name in headings if name.endswith(internal)] == []

@@ -86,7 +86,7 @@ def run_both(first: Callable[[], Other], second: Callable[[], Output]) -> tuple[
 
 
 def run_beside(first: Future[Other], second: Callable[[], Output]) -> tuple[Other, Output]:
-    """Like :func:`run_both`, for a first step that has already been started."""
+    """Like `run_both`, for a first step that has already been started."""
     try:
         output = second()
     except Exception:

@@ -27,7 +27,7 @@ def check_number(value: Any, name: str) -> float:
 
 
 def check_counts(values: Any, name: str) -> tuple[int, ...]:
-    """Like :func:`check_numbers`, for integers of 1 or more."""
+    """Like `check_numbers`, for integers of 1 or more."""
     numbers = check_numbers(values, name)
     if not all(number >= 1 and number.is_integer() for number in numbers):
         raise InputError(f"{name} must be whole and 1 or more: got {short_repr(values)}.")

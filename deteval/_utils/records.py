@@ -23,6 +23,6 @@ def json_fields(fields: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def records(columns: Mapping[str, Any]) -> list[dict[str, Any]]:
-    """Turn a dict of columns into a list with one dict per row. See :func:`json_list`."""
+    """Turn a dict of columns into a list with one dict per row. See `json_list`."""
     rows = zip(*map(json_list, columns.values()), strict=True)
     return [dict(zip(columns, row, strict=True)) for row in rows]

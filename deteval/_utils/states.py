@@ -41,7 +41,7 @@ def split_state(state: Any) -> tuple[bytes, list[bytes]]:
 
 
 def join_state(text: bytes, block: Callable[[int], Any]) -> Any:
-    """The reverse of :func:`split_state`. `block` gives the bytes of one number."""
+    """The reverse of `split_state`. `block` gives the bytes of one number."""
     return json.loads(
         text, object_hook=lambda one: block(one["$block"]) if "$block" in one else one
     )

@@ -181,7 +181,7 @@ def scored_classes(result: DetectionResult) -> list[Id]:
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Intervals:
-    """Confidence intervals for one model's scores, as :func:`deteval.intervals` returns them.
+    """Confidence intervals for one model's scores, as `deteval.intervals` returns them.
 
     Each interval is a named tuple ``(low, high)``, with NaN at both ends if it is undefined.
 
@@ -245,12 +245,12 @@ def intervals(
     """Estimate confidence intervals for mmAP, mAP@0.5 and each class's AP.
 
     The images are resampled with replacement. To decide between two models, use
-    :func:`deteval.compare`: their own intervals may overlap even when the difference is clear.
+    `deteval.compare`: their own intervals may overlap even when the difference is clear.
 
     Parameters
     ----------
     result : DetectionResult
-        The result of :func:`deteval.evaluate`.
+        The result of `deteval.evaluate`.
     resamples : int, default 1000
         The number of bootstrap resamples of the images, from 2 to 100,000.
     seed : int, default 0

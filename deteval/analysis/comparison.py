@@ -109,7 +109,7 @@ class ChangedObjects:
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Comparison:
-    """Model B compared with model A, as :func:`deteval.compare` returns it.
+    """Model B compared with model A, as `deteval.compare` returns it.
 
     Attributes
     ----------
@@ -287,7 +287,7 @@ def compare(
     Parameters
     ----------
     a, b : DetectionResult
-        The results of :func:`deteval.evaluate` for the baseline and the candidate. Differences
+        The results of `deteval.evaluate` for the baseline and the candidate. Differences
         are B - A.
     resamples : int, default 1000
         The number of bootstrap resamples of the images, from 2 to 100,000.
@@ -297,7 +297,7 @@ def compare(
         The level of the two-sided intervals, between 0 and 1.
     max_drop : float, optional
         The loss of mmAP that is tolerated, as a fraction: 0.01 is one point. It decides
-        :attr:`Comparison.gate`. For a benchmark, it is the loss in its headline.
+        `Comparison.gate`. For a benchmark, it is the loss in its headline.
     iou : float, optional
         The IoU threshold at which an object counts as found, for `newly_found` and `newly_lost`.
         It must have been scored. By default 0.5 if it was, and otherwise the lowest threshold.

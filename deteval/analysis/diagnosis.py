@@ -39,7 +39,7 @@ from deteval.version import JSON_HEADER
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Diagnosis:
-    """The errors of a result at one IoU threshold, as :func:`deteval.diagnose` returns them.
+    """The errors of a result at one IoU threshold, as `deteval.diagnose` returns them.
 
     Arrays follow the rows of `result.matches.detections` and `result.matches.truth`, the images of
     the ground truth, or `result.classes`. The measures are defined in docs/diagnose.md.
@@ -287,7 +287,7 @@ def diagnose(
     Parameters
     ----------
     result : DetectionResult
-        The result of :func:`deteval.evaluate`.
+        The result of `deteval.evaluate`.
     iou : float, optional
         The IoU threshold of a true positive. By default 0.5 if it was scored, and otherwise the
         first threshold that was. A threshold that was not scored is matched anew.

@@ -112,7 +112,7 @@ def explain(
     Parameters
     ----------
     gt, dt : path or data
-        The ground truth and the detections, as for :func:`deteval.evaluate`.
+        The ground truth and the detections, as for `deteval.evaluate`.
     protocol : str or Protocol, default "coco"
         The protocol to start from.
     iou_type : {"bbox", "segm", "keypoints", "obb", "box3d", "boundary"}, optional
@@ -121,7 +121,7 @@ def explain(
         If given, one group of rules at a time is changed from `protocol` to this one, and the
         effect of each on mAP@0.5 is reported.
     **options
-        The other keywords of :func:`deteval.evaluate`. Changes to the rules (`iou`, `max_dets`,
+        The other keywords of `deteval.evaluate`. Changes to the rules (`iou`, `max_dets`,
         `area_ranges` and `rules`) apply to `protocol` alone.
 
     Returns

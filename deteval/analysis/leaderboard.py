@@ -49,7 +49,7 @@ class Standing:
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Leaderboard:
-    """Models from the best down, as :func:`deteval.leaderboard` returns them.
+    """Models from the best down, as `deteval.leaderboard` returns them.
 
     Attributes
     ----------
@@ -60,7 +60,7 @@ class Leaderboard:
     metric : str
         The name of the headline: "mmAP", except for a benchmark with a scorer of its own.
     results : dict
-        Each model's :class:`DetectionResult`, by name.
+        Each model's `DetectionResult`, by name.
     resampling : Resampling
         The `resamples`, `seed` and `confidence` that were used.
     warnings : tuple of Finding
@@ -140,13 +140,13 @@ def leaderboard(
     Parameters
     ----------
     gt : path, data in memory, or None
-        The ground truth, as for :func:`evaluate`. It may be None if every model is a result.
+        The ground truth, as for `evaluate`. It may be None if every model is a result.
     models : mapping
-        Two or more, by name: detections as :func:`evaluate` takes them, or its results.
+        Two or more, by name: detections as `evaluate` takes them, or its results.
     protocol : str or Protocol, default "coco"
         The rules, for the models that are not results yet.
     iou_type : str, optional
-        The geometry that is compared, as for :func:`evaluate`.
+        The geometry that is compared, as for `evaluate`.
     resamples : int, default 1000
         The number of bootstrap resamples of the images, from 2 to 100,000.
     seed : int, default 0
@@ -154,7 +154,7 @@ def leaderboard(
     confidence : float, default 0.95
         The level of the intervals and of the top group, between 0 and 1.
     **options
-        The other keywords of :func:`evaluate`. They apply to every model that is not a result.
+        The other keywords of `evaluate`. They apply to every model that is not a result.
 
     Returns
     -------

@@ -70,7 +70,7 @@ class ChosenThresholds:
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Thresholds:
-    """Score thresholds for a goal, as :func:`deteval.thresholds` returns them.
+    """Score thresholds for a goal, as `deteval.thresholds` returns them.
 
     A detection is kept if its score is at or above its threshold.
 
@@ -176,7 +176,7 @@ def thresholds(
     Parameters
     ----------
     result : DetectionResult
-        The result of :func:`deteval.evaluate`.
+        The result of `deteval.evaluate`.
     precision, recall : float, optional
         The minimum to reach, from 0 to 1. With `precision` alone, recall is maximised; with
         `recall` alone, precision is. With neither or both, F-beta is maximised among the

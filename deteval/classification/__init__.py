@@ -1,6 +1,6 @@
 """Metrics for binary, multi-class and multi-label classification.
 
-:func:`evaluate` computes all of them in one call. Each is also available as a plain function.
+`evaluate` computes all of them in one call. Each is also available as a plain function.
 """
 
 from deteval.classification.comparison import CurveComparison

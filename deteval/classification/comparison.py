@@ -72,7 +72,7 @@ class CurveComparison:
 
 
 def compare_curves(a: ScoreCurve, b: ScoreCurve, high: float = 0.9) -> CurveComparison:
-    """Compare two curves of the same samples. See :func:`deteval.classification.compare`."""
+    """Compare two curves of the same samples. See `deteval.classification.compare`."""
     width = 1 - check_fraction(high, "high")
     positives, negatives = a.n_positives, a.n_negatives
     if not positives or not negatives:

@@ -136,12 +136,12 @@ def class_sizes(labels: NDArray[Any], n_classes: int) -> Tally:
 
 
 def rate_of(counts: Counts, name: str, beta: float = 1.0) -> FloatArray:
-    """The ratio that :class:`Counts` calls `name`, for each class."""
+    """The ratio that `Counts` calls `name`, for each class."""
     return counts.f_beta(beta) if name == "f_beta" else getattr(counts, name)
 
 
 def mean_rate(counts: Counts, name: str, average: str, beta: float = 1.0) -> float:
-    """Average a ratio over the classes: "micro" pools the counts; else see :func:`class_mean`."""
+    """Average a ratio over the classes: "micro" pools the counts; else see `class_mean`."""
     if average == "micro":
         pooled = Counts(*(column.sum(keepdims=True) for column in vars(counts).values()))
         return float(rate_of(pooled, name, beta)[0])

@@ -13,7 +13,7 @@ from deteval.errors import Finding, pluralize, short_repr, suggest
 
 
 def findings_of(samples: Samples) -> Iterator[Finding]:
-    """The warnings of :func:`evaluate`. docs/classification.md lists their codes."""
+    """The warnings of `evaluate`. docs/classification.md lists their codes."""
     if samples.positive_warning and samples.scores_ndim == 1:
         yield samples.positive_warning  # a wrong guess would invert every metric
     if samples.threshold == 0.5 and samples.chosen_threshold is None:
@@ -44,7 +44,7 @@ def findings_of(samples: Samples) -> Iterator[Finding]:
 
 
 def notes_of(samples: Samples, top1: float) -> Iterator[str]:
-    """The notes of :func:`evaluate`. `top1` is the top-1 accuracy, or NaN if there is none."""
+    """The notes of `evaluate`. `top1` is the top-1 accuracy, or NaN if there is none."""
     yield from samples.notes
     if samples.positive is not None:
         yield f"The positive class is {short_repr(samples.classes[samples.positive])}."

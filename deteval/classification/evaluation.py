@@ -92,7 +92,7 @@ def evaluate(
     interpolation : {"coco101", "voc11", "all_points", "uninterpolated", "trapezoid101", \
             "trapezoid101_to_one"}, default "uninterpolated"
         The rule for average precision. The default is scikit-learn's; the others are those of
-        detection benchmarks (see :func:`deteval.curves.average_precision`).
+        detection benchmarks (see `deteval.curves.average_precision`).
     strict : bool, default False
         Raise an error for input that would otherwise get a warning.
     threads : int, optional

@@ -35,7 +35,7 @@ _NO_VALUE = {"na", "n/a", "#n/a", "<na>", "nan", "null", "none"}
 
 @dataclass
 class Outputs:
-    """The arguments for :func:`evaluate`, with notes and warnings about how they were read."""
+    """The arguments for `evaluate`, with notes and warnings about how they were read."""
 
     labels: NDArray[Any]
     predictions: NDArray[Any] | None = None

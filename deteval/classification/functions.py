@@ -1,6 +1,6 @@
 """Each classification metric as a plain function.
 
-The arguments mean the same as in :func:`evaluate`, which computes all metrics in one call.
+The arguments mean the same as in `evaluate`, which computes all metrics in one call.
 """
 
 from __future__ import annotations
@@ -376,7 +376,7 @@ def macro_f1_of_means(labels: ArrayLike, predictions: ArrayLike) -> float:
     Returns
     -------
     float
-        From 0 to 1. It is never less than :func:`macro_f1`.
+        From 0 to 1. It is never less than `macro_f1`.
     """
     return f1_of_means(confusion_counts(labels, predictions))
 
@@ -599,7 +599,7 @@ def average_precision(
     interpolation : {"coco101", "voc11", "all_points", "uninterpolated", "trapezoid101", \
             "trapezoid101_to_one"}, default "uninterpolated"
         The default is scikit-learn's sum, in which equal scores form one step. Under the other
-        rules (see :func:`deteval.curves.average_precision`), they keep their input order.
+        rules (see `deteval.curves.average_precision`), they keep their input order.
     average : {"auto", "macro", "micro", "weighted"}, default "auto"
         "auto" reports the positive class if there is one, and is otherwise "macro", the mean over
         the classes in `labels`. "weighted" weights them by size, and "micro" pools their scores.
@@ -862,7 +862,7 @@ def _positive_index(samples: Samples) -> int | None:
 
 
 def _rate(samples: Samples, name: str, average: str, beta: float = 1.0) -> float:
-    """Compute a ratio of :class:`Counts` for the positive class, or average it over the classes."""
+    """Compute a ratio of `Counts` for the positive class, or average it over the classes."""
     if average == "auto" and (index := _positive_index(samples)) is not None:
         return float(rate_of(samples.counts, name, beta)[index])
     return mean_rate(samples.counts, name, "macro" if average == "auto" else average, beta)

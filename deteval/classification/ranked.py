@@ -67,7 +67,7 @@ class OperatingPoint(NamedTuple):
 class ScoreCurve:
     """The ROC and precision-recall curves of one class against the rest.
 
-    Get one from :func:`score_curve` or :meth:`ClassificationResult.curve`. The samples are ranked
+    Get one from `score_curve` or `ClassificationResult.curve`. The samples are ranked
     once, and all metrics reuse that ranking. Undefined values are NaN.
     """
 

@@ -19,10 +19,10 @@ from deteval.version import JSON_HEADER
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class ClassificationResult:
-    """The metrics of a classifier, as :func:`evaluate` returns them.
+    """The metrics of a classifier, as `evaluate` returns them.
 
     Metrics are fractions rather than percentages, and NaN where undefined. The result may share
-    memory with the scores that were passed in, and :meth:`curve` reads them again.
+    memory with the scores that were passed in, and `curve` reads them again.
 
     Attributes
     ----------

@@ -131,7 +131,7 @@ def join(
     multi_label: bool = False,
     softmax: bool = False,
 ) -> Samples:
-    """Validate and combine a user's arguments, which are those of :func:`evaluate`."""
+    """Validate and combine a user's arguments, which are those of `evaluate`."""
     if predictions is None and scores is None:
         raise InputError("Give predictions, scores or both: there is nothing to compare with.")
     labelled = {"labels": inputs.read_labels(labels, "labels")}

@@ -159,7 +159,7 @@ def option_files(arguments: argparse.Namespace) -> list[str | None]:
 
 
 def scoring_keywords(arguments: argparse.Namespace) -> dict[str, Any]:
-    """The shared flags, as keywords of :func:`deteval.evaluate`."""
+    """The shared flags, as keywords of `deteval.evaluate`."""
     names = ("iou_type", "iou", "max_dets", "sigmas", "strict", "drop_invalid", "threads")
     keywords = {name: getattr(arguments, name) for name in names}
     keywords["protocol"] = "coco" if arguments.protocol is None else arguments.protocol

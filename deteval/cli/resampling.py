@@ -17,5 +17,5 @@ def add_resampling_options(parser: argparse.ArgumentParser) -> argparse._Argumen
 
 
 def resampling_keywords(arguments: argparse.Namespace) -> dict[str, Any]:
-    """Return the options that were given, as keywords of :func:`deteval.compare`."""
+    """Return the options that were given, as keywords of `deteval.compare`."""
     return {name: value for name in _NAMES if (value := getattr(arguments, name)) is not None}

@@ -44,7 +44,7 @@ def print_message(kind: str, message: str) -> None:
 
 
 def print_lines(*lines: str) -> None:
-    """Print lines of a result; users' text in them must have passed :func:`printable`."""
+    """Print lines of a result; users' text in them must have passed `printable`."""
     _Bar.clear()
     if sys.stdout is None:
         raise InputError("Cannot print the result: standard output is closed.", "file")

@@ -24,7 +24,7 @@ def install() -> AbstractContextManager[Any]:
     -------
     context manager
         Restores the state before the call on exit. If it is not used in a ``with`` statement, the
-        replacement lasts until :func:`uninstall`.
+        replacement lasts until `uninstall`.
 
     Examples
     --------
@@ -45,7 +45,7 @@ def install() -> AbstractContextManager[Any]:
 
 
 def uninstall() -> None:
-    """Undo :func:`install`, or do nothing if it is not in effect.
+    """Undo `install`, or do nothing if it is not in effect.
 
     Objects that were created in the meantime keep working.
     """

@@ -30,7 +30,7 @@ class Feed:
 
     @classmethod
     def of(cls, input_shape: Any, input_dtype: str | Sequence[str] | None, inputs: Any) -> Feed:
-        """Check the input options of :func:`profile`, and key each input by position or name."""
+        """Check the input options of `profile`, and key each input by position or name."""
         if inputs is not None:
             if input_shape is not None or input_dtype is not None:
                 raise InputError("Pass inputs, or input_shape and input_dtype, but not both.")

@@ -59,7 +59,7 @@ def profile(
     warmup : int, default 5
         The number of untimed passes before the timed ones.
     runs : int, optional
-        The number of timed passes, with the same default as in :func:`measure_latency`. With 0,
+        The number of timed passes, with the same default as in `measure_latency`. With 0,
         the model is counted but not timed.
     threads : int, optional
         The number of CPU threads that the runtime may use.

@@ -25,7 +25,7 @@ class Candidate:
     name : str
         The name in the table. A repeated name is numbered, as in "yolo (2)".
     accuracy : float
-        The value of :attr:`Tradeoff.metric`, as a fraction.
+        The value of `Tradeoff.metric`, as a fraction.
     flops : float
         Floating-point operations per frame: two for each multiply-accumulate.
     latency_ms : float

@@ -37,7 +37,7 @@ class ClassScores(NamedTuple):
         reference implementation's to the last bit. None if the interpolation has no grid, or if
         there would be more than `MAX_SAMPLES` values.
     by_score : ndarray of shape (class, 2, score) or None
-        The result of :func:`curves_by_score`. Only Ultralytics' summary needs it.
+        The result of `curves_by_score`. Only Ultralytics' summary needs it.
     """
 
     n_objects: FloatArray

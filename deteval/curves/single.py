@@ -75,7 +75,7 @@ class PrecisionRecallCurve:
         ----------
         interpolation : {"coco101", "voc11", "all_points", "uninterpolated", "trapezoid101", \
                 "trapezoid101_to_one"}, default "coco101"
-            How the curve is sampled; see :func:`deteval.curves.average_precision`.
+            How the curve is sampled; see `deteval.curves.average_precision`.
 
         Returns
         -------

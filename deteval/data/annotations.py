@@ -1,6 +1,6 @@
 """Ground truth and detections: frozen NumPy columns, with one row per box.
 
-Every reader and every array ends in :meth:`Annotations.build`.
+Every reader and every array ends in `Annotations.build`.
 """
 
 from __future__ import annotations
@@ -218,7 +218,7 @@ class Annotations:
 class GroundTruth(Annotations):
     """The objects to be found, as read-only columns with one row per object.
 
-    Get one from :func:`deteval.read` or :meth:`from_arrays`.
+    Get one from `deteval.read` or `from_arrays`.
 
     Attributes
     ----------
@@ -253,7 +253,7 @@ class GroundTruth(Annotations):
 
     @cached_property
     def area(self) -> FloatArray:
-        """The area that decides each object's size range, as :meth:`areas` computes it."""
+        """The area that decides each object's size range, as `areas` computes it."""
         return read_only(self.areas())
 
     @classmethod
@@ -344,12 +344,12 @@ class GroundTruth(Annotations):
 class Detections(Annotations):
     """What a detector found, as read-only columns with one row per detection.
 
-    Get one from :func:`deteval.read` or :meth:`from_arrays`.
+    Get one from `deteval.read` or `from_arrays`.
 
     Attributes
     ----------
     images, classes : table
-        As in :class:`GroundTruth`.
+        As in `GroundTruth`.
     image, label : ndarray of int32
         Each row's index into `images` and into `classes`.
     boxes : ndarray of shape (n_rows, 4)
@@ -395,7 +395,7 @@ class Detections(Annotations):
         box_format : {"xyxy", "xywh", "cxcywh", "yxyx", "yxhw"}, default "xyxy"
             Two corners, the top left corner and the size, or the centre and the size.
         masks, keypoints, polygons, boxes3d : array-like, optional
-            As for :meth:`GroundTruth.from_arrays`.
+            As for `GroundTruth.from_arrays`.
 
         Returns
         -------

@@ -36,7 +36,7 @@ def parse_flag(value: Any, location: Callable[[], str] = lambda: "A flag") -> bo
 
 
 def as_flags(values: Any, name: str) -> BoolArray:
-    """Apply :func:`parse_flag` to an array, a list or a tensor. The result is a new array."""
+    """Apply `parse_flag` to an array, a list or a tensor. The result is a new array."""
     array = as_array(values, name)
     if array.dtype.kind in "biuf":
         return (array != 0) & (array == array)  # NaN is not equal to itself

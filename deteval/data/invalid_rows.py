@@ -49,14 +49,14 @@ class InvalidRowsError(Exception):
 def stop_at(
     rows: Annotations, flagged: BoolArray, code: str, describe: Callable[[int], str], advice: str
 ) -> None:
-    """Raise :class:`InvalidRowsError` if any row is flagged."""
+    """Raise `InvalidRowsError` if any row is flagged."""
     if flagged.any():
         raise InvalidRowsError(InvalidRows(code, rows, flagged, describe, advice))
 
 
 @contextmanager
 def refusing_invalid_rows() -> Iterator[None]:
-    """Turn :class:`InvalidRowsError` into the user's error, for a job that leaves no row out."""
+    """Turn `InvalidRowsError` into the user's error, for a job that leaves no row out."""
     try:
         yield
     except InvalidRowsError as error:

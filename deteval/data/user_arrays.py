@@ -16,7 +16,7 @@ from deteval.shapes.boxes import convert_boxes
 def array_columns(
     image_ids: Any, labels: Any, boxes: Any, masks: Any, keypoints: Any, polygons: Any, boxes3d: Any
 ) -> dict[str, Any]:
-    """Checked copies of the arrays, as arguments for :meth:`Annotations.build`."""
+    """Checked copies of the arrays, as arguments for `Annotations.build`."""
     from deteval.shapes.boxes3d import Boxes3D
     from deteval.shapes.keypoints import Keypoints
     from deteval.shapes.masks import Masks

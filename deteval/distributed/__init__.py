@@ -41,15 +41,15 @@ def evaluate(
     partitions: int | None = None,
     **options: Unpack[Options],
 ) -> DetectionResult:
-    """Run :func:`deteval.evaluate` on a cluster, with the same scores to the last bit.
+    """Run `deteval.evaluate` on a cluster, with the same scores to the last bit.
 
     Parameters
     ----------
     gt, dt : Parquet file or folder, or Dask frame
         In any row order. Workers must see the same paths. Anything else that
-        :func:`deteval.evaluate` takes is read whole by this process, and sent to them.
+        `deteval.evaluate` takes is read whole by this process, and sent to them.
     protocol : str or Protocol, default "coco"
-        The rules, as for :func:`deteval.evaluate`.
+        The rules, as for `deteval.evaluate`.
     iou_type : {"bbox", "segm", "keypoints", "obb", "box3d", "boundary"}, optional
         Any geometry but "bbox" is refused.
     scheduler : "local", address or ``distributed.Client``, optional
@@ -59,7 +59,7 @@ def evaluate(
         Into how many groups the images are divided. By default one for every 500,000 rows.
         The scores do not depend on it.
     **options
-        The other keywords of :func:`deteval.evaluate`.
+        The other keywords of `deteval.evaluate`.
 
     Returns
     -------

@@ -105,7 +105,7 @@ def reduced(function: Callable[..., Any], tasks: Sequence[Any], **constants: Any
 
 def exchange(senders: Sequence[Any], n_receivers: int) -> list[Any]:
     """Each sender gives (receiver, parcel) pairs. For each receiver, a task from which
-    :func:`unpack` takes its parcels. Dask's shuffle moves them, by way of the workers' disks."""
+    `unpack` takes its parcels. Dask's shuffle moves them, by way of the workers' disks."""
     import dask.dataframe
 
     packed = [task(_pack, sender, sender=at) for at, sender in enumerate(senders)]

@@ -38,23 +38,23 @@ class Evaluator:
     Parameters
     ----------
     protocol : str or Protocol, default "coco"
-        As for :func:`deteval.evaluate`, but with two conventions of torchmetrics unless `rules`
+        As for `deteval.evaluate`, but with two conventions of torchmetrics unless `rules`
         says otherwise: ``zero_area="derive"`` and, for shapes, ``detection_area="shape"``.
     box_format : {"xyxy", "xywh", "cxcywh", "yxyx", "yxhw"}, default "xyxy"
         The format of the boxes, in pixels. A framework's own objects are read in their own.
     target_box_format : str, optional
         The format of the targets' boxes, if it is not that of the predictions.
     truth : path, or data in memory, optional
-        The whole ground truth, as for :func:`deteval.evaluate`. `update` then takes no targets.
+        The whole ground truth, as for `deteval.evaluate`. `update` then takes no targets.
         Its images that never arrive are left out, with a warning.
     ignore_label : int or str, optional
         The label of rows that only fill a batch, such as -1. They are left out on both sides.
     classes, class_map, split : optional
-        What is scored, as for :func:`deteval.evaluate`. `split` needs `truth`.
+        What is scored, as for `deteval.evaluate`. `split` needs `truth`.
     iou_type : {"bbox", "segm", "keypoints", "obb", "box3d", "boundary"}, optional
         The geometry that is compared. By default the protocol's own.
     iou, max_dets, area_ranges, sigmas, rules : optional
-        Changes to the protocol, as for :func:`deteval.evaluate`.
+        Changes to the protocol, as for `deteval.evaluate`.
     names : mapping or list, optional
         Every class: a mapping from label to name, a list of names for the labels 0, 1, 2 and so
         on, or COCO's or LVIS's list of categories. With `truth`, they name only the predictions.
@@ -204,7 +204,7 @@ class Evaluator:
         Returns
         -------
         DetectionResult
-            What :func:`deteval.evaluate` gives for the same rows under :attr:`protocol`.
+            What `deteval.evaluate` gives for the same rows under `protocol`.
         """
         whole = self._gathered(group) if gather or group is not None else self
         scorer, more = whole._scorer, []

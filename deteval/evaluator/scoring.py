@@ -93,7 +93,7 @@ class Scorer:
         return score_aligned(truth, detections, self.protocol, self.drop_invalid, log)
 
     def missing_images(self, batch: Batch | None) -> list[Id]:
-        """The images of :attr:`truth` that are not in the batch."""
+        """The images of `truth` that are not in the batch."""
         assert self.truth is not None
         arrived = (
             set()

@@ -1,6 +1,6 @@
 """The registry of file formats. A format is imported on first use.
 
-Code outside a format reads its :class:`Format` and its conventions, and never tests its name.
+Code outside a format reads its `Format` and its conventions, and never tests its name.
 """
 
 from __future__ import annotations

@@ -39,7 +39,7 @@ def read_pair(
 
 
 def read_source(given: Any, options: SourceOptions) -> Annotations:
-    """The rows of a path, a :class:`Source` or data in memory, as that alone gives them."""
+    """The rows of a path, a `Source` or data in memory, as that alone gives them."""
     if isinstance(given, Annotations):
         if not isinstance(given, options.kind):
             raise InputError(f"{given!r} is on the wrong side. Give the ground truth first.")

@@ -24,7 +24,7 @@ GRIDS = {"percent": 100, "thousandths": 1000}  # what an image's width and heigh
 
 
 class ReadOptions(TypedDict, total=False):
-    """How the two inputs are read and joined. :func:`deteval.evaluate` describes each option."""
+    """How the two inputs are read and joined. `deteval.evaluate` describes each option."""
 
     gt_format: str | None
     dt_format: str | None

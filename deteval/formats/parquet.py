@@ -63,7 +63,7 @@ def write(rows: Annotations, path: str, truth: GroundTruth | None) -> None:
 
 
 def stated_in(path: str, schema: Any) -> FileMetadata:
-    """What :func:`write` has put into an Arrow schema."""
+    """What `write` has put into an Arrow schema."""
     text = (schema.metadata or {}).get(_METADATA_KEY)
     if text is None:
         return FileMetadata()

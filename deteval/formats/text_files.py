@@ -206,7 +206,7 @@ def usual_rows(source: Source) -> Cells:
 
 
 def usual_numbers(source: Source, widths: Container[int]) -> FloatArray | None:
-    """The columns of the :func:`usual_rows`, if they have one of these lengths and only numbers."""
+    """The columns of the `usual_rows`, if they have one of these lengths and only numbers."""
     with suppress(InputError):  # a spoilt row is for the reader to report
         sample = source.load(usual_rows)
         if len(sample) and int(sample.width[0]) in widths:

@@ -1,6 +1,6 @@
 """The registry of geometries: the kinds of shape that can be scored.
 
-A geometry is imported on first use. Code outside this package asks the :class:`Geometry` what it
+A geometry is imported on first use. Code outside this package asks the `Geometry` what it
 needs to know, and never tests the name.
 """
 

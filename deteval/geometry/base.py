@@ -23,7 +23,7 @@ SCORE_BOXES = suggest("For boxes, pass {}.", iou_type="bbox")
 
 
 class OverlapRules:
-    """The fields of :class:`deteval.Protocol` that geometries read."""
+    """The fields of `deteval.Protocol` that geometries read."""
 
     name: str
     pixel_offset: float
@@ -83,7 +83,7 @@ class Geometry(ABC):
         """Check the shapes that were read, and turn them into those that are compared.
 
         Absent boxes are filled in, and each repair gives a finding. Rows that cannot be scored
-        raise :class:`InvalidRowsError`.
+        raise `InvalidRowsError`.
         """
 
     def stated_rules(self, truth: GroundTruth, rules: OverlapRules) -> dict[str, Any]:

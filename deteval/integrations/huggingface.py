@@ -48,7 +48,7 @@ def compute_metrics(
     id2label : mapping, optional
         The names of the classes. With them, ``map_NAME`` and ``mar_100_NAME`` are added.
     **options
-        Any keywords of :class:`deteval.Evaluator`, such as `classes` or `max_dets`.
+        Any keywords of `deteval.Evaluator`, such as `classes` or `max_dets`.
 
     Returns
     -------

@@ -125,12 +125,12 @@ class MeanAveragePrecision(Metric):  # type: ignore[misc]
         Parameters
         ----------
         preds, target : list
-            As for :meth:`update`.
+            As for `update`.
 
         Returns
         -------
         dict of str to Tensor
-            What :meth:`compute` would give for this batch alone.
+            What `compute` would give for this batch alone.
         """
         if self.dist_sync_on_step:
             return dict(super().forward(preds, target))
@@ -174,7 +174,7 @@ class MeanAveragePrecision(Metric):  # type: ignore[misc]
         Parameters
         ----------
         val : dict or list of dict, optional
-            What :meth:`compute` gave. By default it is called.
+            What `compute` gave. By default it is called.
         ax : matplotlib.axes.Axes, optional
             The axes to draw on.
 

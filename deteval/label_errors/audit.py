@@ -32,7 +32,7 @@ from deteval.version import JSON_HEADER
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Audit:
-    """Likely errors in the labels, as :func:`deteval.audit` returns them.
+    """Likely errors in the labels, as `deteval.audit` returns them.
 
     The lists hold records in JSON types, whose keys are listed in docs/audit.md.
 
@@ -196,8 +196,8 @@ def audit(
     Parameters
     ----------
     scored : DetectionResult, list or mapping of them, or GroundTruth
-        Results of :func:`deteval.evaluate` on one ground truth; what they agree on ranks highest.
-        Ground truth alone, from :func:`deteval.read`, is checked and described.
+        Results of `deteval.evaluate` on one ground truth; what they agree on ranks highest.
+        Ground truth alone, from `deteval.read`, is checked and described.
     threads : int, optional
         The maximum number of threads. It does not affect the audit.
 

@@ -61,17 +61,17 @@ def match(
 ) -> MatchTable:
     """Match a whole data set, at every threshold and in every area range of the protocol.
 
-    Images and classes are joined, and rows are checked, as in :func:`deteval.evaluate`. Rows of
+    Images and classes are joined, and rows are checked, as in `deteval.evaluate`. Rows of
     classes that the ground truth does not list are kept, where `evaluate` leaves them out.
 
     Parameters
     ----------
     truth : GroundTruth
-        From :func:`deteval.read` or :meth:`GroundTruth.from_arrays`.
+        From `deteval.read` or `GroundTruth.from_arrays`.
     detections : Detections
-        From :func:`deteval.read` or :meth:`Detections.from_arrays`.
+        From `deteval.read` or `Detections.from_arrays`.
     protocol : str or Protocol, default "coco"
-        The rules, as for :func:`deteval.evaluate`.
+        The rules, as for `deteval.evaluate`.
 
     Returns
     -------
@@ -118,9 +118,9 @@ def match_boxes(
     crowd : array-like of shape (n_objects,), optional
         Which objects are crowd regions.
     protocol : str or Protocol, default "coco"
-        The rules, as for :func:`deteval.evaluate`.
+        The rules, as for `deteval.evaluate`.
     iou, max_dets, area_ranges : optional
-        Changes to the protocol, as for :func:`deteval.evaluate`.
+        Changes to the protocol, as for `deteval.evaluate`.
 
     Returns
     -------

@@ -69,7 +69,7 @@ def _match_pairs(
     score: FloatArray,
     roles: NDArray[np.uint8],
 ) -> tuple[BoolArray, dict[str, Any]]:
-    """Which objects count, and the fields of :class:`Outcomes` that depend on the objects."""
+    """Which objects count, and the fields of `Outcomes` that depend on the objects."""
     min_overlaps = _lowest_passing_overlaps(protocol)
     matched, true_positive = _match_greedily(pairs, min_overlaps, roles, protocol)
     if protocol.crowds == "group":  # a group is found only by a score above 0

@@ -42,7 +42,7 @@ class Matches:
     Attributes
     ----------
     status : ndarray of shape (n_detections,)
-        Each detection's :class:`Status`.
+        Each detection's `Status`.
     object : ndarray of shape (n_detections,)
         The row of the object that it matched, or -1.
     overlap : ndarray of shape (n_detections,)
@@ -77,7 +77,7 @@ class Matches:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class MatchTable:
-    """Every match at every threshold and in every area range. Read it with :meth:`at`.
+    """Every match at every threshold and in every area range. Read it with `at`.
 
     Attributes
     ----------

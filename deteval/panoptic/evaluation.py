@@ -136,10 +136,10 @@ def evaluate(
     Parameters
     ----------
     gt, dt : path, list, stream, mapping or array
-        Two of COCO's panoptic JSON files. Or images in memory, as :meth:`Evaluator.update` takes
+        Two of COCO's panoptic JSON files. Or images in memory, as `Evaluator.update` takes
         them.
     categories : list or mapping, optional
-        As for :class:`Evaluator`. Images in memory need them; by default, those of the file `gt`.
+        As for `Evaluator`. Images in memory need them; by default, those of the file `gt`.
     gt_folder, dt_folder : path, optional
         The folders of PNG files. By default, each JSON file's path without its extension.
     boundary : bool, default False

@@ -21,7 +21,7 @@ _GROUPS = {"all": "", "things": "_things", "stuff": "_stuff"}
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class PanopticResult(SegmentationResult):
-    """Panoptic quality and its two factors, as :func:`evaluate` returns them.
+    """Panoptic quality and its two factors, as `evaluate` returns them.
 
     Attributes
     ----------

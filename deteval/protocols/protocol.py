@@ -36,7 +36,7 @@ _COCO_RULES: dict[str, Any] = {
 class Protocol(OverlapRules):
     """Every rule that decides a score. The defaults are COCO's.
 
-    The published protocols are in :mod:`deteval.protocols`, and :meth:`derive` changes some rules
+    The published protocols are in `deteval.protocols`, and `derive` changes some rules
     of one. docs/protocols.md compares them in a table.
 
     Parameters

@@ -30,7 +30,7 @@ MAX_PAGE_LENGTH = 200
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """The keywords of :func:`deteval.write_report` that decide what is computed."""
+    """The keywords of `deteval.write_report` that decide what is computed."""
 
     top: int = 12
     score: float | None = None

@@ -42,7 +42,7 @@ def label_text(value: object, max_length: int = 32) -> str:
     """Escape a user's name for matplotlib, and shorten it in the middle to `max_length`.
 
     The result is never parsed as a formula or hidden from a legend. Control characters, and
-    characters that no installed font has, are written as escapes. Call :func:`finish` on the axes
+    characters that no installed font has, are written as escapes. Call `finish` on the axes
     afterwards to enable the fallback fonts.
     """
     text = "".join(char if _can_draw(char) else ascii(char)[1:-1] for char in str(value))
@@ -53,7 +53,7 @@ def label_text(value: object, max_length: int = 32) -> str:
 
 
 def distinct_labels(values: Iterable[object], max_length: int = 32) -> list[str]:
-    """Apply :func:`label_text` to each name, keeping the labels distinct.
+    """Apply `label_text` to each name, keeping the labels distinct.
 
     Names that would be shortened to the same label show the part where they differ instead.
     Labels that are still equal are numbered.

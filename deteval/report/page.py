@@ -41,11 +41,11 @@ class Report:
     names : tuple of str
         The name of each model.
     diagnoses : tuple of Diagnosis
-        The result of :func:`deteval.diagnose` for each model.
+        The result of `deteval.diagnose` for each model.
     thresholds : tuple of Thresholds
-        The result of :func:`deteval.thresholds` for each model.
+        The result of `deteval.thresholds` for each model.
     comparison : Comparison or None
-        The result of :func:`deteval.compare`, or None if there is only one model.
+        The result of `deteval.compare`, or None if there is only one model.
     warnings : tuple of Finding
         All warnings that the page lists, from the evaluation onwards.
     """
@@ -113,14 +113,14 @@ def write_report(
     """Write a self-contained HTML report on one detector, or on two with their comparison.
 
     The page opens offline, and leads from every count to its objects. Its numbers are those of
-    :func:`deteval.diagnose`, :func:`deteval.thresholds` and :func:`deteval.compare`.
+    `deteval.diagnose`, `deteval.thresholds` and `deteval.compare`.
 
     Parameters
     ----------
     path : path or None
-        The file to write. With None, the page is only returned, as :attr:`Report.html`.
+        The file to write. With None, the page is only returned, as `Report.html`.
     result : DetectionResult
-        The result of :func:`deteval.evaluate`. In a comparison, this is model A.
+        The result of `deteval.evaluate`. In a comparison, this is model A.
     other : DetectionResult, optional
         Model B, evaluated on the same ground truth under the same protocol. The page then shows
         what B fixed and what it broke.
@@ -137,7 +137,7 @@ def write_report(
         for all classes together, of model A.
     precision, recall : float, optional
         The precision or recall that the recommended score thresholds must reach, as in
-        :func:`deteval.thresholds`.
+        `deteval.thresholds`.
     beta : float, default 1.0
         The beta of the F-score that the recommended thresholds maximise, if neither or both of
         `precision` and `recall` are given.

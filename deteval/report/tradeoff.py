@@ -34,12 +34,12 @@ _MAX_LABELS = 60
 
 
 def save_tradeoff(result: Tradeoff, path: PathLike) -> None:
-    """Draw the chart of :func:`plot_tradeoff` and write it to a file.
+    """Draw the chart of `plot_tradeoff` and write it to a file.
 
     Parameters
     ----------
     result : Tradeoff
-        The result of :func:`deteval.cost.tradeoff`.
+        The result of `deteval.cost.tradeoff`.
     path : path
         The file to write. Its extension chooses the format: .png, .svg, .pdf or .jpg.
     """
@@ -56,7 +56,7 @@ def plot_tradeoff(result: Tradeoff) -> Axes:
     Parameters
     ----------
     result : Tradeoff
-        The result of :func:`deteval.cost.tradeoff`. Models without an accuracy or without the
+        The result of `deteval.cost.tradeoff`. Models without an accuracy or without the
         chosen cost are left out.
 
     Returns

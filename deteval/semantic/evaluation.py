@@ -181,7 +181,7 @@ def evaluate(
     ----------
     gt, dt : path, array, tensor, list or mapping
         Two folders of grey or palette PNGs, which are paired by name, or two such files. Or
-        images in memory, as :meth:`Evaluator.update` takes them.
+        images in memory, as `Evaluator.update` takes them.
     names : int, list, mapping or path, optional
         The classes: their number, their names from label 0 up, a mapping from label to name, or a
         file of names. Any other true label is then an error. By default, the labels that occur.

@@ -20,7 +20,7 @@ _MAX_JSON_CLASSES = 1000
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class SemanticResult(SegmentationResult):
-    """The metrics of the pixels of all images together, as :func:`evaluate` returns them.
+    """The metrics of the pixels of all images together, as `evaluate` returns them.
 
     Attributes
     ----------

@@ -26,7 +26,7 @@ def gaussians(polygons: Polygons) -> FloatArray:
 
 
 def prob_iou(first: FloatArray, second: FloatArray) -> FloatArray:
-    """One minus the Hellinger distance of each pair of rows of :func:`gaussians`."""
+    """One minus the Hellinger distance of each pair of rows of `gaussians`."""
     dx, dy = (first[:, :2] - second[:, :2]).T
     xx, yy, xy = (first[:, 2:] + second[:, 2:]).T
     joint = xx * yy - xy**2

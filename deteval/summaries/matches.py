@@ -116,7 +116,7 @@ def statuses(
     floors: Sequence[float] | FloatArray,
     **rules: Any,
 ) -> NDArray[np.int8]:
-    """The :class:`Status` of the detections in `order`, of shape (floor, place in the order)."""
+    """The `Status` of the detections in `order`, of shape (floor, place in the order)."""
     pairs, made = take_in_turn(order, count, candidates, roles, floors, **rules)
     outcome = np.where(roles[pairs.object], Status.IGNORED, Status.TRUE_POSITIVE)
     status = np.full((len(floors), len(order)), Status.FALSE_POSITIVE, np.int8)

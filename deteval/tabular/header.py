@@ -34,11 +34,11 @@ class Header:
     def __init__(self, name: str, columns: Iterable[str]) -> None:
         self.name = name  # the file
         self.columns = tuple(columns)  # as written
-        self.used: set[str] = set()  # those that :meth:`find` has found
+        self.used: set[str] = set()  # those that `find` has found
 
     @cached_property
     def keys(self) -> tuple[str, ...]:
-        """The names as :func:`column_key` gives them."""
+        """The names as `column_key` gives them."""
         return tuple(map(column_key, self.columns))
 
     def find(self, *names: str) -> int | None:
@@ -54,7 +54,7 @@ class Header:
         return None
 
     def peek(self, *names: str) -> int | None:
-        """Like :meth:`find`, for a column that stays among the rows' attributes."""
+        """Like `find`, for a column that stays among the rows' attributes."""
         keys = (key for key in map(column_key, names) if key in self.keys)
         return next(map(self.keys.index, keys), None)
 

@@ -87,7 +87,7 @@ class Table(Header, ABC):
         )[codes]
 
     def names(self, column: int | str) -> tuple[list[str], IndexArray]:
-        """Like :meth:`factorize`, with the Unicode spellings of a name as one."""
+        """Like `factorize`, with the Unicode spellings of a name as one."""
         words, codes = self.factorize(column)
         return deduplicate(list(map(other_spellings(words).get, words, words)), codes)
 

@@ -31,7 +31,7 @@ def apply(
     strict: bool = False,
     **options: Unpack[ReadOptions],
 ) -> Detections:
-    """Post-process detections with the settings that :func:`tune` chose.
+    """Post-process detections with the settings that `tune` chose.
 
     Parameters
     ----------
@@ -44,13 +44,13 @@ def apply(
     strict : bool, default False
         Raise an `InputError` instead of issuing a warning.
     **options
-        The keywords of :func:`read`, such as `dt_format` and `image_sizes`.
+        The keywords of `read`, such as `dt_format` and `image_sizes`.
 
     Returns
     -------
     Detections
-        Those that are kept, in their order and with their calibrated scores. :func:`evaluate` and
-        :func:`write` take them.
+        Those that are kept, in their order and with their calibrated scores. `evaluate` and
+        `write` take them.
 
     Raises
     ------

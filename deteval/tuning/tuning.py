@@ -35,12 +35,12 @@ _CHANGES = {"mmAP": "mmAP", "f1": "F1", "squared_error": "the calibration"}
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Tuning:
-    """Settings of post-processing and their effect, as :func:`deteval.tune` returns them.
+    """Settings of post-processing and their effect, as `deteval.tune` returns them.
 
     Attributes
     ----------
     settings : dict
-        What :func:`deteval.apply` takes, in JSON types. The keys are listed in docs/tune.md.
+        What `deteval.apply` takes, in JSON types. The keys are listed in docs/tune.md.
     before, after : dict
         On the held-out images: "mmAP" without cuts, "mmAP_with_cuts", "f1", "precision", "recall"
         and "ece". Before, the detections are as given, with the best single cut.
@@ -159,9 +159,9 @@ def tune(
     Parameters
     ----------
     result : DetectionResult
-        The result of :func:`deteval.evaluate` on raw or lightly filtered detections.
+        The result of `deteval.evaluate` on raw or lightly filtered detections.
     precision, recall, beta, by_bound : optional
-        The goal of the cuts, as for :func:`deteval.thresholds`. By default, the best F1.
+        The goal of the cuts, as for `deteval.thresholds`. By default, the best F1.
     suppress : {"auto", "class", "all", "none"}, default "auto"
         Try suppression within each class, across all classes, both ways ("auto") or not at all.
     calibrate : {"iou", "precision", "none"}, default "iou"

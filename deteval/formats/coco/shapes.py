@@ -23,7 +23,7 @@ Location = Callable[[int], str]
 
 
 def shape_columns(columns: Columns, location: Location, wanted: ShapeKind) -> dict[str, Any]:
-    """The shapes, and any boxes and areas that they imply, for :meth:`Annotations.build`."""
+    """The shapes, and any boxes and areas that they imply, for `Annotations.build`."""
     has_no_boxes = len(columns["bbox"]) and is_missing(columns["bbox"][:, 0]).all()
     only_poses = wanted == "boxes" and len(columns["keypoints"]) and not columns["outline"].any()
     if wanted == "keypoints" or only_poses:

@@ -26,7 +26,7 @@ _IMAGES_PER_STEP = 1 << 10
 
 
 class DrawnObjects:
-    """Set :attr:`file` and :attr:`number` before each object, so that errors can point at it."""
+    """Set `file` and `number` before each object, so that errors can point at it."""
 
     def __init__(self, source: Source, options: SourceOptions, n_images: int = 0) -> None:
         """`n_images` is for showing progress, where one file holds them all."""

@@ -121,7 +121,7 @@ class Records:
         return places
 
     def links_to(self, key: str, other: Records | Sequence[str], rows: Any = None) -> IndexArray:
-        """As :meth:`places_in`, for a text that may not be empty."""
+        """As `places_in`, for a text that may not be empty."""
         places = self.places_in(key, other, rows)
         empty = np.zeros(len(self), bool)
         empty[slice(None) if rows is None else rows] = places < 0

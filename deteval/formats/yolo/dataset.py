@@ -37,7 +37,7 @@ class Dataset(NamedTuple):
     split_name: str
 
     def complete(self, rows: Annotations) -> Annotations:
-        """The rows of :attr:`labels`, with the data set's names, images and list of images."""
+        """The rows of `labels`, with the data set's names, images and list of images."""
         _, listed, image_folders, label_folders = self.split
         if listed:
             labels_of = {

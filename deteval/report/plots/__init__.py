@@ -1,1 +1,1 @@
-"""The implementation of :mod:`deteval.plots`."""
+"""The implementation of `deteval.plots`."""

@@ -31,8 +31,8 @@ def confusion_matrix(
     Parameters
     ----------
     result : ClassificationResult or SemanticResult
-        The result of :func:`deteval.classification.evaluate`, or of
-        :func:`deteval.semantic.evaluate`, whose samples are pixels.
+        The result of `deteval.classification.evaluate`, or of
+        `deteval.semantic.evaluate`, whose samples are pixels.
     ax : matplotlib.axes.Axes, optional
         The axes to draw on. By default a new figure is created, independent of pyplot.
     normalise : {"truth", "prediction", "all"}, optional

@@ -27,7 +27,7 @@ def reliability(diagnosis: Diagnosis, ax: Axes | None = None) -> Axes:
     Parameters
     ----------
     diagnosis : Diagnosis
-        The result of :func:`deteval.diagnose`.
+        The result of `deteval.diagnose`.
     ax : matplotlib.axes.Axes, optional
         The axes to draw on. By default a new figure is created, independent of pyplot.
 
@@ -72,7 +72,7 @@ def error_costs(diagnosis: Diagnosis, ax: Axes | None = None) -> Axes:
     Parameters
     ----------
     diagnosis : Diagnosis
-        The result of :func:`deteval.diagnose`.
+        The result of `deteval.diagnose`.
     ax : matplotlib.axes.Axes, optional
         The axes to draw on. By default a new figure is created, independent of pyplot.
 
@@ -114,7 +114,7 @@ def detection_confusion(
     Parameters
     ----------
     diagnosis : Diagnosis
-        The result of :func:`deteval.diagnose`.
+        The result of `deteval.diagnose`.
     ax : matplotlib.axes.Axes, optional
         The axes to draw on. By default a new figure is created, independent of pyplot.
     normalise : {"truth", "prediction", "all"}, optional

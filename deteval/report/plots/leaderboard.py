@@ -28,7 +28,7 @@ def standings(board: Leaderboard, *, ax: Axes | None = None) -> Axes:
     Parameters
     ----------
     board : Leaderboard
-        The result of :func:`deteval.leaderboard`.
+        The result of `deteval.leaderboard`.
     ax : Axes, optional
         The axes to draw on. By default, those of a new figure.
 

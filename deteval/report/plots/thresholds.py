@@ -33,7 +33,7 @@ def f1_by_score(
     Parameters
     ----------
     result : DetectionResult
-        The result of :func:`deteval.evaluate`.
+        The result of `deteval.evaluate`.
     ax : matplotlib.axes.Axes, optional
         The axes to draw on. By default a new figure is created, independent of pyplot.
     label : int or str, optional
