@@ -3,15 +3,14 @@
 import json
 import multiprocessing
 import os
-import resource
 import signal
 import subprocess
 import sys
-import textwrap
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from support.capped import ONLY_ON_LINUX, capped, resource
 from support.reference import run_pycocotools
 from support.scenes import random_scene, write_scene
 
@@ -21,35 +20,9 @@ import deteval._utils.parallel
 pytestmark = [
     pytest.mark.slow,
     pytest.mark.filterwarnings("ignore::deteval.InputWarning"),
-    pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's resource limits and devices"),
+    ONLY_ON_LINUX,
 ]
 PROGRAM = [sys.executable, "-m", "deteval"]
-PREAMBLE = """
-import warnings, numpy as np, deteval
-from deteval import Detections, GroundTruth, InputError
-warnings.simplefilter("ignore", deteval.InputWarning)
-"""
-
-
-def capped(program, gigabytes=1.5):
-    """What a program prints, under caps on address space and processor time."""
-
-    def limit():
-        resource.setrlimit(resource.RLIMIT_AS, (int(gigabytes * 2**30),) * 2)
-        resource.setrlimit(resource.RLIMIT_CPU, (90, 90))
-
-    source = (
-        PREAMBLE
-        + "with deteval._utils.parallel.using(2):\n"
-        + textwrap.indent(textwrap.dedent(program), "  ")
-    )
-    run = subprocess.run(
-        [sys.executable, "-c", "import deteval._utils.parallel\n" + source],
-        env=os.environ | {"OPENBLAS_NUM_THREADS": "1", "MALLOC_ARENA_MAX": "2"},
-        preexec_fn=limit, capture_output=True, text=True, check=False,
-    )  # fmt: skip
-    assert run.returncode == 0, run.stderr
-    return run.stdout.split()
 
 
 def test_one_image_with_20000_objects_and_as_many_detections():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import operator
 from collections.abc import Callable, Iterator, Mapping
 from itertools import accumulate, pairwise
 from typing import Any
@@ -42,9 +43,18 @@ def split_state(state: Any) -> tuple[bytes, list[bytes]]:
 
 def join_state(text: bytes, block: Callable[[int], Any]) -> Any:
     """The reverse of `split_state`. `block` gives the bytes of one number."""
-    return json.loads(
-        text, object_hook=lambda one: block(one["$block"]) if "$block" in one else one
-    )
+    used: set[int] = set()
+
+    def decode(entry: dict[str, Any]) -> Any:
+        if "$block" not in entry:
+            return entry
+        # Otherwise a small file could fill the memory with copies of one array.
+        if (number := operator.index(entry["$block"])) in used:
+            raise ValueError(f"array {number} is used twice")
+        used.add(number)
+        return block(number)
+
+    return json.loads(text, object_hook=decode)
 
 
 def state_to_bytes(state: Any) -> bytes:

@@ -1,14 +1,16 @@
 """The fuzz targets hold on their seeds, and on every input that once broke one."""
 
 import pytest
-from support.fuzz_targets import SEEDS, TARGETS
+from support import fuzz_readers, fuzz_targets
 
-FINDINGS = {"json": [], "records": [], "rle": [], "text": []}
+TARGETS = fuzz_targets.TARGETS | fuzz_readers.TARGETS
+SEEDS = fuzz_targets.SEEDS | fuzz_readers.SEEDS
+FINDINGS = {}
 
 
 @pytest.mark.parametrize(
     ("name", "data"),
-    [(name, data) for name in TARGETS for data in (*SEEDS[name], *FINDINGS[name])],
+    [(name, data) for name in TARGETS for data in (*SEEDS[name], *FINDINGS.get(name, ()))],
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_target(name, data):

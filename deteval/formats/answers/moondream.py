@@ -22,5 +22,5 @@ def parse(answer: Any) -> Parsed:
     return Parsed(is_understood=False)
 
 
-_MARKS = rb'objects\\?"\s*:\s*\[\s*\{(\s*\\?"[xy]_m(in|ax)\\?"\s*:\s*[01]\b[-.\de]*\s*,?){4}\s*\}'
+_MARKS = rb'objects\\?"\s*:\s*\[\s*\{(\s*\\?"[xy]_m(in|ax)\\?"\s*:\s*[01]\b[-.\de]*\s*+,?){4}\s*\}'
 FORMAT = answer_format(Model("Moondream", parse, _MARKS, 1), "moondream2 moondream3")
