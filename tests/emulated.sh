@@ -57,7 +57,7 @@ fi
 
 "$tools/pip" install --quiet --upgrade --target "$site" --python-version 3.11 --only-binary :all: \
     --platform "$tag" "${wheel_tags[@]/#/--platform=}" \
-    "$work"/dist/*.whl hypothesis pandas pytest scikit-learn "${extras[@]}"
+    "$work"/dist/*.whl hypothesis onnx onnxruntime pandas pytest scikit-learn "${extras[@]}"
 
 export PYTHONSAFEPATH=1 # so that the wheel is imported, and not the source in this folder
 # Python does not start under wine if a standard stream is a plain file, so all three are pipes.

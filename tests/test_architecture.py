@@ -9,11 +9,10 @@ from pathlib import Path
 
 import pytest
 
-import deteval
 from deteval.formats import FORMATS
 from deteval.geometry import GEOMETRIES
 
-PACKAGE = Path(deteval.__file__).parent
+PACKAGE = Path(__file__).parents[1] / "deteval"
 MODULES = {
     ".".join(path.relative_to(PACKAGE).with_suffix("").parts).removesuffix(".__init__"): path
     for path in PACKAGE.rglob("*.py*")
@@ -21,12 +20,14 @@ MODULES = {
 }
 RESULTS = ("DetectionResult", "Diagnosis", "Comparison", "SegmentationResult")
 RESULTS += ("Leaderboard", "Tuning", "Audit")
-TREES = {module: ast.parse(path.read_text()) for module, path in MODULES.items()}
+TREES = {module: ast.parse(path.read_text("utf-8")) for module, path in MODULES.items()}
 
 
 def documented_layers():
     """The height of each package, from the table in docs/architecture.md."""
-    page = (PACKAGE.parent / "docs" / "architecture.md").read_text().partition("## Layers")[2]
+    page = (
+        (PACKAGE.parent / "docs" / "architecture.md").read_text("utf-8").partition("## Layers")[2]
+    )
     rows = re.findall(r"^\| (`.*?) \|", page.partition("\n## ")[0], re.MULTILINE)
     return {name: -at for at, row in enumerate(rows) for name in re.findall(r"`(\w+)/?`", row)}
 

@@ -171,7 +171,8 @@ def _open_descriptor(path: PathLike) -> int | None:
     name = os.path.basename(path)
     for descriptor in (int(name), 1, 2) if name.isdecimal() and len(name) < 9 else (1, 2):
         with suppress(OSError):
-            if os.path.samestat(os.fstat(descriptor), os.stat(path)):
+            # On Windows, all pipes and devices have the number 0.
+            if (stat := os.stat(path)).st_ino and os.path.samestat(os.fstat(descriptor), stat):
                 return descriptor
     return None
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -13,6 +14,10 @@ from deteval.data import Annotations, Detections
 from deteval.data.names import without_image_extension
 from deteval.errors import InputError, short_repr
 from deteval.tabular.numbers import shortest
+
+# On Windows, a colon would put the text in a hidden stream of another file.
+_UNFIT_ON_WINDOWS = r'|[<>:"|?*]|^(?:con|prn|aux|nul|com\d|lpt\d)$' if os.name == "nt" else ""
+_UNFIT_NAME = re.compile(r"^$|^\.|[/\\\x00-\x1f]" + _UNFIT_ON_WINDOWS, re.IGNORECASE)
 
 
 def files_by_image(
@@ -51,7 +56,7 @@ def label_file_stems(rows: Annotations, reserved: Sequence[str] = ()) -> Sequenc
 def checked_file_names(names: Sequence[str], noun: str) -> Sequence[str]:
     counts = Counter(name.casefold() for name in names)  # as some file systems compare them
     for name in names:
-        unfit = not name or name.startswith(".") or re.search(r"[/\\\x00-\x1f]", name)
+        unfit = _UNFIT_NAME.search(name)
         if unfit or counts[name.casefold()] > 1:
             raise InputError(
                 f"The {noun} {short_repr(name)} cannot have a file of its own, since its name is "

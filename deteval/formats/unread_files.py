@@ -29,7 +29,9 @@ def report_unread_files(folder: str, read: Sequence[str], log: Log) -> None:
     stems = {os.path.splitext(path)[0] for path in read}
     others = [path for path in unread if os.path.splitext(path)[0] not in stems]
     kind = f".{extension_of(read[0])} files" if read else "files"
-    names = short_repr([os.path.relpath(path, folder) for path in others or unread])
+    names = short_repr(
+        [os.path.relpath(path, folder).replace(os.sep, "/") for path in others or unread]
+    )
     opening = f"In {folder}, {pluralize(len(others or unread), 'file')} went unread: {names}."
     if not others:
         log.notes.append(f"{opening} Each has the name of one of the {kind}, which were read.")

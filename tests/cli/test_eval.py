@@ -1,7 +1,6 @@
 import csv
 import json
 import os
-import pty
 import shutil
 import subprocess
 import sys
@@ -183,7 +182,7 @@ def test_a_terminal_shows_progress_and_a_pipe_does_not(demo):
     command = [sys.executable, "-c", program, "eval", *demo]
     options = {"stdout": subprocess.DEVNULL, "env": os.environ | {"TERM": "xterm"}, "check": True}
     assert subprocess.run(command, stderr=subprocess.PIPE, **options).stderr == b""
-    screen, terminal = pty.openpty()
+    screen, terminal = pytest.importorskip("pty").openpty()
     subprocess.run(command, stderr=terminal, **options)
     assert b"%" in os.read(screen, 1 << 16)
     os.close(screen)
@@ -200,3 +199,9 @@ def test_arguments_are_parsed_before_numpy_is_imported():
     """The scan of COCO files pays only because it runs during that import."""
     program = "import sys, deteval.cli.eval; print('numpy' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "False\n"
+
+
+def test_output_to_the_null_device_is_not_printed(demo):
+    command = [sys.executable, "-m", "deteval", "eval", *demo, "--json", os.devnull]
+    printed = subprocess.run(command, capture_output=True, check=True).stdout
+    assert printed.startswith(b"mmAP")

@@ -9,6 +9,7 @@ from itertools import product
 import numpy as np
 import pytest
 from support.fallbacks import EVAL_IMGS_EXIST
+from support.inputs import NEEDS_POSIX
 
 from deteval import compat
 from deteval.compat import _dicts
@@ -159,6 +160,7 @@ def exit_with_whether_it_is_unread(coco):
     raise SystemExit(lazy_annotations_of(coco) is not None)
 
 
+@NEEDS_POSIX
 def test_a_worker_gets_annotations_that_are_parsed_already(demo):
     forked, pickled = compat.COCO(demo[0]), compat.COCO(demo[0])
     assert lazy_annotations_of(copy.deepcopy(pickled)) is not None

@@ -162,7 +162,7 @@ RECORDED_FALLBACKS = {
     "negative-box-size": {"evaluate": "box", "accumulate": ""},
     "truncated-results": {"loadRes": "cut off"},
     "unknown-image-id": {"loadRes": "unknown image"},
-    "utf8-bom": {"COCO": "BOM"},
+    "utf8-bom": {"COCO": "JSONDecodeError"},
 }
 
 

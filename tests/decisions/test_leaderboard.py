@@ -46,7 +46,7 @@ def test_the_table_feeds_tradeoff_and_the_chart_is_drawn(cli, demo, three, tmp_p
     table.write_text(
         "".join(f"{','.join(row)},{cost}\n" for row, cost in zip(rows, costs, strict=True))
     )
-    assert three[2] in cli("tradeoff", table, "--json", "-").out
+    assert cli("tradeoff", table, "--json", "-").json["best"] == three[2]
 
 
 def test_saved_results_need_no_ground_truth(cli, demo, three, tmp_path):

@@ -80,6 +80,8 @@ def test_no_other_format_takes_it(sample):
 RESAVED = {
     "mark": lambda content: codecs.BOM_UTF8 + content,
     "crlf": lambda content: content.replace(b"\n", b"\r\n") + b"\r\n\r\n",
+    "cr": lambda content: content.replace(b"\n", b"\r"),
+    "crlf in text mode": lambda content: content.replace(b"\n", b"\r\r\n"),  # as on Windows
     "gzip": gzip.compress,
 }
 

@@ -33,7 +33,7 @@ def test_any_layout_and_size_of_block_reads_alike(paths, monkeypatch, block):
     for boxes in content["results"].values():
         boxes[:] = [dict(reversed(box.items())) | {"note": '} ], "x": [ {'} for box in boxes]
     paths[1].write_text(
-        "\ufeff" + json.dumps(dict(reversed(content.items())), indent="\t"), newline="\r\n"
+        "\ufeff" + json.dumps(dict(reversed(content.items())), indent="\t"), "utf-8", newline="\r\n"
     )
     monkeypatch.setattr(blocks, "BLOCK_BYTES", block)
     assert (

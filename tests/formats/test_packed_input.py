@@ -4,12 +4,13 @@ import gzip
 import io
 import json
 import os
+import re
 import threading
 import zipfile
 
 import pytest
 from PIL import Image
-from support.inputs import codes
+from support.inputs import NEEDS_POSIX, codes
 
 import deteval
 from deteval import InputError
@@ -89,7 +90,7 @@ def test_a_path_into_a_zip_file_chooses_the_split(files):
             "dt.csv": FOUND,
         }
     )
-    with pytest.raises(InputError, match=r"\['test', 'train'\].*e.zip/test"):
+    with pytest.raises(InputError, match=r"\['test', 'train'\].*e.zip[/\\]test"):
         deteval.evaluate("e.zip", "dt.csv")
     for path in ("e.zip/test", "e.zip/test/gt.json"):
         assert deteval.evaluate(path, "dt.csv").mmap == pytest.approx(1)
@@ -112,6 +113,7 @@ def test_no_output_replaces_the_zip_file_that_is_read(files, cli):
         assert file.read() == packed
 
 
+@NEEDS_POSIX
 def test_gzip_in_a_folder_in_a_pipe_and_as_output(files, cli):
     files({"gt/a.txt.gz": gzip.compress(b"cat 25 25 50 25\n"), "dt.csv": FOUND})
     os.mkfifo("pipe")
@@ -135,7 +137,7 @@ def test_gzip_in_a_folder_in_a_pipe_and_as_output(files, cli):
         ("a.zip", zipped({"gt.json": COCO})[:-30], "Cannot unpack a.zip"),
         (
             "a.zip",
-            zipped({"gt.json": COCO}).replace(b"PK\1\2\x14\3\x14\0\0", b"PK\1\2\x14\3\x14\0\1"),
+            re.sub(rb"(?<=PK\x01\x02....)\0", b"\1", zipped({"gt.json": COCO})),
             "password",
         ),
         ("a.zip", zipped({"a.jpg": (8, 8)}), "holds no label files"),

@@ -1,6 +1,7 @@
 """What `convert` writes is read back as the same boxes."""
 
 import json
+import os
 import tempfile
 from pathlib import Path
 
@@ -17,6 +18,8 @@ import deteval
 pytestmark = pytest.mark.filterwarnings("ignore::deteval.InputWarning")
 
 CLASS_NAMES = ["cat", "traffic light", "=sum(1)", "a,b;c", 'say "é"', "<b>&", "猫", "no", "10 euro"]
+if os.name == "nt":  # where the other two cannot name a class's file
+    CLASS_NAMES = [name for name in CLASS_NAMES if name not in ('say "é"', "<b>&")]
 STEMS = ["000123", "7", "a b", "é", "x.rf.1", "photo 1", "-1", "train", "a,b"]
 KEPT_FLAGS = {"yolo": (), "voc": ("difficult",)}
 
@@ -113,3 +116,11 @@ def test_parquet_of_a_later_version_is_refused(demo, tmp_path):
     parquet.write_table(table.replace_schema_metadata({"deteval": '{"schema": 3}'}), path)
     with pytest.raises(deteval.InputError, match="format version 3"):
         deteval.evaluate(demo[0], path)
+
+
+@pytest.mark.skipif(os.name != "nt", reason="these names are fit for a file elsewhere")
+@pytest.mark.parametrize("image", ["12:30.jpg", "what?.jpg", "NUL.jpg"])
+def test_a_name_that_windows_does_not_allow_is_refused(image, tmp_path):
+    rows = deteval.GroundTruth.from_arrays([image], ["cat"], [[0, 0, 9, 9]])
+    with pytest.raises(deteval.InputError, match="not fit"):
+        deteval.write(rows, tmp_path / "labels", "dota")

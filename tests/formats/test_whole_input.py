@@ -8,7 +8,7 @@ import threading
 import pyarrow as pa
 import pyarrow.parquet as parquet
 import pytest
-from support.inputs import codes
+from support.inputs import NEEDS_POSIX, codes
 
 import deteval
 
@@ -174,11 +174,13 @@ def write(name, text):
         pipe.write(text)
 
 
+@NEEDS_POSIX
 def test_a_table_through_a_pipe(files):
     files({"gt.csv": f"{HEADER}\na,cat,10,10,30,30"})
     assert deteval.evaluate("gt.csv", piped("dt", TABLE["dt.csv"])).mmap == pytest.approx(1)
 
 
+@NEEDS_POSIX
 def test_explain_reads_a_pipe_once(files):
     record = RECORD | {"segmentation": [[0, 0, 10, 0, 10, 10, 0, 10]]}
     gt = piped("gt", json.dumps({"annotations": [record]}))

@@ -6,7 +6,7 @@ import os
 
 import numpy as np
 import pytest
-from support.inputs import codes
+from support.inputs import NEEDS_POSIX, codes
 
 import deteval
 
@@ -76,6 +76,7 @@ def test_a_moved_test_split_is_not_taken_for_val(files):
         deteval.evaluate("data.yaml", "dt")
 
 
+@NEEDS_POSIX
 def test_linked_subfolders_are_followed_but_not_round_a_loop(files, tmp_path):
     files(ONE_IMAGE | under("more", ONE_IMAGE) | {"data.yaml": "val: images/val\nnames: [cat]"})
     for kind in ("images", "labels"):

@@ -1,4 +1,5 @@
 import json
+import os
 import pickle
 from collections import Counter
 
@@ -152,7 +153,7 @@ def test_areas_are_counted_and_a_wrong_one_is_named(tmp_path):
             "has no pixel",
         ),
         (lambda entries: entries[0]["segments_info"][0].update(category_id=9), "category 9"),
-        (lambda entries: entries[0].update(file_name="../gt.json"), "dt/gt.json"),
+        (lambda entries: entries[0].update(file_name="../gt.json"), os.path.join("dt", "gt.json")),
         (lambda entries: entries[0].pop("file_name"), "needs image_id, file_name"),
     ],
 )

@@ -1,13 +1,16 @@
 """Inputs as the engine gets them, for tests of reading and joining alone."""
 
 import json
+import os
 from collections import namedtuple
 
+import pytest
 from PIL import Image
 
 from deteval.align import align
 from deteval.formats.detect import read_pair
 
+NEEDS_POSIX = pytest.mark.skipif(os.name == "nt", reason="needs forks, named pipes or links")
 Loaded = namedtuple("Loaded", "truth detections notes findings")
 
 
