@@ -35,8 +35,14 @@ test-frameworks: .venv/.frameworks
 test-install:
 	tests/install.sh $(PYTHON)
 
-test-arm test-windows: test-%:
-	tests/emulated.sh $*
+# Emulating ARM is too slow for more than the kernels and what rests directly on them.
+test-arm:
+	tests/emulated.sh arm tests/test_against_pycocotools.py tests/test_saving.py \
+		$(addprefix tests/,compat curves evaluator formats/coco fuzz geometry matching protocols) \
+		$(addprefix tests/,segmentation summaries tabular)
+
+test-windows:
+	tests/emulated.sh windows $(WITHOUT_TORCH) --ignore tests/distributed
 
 fuzz: .venv/.dev
 	$(BIN)/pip install --quiet atheris

@@ -53,16 +53,16 @@ Scene = dict[str, list[Box]]
 Files = dict[str, str]
 
 
-def make_scene(per_image: int) -> Scene:
+def make_scene(per_image: int, count: int = BOXES) -> Scene:
     rng = np.random.default_rng(0)
-    size = rng.uniform(8, 200, (BOXES, 2))
+    size = rng.uniform(8, 200, (count, 2))
     numbers = np.hstack([rng.uniform(0, (WIDTH, HEIGHT) - size), size]).round(2).tolist()
     labels, scores = (
-        rng.integers(0, len(NAMES), BOXES).tolist(),
-        rng.random(BOXES).round(4).tolist(),
+        rng.integers(0, len(NAMES), count).tolist(),
+        rng.random(count).round(4).tolist(),
     )
     boxes = [Box(*about, *box) for *about, box in zip(labels, scores, numbers, strict=True)]
-    starts = range(0, BOXES, per_image)
+    starts = range(0, count, per_image)
     return {f"img_{n:06d}": boxes[start : start + per_image] for n, start in enumerate(starts)}
 
 

@@ -17,13 +17,13 @@ arm)
     wheel_tags=(manylinux_2_28_aarch64 manylinux_2_27_aarch64 manylinux2014_aarch64)
     compiler=aarch64-linux-gnu-g++ flags="-I$home/include/python3.11" libraries=""
     site=$home/lib/python3.11/site-packages extras=()
-    python=(qemu-aarch64-static -L /usr/aarch64-linux-gnu "$home/bin/python3.11")
+    python=("$home/bin/emulated")
     ;;
 windows)
     conda_platform=win-64 tag=win_amd64 wheel_tags=(win_amd64)
     compiler=x86_64-w64-mingw32-g++-posix flags="-I$home/include -DMS_WIN64"
     libraries="-static $home/python3.dll"
-    site=$home/Lib/site-packages extras=(colorama tzdata) # which pip adds only on Windows itself
+    site=$home/Lib/site-packages extras=(onnx onnxruntime colorama tzdata) # pip adds the last two only on Windows
     export WINEPREFIX=$work/wine WINEDEBUG=-all WINEPATH="Z:$home;Z:$home/Library/bin"
     export WINEDLLOVERRIDES="ucrtbase=n,b;winedbg.exe=d" # wine's own C library lacks what NumPy needs
     mkdir -p "$work" && wine winecfg -v win10
@@ -37,6 +37,13 @@ esac
 
 [ -d "$home" ] || micromamba create --yes --quiet --prefix "$home" --platform "$conda_platform" \
     --channel conda-forge python=3.11
+if [ "$platform" = arm ]; then # -0 makes this script sys.executable, for the tests' own processes
+    cat >"${python[0]}" <<END
+#!/bin/sh
+exec qemu-aarch64-static -L /usr/aarch64-linux-gnu -0 "\$0" "$home/bin/python3.11" "\$@"
+END
+    chmod +x "${python[0]}"
+fi
 python3 -m venv "$work/tools"
 tools=$work/tools/bin
 "$tools/pip" install --quiet --upgrade cython setuptools wheel
@@ -57,7 +64,7 @@ fi
 
 "$tools/pip" install --quiet --upgrade --target "$site" --python-version 3.11 --only-binary :all: \
     --platform "$tag" "${wheel_tags[@]/#/--platform=}" \
-    "$work"/dist/*.whl hypothesis onnx onnxruntime pandas pytest scikit-learn "${extras[@]}"
+    "$work"/dist/*.whl hypothesis pandas pytest scikit-learn "${extras[@]}"
 
 export PYTHONSAFEPATH=1 # so that the wheel is imported, and not the source in this folder
 # Python does not start under wine if a standard stream is a plain file, so all three are pipes.

@@ -2,6 +2,7 @@
 
 import doctest
 import importlib
+import os
 import re
 import shlex
 import shutil
@@ -38,7 +39,7 @@ def run_console(block, cli):
         assert program == "deteval", command
         run = cli(*words)
         assert run.status == 0, f"{command}\n{run.err}"
-        printed = " ".join((run.err + run.out).split())
+        printed = " ".join((run.err + run.out).replace(os.sep, "/").split())
         for piece in (piece for line in shown for piece in line.split("...")):
             assert " ".join(piece.split()) in printed, f"{command}\n{run.err}{run.out}"
 

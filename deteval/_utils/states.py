@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import operator
+import re
 from collections.abc import Callable, Iterator, Mapping
 from itertools import accumulate, pairwise
 from typing import Any
@@ -18,9 +19,9 @@ def packed(array: NDArray[Any]) -> dict[str, Any]:
 
 
 def unpacked(state: Mapping[str, Any]) -> NDArray[Any]:
+    if not re.fullmatch(r"[<>|][biuf]\d+", state["dtype"]):
+        raise ValueError(f"an array holds {state['dtype']!r}, not numbers")
     stored = np.frombuffer(state["bytes"], state["dtype"]).reshape(state["shape"])
-    if stored.dtype.kind not in "biuf":
-        raise ValueError(f"an array holds {stored.dtype}, not numbers")
     return stored.astype(stored.dtype.newbyteorder("="))
 
 

@@ -7,6 +7,7 @@ import io
 import json
 import math
 import os
+import platform
 from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
@@ -36,6 +37,10 @@ _RENUMBERED = (
     "id for one; deteval counts each. The last column is pycocotools with the annotations "
     "numbered from 1, and is the one compared."
 )
+_ON_ARM = (
+    "On ARM, pycocotools draws about one polygon in a thousand with a pixel of difference. deteval "
+    "draws them as pycocotools does on x86-64, which may explain a small difference."
+)
 
 Numbers = dict[str, float]
 
@@ -51,13 +56,17 @@ class Verification:
     def largest_difference(self) -> float:
         return _largest_difference(self.ours, self.renumbered or self.reference)
 
+    @property
+    def agrees(self) -> bool:
+        return self.largest_difference <= TOLERANCE
+
     def to_dict(self) -> dict[str, Any]:
         return {
             "pycocotools": version("pycocotools"),
             "metrics": json_fields(self.reference),
             "renumbered": self.renumbered and json_fields(self.renumbered),
             "largest_difference": json_number(self.largest_difference),
-            "agrees": self.largest_difference <= TOLERANCE,
+            "agrees": self.agrees,
             "note": self.note,
         }
 
@@ -66,7 +75,7 @@ class Verification:
         if self.renumbered:
             columns["renumbered"] = self.renumbered
         rows = [[name, *(fraction(c[name], 16) for c in columns.values())] for name in self.ours]
-        verdict = "they agree" if self.largest_difference <= TOLERANCE else "THEY DIFFER"
+        verdict = "they agree" if self.agrees else "THEY DIFFER"
         return [
             *table([["", *columns], *rows]),
             *filter(None, [self.note]),
@@ -76,6 +85,14 @@ class Verification:
 
 def verify(result: DetectionResult, paths: tuple[str, str] | None) -> Verification:
     """`paths` are the files, unless options have changed how they were read."""
+    verification = _compare(result, paths)
+    draws_differently = platform.machine().lower() in ("arm64", "aarch64")
+    if draws_differently and result.protocol.iou_type == "segm" and not verification.agrees:
+        return replace(verification, note=f"{verification.note} {_ON_ARM}".lstrip())
+    return verification
+
+
+def _compare(result: DetectionResult, paths: tuple[str, str] | None) -> Verification:
     protocol = result.protocol
     protocol.refuse_benchmark("Checking against pycocotools")
     _require_coco_rules(protocol)

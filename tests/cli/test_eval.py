@@ -7,7 +7,7 @@ import sys
 
 import pytest
 from support.reference import run_pycocotools
-from support.scenes import write_scene
+from support.scenes import random_scene, with_masks, write_scene
 
 import deteval
 from deteval.result import DetectionResult
@@ -153,6 +153,15 @@ def test_verify_fails_on_a_difference(cli, demo, monkeypatch):
     run = cli("eval", *demo, "--verify")
     assert run.status == 1
     assert "THEY DIFFER" in run.out
+
+
+@pytest.mark.parametrize("machine", ["arm64", "x86_64"])
+def test_a_difference_in_masks_on_arm_is_explained(cli, machine, monkeypatch, tmp_path):
+    paths = write_scene(tmp_path, *with_masks(random_scene(1), 1))
+    monkeypatch.setattr("platform.machine", lambda: machine)
+    monkeypatch.setattr(DetectionResult, "_mean", lambda self, metric: 0.5)
+    run = cli("eval", *paths, "--iou-type", "segm", "--verify")
+    assert (run.status, "On ARM" in run.out) == (1, machine == "arm64")
 
 
 @pytest.mark.parametrize(

@@ -55,7 +55,7 @@ NAMES = [name for name in SAMPLES if name != "parquet"]  # which pyarrow parses
 @contextmanager
 def read_or_refused():
     with (
-        tempfile.TemporaryDirectory() as folder,
+        tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder,
         parallel.using(1),
         warnings.catch_warnings(action="ignore", category=deteval.InputWarning),
         suppress(deteval.InputError),
