@@ -1,12 +1,11 @@
 import json
-import os
-import subprocess
 import sys
 import types
 from pathlib import Path
 
 import numpy as np
 import pytest
+from support.ranks import reports_of_two_ranks
 from support.samples import feed, samples_of, scores_of
 from support.scenes import random_scene, with_keypoints, with_masks
 
@@ -102,23 +101,10 @@ def run_rank(rank, folder):
 
 
 def test_two_gloo_ranks_with_a_padding_sampler_give_the_files_result(tmp_path):
-    paths = [Path(__file__).parents[1], Path(deteval.__file__).parents[1]]
-    environment = os.environ | {
-        "PYTHONPATH": os.pathsep.join(map(str, paths)),
-        "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
-    }
-    ranks = [
-        subprocess.Popen([sys.executable, __file__, rank, tmp_path], env=environment)
-        for rank in "01"
-    ]
-    try:
-        assert [each.wait(120) for each in ranks] == [0, 0]
-    finally:
-        for each in ranks:
-            each.kill()
+    loopback = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
+    reports = reports_of_two_ranks(__file__, tmp_path, lambda _: loopback)
     expected = scores_of(deteval.evaluate(*random_scene(3, images=13), Evaluator().protocol))
-    for rank in "01":
-        report = json.loads((tmp_path / f"{rank}.json").read_text())
+    for report in reports:
         assert report["scores"] == [expected] * 3
         assert "Counted once: 1 repeat of an image." in report["notes"]
         assert ["one-rank" in codes for codes in report["alone"]] == [True, False]

@@ -1,12 +1,11 @@
 """The training-loop classes with CUDA tensors and NCCL, and the timing of work on a GPU."""
 
 import json
-import os
-import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from support.ranks import reports_of_two_ranks
 from support.reference import run_pycocotools
 from support.samples import feed, samples_of
 from support.scenes import random_scene, with_keypoints, with_masks
@@ -79,25 +78,13 @@ def run_rank(rank, folder):
 
 
 def test_two_nccl_ranks_get_the_score_of_all_images(tmp_path):
-    paths = [Path(__file__).parents[1], Path(deteval.__file__).parents[1], *sys.path]
-    shared = {"PYTHONPATH": os.pathsep.join(map(str, paths)), "NCCL_SOCKET_IFNAME": "lo"}
-    ranks = [
-        subprocess.Popen(
-            [sys.executable, __file__, rank, tmp_path],
-            # NCCL lets two ranks share one GPU only if it takes them for two hosts.
-            env=os.environ | shared | {"NCCL_HOSTID": f"host{rank}"},
-        )
-        for rank in "01"
-    ]
-    try:
-        assert [each.wait(120) for each in ranks] == [0, 0]
-    finally:
-        for each in ranks:
-            each.kill()
+    # NCCL lets two ranks share one GPU only if it takes them for two hosts.
+    reports = reports_of_two_ranks(
+        __file__, tmp_path, lambda rank: {"NCCL_SOCKET_IFNAME": "lo", "NCCL_HOSTID": f"host{rank}"}
+    )
     mmap = run_pycocotools(*random_scene(3, images=13)).stats[0]
     expected = {"evaluator": mmap, "metric": mmap, "one_rank_idle": mmap, "pixel_accuracy": 3 / 4}
-    for rank in "01":
-        assert json.loads((tmp_path / f"{rank}.json").read_text()) == pytest.approx(expected)
+    assert reports == [pytest.approx(expected)] * 2
 
 
 if __name__ == "__main__":
