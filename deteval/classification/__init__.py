@@ -6,11 +6,8 @@
 from deteval.classification.comparison import CurveComparison
 from deteval.classification.counts import Counts
 from deteval.classification.evaluation import evaluate
-from deteval.classification.functions import (
+from deteval.classification.label_metrics import (
     accuracy,
-    average_precision,
-    break_even,
-    compare,
     confusion_counts,
     confusion_matrix,
     f_beta,
@@ -20,20 +17,25 @@ from deteval.classification.functions import (
     macro_f1_of_means,
     miss_rate,
     precision,
+    recall,
+    specificity,
+)
+from deteval.classification.ranked import ScoreCurve
+from deteval.classification.result import ClassificationResult
+from deteval.classification.score_metrics import (
+    average_precision,
+    break_even,
+    compare,
     precision_at_k,
     precision_recall_curve,
-    recall,
     recall_at_k,
     roc_auc,
     roc_curve,
     score_curve,
     sensitivity_at_specificity,
-    specificity,
     specificity_at_sensitivity,
     top_k_accuracy,
 )
-from deteval.classification.ranked import ScoreCurve
-from deteval.classification.result import ClassificationResult
 
 __all__ = [
     "ClassificationResult",

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, combinations
@@ -18,8 +18,9 @@ from deteval.classification.counts import Counts, LabelArray, Tally, class_sizes
 from deteval.classification.inputs import EncodedLabels, are_numbers, are_text
 from deteval.data import Id
 from deteval.data.tables import sorted_ids
-from deteval.errors import Finding, InputError, pluralize, short_repr, suggest
+from deteval.errors import Finding, InputError, emit_warnings, pluralize, short_repr, suggest
 
+Classes = Sequence[Id] | None
 MAX_MATRIX_CLASSES = 5_000  # 200 MB of counts
 
 _POSITIVE_WORDS = {"1", "+", "p", "pos", "positive", "t", "true", "y", "yes"}
@@ -284,3 +285,9 @@ def _positive_class(
         f"{short_repr(classes[1])} was taken as the positive class, and {short_repr(classes[0])} "
         "as the negative. " + suggest("Say which is positive with {}.", "positive"),
     )
+
+
+def positive_index(samples: Samples) -> int | None:
+    """The index of the positive class, with a warning if that class was guessed."""
+    emit_warnings([samples.positive_warning] if samples.positive_warning else [])
+    return samples.positive
