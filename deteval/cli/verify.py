@@ -86,8 +86,8 @@ class Verification:
 def verify(result: DetectionResult, paths: tuple[str, str] | None) -> Verification:
     """`paths` are the files, unless options have changed how they were read."""
     verification = _compare(result, paths)
-    draws_differently = platform.machine().lower() in ("arm64", "aarch64")
-    if draws_differently and result.protocol.iou_type == "segm" and not verification.agrees:
+    on_arm = platform.machine().lower() in ("arm64", "aarch64")
+    if on_arm and result.protocol.geometry.draws_polygons and not verification.agrees:
         return replace(verification, note=f"{verification.note} {_ON_ARM}".lstrip())
     return verification
 

@@ -76,6 +76,7 @@ class Geometry(ABC):
     scales_by_area = False  # an object's area enters the overlap
     has_four_corners = False  # its shapes are boxes that may be turned, so a plain box is one
     in_pycocotools = True
+    draws_polygons = False  # polygons are turned into pixels before they are compared
     lies_in_image = True  # if not, no check may take its coordinates for pixels
 
     @abstractmethod

@@ -33,6 +33,7 @@ from deteval.shapes.masks import MAX_SIDE, Masks
 
 class MaskGeometry(Geometry):
     noun, key, shape_type = "masks", "masks", Masks
+    draws_polygons = True
 
     def prepare(self, rows: Rows, rules: OverlapRules) -> tuple[Rows, list[Finding]]:
         """Polygons are drawn at the size of their image, which is known only now."""

@@ -132,7 +132,7 @@ def test_accuracy_no_better_than_the_commonest_class_gets_a_warning():
     assert classification.evaluate(list("aaab"), list("aaab")).warnings == ()
 
 
-@pytest.mark.parametrize("module", ["evaluation", "functions"])
+@pytest.mark.parametrize("module", ["evaluation", "label_metrics", "score_metrics"])
 def test_docstrings(module):
     outcome = doctest.testmod(import_module(f"deteval.classification.{module}"))
     assert outcome.attempted
