@@ -61,7 +61,7 @@ def test_the_match_table_names_the_same_objects(seed):
     scene = random_scene(seed)
     table, oracle = deteval.evaluate(*scene).matches, run_pycocotools(*scene)
     areas = dict(zip(map(tuple, oracle.params.areaRng), oracle.params.areaRngLbl, strict=True))
-    ids = np.append(table.truth.ids, 0)
+    ids = np.append(table.truth.ids, [0])
     for index, threshold in enumerate(oracle.params.iouThrs):
         ours = {area: table.at(threshold, area) for area in areas.values()}
         for cell in filter(None, oracle.evalImgs):

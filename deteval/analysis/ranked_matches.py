@@ -41,7 +41,7 @@ def group_argmax(values: FloatArray, starts: OffsetArray, *, last: bool = False)
 
 def take_or_nan(values: FloatArray, indices: OffsetArray | IndexArray) -> FloatArray:
     """Return the values at these indices, with NaN for -1."""
-    return np.append(values, np.nan)[indices]
+    return np.append(values, [np.nan])[indices]
 
 
 @dataclass(frozen=True, eq=False)

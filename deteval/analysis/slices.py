@@ -134,7 +134,7 @@ class _Subsets:
         part = replace(
             outcomes,
             n_objects=np.array([np.bincount(label, weight * flags) for flags in counted], float),
-            starts=np.append(np.searchsorted(self._label[positions], present), len(positions)),
+            starts=np.append(np.searchsorted(self._label[positions], present), [len(positions)]),
             score=outcomes.score[positions],
             rank_in_image=outcomes.rank_in_image[positions],
             ignore_if_unmatched=outcomes.ignore_if_unmatched.take(positions, axis=1),

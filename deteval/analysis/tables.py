@@ -192,4 +192,4 @@ def _or_none(names: Sequence[str], indices: NDArray[Any]) -> NDArray[Any]:
 
 def _at(values: IndexArray, indices: NDArray[Any]) -> NDArray[Any]:
     """The values at these indices, and -1 for -1."""
-    return np.append(values, -1)[indices]
+    return np.append(values, [-1])[indices]

@@ -98,7 +98,8 @@ def coco_arrays(outcomes: Outcomes, caps: Sequence[int], recalls: FloatArray) ->
     recall = np.empty(shape)
     ascending = np.argsort(recalls, kind="stable")
     # Recall 0 is reached by a class's first detection, whether or not it is a true positive.
-    best = np.where(np.diff(outcomes.starts), np.append(outcomes.score, 0)[outcomes.starts[:-1]], 0)
+    firsts = np.append(outcomes.score, [0])[outcomes.starts[:-1]]
+    best = np.where(np.diff(outcomes.starts), firsts, 0)
     capped = [outcomes.capped(cap) for cap in caps]
 
     def fill(block: tuple[int, int]) -> None:

@@ -43,7 +43,7 @@ class ResampledRanking:
         self._step_image = image[steps]
         self._layout = (  # the inputs of repeat_steps, in its order
             np.searchsorted(runs, outcomes.starts),
-            np.append(np.searchsorted(steps, runs), len(steps)),
+            np.append(np.searchsorted(steps, runs), [len(steps)]),
             image[runs],
             np.searchsorted(unmatched, runs),
             np.searchsorted(unmatched, outcomes.starts),

@@ -133,7 +133,7 @@ def read_text(source: Source, options: SourceOptions) -> Annotations:
     is_face[starts] = is_face[starts + 1] = False
     image = np.searchsorted(starts, np.arange(len(cells)), side="right").astype(np.int32) - 1
     file = np.asarray(cells.origin.file)
-    has_opening = (image >= 0) & (np.append(file[starts], -1)[image] == file)
+    has_opening = (image >= 0) & (np.append(file[starts], [-1])[image] == file)
     require(cells, has_opening, "the image's name, and on the next line the number of faces")
     widths, form = ((5,), "x y w h score") if options.is_detections else ((4, 10), "x y w h")
     require(cells, ~is_face | np.isin(cells.width, widths), form)

@@ -125,8 +125,8 @@ def _missing(models: Sequence[Witness], images: Images) -> Suspects:
     best = np.full((len(row), len(models)), len(row))  # the first in `order` is the best
     np.minimum.at(best, (np.r_[own, leader], speaker[np.r_[own, member]]), np.r_[own, member])
     evidence, witnesses = (
-        np.append(everyone.score, 0)[best],
-        np.append(row, -1).astype(np.int32)[best],
+        np.append(everyone.score, [0])[best],
+        np.append(row, [-1]).astype(np.int32)[best],
     )
     found = _of_objects("missing", evidence * leads[:, None], witnesses, everyone.image)
     return found._replace(object=np.full(len(found.object), -1, np.int32))

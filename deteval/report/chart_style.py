@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable
 from functools import cache
-from os.path import commonprefix
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -64,7 +63,7 @@ def distinct_labels(values: Iterable[object], max_length: int = 32) -> list[str]
     for index, label in enumerate(labels):
         indices_by_label.setdefault(label, []).append(index)
     for group in (indices for indices in indices_by_label.values() if len(indices) > 1):
-        shared = len(commonprefix([names[index] for index in group]))  # noqa: RUF071 (not paths)
+        shared = _shared_length([names[index] for index in group])
         start = shared - max_length // 2 if shared > max_length * 2 // 3 else 0
         stop = start + max_length - 2
         for index in group:
@@ -72,6 +71,12 @@ def distinct_labels(values: Iterable[object], max_length: int = 32) -> list[str]
             labels[index] = label_text(part, max_length)
     counts = Counter(labels)
     return [label if counts[label] == 1 else f"{label} #{n}" for n, label in enumerate(labels, 1)]
+
+
+def _shared_length(names: list[str]) -> int:
+    """The number of characters at the start that all the names have in common."""
+    differences = (at for at, chars in enumerate(zip(*names, strict=False)) if len(set(chars)) > 1)
+    return next(differences, min(map(len, names)))
 
 
 def new_axes(width: float = 6.4, height: float = 4.8) -> Axes:

@@ -71,7 +71,7 @@ class WiderFace(Scorer):
             return math.nan
         weight = copies[self.detections.image[self._order]]
         true, false = (
-            np.append(0.0, np.cumsum(weight * (self._status[name] == status)))[self._n_kept]
+            np.append([0.0], np.cumsum(weight * (self._status[name] == status)))[self._n_kept]
             for status in (Status.TRUE_POSITIVE, Status.FALSE_POSITIVE)
         )
         return area_under_envelope(true, false, n_faces)

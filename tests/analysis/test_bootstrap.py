@@ -93,7 +93,7 @@ def test_an_interval_is_widened_on_one_side_by_the_bias():
     draws = np.arange(1.0, 200)  # the 5th and 195th of 199 are the ends; the median is 100
     assert Resampling().interval(100, draws) == pytest.approx((5, 195))
     assert Resampling().interval(90, draws) == pytest.approx((-5, 195))
-    assert Resampling().interval(110, np.append(draws, np.nan)) == pytest.approx((5, 205))
+    assert Resampling().interval(110, np.append(draws, [np.nan])) == pytest.approx((5, 205))
 
 
 @pytest.mark.slow

@@ -33,7 +33,9 @@ def check_rates(result, labels, predictions):
             names = ("precision", "recall", f"f{beta}")
             same([result.metrics[f"{average}_{name}"] for name in names], expected)
             same(classification.f_beta(labels, predictions, beta, average=average), expected[2])
-    per_class = sk.precision_recall_fscore_support(labels, predictions, zero_division=np.nan)
+    per_class = sk.precision_recall_fscore_support(
+        labels, predictions, average=None, zero_division=np.nan
+    )
     same([result.class_metrics[name] for name in ("precision", "recall", "f1")], per_class[:3])
     counts = result.counts
     cells = sk.multilabel_confusion_matrix(labels, predictions).reshape(-1, 4).T

@@ -68,7 +68,7 @@ class Records:
         *columns, groups = (pa.chunked_array(column, pa.binary()) for column in texts)
         self._texts = dict(zip(fields, columns, strict=True))
         self.groups = _decoded(groups)
-        self.group_sizes = np.diff(np.append(np.concatenate(group_rows), count)).astype(np.int32)
+        self.group_sizes = np.diff(np.append(np.concatenate(group_rows), [count])).astype(np.int32)
 
     @classmethod
     def of_table(cls, path: str, fields: Mapping[str, int]) -> Records:

@@ -128,7 +128,7 @@ class Explorer:
 
     def _ranks_in_image(self, rows: IndexArray) -> IndexArray:
         """A's detections by their rank in their image, which takes a third of the bytes."""
-        return np.append(places_in_group(self.models[0].image, len(self.images)), -1)[rows]
+        return np.append(places_in_group(self.models[0].image, len(self.images)), [-1])[rows]
 
 
 def slice_name(by: str, value: str | None) -> str:
