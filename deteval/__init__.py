@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from importlib import import_module
+from importlib.machinery import PathFinder
 from typing import TYPE_CHECKING, Any
 
 from deteval.version import __version__
@@ -102,6 +103,15 @@ _HOMES = {
     "write": "writing",
     "write_report": "report.page",
 }
+
+
+# Python looks in the current folder first, so there the source hides an installed copy.
+if PathFinder.find_spec("_boxes", [f"{__path__[0]}/shapes"]) is None:
+    raise ImportError(
+        f"Python found deteval's source in {__path__[0]}, and its kernels are not built. Start "
+        "Python in another folder to use an installed copy, or build this one with "
+        "'pip install --editable .'."
+    )
 
 
 def __getattr__(name: str) -> Any:

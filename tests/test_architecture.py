@@ -2,6 +2,7 @@
 
 import ast
 import re
+import shutil
 import subprocess
 import sys
 from graphlib import CycleError, TopologicalSorter
@@ -124,3 +125,10 @@ def test_scoring_coco_files_loads_nothing_heavy(demo):
              "torch", "yaml"}  # fmt: skip
     assert "numpy" in run.stdout.split()
     assert heavy.isdisjoint(run.stdout.split())
+
+
+def test_importing_the_unbuilt_source_says_what_to_do(tmp_path):
+    shutil.copytree(PACKAGE, tmp_path / "deteval", ignore=shutil.ignore_patterns("*.so", "*.pyd"))
+    program = "import sys; sys.path.insert(0, sys.argv[1]); import deteval"
+    run = subprocess.run([sys.executable, "-c", program, tmp_path], capture_output=True, text=True)
+    assert "Start Python in another folder" in run.stderr

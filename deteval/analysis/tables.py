@@ -16,7 +16,7 @@ from deteval.analysis.ranked_matches import MatchesAtIou, take_or_nan
 from deteval.analysis.score_thresholds import checked_score, printed_thresholds
 from deteval.data import Annotations
 from deteval.data.attributes import field_columns, flattened
-from deteval.errors import Finding, InputError, emit_warnings, short_repr
+from deteval.errors import Finding, InputError, emit_warnings, import_extra, short_repr
 from deteval.evaluation import summarise
 from deteval.matching.matcher import match_joined
 from deteval.matching.table import Status
@@ -144,11 +144,7 @@ def class_columns(result: DetectionResult) -> Columns:
 
 
 def as_frame(columns: Columns) -> Any:
-    try:
-        import pandas as pd
-    except ImportError as error:
-        raise ImportError("to_pandas needs pandas: pip install 'deteval[pandas]'.") from error
-    return pd.DataFrame(columns, copy=True)
+    return import_extra("pandas", "pandas").DataFrame(columns, copy=True)
 
 
 def _row_columns(rows: Annotations, own: Columns) -> Columns:

@@ -91,7 +91,7 @@ def test_without_rows_or_pandas(result, monkeypatch):
     with pytest.raises(InputError, match="use classes, images"):
         result.to_pandas("boxes")
     monkeypatch.setitem(sys.modules, "pandas", None)
-    with pytest.raises(ImportError, match=r"deteval\[pandas\]"):
+    with pytest.raises(InputError, match="needs the pandas extra"):
         result.to_pandas()
 
 
