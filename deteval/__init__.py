@@ -110,7 +110,7 @@ if PathFinder.find_spec("_boxes", [f"{__path__[0]}/shapes"]) is None:
     raise ImportError(
         f"Python found deteval's source in {__path__[0]}, and its kernels are not built. Start "
         "Python in another folder to use an installed copy, or build this one with "
-        "'pip install --editable .'."
+        "'pip install -e .'."
     )
 
 
