@@ -14,7 +14,7 @@ from deteval._utils.files import hold_if_packed, is_folder, is_saved_result, wit
 from deteval.data import Annotations, Detections, GroundTruth
 from deteval.errors import Finding, InputError, Log, suggest
 from deteval.formats import FORMATS, get_format, kind_of, kinds_of
-from deteval.formats.base import Source
+from deteval.formats.base import Format, Source
 from deteval.formats.options import (
     ReadOptions,
     SourceOptions,
@@ -49,11 +49,7 @@ def read_source(given: Any, options: SourceOptions) -> Annotations:
     source = given if isinstance(given, Source) else open_source(given, options)
     format = get_format(name := detect_format(source, options))
     if options.shapes not in format.shapes:
-        own = format.conventions and format.conventions.protocol
-        if "boxes" not in format.shapes and own:
-            problem = f"{source.name} has only {' and '.join(format.shapes)}. "
-            raise InputError(problem + suggest("Pass {}.", protocol=own), "missing-shape")
-        raise options.lacks_shapes(source.name)
+        raise _missing_shapes(source, format, options)
     with _unless_foreign(source, options, name):
         rows = format.read(source, options)
     rows = replace(rows, conventions=format.conventions or rows.conventions)
@@ -65,6 +61,17 @@ def read_source(given: Any, options: SourceOptions) -> Annotations:
     message = f"{source.name} holds no label files, so there are no detections. Check the path."
     findings = (Finding("no-label-files", message),)
     return rows.with_metadata(description="an empty folder", findings=findings)
+
+
+def _missing_shapes(source: Source, format: Format, options: SourceOptions) -> InputError:
+    """Why the source cannot give the shapes that are to be scored."""
+    if len(source.paths) == 1 and os.path.isfile(source.path) and not source.head:
+        return InputError(f"{source.name} is empty. Export it again.", "missing-shape")
+    own = format.conventions and format.conventions.protocol
+    if "boxes" not in format.shapes and own:
+        problem = f"{source.name} has only {' and '.join(format.shapes)}. "
+        return InputError(problem + suggest("Pass {}.", protocol=own), "missing-shape")
+    return options.lacks_shapes(source.name)
 
 
 def holds_detections(source: Source, options: SourceOptions) -> bool | None:

@@ -79,6 +79,13 @@ def test_bad_results_are_refused(paths, change, said):
         deteval.evaluate(*paths, "nuscenes")
 
 
+@pytest.mark.parametrize("text", ["", " \n"])
+def test_an_empty_file_is_called_empty(paths, text):
+    paths[1].write_text(text)
+    with pytest.raises(deteval.InputError, match="is empty"):
+        deteval.evaluate(*paths, "nuscenes")
+
+
 def test_a_sample_that_is_left_out_is_counted(paths):
     changed(paths[1], lambda content: content["results"].popitem())
     result = deteval.evaluate(*paths, "nuscenes")
