@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import numpy as np
@@ -162,7 +163,8 @@ RECORDED_FALLBACKS = {
     "negative-box-size": {"evaluate": "box", "accumulate": ""},
     "truncated-results": {"loadRes": "cut off"},
     "unknown-image-id": {"loadRes": "unknown image"},
-    "utf8-bom": {"COCO": "JSONDecodeError"},
+    # On Windows, pycocotools does not decode the file as UTF-8, and so sees no byte order mark.
+    "utf8-bom": {"COCO": "JSONDecodeError" if os.name == "nt" else "BOM"},
 }
 
 
