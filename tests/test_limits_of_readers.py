@@ -6,7 +6,7 @@ import zipfile
 
 import pytest
 from support.capped import ONLY_ON_LINUX, capped
-from support.format_samples import SAMPLES, as_bytes
+from support.format_samples import PARSED_BY_US, SAMPLES, as_bytes, write_sample
 
 from deteval._utils.files import RESULT_MEMBER
 
@@ -35,14 +35,13 @@ def stretched(content):
     yield re.sub(rb"\d+", b"9" * 18, content)
 
 
-@pytest.mark.parametrize("name", [name for name in SAMPLES if name != "parquet"])
+@pytest.mark.parametrize("name", PARSED_BY_US)
 def test_a_stretched_sample_is_read_or_refused(name, tmp_path):
-    role, file, content = SAMPLES[name]
-    paths = []
-    for number, changed in enumerate(stretched(as_bytes(content))):
-        (path := tmp_path / str(number) / file).parent.mkdir(parents=True)
-        path.write_bytes(changed)
-        paths.append(tmp_path / str(number) / file.partition("/")[0])
+    role, _, content = SAMPLES[name]
+    paths = [
+        write_sample(tmp_path / str(number), name, changed)[0]
+        for number, changed in enumerate(stretched(as_bytes(content)))
+    ]
     for format in (name, None):
         call = f"deteval.read(path, {format!r}, scored={role == 'dt'})"
         assert len(outcomes(call, paths)) == len(paths)

@@ -11,7 +11,7 @@ from contextlib import suppress
 
 import numpy as np
 import pytest
-from support.format_samples import BOX, RECORD, SAMPLES, as_bytes
+from support.format_samples import BOX, RECORD, SAMPLES, write_sample
 
 import deteval
 from deteval import Detections, GroundTruth, InputError
@@ -35,11 +35,8 @@ IN_FILES = [
 @pytest.fixture(params=IN_FILES)
 def sample(request, tmp_path):
     """The format's name, its side, the path to give, and the file there."""
-    role, name, content = SAMPLES[request.param]
-    file = tmp_path / name
-    file.parent.mkdir(exist_ok=True)
-    file.write_bytes(as_bytes(content))
-    return request.param, role, tmp_path / name.partition("/")[0], file
+    role, _, content = SAMPLES[request.param]
+    return request.param, role, *write_sample(tmp_path, request.param, content)
 
 
 def read_sample(name, role, path, like=None):

@@ -12,7 +12,7 @@ ONLY_ON_LINUX = pytest.mark.skipif(
     sys.platform != "linux", reason="uses Linux's limits and devices"
 )
 PREAMBLE = """
-import warnings, numpy as np, deteval
+import warnings, numpy as np, deteval, deteval._utils.parallel
 from deteval import Detections, GroundTruth, InputError
 warnings.simplefilter("ignore", deteval.InputWarning)
 """
@@ -31,7 +31,7 @@ def capped(program, gigabytes=1.5):
         + textwrap.indent(textwrap.dedent(program), "  ")
     )
     run = subprocess.run(
-        [sys.executable, "-c", "import deteval._utils.parallel\n" + source],
+        [sys.executable, "-c", source],
         env=os.environ | {"OPENBLAS_NUM_THREADS": "1", "MALLOC_ARENA_MAX": "2"},
         preexec_fn=limit, capture_output=True, text=True, check=False,
     )  # fmt: skip

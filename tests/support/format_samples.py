@@ -94,3 +94,13 @@ SAMPLES = {
     "moondream": ("dt", "set/a.json",
                   {"objects": [{"x_min": 0.25, "y_min": 0.25, "x_max": 0.75, "y_max": 0.5}]}),
 }  # fmt: skip
+PARSED_BY_US = [name for name in SAMPLES if name != "parquet"]  # which pyarrow parses
+
+
+def write_sample(folder, name, content):
+    """Write `content` as the file of a format's sample. Returns the path to give, and the file."""
+    relative = SAMPLES[name][1]
+    file = folder / relative
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_bytes(as_bytes(content))
+    return folder / relative.partition("/")[0], file

@@ -13,7 +13,7 @@ from pathlib import Path
 import deteval
 from deteval._utils import parallel
 from deteval._utils.files import RESULT_MEMBER
-from support.format_samples import SAMPLES, as_bytes
+from support.format_samples import PARSED_BY_US, SAMPLES, as_bytes, write_sample
 
 FIXTURES = Path(__file__).parents[2] / "fixtures"
 IOU_TYPES = ("bbox", "segm", "keypoints", "obb")
@@ -30,7 +30,8 @@ def studio(value):
     return [{"data": {"image": "a.jpg"}, "annotations": [{"result": [SIZE | {"value": value}]}]}]
 
 
-# Seeds that reach the parsers of shapes: the format, the IoU type and the content.
+# The seeds: the format, the IoU type and the content.
+WITH_BOXES = [(name, "bbox", SAMPLES[name][2]) for name in PARSED_BY_US]
 WITH_SHAPES = [
     ("cvat", "segm", cvat('<mask label="a" rle="1, 4, 1" left="4" top="2" width="3" height="2"/>')),
     ("cvat", "obb", cvat('<box label="a" xtl="4" ytl="2" xbr="9" ybr="8" rotation="30"/>')),
@@ -49,7 +50,6 @@ WITH_SHAPES = [
     ("yolo-pose", "keypoints", SAMPLES["yolo-pose"][2]),
     ("dota", "obb", SAMPLES["dota"][2]),
 ]  # fmt: skip
-NAMES = [name for name in SAMPLES if name != "parquet"]  # which pyarrow parses
 
 
 @contextmanager
@@ -66,12 +66,11 @@ def read_or_refused():
 def labels(data):
     """The first byte chooses the format, and the second the IoU type and whether it is detected."""
     choice, setting = data[:2].ljust(2, b"\0")
-    name = NAMES[choice % len(NAMES)]
-    role, file, _ = SAMPLES[name]
+    name = PARSED_BY_US[choice % len(PARSED_BY_US)]
+    role = SAMPLES[name][0]
     with read_or_refused() as folder:
-        (folder / file).parent.mkdir(exist_ok=True)
-        (folder / file).write_bytes(data[2:])
-        path, format = folder / file.partition("/")[0], None if setting & 4 else name
+        path, _ = write_sample(folder, name, data[2:])
+        format = None if setting & 4 else name
         rows = deteval.read(path, format, IOU_TYPES[setting & 3], scored=role == "dt")
         assert rows.boxes.shape == (len(rows), 4)
         assert all(len(column) == len(rows) for column in rows.attributes.values())
@@ -103,8 +102,8 @@ def settings(data):
 TARGETS = {"labels": labels, "saved": saved_result, "settings": settings}
 SEEDS = {
     "labels": [
-        bytes([NAMES.index(name), IOU_TYPES.index(iou_type) | detected]) + as_bytes(content)
-        for name, iou_type, content in [*((n, "bbox", SAMPLES[n][2]) for n in NAMES), *WITH_SHAPES]
+        bytes([PARSED_BY_US.index(name), IOU_TYPES.index(iou_type) | detected]) + as_bytes(content)
+        for name, iou_type, content in WITH_BOXES + WITH_SHAPES
         for detected in (0, 4)
     ],
     "saved": [
