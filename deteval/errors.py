@@ -6,10 +6,15 @@ import reprlib
 import warnings
 from collections.abc import Callable, Iterable
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import import_module
 from types import ModuleType
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
+
+if TYPE_CHECKING:
+    from deteval.codes import Code
+
+Accept = str | Iterable[str] | None  # the codes of refusals that the user turns into warnings
 
 
 class Hint(NamedTuple):
@@ -115,11 +120,20 @@ class Finding:
         The place, what was found there, and what to do.
     count : int
         The number of rows affected.
+    tolerated : bool
+        Whether it stays a warning even if its code is a refusal: the evidence is weak, the score
+        is still right, or the user has accepted it.
     """
 
     code: str
     message: str
     count: int = 0
+    tolerated: bool = False
+
+    @property
+    def refuses(self) -> bool:
+        """Whether the score is known to be wrong, so that it is not given."""
+        return not self.tolerated and traits_of(self.code).effect.name == "REFUSAL"
 
     @property
     def hints(self) -> tuple[Hint, ...]:
@@ -136,12 +150,58 @@ class Finding:
         }
 
 
-def emit_warnings(findings: Iterable[Finding], *, strict: bool = False) -> None:
-    """Warn the caller of a public function about each finding. If strict, raise the first."""
+def traits_of(code: str) -> Code:
+    """Look up a code. The table is imported only by runs that have something to report."""
+    from deteval.codes import CODES, WARNING, Code
+
+    return CODES.get(code) or Code(WARNING, "", "")  # a stored result may hold a retired code
+
+
+def check_accept(accept: Accept) -> frozenset[str]:
+    """Return the codes that the user accepts, or raise if one cannot be accepted."""
+    if not (names := frozenset([accept] if isinstance(accept, str) else accept or ())):
+        return names
+    from difflib import get_close_matches
+
+    from deteval.codes import CODES, REFUSAL, WARNING
+
+    acceptable = [name for name, code in CODES.items() if code.effect in (REFUSAL, WARNING)]
+    for name in sorted(names.difference(acceptable), key=str):
+        if name in CODES:
+            reason = f"such input cannot be scored. {CODES[name].remedy}"
+        elif nearest := get_close_matches(str(name), acceptable, 1):
+            reason = f"there is no such code. The nearest is {nearest[0]}."
+        else:
+            reason = "there is no such code. Give the one that the refusal ends with."
+        raise InputError(f"Cannot accept {short_repr(name)}: {reason}")
+    return names
+
+
+def enforce(findings: Iterable[Finding], accept: Accept = None) -> tuple[Finding, ...]:
+    """Raise the first refusal that is not accepted. Return the findings, all as warnings."""
+    accepted, findings = check_accept(accept), tuple(findings)
     for finding in findings:
-        if strict:
+        if finding.refuses and finding.code not in accepted:
+            advice = suggest(" To go on regardless, pass {}", accept=[finding.code])
+            raise InputError(finding.message + advice, finding.code)
+    return tuple(replace(one, tolerated=True) if one.refuses else one for one in findings)
+
+
+def emit_warnings(
+    findings: Iterable[Finding], *, strict: bool = False, accept: Accept = None
+) -> tuple[Finding, ...]:
+    """Raise the first refusal, or else warn the caller of a public function about each finding.
+
+    With `strict`, a warning is raised too, unless it is accepted. Returns what `enforce` does.
+    """
+    accepted = check_accept(accept)
+    findings = enforce(findings, accepted)
+    for finding in findings:
+        if strict and finding.code not in accepted:
             raise InputError(finding.message + " (A warning, refused as strict.)", finding.code)
+    for finding in findings:
         warnings.warn(f"[{finding.code}] {finding.message}", InputWarning, stacklevel=3)
+    return findings
 
 
 class Log(NamedTuple):
@@ -150,8 +210,8 @@ class Log(NamedTuple):
     notes: list[str]
     findings: list[Finding]
 
-    def warn(self, code: str, message: str, count: int = 0) -> None:
-        self.findings.append(Finding(code, message, count))
+    def warn(self, code: str, message: str, count: int = 0, *, tolerated: bool = False) -> None:
+        self.findings.append(Finding(code, message, count, tolerated))
 
 
 def short_repr(value: object) -> str:

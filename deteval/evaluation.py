@@ -17,7 +17,7 @@ from deteval.choices import IouType, ProtocolName
 from deteval.curves.classes import score_classes
 from deteval.data import Annotations, Classes, Detections, GroundTruth, Id
 from deteval.diagnostics import review
-from deteval.errors import InputWarning, Log, emit_warnings
+from deteval.errors import Accept, InputWarning, Log, emit_warnings
 from deteval.formats.options import ReadOptions
 from deteval.loading import load_pair, read_if_settled
 from deteval.matching.matcher import match_joined
@@ -51,6 +51,7 @@ class Options(ReadOptions, total=False):
     sigmas: Sequence[float] | None
     rules: Mapping[str, Any] | None
     strict: bool
+    accept: Accept
     drop_invalid: bool
     threads: int | None
 
@@ -67,6 +68,7 @@ def evaluate(
     sigmas: Sequence[float] | None = None,
     rules: Mapping[str, Any] | None = None,
     strict: bool = False,
+    accept: Accept = None,
     drop_invalid: bool = False,
     threads: int | None = None,
     **reading: Unpack[ReadOptions],
@@ -98,6 +100,8 @@ def evaluate(
         Any other fields of `Protocol` to change, by name.
     strict : bool, default False
         Refuse input that would get a warning.
+    accept : list of str, optional
+        The codes of refusals that are to be warnings instead: see docs/warnings.md.
     drop_invalid : bool, default False
         Leave out rows that cannot be scored, and count them in a warning, instead of refusing.
     threads : int, optional
@@ -144,7 +148,7 @@ def evaluate(
     Raises
     ------
     InputError
-        For input that cannot be scored.
+        For input that cannot be scored, or whose score is known to be wrong.
 
     Examples
     --------
@@ -162,8 +166,7 @@ def evaluate(
         classes = reading.pop("classes", None) if summary_of(chosen).scorer else None
         truth, detections, log = load_pair(gt, dt, chosen.iou_type, reading, drop_invalid)
         result = score_aligned(truth, detections, chosen, drop_invalid, log, classes)
-    emit_warnings(result.warnings, strict=strict)
-    return result
+    return replace(result, warnings=emit_warnings(result.warnings, strict=strict, accept=accept))
 
 
 def evaluate_several(

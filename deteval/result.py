@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -69,6 +69,7 @@ class DetectionResult:
     _scores: ClassScores
     _matches: MatchTable | None = None
     _normalised: bool = False
+    _withheld: str | None = None  # why every score is undefined, if it is known to be wrong
     _means: dict[Metric, float] = field(default_factory=dict, init=False)
 
     @property
@@ -96,7 +97,8 @@ class DetectionResult:
     def metrics(self) -> dict[str, float]:
         """The protocol's own numbers, in its own order and names."""
         if self.scorer is not None:
-            return self.scorer.numbers()
+            numbers = self.scorer.numbers()
+            return dict.fromkeys(numbers, math.nan) if self._withheld else numbers
         return {metric.name: self._mean(metric) for metric in metrics_of(self.protocol)}
 
     @property
@@ -112,7 +114,7 @@ class DetectionResult:
     @cached_property
     def details(self) -> dict[str, float]:
         """A benchmark's further numbers, such as nuScenes' errors for each class."""
-        return {} if self.scorer is None else self.scorer.details()
+        return {} if self.scorer is None or self._withheld else self.scorer.details()
 
     @cached_property
     def scorer(self) -> Scorer | None:
@@ -125,12 +127,14 @@ class DetectionResult:
 
         They are pooled over all classes. It is None if the scores rank the detections.
         """
-        return None if self._matches is None else unranked_scores(self._matches)
+        return None if self._matches is None or self._withheld else unranked_scores(self._matches)
 
     @property
     def undefined(self) -> dict[str, str]:
         """For each metric that is NaN, the reason."""
         names = [name for name, value in self.metrics.items() if math.isnan(value)]
+        if self._withheld:
+            return dict.fromkeys(names, self._withheld)
         if self.scorer is not None:
             return dict.fromkeys(names, self.scorer.why_undefined)
         return {
@@ -416,3 +420,13 @@ class DetectionResult:
         if metric not in self._means:
             self._means[metric] = compute_metric(metric, self._scores, self.protocol, self.classes)
         return self._means[metric]
+
+
+def without_scores(result: DetectionResult, reason: str) -> DetectionResult:
+    """Make every score undefined. A training loop gets this where `evaluate` would refuse."""
+    undefined = {
+        name: np.full_like(values, np.nan)
+        for name, values in result._scores._asdict().items()
+        if values is not None and name != "n_objects"
+    }
+    return replace(result, _scores=result._scores._replace(**undefined), _withheld=reason)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import os
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from deteval._utils import parallel
@@ -14,7 +15,7 @@ from deteval.errors import InputError, emit_warnings
 if TYPE_CHECKING:
     from deteval.result import DetectionResult
 
-_CHANGE_NO_SCORE = ("strict", "threads", "drop_invalid", "images")
+_CHANGE_NO_SCORE = ("strict", "accept", "threads", "drop_invalid", "images")
 
 
 def add_inputs(parser: argparse.ArgumentParser) -> None:
@@ -58,8 +59,8 @@ def result_of(gt: PathLike, dt: PathLike, arguments: argparse.Namespace) -> Dete
 
         with parallel.using(arguments.threads):
             result = load(dt)
-        emit_warnings(result.warnings, strict=arguments.strict)
-        return result
+        findings = emit_warnings(result.warnings, strict=arguments.strict, accept=arguments.accept)
+        return replace(result, warnings=findings)
     from deteval.evaluation import evaluate
 
     return evaluate(gt, dt, **keywords_for(gt, arguments))

@@ -67,8 +67,16 @@ def add_operating_score(group: argparse._ArgumentGroup, use: str, *aliases: str)
 def add_running_options(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
     running = parser.add_argument_group("running")
     running.add_argument("--strict", action="store_true", help="treat warnings as errors")
+    add_accept_option(running)
     running.add_argument("--threads", type=int, metavar="N", help="default: one per core, up to 16")
     return running
+
+
+def add_accept_option(group: argparse.ArgumentParser | argparse._ArgumentGroup) -> None:
+    group.add_argument(
+        "--accept", nargs="+", action="extend", metavar="CODE",
+        help="turn the refusals with these codes into warnings",
+    )  # fmt: skip
 
 
 def add_boundary_ratio(group: argparse._ArgumentGroup) -> None:
@@ -160,7 +168,7 @@ def option_files(arguments: argparse.Namespace) -> list[str | None]:
 
 def scoring_keywords(arguments: argparse.Namespace) -> dict[str, Any]:
     """The shared flags, as keywords of `deteval.evaluate`."""
-    names = ("iou_type", "iou", "max_dets", "sigmas", "strict", "drop_invalid", "threads")
+    names = ("iou_type", "iou", "max_dets", "sigmas", "strict", "accept", "drop_invalid", "threads")
     keywords = {name: getattr(arguments, name) for name in names}
     keywords["protocol"] = "coco" if arguments.protocol is None else arguments.protocol
     keywords |= reading_keywords(arguments)

@@ -14,7 +14,7 @@ from deteval.data.annotations import Annotations, Rows
 from deteval.data.attributes import Attributes
 from deteval.data.origin import Conventions, Metadata, Origin
 from deteval.data.tables import Classes, IdTable, Images, sorted_ids
-from deteval.errors import Finding, Hint, Message
+from deteval.errors import Finding, Hint, Message, traits_of
 
 _SHAPES = {
     "Masks": "masks",
@@ -102,12 +102,14 @@ def message_from_state(parts: list[Any]) -> Message:
 
 
 def finding_to_state(finding: Finding) -> list[Any]:
-    return [finding.code, message_to_state(finding.message), int(finding.count)]
+    return [finding.code, message_to_state(finding.message), int(finding.count), finding.tolerated]
 
 
 def finding_from_state(state: list[Any]) -> Finding:
-    code, parts, count = state
-    return Finding(str(code), message_from_state(parts), int(count))
+    code, parts, count, *tolerated = state
+    # Version 1 had only warnings. Of those, a misread input is known to give a wrong score.
+    is_tolerated = bool(tolerated[0]) if tolerated else not traits_of(str(code)).is_misreading
+    return Finding(str(code), message_from_state(parts), int(count), is_tolerated)
 
 
 def _table_to_state(table: IdTable) -> dict[str, Any]:

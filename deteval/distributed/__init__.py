@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from numbers import Integral
 from typing import Any, Unpack, cast
 
@@ -69,6 +70,7 @@ def evaluate(
     given: dict[str, Any] = dict(options)
     changes = {name: given.pop(name, None) for name in _RULE_OPTIONS}
     rules = resolve_protocol(protocol, iou_type, **changes)
+    accept = given.pop("accept", None)
     strict, drop_invalid = given.pop("strict", False), given.pop("drop_invalid", False)
     threads = given.pop("threads", None)
     check_options(given)
@@ -76,8 +78,7 @@ def evaluate(
     with parallel.using(threads), connected(scheduler) as client:
         joined = join_sources(client, gt, dt, cast(ReadOptions, given), drop_invalid)
         result = _score(client, joined, rules, partitions, drop_invalid)
-    emit_warnings(result.warnings, strict=strict)
-    return result
+    return replace(result, warnings=emit_warnings(result.warnings, strict=strict, accept=accept))
 
 
 def _require_distributable(protocol: Protocol, partitions: int | None) -> None:

@@ -11,29 +11,25 @@ from deteval.diagnostics import review
 from deteval.diagnostics.detections import check_detections
 from deteval.diagnostics.ground_truth import check_ground_truth
 from deteval.diagnostics.repeats import check_repeated_objects
-from deteval.errors import Finding, Log
+from deteval.errors import Finding, Log, traits_of
 from deteval.matching.table import MatchTable
-
-# Checks whose evidence lies within an image. The others weigh the whole input, so they run on the
-# first partition alone, which holds every n-th image.
-_BY_IMAGE = {
-    "negative-detection-size", "duplicate-detection", "cap-limits-recall", "placeholder-area",
-    "ignore-flag", "crowd-flag", "duplicate-object", "padding-rows",
-}  # fmt: skip
 
 
 def review_partition(
     table: MatchTable, truth: GroundTruth, detections: Detections, partition: int, n_partitions: int
 ) -> tuple[list[Finding], list[str]]:
-    """One partition's findings and notes. The two inputs still hold unlisted classes."""
+    """One partition's findings and notes. The two inputs still hold unlisted classes.
+
+    Checks that weigh the whole input run on the first partition, which holds every n-th image.
+    """
     if partition:
         findings = [*check_ground_truth(table), *check_detections(table, detections)]
         check_repeated_objects(truth, table.protocol, Log([], findings))
-        return [finding for finding in findings if finding.code in _BY_IMAGE], []
+        return [finding for finding in findings if traits_of(finding.code).is_per_image], []
     scope = f" (In a sample of one image in {n_partitions:,}.)" if n_partitions > 1 else ""
     findings, notes = review(table, truth, detections)
     for at, finding in enumerate(findings):
-        if finding.code not in _BY_IMAGE:
+        if not traits_of(finding.code).is_per_image:
             findings[at] = replace(finding, message=finding.message + scope)
     return findings, [note + scope for note in notes]
 
@@ -45,11 +41,12 @@ def merge_findings(parts: Iterable[Sequence[Finding]]) -> list[Finding]:
         for code in dict.fromkeys(item.code for item in findings):
             by_code[code].append([item for item in findings if item.code == code])
     merged: list[Finding] = []
-    for code, found in by_code.items():
+    for found in by_code.values():
         if len(found) == 1:
             merged += found[0]
         else:
             total = sum(item.count for findings in found for item in findings)
-            message = found[0][0].message + f" (That is in one part; all parts have {total:,}.)"
-            merged.append(Finding(code, message, total))
+            first = min((findings[0] for findings in found), key=lambda item: item.tolerated)
+            message = first.message + f" (That is in one part; all parts have {total:,}.)"
+            merged.append(replace(first, message=message, count=total))
     return merged
