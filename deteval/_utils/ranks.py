@@ -5,6 +5,8 @@ from __future__ import annotations
 import sys
 from typing import Any, TypeVar
 
+from deteval.errors import Finding, Hint, pluralize, suggest
+
 Item = TypeVar("Item")
 
 
@@ -21,3 +23,21 @@ def from_all_ranks(item: Item, group: Any = None) -> list[Item]:
     items: list[Any] = [None] * ranks.get_world_size(group)
     ranks.all_gather_object(items, item, group=group)
     return items
+
+
+def check_one_rank(n_images: int, n_expected: int | None = None) -> list[Finding]:
+    """Report that only this rank's images are scored, unless they are all that are expected."""
+    ranks = distributed_ranks()
+    if ranks is None or ranks.get_world_size() == 1 or n_images == n_expected:
+        return []
+    problem = (
+        f"Rank {ranks.get_rank()} of {ranks.get_world_size()} has only its own share, "
+        f"{pluralize(n_images, 'image')}. "
+    )
+    advice = suggest(
+        "To score all images, pass {} to compute on every rank. If this rank has them all, "
+        "pass {}.",
+        Hint("gather", True),
+        Hint("gather", False),
+    )
+    return [Finding("one-rank", problem + advice, n_images)]
