@@ -94,6 +94,9 @@ class Metadata(NamedTuple):
     input_sizes: Callable[[FloatArray, Log], FloatArray] | None = None
     has_classes: bool = True  # if not, all rows are of one class without a name
     class_names: tuple[tuple[Id, str], ...] = ()  # some that stood, unused, beside the ids
+    # On joined detections: the findings about the classes of both inputs. They do not hold where
+    # classes are pooled, and advice from the fit of the boxes comes before them.
+    class_findings: tuple[Finding, ...] = ()
     # Each class id that the detections' source uses, with the id that it was joined to.
     joined_classes: tuple[tuple[Id, Id], ...] = ()
     format: str = ""  # its name in the registry
