@@ -142,7 +142,7 @@ def resolve_protocol(
     changes = {rule: value for rule, value in options.items() if value is not None}
     if max_dets is not None:
         changes["cap_follows_objects"] = False
-    base = protocol if isinstance(protocol, Protocol) else _named(str(protocol).lower())
+    base = protocol if isinstance(protocol, Protocol) else _named(str(protocol or "coco").lower())
     return base.derive(**changes | dict(rules or {}))
 
 
