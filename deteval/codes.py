@@ -101,6 +101,11 @@ SECTIONS: dict[str, dict[str, Code]] = {
             "More detections and objects overlap than the matcher's limit allows.",
             "Lower `--max-dets`, or raise the lowest `--iou`.",
         ),
+        "output-exists": Code(
+            ERROR,
+            "An output would replace an input, or a file that is not an earlier output of its kind.",
+            "Choose another name, or pass `--overwrite`. An input is never replaced.",
+        ),
         "missing-extra": Code(
             ERROR, "An optional dependency is not installed.", "Run the command in the message."
         ),

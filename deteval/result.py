@@ -303,17 +303,19 @@ class DetectionResult:
 
         return draw_image(self, image, images, score, iou)
 
-    def save(self, path: PathLike) -> None:
+    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Write the result to one file, which `deteval.load` and every command can open.
 
         Parameters
         ----------
         path : path
-            Any name; ``.deteval`` is the usual ending. The file is replaced in one step.
+            Any name; ``.deteval`` is the usual ending. An earlier saved result is replaced.
+        overwrite : bool, default False
+            Replace any other file too, but never an input.
         """
         from deteval.saving import save
 
-        save(self, path)
+        save(self, path, overwrite)
 
     def to_dict(self) -> dict[str, Any]:
         """Give the result as JSON's types.

@@ -7,8 +7,10 @@ from dataclasses import replace
 from typing import Any
 
 from deteval._utils.files import PathLike, is_saved_result
+from deteval._utils.outputs import SAVED_RESULT, guard
 from deteval.data import Annotations, Detections, GroundTruth
 from deteval.data.attributes import Attributes
+from deteval.data.input_files import files_of
 from deteval.data.stored_rows import (
     finding_from_state,
     finding_to_state,
@@ -27,11 +29,11 @@ from deteval.summaries import summary_of
 from deteval.validation import validate
 
 
-def save(result: DetectionResult, path: PathLike) -> None:
+def save(result: DetectionResult, path: PathLike, overwrite: bool) -> None:
     table, lost = result.matches, list[Finding]()
-    for rows in (table.truth, table.detections):
-        if _is_same_file(rows.origin.name, path) and not is_saved_result(os.fspath(path)):
-            raise InputError(f"{path} is an input, and would be overwritten. Choose another name.")
+    # Rows that came from a saved result are all in the new one, so that may be replaced.
+    if not is_saved_result(os.fspath(path)):
+        guard(path, SAVED_RESULT, files_of(table.truth, table.detections), overwrite)
     state = {
         "protocol": result.protocol.to_state(),
         "truth": _state_of(table.truth, lost),
@@ -91,7 +93,3 @@ def saved_protocol(path: str) -> Protocol:
 
 def _state_of(rows: Annotations, lost: list[Finding]) -> dict[str, Any]:
     return rows_to_state(replace(rows, attributes=Attributes(rows.attributes.readable(lost).copy)))
-
-
-def _is_same_file(one: PathLike, other: PathLike) -> bool:
-    return os.path.isfile(one) and os.path.isfile(other) and os.path.samefile(one, other)

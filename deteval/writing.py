@@ -5,16 +5,19 @@ from __future__ import annotations
 import os
 from itertools import chain
 
-from deteval._utils.archives import archive_of
 from deteval._utils.files import PathLike, extension_of
+from deteval._utils.outputs import guarded_data
 from deteval.conversion import fit_to_format
 from deteval.data import Annotations, Detections, GroundTruth
+from deteval.data.input_files import files_of
 from deteval.errors import InputError, Log, emit_warnings, short_repr
 from deteval.formats import FORMATS, format_named, get_format, kinds_of
 from deteval.formats.base import Writer
 
 
-def write(rows: GroundTruth | Detections, path: PathLike, format: str) -> None:
+def write(
+    rows: GroundTruth | Detections, path: PathLike, format: str, *, overwrite: bool = False
+) -> None:
     """Write ground truth or detections to a file or a new folder, whole or not at all.
 
     A ``not-converted`` warning counts whatever the format cannot hold. Attributes are not written.
@@ -24,11 +27,12 @@ def write(rows: GroundTruth | Detections, path: PathLike, format: str) -> None:
     rows : GroundTruth or Detections
         From `read`, from ``from_arrays``, or from a result's ``matches``.
     path : path
-        A file, which is replaced unless the rows were read from it. For "yolo", "voc" and "dota", a
-        folder that is new or empty.
+        A file or, for "yolo", "voc" and "dota", a folder.
     format : str
         "coco", "yolo", "voc", "dota", "cvat", "label-studio", "csv" or "parquet". All but "voc"
         and "csv" keep the shapes that were read, and "dota" only outlines.
+    overwrite : bool, default False
+        Replace a file, or a folder of labels, that differs. What the rows came from always stays.
 
     Raises
     ------
@@ -39,12 +43,11 @@ def write(rows: GroundTruth | Detections, path: PathLike, format: str) -> None:
     if not isinstance(rows, Annotations):
         raise InputError(f"write takes a GroundTruth or a Detections: got {short_repr(rows)}.")
     path, log = os.fspath(path), Log([], [])
-    (name, writer), name_read = writer_for(format, path), rows.origin.name
-    if os.path.realpath(path) == os.path.realpath(archive_of(name_read) or name_read):
-        raise InputError(f"{path} is an input, and would be overwritten. Choose another name.")
+    name, writer = writer_for(format, path)
     fitted = fit_to_format(rows, name, {}, rows.metadata.image_folders, log)
     emit_warnings(log.findings)
-    writer.write(fitted, path, None)
+    with guarded_data(path, files_of(rows), overwrite) as target:
+        writer.write(fitted, target, None)
 
 
 def writer_for(format: str, path: str) -> tuple[str, Writer]:

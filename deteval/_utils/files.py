@@ -1,4 +1,4 @@
-"""Reading and writing files. Output is written whole or not at all."""
+"""Opens files, pipes and the members of archives for reading."""
 
 from __future__ import annotations
 
@@ -7,18 +7,32 @@ import csv
 import io
 import math
 import os
-import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
-from typing import IO, Any, BinaryIO
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from typing import IO, Any
 
-from deteval._utils import parallel
 from deteval._utils.archives import GZIP_MARK, Listing, gunzip, in_archive
 from deteval.errors import InputError
 
 PathLike = str | os.PathLike[str]
 RESULT_MEMBER, _FIRST_NAME_IN_ZIP = "deteval-result.json", 30
 _HIDDEN = (".", "~$", "__MACOSX")
+_read: list[set[str]] = []  # not a context variable, because files are read on other threads too
+
+
+@contextmanager
+def recording_reads() -> Iterator[None]:
+    """Note the files that a command reads, so that none of its outputs can replace one."""
+    _read.append(set())
+    try:
+        yield
+    finally:
+        _read.pop()
+
+
+def files_read() -> set[str]:
+    """Return the paths that have been read inside `recording_reads`."""
+    return _read[-1] if _read else set()
 
 
 @contextmanager
@@ -61,6 +75,7 @@ def hold_if_packed(path: str) -> str:
     """The path, with its content unless that can be read from the disk as it is."""
     if isinstance(path, HeldFile):
         return path
+    files_read().add(path)
     if os.path.isfile(path):
         with reporting_os_errors("read", path), open(path, "rb", buffering=0) as file:
             if file.read(len(GZIP_MARK)) != GZIP_MARK:
@@ -76,6 +91,7 @@ def open_binary(path: PathLike) -> io.BufferedIOBase:
 
 def open_stream(path: str) -> AbstractContextManager[IO[bytes]]:
     """A file of which only a part is wanted, so that it is not worth unpacking whole."""
+    files_read().add(path)
     return inside[0].open(inside[1]) if (inside := in_archive(path)) else open(path, "rb")
 
 
@@ -83,6 +99,7 @@ def read_bytes(path: str) -> bytes:
     """A file's content: unpacked, and without a byte-order mark."""
     if isinstance(path, HeldFile):
         return path.content.removeprefix(codecs.BOM_UTF8)
+    files_read().add(path)
     try:
         with open(path, "rb", buffering=0) as file:
             content = file.readall()
@@ -135,80 +152,6 @@ def without_gz(path: str) -> str:
 def extension_of(path: str) -> str:
     """In lower case. That of ``a.json.gz`` is "json"."""
     return without_gz(path).rpartition(".")[2].lower()
-
-
-@contextmanager
-def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
-    """A binary file that takes the place of `path` only once it is complete."""
-    with reporting_os_errors("write", path):
-        if (descriptor := _open_descriptor(path)) is not None:
-            # Replacing or reopening it would lose what a log holds already.
-            for printed in filter(None, (sys.stdout, sys.stderr)):
-                printed.flush()
-            with open(descriptor, "wb", closefd=False) as stream:
-                yield stream
-            return
-        if os.path.exists(path) and not os.path.isfile(path):  # a device or a pipe
-            with open(path, "wb") as stream:
-                yield stream
-            return
-        target = os.path.realpath(path)
-        os.makedirs(os.path.dirname(target), exist_ok=True)
-        draft = os.path.join(os.path.dirname(target), f".{os.urandom(6).hex()}.partial")
-        try:
-            with open(draft, "xb") as file:
-                yield file
-            if os.path.exists(target):
-                os.chmod(draft, os.stat(target).st_mode)
-            os.replace(draft, target)
-        finally:
-            with suppress(FileNotFoundError):
-                os.remove(draft)
-
-
-def _open_descriptor(path: PathLike) -> int | None:
-    """The descriptor that a path such as /dev/stdout or /dev/fd/3 stands for."""
-    name = os.path.basename(path)
-    for descriptor in (int(name), 1, 2) if name.isdecimal() and len(name) < 9 else (1, 2):
-        with suppress(OSError):
-            # On Windows, all pipes and devices have the number 0.
-            if (stat := os.stat(path)).st_ino and os.path.samestat(os.fstat(descriptor), stat):
-                return descriptor
-    return None
-
-
-def write_text(path: PathLike, text: str) -> None:
-    content = text.encode("utf-8", "backslashreplace")
-    if without_gz(os.fspath(path)) != os.fspath(path):
-        import gzip
-
-        content = gzip.compress(content, 6, mtime=0)
-    with atomic_write(path) as file:
-        file.write(content)
-
-
-def write_folder(path: str, files: Mapping[str, str]) -> None:
-    """Write a new folder from the text of each file, whole or not at all."""
-    import shutil
-    from pathlib import Path
-
-    target = Path(os.path.realpath(path))
-    with reporting_os_errors("write", path):
-        if target.exists() and (not target.is_dir() or any(target.iterdir())):
-            raise InputError(f"{path} exists already. Give a new or empty folder.", "file")
-        draft = target.with_name(f".{os.urandom(6).hex()}.partial")
-        draft.mkdir(parents=True)
-        try:
-            for done, (name, text) in enumerate(files.items(), 1):
-                (draft / name).write_bytes(text.encode("utf-8", "backslashreplace"))
-                parallel.report("Writing", done, len(files))
-            if target.exists():
-                for name in files:
-                    (draft / name).rename(target / name)
-            else:
-                draft.rename(target)
-        finally:
-            shutil.rmtree(draft, ignore_errors=True)
 
 
 def spreadsheet_text(text: str) -> str:

@@ -6,6 +6,7 @@ import argparse
 from typing import cast
 
 from deteval._utils import parallel
+from deteval._utils.outputs import guarded_data
 from deteval._utils.text import printable
 from deteval.cli.options import (
     add_reading_options,
@@ -13,7 +14,7 @@ from deteval.cli.options import (
     option_files,
     reading_keywords,
 )
-from deteval.cli.output import add_json_option, protect_inputs, write_output
+from deteval.cli.output import add_json_and_overwrite, guard_outputs, write_output
 from deteval.conversion import fit_to_format
 from deteval.errors import InputError, Log, emit_warnings, pluralize, suggest
 from deteval.formats import get_format
@@ -40,19 +41,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--no-cuts", action="store_true", help="only suppress and calibrate, as for measuring AP"
     )
-    add_json_option(parser)
+    add_json_and_overwrite(parser)
     add_reading_options(parser)
     add_running_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    outputs = [arguments.out, arguments.json]
-    protect_inputs([arguments.settings, arguments.dt, *option_files(arguments)], outputs)
+    inputs = [arguments.settings, arguments.dt, *option_files(arguments)]
+    guard_outputs(arguments, inputs)
     settings, log = read_settings(arguments.settings), Log([], [])
     options = cast(ReadOptions, reading_keywords(arguments))
     with parallel.using(arguments.threads):
         raw = read_raw(arguments.dt, arguments.iou_type or settings.rules.iou_type, options, log)
-        protect_inputs([raw.origin.name, *raw.origin.files], outputs)
         if not arguments.to and not get_format(raw.metadata.format).writer:
             problem = f"{arguments.dt} is in the {raw.metadata.format} format, which is only read. "
             raise InputError(problem + suggest("Pass {}, or another format.", to="coco"))
@@ -60,7 +60,8 @@ def run(arguments: argparse.Namespace) -> int:
         kept = post_process(settings, raw, not arguments.no_cuts, options, log)
     fitted = fit_to_format(kept, name, options, raw.metadata.image_folders, log)
     emit_warnings(dict.fromkeys(log.findings), strict=arguments.strict)
-    writer.write(fitted, arguments.out, None)
+    with guarded_data(arguments.out, inputs, arguments.overwrite) as path:
+        writer.write(fitted, path, None)
     notes = [f"Read {raw.origin.name} as {raw.metadata.description}.", *map(str, log.notes)]
     summary = {
         **JSON_HEADER, "format": name, "read": len(raw), "kept": len(kept), "notes": notes,

@@ -6,10 +6,11 @@ import argparse
 import warnings
 from typing import Any, cast
 
+from deteval._utils.outputs import REVIEW_TASK
 from deteval._utils.params import check_count
 from deteval.cli.models import evaluate_each, model_paths
 from deteval.cli.options import add_scoring_options, option_files, scoring_keywords
-from deteval.cli.output import add_json_option, protect_inputs, write_output
+from deteval.cli.output import add_json_and_overwrite, guard_outputs, write_output
 from deteval.display.blocks import as_lines
 from deteval.display.decisions import SUSPECTS_SHOWN, of_audit
 from deteval.errors import InputWarning, emit_warnings
@@ -38,14 +39,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     output.add_argument(
         "--export", metavar="FILE", help="a task for review: .xml for CVAT, .json for Label Studio"
     )
-    add_json_option(output)
+    add_json_and_overwrite(output)
     add_scoring_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
     paths = list(dict.fromkeys(model_paths(arguments.gt, arguments.models)))
     inputs = [arguments.gt, *paths, *option_files(arguments)]
-    protect_inputs(inputs, [arguments.json, arguments.export])
+    guard_outputs(arguments, inputs, export=REVIEW_TASK)
     top = SUSPECTS_SHOWN if arguments.top is None else check_count(arguments.top, "top")
     if paths:
         scored: Any = dict(zip(paths, evaluate_each(arguments, paths), strict=True))
@@ -60,7 +61,7 @@ def run(arguments: argparse.Namespace) -> int:
     emit_warnings(() if paths else audited.warnings, strict=arguments.strict)
     written = []
     if arguments.export:
-        audited.export(arguments.export, top=arguments.top)
+        audited.export(arguments.export, top=arguments.top, overwrite=arguments.overwrite)
         written = [f"Wrote {arguments.export}."]
     write_output(arguments.json, audited.to_dict, as_lines([*of_audit(audited, top), *written]))
     return 0

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from deteval._utils.outputs import CLASS_TABLE
 from deteval._utils.text import fraction, printable, table
 from deteval.classification.comparison import CurveComparison, compare_curves
 from deteval.classification.counts import Tally
@@ -18,7 +19,7 @@ from deteval.classification.evaluation import evaluate
 from deteval.classification.files import read_outputs
 from deteval.classification.result import ClassificationResult
 from deteval.classification.score_columns import class_of
-from deteval.cli.output import add_json_option, emit_csv, protect_inputs, write_output
+from deteval.cli.output import add_json_and_overwrite, emit_csv, guard_outputs, write_output
 from deteval.data import Id
 from deteval.errors import InputError, InputWarning, emit_warnings, pluralize, short_repr
 from deteval.protocols import INTERPOLATIONS
@@ -68,7 +69,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--against", metavar="FILE", help="compare curves with a second model's, B")
     output = parser.add_argument_group("output")
     output.add_argument("--per-class", action="store_true", help="add a table of the classes")
-    add_json_option(output)
+    add_json_and_overwrite(output)
     output.add_argument("--csv", metavar="FILE", help="write the table of classes; - prints it")
     output.add_argument("--plots", metavar="DIR", help="draw the matrix and curves as PNG files")
     add = parser.add_argument_group("running").add_argument
@@ -78,7 +79,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     inputs = [arguments.file, *filter(None, [arguments.against])]
-    protect_inputs(inputs, [arguments.json, arguments.csv])
+    guard_outputs(arguments, inputs, csv=CLASS_TABLE)
     result, *others = (_score(path, arguments) for path in inputs)
     lines = list(summary(result))
     if arguments.per_class:
@@ -98,7 +99,7 @@ def run(arguments: argparse.Namespace) -> int:
 
         names = (f"{letter}: {path}" for letter, path in zip("AB", inputs, strict=False))
         models = dict(zip(names, (result, *others), strict=True))
-        lines += ["", write_classification_plots(arguments.plots, models, inputs)]
+        lines += ["", write_classification_plots(arguments.plots, models, arguments.overwrite)]
     write_output(
         arguments.json, lambda: result.to_dict() | extra, [] if arguments.csv == "-" else lines
     )

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from importlib import import_module
 
+from deteval._utils.files import recording_reads
 from deteval.cli.parser import BAD_INPUT, Parser
 from deteval.cli.terminal import options_as_flags, print_message, progress_bar
 from deteval.errors import InputError, InputWarning
@@ -54,7 +55,7 @@ def main(argv: Sequence[str] | None = None, *, owns_process: bool = False) -> in
     """Run one command, and return its exit status."""
     try:
         arguments = _parse(list(sys.argv[1:] if argv is None else argv), owns_process)
-        with warnings.catch_warnings(), progress_bar():
+        with warnings.catch_warnings(), progress_bar(), recording_reads():
             warnings.simplefilter("always", InputWarning)
             warnings.showwarning = lambda message, *_, **__: print_message("warning", str(message))
             status: int = arguments.run(arguments)

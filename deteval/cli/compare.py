@@ -6,13 +6,14 @@ import argparse
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+from deteval._utils.outputs import COMMENT, RANKING
 from deteval.analysis.bootstrap import Resampling
 from deteval.analysis.comparison import check_limits, compare
 from deteval.analysis.leaderboard import Leaderboard, leaderboard
 from deteval.cli.inputs import require_saved
 from deteval.cli.models import evaluate_each, model_paths
 from deteval.cli.options import add_operating_score, add_scoring_options, option_files
-from deteval.cli.output import add_json_option, emit, emit_csv, protect_inputs, write_output
+from deteval.cli.output import add_json_and_overwrite, emit, emit_csv, guard_outputs, write_output
 from deteval.cli.resampling import add_resampling_options, resampling_keywords
 from deteval.display import comparison as shown
 from deteval.display import decisions, markdown
@@ -54,7 +55,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )  # fmt: skip
     output.add_argument("--csv", metavar="FILE", help="write the ranking as a table, for tradeoff")
     output.add_argument("--plots", metavar="DIR", help="draw the ranking as a PNG file")
-    add_json_option(output)
+    add_json_and_overwrite(output)
     add_scoring_options(parser, has_score=True)
 
 
@@ -64,7 +65,7 @@ def run(arguments: argparse.Namespace) -> int:
         require_saved(arguments.gt, "B")
         paths = [arguments.gt, *paths]
     inputs = [arguments.gt, *paths, *filter(None, option_files(arguments))]
-    protect_inputs(inputs, [arguments.json, arguments.markdown, arguments.csv])
+    guard_outputs(arguments, inputs, markdown=COMMENT, csv=RANKING)
     Resampling(**resampling_keywords(arguments))  # a bad flag is refused before any work
     check_limits(arguments.max_drop, arguments.score)
     if len(paths) > 2:
@@ -74,7 +75,7 @@ def run(arguments: argparse.Namespace) -> int:
         raise InputError(f"{max(paths, key=paths.count)} is given twice. Give each model once.")
     results = evaluate_each(arguments, paths)
     if is_ranked:
-        board = _rank(dict(zip(paths, results, strict=True)), inputs, arguments)
+        board = _rank(dict(zip(paths, results, strict=True)), arguments)
     if len(paths) == 2:
         return _compare_two(results, paths, arguments)
     _write(
@@ -89,15 +90,13 @@ def _refuse_flags_of_two(arguments: argparse.Namespace) -> None:
             raise InputError(suggest("{} is for two models. Leave it out, or give two.", name))
 
 
-def _rank(
-    results: dict[str, DetectionResult], inputs: list[str], arguments: argparse.Namespace
-) -> Leaderboard:
+def _rank(results: dict[str, DetectionResult], arguments: argparse.Namespace) -> Leaderboard:
     running = {"strict": arguments.strict, "threads": arguments.threads}
     board = leaderboard(None, results, **running, **resampling_keywords(arguments))
     if arguments.plots:
         from deteval.cli.plots import write_leaderboard_plots
 
-        write_leaderboard_plots(arguments.plots, board, inputs)
+        write_leaderboard_plots(arguments.plots, board, arguments.overwrite)
     if arguments.csv:
         emit_csv(arguments.csv, decisions.standing_records(board))
     return board

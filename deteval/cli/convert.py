@@ -7,11 +7,12 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import cast
 
+from deteval._utils.outputs import guarded_data
 from deteval._utils.text import printable
 from deteval.align import align
 from deteval.align.completion import complete_truth
 from deteval.cli.options import add_reading_options, option_files, reading_keywords
-from deteval.cli.output import add_json_option, protect_inputs, write_output
+from deteval.cli.output import add_json_and_overwrite, guard_outputs, write_output
 from deteval.conversion import fit_to_format
 from deteval.data import Detections, GroundTruth
 from deteval.errors import Finding, InputError, Log, emit_warnings, pluralize
@@ -50,13 +51,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--gt", metavar="GT", help="give detections the ids, names and sizes of this ground truth"
     )
     parser.add_argument("--strict", action="store_true", help="write nothing if there is a warning")
-    add_json_option(parser)
+    add_json_and_overwrite(parser)
     add_reading_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    outputs = [arguments.out, arguments.json]
-    protect_inputs([arguments.source, arguments.gt, *option_files(arguments)], outputs)
+    inputs = [arguments.source, arguments.gt, *option_files(arguments)]
+    guard_outputs(arguments, inputs)
     name, writer = writer_for(arguments.to, arguments.out)
     options, log = cast(ReadOptions, reading_keywords(arguments)), Log([], [])
     iou_type = arguments.iou_type or writer.iou_type
@@ -69,13 +70,13 @@ def run(arguments: argparse.Namespace) -> int:
         objects, rows, log = align(truth, detections, options)
         truth = complete_truth(truth, options, Log([], []))[0]  # numbered as it converts alone
         log.findings.extend(_misreadings(objects, rows))
-    protect_inputs([rows.origin.name, *rows.origin.files], outputs)
     nearby = (rows if truth is None else truth).metadata.image_folders
     if GEOMETRIES[iou_type][1] == "boxes":  # shapes were read only if the rows had no boxes
         rows = replace(COCO.geometry.prepare(rows, COCO)[0], shapes=None)
     rows = fit_to_format(rows, name, options, nearby, log)
     emit_warnings(log.findings, strict=arguments.strict)
-    writer.write(rows, arguments.out, truth)
+    with guarded_data(arguments.out, inputs, arguments.overwrite) as path:
+        writer.write(rows, path, truth)
     summary = {
         **JSON_HEADER,
         "kind": "detections" if isinstance(rows, Detections) else "ground truth",

@@ -11,7 +11,7 @@ from deteval._utils.text import printable
 from deteval.analysis.diagnosis import diagnose
 from deteval.cli.inputs import add_inputs, complete_inputs, result_of
 from deteval.cli.options import add_operating_score, add_scoring_options, option_files
-from deteval.cli.output import add_json_option, protect_inputs, write_output
+from deteval.cli.output import add_json_and_overwrite, guard_outputs, write_output
 from deteval.display.blocks import as_lines
 from deteval.display.diagnosis import details
 
@@ -48,7 +48,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--top", type=int, metavar="N",
         help="how many images, mix-ups and label errors to list; default: 5, and 20 in JSON",
     )  # fmt: skip
-    add_json_option(output)
+    add_json_and_overwrite(output)
     output.add_argument(
         "--plots", metavar="DIR", help="draw error costs, confusion and reliability as PNG files"
     )
@@ -65,7 +65,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     complete_inputs(arguments)
     inputs = [arguments.gt, arguments.dt, arguments.slices, *option_files(arguments)]
-    protect_inputs(inputs, [arguments.json])
+    guard_outputs(arguments, inputs)
     top = None if arguments.top is None else check_count(arguments.top, "--top")
     result = result_of(arguments.gt, arguments.dt, arguments)
     names = ("score", "beta", "background_iou", "confident", "bins", "slice_by", "slices", "strict")
@@ -76,10 +76,10 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.plots:
         from deteval.cli.plots import write_diagnosis_plots
 
-        lines += ["", write_diagnosis_plots(arguments.plots, found, filter(None, inputs))]
+        lines += ["", write_diagnosis_plots(arguments.plots, found, arguments.overwrite)]
     if arguments.tables:
         from deteval.cli.tables import write_tables
 
-        lines += ["", write_tables(arguments, found, inputs)]
+        lines += ["", write_tables(arguments, found)]
     write_output(arguments.json, lambda: found.to_dict(top or 20), lines)
     return 0

@@ -6,10 +6,11 @@ import argparse
 from typing import get_args
 
 from deteval._utils import parallel
+from deteval._utils.outputs import CLASS_TABLE, SAVED_RESULT
 from deteval.choices import BenchmarkName
 from deteval.cli.inputs import add_inputs, complete_inputs
 from deteval.cli.options import add_scoring_options, option_files
-from deteval.cli.output import add_json_option, protect_inputs
+from deteval.cli.output import add_json_and_overwrite, guard_outputs
 from deteval.cli.resampling import add_resampling_options
 from deteval.formats.coco.prefetch import prefetch
 
@@ -26,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_inputs(parser)
     output = parser.add_argument_group("output")
     output.add_argument("--per-class", action="store_true", help="add a table of the classes")
-    add_json_option(output)
+    add_json_and_overwrite(output)
     output.add_argument("--csv", metavar="FILE", help="write the table of classes; - prints it")
     output.add_argument("--plots", metavar="DIR", help="draw PR curves and AP charts as PNG files")
     output.add_argument(
@@ -49,9 +50,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     complete_inputs(arguments)
     gt, dt = arguments.gt, arguments.dt
-    protect_inputs(
-        [gt, dt, *option_files(arguments)], [arguments.json, arguments.csv, arguments.save]
-    )
+    inputs = [gt, dt, *option_files(arguments)]
+    guard_outputs(arguments, inputs, csv=CLASS_TABLE, save=SAVED_RESULT)
     if arguments.scheduler is None and str(arguments.protocol).lower() not in get_args(
         BenchmarkName
     ):

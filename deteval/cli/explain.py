@@ -9,7 +9,7 @@ from deteval._utils.text import fraction, printable, table
 from deteval.analysis.explanation import Explanation, explain
 from deteval.cli.inputs import add_inputs, complete_inputs, keywords_for
 from deteval.cli.options import add_scoring_options, option_files
-from deteval.cli.output import add_json_option, protect_inputs, write_output
+from deteval.cli.output import add_json_and_overwrite, guard_outputs, write_output
 
 EXAMPLES = """\
   deteval explain gt.json dt.json
@@ -22,13 +22,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--against", metavar="PROTOCOL", help="walk from --protocol to this one, a rule at a time"
     )
-    add_json_option(parser)
+    add_json_and_overwrite(parser)
     add_scoring_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
     complete_inputs(arguments)
-    protect_inputs([arguments.gt, arguments.dt, *option_files(arguments)], [arguments.json])
+    guard_outputs(arguments, [arguments.gt, arguments.dt, *option_files(arguments)])
     keywords = keywords_for(arguments.gt, arguments)
     explanation = explain(arguments.gt, arguments.dt, against=arguments.against, **keywords)
     write_output(arguments.json, explanation.to_dict, _lines(explanation))

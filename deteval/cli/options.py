@@ -170,7 +170,7 @@ def scoring_keywords(arguments: argparse.Namespace) -> dict[str, Any]:
     """The shared flags, as keywords of `deteval.evaluate`."""
     names = ("iou_type", "iou", "max_dets", "sigmas", "strict", "accept", "drop_invalid", "threads")
     keywords = {name: getattr(arguments, name) for name in names}
-    keywords["protocol"] = "coco" if arguments.protocol is None else arguments.protocol
+    keywords["protocol"] = arguments.protocol
     keywords |= reading_keywords(arguments)
     keywords["rules"] = dict(arguments.rule or ())
     if (floor := arguments.score_floor) is not None:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import argparse
 
+from deteval._utils.outputs import CLASS_TABLE
 from deteval.cli.options import add_boundary_ratio
-from deteval.cli.output import protect_inputs
+from deteval.cli.output import guard_outputs
 from deteval.cli.segmentation import add_output_options, print_result
 from deteval.panoptic import evaluate
 
@@ -34,6 +35,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     inputs = [arguments.gt, arguments.dt, arguments.gt_folder, arguments.dt_folder]
     inputs += [path.removesuffix(".json") for path in inputs[:2]]
-    protect_inputs(inputs, [arguments.json, arguments.csv])
+    guard_outputs(arguments, inputs, csv=CLASS_TABLE)
     keywords = {name: getattr(arguments, name) for name in _KEYWORDS}
     return print_result(evaluate(arguments.gt, arguments.dt, **keywords), arguments, "PQ")

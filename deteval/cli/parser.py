@@ -1,8 +1,9 @@
-"""argparse, with short errors and with lists of numbers that may stand before the paths."""
+"""argparse, with short errors and with lists of numbers or codes that may stand before the paths."""
 
 from __future__ import annotations
 
 import argparse
+import os
 import re
 from typing import Any, NoReturn
 
@@ -10,6 +11,7 @@ from deteval._utils.text import printable
 
 BAD_INPUT = 2
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.I)
+_CODE = re.compile(r"[a-z]+(-[a-z]+)+")
 _SCORE_CUT = re.compile(r"--(conf|(min-)?score|threshold)")
 
 
@@ -40,13 +42,16 @@ class Parser(argparse.ArgumentParser):
 
     def _with_lists_last(self, words: list[str]) -> list[str]:
         """Where it stands, `--iou 0.5` would take the paths after it for more thresholds."""
-        flags, moving = self._number_lists(), False
+        items = dict.fromkeys(self._number_lists(), _NUMBER) | {"--accept": _CODE}
+        item = None  # the pattern of the list that is being read
         kept: list[str] = []
         moved: list[str] = []
         for word, following in zip(words, [*words[1:], ""], strict=False):
-            starts = word in flags and _NUMBER.fullmatch(following)
-            moving = bool(starts or (moving and _NUMBER.fullmatch(word)))
-            (moved if moving else kept).append(word)
+            if word in items and items[word].fullmatch(following):
+                item = items[word]
+            elif item and (not item.fullmatch(word) or (item is _CODE and os.path.exists(word))):
+                item = None
+            (moved if item else kept).append(word)
         return words if "--" in words else kept + moved
 
     def _hint(self, word: str) -> str:

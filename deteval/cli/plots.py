@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import os
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
 from deteval import plots
+from deteval._utils.outputs import CHART
 from deteval._utils.text import printable
 from deteval.analysis.diagnosis import Diagnosis
 from deteval.analysis.leaderboard import Leaderboard
 from deteval.classification import ClassificationResult
-from deteval.cli.output import paths_in
+from deteval.cli.output import output_folder
 from deteval.cli.terminal import print_message
 from deteval.errors import InputError
 from deteval.report.chart_style import save_figure
@@ -21,18 +23,18 @@ from deteval.semantic import SemanticResult
 Charts = Mapping[str, Callable[[], Any]]  # by file name, a function that draws and returns axes
 
 
-def write_detection_plots(folder: str, result: DetectionResult, inputs: Iterable[str]) -> str:
+def write_detection_plots(folder: str, result: DetectionResult, overwrite: bool) -> str:
     charts = (plots.precision_recall, plots.class_ap, plots.map_by_iou, plots.f1_by_score)
-    return _write(folder, {plot.__name__: partial(plot, result) for plot in charts}, inputs)
+    return _write(folder, {plot.__name__: partial(plot, result) for plot in charts}, overwrite)
 
 
-def write_diagnosis_plots(folder: str, diagnosis: Diagnosis, inputs: Iterable[str]) -> str:
+def write_diagnosis_plots(folder: str, diagnosis: Diagnosis, overwrite: bool) -> str:
     charts = (plots.error_costs, plots.detection_confusion, plots.reliability)
-    return _write(folder, {plot.__name__: partial(plot, diagnosis) for plot in charts}, inputs)
+    return _write(folder, {plot.__name__: partial(plot, diagnosis) for plot in charts}, overwrite)
 
 
 def write_classification_plots(
-    folder: str, models: Mapping[str, ClassificationResult], inputs: Sequence[str]
+    folder: str, models: Mapping[str, ClassificationResult], overwrite: bool
 ) -> str:
     """Write the charts. The curves show all models, and the other charts only the first."""
     first = next(iter(models.values()))
@@ -44,28 +46,28 @@ def write_classification_plots(
         charts["roc"] = partial(plots.roc, curves)
         charts["precision_recall"] = partial(plots.precision_recall, curves)
         charts["class_ap"] = partial(plots.class_ap, first)
-    return _write(folder, charts, inputs)
+    return _write(folder, charts, overwrite)
 
 
-def write_semantic_plots(folder: str, result: SemanticResult, inputs: Iterable[str]) -> str:
+def write_semantic_plots(folder: str, result: SemanticResult, overwrite: bool) -> str:
     chart = partial(plots.confusion_matrix, result, normalise="truth")
-    return _write(folder, {"confusion_matrix": chart}, inputs)
+    return _write(folder, {"confusion_matrix": chart}, overwrite)
 
 
-def write_leaderboard_plots(folder: str, board: Leaderboard, inputs: Iterable[str]) -> str:
-    return _write(folder, {"leaderboard": partial(plots.standings, board)}, inputs)
+def write_leaderboard_plots(folder: str, board: Leaderboard, overwrite: bool) -> str:
+    return _write(folder, {"leaderboard": partial(plots.standings, board)}, overwrite)
 
 
-def _write(folder: str, charts: Charts, inputs: Iterable[str]) -> str:
+def _write(folder: str, charts: Charts, overwrite: bool) -> str:
     """Write each chart that can be drawn, and return a line that lists the files."""
-    paths = paths_in(folder, "--plots", charts, "png", inputs)
-    drawn = []
-    for name, draw in charts.items():
-        try:
-            figure = draw().figure
-        except InputError as error:
-            print_message("warning", f"{name}.png was not drawn. {error}")
-            continue
-        save_figure(figure, paths[name])
-        drawn.append(f"{name}.png")
+    drawn, kinds = [], {f"{name}.png": CHART for name in charts}
+    with output_folder(folder, kinds, overwrite) as draft:
+        for name, draw in zip(kinds, charts.values(), strict=True):
+            try:
+                figure = draw().figure
+            except InputError as error:
+                print_message("warning", f"{name} was not drawn. {error}")
+                continue
+            save_figure(figure, os.path.join(draft, name))
+            drawn.append(name)
     return printable(f"Plots in {folder}: {', '.join(drawn) or 'none'}")

@@ -10,7 +10,7 @@ from contextlib import redirect_stdout
 from dataclasses import replace
 
 from deteval._utils.text import printable, table
-from deteval.cli.output import add_json_option, protect_inputs, write_output
+from deteval.cli.output import add_json_and_overwrite, guard_outputs, write_output
 from deteval.cost import Profile, factory, profile
 from deteval.cost.inputs import Key, describe_inputs
 from deteval.cost.timing import WARMUP
@@ -56,13 +56,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     timing.add_argument("--provider", metavar="NAME", help="onnxruntime's execution provider")
     output = parser.add_argument_group("output")
     output.add_argument("--per-layer", action="store_true", help="add a table of the layers")
-    add_json_option(output)
+    add_json_and_overwrite(output)
 
 
 def run(arguments: argparse.Namespace) -> int:
     is_factory = factory.is_factory_name(arguments.model)
     source = arguments.model.rpartition(":")[0] if is_factory else arguments.model
-    protect_inputs([source], [arguments.json])
+    guard_outputs(arguments, [source])
     shapes = _shapes(arguments.input_shape or [])
     options = ("input_dtype", "frames", "warmup", "runs", "threads", "provider")
     with redirect_stdout(sys.stderr):  # keep anything that the model prints out of the JSON

@@ -5,10 +5,11 @@ from __future__ import annotations
 import argparse
 
 from deteval._utils.files import extension_of
+from deteval._utils.outputs import REPORT
 from deteval._utils.text import printable
 from deteval.cli.models import evaluate_each
 from deteval.cli.options import option_files
-from deteval.cli.output import add_json_option, emit, protect_inputs, write_output
+from deteval.cli.output import add_json_and_overwrite, emit, guard_outputs, write_output
 from deteval.cli.page_options import add_page_options, model_paths, page_settings
 from deteval.data.names import IMAGE_EXTENSIONS
 from deteval.errors import InputError
@@ -30,14 +31,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     output.add_argument(
         "--max-size", type=float, metavar="MB", help="more holds more pictures; default: 9"
     )
-    add_json_option(output)
+    add_json_and_overwrite(output)
     add_page_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
     paths = model_paths(arguments)
     inputs = [arguments.gt, *paths, arguments.slices, *option_files(arguments)]
-    protect_inputs(inputs, [arguments.output, arguments.json])
+    guard_outputs(arguments, inputs, output=REPORT)
     if extension_of(arguments.output) in (*IMAGE_EXTENSIONS, "pdf", ""):
         raise InputError(f"The report is a web page: end its name, {arguments.output}, in .html.")
     settings = vars(page_settings(arguments))

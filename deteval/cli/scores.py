@@ -40,11 +40,11 @@ def print_scores(gt: PathLike, dt: PathLike, arguments: argparse.Namespace) -> i
 
         emit_csv(arguments.csv, records(class_columns(result)))
     if arguments.save:
-        result.save(arguments.save)
+        result.save(arguments.save, overwrite=arguments.overwrite)
     if arguments.plots:
         from deteval.cli.plots import write_detection_plots
 
-        lines += ["", write_detection_plots(arguments.plots, result, [arguments.gt, arguments.dt])]
+        lines += ["", write_detection_plots(arguments.plots, result, arguments.overwrite)]
     write_output(
         arguments.json, lambda: result.to_dict() | extra, [] if arguments.csv == "-" else lines
     )

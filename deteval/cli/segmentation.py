@@ -6,7 +6,7 @@ import argparse
 from collections.abc import Iterable
 
 from deteval.cli.options import add_running_options
-from deteval.cli.output import add_json_option, emit_csv, write_output
+from deteval.cli.output import add_json_and_overwrite, emit_csv, write_output
 from deteval.display.blocks import Table, as_lines
 from deteval.label_maps.result import SegmentationResult, cell
 
@@ -14,7 +14,7 @@ from deteval.label_maps.result import SegmentationResult, cell
 def add_output_options(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
     output = parser.add_argument_group("output")
     output.add_argument("--per-class", action="store_true", help="add a table of the classes")
-    add_json_option(output)
+    add_json_and_overwrite(output)
     output.add_argument("--csv", metavar="FILE", help="write the table of classes; - prints it")
     add_running_options(parser)
     return output

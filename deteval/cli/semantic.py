@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import argparse
 
-from deteval.cli.output import protect_inputs
+from deteval._utils.outputs import CLASS_TABLE
+from deteval.cli.output import guard_outputs
 from deteval.cli.segmentation import add_output_options, print_result
 from deteval.semantic import evaluate
 
@@ -46,11 +47,11 @@ def run(arguments: argparse.Namespace) -> int:
         arguments.dt,
         arguments.names if isinstance(arguments.names, str) else None,
     ]
-    protect_inputs(inputs, [arguments.json, arguments.csv])
+    guard_outputs(arguments, inputs, csv=CLASS_TABLE)
     keywords = {name: getattr(arguments, name) for name in _KEYWORDS}
     result, more = evaluate(arguments.gt, arguments.dt, **keywords), []
     if arguments.plots:
         from deteval.cli.plots import write_semantic_plots
 
-        more = ["", write_semantic_plots(arguments.plots, result, filter(None, inputs))]
+        more = ["", write_semantic_plots(arguments.plots, result, arguments.overwrite)]
     return print_result(result, arguments, "IoU", more)

@@ -5,33 +5,35 @@ from __future__ import annotations
 import argparse
 import json
 import os
-from collections.abc import Iterable
 from typing import Any
 
-from deteval._utils.files import csv_text, write_text
+from deteval._utils.files import csv_text
+from deteval._utils.outputs import CLASS_TABLE, ROW_TABLE, write_text
 from deteval._utils.records import json_list
 from deteval._utils.text import printable
 from deteval.analysis.diagnosis import Diagnosis
 from deteval.analysis.tables import TABLES, Tables
-from deteval.cli.output import paths_in
+from deteval.cli.output import output_folder
 
 
-def write_tables(
-    arguments: argparse.Namespace, found: Diagnosis, inputs: Iterable[str | None]
-) -> str:
+def write_tables(arguments: argparse.Namespace, diagnosis: Diagnosis) -> str:
     """Write every table, and return a line that lists the files."""
-    paths = paths_in(arguments.tables, "--tables", TABLES, arguments.table_format, inputs)
-    tables = Tables(found.result, found.iou, arguments.score, found.background_iou)
-    for name, path in paths.items():
-        columns = {key: _one_type(json_list(cells)) for key, cells in tables.get(name).items()}
-        if path.endswith(".csv"):
-            write_text(path, csv_text(list(columns), zip(*columns.values(), strict=True)))
-        else:
-            from deteval.tabular.arrow import write_parquet
+    kinds = {
+        f"{name}.{arguments.table_format}": CLASS_TABLE if name == "classes" else ROW_TABLE
+        for name in TABLES
+    }
+    tables = Tables(diagnosis.result, diagnosis.iou, arguments.score, diagnosis.background_iou)
+    with output_folder(arguments.tables, kinds, arguments.overwrite) as draft:
+        for name, file_name in zip(TABLES, kinds, strict=True):
+            columns = {key: _one_type(json_list(cells)) for key, cells in tables.get(name).items()}
+            path = os.path.join(draft, file_name)
+            if path.endswith(".csv"):
+                write_text(path, csv_text(list(columns), zip(*columns.values(), strict=True)))
+            else:
+                from deteval.tabular.arrow import write_parquet
 
-            write_parquet(path, columns, None)
-    names = ", ".join(map(os.path.basename, paths.values()))
-    return printable(f"Tables in {arguments.tables}: {names}")
+                write_parquet(path, columns, None)
+    return printable(f"Tables in {arguments.tables}: {', '.join(kinds)}")
 
 
 def _one_type(cells: list[Any]) -> list[Any]:

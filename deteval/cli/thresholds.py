@@ -12,7 +12,7 @@ from deteval.analysis.operating_points import Goal
 from deteval.analysis.score_thresholds import Thresholds, describe, thresholds
 from deteval.cli.inputs import add_inputs, complete_inputs, result_of
 from deteval.cli.options import add_scoring_options, option_files
-from deteval.cli.output import add_json_option, protect_inputs, write_output
+from deteval.cli.output import add_json_and_overwrite, guard_outputs, write_output
 from deteval.display.scores import footer_lines
 from deteval.errors import pluralize
 
@@ -31,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--folds", type=int, default=5, metavar="N", help="of the cross-validation; default: 5"
     )
     group.add_argument("--seed", type=int, default=0, metavar="N", help="of the folds; default: 0")
-    add_json_option(parser.add_argument_group("output"))
+    add_json_and_overwrite(parser.add_argument_group("output"))
     add_scoring_options(parser)
 
 
@@ -51,7 +51,7 @@ def add_goal_options(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     complete_inputs(arguments)
-    protect_inputs([arguments.gt, arguments.dt, *option_files(arguments)], [arguments.json])
+    guard_outputs(arguments, [arguments.gt, arguments.dt, *option_files(arguments)])
     result = result_of(arguments.gt, arguments.dt, arguments)
     names = ("precision", "recall", "beta", "by_bound", "confidence", "folds", "seed", "strict")
     with parallel.using(arguments.threads):

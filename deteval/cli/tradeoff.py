@@ -6,8 +6,9 @@ import argparse
 import math
 from collections.abc import Iterator
 
+from deteval._utils.outputs import CHART
 from deteval._utils.text import fraction, printable, table
-from deteval.cli.output import add_json_option, protect_inputs, write_output
+from deteval.cli.output import add_json_and_overwrite, guard_outputs, write_output
 from deteval.cost import Tradeoff, tradeoff
 from deteval.cost.quantities import COSTS, describe_limits
 
@@ -39,13 +40,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         budget.add_argument(f"--max-{name}", metavar="LIMIT", help=f"such as {example}")
     output = parser.add_argument_group("output")
     output.add_argument("-o", "--output", metavar="FILE", help="draw the chart: .png, .svg or .pdf")
-    add_json_option(output)
+    add_json_and_overwrite(output)
 
 
 def run(arguments: argparse.Namespace) -> int:
     options = ("accuracy", "cost", *(f"max_{name}" for name in COSTS))
     result = tradeoff(arguments.file, **{name: getattr(arguments, name) for name in options})
-    protect_inputs([arguments.file, *map(str, result.sources)], [arguments.output, arguments.json])
+    guard_outputs(arguments, [arguments.file, *result.sources], output=CHART)
     if arguments.output:
         from deteval.report.tradeoff import save_tradeoff
 

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import argparse
 
+from deteval._utils.outputs import SETTINGS
 from deteval.cli.inputs import add_inputs, complete_inputs, result_of
 from deteval.cli.options import add_scoring_options, option_files
-from deteval.cli.output import add_json_option, protect_inputs, write_output
+from deteval.cli.output import add_json_and_overwrite, guard_outputs, write_output
 from deteval.cli.thresholds import add_goal_options
 from deteval.display.blocks import as_lines
 from deteval.display.decisions import of_tuning
@@ -42,19 +43,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--seed", type=int, default=0, metavar="N", help="default: 0")
     output = parser.add_argument_group("output")
     output.add_argument("-o", "--output", metavar="SETTINGS", help="the JSON file for apply")
-    add_json_option(output)
+    add_json_and_overwrite(output)
     add_scoring_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
     complete_inputs(arguments)
     inputs = [arguments.gt, arguments.dt, *option_files(arguments)]
-    protect_inputs(inputs, [arguments.output, arguments.json])
+    guard_outputs(arguments, inputs, output=SETTINGS)
     result = result_of(arguments.gt, arguments.dt, arguments)
     tuning = tune(result, **{name: getattr(arguments, name) for name in _KEYWORDS})
     last = "To keep the settings, pass -o FILE."
     if arguments.output:
-        tuning.save(arguments.output)
+        tuning.save(arguments.output, overwrite=arguments.overwrite)
         last = f"Wrote {arguments.output}, for deteval apply."
     write_output(arguments.json, tuning.to_dict, as_lines([*of_tuning(tuning), last]))
     return 0

@@ -6,7 +6,8 @@ import os
 import re
 from functools import partial
 
-from deteval._utils.files import csv_text, write_text
+from deteval._utils.files import csv_text
+from deteval._utils.outputs import write_text
 from deteval.data import Annotations, GroundTruth
 from deteval.errors import InputError
 from deteval.formats.base import ALL_SHAPES, Format, Source, Writer

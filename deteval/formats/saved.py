@@ -10,13 +10,8 @@ from contextlib import contextmanager
 from typing import Any
 
 from deteval._utils.archives import Archive
-from deteval._utils.files import (
-    RESULT_MEMBER,
-    PathLike,
-    atomic_write,
-    is_saved_result,
-    reporting_os_errors,
-)
+from deteval._utils.files import RESULT_MEMBER, PathLike, is_saved_result, reporting_os_errors
+from deteval._utils.outputs import atomic_write
 from deteval._utils.states import join_state, split_state
 from deteval.data import Annotations
 from deteval.data.stored_rows import rows_from_state

@@ -6,7 +6,7 @@ from xml.etree.ElementTree import Element, SubElement
 
 import numpy as np
 
-from deteval._utils.files import write_folder
+from deteval._utils.outputs import write_folder
 from deteval.data import (
     Annotations,
     Categorical,

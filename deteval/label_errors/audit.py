@@ -12,11 +12,13 @@ import numpy as np
 
 from deteval._utils import parallel
 from deteval._utils.files import PathLike, extension_of
+from deteval._utils.outputs import REVIEW_TASK, guard
 from deteval._utils.params import check_choice, check_count
 from deteval._utils.records import json_fields, records
 from deteval.analysis.pairing import joined_images, pair_objects
 from deteval.analysis.ranked_matches import MatchesAtIou
 from deteval.data import Annotations, GroundTruth, Images
+from deteval.data.input_files import files_of
 from deteval.data.invalid_rows import refusing_invalid_rows
 from deteval.data.regions import region_flags
 from deteval.errors import Finding, InputError, pluralize, short_repr
@@ -126,6 +128,7 @@ class Audit:
         format: Literal["cvat", "label-studio"] | None = None,
         *,
         top: int | None = None,
+        overwrite: bool = False,
     ) -> None:
         """Write the images with suspects as a task for CVAT or Label Studio.
 
@@ -135,18 +138,22 @@ class Audit:
         Parameters
         ----------
         path : path
-            The file, which is replaced if it exists.
+            The file. An earlier task is replaced, but not one that the tool has exported.
         format : {"cvat", "label-studio"}, optional
             By default "cvat" for a name that ends in .xml, and otherwise "label-studio".
         top : int, optional
             The number of suspects, from the likeliest. By default, all.
+        overwrite : bool, default False
+            Replace any other file too, but never an input.
         """
         from deteval.writing import write
 
         format = format or ("cvat" if extension_of(str(path)) == "xml" else "label-studio")
         check_choice(format, "format", ["cvat", "label-studio"])
         chosen = self.suspects[: None if top is None else check_count(top, "top")]
-        write(with_flags(self._truth, chosen, self._images), path, format)
+        models = (result.matches.detections for result in self._results.values())
+        guard(path, REVIEW_TASK, files_of(self._truth, *models), overwrite)
+        write(with_flags(self._truth, chosen, self._images), path, format, overwrite=True)
 
     def to_dict(self) -> dict[str, Any]:
         """Convert the audit to JSON types, with None for undefined values.

@@ -8,7 +8,8 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from deteval._utils.files import PathLike, atomic_write
+from deteval._utils.files import PathLike
+from deteval._utils.outputs import CHART_MARK, atomic_write
 from deteval.errors import InputError
 
 if TYPE_CHECKING:
@@ -117,8 +118,12 @@ def save_figure(figure: Figure, path: PathLike) -> None:
     suffix = Path(path).suffix.lower()
     if suffix not in (".png", ".svg", ".pdf", ".jpg", ".jpeg"):
         raise InputError(f"Cannot draw {path}: end the name with .png, .svg, .pdf or .jpg.")
+    # The mark tells the guard of outputs that a later chart may replace this one.
+    is_jpeg = suffix in (".jpg", ".jpeg")
+    mark: Any = {"pil_kwargs": {"comment": CHART_MARK}}
+    mark = mark if is_jpeg else {"metadata": {"Creator": CHART_MARK}}
     with atomic_write(path) as file:
-        figure.savefig(file, format=suffix[1:], dpi=150)
+        figure.savefig(file, format=suffix[1:], dpi=150, **mark)
 
 
 @cache

@@ -8,12 +8,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from deteval._utils import parallel
-from deteval._utils.files import PathLike, write_text
+from deteval._utils.files import PathLike
+from deteval._utils.outputs import REPORT, guard, write_text
 from deteval._utils.params import check_number
 from deteval.analysis.comparison import Comparison
 from deteval.analysis.diagnosis import Diagnosis
 from deteval.analysis.groups import SliceSource
 from deteval.analysis.score_thresholds import Thresholds
+from deteval.data.input_files import files_of
 from deteval.errors import Finding, InputError, emit_warnings, pluralize, short_repr, suggest
 from deteval.report import markup
 from deteval.report.analyses import Settings, analyse, model_names
@@ -109,6 +111,7 @@ def write_report(
     strict: bool = False,
     threads: int | None = None,
     max_size: float = 9,
+    overwrite: bool = False,
 ) -> Report:
     """Write a self-contained HTML report on one detector, or on two with their comparison.
 
@@ -163,6 +166,8 @@ def write_report(
     max_size : float, default 9
         The size of the file in MB, from 1 to 500. Shapes and pictures are added until it is
         reached, and the page says what was left out.
+    overwrite : bool, default False
+        Let `path` replace any file but an input. By default it replaces only an earlier report.
 
     Returns
     -------
@@ -186,6 +191,9 @@ def write_report(
     if not _SIZES[0] <= (max_size := check_number(max_size, "max_size")) <= _SIZES[1]:
         raise InputError(f"max_size must be from {_SIZES[0]} to {_SIZES[1]} MB: got {max_size:g}.")
     results = [result] if other is None else [result, other]
+    if path is not None:
+        sides = (rows for one in results for rows in (one.matches.truth, one.matches.detections))
+        guard(path, REPORT, files_of(*sides), overwrite)
     with parallel.using(threads):
         explorer = Explorer(results, settings, int(max_size * _DETECTIONS_PER_MB) // len(results))
         names = model_names(results, names)

@@ -9,7 +9,8 @@ import numpy as np
 
 from deteval._utils import parallel
 from deteval._utils.arrays import FloatArray, IndexArray, json_number
-from deteval._utils.files import PathLike, write_text
+from deteval._utils.files import PathLike
+from deteval._utils.outputs import SETTINGS, guard, write_text
 from deteval._utils.params import check_choice, check_fraction
 from deteval._utils.records import json_fields
 from deteval.analysis.bootstrap import Resampler, Resampling
@@ -18,6 +19,7 @@ from deteval.analysis.operating_points import Counts, Goal, counts_by_image
 from deteval.analysis.ranked_matches import MatchesAtIou
 from deteval.analysis.score_thresholds import checked_goal
 from deteval.classification.counts import ratio
+from deteval.data.input_files import files_of
 from deteval.errors import Finding, InputError, Log, emit_warnings, pluralize
 from deteval.evaluation import summarise
 from deteval.matching.matcher import match_joined
@@ -69,6 +71,7 @@ class Tuning:
     n_held_out: int
     warnings: tuple[Finding, ...]
     notes: tuple[str, ...]
+    _inputs: tuple[str, ...] = ()
 
     @property
     def helps(self) -> bool:
@@ -89,14 +92,17 @@ class Tuning:
             return f"On the held-out images, the settings improve {better}.{loss}"
         return f"Nothing helps: the settings are no clear gain over one cut for all classes.{loss}"
 
-    def save(self, path: PathLike) -> None:
+    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Write the settings as JSON, whole or not at all.
 
         Parameters
         ----------
         path : path
-            The file, which is replaced if it exists.
+            The file. Earlier settings are replaced.
+        overwrite : bool, default False
+            Replace any other file too, but never an input.
         """
+        guard(path, SETTINGS, self._inputs, overwrite)
         write_text(path, settings_text(self.settings))
 
     def to_dict(self) -> dict[str, Any]:
@@ -210,6 +216,7 @@ def tune(
     return Tuning(
         settings=Settings(rules, suppression.iou, classes, json_number(default_cut)).to_dict(),
         before=before.scores, after=after.scores, changes=changes, goal=goal, calibrate=calibrate,
+        _inputs=files_of(result.matches.truth, result.matches.detections),
         n_tuned=known.n_images, n_held_out=unseen.n_images,
         warnings=(*result.warnings, *log.findings), notes=result.notes,
     )  # fmt: skip

@@ -9,7 +9,7 @@ import time
 import pytest
 
 from deteval._utils import parallel
-from deteval._utils.files import write_folder
+from deteval._utils.outputs import write_folder
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's devices")
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from deteval._utils.files import write_text
+from deteval._utils.outputs import write_text
 from deteval.data import Annotations, Classes, Detections, Entries, GroundTruth, Id, Images
 from deteval.data.names import image_stem
 from deteval.data.tables import IdTable

@@ -9,7 +9,7 @@ from xml.etree.ElementTree import Element, SubElement
 import numpy as np
 
 from deteval._utils.arrays import FloatArray
-from deteval._utils.files import write_text
+from deteval._utils.outputs import write_text
 from deteval.data import Annotations, GroundTruth
 from deteval.formats.drawn.poses import ABSENT, HIDDEN
 from deteval.formats.shape_writing import are_oriented, skeleton_of

@@ -13,7 +13,7 @@ from urllib.parse import quote
 import numpy as np
 
 from deteval._utils.arrays import FloatArray
-from deteval._utils.files import write_text
+from deteval._utils.outputs import write_text
 from deteval.data import Annotations, Detections, GroundTruth, size_fields
 from deteval.formats.drawn.poses import HIDDEN
 from deteval.formats.shape_writing import are_oriented, rings_of, skeleton_of

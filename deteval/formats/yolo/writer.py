@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from deteval._utils.arrays import FloatArray
-from deteval._utils.files import write_folder
+from deteval._utils.outputs import write_folder
 from deteval.data import Annotations, Detections, GroundTruth
 from deteval.formats.base import Writer
 from deteval.formats.shape_writing import rings_of
