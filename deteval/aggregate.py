@@ -110,6 +110,8 @@ def why_undefined(metric: Metric, protocol: Protocol, normalised: bool) -> str:
         return f"IoU {metric.iou} is not among the thresholds"
     if metric.area and normalised:
         return "image sizes are unknown"
+    if metric.area and not protocol.by_size:
+        return "the objects' areas do not give their sizes"
     if metric.area:
         name, low, high = protocol.area_ranges[metric.area]
         bounds = f"{low:g} px^2 or more" if high >= 1e10 else f"{low:g} to {high:g} px^2"

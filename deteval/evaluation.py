@@ -3,32 +3,35 @@
 from __future__ import annotations
 
 import typing
-import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Unpack
 
 import numpy as np
 
 from deteval._utils import parallel
-from deteval._utils.files import PathLike
+from deteval._utils.files import PathLike, hold_if_pipe
 from deteval.align.choosing import chosen_classes, chosen_images
 from deteval.choices import IouType, ProtocolName
 from deteval.curves.classes import score_classes
 from deteval.data import Annotations, Classes, Detections, GroundTruth, Id
 from deteval.diagnostics import review
-from deteval.errors import Accept, InputWarning, Log, emit_warnings
+from deteval.errors import Accept, InputError, Log, emit_warnings, pluralize, suggest, traits_of
 from deteval.formats.options import ReadOptions
-from deteval.loading import load_pair, read_if_settled
+from deteval.geometry import get_geometry
+from deteval.loading import Aligned, hold_pipes, load_pair, read_if_settled
 from deteval.matching.matcher import match_joined
 from deteval.matching.selection import labels_of
 from deteval.matching.table import MatchTable
 from deteval.protocols import Protocol, resolve_protocol
 from deteval.protocols.published import BENCHMARKS
-from deteval.result import DetectionResult
+from deteval.protocols.stated import has_shapes_for, held_geometry, stated_protocol
+from deteval.result import DetectionResult, advises_higher_cap, require_scores, without_scores
 from deteval.summaries import summary_of
 from deteval.validation import validate
 from deteval.validation.rows import check_has_objects, leave_out_unknown_classes
+
+_RULE_OPTIONS = ("iou", "max_dets", "area_ranges", "sigmas", "rules")
 
 
 class Frame(typing.Protocol):
@@ -59,7 +62,7 @@ class Options(ReadOptions, total=False):
 def evaluate(
     gt: Input,
     dt: Input,
-    protocol: ProtocolName | str | Protocol = "coco",
+    protocol: ProtocolName | str | Protocol | None = None,
     iou_type: IouType | None = None,
     *,
     iou: float | Sequence[float] | None = None,
@@ -82,13 +85,15 @@ def evaluate(
         docs/formats.md. In memory, they may be COCO's dicts, lists or objects, data frames, what
         `read` gives, or a list, stream or mapping with a dict or a framework's object for
         each image: see docs/frameworks.md. Neither input is modified.
-    protocol : str or Protocol, default "coco"
+    protocol : str or Protocol, optional
         The rules: "coco", "voc07", "voc12", "lvis", "lvis-fixed", "openimages", "dota",
         "ultralytics", or a release such as "ultralytics-8.3.0". See docs/protocols.md. For "kitti",
         "kitti-loose", "nuscenes", "crowdhuman", "citypersons", "widerface", "visdrone" and
-        "crowdpose", see docs/benchmarks.md.
+        "crowdpose", see docs/benchmarks.md. By default COCO's, except for what the input states:
+        an LVIS file gets LVIS's rules, for one. ``result.notes`` tells of each such change.
     iou_type : {"bbox", "segm", "keypoints", "obb", "box3d", "boundary"}, optional
         The geometry that is compared. By default the protocol's own, which is "bbox" for COCO.
+        If no protocol is named either, detections without boxes are scored by their shapes.
     iou, max_dets : number or list, optional
         IoU thresholds and detection caps in place of the protocol's. The largest cap gives the
         headline.
@@ -157,33 +162,97 @@ def evaluate(
     >>> evaluate(gt, dt)
     <DetectionResult coco bbox: mmAP 0.7000, mAP@0.5 1.0000, 1 image, 1 class>
     """
-    chosen = resolve_protocol(
-        protocol, iou_type, iou=iou, max_dets=max_dets, area_ranges=area_ranges, sigmas=sigmas,
+    result = evaluate_quietly(
+        gt,
+        dt,
+        protocol,
+        iou_type,
+        iou=iou,
+        max_dets=max_dets,
+        area_ranges=area_ranges,
+        sigmas=sigmas,
         rules=rules,
-    )  # fmt: skip
-    with parallel.using(threads):
-        # A benchmark's rules for one class may look at the objects of another.
-        classes = reading.pop("classes", None) if summary_of(chosen).scorer else None
-        truth, detections, log = load_pair(gt, dt, chosen.iou_type, reading, drop_invalid)
-        result = score_aligned(truth, detections, chosen, drop_invalid, log, classes)
+        drop_invalid=drop_invalid,
+        threads=threads,
+        **reading,
+    )
     return replace(result, warnings=emit_warnings(result.warnings, strict=strict, accept=accept))
 
 
 def evaluate_several(
     gt: Any,
     models: Sequence[Any],
-    protocol: str | Protocol,
+    protocol: str | Protocol | None,
     iou_type: IouType | None,
     **options: Unpack[Options],
 ) -> list[DetectionResult]:
-    """Score each model, on ground truth that is read once. No warning is emitted."""
-    rules, given = resolve_protocol(protocol, iou_type, rules=options.get("rules")), options.copy()
-    with parallel.using(options.get("threads")), warnings.catch_warnings():
-        warnings.simplefilter("ignore", InputWarning)
-        truth = read_if_settled(gt, rules.iou_type, options, options.get("drop_invalid", False))
-        if isinstance(truth, GroundTruth):
-            given["gt_box_format"] = None  # the reader has applied it
-        return [evaluate(truth, dt, protocol, iou_type, **given) for dt in models]
+    """Score each model as `evaluate_quietly` does, on ground truth that is read once."""
+    rules = resolve_protocol(protocol, iou_type, rules=options.get("rules"))
+    with parallel.using(options.get("threads")):
+        gt = hold_if_pipe(gt)
+        read = read_if_settled(gt, rules.iou_type, options, options.get("drop_invalid", False))
+    truth = read if isinstance(read, GroundTruth) else None
+    return [evaluate_quietly(gt, dt, protocol, iou_type, truth, **options) for dt in models]
+
+
+def evaluate_quietly(
+    gt: Any,
+    dt: Any,
+    protocol: str | Protocol | None = None,
+    iou_type: IouType | None = None,
+    truth: GroundTruth | None = None,
+    /,
+    **options: Unpack[Options],
+) -> DetectionResult:
+    """Score as `evaluate` does, but neither warn nor refuse: the caller emits the findings.
+
+    `truth` is `gt` as it has been read already. `strict` and `accept` are left to the caller.
+    """
+    reading: Any = {key: value for key, value in options.items() if key not in ("strict", "accept")}
+    changes = {key: reading.pop(key, None) for key in _RULE_OPTIONS}
+    drop_invalid, named = reading.pop("drop_invalid", False), changes["rules"] or {}
+    chosen = resolve_protocol(protocol, iou_type, **changes)
+    with parallel.using(reading.pop("threads", None)):
+        # A benchmark's rules for one class may look at the objects of another.
+        classes = reading.pop("classes", None) if summary_of(chosen).scorer else None
+        gt, dt = hold_pipes(gt, dt)
+        if truth is None:
+            aligned = load_pair(gt, dt, chosen.iou_type, reading, drop_invalid)
+        else:  # its reader has applied the box format
+            remaining = reading | {"gt_box_format": None}
+            aligned = load_pair(truth, dt, chosen.iou_type, remaining, drop_invalid)
+        if protocol is None:
+            if iou_type is None and "iou_type" not in named:
+                iou_type, aligned = _with_held_shapes(gt, dt, aligned, reading, drop_invalid)
+            chosen = stated_protocol(aligned[0], iou_type, changes, aligned[2].notes)
+        result = score_aligned(*aligned[:2], chosen, drop_invalid, aligned[2], classes)
+    # Class thresholds change which detections a cap on the whole image admits, so a protocol's
+    # name alone does not keep such a cap.
+    keeps_cap = protocol is not None and chosen.cap_scope != "image"
+    keeps_cap |= changes["max_dets"] is not None or "max_dets" in named
+    return replace(result, _keeps_cap=keeps_cap)
+
+
+def _with_held_shapes(
+    gt: Any, dt: Any, aligned: Aligned, reading: ReadOptions, drop_invalid: bool
+) -> tuple[IouType | None, Aligned]:
+    """Read the inputs again if the detections have only shapes, and the ground truth has such."""
+    held = held_geometry(*aligned[:2])
+    if held is None or isinstance(gt, Iterator) or isinstance(dt, Iterator):  # these are used up
+        return None, aligned
+    try:
+        truth, detections, log = load_pair(gt, dt, held, reading, drop_invalid)
+    except InputError as error:
+        if error.code != "missing-shape":
+            raise
+        return None, aligned
+    if detections.shapes is None or not has_shapes_for(truth, held):
+        return None, aligned
+    log.notes.append(
+        f"The detections are {get_geometry(held).noun} without boxes, and were scored as such. "
+        + suggest("{} scores the upright boxes around them.", iou_type="bbox")
+    )
+    return held, (truth, detections, log)
 
 
 def score_aligned(
@@ -210,7 +279,10 @@ def score_aligned(
         lambda: review(table, truth, detections, repairs + unknown), lambda: summarise(table)
     )
     findings, notes = reviewed
-    return replace(result, warnings=(*log.findings, *findings), notes=(*log.notes, *notes))
+    # A misreading may explain what went wrong in reading and joining, and has the better advice.
+    misread = [finding for finding in findings if traits_of(finding.code).is_misreading]
+    others = [finding for finding in findings if finding not in misread]
+    return replace(result, warnings=(*misread, *log.findings, *others), notes=(*log.notes, *notes))
 
 
 def _on_changed_rules(protocol: Protocol) -> list[str]:
@@ -229,8 +301,45 @@ def subset_of(result: DetectionResult, images: Any, classes: Any) -> DetectionRe
     if classes is not None:
         kept_classes = chosen_classes(truth.classes, classes, notes)
     truth = truth.reindex(kept_images, kept_classes)
-    table = match_joined(truth, detections.reindex(kept_images, kept_classes), result.protocol)
-    return replace(summarise(table), warnings=result.warnings, notes=tuple(notes))
+    subset = rescored(result, truth, detections.reindex(kept_images, kept_classes))
+    return replace(subset, warnings=result.warnings, notes=tuple(notes))
+
+
+def rescored(
+    result: DetectionResult,
+    truth: GroundTruth | None = None,
+    detections: Detections | None = None,
+    protocol: Protocol | None = None,
+) -> DetectionResult:
+    """Match again with other rows or rules. The new result has no warnings or notes."""
+    table = match_joined(
+        result.matches.truth if truth is None else truth,
+        result.matches.detections if detections is None else detections,
+        protocol or result.protocol,
+    )
+    again = replace(summarise(table), _keeps_cap=result._keeps_cap)
+    return without_scores(again, result._withheld) if result._withheld else again
+
+
+def as_deployed(result: DetectionResult) -> DetectionResult:
+    """Return the result without its cap on detections, since a deployed detector has none.
+
+    It is the same result if the caller chose the cap, or if the cap left nothing out.
+    """
+    require_scores(result)
+    table, protocol = result.matches, result.protocol
+    is_kept = result._keeps_cap or not protocol.max_dets or summary_of(protocol).scorer
+    if is_kept or len(table.ranked) == len(table.detections):
+        return result
+    uncapped = rescored(result, protocol=protocol.derive(max_dets=()))
+    if not (count := len(uncapped.matches.ranked) - len(table.ranked)):
+        return result
+    note = (
+        f"Counted too, as a deployed detector has no cap: {pluralize(count, 'detection')} past "
+        "that of the protocol. " + suggest("{} keeps the cap.", max_dets=list(protocol.max_dets))
+    )
+    findings = tuple(finding for finding in result.warnings if not advises_higher_cap(finding))
+    return replace(uncapped, warnings=findings, notes=(*result.notes, note))
 
 
 def summarise(table: MatchTable) -> DetectionResult:

@@ -70,12 +70,28 @@ class DetectionResult:
     _matches: MatchTable | None = None
     _normalised: bool = False
     _withheld: str | None = None  # why every score is undefined, if it is known to be wrong
+    _keeps_cap: bool = False  # the caller chose the cap, so score thresholds are chosen under it
     _means: dict[Metric, float] = field(default_factory=dict, init=False)
 
     @property
     def mmap(self) -> float:
         """The mean over classes and IoU thresholds: COCO's "AP"."""
         return self._mean(Metric("AP"))
+
+    @cached_property
+    def mmap_without_cap(self) -> float | None:
+        """mmAP if every detection is scored. It is None unless a warning says to raise the cap."""
+        if not any(map(advises_higher_cap, self.warnings)) or not self.has_matches:
+            return None
+        if self._withheld or self.scorer is not None:
+            return None
+        from deteval.evaluation import rescored
+
+        uncapped = self.protocol.derive(max_dets=(), area_ranges=self.protocol.area_ranges[:1])
+        try:
+            return rescored(self, protocol=uncapped).mmap
+        except InputError:  # too many pairs, which must not cost the caller the capped score
+            return None
 
     def map_at(self, iou: float) -> float:
         """The mean AP over classes at one IoU threshold.
@@ -182,6 +198,7 @@ class DetectionResult:
         PrecisionRecallCurve
             One point per detection that counts, from the highest score down.
         """
+        require_scores(self)
         index = self.classes.index.get(label)
         if index is None and label not in self.classes.names:
             raise InputError(f"There is no class {short_repr(label)}: see result.classes.")
@@ -198,6 +215,7 @@ class DetectionResult:
             ``precision`` and ``scores`` of shape (threshold, recall, class, area range, cap), and
             ``recall`` of shape (threshold, class, area range, cap). NaN stands for its -1.
         """
+        require_scores(self)
         caps = self.protocol.max_dets or (len(self.matches.detections),)
         return coco_arrays(self.matches.outcomes, caps, RECALL_GRIDS["coco101"])
 
@@ -315,6 +333,7 @@ class DetectionResult:
         """
         from deteval.saving import save
 
+        require_scores(self)  # loading would compute them again
         save(self, path, overwrite)
 
     def to_dict(self) -> dict[str, Any]:
@@ -325,13 +344,14 @@ class DetectionResult:
         dict
             What ``deteval eval --json`` writes, with None for undefined numbers.
         """
-        protocol = self.protocol
+        protocol, uncapped = self.protocol, self.mmap_without_cap
         thresholds = zip(protocol.threshold_names, protocol.iou_thresholds, strict=True)
         return {
             **JSON_HEADER,
             "protocol": protocol.to_dict(),
             "images": self.n_images,
             "mmAP": json_number(self.mmap),
+            **({} if uncapped is None else {"mmAP_without_cap": json_number(uncapped)}),
             "mAP": {name: json_number(self.map_at(iou)) for name, iou in thresholds},
             "metrics": json_fields(self.metrics),
             "headline": self.headline._asdict() | {"value": json_number(self.headline.value)},
@@ -422,6 +442,24 @@ class DetectionResult:
         if metric not in self._means:
             self._means[metric] = compute_metric(metric, self._scores, self.protocol, self.classes)
         return self._means[metric]
+
+
+def advises_higher_cap(finding: Finding) -> bool:
+    """Whether a warning says that the cap on detections keeps objects from being found."""
+    return any(hint.option == "max_dets" for hint in finding.hints)
+
+
+def require_scores(result: DetectionResult) -> None:
+    """Refuse to analyse anything but a result, or one whose scores are known to be wrong."""
+    if not isinstance(result, DetectionResult):
+        raise InputError(
+            f"This needs the result of deteval.evaluate(gt, dt): got {short_repr(result)}."
+        )
+    if result._withheld:
+        raise InputError(
+            f"This result has no scores to analyse or save: {result._withheld.removesuffix('.')}. "
+            "Correct the input as its warnings say, and score it again."
+        )
 
 
 def without_scores(result: DetectionResult, reason: str) -> DetectionResult:

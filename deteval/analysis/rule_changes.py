@@ -18,7 +18,7 @@ RULES: dict[str, tuple[str, ...]] = {
     "comparison": ("comparison", "single_precision"),
     "ignored objects": (
         "crowds", "group_weight", "ignore_difficult", "ignore_flagged", "ignore_unlabelled",
-        "area_ranges", "detection_area", "zero_area", "repeated_labels",
+        "area_ranges", "by_size", "detection_area", "zero_area", "repeated_labels",
     ),
     "ignored detections": ("verified_only", "excuse_not_exhaustive", "empty_boxes", "score_floor"),
     "cap": ("max_dets", "cap_scope", "cap_follows_objects"),
@@ -34,6 +34,7 @@ _WORDS: dict[str, dict[Any, str]] = {
     "keypoint_scale": {
         "area": "OKS is scaled by the object's area",
         "box": "OKS is scaled by 0.53 of the box",
+        "area_or_box": "OKS is scaled by 0.53 of the box where no area is stated",
     },
     "matcher": {
         "best_free": "a detection whose best object is taken may take another",

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from itertools import compress, repeat
-from operator import contains
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -18,9 +17,8 @@ from deteval.errors import Finding, pluralize, suggest
 from deteval.matching.table import MatchTable
 from deteval.protocols import COCO, Protocol
 from deteval.protocols.published import BENCHMARKS, DOTA
-from deteval.shapes.boxes import box_areas
+from deteval.protocols.stated import any_image_has, placeholder_areas
 
-_ODD_AREA_SHARE = 0.01  # real outlines are now and then a sliver of their box
 _IMAGE_MARKS = {"im_name": "citypersons", "crowdIndex": "crowdpose"}
 
 
@@ -34,20 +32,30 @@ def check_ground_truth(table: MatchTable) -> Iterator[Finding]:
         yield from similar_labels(name for name in names if len(name) > 2)
         yield from shared_names(names)
     yield from _unread_flags(truth, protocol, table.counted[0])
-    if protocol.verified_only and len(truth) and not _any_image_has(truth, "neg_category_ids"):
-        yield Finding(
-            "no-negative-labels",
-            f"The {protocol.name} protocol scores a class only in images that were checked for "
-            f"it, but no image of {truth.origin.name} lists classes that are absent "
-            "(neg_category_ids), so false alarms on absent classes go uncounted in "
-            f"{pluralize(len(truth.images), 'image')}. "
-            + suggest(
-                "Pass {} or, if every class is labelled in every image, {}.",
-                "image_labels",
-                protocol="coco",
-            ),
-            len(truth.images),
-        )
+    yield from check_negative_labels(truth, protocol)
+
+
+def check_negative_labels(truth: GroundTruth, protocol: Protocol) -> Iterator[Finding]:
+    """Refuse a protocol that needs lists of absent classes, if the ground truth has none."""
+    if not protocol.verified_only or not len(truth) or any_image_has(truth, "neg_category_ids"):
+        return
+    n_classes = len(truth.classes)
+    n_present = len(np.unique(truth.image.astype(np.int64) * n_classes + truth.label))
+    if n_present == n_classes * len(truth.images):  # no class is absent from any image
+        return
+    yield Finding(
+        "no-negative-labels",
+        f"The {protocol.name} protocol scores a class only in images that were checked for "
+        f"it, but no image of {truth.origin.name} lists classes that are absent "
+        "(neg_category_ids), so false alarms on absent classes go uncounted in "
+        f"{pluralize(len(truth.images), 'image')}. "
+        + suggest(
+            "Pass {} or, if every class is labelled in every image, {}.",
+            "image_labels",
+            protocol="coco",
+        ),
+        len(truth.images),
+    )
 
 
 def protocol_notes(table: MatchTable) -> Iterator[str]:
@@ -71,7 +79,7 @@ def protocol_notes(table: MatchTable) -> Iterator[str]:
                 f": {pluralize(count, 'group-of box', 'group-of boxes')}. "
                 + suggest("{} applies their own rule.", protocol=truth.conventions.protocol)
             )
-    elif not protocol.verified_only and _any_image_has(truth, "not_exhaustive_category_ids"):
+    elif not protocol.verified_only and any_image_has(truth, "not_exhaustive_category_ids"):
         yield (
             "The ground truth has LVIS's lists of the classes checked in each image, which were "
             "not used. " + suggest("{} uses them.", protocol="lvis")
@@ -104,10 +112,6 @@ def _names_in_use(table: MatchTable) -> Iterator[str]:
     return compress(names, used.tolist())
 
 
-def _any_image_has(truth: GroundTruth, key: str) -> bool:
-    return any(map(contains, truth.images.fields, repeat(key)))
-
-
 def _duplicate_ids(truth: GroundTruth) -> Iterator[Finding]:
     ids = truth.ids
     if ids is None:
@@ -137,30 +141,24 @@ def _duplicate_ids(truth: GroundTruth) -> Iterator[Finding]:
 
 
 def _placeholder_areas(truth: GroundTruth, protocol: Protocol) -> Iterator[Finding]:
-    """Areas that cannot be those of their objects, where an area decides anything."""
+    """Warn of areas that cannot be those of their objects."""
     if truth.normalised or not len(truth):
         return
     area = truth.area
-    with np.errstate(over="ignore"):
-        box = box_areas(truth.boxes)
-        odd = area < 0
-        sized = len(protocol.area_ranges) > 1 or protocol.geometry.scales_by_area
-        if sized or protocol.empty_boxes == "drop":
-            doubtful = (area <= 1) & (box >= 16)
-            if not protocol.geometry.scales_by_area:  # where a box may enclose only the joints
-                doubtful |= area > 2 * box + 100
-            if len(area) >= 5 and area.min() == area.max() and box.max() > 4 * box.min() + 100:
-                doubtful[:] = True
-            if doubtful.mean() >= _ODD_AREA_SHARE:
-                odd |= doubtful
+    odd = placeholder_areas(area, truth.boxes, protocol)
     if odd.any():
         row, count = int(odd.argmax()), int(odd.sum())
         width, height = truth.boxes[row, 2:]
+        effect = "The scores by size are therefore undefined."
+        if protocol.by_size:
+            effect = "The area decides an object's size range."
+        if protocol.geometry.scales_by_area and protocol.keypoint_scale != "box":
+            effect += " The area also scales the keypoint similarity."
         yield Finding(
             "placeholder-area",
             f"{truth.location(row)}: the area is {area[row]:g}, but the box is {width:g} by "
             f"{height:g} ({pluralize(count, 'object')} in all with an area that does not fit). "
-            "The area decides an object's size range, and one outside every range is not counted. "
+            f"{effect} An object whose area is outside every range is not counted. "
             "Correct the areas, or remove them to use width times height.",
             count,
         )

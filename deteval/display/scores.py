@@ -27,6 +27,9 @@ def summary(result: DetectionResult) -> Iterator[Block]:
     if result.unranked:
         yield from _unranked(result.unranked)
     headline = [["mmAP", fraction(result.mmap), _thresholds(protocol)]]
+    if (uncapped := result.mmap_without_cap) is not None:
+        cap = f"{protocol.max_dets[-1]:,} detections per {protocol.cap_scope.replace('_', ' ')}"
+        headline.append(["without cap", fraction(uncapped), f"mmAP without the cap of {cap}"])
     if protocol.find_threshold(0.5) is not None:
         headline.append(["mAP@0.5", fraction(result.map_at(0.5)), ""])
     meanings = {metric.name: _meaning(metric, protocol) for metric in metrics_of(protocol)}

@@ -139,6 +139,16 @@ def with_shapes(rows: Rows, shapes: Shapes, sized_by_shape: bool) -> Rows:
     return replace(rows, boxes=boxes, shapes=shapes, sized_by_shape=sized_by_shape)
 
 
+def shapes_from_boxes(rows: Annotations, blank: BoolArray, what: str) -> list[Finding]:
+    """Report the rows whose box stands in for a shape. If no detection has one, it is a refusal."""
+    if isinstance(rows, Detections) and blank.all():
+        return repaired(
+            rows, blank, "shape-from-box", what, " No detection has one. " + SCORE_BOXES
+        )
+    findings = repaired(rows, blank, "shape-from-box", what)
+    return [replace(finding, tolerated=True) for finding in findings]
+
+
 def repaired(
     rows: Annotations, flagged: BoolArray, code: str, what: str, advice: str = ""
 ) -> list[Finding]:

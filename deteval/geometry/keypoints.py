@@ -55,8 +55,8 @@ class KeypointGeometry(Geometry):
         what = "there is no area, which scales the keypoint similarity, so its box's was used"
         advice = suggest(
             " That scores higher than COCO's areas of outlines. Give the areas, or pass {} to take "
-            f"{_BOX_TO_BODY} of each box.",
-            rules={"keypoint_scale": "box"},
+            f"{_BOX_TO_BODY} of those boxes.",
+            rules={"keypoint_scale": "box" if lacking.all() else "area_or_box"},
         )
         findings = repaired(rows, lacking, "area-from-box", what, advice)
         return with_shapes(rows, keypoints, sized_by_shape=False), findings
@@ -87,8 +87,9 @@ class KeypointGeometry(Geometry):
         self, truth: GroundTruth, detections: Detections, rules: OverlapRules, floor: float
     ) -> Overlap:
         found, wanted = cast(Keypoints, detections.shapes), cast(Keypoints, truth.shapes)
-        by_box = rules.keypoint_scale == "box"
-        areas = box_areas(truth.boxes) * _BOX_TO_BODY if by_box else truth.area
+        by_box = is_missing(truth.stated_area) & (rules.keypoint_scale == "area_or_box")
+        by_box |= rules.keypoint_scale == "box"
+        areas = np.where(by_box, box_areas(truth.boxes) * _BOX_TO_BODY, truth.area)
         targets = Targets(wanted, truth.boxes, areas, sigmas_for(rules, wanted.per_row))
         unmatchable = wanted.unlabelled & (not rules.ignore_unlabelled)
 

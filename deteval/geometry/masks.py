@@ -18,7 +18,7 @@ from deteval.geometry.base import (
     Overlap,
     OverlapRules,
     crowd_flags,
-    repaired,
+    shapes_from_boxes,
     with_shapes,
 )
 from deteval.geometry.outlines import (
@@ -46,8 +46,8 @@ class MaskGeometry(Geometry):
             if isinstance(rows, GroundTruth) and blank.all():
                 message = f"{rows.origin.name} has no masks or polygons. "
                 raise InputError(message + SCORE_BOXES, "missing-shape")
-            what = "there is no mask or polygon of three points, so the whole box was used"
-            findings = repaired(rows, blank, "shape-from-box", what)
+            what = "there is no mask or polygon of three points, so the whole box stands in for it"
+            findings = shapes_from_boxes(rows, blank, what)
             polygons = fill_with_boxes(rows, outlines.polygons, blank)
             drawn = Masks.from_polygons(polygons, _image_sizes(rows, undrawn))
             masks = drawn.replaced(np.flatnonzero(~undrawn), masks.take(np.flatnonzero(~undrawn)))

@@ -15,6 +15,7 @@ from deteval.geometry.base import (
     OverlapRules,
     crowd_flags,
     repaired,
+    shapes_from_boxes,
     with_shapes,
 )
 from deteval.geometry.outlines import fill_with_boxes, overlap_by_area, segmentations
@@ -32,10 +33,10 @@ class PolygonGeometry(Geometry):
         given = segmentations(rows).polygons
         blank = ~given.drawn()
         polygons = fill_with_boxes(rows, given, blank)
-        boxed = "there is no polygon, so the upright box was used"
+        boxed = "there is no polygon, so the upright box stands in for it"
         crossed = "the outline crosses itself, and was taken as all that it encloses"
         return with_shapes(rows, polygons, sized_by_shape=True), [
-            *repaired(rows, blank, "shape-from-box", boxed),
+            *shapes_from_boxes(rows, blank, boxed),
             *repaired(rows, polygons.regions.repaired, "polygon-repaired", crossed),
         ]
 

@@ -53,6 +53,6 @@ def _outside(area: FloatArray, protocol: Protocol, normalised: bool) -> BoolArra
     outside = np.empty((len(protocol.area_ranges), len(area)), bool)
     for row, (_, low, high) in zip(outside, protocol.area_ranges, strict=True):
         np.logical_or(area < low, area > high, out=row)
-    if normalised:  # no area in pixels is known, so nothing lies in a size range
+    if normalised or not protocol.by_size:  # no area in pixels is known
         outside[1:] = True
     return outside

@@ -58,8 +58,9 @@ class Protocol(OverlapRules):
         The tolerance of each keypoint. By default COCO's, for its 17 keypoints.
     equal_sigmas : bool, default False
         Without `sigmas`, whether any other number n of keypoints gets 1/n each.
-    keypoint_scale : {"area", "box"}, default "area"
-        What scales the keypoint similarity: the object's area, or 0.53 of its box.
+    keypoint_scale : {"area", "box", "area_or_box"}, default "area"
+        What scales the keypoint similarity: the object's area, 0.53 of its box, or the latter only
+        for objects without a stated area.
     iou_thresholds : sequence of float, default 0.50, 0.55, ..., 0.95
         The overlaps at which detections are matched. mmAP is the mean over them.
     comparison : {">=", ">"}, default ">="
@@ -84,6 +85,8 @@ class Protocol(OverlapRules):
     area_ranges : mapping or sequence, default all, small, medium and large
         Each size range's lowest and highest area in square pixels, as in ``{"tiny": (0, 256)}``.
         The first range gives the headline; for a mapping, that is "all".
+    by_size : bool, default True
+        Whether the ranges after the first are scored. If not, their scores are undefined.
     detection_area : {"box", "shape"}, default "box"
         What decides the size range of a predicted mask or pose that comes with a box.
     zero_area : {"keep", "derive"}, default "keep"
@@ -123,7 +126,7 @@ class Protocol(OverlapRules):
     boundary_ratio: float = BOUNDARY_RATIO
     sigmas: tuple[float, ...] = ()
     equal_sigmas: bool = False
-    keypoint_scale: Literal["area", "box"] = "area"
+    keypoint_scale: Literal["area", "box", "area_or_box"] = "area"
     # linspace's ninth value is 0.8999999999999999, and that decides matches.
     iou_thresholds: tuple[float, ...] = tuple(np.linspace(0.5, 0.95, 10).tolist())
     comparison: Literal[">=", ">"] = ">="
@@ -140,6 +143,7 @@ class Protocol(OverlapRules):
     ignore_flagged: bool = False
     ignore_unlabelled: bool = True
     area_ranges: tuple[AreaRange, ...] = _COCO_RULES["area_ranges"]
+    by_size: bool = True
     detection_area: Literal["box", "shape"] = "box"
     zero_area: Literal["keep", "derive"] = "keep"
     repeated_labels: Literal["keep", "drop"] = "keep"
@@ -215,7 +219,10 @@ class Protocol(OverlapRules):
 
     def to_state(self) -> dict[str, Any]:
         """Its fields as builtins. Their names are stored, so a renamed one needs a migration."""
-        return vars(self) | {"area_ranges": [*map(tuple, self.area_ranges)]}
+        state = vars(self) | {"area_ranges": [*map(tuple, self.area_ranges)]}
+        if self.by_size:  # stored only where it is off, as `from_state` supplies the default
+            del state["by_size"]
+        return state
 
     @classmethod
     def from_state(cls, state: Mapping[str, Any]) -> Self:

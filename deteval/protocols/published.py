@@ -122,7 +122,7 @@ BENCHMARKS = {
 
 
 def resolve_protocol(
-    protocol: str | Protocol = "coco",
+    protocol: str | Protocol | None = None,
     iou_type: str | None = None,
     *,
     iou: float | Sequence[float] | None = None,
@@ -131,7 +131,7 @@ def resolve_protocol(
     sigmas: Sequence[float] | None = None,
     rules: Mapping[str, Any] | None = None,
 ) -> Protocol:
-    """The protocol that a name and the common options stand for. None keeps its value."""
+    """Return the protocol of this name, by default COCO's, with the options that are not None."""
     options = {
         "iou_type": iou_type,
         "iou_thresholds": iou,
@@ -142,6 +142,7 @@ def resolve_protocol(
     changes = {rule: value for rule, value in options.items() if value is not None}
     if max_dets is not None:
         changes["cap_follows_objects"] = False
+    protocol = COCO if protocol is None else protocol
     base = protocol if isinstance(protocol, Protocol) else _named(str(protocol or "coco").lower())
     return base.derive(**changes | dict(rules or {}))
 
