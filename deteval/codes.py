@@ -103,7 +103,7 @@ SECTIONS: dict[str, dict[str, Code]] = {
         ),
         "output-exists": Code(
             ERROR,
-            "An output would replace an input, or a file that is not an earlier output of its kind.",
+            "An output would replace an input, or a file that is no earlier output of its kind.",
             "Choose another name, or pass `--overwrite`. An input is never replaced.",
         ),
         "missing-extra": Code(

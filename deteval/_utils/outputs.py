@@ -64,11 +64,8 @@ def guard(path: PathLike, kind: Kind, inputs: Inputs = (), overwrite: bool = Fal
         return
     inputs = list(filter(None, inputs))
     _refuse_inputs(path, inputs)
-    if (
-        overwrite
-        or re.match(kind.start, _head(path) or b"", re.DOTALL)
-        or not os.stat(path).st_size
-    ):
+    is_empty = not os.path.getsize(path)  # as mktemp leaves it
+    if overwrite or is_empty or re.match(kind.start, _head(path) or b"", re.DOTALL):
         return
     if any(os.path.isdir(source) and _is_within(path, source) for source in inputs):
         raise InputError(

@@ -1,4 +1,4 @@
-"""argparse, with short errors and with lists of numbers or codes that may stand before the paths."""
+"""argparse, with short errors, and with lists of numbers or codes that may precede the paths."""
 
 from __future__ import annotations
 
