@@ -25,6 +25,10 @@ def as_flag(hint: Hint) -> str:
     if option == "rules":
         return " ".join(f"--rule {name}={str(to).lower()}" for name, to in value.items())
     values = [] if value is None or value is True else value if type(value) is list else [value]
+    if isinstance(value, dict):
+        from shlex import quote
+
+        values = [quote(f"{old}={new}") for old, new in value.items()]
     return " ".join([f"--{option.replace('_', '-')}", *map(str, values)])
 
 

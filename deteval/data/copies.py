@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from deteval._utils.arrays import BoolArray
 from deteval.data.annotations import Annotations
 
 _MIXER = np.uint64(0x9E37_79B9_7F4A_7C15)
@@ -40,6 +41,13 @@ def find_copies(
         equal = np.array([shapes.coco_fields(a) == shapes.coco_fields(b) for a, b in pairs], bool)
         copies, originals = copies[equal], originals[equal]
     return copies, originals
+
+
+def is_padding(rows: Annotations, among: NDArray[Any]) -> BoolArray:
+    """Which of some rows are boxes of four zeros or four times -1."""
+    boxes = rows.boxes[among]
+    is_filler = (boxes[:, 0] == boxes[:, 1]) & ((boxes[:, 0] == 0) | (boxes[:, 0] == -1))
+    return is_filler & (boxes[:, 2:] <= 0).all(axis=1)
 
 
 def _rows_with_twins(rows: Annotations) -> NDArray[Any]:

@@ -48,8 +48,6 @@ def _check_reading(table: MatchTable, truth: GroundTruth, detections: Detections
     found = search_readings(trial, table.protocol, fits_poorly=fits_poorly(table))
     if signs:  # these say why little matches
         found = [finding for finding in found if finding.code != "few-matches"]
-    if [sign.code for sign in signs].count("box-format") == 2:
-        return signs + [finding for finding in found if finding.code != "box-format"]
     # What the search finds says the same as a sign, and what the score would be.
     explained = any(finding.code.endswith(("-boxes", "-format")) for finding in found)
     return found if explained else found + signs

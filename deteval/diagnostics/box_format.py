@@ -6,9 +6,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from deteval._utils.arrays import FloatArray
+from deteval._utils.arrays import BoolArray, FloatArray
 from deteval.data import Annotations, Detections, GroundTruth
-from deteval.errors import Finding, pluralize, suggest
+from deteval.errors import Finding, Hint, pluralize, suggest
 from deteval.matching.table import MatchTable
 from deteval.validation.rows import box_format_hint
 
@@ -19,7 +19,13 @@ _LARGEST_FRACTION = 1.5  # boxes may reach over the border
 
 
 def check_numbers(table: MatchTable, truth: GroundTruth, detections: Detections) -> list[Finding]:
-    findings = [*_units(table, truth, detections), *_corners(truth), *_corners(detections)]
+    corners = [*_corners(truth), *_corners(detections)]
+    if len(corners) == 2:  # they still match each other, so the search would not find it
+        hints = _corner_hints(truth, detections)
+        advice = suggest(f"pass {' and '.join(['{}'] * len(hints))}.", *hints)
+        message = f"{_describe_outside(truth)} The boxes of both inputs look like xyxy: " + advice
+        corners = [Finding("box-format", message, len(truth) + len(detections))]
+    findings = [*_units(table, truth, detections), *corners]
     return findings or list(_corners_on_both_sides(truth, detections))
 
 
@@ -47,17 +53,35 @@ def _corners(rows: Annotations) -> Iterator[Finding]:
     """
     if len(rows) < 5 or rows.metadata.box_format != "xywh" or not _may_be_corners(rows):
         return
-    room = 1.05 * (np.ones((1, 2)) if rows.normalised else rows.images.sizes[rows.image])
-    outside = (rows.boxes[:, :2] + rows.boxes[:, 2:] > 1.1 * room).any(axis=1)
-    if outside.sum() >= max(3, 0.2 * len(rows)) and (rows.boxes[:, 2:] > room).mean() <= 0.01:
-        row = int(outside.argmax())
-        yield Finding(
-            "box-format",
-            f"{rows.location(row)}: the box {rows.boxes[row].round(6).tolist()} reaches far "
-            f"outside its image when read as xywh, as {int(outside.sum()):,} of {len(rows):,} do. "
-            "These boxes look like xyxy: " + suggest("pass {}.", box_format_hint(rows, "xyxy")),
-            len(rows),
-        )
+    is_too_large = rows.boxes[:, 2:] > _room(rows)
+    if _outside(rows).sum() >= max(3, 0.2 * len(rows)) and is_too_large.mean() <= 0.01:
+        advice = suggest("pass {}.", box_format_hint(rows, "xyxy"))
+        message = f"{_describe_outside(rows)} These boxes look like xyxy: " + advice
+        yield Finding("box-format", message, len(rows), tolerated=True)
+
+
+def _room(rows: Annotations) -> FloatArray:
+    """The size of each row's image, with a small margin."""
+    return 1.05 * (np.ones((1, 2)) if rows.normalised else rows.images.sizes[rows.image])
+
+
+def _outside(rows: Annotations) -> BoolArray:
+    return np.any(rows.boxes[:, :2] + rows.boxes[:, 2:] > 1.1 * _room(rows), axis=1)
+
+
+def _describe_outside(rows: Annotations) -> str:
+    outside = _outside(rows)
+    row = int(outside.argmax())
+    return (
+        f"{rows.location(row)}: the box {rows.boxes[row].round(6).tolist()} reaches far outside "
+        f"its image when read as xywh, as {int(outside.sum()):,} of {len(rows):,} do."
+    )
+
+
+def _corner_hints(truth: GroundTruth, detections: Detections) -> list[Hint]:
+    """The options that read both inputs as corners. An Evaluator's `box_format` applies to both."""
+    sides = [detections] if detections.conventions.box_format_option else [truth, detections]
+    return [box_format_hint(rows, "xyxy") for rows in sides]
 
 
 def _corners_on_both_sides(truth: GroundTruth, detections: Detections) -> Iterator[Finding]:
@@ -76,9 +100,7 @@ def _corners_on_both_sides(truth: GroundTruth, detections: Detections) -> Iterat
             return
     if (truth.images.sizes[truth.image] > 0).all():
         return
-    # An Evaluator's `box_format` applies to both inputs.
-    sides = [detections] if detections.conventions.box_format_option else [truth, detections]
-    hints = [box_format_hint(rows, "xyxy") for rows in sides]
+    hints = _corner_hints(truth, detections)
     yield Finding(
         "box-format",
         f"{truth.location(0)}: the box {truth.boxes[0].round(6).tolist()} was read as xywh, but on "
@@ -86,6 +108,7 @@ def _corners_on_both_sides(truth: GroundTruth, detections: Detections) -> Iterat
         "corner does. If the boxes are xyxy, the scores are too high: "
         + suggest(f"pass {' and '.join(['{}'] * len(hints))}.", *hints),
         len(truth) + len(detections),
+        tolerated=True,  # large objects in images of many sizes look the same
     )
 
 
@@ -108,6 +131,8 @@ def _units(table: MatchTable, truth: GroundTruth, detections: Detections) -> Ite
                 "width and y by its height or, for a normalised format, "
                 + suggest("pass {} or {}.", "images", "image_sizes"),
                 len(rows),
+                # A collapsed model gives empty boxes, and a toy example boxes of one pixel.
+                tolerated=not 0 < np.median(_sample(rows)[:, 2:]) < 1,
             )
     elif (
         not truth.normalised
@@ -122,4 +147,5 @@ def _units(table: MatchTable, truth: GroundTruth, detections: Detections) -> Ite
             f"{opening}, as do the detections. They were taken for pixels, so {effect} wrong. "
             "Multiply x by each image's width and y by its height.",
             len(rows),
+            tolerated=not adds_pixel,
         )

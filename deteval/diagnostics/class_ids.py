@@ -25,8 +25,9 @@ class Renumbering:
     looks: str
     advice: str
     code: str = "class-mapping"
+    may_be_confusion: bool = False  # a model that has not learnt its classes could do the same
 
-    def finding(self, detections: Detections, outcome: str) -> Finding:
+    def finding(self, detections: Detections, outcome: str, *, tolerated: bool) -> Finding:
         classes = detections.classes
         count = int((self.labels[detections.label] != detections.label).sum())
         row = int((detections.label == self.example).argmax())
@@ -37,6 +38,7 @@ class Renumbering:
             f"of {pluralize(count, 'detection')} look {self.looks}; {outcome}: "
             + (self.advice + "."),
             count,
+            tolerated or self.may_be_confusion,
         )
 
 
@@ -62,9 +64,11 @@ def find_renumbering(
             if len(np.unique(predicted[right])) == 1 and (predicted == actual).sum() > 0.1 * after:
                 continue
             to_beat = after - before
-            best = Renumbering(
-                labels, int(np.bincount(predicted[right]).argmax()), looks, advice, code
-            )
+            votes = np.bincount(predicted[right], minlength=len(labels))
+            # A wrong numbering moves many classes alike, or gives a number that no object has.
+            is_foreign = np.bincount(truth.label, minlength=len(labels)) == 0
+            is_numbering = np.count_nonzero(votes >= 2) >= 3 or votes[is_foreign].any()
+            best = Renumbering(labels, int(votes.argmax()), looks, advice, code, not is_numbering)
     return best
 
 

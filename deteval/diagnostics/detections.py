@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from deteval.data import Annotations, Detections
+from deteval.data import Annotations, Detections, Images
 from deteval.diagnostics.repeats import check_repeated_detections
 from deteval.errors import Finding, pluralize, short_repr, suggest
 from deteval.matching.selection import labels_of
@@ -29,7 +29,7 @@ def check_detections(table: MatchTable, given: Detections) -> Iterator[Finding]:
     if negative := negative_sizes(given):
         message = f"{negative.message()} Such a box matches nothing. " + negative.advice
         yield Finding("negative-detection-size", message, int(negative.flagged.sum()))
-    yield from check_repeated_detections(table)
+    yield from check_repeated_detections(table, given)
     yield from _few_images(table, given)
     yield from _odd_scores(table)
     yield from _binding_cap(table)
@@ -80,6 +80,8 @@ def _few_images(table: MatchTable, given: Detections) -> Iterator[Finding]:
     cause = _gap_in_run(per_image, wanted if knows_several else objects > 0)
     if cause is None and not _is_subset(per_image[objects > 0], objects[objects > 0]):
         return
+    # In a set that is sorted by class, a stretch may hold only classes that the model lacks.
+    is_certain = cause is not None and _is_beyond_chance(per_image, objects > 0)
     cause = cause or "Did the run stop early, or are these the detections of only one rank?"
     empty = np.flatnonzero(wanted & (per_image == 0))
     advice: str = suggest(
@@ -101,6 +103,7 @@ def _few_images(table: MatchTable, given: Detections) -> Iterator[Finding]:
         f"{short_repr(truth.images.ids[empty[0]])} has none, for one. The objects of the other "
         "images count as missed. " + f"{cause} " + advice,
         len(empty),
+        tolerated=not is_certain or _ran_on(given, truth.images, empty),
     )
 
 
@@ -119,6 +122,33 @@ def _gap_in_run(per_image: NDArray[Any], is_wanted: NDArray[Any]) -> str | None:
     if gap >= 0.03 * n_images and chance < (0.02 if is_busy else 1e-4):
         return "They are one stretch of the set, as after a run that stopped early."
     return None
+
+
+def _is_beyond_chance(per_image: NDArray[Any], is_wanted: NDArray[Any]) -> bool:
+    """Whether a detector that ran on every image would hardly ever leave this pattern empty."""
+    covered, n_images = np.flatnonzero(per_image[is_wanted]), int(is_wanted.sum())
+    if len(covered) < 3 or n_images - len(covered) < 3:
+        return False
+    step = int(np.gcd.reduce(np.diff(np.flatnonzero(per_image))))
+    gap = max(int(covered[0]), n_images - 1 - int(covered[-1]))
+    # Neighbouring frames of a video are missed together, so gaps inside the run set the scale.
+    if step == 1 and gap < 3 * np.diff(covered).max():
+        return False
+    n_visited = n_images - gap if step == 1 else max(math.ceil(n_images / step), len(covered))
+    placed = np.arange(len(covered))
+    chance = step * np.prod((n_visited - placed) / (n_images - placed))
+    is_busy = len(covered) == n_visited and per_image.sum() >= 2 * n_visited
+    return bool(chance < (0.02 if is_busy else 1e-4))
+
+
+def _ran_on(detections: Detections, images: Images, empty: NDArray[Any]) -> bool:
+    """Whether the input has entries for the `empty` images, so that the detector did see them."""
+    listed = detections.metadata.order or ()
+    if len(listed) >= len(images) or {images.ids[image] for image in empty} <= set(listed):
+        return True
+    n_detected = np.count_nonzero(np.bincount(detections.image))
+    n_files = len(detections.origin.files) * detections.conventions.one_file_per_image
+    return bool(n_files >= n_detected + len(empty))
 
 
 def _is_subset(detections: NDArray[Any], objects: NDArray[Any]) -> bool:

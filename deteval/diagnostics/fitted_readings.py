@@ -29,6 +29,7 @@ _KINDS: dict[str, fitting.Proposal] = {
     "letterboxed": fitting.letterboxed,
     "shifted": fitting.shifted,
 }
+_SAME_SIZE = 0.02  # a fitted scale so near to 1 is no resizing
 _MIN_FOUND = 0.2  # of the detections that proposed nothing
 
 
@@ -82,15 +83,17 @@ def _named(trial: Trial, kind: str, scale: FloatArray, offset: FloatArray, numbe
     transform = undoing(scale, offset)
     if kind in ("sideways", "upside down"):
         return mirror_reading(kind == "sideways", transform)
-    if kind == "shifted":
+    is_shift = kind != "scaled" and np.median(np.abs(scale[trial.images] - 1)) < _SAME_SIZE
+    if is_shift:
         looks = f"shifted, as by a crop, a tile or a letterbox's padding{numbers}"
-        return Reading(
-            "resized-boxes", looks, "move them back into the whole image", transform, doubt=1.04
-        )
-    if kind == "letterboxed":
+        advice = "move them back into the whole image"
+        reading = Reading("resized-boxes", looks, advice, transform, doubt=1.04, is_shift=True)
+    elif kind == "letterboxed":
         looks = f"as if the images were letterboxed{numbers}"
-        return Reading("resized-boxes", looks, SCALE_BACK, transform, doubt=1.02)
-    return _named_scale(trial, scale, numbers)
+        reading = Reading("resized-boxes", looks, SCALE_BACK, transform, doubt=1.02)
+    else:
+        return _named_scale(trial, scale, numbers)
+    return replace(reading, is_fitted=True)
 
 
 def _named_scale(trial: Trial, scale: FloatArray, numbers: str) -> Reading:
@@ -98,7 +101,7 @@ def _named_scale(trial: Trial, scale: FloatArray, numbers: str) -> Reading:
     transform, logs = undoing(scale, 0 * scale), np.log(scale[trial.images])
     if np.median(np.abs(logs.sum(axis=1))) < 0.05 < np.median(np.abs(logs)):
         looks = f"scaled with the image's width and height swapped{numbers}"
-        return Reading("resized-boxes", looks, SCALE_BACK, transform)
+        return Reading("resized-boxes", looks, SCALE_BACK, transform, is_fitted=True)
     looks = f"as if the images were resized{numbers}"
     reaches = reach_of(trial.found.boxes), reach_of(trial.objects.boxes)
     for unit, (side, in_unit) in UNITS.items() if not trial.truth.normalised else ():
@@ -117,4 +120,4 @@ def _named_scale(trial: Trial, scale: FloatArray, numbers: str) -> Reading:
                     transform = undoing(1 / scale, 0 * scale)
                 in_unit += " (or as if the images were resized to about that)" * (side == 1000)
                 return Reading("normalised-boxes", in_unit, advice, transform, rows is trial.truth)
-    return Reading("resized-boxes", looks, SCALE_BACK, transform)
+    return Reading("resized-boxes", looks, SCALE_BACK, transform, is_fitted=True)

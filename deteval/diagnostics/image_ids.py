@@ -15,7 +15,7 @@ import numpy as np
 from deteval._utils.arrays import IndexArray
 from deteval.data import Detections
 from deteval.diagnostics.readings import Reading
-from deteval.diagnostics.trial import Trial, is_clear_gain
+from deteval.diagnostics.trial import FOUND, Trial, far_more, is_clear_gain
 from deteval.errors import Finding, pluralize, short_repr, suggest
 
 _SAMPLE_SIZE = 16  # images
@@ -62,7 +62,9 @@ def try_file_names(trial: Trial) -> list[Finding]:
         f"better: a mean IoU of {by_name.mean():.2f} against {by_id.mean():.2f}. If they are file "
         "names, " + detections.conventions.file_name_advice + "."
     )
-    return [Finding("ambiguous-join", message, len(detections))]
+    # The share of the confident detections that lie on an object stands in for mAP@0.5.
+    is_decisive = far_more(int(np.sum(by_name >= FOUND)), int(np.sum(by_id >= FOUND)))
+    return [Finding("ambiguous-join", message, len(detections), tolerated=not is_decisive)]
 
 
 def _rival_images(detections: Detections) -> IndexArray | None:

@@ -52,6 +52,9 @@ class Reading:
     images: IndexArray | None = None  # for each image of the detections, the one it stands for
     doubt: float = 1.0  # a less likely reading must fit better by this factor
     only_images: IndexArray | None = None  # if it was fitted to each of these images by itself
+    is_layout: bool = False  # it changes only what the four numbers mean
+    is_fitted: bool = False  # its numbers were fitted to the boxes, so it helps a little by chance
+    is_shift: bool = False  # it moves the boxes by a fitted distance, and keeps their size
     is_twofold: bool = False  # it changes both the box format and the unit
     gives_corners: bool = False  # it takes the numbers for two corners, and does nothing else
 
@@ -94,7 +97,15 @@ class Reading:
             return replace(truth, boxes=boxes, stated_area=np.abs(box_areas(boxes))), detections
         return truth, replace(detections, boxes=boxes, stated_area=None)
 
-    def finding(self, rows: Annotations, outcome: str) -> Finding:
+    def may_be_bias(self, trial: Trial) -> bool:
+        """Whether it is a shift by less than the size of the boxes, which a model can learn."""
+        if not self.is_shift:
+            return False
+        boxes = trial.found.boxes
+        distance = np.abs(self.boxes_in(trial)[0][:, :2] - boxes[:, :2]) / boxes[:, 2:]
+        return bool(np.nanmedian(distance.max(axis=1)) < 1)
+
+    def finding(self, rows: Annotations, outcome: str, *, tolerated: bool) -> Finding:
         count = pluralize(len(rows), rows.noun)
         opening = f"{rows.origin.name}: the images of these {count}"
         if self.transform is not None:
@@ -102,7 +113,7 @@ class Reading:
             opening = f"{rows.location(0)}: the box is {box.round(6).tolist()}, "
             opening += f"and the boxes of these {count}"
         message = f"{opening} look {self.looks}; {outcome}: " + self.advice + "."
-        return Finding(self.code, message, len(rows))
+        return Finding(self.code, message, len(rows), tolerated)
 
 
 def sizes_of(trial: Trial) -> FloatArray | None:
@@ -149,7 +160,8 @@ def layout_readings(trial: Trial, sizes: FloatArray | None, layouts: bool) -> It
         def swapped(boxes: FloatArray, _: IndexArray) -> FloatArray:
             return convert_boxes(convert_boxes(boxes, "xywh", own)[:, [0, 1, 3, 2]], own, "xywh")
 
-        yield Reading("box-format", "as if width and height were swapped", "swap them", swapped)
+        looks = "as if width and height were swapped"
+        yield Reading("box-format", looks, "swap them", swapped, is_layout=True)
 
 
 def _reread(own: str, box_format: str, boxes: FloatArray, _: IndexArray) -> FloatArray:
@@ -176,6 +188,7 @@ def _layout_reading(rows: Annotations, box_format: str, truth: GroundTruth) -> R
         partial(_reread, own, box_format),
         rows is truth,
         doubt=doubt,
+        is_layout=True,
         gives_corners=box_format in ("xyxy", "yxyx"),
     )
 
@@ -272,7 +285,7 @@ def _resized(trial: Trial, sizes: FloatArray, resize: Resize) -> Iterator[Readin
         looks = f"as if the images were {_RESIZED[resize].format(*size)}"
         transform = partial(_scaled_back, resize, sizes, np.array(size, float))
         doubt = 1.02 if resize != "short-side" and width == height else 1.05
-        yield Reading("resized-boxes", looks, advice, transform, doubt=doubt)
+        yield Reading("resized-boxes", looks, advice, transform, doubt=doubt, is_fitted=True)
 
 
 def _usual_length(length: float) -> int:

@@ -6,26 +6,20 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from deteval._utils.arrays import BoolArray, IndexArray
-from deteval.data import Annotations, GroundTruth
-from deteval.data.copies import find_copies
+from deteval._utils.arrays import IndexArray
+from deteval.data import Detections, GroundTruth
+from deteval.data.copies import find_copies, is_padding
 from deteval.diagnostics.trial import FOUND, rows_in, spread
 from deteval.errors import Finding, Log, pluralize
 from deteval.matching.selection import drops_repeats
 from deteval.matching.table import MatchTable
 from deteval.protocols import Protocol
+from deteval.validation.repeated_images import find_repeated_images
 
 _RARE = 0.005  # public data sets have the odd twin, and their scores count it
 _SAME, _ROUNDED = 0.9995, 0.9  # the overlap of a box with its copy, and if that is in whole pixels
 _FEW, _MANY = 3, 20  # rows
 _SAMPLE_OBJECTS = 20_000
-
-
-def is_padding(rows: Annotations, among: np.ndarray) -> BoolArray:
-    """Which of some rows are boxes of four zeros or four times -1."""
-    boxes = rows.boxes[among]
-    is_filler = (boxes[:, 0] == boxes[:, 1]) & ((boxes[:, 0] == 0) | (boxes[:, 0] == -1))
-    return is_filler & (boxes[:, 2:] <= 0).all(axis=1)
 
 
 def check_repeated_objects(truth: GroundTruth, protocol: Protocol, log: Log) -> None:
@@ -68,22 +62,28 @@ def check_repeated_objects(truth: GroundTruth, protocol: Protocol, log: Log) -> 
 
 def check_copied_labels(table: MatchTable, log: Log) -> None:
     """No detector repeats an object's box to the last digit, so such rows came from the labels."""
-    copies, is_certain = _copies_on_top(table), True
+    copies, are_added = _copies_on_top(table), True
     if not len(copies):
-        copies, is_certain = _exact_copies(table)
+        copies, are_added = _exact_copies(table)
     n_detections = len(table.ranked)
     if len(copies) in (0, n_detections):  # all, if the labels are scored against themselves
         return
+    score = table.outcomes.score
+    if score.min() == score.max() and not _are_found_again(table, copies, 0.5):
+        return  # labels again, of which some are empty or were edited
     message = (
         f"{table.detections.location(table.ranked[copies[0]])}: this is a copy of an object of the "
         f"ground truth, as {len(copies):,} of the {pluralize(n_detections, 'detection')} are."
     )
-    if is_certain:
+    if are_added:
         advice = (
             "The labels seem to have been copied among the detections, which makes the scores too "
             "high. Export the detections alone (in Ultralytics, without save_hybrid)."
         )
-        log.warn("copied-labels", f"{message} {advice}", len(copies))
+        # Suppression removes the real detections under a copy, which then shows by its score of 1.
+        is_hybrid = (score[copies] == 1).all() and np.count_nonzero(score < 1) >= _FEW
+        is_certain = is_hybrid or _are_found_again(table, copies, 0.2)
+        log.warn("copied-labels", f"{message} {advice}", len(copies), tolerated=not is_certain)
     else:
         log.notes.append(f"{message} If this model made the labels, its scores are too high.")
 
@@ -114,11 +114,19 @@ def _exact_copies(table: MatchTable) -> tuple[IndexArray, bool]:
         return copies[:0], False
     if not table.truth.normalised and np.median(table.truth.boxes[objects, 2:]) < 16:
         return copies[:0], False  # small boxes of whole pixels can be equal by chance
-    also_found = pairs.object[~np.isin(pairs.position, copies) & (pairs.overlap >= FOUND)]
-    return copies, bool(np.isin(objects, also_found).mean() >= 0.5)
+    return copies, _are_found_again(table, copies, 0.5)
 
 
-def check_repeated_detections(table: MatchTable) -> Iterator[Finding]:
+def _are_found_again(table: MatchTable, copies: IndexArray, share: float) -> bool:
+    """Whether other detections lie on at least this share of the objects that were copied."""
+    pairs = table.pairs
+    is_copy = np.isin(pairs.position, copies)
+    copied = pairs.object[is_copy & (pairs.overlap >= _ROUNDED)]
+    return bool(np.isin(copied, pairs.object[~is_copy & (pairs.overlap >= FOUND)]).mean() >= share)
+
+
+def check_repeated_detections(table: MatchTable, given: Detections) -> Iterator[Finding]:
+    """`given` still holds the detections that the protocol leaves out."""
     detections, score = table.detections, table.outcomes.score
     # Copies share a score and an image, so they lie in one run of the ranking.
     tied = np.flatnonzero(score[1:] == score[:-1])
@@ -140,6 +148,9 @@ def check_repeated_detections(table: MatchTable) -> Iterator[Finding]:
             len(copies),
         )
         return
+    if whole := find_repeated_images(given, rows_in(given, detections.image[copies])):
+        yield Finding(whole.code, whole.to_error().message, whole.count)
+        return
     # Rounding and clipping make the odd twin among very many; a real mistake repeats whole images.
     per_image = np.bincount(detections.image)
     repeated = np.bincount(detections.image[copies], minlength=len(per_image))
@@ -152,6 +163,7 @@ def check_repeated_detections(table: MatchTable) -> Iterator[Finding]:
         f"{detections.origin.location(originals[first])} "
         f"({pluralize(len(copies), 'copy', 'copies')} in "
         f"{pluralize(int(np.count_nonzero(repeated)), 'image')}). Copies count as false positives. "
-        "Remove them: a sampler that pads the last batch across GPUs is a common cause.",
+        "Remove them, unless the detector itself gives them.",
         len(copies),
+        tolerated=True,
     )

@@ -42,6 +42,8 @@ _SIZE_ERRORS = (0.5, 0.6, 0.7, 0.85, 1.2, 1.4, 1.7, 2.0)
 _PLENTY = 30  # confident detections
 _NEXT_TO_NONE = 0.04  # their mean merit
 _LEAST_GAIN = 0.02  # in AP
+_DECISIVE_GAIN = 2  # the factor in mAP@0.5 at which another reading refuses the run
+_BIAS_MARGIN = 1.2  # how much better than another box format a model's bias must fit
 
 
 def search_readings(trial: Trial, protocol: Protocol, *, fits_poorly: bool) -> list[Finding]:
@@ -82,11 +84,14 @@ def search_readings(trial: Trial, protocol: Protocol, *, fits_poorly: bool) -> l
     if not after.beats(before, of_all_classes=reading is None):
         return list(_few_matches(trial))
     outcome = f"read that way{' and with the other mistake mended' * (n_mistakes > 1)}, {after}"
+    is_doubled = after.at_half >= _DECISIVE_GAIN * before.at_half
     findings = []
     if reading is not None:
-        findings.append(reading.finding(truth if reading.of_truth else detections, outcome))
+        is_certain = is_doubled and not reading.may_be_bias(trial)
+        rows = truth if reading.of_truth else detections
+        findings.append(reading.finding(rows, outcome, tolerated=not is_certain))
     if renumbering is not None:
-        findings.append(renumbering.finding(detections, outcome))
+        findings.append(renumbering.finding(detections, outcome, tolerated=not is_doubled))
     if reversed_scores:
         message = (
             f"{detections.origin.name}: the detections with the lowest scores fit best, so the "
@@ -133,7 +138,7 @@ def _best_of(trial: Trial, readings: Iterable[Reading]) -> Reading | None:
 
 def _is_believable(trial: Trial, reading: Reading, fit: Fit) -> bool:
     merit = fit.merit
-    least = _MIN_FOUND * (2.5 if reading.code == "resized-boxes" else 1)  # these were fitted
+    least = _MIN_FOUND * (2.5 if reading.is_fitted else 1)
     if fit.n_found < least * len(trial) or not clearly_helps(merit, trial.literal.merit):
         return False
     # Some models draw every box too large or too small, and much else would then help a little.
@@ -142,9 +147,11 @@ def _is_believable(trial: Trial, reading: Reading, fit: Fit) -> bool:
         resized = np.hstack([boxes[:, :2] + boxes[:, 2:] * (1 - factor) / 2, boxes[:, 2:] * factor])
         if trial.fit(resized).merit.sum() * reading.doubt >= 0.97 * merit.sum():
             return False
+    if reading.transform is not None and _is_bias(trial, reading, fit):
+        return False
     found, objects = reading.boxes_in(trial)
     # A true change of scale moves the boxes too, and not only their far sides.
-    is_scale = reading.code != "box-format" and reading.transform and not reading.of_truth
+    is_scale = not reading.is_layout and reading.transform and not reading.of_truth
     if is_scale and not np.array_equal(found[:, 2:], boxes[:, 2:]):
         in_place = trial.fit(np.hstack([boxes[:, :2], found[:, 2:]]))
         if in_place.merit.sum() >= 0.97 * merit.sum():
@@ -153,6 +160,17 @@ def _is_believable(trial: Trial, reading: Reading, fit: Fit) -> bool:
         return True
     # Others find only where objects usually are, which any image's objects would show as well.
     return clearly_helps(merit, trial.mismatched().fit(found, objects).merit)
+
+
+def _is_bias(trial: Trial, reading: Reading, fit: Fit) -> bool:
+    """Whether moving and resizing every box by one share of its size explains the fit as well."""
+    boxes, paired = trial.found.boxes, fit.overlap >= FOUND
+    errors = trial.objects.boxes[fit.object[paired]] - boxes[paired]
+    sides = np.tile(boxes[:, 2:], 2)
+    unbiased = trial.fit(boxes + np.median(errors / sides[paired], axis=0) * sides).merit
+    if reading.is_layout:  # a centre that is read as a corner is itself a bias of half the size
+        return clearly_helps(unbiased, _BIAS_MARGIN * fit.merit)
+    return bool(unbiased.sum() >= 0.97 * fit.merit.sum())
 
 
 def _scores_are_reversed(trial: Trial) -> bool:
@@ -213,6 +231,10 @@ class _Scores(NamedTuple):
     ap: FloatArray  # by class and threshold; 0.5 is the first
     is_detected: np.ndarray  # which classes have any detection
 
+    @property
+    def at_half(self) -> float:
+        return defined_mean(self.ap[:, 0])
+
     def beats(self, other: _Scores, *, of_all_classes: bool) -> bool:
         """A detector of a few of the classes is judged on those, unless they are in question."""
         classes = slice(None) if of_all_classes else self.is_detected
@@ -223,7 +245,7 @@ class _Scores(NamedTuple):
         )
 
     def __str__(self) -> str:
-        text = f"mAP@0.5 is about {defined_mean(self.ap[:, 0]):.2f}"
+        text = f"mAP@0.5 is about {self.at_half:.2f}"
         return text + f" and mmAP {defined_mean(self.ap[:, 1:]):.2f}" * (self.ap.shape[1] > 2)
 
 

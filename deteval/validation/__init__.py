@@ -13,6 +13,7 @@ from deteval.data import Detections, GroundTruth
 from deteval.data.invalid_rows import InvalidRowsError
 from deteval.errors import Finding
 from deteval.protocols import Protocol
+from deteval.validation.repeated_images import without_repeated_images
 from deteval.validation.rows import (
     find_invalid_rows,
     refuse_invalid_rows,
@@ -47,6 +48,9 @@ def validate(
     if invalid := list(find_invalid_rows(truth, detections)):
         refuse_invalid_rows(invalid, drop_invalid)
         truth, detections = without_invalid_rows(truth, detections, invalid)
+    if drop_invalid:  # otherwise the checks find them after matching, which costs less
+        detections, copies = without_repeated_images(detections)
+        findings += copies
     return truth, detections, [*findings, *repairs, *(kind.to_finding() for kind in invalid)]
 
 
