@@ -17,7 +17,7 @@ from deteval.data import Id, Images
 from deteval.errors import Finding, InputError, emit_warnings, pluralize, short_repr, suggest
 from deteval.matching.roles import object_weights
 from deteval.matching.selection import labels_of
-from deteval.result import DetectionResult
+from deteval.result import DetectionResult, require_scores
 
 MAX_RESAMPLES = 100_000
 _FEW_RESAMPLES = 100
@@ -130,6 +130,7 @@ class Resampler:
     """Scores one result on resamples of `images`, for the classes `class_ids`."""
 
     def __init__(self, result: DetectionResult, images: Images, class_ids: Sequence[Id]) -> None:
+        require_scores(result)
         table, protocol = result.matches, result.protocol
         truth, counted = table.truth, table.counted[0]
         image = images.positions(truth.images.ids)

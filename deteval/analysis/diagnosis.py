@@ -23,6 +23,7 @@ from deteval.analysis.error_types import (
     NAMES,
     Errors,
     checked_background_iou,
+    error_types,
     find_errors,
     nearest_objects,
 )
@@ -31,7 +32,8 @@ from deteval.analysis.operating_points import Counts, Goal, counts_by_image, jso
 from deteval.analysis.ranked_matches import MatchesAtIou
 from deteval.analysis.score_thresholds import best_score, checked_goal, checked_score
 from deteval.analysis.slices import Slice, score_slices
-from deteval.errors import Finding, InputError, emit_warnings
+from deteval.errors import Accept, Finding, InputError, emit_warnings
+from deteval.evaluation import as_deployed
 from deteval.matching.table import Matches
 from deteval.result import DetectionResult
 from deteval.version import JSON_HEADER
@@ -56,6 +58,7 @@ class Diagnosis:
         The outcome of each detection and object at `iou`.
     errors : Errors
         The `counts` and `costs` by type of error, the same per class, and each error's type.
+        `past_cap` counts the objects that only a detection past the cap finds.
     lrp : OptimalLrp
         The optimal localisation-recall-precision error of each class, with its components.
     miss_rate : ndarray of shape (n_classes,)
@@ -63,7 +66,8 @@ class Diagnosis:
     calibration : Calibration or None
         The calibration of all true and false positives; None if any score is outside [0, 1].
     score : float
-        The score threshold of `by_class`, `by_image`, `confusion` and `kept_calibration`.
+        The score threshold of `by_class`, `by_image`, `confusion` and `kept_calibration`. These
+        count the detections past the cap too, unless the cap was chosen.
     by_class, by_image : Counts
         The arrays `tp`, `fp`, `fn`, `precision`, `recall` and `f_beta`, per class and per image.
     confusion : Confusion
@@ -94,6 +98,7 @@ class Diagnosis:
     label_errors: LabelErrors
     slices: tuple[Slice, ...]
     warnings: tuple[Finding, ...]
+    _kept: summary_text.AtScore
 
     @property
     def map(self) -> float:
@@ -113,16 +118,10 @@ class Diagnosis:
     @cached_property
     def summary(self) -> tuple[str, ...]:
         """A few plain sentences on what to fix first."""
-        errors, table = self.errors, self.result.matches
-        is_kept = table.detections.score >= self.score
-        is_found = np.append(is_kept, False)[self.matches.found_by]
-        kept = summary_text.AtScore(
-            self.score,
-            errors.detection_type[is_kept & self.matches.false_positive],
-            errors.object_type[table.counted[0] & ~is_found],
-        )
+        errors, kept = self.errors, self._kept
         return (
             *summary_text.on_benchmark(self.result),
+            *summary_text.on_cap(errors, self.iou),
             *summary_text.on_errors(errors, self.iou, self.confusion, kept),
             *summary_text.on_threshold(self.overall, self.score, self.kept_calibration),
             *summary_text.on_misses(kept),
@@ -230,6 +229,10 @@ class Diagnosis:
             "background_iou": self.background_iou,
             "mAP_at_iou": json_number(self.map),
             "errors": self.errors.rows(),
+            "past_cap": {
+                "count": self.errors.past_cap,
+                "cost": json_number(self.errors.past_cap_cost),
+            },
             "false_positive_cost": json_number(costs["false_positives"]),
             "false_negative_cost": json_number(costs["false_negatives"]),
             "at_score": {"score": self.score, "beta": self.overall.beta, **self.overall.rows()[0]},
@@ -281,6 +284,7 @@ def diagnose(
     slice_by: str | Sequence[str] = (),
     slices: SliceSource | None = None,
     strict: bool = False,
+    accept: Accept = None,
 ) -> Diagnosis:
     """Sort the errors of a result into types, and find what each costs and where they occur.
 
@@ -313,6 +317,8 @@ def diagnose(
         mapping from image id or file name to group.
     strict : bool, default False
         Raise an `InputError` instead of issuing a warning.
+    accept : list of str, optional
+        The codes of warnings that `strict` lets pass.
 
     Returns
     -------
@@ -338,22 +344,29 @@ def diagnose(
     matched = MatchesAtIou.of(result, iou)
     background = checked_background_iou(background_iou, matched.iou)
     groups, findings = groups_of(matched.table, slices, slice_by)
-    emit_warnings(findings, strict=strict)
+    emit_warnings(findings, strict=strict, accept=accept)
+    uncapped = as_deployed(result)
+    deployed = matched if uncapped is result else MatchesAtIou.of(uncapped, iou)
     ranking, scores = matched.by_class, matched.table.detections.score
     if score is None:
-        score = best_score(matched, goal)
+        score = best_score(deployed, goal)
     score = checked_score(score)
     if confident is None:
         tp_scores = ranking.score[ranking.gain > 0]
         confident = float(np.median(tp_scores)) if len(tp_scores) else math.inf
 
-    same_class, other_class = nearest_objects(matched, background)
-    errors = find_errors(matched, same_class, other_class, background)
-    by_image = counts_by_image(matched, score, goal.beta)
+    nearest = nearest_objects(matched, background)
+    errors = find_errors(matched, *nearest, background, deployed)
+    types = errors.detection_type, errors.object_type
+    if deployed is not matched:
+        nearest = nearest_objects(deployed, background)
+        kind, _, _, object_type = error_types(deployed, *nearest, background)
+        types = kind, object_type
+    by_image, kept = counts_by_image(deployed, score, goal.beta), deployed.by_class
     are_probabilities = bool(((scores >= 0) & (scores <= 1)).all())
     calibration, kept_calibration = (
         Calibration.of(ranked.score, ranked.gain > 0, bins) if are_probabilities else None
-        for ranked in (ranking, ranking.keep(ranking.score >= score))
+        for ranked in (ranking, kept.keep(kept.score >= score))
     )
     return Diagnosis(
         result=result,
@@ -365,11 +378,16 @@ def diagnose(
         miss_rate=log_average_miss_rate(ranking.curves, result.n_images),
         calibration=calibration,
         score=score,
-        by_class=Counts.of(ranking.counts_at(np.full(len(result.classes), score)), goal.beta),
+        by_class=Counts.of(kept.counts_at(np.full(len(result.classes), score)), goal.beta),
         by_image=by_image,
-        confusion=confusion_of(matched, other_class, result.classes, score),
+        confusion=confusion_of(deployed, nearest[1], result.classes, score),
         kept_calibration=kept_calibration,
         label_errors=label_errors_of(matched, errors, check_number(confident, "confident")),
-        slices=score_slices(result, matched, groups, by_image, score),
+        slices=score_slices(result, matched, deployed, groups, by_image, score),
         warnings=tuple(findings),
+        _kept=summary_text.AtScore(
+            score,
+            types[0][(scores >= score) & deployed.matches.false_positive],
+            types[1][deployed.table.counted[0] & ~(deployed.object_scores >= score)],
+        ),
     )

@@ -35,6 +35,8 @@ class ErrorType(IntEnum):
 
 _TYPES = tuple(kind for kind in ErrorType if kind >= 0)
 NAMES = tuple(kind.name.lower() for kind in _TYPES)
+# An object can also be lost to the cap on detections, which is no error of the detector.
+OBJECT_TYPES, PAST_CAP = (*NAMES, "past_cap"), len(NAMES)
 _BACKGROUND_IOU = 0.1
 
 
@@ -66,6 +68,12 @@ class Errors:
     ap: FloatArray  # (class,)
     class_costs: FloatArray  # (type, class): the gain in the class's own AP; NaN where undefined
     costs: dict[str, float]  # the gain in mAP; also of "false_positives" and "false_negatives"
+    past_cap_cost: float  # the gain in mAP from lifting the cap on detections
+
+    @property
+    def past_cap(self) -> int:
+        """The number of objects that only a detection past the cap finds."""
+        return int(np.count_nonzero(self.object_type == PAST_CAP))
 
     @property
     def counts(self) -> dict[str, int]:
@@ -152,10 +160,18 @@ def _aims_at_own_class(kind: NDArray[np.int8]) -> BoolArray:
 
 
 def find_errors(
-    matched: MatchesAtIou, same: Nearest, other: Nearest, background_iou: float
+    matched: MatchesAtIou,
+    same: Nearest,
+    other: Nearest,
+    background_iou: float,
+    uncapped: MatchesAtIou,
 ) -> Errors:
-    """Assign a type to each error, and compute what each type costs."""
+    """Assign a type to each error, and compute what each type costs.
+
+    `uncapped` holds the matches without the cap on detections, and may be `matched` itself.
+    """
     kind, target, fixers, object_type = error_types(matched, same, other, background_iou)
+    object_type[matched.matches.missed & ~uncapped.matches.missed] = PAST_CAP
     matches, on_same = matched.matches, _aims_at_own_class(kind)
     false = matches.false_positive
     detection_type = np.where(false, kind, np.int8(ErrorType.NONE))
@@ -168,6 +184,9 @@ def find_errors(
     class_counts.append(np.bincount(matched.object_label[missed], minlength=n_classes))
     has_target = false & (kind != ErrorType.BACKGROUND)
     ap, class_costs, costs = _costs(matched, kind, target, fixers, missed)
+    without_cap = ap
+    if uncapped is not matched:
+        without_cap = uncapped.by_class.average_precisions(uncapped.table.protocol)
     return Errors(
         detection_type=detection_type,
         target=np.where(has_target, target, np.int32(-1)),
@@ -178,6 +197,7 @@ def find_errors(
         ap=ap,
         class_costs=class_costs,
         costs=costs,
+        past_cap_cost=max(defined_mean(without_cap) - defined_mean(ap), 0.0),
     )
 
 

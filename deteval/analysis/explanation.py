@@ -12,8 +12,9 @@ from deteval._utils.records import json_fields
 from deteval.analysis.rule_changes import RULES, describe_change
 from deteval.choices import IouType, ProtocolName
 from deteval.data import GroundTruth
-from deteval.errors import Finding, InputError, suggest
-from deteval.evaluation import Input, Options, evaluate, summarise
+from deteval.diagnostics.ground_truth import check_negative_labels
+from deteval.errors import Finding, InputError, enforce, suggest
+from deteval.evaluation import Input, Options, evaluate, evaluate_quietly, summarise
 from deteval.loading import hold_pipes
 from deteval.matching.matcher import match_joined
 from deteval.matching.pairs import RememberedPairs
@@ -101,7 +102,7 @@ class Explanation:
 def explain(
     gt: Input,
     dt: Input,
-    protocol: ProtocolName | str | Protocol = "coco",
+    protocol: ProtocolName | str | Protocol | None = None,
     iou_type: IouType | None = None,
     *,
     against: ProtocolName | str | Protocol | None = None,
@@ -113,8 +114,8 @@ def explain(
     ----------
     gt, dt : path or data
         The ground truth and the detections, as for `deteval.evaluate`.
-    protocol : str or Protocol, default "coco"
-        The protocol to start from.
+    protocol : str or Protocol, optional
+        The protocol to start from. By default, the one that `deteval.evaluate` takes.
     iou_type : {"bbox", "segm", "keypoints", "obb", "box3d", "boundary"}, optional
         The geometry that is compared. By default each protocol's own.
     against : str or Protocol, optional
@@ -130,18 +131,26 @@ def explain(
         The score under each protocol, and the steps from `protocol` to `against`.
     """
     sigmas = options.get("sigmas")
-    target = None if against is None else resolve_protocol(against, iou_type, sigmas=sigmas)
-    for rules in filter(None, (resolve_protocol(protocol), target)):
-        rules.refuse_benchmark("Explaining a score rule by rule")
+    for named in (protocol, against):
+        resolve_protocol(named).refuse_benchmark("Explaining a score rule by rule")
     # Each geometry reads them anew.
     gt, dt = (list(given) if isinstance(given, Iterator) else given for given in hold_pipes(gt, dt))
     result = evaluate(gt, dt, protocol, iou_type, **options)
     first, pairs = result.protocol, RememberedPairs()
+    if protocol is None and first.geometry.shape_type:  # the detections may hold nothing else
+        iou_type = first.iou_type
+    target = None if against is None else resolve_protocol(against, iou_type, sigmas=sigmas)
+    truth, accept = result.matches.truth, options.get("accept")
+    if target is not None:
+        enforce(check_negative_labels(truth, target), accept)
 
     @cache
     def read_as(geometry: IouType) -> MatchTable:
-        same = geometry == first.iou_type
-        return (result if same else evaluate(gt, dt, first, geometry, **options)).matches
+        if geometry == first.iou_type:
+            return result.matches
+        other = evaluate_quietly(gt, dt, first, geometry, **options)
+        enforce(other.warnings, accept)
+        return other.matches
 
     @cache
     def headline(rules: Protocol) -> float:
@@ -160,7 +169,6 @@ def explain(
     chosen = [first] if target is None else [first, target]
     published = [resolve_protocol(name, iou_type, sigmas=first.sigmas) for name in PROTOCOLS]
     others = [other for other in published if other.name not in {rules.name for rules in chosen}]
-    truth = result.matches.truth
     reasons = {rules.name: why for rules in others if (why := _obstacle(rules, first, truth))}
     with parallel.using(options.get("threads")):
         scores = list(map(score, chosen))
@@ -195,7 +203,10 @@ def _obstacle(protocol: Protocol, first: Protocol, truth: GroundTruth) -> str | 
     if protocol.excuse_not_exhaustive and "not_exhaustive_category_ids" not in keys:
         return "the images do not list the classes that they were checked for"
     is_own = protocol.name == truth.conventions.protocol
-    if protocol.crowds == "group" and not (is_own or "pos_category_ids" in keys):
+    has_labels = "pos_category_ids" in keys or (
+        is_own and not any(check_negative_labels(truth, protocol))
+    )
+    if protocol.crowds == "group" and not has_labels:
         return suggest("there are no image-level labels ({})", "image_labels")
     geometry = PROTOCOLS[protocol.name].geometry
     if geometry.shape_type and not (is_own or geometry is first.geometry):

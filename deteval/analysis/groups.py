@@ -60,7 +60,8 @@ def groups_of(
 
 def size_groups(table: MatchTable) -> list[Group]:
     """The small, medium and large objects; none if no size in pixels is known."""
-    return [] if table.truth.normalised else list(_by_measure(table, "size", None))
+    has_sizes = table.protocol.by_size and not table.truth.normalised
+    return list(_by_measure(table, "size", None)) if has_sizes else []
 
 
 def _groups(
@@ -98,6 +99,12 @@ def _by_measure(table: MatchTable, by: str, edges: Sequence[float] | None) -> It
             f"Slicing by {by} needs pixels, but the boxes are normalised and the images' sizes are "
             + suggest("unknown. Pass {} or {}.", "images", "image_sizes"),
             "unknown-image-size",
+        )
+    if by != "aspect" and not table.protocol.by_size:
+        raise InputError(
+            f"Slicing by {by} needs the objects' areas, but those of {table.truth.origin.name} do "
+            "not give their sizes. Correct the areas, or remove them to use width times height.",
+            "unknown-slice",
         )
     objects, found = (_measure(rows, by) for rows in (table.truth, table.detections))
     if by == "size" and edges is None:  # both ends of a range belong to it, as in the protocol

@@ -13,13 +13,12 @@ from deteval.curves.classes import score_classes
 from deteval.curves.points import Curves, trace_curves
 from deteval.data.outcomes import Outcomes
 from deteval.data.ranking import rank
-from deteval.errors import InputError, short_repr
 from deteval.matching.matcher import match_joined
 from deteval.matching.roles import object_weights
 from deteval.matching.selection import labels_of
 from deteval.matching.table import Matches, MatchTable
 from deteval.protocols import Protocol
-from deteval.result import DetectionResult
+from deteval.result import DetectionResult, require_scores
 
 
 def group_index(starts: OffsetArray) -> IndexArray:
@@ -110,10 +109,7 @@ class MatchesAtIou:
     @classmethod
     def of(cls, result: DetectionResult, iou: float | None) -> MatchesAtIou:
         """By default, use IoU 0.5 if it was scored, and otherwise the first threshold that was."""
-        if not isinstance(result, DetectionResult):
-            raise InputError(
-                f"This needs the result of deteval.evaluate(gt, dt): got {short_repr(result)}."
-            )
+        require_scores(result)
         table, protocol = result.matches, result.protocol
         if iou is None:
             iou = protocol.iou_thresholds[protocol.find_threshold(0.5) or 0]

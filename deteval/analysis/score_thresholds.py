@@ -20,7 +20,16 @@ from deteval.analysis.bootstrap import check_seed
 from deteval.analysis.operating_points import Candidates, Counts, Goal, json_counts
 from deteval.analysis.ranked_matches import MatchesAtIou, RankedMatches
 from deteval.data import Classes
-from deteval.errors import Finding, InputError, emit_warnings, pluralize, short_repr, suggest
+from deteval.errors import (
+    Accept,
+    Finding,
+    InputError,
+    emit_warnings,
+    pluralize,
+    short_repr,
+    suggest,
+)
+from deteval.evaluation import as_deployed
 from deteval.matching.table import Status
 from deteval.result import DetectionResult
 from deteval.version import JSON_HEADER
@@ -42,8 +51,7 @@ class ChosenThresholds:
     highest_precision: FloatArray  # of any threshold; with `by_bound`, of the lower bound
     highest_recall: FloatArray
 
-    # The other keys of the JSON, under the same names.
-    objects = property(attrgetter("n_objects"))
+    # The counts and ratios of the JSON, under the same names.
     tp, fp, fn, precision, recall, f_beta = (
         property(attrgetter(f"kept.{name}"))
         for name in ("tp", "fp", "fn", "precision", "recall", "f_beta")
@@ -77,7 +85,7 @@ class Thresholds:
     Attributes
     ----------
     result : DetectionResult
-        The result that the thresholds were chosen on.
+        The result that the thresholds were chosen on, without the cap if that was lifted.
     iou : float
         The IoU threshold of a true positive.
     goal : Goal
@@ -168,10 +176,12 @@ def thresholds(
     folds: int = 5,
     seed: int = 0,
     strict: bool = False,
+    accept: Accept = None,
 ) -> Thresholds:
     """Choose a score threshold for each class, and a single one for all classes.
 
-    Equal scores are never split. Of equally good thresholds, the lowest is chosen.
+    Equal scores are never split. Of equally good thresholds, the lowest is chosen. A deployed
+    detector has no cap on detections, so none applies unless it was chosen for `deteval.evaluate`.
 
     Parameters
     ----------
@@ -198,6 +208,8 @@ def thresholds(
         The seed that assigns the images to folds.
     strict : bool, default False
         Raise an `InputError` instead of issuing a warning.
+    accept : list of str, optional
+        The codes of warnings that `strict` lets pass.
 
     Returns
     -------
@@ -223,6 +235,7 @@ def thresholds(
             f"folds must be from 2 to {MAX_FOLDS}, or 0 for none: got {short_repr(folds)}."
         )
     check_seed(seed)
+    result = as_deployed(result)
     matched = MatchesAtIou.of(result, iou)
     n_folds = min(int(folds), result.n_images) if result.n_images > 1 else 0
     fold = np.random.default_rng(seed).permutation(result.n_images) % max(n_folds, 1)
@@ -230,7 +243,7 @@ def thresholds(
     by_class = _choose(matched, matched.by_class, matched.label, goal, held_out)
     overall = _choose(matched, matched.pooled, np.zeros_like(matched.label), goal, held_out)
     findings = _cap_warnings(matched, by_class.threshold)
-    emit_warnings(findings, strict=strict)
+    emit_warnings(findings, strict=strict, accept=accept)
     return Thresholds(
         result=result, iou=round(matched.iou, 12), goal=goal, folds=n_folds, seed=int(seed),
         by_class=by_class, overall=overall, warnings=findings,
@@ -321,7 +334,7 @@ def _choose(
 
 
 def _cap_warnings(matched: MatchesAtIou, threshold: FloatArray) -> tuple[Finding, ...]:
-    """Warn if thresholds would admit detections that a cap shared by all classes left out."""
+    """Warn if thresholds would admit detections that a chosen cap on each image left out."""
     protocol, detections = matched.table.protocol, matched.table.detections
     if protocol.cap_scope != "image" or not protocol.max_dets:
         return ()
@@ -333,4 +346,4 @@ def _cap_warnings(matched: MatchesAtIou, threshold: FloatArray) -> tuple[Finding
         f"with more than {protocol.max_dets[-1]:,}. Apply the thresholds after that cap, or raise "
         + suggest("{}; otherwise precision and recall may differ from those stated.", "max_dets")
     )
-    return (Finding("thresholds-past-cap", message, count),) if count else ()
+    return (Finding("cap-limits-recall", message, count),) if count else ()

@@ -61,10 +61,12 @@ class Slice:
 def score_slices(
     result: DetectionResult,
     matched: MatchesAtIou,
+    deployed: MatchesAtIou,
     groups: Sequence[Group],
     by_image: Counts,
     score: float,
 ) -> tuple[Slice, ...]:
+    """Score each group. The counts at `score` are of `deployed`, which may have no cap."""
     if not groups:
         return ()
     whole = rematched = _Subsets(result.matches, matched, result.classes)
@@ -82,9 +84,11 @@ def score_slices(
             members[group.rows] = True
             table = match_subset(matched.table, members, group.detections)
             images, classes = np.unique(table.truth.image[group.rows]), result.classes
-            kept = counts_by_image(
-                MatchesAtIou.at(table, matched.iou), score, by_image.beta
-            ).total()
+            counted = table
+            if deployed is not matched:
+                counted = match_subset(deployed.table, members, group.detections)
+            at_score = counts_by_image(MatchesAtIou.at(counted, matched.iou), score, by_image.beta)
+            kept = at_score.total()
             scores = at_iou = score_classes(table.outcomes, iou_protocol)
             if rematched is not whole:
                 table = match_subset(result.matches, members, group.detections)

@@ -16,7 +16,7 @@ from deteval.analysis.confusion import Confusion, LabelErrors
 from deteval.analysis.error_types import NAMES, Errors, ErrorType
 from deteval.analysis.operating_points import Counts
 from deteval.analysis.slices import Slice
-from deteval.errors import pluralize, short_repr
+from deteval.errors import pluralize, short_repr, suggest
 from deteval.result import DetectionResult
 from deteval.summaries import summary_of
 
@@ -68,6 +68,16 @@ def on_benchmark(result: DetectionResult) -> Iterator[str]:
         yield (
             f"{name} is {fraction(value, 3)}{', and lower is better' * lower_is_better}. The "
             f"diagnosis is in mAP and not in {name}: it is of {diagnosed}."
+        )
+
+
+def on_cap(errors: Errors, iou: float) -> Iterator[str]:
+    """Count the objects that the cap on detections loses, which the detector has not missed."""
+    if errors.past_cap:
+        yield (
+            f"Detections past the cap would find {pluralize(errors.past_cap, 'more object')}, and "
+            f"add {errors.past_cap_cost:.3f} to mAP@{iou:g}. That is the protocol's doing and no "
+            + str(suggest("error of the detector: to score them, raise {}.", "max_dets"))
         )
 
 

@@ -17,10 +17,9 @@ from deteval.analysis.score_thresholds import checked_score, printed_thresholds
 from deteval.data import Annotations
 from deteval.data.attributes import field_columns, flattened
 from deteval.errors import Finding, InputError, emit_warnings, import_extra, short_repr
-from deteval.evaluation import summarise
-from deteval.matching.matcher import match_joined
+from deteval.evaluation import as_deployed, rescored
 from deteval.matching.table import Status
-from deteval.result import DetectionResult
+from deteval.result import DetectionResult, require_scores
 
 Columns = dict[str, NDArray[Any]]
 TABLES = ("classes", "images", "detections", "objects")
@@ -47,6 +46,7 @@ class Tables:
         return columns
 
     def classes(self) -> Columns:
+        require_scores(self._result)
         columns = self.class_scores()
         if self._result.has_matches:
             columns |= _count_columns(self._class_counts[1])
@@ -59,7 +59,7 @@ class Tables:
         columns = {name: _array([row[name] for row in rows]) for name in ("id", "name")}
         for name in ("objects", "detections", *_SCORES):
             columns[name] = np.array([row[name] for row in rows], float if name in _SCORES else int)
-        if self._result.has_matches:
+        if self._result.has_matches and not self._result._withheld:
             threshold, counts = self._class_counts
             columns |= {"threshold": threshold, **_ratio_columns(counts)}
         return columns
@@ -104,7 +104,7 @@ class Tables:
             "ignored": ~table.counted[0],
             "score": self._matched.object_scores,
             "iou": take_or_nan(matches.overlap, matches.found_by),
-            "error": _or_none(error_types.NAMES, self._errors.object_type),
+            "error": _or_none(error_types.OBJECT_TYPES, self._errors.object_type),
             "detection": matches.found_by,
             "crowd": truth.crowd,
             "difficult": truth.difficult,
@@ -112,24 +112,35 @@ class Tables:
         return _row_columns(truth, own if truth.ids is None else own | {"annotation_id": truth.ids})
 
     @cached_property
-    def _matched(self) -> MatchesAtIou:
+    def _above_score(self) -> DetectionResult:
+        """The result without the detections that score too low."""
         result, floor = self._result, self._result.protocol.score_floor
         if self._score is not None and (floor is None or floor < self._score):
-            protocol, table = result.protocol.derive(score_floor=self._score), result.matches
-            result = summarise(match_joined(table.truth, table.detections, protocol))
-        return MatchesAtIou.of(result, self._iou)
+            return rescored(result, protocol=result.protocol.derive(score_floor=self._score))
+        return result
+
+    @cached_property
+    def _matched(self) -> MatchesAtIou:
+        return MatchesAtIou.of(self._above_score, self._iou)
+
+    @cached_property
+    def _deployed(self) -> MatchesAtIou:
+        """The matches without the cap on detections, which thresholds are chosen on."""
+        deployed = as_deployed(self._above_score)
+        is_same = deployed is self._above_score
+        return self._matched if is_same else MatchesAtIou.of(deployed, self._iou)
 
     @cached_property
     def _errors(self) -> error_types.Errors:
         matched = self._matched
         background = error_types.checked_background_iou(self._background_iou, matched.iou)
         nearest = error_types.nearest_objects(matched, background)
-        return error_types.find_errors(matched, *nearest, background)
+        return error_types.find_errors(matched, *nearest, background, self._deployed)
 
     @cached_property
     def _class_counts(self) -> tuple[NDArray[np.float64], Counts]:
         """Each class's threshold, and its counts there. A class that is never found keeps all."""
-        matched, ranking = self._matched, self._matched.by_class
+        matched, ranking = self._deployed, self._deployed.by_class
         threshold = np.full(len(ranking.n_objects), self._score, float)
         if self._score is None:
             best = Candidates.of(ranking, Goal()).choose()
@@ -139,8 +150,8 @@ class Tables:
         return threshold, Counts.of(kept, 1.0)
 
 
-def class_columns(result: DetectionResult) -> Columns:
-    return Tables(result).class_scores()
+def class_columns(result: DetectionResult, score: float | None = None) -> Columns:
+    return Tables(result, score=score).class_scores()
 
 
 def as_frame(columns: Columns) -> Any:

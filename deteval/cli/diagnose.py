@@ -70,7 +70,7 @@ def run(arguments: argparse.Namespace) -> int:
     result = result_of(arguments.gt, arguments.dt, arguments)
     names = ("score", "beta", "background_iou", "confident", "bins", "slice_by", "slices", "strict")
     with parallel.using(arguments.threads):
-        found = diagnose(result, **{name: getattr(arguments, name) for name in names})
+        found = diagnose(result, **{name: getattr(arguments, name) for name in (*names, "accept")})
     lines = [line for text in found.summary for line in textwrap.wrap(printable(text), 100)]
     lines += as_lines(details(found, top or 5, arguments.per_class))
     if arguments.plots:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from deteval._utils import parallel
 from deteval._utils.files import PathLike, is_saved_result
 from deteval.cli.options import scoring_keywords
-from deteval.errors import InputError, emit_warnings
+from deteval.errors import InputError, emit_warnings, enforce
 
 if TYPE_CHECKING:
     from deteval.result import DetectionResult
@@ -51,16 +51,40 @@ def keywords_for(gt: PathLike, arguments: argparse.Namespace) -> dict[str, Any]:
 
 
 def result_of(gt: PathLike, dt: PathLike, arguments: argparse.Namespace) -> DetectionResult:
-    """A saved result as it was, with its warnings, unless a flag asks to score it otherwise."""
+    """Score or load a result, and then refuse it or warn, as the flags say."""
+    return reported(quiet_result_of(gt, dt, arguments), arguments)
+
+
+def reported(result: DetectionResult, arguments: argparse.Namespace) -> DetectionResult:
+    """Raise a result's first refusal that is not accepted, or else emit its warnings."""
+    findings = emit_warnings(result.warnings, strict=arguments.strict, accept=arguments.accept)
+    return replace(result, warnings=findings)
+
+
+def quiet_result_of(gt: PathLike, dt: PathLike, arguments: argparse.Namespace) -> DetectionResult:
+    """Score the inputs, or load a saved result that no flag changes. Nothing is emitted."""
     given = scoring_keywords(arguments) | {"protocol": arguments.protocol}
     changes = [name for name, value in given.items() if value is not None and value != {}]
     if gt == dt and is_saved_result(os.fspath(gt)) and set(changes) <= set(_CHANGE_NO_SCORE):
         from deteval.saving import load
 
         with parallel.using(arguments.threads):
-            result = load(dt)
-        findings = emit_warnings(result.warnings, strict=arguments.strict, accept=arguments.accept)
-        return replace(result, warnings=findings)
-    from deteval.evaluation import evaluate
+            return load(dt)
+    from deteval.evaluation import evaluate_quietly
 
-    return evaluate(gt, dt, **keywords_for(gt, arguments))
+    keywords = keywords_for(gt, arguments)
+    protocol, iou_type = keywords.pop("protocol"), keywords.pop("iou_type")
+    result = evaluate_quietly(gt, dt, protocol, iou_type, **keywords)
+    if {"protocol", "max_dets"}.isdisjoint(changes) and "max_dets" not in given["rules"]:
+        return replace(result, _keeps_cap=False)  # nobody chose a saved result's protocol here
+    return result
+
+
+def deployed_result_of(arguments: argparse.Namespace) -> DetectionResult:
+    """As `result_of`, without a cap on detections that nobody chose, or a warning about it."""
+    from deteval.evaluation import as_deployed
+
+    result = quiet_result_of(arguments.gt, arguments.dt, arguments)
+    enforce(result.warnings, arguments.accept)
+    with parallel.using(arguments.threads):
+        return reported(as_deployed(result), arguments)

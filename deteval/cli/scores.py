@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import argparse
+from dataclasses import replace
 from typing import Any
 
-from deteval._utils.files import PathLike
+from deteval._utils.files import PathLike, is_saved_result
 from deteval._utils.records import records
 from deteval._utils.text import span, table
-from deteval.cli.inputs import result_of
+from deteval.cli.inputs import quiet_result_of, reported, result_of
 from deteval.cli.options import reading_keywords, scoring_keywords
 from deteval.cli.output import emit_csv, write_output
 from deteval.cli.resampling import resampling_keywords
@@ -22,7 +23,7 @@ def print_scores(gt: PathLike, dt: PathLike, arguments: argparse.Namespace) -> i
     result = _evaluate(gt, dt, arguments)
     lines = list(as_lines(summary(result)))
     if arguments.per_class:
-        lines += ["", *as_lines(class_table(result))]
+        lines += ["", *as_lines(class_table(result, arguments.score_floor))]
     extra: dict[str, Any] = {}
     if arguments.interval or resampling_keywords(arguments):
         extra["intervals"], described = _intervals(result, arguments)
@@ -38,7 +39,7 @@ def print_scores(gt: PathLike, dt: PathLike, arguments: argparse.Namespace) -> i
     if arguments.csv:
         from deteval.analysis.tables import class_columns
 
-        emit_csv(arguments.csv, records(class_columns(result)))
+        emit_csv(arguments.csv, records(class_columns(result, arguments.score_floor)))
     if arguments.save:
         result.save(arguments.save, overwrite=arguments.overwrite)
     if arguments.plots:
@@ -53,7 +54,7 @@ def print_scores(gt: PathLike, dt: PathLike, arguments: argparse.Namespace) -> i
 
 def _evaluate(gt: PathLike, dt: PathLike, arguments: argparse.Namespace) -> DetectionResult:
     if arguments.scheduler is None:
-        return result_of(gt, dt, arguments)
+        return (_literal_result if arguments.verify else result_of)(gt, dt, arguments)
     needs_matches = arguments.verify or arguments.plots or arguments.save or arguments.interval
     if needs_matches or resampling_keywords(arguments):
         raise InputError(
@@ -66,6 +67,15 @@ def _evaluate(gt: PathLike, dt: PathLike, arguments: argparse.Namespace) -> Dete
     return distributed.evaluate(
         gt, dt, scheduler=arguments.scheduler, **scoring_keywords(arguments)
     )
+
+
+def _literal_result(gt: PathLike, dt: PathLike, arguments: argparse.Namespace) -> DetectionResult:
+    """Score as pycocotools would: by COCO's rules, and with warnings in place of refusals."""
+    if arguments.protocol is None and not is_saved_result(arguments.gt):
+        arguments = argparse.Namespace(**vars(arguments) | {"protocol": "coco"})
+    result = quiet_result_of(gt, dt, arguments)
+    findings = tuple(replace(finding, tolerated=True) for finding in result.warnings)
+    return reported(replace(result, warnings=findings), arguments)
 
 
 def _intervals(

@@ -10,7 +10,7 @@ from deteval._utils import parallel
 from deteval._utils.text import amount, fraction, table
 from deteval.analysis.operating_points import Goal
 from deteval.analysis.score_thresholds import Thresholds, describe, thresholds
-from deteval.cli.inputs import add_inputs, complete_inputs, result_of
+from deteval.cli.inputs import add_inputs, complete_inputs, deployed_result_of
 from deteval.cli.options import add_scoring_options, option_files
 from deteval.cli.output import add_json_and_overwrite, guard_outputs, write_output
 from deteval.display.scores import footer_lines
@@ -52,10 +52,11 @@ def add_goal_options(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     complete_inputs(arguments)
     guard_outputs(arguments, [arguments.gt, arguments.dt, *option_files(arguments)])
-    result = result_of(arguments.gt, arguments.dt, arguments)
+    result = deployed_result_of(arguments)
     names = ("precision", "recall", "beta", "by_bound", "confidence", "folds", "seed", "strict")
     with parallel.using(arguments.threads):
-        chosen = thresholds(result, **{name: getattr(arguments, name) for name in names})
+        keywords = {name: getattr(arguments, name) for name in (*names, "accept")}
+        chosen = thresholds(result, **keywords)
     write_output(arguments.json, chosen.to_dict, [*_lines(chosen), "", *footer_lines(result)])
     return 0
 

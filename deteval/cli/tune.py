@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 
 from deteval._utils.outputs import SETTINGS
-from deteval.cli.inputs import add_inputs, complete_inputs, result_of
+from deteval.cli.inputs import add_inputs, complete_inputs, deployed_result_of
 from deteval.cli.options import add_scoring_options, option_files
 from deteval.cli.output import add_json_and_overwrite, guard_outputs, write_output
 from deteval.cli.thresholds import add_goal_options
@@ -18,7 +18,7 @@ EXAMPLES = """\
   deteval tune gt.json raw.json -o settings.json --precision 0.9 --calibrate precision"""
 _KEYWORDS = (
     "precision", "recall", "beta", "by_bound", "suppress", "calibrate", "held_out", "confidence",
-    "seed", "strict", "threads",
+    "seed", "strict", "accept", "threads",
 )  # fmt: skip
 
 
@@ -51,7 +51,7 @@ def run(arguments: argparse.Namespace) -> int:
     complete_inputs(arguments)
     inputs = [arguments.gt, arguments.dt, *option_files(arguments)]
     guard_outputs(arguments, inputs, output=SETTINGS)
-    result = result_of(arguments.gt, arguments.dt, arguments)
+    result = deployed_result_of(arguments)
     tuning = tune(result, **{name: getattr(arguments, name) for name in _KEYWORDS})
     last = "To keep the settings, pass -o FILE."
     if arguments.output:

@@ -42,6 +42,11 @@ def _errors(found: Diagnosis) -> Iterator[Block]:
         [name, f"{counts[name]:,}", fraction(costs[name]), MEANINGS[name]]
         for name in sorted(NAMES, key=lambda name: -costs[name])
     ]
+    if past_cap := found.errors.past_cap:
+        meaning = "objects that only a detection past the cap finds"
+        rows.append(
+            ["past the cap", f"{past_cap:,}", fraction(found.errors.past_cap_cost), meaning]
+        )
     totals = {"false_positives": matches.false_positive, "false_negatives": matches.missed}
     for name, flags in totals.items():
         label = f"all {name.replace('_', ' ')}"

@@ -90,10 +90,11 @@ def _unranked(scores: dict[str, float]) -> list[Block]:
     return [Table(rows, (0, 2), has_header=False), "", caution]
 
 
-def class_table(result: DetectionResult) -> Iterator[Block]:
+def class_table(result: DetectionResult, score: float | None = None) -> Iterator[Block]:
+    """Precision and recall are at `score`, or else at each class's best threshold."""
     from deteval.analysis.tables import class_columns  # which a plain summary can do without
 
-    columns, scores = class_columns(result), ("AP", "AP50", "AP75", "AR")
+    columns, scores = class_columns(result, score), ("AP", "AP50", "AP75", "AR")
     at_best = {"threshold": "score", "precision": "precision", "recall": "recall", "f1": "F1"}
     at_best = at_best if "f1" in columns else {}
     rows = [
@@ -107,7 +108,8 @@ def class_table(result: DetectionResult) -> Iterator[Block]:
     yield Table([["id", "class", "objects", "detections", *scores, *at_best.values()], *rows], (1,))
     if at_best:
         iou = result.protocol.threshold_names[result.protocol.find_threshold(0.5) or 0]
-        yield f"Precision, recall and F1 are at IoU {iou}, from the score with the class's best F1."
+        lowest = "the score with the class's best F1" if score is None else f"the score {score:g}"
+        yield f"Precision, recall and F1 are at IoU {iou}, from {lowest}."
     if diagnosed := summary_of(result.protocol).diagnosed:
         yield f"These are not the benchmark's own numbers. They are of {diagnosed}."
     if not result.n_objects.all():

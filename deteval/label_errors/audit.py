@@ -22,12 +22,12 @@ from deteval.data.input_files import files_of
 from deteval.data.invalid_rows import refusing_invalid_rows
 from deteval.data.regions import region_flags
 from deteval.errors import Finding, InputError, pluralize, short_repr
-from deteval.evaluation import summarise
+from deteval.evaluation import as_deployed, rescored
 from deteval.label_errors.description import class_counts, impossible_boxes
 from deteval.label_errors.review_task import with_flags
 from deteval.label_errors.suspects import KINDS, LIKELY, Suspects, find_suspects, suspects_of_labels
-from deteval.matching.matcher import match_joined
-from deteval.protocols import COCO, Protocol
+from deteval.protocols import Protocol
+from deteval.protocols.stated import stated_protocol
 from deteval.result import DetectionResult
 from deteval.version import JSON_HEADER
 
@@ -116,7 +116,7 @@ class Audit:
             detections = detections.take(
                 ~np.isin(np.arange(len(detections)), likely.witnesses[:, at])
             )
-            without = summarise(match_joined(truth, detections, result.protocol)).mmap
+            without = rescored(result, truth, detections).mmap
             listed.append(
                 json_fields({"name": name, "mmAP": result.mmap, "mmAP_without_suspects": without})
             )
@@ -225,9 +225,11 @@ def audit(
         each, joined = list(results.values()), joined_images(results)
         truth, protocol = each[0].matches.truth, each[0].protocol
         images = truth.images.with_ids(joined.ids)
-        suspects = find_suspects([MatchesAtIou.of(one, None) for one in each], each, images)
+        # An object that only a detection past the cap finds is no spurious label.
+        matched = [MatchesAtIou.of(as_deployed(one), None) for one in each]
+        suspects = find_suspects(matched, each, images)
     return Audit(
-        classes=class_counts(truth), impossible=_impossible(truth, protocol),
+        classes=class_counts(truth, protocol), impossible=_impossible(truth, protocol),
         warnings=tuple(dict.fromkeys(finding for one in each for finding in one.warnings)),
         notes=tuple(dict.fromkeys(note for one in each for note in one.notes)),
         _truth=truth, _images=images, _results=results, _suspects=suspects,
@@ -247,7 +249,7 @@ def _by_name(scored: Any) -> dict[str, DetectionResult]:
 
 
 def _of_labels(given: GroundTruth) -> Audit:
-    protocol = COCO.derive(iou_type=given.metadata.iou_type).for_truth(given)
+    protocol = stated_protocol(given, given.metadata.iou_type, {}, []).for_truth(given)
     given = given.take(~region_flags(given))
     with refusing_invalid_rows():
         protocol.geometry.require_pixels(given, protocol)
@@ -256,7 +258,7 @@ def _of_labels(given: GroundTruth) -> Audit:
     read, suspects = given.metadata, suspects_of_labels(sound, protocol)
     source = (f"Read {given.origin.name} as {read.description}.",) if read.description else ()
     return Audit(
-        classes=class_counts(truth), impossible=_impossible(truth, protocol),
+        classes=class_counts(truth, protocol), impossible=_impossible(truth, protocol),
         warnings=(*read.findings, *repairs), notes=(*source, *read.notes),
         _truth=sound, _images=truth.images, _results={}, _suspects=suspects,
     )  # fmt: skip

@@ -32,8 +32,8 @@ def impossible_boxes(truth: GroundTruth, protocol: Protocol) -> dict[str, BoolAr
     }
 
 
-def class_counts(truth: GroundTruth) -> list[dict[str, Any]]:
-    """Each class's objects, images and crowds. The sizes are COCO's, and None without pixels."""
+def class_counts(truth: GroundTruth, protocol: Protocol) -> list[dict[str, Any]]:
+    """Each class's objects, images and crowds. The sizes are COCO's, or None if unknown."""
     n_classes, is_plain = len(truth.classes), ~truth.crowd
 
     def count(flags: BoolArray) -> Any:
@@ -42,7 +42,7 @@ def class_counts(truth: GroundTruth) -> list[dict[str, Any]]:
     cells = np.unique((truth.label.astype(np.int64) * len(truth.images) + truth.image)[is_plain])
     sizes = {
         name: [None] * n_classes
-        if truth.normalised
+        if truth.normalised or not protocol.by_size
         else count(is_plain & (truth.area >= low) & (truth.area < high))
         for name, low, high in COCO.area_ranges[1:]
     }

@@ -12,10 +12,11 @@ from deteval.align import align
 from deteval.choices import BoxFormat, ProtocolName
 from deteval.data import Detections, GroundTruth
 from deteval.data.flags import as_flags
-from deteval.errors import InputError, emit_warnings
+from deteval.errors import Accept, Finding, InputError, emit_warnings
 from deteval.matching.matcher import match_joined
 from deteval.matching.table import MatchTable
 from deteval.protocols import Protocol, resolve_protocol
+from deteval.protocols.stated import has_shapes_for, held_geometry, stated_protocol
 from deteval.shapes.boxes import convert_boxes, iou_matrix
 from deteval.validation import validate
 
@@ -57,12 +58,17 @@ def box_iou(
 
 
 def match(
-    truth: GroundTruth, detections: Detections, protocol: ProtocolName | str | Protocol = "coco"
+    truth: GroundTruth,
+    detections: Detections,
+    protocol: ProtocolName | str | Protocol | None = None,
+    *,
+    accept: Accept = None,
 ) -> MatchTable:
     """Match a whole data set, at every threshold and in every area range of the protocol.
 
-    Images and classes are joined, and rows are checked, as in `deteval.evaluate`. Rows of
-    classes that the ground truth does not list are kept, where `evaluate` leaves them out.
+    Images and classes are joined, rows are checked and wrong input is refused as in
+    `deteval.evaluate`. Rows of classes that the ground truth does not list are kept, where
+    `evaluate` leaves them out.
 
     Parameters
     ----------
@@ -70,8 +76,10 @@ def match(
         From `deteval.read` or `GroundTruth.from_arrays`.
     detections : Detections
         From `deteval.read` or `Detections.from_arrays`.
-    protocol : str or Protocol, default "coco"
+    protocol : str or Protocol, optional
         The rules, as for `deteval.evaluate`.
+    accept : list of str, optional
+        The codes of refusals that are to be warnings instead, as for `deteval.evaluate`.
 
     Returns
     -------
@@ -83,12 +91,28 @@ def match(
             "match takes a GroundTruth and a Detections, from deteval.read or from_arrays. For "
             "files or COCO objects, use deteval.evaluate(gt, dt).matches."
         )
-    rules = resolve_protocol(protocol).for_truth(truth)
+    from deteval.diagnostics import review  # which reads the match table, and so lies above
+
+    table, findings = _checked_matches(truth, detections, protocol)
+    reviewed = review(table, table.truth, table.detections)[0]
+    emit_warnings([*(finding for finding in reviewed if finding.refuses), *findings], accept=accept)
+    return table
+
+
+def _checked_matches(
+    truth: GroundTruth, detections: Detections, protocol: str | Protocol | None
+) -> tuple[MatchTable, list[Finding]]:
+    """Join, validate and match, and return the findings of the first two steps."""
+    rules = resolve_protocol(protocol)
     rules.refuse_benchmark("Matching alone")
     truth, detections, log = align(truth, detections)
+    if protocol is None:
+        held = held_geometry(truth, detections)
+        is_shared = held and detections.shapes is not None and has_shapes_for(truth, held)
+        rules = stated_protocol(truth, held if is_shared else None, {}, log.notes)
+    rules = rules.for_truth(truth)
     truth, detections, repairs = validate(truth, detections, rules)
-    emit_warnings([*log.findings, *repairs])
-    return match_joined(truth, detections, rules)
+    return match_joined(truth, detections, rules), [*log.findings, *repairs]
 
 
 def match_boxes(
@@ -139,4 +163,6 @@ def match_boxes(
     zeros = np.zeros(len(found), int)
     detections = Detections.from_arrays(zeros, zeros, found, scores, box_format="xywh")
     rules = resolve_protocol(protocol, iou=iou, max_dets=max_dets, area_ranges=area_ranges)
-    return match(truth, detections, rules)
+    table, findings = _checked_matches(truth, detections, rules)
+    emit_warnings(findings)
+    return table

@@ -14,8 +14,7 @@ from deteval.analysis.ranked_matches import MatchesAtIou
 from deteval.analysis.score_thresholds import describe, thresholds
 from deteval.data import Detections
 from deteval.errors import Log, pluralize, short_repr
-from deteval.evaluation import summarise
-from deteval.matching.matcher import match_joined
+from deteval.evaluation import rescored
 from deteval.matching.suppression import plain_overlap, survivors
 from deteval.result import DetectionResult
 from deteval.tuning.isotonic import ScoreMap, Targets, calibrated
@@ -38,7 +37,7 @@ class Suppression(NamedTuple):
 
 
 def with_detections(result: DetectionResult, detections: Detections) -> DetectionResult:
-    return summarise(match_joined(result.matches.truth, detections, result.protocol))
+    return rescored(result, detections=detections)
 
 
 def with_maps(result: DetectionResult, maps: dict[int, ScoreMap]) -> DetectionResult:

@@ -20,9 +20,8 @@ from deteval.analysis.ranked_matches import MatchesAtIou
 from deteval.analysis.score_thresholds import checked_goal
 from deteval.classification.counts import ratio
 from deteval.data.input_files import files_of
-from deteval.errors import Finding, InputError, Log, emit_warnings, pluralize
-from deteval.evaluation import summarise
-from deteval.matching.matcher import match_joined
+from deteval.errors import Accept, Finding, InputError, Log, emit_warnings, pluralize
+from deteval.evaluation import as_deployed, rescored
 from deteval.matching.suppression import plain_overlap
 from deteval.result import DetectionResult
 from deteval.tuning import steps
@@ -156,11 +155,13 @@ def tune(
     confidence: float = 0.95,
     seed: int = 0,
     strict: bool = False,
+    accept: Accept = None,
     threads: int | None = None,
 ) -> Tuning:
     """Choose a suppression threshold, a calibration of the scores, and a cut for each class.
 
-    A step that does not help on the images for tuning is left out.
+    A step that does not help on the images for tuning is left out. As in `deteval.thresholds`,
+    no cap on detections applies unless it was chosen.
 
     Parameters
     ----------
@@ -180,6 +181,8 @@ def tune(
         The seed that divides and resamples the images.
     strict : bool, default False
         Raise an `InputError` instead of issuing a warning.
+    accept : list of str, optional
+        The codes of warnings that `strict` lets pass.
     threads : int, optional
         The maximum number of threads. It does not affect the settings.
 
@@ -200,6 +203,7 @@ def tune(
     resampling = Resampling(seed=seed, confidence=1 - (1 - confidence) / len(_CHANGES))
     target = "iou" if calibrate == "iou" else "precision"
     with parallel.using(threads):
+        result = as_deployed(result)
         known, unseen = _divide(result, check_fraction(held_out, "held_out"), seed)
         suppression = steps.choose_suppression(known, _SCOPES[suppress], goal.beta)
         thinned = suppression.of(known)
@@ -210,7 +214,7 @@ def tune(
         before = _Measured(unseen, np.full(len(cuts), steps.one_cut(known, goal)), target)
         after = _Measured(steps.with_maps(thinned, maps), cuts, target)
         changes = _changes(before, after, thinned.matches.detections.score, resampling, log)
-    emit_warnings(log.findings, strict=strict)
+    emit_warnings(log.findings, strict=strict, accept=accept)
     rules = plain_overlap(result.protocol, suppression.across_classes)
     classes = _class_settings(result, maps, cuts)
     return Tuning(
@@ -247,7 +251,7 @@ def _divide(result: DetectionResult, share: float, seed: int) -> list[DetectionR
             truth.reindex(images, truth.classes),
             detections.reindex(images, truth.classes),
         )
-        parts.append(summarise(match_joined(objects, found, result.protocol)))
+        parts.append(rescored(result, objects, found))
     return parts
 
 
