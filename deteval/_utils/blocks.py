@@ -36,7 +36,8 @@ class FileText:
         # One open file for all threads: each system call makes a thread queue for the GIL again.
         self._file = open_binary(path)
         self._lock, self._reused = threading.Lock(), threading.local()
-        self.size = self._file.seek(0, os.SEEK_END)
+        self._origin = self._file.tell()  # places are counted from where the text starts
+        self.size = self._file.seek(0, os.SEEK_END) - self._origin
 
     def __del__(self) -> None:
         if self._file is not None:
@@ -53,7 +54,7 @@ class FileText:
         window = self._reused.buffer[: length + PADDING]
         assert self._file is not None
         with self._lock:
-            self._file.seek(start)
+            self._file.seek(self._origin + start)
             count = self._file.readinto(window[:length])
         window[count:] = bytes(len(window) - count)
         return window

@@ -84,9 +84,12 @@ def hold_if_packed(path: str) -> str:
 
 
 def open_binary(path: PathLike) -> io.BufferedIOBase:
-    """A file to read, in which one can seek."""
+    """A file to read, in which one can seek. It stands after its byte-order mark, if it has one."""
     path = hold_if_packed(os.fspath(path))
-    return io.BytesIO(path.content) if isinstance(path, HeldFile) else open(path, "rb")
+    file = io.BytesIO(path.content) if isinstance(path, HeldFile) else open(path, "rb")  # noqa: SIM115
+    if file.read(len(codecs.BOM_UTF8)) != codecs.BOM_UTF8:
+        file.seek(0)
+    return file
 
 
 def open_stream(path: str) -> AbstractContextManager[IO[bytes]]:

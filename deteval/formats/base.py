@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import os
 import re
 from collections.abc import Callable, Container, Mapping, Sequence
@@ -55,15 +54,15 @@ class Source:
         if len(self.paths) != 1:
             return b""
         with reporting_os_errors("read", self.path), open_binary(self.path) as file:
-            return file.read(_HEAD_BYTES).removeprefix(codecs.BOM_UTF8).lstrip()
+            return file.read(_HEAD_BYTES).lstrip()
 
     def windows(self, count: int) -> list[bytes]:
         """About `count` stretches from all over a single file: a look at a fixed cost."""
         if len(self.paths) != 1:
             return []
         with reporting_os_errors("read", self.path), open_binary(self.path) as file:
-            size, windows = file.seek(0, os.SEEK_END), []
-            for start in range(0, size, max(size // count, _WINDOW_BYTES)):
+            first, size, windows = file.tell(), file.seek(0, os.SEEK_END), []
+            for start in range(first, size, max(size // count, _WINDOW_BYTES)):
                 file.seek(start)
                 windows.append(file.read(_WINDOW_BYTES))
             return windows

@@ -9,7 +9,6 @@ from dataclasses import replace
 from typing import Any, cast
 
 from deteval._utils import parallel
-from deteval._utils.decoding import refuse_binary
 from deteval._utils.files import hold_if_packed, is_folder, is_saved_result, without_gz
 from deteval.data import Annotations, Detections, GroundTruth
 from deteval.errors import Finding, InputError, Log, suggest
@@ -141,7 +140,6 @@ def _meant_by(name: str) -> tuple[str, ...]:
 
 
 def _kind_of_file(path: str, head: bytes) -> str:
-    refuse_binary(path, head)
     extension = kind_of(path) if os.path.splitext(without_gz(path))[1] else ""
     if head.startswith(b"PAR1"):
         return "parquet"

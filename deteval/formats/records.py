@@ -27,7 +27,7 @@ Adapt = Callable[[ListTable, SourceOptions], ListTable]
 
 
 def sniff(source: Source, options: SourceOptions) -> bool:
-    is_all_empty = len(source.paths) > 1 and not source.sample.strip(b"[] \t\r\n\xef\xbb\xbf")
+    is_all_empty = len(source.paths) > 1 and not source.sample.strip(b"[] \t\r\n")
     return is_all_empty or names_box(source.keys)
 
 

@@ -48,7 +48,7 @@ def _missing_header(source: Source) -> tuple[HeaderRow, list[list[str]]] | None:
     """The header that the file would have above its first row, and some of its rows."""
     lines = source.windows(1)[0].splitlines(keepends=True) if source.head else []
     lines = lines[:-1] if len(lines) > _ENOUGH_LINES else lines  # the last may be cut short
-    texts = [line.decode("utf-8-sig", "replace").rstrip("\r\n") for line in lines]
+    texts = [line.decode("utf-8", "replace").rstrip("\r\n") for line in lines]
     for separator in SEPARATORS:
         rows = [split_line(text, separator) for text in texts]
         spare = int(all(row[-1:] == [""] for row in rows if len(row) > len(_START)))

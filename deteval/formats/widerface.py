@@ -30,9 +30,7 @@ MAX_MAT_BYTES = 64 << 20
 _LABELS = ("blur", "expression", "illumination", "invalid", "occlusion", "pose")
 _SAMPLE_FILES = 20
 # A name and a count, each alone on its line, and then a row of numbers or nothing.
-_OPENING = re.compile(
-    rb"(?:\xef\xbb\xbf)?\s*[^\s,;{\[<]+[ \t]*[\r\n]\s*\d+[ \t]*(?:\s*$|[\r\n]\s*[-\d.])"
-)
+_OPENING = re.compile(rb"\s*[^\s,;{\[<]+[ \t]*[\r\n]\s*\d+[ \t]*(?:\s*$|[\r\n]\s*[-\d.])")
 _CONVENTIONS = Conventions("name", "any", protocol="widerface")
 
 

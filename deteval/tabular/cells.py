@@ -10,13 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from deteval._utils import parallel
-from deteval._utils.arrays import MISSING, BoolArray, FloatArray, IndexArray, offsets_of
+from deteval._utils.arrays import BoolArray, FloatArray, IndexArray, offsets_of
 from deteval._utils.blocks import PADDING
-from deteval._utils.decoding import cell_texts, open_quote
+from deteval._utils.missing import MISSING
 from deteval.data import Origin
 from deteval.errors import InputError
 from deteval.tabular import _cells
 from deteval.tabular.numbers import parse_numbers
+from deteval.tabular.quotes import cell_texts, open_quote
 
 Bytes = NDArray[np.uint8]
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import os
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
@@ -12,7 +11,6 @@ from numpy.typing import NDArray
 
 from deteval._utils.arrays import BoolArray, FloatArray, IndexArray
 from deteval._utils.blocks import FileText
-from deteval._utils.decoding import cell_texts
 from deteval._utils.files import PathLike, reporting_os_errors
 from deteval.data import Origin
 from deteval.data.tables import encode_integers
@@ -21,6 +19,7 @@ from deteval.tabular import _csv
 from deteval.tabular.csv_scanning import ColumnBlock, Grouping, ParsedTable, scan_rows, scan_table
 from deteval.tabular.header import FORMULA_GUARD, HeaderRow
 from deteval.tabular.numbers import parse_numbers
+from deteval.tabular.quotes import cell_texts
 from deteval.tabular.table import Table, deduplicate
 
 
@@ -124,8 +123,7 @@ def read_table_under(path: PathLike, header: HeaderRow) -> TextTable:
     with reporting_os_errors("read", path):
         text = FileText(path)
         named = [position for position, name in enumerate(header.names) if name]
-        start = header.end or len(codecs.BOM_UTF8) * (text.read(0, 3) == codecs.BOM_UTF8)
-        return TextTable(scan_rows(text, header._replace(end=start), named))
+        return TextTable(scan_rows(text, header, named))
 
 
 def _cells_of(parsed: ParsedTable, block: ColumnBlock) -> FloatArray:

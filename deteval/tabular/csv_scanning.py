@@ -11,12 +11,12 @@ from typing import NamedTuple
 
 from deteval._utils.blocks import FileText, scan_blocks
 from deteval._utils.buffer import GrowableBuffer
-from deteval._utils.decoding import open_quote
 from deteval._utils.files import HeldFile
 from deteval._utils.missing import MISSING
 from deteval.errors import InputError, short_repr
 from deteval.tabular import _csv
 from deteval.tabular.header import Header, HeaderRow, cell_names, column_key, find_header
+from deteval.tabular.quotes import open_quote
 
 _HEAD_BYTES = 1 << 20
 _LINE_END = re.compile(rb"\r\n?|\n")
@@ -66,7 +66,7 @@ def _without_later_headers(text: FileText, header: HeaderRow) -> bytes | None:
     own = list(map(column_key, header.names))
 
     def blanked(line: re.Match[bytes]) -> bytes:
-        names = cell_names(line[0].decode("utf-8-sig", "replace"), header.separator)
+        names = cell_names(line[0].decode("utf-8", "replace"), header.separator)
         keys = list(map(column_key, names))
         if keys != own and sorted(keys) == sorted(own):
             raise InputError(

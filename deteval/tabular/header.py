@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import codecs
 import csv
 import re
 from collections.abc import Iterable, Sequence
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
-from deteval._utils.decoding import not_utf8, refuse_binary
+from deteval._utils.decoding import decode
 from deteval.errors import InputError, short_repr
 
 SEPARATORS = (",", ";", "\t", "|", " ")
@@ -82,14 +81,10 @@ class HeaderRow(NamedTuple):
 
 def find_header(name: str, head: bytes, headers: Iterable[str]) -> HeaderRow:
     """The header row among the first bytes of a table."""
-    refuse_binary(name, head)
-    if b"\0" in head[:1024]:
-        raise not_utf8(name, head)
     wanted = set(map(column_key, headers))
     separators: Sequence[str] = SEPARATORS
-    end = len(codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else 0
     best, best_rank, seen = None, (0, False, 0), 0
-    for number, found in enumerate(_LINE.finditer(head, end), 1):
+    for number, found in enumerate(_LINE.finditer(head), 1):
         end, line = found.end(), found[1].decode("utf-8", "replace")
         if stated := re.match(r'"?sep=([\t -/:-@|])', line, re.IGNORECASE):
             separators = stated[1]
@@ -110,10 +105,9 @@ def find_header(name: str, head: bytes, headers: Iterable[str]) -> HeaderRow:
         # Three known names with rows under them are no title.
         if seen > _MAX_TITLE_LINES or (best and best.known > 2 and number > best.line + 5):
             break
+    decode(head[: best.end] if best else head, name)  # the rows are decoded cell by cell
     if best is None:
         raise InputError(f"{name} is empty: a table needs a header row.", "empty-file")
-    if any("\ufffd" in each for each in best.names):
-        raise not_utf8(f"{name}, line {best.line}", head.splitlines()[best.line - 1])
     return best
 
 

@@ -60,12 +60,6 @@ def test_paths_that_are_nearly_right(tmp_path):
     assert "no-label-files" in codes(deteval.evaluate(labels, tmp_path / "empty"))
 
 
-def test_utf16_is_named(tmp_path):
-    (tmp_path / "gt.csv").write_text("image,class,x,y,w,h\na,cat,1,1,2,2", "utf-16")
-    with pytest.raises(InputError, match="looks like UTF-16"):
-        deteval.evaluate(tmp_path / "gt.csv", [])
-
-
 def test_a_list_of_classes_is_no_file_of_detections(cli, fixtures):
     run = cli("eval", fixtures / "formats" / "voc", fixtures / "formats" / "classes.txt")
     assert (run.status, "holds no boxes" in run.err) == (2, True)

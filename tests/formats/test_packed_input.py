@@ -144,7 +144,7 @@ def test_gzip_in_a_folder_in_a_pipe_and_as_output(files, cli):
         (
             "a.tar.gz",
             gzip.compress(b"gt.json".ljust(257, b"\0") + b"ustar\0" + bytes(300)),
-            "tar archive",
+            "unpack it if it is an archive",
         ),
         ("a.zip", zipped({"a/" * 101 + "b.txt": YOLO}), "100 deep"),
     ],

@@ -1,6 +1,5 @@
 """Every file, row and field that bears on a score is used, or is named."""
 
-import bz2
 import json
 import os
 import threading
@@ -133,14 +132,6 @@ def test_tables_that_were_joined_with_their_headers(files, cli):
     assert cli("classify", "c.csv", "--json", "-").json["samples"] == 4
     files({"c.csv": "label,prediction\na,a\nprediction,label\nb,a\n"})
     assert "another order" in cli("classify", "c.csv").err
-
-
-@pytest.mark.parametrize(
-    ("content", "cause"), [(bz2.compress(b"x"), "packed"), (b"PK\3\4", "workbook")]
-)
-def test_classify_says_what_a_binary_file_is(files, cli, content, cause):
-    files({"outputs": content})
-    assert cause in cli("classify", "outputs").err
 
 
 def test_partitioned_parquet(files):

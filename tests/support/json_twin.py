@@ -34,7 +34,8 @@ def by_scanner(path, wanted=EVERYTHING):
     try:
         return columns_of(read_document(Source("file", "json", [path]), wanted))
     except InputError as error:
-        return {"malformed-json": MALFORMED, "too-deep": TOO_DEEP}.get(error.code, REFUSED)
+        verdicts = {"malformed-json": MALFORMED, "encoding": MALFORMED, "too-deep": TOO_DEEP}
+        return verdicts.get(error.code, REFUSED)
 
 
 def json_or_lines(text):

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import codecs
 import json
 from collections.abc import Callable
 from typing import Any
 
 from deteval._utils.blocks import FileText
+from deteval._utils.decoding import not_utf8
 from deteval.errors import InputError, short_repr
 from deteval.formats.coco import _scan
 
@@ -47,8 +47,7 @@ class JsonText(FileText):
             length *= 4
 
     def first_token(self) -> tuple[int, bytes]:
-        mark = codecs.BOM_UTF8
-        return self.next_token(len(mark) if self.read(0, len(mark)) == mark else 0)
+        return self.next_token(0)
 
     def require_end(self, start: int) -> None:
         end, rest = self.next_token(start)
@@ -99,10 +98,8 @@ class JsonText(FileText):
                 if offset
                 else "the file is empty. For no detections, write []."
             )
-        elif found.startswith((b"\xff\xfe", b"\xfe\xff")):
-            message = "this looks like UTF-16 text. Save the file as UTF-8."
-        elif fault == _scan.BAD_ENCODING:
-            message = f"{found[:8]!r} is not UTF-8 text. Save the file as UTF-8."
+        elif fault == _scan.BAD_ENCODING or found.decode("utf-8", "replace")[0] == "\ufffd":
+            return not_utf8(place, found)
         else:
             text = short_repr(found.decode("utf-8", "replace"))
             message = f"not valid JSON: {_COMPLAINTS[fault]}, found {text}."

@@ -132,8 +132,6 @@ def _names_in(path: str, document: Any) -> dict[Id, str]:
 
 def _listed_names(path: str, text: str) -> dict[Id, str]:
     """One name per line, or a table of ids and names."""
-    if "\0" in text:
-        raise InputError(f"{path} is not UTF-8 text. Save the file as UTF-8.", "encoding")
     lines = [line.strip() if "\t" not in line else line for line in text.splitlines()]
     lines = [line for line in lines if line.strip(' \t,;"') and not re.match('# |```|"?sep=', line)]
     pairs = _table_of_names(lines)
