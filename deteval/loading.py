@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, Literal, NamedTuple, cast
 
@@ -10,12 +11,17 @@ import numpy as np
 
 from deteval._utils import parallel
 from deteval._utils.files import hold_if_pipe, is_pipe
+from deteval.aggregate import defined_mean
 from deteval.align import align
+from deteval.curves.classes import score_classes
 from deteval.data import Detections, GroundTruth
 from deteval.diagnostics.trial import Trial, far_more
 from deteval.errors import Finding, Hint, InputError, Log, Message
 from deteval.formats.detect import read_pair, read_source
 from deteval.formats.options import ReadOptions, SourceOptions
+from deteval.matching.matcher import match_joined
+from deteval.protocols import COCO
+from deteval.validation import validate
 
 ROLES: tuple[Literal["gt", "dt"], ...] = ("gt", "dt")
 Aligned = tuple[GroundTruth, Detections, Log]
@@ -34,7 +40,7 @@ def load_pair(
     gt, dt = hold_pipes(gt, dt)
     # A stream, too, can be read only once.
     gt, dt = (
-        read_source(given, SourceOptions.of(role, iou_type, options))
+        read_source(given, SourceOptions.of(role, iou_type, options, drop_invalid))
         if isinstance(given, Iterator)
         else given
         for role, given in zip(ROLES, (gt, dt), strict=True)
@@ -43,7 +49,8 @@ def load_pair(
     def load(chosen: tuple[Hint, ...]) -> Aligned | InputError:
         given = cast(ReadOptions, {**options, **dict(chosen)})
         try:
-            return align(*read_pair(gt, dt, iou_type, given, drop_invalid), given)
+            inputs = read_pair(gt, dt, iou_type, given, drop_invalid)
+            return align(*inputs, given, drop_invalid=drop_invalid, may_scale=True)
         except InputError as error:
             return error
 
@@ -66,6 +73,11 @@ def load_pair(
                 f"detections then lie on objects, and at most {tried[1].n_found:,} otherwise."
             )
             return truth, detections, log
+        if len(tried) > 1 and not isinstance(first, InputError) and _score_alike(tried):
+            findings = first[2].findings
+            findings[:] = [
+                replace(f, tolerated=True) if _open_choices([f]) else f for f in findings
+            ]
     if isinstance(first, InputError):
         raise first
     return first
@@ -102,6 +114,19 @@ def _open_choices(said: Sequence[Finding | InputError]) -> list[Hint]:
         if doubt
         else []
     )
+
+
+def _score_alike(outcomes: Sequence[_Outcome]) -> bool:
+    """Whether the readings give the same mmAP and mAP@0.5 for boxes, to the digits printed."""
+    scores = []
+    for truth, detections, _ in (outcome.aligned for outcome in outcomes):
+        try:
+            truth, detections, _ = validate(truth, detections, COCO, drop_invalid=True)
+        except InputError:
+            return False
+        ap = score_classes(match_joined(truth, detections, COCO).outcomes, COCO).ap[0]
+        scores.append([defined_mean(ap), defined_mean(ap[:, 0])])
+    return bool(np.allclose(scores, scores[0], rtol=0, atol=5e-4, equal_nan=True))
 
 
 def _count_found(truth: GroundTruth, detections: Detections) -> int:

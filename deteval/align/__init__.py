@@ -19,11 +19,18 @@ from deteval.formats.options import ReadOptions
 
 
 def align(
-    truth: GroundTruth, detections: Detections, options: ReadOptions | None = None
+    truth: GroundTruth,
+    detections: Detections,
+    options: ReadOptions | None = None,
+    *,
+    drop_invalid: bool = False,
+    may_scale: bool = False,
 ) -> tuple[GroundTruth, Detections, Log]:
     """Both inputs on the same tables, with notes and warnings on how they were read and joined.
 
-    Rows keep their order, and are dropped only where a list of images leaves them out.
+    Rows keep their order, and are dropped only where a list of images or `drop_invalid` leaves
+    them out. With `may_scale`, detections on images of another stated size are scaled, which a
+    caller that joins a sample of the rows for the rest cannot allow.
     """
     options, log = options or {}, Log([], [])
     for title, rows in (("Ground truth", truth), ("Detections", detections)):
@@ -36,11 +43,20 @@ def align(
     truth, detections = pair_by_position(truth, detections, log)
     if (chosen := detections.metadata).chooses_images:
         truth = truth.with_metadata(image_list=chosen.image_list, list_title=chosen.list_title)
-    truth, all_images = complete_truth(truth, options, log)
-    truth, detections, images_by = join_images(truth, detections, all_images, options, log)
+    as_read, (truth, all_images) = truth, complete_truth(truth, options, log)
+    if log.findings:
+        from deteval.align.odd_files import settle_odd_files
+
+        is_listed = all_images is not None
+        truth, detections = settle_odd_files(
+            as_read, truth, detections, log, is_listed=is_listed, drop_invalid=drop_invalid
+        )
+    truth, detections, images_by = join_images(
+        truth, detections, all_images, options, log, may_scale
+    )
     truth, detections = same_coordinates(truth, detections, options, log)
     as_given, detections = detections, complete_detections(detections, truth, options, log)
-    truth, detections, classes_by = join_classes(truth, detections, log, options.get("class_map"))
+    truth, detections, classes_by = join_classes(truth, detections, log, options)
     detections = detections.with_metadata(joined_classes=_joined_classes(as_given, detections))
     if from_files:
         images_by, classes_by = (

@@ -41,7 +41,7 @@ def complete_truth(
 ) -> tuple[GroundTruth, Images | None]:
     """The ground truth with its class names and all its images.
 
-    If a list chose among its images, the second value holds those that it had before.
+    If a list or a folder chose its images, the second value holds those that it had before.
     """
     if (split := options.get("split")) is not None:
         from deteval.formats.splits import with_split
@@ -69,7 +69,10 @@ def complete_truth(
         if not (files := sidecars.image_files(os.fspath(folder))):
             raise InputError(f"{os.fspath(folder)} holds no images.", "no-images")
         if truth.images.declared is None:
-            truth = _with_images(truth, list(files))[0]
+            labelled = truth.images.ids
+            truth, pictured = _with_images(truth, list(files))
+            if set(pictured).issuperset(labelled):  # the folder is the whole set, not a sample
+                return truth, truth.images
     return truth, None
 
 

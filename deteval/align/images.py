@@ -9,10 +9,12 @@ from operator import ne
 import numpy as np
 
 from deteval.align.pairing import Pairing, pair_by_id, pair_detected_images
-from deteval.align.sizes import as_text, disagree
+from deteval.align.sizes import disagree
 from deteval.data import Detections, GroundTruth, Id, Images, size_fields, used_ids
 from deteval.errors import Hint, InputError, Log, Message, pluralize, short_repr, suggest
 from deteval.formats.options import ReadOptions
+
+_FEW_IMAGES = 5  # fewer without labels are no sign that the labels are incomplete
 
 
 def join_images(
@@ -21,6 +23,7 @@ def join_images(
     all_images: Images | None,
     options: ReadOptions,
     log: Log,
+    may_scale: bool,
 ) -> tuple[GroundTruth, Detections, str]:
     """Both inputs on one table, and what they were joined by.
 
@@ -57,20 +60,28 @@ def join_images(
         message = (
             f"{detections.origin.name} has no entry for {len(absent):,} of the "
             f"{pluralize(len(known), 'image')} of {truth.origin.name}, such as "
-            f"{short_repr(absent[0])}. Their objects count as missed. "
+            f"{short_repr(absent[0])}. Their objects count as missed. Give each an entry, even "
         )
-        advice = suggest("To score only one split, pass its list with {}.", "image_list")
-        log.warn("missing-results", message + advice, len(absent))
+        advice = suggest("an empty one. To score one split, pass its list with {}.", "image_list")
+        has_objects = not set(used_ids(truth.image, known.ids)).isdisjoint(absent)
+        is_wrong = has_objects and bool(len(given))  # no results at all score 0
+        log.warn("missing-results", message + advice, len(absent), tolerated=not is_wrong)
+    stated = np.full((len(images) + 1, 2), np.nan)  # the last row takes the images left out
     if any(given.fields):
-        if options.get("dt_input_size") is None:
-            _compare_sizes(truth, detections, ids, log)
+        stated[images.positions(ids)] = given.sizes
         lacking = set(compress(images.ids, images.lack_size))
         sizes = zip(ids, given.sizes.tolist(), strict=True)
         images = images.with_fields(
             {key: size_fields(*size) for key, size in sizes if key in lacking}
         )
     detections = detections.reindex(images, detections.classes, ids)
-    return truth.reindex(images, truth.classes), detections, pairing.by
+    truth = truth.reindex(images, truth.classes)
+    may_differ = any(given.fields) and options.get("dt_input_size") is None
+    if may_differ and disagree(images.sizes, stated[:-1]).any():
+        from deteval.align.resized_copies import at_size_of_truth
+
+        detections = at_size_of_truth(truth, detections, stated[:-1], may_scale, log)
+    return truth, detections, pairing.by
 
 
 def _shift_images(detections: Detections, offset: int) -> Detections:
@@ -93,26 +104,6 @@ def _shift_images(detections: Detections, offset: int) -> Detections:
     return detections.reindex(Images.of(ids), detections.classes, ids)
 
 
-def _compare_sizes(truth: GroundTruth, detections: Detections, ids: list[Id], log: Log) -> None:
-    """Warn if the two inputs state different sizes. `ids` are those of the detections' images."""
-    stated = np.vstack([truth.images.sizes, [np.nan, np.nan]])[truth.images.positions(ids)]
-    own = detections.images.sizes
-    differing = np.flatnonzero(disagree(stated, own))
-    if not len(differing) or detections.normalised or truth.normalised:
-        return
-    first, size = differing[0], own[differing[0]]
-    message = (
-        f"The image {short_repr(detections.images.names[first])} is {as_text(stated[first])} in "
-        f"{truth.origin.name} and {as_text(size)} in {detections.origin.name} "
-        f"({pluralize(len(differing), 'such image')}). The boxes were compared as they are. If "
-        "the detector ran on resized copies, "
-    )
-    advice: str = "scale its boxes back."
-    if (own == size).all():
-        advice = suggest("pass {}.", dt_input_size=[round(length) for length in size])
-    log.warn("size-mismatch", message + advice, len(differing))
-
-
 def _check_stems_are_not_ids(
     truth: GroundTruth, detections: Detections, by_name: Pairing, log: Log
 ) -> None:
@@ -128,7 +119,8 @@ def _check_stems_are_not_ids(
         )
         hints = Hint("dt_format", "ultralytics"), Hint("dt_format", "coco")
         advice = suggest("Pass {} if that is right, or {} to join by id.", *hints)
-        log.warn("ambiguous-join", message + advice, len(differing))
+        # The records state their file names beside the ids, which settles it.
+        log.warn("ambiguous-join", message + advice, len(differing), tolerated=True)
 
 
 def _report_unknown(
@@ -145,7 +137,7 @@ def _report_unknown(
     share = (
         f"{len(unknown):,} of the {pluralize(total, 'image')} with detections "
         f"{'is' if len(unknown) == 1 else 'are'} not in "
-        f"{'the image list' if listed else truth.origin.name}"
+        f"{'the list of images' if listed else truth.origin.name}"
     )
     examples = (
         f"{detections.origin.name} has {short_repr(unknown[:3])}; the ground truth has "
@@ -162,7 +154,13 @@ def _report_unknown(
         log.notes.append(f"{share}; those detections were left out.")
     elif len(unknown) > total / 2:
         message = f"{share}; such an image counts as background. {examples} "
-        advice = suggest("If that is right, list the images with {} or {}.", "image_list", "images")
-        log.warn("few-shared-images", message + advice, len(unknown))
+        advice = suggest(
+            "Say which images are to be scored, with or without labels: pass {} with a list of "
+            "them, or {} with their folder.",
+            "image_list",
+            "images",
+        )
+        is_weak = len(unknown) < _FEW_IMAGES
+        log.warn("few-shared-images", message + advice, len(unknown), tolerated=is_weak)
     else:
         log.notes.append(f"{share}; such an image counts as background.")

@@ -127,16 +127,34 @@ def _stated_sizes_fit_better(
     """Whether the objects of some images overlap their best detections more than at `measured`."""
     if truth.normalised and detections.normalised:  # no size changes an overlap
         return False
+    inputs = truth, detections
+    stated, displayed = (
+        total_overlap(truth, detections, chosen, *(s if r.normalised else None for r in inputs))
+        for s in (truth.images.sizes, measured)
+    )
+    return stated > displayed
+
+
+def total_overlap(
+    truth: Annotations,
+    detections: Annotations,
+    chosen: np.ndarray,
+    truth_factors: FloatArray | None = None,
+    detection_factors: FloatArray | None = None,
+) -> float:
+    """Sum each object's best overlap with a detection, over a sample of the `chosen` images.
+
+    An input's boxes are first multiplied by its factors for x and y, of shape (images, 2).
+    """
     chosen = chosen[:: len(chosen) // _SAMPLE_IMAGES + 1]
     samples = [replace(r, shapes=None).take(np.isin(r.image, chosen)) for r in (truth, detections)]
 
-    def overlap(image: int, sizes: FloatArray) -> float:
-        objects, found = (
+    def overlap(image: int) -> float:
+        objects, boxes = (
             np.nan_to_num(rows.boxes[rows.image == image][:_SAMPLE_ROWS])
-            * (np.tile(sizes[image], 2) if rows.normalised else 1)
-            for rows in samples
+            * (1 if factors is None else np.tile(factors[image], 2))
+            for rows, factors in zip(samples, (truth_factors, detection_factors), strict=True)
         )
-        return iou_matrix(objects, found, np.zeros(len(found), bool)).max(axis=1, initial=0).sum()
+        return iou_matrix(objects, boxes, np.zeros(len(boxes), bool)).max(axis=1, initial=0).sum()
 
-    stated = sum(overlap(image, truth.images.sizes) for image in chosen)
-    return stated > sum(overlap(image, measured) for image in chosen)
+    return sum(map(overlap, chosen))

@@ -35,6 +35,23 @@ def other_spellings(names: Iterable[Name]) -> dict[Name, Name]:
     }
 
 
+def other_cases(names: Iterable[str]) -> dict[str, str]:
+    """Map each name that repeats an earlier one, but for its case or a full stop, to that one.
+
+    In one or two letters, case has a meaning, as in chess or in handwriting.
+
+    >>> other_cases(["cat", "Cat.", "K", "k"])
+    {'Cat.': 'cat'}
+    """
+    first: dict[str, str] = {}
+    return {
+        name: earlier
+        for name in names
+        if len(name) > 2
+        if (earlier := first.setdefault(fold_case(name).rstrip("."), name)) != name
+    }
+
+
 def fold_case(name: str) -> str:
     """The name without differences of letter case, Unicode form and padding."""
     return normalize("NFKC", name).strip().casefold()

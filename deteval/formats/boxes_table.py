@@ -25,8 +25,9 @@ from deteval.data import (
     size_fields,
 )
 from deteval.data.tables import two_names_error
-from deteval.errors import Finding, short_repr
+from deteval.errors import Finding
 from deteval.formats.background_rows import without_background
+from deteval.formats.class_columns import no_classes
 from deteval.formats.column_names import (
     CLASS_IDS,
     CLASS_NAMES,
@@ -42,7 +43,8 @@ from deteval.formats.column_names import (
     WIDTHS,
     find_box,
 )
-from deteval.formats.infer import infer_box_format, is_normalised, stray_pixels
+from deteval.formats.infer import infer_box_format, is_normalised
+from deteval.formats.mixed_units import without_mixed_units
 from deteval.formats.options import SourceOptions
 from deteval.formats.table_shapes import has_shapes, shapes_in
 from deteval.formats.unread_fields import ROTATIONS, is_turned, rotation_finding, without_null_ids
@@ -95,7 +97,10 @@ def read_boxes(
     columns |= {"shapes": shapes_in(table, options), "sized_by_shape": stated.sized_by_shape}
     unused = [name for name in table.columns if name not in table.used]
     has_classes = class_id is not None
-    findings = list(_unused_columns(table, unused, has_classes or stated.only_class is not None))
+    # Shapes are turned already, so an angle beside them says nothing more.
+    findings = [] if columns["shapes"] is not None else list(_unread_rotation(table))
+    if unused and not has_classes and stated.only_class is None:
+        findings.append(no_classes(table, unused, images.codes))
     attributes = Attributes(table.snapshot(unused))
     if reopen and unused:
         attributes = Attributes(partial(_read_attributes, reopen, unused), files)
@@ -111,7 +116,6 @@ def read_boxes(
         box_format, doubts = infer_box_format(boxes, normalised, options, table.origin, usual)
         findings += doubts
     box_format = options.box_format or box_format
-    findings += stray_pixels(boxes, table.origin) if normalised else []
     names = ", ".join(table.columns[column] for column in box_columns)
     description = f"{title} ({names} as {box_format}; {'normalised' if normalised else 'pixels'})"
     description += ", all of one class" * (not has_classes)
@@ -125,22 +129,16 @@ def read_boxes(
         table.origin, images, classes, boxes, box_format, metadata,
         normalised=normalised, attributes=attributes, conventions=TABLE_CONVENTIONS, **columns,
     )  # fmt: skip
-    return without_null_ids(rows if stated.images else without_background(rows), options)
+    rows = without_null_ids(rows if stated.images else without_background(rows), options)
+    return without_mixed_units(rows, options)
 
 
-def _unused_columns(table: Table, unused: Sequence[str], has_classes: bool) -> Iterator[Finding]:
-    """Columns that may change what the rows mean."""
+def _unread_rotation(table: Table) -> Iterator[Finding]:
     if (column := table.peek(*ROTATIONS)) is not None:
         words, codes = table.factorize(column)
         if (turned := np.array(list(map(is_turned, words)), bool)[codes]).any():
             location = table.location(int(turned.argmax()))
             yield rotation_finding(location, table.columns[column], int(turned.sum()))
-    if unused and not has_classes:
-        message = (
-            f"{table.name} has no column named class, so all rows were read as one class. If one "
-            f"of {short_repr(unused)} holds the classes, rename it."
-        )
-        yield Finding("no-classes", message, len(table))
 
 
 def _score(table: Table) -> dict[str, Any]:

@@ -10,7 +10,7 @@ import numpy as np
 from deteval._utils.arrays import FloatArray
 from deteval.choices import BoxFormat, ScorePosition
 from deteval.data import Origin
-from deteval.errors import Finding, InputError, pluralize, suggest
+from deteval.errors import Finding, InputError, suggest
 from deteval.formats.options import SourceOptions
 from deteval.shapes.boxes import convert_boxes
 
@@ -39,19 +39,6 @@ def is_normalised(numbers: FloatArray, options: SourceOptions) -> bool:
     sample = _sample(numbers)
     small = sample[np.all(np.abs(sample) <= MAX_NORMALISED, axis=1)]
     return len(small) > len(sample) / 2 and bool(small.any())
-
-
-def stray_pixels(numbers: FloatArray, origin: Origin) -> list[Finding]:
-    """A finding for rows in pixels among normalised ones."""
-    if not (large := numbers > 2 * MAX_NORMALISED).any():
-        return []
-    rows = np.flatnonzero(large.any(axis=1))
-    message = (
-        f"{origin.location(rows[0])}: {numbers[rows[0]].tolist()} looks like pixels, but was read "
-        f"as normalised like the other rows ({pluralize(len(rows), 'such row')}). Divide by the "
-        "image's width and height."
-    )
-    return [Finding("mixed-coordinates", message, len(rows))]
 
 
 def fraction_outside_image(numbers: FloatArray, box_format: BoxFormat) -> float:

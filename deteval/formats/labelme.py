@@ -51,7 +51,8 @@ def _add_shape(objects: DrawnObjects, drawn: Any) -> None:
     fields = {key: value for key, value in drawn.items() if key not in _NO_ATTRIBUTES}
     fields = drawn["flags"] | fields if isinstance(drawn.get("flags"), dict) else fields
     if label == "__ignore__":
-        objects.skip(label, "is of no class")
+        if region := _shape(objects, kind, points, drawn.get("mask")):
+            objects.add_region(region)
     elif kind == "point":
         objects.add_points(kind, [Point(str(label).strip(), *points[0])], group, fields=fields)  # type: ignore[arg-type]
     elif kind == "points":

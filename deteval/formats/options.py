@@ -145,8 +145,11 @@ def apply_grid(rows: Annotations, options: SourceOptions) -> Annotations:
 def apply_overrides(rows: Annotations, options: SourceOptions) -> Annotations:
     """Apply the box format and the coordinates in the options to rows that are built already.
 
-    Boxes are converted once. If that has happened, an option that says otherwise gets a warning.
+    Boxes are converted once. If that has happened, an option that says otherwise is refused.
     """
+    if options.box_format:  # it answers the reader's doubt
+        findings = tuple(one for one in rows.metadata.findings if not _asks_for_box_format(one))
+        rows = rows.with_metadata(findings=findings)
     if options.coordinates:
         rows = replace(rows, normalised=options.coordinates == "normalised")
     wanted, present = options.box_format, rows.metadata.box_format
@@ -154,12 +157,17 @@ def apply_overrides(rows: Annotations, options: SourceOptions) -> Annotations:
         return rows
     if present != "xywh":
         message = suggest("{} was not used: ", options.hint("box_format", wanted))
-        message += f"the boxes of {rows.origin.name} were read as {present} already."
-        finding = Finding("unused-option", message, len(rows))
+        message += f"the boxes of {rows.origin.name} were read as {present} already. "
+        message += "Give the format where they are first read."
+        finding = Finding("unused-option", message, len(rows), tolerated=not len(rows))
         return rows.with_metadata(findings=(*rows.metadata.findings, finding))
     area = _areas_of_their_own(rows)
     rows = replace(rows, boxes=convert_boxes(rows.boxes, wanted, "xywh"), stated_area=area)
     return rows.with_metadata(box_format=wanted)
+
+
+def _asks_for_box_format(finding: Finding) -> bool:
+    return sum(hint.option.endswith("_box_format") for hint in finding.hints) > 1
 
 
 def _areas_of_their_own(rows: Annotations) -> FloatArray | None:

@@ -23,8 +23,8 @@ from deteval.formats.infer import (
     infer_score_position,
     is_normalised,
     sample_rows,
-    stray_pixels,
 )
+from deteval.formats.mixed_units import without_mixed_units
 from deteval.formats.options import SourceOptions
 from deteval.formats.sidecars.class_names import names_beside
 from deteval.formats.text_files import is_number, number_columns, quoted, read_text_rows, require
@@ -75,6 +75,7 @@ class Fields(NamedTuple):
     findings: tuple[Finding, ...] = ()
     has_unread_shapes: bool = False
     keypoint_shape: tuple[int, int] | None = None
+    score_advice: str = _SAVE_SCORES  # for detections that have no score
 
 
 def split_lines(source: Source) -> Lines:
@@ -147,7 +148,6 @@ def build_from_lines(
     elif box_format is None:
         box_format, findings = infer_box_format(boxes, normalised, options, cells.origin, usual)
     findings += [*text.findings, *fields.findings]
-    findings += stray_pixels(boxes, cells.origin) if normalised else []
     form, unit = fields.form.format(FIELDS[box_format]), "normalised" if normalised else "pixels"
     folder, wants_names = folder_of(source), lines.are_numbered and options.names is None
     metadata = Metadata(
@@ -163,9 +163,10 @@ def build_from_lines(
         cells.origin, text.image_by_file(), lines.classes, boxes, box_format, metadata,
         normalised=normalised, **columns,
     )  # fmt: skip
+    rows = without_mixed_units(rows, options)
     if "score" in columns or not len(cells):
         return rows
-    return without_scores(rows, quoted(cells, 0), _SAVE_SCORES)
+    return without_scores(rows, quoted(cells, 0), fields.score_advice)
 
 
 def folder_of(source: Source) -> str:
@@ -223,12 +224,12 @@ def _scored_fields(lines: Lines, options: SourceOptions, usual: ScorePosition | 
             findings.append(Finding("assumed-layout", doubt, len(cells)))
         position = possible[0]
     is_last = position == "last"
-    if is_last and _ends_in_track_id(lines, 5):
-        message = (
-            f"{opening} the last number looks like a track id. It was read as the score, so AP may "
-            f"say little. {_SAVE_SCORES}"
+    if is_last and options.score_position is None and _ends_in_track_id(lines, 5):
+        advice = f"{_SAVE_SCORES} The last number was taken for a track id; " + suggest(
+            "if it is the score, pass {}.", dt_score_position="last"
         )
-        findings.append(Finding("no-scores", message, len(cells)))
+        tracks = track_column(cells.plain_numbers(lines.start + 4))
+        return Fields(lines.numbers(), "{} track", tracks, score_advice=advice)
     score = cells.numbers(lines.start + 4 * is_last, "the score")
     form = "{} score" if is_last else "score {}"
     return Fields(lines.numbers(not is_last), form, {"score": score}, findings=tuple(findings))

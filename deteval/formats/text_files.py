@@ -178,7 +178,9 @@ def _without_prose(cells: Cells, numeric: BoolArray) -> tuple[Cells, list[Findin
         alone = first_numeric[index] == len(cells)
         if alone and STRAY.fullmatch(os.path.basename(paths[index])):
             stray[index] = True
-        elif re.fullmatch(r"\S+([\s,;]+[-+.,\de]*\d)+\s*", line) and cells.width[row] > 2:
+        elif re.fullmatch(r"\S+([\s,;]+[-+.,\de]*\d)+\s*", line) and (
+            cells.width[row] > 2 or re.fullmatch(r"\d+\s+\d*\.\d*\s*", line)
+        ):
             above[row] = False  # a row that is cut short or spoilt, which its reader refuses
         elif (alone or line[:1].isdigit()) and not _DOTA_HEADER.match(line):
             doubtful.append(row)

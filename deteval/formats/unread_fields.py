@@ -38,11 +38,11 @@ def unread_rotation(
 
 
 def is_turned(angle: object) -> bool:
-    """Whether a number, or its text, has a digit other than 0."""
-    return (
-        angle is not None
-        and re.fullmatch(r"[-+]?[0.,]*[1-9][-+.,\de]*", str(angle).strip()) is not None
-    )
+    """Whether a number, or its text, is an angle that changes a box, as a half turn does not."""
+    text = str(angle).strip()
+    if re.fullmatch(r"[-+]?(180|360)([.,]0*)?", text):
+        return False
+    return re.fullmatch(r"[-+]?[0.,]*[1-9][-+.,\de]*", text) is not None
 
 
 def without_null_ids(

@@ -6,10 +6,12 @@ import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
+from typing import Literal
 
 from deteval._utils.files import extension_of, list_folder
-from deteval.data.names import IMAGE_EXTENSIONS, VIDEO_EXTENSIONS
-from deteval.errors import Finding, InputError, Log, pluralize, short_repr, suggest
+from deteval.data.names import IMAGE_EXTENSIONS, VIDEO_EXTENSIONS, image_stem
+from deteval.errors import Finding, InputError, Log, pluralize, short_repr
 from deteval.formats.folders import STRAY, files_in
 
 _NEVER_LABELS = {
@@ -20,6 +22,25 @@ _NEVER_LABELS = {
 # Written beside the parts of a Parquet table.
 _MARKERS = re.compile(r"_(SUCCESS|metadata|common_metadata|committed_.*|started_.*)")
 _COPY = re.compile(r"(.+?)(?: ?\(\d+\)|[-_ ]+copy(?: ?\(?\d+\)?)?| \(copy\))", re.IGNORECASE)
+_PACKED = re.compile(r"\.(gz|bz2|xz|zst)$", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class FileFinding(Finding):
+    """A finding about files of one image each. The join decides whether they change the score."""
+
+    kind: Literal["unread", "empty", "copied"] = "unread"
+    stems: tuple[str, ...] = ()  # of the images that the files are for
+
+
+def _stems_of(paths: Sequence[str]) -> tuple[str, ...]:
+    bare = (os.path.splitext(_PACKED.sub("", path))[0] for path in paths)
+    return tuple(dict.fromkeys(map(image_stem, bare)))
+
+
+def unread_finding(message: str, paths: Sequence[str]) -> FileFinding:
+    """A warning, until the other input proves to have boxes on the images of these files."""
+    return FileFinding("unread-files", message, len(paths), True, "unread", _stems_of(paths))
 
 
 def report_unread_files(folder: str, read: Sequence[str], log: Log) -> None:
@@ -40,7 +61,7 @@ def report_unread_files(folder: str, read: Sequence[str], log: Log) -> None:
         f"Only the {kind} were read, and no subfolder but those of a data.yaml or of partitions. "
         "If the others hold boxes, unpack or convert them, and put them beside these."
     )
-    log.warn("unread-files", f"{opening} {advice}", len(others))
+    log.findings.append(unread_finding(f"{opening} {advice}", others))
 
 
 def _unread(folder: str, read: set[str]) -> Iterator[str]:
@@ -68,14 +89,14 @@ def odd_files(foreign: Sequence[str], empty: Sequence[str]) -> Iterator[Finding]
             f"{others[0]} is not of the format of the other files, and went unread "
             f"({pluralize(len(others), 'such file')}). If it holds boxes, convert it."
         )
-        yield Finding("unread-files", message, len(others))
+        yield unread_finding(message, others)
     if empty:
         message = (
-            f"{empty[0]} is empty, and was read as an image without objects "
-            f"({pluralize(len(empty), 'such file')}). If it was cut off, write it again; if "
-            "not, list the image with "
+            f"{empty[0]} is empty, as a file that was cut off is "
+            f"({pluralize(len(empty), 'such file')}). Write it again or, if its image has no "
+            "boxes, delete it."
         )
-        yield Finding("empty-files", message + suggest("{} instead.", "image_list"), len(empty))
+        yield FileFinding("empty-files", message, len(empty), False, "empty", _stems_of(empty))
 
 
 def copied_files(
@@ -84,7 +105,7 @@ def copied_files(
     """A finding for label files that are named like copies of others, and `are_alike` by index."""
     index = {stem: at for at, stem in enumerate(stems)}
     copies = [
-        (paths[at], paths[index[found[1]]])
+        (paths[at], paths[index[found[1]]], stem)
         for at, stem in enumerate(stems)
         if ("(" in stem or "copy" in stem.lower()) and (found := _COPY.fullmatch(stem))
         if found[1] in index and are_alike(at, index[found[1]])
@@ -92,7 +113,8 @@ def copied_files(
     if not copies:
         return []
     message = (
-        f"{copies[0][0]} looks like a copy of {copies[0][1]}, but was read as another image "
+        f"{copies[0][0]} looks like a copy of {copies[0][1]}, but counts as another image "
         f"({pluralize(len(copies), 'such file')}). Remove any that are copies."
     )
-    return [Finding("copied-files", message, len(copies))]
+    copied = tuple(stem for _, _, stem in copies)
+    return [FileFinding("copied-files", message, len(copies), False, "copied", copied)]

@@ -16,8 +16,9 @@ def without_scores(rows: Rows, example: str, advice: str = "") -> Rows:
         return rows
     message = (
         f"{example} has no score, so all {pluralize(len(rows), 'detection')} rank as equals. Go by "
-        f"precision, recall and F1: AP then depends on the order of images and boxes. {advice}"
+        f"precision, recall and F1: AP then depends on the order of images and boxes."
     )
-    findings = (Finding("no-scores", message.strip(), len(rows)), *rows.metadata.findings)
+    message = message + " " + advice if advice else message
+    findings = (Finding("no-scores", message, len(rows)), *rows.metadata.findings)
     scored = replace(rows, score=np.ones(len(rows)))
     return scored.with_metadata(findings=findings, has_scores=False)

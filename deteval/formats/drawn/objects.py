@@ -44,6 +44,7 @@ class DrawnObjects:
         self.shapes: dict[int, Shape] = {}  # by row, for those that are more than a box
         self.groups: dict[tuple[int, Hashable], dict[Any, int]] = {}  # rows, by their label
         self.loose_points: list[LoosePoints] = []
+        self.regions: list[tuple[int, int, Shape]] = []  # each one's image, number and outline
         self.skeleton: Sequence[str] = ()  # the keypoints' names, if the source lists them
         self.files: list[int] = []  # of each image
         self.n_skipped, self.first_skipped = 0, ""
@@ -136,12 +137,26 @@ class DrawnObjects:
             loose = LoosePoints(self.image, self.number, points, group, label, fields or {})
             self.loose_points.append(loose)
 
+    def add_region(self, shape: Shape) -> None:
+        """Add an ignore region. Detections have none, so among them it is passed over."""
+        if not self.options.is_detections:
+            self.regions.append((self.image, self.number, shape))
+
+    def append_regions(self) -> None:
+        """Make the regions the last objects, once no point can be given to them any more."""
+        label = self.labels[0] if self.labels else UNNAMED
+        for image, number, shape in self.regions:
+            self.go_to(image, number)
+            self.add_shape(label, shape, {})
+
     def go_to(self, image: int, number: int) -> None:
         self.image, self.number, self.file = image, number, self.files[image]
 
-    def skip(self, shape: object, why: str = "has no box") -> None:
+    def skip(self, shape: object) -> None:
         if not self.n_skipped:
-            self.first_skipped = f"{self.location()} is a {short_repr(shape)} shape, which {why}"
+            self.first_skipped = (
+                f"{self.location()} is a {short_repr(shape)} shape, which has no box"
+            )
         self.n_skipped += 1
 
     def parse(self, given: Any, name: str) -> float:

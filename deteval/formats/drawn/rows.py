@@ -14,11 +14,13 @@ from deteval._utils.files import read_bytes
 from deteval.data import Annotations, Attributes, Categorical, Metadata, Origin, parse_ids
 from deteval.data.attributes import by_column
 from deteval.data.flags import parse_flag
+from deteval.data.regions import as_regions
 from deteval.errors import Finding, InputError, pluralize
 from deteval.formats.drawn.loose_points import poses_of
 from deteval.formats.drawn.objects import UNNAMED, DrawnObjects
 from deteval.formats.drawn.poses import keypoint_fields, keypoint_names, names_of_keypoints
 from deteval.formats.infer import is_normalised
+from deteval.formats.mixed_units import without_mixed_units
 from deteval.formats.unread_fields import ROTATIONS, unread_rotation
 from deteval.formats.unread_files import copied_files, odd_files
 from deteval.geometry import get_geometry
@@ -63,11 +65,13 @@ def build_rows(
     )
     boxes, entries = objects.boxes(), dict(zip(objects.images, objects.entries, strict=True))
     images = Categorical(list(objects.images), image, entries, complete=listed is not None)
-    return options.kind.build(
+    rows = options.kind.build(
         origin, images, classes, boxes, options.box_format or "xyxy", metadata,
         normalised=is_normalised(boxes, options),
         attributes=Attributes(partial(_attributes, objects.fields, used)), **columns,
     )  # fmt: skip
+    rows = as_regions(rows, np.arange(len(rows)) >= len(rows) - len(objects.regions))
+    return without_mixed_units(rows, options)
 
 
 def _shape_fields(objects: DrawnObjects) -> tuple[list[dict[str, Any]] | None, dict[str, Any]]:
@@ -77,11 +81,15 @@ def _shape_fields(objects: DrawnObjects) -> tuple[list[dict[str, Any]] | None, d
         if not objects.loose_points:
             if objects.labels:
                 raise options.lacks_shapes(name)
+            objects.regions.clear()
             return [], {}
         poses = poses_of(objects)
         known = names_of_keypoints(options.truth().classes) if options.truth else ()
         names = keypoint_names(poses, objects.skeleton, known, name, objects.log)
+        objects.append_regions()
+        poses += [[] for _ in objects.regions]
         return keypoint_fields(poses, names), {"keypoints": list(names)}
+    objects.append_regions()
     if options.shapes == "boxes":
         return None, {}
     boxes_count = get_geometry(options.iou_type).has_four_corners
@@ -144,7 +152,9 @@ def _findings(objects: DrawnObjects, present: set[str], origin: Origin) -> Itera
         yield from copied_files(paths, stems, lambda copy, original: names[copy] == names[original])
     yield from objects.log.findings
     if not present.isdisjoint(ROTATIONS):
-        yield from unread_rotation(objects.fields, origin.location)
+        # An outline is turned already.
+        upright = [{} if row in objects.shapes else one for row, one in enumerate(objects.fields)]
+        yield from unread_rotation(upright, origin.location)
     if count := objects.n_skipped:
         message = f"{objects.first_skipped}; {pluralize(count, 'such shape')} went unread."
         yield Finding("unread-shapes", message, count)

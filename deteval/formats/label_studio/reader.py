@@ -57,11 +57,12 @@ def read(source: Source, options: SourceOptions) -> Annotations:
         rows = replace(rows, normalised=True)
     elif not options.coordinates:
         rows = replace(rows, boxes=_rounded(rows.boxes), normalised=False)
-    done = tuple(task.image for task in tasks if not task.is_skipped)
+    # The objects of a task that was skipped, or that nobody has done, are unknown.
+    done = tuple(task.image for task in tasks if task.annotations)
     if options.is_detections or len(done) == len(tasks):
         return rows
     return rows.with_metadata(
-        image_list=done, list_title=f"the tasks of {source.name} that were not skipped"
+        image_list=done, list_title=f"the tasks of {source.name} that are done"
     )
 
 

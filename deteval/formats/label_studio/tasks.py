@@ -18,7 +18,6 @@ class Task(NamedTuple):
     image: str
     fields: dict[str, Any]  # the rest of its data
     annotations: list[Any]  # those that were not cancelled; or its predictions
-    is_skipped: bool  # all of its annotations were cancelled
 
     def chosen(self) -> Any:
         """The annotation that is marked as the ground truth, or else the latest."""
@@ -33,6 +32,7 @@ class Task(NamedTuple):
 def tasks_of(records: list[Any], name: str, wants_predictions: bool) -> list[Task]:
     """One task per image. JSON-MIN has a record for each annotation, with its regions inline."""
     has_predictions = wants_predictions and any(map(_predictions, records))
+    has_annotation_ids = any(record.get("annotation_id") for record in records)
     tasks: dict[tuple[str, Any], Task] = {}
     for number, record in enumerate(records, 1):
         if type(data := record.get("data")) is dict:
@@ -40,12 +40,15 @@ def tasks_of(records: list[Any], name: str, wants_predictions: bool) -> list[Tas
             given = _predictions(record) if has_predictions else given
         else:
             data = {key: value for key, value in record.items() if key not in _OF_ANNOTATION}
-            is_annotated = record.get("annotation_id", True) is not None
+            is_annotated = record.get("annotation_id", "" if has_annotation_ids else 1) not in (
+                None,
+                "",
+            )
             given = [record | {"result": list(_inline_regions(record))}] * is_annotated
         key = _image_key(data, f"{name}, task {number}")
         fields = {k: v for k, v in data.items() if k != key and type(v) not in (list, dict)}
         kept = [one for one in given if not (one.get("was_cancelled") or one.get("skipped"))]
-        task = Task(_image_name(data[key]), fields, kept, bool(given) and not kept)
+        task = Task(_image_name(data[key]), fields, kept)
         if (earlier := tasks.setdefault((task.image, record.get("id", number)), task)) is not task:
             earlier.annotations.extend(kept)
     return list(tasks.values())
@@ -86,7 +89,7 @@ def _image_name(address: str) -> str:
 
 
 def report_choices(tasks: list[Task], name: str, is_truth: bool, log: Log) -> None:
-    """Say which tasks have several annotations, or none."""
+    """Say which tasks have several annotations."""
     undecided = [
         task.image
         for task in tasks
@@ -99,10 +102,3 @@ def report_choices(tasks: list[Task], name: str, is_truth: bool, log: Log) -> No
             f"({pluralize(len(undecided), 'such image')}). Export only those to be scored."
         )
         log.warn("several-annotations", message, len(undecided))
-    if is_truth and (bare := [t.image for t in tasks if not t.annotations and not t.is_skipped]):
-        message = (
-            f"{name}: the image {short_repr(bare[0])} has no annotation, and was read as one "
-            f"without objects ({pluralize(len(bare), 'such image')}). If it has yet to be "
-            "labelled, export only the tasks that are done."
-        )
-        log.warn("unlabelled-images", message, len(bare))

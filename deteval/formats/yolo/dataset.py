@@ -77,7 +77,7 @@ class Dataset(NamedTuple):
                 f"as Ultralytics leaves them out ({pluralize(len(lone), 'such file')}). Restore "
                 "the images, or remove the labels."
             )
-            self.labels.log.warn("unread-files", message, len(lone))
+            self.labels.log.warn("unread-files", message, len(lone), tolerated=True)
         return []
 
 
