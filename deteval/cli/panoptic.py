@@ -13,7 +13,7 @@ from deteval.panoptic import evaluate
 EXAMPLES = """\
   deteval panoptic panoptic_val2017.json predictions.json --per-class
   deteval panoptic gt.json dt.json --dt-folder masks --boundary --json -"""
-_KEYWORDS = ("gt_folder", "dt_folder", "boundary", "boundary_ratio", "strict", "threads")
+_KEYWORDS = ("gt_folder", "dt_folder", "boundary", "boundary_ratio", "strict", "accept", "threads")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

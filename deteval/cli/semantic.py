@@ -12,8 +12,8 @@ from deteval.semantic import evaluate
 EXAMPLES = """\
   deteval semantic labels/ predictions/ --names classes.txt --per-class
   deteval semantic annotations/validation predictions/ --names 150 --reduce-zero-label
-  deteval semantic masks/ predictions/ --ignore none --plots plots"""
-_KEYWORDS = ("names", "ignore", "reduce_zero_label", "strict", "threads")
+  deteval semantic masks/ predictions/ --ignore 0,255 --plots plots"""
+_KEYWORDS = ("names", "ignore", "reduce_zero_label", "strict", "accept", "threads")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,8 +25,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="the classes' names, one per line, or their number; default: the labels that occur",
     )  # fmt: skip
     reading.add_argument(
-        "--ignore", type=label_or_none, default=255, metavar="N|none",
-        help="the true label that is left out; default: 255",
+        "--ignore", type=ignored_labels, default="auto", metavar="N[,N...]|none",
+        help="the true labels that are left out; default: 255, except in masks of only 0 and 255",
     )  # fmt: skip
     reading.add_argument(
         "--reduce-zero-label", action="store_true",
@@ -37,8 +37,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def label_or_none(text: str) -> int | None:
-    return None if text.lower() == "none" else int(text)
+def ignored_labels(text: str) -> list[int] | str:
+    if text == "auto":
+        return text
+    return [] if text.lower() == "none" else [int(word) for word in text.split(",")]
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -4,15 +4,44 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import zip_longest
-from typing import Any
+from typing import Any, NamedTuple
 
-from deteval.errors import InputError, short_repr
+from deteval._utils.ids import Id, as_id
+from deteval.data import encode_ids
+from deteval.errors import InputError, pluralize, short_repr
 
 _NOTHING = object()
 
 
-def paired(targets: Any, predictions: Any) -> Iterator[tuple[Any, Any, tuple[str, str]]]:
-    """Each target and its prediction, with their places. Mappings go by key, and lists by order."""
+class ImagePair(NamedTuple):
+    target: Any
+    prediction: Any
+    places: tuple[str, str]  # of the two, for messages
+    image_id: Id | None
+
+
+def paired(targets: Any, predictions: Any, image_ids: Any = None) -> Iterator[ImagePair]:
+    """Pair each target with its prediction: mappings by key, and lists by order.
+
+    An image's id is from `image_ids`, or else its key in a mapping, or its target's "image_id".
+    """
+    pairs = _pairs(targets, predictions)
+    if image_ids is None:
+        yield from pairs
+        return
+    single = as_id(image_ids)
+    distinct, codes = encode_ids(image_ids if single is None else [single], "image_ids")
+    for pair, code in zip_longest(pairs, codes.tolist()):
+        if pair is None or code is None:
+            raise InputError(
+                f"image_ids has {pluralize(len(codes), 'id')}, but there are "
+                f"{'fewer' if pair is None else 'more'} images. Give one id for each image.",
+                "length-mismatch",
+            )
+        yield pair._replace(image_id=distinct[code])
+
+
+def _pairs(targets: Any, predictions: Any) -> Iterator[ImagePair]:
     if isinstance(targets, Mapping) != isinstance(predictions, Mapping):
         raise InputError("Give the targets and the predictions both as mappings, or neither.")
     items: Iterable[tuple[Any, tuple[Any, Any]]]
@@ -37,4 +66,9 @@ def paired(targets: Any, predictions: Any) -> Iterator[tuple[Any, Any, tuple[str
                 f"There is no {names[found is _NOTHING]}. Give the same images on both sides.",
                 "missing-partner",
             )
-        yield truth, found, names
+        stated = truth.get("image_id") if isinstance(truth, Mapping) else None
+        name = key if isinstance(targets, Mapping) else stated
+        image_id = as_id(name)
+        if image_id is None and name is not None:  # such as a path or a tuple
+            image_id = str(name)
+        yield ImagePair(truth, found, names, image_id)

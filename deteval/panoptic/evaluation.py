@@ -10,18 +10,19 @@ from deteval._utils import parallel
 from deteval._utils.files import PathLike
 from deteval._utils.params import check_fraction
 from deteval.choices import BOUNDARY_RATIO
-from deteval.errors import InputError, Log, emit_warnings, suggest
+from deteval.errors import Accept, InputError, Log, emit_warnings, suggest
+from deteval.label_maps.accumulator import Accumulator, Arrivals, checksum
 from deteval.label_maps.batches import paired
-from deteval.label_maps.totals import Accumulator, Totals, total_of
+from deteval.label_maps.totals import Totals, total_of
 from deteval.panoptic.matching import count_image
 from deteval.panoptic.result import PanopticResult, scores_of
-from deteval.panoptic.segments import categories_of, from_memory
+from deteval.panoptic.segments import Segmented, categories_of, from_memory
 
 _NOTICEABLE = 5e-5  # a smaller difference does not show in four decimals
 
 
 class Evaluator(Accumulator):
-    """Scores panoptic segmentation batch by batch, in memory that does not grow with the images.
+    """Scores panoptic segmentation batch by batch, and keeps only counts of segments.
 
     Parameters
     ----------
@@ -35,6 +36,8 @@ class Evaluator(Accumulator):
         `boundary`.
     strict : bool, default False
         Raise an `InputError` instead of issuing a warning.
+    accept : str or list of str, optional
+        The codes of refusals to turn into warnings.
 
     Examples
     --------
@@ -53,8 +56,9 @@ class Evaluator(Accumulator):
         boundary: bool = False,
         boundary_ratio: float | None = None,
         strict: bool = False,
+        accept: Accept = None,
     ) -> None:
-        self._categories, self._strict = categories_of(categories, "categories"), strict
+        self._categories = categories_of(categories, "categories")
         self._ratio = BOUNDARY_RATIO if boundary else None
         if boundary_ratio is not None:
             self._ratio = check_fraction(boundary_ratio, "boundary_ratio")
@@ -62,9 +66,12 @@ class Evaluator(Accumulator):
             {"id": key, "name": name, "isthing": is_thing}
             for key, (name, is_thing) in self._categories.items()
         ]
-        super().__init__(categories=listed, boundary_ratio=self._ratio, strict=strict)
+        rules = listed, self._ratio
+        super().__init__(
+            rules, categories=listed, boundary_ratio=self._ratio, strict=strict, accept=accept
+        )
 
-    def update(self, predictions: Any, targets: Any) -> None:
+    def update(self, predictions: Any, targets: Any, *, image_ids: Any = None) -> None:
         """Add some images. If one is refused, none is added.
 
         Parameters
@@ -74,12 +81,21 @@ class Evaluator(Accumulator):
             ``segments_info``, whose entries have ``id``, ``category_id`` and perhaps ``iscrowd``.
             Hugging Face's dicts and Detectron2's pairs are such. Or an array of shape
             (height, width, 2) with each pixel's class and instance, where any other class is void.
+        image_ids : list, array or tensor, optional
+            An id for each image, unique in the data set. An image that comes again counts once,
+            also across ranks. The keys of a mapping serve as ids too, as does a target's
+            ``image_id``.
         """
-        added = Totals()
-        for *sides, names in paired(_images(targets), _images(predictions)):
-            truth, found = map(from_memory, sides, names, [self._categories] * 2)
-            added.add(count_image(truth, found, self._ratio))
-        self._totals.add(added)
+        batch = Arrivals()
+        for pair in paired(_images(targets), _images(predictions), image_ids):
+            truth = from_memory(pair.target, pair.places[0], self._categories)
+            predicted = from_memory(pair.prediction, pair.places[1], self._categories)
+            totals = count_image(truth, predicted, self._ratio, skip_empty=True)
+            if pair.image_id is None:
+                batch.unnamed.add(totals)
+            else:
+                batch.add_named(pair.image_id, totals, _checksum(truth), _checksum(predicted))
+        self._add_batch(batch)
 
     def compute(self, *, gather: bool | None = None, group: Any = None) -> PanopticResult:
         """Score all that has arrived. The state stays, so updates may go on.
@@ -88,7 +104,7 @@ class Evaluator(Accumulator):
         ----------
         gather : bool, optional
             Score the images of all ranks of ``torch.distributed``, each of which must make this
-            call. By default only this rank's are scored, with a warning that False turns off.
+            call. False scores this rank's alone. With several ranks, one of the two is required.
         group : ProcessGroup, optional
             The ranks to gather, if not all. It implies `gather`.
 
@@ -111,12 +127,14 @@ class Evaluator(Accumulator):
                 f"PQ is SQ x RQ for each class, but not for their means ({product:.4f}): each of "
                 "the three is averaged alone, and a class without a match has an SQ of 0."
             )
-        result = PanopticResult(
-            n_images=totals.n_images, boundary_ratio=self._ratio, notes=tuple(log.notes),
-            warnings=(*log.findings, *totals.warnings()), **scores,
-        )  # fmt: skip
-        emit_warnings(result.warnings, strict=self._strict)
-        return result
+        findings = [*log.findings, *totals.warnings()]
+        return PanopticResult(
+            n_images=totals.n_images,
+            boundary_ratio=self._ratio,
+            notes=tuple(log.notes),
+            warnings=emit_warnings(findings, strict=self._strict, accept=self._accept),
+            **scores,
+        )
 
 
 def evaluate(
@@ -129,6 +147,7 @@ def evaluate(
     boundary: bool = False,
     boundary_ratio: float | None = None,
     strict: bool = False,
+    accept: Accept = None,
     threads: int | None = None,
 ) -> PanopticResult:
     """Score predicted segments against true ones.
@@ -149,6 +168,8 @@ def evaluate(
         `boundary`.
     strict : bool, default False
         Raise an `InputError` instead of issuing a warning.
+    accept : str or list of str, optional
+        The codes of refusals to turn into warnings.
     threads : int, optional
         For reading files. By default one per core, up to 16.
 
@@ -157,7 +178,12 @@ def evaluate(
     PanopticResult
         PQ, SQ and RQ, for all classes, things and stuff.
     """
-    settings: Any = {"boundary": boundary, "boundary_ratio": boundary_ratio, "strict": strict}
+    settings: Any = {
+        "boundary": boundary,
+        "boundary_ratio": boundary_ratio,
+        "strict": strict,
+        "accept": accept,
+    }
     if not (isinstance(gt, str | os.PathLike) and isinstance(dt, str | os.PathLike)):
         if categories is None:
             raise InputError(suggest("Images in memory need {}.", "categories"), "missing-field")
@@ -180,6 +206,11 @@ def evaluate(
 
     with parallel.using(threads):
         return scorer._result(total_of(count, shared_images(truth, found, log)), log)
+
+
+def _checksum(image: Segmented) -> int:
+    segments = [(key, one.category, one.is_crowd) for key, one in sorted(image.segments.items())]
+    return checksum(image.ids, segments)
 
 
 def _images(given: Any) -> Any:

@@ -16,8 +16,13 @@ _HALF = 0.5  # above it, no segment can match twice
 Matches = dict[tuple[int, int], float]  # the IoU of a true and a predicted segment
 
 
-def count_image(truth: Segmented, found: Segmented, boundary_ratio: float | None) -> Totals:
-    """The counts are by class and by "tp", "fp", "fn" or "iou_sum"."""
+def count_image(
+    truth: Segmented, found: Segmented, boundary_ratio: float | None, *, skip_empty: bool = False
+) -> Totals:
+    """The counts are by class and by "tp", "fp", "fn" or "iou_sum".
+
+    `skip_empty` leaves out listed segments without a pixel, as cropping and resizing leave them.
+    """
     require_same_size(truth.ids, found.ids, (truth.name, found.name))
     pairs = count_pairs(truth.ids, found.ids, truth.bits)
     shared: Counter[tuple[int, int]] = Counter()
@@ -27,6 +32,8 @@ def count_image(truth: Segmented, found: Segmented, boundary_ratio: float | None
         shared[one, other] = pixels
         true_area[one] += pixels
         found_area[other] += pixels
+    if skip_empty:
+        truth, found = _without_empty(truth, true_area), _without_empty(found, found_area)
     _require_listed(found, found_area)
     totals = _checked(truth, true_area)
     matches: Matches = {}
@@ -53,6 +60,12 @@ def count_image(truth: Segmented, found: Segmented, boundary_ratio: float | None
         if key not in used and not excused / found_area[key] > _HALF:
             totals.counts[segment.category, "fp"] += 1
     return totals
+
+
+def _without_empty(image: Segmented, areas: Counter[int]) -> Segmented:
+    present = {key: segment for key, segment in image.segments.items() if key in areas}
+    # If there are pixels and none is of a listed segment, the ids differ, which is an error.
+    return image._replace(segments=present) if present or areas.keys() <= {VOID} else image
 
 
 def _by_rims(truth: Segmented, found: Segmented, matches: Matches, ratio: float) -> Matches:

@@ -77,6 +77,15 @@ def segments_of(listed: Any, name: str, categories: Mapping[Id, Category]) -> di
                 f"ground truth's, {short_repr(list(categories))}. Number both sides alike.",
                 "unknown-class",
             )
+        if fields.get("isthing") in (False, True) and (
+            fields["isthing"] != categories[category].is_thing
+        ):
+            raise InputError(
+                f"{name}: the segment {key} has isthing={fields['isthing']}, but its category "
+                f"{short_repr(category)} does not. Detectron2 numbers things and stuff in two "
+                "lists: convert each category_id to the ground truth's.",
+                "unknown-class",
+            )
         if (crowd := fields.get("iscrowd") or False) not in (False, True):
             crowd = as_flags([crowd], f"{name}: iscrowd")[0]
         segment = Segment(category, bool(crowd), fields.get("area"))
@@ -98,8 +107,19 @@ def from_memory(given: Any, name: str, categories: Mapping[Id, Category]) -> Seg
             f"The segmentation of {name} must have the shape (height, width): got {ids.shape}."
         )
         raise InputError(message, "bad-image")
+    listed = given[1]
+    # EoMT numbers its segments from 0, and void is -1. Its segment 0 gets an unused id.
+    if isinstance(listed, list | tuple) and any(_is_segment_zero(entry) for entry in listed):
+        stated = (as_id(entry.get("id")) for entry in listed if isinstance(entry, Mapping))
+        unused = 1 + max(int(ids.max(initial=0)), *(n for n in stated if isinstance(n, int)))
+        ids = np.where(ids == 0, np.int64(unused), ids)
+        listed = [{**entry, "id": unused} if _is_segment_zero(entry) else entry for entry in listed]
     # Hugging Face fills an image without segments with -1.
-    return Segmented(name, np.maximum(ids, VOID), segments_of(given[1], name, categories))
+    return Segmented(name, np.maximum(ids, VOID), segments_of(listed, name, categories))
+
+
+def _is_segment_zero(entry: Any) -> bool:
+    return isinstance(entry, Mapping) and as_id(entry.get("id")) == 0
 
 
 def _from_pairs(pairs: NDArray[Any], name: str, categories: Mapping[Id, Category]) -> Segmented:

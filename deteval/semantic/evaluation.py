@@ -2,42 +2,45 @@
 
 from __future__ import annotations
 
+import math
 import os
-from collections import Counter
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from itertools import chain
-from numbers import Integral
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from deteval._utils import parallel
-from deteval._utils.params import check_count
-from deteval.classification.samples import MAX_MATRIX_CLASSES
-from deteval.errors import InputError, Log, emit_warnings, pluralize, short_repr, suggest
-from deteval.formats import sidecars
-from deteval.label_maps.batches import paired
+from deteval._utils.loops import enforce_in_loop
+from deteval.errors import Accept, InputError, Log, emit_warnings
+from deteval.label_maps.accumulator import Accumulator, Arrivals, checksum
+from deteval.label_maps.batches import ImagePair, paired
 from deteval.label_maps.pixels import as_labels, count_pairs, require_same_size
-from deteval.label_maps.totals import Accumulator, Totals, total_of
+from deteval.label_maps.totals import Totals, sum_totals, total_of
+from deteval.semantic import cityscapes
+from deteval.semantic.labels import Ignore, LabelRules, require_few
 from deteval.semantic.result import SemanticResult, scores_of
-
-_USUAL_IGNORE = 255
 
 
 class Evaluator(Accumulator):
-    """Scores semantic segmentation batch by batch, in memory that does not grow with the images.
+    """Scores semantic segmentation batch by batch, and keeps only counts of pixels.
 
     Parameters
     ----------
     names : int, list, mapping or path, optional
         The classes: their number, their names from label 0 up, a mapping from label to name, or a
         file of names. Any other true label is then an error. By default, the labels that occur.
-    ignore : int or None, default 255
-        Pixels with this true label are left out.
+    ignore : int, list of int, None or "auto", default "auto"
+        Pixels with such a true label are left out. "auto" is 255, unless the whole truth has only
+        0 and 255: then 255 is the object of a binary mask, and so is a predicted 1.
     reduce_zero_label : bool, default False
         ADE20K's convention: true label 0 is left out, and the other true labels are lowered by 1.
     strict : bool, default False
         Raise an `InputError` instead of issuing a warning.
+    accept : str or list of str, optional
+        The codes of refusals to turn into warnings.
 
     Examples
     --------
@@ -51,19 +54,22 @@ class Evaluator(Accumulator):
         self,
         *,
         names: Any = None,
-        ignore: int | None = _USUAL_IGNORE,
+        ignore: Ignore = "auto",
         reduce_zero_label: bool = False,
         strict: bool = False,
+        accept: Accept = None,
     ) -> None:
-        if ignore is not None and not isinstance(ignore, Integral):
-            raise InputError(f"ignore must be a whole number or None: got {short_repr(ignore)}.")
-        self._names, self._ignore = _class_names(names), None if ignore is None else int(ignore)
-        self._lowered, self._strict = bool(reduce_zero_label), strict
+        self._labels = labels = LabelRules.parse(names, ignore, reduce_zero_label)
         super().__init__(
-            names=self._names, ignore=self._ignore, reduce_zero_label=self._lowered, strict=strict
+            labels,
+            names=labels.names,
+            ignore=sorted(labels.ignored) if labels.ignore_is_stated else "auto",
+            reduce_zero_label=labels.reduce_zero_label,
+            strict=strict,
+            accept=accept,
         )
 
-    def update(self, predictions: Any, targets: Any) -> None:
+    def update(self, predictions: Any, targets: Any, *, image_ids: Any = None) -> None:
         """Add some images. If one is refused, none is added.
 
         Parameters
@@ -71,13 +77,18 @@ class Evaluator(Accumulator):
         predictions, targets : array, tensor, list or mapping
             Each pixel's class: one image of shape (height, width), a batch with a first axis, or
             a list, stream or mapping of images.
+        image_ids : list, array or tensor, optional
+            An id for each image, unique in the data set. An image that comes again counts once,
+            also across ranks. The keys of a mapping serve as ids too.
         """
-        added = Totals()
-        for truth, found, names in paired(
-            _images(targets, "targets"), _images(predictions, "predictions")
-        ):
-            added.add(self._count(_image(truth, names[0]), _image(found, names[1]), names))
-        self._totals.add(added)
+        batch = Arrivals()
+        for truth, predicted, places, image_id in _label_maps(targets, predictions, image_ids):
+            totals = _count(truth, predicted, places, self._labels, in_loop=True)
+            if image_id is None:
+                batch.unnamed.add(totals)
+            else:
+                batch.add_named(image_id, totals, checksum(truth), checksum(predicted))
+        self._add_batch(batch)
 
     def compute(self, *, gather: bool | None = None, group: Any = None) -> SemanticResult:
         """Score all that has arrived. The state stays, so updates may go on.
@@ -86,83 +97,39 @@ class Evaluator(Accumulator):
         ----------
         gather : bool, optional
             Score the images of all ranks of ``torch.distributed``, each of which must make this
-            call. By default only this rank's are scored, with a warning that False turns off.
+            call. False scores this rank's alone. With several ranks, one of the two is required.
         group : ProcessGroup, optional
             The ranks to gather, if not all. It implies `gather`.
 
         Returns
         -------
         SemanticResult
-            The metrics of all pixels together.
+            The metrics of all pixels together. They are NaN if a warning says that they would be
+            wrong, as when the two sides number their classes differently.
         """
         totals, findings = self._gathered(gather, group)
-        return self._result(totals, Log([], findings))
-
-    def _count(self, truth: NDArray[Any], found: NDArray[Any], names: tuple[str, str]) -> Totals:
-        require_same_size(truth, found, names)
-        totals, known, ignore = Totals(n_images=1), self._names, self._ignore
-        for label, said, pixels in zip(
-            *(c.tolist() for c in count_pairs(truth, found)), strict=True
-        ):
-            if label == ignore or (self._lowered and label == 0):
-                totals.counts[None, None] += pixels
-                continue
-            if (
-                (label - self._lowered < 0)
-                if known is None
-                else (label - self._lowered not in known)
-            ):
-                raise self._out_of_range(names[0], label)
-            is_class = (said >= 0 and said != ignore) if known is None else said in known
-            if not is_class and said != ignore:
-                raise self._out_of_range(names[1], said)
-            if not is_class and not totals.findings:
-                message = f"{names[1]} predicts {said}, which is no class, where the truth has one."
-                totals.warn("no-class-predicted", f"{message} Such pixels count as missed.")
-            totals.counts[label - self._lowered, said if is_class else None] += pixels
-        return totals
-
-    def _out_of_range(self, name: str, label: int) -> InputError:
-        known = "0 or more" if self._names is None else f"among {short_repr(list(self._names))}"
-        return InputError(
-            f"{name} has the label {label}, which is not {known}. "
-            + suggest("Check {}, {} and {}.", "names", "ignore", "reduce_zero_label"),
-            "label-out-of-range",
-        )
-
-    def _result(self, totals: Totals, log: Log) -> SemanticResult:
-        pixels = Counter(totals.counts)
-        n_ignored, seen = pixels.pop((None, None), 0), set(chain.from_iterable(pixels)) - {None}
-        labels = sorted(seen if self._names is None else self._names)
-        _require_few(len(labels))
-        if n_ignored:
-            log.notes.append(f"Left out for their true label: {pluralize(n_ignored, 'pixel')}.")
-        if n_ignored and self._ignore == _USUAL_IGNORE and not self._lowered and seen <= {0}:
-            log.warn(
-                "binary-masks",
-                "The only labels are 0 and 255, and 255 was ignored. If it marks the objects, "
-                + suggest("set {} to none.", "ignore"),
+        result = _result(totals, self._labels, Log([], findings))
+        warnings, why_undefined = enforce_in_loop(result.warnings, self._accept)
+        if why_undefined:
+            undefined = np.full(len(result.labels), math.nan)
+            result = replace(
+                result,
+                metrics=dict.fromkeys(result.metrics, math.nan),
+                class_metrics=dict.fromkeys(result.class_metrics, undefined),
             )
-        elif self._looks_shifted(pixels):
-            log.warn(
-                "label-offset",
-                "Far more pixels would be right if the true labels were 1 lower. If 0 is not a "
-                + suggest("class, as in ADE20K, pass {}.", reduce_zero_label=True),
-            )
-        names = self._names or {}
-        result = SemanticResult(
-            labels=tuple(labels), classes=tuple(names.get(label, label) for label in labels),
-            n_images=totals.n_images, warnings=(*log.findings, *totals.warnings()),
-            notes=tuple(log.notes), **scores_of(pixels, labels),
-        )  # fmt: skip
-        emit_warnings(result.warnings, strict=self._strict)
-        return result
+        emit_warnings(warnings, strict=self._strict, accept=self._accept)
+        return replace(result, warnings=warnings)
 
-    def _looks_shifted(self, pixels: Mapping[Any, int]) -> bool:
-        right = sum(count for (truth, said), count in pixels.items() if said == truth)
-        lower = {truth: count for (truth, said), count in pixels.items() if said == truth - 1}
-        is_clear = sum(lower.values()) > max(3 * right, sum(pixels.values()) / 3)
-        return is_clear and len(lower) > 1 and not self._lowered
+    @staticmethod
+    def _upgraded(state: Mapping[str, Any]) -> dict[str, Any]:
+        """Version 1 counted lowered labels, and all ignored pixels under (None, None)."""
+        settings = state["settings"]
+        ignored_label = settings["ignore"] or 0
+        counts = [
+            ((ignored_label if truth is None else truth + settings["reduce_zero_label"], label), n)
+            for (truth, label), n in state["counts"]
+        ]
+        return Accumulator._upgraded(state) | {"counts": counts}
 
 
 def evaluate(
@@ -170,9 +137,10 @@ def evaluate(
     dt: Any,
     *,
     names: Any = None,
-    ignore: int | None = _USUAL_IGNORE,
+    ignore: Ignore = "auto",
     reduce_zero_label: bool = False,
     strict: bool = False,
+    accept: Accept = None,
     threads: int | None = None,
 ) -> SemanticResult:
     """Score predicted label maps against true ones.
@@ -185,12 +153,15 @@ def evaluate(
     names : int, list, mapping or path, optional
         The classes: their number, their names from label 0 up, a mapping from label to name, or a
         file of names. Any other true label is then an error. By default, the labels that occur.
-    ignore : int or None, default 255
-        Pixels with this true label are left out.
+    ignore : int, list of int, None or "auto", default "auto"
+        Pixels with such a true label are left out. "auto" is 255, unless the whole truth has only
+        0 and 255: then 255 is the object of a binary mask, and so is a predicted 1.
     reduce_zero_label : bool, default False
         ADE20K's convention: true label 0 is left out, and the other true labels are lowered by 1.
     strict : bool, default False
         Raise an `InputError` instead of issuing a warning.
+    accept : str or list of str, optional
+        The codes of refusals to turn into warnings.
     threads : int, optional
         For reading files. By default one per core, up to 16.
 
@@ -204,42 +175,86 @@ def evaluate(
     >>> evaluate([[0, 1, 1, 255]], [[0, 0, 1, 1]]).metrics["mIoU"]
     0.5
     """
-    scorer = Evaluator(
-        names=names, ignore=ignore, reduce_zero_label=reduce_zero_label, strict=strict
+    rules, log = LabelRules.parse(names, ignore, reduce_zero_label), Log([], [])
+    if isinstance(gt, str | os.PathLike) and isinstance(dt, str | os.PathLike):
+        from deteval.label_maps.png import read_labels
+        from deteval.semantic.files import paired_files
+
+        def count(paths: tuple[str, str]) -> Totals:
+            return _count(read_labels(paths[0]), read_labels(paths[1]), paths, rules)
+
+        files = paired_files(os.fspath(gt), os.fspath(dt), log)
+        rules = cityscapes.rules_for([truth for truth, _ in files], rules, log)
+        with parallel.using(threads):
+            totals = total_of(count, files)
+    else:
+        totals = sum_totals(
+            _count(truth, predicted, places, rules)
+            for truth, predicted, places, _ in _label_maps(gt, dt)
+        )
+    result = _result(totals, rules, log)
+    return replace(result, warnings=emit_warnings(result.warnings, strict=strict, accept=accept))
+
+
+def _count(
+    truth: NDArray[Any],
+    prediction: NDArray[Any],
+    places: tuple[str, str],
+    rules: LabelRules,
+    *,
+    in_loop: bool = False,
+) -> Totals:
+    """Count one image's pixels by their labels as stored, whose meaning depends on all images.
+
+    A prediction out of range is an error, except in a loop, where its pixels count as missed.
+    """
+    require_same_size(truth, prediction, places)
+    totals, columns = Totals(n_images=1), count_pairs(truth, prediction)
+    for label, predicted, pixels in zip(*(column.tolist() for column in columns), strict=True):
+        totals.counts[label, predicted] = pixels
+        if rules.is_ignored(label):
+            continue
+        if not rules.is_listed(label - rules.reduce_zero_label):
+            raise rules.out_of_range(places[0], label)
+        if rules.is_class(predicted):
+            continue
+        if not (in_loop or rules.may_be_predicted(predicted)):
+            raise rules.out_of_range(places[1], predicted)
+        if not totals.findings:
+            message = (
+                f"{places[1]} predicts {predicted}, which is no class, where the truth has one."
+            )
+            totals.warn("no-class-predicted", f"{message} Such pixels count as missed.")
+    return totals
+
+
+def _result(totals: Totals, rules: LabelRules, log: Log) -> SemanticResult:
+    """Score the counts. The result's warnings may include refusals, and none is issued yet."""
+    pixels = rules.by_class(totals.counts, log)
+    seen = {label for label in chain.from_iterable(pixels) if label is not None}
+    labels, names = sorted(rules.names or seen), rules.names or {}
+    require_few(len(labels))
+    log.findings.extend(cityscapes.check_numbering(totals.counts, rules))
+    log.findings.extend(rules.check_numbering(pixels))
+    # A predicted 255 that looked like no class in its image may have turned out to be the object.
+    if any(predicted is None for _, predicted in pixels):
+        log.findings.extend(totals.warnings())
+    return SemanticResult(
+        labels=tuple(labels),
+        classes=tuple(names.get(label, label) for label in labels),
+        n_images=totals.n_images,
+        warnings=tuple(log.findings),
+        notes=tuple(log.notes),
+        **scores_of(pixels, labels),
     )
-    if not (isinstance(gt, str | os.PathLike) and isinstance(dt, str | os.PathLike)):
-        scorer.update(dt, gt)
-        return scorer.compute(gather=False)
-    from deteval.label_maps.png import read_labels
-    from deteval.semantic.files import paired_files
-
-    def count(paths: tuple[str, str]) -> Totals:
-        return scorer._count(read_labels(paths[0]), read_labels(paths[1]), paths)
-
-    files = paired_files(os.fspath(gt), os.fspath(dt), log := Log([], []))
-    with parallel.using(threads):
-        return scorer._result(total_of(count, files), log)
 
 
-def _class_names(names: Any) -> dict[int, int | str] | None:
-    if names is None:
-        return None
-    if isinstance(names, Integral):
-        _require_few(count := check_count(names, "names"))
-        return {label: label for label in range(count)}
-    is_stored = isinstance(names, Mapping) and all(key == name for key, name in names.items())
-    given = dict(names) if is_stored else sidecars.read_names(names)
-    if not given or not all(isinstance(label, int) for label in given):
-        raise InputError(f"Names need whole numbers for their labels: got {short_repr(given)}.")
-    return given
-
-
-def _require_few(n_classes: int) -> None:
-    if n_classes > MAX_MATRIX_CLASSES:
-        raise InputError(
-            f"There are {n_classes:,} classes, past the limit of {MAX_MATRIX_CLASSES:,}. Check "
-            "that the pixels are classes, and not instances.",
-            "too-large",
+def _label_maps(targets: Any, predictions: Any, image_ids: Any = None) -> Iterator[ImagePair]:
+    """Pair the images of a batch, and convert each to an array of shape (height, width)."""
+    for pair in paired(_images(targets, "targets"), _images(predictions, "predictions"), image_ids):
+        yield pair._replace(
+            target=_image(pair.target, pair.places[0]),
+            prediction=_image(pair.prediction, pair.places[1]),
         )
 
 

@@ -86,7 +86,7 @@ class SemanticResult(SegmentationResult):
         return {"pixels": int(self.counts.support.sum()), "confusion_matrix": matrix}
 
 
-def scores_of(pixels: Mapping[tuple[int, int], int], labels: list[int]) -> dict[str, Any]:
+def scores_of(pixels: Mapping[tuple[int, Any], int], labels: list[int]) -> dict[str, Any]:
     """The fields of a result that follow from the pixels of each true and predicted label."""
     place = {label: at for at, label in enumerate(labels)}
     table = np.zeros((len(labels), len(labels) + 1), np.int64)  # the last column is no class

@@ -172,3 +172,35 @@ def test_another_folder_can_be_named(tmp_path, cli):
     (tmp_path / "dt").rename(tmp_path / "masks")
     assert "--dt-folder" in cli("panoptic", gt, dt).err
     assert cli("panoptic", gt, dt, "--per-class", "--dt-folder", tmp_path / "masks").out == before
+
+
+def strip(ids, classes, **fields):
+    listed = [{"id": key, "category_id": category, **fields} for key, category in classes.items()]
+    return {"segmentation": [ids], "segments_info": listed}
+
+
+def test_a_segment_that_resizing_removed_is_left_out_in_memory():
+    image = strip([1, 1, 2, 2], {1: 1, 2: 2, 3: 1})
+    assert panoptic.evaluate(image, image, categories=CATEGORIES, strict=True).metrics["PQ"] == 1
+    with pytest.raises(deteval.InputError, match="segment 1 has no pixel"):
+        panoptic.evaluate(strip([5, 5, 6, 6], {1: 1}), image, categories=CATEGORIES)
+
+
+def test_segments_may_be_numbered_from_zero():
+    truth, predicted = strip([1, 1, 2, 2], {1: 1, 2: 2}), strip([0, 0, 1, -1], {0: 1, 1: 2})
+    result = panoptic.evaluate(truth, predicted, categories=CATEGORIES)
+    assert result.class_metrics["PQ"][:2].tolist() == [1, 0]
+
+
+def test_stuff_that_has_the_number_of_a_thing_is_refused():
+    with pytest.raises(deteval.InputError, match="isthing=False"):
+        panoptic.evaluate(
+            strip([1], {1: 3}), strip([1], {1: 1}, isthing=False), categories=CATEGORIES
+        )
+
+
+def test_a_target_may_name_its_image():
+    hit = strip([1, 1], {1: 1}) | {"image_id": 7}
+    evaluator = panoptic.Evaluator(CATEGORIES)
+    evaluator.update([hit, hit, strip([0, 0], {})], [hit, hit, hit | {"image_id": 8}])
+    assert evaluator.compute().metrics["PQ"] == 1 / 1.5

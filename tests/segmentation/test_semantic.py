@@ -148,19 +148,115 @@ def test_an_oversized_or_damaged_png_is_refused(folders, content, said):
         semantic.evaluate(gt, dt)
 
 
-def test_usual_mistakes_get_a_warning(folders, cli):
-    paths = folders(
-        {"a.png": (LABELS > 1) * np.uint8(255)},
-        {"a.png": (LABELS > 2) * np.uint8(255), "b.png": LABELS},
-    )
+def test_a_spare_prediction_is_refused_only_if_its_truth_was_not_read(folders, cli):
+    paths = folders({"a.png": LABELS}, {"a.png": LABELS, "b.png": LABELS})
+    run = cli("semantic", *paths, "--json", "-")
+    assert (run.json["metrics"]["mIoU"], "b.png has no ground truth" in run.err) == (1, True)
+    folders({"b.bmp": LABELS}, {})
     run = cli("semantic", *paths)
-    assert ("[binary-masks]" in run.err, "b.png has no ground truth" in run.err) == (True, True)
+    assert (run.status, "b.bmp has a prediction, but is no PNG" in run.err) == (2, True)
+    assert cli("semantic", *paths, "--accept", "unread-files").status == 0
+
+
+def mean_iou(truth, predicted):
+    return metrics.jaccard_score(np.ravel(truth), np.ravel(predicted), average="macro")
+
+
+MASK = np.array([[0, 0, 0, 1]] * 4, np.uint8)
+
+
+@pytest.mark.parametrize("predicted", [0 * MASK, MASK, np.triu(MASK + 1).clip(0, 1)])
+@pytest.mark.parametrize(("true_white", "white"), [(255, 255), (255, 1), (1, 255)])
+@pytest.mark.parametrize("options", [{}, {"names": 2}, {"ignore": None}])
+def test_binary_masks_have_one_object_class(folders, cli, predicted, true_white, white, options):
+    truth, stored = [0 * MASK, MASK * true_white], [predicted * white] * 2
+    expected = pytest.approx(mean_iou([0 * MASK, MASK], [predicted] * 2))
+    paths = folders(*({"a.png": first, "b.png": second} for first, second in (truth, stored)))
+    flags = [f"--{name}={value}" for name, value in options.items()]
     assert (
-        cli("semantic", *paths, "--ignore", "none", "--json", "-").json["metrics"]["mIoU"]
-        == (3 / 4 + 2 / 3) / 2
+        cli("semantic", *paths, *flags, "--strict", "--json", "-").json["metrics"]["mIoU"]
+        == expected
     )
+    assert semantic.evaluate(truth, stored, strict=True, **options).metrics["mIoU"] == expected
+    first, second = (semantic.Evaluator(strict=True, **options) for _ in range(2))
+    first.update(stored[0], truth[0])
+    second.update(stored[1], truth[1])
+    assert first.merge(second).compute().metrics["mIoU"] == expected
+
+
+def test_255_is_ignored_if_the_user_says_so_or_there_are_other_classes(folders, cli):
+    paths = folders({"a.png": MASK * 255}, {"a.png": 0 * MASK})
+    for flags in (["--ignore", 255], ["--names", 21]):
+        run = cli("semantic", *paths, *flags, "--json", "-")
+        assert (run.json["metrics"]["mIoU"], "[binary-masks]" in run.err) == (1, True)
+    assert semantic.evaluate([MASK * 255, MASK], [0 * MASK, MASK]).metrics["mIoU"] == 1
+    assert semantic.evaluate([[255, 256]], [[255, 255]], names=300).metrics["mIoU"] == 1 / 4
+
+
+def test_scores_are_not_compared_with_a_binary_mask(folders, cli):
+    run = cli("semantic", *folders({"a.png": MASK * 255}, {"a.png": MASK * 200 + 3}))
+    assert (run.status, "--accept binary-masks" in run.err) == (2, True)
+
+
+@pytest.mark.parametrize("names", [None, ["unlabelled", "road", "car"]])
+def test_an_ignored_label_is_no_class_even_if_it_has_a_name(names):
+    with pytest.warns(deteval.InputWarning, match="no-class-predicted"):
+        result = semantic.evaluate([[0, 1, 1, 2]], [[0, 0, 1, 2]], ignore=0, names=names)
+    assert result.metrics["mIoU"] == (1 / 2 + 1) / 2
+
+
+def test_class_0_is_scored_when_true_label_0_is_ignored_and_the_rest_are_lowered():
+    result = semantic.evaluate(LABELS + 1, LABELS, ignore=0, reduce_zero_label=True, strict=True)
+    assert result.metrics["mIoU"] == 1
+
+
+def test_shifted_labels_are_refused(folders, cli):
+    paths = folders({"a.png": LABELS + 1}, {"a.png": LABELS})
+    run = cli("semantic", *paths)
+    assert (run.status, run.out, "--reduce-zero-label" in run.err) == (2, "", True)
+    for flags, expected in ((["--reduce-zero-label"], 1), (["--accept", "label-offset"], 0)):
+        assert cli("semantic", *paths, *flags, "--json", "-").json["metrics"]["mIoU"] == expected
+    with pytest.raises(deteval.InputError, match="Subtract 1 from the predictions"):
+        semantic.evaluate(LABELS, LABELS + 1)
+
+
+@pytest.mark.parametrize(("accept", "expected"), [(None, np.nan), ("label-offset", 0)])
+def test_shifted_labels_leave_a_loop_running(accept, expected):
+    evaluator = semantic.Evaluator(accept=accept)
+    evaluator.update(LABELS, LABELS + 1)
     with pytest.warns(deteval.InputWarning, match="reduce_zero_label=True"):
-        semantic.evaluate(LABELS + 1, LABELS)
+        result = evaluator.compute()
+    np.testing.assert_equal(list(result.metrics.values()), [expected] * 6)
+    np.testing.assert_equal(result.class_metrics["IoU"], [expected] * 5)
+
+
+def test_an_untrained_model_that_favours_a_neighbouring_class_gets_its_low_number():
+    rng = np.random.default_rng(0)
+    truth = rng.choice(4, (50, 50), p=[0.05, 0.05, 0.1, 0.8])
+    predicted = rng.choice(4, (50, 50), p=[0.03, 0.03, 0.9, 0.04])
+    result = semantic.evaluate(truth, predicted, strict=True)
+    assert result.metrics["mIoU"] == pytest.approx(mean_iou(truth, predicted))
+
+
+def test_a_prediction_out_of_range_does_not_stop_a_loop():
+    evaluator = semantic.Evaluator(names=2)
+    evaluator.update([[0, 7, 1, 1]], [[0, 0, 1, 1]])
+    with pytest.warns(deteval.InputWarning, match="no-class-predicted.*predicts 7"):
+        assert evaluator.compute().metrics["mIoU"] == (1 / 2 + 1) / 2
+
+
+def test_cityscapes_folders_are_scored_without_their_void_classes(folders, cli):
+    truth = np.array([[7, 7, 26, 26, 1, 4]], np.uint8)  # road, car, and two void classes
+    gt, dt = folders(
+        {f"bonn/bonn_000000_000019_gtFine_{kind}.png": truth for kind in ("labelIds", "color")},
+        {"bonn_000000_000019_leftImg8bit.png": np.array([[7, 7, 7, 26, 7, 7]], np.uint8)},
+    )
+    for flags in ([], ["--ignore", "1,4"]):
+        report = cli("semantic", gt, dt, *flags, "--strict", "--json", "-").json
+        assert report["metrics"]["mIoU"] == (2 / 3 + 1 / 2) / 2
+    folders({}, {"bonn_000000_000019_leftImg8bit.png": np.array([[0, 0, 13, 13, 0, 0]], np.uint8)})
+    run = cli("semantic", gt, dt)
+    assert (run.status, "train ids" in run.err) == (2, True)
 
 
 @pytest.mark.parametrize(
