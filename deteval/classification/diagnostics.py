@@ -7,32 +7,16 @@ from collections.abc import Iterator
 import numpy as np
 
 from deteval._utils.arrays import BoolArray
-from deteval.classification.samples import Samples
-from deteval.diagnostics.class_names import similar_labels
+from deteval.classification.samples import Samples, check_positive
 from deteval.errors import Finding, pluralize, short_repr, suggest
 
 
 def findings_of(samples: Samples) -> Iterator[Finding]:
     """The warnings of `evaluate`. docs/classification.md lists their codes."""
-    if samples.positive_warning and samples.scores_ndim == 1:
-        yield samples.positive_warning  # a wrong guess would invert every metric
-    if samples.threshold == 0.5 and samples.chosen_threshold is None:
-        low, high = samples.score_range
-        if high > 1:
-            yield Finding(
-                "score-range",
-                f"Scores run from {low:g} to {high:g}, so they are neither probabilities nor "
-                "logits, and the default threshold of 0.5 means little. "
-                + suggest("Give one with {}. ROC and AP do not depend on it.", "threshold"),
-            )
-    if _scores_follow_predictions(samples):
-        yield Finding(
-            "score-of-prediction",
-            "No score is below 0.5, even where the negative class is predicted, so they look like "
-            "confidence in each prediction. ROC and AP need the positive class's score: give "
-            "1 - score for negative predictions.",
-        )
-    yield from similar_labels(samples.classes)
+    yield from check_positive(samples)
+    if not samples.has_predictions:
+        yield samples.unknown_threshold()
+        return
     commonest = int(samples.support.argmax())
     if not samples.multi_label and samples.counts.tp.sum() <= samples.support[commonest]:
         yield Finding(
@@ -61,21 +45,13 @@ def notes_of(samples: Samples, top1: float) -> Iterator[str]:
                 "top1 and accuracy differ because best scores tie: a prediction is the first of "
                 "the tied classes, while top-k ranks the last of them first, as scikit-learn does."
             )
-    counts = samples.counts
-    if (absent := counts.support == 0).any():
+    if (absent := samples.support == 0).any():
         yield f"Absent from the labels, and left out of the means: {_listed(samples, absent)}."
+    if not samples.has_predictions:
+        return
+    counts = samples.counts
     if (unused := ~absent & (counts.tp + counts.fp == 0)).any():
         yield f"Never predicted, so precision counts as 0 in the means: {_listed(samples, unused)}."
-
-
-def _scores_follow_predictions(samples: Samples) -> bool:
-    """Whether a single score column looks like the confidence in whichever class is predicted."""
-    if samples.scores_ndim != 1 or samples.predictions is None:
-        return False
-    scores, positive = samples.require_scores(), samples.predictions == samples.positive
-    low, high = samples.score_range
-    overlap = scores[~positive].max(initial=-np.inf) > scores[positive].min(initial=np.inf)
-    return bool(low >= 0.5 and high <= 1 and overlap)
 
 
 def _listed(samples: Samples, selected: BoolArray) -> str:

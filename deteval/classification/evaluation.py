@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from operator import attrgetter, methodcaller
 from typing import Any, get_args
 
@@ -18,9 +19,9 @@ from deteval.classification.counts import class_mean, f1_of_means, kappa_of, mea
 from deteval.classification.diagnostics import findings_of, notes_of
 from deteval.classification.ranked import ScoreCurve, map_curves, top_k_accuracies
 from deteval.classification.result import ClassificationResult
-from deteval.classification.samples import Samples, join
+from deteval.classification.samples import Samples, as_positive_scores, join
 from deteval.data import Id
-from deteval.errors import emit_warnings
+from deteval.errors import Accept, emit_warnings
 
 Numbers = float | Sequence[float]
 CurveMetrics = dict[str, Callable[[ScoreCurve], float]]
@@ -46,6 +47,7 @@ def evaluate(
     at_sensitivity: Numbers = (),
     interpolation: Interpolation = "uninterpolated",
     strict: bool = False,
+    accept: Accept = None,
     threads: int | None = None,
 ) -> ClassificationResult:
     """Evaluate a classifier from its predicted labels, its scores, or both.
@@ -68,11 +70,12 @@ def evaluate(
         names, integer labels are indices into them. By default they are inferred from the data.
     positive : int or str, optional
         The class that `precision`, `roc_auc` and so on describe. With two classes, the default is
-        the larger number, a word such as "yes", or else the second class. With more classes, or
-        multi-label data, these metrics default to the macro mean.
+        the larger number or a word such as "yes". Without a positive class these metrics are the
+        macro mean, and a single score column is refused.
     threshold : float, optional
         The lowest score that predicts a class, for a single score column or multi-label scores.
-        By default 0.5, or 0 if any score is negative. It is refused where it has no effect.
+        By default 0.5 for probabilities and 0 for logits. For scores on another scale, the metrics
+        that need it are NaN until it is given. It is refused where it has no effect.
     multi_label : bool, default False
         Treat the data as multi-label even if every sample has exactly one label.
     softmax : bool, default False
@@ -95,6 +98,8 @@ def evaluate(
         detection benchmarks (see `deteval.curves.average_precision`).
     strict : bool, default False
         Raise an error for input that would otherwise get a warning.
+    accept : str or list of str, optional
+        The codes of refusals to turn into warnings.
     threads : int, optional
         The number of threads, by default chosen from the number of cores. The result does not
         depend on it.
@@ -115,14 +120,41 @@ def evaluate(
     >>> result.metrics["accuracy"], round(result.metrics["roc_auc"], 4)
     (0.8, 0.8333)
     """
-    check_choice(interpolation, "interpolation", get_args(Interpolation))
-    ks, betas = check_counts(top_k, "top_k"), check_numbers(beta, "beta")
-    thresholds = check_numbers(top_k_thresholds, "top_k_thresholds")
-    requested = _requested_metrics(at_k, at_specificity, at_sensitivity)
     samples = join(
         labels, predictions, scores, classes=classes, positive=positive, threshold=threshold,
         multi_label=multi_label, softmax=softmax,
     )  # fmt: skip
+    result = score_samples(
+        as_positive_scores(samples),
+        top_k=top_k,
+        beta=beta,
+        top_k_thresholds=top_k_thresholds,
+        at_k=at_k,
+        at_specificity=at_specificity,
+        at_sensitivity=at_sensitivity,
+        interpolation=interpolation,
+        threads=threads,
+    )
+    return replace(result, warnings=emit_warnings(result.warnings, strict=strict, accept=accept))
+
+
+def score_samples(
+    samples: Samples,
+    *,
+    top_k: int | Sequence[int],
+    beta: Numbers,
+    top_k_thresholds: Numbers,
+    at_k: int | Sequence[int],
+    at_specificity: Numbers,
+    at_sensitivity: Numbers,
+    interpolation: Interpolation,
+    threads: int | None,
+) -> ClassificationResult:
+    """Compute the result of `evaluate`. Its warnings may include refusals, and none is issued."""
+    check_choice(interpolation, "interpolation", get_args(Interpolation))
+    ks, betas = check_counts(top_k, "top_k"), check_numbers(beta, "beta")
+    thresholds = check_numbers(top_k_thresholds, "top_k_thresholds")
+    requested = _requested_metrics(at_k, at_specificity, at_sensitivity)
     if requested or thresholds:
         samples.require_scores()
     standard: CurveMetrics = {
@@ -136,9 +168,13 @@ def evaluate(
     # Each key of the result maps to the name of a ratio in Counts and its beta.
     rates = {name: (name, 1.0) for name in RATES}
     rates |= {f"f{weight:g}": ("f_beta", weight) for weight in (1.0, *betas)}
-    by_class = {key: rate_of(samples.counts, *rate) for key, rate in rates.items()} | ranked
+    counts = samples.counts if samples.has_predictions else None
+    by_class = {
+        key: rate_of(counts, *rate) if counts else np.full(len(samples.classes), np.nan)
+        for key, rate in rates.items()
+    } | ranked
     means = {
-        f"{average}_{key}": mean_rate(samples.counts, name, average, weight)
+        f"{average}_{key}": mean_rate(counts, name, average, weight) if counts else math.nan
         for average in ("macro", "micro", "weighted")
         for key, (name, weight) in rates.items()
     } | {
@@ -152,10 +188,10 @@ def evaluate(
     }
     overall = {
         "accuracy": samples.accuracy,
-        "kappa": math.nan if samples.multi_label else kappa_of(samples.counts),
-        "macro_f1_of_means": f1_of_means(samples.counts),
+        "kappa": kappa_of(counts) if counts and not samples.multi_label else math.nan,
+        "macro_f1_of_means": f1_of_means(counts) if counts else math.nan,
     }
-    result = ClassificationResult(
+    return ClassificationResult(
         metrics=overall | top | positive_or_macro | means,
         class_metrics=by_class,
         interpolation=interpolation,
@@ -163,8 +199,6 @@ def evaluate(
         notes=tuple(notes_of(samples, top.get("top1", math.nan))),
         _samples=samples,
     )
-    emit_warnings(result.warnings, strict=strict)
-    return result
 
 
 def _requested_metrics(at_k: Any, at_specificity: Any, at_sensitivity: Any) -> CurveMetrics:

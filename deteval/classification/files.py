@@ -17,6 +17,7 @@ from deteval._utils.files import PathLike, reporting_os_errors
 from deteval.classification import score_columns
 from deteval.classification.inputs import index_of, unknown_label
 from deteval.classification.score_columns import SCORE_WORDS, class_of, marked_columns, ordered
+from deteval.classification.spellings import joined_spellings
 from deteval.data import Id
 from deteval.errors import Finding, InputError, short_repr, suggest
 from deteval.tabular.csv import TextTable, read_table
@@ -113,15 +114,24 @@ def _read_samples(table: TextTable, classes: Sequence[Id] | None) -> tuple[Outpu
     predictions = None if prediction is None else read[prediction][1]
     outputs = Outputs(read[label][1], predictions, classes=classes, notes=notes)
     seen = list(dict.fromkeys(name for ids, _ in read.values() for name in ids))
-    used = _add_scores(outputs, table, _other_columns(table, read), score, seen)
+    sides = [ids for ids, _ in read.values()]
+    n_classes = len(classes or set(seen).difference(joined_spellings(sides)))
+    used = _add_scores(outputs, table, _other_columns(table, read), score, seen, n_classes)
     if outputs.classes:
+        spellings = joined_spellings(sides, outputs.classes)
         for column, (ids, values) in read.items():
-            _check_known(table, column, ids, values, outputs.classes)
+            labels = [label for label in ids if label not in spellings]
+            _check_known(table, column, labels, values, outputs.classes)
     return outputs, {*read, *used}
 
 
 def _add_scores(
-    outputs: Outputs, table: TextTable, unused: list[int], score: int | None, seen: list[Id]
+    outputs: Outputs,
+    table: TextTable,
+    unused: list[int],
+    score: int | None,
+    seen: list[Id],
+    n_classes: int,
 ) -> list[int]:
     """Add one score column per class to `outputs`, or else a single one. Return those columns.
 
@@ -150,10 +160,12 @@ def _add_scores(
                 f"No label names the columns of {short_repr(list(guessed.values()))}; they were "
                 "read as classes' scores. "
             ) + suggest("To confirm or change that, list the classes with {}.", "classes")
-            outputs.warnings.append(Finding("score-columns", message))
+            is_guessed = [column in guessed for column in used]
+            is_wrong = score_columns.cannot_be_classes(outputs.scores, is_guessed, outputs.labels)
+            outputs.warnings.append(Finding("score-columns", message, tolerated=not is_wrong))
         return used
     used = list(named) if score is None else [score]
-    if used and outputs.predictions is not None and len(stated or seen) > 2:
+    if used and outputs.predictions is not None and n_classes > 2:
         outputs.notes.append("With more than two classes, ROC and AP need scores for each class.")
         return []
     if used:

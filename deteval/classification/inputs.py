@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -34,6 +34,11 @@ class EncodedLabels:
 
     def __len__(self) -> int:
         return len(self.codes)
+
+    def renamed(self, new_names: Mapping[Id, Id]) -> EncodedLabels:
+        """Replace some labels. Those that get the same name become one."""
+        ids, codes = encode_ids([new_names.get(label, label) for label in self.ids], self.name)
+        return EncodedLabels(self.name, ids, codes.take(self.codes))
 
     def class_indices(self, classes: tuple[Id, ...], advice: str) -> IndexArray:
         """Each sample's index in `classes`. `advice` ends the error about an unknown label."""

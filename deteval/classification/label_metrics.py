@@ -22,7 +22,7 @@ from deteval.classification.counts import (
     rate_of,
 )
 from deteval.classification.inputs import read_classes
-from deteval.classification.samples import Classes, Samples, class_index, join, positive_index
+from deteval.classification.samples import Classes, Samples, class_index, join
 from deteval.data import Id
 
 
@@ -130,8 +130,8 @@ def precision(
         "auto" reports the positive class if there is one, and is otherwise "macro", the mean over
         the classes in `labels`. "weighted" weights them by size, and "micro" pools their counts.
     positive : int or str, optional
-        The positive class. Of two classes, the default is the larger number, a word such as "yes",
-        or else the second class. Otherwise there is none by default.
+        The positive class. Of two classes, the default is the larger number or a word such as
+        "yes". Otherwise there is none by default.
     classes : list of int or str, optional
         The classes, in the order of any columns. By default they are inferred from the data.
 
@@ -169,8 +169,8 @@ def recall(
         "auto" reports the positive class if there is one, and is otherwise "macro", the mean over
         the classes in `labels`. "weighted" weights them by size, and "micro" pools their counts.
     positive : int or str, optional
-        The positive class. Of two classes, the default is the larger number, a word such as "yes",
-        or else the second class. Otherwise there is none by default.
+        The positive class. Of two classes, the default is the larger number or a word such as
+        "yes". Otherwise there is none by default.
     classes : list of int or str, optional
         The classes, in the order of any columns. By default they are inferred from the data.
 
@@ -208,8 +208,8 @@ def specificity(
         "auto" reports the positive class if there is one, and is otherwise "macro", the mean over
         the classes in `labels`. "weighted" weights them by size, and "micro" pools their counts.
     positive : int or str, optional
-        The positive class. Of two classes, the default is the larger number, a word such as "yes",
-        or else the second class. Otherwise there is none by default.
+        The positive class. Of two classes, the default is the larger number or a word such as
+        "yes". Otherwise there is none by default.
     classes : list of int or str, optional
         The classes, in the order of any columns. By default they are inferred from the data.
 
@@ -242,8 +242,8 @@ def false_positive_rate(
         "auto" reports the positive class if there is one, and is otherwise "macro", the mean over
         the classes in `labels`. "weighted" weights them by size, and "micro" pools their counts.
     positive : int or str, optional
-        The positive class. Of two classes, the default is the larger number, a word such as "yes",
-        or else the second class. Otherwise there is none by default.
+        The positive class. Of two classes, the default is the larger number or a word such as
+        "yes". Otherwise there is none by default.
     classes : list of int or str, optional
         The classes, in the order of any columns. By default they are inferred from the data.
 
@@ -276,8 +276,8 @@ def miss_rate(
         "auto" reports the positive class if there is one, and is otherwise "macro", the mean over
         the classes in `labels`. "weighted" weights them by size, and "micro" pools their counts.
     positive : int or str, optional
-        The positive class. Of two classes, the default is the larger number, a word such as "yes",
-        or else the second class. Otherwise there is none by default.
+        The positive class. Of two classes, the default is the larger number or a word such as
+        "yes". Otherwise there is none by default.
     classes : list of int or str, optional
         The classes, in the order of any columns. By default they are inferred from the data.
 
@@ -313,8 +313,8 @@ def f_beta(
         "auto" reports the positive class if there is one, and is otherwise "macro", the mean over
         the classes in `labels`. "weighted" weights them by size, and "micro" pools their counts.
     positive : int or str, optional
-        The positive class. Of two classes, the default is the larger number, a word such as "yes",
-        or else the second class. Otherwise there is none by default.
+        The positive class. Of two classes, the default is the larger number or a word such as
+        "yes". Otherwise there is none by default.
     classes : list of int or str, optional
         The classes, in the order of any columns. By default they are inferred from the data.
 
@@ -396,6 +396,6 @@ def kappa(
 
 def _rate(samples: Samples, name: str, average: str, beta: float = 1.0) -> float:
     """Compute a ratio of `Counts` for the positive class, or average it over the classes."""
-    if average == "auto" and (index := positive_index(samples)) is not None:
-        return float(rate_of(samples.counts, name, beta)[index])
+    if average == "auto" and samples.positive is not None:
+        return float(rate_of(samples.counts, name, beta)[samples.positive])
     return mean_rate(samples.counts, name, "macro" if average == "auto" else average, beta)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 from numpy.typing import NDArray
@@ -75,12 +75,13 @@ class ClassificationResult:
 
     @property
     def has_matrix(self) -> bool:
-        """Whether there is a confusion matrix: single-label data with at most 5,000 classes."""
-        return not self._samples.multi_label and len(self.classes) <= MAX_MATRIX_CLASSES
+        """Whether there is a confusion matrix: single-label predictions, up to 5,000 classes."""
+        is_possible = self._samples.has_predictions and not self._samples.multi_label
+        return is_possible and len(self.classes) <= MAX_MATRIX_CLASSES
 
     @property
     def counts(self) -> Counts:
-        """TP, FP, FN and TN of each class."""
+        """TP, FP, FN and TN of each class. Raises an `InputError` if a threshold is missing."""
         return self._samples.counts
 
     def confusion_matrix(self, normalise: Normalise | None = None) -> NDArray[Any]:
@@ -100,7 +101,7 @@ class ClassificationResult:
         Raises
         ------
         InputError
-            For multi-label data, and for more than 5,000 classes.
+            For multi-label data, for more than 5,000 classes, and if a threshold is missing.
         """
         return normalised(self._samples.confusion_matrix(), normalise)
 
@@ -136,8 +137,13 @@ class ClassificationResult:
             those of `class_metrics`. Undefined values are None.
         """
         names = map(str, self.classes)
-        columns = {"id": self.classes, "name": names, "samples": self.counts.support}
-        return records(columns | vars(self.counts) | self.class_metrics)
+        columns = {"id": self.classes, "name": names, "samples": self._samples.support}
+        counts: dict[str, Any] = {
+            field.name: [None] * len(self.classes) for field in fields(Counts)
+        }
+        if self._samples.has_predictions:
+            counts = vars(self.counts)
+        return records(columns | counts | self.class_metrics)
 
     def to_dict(self) -> dict[str, Any]:
         """Convert the result to JSON types.

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain, combinations
 from typing import Any
@@ -16,14 +17,18 @@ from deteval._utils.params import check_number
 from deteval.classification import inputs
 from deteval.classification.counts import Counts, LabelArray, Tally, class_sizes, count
 from deteval.classification.inputs import EncodedLabels, are_numbers, are_text
+from deteval.classification.spellings import joined_spellings
 from deteval.data import Id
 from deteval.data.tables import sorted_ids
-from deteval.errors import Finding, InputError, emit_warnings, pluralize, short_repr, suggest
+from deteval.errors import Finding, Hint, InputError, pluralize, short_repr, suggest
 
 Classes = Sequence[Id] | None
 MAX_MATRIX_CLASSES = 5_000  # 200 MB of counts
 
 _POSITIVE_WORDS = {"1", "+", "p", "pos", "positive", "t", "true", "y", "yes"}
+# Rounding and regression take probabilities a little outside [0, 1], by less than this.
+_PROBABILITY_SLACK = 0.1
+_ROUNDING_ERROR = 1e-6
 _NAME_CLASSES = suggest("Name the class of each column, in order, with {}.", "classes")
 
 
@@ -37,7 +42,7 @@ class Samples:
     scores: NDArray[np.floating[Any]] | None  # (sample, class), or (sample,) for the positive class
     positive: int | None  # the index of the positive class; None if metrics are means over classes
     chosen_threshold: float | None  # as the user gave it; `threshold` adds the default
-    positive_warning: Finding | None  # set if `positive` is only a guess
+    positive_is_guessed: bool  # a single score column needs one, even if nothing says which
     notes: tuple[str, ...]
 
     @property
@@ -55,13 +60,36 @@ class Samples:
         return float(scores.min()), float(scores.max())
 
     @property
+    def needs_threshold(self) -> bool:
+        """Whether predictions come from a threshold, and are neither given nor the best score."""
+        return self.predictions is None and (self.scores_ndim == 1 or self.multi_label)
+
+    @property
     def threshold(self) -> float | None:
-        """The lowest score that predicts a class; None if predictions are given or by argmax."""
-        if self.predictions is not None or (self.scores_ndim == 2 and not self.multi_label):
+        """The lowest score that predicts a class; None if none is needed, or none is known."""
+        if not self.needs_threshold:
             return None
         if self.chosen_threshold is not None:
             return self.chosen_threshold
-        return 0.0 if self.score_range[0] < 0 else 0.5
+        low, high = self.score_range
+        if low < -max(_PROBABILITY_SLACK * min(high, 1), _ROUNDING_ERROR):
+            return 0.0  # logits
+        return 0.5 if high <= 1 + _PROBABILITY_SLACK else None
+
+    @property
+    def has_predictions(self) -> bool:
+        """False if the scores are on an unknown scale, and no threshold was given."""
+        return not self.needs_threshold or self.threshold is not None
+
+    def unknown_threshold(self) -> Finding:
+        """Explain why there are no predictions."""
+        low, high = self.score_range
+        return Finding(
+            "score-range",
+            f"Scores run from {low:g} to {high:g}, so they are neither probabilities nor logits. "
+            "ROC and AP need no threshold, but accuracy and the other counts are undefined "
+            + suggest("until you give one with {}.", "threshold"),
+        )
 
     @cached_property
     def predicted(self) -> LabelArray:
@@ -69,8 +97,11 @@ class Samples:
         if self.predictions is not None:
             return self.predictions
         scores = self.require_scores()
-        if self.threshold is None:
+        if not self.needs_threshold:
             return scores.argmax(axis=1).astype(np.int32)
+        if self.threshold is None:
+            reason = self.unknown_threshold()
+            raise InputError(reason.message, reason.code)
         # Compare in float64, so that the threshold is not rounded to float32.
         above = np.greater_equal(scores, self.threshold, signature="dd->?")
         return above if self.multi_label else (above == self.positive).astype(np.int32)
@@ -86,6 +117,8 @@ class Samples:
 
     @cached_property
     def accuracy(self) -> float:
+        if not self.has_predictions:
+            return math.nan
         return float((self.truth == self.predicted).reshape(len(self.truth), -1).all(axis=1).mean())
 
     def confusion_matrix(self) -> Tally:
@@ -116,6 +149,8 @@ def class_index(classes: tuple[Id, ...], label: Any, name: str) -> int:
     wanted, names = inputs.read_class(label, name), list(map(str, classes))
     if str(wanted) in names:
         return names.index(str(wanted))
+    if wanted in (spellings := joined_spellings([[wanted]], classes)):
+        return classes.index(spellings[wanted])
     if isinstance(wanted, int) and are_text(classes) and 0 <= wanted < len(classes):
         return wanted
     raise inputs.unknown_label(f"{name} has", wanted, classes)
@@ -147,6 +182,7 @@ def join(
     matrices = (array for array in labelled.values() if isinstance(array, np.ndarray))
     multi_label = multi_label or any((matrix.sum(axis=1) != 1).any() for matrix in matrices)
     notes: list[str] = []
+    labelled = _with_one_spelling(labelled, known or headings, notes)
     if known is None:
         seen = _seen_labels(labelled.values())
         if n_columns:
@@ -165,12 +201,23 @@ def join(
     truth, *given = (_encode(array, known, multi_label, advice) for array in labelled.values())
     if not multi_label and isinstance(labelled["labels"], np.ndarray):
         notes.append("Every row of labels has one 1, so they were read as one-hot.")
-    index, warning = _positive_class(known, positive, multi_label)
+    index = _positive_class(known, positive, multi_label)
+    is_guessed = False
+    if index is None and values is not None and values.ndim == 1:
+        # If the labels are 0 and 1, the scores are those of 1, whatever the classes are called.
+        index, is_guessed = 1, not are_numbers(getattr(labelled["labels"], "ids", known))
     threshold = None if threshold is None else check_number(threshold, "threshold")
     samples = Samples(
-        known, truth, given[0] if given else None, values, index, threshold, warning, tuple(notes)
+        known,
+        truth,
+        given[0] if given else None,
+        values,
+        index,
+        threshold,
+        is_guessed,
+        tuple(notes),
     )
-    if threshold is not None and samples.threshold is None:
+    if threshold is not None and not samples.needs_threshold:
         raise InputError(
             "threshold makes predictions from one score column or from multi-label scores. Here "
             f"{'the predictions are given' if given else 'the best score decides'}: leave it out."
@@ -213,6 +260,23 @@ def _column_names(classes: tuple[Id, ...] | None, **arrays: Any) -> list[Any]:
                 f"has {short_repr(orders[second])}. Put them in one order."
             )
     return next(iter(frames.values()), [])
+
+
+def _with_one_spelling(
+    arrays: dict[str, EncodedLabels | BoolArray], listed: Sequence[Any], notes: list[str]
+) -> dict[str, EncodedLabels | BoolArray]:
+    """Give each class one spelling in the labels and the predictions, and note what was joined."""
+    encoded = {name: array for name, array in arrays.items() if isinstance(array, EncodedLabels)}
+    spellings = joined_spellings([array.ids for array in encoded.values()], listed)
+    if not spellings:
+        return arrays
+    other, name = next(iter(spellings.items()))
+    notes.append(
+        f"{short_repr(other)} was read as {short_repr(name)} "
+        f"({pluralize(len(spellings), 'such spelling')}). "
+        + suggest("To keep them apart, list both with {}.", "classes")
+    )
+    return arrays | {name: array.renamed(spellings) for name, array in encoded.items()}
 
 
 def _seen_labels(arrays: Iterable[EncodedLabels | BoolArray]) -> tuple[Id, ...]:
@@ -267,27 +331,53 @@ def _encode(
     return indices[:, None] == np.arange(len(classes)) if multi_label else indices
 
 
-def _positive_class(
-    classes: tuple[Id, ...], positive: Any, multi_label: bool
-) -> tuple[int | None, Finding | None]:
-    """The index of the positive class, if there is one, and a warning if it had to be guessed."""
+def _positive_class(classes: tuple[Id, ...], positive: Any, multi_label: bool) -> int | None:
+    """The index of the positive class, if it is stated or the names leave no doubt."""
     if positive is not None:
-        return class_index(classes, positive, "positive"), None
+        return class_index(classes, positive, "positive")
     if len(classes) != 2 or multi_label:
-        return None, None
+        return None
     if are_numbers(classes):
-        return classes.index(max(classes)), None
-    for index, name in enumerate(classes):
-        if str(name).lower() in _POSITIVE_WORDS:
-            return index, None
-    return 1, Finding(
-        "positive-class",
-        f"{short_repr(classes[1])} was taken as the positive class, and {short_repr(classes[0])} "
-        "as the negative. " + suggest("Say which is positive with {}.", "positive"),
+        return classes.index(max(classes))
+    indices = [index for index, name in enumerate(classes) if str(name).lower() in _POSITIVE_WORDS]
+    return indices[0] if len(indices) == 1 else None
+
+
+def guess_positive(samples: Samples) -> Samples:
+    """Take the second of two classes as positive, if there is no positive class."""
+    if samples.positive is None and len(samples.classes) == 2 and not samples.multi_label:
+        return replace(samples, positive=1, positive_is_guessed=True)
+    return samples
+
+
+def check_positive(samples: Samples) -> list[Finding]:
+    """Report a guessed positive class: a wrong guess would invert every metric."""
+    if not samples.positive_is_guessed:
+        return []
+    first, second = samples.classes
+    problem = (
+        f"Nothing says whether {short_repr(first)} or {short_repr(second)} is the positive class, "
+        "which a single column of scores or a single curve belongs to. "
     )
+    advice = suggest("Pass {} or {}.", Hint("positive", first), Hint("positive", second))
+    return [Finding("positive-class", problem + advice)]
 
 
-def positive_index(samples: Samples) -> int | None:
-    """The index of the positive class, with a warning if that class was guessed."""
-    emit_warnings([samples.positive_warning] if samples.positive_warning else [])
-    return samples.positive
+def as_positive_scores(samples: Samples) -> Samples:
+    """Convert scores that are the confidence in each prediction to those of the positive class."""
+    if samples.scores_ndim != 1 or samples.predictions is None:
+        return samples
+    scores, is_positive = samples.require_scores(), samples.predictions == samples.positive
+    low, high = samples.score_range
+    certain = 1 if high <= 1 + _ROUNDING_ERROR else 100
+    if is_positive.all() or low < certain / 2 or high > certain + _ROUNDING_ERROR:
+        return samples
+    if is_positive.any() and scores[~is_positive].max() <= scores[is_positive].min():
+        return samples  # a high threshold explains the predictions
+    note = (
+        f"No score is below {certain / 2:g}, even where the negative class is predicted, so they "
+        f"were read as the confidence in each prediction: negative ones got {certain} - score. "
+        "To rank the scores as they are, leave out the predictions."
+    )
+    converted = np.where(is_positive, scores, certain - scores)
+    return replace(samples, scores=converted, notes=(*samples.notes, note))

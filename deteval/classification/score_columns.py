@@ -8,10 +8,13 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from deteval._utils.arrays import FloatArray
+from deteval.classification.spellings import joined_spellings
 from deteval.data import Id
 from deteval.errors import InputError, short_repr
 from deteval.tabular.csv import TextTable
@@ -127,6 +130,20 @@ def add_up_to_one(scores: FloatArray) -> bool:
     return bool((np.abs(scores.clip(-1, 2).sum(axis=1) - 1) <= _ROUNDING).all())
 
 
+def cannot_be_classes(scores: FloatArray, is_guessed: Sequence[bool], labels: NDArray[Any]) -> bool:
+    """Whether the values contradict the guess that some columns are the scores of classes."""
+    if not all(is_guessed):
+        # A measurement on another scale, such as an age, beats the real scores on most rows.
+        wins = np.bincount(scores.argmax(axis=1), minlength=scores.shape[1])
+        return bool(wins[np.array(is_guessed)].max() > len(scores) / 2)
+    is_first = labels == 0
+    if is_first.all() or not is_first.any() or not np.isfinite(scores).all():
+        return False
+    # Several models' scores of the positive class all rise with the label. Class 0's would fall.
+    rise = scores[~is_first].mean(axis=0) - scores[is_first].mean(axis=0)
+    return bool((rise > scores.std(axis=0) / 2).all())
+
+
 def ordered(
     table: TextTable, columns: dict[int, Id], classes: Sequence[Id] | None
 ) -> dict[Id, int]:
@@ -135,7 +152,9 @@ def ordered(
     Numbered columns take their names from `classes` if it has one new name for each of them.
     """
     by_class: dict[Id, int] = {}
-    for column, name in sorted(columns.items()):
+    spellings = joined_spellings([list(columns.values())], classes) if classes else {}
+    for column, spelling in sorted(columns.items()):
+        name = spellings.get(spelling, spelling)
         if by_class.setdefault(name, column) != column:
             first, second = (short_repr(table.columns[n]) for n in (by_class[name], column))
             raise InputError(

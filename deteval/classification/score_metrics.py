@@ -26,10 +26,10 @@ from deteval.classification.ranked import (
     pooled_curve,
     top_k_accuracies,
 )
-from deteval.classification.samples import Classes, Samples, join, positive_index
+from deteval.classification.samples import Classes, Samples, check_positive, guess_positive, join
 from deteval.curves.single import PrecisionRecallCurve
 from deteval.data import Id
-from deteval.errors import InputError, suggest
+from deteval.errors import Accept, Finding, InputError, emit_warnings, suggest
 
 
 def top_k_accuracy(
@@ -38,7 +38,9 @@ def top_k_accuracy(
     k: int = 1,
     *,
     threshold: float | None = None,
+    positive: Id | None = None,
     classes: Classes = None,
+    accept: Accept = None,
 ) -> float:
     """Compute the fraction of samples whose true class is among their k highest scores.
 
@@ -54,8 +56,12 @@ def top_k_accuracy(
     threshold : float, optional
         If given, the true class must also score strictly more than this. It needs one score
         column per class.
+    positive : int or str, optional
+        The class of a single score column, if it is not the larger number or a word such as "yes".
     classes : list of int or str, optional
         The classes, in the order of any columns. By default they are inferred from the data.
+    accept : str or list of str, optional
+        The codes of refusals to turn into warnings.
 
     Returns
     -------
@@ -68,13 +74,23 @@ def top_k_accuracy(
     0.5
     """
     threshold = None if threshold is None else check_number(threshold, "threshold")
-    samples = join(labels, scores=scores, classes=classes)
+    samples = join(labels, scores=scores, classes=classes, positive=positive)
+    emit_warnings(check_positive(samples), accept=accept)
+    if k == 1 and not samples.multi_label and not samples.has_predictions:
+        problem = "Scores that are neither probabilities nor logits predict no class. "
+        advice = suggest("For their accuracy, call evaluate with {}.", "threshold")
+        emit_warnings([Finding("score-range", problem + advice)])
     (value,) = top_k_accuracies(samples, [check_count(k)], [threshold]).values()
     return value
 
 
 def score_curve(
-    labels: ArrayLike, scores: ArrayLike, *, positive: Id | None = None, classes: Classes = None
+    labels: ArrayLike,
+    scores: ArrayLike,
+    *,
+    positive: Id | None = None,
+    classes: Classes = None,
+    accept: Accept = None,
 ) -> ScoreCurve:
     """Rank the samples once, to compute any number of metrics of the positive class.
 
@@ -85,10 +101,12 @@ def score_curve(
     scores : array-like of shape (n_samples,) or (n_samples, n_classes)
         Higher means more likely. A single column belongs to the positive class.
     positive : int or str, optional
-        The positive class, which is required unless the problem is binary. The default is then the
-        larger number, a word such as "yes", or else the second class.
+        The positive class. Of two classes, the default is the larger number or a word such as
+        "yes". Otherwise it is required.
     classes : list of int or str, optional
         The classes, in the order of any columns. By default they are inferred from the data.
+    accept : str or list of str, optional
+        The codes of refusals to turn into warnings.
 
     Returns
     -------
@@ -101,8 +119,9 @@ def score_curve(
     >>> curve.roc_auc, curve.at_sensitivity(1.0).threshold
     (0.75, 0.7)
     """
-    samples = join(labels, scores=scores, classes=classes, positive=positive)
-    if (index := positive_index(samples)) is None:
+    samples = guess_positive(join(labels, scores=scores, classes=classes, positive=positive))
+    emit_warnings(check_positive(samples), accept=accept)
+    if (index := samples.positive) is None:
         raise InputError(
             suggest("A curve is of one class against the rest: name it with {}.", "positive")
         )
@@ -110,7 +129,12 @@ def score_curve(
 
 
 def roc_curve(
-    labels: ArrayLike, scores: ArrayLike, *, positive: Id | None = None, classes: Classes = None
+    labels: ArrayLike,
+    scores: ArrayLike,
+    *,
+    positive: Id | None = None,
+    classes: Classes = None,
+    accept: Accept = None,
 ) -> RocCurve:
     """Compute the ROC curve of the positive class against the rest.
 
@@ -121,10 +145,12 @@ def roc_curve(
     scores : array-like of shape (n_samples,) or (n_samples, n_classes)
         Higher means more likely. A single column belongs to the positive class.
     positive : int or str, optional
-        The positive class, which is required unless the problem is binary. The default is then the
-        larger number, a word such as "yes", or else the second class.
+        The positive class. Of two classes, the default is the larger number or a word such as
+        "yes". Otherwise it is required.
     classes : list of int or str, optional
         The classes, in the order of any columns. By default they are inferred from the data.
+    accept : str or list of str, optional
+        The codes of refusals to turn into warnings.
 
     Returns
     -------
@@ -132,11 +158,16 @@ def roc_curve(
         A named tuple of `false_positive_rate`, `true_positive_rate` and `thresholds`. After (0, 0)
         there is one point per distinct score, so tied scores make a diagonal step.
     """
-    return score_curve(labels, scores, positive=positive, classes=classes).roc
+    return score_curve(labels, scores, positive=positive, classes=classes, accept=accept).roc
 
 
 def precision_recall_curve(
-    labels: ArrayLike, scores: ArrayLike, *, positive: Id | None = None, classes: Classes = None
+    labels: ArrayLike,
+    scores: ArrayLike,
+    *,
+    positive: Id | None = None,
+    classes: Classes = None,
+    accept: Accept = None,
 ) -> PrecisionRecallCurve:
     """Compute the precision-recall curve of the positive class against the rest.
 
@@ -147,17 +178,19 @@ def precision_recall_curve(
     scores : array-like of shape (n_samples,) or (n_samples, n_classes)
         Higher means more likely. A single column belongs to the positive class.
     positive : int or str, optional
-        The positive class, which is required unless the problem is binary. The default is then the
-        larger number, a word such as "yes", or else the second class.
+        The positive class. Of two classes, the default is the larger number or a word such as
+        "yes". Otherwise it is required.
     classes : list of int or str, optional
         The classes, in the order of any columns. By default they are inferred from the data.
+    accept : str or list of str, optional
+        The codes of refusals to turn into warnings.
 
     Returns
     -------
     PrecisionRecallCurve
         One point per distinct score, from the highest score down.
     """
-    return score_curve(labels, scores, positive=positive, classes=classes).pr
+    return score_curve(labels, scores, positive=positive, classes=classes, accept=accept).pr
 
 
 def roc_auc(
@@ -167,6 +200,7 @@ def roc_auc(
     average: Average = "auto",
     positive: Id | None = None,
     classes: Classes = None,
+    accept: Accept = None,
 ) -> float:
     """Compute the area under the ROC curve, taking each class against the rest.
 
@@ -180,10 +214,12 @@ def roc_auc(
         "auto" reports the positive class if there is one, and is otherwise "macro", the mean over
         the classes in `labels`. "weighted" weights them by size, and "micro" pools their scores.
     positive : int or str, optional
-        The positive class. Of two classes, the default is the larger number, a word such as "yes",
-        or else the second class. Otherwise there is none by default.
+        The positive class. Of two classes, the default is the larger number or a word such as
+        "yes". Otherwise there is none by default, and a single score column needs one.
     classes : list of int or str, optional
         The classes, in the order of any columns. By default they are inferred from the data.
+    accept : str or list of str, optional
+        The codes of refusals to turn into warnings.
 
     Returns
     -------
@@ -196,7 +232,7 @@ def roc_auc(
     0.75
     """
     samples = join(labels, scores=scores, classes=classes, positive=positive)
-    return _of_curves(samples, attrgetter("roc_auc"), average)
+    return _of_curves(samples, attrgetter("roc_auc"), average, accept)
 
 
 def average_precision(
@@ -207,6 +243,7 @@ def average_precision(
     average: Average = "auto",
     positive: Id | None = None,
     classes: Classes = None,
+    accept: Accept = None,
 ) -> float:
     """Compute average precision (AP), whose macro mean over classes is mAP.
 
@@ -224,10 +261,12 @@ def average_precision(
         "auto" reports the positive class if there is one, and is otherwise "macro", the mean over
         the classes in `labels`. "weighted" weights them by size, and "micro" pools their scores.
     positive : int or str, optional
-        The positive class. Of two classes, the default is the larger number, a word such as "yes",
-        or else the second class. Otherwise there is none by default.
+        The positive class. Of two classes, the default is the larger number or a word such as
+        "yes". Otherwise there is none by default, and a single score column needs one.
     classes : list of int or str, optional
         The classes, in the order of any columns. By default they are inferred from the data.
+    accept : str or list of str, optional
+        The codes of refusals to turn into warnings.
 
     Returns
     -------
@@ -240,7 +279,7 @@ def average_precision(
     0.8333
     """
     samples = join(labels, scores=scores, classes=classes, positive=positive)
-    return _of_curves(samples, methodcaller("average_precision", interpolation), average)
+    return _of_curves(samples, methodcaller("average_precision", interpolation), average, accept)
 
 
 def break_even(
@@ -250,6 +289,7 @@ def break_even(
     average: Average = "auto",
     positive: Id | None = None,
     classes: Classes = None,
+    accept: Accept = None,
 ) -> float:
     """Compute the break-even point, where precision equals recall.
 
@@ -265,10 +305,12 @@ def break_even(
         "auto" reports the positive class if there is one, and is otherwise "macro", the mean over
         the classes in `labels`. "weighted" weights them by size, and "micro" pools their scores.
     positive : int or str, optional
-        The positive class. Of two classes, the default is the larger number, a word such as "yes",
-        or else the second class. Otherwise there is none by default.
+        The positive class. Of two classes, the default is the larger number or a word such as
+        "yes". Otherwise there is none by default, and a single score column needs one.
     classes : list of int or str, optional
         The classes, in the order of any columns. By default they are inferred from the data.
+    accept : str or list of str, optional
+        The codes of refusals to turn into warnings.
 
     Returns
     -------
@@ -276,7 +318,7 @@ def break_even(
         NaN for a class that does not occur in `labels`.
     """
     samples = join(labels, scores=scores, classes=classes, positive=positive)
-    return _of_curves(samples, attrgetter("break_even"), average)
+    return _of_curves(samples, attrgetter("break_even"), average, accept)
 
 
 def precision_at_k(
@@ -287,6 +329,7 @@ def precision_at_k(
     average: Average = "auto",
     positive: Id | None = None,
     classes: Classes = None,
+    accept: Accept = None,
 ) -> float:
     """Compute the precision among the k highest-scoring samples.
 
@@ -303,10 +346,12 @@ def precision_at_k(
         "auto" reports the positive class if there is one, and is otherwise "macro", the mean over
         the classes in `labels`. "weighted" weights them by size, and "micro" pools their scores.
     positive : int or str, optional
-        The positive class. Of two classes, the default is the larger number, a word such as "yes",
-        or else the second class. Otherwise there is none by default.
+        The positive class. Of two classes, the default is the larger number or a word such as
+        "yes". Otherwise there is none by default, and a single score column needs one.
     classes : list of int or str, optional
         The classes, in the order of any columns. By default they are inferred from the data.
+    accept : str or list of str, optional
+        The codes of refusals to turn into warnings.
 
     Returns
     -------
@@ -314,7 +359,7 @@ def precision_at_k(
         The fraction of those samples that are positive; of all samples if there are fewer than k.
     """
     samples = join(labels, scores=scores, classes=classes, positive=positive)
-    return _of_curves(samples, methodcaller("precision_at", k), average)
+    return _of_curves(samples, methodcaller("precision_at", k), average, accept)
 
 
 def recall_at_k(
@@ -325,6 +370,7 @@ def recall_at_k(
     average: Average = "auto",
     positive: Id | None = None,
     classes: Classes = None,
+    accept: Accept = None,
 ) -> float:
     """Compute the fraction of the positives that are among the k highest-scoring samples.
 
@@ -341,10 +387,12 @@ def recall_at_k(
         "auto" reports the positive class if there is one, and is otherwise "macro", the mean over
         the classes in `labels`. "weighted" weights them by size, and "micro" pools their scores.
     positive : int or str, optional
-        The positive class. Of two classes, the default is the larger number, a word such as "yes",
-        or else the second class. Otherwise there is none by default.
+        The positive class. Of two classes, the default is the larger number or a word such as
+        "yes". Otherwise there is none by default, and a single score column needs one.
     classes : list of int or str, optional
         The classes, in the order of any columns. By default they are inferred from the data.
+    accept : str or list of str, optional
+        The codes of refusals to turn into warnings.
 
     Returns
     -------
@@ -352,7 +400,7 @@ def recall_at_k(
         NaN for a class that does not occur in `labels`.
     """
     samples = join(labels, scores=scores, classes=classes, positive=positive)
-    return _of_curves(samples, methodcaller("recall_at", k), average)
+    return _of_curves(samples, methodcaller("recall_at", k), average, accept)
 
 
 def sensitivity_at_specificity(
@@ -363,6 +411,7 @@ def sensitivity_at_specificity(
     average: Average = "auto",
     positive: Id | None = None,
     classes: Classes = None,
+    accept: Accept = None,
 ) -> float:
     """Find the highest sensitivity of any threshold that has at least this specificity.
 
@@ -378,10 +427,12 @@ def sensitivity_at_specificity(
         "auto" reports the positive class if there is one, and is otherwise "macro", the mean over
         the classes in `labels`. "weighted" weights them by size, and "micro" pools their scores.
     positive : int or str, optional
-        The positive class. Of two classes, the default is the larger number, a word such as "yes",
-        or else the second class. Otherwise there is none by default.
+        The positive class. Of two classes, the default is the larger number or a word such as
+        "yes". Otherwise there is none by default, and a single score column needs one.
     classes : list of int or str, optional
         The classes, in the order of any columns. By default they are inferred from the data.
+    accept : str or list of str, optional
+        The codes of refusals to turn into warnings.
 
     Returns
     -------
@@ -389,7 +440,9 @@ def sensitivity_at_specificity(
         NaN for a class unless it has both positive and negative samples.
     """
     samples = join(labels, scores=scores, classes=classes, positive=positive)
-    return _of_curves(samples, lambda curve: curve.at_specificity(specificity).sensitivity, average)
+    return _of_curves(
+        samples, lambda curve: curve.at_specificity(specificity).sensitivity, average, accept
+    )
 
 
 def specificity_at_sensitivity(
@@ -400,6 +453,7 @@ def specificity_at_sensitivity(
     average: Average = "auto",
     positive: Id | None = None,
     classes: Classes = None,
+    accept: Accept = None,
 ) -> float:
     """Find the highest specificity of any threshold that has at least this sensitivity.
 
@@ -415,10 +469,12 @@ def specificity_at_sensitivity(
         "auto" reports the positive class if there is one, and is otherwise "macro", the mean over
         the classes in `labels`. "weighted" weights them by size, and "micro" pools their scores.
     positive : int or str, optional
-        The positive class. Of two classes, the default is the larger number, a word such as "yes",
-        or else the second class. Otherwise there is none by default.
+        The positive class. Of two classes, the default is the larger number or a word such as
+        "yes". Otherwise there is none by default, and a single score column needs one.
     classes : list of int or str, optional
         The classes, in the order of any columns. By default they are inferred from the data.
+    accept : str or list of str, optional
+        The codes of refusals to turn into warnings.
 
     Returns
     -------
@@ -426,7 +482,9 @@ def specificity_at_sensitivity(
         NaN for a class unless it has both positive and negative samples.
     """
     samples = join(labels, scores=scores, classes=classes, positive=positive)
-    return _of_curves(samples, lambda curve: curve.at_sensitivity(sensitivity).specificity, average)
+    return _of_curves(
+        samples, lambda curve: curve.at_sensitivity(sensitivity).specificity, average, accept
+    )
 
 
 def compare(
@@ -437,6 +495,7 @@ def compare(
     high: float = 0.9,
     positive: Id | None = None,
     classes: Classes = None,
+    accept: Accept = None,
 ) -> CurveComparison:
     """Find whether one model's ROC and PR curves enclose another's, or where they cross.
 
@@ -450,10 +509,12 @@ def compare(
         The winner at high specificity has the larger area under its ROC curve where specificity
         is at least this. The same holds for sensitivity.
     positive : int or str, optional
-        The positive class, which is required unless the problem is binary. The default is then the
-        larger number, a word such as "yes", or else the second class.
+        The positive class. Of two classes, the default is the larger number or a word such as
+        "yes". Otherwise it is required.
     classes : list of int or str, optional
         The classes, in the order of any columns. By default they are inferred from the data.
+    accept : str or list of str, optional
+        The codes of refusals to turn into warnings.
 
     Returns
     -------
@@ -470,14 +531,17 @@ def compare(
     >>> compare([1, 1, 0, 0], [0.9, 0.8, 0.2, 0.1], [0.9, 0.2, 0.8, 0.1]).verdict
     'a_encloses_b'
     """
-    a = score_curve(labels, scores_a, positive=positive, classes=classes)
-    b = score_curve(labels, scores_b, positive=positive, classes=classes)
+    a = score_curve(labels, scores_a, positive=positive, classes=classes, accept=accept)
+    b = score_curve(labels, scores_b, positive=positive, classes=classes, accept=accept)
     return compare_curves(a, b, high)
 
 
-def _of_curves(samples: Samples, metric: Callable[[ScoreCurve], float], average: str) -> float:
+def _of_curves(
+    samples: Samples, metric: Callable[[ScoreCurve], float], average: str, accept: Accept
+) -> float:
     """Compute a metric of a curve for the positive class, or average it over the classes."""
-    if average == "auto" and (index := positive_index(samples)) is not None:
+    emit_warnings(check_positive(samples), accept=accept)
+    if average == "auto" and (index := samples.positive) is not None:
         return metric(class_score_curve(samples, index))
     if average == "micro":
         return metric(pooled_curve(samples))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import math
-import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -15,13 +14,15 @@ from deteval._utils.outputs import CLASS_TABLE
 from deteval._utils.text import fraction, printable, table
 from deteval.classification.comparison import CurveComparison, compare_curves
 from deteval.classification.counts import Tally
-from deteval.classification.evaluation import evaluate
+from deteval.classification.evaluation import score_samples
 from deteval.classification.files import read_outputs
 from deteval.classification.result import ClassificationResult
+from deteval.classification.samples import as_positive_scores, class_index, join
 from deteval.classification.score_columns import class_of
+from deteval.cli.options import add_running_options
 from deteval.cli.output import add_json_and_overwrite, emit_csv, guard_outputs, write_output
 from deteval.data import Id
-from deteval.errors import InputError, InputWarning, emit_warnings, pluralize, short_repr
+from deteval.errors import InputError, emit_warnings, pluralize, short_repr
 from deteval.protocols import INTERPOLATIONS
 
 EXAMPLES = """\
@@ -30,10 +31,10 @@ EXAMPLES = """\
   deteval classify scores.csv --positive malignant --at-specificity 0.95 --json -
   deteval classify a.csv --against b.csv"""
 
-# The options that go to `evaluate` unchanged, under the same name.
-_FORWARDED_OPTIONS = (
-    "top_k", "threshold", "multi_label", "softmax", "beta", "top_k_thresholds", "at_k",
-    "at_specificity", "at_sensitivity", "interpolation", "threads",
+# The options that go to `score_samples` unchanged, under the same name.
+_OPTIONS = (
+    "top_k", "beta", "top_k_thresholds", "at_k", "at_specificity", "at_sensitivity",
+    "interpolation", "threads",
 )  # fmt: skip
 _AVERAGES = ("macro", "micro", "weighted")
 _MAX_MATRIX_CLASSES = 12  # a wider matrix does not fit a terminal
@@ -47,10 +48,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )  # fmt: skip
     add = parser.add_argument_group("reading").add_argument
     add("--classes", type=class_of, nargs="+", metavar="NAME", help="the classes, in order")
-    add("--positive", type=class_of, metavar="NAME", help="default: the second of two classes")
     add(
-        "--score", "--threshold", dest="threshold", type=float, metavar="S",
-        help="count a score of S or more as positive; default: 0.5",
+        "--positive",
+        type=class_of,
+        metavar="NAME",
+        help="default: of two classes, the larger number or a word such as yes",
+    )
+    add(
+        "--threshold", type=float, metavar="S",
+        help="count a score of S or more as positive; default: 0.5, or 0 for logits",
     )  # fmt: skip
     add("--multi-label", action="store_true", help="even if every sample has one label")
     add("--softmax", action="store_true", help="turn logits into probabilities first")
@@ -72,9 +78,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_json_and_overwrite(output)
     output.add_argument("--csv", metavar="FILE", help="write the table of classes; - prints it")
     output.add_argument("--plots", metavar="DIR", help="draw the matrix and curves as PNG files")
-    add = parser.add_argument_group("running").add_argument
-    add("--strict", action="store_true", help="treat warnings as errors")
-    add("--threads", type=int, metavar="N", help="default: one per core")
+    add_running_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -109,24 +113,33 @@ def run(arguments: argparse.Namespace) -> int:
 def _score(path: str, arguments: argparse.Namespace) -> ClassificationResult:
     """Read and evaluate one file, and merge the warnings and notes of both steps."""
     read = read_outputs(path, arguments.classes)
-    if read.scored_class is not None and arguments.positive not in (None, read.scored_class):
-        raise InputError(
-            f"{path} has scores for {short_repr(read.scored_class)} only, so "
-            f"{short_repr(arguments.positive)} cannot be the positive class."
-        )
+    positive = read.scored_class if arguments.positive is None else arguments.positive
     try:
-        with warnings.catch_warnings(action="ignore", category=InputWarning):  # emitted below
-            result = evaluate(
-                read.labels, read.predictions, read.scores, classes=read.classes,
-                positive=read.scored_class if arguments.positive is None else arguments.positive,
-                **{name: getattr(arguments, name) for name in _FORWARDED_OPTIONS},
-            )  # fmt: skip
+        samples = join(
+            read.labels,
+            read.predictions,
+            read.scores,
+            classes=read.classes,
+            positive=positive,
+            threshold=arguments.threshold,
+            multi_label=arguments.multi_label,
+            softmax=arguments.softmax,
+        )
+        if read.scored_class is None:
+            samples = as_positive_scores(samples)
+        elif class_index(samples.classes, read.scored_class, "The header") != samples.positive:
+            raise InputError(
+                f"It has scores for {short_repr(read.scored_class)} only, so "
+                f"{short_repr(positive)} cannot be the positive class."
+            )
+        result = score_samples(samples, **{name: getattr(arguments, name) for name in _OPTIONS})
     except InputError as error:
         raise InputError(f"{path}: " + error.message, error.code) from error
-    findings = (*read.warnings, *result.warnings)
-    named = (replace(finding, message=f"{path}: " + finding.message) for finding in findings)
-    emit_warnings(named if arguments.against else findings, strict=arguments.strict)
-    return replace(result, warnings=findings, notes=(*read.notes, *result.notes))
+    findings = [*read.warnings, *result.warnings]
+    if arguments.against:
+        findings = [replace(one, message=f"{path}: " + one.message) for one in findings]
+    warnings = emit_warnings(findings, strict=arguments.strict, accept=arguments.accept)
+    return replace(result, warnings=warnings, notes=(*read.notes, *result.notes))
 
 
 def _compare(
@@ -135,7 +148,7 @@ def _compare(
     """Compare the positive class or, without one, each class that has positives and negatives."""
     if not (a.has_scores and b.has_scores):
         raise InputError(f"--against compares curves, and {paths[a.has_scores]} has no scores.")
-    sizes = [dict(zip(model.classes, model.counts.support, strict=True)) for model in (a, b)]
+    sizes = [{row["id"]: row["samples"] for row in model.per_class()} for model in (a, b)]
     if sizes[0] != sizes[1] or (a.n_samples, a.positive) != (b.n_samples, b.positive):
         raise InputError(
             f"{paths[0]} and {paths[1]} differ in their labels or their positive class. "
@@ -190,12 +203,13 @@ def _matrix_lines(names: list[str], matrix: Tally) -> list[str]:
 
 def class_table(result: ClassificationResult) -> list[str]:
     """The table that --per-class adds."""
-    counts = ("samples", "tp", "fp", "fn", "tn")
+    classes = result.per_class()
+    counts = [name for name in ("samples", "tp", "fp", "fn", "tn") if classes[0][name] is not None]
     redundant = ("false_positive_rate", "miss_rate")  # 1 - specificity and 1 - recall
     names = [name for name in _defined_metrics(result) if name not in redundant]
     rows = [
         [row["name"], *(f"{row[n]:,}" for n in counts), *(fraction(row[n]) for n in names)]
-        for row in result.per_class()
+        for row in classes
     ]
     return table([["class", *counts, *names], *rows])
 

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from deteval import InputError, InputWarning
-from deteval.classification import evaluate, precision, roc_auc
+from deteval import InputError
+from deteval.classification import evaluate
 
 pytestmark = pytest.mark.filterwarnings(r"ignore:\[majority-baseline\]")
 
@@ -76,34 +76,10 @@ def test_the_positive_class_where_it_is_obvious(labels):
     assert (result.positive, result.metrics["roc_auc"]) == (labels[1], 1)
 
 
-def test_a_guessed_positive_class_gets_a_warning():
-    labels, scores = ["abnormal", "normal"], [0.9, 0.1]
-    for call in (evaluate, roc_auc):
-        with pytest.warns(InputWarning, match="'normal' was taken as the positive"):
-            call(labels, scores=scores)
-    with pytest.warns(InputWarning, match="positive-class"):
-        precision(labels, labels)
-    assert evaluate(labels, scores=scores, positive="abnormal", strict=True).metrics["f1"] == 1
-
-
 def test_the_threshold_of_one_score_column():
     assert evaluate([0, 1], scores=[0.4, 0.5]).metrics["accuracy"] == 1
     assert evaluate([0, 1], scores=[-np.inf, 0.2]).metrics["accuracy"] == 1
     assert evaluate([0, 1], scores=[20, 70], threshold=50).metrics["accuracy"] == 1
-
-
-@pytest.mark.parametrize(
-    ("arguments", "code"),
-    [
-        (([0, 1], None, [20, 70]), "score-range"),
-        ((["cat", "dog"], ["Cat", "dog"]), "similar-labels"),
-        (([0, 1, 0], [0, 1, 0], [0.9, 0.8, 0.6]), "score-of-prediction"),
-    ],
-)
-def test_suspicious_input(arguments, code):
-    with pytest.raises(InputError) as refusal:
-        evaluate(*arguments, strict=True)
-    assert refusal.value.code == code
 
 
 def test_one_hot_labels_can_be_declared_multi_label():

@@ -133,7 +133,7 @@ def test_archives(cli, tmp_path):
     path = tmp_path / "in.npz"
     np.savez(path, labels=[0, 1, 1], logits=[[2, 1], [0, 3], [4, 1]], classes=["owl", "cat"])
     report = cli("classify", path, "--json", "-").json
-    assert (report["confusion_matrix"], report["positive"]) == ([[1, 0], [1, 1]], "cat")
+    assert (report["confusion_matrix"], report["positive"]) == ([[1, 0], [1, 1]], None)
     path.write_bytes(path.read_bytes()[:200])
     assert "no archive" in cli("classify", path).err
     np.savez(path, labels=np.array(["a", None]), predictions=[0, 1])
