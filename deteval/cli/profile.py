@@ -13,6 +13,7 @@ from deteval._utils.text import printable, table
 from deteval.cli.output import add_json_and_overwrite, guard_outputs, write_output
 from deteval.cost import Profile, factory, profile
 from deteval.cost.inputs import Key, describe_inputs
+from deteval.cost.saved import lower_bounds
 from deteval.cost.timing import WARMUP
 from deteval.cost.units import with_prefix
 from deteval.errors import InputError, pluralize, short_repr
@@ -87,6 +88,10 @@ def summary(result: Profile) -> Iterator[str]:
         ["FLOPs", with_prefix(result.flops, "FLOPs"), f"{result.flops:,} operations: 2 x MACs"],
         ["memory access", with_prefix(result.memory_access_bytes, "B"), "read and written"],
     ]
+    incomplete = lower_bounds([finding.to_dict() for finding in result.warnings])
+    for row, key in zip(rows, ("parameters", "parameter_bytes", "flops", "flops"), strict=False):
+        if key in incomplete:
+            row[1] = f"at least {row[1]}"
     if latency := result.latency:
         tail = f"95th percentile {latency.p95_ms:.3f} ms"
         rows += [

@@ -61,6 +61,8 @@ def summary(result: Tradeoff) -> Iterator[str]:
     best = result.best
     for rank, model in enumerate(result.models, 1):
         verdict = "" if model.within_budget else "out of budget"
+        if any(math.isnan(model.cost(name)) for name in result.budget):
+            verdict = "cost unknown"
         if model is best:
             verdict = "best within budget"
         rows.append([

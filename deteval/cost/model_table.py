@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
 from typing import Any
 
@@ -54,6 +54,8 @@ class ModelTable:
         self.cells = [self.table.text(column) for column in range(len(self.table.columns))]
         self.results: dict[Path, SavedResult] = {}
         self.findings: list[Finding] = []
+        # For each cost's key, the rows whose profile has only a lower bound of it.
+        self.lower_bounds: dict[str, set[int]] = defaultdict(set)
         self.names = self._read_names()
         self.metric, self.accuracy = self._read_accuracy()
         self.costs = self._read_costs()
@@ -226,7 +228,10 @@ class ModelTable:
         for key, column in columns.items():
             cell = self.cells[column][row]
             if _is_path(cell) or (cell and key == "profile"):
-                found = self._result(row, column).costs()
+                profile = self._result(row, column)
+                found = profile.costs()
+                for incomplete in profile.lower_bounds:
+                    self.lower_bounds[incomplete].add(row)
                 costs = found | costs | ({key: found[key]} if key in found else {})
         return costs
 

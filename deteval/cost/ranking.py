@@ -168,25 +168,45 @@ def tradeoff(
     cost = cost or _default_cost(parsed)
     rows = zip(parsed.names, parsed.accuracy, *parsed.costs.values(), strict=True)
     models = [Candidate(*row) for row in rows]
-    findings = parsed.findings
-    needed = {parsed.metric: parsed.accuracy}
-    needed |= {COSTS[name].title: parsed.costs[COSTS[name].key] for name in (cost, *budget)}
-    for title, values in needed.items():
-        missing = [name for name, v in zip(parsed.names, values, strict=True) if math.isnan(v)]
-        if len(missing) == len(models):
-            raise InputError(
-                f"{table} gives no {title} for any model. Its columns may be named accuracy, "
-                "GFLOPs, latency (ms), parameters (M), size (MB) and profile.",
-                "missing-column",
-            )
-        if missing:
-            message = (
-                f"{table} gives no {title} for {short_repr(missing)}: left out where it counts."
-            )
-            findings.append(Finding("missing-figure", message, len(missing)))
+    findings = parsed.findings + _check_figures(parsed, parsed.metric, parsed.accuracy, set())
+    for name, quantity in COSTS.items():
+        if name == cost or name in budget:
+            values, incomplete = parsed.costs[quantity.key], parsed.lower_bounds[quantity.key]
+            findings += _check_figures(parsed, quantity.title, values, incomplete)
     emit_warnings(findings)
     ranked = _ranked(models, cost, budget)
     return Tradeoff(ranked, parsed.metric, cost, budget, tuple(parsed.results), tuple(findings))
+
+
+def _check_figures(
+    table: ModelTable, title: str, values: list[float], lower_bounds: set[int]
+) -> list[Finding]:
+    """Report the models that lack a figure which is needed. The table must have it for some.
+
+    `lower_bounds` has the rows whose profile counted only a part of it.
+    """
+    source = table.table.name
+    unknown = [row for row, value in enumerate(values) if math.isnan(value)]
+    missing = [table.names[row] for row in unknown if row not in lower_bounds]
+    incomplete = [table.names[row] for row in unknown if row in lower_bounds]
+    if len(missing) == len(values):
+        raise InputError(
+            f"{source} gives no {title} for any model. Its columns may be named "
+            "accuracy, GFLOPs, latency (ms), parameters (M), size (MB) and profile.",
+            "missing-column",
+        )
+    findings = []
+    if missing:
+        message = f"{source} gives no {title} for {short_repr(missing)}: left out where it counts."
+        findings.append(Finding("missing-figure", message, len(missing)))
+    if incomplete:
+        message = (
+            f"The profile of {short_repr(incomplete)} has only a lower bound of the {title}, as "
+            "its warnings say. An unknown cost meets no budget and is on no frontier: write the "
+            "full figure in the table, or compare by another cost."
+        )
+        findings.append(Finding("missing-figure", message, len(incomplete)))
+    return findings
 
 
 def _default_cost(table: ModelTable) -> CostName:

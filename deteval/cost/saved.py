@@ -8,13 +8,23 @@ from pathlib import Path
 from typing import Any
 
 from deteval._utils.decoding import parse_json, read_text
-from deteval.cost.quantities import COSTS, FLOPS
+from deteval.cost.quantities import COSTS, FLOPS, PARAMETERS, SIZE
 from deteval.errors import InputError, short_repr, suggest
 from deteval.tabular.header import column_key
 from deteval.version import JSON_SCHEMA
 
 # Column names that select a result's main metric: mmAP for a detector, accuracy for a classifier.
 MAIN_METRIC_NAMES = ("accuracy", "acc", "score", "eval", "classify", "map", "map5095", "map05095")
+
+# The costs that are only lower bounds, by the code of the warning that a profile stores with them.
+_LOWER_BOUNDS = {"macs-incomplete": (FLOPS,), "parameters-hidden": (PARAMETERS, SIZE)}
+
+
+def lower_bounds(warnings: Any) -> set[str]:
+    """Return the keys of the costs that a profile with these warnings, as JSON, did not count."""
+    entries = warnings if isinstance(warnings, list) else []
+    codes = (str(entry.get("code")) for entry in entries if isinstance(entry, dict))
+    return {cost.key for code in codes for cost in _LOWER_BOUNDS.get(code, ())}
 
 
 class SavedResult:
@@ -51,12 +61,17 @@ class SavedResult:
         raise InputError(f"{self.origin} has no {short_repr(requested)}. " + advice)
 
     def costs(self) -> dict[str, float]:
-        """Return the costs that the profile has. FLOPs are per frame, as papers report them."""
+        """Return the costs that the profile has in full. FLOPs are per frame, as in papers."""
         if FLOPS.key not in self.document:
             raise InputError(f"{self.origin} has no costs. Name the JSON of deteval profile here.")
         costs = {cost.key: _number(self.document.get(cost.key)) for cost in COSTS.values()}
         costs[FLOPS.key] /= max(1, _number(self.document.get("frames")))
-        return {key: value for key, value in costs.items() if value > 0}
+        unknown = self.lower_bounds
+        return {key: value for key, value in costs.items() if value > 0 and key not in unknown}
+
+    @property
+    def lower_bounds(self) -> set[str]:
+        return lower_bounds(self.document.get("warnings"))
 
     @property
     def evaluation_conditions(self) -> list[Any]:

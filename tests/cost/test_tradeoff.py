@@ -176,3 +176,36 @@ def test_refusals(table, rows, options, message):
     path = table(*rows, boxes=[], found={"mmAP": 0.4}, named={"metrics": {"accuracy": 0.9}})
     with pytest.raises(InputError, match=message):
         tradeoff(path, **options)
+
+
+@pytest.mark.parametrize(
+    ("code", "cost"),
+    [
+        ("macs-incomplete", "flops"),
+        ("parameters-hidden", "parameters"),
+        ("parameters-hidden", "size"),
+    ],
+)
+def test_a_lower_bound_is_an_unknown_cost(table, cli, code, cost):
+    keys = ("flops", "parameters", "parameter_bytes")
+    path = table(
+        "model,accuracy,profile",
+        "partial,0.9,partial.json",
+        "whole,0.5,whole.json",
+        partial=dict.fromkeys(keys, 18) | {"warnings": [{"code": code}]},
+        whole=dict.fromkeys(keys, 500),
+    )
+    with pytest.warns(InputWarning, match="'partial'.*only a lower bound"):
+        result = tradeoff(path, cost=cost, **{f"max_{cost}": 1000})
+    assert (result.best.name, [model.name for model in result.frontier]) == ("whole", ["whole"])
+    report = cli("tradeoff", path, "--cost", cost, f"--max-{cost}", 1000, "--json", "-").json
+    assert (report["best"], report["frontier"]) == ("whole", ["whole"])
+    assert "cost unknown" in cli("tradeoff", path, f"--max-{cost}", 1000).out
+
+
+def test_a_number_in_the_table_replaces_a_lower_bound(table):
+    partial = {"flops": 18, "warnings": [{"code": "macs-incomplete"}]}
+    result = tradeoff(table("model,accuracy,GFLOPs,profile", "a,0.9,4,p.json", p=partial))
+    assert (result.best.flops, result.warnings) == (4e9, ())
+    with pytest.warns(InputWarning, match="only a lower bound"):
+        assert tradeoff(table("model,accuracy,GFLOPs", "a,0.9,p.json"), max_flops="1G").best is None
