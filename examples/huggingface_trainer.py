@@ -9,7 +9,7 @@ import tempfile
 from torchvision.datasets import CocoDetection
 from transformers import AutoImageProcessor, AutoModelForObjectDetection, Trainer, TrainingArguments
 
-from deteval.integrations.huggingface import compute_metrics
+from deteval.integrations.huggingface import compute_metrics, keep_labels_whole
 
 checkpoint, annotations, images = sys.argv[1:]
 processor, data = AutoImageProcessor.from_pretrained(checkpoint), CocoDetection(images, annotations)
@@ -27,14 +27,9 @@ def collate(indices: list[int]) -> dict:
 with tempfile.TemporaryDirectory() as folder:
     trainer = Trainer(
         AutoModelForObjectDetection.from_pretrained(checkpoint),
-        TrainingArguments(
-            folder,
-            per_device_eval_batch_size=1,  # Trainer cuts the labels of a short last batch
-            eval_do_concat_batches=False,  # which keeps each image's labels apart
-            remove_unused_columns=False,
-            report_to="none",
-        ),
+        TrainingArguments(folder, remove_unused_columns=False, report_to="none"),
         data_collator=collate,
         compute_metrics=compute_metrics(processor),
     )
+    keep_labels_whole(trainer)  # by itself, Trainer truncates the labels of a short last batch
     print(f"mmAP = {trainer.evaluate(range(len(data)))['eval_map']}")

@@ -28,6 +28,7 @@ from deteval.compat.reference import (
     mask,
     require,
 )
+from deteval.compat.shared_ids import refuse_shared_ids
 from deteval.errors import Finding, emit_warnings, short_repr
 
 __all__ = ["COCOeval", "Params"]
@@ -85,6 +86,7 @@ class COCOeval(reference.COCOeval):  # type: ignore[misc]
     def evaluate(self) -> None:
         """Match detections to objects in each image, according to `params`."""
         started, matches = time.time(), None
+        refuse_shared_ids(self.cocoGt, self.params)
         findings: list[Finding] = []
         with fall_back_on_error("evaluate"), gc_paused():
             require(not _is_small_batch(self), "one batch of a larger set is quicker cell by cell")

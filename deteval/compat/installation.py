@@ -6,19 +6,26 @@ from contextlib import AbstractContextManager, ExitStack
 from typing import Any
 
 from deteval._utils.pycocotools import real_pycocotools
-from deteval.compat import reference
+from deteval.compat import reference, shared_ids
 from deteval.compat.coco import COCO
 from deteval.compat.cocoeval import COCOeval
+from deteval.errors import Accept, check_accept
 
 _REPLACEMENTS = ((reference.coco, COCO), (reference.cocoeval, COCOeval))
 _undo = ExitStack()
 
 
-def install() -> AbstractContextManager[Any]:
+def install(*, accept: Accept = None) -> AbstractContextManager[Any]:
     """Make imports of `COCO` and `COCOeval` from pycocotools give deteval's classes.
 
     Calling it again changes nothing. A module that has already run
     ``from pycocotools.coco import COCO`` keeps the class that it imported.
+
+    Parameters
+    ----------
+    accept : list of str, optional
+        With "duplicate-annotation-id", annotations that share ids get pycocotools' number, however
+        many there are. That is the only input that deteval refuses and pycocotools does not.
 
     Returns
     -------
@@ -33,7 +40,7 @@ def install() -> AbstractContextManager[Any]:
     >>> COCOeval.__module__
     'deteval.compat.cocoeval'
     """
-    undo = ExitStack()
+    accepted, undo = check_accept(accept), ExitStack()
     if reference.coco.COCO is not COCO:
         _undo.enter_context(real_pycocotools())
         for module, replacement in _REPLACEMENTS:
@@ -41,6 +48,10 @@ def install() -> AbstractContextManager[Any]:
             _undo.callback(setattr, module, name, getattr(module, name))
             setattr(module, name, replacement)
         undo.callback(uninstall)
+    added = accepted - shared_ids.accepted
+    shared_ids.accepted.update(added)
+    for stack in (undo, _undo):
+        stack.callback(shared_ids.accepted.difference_update, added)
     return undo
 
 

@@ -82,7 +82,8 @@ def _read_fields(
         f"Annotations share ids ({pluralize(count, 'repeat')}). As in pycocotools, the last with "
         "each id is scored in place of the others. Give each its own id."
     )
-    return fields, [Finding("duplicate-annotation-id", message, count)] if count else []
+    finding = Finding("duplicate-annotation-id", message, count, tolerated=True)
+    return fields, [finding] if count else []
 
 
 def _from_columns(lazy: LazyAnnotations, is_truth: bool, params: Any, geometry: Geometry) -> Fields:

@@ -8,16 +8,26 @@ from numbers import Integral
 from typing import Any, Self, cast
 
 from deteval._utils import parallel
-from deteval._utils.ranks import distributed_ranks, from_all_ranks
+from deteval._utils.ranks import check_one_rank, distributed_ranks, from_all_ranks
 from deteval.align.choosing import as_labels, checked_class_map
 from deteval.choices import BoxFormat, IouType, ProtocolName
 from deteval.data import GroundTruth, Id, Images, as_id, class_entries
 from deteval.data.stored_rows import rows_from_state, rows_to_state
-from deteval.errors import InputError, Log, emit_warnings, pluralize, short_repr, suggest
+from deteval.errors import (
+    Accept,
+    InputError,
+    Log,
+    check_accept,
+    emit_warnings,
+    enforce,
+    pluralize,
+    short_repr,
+    suggest,
+)
 from deteval.evaluation import Input
 from deteval.evaluator.batch import Batch
-from deteval.evaluator.coverage import Expected, check_one_rank, missing_ids
-from deteval.evaluator.scoring import Scorer, loop_protocol, require_compatible
+from deteval.evaluator.coverage import Expected, FirstArrivals, count_of, missing_ids
+from deteval.evaluator.scoring import Scorer, apply_refusals, loop_protocol, require_compatible
 from deteval.formats.options import ReadOptions
 from deteval.per_image.samples import id_set
 from deteval.protocols import Protocol, resolve_protocol
@@ -27,13 +37,16 @@ from deteval.shapes.boxes import convert_boxes
 
 __all__ = ["Evaluator"]
 
-_STATE_SCHEMA = 2
+_STATE_SCHEMA = 3
 _SCORER_KEYWORDS = ("box_format", "target_box_format", "ignore_label", "drop_invalid")
 Names = Mapping[Id, str] | Sequence[str] | Sequence[Mapping[str, Any]]
 
 
 class Evaluator:
     """Collects predictions and targets batch by batch, and scores them as files are scored.
+
+    It raises for the caller's mistakes, such as reused ids or missing images, but never because
+    the predictions are poor. Scores that are known to be wrong are NaN, with a warning.
 
     Parameters
     ----------
@@ -46,9 +59,9 @@ class Evaluator:
         The format of the targets' boxes, if it is not that of the predictions.
     truth : path, or data in memory, optional
         The whole ground truth, as for `deteval.evaluate`. `update` then takes no targets.
-        Its images that never arrive are left out, with a warning.
+        All its images must arrive, unless `expected_images` names fewer.
     ignore_label : int or str, optional
-        The label of rows that only fill a batch, such as -1. They are left out on both sides.
+        The label of rows to leave out on both sides. Padding with an empty box needs none.
     classes, class_map, split : optional
         What is scored, as for `deteval.evaluate`. `split` needs `truth`.
     iou_type : {"bbox", "segm", "keypoints", "obb", "box3d", "boundary"}, optional
@@ -59,9 +72,12 @@ class Evaluator:
         Every class: a mapping from label to name, a list of names for the labels 0, 1, 2 and so
         on, or COCO's or LVIS's list of categories. With `truth`, they name only the predictions.
     expected_images : collection of ids or int, optional
-        The images that should arrive, or their number. Any that do not are reported.
+        The images that should arrive, or their number. `compute` refuses any other set.
     strict, drop_invalid : bool, default False
         Refuse what would get a warning; leave out invalid rows instead of refusing their batch.
+    accept : list of str, optional
+        The codes of refusals that are to be warnings instead, with the scores of the input as it
+        was given: see docs/warnings.md.
     threads : int, optional
         By default one per core, up to 16. The result does not depend on it.
 
@@ -96,6 +112,7 @@ class Evaluator:
         names: Names | None = None,
         expected_images: Iterable[Id] | int | None = None,
         strict: bool = False,
+        accept: Accept = None,
         drop_invalid: bool = False,
         threads: int | None = None,
     ) -> None:
@@ -120,9 +137,11 @@ class Evaluator:
             )
         self._expected = _expected(expected_images)
         self._strict = bool(strict)
+        self._accept = check_accept(accept)
         self._threads = None if threads is None else int(threads)
         self._batches: list[Batch] = []
-        self._has_merged = False
+        self._arrivals: FirstArrivals | None = None  # an index of the batches, built on use
+        self._n_merged = 1  # the evaluators whose images this one holds, itself included
 
     @property
     def protocol(self) -> Protocol:
@@ -149,6 +168,9 @@ class Evaluator:
             require_compatible(self._batches, batch, "This batch")
             self._require_expected(batch)
             self._scorer.require_valid(batch, is_first=not self._batches)
+            arrivals = self._arrivals = self._arrivals or FirstArrivals(self._batches)
+            enforce(arrivals.check(batch), self._accept)
+            arrivals.add(batch)
             self._batches.append(batch)
 
     def merge(self, other: Evaluator) -> Self:
@@ -183,13 +205,16 @@ class Evaluator:
             raise InputError("Only one of the evaluators was given its truth. Build both alike.")
         for batch in other._batches:
             require_compatible(self._batches, batch, "The other evaluator")
-        self._batches, self._has_merged = self._batches + other._batches, True
+        self._batches, self._arrivals = self._batches + other._batches, None
+        self._n_merged += other._n_merged
         self._scorer = replace(self._scorer, names=names[0] or names[1])
         if isinstance(self._expected, Images) and isinstance(other._expected, Images):
             self._expected = Images.of(self._expected.ids + other._expected.ids)
         return self
 
-    def compute(self, *, gather: bool | None = None, group: Any = None) -> DetectionResult:
+    def compute(
+        self, *, gather: bool | None = None, group: Any = None, partial: bool = False
+    ) -> DetectionResult:
         """Score all that has arrived. The state stays, so updates may go on.
 
         Parameters
@@ -197,27 +222,40 @@ class Evaluator:
         gather : bool, optional
             Score the images of all ranks of ``torch.distributed``. Every rank must then make this
             call, and each gets the same result. Outside a distributed run, it changes nothing.
-            By default only this rank's images are scored, with a warning that False turns off.
+            False scores this rank's images alone. In a distributed run one of the two is needed,
+            unless this rank has all the expected images.
         group : ProcessGroup, optional
             The ranks to gather, if not all. It implies `gather`.
+        partial : bool, default False
+            Score the images that have arrived, although more are expected. This is for a sanity
+            check, or a look in the middle of an epoch.
 
         Returns
         -------
         DetectionResult
-            What `deteval.evaluate` gives for the same rows under `protocol`.
+            What `deteval.evaluate` gives for the same rows under `protocol`. Where that would
+            refuse the boxes' layout, their unit or a class offset, every score is NaN, and
+            ``result.undefined`` gives the reason.
+
+        Raises
+        ------
+        InputError
+            If ranks were not gathered, images are missing or extra, or ids were reused.
         """
         whole = self._gathered(group) if gather or group is not None else self
-        scorer, more = whole._scorer, []
+        scorer, findings = whole._scorer, []
         batch = whole._compacted() or scorer.read([], [] if scorer.truth is None else None)
-        if gather is None and group is None and not self._has_merged:
-            n_images = len(batch) - len(batch.repeats())
-            expected = (
-                self._expected if scorer.truth is None else self._expected or scorer.truth.images
-            )
-            more = list(check_one_rank(distributed_ranks(), n_images, expected))
+        if gather is None and group is None and self._n_merged == 1:
+            expected = self._expected
+            if expected is None and scorer.truth is not None:
+                expected = scorer.truth.images
+            findings = check_one_rank(len(batch) - len(batch.repeats()), count_of(expected))
+        enforce(findings, self._accept)  # first, because it explains any missing images
         with parallel.using(self._threads):
-            result = scorer.score(batch, whole._expected, more)
-        emit_warnings(result.warnings, strict=self._strict)
+            result = scorer.score(batch, whole._expected, partial=partial, n_ranks=whole._n_merged)
+        result = replace(result, warnings=(*findings, *result.warnings))
+        result, warnings = apply_refusals(result, self._accept)
+        emit_warnings(warnings, strict=self._strict, accept=self._accept)
         return result
 
     def missing_images(self) -> list[Id]:
@@ -236,7 +274,7 @@ class Evaluator:
 
     def reset(self) -> None:
         """Forget every image, and keep the settings."""
-        self._batches, self._has_merged = [], False
+        self._batches, self._arrivals, self._n_merged = [], None, 1
 
     def __repr__(self) -> str:
         images = len(set(self._image_ids())) or sum(map(len, self._batches))
@@ -255,12 +293,14 @@ class Evaluator:
             "truth": None if scorer.truth is None else rows_to_state(scorer.truth),
             "expected_images": list(expected.ids) if isinstance(expected, Images) else expected,
             "strict": self._strict,
+            "accept": sorted(self._accept),
             "threads": self._threads,
+            "n_merged": self._n_merged,
             "images": None if batch is None else batch.to_state(),
         }
 
     def __setstate__(self, state: Mapping[str, Any]) -> None:
-        if state.get("schema") not in (1, _STATE_SCHEMA):
+        if state.get("schema") not in (1, 2, _STATE_SCHEMA):
             raise InputError(
                 f"This evaluator was stored in format version {short_repr(state.get('schema'))}, "
                 f"and this deteval reads up to version {_STATE_SCHEMA}. Upgrade deteval.",
@@ -273,6 +313,7 @@ class Evaluator:
             "class_map",
             "expected_images",
             "strict",
+            "accept",
             "threads",
         )
         # A state without the rule `zero_area` had both conventions of torchmetrics built in.
@@ -281,13 +322,15 @@ class Evaluator:
         Evaluator.__init__(self, protocol, rules=rules, **given)
         truth = rows_from_state(GroundTruth, state["truth"]) if state.get("truth") else None
         self._scorer = replace(self._scorer, names=state["names"], truth=truth)
+        self._n_merged = state.get("n_merged", 1)
         if state["images"] is not None:
             self._batches = [Batch.from_state(state["images"], protocol.geometry)]
 
     def _compacted(self) -> Batch | None:
         if not self._batches:
             return None
-        self._batches = [Batch.concatenate(self._batches)]
+        if len(self._batches) > 1:
+            self._batches, self._arrivals = [Batch.concatenate(self._batches)], None
         return self._batches[0]
 
     def _image_ids(self) -> list[Id]:

@@ -3,35 +3,72 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from deteval.data import Id, Images
-from deteval.errors import Finding, Hint, pluralize, short_repr, suggest
+from deteval.errors import Finding, Log, pluralize, short_repr, suggest
 from deteval.evaluator.batch import Batch
 
 Expected = Images | int | None
 
 
-def check_repeats(batch: Batch, repeats: Sequence[tuple[int, int]]) -> Iterator[Finding]:
-    """Repeats that a sampler's padding does not explain."""
+class FirstArrivals:
+    """The first targets that came with each id, so that `update` can tell when an id is reused."""
+
+    def __init__(self, batches: Sequence[Batch] = ()) -> None:
+        self._places: dict[Id, tuple[Batch, int]] = {}
+        for batch in batches:
+            self.add(batch)
+
+    def add(self, batch: Batch) -> None:
+        for at, image_id in enumerate(batch.image_ids or ()):
+            self._places.setdefault(image_id, (batch, at))
+
+    def check(self, batch: Batch) -> list[Finding]:
+        """Report the ids of a batch that came before, in it or earlier, with other targets."""
+        if batch.targets is None or batch.image_ids is None:
+            return []
+        reused = batch.targets.differing(batch.repeats())
+        for at, image_id in enumerate(batch.image_ids):
+            if image_id in self._places:
+                earlier, first = self._places[image_id]
+                assert earlier.targets is not None
+                if earlier.targets.content(first) != batch.targets.content(at):
+                    reused.append(at)
+        return [_other_targets(batch.image_ids[min(reused)], len(set(reused)))] if reused else []
+
+
+def _other_targets(image_id: Id, count: int) -> Finding:
+    return Finding(
+        "image-id-reused",
+        f"The image_id {short_repr(image_id)} came again with other targets "
+        f"({pluralize(count, 'image')} in all), and only the first arrival of an id can count. "
+        "Give each image an id that is unique in the whole data set, not only in a batch or rank, "
+        "or give no ids. If the images are those of another epoch, call reset() before it.",
+        count,
+    )
+
+
+def check_repeats(
+    batch: Batch, repeats: Sequence[tuple[int, int]], n_ranks: int = 1
+) -> Iterator[Finding]:
+    """Report repeats that a sampler's padding does not explain."""
     if not repeats or batch.image_ids is None:
         return
-    if others := batch.targets.differing(repeats) if batch.targets else []:
+    if reused := batch.targets.differing(repeats) if batch.targets else []:
+        yield _other_targets(batch.image_ids[reused[0]], len(reused))
+        return
+    if len(repeats) < n_ranks:  # a sampler adds that many to give all ranks equal shares
+        return
+    changed = batch.predictions.differing_beyond_rounding(repeats)
+    n_images = len(batch) - len(repeats)
+    # A model that detects little changes on few images, but a second epoch repeats them all.
+    if changed and (2 * len(changed) > n_images or len(repeats) >= n_images):
         yield Finding(
             "image-id-reused",
-            f"The image_id {short_repr(batch.image_ids[others[0]])} came again with other targets "
-            f"({pluralize(len(others), 'image')} in all), and only its first arrival counts. Give "
-            "each image an id that is its own in the whole data set, not only in a batch or rank.",
-            len(others),
-        )
-    # Padding repeats a few images, whose predictions may differ in their last digits.
-    elif 2 * len(others := batch.predictions.differing(repeats)) > len(batch) - len(repeats):
-        yield Finding(
-            "image-id-reused",
-            f"{pluralize(len(others), 'image')} came again with other predictions, such as "
-            f"{short_repr(batch.image_ids[others[0]])}, and only the first arrival of each counts. "
-            "Call reset() between epochs.",
-            len(others),
+            f"{pluralize(len(changed), 'image')} came again with other predictions, such as "
+            f"{short_repr(batch.image_ids[changed[0]])}, and only the first arrival of each can "
+            "count. Call reset() between epochs, and after a sanity check.",
+            len(changed),
         )
 
 
@@ -40,46 +77,31 @@ def missing_ids(expected: Images, arrived: Sequence[Id]) -> list[Id]:
     return [image_id for image_id in expected.ids if image_id not in seen]
 
 
-def missing_images_finding(count: int, total: int, missing: Sequence[Id]) -> Finding:
-    which = f": {short_repr(missing)}" if missing else ""
-    return Finding(
-        "missing-images",
-        f"{count:,} of the {pluralize(total, 'expected image')} never arrived{which}. The scores "
-        "are those of the rest. Look for drop_last=True, or for ranks that were not gathered.",
-        count,
-    )
+def count_of(expected: Expected) -> int | None:
+    """Return the number of expected images, if there is one."""
+    return len(expected) if isinstance(expected, Images) else expected
 
 
-def check_expected(batch: Batch, expected: Expected) -> Iterator[Finding]:
-    if expected is None:
-        return
-    missing = missing_ids(expected, batch.image_ids or ()) if isinstance(expected, Images) else []
-    total = len(expected) if isinstance(expected, Images) else expected
-    count = len(missing) if isinstance(expected, Images) else expected - len(batch)
-    if count > 0:
-        yield missing_images_finding(count, total, missing)
-    elif count < 0:
-        yield Finding(
-            "extra-images",
-            f"{pluralize(len(batch), 'image')} arrived, {-count:,} more than expected. Give each "
-            "target its image_id, so that a sampler's padding counts once, and call reset() "
-            "between epochs.",
-            -count,
+def check_count(
+    n_arrived: int, n_expected: int, missing: Sequence[Id], partial: bool, log: Log
+) -> None:
+    """Report too few images, or too many. `missing` has the absent ids, if they are known."""
+    if (n_missing := len(missing) or n_expected - n_arrived) < 0:
+        message = (
+            f"{pluralize(n_arrived, 'image')} arrived, {-n_missing:,} more than expected. Give "
+            "each target its image_id, so that a sampler's padding counts once, and call reset() "
+            "between epochs."
         )
-
-
-def check_one_rank(ranks: Any, n_images: int, expected: Expected) -> Iterator[Finding]:
-    """`ranks` is the module ``torch.distributed``, or None outside a distributed run."""
-    n_expected = len(expected) if isinstance(expected, Images) else expected
-    if ranks is not None and ranks.get_world_size() > 1 and n_images != n_expected:
-        yield Finding(
-            "one-rank",
-            f"These scores are of rank {ranks.get_rank()}'s share alone, "
-            f"{pluralize(n_images, 'image')}, in a run of {ranks.get_world_size()} ranks. "
-            + suggest(
-                "For all images, pass {} on every rank; if this rank has them all, {}.",
-                Hint("gather", True),
-                Hint("gather", False),
-            ),
-            n_images,
+        log.warn("extra-images", message, -n_missing)
+    elif n_missing and partial:
+        scored = n_expected - n_missing
+        log.notes.append(f"Only {scored:,} of {pluralize(n_expected, 'expected image')} arrived.")
+    elif n_missing:
+        which = f": {short_repr(missing)}" if missing else ""
+        problem = (
+            f"{n_missing:,} of the {pluralize(n_expected, 'expected image')} never arrived{which}. "
+            "Look for drop_last=True, for ranks that were not gathered, or for images that were "
+            "skipped because they have no detections. "
         )
+        advice = "To score only those that arrived, as in a sanity check, pass {} to compute."
+        log.warn("missing-images", problem + suggest(advice, partial=True), n_missing)

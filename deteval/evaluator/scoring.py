@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any
@@ -11,23 +12,20 @@ import numpy as np
 
 from deteval._utils import parallel
 from deteval._utils.arrays import is_missing
+from deteval._utils.loops import enforce_in_loop
 from deteval.align import align
+from deteval.align.choosing import chosen_classes
 from deteval.align.pairing import pair_detected_images
 from deteval.choices import BoxFormat
-from deteval.data import Detections, Entries, GroundTruth, Id
-from deteval.errors import Finding, InputError, Log, pluralize
+from deteval.data import Classes, Detections, Entries, GroundTruth, Id, Images
+from deteval.errors import Accept, Finding, Hint, InputError, Log, pluralize
 from deteval.evaluation import score_aligned
 from deteval.evaluator.batch import Batch
-from deteval.evaluator.coverage import (
-    Expected,
-    check_expected,
-    check_repeats,
-    missing_images_finding,
-)
+from deteval.evaluator.coverage import Expected, check_count, check_repeats, missing_ids
 from deteval.formats.options import ReadOptions
 from deteval.per_image.samples import Reading, read_samples
 from deteval.protocols import Protocol
-from deteval.result import DetectionResult
+from deteval.result import DetectionResult, without_scores
 from deteval.shapes.base import Shapes
 from deteval.validation import validate
 
@@ -76,21 +74,42 @@ class Scorer:
             validate(truth, detections, self.protocol, self.drop_invalid)
 
     def score(
-        self, batch: Batch, expected: Expected = None, more: Sequence[Finding] = ()
+        self, batch: Batch, expected: Expected = None, *, partial: bool = False, n_ranks: int = 1
     ) -> DetectionResult:
+        """Score all images. The result holds its findings, and `apply_refusals` acts on them."""
         repeats = batch.repeats()
-        findings = list(check_repeats(batch, repeats))
+        log = Log([], list(check_repeats(batch, repeats, n_ranks)))
         batch = batch.without_repeats()
-        truth, detections, log = self._aligned(batch, self.chosen)
-        log.findings[:0] = [*findings, *check_expected(batch, expected)]
-        if self.truth is not None and expected is None and (missing := self.missing_images(batch)):
-            log.findings.insert(
-                0, missing_images_finding(len(missing), len(self.truth.images), missing)
-            )
-        log.findings.extend(more)
+        self._check_coverage(batch, expected, partial, log)
         if repeats:
             log.notes.append(f"Counted once: {pluralize(len(repeats), 'repeat')} of an image.")
+        # A few images need not show every class, so without a list no class is known to be wrong.
+        is_open = partial and self.names is None and self.truth is None
+        options = self.chosen.copy()
+        wanted = options.pop("classes", None) if is_open else None
+        truth, detections, joining = self._aligned(batch, options)
+        if wanted is not None:
+            classes = _classes_present(truth.classes, wanted)
+            truth = truth.reindex(truth.images, classes)
+            detections = detections.reindex(truth.images, classes)
+        log.notes[:0] = joining.notes
+        log.findings.extend(map(self._tolerate_unseen_class, joining.findings))
         return score_aligned(truth, detections, self.protocol, self.drop_invalid, log)
+
+    def _check_coverage(self, batch: Batch, expected: Expected, partial: bool, log: Log) -> None:
+        if isinstance(expected, Images):
+            missing = missing_ids(expected, batch.image_ids or ())
+            check_count(len(expected) - len(missing), len(expected), missing, partial, log)
+        elif expected is not None:
+            check_count(len(batch), expected, [], partial, log)
+        elif self.truth is not None:
+            total, missing = len(self.truth.images), self.missing_images(batch)
+            check_count(total - len(missing), total, missing, partial, log)
+
+    def _tolerate_unseen_class(self, finding: Finding) -> Finding:
+        """Without `names`, `class_map` may rename a class that the model has yet to predict."""
+        is_in_doubt = self.names is None and Hint("class_map") in finding.hints
+        return replace(finding, tolerated=True) if is_in_doubt else finding
 
     def missing_images(self, batch: Batch | None) -> list[Id]:
         """The images of `truth` that are not in the batch."""
@@ -133,6 +152,26 @@ class Scorer:
         truth, detections, log = align(self.truth, detections, options)
         images = truth.images.with_ids(set(truth.images.ids) - missing)
         return truth.reindex(images, truth.classes), detections.reindex(images, truth.classes), log
+
+
+def apply_refusals(
+    result: DetectionResult, accept: Accept = None
+) -> tuple[DetectionResult, tuple[Finding, ...]]:
+    """Raise for the caller's mistakes. Return the result to report, and the warnings to emit."""
+    warnings, reason = enforce_in_loop(result.warnings, accept)
+    if reason is None:
+        return replace(result, warnings=warnings), warnings
+    # Its refusals stand, so that a command refuses the result if it is saved.
+    return without_scores(result, reason), warnings
+
+
+def _classes_present(classes: Classes, wanted: Sequence[Id]) -> Classes:
+    """Return the table of the wanted classes that have occurred."""
+    ids: list[Id] = []
+    for label in wanted:
+        with suppress(InputError):
+            ids += chosen_classes(classes, [label], []).ids
+    return classes.with_ids(ids)
 
 
 def _by_place(detections: Detections) -> Detections:

@@ -8,6 +8,7 @@ from typing import Any
 
 from deteval._utils.arrays import as_floats
 from deteval.data import Annotations, Categorical, Detections, Origin, encode_ids
+from deteval.data.padding import without_padding
 from deteval.errors import InputError, Log, pluralize, short_repr
 from deteval.formats.base import ALL_SHAPES, Format, Source
 from deteval.formats.options import SourceOptions, apply_overrides
@@ -66,7 +67,8 @@ def _without_repeats(
     if differing := columns.differing(repeats):
         message = (
             f"{name}[{differing[0]}] is for the image {short_repr(order[differing[0]])} once more, "
-            f"with other rows ({pluralize(len(differing), 'image')} in all). Only the first counts."
+            f"with other rows ({pluralize(len(differing), 'image')} in all), so only the first "
+            "would count."
         )
         log.warn("image-id-reused", f"{message} Give each image an id of its own.", len(differing))
     log.notes.append(
@@ -94,7 +96,7 @@ def _from_one_array(given: Any, options: SourceOptions) -> Detections:
         Origin("predictions"), images, classes, rows[:, 1:5].copy(), options.box_format or "xywh",
         score=rows[:, 5].copy(),
     )  # fmt: skip
-    return apply_overrides(found, options._replace(box_format=None))  # type: ignore[return-value]
+    return apply_overrides(without_padding(found), options._replace(box_format=None))  # type: ignore[return-value]
 
 
 def _has_scores(given: Any) -> bool:

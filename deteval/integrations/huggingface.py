@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from itertools import pairwise
 from types import SimpleNamespace
 from typing import Any
@@ -11,17 +11,61 @@ from typing import Any
 import numpy as np
 
 from deteval._utils.arrays import as_array, as_floats
-from deteval.errors import Finding, InputError, emit_warnings, pluralize, short_repr
+from deteval.errors import Finding, InputError, check_accept, emit_warnings, short_repr
 from deteval.evaluator import Evaluator
-from deteval.result import DetectionResult
+from deteval.integrations._trainer_labels import (
+    check_last_batch,
+    has_lost_widths,
+    is_packed,
+    pack,
+    unpack,
+)
+from deteval.result import DetectionResult, without_scores
 from deteval.shapes.boxes import convert_boxes
 
-__all__ = ["compute_metrics"]
+__all__ = ["compute_metrics", "keep_labels_whole"]
 
 _KEEP_BATCHES = (
-    "Trainer has joined the labels of different images, which cannot be undone. Set "
+    "Trainer has joined the labels of different images, which cannot be undone. Call "
+    "deteval.integrations.huggingface.keep_labels_whole(trainer), or set "
     "eval_do_concat_batches=False in its TrainingArguments."
 )
+_NOT_DETR = (
+    "These outputs are not DETR's, whose last class means no object. Let the model's own "
+    "processor read them: pass compute_metrics(image_processor) to Trainer."
+)
+
+
+def keep_labels_whole(trainer: Any) -> Any:
+    """Make a ``Trainer`` hand all labels to `compute_metrics`, on any batch size and devices.
+
+    ``Trainer`` takes every tensor for one with a row for each image. It therefore truncates the
+    objects in a short last batch, and cannot gather them from several devices. After this call,
+    its ``prediction_step`` gives labels that do have a row for each image, padded to one length,
+    and of the model's outputs only the logits and the boxes. Training is not affected.
+
+    Parameters
+    ----------
+    trainer : transformers.Trainer
+        The trainer of an object detector, or of any subclass. It is changed in place.
+
+    Returns
+    -------
+    transformers.Trainer
+        The same trainer.
+    """
+    step = trainer.prediction_step
+
+    def prediction_step(*args: Any, **kwargs: Any) -> tuple[Any, Any, Any]:
+        loss, outputs, labels = step(*args, **kwargs)
+        if outputs is None or not isinstance(labels, list | tuple):
+            return loss, outputs, labels
+        return loss, _logits_and_boxes(outputs), pack(labels)
+
+    trainer.prediction_step = prediction_step
+    # Under eval_use_gather_object, it would gather only the keys of the padded labels.
+    trainer.gather_function = trainer.accelerator.gather_for_metrics
+    return trainer
 
 
 def compute_metrics(
@@ -31,7 +75,7 @@ def compute_metrics(
     id2label: Mapping[int, str] | None = None,
     **options: Any,
 ) -> Any:
-    """Score a detector for ``Trainer``, whose arguments need ``eval_do_concat_batches=False``.
+    """Score a detector for a ``Trainer`` on which `keep_labels_whole` has been called.
 
     Give ``Trainer`` this function itself, or what it returns when called without an evaluation, as
     in ``compute_metrics(image_processor)``. The latter also serves ``batch_eval_metrics=True``.
@@ -48,7 +92,7 @@ def compute_metrics(
     id2label : mapping, optional
         The names of the classes. With them, ``map_NAME`` and ``mar_100_NAME`` are added.
     **options
-        Any keywords of `deteval.Evaluator`, such as `classes` or `max_dets`.
+        Any keywords of `deteval.Evaluator`, such as `classes`, `max_dets` or `accept`.
 
     Returns
     -------
@@ -69,8 +113,12 @@ class _Metrics:
         self._processor, self._threshold = processor, threshold
         # A configuration that was read from JSON has its numbers as text.
         self._names = id2label and {int(key): name for key, name in id2label.items()}
-        self._evaluator = Evaluator(names=self._names or None, **options)
-        self._batch_sizes: list[int] = []
+        self._accept = check_accept(options.get("accept"))
+        self._evaluator = Evaluator(
+            names=self._names or None, **{**options, "accept": self._accept}
+        )
+        self._n_queries = self._n_denying = 0
+        self._batch_sizes: list[int] = []  # of batches whose labels Trainer may have truncated
 
     def __call__(self, evaluation: Any, compute_result: bool | None = None) -> dict[str, float]:
         """`compute_result` is None unless ``Trainer`` calls this for each batch."""
@@ -80,31 +128,52 @@ class _Metrics:
                 f"object detection: got {short_repr(evaluation)}."
             )
         outputs, labels = evaluation.predictions, evaluation.label_ids
-        if compute_result is not None:
+        if compute_result is not None or is_packed(labels):
             outputs, labels = [outputs], [labels]
-        elif not isinstance(labels, list) or any(isinstance(one, Mapping) for one in labels):
+        elif not isinstance(labels, list) or any(
+            isinstance(one, Mapping) and not is_packed(one) for one in labels
+        ):
             raise InputError(_KEEP_BATCHES)
         try:
             for output, targets in zip(outputs, labels, strict=True):
-                self._batch_sizes.append(len(targets))
-                if not _has_lost_widths(targets):
-                    self._evaluator.update(self._detections(output, targets), targets)
+                self._update(output, targets)
             if compute_result is False:
                 return {}
-            emit_warnings(_check_last_batch(labels[-1], self._batch_sizes) if labels else ())
-            numbers = self._numbers(self._evaluator.compute(gather=False))  # Trainer has gathered
+            if self._batch_sizes:
+                cut = check_last_batch(labels[-1], self._batch_sizes)
+                emit_warnings(cut, accept=self._accept)
+            numbers = self._numbers(self._result())
         except BaseException:
             self._reset()
             raise
         self._reset()
         return numbers
 
+    def _update(self, output: Any, targets: Any) -> None:
+        if is_packed(targets):
+            targets = unpack(targets)
+        else:
+            self._batch_sizes.append(len(targets))
+        if not has_lost_widths(targets):
+            self._evaluator.update(self._detections(output, targets), targets)
+
+    def _result(self) -> DetectionResult:
+        result = self._evaluator.compute(gather=False)  # Trainer has gathered the ranks
+        # Under a sigmoid, most queries deny every class. Under a softmax, one class is likely.
+        if 2 * self._n_denying <= self._n_queries:
+            return result
+        emit_warnings([Finding("sigmoid-logits", f"{_NOT_DETR} The scores are undefined.")])
+        return without_scores(result, _NOT_DETR)
+
     def _reset(self) -> None:
         self._evaluator.reset()
         self._batch_sizes.clear()
+        self._n_queries = self._n_denying = 0
 
     def _detections(self, output: Any, targets: Any) -> Any:
-        logits, boxes = _logits_and_boxes(output)
+        logits, boxes = (
+            as_array(part, "outputs").astype(np.float32) for part in _logits_and_boxes(output)
+        )
         if not all("orig_size" in target for target in targets):
             message = "The labels need orig_size. Keep all that the image processor gives."
             raise InputError(message, "missing-field")
@@ -114,10 +183,13 @@ class _Metrics:
         if sizes.shape != (len(logits), 2):
             raise InputError(
                 f"A batch has outputs for {len(logits):,} images, and labels for {len(sizes):,}. "
-                "Trainer cannot gather labels from several devices: evaluate on one."
+                "Trainer cannot gather labels from several devices by itself: call "
+                "deteval.integrations.huggingface.keep_labels_whole(trainer)."
             )
         if self._processor is None:
-            _require_softmax(logits, targets)
+            _require_spare_class(logits, targets)
+            self._n_queries += logits[..., 0].size
+            self._n_denying += int((logits.max(axis=-1) < -1).sum())
             return list(map(self._from_softmax, logits, boxes, sizes))
         import torch
 
@@ -148,46 +220,21 @@ class _Metrics:
         return {name: -1.0 if math.isnan(value) else value for name, value in numbers.items()}
 
 
-def _has_lost_widths(targets: Any) -> bool:
-    return len(targets) == 1 and np.shape(targets[0].get("orig_size")) == (1,)
-
-
-def _check_last_batch(targets: Any, batch_sizes: list[int]) -> Iterator[Finding]:
-    """``Trainer`` cuts every tensor of a short last batch to as many rows as it has images."""
-    size, counts = len(targets), [len(target.get("class_labels", ())) for target in targets]
-    is_short = size < max(batch_sizes) or (len(batch_sizes) == 1 and size > 1)
-    advice = " Choose a per_device_eval_batch_size that divides the number of images, such as 1."
-    if _has_lost_widths(targets):
-        message = "Trainer has cut the labels of the last image, so that image was left out."
-        yield Finding("labels-cut", message + advice, 1)
-    elif is_short and size > 1 and max(counts) == size:
-        message = (
-            f"Trainer keeps only {size} objects for each image of a short last batch, so "
-            f"{pluralize(counts.count(size), 'image')} may have lost some."
-        )
-        yield Finding("labels-cut", message + advice, counts.count(size))
-
-
 def _logits_and_boxes(output: Any) -> tuple[Any, Any]:
     """``Trainer`` drops the names of a model's outputs, but these two come first and together."""
     parts = list(output.values() if isinstance(output, Mapping) else output)
     for logits, boxes in pairwise(parts):
         shapes = [tuple(getattr(part, "shape", ())) for part in (logits, boxes)]
         if len(shapes[0]) == 3 and shapes[1] == (*shapes[0][:2], 4):
-            arrays = as_array(logits, "logits"), as_array(boxes, "pred_boxes")
-            return arrays[0].astype(np.float32), arrays[1].astype(np.float32)
+            return logits, boxes
     raise InputError(
         "The model's outputs have no logits and pred_boxes, as those of object detection have: "
         f"their shapes are {short_repr([getattr(part, 'shape', None) for part in parts])}."
     )
 
 
-def _require_softmax(logits: Any, targets: Any) -> None:
-    """Under a sigmoid, most queries deny every class, and the last class is a real one."""
+def _require_spare_class(logits: Any, targets: Any) -> None:
+    """Under a softmax, the last class means no object, so no label may have it."""
     labels = (as_array(target.get("class_labels", []), "class_labels") for target in targets)
-    uses_last = any((label >= logits.shape[-1] - 1).any() for label in labels)
-    if uses_last or (logits.max(axis=-1) < -1).mean() > 0.5:
-        raise InputError(
-            "These outputs are not DETR's, whose last class means no object. Let the model's own "
-            "processor read them: pass compute_metrics(image_processor) to Trainer."
-        )
+    if any((label >= logits.shape[-1] - 1).any() for label in labels):
+        raise InputError(_NOT_DETR)

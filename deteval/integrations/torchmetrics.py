@@ -11,15 +11,16 @@ import torch
 from torchmetrics import Metric
 
 from deteval._utils.arrays import FloatArray, as_floats
+from deteval._utils.ranks import distributed_ranks
 from deteval._utils.states import state_to_bytes, states_from_bytes
 from deteval.aggregate import defined_mean
 from deteval.choices import BoxFormat
 from deteval.compat.per_image import overlaps
 from deteval.curves.classes import coco_arrays
 from deteval.curves.interpolation import RECALL_GRIDS
-from deteval.errors import InputError, emit_warnings, short_repr
+from deteval.errors import Accept, InputError, check_accept, emit_warnings, short_repr
 from deteval.evaluator.batch import Batch
-from deteval.evaluator.scoring import Scorer, loop_protocol
+from deteval.evaluator.scoring import Scorer, apply_refusals, loop_protocol
 from deteval.per_image.columns import ImageColumns
 from deteval.protocols import resolve_protocol
 from deteval.result import DetectionResult
@@ -52,6 +53,8 @@ class MeanAveragePrecision(Metric):  # type: ignore[misc]
         "micro" takes all classes as one.
     backend : str, optional
         Accepted so that a call needs no change. It has no effect.
+    accept : list of str, optional
+        The codes of refusals that are to be warnings instead, as for `deteval.Evaluator`.
     **kwargs
         The keywords of every ``torchmetrics.Metric``, such as ``sync_on_compute``.
     """
@@ -73,9 +76,12 @@ class MeanAveragePrecision(Metric):  # type: ignore[misc]
         extended_summary: bool = False,
         average: Literal["macro", "micro"] = "macro",
         backend: str = "pycocotools",
+        *,
+        accept: Accept = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
+        self._accept = check_accept(accept)
         if average not in ("macro", "micro"):
             raise InputError(f'average must be "macro" or "micro": got {short_repr(average)}.')
         convert_boxes([], box_format, "xywh")  # which refuses an unknown format now
@@ -154,7 +160,7 @@ class MeanAveragePrecision(Metric):  # type: ignore[misc]
             raise InputError(f"{short_repr(iou_type)} is not among the types {self.iou_type}.")
         at = self.iou_type.index(iou_type or self.iou_type[0])
         with self.sync_context(self.dist_sync_fn, should_sync=self.sync_on_compute):
-            return self._scorers[at].score(self._joined(self.batches)[at])
+            return self._score(self._scorers[at], self._joined(self.batches)[at], warns=False)
 
     def sync(self, *args: Any, **kwargs: Any) -> None:
         """Gather the states of all ranks.
@@ -203,17 +209,23 @@ class MeanAveragePrecision(Metric):  # type: ignore[misc]
             joined.append(batch)
         return joined
 
+    def _score(self, scorer: Scorer, batch: Batch, warns: bool) -> DetectionResult:
+        ranks = distributed_ranks()
+        result = scorer.score(batch, n_ranks=1 if ranks is None else ranks.get_world_size())
+        result, warnings = apply_refusals(result, self._accept)
+        emit_warnings(warnings if warns and len(batch) else ())
+        return result
+
     def _summary(self, stored: Any, warns: bool) -> dict[str, Any]:
         summary: dict[str, Any] = {}
         for name, scorer, batch in zip(
             self.iou_type, self._scorers, self._joined(stored), strict=True
         ):
-            by_class = result = scorer.score(batch)
-            emit_warnings(result.warnings if warns and len(batch) else ())
+            by_class = result = self._score(scorer, batch, warns)
             if self.average == "micro":
                 assert batch.targets is not None
                 sides = _as_one_class(batch.predictions), _as_one_class(batch.targets)
-                result = scorer.score(Batch(batch.image_ids, *sides))
+                result = self._score(scorer, Batch(batch.image_ids, *sides), warns=False)
             numbers = self._numbers(result)
             if result is not by_class:
                 numbers |= {k: v for k, v in self._numbers(by_class).items() if "per_class" in k}
@@ -246,7 +258,10 @@ class MeanAveragePrecision(Metric):  # type: ignore[misc]
 
     def _arrays(self, result: DetectionResult) -> Any:
         recalls = np.array(self.rec_thresholds, float)
-        return coco_arrays(result.matches.outcomes, result.protocol.max_dets, recalls)
+        arrays = coco_arrays(result.matches.outcomes, result.protocol.max_dets, recalls)
+        if np.isnan(result.mmap):  # the matches would give the scores that the result withholds
+            return arrays._make(np.full_like(array, np.nan) for array in arrays)
+        return arrays
 
     def _extended(self, result: DetectionResult, batch: Batch) -> dict[str, Any]:
         """The keys of `ious` number the images in order of arrival."""

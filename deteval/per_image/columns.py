@@ -4,17 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import chain, compress
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from deteval._utils.arrays import IndexArray, OffsetArray, offsets_of
+from deteval._utils.arrays import BoolArray, IndexArray, OffsetArray, offsets_of
 from deteval._utils.states import packed, unpacked
 from deteval.choices import BoxFormat
 from deteval.data import Attributes, Categorical, Classes, Id, Metadata, Origin, Rows
 from deteval.data.origin import ARRAYS
+from deteval.data.padding import find_padding, padding_note
 from deteval.errors import InputError
 from deteval.geometry.base import Geometry
 from deteval.shapes.base import Shapes
@@ -36,6 +38,7 @@ class ImageColumns:
     image_ids: Sequence[Id | None]
     fields: Sequence[Mapping[str, Any]]  # each image's other keys
     names: Mapping[Id, str] = field(default_factory=dict)  # that a framework gave its labels
+    n_padding: int = 0  # rows that were left out
 
     def __len__(self) -> int:
         return len(self.counts)
@@ -65,6 +68,7 @@ class ImageColumns:
             [image_id for part in parts for image_id in part.image_ids],
             [entry for part in parts for entry in part.fields],
             {key: name for part in parts for key, name in part.names.items()},
+            sum(part.n_padding for part in parts),
         )
 
     @property
@@ -87,8 +91,19 @@ class ImageColumns:
         return replace(rest, image_ids=image_ids, fields=fields)  # type: ignore[arg-type]
 
     def without_label(self, label: Id | None) -> ImageColumns:
-        kept = self.label != self.class_ids.index(label)
-        starts = offsets_of(self.counts).tolist()
+        return self._with_rows_where(self.label != self.class_ids.index(label))
+
+    def without_padding(self) -> ImageColumns:
+        """Leave out the rows that only fill a batch, and count them."""
+        boxes, score = self.columns["boxes"], self.columns.get("score")
+        if not len(padding := find_padding(self.class_ids, self.label, boxes, score, self.shapes)):
+            return self
+        kept = np.ones(len(self.label), bool)
+        kept[padding] = False
+        return replace(self._with_rows_where(kept), n_padding=len(padding))
+
+    def _with_rows_where(self, kept: BoolArray) -> ImageColumns:
+        starts = self._starts
         fields = [
             {
                 key: list(compress(value, kept[start:stop]))
@@ -112,15 +127,35 @@ class ImageColumns:
             shapes=None if self.shapes is None else self.shapes.take(rows),
         )
 
+    @cached_property
+    def _starts(self) -> list[int]:
+        return list(offsets_of(self.counts).tolist())
+
+    def content(self, image: int) -> list[Any]:
+        """Return one image's rows in a form that compares equal between batches."""
+        rows = slice(*self._starts[image : image + 2])
+        labels = [self.class_ids[index] for index in self.label[rows].tolist()]
+        content = [labels, *(column[rows].tobytes() for column in self.columns.values())]
+        if self.shapes is not None and labels:
+            shapes = self.shapes.take(np.arange(rows.start, rows.stop))
+            content += [shapes.bounds().tobytes(), shapes.areas().tobytes()]
+        return content
+
     def differing(self, pairs: Sequence[tuple[int, int]]) -> list[int]:
         """Of pairs of images, the first of each pair whose rows differ."""
-        starts = offsets_of(self.counts).tolist()
-        columns = [self.label, *self.columns.values()]
+        return [one for one, other in pairs if self.content(one) != self.content(other)]
 
-        def content(image: int) -> list[bytes]:
-            return [column[starts[image] : starts[image + 1]].tobytes() for column in columns]
+    def differing_beyond_rounding(self, pairs: Sequence[tuple[int, int]]) -> list[int]:
+        """As `differing`, but two runs of one model may differ in their last digits."""
 
-        return [one for one, other in pairs if content(one) != content(other)]
+        def agree(*images: int) -> bool:
+            one, other = (slice(*self._starts[image : image + 2]) for image in images)
+            return np.array_equal(self.label[one], self.label[other]) and all(
+                np.allclose(column[one], column[other], rtol=1e-3, atol=1e-5, equal_nan=True)
+                for column in self.columns.values()
+            )
+
+        return [one for one, other in pairs if not agree(one, other)]
 
     def build(
         self,
@@ -142,11 +177,12 @@ class ImageColumns:
         is_truth = "area" in columns
         entries = dict(zip(ids, of_images, strict=True)) if is_truth or any(of_images) else None
         named = {key: {"name": str(self.names[key])} for key in self.class_ids if key in self.names}
+        notes = (padding_note(self.n_padding, name),) if self.n_padding else ()
         return kind.build(
             origin,
             Categorical(ids, sample, entries, complete=is_truth),
             Categorical(self.class_ids, self.label, named or None),
-            metadata=Metadata(box_format=box_format),
+            metadata=Metadata(box_format=box_format, notes=notes),
             conventions=CONVENTIONS,
             shapes=self.shapes,
             stated_area=columns.pop("area", None),
@@ -185,6 +221,7 @@ class ImageColumns:
             "image_ids": list(self.image_ids),
             "fields": list(self.fields),
             "names": [[key, self.names[key]] for key in self.class_ids if key in self.names],
+            "n_padding": self.n_padding,
         }
 
     @classmethod
@@ -194,7 +231,7 @@ class ImageColumns:
         columns = {name: unpacked(column) for name, column in state["columns"].items()}
         return cls(
             counts, tuple(state["class_ids"]), label, columns, shapes,
-            state["image_ids"], state["fields"], dict(state["names"]),
+            state["image_ids"], state["fields"], dict(state["names"]), state.get("n_padding", 0),
         )  # fmt: skip
 
 

@@ -72,7 +72,7 @@ def read_samples(given: Any, reading: Reading) -> ImageColumns:
         parts.append(_Samples(chunk, name, isinstance(given, Mapping)).columns(reading))
         if len(chunk) < size:
             break
-    return ImageColumns.concatenate(parts)
+    return ImageColumns.concatenate(parts).without_padding()
 
 
 def _is_one_image(given: Any) -> bool:

@@ -60,6 +60,12 @@ def both(capsys):
 
 
 @pytest.fixture
+def accepting_shared_ids(monkeypatch):
+    """As `install(accept=...)`, which would also replace the classes that are the oracle."""
+    monkeypatch.setattr(compat.shared_ids, "accepted", {"duplicate-annotation-id"})
+
+
+@pytest.fixture
 def scene():
     def make(seed=1, iou_type="bbox", **size):
         add_shapes = {"segm": with_masks, "keypoints": with_keypoints}.get(iou_type)

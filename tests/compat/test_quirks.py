@@ -6,6 +6,8 @@ import math
 import numpy as np
 import pytest
 
+from deteval import InputError, compat
+
 GONE = object()
 BOX = {"image_id": 1, "category_id": 1, "bbox": [0, 0, 10, 10]}
 OBJECT = BOX | {"id": 1, "area": 100, "iscrowd": 0}
@@ -23,6 +25,7 @@ def boxes(opened, scored):
     return script
 
 
+@pytest.mark.usefixtures("accepting_shared_ids")
 @pytest.mark.parametrize(
     ("objects", "params", "ap", "codes"),
     [
@@ -47,6 +50,51 @@ def test_a_quirk_warns_where_it_changes_a_score(
     assert seen.codes == codes
 
 
+def objects_in_a_row(count):
+    return [OBJECT | {"id": at + 1, "bbox": [20 * at, 0, 10, 10]} for at in range(count)]
+
+
+@pytest.mark.parametrize("repeats", [2, 3])
+def test_shared_ids_are_refused_above_one_in_a_hundred(repeats, both, boxes, opened, fallbacks):
+    truth, results = data_set(*objects_in_a_row(200)), [BOX | {"score": 0.9}]
+    for annotation in truth["annotations"][:repeats]:
+        annotation["id"] = 200
+    if repeats == 3:
+        with pytest.raises(InputError, match=r"3 of 200 .*install\(accept=") as refusal:
+            boxes(compat, truth, results, {})
+        assert refusal.value.code == "duplicate-annotation-id"
+        return
+    fallbacks.allow("reading")
+    assert both(boxes, truth, results, {}).codes == ["duplicate-annotation-id"]
+
+
+def test_annotations_that_are_listed_twice_are_not_refused(both, boxes, fallbacks):
+    fallbacks.allow("reading")
+    truth = data_set(*objects_in_a_row(5), *objects_in_a_row(5))
+    both(boxes, truth, [BOX | {"score": 0.9}], {})
+
+
+def test_shared_ids_are_refused_where_a_method_is_overridden(opened):
+    class Custom(compat.COCOeval):
+        def _prepare(self):
+            super()._prepare()
+
+    truth = data_set(*(one | {"id": 1} for one in objects_in_a_row(5)))
+    with pytest.raises(InputError, match="4 of 5"):
+        Custom(*opened(compat, truth, [BOX | {"score": 0.9}]), "bbox").evaluate()
+
+
+def test_what_install_accepts_ends_with_it(boxes, fallbacks):
+    fallbacks.allow("reading")
+    truth = data_set(*(one | {"id": 1} for one in objects_in_a_row(2)))
+    with compat.install():
+        with compat.install(accept=["duplicate-annotation-id"]), pytest.warns(UserWarning):
+            assert boxes(compat, truth, [BOX | {"score": 0.9}], {})["stats"][0] == 0
+        with pytest.raises(InputError, match="1 of 2"):
+            boxes(compat, truth, [BOX | {"score": 0.9}], {})
+
+
+@pytest.mark.usefixtures("accepting_shared_ids")
 @pytest.mark.parametrize("seed", range(4))
 def test_zero_and_shared_ids_in_a_whole_scene(seed, both, boxes, scene, opened, fallbacks):
     truth, results = scene(seed)

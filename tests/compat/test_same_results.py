@@ -168,6 +168,7 @@ RECORDED_FALLBACKS = {
 }
 
 
+@pytest.mark.usefixtures("accepting_shared_ids")
 @pytest.mark.parametrize("case", RECORDED_CASES, ids=lambda case: case.name)
 def test_every_recorded_case(case, both, scored, fallbacks):
     fallbacks.expect(**RECORDED_FALLBACKS.get(case.name, {}))

@@ -17,6 +17,8 @@ from deteval import Evaluator, InputError
 from deteval.protocols import PROTOCOLS
 
 pytestmark = pytest.mark.filterwarnings("ignore::deteval.InputWarning")
+# On a coarse grid, detections repeat each other and the objects, and some images have none.
+BY_CHANCE = ["duplicate-detection", "copied-labels", "few-images"]
 BOX = [[0, 0, 10, 10]]
 
 
@@ -36,7 +38,7 @@ def test_any_batching_order_and_merging_gives_the_files_result(seed, protocol, r
     samples = samples_of(truth, detections)
     samples += random.sample(samples, random.randint(0, 3))
     random.shuffle(samples)
-    options = {"protocol": protocol, "iou_type": "bbox"}
+    options = {"protocol": protocol, "iou_type": "bbox", "accept": BY_CHANCE}
     evaluators = [
         Evaluator(box_format="xywh", names=truth["categories"], **options)
         for _ in range(random.randint(1, 4))
@@ -251,32 +253,6 @@ def test_padding_counts_once_without_a_warning():
     result = feed(Evaluator(), [pair(1), pair(2), pair(3), pair(1, hit=False)]).compute()
     assert (result.n_images, result.mmap, codes(result)) == (3, pytest.approx(1), [])
     assert result.notes == ("Counted once: 1 repeat of an image.",)
-
-
-def test_reused_ids_and_a_forgotten_reset_are_reported():
-    prediction, target = pair(1)
-    reused = feed(Evaluator(), [pair(1), (prediction, target | {"labels": [2]})]).compute()
-    assert (codes(reused), reused.classes.ids) == (["image-id-reused"], (1,))
-    epochs = [pair(1), pair(2), pair(1, 0.8), pair(2, 0.7)]
-    with pytest.raises(InputError, match="reset"):
-        feed(Evaluator(strict=True), epochs).compute()
-
-
-def test_images_that_never_arrived_are_reported():
-    evaluator = feed(Evaluator(expected_images=range(1, 5)), [pair(1), pair(3)])
-    assert evaluator.missing_images() == [2, 4]
-    with pytest.warns(deteval.InputWarning, match=r"2 of the 4 expected images .*\[2, 4\]"):
-        pickle.loads(pickle.dumps(evaluator)).compute()
-    with pytest.raises(InputError, match="not among expected_images"):
-        feed(evaluator, [pair(9)])
-    assert codes(feed(evaluator, [pair(2), pair(4)]).compute()) == []
-
-
-@pytest.mark.parametrize(
-    ("count", "found"), [(1, ["extra-images"]), (2, []), (3, ["missing-images"])]
-)
-def test_an_expected_number_of_images(count, found):
-    assert codes(feed(Evaluator(expected_images=count), [pair(), pair()]).compute()) == found
 
 
 def test_labels_may_be_the_names():

@@ -87,11 +87,13 @@ def test_lists_streams_and_files_in_any_pairing(scene, tmp_path):
         deteval.evaluate(targets, found[1:])
 
 
-def test_images_that_never_arrive_are_left_out_with_a_warning(scene, by_image):
+def test_images_that_never_arrive_are_refused_or_left_out(scene, by_image):
     evaluator, (last, *rest) = Evaluator(box_format="xywh", truth=scene[0]), by_image
     evaluator.update({key: by_image[key] for key in rest})
-    result = evaluator.compute()
-    assert (evaluator.missing_images(), codes(result)[0]) == ([last], "missing-images")
+    with pytest.raises(InputError, match=rf"never arrived: \[{last}\].*partial=True"):
+        evaluator.compute()
+    result = evaluator.compute(partial=True)
+    assert (evaluator.missing_images(), "missing-images" in codes(result)) == ([last], False)
     precision = run_pycocotools(*scene, imgIds=rest).eval["precision"][..., 0, 2]
     assert result.mmap == pytest.approx(precision[precision >= 0].mean(), abs=1e-12)
 

@@ -13,13 +13,13 @@ WIDTH, HEIGHT = 256, 128  # powers of two, so that normalising a box loses nothi
 IDS = [1, 2, 3, 4, 5]
 
 
-def pictures(folder):
+def pictures(folder, ids=IDS):
     folder.mkdir(parents=True)
     rng = np.random.default_rng(0)
-    for key in IDS:
+    for key in ids:
         blocks = Image.fromarray(rng.integers(0, 256, (4, 8, 3), np.uint8))
         blocks.resize((WIDTH, HEIGHT), Image.Resampling.NEAREST).save(folder / f"{key}.png")
-    return [Image.open(folder / f"{key}.png").copy() for key in IDS]
+    return [Image.open(folder / f"{key}.png").copy() for key in ids]
 
 
 def tensor(picture):
@@ -49,20 +49,41 @@ def yolo(folder, images, kind=""):
     return path
 
 
-def records(predictions):
+def detr():
+    """A small DETR of three classes, and its image processor."""
+    import transformers
+
+    torch.manual_seed(0)
+    backbone = transformers.ResNetConfig(
+        embedding_size=8, hidden_sizes=[8, 16], depths=[1, 1], out_features=["stage2"]
+    )
+    sizes = {"d_model": 32, "encoder_ffn_dim": 32, "decoder_ffn_dim": 32, "num_queries": 20}
+    layers = {"encoder_layers": 1, "decoder_layers": 2}
+    config = transformers.DetrConfig(
+        backbone_config=backbone, num_labels=3, init_std=0.4, **layers, **sizes
+    )
+    model = transformers.DetrForObjectDetection(config).eval()
+    last = model.bbox_predictor.layers[-1]
+    last.weight.data *= 0.1
+    last.bias.data[2:] = -1
+    size = {"height": HEIGHT // 2, "width": WIDTH // 2}
+    return model, transformers.DetrImageProcessor(size=size)
+
+
+def records(predictions, ids=IDS):
     """COCO results from a dict of corners, scores and labels for each image."""
     return [
         {"image_id": key, "category_id": int(label), "bbox": [x, y, u - x, v - y], "score": score}
-        for key, found in zip(IDS, predictions, strict=True)
+        for key, found in zip(ids, predictions, strict=True)
         for (x, y, u, v), score, label in zip(
             *(found[name].tolist() for name in ("boxes", "scores", "labels")), strict=True
         )
     ]
 
 
-def labelled_from(detections, path=None):
+def labelled_from(detections, path=None, ids=IDS):
     rng, objects = np.random.default_rng(1), []
-    for key in IDS:
+    for key in ids:
         own = [one for one in detections if one["image_id"] == key and min(one["bbox"][2:]) > 8]
         for one in own[:12:2]:
             x, y, w, h = (np.array(one["bbox"]) + rng.integers(-2, 3, 4)).round().clip(0).tolist()
@@ -73,7 +94,7 @@ def labelled_from(detections, path=None):
             })  # fmt: skip
     size = {"width": WIDTH, "height": HEIGHT}
     truth = {
-        "images": [{"id": key, "file_name": f"{key}.png"} | size for key in IDS],
+        "images": [{"id": key, "file_name": f"{key}.png"} | size for key in ids],
         "annotations": objects,
         "categories": [{"id": key, "name": str(key)} for key in range(91)],
     }

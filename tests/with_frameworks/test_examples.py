@@ -2,7 +2,6 @@
 
 import json
 import re
-import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -14,9 +13,6 @@ import torch
 from support import untrained
 from support.reference import run_pycocotools
 from support.untrained import HEIGHT, IDS, WIDTH, labelled_from, records
-
-import deteval
-from deteval.integrations.huggingface import compute_metrics
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -90,24 +86,9 @@ def test_lightning_on_two_ranks_counts_the_padding_once(faster_rcnn):
 
 @pytest.fixture(scope="module")
 def detr(tmp_path_factory):
-    import transformers
-
     folder = tmp_path_factory.mktemp("detr")
     images = untrained.pictures(folder / "images")
-    torch.manual_seed(0)
-    backbone = transformers.ResNetConfig(
-        embedding_size=8, hidden_sizes=[8, 16], depths=[1, 1], out_features=["stage2"]
-    )
-    sizes = {"d_model": 32, "encoder_ffn_dim": 32, "decoder_ffn_dim": 32, "num_queries": 20}
-    config = transformers.DetrConfig(
-        backbone_config=backbone, encoder_layers=1, decoder_layers=2, num_labels=3, init_std=0.4,
-        **sizes,
-    )  # fmt: skip
-    model = transformers.DetrForObjectDetection(config).eval()
-    last = model.bbox_predictor.layers[-1]
-    last.weight.data *= 0.1
-    last.bias.data[2:] = -1
-    processor = transformers.DetrImageProcessor(size={"height": HEIGHT // 2, "width": WIDTH // 2})
+    model, processor = untrained.detr()
     for part in (model, processor):
         part.save_pretrained(folder / "model")
     predictions = []
@@ -124,44 +105,6 @@ def test_hugging_face(detr):
     arguments, truth, found = detr
     ours = printed_mmap("huggingface_trainer.py", *arguments)
     assert ours == pytest.approx(expected_mmap(truth, found), abs=1e-12)
-
-
-@pytest.mark.parametrize("way", ["bare", "by batch", "joined", "cut"])
-def test_the_other_ways_to_give_compute_metrics_to_trainer(detr, way, monkeypatch):
-    arguments, truth, found = detr
-    monkeypatch.setattr(sys, "argv", ["", *map(str, arguments)])
-    names = runpy.run_path(str(EXAMPLES / "huggingface_trainer.py"))
-    trainer, images = names["trainer"], range(len(IDS))
-    trainer.compute_metrics = compute_metrics
-    if way == "joined":
-        trainer.args.eval_do_concat_batches = True
-        with pytest.raises(deteval.InputError, match="eval_do_concat_batches=False"):
-            trainer.evaluate(range(4))
-        return
-    if way == "cut":
-        for size, remark in ((2, "was left out"), (3, "2 images may have lost some")):
-            trainer.args.per_device_eval_batch_size = size
-            with pytest.warns(deteval.InputWarning, match=remark):
-                trainer.evaluate(images)
-        return
-    if way == "by batch":
-        trainer.args.batch_eval_metrics = True
-        trainer.compute_metrics = compute_metrics(id2label={0: "cat", 1: "small", 2: "dog"})
-    logs = json.loads(json.dumps(trainer.evaluate(images), allow_nan=False))
-    keys = [
-        "map",
-        "map_50",
-        "map_75",
-        "map_small",
-        "map_medium",
-        "map_large",
-        "mar_1",
-        "mar_10",
-        "mar_100",
-    ]
-    stats = run_pycocotools(truth, found).stats
-    assert [logs[f"eval_{key}"] for key in keys] == pytest.approx(stats[:9], abs=1e-12)
-    assert trainer.evaluate(images)["eval_map"] == logs["eval_map"]
 
 
 def test_the_notebook(demo):

@@ -5,12 +5,14 @@ import pickle
 import numpy as np
 import pytest
 import torch
+from support.mistakes import MISTAKES, generated
 from support.reference import run_pycocotools
 from support.samples import samples_of
 from support.scenes import random_scene, with_masks
+from support.weak_models import UNTRAINED, coco_scene_of, samples_by_image
 from torchmetrics import MetricCollection, detection
 
-from deteval import InputError
+from deteval import Evaluator, InputError
 from deteval.integrations.torchmetrics import MeanAveragePrecision
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -148,6 +150,82 @@ def test_in_a_collection():
 def test_bad_arguments_are_refused_at_once(options):
     with pytest.raises(InputError):
         MeanAveragePrecision(**options)
+
+
+def fed(given, **options):
+    samples = samples_by_image(given)
+    metric = MeanAveragePrecision("xywh", **options)
+    metric.update(*zip(*samples, strict=True))
+    return metric
+
+
+@pytest.mark.parametrize("options", [{}, {"rec_thresholds": [0, 1], "extended_summary": True}])
+def test_a_class_offset_makes_the_scores_undefined(options):
+    given = MISTAKES["classes shifted"][0](generated(0, images=60, classes=5))
+    metric = fed(given, **options)
+    with pytest.warns(UserWarning, match="class-offset"):
+        numbers = metric.compute()
+    assert {numbers[key].max().item() for key in numbers.keys() - {"classes", "ious"}} == {-1}
+    assert "class-offset" in metric.result().undefined["AP50"]
+    literal = run_pycocotools(*coco_scene_of(given)).stats[0]
+    assert fed(given, accept=["class-offset"]).result().mmap == pytest.approx(literal, abs=1e-12)
+
+
+@pytest.mark.parametrize("model", UNTRAINED)
+def test_an_untrained_model_gets_its_low_number(model):
+    given = UNTRAINED[model](generated(0, images=30, one_size=True), np.random.default_rng(0))
+    expected = run_pycocotools(*coco_scene_of(given)).stats[0] if len(given.score) else 0
+    assert fed(given).compute()["map"].item() == pytest.approx(expected, abs=1e-7)
+
+
+def test_a_forgotten_reset_is_refused():
+    given = generated(0, images=10)
+    metric = fed(UNTRAINED["random boxes"](given, np.random.default_rng(0)))
+    metric.update(*zip(*samples_by_image(given), strict=True))
+    with pytest.raises(InputError, match=r"Call reset\(\)"):
+        metric.compute()
+
+
+def test_in_lightnings_sanity_check_and_with_limited_batches():
+    import lightning
+
+    given, logged = generated(0, images=12, classes=3), []
+    untrained = UNTRAINED["collapsed queries"](given, np.random.default_rng(0))
+
+    class Module(lightning.LightningModule):
+        def __init__(self):
+            super().__init__()
+            self.weight = torch.nn.Parameter(torch.ones(1))
+            self.metric, self.evaluator = (
+                MeanAveragePrecision("xywh"),
+                Evaluator(box_format="xywh", expected_images=12),
+            )
+
+        def training_step(self, batch, index):
+            return self.weight.sum()
+
+        def configure_optimizers(self):
+            return torch.optim.SGD(self.parameters(), 0.1)
+
+        def validation_step(self, batch, index):
+            samples = samples_by_image(untrained if self.trainer.sanity_checking else given)
+            for scorer in (self.metric, self.evaluator):
+                scorer.update(*zip(*(samples[key] for key in batch.tolist()), strict=True))
+
+        def on_validation_epoch_end(self):
+            logged.append(
+                [self.metric.compute()["map"].item(), self.evaluator.compute(partial=True).mmap]
+            )
+            self.metric.reset()
+            self.evaluator.reset()
+
+    loader = torch.utils.data.DataLoader(range(12), 2)
+    quiet = dict.fromkeys(("logger", "enable_checkpointing", "enable_progress_bar"), False)
+    trainer = lightning.Trainer(accelerator="cpu", max_epochs=2, limit_val_batches=3, **quiet)
+    trainer.fit(Module(), loader, loader)
+    seen = untrained.first_images(4), given.first_images(6), given.first_images(6)
+    expected = [[run_pycocotools(*coco_scene_of(one)).stats[0]] * 2 for one in seen]
+    np.testing.assert_allclose(logged, expected, atol=1e-7)
 
 
 def on_rank(rank, folder):

@@ -81,6 +81,16 @@ def test_names_and_numbers_are_those_of_torchmetrics(monkeypatch):
         np.testing.assert_allclose(np.nan_to_num(ours[name], nan=-1), value, atol=1e-7)
 
 
+ALONE = [{}, {"partial": True}, {"gather": False}, {"gather": False, "partial": True}]
+
+
+def outcome(evaluator, **options):
+    try:
+        return evaluator.compute(**options).n_images
+    except deteval.InputError as error:
+        return error.code
+
+
 def run_rank(rank, folder):
     """One of two processes: a padded epoch, then one in which rank 0 sees nothing."""
     torch.distributed.init_process_group("gloo", f"file://{folder}/store", rank=rank, world_size=2)
@@ -92,9 +102,11 @@ def run_rank(rank, folder):
     for batch in torch.utils.data.DataLoader(samples, 3, sampler=sampler, collate_fn=list):
         feed(evaluator, batch)
     results = [evaluator.compute(gather=True), evaluator.compute(gather=True)]
-    alone = [[w.code for w in evaluator.compute(gather=g).warnings] for g in (None, False)]
+    alone = [outcome(evaluator, **options) for options in ALONE]
     evaluator.reset()
     results.append(feed(evaluator, samples if rank else []).compute(gather=True))
+    if rank:  # it has every image, so it may compute alone, and must not wait for the other
+        alone.append(outcome(evaluator))
     report = {"scores": list(map(scores_of, results)), "notes": results[0].notes, "alone": alone}
     Path(folder, f"{rank}.json").write_text(json.dumps(report))
     torch.distributed.destroy_process_group()
@@ -103,11 +115,13 @@ def run_rank(rank, folder):
 def test_two_gloo_ranks_with_a_padding_sampler_give_the_files_result(tmp_path):
     loopback = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
     reports = reports_of_two_ranks(__file__, tmp_path, lambda _: loopback)
-    expected = scores_of(deteval.evaluate(*random_scene(3, images=13), Evaluator().protocol))
+    scene, by_chance = random_scene(3, images=13), ["duplicate-detection", "copied-labels"]
+    expected = scores_of(deteval.evaluate(*scene, Evaluator().protocol, accept=by_chance))
     for report in reports:
         assert report["scores"] == [expected] * 3
         assert "Counted once: 1 repeat of an image." in report["notes"]
-        assert ["one-rank" in codes for codes in report["alone"]] == [True, False]
+        assert report["alone"][:4] == ["one-rank", "one-rank", "missing-images", 7]
+    assert reports[1]["alone"][4] == 13
 
 
 if __name__ == "__main__":
