@@ -1,4 +1,4 @@
-"""Checks that run after matching. They only warn, and never change a score."""
+"""Checks that run after matching. They refuse or warn, and never change a score."""
 
 from __future__ import annotations
 
@@ -7,12 +7,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from deteval.data import Detections, GroundTruth
-from deteval.diagnostics.box_format import check_numbers
+from deteval.diagnostics.box_format import check_both_corners, check_numbers
 from deteval.diagnostics.detections import check_detections, cut_off_notes, fits_poorly
 from deteval.diagnostics.ground_truth import check_ground_truth, protocol_notes
 from deteval.diagnostics.image_ids import try_file_names
+from deteval.diagnostics.renamed_classes import check_renamed_classes
 from deteval.diagnostics.repeats import check_copied_labels, check_repeated_objects
-from deteval.diagnostics.search import search_readings
+from deteval.diagnostics.search import check_few_matches, search_readings
 from deteval.diagnostics.trial import Trial
 from deteval.errors import Finding, Log
 from deteval.matching.table import MatchTable
@@ -27,7 +28,8 @@ def review(
     """
     with np.errstate(all="ignore"):  # finite boxes can be absurdly large, or empty
         misread = _check_reading(table, truth, detections)  # first: it may explain the others
-    log = Log([*protocol_notes(table), *cut_off_notes(table)], [*misread, *earlier])
+    about_classes = () if table.protocol.class_agnostic else detections.metadata.class_findings
+    log = Log([*protocol_notes(table), *cut_off_notes(table)], [*misread, *about_classes, *earlier])
     check_repeated_objects(truth, table.protocol, log)
     check_copied_labels(table, log)
     return [
@@ -38,16 +40,21 @@ def review(
 
 
 def _check_reading(table: MatchTable, truth: GroundTruth, detections: Detections) -> list[Finding]:
-    if not (len(truth) and len(detections) and table.protocol.geometry.lies_in_image):
+    """Look for a misread input. The first check that explains the fit ends the search."""
+    protocol = table.protocol
+    if not (len(truth) and len(detections) and protocol.geometry.lies_in_image):
         return []
+    if both := check_both_corners(truth, detections):
+        return both
     signs, trial = check_numbers(table, truth, detections), Trial.of(truth, detections)
     if not len(trial):
         return signs
     if by_name := try_file_names(trial):
         return signs + by_name
-    found = search_readings(trial, table.protocol, fits_poorly=fits_poorly(table))
-    if signs:  # these say why little matches
-        found = [finding for finding in found if finding.code != "few-matches"]
-    # What the search finds says the same as a sign, and what the score would be.
-    explained = any(finding.code.endswith(("-boxes", "-format")) for finding in found)
-    return found if explained else found + signs
+    renamed = [] if protocol.class_agnostic else check_renamed_classes(truth, detections)
+    if any(finding.refuses for finding in renamed):
+        return renamed + signs
+    findings, moves_boxes = search_readings(trial, protocol, fits_poorly=fits_poorly(table))
+    if moves_boxes:  # this says the same as a sign, and what the score would be
+        return findings
+    return [*findings, *renamed, *signs] or list(check_few_matches(trial))

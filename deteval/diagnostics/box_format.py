@@ -8,7 +8,8 @@ import numpy as np
 
 from deteval._utils.arrays import BoolArray, FloatArray
 from deteval.data import Annotations, Detections, GroundTruth
-from deteval.errors import Finding, Hint, pluralize, suggest
+from deteval.diagnostics.readings import unit_advice
+from deteval.errors import Finding, Message, pluralize, suggest
 from deteval.matching.table import MatchTable
 from deteval.validation.rows import box_format_hint
 
@@ -18,14 +19,21 @@ _MIN_CORRELATION = 0.3
 _LARGEST_FRACTION = 1.5  # boxes may reach over the border
 
 
+def check_both_corners(truth: GroundTruth, detections: Detections) -> list[Finding]:
+    """Refuse two inputs that are misread alike. They match each other, so the search cannot."""
+    if not (_leave_images(truth) and _leave_images(detections)):
+        return []
+    message = f"{_describe_outside(truth)} The boxes of both inputs look like xyxy: "
+    advice = _advise_corners(truth, detections)
+    return [Finding("box-format", message + advice, len(truth) + len(detections))]
+
+
 def check_numbers(table: MatchTable, truth: GroundTruth, detections: Detections) -> list[Finding]:
-    corners = [*_corners(truth), *_corners(detections)]
-    if len(corners) == 2:  # they still match each other, so the search would not find it
-        hints = _corner_hints(truth, detections)
-        advice = suggest(f"pass {' and '.join(['{}'] * len(hints))}.", *hints)
-        message = f"{_describe_outside(truth)} The boxes of both inputs look like xyxy: " + advice
-        corners = [Finding("box-format", message, len(truth) + len(detections))]
-    findings = [*_units(table, truth, detections), *corners]
+    findings = list(_units(table, truth, detections))
+    for rows in filter(_leave_images, (truth, detections)):
+        message = f"{_describe_outside(rows)} These boxes look like xyxy: "
+        advice = suggest("pass {}.", box_format_hint(rows, "xyxy"))
+        findings.append(Finding("box-format", message + advice, len(rows), tolerated=True))
     return findings or list(_corners_on_both_sides(truth, detections))
 
 
@@ -46,18 +54,12 @@ def _may_be_corners(rows: Annotations) -> bool:
     return bool((boxes[:, 2:] >= first).all(axis=1).mean() >= 0.98)
 
 
-def _corners(rows: Annotations) -> Iterator[Finding]:
-    """Boxes that leave their images as read, and not as corners.
-
-    This needs no match, so it also shows when both sides are misread alike.
-    """
+def _leave_images(rows: Annotations) -> bool:
+    """Whether many boxes leave their images as they were read, and would not as corners."""
     if len(rows) < 5 or rows.metadata.box_format != "xywh" or not _may_be_corners(rows):
-        return
+        return False
     is_too_large = rows.boxes[:, 2:] > _room(rows)
-    if _outside(rows).sum() >= max(3, 0.2 * len(rows)) and is_too_large.mean() <= 0.01:
-        advice = suggest("pass {}.", box_format_hint(rows, "xyxy"))
-        message = f"{_describe_outside(rows)} These boxes look like xyxy: " + advice
-        yield Finding("box-format", message, len(rows), tolerated=True)
+    return bool(_outside(rows).sum() >= max(3, 0.2 * len(rows)) and is_too_large.mean() <= 0.01)
 
 
 def _room(rows: Annotations) -> FloatArray:
@@ -78,10 +80,10 @@ def _describe_outside(rows: Annotations) -> str:
     )
 
 
-def _corner_hints(truth: GroundTruth, detections: Detections) -> list[Hint]:
-    """The options that read both inputs as corners. An Evaluator's `box_format` applies to both."""
-    sides = [detections] if detections.conventions.box_format_option else [truth, detections]
-    return [box_format_hint(rows, "xyxy") for rows in sides]
+def _advise_corners(truth: GroundTruth, detections: Detections) -> Message:
+    if detections.conventions.box_format_option:  # an Evaluator's option applies to both inputs
+        return suggest("pass {}.", box_format_hint(detections, "xyxy"))
+    return suggest("pass {} and {}.", *(box_format_hint(r, "xyxy") for r in (truth, detections)))
 
 
 def _corners_on_both_sides(truth: GroundTruth, detections: Detections) -> Iterator[Finding]:
@@ -100,13 +102,12 @@ def _corners_on_both_sides(truth: GroundTruth, detections: Detections) -> Iterat
             return
     if (truth.images.sizes[truth.image] > 0).all():
         return
-    hints = _corner_hints(truth, detections)
     yield Finding(
         "box-format",
         f"{truth.location(0)}: the box {truth.boxes[0].round(6).tolist()} was read as xywh, but on "
         "both sides the last two numbers stay above the first two and rise with them, as a second "
         "corner does. If the boxes are xyxy, the scores are too high: "
-        + suggest(f"pass {' and '.join(['{}'] * len(hints))}.", *hints),
+        + _advise_corners(truth, detections),
         len(truth) + len(detections),
         tolerated=True,  # large objects in images of many sizes look the same
     )
@@ -125,11 +126,10 @@ def _units(table: MatchTable, truth: GroundTruth, detections: Detections) -> Ite
     if len(small) == 1:
         other = detections if rows is truth else truth
         if np.median(_sample(other)[:, 2:]) > 2 * _LARGEST_FRACTION and rows.boxes.any():
+            advice = unit_advice(rows, "normalised", needs_sizes=rows.images.lack_size.any())
             yield Finding(
                 "normalised-boxes",
-                f"{opening}, while {other.origin.name} is in pixels. Multiply x by each image's "
-                "width and y by its height or, for a normalised format, "
-                + suggest("pass {} or {}.", "images", "image_sizes"),
+                f"{opening}, while {other.origin.name} is in pixels: " + advice + ".",
                 len(rows),
                 # A collapsed model gives empty boxes, and a toy example boxes of one pixel.
                 tolerated=not 0 < np.median(_sample(rows)[:, 2:]) < 1,
@@ -142,10 +142,15 @@ def _units(table: MatchTable, truth: GroundTruth, detections: Detections) -> Ite
         and (adds_pixel or truth.area.max() <= _LARGEST_FRACTION**2)
     ):
         effect = "the overlaps are" if adds_pixel else "the scores by size are"
+        advice = "Multiply x by each image's width and y by its height"
+        if not truth.conventions.from_arrays:
+            advice += suggest(
+                ", or pass {} and {}", gt_coordinates="normalised", dt_coordinates="normalised"
+            )
         yield Finding(
             "normalised-boxes",
             f"{opening}, as do the detections. They were taken for pixels, so {effect} wrong. "
-            "Multiply x by each image's width and y by its height.",
+            + (advice + "."),
             len(rows),
             tolerated=not adds_pixel,
         )

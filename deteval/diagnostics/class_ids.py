@@ -87,8 +87,7 @@ def _rules(
     )
     for offset, _ in offsets.most_common(2):
         shifted = [value - offset if isinstance(value, int) else value for value in ids]
-        template = f"add {offset} to the offset if you gave one, or else pass {{}}"
-        advice: str = suggest(template, dt_class_offset=offset)
+        advice: str = suggest("pass {}", dt_class_offset=offset)
         if in_memory:
             advice = f"{'subtract' if offset > 0 else 'add'} {abs(offset)} "
             advice += f"{'from' if offset > 0 else 'to'} the detections' labels"
@@ -127,7 +126,9 @@ def _learned(
     foreign &= np.bincount(detections.label, minlength=n_classes)[target] == 0
     # But a model may well take one class for another; a numbering moves at least two.
     chained = np.isin(source, target) | np.isin(target, source)
-    kept = (foreign & (votes >= 5)) | chained
+    # A class that takes another's place, and is never right itself, is no common confusion either.
+    displaced = (votes >= 5) & (10 * (n_right[source] + n_right[target]) <= votes)
+    kept = (foreign & (votes >= 5)) | chained | (displaced & (displaced.sum() >= 2))
     if kept.sum() < 0.3 * np.count_nonzero(n_predicted >= 2) or len(votes) < 3:
         source, target, votes, foreign = source[kept], target[kept], votes[kept], foreign[kept]
     chance = n_predicted[source] * n_actual[target] / len(predicted)
@@ -143,6 +144,10 @@ def _learned(
 def _names_advice(detections: Detections) -> str:
     if detections.conventions.from_arrays:
         return "give the detections the ground truth's labels"
+    if detections.conventions.class_key == "name" or any(
+        isinstance(class_id, str) for class_id, _ in detections.metadata.joined_classes
+    ):  # a list of names would change nothing
+        return "check the list of names with which the detections were written"
     return suggest(
         "pass {} with the ground truth's class names, in the detector's order", "dt_names"
     )

@@ -20,7 +20,6 @@ from deteval.diagnostics.readings import (
     unit_advice,
 )
 from deteval.diagnostics.trial import Trial, clearly_helps
-from deteval.errors import suggest
 
 _KINDS: dict[str, fitting.Proposal] = {
     "sideways": partial(fitting.mirrored, 0),
@@ -113,9 +112,7 @@ def _named_scale(trial: Trial, scale: FloatArray, numbers: str) -> Reading:
                 may_be = rows is trial.detections and own.max() >= 650
                 looks += f", or {in_unit}" * bool(may_be)
             elif other.max() > 1.1 * side or rows is trial.detections:
-                advice = unit_advice(rows, unit)
-                if not rows.conventions.from_arrays:
-                    advice += suggest(" with {} or {}", "images", "image_sizes")
+                advice = unit_advice(rows, unit, needs_sizes=True)
                 if rows is trial.truth:
                     transform = undoing(1 / scale, 0 * scale)
                 in_unit += " (or as if the images were resized to about that)" * (side == 1000)

@@ -217,14 +217,15 @@ def _in_units(
     )
 
 
-def unit_advice(rows: Annotations, unit: str) -> str:
+def unit_advice(rows: Annotations, unit: str, *, needs_sizes: bool = False) -> str:
     side = UNITS[unit][0]
     advice = "multiply x by each image's width and y by its height"
     advice += f", over {side}" * (side > 1)
     if rows.conventions.from_arrays:
         return advice
     hint = Hint("gt_coordinates" if isinstance(rows, GroundTruth) else "dt_coordinates", unit)
-    return advice + suggest(", or pass {}", hint)
+    advice += suggest(", or pass {}", hint)
+    return advice + suggest(" with {} or {}", "images", "image_sizes") if needs_sizes else advice
 
 
 def image_readings(trial: Trial, sizes: FloatArray) -> Iterator[Reading]:

@@ -37,7 +37,7 @@ from deteval.protocols import Protocol
 
 _SAMPLE_OBJECTS, _SAMPLE_DETECTIONS = 4_000, 60_000  # for the score
 _MIN_FOUND = 0.1  # of the confident detections, for a reading to be believed
-_POOR_FIT, _GOOD_FIT = 0.35, 0.4  # mean merits
+_POOR_FIT, _GOOD_FIT, _TIGHT_FIT = 0.35, 0.4, 0.55  # mean merits
 _SIZE_ERRORS = (0.5, 0.6, 0.7, 0.85, 1.2, 1.4, 1.7, 2.0)
 _PLENTY = 30  # confident detections
 _NEXT_TO_NONE = 0.04  # their mean merit
@@ -46,15 +46,20 @@ _DECISIVE_GAIN = 2  # the factor in mAP@0.5 at which another reading refuses the
 _BIAS_MARGIN = 1.2  # how much better than another box format a model's bias must fit
 
 
-def search_readings(trial: Trial, protocol: Protocol, *, fits_poorly: bool) -> list[Finding]:
-    """A finding for each mistake. `fits_poorly` says that the scores show some sign of one."""
+def search_readings(
+    trial: Trial, protocol: Protocol, *, fits_poorly: bool
+) -> tuple[list[Finding], bool]:
+    """Return a finding for each mistake, and whether one of them is in the boxes' numbers.
+
+    `fits_poorly` says that the scores show some sign of a mistake.
+    """
     truth, detections = trial.truth, trial.detections
     reading = _best_reading(trial, protocol.geometry.shape_type is None, fits_poorly)
     wants_classes = (fits_poorly or reading is not None) and not protocol.class_agnostic
     if reading is None:
         reversed_scores = _scores_are_reversed(trial)
         if not wants_classes and not reversed_scores:
-            return list(_few_matches(trial))
+            return [], False
 
     given = objects, found = _sample(truth, detections, reading.only_images if reading else None)
     if reading is not None:
@@ -78,11 +83,11 @@ def search_readings(trial: Trial, protocol: Protocol, *, fits_poorly: bool) -> l
         found = replace(found, label=np.maximum(label, 0)).take(label >= 0)
     n_mistakes = sum(map(bool, (reading, renumbering, reversed_scores)))
     if not n_mistakes:
-        return list(_few_matches(trial))
+        return [], False
 
     before, after = _scores(*given, protocol), _scores(objects, found, protocol)
     if not after.beats(before, of_all_classes=reading is None):
-        return list(_few_matches(trial))
+        return [], False
     outcome = f"read that way{' and with the other mistake mended' * (n_mistakes > 1)}, {after}"
     is_doubled = after.at_half >= _DECISIVE_GAIN * before.at_half
     findings = []
@@ -99,7 +104,7 @@ def search_readings(trial: Trial, protocol: Protocol, *, fits_poorly: bool) -> l
             "rise with the detector's confidence."
         )
         findings.append(Finding("reversed-scores", message, len(detections)))
-    return findings
+    return findings, reading is not None and reading.transform is not None
 
 
 def _best_reading(trial: Trial, scores_boxes: bool, fits_poorly: bool) -> Reading | None:
@@ -114,7 +119,9 @@ def _best_reading(trial: Trial, scores_boxes: bool, fits_poorly: bool) -> Readin
     layouts = list(layout_readings(trial, sizes, scores_boxes))
     if not is_poor:  # a wrong box format and a wrong unit together leave next to no match
         layouts = [layout for layout in layouts if not layout.is_twofold]
-    best = _best_of(trial, [*readings, *layouts, *_transforms(trial, sizes)])
+    if fits_poorly or trial.literal.merit.mean() < _TIGHT_FIT:
+        readings += _transforms(trial, sizes)
+    best = _best_of(trial, [*layouts, *readings])
     if (best is None and not is_poor) or (best and best.images is not None):
         return best
     # Something is amiss, so try the dearer readings too: what was found may be half the truth.
@@ -197,7 +204,8 @@ def _renumbering(trial: Trial, detections: Detections) -> Renumbering | None:
     return find_renumbering(trial.truth, detections, predicted, actual)
 
 
-def _few_matches(trial: Trial) -> Iterator[Finding]:
+def check_few_matches(trial: Trial) -> Iterator[Finding]:
+    """Warn if no more detections match than by chance."""
     n_found = trial.literal.n_found
     if len(trial) < _PLENTY or trial.literal.merit.mean() > _NEXT_TO_NONE:
         return
