@@ -132,3 +132,13 @@ def test_runtimes_are_imported_only_on_use():
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
     assert "deteval.cost" in loaded
     assert {"torch", "onnx", "onnxruntime", "matplotlib"}.isdisjoint(loaded)
+
+
+def test_an_incomplete_count_is_a_lower_bound_here_and_unknown_in_tradeoff(cli, tmp_path):
+    nodes = [node("Conv", "x w", "h"), node("Backbone", "h", "y", domain="ours")]
+    partial = save(tmp_path, nodes, {"x": [1, 1, 3, 3]}, {"w": ones(1, 1, 1, 1)})
+    run = cli("profile", partial, "--runs", 0, "--json", tmp_path / "partial.json")
+    assert "at least 18 FLOPs" in run.out
+    (tmp_path / "models.csv").write_text("model,accuracy,GFLOPs\na,0.9,partial.json\nb,0.5,1\n")
+    report = cli("tradeoff", tmp_path / "models.csv", "--max-flops", "2G", "--json", "-").json
+    assert (report["best"], report["frontier"]) == ("b", ["b"])
