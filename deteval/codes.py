@@ -276,6 +276,12 @@ SECTIONS: dict[str, dict[str, Code]] = {
             "classes.",
             "Give each entry a `LabelName`, and use the same labels in both.",
         ),
+        "file": Code(
+            ERROR,
+            "A file is not there, or cannot be read or written.",
+            "The message gives the system's reason.",
+        ),
+        "encoding": Code(ERROR, "A file is not UTF-8 text.", "Save it as UTF-8."),
     },
     "Warnings in reading, joining and converting": {
         "assumed-layout": Code(
@@ -450,8 +456,8 @@ SECTIONS: dict[str, dict[str, Code]] = {
             " and rise with them.",
             "Pass `--dt-box-format` or `--gt-box-format`; for arrays, `box_format` or "
             "`target_box_format`.",
-            is_misreading=True,
             in_loop="undefined",
+            is_misreading=True,
         ),
         "normalised-boxes": Code(
             REFUSAL,
@@ -459,8 +465,8 @@ SECTIONS: dict[str, dict[str, Code]] = {
             "pixels, or both are fractions that were taken for pixels.",
             "Pass `--dt-coordinates` or `--gt-coordinates`, with `--images` or `--image-sizes` if"
             " need be.",
-            is_misreading=True,
             in_loop="undefined",
+            is_misreading=True,
         ),
         "resized-boxes": Code(
             REFUSAL,
@@ -486,8 +492,8 @@ SECTIONS: dict[str, dict[str, Code]] = {
             REFUSAL,
             "The detections' class ids fit far better when shifted by a constant.",
             "Pass `--dt-class-offset`. If you passed one already, add the two.",
-            is_misreading=True,
             in_loop="undefined",
+            is_misreading=True,
         ),
         "class-mapping": Code(
             REFUSAL,
@@ -698,22 +704,20 @@ SECTIONS: dict[str, dict[str, Code]] = {
         ),
         "nan-score": Code(ERROR, "A score is NaN.", "Mend or drop the sample."),
         "positive-class": Code(
-            REFUSAL, "Which of two classes is positive was assumed.", "Pass `--positive`."
+            REFUSAL,
+            "Nothing says which of two classes a score column or a curve belongs to.",
+            "Pass `--positive`.",
         ),
         "score-columns": Code(
-            WARNING,
-            "Columns that no label names were read as classes' scores.",
+            REFUSAL,
+            "Columns that no label names were read as classes' scores, and their values "
+            "contradict that.",
             "List the classes with `--classes`.",
         ),
         "score-range": Code(
             WARNING,
-            "Scores are neither probabilities nor logits, so the cut at 0.5 means little.",
+            "Scores are neither probabilities nor logits, so what needs a threshold is undefined.",
             "Pass `--threshold`.",
-        ),
-        "score-of-prediction": Code(
-            WARNING,
-            "Scores look like confidence in each prediction, not in the positive class.",
-            "Give 1 - score for negative predictions.",
         ),
         "majority-baseline": Code(
             WARNING,
@@ -742,16 +746,21 @@ SECTIONS: dict[str, dict[str, Code]] = {
         ),
         "no-class-predicted": Code(
             WARNING,
-            "The ignore value is predicted for pixels that count.",
+            "An ignored label, or in a loop one out of range, is predicted for pixels that count.",
             "Predict a class everywhere.",
         ),
         "binary-masks": Code(
-            WARNING, "The labels are 0 and 255, and 255 was ignored.", "Pass `--ignore none`."
+            REFUSAL,
+            "The truth has only 0 and 255, but the predictions have values other than 0, 1 and "
+            "255.",
+            "Apply a threshold to the predictions, or pass `--ignore 255`.",
+            in_loop="undefined",
         ),
         "label-offset": Code(
             REFUSAL,
-            "The predictions fit far better with the true labels lowered by 1.",
-            "Pass `--reduce-zero-label`.",
+            "The predictions fit far better with the true labels 1 lower or higher, or as "
+            "Cityscapes' train ids.",
+            "Pass `--reduce-zero-label`, or renumber the predictions.",
             in_loop="undefined",
         ),
         "unlisted-segment": Code(
@@ -801,8 +810,18 @@ SECTIONS: dict[str, dict[str, Code]] = {
         ),
         "missing-figure": Code(
             WARNING,
-            "A model lacks a figure, and is left out where that counts.",
+            "A model lacks a figure, or has only a lower bound, and is left out where that counts.",
             "Fill in the cell.",
+        ),
+        "mixed-protocols": Code(
+            WARNING,
+            "Models were scored under different rules or on different data.",
+            "Score all alike.",
+        ),
+        "mixed-timings": Code(
+            WARNING,
+            "Models were timed on different hardware, threads or batch sizes.",
+            "Time all alike.",
         ),
     },
     "In a training loop": {
