@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
-from typing import Any, Unpack, cast
+from typing import Any, TypeVar, Unpack, cast
 
 import numpy as np
 
@@ -14,12 +16,15 @@ from deteval.align.coordinates import from_model_input
 from deteval.align.sizes import find_sizes
 from deteval.choices import IouType
 from deteval.data import Annotations, Detections, GroundTruth
-from deteval.errors import InputError, Log, emit_warnings, short_repr, suggest
+from deteval.errors import Accept, InputError, Log, emit_warnings, short_repr, suggest
+from deteval.formats.base import Source
 from deteval.formats.detect import holds_detections, open_source, read_source
 from deteval.formats.infer import has_real_scores
 from deteval.formats.options import ReadOptions, SourceOptions, check_options
 from deteval.geometry import GEOMETRIES
+from deteval.unread_shapes import with_unread_shapes
 
+Read = TypeVar("Read")
 _PAIRED_OPTIONS = ("format", "box_format", "coordinates", "names")
 
 
@@ -29,6 +34,7 @@ def read(
     iou_type: IouType = "bbox",
     *,
     scored: bool | None = None,
+    accept: Accept = None,
     **options: Unpack[ReadOptions],
 ) -> GroundTruth | Detections:
     """Read ground truth or detections from a file or a folder.
@@ -46,6 +52,8 @@ def read(
     scored : bool, optional
         Whether the source holds detections. By default, it does if it is a list of results or has
         scores other than 0 and 1.
+    accept : str or sequence of str, optional
+        The codes of refusals to turn into warnings.
     **options
         The keywords of `evaluate` that say how input is read, such as `gt_names` and
         `dt_box_format`. With one input, either keyword of such a pair applies to it.
@@ -76,7 +84,7 @@ def read(
         )
     if rows.metadata.input_sizes and not rows.images.lack_size[rows.image].any():
         rows = from_model_input(rows, log := Log([], [])).with_log(log)
-    emit_warnings(rows.metadata.findings)
+    emit_warnings(rows.metadata.findings, accept=accept)
     return cast(GroundTruth | Detections, rows)
 
 
@@ -92,6 +100,18 @@ def read_alone(
     if class_map or wanted is not None:  # the names would bring the other classes back
         rows = rows.with_metadata(names_file=None)
     return rows
+
+
+def read_for_converting(read: Callable[[str], Read], iou_type: str | None) -> Read:
+    """Call `read` with the geometry to read. By default, it is boxes, or 3-D boxes if need be."""
+    try:
+        return read(iou_type or "bbox")
+    except InputError as error:
+        if iou_type not in (None, "bbox") or error.code != "missing-shape":
+            raise
+        with suppress(InputError):
+            return read("box3d")
+        raise
 
 
 def _read_completed(
@@ -135,14 +155,16 @@ def _read_either(given: Any, as_detections: SourceOptions, scored: bool | None) 
             given,
             as_detections if isinstance(given, Detections) and scored is not False else as_truth,
         )
-    source = open_source(given, as_detections if scored else as_truth)
+    is_open = isinstance(given, Source)
+    source = given if is_open else open_source(given, as_detections if scored else as_truth)
     scored = holds_detections(source, as_detections) if scored is None else scored
     if scored is None:
         try:
             rows = read_source(source, as_detections)
             if has_real_scores(cast(Detections, rows).score):
-                return rows
+                return with_unread_shapes(rows, source, as_detections)
         except InputError as error:
             if error.code != "not-detections":
                 raise
-    return read_source(source, as_detections if scored else as_truth)
+    options = as_detections if scored else as_truth
+    return with_unread_shapes(read_source(source, options), source, options)

@@ -19,7 +19,7 @@ from deteval.data.stored_rows import (
     rows_from_state,
     rows_to_state,
 )
-from deteval.errors import Finding, InputError, Log, emit_warnings, short_repr
+from deteval.errors import Finding, InputError, Log, emit_warnings, short_repr, suggest
 from deteval.evaluation import summarise
 from deteval.formats.saved import read_state, reporting_damage, write_state
 from deteval.matching.matcher import match_joined
@@ -29,18 +29,22 @@ from deteval.summaries import summary_of
 from deteval.validation import validate
 
 
-def save(result: DetectionResult, path: PathLike, overwrite: bool) -> None:
+def save(result: DetectionResult, path: PathLike, overwrite: bool, attributes: bool = True) -> None:
     table, lost = result.matches, list[Finding]()
     # Rows that came from a saved result are all in the new one, so that may be replaced.
     if not is_saved_result(os.fspath(path)):
         guard(path, SAVED_RESULT, files_of(table.truth, table.detections), overwrite)
     state = {
         "protocol": result.protocol.to_state(),
-        "truth": _state_of(table.truth, lost),
-        "detections": _state_of(table.detections, lost),
+        "truth": _state_of(table.truth, attributes, lost),
+        "detections": _state_of(table.detections, attributes, lost),
         "warnings": list(map(finding_to_state, result.warnings)),
         "notes": list(map(message_to_state, result.notes)),
     }
+    for finding in lost:
+        if finding.refuses:
+            advice = suggest(" Save before it changes, or pass {}.", attributes=False)
+            raise InputError(finding.message + advice, finding.code)
     write_state(path, state)
     emit_warnings(lost)
 
@@ -91,5 +95,8 @@ def saved_protocol(path: str) -> Protocol:
         return Protocol.from_state(state["protocol"])
 
 
-def _state_of(rows: Annotations, lost: list[Finding]) -> dict[str, Any]:
-    return rows_to_state(replace(rows, attributes=Attributes(rows.attributes.readable(lost).copy)))
+def _state_of(rows: Annotations, attributes: bool, lost: list[Finding]) -> dict[str, Any]:
+    """Attributes that are in memory are always kept, since a benchmark may score by them."""
+    is_kept = attributes or not rows.attributes.needs_files
+    columns = rows.attributes.readable(lost, tolerated=False) if is_kept else {}
+    return rows_to_state(replace(rows, attributes=Attributes(columns.copy)))

@@ -3,11 +3,18 @@
 from __future__ import annotations
 
 import argparse
+from dataclasses import replace
+from functools import partial
 from typing import cast
 
+import numpy as np
+
 from deteval._utils import parallel
+from deteval._utils.arrays import BoolArray, FloatArray
+from deteval._utils.files import extension_of
 from deteval._utils.outputs import guarded_data
 from deteval._utils.text import printable
+from deteval.align.choosing import chosen_classes
 from deteval.cli.options import (
     add_reading_options,
     add_running_options,
@@ -15,15 +22,18 @@ from deteval.cli.options import (
     reading_keywords,
 )
 from deteval.cli.output import add_json_and_overwrite, guard_outputs, write_output
-from deteval.conversion import fit_to_format
-from deteval.errors import InputError, Log, emit_warnings, pluralize, suggest
-from deteval.formats import get_format
-from deteval.formats.options import ReadOptions
+from deteval.conversion import fit_to_format, for_converting
+from deteval.data import Annotations, Detections
+from deteval.errors import Log, emit_warnings, pluralize
+from deteval.formats.base import Writer
+from deteval.formats.detect import open_source
+from deteval.formats.filtering import filtered_files, is_one_file, write_files
+from deteval.formats.options import ReadOptions, SourceOptions
 from deteval.geometry import GEOMETRIES
 from deteval.tuning.applying import post_process, read_raw
-from deteval.tuning.settings import read_settings
+from deteval.tuning.settings import Settings, read_settings
 from deteval.version import JSON_HEADER
-from deteval.writing import writer_for
+from deteval.writing import require_fitting_name, writer_for
 
 EXAMPLES = """\
   deteval apply settings.json raw.json final.json
@@ -34,9 +44,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("settings", metavar="SETTINGS", help="the file that deteval tune wrote")
     parser.add_argument("dt", metavar="DT", help="raw detections")
     parser.add_argument("out", metavar="OUT", help="a file, or a new folder")
-    parser.add_argument("--to", metavar="FORMAT", help="default: the format of DT")
     parser.add_argument(
-        "--iou-type", choices=GEOMETRIES, help="the shapes to carry; default: those of the settings"
+        "--to", metavar="FORMAT", help="convert; by default, the records are written as they came"
+    )
+    parser.add_argument(
+        "--iou-type", choices=GEOMETRIES, help="the shapes to read and, with --to, to carry"
     )
     parser.add_argument(
         "--no-cuts", action="store_true", help="only suppress and calibrate, as for measuring AP"
@@ -51,24 +63,54 @@ def run(arguments: argparse.Namespace) -> int:
     guard_outputs(arguments, inputs)
     settings, log = read_settings(arguments.settings), Log([], [])
     options = cast(ReadOptions, reading_keywords(arguments))
+    # Settings for shapes need those shapes, whichever are then written.
+    iou_type = settings.rules.iou_type
+    if GEOMETRIES[iou_type][1] == "boxes":
+        iou_type = arguments.iou_type or iou_type
+    target = writer_for(arguments.to, arguments.out) if arguments.to else None
     with parallel.using(arguments.threads):
-        raw = read_raw(arguments.dt, arguments.iou_type or settings.rules.iou_type, options, log)
-        if not arguments.to and not get_format(raw.metadata.format).writer:
-            problem = f"{arguments.dt} is in the {raw.metadata.format} format, which is only read. "
-            raise InputError(problem + suggest("Pass {}, or another format.", to="coco"))
-        name, writer = writer_for(arguments.to or raw.metadata.format, arguments.out)
-        kept = post_process(settings, raw, not arguments.no_cuts, options, log)
-    fitted = fit_to_format(kept, name, options, raw.metadata.image_folders, log)
-    emit_warnings(dict.fromkeys(log.findings), strict=arguments.strict)
+        source = open_source(arguments.dt, SourceOptions.of("dt", iou_type, options))
+        raw = read_raw(source, iou_type, {**options, "classes": None}, log)
+        scores, is_kept = _post_process(settings, raw, not arguments.no_cuts, options, log)
+    if target is None:
+        name, findings = raw.metadata.format, list(dict.fromkeys(log.findings))
+        files = filtered_files(source, raw, scores, is_kept, arguments.dt)
+        if is_one_file(files, arguments.dt, arguments.out):
+            require_fitting_name(arguments.out, name, source.kind, extension_of(*files))
+        write = partial(write_files, files, arguments.dt)
+    else:
+        (name, writer), kept = target, replace(raw, score=scores).take(is_kept)
+        nearby = raw.metadata.image_folders
+        fitted = fit_to_format(kept, name, options, nearby, log, arguments.iou_type)
+        findings, write = for_converting(log.findings), partial(_write, writer, fitted)
+    findings = list(emit_warnings(findings, strict=arguments.strict, accept=arguments.accept))
     with guarded_data(arguments.out, inputs, arguments.overwrite) as path:
-        writer.write(fitted, path, None)
+        write(path)
+    n_kept = int(is_kept.sum())
     notes = [f"Read {raw.origin.name} as {raw.metadata.description}.", *map(str, log.notes)]
     summary = {
-        **JSON_HEADER, "format": name, "read": len(raw), "kept": len(kept), "notes": notes,
-        "warnings": [finding.to_dict() for finding in dict.fromkeys(log.findings)],
+        **JSON_HEADER, "format": name, "read": len(raw), "kept": n_kept, "notes": notes,
+        "warnings": [finding.to_dict() for finding in findings],
     }  # fmt: skip
     written = (
-        f"Wrote {len(kept):,} of {pluralize(len(raw), 'detection')} to {arguments.out}, as {name}."
+        f"Wrote {n_kept:,} of {pluralize(len(raw), 'detection')} to {arguments.out}, as {name}."
     )
     write_output(arguments.json, lambda: summary, map(printable, [*notes, written]))
     return 0
+
+
+def _post_process(
+    settings: Settings, rows: Detections, cuts: bool, options: ReadOptions, log: Log
+) -> tuple[FloatArray, BoolArray]:
+    """Return a score and a flag for every record. Those of classes not chosen are not kept."""
+    if (classes := options.get("classes")) is None:
+        return post_process(settings, rows, cuts, options, log)
+    table = chosen_classes(rows.classes, classes, [])
+    chosen = table.recode(rows.label, rows.classes.ids) >= 0
+    scores, is_kept = rows.score.copy(), np.zeros(len(rows), bool)
+    scores[chosen], is_kept[chosen] = post_process(settings, rows.take(chosen), cuts, options, log)
+    return scores, is_kept
+
+
+def _write(writer: Writer, rows: Annotations, path: str) -> None:
+    writer.write(rows, path, None)

@@ -5,24 +5,41 @@ from __future__ import annotations
 import argparse
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import cast
 
+from deteval._utils.files import hold_if_pipe
 from deteval._utils.outputs import guarded_data
 from deteval._utils.text import printable
 from deteval.align import align
 from deteval.align.completion import complete_truth
-from deteval.cli.options import add_reading_options, option_files, reading_keywords
+from deteval.cli.options import (
+    add_accept_option,
+    add_reading_options,
+    option_files,
+    reading_keywords,
+)
 from deteval.cli.output import add_json_and_overwrite, guard_outputs, write_output
-from deteval.conversion import fit_to_format
-from deteval.data import Detections, GroundTruth
-from deteval.errors import Finding, InputError, Log, emit_warnings, pluralize
+from deteval.conversion import fit_to_format, for_converting
+from deteval.data import Attributes, Detections, GroundTruth
+from deteval.errors import (
+    Finding,
+    InputError,
+    Log,
+    check_accept,
+    emit_warnings,
+    pluralize,
+    traits_of,
+)
 from deteval.evaluation import score_aligned
 from deteval.formats import FORMATS, get_format
-from deteval.formats.detect import read_pair
-from deteval.formats.options import ReadOptions
+from deteval.formats.coco.rotation import with_boxes_turned
+from deteval.formats.detect import open_source, read_pair
+from deteval.formats.options import ReadOptions, SourceOptions
 from deteval.geometry import GEOMETRIES
 from deteval.protocols import COCO
-from deteval.reading import read_alone
+from deteval.reading import read_alone, read_for_converting
+from deteval.unread_shapes import with_unread_shapes
 from deteval.version import JSON_HEADER
 from deteval.writing import writer_for
 
@@ -31,10 +48,6 @@ EXAMPLES = """\
   deteval convert labels/ gt.json --to coco --images images/ --gt-names data.yaml
   deteval convert gt.json labels/ --to yolo --iou-type segm
   deteval convert predictions/ dt.json --to coco --gt gt.json"""
-_MISREAD = (
-    "box-format", "normalised-boxes", "resized-boxes", "mirrored-boxes", "image-offset",
-    "class-offset", "class-mapping", "unknown-class",
-)  # fmt: skip
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -45,12 +58,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     writable = ", ".join(name for name in FORMATS if get_format(name).writer)
     parser.add_argument("--to", required=True, metavar="FORMAT", help=writable)
     parser.add_argument(
-        "--iou-type", choices=GEOMETRIES, help="the shapes to carry; default: bbox, or obb for dota"
+        "--iou-type",
+        choices=GEOMETRIES,
+        help="the shapes to carry, or bbox for none; default: all that the format holds",
     )
     parser.add_argument(
         "--gt", metavar="GT", help="give detections the ids, names and sizes of this ground truth"
     )
     parser.add_argument("--strict", action="store_true", help="write nothing if there is a warning")
+    add_accept_option(parser)
     add_json_and_overwrite(parser)
     add_reading_options(parser)
 
@@ -60,21 +76,23 @@ def run(arguments: argparse.Namespace) -> int:
     guard_outputs(arguments, inputs)
     name, writer = writer_for(arguments.to, arguments.out)
     options, log = cast(ReadOptions, reading_keywords(arguments)), Log([], [])
-    iou_type = arguments.iou_type or writer.iou_type
+    check_accept(arguments.accept)
+    iou_type, source = arguments.iou_type or writer.iou_type, hold_if_pipe(arguments.source)
     if arguments.gt is None:
-        truth, rows = None, read_alone(arguments.source, iou_type, None, options, log)
+        truth, read = None, lambda geometry: read_alone(source, geometry, None, options, log)
+        rows = with_boxes_turned(read_for_converting(read, iou_type))
         log.notes.insert(0, f"Read {rows.origin.name} as {rows.metadata.description}.")
         log.findings.extend(rows.metadata.findings)
     else:
-        truth, detections = read_pair(arguments.gt, arguments.source, iou_type, options)
+        read_both = partial(_read_pair, hold_if_pipe(arguments.gt), source, options)
+        truth, detections = read_for_converting(read_both, iou_type)
         objects, rows, log = align(truth, detections, options)
         truth = complete_truth(truth, options, Log([], []))[0]  # numbered as it converts alone
         log.findings.extend(_misreadings(objects, rows))
     nearby = (rows if truth is None else truth).metadata.image_folders
-    if GEOMETRIES[iou_type][1] == "boxes":  # shapes were read only if the rows had no boxes
-        rows = replace(COCO.geometry.prepare(rows, COCO)[0], shapes=None)
-    rows = fit_to_format(rows, name, options, nearby, log)
-    emit_warnings(log.findings, strict=arguments.strict)
+    rows = fit_to_format(rows, name, options, nearby, log, arguments.iou_type)
+    findings = for_converting(log.findings)
+    findings = list(emit_warnings(findings, strict=arguments.strict, accept=arguments.accept))
     with guarded_data(arguments.out, inputs, arguments.overwrite) as path:
         writer.write(rows, path, truth)
     summary = {
@@ -85,7 +103,7 @@ def run(arguments: argparse.Namespace) -> int:
         "images": len(rows.images),
         "classes": len(rows.classes),
         "notes": list(map(str, log.notes)),
-        "warnings": [finding.to_dict() for finding in log.findings],
+        "warnings": [finding.to_dict() for finding in findings],
     }
     written = (
         f"Wrote {pluralize(len(rows), rows.noun)} on {pluralize(len(rows.images), 'image')} to "
@@ -95,9 +113,23 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
+def _read_pair(
+    gt: str, dt: str, options: ReadOptions, iou_type: str
+) -> tuple[GroundTruth, Detections]:
+    """Read both inputs, so that the detections can still give their other shapes."""
+    as_detections = SourceOptions.of("dt", iou_type, options)
+    source = open_source(dt, as_detections)
+    truth, detections = read_pair(gt, source, iou_type, options)
+    if options.get("dt_input_size") is None:
+        detections = with_unread_shapes(detections, source, as_detections)
+    else:  # only boxes are scaled back
+        detections = replace(detections, unread=Attributes())
+    return with_boxes_turned(truth), with_boxes_turned(detections)
+
+
 def _misreadings(truth: GroundTruth, detections: Detections) -> list[Finding]:
     """What scoring the pair would say of how it was read. The next tool may say nothing."""
     with suppress(InputError):  # a split without labels, say, can be converted all the same
         result = score_aligned(truth, detections, COCO, drop_invalid=True)
-        return [finding for finding in result.warnings if finding.code in _MISREAD]
+        return [finding for finding in result.warnings if traits_of(finding.code).is_misreading]
     return []

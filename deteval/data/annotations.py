@@ -66,6 +66,10 @@ class Annotations:
     sized_by_shape: bool = False  # an area that is not stated is the shape's, not the box's
     normalised: bool = False
     attributes: Attributes = field(default_factory=Attributes)
+    # Fields of a COCO record that were not read, such as masks where boxes are scored.
+    unread: Attributes = field(default_factory=Attributes)
+    # The other keys of a COCO data set, such as `info` and `licenses`.
+    sections: Mapping[str, Any] = field(default_factory=dict)
     origin: Origin
     conventions: Conventions = ARRAYS
     metadata: Metadata = field(default_factory=Metadata)
@@ -158,7 +162,7 @@ class Annotations:
         except IndexError as error:
             raise InputError(f"Cannot take {short_repr(rows)} of {self!r}: {error}.") from error
         taken: dict[str, Any] = {name: column[chosen] for name, column in self._columns().items()}
-        for name in ("origin", "attributes", "shapes"):
+        for name in ("origin", "attributes", "unread", "shapes"):
             if (part := getattr(self, name)) is not None:
                 taken[name] = part.take(chosen)
         return replace(self, **taken)

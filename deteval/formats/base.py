@@ -18,13 +18,16 @@ from deteval.formats.options import SourceOptions
 Loaded = TypeVar("Loaded")
 
 _HEAD_BYTES = 1 << 12
-_WINDOW_BYTES = 1 << 14
+WINDOW_BYTES = 1 << 14
 _SAMPLES = 16
-ALL_SHAPES: tuple[ShapeKind, ...] = ("boxes", "outlines", "keypoints")
+ALL_SHAPES: tuple[ShapeKind, ...] = ("boxes", "outlines", "keypoints")  # in a picture
+EVERY_SHAPE: tuple[ShapeKind, ...] = (*ALL_SHAPES, "boxes3d")
 # What rows may have, and a format may be unable to hold.
 FEATURES = (
     "image_labels", "sizes", "detection_sizes", "unused_classes",
     "crowd", "ignore", "area", "difficult", "outlines", "keypoints", "oriented_polygons",
+    "boxes3d", "several_shapes", "boxes_beside_outlines", "coco_fields",
+    "attributes", "detection_attributes", "image_fields", "class_fields", "sections",
 )  # fmt: skip
 
 
@@ -62,9 +65,9 @@ class Source:
             return []
         with reporting_os_errors("read", self.path), open_binary(self.path) as file:
             first, size, windows = file.tell(), file.seek(0, os.SEEK_END), []
-            for start in range(first, size, max(size // count, _WINDOW_BYTES)):
+            for start in range(first, size, max(size // count, WINDOW_BYTES)):
                 file.seek(start)
-                windows.append(file.read(_WINDOW_BYTES))
+                windows.append(file.read(WINDOW_BYTES))
             return windows
 
     @cached_property
@@ -76,7 +79,7 @@ class Source:
         for first in range(step):  # most files may be of images without objects
             for path in self.paths[first::step]:
                 with reporting_os_errors("read", path), open_binary(path) as file:
-                    starts.append(file.read(_WINDOW_BYTES))
+                    starts.append(file.read(WINDOW_BYTES))
             if any(re.search(rb"\d", start) for start in starts[-_SAMPLES:]):
                 break
         return b"\n".join(starts)
@@ -109,7 +112,8 @@ class Writer(NamedTuple):
     holds: Container[str]  # what it keeps, of FEATURES
     extension: str | None = None  # None if it writes a folder
     coordinates: Coordinates | None = None  # None if it holds either
-    iou_type: IouType = "bbox"  # what `convert` carries, unless it is told
+    # The shapes that are written unless others are asked for. None stands for all that it holds.
+    iou_type: IouType | None = None
 
 
 class Format(NamedTuple):

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import os
 import re
+from dataclasses import replace
 from functools import partial
 
 from deteval._utils.files import csv_text
 from deteval._utils.outputs import write_text
 from deteval.data import Annotations, GroundTruth
+from deteval.data.attributes import lasting_path
 from deteval.errors import InputError
 from deteval.formats.base import ALL_SHAPES, Format, Source, Writer
 from deteval.formats.boxes_table import TABLE_CONVENTIONS, read_boxes
@@ -32,8 +33,9 @@ def header_keys(source: Source) -> set[str]:
 
 def read(source: Source, options: SourceOptions, title: str = "CSV") -> Annotations:
     table = read_table(source.path, HEADERS, box_and_score)
-    reopen = partial(read_table, os.path.abspath(source.path), HEADERS)
-    return read_boxes(table, options, title, reopen=reopen, files=source.paths)
+    reopen = partial(read_table, lasting_path(source.path), HEADERS)
+    rows = read_boxes(table, options, title, reopen=reopen, files=source.paths)
+    return replace(rows, attributes=rows.attributes.without_prefixes())
 
 
 def write(rows: Annotations, path: str, truth: GroundTruth | None) -> None:

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import json
-import os
 import threading
+from dataclasses import replace
 from functools import partial
 from types import ModuleType
 from typing import Any
 
 from deteval.data import Annotations, GroundTruth
+from deteval.data.attributes import lasting_path
 from deteval.errors import InputError, short_repr
-from deteval.formats.base import ALL_SHAPES, Format, Source, Writer
+from deteval.formats.attribute_writing import json_text
+from deteval.formats.base import EVERY_SHAPE, Format, Source, Writer
 from deteval.formats.boxes_table import (
     TABLE_CONVENTIONS,
     FileMetadata,
@@ -24,8 +26,17 @@ from deteval.formats.table_shapes import SHAPE_COLUMNS
 from deteval.formats.table_writing import TABLE_HOLDS, table_columns
 
 _METADATA_KEY = b"deteval"
-# Version 2 adds shapes. A table of boxes alone is still written as 1, which every release opens.
-_BOXES_SCHEMA, PARQUET_SCHEMA = 1, 2
+# Version 2 added shapes, and version 3 attributes, 3-D boxes and all fields of the classes.
+PARQUET_SCHEMA = 3
+_HOLDS = (
+    *TABLE_HOLDS,
+    *EVERY_SHAPE[1:],
+    "oriented_polygons",
+    "several_shapes",
+    "boxes_beside_outlines",
+    "unused_classes",
+    "class_fields",
+)
 # If two threads imported at once and failed, one would see a half-loaded module and not the cause.
 _importing = threading.Lock()
 
@@ -38,28 +49,27 @@ def read(source: Source, options: SourceOptions) -> Annotations:
     else:
         wanted = (*USED_COLUMNS, *SHAPE_COLUMNS.get(options.shapes, ()))
         table, title = arrow.read_parquet(source.name, source.paths, wanted), "Parquet"
-        reopen = partial(arrow.read_parquet, source.name, list(map(os.path.abspath, source.paths)))
+        reopen = partial(arrow.read_parquet, source.name, list(map(lasting_path, source.paths)))
     with arrow.reporting_arrow_errors(table.name):
         stated = stated_in(table.name, table.table.schema)
-        return read_boxes(table, options, title, stated, reopen, source.paths)
+        rows = read_boxes(table, options, title, stated, reopen, source.paths)
+    return replace(rows, attributes=rows.attributes.without_prefixes())
 
 
 def write(rows: Annotations, path: str, truth: GroundTruth | None) -> None:
-    classes, has_shapes = rows.classes, rows.shapes is not None
+    classes = rows.classes
     listed = [
-        {"id": class_id, **({"name": name} if "name" in entry else {})}
-        | ({"keypoints": entry["keypoints"]} if has_shapes and "keypoints" in entry else {})
+        {**entry, "id": class_id, **({"name": name} if "name" in entry else {})}
         for class_id, name, entry in zip(classes.ids, classes.names, classes.fields, strict=True)
     ]
     about = {
-        "schema": PARQUET_SCHEMA if has_shapes else _BOXES_SCHEMA,
+        "schema": PARQUET_SCHEMA,
         "normalised": rows.normalised,
         "lists_images": rows.images.declared is not None,
         "classes": None if classes.declared is None else listed,
+        "sized_by_shape": rows.shapes is not None and is_sized_by_shape(rows),
     }
-    if has_shapes:
-        about["sized_by_shape"] = is_sized_by_shape(rows)
-    _import_arrow().write_parquet(path, table_columns(rows), {_METADATA_KEY: json.dumps(about)})
+    _import_arrow().write_parquet(path, table_columns(rows), {_METADATA_KEY: json_text(about)})
 
 
 def stated_in(path: str, schema: Any) -> FileMetadata:
@@ -69,7 +79,7 @@ def stated_in(path: str, schema: Any) -> FileMetadata:
         return FileMetadata()
     try:
         about = json.loads(text)
-        if about["schema"] in (_BOXES_SCHEMA, PARQUET_SCHEMA):
+        if about["schema"] in range(1, PARQUET_SCHEMA + 1):
             listed = about["classes"]
             classes = None if listed is None else {entry.pop("id"): entry for entry in listed}
             stated = FileMetadata(bool(about["normalised"]), classes, bool(about["lists_images"]))
@@ -100,9 +110,7 @@ FORMAT = Format(
     read,
     lambda source, options: source.kind == "parquet" or hasattr(source.data, "__arrow_c_stream__"),
     TABLE_CONVENTIONS,
-    ALL_SHAPES,
+    EVERY_SHAPE,
     aliases="pq",
-    writer=Writer(
-        write, (*TABLE_HOLDS, "unused_classes", *ALL_SHAPES[1:], "oriented_polygons"), "parquet"
-    ),
+    writer=Writer(write, _HOLDS, "parquet"),
 )

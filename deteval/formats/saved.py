@@ -16,7 +16,7 @@ from deteval._utils.states import join_state, split_state
 from deteval.data import Annotations
 from deteval.data.stored_rows import rows_from_state
 from deteval.errors import InputError, short_repr
-from deteval.formats.base import ALL_SHAPES, Format, Source
+from deteval.formats.base import EVERY_SHAPE, Format, Source
 from deteval.formats.options import SourceOptions, apply_overrides
 from deteval.geometry import GEOMETRIES
 from deteval.version import __version__
@@ -84,4 +84,4 @@ def read(source: Source, options: SourceOptions) -> Annotations:
     return apply_overrides(rows, options)
 
 
-FORMAT = Format(read, conventions=None, shapes=ALL_SHAPES, has_detections=lambda source: True)
+FORMAT = Format(read, conventions=None, shapes=EVERY_SHAPE, has_detections=lambda source: True)

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from deteval._utils.decoding import parse_json
+from deteval.data import Annotations
 from deteval.data.attributes import by_column
 from deteval.errors import InputError, short_repr
 from deteval.formats.options import SourceOptions
@@ -14,11 +15,15 @@ from deteval.tabular.lists import ListTable
 from deteval.tabular.table import Table
 
 # A column of Parquet has one type, so masks do not share that of the polygons.
-SHAPE_COLUMNS = {"outlines": ("segmentation", "rle"), "keypoints": ("keypoints", "num_keypoints")}
+SHAPE_COLUMNS = {
+    "outlines": ("segmentation", "rle"),
+    "keypoints": ("keypoints", "num_keypoints"),
+    "boxes3d": ("box3d",),
+}
 
 
 def has_shapes(table: Table) -> bool:
-    return table.peek("segmentation", "rle", "keypoints") is not None
+    return table.peek("segmentation", "rle", "keypoints", "box3d") is not None
 
 
 def shapes_in(table: Table, options: SourceOptions) -> Shapes | None:
@@ -55,9 +60,13 @@ def with_shape_column(
     return table.changed({name: None}).changed({target: values.copy})
 
 
-def shape_columns(shapes: Shapes) -> dict[str, list[Any]]:
-    records = list(map(shapes.coco_fields, range(len(shapes))))
-    for record in records:
-        if isinstance(record.get("segmentation"), dict):
-            record["rle"] = record.pop("segmentation")
-    return by_column(records)
+def shape_columns(rows: Annotations) -> dict[str, list[Any]]:
+    """Return the columns of the rows' shapes, and of the other kinds among their unread fields."""
+    shapes = rows.shapes
+    columns = {} if shapes is None else by_column(list(map(shapes.coco_fields, range(len(rows)))))
+    columns |= {name: column.tolist() for name, column in rows.unread.items()}
+    outlines = columns.pop("segmentation", ())
+    for name, kind in (("segmentation", list), ("rle", dict)):
+        if any(type(outline) is kind for outline in outlines):
+            columns[name] = [outline if type(outline) is kind else None for outline in outlines]
+    return columns

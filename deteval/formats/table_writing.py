@@ -8,9 +8,23 @@ from typing import Any
 import numpy as np
 
 from deteval.data import Annotations, Detections, GroundTruth, Id
+from deteval.formats.attribute_writing import attribute_text, flat_attributes
+from deteval.formats.column_names import USED_COLUMNS
 from deteval.formats.table_shapes import shape_columns
+from deteval.formats.unread_fields import ROTATIONS
 
-TABLE_HOLDS = ("sizes", "detection_sizes", "area", "crowd", "difficult", "ignore")
+TABLE_HOLDS = (
+    "sizes",
+    "detection_sizes",
+    "area",
+    "crowd",
+    "difficult",
+    "ignore",
+    "attributes",
+    "detection_attributes",
+)
+# An angle keeps its name, since whoever scores the table must still hear of it.
+_TAKEN = [name for name in USED_COLUMNS if name not in ROTATIONS]
 
 
 def table_columns(rows: Annotations) -> dict[str, list[Any]]:
@@ -34,12 +48,22 @@ def table_columns(rows: Annotations) -> dict[str, list[Any]]:
         flags = np.array([rows.crowd, rows.difficult, rows.ignore], int).tolist()
         of_boxes["area"] = rows.area.tolist()
         of_boxes |= zip(("iscrowd", "difficult", "ignore"), flags, strict=True)
-    if rows.shapes is not None:
-        of_boxes |= shape_columns(rows.shapes)
+    of_boxes |= shape_columns(rows)
+    of_boxes |= {key: _one_kind(values) for key, values in flat_attributes(rows, _TAKEN).items()}
     empty = np.flatnonzero(np.bincount(rows.image, minlength=len(images)) == 0)
     image = np.concatenate([rows.image, empty]).tolist()
     columns = {key: [values[at] for at in image] for key, values in of_images.items()}
     return columns | {key: values + [None] * len(empty) for key, values in of_boxes.items()}
+
+
+def _one_kind(values: list[Any]) -> list[Any]:
+    """A column of Parquet has one type, so values of mixed or unusual types become text."""
+    types = set(map(type, values)) - {type(None)}
+    if types in ({bool}, {str}) or (
+        types <= {int, float} and all(abs(value) < 2**63 for value in values if type(value) is int)
+    ):
+        return values
+    return [None if value is None else attribute_text(value) for value in values]
 
 
 def _one_type(ids: Sequence[Id]) -> Sequence[Id]:

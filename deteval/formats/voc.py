@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from typing import Any
 from xml.etree.ElementTree import Element, SubElement
 
 import numpy as np
@@ -17,6 +18,7 @@ from deteval.data import (
     parse_ids,
 )
 from deteval.errors import InputError, short_repr
+from deteval.formats.attribute_writing import attribute_text, flat_attributes
 from deteval.formats.base import Format, Source, Writer
 from deteval.formats.drawn.objects import DrawnObjects
 from deteval.formats.drawn.rows import build_rows
@@ -31,6 +33,7 @@ from deteval.formats.xml_files import add_children, only_root, parse_xml, xml_do
 from deteval.shapes.boxes import convert_boxes
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
+_OWN_TAGS = ("pose", "truncated", "occluded")
 
 
 def read_annotations(source: Source, options: SourceOptions) -> Annotations:
@@ -131,17 +134,31 @@ def _annotation_files(truth: GroundTruth, corners: list[list[float]]) -> dict[st
         add_children(root, filename=name)
         if not np.isnan(size).any():
             add_children(SubElement(root, "size"), width=size[0], height=size[1], depth=3)
-    for image, label, difficult, box in zip(
-        truth.image, truth.label, truth.difficult, corners, strict=True
+    attributes = flat_attributes(truth, ("name", "deleted", *_CORNERS))
+    for row, (image, label, difficult, box) in enumerate(
+        zip(truth.image, truth.label, truth.difficult, corners, strict=True)
     ):
         element = SubElement(roots[image], "object")
         add_children(element, name=truth.classes.names[label], difficult=int(difficult))
         add_children(SubElement(element, "bndbox"), **dict(zip(_CORNERS, box, strict=True)))
+        _add_attributes(element, {name: values[row] for name, values in attributes.items()})
     stems = zip(label_file_stems(truth), roots, strict=True)
     return {f"{stem}.xml": xml_document(root) for stem, root in stems}
 
 
-_WRITER = Writer(write, holds=("sizes", "difficult"), coordinates="pixels")
+def _add_attributes(element: Element, attributes: dict[str, Any]) -> None:
+    """Write VOC's own attributes as tags, and the others as CVAT does."""
+    others = Element("attributes")
+    for name, value in attributes.items():
+        if value is not None and name in _OWN_TAGS:
+            add_children(element, **{name: str(int(value) if isinstance(value, bool) else value)})
+        elif value is not None:
+            add_children(SubElement(others, "attribute"), name=name, value=attribute_text(value))
+    if len(others):
+        element.append(others)
+
+
+_WRITER = Writer(write, holds=("sizes", "difficult", "attributes"), coordinates="pixels")
 ANNOTATIONS = Format(
     read_annotations,
     conventions=Conventions(one_file_per_image=True),

@@ -5,16 +5,26 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import fields
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from numpy.typing import NDArray
 
 from deteval._utils.arrays import FloatArray
 from deteval._utils.states import packed, unpacked
+from deteval.choices import ShapeKind
+
+# The fields of a COCO record that hold each kind of shape.
+SHAPE_FIELDS: dict[ShapeKind, tuple[str, ...]] = {
+    "outlines": ("segmentation", "poly"),
+    "keypoints": ("keypoints", "num_keypoints"),
+    "boxes3d": ("box3d",),
+}
 
 
 class Shapes(ABC):
     """One shape per row, held in flat arrays."""
+
+    kind: ClassVar[ShapeKind] = "outlines"
 
     @classmethod
     def from_user(cls, values: Any, /) -> Self:

@@ -20,6 +20,8 @@ _CORNERS = np.array([[1, -1], [1, 1], [-1, 1], [-1, -1]]) / 2
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Boxes3D(Shapes):
+    kind = "boxes3d"
+
     # (row, 7): the centre's x, y and z, with z upwards; the length, width and height; and the yaw,
     # which turns the length from the x axis towards the y axis, in radians.
     values: FloatArray

@@ -20,6 +20,8 @@ from deteval.shapes.base import Shapes
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Keypoints(Shapes):
+    kind = "keypoints"
+
     # (row, keypoint, 3): x, y, and a visibility that is 0 if the point is not labelled.
     # Detections may have x and y only.
     points: FloatArray

@@ -19,7 +19,7 @@ from deteval._utils.files import HeldFile, PathLike, hold_if_packed
 from deteval._utils.outputs import atomic_write
 from deteval.data import Origin, encode_ids
 from deteval.errors import InputError
-from deteval.tabular.header import column_key
+from deteval.tabular.header import Header, column_key
 from deteval.tabular.numbers import parse_numbers
 from deteval.tabular.table import Table
 
@@ -143,6 +143,33 @@ def write_parquet(path: PathLike, columns: Mapping[str, list[Any]], metadata: An
     compression = dict.fromkeys(repeating, "snappy")
     with atomic_write(path) as file:
         parquet.write_table(table, file, use_dictionary=repeating, compression=compression)
+
+
+def filtered_parquet(
+    path: str,
+    rows: NDArray[Any],
+    kept: Sequence[bool],
+    score_names: Sequence[str],
+    scores: Sequence[float] | None,
+) -> bytes:
+    """Return a file without those of `rows` that are not `kept`, and with their new scores."""
+    path, copy = hold_if_packed(path), pa.BufferOutputStream()
+    source = pa.BufferReader(path.content) if isinstance(path, HeldFile) else path
+    with reporting_arrow_errors(path), parquet.ParquetFile(source) as file:
+        table = file.read()
+        if scores is not None:
+            # In single precision, a new score could tie with another, or fall below its threshold.
+            column, values = (
+                Header(path, table.column_names).require(*score_names),
+                np.full(len(table), np.nan),
+            )
+            values[rows] = scores
+            scored = pa.array(values, mask=np.isnan(values))
+            table = table.set_column(column, table.column_names[column], scored)
+        is_kept = np.ones(len(table), bool)
+        is_kept[rows] = kept
+        parquet.write_table(table.filter(pa.array(is_kept)), copy)
+    return copy.getvalue().to_pybytes()
 
 
 def _joined(chunks: Sequence[Any], kind: Any, null: float = 0) -> Any:

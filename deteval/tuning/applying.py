@@ -8,18 +8,19 @@ from typing import Any, Unpack, cast
 
 import numpy as np
 
-from deteval._utils.arrays import IndexArray
+from deteval._utils.arrays import BoolArray, FloatArray, IndexArray
 from deteval._utils.files import PathLike
 from deteval.align.coordinates import in_pixels
 from deteval.align.sizes import find_sizes
 from deteval.data import Classes, Detections
 from deteval.data.invalid_rows import refusing_invalid_rows, stop_at
-from deteval.errors import InputError, Log, emit_warnings, pluralize, short_repr, suggest
+from deteval.errors import Accept, InputError, Log, emit_warnings, pluralize, short_repr, suggest
 from deteval.formats.options import ReadOptions
 from deteval.matching.suppression import survivors
 from deteval.reading import read_alone
 from deteval.tuning.isotonic import calibrated
 from deteval.tuning.settings import Settings, read_settings
+from deteval.unread_shapes import with_shapes_read
 from deteval.validation.rows import invalid_numbers
 
 
@@ -29,6 +30,7 @@ def apply(
     *,
     cuts: bool = True,
     strict: bool = False,
+    accept: Accept = None,
     **options: Unpack[ReadOptions],
 ) -> Detections:
     """Post-process detections with the settings that `tune` chose.
@@ -43,14 +45,16 @@ def apply(
         Drop the detections below their class's cut. Turn it off to measure AP afterwards.
     strict : bool, default False
         Raise an `InputError` instead of issuing a warning.
+    accept : str or sequence of str, optional
+        The codes of refusals to turn into warnings.
     **options
         The keywords of `read`, such as `dt_format` and `image_sizes`.
 
     Returns
     -------
     Detections
-        Those that are kept, in their order and with their calibrated scores. `evaluate` and
-        `write` take them.
+        Those that are kept, in their order and with their calibrated scores, their shapes and
+        their attributes. `evaluate` and `write` take them.
 
     Raises
     ------
@@ -59,9 +63,9 @@ def apply(
     """
     chosen, log = read_settings(settings), Log([], [])
     rows = read_raw(dt, chosen.rules.iou_type, options, log)
-    kept = post_process(chosen, rows, cuts, options, log)
-    emit_warnings(log.findings, strict=strict)
-    return kept
+    scores, kept = post_process(chosen, rows, cuts, options, log)
+    emit_warnings(log.findings, strict=strict, accept=accept)
+    return with_shapes_read(replace(rows, score=scores).take(kept))
 
 
 def read_raw(dt: Any, iou_type: str, options: ReadOptions, log: Log) -> Detections:
@@ -76,14 +80,15 @@ def read_raw(dt: Any, iou_type: str, options: ReadOptions, log: Log) -> Detectio
 
 def post_process(
     settings: Settings, rows: Detections, cuts: bool, options: ReadOptions, log: Log
-) -> Detections:
+) -> tuple[FloatArray, BoolArray]:
+    """Return each detection's new score, and whether it is kept."""
     kept, entry = _unsuppressed(settings, rows, options, log), _entries(settings, rows, log)
     maps = {at: own.calibration for at, own in enumerate(settings.classes) if own.calibration}
     score = calibrated(rows.score, entry, maps)
     if cuts:
         limits = [*(own.cut for own in settings.classes), settings.default_cut]
         kept &= ~(score < np.array(limits, float)[entry])  # None becomes NaN, which cuts nothing
-    return replace(rows, score=score).take(kept)
+    return score, kept
 
 
 def _unsuppressed(settings: Settings, rows: Detections, options: ReadOptions, log: Log) -> Any:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -11,9 +10,9 @@ from deteval._utils.arrays import FloatArray, as_floats
 from deteval._utils.decoding import parse_values_in, read_text
 from deteval._utils.files import reporting_os_errors
 from deteval.data import Attributes, Origin
-from deteval.data.attributes import by_column
+from deteval.data.attributes import by_column, lasting_path
 from deteval.errors import InputError, short_repr
-from deteval.formats.base import Source
+from deteval.formats.base import WINDOW_BYTES, Source, json_keys
 from deteval.formats.coco import _scan
 from deteval.formats.coco.prefetch import Prefetch
 from deteval.formats.coco.records import (
@@ -24,6 +23,9 @@ from deteval.formats.coco.records import (
 )
 from deteval.formats.coco.structure import scan_file
 
+_WINDOWS = 8
+_RLE_KEYS = {"size", "counts"}
+
 
 class Document(NamedTuple):
     origin: Origin
@@ -32,12 +34,21 @@ class Document(NamedTuple):
     objects: Sequence[Any] | None = None  # the records' dicts, if they are in memory
     result_areas: FloatArray | None = None  # those that pycocotools' `loadRes` has worked out
 
-    def attributes(self, used: set[str]) -> Attributes:
+    def attributes(self, source: Source, used: set[str]) -> Attributes:
         """The records' other fields. Those in memory are copied now, since they may change."""
         if self.objects is not None:
             return Attributes(by_column(self.objects, used).copy)
-        path = os.path.abspath(self.origin.name)
-        return Attributes(partial(_read_attributes, path, used), [path])
+        sample = b"".join(source.windows(_WINDOWS))
+        load = partial(_read_attributes, lasting_path(source.path), used)
+        return Attributes(load, source.paths, partial(_has_other_keys, sample, used))
+
+    def fields(self, source: Source, names: Sequence[str]) -> Attributes:
+        """Some fields of the records, for writing them as they came."""
+        if self.objects is None:
+            return Attributes(partial(_read_fields, lasting_path(source.path), names), source.paths)
+        ends = [*self.objects[:1], *self.objects[-1:]]  # a look at each record would slow scoring
+        present = [name for name in names if any(name in record for record in ends)]
+        return Attributes(_fields_of(self.objects, present).copy)
 
 
 def read_document(source: Source, wanted: int) -> Document:
@@ -77,8 +88,28 @@ def read_document(source: Source, wanted: int) -> Document:
     return Document(origin, records, sections, objects, areas)
 
 
-def _read_attributes(path: str, used: set[str]) -> dict[str, Any]:
+def _read_records(path: str) -> list[Any]:
     values = list(parse_values_in(read_text(path)))
     if len(values) == 1:  # otherwise the file is JSON Lines
         values = values[0] if isinstance(values[0], list) else values[0].get("annotations", values)
-    return by_column(values, used)
+    return values
+
+
+def _read_attributes(path: str, used: set[str]) -> dict[str, Any]:
+    return by_column(_read_records(path), used)
+
+
+def _read_fields(path: str, names: Sequence[str]) -> dict[str, Any]:
+    present = set().union(*(records := _read_records(path)))
+    return _fields_of(records, [name for name in names if name in present])
+
+
+def _fields_of(records: Sequence[Any], names: Sequence[str]) -> dict[str, Any]:
+    return {name: [record.get(name) for record in records] for name in names}
+
+
+def _has_other_keys(sample: bytes, used: set[str]) -> bool | None:
+    """Tell from a file's sample whether it had attributes. None if the rest of it may have."""
+    if set(json_keys(sample)) - used - _RLE_KEYS:
+        return True
+    return False if len(sample) < _WINDOWS * WINDOW_BYTES else None

@@ -24,7 +24,7 @@ from deteval.data import (
 )
 from deteval.data.tables import two_names_error
 from deteval.errors import InputError, short_repr, suggest
-from deteval.formats.base import ALL_SHAPES, FEATURES, Format, Source, Writer, json_keys
+from deteval.formats.base import EVERY_SHAPE, FEATURES, Format, Source, Writer, json_keys
 from deteval.formats.coco import _scan
 from deteval.formats.coco.document import Document, read_document
 from deteval.formats.coco.extra_fields import names_beside_ids, rotations
@@ -45,10 +45,12 @@ _READ_FIELDS = {
     "segmentation",
     "keypoints",
     "poly",
+    "box3d",
     "id",
     "area",
 }
 _SECTIONS = ("info", "licenses", "images", "categories")
+_SHAPE_FIELDS = ("segmentation", "poly", "keypoints", "num_keypoints", "box3d")
 _FLAGS = {"crowd": _scan.CROWD, "difficult": _scan.DIFFICULT, "ignore": _scan.IGNORE}
 
 
@@ -63,7 +65,7 @@ def sniff(source: Source, options: SourceOptions) -> bool:
 
 def _has_records(keys: Set[str]) -> bool:
     """Other formats borrow some of COCO's names, and nest them or leave others out."""
-    has_shape = not keys.isdisjoint(("bbox", "segmentation", "keypoints", "poly"))
+    has_shape = not keys.isdisjoint(("bbox", "segmentation", "keypoints", "poly", "box3d"))
     has_class = "category_id" in keys or keys <= {"image_id", "score", *_READ_FIELDS}
     return has_shape and has_class and "image_id" in keys and "objects" not in keys
 
@@ -89,8 +91,14 @@ def read(source: Source, options: SourceOptions, title: str = "COCO JSON") -> An
         # As in pycocotools, the boxes are then taken from the masks or the poses.
         document = read_document(source, wanted | _scan.SEGMENTATION | _scan.KEYPOINTS)
     origin, records = document.origin, document.records
-    columns = {"boxes": records.columns["bbox"], **_other_columns(document, is_detections)}
-    if is_detections and options.shapes == "keypoints" and _lack_visibility(records, options):
+    columns = {"boxes": records.columns["bbox"], **_other_columns(source, document, options)}
+    if options.shapes == "boxes3d":
+        from deteval.formats.coco.shapes import boxes_in_space
+
+        if len(records) and "box3d" not in columns["unread"]:
+            raise options.lacks_shapes(source.name)
+        columns["shapes"] = boxes_in_space(columns["unread"].get("box3d", ()), origin.location)
+    elif is_detections and options.shapes == "keypoints" and _lack_visibility(records, options):
         from deteval.shapes.keypoints import Keypoints
 
         # As for ground truth, the scanner then keeps every number.
@@ -125,17 +133,23 @@ def _lack_visibility(records: Records, options: SourceOptions) -> bool:
     return bool(counts[0] == 2 * wanted if wanted else counts[0] % 3)
 
 
-def _other_columns(document: Document, is_detections: bool) -> dict[str, Any]:
-    records = document.records
-    if is_detections:
-        attributes = document.attributes(_READ_FIELDS | {"score", "iscrowd"})
-        score = records.columns["score"]
-        return {"score": score, "stated_area": document.result_areas, "attributes": attributes}
-    return {
-        **{name: records.columns["flags"] & bit != 0 for name, bit in _FLAGS.items()},
-        "stated_area": records.columns["area"],
-        "ids": _annotation_ids(records),
-        "attributes": document.attributes({*_READ_FIELDS, *_FLAGS, "iscrowd", "num_keypoints"}),
+def _other_columns(source: Source, document: Document, options: SourceOptions) -> dict[str, Any]:
+    records, sections = document.records, dict(document.sections or {})
+    for key in ("images", "annotations", "categories"):
+        sections.pop(key, None)
+    if options.is_detections:
+        used, unread = {"score", "iscrowd"}, (*_SHAPE_FIELDS, "id", "area", "iscrowd")
+        columns = {"score": records.columns["score"], "stated_area": document.result_areas}
+    else:
+        used, unread = {*_FLAGS, "iscrowd", "num_keypoints"}, _SHAPE_FIELDS  # type: ignore[assignment]
+        columns = {name: records.columns["flags"] & bit != 0 for name, bit in _FLAGS.items()}
+        columns |= {"stated_area": records.columns["area"], "ids": _annotation_ids(records)}
+    # Fields that are copied as they came must be in pixels.
+    are_pixels = options.coordinates != "normalised" and not options.grid
+    return columns | {
+        "attributes": document.attributes(source, _READ_FIELDS | used),
+        "unread": document.fields(source, unread if are_pixels else ("box3d",)),
+        "sections": sections,
     }
 
 
@@ -201,7 +215,7 @@ FORMAT = Format(
     Conventions(
         "id", "id", free_ids=True, file_name_advice=suggest("pass {}", dt_format="ultralytics")
     ),
-    ALL_SHAPES,
+    EVERY_SHAPE,
     aliases="json cocojson cocoresults mscoco jsonl jsonlines ndjson lvis",
     is_fallback=True,
     fields="images annotations categories image_id category_id bbox score",

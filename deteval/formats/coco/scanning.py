@@ -28,9 +28,10 @@ Convert = Callable[[bytes, int, "ColumnBuffers", str], dict[str, bytes]]
 
 def fields_wanted(shapes: ShapeKind, is_detections: bool) -> int:
     if not is_detections:
-        return _scan.ANNOTATION | SHAPE_FIELDS[shapes]
+        return _scan.ANNOTATION | SHAPE_FIELDS.get(shapes, 0)
     # A pose without a box is sized by its mask, if it has one.
-    return _scan.SCORE | SHAPE_FIELDS[shapes] | _scan.SEGMENTATION * (shapes == "keypoints")
+    masks = _scan.SEGMENTATION if shapes == "keypoints" else 0
+    return _scan.SCORE | SHAPE_FIELDS.get(shapes, 0) | masks
 
 
 class ColumnBuffers:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from deteval._utils.arrays import is_missing, offsets_of, take_ragged
 from deteval.choices import ShapeKind
-from deteval.errors import InputError
+from deteval.errors import InputError, short_repr
 from deteval.formats.coco import _scan
 from deteval.formats.coco.records import shape_fields
 from deteval.shapes.base import Shapes
@@ -41,10 +41,29 @@ def shapes_from_fields(
     records: Sequence[Mapping[str, Any]], location: Location, wanted: ShapeKind
 ) -> Shapes:
     """The shapes of any format that can put them as COCO's `segmentation` or `keypoints`."""
+    if wanted == "boxes3d":
+        return boxes_in_space([record.get("box3d") for record in records], location)
     if wanted == "keypoints":
         fields = shape_fields(records, _scan.KEYPOINTS | _scan.ANNOTATION, location)
         return keypoints_of(fields, location, may_be_absent=True)
     return segmentations_of(shape_fields(records, _scan.SEGMENTATION, location), location)
+
+
+def boxes_in_space(cells: Sequence[Any], location: Location) -> Shapes:
+    """Build 3-D boxes from each record's field `box3d`."""
+    from deteval.shapes.boxes3d import Boxes3D
+
+    values = np.empty((len(cells), 7))
+    for row, cell in enumerate(cells):
+        try:
+            values[row] = np.reshape(cell, 7)
+        except (TypeError, ValueError, OverflowError) as error:
+            raise InputError(
+                f"{location(row)}: box3d is {short_repr(cell)}; it must be seven numbers: the "
+                "centre's x, y and z, the length, width and height, and the yaw.",
+                "missing-shape",
+            ) from error
+    return Boxes3D(values)
 
 
 def keypoints_of(columns: Columns, location: Location, may_be_absent: bool) -> Keypoints:

@@ -8,7 +8,6 @@ from deteval.errors import InputError, short_repr
 from deteval.formats.coco.scanning import ColumnBuffers, Convert, scan_records
 from deteval.formats.coco.text import JsonText
 
-_TABLES = ("images", "categories")
 # A file's records, if it has a list of them, and a data set's top level.
 Scan = tuple[ColumnBuffers | None, dict[str, Any] | None]
 
@@ -45,7 +44,7 @@ def _read_array(
 def _read_object(
     text: JsonText, start: int, wanted: int, convert: Convert | None
 ) -> tuple[dict[str, Any], ColumnBuffers | None, int]:
-    """Its keys (with values for the tables only), its annotations, and where it ends."""
+    """Return its sections, of which the annotations are None, their columns, and its end."""
     sections: dict[str, Any] = {}
     records = None
 
@@ -56,7 +55,7 @@ def _read_object(
         else:
             end = text.value_end(position)
             records = None if key == "annotations" else records
-        sections[key] = text.decode(position, end) if key in _TABLES else None
+        sections[key] = text.decode(position, end) if key != "annotations" else None
         return end
 
     end = text.walk_object(start, read)

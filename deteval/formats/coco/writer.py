@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,6 +11,10 @@ from deteval._utils.outputs import write_text
 from deteval.data import Annotations, Classes, Detections, Entries, GroundTruth, Id, Images
 from deteval.data.names import image_stem
 from deteval.data.tables import IdTable
+from deteval.formats.attribute_writing import free_names, json_text, plain_values
+
+_OWN_FIELDS = ("image_id", "category_id", "bbox", "segmentation", "keypoints", "box3d")
+_OBJECT_FIELDS = ("id", "area", "iscrowd", "difficult", "ignore")
 
 
 def write(rows: Annotations, path: str, truth: GroundTruth | None) -> None:
@@ -19,8 +22,35 @@ def write(rows: Annotations, path: str, truth: GroundTruth | None) -> None:
     has_names = rows.classes.has_names or any(rows.images.file_names)
     if isinstance(rows, GroundTruth) or truth is not None or has_names:
         rows = _with_numbers(rows, rows if truth is None else truth)
-    is_list = isinstance(rows, Detections) and (truth is not None or not has_names)
-    write_text(path, json.dumps(records_of(rows) if is_list else dataset_of(rows)))
+    if isinstance(rows, Detections) and (truth is not None or not (has_names or rows.sections)):
+        write_text(path, json_text(_with_other_fields(records_of(rows), rows)))
+        return
+    dataset = dataset_of(rows)
+    _with_other_fields(dataset["annotations"], rows)
+    if isinstance(rows, GroundTruth) and has_usable_ids(rows):
+        for record, annotation_id in zip(dataset["annotations"], rows.ids.tolist(), strict=True):  # type: ignore[union-attr]
+            record["id"] = annotation_id
+    write_text(path, json_text({"info": dataset.pop("info"), **rows.sections, **dataset}))
+
+
+def has_usable_ids(truth: GroundTruth) -> bool:
+    """Tell whether the annotation ids are distinct whole numbers, as pycocotools needs them."""
+    ids = truth.ids
+    return ids is not None and ids.dtype.kind == "i" and len(set(ids.tolist())) == len(ids)
+
+
+def _with_other_fields(records: list[dict[str, Any]], rows: Annotations) -> list[dict[str, Any]]:
+    """Add the rows' attributes and unread fields to their records."""
+    taken = (*_OWN_FIELDS, *(_OBJECT_FIELDS if isinstance(rows, GroundTruth) else ("score",)))
+    columns = free_names(rows.attributes, taken)
+    columns |= {name: plain_values(column) for name, column in rows.unread.items()}
+    if "category_name" in columns and rows.classes.has_names:  # classes may have been renamed
+        columns["category_name"] = [rows.classes.names[label] for label in rows.label.tolist()]
+    for name, values in columns.items():
+        for record, value in zip(records, values, strict=True):
+            if value is not None:
+                record[name] = value
+    return records
 
 
 def dataset_of(rows: Annotations) -> dict[str, Any]:
@@ -66,6 +96,8 @@ def records_of(rows: Annotations) -> list[dict[str, Any]]:
 
 def is_sized_by_shape(rows: Annotations) -> bool:
     """Whether the shapes decide the size ranges. Detections state an area only if it is theirs."""
+    if rows.shapes is not None and rows.shapes.kind == "boxes3d":
+        return False
     return rows.sized_by_shape or (isinstance(rows, Detections) and rows.stated_area is not None)
 
 

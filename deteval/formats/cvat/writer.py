@@ -11,6 +11,7 @@ import numpy as np
 from deteval._utils.arrays import FloatArray
 from deteval._utils.outputs import write_text
 from deteval.data import Annotations, GroundTruth
+from deteval.formats.attribute_writing import attribute_text, flat_attributes
 from deteval.formats.drawn.poses import ABSENT, HIDDEN
 from deteval.formats.shape_writing import are_oriented, skeleton_of
 from deteval.formats.xml_files import add_children, xml_document, xml_text
@@ -21,7 +22,7 @@ from deteval.shapes.tracing import as_turned_box, patch_of
 
 HOLDS = (
     "sizes", "detection_sizes", "unused_classes", "crowd", "difficult",
-    "outlines", "keypoints", "oriented_polygons",
+    "outlines", "keypoints", "oriented_polygons", "attributes", "detection_attributes",
 )  # fmt: skip
 
 
@@ -29,9 +30,12 @@ def write(rows: Annotations, path: str, truth: GroundTruth | None) -> None:
     poses = rows.shapes if isinstance(rows.shapes, Keypoints) else None
     outlines = segmentations(rows) if rows.shapes is not None and poses is None else None
     skeleton, attributes = skeleton_of(rows, poses) if poses else (), _attributes(rows)
+    # CVAT has a switch of its own for this attribute.
+    is_switch = set(attributes.get("occluded", ())) <= {0, 1, None}
+    occluded = (attributes.pop("occluded", None) if is_switch else None) or [0] * len(rows)
     root = Element("annotations")
     add_children(root, version="1.1")
-    _add_labels(SubElement(SubElement(root, "meta"), "task"), rows, list(attributes), skeleton)
+    _add_labels(SubElement(SubElement(root, "meta"), "task"), rows, attributes, skeleton)
     images = []
     for number, (name, size) in enumerate(zip(rows.images.names, rows.images.sizes, strict=True)):
         stated = {} if np.isnan(size).any() else {"width": size[0], "height": size[1]}
@@ -39,7 +43,8 @@ def write(rows: Annotations, path: str, truth: GroundTruth | None) -> None:
     for row, (image, label) in enumerate(
         zip(rows.image.tolist(), rows.label.tolist(), strict=True)
     ):
-        parent, common = images[image], {"label": rows.classes.names[label], "occluded": 0}
+        parent = images[image]
+        common = {"label": rows.classes.names[label], "occluded": int(occluded[row] or 0)}
         parts = (
             []
             if outlines is None
@@ -51,27 +56,30 @@ def write(rows: Annotations, path: str, truth: GroundTruth | None) -> None:
         for part in parts if len(parts) > 1 else ():
             part.set("group_id", str(row + 1))
         for name, values in attributes.items():
-            _add(parts[0], "attribute", name=name).text = str(values[row]).lower()
+            if values[row] is not None:
+                _add(parts[0], "attribute", name=name).text = xml_text(attribute_text(values[row]))
     write_text(path, '<?xml version="1.0" encoding="utf-8"?>\n' + xml_document(root))
 
 
 def _attributes(rows: Annotations) -> dict[str, list[Any]]:
     if not isinstance(rows, GroundTruth):
-        return {"score": rows.score.tolist()}  # type: ignore[attr-defined]
+        return {"score": rows.score.tolist()} | flat_attributes(rows)  # type: ignore[attr-defined]
     flags = {"iscrowd": rows.crowd, "difficult": rows.difficult}
-    return {name: flagged.tolist() for name, flagged in flags.items() if flagged.any()}
+    columns = {name: flagged.tolist() for name, flagged in flags.items() if flagged.any()}
+    return columns | flat_attributes(rows)
 
 
 def _add_labels(
-    task: Element, rows: Annotations, attributes: Sequence[str], skeleton: Sequence[str]
+    task: Element, rows: Annotations, attributes: dict[str, list[Any]], skeleton: Sequence[str]
 ) -> None:
     labels = SubElement(task, "labels")
+    checkboxes = {key for key, values in attributes.items() if {*map(type, values)} == {bool}}
     for name in rows.classes.names:
         label = SubElement(labels, "label")
         add_children(label, name=name, type="skeleton" if skeleton else "any")
         listed = SubElement(label, "attributes")
         for key in attributes:
-            kind, default = ("text", "") if key == "score" else ("checkbox", "false")
+            kind, default = ("checkbox", "false") if key in checkboxes else ("text", "")
             attribute = SubElement(listed, "attribute")
             add_children(
                 attribute,

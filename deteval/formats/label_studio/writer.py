@@ -15,12 +15,23 @@ import numpy as np
 from deteval._utils.arrays import FloatArray
 from deteval._utils.outputs import write_text
 from deteval.data import Annotations, Detections, GroundTruth, size_fields
+from deteval.formats.attribute_writing import attribute_text, flat_attributes
 from deteval.formats.drawn.poses import HIDDEN
 from deteval.formats.shape_writing import are_oriented, rings_of, skeleton_of
 from deteval.shapes.keypoints import Keypoints
 from deteval.shapes.tracing import as_turned_box
 
-HOLDS = ("sizes", "detection_sizes", "outlines", "keypoints", "oriented_polygons")
+HOLDS = (
+    "sizes",
+    "detection_sizes",
+    "outlines",
+    "keypoints",
+    "oriented_polygons",
+    "attributes",
+    "detection_attributes",
+)
+# The keys of a region, and the names of the controls.
+_TAKEN = ("id", "from_name", "to_name", "type", "value", "image", "label", "keypoints")
 
 
 def write(rows: Annotations, path: str, truth: GroundTruth | None) -> None:
@@ -30,6 +41,10 @@ def write(rows: Annotations, path: str, truth: GroundTruth | None) -> None:
     sizes = [size_fields(*size) for size in rows.images.sizes.tolist()]
     scales = np.full((len(sizes), 2), 100.0) / (1 if rows.normalised else rows.images.sizes)
     results: list[list[dict[str, Any]]] = [[] for _ in sizes]
+    attributes = flat_attributes(rows, _TAKEN)
+    for key in ("attributes.id", "attributes.from_name"):  # each region gets new ones
+        if "from_name" in rows.attributes:
+            attributes.pop(key, None)
     for row, (image, label) in enumerate(
         zip(rows.image.tolist(), rows.label.tolist(), strict=True)
     ):
@@ -38,6 +53,11 @@ def write(rows: Annotations, path: str, truth: GroundTruth | None) -> None:
         region = {"id": f"r{row}", "from_name": "label", "type": kind, **common}
         region |= {"score": float(rows.score[row])} if isinstance(rows, Detections) else {}
         results[image].append(region | {"value": value | {kind: [rows.classes.names[label]]}})
+        for name, values in attributes.items():  # as the answer to a control of that name
+            if values[row] is not None:
+                kind, answer = _answer(values[row])
+                about = {"id": f"r{row}", "from_name": name, "type": kind, **common}
+                results[image].append(about | {"value": value | answer})
         if poses:
             points = _keypoints(poses.with_visibility(row), skeleton, scales[image], f"r{row}")
             results[image] += (point | common for point in points)
@@ -50,6 +70,13 @@ def write(rows: Annotations, path: str, truth: GroundTruth | None) -> None:
         for name, size, result in zip(rows.images.names, sizes, results, strict=True)
     ]
     write_text(path, json.dumps(tasks))
+
+
+def _answer(value: Any) -> tuple[str, dict[str, Any]]:
+    """Return the type of the control that holds a value, and its answer."""
+    if type(value) in (int, float):
+        return "number", {"number": value}
+    return "textarea", {"text": [attribute_text(value)]}
 
 
 def _value(

@@ -50,4 +50,7 @@ def _numbers(rows: Annotations, sizes: FloatArray) -> list[list[float]]:
     ]
 
 
-WRITER = Writer(write, ("unused_classes", "outlines", "keypoints"), coordinates="normalised")
+# A line holds a box or a shape, so shapes are written only where they are asked for.
+WRITER = Writer(
+    write, ("unused_classes", "outlines", "keypoints"), coordinates="normalised", iou_type="bbox"
+)

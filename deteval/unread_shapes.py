@@ -1,0 +1,103 @@
+"""The shapes that a source holds besides those that it was read for.
+
+Rows keep them in `unread`, as COCO's fields, and read them only when they are written.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from deteval.choices import IouType, ShapeKind
+from deteval.data import Annotations, Attributes, Rows
+from deteval.data.attributes import by_column, lasting_path
+from deteval.errors import InputError
+from deteval.formats import get_format
+from deteval.formats.base import Source
+from deteval.formats.detect import read_source
+from deteval.formats.options import SourceOptions
+from deteval.shapes.base import SHAPE_FIELDS, Shapes
+
+# The geometry that reads each kind of shape. Where a format holds only one, the first is carried.
+IOU_TYPES: dict[ShapeKind, IouType] = {
+    "boxes3d": "box3d",
+    "keypoints": "keypoints",
+    "outlines": "segm",
+}
+
+
+def with_unread_shapes(rows: Rows, source: Source, options: SourceOptions) -> Rows:
+    """Let rows that were just read from `source` read its other shapes when those are wanted."""
+    held = get_format(rows.metadata.format).shapes
+    kinds = [kind for kind in IOU_TYPES if kind in held and kind != options.shapes]
+    if rows.unread.has_source or not kinds or not source.paths:
+        return rows
+    paths = list(map(lasting_path, source.paths))
+    again = Source(os.path.abspath(source.name), source.kind, paths, split=source.split)
+    options = options._replace(format=rows.metadata.format, truth=None)
+    load = partial(_read_shapes, again, options, kinds, len(rows))
+    return replace(rows, unread=Attributes(load, paths))
+
+
+def _read_shapes(
+    source: Source, options: SourceOptions, kinds: list[ShapeKind], count: int
+) -> dict[str, Any]:
+    source, columns = replace(source, _loaded={}), dict[str, Any]()
+    for kind in kinds:
+        with suppress(InputError):  # it has none, or `has_unread_shapes` counts them as lost
+            rows = read_source(source, options._replace(iou_type=IOU_TYPES[kind]))
+            shapes = rows.shapes
+            if shapes is not None and len(rows) == count and shapes.kind == kind:
+                columns |= by_column(list(map(shapes.coco_fields, range(count))))
+                columns["normalised"] = np.full(count, rows.normalised)
+    return columns
+
+
+def count_unread(fields: Mapping[str, Any], kind: ShapeKind) -> int:
+    """Count the rows that have a shape of this kind among their unread fields."""
+    names = [name for name in SHAPE_FIELDS[kind] if name in fields and name != "num_keypoints"]
+    cells = zip(*(fields[name] for name in names), strict=True)
+    return sum(any(_is_shape(cell, kind) for cell in row) for row in cells)
+
+
+def _is_shape(cell: Any, kind: ShapeKind) -> bool:
+    """Tools write an empty list or zeros for a shape that is absent."""
+    if not hasattr(cell, "__len__") or not len(cell):
+        return False
+    if kind == "outlines":
+        return isinstance(cell, Mapping) or np.size(cell[0]) > 0
+    return bool(np.any(np.asarray(cell[3:6] if kind == "boxes3d" else cell, object) != 0))
+
+
+def parse_unread(rows: Annotations, fields: Mapping[str, Any], kind: ShapeKind) -> Shapes:
+    """Build the shapes of one kind from the unread fields, in the rows' own coordinates."""
+    from deteval.formats.attribute_writing import plain_values
+    from deteval.formats.coco.shapes import shapes_from_fields
+
+    columns = {name: plain_values(fields[name]) for name in SHAPE_FIELDS[kind] if name in fields}
+    records = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+    shapes = shapes_from_fields(records, rows.location, kind)
+    if are_normalised(fields) and not rows.normalised:
+        return shapes.scaled(rows.images.sizes[rows.image])
+    return shapes
+
+
+def are_normalised(fields: Mapping[str, Any]) -> bool:
+    return bool(np.any(fields.get("normalised", False)))
+
+
+def with_shapes_read(rows: Rows) -> Rows:
+    """Give rows that have only boxes the shapes that their source holds, if it holds any."""
+    fields = rows.unread.readable([]) if rows.shapes is None else {}
+    for kind, iou_type in IOU_TYPES.items():
+        if count_unread(fields, kind):
+            with suppress(InputError):  # poses of several skeletons, say, stay unread
+                shapes = parse_unread(rows, fields, kind)
+                return replace(rows, shapes=shapes).with_metadata(iou_type=iou_type)
+    return rows
