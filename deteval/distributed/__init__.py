@@ -23,6 +23,7 @@ from deteval.errors import Hint, InputError, emit_warnings, pluralize, short_rep
 from deteval.evaluation import Options
 from deteval.formats.options import ReadOptions, check_options
 from deteval.protocols import Protocol, resolve_protocol
+from deteval.protocols.stated import stated_protocol
 from deteval.result import DetectionResult
 from deteval.validation.rows import leave_out_unknown_classes
 
@@ -35,7 +36,7 @@ _RULE_OPTIONS = ("iou", "max_dets", "area_ranges", "sigmas", "rules")
 def evaluate(
     gt: Any,
     dt: Any,
-    protocol: ProtocolName | str | Protocol = "coco",
+    protocol: ProtocolName | str | Protocol | None = None,
     iou_type: IouType | None = None,
     *,
     scheduler: Any = None,
@@ -49,7 +50,7 @@ def evaluate(
     gt, dt : Parquet file or folder, or Dask frame
         In any row order. Workers must see the same paths. Anything else that
         `deteval.evaluate` takes is read whole by this process, and sent to them.
-    protocol : str or Protocol, default "coco"
+    protocol : str or Protocol, optional
         The rules, as for `deteval.evaluate`.
     iou_type : {"bbox", "segm", "keypoints", "obb", "box3d", "boundary"}, optional
         Any geometry but "bbox" is refused.
@@ -77,7 +78,11 @@ def evaluate(
     _require_distributable(rules, partitions)
     with parallel.using(threads), connected(scheduler) as client:
         joined = join_sources(client, gt, dt, cast(ReadOptions, given), drop_invalid)
-        result = _score(client, joined, rules, partitions, drop_invalid)
+        links = broadcast(client, joined.links)
+        statistics = gather_statistics(client, joined, links, drop_invalid)
+        if protocol is None:
+            rules = stated_protocol(statistics.sample, iou_type, changes, joined.log.notes)
+        result = _score(client, joined, links, statistics, rules, partitions)
     return replace(result, warnings=emit_warnings(result.warnings, strict=strict, accept=accept))
 
 
@@ -102,10 +107,13 @@ def _require_distributable(protocol: Protocol, partitions: int | None) -> None:
 
 
 def _score(
-    client: Any, joined: Joined, protocol: Protocol, partitions: int | None, drop_invalid: bool
+    client: Any,
+    joined: Joined,
+    links: Any,
+    statistics: Statistics,
+    protocol: Protocol,
+    partitions: int | None,
 ) -> DetectionResult:
-    links = broadcast(client, joined.links)
-    statistics = gather_statistics(client, joined, links, drop_invalid)
     classes, n_detections = _scored_classes(joined, statistics, protocol)
     plan = _plan(protocol, statistics, n_detections, partitions)
     parts = [

@@ -18,13 +18,25 @@ _FAN_IN = 8
 
 
 def local_cluster(workers: int, **options: Any) -> Any:
-    """Worker processes of one thread each, which listen on loopback only."""
-    # Without a dashboard the scheduler still serves its health, by default on every interface.
+    """Worker processes of one thread each, which the machine's other accounts cannot use.
+
+    Dask runs whatever a client sends, so every connection needs the cluster's temporary keys.
+    """
+    distributed = import_extra("distributed", "dask")
+    import_extra("cryptography", "dask")
+    import dask
+
+    # Even without a dashboard, each process opens an HTTP port, which asks for no key. So it gets
+    # nothing to serve, and the scheduler's is kept off the other interfaces.
     http = {"dashboard": False, "dashboard_address": f"{_LOOPBACK}:0"}
-    return import_extra("distributed", "dask").LocalCluster(
-        n_workers=workers, threads_per_worker=1, processes=True, host=_LOOPBACK,
-        dashboard_address=None, scheduler_kwargs=http, silence_logs=logging.CRITICAL, **options,
-    )  # fmt: skip
+    no_routes: dict[str, Any] = {
+        f"distributed.{role}.http.routes": [] for role in ("scheduler", "worker")
+    }
+    with dask.config.set(no_routes):
+        return distributed.LocalCluster(
+            n_workers=workers, threads_per_worker=1, processes=True, host=_LOOPBACK, security=True,
+            dashboard_address=None, scheduler_kwargs=http, silence_logs=logging.CRITICAL, **options,
+        )  # fmt: skip
 
 
 @contextmanager

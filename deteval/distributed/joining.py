@@ -88,7 +88,7 @@ def join_sources(client: Any, gt: Any, dt: Any, options: ReadOptions, drop_inval
             *aligned, log = align(as_read[0], as_read[1], options)
     links, parts = [], []
     for source, before, rows in zip(sources, as_read, aligned, strict=True):
-        rows = replace(rows, attributes=Attributes())
+        rows = replace(rows, attributes=Attributes(), unread=Attributes())
         links.append(_trace(before, rows) if source else Link(rows.take([])))
         parts.append(source.parts if source else _send(client, rows))
         if not source:

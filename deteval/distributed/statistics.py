@@ -23,6 +23,7 @@ from deteval.validation.rows import (
 )
 
 Links = tuple[Link, Link]
+_SAMPLE = 1000  # objects of each part
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +35,7 @@ class Statistics:
     detections_by_class: OffsetArray
     most_objects: int  # in one image
     findings: list[Finding]
+    sample: GroundTruth  # the objects that decide the rules, if no protocol is named
 
 
 class _Count(NamedTuple):
@@ -43,6 +45,7 @@ class _Count(NamedTuple):
     weights: list[int]
     by_class: OffsetArray
     objects_by_image: tuple[OffsetArray, OffsetArray]  # images, and their objects of listed classes
+    sample: Columns  # of objects: all that are marked ignore, and some of the others
 
 
 def gather_statistics(client: Any, joined: Joined, links: Any, drop_invalid: bool) -> Statistics:
@@ -50,12 +53,14 @@ def gather_statistics(client: Any, joined: Joined, links: Any, drop_invalid: boo
     likes = [link.like for link in joined.links]
     by_class = np.zeros((2, len(likes[0].classes)), np.int64)
     objects = np.zeros(len(likes[0].images), np.int64)
-    example_rows, weights = [], {}
+    example_rows, weights, samples = [], {}, []
     for role, like in enumerate(likes):
         tasks = [task(_count, part, links, role=role) for part in joined.parts[role]]
         found, weights[like.noun] = [], cast(list[int], [])
         for count in results(client, tasks):
             found.append(count.example_rows)
+            if isinstance(like, GroundTruth):
+                samples.append(count.sample)
             weights[like.noun] += count.weights
             by_class[role] += count.by_class
             objects[count.objects_by_image[0]] += count.objects_by_image[1]
@@ -72,7 +77,8 @@ def gather_statistics(client: Any, joined: Joined, links: Any, drop_invalid: boo
     if not by_class[0].any():
         findings += check_has_objects(empty)
     most = int(objects.max(initial=0))
-    return Statistics(int(by_class.sum()), len(empty.images), by_class[1], most, findings)
+    sample = rows_of(_typed(likes)[0], samples)
+    return Statistics(int(by_class.sum()), len(empty.images), by_class[1], most, findings, sample)
 
 
 def valid_part(part: Part, links: Links, role: int) -> tuple[Annotations, list[InvalidRows]]:
@@ -91,8 +97,10 @@ def _count(part: Part, links: Links, role: int) -> _Count:
     rows, invalid = valid_part(part, links, role)
     firsts = [int(kind.flagged.argmax()) for kind in invalid]
     example_rows = (invalid[0].rows if invalid else rows).take(firsts)
-    image = rows.image[:0]
+    image, sampled = rows.image[:0], np.zeros(len(rows), bool)
     if isinstance(rows, GroundTruth):
+        sampled[:: len(rows) // _SAMPLE + 1] = True
+        sampled |= rows.ignore
         declared = rows.classes.declared
         image = rows.image if declared is None else rows.image[declared[rows.label]]
     return _Count(
@@ -100,4 +108,5 @@ def _count(part: Part, links: Links, role: int) -> _Count:
         [kind.count for kind in invalid],
         np.bincount(rows.label, minlength=len(rows.classes)),
         np.unique(image, return_counts=True),
+        columns_of(rows.take(sampled)),
     )

@@ -4,6 +4,8 @@ import os
 import signal
 import subprocess
 import sys
+from contextlib import closing
+from http.client import HTTPConnection
 
 import numpy as np
 import pyarrow as pa
@@ -19,10 +21,12 @@ from deteval.distributed import evaluate
 from deteval.distributed.cluster import local_cluster
 from deteval.protocols import PROTOCOLS
 
+dask = pytest.importorskip("dask")
 distributed = pytest.importorskip("distributed")
 frames = pytest.importorskip("dask.dataframe")
 psutil = pytest.importorskip("psutil")
 pytestmark = [pytest.mark.filterwarnings("ignore::deteval.InputWarning"), pytest.mark.slow]
+BY_CHANCE = ["copied-labels", "duplicate-detection"]  # the scenes' boxes lie on a coarse grid
 
 
 @pytest.fixture(scope="module")
@@ -58,6 +62,7 @@ def write_both(folder, truth, detections, name=lambda each: each):
 
 
 def assert_same(client, gt, dt, partitions=3, **options):
+    options["accept"] = BY_CHANCE
     result = evaluate(gt, dt, scheduler=client, partitions=partitions, **options)
     expected = deteval.evaluate(gt, dt, **options)
     assert expected.mmap > 0
@@ -92,6 +97,15 @@ def test_every_protocol_equals_one_process(client, tmp_path, options):
     gt, _ = write_scene(tmp_path, truth, [])
     dt = write_parts(tmp_path / "dt", table_of(detections))
     assert_same(client, gt, dt, iou_type="bbox", **options)
+
+
+def test_the_rules_that_the_ground_truth_states(client, tmp_path):
+    truth, detections = random_scene(2, images=30)
+    objects = [each | {"ignore": int(at % 9 == 8)} for at, each in enumerate(truth["annotations"])]
+    paths = write_both(tmp_path, {"annotations": objects}, detections)
+    result, expected = assert_same(client, *paths)
+    assert result.protocol.ignore_flagged
+    assert {note for note in expected.notes if "marked ignore" in note} <= set(result.notes)
 
 
 def test_text_ids_that_look_like_numbers_in_some_parts(client, tmp_path):
@@ -181,11 +195,14 @@ def test_warnings_count_all_partitions_and_name_a_misreading(client, tmp_path):
         each["category_id"] += 1
     gt, _ = write_scene(tmp_path, truth, [])
     dt = write_parts(tmp_path / "dt", table_of(detections))
-    found = {w.code: w for w in evaluate(gt, dt, scheduler=client, partitions=2).warnings}
+    with pytest.raises(InputError, match="dt_class_offset=1"):
+        evaluate(gt, dt, scheduler=client, partitions=2, accept=BY_CHANCE)
+    accepting = {"scheduler": client, "accept": ["class-offset", *BY_CHANCE]}
+    found = {w.code: w for w in evaluate(gt, dt, partitions=2, **accepting).warnings}
     assert found["unknown-class"].count == sum(d["category_id"] not in known for d in detections)
     assert "dt_class_offset=1" in found["class-offset"].message
     with pytest.raises(InputError, match="strict"):
-        evaluate(gt, dt, scheduler=client, strict=True)
+        evaluate(gt, dt, strict=True, **accepting)
 
 
 @pytest.mark.parametrize(
@@ -202,6 +219,20 @@ def test_what_a_cluster_cannot_do_is_refused(client, tmp_path, options, message)
         evaluate(*write_both(tmp_path, *random_scene(1)), scheduler=client, **options)
 
 
+@pytest.fixture
+def configured_keys(client):
+    """The cluster's keys in Dask's configuration, where the users of a cluster keep them."""
+    keys = client.security
+    settings = {
+        "ca-file": keys.tls_ca_file,
+        "client.cert": keys.tls_client_cert,
+        "client.key": keys.tls_client_key,
+    }
+    with dask.config.set({f"distributed.comm.tls.{name}": key for name, key in settings.items()}):
+        yield
+
+
+@pytest.mark.usefixtures("configured_keys")
 def test_the_command_joins_a_scheduler(client, cli, demo, tmp_path):
     paths = tmp_path / "gt.parquet", tmp_path / "dt.parquet"
     for source, target in zip(demo, paths, strict=True):
@@ -231,6 +262,24 @@ def test_a_local_cluster_listens_on_loopback_only(client):
     listening = [each.laddr.ip for each in sockets if each.status == psutil.CONN_LISTEN]
     assert len(listening) >= 3
     assert all(ipaddress.ip_address(each).is_loopback for each in listening)
+
+
+def test_a_local_cluster_admits_no_client_without_its_keys(client):
+    address = client.scheduler.address
+    assert address.startswith("tls://")
+    stranger = distributed.Security.temporary()
+    for other, security in ((address, stranger), (address.replace("tls:", "tcp:"), None)):
+        with pytest.raises(OSError, match=r"connect|TLS"):
+            distributed.Client(other, security=security, timeout=1, set_as_default=False)
+
+
+def test_the_http_ports_of_a_local_cluster_serve_nothing(client):
+    of_workers = client.run(lambda dask_worker: dask_worker.http_server.port).values()
+    for port in (client.cluster.scheduler.http_server.port, *of_workers):
+        for path in ("/health", "/metrics", "/info/main/logs.html", "/json/identity.json"):
+            with closing(HTTPConnection("127.0.0.1", port, timeout=20)) as connection:
+                connection.request("GET", path)
+                assert connection.getresponse().status == 404
 
 
 class Killer(distributed.SchedulerPlugin):
