@@ -62,6 +62,21 @@ FORMATS: dict[str, tuple[str, str]] = {
     "yolo-pose": ("deteval.formats.yolo.labels:POSES", "txt yaml"),
     "text": ("deteval.formats.text:FORMAT", "txt"),
 }
+# What people commonly call a format, in lower case and without punctuation.
+ALIASES = {
+    "json": "coco",
+    "cocojson": "coco",
+    "lvis": "coco",
+    "pascal": "voc",
+    "pascalvoc": "voc",
+    "xml": "voc",
+    "darknet": "yolo",
+    "yolov5": "yolo",
+    "yolov8": "yolo",
+    "yoloobb": "yolo-segment",
+    "tsv": "csv",
+    "txt": "text",
+}
 _SAME_KIND = {"yml": "yaml", "tsv": "csv", "jsonl": "json", "ndjson": "json", "odgt": "json"}
 
 
@@ -92,10 +107,16 @@ def _bare(name: str) -> str:
 
 def format_named(given: object) -> str:
     """The format that a name or an alias stands for. Letter case and punctuation do not count."""
-    key = _bare(str(given))
-    found = [name for name in FORMATS if key == _bare(name)]
-    found = found or [name for name in FORMATS if key in get_format(name).aliases.split()]
-    if not found:
-        message = f"Unknown format {short_repr(given)}: use {', '.join(FORMATS)}."
-        raise InputError(message, "unknown-format")
-    return found[0]
+    key, names = _bare(str(given)), {_bare(name): name for name in FORMATS} | ALIASES
+    if key in names:
+        return names[key]
+    from difflib import get_close_matches
+
+    # A longer name that holds a format's, such as "cvat-xml", is nearer than its spelling shows.
+    held = sorted((name for name in names if key.startswith(name)), key=len, reverse=True)
+    nearest = held or get_close_matches(key, names, 1)
+    advice = f"The nearest is {names[nearest[0]]}. " if nearest else ""
+    raise InputError(
+        f"Unknown format {short_repr(given)}. {advice}The formats are {', '.join(FORMATS)}.",
+        "unknown-format",
+    )
