@@ -19,11 +19,12 @@ from deteval.analysis.bootstrap import (
     headline_resampler,
     scored_classes,
 )
+from deteval.analysis.misread import checked_model
 from deteval.analysis.pairing import pair_objects, require_same_headline, require_same_protocol
 from deteval.analysis.ranked_matches import take_or_nan
 from deteval.data import GroundTruth, Id, Images
 from deteval.data.regions import region_flags
-from deteval.errors import Finding, InputError, emit_warnings, short_repr
+from deteval.errors import Accept, Finding, InputError, emit_warnings, short_repr
 from deteval.matching.selection import labels_of
 from deteval.result import DetectionResult
 from deteval.version import JSON_HEADER
@@ -275,8 +276,8 @@ def compare(
     max_drop: float | None = None,
     iou: float | None = None,
     score: float | None = None,
-    min_score: float | None = None,
     strict: bool = False,
+    accept: Accept = None,
     threads: int | None = None,
 ) -> Comparison:
     """Compare two results on the same ground truth and protocol, with paired intervals.
@@ -303,10 +304,11 @@ def compare(
         It must have been scored. By default 0.5 if it was, and otherwise the lowest threshold.
     score : float, optional
         The lowest score at which an object counts as found; by default, any. It changes no AP.
-    min_score : float, optional
-        Another name for `score`.
     strict : bool, default False
         Raise an `InputError` instead of warning of too few images or resamples.
+    accept : list of str, optional
+        The codes of refusals that are to be warnings instead. With `max_drop`, any sign that `a`
+        was misread refuses unless its code is given here.
     threads : int, optional
         The maximum number of threads. It does not affect the intervals.
 
@@ -318,15 +320,14 @@ def compare(
     Raises
     ------
     InputError
-        If the ground truth or the protocol differs, or a setting is out of range.
+        If the ground truth or the protocol differs, a score is known to be wrong, or a setting is
+        out of range.
     """
     settings = Resampling(resamples, seed, confidence)
-    if score is not None:
-        if min_score is not None:
-            raise InputError("score and min_score are the same option. Give one of them.")
-        min_score = score
-    check_limits(max_drop, min_score)
+    check_limits(max_drop, score)
     require_same_protocol(a, b)
+    a = checked_model(a, "model A", accept, is_gates_baseline=max_drop is not None)
+    b = checked_model(b, "model B", accept)
     if iou is None:
         iou = 0.5 if a.protocol.find_threshold(0.5) is not None else min(a.protocol.iou_thresholds)
     # If the ground truth does not list its images and classes, each result also has those that
@@ -334,8 +335,8 @@ def compare(
     truth, other = a.matches.truth, b.matches.truth
     images = Images.of([*truth.images.ids, *other.images.ids])
     rows_of_b = pair_objects(a, b, images)
-    by_a = _scores_per_object(a, iou, min_score)
-    by_b = _scores_per_object(b, iou, min_score)[rows_of_b]
+    by_a = _scores_per_object(a, iou, score)
+    by_b = _scores_per_object(b, iou, score)[rows_of_b]
     by_b = np.where(region_flags(truth), by_a, by_b)
     found = _found_only_by_first(truth, rows_of_b, by_b, by_a)
     lost = _found_only_by_first(truth, rows_of_b, by_a, by_b)
@@ -344,7 +345,7 @@ def compare(
     with parallel.using(threads):
         old, new = parallel.map_all(lambda result: Resampler(result, images, class_ids), [a, b])
         findings = settings.findings(old.n_images_with_objects)
-        emit_warnings(findings, strict=strict)
+        emit_warnings(findings, strict=strict, accept=accept)
         draws = settings.draw(lambda n: new.statistics(n) - old.statistics(n), len(images))
         headline = _headline_difference(a, b, images, settings) if a.scorer else None
     intervals = settings.intervals(new.estimates - old.estimates, draws, old.has_interval)
@@ -368,7 +369,7 @@ def compare(
         newly_found=found,
         newly_lost=lost,
         iou=float(iou),
-        min_score=None if min_score is None else float(min_score),
+        min_score=None if score is None else float(score),
         max_drop=None if max_drop is None else float(max_drop),
         resampling=settings,
         warnings=tuple(dict.fromkeys((*a.warnings, *b.warnings, *findings))),

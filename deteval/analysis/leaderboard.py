@@ -12,6 +12,7 @@ from deteval._utils import parallel
 from deteval._utils.arrays import BoolArray, FloatArray
 from deteval._utils.records import json_fields
 from deteval.analysis.bootstrap import Interval, Resampler, Resampling, headline_resampler
+from deteval.analysis.misread import checked_model, shared_hints, with_advice
 from deteval.analysis.pairing import joined_images
 from deteval.choices import IouType
 from deteval.data import Images
@@ -20,6 +21,11 @@ from deteval.evaluation import Input, Options, evaluate_several
 from deteval.protocols import Protocol
 from deteval.result import DetectionResult
 from deteval.version import JSON_HEADER
+
+_OPTION_IS_SHARED = (
+    " Here that option would apply to every model: pass it to deteval.evaluate for this model "
+    "alone, and give the result."
+)
 
 
 @dataclass(frozen=True)
@@ -124,7 +130,7 @@ class Leaderboard:
 def leaderboard(
     gt: Input | None,
     models: Mapping[str, Input | DetectionResult],
-    protocol: str | Protocol = "coco",
+    protocol: str | Protocol | None = None,
     iou_type: IouType | None = None,
     *,
     resamples: int = 1000,
@@ -143,8 +149,8 @@ def leaderboard(
         The ground truth, as for `evaluate`. It may be None if every model is a result.
     models : mapping
         Two or more, by name: detections as `evaluate` takes them, or its results.
-    protocol : str or Protocol, default "coco"
-        The rules, for the models that are not results yet.
+    protocol : str or Protocol, optional
+        The rules, as for `evaluate`, for the models that are not results yet.
     iou_type : str, optional
         The geometry that is compared, as for `evaluate`.
     resamples : int, default 1000
@@ -154,7 +160,8 @@ def leaderboard(
     confidence : float, default 0.95
         The level of the intervals and of the top group, between 0 and 1.
     **options
-        The other keywords of `evaluate`. They apply to every model that is not a result.
+        The other keywords of `evaluate`. They apply to every model that is not a result, and
+        `accept` to results too.
 
     Returns
     -------
@@ -164,7 +171,8 @@ def leaderboard(
     Raises
     ------
     InputError
-        If an input cannot be scored, or results differ in their ground truth or protocol.
+        If an input cannot be scored, a score is known to be wrong, or results differ in their
+        ground truth or protocol.
     """
     settings = Resampling(resamples, seed, confidence)
     if not isinstance(models, Mapping) or len(models) < 2:
@@ -172,15 +180,23 @@ def leaderboard(
     raw = {name: dt for name, dt in models.items() if not isinstance(dt, DetectionResult)}
     if raw and gt is None:
         raise InputError(f"The model {short_repr(next(iter(raw)))} needs the ground truth.")
+    given: dict[str, Any] = dict(models)
     scored = evaluate_several(gt, list(raw.values()), protocol, iou_type, **options) if raw else []
-    emit_warnings(dict.fromkeys(finding for result in scored for finding in result.warnings))
-    given: dict[str, Any] = {**models, **dict(zip(raw, scored, strict=True))}
-    results: dict[str, DetectionResult] = {str(name): each for name, each in given.items()}
+    shared = shared_hints(scored)
+    for name, result in zip(raw, scored, strict=True):
+        given[name] = with_advice(result, _OPTION_IS_SHARED, shared)
+    strict, accept = options.get("strict", False), options.get("accept")
+    results = {
+        str(name): checked_model(result, f"model {short_repr(name)}", accept)
+        for name, result in given.items()
+    }
+    new = dict.fromkeys(finding for name in raw for finding in results[str(name)].warnings)
+    emit_warnings(new, strict=strict, accept=accept)
     with parallel.using(options.get("threads")):
         images = joined_images(results)
         draws, n_images = _resampled(list(results.values()), images, settings)
     findings = settings.findings(n_images)
-    emit_warnings(findings, strict=options.get("strict", False))
+    emit_warnings(findings, strict=strict, accept=accept)
     earlier = (finding for result in results.values() for finding in result.warnings)
     return Leaderboard(
         models=_standings(results, draws, settings),

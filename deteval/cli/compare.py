@@ -4,22 +4,23 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from deteval._utils.outputs import COMMENT, RANKING
 from deteval.analysis.bootstrap import Resampling
-from deteval.analysis.comparison import check_limits, compare
+from deteval.analysis.comparison import Comparison, check_limits, compare
 from deteval.analysis.leaderboard import Leaderboard, leaderboard
 from deteval.cli.inputs import require_saved
-from deteval.cli.models import evaluate_each, model_paths
+from deteval.cli.models import evaluate_each, model_paths, named_paths
 from deteval.cli.options import add_operating_score, add_scoring_options, option_files
 from deteval.cli.output import add_json_and_overwrite, emit, emit_csv, guard_outputs, write_output
 from deteval.cli.resampling import add_resampling_options, resampling_keywords
 from deteval.display import comparison as shown
 from deteval.display import decisions, markdown
 from deteval.display.blocks import Block, as_lines
+from deteval.display.paths import PathShortener, shortest_endings
 from deteval.errors import InputError, suggest
-from deteval.result import DetectionResult
 
 EXAMPLES = """\
   deteval compare gt.json old.json new.json
@@ -48,7 +49,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--per-class", action="store_true",
         help=f"list every class, not only the {shown.MAX_CLASSES} that changed most",
     )  # fmt: skip
-    add_operating_score(output, "for the objects newly found and lost", "--min-score")
+    add_operating_score(output, "for the objects newly found and lost")
     output.add_argument(
         "--markdown", nargs="?", const="-", metavar="FILE",
         help="write a comment for a pull request; without FILE, print only that",
@@ -74,13 +75,22 @@ def run(arguments: argparse.Namespace) -> int:
     if is_ranked and len(set(paths)) < len(paths):
         raise InputError(f"{max(paths, key=paths.count)} is given twice. Give each model once.")
     results = evaluate_each(arguments, paths)
+    shorten = PathShortener(results, named_paths(arguments))
+    keywords = {name: getattr(arguments, name) for name in ("strict", "accept", "threads")}
+    keywords |= resampling_keywords(arguments)
+    comparison = None
+    if len(paths) == 2:  # it may refuse, so it comes before any file is written
+        comparison = compare(
+            *results, max_drop=arguments.max_drop, score=arguments.score, **keywords
+        )
     if is_ranked:
-        board = _rank(dict(zip(paths, results, strict=True)), arguments)
-    if len(paths) == 2:
-        return _compare_two(results, paths, arguments)
-    _write(
-        arguments, board.to_dict, markdown.of_leaderboard(board), decisions.of_leaderboard(board)
-    )
+        board = leaderboard(None, dict(zip(paths, results, strict=True)), **keywords)
+        _write_ranking(board, arguments)
+    if comparison is not None:
+        _write_comparison(comparison, paths, shorten, arguments)
+        return _STATUS[comparison.gate]
+    comment = markdown.of_leaderboard(_with_short_names(board), shorten)
+    _write(arguments, board.to_dict, comment, decisions.of_leaderboard(board))
     return 0
 
 
@@ -90,30 +100,36 @@ def _refuse_flags_of_two(arguments: argparse.Namespace) -> None:
             raise InputError(suggest("{} is for two models. Leave it out, or give two.", name))
 
 
-def _rank(results: dict[str, DetectionResult], arguments: argparse.Namespace) -> Leaderboard:
-    running = {"strict": arguments.strict, "threads": arguments.threads}
-    board = leaderboard(None, results, **running, **resampling_keywords(arguments))
+def _with_short_names(board: Leaderboard) -> Leaderboard:
+    """The ranking for a comment or a chart, which are made to be sent."""
+    names = dict(zip(board.results, shortest_endings(list(board.results)), strict=True))
+    return replace(
+        board,
+        models=tuple(replace(model, name=names[model.name]) for model in board.models),
+        results={names[path]: result for path, result in board.results.items()},
+    )
+
+
+def _write_ranking(board: Leaderboard, arguments: argparse.Namespace) -> None:
     if arguments.plots:
         from deteval.cli.plots import write_leaderboard_plots
 
-        write_leaderboard_plots(arguments.plots, board, arguments.overwrite)
+        write_leaderboard_plots(arguments.plots, _with_short_names(board), arguments.overwrite)
     if arguments.csv:
         emit_csv(arguments.csv, decisions.standing_records(board))
-    return board
 
 
-def _compare_two(
-    results: Sequence[DetectionResult], paths: Sequence[str], arguments: argparse.Namespace
-) -> int:
-    comparison = compare(
-        *results, max_drop=arguments.max_drop, score=arguments.score,
-        strict=arguments.strict, threads=arguments.threads, **resampling_keywords(arguments),
-    )  # fmt: skip
+def _write_comparison(
+    comparison: Comparison,
+    paths: Sequence[str],
+    shorten: PathShortener,
+    arguments: argparse.Namespace,
+) -> None:
     most = None if arguments.per_class else shown.MAX_CLASSES
-    comment = markdown.of_comparison(comparison, shown.most_changed(comparison, most), paths)
+    classes = shown.most_changed(comparison, most)
+    comment = markdown.of_comparison(comparison, classes, paths, shorten)
     blocks = shown.overview(comparison, most, [f"A: {paths[0]}", f"B: {paths[1]}"])
     _write(arguments, comparison.to_dict, comment, blocks)
-    return _STATUS[comparison.gate]
 
 
 def _write(

@@ -17,7 +17,7 @@ from deteval.choices import (
 )
 from deteval.errors import InputError
 from deteval.formats import FORMATS
-from deteval.geometry import GEOMETRIES, get_geometry
+from deteval.geometry import GEOMETRIES
 
 
 def add_scoring_options(parser: argparse.ArgumentParser, *, has_score: bool = False) -> None:
@@ -45,7 +45,6 @@ def add_scoring_options(parser: argparse.ArgumentParser, *, has_score: bool = Fa
         help="a size range in square pixels, in place of the protocol's; may be repeated",
     )  # fmt: skip
     rules.add_argument("--sigmas", type=float, nargs="+", metavar="S", help="one per keypoint")
-    add_boundary_ratio(rules)
     rules.add_argument(
         "--rule", type=_rule, action="append", metavar="NAME=VALUE",
         help="change one rule of the protocol, as in class_agnostic=true; may be repeated",
@@ -56,10 +55,10 @@ def add_scoring_options(parser: argparse.ArgumentParser, *, has_score: bool = Fa
     )
 
 
-def add_operating_score(group: argparse._ArgumentGroup, use: str, *aliases: str) -> None:
+def add_operating_score(group: argparse._ArgumentGroup, use: str) -> None:
     """Add --score to a command that counts at one score, beside an AP of all the detections."""
     group.add_argument(
-        "--score", *aliases, type=float, metavar="S",
+        "--score", type=float, metavar="S",
         help=f"count only detections with a score of S or more {use}. It changes no AP.",
     )  # fmt: skip
 
@@ -177,12 +176,6 @@ def scoring_keywords(arguments: argparse.Namespace) -> dict[str, Any]:
         rule = keywords["rules"].setdefault("score_floor", floor)
         if rule != floor or not math.isfinite(floor):
             raise InputError("Give --score one finite number, and no other --rule score_floor.")
-    if arguments.boundary_ratio is not None:
-        if not (
-            arguments.iou_type and "boundary_ratio" in get_geometry(arguments.iou_type).own_rules
-        ):
-            raise InputError("--boundary-ratio needs --iou-type boundary.")
-        keywords["rules"]["boundary_ratio"] = arguments.boundary_ratio
     if arguments.area_range:
         keywords["area_ranges"] = {name: bounds for name, *bounds in arguments.area_range}
     return keywords

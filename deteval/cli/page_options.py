@@ -8,6 +8,7 @@ from typing import Any
 
 from deteval._utils.files import is_saved_result
 from deteval.cli.inputs import add_inputs, require_saved
+from deteval.cli.models import named_paths
 from deteval.cli.options import add_operating_score, add_scoring_options
 from deteval.cli.resampling import add_resampling_options, resampling_keywords
 from deteval.report.analyses import Settings
@@ -30,9 +31,6 @@ def add_page_options(parser: argparse.ArgumentParser) -> None:
     analysis.add_argument("--recall", type=float, metavar="R", help="as for thresholds")
     analysis.add_argument("--beta", type=float, metavar="B", help="as for thresholds")
     analysis.add_argument("--by-bound", action="store_true", help="as for thresholds")
-    analysis.add_argument(
-        "--min-score", type=float, metavar="S", help="another --score for the comparison alone"
-    )
     add_resampling_options(parser)
     add_scoring_options(parser, has_score=True)
 
@@ -46,6 +44,6 @@ def model_paths(arguments: argparse.Namespace) -> list[str]:
 
 
 def page_settings(arguments: argparse.Namespace) -> Settings:
-    given: dict[str, Any] = {item.name: getattr(arguments, item.name) for item in fields(Settings)}
-    given |= resampling_keywords(arguments)
+    given: dict[str, Any] = {item.name: vars(arguments).get(item.name) for item in fields(Settings)}
+    given |= resampling_keywords(arguments) | {"option_files": named_paths(arguments)}
     return Settings(**{name: value for name, value in given.items() if value is not None})

@@ -13,7 +13,7 @@ from deteval.cli.output import add_json_and_overwrite, emit, guard_outputs, writ
 from deteval.cli.page_options import add_page_options, model_paths, page_settings
 from deteval.data.names import IMAGE_EXTENSIONS
 from deteval.errors import InputError
-from deteval.report.page import write_report
+from deteval.report.page import make_report
 
 EXAMPLES = """\
   deteval report gt.json dt.json -o report.html
@@ -41,10 +41,9 @@ def run(arguments: argparse.Namespace) -> int:
     guard_outputs(arguments, inputs, output=REPORT)
     if extension_of(arguments.output) in (*IMAGE_EXTENSIONS, "pdf", ""):
         raise InputError(f"The report is a web page: end its name, {arguments.output}, in .html.")
-    settings = vars(page_settings(arguments))
+    settings = page_settings(arguments)
     given = {name: value for name in _KEYWORDS if (value := getattr(arguments, name)) is not None}
-    result, *others = evaluate_each(arguments, paths)
-    report = write_report(None, result, others[0] if others else None, **given, **settings)
+    report = make_report(evaluate_each(arguments, paths), settings, **given)
     emit(arguments.output, report.html)
     opening = report.comparison.conclusion if report.comparison else report.diagnoses[0].summary[0]
     written = f"Wrote {arguments.output} ({len(report.html) / 1e6:.2f} MB)."

@@ -20,6 +20,10 @@ EXAMPLES = """\
   deteval view gt.json dt.json --images val2017
   deteval view gt.json old.json new.json --images val2017 --port 0
   ssh -L 8420:localhost:8420 server deteval view gt.json dt.json --images val2017"""
+_NOT_ENCRYPTED = (
+    "The address and the pictures cross the network unencrypted. Where others can listen, leave "
+    "out --host and use ssh -L."
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -44,6 +48,7 @@ def run(arguments: argparse.Namespace) -> int:
     paths, settings = model_paths(arguments), page_settings(arguments)
     ignore_pillows_warnings()
     with server.listen(arguments.host, arguments.port) as listener:
+        hosts = server.host_names(listener, arguments.host, arguments.allow_host)
         results = evaluate_each(arguments, paths)
         names = model_names(results, arguments.names)
         known = filter(os.path.isdir, results[0].matches.truth.metadata.image_folders)
@@ -55,9 +60,9 @@ def run(arguments: argparse.Namespace) -> int:
         with closing(site):
             if settings.strict:
                 site.wait()
-            hosts = server.host_names(listener, arguments.host, arguments.allow_host)
             if not server.is_loopback(listener):
-                print_message("warning", "Whoever reaches this port can see the set's pictures.")
-            emit("-", f"Open http://{hosts[0]}:{listener.getsockname()[1]}/ (Ctrl-C stops it)\n")
+                print_message("warning", _NOT_ENCRYPTED)
+            address = f"http://{hosts[0]}:{listener.getsockname()[1]}/{site.token}/"
+            emit("-", f"Open {address} (Ctrl-C stops it)\n")
             server.serve(site.application(hosts), listener)
     return 0

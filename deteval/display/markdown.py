@@ -1,47 +1,59 @@
-"""A comparison or a leaderboard as a comment for a pull request."""
+"""A comparison or a leaderboard as a comment for a pull request.
+
+It is made to be sent, so `shorten` takes the folders out of the paths in its messages.
+"""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from deteval._utils.text import printable
 from deteval.analysis.comparison import ClassDifference, Comparison
 from deteval.analysis.leaderboard import Leaderboard
 from deteval.display import comparison as shown
 from deteval.display import decisions
+from deteval.display.paths import shortest_endings
 from deteval.errors import Finding
 
 
 def of_comparison(
-    comparison: Comparison, classes: Sequence[ClassDifference], names: Sequence[str]
+    comparison: Comparison,
+    classes: Sequence[ClassDifference],
+    paths: Sequence[str],
+    shorten: Callable[[str], str],
 ) -> Iterator[str]:
     """Yield the paragraphs of the comment."""
     yield from (f"**{sentence}**" for sentence in shown.opening(comparison))
     yield _table(shown.score_rows(comparison), left=(0, 5))
     yield shown.changes(comparison)
-    yield from _warnings(comparison.warnings)
+    yield from _warnings(comparison.warnings, shorten)
     yield "<details><summary>Classes and objects</summary>"
     yield _table(shown.class_rows(comparison, classes), left=(0, 8), quoted=(0,))
     yield from shown.class_notes(comparison, classes)
     if examples := shown.object_rows(comparison):
+        images = [comparison.a.matches.truth.images, comparison.b.matches.truth.images]
+        names = [name for table in images for name in table.names]
+        endings = dict(zip(names, shortest_endings(names), strict=True))
+        examples[1:] = ([change, endings[image], *rest] for change, image, *rest in examples[1:])
         yield _table(examples, left=(0, 1, 2, 3), quoted=(1, 2))
-    yield from map(_code, comparison.notes)
+    yield from (_code(shorten(note)) for note in comparison.notes)
     yield "</details>"
-    yield f"A: {_code(names[0])}. B: {_code(names[1])}. {shown.method(comparison)}."
+    a, b = map(_code, shortest_endings(paths))
+    yield f"A: {a}. B: {b}. {shown.method(comparison)}."
 
 
-def of_leaderboard(board: Leaderboard) -> Iterator[str]:
+def of_leaderboard(board: Leaderboard, shorten: Callable[[str], str]) -> Iterator[str]:
     """Yield the paragraphs of the comment."""
     name = board.models[0].name
     yield f"**{_code(name)}{board.conclusion.removeprefix(name)}**"
     yield _table(decisions.standing_rows(board), left=(0, 1, 5), quoted=(1,))
-    yield from _warnings(board.warnings)
+    yield from _warnings(board.warnings, shorten)
     yield decisions.leaderboard_method(board)
 
 
-def _warnings(findings: Sequence[Finding]) -> Iterator[str]:
-    return (f"> **Warning** `{each.code}`: {_code(each.message)}" for each in findings)
+def _warnings(findings: Sequence[Finding], shorten: Callable[[str], str]) -> Iterator[str]:
+    return (f"> **Warning** `{each.code}`: {_code(shorten(each.message))}" for each in findings)
 
 
 def _table(rows: list[list[str]], left: Sequence[int], quoted: Sequence[int] = ()) -> str:

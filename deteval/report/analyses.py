@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import PurePath
 
 from deteval._utils import parallel
 from deteval._utils.params import check_count
@@ -22,7 +21,8 @@ from deteval.analysis.score_thresholds import (
     checked_score,
     thresholds,
 )
-from deteval.errors import Finding, InputError, pluralize, short_repr
+from deteval.display.paths import shortest_endings
+from deteval.errors import Accept, Finding, InputError, pluralize, short_repr
 from deteval.result import DetectionResult
 
 MAX_PAGE_LENGTH = 200
@@ -40,18 +40,19 @@ class Settings:
     by_bound: bool = False
     slice_by: str | Sequence[str] = ()
     slices: SliceSource | None = None
-    min_score: float | None = None
     resamples: int = 1000
     seed: int = 0
     confidence: float = 0.95
     strict: bool = False
+    accept: Accept = None
+    option_files: Sequence[str] = ()  # paths that messages may hold, beside those of the inputs
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "top", check_count(self.top, "top"))
         if self.top > MAX_PAGE_LENGTH:
             raise InputError(f"top must be at most {MAX_PAGE_LENGTH}: got {self.top:,}.")
         Resampling(self.resamples, self.seed, self.confidence)
-        check_limits(None, self.min_score)
+        check_limits(None, self.score)
         checked_goal(self.goal)
 
     @property
@@ -61,9 +62,8 @@ class Settings:
 
 def working_score(matched: MatchesAtIou, settings: Settings) -> float:
     """The score that was given, or else the one for the goal, or else that of the best F-score."""
-    for given in (settings.score, settings.min_score):
-        if given is not None:
-            return checked_score(given)
+    if settings.score is not None:
+        return checked_score(settings.score)
     goal = checked_goal(settings.goal)
     has_minimum = goal.precision is not None or goal.recall is not None
     if has_minimum and math.isnan(Candidates.of(matched.pooled, goal).choose()[0]):
@@ -89,14 +89,16 @@ def analyse(
     results: Sequence[DetectionResult], scores: Sequence[float], settings: Settings
 ) -> Analyses:
     """Diagnose each result at its working score, and compare two."""
-    strict, seed, confidence = settings.strict, settings.seed, settings.confidence
+    strict, accept, seed = settings.strict, settings.accept, settings.seed
 
     def of_one(result: DetectionResult, score: float) -> tuple[Thresholds, Diagnosis]:
         return parallel.run_both(
-            lambda: thresholds(result, **vars(settings.goal), seed=seed, strict=strict),
+            lambda: thresholds(
+                result, **vars(settings.goal), seed=seed, strict=strict, accept=accept
+            ),
             lambda: diagnose(
                 result, score=score, slice_by=settings.slice_by, slices=settings.slices,
-                strict=strict,
+                strict=strict, accept=accept,
             ),
         )  # fmt: skip
 
@@ -105,8 +107,7 @@ def analyse(
     if len(results) == 2:
         comparison = compare(
             *results, iou=diagnoses[0].iou, resamples=settings.resamples, seed=seed,
-            score=settings.score if settings.min_score is None else settings.min_score,
-            confidence=confidence, strict=strict,
+            score=settings.score, confidence=settings.confidence, strict=strict, accept=accept,
         )  # fmt: skip
     return Analyses(diagnoses, recommended, comparison)
 
@@ -119,9 +120,5 @@ def model_names(results: Sequence[DetectionResult], names: Sequence[str] | None)
                 f"names must list {pluralize(len(results), 'name')}: got {short_repr(names)}."
             )
         return tuple(map(str, names))
-    paths = [PurePath(result.matches.detections.origin.name).parts for result in results]
-    for length in range(1, max(map(len, paths)) + 1):
-        ends = tuple(str(PurePath(*parts[-length:])) for parts in paths)
-        if len(set(ends)) == len(ends):
-            return ends
-    return ("model A", "model B")[: len(results)]
+    endings = shortest_endings([result.matches.detections.origin.name for result in results])
+    return tuple(endings) if len(set(endings)) == len(endings) else ("model A", "model B")

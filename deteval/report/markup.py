@@ -5,9 +5,9 @@ from __future__ import annotations
 import base64
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cache
 from importlib.resources import files
-from pathlib import PurePath
 from typing import Any
 from urllib.parse import urlencode
 
@@ -18,6 +18,7 @@ from deteval.analysis.bootstrap import MIN_IMAGES_OF_CLASS
 from deteval.analysis.score_thresholds import describe
 from deteval.analysis.summary_text import MEANINGS
 from deteval.data import Id
+from deteval.display.paths import shortest_endings
 from deteval.errors import Finding, Message, pluralize
 from deteval.report import chart_style
 from deteval.report.analyses import Analyses
@@ -50,7 +51,7 @@ def page(
         title=title or " against ".join(reversed(names)),
         names=names,
         result=result,
-        truth=PurePath(result.matches.truth.origin.name).name,
+        truth=shortest_endings([result.matches.truth.origin.name])[0],
         styles=b"".join(text for name, text in sources.items() if name.endswith(".css")).decode(),
         import_map={"imports": modules},
         slots=slots,
@@ -63,8 +64,8 @@ def whole_set(
     explorer: Explorer, names: Sequence[str], analyses: Analyses, warnings: Sequence[Finding]
 ) -> dict[str, str]:
     """The HTML of each part of the page that Python computes, by the id of its place."""
-    results = [model.result for model in explorer.models]
     models = zip(names, analyses.diagnoses, analyses.thresholds, strict=True)
+    notes = (note for result in explorer.results for note in result.notes)
     context = {
         "models": [
             {"name": name, "result": found.result, "diagnosis": found, "thresholds": cuts}
@@ -74,8 +75,8 @@ def whole_set(
         "protocol": explorer.protocol,
         "overlap": explorer.protocol.geometry.overlap_name,
         "listed": _listed_classes(explorer),
-        "warnings": warnings,
-        "notes": list(dict.fromkeys(note for result in results for note in result.notes)),
+        "warnings": [replace(one, message=explorer.shorten(one.message)) for one in warnings],
+        "notes": list(dict.fromkeys(map(explorer.shorten, notes))),
     }
     templates = (_environment().get_template(f"{slot.replace('-', '_')}.html") for slot in _SLOTS)
     return {slot: each.render(context) for slot, each in zip(_SLOTS, templates, strict=True)}

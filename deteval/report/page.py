@@ -16,7 +16,15 @@ from deteval.analysis.diagnosis import Diagnosis
 from deteval.analysis.groups import SliceSource
 from deteval.analysis.score_thresholds import Thresholds
 from deteval.data.input_files import files_of
-from deteval.errors import Finding, InputError, emit_warnings, pluralize, short_repr, suggest
+from deteval.errors import (
+    Accept,
+    Finding,
+    InputError,
+    emit_warnings,
+    pluralize,
+    short_repr,
+    suggest,
+)
 from deteval.report import markup
 from deteval.report.analyses import Settings, analyse, model_names
 from deteval.report.explorer.budget import Embedded, embed
@@ -26,6 +34,7 @@ from deteval.report.pictures import PictureFolder, ignore_pillows_warnings
 from deteval.result import DetectionResult
 from deteval.version import JSON_HEADER
 
+MAX_SIZE = 9  # in MB, by default
 _SIZES = 1, 500  # in MB; a browser cannot hold a much longer text
 _DETECTIONS_PER_MB = 60_000  # of all models together, which fills about half of the file
 _SCRIPT_BYTES = 200_000
@@ -104,13 +113,13 @@ def write_report(
     by_bound: bool = False,
     slice_by: str | Sequence[str] = (),
     slices: SliceSource | None = None,
-    min_score: float | None = None,
     resamples: int = 1000,
     seed: int = 0,
     confidence: float = 0.95,
     strict: bool = False,
+    accept: Accept = None,
     threads: int | None = None,
-    max_size: float = 9,
+    max_size: float = MAX_SIZE,
     overwrite: bool = False,
 ) -> Report:
     """Write a self-contained HTML report on one detector, or on two with their comparison.
@@ -137,7 +146,8 @@ def write_report(
         How many pictures to show at a time, at most 200.
     score : float, optional
         The score threshold at which the page opens. The default is the one that is recommended
-        for all classes together, of model A.
+        for all classes together, of model A. In a comparison, it is also the lowest score at which
+        an object counts as found.
     precision, recall : float, optional
         The precision or recall that the recommended score thresholds must reach, as in
         `deteval.thresholds`.
@@ -150,9 +160,6 @@ def write_report(
         Image fields, or columns of `slices`, by which images are grouped and scored separately.
     slices : path or mapping, optional
         A CSV file with a column of images and columns of groups, or the group of each image.
-    min_score : float, optional
-        In a comparison, the lowest score at which a detection counts as finding an object. The
-        default is `score`, and without that any score counts.
     resamples : int, default 1000
         The number of bootstrap resamples of the images in a comparison.
     seed : int, default 0
@@ -161,6 +168,8 @@ def write_report(
         The level of the comparison's intervals and of the thresholds' lower bounds.
     strict : bool, default False
         Raise an error instead of a warning, for example about a missing picture.
+    accept : list of str, optional
+        The codes of refusals that are to be warnings instead, as for `deteval.evaluate`.
     threads : int, optional
         The number of threads. The default depends on the available cores.
     max_size : float, default 9
@@ -185,20 +194,36 @@ def write_report(
     """
     settings = Settings(
         top=top, score=score, precision=precision, recall=recall, beta=beta, by_bound=by_bound,
-        slice_by=slice_by, slices=slices, min_score=min_score, resamples=resamples, seed=seed,
-        confidence=confidence, strict=strict,
+        slice_by=slice_by, slices=slices, resamples=resamples, seed=seed,
+        confidence=confidence, strict=strict, accept=accept,
     )  # fmt: skip
-    if not _SIZES[0] <= (max_size := check_number(max_size, "max_size")) <= _SIZES[1]:
-        raise InputError(f"max_size must be from {_SIZES[0]} to {_SIZES[1]} MB: got {max_size:g}.")
     results = [result] if other is None else [result, other]
     if path is not None:
         sides = (rows for one in results for rows in (one.matches.truth, one.matches.detections))
         guard(path, REPORT, files_of(*sides), overwrite)
+    report = make_report(results, settings, images, title, names, threads, max_size)
+    if path is not None:
+        write_text(path, report.html)
+    return report
+
+
+def make_report(
+    results: Sequence[DetectionResult],
+    settings: Settings,
+    images: PathLike | None = None,
+    title: str | None = None,
+    names: Sequence[str] | None = None,
+    threads: int | None = None,
+    max_size: float = MAX_SIZE,
+) -> Report:
+    """Make the page of one or two results, without writing it."""
+    if not _SIZES[0] <= (max_size := check_number(max_size, "max_size")) <= _SIZES[1]:
+        raise InputError(f"max_size must be from {_SIZES[0]} to {_SIZES[1]} MB: got {max_size:g}.")
     with parallel.using(threads):
         explorer = Explorer(results, settings, int(max_size * _DETECTIONS_PER_MB) // len(results))
         names = model_names(results, names)
         folder = None if images is None else explorer.picture_folder(images)
-        analyses = analyse(results, explorer.scores, settings)
+        analyses = analyse(explorer.results, explorer.scores, settings)
         documents = {"core": explorer.core(names), "layers": explorer.layers()}
         parts = list(zip(documents, parallel.map_all(pack, [*documents.values()]), strict=True))
         slots = markup.whole_set(explorer, names, analyses, analyses.warnings)
@@ -207,14 +232,13 @@ def write_report(
         with warnings.catch_warnings():
             ignore_pillows_warnings()
             held = embed(explorer, folder, max(room * 49 // 50, _LEAST_FOR_SCENES))
-    emit_warnings(faults := _picture_warnings(explorer, held), strict=strict)
+    faults = _picture_warnings(explorer, held)
+    emit_warnings(faults, strict=settings.strict, accept=settings.accept)
     listed = (*analyses.warnings, *faults)
     if faults:
         slots = markup.whole_set(explorer, names, analyses, listed)
     parts += [("scenes", chunk) for chunk in held.chunks]
     html = markup.page(explorer, names, title, slots, parts, _left_out(explorer, held, folder))
-    if path is not None:
-        write_text(path, html)
     return Report(
         html=html, names=names, diagnoses=analyses.diagnoses, thresholds=analyses.thresholds,
         comparison=analyses.comparison, warnings=listed,

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import ipaddress
+import re
+import secrets
 import socket
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
@@ -16,11 +18,12 @@ from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
 from starlette.middleware.trustedhost import TrustedHostMiddleware
 from starlette.requests import Request
-from starlette.responses import Response
-from starlette.routing import Route
+from starlette.responses import PlainTextResponse, Response
+from starlette.routing import Mount, Route
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from deteval._utils import parallel
-from deteval.errors import InputError, suggest
+from deteval.errors import InputError, short_repr, suggest
 from deteval.report import markup
 from deteval.report.analyses import analyse
 from deteval.report.explorer.data import Explorer
@@ -31,11 +34,13 @@ from deteval.report.pictures import Picture, PictureFolder, as_jpeg
 LOOPBACK_NAMES = ("localhost", "127.0.0.1", "[::1]")
 _SIDES = {"picture": 1600, "large-picture": 8192}
 _QUALITY = 88
+_HOST_PATTERN = re.compile(r"\*|(\*\.)?[\w.-]+|[\da-f.]*(:[\da-f.]*){2,}")  # a name, or IPv6
 _HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "Cross-Origin-Resource-Policy": "same-origin",  # no other site may show the pictures
     "Content-Security-Policy": "frame-ancestors 'self'",
-    "Cache-Control": "no-store",  # the next set on this port has the same addresses
+    "Cache-Control": "no-store",
+    "Referrer-Policy": "no-referrer",  # every address holds the token
 }
 
 
@@ -50,12 +55,12 @@ class Site:
         folders: Sequence[PictureFolder],
     ) -> None:
         self._explorer, self._folders = explorer, folders
+        self.token = secrets.token_hex(16)
         self._page = markup.page(explorer, names, title).encode(errors="replace")
         self._picture = lru_cache(64)(self._read_picture)
-        results = [model.result for model in explorer.models]
 
         def whole_set() -> dict[str, str]:
-            analyses = analyse(results, explorer.scores, explorer.settings)
+            analyses = analyse(explorer.results, explorer.scores, explorer.settings)
             return markup.whole_set(explorer, names, analyses, analyses.warnings)
 
         def packed(make: Callable[[], Any]) -> Future[bytes]:
@@ -82,7 +87,10 @@ class Site:
             Route("/images/{image:int}/{size}", self._jpeg),
         ]
         only_known = Middleware(TrustedHostMiddleware, allowed_hosts=hosts, www_redirect=False)
-        return Starlette(routes=routes, middleware=[only_known])
+        with_token = Middleware(_RequireToken, token=self.token)
+        return Starlette(
+            routes=[Mount(f"/{self.token}", routes=routes)], middleware=[only_known, with_token]
+        )
 
     def _part(self, request: Request) -> Response:
         if (part := self._parts.get(request.path_params["name"])) is None:
@@ -123,6 +131,25 @@ class Site:
         return Picture(problem=problem), b""
 
 
+class _RequireToken:
+    """Refuses every request whose path does not start with the token.
+
+    The page's relative addresses carry it along. A cookie would not do: browsers send it to every
+    port of a host, and so to the servers of the machine's other accounts.
+    """
+
+    def __init__(self, app: ASGIApp, token: str) -> None:
+        self._app, self._token = app, token.encode()
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        first = scope["path"].removeprefix("/").partition("/")[0]
+        answer = self._app
+        if not secrets.compare_digest(first.encode(errors="replace"), self._token):
+            message = "Open the whole address that deteval view printed. It is new at each start."
+            answer = PlainTextResponse(message, 403, _HEADERS)
+        await answer(scope, receive, send)
+
+
 def _response(content: bytes, media_type: str = "application/octet-stream") -> Response:
     return Response(content, headers=_HEADERS, media_type=media_type)
 
@@ -148,13 +175,27 @@ def host_names(listener: socket.socket, host: str, others: Sequence[str]) -> lis
     """The names that it answers to, the best first. Any other may be an attacker's, rebound."""
     if ipaddress.ip_address(listener.getsockname()[0]).is_unspecified:
         host = socket.gethostname()
-    own = (f"[{name}]" if ":" in name else name for name in (host, *others))
-    return [*own, *LOOPBACK_NAMES]
+    names = [name.lower().strip("[]") for name in others]  # as browsers send them
+    for name in names:
+        if not _HOST_PATTERN.fullmatch(name):
+            raise InputError(
+                f"{short_repr(name)} is not the name of a host. "
+                + suggest("Give {} a name without a port, or *.DOMAIN.", "allow_host")
+            )
+    return [
+        *(f"[{name}]" if ":" in name else name for name in (host.lower(), *names)),
+        *LOOPBACK_NAMES,
+    ]
 
 
 def serve(application: Starlette, listener: socket.socket) -> None:
     """Until the process is interrupted."""
     config = uvicorn.Config(
-        application, log_level="error", lifespan="off", ws="none", timeout_graceful_shutdown=1
+        application,
+        log_level="error",
+        access_log=False,
+        lifespan="off",
+        ws="none",
+        timeout_graceful_shutdown=1,
     )
     uvicorn.Server(config).run([listener])

@@ -21,7 +21,7 @@ def finder(truth, images, labels=None, score=0.9, **options):
     """A model that finds the box on each of the images."""
     count = len(images)
     found = Detections.from_arrays(images, labels or [1] * count, [BOX] * count, [score] * count)
-    return deteval.evaluate(truth, found, "voc12", **options)
+    return deteval.evaluate(truth, found, "voc12", accept="few-images", **options)
 
 
 def one_box_each(images):
@@ -42,7 +42,7 @@ def test_a_worked_example():
         (1, 0.9),
     ]
     assert [(each.newly_found, each.newly_lost) for each in result.classes] == [(12, 2)]
-    strict = deteval.compare(result.a, result.b, min_score=0.9)
+    strict = deteval.compare(result.a, result.b, score=0.9)
     assert (len(strict.newly_found), len(strict.newly_lost)) == (0, 20)
 
 
@@ -76,7 +76,7 @@ def test_tables_that_differ_are_paired_by_id():
 def test_ground_truth_that_went_through_single_precision_is_the_same(order):
     boxes = np.random.default_rng(0).uniform([0, 0, 300, 300], [290, 290, 600, 600], (40, 4))
     images, labels = np.arange(40) // 2, np.ones(40, int)
-    found = Detections.from_arrays(images[:30], labels[:30], boxes[:30], [0.9] * 30)
+    found = Detections.from_arrays(images[::2], labels[::2], boxes[::2], [0.9] * 20)
 
     def scored(boxes):
         return deteval.evaluate(GroundTruth.from_arrays(images[order], labels, boxes[order]), found)
@@ -133,7 +133,7 @@ def test_the_gate_and_its_edges(cli, files):
 @pytest.mark.parametrize(
     "flags",
     ["--max-drop 1", "--max-drop -0.1", "--max-drop nan", "--resamples 0", "--resamples 999999999",
-     "--seed -1", "--confidence 95", "--min-score nan", "--json - --markdown"],
+     "--seed -1", "--confidence 95", "--score nan", "--json - --markdown"],
 )  # fmt: skip
 def test_bad_flags_get_one_message(cli, files, flags):
     run = cli("compare", *files, *flags.split())

@@ -25,6 +25,9 @@ def test_lists_of_numbers_may_stand_anywhere(cli, demo, flags):
         ("eval", ["--iou", "0,5"], "decimal point"),
         ("eval", ["--conf", "0.25"], "pass --score"),
         ("diagnose", ["--min-score", "0.25"], "pass --score"),
+        ("compare", ["--min-score", "0.25"], "pass --score"),
+        ("eval", ["--dt-format", "cvat-xml"], "The nearest is cvat."),
+        ("eval", ["--dt-format", "parket"], "The nearest is parquet."),
         ("eval", ["--perclass"], "nearest flag is --per-class"),
         ("eval", ["--\x1b[2J"], "unrecognized arguments: --\\x1b"),
         ("evaluate", [], "invalid choice"),
@@ -48,22 +51,21 @@ def test_a_score_leaves_out_what_a_filtered_file_lacks(cli, demo, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("words", "older"),
+    ("words", "rule"),
     [
         ("eval demo/gt.json demo/dt.json", "--rule=score_floor="),
         ("explain demo/gt.json demo/dt.json", "--rule=score_floor="),
         ("thresholds demo/gt.json demo/dt.json", "--rule=score_floor="),
         ("audit demo/gt.json demo/dt.json", "--rule=score_floor="),
-        ("compare demo/gt.json demo/dt.json demo/dt_b.json --resamples 50", "--min-score="),
     ],
 )
-def test_the_other_spellings_of_score_do_the_same(cli, fixtures, monkeypatch, words, older):
+def test_a_score_is_the_rule_score_floor(cli, fixtures, monkeypatch, words, rule):
     monkeypatch.chdir(fixtures)
-    plain, new, old = (
+    plain, by_flag, by_rule = (
         cli(*words.split(), *flag, "--json", "-").json
-        for flag in ([], ["--score=0.7"], [f"{older}0.7"])
+        for flag in ([], ["--score=0.7"], [f"{rule}0.7"])
     )
-    assert plain != new == old
+    assert plain != by_flag == by_rule
 
 
 @pytest.mark.parametrize("flags", ["--score nan", "--score 0.2 --rule score_floor=0.3"])

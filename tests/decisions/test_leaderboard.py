@@ -38,7 +38,7 @@ def test_models_of_any_format_are_ranked_by_the_references_score(cli, demo, thre
 def test_the_table_feeds_tradeoff_and_the_chart_is_drawn(cli, demo, three, tmp_path):
     table = tmp_path / "models.csv"
     run = cli("compare", demo[0], *three, "--csv", table, "--plots", tmp_path, "--markdown")
-    assert f"| 1 | `{three[2]}` | 0.5695 |" in run.out
+    assert "| 1 | `dt_b.json` | 0.5695 |" in run.out
     assert (tmp_path / "leaderboard.png").read_bytes().startswith(b"\x89PNG")
     with table.open(encoding="utf-8-sig") as file:
         rows = list(csv.reader(file))
@@ -79,7 +79,7 @@ def test_a_benchmarks_miss_rate_ranks_upwards():
         name: Detections.from_arrays(range(n), [1] * n, boxes[:n], [0.9] * n)
         for name, n in (("few", 10), ("most", 36))
     }
-    board = deteval.leaderboard(truth, models, "citypersons", resamples=100)
+    board = deteval.leaderboard(truth, models, "citypersons", resamples=100, accept="few-images")
     assert [(m.name, m.headline, m.verdict) for m in board.models] == [
         ("most", pytest.approx(0.1), "best"),
         ("few", pytest.approx(0.75), "worse"),

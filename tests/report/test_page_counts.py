@@ -152,7 +152,7 @@ def test_changes_equal_those_of_compare_though_the_objects_are_in_another_order(
     truth["annotations"].reverse()
     a, b = deteval.evaluate(*demo), deteval.evaluate(truth, demo[1].with_name("dt_b.json"))
     kinds = report_on(a, b).select(score=0.3, iou=0.75).kinds()
-    expected = deteval.compare(a, b, iou=0.75, min_score=0.3, resamples=2)
+    expected = deteval.compare(a, b, iou=0.75, score=0.3, resamples=2)
     assert (kinds["found"], kinds["lost"]) == (len(expected.newly_found), len(expected.newly_lost))
     before, after = (deteval.diagnose(each, iou=0.75, score=0.3).overall.fp[0] for each in (a, b))
     assert kinds["new-alarms"] - kinds["gone-alarms"] == after - before

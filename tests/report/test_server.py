@@ -6,6 +6,7 @@ import signal
 import socket
 from http.client import HTTPConnection
 from urllib.parse import urlsplit
+from urllib.request import urlopen
 
 import pytest
 from PIL import Image
@@ -18,7 +19,7 @@ NAMES = ["good.png", "../secret.png", "link.png", "notes.png", "large.png"]
 
 def get(address, path, method="GET", **headers):
     connection = HTTPConnection(urlsplit(address).netloc, timeout=20)
-    connection.request(method, path, headers=headers)
+    connection.request(method, urlsplit(address).path.rstrip("/") + path, headers=headers)
     with connection.getresponse() as response:
         answer = response.status, response.read()
     connection.close()
@@ -61,6 +62,26 @@ def test_it_listens_on_loopback_and_checks_the_host(address):
         assert [get(address, path, Host=host)[0] for host in hosts] == [200, 200, 200, 400, 400]
 
 
+@pytest.mark.parametrize("path", ["/", "/parts/core", "/images/0/scene", "/images/0/picture"])
+def test_every_request_needs_the_token(address, path):
+    server, token = address.rstrip("/").rsplit("/", 1)
+    assert len(token) >= 32
+    for wrong in ("", f"/{token[:-1]}", f"/{token}0", "/%ff%00", f"/x/{token}"):
+        status, body = get(server + wrong, path)
+        assert (status, token.encode() in body) == (403, False)
+    assert get(address, path)[0] == 200
+
+
+def test_the_token_is_new_at_each_start_and_goes_nowhere_else(address, demo):
+    with viewing(*demo) as (served, process):
+        assert urlsplit(served).path != urlsplit(address).path
+        with urlopen(served) as page:
+            assert page.headers["Referrer-Policy"] == "no-referrer"
+            assert "Set-Cookie" not in page.headers
+        process.terminate()
+        assert process.stdout.read() + process.stderr.read() == ""
+
+
 def test_only_the_pictures_of_the_set_are_served(address):
     answers = [get(address, f"/images/{at}/picture") for at in range(len(NAMES) + 1)]
     assert [status for status, _ in answers] == [200, 404, 404, 404, 200, 404]
@@ -91,7 +112,15 @@ def test_ctrl_c_stops_it_quietly(demo):
 
 
 @pytest.mark.parametrize(
-    "flags", ["--port 70000", "--slice-by nothing", "--images nowhere", "--top 0"]
+    "flags",
+    [
+        "--port 70000",
+        "--slice-by nothing",
+        "--images nowhere",
+        "--top 0",
+        "--allow-host gpu*.example",
+        "--allow-host lab:8420",
+    ],
 )
 def test_bad_flags_get_one_message(cli, demo, flags):
     run = cli("view", *demo, "--port", 0, *flags.split())

@@ -13,11 +13,13 @@ from deteval._utils import parallel
 from deteval._utils.arrays import IndexArray, OffsetArray
 from deteval._utils.files import PathLike
 from deteval.analysis.groups import Group, groups_of, size_groups
+from deteval.analysis.misread import checked_model
 from deteval.analysis.pairing import pair_objects, require_same_protocol
 from deteval.analysis.twins import Placed, twins_of
 from deteval.curves.interpolation import RECALL_GRIDS
 from deteval.data import Classes, Id, Images
 from deteval.data.ranking import places_in_group
+from deteval.display.paths import PathShortener, shortest_endings
 from deteval.label_errors.suspects import LIKELY, Suspects, find_suspects
 from deteval.report.analyses import Settings, working_score
 from deteval.report.explorer.model import Model
@@ -32,10 +34,19 @@ class Explorer:
         self, results: Sequence[DetectionResult], settings: Settings, limit: int | None = None
     ) -> None:
         require_same_protocol(results[0], results[-1])
+        results = [
+            checked_model(
+                result, f"model {letter}" if results[1:] else "the model", settings.accept
+            )
+            for letter, result in zip("AB", results, strict=False)
+        ]
+        self.results, self.shorten = results, PathShortener(results, settings.option_files)
         self.protocol, self.settings = results[0].protocol, settings
         self.images = Images.of((), _entries([result.matches.truth.images for result in results]))
         self.classes = Classes.of((), _entries([result.classes for result in results]))
-        self.image_names = _distinct(self.images.names, self.images.ids)
+        self.image_names = _distinct(
+            shortest_endings(self.images.names), shortest_endings(list(map(str, self.images.ids)))
+        )
         self.class_names = _distinct(self.classes.names, self.classes.ids)
         self.counterparts: OffsetArray | None = None
         if len(results) == 2:

@@ -44,10 +44,13 @@ class Scenes:
                 "zoom": float(f"{zoom[at]:.4g}"),
                 "models": [shapes[at] for shapes in by_model],
                 "picture": pictures.get(image, Picture()).url,
-                "problem": pictures.get(image, Picture()).problem,
+                "problem": self._problem(pictures.get(image, Picture())),
             }
             for at, image in enumerate(images.tolist())
         ]
+
+    def _problem(self, picture: Picture) -> str | None:
+        return picture.problem and self._explorer.shorten(picture.problem)
 
     def _size(self, image: int, picture: Picture | None) -> FloatArray:
         """The width and height that coordinates refer to. Failing all else, they hold every box."""
