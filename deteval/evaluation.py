@@ -16,6 +16,7 @@ from deteval.choices import IouType, ProtocolName
 from deteval.curves.classes import score_classes
 from deteval.data import Annotations, Classes, Detections, GroundTruth, Id
 from deteval.diagnostics import review
+from deteval.diagnostics.stated import obey_options
 from deteval.errors import Accept, InputError, Log, emit_warnings, pluralize, suggest, traits_of
 from deteval.formats.options import ReadOptions
 from deteval.geometry import get_geometry
@@ -25,7 +26,12 @@ from deteval.matching.selection import labels_of
 from deteval.matching.table import MatchTable
 from deteval.protocols import Protocol, resolve_protocol
 from deteval.protocols.published import BENCHMARKS
-from deteval.protocols.stated import has_shapes_for, held_geometry, stated_protocol
+from deteval.protocols.stated import (
+    has_shapes_for,
+    held_geometry,
+    is_upright_as_obb,
+    stated_protocol,
+)
 from deteval.result import DetectionResult, advises_higher_cap, require_scores, without_scores
 from deteval.summaries import summary_of
 from deteval.validation import validate
@@ -230,7 +236,8 @@ def evaluate_quietly(
     # name alone does not keep such a cap.
     keeps_cap = protocol is not None and chosen.cap_scope != "image"
     keeps_cap |= changes["max_dets"] is not None or "max_dets" in named
-    return replace(result, _keeps_cap=keeps_cap)
+    findings = tuple(obey_options(result.warnings, reading))
+    return replace(result, warnings=findings, _keeps_cap=keeps_cap)
 
 
 def _with_held_shapes(
@@ -265,7 +272,9 @@ def score_aligned(
 ) -> DetectionResult:
     """Validate, match and score. The result holds the warnings, but none is emitted."""
     protocol = protocol.for_truth(truth)
+    is_upright = is_upright_as_obb(truth, protocol)
     truth, detections, repairs = validate(truth, detections, protocol, drop_invalid)
+    repairs = [replace(finding, tolerated=True) for finding in repairs] if is_upright else repairs
     objects, found, unknown = leave_out_unknown_classes(truth, detections, protocol)
     repairs += check_has_objects(truth)
     log = log or Log([], [])

@@ -321,7 +321,7 @@ class DetectionResult:
 
         return draw_image(self, image, images, score, iou)
 
-    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
+    def save(self, path: PathLike, *, overwrite: bool = False, attributes: bool = True) -> None:
         """Write the result to one file, which `deteval.load` and every command can open.
 
         Parameters
@@ -330,11 +330,14 @@ class DetectionResult:
             Any name; ``.deteval`` is the usual ending. An earlier saved result is replaced.
         overwrite : bool, default False
             Replace any other file too, but never an input.
+        attributes : bool, default True
+            Whether to keep the rows' attributes. If their file has changed since it was scored,
+            saving is refused unless this is false.
         """
         from deteval.saving import save
 
         require_scores(self)  # loading would compute them again
-        save(self, path, overwrite)
+        save(self, path, overwrite, attributes)
 
     def to_dict(self) -> dict[str, Any]:
         """Give the result as JSON's types.

@@ -2,6 +2,7 @@ import json
 
 import numpy as np
 import pytest
+from support.awkward import evaluate_awkward
 from support.reference import assert_same_arrays, run_pycocotools, with_nan
 from support.scenes import random_scene, write_scene
 
@@ -33,7 +34,7 @@ def test_every_precision_and_recall_is_equal(seed, tmp_path):
     oracle = run_pycocotools(*scene)
     paths = write_scene(tmp_path, *scene)
     for sources, threads in ((scene, 1), (paths, 1), (paths, 7)):
-        assert_same_arrays(deteval.evaluate(*sources, threads=threads), oracle)
+        assert_same_arrays(evaluate_awkward(*sources, threads=threads), oracle)
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -41,7 +42,7 @@ def test_any_thresholds_caps_and_ranges(seed):
     scene = random_scene(seed, images=6)
     thresholds = np.random.default_rng(seed).permutation(np.linspace(0, 1, 71))
     ranges = {f"to{high}": (high / 4, high) for high in (64, 256, 1024, 4096, 16384)}
-    result = deteval.evaluate(*scene, iou=thresholds, max_dets=[7, 2, 3, 1], area_ranges=ranges)
+    result = evaluate_awkward(*scene, iou=thresholds, max_dets=[7, 2, 3, 1], area_ranges=ranges)
     oracle = run_pycocotools(
         *scene, iouThrs=thresholds, maxDets=[1, 2, 3, 7], areaRng=[(0, 1e10), *ranges.values()]
     )
@@ -59,7 +60,7 @@ def test_any_thresholds_caps_and_ranges(seed):
 @pytest.mark.parametrize("seed", range(10))
 def test_the_match_table_names_the_same_objects(seed):
     scene = random_scene(seed)
-    table, oracle = deteval.evaluate(*scene).matches, run_pycocotools(*scene)
+    table, oracle = evaluate_awkward(*scene).matches, run_pycocotools(*scene)
     areas = dict(zip(map(tuple, oracle.params.areaRng), oracle.params.areaRngLbl, strict=True))
     ids = np.append(table.truth.ids, [0])
     for index, threshold in enumerate(oracle.params.iouThrs):
@@ -110,5 +111,5 @@ def test_pooled_classes_break_ties_as_pycocotools_does(seed):
     listed = {category["id"] for category in truth["categories"]}
     detections = [row for row in detections if row["category_id"] in listed]
     reference = run_pycocotools(truth, detections, useCats=0)
-    result = deteval.evaluate(truth, detections, rules={"class_agnostic": True})
+    result = evaluate_awkward(truth, detections, rules={"class_agnostic": True})
     assert result.mmap == pytest.approx(reference.eval["precision"][..., 0, -1].mean(), abs=1e-12)

@@ -314,6 +314,12 @@ def test_boxes_are_not_scored_as_shapes(cli, pair, iou_type):
     assert ("shape-from-box", 1) in [(one.code, one.count) for one in result.warnings]
 
 
+def test_upright_boxes_on_both_sides_are_oriented_boxes_too(pair):
+    paths = pair(dataset(grid(2)), detected(grid(2)))
+    assert deteval.evaluate(*paths, iou_type="obb").mmap == 1
+    assert not match(*map(deteval.read, paths), "dota").at().missed.any()
+
+
 @pytest.mark.parametrize("n_lacking", [1, 2])
 def test_a_pose_without_an_area_takes_a_share_of_its_box(cli, pair, n_lacking):
     def with_area(area):
@@ -347,6 +353,15 @@ def test_placeholder_areas_leave_the_scores_by_size_undefined(cli, pair, area):
     assert cli("diagnose", *paths, "--slice-by", "size").status == 2
     for flags in (["--protocol", "coco"], ["--verify"], ["--rule", "by_size=true"]):
         assert cli("eval", *paths, *flags, "--json", "-").json["metrics"]["APs"] == expected[3]
+
+
+def test_poses_with_placeholder_areas_get_advice_that_helps():
+    truth, found = poses()
+    for annotation in truth["annotations"]:
+        annotation["area"] = 0
+    found[0]["keypoints"][0] += 0.1
+    (finding,) = deteval.evaluate(truth, found, accept="placeholder-area").warnings
+    assert deteval.evaluate(truth, found, **dict(finding.hints)).mmap == pytest.approx(1)
 
 
 def test_some_placeholder_areas_leave_cocos_numbers():

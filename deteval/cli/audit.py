@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import warnings
 from typing import Any, cast
 
 from deteval._utils.outputs import REVIEW_TASK
@@ -12,11 +13,11 @@ from deteval.cli.options import add_scoring_options, option_files, scoring_keywo
 from deteval.cli.output import add_json_and_overwrite, guard_outputs, write_output
 from deteval.display.blocks import as_lines
 from deteval.display.decisions import SUSPECTS_SHOWN, of_audit
-from deteval.errors import Log, emit_warnings
+from deteval.errors import InputWarning, emit_warnings
 from deteval.formats.options import ReadOptions
 from deteval.label_errors.audit import audit
 from deteval.protocols import resolve_protocol
-from deteval.reading import read_alone
+from deteval.reading import read
 
 EXAMPLES = """\
   deteval audit gt.json dt.json
@@ -53,7 +54,10 @@ def run(arguments: argparse.Namespace) -> int:
         given = scoring_keywords(arguments)
         iou_type: Any = resolve_protocol(given["protocol"], arguments.iou_type).iou_type
         options = cast(ReadOptions, {name: given[name] for name in ReadOptions.__annotations__})
-        scored = read_alone(arguments.gt, iou_type, False, options, Log([], []))
+        with warnings.catch_warnings(action="ignore", category=InputWarning):  # the audit has them
+            scored = read(
+                arguments.gt, None, iou_type, scored=False, accept=arguments.accept, **options
+            )
     audited = audit(scored, threads=arguments.threads)
     emit_warnings(
         () if paths else audited.warnings, strict=arguments.strict, accept=arguments.accept

@@ -152,15 +152,22 @@ def _placeholder_areas(truth: GroundTruth, protocol: Protocol) -> Iterator[Findi
         effect = "The scores by size are therefore undefined."
         if protocol.by_size:
             effect = "The area decides an object's size range."
-        if protocol.geometry.scales_by_area and protocol.keypoint_scale != "box":
-            effect += " The area also scales the keypoint similarity."
+        scales_overlap = protocol.geometry.scales_by_area and protocol.keypoint_scale != "box"
+        advice = "Correct the areas, or remove them to use width times height."
+        if scales_overlap:
+            advice = suggest(
+                "The area also scales the keypoint similarity. Correct the areas, or pass {} to "
+                "take a share of each box.",
+                rules={"keypoint_scale": "box"},
+            )
         yield Finding(
             "placeholder-area",
             f"{truth.location(row)}: the area is {area[row]:g}, but the box is {width:g} by "
             f"{height:g} ({pluralize(count, 'object')} in all with an area that does not fit). "
-            f"{effect} An object whose area is outside every range is not counted. "
-            "Correct the areas, or remove them to use width times height.",
+            f"{effect} An object whose area is outside every range is not counted. " + advice,
             count,
+            # Where nearly all poses have such an area, the headline means nothing either.
+            tolerated=protocol.by_size or not scales_overlap,
         )
 
 

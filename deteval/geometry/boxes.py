@@ -51,7 +51,7 @@ class BoxGeometry(Geometry):
             iou_type = "segm"
             rows = replace(rows, boxes=boxes, shapes=shapes, sized_by_shape=bool(is_mask.all()))
         what = "there is no bbox, so the box round its shape was scored"
-        advice = suggest(" For the shapes themselves, pass {}.", iou_type=iou_type)
+        advice = suggest(" If both sides have such shapes, {} scores them.", iou_type=iou_type)
         return rows, repaired(rows, has_no_box, "box-from-shape", what, advice)
 
     def overlap(

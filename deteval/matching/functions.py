@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,7 +17,12 @@ from deteval.errors import Accept, Finding, InputError, emit_warnings
 from deteval.matching.matcher import match_joined
 from deteval.matching.table import MatchTable
 from deteval.protocols import Protocol, resolve_protocol
-from deteval.protocols.stated import has_shapes_for, held_geometry, stated_protocol
+from deteval.protocols.stated import (
+    has_shapes_for,
+    held_geometry,
+    is_upright_as_obb,
+    stated_protocol,
+)
 from deteval.shapes.boxes import convert_boxes, iou_matrix
 from deteval.validation import validate
 
@@ -111,7 +117,9 @@ def _checked_matches(
         is_shared = held and detections.shapes is not None and has_shapes_for(truth, held)
         rules = stated_protocol(truth, held if is_shared else None, {}, log.notes)
     rules = rules.for_truth(truth)
+    is_upright = is_upright_as_obb(truth, rules)
     truth, detections, repairs = validate(truth, detections, rules)
+    repairs = [replace(finding, tolerated=True) for finding in repairs] if is_upright else repairs
     return match_joined(truth, detections, rules), [*log.findings, *repairs]
 
 

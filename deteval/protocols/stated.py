@@ -84,6 +84,11 @@ def has_shapes_for(truth: GroundTruth, iou_type: IouType) -> bool:
     return held is not None and GEOMETRIES[held][1] == GEOMETRIES[iou_type][1]
 
 
+def is_upright_as_obb(truth: GroundTruth, protocol: Protocol) -> bool:
+    """Whether plain boxes are scored as oriented ones, so that detections need no outline."""
+    return protocol.geometry.has_four_corners and not has_shapes_for(truth, protocol.iou_type)
+
+
 def _only_geometry(rows: Annotations) -> IouType | None:
     """Return the geometry of rows whose source has shapes and no boxes."""
     if rows.conventions.protocol == DOTA.name:  # its reader has derived the boxes

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from support.awkward import evaluate_awkward
 from support.detectors import simulate
 from support.scenes import random_scene, with_keypoints, with_masks
 
@@ -53,12 +54,12 @@ def test_equals_really_resampling_and_scoring_again(name, monkeypatch):
         truth, detections = shaped(scene, seed) if shaped else scene
         if seed == 2:  # nothing but ties
             detections = [each | {"score": 0.5} for each in detections]
-        result = deteval.evaluate(truth, detections, protocol)
+        result = evaluate_awkward(truth, detections, protocol)
         images, classes = result.matches.truth.images, scored_classes(result)
         model = Resampler(result, images, classes)
         for resample in range(4):
             copies = Resampling(seed=seed).copies(resample, len(images))
-            again = deteval.evaluate(
+            again = evaluate_awkward(
                 *really_resampled(truth, detections, images.ids, copies), protocol
             )
             by_class = again.ap[again.classes.positions(classes)].mean(axis=1)

@@ -6,6 +6,7 @@ import warnings
 
 import numpy as np
 import pytest
+from support.awkward import evaluate_awkward
 from support.scenes import random_scene, with_keypoints, with_masks
 from support.strips import ranking, strips
 
@@ -117,7 +118,7 @@ def test_everything_agrees_with_the_headline(protocol, iou_type, rules, seed):
     scene = random_scene(seed)
     if iou_type != "bbox":
         scene = (with_masks if iou_type == "segm" else with_keypoints)(scene, seed)
-    result = deteval.evaluate(*scene, protocol, iou_type, rules=rules)
+    result = evaluate_awkward(*scene, protocol, iou_type, rules=rules)
     found, matches = deteval.diagnose(result, score=0), result.matches.at(0.5)
     assert found.map == pytest.approx(result.map_at(0.5), abs=1e-12)
     counts = found.errors.counts

@@ -24,7 +24,7 @@ def recorded(fixtures):
         oracle = tide["results"][number]
         scene = scenes[oracle["scene"]]
         found = [each for each in scene["detections"] if each["category_id"] in oracle["classes"]]
-        result = deteval.evaluate(scene["truth"], found, iou_type=oracle["iou_type"])
+        result = deteval.evaluate(scene["truth"], found, "coco", oracle["iou_type"])
         return deteval.diagnose(result, iou=oracle["iou"]), oracle
 
     return case

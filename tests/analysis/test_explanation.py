@@ -2,6 +2,7 @@ from dataclasses import fields
 from itertools import permutations
 
 import pytest
+from support.awkward import AWKWARD, evaluate_awkward
 from support.reference import run_pycocotools
 from support.scenes import random_scene, with_keypoints, write_scene
 
@@ -21,8 +22,8 @@ def test_every_switch_belongs_to_one_rule():
 @pytest.mark.parametrize(("first", "second"), list(permutations(PROTOCOLS, 2))[::3])
 def test_the_steps_sum_to_the_gap_between_the_two_scores(first, second):
     scene = random_scene(5)
-    explanation = deteval.explain(*scene, first, against=second)
-    start, end = (deteval.evaluate(*scene, name).map_at(0.5) for name in (first, second))
+    explanation = deteval.explain(*scene, first, against=second, accept=AWKWARD)
+    start, end = (evaluate_awkward(*scene, name).map_at(0.5) for name in (first, second))
     assert (explanation.start, explanation.end) == (start, end)
     assert sum(step.delta for step in explanation.steps) == pytest.approx(end - start, abs=1e-15)
 

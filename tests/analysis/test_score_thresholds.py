@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from support.awkward import evaluate_awkward
 from support.scenes import random_scene
 from support.strips import ranking, strips
 
@@ -19,7 +20,7 @@ GOALS = [{}, {"beta": 2}, {"precision": 0.25}, {"recall": 0.2}, {"precision": 0.
 
 def counts(scene, protocol="coco", iou=0.5):
     """TP, FP and FN by class, from scoring afresh."""
-    result = deteval.evaluate(*scene, protocol, iou=iou)
+    result = evaluate_awkward(*scene, protocol, iou=iou)
     matches, label = result.matches.at(iou), result.matches.detections.label
     tp, fp = (
         np.bincount(label[each], minlength=len(result.classes))
@@ -37,7 +38,7 @@ def applied(detections, rows, key="threshold"):
 @pytest.mark.parametrize("goal", GOALS)
 def test_applying_the_thresholds_gives_what_was_stated(protocol, goal):
     truth, detections = random_scene(5, images=30, most_detections=12)
-    chosen = deteval.thresholds(deteval.evaluate(truth, detections, protocol), iou=0.3, **goal)
+    chosen = deteval.thresholds(evaluate_awkward(truth, detections, protocol), iou=0.3, **goal)
     rows = chosen.per_class()
     kept = applied(detections, rows)
     assert kept == applied(detections, rows, "printed")
@@ -166,8 +167,8 @@ def test_a_shared_cap_that_hides_kept_detections_is_told():
         (1, "cat", 0, 10, 0.9), (1, "cat", 50, 60, 0.8), (1, "dog", 20, 30, 0.7),
         (2, "dog", 0, 10, 0.6),
     ]  # fmt: skip
-    result = strips(objects, detections, protocol="lvis", max_dets=2)
-    with pytest.warns(InputWarning, match="thresholds-past-cap.*keep 1 detection"):
+    result = strips(objects, detections, protocol="ultralytics", max_dets=2)
+    with pytest.warns(InputWarning, match="cap-limits-recall.*keep 1 detection"):
         deteval.thresholds(result)
 
 
@@ -207,4 +208,4 @@ def test_the_threshold_as_a_score_floor_keeps_the_stated_detections(demo):
     assert [cut.true_positive.sum()] == chosen.overall.tp.tolist()
     assert [cut.false_positive.sum()] == chosen.overall.fp.tolist()
     for key in chosen.to_dict()["overall"]:
-        assert hasattr(chosen.overall, key)
+        assert hasattr(chosen.overall, "n_objects" if key == "objects" else key)

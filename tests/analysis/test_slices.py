@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from support.awkward import evaluate_awkward
 from support.reference import run_pycocotools
 from support.scenes import random_scene, write_scene
 
@@ -26,12 +27,12 @@ def test_a_slice_equals_evaluating_its_images_alone(protocol, iou):
         image["camera"] = min(at, 1 + at % 2)
     for each, frequency in zip(truth["categories"], "rcfrcf", strict=True):
         each["frequency"] = frequency
-    result = deteval.evaluate(truth, detections, protocol)
+    result = evaluate_awkward(truth, detections, protocol)
     slices = deteval.diagnose(result, iou=iou, score=0.4, slice_by="camera").slices
     assert [each.value for each in slices] == ["0", "1", "2"]
     for each in slices:
         ids = {image["id"] for image in truth["images"] if str(image["camera"]) == each.value}
-        own = deteval.evaluate(*alone(truth, detections, ids), protocol)
+        own = evaluate_awkward(*alone(truth, detections, ids), protocol)
         again = deteval.diagnose(own, iou=iou, score=0.4)
         assert each.metrics == pytest.approx(own.metrics, abs=1e-12, nan_ok=True)
         assert (each.mmap, each.map) == pytest.approx((own.mmap, again.map), abs=1e-12, nan_ok=True)
@@ -57,7 +58,7 @@ def scene():
 
 
 def groups(scene, **options):
-    slices = deteval.diagnose(deteval.evaluate(*scene), **options).slices
+    slices = deteval.diagnose(evaluate_awkward(*scene), **options).slices
     return [(each.value, each.images.tolist()) for each in slices]
 
 
@@ -116,7 +117,7 @@ def test_the_command_picks_columns_and_keeps_the_table(cli, scene, tmp_path):
 @pytest.mark.parametrize("seed", range(4))
 def test_slices_by_size_are_pycocotools_size_ranges(seed):
     scene = random_scene(seed, images=30)
-    slices = deteval.diagnose(deteval.evaluate(*scene), slice_by="size").slices
+    slices = deteval.diagnose(evaluate_awkward(*scene), slice_by="size").slices
     stats = dict(zip(["small", "medium", "large"], run_pycocotools(*scene).stats[3:6], strict=True))
     assert {each.value: each.mmap for each in slices} == {k: v for k, v in stats.items() if v >= 0}
 
@@ -129,7 +130,7 @@ def test_a_slice_of_objects_is_a_size_range_that_excuses_no_detection(iou, neste
     for at, each in enumerate(truth["annotations"]):
         fields = {"occluded": at % 3 == 0}
         each |= {"attributes": fields} if nested else fields
-    result = deteval.evaluate(truth, detections)
+    result = evaluate_awkward(truth, detections)
     slices = deteval.diagnose(result, iou=iou, slice_by="Occluded").slices
     assert [(each.of, each.value) for each in slices] == [("objects", "False"), ("objects", "True")]
     for wanted, each in enumerate(slices):

@@ -172,5 +172,5 @@ def test_a_picture_follows_the_shape_and_not_its_box(iou_type):
 @pytest.mark.parametrize("iou_type", ["bbox", "segm", "keypoints", "obb"])
 def test_every_image_of_an_odd_scene_is_drawn(iou_type):
     scene = (with_keypoints if iou_type == "keypoints" else with_masks)(random_scene(1), 1)
-    result = deteval.evaluate(*scene, iou_type=iou_type, drop_invalid=True)
+    result = deteval.evaluate(*scene, iou_type=iou_type, drop_invalid=True, accept="shape-from-box")
     assert all(result.show(image["id"], score=0).width >= 300 for image in scene[0]["images"])

@@ -127,7 +127,8 @@ def test_an_input_that_another_points_to_is_not_overwritten(cli, tmp_path, gt, t
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
     words = "eval", tmp_path / gt, tmp_path / "dt", "--csv"
-    assert "would be overwritten" in cli(*words, tmp_path / target).err
+    assert cli(*words, tmp_path / target).status == 2
+    assert "would be overwritten" in cli(*words, tmp_path / target, "--overwrite").err
     assert (tmp_path / target).read_text() == files[target]
     assert [cli(*words, tmp_path / "classes.csv").status for _ in range(2)] == [0, 0]
 

@@ -19,12 +19,12 @@ def test_notes_and_protocol_are_given(cli, demo, tmp_path, command):
     assert all(each in text for each in ("coco protocol, bbox", *notes))
 
 
-def test_a_flag_for_one_model_points_to_convert(cli, demo, tmp_path):
+def test_a_flag_for_one_model_points_to_a_saved_result(cli, demo, tmp_path):
     records = json.loads(demo[1].read_text())
     shifted = tmp_path / "shifted.json"
     shifted.write_text(json.dumps([r | {"category_id": r["category_id"] + 1} for r in records]))
-    assert "deteval convert" in cli("compare", *demo, shifted).err
-    assert "deteval convert" not in cli("compare", demo[0], shifted, shifted).err
+    assert "for this file alone" in cli("compare", *demo, shifted).err
+    assert "for this file alone" not in cli("compare", demo[0], shifted, shifted).err
 
 
 @pytest.mark.parametrize("name", ["diagnose", "thresholds"])

@@ -5,6 +5,7 @@ import json
 
 import numpy as np
 import pytest
+from support.awkward import evaluate_awkward
 from support.scenes import random_scene, with_keypoints, with_masks
 
 import deteval
@@ -141,9 +142,9 @@ def test_other_geometries_find_a_repeated_label(iou_type, shape):
 
 @pytest.mark.parametrize("protocol", ["coco", "voc07", "openimages", "ultralytics"])
 def test_no_detections_and_any_protocol(scene, protocol):
-    audit = deteval.audit(deteval.evaluate(scene[0], [], protocol))
+    audit = deteval.audit(evaluate_awkward(scene[0], [], protocol))
     assert likely(audit) == {"duplicate": PLANTED["duplicate"]}
     # Open Images leaves out the detections of a class that the image has no label for.
     unchecked = ("missing", "wrong_class") if protocol == "openimages" else ()
     expected = {kind: place for kind, place in PLANTED.items() if kind not in unchecked}
-    assert likely(deteval.audit(deteval.evaluate(*scene, protocol))) == expected
+    assert likely(deteval.audit(evaluate_awkward(*scene, protocol))) == expected

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from pycocotools import mask as coco_mask
+from support.awkward import evaluate_awkward
 from support.scenes import random_scene, with_masks
 
 import deteval
@@ -120,7 +121,7 @@ def test_what_is_mended_stays_mended_on_new_images(calibrate):
     def bend(score):
         return score**0.2
 
-    tuning = deteval.tune(deteval.evaluate(*detector(0, 3, bend=bend)), calibrate=calibrate)
+    tuning = deteval.tune(evaluate_awkward(*detector(0, 3, bend=bend)), calibrate=calibrate)
     assert {change.verdict for change in tuning.changes.values()} == {"better"}
     assert tuning.after["ece"] < tuning.before["ece"] / 2
     truth, raw = detector(1, 3, bend=bend)
@@ -190,7 +191,7 @@ def test_apply_writes_the_format_that_it_read(cli, demo, tmp_path, format, name)
     assert deteval.evaluate(demo[0], out).mmap == pytest.approx(
         deteval.evaluate(demo[0], wanted).mmap
     )
-    assert "is an input" in cli("apply", settings, raw, raw).err
+    assert "an input" in cli("apply", settings, raw, raw).err
 
 
 def test_the_stored_settings_open(fixtures):

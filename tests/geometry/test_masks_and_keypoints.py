@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from pycocotools import mask as coco_mask
+from support.awkward import evaluate_awkward
 from support.reference import assert_same_arrays, run_pycocotools
 from support.scenes import random_scene, with_keypoints, with_masks, write_scene
 
@@ -28,7 +29,7 @@ def test_every_precision_and_recall_equals_pycocotools(seed, iou_type, tmp_path,
     scene = DRESS[iou_type](random_scene(seed, **crowded), seed)
     oracle = run_pycocotools(*scene, iou_type)
     for sources, threads in ((scene, 1), (write_scene(tmp_path, *scene), 4)):
-        assert_same_arrays(deteval.evaluate(*sources, iou_type=iou_type, threads=threads), oracle)
+        assert_same_arrays(evaluate_awkward(*sources, iou_type=iou_type, threads=threads), oracle)
 
 
 @pytest.mark.parametrize("iou_type", DRESS)
@@ -45,14 +46,14 @@ def test_every_overlap_equals_pycocotools_to_the_bit(iou_type):
 @pytest.mark.parametrize("iou_type", DRESS)
 def test_boxes_are_taken_from_shapes_where_there_are_none(iou_type, tmp_path):
     scene = DRESS[iou_type](random_scene(2), 2)
-    result = deteval.evaluate(*write_scene(tmp_path, *scene))
+    result = deteval.evaluate(*write_scene(tmp_path, *scene), iou_type="bbox")
     assert_same_arrays(result, run_pycocotools(*scene))
     assert "box-from-shape" in [finding.code for finding in result.warnings]
 
 
 def test_boxes_stand_in_for_absent_masks():
     scene = with_masks(random_scene(2), 2)[0], random_scene(2)[1]
-    result = deteval.evaluate(*scene, iou_type="segm")
+    result = deteval.evaluate(*scene, iou_type="segm", accept="shape-from-box")
     assert_same_arrays(result, run_pycocotools(*scene, "segm"))
     assert "shape-from-box" in [finding.code for finding in result.warnings]
 
@@ -126,7 +127,7 @@ def test_binary_arrays_and_keypoint_arrays():
         iou_type="keypoints",
         sigmas=[0.1, 0.1],
     )
-    assert result.matches.at(0.5).overlap[0] == pytest.approx(math.exp(-1 / (2 * 100 * 0.2**2)))
+    assert result.matches.at(0.5).overlap[0] == pytest.approx(math.exp(-1 / (2 * 53 * 0.2**2)))
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import pytest
+from support.awkward import evaluate_awkward
 from support.reference import assert_same_arrays, run_pycocotools
 from support.scenes import random_scene, with_keypoints, with_masks
 
@@ -28,7 +29,7 @@ def test_pooled_classes_need_not_be_listed():
 
 def test_unlisted_classes_use_up_the_cap_of_an_image():
     found = [BOX | {"category_id": 9, "score": 0.9}, BOX | {"score": 0.5}]
-    scores = [deteval.evaluate(truth_of(), found, "lvis", max_dets=cap).mmap for cap in (1, 2)]
+    scores = [evaluate_awkward(truth_of(), found, "lvis", max_dets=cap).mmap for cap in (1, 2)]
     assert scores == pytest.approx([0, 1])
 
 

@@ -48,7 +48,9 @@ def test_frames_without_a_file_of_results_are_named(files, tmp_path):
     frames(files, line(), line(score=0.9))
     for at in range(0, 80, 20):
         (tmp_path / f"dt/{at:06}.txt").unlink()
-    finding = deteval.evaluate("gt", "dt", "kitti").warnings[0]
+    with pytest.raises(deteval.InputError) as refusal:
+        deteval.evaluate("gt", "dt", "kitti")
+    finding = deteval.evaluate("gt", "dt", "kitti", accept=refusal.value.code).warnings[0]
     assert (finding.code, finding.count) == ("missing-results", 4)
     listed = [path.stem for path in (tmp_path / "dt").iterdir()]
     assert deteval.evaluate("gt", "dt", "kitti", image_list=listed).headline.value == 1

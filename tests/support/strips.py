@@ -23,4 +23,4 @@ def ranking(verdicts, scores, n_objects, images=None):
         (*(next(free) if verdict == "T" else (0, "cat", -50, -40)), score)
         for verdict, score in zip(verdicts, scores, strict=True)
     ]
-    return strips(objects, detections, images, max_dets=10_000)
+    return strips(objects, detections, images, max_dets=10_000, accept="duplicate-detection")
