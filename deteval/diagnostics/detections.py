@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from deteval.data import Annotations, Detections, Images
+from deteval.data import Annotations, Detections, GroundTruth
 from deteval.diagnostics.repeats import check_repeated_detections
 from deteval.errors import Finding, pluralize, short_repr, suggest
 from deteval.matching.selection import labels_of
@@ -85,7 +85,9 @@ def _few_images(table: MatchTable, given: Detections) -> Iterator[Finding]:
     cause = cause or "Did the run stop early, or are these the detections of only one rank?"
     empty = np.flatnonzero(wanted & (per_image == 0))
     advice: str = suggest(
-        "If the detector ran on a subset, score only that: pass {}.", "image_list"
+        "If the detector ran on a subset, score only that: list its images in a file, one per "
+        "line, and pass {}.",
+        "image_list",
     )
     if given.conventions.from_arrays:
         advice = "If the detector ran on a subset, give the ground truth of only that."
@@ -103,7 +105,7 @@ def _few_images(table: MatchTable, given: Detections) -> Iterator[Finding]:
         f"{short_repr(truth.images.ids[empty[0]])} has none, for one. The objects of the other "
         "images count as missed. " + f"{cause} " + advice,
         len(empty),
-        tolerated=not is_certain or _ran_on(given, truth.images, empty),
+        tolerated=not is_certain or _ran_on(given, truth, empty),
     )
 
 
@@ -141,9 +143,11 @@ def _is_beyond_chance(per_image: NDArray[Any], is_wanted: NDArray[Any]) -> bool:
     return bool(chance < (0.02 if is_busy else 1e-4))
 
 
-def _ran_on(detections: Detections, images: Images, empty: NDArray[Any]) -> bool:
+def _ran_on(detections: Detections, truth: GroundTruth, empty: NDArray[Any]) -> bool:
     """Whether the input has entries for the `empty` images, so that the detector did see them."""
-    listed = detections.metadata.order or ()
+    listed, images = detections.metadata.order or (), truth.images
+    if truth.metadata.order and not listed and not detections.metadata.description:
+        return True  # two lists in memory, which were paired by place
     if len(listed) >= len(images) or {images.ids[image] for image in empty} <= set(listed):
         return True
     n_detected = np.count_nonzero(np.bincount(detections.image))

@@ -31,6 +31,11 @@ def test_command(cli, case):
     expected = expected_of(case)
     caps = ["--max-dets", *expected["max_dets"]] if "max_dets" in expected else []
     words = ["eval", case / "gt.json", case / "dt.json", *caps, "--json", "-"]
+    if expected["outcome"] == "refusal":
+        refused = cli(*words)
+        assert (refused.status, refused.out) == (2, "")
+        assert refused.err.endswith(f"--accept {expected['code']}\n")
+        words += ["--accept", expected["code"]]
     run = cli(*words)
     assert_mentions(run.err, case)
     if expected["outcome"] == "error":
@@ -38,9 +43,10 @@ def test_command(cli, case):
         return
     assert run.status == 0
     assert list(run.json["metrics"].values()) == pytest.approx(expected["stats"], abs=1e-12)
-    warned = expected["outcome"] == "scores+warning"
+    warned = expected["outcome"] != "scores"
     assert bool(run.json["warnings"]) == bool(run.err) == warned
-    assert cli(*words, "--strict").status == (2 if warned else 0)
+    if expected["outcome"] != "refusal":
+        assert cli(*words, "--strict").status == (2 if warned else 0)
 
 
 @pytest.mark.parametrize(
@@ -49,14 +55,16 @@ def test_command(cli, case):
 def test_objects_in_memory(case):
     expected = expected_of(case)
     sides = [json.loads((case / name).read_text("utf-8-sig")) for name in ("gt.json", "dt.json")]
-    if expected["outcome"] == "error":
+    if expected["outcome"] in ("error", "refusal"):
         with pytest.raises(deteval.InputError) as refusal:
             deteval.evaluate(*sides)
         assert_mentions(str(refusal.value), case)
+    if expected["outcome"] == "error":
         return
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        result = deteval.evaluate(*sides, max_dets=expected.get("max_dets"))
+        caps, code = expected.get("max_dets"), expected.get("code")
+        result = deteval.evaluate(*sides, max_dets=caps, accept=code)
     assert [each.category for each in caught] == [InputWarning] * len(result.warnings)
-    assert bool(result.warnings) == (expected["outcome"] == "scores+warning")
+    assert bool(result.warnings) == (expected["outcome"] != "scores")
     assert_mentions(" ".join(each.message for each in result.warnings), case)

@@ -38,6 +38,52 @@ def test_repeated_images(decimals, images):
     result = scene.keep(np.r_[np.arange(N_DETECTIONS), again, again]).evaluate()
     assert counts(result) == {"duplicate-detection": 2 * len(again)}
     assert f"row {N_DETECTIONS + 1} (image 0)" in result.warnings[0].message
+    assert result.warnings[0].refuses
+
+
+def test_repeated_images_can_be_left_out():
+    twice = SCENE.keep(np.r_[np.arange(N_DETECTIONS), np.flatnonzero(SCENE.dt_image % 9 == 0)])
+    result = twice.evaluate(drop_invalid=True)
+    assert counts(result) == {"duplicate-detection": len(twice.score) - N_DETECTIONS}
+    assert not result.warnings[0].refuses
+    assert result.metrics == SCENE.evaluate().metrics
+
+
+def test_repeated_images_are_seen_past_the_cap():
+    twice = SCENE.keep(np.tile(np.arange(N_DETECTIONS), 2))
+    assert found(twice.evaluate(COCO.derive(max_dets=[2])))["duplicate-detection"].refuses
+
+
+@pytest.mark.parametrize("drop_invalid", [False, True])
+def test_some_repeats_in_an_image_are_the_detector_s_false_positives(drop_invalid):
+    first = np.unique(SCENE.dt_image, return_index=True)[1]
+    again = first[np.bincount(SCENE.dt_image)[SCENE.dt_image[first]] > 1]
+    result = SCENE.keep(np.r_[np.arange(N_DETECTIONS), again]).evaluate(drop_invalid=drop_invalid)
+    assert not found(result)["duplicate-detection"].refuses
+    assert result.n_detections.sum() == N_DETECTIONS + len(again)
+
+
+def with_labels(scene, score):
+    return scene.but(
+        dt_image=np.r_[scene.dt_image, scene.image],
+        dt_label=np.r_[scene.dt_label, scene.label],
+        dt_boxes=np.r_[scene.dt_boxes, scene.boxes],
+        score=np.r_[scene.score * 0.9, np.full(len(scene.image), score)],
+    )
+
+
+@pytest.mark.parametrize(
+    ("recall", "score", "refuses"),
+    [(0.85, 1, True), (0.85, 0.95, True), (0, 1, True), (0, 0.95, False)],
+)
+def test_labels_among_the_detections(recall, score, refuses):
+    result = with_labels(simulate(recall=recall), score).evaluate()
+    assert found(result)["copied-labels"].refuses == refuses
+
+
+def test_labels_with_empty_boxes_may_be_scored_against_themselves():
+    scene = SCENE.but(boxes=np.where(FIRST_THREE[:, None], [5, 5, 0, 9], SCENE.boxes))
+    assert "copied-labels" not in found(with_labels(scene.keep([]), 1).evaluate())
 
 
 def test_one_twin_among_thousands_is_chance():
@@ -57,6 +103,40 @@ def test_a_box_may_return_with_another_class_or_score(column):
 def test_detections_on_a_subset(chosen):
     result = SCENE.keep(np.isin(SCENE.dt_image, chosen)).evaluate()
     assert counts(result) == {"few-images": 200 - len(chosen)}
+    assert result.warnings[0].refuses
+
+
+def test_detections_on_scattered_images_are_a_warning():
+    is_chosen = np.random.default_rng(0).random(200) < 0.3
+    assert not found(SCENE.keep(is_chosen[SCENE.dt_image]).evaluate())["few-images"].refuses
+
+
+def test_a_stretch_of_classes_that_the_model_lacks_is_a_warning():
+    scene = SCENE.but(label=np.where(SCENE.image < 100, SCENE.label, 7), class_ids=[*range(1, 8)])
+    assert not found(scene.keep(scene.dt_image < 100).evaluate())["few-images"].refuses
+
+
+@pytest.mark.filterwarnings("ignore::deteval.InputWarning")
+@pytest.mark.parametrize("form", ["list", "folder"])
+def test_an_empty_entry_shows_that_the_detector_saw_the_image(files, form):
+    def boxes(image):
+        return [[10 + image, 10, 60, 60], [100, 100, 150 + image, 150]]
+
+    truth = [{"boxes": boxes(image), "labels": [0, 0]} for image in range(40)]
+    detections = [
+        {"boxes": boxes(image), "labels": [0, 0], "scores": [0.9, 0.1]} for image in range(20)
+    ]
+    detections += [{"boxes": [], "labels": [], "scores": []}] * 20
+    options = {}
+    if form == "folder":
+        for folder, start, count in (("gt", "cat", 40), ("dt", "cat 0.1", 20)):
+            for image in range(40):
+                lines = [" ".join(map(str, [start, *box])) for box in boxes(image)]
+                files({f"{folder}/{image:02}.txt": "\n".join(lines) if image < count else ""})
+        truth, detections, options = "gt", "dt", {"gt_box_format": "xyxy", "dt_box_format": "xyxy"}
+    result = deteval.evaluate(truth, detections, **options)
+    assert "few-images" in found(result)
+    assert result.mmap == pytest.approx(51 / 101)
 
 
 def test_a_run_that_stopped_short():
@@ -219,7 +299,7 @@ def test_absurdly_large_boxes_do_not_upset_the_checks():
 @pytest.mark.parametrize(
     ("objects", "detected", "warned"),
     [
-        (["cat", "Cat"], "cat", True),
+        (["cat", "Cat"], "cat", False),  # they are joined as one class
         (["caf\u00e9", "cafe\u0301"], "dog", False),
         (["cat", "dog"], "cat.", True),
         (["cat", "cats"], "cat", False),

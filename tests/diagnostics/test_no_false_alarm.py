@@ -1,8 +1,76 @@
-"""Sound data passes --strict."""
+"""A model that is merely bad gets its low score, and public data passes --strict.
 
+With -s, these tests print their counts. DETEVAL_TEST_SEED chooses other scenes.
+"""
+
+from dataclasses import replace
+
+import numpy as np
 import pytest
+from support.detectors import WEAK
+from support.mistakes import (
+    BIASED_MODELS,
+    GENERATED,
+    SEED,
+    WEAK_MODELS,
+    generated,
+    through_evaluator,
+    through_files,
+)
+from support.weak_models import UNTRAINED
 
 import deteval
+
+ROUTES = pytest.mark.parametrize("route", [through_files, through_evaluator])
+SCENES = {name: shape for name, shape in GENERATED.items() if shape["images"] < 1000} | {
+    "one large object": {"images": 60, "objects": 1, "classes": 2, "sides": (250, 450)}
+}
+SHAPES = pytest.mark.parametrize(
+    "shape",
+    [pytest.param(name, marks=[pytest.mark.slow] * (name != "10 images")) for name in SCENES],
+)
+
+
+@ROUTES
+@SHAPES
+def test_weak_biased_and_single_class_models_draw_no_warning(tmp_path, shape, route):
+    kinds = WEAK_MODELS | BIASED_MODELS | {"one class in all": {"classes": 1}}
+    models = {name: generated(SEED, **SCENES[shape] | kind) for name, kind in kinds.items()}
+    good = models["good"] = generated(SEED, **SCENES[shape])
+    models["knows one class"] = good.keep(good.dt_label == 2)
+    print(f"sound {len(models)}")
+    outcomes = {name: route(model, tmp_path) for name, model in models.items()}
+    assert {name: outcome.said for name, outcome in outcomes.items() if outcome.said} == {}
+
+
+@ROUTES
+@SHAPES
+def test_untrained_and_odd_models_get_their_score(tmp_path, shape, route):
+    good, rng = generated(SEED, **SCENES[shape]), np.random.default_rng(SEED)
+    models = {name: model(good, rng) for name, model in UNTRAINED.items()}
+    del models["one stretch of images"]  # from files, that is a run that stopped
+    del models["a class without objects"]  # and that is a refusal of the join
+    models["untrained"] = generated(SEED, **SCENES[shape] | WEAK["untrained"])
+    models["always another class"] = replace(good, dt_label=np.full_like(good.dt_label, 2))
+    models["moved by pixels"] = replace(good, dt_boxes=good.dt_boxes + [3, 3, 0, 0])
+    models["random scores"] = replace(good, score=rng.random(len(good.score)))
+    models["sparse"] = good.keep((rng.random(len(good.sizes)) < 0.4)[good.dt_image])
+    ones = np.ones(len(good.label))
+    labels = {"dt_image": good.image, "dt_label": good.label, "dt_boxes": good.boxes}
+    models["the labels"] = replace(good, **labels, score=ones)
+    print(f"sound {len(models)}")
+    outcomes = {name: route(model, tmp_path) for name, model in models.items()}
+    assert {name: outcome.said for name, outcome in outcomes.items() if outcome.is_withheld} == {}
+
+
+@ROUTES
+@pytest.mark.parametrize("sides", [(12, 12), (8, 18)])
+@pytest.mark.parametrize("shift", [(3, 3), (0, 5), (-4, 4)])
+def test_small_boxes_that_are_all_moved_a_little(tmp_path, route, sides, shift):
+    given = generated(SEED, True, images=3, objects=100, sides=sides, jitter=0)
+    outcome = route(replace(given, dt_boxes=given.dt_boxes + [*shift, 0, 0]), tmp_path)
+    assert not outcome.is_withheld
+    assert "letterboxed" not in outcome.said
 
 
 @pytest.mark.parametrize("name", ["dt.json", "dt_b.json"])

@@ -1,15 +1,21 @@
-"""Usual mistakes, planted in real and generated sets, and what a warning must say of each."""
+"""Usual mistakes, planted in real and generated sets, and what a refusal or a warning must say of each."""
 
 import json
+import os
 import warnings
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 import deteval
 from deteval.align import align
+from deteval.codes import CODES, REFUSAL
 from deteval.shapes.boxes import convert_boxes
 from support.detectors import SIZE, WEAK, simulate
+
+SEED = int(os.environ.get("DETEVAL_TEST_SEED", "0"))  # set it to try the checks on other scenes
+REFUSALS = [name for name, code in CODES.items() if code.effect is REFUSAL]
 
 
 @dataclass(frozen=True)
@@ -59,10 +65,18 @@ GENERATED = {
     "300 images": {"images": 300, "classes": 12},
     "one object an image": {"images": 150, "objects": 1, "classes": 4, "one_size": True},
     "crowded": {"images": 20, "objects": 50, "classes": 2, "sides": (20, 60)},
+    "dense and small": {"images": 8, "objects": 200, "classes": 12, "sides": (8, 16)},
     "10,000 images": {"images": 10_000, "objects": 3, "classes": 40, "false_alarms": 1},
 }
 EARLY = {"early": {"recall": 0.5, "jitter": 0.18, "confusion": 0.3, "false_alarms": 20}}
 WEAK_MODELS = {name: model for name, model in WEAK.items() if name != "untrained"} | EARLY
+BIASED_MODELS = {
+    "to the right": {"bias": (0.35, 0, 0, 0)},
+    "down and right": {"bias": (0.3, 0.3, 0, 0)},
+    "up and left": {"bias": (-0.25, -0.25, 0, 0)},
+    "too wide and high": {"bias": (0, 0, 0.6, 0.6)},
+    "too narrow": {"bias": (0, 0, -0.55, 0)},
+}
 REAL = {
     "coco_val2014_100": ("gt.json", "dt_bbox.json", {}),
     "coco_medical_waste": ("gt.json", "dt.json", {}),
@@ -180,7 +194,7 @@ MISTAKES = {
 }  # fmt: skip
 
 
-def through_files(given, folder):
+def write_files(given, folder):
     def records(image, label, boxes):
         rows = zip(image.tolist(), label.tolist(), boxes.tolist(), strict=True)
         return [{"image_id": a, "category_id": b, "bbox": box} for a, b, box in rows]
@@ -196,8 +210,30 @@ def through_files(given, folder):
     found = [row | {"score": score} for row, score in zip(found, given.score.tolist(), strict=True)]
     for name, content in (("gt.json", truth), ("dt.json", found)):
         (folder / name).write_text(json.dumps(content))
+    return folder / "gt.json", folder / "dt.json"
+
+
+class Outcome(NamedTuple):
+    """What a run gives by default, and the literal scores if every refusal is accepted."""
+
+    is_withheld: bool  # refused or, in a loop, undefined
+    said: str
+    mmap: float
+    at_half: float
+
+
+def through_files(given, folder):
+    paths = write_files(given, folder)
     with warnings.catch_warnings(action="ignore"):
-        return deteval.evaluate(folder / "gt.json", folder / "dt.json")
+        try:
+            return _outcome(deteval.evaluate(*paths), False)
+        except deteval.InputError:
+            return _outcome(deteval.evaluate(*paths, accept=REFUSALS), True)
+
+
+def _outcome(result, is_withheld):
+    said = " ".join(finding.message for finding in result.warnings)
+    return Outcome(is_withheld, said, result.mmap, result.map_at(0.5))
 
 
 def through_evaluator(given, folder=None):
@@ -209,21 +245,25 @@ def through_evaluator(given, folder=None):
         parts = zip(*(np.split(column[order], cuts) for column in columns.values()), strict=True)
         return [dict(zip(columns, part, strict=True)) for part in parts]
 
-    evaluator = deteval.Evaluator(box_format="xywh")
-    evaluator.update(
-        by_image(given.dt_image, boxes=given.dt_boxes, labels=given.dt_label, scores=given.score),
-        by_image(given.image, boxes=given.boxes, labels=given.label),
-    )
-    with warnings.catch_warnings(action="ignore"):
-        return evaluator.compute()
+    def compute(accept):
+        evaluator = deteval.Evaluator(box_format="xywh", accept=accept)
+        evaluator.update(
+            by_image(
+                given.dt_image, boxes=given.dt_boxes, labels=given.dt_label, scores=given.score
+            ),
+            by_image(given.image, boxes=given.boxes, labels=given.label),
+        )
+        with warnings.catch_warnings(action="ignore"):
+            return evaluator.compute()
+
+    result = compute(None)
+    is_undefined = bool(np.isnan(result.mmap))
+    return _outcome(compute(REFUSALS) if is_undefined else result, is_undefined)
 
 
 def planted(given, route, folder):
-    """For each mistake that moves mmAP by a tenth of its value: whether a warning names it."""
-    clean, named = route(given, folder).mmap, {}
-    for name, (plant, words) in MISTAKES.items():
-        result = route(plant(given), folder)
-        if abs(result.mmap - clean) >= 0.1 * clean:
-            said = " ".join(finding.message for finding in result.warnings)
-            named[name] = any(word in said for word in words.split("|")), said
-    return named
+    """The clean outcome, and that of each mistake that moves mmAP by a tenth of its value."""
+    clean = route(given, folder)
+    outcomes = {name: route(plant(given), folder) for name, (plant, _) in MISTAKES.items()}
+    matter = (name for name, one in outcomes.items() if abs(one.mmap / clean.mmap - 1) >= 0.1)
+    return clean, {name: outcomes[name] for name in matter}
