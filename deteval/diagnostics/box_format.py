@@ -126,7 +126,7 @@ def _units(table: MatchTable, truth: GroundTruth, detections: Detections) -> Ite
     if len(small) == 1:
         other = detections if rows is truth else truth
         if np.median(_sample(other)[:, 2:]) > 2 * _LARGEST_FRACTION and rows.boxes.any():
-            advice = unit_advice(rows, "normalised", needs_sizes=rows.images.lack_size.any())
+            advice = unit_advice(rows, "normalised", needs_sizes=bool(rows.images.lack_size.any()))
             yield Finding(
                 "normalised-boxes",
                 f"{opening}, while {other.origin.name} is in pixels: " + advice + ".",

@@ -16,7 +16,8 @@ from deteval.protocols import COCO
 
 _SHARE = 0.25  # of a class's detected objects, for one of several names that it stands for
 _USEFUL_AP = 0.1  # at IoU 0.5; stray detections on a class that the model lacks stay below it
-_ENOUGH = 5  # objects, for the boxes alone to show that names are the same
+_GOOD_AP = 0.5
+_ENOUGH, _ENOUGH_IF_GOOD = 5, 3  # objects, for the boxes alone to show that two names are one
 _SIMILAR = 0.6  # as difflib measures it; "motorcycle" and "motorbike" have 0.63
 
 
@@ -51,10 +52,11 @@ def check_renamed_classes(truth: GroundTruth, detections: Detections) -> list[Fi
     message = (
         f"{detections.location(row)}: detections of category {short_repr(names[first][0])} lie on "
         f"objects of category {short_repr(names[first][1])}. The detector seems to have other "
-        f"names for {pluralize(len(renamed), 'class', 'classes')}, whose AP is therefore 0; read "
-        f"that way, their mAP@0.5 is about {ap[renamed].mean():.2f}: "
+        f"names for {pluralize(len(renamed), 'class', 'classes')}; read that way, "
+        f"their mAP@0.5 is about {ap[renamed].mean():.2f}: "
     )
-    is_certain = votes[is_useful].sum() >= _ENOUGH or are_alike.any()
+    n_useful, n_good = votes[is_useful].sum(), votes[ap[targets] >= _GOOD_AP].sum()
+    is_certain = n_useful >= _ENOUGH or n_good >= _ENOUGH_IF_GOOD or are_alike.any()
     advice = suggest("pass {}.", class_map=class_map)
     count = int(n_detections[sources[kept]].sum())
     return [Finding("class-mapping", message + advice, count, tolerated=not is_certain)]
@@ -87,7 +89,7 @@ def _voted_pairs(
     is_major = (votes >= _ENOUGH) & (votes >= _SHARE * np.bincount(targets, votes)[targets])
     pairs = np.flatnonzero(is_pair & ((votes == most_of_target[targets]) | is_major))
     pairs = pairs[np.unique(sources[pairs], return_index=True)[1]]  # a tie has one winner
-    return sources[pairs], targets[pairs], votes[pairs]
+    return sources[pairs], targets[pairs], votes[pairs].astype(np.int32)
 
 
 def _ap_after_renaming(

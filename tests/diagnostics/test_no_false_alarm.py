@@ -3,6 +3,7 @@
 With -s, these tests print their counts. DETEVAL_TEST_SEED chooses other scenes.
 """
 
+import json
 from dataclasses import replace
 
 import numpy as np
@@ -52,7 +53,7 @@ def test_untrained_and_odd_models_get_their_score(tmp_path, shape, route):
     del models["a class without objects"]  # and that is a refusal of the join
     models["untrained"] = generated(SEED, **SCENES[shape] | WEAK["untrained"])
     models["always another class"] = replace(good, dt_label=np.full_like(good.dt_label, 2))
-    models["moved by pixels"] = replace(good, dt_boxes=good.dt_boxes + [3, 3, 0, 0])
+    models["moved by pixels"] = replace(good, dt_boxes=good.dt_boxes + np.r_[3, 3, 0, 0])
     models["random scores"] = replace(good, score=rng.random(len(good.score)))
     models["sparse"] = good.keep((rng.random(len(good.sizes)) < 0.4)[good.dt_image])
     ones = np.ones(len(good.label))
@@ -68,7 +69,7 @@ def test_untrained_and_odd_models_get_their_score(tmp_path, shape, route):
 @pytest.mark.parametrize("shift", [(3, 3), (0, 5), (-4, 4)])
 def test_small_boxes_that_are_all_moved_a_little(tmp_path, route, sides, shift):
     given = generated(SEED, True, images=3, objects=100, sides=sides, jitter=0)
-    outcome = route(replace(given, dt_boxes=given.dt_boxes + [*shift, 0, 0]), tmp_path)
+    outcome = route(replace(given, dt_boxes=given.dt_boxes + np.r_[shift, 0, 0]), tmp_path)
     assert not outcome.is_withheld
     assert "letterboxed" not in outcome.said
 
@@ -116,3 +117,12 @@ def test_public_sets(cli, data, monkeypatch, line):
     monkeypatch.chdir(data / folder)
     run = cli("eval", *words, "--strict")
     assert (run.status, run.err) == (0, "")
+
+
+@pytest.mark.filterwarnings("ignore::deteval.InputWarning")
+@pytest.mark.parametrize("name", ["coco_val2014_100", "coco_medical_waste", "lvis_val_100"])
+def test_public_labels_against_themselves(data, name):
+    truth = json.loads((data / name / "gt.json").read_text())
+    fields = ("image_id", "category_id", "bbox")
+    labels = [{key: one[key] for key in fields} | {"score": 1} for one in truth["annotations"]]
+    assert deteval.evaluate(truth, labels, "coco").mmap == pytest.approx(1)

@@ -1,4 +1,4 @@
-"""Usual mistakes, planted in real and generated sets, and what a refusal or a warning must say of each."""
+"""Usual mistakes, planted in real and generated sets, and what a message must say of each."""
 
 import json
 import os
