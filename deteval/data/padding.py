@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import NDArray
 
 from deteval._utils.arrays import FloatArray, IndexArray
-from deteval.data.tables import Id, used_ids
+from deteval.data import Id, Rows
+from deteval.data.tables import used_ids
 from deteval.errors import Log, pluralize
 from deteval.shapes.base import Shapes
-
-if TYPE_CHECKING:
-    from deteval.data.annotations import Rows
 
 _SEVERAL = 3  # rows
 
@@ -24,7 +22,7 @@ def find_padding(
     boxes: FloatArray,
     score: FloatArray | None,
     shapes: Shapes | None,
-) -> IndexArray:
+) -> NDArray[np.intp]:
     """Return the rows that are padding. `boxes` are xywh, and `score` is None for objects.
 
     A row is padding if it has no extent and a negative class, or if its box is all 0 or all -1.

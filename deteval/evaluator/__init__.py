@@ -27,7 +27,7 @@ from deteval.errors import (
 from deteval.evaluation import Input
 from deteval.evaluator.batch import Batch
 from deteval.evaluator.coverage import Expected, FirstArrivals, count_of, missing_ids
-from deteval.evaluator.scoring import Scorer, apply_refusals, loop_protocol, require_compatible
+from deteval.evaluator.scoring import Scorer, apply_refusals, loop_rules, require_compatible
 from deteval.formats.options import ReadOptions
 from deteval.per_image.samples import id_set
 from deteval.protocols import Protocol, resolve_protocol
@@ -50,7 +50,7 @@ class Evaluator:
 
     Parameters
     ----------
-    protocol : str or Protocol, default "coco"
+    protocol : str or Protocol, optional
         As for `deteval.evaluate`, but with two conventions of torchmetrics unless `rules`
         says otherwise: ``zero_area="derive"`` and, for shapes, ``detection_area="shape"``.
     box_format : {"xyxy", "xywh", "cxcywh", "yxyx", "yxhw"}, default "xyxy"
@@ -94,7 +94,7 @@ class Evaluator:
 
     def __init__(
         self,
-        protocol: ProtocolName | str | Protocol = "coco",
+        protocol: ProtocolName | str | Protocol | None = None,
         box_format: BoxFormat = "xyxy",
         *,
         target_box_format: BoxFormat | None = None,
@@ -120,10 +120,18 @@ class Evaluator:
             protocol, iou_type, iou=iou, max_dets=max_dets, area_ranges=area_ranges,
             sigmas=sigmas, rules=rules,
         )  # fmt: skip
+        all_rules = loop_rules(chosen, rules)
+        options = {
+            "iou_thresholds": iou,
+            "max_dets": max_dets,
+            "area_ranges": area_ranges,
+            "sigmas": sigmas,
+        }
+        fixed = (*all_rules, *(name for name, value in options.items() if value is not None))
         with parallel.using(threads):  # these refuse a bad value now, not after an epoch
             convert_boxes([], box_format, target_box_format or box_format)
             self._scorer = Scorer(
-                loop_protocol(chosen, rules),
+                chosen.derive(**all_rules),
                 box_format,
                 target_box_format or box_format,
                 None if ignore_label is None else as_labels([ignore_label], "ignore_label")[0],
@@ -134,10 +142,13 @@ class Evaluator:
                     class_map=checked_class_map(class_map) if class_map else None,
                 ),
                 bool(drop_invalid),
+                fixed if protocol is None else None,
             )
         self._expected = _expected(expected_images)
         self._strict = bool(strict)
         self._accept = check_accept(accept)
+        if self._scorer.truth is not None:  # what is wrong with it is known before any training
+            enforce(self._scorer.truth.metadata.findings, self._accept)
         self._threads = None if threads is None else int(threads)
         self._batches: list[Batch] = []
         self._arrivals: FirstArrivals | None = None  # an index of the batches, built on use
@@ -145,7 +156,7 @@ class Evaluator:
 
     @property
     def protocol(self) -> Protocol:
-        """The rules that are applied, which every result reports too."""
+        """The rules, before any that the targets state. A result has those that were applied."""
         return self._scorer.protocol
 
     def update(self, predictions: Any, targets: Any = None) -> None:
@@ -254,8 +265,8 @@ class Evaluator:
         with parallel.using(self._threads):
             result = scorer.score(batch, whole._expected, partial=partial, n_ranks=whole._n_merged)
         result = replace(result, warnings=(*findings, *result.warnings))
-        result, warnings = apply_refusals(result, self._accept)
-        emit_warnings(warnings, strict=self._strict, accept=self._accept)
+        result = apply_refusals(result, self._accept)
+        emit_warnings(result.warnings, strict=self._strict, accept=self._accept)
         return result
 
     def missing_images(self) -> list[Id]:
@@ -289,6 +300,7 @@ class Evaluator:
             "protocol": scorer.protocol.to_state(),
             **{name: getattr(scorer, name) for name in _SCORER_KEYWORDS},
             **scorer.chosen,
+            "fixed_rules": scorer.fixed_rules,
             "names": scorer.names,
             "truth": None if scorer.truth is None else rows_to_state(scorer.truth),
             "expected_images": list(expected.ids) if isinstance(expected, Images) else expected,
@@ -321,7 +333,8 @@ class Evaluator:
         given: Any = {name: state.get(name) for name in keywords}
         Evaluator.__init__(self, protocol, rules=rules, **given)
         truth = rows_from_state(GroundTruth, state["truth"]) if state.get("truth") else None
-        self._scorer = replace(self._scorer, names=state["names"], truth=truth)
+        fixed = state.get("fixed_rules")
+        self._scorer = replace(self._scorer, names=state["names"], truth=truth, fixed_rules=fixed)
         self._n_merged = state.get("n_merged", 1)
         if state["images"] is not None:
             self._batches = [Batch.from_state(state["images"], protocol.geometry)]

@@ -25,6 +25,7 @@ from deteval.evaluator.coverage import Expected, check_count, check_repeats, mis
 from deteval.formats.options import ReadOptions
 from deteval.per_image.samples import Reading, read_samples
 from deteval.protocols import Protocol
+from deteval.protocols.stated import stated_protocol
 from deteval.result import DetectionResult, without_scores
 from deteval.shapes.base import Shapes
 from deteval.validation import validate
@@ -40,6 +41,8 @@ class Scorer:
     truth: GroundTruth | None = None  # in place of targets
     chosen: ReadOptions = field(default_factory=ReadOptions)  # classes and class_map
     drop_invalid: bool = False
+    # If no protocol was named, the targets may state rules, except for these that the caller set.
+    fixed_rules: tuple[str, ...] | None = None
 
     def read(self, predictions: Any, targets: Any) -> Batch:
         """A copy of everything that scoring needs."""
@@ -94,7 +97,11 @@ class Scorer:
             detections = detections.reindex(truth.images, classes)
         log.notes[:0] = joining.notes
         log.findings.extend(map(self._tolerate_unseen_class, joining.findings))
-        return score_aligned(truth, detections, self.protocol, self.drop_invalid, log)
+        protocol = self.protocol
+        if self.fixed_rules is not None:
+            rules = {name: getattr(protocol, name) for name in self.fixed_rules}
+            protocol = stated_protocol(truth, protocol.iou_type, {"rules": rules}, log.notes)
+        return score_aligned(truth, detections, protocol, self.drop_invalid, log)
 
     def _check_coverage(self, batch: Batch, expected: Expected, partial: bool, log: Log) -> None:
         if isinstance(expected, Images):
@@ -154,15 +161,11 @@ class Scorer:
         return truth.reindex(images, truth.classes), detections.reindex(images, truth.classes), log
 
 
-def apply_refusals(
-    result: DetectionResult, accept: Accept = None
-) -> tuple[DetectionResult, tuple[Finding, ...]]:
-    """Raise for the caller's mistakes. Return the result to report, and the warnings to emit."""
+def apply_refusals(result: DetectionResult, accept: Accept = None) -> DetectionResult:
+    """Raise for the caller's mistakes, and make scores that are known to be wrong undefined."""
     warnings, reason = enforce_in_loop(result.warnings, accept)
-    if reason is None:
-        return replace(result, warnings=warnings), warnings
-    # Its refusals stand, so that a command refuses the result if it is saved.
-    return without_scores(result, reason), warnings
+    result = replace(result, warnings=warnings)
+    return result if reason is None else without_scores(result, reason)
 
 
 def _classes_present(classes: Classes, wanted: Sequence[Id]) -> Classes:
@@ -220,7 +223,7 @@ def _first_shape(batches: Sequence[Batch]) -> list[Shapes]:
     return [shapes.take(np.arange(1)) for shapes in islice(filter(None, every), 1)]
 
 
-def loop_protocol(protocol: Protocol, rules: Mapping[str, Any] | None = None) -> Protocol:
-    """A protocol with the conventions of torchvision's and torchmetrics' evaluators."""
+def loop_rules(protocol: Protocol, rules: Mapping[str, Any] | None = None) -> dict[str, Any]:
+    """Return the conventions of torchvision's and torchmetrics' evaluators, changed by `rules`."""
     for_shapes = {"detection_area": "shape"} if protocol.geometry.shape_type else {}
-    return protocol.derive(**{"zero_area": "derive", **for_shapes} | dict(rules or {}))
+    return {"zero_area": "derive", **for_shapes, **(rules or {})}

@@ -20,7 +20,7 @@ from deteval.curves.classes import coco_arrays
 from deteval.curves.interpolation import RECALL_GRIDS
 from deteval.errors import Accept, InputError, check_accept, emit_warnings, short_repr
 from deteval.evaluator.batch import Batch
-from deteval.evaluator.scoring import Scorer, apply_refusals, loop_protocol
+from deteval.evaluator.scoring import Scorer, apply_refusals, loop_rules
 from deteval.per_image.columns import ImageColumns
 from deteval.protocols import resolve_protocol
 from deteval.result import DetectionResult
@@ -92,7 +92,7 @@ class MeanAveragePrecision(Metric):  # type: ignore[misc]
         protocols = [resolve_protocol("coco", name, **rules) for name in self.iou_type or [""]]
         # A run must not end at a model's NaN, so invalid rows are left out with a warning.
         self._scorers = [
-            Scorer(loop_protocol(one), box_format, box_format, drop_invalid=True)
+            Scorer(one.derive(**loop_rules(one)), box_format, box_format, drop_invalid=True)
             for one in protocols
         ]
         first = protocols[0]
@@ -212,8 +212,8 @@ class MeanAveragePrecision(Metric):  # type: ignore[misc]
     def _score(self, scorer: Scorer, batch: Batch, warns: bool) -> DetectionResult:
         ranks = distributed_ranks()
         result = scorer.score(batch, n_ranks=1 if ranks is None else ranks.get_world_size())
-        result, warnings = apply_refusals(result, self._accept)
-        emit_warnings(warnings if warns and len(batch) else ())
+        result = apply_refusals(result, self._accept)
+        emit_warnings(result.warnings if warns and len(batch) else ())
         return result
 
     def _summary(self, stored: Any, warns: bool) -> dict[str, Any]:
@@ -260,7 +260,7 @@ class MeanAveragePrecision(Metric):  # type: ignore[misc]
         recalls = np.array(self.rec_thresholds, float)
         arrays = coco_arrays(result.matches.outcomes, result.protocol.max_dets, recalls)
         if np.isnan(result.mmap):  # the matches would give the scores that the result withholds
-            return arrays._make(np.full_like(array, np.nan) for array in arrays)
+            return type(arrays)(*(np.full_like(array, np.nan) for array in arrays))
         return arrays
 
     def _extended(self, result: DetectionResult, batch: Batch) -> dict[str, Any]:

@@ -88,7 +88,10 @@ def test_what_install_accepts_ends_with_it(boxes, fallbacks):
     fallbacks.allow("reading")
     truth = data_set(*(one | {"id": 1} for one in objects_in_a_row(2)))
     with compat.install():
-        with compat.install(accept=["duplicate-annotation-id"]), pytest.warns(UserWarning):
+        with (
+            compat.install(accept=["duplicate-annotation-id"]),
+            pytest.warns(UserWarning, match="share"),
+        ):
             assert boxes(compat, truth, [BOX | {"score": 0.9}], {})["stats"][0] == 0
         with pytest.raises(InputError, match="1 of 2"):
             boxes(compat, truth, [BOX | {"score": 0.9}], {})

@@ -255,6 +255,28 @@ def test_padding_counts_once_without_a_warning():
     assert result.notes == ("Counted once: 1 repeat of an image.",)
 
 
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [({}, 1), ({"protocol": "coco"}, 51 / 101), ({"rules": {"ignore_flagged": False}}, 51 / 101)],
+)
+def test_ignore_flags_are_honoured_unless_the_rules_are_named(options, expected):
+    target = {"boxes": [*BOX, [20, 20, 30, 30]], "labels": [1, 1], "ignore": [0, 1]}
+    evaluator = feed(Evaluator(**options), [(pair()[0], target)])
+    assert pickle.loads(pickle.dumps(evaluator)).compute().mmap == pytest.approx(expected)
+
+
+def test_lvis_targets_get_lvis_rules_with_the_callers_changes():
+    """Nobody has looked for class 1 in the second image, so a detection there is no mistake."""
+    lists = {"neg_category_ids": [], "not_exhaustive_category_ids": []}
+    samples = [
+        (pair(score=0.5)[0], pair()[1] | lists),
+        (pair()[0], {"boxes": BOX, "labels": [2], **lists, "neg_category_ids": [3]}),
+    ]
+    stated, named = (feed(Evaluator(name, iou=0.6), samples).compute() for name in (None, "coco"))
+    assert (stated.ap[0].tolist(), named.ap[0].tolist()) == (pytest.approx([1]), [0.5])
+    assert (stated.protocol.iou_thresholds, stated.protocol.zero_area) == ((0.6,), "derive")
+
+
 def test_labels_may_be_the_names():
     prediction, target = pair()
     evaluator = feed(Evaluator(names=["cat", "dog"]), [(prediction, target | {"labels": ["dog"]})])
@@ -286,7 +308,7 @@ def test_torch_is_not_imported():
 
 @pytest.mark.parametrize(("rules", "size"), [(None, "APl"), ({"zero_area": "keep"}, "APs")])
 def test_the_result_reports_what_an_area_of_zero_meant(rules, size):
-    evaluator = deteval.Evaluator(rules=rules)
+    evaluator = deteval.Evaluator("coco", rules=rules)
     rows = {"boxes": [[0, 0, 200, 200]], "labels": [1]}
     evaluator.update([rows | {"scores": [0.9]}], [rows | {"area": [0]}])
     with warnings.catch_warnings(action="ignore"):

@@ -164,6 +164,28 @@ def test_reversed_scores_and_fitted_scales_stay_warnings(trained):
         assert not any(finding.refuses for finding in result.warnings)
 
 
+def test_boxes_that_are_normalised_on_both_sides_keep_their_score(trained):
+    scale = np.tile(trained.sizes[0], 2)
+    given = replace(trained, boxes=trained.boxes / scale, dt_boxes=trained.dt_boxes / scale)
+    assert scored(given).mmap == literal_mmap(given)
+
+
+def test_a_truth_that_is_known_to_be_misread_is_refused_before_any_training():
+    truth = [image(0)[1], image(0, left=5)[1]]
+    assert refusal(Evaluator, truth=truth) == "image-id-reused"
+
+
+@pytest.mark.parametrize("model", UNTRAINED)
+def test_an_untrained_model_gets_its_low_number_where_image_sizes_are_known(trained, model):
+    given = UNTRAINED[model](trained, np.random.default_rng(0))
+    truth = coco_scene_of(given)[0]
+    for entry, (width, height) in zip(truth["images"], given.sizes.tolist(), strict=True):
+        entry |= {"width": width, "height": height}
+    evaluator = Evaluator(box_format="xywh", truth=truth)
+    evaluator.update({key: sides[0] for key, sides in enumerate(samples_by_image(given))})
+    assert evaluator.compute().mmap == (literal_mmap(given) if len(given.score) else 0)
+
+
 @pytest.mark.parametrize("n_images", [2, 60])
 @pytest.mark.parametrize("model", UNTRAINED)
 def test_an_untrained_model_gets_its_low_number(trained, model, n_images):

@@ -60,7 +60,9 @@ class Job:
         return Trainer(self.model, arguments, self.collate, compute_metrics=metrics)
 
     def expected(self, n_images):
-        stats = run_pycocotools(self.truth, self.detections, imgIds=IDS[:n_images]).stats
+        truth = self.truth | {"images": self.truth["images"][:n_images]}
+        detections = [one for one in self.detections if one["image_id"] in IDS[:n_images]]
+        stats = run_pycocotools(truth, detections).stats
         assert 0.02 < stats[0] < 0.98
         return pytest.approx(stats[:6].tolist(), abs=1e-9)
 
