@@ -37,7 +37,8 @@ from deteval.unread_shapes import IOU_TYPES, are_normalised, count_unread, parse
 from deteval.validation.rows import invalid_numbers
 
 _SHAPE_NAMES = {"outlines": "masks or polygons", "keypoints": "keypoints", "boxes3d": "3-D boxes"}
-_SHAPE_KEYS = {key for keys in (*SHAPE_FIELDS.values(), *SHAPE_COLUMNS.values()) for key in keys}
+_SHAPE_KEYS = {key for keys in SHAPE_FIELDS.values() for key in keys}
+_SHAPE_COLUMNS = {key for keys in SHAPE_COLUMNS.values() for key in keys}
 _IMAGE_KEYS = {"id", "file_name", "width", "height"}
 _CLASS_KEYS = {"id", "name", "keypoints", "synonyms"}
 _ROUNDING = 1.0  # pixels by which labelling tools let a box and its outline differ
@@ -63,6 +64,9 @@ def fit_to_format(
             rows = _only_boxes(rows)
         elif iou_type or writer.iou_type not in (None, "bbox"):
             rows = _with_asked_shapes(rows, iou_type or str(writer.iou_type))
+        elif writer.iou_type is None and "keypoints" in writer.holds and _lacks_areas(rows):
+            with suppress(InputError):  # the area that is written then is the one that OKS takes
+                rows = _with_asked_shapes(rows, "keypoints")
         rows, usual_areas = _with_checked_shapes(rows, log)
         for invalid in invalid_numbers(rows):
             stop_at(rows, invalid.flagged, invalid.code, invalid.describe, invalid.advice)
@@ -100,12 +104,16 @@ def _with_attributes_read(rows: Annotations, log: Log) -> Annotations:
     """Read the lazy columns. A table's columns of shapes are among the unread fields already."""
     lost = list[Finding]()
     attributes = rows.attributes.readable(lost, tolerated=False)
-    attributes = {name: cells for name, cells in attributes.items() if name not in _SHAPE_KEYS}
+    attributes = _without(attributes, *_SHAPE_COLUMNS)
     unread = rows.unread.readable(lost)
     log.findings.extend(lost[:1])
     if lost:
         rows = rows.with_metadata(has_unread_shapes=False)
     return replace(rows, attributes=Attributes(attributes.copy), unread=Attributes(unread.copy))
+
+
+def _lacks_areas(rows: Annotations) -> bool:
+    return isinstance(rows, GroundTruth) and bool(is_missing(rows.stated_area).any())
 
 
 def _without(fields: Mapping[str, Any], *names: str) -> dict[str, Any]:
@@ -139,14 +147,14 @@ def _with_held_shapes(rows: Annotations, name: str, writer: Writer, log: Log) ->
 
     The first kind becomes the rows' shapes. Any more, and COCO's own fields, stay in `unread`.
     """
-    fields, first = dict(rows.unread), rows.shapes and rows.shapes.kind
+    fields, first = dict(rows.unread), None if rows.shapes is None else rows.shapes.kind
     counts = {kind: count_unread(fields, kind) for kind in IOU_TYPES if kind != first}
     are_copied = "coco_fields" in writer.holds and not are_normalised(fields)
     others = _without(fields, "normalised", *([] if are_copied else _SHAPE_KEYS))
     lost: dict[ShapeKind, int] = {}
     if first and first not in writer.holds:
         lost[first], rows = len(rows), _without_shapes(rows)
-    elif first == "outlines":  # they were checked, and perhaps repaired
+    elif first and not _has_same_poses(rows):  # the shapes that were read are in COCO's usual form
         others = _without(others, *SHAPE_FIELDS[first])
     for kind, count in counts.items():
         if are_copied and not count and "normalised" in fields:  # the source has no such field
@@ -191,6 +199,13 @@ def _with_held_shapes(rows: Annotations, name: str, writer: Writer, log: Log) ->
     )
 
 
+def _has_same_poses(rows: Annotations) -> bool:
+    """Tell whether the unread keypoints are the rows' own, with the confidences that those lack."""
+    length = 3 * getattr(rows.shapes, "per_row", 0)
+    poses = rows.unread.get("keypoints", ())
+    return bool(length) and all(pose is None or np.size(pose) == length for pose in poses)
+
+
 def _with_checked_shapes(rows: Annotations, log: Log) -> tuple[Annotations, FloatArray]:
     """The rows with boxes and areas as they would be scored, and the areas of their shapes."""
     if rows.shapes is None:
@@ -216,7 +231,10 @@ def _with_checked_shapes(rows: Annotations, log: Log) -> tuple[Annotations, Floa
         prepared = replace(prepared, boxes=boxes)
     if isinstance(rows, GroundTruth):
         rows = replace(rows, stated_area=prepared.areas())
-    return rows, replace(prepared, stated_area=np.full(len(rows), MISSING)).areas()
+    prepared = replace(prepared, stated_area=np.full(len(rows), MISSING))
+    if isinstance(rows, GroundTruth) and prepared.shapes and prepared.shapes.kind == "keypoints":
+        prepared = protocol.geometry.prepare(prepared, protocol)[0]  # it derives areas for poses
+    return rows, prepared.areas()
 
 
 def _as_quadrilaterals(rows: Annotations, name: str, log: Log) -> Annotations:

@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from deteval._utils.arrays import FloatArray
 from deteval.choices import IouType, ShapeKind
 from deteval.data import Annotations, Attributes, Rows
 from deteval.data.attributes import by_column, lasting_path
@@ -36,24 +37,32 @@ def with_unread_shapes(rows: Rows, source: Source, options: SourceOptions) -> Ro
     """Let rows that were just read from `source` read its other shapes when those are wanted."""
     held = get_format(rows.metadata.format).shapes
     kinds = [kind for kind in IOU_TYPES if kind in held and kind != options.shapes]
+    # Readers of text and tables say whether they passed over outlines or keypoints.
+    is_plain = options.shapes == "boxes" and not rows.metadata.has_unread_shapes
+    if is_plain and source.kind not in ("json", "xml"):
+        kinds = [kind for kind in kinds if kind == "boxes3d"]
     if rows.unread.has_source or not kinds or not source.paths:
         return rows
     paths = list(map(lasting_path, source.paths))
     again = Source(os.path.abspath(source.name), source.kind, paths, split=source.split)
     options = options._replace(format=rows.metadata.format, truth=None)
-    load = partial(_read_shapes, again, options, kinds, len(rows))
+    load = partial(_read_shapes, again, options, kinds, rows.boxes)
     return replace(rows, unread=Attributes(load, paths))
 
 
 def _read_shapes(
-    source: Source, options: SourceOptions, kinds: list[ShapeKind], count: int
+    source: Source, options: SourceOptions, kinds: list[ShapeKind], boxes: FloatArray
 ) -> dict[str, Any]:
     source, columns = replace(source, _loaded={}), dict[str, Any]()
+    count = len(boxes)
     for kind in kinds:
         with suppress(InputError):  # it has none, or `has_unread_shapes` counts them as lost
             rows = read_source(source, options._replace(iou_type=IOU_TYPES[kind]))
             shapes = rows.shapes
-            if shapes is not None and len(rows) == count and shapes.kind == kind:
+            if shapes is None or len(rows) != count or shapes.kind != kind:
+                continue
+            # A line of corners can be misread as a pose, which gives it another box.
+            if kind != "keypoints" or np.allclose(rows.boxes, boxes, equal_nan=True):
                 columns |= by_column(list(map(shapes.coco_fields, range(count))))
                 columns["normalised"] = np.full(count, rows.normalised)
     return columns

@@ -63,8 +63,8 @@ def test_boxes_are_converted_once():
     truth = GroundTruth.from_arrays([1], [1], [[10, 10, 50, 50]])
     found = Detections.from_arrays([1], [1], [[10, 10, 50, 50]], [0.9])
     assert deteval.evaluate(truth, found, dt_box_format="xyxy", strict=True).recall.min() == 1
-    with pytest.warns(InputWarning, match="unused-option"):
-        assert deteval.evaluate(truth, found, dt_box_format="cxcywh").recall.min() == 1
+    with pytest.raises(InputError, match="read as xyxy already"):
+        deteval.evaluate(truth, found, dt_box_format="cxcywh")
 
 
 def test_write_keeps_its_source_and_names_what_is_lost(demo, tmp_path):
@@ -77,7 +77,7 @@ def test_write_keeps_its_source_and_names_what_is_lost(demo, tmp_path):
         deteval.write(truth, tmp_path / "out.json", "labelme")
     with pytest.warns(InputWarning, match="not-converted") as caught:
         deteval.write(truth, tmp_path / "labels", "yolo")
-    assert any("crowd flag" in str(warning.message) for warning in caught)
+    assert any("so none is written" in str(warning.message) for warning in caught)
 
 
 def test_compare_reads_its_ground_truth_once(demo, cli, monkeypatch):

@@ -14,8 +14,9 @@ from support.samples import flagged
 from support.scenes import random_scene, with_keypoints, with_masks
 
 import deteval
-from deteval import InputError, InputWarning
+from deteval import InputError
 from deteval.protocols import PROTOCOLS
+from deteval.saving import save
 
 pytestmark = pytest.mark.filterwarnings("ignore::deteval.InputWarning")
 
@@ -30,11 +31,12 @@ def reloaded(result, folder):
 def test_a_loaded_result_has_the_arrays_of_pycocotools(iou_type, seed, tmp_path):
     add = {"bbox": lambda scene, _: scene, "segm": with_masks, "keypoints": with_keypoints}
     scene = add[iou_type](random_scene(seed), seed)
-    loaded = reloaded(deteval.evaluate(*scene, iou_type=iou_type), tmp_path)
+    options = {"iou_type": iou_type, "accept": "copied-labels"}  # a scene has exact hits
+    loaded = reloaded(deteval.evaluate(*scene, **options), tmp_path)
     oracle = run_pycocotools(*scene, iou_type)
     assert_same_arrays(loaded, oracle)
     path = tmp_path / "run.deteval"
-    assert_same_arrays(deteval.evaluate(path, path, iou_type=iou_type), oracle)
+    assert_same_arrays(deteval.evaluate(path, path, **options), oracle)
 
 
 @pytest.mark.parametrize("protocol", PROTOCOLS)
@@ -105,14 +107,28 @@ def test_another_file_alone_is_refused(words, cli, demo):
     assert (run.status, "is required" in run.err, "no saved result" in run.err) == (2, True, True)
 
 
-def test_an_input_is_not_overwritten_and_lost_attributes_are_named(demo, tmp_path):
+def test_an_input_is_not_overwritten(demo, tmp_path):
     gt = shutil.copy(demo[0], tmp_path)
     result = deteval.evaluate(gt, demo[1])
     with pytest.raises(InputError, match="is an input"):
         result.save(gt)
-    os.remove(gt)
-    with pytest.warns(InputWarning, match="Attributes were left out"):
-        assert reloaded(result, tmp_path).mmap == result.mmap
+
+
+@pytest.mark.parametrize("extra", [{"track_id": 7}, {}])
+def test_attributes_are_not_lost_when_the_next_epoch_rewrites_the_file(extra, files, recwarn):
+    record = {"image_id": 1, "category_id": 1, "bbox": [0, 0, 9, 9]}
+    files({"dt.json": [record | {"bbox": [0, 0, 9, 8], "score": 0.5} | extra]})
+    result = deteval.evaluate(deteval.GroundTruth.from_arrays([1], [1], [[0, 0, 9, 9]]), "dt.json")
+    files({"dt.json": []})
+    if extra:
+        with pytest.raises(InputError, match="attributes=False") as refusal:
+            result.save("run.deteval")
+        assert (refusal.value.code, os.path.exists("run.deteval")) == ("attributes-lost", False)
+        save(result, "run.deteval", overwrite=False, attributes=False)
+    else:
+        result.save("run.deteval")
+    assert deteval.load("run.deteval").mmap == pytest.approx(0.8)  # an IoU of 8/9
+    assert not [warning for warning in recwarn if "attributes" in str(warning.message)]
 
 
 def rewritten(source, target, change):

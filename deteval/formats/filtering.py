@@ -150,7 +150,8 @@ def _filter_lines(
     """Copy a text file. `places` are the cells that may hold a line's score, likeliest first."""
     text = read_text(path)
     # A line with only a number counts the lines that follow, and would no longer be true.
-    if len(set(rows.numbers)) < len(rows.numbers) or re.search(r"(?m)^\d+\s*$", text):
+    has_counts = votes is not None and re.search(r"(?m)^\d+[ \t\r]*$", text)
+    if has_counts or len(set(rows.numbers)) < len(rows.numbers):
         raise _NotFoundError
     starts, copied = _line_starts(text), 0
     has_decimal_commas = (
@@ -229,7 +230,7 @@ def _filter_json(path: str, rows: _Rows) -> str:
         raise _NotFoundError
     indent = re.match(r"\s*[\[{]\r?\n([ \t]+)", text) if len(values) == 1 else None
     dump = partial(json.dumps, ensure_ascii=False, indent=indent[1] if indent else None)
-    return "".join(dump(value) + "\n" for value in values)
+    return "".join(dump(value) + "\n" for value in values) or "[]\n"
 
 
 def _lists_of_records(value: Any) -> Iterator[tuple[list[Any], str]]:

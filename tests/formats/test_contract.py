@@ -15,7 +15,7 @@ from support.format_samples import BOX, RECORD, SAMPLES, write_sample
 
 import deteval
 from deteval import Detections, GroundTruth, InputError
-from deteval.formats import FORMATS, format_named, get_format
+from deteval.formats import ALIASES, FORMATS, format_named, get_format
 from deteval.formats.base import FEATURES
 from deteval.formats.detect import detect_format, open_source
 from deteval.formats.options import SourceOptions
@@ -130,7 +130,7 @@ def test_it_refuses_other_content_by_the_name_of_the_file(sample, content):
 
 @pytest.mark.parametrize("name", FORMATS)
 def test_its_names_lead_to_it(name):
-    aliases = get_format(name).aliases.split()
+    aliases = [alias for alias, meant in ALIASES.items() if meant == name]
     assert {format_named(word) for word in (name, name.upper(), *aliases)} == {name}
     assert set(get_format(name).also_means) <= FORMATS.keys()
 
@@ -175,6 +175,7 @@ def test_what_it_says_it_holds_comes_back_and_the_rest_is_named(name, tmp_path):
         deteval.write(original, path, name)
     assert len(caught) == len(HELD.keys() - set(writer.holds))
     back = deteval.read(path)
+    original = original if "crowd" in writer.holds else original.take(~original.crowd)
     assert (
         back.boxes * ([128, 64] * 2 if back.normalised else np.ones(4))
     ).tolist() == original.boxes.tolist()

@@ -71,6 +71,8 @@ def test_both_sides_come_back(target, scene):
         back = load(*written, **options)
     flags = KEPT_FLAGS.get(target, ("crowd", "difficult", "area"))
     for before, after, columns in zip(load(*scene), back, (flags, ("score",)), strict=False):
+        if target in KEPT_FLAGS and isinstance(before, deteval.GroundTruth):
+            before = before.take(~before.crowd)
         keys, numbers, images = listed(before, columns)
         assert listed(after, columns)[::2] == (keys, images)
         exact = target not in KEPT_FLAGS
@@ -96,7 +98,7 @@ def test_convert_says_what_is_lost_and_replaces_nothing(cli, fixtures, tmp_path)
     run = cli("convert", source, out, "--to", "yolo", "--json", "-")
     assert (run.json["kind"], run.json["boxes"]) == ("ground truth", 4)
     assert "cannot hold the difficult flag" in run.err
-    assert "exists already" in cli("convert", source, out, "--to", "yolo").err
+    assert "exists already" in cli("convert", source, out, "--to", "voc").err
     assert "is an input" in cli("convert", out, out / "a.txt", "--to", "csv").err
     assert "--image-sizes" in cli("convert", out, tmp_path / "gt.json", "--to", "coco").err
     assert [each.name for each in tmp_path.iterdir()] == ["labels"]
@@ -113,8 +115,8 @@ def test_parquet_of_a_later_version_is_refused(demo, tmp_path):
     parquet.write_table(table[:50], parts / "0.parquet", row_group_size=20)
     parquet.write_table(table[50:], parts / "1.parquet")
     assert deteval.evaluate(demo[0], parts).metrics == deteval.evaluate(*demo).metrics
-    parquet.write_table(table.replace_schema_metadata({"deteval": '{"schema": 3}'}), path)
-    with pytest.raises(deteval.InputError, match="format version 3"):
+    parquet.write_table(table.replace_schema_metadata({"deteval": '{"schema": 4}'}), path)
+    with pytest.raises(deteval.InputError, match="format version 4"):
         deteval.evaluate(demo[0], path)
 
 

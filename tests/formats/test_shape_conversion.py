@@ -37,7 +37,8 @@ def scene(iou_type):
                 jitter = rng.normal(0, noise / 2, (17, 3)) * [1, 1, 0]
                 points = pose + jitter + ([0, 0, 1] if noise else 0)
                 record |= {"keypoints": points.ravel().tolist(), "num_keypoints": 9}
-                record["area"] = record["bbox"][2] * record["bbox"][3]
+                # As Ultralytics takes it, so that formats without areas score the same.
+                record["area"] = 0.53 * record["bbox"][2] * record["bbox"][3]
             else:
                 record["segmentation"] = rings = [moved.ravel().tolist()]
             if iou_type == "segm":
@@ -111,7 +112,9 @@ def test_an_outline_of_more_corners_becomes_the_smallest_turned_box(files, cli):
 
 def test_shapes_that_are_left_out_or_lacking_are_named(files, cli, demo):
     files({"gt.json": scene("segm")[0]})
-    assert "--iou-type segm" in cli("convert", "gt.json", "a.parquet", "--to", "parquet").err
+    assert "--iou-type segm" in cli("convert", "gt.json", "labels", "--to", "yolo").err
+    boxes = cli("convert", "gt.json", "a.parquet", "--to", "parquet", "--iou-type", "bbox")
+    assert (boxes.status, boxes.err) == (0, "")
     assert (
         "cannot hold the masks"
         in cli("convert", "gt.json", "a.csv", "--to", "csv", "--iou-type", "segm").err

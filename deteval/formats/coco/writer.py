@@ -46,6 +46,10 @@ def _with_other_fields(records: list[dict[str, Any]], rows: Annotations) -> list
     columns |= {name: plain_values(column) for name, column in rows.unread.items()}
     if "category_name" in columns and rows.classes.has_names:  # classes may have been renamed
         columns["category_name"] = [rows.classes.names[label] for label in rows.label.tolist()]
+    if isinstance(rows, Detections) and "keypoints" in columns:  # nothing is added to a result
+        for record in records:
+            record.pop("keypoints", None)
+            record.pop("num_keypoints", None)
     for name, values in columns.items():
         for record, value in zip(records, values, strict=True):
             if value is not None:
