@@ -74,10 +74,9 @@ def load_pair(
             )
             return truth, detections, log
         if len(tried) > 1 and not isinstance(first, InputError) and _score_alike(tried):
-            findings = first[2].findings
-            findings[:] = [
-                replace(f, tolerated=True) if _open_choices([f]) else f for f in findings
-            ]
+            for at, finding in enumerate(findings := first[2].findings):
+                if _open_choices([finding]):
+                    findings[at] = replace(finding, tolerated=True)
     if isinstance(first, InputError):
         raise first
     return first

@@ -35,8 +35,9 @@ def test_classes_and_images_are_pycocotools_params(iou_type):
 def test_a_subset_equals_evaluating_only_those(protocol):
     scene = flagged(random_scene(2), 2)
     classes, images = class_ids(scene[0])[:2], [each["id"] for each in scene[0]["images"][2:]]
-    subset = deteval.evaluate(*scene, protocol, max_dets=5).subset(images, classes)
-    alone = deteval.evaluate(*scene, protocol, max_dets=5, classes=classes, image_list=images)
+    options = {"max_dets": 5, "accept": ["shape-from-box", "no-negative-labels"]}
+    subset = deteval.evaluate(*scene, protocol, **options).subset(images, classes)
+    alone = deteval.evaluate(*scene, protocol, classes=classes, image_list=images, **options)
     assert scores_of(subset) == scores_of(alone)
 
 
@@ -70,8 +71,12 @@ def test_a_class_map_joins_a_models_names_to_the_labels():
     found = [targets[0] | {"labels": ["car", "truck"], "scores": [0.9, 0.8]}]
     result = deteval.evaluate(targets, found, class_map={"car": "vehicle", "Truck": "vehicle"})
     assert (result.classes.names, result.mmap) == (("vehicle",), pytest.approx(1))
-    result = deteval.evaluate(targets, found, class_map={"lorry": "vehicle"})
-    assert "unused-option" in [finding.code for finding in result.warnings]
+    with pytest.raises(InputError, match="accept=..unused-option"):
+        deteval.evaluate(targets, found, class_map={"lorry": "vehicle"})
+    # A few images may well have no lorry.
+    class_map = dict.fromkeys(["car", "truck", "lorry"], "vehicle")
+    result = deteval.evaluate(targets, found, class_map=class_map)
+    assert (result.mmap, result.warnings[0].code) == (pytest.approx(1), "unused-option")
 
 
 @pytest.mark.parametrize(
@@ -80,7 +85,7 @@ def test_a_class_map_joins_a_models_names_to_the_labels():
 )
 def test_an_unknown_name_is_refused(chosen, code):
     with pytest.raises(InputError) as caught:
-        deteval.evaluate(*random_scene(0)).subset(**chosen)
+        deteval.evaluate(*random_scene(0), accept="copied-labels").subset(**chosen)
     assert caught.value.code == code
 
 

@@ -69,7 +69,7 @@ def _with_one_spelling(
     They stay apart if they have ids of their own, or if a list of classes or `renames` has both.
     """
     lists = [rows.classes for rows in (truth, detections) if rows.classes.declared is not None]
-    stated = [set(renames), *(set(table.declared_only().names) for table in lists)]
+    stated: list[set[Id]] = [set(renames), *(set(table.declared_only().names) for table in lists)]
 
     def merged(rows: Rows) -> Rows:
         names = [key for key in rows.classes.ids if isinstance(key, str)]
@@ -112,7 +112,7 @@ def _report_class_map(renames: Mapping[Id, Id], inputs: list[Annotations], log: 
         problem += f"The nearest is {short_repr(nearest[0])}. " if nearest else ""
         message = Message(Hint("class_map"), problem, "Correct the name, or leave it out.")
         # Arrays without a list of classes may be a few images, which lack a class by chance.
-        may_be_absent = truth.conventions.from_arrays and truth.classes.declared is None
+        may_be_absent = truth.conventions.free_ids and truth.classes.declared is None
         is_weak = may_be_absent and not nearest and len(unknown) < len(renames)
         log.warn("unused-option", message, len(unknown), tolerated=is_weak)
     if used := [f"{old} to {new}" for old, new in renames.items() if old not in unknown]:
@@ -158,6 +158,9 @@ def _joined(
     classes = classes.with_ids(set(classes.ids) - merged.keys())
     truth = truth.reindex(truth.images, classes, None, list(map(merged.get, known.ids, known.ids)))
     detections = detections.reindex(truth.images, classes, None, list(map(merged.get, ids, ids)))
+    if given.has_names:
+        names = tuple(zip(ids, given.names, strict=True))
+        detections = detections.with_metadata(detector_names=names)
     return truth, detections, pairing
 
 

@@ -97,6 +97,8 @@ class Metadata(NamedTuple):
     # On joined detections: the findings about the classes of both inputs. They do not hold where
     # classes are pooled, and advice from the fit of the boxes comes before them.
     class_findings: tuple[Finding, ...] = ()
+    # On joined detections: each name that the detector has for a class, after its joined id.
+    detector_names: tuple[tuple[Id, str], ...] = ()
     # Each class id that the detections' source uses, with the id that it was joined to.
     joined_classes: tuple[tuple[Id, Id], ...] = ()
     format: str = ""  # its name in the registry

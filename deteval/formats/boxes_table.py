@@ -27,7 +27,6 @@ from deteval.data import (
 from deteval.data.tables import two_names_error
 from deteval.errors import Finding
 from deteval.formats.background_rows import without_background
-from deteval.formats.class_columns import no_classes
 from deteval.formats.column_names import (
     CLASS_IDS,
     CLASS_NAMES,
@@ -100,6 +99,8 @@ def read_boxes(
     # Shapes are turned already, so an angle beside them says nothing more.
     findings = [] if columns["shapes"] is not None else list(_unread_rotation(table))
     if unused and not has_classes and stated.only_class is None:
+        from deteval.formats.class_columns import no_classes
+
         findings.append(no_classes(table, unused, images.codes))
     attributes = Attributes(table.snapshot(unused))
     if reopen and unused:

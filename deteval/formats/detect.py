@@ -44,6 +44,10 @@ def read_source(given: Any, options: SourceOptions) -> Annotations:
             raise InputError(f"{given!r} is on the wrong side. Give the ground truth first.")
         if given.normalised and options.grid:  # it has been divided already
             options = options._replace(coordinates=None, grid=None)
+        if options.drop_invalid and given.metadata.findings:
+            from deteval.formats.mixed_units import without_mixed_units
+
+            given = without_mixed_units(given, options)
         return apply_grid(apply_overrides(given, options), options)
     source = given if isinstance(given, Source) else open_source(given, options)
     format = get_format(name := detect_format(source, options))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from deteval._utils.arrays import BoolArray
+from deteval._utils.arrays import BoolArray, FloatArray
 from deteval.data import Annotations, Rows
 from deteval.errors import Finding, pluralize, suggest
 from deteval.formats.infer import MAX_NORMALISED
@@ -19,15 +19,14 @@ def without_mixed_units(rows: Rows, options: SourceOptions) -> Rows:
     flagged = _in_pixels(rows) if rows.normalised else _in_fractions(rows, options)
     if flagged is None or not flagged.any():
         return rows
-    numbers = convert_boxes(rows.boxes[flagged], "xywh", rows.metadata.box_format)
+    with np.errstate(all="ignore"):  # validation reports numbers that overflow
+        numbers = convert_boxes(rows.boxes[flagged], "xywh", rows.metadata.box_format).round(6)
     looks, read = ("pixels", "normalised") if rows.normalised else ("fractions", "pixels")
     message = (
-        f"{rows.origin.location(int(flagged.argmax()))}: {numbers[0].round(6).tolist()} looks "
+        f"{rows.origin.location(int(flagged.argmax()))}: {numbers[0].tolist()} looks "
         f"like {looks}, but the other rows are {read} ({pluralize(len(numbers), 'such row')}). "
     )
-    # An untrained model may give a huge box, but it does not place it far outside the image too.
-    is_weak = options.is_detections and rows.normalised
-    is_weak = is_weak and not ((numbers > MAX_NORMALISED).sum(axis=1) >= 3).any()
+    is_weak = options.is_detections and _may_be_untrained(numbers, rows.normalised)
     others = tuple(finding for finding in rows.metadata.findings if finding.code != _CODE)
     if options.drop_invalid:
         rows, message = rows.take(~flagged), message + "They were left out."
@@ -36,6 +35,13 @@ def without_mixed_units(rows: Rows, options: SourceOptions) -> Rows:
         message += suggest(" or, to leave such rows out, pass {}.", drop_invalid=True)
     finding = Finding(_CODE, message, len(numbers), options.drop_invalid or is_weak)
     return rows.with_metadata(findings=(*others, finding))
+
+
+def _may_be_untrained(numbers: FloatArray, normalised: bool) -> bool:
+    """Whether the boxes are only huge, or clipped to a corner, as an untrained model's may be."""
+    if normalised:
+        return bool(((numbers > MAX_NORMALISED).sum(axis=1) < 3).all())
+    return bool((numbers <= 0).any(axis=1).all())
 
 
 def _in_pixels(rows: Annotations) -> BoolArray | None:
@@ -47,6 +53,6 @@ def _in_fractions(rows: Annotations, options: SourceOptions) -> BoolArray | None
     """Flag the rows of the images whose every box lies within the first pixel."""
     if options.coordinates or not (rows.boxes[:, 2] < 1).any():
         return None
-    is_tiny = ((np.abs(rows.boxes) < 1) & (rows.boxes[:, 2:] > 0).all(axis=1)[:, None]).all(axis=1)
+    is_tiny = (np.abs(rows.boxes) < 1).all(axis=1) & (rows.boxes[:, 2:] > 0).all(axis=1)
     has_others = np.bincount(rows.image[~is_tiny], minlength=len(rows.images)) > 0
-    return ~has_others[rows.image]
+    return ~has_others[rows.image] if has_others.any() else None

@@ -54,7 +54,7 @@ def test_stems_that_are_ids_too_are_reported(tmp_path):
 
     assert scored(tmp_path, stem) == (1, True)
     assert scored(tmp_path, stem, dt_format="ultralytics") == (1, False)
-    assert scored(tmp_path, stem, dt_format="coco")[0] < 0.5
+    assert scored(tmp_path, stem, dt_format="coco", accept="ambiguous-join")[0] < 0.5
 
 
 @pytest.mark.parametrize("order", list(permutations(["image_id", "file_name", "score"])))
@@ -106,7 +106,8 @@ def video(id_of_frame, speed, seed=0):
 
 
 def doubts(*sides):
-    return [w.message for w in deteval.evaluate(*sides).warnings if w.code == "ambiguous-join"]
+    result = deteval.evaluate(*sides, accept="ambiguous-join")
+    return [finding.message for finding in result.warnings if finding.code == "ambiguous-join"]
 
 
 @pytest.mark.parametrize("speed", [3, 100])

@@ -99,4 +99,5 @@ def test_a_name_beside_an_id_that_disagrees(files, in_file):
     for name, expected in (("cat", []), ("dog", ["class-names-differ"])):
         found = [box | {"score": 1, "category_name": name}]
         files({"dt.json": found})
-        assert codes(deteval.evaluate(truth, "dt.json" if in_file else found)) == expected
+        dt = "dt.json" if in_file else found
+        assert codes(deteval.evaluate(truth, dt, accept=expected)) == expected

@@ -283,7 +283,7 @@ def test_which_annotation_of_a_task_counts(files):
         assert (result.mmap, result.n_images, codes(result)) == (pytest.approx(1), 1, warned)
     files({"gt.json": [task("a", right), task("b")]})
     result = deteval.evaluate("gt.json", "dt.csv")
-    assert (result.mmap, codes(result)) == (pytest.approx(0.5), ["unlabelled-images"])
+    assert (result.mmap, result.n_images, codes(result)) == (pytest.approx(1), 1, [])
 
 
 def test_one_export_with_annotations_and_predictions(files):

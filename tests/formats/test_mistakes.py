@@ -75,11 +75,11 @@ def test_convert_refuses_the_extension_of_another_format(cli, demo, tmp_path, na
     ("case", "code"),
     [("category-ids-off-by-one", "class-offset"), ("xyxy-as-xywh", "box-format")],
 )
-def test_convert_warns_of_detections_that_do_not_fit_their_ground_truth(
+def test_convert_refuses_detections_that_do_not_fit_their_ground_truth(
     cli, fixtures, tmp_path, case, code
 ):
     folder = fixtures / "cases" / case
     words = folder / "dt.json", tmp_path / "dt.json", "--to", "coco", "--gt", folder / "gt.json"
-    assert cli("convert", *words, "--strict").status == 2
+    assert cli("convert", *words).status == 2
     assert list(tmp_path.iterdir()) == []
-    assert f"[{code}]" in cli("convert", *words).err
+    assert f"[{code}]" in cli("convert", *words, "--accept", code, "unknown-class").err

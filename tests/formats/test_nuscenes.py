@@ -88,7 +88,9 @@ def test_an_empty_file_is_called_empty(paths, text):
 
 def test_a_sample_that_is_left_out_is_counted(paths):
     changed(paths[1], lambda content: content["results"].popitem())
-    result = deteval.evaluate(*paths, "nuscenes")
+    with pytest.raises(deteval.InputError, match="missing-results"):
+        deteval.evaluate(*paths, "nuscenes")
+    result = deteval.evaluate(*paths, "nuscenes", accept="missing-results")
     assert (result.n_images, result.warnings[0].code, result.warnings[0].count) == (
         11,
         "missing-results",

@@ -110,7 +110,7 @@ def test_a_refusal_names_the_cause(files, contents, message):
 )
 def test_what_is_doubtful_is_scored_with_a_warning(files, contents, code):
     home = files(BOX | FOUND | contents)
-    result = deteval.evaluate(home / "gt", home / "dt")
+    result = deteval.evaluate(home / "gt", home / "dt", accept="assumed-layout")
     assert (result.mmap, result.warnings[0].code) == (pytest.approx(1), code)
 
 

@@ -102,7 +102,7 @@ def test_yolo_poses_equal_pycocotools(tmp_path, size):
     truth, detections = with_keypoints(random_scene(3, classes=1), 3)
     detections = [each for each in detections if min(each["keypoints"]) >= 0]
     for each in truth["annotations"]:
-        each |= {"iscrowd": 0, "area": each["bbox"][2] * each["bbox"][3]}
+        each |= {"iscrowd": 0, "area": 0.53 * each["bbox"][2] * each["bbox"][3]}
     files = [{f"{image['id']:04}": [] for image in truth["images"]} for _ in range(2)]
     for side, records in zip(files, (truth["annotations"], detections), strict=True):
         for each in records:

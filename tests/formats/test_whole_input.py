@@ -52,12 +52,12 @@ def test_a_file_that_holds_nothing_more_is_no_cause_for_alarm(files, name):
 )
 def test_odd_xml_files(files, more, code):
     files({"gt/a.xml": voc("a.jpg")} | TABLE | more)
-    assert codes(deteval.evaluate("gt", "dt.csv")) == [code] * bool(code)
+    assert codes(deteval.evaluate("gt", "dt.csv", accept=code)) == [code] * bool(code)
 
 
 def test_a_copy_of_a_text_file(files):
     files(TEXT | FOUND | {"gt/a (1).txt": TEXT["gt/a.txt"]})
-    assert codes(deteval.evaluate("gt", "dt")) == ["copied-files"]
+    assert codes(deteval.evaluate("gt", "dt", accept="copied-files")) == ["copied-files"]
 
 
 def test_xml_in_the_encoding_that_it_declares(files):
@@ -72,9 +72,9 @@ def test_labelme_groups_and_ignored_shapes(files):
         {"label": "__ignore__", "shape_type": "rectangle", "points": [[0, 0], [50, 50]]},
     ]
     files({"a.json": {"shapes": shapes}})
-    with pytest.warns(deteval.InputWarning, match="__ignore__"):
-        rows = deteval.read("a.json")
-    assert (rows.classes.names, rows.boxes.tolist()) == (("cat",), [[0, 0, 12, 12]])
+    rows = deteval.read("a.json")
+    assert (rows.classes.names, rows.crowd.tolist()) == (("cat",), [False, True])
+    assert rows.boxes.tolist() == [[0, 0, 12, 12], [0, 0, 50, 50]]
 
 
 @pytest.mark.parametrize("second_frame", [0, 1])
@@ -123,7 +123,7 @@ def test_a_rotation(files, angle, expected):
     files(TABLE | {"gt.csv": f"{HEADER},Angle\na,cat,10,10,30,30,{angle}", "gt.json": truth})
     found = [RECORD | {"score": 1}]
     for pair in (("gt.csv", "dt.csv"), ("gt.json", found), (truth, found)):
-        assert codes(deteval.evaluate(*pair)) == expected
+        assert codes(deteval.evaluate(*pair, accept=expected)) == expected
 
 
 def test_tables_that_were_joined_with_their_headers(files, cli):

@@ -26,7 +26,10 @@ def test_a_count_that_is_wrong_and_a_file_that_is_absent(paths):
     first, second, *_ = sorted(paths[1].glob("*/*.txt"))
     first.write_text("\n".join(first.read_text().splitlines()[:-3]))
     second.unlink()
-    codes = {finding.code for finding in deteval.evaluate(*paths, "widerface").warnings}
+    with pytest.raises(deteval.InputError, match="missing-results"):
+        deteval.evaluate(*paths, "widerface")
+    result = deteval.evaluate(*paths, "widerface", accept="missing-results")
+    codes = {finding.code for finding in result.warnings}
     assert codes >= {"wrong-count", "missing-results"}
 
 

@@ -154,9 +154,7 @@ class DrawnObjects:
 
     def skip(self, shape: object) -> None:
         if not self.n_skipped:
-            self.first_skipped = (
-                f"{self.location()} is a {short_repr(shape)} shape, which has no box"
-            )
+            self.first_skipped = f"{self.location()} is a {short_repr(shape)} shape"
         self.n_skipped += 1
 
     def parse(self, given: Any, name: str) -> float:

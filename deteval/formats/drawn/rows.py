@@ -156,7 +156,8 @@ def _findings(objects: DrawnObjects, present: set[str], origin: Origin) -> Itera
         upright = [{} if row in objects.shapes else one for row, one in enumerate(objects.fields)]
         yield from unread_rotation(upright, origin.location)
     if count := objects.n_skipped:
-        message = f"{objects.first_skipped}; {pluralize(count, 'such shape')} went unread."
+        message = f"{objects.first_skipped}, which has no box; "
+        message += f"{pluralize(count, 'such shape')} went unread."
         yield Finding("unread-shapes", message, count)
 
 

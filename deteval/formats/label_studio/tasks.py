@@ -32,7 +32,8 @@ class Task(NamedTuple):
 def tasks_of(records: list[Any], name: str, wants_predictions: bool) -> list[Task]:
     """One task per image. JSON-MIN has a record for each annotation, with its regions inline."""
     has_predictions = wants_predictions and any(map(_predictions, records))
-    has_annotation_ids = any(record.get("annotation_id") for record in records)
+    # In JSON-MIN, a record without the id that others have is of a task that nobody has done.
+    absent_id = None if any(record.get("annotation_id") for record in records) else 0
     tasks: dict[tuple[str, Any], Task] = {}
     for number, record in enumerate(records, 1):
         if type(data := record.get("data")) is dict:
@@ -40,10 +41,7 @@ def tasks_of(records: list[Any], name: str, wants_predictions: bool) -> list[Tas
             given = _predictions(record) if has_predictions else given
         else:
             data = {key: value for key, value in record.items() if key not in _OF_ANNOTATION}
-            is_annotated = record.get("annotation_id", "" if has_annotation_ids else 1) not in (
-                None,
-                "",
-            )
+            is_annotated = record.get("annotation_id", absent_id) not in (None, "")
             given = [record | {"result": list(_inline_regions(record))}] * is_annotated
         key = _image_key(data, f"{name}, task {number}")
         fields = {k: v for k, v in data.items() if k != key and type(v) not in (list, dict)}
