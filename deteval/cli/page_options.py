@@ -45,5 +45,6 @@ def model_paths(arguments: argparse.Namespace) -> list[str]:
 
 def page_settings(arguments: argparse.Namespace) -> Settings:
     given: dict[str, Any] = {item.name: vars(arguments).get(item.name) for item in fields(Settings)}
-    given |= resampling_keywords(arguments) | {"option_files": named_paths(arguments)}
+    given |= resampling_keywords(arguments)
+    given["option_files"] = [*named_paths(arguments), *filter(None, [arguments.slices])]
     return Settings(**{name: value for name, value in given.items() if value is not None})

@@ -13,6 +13,8 @@ from deteval.analysis.error_types import NAMES
 from deteval.protocols import COCO, PROTOCOLS
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::deteval.InputWarning")]
+# The boxes of the scenes lie on a coarse grid, and their images list no absent classes.
+BY_CHANCE = ["copied-labels", "duplicate-detection", "no-negative-labels"]
 RULES = {name: rules.derive(iou_type="bbox") for name, rules in PROTOCOLS.items()} | {
     "segm": COCO.derive(iou_type="segm"),
     "keypoints": COCO.derive(iou_type="keypoints"),
@@ -47,7 +49,7 @@ def test_every_protocol_and_geometry_at_any_threshold(report_on, name):
         for row in (*truth["annotations"], *found):
             x, y, w, h = row["bbox"]
             row["segmentation"] = [[x + 2, y, x + w + 3, y + 2, x + w + 1, y + h + 3, x, y + h + 1]]
-    result = deteval.evaluate(truth, found, RULES[name])
+    result = deteval.evaluate(truth, found, RULES[name], accept=BY_CHANCE)
     tab, scores = report_on(result), result.matches.detections.score
     assert tab.figure("mmap") == approx(result.mmap)
     ious = result.protocol.iou_thresholds
@@ -81,7 +83,7 @@ def test_sizes_and_slices(report_on, seed):
         image["light"] = "day" if at % 3 else "night"
     for at, row in enumerate(truth["annotations"]):
         row["occluded"] = "yes" if at % 4 else "no"
-    result = deteval.evaluate(truth, found)
+    result = deteval.evaluate(truth, found, accept=BY_CHANCE)
     tab = report_on(result, slice_by=["light", "occluded"])
     for iou, score in ((0.5, 0.3), (0.75, 0.0)):
         slices = deteval.diagnose(
