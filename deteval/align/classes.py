@@ -69,7 +69,8 @@ def _with_one_spelling(
     They stay apart if they have ids of their own, or if a list of classes or `renames` has both.
     """
     lists = [rows.classes for rows in (truth, detections) if rows.classes.declared is not None]
-    stated: list[set[Id]] = [set(renames), *(set(table.declared_only().names) for table in lists)]
+    stated: list[set[Id]] = [{*table.declared_only().names} for table in lists]
+    stated.append(set(renames))
 
     def merged(rows: Rows) -> Rows:
         names = [key for key in rows.classes.ids if isinstance(key, str)]

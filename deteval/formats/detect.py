@@ -66,9 +66,13 @@ def read_source(given: Any, options: SourceOptions) -> Annotations:
     return rows.with_metadata(description="an empty folder", findings=findings)
 
 
+def _is_blank(source: Source) -> bool:
+    return len(source.paths) == 1 and os.path.isfile(source.path) and not source.head
+
+
 def _missing_shapes(source: Source, format: Format, options: SourceOptions) -> InputError:
     """Why the source cannot give the shapes that are to be scored."""
-    if len(source.paths) == 1 and os.path.isfile(source.path) and not source.head:
+    if _is_blank(source):
         return InputError(f"{source.name} is empty. Export it again.", "missing-shape")
     own = format.conventions and format.conventions.protocol
     if "boxes" not in format.shapes and own:
@@ -90,6 +94,8 @@ def _unless_foreign(source: Source, options: SourceOptions, name: str) -> Iterat
     try:
         yield
     except InputError as error:
+        if _is_blank(source):
+            raise InputError(f"{source.name} is empty. Export it again.", error.code) from error
         sniff = get_format(name).sniff
         if not options.format and not (sniff and sniff(source, options)):
             from deteval.formats.nearest import refuse_if_foreign

@@ -1,6 +1,7 @@
 """The answers of vision-language models."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -50,7 +51,7 @@ def test_each_recorded_answer_gives_the_oracles_boxes(data, files):
         record = json.loads(line)
         wanted = expected.pop(record["id"])
         files({"answers.jsonl": line})
-        rows = deteval.read("answers.jsonl", record["model"])
+        rows = deteval.read("answers.jsonl", re.sub(r"(?<=gemini).*", "", record["model"]))
         corners = np.hstack([rows.boxes[:, :2], rows.boxes[:, :2] + rows.boxes[:, 2:]])
         corners *= [640, 427] * 2 if rows.normalised else 1
         if wanted["oracle"] == "transformers":  # which cuts the fractions off

@@ -36,11 +36,12 @@ def test_track_ids(tmp_path, ends, warned):
     ("file", "line"),
     [("a.txt", "5 0 10 5 5 10 0 5 ship 0"), ("Task1_ship.txt", "a 0.9 5 0 10 5 5 10 0 5")],
 )
-def test_dota_converts_with_a_warning(cli, tmp_path, file, line):
+def test_dota_converts_with_its_outlines(cli, tmp_path, file, line):
     out = tmp_path / "out.json"
     run = cli("convert", folder(tmp_path, "in", [line], file), out, "--to", "coco", "--json", "-")
     assert deteval.read(out).boxes.tolist() == [[0, 0, 10, 10]]
-    assert [each["code"] for each in run.json["warnings"]] == ["not-converted"]
+    assert len(deteval.read(out, iou_type="obb").shapes) == 1
+    assert not run.json["warnings"]
     assert "protocol" not in str(run.json["notes"])
 
 

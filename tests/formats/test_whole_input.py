@@ -47,6 +47,7 @@ def test_a_file_that_holds_nothing_more_is_no_cause_for_alarm(files, name):
         ({"gt/a - Copy.xml": voc("a.jpg")}, "copied-files"),
         ({"gt/b.xml": "<settings/>"}, "unread-files"),
         ({"gt/a (1).xml": voc("a (1).jpg")}, None),
+        ({"gt/a.xml": voc(""), "gt/a (1).xml": voc("", "dog")}, None),
         ({"gt/b.xml": voc("b", more="<rotation>30</rotation>")}, "unread-rotation"),
     ],
 )

@@ -147,9 +147,13 @@ def _findings(objects: DrawnObjects, present: set[str], origin: Origin) -> Itera
         bare = (path for path, entry in zip(paths, objects.entries, strict=True) if not entry)
         empty = [path for path in bare if not read_bytes(path).strip()]
         yield from odd_files(sorted(set(objects.source.paths).difference(paths)), empty)
-        names = [entry.get("file_name") for entry in objects.entries]
         stems = list(map(str, objects.images))
-        yield from copied_files(paths, stems, lambda copy, original: names[copy] == names[original])
+
+        def mark(image: int) -> object:
+            """What a copy shares with its original: the picture's name, or else all its content."""
+            return objects.entries[image].get("file_name") or read_bytes(paths[image])
+
+        yield from copied_files(paths, stems, lambda copy, original: mark(copy) == mark(original))
     yield from objects.log.findings
     if not present.isdisjoint(ROTATIONS):
         # An outline is turned already.
