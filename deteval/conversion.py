@@ -17,7 +17,7 @@ from deteval.data import Annotations, Attributes, Detections, GroundTruth, used_
 from deteval.data.attributes import by_column
 from deteval.data.invalid_rows import refusing_invalid_rows, stop_at
 from deteval.data.regions import region_flags
-from deteval.errors import Finding, InputError, Log, pluralize, short_repr, suggest
+from deteval.errors import Finding, InputError, Log, pluralize, short_repr, suggest, traits_of
 from deteval.formats import get_format
 from deteval.formats.attribute_writing import has_chosen_ids, plain_values
 from deteval.formats.base import Writer
@@ -27,6 +27,7 @@ from deteval.formats.options import ReadOptions
 from deteval.formats.shape_writing import are_oriented, rings_of
 from deteval.formats.table_shapes import SHAPE_COLUMNS
 from deteval.geometry import GEOMETRIES, get_geometry
+from deteval.geometry.keypoints import _BOX_TO_BODY
 from deteval.geometry.outlines import require_sound_masks, segmentations
 from deteval.protocols import COCO
 from deteval.shapes.base import SHAPE_FIELDS
@@ -57,13 +58,14 @@ def fit_to_format(
     `iou_type` names the shapes that the user has asked for. "bbox" asks for boxes alone.
     """
     writer = cast(Writer, get_format(name).writer)
+    usual_type = writer.iou_type or "bbox"
     rows = with_boxes_turned(_with_attributes_read(rows, log))
     rows = _in_coordinates(rows, name, writer.coordinates, options, nearby, log)
     with refusing_invalid_rows():
         if iou_type is not None and GEOMETRIES[iou_type][1] == "boxes":
             rows = _only_boxes(rows)
-        elif iou_type or writer.iou_type not in (None, "bbox"):
-            rows = _with_asked_shapes(rows, iou_type or str(writer.iou_type))
+        elif iou_type or GEOMETRIES[usual_type][1] != "boxes":
+            rows = _with_asked_shapes(rows, iou_type or usual_type)
         elif writer.iou_type is None and "keypoints" in writer.holds and _lacks_areas(rows):
             with suppress(InputError):  # the area that is written then is the one that OKS takes
                 rows = _with_asked_shapes(rows, "keypoints")
@@ -86,7 +88,7 @@ def fit_to_format(
             rows = rows.take(~rows.crowd)
     if rows.shapes is None or rows.shapes.kind != "outlines":
         return rows
-    is_oriented = are_oriented(rows) or get_geometry(writer.iou_type or "bbox").has_four_corners
+    is_oriented = are_oriented(rows) or get_geometry(usual_type).has_four_corners
     if is_oriented and "oriented_polygons" not in writer.holds:
         return _as_quadrilaterals(rows, name, log)
     return rows
@@ -97,6 +99,16 @@ def for_converting(findings: Sequence[Finding]) -> list[Finding]:
     return [
         replace(finding, tolerated=False) if finding.code == "assumed-layout" else finding
         for finding in dict.fromkeys(findings)
+    ]
+
+
+def refusals_of_reading(rows: Annotations) -> list[Finding]:
+    """Return the findings which say that the rows' boxes may have been misread."""
+    return [
+        finding
+        for finding in for_converting(rows.metadata.findings)
+        if finding.refuses
+        and (finding.code == "assumed-layout" or traits_of(finding.code).is_misreading)
     ]
 
 
@@ -229,12 +241,13 @@ def _with_checked_shapes(rows: Annotations, log: Log) -> tuple[Annotations, Floa
             rows, boxes=boxes, sized_by_shape=isinstance(rows, Detections) or rows.sized_by_shape
         )
         prepared = replace(prepared, boxes=boxes)
+    usual_areas = replace(prepared, stated_area=np.full(len(rows), MISSING)).areas()
     if isinstance(rows, GroundTruth):
-        rows = replace(rows, stated_area=prepared.areas())
-    prepared = replace(prepared, stated_area=np.full(len(rows), MISSING))
-    if isinstance(rows, GroundTruth) and prepared.shapes and prepared.shapes.kind == "keypoints":
-        prepared = protocol.geometry.prepare(prepared, protocol)[0]  # it derives areas for poses
-    return rows, prepared.areas()
+        if protocol.geometry.scales_by_area:  # as a pose without an area is scored
+            usual_areas = _BOX_TO_BODY * box_areas(rows.boxes)
+        areas = np.where(is_missing(rows.stated_area), usual_areas, prepared.areas())
+        rows = replace(rows, stated_area=areas)
+    return rows, usual_areas
 
 
 def _as_quadrilaterals(rows: Annotations, name: str, log: Log) -> Annotations:

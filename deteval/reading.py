@@ -16,7 +16,7 @@ from deteval.align.coordinates import from_model_input
 from deteval.align.sizes import find_sizes
 from deteval.choices import IouType
 from deteval.data import Annotations, Detections, GroundTruth
-from deteval.errors import Accept, InputError, Log, emit_warnings, short_repr, suggest
+from deteval.errors import InputError, Log, emit_warnings, short_repr, suggest
 from deteval.formats.base import Source
 from deteval.formats.detect import holds_detections, open_source, read_source
 from deteval.formats.infer import has_real_scores
@@ -34,7 +34,6 @@ def read(
     iou_type: IouType = "bbox",
     *,
     scored: bool | None = None,
-    accept: Accept = None,
     **options: Unpack[ReadOptions],
 ) -> GroundTruth | Detections:
     """Read ground truth or detections from a file or a folder.
@@ -52,8 +51,6 @@ def read(
     scored : bool, optional
         Whether the source holds detections. By default, it does if it is a list of results or has
         scores other than 0 and 1.
-    accept : str or sequence of str, optional
-        The codes of refusals to turn into warnings.
     **options
         The keywords of `evaluate` that say how input is read, such as `gt_names` and
         `dt_box_format`. With one input, either keyword of such a pair applies to it.
@@ -84,7 +81,8 @@ def read(
         )
     if rows.metadata.input_sizes and not rows.images.lack_size[rows.image].any():
         rows = from_model_input(rows, log := Log([], [])).with_log(log)
-    emit_warnings(rows.metadata.findings, accept=accept)
+    # The rows keep their findings, for `evaluate` or `write` to refuse.
+    emit_warnings(replace(finding, tolerated=True) for finding in rows.metadata.findings)
     return cast(GroundTruth | Detections, rows)
 
 
@@ -104,10 +102,11 @@ def read_alone(
 
 def read_for_converting(read: Callable[[str], Read], iou_type: str | None) -> Read:
     """Call `read` with the geometry to read. By default, it is boxes, or 3-D boxes if need be."""
+    iou_type = iou_type or "bbox"
     try:
-        return read(iou_type or "bbox")
+        return read(iou_type)
     except InputError as error:
-        if iou_type not in (None, "bbox") or error.code != "missing-shape":
+        if GEOMETRIES[iou_type][1] != "boxes" or error.code != "missing-shape":
             raise
         with suppress(InputError):
             return read("box3d")

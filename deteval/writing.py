@@ -8,7 +8,7 @@ from itertools import chain
 from deteval._utils.files import PathLike, extension_of
 from deteval._utils.outputs import guarded_data
 from deteval.choices import IouType
-from deteval.conversion import fit_to_format, for_converting
+from deteval.conversion import fit_to_format, refusals_of_reading
 from deteval.data import Annotations, Detections, GroundTruth
 from deteval.data.input_files import files_of
 from deteval.errors import Accept, InputError, Log, emit_warnings, short_repr
@@ -61,9 +61,7 @@ def write(
         raise InputError(f"Unknown iou_type {short_repr(iou_type)}: use {', '.join(GEOMETRIES)}.")
     path, log = os.fspath(path), Log([], [])
     name, writer = writer_for(format, path)
-    # `read` lets an assumed layout pass where it changes no score, but it changes what is written.
-    passed = [finding for finding in rows.metadata.findings if finding.tolerated]
-    log.findings.extend(finding for finding in for_converting(passed) if finding.refuses)
+    log.findings.extend(refusals_of_reading(rows))
     fitted = fit_to_format(rows, name, {}, rows.metadata.image_folders, log, iou_type)
     emit_warnings(log.findings, strict=strict, accept=accept)
     with guarded_data(path, files_of(rows), overwrite) as target:

@@ -8,6 +8,8 @@ from dataclasses import replace
 from functools import partial
 from typing import cast
 
+import numpy as np
+
 from deteval._utils.files import hold_if_pipe
 from deteval._utils.outputs import guarded_data
 from deteval._utils.text import printable
@@ -22,6 +24,7 @@ from deteval.cli.options import (
 from deteval.cli.output import add_json_and_overwrite, guard_outputs, write_output
 from deteval.conversion import fit_to_format, for_converting
 from deteval.data import Attributes, Detections, GroundTruth
+from deteval.diagnostics.stated import obey_options
 from deteval.errors import (
     Finding,
     InputError,
@@ -86,9 +89,11 @@ def run(arguments: argparse.Namespace) -> int:
     else:
         read_both = partial(_read_pair, hold_if_pipe(arguments.gt), source, options)
         truth, detections = read_for_converting(read_both, iou_type)
-        objects, rows, log = align(truth, detections, options)
+        objects, rows, log = align(truth, detections, options, may_scale=True)
+        if _were_scaled(detections, rows, options):  # their unread shapes would no longer fit
+            rows = replace(rows, unread=Attributes())
         truth = complete_truth(truth, options, Log([], []))[0]  # numbered as it converts alone
-        log.findings.extend(_misreadings(objects, rows))
+        log.findings.extend(obey_options(_misreadings(objects, rows), options))
     nearby = (rows if truth is None else truth).metadata.image_folders
     rows = fit_to_format(rows, name, options, nearby, log, arguments.iou_type)
     findings = for_converting(log.findings)
@@ -120,11 +125,15 @@ def _read_pair(
     as_detections = SourceOptions.of("dt", iou_type, options)
     source = open_source(dt, as_detections)
     truth, detections = read_pair(gt, source, iou_type, options)
-    if options.get("dt_input_size") is None:
-        detections = with_unread_shapes(detections, source, as_detections)
-    else:  # only boxes are scaled back
-        detections = replace(detections, unread=Attributes())
+    detections = with_unread_shapes(detections, source, as_detections)
     return with_boxes_turned(truth), with_boxes_turned(detections)
+
+
+def _were_scaled(as_read: Detections, joined: Detections, options: ReadOptions) -> bool:
+    """Tell whether the boxes were scaled back from a model's input or from another stated size."""
+    if as_read.normalised:
+        return options.get("dt_input_size") is not None
+    return not np.isin(np.nan_to_num(joined.boxes), np.nan_to_num(as_read.boxes)).all()
 
 
 def _misreadings(truth: GroundTruth, detections: Detections) -> list[Finding]:

@@ -243,6 +243,9 @@ class GroundTruth(Annotations):
         The annotation ids, if the source has any.
     attributes : mapping of str to ndarray
         The source's other fields, such as ``occluded``. They are read on first use.
+    unread, sections : mapping
+        What is kept only for `deteval.write`: shapes that were not asked for, and COCO's
+        ``info``, ``licenses`` and the like.
     """
 
     noun: ClassVar[str] = "object"
@@ -364,6 +367,8 @@ class Detections(Annotations):
         The detector's confidence. Higher scores rank first.
     attributes : mapping of str to ndarray
         The source's other fields, such as ``track_id``. They are read on first use.
+    unread, sections : mapping
+        As in `GroundTruth`.
     """
 
     noun: ClassVar[str] = "detection"

@@ -13,7 +13,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -72,7 +72,7 @@ def filtered_files(
         for row, values in enumerate(zip(origin.numbers, *columns, strict=True)):  # type: ignore[arg-type]
             path = source.path if origin.file is None else origin.files[origin.file[row]]
             for column, value in zip(by_path[path], values, strict=True):
-                column.append(value.item())
+                cast(list[Any], column).append(value.item())
         filter_file = _FILTERS[source.kind](source, rows)
         return {
             path: filter_file(path, of_file) if of_file.kept else read_bytes(path)

@@ -8,7 +8,7 @@ from typing import Any, Unpack, cast
 
 import numpy as np
 
-from deteval._utils.arrays import BoolArray, FloatArray, IndexArray
+from deteval._utils.arrays import BoolArray, FloatArray, IndexArray, is_missing
 from deteval._utils.files import PathLike
 from deteval.align.coordinates import in_pixels
 from deteval.align.sizes import find_sizes
@@ -104,9 +104,10 @@ def _unsuppressed(settings: Settings, rows: Detections, options: ReadOptions, lo
         if settings.suppression is not None:
             rows, findings = geometry.prepare(rows, rules)
             log.findings.extend(findings)
+        else:  # only suppression needs boxes
+            rows = replace(rows, boxes=np.where(is_missing(rows.boxes), 0, rows.boxes))
         for invalid in invalid_numbers(rows):
-            if settings.suppression is not None or invalid.code != "missing-bbox":
-                stop_at(rows, invalid.flagged, invalid.code, invalid.describe, invalid.advice)
+            stop_at(rows, invalid.flagged, invalid.code, invalid.describe, invalid.advice)
     if settings.suppression is None:
         return np.ones(len(rows), bool)
     return survivors(rows, rules, [settings.suppression])[0]

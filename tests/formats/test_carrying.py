@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from support.benchmark_scenes import write_nuscenes
 
 import deteval
 
@@ -130,7 +131,7 @@ def test_normalised_polygons_are_carried_in_pixels(files, cli):
 def test_corners_are_not_taken_for_a_pose(files, cli):
     files({"labels/a.txt": "0 0.1 0.1 0.5 0.1 0.5 0.5 0.1 0.5\n"})
     convert(cli, "labels", "out.parquet", "--to", "parquet", "--gt-format", "yolo-segment")
-    assert len(deteval.read("out.parquet", iou_type="obb").shapes.points) == 4
+    assert len(deteval.read("out.parquet", iou_type="obb").shapes.polygons.points) == 4
     with pytest.raises(deteval.InputError, match="has no keypoints"):
         deteval.read("out.parquet", iou_type="keypoints")
 
@@ -162,6 +163,25 @@ def test_boxes_in_space_score_the_same(target, files, cli):
     assert "3-D boxes of 1" in convert(cli, "gt", "gt.csv", "--to", "csv")[0]
 
 
+def test_results_of_nuscenes_are_filtered_and_converted(files, cli, fixtures, tmp_path):
+    results = write_nuscenes(tmp_path, 0)[1]
+    given = load(results)
+    settings = load(fixtures / "stored" / "settings-1.json")
+    settings["geometry"] = {"iou_type": "box3d"}
+    settings["suppression"]["iou"], settings["default_cut"] = None, 0.5
+    settings["classes"] = [{"id": "car", "name": "car", "cut": 0.5, "calibration": None}]
+    files({"settings.json": settings})
+    assert cli("apply", "settings.json", results, "kept.json").status == 0
+    kept = {
+        sample: [box for box in boxes if box["detection_score"] >= 0.5]
+        for sample, boxes in given["results"].items()
+    }
+    assert load("kept.json") == given | {"results": kept}
+    convert(cli, "kept.json", "kept.parquet", "--to", "parquet")
+    centres = [box["translation"] for boxes in kept.values() for box in boxes]
+    assert deteval.read("kept.parquet", iou_type="box3d").shapes.centres.tolist() == centres
+
+
 def test_stored_parquet_with_attributes_opens(fixtures):
     rows = deteval.read(fixtures / "stored" / "boxes3d-3.parquet", iou_type="box3d")
     assert rows.shapes.values.tolist() == [[0, 20, -0.75, 4, 2, 1.5, 0]]
@@ -186,6 +206,16 @@ def test_an_assumed_layout_is_refused(files, cli):
     assert (run.status, "--accept assumed-layout" in run.err) == (2, True)
     assert not os.path.exists("out.json")
     assert cli(*words, "--accept", "assumed-layout").status == 0
+    with pytest.raises(deteval.InputError, match="assumed-layout"):
+        deteval.write(deteval.read("gt"), "other.json", "coco")
+
+
+def test_masks_are_not_carried_beside_boxes_that_were_scaled(files, cli):
+    files({"gt.json": DATASET, "dt.json": [PERSON | {"score": 0.5}]})
+    flags = "--to", "coco", "--gt", "gt.json", "--dt-input-size", "32"
+    assert "only boxes are written" in convert(cli, "dt.json", "out.json", *flags)[-1]
+    (written,) = load("out.json")
+    assert (written["bbox"], "segmentation" in written) == ([16, 8, 32, 8], False)
 
 
 def test_misread_detections_are_refused_before_they_are_written(files, cli, demo):

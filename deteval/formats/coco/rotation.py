@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -26,7 +27,7 @@ def with_boxes_turned(rows: Rows) -> Rows:
     if not turned or rows.normalised:
         return rows
     boxes, unread = rows.boxes.copy(), dict(rows.unread.readable([]))
-    outlines = list(unread.get("segmentation", [[]] * len(rows)))
+    outlines: list[Any] = list(unread.get("segmentation", [[]] * len(rows)))
     for row in turned:
         left, top, width, height = boxes[row].tolist()
         angle = math.radians(parse_number(str(cells[row]["rotation"]).replace(",", ".")) or 0)
