@@ -20,7 +20,7 @@ from deteval.shapes.resizing import undo_transform
 _MAX_PAIRS = 4000
 _MAX_VOTES = 160
 _AGREEMENT = 0.05  # between the logarithms of two scales
-_TRIES = 5  # proposals for each image
+_TRIES, _MAX_TRIES = 5, 25  # proposals for each image
 
 # From the boxes (xywh) of pairs of a detection and an object to their scale and offset.
 Proposal = Callable[[FloatArray, FloatArray], tuple[FloatArray, FloatArray]]
@@ -147,7 +147,8 @@ def fit_each_image(trial: Trial, propose: Proposal) -> ImageFits:
         np.zeros(len(trial)), np.ones(len(trial), bool),
     )  # fmt: skip
     best, seed = np.zeros(n_images), np.zeros(n_images, np.int64)
-    for attempt in range(_TRIES):
+    # Among many small objects, more pairs look right by chance.
+    for attempt in range(np.clip(len(trial.objects.rows) // (8 * n_images), _TRIES, _MAX_TRIES)):
         pairs = sound[place == attempt]
         tried = image[one[pairs]]
         scale, offset = np.full((2, n_images, 2), np.nan)

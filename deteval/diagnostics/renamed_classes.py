@@ -8,7 +8,7 @@ import numpy as np
 
 from deteval._utils.arrays import BoolArray, FloatArray, IndexArray
 from deteval.curves.classes import score_classes
-from deteval.data import Detections, GroundTruth
+from deteval.data import Detections, GroundTruth, Id
 from deteval.diagnostics.trial import FOUND, Boxes, Trial, rows_in
 from deteval.errors import Finding, pluralize, short_repr, suggest
 from deteval.matching.matcher import match_joined
@@ -24,8 +24,26 @@ _SIMILAR = 0.6  # as difflib measures it; "motorcycle" and "motorbike" have 0.63
 def check_renamed_classes(truth: GroundTruth, detections: Detections) -> list[Finding]:
     """Give the whole class map if names that only the detections have lie on undetected classes.
 
-    A model that confuses two classes is not reported, since both are the ground truth's own.
+    A model that confuses two classes is not reported, since it has the right name too.
     """
+    names, classes = dict(detections.metadata.detector_names), truth.classes
+    if not names or not classes.has_names or any(map(classes.ids_named, names.values())):
+        return _find_class_map(truth, detections, set(names))
+    # No name is shared, so the classes were joined by id. That is undone, and then judged.
+    apart = classes.with_ids([*classes.ids, *names.values()])
+    by_name = [names.get(class_id, class_id) for class_id in classes.ids]
+    findings = _find_class_map(
+        truth.reindex(truth.images, apart),
+        detections.reindex(truth.images, apart, class_ids=by_name),
+        set(),
+    )
+    pairs = {pair for one in findings for pair in dict(one.hints)["class_map"].items()}
+    differing = pairs - set(zip(by_name, classes.names, strict=True))
+    return findings if len(differing) >= min(2, len(pairs)) else []
+
+
+def _find_class_map(truth: GroundTruth, detections: Detections, known: set[Id]) -> list[Finding]:
+    """`known` holds the ids of the classes for which the detector has the right name."""
     classes = truth.classes
     n_objects = np.bincount(truth.label[~truth.crowd], minlength=len(classes))
     is_unlisted = n_objects == 0 if classes.declared is None else ~classes.declared
@@ -35,6 +53,7 @@ def check_renamed_classes(truth: GroundTruth, detections: Detections) -> list[Fi
     is_named = np.array([not name.removeprefix("-").isdigit() for name in classes.names])
     is_source = is_unlisted & is_named & (n_detections > 0)
     is_target = (n_objects > 0) & (n_detections == 0)
+    is_target &= np.array([class_id not in known for class_id in classes.ids])
     if not (is_source.any() and is_target.any()):
         return []
     sources, targets, votes = _voted_pairs(truth, detections, is_source, is_target)

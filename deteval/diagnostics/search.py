@@ -163,10 +163,14 @@ def _is_believable(trial: Trial, reading: Reading, fit: Fit) -> bool:
         in_place = trial.fit(np.hstack([boxes[:, :2], found[:, 2:]]))
         if in_place.merit.sum() >= 0.97 * merit.sum():
             return False
-    if len(trial.images) < 2 or merit.mean() >= _GOOD_FIT:
+    is_one_box = (boxes.std(axis=0) < 0.1 * np.median(boxes[:, 2:])).all()  # as if untrained
+    if len(trial.images) < 2 or (merit.mean() >= _GOOD_FIT and not is_one_box):
         return True
     # Others find only where objects usually are, which any image's objects would show as well.
-    return clearly_helps(merit, trial.mismatched().fit(found, objects).merit)
+    # The second control is for a reading that merely adapts the boxes to each image's size.
+    mismatched = trial.mismatched()
+    controls = mismatched.fit(found, objects), reading.on(mismatched)
+    return all(clearly_helps(merit, control.merit) for control in controls)
 
 
 def _is_bias(trial: Trial, reading: Reading, fit: Fit) -> bool:

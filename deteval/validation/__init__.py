@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from deteval._utils import parallel
-from deteval._utils.arrays import MISSING
+from deteval._utils.missing import MISSING
 from deteval.data import Detections, GroundTruth
 from deteval.data.invalid_rows import InvalidRowsError
 from deteval.errors import Finding

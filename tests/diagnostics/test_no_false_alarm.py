@@ -35,7 +35,9 @@ SHAPES = pytest.mark.parametrize(
 @ROUTES
 @SHAPES
 def test_weak_biased_and_single_class_models_draw_no_warning(tmp_path, shape, route):
-    kinds = WEAK_MODELS | BIASED_MODELS | {"one class in all": {"classes": 1}}
+    kinds = WEAK_MODELS | BIASED_MODELS
+    if SCENES[shape].get("objects", 0) < 100:  # or the cap on detections earns its warning
+        kinds |= {"one class in all": {"classes": 1}}
     models = {name: generated(SEED, **SCENES[shape] | kind) for name, kind in kinds.items()}
     good = models["good"] = generated(SEED, **SCENES[shape])
     models["knows one class"] = good.keep(good.dt_label == 2)

@@ -94,3 +94,23 @@ def test_a_real_detector_with_coco_s_names_on_voc(data):
     assert class_map == {name: meant for meant, name in coco.items()}
     mapped = deteval.evaluate(*paths, dt_names=names, class_map=class_map, strict=True)
     assert mapped.mmap == deteval.evaluate(*paths, dt_names=voc).mmap
+
+
+def test_numbered_classes_that_share_no_name(tmp_path):
+    gt = write(tmp_path, VOC)[0]
+    dt, names = tmp_path / "dt.json", dict(enumerate(GERMAN, 1))
+    clean = deteval.evaluate(gt, dt).mmap
+    assert deteval.evaluate(gt, dt, dt_names=names).mmap == clean  # the ids agree
+    records = json.loads(dt.read_text())
+    dt.write_text(json.dumps([one | {"category_id": 9 - one["category_id"]} for one in records]))
+    names = dict(enumerate(GERMAN[::-1], 1))
+    class_map = refusal(gt, dt, dt_names=names)["class_map"]
+    assert class_map == dict(zip(GERMAN, VOC, strict=True))
+    assert deteval.evaluate(gt, dt, dt_names=names, class_map=class_map).mmap == clean
+
+
+def test_a_model_that_knows_a_class_and_never_gives_it_gets_its_score(tmp_path):
+    gt = write(tmp_path, VOC, is_listed=False)[0]
+    names = dict(enumerate([*VOC[:7], "truck", "bus"], 1))
+    result = deteval.evaluate(gt, tmp_path / "dt.json", dt_names=names)
+    assert result.n_detections[result.classes.index["bus"]] == 0
