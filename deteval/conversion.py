@@ -9,7 +9,8 @@ from typing import Any, cast
 
 import numpy as np
 
-from deteval._utils.arrays import MISSING, FloatArray, is_missing
+from deteval._utils.arrays import FloatArray, is_missing
+from deteval._utils.missing import MISSING
 from deteval.align.coordinates import from_model_input, in_pixels
 from deteval.align.sizes import find_sizes, unknown_size
 from deteval.choices import Coordinates, ShapeKind

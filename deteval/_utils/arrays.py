@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from deteval._utils.missing import MISSING as MISSING
 from deteval._utils.missing import MISSING_BITS
 from deteval.errors import InputError, short_repr
 

@@ -9,7 +9,8 @@ from typing import Any, get_args
 
 import numpy as np
 
-from deteval._utils.arrays import MISSING, as_floats
+from deteval._utils.arrays import as_floats
+from deteval._utils.missing import MISSING
 from deteval._utils.params import check_choice
 from deteval.align.sizes import as_text, find_sizes, unknown_size, with_pictures
 from deteval.choices import Resize

@@ -6,12 +6,13 @@ import argparse
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
 from deteval._utils.outputs import CLASS_TABLE
 from deteval._utils.text import fraction, printable, table
+from deteval.choices import Interpolation
 from deteval.classification.comparison import CurveComparison, compare_curves
 from deteval.classification.counts import Tally
 from deteval.classification.evaluation import score_samples
@@ -23,7 +24,6 @@ from deteval.cli.options import add_running_options
 from deteval.cli.output import add_json_and_overwrite, emit_csv, guard_outputs, write_output
 from deteval.data import Id
 from deteval.errors import InputError, emit_warnings, pluralize, short_repr
-from deteval.protocols import INTERPOLATIONS
 
 EXAMPLES = """\
   deteval classify predictions.csv
@@ -70,8 +70,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         ("--at-sensitivity", float, "S", "the specificity at this sensitivity"),
     ):
         add(flag, type=kind, nargs="+", default=(), metavar=metavar, help=description)
-    add("--interpolation", choices=INTERPOLATIONS, default="uninterpolated", metavar="RULE",
-        help=f"for AP: {', '.join(INTERPOLATIONS)}; default: uninterpolated")  # fmt: skip
+    add("--interpolation", choices=get_args(Interpolation), default="uninterpolated", metavar="RULE",
+        help=f"for AP: {', '.join(get_args(Interpolation))}; default: uninterpolated")  # fmt: skip
     add("--against", metavar="FILE", help="compare curves with a second model's, B")
     output = parser.add_argument_group("output")
     output.add_argument("--per-class", action="store_true", help="add a table of the classes")

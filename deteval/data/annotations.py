@@ -14,7 +14,6 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from deteval._utils.arrays import (
-    MISSING,
     BoolArray,
     FloatArray,
     IndexArray,
@@ -23,6 +22,7 @@ from deteval._utils.arrays import (
     read_only,
 )
 from deteval._utils.ids import NULL_ID, Id
+from deteval._utils.missing import MISSING
 from deteval.choices import BoxFormat
 from deteval.data.attributes import Attributes
 from deteval.data.flags import as_flags

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from deteval._utils.arrays import MISSING, check_column
+from deteval._utils.arrays import check_column
+from deteval._utils.missing import MISSING
 from deteval.data.tables import Categorical, encode_ids
 from deteval.errors import InputError, short_repr
 from deteval.shapes.base import Shapes

@@ -124,7 +124,6 @@ class Format(NamedTuple):
     sniff: Callable[[Source, SourceOptions], bool] | None = None
     conventions: Conventions | None = Conventions()  # None if the rows bring their own
     shapes: tuple[ShapeKind, ...] = ("boxes",)  # what it can be asked for
-    aliases: str = ""  # its other names, in lower case and without punctuation
     also_means: tuple[str, ...] = ()  # other formats that people call by this one's name
     is_fallback: bool = False  # it gets the sources of its kind that no format recognises
     # Its keys, or the fields of a line, by which an error names the format that is nearest.

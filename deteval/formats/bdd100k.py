@@ -84,7 +84,6 @@ FORMAT = Format(
     sniff,
     CONVENTIONS,
     ("boxes", "outlines"),
-    aliases="bdd bdd100kjson scalabel",
     fields="name labels category box2d x1 y1 x2 y2 attributes",
     has_detections=has_scores,
 )

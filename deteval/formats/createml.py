@@ -20,7 +20,6 @@ FORMAT = Format(
     read,
     lambda source, options: source.has_keys("coordinates", "annotations annotation"),
     CONVENTIONS,
-    aliases="createmljson turicreate",
     fields="image annotations label coordinates x y width height",
     has_detections=has_scores,
 )

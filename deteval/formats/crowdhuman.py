@@ -36,7 +36,6 @@ FORMAT = Format(
     read,
     lambda source, options: source.has_keys("gtboxes dtboxes"),
     CONVENTIONS._replace(protocol="crowdhuman"),
-    aliases="odgt crowdhumanodgt",
     fields="ID gtboxes dtboxes tag fbox vbox hbox extra",
     has_detections=lambda source: source.has_keys("dtboxes"),
 )

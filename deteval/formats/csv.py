@@ -48,7 +48,6 @@ FORMAT = Format(
     lambda source, options: bool(source.load(header_keys)),
     TABLE_CONVENTIONS,
     ALL_SHAPES,
-    aliases="tsv table",
     also_means=("openimages", "kaggle", "retinanet", "mot"),
     is_fallback=True,
     writer=Writer(write, TABLE_HOLDS, "csv"),

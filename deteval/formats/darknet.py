@@ -35,7 +35,6 @@ FORMAT = Format(
         or source.keys == {"frame_id", "filename", "objects"}
     ),
     CONVENTIONS,
-    aliases="darknetresult darknetresults resultjson",
     fields="frame_id filename objects class_id name relative_coordinates center_x confidence",
     has_detections=lambda source: True,
 )

@@ -106,7 +106,6 @@ FORMAT = Format(
     sniff,
     Conventions(protocol="dota"),
     ("boxes", "outlines"),
-    aliases="dotatxt dotatext task1",
     fields=f"{_CORNERS} class difficult",
     writer=Writer(write, ("difficult", "outlines"), coordinates="pixels", iou_type="obb"),
 )

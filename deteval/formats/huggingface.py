@@ -60,7 +60,6 @@ FORMAT = Format(
     ),
     CONVENTIONS,
     ALL_SHAPES,
-    aliases="hf hfmetadata huggingfacemetadata metadatajsonl",
     fields="file_name objects bbox categories category",
     has_detections=has_scores,
 )

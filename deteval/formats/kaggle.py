@@ -106,6 +106,5 @@ FORMAT = Format(
     read,
     lambda source, options: bool(re.search(rb"(?i)prediction[ _]?string", source.head)),
     TABLE_CONVENTIONS,
-    aliases="kagglecsv predictionstring",
     has_detections=lambda source: True,
 )

@@ -133,7 +133,6 @@ FORMAT = Format(
     sniff,
     Conventions(one_file_per_image=True, protocol="kitti"),
     ("boxes", "boxes3d"),
-    aliases="kittitxt kittitext",
     fields=" ".join(("class", *_FIELDS)),
     has_detections=has_detections,
 )

@@ -83,7 +83,6 @@ FORMAT = Format(
     lambda source, options: source.has_keys("shapes imagePath imageData"),
     Conventions(one_file_per_image=True),
     ALL_SHAPES,
-    aliases="labelmejson",
     also_means=("voc", "cvat"),
     fields="shapes label points shape_type group_id imagePath imageWidth imageHeight",
 )

@@ -134,7 +134,6 @@ FORMAT = Format(
     read,
     sniff,
     Conventions(class_key="any"),
-    aliases="motchallenge mot15 mot16 mot17 mot20 mottxt",
     fields=_FIELDS,
     has_detections=has_detections,
     paths_below={"gt": r"(.+/)?gt/gt\.txt", "dt": r"(.+/)?det/det\.txt"},

@@ -12,6 +12,5 @@ FORMAT = Format(
     partial(csv.read, title="Open Images CSV"),
     lambda source, options: {"imageid", "labelname"} <= source.load(csv.header_keys),
     Conventions(class_key="any", crowds_are_groups=True, protocol="openimages"),
-    aliases="openimage openimagescsv oid",
     also_means=("csv",),
 )

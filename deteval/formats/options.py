@@ -9,8 +9,9 @@ from typing import Any, Literal, NamedTuple, Self, TypedDict, get_args
 
 import numpy as np
 
-from deteval._utils.arrays import MISSING, FloatArray
+from deteval._utils.arrays import FloatArray
 from deteval._utils.files import PathLike
+from deteval._utils.missing import MISSING
 from deteval.choices import BoxFormat, Coordinates, Resize, ScorePosition, ShapeKind
 from deteval.data import Annotations, Detections, GroundTruth, Id
 from deteval.errors import Finding, Hint, InputError, Message, short_repr, suggest

@@ -111,6 +111,5 @@ FORMAT = Format(
     lambda source, options: source.kind == "parquet" or hasattr(source.data, "__arrow_c_stream__"),
     TABLE_CONVENTIONS,
     EVERY_SHAPE,
-    aliases="pq",
     writer=Writer(write, _HOLDS, "parquet"),
 )

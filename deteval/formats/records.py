@@ -82,6 +82,5 @@ FORMAT = Format(
     sniff,
     TABLE_CONVENTIONS,
     ALL_SHAPES,
-    aliases="jsonrecords supervision jsonsink",
     fields="file_name class_name confidence x_min y_min x_max y_max",
 )

@@ -107,6 +107,5 @@ FORMAT = Format(
     read,
     sniff,
     TABLE_CONVENTIONS,
-    aliases="kerasretinanet retinanetcsv sku110k",
     fields=_FIELDS,
 )

@@ -64,7 +64,6 @@ FORMAT = Format(
     sniff,
     CONVENTIONS,
     ALL_SHAPES,
-    aliases="roboflowapi roboflowjson",
     fields="predictions x y width height class confidence image",
     has_detections=lambda source: True,
 )

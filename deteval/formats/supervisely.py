@@ -115,7 +115,6 @@ FORMAT = Format(
     ),
     Conventions(one_file_per_image=True),
     ALL_SHAPES,
-    aliases="superviselyjson sly",
     fields="size objects classTitle geometryType points exterior interior tags",
     has_detections=lambda source: None if b'"confidence"' in source.sample else False,
     paths_below=dict.fromkeys(("gt", "dt"), r"[^/]+/ann/[^/]+\.json"),

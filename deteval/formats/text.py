@@ -254,7 +254,6 @@ def _ends_in_track_id(lines: Lines, count: int) -> bool:
 FORMAT = Format(
     read_text_labels,
     conventions=Conventions(one_file_per_image=True),
-    aliases="txt",
     also_means=("csv", "openimages", "kitti", "visdrone", "mot"),
     fields="class score x1 y1 x2 y2",
     is_fallback=True,

@@ -48,7 +48,6 @@ FORMAT = Format(
     lambda source, options: source.has_keys("name", "class", "box", "x1"),
     CONVENTIONS,
     ALL_SHAPES,
-    aliases="ultralyticstojson tojson",
     fields="name class confidence box x1 y1 x2 y2",
     has_detections=lambda source: True,
 )

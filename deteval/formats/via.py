@@ -106,7 +106,6 @@ FORMAT = Format(
     read,
     lambda source, options: source.has_keys("shape_attributes file_attributes _via_img_metadata"),
     shapes=ALL_SHAPES,
-    aliases="viajson vgg vggimageannotator",
     fields="filename regions shape_attributes region_attributes file_attributes",
     has_detections=has_scores,
 )

@@ -90,7 +90,6 @@ FORMAT = Format(
     read,
     sniff,
     Conventions(class_key="any", one_file_per_image=True, protocol="visdrone"),
-    aliases="visdronetxt visdronedet",
     also_means=("mot",),
     fields=_FIELDS,
     has_detections=has_detections,

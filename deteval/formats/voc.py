@@ -163,7 +163,6 @@ ANNOTATIONS = Format(
     read_annotations,
     conventions=Conventions(one_file_per_image=True),
     shapes=("boxes", "outlines"),
-    aliases="vocxml pascal pascalvoc pascalvocxml xml imagenet labelimg rolabelimg",
     also_means=("cvat", "voc-results", "text"),
     is_fallback=True,
     writer=_WRITER,
@@ -171,7 +170,6 @@ ANNOTATIONS = Format(
 RESULTS = Format(
     read_results,
     sniff_results,
-    aliases="vocdevkit devkit vocdet vocresult voctxt",
     has_detections=lambda source: True,
     writer=_WRITER,
 )

@@ -176,7 +176,6 @@ TEXT = Format(
     read_text,
     sniff_text,
     _CONVENTIONS,
-    aliases="wider",
     also_means=("widerface-mat",),
     has_detections=lambda source: not re.search(rb"(?m)^(\S+[ \t]+){9}\S", source.sample),
     paths_below={"dt": r"\d+--[^/]+/[^/]+\.txt"},

@@ -13,7 +13,8 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from deteval._utils.arrays import MISSING, FloatArray, IndexArray, as_array, as_floats
+from deteval._utils.arrays import FloatArray, IndexArray, as_array, as_floats
+from deteval._utils.missing import MISSING
 from deteval.choices import BoxFormat
 from deteval.data import Id, as_id, encode_ids
 from deteval.data.flags import as_flags

@@ -1,8 +1,5 @@
 """Protocols: the rules of each way to score, as data. Derive your own from any of them."""
 
-from typing import get_args
-
-from deteval.choices import Interpolation
 from deteval.protocols.protocol import Protocol
 from deteval.protocols.published import (
     COCO,
@@ -16,8 +13,6 @@ from deteval.protocols.published import (
 )
 from deteval.protocols.published import PROTOCOLS as PROTOCOLS
 from deteval.protocols.published import resolve_protocol as resolve_protocol
-
-INTERPOLATIONS = get_args(Interpolation)
 
 __all__ = [
     "COCO",

@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from deteval._utils.arrays import (
-    MISSING,
     BoolArray,
     FloatArray,
     IndexArray,
@@ -17,6 +16,7 @@ from deteval._utils.arrays import (
     as_floats,
     is_missing,
 )
+from deteval._utils.missing import MISSING
 from deteval.choices import BoxFormat
 from deteval.errors import InputError, short_repr
 from deteval.shapes import _boxes

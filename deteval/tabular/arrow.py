@@ -14,8 +14,9 @@ from numpy.typing import NDArray
 from pyarrow import parquet
 
 from deteval._utils import parallel
-from deteval._utils.arrays import MISSING, BoolArray, FloatArray, IndexArray
+from deteval._utils.arrays import BoolArray, FloatArray, IndexArray
 from deteval._utils.files import HeldFile, PathLike, hold_if_packed
+from deteval._utils.missing import MISSING
 from deteval._utils.outputs import atomic_write
 from deteval.data import Origin, encode_ids
 from deteval.errors import InputError

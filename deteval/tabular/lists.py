@@ -11,7 +11,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from deteval._utils.arrays import MISSING, FloatArray, IndexArray
+from deteval._utils.arrays import FloatArray, IndexArray
+from deteval._utils.missing import MISSING
 from deteval.data import Origin
 from deteval.data.attributes import Loader
 from deteval.errors import InputError, short_repr

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from deteval._utils.arrays import MISSING, FloatArray
-from deteval._utils.missing import NO_VALUE
+from deteval._utils.arrays import FloatArray
+from deteval._utils.missing import MISSING, NO_VALUE
 from deteval.errors import InputError, short_repr
 
 _GROUPED = {

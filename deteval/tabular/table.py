@@ -12,7 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from deteval._utils import parallel
-from deteval._utils.arrays import MISSING, BoolArray, FloatArray, IndexArray
+from deteval._utils.arrays import BoolArray, FloatArray, IndexArray
+from deteval._utils.missing import MISSING
 from deteval.data import Categorical, Origin, parse_ids
 from deteval.data.attributes import Loader
 from deteval.data.flags import parse_flag

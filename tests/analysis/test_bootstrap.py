@@ -1,3 +1,5 @@
+from typing import get_args
+
 import numpy as np
 import pytest
 from support.awkward import evaluate_awkward
@@ -6,14 +8,15 @@ from support.scenes import random_scene, with_keypoints, with_masks
 
 import deteval
 from deteval.analysis.bootstrap import Resampler, Resampling, scored_classes
+from deteval.choices import Interpolation
 from deteval.evaluation import summarise
 from deteval.matching.matcher import match_joined
-from deteval.protocols import COCO, INTERPOLATIONS, PROTOCOLS
+from deteval.protocols import COCO, PROTOCOLS
 
 pytestmark = pytest.mark.filterwarnings("ignore::deteval.InputWarning")
 
 RULES = {name: each.derive(iou_type="bbox") for name, each in PROTOCOLS.items()}
-RULES |= {rule: COCO.derive(interpolation=rule) for rule in INTERPOLATIONS}
+RULES |= {rule: COCO.derive(interpolation=rule) for rule in get_args(Interpolation)}
 RULES |= {
     "half a group": PROTOCOLS["openimages"].derive(group_weight=0.5),
     "one class": COCO.derive(class_agnostic=True),

@@ -2,6 +2,7 @@ import doctest
 import json
 import math
 from importlib import import_module
+from typing import get_args
 
 import numpy as np
 import pytest
@@ -9,7 +10,8 @@ from pytest import approx  # noqa: PT013
 
 import deteval
 from deteval import InputWarning, classification
-from deteval.protocols import COCO, INTERPOLATIONS
+from deteval.choices import Interpolation
+from deteval.protocols import COCO
 
 pytestmark = pytest.mark.filterwarnings(r"ignore:\[majority-baseline\]")
 
@@ -57,7 +59,7 @@ def test_top_k_thresholds_are_strict():
     assert classification.top_k_accuracy(range(4), TOP_K, 2, threshold=0.3) == 0.5
 
 
-@pytest.mark.parametrize("interpolation", INTERPOLATIONS)
+@pytest.mark.parametrize("interpolation", get_args(Interpolation))
 def test_one_box_per_image_gives_the_same_ap(interpolation):
     rng = np.random.default_rng(0)
     labels = rng.choice(4, 200, p=[0.6, 0.25, 0.1, 0.05])

@@ -44,7 +44,7 @@ def test_the_overlap_is_the_smaller_of_two_and_a_crowd_keeps_its_own():
 def test_the_public_sample(data, cli, ratio):
     expected = json.loads((data / "boundary_coco_val2014_100" / "expected.json").read_text())
     paths = (data / "coco_val2014_100" / name for name in ("gt.json", "dt_segm.json"))
-    flags = ["--boundary-ratio", ratio] * (ratio != 0.02)
+    flags = ["--rule", f"boundary_ratio={ratio}"] * (ratio != 0.02)
     shown = cli("eval", *paths, "--iou-type", "boundary", *flags, "--json", "-").json
     ours = shown["metrics"] | {f"class/{row['id']}/AP": row["AP"] for row in shown["classes"]}
     prefix = f"ratio={ratio}/"
@@ -53,7 +53,3 @@ def test_the_public_sample(data, cli, ratio):
     }
     assert {key: ours[key] for key in wanted} == pytest.approx(wanted, abs=1e-9)
     assert len(wanted) >= 12
-
-
-def test_a_ratio_without_its_geometry_is_refused(cli, demo):
-    assert "needs --iou-type boundary" in cli("eval", *demo, "--boundary-ratio", 0.01).err

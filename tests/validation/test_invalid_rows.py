@@ -5,7 +5,7 @@ import pytest
 from support.detectors import found, simulate
 
 import deteval
-from deteval._utils.arrays import MISSING
+from deteval._utils.missing import MISSING
 from deteval.data.annotations import Detections, GroundTruth
 
 SCENE = simulate()

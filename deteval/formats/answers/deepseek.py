@@ -27,4 +27,4 @@ def parse(answer: Any) -> Parsed:
     return Parsed(numbers, labels, (), n_dropped, is_cut_off, "<|ref|>" in text or not text.strip())
 
 
-FORMAT = answer_format(Model("DeepSeek-VL2", parse, rb"\|/ref\|.{1,13}\|det\|", 999), "deepseek")
+FORMAT = answer_format(Model("DeepSeek-VL2", parse, rb"\|/ref\|.{1,13}\|det\|", 999))

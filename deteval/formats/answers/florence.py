@@ -58,4 +58,4 @@ def _processed(answer: dict[str, Any]) -> Parsed:
 
 _MARKS = rb"""loc_\d+(>|\\u003e)|<(OD|\w+_(DETECTION|GROUNDING|CAPTION|PROPOSAL))>\\?["']\s*:"""
 MODEL = Model("Florence-2", parse, _MARKS, offset=0.5)  # a token stands for its cell's centre
-FORMAT = answer_format(MODEL, "florence")
+FORMAT = answer_format(MODEL)

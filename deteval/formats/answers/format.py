@@ -11,9 +11,7 @@ from deteval.formats.base import Format, Source
 from deteval.formats.options import SourceOptions
 
 
-def answer_format(
-    model: Model, aliases: str = "", is_meant: Callable[[Source], bool] = lambda source: True
-) -> Format:
+def answer_format(model: Model, is_meant: Callable[[Source], bool] = lambda source: True) -> Format:
     """`is_meant` tells apart models whose answers look alike."""
 
     def read(source: Source, options: SourceOptions) -> Annotations:
@@ -25,4 +23,4 @@ def answer_format(
         return re.search(model.marks, source.sample) is not None and is_meant(source)
 
     conventions = Conventions("id", free_text_labels=True)
-    return Format(read, sniff, conventions, aliases=aliases, has_detections=lambda source: True)
+    return Format(read, sniff, conventions, has_detections=lambda source: True)

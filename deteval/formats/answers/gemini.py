@@ -11,4 +11,4 @@ from deteval.formats.answers.model import Model
 MODEL = Model(
     "Gemini", partial(parse_items, key="box_2d"), rb"""["']box_2d\\?["']""", box_format="yxyx"
 )
-FORMAT = answer_format(MODEL, "gemini2 gemini20 gemini25 gemini3 gemini35 gemini36 gemini37")
+FORMAT = answer_format(MODEL)

@@ -23,4 +23,4 @@ def parse(answer: Any) -> Parsed:
 
 
 _MARKS = rb'objects\\?"\s*:\s*\[\s*\{(\s*\\?"[xy]_m(in|ax)\\?"\s*:\s*[01]\b[-.\de]*\s*+,?){4}\s*\}'
-FORMAT = answer_format(Model("Moondream", parse, _MARKS, 1), "moondream2 moondream3")
+FORMAT = answer_format(Model("Moondream", parse, _MARKS, 1))

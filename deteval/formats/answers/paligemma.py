@@ -28,4 +28,4 @@ def parse(answer: Any) -> Parsed:
 
 
 MODEL = Model("PaliGemma", parse, rb"loc\d{4}(>|\\u003e)", 1024, "yxyx")
-FORMAT = answer_format(MODEL, "paligemma2")
+FORMAT = answer_format(MODEL)

@@ -78,10 +78,9 @@ _JSON = Model("Qwen3-VL", partial(parse_items, key="bbox_2d"), rb"""["']bbox_2d\
 _TOKENS = Model(
     "Qwen2-VL", parse_tokens, rb"\|box_start\||[^\d\s(),] ?\(\d+, ?\d+\), ?\(\d+, ?\d+\)"
 )
-VERSION_2 = answer_format(_TOKENS, "qwen2")
+VERSION_2 = answer_format(_TOKENS)
 VERSION_2_5 = answer_format(
     _JSON._replace(title="Qwen2.5-VL", grid=None, resize=input_sizes),
-    "qwen25",
     partial(_names_model, b"2"),
 )
-VERSION_3 = answer_format(_JSON, "qwen3", partial(_names_model, b"3"))
+VERSION_3 = answer_format(_JSON, partial(_names_model, b"3"))

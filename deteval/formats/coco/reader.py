@@ -216,7 +216,6 @@ FORMAT = Format(
         "id", "id", free_ids=True, file_name_advice=suggest("pass {}", dt_format="ultralytics")
     ),
     EVERY_SHAPE,
-    aliases="json cocojson cocoresults mscoco jsonl jsonlines ndjson lvis",
     is_fallback=True,
     fields="images annotations categories image_id category_id bbox score",
     has_detections=has_detections,

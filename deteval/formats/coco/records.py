@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from deteval._utils.arrays import MISSING, FloatArray, as_array
+from deteval._utils.arrays import FloatArray, as_array
 from deteval._utils.decoding import parse_values_in
 from deteval._utils.ids import NULL_ID
+from deteval._utils.missing import MISSING
 from deteval.data import Id, as_id
 from deteval.data.flags import parse_flag
 from deteval.errors import InputError, short_repr

@@ -41,7 +41,6 @@ FORMAT = Format(
     sniff,
     Conventions("stem", "id"),
     reader.FORMAT.shapes,
-    aliases="ultralyticsjson yolojson predictionsjson",
     also_means=("yolo", "ultralytics-results"),
     has_detections=reader.has_detections,
 )

@@ -148,7 +148,6 @@ FORMAT = Format(
     read,
     sniff,
     shapes=ALL_SHAPES,
-    aliases="cvatxml",
     also_means=("voc",),
     writer=Writer(write, HOLDS, "xml", "pixels"),
 )

@@ -176,7 +176,6 @@ FORMAT = Format(
     read,
     sniff,
     shapes=ALL_SHAPES,
-    aliases="labelstudiojson labelstudiojsonmin jsonmin",
     fields="data annotations result value from_name rectanglelabels original_width original_height",
     has_detections=has_detections,
     writer=Writer(write, HOLDS, "json", "normalised"),

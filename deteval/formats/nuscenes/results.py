@@ -6,8 +6,8 @@ from collections import Counter
 
 import numpy as np
 
-from deteval._utils.arrays import MISSING
 from deteval._utils.files import reporting_os_errors
+from deteval._utils.missing import MISSING
 from deteval.data import Attributes, Categorical, Detections, Metadata, Origin
 from deteval.errors import InputError, short_repr
 from deteval.formats.base import Source

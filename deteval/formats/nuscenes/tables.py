@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from deteval._utils.arrays import MISSING, FloatArray, IndexArray
+from deteval._utils.arrays import FloatArray, IndexArray
+from deteval._utils.missing import MISSING
 from deteval.data import Attributes, Categorical, GroundTruth, Metadata, Origin
 from deteval.errors import InputError
 from deteval.formats.base import Source

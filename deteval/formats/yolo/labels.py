@@ -166,7 +166,6 @@ FORMAT = Format(
     sniff,
     Conventions(class_key="index", one_file_per_image=True, states_areas=False),
     ALL_SHAPES,
-    aliases="yolotxt yolotext darknet yolodarknet yolov5 yolov7 yolov8 yaml",
     also_means=("ultralytics", "ultralytics-results", "darknet-json"),
     fields="class cx cy w h",
     writer=WRITER,
@@ -179,6 +178,5 @@ POSES = Format(
 )
 SEGMENTS = POSES._replace(
     read=partial(read, extra="outlines"),
-    aliases="yoloseg yoloobb",
     writer=WRITER._replace(iou_type="segm"),
 )
