@@ -171,7 +171,10 @@ MISTAKES = {
     ),
     "an image's sides swapped": (moved(lambda size: size[:, ::-1] / size), "swapped"),
     "resized": (moved(lambda size: 416 / size), "resized"),
-    "short side resized": (moved(lambda size: 600 / size.min(axis=1, keepdims=True)), "resized"),
+    # Without the images' sizes, this is a letterbox without padding, and has the same remedy.
+    "short side resized": (
+        moved(lambda size: 600 / size.min(axis=1, keepdims=True)), "resized|letterboxed"
+    ),
     "letterboxed": (
         moved(lambda s: 640 / longest(s), lambda s: (640 - s * 640 / longest(s)) / 2), "letterbox"
     ),
