@@ -144,13 +144,13 @@ SECTIONS: dict[str, dict[str, Code]] = {
         ),
         "shape-from-box": Code(
             REFUSAL,
-            "Rows have no outline, so their whole box was used.",
-            "Add the outlines, or score boxes.",
+            "Rows have no outline, so their box stands in. It is refused if no detection has one.",
+            "Export the outlines, or pass `--iou-type bbox`.",
         ),
         "area-from-box": Code(
             WARNING,
-            "Objects have no `area`, which scales the keypoint similarity, so their whole box was"
-            " used. That scores higher.",
+            "Under the protocol that was named, objects without an `area` are scaled by their "
+            "whole box.",
             "Give the areas, or pass `--rule keypoint_scale=box`.",
         ),
         "polygon-repaired": Code(
@@ -281,51 +281,53 @@ SECTIONS: dict[str, dict[str, Code]] = {
             "A file is not there, or cannot be read or written.",
             "The message gives the system's reason.",
         ),
-        "encoding": Code(ERROR, "A file is not UTF-8 text.", "Save it as UTF-8."),
+        "encoding": Code(ERROR, "A file is not UTF-8 text.", "Save it as UTF-8, or unpack it."),
     },
     "Warnings in reading, joining and converting": {
         "assumed-layout": Code(
             REFUSAL,
-            "Boxes may be `xywh` or `cxcywh`, or the score may stand second or last, and the "
-            "other input does not settle it.",
+            "Boxes may be `xywh` or `cxcywh`, or the score may stand second or last. Scoring "
+            "refuses only if the readings give different scores.",
             "Pass the flag that the message names.",
         ),
         "mixed-coordinates": Code(
             REFUSAL,
-            "Some rows of a normalised file look like pixels.",
-            "Divide them by the image's size.",
+            "Some rows are in pixels, and the others normalised.",
+            "Convert them, or pass `--drop-invalid`.",
         ),
         "no-scores": Code(
             WARNING,
-            "Detections have no scores, so [all rank as "
-            "equals](language-models.md#without-scores); or their scores look like track ids.",
+            "Detections have no scores, or only track ids, so [all rank as "
+            "equals](language-models.md#without-scores).",
             "Save the scores too (in Ultralytics, `save_conf=True`).",
         ),
         "unread-files": Code(
             REFUSAL,
-            "Files in or below a folder of labels may hold boxes, and were not read; or a data "
-            "set's labels have no image.",
-            "Unpack or convert them, and put them with the others.",
+            "Files in or below a folder of labels were not read. It is a warning unless the other"
+            " input has boxes on their images.",
+            "Unpack or convert them, or pass `--drop-invalid`.",
         ),
         "empty-files": Code(
             REFUSAL,
-            "XML or JSON files have no content, and count as background images.",
-            "Write them again, or list the images with `--image-list`.",
+            "XML or JSON files have no content.",
+            "Write them again, delete them, or pass `--drop-invalid`.",
         ),
         "copied-files": Code(
             REFUSAL,
-            "A file such as `a (1).xml` repeats another, and counts as an image of its own.",
-            "Remove it.",
+            "A file such as `a (1).xml` repeats another.",
+            "Remove it, or pass `--drop-invalid`.",
         ),
         "unread-rotation": Code(
             REFUSAL,
-            "Rows have a `rotation`, `angle` or `theta` other than 0, and were scored upright.",
+            "Rows have a `rotation`, `angle` or `theta` other than 0, which scoring would pass "
+            "over.",
             "Export polygons for `--iou-type obb`, or the boxes round them.",
         ),
         "no-classes": Code(
             REFUSAL,
-            "A table has no class column, but others that went unused. All rows are of one class.",
-            "If a column holds classes, call it `class`.",
+            "A table has no class column, but an unused one. It is a warning unless that seems to"
+            " hold classes.",
+            "Call it `class`, or pass `--rule class_agnostic=true`.",
         ),
         "names-header": Code(
             WARNING,
@@ -334,8 +336,8 @@ SECTIONS: dict[str, dict[str, Code]] = {
         ),
         "size-mismatch": Code(
             WARNING,
-            "An image has two sizes: in the annotations and in its picture, or in the two inputs."
-            " For label maps, it is an error.",
+            "An image has two sizes, and the message says which was used. For label maps, it is "
+            "an error.",
             "See [which is used](formats.md#sizes).",
         ),
         "wrong-count": Code(
@@ -358,20 +360,13 @@ SECTIONS: dict[str, dict[str, Code]] = {
             "Label Studio tasks have several annotations, and the latest was read.",
             "Mark one as the ground truth.",
         ),
-        "unlabelled-images": Code(
-            WARNING,
-            "Label Studio tasks have no annotation, and count as background images.",
-            "Export only the tasks that are done.",
-        ),
         "keypoint-order": Code(
             WARNING,
             "Nothing says in which order named keypoints go, and they were not all drawn in one.",
             "Number their labels.",
         ),
         "unread-shapes": Code(
-            WARNING,
-            "Shapes of a kind that cannot be scored, or LabelMe's `__ignore__`, went unread.",
-            "Redraw or remove them.",
+            WARNING, "Shapes of a kind that cannot be scored went unread.", "Redraw or remove them."
         ),
         "ambiguous-join": Code(
             REFUSAL,
@@ -387,19 +382,19 @@ SECTIONS: dict[str, dict[str, Code]] = {
         ),
         "few-shared-images": Code(
             REFUSAL,
-            "Many images have detections but no ground truth, and count as background.",
-            "If that is right, list them with `--image-list` or `--images`.",
+            "Many images have detections but no ground truth.",
+            "Say which images count, with `--image-list` or `--images`.",
         ),
         "class-names-differ": Code(
             REFUSAL,
-            "Classes were joined by id, although the sides share no class name, or a record's "
-            "`category_name` is that of another id.",
-            "Check the order, or pass `--dt-names`.",
+            "A record's `category_name` is that of another id. It is a warning where sides that "
+            "share no name were joined by id.",
+            "Pass `--dt-names`, or `--dt-class-offset 0`.",
         ),
         "no-shared-classes": Code(
             REFUSAL,
             "The sides share no class, so nothing can match.",
-            "Pass `--dt-names` or `--dt-class-offset`.",
+            "Pass `--class-map`, `--dt-names` or `--dt-class-offset`.",
         ),
         "unused-option": Code(
             REFUSAL,
@@ -450,10 +445,8 @@ SECTIONS: dict[str, dict[str, Code]] = {
     "Warnings that a side was misread": {
         "box-format": Code(
             REFUSAL,
-            "One side's boxes fit better in another layout (corners, centres, y before x, width "
-            "and height swapped), or leave their images unless read as corners. Where image sizes"
-            " are unknown: 30 or more boxes on each side have sizes that stay above their corners"
-            " and rise with them.",
+            "One side's boxes fit better in another layout: corners, centres, y before x, or "
+            "width and height swapped.",
             "Pass `--dt-box-format` or `--gt-box-format`; for arrays, `box_format` or "
             "`target_box_format`.",
             in_loop="undefined",
@@ -497,9 +490,8 @@ SECTIONS: dict[str, dict[str, Code]] = {
         ),
         "class-mapping": Code(
             REFUSAL,
-            "They fit far better in another order or under other names, as COCO's 80 classes do "
-            "against its ids up to 90.",
-            "Pass `--dt-names`, with the ground truth's names in the detector's order.",
+            "The detections' classes are named or ordered differently from the ground truth's.",
+            "Pass the `--class-map` in the message, or `--dt-names`.",
             is_misreading=True,
         ),
         "reversed-scores": Code(
@@ -525,9 +517,8 @@ SECTIONS: dict[str, dict[str, Code]] = {
         ),
         "duplicate-detection": Code(
             REFUSAL,
-            "Scored detections repeat exactly, and the copies count as false positives. Fewer "
-            "than one in 1,000 pass, unless they are over a third of an image's.",
-            "Remove them. Look for a distributed sampler that pads its last batch.",
+            "Detections repeat exactly. It is refused if all of an image's do.",
+            "Pass `--drop-invalid`. Look for a distributed sampler that pads its last batch.",
             is_per_image=True,
         ),
         "copied-labels": Code(
@@ -538,9 +529,9 @@ SECTIONS: dict[str, dict[str, Code]] = {
         ),
         "few-images": Code(
             REFUSAL,
-            "Far more images with objects have no detection than the number of detections "
-            "explains; or those with detections are one stretch of the set, or every n-th image.",
-            "Run the detector on all, or score the subset with `--image-list`.",
+            "Many images have no detections. It is refused if the others are one stretch, or "
+            "every n-th.",
+            "Finish the run, or pass `--image-list`.",
         ),
         "equal-scores": Code(
             WARNING,
@@ -561,9 +552,9 @@ SECTIONS: dict[str, dict[str, Code]] = {
         ),
         "cap-limits-recall": Code(
             WARNING,
-            "There are more objects than the cap admits detections, and the detections reach the "
-            "cap. Up to four such objects pass if they are under 0.1% of all.",
-            "Raise `--max-dets`. Scores under different caps are not comparable.",
+            "Images have more objects than the protocol admits detections. `eval` also prints the"
+            " score without that limit.",
+            "Raise `--max-dets`. Scores under different limits are not comparable.",
             is_per_image=True,
         ),
     },
@@ -583,29 +574,29 @@ SECTIONS: dict[str, dict[str, Code]] = {
             is_per_image=True,
         ),
         "placeholder-area": Code(
-            WARNING,
-            "An area is negative; or 1% or more are at most 1 for a larger box, or over twice "
-            "their box; or all are equal while the boxes differ.",
-            "Correct the areas, or remove them to use width times height.",
+            REFUSAL,
+            "Areas do not fit their boxes. If nearly all are so, the scores by size are "
+            "undefined; only poses, which they scale, are refused.",
+            "Correct or remove the areas. For poses, pass `--rule keypoint_scale=box`.",
             is_per_image=True,
         ),
         "duplicate-annotation-id": Code(
             WARNING,
-            "Annotations share an id. Each is scored as its own object, so pycocotools gives "
-            "other numbers.",
+            "Annotations share an id. Each is scored as its own object, where pycocotools loses "
+            "some; `compat` refuses if that is over 1%.",
             "Give each its own id.",
         ),
         "similar-labels": Code(
             WARNING,
-            "Classes with the same name, or names that differ only in letter case, Unicode form "
-            "or a full stop, were scored apart. Classification gives it too; detection passes "
-            "names of one or two letters.",
-            "Spell them alike.",
+            "A list of classes keeps apart names that differ only in letter case, Unicode form or"
+            " a full stop.",
+            "Merge them with `--class-map`.",
         ),
         "ignore-flag": Code(
             WARNING,
-            "Objects are marked `ignore`, which the protocol does not honour.",
-            "Mark them `iscrowd`, or derive a protocol with `ignore_flagged=True`.",
+            "Objects are marked `ignore`, which COCO JSON and the protocol that was named do not "
+            "honour.",
+            "Mark them `iscrowd`, or pass `--rule ignore_flagged=true`.",
             is_per_image=True,
         ),
         "crowd-flag": Code(
@@ -646,9 +637,9 @@ SECTIONS: dict[str, dict[str, Code]] = {
     "Diagnosis and thresholds": {
         "attributes-lost": Code(
             REFUSAL,
-            "An input has changed or is gone since it was scored, so a table or a saved result "
-            "lacks its attributes.",
-            "Save the result before the file changes.",
+            "An input has changed or is gone since it was scored, so its attributes cannot be "
+            "saved. For a table, it is a warning.",
+            "Save before the file changes, or pass `attributes=False`.",
         ),
         "unknown-slice": Code(
             ERROR,
@@ -670,11 +661,6 @@ SECTIONS: dict[str, dict[str, Code]] = {
             WARNING,
             "The table of slices names some images that the ground truth lacks.",
             "Check their spelling; they are in no slice.",
-        ),
-        "thresholds-past-cap": Code(
-            WARNING,
-            "Class thresholds would keep detections that a cap for each image left unscored.",
-            "Apply the thresholds after the cap, or raise `--max-dets`.",
         ),
     },
     "Tuning": {
@@ -823,6 +809,11 @@ SECTIONS: dict[str, dict[str, Code]] = {
             "Models were timed on different hardware, threads or batch sizes.",
             "Time all alike.",
         ),
+        "pickle": Code(
+            ERROR,
+            "The file is a pickled checkpoint, which could run code, and is not loaded.",
+            "Export it to ONNX, or name a factory that builds the model.",
+        ),
     },
     "In a training loop": {
         "mixed-image-ids": Code(
@@ -835,13 +826,13 @@ SECTIONS: dict[str, dict[str, Code]] = {
         ),
         "missing-images": Code(
             REFUSAL,
-            "Some of `expected_images` never arrived.",
-            "Look for `drop_last=True`, or for ranks that were not gathered.",
+            "Some images of `expected_images` or `truth` never arrived.",
+            "Look for `drop_last=True`. For part of an epoch, pass `compute(partial=True)`.",
             in_loop="raises",
         ),
         "one-rank": Code(
             REFUSAL,
-            "In a distributed run, `compute()` scored this rank's images alone.",
+            "In a distributed run, `compute()` was not told whether to gather the ranks.",
             "Pass `gather=True` on every rank, or `gather=False` if that was meant.",
             in_loop="raises",
         ),
@@ -853,16 +844,22 @@ SECTIONS: dict[str, dict[str, Code]] = {
         ),
         "image-id-reused": Code(
             REFUSAL,
-            "An id came again with other targets, or most did with other predictions. Only the "
-            "first arrival counts.",
+            "An id came again with other targets, or an epoch's images came again with other "
+            "predictions.",
             "Use ids that are unique in the data set. Call `reset()` between epochs.",
             in_loop="raises",
         ),
         "labels-cut": Code(
             REFUSAL,
-            "Hugging Face's `Trainer` has cut, or may have cut, the labels of a short last batch.",
-            "Choose a batch size that divides the number of images.",
+            "Hugging Face's `Trainer` has truncated the labels of a short last batch.",
+            "Call `keep_labels_whole(trainer)`.",
             in_loop="raises",
+        ),
+        "sigmoid-logits": Code(
+            WARNING,
+            "Without an image processor, outputs were read as a softmax but look like those of a "
+            "sigmoid, so the scores are undefined.",
+            "Pass `compute_metrics(image_processor)`.",
         ),
     },
     "Warnings of `deteval.compat`": {

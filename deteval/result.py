@@ -336,7 +336,6 @@ class DetectionResult:
         """
         from deteval.saving import save
 
-        require_scores(self)  # loading would compute them again
         save(self, path, overwrite, attributes)
 
     def to_dict(self) -> dict[str, Any]:

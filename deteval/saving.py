@@ -6,7 +6,7 @@ import os
 from dataclasses import replace
 from typing import Any
 
-from deteval._utils.files import PathLike, is_saved_result
+from deteval._utils.files import PathLike
 from deteval._utils.outputs import SAVED_RESULT, guard
 from deteval.data import Annotations, Detections, GroundTruth
 from deteval.data.attributes import Attributes
@@ -24,22 +24,22 @@ from deteval.evaluation import summarise
 from deteval.formats.saved import read_state, reporting_damage, write_state
 from deteval.matching.matcher import match_joined
 from deteval.protocols import Protocol
-from deteval.result import DetectionResult
+from deteval.result import DetectionResult, without_scores
 from deteval.summaries import summary_of
 from deteval.validation import validate
 
 
 def save(result: DetectionResult, path: PathLike, overwrite: bool, attributes: bool = True) -> None:
     table, lost = result.matches, list[Finding]()
-    # Rows that came from a saved result are all in the new one, so that may be replaced.
-    if not is_saved_result(os.fspath(path)):
-        guard(path, SAVED_RESULT, files_of(table.truth, table.detections), overwrite)
+    guard(path, SAVED_RESULT, files_of(table.truth, table.detections), overwrite)
     state = {
         "protocol": result.protocol.to_state(),
         "truth": _state_of(table.truth, attributes, lost),
         "detections": _state_of(table.detections, attributes, lost),
         "warnings": list(map(finding_to_state, result.warnings)),
         "notes": list(map(message_to_state, result.notes)),
+        "withheld": result._withheld and str(result._withheld),
+        "keeps_cap": result._keeps_cap,
     }
     for finding in lost:
         if finding.refuses:
@@ -82,11 +82,13 @@ def load(path: PathLike) -> DetectionResult:
         # Whether detections are sized by their shapes depends on what their source held.
         detections = replace(checked_detections, sized_by_shape=detections.sized_by_shape)
         checked, detections = summary_of(protocol).prepare(checked, detections, Log([], []))
-        return replace(
+        result = replace(
             summarise(match_joined(checked, detections, protocol)),
             warnings=tuple(map(finding_from_state, state["warnings"])),
             notes=tuple(map(message_from_state, state["notes"])),
+            _keeps_cap=bool(state.get("keeps_cap")),
         )
+    return without_scores(result, str(state["withheld"])) if state.get("withheld") else result
 
 
 def saved_protocol(path: str) -> Protocol:

@@ -111,6 +111,7 @@ def test_only_the_command_line_spells_flags():
         for docstrings in [{node.value for node in ast.walk(tree) if isinstance(node, ast.Expr)}]
         for node in ast.walk(tree)
         if isinstance(node, ast.Constant) and node not in docstrings and module[:3] != "cli"
+        if not module.endswith("codes")  # whose remedies are the manual's
         if re.search(r"(?<!-)--[a-z]{2}", str(node.value))
     ]
     assert found == []

@@ -38,7 +38,9 @@ def test_a_subset_equals_evaluating_only_those(protocol):
     options = {"max_dets": 5, "accept": ["shape-from-box", "no-negative-labels"]}
     subset = deteval.evaluate(*scene, protocol, **options).subset(images, classes)
     alone = deteval.evaluate(*scene, protocol, classes=classes, image_list=images, **options)
-    assert scores_of(subset) == scores_of(alone)
+    # A subset keeps the warnings about the whole input, and so also this number.
+    uncapped = {"mmAP_without_cap": None}
+    assert scores_of(subset) | uncapped == scores_of(alone) | uncapped
 
 
 def test_a_class_map_merges_on_both_sides(cli, tmp_path):

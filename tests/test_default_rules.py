@@ -444,7 +444,7 @@ def test_several_models_hold_their_findings_and_emit_none(corners, demo):
         lambda result: result.curve(result.classes.ids[0]),
         lambda result: result.coco_arrays(),
         lambda result: result.to_pandas("detections"),
-        lambda result: result.save("run.deteval"),
+        lambda result: (result.save("run.deteval"), deteval.tune(deteval.load("run.deteval"))),
     ],
 )
 def test_withheld_scores_are_not_analysed(demo, files, use):

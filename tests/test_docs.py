@@ -38,7 +38,8 @@ def run_console(block, cli):
             continue
         assert program == "deteval", command
         run = cli(*words)
-        assert run.status == 0, f"{command}\n{run.err}"
+        is_refused = any(line.startswith("error:") for line in shown)
+        assert run.status == (2 if is_refused else 0), f"{command}\n{run.err}"
         printed = " ".join((run.err + run.out).replace(os.sep, "/").split())
         for piece in (piece for line in shown for piece in line.split("...")):
             assert " ".join(piece.split()) in printed, f"{command}\n{run.err}{run.out}"

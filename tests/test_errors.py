@@ -11,9 +11,9 @@ from deteval import InputError
 def test_python_hears_of_keywords_and_the_shell_of_flags(fixtures, cli):
     paths = [fixtures / "cases" / "xyxy-as-xywh" / name for name in ("gt.json", "dt.json")]
     with pytest.warns(deteval.InputWarning, match='dt_box_format="xyxy"'):
-        (warning,) = deteval.evaluate(*paths).warnings
+        (warning,) = deteval.evaluate(*paths, accept="box-format").warnings
     assert warning.hints == (("dt_box_format", "xyxy"),)
-    run = cli("eval", *paths, "--json", "-")
+    run = cli("eval", *paths, "--json", "-", "--accept", "box-format")
     assert "--dt-box-format xyxy" in " ".join(run.err.split())
     assert "dt_box_format=" not in run.err
     assert run.json["warnings"][0]["hints"] == [{"option": "dt_box_format", "value": "xyxy"}]

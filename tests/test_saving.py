@@ -16,7 +16,6 @@ from support.scenes import random_scene, with_keypoints, with_masks
 import deteval
 from deteval import InputError
 from deteval.protocols import PROTOCOLS
-from deteval.saving import save
 
 pytestmark = pytest.mark.filterwarnings("ignore::deteval.InputWarning")
 
@@ -124,7 +123,7 @@ def test_attributes_are_not_lost_when_the_next_epoch_rewrites_the_file(extra, fi
         with pytest.raises(InputError, match="attributes=False") as refusal:
             result.save("run.deteval")
         assert (refusal.value.code, os.path.exists("run.deteval")) == ("attributes-lost", False)
-        save(result, "run.deteval", overwrite=False, attributes=False)
+        result.save("run.deteval", attributes=False)
     else:
         result.save("run.deteval")
     assert deteval.load("run.deteval").mmap == pytest.approx(0.8)  # an IoU of 8/9
@@ -140,7 +139,7 @@ def rewritten(source, target, change):
 
 def test_a_newer_or_foreign_file_is_refused(saved, demo, tmp_path):
     def newer(at, content):
-        return content if at else json.dumps(json.loads(content) | {"schema": 2})
+        return content if at else json.dumps(json.loads(content) | {"schema": 99})
 
     cut = tmp_path / "cut"
     cut.write_bytes(saved[0].read_bytes()[:2000])

@@ -14,7 +14,7 @@ from deteval._utils.missing import MISSING
 from deteval._utils.params import check_choice
 from deteval.align.sizes import as_text, find_sizes, unknown_size, with_pictures
 from deteval.choices import Resize
-from deteval.data import Detections, GroundTruth, Rows, size_fields
+from deteval.data import Attributes, Detections, GroundTruth, Rows, size_fields
 from deteval.errors import Hint, InputError, Log, Message, pluralize, short_repr, suggest
 from deteval.formats.options import ReadOptions
 from deteval.shapes.boxes import box_areas
@@ -96,7 +96,15 @@ def _at_image_size(
     boxes = undo_transform(boxes, scale[detections.image], offset[detections.image])
     size = as_text(np.resize(lengths, 2))
     log.notes.append(f"The detections were scaled back from an input of {size} ({resize}).")
-    detections = replace(detections, images=images, boxes=boxes, stated_area=None, normalised=False)
+    # Shapes that were not read would stay at the network's size.
+    detections = replace(
+        detections,
+        images=images,
+        boxes=boxes,
+        stated_area=None,
+        normalised=False,
+        unread=Attributes(),
+    )
     return replace(truth, images=images), detections.with_metadata(input_sizes=None)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from deteval._utils.arrays import FloatArray, is_missing
 from deteval.align.sizes import as_text, disagree, total_overlap
-from deteval.data import Annotations, Detections, GroundTruth
+from deteval.data import Annotations, Attributes, Detections, GroundTruth
 from deteval.errors import Log, pluralize, short_repr, suggest
 from deteval.shapes.keypoints import Keypoints
 
@@ -60,4 +60,4 @@ def _scaled(rows: Detections, factors: FloatArray) -> Detections:
     with np.errstate(invalid="ignore", over="ignore"):  # validation reports such rows
         boxes = np.where(is_missing(rows.boxes), rows.boxes, rows.boxes * np.tile(factors, 2))
     shapes = None if rows.shapes is None else rows.shapes.scaled(factors)
-    return replace(rows, boxes=boxes, shapes=shapes, stated_area=None)
+    return replace(rows, boxes=boxes, shapes=shapes, stated_area=None, unread=Attributes())

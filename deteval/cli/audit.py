@@ -55,9 +55,7 @@ def run(arguments: argparse.Namespace) -> int:
         iou_type: Any = resolve_protocol(given["protocol"], arguments.iou_type).iou_type
         options = cast(ReadOptions, {name: given[name] for name in ReadOptions.__annotations__})
         with warnings.catch_warnings(action="ignore", category=InputWarning):  # the audit has them
-            scored = read(
-                arguments.gt, None, iou_type, scored=False, accept=arguments.accept, **options
-            )
+            scored = read(arguments.gt, None, iou_type, scored=False, **options)
     audited = audit(scored, threads=arguments.threads)
     emit_warnings(
         () if paths else audited.warnings, strict=arguments.strict, accept=arguments.accept

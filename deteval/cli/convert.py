@@ -4,11 +4,8 @@ from __future__ import annotations
 
 import argparse
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from typing import cast
-
-import numpy as np
 
 from deteval._utils.files import hold_if_pipe
 from deteval._utils.outputs import guarded_data
@@ -23,7 +20,7 @@ from deteval.cli.options import (
 )
 from deteval.cli.output import add_json_and_overwrite, guard_outputs, write_output
 from deteval.conversion import fit_to_format, for_converting
-from deteval.data import Attributes, Detections, GroundTruth
+from deteval.data import Detections, GroundTruth
 from deteval.diagnostics.stated import obey_options
 from deteval.errors import (
     Finding,
@@ -90,8 +87,6 @@ def run(arguments: argparse.Namespace) -> int:
         read_both = partial(_read_pair, hold_if_pipe(arguments.gt), source, options)
         truth, detections = read_for_converting(read_both, iou_type)
         objects, rows, log = align(truth, detections, options, may_scale=True)
-        if _were_scaled(detections, rows, options):  # their unread shapes would no longer fit
-            rows = replace(rows, unread=Attributes())
         truth = complete_truth(truth, options, Log([], []))[0]  # numbered as it converts alone
         log.findings.extend(obey_options(_misreadings(objects, rows), options))
     nearby = (rows if truth is None else truth).metadata.image_folders
@@ -127,13 +122,6 @@ def _read_pair(
     truth, detections = read_pair(gt, source, iou_type, options)
     detections = with_unread_shapes(detections, source, as_detections)
     return with_boxes_turned(truth), with_boxes_turned(detections)
-
-
-def _were_scaled(as_read: Detections, joined: Detections, options: ReadOptions) -> bool:
-    """Tell whether the boxes were scaled back from a model's input or from another stated size."""
-    if as_read.normalised:
-        return options.get("dt_input_size") is not None
-    return not np.isin(np.nan_to_num(joined.boxes), np.nan_to_num(as_read.boxes)).all()
 
 
 def _misreadings(truth: GroundTruth, detections: Detections) -> list[Finding]:

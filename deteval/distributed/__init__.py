@@ -14,6 +14,7 @@ from deteval._utils.arrays import OffsetArray, offsets_of
 from deteval.choices import IouType, ProtocolName
 from deteval.curves.classes import MAX_SAMPLES, ClassScores
 from deteval.data import Classes, Detections, GroundTruth
+from deteval.diagnostics.stated import obey_options
 from deteval.distributed import stages
 from deteval.distributed.cluster import broadcast, connected, exchange, results, task
 from deteval.distributed.diagnostics import merge_findings
@@ -83,7 +84,8 @@ def evaluate(
         if protocol is None:
             rules = stated_protocol(statistics.sample, iou_type, changes, joined.log.notes)
         result = _score(client, joined, links, statistics, rules, partitions)
-    return replace(result, warnings=emit_warnings(result.warnings, strict=strict, accept=accept))
+    findings = obey_options(result.warnings, options)
+    return replace(result, warnings=emit_warnings(findings, strict=strict, accept=accept))
 
 
 def _require_distributable(protocol: Protocol, partitions: int | None) -> None:

@@ -78,14 +78,14 @@ def join_sources(client: Any, gt: Any, dt: Any, options: ReadOptions, drop_inval
     gt = sources[0].key_rows if sources[0] else gt
     dt = sources[1].key_rows if sources[1] else dt
     as_read: list[Any] = list(read_pair(gt, dt, "bbox", options, drop_invalid))
-    *aligned, log = align(as_read[0], as_read[1], options)
+    *aligned, log = align(as_read[0], as_read[1], options, drop_invalid=drop_invalid)
     for at, source in enumerate(sources):
         if source and len(aligned[at]) < len(before := as_read[at]):
             # A list of images may have left out the one row that stood for a class.
             kept = used_ids(before.image[_survivors(before, aligned[at])], before.images.ids)
             rows = gather_key_rows(client, source.parts, Images.of(kept))
             as_read[at] = replace(rows, metadata=before.metadata)
-            *aligned, log = align(as_read[0], as_read[1], options)
+            *aligned, log = align(as_read[0], as_read[1], options, drop_invalid=drop_invalid)
     links, parts = [], []
     for source, before, rows in zip(sources, as_read, aligned, strict=True):
         rows = replace(rows, attributes=Attributes(), unread=Attributes())

@@ -153,10 +153,11 @@ class Scorer:
                 truth if self.names is None else truth.with_class_list(self.names),
                 _by_place(detections),
                 options,
+                may_scale=True,
             )
         assert self.truth is not None
         missing = set(self.missing_images(batch))
-        truth, detections, log = align(self.truth, detections, options)
+        truth, detections, log = align(self.truth, detections, options, may_scale=True)
         images = truth.images.with_ids(set(truth.images.ids) - missing)
         return truth.reindex(images, truth.classes), detections.reindex(images, truth.classes), log
 

@@ -48,6 +48,10 @@ def read_source(given: Any, options: SourceOptions) -> Annotations:
             from deteval.formats.mixed_units import without_mixed_units
 
             given = without_mixed_units(given, options)
+        if given.conventions.from_arrays:
+            from deteval.data.padding import without_padding
+
+            given = without_padding(given)
         return apply_grid(apply_overrides(given, options), options)
     source = given if isinstance(given, Source) else open_source(given, options)
     format = get_format(name := detect_format(source, options))

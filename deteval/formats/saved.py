@@ -21,7 +21,7 @@ from deteval.formats.options import SourceOptions, apply_overrides
 from deteval.geometry import GEOMETRIES
 from deteval.version import __version__
 
-RESULT_SCHEMA = 1
+RESULT_SCHEMA = 2
 _NO_DATE = (1980, 1, 1, 0, 0, 0)  # so that equal results give equal files
 
 
@@ -43,10 +43,10 @@ def read_state(path: str) -> dict[str, Any]:
     with reporting_damage(path):
         archive = Archive(path)
         text = archive.read(RESULT_MEMBER)
-        if (schema := json.loads(text)["schema"]) == RESULT_SCHEMA:
+        if (schema := json.loads(text)["schema"]) in range(1, RESULT_SCHEMA + 1):
             return join_state(text, lambda number: archive.read(f"arrays/{number}"))
     raise InputError(
-        f"{path} has format version {short_repr(schema)}, and this deteval reads version "
+        f"{path} has format version {short_repr(schema)}, and this deteval reads up to "
         f"{RESULT_SCHEMA}. Upgrade deteval.",
         "unknown-version",
     )

@@ -153,7 +153,8 @@ class Audit:
         chosen = self.suspects[: None if top is None else check_count(top, "top")]
         models = (result.matches.detections for result in self._results.values())
         guard(path, REVIEW_TASK, files_of(self._truth, *models), overwrite)
-        write(with_flags(self._truth, chosen, self._images), path, format, overwrite=True)
+        task = with_flags(self._truth, chosen, self._images)
+        write(task, path, format, overwrite=True)
 
     def to_dict(self) -> dict[str, Any]:
         """Convert the audit to JSON types, with None for undefined values.

@@ -18,6 +18,7 @@ from deteval.analysis.ranked_matches import MatchesAtIou
 from deteval.analysis.score_thresholds import best_score, checked_score
 from deteval.data import Annotations, Detections, GroundTruth, Id
 from deteval.errors import Finding, InputError, emit_warnings, short_repr, suggest
+from deteval.evaluation import as_deployed
 from deteval.geometry.base import Drawing
 from deteval.report.chart_style import FAINT, INK, MUTED, PALETTE
 from deteval.report.pictures import Opened, PictureFolder
@@ -44,7 +45,7 @@ def draw_image(
     score: float | None,
     iou: float | None,
 ) -> Image.Image:
-    matched = MatchesAtIou.of(result, iou)
+    matched = MatchesAtIou.of(as_deployed(result), iou)
     truth = matched.table.truth
     (image_id,) = chosen_images(truth, [image])
     score = best_score(matched, Goal()) if score is None else checked_score(score)

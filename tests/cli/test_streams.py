@@ -32,8 +32,8 @@ def test_a_log_keeps_its_earlier_lines(files, demo, tmp_path, line):
 
 @pytest.mark.parametrize(("line", "status"), [(">&-", 2), ("2>&-", 0), ("2>/dev/full", 2)])
 def test_a_broken_stream_is_no_failed_gate(fixtures, line, status):
-    case = fixtures / "cases" / "xyxy-as-xywh"  # which gets a warning
-    run = shell(line, "eval", case / "gt.json", case / "dt.json")
+    case = fixtures / "cases" / "xyxy-as-xywh"  # which gets a warning, once accepted
+    run = shell(line, "eval", case / "gt.json", case / "dt.json", "--accept", "box-format")
     assert run.returncode == status
     assert "Traceback" not in run.stderr
     assert "warning:" not in run.stdout

@@ -72,3 +72,10 @@ def test_real_rows_stay():
     assert faulty.mmap == pytest.approx(0.7 * 51 / 101)
     negative = by_arrays([[OBJECT, [20, 20, 30, 30, -1]]], [[DETECTION]])
     assert negative.mmap == pytest.approx(0.7 / 2)
+
+
+def test_padding_in_rows_from_arrays():
+    truth = deteval.GroundTruth.from_arrays([1, 1], [3, -1], [OBJECT[:4], [0] * 4])
+    detections = deteval.Detections.from_arrays([1, 1], [3, -1], [DETECTION[:4], [0] * 4], [0.9, 0])
+    result = deteval.evaluate(truth, detections)
+    assert (result.classes.ids, result.mmap, codes(result)) == ((3,), pytest.approx(0.7), [])

@@ -178,6 +178,7 @@ def surface():
         f"{each.__name__}: {', '.join(members(each))}" for each in classes if is_ours(each)
     )
     names.append(f"deteval.integrations.huggingface.compute_metrics{arguments(compute_metrics)}")
+    names.append("deteval.integrations.huggingface.keep_labels_whole(trainer)")
     names.append("deteval.integrations.torchmetrics.MeanAveragePrecision")  # it needs torch
     return [*names, *inside, *flags(), *keys]
 

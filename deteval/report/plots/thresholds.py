@@ -11,6 +11,7 @@ from deteval.analysis.ranked_matches import MatchesAtIou
 from deteval.classification.samples import class_index
 from deteval.data import Id
 from deteval.errors import InputError
+from deteval.evaluation import as_deployed
 from deteval.report import chart_style as style
 from deteval.report.plots.models import checked_result
 from deteval.result import DetectionResult
@@ -51,7 +52,7 @@ def f1_by_score(
     InputError
         If there are no detections or no objects to plot.
     """
-    matched = MatchesAtIou.of(checked_result(result, DetectionResult), iou)
+    matched = MatchesAtIou.of(as_deployed(checked_result(result, DetectionResult)), iou)
     ranking, group, subject, names = matched.pooled, 0, "all classes", result.classes.names
     if label is not None:
         group = class_index(names if label in names else result.classes.ids, label, "label")
