@@ -73,7 +73,7 @@ def test_a_class_map_joins_a_models_names_to_the_labels():
     found = [targets[0] | {"labels": ["car", "truck"], "scores": [0.9, 0.8]}]
     result = deteval.evaluate(targets, found, class_map={"car": "vehicle", "Truck": "vehicle"})
     assert (result.classes.names, result.mmap) == (("vehicle",), pytest.approx(1))
-    with pytest.raises(InputError, match="accept=..unused-option"):
+    with pytest.raises(InputError, match=r"accept=..unused-option"):
         deteval.evaluate(targets, found, class_map={"lorry": "vehicle"})
     # A few images may well have no lorry.
     class_map = dict.fromkeys(["car", "truck", "lorry"], "vehicle")

@@ -178,7 +178,7 @@ def test_converted_data_replaces_nothing_that_differs(cli, format, name):
 
     assert cli(*words, "--classes", "person", "--overwrite").status == 0
     assert deteval.read(name).classes.names == ("person",)
-    assert not [path for path in Path().rglob(".*")]
+    assert not list(Path().rglob(".*"))
 
 
 def test_a_replaced_folder_keeps_no_label_file_of_the_old_one(cli):

@@ -70,8 +70,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         ("--at-sensitivity", float, "S", "the specificity at this sensitivity"),
     ):
         add(flag, type=kind, nargs="+", default=(), metavar=metavar, help=description)
-    add("--interpolation", choices=get_args(Interpolation), default="uninterpolated", metavar="RULE",
-        help=f"for AP: {', '.join(get_args(Interpolation))}; default: uninterpolated")  # fmt: skip
+    add(
+        "--interpolation",
+        choices=get_args(Interpolation),
+        default="uninterpolated",
+        metavar="RULE",
+        help=f"for AP: {', '.join(get_args(Interpolation))}; default: uninterpolated",
+    )
     add("--against", metavar="FILE", help="compare curves with a second model's, B")
     output = parser.add_argument_group("output")
     output.add_argument("--per-class", action="store_true", help="add a table of the classes")
