@@ -37,9 +37,10 @@ test-install:
 
 # Emulating ARM is too slow for more than the kernels and what rests directly on them.
 test-arm:
-	tests/emulated.sh arm tests/test_against_pycocotools.py tests/test_saving.py \
-		$(addprefix tests/,compat curves evaluator formats/coco fuzz geometry matching protocols) \
-		$(addprefix tests/,segmentation summaries tabular)
+	tests/emulated.sh arm tests/test_against_pycocotools.py tests/api/test_saving.py \
+		$(addprefix tests/,compat curves data evaluator fuzz panoptic protocols semantic) \
+		$(addprefix tests/,detection/benchmarks detection/test_matching_kernels.py) \
+		$(addprefix tests/,io/formats/coco io/test_csv.py)
 
 test-windows:
 	tests/emulated.sh windows $(WITHOUT_TORCH) --ignore tests/distributed

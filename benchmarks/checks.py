@@ -19,7 +19,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import deteval
-from deteval.diagnostics import review
+from deteval._detection.checks import review
 
 
 def timed(call, *arguments, **keywords):

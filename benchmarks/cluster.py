@@ -25,8 +25,8 @@ from distributed import Client
 from pyarrow import parquet
 
 import deteval
-from deteval.align import align
-from deteval.distributed.cluster import local_cluster
+from deteval._io.join import align
+from deteval.distributed._cluster import local_cluster
 
 ROWS_PER_PART = 1_000_000
 

@@ -6,7 +6,7 @@ from importlib import import_module
 from importlib.machinery import PathFinder
 from typing import TYPE_CHECKING, Any
 
-from deteval.version import __version__
+from deteval._utils.version import __version__
 
 if TYPE_CHECKING:
     from deteval import (
@@ -22,25 +22,25 @@ if TYPE_CHECKING:
         protocols,
         semantic,
     )
-    from deteval.analysis.bootstrap import intervals
-    from deteval.analysis.comparison import compare
-    from deteval.analysis.diagnosis import diagnose
-    from deteval.analysis.explanation import explain
-    from deteval.analysis.leaderboard import leaderboard
-    from deteval.analysis.score_thresholds import thresholds
-    from deteval.data.annotations import Detections, GroundTruth
-    from deteval.errors import InputError, InputWarning
-    from deteval.evaluation import evaluate
+    from deteval._analysis.audit.audit import audit
+    from deteval._analysis.comparison.compare import compare
+    from deteval._analysis.comparison.leaderboard import leaderboard
+    from deteval._analysis.diagnosis.diagnose import diagnose
+    from deteval._analysis.explanation.explain import explain
+    from deteval._analysis.intervals import intervals
+    from deteval._analysis.thresholds import thresholds
+    from deteval._analysis.tuning.apply import apply
+    from deteval._analysis.tuning.tune import tune
+    from deteval._api.evaluate import evaluate
+    from deteval._api.result import DetectionResult
+    from deteval._api.saving import load
+    from deteval._data.annotations import Detections, GroundTruth
+    from deteval._io.read import read
+    from deteval._io.write import write
+    from deteval._report.page import write_report
+    from deteval._utils.errors import InputError, InputWarning
     from deteval.evaluator import Evaluator
-    from deteval.label_errors.audit import audit
     from deteval.protocols import Protocol
-    from deteval.reading import read
-    from deteval.report.page import write_report
-    from deteval.result import DetectionResult
-    from deteval.saving import load
-    from deteval.tuning.applying import apply
-    from deteval.tuning.tuning import tune
-    from deteval.writing import write
 
 __all__ = [
     "DetectionResult",
@@ -81,32 +81,32 @@ __all__ = [
 # Names are imported on first use, so that a command pays only for what it runs.
 # Those of `__all__` that are not listed here are modules.
 _HOMES = {
-    "DetectionResult": "result",
-    "Detections": "data.annotations",
+    "DetectionResult": "_api.result",
+    "Detections": "_data.annotations",
     "Evaluator": "evaluator",
-    "GroundTruth": "data.annotations",
-    "InputError": "errors",
-    "InputWarning": "errors",
+    "GroundTruth": "_data.annotations",
+    "InputError": "_utils.errors",
+    "InputWarning": "_utils.errors",
     "Protocol": "protocols",
-    "apply": "tuning.applying",
-    "audit": "label_errors.audit",
-    "compare": "analysis.comparison",
-    "diagnose": "analysis.diagnosis",
-    "evaluate": "evaluation",
-    "explain": "analysis.explanation",
-    "intervals": "analysis.bootstrap",
-    "leaderboard": "analysis.leaderboard",
-    "load": "saving",
-    "read": "reading",
-    "thresholds": "analysis.score_thresholds",
-    "tune": "tuning.tuning",
-    "write": "writing",
-    "write_report": "report.page",
+    "apply": "_analysis.tuning.apply",
+    "audit": "_analysis.audit.audit",
+    "compare": "_analysis.comparison.compare",
+    "diagnose": "_analysis.diagnosis.diagnose",
+    "evaluate": "_api.evaluate",
+    "explain": "_analysis.explanation.explain",
+    "intervals": "_analysis.intervals",
+    "leaderboard": "_analysis.comparison.leaderboard",
+    "load": "_api.saving",
+    "read": "_io.read",
+    "thresholds": "_analysis.thresholds",
+    "tune": "_analysis.tuning.tune",
+    "write": "_io.write",
+    "write_report": "_report.page",
 }
 
 
 # Python looks in the current folder first, so there the source hides an installed copy.
-if PathFinder.find_spec("_boxes", [f"{__path__[0]}/shapes"]) is None:
+if PathFinder.find_spec("_boxes", [f"{__path__[0]}/_data/shapes"]) is None:
     raise ImportError(
         f"Python found deteval's source in {__path__[0]}, and its kernels are not built. Start "
         "Python in another folder to use an installed copy, or build this one with "

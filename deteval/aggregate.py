@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from deteval._data import Classes
 from deteval._utils.arrays import BoolArray, FloatArray, as_floats
-from deteval.curves.by_score import at_best_mean_f1
-from deteval.curves.classes import ClassScores
-from deteval.data import Classes
-from deteval.errors import InputError
+from deteval._utils.errors import InputError
+from deteval.curves._by_score import at_best_mean_f1
+from deteval.curves._classes import ClassScores
 from deteval.protocols import Protocol
 
 __all__ = ["map_per_threshold", "mean_ap"]

@@ -5,7 +5,7 @@ Run it after a change to the table of codes: ``python docs/generate.py``.
 
 from pathlib import Path
 
-from deteval.codes import REFUSAL, SECTIONS, Code
+from deteval._utils.codes import REFUSAL, SECTIONS, Code
 
 MARK = "<!-- docs/generate.py writes the rest of this page. -->\n"
 IN_LOOP = {"warns": "", "undefined": "; in a loop, undefined", "raises": "; in a loop too"}

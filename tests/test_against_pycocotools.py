@@ -7,11 +7,11 @@ from support.reference import assert_same_arrays, run_pycocotools, with_nan
 from support.scenes import random_scene, write_scene
 
 import deteval
+from deteval._data import ranking
+from deteval._data.shapes import boxes
+from deteval._detection.matching import pairs
 from deteval._utils import blocks
-from deteval.curves import classes
-from deteval.data import ranking
-from deteval.matching import pairs
-from deteval.shapes import boxes
+from deteval.curves import _classes as classes
 
 pytestmark = pytest.mark.filterwarnings("ignore::deteval.InputWarning")
 

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from deteval.formats import FORMATS
-from deteval.geometry import GEOMETRIES
+from deteval._data.geometry import GEOMETRIES
+from deteval._io.formats import FORMATS
 
 PACKAGE = Path(__file__).parents[1] / "deteval"
 MODULES = {
@@ -69,7 +69,9 @@ def test_packages_form_no_cycle():
 
 
 def test_a_cycle_of_packages_is_seen_though_its_modules_form_none():
-    advice_in_validation = {"validation.advice": ast.parse("import deteval.matching.table")}
+    advice_in_validation = {
+        "validation.advice": ast.parse("import deteval._detection.matching.table")
+    }
     with pytest.raises(CycleError):
         TopologicalSorter(package_graph(TREES | advice_in_validation)).prepare()
 

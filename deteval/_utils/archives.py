@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from functools import lru_cache
 from typing import IO, NamedTuple
 
-from deteval.errors import InputError, short_repr
+from deteval._utils.errors import InputError, short_repr
 
 GZIP_MARK = b"\x1f\x8b"
 MAX_UNPACKED_BYTES = 1 << 32

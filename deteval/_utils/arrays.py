@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from deteval._utils.errors import InputError, short_repr
 from deteval._utils.missing import MISSING_BITS
-from deteval.errors import InputError, short_repr
 
 FloatArray = NDArray[np.float64]
 BoolArray = NDArray[np.bool_]

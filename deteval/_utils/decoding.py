@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from deteval._utils.errors import InputError, short_repr
 from deteval._utils.files import PathLike, read_bytes
-from deteval.errors import InputError, short_repr
 
 _DECODER, _VALUE_START = json.JSONDecoder(), re.compile(r"[^ \t\r\n,]")
 

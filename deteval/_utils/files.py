@@ -12,7 +12,7 @@ from contextlib import AbstractContextManager, contextmanager
 from typing import IO, Any
 
 from deteval._utils.archives import GZIP_MARK, Listing, gunzip, in_archive
-from deteval.errors import InputError
+from deteval._utils.errors import InputError
 
 PathLike = str | os.PathLike[str]
 RESULT_MEMBER, _FIRST_NAME_IN_ZIP = "deteval-result.json", 30

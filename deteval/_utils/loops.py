@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import replace
 
-from deteval.errors import Accept, Finding, check_accept, enforce, suggest, traits_of
+from deteval._utils.errors import Accept, Finding, check_accept, enforce, suggest, traits_of
 
 
 def enforce_in_loop(

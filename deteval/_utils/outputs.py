@@ -16,6 +16,7 @@ from typing import BinaryIO, NamedTuple
 
 from deteval._utils import parallel
 from deteval._utils.archives import GZIP_MARK, archive_of
+from deteval._utils.errors import InputError, suggest
 from deteval._utils.files import (
     RESULT_MEMBER,
     PathLike,
@@ -23,7 +24,6 @@ from deteval._utils.files import (
     reporting_os_errors,
     without_gz,
 )
-from deteval.errors import InputError, suggest
 
 Inputs = Iterable[PathLike | None]
 _HEAD_BYTES = 1 << 20

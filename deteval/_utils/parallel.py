@@ -14,7 +14,7 @@ from contextvars import ContextVar
 from numbers import Integral
 from typing import TypeVar
 
-from deteval.errors import InputError, short_repr
+from deteval._utils.errors import InputError, short_repr
 
 Item = TypeVar("Item")
 Output = TypeVar("Output")

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from deteval._utils.arrays import as_floats
-from deteval.errors import InputError, short_repr
+from deteval._utils.errors import InputError, short_repr
 
 
 def check_numbers(values: Any, name: str) -> tuple[float, ...]:

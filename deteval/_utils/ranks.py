@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from typing import Any, TypeVar
 
-from deteval.errors import Finding, Hint, pluralize, suggest
+from deteval._utils.errors import Finding, Hint, pluralize, suggest
 
 Item = TypeVar("Item")
 

@@ -3,10 +3,10 @@
 `evaluate` computes all of them in one call. Each is also available as a plain function.
 """
 
-from deteval.classification.comparison import CurveComparison
-from deteval.classification.counts import Counts
-from deteval.classification.evaluation import evaluate
-from deteval.classification.label_metrics import (
+from deteval.classification._comparison import CurveComparison
+from deteval.classification._counts import Counts
+from deteval.classification._evaluation import evaluate
+from deteval.classification._label_metrics import (
     accuracy,
     confusion_counts,
     confusion_matrix,
@@ -20,9 +20,9 @@ from deteval.classification.label_metrics import (
     recall,
     specificity,
 )
-from deteval.classification.ranked import ScoreCurve
-from deteval.classification.result import ClassificationResult
-from deteval.classification.score_metrics import (
+from deteval.classification._ranked import ScoreCurve
+from deteval.classification._result import ClassificationResult
+from deteval.classification._score_metrics import (
     average_precision,
     break_even,
     compare,

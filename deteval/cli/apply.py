@@ -9,12 +9,24 @@ from typing import cast
 
 import numpy as np
 
+from deteval._analysis.tuning.apply import post_process, read_raw
+from deteval._analysis.tuning.settings import Settings, read_settings
+from deteval._data import Annotations, Detections
+from deteval._data.geometry import GEOMETRIES
+from deteval._io.conversion import fit_to_format, for_converting
+from deteval._io.files.identify import open_source
+from deteval._io.format import Writer
+from deteval._io.join.selection import chosen_classes
+from deteval._io.options import ReadOptions, SourceOptions
+from deteval._io.write import require_fitting_name, writer_for
+from deteval._io.writers.filtering import filtered_files, is_one_file, write_files
 from deteval._utils import parallel
 from deteval._utils.arrays import BoolArray, FloatArray
+from deteval._utils.errors import Log, emit_warnings, pluralize
 from deteval._utils.files import extension_of
 from deteval._utils.outputs import guarded_data
 from deteval._utils.text import printable
-from deteval.align.choosing import chosen_classes
+from deteval._utils.version import JSON_HEADER
 from deteval.cli.options import (
     add_reading_options,
     add_running_options,
@@ -22,18 +34,6 @@ from deteval.cli.options import (
     reading_keywords,
 )
 from deteval.cli.output import add_json_and_overwrite, guard_outputs, write_output
-from deteval.conversion import fit_to_format, for_converting
-from deteval.data import Annotations, Detections
-from deteval.errors import Log, emit_warnings, pluralize
-from deteval.formats.base import Writer
-from deteval.formats.detect import open_source
-from deteval.formats.filtering import filtered_files, is_one_file, write_files
-from deteval.formats.options import ReadOptions, SourceOptions
-from deteval.geometry import GEOMETRIES
-from deteval.tuning.applying import post_process, read_raw
-from deteval.tuning.settings import Settings, read_settings
-from deteval.version import JSON_HEADER
-from deteval.writing import require_fitting_name, writer_for
 
 EXAMPLES = """\
   deteval apply settings.json raw.json final.json

@@ -6,18 +6,18 @@ import argparse
 import warnings
 from typing import Any, cast
 
+from deteval._analysis.audit.audit import audit
+from deteval._analysis.decision_text import SUSPECTS_SHOWN, of_audit
+from deteval._io.options import ReadOptions
+from deteval._io.read import read
+from deteval._utils.display import as_lines
+from deteval._utils.errors import InputWarning, emit_warnings
 from deteval._utils.outputs import REVIEW_TASK
 from deteval._utils.params import check_count
 from deteval.cli.models import evaluate_each, model_paths
 from deteval.cli.options import add_scoring_options, option_files, scoring_keywords
 from deteval.cli.output import add_json_and_overwrite, guard_outputs, write_output
-from deteval.display.blocks import as_lines
-from deteval.display.decisions import SUSPECTS_SHOWN, of_audit
-from deteval.errors import InputWarning, emit_warnings
-from deteval.formats.options import ReadOptions
-from deteval.label_errors.audit import audit
 from deteval.protocols import resolve_protocol
-from deteval.reading import read
 
 EXAMPLES = """\
   deteval audit gt.json dt.json

@@ -10,20 +10,20 @@ from typing import Any, get_args
 
 import numpy as np
 
+from deteval._data import Id
+from deteval._utils.choices import Interpolation
+from deteval._utils.errors import InputError, emit_warnings, pluralize, short_repr
 from deteval._utils.outputs import CLASS_TABLE
 from deteval._utils.text import fraction, printable, table
-from deteval.choices import Interpolation
-from deteval.classification.comparison import CurveComparison, compare_curves
-from deteval.classification.counts import Tally
-from deteval.classification.evaluation import score_samples
-from deteval.classification.files import read_outputs
-from deteval.classification.result import ClassificationResult
-from deteval.classification.samples import as_positive_scores, class_index, join
-from deteval.classification.score_columns import class_of
+from deteval.classification._comparison import CurveComparison, compare_curves
+from deteval.classification._counts import Tally
+from deteval.classification._evaluation import score_samples
+from deteval.classification._files import read_outputs
+from deteval.classification._result import ClassificationResult
+from deteval.classification._samples import as_positive_scores, class_index, join
+from deteval.classification._score_columns import class_of
 from deteval.cli.options import add_running_options
 from deteval.cli.output import add_json_and_overwrite, emit_csv, guard_outputs, write_output
-from deteval.data import Id
-from deteval.errors import InputError, emit_warnings, pluralize, short_repr
 
 EXAMPLES = """\
   deteval classify predictions.csv

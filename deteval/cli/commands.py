@@ -11,11 +11,11 @@ from collections.abc import Sequence
 from contextlib import suppress
 from importlib import import_module
 
+from deteval._utils.errors import InputError, InputWarning
 from deteval._utils.files import recording_reads
+from deteval._utils.version import __version__
 from deteval.cli.parser import BAD_INPUT, Parser
 from deteval.cli.terminal import options_as_flags, print_message, progress_bar
-from deteval.errors import InputError, InputWarning
-from deteval.version import __version__
 
 _GROUPS = {
     "get a score": {

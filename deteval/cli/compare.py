@@ -7,20 +7,21 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
+from deteval._analysis import decision_text as decisions
+from deteval._analysis.comparison import markdown
+from deteval._analysis.comparison import text as shown
+from deteval._analysis.comparison.compare import Comparison, check_limits, compare
+from deteval._analysis.comparison.leaderboard import Leaderboard, leaderboard
+from deteval._analysis.intervals import Resampling
+from deteval._analysis.short_paths import PathShortener, shortest_endings
+from deteval._utils.display import Block, as_lines
+from deteval._utils.errors import InputError, suggest
 from deteval._utils.outputs import COMMENT, RANKING
-from deteval.analysis.bootstrap import Resampling
-from deteval.analysis.comparison import Comparison, check_limits, compare
-from deteval.analysis.leaderboard import Leaderboard, leaderboard
 from deteval.cli.inputs import require_saved
 from deteval.cli.models import evaluate_each, model_paths, named_paths
 from deteval.cli.options import add_operating_score, add_scoring_options, option_files
 from deteval.cli.output import add_json_and_overwrite, emit, emit_csv, guard_outputs, write_output
 from deteval.cli.resampling import add_resampling_options, resampling_keywords
-from deteval.display import comparison as shown
-from deteval.display import decisions, markdown
-from deteval.display.blocks import Block, as_lines
-from deteval.display.paths import PathShortener, shortest_endings
-from deteval.errors import InputError, suggest
 
 EXAMPLES = """\
   deteval compare gt.json old.json new.json

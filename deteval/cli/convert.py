@@ -7,22 +7,21 @@ from contextlib import suppress
 from functools import partial
 from typing import cast
 
-from deteval._utils.files import hold_if_pipe
-from deteval._utils.outputs import guarded_data
-from deteval._utils.text import printable
-from deteval.align import align
-from deteval.align.completion import complete_truth
-from deteval.cli.options import (
-    add_accept_option,
-    add_reading_options,
-    option_files,
-    reading_keywords,
-)
-from deteval.cli.output import add_json_and_overwrite, guard_outputs, write_output
-from deteval.conversion import fit_to_format, for_converting
-from deteval.data import Detections, GroundTruth
-from deteval.diagnostics.stated import obey_options
-from deteval.errors import (
+from deteval._api.evaluate import score_aligned
+from deteval._data import Detections, GroundTruth
+from deteval._data.geometry import GEOMETRIES
+from deteval._detection.checks.stated import obey_options
+from deteval._io.conversion import fit_to_format, for_converting
+from deteval._io.files.identify import open_source, read_pair
+from deteval._io.formats import FORMATS, get_format
+from deteval._io.formats.coco.rotation import with_boxes_turned
+from deteval._io.join import align
+from deteval._io.join.side_files import complete_truth
+from deteval._io.options import ReadOptions, SourceOptions
+from deteval._io.read import read_alone, read_for_converting
+from deteval._io.unread_shapes import with_unread_shapes
+from deteval._io.write import writer_for
+from deteval._utils.errors import (
     Finding,
     InputError,
     Log,
@@ -31,17 +30,18 @@ from deteval.errors import (
     pluralize,
     traits_of,
 )
-from deteval.evaluation import score_aligned
-from deteval.formats import FORMATS, get_format
-from deteval.formats.coco.rotation import with_boxes_turned
-from deteval.formats.detect import open_source, read_pair
-from deteval.formats.options import ReadOptions, SourceOptions
-from deteval.geometry import GEOMETRIES
+from deteval._utils.files import hold_if_pipe
+from deteval._utils.outputs import guarded_data
+from deteval._utils.text import printable
+from deteval._utils.version import JSON_HEADER
+from deteval.cli.options import (
+    add_accept_option,
+    add_reading_options,
+    option_files,
+    reading_keywords,
+)
+from deteval.cli.output import add_json_and_overwrite, guard_outputs, write_output
 from deteval.protocols import COCO
-from deteval.reading import read_alone, read_for_converting
-from deteval.unread_shapes import with_unread_shapes
-from deteval.version import JSON_HEADER
-from deteval.writing import writer_for
 
 EXAMPLES = """\
   deteval convert Annotations/ gt.json --to coco

@@ -5,15 +5,15 @@ from __future__ import annotations
 import argparse
 import textwrap
 
+from deteval._analysis.diagnosis.diagnose import diagnose
+from deteval._analysis.diagnosis.text import details
 from deteval._utils import parallel
+from deteval._utils.display import as_lines
 from deteval._utils.params import check_count
 from deteval._utils.text import printable
-from deteval.analysis.diagnosis import diagnose
 from deteval.cli.inputs import add_inputs, complete_inputs, result_of
 from deteval.cli.options import add_operating_score, add_scoring_options, option_files
 from deteval.cli.output import add_json_and_overwrite, guard_outputs, write_output
-from deteval.display.blocks import as_lines
-from deteval.display.diagnosis import details
 
 EXAMPLES = """\
   deteval diagnose gt.json dt.json

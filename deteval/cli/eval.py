@@ -5,14 +5,14 @@ from __future__ import annotations
 import argparse
 from typing import get_args
 
+from deteval._io.formats.coco.prefetch import prefetch
 from deteval._utils import parallel
+from deteval._utils.choices import BenchmarkName
 from deteval._utils.outputs import CLASS_TABLE, SAVED_RESULT
-from deteval.choices import BenchmarkName
 from deteval.cli.inputs import add_inputs, complete_inputs
 from deteval.cli.options import add_scoring_options, option_files
 from deteval.cli.output import add_json_and_overwrite, guard_outputs
 from deteval.cli.resampling import add_resampling_options
-from deteval.formats.coco.prefetch import prefetch
 
 EXAMPLES = """\
   deteval eval gt.json dt.json

@@ -5,8 +5,8 @@ from __future__ import annotations
 import argparse
 from collections.abc import Iterator
 
+from deteval._analysis.explanation.explain import Explanation, explain
 from deteval._utils.text import fraction, printable, table
-from deteval.analysis.explanation import Explanation, explain
 from deteval.cli.inputs import add_inputs, complete_inputs, keywords_for
 from deteval.cli.options import add_scoring_options, option_files
 from deteval.cli.output import add_json_and_overwrite, guard_outputs, write_output

@@ -8,12 +8,12 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from deteval._utils import parallel
+from deteval._utils.errors import InputError, emit_warnings, enforce
 from deteval._utils.files import PathLike, is_saved_result
 from deteval.cli.options import scoring_keywords
-from deteval.errors import InputError, emit_warnings, enforce
 
 if TYPE_CHECKING:
-    from deteval.result import DetectionResult
+    from deteval._api.result import DetectionResult
 
 _CHANGE_NO_SCORE = ("strict", "accept", "threads", "drop_invalid", "images")
 
@@ -44,7 +44,7 @@ def keywords_for(gt: PathLike, arguments: argparse.Namespace) -> dict[str, Any]:
     """The flags as keywords. A saved result keeps its own rules, unless a protocol is named."""
     keywords = scoring_keywords(arguments)
     if arguments.protocol is None and is_saved_result(os.fspath(gt)):
-        from deteval.saving import saved_protocol
+        from deteval._api.saving import saved_protocol
 
         keywords["protocol"] = saved_protocol(os.fspath(gt))
     return keywords
@@ -66,11 +66,11 @@ def quiet_result_of(gt: PathLike, dt: PathLike, arguments: argparse.Namespace) -
     given = scoring_keywords(arguments) | {"protocol": arguments.protocol}
     changes = [name for name, value in given.items() if value is not None and value != {}]
     if gt == dt and is_saved_result(os.fspath(gt)) and set(changes) <= set(_CHANGE_NO_SCORE):
-        from deteval.saving import load
+        from deteval._api.saving import load
 
         with parallel.using(arguments.threads):
             return load(dt)
-    from deteval.evaluation import evaluate_quietly
+    from deteval._api.evaluate import evaluate_quietly
 
     keywords = keywords_for(gt, arguments)
     protocol, iou_type = keywords.pop("protocol"), keywords.pop("iou_type")
@@ -82,7 +82,7 @@ def quiet_result_of(gt: PathLike, dt: PathLike, arguments: argparse.Namespace) -
 
 def deployed_result_of(arguments: argparse.Namespace) -> DetectionResult:
     """As `result_of`, without a cap on detections that nobody chose, or a warning about it."""
-    from deteval.evaluation import as_deployed
+    from deteval._api.evaluate import as_deployed
 
     result = quiet_result_of(arguments.gt, arguments.dt, arguments)
     enforce(result.warnings, arguments.accept)

@@ -5,13 +5,13 @@ from __future__ import annotations
 import argparse
 from collections.abc import Sequence
 
+from deteval._analysis.misread import checked_model, shared_hints, with_advice
+from deteval._api.evaluate import evaluate_several
+from deteval._api.result import DetectionResult
+from deteval._utils.errors import emit_warnings
 from deteval._utils.files import is_saved_result
-from deteval.analysis.misread import checked_model, shared_hints, with_advice
 from deteval.cli.inputs import quiet_result_of
 from deteval.cli.options import option_files, scoring_keywords
-from deteval.errors import emit_warnings
-from deteval.evaluation import evaluate_several
-from deteval.result import DetectionResult
 
 _FLAG_IS_SHARED = (
     " Here that flag would apply to every model: pass it to deteval eval for this file alone, "

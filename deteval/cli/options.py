@@ -7,7 +7,9 @@ import json
 import math
 from typing import Any, get_args
 
-from deteval.choices import (
+from deteval._data.geometry import GEOMETRIES
+from deteval._io.formats import FORMATS
+from deteval._utils.choices import (
     BOUNDARY_RATIO,
     BoxFormat,
     Coordinates,
@@ -15,9 +17,7 @@ from deteval.choices import (
     Resize,
     ScorePosition,
 )
-from deteval.errors import InputError
-from deteval.formats import FORMATS
-from deteval.geometry import GEOMETRIES
+from deteval._utils.errors import InputError
 
 
 def add_scoring_options(parser: argparse.ArgumentParser, *, has_score: bool = False) -> None:
@@ -154,7 +154,7 @@ class _ClassMap(argparse.Action):
 
 
 def reading_keywords(arguments: argparse.Namespace) -> dict[str, Any]:
-    from deteval.formats.options import ReadOptions  # needs NumPy, as parsing does not
+    from deteval._io.options import ReadOptions  # needs NumPy, as parsing does not
 
     return {name: getattr(arguments, name) for name in ReadOptions.__annotations__}
 

@@ -9,10 +9,10 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
+from deteval._utils.errors import InputError
 from deteval._utils.files import csv_text
 from deteval._utils.outputs import RESULT_JSON, Inputs, Kind, atomic_folder, guard, write_text
 from deteval.cli.terminal import print_lines
-from deteval.errors import InputError
 
 
 def add_json_and_overwrite(parser: argparse.ArgumentParser | argparse._ArgumentGroup) -> None:

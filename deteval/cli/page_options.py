@@ -6,12 +6,12 @@ import argparse
 from dataclasses import fields
 from typing import Any
 
+from deteval._report.analyses import Settings
 from deteval._utils.files import is_saved_result
 from deteval.cli.inputs import add_inputs, require_saved
 from deteval.cli.models import named_paths
 from deteval.cli.options import add_operating_score, add_scoring_options
 from deteval.cli.resampling import add_resampling_options, resampling_keywords
-from deteval.report.analyses import Settings
 
 
 def add_page_options(parser: argparse.ArgumentParser) -> None:

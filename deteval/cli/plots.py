@@ -8,16 +8,16 @@ from functools import partial
 from typing import Any
 
 from deteval import plots
+from deteval._analysis.comparison.leaderboard import Leaderboard
+from deteval._analysis.diagnosis.diagnose import Diagnosis
+from deteval._api.result import DetectionResult
+from deteval._utils.errors import InputError
 from deteval._utils.outputs import CHART
 from deteval._utils.text import printable
-from deteval.analysis.diagnosis import Diagnosis
-from deteval.analysis.leaderboard import Leaderboard
 from deteval.classification import ClassificationResult
 from deteval.cli.output import output_folder
 from deteval.cli.terminal import print_message
-from deteval.errors import InputError
-from deteval.report.chart_style import save_figure
-from deteval.result import DetectionResult
+from deteval.plots._style import save_figure
 from deteval.semantic import SemanticResult
 
 Charts = Mapping[str, Callable[[], Any]]  # by file name, a function that draws and returns axes

@@ -9,14 +9,15 @@ from collections.abc import Iterator
 from contextlib import redirect_stdout
 from dataclasses import replace
 
+from deteval._utils.errors import InputError, pluralize, short_repr
 from deteval._utils.text import printable, table
 from deteval.cli.output import add_json_and_overwrite, guard_outputs, write_output
-from deteval.cost import Profile, factory, profile
-from deteval.cost.inputs import Key, describe_inputs
-from deteval.cost.saved import lower_bounds
-from deteval.cost.timing import WARMUP
-from deteval.cost.units import with_prefix
-from deteval.errors import InputError, pluralize, short_repr
+from deteval.cost import Profile, profile
+from deteval.cost import _factory as factory
+from deteval.cost._inputs import Key, describe_inputs
+from deteval.cost._saved import lower_bounds
+from deteval.cost._timing import WARMUP
+from deteval.cost._units import with_prefix
 
 EXAMPLES = """\
   deteval profile model.onnx

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import argparse
 
+from deteval._data.names import IMAGE_EXTENSIONS
+from deteval._report.page import make_report
+from deteval._utils.errors import InputError
 from deteval._utils.files import extension_of
 from deteval._utils.outputs import REPORT
 from deteval._utils.text import printable
@@ -11,9 +14,6 @@ from deteval.cli.models import evaluate_each
 from deteval.cli.options import option_files
 from deteval.cli.output import add_json_and_overwrite, emit, guard_outputs, write_output
 from deteval.cli.page_options import add_page_options, model_paths, page_settings
-from deteval.data.names import IMAGE_EXTENSIONS
-from deteval.errors import InputError
-from deteval.report.page import make_report
 
 EXAMPLES = """\
   deteval report gt.json dt.json -o report.html

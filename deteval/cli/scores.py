@@ -6,6 +6,10 @@ import argparse
 from dataclasses import replace
 from typing import Any
 
+from deteval._analysis.score_text import class_table, summary
+from deteval._api.result import DetectionResult
+from deteval._utils.display import as_lines
+from deteval._utils.errors import InputError
 from deteval._utils.files import PathLike, is_saved_result
 from deteval._utils.records import records
 from deteval._utils.text import span, table
@@ -13,10 +17,6 @@ from deteval.cli.inputs import quiet_result_of, reported, result_of
 from deteval.cli.options import reading_keywords, scoring_keywords
 from deteval.cli.output import emit_csv, write_output
 from deteval.cli.resampling import resampling_keywords
-from deteval.display.blocks import as_lines
-from deteval.display.scores import class_table, summary
-from deteval.errors import InputError
-from deteval.result import DetectionResult
 
 
 def print_scores(gt: PathLike, dt: PathLike, arguments: argparse.Namespace) -> int:
@@ -37,7 +37,7 @@ def print_scores(gt: PathLike, dt: PathLike, arguments: argparse.Namespace) -> i
         lines += ["", *verification.lines()]
         extra["verify"] = verification.to_dict()
     if arguments.csv:
-        from deteval.analysis.tables import class_columns
+        from deteval._analysis.tables import class_columns
 
         emit_csv(arguments.csv, records(class_columns(result, arguments.score_floor)))
     if arguments.save:
@@ -82,7 +82,7 @@ def _intervals(
     result: DetectionResult, arguments: argparse.Namespace
 ) -> tuple[dict[str, Any], list[str]]:
     """Compute the intervals of one model, and return them as JSON and as lines of text."""
-    from deteval.analysis.bootstrap import intervals
+    from deteval._analysis.intervals import intervals
 
     found = intervals(
         result, strict=arguments.strict, threads=arguments.threads, **resampling_keywords(arguments)

@@ -5,10 +5,10 @@ from __future__ import annotations
 import argparse
 from collections.abc import Iterable
 
+from deteval._data.label_maps.result import SegmentationResult, cell
+from deteval._utils.display import Table, as_lines
 from deteval.cli.options import add_running_options
 from deteval.cli.output import add_json_and_overwrite, emit_csv, write_output
-from deteval.display.blocks import Table, as_lines
-from deteval.label_maps.result import SegmentationResult, cell
 
 
 def add_output_options(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:

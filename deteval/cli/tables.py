@@ -7,12 +7,12 @@ import json
 import os
 from typing import Any
 
+from deteval._analysis.diagnosis.diagnose import Diagnosis
+from deteval._analysis.tables import TABLES, Tables
 from deteval._utils.files import csv_text
 from deteval._utils.outputs import CLASS_TABLE, ROW_TABLE, write_text
 from deteval._utils.records import json_list
 from deteval._utils.text import printable
-from deteval.analysis.diagnosis import Diagnosis
-from deteval.analysis.tables import TABLES, Tables
 from deteval.cli.output import output_folder
 
 
@@ -30,7 +30,7 @@ def write_tables(arguments: argparse.Namespace, diagnosis: Diagnosis) -> str:
             if path.endswith(".csv"):
                 write_text(path, csv_text(list(columns), zip(*columns.values(), strict=True)))
             else:
-                from deteval.tabular.arrow import write_parquet
+                from deteval._io.tables.arrow import write_parquet
 
                 write_parquet(path, columns, None)
     return printable(f"Tables in {arguments.tables}: {', '.join(kinds)}")

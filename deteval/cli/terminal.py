@@ -10,8 +10,8 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from deteval._utils import parallel
+from deteval._utils.errors import Hint, InputError, option_wording
 from deteval._utils.text import printable
-from deteval.errors import Hint, InputError, option_wording
 
 if TYPE_CHECKING:
     from rich.progress import Progress

@@ -10,7 +10,7 @@ from deteval._utils.outputs import CHART
 from deteval._utils.text import fraction, printable, table
 from deteval.cli.output import add_json_and_overwrite, guard_outputs, write_output
 from deteval.cost import Tradeoff, tradeoff
-from deteval.cost.quantities import COSTS, describe_limits
+from deteval.cost._quantities import COSTS, describe_limits
 
 EXAMPLES = """\
   deteval tradeoff models.csv -o chart.png
@@ -48,7 +48,7 @@ def run(arguments: argparse.Namespace) -> int:
     result = tradeoff(arguments.file, **{name: getattr(arguments, name) for name in options})
     guard_outputs(arguments, [arguments.file, *result.sources], output=CHART)
     if arguments.output:
-        from deteval.report.tradeoff import save_tradeoff
+        from deteval.plots._tradeoff import save_tradeoff
 
         save_tradeoff(result, arguments.output)
     write_output(arguments.json, result.to_dict, summary(result))

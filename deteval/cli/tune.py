@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import argparse
 
+from deteval._analysis.decision_text import of_tuning
+from deteval._analysis.tuning.tune import tune
+from deteval._utils.display import as_lines
 from deteval._utils.outputs import SETTINGS
 from deteval.cli.inputs import add_inputs, complete_inputs, deployed_result_of
 from deteval.cli.options import add_scoring_options, option_files
 from deteval.cli.output import add_json_and_overwrite, guard_outputs, write_output
 from deteval.cli.thresholds import add_goal_options
-from deteval.display.blocks import as_lines
-from deteval.display.decisions import of_tuning
-from deteval.tuning.tuning import tune
 
 EXAMPLES = """\
   deteval tune gt.json raw.json -o settings.json

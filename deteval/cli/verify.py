@@ -15,17 +15,17 @@ from typing import Any
 
 import numpy as np
 
+from deteval._api.result import DetectionResult
+from deteval._detection.benchmarks import metrics_of
+from deteval._detection.matching.table import MatchTable
+from deteval._io.formats.coco.writer import dataset_of, records_of
 from deteval._utils.arrays import json_number
+from deteval._utils.errors import InputError
 from deteval._utils.records import json_fields
 from deteval._utils.text import fraction, table
 from deteval.aggregate import defined_mean
-from deteval.compat.reference import COCO, COCOeval
-from deteval.errors import InputError
-from deteval.formats.coco.writer import dataset_of, records_of
-from deteval.matching.table import MatchTable
+from deteval.compat._reference import COCO, COCOeval
 from deteval.protocols import Protocol, resolve_protocol
-from deteval.result import DetectionResult
-from deteval.summaries import metrics_of
 
 TOLERANCE = 1e-12
 _REWRITTEN = (

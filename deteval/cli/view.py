@@ -6,15 +6,15 @@ import argparse
 import os
 from contextlib import closing
 
+from deteval._report.analyses import model_names
+from deteval._report.explorer.data import Explorer
+from deteval._report.pictures import ignore_pillows_warnings
 from deteval._utils import parallel
+from deteval._utils.errors import import_extra
 from deteval.cli.models import evaluate_each
 from deteval.cli.output import emit
 from deteval.cli.page_options import add_page_options, model_paths, page_settings
 from deteval.cli.terminal import print_message
-from deteval.errors import import_extra
-from deteval.report.analyses import model_names
-from deteval.report.explorer.data import Explorer
-from deteval.report.pictures import ignore_pillows_warnings
 
 EXAMPLES = """\
   deteval view gt.json dt.json --images val2017
@@ -44,7 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    server = import_extra("deteval.report.server", "view")
+    server = import_extra("deteval._report.server", "view")
     paths, settings = model_paths(arguments), page_settings(arguments)
     ignore_pillows_warnings()
     with server.listen(arguments.host, arguments.port) as listener:

@@ -14,10 +14,10 @@ from types import FunctionType
 from typing import Any
 from weakref import WeakSet
 
-from deteval.compat import reference
-from deteval.compat.dict_columns import positions_of, values_of
-from deteval.compat.lazy_annotations import LazyAnnotations, scan_data_set, scan_results
-from deteval.compat.reference import fall_back_on_error, is_inherited, require
+from deteval.compat import _reference as reference
+from deteval.compat._dict_columns import positions_of, values_of
+from deteval.compat._lazy_annotations import LazyAnnotations, scan_data_set, scan_results
+from deteval.compat._reference import fall_back_on_error, is_inherited, require
 
 _DEFERRED = ("dataset", "anns", "imgToAnns", "catToImgs")
 _LONG_LIST = 10_000  # results; a shorter list is completed at once

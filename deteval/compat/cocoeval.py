@@ -12,13 +12,13 @@ from typing import Any
 
 import numpy as np
 
-from deteval.compat import reference
-from deteval.compat.cells import arrays_of, by_score, cell_entry
-from deteval.compat.coco import gc_paused
-from deteval.compat.geometries import BOXES, GEOMETRIES, MASKS
-from deteval.compat.matched import Axes, EngineMatches
-from deteval.compat.per_image import eval_images, overlaps
-from deteval.compat.reference import (
+from deteval._utils.errors import Finding, emit_warnings, short_repr
+from deteval.compat import _reference as reference
+from deteval.compat._cells import arrays_of, by_score, cell_entry
+from deteval.compat._geometries import BOXES, GEOMETRIES, MASKS
+from deteval.compat._matched import Axes, EngineMatches
+from deteval.compat._per_image import eval_images, overlaps
+from deteval.compat._reference import (
     INPUT_ERRORS,
     FallbackRequired,
     Params,
@@ -28,8 +28,8 @@ from deteval.compat.reference import (
     mask,
     require,
 )
-from deteval.compat.shared_ids import refuse_shared_ids
-from deteval.errors import Finding, emit_warnings, short_repr
+from deteval.compat._shared_ids import refuse_shared_ids
+from deteval.compat.coco import gc_paused
 
 __all__ = ["COCOeval", "Params"]
 

@@ -1,10 +1,10 @@
 """Measure a model's parameters, operations, memory access and latency, and rank models by them."""
 
-from deteval.cost.layers import Layer
-from deteval.cost.profiling import profile
-from deteval.cost.ranking import Candidate, Tradeoff, tradeoff
-from deteval.cost.result import Profile
-from deteval.cost.timing import Latency, measure_latency
+from deteval.cost._layers import Layer
+from deteval.cost._profiling import profile
+from deteval.cost._ranking import Candidate, Tradeoff, tradeoff
+from deteval.cost._result import Profile
+from deteval.cost._timing import Latency, measure_latency
 
 __all__ = [
     "Candidate",

@@ -1,6 +1,6 @@
 """The precision-recall curve of one class, its envelope and its average precision (AP)."""
 
-from deteval.curves.single import (
+from deteval.curves._single import (
     PrecisionRecallCurve,
     average_precision,
     envelope,

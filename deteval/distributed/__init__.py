@@ -9,24 +9,24 @@ from typing import Any, Unpack, cast
 
 import numpy as np
 
+from deteval._api.evaluate import Options
+from deteval._api.result import DetectionResult
+from deteval._data import Classes, Detections, GroundTruth
+from deteval._detection.checks.stated import obey_options
+from deteval._detection.validation.rows import leave_out_unknown_classes
+from deteval._io.options import ReadOptions, check_options
 from deteval._utils import parallel
 from deteval._utils.arrays import OffsetArray, offsets_of
-from deteval.choices import IouType, ProtocolName
-from deteval.curves.classes import MAX_SAMPLES, ClassScores
-from deteval.data import Classes, Detections, GroundTruth
-from deteval.diagnostics.stated import obey_options
-from deteval.distributed import stages
-from deteval.distributed.cluster import broadcast, connected, exchange, results, task
-from deteval.distributed.diagnostics import merge_findings
-from deteval.distributed.joining import Joined, join_sources
-from deteval.distributed.statistics import Statistics, gather_statistics
-from deteval.errors import Hint, InputError, emit_warnings, pluralize, short_repr, suggest
-from deteval.evaluation import Options
-from deteval.formats.options import ReadOptions, check_options
+from deteval._utils.choices import IouType, ProtocolName
+from deteval._utils.errors import Hint, InputError, emit_warnings, pluralize, short_repr, suggest
+from deteval.curves._classes import MAX_SAMPLES, ClassScores
+from deteval.distributed import _stages as stages
+from deteval.distributed._cluster import broadcast, connected, exchange, results, task
+from deteval.distributed._diagnostics import merge_findings
+from deteval.distributed._joining import Joined, join_sources
+from deteval.distributed._statistics import Statistics, gather_statistics
 from deteval.protocols import Protocol, resolve_protocol
-from deteval.protocols.stated import stated_protocol
-from deteval.result import DetectionResult
-from deteval.validation.rows import leave_out_unknown_classes
+from deteval.protocols._stated import stated_protocol
 
 __all__ = ["evaluate"]
 

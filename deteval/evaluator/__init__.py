@@ -7,13 +7,18 @@ from dataclasses import replace
 from numbers import Integral
 from typing import Any, Self, cast
 
+from deteval._api.evaluate import Input
+from deteval._api.result import DetectionResult
+from deteval._data import GroundTruth, Id, Images, as_id, class_entries
+from deteval._data.shapes.boxes import convert_boxes
+from deteval._data.stored_rows import rows_from_state, rows_to_state
+from deteval._io.join.selection import as_labels, checked_class_map
+from deteval._io.options import ReadOptions
+from deteval._io.per_image.samples import id_set
+from deteval._io.read import read_alone
 from deteval._utils import parallel
-from deteval._utils.ranks import check_one_rank, distributed_ranks, from_all_ranks
-from deteval.align.choosing import as_labels, checked_class_map
-from deteval.choices import BoxFormat, IouType, ProtocolName
-from deteval.data import GroundTruth, Id, Images, as_id, class_entries
-from deteval.data.stored_rows import rows_from_state, rows_to_state
-from deteval.errors import (
+from deteval._utils.choices import BoxFormat, IouType, ProtocolName
+from deteval._utils.errors import (
     Accept,
     InputError,
     Log,
@@ -24,16 +29,11 @@ from deteval.errors import (
     short_repr,
     suggest,
 )
-from deteval.evaluation import Input
-from deteval.evaluator.batch import Batch
-from deteval.evaluator.coverage import Expected, FirstArrivals, count_of, missing_ids
-from deteval.evaluator.scoring import Scorer, apply_refusals, loop_rules, require_compatible
-from deteval.formats.options import ReadOptions
-from deteval.per_image.samples import id_set
+from deteval._utils.ranks import check_one_rank, distributed_ranks, from_all_ranks
+from deteval.evaluator._batch import Batch
+from deteval.evaluator._coverage import Expected, FirstArrivals, count_of, missing_ids
+from deteval.evaluator._scoring import Scorer, apply_refusals, loop_rules, require_compatible
 from deteval.protocols import Protocol, resolve_protocol
-from deteval.reading import read_alone
-from deteval.result import DetectionResult
-from deteval.shapes.boxes import convert_boxes
 
 __all__ = ["Evaluator"]
 

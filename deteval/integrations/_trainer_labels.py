@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from deteval._utils.arrays import as_array
-from deteval.errors import Finding, InputError, pluralize, short_repr
+from deteval._utils.errors import Finding, InputError, pluralize, short_repr
 
 _OF_OBJECTS = ("class_labels", "boxes", "area", "iscrowd")
 _OF_IMAGE = ("image_id", "orig_size", "size")

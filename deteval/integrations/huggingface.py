@@ -10,8 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from deteval._api.result import DetectionResult, without_scores
+from deteval._data.shapes.boxes import convert_boxes
 from deteval._utils.arrays import as_array, as_floats
-from deteval.errors import Finding, InputError, check_accept, emit_warnings, short_repr
+from deteval._utils.errors import Finding, InputError, check_accept, emit_warnings, short_repr
 from deteval.evaluator import Evaluator
 from deteval.integrations._trainer_labels import (
     check_last_batch,
@@ -20,8 +22,6 @@ from deteval.integrations._trainer_labels import (
     pack,
     unpack,
 )
-from deteval.result import DetectionResult, without_scores
-from deteval.shapes.boxes import convert_boxes
 
 __all__ = ["compute_metrics", "keep_labels_whole"]
 

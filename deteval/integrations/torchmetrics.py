@@ -10,22 +10,22 @@ import numpy as np
 import torch
 from torchmetrics import Metric
 
+from deteval._api.result import DetectionResult
+from deteval._data.shapes.boxes import convert_boxes
+from deteval._data.shapes.masks import Masks
+from deteval._io.per_image.columns import ImageColumns
 from deteval._utils.arrays import FloatArray, as_floats
+from deteval._utils.choices import BoxFormat
+from deteval._utils.errors import Accept, InputError, check_accept, emit_warnings, short_repr
 from deteval._utils.ranks import distributed_ranks
 from deteval._utils.states import state_to_bytes, states_from_bytes
 from deteval.aggregate import defined_mean
-from deteval.choices import BoxFormat
-from deteval.compat.per_image import overlaps
-from deteval.curves.classes import coco_arrays
-from deteval.curves.interpolation import RECALL_GRIDS
-from deteval.errors import Accept, InputError, check_accept, emit_warnings, short_repr
-from deteval.evaluator.batch import Batch
-from deteval.evaluator.scoring import Scorer, apply_refusals, loop_rules
-from deteval.per_image.columns import ImageColumns
+from deteval.compat._per_image import overlaps
+from deteval.curves._classes import coco_arrays
+from deteval.curves._interpolation import RECALL_GRIDS
+from deteval.evaluator._batch import Batch
+from deteval.evaluator._scoring import Scorer, apply_refusals, loop_rules
 from deteval.protocols import resolve_protocol
-from deteval.result import DetectionResult
-from deteval.shapes.boxes import convert_boxes
-from deteval.shapes.masks import Masks
 
 __all__ = ["MeanAveragePrecision"]
 

@@ -6,17 +6,17 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
+from deteval._data.label_maps.accumulator import Accumulator, Arrivals, checksum
+from deteval._data.label_maps.batches import paired
+from deteval._data.label_maps.totals import Totals, total_of
 from deteval._utils import parallel
+from deteval._utils.choices import BOUNDARY_RATIO
+from deteval._utils.errors import Accept, InputError, Log, emit_warnings, suggest
 from deteval._utils.files import PathLike
 from deteval._utils.params import check_fraction
-from deteval.choices import BOUNDARY_RATIO
-from deteval.errors import Accept, InputError, Log, emit_warnings, suggest
-from deteval.label_maps.accumulator import Accumulator, Arrivals, checksum
-from deteval.label_maps.batches import paired
-from deteval.label_maps.totals import Totals, total_of
-from deteval.panoptic.matching import count_image
-from deteval.panoptic.result import PanopticResult, scores_of
-from deteval.panoptic.segments import Segmented, categories_of, from_memory
+from deteval.panoptic._matching import count_image
+from deteval.panoptic._result import PanopticResult, scores_of
+from deteval.panoptic._segments import Segmented, categories_of, from_memory
 
 _NOTICEABLE = 5e-5  # a smaller difference does not show in four decimals
 
@@ -190,7 +190,7 @@ def evaluate(
         scorer = Evaluator(categories, **settings)
         scorer.update(dt, gt)
         return scorer.compute(gather=False)
-    from deteval.panoptic.files import PanopticFile, shared_images
+    from deteval.panoptic._files import PanopticFile, shared_images
 
     truth, found = (
         PanopticFile(gt, gt_folder, "gt_folder"),

@@ -1,7 +1,7 @@
 """Protocols: the rules of each way to score, as data. Derive your own from any of them."""
 
-from deteval.protocols.protocol import Protocol
-from deteval.protocols.published import (
+from deteval.protocols._protocol import Protocol
+from deteval.protocols._published import (
     COCO,
     DOTA,
     LVIS,
@@ -11,8 +11,8 @@ from deteval.protocols.published import (
     VOC07,
     VOC12,
 )
-from deteval.protocols.published import PROTOCOLS as PROTOCOLS
-from deteval.protocols.published import resolve_protocol as resolve_protocol
+from deteval.protocols._published import PROTOCOLS as PROTOCOLS
+from deteval.protocols._published import resolve_protocol as resolve_protocol
 
 __all__ = [
     "COCO",

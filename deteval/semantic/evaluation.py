@@ -12,16 +12,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from deteval._data.label_maps.accumulator import Accumulator, Arrivals, checksum
+from deteval._data.label_maps.batches import ImagePair, paired
+from deteval._data.label_maps.pixels import as_labels, count_pairs, require_same_size
+from deteval._data.label_maps.totals import Totals, sum_totals, total_of
 from deteval._utils import parallel
+from deteval._utils.errors import Accept, InputError, Log, emit_warnings
 from deteval._utils.loops import enforce_in_loop
-from deteval.errors import Accept, InputError, Log, emit_warnings
-from deteval.label_maps.accumulator import Accumulator, Arrivals, checksum
-from deteval.label_maps.batches import ImagePair, paired
-from deteval.label_maps.pixels import as_labels, count_pairs, require_same_size
-from deteval.label_maps.totals import Totals, sum_totals, total_of
-from deteval.semantic import cityscapes
-from deteval.semantic.labels import Ignore, LabelRules, require_few
-from deteval.semantic.result import SemanticResult, scores_of
+from deteval.semantic import _cityscapes as cityscapes
+from deteval.semantic._labels import Ignore, LabelRules, require_few
+from deteval.semantic._result import SemanticResult, scores_of
 
 
 class Evaluator(Accumulator):
@@ -177,8 +177,8 @@ def evaluate(
     """
     rules, log = LabelRules.parse(names, ignore, reduce_zero_label), Log([], [])
     if isinstance(gt, str | os.PathLike) and isinstance(dt, str | os.PathLike):
-        from deteval.label_maps.png import read_labels
-        from deteval.semantic.files import paired_files
+        from deteval._data.label_maps.png import read_labels
+        from deteval.semantic._files import paired_files
 
         def count(paths: tuple[str, str]) -> Totals:
             return _count(read_labels(paths[0]), read_labels(paths[1]), paths, rules)

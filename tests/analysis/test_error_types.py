@@ -5,8 +5,8 @@ import pytest
 from support.strips import strips
 
 import deteval
-from deteval.analysis.error_types import NAMES, ErrorType
-from deteval.curves.interpolation import RECALL_GRIDS
+from deteval._analysis.diagnosis.error_types import NAMES, ErrorType
+from deteval.curves._interpolation import RECALL_GRIDS
 
 pytestmark = pytest.mark.filterwarnings("ignore::deteval.InputWarning")
 ON_A_CROWDS_EDGE = 12  # a detection lies exactly half inside a crowd, which tidecv does not ignore

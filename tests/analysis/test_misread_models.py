@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 import deteval
-from deteval.result import without_scores
+from deteval._api.result import without_scores
 
 pytestmark = pytest.mark.filterwarnings("ignore::deteval.InputWarning")
 GATE = ["--max-drop", 0.01, "--resamples", 50]
@@ -46,7 +46,7 @@ def misread(gt):
 def test_a_command_refuses_before_it_prints_or_writes(cli, gt, tmp_path, words):
     command, *rest = words.split()
     if command == "view":
-        pytest.importorskip("deteval.report.server")
+        pytest.importorskip("deteval._report.server")
     run = cli(command, gt, *rest)
     assert (run.status, run.out, list(tmp_path.glob("out*"))) == (2, "", [])
     assert all(text in run.err for text in ("misread.json", "would apply to every model"))

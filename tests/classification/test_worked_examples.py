@@ -10,7 +10,7 @@ from pytest import approx  # noqa: PT013
 
 import deteval
 from deteval import InputWarning, classification
-from deteval.choices import Interpolation
+from deteval._utils.choices import Interpolation
 from deteval.protocols import COCO
 
 pytestmark = pytest.mark.filterwarnings(r"ignore:\[majority-baseline\]")

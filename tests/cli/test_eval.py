@@ -10,7 +10,7 @@ from support.reference import run_pycocotools
 from support.scenes import random_scene, with_masks, write_scene
 
 import deteval
-from deteval.result import DetectionResult
+from deteval._api.result import DetectionResult
 
 NAMES = ["AP", "AP50", "AP75", "APs", "APm", "APl", "AR1", "AR10", "AR100", "ARs", "ARm", "ARl"]
 

@@ -7,7 +7,7 @@ import pytest
 
 import deteval
 from deteval import compat
-from deteval.compat import reference
+from deteval.compat import _reference as reference
 
 OURS = compat.COCO, compat.COCOeval
 THEIRS = reference.COCO, reference.COCOeval
@@ -51,7 +51,7 @@ import deteval
 deteval.compat.install()
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
-from deteval.compat import reference
+from deteval.compat import _reference as reference
 print(*(each.__module__ for each in (COCO, COCOeval, reference.COCO, reference.COCOeval)))
 
 import logging, sys

@@ -6,7 +6,7 @@ import pytest
 from support.scenes import write_scene
 
 from deteval import compat
-from deteval.compat import per_image
+from deteval.compat import _per_image as per_image
 
 GEOMETRIES = ["bbox", "segm", "keypoints"]
 

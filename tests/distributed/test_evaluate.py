@@ -18,7 +18,7 @@ from support.scenes import random_scene, write_scene
 import deteval
 from deteval import InputError
 from deteval.distributed import evaluate
-from deteval.distributed.cluster import local_cluster
+from deteval.distributed._cluster import local_cluster
 from deteval.protocols import PROTOCOLS
 
 dask = pytest.importorskip("dask")

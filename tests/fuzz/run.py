@@ -22,10 +22,10 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 def import_with_coverage():
     """Import the Python readers now, since only what is imported here guides the fuzzer."""
     with atheris.instrument_imports(include=["deteval"]):
-        for package in map(import_module, ["deteval.formats", "deteval.tuning"]):
+        for package in map(import_module, ["deteval._io.formats", "deteval._analysis.tuning"]):
             for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
                 import_module(module.name)
-        import_module("deteval.saving")
+        import_module("deteval._api.saving")
 
 
 if __name__ == "__main__":

@@ -183,7 +183,7 @@ def test_a_corrupt_picture_is_not_fatal_where_no_size_is_stated(cli, tmp_path):
 
 
 def test_past_a_limit_only_the_commonest_classes_are_listed(demo, monkeypatch):
-    monkeypatch.setattr("deteval.report.markup.MAX_LISTED_CLASSES", 2)
+    monkeypatch.setattr("deteval._report.markup.MAX_LISTED_CLASSES", 2)
     result = deteval.evaluate(*demo)
     html = deteval.write_report(None, result, result, resamples=100).html
     assert "list the 2 with the most objects" in html

@@ -9,7 +9,7 @@ from support.scenes import random_scene, with_keypoints, with_masks
 
 import deteval
 from deteval import Detections, GroundTruth
-from deteval.analysis.error_types import NAMES
+from deteval._analysis.diagnosis.error_types import NAMES
 from deteval.protocols import COCO, PROTOCOLS
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::deteval.InputWarning")]

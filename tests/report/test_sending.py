@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 import deteval
-from deteval.display.paths import PathShortener, shortest_endings
+from deteval._analysis.short_paths import PathShortener, shortest_endings
 
 pytestmark = pytest.mark.filterwarnings("ignore::deteval.InputWarning")
 MARK = "WARD"

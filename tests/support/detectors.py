@@ -4,12 +4,12 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from deteval.align import align
-from deteval.data.annotations import Detections, GroundTruth
-from deteval.data.origin import ARRAYS
-from deteval.data.tables import Images
-from deteval.evaluation import score_aligned
-from deteval.formats import get_format
+from deteval._api.evaluate import score_aligned
+from deteval._data.annotations import Detections, GroundTruth
+from deteval._data.id_tables import Images
+from deteval._data.origin import ARRAYS
+from deteval._io.formats import get_format
+from deteval._io.join import align
 from deteval.protocols import COCO
 
 SIZE = np.array([640.0, 480.0])

@@ -15,15 +15,15 @@ import numpy as np
 from pycocotools import mask as coco_mask
 
 from deteval import InputError
+from deteval._data.shapes.masks import Masks
+from deteval._data.shapes.polygons import Polygons
+from deteval._io.formats.coco.text import JsonText
+from deteval._io.formats.nuscenes.records import TEXT, Records
+from deteval._io.tables import cells, csv_scanning
+from deteval._io.tables import csv as table_module
+from deteval._io.tables.csv import TextTable
+from deteval._io.tables.header import HeaderRow
 from deteval._utils import blocks, parallel
-from deteval.formats.coco.text import JsonText
-from deteval.formats.nuscenes.records import TEXT, Records
-from deteval.shapes.masks import Masks
-from deteval.shapes.polygons import Polygons
-from deteval.tabular import cells, csv_scanning
-from deteval.tabular import csv as table_module
-from deteval.tabular.csv import TextTable
-from deteval.tabular.header import HeaderRow
 from support.json_twin import EVERYTHING, assert_agreement
 
 SCRATCH = tempfile.TemporaryDirectory()

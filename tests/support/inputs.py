@@ -7,8 +7,8 @@ from collections import namedtuple
 import pytest
 from PIL import Image
 
-from deteval.align import align
-from deteval.formats.detect import read_pair
+from deteval._io.files.identify import read_pair
+from deteval._io.join import align
 
 NEEDS_POSIX = pytest.mark.skipif(os.name == "nt", reason="needs forks, named pipes or links")
 Loaded = namedtuple("Loaded", "truth detections notes findings")

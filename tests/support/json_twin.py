@@ -5,10 +5,10 @@ import json
 import numpy as np
 
 from deteval import InputError
-from deteval.formats.base import Source
-from deteval.formats.coco import _scan
-from deteval.formats.coco.document import read_document
-from deteval.formats.coco.records import ID_COLUMNS, LOWEST_PLAIN_ID
+from deteval._io.format import Source
+from deteval._io.formats.coco import _scan
+from deteval._io.formats.coco.document import read_document
+from deteval._io.formats.coco.records import ID_COLUMNS, LOWEST_PLAIN_ID
 
 EVERYTHING = _scan.SCORE | _scan.ANNOTATION | _scan.KEYPOINTS | _scan.SEGMENTATION
 MALFORMED, REFUSED, TOO_DEEP = "malformed", "refused", "too deep"

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 import deteval
-from deteval.align import align
-from deteval.codes import CODES, REFUSAL
-from deteval.shapes.boxes import convert_boxes
+from deteval._data.shapes.boxes import convert_boxes
+from deteval._io.join import align
+from deteval._utils.codes import CODES, REFUSAL
 from support.detectors import SIZE, WEAK, simulate
 
 SEED = int(os.environ.get("DETEVAL_TEST_SEED", "0"))  # set it to try the checks on other scenes

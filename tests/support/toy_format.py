@@ -4,9 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
-from deteval.data import Categorical, Metadata, Origin
-from deteval.formats.base import Format, Writer
-from deteval.shapes.boxes import convert_boxes
+from deteval._data import Categorical, Metadata, Origin
+from deteval._data.shapes.boxes import convert_boxes
+from deteval._io.format import Format, Writer
 
 
 def sniff(source, options):

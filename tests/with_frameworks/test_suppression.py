@@ -6,7 +6,7 @@ import torch
 from torchvision.ops import batched_nms
 
 from deteval import Detections
-from deteval.matching.suppression import plain_overlap, survivors
+from deteval._detection.matching.suppression import plain_overlap, survivors
 from deteval.protocols import COCO
 
 

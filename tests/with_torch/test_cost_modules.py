@@ -160,6 +160,6 @@ def test_a_wrapper_that_runs_a_copy_of_its_network_is_counted_and_left_whole():
 
 @pytest.mark.parametrize(("name", "hides"), [("nms", 0), ("roi_align", 0), ("deform_conv2d", 1)])
 def test_which_operators_of_torchvision_multiply(name, hides):
-    from deteval.cost.torch_ops import may_hide_macs
+    from deteval.cost._torch_ops import may_hide_macs
 
     assert may_hide_macs(f"torchvision::{name}") == hides

@@ -1,0 +1,294 @@
+"""Audit labels: rank the likely errors, score each image, and describe the set."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+
+from deteval._analysis.audit.description import class_counts, impossible_boxes
+from deteval._analysis.audit.review_task import with_flags
+from deteval._analysis.audit.suspects import (
+    KINDS,
+    LIKELY,
+    Suspects,
+    find_suspects,
+    suspects_of_labels,
+)
+from deteval._analysis.pairing import joined_images, pair_objects
+from deteval._analysis.ranked_matches import MatchesAtIou
+from deteval._api.evaluate import as_deployed, rescored
+from deteval._api.result import DetectionResult
+from deteval._data import Annotations, GroundTruth, Images
+from deteval._data.input_files import files_of
+from deteval._data.invalid_rows import refusing_invalid_rows
+from deteval._data.regions import region_flags
+from deteval._utils import parallel
+from deteval._utils.errors import Finding, InputError, pluralize, short_repr
+from deteval._utils.files import PathLike, extension_of
+from deteval._utils.outputs import REVIEW_TASK, guard
+from deteval._utils.params import check_choice, check_count
+from deteval._utils.records import json_fields, records
+from deteval._utils.version import JSON_HEADER
+from deteval.protocols import Protocol
+from deteval.protocols._stated import stated_protocol
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Audit:
+    """Likely errors in the labels, as `deteval.audit` returns them.
+
+    The lists hold records in JSON types, whose keys are listed in docs/audit.md.
+
+    Attributes
+    ----------
+    classes : list of dict
+        Each class's counts of objects, images and sizes, and whether it is "rare".
+    impossible : list of dict
+        The boxes that have no area, are not finite, or lie mostly outside their image.
+    warnings : tuple of Finding
+        The warnings about the input.
+    notes : tuple of str
+        How the input was read.
+    """
+
+    classes: list[dict[str, Any]]
+    impossible: list[dict[str, Any]]
+    warnings: tuple[Finding, ...]
+    notes: tuple[str, ...]
+    _truth: GroundTruth
+    _images: Images
+    _results: Mapping[str, DetectionResult]
+    _suspects: Suspects
+
+    @cached_property
+    def suspects(self) -> list[dict[str, Any]]:
+        """The likeliest first, each with its "kind", "suspicion", "image_id" and "bbox"."""
+        found, truth, images = self._suspects, self._truth, self._images
+        models = [result.matches.detections for result in self._results.values()]
+        ids = [None] * len(truth) if truth.ids is None else truth.ids.tolist()
+
+        def record(suspect: Any) -> dict[str, Any]:
+            row, model = suspect.object, models[suspect.speaker] if models else None
+            said, suggestion = suspect.witnesses[suspect.speaker], None
+            if model is not None and said >= 0:
+                suggestion = _box_and_class(model, said) | {"score": float(model.score[said])}
+            return {
+                "kind": KINDS[suspect.kind],
+                "suspicion": suspect.suspicion,
+                "image_id": images.ids[suspect.image],
+                "file_name": images.file_names[suspect.image],
+                "id": None if row < 0 else ids[row],
+                **(
+                    _box_and_class(model, said) if row < 0 and model else _box_and_class(truth, row)
+                ),
+                "suggestion": suggestion,
+            }
+
+        return [record(Suspects(*each)) for each in zip(*(c.tolist() for c in found), strict=True)]
+
+    @cached_property
+    def images(self) -> list[dict[str, Any]]:
+        """Every image from the worst up, with a "quality" that falls from 1 with each suspect."""
+        found, images = self._suspects, self._images
+        worst, doubts = np.zeros(len(images)), np.ones(len(images))
+        np.maximum.at(worst, found.image, found.suspicion)
+        np.multiply.at(doubts, found.image, 1 - found.suspicion**4)
+        quality = (1 - worst) * (1 + doubts) / 2
+        quality[images.positions([box["image_id"] for box in self.impossible])] = 0
+        order = np.argsort(quality, kind="stable").tolist()
+        return records({
+            "image_id": [images.ids[at] for at in order],
+            "file_name": [images.file_names[at] for at in order],
+            "quality": quality[order],
+            "suspects": np.bincount(found.image, minlength=len(images))[order],
+        })  # fmt: skip
+
+    @cached_property
+    def models(self) -> list[dict[str, Any]]:
+        """Each model's "mmAP", and "mmAP_without_suspects", which leaves the likely ones out."""
+        likely, listed = self._suspects.take(self._suspects.suspicion >= LIKELY), []
+        first = next(iter(self._results.values()), None)
+        for at, (name, result) in enumerate(self._results.items()):
+            truth, detections = result.matches.truth, result.matches.detections
+            objects = pair_objects(first or result, result, self._images)[
+                likely.object[likely.object >= 0]
+            ]
+            truth = truth.take(~np.isin(np.arange(len(truth)), objects))
+            detections = detections.take(
+                ~np.isin(np.arange(len(detections)), likely.witnesses[:, at])
+            )
+            without = rescored(result, truth, detections).mmap
+            listed.append(
+                json_fields({"name": name, "mmAP": result.mmap, "mmAP_without_suspects": without})
+            )
+        return listed
+
+    def export(
+        self,
+        path: PathLike,
+        format: Literal["cvat", "label-studio"] | None = None,
+        *,
+        top: int | None = None,
+        overwrite: bool = False,
+    ) -> None:
+        """Write the images with suspects as a task for CVAT or Label Studio.
+
+        The task has the boxes of those images. Over each suspect lies one more, of a class such
+        as "CHECK missing", which the reviewer deletes.
+
+        Parameters
+        ----------
+        path : path
+            The file. An earlier task is replaced, but not one that the tool has exported.
+        format : {"cvat", "label-studio"}, optional
+            By default "cvat" for a name that ends in .xml, and otherwise "label-studio".
+        top : int, optional
+            The number of suspects, from the likeliest. By default, all.
+        overwrite : bool, default False
+            Replace any other file too, but never an input.
+        """
+        from deteval._io.write import write
+
+        format = format or ("cvat" if extension_of(str(path)) == "xml" else "label-studio")
+        check_choice(format, "format", ["cvat", "label-studio"])
+        chosen = self.suspects[: None if top is None else check_count(top, "top")]
+        models = (result.matches.detections for result in self._results.values())
+        guard(path, REVIEW_TASK, files_of(self._truth, *models), overwrite)
+        task = with_flags(self._truth, chosen, self._images)
+        write(task, path, format, overwrite=True)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Convert the audit to JSON types, with None for undefined values.
+
+        Returns
+        -------
+        dict
+            What ``deteval audit`` writes as JSON. The keys are listed in docs/audit.md.
+        """
+        lists = ("suspects", "images", "models", "classes", "impossible")
+        return {
+            **JSON_HEADER,
+            **{name: getattr(self, name) for name in lists},
+            "notes": list(map(str, self.notes)),
+            "warnings": [finding.to_dict() for finding in self.warnings],
+        }
+
+    def __repr__(self) -> str:
+        count = len(self._suspects.kind)
+        return f"<Audit: {pluralize(count, 'suspect')} in {pluralize(len(self._images), 'image')}>"
+
+    def __str__(self) -> str:
+        from deteval._analysis import decision_text as decisions
+        from deteval._analysis import score_text as scores
+        from deteval._utils import display as blocks
+
+        shown = scores.with_warnings(decisions.of_audit(self), self.warnings)
+        return "\n".join(blocks.as_lines(shown))
+
+    def _repr_html_(self) -> str:
+        from deteval._analysis import decision_text as decisions
+        from deteval._analysis import score_text as scores
+        from deteval._utils import display as blocks
+
+        return blocks.as_html(scores.with_warnings(decisions.of_audit(self), self.warnings))
+
+
+def audit(
+    scored: DetectionResult
+    | Sequence[DetectionResult]
+    | Mapping[str, DetectionResult]
+    | GroundTruth,
+    *,
+    threads: int | None = None,
+) -> Audit:
+    """Rank the labels that are likely missing, of the wrong class, loose, spurious or repeated.
+
+    The detections should be of images that the models did not train on: a model repeats the
+    errors that it has learnt.
+
+    Parameters
+    ----------
+    scored : DetectionResult, list or mapping of them, or GroundTruth
+        Results of `deteval.evaluate` on one ground truth; what they agree on ranks highest.
+        Ground truth alone, from `deteval.read`, is checked and described.
+    threads : int, optional
+        The maximum number of threads. It does not affect the audit.
+
+    Returns
+    -------
+    Audit
+        The suspects, each image's quality, and a description of the set.
+
+    Raises
+    ------
+    InputError
+        If the results differ in their ground truth or protocol.
+    """
+    with parallel.using(threads):
+        if isinstance(scored, GroundTruth):
+            return _of_labels(scored)
+        results = _by_name(scored)
+        each, joined = list(results.values()), joined_images(results)
+        truth, protocol = each[0].matches.truth, each[0].protocol
+        images = truth.images.with_ids(joined.ids)
+        # An object that only a detection past the cap finds is no spurious label.
+        matched = [MatchesAtIou.of(as_deployed(one), None) for one in each]
+        suspects = find_suspects(matched, each, images)
+    return Audit(
+        classes=class_counts(truth, protocol), impossible=_impossible(truth, protocol),
+        warnings=tuple(dict.fromkeys(finding for one in each for finding in one.warnings)),
+        notes=tuple(dict.fromkeys(note for one in each for note in one.notes)),
+        _truth=truth, _images=images, _results=results, _suspects=suspects,
+    )  # fmt: skip
+
+
+def _by_name(scored: Any) -> dict[str, DetectionResult]:
+    if isinstance(scored, list | tuple):
+        scored = {f"model {number}": result for number, result in enumerate(scored, 1)}
+    named = scored if isinstance(scored, Mapping) else {"model": scored}
+    if not named or not all(isinstance(result, DetectionResult) for result in named.values()):
+        raise InputError(
+            "audit takes results of deteval.evaluate(gt, dt), or the ground truth of "
+            f"deteval.read(gt): got {short_repr(scored)}."
+        )
+    return {str(name): result for name, result in named.items()}
+
+
+def _of_labels(given: GroundTruth) -> Audit:
+    protocol = stated_protocol(given, given.metadata.iou_type, {}, []).for_truth(given)
+    given = given.take(~region_flags(given))
+    with refusing_invalid_rows():
+        protocol.geometry.require_pixels(given, protocol)
+        truth, repairs = protocol.geometry.prepare(given, protocol)
+    sound = truth.take(np.isfinite(truth.boxes).all(axis=1))
+    read, suspects = given.metadata, suspects_of_labels(sound, protocol)
+    source = (f"Read {given.origin.name} as {read.description}.",) if read.description else ()
+    return Audit(
+        classes=class_counts(truth, protocol), impossible=_impossible(truth, protocol),
+        warnings=(*read.findings, *repairs), notes=(*source, *read.notes),
+        _truth=sound, _images=truth.images, _results={}, _suspects=suspects,
+    )  # fmt: skip
+
+
+def _impossible(truth: GroundTruth, protocol: Protocol) -> list[dict[str, Any]]:
+    return [
+        {
+            "problem": problem,
+            "image_id": truth.images.ids[truth.image[row]],
+            "place": truth.location(row),
+        }
+        | _box_and_class(truth, row)
+        for problem, flags in impossible_boxes(truth, protocol).items()
+        for row in np.flatnonzero(flags).tolist()
+    ]
+
+
+def _box_and_class(rows: Annotations, row: int) -> dict[str, Any]:
+    label, box = rows.label[row], rows.boxes[row].tolist()
+    bbox = [number if math.isfinite(number) else None for number in box]
+    return {"bbox": bbox, "class_id": rows.classes.ids[label], "class": rows.classes.names[label]}

@@ -1,0 +1,1 @@
+"""Sorts a detector's errors into types, and finds what each costs and where it occurs."""

@@ -1,0 +1,203 @@
+"""The plain sentences that open a diagnosis."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from deteval._analysis.diagnosis.calibration import Calibration
+from deteval._analysis.diagnosis.confusion import Confusion, LabelErrors
+from deteval._analysis.diagnosis.error_types import NAMES, Errors, ErrorType
+from deteval._analysis.diagnosis.slices import Slice
+from deteval._analysis.operating_points import Counts
+from deteval._api.result import DetectionResult
+from deteval._detection.benchmarks import summary_of
+from deteval._utils.errors import pluralize, short_repr, suggest
+from deteval._utils.text import fraction
+from deteval.aggregate import defined_mean
+
+MEANINGS = {
+    "classification": "well placed, but the wrong class",
+    "localisation": "the right class, but placed too loosely",
+    "both": "the wrong class, and placed too loosely",
+    "duplicate": "on an object that was already found",
+    "background": "on no labelled object",
+    "missed": "objects with no detection near enough to mend",
+}
+_REMEDIES = {
+    "classification": "Check that these classes are labelled consistently, and add examples that "
+    "tell them apart.",
+    "localisation": "Check that objects are outlined consistently, and try a higher input "
+    "resolution.",
+    "both": "Look at crowded scenes, and at classes that look alike.",
+    "duplicate": "Make non-maximum suppression stricter.",
+    "background": "Check whether these are objects that nobody labelled; if not, train on such "
+    "backgrounds.",
+    "missed": "Export detections with a lower score threshold if you can, and add examples like "
+    "those that are missed.",
+}
+_SMALL_COST = 0.0005  # a smaller cost would be printed as 0.000
+_NOTABLE_GAP = 0.05
+_FEW_OBJECTS = 30  # a slice with fewer is too noisy to name
+_FEW_DETECTIONS = 30  # fewer are too noisy to judge calibration
+_NOTABLE_SHARE = 0.1  # of the false positives
+_MISS_REASONS = {
+    ErrorType.NONE: "found only at a lower score",
+    ErrorType.LOCALISATION: "placed too loosely",
+    ErrorType.CLASSIFICATION: "taken for another class",
+    ErrorType.MISSED: "missed outright",
+}
+
+
+class AtScore(NamedTuple):
+    """The types of the errors that remain at a score threshold."""
+
+    score: float
+    false_positives: NDArray[np.int8]
+    false_negatives: NDArray[np.int8]  # NONE for an object that a lower score would find
+
+
+def on_benchmark(result: DetectionResult) -> Iterator[str]:
+    """Give a benchmark's headline, and say what the diagnosis is of instead."""
+    if diagnosed := summary_of(result.protocol).diagnosed:
+        name, value, lower_is_better = result.headline
+        yield (
+            f"{name} is {fraction(value, 3)}{', and lower is better' * lower_is_better}. The "
+            f"diagnosis is in mAP and not in {name}: it is of {diagnosed}."
+        )
+
+
+def on_cap(errors: Errors, iou: float) -> Iterator[str]:
+    """Count the objects that the cap on detections loses, which the detector has not missed."""
+    if errors.past_cap:
+        yield (
+            f"Detections past the cap would find {pluralize(errors.past_cap, 'more object')}, and "
+            f"add {errors.past_cap_cost:.3f} to mAP@{iou:g}. That is the protocol's doing and no "
+            + str(suggest("error of the detector: to score them, raise {}.", "max_dets"))
+        )
+
+
+def on_errors(errors: Errors, iou: float, confusion: Confusion, kept: AtScore) -> Iterator[str]:
+    """Name the costliest type of error, its remedy, where it occurs, and the next type."""
+    mean_ap = defined_mean(errors.ap)
+    if math.isnan(mean_ap):
+        yield "There are no objects to find, so no error has a cost in AP."
+        return
+    first, second = sorted(NAMES, key=lambda name: -errors.costs[name])[:2]
+    if errors.costs[first] < _SMALL_COST:
+        yield f"mAP@{iou:g} is {mean_ap:.3f}, and no one type of error costs as much as 0.001."
+        return
+    yield (
+        f"mAP@{iou:g} is {mean_ap:.3f}. Fix {_errors(errors, first)} first: that would gain "
+        f"{errors.costs[first]:.3f}. {_extent(errors, first, kept)}{_REMEDIES[first]}"
+    )
+    by_class = np.nan_to_num(errors.class_costs[NAMES.index(first)])
+    if first == "classification" and (mix_ups := confusion.mix_ups(1)):
+        true, predicted, count = mix_ups[0]
+        times = pluralize(count, "time")
+        yield f"Most often, {short_repr(true)} is taken for {short_repr(predicted)} ({times})."
+    elif np.count_nonzero(~np.isnan(errors.ap)) > 1 and by_class.any():
+        name = short_repr(confusion.classes.names[int(by_class.argmax())])
+        yield f"The class {name} would gain most: {by_class.max():.3f} in its own AP."
+    if errors.costs[second] >= _SMALL_COST:
+        yield f"Next come {_errors(errors, second)}, which cost {errors.costs[second]:.3f}."
+
+
+def on_threshold(kept: Counts, score: float, calibration: Calibration | None) -> Iterator[str]:
+    """Give precision and recall at the score threshold, and any notable miscalibration."""
+    precision, recall = kept.precision[0], kept.recall[0]
+    if math.isnan(precision + recall):
+        return
+    text = f"Scores of {score} or more give precision {precision:.3f} and recall {recall:.3f}."
+    bias = calibration.bias if calibration and calibration.count.sum() >= _FEW_DETECTIONS else 0
+    if abs(bias) >= _NOTABLE_GAP:
+        text += (
+            f" Those scores average {precision + bias:.3f}, so as probabilities they are too "
+            f"{'high' if bias > 0 else 'low'}."
+        )
+    yield text
+
+
+def on_misses(kept: AtScore) -> Iterator[str]:
+    """Say why there are more false negatives than objects of the type "missed"."""
+    types = kept.false_negatives
+    counts = {reason: int((types == kind).sum()) for kind, reason in _MISS_REASONS.items()}
+    if counts["missed outright"] < len(types):
+        parts = ", ".join(f"{count:,} {reason}" for reason, count in counts.items() if count)
+        yield f"That threshold leaves {pluralize(len(types), 'miss', 'misses')}: {parts}."
+
+
+def on_classes(errors: Errors, iou: float, by_class: Counts, names: Sequence[str]) -> Iterator[str]:
+    """Name the classes that have false positives but no labels, and the weakest class."""
+    has_objects, false = ~np.isnan(errors.ap), by_class.fp
+    unlabelled = np.flatnonzero(~has_objects & (false > 0))
+    if has_objects.any() and false[unlabelled].sum() >= max(_NOTABLE_SHARE * false.sum(), 1):
+        first = short_repr(names[unlabelled[false[unlabelled].argmax()]])
+        who = f"The class {first} has no labels at all, and causes"
+        if len(unlabelled) > 1:
+            who = f"{len(unlabelled):,} classes, {first} above all, have no labels, and cause"
+        yield (
+            f"{who} {int(false[unlabelled].sum()):,} of the "
+            f"{pluralize(int(false.sum()), 'false alarm')}. mAP leaves such a class out; label it, "
+            "or drop its detections."
+        )
+    n_objects = by_class.tp + by_class.fn
+    if has_objects.sum() > 1:
+        weakest = int(np.lexsort((-n_objects, errors.ap))[0])
+        if defined_mean(errors.ap) - errors.ap[weakest] >= _SMALL_COST:
+            yield (
+                f"The weakest class is {short_repr(names[weakest])}, with AP@{iou:g} "
+                f"{errors.ap[weakest]:.3f} on {pluralize(round(n_objects[weakest]), 'object')}."
+            )
+
+
+def on_slices(slices: Sequence[Slice]) -> Iterator[str]:
+    """Name the worst and the best slice of up to three fields, if they differ notably."""
+    by_field: dict[str, list[Slice]] = {}
+    for group in slices:
+        if group.n_objects >= _FEW_OBJECTS and group.value is not None:
+            by_field.setdefault(group.by, []).append(group)
+    for by, groups in list(by_field.items())[:3]:
+        # Groups of objects can share their false positives, so a smaller one has the lower AP.
+        name = "mAP" if groups[0].of == "images" else "recall"
+        values = [group.map if name == "mAP" else float(group.kept.recall[0]) for group in groups]
+        ranked = sorted(zip(values, groups, strict=True), key=lambda pair: pair[0])
+        (least, low), (most, high) = ranked[0], ranked[-1]
+        if most - least >= _NOTABLE_GAP:
+            yield (
+                f"By {short_repr(by)}, {name} is lowest for {short_repr(low.value)} ({least:.3f}, "
+                f"on {pluralize(low.n_objects, 'object')}) and highest for "
+                f"{short_repr(high.value)} ({most:.3f})."
+            )
+
+
+def on_labels(found: LabelErrors) -> Iterator[str]:
+    """Count the likely label errors."""
+    if len(found):
+        on_objects = int((found.object >= 0).sum())
+        places = {"no object": len(found) - on_objects, "an object of another class": on_objects}
+        where = ", and ".join(f"{count:,} on {place}" for place, count in places.items() if count)
+        yield f"Check the labels under {pluralize(len(found), 'confident detection')}: {where}."
+
+
+def _errors(errors: Errors, name: str) -> str:
+    """A phrase such as "the 43 missed objects". Most false positives score too low to count."""
+    if name == "missed":
+        return f"the {pluralize(errors.counts[name], 'missed object')}"
+    return f"the {'class-and-place' if name == 'both' else name} errors ({MEANINGS[name]})"
+
+
+def _extent(errors: Errors, name: str, kept: AtScore) -> str:
+    """How many objects a type of false positive loses, and how many of it reach the threshold."""
+    if (kind := ErrorType[name.upper()]) == ErrorType.MISSED:
+        return ""
+    lost = int((errors.object_type == kind).sum())
+    loses = f"lose {pluralize(lost, 'object')}, and " if lost else ""
+    return (
+        f"They {loses}make {int((kept.false_positives == kind).sum()):,} of the "
+        f"{pluralize(len(kept.false_positives), 'false alarm')} at scores of {kept.score} or more. "
+    )

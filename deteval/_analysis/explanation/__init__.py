@@ -1,0 +1,1 @@
+"""Shows why protocols give different scores for the same detections."""

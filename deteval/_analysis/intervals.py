@@ -1,0 +1,298 @@
+"""Confidence intervals from a seeded bootstrap over images."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
+from numbers import Integral, Real
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from deteval._api.result import DetectionResult, require_scores
+from deteval._data import Id, Images
+from deteval._detection.matching.roles import object_weights
+from deteval._detection.matching.selection import labels_of
+from deteval._utils import parallel
+from deteval._utils.arrays import BoolArray, FloatArray, IndexArray, json_number
+from deteval._utils.errors import Finding, InputError, emit_warnings, pluralize, short_repr, suggest
+from deteval.aggregate import defined_mean
+from deteval.curves._resampling import ResampledRanking
+
+MAX_RESAMPLES = 100_000
+_FEW_RESAMPLES = 100
+_FEW_IMAGES = 30
+MIN_IMAGES_OF_CLASS = 10  # with fewer, a class's 95% interval covers far less than 95%
+_RESAMPLES_PER_TASK = 20
+
+
+class Interval(NamedTuple):
+    """A confidence interval. Both ends are NaN if there are too few images to estimate it."""
+
+    low: float
+    high: float
+
+    def to_list(self) -> list[float | None]:
+        return [json_number(self.low), json_number(self.high)]
+
+
+def check_seed(seed: object) -> None:
+    if not isinstance(seed, Integral) or seed < 0:
+        raise InputError(f"seed must be a whole number of 0 or more: got {short_repr(seed)}.")
+
+
+@dataclass(frozen=True)
+class Resampling:
+    """The settings of a bootstrap."""
+
+    resamples: int = 1000
+    seed: int = 0
+    confidence: float = 0.95
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.resamples, Integral) or not 2 <= self.resamples <= MAX_RESAMPLES:
+            raise InputError(
+                f"resamples must be a whole number from 2 to {MAX_RESAMPLES:,}, such as 1000: "
+                f"got {short_repr(self.resamples)}."
+            )
+        check_seed(self.seed)
+        if not isinstance(self.confidence, Real) or not 0 < float(self.confidence) < 1:
+            raise InputError(
+                f"confidence must be a fraction such as 0.95: got {short_repr(self.confidence)}."
+            )
+        for name, kind in (("resamples", int), ("seed", int), ("confidence", float)):
+            object.__setattr__(self, name, kind(getattr(self, name)))
+
+    @property
+    def level(self) -> str:
+        return f"{self.confidence * 100:g}%"
+
+    def copies(self, resample: int, n_images: int) -> IndexArray:
+        """Return how often each image is drawn in one resample.
+
+        Each resample has its own random stream, so the result does not depend on the threads.
+        """
+        drawn = np.random.default_rng([self.seed, resample]).integers(n_images, size=n_images)
+        return np.bincount(drawn, minlength=n_images).astype(np.int32)
+
+    def draw(self, statistics: Callable[[IndexArray], FloatArray], n_images: int) -> FloatArray:
+        """Compute the statistics of every resample, in an array of shape (resample, statistic)."""
+
+        def batch(span: tuple[int, int]) -> FloatArray:
+            return np.array([statistics(self.copies(index, n_images)) for index in range(*span)])
+
+        spans = parallel.chunks(self.resamples, _RESAMPLES_PER_TASK)
+        return np.concatenate(parallel.map_all(batch, spans, "Resampling"))
+
+    def interval(self, estimate: float, draws: FloatArray) -> Interval:
+        """Return the percentile interval of the draws that are not NaN, widened by their bias.
+
+        Resampled AP is biased upwards, especially for rare classes. With many rare classes, the
+        percentiles alone would both lie on one side of the estimate.
+        """
+        defined = draws[~np.isnan(draws)]
+        if len(defined) < 2:
+            return Interval(np.nan, np.nan)
+        tail = (1 - self.confidence) / 2
+        low, middle, high = np.quantile(defined, [tail, 0.5, 1 - tail], method="weibull")
+        bias = middle - estimate
+        return Interval(float(low - max(bias, 0)), float(high - min(bias, 0)))
+
+    def intervals(
+        self, estimates: FloatArray, draws: FloatArray, has_interval: BoolArray
+    ) -> list[Interval]:
+        """One for each estimate. `draws` has the two means, and the classes that are flagged."""
+        found = [Interval(np.nan, np.nan)] * len(estimates)
+        for column, at in enumerate([0, 1, *(np.flatnonzero(has_interval[2:]) + 2)]):
+            if has_interval[at]:
+                found[at] = self.interval(estimates[at], draws[:, column])
+        return found
+
+    def findings(self, n_images: int) -> tuple[Finding, ...]:
+        """Warn of too few resamples, or of too few images (`n_images`) that have objects."""
+        findings = []
+        if n_images < _FEW_IMAGES:
+            message = (
+                f"The objects lie on only {pluralize(n_images, 'image')}. Below {_FEW_IMAGES}, "
+                "intervals tend to be too narrow, and one image gives none. Score more images."
+            )
+            findings.append(Finding("few-images-to-resample", message, n_images))
+        if self.resamples < _FEW_RESAMPLES:
+            message = (
+                f"With {self.resamples} resamples, the ends of an interval depend much on the "
+                "seed. " + suggest("Pass {}.", resamples=1000)
+            )
+            findings.append(Finding("few-resamples", message))
+        return tuple(findings)
+
+
+class Resampler:
+    """Scores one result on resamples of `images`, for the classes `class_ids`."""
+
+    def __init__(self, result: DetectionResult, images: Images, class_ids: Sequence[Id]) -> None:
+        require_scores(result)
+        table, protocol = result.matches, result.protocol
+        truth, counted = table.truth, table.counted[0]
+        image = images.positions(truth.images.ids)
+        ranked_image = image[table.detections.image[table.ranked]]
+        self._ranking = ResampledRanking(table.outcomes, ranked_image, protocol.interpolation)
+        self._image = image[truth.image[counted]].astype(np.intp)
+        self._label = labels_of(truth, protocol)[counted].astype(np.intp)
+        self._weight = object_weights(truth, protocol)[counted]
+        self._n_classes = len(result.classes)
+        self._classes = result.classes.positions(class_ids)
+        self._index50 = protocol.find_threshold(0.5)
+        cells = np.unique(self._label * len(images) + self._image)
+        by_class = np.bincount(cells // max(len(images), 1), minlength=self._n_classes)
+        self.n_images_with_objects = len(np.unique(self._image))
+        # Flags the statistics that are based on enough images to get an interval.
+        self.has_interval = np.r_[
+            [self.n_images_with_objects > 1] * 2, by_class[self._classes] >= MIN_IMAGES_OF_CLASS
+        ]
+        self.estimates = np.r_[
+            result.mmap,
+            np.nan if self._index50 is None else result.map_at(0.5),
+            result.ap[self._classes].mean(axis=1),
+        ]
+
+    def statistics(self, copies: IndexArray) -> FloatArray:
+        """Return mmAP, mAP@0.5 and the AP of each class that gets an interval, or NaN."""
+        weights = self._weight * copies.take(self._image)
+        n_objects = np.bincount(self._label, weights, self._n_classes).astype(np.float64)
+        ap = self._ranking.average_precisions(copies, n_objects)
+        by_class = ap.mean(axis=0)
+        map50 = np.nan if self._index50 is None else defined_mean(ap[self._index50])
+        means = defined_mean(by_class), map50
+        return np.concatenate([means, by_class[self._classes[self.has_interval[2:]]]])
+
+
+def headline_resampler(
+    result: DetectionResult, images: Images
+) -> Callable[[IndexArray], FloatArray]:
+    """Scores a benchmark's headline on a resample of `images`."""
+    scorer, places = result.scorer, images.positions(result.matches.truth.images.ids)
+    assert scorer is not None
+    return lambda copies: np.array([scorer.resampled(copies[places])])
+
+
+def scored_classes(result: DetectionResult) -> list[Id]:
+    """Return the ids of the classes that have objects."""
+    return [result.classes.ids[label] for label in np.flatnonzero(result.n_objects)]
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Intervals:
+    """Confidence intervals for one model's scores, as `deteval.intervals` returns them.
+
+    Each interval is a named tuple ``(low, high)``, with NaN at both ends if it is undefined.
+
+    Attributes
+    ----------
+    mmap : Interval
+        The interval of the mean AP over classes and IoU thresholds. Undefined unless at least
+        two images have objects.
+    map50 : Interval
+        The interval of mAP@0.5. Also undefined if IoU 0.5 was not scored.
+    headline : Interval
+        The interval of the number that the protocol ranks by. It is that of mmAP, except for a
+        benchmark with a scorer of its own.
+    classes : dict
+        The interval of the AP of each class that has objects, by class id. Undefined for a class
+        with objects on fewer than 10 images.
+    resampling : Resampling
+        The `resamples`, `seed` and `confidence` that were used.
+    warnings : tuple of Finding
+        The warnings about too few images or resamples.
+    """
+
+    mmap: Interval
+    map50: Interval
+    headline: Interval
+    classes: dict[Id, Interval]
+    resampling: Resampling
+    warnings: tuple[Finding, ...]
+
+    def to_dict(self) -> dict[str, Any]:
+        """Convert the intervals to JSON types, with None for undefined values.
+
+        Returns
+        -------
+        dict
+            The settings, "mmAP", "mAP50", "headline", "classes" and "warnings". Intervals are
+            ``[low, high]``.
+        """
+        return asdict(self.resampling) | {
+            "mmAP": self.mmap.to_list(),
+            "mAP50": self.map50.to_list(),
+            "headline": self.headline.to_list(),
+            "classes": [{"id": key, "AP": ap.to_list()} for key, ap in self.classes.items()],
+            "warnings": [finding.to_dict() for finding in self.warnings],
+        }
+
+    def __repr__(self) -> str:
+        low, high = self.mmap
+        return f"<Intervals: mmAP {low:.4f} to {high:.4f} at {self.resampling.level}>"
+
+
+def intervals(
+    result: DetectionResult,
+    *,
+    resamples: int = 1000,
+    seed: int = 0,
+    confidence: float = 0.95,
+    strict: bool = False,
+    threads: int | None = None,
+) -> Intervals:
+    """Estimate confidence intervals for mmAP, mAP@0.5 and each class's AP.
+
+    The images are resampled with replacement. To decide between two models, use
+    `deteval.compare`: their own intervals may overlap even when the difference is clear.
+
+    Parameters
+    ----------
+    result : DetectionResult
+        The result of `deteval.evaluate`.
+    resamples : int, default 1000
+        The number of bootstrap resamples of the images, from 2 to 100,000.
+    seed : int, default 0
+        The seed of the resampling, 0 or more.
+    confidence : float, default 0.95
+        The level of the two-sided intervals, between 0 and 1.
+    strict : bool, default False
+        Raise an `InputError` instead of issuing a warning.
+    threads : int, optional
+        The maximum number of threads. It does not affect the intervals.
+
+    Returns
+    -------
+    Intervals
+        The intervals, clipped to [0, 1].
+
+    Raises
+    ------
+    InputError
+        If a setting is out of range.
+    """
+    settings = Resampling(resamples, seed, confidence)
+    images, class_ids = result.matches.truth.images, scored_classes(result)
+    model = Resampler(result, images, class_ids)
+    findings = settings.findings(model.n_images_with_objects)
+    emit_warnings(findings, strict=strict)
+    with parallel.using(threads):
+        draws = settings.draw(model.statistics, len(images))
+        headline = None
+        if result.scorer is not None and model.has_interval[0]:
+            own = settings.draw(headline_resampler(result, images), len(images))[:, 0]
+            headline = Interval(
+                *np.clip(settings.interval(result.headline.value, own), 0, 1).tolist()
+            )
+    ends = np.clip(settings.intervals(model.estimates, draws, model.has_interval), 0, 1)
+    mmap, map50, *by_class = map(Interval._make, ends.tolist())
+    return Intervals(
+        mmap=mmap,
+        map50=map50,
+        headline=headline or mmap,
+        classes=dict(zip(class_ids, by_class, strict=True)),
+        resampling=settings,
+        warnings=findings,
+    )

@@ -1,0 +1,159 @@
+"""The candidate score thresholds of a ranking, their counts, and the best one for a goal."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+
+from deteval._analysis.ranked_matches import (
+    MatchesAtIou,
+    RankedMatches,
+    group_argmax,
+    group_index,
+    take_or_nan,
+)
+from deteval._utils.arrays import FloatArray, OffsetArray, offsets_of
+from deteval._utils.records import json_list, records
+from deteval.classification._counts import f_beta_of, precision_of, ratio, recall_of
+
+
+def lower_bound(successes: FloatArray, trials: FloatArray, confidence: float) -> FloatArray:
+    """Wilson's one-sided bound on a proportion, with continuity correction; NaN without trials."""
+    z = NormalDist().inv_cdf(confidence)
+    fewer = np.maximum(successes - 0.5, 0)
+    spread = z * np.sqrt(fewer * (1 - ratio(fewer, trials)) + z * z / 4)
+    return np.maximum(ratio(fewer + z * z / 2 - spread, trials + z * z), 0)
+
+
+@dataclass(frozen=True, eq=False)
+class Counts:
+    """True positives, false positives and false negatives at a score threshold.
+
+    There is one entry per class, image or candidate threshold. A ratio of 0/0 is NaN.
+    """
+
+    tp: FloatArray
+    fp: FloatArray
+    fn: FloatArray
+    beta: float = 1.0
+
+    @classmethod
+    def of(cls, counts: FloatArray, beta: float) -> Counts:
+        return cls(counts[0], counts[1], counts[2], beta)
+
+    @property
+    def precision(self) -> FloatArray:
+        return precision_of(self.tp, self.fp)
+
+    @property
+    def recall(self) -> FloatArray:
+        return recall_of(self.tp, self.fn)
+
+    @property
+    def f_beta(self) -> FloatArray:
+        return f_beta_of(self.tp, self.fp, self.fn, self.beta)
+
+    def lower_bounds(self, confidence: float) -> tuple[FloatArray, FloatArray]:
+        """Return the lower confidence bounds on precision and on recall."""
+        return (
+            lower_bound(self.tp, self.tp + self.fp, confidence),
+            lower_bound(self.tp, self.tp + self.fn, confidence),
+        )
+
+    def total(self, members: Any = slice(None)) -> Counts:
+        """Pool the counts of all entries, or of the given ones, into one entry."""
+        tp, fp, fn = (count[members].sum(keepdims=True) for count in (self.tp, self.fp, self.fn))
+        return Counts(tp, fp, fn, self.beta)
+
+    def columns(self) -> dict[str, Any]:
+        """Return the ratios and counts, as columns for `records`."""
+        ratios = {"precision": self.precision, "recall": self.recall, "f_beta": self.f_beta}
+        return ratios | {name: json_counts(getattr(self, name)) for name in ("tp", "fp", "fn")}
+
+    def rows(self) -> list[dict[str, Any]]:
+        return records(self.columns())
+
+
+def counts_by_image(matched: MatchesAtIou, score: float, beta: float) -> Counts:
+    """Count TP, FP and FN per image at a score threshold."""
+    truth, detections = matched.table.truth, matched.table.detections
+    found, n_images = matched.object_scores >= score, len(truth.images)
+    false = matched.matches.false_positive & (detections.score >= score)
+    tp = np.bincount(truth.image, matched.weight * found, n_images)
+    fn = np.bincount(truth.image, matched.weight * ~found, n_images)
+    fp = np.bincount(detections.image[false], minlength=n_images)
+    return Counts.of(np.array([tp, fp, fn], np.float64), beta)
+
+
+def json_counts(values: FloatArray) -> list[float | None]:
+    """Convert counts to integers, except where a protocol's weights make them fractional."""
+    return [n if n is None or n % 1 else int(n) for n in json_list(values)]
+
+
+@dataclass(frozen=True)
+class Goal:
+    """What a score threshold is chosen for.
+
+    With a minimum for only one of precision and recall, the other is maximised. Otherwise F-beta
+    is maximised, among the thresholds that reach any minimums.
+    """
+
+    precision: float | None = None
+    recall: float | None = None
+    beta: float = 1.0
+    by_bound: bool = False  # whether the minimums apply to the lower confidence bounds
+    confidence: float = 0.95
+
+
+@dataclass(frozen=True, eq=False)
+class Candidates:
+    """The thresholds worth considering: each distinct score of a true positive.
+
+    Any other threshold would only add false positives.
+    """
+
+    goal: Goal
+    starts: OffsetArray  # the offset of each group's candidates
+    score: FloatArray
+    counts: Counts
+
+    @classmethod
+    def of(cls, ranking: RankedMatches, goal: Goal) -> Candidates:
+        curves, score = ranking.curves, ranking.score
+        ends_tie = np.ones(len(score), bool)
+        ends_tie[:-1] = (score[1:] != score[:-1]) | (ranking.group[1:] != ranking.group[:-1])
+        ends = np.flatnonzero(ends_tie)
+        end = ends[np.searchsorted(ends, curves.position)]
+        # Equal scores are never split, so count up to the end of each tie. Only false positives
+        # follow the last true positive of a tie.
+        last = np.diff(end, append=-1) != 0
+        starts = offsets_of(last)[curves.starts]
+        tp, fp = curves.tp[last], (curves.fp + (end - curves.position))[last]
+        counts = Counts(tp, fp, ranking.n_objects[group_index(starts)] - tp, goal.beta)
+        return cls(goal, starts, score[end[last]], counts)
+
+    def choose(self) -> FloatArray:
+        """Return the best threshold of each group; NaN where none meets the goal."""
+        goal, counts = self.goal, self.counts
+        if (goal.precision is None) == (goal.recall is None):
+            objective = counts.f_beta
+        else:
+            objective = counts.recall if goal.recall is None else counts.precision
+        for minimum, values in zip((goal.precision, goal.recall), self._tested(), strict=True):
+            if minimum is not None:
+                objective = np.where(values >= minimum, objective, np.nan)
+        return take_or_nan(self.score, group_argmax(objective, self.starts, last=True))
+
+    def highest(self) -> tuple[FloatArray, FloatArray]:
+        """Return the highest precision and recall (or lower bounds) of any threshold, per group."""
+        peaks = [take_or_nan(rate, group_argmax(rate, self.starts)) for rate in self._tested()]
+        return np.nan_to_num(peaks[0]), np.nan_to_num(peaks[1])
+
+    def _tested(self) -> tuple[FloatArray, FloatArray]:
+        """Return the precision and recall that the goal's minimums apply to."""
+        if self.goal.by_bound:
+            return self.counts.lower_bounds(self.goal.confidence)
+        return self.counts.precision, self.counts.recall

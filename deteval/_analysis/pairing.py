@@ -1,0 +1,89 @@
+"""Check that several results can be compared, and pair up the objects of their ground truth."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from deteval._api.result import DetectionResult
+from deteval._data import Classes, Images
+from deteval._data.regions import region_flags
+from deteval._utils.arrays import FloatArray, OffsetArray
+from deteval._utils.errors import InputError, pluralize, short_repr
+
+
+def require_same_headline(a: DetectionResult, b: DetectionResult) -> None:
+    if (name := a.headline.name) != (other := b.headline.name):
+        raise InputError(
+            f"A is ranked by {name}, and B by {other}. Give both the same classes and fields.",
+            "not-comparable",
+        )
+
+
+def require_same_protocol(a: DetectionResult, b: DetectionResult) -> None:
+    if not isinstance(a, DetectionResult) or not isinstance(b, DetectionResult):
+        raise InputError(
+            f"Two results of deteval.evaluate are needed: got {short_repr(a)} and {short_repr(b)}."
+        )
+    of_a, of_b = a.protocol.to_dict(), b.protocol.to_dict()
+    for rule in of_a:
+        # An Evaluator has its own rules for areas, and those move only the size ranges.
+        if rule not in ("name", "zero_area", "detection_area") and of_a[rule] != of_b[rule]:
+            raise InputError(
+                f"A was scored with {rule} {short_repr(of_a[rule])}, and B with "
+                f"{short_repr(of_b[rule])}. Score both under one protocol.",
+                "not-comparable",
+            )
+
+
+def joined_images(results: Mapping[str, DetectionResult]) -> Images:
+    """The images of several named results, which must share their rules and ground truth."""
+    (first_name, first), *others = results.items()
+    images = Images.of(key for each in results.values() for key in each.matches.truth.images.ids)
+    for name, other in others:
+        try:
+            require_same_protocol(first, other)
+            require_same_headline(first, other)
+            pair_objects(first, other, images)
+        except InputError as error:
+            raise InputError(
+                f"With {first_name} as A and {name} as B: {error}", error.code
+            ) from None
+    return images
+
+
+def pair_objects(a: DetectionResult, b: DetectionResult, images: Images) -> OffsetArray:
+    """For each row of A's ground truth, return the row of the same object in B's."""
+    classes = Classes.of([*a.matches.truth.classes.ids, *b.matches.truth.classes.ids])
+
+    def describe(result: DetectionResult) -> FloatArray:
+        truth = result.matches.truth
+        image = images.positions(truth.images.ids)[truth.image]
+        label = classes.positions(truth.classes.ids)[truth.label]
+        boxes = truth.boxes.T[::-1]  # sort by corner first: rounding changes the size more
+        described = np.vstack([boxes, result.matches.counted[0], truth.crowd, label, image])
+        return described[:, ~region_flags(truth)]  # they are repeated for each model's classes
+
+    of_a, of_b = describe(a), describe(b)
+    rows_a, rows_b = (np.flatnonzero(~region_flags(result.matches.truth)) for result in (a, b))
+    paired = np.zeros(len(a.matches.truth), np.int64)  # a region has no partner
+    if _are_alike(of_a, of_b):
+        paired[rows_a] = rows_b
+        return paired
+    order_a, order_b = np.lexsort(of_a), np.lexsort(of_b)
+    if not _are_alike(of_a[:, order_a], of_b[:, order_b]):
+        raise InputError(
+            f"A and B were scored on different ground truth: {pluralize(of_a.shape[1], 'object')} "
+            f"and {of_b.shape[1]:,}, whose images, classes, boxes or flags are not all the same. "
+            "Score both on the same annotations, with the same image ids.",
+            "not-comparable",
+        )
+    paired[rows_a[order_a]] = rows_b[order_b]
+    return paired
+
+
+def _are_alike(of_a: FloatArray, of_b: FloatArray) -> bool:
+    """Test for equality, allowing for float32 rounding of the boxes in the first four rows."""
+    tolerance = 1e-6 * np.abs(of_a[:4]).max(initial=0)
+    return np.array_equal(of_a[4:], of_b[4:]) and np.allclose(of_a[:4], of_b[:4], 0, tolerance)

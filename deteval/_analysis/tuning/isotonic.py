@@ -1,0 +1,107 @@
+"""Isotonic calibration: a rising map from a detector's scores to what they turn out to be worth."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from deteval._analysis.diagnosis.calibration import Calibration
+from deteval._analysis.ranked_matches import MatchesAtIou
+from deteval._data.ranking import group_rows
+from deteval._detection.matching.matcher import match_joined
+from deteval._utils.arrays import FloatArray, IndexArray
+
+_TILT = 1e-4
+_LAECE_BINS, _DECE_BINS = 25, 10
+
+
+class ScoreMap(NamedTuple):
+    """Straight lines between points, and the end values beyond them."""
+
+    scores: FloatArray
+    values: FloatArray
+
+    @classmethod
+    def fit(cls, score: FloatArray, target: FloatArray) -> ScoreMap:
+        from scipy.optimize import isotonic_regression
+
+        scores, place, weight = np.unique(score, return_inverse=True, return_counts=True)
+        values = isotonic_regression(np.bincount(place, target) / weight, weights=weight).x
+        is_corner = np.ones(len(values), bool)
+        is_corner[1:-1] = values[2:] != values[:-2]
+        return cls(scores[is_corner], values[is_corner])
+
+    def __call__(self, score: FloatArray) -> FloatArray:
+        return np.interp(score, self.scores, self.values)
+
+    def tilted(self) -> ScoreMap:
+        """Nearly the same map, but strictly rising, so that it makes no ties and changes no AP."""
+        low, high = self.scores[[0, -1]]
+        if low < 0 or high > 1:  # logits, say, which have no bounds
+            low, high = low - (high - low), high + (high - low)
+        scores = np.unique([min(low, 0), *self.scores, max(high, 1)])
+        rise = (scores - scores[0]) / (scores[-1] - scores[0])
+        return ScoreMap(scores, (1 - _TILT) * self(scores) + _TILT * rise)
+
+
+class Targets(NamedTuple):
+    """What the score of each detection that counts should have been."""
+
+    rows: IndexArray
+    label: IndexArray
+    value: FloatArray
+    kind: str  # "iou" or "precision"
+
+    @classmethod
+    def of(cls, matched: MatchesAtIou, kind: str) -> Targets:
+        """A hit is worth its IoU, in a matching at IoU 0; or it is worth 1, at the usual IoU."""
+        table, matches = matched.table, matched.matches
+        if kind == "iou":
+            protocol = table.protocol.derive(iou_thresholds=0.0, area_ranges={})
+            matches = match_joined(table.truth, table.detections, protocol).at(0.0)
+        has_objects = table.outcomes.n_objects[0] > 0
+        rows = np.flatnonzero(~matches.ignored & has_objects[matched.label]).astype(np.int32)
+        value = np.where(matches.true_positive, matches.overlap if kind == "iou" else 1.0, 0.0)
+        return cls(rows, matched.label[rows], value[rows], kind)
+
+    def where(self, kept: np.ndarray) -> Targets:
+        return Targets(self.rows[kept], self.label[kept], self.value[kept], self.kind)
+
+    def fit(self, score: FloatArray) -> dict[int, ScoreMap]:
+        """A map for each class that has something to fit."""
+        return {
+            label: ScoreMap.fit(score[self.rows[own]], self.value[own])
+            for label, own in _by_class(self.label)
+        }
+
+    def error(self, score: FloatArray) -> float:
+        """The expected calibration error: LaECE for IoUs, and D-ECE for precision."""
+        score = score[self.rows]
+        if self.kind == "precision" or not len(score):
+            return Calibration.of(score, self.value > 0, _DECE_BINS).ece
+        edges = np.arange(1, _LAECE_BINS) * (1 / _LAECE_BINS)
+        cell = self.label.astype(np.int64) * _LAECE_BINS + np.searchsorted(edges, score)
+        counts = np.bincount(self.label)
+        gaps = np.abs(np.bincount(cell, score - self.value, len(counts) * _LAECE_BINS))
+        by_class = gaps.reshape(-1, _LAECE_BINS).sum(axis=1)[counts > 0] / counts[counts > 0]
+        # The authors' code leaves out a class whose error is exactly 0.
+        return float(by_class.sum() / max(np.count_nonzero(by_class), 1))
+
+    def squared_errors(self, score: FloatArray) -> FloatArray:
+        return (score[self.rows] - self.value) ** 2
+
+
+def calibrated(score: FloatArray, label: IndexArray, maps: dict[int, ScoreMap]) -> FloatArray:
+    """A class without a map keeps its scores."""
+    mapped = score.copy()
+    for each, own in _by_class(label):
+        if each in maps:
+            mapped[own] = maps[each](score[own])
+    return mapped
+
+
+def _by_class(label: IndexArray) -> list[tuple[int, IndexArray]]:
+    rows, starts = group_rows(label, int(label.max(initial=0)) + 1)
+    filled = np.flatnonzero(np.diff(starts)).tolist()
+    return [(each, rows[starts[each] : starts[each + 1]]) for each in filled]

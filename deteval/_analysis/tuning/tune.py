@@ -1,0 +1,329 @@
+"""Tune post-processing on some images, and measure it on the others."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+
+from deteval._analysis.comparison.compare import Difference
+from deteval._analysis.intervals import Resampler, Resampling
+from deteval._analysis.operating_points import Counts, Goal, counts_by_image
+from deteval._analysis.ranked_matches import MatchesAtIou
+from deteval._analysis.thresholds import checked_goal
+from deteval._analysis.tuning import steps
+from deteval._analysis.tuning.isotonic import ScoreMap, Targets
+from deteval._analysis.tuning.settings import ClassSettings, Settings, settings_text
+from deteval._api.evaluate import as_deployed, rescored
+from deteval._api.result import DetectionResult
+from deteval._data.input_files import files_of
+from deteval._detection.matching.suppression import plain_overlap
+from deteval._utils import parallel
+from deteval._utils.arrays import FloatArray, IndexArray, json_number
+from deteval._utils.errors import Accept, Finding, InputError, Log, emit_warnings, pluralize
+from deteval._utils.files import PathLike
+from deteval._utils.outputs import SETTINGS, guard, write_text
+from deteval._utils.params import check_choice, check_fraction
+from deteval._utils.records import json_fields
+from deteval._utils.version import JSON_HEADER
+from deteval.classification._counts import ratio
+
+# Whether suppression reaches across classes, in each of the ways that are tried.
+_SCOPES = {"auto": (False, True), "class": (False,), "all": (True,), "none": ()}
+_CHANGES = {"mmAP": "mmAP", "f1": "F1", "squared_error": "the calibration"}
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Tuning:
+    """Settings of post-processing and their effect, as `deteval.tune` returns them.
+
+    Attributes
+    ----------
+    settings : dict
+        What `deteval.apply` takes, in JSON types. The keys are listed in docs/tune.md.
+    before, after : dict
+        On the held-out images: "mmAP" without cuts, "mmAP_with_cuts", "f1", "precision", "recall"
+        and "ece". Before, the detections are as given, with the best single cut.
+    changes : dict
+        For "mmAP", "f1" and the scores' "squared_error", a `Difference` with its `delta`,
+        `interval` and `verdict`. The confidence holds for the three together.
+    goal : Goal
+        What the cuts were chosen for.
+    calibrate : str
+        What calibrated scores stand for. "ece" is LaECE for "iou", and otherwise D-ECE.
+    n_tuned, n_held_out : int
+        The number of images in each part.
+    warnings : tuple of Finding
+        The warnings of the result, and those of the tuning.
+    notes : tuple of str
+        How the input was read.
+    """
+
+    settings: dict[str, Any]
+    before: dict[str, float]
+    after: dict[str, float]
+    changes: dict[str, Difference]
+    goal: Goal
+    calibrate: str
+    n_tuned: int
+    n_held_out: int
+    warnings: tuple[Finding, ...]
+    notes: tuple[str, ...]
+    _inputs: tuple[str, ...] = ()
+
+    @property
+    def helps(self) -> bool:
+        """Whether the held-out images show a gain in any of the `changes`."""
+        return any(change.verdict == "better" for change in self.changes.values())
+
+    @property
+    def conclusion(self) -> str:
+        """The verdicts as a sentence."""
+        better, worse = (
+            " and ".join(
+                _CHANGES[key] for key, each in self.changes.items() if each.verdict == kind
+            )
+            for kind in ("better", "worse")
+        )
+        loss = f" They make {worse} worse." if worse else ""
+        if better:
+            return f"On the held-out images, the settings improve {better}.{loss}"
+        return f"Nothing helps: the settings are no clear gain over one cut for all classes.{loss}"
+
+    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
+        """Write the settings as JSON, whole or not at all.
+
+        Parameters
+        ----------
+        path : path
+            The file. Earlier settings are replaced.
+        overwrite : bool, default False
+            Replace any other file too, but never an input.
+        """
+        guard(path, SETTINGS, self._inputs, overwrite)
+        write_text(path, settings_text(self.settings))
+
+    def to_dict(self) -> dict[str, Any]:
+        """Convert the tuning to JSON types, with None for undefined values.
+
+        Returns
+        -------
+        dict
+            What ``deteval tune`` writes with ``--json``. The keys are listed in docs/tune.md.
+        """
+        return {
+            **JSON_HEADER,
+            "helps": self.helps,
+            "before": json_fields(self.before),
+            "after": json_fields(self.after),
+            "changes": {key: change.to_dict() for key, change in self.changes.items()},
+            "goal": asdict(self.goal),
+            "calibrate": self.calibrate,
+            "images": {"tuned": self.n_tuned, "held_out": self.n_held_out},
+            "settings": self.settings,
+            "notes": list(map(str, self.notes)),
+            "warnings": [finding.to_dict() for finding in self.warnings],
+        }
+
+    def __repr__(self) -> str:
+        moves = (f"{k} {self.before[k]:.4f} to {self.after[k]:.4f}" for k in ("mmAP", "f1", "ece"))
+        return f"<Tuning: {', '.join(moves)}>"
+
+    def __str__(self) -> str:
+        from deteval._analysis import decision_text as decisions
+        from deteval._analysis import score_text as scores
+        from deteval._utils import display as blocks
+
+        shown = scores.with_warnings(decisions.of_tuning(self), self.warnings)
+        return "\n".join(blocks.as_lines(shown))
+
+    def _repr_html_(self) -> str:
+        from deteval._analysis import decision_text as decisions
+        from deteval._analysis import score_text as scores
+        from deteval._utils import display as blocks
+
+        return blocks.as_html(scores.with_warnings(decisions.of_tuning(self), self.warnings))
+
+
+def tune(
+    result: DetectionResult,
+    *,
+    precision: float | None = None,
+    recall: float | None = None,
+    beta: float = 1.0,
+    by_bound: bool = False,
+    suppress: Literal["auto", "class", "all", "none"] = "auto",
+    calibrate: Literal["iou", "precision", "none"] = "iou",
+    held_out: float = 0.5,
+    confidence: float = 0.95,
+    seed: int = 0,
+    strict: bool = False,
+    accept: Accept = None,
+    threads: int | None = None,
+) -> Tuning:
+    """Choose a suppression threshold, a calibration of the scores, and a cut for each class.
+
+    A step that does not help on the images for tuning is left out. As in `deteval.thresholds`,
+    no cap on detections applies unless it was chosen.
+
+    Parameters
+    ----------
+    result : DetectionResult
+        The result of `deteval.evaluate` on raw or lightly filtered detections.
+    precision, recall, beta, by_bound : optional
+        The goal of the cuts, as for `deteval.thresholds`. By default, the best F1.
+    suppress : {"auto", "class", "all", "none"}, default "auto"
+        Try suppression within each class, across all classes, both ways ("auto") or not at all.
+    calibrate : {"iou", "precision", "none"}, default "iou"
+        What a score should predict: the detection's IoU with its object, or its chance to be a hit.
+    held_out : float, default 0.5
+        The share of the images that are kept from tuning, to measure its effect.
+    confidence : float, default 0.95
+        The level of the verdicts, and of the bounds of `by_bound`.
+    seed : int, default 0
+        The seed that divides and resamples the images.
+    strict : bool, default False
+        Raise an `InputError` instead of issuing a warning.
+    accept : list of str, optional
+        The codes of warnings that `strict` lets pass.
+    threads : int, optional
+        The maximum number of threads. It does not affect the settings.
+
+    Returns
+    -------
+    Tuning
+        The settings, with the scores before and after on the held-out images.
+
+    Raises
+    ------
+    InputError
+        If an argument is out of range, the detections have no scores, or fewer than two images
+        have objects.
+    """
+    goal, log = checked_goal(Goal(precision, recall, beta, by_bound, confidence)), Log([], [])
+    check_choice(suppress, "suppress", list(_SCOPES))
+    check_choice(calibrate, "calibrate", ["iou", "precision", "none"])
+    resampling = Resampling(seed=seed, confidence=1 - (1 - confidence) / len(_CHANGES))
+    target = "iou" if calibrate == "iou" else "precision"
+    with parallel.using(threads):
+        result = as_deployed(result)
+        known, unseen = _divide(result, check_fraction(held_out, "held_out"), seed)
+        suppression = steps.choose_suppression(known, _SCOPES[suppress], goal.beta)
+        thinned = suppression.of(known)
+        maps = {} if calibrate == "none" else steps.choose_maps(thinned, target)
+        cuts, default_cut = steps.choose_cuts(steps.with_maps(thinned, maps), goal, seed, log)
+
+        thinned = suppression.of(unseen)
+        before = _Measured(unseen, np.full(len(cuts), steps.one_cut(known, goal)), target)
+        after = _Measured(steps.with_maps(thinned, maps), cuts, target)
+        changes = _changes(before, after, thinned.matches.detections.score, resampling, log)
+    emit_warnings(log.findings, strict=strict, accept=accept)
+    rules = plain_overlap(result.protocol, suppression.across_classes)
+    classes = _class_settings(result, maps, cuts)
+    return Tuning(
+        settings=Settings(rules, suppression.iou, classes, json_number(default_cut)).to_dict(),
+        before=before.scores, after=after.scores, changes=changes, goal=goal, calibrate=calibrate,
+        _inputs=files_of(result.matches.truth, result.matches.detections),
+        n_tuned=known.n_images, n_held_out=unseen.n_images,
+        warnings=(*result.warnings, *log.findings), notes=result.notes,
+    )  # fmt: skip
+
+
+def _divide(result: DetectionResult, share: float, seed: int) -> list[DetectionResult]:
+    """Two parts, each with its share of the images with objects and of those without."""
+    table = MatchesAtIou.of(result, None).table
+    truth, detections, rng = table.truth, table.detections, np.random.default_rng(seed)
+    if not detections.metadata.has_scores or not len(detections):
+        raise InputError(f"{detections.origin.name} has no scores to tune.", "missing-score")
+    has_objects = np.bincount(truth.image[table.counted[0]], minlength=len(truth.images)) > 0
+    if (count := int(has_objects.sum())) < 2 or share in (0, 1):
+        raise InputError(
+            f"A share of {share:g} of {pluralize(count, 'image')} with objects leaves none to "
+            "tune on, or none to measure on. Give more images, and hold out a part of them."
+        )
+    is_held = np.zeros(len(has_objects), bool)
+    is_held[
+        rng.permutation(np.flatnonzero(has_objects))[: np.clip(round(share * count), 1, count - 1)]
+    ] = True
+    empty = rng.permutation(np.flatnonzero(~has_objects))
+    is_held[empty[: round(share * len(empty))]] = True
+    parts = []
+    for chosen in (~is_held, is_held):
+        images = truth.images.with_ids(truth.images.ids[at] for at in np.flatnonzero(chosen))
+        objects, found = (
+            truth.reindex(images, truth.classes),
+            detections.reindex(images, truth.classes),
+        )
+        parts.append(rescored(result, objects, found))
+    return parts
+
+
+class _Measured:
+    """The held-out images under one post-processing, of which only the cuts remain to be made."""
+
+    def __init__(self, result: DetectionResult, cuts: FloatArray, target: str) -> None:
+        matched, detections = MatchesAtIou.of(result, None), result.matches.detections
+        cut = steps.with_detections(
+            result, detections.take(~(detections.score < cuts[matched.label]))
+        )
+        self.result, self.targets = result, Targets.of(matched, target)
+        self.counts = counts_by_image(MatchesAtIou.of(cut, None), -np.inf, beta=1.0)
+        total = self.counts.total()
+        self.scores = {
+            "mmAP": result.mmap,
+            "mmAP_with_cuts": cut.mmap,
+            "f1": float(total.f_beta[0]),
+            "precision": float(total.precision[0]),
+            "recall": float(total.recall[0]),
+            "ece": self.targets.error(detections.score),
+        }
+
+    def f1(self, copies: IndexArray) -> FloatArray:
+        counts = np.array([self.counts.tp, self.counts.fp, self.counts.fn])
+        return Counts.of((counts * copies).sum(axis=1, keepdims=True), 1.0).f_beta
+
+
+def _changes(
+    before: _Measured, after: _Measured, raw: FloatArray, resampling: Resampling, log: Log
+) -> dict[str, Difference]:
+    """Calibration is judged by squared error, for ECE also falls when scores merely share bins."""
+    images, detections = before.result.matches.truth.images, after.result.matches.detections
+    models = [Resampler(side.result, images, []) for side in (before, after)]
+    log.findings.extend(resampling.findings(models[0].n_images_with_objects))
+    image = detections.image[after.targets.rows]
+    counted = np.bincount(image, minlength=len(images)).astype(float)
+    errors = [
+        np.bincount(image, after.targets.squared_errors(score), len(images))
+        for score in (raw, detections.score)
+    ]
+
+    def statistics(side: int, copies: IndexArray) -> FloatArray:
+        error = ratio((errors[side] * copies).sum(), (counted * copies).sum())
+        return np.r_[models[side].statistics(copies)[0], (before, after)[side].f1(copies), error]
+
+    old, new = (statistics(side, np.ones(len(images), np.int32)).tolist() for side in (0, 1))
+    draws = resampling.draw(lambda n: statistics(1, n) - statistics(0, n), len(images))
+    draws = draws if models[0].has_interval[0] else draws[:0]
+    changes = {
+        key: Difference(old[at], new[at], resampling.interval(new[at] - old[at], draws[:, at]))
+        for at, key in enumerate(_CHANGES)
+    }
+    return changes | {"squared_error": replace(changes["squared_error"], lower_is_better=True)}
+
+
+def _class_settings(
+    result: DetectionResult, maps: dict[int, ScoreMap], cuts: FloatArray
+) -> tuple[ClassSettings, ...]:
+    """Under the ids that the detector writes, which need not be those of the ground truth."""
+    detections, listed = result.matches.detections, []
+    classes = detections.classes
+    for own, joined in detections.metadata.joined_classes or zip(
+        classes.ids, classes.ids, strict=True
+    ):
+        if (at := classes.index.get(joined)) is not None:
+            label = 0 if result.protocol.class_agnostic else at
+            listed.append(
+                ClassSettings(own, classes.names[at], maps.get(label), json_number(cuts[label]))
+            )
+    return tuple(listed)

@@ -1,0 +1,1 @@
+"""The entry points that return a `DetectionResult`, and that class."""

@@ -1,0 +1,114 @@
+"""Masks, compared by the IoU of their pixels."""
+
+from __future__ import annotations
+
+from typing import cast
+
+import numpy as np
+
+from deteval._data import Annotations, Detections, GroundTruth, Rows
+from deteval._data.geometry.base import (
+    GIVE_SIZES,
+    SCORE_BOXES,
+    Drawing,
+    Geometry,
+    Overlap,
+    OverlapRules,
+    crowd_flags,
+    shapes_from_boxes,
+    with_shapes,
+)
+from deteval._data.geometry.outlines import (
+    fill_with_boxes,
+    overlap_by_area,
+    require_size_limit,
+    require_sound_masks,
+    segmentations,
+)
+from deteval._data.invalid_rows import stop_at
+from deteval._data.shapes.masks import MAX_SIDE, Masks
+from deteval._utils.arrays import BoolArray, FloatArray, IndexArray, OffsetArray, is_missing
+from deteval._utils.errors import Finding, InputError
+
+
+class MaskGeometry(Geometry):
+    noun, key, shape_type = "masks", "masks", Masks
+    draws_polygons = True
+
+    def prepare(self, rows: Rows, rules: OverlapRules) -> tuple[Rows, list[Finding]]:
+        """Polygons are drawn at the size of their image, which is known only now."""
+        outlines = segmentations(rows)
+        masks, findings = outlines.masks, []
+        height, width = masks.sizes.T
+        undrawn = (height == 0) & (width == 0) & (masks.starts == masks.stops)
+        if undrawn.any():
+            blank = undrawn & ~outlines.polygons.drawn()
+            if isinstance(rows, GroundTruth) and blank.all():
+                message = f"{rows.origin.name} has no masks or polygons. "
+                raise InputError(message + SCORE_BOXES, "missing-shape")
+            what = "there is no mask or polygon of three points, so the whole box stands in for it"
+            findings = shapes_from_boxes(rows, blank, what)
+            polygons = fill_with_boxes(rows, outlines.polygons, blank)
+            drawn = Masks.from_polygons(polygons, _image_sizes(rows, undrawn))
+            masks = drawn.replaced(np.flatnonzero(~undrawn), masks.take(np.flatnonzero(~undrawn)))
+        require_sound_masks(rows, masks)
+        # As in pycocotools, detections that all come with boxes are sized by their boxes.
+        by_shape = isinstance(rows, GroundTruth) or rules.detection_area == "shape"
+        by_shape |= rows.sized_by_shape or bool(is_missing(rows.boxes[:, 0]).any())
+        return with_shapes(rows, masks, by_shape), findings
+
+    def check_pair(
+        self, truth: GroundTruth, detections: Detections, rules: OverlapRules
+    ) -> GroundTruth:
+        """All masks of an image have its size, unless all its objects' masks have another."""
+        expected = np.nan_to_num(truth.images.sizes[:, ::-1]).round()
+        sizes = cast(Masks, truth.shapes).sizes
+        fitting = truth.image[(sizes == expected[truth.image]).all(axis=1)]
+        unfitting = np.flatnonzero(~np.isin(truth.image, fitting))[::-1]
+        expected[truth.image[unfitting]] = sizes[unfitting]
+        if truth.images.declared is not None:
+            expected[~truth.images.declared] = 0
+        for rows in (truth, detections):
+            _require_sizes(rows, expected.take(rows.image, axis=0))
+        return truth
+
+    def overlap(
+        self, truth: GroundTruth, detections: Detections, rules: OverlapRules, floor: float
+    ) -> Overlap:
+        found, wanted = cast(Masks, detections.shapes), cast(Masks, truth.shapes)
+        return overlap_by_area(found, wanted, crowd_flags(truth, rules), floor)
+
+    def draw(self, rows: Annotations, chosen: IndexArray) -> Drawing:
+        masks = cast(Masks, rows.shapes).take(chosen)
+        return Drawing(masks.bounds(), masks=masks)
+
+
+def _image_sizes(rows: Annotations, needed: BoolArray) -> OffsetArray:
+    """Height and width for the `needed` rows, and zeros for the rest."""
+    sizes = rows.images.sizes[:, ::-1].copy()
+    if rows.images.declared is not None:
+        sizes[~rows.images.declared] = 1  # validation reports such an image later
+    if (sizeless := needed & np.isnan(sizes.sum(axis=1))[rows.image]).any():
+        raise InputError(
+            f"{rows.location(int(sizeless.argmax()))}: drawing its polygon as a mask needs the "
+            "image's width and height, which the ground truth does not give. " + GIVE_SIZES,
+            "unknown-image-size",
+        )
+    whole = np.nan_to_num(sizes).clip(0, 2 * MAX_SIDE).round().astype(np.int64)
+    by_row = whole[rows.image] * needed[:, None]
+    require_size_limit(rows, by_row)
+    return by_row
+
+
+def _require_sizes(rows: Annotations, expected: FloatArray) -> None:
+    sizes = cast(Masks, rows.shapes).sizes
+    differs = (sizes[:, 0] != expected[:, 0]) | (sizes[:, 1] != expected[:, 1])
+    stop_at(
+        rows, differs & (expected[:, 0] > 0) & (expected[:, 1] > 0), "mask-size",
+        lambda row: f"the mask's height and width are {sizes[row].tolist()}, but the image's are "
+        f"{expected[row].astype(int).tolist()}",
+        "Resize masks to the original image.",
+    )  # fmt: skip
+
+
+GEOMETRY = MaskGeometry()

@@ -1,0 +1,115 @@
+"""What masks and polygons share: the checks of an outline, and IoU from areas."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import TypeVar
+
+import numpy as np
+
+from deteval._data import Annotations
+from deteval._data.geometry.base import TOUCHING, Overlap
+from deteval._data.invalid_rows import stop_at
+from deteval._data.shapes.keypoints import Keypoints
+from deteval._data.shapes.masks import MAX_COORDINATE, MAX_PIXELS, MAX_SIDE, Masks, Segmentations
+from deteval._data.shapes.polygons import Polygons
+from deteval._utils.arrays import (
+    BoolArray,
+    FloatArray,
+    IndexArray,
+    OffsetArray,
+    is_missing,
+    offsets_of,
+)
+from deteval._utils.errors import InputError, suggest
+
+Region = TypeVar("Region", Masks, Polygons)
+
+
+def segmentations(rows: Annotations) -> Segmentations:
+    """The rows' polygons and masks, whichever they have, with the polygons checked."""
+    shapes, zeros = rows.shapes, np.zeros(len(rows), np.int64)
+    if isinstance(shapes, Keypoints):
+        advice = suggest("Pass {}.", iou_type="keypoints")
+        raise InputError(
+            f"{rows.origin.name} has keypoints, not outlines. " + advice, "missing-shape"
+        )
+    if not isinstance(shapes, Segmentations):
+        no_polygons = Polygons(np.empty((0, 2)), offsets_of(zeros[:0]), offsets_of(zeros))
+        no_masks = Masks.from_text(b"", zeros, np.zeros((len(rows), 2), np.int64))
+        shapes = Segmentations(
+            shapes if isinstance(shapes, Polygons) else no_polygons,
+            shapes if isinstance(shapes, Masks) else no_masks,
+        )
+    _require_coordinates(rows, shapes.polygons)
+    return shapes
+
+
+def fill_with_boxes(rows: Annotations, polygons: Polygons, blank: BoolArray) -> Polygons:
+    """The polygons, with the box of each `blank` row in place of its outline."""
+    if not blank.any():
+        return polygons
+    stop_at(
+        rows, blank & is_missing(rows.boxes[:, 0]), "missing-shape",
+        lambda row: "there is no segmentation of three points or more, and no bbox",
+        f"Every {rows.noun} needs one of them.",
+    )  # fmt: skip
+    order = np.arange(len(rows))
+    order[blank] = len(rows) + np.arange(blank.sum())
+    filled = Polygons.concatenate([polygons, Polygons.from_boxes(rows.boxes[blank])]).take(order)
+    _require_coordinates(rows, filled)
+    return filled
+
+
+def require_size_limit(rows: Annotations, sizes: OffsetArray) -> None:
+    height, width = sizes.T
+    too_long = (np.minimum(height, width) < 0) | (np.maximum(height, width) > MAX_SIDE)
+    stop_at(
+        rows, too_long | (height * width > MAX_PIXELS), "mask-size",
+        lambda row: f"a mask of height and width {sizes[row].tolist()} is outside the limits",
+        f"They are {MAX_SIDE:,} pixels a side and {MAX_PIXELS:,} in all.",
+    )  # fmt: skip
+
+
+def require_sound_masks(rows: Annotations, masks: Masks) -> None:
+    require_size_limit(rows, masks.sizes)
+    stop_at(
+        rows, masks.areas() < 0, "invalid-mask",
+        lambda row: f"the RLE is corrupt: its counts, {masks.counts(row)[:24]!r}, are not "
+        f"runs that fill its size, {masks.sizes[row].tolist()}",
+        "Encode the mask again.",
+    )  # fmt: skip
+
+
+def overlap_by_area(found: Region, wanted: Region, crowd: BoolArray, floor: float) -> Overlap:
+    """IoU from the areas of the detections' shapes, of the objects', and of their intersection."""
+    found_areas, wanted_areas = found.areas(), wanted.areas()
+
+    def exact(rows: IndexArray, objects: IndexArray) -> FloatArray:
+        ratio = partial(_iou, found_areas[rows], wanted_areas[objects], crowd[objects])
+        # No two shapes share more than the smaller holds, which rules most pairs out.
+        shared = np.minimum(found_areas[rows], wanted_areas[objects])
+        possible = ratio(shared) >= floor * (1 - 1e-6)
+        shared[~possible] = 0
+        shared[possible] = found.shared_areas(rows[possible], wanted, objects[possible])
+        return ratio(shared)
+
+    return Overlap(found.bounds(), wanted.bounds(), min(floor, TOUCHING), exact=exact)
+
+
+def _iou(found: FloatArray, wanted: FloatArray, crowd: BoolArray, shared: FloatArray) -> FloatArray:
+    """Against a crowd, this is the share of the detection that lies inside it."""
+    union = np.where(crowd, found, found + wanted - shared)
+    return np.divide(shared, union, out=np.zeros(len(shared)), where=shared > 0)
+
+
+def _require_coordinates(rows: Annotations, polygons: Polygons) -> None:
+    coordinates = polygons.points.ravel()
+    if (wild := ~(np.abs(coordinates) <= MAX_COORDINATE)).any():
+        flagged = np.zeros(len(rows), bool)
+        flagged[np.searchsorted(polygons.point_offsets, np.flatnonzero(wild) // 2, "right") - 1] = 1
+        stop_at(
+            rows, flagged, "invalid-polygon",
+            lambda row: f"the outline has the coordinate {coordinates[wild.argmax()]}",
+            f"Coordinates must be finite and within {MAX_COORDINATE:,.0f}.",
+        )  # fmt: skip

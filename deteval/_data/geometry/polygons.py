@@ -1,0 +1,63 @@
+"""Oriented boxes and other polygons, compared by their exact IoU or by ProbIoU."""
+
+from __future__ import annotations
+
+from typing import cast
+
+from deteval._data import Annotations, Detections, GroundTruth, Rows
+from deteval._data.geometry.base import (
+    TOUCHING,
+    Drawing,
+    Geometry,
+    Overlap,
+    OverlapRules,
+    crowd_flags,
+    repaired,
+    shapes_from_boxes,
+    with_shapes,
+)
+from deteval._data.geometry.outlines import fill_with_boxes, overlap_by_area, segmentations
+from deteval._data.shapes.gaussians import gaussians, prob_iou, reach_boxes
+from deteval._data.shapes.polygons import Polygons
+from deteval._utils.arrays import IndexArray
+from deteval._utils.errors import Finding
+
+
+class PolygonGeometry(Geometry):
+    noun, key, shape_type = "polygons", "polygons", Polygons
+    own_rules = ("obb_overlap",)
+    has_four_corners = True
+    in_pycocotools = False
+
+    def prepare(self, rows: Rows, rules: OverlapRules) -> tuple[Rows, list[Finding]]:
+        given = segmentations(rows).polygons
+        blank = ~given.drawn()
+        polygons = fill_with_boxes(rows, given, blank)
+        boxed = "there is no polygon, so the upright box stands in for it"
+        crossed = "the outline crosses itself, and was taken as all that it encloses"
+        return with_shapes(rows, polygons, sized_by_shape=True), [
+            *shapes_from_boxes(rows, blank, boxed),
+            *repaired(rows, polygons.regions.repaired, "polygon-repaired", crossed),
+        ]
+
+    def overlap(
+        self, truth: GroundTruth, detections: Detections, rules: OverlapRules, floor: float
+    ) -> Overlap:
+        found, wanted = cast(Polygons, detections.shapes), cast(Polygons, truth.shapes)
+        if rules.obb_overlap == "polygon":
+            return overlap_by_area(found, wanted, crowd_flags(truth, rules), floor)
+        first, second = gaussians(found), gaussians(wanted)
+        return Overlap(
+            reach_boxes(first, floor), reach_boxes(second, floor), min(floor, TOUCHING),
+            exact=lambda rows, objects: prob_iou(first[rows], second[objects]),
+        )  # fmt: skip
+
+    def needs_pixels(self, rules: OverlapRules) -> bool:
+        return rules.obb_overlap == "probiou"
+
+    def draw(self, rows: Annotations, chosen: IndexArray) -> Drawing:
+        polygons = cast(Polygons, rows.shapes).take(chosen)
+        return Drawing(polygons.bounds(), rings=list(map(polygons.rings, range(len(chosen)))))
+
+
+GEOMETRY = PolygonGeometry()

@@ -1,0 +1,278 @@
+"""The tables that map dense image and class indices back to the user's ids and names."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import chain, compress, repeat
+from operator import itemgetter
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from deteval._data.names import class_key, other_spellings
+from deteval._utils.arrays import BoolArray, FloatArray, IndexArray, as_array
+from deteval._utils.errors import InputError, short_repr
+from deteval._utils.ids import Id, as_id
+
+Entries = Mapping[Id, Mapping[str, Any]]  # what a source says about each image or class
+
+
+class Categorical(NamedTuple):
+    """Each row's image or class, as a source gives it."""
+
+    ids: Sequence[Id]  # in any order, and they may repeat
+    codes: IndexArray  # each row's index into `ids`
+    entries: Entries | None = None  # may include ids that no row uses
+    complete: bool = False  # the entries are the source's own list, so there are no others
+
+
+def class_entries(names: Mapping[Id, str] | Sequence[str]) -> dict[Id, dict[str, Any]]:
+    """Entries for a table of classes, from a mapping of id to name or a list of names."""
+    by_id = names if isinstance(names, Mapping) else dict(enumerate(names))
+    ids, codes = encode_ids(list(by_id), "names")
+    return {
+        ids[code]: {"name": str(name)} for code, name in zip(codes, by_id.values(), strict=True)
+    }
+
+
+def two_names_error(location: str, key: str, given: Id, one: object, other: object) -> InputError:
+    """The error for an id with two values of `key`, which is "name" or "file_name"."""
+    return InputError(
+        f"{location}: the id {short_repr(given)} is given to both {short_repr(one)} and "
+        f"{short_repr(other)}, so their boxes cannot be told apart. Give each its own id.",
+        "duplicate-class" if key == "name" else "duplicate-image",
+    )
+
+
+def listed_classes(image: Mapping[str, Any], key: str) -> list[Id]:
+    """The class ids in one of an image's fields, such as LVIS's `neg_category_ids`."""
+    given = image.get(key)
+    is_list = isinstance(given, list | tuple | set | np.ndarray)
+    ids = list(map(as_id, given)) if is_list else [None] * (given is not None)  # type: ignore[arg-type]
+    if None in ids:
+        problem = f"{key} is {short_repr(given)}; it must be a list of ids."
+        raise InputError(f"Image {short_repr(image.get('id'))}: {problem}")
+    return ids  # type: ignore[return-value]
+
+
+def sorted_ids(ids: Iterable[Id]) -> tuple[Id, ...]:
+    """Distinct ids in ranking order: numbers by value, then text by code point."""
+    distinct = list(dict.fromkeys(ids))  # mostly in order already, which makes sorting quick
+    is_mixed = len(set(map(type, distinct))) > 1
+    return tuple(sorted(distinct, key=(lambda id: (isinstance(id, str), id)) if is_mixed else None))
+
+
+def used_ids(codes: IndexArray, ids: Sequence[Id]) -> list[Id]:
+    """Those of `ids` that at least one row refers to."""
+    is_used = np.zeros(len(ids), bool)
+    is_used[codes] = True
+    return list(compress(ids, is_used.tolist()))
+
+
+def encode_ids(values: Any, name: str) -> tuple[tuple[Id, ...], IndexArray]:
+    """The distinct ids among values, in ranking order, and each value's index among them."""
+    # NumPy would turn a list of numbers and text into text, and huge integers into floats.
+    if not isinstance(values, list | tuple):
+        array = as_array(values, name)
+        if array.ndim != 1:
+            raise InputError(f"{name} must have one value per row: got shape {array.shape}.")
+        if array.size and array.dtype.kind in "iu" and np.can_cast(array.dtype, np.int64):
+            distinct, codes = encode_integers(array.astype(np.int64, copy=False))
+            return tuple(distinct.tolist()), codes
+        values = array.tolist()
+    given = [as_id(value) for value in values]
+    if None in given:
+        row = given.index(None)
+        raise InputError(f"{name}[{row}] is {short_repr(values[row])}: use a whole number or text.")
+    ids = sorted_ids(given)  # type: ignore[arg-type]
+    index: dict[Id | None, int] = {value: position for position, value in enumerate(ids)}
+    return ids, np.fromiter(map(index.__getitem__, given), np.int32, len(given))
+
+
+def encode_integers(values: NDArray[np.int64]) -> tuple[NDArray[np.int64], IndexArray]:
+    """The distinct values in order, and each value's index among them."""
+    largest = int(values.max(initial=0))
+    if largest < 2 * len(values) + 1024 and values.min(initial=0) >= 0:
+        present = np.zeros(largest + 1, bool)
+        present[values] = True
+        return np.flatnonzero(present), (np.cumsum(present, dtype=np.int32) - 1).take(values)
+    # The rows of one image mostly lie together, so only the first of each run is sorted.
+    heads = np.flatnonzero(np.r_[True, values[1:] != values[:-1]])
+    distinct, codes = np.unique(values[heads], return_inverse=True)
+    return distinct, np.repeat(codes.astype(np.int32), np.diff(heads, append=len(values)))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class IdTable:
+    """Images or classes, in the order of their ids."""
+
+    ids: tuple[Id, ...]
+    # What the source says about each: `name`, or `file_name`, `width`, `height`, and any more.
+    fields: tuple[Mapping[str, Any], ...]
+    # Which of them are in the source's own list. None if it has no list, so that any may be added.
+    declared: BoolArray | None = None
+
+    @classmethod
+    def of(cls, used: Iterable[Id], entries: Entries | None = None) -> Self:
+        """A table of the ids that rows use and, if the source has a list, of its entries."""
+        if entries is None:
+            ids = sorted_ids(used)
+            return cls(ids, ({},) * len(ids))
+        ids = sorted_ids([*used, *entries])
+        declared = np.fromiter(map(entries.__contains__, ids), bool, len(ids))
+        return cls(ids, tuple(map(entries.get, ids, repeat({}))), declared)
+
+    @classmethod
+    def from_column(cls, column: Categorical) -> tuple[Self, IndexArray]:
+        """The table of a source's column, and each row's index into it."""
+        ids, codes, entries, complete = column
+        every = [*(entries or ()), *ids]
+        if str in set(map(type, every)) and (spelling := other_spellings(every)):
+            ids = list(map(spelling.get, ids, ids))
+            entries = entries and {key: entries[key] for key in entries if key not in spelling}
+        if complete and entries and not entries.keys() >= set(ids):
+            ids = list(map(cls.of((), entries).resolve, ids))
+        table = cls.of(ids, entries)
+        return table if complete else replace(table, declared=None), table.recode(codes, ids)
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({len(self):,}: {short_repr(self.ids)})"
+
+    @cached_property
+    def index(self) -> dict[Id, int]:
+        return dict(zip(self.ids, range(len(self.ids)), strict=True))
+
+    def resolve(self, given: Id) -> Id:
+        """The table's spelling of an id: "101" for 101, or the reverse. Else the id as given."""
+        if given in self.index:
+            return given
+        if isinstance(given, int):
+            return str(given) if str(given) in self.index else given
+        is_number = given.isascii() and given.removeprefix("-").isdigit() and len(given) < 100
+        return int(given) if is_number and int(given) in self.index else given
+
+    def unused_id(self, wanted: Id) -> Id:
+        """An id for something that the table lacks."""
+        while self.resolve(wanted) in self.index:
+            wanted = f"{wanted} (other)"
+        return wanted
+
+    def positions(self, ids: Sequence[Id]) -> IndexArray:
+        """The index of each id, or -1 for one that the table lacks."""
+        return np.fromiter(map(self.index.get, ids, repeat(-1)), np.int32, len(ids))
+
+    def recode(self, codes: IndexArray, ids: Sequence[Id]) -> IndexArray:
+        """Turn indices into `ids` into indices into this table."""
+        return codes if tuple(ids) == self.ids else self.positions(ids).take(codes)
+
+    def with_ids(self, ids: Iterable[Id]) -> Self:
+        """The table of exactly these ids. Those that are new have no fields and are undeclared."""
+        wanted = sorted_ids(ids)
+        if wanted == self.ids:
+            return self
+        old = self.positions(wanted)
+        padded: tuple[Mapping[str, Any], ...] = (*self.fields, {})
+        fields = tuple(padded[row] for row in old.tolist())
+        declared = None if self.declared is None else np.append(self.declared, False)[old]
+        return type(self)(wanted, fields, declared)
+
+    def with_fields(self, added: Mapping[Any, Mapping[str, Any]]) -> Self:
+        """The table with more fields for some ids."""
+        entries = zip(self.ids, self.fields, strict=True)
+        fields = ({**entry, **added[key]} if key in added else entry for key, entry in entries)
+        return replace(self, fields=tuple(fields))
+
+    def declared_only(self) -> Self:
+        if self.declared is None:
+            return self
+        return self.with_ids(compress(self.ids, self.declared.tolist()))
+
+
+class Images(IdTable):
+    @cached_property
+    def file_names(self) -> tuple[str | None, ...]:
+        if not any(self.fields):
+            return (None,) * len(self)
+        names = (entry.get("file_name") for entry in self.fields)
+        return tuple(name if isinstance(name, str) and name else None for name in names)
+
+    @cached_property
+    def names(self) -> list[str]:
+        """Each image's file name, or its id as text where it has none."""
+        return [name or str(key) for key, name in zip(self.ids, self.file_names, strict=True)]
+
+    @cached_property
+    def sizes(self) -> FloatArray:
+        """Width and height in pixels, of shape (images, 2). NaN where unknown."""
+        with suppress(LookupError, TypeError, ValueError, OverflowError):  # the usual case
+            pairs = map(itemgetter("width", "height"), self.fields)
+            sizes = np.fromiter(chain.from_iterable(pairs), np.float64).reshape(-1, 2)
+            return np.where((sizes > 0) & (sizes < np.inf), sizes, np.nan)
+        lengths = [_length(entry.get(key)) for entry in self.fields for key in ("width", "height")]
+        return np.array(lengths, np.float64).reshape(-1, 2)
+
+    @cached_property
+    def lack_size(self) -> BoolArray:
+        return np.isnan(self.sizes.sum(axis=1))
+
+
+class Classes(IdTable):
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        """Each class's name, or its id as text where it has none."""
+        return tuple(
+            str(class_id if entry.get("name") is None else entry["name"])
+            for class_id, entry in zip(self.ids, self.fields, strict=True)
+        )
+
+    @property
+    def has_names(self) -> bool:
+        """Whether any class is known by more than a number."""
+        return not all(
+            name.removeprefix("-").isdigit() and name == str(class_id)
+            for class_id, name in zip(self.ids, self.names, strict=True)
+        )
+
+    def ids_named(self, name: str) -> list[Id]:
+        """The classes with exactly this name or, if there are none, with a like one."""
+        return self._by_name.get(("exact", name)) or self._by_name.get(
+            ("like", class_key(name)), []
+        )
+
+    def find(self, labels: Sequence[Id]) -> list[Id]:
+        """The id that each label stands for, as an id or as a name. Unknown labels stay."""
+        ids = list(map(self.resolve, labels))
+        numbers_are_names = self.index.keys().isdisjoint(ids)
+        for position, label in enumerate(labels):
+            if label not in self.index and (isinstance(label, str) or numbers_are_names):
+                ids[position] = next(iter(self.ids_named(str(label))), ids[position])
+        return ids
+
+    @cached_property
+    def _by_name(self) -> dict[tuple[str, str], list[Id]]:
+        found = defaultdict(list)
+        for class_id, name in zip(self.ids, self.names, strict=True):
+            found["exact", name].append(class_id)
+            found["like", class_key(name)].append(class_id)
+        return found
+
+
+def size_fields(width: Any, height: Any) -> dict[str, float]:
+    """An image's `width` and `height` fields, without one that is not a positive number."""
+    lengths = {"width": _length(width), "height": _length(height)}
+    return {key: int(n) if n.is_integer() else n for key, n in lengths.items() if n > 0}
+
+
+def _length(value: Any) -> float:
+    try:
+        return float(value) if 0 < float(value) < np.inf else np.nan
+    except (TypeError, ValueError, OverflowError):
+        return np.nan

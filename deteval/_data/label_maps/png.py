@@ -1,0 +1,68 @@
+"""PNG files as arrays of labels or of segment ids."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, PngImagePlugin
+
+from deteval._utils.errors import InputError
+from deteval._utils.files import read_bytes
+
+MAX_PIXELS = 1 << 27
+_BIT_DEPTH = 24  # its place in the file
+
+
+def read_labels(path: str) -> NDArray[Any]:
+    """Each pixel's grey value or, with a palette, its index."""
+    with _opened(path) as (image, depth):
+        values = np.asarray(image)
+    if image.mode == "1":
+        return values.astype(np.uint8)
+    if image.mode == "L" and depth < 8:  # Pillow stretches such values to run to 255
+        return values // (255 // (2**depth - 1))
+    if values.ndim == 2:
+        return values
+    is_grey = values.shape[2] < 3 or (values[..., :2] == values[..., 1:3]).all()
+    if not is_grey or depth != 8:
+        raise InputError(
+            f"{path} is a colour image, whose pixels are no labels. Save each pixel's class number "
+            "in a grey or palette PNG.",
+            "colour-image",
+        )
+    return values[..., 0]
+
+
+def read_segment_ids(path: str) -> NDArray[np.uint32]:
+    """Each pixel's R + 256 G + 65536 B. Its highest byte is junk: see ID_BITS."""
+    with _opened(path) as (image, depth):
+        if depth > 8:
+            raise InputError(
+                f"{path} has {depth} bits a colour, and segment ids need 8.", "bad-image"
+            )
+        colours = image if image.mode == "RGB" else image.convert("RGB")
+        return np.frombuffer(colours.tobytes("raw", "RGBX"), "<u4").reshape(image.size[::-1])
+
+
+ID_BITS = 0xFFFFFF
+
+
+@contextmanager
+def _opened(path: str) -> Iterator[tuple[Image.Image, int]]:
+    content = read_bytes(path)
+    try:
+        image = PngImagePlugin.PngImageFile(io.BytesIO(content))
+        if image.width * image.height > MAX_PIXELS:
+            size = f"{image.width:,} by {image.height:,} pixels"
+            raise InputError(f"{path} is {size}, past the limit of {MAX_PIXELS:,}.", "too-large")
+        yield image, content[_BIT_DEPTH]
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:  # Pillow raises errors of many types on damaged files
+        message = f"{path} cannot be read as a PNG file ({error}). Save it again, as one."
+        raise InputError(message, "bad-image") from error

@@ -1,0 +1,163 @@
+"""Axis-aligned boxes: their formats, and their overlap."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import get_args
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from deteval._data.shapes import _boxes
+from deteval._utils.arrays import (
+    BoolArray,
+    FloatArray,
+    IndexArray,
+    OffsetArray,
+    as_floats,
+    is_missing,
+)
+from deteval._utils.choices import BoxFormat
+from deteval._utils.errors import InputError, short_repr
+from deteval._utils.missing import MISSING
+
+BOX_FORMATS: tuple[BoxFormat, ...] = get_args(BoxFormat)
+_Y_FIRST = {"yxyx": "xyxy", "yxhw": "xywh"}
+_PAIRS_PER_BATCH = 1 << 15
+
+
+def convert_boxes(boxes: ArrayLike, source: str, target: str) -> FloatArray:
+    """A new (n, 4) array of the boxes in another of the `BOX_FORMATS`.
+
+    >>> convert_boxes([[10, 20, 30, 60]], "xyxy", "cxcywh")
+    array([[20., 40., 20., 40.]])
+    """
+    for box_format in (source, target):
+        if box_format not in BOX_FORMATS:
+            raise InputError(
+                f"Unknown box format {short_repr(box_format)}: use {', '.join(BOX_FORMATS)}."
+            )
+    given = as_floats(boxes, "boxes")
+    if given.size and (given.ndim != 2 or given.shape[1] != 4):
+        raise InputError(f"boxes must have shape (n, 4): got {given.shape}.")
+    converted = given.reshape(-1, 4).copy()
+    if source == target:
+        return converted
+    if source in _Y_FIRST:
+        return convert_boxes(converted[:, [1, 0, 3, 2]], _Y_FIRST[source], target)
+    if target in _Y_FIRST:
+        return convert_boxes(converted, source, _Y_FIRST[target]).take([1, 0, 3, 2], axis=1)
+    corner, size = converted[:, :2], converted[:, 2:]
+    with np.errstate(invalid="ignore", over="ignore"):  # validation reports such rows
+        if source == "xyxy":
+            size -= corner
+        elif source == "cxcywh":
+            corner -= size / 2
+        if target == "xyxy":
+            size += corner
+        elif target == "cxcywh":
+            corner += size / 2
+    if np.isnan(converted).any():  # arithmetic need not keep the mark of a missing value
+        converted[is_missing(given.reshape(-1, 4))] = MISSING
+    return converted
+
+
+def box_areas(xywh: FloatArray) -> FloatArray:
+    with np.errstate(invalid="ignore", over="ignore"):  # validation reports such rows
+        return xywh[:, 2] * xywh[:, 3]
+
+
+def iou_matrix(boxes: FloatArray, others: FloatArray, crowd: BoolArray) -> FloatArray:
+    """The IoU of every box with every other (both xywh). `crowd` has one flag for each other."""
+    overlaps = np.empty((len(boxes), len(others)))
+    _boxes.overlap_matrix(boxes, others, np.ascontiguousarray(crowd).view(np.uint8), overlaps)
+    return overlaps
+
+
+def single_precision_iou(
+    boxes: FloatArray, others: FloatArray, crowd: BoolArray, offset: float, guarded: bool
+) -> FloatArray:
+    """Pair by pair (xywh), rounded as Ultralytics rounds; `guarded` adds its 1e-7 to the union."""
+    first, second = (
+        np.hstack([each[:, :2], each[:, :2] + each[:, 2:] + offset]).astype(np.float32)
+        for each in (boxes, others)
+    )
+    sides = np.minimum(first[:, 2:], second[:, 2:]) - np.maximum(first[:, :2], second[:, :2])
+    with np.errstate(all="ignore"):  # an area past single precision's range matches nothing
+        own, other = ((each[:, 2:] - each[:, :2]).prod(axis=1) for each in (first, second))
+        shared = sides.clip(0).prod(axis=1)
+        whole = np.where(crowd, own, own + other - shared) + np.float32(1e-7 * guarded)
+        return np.where(shared > 0, shared / whole, 0).astype(np.float64)
+
+
+def _z_order(boxes: FloatArray) -> NDArray[np.int64]:
+    """A key in which near boxes are near. It uses ranks, so that no outlier squeezes the rest."""
+    key = np.zeros(len(boxes), np.int64)
+    for axis in (0, 1):
+        ranks = np.unique(boxes[:, axis], return_inverse=True)[1].astype(np.int64)
+        ranks = ranks * (1 << 16) // (ranks.max() + 1)
+        for bit in range(16):
+            key |= (ranks >> bit & 1) << 2 * bit + axis
+    return key
+
+
+class BoxIndex:
+    """Objects' boxes (xywh) by image and label, for finding those that a detection overlaps.
+
+    `offset` is added to every width and height, on both sides. Where an image has many objects of
+    one label, they lie in a packed R-tree, so that a search meets only those that are near.
+    """
+
+    def __init__(
+        self,
+        boxes: FloatArray,
+        image: IndexArray,
+        label: IndexArray,
+        crowd: BoolArray,
+        n_images: int,
+        offset: float = 0.0,
+    ) -> None:
+        cell = image.astype(np.int64) << 32 | label
+        self._rows = np.argsort(cell, kind="stable").astype(np.int32)
+        cell = cell[self._rows]
+        if is_crowded := (cell[_boxes.SIFTED :] == cell[: -_boxes.SIFTED]).any():
+            self._rows = self._rows[np.lexsort((_z_order(boxes[self._rows]), cell))]
+        self._starts: OffsetArray = np.searchsorted(image[self._rows], np.arange(n_images + 1))
+        self._label = label[self._rows]
+        self._crowd = crowd[self._rows].view(np.uint8)
+        self._boxes = boxes.take(self._rows, axis=0)
+        self._offset = offset
+        x, y, width, height = self._boxes.T
+        with np.errstate(over="ignore"):
+            levels = [np.array([x, y, width + offset + x, height + offset + y], np.float32)]
+        while is_crowded and levels[-1].shape[1] > _boxes.FAN:
+            below, groups = levels[-1], np.arange(0, levels[-1].shape[1], _boxes.FAN)
+            lows, highs = (
+                np.fmin.reduceat(below[:2], groups, 1),
+                np.fmax.reduceat(below[2:], groups, 1),
+            )
+            levels.append(np.vstack([lows, highs]))
+        self._edges = np.hstack(levels) if is_crowded else levels[0]
+        self._level_starts = np.cumsum([0, *(level.shape[1] for level in levels[:-1])])
+
+    def pairs(
+        self,
+        boxes: FloatArray,
+        image: IndexArray,
+        label: IndexArray,
+        span: tuple[int, int],
+        floor: float,
+    ) -> Iterator[tuple[IndexArray, IndexArray, FloatArray]]:
+        """Batches of (detection, object, overlap), for the detections in `span` in their order.
+
+        A pair shares its image and label and overlaps by at least `floor`.
+        """
+        start, stop = span
+        while start < stop:
+            start, found, objects, overlaps = _boxes.find_pairs(
+                boxes, image, label, start, stop,
+                self._boxes, self._edges, self._level_starts, self._starts, self._label,
+                self._crowd, self._offset, floor, _PAIRS_PER_BATCH,
+            )  # fmt: skip
+            rows = self._rows[np.frombuffer(objects, np.int32)]
+            yield np.frombuffer(found, np.int32), rows, np.frombuffer(overlaps)

@@ -1,0 +1,257 @@
+"""Masks, kept compressed: no bitmap is ever built."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from deteval._data.shapes import _rle
+from deteval._data.shapes.base import Shapes
+from deteval._data.shapes.polygons import Polygons
+from deteval._utils import parallel
+from deteval._utils.arrays import BoolArray, FloatArray, OffsetArray, as_array, has_form, offsets_of
+from deteval._utils.errors import InputError
+
+MAX_PIXELS = 2**32 - 1  # in one mask: COCO's run lengths have 32 bits
+MAX_SIDE = 2**20
+MAX_COORDINATE = 1e7
+_MASKS_PER_TASK = 1 << 11
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Masks(Shapes):
+    """Each row's compressed RLE is a stretch of one text."""
+
+    text: NDArray[np.uint8]
+    starts: OffsetArray
+    stops: OffsetArray
+    sizes: OffsetArray  # (row, 2): height and width; zeros where the row has no mask
+
+    @classmethod
+    def from_text(
+        cls, text: bytes | NDArray[np.uint8], lengths: NDArray[Any], sizes: OffsetArray
+    ) -> Self:
+        offsets = offsets_of(lengths)
+        shaped = np.ascontiguousarray(sizes, np.int64).reshape(-1, 2)
+        return cls(np.frombuffer(text, np.uint8), offsets[:-1], offsets[1:], shaped)
+
+    @classmethod
+    def from_runs(cls, runs: OffsetArray, offsets: OffsetArray, sizes: OffsetArray) -> Self:
+        stops = np.empty(len(sizes), np.int64)
+        return cls.from_text(_rle.compress(runs, offsets, stops), np.diff(stops, prepend=0), sizes)
+
+    @classmethod
+    def from_polygons(cls, polygons: Polygons, sizes: OffsetArray) -> Masks:
+        """The pixels that pycocotools would fill. Coordinates are within MAX_COORDINATE."""
+
+        def rasterise(span: tuple[int, int]) -> Masks:
+            start, stop = span
+            stops = np.empty(stop - start, np.int64)
+            rows = polygons.row_offsets[start : stop + 1]
+            own = np.ascontiguousarray(sizes[start:stop])
+            text = _rle.rasterise(polygons.points, polygons.ring_offsets, rows, own, stops)
+            return cls.from_text(text, np.diff(stops, prepend=0), own)
+
+        spans = parallel.chunks(len(polygons), _MASKS_PER_TASK)
+        return Masks.concatenate(parallel.map_all(rasterise, spans, "Drawing masks"))
+
+    @classmethod
+    def from_user(cls, masks: Any) -> Self:
+        """From binary arrays of shape (height, width), or COCO's RLE dicts."""
+        if hasattr(masks, "detach"):  # one transfer for all
+            masks = as_array(_binary(masks), "masks")
+        parts = [cls.from_text(b"", np.empty(0, np.int64), np.empty((0, 2), np.int64))]
+        for row, mask in enumerate(masks):
+            try:
+                rle = mask if isinstance(mask, Mapping) else encode_bitmap(_binary(mask))
+                size, counts = np.array(rle["size"], np.int64).reshape(1, 2), rle["counts"]
+                if isinstance(counts, str | bytes):
+                    text = counts.encode() if isinstance(counts, str) else counts
+                    parts.append(cls.from_text(text, np.array([len(text)]), size))
+                else:
+                    runs = np.array(counts, np.int64).ravel().clip(-1, MAX_PIXELS + 1)
+                    parts.append(cls.from_runs(runs, np.array([0, len(runs)]), size))
+            except (TypeError, ValueError, LookupError, OverflowError) as error:
+                raise InputError(
+                    f"masks[{row}] must be a binary array of shape (height, width), or an RLE "
+                    f"with size and counts ({error}).",
+                    "invalid-mask",
+                ) from error
+        return cls.concatenate(parts)
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    def is_consistent(self) -> bool:
+        starts, stops, sizes = self.starts, self.stops, self.sizes
+        has_forms = has_form(self.text, np.uint8, -1) and has_form(starts, np.int64, -1)
+        if not (
+            has_forms
+            and has_form(stops, np.int64, len(self))
+            and has_form(sizes, np.int64, len(self), 2)
+        ):
+            return False
+        return bool(((starts >= 0) & (starts <= stops) & (stops <= len(self.text))).all())
+
+    def take(self, rows: NDArray[Any]) -> Self:
+        return type(self)(self.text, self.starts[rows], self.stops[rows], self.sizes[rows])
+
+    @classmethod
+    def concatenate(cls, parts: Sequence[Self]) -> Self:
+        shifts = offsets_of(np.array([len(part.text) for part in parts]))
+        shifted = list(zip(parts, shifts, strict=False))
+        return cls(
+            np.concatenate([part.text for part in parts]),
+            np.concatenate([part.starts + shift for part, shift in shifted]),
+            np.concatenate([part.stops + shift for part, shift in shifted]),
+            np.concatenate([part.sizes for part in parts]),
+        )
+
+    def replaced(self, rows: NDArray[Any], others: Self) -> Self:
+        """With `others` in place of the masks at `rows`, which ascend."""
+        if len(rows) in (0, len(self)):
+            return others if len(rows) else self
+        order = np.arange(len(self))
+        order[rows] = len(self) + np.arange(len(rows))
+        return self.concatenate([self, others]).take(order)
+
+    def areas(self) -> FloatArray:
+        """Pixel counts; -1 where the RLE is corrupt."""
+        return self._measures[0]
+
+    def bounds(self) -> FloatArray:
+        return self._measures[1]
+
+    def scaled(self, factors: FloatArray) -> Self:
+        return self
+
+    def shared_areas(
+        self, rows: NDArray[Any], other: Masks, other_rows: NDArray[Any]
+    ) -> FloatArray:
+        shared = np.empty(len(rows))
+        _rle.intersect(
+            self.text, self.starts[rows], self.stops[rows],
+            other.text, other.starts[other_rows], other.stops[other_rows],
+            self.sizes[rows, 0] * self.sizes[rows, 1], shared,
+        )  # fmt: skip
+        return shared
+
+    def rims(self, ratio: float) -> Self:
+        """The pixels within `ratio` of the image's diagonal from each outline, inside it."""
+        diagonals = np.sqrt((self.sizes**2).sum(axis=1))
+        depths = np.rint(ratio * diagonals).clip(1, 2 * MAX_SIDE).astype(np.int64)
+        stops = np.empty(len(self), np.int64)
+        text = _rle.rims(self.text, self.starts, self.stops, self.sizes, depths, stops)
+        return self.from_text(text, np.diff(stops, prepend=0), self.sizes)
+
+    def counts(self, row: int) -> str:
+        return self.text[self.starts[row] : self.stops[row]].tobytes().decode("latin-1")
+
+    def coco_fields(self, row: int) -> dict[str, Any]:
+        return {"segmentation": {"size": self.sizes[row].tolist(), "counts": self.counts(row)}}
+
+    @cached_property
+    def _measures(self) -> tuple[FloatArray, FloatArray]:
+        areas, boxes = np.empty(len(self)), np.empty((len(self), 4))
+
+        def measure(span: tuple[int, int]) -> None:
+            rows = slice(*span)
+            columns = self.starts[rows], self.stops[rows], self.sizes[rows]
+            _rle.measure(self.text, *columns, areas[rows], boxes[rows])
+
+        parallel.map_all(
+            measure, parallel.chunks(len(self), 4 * _MASKS_PER_TASK), "Measuring masks"
+        )
+        return areas, boxes
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Segmentations(Shapes):
+    """COCO's field as it is read: a row has polygons, a mask or neither.
+
+    Polygons become masks only once the images' sizes are known.
+    """
+
+    polygons: Polygons
+    masks: Masks
+
+    def __len__(self) -> int:
+        return len(self.masks)
+
+    def to_state(self) -> dict[str, Any]:
+        return {"polygons": self.polygons.to_state(), "masks": self.masks.to_state()}
+
+    @classmethod
+    def from_state(cls, state: Mapping[str, Any]) -> Self:
+        shapes = cls(Polygons.from_state(state["polygons"]), Masks.from_state(state["masks"]))
+        if not shapes.is_consistent():
+            raise ValueError("there are not as many polygons as masks")
+        return shapes
+
+    def is_consistent(self) -> bool:
+        return len(self.polygons) == len(self.masks)
+
+    def take(self, rows: NDArray[Any]) -> Self:
+        return type(self)(self.polygons.take(rows), self.masks.take(rows))
+
+    @classmethod
+    def concatenate(cls, parts: Sequence[Self]) -> Self:
+        polygons = Polygons.concatenate([part.polygons for part in parts])
+        return cls(polygons, Masks.concatenate([part.masks for part in parts]))
+
+    def bounds(self) -> FloatArray:
+        return self.polygons.bounds() + self.masks.bounds()
+
+    def areas(self) -> FloatArray:
+        return self.polygons.areas() + self.masks.areas()
+
+    def scaled(self, factors: FloatArray) -> Self:
+        return type(self)(self.polygons.scaled(factors), self.masks)
+
+    def coco_fields(self, row: int) -> dict[str, Any]:
+        return (self.masks if self.masks.sizes[row].any() else self.polygons).coco_fields(row)
+
+
+def _binary(mask: Any) -> Any:
+    """Probabilities are cut at 0.5, on their own device. Other masks stay as they are."""
+    if "float" not in str(getattr(mask, "dtype", "")) or 0 in mask.shape:
+        return mask
+    low, high = mask.min().item(), mask.max().item()
+    if not 0 <= low <= high <= 1:
+        message = f"The masks hold values from {low:g} to {high:g}. Give binary masks or"
+        raise InputError(f"{message} probabilities; for logits, pass masks > 0.", "invalid-mask")
+    return mask > 0.5
+
+
+def encode_bitmap(mask: Any) -> dict[str, Any]:
+    """The RLE of one binary array, which may have a leading axis of length 1."""
+    from pycocotools import mask as codec
+
+    bitmap = as_array(mask, "mask")
+    bitmap = bitmap[0] if bitmap.ndim == 3 and len(bitmap) == 1 else bitmap
+    if bitmap.ndim != 2:
+        raise ValueError(f"its shape is {bitmap.shape}")
+    if len(bitmap) == 1 and bitmap.size >= 6 and len(np.unique(bitmap)) > 2:
+        raise ValueError("it looks like a polygon: encode it with pycocotools.mask.frPyObjects")
+    inside = bitmap != 0
+    if bitmap.dtype != np.bool_:
+        full = bitmap.max(initial=1) if bitmap.dtype.kind in "iu" else 1  # 255, say
+        if (inside & (bitmap != full)).any():
+            raise ValueError("it holds values between inside and outside: threshold it first")
+    return codec.encode(np.asfortranarray(inside).view(np.uint8))
+
+
+def rle_of_patch(bitmap: BoolArray, left: int, top: int, width: int, height: int) -> dict[str, Any]:
+    """The plain RLE of an image that is empty but for a patch. No full bitmap is made."""
+    inside = bitmap[max(-top, 0) : max(height - top, 0), max(-left, 0) : max(width - left, 0)]
+    x, y = np.nonzero(np.diff(inside.T, axis=1, prepend=False, append=False))
+    edges, repeats = np.unique((x + max(left, 0)) * height + y + max(top, 0), return_counts=True)
+    # A run that ends at the foot of a column goes on at the head of the next.
+    edges = edges[(repeats == 1) & (edges < width * height)]
+    counts = np.diff(edges, prepend=0, append=width * height)
+    return {"size": [height, width], "counts": counts.tolist()}

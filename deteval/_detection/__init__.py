@@ -1,0 +1,1 @@
+"""The pipeline that scores a detector, with its matcher, checks and benchmarks."""

@@ -1,0 +1,37 @@
+"""The registry of summaries: each names a protocol's own numbers, and its headline.
+
+A summary is imported on first use.
+"""
+
+from __future__ import annotations
+
+from importlib import import_module
+
+from deteval._detection.benchmarks.base import Summary
+from deteval.aggregate import Metric
+from deteval.protocols import Protocol
+
+SUMMARIES = {
+    "coco": "means:COCO",
+    "lvis": "means:LVIS",
+    "map": "means:MAP",
+    "ultralytics": "means:ULTRALYTICS",
+    "kitti": "kitti:SUMMARY",
+    "kitti-loose": "kitti:LOOSE",
+    "nuscenes": "nuscenes:SUMMARY",
+    "crowdhuman": "crowdhuman:SUMMARY",
+    "citypersons": "citypersons:SUMMARY",
+    "widerface": "widerface:SUMMARY",
+    "visdrone": "visdrone:SUMMARY",
+    "crowdpose": "crowdpose:SUMMARY",
+}
+
+
+def metrics_of(protocol: Protocol) -> list[Metric]:
+    """Those of the protocol's own numbers that are means of the common matches."""
+    return summary_of(protocol).means(protocol)
+
+
+def summary_of(protocol: Protocol) -> Summary:
+    module, _, variable = SUMMARIES[protocol.summary].partition(":")
+    return getattr(import_module(f"deteval._detection.benchmarks.{module}"), variable)

@@ -1,0 +1,60 @@
+"""Checks that run after matching. They refuse or warn, and never change a score."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from deteval._data import Detections, GroundTruth
+from deteval._detection.checks.box_format import check_both_corners, check_numbers
+from deteval._detection.checks.detections import check_detections, cut_off_notes, fits_poorly
+from deteval._detection.checks.ground_truth import check_ground_truth, protocol_notes
+from deteval._detection.checks.image_ids import try_file_names
+from deteval._detection.checks.renamed_classes import check_renamed_classes
+from deteval._detection.checks.repeats import check_copied_labels, check_repeated_objects
+from deteval._detection.checks.search import check_few_matches, search_readings
+from deteval._detection.matching.table import MatchTable
+from deteval._io.box_sample import Trial
+from deteval._utils.errors import Finding, Log
+
+
+def review(
+    table: MatchTable, truth: GroundTruth, detections: Detections, earlier: Sequence[Finding] = ()
+) -> tuple[list[Finding], list[str]]:
+    """The warnings, including the `earlier` ones, and the notes.
+
+    `truth` and `detections` still hold the rows of unlisted classes, which `table` lacks.
+    """
+    with np.errstate(all="ignore"):  # finite boxes can be absurdly large, or empty
+        misread = _check_reading(table, truth, detections)  # first: it may explain the others
+    about_classes = () if table.protocol.class_agnostic else detections.metadata.class_findings
+    log = Log([*protocol_notes(table), *cut_off_notes(table)], [*misread, *about_classes, *earlier])
+    check_repeated_objects(truth, table.protocol, log)
+    check_copied_labels(table, log)
+    return [
+        *log.findings,
+        *check_ground_truth(table),
+        *check_detections(table, detections),
+    ], log.notes
+
+
+def _check_reading(table: MatchTable, truth: GroundTruth, detections: Detections) -> list[Finding]:
+    """Look for a misread input. The first check that explains the fit ends the search."""
+    protocol = table.protocol
+    if not (len(truth) and len(detections) and protocol.geometry.lies_in_image):
+        return []
+    if both := check_both_corners(truth, detections):
+        return both
+    signs, trial = check_numbers(table, truth, detections), Trial.of(truth, detections)
+    if not len(trial):
+        return signs
+    if by_name := try_file_names(trial):
+        return signs + by_name
+    renamed = [] if protocol.class_agnostic else check_renamed_classes(truth, detections)
+    if any(finding.refuses for finding in renamed):
+        return renamed + signs
+    findings, moves_boxes = search_readings(trial, protocol, fits_poorly=fits_poorly(table))
+    if moves_boxes:  # this says the same as a sign, and what the score would be
+        return findings
+    return [*findings, *renamed, *signs] or list(check_few_matches(trial))

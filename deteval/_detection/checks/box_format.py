@@ -1,0 +1,156 @@
+"""Signs that boxes were misread, in their numbers alone. They show even if both inputs are."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from deteval._data import Annotations, Detections, GroundTruth
+from deteval._detection.checks.readings import unit_advice
+from deteval._detection.matching.table import MatchTable
+from deteval._detection.validation.rows import box_format_hint
+from deteval._utils.arrays import BoolArray, FloatArray
+from deteval._utils.errors import Finding, Message, pluralize, suggest
+
+_SAMPLE_SIZE = 512  # rows
+_MANY = 30  # rows
+_MIN_CORRELATION = 0.3
+_LARGEST_FRACTION = 1.5  # boxes may reach over the border
+
+
+def check_both_corners(truth: GroundTruth, detections: Detections) -> list[Finding]:
+    """Refuse two inputs that are misread alike. They match each other, so the search cannot."""
+    if not (_leave_images(truth) and _leave_images(detections)):
+        return []
+    message = f"{_describe_outside(truth)} The boxes of both inputs look like xyxy: "
+    advice = _advise_corners(truth, detections)
+    return [Finding("box-format", message + advice, len(truth) + len(detections))]
+
+
+def check_numbers(table: MatchTable, truth: GroundTruth, detections: Detections) -> list[Finding]:
+    findings = list(_units(table, truth, detections))
+    for rows in filter(_leave_images, (truth, detections)):
+        message = f"{_describe_outside(rows)} These boxes look like xyxy: "
+        advice = suggest("pass {}.", box_format_hint(rows, "xyxy"))
+        findings.append(Finding("box-format", message + advice, len(rows), tolerated=True))
+    return findings or list(_corners_on_both_sides(truth, detections))
+
+
+def _sample(rows: Annotations) -> FloatArray:
+    return rows.boxes[:: len(rows) // _SAMPLE_SIZE + 1]
+
+
+def _are_fractions(rows: Annotations) -> bool:
+    return all(np.abs(item).max() <= _LARGEST_FRACTION for item in (_sample(rows), rows.boxes))
+
+
+def _may_be_corners(rows: Annotations) -> bool:
+    """Two corners read as a corner and a size give a size that is never less than the corner."""
+    if rows.shapes is not None or rows.metadata.box_format == "xyxy":
+        return False
+    boxes = _sample(rows)
+    first = boxes[:, :2] + boxes[:, 2:] / 2 * (rows.metadata.box_format == "cxcywh")
+    return bool((boxes[:, 2:] >= first).all(axis=1).mean() >= 0.98)
+
+
+def _leave_images(rows: Annotations) -> bool:
+    """Whether many boxes leave their images as they were read, and would not as corners."""
+    if len(rows) < 5 or rows.metadata.box_format != "xywh" or not _may_be_corners(rows):
+        return False
+    is_too_large = rows.boxes[:, 2:] > _room(rows)
+    return bool(_outside(rows).sum() >= max(3, 0.2 * len(rows)) and is_too_large.mean() <= 0.01)
+
+
+def _room(rows: Annotations) -> FloatArray:
+    """The size of each row's image, with a small margin."""
+    return 1.05 * (np.ones((1, 2)) if rows.normalised else rows.images.sizes[rows.image])
+
+
+def _outside(rows: Annotations) -> BoolArray:
+    return np.any(rows.boxes[:, :2] + rows.boxes[:, 2:] > 1.1 * _room(rows), axis=1)
+
+
+def _describe_outside(rows: Annotations) -> str:
+    outside = _outside(rows)
+    row = int(outside.argmax())
+    return (
+        f"{rows.location(row)}: the box {rows.boxes[row].round(6).tolist()} reaches far outside "
+        f"its image when read as xywh, as {int(outside.sum()):,} of {len(rows):,} do."
+    )
+
+
+def _advise_corners(truth: GroundTruth, detections: Detections) -> Message:
+    if detections.conventions.box_format_option:  # an Evaluator's option applies to both inputs
+        return suggest("pass {}.", box_format_hint(detections, "xyxy"))
+    return suggest("pass {} and {}.", *(box_format_hint(r, "xyxy") for r in (truth, detections)))
+
+
+def _corners_on_both_sides(truth: GroundTruth, detections: Detections) -> Iterator[Finding]:
+    """Where no image size can show it: sizes that never fall below the corner, and rise with it.
+
+    True sizes can exceed their corners, if objects are large, but then shrink as the corner
+    nears the far border.
+    """
+    for rows in (truth, detections):
+        if len(rows) < _MANY or rows.metadata.box_format != "xywh" or not _may_be_corners(rows):
+            return
+        boxes = _sample(rows)
+        corner, size = np.hsplit(boxes - boxes.mean(axis=0), 2)
+        spread = np.sqrt((corner**2).sum(axis=0) * (size**2).sum(axis=0))
+        if not ((corner * size).sum(axis=0) > _MIN_CORRELATION * spread).all():
+            return
+    if (truth.images.sizes[truth.image] > 0).all():
+        return
+    yield Finding(
+        "box-format",
+        f"{truth.location(0)}: the box {truth.boxes[0].round(6).tolist()} was read as xywh, but on "
+        "both sides the last two numbers stay above the first two and rise with them, as a second "
+        "corner does. If the boxes are xyxy, the scores are too high: "
+        + _advise_corners(truth, detections),
+        len(truth) + len(detections),
+        tolerated=True,  # large objects in images of many sizes look the same
+    )
+
+
+def _units(table: MatchTable, truth: GroundTruth, detections: Detections) -> Iterator[Finding]:
+    small = [rows for rows in (truth, detections) if _are_fractions(rows)]
+    if not small:
+        return
+    rows, protocol = small[0], table.protocol
+    adds_pixel = protocol.pixel_offset and "pixel_offset" in protocol.geometry.own_rules
+    opening = (
+        f"{rows.location(0)}: the box is {rows.boxes[0].round(6).tolist()}, and all "
+        f"{pluralize(len(rows), rows.noun)} look normalised to the image's size"
+    )
+    if len(small) == 1:
+        other = detections if rows is truth else truth
+        if np.median(_sample(other)[:, 2:]) > 2 * _LARGEST_FRACTION and rows.boxes.any():
+            advice = unit_advice(rows, "normalised", needs_sizes=bool(rows.images.lack_size.any()))
+            yield Finding(
+                "normalised-boxes",
+                f"{opening}, while {other.origin.name} is in pixels: " + advice + ".",
+                len(rows),
+                # A collapsed model gives empty boxes, and a toy example boxes of one pixel.
+                tolerated=not 0 < np.median(_sample(rows)[:, 2:]) < 1,
+            )
+    elif (
+        not truth.normalised
+        and (len(protocol.area_ranges) > 1 or adds_pixel)
+        and len(truth) >= 5
+        and np.median(_sample(truth)[:, 2:]) < 1
+        and (adds_pixel or truth.area.max() <= _LARGEST_FRACTION**2)
+    ):
+        effect = "the overlaps are" if adds_pixel else "the scores by size are"
+        advice = "Multiply x by each image's width and y by its height"
+        if not truth.conventions.from_arrays:
+            advice += suggest(
+                ", or pass {} and {}", gt_coordinates="normalised", dt_coordinates="normalised"
+            )
+        yield Finding(
+            "normalised-boxes",
+            f"{opening}, as do the detections. They were taken for pixels, so {effect} wrong. "
+            + (advice + "."),
+            len(rows),
+            tolerated=not adds_pixel,
+        )

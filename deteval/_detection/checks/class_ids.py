@@ -1,0 +1,162 @@
+"""Finds how detections number their classes, from the objects that their boxes lie on."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from deteval._data import Classes, Detections, GroundTruth
+from deteval._io.box_sample import far_more
+from deteval._utils.arrays import IndexArray
+from deteval._utils.errors import Finding, pluralize, short_repr, suggest
+
+_MAJORITY = 0.6
+_MIN_EVIDENCE = 7.0  # a log likelihood ratio against labels given at random
+
+
+@dataclass(frozen=True, eq=False)
+class Renumbering:
+    labels: IndexArray  # for each class of the detections, the one it stands for; -1 for none
+    example: int  # a class that moves
+    looks: str
+    advice: str
+    code: str = "class-mapping"
+    may_be_confusion: bool = False  # a model that has not learnt its classes could do the same
+
+    def finding(self, detections: Detections, outcome: str, *, tolerated: bool) -> Finding:
+        classes = detections.classes
+        count = int((self.labels[detections.label] != detections.label).sum())
+        row = int((detections.label == self.example).argmax())
+        return Finding(
+            self.code,
+            f"{detections.location(row)}: detections of category {_named(classes, self.example)} "
+            f"lie on objects of category {_named(classes, self.labels[self.example])}. The classes "
+            f"of {pluralize(count, 'detection')} look {self.looks}; {outcome}: "
+            + (self.advice + "."),
+            count,
+            tolerated or self.may_be_confusion,
+        )
+
+
+def find_renumbering(
+    truth: GroundTruth, detections: Detections, predicted: IndexArray, actual: IndexArray
+) -> Renumbering | None:
+    """`predicted` and `actual` are the classes of detections and of the objects they lie on."""
+    if not (predicted != actual).any():
+        return None
+    learned = _learned(truth, detections, predicted, actual)
+    literal = int((predicted == actual).sum())
+    # A rule is simpler than a table, and also covers the classes that the sample lacks.
+    to_beat = (
+        0 if learned is None else 0.95 * ((learned.labels[predicted] == actual).sum() - literal)
+    )
+    best = learned
+    for labels, looks, advice, code in _rules(truth, detections, predicted, actual):
+        moved = labels[predicted] != predicted
+        right = moved & (labels[predicted] == actual)
+        after, before = int(right.sum()), int((moved & (predicted == actual)).sum())
+        if far_more(after, before) and after >= 0.5 * moved.sum() and after - before > to_beat:
+            # A rule that rests on one class must not be what a lone confusion also explains.
+            if len(np.unique(predicted[right])) == 1 and (predicted == actual).sum() > 0.1 * after:
+                continue
+            to_beat = after - before
+            votes = np.bincount(predicted[right], minlength=len(labels))
+            # A wrong numbering moves many classes alike, or gives a number that no object has.
+            is_foreign = np.bincount(truth.label, minlength=len(labels)) == 0
+            is_numbering = np.count_nonzero(votes >= 2) >= 3 or votes[is_foreign].any()
+            best = Renumbering(labels, int(votes.argmax()), looks, advice, code, not is_numbering)
+    return best
+
+
+def _rules(
+    truth: GroundTruth, detections: Detections, predicted: IndexArray, actual: IndexArray
+) -> Iterator[tuple[IndexArray, str, str, str]]:
+    """A constant offset, and counting through a list whose ids have gaps, as COCO's 80 of 91."""
+    classes = truth.classes
+    ids, in_memory = classes.ids, detections.conventions.from_arrays
+    pairs = (
+        (ids[one], ids[other])
+        for one, other in zip(predicted.tolist(), actual.tolist(), strict=True)
+    )
+    offsets = Counter(
+        a - b for a, b in pairs if isinstance(a, int) and isinstance(b, int) and a != b
+    )
+    for offset, _ in offsets.most_common(2):
+        shifted = [value - offset if isinstance(value, int) else value for value in ids]
+        advice: str = suggest("pass {}", dt_class_offset=offset)
+        if in_memory:
+            advice = f"{'subtract' if offset > 0 else 'add'} {abs(offset)} "
+            advice += f"{'from' if offset > 0 else 'to'} the detections' labels"
+        looks = f"numbered {abs(offset)} too {'high' if offset > 0 else 'low'}"
+        yield classes.positions(shifted), looks, advice, "class-offset"
+    listed = (
+        np.unique(truth.label) if classes.declared is None else np.flatnonzero(classes.declared)
+    )
+    for first in (0, 1):
+        by_place = dict(enumerate(listed.tolist(), first))
+        labels = np.array([by_place.get(value, -1) for value in ids], np.int32)  # type: ignore[arg-type]
+        looks = f"numbered by their place in the ground truth's list, from {first}, not by its ids"
+        yield labels, looks, _names_advice(detections), "class-mapping"
+
+
+def _learned(
+    truth: GroundTruth, detections: Detections, predicted: IndexArray, actual: IndexArray
+) -> Renumbering | None:
+    """Any one-to-one table: pairs of classes that mostly meet each other, and seldom themselves."""
+    n_classes = len(truth.classes)
+    n_predicted, n_actual = (
+        np.bincount(value, minlength=n_classes) for value in (predicted, actual)
+    )
+    n_right = np.bincount(predicted[predicted == actual], minlength=n_classes)
+    cells, votes = np.unique(predicted.astype(np.int64) * n_classes + actual, return_counts=True)
+    source, target = np.divmod(cells, n_classes)
+    moves = (source != target) & (votes >= 2)
+    moves &= votes >= _MAJORITY * np.maximum(n_predicted[source], n_actual[target])
+    moves &= 2 * np.maximum(n_right[source], n_right[target]) <= votes
+    # If a common class is swapped with a rare one, the way back has few votes, but none against.
+    is_strong = moves & (votes >= 8)
+    moves |= np.isin(cells, (target * n_classes + source)[is_strong]) & (n_right[target] == 0)
+    source, target, votes = source[moves], target[moves], votes[moves]
+    # Names that each side has to itself, as "tv" and "tvmonitor", cannot be a model's confusion.
+    foreign = np.bincount(truth.label, minlength=n_classes)[source] == 0
+    foreign &= np.bincount(detections.label, minlength=n_classes)[target] == 0
+    # But a model may well take one class for another; a numbering moves at least two.
+    chained = np.isin(source, target) | np.isin(target, source)
+    # A class that takes another's place, and is never right itself, is no common confusion either.
+    displaced = (votes >= 5) & (10 * (n_right[source] + n_right[target]) <= votes)
+    kept = (foreign & (votes >= 5)) | chained | (displaced & (displaced.sum() >= 2))
+    if kept.sum() < 0.3 * np.count_nonzero(n_predicted >= 2) or len(votes) < 3:
+        source, target, votes, foreign = source[kept], target[kept], votes[kept], foreign[kept]
+    chance = n_predicted[source] * n_actual[target] / len(predicted)
+    evidence = (votes * np.log(votes / chance) - math.log(np.count_nonzero(n_actual))).sum()
+    if evidence < _MIN_EVIDENCE and not (foreign & (votes >= 5)).any():
+        return None
+    labels = np.arange(n_classes, dtype=np.int32)
+    labels[source] = target
+    looks = "named or ordered differently from the ground truth's"
+    return Renumbering(labels, int(source[votes.argmax()]), looks, _names_advice(detections))
+
+
+def _names_advice(detections: Detections) -> str:
+    if detections.conventions.from_arrays:
+        return "give the detections the ground truth's labels"
+    if detections.conventions.class_key == "name" or any(
+        isinstance(class_id, str) for class_id, _ in detections.metadata.joined_classes
+    ):  # a list of names would change nothing
+        return "check the list of names with which the detections were written"
+    return suggest(
+        "pass {} with the ground truth's class names, in the detector's order", "dt_names"
+    )
+
+
+def _named(classes: Classes, index: int) -> str:
+    class_id, name = classes.ids[index], classes.names[index]
+    return (
+        short_repr(class_id)
+        if name == str(class_id)
+        else f"{short_repr(class_id)} ({short_repr(name)})"
+    )

@@ -1,0 +1,1 @@
+"""Decides which detection matches which object, at each IoU threshold."""

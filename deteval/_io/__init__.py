@@ -1,0 +1,1 @@
+"""Reads inputs into columns, joins them, and writes them again."""

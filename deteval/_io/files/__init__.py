@@ -1,0 +1,1 @@
+"""Finds the labels behind a path, and the format that they are in."""

@@ -1,0 +1,169 @@
+"""Finds out what a source is, and hands it to its format."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any, cast
+
+from deteval._data import Annotations, Detections, GroundTruth
+from deteval._io.format import Format, Source
+from deteval._io.formats import FORMATS, get_format, kind_of, kinds_of
+from deteval._io.options import (
+    ReadOptions,
+    SourceOptions,
+    apply_grid,
+    apply_overrides,
+    check_options,
+)
+from deteval._utils import parallel
+from deteval._utils.errors import Finding, InputError, Log, suggest
+from deteval._utils.files import hold_if_packed, is_folder, is_saved_result, without_gz
+
+
+def read_pair(
+    gt: Any, dt: Any, iou_type: str, options: ReadOptions, drop_invalid: bool = False
+) -> tuple[GroundTruth, Detections]:
+    """Read the ground truth and the detections at once."""
+    check_options(options)
+    for_truth = SourceOptions.of("gt", iou_type, options, drop_invalid)
+    for_detections = SourceOptions.of("dt", iou_type, options, drop_invalid)
+    truth = parallel.start(
+        lambda: cast(GroundTruth, read_source(gt, for_truth)), with_progress=True
+    )
+    for_detections = for_detections._replace(truth=truth.result)
+    return parallel.run_beside(truth, lambda: cast(Detections, read_source(dt, for_detections)))
+
+
+def read_source(given: Any, options: SourceOptions) -> Annotations:
+    """The rows of a path, a `Source` or data in memory, as that alone gives them."""
+    if isinstance(given, Annotations):
+        if not isinstance(given, options.kind):
+            raise InputError(f"{given!r} is on the wrong side. Give the ground truth first.")
+        if given.normalised and options.grid:  # it has been divided already
+            options = options._replace(coordinates=None, grid=None)
+        if options.drop_invalid and given.metadata.findings:
+            from deteval._io.parsers.mixed_units import without_mixed_units
+
+            given = without_mixed_units(given, options)
+        if given.conventions.from_arrays:
+            from deteval._data.padding import without_padding
+
+            given = without_padding(given)
+        return apply_grid(apply_overrides(given, options), options)
+    source = given if isinstance(given, Source) else open_source(given, options)
+    format = get_format(name := detect_format(source, options))
+    if options.shapes not in format.shapes:
+        raise _missing_shapes(source, format, options)
+    with _unless_foreign(source, options, name):
+        rows = format.read(source, options)
+    rows = replace(rows, conventions=format.conventions or rows.conventions)
+    rows = apply_grid(rows, options).with_log(source.log)
+    rows = rows.with_metadata(format=name, iou_type=options.iou_type)
+    rows = rows.with_metadata(split=source.split) if source.split else rows
+    if source.paths or source.kind == "object":
+        return rows
+    message = f"{source.name} holds no label files, so there are no detections. Check the path."
+    findings = (Finding("no-label-files", message),)
+    return rows.with_metadata(description="an empty folder", findings=findings)
+
+
+def _is_blank(source: Source) -> bool:
+    return len(source.paths) == 1 and os.path.isfile(source.path) and not source.head
+
+
+def _missing_shapes(source: Source, format: Format, options: SourceOptions) -> InputError:
+    """Why the source cannot give the shapes that are to be scored."""
+    if _is_blank(source):
+        return InputError(f"{source.name} is empty. Export it again.", "missing-shape")
+    own = format.conventions and format.conventions.protocol
+    if "boxes" not in format.shapes and own:
+        problem = f"{source.name} has only {' and '.join(format.shapes)}. "
+        return InputError(problem + suggest("Pass {}.", protocol=own), "missing-shape")
+    return options.lacks_shapes(source.name)
+
+
+def holds_detections(source: Source, options: SourceOptions) -> bool | None:
+    """What the source's format can say without reading all its rows. None if it cannot tell."""
+    ask = get_format(name := detect_format(source, options)).has_detections
+    with _unless_foreign(source, options, name):
+        return ask(source) if ask else None
+
+
+@contextmanager
+def _unless_foreign(source: Source, options: SourceOptions, name: str) -> Iterator[None]:
+    """Let a format's error through, unless the source only fell to it for want of another."""
+    try:
+        yield
+    except InputError as error:
+        if _is_blank(source):
+            raise InputError(f"{source.name} is empty. Export it again.", error.code) from error
+        sniff = get_format(name).sniff
+        if not options.format and not (sniff and sniff(source, options)):
+            from deteval._io.files.nearest import refuse_if_foreign
+
+            refuse_if_foreign(source, options, _of_kind(source.kind), name, error.code)
+        raise
+
+
+def open_source(given: Any, options: SourceOptions) -> Source:
+    if not isinstance(given, str | os.PathLike):
+        return Source(options.title, "object", data=given)
+    path, log, split = os.fspath(given), Log([], []), None
+    if is_saved_result(path):
+        return Source(path, "deteval", [path], given, log)
+    if is_folder(path):
+        from deteval._io.files.locating import find_labels
+        from deteval._io.files.unread_files import report_unread_files
+
+        formats = _meant_by(options.format) if options.format else list(FORMATS)
+        folder, kind, paths, split = find_labels(path, options, formats, log)
+        # A data set accounts for the files of its own split, and other splits are not wanted.
+        if kind != "yaml" and not (split and len(paths) == 1):
+            report_unread_files(folder, paths, log)
+        if len(paths) != 1 or kind == "txt":
+            return Source(folder, kind, paths, log=log, split=split)
+        path = paths[0]
+    source = Source(str(path), "", [hold_if_packed(path)], given, log, split)
+    source.kind = _kind_of_file(path, source.head)
+    return source
+
+
+def detect_format(source: Source, options: SourceOptions) -> str:
+    """The first format that recognises the source. A format's name narrows down the candidates."""
+    candidates = _of_kind(source.kind)
+    if options.format:
+        meant = [name for name in candidates if name in _meant_by(options.format)]
+        if meant or source.kind != "object":
+            candidates = meant or [options.format]
+    if len(candidates) > 1:
+        for name in candidates:
+            if (sniff := get_format(name).sniff) and sniff(source, options):
+                return name
+    return next((name for name in candidates[::-1] if get_format(name).is_fallback), candidates[0])
+
+
+def _of_kind(kind: str) -> list[str]:
+    return [name for name in FORMATS if kind in kinds_of(name)]
+
+
+def _meant_by(name: str) -> tuple[str, ...]:
+    return name, *get_format(name).also_means
+
+
+def _kind_of_file(path: str, head: bytes) -> str:
+    extension = kind_of(path) if os.path.splitext(without_gz(path))[1] else ""
+    if head.startswith(b"PAR1"):
+        return "parquet"
+    # People give the first two extensions to files of any kind, so there the content decides.
+    if extension not in ("json", "txt", "object") and any(
+        extension in kinds_of(n) for n in FORMATS
+    ):
+        return extension
+    if head.startswith(b"<"):
+        return "xml"
+    if head.startswith((b"[", b"{")) or "json" in extension or not (head or extension):
+        return "json"
+    return "txt" if extension == "txt" else "csv"

@@ -1,0 +1,122 @@
+"""The registry of file formats. A format is imported on first use.
+
+Code outside a format reads its `Format` and its conventions, and never tests its name.
+"""
+
+from __future__ import annotations
+
+import re
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from deteval._utils.errors import InputError, short_repr
+from deteval._utils.files import extension_of
+
+if TYPE_CHECKING:
+    from deteval._io.format import Format
+
+# For each format: where it is defined, and the kinds of source that it may be held in. A kind is
+# a file extension, or "object" for data in memory. Formats are offered a source in this order.
+FORMATS: dict[str, tuple[str, str]] = {
+    "per-image": ("in_memory:FORMAT", "object"),
+    "result": ("saved:FORMAT", "deteval"),
+    "ultralytics": ("coco.ultralytics:FORMAT", "json object"),
+    "coco": ("coco.reader:FORMAT", "json object"),
+    "parquet": ("parquet:FORMAT", "parquet object"),
+    "cvat": ("cvat.reader:FORMAT", "xml"),
+    "voc": ("voc:ANNOTATIONS", "xml"),
+    "nuscenes": ("nuscenes.reader:FORMAT", "json"),
+    "labelme": ("labelme:FORMAT", "json"),
+    "label-studio": ("label_studio.reader:FORMAT", "json"),
+    "via": ("via:FORMAT", "json"),
+    "supervisely": ("supervisely:FORMAT", "json"),
+    "widerface": ("widerface:TEXT", "txt"),
+    "widerface-mat": ("widerface:MATLAB", "mat"),
+    "openimages": ("openimages:FORMAT", "csv txt"),
+    "kaggle": ("kaggle:FORMAT", "csv txt"),
+    "csv": ("csv:FORMAT", "csv txt"),
+    "qwen2.5-vl": ("vlm.qwen:VERSION_2_5", "json txt object"),
+    "qwen3-vl": ("vlm.qwen:VERSION_3", "json txt object"),
+    "gemini": ("vlm.gemini:FORMAT", "json txt object"),
+    "paligemma": ("vlm.paligemma:FORMAT", "txt json object"),
+    "florence-2": ("vlm.florence:FORMAT", "json txt object"),
+    "deepseek-vl2": ("vlm.deepseek:FORMAT", "txt json object"),
+    "moondream": ("vlm.moondream:FORMAT", "json object"),
+    "createml": ("createml:FORMAT", "json"),
+    "crowdhuman": ("crowdhuman:FORMAT", "json"),
+    "bdd100k": ("bdd100k:FORMAT", "json"),
+    "darknet-json": ("darknet:FORMAT", "json"),
+    "huggingface": ("huggingface:FORMAT", "json"),
+    "roboflow": ("roboflow:FORMAT", "json"),
+    "ultralytics-results": ("ultralytics_results:FORMAT", "json"),
+    "records": ("records:FORMAT", "json"),
+    "qwen2-vl": ("vlm.qwen:VERSION_2", "txt json object"),
+    "retinanet": ("retinanet:FORMAT", "csv txt"),
+    "kitti": ("kitti:FORMAT", "txt"),
+    "visdrone": ("visdrone:FORMAT", "txt"),
+    "mot": ("mot:FORMAT", "txt csv"),
+    "dota": ("dota:FORMAT", "txt"),
+    "voc-results": ("voc:RESULTS", "txt"),
+    "yolo": ("yolo.labels:FORMAT", "txt yaml"),
+    "yolo-segment": ("yolo.labels:SEGMENTS", "txt yaml"),
+    "yolo-pose": ("yolo.labels:POSES", "txt yaml"),
+    "text": ("text:FORMAT", "txt"),
+}
+# What people commonly call a format, in lower case and without punctuation.
+ALIASES = {
+    "json": "coco",
+    "cocojson": "coco",
+    "lvis": "coco",
+    "pascal": "voc",
+    "pascalvoc": "voc",
+    "xml": "voc",
+    "darknet": "yolo",
+    "yolov5": "yolo",
+    "yolov8": "yolo",
+    "yoloobb": "yolo-segment",
+    "tsv": "csv",
+    "txt": "text",
+}
+_SAME_KIND = {"yml": "yaml", "tsv": "csv", "jsonl": "json", "ndjson": "json", "odgt": "json"}
+
+
+def kind_of(path: str) -> str:
+    """The kind of file that a name's extension stands for."""
+    extension = extension_of(path)
+    return _SAME_KIND.get(extension, extension)
+
+
+def get_format(name: str) -> Format:
+    module, _, variable = FORMATS[name][0].partition(":")
+    return getattr(import_module(f"{__name__}.{module}"), variable)
+
+
+def kinds_of(name: str) -> list[str]:
+    return FORMATS[name][1].split()
+
+
+def kinds_in_folders(name: str) -> list[str]:
+    """The kinds of file that make a folder one of this format."""
+    kinds = [kind for kind in kinds_of(name) if kind not in ("object", "yaml", "deteval")]
+    return kinds[:1] if "csv" in kinds else kinds
+
+
+def _bare(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.lower())
+
+
+def format_named(given: object) -> str:
+    """The format that a name or an alias stands for. Letter case and punctuation do not count."""
+    key, names = _bare(str(given)), {_bare(name): name for name in FORMATS} | ALIASES
+    if key in names:
+        return names[key]
+    from difflib import get_close_matches
+
+    # A longer name that holds a format's, such as "cvat-xml", is nearer than its spelling shows.
+    held = sorted((name for name in names if key.startswith(name)), key=len, reverse=True)
+    nearest = held or get_close_matches(key, names, 1)
+    advice = f"The nearest is {names[nearest[0]]}. " if nearest else ""
+    raise InputError(
+        f"Unknown format {short_repr(given)}. {advice}The formats are {', '.join(FORMATS)}.",
+        "unknown-format",
+    )

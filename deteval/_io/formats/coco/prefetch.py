@@ -1,0 +1,46 @@
+"""Starts to scan COCO files while the command line is still importing NumPy."""
+
+from __future__ import annotations
+
+import os
+from concurrent.futures import Future
+
+from deteval._data.geometry import GEOMETRIES
+from deteval._io.formats.coco.scanning import SHAPE_FIELDS, fields_wanted
+from deteval._io.formats.coco.structure import Scan, scan_file
+from deteval._utils import parallel
+
+# Scanning this much takes one core about as long as the imports take another.
+_BYTES_DURING_IMPORTS = 128 << 20
+
+
+class Prefetch(os.PathLike[str]):
+    """The path of a JSON file, together with a scan of it that is under way."""
+
+    def __init__(self, path: str, wanted: int, scan: Future[Scan]) -> None:
+        self._path, self._scans = path, {wanted: scan}
+
+    def __fspath__(self) -> str:
+        return self._path
+
+    def take(self, wanted: int) -> Scan | None:
+        """The scan, once. None if it is of no use, so that the file has to be read as usual."""
+        scan = self._scans.pop(wanted, None)
+        return None if scan is None or scan.exception() else scan.result()
+
+
+def prefetch(gt: str, dt: str, iou_type: str) -> list[str | Prefetch]:
+    """Sources to use in place of the two paths. A file that is not COCO JSON only wastes a scan."""
+    sources: list[str | Prefetch] = [gt, dt]
+    files = [path for path in (gt, dt) if path.lower().endswith(".json") and os.path.isfile(path)]
+    if (threads := parallel.thread_count()) == 1 or GEOMETRIES[iou_type][1] not in SHAPE_FIELDS:
+        return sources
+    if sum(map(os.path.getsize, files)) < _BYTES_DURING_IMPORTS:
+        threads -= 1  # one core is left to the imports
+    pool = parallel.background(threads, parallel.progress(), 2)
+    for is_detections, path in enumerate((gt, dt)):
+        if path in files:
+            wanted = fields_wanted(GEOMETRIES[iou_type][1], bool(is_detections))
+            sources[is_detections] = Prefetch(path, wanted, pool.submit(scan_file, path, wanted))
+    pool.shutdown(wait=False)
+    return sources

@@ -1,0 +1,143 @@
+"""The `segmentation` and `keypoints` columns of COCO records, as shapes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from deteval._data.shapes.base import Shapes
+from deteval._data.shapes.keypoints import Keypoints
+from deteval._data.shapes.masks import MAX_PIXELS, MAX_SIDE, Masks, Segmentations
+from deteval._data.shapes.polygons import Polygons
+from deteval._io.formats.coco import _scan
+from deteval._io.formats.coco.records import shape_fields
+from deteval._utils.arrays import is_missing, offsets_of, take_ragged
+from deteval._utils.choices import ShapeKind
+from deteval._utils.errors import InputError, short_repr
+
+Columns = dict[str, NDArray[Any]]
+Location = Callable[[int], str]
+
+
+def shape_columns(columns: Columns, location: Location, wanted: ShapeKind) -> dict[str, Any]:
+    """The shapes, and any boxes and areas that they imply, for `Annotations.build`."""
+    has_no_boxes = len(columns["bbox"]) and is_missing(columns["bbox"][:, 0]).all()
+    only_poses = wanted == "boxes" and len(columns["keypoints"]) and not columns["outline"].any()
+    if wanted == "keypoints" or only_poses:
+        is_truth = "area" in columns
+        poses = {"shapes": keypoints_of(columns, location, may_be_absent=is_truth)}
+        return poses | (_sized_by_masks(columns, location) if has_no_boxes and not is_truth else {})
+    shapes = segmentations_of(columns, location)
+    if has_no_boxes and wanted == "outlines" and shapes.polygons.drawn().all():
+        # Classes may have to be joined by their boxes, before the shapes are prepared.
+        return {"shapes": shapes, "boxes": shapes.polygons.bounds(), "sized_by_shape": True}
+    return {"shapes": shapes}
+
+
+def shapes_from_fields(
+    records: Sequence[Mapping[str, Any]], location: Location, wanted: ShapeKind
+) -> Shapes:
+    """The shapes of any format that can put them as COCO's `segmentation` or `keypoints`."""
+    if wanted == "boxes3d":
+        return boxes_in_space([record.get("box3d") for record in records], location)
+    if wanted == "keypoints":
+        fields = shape_fields(records, _scan.KEYPOINTS | _scan.ANNOTATION, location)
+        return keypoints_of(fields, location, may_be_absent=True)
+    return segmentations_of(shape_fields(records, _scan.SEGMENTATION, location), location)
+
+
+def boxes_in_space(cells: Sequence[Any], location: Location) -> Shapes:
+    """Build 3-D boxes from each record's field `box3d`."""
+    from deteval._data.shapes.boxes3d import Boxes3D
+
+    values = np.empty((len(cells), 7))
+    for row, cell in enumerate(cells):
+        try:
+            values[row] = np.reshape(cell, 7)
+        except (TypeError, ValueError, OverflowError) as error:
+            raise InputError(
+                f"{location(row)}: box3d is {short_repr(cell)}; it must be seven numbers: the "
+                "centre's x, y and z, the length, width and height, and the yaw.",
+                "missing-shape",
+            ) from error
+    return Boxes3D(values)
+
+
+def keypoints_of(columns: Columns, location: Location, may_be_absent: bool) -> Keypoints:
+    """`may_be_absent` is for ground truth, where no keypoints are as good as none labelled."""
+    counts = columns["n_keypoints"]
+    given = counts > 0
+    usual = int(np.bincount(counts[given]).argmax()) if given.any() else 0
+    invalid = (counts != usual) | (counts % 3 != 0)
+    invalid &= given | (not may_be_absent)
+    if invalid.any():
+        row = int(invalid.argmax())
+        expected = (
+            f"the others have {usual}" if counts[row] != usual else "it needs a multiple of 3"
+        )
+        raise InputError(
+            f"{location(row)}: keypoints has {counts[row]} numbers, but {expected}: x, y and a "
+            "visibility for each keypoint.",
+            "keypoint-count",
+        )
+    points = columns["keypoints"].reshape(int(given.sum()), usual // 3, 2 + may_be_absent)
+    if not given.all():
+        points, present = np.zeros((len(counts), *points.shape[1:])), points
+        points[given] = present
+    if not may_be_absent:
+        return Keypoints(points, ~given)
+    stated = columns["num_keypoints"]
+    return Keypoints(
+        points, np.where(is_missing(stated), Keypoints.of(points).unlabelled, stated == 0)
+    )
+
+
+def _sized_by_masks(columns: Columns, location: Location) -> dict[str, Any]:
+    """For poses without boxes: their masks' boxes and areas, which pycocotools prefers."""
+    if not (columns["outline"] == _scan.COMPRESSED_RLE).all():
+        return {}
+    masks = segmentations_of(columns, location).masks
+    invalid = np.any((masks.sizes < 0) | (masks.sizes > MAX_SIDE), axis=1)
+    if invalid.any() or (invalid := masks.areas() < 0).any():
+        message = f"{location(int(invalid.argmax()))}: the RLE is corrupt. Encode the mask again."
+        raise InputError(message, "invalid-mask")
+    return {"boxes": masks.bounds(), "stated_area": masks.areas()}
+
+
+def segmentations_of(columns: Columns, location: Location) -> Segmentations:
+    kind, numbers, lengths = columns["outline"], columns["numbers"], columns["ring_lengths"]
+    with np.errstate(invalid="ignore"):
+        size = columns["size"].astype(np.int64)
+    size[kind < _scan.COMPRESSED_RLE] = 0
+    differs = (size != columns["size"]).view(np.uint16)[:, 0] != 0  # in either of the two
+    if (invalid := differs & (kind >= _scan.COMPRESSED_RLE)).any():
+        row = int(invalid.argmax())
+        raise InputError(
+            f"{location(row)}: the RLE's size is {columns['size'][row].tolist()}; it must be a "
+            "whole height and width.",
+            "mask-size",
+        )
+    masks = Masks.from_text(columns["text"], columns["n_text"], size)
+
+    # A plain RLE's counts were read as if they were its row's one ring.
+    ring_row = np.arange(len(kind)).repeat(columns["n_rings"])
+    is_runs = kind[ring_row] == _scan.PLAIN_RLE
+    if is_runs.any():
+        picked, offsets = take_ragged(offsets_of(lengths), np.flatnonzero(is_runs))
+        runs, rows = numbers[picked], ring_row[is_runs]
+        sound = (runs == runs.round()) & (runs >= 0) & (runs <= MAX_PIXELS)
+        runs = np.where(sound, runs, -1).astype(np.int64)  # which is refused as corrupt
+        masks = masks.replaced(rows, Masks.from_runs(runs, offsets, masks.sizes[rows]))
+        numbers = np.delete(numbers, picked)
+        lengths, ring_row = lengths[~is_runs], ring_row[~is_runs]
+    if (invalid := lengths % 2 == 1).any():
+        raise InputError(
+            f"{location(int(ring_row[invalid][0]))}: a polygon has {lengths[invalid][0]} numbers; "
+            "it needs an x and a y for each corner.",
+            "invalid-polygon",
+        )
+    rings = offsets_of(np.bincount(ring_row, minlength=len(kind)))
+    return Segmentations(Polygons(numbers.reshape(-1, 2), offsets_of(lengths // 2), rings), masks)

@@ -1,0 +1,25 @@
+"""Create ML's JSON: a list of images, whose boxes are given by their centre in pixels."""
+
+from __future__ import annotations
+
+from deteval._data import Annotations
+from deteval._io.format import Format, Source
+from deteval._io.options import SourceOptions
+from deteval._io.parsers.boxes_table import FileMetadata
+from deteval._io.parsers.image_records import CONVENTIONS, read_image_records
+from deteval._io.parsers.json_files import has_scores
+
+
+def read(source: Source, options: SourceOptions) -> Annotations:
+    images = read_image_records(source, ("annotations", "annotation"))
+    stated = FileMetadata(box_format="cxcywh")
+    return images.rows(*images.objects(["coordinates"]), options, "Create ML JSON", stated)
+
+
+FORMAT = Format(
+    read,
+    lambda source, options: source.has_keys("coordinates", "annotations annotation"),
+    CONVENTIONS,
+    fields="image annotations label coordinates x y width height",
+    has_detections=has_scores,
+)

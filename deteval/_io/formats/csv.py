@@ -1,0 +1,54 @@
+"""Boxes in a CSV file with named columns."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+from functools import partial
+
+from deteval._data import Annotations, GroundTruth
+from deteval._data.attributes import lasting_path
+from deteval._io.format import ALL_SHAPES, Format, Source, Writer
+from deteval._io.options import SourceOptions
+from deteval._io.parsers.boxes_table import TABLE_CONVENTIONS, read_boxes
+from deteval._io.parsers.column_names import HEADERS, box_and_score
+from deteval._io.tables.csv import read_table
+from deteval._io.tables.header import column_key, find_header
+from deteval._io.writers.tables import TABLE_HOLDS, table_columns
+from deteval._utils.errors import InputError
+from deteval._utils.files import csv_text
+from deteval._utils.outputs import write_text
+
+
+def header_keys(source: Source) -> set[str]:
+    """The column names of a file that starts like a table of boxes, as keys."""
+    try:
+        header = find_header(source.name, source.head, HEADERS)
+    except InputError:
+        return set()
+    keys = set(map(column_key, header.names))
+    has_image = any(re.search("im|file|path|frame", key) for key in keys)
+    return keys if header.known >= 3 and has_image and source.name in source.paths else set()
+
+
+def read(source: Source, options: SourceOptions, title: str = "CSV") -> Annotations:
+    table = read_table(source.path, HEADERS, box_and_score)
+    reopen = partial(read_table, lasting_path(source.path), HEADERS)
+    rows = read_boxes(table, options, title, reopen=reopen, files=source.paths)
+    return replace(rows, attributes=rows.attributes.without_prefixes())
+
+
+def write(rows: Annotations, path: str, truth: GroundTruth | None) -> None:
+    columns = table_columns(rows)
+    write_text(path, csv_text(list(columns), zip(*columns.values(), strict=True)))
+
+
+FORMAT = Format(
+    read,
+    lambda source, options: bool(source.load(header_keys)),
+    TABLE_CONVENTIONS,
+    ALL_SHAPES,
+    also_means=("openimages", "kaggle", "retinanet", "mot"),
+    is_fallback=True,
+    writer=Writer(write, TABLE_HOLDS, "csv"),
+)

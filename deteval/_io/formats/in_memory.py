@@ -1,0 +1,125 @@
+"""One object for each image, in a list, a stream or a mapping; or all detections in one array."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, ValuesView
+from itertools import islice
+from typing import Any
+
+from deteval._data import Annotations, Categorical, Detections, Origin, encode_ids
+from deteval._data.geometry import get_geometry
+from deteval._data.padding import without_padding
+from deteval._io.format import ALL_SHAPES, Format, Source
+from deteval._io.options import SourceOptions, apply_overrides
+from deteval._io.per_image.columns import CONVENTIONS, ImageColumns, mixed_ids, repeats_in
+from deteval._io.per_image.frameworks import as_sample, is_sample, supervision
+from deteval._io.per_image.samples import Reading, read_samples, whole_if_possible
+from deteval._utils.arrays import as_floats
+from deteval._utils.errors import InputError, Log, pluralize, short_repr
+
+_ENOUGH = 100  # images to look at, of which the first may have only an id
+_NEVER_IMAGES = ("annotations", "images", "categories")
+
+
+def sniff(source: Source, options: SourceOptions) -> bool:
+    given = source.data
+    if isinstance(given, Iterator) or supervision.is_data_set(given):
+        return True
+    if isinstance(given, Mapping):
+        if not given or is_sample(given) or any(key in given for key in _NEVER_IMAGES):
+            return not given and options.is_detections
+        given = given.values()
+    if isinstance(given, list | tuple | ValuesView):
+        some = list(islice(given, _ENOUGH))
+        is_coco = bool(some) and isinstance(some[0], Mapping) and "category_id" in some[0]
+        return not is_coco and any(map(is_sample, some))
+    return len(getattr(given, "shape", ())) in (2, 3) and not hasattr(given, "columns")
+
+
+def read(source: Source, options: SourceOptions) -> Annotations:
+    given, name = source.data, "predictions" if options.is_detections else "targets"
+    if len(shape := list(getattr(given, "shape", ()))) == 2:
+        if shape[1] == 7 and options.is_detections:
+            return _from_one_array(given, options)
+        given = [given]
+    box_format = options.box_format or "xyxy"
+    reading = Reading(name, options.is_detections, get_geometry(options.iou_type), box_format)
+    columns, log = read_samples(given, reading), Log([], [])
+    if (ids := columns.identities()) is None and any(key is not None for key in columns.image_ids):
+        raise mixed_ids(columns.image_ids, name)
+    order = tuple(range(len(columns)) if ids is None else ids)
+    if repeats := repeats_in(order):
+        columns = _without_repeats(columns, order, repeats, name, log)
+    rows = columns.build(options.kind, name, list(dict.fromkeys(order)), box_format).with_log(log)
+    is_ordered = not isinstance(given, Mapping)
+    rows = rows.with_metadata(order=order if is_ordered else None, has_image_ids=ids is not None)
+    return apply_overrides(rows, options._replace(box_format=None))
+
+
+def _without_repeats(
+    columns: ImageColumns,
+    order: tuple[Any, ...],
+    repeats: list[tuple[int, int]],
+    name: str,
+    log: Log,
+) -> ImageColumns:
+    """A sampler pads with the images that it has given already."""
+    if differing := columns.differing(repeats):
+        message = (
+            f"{name}[{differing[0]}] is for the image {short_repr(order[differing[0]])} once more, "
+            f"with other rows ({pluralize(len(differing), 'image')} in all), so only the first "
+            "would count."
+        )
+        log.warn("image-id-reused", f"{message} Give each image an id of its own.", len(differing))
+    log.notes.append(
+        f"Counted once in the {name}: {pluralize(len(repeats), 'repeat')} of an image."
+    )
+    return columns.without_images([later for later, _ in repeats])
+
+
+def _from_one_array(given: Any, options: SourceOptions) -> Detections:
+    """pycocotools' array of results: the image's id, x, y, width, height, score and class."""
+    if options.shapes != "boxes":
+        raise options.lacks_shapes("The array")
+    rows = as_floats(given, "predictions")
+    try:
+        images, classes = (
+            Categorical(*encode_ids(whole_if_possible(rows[:, at]), f"column {at}"))
+            for at in (0, 6)
+        )
+    except InputError as error:
+        raise InputError(
+            "An array of 7 columns must hold the image's id, x, y, width, height, the score and "
+            f"the class, but {error} If it is of one image, put it in a list."
+        ) from error
+    found = Detections.build(
+        Origin("predictions"), images, classes, rows[:, 1:5].copy(), options.box_format or "xywh",
+        score=rows[:, 5].copy(),
+    )  # fmt: skip
+    return apply_overrides(without_padding(found), options._replace(box_format=None))  # type: ignore[return-value]
+
+
+def _has_scores(given: Any) -> bool:
+    if isinstance(given, Iterator):  # it cannot be looked into, and is as a rule a model's
+        return True
+    if supervision.is_data_set(given):
+        given = given.annotations
+    if len(shape := list(getattr(given, "shape", ()))) in (2, 3):
+        return shape[-1] > 5
+    samples = (
+        as_sample(one, "boxes") for one in (given.values() if isinstance(given, Mapping) else given)
+    )
+    return any(isinstance(one, Mapping) and one.get("scores") is not None for one in samples)
+
+
+FORMAT = Format(
+    read,
+    sniff,
+    CONVENTIONS._replace(
+        box_format_option=None,
+        from_arrays=False,
+        file_name_advice="give the file names as the keys",
+    ),
+    ALL_SHAPES,
+    has_detections=lambda source: _has_scores(source.data),
+)

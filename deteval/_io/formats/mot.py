@@ -1,0 +1,140 @@
+"""MOTChallenge's text: one file per video, such as ``gt/gt.txt`` and ``det/det.txt``."""
+
+from __future__ import annotations
+
+import os
+
+import numpy as np
+
+from deteval._data import Annotations, Categorical, Conventions, Entries, Metadata, class_entries
+from deteval._data.regions import as_regions
+from deteval._io.format import Format, Source
+from deteval._io.options import SourceOptions
+from deteval._io.parsers.layouts import MAX_NORMALISED
+from deteval._io.parsers.sequences import frames_of_sequences
+from deteval._io.parsers.text_files import (
+    number_attributes,
+    number_columns,
+    numbered,
+    quoted,
+    read_text_rows,
+    refuse_scores,
+    require,
+    usual_numbers,
+)
+from deteval._io.sidecars.class_names import read_names
+from deteval._io.tables.cells import Cells
+from deteval._utils.errors import Log, pluralize, suggest
+from deteval._utils.files import is_file
+
+_FIELDS = "frame track left top width height score class visibility"
+_WIDTHS = (7, 8, 9, 10)
+_PEDESTRIAN = {1: {"name": "pedestrian", "synonyms": ["pedestrian", "person"]}}
+# A person on a vehicle, a static person, a distractor and a reflection.
+_DISTRACTORS = (2, 7, 8, 12)
+
+
+def sniff(source: Source, options: SourceOptions) -> bool:
+    if (columns := usual_numbers(source, _WIDTHS)) is None:
+        return False
+    frame, track, _, _, width, height, score, *rest = columns
+    fits = (
+        (frame % 1 == 0)
+        & (frame >= 0)
+        & (track % 1 == 0)
+        & (np.minimum(width, height) > MAX_NORMALISED)
+    )
+    fits &= (np.abs(score) <= 1) | (track == -1) | np.any(np.equal(rest, -1), axis=0)
+    return bool(fits.mean() > 0.8)
+
+
+def read(source: Source, options: SourceOptions) -> Annotations:
+    text, log = source.load(read_text_rows), Log([], [])
+    cells = text.cells
+    require(cells, (cells.width >= 7) & (cells.width <= 10), _FIELDS)
+    file = np.asarray(cells.origin.file)  # an empty field would shift those after it
+    usual = np.bincount(file, cells.width)[file] / np.bincount(file)[file]
+    require(cells, cells.width == usual.round(), "as many fields as the other rows have")
+    score = cells.numbers(6, "the score")
+    refuse_scores(cells, score, options)
+    label = _labels(cells, options)
+    names = None if options.is_detections else _own_names(source, options)
+    has_classes = names is not None or (options.is_detections and _uses_classes(label, options))
+    classes = Categorical([1], np.zeros(len(cells), np.int32), _PEDESTRIAN)  # type: ignore[arg-type]
+    if has_classes:
+        classes = numbered(np.abs(label) if names is not None else label)._replace(
+            entries=names or None
+        )
+    attributes = {"track_id": 1} | (
+        {"visibility": 8} if 9 in cells.width[:1] and not options.is_detections else {}
+    )
+    rows = options.kind.build(
+        cells.origin,
+        frames_of_sequences(text),
+        classes,
+        number_columns(cells, 2, 4),
+        options.box_format or "xywh",
+        Metadata(f"MOT text in {text.n_files}", text.findings, has_classes=has_classes),
+        normalised=options.coordinates == "normalised",
+        score=score,
+        crowd=(score == 0) & has_classes,
+        attributes=number_attributes(cells, attributes),
+    )
+    if options.is_detections or has_classes:
+        return rows
+    is_region, is_pedestrian = np.isin(label, _DISTRACTORS), np.abs(label) == 1
+    kept = is_region | (is_pedestrian & (score != 0))
+    if not kept.all():
+        count = pluralize(int((~kept).sum()), "row")
+        log.notes.append(
+            f"As in MOTChallenge, {count} with a flag of 0 or of other classes were left out."
+        )
+    if (doubtful := ~is_pedestrian & (score != 0)).any():
+        message = (
+            f"{quoted(cells, int(doubtful.argmax()))} is not flagged 0, but was not scored, since "
+            f"MOTChallenge scores class 1 alone ({pluralize(int(doubtful.sum()), 'such row')}). "
+        )
+        advice = suggest("If the classes are your own, name them with {}.", "gt_names")
+        log.warn("unread-lines", message + advice, int(doubtful.sum()))
+    return as_regions(rows.take(kept), is_region[kept]).with_log(log)
+
+
+def _labels(cells: Cells, options: SourceOptions) -> np.ndarray:
+    """Each row's class, or -1. In ground truth of ten fields, the last three are a position."""
+    values = cells.numbers(7, "the class")
+    is_position = not options.is_detections and 10 in cells.width
+    if is_position or not ((np.abs(values) < 2**31) & (values % 1 == 0)).all():
+        return np.full(len(cells), -1)
+    return values.astype(np.int64)
+
+
+def _uses_classes(label: np.ndarray, options: SourceOptions) -> bool:
+    """Whether the detections' classes count. Against pedestrians alone, a single one does not."""
+    if not len(label) or label.min() < 0:
+        return False
+    return bool(np.ptp(label)) or (
+        options.truth is not None and options.truth().metadata.has_classes
+    )
+
+
+def _own_names(source: Source, options: SourceOptions) -> Entries | None:
+    """The classes that are not MOTChallenge's. CVAT lists them in labels.txt, from 1."""
+    if options.names is not None:
+        return {}
+    path = os.path.join(os.path.dirname(source.paths[0]), "labels.txt")
+    return class_entries(dict(enumerate(read_names(path).values(), 1))) if is_file(path) else None
+
+
+def has_detections(source: Source) -> bool | None:
+    columns = usual_numbers(source, _WIDTHS)
+    return None if columns is None else bool((columns[1] == -1).all() or (columns[6] % 1).any())
+
+
+FORMAT = Format(
+    read,
+    sniff,
+    Conventions(class_key="any"),
+    fields=_FIELDS,
+    has_detections=has_detections,
+    paths_below={"gt": r"(.+/)?gt/gt\.txt", "dt": r"(.+/)?det/det\.txt"},
+)

@@ -1,0 +1,266 @@
+"""Boxes as lines of text, one file per image: a class, a box and perhaps a score."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple, get_args
+
+import numpy as np
+
+from deteval._data import Annotations, Attributes, Categorical, Conventions, Metadata, parse_ids
+from deteval._io.files.folders import sibling_folder
+from deteval._io.format import Format, Source
+from deteval._io.options import SourceOptions
+from deteval._io.parsers.layouts import (
+    FIELDS,
+    infer_box_format,
+    infer_score_position,
+    is_normalised,
+    sample_rows,
+)
+from deteval._io.parsers.mixed_units import without_mixed_units
+from deteval._io.parsers.text_files import (
+    is_number,
+    number_columns,
+    quoted,
+    read_text_rows,
+    require,
+)
+from deteval._io.parsers.unscored import without_scores
+from deteval._io.sidecars.class_names import names_beside
+from deteval._io.tables.cells import Cells
+from deteval._utils.arrays import BoolArray, FloatArray, IndexArray
+from deteval._utils.choices import BoxFormat, ScorePosition
+from deteval._utils.errors import Finding, Hint, InputError, Log, short_repr, suggest
+from deteval._utils.files import is_folder
+
+_MAX_NAME_WORDS = 8
+_SAVE_SCORES = "Save the scores too (in Ultralytics, save_conf=True)."
+
+
+class Lines(NamedTuple):
+    """Rows that are split into the words that start them, and the numbers that follow."""
+
+    cells: Cells
+    words: list[str]
+    codes: IndexArray  # each row's index into `words`
+    start: IndexArray  # the column of each row's first number
+    difficult: BoolArray | None  # which rows ended in the word "difficult"
+
+    @property
+    def counts(self) -> IndexArray:
+        return self.cells.width - self.start
+
+    @property
+    def classes(self) -> Categorical:
+        return Categorical(parse_ids(self.words, padded=True), self.codes)
+
+    @property
+    def are_numbered(self) -> bool:
+        return all(isinstance(class_id, int) for class_id in self.classes.ids)
+
+    def numbers(self, skip: int = 0) -> FloatArray:
+        """Four numbers of each row, after its first `skip`."""
+        return number_columns(self.cells, self.start + skip, 4)
+
+    def sample(self, skip: int, count: int) -> FloatArray:
+        rows = np.arange(len(self.cells))[sample_rows(len(self.cells))]
+        return number_columns(self.cells.take(rows), self.start[rows] + skip, count)
+
+
+class Fields(NamedTuple):
+    """What the numbers of each row mean."""
+
+    boxes: FloatArray
+    form: str  # the row's fields in words, with {} for the box
+    columns: Mapping[str, Any] = {}  # any others, for `Annotations.build`
+    box_format: BoxFormat | None = None  # None if the boxes have to show it
+    findings: tuple[Finding, ...] = ()
+    has_unread_shapes: bool = False
+    keypoint_shape: tuple[int, int] | None = None
+    score_advice: str = _SAVE_SCORES  # for detections that have no score
+
+
+def split_lines(source: Source) -> Lines:
+    cells, difficult = source.load(read_text_rows).cells, None
+    if (cells.initials(cells.width - 1) | 32 == ord("d")).any():
+        words, codes = cells.factorize(cells.width - 1)
+        difficult = np.array([word.lower() == "difficult" for word in words])[codes]
+        cells = replace(cells, width=cells.width - difficult)
+    start = np.ones(len(cells), np.int32)
+    has_word = np.isnan(cells.plain_numbers(0))
+    if (cells.width > 6).any():  # "9 of clubs" starts with a number
+        has_word |= (cells.width > 6) & ~is_number(cells, np.minimum(cells.width - 1, 1))
+    named = np.flatnonzero(has_word & (cells.width > 5))
+    long = cells.take(named)  # their names may hold spaces
+    for column in range(1, min(int(long.width.max(initial=0)) - 4, _MAX_NAME_WORDS)):
+        start[named[(column < long.width - 4) & ~is_number(long, column)]] = column + 1
+    return Lines(cells, *cells.factorize(0, start - 1), start, difficult)
+
+
+def read_text_labels(source: Source, options: SourceOptions) -> Annotations:
+    lines = _with_numbers_in_names(source.load(split_lines), options)
+    fields = box_fields(lines, options, "second" if options.format else None)
+    return build_from_lines(source, lines, options, fields, "text")
+
+
+def _with_numbers_in_names(lines: Lines, options: SourceOptions) -> Lines:
+    """Take the first number of rows that have one too many for the end of a name: "limit 30"."""
+    cells, counts, most = lines.cells, lines.counts, 4 + options.is_detections
+    if lines.are_numbered or counts.max(initial=0) <= most or is_tracked(lines, options):
+        return lines
+    first, last = cells.plain_numbers(lines.start), cells.plain_numbers(cells.width - 1)
+    too_long = (counts > 5) | ((counts > most) & (last != 0) & (last != 1))
+    longer = np.isin(lines.codes, lines.codes[too_long]) & (counts > most)
+    if not too_long.any() or (first[longer] % 1 != 0).any():
+        return lines
+    start = lines.start + longer
+    renamed = Lines(cells, *cells.factorize(0, start - 1), start, lines.difficult)
+    new_names = {renamed.words[code] for code in np.unique(renamed.codes[longer]).tolist()}
+    if options.truth:
+        known = options.truth().classes
+        return renamed if any(map(known.ids_named, new_names)) else lines
+    # Detections that were given as the ground truth would have a name of their own in each row.
+    return renamed if not longer.all() or 2 * len(new_names) <= len(cells) else lines
+
+
+def build_from_lines(
+    source: Source,
+    lines: Lines,
+    options: SourceOptions,
+    fields: Fields,
+    title: str,
+    usual: BoxFormat | None = None,
+) -> Annotations:
+    """The rows of one label file per image. `usual` is the format's own for normalised boxes."""
+    text, log = source.load(read_text_rows), Log([], [])
+    cells, boxes, columns = (
+        lines.cells,
+        fields.boxes,
+        {"difficult": lines.difficult, **fields.columns},
+    )
+    if options.is_detections and lines.difficult is not None and lines.difficult.any():
+        location = cells.origin.location(int(lines.difficult.argmax()))
+        message = f"{location} is marked difficult, as ground truth is."
+        raise InputError(f"{message} Give the ground truth first.", "not-detections")
+    normalised = is_normalised(boxes, options)
+    usual = usual if normalised or not len(cells) else None
+    box_format, findings = fields.box_format, list[Finding]()
+    if box_format is None and usual and options.format:
+        box_format = options.box_format or usual
+    elif box_format is None:
+        box_format, findings = infer_box_format(boxes, normalised, options, cells.origin, usual)
+    findings += [*text.findings, *fields.findings]
+    form, unit = fields.form.format(FIELDS[box_format]), "normalised" if normalised else "pixels"
+    folder, wants_names = folder_of(source), lines.are_numbered and options.names is None
+    metadata = Metadata(
+        f"{title} in {text.n_files} (class {form}; {unit})",
+        tuple(findings),
+        names_file=names_beside(folder, lines.classes.ids, log) if wants_names else None,
+        notes=tuple(log.notes),
+        image_folders=(sibling_folder(folder, "labels", "images"),),
+        has_unread_shapes=fields.has_unread_shapes,
+        keypoint_shape=fields.keypoint_shape,
+    )
+    rows = options.kind.build(
+        cells.origin, text.image_by_file(), lines.classes, boxes, box_format, metadata,
+        normalised=normalised, **columns,
+    )  # fmt: skip
+    rows = without_mixed_units(rows, options)
+    if "score" in columns or not len(cells):
+        return rows
+    return without_scores(rows, quoted(cells, 0), fields.score_advice)
+
+
+def folder_of(source: Source) -> str:
+    return source.name if is_folder(source.name) else os.path.dirname(source.name) or os.curdir
+
+
+def box_fields(lines: Lines, options: SourceOptions, usual: ScorePosition | None) -> Fields:
+    """The fields of rows that hold a plain box. `usual` is where the format puts the score."""
+    cells, counts = lines.cells, lines.counts
+    expected = "a class, a box and a score" if options.is_detections else "a class and a box"
+    require(cells, counts >= 4, expected)
+    if is_tracked(lines, options):
+        score = cells.numbers(lines.start + 4, "the score")
+        columns = {"score": score, **track_column(cells.plain_numbers(lines.start + 5))}
+        return Fields(lines.numbers(), "{} score track", columns)
+    require(cells, counts <= 5, expected)
+    if counts.max(initial=4) == 4:
+        return Fields(lines.numbers(), "{}")
+    if options.is_detections:
+        require(cells, counts == 5, f"{expected}, as the other rows have")
+        return _scored_fields(lines, options, usual)
+    flag = np.where(counts == 5, cells.numbers(lines.start + 4, "the last field"), 0)
+    expected += ". If these are detections, give the ground truth first"
+    require(cells, (flag == 0) | (flag == 1), expected)
+    return Fields(lines.numbers(), "{} difficult", {"difficult": flag == 1})
+
+
+def track_column(ids: FloatArray) -> dict[str, Any]:
+    """Track ids as the rows' attributes. NaN stands for none."""
+    values = [None if math.isnan(value) else int(value) for value in ids.tolist()]
+    return {"attributes": Attributes({"track_id": values}.copy)}
+
+
+def is_tracked(lines: Lines, options: SourceOptions) -> bool:
+    """Whether the rows are detections with a box, a score and a track id."""
+    if not options.is_detections or not _ends_in_track_id(lines, 6):
+        return False
+    score = lines.cells.numbers(lines.start + 4, "the score")
+    return bool(np.all((score >= 0) & (score <= 1)))
+
+
+def _scored_fields(lines: Lines, options: SourceOptions, usual: ScorePosition | None) -> Fields:
+    cells, position, findings = lines.cells, options.score_position, list[Finding]()
+    opening = f"{cells.origin.location(0)}: in {short_repr(cells.line(0))}, as in the other rows,"
+    if position is None:
+        possible = infer_score_position(lines.sample(0, 5), lines.are_numbered, options, usual)
+        hints = (Hint("dt_score_position", choice) for choice in get_args(ScorePosition))
+        doubt = f"{opening} the score may stand second or last. " + suggest(
+            "Pass {} or {}.", *hints
+        )
+        if not possible:
+            raise InputError(doubt, "ambiguous-layout")
+        if len(possible) > 1:
+            doubt += f" It was read as {possible[0]}."
+            findings.append(Finding("assumed-layout", doubt, len(cells)))
+        position = possible[0]
+    is_last = position == "last"
+    if is_last and options.score_position is None and _ends_in_track_id(lines, 5):
+        advice = f"{_SAVE_SCORES} The last number was taken for a track id; " + suggest(
+            "if it is the score, pass {}.", dt_score_position="last"
+        )
+        tracks = track_column(cells.plain_numbers(lines.start + 4))
+        return Fields(lines.numbers(), "{} track", tracks, score_advice=advice)
+    score = cells.numbers(lines.start + 4 * is_last, "the score")
+    form = "{} score" if is_last else "score {}"
+    return Fields(lines.numbers(not is_last), form, {"score": score}, findings=tuple(findings))
+
+
+def _ends_in_track_id(lines: Lines, count: int) -> bool:
+    """Whether rows of `count` numbers end in whole ones from 1 up, none twice in a file."""
+    cells = lines.cells
+    if not len(cells) or np.any(lines.counts != count):
+        return False
+    if not cells.take(np.arange(1)).plain_numbers(cells.width[:1] - 1)[0] >= 1:
+        return False  # the usual case, which the first row settles
+    last = cells.plain_numbers(cells.width - 1)
+    if not (np.all(np.isfinite(last) & (last >= 1) & (last == np.floor(last))) and last.max() > 1):
+        return False
+    if count == 5 and last.min() > 1 and last.max() <= 100:  # scores in percent
+        return False
+    in_file = np.column_stack([np.asarray(cells.origin.file), last])
+    return len(np.unique(in_file, axis=0)) == len(last)
+
+
+FORMAT = Format(
+    read_text_labels,
+    conventions=Conventions(one_file_per_image=True),
+    also_means=("csv", "openimages", "kitti", "visdrone", "mot"),
+    fields="class score x1 y1 x2 y2",
+    is_fallback=True,
+)

@@ -1,0 +1,181 @@
+"""Makes detections of a model's answers, and counts whatever could not be read."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from deteval._data import Annotations, Categorical, Metadata, parse_ids, size_fields
+from deteval._io.format import Source
+from deteval._io.formats.vlm.files import Answers, find_answers
+from deteval._io.formats.vlm.model import Model, Parsed
+from deteval._io.options import SourceOptions
+from deteval._io.parsers.column_names import HEIGHTS, IMAGE_FILES, WIDTHS
+from deteval._io.parsers.unscored import without_scores
+from deteval._io.tables.lists import ListTable, factorize
+from deteval._utils import parallel
+from deteval._utils.arrays import FloatArray, IndexArray
+from deteval._utils.errors import InputError, Log, pluralize, short_repr
+
+_ANSWERS_PER_STEP = 1024
+_QUERIES = ("label", "class", "category", "object", "query")  # a record's word for all its boxes
+
+
+def read_answers(source: Source, options: SourceOptions, model: Model) -> Annotations:
+    log = Log([], [])
+    answers = find_answers(source, model.marks, log)
+    _refuse_several_models(answers)
+    parsed = _parse_all(answers, model)
+    answer = np.arange(len(parsed), dtype=np.int32).repeat([len(one.labels) for one in parsed])
+    boxes = np.fromiter(
+        map(float, chain.from_iterable(one.numbers for one in parsed)), float
+    ).reshape(-1, 4)
+    scores = np.fromiter(chain.from_iterable(one.scores for one in parsed), float)
+    words, codes = _labels(answers.table, parsed, answer)
+    # A box without a label is of no use, unless none has one.
+    has_classes = words != [""]
+    is_kept = np.array([bool(word) or not has_classes for word in words], bool)[codes]
+    _report_losses(answers, parsed, answer[~is_kept], model, log)
+
+    sizes = _sizes(answers.table, ("width", *WIDTHS), ("height", *HEIGHTS))
+    box_format = options.box_format or model.box_format
+    if box_format in ("xyxy", "yxyx"):  # models give the corners in either order
+        boxes = np.hstack(
+            [np.minimum(boxes[:, :2], boxes[:, 2:]), np.maximum(boxes[:, :2], boxes[:, 2:])]
+        )
+    normalised, resize = options.coordinates == "normalised", None
+    if not options.coordinates:
+        if model.offset:
+            boxes += np.array([model.offset * (not one.in_pixels) for one in parsed])[answer, None]
+        divisors, normalised = _divisors(answers, parsed, model, sizes)
+        boxes /= np.tile(divisors[:, ::-1] if box_format[0] == "y" else divisors, 2)[answer]
+        if model.resize and not normalised:
+            resize = partial(model.resize, **_pixel_limits(answers.table))
+    description = f"{model.title}'s answers ({pluralize(len(parsed), 'answer')})"
+    metadata = Metadata(description, has_classes=has_classes, input_sizes=resize)
+    has_scores = len(scores) == len(boxes)
+    rows = options.kind.build(
+        answers.table.origin.take(answer),
+        Categorical(answers.images, answer, _image_entries(answers, sizes)),
+        Categorical(parse_ids(words) if has_classes else ["object"], codes),
+        boxes, box_format, metadata, normalised=normalised, score=scores if has_scores else None,
+    ).with_log(log)  # fmt: skip
+    if not is_kept.all():
+        rows = rows.reindex(rows.images, rows.classes.with_ids(set(rows.classes.ids) - {""}))
+    if has_scores or not len(rows):
+        return rows
+    unscored = next(at for at, one in enumerate(parsed) if len(one.scores) < len(one.labels))
+    others = f"The {pluralize(len(scores), 'score')} of other answers went unused." * bool(
+        len(scores)
+    )
+    return without_scores(rows, answers.table.location(unscored), others)
+
+
+def _parse_all(answers: Answers, model: Model) -> list[Parsed]:
+    parsed: list[Parsed] = []
+    for start, stop in parallel.chunks(len(answers.values), _ANSWERS_PER_STEP):
+        parsed += map(model.parse, answers.values[start:stop])
+        parallel.report("Reading answers", stop, len(answers.values))
+    return parsed
+
+
+def _refuse_several_models(answers: Answers) -> None:
+    """Several answers for an image, as to one prompt for each class, are put together."""
+    if answers.table.peek("model") is None:
+        return
+    models: dict[Any, Any] = {}
+    for row, (image, name) in enumerate(
+        zip(answers.images, answers.table.values("model"), strict=True)
+    ):
+        if (earlier := models.setdefault(image, name)) != name:
+            raise InputError(
+                f"{answers.table.location(row)}: both {short_repr(earlier)} and {short_repr(name)} "
+                f"answer for the image {short_repr(image)}. Give each model a file of its own.",
+                "duplicate-image",
+            )
+
+
+def _labels(
+    table: ListTable, parsed: Sequence[Parsed], answer: IndexArray
+) -> tuple[list[str], IndexArray]:
+    words, codes = factorize(list(chain.from_iterable(one.labels for one in parsed)))
+    if words == [""] and (column := table.find(*_QUERIES)) is not None:
+        words, of_answers = table.factorize(column)
+        return words, of_answers[answer]
+    return words, codes
+
+
+def _sizes(table: ListTable, widths: Sequence[str], heights: Sequence[str]) -> FloatArray:
+    """A width and a height for each answer, which are NaN where its record has none."""
+    width, height = table.find(*widths), table.find(*heights)
+    if width is None or height is None:
+        return np.full((len(table), 2), np.nan)
+    sizes = np.column_stack([table.numbers(width), table.numbers(height)])
+    return np.where((sizes > 0).all(axis=1, keepdims=True), sizes, np.nan)
+
+
+def _divisors(
+    answers: Answers, parsed: Sequence[Parsed], model: Model, sizes: FloatArray
+) -> tuple[FloatArray, bool]:
+    """What to divide each answer's x and y by, and whether that makes fractions of the image."""
+    has_boxes = np.array([bool(one.labels) for one in parsed], bool)
+    if model.grid is None:
+        divisors = _sizes(answers.table, ["input_width"], ["input_height"])
+        is_plain, needed = np.isnan(divisors[:, 0]), "input_width and input_height"
+    else:
+        is_plain, needed = np.array([one.in_pixels for one in parsed], bool), "width and height"
+        divisors = np.where(is_plain[:, None], sizes, model.grid)
+    if is_plain[has_boxes].all():
+        return np.ones((len(parsed), 2)), False
+    if (lacking := has_boxes & np.isnan(divisors[:, 0])).any():
+        location = answers.table.location(int(lacking.argmax()))
+        message = f"{location} is on another scale than other answers. Give it {needed}."
+        raise InputError(message, "unknown-image-size")
+    return divisors, True
+
+
+def _pixel_limits(table: ListTable) -> dict[str, float]:
+    limits: dict[str, float] = {}
+    for name in ("min_pixels", "max_pixels"):
+        values = set() if table.peek(name) is None else set(table.numbers(name).tolist())
+        if len(values) > 1 or not all(0 < value < np.inf for value in values):
+            problem = f"{name} must be one number above 0 in all records"
+            raise InputError(f"{table.name}: {problem}. Or give input_width and input_height.")
+        if values:
+            limits[name] = values.pop()
+    return limits
+
+
+def _image_entries(answers: Answers, sizes: FloatArray) -> dict[Any, dict[str, Any]] | None:
+    entries: dict[Any, dict[str, Any]] = {}
+    for row in np.flatnonzero(~np.isnan(sizes[:, 0])).tolist():
+        entries[answers.images[row]] = size_fields(*sizes[row].tolist())
+    if (column := answers.table.peek(*IMAGE_FILES)) is not None:
+        for image, name in zip(answers.images, answers.table.values(column), strict=True):
+            if type(name) is str and name != image:
+                entries[image] = entries.get(image, {}) | {"file_name": name}
+    return entries or None
+
+
+def _report_losses(
+    answers: Answers, parsed: Sequence[Parsed], unlabelled: IndexArray, model: Model, log: Log
+) -> None:
+    dropped = np.bincount(unlabelled, minlength=len(parsed)) + [one.n_dropped for one in parsed]
+    of_all = f"of {pluralize(len(parsed), 'answer')}"
+
+    def warn(code: str, counts: Sequence[int], problem: str) -> None:
+        if total := sum(counts):
+            row = next(row for row, count in enumerate(counts) if count)
+            example = f"{answers.table.location(row)}: {short_repr(answers.values[row])}"
+            log.warn(code, f"{example} {problem.format(f'{total:,}')}", total)
+
+    problem = f"is not in {model.title}'s syntax, and counts as finding nothing ({{}} {of_all})."
+    warn("unreadable-answers", [not one.is_understood for one in parsed], problem)
+    problem = f"is cut off, so only its complete boxes count ({{}} {of_all}). Allow more tokens."
+    warn("cut-off-answers", [one.is_cut_off for one in parsed], problem)
+    problem = "has an item that lacks a label or four numbers, which was left out ({} in all)."
+    warn("unreadable-boxes", dropped.astype(int).tolist(), problem)

@@ -1,0 +1,188 @@
+"""A YOLO data set, given by its ``data.yaml``: the labels of one split, as a rule val."""
+
+from __future__ import annotations
+
+import os
+import re
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from deteval._data import Annotations, Id
+from deteval._data.names import image_path
+from deteval._io.files.folders import files_in, sibling_folder
+from deteval._io.files.splits import DEFAULT_SPLIT, is_split
+from deteval._io.files.unread_files import report_unread_files
+from deteval._io.format import Source
+from deteval._io.formats.yolo.poses import PoseSettings, pose_settings
+from deteval._io.options import SourceOptions
+from deteval._io.sidecars.class_names import read_yaml
+from deteval._io.sidecars.images import image_files, read_image_list, require_images
+from deteval._utils.decoding import parse_json, read_text
+from deteval._utils.errors import Hint, InputError, Message, pluralize, short_repr, suggest
+from deteval._utils.files import extension_of, is_file, is_folder
+
+
+class Split(NamedTuple):
+    lists: list[str]  # the files that list its images
+    listed: list[str]
+    image_folders: list[str]
+    label_folders: list[str]
+
+
+class Dataset(NamedTuple):
+    path: str
+    split: Split
+    labels: Source  # the label files of the split
+    poses: PoseSettings
+    split_name: str
+
+    def complete(self, rows: Annotations) -> Annotations:
+        """The rows of `labels`, with the data set's names, images and list of images."""
+        _, listed, image_folders, label_folders = self.split
+        if listed:
+            labels_of = {
+                folder: sibling_folder(folder, "images", "labels") for folder in image_folders
+            }
+            places = [(labels_of[folder], name) for folder, name in map(os.path.split, listed)]
+        else:  # the split is its images, with or without labels
+            pairs = zip(image_folders, label_folders, strict=False)
+            places = [(to, name) for at, to in pairs if is_folder(at) for name in image_files(at)]
+        # Images are named by their place below the labels' folder, as their label files are.
+        within = {to: os.path.relpath(to, self.labels.name) for to in {to for to, _ in places}}
+        images: list[Id] = [
+            f"{within[to]}/{name}".replace(os.sep, "/").removeprefix("./") for to, name in places
+        ]
+        if images and not listed:
+            images += self._labels_to_keep(rows, images)
+        folders = tuple(image_folders) or rows.metadata.image_folders
+        if len(folders) > 1:
+            folders = (os.path.commonpath(list(map(os.path.abspath, folders))), *folders)
+        return rows.with_log(self.labels.log).with_metadata(
+            names_file=self.path,
+            image_folders=folders,
+            image_list=tuple(images) or None,
+            list_title=f"the {self.split_name} split of {self.path}",
+            split=self.split_name,
+        )
+
+    def _labels_to_keep(self, rows: Annotations, images: list[Id]) -> list[Id]:
+        """Those without an image, if most are: the images may have been left behind."""
+        paired = {image_path(image_path(str(name))) for name in images}
+        lone = [key for key in rows.images.ids if image_path(str(key)) not in paired]
+        if 2 * len(lone) >= len(rows.images):
+            return lone
+        if lone:
+            message = (
+                f"{self.path}: the labels of {short_repr(lone)} have no image, and were left out "
+                f"as Ultralytics leaves them out ({pluralize(len(lone), 'such file')}). Restore "
+                "the images, or remove the labels."
+            )
+            self.labels.log.warn("unread-files", message, len(lone), tolerated=True)
+        return []
+
+
+def open_dataset(path: str, options: SourceOptions) -> Dataset:
+    document = read_yaml(path)
+    if options.is_detections or not isinstance(document, dict) or not {"names", "nc"} & {*document}:
+        raise InputError(
+            f"{path} cannot be read as {options.title}: a YAML file must be a YOLO data set, with "
+            "`names` and `val`, and be given first.",
+            "not-detections",
+        )
+    name = options.split or DEFAULT_SPLIT
+    split = find_split(path, document, name)
+    folders = list(map(os.path.abspath, split.label_folders))
+    paths = {path for folder in folders for path in files_in(folder, deep=True)}
+    texts = sorted(path for path in paths if extension_of(path) == "txt")
+    labels = Source(os.path.commonpath(folders), "txt", texts)
+    for folder in folders:
+        report_unread_files(folder, texts, labels.log)
+    return Dataset(path, split, labels, pose_settings(path, document), name)
+
+
+def find_split(path: str, document: dict[str, Any], split: str) -> Split:
+    base = os.path.dirname(path) or os.curdir
+    given = next((value for key, value in document.items() if is_split(key, split) and value), None)
+    if given is None and not is_split(split, DEFAULT_SPLIT):
+        problem = f" was not found in {path}, whose keys are {short_repr(list(document))}."
+        raise InputError(Message(Hint("split", split), problem), "unknown-split")
+    splits = [name for name in (given if isinstance(given, list) else [given]) if name]
+    root = document.get("path")
+    homes = _homes(base) if root and isinstance(root, str) else ()
+    roots = [*(os.path.join(home, str(root)) for home in homes), base]
+    places = [_locate(name, roots) for name in splits if isinstance(name, str)]
+    lists: list[str] = []
+    listed: list[str] = []
+    folders: list[str] = []
+    for place in filter(None, places):
+        if is_file(place):
+            images = _listed_images(place, roots)
+            lists.append(place)
+            listed += images
+            folders += sorted({os.path.dirname(name) for name in images})
+        else:
+            folders.append(place)
+    labels = [sibling_folder(folder, "images", "labels") for folder in folders]
+    if not any(places):  # the data set has moved since the file was written
+        labels = [_moved_labels(path, base, given, split)]
+    elif not all(places):
+        raise InputError(
+            f"{path}: some of its {split} folders, {short_repr(given)}, are not there."
+        )
+    return Split(lists, listed, folders, labels)
+
+
+def _homes(base: str) -> list[str]:
+    """What a relative `path` may start from: the file's folder, then where Ultralytics looks."""
+    homes = [base, os.curdir]
+    config = os.environ.get("YOLO_CONFIG_DIR") or os.path.expanduser("~/.config")
+    for settings in (os.path.join(config, name, "settings.json") for name in ("Ultralytics", "")):
+        with suppress(InputError, LookupError, TypeError):
+            homes.append(str(parse_json(read_text(settings), settings)["datasets_dir"]))
+    return [*homes, "datasets", os.path.join(os.pardir, "datasets")]
+
+
+def _listed_images(path: str, roots: list[str]) -> list[str]:
+    """Lines are relative to the list if they start with ./, and else to the current folder."""
+    names = [name.replace("\\", "/") for name in read_image_list(path)]
+    require_images(names, path)
+    homes: dict[str, str] = {}
+    for folder in set(map(os.path.dirname, names)):
+        found = _locate(folder, [os.path.dirname(path), os.curdir, *roots])
+        homes[folder] = found or os.path.normpath(os.path.join(os.path.dirname(path), folder))
+    return [os.path.join(homes[folder], name) for folder, name in map(os.path.split, names)]
+
+
+def _locate(split: str, roots: list[str]) -> str | None:
+    # Roboflow writes ../valid/images for a folder that lies beside the file.
+    split = split.replace("\\", "/")
+    spellings = [split, split.removeprefix("../")]
+    if re.match(r"/|\w:/", split):  # the path of another machine may end as one here does
+        parts = split.strip("/").split("/")
+        spellings += ["/".join(parts[start:]) for start in range(1, len(parts) - 1)]
+    for spelling in spellings:
+        for root in roots:
+            place = os.path.normpath(os.path.join(root, spelling))
+            if is_file(place) or any(
+                map(is_folder, (place, sibling_folder(place, "images", "labels")))
+            ):
+                return place
+    return None
+
+
+def _moved_labels(path: str, base: str, given: object, split: str) -> str:
+    is_another_split = re.search(
+        r"(?i)\b(test|train)\w*(/images)?/?$", str(given).replace("\\", "/")
+    )
+    places = [f"labels/{split}", f"{split}/labels"]
+    if is_split(split, DEFAULT_SPLIT):
+        places = [] if is_another_split else ["labels/val", "val/labels", "valid/labels", "labels"]
+    for usual in places:
+        folder = os.path.join(base, usual)
+        if is_folder(folder) and any(extension_of(name) == "txt" for name in files_in(folder)):
+            return folder
+    raise InputError(
+        f"{path}: its {split} split, {short_repr(given)}, is not there. Give the folder of labels "
+        "as the ground truth, with " + suggest("{}.", gt_names=path),
+        "no-label-files",
+    )

@@ -1,0 +1,56 @@
+"""Ground truth and detections as YOLO's label files, with ``classes.txt``."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from deteval._data import Annotations, Detections, GroundTruth
+from deteval._data.shapes.boxes import convert_boxes
+from deteval._data.shapes.keypoints import Keypoints
+from deteval._io.format import Writer
+from deteval._io.writers.shapes import rings_of
+from deteval._io.writers.text import files_by_image
+from deteval._utils.arrays import FloatArray
+from deteval._utils.outputs import write_folder
+
+
+def write(rows: Annotations, path: str, truth: GroundTruth | None) -> None:
+    classes = rows.classes
+    by_position = classes.has_names or any(name.startswith("-") for name in classes.names)
+    indices = range(len(classes)) if by_position else classes.names
+    sizes = np.ones((len(rows), 2)) if rows.normalised else rows.images.sizes[rows.image]
+    numbers = _numbers(rows, sizes)
+    for row, score in zip(
+        numbers, rows.score.tolist() if isinstance(rows, Detections) else (), strict=False
+    ):
+        row.append(score)
+    lines = (
+        f"{indices[label]} {' '.join(map(repr, row))}"
+        for label, row in zip(rows.label.tolist(), numbers, strict=True)
+    )
+    files = files_by_image(rows, lines, reserved=["classes"])
+    if by_position:
+        files["classes.txt"] = "".join(f"{' '.join(name.split())}\n" for name in classes.names)
+    write_folder(path, files)
+
+
+def _numbers(rows: Annotations, sizes: FloatArray) -> list[list[float]]:
+    """Each row's box, polygon, or box and keypoints, as fractions of its image's size."""
+    boxes = convert_boxes(rows.boxes, "xywh", "cxcywh") / np.tile(sizes, 2)
+    if rows.shapes is None:
+        return boxes.tolist()
+    if not isinstance(rows.shapes, Keypoints):
+        return [
+            (ring / size).ravel().tolist() for ring, size in zip(rings_of(rows), sizes, strict=True)
+        ]
+    poses = rows.shapes.scaled(1 / sizes)
+    return [
+        [*box, *poses.with_visibility(row).ravel().tolist()]
+        for row, box in enumerate(boxes.tolist())
+    ]
+
+
+# A line holds a box or a shape, so shapes are written only where they are asked for.
+WRITER = Writer(
+    write, ("unused_classes", "outlines", "keypoints"), coordinates="normalised", iou_type="bbox"
+)

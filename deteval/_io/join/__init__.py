@@ -1,0 +1,84 @@
+"""The one join: puts ground truth and detections on the same images, coordinates and classes."""
+
+from __future__ import annotations
+
+import os
+
+import numpy as np
+
+from deteval._data import Detections, GroundTruth, Id
+from deteval._data.regions import for_every_class
+from deteval._io.join.classes import join_classes
+from deteval._io.join.coordinates import same_coordinates
+from deteval._io.join.images import join_images
+from deteval._io.join.positions import pair_by_position
+from deteval._io.join.selection import chosen_classes
+from deteval._io.join.side_files import complete_detections, complete_truth
+from deteval._io.options import ReadOptions
+from deteval._utils.errors import Log
+
+
+def align(
+    truth: GroundTruth,
+    detections: Detections,
+    options: ReadOptions | None = None,
+    *,
+    drop_invalid: bool = False,
+    may_scale: bool = False,
+) -> tuple[GroundTruth, Detections, Log]:
+    """Both inputs on the same tables, with notes and warnings on how they were read and joined.
+
+    Rows keep their order, and are dropped only where a list of images or `drop_invalid` leaves
+    them out. With `may_scale`, detections on images of another stated size are scaled, which a
+    caller that joins a sample of the rows for the rest cannot allow.
+    """
+    options, log = options or {}, Log([], [])
+    for title, rows in (("Ground truth", truth), ("Detections", detections)):
+        if description := rows.metadata.description:
+            log.notes.append(f"{title}: {rows.origin.name}, read as {description}.")
+        log.findings.extend(rows.metadata.findings)
+    from_files = bool(log.notes)
+    log.notes.extend(dict.fromkeys(truth.metadata.notes + detections.metadata.notes))
+
+    truth, detections = pair_by_position(truth, detections, log)
+    if (chosen := detections.metadata).chooses_images:
+        truth = truth.with_metadata(image_list=chosen.image_list, list_title=chosen.list_title)
+    as_read, (truth, all_images) = truth, complete_truth(truth, options, log)
+    if log.findings:
+        from deteval._io.join.odd_files import settle_odd_files
+
+        is_listed = all_images is not None
+        truth, detections = settle_odd_files(
+            as_read, truth, detections, log, is_listed=is_listed, drop_invalid=drop_invalid
+        )
+    truth, detections, images_by = join_images(
+        truth, detections, all_images, options, log, may_scale
+    )
+    truth, detections = same_coordinates(truth, detections, options, log)
+    as_given, detections = detections, complete_detections(detections, truth, options, log)
+    truth, detections, classes_by = join_classes(truth, detections, log, options)
+    detections = detections.with_metadata(joined_classes=_joined_classes(as_given, detections))
+    if from_files:
+        images_by, classes_by = (
+            "name" if by == "id" and table.ids and not str(table.ids[0]).isdigit() else by
+            for by, table in ((images_by, truth.images), (classes_by, truth.classes))
+        )  # to a reader, an id that is text is a name
+        log.notes.append(f"Images were joined by {images_by}, and classes by {classes_by}.")
+    truth = for_every_class(truth)
+    if (wanted := options.get("classes")) is not None:
+        classes = chosen_classes(truth.classes, wanted, log.notes)
+        truth, detections = (
+            truth.reindex(truth.images, classes),
+            detections.reindex(truth.images, classes),
+        )
+    if folder := options.get("images"):  # for pictures of the result
+        truth = truth.with_metadata(image_folders=(os.path.abspath(folder),))
+    return truth, detections, log
+
+
+def _joined_classes(given: Detections, joined: Detections) -> tuple[tuple[Id, Id], ...]:
+    """Both have the same rows, on their own tables of classes."""
+    labels = np.full(len(given.classes), -1, np.int32)
+    labels[given.label] = joined.label
+    pairs = zip(given.classes.ids, labels.tolist(), strict=True)
+    return tuple((own, joined.classes.ids[label]) for own, label in pairs if label >= 0)

@@ -1,0 +1,206 @@
+"""Puts ground truth and detections on one table of classes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from deteval._data import Annotations, Classes, Detections, GroundTruth, Id, Rows, used_ids
+from deteval._data.names import other_cases, other_spellings
+from deteval._io.join.free_labels import with_free_labels
+from deteval._io.join.pairing import Pairing, pair_by_id, pair_classes
+from deteval._io.join.selection import checked_class_map, class_ids, with_class_map
+from deteval._io.options import ReadOptions
+from deteval._utils.errors import Finding, Hint, InputError, Log, Message, short_repr, suggest
+
+
+def join_classes(
+    truth: GroundTruth, detections: Detections, log: Log, options: ReadOptions
+) -> tuple[GroundTruth, Detections, str]:
+    """Both inputs on one table, and what they were joined by.
+
+    Findings that hold only if classes are scored go into the detections' `class_findings`.
+    """
+    renames = checked_class_map(given) if (given := options.get("class_map")) else {}
+    findings: list[Finding] = []
+    if not (truth.metadata.has_classes and detections.metadata.has_classes):
+        from deteval._io.join.class_checks import unnamed_class_column
+
+        findings += unnamed_class_column(truth, detections)
+    truth, detections = _with_one_spelling(truth, detections, renames, log)
+    by_name = truth.classes.has_names and detections.classes.has_names
+    if renames and by_name:
+        # An id is one of the ground truth's, which the detections know by its name.
+        known = truth.classes
+        renames = {_name_in(known, old): _name_in(known, new) for old, new in renames.items()}
+        _report_class_map(renames, [truth, detections], log)
+        truth, detections = with_class_map(truth, renames), with_class_map(detections, renames)
+    apart = truth, detections
+    truth, detections, pairing = _joined(truth, detections, log)
+    if renames and not by_name:  # ids mean something only as they are, so the join comes first
+        _report_class_map(renames, [truth], log)
+        truth, detections = with_class_map(truth, renames), with_class_map(detections, renames)
+        detections = replace(detections, images=truth.images)
+    if detections.metadata.class_names and options.get("dt_class_offset") is None:
+        from deteval._io.join.class_checks import names_beside_ids
+
+        findings += names_beside_ids(*apart, pairing)
+    if not pairing.found and _must_share_classes(truth, detections):
+        from deteval._io.join.class_checks import can_match, no_shared_classes
+
+        findings += [] if can_match(truth, detections) else [no_shared_classes(*apart)]
+    return truth, detections.with_metadata(class_findings=tuple(findings)), pairing.by
+
+
+def _must_share_classes(truth: GroundTruth, detections: Detections) -> bool:
+    """Where the user chose the ids and listed none, a few images may share no class by chance."""
+    has_classes = truth.metadata.has_classes and detections.metadata.has_classes
+    is_open = truth.classes.declared is None and truth.conventions.free_ids
+    return bool(len(truth) and len(detections)) and has_classes and not is_open
+
+
+def _with_one_spelling(
+    truth: GroundTruth, detections: Detections, renames: Mapping[Id, Id], log: Log
+) -> tuple[GroundTruth, Detections]:
+    """Merge the classes of one input whose names differ only in letter case.
+
+    They stay apart if they have ids of their own, or if a list of classes or `renames` has both.
+    """
+    lists = [rows.classes for rows in (truth, detections) if rows.classes.declared is not None]
+    stated: list[set[Id]] = [{*table.declared_only().names} for table in lists]
+    stated.append(set(renames))
+
+    def merged(rows: Rows) -> Rows:
+        names = [key for key in rows.classes.ids if isinstance(key, str)]
+        if rows.classes.declared is not None or not other_cases(names):
+            return rows
+        counts = np.bincount(rows.label, minlength=len(rows.classes))
+        names.sort(key=lambda name: -counts[rows.classes.index[name]])  # the commonest stays
+        spellings: dict[Id, Id] = {
+            name: first
+            for name, first in other_cases(names).items()
+            if not any(listed >= {name, first} for listed in stated)
+        }
+        for name, first in spellings.items():
+            log.notes.append(
+                f"In {rows.origin.name}, {short_repr(name)} and {short_repr(first)} were scored "
+                "as one class."
+            )
+        return with_class_map(rows, spellings) if spellings else rows
+
+    return merged(truth), merged(detections)
+
+
+def _name_in(classes: Classes, label: Id) -> Id:
+    found = class_ids(classes, label)
+    return classes.names[classes.index[found[0]]] if found else label
+
+
+def _report_class_map(renames: Mapping[Id, Id], inputs: list[Annotations], log: Log) -> None:
+    unknown = [old for old in renames if not any(class_ids(rows.classes, old) for rows in inputs)]
+    if unknown:
+        from difflib import get_close_matches
+
+        truth, names = inputs[0], {name for rows in inputs for name in rows.classes.names}
+        unmapped = sorted(names - {*map(str, renames), *map(str, renames.values())})
+        nearest = [name for old in unknown for name in get_close_matches(str(old), unmapped, 1)]
+        problem = (
+            f" renames {short_repr(unknown)}, but neither input has such a class: the ground "
+            f"truth has {short_repr(list(truth.classes.names))}. "
+        )
+        problem += f"The nearest is {short_repr(nearest[0])}. " if nearest else ""
+        message = Message(Hint("class_map"), problem, "Correct the name, or leave it out.")
+        # Arrays without a list of classes may be a few images, which lack a class by chance.
+        may_be_absent = truth.conventions.free_ids and truth.classes.declared is None
+        is_weak = may_be_absent and not nearest and len(unknown) < len(renames)
+        log.warn("unused-option", message, len(unknown), tolerated=is_weak)
+    if used := [f"{old} to {new}" for old, new in renames.items() if old not in unknown]:
+        log.notes.append(f"Classes were renamed on both sides: {short_repr(used)}.")
+
+
+def _joined(
+    truth: GroundTruth, detections: Detections, log: Log
+) -> tuple[GroundTruth, Detections, Pairing]:
+    if not truth.metadata.has_classes:
+        truth = _with_only_class(truth, detections)
+    elif not detections.metadata.has_classes:
+        detections = _with_only_class(detections, truth)
+    elif detections.conventions.free_text_labels and truth.classes.has_names:
+        truth, detections = with_free_labels(truth, detections, log)
+    known, given = truth.classes, detections.classes
+    pairing = pair_classes(truth, given)
+    if not (truth.metadata.has_classes and detections.metadata.has_classes):
+        pairing = pair_by_id(known, given.ids)  # validation refuses the rest, unless all are pooled
+    elif not pairing.found:
+        pairing = _without_shared_classes(truth, detections, pairing, log)
+    # A class that only the detections have is known by its name, if it has one.
+    named = zip(given.ids, given.names, strict=True)
+    wanted = [name if pairing.by == "name" and name != str(key) else key for key, name in named]
+    ids = pairing.completed(known, wanted)
+    classes = known
+    if pairing.found < len(given):
+        classes = known.with_ids([*known.ids, *used_ids(detections.label, ids)])
+    if detections.conventions.lends_names and pairing.by == "id" and not known.has_names:
+        lent = zip(ids, given.fields, strict=True)
+        classes = classes.with_fields({key: entry for key, entry in lent if "name" in entry})
+    if known.declared is None and (
+        others := [key for key in classes.ids if key not in known.index]
+    ):
+        log.notes.append(
+            f"Only the detections have the classes {short_repr(others)}, which get no AP."
+        )
+
+    merged: dict[Id, Id] = {}
+    for name, first in other_spellings(classes.names).items():
+        merged |= dict.fromkeys(classes.ids_named(name), classes.ids_named(first)[0])
+        log.notes.append(f"Two Unicode spellings of {short_repr(name)} were scored as one class.")
+    classes = classes.with_ids(set(classes.ids) - merged.keys())
+    truth = truth.reindex(truth.images, classes, None, list(map(merged.get, known.ids, known.ids)))
+    detections = detections.reindex(truth.images, classes, None, list(map(merged.get, ids, ids)))
+    if given.has_names:
+        names = tuple(zip(ids, given.names, strict=True))
+        detections = detections.with_metadata(detector_names=names)
+    return truth, detections, pairing
+
+
+def _with_only_class(rows: Rows, other: Annotations) -> Rows:
+    """Rows without classes take the other input's only class, or the one that they stand for."""
+    used = used_ids(other.label, other.classes.ids)
+    if (
+        len(used) > 1
+        and len(rows.classes) == 1
+        and (synonyms := rows.classes.fields[0].get("synonyms"))
+    ):
+        used = [key for name in synonyms for key in other.classes.ids_named(name)][:1]
+    if len(used) != 1:
+        return rows
+    classes = replace(other.classes.with_ids(used), declared=None)
+    return rows.reindex(rows.images, classes, class_ids=used).with_metadata(has_classes=True)
+
+
+def _without_shared_classes(
+    truth: GroundTruth, detections: Detections, pairing: Pairing, log: Log
+) -> Pairing:
+    """Join by id if no name is shared. The fit of the boxes later shows if that is wrong."""
+    from deteval._io.join import class_checks
+
+    known, given = truth.classes, detections.classes
+    examples = class_checks.examples(truth, detections)
+    if (by_id := pair_by_id(known, given.ids)).found:
+        message = f"The two sides share no class name, so classes were joined by id. {examples}"
+        log.warn("class-names-differ", message, len(given), tolerated=True)
+        return by_id
+    if not len(truth) or not len(detections):
+        return pairing
+    if known.has_names != given.has_names and {*map(type, known.ids)} != {*map(type, given.ids)}:
+        advice: str = suggest(
+            "Pass {} with the names in the order of their numbers; in a file, one per line.",
+            "dt_names" if known.has_names else "gt_names",
+        )
+        if truth.conventions.from_arrays and detections.conventions.from_arrays:
+            advice = suggest("Give both the same labels, or give {}.", "names")
+        message = f"One side names its classes and the other numbers them. {examples} "
+        raise InputError(message + advice, "no-names")
+    return pairing

@@ -1,0 +1,166 @@
+"""Puts ground truth and detections on one table of images."""
+
+from __future__ import annotations
+
+import re
+from itertools import compress
+from operator import ne
+
+import numpy as np
+
+from deteval._data import Detections, GroundTruth, Id, Images, size_fields, used_ids
+from deteval._io.join.pairing import Pairing, pair_by_id, pair_detected_images
+from deteval._io.join.sizes import disagree
+from deteval._io.options import ReadOptions
+from deteval._utils.errors import Hint, InputError, Log, Message, pluralize, short_repr, suggest
+
+_FEW_IMAGES = 5  # fewer without labels are no sign that the labels are incomplete
+
+
+def join_images(
+    truth: GroundTruth,
+    detections: Detections,
+    all_images: Images | None,
+    options: ReadOptions,
+    log: Log,
+    may_scale: bool,
+) -> tuple[GroundTruth, Detections, str]:
+    """Both inputs on one table, and what they were joined by.
+
+    If a list chose the ground truth's images, `all_images` holds those that it chose from.
+    """
+    if offset := options.get("dt_image_offset"):
+        detections = _shift_images(detections, int(offset))
+    known, given = truth.images, detections.images
+    # Pairing with all the images keeps one that is not listed from passing for one that is.
+    whole = truth
+    if all_images is not None:
+        entries = zip(all_images.ids + known.ids, all_images.fields + known.fields, strict=True)
+        whole = truth.reindex(Images.of((), dict(entries)), truth.classes)
+    pairing = pair_detected_images(whole, detections)
+    if detections.conventions.image_key == "stem" and options.get("dt_format") in (None, "auto"):
+        _check_stems_are_not_ids(whole, detections, pairing, log)
+    if pairing.by == "id" and any(given.file_names) and any(known.file_names):
+        message = (
+            f"{detections.origin.name} and {truth.origin.name} share no file name "
+            f"({short_repr(given.names[0])}, {short_repr(known.names[0])}), so images were joined "
+            "by id. Check that they are the same images."
+        )
+        log.warn("image-names-differ", message, len(given))
+    ids = pairing.completed(whole.images, given.ids if pairing.by == "id" else given.names)
+    images = known
+    if not known.index.keys() >= set(ids):
+        detected = used_ids(detections.image, ids)
+        unknown = [image_id for image_id in detected if image_id not in known.index]
+        _report_unknown(truth, detections, unknown, len(detected), all_images is not None, log)
+        images = known if all_images is not None else known.with_ids([*known.ids, *unknown])
+    if detections.metadata.lists_every_image and (
+        absent := sorted(known.index.keys() - set(ids), key=str)
+    ):
+        message = (
+            f"{detections.origin.name} has no entry for {len(absent):,} of the "
+            f"{pluralize(len(known), 'image')} of {truth.origin.name}, such as "
+            f"{short_repr(absent[0])}. Their objects count as missed. Give each an entry, even "
+        )
+        advice = suggest("an empty one. To score one split, pass its list with {}.", "image_list")
+        has_objects = not set(used_ids(truth.image, known.ids)).isdisjoint(absent)
+        is_wrong = has_objects and bool(len(given))  # no results at all score 0
+        log.warn("missing-results", message + advice, len(absent), tolerated=not is_wrong)
+    stated = np.full((len(images) + 1, 2), np.nan)  # the last row takes the images left out
+    if any(given.fields):
+        stated[images.positions(ids)] = given.sizes
+        lacking = set(compress(images.ids, images.lack_size))
+        sizes = zip(ids, given.sizes.tolist(), strict=True)
+        images = images.with_fields(
+            {key: size_fields(*size) for key, size in sizes if key in lacking}
+        )
+    detections = detections.reindex(images, detections.classes, ids)
+    truth = truth.reindex(images, truth.classes)
+    may_differ = any(given.fields) and options.get("dt_input_size") is None
+    if may_differ and disagree(images.sizes, stated[:-1]).any():
+        from deteval._io.join.resized_copies import at_size_of_truth
+
+        detections = at_size_of_truth(truth, detections, stated[:-1], may_scale, log)
+    return truth, detections, pairing.by
+
+
+def _shift_images(detections: Detections, offset: int) -> Detections:
+    """Subtract from the number in each image's id, which keeps its form: 7, 007 or frame_7."""
+
+    def shifted(image_id: Id) -> Id:
+        if isinstance(image_id, int):
+            return image_id - offset
+        found = re.fullmatch(r"(.*?)([0-9]{1,18})(\.[A-Za-z]\w*)?", image_id)
+        if not found:
+            problem = f" needs numbered images, but {detections.origin.name} has "
+            raise InputError(Message(Hint("dt_image_offset"), problem, f"{short_repr(image_id)}."))
+        return f"{found[1]}{int(found[2]) - offset:0{width}d}{found[3] or ''}"
+
+    old = detections.images
+    # The padding of the first number is that of all: 009 is followed by 010 and 100.
+    padded = re.search(r"(?<![0-9])(0[0-9]+)(\.[A-Za-z]\w*)?$", str(old.ids[0]) if old.ids else "")
+    width = len(padded[1]) if padded else 1
+    ids = list(map(shifted, old.ids))
+    return detections.reindex(Images.of(ids), detections.classes, ids)
+
+
+def _check_stems_are_not_ids(
+    truth: GroundTruth, detections: Detections, by_name: Pairing, log: Log
+) -> None:
+    """Warn if ids that were taken for file stems are all ids too, but of other images."""
+    ids = detections.images.ids
+    by_id = pair_by_id(truth.images, ids)
+    differing = list(compress(ids, map(ne, by_id.ids, by_name.ids)))
+    if differing and by_id.found == len(ids) and truth.conventions.free_ids:
+        message = (
+            f"The image ids {short_repr(differing[:3])} of {detections.origin.name} are ids of "
+            f"some images in {truth.origin.name}, and the file names of others. They were read as "
+            "file names. "
+        )
+        hints = Hint("dt_format", "ultralytics"), Hint("dt_format", "coco")
+        advice = suggest("Pass {} if that is right, or {} to join by id.", *hints)
+        # The records state their file names beside the ids, which settles it.
+        log.warn("ambiguous-join", message + advice, len(differing), tolerated=True)
+
+
+def _report_unknown(
+    truth: GroundTruth,
+    detections: Detections,
+    unknown: list[Id],
+    total: int,
+    listed: bool,
+    log: Log,
+) -> None:
+    """Say how many of the `total` images with detections the ground truth does not have."""
+    if not unknown or not len(truth) or (truth.images.declared is not None and not listed):
+        return  # validation refuses an image that is not in the ground truth's own list
+    share = (
+        f"{len(unknown):,} of the {pluralize(total, 'image')} with detections "
+        f"{'is' if len(unknown) == 1 else 'are'} not in "
+        f"{'the list of images' if listed else truth.origin.name}"
+    )
+    examples = (
+        f"{detections.origin.name} has {short_repr(unknown[:3])}; the ground truth has "
+        f"{short_repr(truth.images.names[:3])}."
+    )
+    if len(unknown) == total and not truth.conventions.free_ids:
+        raise InputError(
+            f"The two sides share no image. {examples} Check that both are of the same split "
+            "(a data.yaml stands for its val split by default). Give both the same names, "
+            + suggest("or list the images with {}.", "image_list"),
+            "no-shared-images",
+        )
+    if listed:
+        log.notes.append(f"{share}; those detections were left out.")
+    elif len(unknown) > total / 2:
+        message = f"{share}; such an image counts as background. {examples} "
+        advice = suggest(
+            "Say which images are to be scored, with or without labels: pass {} with a list of "
+            "them, or {} with their folder.",
+            "image_list",
+            "images",
+        )
+        is_weak = len(unknown) < _FEW_IMAGES
+        log.warn("few-shared-images", message + advice, len(unknown), tolerated=is_weak)
+    else:
+        log.notes.append(f"{share}; such an image counts as background.")

@@ -1,0 +1,146 @@
+"""Finds the ground truth's image, or class, for each of another table's."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import islice, product, zip_longest
+from typing import NamedTuple
+
+from deteval._data import Annotations, Classes, GroundTruth, Id, Images, used_ids
+from deteval._data.id_tables import IdTable
+from deteval._data.names import IMAGE_KEYS, image_folder, image_path
+from deteval._utils.errors import InputError, short_repr
+
+
+class Pairing(NamedTuple):
+    ids: list[Id | None]  # the ground truth's id for each entry, or None if it has no such
+    by: str  # "id", "name" or "file name"
+
+    @property
+    def found(self) -> int:
+        return len(self.ids) - self.ids.count(None)
+
+    def completed(self, table: IdTable, wanted: Sequence[Id]) -> list[Id]:
+        """The ids. An entry without a partner gets a new id, like its own in `wanted`."""
+        pairs = zip(self.ids, wanted, strict=True)
+        return [table.unused_id(given) if found is None else found for found, given in pairs]
+
+
+def pair_by_id(table: IdTable, ids: Sequence[Id]) -> Pairing:
+    if table.index.keys() >= set(ids):  # the usual case, without a step for each id
+        return Pairing(list(ids), "id")
+    return Pairing([key if key in table.index else None for key in map(table.resolve, ids)], "id")
+
+
+def pair_detected_images(truth: Annotations, detections: Annotations) -> Pairing:
+    """Ids that come without file names are ids, unless more of them are found as names."""
+    images, key = detections.images, detections.conventions.image_key
+    only_ids = key == "id" and not any(images.file_names)
+    by_id = pair_by_id(truth.images, images.ids)
+    if only_ids and by_id.found == len(images):
+        return by_id
+    other = pair_images(truth, images.ids, images.file_names, are_stems=key == "stem")
+    return by_id if only_ids and by_id.found >= other.found else other
+
+
+def pair_images(
+    truth: Annotations,
+    ids: Sequence[Id],
+    file_names: Sequence[str | None] = (),
+    *,
+    are_stems: bool = False,
+) -> Pairing:
+    """Pair images by id or by name, whichever finds more. With `are_stems`, numbers are names."""
+    images = truth.images
+    by_id, truth_is_named = pair_by_id(images, ids), any(images.file_names)
+    numbered = not are_stems and all(isinstance(image_id, int) for image_id in ids)
+    both_named = any(file_names) and (truth_is_named or truth.conventions.image_key != "id")
+    if by_id.found == len(ids) and not both_named and (numbered or not truth_is_named):
+        return by_id if numbered else by_id._replace(by="name")
+    texts = list(map(str, ids))
+    names = [name or text for name, text in zip_longest(file_names, texts)]
+    # A label file's own name counts before the image name in it, which goes stale on renaming.
+    truth_names = [images.names]
+    if truth.origin.file is not None and truth_is_named:
+        truth_names.insert(0, list(map(str, images.ids)))
+    attempts = []
+    for given, known in product(
+        [names] if numbered or names == texts else [texts, names], truth_names
+    ):
+        attempts.append(Pairing(_by_name(images, known, given), "file name"))
+        if attempts[-1].found == len(ids):
+            return attempts[-1]
+    by_name = max(attempts, key=lambda pairing: pairing.found)
+    if both_named and by_name.found:
+        return by_name
+    return max([by_id, by_name] if numbered else [by_name, by_id], key=lambda way: way.found)
+
+
+def pair_classes(truth: GroundTruth, classes: Classes) -> Pairing:
+    """Pair classes by name where both tables have names, and otherwise by id."""
+    by_id = pair_by_id(truth.classes, classes.ids)
+    tables = classes, truth.classes
+    # Classes may be called 7 or 10. One input shows that by giving them other ids.
+    is_named = (table.has_names or all("name" in f for f in table.fields) for table in tables)
+    if not all(is_named) or not any(table.has_names for table in tables):
+        return by_id
+    with_objects = set(used_ids(truth.label, truth.classes.ids))
+    paired: list[Id | None] = []
+    for same_id, name, entry in zip(by_id.ids, classes.names, classes.fields, strict=True):
+        found = truth.classes.ids_named(name)
+        if same_id is not None and (same_id in found or "name" not in entry):
+            found = [same_id]
+        if len(found) > 1:
+            found = [class_id for class_id in found if class_id in with_objects] or found[:1]
+        if len(found) > 1:
+            raise InputError(
+                f"{truth.origin.name} gives the name {short_repr(name)} to the classes "
+                f"{short_repr(found)}, so classes cannot be joined by name. Give each its own "
+                "name.",
+                "duplicate-class",
+            )
+        paired.append(found[0] if found else None)
+    return Pairing(paired, "name")
+
+
+def _by_name(images: Images, known: Sequence[str], given: Sequence[str]) -> list[Id | None]:
+    """The image for each `given` name. `known` has the name of each of `images`."""
+    found: dict[int, int] = {}
+    for level, (known_key, key) in enumerate(IMAGE_KEYS):
+        if len(found) == len(given):
+            break
+        # Under the two strictest keys, several names may stand for one image.
+        taken = set(found.values()) if level > 1 else set()
+        rows_by_key = defaultdict(list)
+        for row, name in enumerate(known):
+            if row not in taken:
+                rows_by_key[known_key(name)].append(row)
+        if not rows_by_key:
+            break
+        # Where folders have told images apart, b/1 is not what is left of a/1.
+        folders_agree = any(
+            "" != image_folder(given[entry]) == image_folder(known[row])
+            for entry, row in islice(found.items(), 100)
+        )
+        first_name: dict[int, str] = {}
+        for entry, name in enumerate(given):
+            rows = [] if entry in found else rows_by_key.get(key(name), [])
+            if rows and folders_agree and (folder := image_folder(name)):
+                rows = [row for row in rows if image_folder(known[row]) in ("", folder)]
+            if not rows:
+                continue
+            if len(rows) > 1 and (level > 0 or known != given):
+                raise _ambiguous(name, known[rows[0]], known[rows[1]])
+            found[entry] = row = rows[0] if len(rows) == 1 else entry  # both lists repeat it alike
+            if image_path(rival := first_name.setdefault(row, name)) != image_path(name):
+                raise _ambiguous(known[row], rival, name)
+    return [images.ids[found[entry]] if entry in found else None for entry in range(len(given))]
+
+
+def _ambiguous(name: str, one: str, other: str) -> InputError:
+    return InputError(
+        f"The image {short_repr(name)} may be {short_repr(one)} or {short_repr(other)}. Give the "
+        "images distinct names, the same on both sides.",
+        "ambiguous-image",
+    )

@@ -1,0 +1,187 @@
+"""Applies the options that complete one input: class names, lists of images and image labels."""
+
+from __future__ import annotations
+
+import os
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, cast
+
+import numpy as np
+
+from deteval._data import (
+    Annotations,
+    Classes,
+    Detections,
+    GroundTruth,
+    Id,
+    Images,
+    Rows,
+    class_entries,
+    used_ids,
+)
+from deteval._data.names import without_image_extension
+from deteval._io import sidecars
+from deteval._io.join.class_numbering import (
+    may_be_indices,
+    renumber_as_indices,
+    shift_classes,
+    skips_dummy,
+)
+from deteval._io.join.pairing import pair_classes, pair_images
+from deteval._io.options import Names, ReadOptions
+from deteval._utils.arrays import BoolArray
+from deteval._utils.errors import InputError, Log, pluralize, short_repr, suggest
+from deteval._utils.files import PathLike
+
+
+def complete_truth(
+    truth: GroundTruth, options: ReadOptions, log: Log
+) -> tuple[GroundTruth, Images | None]:
+    """The ground truth with its class names and all its images.
+
+    If a list or a folder chose its images, the second value holds those that it had before.
+    """
+    if (split := options.get("split")) is not None:
+        from deteval._io.files.splits import with_split
+
+        truth = with_split(truth, str(split))
+    names, listed = options.get("gt_names"), cast(Any, options.get("image_list"))
+    truth = _with_names(truth, truth.metadata.names_file if names is None else names, log)
+    if labels := options.get("image_labels"):
+        truth = _with_image_labels(truth, labels)
+    if hierarchy := options.get("class_hierarchy"):
+        from deteval._io.join.hierarchy import expand_hierarchy
+
+        before, truth = len(truth), expand_hierarchy(truth, hierarchy)
+        log.notes.append(f"The class hierarchy added {pluralize(len(truth) - before, 'object')}.")
+    source = "the image list"
+    if isinstance(listed, str | os.PathLike):
+        listed = sidecars.read_image_list(source := os.fspath(listed))
+    elif listed is None and truth.metadata.image_list:
+        listed, source = truth.metadata.image_list, truth.metadata.list_title or source
+    if listed is not None:
+        ids = sidecars.as_image_ids(listed, "image_list")
+        sidecars.require_images(ids, source)
+        return _only_listed(truth, ids, source, log), truth.images
+    if folder := options.get("images"):
+        if not (files := sidecars.image_files(os.fspath(folder))):
+            raise InputError(f"{os.fspath(folder)} holds no images.", "no-images")
+        if truth.images.declared is None:
+            labelled = truth.images.ids
+            truth, pictured = _with_images(truth, list(files))
+            if set(pictured).issuperset(labelled):  # the folder is the whole set, not a sample
+                return truth, truth.images
+    return truth, None
+
+
+def complete_detections(
+    detections: Detections, truth: GroundTruth | None, options: ReadOptions, log: Log
+) -> Detections:
+    """The detections with their class ids shifted and named. `truth` shares their images."""
+    offset, names = options.get("dt_class_offset"), options.get("dt_names")
+    if nearby := detections.metadata.names_file:  # `deteval.read` may have applied it already
+        ids = used_ids(detections.label, detections.classes.ids)
+        detections = detections.reindex(detections.images, Classes.of(ids))
+    if offset is not None:
+        detections = shift_classes(detections, offset)
+    elif truth is not None and names is None and not nearby and skips_dummy(truth, detections):
+        note = f"The detections' classes count from 0, without the empty {truth.classes.names[0]!r}"
+        log.notes.append(f"{note}; " + suggest("{} overrides this.", "dt_class_offset"))
+        detections = shift_classes(detections, -1)
+    elif truth is not None and may_be_indices(truth, detections, names is not None):
+        listed = None if names is None else sidecars.read_names(names)
+        detections = renumber_as_indices(truth, detections, listed, log)
+    # A list that merely lies nearby does not overrule what the caller says about the ids.
+    if names is None and offset is None and (truth is None or nearby != truth.metadata.names_file):
+        names = nearby
+    return _with_names(detections, names, log)
+
+
+def _with_names(rows: Rows, source: Names | None, log: Log) -> Rows:
+    if source is None:
+        return rows
+    title = os.fspath(source) if isinstance(source, str | os.PathLike) else "the names given"
+    whose = "ground truth's" if isinstance(rows, GroundTruth) else "detections'"
+    log.notes.append(f"The {whose} class names are from {title}.")
+    names = sidecars.read_names(source)
+    if title.lower().endswith((".txt", ".csv", ".names")) and sidecars.starts_with_header(names):
+        names = _without_header(names, rows, title, log)
+    rows = rows.with_class_list(class_entries(names))
+    unlisted = ~cast(BoolArray, rows.classes.declared)[rows.label]
+    if unlisted.any() and (isinstance(rows, GroundTruth) or unlisted.all()):
+        row, ids = int(unlisted.argmax()), rows.classes.declared_only().ids
+        raise InputError(
+            f"{rows.location(row)}: the class {short_repr(rows.classes.ids[rows.label[row]])} is "
+            f"not in {title}, which names the ids {short_repr(ids[0])} to {short_repr(ids[-1])}.",
+            "unknown-class",
+        )
+    return rows
+
+
+def _without_header(names: dict[Id, str], rows: Annotations, title: str, log: Log) -> dict[Id, str]:
+    """A form's fields may begin with a class called "name". The ids in use tell which it is."""
+    if list(names) != list(range(len(names))) or len(names) - 1 in rows.classes.index:
+        return names
+    if names[0].lower() in ("class", "label", "category"):
+        message = f"{title} starts with {short_repr(names[0])}, which was read as class 0."
+        log.warn("names-header", f"{message} If it is a header, remove it.")
+        return names
+    message = f"{title} starts with {short_repr(names[0])}, which was taken for a header."
+    log.warn(
+        "names-header", f"{message} Remove it or, if it is a class, put its id before each name."
+    )
+    return dict(enumerate(list(names.values())[1:]))
+
+
+def _with_images(truth: GroundTruth, ids: Sequence[Id]) -> tuple[GroundTruth, list[Id]]:
+    """The ground truth with these images too, and its id for each."""
+    old = truth.images
+    stems = [without_image_extension(key) if isinstance(key, str) else key for key in ids]
+    paired = pair_images(truth, ids).completed(old, stems)
+    images = old.with_ids([*old.ids, *paired])
+    if images.declared is not None:
+        images = replace(images, declared=images.declared | (old.positions(images.ids) < 0))
+    return truth.reindex(images, truth.classes), paired
+
+
+def _only_listed(truth: GroundTruth, ids: Sequence[Id], source: str, log: Log) -> GroundTruth:
+    old = truth.images
+    truth, paired = _with_images(truth, list(dict.fromkeys(ids)))
+    new = [image_id for image_id in paired if image_id not in old.index]
+    if len(new) == len(paired) or (new and old.declared is not None):
+        raise InputError(
+            f"{truth.origin.name} lacks {len(new):,} of the {pluralize(len(paired), 'image')} in "
+            f"{source}: {short_repr(new)}. Check that both are of the same split.",
+            "unknown-image",
+        )
+    images = truth.images.with_ids(paired)
+    left_out = len(truth.images) - len(images)
+    parts = [f"The ground truth is the {pluralize(len(images), 'image')} in {source}"]
+    parts += [f"{len(new):,} without labels"] if new else []
+    parts += [f"{pluralize(left_out, 'other')} left out"] if left_out else []
+    log.notes.append(f"{'; '.join(parts)}.")
+    return truth.reindex(replace(images, declared=np.ones(len(images), bool)), truth.classes)
+
+
+def _with_image_labels(truth: GroundTruth, path: PathLike) -> GroundTruth:
+    images, classes, present = sidecars.read_image_labels(path)
+    before, known = truth.images, truth.classes
+    truth, image_ids = _with_images(truth, images.ids)
+    if image_ids and before.index.keys().isdisjoint(image_ids):
+        raise InputError(
+            f"{os.fspath(path)} has none of the images of {truth.origin.name}: it has "
+            f"{short_repr(list(images.ids))}.",
+            "no-shared-images",
+        )
+    table = Classes.of(classes.ids)
+    class_ids = pair_classes(truth, table).completed(known, table.ids)
+    keys = ("neg_category_ids", "pos_category_ids")
+    added: dict[Id, dict[str, list[Id]]] = defaultdict(lambda: {key: [] for key in keys})
+    labels = table.recode(classes.codes, classes.ids).tolist()
+    for image, label, is_present in zip(images.codes.tolist(), labels, present, strict=True):
+        added[image_ids[image]][keys[is_present]].append(class_ids[label])
+    if known.declared is None:
+        known = known.with_ids([*known.ids, *class_ids])
+    return truth.reindex(truth.images.with_fields(added), known)

@@ -1,0 +1,160 @@
+"""Finds each image's size, and settles what to use where its sources disagree."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from itertools import compress
+
+import numpy as np
+
+from deteval._data import Annotations, Id, Images, size_fields
+from deteval._data.shapes.boxes import iou_matrix
+from deteval._io import sidecars
+from deteval._io.join.pairing import pair_images
+from deteval._io.options import ReadOptions
+from deteval._utils.arrays import BoolArray, FloatArray
+from deteval._utils.errors import InputError, Log, pluralize, short_repr, suggest
+from deteval._utils.files import is_folder
+
+_SAMPLE_IMAGES = 200
+_SAMPLE_ROWS = 300  # of one image
+
+
+def find_sizes(
+    rows: Annotations, wanted: BoolArray, options: ReadOptions, nearby: Sequence[str]
+) -> tuple[Images, list[str]]:
+    """The images, with sizes for the `wanted` ones where any source has them, and those sources."""
+    images, sources = rows.images, []
+    if (table := options.get("image_sizes")) is not None:
+        sizes = sidecars.read_image_sizes(table)
+        paired = zip(pair_images(rows, list(sizes)).ids, sizes.values(), strict=True)
+        images = images.with_fields({image_id: size_fields(*size) for image_id, size in paired})
+        sources.append("image_sizes" if isinstance(table, Mapping) else os.fspath(table))
+    elif not np.isnan(images.sizes).all():
+        sources.append("the annotations")
+    given = options.get("images")
+    for folder in [os.fspath(given)] if given else filter(is_folder, nearby):
+        if not (lacking := set(compress(images.ids, wanted & images.lack_size))):
+            break
+        files = sidecars.image_files(folder)
+        try:
+            found = {key: name for key, name in _pictures(rows, files).items() if key in lacking}
+            measured = sidecars.measure_images([files[name] for name in found.values()])
+        except InputError:
+            if given:
+                raise
+            continue  # nobody asked for these images
+        added = {
+            key: {"file_name": images.file_names[images.index[key]] or name, **size_fields(*size)}
+            for (key, name), size in zip(found.items(), measured, strict=True)
+        }
+        images = images.with_fields(added)
+        sources += [f"the images in {folder}"] if found else []
+    return images, sources
+
+
+def unknown_size(images: Images, lacking: BoolArray, reason: str) -> InputError:
+    advice = "Pass {} with their folder, or {} with a CSV file of image, width and height."
+    return InputError(
+        f"{reason}, but the size of the image {short_repr(images.names[int(lacking.argmax())])} is "
+        f"not known ({pluralize(int(lacking.sum()), 'such image')}). "
+        + suggest(advice, "images", "image_sizes"),
+        "unknown-image-size",
+    )
+
+
+def _pictures(rows: Annotations, files: Mapping[str, str]) -> dict[Id, str]:
+    """The name of each image's picture."""
+    named = zip(pair_images(rows, list(files)).ids, files, strict=True)
+    return {key: name for key, name in named if key is not None}
+
+
+def with_pictures(
+    truth: Annotations, detections: Annotations, wanted: BoolArray, folder: str, log: Log
+) -> Images:
+    """The images with their pictures' names, and with their sizes where the stated ones are wrong.
+
+    A size that scales no box is not `wanted`, and only a sample of those is compared.
+    """
+    images, files = truth.images, sidecars.image_files(folder)
+    try:
+        pictures = _pictures(truth, files)
+    except InputError:  # names that are ambiguous matter only where a size is lacking
+        return images
+    compared = wanted.copy()
+    compared[:: len(images) // _SAMPLE_IMAGES + 1] = True
+    measured = np.full((len(images), 2), np.nan)
+    for image in np.flatnonzero(compared & ~images.lack_size).tolist():
+        with suppress(InputError, KeyError):
+            measured[image] = sidecars.measure_images([files[pictures[images.ids[image]]]])[0]
+    nameless = (key for key, name in zip(images.ids, images.file_names, strict=True) if not name)
+    images = images.with_fields({k: {"file_name": pictures[k]} for k in nameless if k in pictures})
+    differing = np.flatnonzero(disagree(images.sizes, measured))
+    if not len(differing):
+        return images
+    first = differing[0]
+    message = (
+        f"The image {short_repr(images.names[first])} is {as_text(images.sizes[first])} in the "
+        f"annotations, and its picture is {as_text(measured[first])} as displayed "
+        f"({pluralize(len(differing), 'such image')}). "
+    )
+    if not truth.normalised and not detections.normalised:
+        message += "Check that the boxes of both inputs were made on the same pictures."
+    elif _stated_sizes_fit_better(truth, detections, differing, measured):
+        message += "The boxes fit the stated sizes better, so those were used."
+    else:
+        message += "The boxes fit the pictures' sizes at least as well, so those were used."
+        images = images.with_fields({images.ids[n]: size_fields(*measured[n]) for n in differing})
+    log.warn("size-mismatch", message, len(differing))
+    return images
+
+
+def disagree(sizes: FloatArray, others: FloatArray) -> BoolArray:
+    """Which images have two sizes that are known, and more than a pixel apart."""
+    return np.abs(sizes - others).max(axis=1) > 1
+
+
+def as_text(size: Sequence[float] | FloatArray) -> str:
+    return f"{size[0]:g} by {size[1]:g}"
+
+
+def _stated_sizes_fit_better(
+    truth: Annotations, detections: Annotations, chosen: np.ndarray, measured: FloatArray
+) -> bool:
+    """Whether the objects of some images overlap their best detections more than at `measured`."""
+    if truth.normalised and detections.normalised:  # no size changes an overlap
+        return False
+    inputs = truth, detections
+    stated, displayed = (
+        total_overlap(truth, detections, chosen, *(s if r.normalised else None for r in inputs))
+        for s in (truth.images.sizes, measured)
+    )
+    return stated > displayed
+
+
+def total_overlap(
+    truth: Annotations,
+    detections: Annotations,
+    chosen: np.ndarray,
+    truth_factors: FloatArray | None = None,
+    detection_factors: FloatArray | None = None,
+) -> float:
+    """Sum each object's best overlap with a detection, over a sample of the `chosen` images.
+
+    An input's boxes are first multiplied by its factors for x and y, of shape (images, 2).
+    """
+    chosen = chosen[:: len(chosen) // _SAMPLE_IMAGES + 1]
+    samples = [replace(r, shapes=None).take(np.isin(r.image, chosen)) for r in (truth, detections)]
+
+    def overlap(image: int) -> float:
+        objects, boxes = (
+            np.nan_to_num(rows.boxes[rows.image == image][:_SAMPLE_ROWS])
+            * (1 if factors is None else np.tile(factors[image], 2))
+            for rows, factors in zip(samples, (truth_factors, detection_factors), strict=True)
+        )
+        return iou_matrix(objects, boxes, np.zeros(len(boxes), bool)).max(axis=1, initial=0).sum()
+
+    return sum(map(overlap, chosen))

@@ -1,0 +1,1 @@
+"""What several formats are built from: tables, JSON records, lines of text and drawn shapes."""

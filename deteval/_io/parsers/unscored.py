@@ -1,0 +1,24 @@
+"""Detections that come without scores."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from deteval._data import Detections, Rows
+from deteval._utils.errors import Finding, pluralize
+
+
+def without_scores(rows: Rows, example: str, advice: str = "") -> Rows:
+    """Give every detection a score of 1, with a warning. `example` is where one of them stands."""
+    if not isinstance(rows, Detections) or not len(rows):
+        return rows
+    message = (
+        f"{example} has no score, so all {pluralize(len(rows), 'detection')} rank as equals. Go by "
+        f"precision, recall and F1: AP then depends on the order of images and boxes."
+    )
+    message = message + " " + advice if advice else message
+    findings = (Finding("no-scores", message, len(rows)), *rows.metadata.findings)
+    scored = replace(rows, score=np.ones(len(rows)))
+    return scored.with_metadata(findings=findings, has_scores=False)

@@ -1,0 +1,313 @@
+"""From one dict per image to columns. Each key is converted once for many images."""
+
+from __future__ import annotations
+
+import math
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
+from itertools import islice
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from deteval._data import Id, as_id, encode_ids
+from deteval._data.flags import as_flags
+from deteval._data.geometry import GEOMETRIES, get_geometry
+from deteval._data.geometry.base import Geometry
+from deteval._data.shapes.base import Shapes
+from deteval._data.shapes.boxes import convert_boxes
+from deteval._io.per_image.columns import CLASS_LISTS, ImageColumns
+from deteval._io.per_image.frameworks import as_sample, is_sample, supervision
+from deteval._io.per_image.frameworks.base import Converted
+from deteval._utils.arrays import FloatArray, IndexArray, as_array, as_floats
+from deteval._utils.choices import BoxFormat
+from deteval._utils.errors import InputError, pluralize, short_repr, suggest
+from deteval._utils.missing import MISSING
+
+Column = TypeVar("Column")
+Sample = Mapping[str, Any]
+
+_FLAGS = {"crowd": "iscrowd", "difficult": "difficult", "ignore": "ignore"}
+_ROW_KEYS = frozenset(("labels", "boxes", "scores", "masks", "keypoints", "polygons", "boxes3d"))
+_READ_KEYS = frozenset((*_ROW_KEYS, *_FLAGS.values(), "area", "image_id"))
+_IMAGE_KEYS = CLASS_LISTS | {"image_id", "file_name", "width", "height"}
+_NO_FIELDS: Mapping[str, Any] = {}
+_ORDER = " The predictions come first in update, and second in evaluate."
+_IMAGES_AT_ONCE = 256
+_MAX_LIST = 16  # values of an image's field, such as its tags
+
+
+class Reading(NamedTuple):
+    """How one side's samples are read."""
+
+    name: str  # "predictions" or "targets"
+    are_predictions: bool
+    geometry: Geometry
+    box_format: BoxFormat = "xyxy"
+    ignore_label: Id | None = None  # rows of this label only fill a batch
+    wants_boxes: bool = True  # if not, nothing would depend on them
+
+
+def read_samples(given: Any, reading: Reading) -> ImageColumns:
+    """A copy of all that scoring needs, from a list, a stream, a mapping by image or a data set."""
+    key, name = reading.geometry.key, reading.name
+    if supervision.is_data_set(given):
+        given = supervision.samples_of(given, key)
+    if isinstance(given, Mapping) and not is_sample(given):
+        items: Iterator[tuple[Any, Any]] = iter(given.items())
+    elif isinstance(given, Iterable) and not isinstance(given, str) and not _is_one_image(given):
+        items = enumerate(given)
+    else:
+        raise InputError(
+            f"{name} must be a list with one dict per image: got a {type(given).__name__}. "
+            "Put a single image in a list."
+        )
+    # Shapes are compressed image by image, so that a stream of masks is never held whole.
+    size = 1 if reading.geometry.shape_type else _IMAGES_AT_ONCE
+    converted = ((place, _converted(sample, key, f"{name}[{place!r}]")) for place, sample in items)
+    parts: list[ImageColumns] = []
+    while (chunk := list(islice(converted, size))) or not parts:
+        parts.append(_Samples(chunk, name, isinstance(given, Mapping)).columns(reading))
+        if len(chunk) < size:
+            break
+    return ImageColumns.concatenate(parts).without_padding()
+
+
+def _is_one_image(given: Any) -> bool:
+    """A list may be either, and is taken for several images."""
+    return type(given) is not list and is_sample(given)
+
+
+def _converted(sample: Any, key: str, place: str) -> Any:
+    try:
+        return as_sample(sample, key)
+    except InputError as error:
+        raise InputError(f"{place}: " + error.message, error.code) from error
+    except (LookupError, TypeError) as error:
+        message = f"{place} is not as its framework gives it ({error!r}): got {short_repr(sample)}."
+        raise InputError(message, "missing-field") from error
+
+
+class _Samples:
+    """Some images of one side, each under its index or, if `by_image`, its id."""
+
+    def __init__(self, items: list[tuple[Any, Any]], name: str, by_image: bool) -> None:
+        self.name, self.by_image = name, by_image
+        self.places, self.samples = [place for place, _ in items], [sample for _, sample in items]
+        self.labels = [self._labels(at, sample) for at, sample in enumerate(self.samples)]
+        self.counts = [math.prod(item.shape) for item in self.labels]
+        self.total = sum(self.counts)
+
+    def place(self, at: int) -> str:
+        return f"{self.name}[{self.places[at]!r}]"
+
+    def columns(self, reading: Reading) -> ImageColumns:
+        geometry = reading.geometry
+        only_boxes = geometry.shape_type is None
+        columns = {"boxes": np.full((self.total, 4), MISSING)}
+        if only_boxes or reading.wants_boxes:
+            columns["boxes"] = self.boxes(reading.box_format, required=only_boxes)
+        if reading.are_predictions:
+            columns["score"] = self.column("scores", as_floats, required=True)
+        else:
+            columns["area"] = self.column("area", as_floats, fill=MISSING)
+            columns |= {
+                name: self.column(key, as_flags, fill=False) for name, key in _FLAGS.items()
+            }
+        parts = self._shaped("labels", self.labels, ())
+        class_ids, label = self._convert("labels", parts, _encode_labels)
+        shapes = self._shapes(geometry.shape_type, geometry.key) if geometry.shape_type else None
+        names: dict[Id, str] = {}
+        for sample in self.samples:
+            names |= sample.names if type(sample) is Converted else ()
+        indices = range(len(self.samples))
+        read = ImageColumns(
+            np.array(self.counts, np.int64), class_ids, label, columns, shapes,
+            [self.image_id(at) for at in indices], [self.fields(at) for at in indices], names,
+        )  # fmt: skip
+        return (
+            read
+            if reading.ignore_label not in class_ids
+            else read.without_label(reading.ignore_label)
+        )
+
+    def boxes(self, box_format: BoxFormat, required: bool) -> FloatArray:
+        given = self.column("boxes", as_floats, (4,), required=required, fill=MISSING)
+        boxes = convert_boxes(given, box_format, "xywh")
+        if box_format != "xyxy" and Converted in set(map(type, self.samples)):
+            are_corners = np.repeat([type(one) is Converted for one in self.samples], self.counts)
+            boxes[are_corners] = convert_boxes(given[are_corners], "xyxy", "xywh")
+        return boxes
+
+    def column(
+        self,
+        key: str,
+        convert: Callable[[Any, str], NDArray[Any]],
+        row: tuple[int, ...] = (),
+        *,
+        required: bool = False,
+        fill: float = 0.0,
+    ) -> NDArray[Any]:
+        values = [sample.get(key) for sample in self.samples]
+        absent = [at for at, item in enumerate(values) if item is None]
+        if len(absent) == len(values) and not required:
+            return np.full((self.total, *row), fill)
+        for at in absent:
+            if required and self.counts[at]:
+                raise self._missing_key(at, key)
+            values[at] = np.full((self.counts[at], *row), fill)
+        return self._convert(key, self._shaped(key, values, row), convert).reshape(-1, *row)
+
+    def fields(self, at: int) -> Mapping[str, Any]:
+        """An image's other keys, as builtins: single values, and lists of them."""
+        sample = self.samples[at]
+        if _READ_KEYS.issuperset(sample):
+            return _NO_FIELDS
+        fields = {}
+        for key, value in sample.items():
+            if key in CLASS_LISTS and value is not None:
+                fields[key] = list(id_set(value, f"{self.place(at)}[{key!r}]"))
+            elif key not in _READ_KEYS and (plain := _plain(value, self.counts[at])) is not None:
+                fields[str(key)] = plain
+        return fields
+
+    def image_id(self, at: int) -> Id | None:
+        given = self.places[at] if self.by_image else self.samples[at].get("image_id")
+        if given is None:
+            return None
+        single = given[0] if isinstance(given, list | tuple) and len(given) == 1 else given
+        if (
+            image_id := as_id(os.fspath(single) if isinstance(single, os.PathLike) else single)
+        ) is None:
+            what = f"A key of {self.name}" if self.by_image else f"{self.place(at)}['image_id']"
+            raise InputError(f"{what} is {short_repr(given)}: use one whole number or text.")
+        return image_id
+
+    def _labels(self, at: int, sample: Sample) -> Any:
+        if type(sample) is not dict and not isinstance(sample, Mapping):
+            raise InputError(
+                f"{self.place(at)} must be a dict, with labels and boxes: got {short_repr(sample)}."
+            )
+        labels = sample.get("labels")
+        if labels is None:
+            # torchvision's data sets give an image without objects only its id.
+            if not _IMAGE_KEYS.issuperset(sample):
+                raise self._missing_key(at, "labels")
+            return np.empty(0)
+        if isinstance(labels, list | tuple):  # NumPy would turn numbers beside text into text
+            return np.fromiter(labels, object, len(labels))
+        return labels if hasattr(labels, "shape") else np.asarray(labels)
+
+    def _missing_key(self, at: int, key: str) -> InputError:
+        keys = [name for name, value in self.samples[at].items() if value is not None]
+        advice = _ORDER if key == "scores" else ""
+        iou_types = {get_geometry(iou_type).key: iou_type for iou_type in reversed(GEOMETRIES)}
+        for other in iou_types:
+            if other in keys and other != key and key in iou_types:
+                advice = suggest(f" To score its {other}, pass {{}}.", iou_type=iou_types[other])
+        message = f"{self.place(at)} has no {key!r}; its keys are {short_repr(keys)}."
+        return InputError(message + advice, "missing-field")
+
+    def _shaped(self, key: str, values: list[Any], row: tuple[int, ...]) -> dict[int, Any]:
+        """The arrays or tensors of the samples that have rows, each of shape (rows, *row)."""
+        parts = {}
+        for at, (value, count) in enumerate(zip(values, self.counts, strict=True)):
+            shape = (count, *row)
+            if getattr(value, "shape", None) != shape:
+                name = f"{self.place(at)}[{key!r}]"
+                value = as_array(value, name)
+                if (value.size or count) and _squeezed(value.shape) != _squeezed(shape):
+                    raise InputError(
+                        f"{name} has shape {value.shape}, but with {pluralize(count, 'label')} "
+                        f"it must have shape {shape}."
+                    )
+                value = value.reshape(shape)
+            if count:
+                parts[at] = value
+        return parts
+
+    def _convert(
+        self, key: str, parts: dict[int, Any], convert: Callable[[Any, str], Column]
+    ) -> Column:
+        try:
+            return convert(_concatenate(list(parts.values()), key), f"{self.name}' {key}")
+        except InputError:
+            for at, part in parts.items():  # the same again, to name the sample
+                convert(part, f"{self.place(at)}[{key!r}]")
+            raise
+
+    def _shapes(self, kind: type[Shapes], key: str) -> Shapes:
+        parts = [kind.from_user([])]
+        for at, (sample, count) in enumerate(zip(self.samples, self.counts, strict=True)):
+            given = sample.get(key)
+            if given is None and count:
+                raise self._missing_key(at, key)
+            if given is None or 0 in getattr(given, "shape", ()):
+                given = []
+            try:
+                if not isinstance(given, list | tuple) and not getattr(given, "ndim", 0):
+                    raise InputError(
+                        f"{key} must have one entry per label: got {short_repr(given)}."
+                    )
+                if len(given) != count:
+                    raise InputError(
+                        f"there are {len(given)} {key} for {pluralize(count, 'label')}."
+                    )
+                parts.append(kind.from_user(given))
+            except InputError as error:
+                raise InputError(f"{self.place(at)}: " + error.message, error.code) from error
+        return kind.concatenate(parts)
+
+
+def id_set(values: Any, name: str) -> tuple[Id, ...]:
+    """The distinct ids in an array, a tensor or any collection."""
+    if isinstance(values, Iterable) and not hasattr(values, "shape") and type(values) is not str:
+        values = list(values)
+    return encode_ids(values, name)[0]
+
+
+def _squeezed(shape: tuple[int, ...]) -> list[int]:
+    return [item for item in shape if item != 1]
+
+
+def _concatenate(parts: list[Any], name: str) -> NDArray[Any]:
+    """A new array of the parts' values, none of them rounded."""
+    if not parts:
+        return np.empty(0)
+    if hasattr(parts[0], "detach") and (torch := sys.modules.get("torch")):
+        # Joined where they are, tensors cost one transfer per batch. Mixed types would be rounded.
+        with suppress(AttributeError, TypeError, RuntimeError), torch.no_grad():
+            if len({part.dtype for part in parts}) == 1:
+                return as_array(torch.cat(parts), name)
+    arrays = [part if type(part) is np.ndarray else as_array(part, name) for part in parts]
+    numeric = all(item.dtype.kind in "biuf" for item in arrays)
+    return np.concatenate(arrays, dtype=None if numeric else object)
+
+
+def _encode_labels(values: Any, name: str) -> tuple[tuple[Id, ...], IndexArray]:
+    return encode_ids(whole_if_possible(as_array(values, name)), name)
+
+
+def whole_if_possible(ids: NDArray[Any]) -> NDArray[Any]:
+    """Ids in a tensor of floats, as YOLO has them. As integers they are encoded far sooner."""
+    if ids.dtype.kind != "f":
+        return ids
+    with np.errstate(invalid="ignore"):
+        whole = ids.astype(np.int64)
+    return whole if (whole == ids).all() else ids
+
+
+def _plain(value: Any, count: int) -> Any:
+    """A copy of a number, a text or a flat list of them. None for anything else, or much more."""
+    if isinstance(value, str | os.PathLike):
+        return str(os.fspath(value))
+    if isinstance(value, list | tuple):
+        items = [_plain(item, 0) for item in value] if len(value) <= max(count, _MAX_LIST) else [[]]
+        return None if list in map(type, items) else items
+    if hasattr(value, "tolist") and hasattr(value, "shape"):
+        is_small = len(value.shape) <= 1 and math.prod(value.shape) <= max(count, _MAX_LIST)
+        return _plain(value.tolist(), count) if is_small else None
+    return value if isinstance(value, int | float) else None

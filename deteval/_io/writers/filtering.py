@@ -1,0 +1,263 @@
+"""Copies files of detections with some records left out and new scores, and nothing else changed.
+
+There is one filter for each container: lines of text, JSON and Parquet. Each finds the scores that
+the format's reader gave, so it needs to know no format, and gives up where it cannot find them.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import accumulate
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+
+from deteval._data import Detections
+from deteval._io.format import Source
+from deteval._io.formats import kind_of
+from deteval._io.parsers.column_names import HEADERS, SCORES
+from deteval._io.parsers.json_files import values_in
+from deteval._io.parsers.text_files import read_text_rows
+from deteval._io.tables.header import Header, column_key, find_header
+from deteval._io.tables.numbers import parse_number, shortest
+from deteval._utils.arrays import BoolArray, FloatArray
+from deteval._utils.decoding import read_text
+from deteval._utils.errors import InputError, suggest
+from deteval._utils.files import is_folder, read_bytes, reporting_os_errors, without_gz
+from deteval._utils.outputs import atomic_folder, atomic_write, write_text
+
+_SCORE_KEYS = [*map(column_key, SCORES), "detectionscore"]
+_SAMPLE_LINES = 200
+_QUOTED = r'=?"(?:[^"]|"")*+"'
+_LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n|$)")
+Content = str | bytes
+
+
+class _NotFoundError(Exception):
+    """The rows cannot be matched to the records of their files."""
+
+
+class _Rows(NamedTuple):
+    """The detections of one file, and what becomes of them."""
+
+    numbers: list[int]  # of their lines or rows, from 1
+    old_scores: list[float]
+    new_scores: list[float]
+    kept: list[bool]
+
+
+def filtered_files(
+    source: Source, rows: Detections, scores: FloatArray, kept: BoolArray, given: str
+) -> dict[str, Content]:
+    """Return the new content of each file of `source`, whose detections are `rows`.
+
+    The list of class names is among the files, if it lies in the folder that was `given`.
+    """
+    origin, columns = rows.origin.take(np.arange(len(rows))), (rows.score, scores, kept)
+    by_path = {path: _Rows([], [], [], []) for path in source.paths}
+    if (names := rows.metadata.names_file) and is_folder(given):
+        name = os.path.relpath(names, given)
+        if not name.startswith(os.pardir) and os.path.abspath(names) not in map(
+            os.path.abspath, by_path
+        ):
+            by_path[names] = _Rows([], [], [], [])
+    try:
+        if source.kind not in _FILTERS or (len(rows) and not rows.metadata.has_scores):
+            raise _NotFoundError
+        for row, values in enumerate(zip(origin.numbers, *columns, strict=True)):  # type: ignore[arg-type]
+            path = source.path if origin.file is None else origin.files[origin.file[row]]
+            for column, value in zip(by_path[path], values, strict=True):
+                cast(list[Any], column).append(value.item())
+        filter_file = _FILTERS[source.kind](source, rows)
+        return {
+            path: filter_file(path, of_file) if of_file.kept else read_bytes(path)
+            for path, of_file in by_path.items()
+        }
+    except _NotFoundError:
+        problem = f"{source.name} is in the {rows.metadata.format} format, which cannot be "
+        advice = suggest("filtered. To convert it, pass {}, or another format.", to="coco")
+        raise InputError(problem + advice) from None
+
+
+def is_one_file(files: dict[str, Content], given: str, out: str) -> bool:
+    """Tell whether the copy of `given` is a file. A folder with one file may become either."""
+    return len(files) == 1 and (not is_folder(given) or kind_of(out) == kind_of(*files))
+
+
+def write_files(files: dict[str, Content], given: str, out: str) -> None:
+    """Write the files to `out`, at the places that they have in `given`."""
+    if is_one_file(files, given, out):
+        (content,) = files.values()
+        if isinstance(content, str) or out != without_gz(out):
+            write_text(out, content if isinstance(content, str) else content.decode())
+        else:
+            with atomic_write(out) as file:
+                file.write(content)
+        return
+    with atomic_folder(out) as draft:
+        for path, content in files.items():
+            name = os.path.relpath(without_gz(path), given)
+            if name.startswith(os.pardir + os.sep):
+                raise InputError(f"{path} lies outside {given}. Give the folder that holds it.")
+            os.makedirs(os.path.dirname(target := os.path.join(draft, name)), exist_ok=True)
+            is_text = isinstance(content, str)
+            with open(target, "wb") as file:
+                file.write(content.encode("utf-8", "backslashreplace") if is_text else content)  # type: ignore[union-attr,arg-type]
+
+
+def _line_filter(source: Source, rows: Detections) -> Callable[[str, _Rows], Content]:
+    """Find out how the lines are split, and in which cell they hold the score."""
+    if rows.origin.file is not None:
+        gaps, named = source.load(read_text_rows).cells.gaps.decode(), None
+    else:
+        header = find_header(source.name, read_bytes(source.path)[: 1 << 20], HEADERS)
+        gaps, named = header.separator, Header(source.name, header.names).peek(*SCORES)
+    if " " in gaps:
+        gaps = re.escape(gaps + "\t")
+        cell = re.compile(rf"[{gaps}]*+({_QUOTED}|[^{gaps}\r\n]+)")
+    else:
+        gaps = re.escape(gaps)
+        cell = re.compile(rf"(?:(?<![^\r\n])|{gaps}) *+({_QUOTED}|[^{gaps}\r\n]*)[^{gaps}\r\n]*")
+    if named is not None:
+        return partial(_filter_lines, cell, [named])
+    # Lines of polygons differ in length, so a place may also be counted from the end.
+    votes, paths = Counter[int](), {path: path for path in source.paths}
+    step = len(rows) // _SAMPLE_LINES + 1
+    sample, opened = rows.take(np.arange(0, len(rows), step)), None
+    for row, score in enumerate(sample.score.tolist()):
+        file = sample.origin.file
+        path = source.path if file is None else paths[sample.origin.files[file[row]]]
+        if path != opened:
+            opened, starts = path, _line_starts(text := read_text(path))
+        cells = _cells_at(cell, text, starts[sample.origin.numbers[row] - 1])  # type: ignore[index]
+        places = [at for at, found in enumerate(cells) if _is_number(found[1], score)]
+        votes.update([*places, *(at - len(cells) for at in places)])
+    return partial(_filter_lines, cell, [place for place, _ in votes.most_common()], votes=votes)
+
+
+def _filter_lines(
+    cell: re.Pattern[str],
+    places: Sequence[int],
+    path: str,
+    rows: _Rows,
+    votes: Counter[int] | None = None,
+) -> str:
+    """Copy a text file. `places` are the cells that may hold a line's score, likeliest first."""
+    text = read_text(path)
+    # A line with only a number counts the lines that follow, and would no longer be true.
+    has_counts = votes is not None and re.search(r"(?m)^\d+[ \t\r]*$", text)
+    if has_counts or len(set(rows.numbers)) < len(rows.numbers):
+        raise _NotFoundError
+    starts, copied = _line_starts(text), 0
+    has_decimal_commas = (
+        "," not in cell.pattern and re.search(r"\d,\d", text) and not re.search(r"\d\.\d", text)
+    )
+    parts = [_byte_order_mark(path)]
+    for number, old, new, is_kept in sorted(zip(*rows, strict=True)):
+        cells = _cells_at(cell, text, start := starts[number - 1])
+        fitting = [
+            at for at in places if -len(cells) <= at < len(cells) and _is_number(cells[at][1], old)
+        ]
+        if not fitting:
+            raise _NotFoundError
+        score = cells[fitting[0]]
+        if not is_kept:
+            parts.append(text[copied:start])
+            copied = _LINE.match(text, cells[-1].end()).end()  # type: ignore[union-attr]
+        elif new != old:
+            if votes and any(
+                votes[at] == votes[fitting[0]] and cells[at] is not score for at in fitting
+            ):
+                raise _NotFoundError
+            written = shortest(new).replace(".", ",") if has_decimal_commas else shortest(new)
+            parts += text[copied : score.start(1)], written
+            copied = score.end(1)
+    return "".join([*parts, text[copied:]])
+
+
+def _byte_order_mark(path: str) -> str:
+    """Return the mark by which a spreadsheet knows that a file is UTF-8, if the file has it."""
+    if not os.path.isfile(path):
+        return ""
+    with reporting_os_errors("read", path), open(path, "rb") as file:
+        return "\ufeff" if file.read(3) == "\ufeff".encode() else ""
+
+
+def _line_starts(text: str) -> list[int]:
+    return [0, *accumulate(map(len, _LINE.findall(text)))]
+
+
+def _cells_at(cell: re.Pattern[str], text: str, position: int) -> list[re.Match[str]]:
+    """Split the line that starts at `position`. A cell in quotes may hold line breaks."""
+    cells: list[re.Match[str]] = []
+    while (found := cell.match(text, position)) and (found.end() > position or not cells):
+        cells.append(found)
+        position = found.end()
+    return cells
+
+
+def _is_number(word: str, number: float) -> bool:
+    word = word.strip("=\"' \t")
+    return parse_number(word) == number or parse_number(word, ",") == number
+
+
+def _filter_json(path: str, rows: _Rows) -> str:
+    """Copy JSON or JSON Lines, whose detections are objects with a score, in lists at any depth."""
+    text = read_text(path)
+    values = values_in(text, path)
+    is_dataset = len(values) == 1 and isinstance(values[0], dict) and "annotations" in values[0]
+    lists = list(_lists_of_records(values[0]["annotations"] if is_dataset else values))
+    decisions = zip(rows.old_scores, rows.new_scores, rows.kept, strict=True)
+    for records, key in lists:
+        kept = []
+        for record in records:
+            if record.get(key) not in (None, ""):  # without a score, it names an empty image
+                old, new, is_kept = next(decisions, (np.nan, np.nan, False))
+                if not _is_number(str(record[key]), old):
+                    raise _NotFoundError
+                if not is_kept:
+                    continue
+                if new != old:
+                    record[key] = new
+            kept.append(record)
+        records[:] = kept
+    if next(decisions, None):
+        raise _NotFoundError
+    indent = re.match(r"\s*[\[{]\r?\n([ \t]+)", text) if len(values) == 1 else None
+    dump = partial(json.dumps, ensure_ascii=False, indent=indent[1] if indent else None)
+    return "".join(dump(value) + "\n" for value in values) or "[]\n"
+
+
+def _lists_of_records(value: Any) -> Iterator[tuple[list[Any], str]]:
+    """Find the outermost lists of objects that have scores, each with the key of its scores."""
+    if isinstance(value, list) and value and all(type(item) is dict for item in value):
+        keys = {column_key(key): key for key in set().union(*value)}
+        if (key := next((keys[key] for key in _SCORE_KEYS if key in keys), None)) is not None:
+            # Label Studio's regions may have parts in records of their own.
+            if any("result" in item or "parentID" in item for item in value):
+                raise _NotFoundError
+            yield value, key
+            return
+    for item in value.values() if isinstance(value, dict) else value:
+        if isinstance(item, dict | list):
+            yield from _lists_of_records(item)
+
+
+def _filter_parquet(path: str, rows: _Rows) -> bytes:
+    from deteval._io.tables.arrow import filtered_parquet
+
+    scores = None if rows.new_scores == rows.old_scores else rows.new_scores
+    return filtered_parquet(path, np.array(rows.numbers) - 1, rows.kept, SCORES, scores)
+
+
+_FILTERS: dict[str, Callable[[Source, Detections], Callable[[str, _Rows], Content]]] = {
+    "txt": _line_filter,
+    "csv": _line_filter,
+    "json": lambda source, rows: _filter_json,
+    "parquet": lambda source, rows: _filter_parquet,
+}

@@ -1,0 +1,66 @@
+"""The files of a folder of labels: one for each image, or one for each class."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from deteval._data import Annotations, Detections
+from deteval._data.names import without_image_extension
+from deteval._io.tables.numbers import shortest
+from deteval._utils.arrays import FloatArray
+from deteval._utils.errors import InputError, short_repr
+
+# On Windows, a colon would put the text in a hidden stream of another file.
+_UNFIT_ON_WINDOWS = r'|[<>:"|?*]|^(?:con|prn|aux|nul|com\d|lpt\d)$' if os.name == "nt" else ""
+_UNFIT_NAME = re.compile(r"^$|^\.|[/\\\x00-\x1f]" + _UNFIT_ON_WINDOWS, re.IGNORECASE)
+
+
+def files_by_image(
+    rows: Annotations, lines: Iterable[str], reserved: Sequence[str] = ()
+) -> dict[str, str]:
+    """The text of each image's file, from a line for each row."""
+    stems = label_file_stems(rows, reserved)
+    by_image: list[list[str]] = [[] for _ in stems]
+    for image, line in zip(rows.image.tolist(), lines, strict=True):
+        by_image[image].append(f"{line}\n")
+    return {f"{stem}.txt": "".join(by_image[image]) for image, stem in enumerate(stems)}
+
+
+def files_by_class(detections: Detections, numbers: FloatArray, prefix: str) -> dict[str, str]:
+    """The text of each class's file, whose lines hold an image, a score and a row of `numbers`."""
+    # In quotes, a name such as "photo 1" is not taken for a name and a number.
+    stems = [
+        '"' + stem.replace('"', '""') + '"' if re.search(r'[\s,;|"#]', stem) else stem
+        for stem in label_file_stems(detections)
+    ]
+    names = checked_file_names(detections.classes.names, "class")
+    by_class: list[list[str]] = [[] for _ in names]
+    rows = np.column_stack([detections.score, numbers]).tolist()
+    for image, label, row in zip(detections.image.tolist(), detections.label, rows, strict=True):
+        by_class[label].append(f"{stems[image]} {' '.join(map(shortest, row))}\n")
+    return {f"{prefix}{name}.txt": "".join(by_class[at]) for at, name in enumerate(names)}
+
+
+def label_file_stems(rows: Annotations, reserved: Sequence[str] = ()) -> Sequence[str]:
+    """The name of each image's label file. One that was read from such a file keeps its name."""
+    names = map(str, rows.images.ids) if rows.conventions.one_file_per_image else rows.images.names
+    stems = [without_image_extension(re.split(r"[/\\]", name)[-1]) for name in names]
+    return checked_file_names([*stems, *reserved], "image")[: len(stems)]
+
+
+def checked_file_names(names: Sequence[str], noun: str) -> Sequence[str]:
+    counts = Counter(name.casefold() for name in names)  # as some file systems compare them
+    for name in names:
+        unfit = _UNFIT_NAME.search(name)
+        if unfit or counts[name.casefold()] > 1:
+            raise InputError(
+                f"The {noun} {short_repr(name)} cannot have a file of its own, since its name is "
+                f"{'not fit for one' if unfit else 'taken'}. Rename it, or write COCO, CSV or "
+                "Parquet."
+            )
+    return names

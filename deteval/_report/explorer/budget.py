@@ -1,0 +1,131 @@
+"""Choose the scenes and pictures that fit in one file, so that every class shows its errors."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from deteval._report.explorer.data import Explorer
+from deteval._report.explorer.model import TRUE_POSITIVE, Model
+from deteval._report.explorer.packing import pack
+from deteval._report.explorer.scenes import Scenes
+from deteval._report.pictures import Picture, PictureFolder, embedded
+from deteval._utils import parallel
+from deteval._utils.arrays import BoolArray, IndexArray
+
+_SHARE_OF_PICTURES = 0.7
+_PICTURE_BYTES = 24_000, 160_000  # the least and the most for one
+_BYTES_PER_DETECTION = 100  # of the budget: about a quarter goes to scores below the threshold
+_ROWS_PER_IMAGE = 2000
+_IMAGES_PER_CHUNK = 8, 256  # at first, and at most
+
+
+@dataclass(frozen=True)
+class Embedded:
+    chunks: list[bytes]  # packed lists of scenes
+    pictures: dict[int, Picture]  # of every image that was tried
+    n_scenes: int
+    floor: float | None  # detections below it are not drawn, unless they explain an object
+
+
+def embed(explorer: Explorer, folder: PictureFolder | None, budget: int) -> Embedded:
+    """`budget` is in bytes, before base64."""
+    order = _by_importance(explorer)
+    pictures = _pictures(explorer, folder, order, int(budget * _SHARE_OF_PICTURES))
+    budget -= sum(len(picture.url or "") for picture in pictures.values()) * 3 // 4
+    floor = _floor(explorer, budget // _BYTES_PER_DETECTION // len(explorer.models))
+    scenes = Scenes(explorer, [_drawn(model, floor) for model in explorer.models], _ROWS_PER_IMAGE)
+    chunks: list[bytes] = []
+    done, length = 0, _IMAGES_PER_CHUNK[0]
+    while done < len(order) and length > 0:
+        part = scenes.of(order[done : done + length], pictures)
+        urls = [scene.pop("picture") for scene in part]
+        size = len(pack(part))  # the pictures are paid for already
+        if size > budget and chunks:
+            length //= 4
+            continue
+        chunks.append(
+            pack([scene | {"picture": url} for scene, url in zip(part, urls, strict=True)])
+        )
+        budget, done = budget - size, done + len(part)
+        length = min(2 * length, _IMAGES_PER_CHUNK[1])
+    held = {at: pictures[at] for at in order[:done].tolist() if at in pictures}
+    return Embedded(chunks, held, done, floor)
+
+
+def _pictures(
+    explorer: Explorer, folder: PictureFolder | None, order: IndexArray, budget: int
+) -> dict[int, Picture]:
+    if folder is None or not len(order):
+        return {}
+    each = int(np.clip(budget // len(order), *_PICTURE_BYTES))
+
+    def load(image: int) -> Picture:
+        return embedded(folder, explorer.images.ids[image], each)
+
+    pictures, wanted = {}, order.tolist()
+    for image, picture in zip(
+        wanted, parallel.imap(load, wanted, "Reducing pictures"), strict=True
+    ):
+        if (budget := budget - len(picture.url or "") * 3 // 4) < 0:
+            break
+        pictures[image] = picture
+    return pictures
+
+
+def _floor(explorer: Explorer, count: int) -> float | None:
+    cuts = [model.score[max(count, 0)] for model in explorer.models if len(model.score) > count > 0]
+    if count <= 0 or cuts:
+        return min(float(max(cuts, default=explorer.score)), explorer.score)
+    return None
+
+
+def _drawn(model: Model, floor: float | None) -> BoolArray:
+    drawn = np.append(model.score >= (-np.inf if floor is None else floor), False)
+    drawn[model.first_layer.finder] = drawn[model.places[model.types.fixers]] = True
+    return drawn[:-1]
+
+
+def _by_importance(explorer: Explorer) -> IndexArray:
+    """Each list of errors gives its first image, then each its second, and so on."""
+    n_images = len(explorer.images)
+    turn = np.full(n_images, np.inf)
+    for weight, group, image in _lists(explorer):
+        order = np.argsort(group, kind="stable")
+        rank = np.arange(len(group)) - np.searchsorted(group[order], group[order])
+        np.minimum.at(turn, image[order], (rank + 1) / weight)
+    return np.argsort(turn, kind="stable").astype(np.int32)
+
+
+def _lists(explorer: Explorer) -> Iterator[tuple[float, IndexArray, IndexArray]]:
+    """The lists that the page shows first: a weight, and the list and image of each item."""
+    score, n_images = explorer.score, len(explorer.images)
+    flags = []
+    yield 6, np.zeros_like(explorer.suspects.image), explorer.suspects.image
+    for model in explorer.models:
+        is_false = (model.first_layer.outcome < TRUE_POSITIVE) & (model.score >= score)
+        is_missed = (model.matched.weight > 0) & ~(model.matched.object_scores >= score)
+        flags.append((is_false, is_missed))
+        missed = model.largest_first[is_missed[model.largest_first]]
+        false_on, missed_on = model.image[is_false], model.object_image[missed]
+        errors = np.bincount(np.r_[false_on, missed_on], minlength=n_images)
+        worst = np.argsort(-errors, kind="stable")[: np.count_nonzero(errors)].astype(np.int32)
+        for images in (false_on, missed_on, worst):
+            yield 12, np.zeros_like(images), images
+        yield 2, model.first_layer.outcome[is_false].astype(np.int32), false_on
+        yield 1, model.label[is_false], false_on
+        yield 1, model.object_label[missed], missed_on
+    if explorer.twins is not None and explorer.counterparts is not None:
+        (a, b), ((false_a, missed_a), (false_b, missed_b)) = explorer.models, flags
+        stays = np.zeros(len(false_a) + 1, bool)
+        stays[explorer.twins[false_b]] = True
+        changed = missed_a != missed_b[explorer.counterparts]
+        for images in (
+            b.image[false_b & ~np.append(false_a, False)[explorer.twins]],
+            a.image[false_a & ~stays[:-1]],
+            a.object_image[a.largest_first[(changed & missed_a)[a.largest_first]]],
+            a.object_image[a.largest_first[(changed & ~missed_a)[a.largest_first]]],
+        ):
+            yield 12, np.zeros_like(images), images

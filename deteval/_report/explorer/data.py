@@ -1,0 +1,161 @@
+"""Everything that the page counts from: one or two models, on shared images and classes."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from deteval._analysis.audit.suspects import LIKELY, Suspects, find_suspects
+from deteval._analysis.comparison.paired_detections import Placed, twins_of
+from deteval._analysis.diagnosis.groups import Group, groups_of, size_groups
+from deteval._analysis.misread import checked_model
+from deteval._analysis.pairing import pair_objects, require_same_protocol
+from deteval._analysis.short_paths import PathShortener, shortest_endings
+from deteval._api.result import DetectionResult
+from deteval._data import Classes, Id, Images
+from deteval._data.ranking import places_in_group
+from deteval._report.analyses import Settings, working_score
+from deteval._report.explorer.model import Model
+from deteval._report.pictures import PictureFolder
+from deteval._utils import parallel
+from deteval._utils.arrays import IndexArray, OffsetArray
+from deteval._utils.files import PathLike
+from deteval.curves._interpolation import RECALL_GRIDS
+
+
+class Explorer:
+    """`limit` is the number of detections to hold of each model; None holds all."""
+
+    def __init__(
+        self, results: Sequence[DetectionResult], settings: Settings, limit: int | None = None
+    ) -> None:
+        require_same_protocol(results[0], results[-1])
+        results = [
+            checked_model(
+                result, f"model {letter}" if results[1:] else "the model", settings.accept
+            )
+            for letter, result in zip("AB", results, strict=False)
+        ]
+        self.results, self.shorten = results, PathShortener(results, settings.option_files)
+        self.protocol, self.settings = results[0].protocol, settings
+        self.images = Images.of((), _entries([result.matches.truth.images for result in results]))
+        self.classes = Classes.of((), _entries([result.classes for result in results]))
+        self.image_names = _distinct(
+            shortest_endings(self.images.names), shortest_endings(list(map(str, self.images.ids)))
+        )
+        self.class_names = _distinct(self.classes.names, self.classes.ids)
+        self.counterparts: OffsetArray | None = None
+        if len(results) == 2:
+            self.counterparts = pair_objects(results[0], results[1], self.images)
+        self.models = [Model(result, self.images, self.classes, limit) for result in results]
+        self.scores = parallel.map_all(lambda m: working_score(m.matched, settings), self.models)
+        self._sizes = [size_groups(model.table) for model in self.models]
+        self._slices = [
+            groups_of(model.table, settings.slices, settings.slice_by)[0] for model in self.models
+        ]
+
+    @property
+    def score(self) -> float:
+        """Where the page's threshold starts: one for both models, so that like meets like."""
+        return self.scores[0]
+
+    def picture_folder(self, folder: PathLike) -> PictureFolder:
+        return PictureFolder(folder, self.models[0].table.truth, self.images.ids)
+
+    def core(self, names: Sequence[str]) -> dict[str, Any]:
+        """What the first screen needs."""
+        protocol, matched = self.protocol, self.models[0].matched
+        models = zip(self.models, names, self.scores, strict=True)
+        return {
+            "classes": self.class_names,
+            "images": self.image_names,
+            "ious": [round(iou, 12) for iou in protocol.iou_thresholds],
+            "firstIou": protocol.threshold_index(matched.iou),
+            "overlapName": protocol.geometry.overlap_name,
+            "interpolation": protocol.interpolation,
+            "recallGrids": RECALL_GRIDS,
+            "score": self.score,
+            "pageLength": self.settings.top,
+            "groups": [
+                {"name": name, "of": group.of, "isSize": at < len(self._sizes[0])}
+                for at, (name, group) in enumerate(self._groups[0].items())
+            ],
+            "models": [m.columns() | {"name": name, "score": score} for m, name, score in models],
+            "counterparts": self.counterparts,
+            "suspects": self._suspect_columns(),
+            "twins": None if self.twins is None else self._ranks_in_image(self.twins),
+        }
+
+    def layers(self) -> list[dict[str, Any]]:
+        """What the other IoU thresholds and the groups need, for each model."""
+        return [
+            model.layers([groups.get(name) for name in self._groups[0]])
+            for model, groups in zip(self.models, self._groups, strict=True)
+        ]
+
+    @cached_property
+    def twins(self) -> IndexArray | None:
+        """For each detection of B, the same one of A, or -1."""
+
+        def placed(model: Model) -> Placed:
+            return model.table.detections.boxes[model.rows], model.image, model.label
+
+        if len(self.models) == 1:
+            return None
+        return twins_of(placed(self.models[1]), placed(self.models[0]), len(self.images))
+
+    @cached_property
+    def suspects(self) -> Suspects:
+        """The likely label errors, on the evidence of all models."""
+        matched, results = zip(*((m.matched, m.result) for m in self.models), strict=True)
+        found = find_suspects(matched, results, self.images)
+        return found.take(found.suspicion >= LIKELY)
+
+    def _suspect_columns(self) -> dict[str, Any]:
+        """A missing label is shown by its best detection, and any other by A's object."""
+        found = self.suspects
+        is_missing, row = found.object < 0, found.object.copy()
+        for at, model in enumerate(self.models):
+            own = is_missing & (found.speaker == at)
+            row[own] = model.places[found.witnesses[own, at]]
+        columns = {"kind": found.kind, "model": found.speaker * is_missing, "row": row}
+        return {name: column[row >= 0].astype(np.int32) for name, column in columns.items()}
+
+    @cached_property
+    def _groups(self) -> list[dict[str, Group]]:
+        """Each model's groups by name. A slice by size is one of the sizes."""
+        named = []
+        for sizes, slices in zip(self._sizes, self._slices, strict=True):
+            groups = {str(group.value): group for group in sizes}
+            for group in slices:
+                if (group.by, group.of) != ("size", "objects") or group.value not in groups:
+                    groups[slice_name(group.by, group.value)] = group
+            named.append(groups)
+        return named
+
+    def _ranks_in_image(self, rows: IndexArray) -> IndexArray:
+        """A's detections by their rank in their image, which takes a third of the bytes."""
+        return np.append(places_in_group(self.models[0].image, len(self.images)), [-1])[rows]
+
+
+def slice_name(by: str, value: str | None) -> str:
+    return f"{by}: {'(none)' if value is None else value}"
+
+
+def _entries(tables: Sequence[Images | Classes]) -> dict[Id, Any]:
+    """If the ground truth lists none, each result has only the ids that its own files name."""
+    return {
+        key: entry for table in tables for key, entry in zip(table.ids, table.fields, strict=True)
+    }
+
+
+def _distinct(names: Sequence[str], ids: Sequence[Id]) -> list[str]:
+    """An address names a class or an image, so a name that several share gets the id too."""
+    uses = Counter(names)
+    return [
+        name if uses[name] == 1 else f"{name} ({key})" for name, key in zip(names, ids, strict=True)
+    ]

@@ -1,0 +1,170 @@
+"""A scene is what the page draws on one image: each model's shapes, and how they overlap."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from deteval._data.geometry.base import Drawing
+from deteval._data.ranking import group_rows
+from deteval._data.regions import region_flags
+from deteval._report.explorer.data import Explorer
+from deteval._report.explorer.model import TRUE_POSITIVE, Model
+from deteval._report.pictures import Picture
+from deteval._utils.arrays import BoolArray, FloatArray, IndexArray, take_ragged
+
+_SHORTEST_SIDE = 2000  # shapes are in whole units, so a smaller image is scaled up to this
+_FARTHEST = 1e8
+
+
+class Scenes:
+    """`shown` flags the detections to draw of each model. `limit` caps each side of one image."""
+
+    def __init__(
+        self, explorer: Explorer, shown: Sequence[BoolArray] | None = None, limit: int | None = None
+    ) -> None:
+        self._explorer = explorer
+        flags = shown or [np.ones(len(model.rows), bool) for model in explorer.models]
+        self._models = [
+            _Shapes(model, explorer, drawn, limit)
+            for model, drawn in zip(explorer.models, flags, strict=True)
+        ]
+
+    def of(self, images: IndexArray, pictures: Mapping[int, Picture]) -> list[dict[str, Any]]:
+        sizes = np.array([self._size(at, pictures.get(at)) for at in images.tolist()])
+        zoom = np.maximum(_SHORTEST_SIDE / sizes.max(axis=1), 1)
+        frames = np.maximum(sizes * zoom[:, None], 1).round()
+        by_model = [model.on(images, frames, frames / sizes) for model in self._models]
+        return [
+            {
+                "image": image,
+                "frame": frames[at].astype(int).tolist(),
+                "zoom": float(f"{zoom[at]:.4g}"),
+                "models": [shapes[at] for shapes in by_model],
+                "picture": pictures.get(image, Picture()).url,
+                "problem": self._problem(pictures.get(image, Picture())),
+            }
+            for at, image in enumerate(images.tolist())
+        ]
+
+    def _problem(self, picture: Picture) -> str | None:
+        return picture.problem and self._explorer.shorten(picture.problem)
+
+    def _size(self, image: int, picture: Picture | None) -> FloatArray:
+        """The width and height that coordinates refer to. Failing all else, they hold every box."""
+        if not np.isnan(size := self._explorer.images.sizes[image]).any():
+            return size
+        if picture and picture.size:
+            return np.array(picture.size, float)
+        if self._explorer.models[0].table.truth.normalised:
+            return np.array([640.0, 480.0])
+        boxes = np.vstack([model.boxes_on(image) for model in self._models])
+        reach = np.nan_to_num(boxes[:, :2] + boxes[:, 2:]).max(axis=0, initial=0)
+        return np.clip(np.maximum(reach, reach.max() / 4) * 1.03, 1e-6, _FARTHEST)
+
+
+class _Shapes:
+    """One model's rows by image. Where they are capped, errors come first."""
+
+    def __init__(
+        self, model: Model, explorer: Explorer, shown: BoolArray, limit: int | None
+    ) -> None:
+        self._model, self._limit = model, limit
+        truth, layer, n_images = model.table.truth, model.first_layer, len(explorer.images)
+        is_region = region_flags(truth)
+        is_copy = is_region & (truth.label != truth.label[is_region][:1].sum())  # one a class
+        is_found = model.matched.object_scores >= explorer.score
+        is_error = (layer.outcome < TRUE_POSITIVE) & (model.score >= explorer.score)
+        self._by_image = [
+            _grouped(model.object_image, ~is_copy, ~is_found, n_images),
+            _grouped(model.image, shown, is_error, n_images),
+        ]
+        pairs = model.table.pairs
+        self._paired = model.places[model.table.ranked[pairs.position]] + 1  # 0: it is not held
+        self._pairs = group_rows(self._paired, len(model.rows) + 1)
+
+    def boxes_on(self, image: int) -> FloatArray:
+        objects, places = (
+            rows[starts[image] : starts[image + 1]] for rows, starts in self._by_image
+        )
+        table = self._model.table
+        return np.vstack(
+            [table.truth.boxes[objects], table.detections.boxes[self._model.rows[places]]]
+        )
+
+    def on(
+        self, images: IndexArray, frames: FloatArray, scales: FloatArray
+    ) -> list[dict[str, Any]]:
+        table = self._model.table
+        scenes: list[dict[str, Any]] = [{"objects": {}, "detections": {}} for _ in images]
+        for side, (rows, starts) in zip(("objects", "detections"), self._by_image, strict=True):
+            taken, offsets = take_ragged(starts, images)
+            owner = np.repeat(np.arange(len(images)), np.diff(offsets))
+            kept = np.arange(len(taken)) - offsets[owner] < (self._limit or len(taken))
+            for at in np.unique(owner[~kept]).tolist():
+                scenes[at]["omitted"] = True
+            chosen, owner = rows[taken[kept]], owner[kept]
+            scale = (frames if table.truth.normalised else scales)[owner]
+            if side == "objects":
+                shapes = _shapes(table.protocol.geometry.draw(table.truth, chosen), scale)
+            else:
+                drawing = table.protocol.geometry.draw(table.detections, self._model.rows[chosen])
+                shapes = _shapes(drawing, scale)
+                self._add_overlaps(shapes, chosen)
+            for at, row, shape in zip(owner.tolist(), chosen.tolist(), shapes, strict=True):
+                scenes[at][side][row] = shape
+        return scenes
+
+    def _add_overlaps(self, shapes: list[dict[str, Any]], places: IndexArray) -> None:
+        """The nearest object of its class and of the others, and any more that it could match."""
+        model, pairs = self._model, self._model.table.pairs
+        rows = model.rows[places]
+        for key, nearest in zip(("same", "other"), model.nearest(model.matched.iou), strict=True):
+            near = np.flatnonzero(nearest.object[rows] >= 0)
+            found = nearest.object[rows[near]].tolist(), _floored(nearest.overlap[rows[near]])
+            for at, *pair in zip(near.tolist(), *found, strict=True):
+                shapes[at][key] = pair
+        taken, offsets = take_ragged(self._pairs[1], places + 1)
+        owner = np.repeat(np.arange(len(places)), np.diff(offsets)).tolist()
+        chosen = self._pairs[0][taken]
+        more = zip(
+            owner, pairs.object[chosen].tolist(), _floored(pairs.overlap[chosen]), strict=True
+        )
+        for at, *pair in more:
+            if pair != shapes[at].get("same"):
+                shapes[at].setdefault("more", []).append(pair)
+
+
+def _grouped(
+    image: IndexArray, shown: BoolArray, first: BoolArray, n_images: int
+) -> tuple[IndexArray, Any]:
+    rows = np.r_[np.flatnonzero(shown & first), np.flatnonzero(shown & ~first)].astype(np.int32)
+    order, starts = group_rows(image[rows], n_images)
+    return rows[order], starts
+
+
+def _floored(overlaps: FloatArray) -> list[float]:
+    """Rounded down, so that an overlap that falls short is never shown as the one needed."""
+    return (np.floor(overlaps * 1000 + 1e-9) / 1000).tolist()
+
+
+def _shapes(drawing: Drawing, scales: FloatArray) -> list[dict[str, Any]]:
+    def placed(points: FloatArray, scale: FloatArray) -> Any:
+        with np.errstate(over="ignore"):
+            return np.nan_to_num(points * scale).clip(-_FARTHEST, _FARTHEST).round().astype(int)
+
+    boxes = placed(drawing.boxes, np.tile(scales, 2)).tolist()
+    shapes: list[dict[str, Any]] = [{"box": box} for box in boxes]
+    for at, shape in enumerate(shapes):
+        if drawing.rings is not None:
+            shape["rings"] = [
+                placed(ring, scales[at]).ravel().tolist() for ring in drawing.rings[at]
+            ]
+        for key, parts in (("points", drawing.points), ("bones", drawing.bones)):
+            if parts is not None:
+                shape[key] = placed(parts[at], scales[at]).ravel().tolist()
+        if drawing.masks is not None:
+            shape["mask"] = [*drawing.masks.sizes[at].tolist(), drawing.masks.counts(at)]
+    return shapes

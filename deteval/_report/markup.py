@@ -1,0 +1,149 @@
+"""Fill the page's templates, and join its scripts and styles to it."""
+
+from __future__ import annotations
+
+import base64
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cache
+from importlib.resources import files
+from typing import Any
+from urllib.parse import urlencode
+
+import jinja2
+import numpy as np
+
+from deteval._analysis.diagnosis.advice import MEANINGS
+from deteval._analysis.intervals import MIN_IMAGES_OF_CLASS
+from deteval._analysis.short_paths import shortest_endings
+from deteval._analysis.thresholds import describe
+from deteval._api.result import DetectionResult
+from deteval._data import Id
+from deteval._report.analyses import Analyses
+from deteval._report.explorer.data import Explorer, slice_name
+from deteval._utils.errors import Finding, Message, pluralize
+from deteval._utils.version import __version__
+from deteval.plots import _style as chart_style
+
+MAX_LISTED_CLASSES = 2000
+_SLOTS = ("advice", "whole-set")
+
+
+def page(
+    explorer: Explorer,
+    names: Sequence[str],
+    title: str | None,
+    slots: Mapping[str, str] | None = None,
+    parts: Sequence[tuple[str, bytes]] = (),
+    left_out: Sequence[str] = (),
+) -> str:
+    """Without `slots` and `parts`, the page asks its server for them."""
+    result, web = explorer.models[0].result, files("deteval._report") / "web"
+    sources = {item.name: item.read_bytes() for item in sorted(web.iterdir(), key=str)}
+    # An import map lets the modules lie in the page itself, as they are written.
+    modules = {
+        f"deteval/{name}": "data:text/javascript;base64," + _base64(source)
+        for name, source in sources.items()
+        if name.endswith(".js")
+    }
+    return _environment().get_template("page.html").render(
+        title=title or " against ".join(reversed(names)),
+        names=names,
+        result=result,
+        truth=shortest_endings([result.matches.truth.origin.name])[0],
+        styles=b"".join(text for name, text in sources.items() if name.endswith(".css")).decode(),
+        import_map={"imports": modules},
+        slots=slots,
+        parts=[(name, _base64(part)) for name, part in parts],
+        left_out=left_out,
+    )  # fmt: skip
+
+
+def whole_set(
+    explorer: Explorer, names: Sequence[str], analyses: Analyses, warnings: Sequence[Finding]
+) -> dict[str, str]:
+    """The HTML of each part of the page that Python computes, by the id of its place."""
+    models = zip(names, analyses.diagnoses, analyses.thresholds, strict=True)
+    notes = (note for result in explorer.results for note in result.notes)
+    context = {
+        "models": [
+            {"name": name, "result": found.result, "diagnosis": found, "thresholds": cuts}
+            for name, found, cuts in models
+        ],
+        "comparison": analyses.comparison,
+        "protocol": explorer.protocol,
+        "overlap": explorer.protocol.geometry.overlap_name,
+        "listed": _listed_classes(explorer),
+        "warnings": [replace(one, message=explorer.shorten(one.message)) for one in warnings],
+        "notes": list(dict.fromkeys(map(explorer.shorten, notes))),
+    }
+    templates = (_environment().get_template(f"{slot.replace('-', '_')}.html") for slot in _SLOTS)
+    return {slot: each.render(context) for slot, each in zip(_SLOTS, templates, strict=True)}
+
+
+def _listed_classes(explorer: Explorer) -> dict[Id, str]:
+    """The classes that get rows, with their names: those with the most objects, then detections."""
+    listed = {}
+    for result in (model.result for model in explorer.models):
+        order = np.lexsort((-result.n_detections, -result.n_objects))[:MAX_LISTED_CLASSES]
+        for key in (result.classes.ids[at] for at in order.tolist()):
+            listed[key] = explorer.class_names[explorer.classes.index[key]]
+    return listed
+
+
+def _benchmark_tables(result: DetectionResult) -> list[tuple[Any, Any]]:
+    """The header and the rows of each."""
+    tables = result.scorer.tables(result.metrics) if result.scorer else []
+    return [(rows[0], rows[1:]) for rows in tables]
+
+
+def _base64(data: bytes) -> str:
+    return base64.b64encode(data).decode()
+
+
+def _is_defined(value: float | None) -> bool:
+    return value is not None and not math.isnan(value)
+
+
+def _number(value: float | None, style: str = "z.3f") -> str:
+    return format(value, style).replace("-", "\N{MINUS SIGN}") if _is_defined(value) else "n/a"
+
+
+def _signed(value: float | None) -> str:
+    return "0.000" if (text := _number(value, "+z.3f")) == "+0.000" else text
+
+
+def _address(selection: Mapping[str, Any]) -> str:
+    """The address of a selection, as web/selection.js reads it."""
+    return "#" + urlencode({key: value for key, value in selection.items() if value is not None})
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        finalize=lambda value: str(value) if isinstance(value, Message) else value,
+        loader=jinja2.PackageLoader("deteval._report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.tests["known"] = _is_defined
+    environment.filters |= {
+        "number": _number,
+        "signed": _signed,
+        "amount": lambda value: f"{round(value, 2):,.12g}" if _is_defined(value) else "n/a",
+        "pluralize": lambda value, *nouns: pluralize(int(value), *nouns),
+        "address": _address,
+    }
+    environment.globals |= {
+        "style": chart_style,
+        "meanings": MEANINGS,
+        "min_images": MIN_IMAGES_OF_CLASS,
+        "version": __version__,
+        "describe_goal": describe,
+        "slice_name": slice_name,
+        "benchmark_tables": _benchmark_tables,
+    }
+    return environment

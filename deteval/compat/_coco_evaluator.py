@@ -1,0 +1,164 @@
+# ruff: noqa: T201
+"""The `CocoEvaluator` of torchvision's and DETR's training scripts. It matches once, at the end."""
+
+from __future__ import annotations
+
+import copy
+import io
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import redirect_stdout
+from typing import Any
+
+import numpy as np
+
+from deteval._data.shapes.masks import encode_bitmap
+from deteval._utils.arrays import as_array
+from deteval._utils.errors import InputError, short_repr
+from deteval._utils.ranks import from_all_ranks
+from deteval.compat.coco import COCO, gc_paused
+from deteval.compat.cocoeval import COCOeval
+
+Found = dict[str, Any]  # one image's labels and scores, and its shapes under each IoU type
+
+
+def _boxes(given: Any) -> Any:
+    """The sizes are taken in the precision of the corners, as the original takes them."""
+    corners = as_array(given, "boxes").reshape(-1, 4)
+    return np.hstack([corners[:, :2], corners[:, 2:] - corners[:, :2]])
+
+
+def _masks(given: Any) -> Any:
+    masks = as_array(given > 0.5, "masks")
+    return np.array([encode_bitmap(mask.reshape(mask.shape[-2:])) for mask in masks], object)
+
+
+def _keypoints(given: Any) -> Any:
+    return as_array(given, "keypoints").reshape(len(given), -1).copy()
+
+
+# For each IoU type: the key of a prediction, the field of a COCO result, and the conversion.
+_SHAPES = {
+    "bbox": ("boxes", "bbox", _boxes),
+    "segm": ("masks", "segmentation", _masks),
+    "keypoints": ("keypoints", "keypoints", _keypoints),
+}
+
+
+class CocoEvaluator:
+    """A replacement for the class in ``coco_eval.py``, with the same numbers and printed lines.
+
+    Parameters
+    ----------
+    coco_gt : COCO
+        The ground truth, as an object of deteval or of pycocotools. It is never changed.
+    iou_types : list of str
+        Any of "bbox", "segm" and "keypoints".
+
+    Attributes
+    ----------
+    coco_gt : COCO
+        A copy of the ground truth.
+    iou_types : list of str
+        As given.
+    coco_eval : dict of str to COCOeval
+        For each IoU type, its ``params`` and, once they are computed, its ``eval`` and ``stats``.
+    img_ids : list
+        The images that have arrived at this rank.
+    """
+
+    def __init__(self, coco_gt: Any, iou_types: Sequence[str]) -> None:
+        if not isinstance(iou_types, list | tuple) or not set(iou_types) <= _SHAPES.keys():
+            raise InputError(
+                f"iou_types must be a list of {', '.join(_SHAPES)}: got {short_repr(iou_types)}."
+            )
+        self.coco_gt, self.iou_types = _copy_of(coco_gt), iou_types
+        self.coco_eval = {name: COCOeval(self.coco_gt, iouType=name) for name in iou_types}
+        self.img_ids: list[Any] = []
+        self._found: dict[Any, Found] = {}
+        self._is_matched = False
+
+    def update(self, predictions: Mapping[Any, Mapping[str, Any]]) -> None:
+        """Keep a batch. Of an image that comes twice, the first arrival counts.
+
+        Parameters
+        ----------
+        predictions : mapping
+            By image id, a dict with ``scores``, ``labels``, and ``boxes`` as corners, ``masks`` or
+            ``keypoints``.
+        """
+        batch = {
+            key.item() if hasattr(key, "item") else key: self._copied(key, prediction)
+            for key, prediction in predictions.items()
+        }
+        if unknown := [key for key in batch if key not in self.coco_gt.imgs]:
+            raise InputError(
+                f"The ground truth has no image {short_repr(unknown[0])}; its ids are "
+                f"{short_repr(list(self.coco_gt.imgs))}. Check that both are of the same split.",
+                "unknown-image",
+            )
+        self.img_ids += sorted(batch)
+        for key, found in batch.items():
+            self._found.setdefault(key, found)
+        self._is_matched = False
+
+    def synchronize_between_processes(self) -> None:
+        """Gather the images of all ranks, and match them. Every rank must make this call."""
+        found: dict[Any, Found] = {}
+        for of_rank in reversed(from_all_ranks(self._found)):
+            found |= of_rank
+        self._match(found)
+
+    def accumulate(self) -> None:
+        """Compute the precision and recall arrays of each IoU type."""
+        if not self._is_matched:
+            self._match(self._found)
+        for evaluation in self.coco_eval.values():
+            evaluation.accumulate()
+
+    def summarize(self) -> None:
+        """Print the summary of each IoU type, and store it in its ``stats``."""
+        for name, evaluation in self.coco_eval.items():
+            print(f"IoU metric: {name}")
+            evaluation.summarize()
+
+    def _copied(self, image_id: Any, prediction: Mapping[str, Any]) -> Found:
+        if not len(prediction):
+            return {}
+        needed = ("labels", "scores", *(_SHAPES[name][0] for name in self.iou_types))
+        counts = {key: len(prediction[key]) if key in prediction else None for key in needed}
+        if len(set(counts.values())) > 1 or None in counts.values():
+            raise InputError(
+                f"The prediction for image {short_repr(image_id)} needs equally many of each key: "
+                f"got {counts}.",
+                "missing-field",
+            )
+        if not counts["labels"]:
+            return {}
+        found = {key: as_array(prediction[key], key).copy() for key in needed[:2]}
+        for name in self.iou_types:
+            key, _, convert = _SHAPES[name]
+            found[name] = convert(prediction[key])
+        return found
+
+    def _match(self, found: Mapping[Any, Found]) -> None:
+        for name, evaluation in self.coco_eval.items():
+            with gc_paused(), redirect_stdout(io.StringIO()):
+                results = list(_records(found, name))
+                evaluation.cocoDt = COCO.loadRes(self.coco_gt, results) if results else COCO()
+                evaluation.params.imgIds = sorted(found)
+                evaluation.evaluate()
+        self._is_matched = True
+
+
+def _records(found: Mapping[Any, Found], iou_type: str) -> Iterator[dict[str, Any]]:
+    field = _SHAPES[iou_type][1]
+    for image_id, one in found.items():
+        columns = (one[key].tolist() for key in ("labels", "scores", iou_type) if one)
+        for label, score, shape in zip(*columns, strict=True):
+            yield {"image_id": image_id, "category_id": label, field: shape, "score": score}
+
+
+def _copy_of(coco: Any) -> Any:
+    """pycocotools replaces fields of annotations, but never writes into their values."""
+    with gc_paused():
+        return copy.deepcopy(coco, {id(record): dict(record) for record in coco.anns.values()})

@@ -1,0 +1,255 @@
+"""Read a CSV table of models, whose cells are numbers or paths to deteval's JSON files."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections import Counter, defaultdict
+from pathlib import Path
+from typing import Any
+
+from deteval._io.tables.csv import read_table
+from deteval._io.tables.numbers import parse_numbers
+from deteval._utils.errors import Finding, InputError, short_repr, suggest
+from deteval._utils.files import PathLike
+from deteval.cost import _quantities as quantities
+from deteval.cost._quantities import COSTS, FLOPS, FPS, LATENCY, MACS, Quantity
+from deteval.cost._saved import MAIN_METRIC_NAMES, SavedResult
+
+_NAMES = ("model", "name", "model_name", "method", "detector", "network", "architecture")
+_ACCURACY = re.compile(
+    r"(coco|box|mask|val|test)?(m{0,2}ap|top\d|acc|(macro|micro)?f1)(val|test|\d|acc|$)"
+)
+_PROFILES = ("profile", "cost")
+# Papers often omit the unit. For each cost: the customary unit, and the value below which a column
+# without a unit is assumed to be in it.
+_CUSTOMARY = {"flops": ("g", 1e4), "macs": ("g", 1e4), "parameters": ("m", 1e3),
+              "parameter_bytes": ("mb", 1e3)}  # fmt: skip
+
+
+def _is_path(cell: str) -> bool:
+    return cell.lower().endswith(".json")
+
+
+def _is_name(cell: str) -> bool:
+    return cell[:1].isalpha() and not _is_path(cell)
+
+
+def _is_accuracy(key: str) -> bool:
+    return key in MAIN_METRIC_NAMES or bool(_ACCURACY.match(key))
+
+
+class ModelTable:
+    """The names, accuracy and costs of the models in a table, with NaN for what is unknown.
+
+    `accuracy` names the column or metric to read. By default it is detected from the header.
+    """
+
+    def __init__(self, path: PathLike, accuracy: str | None) -> None:
+        known = [*_NAMES, *MAIN_METRIC_NAMES, *_PROFILES, "gflops", "params", accuracy or "ap"]
+        self.table = read_table(path, known)
+        if not len(self.table):
+            raise InputError(f"{self.table.name} has a header, but no models under it.")
+        self.requested, self.folder = accuracy, Path(path).parent
+        self.cells = [self.table.text(column) for column in range(len(self.table.columns))]
+        self.results: dict[Path, SavedResult] = {}
+        self.findings: list[Finding] = []
+        # For each cost's key, the rows whose profile has only a lower bound of it.
+        self.lower_bounds: dict[str, set[int]] = defaultdict(set)
+        self.names = self._read_names()
+        self.metric, self.accuracy = self._read_accuracy()
+        self.costs = self._read_costs()
+
+    def _read_names(self) -> list[str]:
+        """Return the model names. Repeated names, as for two input sizes, are numbered."""
+        column = self.table.find(*_NAMES)
+        if column is None:
+            texts = [n for n, cells in enumerate(self.cells) if any(map(_is_name, cells))]
+            column = texts[0] if texts else self.table.require(*_NAMES)
+        names, seen = [], Counter[str]()
+        for row, name in enumerate(self.cells[column]):
+            if not name:
+                raise InputError(
+                    f"{self.table.location(row)} names no model. Add the name, or remove the row; "
+                    "units go in the header, as in latency (ms)."
+                )
+            seen[name] += 1
+            names.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
+        return names
+
+    def _read_accuracy(self) -> tuple[str, list[float]]:
+        """Return the name of the metric, and each model's value as a fraction."""
+        column = self._accuracy_column()
+        header, cells = self.table.columns[column], self.cells[column]
+        scores = self._as_fractions(column)
+        metrics = set()
+        for row in (row for row, cell in enumerate(cells) if _is_path(cell)):
+            metric, scores[row] = self._result(row, column).metric(self.requested or header)
+            metrics.add(metric)
+        if len(metrics) > 1:
+            raise InputError(
+                f"{self.table.name} mixes {' and '.join(sorted(metrics))}, which cannot be ranked "
+                "together. Give detectors and classifiers a table each."
+            )
+        self._warn_if_mixed(
+            [result.evaluation_conditions for result in self.results.values()],
+            "mixed-protocols", "were scored under different rules or on different data",
+        )  # fmt: skip
+        return metrics.pop() if metrics else header, scores
+
+    def _read_costs(self) -> dict[str, list[float]]:
+        """Return the values of each cost, by its key and in the order of `COSTS`.
+
+        A number in the cost's column takes precedence over one derived from MACs or FPS, which
+        takes precedence over a profile.
+        """
+        profiles = self.table.find(*_PROFILES)
+        columns, stated = {} if profiles is None else {"profile": profiles}, {}
+        for quantity in (*COSTS.values(), MACS, FPS):
+            if found := self._cost_column(quantity):
+                columns[quantity.key] = found[0]
+                stated[quantity.key] = self._amounts(quantity, *found)
+        costs: dict[str, list[float]] = {quantity.key: [] for quantity in COSTS.values()}
+        for row in range(len(self.table)):
+            numbers = {key: values[row] for key, values in stated.items() if values[row] > 0}
+            if MACS.key in numbers:
+                numbers.setdefault(FLOPS.key, 2 * numbers[MACS.key])
+            if FPS.key in numbers:
+                numbers.setdefault(LATENCY.key, 1000 / numbers[FPS.key])
+            known = self._profiled(row, columns) | numbers
+            for key, values in costs.items():
+                values.append(known.get(key, math.nan))
+        self._warn_if_mixed(
+            [result.timing_conditions for result in self.results.values()],
+            "mixed-timings", "were timed on different hardware, threads or batch sizes",
+        )  # fmt: skip
+        return costs
+
+    def _accuracy_column(self) -> int:
+        table = self.table
+        if self.requested and (named := table.find(self.requested)) is not None:
+            return named
+        columns = [column for column, key in enumerate(table.keys) if _is_accuracy(key)]
+        if self.requested:  # no column has this name, so it must be a metric of the JSON files
+            columns = [column for column in columns if any(map(_is_path, self.cells[column]))]
+        filled = [column for column in columns if any(self.cells[column])]
+        if not filled:
+            name = self.requested or "accuracy, mAP or top1"
+            raise InputError(
+                f"{table.name} has no filled column named {name}; its columns are "
+                f"{short_repr(list(table.columns))}. " + suggest("Choose one with {}.", "accuracy"),
+                "missing-column",
+            )
+        return self._first_of(filled, suggest("Choose with {}.", "accuracy"))
+
+    def _cost_column(self, quantity: Quantity) -> tuple[int, str] | None:
+        """Return the column and the unit in its header, as in GFLOPs, Params (M) or latency_ms."""
+        units = "|".join(quantity.units)
+        pattern = re.compile(rf"({units})(?:{quantity.header_pattern})({units})")
+        found = {
+            column: match[1] or match[2]
+            for column, key in enumerate(self.table.keys)
+            if (match := pattern.fullmatch(key))
+        }
+        if not found:
+            return None
+        column = self._first_of(list(found), "Rename those that are not wanted.")
+        return column, found[column]
+
+    def _first_of(self, columns: list[int], advice: str) -> int:
+        """Return the first of the columns, with a warning if there are several."""
+        if len(columns) > 1:
+            names = [self.table.columns[column] for column in columns]
+            message = f"{self.table.name} has {short_repr(names)}; the first is used. " + advice
+            self.findings.append(Finding("several-columns", message))
+        return columns[0]
+
+    def _numbers(self, column: int, words: list[str]) -> list[float]:
+        """Parse the cells of a column. Paths and empty cells give NaN."""
+
+        def whole_table() -> list[str]:
+            return [quantities.split_unit(cell)[0] for cells in self.cells for cell in cells]
+
+        words = ["" if _is_path(word) else word for word in words]
+        return parse_numbers(words, lambda row: self._location(row, column), whole_table).tolist()
+
+    def _as_fractions(self, column: int) -> list[float]:
+        """Read a column of fractions or percentages as fractions."""
+        cells = self.cells[column]
+        scores = self._numbers(column, cells)
+        unitless = [row for row, cell in enumerate(cells) if "%" not in cell and scores[row] > 0]
+        for row, score in enumerate(scores):
+            if score < 0 or score > (100 if "%" not in cells[row] else 1):
+                raise InputError(
+                    f"{self._quoted(row, column)}. Write a fraction from 0 to 1, or a percentage."
+                )
+        percent_in_header = "%" in self.table.columns[column]
+        if percent_in_header or any(scores[row] > 1 for row in unitless):
+            for row in unitless:
+                if scores[row] < 1 and not percent_in_header:
+                    raise InputError(
+                        f"{self._quoted(row, column)}, but other rows are above 1. "
+                        "Write fractions throughout, or put % after the percentages.",
+                        "ambiguous-number",
+                    )
+                scores[row] = round(scores[row] / 100, 15)
+        return scores
+
+    def _amounts(self, quantity: Quantity, column: int, header_unit: str) -> list[float]:
+        """Read a column of costs in their base unit. A unit in a cell overrides the header."""
+        cells = self.cells[column]
+        parts = [(cell, "") if _is_path(cell) else quantities.split_unit(cell) for cell in cells]
+        numbers = self._numbers(column, [digits for digits, _ in parts])
+        units = [unit for _, unit in parts]
+        for row, (number, unit) in enumerate(zip(numbers, units, strict=True)):
+            if unit not in quantity.units or number <= 0 or math.isinf(number):
+                raise InputError(
+                    f"{self._quoted(row, column)}. Write a number above 0, perhaps with a unit of "
+                    f"{quantity.title}, or the path of a profile's JSON."
+                )
+        unitless = [n for n, unit in zip(numbers, units, strict=True) if not unit and n > 0]
+        customary, limit = _CUSTOMARY.get(quantity.key, ("", 0))
+        if not header_unit and unitless and max(unitless) < limit:
+            header_unit, header = customary, self.table.columns[column]
+            message = (
+                f"{self.table.name}: {short_repr(header)} has no unit, and {unitless[0]:g} is read "
+                f"as {quantity.text(quantity.in_base_unit(unitless[0], customary))}. To settle it, "
+                f"name the column {short_repr(f'{header} ({customary.upper()})')}."
+            )
+            self.findings.append(Finding("unit-assumed", message, len(unitless)))
+        return [
+            quantity.in_base_unit(number, unit or header_unit)
+            for number, unit in zip(numbers, units, strict=True)
+        ]
+
+    def _profiled(self, row: int, columns: dict[str, int]) -> dict[str, float]:
+        """Return the costs from the profiles in a row, preferring one in the cost's own column."""
+        costs: dict[str, float] = {}
+        for key, column in columns.items():
+            cell = self.cells[column][row]
+            if _is_path(cell) or (cell and key == "profile"):
+                profile = self._result(row, column)
+                found = profile.costs()
+                for incomplete in profile.lower_bounds:
+                    self.lower_bounds[incomplete].add(row)
+                costs = found | costs | ({key: found[key]} if key in found else {})
+        return costs
+
+    def _result(self, row: int, column: int) -> SavedResult:
+        path = self.folder / self.cells[column][row]
+        if path not in self.results:
+            self.results[path] = SavedResult(path, self._location(row, column))
+        return self.results[path]
+
+    def _location(self, row: int, column: int) -> str:
+        return f"{self.table.location(row)}: {self.table.columns[column]}"
+
+    def _quoted(self, row: int, column: int) -> str:
+        """Start a sentence that says where a cell is and what it holds."""
+        return f"{self._location(row, column)} is {short_repr(self.cells[column][row])}"
+
+    def _warn_if_mixed(self, conditions: list[Any], code: str, what: str) -> None:
+        stated = list(filter(None, conditions))
+        if any(condition != stated[0] for condition in stated):
+            message = f"The models of {self.table.name} {what}, so their figures may not compare."
+            self.findings.append(Finding(code, message))

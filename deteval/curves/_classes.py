@@ -1,0 +1,133 @@
+"""AP and recall of every class, at every IoU threshold and in every area range."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from deteval._data.outcomes import Outcomes
+from deteval._data.ranking import group_blocks
+from deteval._utils import parallel
+from deteval._utils.arrays import FloatArray
+from deteval.curves._by_score import curves_by_score
+from deteval.curves._interpolation import RECALL_GRIDS, average_precisions, envelopes, sample
+from deteval.curves._points import Curves, trace_curves
+from deteval.protocols import Protocol
+
+_CLASSES_PER_TASK = 256
+MAX_SAMPLES = 1 << 24  # 128 MiB
+
+
+class ClassScores(NamedTuple):
+    """AP and recall per class. Both are NaN where a class has no ground truth in an area range.
+
+    Attributes
+    ----------
+    n_objects : ndarray of shape (area range, class)
+        The number of ground-truth objects.
+    ap : ndarray of shape (area range, class, threshold)
+        AP at the largest `max_dets`.
+    recall : ndarray of shape (area range, class, threshold, max_dets)
+        The final recall. The last axis has length 1 if the protocol has no `max_dets`.
+    samples : ndarray of shape (area range, class, threshold, recall) or None
+        The envelope on the recall grid, whose mean is `ap`. Means taken from it equal the
+        reference implementation's to the last bit. None if the interpolation has no grid, or if
+        there would be more than `MAX_SAMPLES` values.
+    by_score : ndarray of shape (class, 2, score) or None
+        The result of `curves_by_score`. Only Ultralytics' summary needs it.
+    """
+
+    n_objects: FloatArray
+    ap: FloatArray
+    recall: FloatArray
+    samples: FloatArray | None
+    by_score: FloatArray | None = None
+
+
+class CocoArrays(NamedTuple):
+    """The arrays that pycocotools' ``accumulate`` computes, with NaN in place of -1.
+
+    Attributes
+    ----------
+    precision : ndarray of shape (threshold, recall, class, area range, max_dets)
+        The precision envelope at each recall of the grid; 0 where that recall is not reached.
+    recall : ndarray of shape (threshold, class, area range, max_dets)
+        The final recall.
+    scores : ndarray of shape (threshold, recall, class, area range, max_dets)
+        The score of the detection at which each recall is reached; 0 where it is not reached.
+    """
+
+    precision: FloatArray
+    recall: FloatArray
+    scores: FloatArray
+
+
+def score_classes(outcomes: Outcomes, protocol: Protocol) -> ClassScores:
+    """Compute AP and recall from the outcomes of matching, in parallel over blocks of classes."""
+    shape = (*outcomes.n_objects.shape, outcomes.n_thresholds)
+    ap, recall = np.empty(shape), np.empty((*shape, len(protocol.max_dets) or 1))
+    grid = RECALL_GRIDS.get(protocol.interpolation)
+    samples = None
+    if grid is not None and ap.size * len(grid) <= MAX_SAMPLES:
+        samples = np.empty((*shape, len(grid)))
+
+    def score(task: tuple[tuple[int, int], int]) -> None:
+        classes, area = task
+        block = area, slice(*classes)
+        curves = trace_curves(outcomes, area, classes)
+        out = None if samples is None else samples[block].reshape(-1, samples.shape[-1])
+        ap[block].flat[:] = average_precisions(curves, protocol.interpolation, out)
+        recall[block].flat[:] = _recalls(curves, outcomes, protocol.max_dets)
+
+    blocks = group_blocks(outcomes.starts, _CLASSES_PER_TASK)
+    parallel.map_all(score, list(product(blocks, range(len(ap)))), "Scoring")
+    by_score = None
+    if protocol.summary == "ultralytics" and (half := protocol.find_threshold(0.5)) is not None:
+        by_score = curves_by_score(outcomes, half)
+    return ClassScores(outcomes.n_objects, ap, recall, samples, by_score)
+
+
+def coco_arrays(outcomes: Outcomes, caps: Sequence[int], recalls: FloatArray) -> CocoArrays:
+    """Sample the envelope and the scores at `recalls`, for each `max_dets` value in `caps`."""
+    n_areas, n_classes = outcomes.n_objects.shape
+    shape = (n_areas, len(caps), n_classes, outcomes.n_thresholds)
+    precision, scores = np.empty((2, *shape, len(recalls)))
+    recall = np.empty(shape)
+    ascending = np.argsort(recalls, kind="stable")
+    # Recall 0 is reached by a class's first detection, whether or not it is a true positive.
+    firsts = np.append(outcomes.score, [0])[outcomes.starts[:-1]]
+    best = np.where(np.diff(outcomes.starts), firsts, 0)
+    capped = [outcomes.capped(cap) for cap in caps]
+
+    def fill(block: tuple[int, int]) -> None:
+        area, cap_index = block
+        curves = trace_curves(capped[cap_index], area)
+        recall[block].flat[:] = _recalls(curves, outcomes, ())
+        sources = envelopes(curves, "coco101"), outcomes.score[curves.position]
+        for target, values in zip((precision[block], scores[block]), sources, strict=True):
+            sample(curves, values, recalls[ascending], target.reshape(-1, len(recalls)))
+        scores[block][..., recalls[ascending] <= 0] = best[:, None, None]
+        empty = outcomes.n_objects[area] == 0
+        precision[block][empty] = scores[block][empty] = np.nan
+
+    parallel.map_all(fill, list(product(range(n_areas), range(len(caps)))))
+    if (np.diff(recalls) < 0).any():
+        precision, scores = (array[..., np.argsort(ascending)] for array in (precision, scores))
+    axes = (3, 4, 2, 0, 1)
+    return CocoArrays(
+        precision.transpose(axes), recall.transpose(3, 2, 0, 1), scores.transpose(axes)
+    )
+
+
+def _recalls(curves: Curves, outcomes: Outcomes, caps: Sequence[int]) -> FloatArray:
+    """The final recall, of shape (curve, cap). Matching must have used the last of `caps`."""
+    gains = None if outcomes.credit is None else curves.gains()
+    found = [np.diff(curves.starts).astype(float) if gains is None else curves.total(gains)]
+    if len(caps) > 1:
+        rank_in_image = outcomes.rank_in_image[curves.position]
+        within = (rank_in_image < cap for cap in caps[:-1])
+        found[:0] = [curves.total(kept if gains is None else kept * gains) for kept in within]
+    return curves.per_object(np.array(found)).T

@@ -1,0 +1,143 @@
+"""One side of one image, and the classes, from COCO's JSON or from a model's output."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from deteval._data.flags import as_flags
+from deteval._data.label_maps.pixels import as_labels
+from deteval._utils.arrays import as_array
+from deteval._utils.errors import InputError, short_repr
+from deteval._utils.ids import Id, as_id
+
+VOID = 0
+
+
+class Category(NamedTuple):
+    name: str
+    is_thing: bool
+
+
+class Segment(NamedTuple):
+    category: Id
+    is_crowd: bool = False
+    stated_area: Any = None
+
+
+class Segmented(NamedTuple):
+    name: str  # for messages
+    ids: NDArray[Any]  # (height, width): each pixel's segment
+    segments: dict[int, Segment]
+    bits: int = -1  # of an id, those that count
+
+
+def categories_of(given: Any, name: str) -> dict[Id, Category]:
+    """From COCO's list of categories, or a mapping from each id to whether it is a thing."""
+    if isinstance(given, Mapping):
+        given = [{"id": key, "isthing": flag} for key, flag in given.items()]
+    entries = given if isinstance(given, list | tuple) else []
+    ids = [
+        as_id(each.get("id")) if isinstance(each, Mapping) and "isthing" in each else None
+        for each in entries
+    ]
+    if not entries or None in ids:
+        found = entries[ids.index(None)] if entries else given
+        raise InputError(
+            f"{name} must list the categories, each with id and isthing: got {short_repr(found)}.",
+            "missing-field",
+        )
+    flags = as_flags([entry["isthing"] for entry in entries], "isthing").tolist()
+    rows: Any = zip(ids, entries, flags, strict=True)
+    return {key: Category(str(entry.get("name", key)), flag) for key, entry, flag in rows}
+
+
+def segments_of(listed: Any, name: str, categories: Mapping[Id, Category]) -> dict[int, Segment]:
+    """From `segments_info`. Hugging Face calls the class `label_id`."""
+    if not isinstance(listed, list | tuple):
+        raise InputError(f"{name} has no list of segments_info.", "missing-field")
+    segments: dict[int, Segment] = {}
+    for entry in listed:
+        fields = entry if isinstance(entry, Mapping) else {}
+        key, category = (
+            as_id(fields.get("id")),
+            as_id(fields.get("category_id", fields.get("label_id"))),
+        )
+        if not isinstance(key, int) or key <= VOID or category is None:
+            raise InputError(
+                f"{name}: the segment {short_repr(entry)} needs an id above 0 and a category_id.",
+                "missing-field",
+            )
+        if category not in categories:
+            raise InputError(
+                f"{name}: the category {short_repr(category)} of segment {key} is not among the "
+                f"ground truth's, {short_repr(list(categories))}. Number both sides alike.",
+                "unknown-class",
+            )
+        if fields.get("isthing") in (False, True) and (
+            fields["isthing"] != categories[category].is_thing
+        ):
+            raise InputError(
+                f"{name}: the segment {key} has isthing={fields['isthing']}, but its category "
+                f"{short_repr(category)} does not. Detectron2 numbers things and stuff in two "
+                "lists: convert each category_id to the ground truth's.",
+                "unknown-class",
+            )
+        if (crowd := fields.get("iscrowd") or False) not in (False, True):
+            crowd = as_flags([crowd], f"{name}: iscrowd")[0]
+        segment = Segment(category, bool(crowd), fields.get("area"))
+        # Mask2Former lists a stuff class's fused segment once for each of its parts.
+        if segments.setdefault(key, segment)[:2] != segment[:2]:
+            raise InputError(f"{name} gives the id {key} to two segments.", "malformed-row")
+    return segments
+
+
+def from_memory(given: Any, name: str, categories: Mapping[Id, Category]) -> Segmented:
+    """A dict with `segmentation` and `segments_info`, a pair of the two, or (height, width, 2)."""
+    if isinstance(given, Mapping):
+        given = given.get("segmentation"), given.get("segments_info")
+    if not (isinstance(given, tuple) and len(given) == 2):
+        return _from_pairs(as_labels(given, name), name, categories)
+    ids = as_labels(as_array(given[0], name), f"The segmentation of {name}")
+    if ids.ndim != 2:
+        message = (
+            f"The segmentation of {name} must have the shape (height, width): got {ids.shape}."
+        )
+        raise InputError(message, "bad-image")
+    listed = given[1]
+    # EoMT numbers its segments from 0, and void is -1. Its segment 0 gets an unused id.
+    if isinstance(listed, list | tuple) and any(_is_segment_zero(entry) for entry in listed):
+        stated = (as_id(entry.get("id")) for entry in listed if isinstance(entry, Mapping))
+        unused = 1 + max(int(ids.max(initial=0)), *(n for n in stated if isinstance(n, int)))
+        ids = np.where(ids == 0, np.int64(unused), ids)
+        listed = [{**entry, "id": unused} if _is_segment_zero(entry) else entry for entry in listed]
+    # Hugging Face fills an image without segments with -1.
+    return Segmented(name, np.maximum(ids, VOID), segments_of(listed, name, categories))
+
+
+def _is_segment_zero(entry: Any) -> bool:
+    return isinstance(entry, Mapping) and as_id(entry.get("id")) == 0
+
+
+def _from_pairs(pairs: NDArray[Any], name: str, categories: Mapping[Id, Category]) -> Segmented:
+    """Each pixel's class and instance, as torchmetrics takes them. Any other class is void."""
+    if pairs.ndim != 3 or pairs.shape[2] != 2:
+        raise InputError(
+            f"{name} must be a dict with segmentation and segments_info, or an array of shape "
+            f"(height, width, 2) with each pixel's class and instance: got {pairs.shape}.",
+            "bad-image",
+        )
+    keys = pairs[..., 0].astype(np.int64) << 32 | pairs[..., 1].astype(np.int64) & 0xFFFFFFFF
+    distinct, places = np.unique(keys, return_inverse=True)
+    numbers: dict[tuple[int, int], int] = {}
+    ids = [
+        numbers.setdefault((key >> 32, key * categories[key >> 32].is_thing), len(numbers) + 1)
+        if key >> 32 in categories
+        else VOID
+        for key in distinct.tolist()
+    ]
+    segments = {number: Segment(category) for (category, _), number in numbers.items()}
+    return Segmented(name, np.array(ids, np.int32)[places].reshape(keys.shape), segments)

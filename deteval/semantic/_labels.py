@@ -1,0 +1,195 @@
+"""Decide what each label means: a class, ignored, or the object of a binary mask."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from numbers import Integral
+from typing import Any, Literal
+
+from deteval._io import sidecars
+from deteval._utils.errors import Finding, InputError, Log, pluralize, short_repr, suggest
+from deteval._utils.params import check_count
+from deteval.classification._samples import MAX_MATRIX_CLASSES
+
+Ignore = int | Sequence[int] | Literal["auto"] | None
+# The number of pixels by true and predicted label. A prediction of None is no class.
+Pixels = Counter[tuple[int, int | None]]
+
+WHITE = 255  # the usual label of ignored pixels, and of the object in a binary mask
+_MIN_SHIFTED_KAPPA = 0.25  # predictions that do not depend on the image have a kappa of 0
+
+
+@dataclass(frozen=True)
+class LabelRules:
+    """The user's options about labels. Rules that are equal count pixels alike."""
+
+    names: dict[int, int | str] | None
+    ignored: frozenset[int]  # true labels, before any are lowered
+    reduce_zero_label: bool
+    ignore_is_stated: bool = field(compare=False)
+
+    @classmethod
+    def parse(cls, names: Any, ignore: Any, reduce_zero_label: bool) -> LabelRules:
+        classes = _class_names(names)
+        if isinstance(ignore, str) and ignore == "auto":
+            # In a list of classes that runs past it, 255 is a class like any other.
+            default = () if WHITE + 1 in (classes or ()) else (WHITE,)
+            return cls(classes, frozenset(default), bool(reduce_zero_label), False)
+        is_list = isinstance(ignore, list | tuple | set | range)
+        labels = ignore if is_list else [] if ignore is None else [ignore]
+        if not all(isinstance(label, Integral) for label in labels):
+            raise InputError(
+                f"ignore must be a whole number, a list of them or None: got {short_repr(ignore)}."
+            )
+        return cls(classes, frozenset(map(int, labels)), bool(reduce_zero_label), True)
+
+    def is_ignored(self, true_label: int) -> bool:
+        return true_label in self.ignored or (self.reduce_zero_label and true_label == 0)
+
+    def is_listed(self, label: int) -> bool:
+        """Whether a label, numbered as the predictions are, is in the range of the classes."""
+        return label >= 0 if self.names is None else label in self.names
+
+    def is_class(self, predicted: int) -> bool:
+        return self.is_listed(predicted) and predicted not in self._ignored_classes
+
+    def may_be_predicted(self, predicted: int) -> bool:
+        """Whether a predicted label has a meaning, even if that is "no class"."""
+        is_object = predicted in (1, WHITE) and self._object_label is not None
+        return self.is_listed(predicted) or predicted in self.ignored or is_object
+
+    @cached_property
+    def _ignored_classes(self) -> frozenset[int]:
+        """The ignored labels, numbered as the predictions are."""
+        if not self.reduce_zero_label:
+            return self.ignored
+        return frozenset(label - 1 for label in self.ignored) | (self.ignored & {WHITE})
+
+    @cached_property
+    def _object_label(self) -> int | None:
+        """The class of the object if the maps are binary masks. None if the options forbid that."""
+        if self.reduce_zero_label or (self.ignore_is_stated and self.ignored & {0, 1, WHITE}):
+            return None
+        if self.names is None:
+            return WHITE
+        return max(self.names) if set(self.names) in ({0, 1}, {0, WHITE}) else None
+
+    def out_of_range(self, name: str, label: int) -> InputError:
+        known = "0 or more" if self.names is None else f"among {short_repr(list(self.names))}"
+        return InputError(
+            f"{name} has the label {label}, which is not {known}. "
+            + suggest("Check {}, {} and {}.", "names", "ignore", "reduce_zero_label"),
+            "label-out-of-range",
+        )
+
+    def by_class(self, by_label: Pixels, log: Log) -> Pixels:
+        """Turn the counts of the labels as they are stored into those of the scored classes."""
+        true_aliases, predicted_aliases = self._binary_aliases(by_label, log)
+        pixels: Pixels = Counter()
+        for (truth, label), count in by_label.items():
+            if truth in true_aliases or not self.is_ignored(truth):
+                predicted = label if label is not None and self.is_class(label) else None
+                true_class = true_aliases.get(truth, truth - self.reduce_zero_label)
+                pixels[true_class, predicted_aliases.get(label, predicted)] += count
+        if n_ignored := by_label.total() - pixels.total():
+            log.notes.append(f"Left out for their true label: {pluralize(n_ignored, 'pixel')}.")
+        return pixels
+
+    def _binary_aliases(
+        self, by_label: Pixels, log: Log
+    ) -> tuple[dict[int, int], dict[int | None, int]]:
+        """For binary masks, map the true and the predicted labels of the object to its class."""
+        truth, predicted = {pair[0] for pair in by_label}, {pair[1] for pair in by_label}
+        truth -= self.ignored - {0, WHITE}
+        # A stored state of version 1 lacks the predictions of ignored pixels.
+        object_label = None if None in predicted else self._object_label
+        if truth == {0, WHITE} and object_label is not None:
+            log.notes.append("The truth has only 0 and 255, so 255 and 1 were read as the object.")
+            if others := sorted(predicted - {0, 1, WHITE} - self.ignored):  # type: ignore[type-var]
+                log.warn(
+                    "binary-masks",
+                    f"The truth has only 0 and 255, but the predictions have {short_repr(others)}. "
+                    "If they are scores, apply a threshold to them. "
+                    + suggest("If 255 marks the pixels to leave out, pass {}.", ignore=WHITE),
+                )
+            return {WHITE: object_label}, {1: object_label, WHITE: object_label}
+        if truth == {0, WHITE} and WHITE in self.ignored:
+            log.warn(
+                "binary-masks",
+                "The truth has only 0 and 255, and 255 was ignored, so only class 0 was scored.",
+                tolerated=True,
+            )
+        if object_label is None or not truth <= {0, 1, WHITE}:
+            return {}, {}
+        has_three_classes = WHITE in truth and WHITE not in self.ignored
+        if WHITE in predicted and predicted <= {0, WHITE} and not has_three_classes:
+            log.notes.append("The predictions have only 0 and 255, so 255 was read as the object.")
+            return {}, {WHITE: 1 if 1 in truth else object_label}
+        return {}, {1: WHITE} if self.names and object_label == WHITE else {}
+
+    def check_numbering(self, pixels: Pixels) -> Iterator[Finding]:
+        """Report predictions that fit the truth far better under another numbering."""
+        labels = {truth for truth, _ in pixels}
+        # What the user has stated is obeyed, so it only gets a warning.
+        is_stated = self.reduce_zero_label
+        if fits_far_better(pixels, {label: label - 1 for label in labels if label}):
+            problem, advice = "1 lower", "Add 1 to the predictions."
+            if not is_stated:
+                advice = suggest(
+                    "If 0 is not a class, as in ADE20K, pass {}.", reduce_zero_label=True
+                )
+        elif fits_far_better(pixels, {label: label + 1 for label in labels}):
+            problem, advice = "1 higher", "Subtract 1 from the predictions."
+            if is_stated:
+                advice = suggest(
+                    "If the predictions number the classes as the stored truth does, leave out {}.",
+                    "reduce_zero_label",
+                )
+        else:
+            return
+        message = f"Far more pixels would be right if the true labels were {problem}. " + advice
+        yield Finding("label-offset", message, tolerated=is_stated)
+
+
+def fits_far_better(pixels: Pixels, renumbered: Mapping[int, int]) -> bool:
+    """Whether the predictions follow the renumbered true labels, and not the present ones."""
+    true_sizes: Counter[int] = Counter()
+    predicted_sizes: Counter[int | None] = Counter()
+    n_right = n_right_renumbered = 0
+    for (truth, predicted), count in pixels.items():
+        n_right += count if predicted == truth else 0
+        if truth in renumbered:
+            n_right_renumbered += count if predicted == renumbered[truth] else 0
+            true_sizes[renumbered[truth]] += count
+            predicted_sizes[predicted] += count
+    if n_right_renumbered <= max(3 * n_right, pixels.total() / 3):
+        return False
+    # An untrained model may favour the neighbour of a large class, which Cohen's kappa discounts.
+    total = true_sizes.total()
+    by_chance = sum(size * predicted_sizes[label] for label, size in true_sizes.items()) / total
+    return n_right_renumbered - by_chance > _MIN_SHIFTED_KAPPA * (total - by_chance)
+
+
+def _class_names(names: Any) -> dict[int, int | str] | None:
+    if names is None:
+        return None
+    if isinstance(names, Integral):
+        require_few(count := check_count(names, "names"))
+        return {label: label for label in range(count)}
+    is_stored = isinstance(names, Mapping) and all(key == name for key, name in names.items())
+    given = dict(names) if is_stored else sidecars.read_names(names)
+    if not given or not all(isinstance(label, int) for label in given):
+        raise InputError(f"Names need whole numbers for their labels: got {short_repr(given)}.")
+    return given
+
+
+def require_few(n_classes: int) -> None:
+    if n_classes > MAX_MATRIX_CLASSES:
+        raise InputError(
+            f"There are {n_classes:,} classes, past the limit of {MAX_MATRIX_CLASSES:,}. Check "
+            "that the pixels are classes, and not instances.",
+            "too-large",
+        )
