@@ -14,8 +14,8 @@ from support.reference import run_pycocotools
 
 import deteval
 from deteval import Detections, GroundTruth, InputError
-from deteval._api.evaluate import summarise
 from deteval._data.geometry import get_geometry
+from deteval._detection.scores import summarise
 
 pytestmark = pytest.mark.filterwarnings("ignore::deteval.InputWarning")
 

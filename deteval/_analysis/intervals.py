@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from deteval._api.result import DetectionResult, require_scores
 from deteval._data import Id, Images
 from deteval._detection.matching.roles import object_weights
 from deteval._detection.matching.selection import labels_of
+from deteval._detection.scores import DetectionScores, require_scores
 from deteval._utils import parallel
 from deteval._utils.arrays import BoolArray, FloatArray, IndexArray, json_number
 from deteval._utils.errors import Finding, InputError, emit_warnings, pluralize, short_repr, suggest
@@ -129,7 +129,7 @@ class Resampling:
 class Resampler:
     """Scores one result on resamples of `images`, for the classes `class_ids`."""
 
-    def __init__(self, result: DetectionResult, images: Images, class_ids: Sequence[Id]) -> None:
+    def __init__(self, result: DetectionScores, images: Images, class_ids: Sequence[Id]) -> None:
         require_scores(result)
         table, protocol = result.matches, result.protocol
         truth, counted = table.truth, table.counted[0]
@@ -167,7 +167,7 @@ class Resampler:
 
 
 def headline_resampler(
-    result: DetectionResult, images: Images
+    result: DetectionScores, images: Images
 ) -> Callable[[IndexArray], FloatArray]:
     """Scores a benchmark's headline on a resample of `images`."""
     scorer, places = result.scorer, images.positions(result.matches.truth.images.ids)
@@ -175,7 +175,7 @@ def headline_resampler(
     return lambda copies: np.array([scorer.resampled(copies[places])])
 
 
-def scored_classes(result: DetectionResult) -> list[Id]:
+def scored_classes(result: DetectionScores) -> list[Id]:
     """Return the ids of the classes that have objects."""
     return [result.classes.ids[label] for label in np.flatnonzero(result.n_objects)]
 
@@ -235,7 +235,7 @@ class Intervals:
 
 
 def intervals(
-    result: DetectionResult,
+    result: DetectionScores,
     *,
     resamples: int = 1000,
     seed: int = 0,

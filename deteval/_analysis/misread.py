@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from deteval._api.result import DetectionResult, require_scores
+from deteval._detection.scores import DetectionScores, require_scores
 from deteval._utils.errors import (
     Accept,
     Finding,
@@ -18,8 +18,8 @@ from deteval._utils.errors import (
 
 
 def checked_model(
-    result: DetectionResult, name: str, accept: Accept, *, is_gates_baseline: bool = False
-) -> DetectionResult:
+    result: DetectionScores, name: str, accept: Accept, *, is_gates_baseline: bool = False
+) -> DetectionScores:
     """Return the result with the accepted refusals as warnings, or raise the first of the others.
 
     Any model passes a gate against a misread baseline. So there, a sign of misreading refuses
@@ -46,13 +46,13 @@ def detection_hints(*findings: Finding) -> set[Hint]:
     return {hint for one in findings for hint in one.hints if hint.option.startswith("dt_")}
 
 
-def shared_hints(results: Sequence[DetectionResult]) -> set[Hint]:
+def shared_hints(results: Sequence[DetectionScores]) -> set[Hint]:
     """Those that suit every model. Any other is no remedy, as an option applies to them all."""
     hints = [detection_hints(*result.warnings) for result in results]
     return set.intersection(*hints) if hints else set()
 
 
-def with_advice(result: DetectionResult, advice: str, usable: set[Hint]) -> DetectionResult:
+def with_advice(result: DetectionScores, advice: str, usable: set[Hint]) -> DetectionScores:
     """Add a sentence to each finding that recommends a reading option which is not `usable`."""
     findings = (
         one if detection_hints(one) <= usable else replace(one, message=one.message + advice)

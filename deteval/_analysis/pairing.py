@@ -6,14 +6,14 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from deteval._api.result import DetectionResult
 from deteval._data import Classes, Images
 from deteval._data.regions import region_flags
+from deteval._detection.scores import DetectionScores
 from deteval._utils.arrays import FloatArray, OffsetArray
 from deteval._utils.errors import InputError, pluralize, short_repr
 
 
-def require_same_headline(a: DetectionResult, b: DetectionResult) -> None:
+def require_same_headline(a: DetectionScores, b: DetectionScores) -> None:
     if (name := a.headline.name) != (other := b.headline.name):
         raise InputError(
             f"A is ranked by {name}, and B by {other}. Give both the same classes and fields.",
@@ -21,8 +21,8 @@ def require_same_headline(a: DetectionResult, b: DetectionResult) -> None:
         )
 
 
-def require_same_protocol(a: DetectionResult, b: DetectionResult) -> None:
-    if not isinstance(a, DetectionResult) or not isinstance(b, DetectionResult):
+def require_same_protocol(a: DetectionScores, b: DetectionScores) -> None:
+    if not isinstance(a, DetectionScores) or not isinstance(b, DetectionScores):
         raise InputError(
             f"Two results of deteval.evaluate are needed: got {short_repr(a)} and {short_repr(b)}."
         )
@@ -37,7 +37,7 @@ def require_same_protocol(a: DetectionResult, b: DetectionResult) -> None:
             )
 
 
-def joined_images(results: Mapping[str, DetectionResult]) -> Images:
+def joined_images(results: Mapping[str, DetectionScores]) -> Images:
     """The images of several named results, which must share their rules and ground truth."""
     (first_name, first), *others = results.items()
     images = Images.of(key for each in results.values() for key in each.matches.truth.images.ids)
@@ -53,11 +53,11 @@ def joined_images(results: Mapping[str, DetectionResult]) -> Images:
     return images
 
 
-def pair_objects(a: DetectionResult, b: DetectionResult, images: Images) -> OffsetArray:
+def pair_objects(a: DetectionScores, b: DetectionScores, images: Images) -> OffsetArray:
     """For each row of A's ground truth, return the row of the same object in B's."""
     classes = Classes.of([*a.matches.truth.classes.ids, *b.matches.truth.classes.ids])
 
-    def describe(result: DetectionResult) -> FloatArray:
+    def describe(result: DetectionScores) -> FloatArray:
         truth = result.matches.truth
         image = images.positions(truth.images.ids)[truth.image]
         label = classes.positions(truth.classes.ids)[truth.label]

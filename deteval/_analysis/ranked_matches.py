@@ -7,13 +7,13 @@ from functools import cached_property
 
 import numpy as np
 
-from deteval._api.result import DetectionResult, require_scores
 from deteval._data.outcomes import Outcomes
 from deteval._data.ranking import rank
 from deteval._detection.matching.matcher import match_joined
 from deteval._detection.matching.roles import object_weights
 from deteval._detection.matching.selection import labels_of
 from deteval._detection.matching.table import Matches, MatchTable
+from deteval._detection.scores import DetectionScores, require_scores
 from deteval._utils.arrays import BoolArray, FloatArray, IndexArray, OffsetArray, offsets_of
 from deteval._utils.params import check_fraction
 from deteval.curves._classes import score_classes
@@ -107,7 +107,7 @@ class MatchesAtIou:
     gain: FloatArray  # (detection,): the weight of the object that it found, or 0
 
     @classmethod
-    def of(cls, result: DetectionResult, iou: float | None) -> MatchesAtIou:
+    def of(cls, result: DetectionScores, iou: float | None) -> MatchesAtIou:
         """By default, use IoU 0.5 if it was scored, and otherwise the first threshold that was."""
         require_scores(result)
         table, protocol = result.matches, result.protocol

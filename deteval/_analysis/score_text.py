@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from deteval._api.result import DetectionResult
 from deteval._detection.benchmarks import metrics_of, summary_of
 from deteval._detection.benchmarks.base import Scorer
+from deteval._detection.scores import DetectionScores
 from deteval._detection.unranked import UNRANKED_IOU
 from deteval._utils.display import Block, Table
 from deteval._utils.errors import Finding, pluralize
@@ -19,7 +19,7 @@ _FREQUENCIES = {"r": "rare", "c": "common", "f": "frequent"}
 _MAX_SHOWN_CLASSES = 30
 
 
-def summary(result: DetectionResult) -> Iterator[Block]:
+def summary(result: DetectionScores) -> Iterator[Block]:
     protocol = result.protocol
     if result.scorer is not None:
         yield from (*_of_benchmark(result, result.scorer), "", *footer_lines(result))
@@ -41,7 +41,7 @@ def summary(result: DetectionResult) -> Iterator[Block]:
     yield from ("", *footer_lines(result))
 
 
-def _of_benchmark(result: DetectionResult, scorer: Scorer) -> Iterator[Block]:
+def _of_benchmark(result: DetectionScores, scorer: Scorer) -> Iterator[Block]:
     name, value, lower_is_better = result.headline
     yield f"{name}  {fraction(value)}" + ("  lower is better" if lower_is_better else "")
     for rows in scorer.tables(result.metrics):
@@ -54,7 +54,7 @@ def with_warnings(blocks: Iterable[Block], warnings: Iterable[Finding]) -> list[
     return [*blocks, *(f"warning: {finding.message}" for finding in warnings)]
 
 
-def overview(result: DetectionResult) -> list[Block]:
+def overview(result: DetectionScores) -> list[Block]:
     """The summary and, unless they are too many to scroll past, the classes."""
     classes: list[Block] = [f'For the {len(result.classes):,} classes, call to_pandas("classes").']
     if len(result.classes) <= _MAX_SHOWN_CLASSES:
@@ -62,7 +62,7 @@ def overview(result: DetectionResult) -> list[Block]:
     return [*with_warnings(summary(result), result.warnings), *classes]
 
 
-def footer_lines(result: DetectionResult) -> Iterator[str]:
+def footer_lines(result: DetectionScores) -> Iterator[str]:
     """What was scored, and how it was read."""
     protocol = result.protocol
     yield (
@@ -90,7 +90,7 @@ def _unranked(scores: dict[str, float]) -> list[Block]:
     return [Table(rows, (0, 2), has_header=False), "", caution]
 
 
-def class_table(result: DetectionResult, score: float | None = None) -> Iterator[Block]:
+def class_table(result: DetectionScores, score: float | None = None) -> Iterator[Block]:
     """Precision and recall are at `score`, or else at each class's best threshold."""
     from deteval._analysis.tables import class_columns  # which a plain summary can do without
 

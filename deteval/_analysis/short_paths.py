@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from deteval._api.result import DetectionResult
+from deteval._detection.scores import DetectionScores
 
 _NAME = re.compile(r"[^/\\]+")
 _SEPARATOR = r"[/\\]+"
@@ -45,7 +45,7 @@ class PathShortener:
     separators, and keeps its last name.
     """
 
-    def __init__(self, results: Sequence[DetectionResult], other_paths: Iterable[str] = ()) -> None:
+    def __init__(self, results: Sequence[DetectionScores], other_paths: Iterable[str] = ()) -> None:
         sides = [rows for one in results for rows in (one.matches.truth, one.matches.detections)]
         paths = list(other_paths)
         for rows in sides:

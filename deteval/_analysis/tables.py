@@ -13,11 +13,10 @@ from deteval._analysis.diagnosis import error_types
 from deteval._analysis.operating_points import Candidates, Counts, Goal, counts_by_image
 from deteval._analysis.ranked_matches import MatchesAtIou, take_or_nan
 from deteval._analysis.thresholds import checked_score, printed_thresholds
-from deteval._api.evaluate import as_deployed, rescored
-from deteval._api.result import DetectionResult, require_scores
 from deteval._data import Annotations
 from deteval._data.attributes import field_columns, flattened
 from deteval._detection.matching.table import Status
+from deteval._detection.scores import DetectionScores, as_deployed, require_scores, rescored
 from deteval._utils.arrays import IndexArray
 from deteval._utils.errors import Finding, InputError, emit_warnings, import_extra, short_repr
 
@@ -31,7 +30,7 @@ class Tables:
 
     def __init__(
         self,
-        result: DetectionResult,
+        result: DetectionScores,
         iou: float | None = None,
         score: float | None = None,
         background_iou: float | None = None,
@@ -112,7 +111,7 @@ class Tables:
         return _row_columns(truth, own if truth.ids is None else own | {"annotation_id": truth.ids})
 
     @cached_property
-    def _above_score(self) -> DetectionResult:
+    def _above_score(self) -> DetectionScores:
         """The result without the detections that score too low."""
         result, floor = self._result, self._result.protocol.score_floor
         if self._score is not None and (floor is None or floor < self._score):
@@ -150,7 +149,7 @@ class Tables:
         return threshold, Counts.of(kept, 1.0)
 
 
-def class_columns(result: DetectionResult, score: float | None = None) -> Columns:
+def class_columns(result: DetectionScores, score: float | None = None) -> Columns:
     return Tables(result, score=score).class_scores()
 
 

@@ -16,10 +16,9 @@ from numpy.typing import NDArray
 from deteval._analysis.intervals import check_seed
 from deteval._analysis.operating_points import Candidates, Counts, Goal, json_counts
 from deteval._analysis.ranked_matches import MatchesAtIou, RankedMatches
-from deteval._api.evaluate import as_deployed
-from deteval._api.result import DetectionResult
 from deteval._data import Classes
 from deteval._detection.matching.table import Status
+from deteval._detection.scores import DetectionScores, as_deployed
 from deteval._utils.arrays import BoolArray, FloatArray, IndexArray
 from deteval._utils.errors import (
     Accept,
@@ -103,7 +102,7 @@ class Thresholds:
         The warnings about the thresholds. Those about the input are in `result`.
     """
 
-    result: DetectionResult
+    result: DetectionScores
     iou: float
     goal: Goal
     folds: int
@@ -165,7 +164,7 @@ class Thresholds:
 
 
 def thresholds(
-    result: DetectionResult,
+    result: DetectionScores,
     *,
     precision: float | None = None,
     recall: float | None = None,

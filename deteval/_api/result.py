@@ -1,34 +1,14 @@
-"""The result of scoring detections.
-
-Some methods are doors to the layers above, which they import when they are called.
-"""
+"""The result of scoring detections: the scores, with the methods that show and store them."""
 
 from __future__ import annotations
 
-import math
-from collections import Counter
-from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
 
-import numpy as np
-
-from deteval._data import Classes, Id
-from deteval._detection.benchmarks import metrics_of, summary_of
-from deteval._detection.benchmarks.base import Headline, Scorer
-from deteval._detection.matching.table import MatchTable
-from deteval._detection.unranked import unranked_scores
-from deteval._utils.arrays import FloatArray, OffsetArray, json_number
-from deteval._utils.errors import Finding, InputError, pluralize, short_repr
+from deteval._data import Id
+from deteval._detection.scores import DetectionScores
+from deteval._utils import display
 from deteval._utils.files import PathLike
-from deteval._utils.records import json_fields, records
-from deteval._utils.version import JSON_HEADER
-from deteval.aggregate import Metric, compute_metric, why_undefined
-from deteval.curves._classes import ClassScores, CocoArrays, coco_arrays
-from deteval.curves._interpolation import RECALL_GRIDS
-from deteval.curves._single import PrecisionRecallCurve, class_curve
-from deteval.protocols import Protocol
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -36,7 +16,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class DetectionResult:
+class DetectionResult(DetectionScores):
     """The scores of a detector, and the matches behind them.
 
     Scores are fractions from 0 to 1, and NaN where they are undefined.
@@ -58,209 +38,6 @@ class DetectionResult:
     notes : tuple of str
         How the input was read and joined.
     """
-
-    protocol: Protocol
-    classes: Classes
-    n_images: int
-    n_objects: OffsetArray
-    n_detections: OffsetArray
-    warnings: tuple[Finding, ...] = ()
-    notes: tuple[str, ...] = ()
-    _scores: ClassScores
-    _matches: MatchTable | None = None
-    _normalised: bool = False
-    _withheld: str | None = None  # why every score is undefined, if it is known to be wrong
-    _keeps_cap: bool = False  # the caller chose the cap, so score thresholds are chosen under it
-    _means: dict[Metric, float] = field(default_factory=dict, init=False)
-
-    @property
-    def mmap(self) -> float:
-        """The mean over classes and IoU thresholds: COCO's "AP"."""
-        return self._mean(Metric("AP"))
-
-    @cached_property
-    def mmap_without_cap(self) -> float | None:
-        """mmAP if every detection is scored. It is None unless a warning says to raise the cap."""
-        if not any(map(advises_higher_cap, self.warnings)) or not self.has_matches:
-            return None
-        if self._withheld or self.scorer is not None:
-            return None
-        from deteval._api.evaluate import rescored
-
-        uncapped = self.protocol.derive(max_dets=(), area_ranges=self.protocol.area_ranges[:1])
-        try:
-            return rescored(self, protocol=uncapped).mmap
-        except InputError:  # too many pairs, which must not cost the caller the capped score
-            return None
-
-    def map_at(self, iou: float) -> float:
-        """The mean AP over classes at one IoU threshold.
-
-        Parameters
-        ----------
-        iou : float
-            One of the protocol's thresholds.
-
-        Returns
-        -------
-        float
-            The mean over the classes that have objects, or NaN if none has.
-        """
-        threshold = self.protocol.iou_thresholds[self.protocol.threshold_index(iou)]
-        return self._mean(Metric("AP", iou=threshold))
-
-    @cached_property
-    def metrics(self) -> dict[str, float]:
-        """The protocol's own numbers, in its own order and names."""
-        if self.scorer is not None:
-            numbers = self.scorer.numbers()
-            return dict.fromkeys(numbers, math.nan) if self._withheld else numbers
-        return {metric.name: self._mean(metric) for metric in metrics_of(self.protocol)}
-
-    @property
-    def headline(self) -> Headline:
-        """The ``name`` and ``value`` that models are ranked by, and whether ``lower_is_better``.
-
-        It is mmAP, except for a benchmark with a scorer of its own.
-        """
-        if (own := self.scorer) is None:
-            return Headline("mmAP", self.mmap)
-        return Headline(own.headline, self.metrics[own.headline], own.lower_is_better)
-
-    @cached_property
-    def details(self) -> dict[str, float]:
-        """A benchmark's further numbers, such as nuScenes' errors for each class."""
-        return {} if self.scorer is None or self._withheld else self.scorer.details()
-
-    @cached_property
-    def scorer(self) -> Scorer | None:
-        make = summary_of(self.protocol).scorer
-        return None if make is None else make(self.matches)
-
-    @cached_property
-    def unranked(self) -> dict[str, float] | None:
-        """For detections without scores: tp, fp, fn, precision, recall and f1 at IoU 0.5.
-
-        They are pooled over all classes. It is None if the scores rank the detections.
-        """
-        return None if self._matches is None or self._withheld else unranked_scores(self._matches)
-
-    @property
-    def undefined(self) -> dict[str, str]:
-        """For each metric that is NaN, the reason."""
-        names = [name for name, value in self.metrics.items() if math.isnan(value)]
-        if self._withheld:
-            return dict.fromkeys(names, self._withheld)
-        if self.scorer is not None:
-            return dict.fromkeys(names, self.scorer.why_undefined)
-        return {
-            metric.name: why_undefined(metric, self.protocol, self._normalised)
-            for metric in metrics_of(self.protocol)
-            if metric.name in names
-        }
-
-    @property
-    def ap(self) -> FloatArray:
-        """AP of shape (class, IoU threshold); NaN for a class without objects."""
-        return self._scores.ap[0].copy()
-
-    @property
-    def recall(self) -> FloatArray:
-        """The final recall at the largest cap, shaped as `ap`; a class's mean is its AR."""
-        return self._scores.recall[0, ..., -1].copy()
-
-    @property
-    def has_matches(self) -> bool:
-        """Whether `matches` can be read, as it can unless the result is from a cluster."""
-        return self._matches is not None
-
-    @property
-    def matches(self) -> MatchTable:
-        """Every match at every threshold. A result from a cluster has none."""
-        if self._matches is None:
-            raise InputError("This result was reduced from partitions, and holds no match table.")
-        return self._matches
-
-    def curve(self, label: Id, iou: float = 0.5, area: str | None = None) -> PrecisionRecallCurve:
-        """Give one class's precision-recall curve.
-
-        Parameters
-        ----------
-        label : int or str
-            The class's id or name.
-        iou : float, default 0.5
-            One of the protocol's thresholds.
-        area : str, optional
-            The name of one of the protocol's area ranges. By default, that of the headline.
-
-        Returns
-        -------
-        PrecisionRecallCurve
-            One point per detection that counts, from the highest score down.
-        """
-        require_scores(self)
-        index = self.classes.index.get(label)
-        if index is None and label not in self.classes.names:
-            raise InputError(f"There is no class {short_repr(label)}: see result.classes.")
-        index = self.classes.names.index(label) if index is None else index
-        threshold, size = self.protocol.threshold_index(iou), self.protocol.area_index(area)
-        return class_curve(self.matches.outcomes, index, threshold, size)
-
-    def coco_arrays(self) -> CocoArrays:
-        """Give the arrays of pycocotools' ``COCOeval.eval``.
-
-        Returns
-        -------
-        named tuple
-            ``precision`` and ``scores`` of shape (threshold, recall, class, area range, cap), and
-            ``recall`` of shape (threshold, class, area range, cap). NaN stands for its -1.
-        """
-        require_scores(self)
-        caps = self.protocol.max_dets or (len(self.matches.detections),)
-        return coco_arrays(self.matches.outcomes, caps, RECALL_GRIDS["coco101"])
-
-    def per_class(self) -> list[dict[str, Any]]:
-        """Give the table of classes.
-
-        Returns
-        -------
-        list of dict
-            For each class: id, name, objects, detections, AP, AP50, AP75 and AR. None stands for
-            an undefined number.
-        """
-        ap = self.ap
-        columns = {
-            "id": self.classes.ids,
-            "name": self.classes.names,
-            "objects": self.n_objects,
-            "detections": self.n_detections,
-            "AP": ap.mean(axis=1),
-        }
-        for name, iou in (("AP50", 0.5), ("AP75", 0.75)):
-            index = self.protocol.find_threshold(iou)
-            columns[name] = np.full(len(ap), np.nan) if index is None else ap[:, index]
-        return records(columns | {"AR": self.recall.mean(axis=1)})
-
-    def subset(
-        self, images: Iterable[Id] | None = None, classes: Iterable[Id] | None = None
-    ) -> DetectionResult:
-        """Give the result that scoring only some images or classes would give.
-
-        Parameters
-        ----------
-        images : collection, optional
-            Ids or file names. By default, all images.
-        classes : collection, optional
-            Names or ids. By default, all classes.
-
-        Returns
-        -------
-        DetectionResult
-            A new result. It keeps this one's warnings, which are about the whole input.
-        """
-        from deteval._api.evaluate import subset_of
-
-        return subset_of(self, images, classes)
 
     def to_pandas(
         self,
@@ -338,139 +115,14 @@ class DetectionResult:
 
         save(self, path, overwrite, attributes)
 
-    def to_dict(self) -> dict[str, Any]:
-        """Give the result as JSON's types.
-
-        Returns
-        -------
-        dict
-            What ``deteval eval --json`` writes, with None for undefined numbers.
-        """
-        protocol, uncapped = self.protocol, self.mmap_without_cap
-        thresholds = zip(protocol.threshold_names, protocol.iou_thresholds, strict=True)
-        return {
-            **JSON_HEADER,
-            "protocol": protocol.to_dict(),
-            "images": self.n_images,
-            "mmAP": json_number(self.mmap),
-            **({} if uncapped is None else {"mmAP_without_cap": json_number(uncapped)}),
-            "mAP": {name: json_number(self.map_at(iou)) for name, iou in thresholds},
-            "metrics": json_fields(self.metrics),
-            "headline": self.headline._asdict() | {"value": json_number(self.headline.value)},
-            **({"details": json_fields(self.details)} if self.details else {}),
-            **({"unranked": json_fields(self.unranked)} if self.unranked else {}),
-            "undefined": self.undefined,
-            "classes": self.per_class(),
-            "warnings": [finding.to_dict() for finding in self.warnings],
-            "notes": list(map(str, self.notes)),
-        }
-
-    def to_flat_dict(self, prefix: str = "", *, per_class: bool = True) -> dict[str, float]:
-        """Give numbers for a logger, under keys such as ``val/mmAP`` and ``val/AP/person``.
-
-        Parameters
-        ----------
-        prefix : str, default ""
-            Put before every key, with a slash if it ends in a letter or a digit.
-        per_class : bool, default True
-            Whether to add each class's AP. Classes that share a name get their ids after it.
-
-        Returns
-        -------
-        dict of str to float
-            Undefined numbers are NaN, so that every epoch has the same keys.
-        """
-        values = {"mmAP": self.mmap, **self.metrics}
-        if per_class:
-            classes, uses = self.classes, Counter(self.classes.names)
-            for class_id, name, ap in zip(classes.ids, classes.names, self.ap, strict=True):
-                key = f"AP/{name} ({class_id})" if uses[name] > 1 else f"AP/{name}"
-                values[key] = float(ap.mean())
-        prefix += "/" if prefix[-1:].isalnum() else ""
-        return {prefix + name: value for name, value in values.items()}
-
-    def to_torchmetrics(self, *, per_class: bool = False) -> dict[str, Any]:
-        """Give the numbers under the keys of torchmetrics' MeanAveragePrecision.
-
-        Parameters
-        ----------
-        per_class : bool, default False
-            Whether to add the lists ``classes``, ``map_per_class`` and ``mar_100_per_class``.
-
-        Returns
-        -------
-        dict
-            Floats, and lists of them, with NaN where torchmetrics has -1.
-        """
-        sizes = list(enumerate(self.protocol.area_ranges))[1:]
-        recalls = [f"mar_{cap}" for cap in self.protocol.max_dets] or ["mar"]
-        metrics = [
-            Metric("map"),
-            *(Metric(f"map_{iou}", iou=iou / 100) for iou in (50, 75)),
-            *(Metric(f"map_{size.name}", area=area) for area, size in sizes),
-            *(Metric(name, "recall", cap=cap) for cap, name in enumerate(recalls)),
-            *(Metric(f"mar_{size.name}", "recall", area=area) for area, size in sizes),
-        ]
-        values: dict[str, Any] = {metric.name: self._mean(metric) for metric in metrics}
-        if per_class:
-            values["map_per_class"] = self.ap.mean(axis=1).tolist()
-            values[f"{recalls[-1]}_per_class"] = self.recall.mean(axis=1).tolist()
-            values["classes"] = list(self.classes.ids)
-        return values
-
-    def __repr__(self) -> str:
-        parts = [f"F1 {self.unranked['f1']:.4f}"] if self.unranked else []
-        parts.append(f"{self.headline.name} {self.headline.value:.4f}")
-        if self.scorer is None and self.protocol.find_threshold(0.5) is not None:
-            parts.append(f"mAP@0.5 {self.map_at(0.5):.4f}")
-        parts.append(pluralize(self.n_images, "image"))
-        parts.append(pluralize(int((self.n_objects > 0).sum()), "class", "classes"))
-        if self.warnings:
-            parts.append(pluralize(len(self.warnings), "warning"))
-        rules = f"{self.protocol.name} {self.protocol.iou_type}"
-        return f"<DetectionResult {rules}: {', '.join(parts)}>"
-
     def __str__(self) -> str:
-        from deteval._analysis import score_text as scores
-        from deteval._utils import display as blocks
+        from deteval._analysis import score_text
 
-        return "\n".join(blocks.as_lines(scores.with_warnings(scores.summary(self), self.warnings)))
+        return "\n".join(
+            display.as_lines(score_text.with_warnings(score_text.summary(self), self.warnings))
+        )
 
     def _repr_html_(self) -> str:
-        from deteval._analysis import score_text as scores
-        from deteval._utils import display as blocks
+        from deteval._analysis import score_text
 
-        return blocks.as_html(scores.overview(self))
-
-    def _mean(self, metric: Metric) -> float:
-        if metric not in self._means:
-            self._means[metric] = compute_metric(metric, self._scores, self.protocol, self.classes)
-        return self._means[metric]
-
-
-def advises_higher_cap(finding: Finding) -> bool:
-    """Whether a warning says that the cap on detections keeps objects from being found."""
-    return any(hint.option == "max_dets" for hint in finding.hints)
-
-
-def require_scores(result: DetectionResult) -> None:
-    """Refuse to analyse anything but a result, or one whose scores are known to be wrong."""
-    if not isinstance(result, DetectionResult):
-        raise InputError(
-            f"This needs the result of deteval.evaluate(gt, dt): got {short_repr(result)}."
-        )
-    if result._withheld:
-        raise InputError(
-            f"This result has no scores to analyse or save: {result._withheld.removesuffix('.')}. "
-            "Correct the input as its warnings say, and score it again."
-        )
-
-
-def without_scores(result: DetectionResult, reason: str) -> DetectionResult:
-    """Make every score undefined. A training loop gets this where `evaluate` would refuse."""
-    undefined = {
-        name: np.full_like(values, np.nan)
-        for name, values in result._scores._asdict().items()
-        if values is not None and name != "n_objects"
-    }
-    return replace(result, _scores=result._scores._replace(**undefined), _withheld=reason)
+        return display.as_html(score_text.overview(self))

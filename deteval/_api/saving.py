@@ -6,8 +6,7 @@ import os
 from dataclasses import replace
 from typing import Any
 
-from deteval._api.evaluate import summarise
-from deteval._api.result import DetectionResult, without_scores
+from deteval._api.result import DetectionResult
 from deteval._data import Annotations, Detections, GroundTruth
 from deteval._data.attributes import Attributes
 from deteval._data.input_files import files_of
@@ -21,6 +20,7 @@ from deteval._data.stored_rows import (
 )
 from deteval._detection.benchmarks import summary_of
 from deteval._detection.matching.matcher import match_joined
+from deteval._detection.scores import summarise, without_scores
 from deteval._detection.validation import validate
 from deteval._io.formats.saved import read_state, reporting_damage, write_state
 from deteval._utils.errors import Finding, InputError, Log, emit_warnings, short_repr, suggest
@@ -83,7 +83,7 @@ def load(path: PathLike) -> DetectionResult:
         detections = replace(checked_detections, sized_by_shape=detections.sized_by_shape)
         checked, detections = summary_of(protocol).prepare(checked, detections, Log([], []))
         result = replace(
-            summarise(match_joined(checked, detections, protocol)),
+            DetectionResult._of(summarise(match_joined(checked, detections, protocol))),
             warnings=tuple(map(finding_from_state, state["warnings"])),
             notes=tuple(map(message_from_state, state["notes"])),
             _keeps_cap=bool(state.get("keeps_cap")),

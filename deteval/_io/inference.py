@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, Literal, NamedTuple, cast
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -47,7 +47,7 @@ def load_pair(
     )
 
     def load(chosen: tuple[Hint, ...]) -> Aligned | InputError:
-        given = cast(ReadOptions, {**options, **dict(chosen)})
+        given = replace(options, **dict(chosen))
         try:
             inputs = read_pair(gt, dt, iou_type, given, drop_invalid)
             return align(*inputs, given, drop_invalid=drop_invalid, may_scale=True)

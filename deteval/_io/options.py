@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any, Literal, NamedTuple, Self, TypedDict, get_args
 
@@ -24,8 +24,8 @@ Names = PathLike | Sequence[str] | Mapping[Id, str]
 GRIDS = {"percent": 100, "thousandths": 1000}  # what an image's width and height count as
 
 
-class ReadOptions(TypedDict, total=False):
-    """How the two inputs are read and joined. `deteval.evaluate` describes each option."""
+class ReadKeywords(TypedDict, total=False):
+    """The fields of `ReadOptions` as keywords of a public function, for type checkers."""
 
     gt_format: str | None
     dt_format: str | None
@@ -50,6 +50,46 @@ class ReadOptions(TypedDict, total=False):
     split: str | None
 
 
+@dataclass(frozen=True)
+class ReadOptions:
+    """How the two inputs are read and joined. `deteval.evaluate` describes each option."""
+
+    gt_format: str | None = None
+    dt_format: str | None = None
+    gt_box_format: BoxFormat | None = None
+    dt_box_format: BoxFormat | None = None
+    gt_coordinates: Coordinates | None = None
+    dt_coordinates: Coordinates | None = None
+    dt_score_position: ScorePosition | None = None
+    gt_names: Names | None = None
+    dt_names: Names | None = None
+    dt_class_offset: int | None = None
+    dt_image_offset: int | None = None
+    dt_input_size: float | Sequence[float] | None = None
+    dt_resize: Resize | None = None
+    images: PathLike | None = None
+    image_sizes: PathLike | Mapping[Id, tuple[float, float]] | None = None
+    image_list: PathLike | Sequence[Id] | None = None
+    image_labels: PathLike | None = None
+    class_hierarchy: PathLike | Mapping[str, Any] | None = None
+    classes: Sequence[Id] | None = None
+    class_map: Mapping[Id, Id] | None = None
+    split: str | None = None
+
+    @classmethod
+    def parse(cls, keywords: Mapping[str, Any]) -> Self:
+        """Check the keywords of a public function."""
+        for name in keywords.keys() - ReadKeywords.__annotations__.keys():
+            raise TypeError(
+                f"unexpected keyword argument {name!r}; those for reading are "
+                f"{', '.join(ReadKeywords.__annotations__)}"
+            )
+        for name in ("dt_class_offset", "dt_image_offset"):
+            if (offset := keywords.get(name)) is not None and not isinstance(offset, Integral):
+                raise InputError(f"{name} must be a whole number, not {short_repr(offset)}.")
+        return cls(**keywords)
+
+
 class SourceOptions(NamedTuple):
     """What a reader is told about its source. None means that the source has to show it."""
 
@@ -70,18 +110,18 @@ class SourceOptions(NamedTuple):
         cls,
         role: Literal["gt", "dt"],
         iou_type: str,
-        options: Mapping[str, Any],
+        options: ReadOptions,
         drop_invalid: bool = False,
     ) -> Self:
         def chosen(name: str, choices: Any) -> Any:
-            given = options.get(f"{role}_{name}")
+            given = getattr(options, f"{role}_{name}", None)
             word = None if given is None else str(given).lower().replace("ized", "ised")
             if word is not None and word not in get_args(choices):
                 problem = f" is {short_repr(given)}: use {', '.join(get_args(choices))}."
                 raise InputError(Message(Hint(f"{role}_{name}"), problem))
             return word
 
-        given, coordinates = options.get(f"{role}_format"), chosen("coordinates", Coordinates)
+        given, coordinates = getattr(options, f"{role}_format"), chosen("coordinates", Coordinates)
         return cls(
             role,
             iou_type,
@@ -90,9 +130,9 @@ class SourceOptions(NamedTuple):
             "pixels" if coordinates in GRIDS else coordinates,
             chosen("score_position", ScorePosition),
             grid=GRIDS.get(coordinates),
-            names=options.get(f"{role}_names"),
+            names=getattr(options, f"{role}_names"),
             drop_invalid=drop_invalid,
-            split=None if options.get("split") is None else str(options["split"]),
+            split=None if options.split is None else str(options.split),
         )
 
     @property
@@ -118,17 +158,6 @@ class SourceOptions(NamedTuple):
     def hint(self, name: str, value: object = None) -> Hint:
         """One of the options that exist for both inputs, as it is called for this one."""
         return Hint(f"{self.role}_{name}", value)
-
-
-def check_options(options: Mapping[str, Any]) -> None:
-    for name in options.keys() - ReadOptions.__annotations__.keys():
-        raise TypeError(
-            f"unexpected keyword argument {name!r}; those for reading are "
-            f"{', '.join(ReadOptions.__annotations__)}"
-        )
-    for name in ("dt_class_offset", "dt_image_offset"):
-        if (offset := options.get(name)) is not None and not isinstance(offset, Integral):
-            raise InputError(f"{name} must be a whole number, not {short_repr(offset)}.")
 
 
 def apply_grid(rows: Annotations, options: SourceOptions) -> Annotations:

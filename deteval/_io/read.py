@@ -17,7 +17,7 @@ from deteval._io.join.coordinates import from_model_input
 from deteval._io.join.selection import checked_class_map, chosen_classes, with_class_map
 from deteval._io.join.side_files import complete_detections, complete_truth
 from deteval._io.join.sizes import find_sizes
-from deteval._io.options import ReadOptions, SourceOptions, check_options
+from deteval._io.options import ReadKeywords, ReadOptions, SourceOptions
 from deteval._io.parsers.layouts import has_real_scores
 from deteval._io.unread_shapes import with_unread_shapes
 from deteval._utils.choices import IouType
@@ -34,7 +34,7 @@ def read(
     iou_type: IouType = "bbox",
     *,
     scored: bool | None = None,
-    **options: Unpack[ReadOptions],
+    **options: Unpack[ReadKeywords],
 ) -> GroundTruth | Detections:
     """Read ground truth or detections from a file or a folder.
 
@@ -73,12 +73,10 @@ def read(
     if iou_type not in GEOMETRIES:
         raise InputError(f"Unknown iou_type {short_repr(iou_type)}: use {', '.join(GEOMETRIES)}.")
     log = Log([], [])
-    given: ReadOptions = {**options, "dt_format": format} if format else options
+    given = ReadOptions.parse({**options, "dt_format": format} if format else options)
     rows = read_alone(path, iou_type, scored, given, log)
-    if options.get("images") or options.get("image_sizes") is not None:
-        rows = replace(
-            rows, images=find_sizes(rows, np.ones(len(rows.images), bool), options, ())[0]
-        )
+    if given.images or given.image_sizes is not None:
+        rows = replace(rows, images=find_sizes(rows, np.ones(len(rows.images), bool), given, ())[0])
     if rows.metadata.input_sizes and not rows.images.lack_size[rows.image].any():
         rows = from_model_input(rows, log := Log([], [])).with_log(log)
     # The rows keep their findings, for `evaluate` or `write` to refuse.
@@ -91,9 +89,9 @@ def read_alone(
 ) -> Annotations:
     """One input, with every option applied that needs no second input."""
     rows = _read_completed(given, iou_type, scored, options, log)
-    if class_map := options.get("class_map"):
+    if class_map := options.class_map:
         rows = with_class_map(rows, checked_class_map(class_map))
-    if (wanted := options.get("classes")) is not None:
+    if (wanted := options.classes) is not None:
         rows = rows.reindex(rows.images, chosen_classes(rows.classes, wanted, []))
     if class_map or wanted is not None:  # the names would bring the other classes back
         rows = rows.with_metadata(names_file=None)
@@ -116,12 +114,13 @@ def read_for_converting(read: Callable[[str], Read], iou_type: str | None) -> Re
 def _read_completed(
     given: Any, iou_type: str, scored: bool | None, options: ReadOptions, log: Log
 ) -> Annotations:
-    check_options(options)
-    both: Any = dict(options)
+    paired: dict[str, Any] = {}
     for name in _PAIRED_OPTIONS:
-        both[f"gt_{name}"] = both[f"dt_{name}"] = both.get(f"dt_{name}") or both.get(f"gt_{name}")
+        value = getattr(options, f"dt_{name}") or getattr(options, f"gt_{name}")
+        paired |= {f"gt_{name}": value, f"dt_{name}": value}
+    both = replace(options, **paired)
     rows = _read_either(given, SourceOptions.of("dt", iou_type, both), scored)
-    if both["gt_names"] is not None:  # a list that lies nearby must not replace these names later
+    if both.gt_names is not None:  # a list that lies nearby must not replace these names later
         rows = rows.with_metadata(names_file=None)
     if isinstance(rows, GroundTruth):
         rows, all_images = complete_truth(rows, both, log)
@@ -134,13 +133,13 @@ def _read_completed(
         "dt_input_size",
         "dt_resize",
     ):
-        if both.get(name) is not None:
+        if getattr(both, name) is not None:
             raise InputError(
                 suggest("{} needs the ground truth. To convert, pass {} too.", name, "gt")
             )
-    if both.get("dt_class_offset") is not None:
+    if both.dt_class_offset is not None:
         rows = rows.with_metadata(names_file=None)
-    elif both["dt_names"] and rows.conventions.image_key == "stem" and 0 not in rows.classes.index:
+    elif both.dt_names and rows.conventions.image_key == "stem" and 0 not in rows.classes.index:
         message = f"{rows.origin.name} may number its classes from 0 or from 1. "
         advice = suggest("Pass {} or, to convert, {}.", "dt_class_offset", "gt")
         raise InputError(message + advice, "ambiguous-classes")

@@ -11,6 +11,7 @@ from deteval._data.input_files import files_of
 from deteval._io.conversion import fit_to_format, refusals_of_reading
 from deteval._io.format import Writer
 from deteval._io.formats import FORMATS, format_named, get_format, kinds_of
+from deteval._io.options import ReadOptions
 from deteval._utils.choices import IouType
 from deteval._utils.errors import Accept, InputError, Log, emit_warnings, short_repr
 from deteval._utils.files import PathLike, extension_of
@@ -62,7 +63,7 @@ def write(
     path, log = os.fspath(path), Log([], [])
     name, writer = writer_for(format, path)
     log.findings.extend(refusals_of_reading(rows))
-    fitted = fit_to_format(rows, name, {}, rows.metadata.image_folders, log, iou_type)
+    fitted = fit_to_format(rows, name, ReadOptions(), rows.metadata.image_folders, log, iou_type)
     emit_warnings(log.findings, strict=strict, accept=accept)
     with guarded_data(path, files_of(rows), overwrite) as target:
         writer.write(fitted, target, None)

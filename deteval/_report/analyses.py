@@ -20,7 +20,7 @@ from deteval._analysis.thresholds import (
     checked_score,
     thresholds,
 )
-from deteval._api.result import DetectionResult
+from deteval._detection.scores import DetectionScores
 from deteval._utils import parallel
 from deteval._utils.errors import Accept, Finding, InputError, pluralize, short_repr
 from deteval._utils.params import check_count
@@ -86,12 +86,12 @@ class Analyses:
 
 
 def analyse(
-    results: Sequence[DetectionResult], scores: Sequence[float], settings: Settings
+    results: Sequence[DetectionScores], scores: Sequence[float], settings: Settings
 ) -> Analyses:
     """Diagnose each result at its working score, and compare two."""
     strict, accept, seed = settings.strict, settings.accept, settings.seed
 
-    def of_one(result: DetectionResult, score: float) -> tuple[Thresholds, Diagnosis]:
+    def of_one(result: DetectionScores, score: float) -> tuple[Thresholds, Diagnosis]:
         return parallel.run_both(
             lambda: thresholds(
                 result, **vars(settings.goal), seed=seed, strict=strict, accept=accept
@@ -112,7 +112,7 @@ def analyse(
     return Analyses(diagnoses, recommended, comparison)
 
 
-def model_names(results: Sequence[DetectionResult], names: Sequence[str] | None) -> tuple[str, ...]:
+def model_names(results: Sequence[DetectionScores], names: Sequence[str] | None) -> tuple[str, ...]:
     """By default, each model has the shortest end of its detections' path that is unique."""
     if names is not None:
         if isinstance(names, str) or len(names) != len(results):

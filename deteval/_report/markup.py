@@ -18,8 +18,8 @@ from deteval._analysis.diagnosis.advice import MEANINGS
 from deteval._analysis.intervals import MIN_IMAGES_OF_CLASS
 from deteval._analysis.short_paths import shortest_endings
 from deteval._analysis.thresholds import describe
-from deteval._api.result import DetectionResult
 from deteval._data import Id
+from deteval._detection.scores import DetectionScores
 from deteval._report.analyses import Analyses
 from deteval._report.explorer.data import Explorer, slice_name
 from deteval._utils.errors import Finding, Message, pluralize
@@ -92,7 +92,7 @@ def _listed_classes(explorer: Explorer) -> dict[Id, str]:
     return listed
 
 
-def _benchmark_tables(result: DetectionResult) -> list[tuple[Any, Any]]:
+def _benchmark_tables(result: DetectionScores) -> list[tuple[Any, Any]]:
     """The header and the rows of each."""
     tables = result.scorer.tables(result.metrics) if result.scorer else []
     return [(rows[0], rows[1:]) for rows in tables]

@@ -12,11 +12,10 @@ from PIL import Image, ImageDraw, ImageFilter, ImageFont
 from deteval._analysis.operating_points import Goal
 from deteval._analysis.ranked_matches import MatchesAtIou
 from deteval._analysis.thresholds import best_score, checked_score
-from deteval._api.evaluate import as_deployed
-from deteval._api.result import DetectionResult
 from deteval._data import Annotations, Detections, GroundTruth, Id
 from deteval._data.geometry.base import Drawing
 from deteval._data.shapes.tracing import patch_of
+from deteval._detection.scores import DetectionScores, as_deployed
 from deteval._io.join.selection import chosen_images
 from deteval._report.pictures import Opened, PictureFolder
 from deteval._utils.arrays import FloatArray, IndexArray
@@ -39,7 +38,7 @@ class _Layer(NamedTuple):
 
 
 def draw_image(
-    result: DetectionResult,
+    result: DetectionScores,
     image: Id,
     folder: PathLike | None,
     score: float | None,

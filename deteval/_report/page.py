@@ -11,8 +11,8 @@ from deteval._analysis.comparison.compare import Comparison
 from deteval._analysis.diagnosis.diagnose import Diagnosis
 from deteval._analysis.diagnosis.groups import SliceSource
 from deteval._analysis.thresholds import Thresholds
-from deteval._api.result import DetectionResult
 from deteval._data.input_files import files_of
+from deteval._detection.scores import DetectionScores
 from deteval._report import markup
 from deteval._report.analyses import Settings, analyse, model_names
 from deteval._report.explorer.budget import Embedded, embed
@@ -99,8 +99,8 @@ class Report:
 
 def write_report(
     path: PathLike | None,
-    result: DetectionResult,
-    other: DetectionResult | None = None,
+    result: DetectionScores,
+    other: DetectionScores | None = None,
     *,
     images: PathLike | None = None,
     title: str | None = None,
@@ -208,7 +208,7 @@ def write_report(
 
 
 def make_report(
-    results: Sequence[DetectionResult],
+    results: Sequence[DetectionScores],
     settings: Settings,
     images: PathLike | None = None,
     title: str | None = None,

@@ -62,12 +62,12 @@ def guard(path: PathLike, kind: Kind, inputs: Inputs = (), overwrite: bool = Fal
     """Raise unless a result of this kind may be written to `path`."""
     if not _would_replace(path):
         return
-    inputs = list(filter(None, inputs))
-    _refuse_inputs(path, inputs)
+    sources = [source for source in inputs if source]
+    _refuse_inputs(path, sources)
     is_empty = not os.path.getsize(path)  # as mktemp leaves it
     if overwrite or is_empty or re.match(kind.start, _head(path) or b"", re.DOTALL):
         return
-    if any(os.path.isdir(source) and _is_within(path, source) for source in inputs):
+    if any(os.path.isdir(source) and _is_within(path, source) for source in sources):
         raise InputError(
             f"{os.fspath(path)} is an input, or lies in one, and would be overwritten. Choose "
             "another name.",
@@ -117,7 +117,7 @@ def _exists(path: PathLike, reason: str) -> InputError:
 def _refuse_inputs(path: PathLike, inputs: Inputs = ()) -> None:
     """Raise if `path` is, or holds, one of the inputs or a file that the command has read."""
     is_folder, stat = os.path.isdir(path), os.stat(path)
-    for source in {*map(os.fspath, filter(None, inputs)), *files_read()}:
+    for source in {*(os.fspath(one) for one in inputs if one), *files_read()}:
         with suppress(OSError, ValueError):  # rows in memory have a phrase in place of a path
             source = archive_of(source) or source
             is_same = os.path.samestat(os.stat(source), stat)

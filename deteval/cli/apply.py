@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 from dataclasses import replace
 from functools import partial
-from typing import cast
 
 import numpy as np
 
@@ -62,7 +61,7 @@ def run(arguments: argparse.Namespace) -> int:
     inputs = [arguments.settings, arguments.dt, *option_files(arguments)]
     guard_outputs(arguments, inputs)
     settings, log = read_settings(arguments.settings), Log([], [])
-    options = cast(ReadOptions, reading_keywords(arguments))
+    options = ReadOptions.parse(reading_keywords(arguments))
     # Settings for shapes need those shapes, whichever are then written.
     iou_type = settings.rules.iou_type
     if GEOMETRIES[iou_type][1] == "boxes":
@@ -70,7 +69,7 @@ def run(arguments: argparse.Namespace) -> int:
     target = writer_for(arguments.to, arguments.out) if arguments.to else None
     with parallel.using(arguments.threads):
         source = open_source(arguments.dt, SourceOptions.of("dt", iou_type, options))
-        raw = read_raw(source, iou_type, {**options, "classes": None}, log)
+        raw = read_raw(source, iou_type, replace(options, classes=None), log)
         scores, is_kept = _post_process(settings, raw, not arguments.no_cuts, options, log)
     if target is None:
         name, findings = raw.metadata.format, list(dict.fromkeys(log.findings))
@@ -103,7 +102,7 @@ def _post_process(
     settings: Settings, rows: Detections, cuts: bool, options: ReadOptions, log: Log
 ) -> tuple[FloatArray, BoolArray]:
     """Return a score and a flag for every record. Those of classes not chosen are not kept."""
-    if (classes := options.get("classes")) is None:
+    if (classes := options.classes) is None:
         return post_process(settings, rows, cuts, options, log)
     table = chosen_classes(rows.classes, classes, [])
     chosen = table.recode(rows.label, rows.classes.ids) >= 0

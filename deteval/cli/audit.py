@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 import warnings
-from typing import Any, cast
+from typing import Any
 
 from deteval._analysis.audit.audit import audit
 from deteval._analysis.decision_text import SUSPECTS_SHOWN, of_audit
@@ -53,7 +53,7 @@ def run(arguments: argparse.Namespace) -> int:
     else:
         given = scoring_keywords(arguments)
         iou_type: Any = resolve_protocol(given["protocol"], arguments.iou_type).iou_type
-        options = cast(ReadOptions, {name: given[name] for name in ReadOptions.__annotations__})
+        options = {name: given[name] for name in ReadOptions.__annotations__}
         with warnings.catch_warnings(action="ignore", category=InputWarning):  # the audit has them
             scored = read(arguments.gt, None, iou_type, scored=False, **options)
     audited = audit(scored, threads=arguments.threads)

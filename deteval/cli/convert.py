@@ -5,12 +5,11 @@ from __future__ import annotations
 import argparse
 from contextlib import suppress
 from functools import partial
-from typing import cast
 
-from deteval._api.evaluate import score_aligned
 from deteval._data import Detections, GroundTruth
 from deteval._data.geometry import GEOMETRIES
 from deteval._detection.checks.stated import obey_options
+from deteval._detection.pipeline import score_aligned
 from deteval._io.conversion import fit_to_format, for_converting
 from deteval._io.files.identify import open_source, read_pair
 from deteval._io.formats import FORMATS, get_format
@@ -75,7 +74,7 @@ def run(arguments: argparse.Namespace) -> int:
     inputs = [arguments.source, arguments.gt, *option_files(arguments)]
     guard_outputs(arguments, inputs)
     name, writer = writer_for(arguments.to, arguments.out)
-    options, log = cast(ReadOptions, reading_keywords(arguments)), Log([], [])
+    options, log = ReadOptions.parse(reading_keywords(arguments)), Log([], [])
     check_accept(arguments.accept)
     iou_type, source = arguments.iou_type or writer.iou_type, hold_if_pipe(arguments.source)
     if arguments.gt is None:

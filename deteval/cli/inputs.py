@@ -70,11 +70,12 @@ def quiet_result_of(gt: PathLike, dt: PathLike, arguments: argparse.Namespace) -
 
         with parallel.using(arguments.threads):
             return load(dt)
-    from deteval._api.evaluate import evaluate_quietly
+    from deteval._api.result import DetectionResult
+    from deteval._detection.pipeline import evaluate_quietly
 
     keywords = keywords_for(gt, arguments)
     protocol, iou_type = keywords.pop("protocol"), keywords.pop("iou_type")
-    result = evaluate_quietly(gt, dt, protocol, iou_type, **keywords)
+    result = DetectionResult._of(evaluate_quietly(gt, dt, protocol, iou_type, **keywords))
     if {"protocol", "max_dets"}.isdisjoint(changes) and "max_dets" not in given["rules"]:
         return replace(result, _keeps_cap=False)  # nobody chose a saved result's protocol here
     return result
@@ -82,7 +83,7 @@ def quiet_result_of(gt: PathLike, dt: PathLike, arguments: argparse.Namespace) -
 
 def deployed_result_of(arguments: argparse.Namespace) -> DetectionResult:
     """As `result_of`, without a cap on detections that nobody chose, or a warning about it."""
-    from deteval._api.evaluate import as_deployed
+    from deteval._detection.scores import as_deployed
 
     result = quiet_result_of(arguments.gt, arguments.dt, arguments)
     enforce(result.warnings, arguments.accept)

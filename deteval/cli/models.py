@@ -6,8 +6,9 @@ import argparse
 from collections.abc import Sequence
 
 from deteval._analysis.misread import checked_model, shared_hints, with_advice
-from deteval._api.evaluate import evaluate_several
 from deteval._api.result import DetectionResult
+from deteval._detection.pipeline import evaluate_several
+from deteval._detection.scores import DetectionScores
 from deteval._utils.errors import emit_warnings
 from deteval._utils.files import is_saved_result
 from deteval.cli.inputs import quiet_result_of
@@ -33,6 +34,7 @@ def model_paths(gt: str, given: Sequence[str]) -> list[str]:
 
 def evaluate_each(arguments: argparse.Namespace, paths: Sequence[str]) -> list[DetectionResult]:
     """Score each model, or refuse. A warning that they share is given once."""
+    scored: Sequence[DetectionScores]
     if is_saved_result(arguments.gt):
         # Each saved result brings its own objects, so that any difference in them is seen.
         truths = (path if is_saved_result(path) else arguments.gt for path in paths)
@@ -45,4 +47,4 @@ def evaluate_each(arguments: argparse.Namespace, paths: Sequence[str]) -> list[D
         results.append(checked_model(with_advice(result, advice, usable), path, arguments.accept))
     findings = dict.fromkeys(finding for result in results for finding in result.warnings)
     emit_warnings(findings, strict=arguments.strict, accept=arguments.accept)
-    return results
+    return list(map(DetectionResult._of, results))

@@ -9,12 +9,12 @@ from typing import Any, Unpack, cast
 
 import numpy as np
 
-from deteval._api.evaluate import Options
 from deteval._api.result import DetectionResult
 from deteval._data import Classes, Detections, GroundTruth
 from deteval._detection.checks.stated import obey_options
+from deteval._detection.pipeline import Options
 from deteval._detection.validation.rows import leave_out_unknown_classes
-from deteval._io.options import ReadOptions, check_options
+from deteval._io.options import ReadOptions
 from deteval._utils import parallel
 from deteval._utils.arrays import OffsetArray, offsets_of
 from deteval._utils.choices import IouType, ProtocolName
@@ -75,16 +75,16 @@ def evaluate(
     accept = given.pop("accept", None)
     strict, drop_invalid = given.pop("strict", False), given.pop("drop_invalid", False)
     threads = given.pop("threads", None)
-    check_options(given)
+    reading = ReadOptions.parse(given)
     _require_distributable(rules, partitions)
     with parallel.using(threads), connected(scheduler) as client:
-        joined = join_sources(client, gt, dt, cast(ReadOptions, given), drop_invalid)
+        joined = join_sources(client, gt, dt, reading, drop_invalid)
         links = broadcast(client, joined.links)
         statistics = gather_statistics(client, joined, links, drop_invalid)
         if protocol is None:
             rules = stated_protocol(statistics.sample, iou_type, changes, joined.log.notes)
         result = _score(client, joined, links, statistics, rules, partitions)
-    findings = obey_options(result.warnings, options)
+    findings = obey_options(result.warnings, reading)
     return replace(result, warnings=emit_warnings(findings, strict=strict, accept=accept))
 
 

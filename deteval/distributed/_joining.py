@@ -56,20 +56,20 @@ class Joined(NamedTuple):
 def join_sources(client: Any, gt: Any, dt: Any, options: ReadOptions, drop_invalid: bool) -> Joined:
     for_truth = SourceOptions.of("gt", "bbox", options, drop_invalid)
     for_detections = SourceOptions.of("dt", "bbox", options, drop_invalid)
-    if for_truth.grid or for_detections.grid or options.get("dt_input_size") is not None:
+    if for_truth.grid or for_detections.grid or options.dt_input_size is not None:
         raise InputError(
             "On a cluster, boxes must be in pixels of their images, or in fractions of them. "
             "Convert them first.",
             "not-distributed",
         )
     for name in ("classes", "class_map", "split"):
-        if options.get(name) is not None:
+        if getattr(options, name) is not None:
             advice = suggest(
                 "On a cluster, {} is not applied. Filter the rows in a Dask frame.", name
             )
             raise InputError(advice, "not-distributed")
     sources = read_partitioned(client, gt, for_truth), read_partitioned(client, dt, for_detections)
-    if sources[0] and options.get("class_hierarchy"):
+    if sources[0] and options.class_hierarchy:
         raise InputError(
             suggest("On a cluster, {} cannot add to ground truth in Parquet.", "class_hierarchy")
             + " Give the ground truth as CSV, or with its parent classes already in it.",

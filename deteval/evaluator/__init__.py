@@ -7,11 +7,11 @@ from dataclasses import replace
 from numbers import Integral
 from typing import Any, Self, cast
 
-from deteval._api.evaluate import Input
 from deteval._api.result import DetectionResult
 from deteval._data import GroundTruth, Id, Images, as_id, class_entries
 from deteval._data.shapes.boxes import convert_boxes
 from deteval._data.stored_rows import rows_from_state, rows_to_state
+from deteval._detection.pipeline import Input
 from deteval._io.join.selection import as_labels, checked_class_map
 from deteval._io.options import ReadOptions
 from deteval._io.per_image.samples import id_set
@@ -299,7 +299,8 @@ class Evaluator:
             "schema": _STATE_SCHEMA,
             "protocol": scorer.protocol.to_state(),
             **{name: getattr(scorer, name) for name in _SCORER_KEYWORDS},
-            **scorer.chosen,
+            "classes": scorer.chosen.classes,
+            "class_map": scorer.chosen.class_map,
             "fixed_rules": scorer.fixed_rules,
             "names": scorer.names,
             "truth": None if scorer.truth is None else rows_to_state(scorer.truth),

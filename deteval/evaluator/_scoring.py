@@ -10,10 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from deteval._api.evaluate import score_aligned
-from deteval._api.result import DetectionResult, without_scores
+from deteval._api.result import DetectionResult
 from deteval._data import Classes, Detections, Entries, GroundTruth, Id, Images
 from deteval._data.shapes.base import Shapes
+from deteval._detection.pipeline import score_aligned
+from deteval._detection.scores import without_scores
 from deteval._detection.validation import validate
 from deteval._io.join import align
 from deteval._io.join.pairing import pair_detected_images
@@ -73,7 +74,7 @@ class Scorer:
         if is_plain:
             return
         with parallel.using(1):
-            truth, detections, _ = self._aligned(batch, {}, in_batch=True)
+            truth, detections, _ = self._aligned(batch, ReadOptions(), in_batch=True)
             validate(truth, detections, self.protocol, self.drop_invalid)
 
     def score(
@@ -88,8 +89,8 @@ class Scorer:
             log.notes.append(f"Counted once: {pluralize(len(repeats), 'repeat')} of an image.")
         # A few images need not show every class, so without a list no class is known to be wrong.
         is_open = partial and self.names is None and self.truth is None
-        options = self.chosen.copy()
-        wanted = options.pop("classes", None) if is_open else None
+        wanted = self.chosen.classes if is_open else None
+        options = replace(self.chosen, classes=None) if is_open else self.chosen
         truth, detections, joining = self._aligned(batch, options)
         if wanted is not None:
             classes = _classes_present(truth.classes, wanted)
@@ -101,7 +102,9 @@ class Scorer:
         if self.fixed_rules is not None:
             rules = {name: getattr(protocol, name) for name in self.fixed_rules}
             protocol = stated_protocol(truth, protocol.iou_type, {"rules": rules}, log.notes)
-        return score_aligned(truth, detections, protocol, self.drop_invalid, log)
+        return DetectionResult._of(
+            score_aligned(truth, detections, protocol, self.drop_invalid, log)
+        )
 
     def _check_coverage(self, batch: Batch, expected: Expected, partial: bool, log: Log) -> None:
         if isinstance(expected, Images):

@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from deteval._api.result import DetectionResult, without_scores
+from deteval._api.result import DetectionResult
 from deteval._data.shapes.boxes import convert_boxes
+from deteval._detection.scores import without_scores
 from deteval._utils.arrays import as_array, as_floats
 from deteval._utils.errors import Finding, InputError, check_accept, emit_warnings, short_repr
 from deteval.evaluator import Evaluator

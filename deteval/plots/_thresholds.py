@@ -8,9 +8,9 @@ import numpy as np
 
 from deteval._analysis.operating_points import Candidates, Counts, Goal
 from deteval._analysis.ranked_matches import MatchesAtIou
-from deteval._api.evaluate import as_deployed
 from deteval._api.result import DetectionResult
 from deteval._data import Id
+from deteval._detection.scores import as_deployed
 from deteval._utils.errors import InputError
 from deteval.classification._samples import class_index
 from deteval.plots import _style as style

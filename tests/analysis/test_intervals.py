@@ -8,8 +8,8 @@ from support.scenes import random_scene, with_keypoints, with_masks
 
 import deteval
 from deteval._analysis.intervals import Resampler, Resampling, scored_classes
-from deteval._api.evaluate import summarise
 from deteval._detection.matching.matcher import match_joined
+from deteval._detection.scores import summarise
 from deteval._utils.choices import Interpolation
 from deteval.protocols import COCO, PROTOCOLS
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 import deteval
-from deteval._api.result import without_scores
+from deteval._detection.scores import without_scores
 
 pytestmark = pytest.mark.filterwarnings("ignore::deteval.InputWarning")
 GATE = ["--max-drop", 0.01, "--resamples", 50]

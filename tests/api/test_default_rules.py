@@ -13,8 +13,8 @@ from support.reference import run_pycocotools
 
 import deteval
 from deteval import Detections, GroundTruth, InputError
-from deteval._api.evaluate import evaluate_several
-from deteval._api.result import without_scores
+from deteval._detection.pipeline import evaluate_several
+from deteval._detection.scores import without_scores
 from deteval.matching import match
 
 pytestmark = pytest.mark.filterwarnings("ignore::deteval._utils.errors.InputWarning")

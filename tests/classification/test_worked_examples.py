@@ -1,7 +1,5 @@
-import doctest
 import json
 import math
-from importlib import import_module
 from typing import get_args
 
 import numpy as np
@@ -132,10 +130,3 @@ def test_accuracy_no_better_than_the_commonest_class_gets_a_warning():
     with pytest.warns(InputWarning, match="commonest class, 'a', which gives 0.7500"):
         classification.evaluate(list("aaab"), list("aaaa"))
     assert classification.evaluate(list("aaab"), list("aaab")).warnings == ()
-
-
-@pytest.mark.parametrize("module", ["evaluation", "label_metrics", "score_metrics"])
-def test_docstrings(module):
-    outcome = doctest.testmod(import_module(f"deteval.classification.{module}"))
-    assert outcome.attempted
-    assert not outcome.failed

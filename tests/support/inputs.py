@@ -9,12 +9,14 @@ from PIL import Image
 
 from deteval._io.files.identify import read_pair
 from deteval._io.join import align
+from deteval._io.options import ReadOptions
 
 NEEDS_POSIX = pytest.mark.skipif(os.name == "nt", reason="needs forks, named pipes or links")
 Loaded = namedtuple("Loaded", "truth detections notes findings")
 
 
 def load(gt, dt, **options):
+    options = ReadOptions.parse(options)
     truth, detections, log = align(*read_pair(gt, dt, "bbox", options), options)
     return Loaded(truth, detections, *log)
 

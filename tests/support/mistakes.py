@@ -11,6 +11,7 @@ import numpy as np
 import deteval
 from deteval._data.shapes.boxes import convert_boxes
 from deteval._io.join import align
+from deteval._io.options import ReadOptions
 from deteval._utils.codes import CODES, REFUSAL
 from support.detectors import SIZE, WEAK, simulate
 
@@ -89,7 +90,9 @@ REAL = {
 def real(data, name):
     gt, dt, files = REAL[name]
     options = {key: data / name / file for key, file in files.items()}
-    truth, found, _ = align(deteval.read(data / name / gt), deteval.read(data / name / dt), options)
+    truth, found, _ = align(
+        deteval.read(data / name / gt), deteval.read(data / name / dt), ReadOptions(**options)
+    )
     truth = truth.take(~truth.crowd)
     return Set(
         truth.images.sizes, list(range(1, len(truth.classes) + 1)),

@@ -21,12 +21,11 @@ from deteval._analysis.audit.suspects import (
 )
 from deteval._analysis.pairing import joined_images, pair_objects
 from deteval._analysis.ranked_matches import MatchesAtIou
-from deteval._api.evaluate import as_deployed, rescored
-from deteval._api.result import DetectionResult
 from deteval._data import Annotations, GroundTruth, Images
 from deteval._data.input_files import files_of
 from deteval._data.invalid_rows import refusing_invalid_rows
 from deteval._data.regions import region_flags
+from deteval._detection.scores import DetectionScores, as_deployed, rescored
 from deteval._utils import parallel
 from deteval._utils.errors import Finding, InputError, pluralize, short_repr
 from deteval._utils.files import PathLike, extension_of
@@ -62,7 +61,7 @@ class Audit:
     notes: tuple[str, ...]
     _truth: GroundTruth
     _images: Images
-    _results: Mapping[str, DetectionResult]
+    _results: Mapping[str, DetectionScores]
     _suspects: Suspects
 
     @cached_property
@@ -199,9 +198,9 @@ class Audit:
 
 
 def audit(
-    scored: DetectionResult
-    | Sequence[DetectionResult]
-    | Mapping[str, DetectionResult]
+    scored: DetectionScores
+    | Sequence[DetectionScores]
+    | Mapping[str, DetectionScores]
     | GroundTruth,
     *,
     threads: int | None = None,
@@ -247,11 +246,11 @@ def audit(
     )  # fmt: skip
 
 
-def _by_name(scored: Any) -> dict[str, DetectionResult]:
+def _by_name(scored: Any) -> dict[str, DetectionScores]:
     if isinstance(scored, list | tuple):
         scored = {f"model {number}": result for number, result in enumerate(scored, 1)}
     named = scored if isinstance(scored, Mapping) else {"model": scored}
-    if not named or not all(isinstance(result, DetectionResult) for result in named.values()):
+    if not named or not all(isinstance(result, DetectionScores) for result in named.values()):
         raise InputError(
             "audit takes results of deteval.evaluate(gt, dt), or the ground truth of "
             f"deteval.read(gt): got {short_repr(scored)}."

@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from deteval._analysis.audit.evidence import Testimony, repeats
 from deteval._analysis.pairing import pair_objects
 from deteval._analysis.ranked_matches import MatchesAtIou
-from deteval._api.result import DetectionResult
 from deteval._data import Classes, Detections, GroundTruth, Images, Origin
 from deteval._detection.matching.suppression import pairs_within, survivors
+from deteval._detection.scores import DetectionScores
 from deteval._utils import parallel
 from deteval._utils.arrays import BoolArray, FloatArray, IndexArray, OffsetArray
 from deteval.protocols import COCO, Protocol
@@ -50,12 +50,12 @@ class Witness:
 
 
 def find_suspects(
-    matched: Sequence[MatchesAtIou], results: Sequence[DetectionResult], images: Images
+    matched: Sequence[MatchesAtIou], results: Sequence[DetectionScores], images: Images
 ) -> Suspects:
     """The models were scored on the same ground truth. Evidence is the mean over all of them."""
     truth = matched[0].table.truth
 
-    def witness(own: MatchesAtIou, result: DetectionResult) -> Witness:
+    def witness(own: MatchesAtIou, result: DetectionScores) -> Witness:
         objects, table = pair_objects(results[0], result, images), result.matches
         return Witness(
             Testimony(own), table.detections, objects, images.positions(table.truth.images.ids)

@@ -19,10 +19,10 @@ from deteval._analysis.intervals import (
 from deteval._analysis.misread import checked_model
 from deteval._analysis.pairing import pair_objects, require_same_headline, require_same_protocol
 from deteval._analysis.ranked_matches import take_or_nan
-from deteval._api.result import DetectionResult
 from deteval._data import GroundTruth, Id, Images
 from deteval._data.regions import region_flags
 from deteval._detection.matching.selection import labels_of
+from deteval._detection.scores import DetectionScores
 from deteval._utils import parallel
 from deteval._utils.arrays import FloatArray, OffsetArray, json_number
 from deteval._utils.errors import Accept, Finding, InputError, emit_warnings, short_repr
@@ -142,8 +142,8 @@ class Comparison:
         The warnings of both results, and those of the resampling.
     """
 
-    a: DetectionResult
-    b: DetectionResult
+    a: DetectionScores
+    b: DetectionScores
     n_images: int
     mmap: Difference
     map50: Difference
@@ -271,8 +271,8 @@ class Comparison:
 
 
 def compare(
-    a: DetectionResult,
-    b: DetectionResult,
+    a: DetectionScores,
+    b: DetectionScores,
     *,
     resamples: int = 1000,
     seed: int = 0,
@@ -381,7 +381,7 @@ def compare(
 
 
 def _headline_difference(
-    a: DetectionResult, b: DetectionResult, images: Images, settings: Resampling
+    a: DetectionScores, b: DetectionScores, images: Images, settings: Resampling
 ) -> Difference:
     require_same_headline(a, b)
     (_, before, lower_is_better), after = a.headline, b.headline.value
@@ -401,7 +401,7 @@ def check_limits(max_drop: object, min_score: object) -> None:
         raise InputError(f"The score must be a finite number: got {short_repr(min_score)}.")
 
 
-def _scores_per_object(result: DetectionResult, iou: float, min_score: float | None) -> FloatArray:
+def _scores_per_object(result: DetectionScores, iou: float, min_score: float | None) -> FloatArray:
     """Return the score of the detection that found each object; NaN if none did."""
     scores = take_or_nan(result.matches.detections.score, result.matches.at(iou).found_by)
     return scores if min_score is None else np.where(scores >= min_score, scores, np.nan)

@@ -11,9 +11,9 @@ import numpy as np
 from deteval._analysis.intervals import Interval, Resampler, Resampling, headline_resampler
 from deteval._analysis.misread import checked_model, shared_hints, with_advice
 from deteval._analysis.pairing import joined_images
-from deteval._api.evaluate import Input, Options, evaluate_several
-from deteval._api.result import DetectionResult
 from deteval._data import Images
+from deteval._detection.pipeline import Input, Options, evaluate_several
+from deteval._detection.scores import DetectionScores
 from deteval._utils import parallel
 from deteval._utils.arrays import BoolArray, FloatArray
 from deteval._utils.choices import IouType
@@ -75,7 +75,7 @@ class Leaderboard:
 
     models: tuple[Standing, ...]
     metric: str
-    results: dict[str, DetectionResult]
+    results: dict[str, DetectionScores]
     resampling: Resampling
     warnings: tuple[Finding, ...]
 
@@ -133,7 +133,7 @@ class Leaderboard:
 
 def leaderboard(
     gt: Input | None,
-    models: Mapping[str, Input | DetectionResult],
+    models: Mapping[str, Input | DetectionScores],
     protocol: str | Protocol | None = None,
     iou_type: IouType | None = None,
     *,
@@ -181,7 +181,7 @@ def leaderboard(
     settings = Resampling(resamples, seed, confidence)
     if not isinstance(models, Mapping) or len(models) < 2:
         raise InputError(f"models must map two names or more to models: got {short_repr(models)}.")
-    raw = {name: dt for name, dt in models.items() if not isinstance(dt, DetectionResult)}
+    raw = {name: dt for name, dt in models.items() if not isinstance(dt, DetectionScores)}
     if raw and gt is None:
         raise InputError(f"The model {short_repr(next(iter(raw)))} needs the ground truth.")
     given: dict[str, Any] = dict(models)
@@ -230,7 +230,7 @@ def clearly_behind(scores: FloatArray, draws: FloatArray, confidence: float) -> 
 
 
 def _resampled(
-    results: list[DetectionResult], images: Images, settings: Resampling
+    results: list[DetectionScores], images: Images, settings: Resampling
 ) -> tuple[FloatArray, int]:
     """Draws of shape (mmAP or headline, resample, model), and the images that have objects."""
     draws = np.full((2, settings.resamples, len(results)), np.nan)
@@ -245,7 +245,7 @@ def _resampled(
 
 
 def _standings(
-    results: Mapping[str, DetectionResult], draws: FloatArray, settings: Resampling
+    results: Mapping[str, DetectionScores], draws: FloatArray, settings: Resampling
 ) -> tuple[Standing, ...]:
     names, headlines = list(results), [result.headline for result in results.values()]
     sign, values = (-1) ** headlines[0].lower_is_better, np.array([h.value for h in headlines])

@@ -14,8 +14,8 @@ from deteval._analysis.diagnosis.confusion import Confusion, LabelErrors
 from deteval._analysis.diagnosis.error_types import NAMES, Errors, ErrorType
 from deteval._analysis.diagnosis.slices import Slice
 from deteval._analysis.operating_points import Counts
-from deteval._api.result import DetectionResult
 from deteval._detection.benchmarks import summary_of
+from deteval._detection.scores import DetectionScores
 from deteval._utils.errors import pluralize, short_repr, suggest
 from deteval._utils.text import fraction
 from deteval.aggregate import defined_mean
@@ -61,7 +61,7 @@ class AtScore(NamedTuple):
     false_negatives: NDArray[np.int8]  # NONE for an object that a lower score would find
 
 
-def on_benchmark(result: DetectionResult) -> Iterator[str]:
+def on_benchmark(result: DetectionScores) -> Iterator[str]:
     """Give a benchmark's headline, and say what the diagnosis is of instead."""
     if diagnosed := summary_of(result.protocol).diagnosed:
         name, value, lower_is_better = result.headline

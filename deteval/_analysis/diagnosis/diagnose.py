@@ -33,9 +33,8 @@ from deteval._analysis.diagnosis.slices import Slice, score_slices
 from deteval._analysis.operating_points import Counts, Goal, counts_by_image, json_counts
 from deteval._analysis.ranked_matches import MatchesAtIou
 from deteval._analysis.thresholds import best_score, checked_goal, checked_score
-from deteval._api.evaluate import as_deployed
-from deteval._api.result import DetectionResult
 from deteval._detection.matching.table import Matches
+from deteval._detection.scores import DetectionScores, as_deployed
 from deteval._utils.arrays import FloatArray, json_number
 from deteval._utils.errors import Accept, Finding, InputError, emit_warnings
 from deteval._utils.params import check_count, check_number
@@ -87,7 +86,7 @@ class Diagnosis:
         The warnings of the diagnosis. Those about the input are in `result`.
     """
 
-    result: DetectionResult
+    result: DetectionScores
     iou: float
     background_iou: float
     matches: Matches
@@ -280,7 +279,7 @@ class Diagnosis:
 
 
 def diagnose(
-    result: DetectionResult,
+    result: DetectionScores,
     *,
     iou: float | None = None,
     score: float | None = None,

@@ -9,10 +9,10 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from deteval._analysis.diagnosis.binning import Bins, bins_for, grouped_values, split_edges
-from deteval._api.evaluate import Frame
 from deteval._data import Annotations, GroundTruth, Id
 from deteval._data.attributes import flattened
 from deteval._detection.matching.table import MatchTable
+from deteval._detection.pipeline import Frame
 from deteval._io.join.pairing import pair_images
 from deteval._io.parsers.column_names import IMAGE_IDS, IMAGE_NAMES
 from deteval._io.sidecars.images import IMAGE_COLUMNS, as_image_ids

@@ -11,13 +11,13 @@ import numpy as np
 from deteval._analysis.diagnosis.groups import Group
 from deteval._analysis.operating_points import Counts, counts_by_image
 from deteval._analysis.ranked_matches import MatchesAtIou, group_index
-from deteval._api.result import DetectionResult
 from deteval._data import Classes
 from deteval._data.ranking import group_rows
 from deteval._detection.benchmarks import metrics_of
 from deteval._detection.matching.matcher import match_subset
 from deteval._detection.matching.roles import object_weights
 from deteval._detection.matching.table import MatchTable
+from deteval._detection.scores import DetectionScores
 from deteval._utils import parallel
 from deteval._utils.arrays import IndexArray, json_number, take_ragged
 from deteval._utils.records import json_fields
@@ -59,7 +59,7 @@ class Slice:
 
 
 def score_slices(
-    result: DetectionResult,
+    result: DetectionScores,
     matched: MatchesAtIou,
     deployed: MatchesAtIou,
     groups: Sequence[Group],

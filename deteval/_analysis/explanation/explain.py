@@ -8,12 +8,14 @@ from functools import cache
 from typing import Any, Unpack
 
 from deteval._analysis.explanation.rule_changes import RULES, describe_change
-from deteval._api.evaluate import Input, Options, evaluate, evaluate_quietly, summarise
+from deteval._api.evaluate import evaluate
 from deteval._data import GroundTruth
 from deteval._detection.checks.ground_truth import check_negative_labels
 from deteval._detection.matching.matcher import match_joined
 from deteval._detection.matching.pairs import RememberedPairs
 from deteval._detection.matching.table import MatchTable
+from deteval._detection.pipeline import Input, Options, evaluate_quietly
+from deteval._detection.scores import summarise
 from deteval._io.inference import hold_pipes
 from deteval._utils import parallel
 from deteval._utils.choices import IouType, ProtocolName

@@ -16,7 +16,7 @@ from deteval._detection.matching.suppression import survivors
 from deteval._detection.validation.rows import invalid_numbers
 from deteval._io.join.coordinates import in_pixels
 from deteval._io.join.sizes import find_sizes
-from deteval._io.options import ReadOptions
+from deteval._io.options import ReadKeywords, ReadOptions
 from deteval._io.read import read_alone
 from deteval._io.unread_shapes import with_shapes_read
 from deteval._utils.arrays import BoolArray, FloatArray, IndexArray, is_missing
@@ -39,7 +39,7 @@ def apply(
     cuts: bool = True,
     strict: bool = False,
     accept: Accept = None,
-    **options: Unpack[ReadOptions],
+    **options: Unpack[ReadKeywords],
 ) -> Detections:
     """Post-process detections with the settings that `tune` chose.
 
@@ -70,15 +70,16 @@ def apply(
         If the settings or the detections cannot be read, or they have no class in common.
     """
     chosen, log = read_settings(settings), Log([], [])
-    rows = read_raw(dt, chosen.rules.iou_type, options, log)
-    scores, kept = post_process(chosen, rows, cuts, options, log)
+    reading = ReadOptions.parse(options)
+    rows = read_raw(dt, chosen.rules.iou_type, reading, log)
+    scores, kept = post_process(chosen, rows, cuts, reading, log)
     emit_warnings(log.findings, strict=strict, accept=accept)
     return with_shapes_read(replace(rows, score=scores).take(kept))
 
 
 def read_raw(dt: Any, iou_type: str, options: ReadOptions, log: Log) -> Detections:
     for name in ("dt_class_offset", "class_map"):
-        if options.get(name):
+        if getattr(options, name):
             problem = "Settings hold the detector's own class ids, so leave out {}."
             raise InputError(suggest(problem, name))
     rows = cast(Detections, read_alone(dt, iou_type, True, options, log))

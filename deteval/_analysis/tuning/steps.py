@@ -11,10 +11,9 @@ from deteval._analysis.operating_points import Candidates, Goal
 from deteval._analysis.ranked_matches import MatchesAtIou
 from deteval._analysis.thresholds import describe, thresholds
 from deteval._analysis.tuning.isotonic import ScoreMap, Targets, calibrated
-from deteval._api.evaluate import rescored
-from deteval._api.result import DetectionResult
 from deteval._data import Detections
 from deteval._detection.matching.suppression import plain_overlap, survivors
+from deteval._detection.scores import DetectionScores, rescored
 from deteval._utils import parallel
 from deteval._utils.arrays import FloatArray
 from deteval._utils.errors import Log, pluralize, short_repr
@@ -28,7 +27,7 @@ class Suppression(NamedTuple):
     iou: float | None = None
     across_classes: bool = False
 
-    def of(self, result: DetectionResult) -> DetectionResult:
+    def of(self, result: DetectionScores) -> DetectionScores:
         if self.iou is None:
             return result
         detections = result.matches.detections
@@ -36,11 +35,11 @@ class Suppression(NamedTuple):
         return with_detections(result, detections.take(survivors(detections, rules, [self.iou])[0]))
 
 
-def with_detections(result: DetectionResult, detections: Detections) -> DetectionResult:
+def with_detections(result: DetectionScores, detections: Detections) -> DetectionScores:
     return rescored(result, detections=detections)
 
 
-def with_maps(result: DetectionResult, maps: dict[int, ScoreMap]) -> DetectionResult:
+def with_maps(result: DetectionScores, maps: dict[int, ScoreMap]) -> DetectionScores:
     if not maps:
         return result
     detections, label = result.matches.detections, MatchesAtIou.of(result, None).label
@@ -50,7 +49,7 @@ def with_maps(result: DetectionResult, maps: dict[int, ScoreMap]) -> DetectionRe
 
 
 def choose_suppression(
-    result: DetectionResult, scopes: tuple[bool, ...], beta: float
+    result: DetectionScores, scopes: tuple[bool, ...], beta: float
 ) -> Suppression:
     """The most for mmAP and the best F-score together, among the choices that lower no mmAP.
 
@@ -64,7 +63,7 @@ def choose_suppression(
                 seen.add(key)
                 candidates.append((Suppression(iou, across), kept))
 
-    def worth(scored: DetectionResult) -> float:
+    def worth(scored: DetectionScores) -> float:
         counts = Candidates.of(MatchesAtIou.of(scored, None).pooled, Goal(beta=beta)).counts
         return scored.mmap + counts.f_beta.max(initial=0) if scored.mmap >= result.mmap else 0
 
@@ -76,7 +75,7 @@ def choose_suppression(
     return candidates[int(np.argmax(worths))][0]
 
 
-def choose_maps(result: DetectionResult, kind: str) -> dict[int, ScoreMap]:
+def choose_maps(result: DetectionScores, kind: str) -> dict[int, ScoreMap]:
     """Each class's calibration, if one from half of the images helps the other half."""
     targets, detections = Targets.of(MatchesAtIou.of(result, None), kind), result.matches.detections
     score, is_odd = detections.score, detections.image[targets.rows] % 2 == 1
@@ -90,7 +89,7 @@ def choose_maps(result: DetectionResult, kind: str) -> dict[int, ScoreMap]:
 
 
 def choose_cuts(
-    result: DetectionResult, goal: Goal, seed: int, log: Log
+    result: DetectionScores, goal: Goal, seed: int, log: Log
 ) -> tuple[FloatArray, float]:
     """A cut for each class, and the one for all. NaN, where nothing is ever right, cuts nothing."""
     chosen = thresholds(result, **vars(goal), seed=seed)
@@ -114,7 +113,7 @@ def choose_cuts(
     return np.where(has_enough & ~np.isnan(own), own, default), default
 
 
-def one_cut(result: DetectionResult, goal: Goal) -> float:
+def one_cut(result: DetectionScores, goal: Goal) -> float:
     """The cut of all classes for the goal or, if that is out of reach, for the best F-score."""
     for wanted in (goal, Goal(beta=goal.beta)):
         if printed := thresholds(result, **vars(wanted), folds=0).overall.printed[0]:

@@ -15,10 +15,9 @@ from deteval._analysis.thresholds import checked_goal
 from deteval._analysis.tuning import steps
 from deteval._analysis.tuning.isotonic import ScoreMap, Targets
 from deteval._analysis.tuning.settings import ClassSettings, Settings, settings_text
-from deteval._api.evaluate import as_deployed, rescored
-from deteval._api.result import DetectionResult
 from deteval._data.input_files import files_of
 from deteval._detection.matching.suppression import plain_overlap
+from deteval._detection.scores import DetectionScores, as_deployed, rescored
 from deteval._utils import parallel
 from deteval._utils.arrays import FloatArray, IndexArray, json_number
 from deteval._utils.errors import Accept, Finding, InputError, Log, emit_warnings, pluralize
@@ -147,7 +146,7 @@ class Tuning:
 
 
 def tune(
-    result: DetectionResult,
+    result: DetectionScores,
     *,
     precision: float | None = None,
     recall: float | None = None,
@@ -230,7 +229,7 @@ def tune(
     )  # fmt: skip
 
 
-def _divide(result: DetectionResult, share: float, seed: int) -> list[DetectionResult]:
+def _divide(result: DetectionScores, share: float, seed: int) -> list[DetectionScores]:
     """Two parts, each with its share of the images with objects and of those without."""
     table = MatchesAtIou.of(result, None).table
     truth, detections, rng = table.truth, table.detections, np.random.default_rng(seed)
@@ -262,7 +261,7 @@ def _divide(result: DetectionResult, share: float, seed: int) -> list[DetectionR
 class _Measured:
     """The held-out images under one post-processing, of which only the cuts remain to be made."""
 
-    def __init__(self, result: DetectionResult, cuts: FloatArray, target: str) -> None:
+    def __init__(self, result: DetectionScores, cuts: FloatArray, target: str) -> None:
         matched, detections = MatchesAtIou.of(result, None), result.matches.detections
         cut = steps.with_detections(
             result, detections.take(~(detections.score < cuts[matched.label]))
@@ -313,7 +312,7 @@ def _changes(
 
 
 def _class_settings(
-    result: DetectionResult, maps: dict[int, ScoreMap], cuts: FloatArray
+    result: DetectionScores, maps: dict[int, ScoreMap], cuts: FloatArray
 ) -> tuple[ClassSettings, ...]:
     """Under the ids that the detector writes, which need not be those of the ground truth."""
     detections, listed = result.matches.detections, []

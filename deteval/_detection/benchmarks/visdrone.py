@@ -23,6 +23,7 @@ from deteval._detection.benchmarks.matches import (
 from deteval._detection.matching.table import MatchTable, Status
 from deteval._io.formats.visdrone import UNSCORED_CLASS
 from deteval._io.join.sizes import find_sizes
+from deteval._io.options import ReadOptions
 from deteval._utils.arrays import BoolArray, FloatArray, IndexArray
 from deteval._utils.errors import Log, pluralize, suggest
 
@@ -36,7 +37,7 @@ def prepare(truth: GroundTruth, detections: Detections, log: Log) -> Inputs:
     if is_region.any():
         regions = truth.take(is_region & (truth.label == truth.label[is_region.argmax()]))
         wanted = np.bincount(regions.image, minlength=len(truth.images)) > 0
-        images = find_sizes(truth, wanted, {}, truth.metadata.image_folders)[0]
+        images = find_sizes(truth, wanted, ReadOptions(), truth.metadata.image_folders)[0]
         if sizeless := int((wanted & images.lack_size).sum()):
             log.warn(
                 "unknown-image-size",

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
+from deteval._io.options import ReadOptions
 from deteval._utils.errors import Finding, Hint, Message, traits_of
 
 # The options with which a user states how an input is read, and which images are scored.
@@ -25,13 +26,13 @@ _IMAGES = frozenset({"image_list"})
 _OFFSETS = ("dt_image_offset", "dt_class_offset")
 
 
-def obey_options(findings: Iterable[Finding], options: Mapping[str, Any]) -> list[Finding]:
+def obey_options(findings: Iterable[Finding], options: ReadOptions) -> list[Finding]:
     """Turn each refusal into a warning if all that it would change was stated in `options`.
 
     The checks see the rows after the options have been applied. Their advice is therefore added
     to what was given, so that it can be pasted in its place.
     """
-    stated = {name: value for name, value in options.items() if value is not None}
+    stated = {name: value for name, value in vars(options).items() if value is not None}
     return [_obeying(finding, stated) for finding in findings]
 
 

@@ -16,7 +16,6 @@ from deteval._io.options import (
     SourceOptions,
     apply_grid,
     apply_overrides,
-    check_options,
 )
 from deteval._utils import parallel
 from deteval._utils.errors import Finding, InputError, Log, suggest
@@ -27,7 +26,6 @@ def read_pair(
     gt: Any, dt: Any, iou_type: str, options: ReadOptions, drop_invalid: bool = False
 ) -> tuple[GroundTruth, Detections]:
     """Read the ground truth and the detections at once."""
-    check_options(options)
     for_truth = SourceOptions.of("gt", iou_type, options, drop_invalid)
     for_detections = SourceOptions.of("dt", iou_type, options, drop_invalid)
     truth = parallel.start(

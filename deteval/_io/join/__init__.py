@@ -32,7 +32,7 @@ def align(
     them out. With `may_scale`, detections on images of another stated size are scaled, which a
     caller that joins a sample of the rows for the rest cannot allow.
     """
-    options, log = options or {}, Log([], [])
+    options, log = options or ReadOptions(), Log([], [])
     for title, rows in (("Ground truth", truth), ("Detections", detections)):
         if description := rows.metadata.description:
             log.notes.append(f"{title}: {rows.origin.name}, read as {description}.")
@@ -65,13 +65,13 @@ def align(
         )  # to a reader, an id that is text is a name
         log.notes.append(f"Images were joined by {images_by}, and classes by {classes_by}.")
     truth = for_every_class(truth)
-    if (wanted := options.get("classes")) is not None:
+    if (wanted := options.classes) is not None:
         classes = chosen_classes(truth.classes, wanted, log.notes)
         truth, detections = (
             truth.reindex(truth.images, classes),
             detections.reindex(truth.images, classes),
         )
-    if folder := options.get("images"):  # for pictures of the result
+    if folder := options.images:  # for pictures of the result
         truth = truth.with_metadata(image_folders=(os.path.abspath(folder),))
     return truth, detections, log
 

@@ -23,7 +23,7 @@ def join_classes(
 
     Findings that hold only if classes are scored go into the detections' `class_findings`.
     """
-    renames = checked_class_map(given) if (given := options.get("class_map")) else {}
+    renames = checked_class_map(given) if (given := options.class_map) else {}
     findings: list[Finding] = []
     if not (truth.metadata.has_classes and detections.metadata.has_classes):
         from deteval._io.join.class_checks import unnamed_class_column
@@ -43,7 +43,7 @@ def join_classes(
         _report_class_map(renames, [truth], log)
         truth, detections = with_class_map(truth, renames), with_class_map(detections, renames)
         detections = replace(detections, images=truth.images)
-    if detections.metadata.class_names and options.get("dt_class_offset") is None:
+    if detections.metadata.class_names and options.dt_class_offset is None:
         from deteval._io.join.class_checks import names_beside_ids
 
         findings += names_beside_ids(*apart, pairing)

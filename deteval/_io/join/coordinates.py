@@ -25,9 +25,9 @@ def same_coordinates(
     truth: GroundTruth, detections: Detections, options: ReadOptions, log: Log
 ) -> tuple[GroundTruth, Detections]:
     """The inputs share their images already."""
-    if (input_size := options.get("dt_input_size")) is not None:
+    if (input_size := options.dt_input_size) is not None:
         truth, detections = _at_image_size(truth, detections, input_size, options, log)
-    elif options.get("dt_resize"):
+    elif options.dt_resize:
         raise InputError(suggest("{} needs {} too.", "dt_resize", "dt_input_size"))
     if truth.metadata.input_sizes or detections.metadata.input_sizes:
         every = np.ones(len(truth.images), bool)
@@ -41,10 +41,10 @@ def same_coordinates(
     wanted = np.zeros(len(truth.images), bool)
     for rows in (truth, detections):
         wanted[rows.image if rows.normalised else []] = True
-    if (folder := options.get("images")) and options.get("image_sizes") is None:
+    if (folder := options.images) and options.image_sizes is None:
         images = with_pictures(truth, detections, wanted, os.fspath(folder), log)
         truth, detections = replace(truth, images=images), replace(detections, images=images)
-    if not wanted.any() and options.get("image_sizes") is None:
+    if not wanted.any() and options.image_sizes is None:
         return truth, detections
     nearby = truth.metadata.image_folders + detections.metadata.image_folders
     images, sources = find_sizes(truth, wanted, options, nearby)
@@ -53,7 +53,7 @@ def same_coordinates(
     needed = lacking if images.declared is None else lacking & images.declared
     if needed.any():
         one, other = (truth, detections) if truth.normalised else (detections, truth)
-        if options.get("images") or options.get("image_sizes") is not None:
+        if options.images or options.image_sizes is not None:
             raise unknown_size(images, needed, f"{one.origin.name} is normalised")
         # Overlaps need no size where the input in pixels has no box.
         if not other.normalised and (other.shapes or np.isnan(images.sizes[other.image]).any()):
@@ -77,7 +77,7 @@ def _at_image_size(
 ) -> tuple[GroundTruth, Detections]:
     """Scale the detections back from the network's input."""
     resize, lengths = (
-        options.get("dt_resize") or "stretch",
+        options.dt_resize or "stretch",
         as_floats(given, "dt_input_size").ravel(),
     )
     check_choice(resize, "dt_resize", get_args(Resize))

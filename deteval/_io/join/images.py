@@ -29,7 +29,7 @@ def join_images(
 
     If a list chose the ground truth's images, `all_images` holds those that it chose from.
     """
-    if offset := options.get("dt_image_offset"):
+    if offset := options.dt_image_offset:
         detections = _shift_images(detections, int(offset))
     known, given = truth.images, detections.images
     # Pairing with all the images keeps one that is not listed from passing for one that is.
@@ -38,7 +38,7 @@ def join_images(
         entries = zip(all_images.ids + known.ids, all_images.fields + known.fields, strict=True)
         whole = truth.reindex(Images.of((), dict(entries)), truth.classes)
     pairing = pair_detected_images(whole, detections)
-    if detections.conventions.image_key == "stem" and options.get("dt_format") in (None, "auto"):
+    if detections.conventions.image_key == "stem" and options.dt_format in (None, "auto"):
         _check_stems_are_not_ids(whole, detections, pairing, log)
     if pairing.by == "id" and any(given.file_names) and any(known.file_names):
         message = (
@@ -76,7 +76,7 @@ def join_images(
         )
     detections = detections.reindex(images, detections.classes, ids)
     truth = truth.reindex(images, truth.classes)
-    may_differ = any(given.fields) and options.get("dt_input_size") is None
+    may_differ = any(given.fields) and options.dt_input_size is None
     if may_differ and disagree(images.sizes, stated[:-1]).any():
         from deteval._io.join.resized_copies import at_size_of_truth
 

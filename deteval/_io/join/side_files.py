@@ -43,15 +43,15 @@ def complete_truth(
 
     If a list or a folder chose its images, the second value holds those that it had before.
     """
-    if (split := options.get("split")) is not None:
+    if (split := options.split) is not None:
         from deteval._io.files.splits import with_split
 
         truth = with_split(truth, str(split))
-    names, listed = options.get("gt_names"), cast(Any, options.get("image_list"))
+    names, listed = options.gt_names, cast(Any, options.image_list)
     truth = _with_names(truth, truth.metadata.names_file if names is None else names, log)
-    if labels := options.get("image_labels"):
+    if labels := options.image_labels:
         truth = _with_image_labels(truth, labels)
-    if hierarchy := options.get("class_hierarchy"):
+    if hierarchy := options.class_hierarchy:
         from deteval._io.join.hierarchy import expand_hierarchy
 
         before, truth = len(truth), expand_hierarchy(truth, hierarchy)
@@ -65,7 +65,7 @@ def complete_truth(
         ids = sidecars.as_image_ids(listed, "image_list")
         sidecars.require_images(ids, source)
         return _only_listed(truth, ids, source, log), truth.images
-    if folder := options.get("images"):
+    if folder := options.images:
         if not (files := sidecars.image_files(os.fspath(folder))):
             raise InputError(f"{os.fspath(folder)} holds no images.", "no-images")
         if truth.images.declared is None:
@@ -80,7 +80,7 @@ def complete_detections(
     detections: Detections, truth: GroundTruth | None, options: ReadOptions, log: Log
 ) -> Detections:
     """The detections with their class ids shifted and named. `truth` shares their images."""
-    offset, names = options.get("dt_class_offset"), options.get("dt_names")
+    offset, names = options.dt_class_offset, options.dt_names
     if nearby := detections.metadata.names_file:  # `deteval.read` may have applied it already
         ids = used_ids(detections.label, detections.classes.ids)
         detections = detections.reindex(detections.images, Classes.of(ids))

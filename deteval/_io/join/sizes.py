@@ -28,14 +28,14 @@ def find_sizes(
 ) -> tuple[Images, list[str]]:
     """The images, with sizes for the `wanted` ones where any source has them, and those sources."""
     images, sources = rows.images, []
-    if (table := options.get("image_sizes")) is not None:
+    if (table := options.image_sizes) is not None:
         sizes = sidecars.read_image_sizes(table)
         paired = zip(pair_images(rows, list(sizes)).ids, sizes.values(), strict=True)
         images = images.with_fields({image_id: size_fields(*size) for image_id, size in paired})
         sources.append("image_sizes" if isinstance(table, Mapping) else os.fspath(table))
     elif not np.isnan(images.sizes).all():
         sources.append("the annotations")
-    given = options.get("images")
+    given = options.images
     for folder in [os.fspath(given)] if given else filter(is_folder, nearby):
         if not (lacking := set(compress(images.ids, wanted & images.lack_size))):
             break

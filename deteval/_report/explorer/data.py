@@ -15,9 +15,9 @@ from deteval._analysis.diagnosis.groups import Group, groups_of, size_groups
 from deteval._analysis.misread import checked_model
 from deteval._analysis.pairing import pair_objects, require_same_protocol
 from deteval._analysis.short_paths import PathShortener, shortest_endings
-from deteval._api.result import DetectionResult
 from deteval._data import Classes, Id, Images
 from deteval._data.ranking import places_in_group
+from deteval._detection.scores import DetectionScores
 from deteval._report.analyses import Settings, working_score
 from deteval._report.explorer.model import Model
 from deteval._report.pictures import PictureFolder
@@ -31,7 +31,7 @@ class Explorer:
     """`limit` is the number of detections to hold of each model; None holds all."""
 
     def __init__(
-        self, results: Sequence[DetectionResult], settings: Settings, limit: int | None = None
+        self, results: Sequence[DetectionScores], settings: Settings, limit: int | None = None
     ) -> None:
         require_same_protocol(results[0], results[-1])
         results = [

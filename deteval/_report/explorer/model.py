@@ -20,11 +20,11 @@ from deteval._analysis.diagnosis.error_types import (
 )
 from deteval._analysis.diagnosis.groups import Group
 from deteval._analysis.ranked_matches import MatchesAtIou
-from deteval._api.result import DetectionResult
 from deteval._data import Classes, Images
 from deteval._data.ranking import rank
 from deteval._detection.matching.matcher import match_subset
 from deteval._detection.matching.table import Matches
+from deteval._detection.scores import DetectionScores
 from deteval._utils import parallel
 from deteval._utils.arrays import IndexArray
 
@@ -47,7 +47,7 @@ class Model:
     """The page lists the detections that were matched, by descending score, up to `limit`."""
 
     def __init__(
-        self, result: DetectionResult, images: Images, classes: Classes, limit: int | None
+        self, result: DetectionScores, images: Images, classes: Classes, limit: int | None
     ) -> None:
         self.result, self.table = result, result.matches
         self.matched = MatchesAtIou.of(result, None)

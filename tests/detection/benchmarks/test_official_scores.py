@@ -10,10 +10,10 @@ import pytest
 from support import benchmark_scenes
 
 import deteval
-from deteval._api.evaluate import summarise
 from deteval._data import Images
 from deteval._detection.benchmarks import SUMMARIES
 from deteval._detection.matching.matcher import match_joined
+from deteval._detection.scores import summarise
 from deteval._utils.choices import BenchmarkName, MeansName
 from deteval.protocols._published import BENCHMARKS
 

@@ -7,8 +7,8 @@ import pytest
 from support.detectors import found, simulate
 
 import deteval
-from deteval._api.evaluate import score_aligned
 from deteval._data.annotations import Detections, GroundTruth
+from deteval._detection.pipeline import score_aligned
 from deteval._io.join import align
 from deteval.protocols import COCO
 

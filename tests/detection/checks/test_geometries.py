@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from support.detectors import found, simulate
 
-from deteval._api.evaluate import score_aligned
 from deteval._data.annotations import Detections, GroundTruth
 from deteval._data.shapes.boxes import convert_boxes
+from deteval._detection.pipeline import score_aligned
 from deteval._io.join import align
 from deteval.protocols import resolve_protocol
 

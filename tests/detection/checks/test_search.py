@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from support.detectors import SIZE, WEAK, found, simulate
 
-from deteval._api.evaluate import score_aligned
 from deteval._data.shapes.boxes import convert_boxes
+from deteval._detection.pipeline import score_aligned
 from deteval.protocols import COCO
 
 COCO_IDS = sorted(set(range(1, 91)) - {12, 26, 29, 30, 45, 66, 68, 69, 71, 83})
