@@ -7,11 +7,14 @@ import subprocess
 import sys
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
+from typing import get_args
 
 import pytest
 
+import deteval
 from deteval._data.geometry import GEOMETRIES
 from deteval._io.formats import FORMATS
+from deteval._utils.choices import BenchmarkName, MeansName
 
 PACKAGE = Path(__file__).parents[1] / "deteval"
 MODULES = {
@@ -19,24 +22,21 @@ MODULES = {
     for path in PACKAGE.rglob("*.py*")
     if path.suffix in (".py", ".pyi")
 }
-RESULTS = ("DetectionResult", "Diagnosis", "Comparison", "SegmentationResult")
-RESULTS += ("Leaderboard", "Tuning", "Audit")
 TREES = {module: ast.parse(path.read_text("utf-8")) for module, path in MODULES.items()}
 
 
 def documented_layers():
-    """The height of each package, from the table in docs/architecture.md."""
-    page = (
-        (PACKAGE.parent / "docs" / "architecture.md").read_text("utf-8").partition("## Layers")[2]
+    """The height of each package, from the tree in docs/architecture.md."""
+    page = (PACKAGE.parent / "docs" / "architecture.md").read_text("utf-8")
+    rows = re.findall(
+        r"^\| (`.*?) \|", page.partition("## The tree")[2].partition("\n## ")[0], re.M
     )
-    rows = re.findall(r"^\| (`.*?) \|", page.partition("\n## ")[0], re.MULTILINE)
-    return {name: -at for at, row in enumerate(rows) for name in re.findall(r"`(\w+)/?`", row)}
+    return {name: -at for at, row in enumerate(rows) for name in re.findall(r"`(\w+)[/.]", row)}
 
 
 def imports_of(tree):
-    """The modules that one imports, also if only for types, but not in a result's methods."""
-    results = [node for node in tree.body if getattr(node, "name", None) in RESULTS]
-    for node in set(ast.walk(tree)).difference(*map(ast.walk, results)):
+    """The modules that one imports: at the top, inside a function, or only for types."""
+    for node in ast.walk(tree):
         names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
         if isinstance(node, ast.ImportFrom):
             assert node.level == 0, "a relative import"
@@ -68,19 +68,41 @@ def test_packages_form_no_cycle():
     assert set(TopologicalSorter(graph).static_order()) == graph.keys()
 
 
-def test_a_cycle_of_packages_is_seen_though_its_modules_form_none():
-    advice_in_validation = {
-        "validation.advice": ast.parse("import deteval._detection.matching.table")
-    }
+def test_a_lazy_import_upwards_is_seen_as_a_cycle():
+    lazy = {"_io.advice": ast.parse("def advise():\n    import deteval._detection.pipeline")}
     with pytest.raises(CycleError):
-        TopologicalSorter(package_graph(TREES | advice_in_validation)).prepare()
+        TopologicalSorter(package_graph(TREES | lazy)).prepare()
 
 
 def test_modules_form_no_cycle():
     graph = {module: set(imports_of(tree)) for module, tree in TREES.items()}
-    for registry in ("formats", "geometry"):  # which name the type that they return
-        graph[registry].remove(f"{registry}.base")
     assert set(TopologicalSorter(graph).static_order()) == graph.keys()
+
+
+def test_only_public_modules_lack_an_underscore():
+    public = {name for name in MODULES if not re.search(r"(^|\.)_", name) and name[:3] != "cli"}
+    stored_or_documented = {
+        "compat.coco", "compat.cocoeval", "compat.mask", "evaluator", "integrations",
+        "integrations.huggingface", "integrations.torchmetrics", "panoptic.evaluation",
+        "semantic.evaluation",
+    }  # fmt: skip
+    assert public - set(deteval.__all__) == stored_or_documented
+
+
+def test_the_folder_of_formats_holds_only_formats():
+    entries = {name.split(".")[2] for name in MODULES if name.startswith("_io.formats.")}
+    assert entries == {re.split("[.:]", home)[0] for home, *_ in FORMATS.values()}
+
+
+def test_only_the_command_line_changes_the_warning_filters():
+    calls = [
+        f"{module}, line {node.lineno}"
+        for module, tree in TREES.items()
+        for node in ast.walk(tree)
+        if isinstance(node, ast.Attribute) and module != "cli.commands"
+        if node.attr in ("catch_warnings", "filterwarnings", "simplefilter")
+    ]
+    assert calls == []
 
 
 def comparisons(tree):
@@ -93,8 +115,12 @@ def comparisons(tree):
 
 @pytest.mark.parametrize(
     ("names", "about"),
-    [(FORMATS, r"format|target|\bto\b|conventions"), (GEOMETRIES, r"(?i)iou_?type|geometry")],
-    ids=["format", "geometry"],
+    [
+        (FORMATS, r"format|target|\bto\b|conventions"),
+        (GEOMETRIES, r"(?i)iou_?type|geometry"),
+        (dict.fromkeys(get_args(MeansName) + get_args(BenchmarkName)), r"summary"),
+    ],
+    ids=["format", "geometry", "summary"],
 )
 def test_no_code_tests_the_name_of_a_plug(names, about):
     found = [
