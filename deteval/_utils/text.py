@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import csv
+import io
 import math
 from collections.abc import Container, Iterable, Sequence
 
@@ -12,6 +14,11 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def pluralize(count: int, noun: str, plural: str | None = None) -> str:
+    """A count with its noun: ``1 image``, ``2,000 images``."""
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
 
 def fraction(value: float | None, digits: int = 4) -> str:
@@ -47,3 +54,22 @@ def _width(cell: str) -> int:
     from rich.cells import cell_len
 
     return cell_len(cell)
+
+
+def spreadsheet_text(text: str) -> str:
+    """Text that a spreadsheet will not take for a formula."""
+    return f"'{text}" if text.startswith(("=", "+", "-", "@", "\t", "\r")) else text
+
+
+def csv_text(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    """A table as CSV. None and NaN are empty cells."""
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerows([_cell(value) for value in row] for row in (header, *rows))
+    return text.getvalue()
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, str):
+        return spreadsheet_text(value)
+    return None if isinstance(value, float) and math.isnan(value) else value
