@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 from deteval._analysis.thresholds import describe
 from deteval._utils.display import Block, Table
-from deteval._utils.errors import pluralize, short_repr
-from deteval._utils.text import fraction, span
+from deteval._utils.errors import short_repr
+from deteval._utils.text import fraction, pluralize, span
 
 if TYPE_CHECKING:
     from deteval._analysis.audit.audit import Audit

@@ -15,7 +15,8 @@ from deteval._detection.matching.selection import labels_of
 from deteval._detection.scores import DetectionScores, require_scores
 from deteval._utils import parallel
 from deteval._utils.arrays import BoolArray, FloatArray, IndexArray, json_number
-from deteval._utils.errors import Finding, InputError, emit_warnings, pluralize, short_repr, suggest
+from deteval._utils.errors import Finding, InputError, emit_warnings, short_repr, suggest
+from deteval._utils.text import pluralize
 from deteval.aggregate import defined_mean
 from deteval.curves._resampling import ResampledRanking
 

@@ -10,7 +10,8 @@ from deteval._data import Classes, Images
 from deteval._data.regions import region_flags
 from deteval._detection.scores import DetectionScores
 from deteval._utils.arrays import FloatArray, OffsetArray
-from deteval._utils.errors import InputError, pluralize, short_repr
+from deteval._utils.errors import InputError, short_repr
+from deteval._utils.text import pluralize
 
 
 def require_same_headline(a: DetectionScores, b: DetectionScores) -> None:

@@ -9,9 +9,9 @@ from deteval._detection.benchmarks.base import Scorer
 from deteval._detection.scores import DetectionScores
 from deteval._detection.unranked import UNRANKED_IOU
 from deteval._utils.display import Block, Table
-from deteval._utils.errors import Finding, pluralize
+from deteval._utils.errors import Finding
 from deteval._utils.records import records
-from deteval._utils.text import fraction, printable
+from deteval._utils.text import fraction, pluralize, printable
 from deteval.aggregate import Metric
 from deteval.protocols import Protocol
 

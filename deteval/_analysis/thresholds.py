@@ -20,17 +20,10 @@ from deteval._data import Classes
 from deteval._detection.matching.table import Status
 from deteval._detection.scores import DetectionScores, as_deployed
 from deteval._utils.arrays import BoolArray, FloatArray, IndexArray
-from deteval._utils.errors import (
-    Accept,
-    Finding,
-    InputError,
-    emit_warnings,
-    pluralize,
-    short_repr,
-    suggest,
-)
+from deteval._utils.errors import Accept, Finding, InputError, emit_warnings, short_repr, suggest
 from deteval._utils.params import check_fraction, check_number
 from deteval._utils.records import records
+from deteval._utils.text import pluralize
 from deteval._utils.version import JSON_HEADER
 
 MAX_FOLDS = 100

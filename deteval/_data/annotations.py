@@ -37,9 +37,10 @@ from deteval._utils.arrays import (
     read_only,
 )
 from deteval._utils.choices import BoxFormat
-from deteval._utils.errors import InputError, Log, pluralize, short_repr
+from deteval._utils.errors import InputError, Log, short_repr
 from deteval._utils.ids import NULL_ID, Id
 from deteval._utils.missing import MISSING
+from deteval._utils.text import pluralize
 
 _FLAGS = ("crowd", "difficult", "ignore")
 _COLUMN_TYPES: dict[str, type] = {

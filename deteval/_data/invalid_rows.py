@@ -8,7 +8,8 @@ from dataclasses import dataclass
 
 from deteval._data.annotations import Annotations
 from deteval._utils.arrays import BoolArray
-from deteval._utils.errors import Finding, InputError, pluralize, suggest
+from deteval._utils.errors import Finding, InputError, suggest
+from deteval._utils.text import pluralize
 
 
 @dataclass(frozen=True, eq=False)

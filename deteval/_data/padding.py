@@ -11,7 +11,8 @@ from deteval._data import Id, Rows
 from deteval._data.id_tables import used_ids
 from deteval._data.shapes.base import Shapes
 from deteval._utils.arrays import FloatArray, IndexArray
-from deteval._utils.errors import Log, pluralize
+from deteval._utils.errors import Log
+from deteval._utils.text import pluralize
 
 _SEVERAL = 3  # rows
 

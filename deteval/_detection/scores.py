@@ -20,14 +20,9 @@ from deteval._detection.matching.table import MatchTable
 from deteval._detection.unranked import unranked_scores
 from deteval._io.join.selection import chosen_classes, chosen_images
 from deteval._utils.arrays import FloatArray, OffsetArray, json_number
-from deteval._utils.errors import (
-    Finding,
-    InputError,
-    pluralize,
-    short_repr,
-    suggest,
-)
+from deteval._utils.errors import Finding, InputError, short_repr, suggest
 from deteval._utils.records import json_fields, records
+from deteval._utils.text import pluralize
 from deteval._utils.version import JSON_HEADER
 from deteval.aggregate import Metric, compute_metric, why_undefined
 from deteval.curves._classes import ClassScores, CocoArrays, coco_arrays, score_classes

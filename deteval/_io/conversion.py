@@ -34,16 +34,9 @@ from deteval._io.writers.attributes import has_chosen_ids, plain_values
 from deteval._io.writers.shapes import are_oriented, rings_of
 from deteval._utils.arrays import FloatArray, is_missing
 from deteval._utils.choices import Coordinates, ShapeKind
-from deteval._utils.errors import (
-    Finding,
-    InputError,
-    Log,
-    pluralize,
-    short_repr,
-    suggest,
-    traits_of,
-)
+from deteval._utils.errors import Finding, InputError, Log, short_repr, suggest, traits_of
 from deteval._utils.missing import MISSING
+from deteval._utils.text import pluralize
 from deteval.protocols import COCO
 
 _SHAPE_NAMES = {"outlines": "masks or polygons", "keypoints": "keypoints", "boxes3d": "3-D boxes"}

@@ -12,8 +12,9 @@ from typing import Any, NamedTuple, TypeVar
 from deteval._data import Annotations, Conventions, GroundTruth
 from deteval._io.options import SourceOptions
 from deteval._utils.choices import Coordinates, IouType, ShapeKind
-from deteval._utils.errors import InputError, Log, pluralize, short_repr
+from deteval._utils.errors import InputError, Log, short_repr
 from deteval._utils.files import open_binary, reporting_os_errors
+from deteval._utils.text import pluralize
 
 Loaded = TypeVar("Loaded")
 

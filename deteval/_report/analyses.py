@@ -22,8 +22,9 @@ from deteval._analysis.thresholds import (
 )
 from deteval._detection.scores import DetectionScores
 from deteval._utils import parallel
-from deteval._utils.errors import Accept, Finding, InputError, pluralize, short_repr
+from deteval._utils.errors import Accept, Finding, InputError, short_repr
 from deteval._utils.params import check_count
+from deteval._utils.text import pluralize
 
 MAX_PAGE_LENGTH = 200
 

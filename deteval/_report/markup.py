@@ -22,7 +22,8 @@ from deteval._data import Id
 from deteval._detection.scores import DetectionScores
 from deteval._report.analyses import Analyses
 from deteval._report.explorer.data import Explorer, slice_name
-from deteval._utils.errors import Finding, Message, pluralize
+from deteval._utils.errors import Finding, Message
+from deteval._utils.text import pluralize
 from deteval._utils.version import __version__
 from deteval.plots import _style as chart_style
 

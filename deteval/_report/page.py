@@ -20,18 +20,11 @@ from deteval._report.explorer.data import Explorer
 from deteval._report.explorer.packing import pack
 from deteval._report.pictures import PictureFolder, ignore_pillows_warnings
 from deteval._utils import parallel
-from deteval._utils.errors import (
-    Accept,
-    Finding,
-    InputError,
-    emit_warnings,
-    pluralize,
-    short_repr,
-    suggest,
-)
+from deteval._utils.errors import Accept, Finding, InputError, emit_warnings, short_repr, suggest
 from deteval._utils.files import PathLike
 from deteval._utils.outputs import REPORT, guard, write_text
 from deteval._utils.params import check_number
+from deteval._utils.text import pluralize
 from deteval._utils.version import JSON_HEADER
 
 MAX_SIZE = 9  # in MB, by default

@@ -5,7 +5,8 @@ from __future__ import annotations
 import sys
 from typing import Any, TypeVar
 
-from deteval._utils.errors import Finding, Hint, pluralize, suggest
+from deteval._utils.errors import Finding, Hint, suggest
+from deteval._utils.text import pluralize
 
 Item = TypeVar("Item")
 

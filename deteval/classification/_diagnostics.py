@@ -7,7 +7,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from deteval._utils.arrays import BoolArray
-from deteval._utils.errors import Finding, pluralize, short_repr, suggest
+from deteval._utils.errors import Finding, short_repr, suggest
+from deteval._utils.text import pluralize
 from deteval.classification._samples import Samples, check_positive
 
 

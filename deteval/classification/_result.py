@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 
 from deteval._data import Id
 from deteval._utils.arrays import FloatArray, json_number
-from deteval._utils.errors import Finding, InputError, pluralize
+from deteval._utils.errors import Finding, InputError
 from deteval._utils.records import json_fields, records
+from deteval._utils.text import pluralize
 from deteval._utils.version import JSON_HEADER
 from deteval.classification._counts import Counts, Normalise, normalised
 from deteval.classification._ranked import ScoreCurve, class_score_curve

@@ -15,8 +15,9 @@ from numpy.typing import NDArray
 from deteval._data import Id
 from deteval._data.id_tables import sorted_ids
 from deteval._utils.arrays import BoolArray
-from deteval._utils.errors import Finding, Hint, InputError, pluralize, short_repr, suggest
+from deteval._utils.errors import Finding, Hint, InputError, short_repr, suggest
 from deteval._utils.params import check_number
+from deteval._utils.text import pluralize
 from deteval.classification import _inputs as inputs
 from deteval.classification._counts import Counts, LabelArray, Tally, class_sizes, count
 from deteval.classification._inputs import EncodedLabels, are_numbers, are_text

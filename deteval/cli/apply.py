@@ -21,10 +21,10 @@ from deteval._io.write import require_fitting_name, writer_for
 from deteval._io.writers.filtering import filtered_files, is_one_file, write_files
 from deteval._utils import parallel
 from deteval._utils.arrays import BoolArray, FloatArray
-from deteval._utils.errors import Log, emit_warnings, pluralize
+from deteval._utils.errors import Log, emit_warnings
 from deteval._utils.files import extension_of
 from deteval._utils.outputs import guarded_data
-from deteval._utils.text import printable
+from deteval._utils.text import pluralize, printable
 from deteval._utils.version import JSON_HEADER
 from deteval.cli.options import (
     add_reading_options,

@@ -12,9 +12,9 @@ import numpy as np
 
 from deteval._data import Id
 from deteval._utils.choices import Interpolation
-from deteval._utils.errors import InputError, emit_warnings, pluralize, short_repr
+from deteval._utils.errors import InputError, emit_warnings, short_repr
 from deteval._utils.outputs import CLASS_TABLE
-from deteval._utils.text import fraction, printable, table
+from deteval._utils.text import fraction, pluralize, printable, table
 from deteval.classification._comparison import CurveComparison, compare_curves
 from deteval.classification._counts import Tally
 from deteval.classification._evaluation import score_samples

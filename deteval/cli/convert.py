@@ -20,18 +20,10 @@ from deteval._io.options import ReadOptions, SourceOptions
 from deteval._io.read import read_alone, read_for_converting
 from deteval._io.unread_shapes import with_unread_shapes
 from deteval._io.write import writer_for
-from deteval._utils.errors import (
-    Finding,
-    InputError,
-    Log,
-    check_accept,
-    emit_warnings,
-    pluralize,
-    traits_of,
-)
+from deteval._utils.errors import Finding, InputError, Log, check_accept, emit_warnings, traits_of
 from deteval._utils.files import hold_if_pipe
 from deteval._utils.outputs import guarded_data
-from deteval._utils.text import printable
+from deteval._utils.text import pluralize, printable
 from deteval._utils.version import JSON_HEADER
 from deteval.cli.options import (
     add_accept_option,

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from contextlib import redirect_stdout
 from dataclasses import replace
 
-from deteval._utils.errors import InputError, pluralize, short_repr
-from deteval._utils.text import printable, table
+from deteval._utils.errors import InputError, short_repr
+from deteval._utils.text import pluralize, printable, table
 from deteval.cli.output import add_json_and_overwrite, guard_outputs, write_output
 from deteval.cost import Profile, profile
 from deteval.cost import _factory as factory

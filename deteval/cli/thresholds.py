@@ -10,8 +10,7 @@ from deteval._analysis.operating_points import Goal
 from deteval._analysis.score_text import footer_lines
 from deteval._analysis.thresholds import Thresholds, describe, thresholds
 from deteval._utils import parallel
-from deteval._utils.errors import pluralize
-from deteval._utils.text import amount, fraction, table
+from deteval._utils.text import amount, fraction, pluralize, table
 from deteval.cli.inputs import add_inputs, complete_inputs, deployed_result_of
 from deteval.cli.options import add_scoring_options, option_files
 from deteval.cli.output import add_json_and_overwrite, guard_outputs, write_output

@@ -16,7 +16,8 @@ from deteval._detection.matching.matcher import match_joined
 from deteval._detection.matching.table import MatchTable
 from deteval._detection.validation import validate
 from deteval._utils.arrays import FloatArray
-from deteval._utils.errors import Finding, pluralize
+from deteval._utils.errors import Finding
+from deteval._utils.text import pluralize
 from deteval.compat._geometries import GEOMETRIES, Geometry
 from deteval.compat._reference import require
 from deteval.compat._to_columns import to_columns

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from deteval._utils.errors import InputError, pluralize, short_repr
+from deteval._utils.errors import InputError, short_repr
+from deteval._utils.text import pluralize
 from deteval.compat._lazy_annotations import LazyAnnotations
 from deteval.compat._reference import INPUT_ERRORS, is_inherited
 from deteval.compat.coco import lazy_annotations_of

@@ -16,7 +16,8 @@ from deteval._data import Classes, Detections, GroundTruth, Images, Origin
 from deteval._data.shapes.boxes import box_areas
 from deteval._io.formats.coco import _scan
 from deteval._utils.arrays import BoolArray, is_missing
-from deteval._utils.errors import Finding, pluralize
+from deteval._utils.errors import Finding
+from deteval._utils.text import pluralize
 from deteval.compat._dict_columns import (
     NUMBERS,
     column_of,

@@ -9,7 +9,8 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 
-from deteval._utils.errors import InputError, pluralize, short_repr, suggest
+from deteval._utils.errors import InputError, short_repr, suggest
+from deteval._utils.text import pluralize
 from deteval.cost._inputs import Feed, Key, Shape, synthetic_input
 
 DeclaredShape = list[int | str] | None  # sizes, or names of dynamic dimensions; None for any rank

@@ -16,8 +16,9 @@ import onnx
 import onnx.inliner
 import onnxruntime
 
-from deteval._utils.errors import Finding, InputError, pluralize, short_repr, suggest
+from deteval._utils.errors import Finding, InputError, short_repr, suggest
 from deteval._utils.parallel import thread_count
+from deteval._utils.text import pluralize
 from deteval.cost import _onnx_ops as onnx_ops
 from deteval.cost._inputs import Feed, batch_size, describe_inputs, error_summary
 from deteval.cost._layers import Input, Layer, Runner, incomplete_macs_findings

@@ -18,7 +18,8 @@ from deteval._io.options import ReadOptions
 from deteval._utils import parallel
 from deteval._utils.arrays import OffsetArray, offsets_of
 from deteval._utils.choices import IouType, ProtocolName
-from deteval._utils.errors import Hint, InputError, emit_warnings, pluralize, short_repr, suggest
+from deteval._utils.errors import Hint, InputError, emit_warnings, short_repr, suggest
+from deteval._utils.text import pluralize
 from deteval.curves._classes import MAX_SAMPLES, ClassScores
 from deteval.distributed import _stages as stages
 from deteval.distributed._cluster import broadcast, connected, exchange, results, task

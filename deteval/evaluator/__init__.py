@@ -25,11 +25,11 @@ from deteval._utils.errors import (
     check_accept,
     emit_warnings,
     enforce,
-    pluralize,
     short_repr,
     suggest,
 )
 from deteval._utils.ranks import check_one_rank, distributed_ranks, from_all_ranks
+from deteval._utils.text import pluralize
 from deteval.evaluator._batch import Batch
 from deteval.evaluator._coverage import Expected, FirstArrivals, count_of, missing_ids
 from deteval.evaluator._scoring import Scorer, apply_refusals, loop_rules, require_compatible

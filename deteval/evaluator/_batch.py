@@ -10,7 +10,8 @@ from deteval._data import Id
 from deteval._data.geometry.base import Geometry
 from deteval._data.names import may_be_same_image
 from deteval._io.per_image.columns import ImageColumns, mixed_ids, repeats_in
-from deteval._utils.errors import InputError, pluralize, short_repr
+from deteval._utils.errors import InputError, short_repr
+from deteval._utils.text import pluralize
 
 
 @dataclass(frozen=True, eq=False)

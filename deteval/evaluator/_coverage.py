@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from deteval._data import Id, Images
-from deteval._utils.errors import Finding, Log, pluralize, short_repr, suggest
+from deteval._utils.errors import Finding, Log, short_repr, suggest
+from deteval._utils.text import pluralize
 from deteval.evaluator._batch import Batch
 
 Expected = Images | int | None

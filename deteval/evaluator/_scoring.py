@@ -24,8 +24,9 @@ from deteval._io.per_image.samples import Reading, read_samples
 from deteval._utils import parallel
 from deteval._utils.arrays import is_missing
 from deteval._utils.choices import BoxFormat
-from deteval._utils.errors import Accept, Finding, Hint, InputError, Log, pluralize
+from deteval._utils.errors import Accept, Finding, Hint, InputError, Log
 from deteval._utils.loops import enforce_in_loop
+from deteval._utils.text import pluralize
 from deteval.evaluator._batch import Batch
 from deteval.evaluator._coverage import Expected, check_count, check_repeats, missing_ids
 from deteval.protocols import Protocol

@@ -13,7 +13,8 @@ from typing import Any
 import numpy as np
 
 from deteval._utils.arrays import as_array
-from deteval._utils.errors import Finding, InputError, pluralize, short_repr
+from deteval._utils.errors import Finding, InputError, short_repr
+from deteval._utils.text import pluralize
 
 _OF_OBJECTS = ("class_labels", "boxes", "area", "iscrowd")
 _OF_IMAGE = ("image_id", "orig_size", "size")

@@ -9,9 +9,10 @@ from typing import Any
 
 from deteval._data.label_maps.png import ID_BITS, read_segment_ids
 from deteval._utils.decoding import parse_json, read_text
-from deteval._utils.errors import InputError, Log, pluralize, short_repr, suggest
+from deteval._utils.errors import InputError, Log, short_repr, suggest
 from deteval._utils.files import PathLike, is_folder, without_gz
 from deteval._utils.ids import Id, as_id
+from deteval._utils.text import pluralize
 from deteval.panoptic._segments import Category, Segmented, segments_of
 
 

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from deteval._api.result import DetectionResult
-from deteval._utils.errors import InputError, pluralize
+from deteval._utils.errors import InputError
 from deteval._utils.params import check_count
+from deteval._utils.text import pluralize
 from deteval.classification import ClassificationResult
 from deteval.plots import _style as style
 from deteval.plots._models import Result, checked_result, results_by_name, view_of

@@ -14,7 +14,8 @@ from deteval._data.geometry import GEOMETRIES
 from deteval._data.shapes.boxes import box_areas
 from deteval._utils.arrays import BoolArray, FloatArray, is_missing
 from deteval._utils.choices import IouType
-from deteval._utils.errors import pluralize, suggest
+from deteval._utils.errors import suggest
+from deteval._utils.text import pluralize
 from deteval.protocols._protocol import Protocol
 from deteval.protocols._published import DOTA, resolve_protocol
 

@@ -6,8 +6,9 @@ import os
 from pathlib import Path
 
 from deteval._io.files.folders import files_in
-from deteval._utils.errors import Finding, InputError, Log, pluralize, short_repr
+from deteval._utils.errors import Finding, InputError, Log, short_repr
 from deteval._utils.files import extension_of, is_folder
+from deteval._utils.text import pluralize
 from deteval.semantic import _cityscapes as cityscapes
 
 

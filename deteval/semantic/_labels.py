@@ -10,8 +10,9 @@ from numbers import Integral
 from typing import Any, Literal
 
 from deteval._io import sidecars
-from deteval._utils.errors import Finding, InputError, Log, pluralize, short_repr, suggest
+from deteval._utils.errors import Finding, InputError, Log, short_repr, suggest
 from deteval._utils.params import check_count
+from deteval._utils.text import pluralize
 from deteval.classification._samples import MAX_MATRIX_CLASSES
 
 Ignore = int | Sequence[int] | Literal["auto"] | None

@@ -27,11 +27,12 @@ from deteval._data.invalid_rows import refusing_invalid_rows
 from deteval._data.regions import region_flags
 from deteval._detection.scores import DetectionScores, as_deployed, rescored
 from deteval._utils import parallel
-from deteval._utils.errors import Finding, InputError, pluralize, short_repr
+from deteval._utils.errors import Finding, InputError, short_repr
 from deteval._utils.files import PathLike, extension_of
 from deteval._utils.outputs import REVIEW_TASK, guard
 from deteval._utils.params import check_choice, check_count
 from deteval._utils.records import json_fields, records
+from deteval._utils.text import pluralize
 from deteval._utils.version import JSON_HEADER
 from deteval.protocols import Protocol
 from deteval.protocols._stated import stated_protocol

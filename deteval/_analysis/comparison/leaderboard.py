@@ -17,8 +17,9 @@ from deteval._detection.scores import DetectionScores
 from deteval._utils import parallel
 from deteval._utils.arrays import BoolArray, FloatArray
 from deteval._utils.choices import IouType
-from deteval._utils.errors import Finding, InputError, emit_warnings, pluralize, short_repr
+from deteval._utils.errors import Finding, InputError, emit_warnings, short_repr
 from deteval._utils.records import json_fields
+from deteval._utils.text import pluralize
 from deteval._utils.version import JSON_HEADER
 from deteval.protocols import Protocol
 

@@ -9,8 +9,7 @@ from deteval._analysis.comparison.compare import ClassDifference, Comparison, Di
 from deteval._analysis.intervals import MIN_IMAGES_OF_CLASS
 from deteval._detection.benchmarks import summary_of
 from deteval._utils.display import Block, Table
-from deteval._utils.errors import pluralize
-from deteval._utils.text import fraction, span
+from deteval._utils.text import fraction, pluralize, span
 
 MAX_CLASSES = 20
 _MAX_OBJECTS = 5

@@ -16,8 +16,8 @@ from deteval._analysis.diagnosis.slices import Slice
 from deteval._analysis.operating_points import Counts
 from deteval._detection.benchmarks import summary_of
 from deteval._detection.scores import DetectionScores
-from deteval._utils.errors import pluralize, short_repr, suggest
-from deteval._utils.text import fraction
+from deteval._utils.errors import short_repr, suggest
+from deteval._utils.text import fraction, pluralize
 from deteval.aggregate import defined_mean
 
 MEANINGS = {

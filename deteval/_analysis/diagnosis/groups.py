@@ -20,8 +20,9 @@ from deteval._io.tables.csv import read_table
 from deteval._io.tables.header import column_key
 from deteval._io.tables.table import Table
 from deteval._utils.arrays import BoolArray, FloatArray, IndexArray
-from deteval._utils.errors import Finding, InputError, pluralize, short_repr, suggest
+from deteval._utils.errors import Finding, InputError, short_repr, suggest
 from deteval._utils.files import PathLike, extension_of
+from deteval._utils.text import pluralize
 from deteval.protocols import COCO
 
 _NEVER_GROUPS = set(map(column_key, (*IMAGE_IDS, *IMAGE_NAMES, "id")))

@@ -20,16 +20,9 @@ from deteval._io.options import ReadKeywords, ReadOptions
 from deteval._io.read import read_alone
 from deteval._io.unread_shapes import with_shapes_read
 from deteval._utils.arrays import BoolArray, FloatArray, IndexArray, is_missing
-from deteval._utils.errors import (
-    Accept,
-    InputError,
-    Log,
-    emit_warnings,
-    pluralize,
-    short_repr,
-    suggest,
-)
+from deteval._utils.errors import Accept, InputError, Log, emit_warnings, short_repr, suggest
 from deteval._utils.files import PathLike
+from deteval._utils.text import pluralize
 
 
 def apply(

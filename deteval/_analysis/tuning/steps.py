@@ -16,7 +16,8 @@ from deteval._detection.matching.suppression import plain_overlap, survivors
 from deteval._detection.scores import DetectionScores, rescored
 from deteval._utils import parallel
 from deteval._utils.arrays import FloatArray
-from deteval._utils.errors import Log, pluralize, short_repr
+from deteval._utils.errors import Log, short_repr
+from deteval._utils.text import pluralize
 
 SUPPRESSION_IOUS = (0.9, 0.8, 0.75, 0.7, 0.65, 0.6, 0.55, 0.5, 0.45, 0.4, 0.3, 0.2)
 _LEAST_GAIN = 0.001

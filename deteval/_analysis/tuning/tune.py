@@ -20,11 +20,12 @@ from deteval._detection.matching.suppression import plain_overlap
 from deteval._detection.scores import DetectionScores, as_deployed, rescored
 from deteval._utils import parallel
 from deteval._utils.arrays import FloatArray, IndexArray, json_number
-from deteval._utils.errors import Accept, Finding, InputError, Log, emit_warnings, pluralize
+from deteval._utils.errors import Accept, Finding, InputError, Log, emit_warnings
 from deteval._utils.files import PathLike
 from deteval._utils.outputs import SETTINGS, guard, write_text
 from deteval._utils.params import check_choice, check_fraction
 from deteval._utils.records import json_fields
+from deteval._utils.text import pluralize
 from deteval._utils.version import JSON_HEADER
 from deteval.classification._counts import ratio
 

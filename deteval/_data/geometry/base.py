@@ -14,7 +14,8 @@ from deteval._data.regions import region_flags
 from deteval._data.shapes.base import Shapes
 from deteval._data.shapes.masks import Masks
 from deteval._utils.arrays import BoolArray, FloatArray, IndexArray, is_missing
-from deteval._utils.errors import Finding, InputError, pluralize, suggest
+from deteval._utils.errors import Finding, InputError, suggest
+from deteval._utils.text import pluralize
 
 # The floor for search boxes that merely have to touch.
 TOUCHING = float(np.finfo(np.float64).tiny)

@@ -12,17 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from deteval._data.label_maps.totals import Totals, sum_totals
-from deteval._utils.errors import (
-    Accept,
-    Finding,
-    InputError,
-    check_accept,
-    enforce,
-    pluralize,
-    short_repr,
-)
+from deteval._utils.errors import Accept, Finding, InputError, check_accept, enforce, short_repr
 from deteval._utils.ids import Id
 from deteval._utils.ranks import check_one_rank, from_all_ranks
+from deteval._utils.text import pluralize
 
 _STATE_SCHEMA = 2
 

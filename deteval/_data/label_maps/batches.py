@@ -7,8 +7,9 @@ from itertools import zip_longest
 from typing import Any, NamedTuple
 
 from deteval._data import encode_ids
-from deteval._utils.errors import InputError, pluralize, short_repr
+from deteval._utils.errors import InputError, short_repr
 from deteval._utils.ids import Id, as_id
+from deteval._utils.text import pluralize
 
 _NOTHING = object()
 

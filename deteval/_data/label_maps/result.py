@@ -7,9 +7,9 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from deteval._utils.errors import Finding, pluralize
+from deteval._utils.errors import Finding
 from deteval._utils.records import json_fields
-from deteval._utils.text import fraction
+from deteval._utils.text import fraction, pluralize
 from deteval._utils.version import JSON_HEADER
 
 

@@ -8,7 +8,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from deteval._utils import parallel
-from deteval._utils.errors import Finding, pluralize
+from deteval._utils.errors import Finding
+from deteval._utils.text import pluralize
 
 Item = TypeVar("Item")
 _IMAGES_PER_TASK = 8

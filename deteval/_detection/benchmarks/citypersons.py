@@ -23,7 +23,8 @@ from deteval._detection.benchmarks.matches import (
 )
 from deteval._detection.matching.table import MatchTable
 from deteval._utils.arrays import BoolArray, IndexArray
-from deteval._utils.errors import Log, pluralize
+from deteval._utils.errors import Log
+from deteval._utils.text import pluralize
 
 _PEDESTRIAN = 1
 _MAX_DETECTIONS = 1000

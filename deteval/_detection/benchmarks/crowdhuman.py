@@ -23,7 +23,8 @@ from deteval._detection.benchmarks.matches import (
 )
 from deteval._detection.matching.table import MatchTable
 from deteval._utils.arrays import BoolArray, FloatArray, IndexArray
-from deteval._utils.errors import Log, pluralize, suggest
+from deteval._utils.errors import Log, suggest
+from deteval._utils.text import pluralize
 
 _EPSILON = 1e-6  # which its code adds to every denominator
 _SCORES = 0.1 * np.arange(10)

@@ -12,7 +12,8 @@ from deteval._detection.benchmarks.base import Inputs, Scorer, Summary
 from deteval._detection.matching.matcher import match_subset
 from deteval._detection.matching.table import MatchTable
 from deteval._utils.arrays import IndexArray
-from deteval._utils.errors import InputError, Log, pluralize, short_repr
+from deteval._utils.errors import InputError, Log, short_repr
+from deteval._utils.text import pluralize
 from deteval.aggregate import Metric, compute_metric, defined_mean
 from deteval.curves._classes import score_classes
 from deteval.curves._resampling import ResampledRanking

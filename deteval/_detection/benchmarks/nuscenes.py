@@ -20,8 +20,8 @@ from deteval._detection.matching.table import MatchTable
 from deteval._io.formats.nuscenes.classes import RANGES
 from deteval._io.formats.nuscenes.rotations import matrices
 from deteval._utils.arrays import BoolArray, FloatArray, IndexArray, take_ragged
-from deteval._utils.errors import InputError, Log, pluralize, short_repr
-from deteval._utils.text import fraction
+from deteval._utils.errors import InputError, Log, short_repr
+from deteval._utils.text import fraction, pluralize
 from deteval.aggregate import defined_mean
 
 DISTANCES = (0.5, 1.0, 2.0, 4.0)  # in metres

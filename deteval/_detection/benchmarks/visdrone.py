@@ -25,7 +25,8 @@ from deteval._io.formats.visdrone import UNSCORED_CLASS
 from deteval._io.join.sizes import find_sizes
 from deteval._io.options import ReadOptions
 from deteval._utils.arrays import BoolArray, FloatArray, IndexArray
-from deteval._utils.errors import Log, pluralize, suggest
+from deteval._utils.errors import Log, suggest
+from deteval._utils.text import pluralize
 
 _IOUS = np.arange(50, 100, 5) / 100
 _CAPS = (1, 10, 100, 500)

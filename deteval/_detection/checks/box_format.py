@@ -11,7 +11,8 @@ from deteval._detection.checks.readings import unit_advice
 from deteval._detection.matching.table import MatchTable
 from deteval._detection.validation.rows import box_format_hint
 from deteval._utils.arrays import BoolArray, FloatArray
-from deteval._utils.errors import Finding, Message, pluralize, suggest
+from deteval._utils.errors import Finding, Message, suggest
+from deteval._utils.text import pluralize
 
 _SAMPLE_SIZE = 512  # rows
 _MANY = 30  # rows

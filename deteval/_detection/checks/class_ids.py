@@ -12,7 +12,8 @@ import numpy as np
 from deteval._data import Classes, Detections, GroundTruth
 from deteval._io.box_sample import far_more
 from deteval._utils.arrays import IndexArray
-from deteval._utils.errors import Finding, pluralize, short_repr, suggest
+from deteval._utils.errors import Finding, short_repr, suggest
+from deteval._utils.text import pluralize
 
 _MAJORITY = 0.6
 _MIN_EVIDENCE = 7.0  # a log likelihood ratio against labels given at random

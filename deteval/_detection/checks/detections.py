@@ -14,7 +14,8 @@ from deteval._detection.checks.repeats import check_repeated_detections
 from deteval._detection.matching.selection import labels_of
 from deteval._detection.matching.table import MatchTable
 from deteval._detection.validation.rows import negative_sizes
-from deteval._utils.errors import Finding, pluralize, short_repr, suggest
+from deteval._utils.errors import Finding, short_repr, suggest
+from deteval._utils.text import pluralize
 
 _FEW = 5  # rows, which are too few to show a pattern
 # Detectors are commonly exported with a threshold from 0.25 to 0.5, which earns only a note.

@@ -14,7 +14,8 @@ from deteval._data.regions import region_flags
 from deteval._data.similar_names import shared_names, similar_labels
 from deteval._detection.matching.table import MatchTable
 from deteval._utils.arrays import BoolArray
-from deteval._utils.errors import Finding, pluralize, suggest
+from deteval._utils.errors import Finding, suggest
+from deteval._utils.text import pluralize
 from deteval.protocols import COCO, Protocol
 from deteval.protocols._published import BENCHMARKS, DOTA
 from deteval.protocols._stated import any_image_has, placeholder_areas

@@ -16,7 +16,8 @@ from deteval._data import Detections
 from deteval._detection.checks.readings import Reading
 from deteval._io.box_sample import FOUND, Trial, far_more, is_clear_gain
 from deteval._utils.arrays import IndexArray
-from deteval._utils.errors import Finding, pluralize, short_repr, suggest
+from deteval._utils.errors import Finding, short_repr, suggest
+from deteval._utils.text import pluralize
 
 _SAMPLE_SIZE = 16  # images
 _NUMBERED = re.compile(r"(?:.*[/\\])?([0-9]{1,18})(?:\.\w+)?")

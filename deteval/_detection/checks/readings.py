@@ -18,7 +18,8 @@ from deteval._io.box_sample import Fit, Trial
 from deteval._io.options import GRIDS
 from deteval._utils.arrays import FloatArray, IndexArray
 from deteval._utils.choices import Resize
-from deteval._utils.errors import Finding, Hint, pluralize, suggest
+from deteval._utils.errors import Finding, Hint, suggest
+from deteval._utils.text import pluralize
 
 Transform = Callable[[FloatArray, IndexArray], FloatArray]  # takes boxes (xywh) and their images
 

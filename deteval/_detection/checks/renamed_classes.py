@@ -10,7 +10,8 @@ from deteval._data import Detections, GroundTruth, Id
 from deteval._detection.matching.matcher import match_joined
 from deteval._io.box_sample import FOUND, Boxes, Trial, rows_in
 from deteval._utils.arrays import BoolArray, FloatArray, IndexArray
-from deteval._utils.errors import Finding, pluralize, short_repr, suggest
+from deteval._utils.errors import Finding, short_repr, suggest
+from deteval._utils.text import pluralize
 from deteval.curves._classes import score_classes
 from deteval.protocols import COCO
 

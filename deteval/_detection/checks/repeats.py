@@ -13,7 +13,8 @@ from deteval._detection.matching.table import MatchTable
 from deteval._detection.validation.repeated_images import find_repeated_images
 from deteval._io.box_sample import FOUND, rows_in, spread
 from deteval._utils.arrays import IndexArray
-from deteval._utils.errors import Finding, Log, pluralize
+from deteval._utils.errors import Finding, Log
+from deteval._utils.text import pluralize
 from deteval.protocols import Protocol
 
 _RARE = 0.005  # public data sets have the odd twin, and their scores count it

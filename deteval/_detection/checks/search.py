@@ -22,7 +22,8 @@ from deteval._detection.checks.readings import Reading, image_readings, layout_r
 from deteval._detection.matching.matcher import match_joined
 from deteval._io.box_sample import FOUND, Boxes, Fit, Trial, clearly_helps, rows_in, spread
 from deteval._utils.arrays import FloatArray, IndexArray
-from deteval._utils.errors import Finding, pluralize
+from deteval._utils.errors import Finding
+from deteval._utils.text import pluralize
 from deteval.aggregate import defined_mean
 from deteval.curves._classes import score_classes
 from deteval.protocols import Protocol

@@ -12,7 +12,7 @@ from deteval._data import Detections, GroundTruth
 from deteval._data.outcomes import Outcomes
 from deteval._detection.matching.pairs import Pairs
 from deteval._utils.arrays import BoolArray, FloatArray, IndexArray
-from deteval._utils.errors import pluralize
+from deteval._utils.text import pluralize
 from deteval.protocols import Protocol
 
 

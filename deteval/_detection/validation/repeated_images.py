@@ -10,7 +10,8 @@ from deteval._data import Detections
 from deteval._data.copies import find_copies, is_padding
 from deteval._data.invalid_rows import InvalidRows
 from deteval._utils.arrays import IndexArray
-from deteval._utils.errors import Finding, pluralize
+from deteval._utils.errors import Finding
+from deteval._utils.text import pluralize
 
 _USUAL_REPEATS = 4  # how often a sampler may repeat an image, however few detections it has
 

@@ -13,7 +13,8 @@ from deteval._data import Annotations, Detections, GroundTruth, Rows
 from deteval._data.invalid_rows import InvalidRows
 from deteval._data.shapes.boxes import convert_boxes
 from deteval._utils.arrays import BoolArray, FloatArray, is_missing
-from deteval._utils.errors import Finding, Hint, InputError, pluralize, short_repr, suggest
+from deteval._utils.errors import Finding, Hint, InputError, short_repr, suggest
+from deteval._utils.text import pluralize
 from deteval.protocols import Protocol
 
 

@@ -11,8 +11,9 @@ from typing import Literal
 
 from deteval._data.names import IMAGE_EXTENSIONS, VIDEO_EXTENSIONS, image_stem
 from deteval._io.files.folders import STRAY, files_in
-from deteval._utils.errors import Finding, InputError, Log, pluralize, short_repr
+from deteval._utils.errors import Finding, InputError, Log, short_repr
 from deteval._utils.files import extension_of, list_folder
+from deteval._utils.text import pluralize
 
 _NEVER_LABELS = {
     *IMAGE_EXTENSIONS, *VIDEO_EXTENSIONS,

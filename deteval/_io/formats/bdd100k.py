@@ -14,7 +14,8 @@ from deteval._io.options import SourceOptions
 from deteval._io.parsers.boxes_table import FileMetadata
 from deteval._io.parsers.image_records import CONVENTIONS, read_image_records
 from deteval._io.parsers.json_files import has_scores, records_in
-from deteval._utils.errors import Log, pluralize, short_repr
+from deteval._utils.errors import Log, short_repr
+from deteval._utils.text import pluralize
 
 _TITLE = "BDD100K JSON"
 # The benchmark does not score these, and lets each excuse the detections of a class that it does.

@@ -15,7 +15,8 @@ from deteval._io.per_image.columns import CONVENTIONS, ImageColumns, mixed_ids, 
 from deteval._io.per_image.frameworks import as_sample, is_sample, supervision
 from deteval._io.per_image.samples import Reading, read_samples, whole_if_possible
 from deteval._utils.arrays import as_floats
-from deteval._utils.errors import InputError, Log, pluralize, short_repr
+from deteval._utils.errors import InputError, Log, short_repr
+from deteval._utils.text import pluralize
 
 _ENOUGH = 100  # images to look at, of which the first may have only an id
 _NEVER_IMAGES = ("annotations", "images", "categories")

@@ -18,7 +18,8 @@ from deteval._io.parsers.unscored import without_scores
 from deteval._io.tables.cells import Cells, split_files
 from deteval._io.tables.csv import TextTable, read_table
 from deteval._utils.arrays import offsets_of
-from deteval._utils.errors import InputError, Log, pluralize, short_repr
+from deteval._utils.errors import InputError, Log, short_repr
+from deteval._utils.text import pluralize
 
 _COLUMN = "PredictionString"
 _IMAGES = (*IMAGE_IDS, *IMAGE_NAMES, "id", "patient_id")

@@ -24,8 +24,9 @@ from deteval._io.parsers.text_files import (
 )
 from deteval._io.sidecars.class_names import read_names
 from deteval._io.tables.cells import Cells
-from deteval._utils.errors import Log, pluralize, suggest
+from deteval._utils.errors import Log, suggest
 from deteval._utils.files import is_file
+from deteval._utils.text import pluralize
 
 _FIELDS = "frame track left top width height score class visibility"
 _WIDTHS = (7, 8, 9, 10)

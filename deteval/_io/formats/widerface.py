@@ -21,8 +21,9 @@ from deteval._io.parsers.text_files import (
     require,
     split_text,
 )
-from deteval._utils.errors import Finding, InputError, pluralize, short_repr
+from deteval._utils.errors import Finding, InputError, short_repr
 from deteval._utils.files import is_file, open_binary, reporting_os_errors
+from deteval._utils.text import pluralize
 
 SUBSETS = ("easy", "medium", "hard")
 NO_AREA = "no_area"  # the attribute of a face whose size was below 0, and is held as 0

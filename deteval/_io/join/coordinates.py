@@ -16,9 +16,10 @@ from deteval._io.join.sizes import as_text, find_sizes, unknown_size, with_pictu
 from deteval._io.options import ReadOptions
 from deteval._utils.arrays import as_floats
 from deteval._utils.choices import Resize
-from deteval._utils.errors import Hint, InputError, Log, Message, pluralize, short_repr, suggest
+from deteval._utils.errors import Hint, InputError, Log, Message, short_repr, suggest
 from deteval._utils.missing import MISSING
 from deteval._utils.params import check_choice
+from deteval._utils.text import pluralize
 
 
 def same_coordinates(

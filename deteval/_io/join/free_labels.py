@@ -8,7 +8,8 @@ import numpy as np
 
 from deteval._data import Classes, Detections, GroundTruth
 from deteval._data.names import bare_label
-from deteval._utils.errors import Log, pluralize, short_repr
+from deteval._utils.errors import Log, short_repr
+from deteval._utils.text import pluralize
 
 _SHOWN = 6
 

@@ -12,7 +12,8 @@ from deteval._data import Detections, GroundTruth, Id, Images, size_fields, used
 from deteval._io.join.pairing import Pairing, pair_by_id, pair_detected_images
 from deteval._io.join.sizes import disagree
 from deteval._io.options import ReadOptions
-from deteval._utils.errors import Hint, InputError, Log, Message, pluralize, short_repr, suggest
+from deteval._utils.errors import Hint, InputError, Log, Message, short_repr, suggest
+from deteval._utils.text import pluralize
 
 _FEW_IMAGES = 5  # fewer without labels are no sign that the labels are incomplete
 

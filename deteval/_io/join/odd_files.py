@@ -7,7 +7,8 @@ from collections.abc import Iterable, Sequence
 from deteval._data import Annotations, Detections, GroundTruth, Id, Rows, used_ids
 from deteval._io.files.unread_files import FileFinding
 from deteval._io.join.pairing import pair_images
-from deteval._utils.errors import Finding, InputError, Log, pluralize, short_repr, suggest
+from deteval._utils.errors import Finding, InputError, Log, short_repr, suggest
+from deteval._utils.text import pluralize
 
 
 def settle_odd_files(

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from deteval._data import Annotations, Detections, GroundTruth, Id, Images, Rows
 from deteval._io.join.pairing import pair_detected_images
-from deteval._utils.errors import InputError, Log, pluralize
+from deteval._utils.errors import InputError, Log
 from deteval._utils.ids import NULL_ID
+from deteval._utils.text import pluralize
 
 
 def pair_by_position(

@@ -10,7 +10,8 @@ from deteval._data import Annotations, Attributes, Detections, GroundTruth
 from deteval._data.shapes.keypoints import Keypoints
 from deteval._io.join.sizes import as_text, disagree, total_overlap
 from deteval._utils.arrays import FloatArray, is_missing
-from deteval._utils.errors import Log, pluralize, short_repr, suggest
+from deteval._utils.errors import Log, short_repr, suggest
+from deteval._utils.text import pluralize
 
 
 def at_size_of_truth(

@@ -32,8 +32,9 @@ from deteval._io.join.class_numbering import (
 from deteval._io.join.pairing import pair_classes, pair_images
 from deteval._io.options import Names, ReadOptions
 from deteval._utils.arrays import BoolArray
-from deteval._utils.errors import InputError, Log, pluralize, short_repr, suggest
+from deteval._utils.errors import InputError, Log, short_repr, suggest
 from deteval._utils.files import PathLike
+from deteval._utils.text import pluralize
 
 
 def complete_truth(

@@ -16,8 +16,9 @@ from deteval._io import sidecars
 from deteval._io.join.pairing import pair_images
 from deteval._io.options import ReadOptions
 from deteval._utils.arrays import BoolArray, FloatArray
-from deteval._utils.errors import InputError, Log, pluralize, short_repr, suggest
+from deteval._utils.errors import InputError, Log, short_repr, suggest
 from deteval._utils.files import is_folder
+from deteval._utils.text import pluralize
 
 _SAMPLE_IMAGES = 200
 _SAMPLE_ROWS = 300  # of one image

@@ -9,8 +9,9 @@ import numpy as np
 
 from deteval._data import Detections, Rows
 from deteval._data.names import class_key
-from deteval._utils.errors import Log, pluralize, short_repr
+from deteval._utils.errors import Log, short_repr
 from deteval._utils.ids import NULL_ID
+from deteval._utils.text import pluralize
 
 _NOTHING = re.compile(
     r"no(ne|thing|rmal|findings?|objects?|detections?|defects?|labels?)|background|negative|empty"

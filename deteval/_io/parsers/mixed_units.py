@@ -9,7 +9,8 @@ from deteval._data.shapes.boxes import convert_boxes
 from deteval._io.options import SourceOptions
 from deteval._io.parsers.layouts import MAX_NORMALISED
 from deteval._utils.arrays import BoolArray, FloatArray
-from deteval._utils.errors import Finding, pluralize, suggest
+from deteval._utils.errors import Finding, suggest
+from deteval._utils.text import pluralize
 
 _CODE = "mixed-coordinates"
 

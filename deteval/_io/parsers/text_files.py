@@ -23,8 +23,9 @@ from deteval._io.tables.cells import Cells, is_word, split_files
 from deteval._utils import parallel
 from deteval._utils.arrays import BoolArray, FloatArray, OffsetArray, offsets_of
 from deteval._utils.decoding import not_utf8
-from deteval._utils.errors import Finding, InputError, pluralize, short_repr, suggest
+from deteval._utils.errors import Finding, InputError, short_repr, suggest
 from deteval._utils.files import read_bytes
+from deteval._utils.text import pluralize
 
 DEVKIT_NAME = re.compile(r"(comp\d.*?_)?det_[a-z]+\d*_(.+)", re.IGNORECASE)
 _DOTA_HEADER = re.compile(r"(imagesource|gsd|acquisition dates):", re.IGNORECASE)

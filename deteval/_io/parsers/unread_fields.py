@@ -10,8 +10,9 @@ from typing import Any
 from deteval._data import Rows
 from deteval._data.invalid_rows import InvalidRows
 from deteval._io.options import SourceOptions
-from deteval._utils.errors import Finding, Log, pluralize, suggest
+from deteval._utils.errors import Finding, Log, suggest
 from deteval._utils.ids import NULL_ID
+from deteval._utils.text import pluralize
 
 ROTATIONS = ("rotation", "angle", "theta")
 

@@ -7,7 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from deteval._data import Detections, Rows
-from deteval._utils.errors import Finding, pluralize
+from deteval._utils.errors import Finding
+from deteval._utils.text import pluralize
 
 
 def without_scores(rows: Rows, example: str, advice: str = "") -> Rows:

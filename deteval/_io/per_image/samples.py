@@ -24,8 +24,9 @@ from deteval._io.per_image.frameworks import as_sample, is_sample, supervision
 from deteval._io.per_image.frameworks.base import Converted
 from deteval._utils.arrays import FloatArray, IndexArray, as_array, as_floats
 from deteval._utils.choices import BoxFormat
-from deteval._utils.errors import InputError, pluralize, short_repr, suggest
+from deteval._utils.errors import InputError, short_repr, suggest
 from deteval._utils.missing import MISSING
+from deteval._utils.text import pluralize
 
 Column = TypeVar("Column")
 Sample = Mapping[str, Any]

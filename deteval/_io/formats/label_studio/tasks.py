@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 from urllib.parse import parse_qs, unquote, urlsplit
 
 from deteval._data.names import IMAGE_EXTENSIONS
-from deteval._utils.errors import InputError, Log, pluralize, short_repr
+from deteval._utils.errors import InputError, Log, short_repr
 from deteval._utils.files import extension_of
+from deteval._utils.text import pluralize
 
 _IMAGE_KEYS = ("image", "img", "image_url", "ocr", "url")
 _OF_ANNOTATION = {"id", "annotator", "annotation_id", "created_at", "updated_at", "lead_time"}

@@ -13,7 +13,8 @@ from deteval._io.formats.vlm.format import answer_format
 from deteval._io.formats.vlm.json_items import parse_items
 from deteval._io.formats.vlm.model import Model, Parsed, as_text
 from deteval._utils.arrays import FloatArray
-from deteval._utils.errors import Hint, InputError, Log, pluralize, suggest
+from deteval._utils.errors import Hint, InputError, Log, suggest
+from deteval._utils.text import pluralize
 
 _BOX = re.compile(r"\( ?(-?\d{1,9}), ?(-?\d{1,9}) ?\), ?\( ?(-?\d{1,9}), ?(-?\d{1,9}) ?\)")
 _REFERENCE = re.compile(r"<\|object_ref_start\|>([^<]*+)")

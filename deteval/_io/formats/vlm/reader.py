@@ -19,7 +19,8 @@ from deteval._io.parsers.unscored import without_scores
 from deteval._io.tables.lists import ListTable, factorize
 from deteval._utils import parallel
 from deteval._utils.arrays import FloatArray, IndexArray
-from deteval._utils.errors import InputError, Log, pluralize, short_repr
+from deteval._utils.errors import InputError, Log, short_repr
+from deteval._utils.text import pluralize
 
 _ANSWERS_PER_STEP = 1024
 _QUERIES = ("label", "class", "category", "object", "query")  # a record's word for all its boxes

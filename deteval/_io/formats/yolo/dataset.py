@@ -18,8 +18,9 @@ from deteval._io.options import SourceOptions
 from deteval._io.sidecars.class_names import read_yaml
 from deteval._io.sidecars.images import image_files, read_image_list, require_images
 from deteval._utils.decoding import parse_json, read_text
-from deteval._utils.errors import Hint, InputError, Message, pluralize, short_repr, suggest
+from deteval._utils.errors import Hint, InputError, Message, short_repr, suggest
 from deteval._utils.files import extension_of, is_file, is_folder
+from deteval._utils.text import pluralize
 
 
 class Split(NamedTuple):

@@ -28,8 +28,9 @@ from deteval._io.parsers.unread_fields import ROTATIONS, unread_rotation
 from deteval._io.tables.lists import factorize
 from deteval._io.tables.numbers import parse_values
 from deteval._utils.arrays import IndexArray
-from deteval._utils.errors import Finding, InputError, pluralize
+from deteval._utils.errors import Finding, InputError
 from deteval._utils.files import read_bytes
+from deteval._utils.text import pluralize
 
 # The names that an object may give its score and its flags.
 _SCORES = ("score", "confidence")
