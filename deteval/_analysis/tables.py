@@ -18,7 +18,8 @@ from deteval._data.attributes import field_columns, flattened
 from deteval._detection.matching.table import Status
 from deteval._detection.scores import DetectionScores, as_deployed, require_scores, rescored
 from deteval._utils.arrays import IndexArray
-from deteval._utils.errors import Finding, InputError, emit_warnings, import_extra, short_repr
+from deteval._utils.errors import Finding, InputError, emit_warnings, short_repr
+from deteval._utils.extras import import_extra
 
 Columns = dict[str, NDArray[Any]]
 TABLES = ("classes", "images", "detections", "objects")

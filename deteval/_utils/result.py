@@ -7,7 +7,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from deteval._utils.display import Block, as_html, as_lines
-from deteval._utils.errors import Finding, import_extra
+from deteval._utils.errors import Finding
+from deteval._utils.extras import import_extra
 from deteval._utils.version import JSON_HEADER
 
 if TYPE_CHECKING:

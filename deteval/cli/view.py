@@ -10,7 +10,7 @@ from deteval._report.analyses import model_names
 from deteval._report.explorer.data import Explorer
 from deteval._report.pictures import ignore_pillows_warnings
 from deteval._utils import parallel
-from deteval._utils.errors import import_extra
+from deteval._utils.extras import import_extra
 from deteval.cli.models import evaluate_each
 from deteval.cli.output import emit
 from deteval.cli.page_options import add_page_options, model_paths, page_settings

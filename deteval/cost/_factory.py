@@ -10,7 +10,8 @@ from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
-from deteval._utils.errors import InputError, import_extra
+from deteval._utils.errors import InputError
+from deteval._utils.extras import import_extra
 from deteval.cost._inputs import error_summary
 
 _FACTORY = re.compile(r"(.+\.py|[\w.]+):[\w.]+")

@@ -10,7 +10,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from deteval._utils.errors import InputError, emit_warnings, import_extra, suggest
+from deteval._utils.errors import InputError, emit_warnings, suggest
+from deteval._utils.extras import import_extra
 from deteval._utils.files import reporting_os_errors
 from deteval.cost._inputs import Feed, InputShapes, error_summary
 from deteval.cost._layers import Runner

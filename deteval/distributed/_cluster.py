@@ -11,7 +11,8 @@ from functools import partial
 from typing import Any
 
 from deteval._utils import parallel
-from deteval._utils.errors import InputError, import_extra, short_repr
+from deteval._utils.errors import InputError, short_repr
+from deteval._utils.extras import import_extra
 
 _LOOPBACK = "127.0.0.1"
 _FAN_IN = 8
