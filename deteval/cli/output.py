@@ -10,8 +10,8 @@ from contextlib import contextmanager
 from typing import Any
 
 from deteval._utils.errors import InputError
-from deteval._utils.files import csv_text
 from deteval._utils.outputs import RESULT_JSON, Inputs, Kind, atomic_folder, guard, write_text
+from deteval._utils.text import csv_text
 from deteval.cli.terminal import print_lines
 
 

@@ -9,10 +9,9 @@ from typing import Any
 
 from deteval._analysis.diagnosis.diagnose import Diagnosis
 from deteval._analysis.tables import TABLES, Tables
-from deteval._utils.files import csv_text
 from deteval._utils.outputs import CLASS_TABLE, ROW_TABLE, write_text
 from deteval._utils.records import json_list
-from deteval._utils.text import printable
+from deteval._utils.text import csv_text, printable
 from deteval.cli.output import output_folder
 
 

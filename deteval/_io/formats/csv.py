@@ -16,8 +16,8 @@ from deteval._io.tables.csv import read_table
 from deteval._io.tables.header import column_key, find_header
 from deteval._io.writers.tables import TABLE_HOLDS, table_columns
 from deteval._utils.errors import InputError
-from deteval._utils.files import csv_text
 from deteval._utils.outputs import write_text
+from deteval._utils.text import csv_text
 
 
 def header_keys(source: Source) -> set[str]:
