@@ -7,8 +7,6 @@ import warnings
 from collections.abc import Callable, Iterable
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
-from importlib import import_module
-from types import ModuleType
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 if TYPE_CHECKING:
@@ -220,20 +218,3 @@ def short_repr(value: object) -> str:
     short.maxstring = short.maxother = 80
     short.maxlist = short.maxtuple = 8
     return short.repr(value)
-
-
-def pluralize(count: int, noun: str, plural: str | None = None) -> str:
-    """A count with its noun: ``1 image``, ``2,000 images``."""
-    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
-
-
-def import_extra(module: str, extra: str) -> ModuleType:
-    """Import an optional dependency, or say in one line how to install it."""
-    try:
-        return import_module(module)
-    except ImportError as error:
-        raise InputError(
-            f'This needs the {extra} extra: run pip install ".[{extra}]" in the deteval folder '
-            f"({error}).",
-            "missing-extra",
-        ) from error

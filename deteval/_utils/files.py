@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import codecs
-import csv
 import io
-import math
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import IO, Any
 
@@ -155,22 +153,3 @@ def without_gz(path: str) -> str:
 def extension_of(path: str) -> str:
     """In lower case. That of ``a.json.gz`` is "json"."""
     return without_gz(path).rpartition(".")[2].lower()
-
-
-def spreadsheet_text(text: str) -> str:
-    """Text that a spreadsheet will not take for a formula."""
-    return f"'{text}" if text.startswith(("=", "+", "-", "@", "\t", "\r")) else text
-
-
-def csv_text(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    """A table as CSV. None and NaN are empty cells."""
-    text = io.StringIO()
-    writer = csv.writer(text)
-    writer.writerows([_cell(value) for value in row] for row in (header, *rows))
-    return text.getvalue()
-
-
-def _cell(value: object) -> object:
-    if isinstance(value, str):
-        return spreadsheet_text(value)
-    return None if isinstance(value, float) and math.isnan(value) else value
