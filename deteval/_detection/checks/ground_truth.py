@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from deteval._data import GroundTruth
+from deteval._data.names import shared_names, similar_labels
 from deteval._data.regions import region_flags
-from deteval._data.similar_names import shared_names, similar_labels
 from deteval._detection.matching.table import MatchTable
 from deteval._utils.arrays import BoolArray
 from deteval._utils.errors import Finding, suggest
