@@ -8,8 +8,8 @@ from typing import Any
 
 from deteval._api.result import DetectionResult
 from deteval._data import Annotations, Detections, GroundTruth
+from deteval._data.annotations import files_of
 from deteval._data.attributes import Attributes
-from deteval._data.input_files import files_of
 from deteval._data.stored_rows import (
     finding_from_state,
     finding_to_state,

@@ -6,8 +6,8 @@ import os
 from itertools import chain
 
 from deteval._data import Annotations, Detections, GroundTruth
+from deteval._data.annotations import files_of
 from deteval._data.geometry import GEOMETRIES
-from deteval._data.input_files import files_of
 from deteval._io.conversion import fit_to_format, refusals_of_reading
 from deteval._io.format import Writer
 from deteval._io.formats import FORMATS, format_named, get_format, kinds_of

@@ -11,7 +11,7 @@ from deteval._analysis.comparison.compare import Comparison
 from deteval._analysis.diagnosis.diagnose import Diagnosis
 from deteval._analysis.diagnosis.groups import SliceSource
 from deteval._analysis.thresholds import Thresholds
-from deteval._data.input_files import files_of
+from deteval._data.annotations import files_of
 from deteval._detection.scores import DetectionScores
 from deteval._report import markup
 from deteval._report.analyses import Settings, analyse, model_names

@@ -22,7 +22,7 @@ from deteval._analysis.audit.suspects import (
 from deteval._analysis.pairing import joined_images, pair_objects
 from deteval._analysis.ranked_matches import MatchesAtIou
 from deteval._data import Annotations, GroundTruth, Images
-from deteval._data.input_files import files_of
+from deteval._data.annotations import files_of
 from deteval._data.invalid_rows import refusing_invalid_rows
 from deteval._data.regions import region_flags
 from deteval._detection.scores import DetectionScores, as_deployed, rescored

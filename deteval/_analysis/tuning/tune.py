@@ -15,7 +15,7 @@ from deteval._analysis.thresholds import checked_goal
 from deteval._analysis.tuning import steps
 from deteval._analysis.tuning.isotonic import ScoreMap, Targets
 from deteval._analysis.tuning.settings import ClassSettings, Settings, settings_text
-from deteval._data.input_files import files_of
+from deteval._data.annotations import files_of
 from deteval._detection.matching.suppression import plain_overlap
 from deteval._detection.scores import DetectionScores, as_deployed, rescored
 from deteval._utils import parallel
