@@ -119,6 +119,28 @@ class Annotations:
             origin=origin, metadata=metadata, **given,
         )  # fmt: skip
 
+    @classmethod
+    def concatenate(cls, parts: Sequence[Self]) -> Self:
+        """Join rows that were taken from one source and are on the same tables, in order.
+
+        Each row keeps its shape and its place in the source, but not its attributes.
+        """
+        parts = [part for part in parts if len(part)] or parts[:1]
+        first = parts[0]
+        joined: dict[str, Any] = {
+            name: np.concatenate([getattr(part, name) for part in parts])
+            for name in first._columns()
+        }
+        places: dict[str, Any] = {
+            name: np.concatenate([getattr(part.origin, name) for part in parts])
+            for name in ("numbers", "file")
+            if getattr(first.origin, name) is not None
+        }
+        if first.shapes is not None:
+            joined["shapes"] = first.shapes.concatenate([cast(Any, part.shapes) for part in parts])
+        origin = replace(first.origin, **places)
+        return replace(first, origin=origin, attributes=Attributes(), unread=Attributes(), **joined)
+
     def __len__(self) -> int:
         return len(self.image)
 
@@ -423,3 +445,13 @@ class Detections(Annotations):
 
 
 Rows = TypeVar("Rows", bound=Annotations)
+
+
+def files_of(*inputs: Annotations) -> tuple[str, ...]:
+    """Return the files and folders of these inputs, with the files that named their classes."""
+    return tuple(
+        path
+        for rows in inputs
+        for path in (rows.origin.name, *rows.origin.files, rows.metadata.names_file)
+        if path
+    )

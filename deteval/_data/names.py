@@ -1,12 +1,14 @@
-"""When two names are the same name."""
+"""Decides when two names of a class or of an image mean the same."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 from unicodedata import normalize
 
+from deteval._utils.errors import Finding, short_repr
 from deteval._utils.ids import Id
 
 Name = TypeVar("Name", bound=Id)
@@ -64,6 +66,31 @@ def class_key(name: str) -> str:
     True
     """
     return re.sub(r"[\s_-]+", "", fold_case(name))
+
+
+def similar_labels(labels: Iterable[object]) -> Iterator[Finding]:
+    """Warn of the first two labels that differ only in letter case, padding or a full stop."""
+    spellings: dict[str, object] = {}
+    for label in labels:
+        key = fold_case(str(label)).rstrip(".")
+        if (first := spellings.setdefault(key, label)) != label:
+            yield Finding(
+                "similar-labels",
+                f"{short_repr(first)} and {short_repr(label)} were scored as different classes. "
+                "If they are one, spell them alike.",
+            )
+            return
+
+
+def shared_names(names: Iterable[str]) -> Iterator[Finding]:
+    """Warn if several classes have the same name."""
+    for name, count in Counter(names).most_common(1):
+        if count > 1:
+            yield Finding(
+                "similar-labels",
+                f"{count:,} classes have the name {short_repr(name)}, and were scored apart. If "
+                "they are one, give them one id.",
+            )
 
 
 def bare_label(label: str) -> str:
