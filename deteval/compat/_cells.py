@@ -13,7 +13,7 @@ import numpy as np
 from deteval._data.outcomes import THRESHOLDS_PER_WORD, Outcomes
 from deteval._data.ranking import rank_in_group
 from deteval._utils.arrays import FloatArray, offsets_of
-from deteval.compat._dict_columns import values_of
+from deteval.compat._geometries import values_of
 from deteval.compat._reference import require
 from deteval.curves._classes import coco_arrays
 

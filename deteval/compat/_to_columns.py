@@ -18,16 +18,21 @@ from deteval._io.formats.coco import _scan
 from deteval._utils.arrays import BoolArray, is_missing
 from deteval._utils.errors import Finding
 from deteval._utils.text import pluralize
-from deteval.compat._dict_columns import (
+from deteval.compat._geometries import (
+    BOXES,
+    KEYPOINTS,
+    MASKS,
     NUMBERS,
+    Fields,
+    Geometry,
     column_of,
     ids_of,
+    measure_masks,
     position_by_id,
     positions_of,
     python_ints,
     result_columns,
 )
-from deteval.compat._geometries import BOXES, KEYPOINTS, MASKS, Fields, Geometry, measure_masks
 from deteval.compat._lazy_annotations import LazyAnnotations
 from deteval.compat._reference import fall_back_on_error, is_inherited, require
 from deteval.compat.coco import lazy_annotations_of

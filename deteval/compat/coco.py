@@ -15,7 +15,7 @@ from typing import Any
 from weakref import WeakSet
 
 from deteval.compat import _reference as reference
-from deteval.compat._dict_columns import positions_of, values_of
+from deteval.compat._geometries import positions_of, values_of
 from deteval.compat._lazy_annotations import LazyAnnotations, scan_data_set, scan_results
 from deteval.compat._reference import fall_back_on_error, is_inherited, require
 

@@ -21,7 +21,7 @@ GEOMETRIES = ["bbox", "segm", "keypoints"]
 @pytest.fixture
 def every_list_is_long(monkeypatch):
     monkeypatch.setattr("deteval.compat.coco._LONG_LIST", 1)
-    monkeypatch.setattr("deteval.compat._dict_columns._RECORDS_IN_CACHE", 7)
+    monkeypatch.setattr("deteval.compat._geometries._RECORDS_IN_CACHE", 7)
 
 
 def indexed(api, dataset):
