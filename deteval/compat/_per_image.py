@@ -14,7 +14,7 @@ from deteval._detection.matching.pairs import find_pairs
 from deteval._detection.matching.selection import labels_of
 from deteval._detection.matching.table import MatchTable
 from deteval._utils.arrays import IndexArray, OffsetArray, offsets_of
-from deteval.compat._matched import EngineMatches
+from deteval.compat._engine import EngineMatches
 
 _PAIRS_PER_SEARCH = 1 << 22
 
