@@ -14,10 +14,9 @@ import numpy as np
 
 from deteval._utils.errors import Finding, emit_warnings, short_repr
 from deteval.compat import _reference as reference
-from deteval.compat._cells import arrays_of, by_score, cell_entry
 from deteval.compat._engine import Axes, EngineMatches
 from deteval.compat._geometries import BOXES, GEOMETRIES, MASKS
-from deteval.compat._per_image import eval_images, overlaps
+from deteval.compat._per_image import arrays_of, by_score, cell_entry, eval_images, overlaps
 from deteval.compat._reference import (
     INPUT_ERRORS,
     FallbackRequired,
