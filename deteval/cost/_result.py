@@ -10,7 +10,8 @@ from typing import Any
 from deteval._utils.arrays import json_number
 from deteval._utils.errors import Finding
 from deteval._utils.version import JSON_HEADER
-from deteval.cost._layers import Input, Layer, Runner
+from deteval.cost._inputs import Input
+from deteval.cost._layers import Layer, Runner
 from deteval.cost._timing import Latency
 from deteval.cost._units import with_prefix
 

@@ -19,13 +19,14 @@ from deteval._utils.errors import Finding, InputError, short_repr, suggest
 from deteval.cost import _torch_ops as torch_ops
 from deteval.cost._inputs import (
     Feed,
+    Input,
     Key,
     batch_size,
     describe_inputs,
     error_summary,
     synthetic_input,
 )
-from deteval.cost._layers import Input, Layer, Runner, incomplete_macs_findings
+from deteval.cost._layers import Layer, Runner, incomplete_macs_findings
 from deteval.cost._result import Inspection, Profile
 from deteval.cost._timing import processor_name
 from deteval.cost._torch_ops import tensors_in
