@@ -14,9 +14,8 @@ from deteval._utils.errors import InputError, emit_warnings, suggest
 from deteval._utils.extras import import_extra
 from deteval._utils.files import reporting_os_errors
 from deteval.cost._inputs import Feed, InputShapes, error_summary
-from deteval.cost._layers import Runner
 from deteval.cost._result import Inspection, Profile
-from deteval.cost._timing import WARMUP, Latency, measure_latency, require_count
+from deteval.cost._timing import WARMUP, Latency, Runner, measure_latency, require_count
 
 # The first bytes of a zip archive, as torch.save writes, and of pickles of protocols 2 to 5.
 _PICKLE_STARTS = (b"PK\x03\x04", b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")

@@ -11,8 +11,8 @@ from deteval._utils.arrays import json_number
 from deteval._utils.errors import Finding
 from deteval._utils.version import JSON_HEADER
 from deteval.cost._inputs import Input
-from deteval.cost._layers import Layer, Runner
-from deteval.cost._timing import Latency
+from deteval.cost._layers import Layer
+from deteval.cost._timing import Latency, Runner
 from deteval.cost._units import with_prefix
 
 
