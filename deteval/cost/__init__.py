@@ -1,9 +1,8 @@
 """Measure a model's parameters, operations, memory access and latency, and rank models by them."""
 
-from deteval.cost._layers import Layer
 from deteval.cost._profiling import profile
 from deteval.cost._ranking import Candidate, Tradeoff, tradeoff
-from deteval.cost._result import Profile
+from deteval.cost._result import Layer, Profile
 from deteval.cost._timing import Latency, measure_latency
 
 __all__ = [

@@ -21,11 +21,10 @@ from deteval._utils.parallel import thread_count
 from deteval._utils.text import pluralize
 from deteval.cost import _onnx_ops as onnx_ops
 from deteval.cost._inputs import Feed, Input, batch_size, describe_inputs, error_summary
-from deteval.cost._layers import Layer, incomplete_macs_findings
 from deteval.cost._onnx_inputs import input_arrays
 from deteval.cost._onnx_ops import Node, Tensor
 from deteval.cost._onnx_weights import constants_of, count_weights
-from deteval.cost._result import Inspection, Profile
+from deteval.cost._result import Inspection, Layer, Profile, incomplete_macs_findings
 from deteval.cost._timing import Runner, processor_name
 
 _CPU = "CPUExecutionProvider"

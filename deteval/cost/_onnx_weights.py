@@ -12,8 +12,8 @@ from typing import Any
 
 import onnx
 
-from deteval.cost._layers import Layer
 from deteval.cost._onnx_ops import Node, Tensor, subgraphs
+from deteval.cost._result import Layer
 
 _ALL = range(99)
 _AFTER_FIRST = range(1, 99)

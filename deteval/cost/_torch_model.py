@@ -26,8 +26,7 @@ from deteval.cost._inputs import (
     error_summary,
     synthetic_input,
 )
-from deteval.cost._layers import Layer, incomplete_macs_findings
-from deteval.cost._result import Inspection, Profile
+from deteval.cost._result import Inspection, Layer, Profile, incomplete_macs_findings
 from deteval.cost._timing import Runner, processor_name
 from deteval.cost._torch_ops import tensors_in
 
