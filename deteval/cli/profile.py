@@ -15,9 +15,9 @@ from deteval.cli.output import add_json_and_overwrite, guard_outputs, write_outp
 from deteval.cost import Profile, profile
 from deteval.cost import _factory as factory
 from deteval.cost._inputs import Key, describe_inputs
+from deteval.cost._quantities import with_prefix
 from deteval.cost._saved import lower_bounds
 from deteval.cost._timing import WARMUP
-from deteval.cost._units import with_prefix
 
 EXAMPLES = """\
   deteval profile model.onnx

@@ -12,8 +12,7 @@ from deteval._utils.arrays import FloatArray
 from deteval._utils.errors import InputError
 from deteval._utils.files import PathLike
 from deteval.cost import Candidate, Tradeoff
-from deteval.cost._quantities import describe_limits
-from deteval.cost._units import with_prefix
+from deteval.cost._quantities import describe_limits, with_prefix
 from deteval.plots import _style as style
 from deteval.plots._labels import place_labels
 

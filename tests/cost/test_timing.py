@@ -4,7 +4,7 @@ import pytest
 
 from deteval import InputError
 from deteval.cost import measure_latency
-from deteval.cost._units import with_prefix
+from deteval.cost._quantities import with_prefix
 
 
 class Device:
