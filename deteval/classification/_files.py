@@ -19,9 +19,8 @@ from deteval._utils.arrays import FloatArray
 from deteval._utils.errors import Finding, InputError, short_repr, suggest
 from deteval._utils.files import PathLike, reporting_os_errors
 from deteval.classification import _score_columns as score_columns
-from deteval.classification._inputs import index_of, unknown_label
+from deteval.classification._inputs import index_of, joined_spellings, unknown_label
 from deteval.classification._score_columns import SCORE_WORDS, class_of, marked_columns, ordered
-from deteval.classification._spellings import joined_spellings
 
 _LABELS = (
     "label", "y_true", "target", "labels", "targets", "true_label", "true_class", "ground_truth",

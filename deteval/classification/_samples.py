@@ -20,8 +20,7 @@ from deteval._utils.params import check_number
 from deteval._utils.text import pluralize
 from deteval.classification import _inputs as inputs
 from deteval.classification._counts import Counts, LabelArray, Tally, class_sizes, count
-from deteval.classification._inputs import EncodedLabels, are_numbers, are_text
-from deteval.classification._spellings import joined_spellings
+from deteval.classification._inputs import EncodedLabels, are_numbers, are_text, joined_spellings
 
 Classes = Sequence[Id] | None
 MAX_MATRIX_CLASSES = 5_000  # 200 MB of counts

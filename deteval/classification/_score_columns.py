@@ -18,7 +18,7 @@ from deteval._io.tables.csv import TextTable
 from deteval._io.tables.header import column_key
 from deteval._utils.arrays import FloatArray
 from deteval._utils.errors import InputError, short_repr
-from deteval.classification._spellings import joined_spellings
+from deteval.classification._inputs import joined_spellings
 
 SCORE_WORDS = (
     "score", "scores", "y_score", "probability", "probabilities", "prob", "probs", "proba",
