@@ -18,10 +18,9 @@ from deteval._utils.text import fraction, pluralize, printable, table
 from deteval.classification._comparison import CurveComparison, compare_curves
 from deteval.classification._counts import Tally
 from deteval.classification._evaluation import score_samples
-from deteval.classification._files import read_outputs
+from deteval.classification._files import class_of, read_outputs
 from deteval.classification._result import ClassificationResult
 from deteval.classification._samples import as_positive_scores, class_index, join
-from deteval.classification._score_columns import class_of
 from deteval.cli.options import add_running_options
 from deteval.cli.output import add_json_and_overwrite, emit_csv, guard_outputs, write_output
 
