@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from deteval._io.formats.coco.scanning import ColumnBuffers, Convert, scan_records
-from deteval._io.formats.coco.text import JsonText
+from deteval._io.formats.coco.scanning import ColumnBuffers, Convert, JsonText, scan_records
 from deteval._utils.errors import InputError, short_repr
 
 # A file's records, if it has a list of them, and a data set's top level.
