@@ -23,7 +23,7 @@ from deteval._data.shapes.tracing import smallest_rectangle
 from deteval._detection.validation.rows import invalid_numbers
 from deteval._io.format import Writer
 from deteval._io.formats import get_format
-from deteval._io.formats.coco.rotation import with_boxes_turned
+from deteval._io.formats.coco.shapes import with_boxes_turned
 from deteval._io.formats.coco.writer import has_usable_ids
 from deteval._io.join.coordinates import from_model_input, in_pixels
 from deteval._io.join.sizes import find_sizes, unknown_size

@@ -13,7 +13,7 @@ from deteval._detection.pipeline import score_aligned
 from deteval._io.conversion import fit_to_format, for_converting
 from deteval._io.files.identify import open_source, read_pair
 from deteval._io.formats import FORMATS, get_format
-from deteval._io.formats.coco.rotation import with_boxes_turned
+from deteval._io.formats.coco.shapes import with_boxes_turned
 from deteval._io.join import align
 from deteval._io.join.side_files import complete_truth
 from deteval._io.options import ReadOptions, SourceOptions
