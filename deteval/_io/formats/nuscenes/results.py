@@ -9,7 +9,7 @@ import numpy as np
 from deteval._data import Attributes, Categorical, Detections, Metadata, Origin
 from deteval._io.format import Source
 from deteval._io.formats.coco.scanning import JsonText
-from deteval._io.formats.nuscenes.classes import ATTRIBUTES, RANGES
+from deteval._io.formats.nuscenes.conventions import ATTRIBUTES, RANGES
 from deteval._io.formats.nuscenes.records import TEXT, Records
 from deteval._io.formats.nuscenes.tables import BOX_FIELDS, boxes_of, classes_of
 from deteval._utils.errors import InputError, short_repr
