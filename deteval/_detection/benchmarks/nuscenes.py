@@ -17,8 +17,7 @@ from deteval._data.shapes.boxes3d import Boxes3D
 from deteval._detection.benchmarks.base import Inputs, Scorer, Summary, TableRows
 from deteval._detection.benchmarks.matches import overlapping, take_in_turn
 from deteval._detection.matching.table import MatchTable
-from deteval._io.formats.nuscenes.conventions import RANGES
-from deteval._io.formats.nuscenes.rotations import matrices
+from deteval._io.formats.nuscenes.conventions import RANGES, matrices
 from deteval._utils.arrays import BoolArray, FloatArray, IndexArray, take_ragged
 from deteval._utils.errors import InputError, Log, short_repr
 from deteval._utils.text import fraction, pluralize

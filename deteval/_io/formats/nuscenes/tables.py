@@ -11,9 +11,8 @@ import numpy as np
 from deteval._data import Attributes, Categorical, GroundTruth, Metadata, Origin
 from deteval._data.shapes.boxes3d import Boxes3D
 from deteval._io.format import Source
-from deteval._io.formats.nuscenes.conventions import CLASS_OF_CATEGORY, RACK, RANGES
+from deteval._io.formats.nuscenes.conventions import CLASS_OF_CATEGORY, RACK, RANGES, yaws
 from deteval._io.formats.nuscenes.records import TEXT, Records
-from deteval._io.formats.nuscenes.rotations import yaws
 from deteval._utils.arrays import FloatArray, IndexArray
 from deteval._utils.errors import InputError
 from deteval._utils.missing import MISSING
