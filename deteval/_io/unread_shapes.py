@@ -87,7 +87,7 @@ def _is_shape(cell: Any, kind: ShapeKind) -> bool:
 def parse_unread(rows: Annotations, fields: Mapping[str, Any], kind: ShapeKind) -> Shapes:
     """Build the shapes of one kind from the unread fields, in the rows' own coordinates."""
     from deteval._io.formats.coco.shapes import shapes_from_fields
-    from deteval._io.writers.attributes import plain_values
+    from deteval._io.writers.columns import plain_values
 
     columns = {name: plain_values(fields[name]) for name in SHAPE_FIELDS[kind] if name in fields}
     records = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
