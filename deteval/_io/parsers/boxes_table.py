@@ -40,13 +40,13 @@ from deteval._io.parsers.column_names import (
 )
 from deteval._io.parsers.layouts import infer_box_format, is_normalised
 from deteval._io.parsers.mixed_units import without_mixed_units
-from deteval._io.parsers.table_shapes import has_shapes, shapes_in
-from deteval._io.parsers.unread_fields import (
+from deteval._io.parsers.special_rows import (
     ROTATIONS,
     is_turned,
     rotation_finding,
     without_null_ids,
 )
+from deteval._io.parsers.table_shapes import has_shapes, shapes_in
 from deteval._io.parsers.video_frames import frames_of_videos
 from deteval._io.tables.lists import ListTable
 from deteval._io.tables.table import Table

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from itertools import chain
 from typing import Any
 
-from deteval._io.parsers.unread_fields import ROTATIONS
+from deteval._io.parsers.special_rows import ROTATIONS
 from deteval._io.tables.header import Header, column_key
 from deteval._utils.choices import BoxFormat
 from deteval._utils.errors import InputError, short_repr

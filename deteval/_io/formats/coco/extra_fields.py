@@ -11,7 +11,7 @@ from typing import Any
 from deteval._data import Id, as_id
 from deteval._io.format import Source
 from deteval._io.formats.coco.document import Document
-from deteval._io.parsers.unread_fields import ROTATIONS, rotation_finding, unread_rotation
+from deteval._io.parsers.special_rows import ROTATIONS, rotation_finding, unread_rotation
 from deteval._utils.errors import Finding
 from deteval._utils.files import read_bytes
 

@@ -11,7 +11,7 @@ import numpy as np
 from deteval._data import Attributes, Rows
 from deteval._io.formats.coco.shapes import shapes_from_fields
 from deteval._io.parsers.labelling_tools.shapes import turned_box
-from deteval._io.parsers.unread_fields import ROTATIONS, is_turned
+from deteval._io.parsers.special_rows import ROTATIONS, is_turned
 from deteval._io.tables.numbers import parse_number
 
 

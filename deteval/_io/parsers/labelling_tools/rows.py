@@ -24,7 +24,7 @@ from deteval._io.parsers.labelling_tools.poses import (
 )
 from deteval._io.parsers.layouts import is_normalised
 from deteval._io.parsers.mixed_units import without_mixed_units
-from deteval._io.parsers.unread_fields import ROTATIONS, unread_rotation
+from deteval._io.parsers.special_rows import ROTATIONS, unread_rotation
 from deteval._io.tables.lists import factorize
 from deteval._io.tables.numbers import parse_values
 from deteval._utils.arrays import IndexArray
