@@ -22,7 +22,6 @@ from deteval._data import (
 )
 from deteval._data.id_tables import two_names_error
 from deteval._io.options import SourceOptions
-from deteval._io.parsers.background_rows import without_background
 from deteval._io.parsers.column_names import (
     CLASS_IDS,
     CLASS_NAMES,
@@ -44,6 +43,7 @@ from deteval._io.parsers.special_rows import (
     ROTATIONS,
     is_turned,
     rotation_finding,
+    without_background,
     without_null_ids,
 )
 from deteval._io.parsers.table_shapes import has_shapes, shapes_in
