@@ -28,7 +28,7 @@ from deteval._io.formats.coco.writer import has_usable_ids
 from deteval._io.join.coordinates import from_model_input, in_pixels
 from deteval._io.join.sizes import find_sizes, unknown_size
 from deteval._io.options import ReadOptions
-from deteval._io.parsers.table_shapes import SHAPE_COLUMNS
+from deteval._io.parsers.optional_columns import SHAPE_COLUMNS
 from deteval._io.unread_shapes import IOU_TYPES, are_normalised, count_unread, parse_unread
 from deteval._io.writers.columns import has_chosen_ids, plain_values
 from deteval._io.writers.shapes import are_oriented, rings_of

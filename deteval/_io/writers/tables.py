@@ -9,8 +9,8 @@ import numpy as np
 
 from deteval._data import Annotations, Detections, GroundTruth, Id
 from deteval._io.parsers.column_names import USED_COLUMNS
+from deteval._io.parsers.optional_columns import shape_columns
 from deteval._io.parsers.special_rows import ROTATIONS
-from deteval._io.parsers.table_shapes import shape_columns
 from deteval._io.writers.columns import attribute_text, flat_attributes
 
 TABLE_HOLDS = (
