@@ -39,7 +39,7 @@ from deteval._io.parsers.column_names import (
 )
 from deteval._io.parsers.layouts import infer_box_format, is_normalised
 from deteval._io.parsers.mixed_units import without_mixed_units
-from deteval._io.parsers.optional_columns import has_shapes, shapes_in
+from deteval._io.parsers.optional_columns import frames_of_videos, has_shapes, shapes_in
 from deteval._io.parsers.special_rows import (
     ROTATIONS,
     is_turned,
@@ -47,7 +47,6 @@ from deteval._io.parsers.special_rows import (
     without_background,
     without_null_ids,
 )
-from deteval._io.parsers.video_frames import frames_of_videos
 from deteval._io.tables.lists import ListTable
 from deteval._io.tables.table import Table
 from deteval._utils import parallel
