@@ -8,7 +8,7 @@ import numpy as np
 
 from deteval._data import Annotations, Detections, GroundTruth, Id
 from deteval._io.join.pairing import Pairing
-from deteval._io.parsers.class_columns import NoClasses, TextColumn
+from deteval._io.parsers.optional_columns import NoClasses, TextColumn
 from deteval._utils.errors import Finding, Hint, short_repr, suggest
 
 _POOL = Hint("rules", {"class_agnostic": True})

@@ -103,7 +103,7 @@ def read_boxes(
     # Shapes are turned already, so an angle beside them says nothing more.
     findings = [] if columns["shapes"] is not None else list(_unread_rotation(table))
     if unused and not has_classes and stated.only_class is None:
-        from deteval._io.parsers.class_columns import no_classes
+        from deteval._io.parsers.optional_columns import no_classes
 
         findings.append(no_classes(table, unused, images.codes))
     attributes = Attributes(table.snapshot(unused))
