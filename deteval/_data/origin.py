@@ -72,6 +72,14 @@ ARRAYS = Conventions(
 )
 
 
+class OpenLayout(NamedTuple):
+    """A choice that the numbers of a source leave open, and the candidates for it."""
+
+    finding: Finding  # what the user is told if nothing decides between the candidates
+    option: str  # the field of `SourceOptions` that makes the choice
+    candidates: tuple[str, ...]  # its possible values
+
+
 class Metadata(NamedTuple):
     """How one source was read, and what it points to. Options overrule what it points to."""
 
@@ -79,6 +87,7 @@ class Metadata(NamedTuple):
     findings: tuple[Finding, ...] = ()
     notes: tuple[str, ...] = ()  # of use only when the rows are scored
     box_format: BoxFormat = "xywh"  # of the numbers in the source
+    open_layouts: tuple[OpenLayout, ...] = ()  # the choices that the reader had to assume
     iou_type: str = "bbox"  # the geometry that they were read for
     names_file: str | None = None
     image_folders: tuple[str, ...] = ()

@@ -1,7 +1,7 @@
-"""A sample on which one reading of the input is tried in a fraction of a millisecond.
+"""Measures how well detections fit the objects, on a sample that takes a fraction of a millisecond.
 
-It holds the most confident detections of some images, about one for each object. How well they
-fit is their overlap with any object of their image, with classes set aside.
+Every choice between two readings of the input is made with `BoxSample`: the layout of the numbers,
+the size of the images, the numbering of the classes, and the checks for a misread input.
 """
 
 from __future__ import annotations
@@ -18,11 +18,14 @@ from deteval._data.ranking import rank
 from deteval._data.shapes.boxes import BoxIndex
 from deteval._utils.arrays import FloatArray, IndexArray
 
-FOUND = 0.5  # the overlap at which a detection lies on an object
-_NO_MERIT, _LOWEST = 0.45, 0.2  # overlaps below the second count as 0
-_MAX_OVERLAPS = 150  # that are worked out for each detection of a full sample, on average
-_CLEAR = 3  # standard errors
-_WORTH_A_WORD = 0.07  # the least share of the fit that a reading must add
+MATCH_IOU = 0.5  # at which a detection lies on an object
+SMALL_SAMPLE, LARGE_SAMPLE = 400, 4_000  # detections, to compare boxes and to compare classes
+_LOWEST_IOU = 0.2  # lower ones count as 0
+_IOU_OF_SCORE_0, _IOU_OF_SCORE_1 = 0.45, 0.95
+_MIN_PER_IMAGE = 16  # detections that a crowded image may always give
+_MAX_IOUS = 150  # that are computed for each detection of a full sample, on average
+_STANDARD_ERRORS = 3  # the margin by which a difference must exceed chance
+_MIN_GAIN = 0.07  # the share of the fit score that a better reading must add
 
 
 class Boxes(NamedTuple):
@@ -34,90 +37,141 @@ class Boxes(NamedTuple):
 
     @classmethod
     def of(cls, source: Annotations, rows: IndexArray) -> Boxes:
-        return cls(rows, source.boxes.take(rows, axis=0), source.image[rows])
+        """Take the rows. A box that is not finite, as before validation, becomes empty."""
+        boxes = source.boxes.take(rows, axis=0)
+        boxes[~np.isfinite(boxes).all(axis=1)] = 0
+        return cls(rows, boxes, source.image[rows])
 
 
 class Fit(NamedTuple):
-    """For each detection of a trial: its best overlap, and that object's index (if above 0)."""
+    """Each sampled detection's best IoU with an object of any class in its image."""
 
     overlap: FloatArray
-    object: IndexArray
+    object: IndexArray  # that object's index in the sample, if the IoU is above 0
 
     @property
-    def merit(self) -> FloatArray:
-        """About the share of COCO's ten thresholds that each detection passes."""
-        return np.clip((self.overlap - _NO_MERIT) / 0.5, 0, 1)
+    def fit_score(self) -> FloatArray:
+        """About the share of COCO's ten IoU thresholds that each detection passes."""
+        return np.clip((self.overlap - _IOU_OF_SCORE_0) / (_IOU_OF_SCORE_1 - _IOU_OF_SCORE_0), 0, 1)
 
     @property
-    def n_found(self) -> int:
-        return int(np.count_nonzero(self.overlap >= FOUND))
+    def n_matched(self) -> int:
+        return int(np.count_nonzero(self.overlap >= MATCH_IOU))
 
 
 @dataclass(frozen=True, eq=False)
-class Trial:
+class BoxSample:
+    """Some detections, and all objects of their images. Both inputs share one table of images."""
+
     truth: GroundTruth
     detections: Detections
-    found: Boxes  # by image, and in each from the best score down
-    others: IndexArray  # the rows of all detections in the same images
+    predicted: Boxes  # the sampled detections; within an image, from the highest score down
+    all_rows: IndexArray  # of the detections in the sampled images
 
     @classmethod
-    def of(cls, truth: GroundTruth, detections: Detections, size: int = 400) -> Self:
-        """With at most about `size` detections, from images spread evenly over the set."""
+    def of(
+        cls,
+        truth: GroundTruth,
+        detections: Detections,
+        size: int = SMALL_SAMPLE,
+        among: np.ndarray | None = None,
+    ) -> Self:
+        """Sample about `size` of the most confident detections, at most one for each object.
+
+        The images are spread evenly over the data set, or over the image indices in `among`.
+        """
         n_objects = np.bincount(truth.image, minlength=len(truth.images))
         images = np.flatnonzero(n_objects * np.bincount(detections.image, minlength=len(n_objects)))
+        images = images if among is None else np.intersect1d(images, among)
         # A crowded image gives only its best few, so that the sample covers enough images.
-        room = np.minimum(n_objects, max(size // max(len(images), 1), 16))
-        cost = room[images] * np.maximum(n_objects[images] / _MAX_OVERLAPS, 1)
-        images = spread(images, size / max(cost.sum(), 1))
-        others = rows_in(detections, images)
-        image = np.searchsorted(images, detections.image[others]).astype(np.int32)
-        ranking = rank(detections.score[others], image, len(images))
-        most = np.minimum(room[images], np.maximum(size * _MAX_OVERLAPS // n_objects[images], 16))
-        rows = others[ranking.rows[ranking.rank_in_image < most[image[ranking.rows]]]]
-        return cls(truth, detections, Boxes.of(detections, rows), others)
+        room = np.minimum(n_objects[images], max(size // max(len(images), 1), _MIN_PER_IMAGE))
+        cost = room * np.maximum(n_objects[images] / _MAX_IOUS, 1)
+        chosen = spread(np.arange(len(images)), size / max(cost.sum(), 1))
+        images, room = images[chosen], room[chosen]
+        room = np.minimum(room, np.maximum(size * _MAX_IOUS // n_objects[images], _MIN_PER_IMAGE))
+        all_rows = rows_in(detections, images)
+        image = np.searchsorted(images, detections.image[all_rows]).astype(np.int32)
+        ranking = rank(np.nan_to_num(detections.score[all_rows]), image, len(images))
+        rows = all_rows[ranking.rows[ranking.rank_in_image < room[image[ranking.rows]]]]
+        return cls(truth, detections, Boxes.of(detections, rows), all_rows)
+
+    @classmethod
+    def of_rows(cls, truth: GroundTruth, detections: Detections, rows: IndexArray) -> Self:
+        """Take exactly these rows of the detections, from the highest score down."""
+        rows = rows[np.argsort(-detections.score[rows], kind="stable")]
+        return cls(truth, detections, Boxes.of(detections, rows), rows)
+
+    @classmethod
+    def for_classes(cls, truth: GroundTruth, detections: Detections) -> Self:
+        """Take a sample large enough to compare classes. A small set gives every detection."""
+        sample = cls.of(truth, detections, LARGE_SAMPLE)
+        is_small = len(sample.all_rows) < LARGE_SAMPLE
+        return cls.of_rows(truth, detections, sample.all_rows) if is_small else sample
 
     def __len__(self) -> int:
-        return len(self.found.rows)
+        return len(self.predicted.rows)
 
     @cached_property
     def images(self) -> IndexArray:
-        return np.flatnonzero(np.bincount(self.found.image)).astype(np.int32)
+        return np.flatnonzero(np.bincount(self.predicted.image)).astype(np.int32)
 
     @cached_property
     def objects(self) -> Boxes:
         return Boxes.of(self.truth, rows_in(self.truth, self.images))
 
     def with_images(self, images: IndexArray) -> Self:
-        """With the detections moved: `images` holds, for each image, the one that it stands for."""
-        return replace(self, found=self.found._replace(image=images[self.found.image]))
+        """Move the detections of each image `i` to the image `images[i]`."""
+        return replace(self, predicted=self.predicted._replace(image=images[self.predicted.image]))
 
     def mismatched(self) -> Self:
-        """With each image's detections on the objects of another, which shows what chance gives."""
+        """Move each image's detections to another sampled image, which shows what chance gives."""
         images = np.arange(len(self.truth.images), dtype=np.int32)
         images[self.images] = np.roll(self.images, len(self.images) // 2)
         return self.with_images(images)
 
-    def fit(self, boxes: FloatArray | None = None, objects: FloatArray | None = None) -> Fit:
-        """How the detections fit, with other `boxes` for them or for the `objects` if given."""
-        index = self._index if objects is None else self._index_of(objects)
-        boxes = self.found.boxes if boxes is None else np.ascontiguousarray(boxes)
-        overlap, partner = np.zeros(len(self)), np.zeros(len(self), np.int32)
-        labels = np.zeros(len(self), np.int32)
-        for rows, others, values in index.pairs(
-            boxes, self._local, labels, (0, len(self)), _LOWEST
-        ):
-            np.fmax.at(overlap, rows, values)
-            is_best = values == overlap[rows]
-            partner[rows[is_best]] = others[is_best]
-        return Fit(overlap, partner)
-
     @cached_property
-    def literal(self) -> Fit:
+    def as_read(self) -> Fit:
         return self.fit()
 
+    def fit(self, boxes: FloatArray | None = None, objects: FloatArray | None = None) -> Fit:
+        """Compute the fit, with other `boxes` for the detections or the `objects` if given."""
+        overlap, partner = np.zeros(len(self)), np.zeros(len(self), np.int32)
+        if not len(self):
+            return Fit(overlap, partner)
+        index = self._index if objects is None else self._index_of(objects)
+        boxes = self.predicted.boxes if boxes is None else np.ascontiguousarray(boxes)
+        labels = np.zeros(len(self), np.int32)
+        with np.errstate(all="ignore"):  # finite boxes can be absurdly large, or empty
+            pairs = index.pairs(boxes, self.image_in_sample, labels, (0, len(self)), _LOWEST_IOU)
+            for rows, others, values in pairs:
+                np.fmax.at(overlap, rows, values)
+                is_best = values == overlap[rows]
+                partner[rows[is_best]] = others[is_best]
+        return Fit(overlap, partner)
+
+    def total_overlap(
+        self, truth_factors: FloatArray | None = None, detection_factors: FloatArray | None = None
+    ) -> float:
+        """Sum the IoUs after scaling each input by its factors in x and y, of shape (images, 2)."""
+        inputs = (self.predicted, detection_factors), (self.objects, truth_factors)
+        with np.errstate(all="ignore"):
+            boxes, objects = (
+                None if factors is None else rows.boxes * np.tile(factors[rows.image], 2)
+                for rows, factors in inputs
+            )
+        return float(self.fit(boxes, objects).overlap.sum())
+
+    def class_pairs(self) -> tuple[IndexArray, IndexArray]:
+        """For each matched object, return the label of its most confident detection and its own."""
+        matched = np.flatnonzero(self.as_read.overlap >= MATCH_IOU)
+        objects, first = np.unique(self.as_read.object[matched], return_index=True)
+        predicted = self.detections.label[self.predicted.rows[matched[first]]]
+        return predicted, self.truth.label[self.objects.rows[objects]]
+
     @cached_property
-    def _local(self) -> IndexArray:
-        return np.searchsorted(self.images, self.found.image).astype(np.int32)
+    def image_in_sample(self) -> IndexArray:
+        """Each sampled detection's index into `images`."""
+        return np.searchsorted(self.images, self.predicted.image).astype(np.int32)
 
     @cached_property
     def _index(self) -> BoxIndex:
@@ -130,32 +184,35 @@ class Trial:
 
 
 def rows_in(rows: Annotations, images: np.ndarray) -> IndexArray:
+    """Return the indices of the rows that lie in these images."""
     is_chosen = np.zeros(len(rows.images), bool)
     is_chosen[images] = True
     return np.flatnonzero(is_chosen.take(rows.image)).astype(np.int32)
 
 
 def spread(items: np.ndarray, share: float) -> np.ndarray:
-    """That share of the items, evenly from the first to the last."""
+    """Return that share of the items, spread evenly from the first to the last."""
     count = math.ceil(min(share, 1) * len(items))
     return items[np.linspace(0, len(items) - 1, count).round().astype(np.int64)]
 
 
 def far_more(count: float, other: float) -> bool:
-    """At least twice as many, and by more than chance gives among small counts."""
-    return count >= 2 * other and count - other >= 3 + 3 * math.sqrt(other)
+    """Whether a count is at least twice another, and larger by more than chance explains."""
+    return count >= 2 * other and count - other >= _STANDARD_ERRORS * (1 + math.sqrt(other))
 
 
 def is_clear_gain(after: FloatArray, before: FloatArray) -> bool:
-    """Whether the values rise by more than chance explains."""
+    """Whether values that are paired by detection rise by more than chance explains."""
     gains = after - before
-    if far_more(int(np.sum(after > 0)), int(np.sum(before > 0))) and gains.sum() > 0:
-        return True
-    if np.sum(gains > 0.25) >= 5 + 5 * np.sum(gains < -0.15):  # a few, but all one way
+    # A mistake may spoil only a few detections, which then all gain while next to none loses.
+    is_one_sided = np.sum(gains > 0.25) >= 5 + 5 * np.sum(gains < -0.15)
+    if is_one_sided or far_more(int(np.sum(after > 0)), int(np.sum(before > 0))):
         return bool(gains.sum() > 0)
-    return len(gains) >= 6 and bool(gains.sum() > _CLEAR * gains.std(ddof=1) * len(gains) ** 0.5)
+    return len(gains) >= 6 and bool(
+        gains.sum() > _STANDARD_ERRORS * gains.std(ddof=1) * math.sqrt(len(gains))
+    )
 
 
 def clearly_helps(after: FloatArray, before: FloatArray) -> bool:
-    """Whether the merits rise by more than chance explains, and by enough to matter."""
-    return bool(before.sum() < (1 - _WORTH_A_WORD) * after.sum()) and is_clear_gain(after, before)
+    """Whether fit scores rise by more than chance explains, and by enough to matter."""
+    return bool(before.sum() < (1 - _MIN_GAIN) * after.sum()) and is_clear_gain(after, before)

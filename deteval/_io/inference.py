@@ -12,7 +12,7 @@ import numpy as np
 from deteval._data import Detections, GroundTruth
 from deteval._detection.matching.matcher import match_joined
 from deteval._detection.validation import validate
-from deteval._io.box_sample import Trial, far_more
+from deteval._io.box_sample import BoxSample, far_more
 from deteval._io.files.identify import read_pair, read_source
 from deteval._io.join import align
 from deteval._io.options import ReadOptions, SourceOptions
@@ -28,7 +28,7 @@ Aligned = tuple[GroundTruth, Detections, Log]
 
 
 class _Outcome(NamedTuple):
-    n_found: int  # confident detections that lie on an object
+    n_matched: int  # confident detections that lie on an object
     chosen: tuple[Hint, ...]
     aligned: Aligned
 
@@ -64,13 +64,15 @@ def load_pair(
 
     first = load(())
     if _open_choices(_said(first)):
-        tried = sorted(outcomes((), first), key=lambda outcome: -outcome.n_found)
-        if len(tried) > 1 and far_more(tried[0].n_found, tried[1].n_found):
-            n_found, chosen, (truth, detections, log) = tried[0]
+        tried = sorted(outcomes((), first), key=lambda outcome: -outcome.n_matched)
+        if len(tried) > 1 and far_more(tried[0].n_matched, tried[1].n_matched):
+            n_matched, chosen, (truth, detections, log) = tried[0]
             flags = Message(*(Message(" and " * bool(at), hint) for at, hint in enumerate(chosen)))
             log.notes.append(
-                "The layout was in doubt, and was read as with " + flags + f": {n_found:,} sampled "
-                f"detections then lie on objects, and at most {tried[1].n_found:,} otherwise."
+                "The layout was in doubt, and was read as with "
+                + flags
+                + f": {n_matched:,} sampled "
+                f"detections then lie on objects, and at most {tried[1].n_matched:,} otherwise."
             )
             return truth, detections, log
         if len(tried) > 1 and not isinstance(first, InputError) and _score_alike(tried):
@@ -135,4 +137,4 @@ def _count_found(truth: GroundTruth, detections: Detections) -> int:
         np.isfinite(detections.boxes).all(axis=1) & ~np.isnan(detections.score)
     )
     with np.errstate(all="ignore"):
-        return int(np.count_nonzero(Trial.of(truth, detections).literal.overlap >= 0.6))
+        return int(np.count_nonzero(BoxSample.of(truth, detections).as_read.overlap >= 0.6))

@@ -15,7 +15,7 @@ from deteval._detection.checks.renamed_classes import check_renamed_classes
 from deteval._detection.checks.repeats import check_copied_labels, check_repeated_objects
 from deteval._detection.checks.search import check_few_matches, search_readings
 from deteval._detection.matching.table import MatchTable
-from deteval._io.box_sample import Trial
+from deteval._io.box_sample import BoxSample
 from deteval._utils.errors import Finding, Log
 
 
@@ -46,7 +46,7 @@ def _check_reading(table: MatchTable, truth: GroundTruth, detections: Detections
         return []
     if both := check_both_corners(truth, detections):
         return both
-    signs, trial = check_numbers(table, truth, detections), Trial.of(truth, detections)
+    signs, trial = check_numbers(table, truth, detections), BoxSample.of(truth, detections)
     if not len(trial):
         return signs
     if by_name := try_file_names(trial):

@@ -50,10 +50,10 @@ def find_renumbering(
     if not (predicted != actual).any():
         return None
     learned = _learned(truth, detections, predicted, actual)
-    literal = int((predicted == actual).sum())
+    as_read = int((predicted == actual).sum())
     # A rule is simpler than a table, and also covers the classes that the sample lacks.
     to_beat = (
-        0 if learned is None else 0.95 * ((learned.labels[predicted] == actual).sum() - literal)
+        0 if learned is None else 0.95 * ((learned.labels[predicted] == actual).sum() - as_read)
     )
     best = learned
     for labels, looks, advice, code in _rules(truth, detections, predicted, actual):

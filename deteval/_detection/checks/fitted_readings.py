@@ -12,13 +12,13 @@ from deteval._detection.checks import fitting
 from deteval._detection.checks.readings import (
     SCALE_BACK,
     UNITS,
-    Reading,
+    Hypothesis,
     mirror_reading,
     reach_of,
     undoing,
     unit_advice,
 )
-from deteval._io.box_sample import Trial, clearly_helps
+from deteval._io.box_sample import BoxSample, clearly_helps
 from deteval._utils.arrays import FloatArray
 
 _KINDS: dict[str, fitting.Proposal] = {
@@ -32,14 +32,14 @@ _SAME_SIZE = 0.02  # a fitted scale so near to 1 is no resizing
 _MIN_FOUND = 0.2  # of the detections that proposed nothing
 
 
-def scaled_reading(trial: Trial) -> Iterator[Reading]:
+def scaled_reading(trial: BoxSample) -> Iterator[Hypothesis]:
     """One scale for all images."""
     factors = fitting.fit_scale(trial, trial.objects.boxes, is_uniform=False)
     if factors is not None and np.abs(factors - 1).max() > 0.005:
         yield _for_all(trial, "scaled", factors, np.zeros(2))
 
 
-def fitted_readings(trial: Trial) -> Iterator[Reading]:
+def fitted_readings(trial: BoxSample) -> Iterator[Hypothesis]:
     """For each kind of transform: the usual one of the images, and each image's own."""
     for kind, propose in _KINDS.items():
         fits = fitting.fit_each_image(trial, propose)
@@ -47,38 +47,45 @@ def fitted_readings(trial: Trial) -> Iterator[Reading]:
             continue
         usual = (np.median(values[fits.is_fitted], axis=0) for values in (fits.scale, fits.offset))
         yield _for_all(trial, kind, *usual)
-        # So many free numbers fit anything a little. They must do far better than the literal
+        # So many free numbers fit anything a little. They must do far better than the as_read
         # reading, and better than they do with the objects of other images.
-        merit, literal = fits.merit[fits.is_evidence], trial.literal.merit[fits.is_evidence]
+        fit_score, as_read = (
+            fits.fit_score[fits.is_evidence],
+            trial.as_read.fit_score[fits.is_evidence],
+        )
         if (
-            len(merit) < 3
-            or np.count_nonzero(merit >= 0.1) < _MIN_FOUND * len(merit)
-            or merit.sum() < 1.5 * literal.sum()
+            len(fit_score) < 3
+            or np.count_nonzero(fit_score >= 0.1) < _MIN_FOUND * len(fit_score)
+            or fit_score.sum() < 1.5 * as_read.sum()
         ):
             continue
         chance = fitting.fit_each_image(trial.mismatched(), propose)
-        by_chance = np.full(len(merit), chance.merit[chance.is_evidence].sum() / len(merit))
-        if clearly_helps(merit, literal) and clearly_helps(merit, 1.5 * by_chance):
+        by_chance = np.full(
+            len(fit_score), chance.fit_score[chance.is_evidence].sum() / len(fit_score)
+        )
+        if clearly_helps(fit_score, as_read) and clearly_helps(fit_score, 1.5 * by_chance):
             scale, offset = (
                 np.ones((len(trial.truth.images), 2)),
                 np.zeros((len(trial.truth.images), 2)),
             )
             scale[trial.images], offset[trial.images] = fits.scale, fits.offset
             reading = _named(trial, kind, scale, offset, "")
-            yield replace(reading, doubt=1.3 * reading.doubt, only_images=trial.images)
+            yield replace(reading, penalty=1.3 * reading.penalty, only_images=trial.images)
 
 
-def _for_all(trial: Trial, kind: str, scale: FloatArray, offset: FloatArray) -> Reading:
+def _for_all(trial: BoxSample, kind: str, scale: FloatArray, offset: FloatArray) -> Hypothesis:
     parts = [f"a scale of {scale[0]:.3g} in x and {scale[1]:.3g} in y"] * bool((scale != 1).any())
     parts += [f"an offset of {offset[0]:.3g} in x and {offset[1]:.3g} in y"] * bool(offset.any())
     scale, offset = (
         np.broadcast_to(each, (len(trial.truth.images), 2)) for each in (scale, offset)
     )
     reading = _named(trial, kind, scale, offset, f" ({' and '.join(parts)})")
-    return replace(reading, doubt=1.08 * reading.doubt)
+    return replace(reading, penalty=1.08 * reading.penalty)
 
 
-def _named(trial: Trial, kind: str, scale: FloatArray, offset: FloatArray, numbers: str) -> Reading:
+def _named(
+    trial: BoxSample, kind: str, scale: FloatArray, offset: FloatArray, numbers: str
+) -> Hypothesis:
     transform = undoing(scale, offset)
     if kind in ("sideways", "upside down"):
         return mirror_reading(kind == "sideways", transform)
@@ -86,23 +93,23 @@ def _named(trial: Trial, kind: str, scale: FloatArray, offset: FloatArray, numbe
     if is_shift:
         looks = f"shifted, as by a crop, a tile or a letterbox's padding{numbers}"
         advice = "move them back into the whole image"
-        reading = Reading("resized-boxes", looks, advice, transform, doubt=1.04, is_shift=True)
+        reading = Hypothesis("resized-boxes", looks, advice, transform, penalty=1.04, is_shift=True)
     elif kind == "letterboxed":
         looks = f"as if the images were letterboxed{numbers}"
-        reading = Reading("resized-boxes", looks, SCALE_BACK, transform, doubt=1.02)
+        reading = Hypothesis("resized-boxes", looks, SCALE_BACK, transform, penalty=1.02)
     else:
         return _named_scale(trial, scale, numbers)
     return replace(reading, is_fitted=True)
 
 
-def _named_scale(trial: Trial, scale: FloatArray, numbers: str) -> Reading:
+def _named_scale(trial: BoxSample, scale: FloatArray, numbers: str) -> Hypothesis:
     """A scale is a change of units if the boxes reach just as far as that unit goes."""
     transform, logs = undoing(scale, 0 * scale), np.log(scale[trial.images])
     if np.median(np.abs(logs.sum(axis=1))) < 0.05 < np.median(np.abs(logs)):
         looks = f"scaled with the image's width and height swapped{numbers}"
-        return Reading("resized-boxes", looks, SCALE_BACK, transform, is_fitted=True)
+        return Hypothesis("resized-boxes", looks, SCALE_BACK, transform, is_fitted=True)
     looks = f"as if the images were resized{numbers}"
-    reaches = reach_of(trial.found.boxes), reach_of(trial.objects.boxes)
+    reaches = reach_of(trial.predicted.boxes), reach_of(trial.objects.boxes)
     for unit, (side, in_unit) in UNITS.items() if not trial.truth.normalised else ():
         for rows, own, other in ((trial.detections, *reaches), (trial.truth, *reaches[::-1])):
             if not side / 10 < own.max() <= 1.1 * side + 0.4 or other.max() < 1.1 * side < 1000:
@@ -116,5 +123,7 @@ def _named_scale(trial: Trial, scale: FloatArray, numbers: str) -> Reading:
                 if rows is trial.truth:
                     transform = undoing(1 / scale, 0 * scale)
                 in_unit += " (or as if the images were resized to about that)" * (side == 1000)
-                return Reading("normalised-boxes", in_unit, advice, transform, rows is trial.truth)
-    return Reading("resized-boxes", looks, SCALE_BACK, transform, is_fitted=True)
+                return Hypothesis(
+                    "normalised-boxes", in_unit, advice, transform, rows is trial.truth
+                )
+    return Hypothesis("resized-boxes", looks, SCALE_BACK, transform, is_fitted=True)

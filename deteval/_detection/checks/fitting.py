@@ -14,7 +14,7 @@ import numpy as np
 from deteval._data.ranking import group_rows
 from deteval._data.shapes.boxes import single_precision_iou
 from deteval._data.shapes.resizing import undo_transform
-from deteval._io.box_sample import FOUND, Trial, spread
+from deteval._io.box_sample import MATCH_IOU, BoxSample, spread
 from deteval._utils.arrays import BoolArray, FloatArray, IndexArray
 
 _MAX_PAIRS = 4000
@@ -57,9 +57,9 @@ def mirrored(axis: int, found: FloatArray, objects: FloatArray) -> tuple[FloatAr
     return np.where(is_flipped, -np.ones_like(offset), 1), offset
 
 
-def _pairs(trial: Trial, limit: int) -> tuple[IndexArray, IndexArray]:
+def _pairs(trial: BoxSample, limit: int) -> tuple[IndexArray, IndexArray]:
     """The best few detections of each image, each with all objects there; indices in the trial."""
-    image = np.searchsorted(trial.images, trial.found.image)
+    image = np.searchsorted(trial.images, trial.predicted.image)
     object_image = np.searchsorted(trial.images, trial.objects.image).astype(np.int32)
     objects, starts = group_rows(object_image, len(trial.images))
     place = np.arange(len(image)) - np.maximum.accumulate(
@@ -86,9 +86,9 @@ def _proposals(
     )
 
 
-def _voted_scale(trial: Trial, objects: FloatArray, is_uniform: bool) -> FloatArray | None:
+def _voted_scale(trial: BoxSample, objects: FloatArray, is_uniform: bool) -> FloatArray | None:
     one, other = _pairs(trial, _MAX_PAIRS)
-    scale, _, overlap = _proposals(scaled, trial.found.boxes[one], objects[other])
+    scale, _, overlap = _proposals(scaled, trial.predicted.boxes[one], objects[other])
     logs = np.log(scale, dtype=np.float32)
     is_sound = (overlap >= 0.7) & np.isfinite(logs).all(axis=1)
     if is_uniform:
@@ -101,16 +101,16 @@ def _voted_scale(trial: Trial, objects: FloatArray, is_uniform: bool) -> FloatAr
     return np.exp(np.median(votes[agree[agree.sum(axis=1).argmax()]], axis=0)).astype(float)
 
 
-def fit_scale(trial: Trial, objects: FloatArray, *, is_uniform: bool) -> FloatArray | None:
+def fit_scale(trial: BoxSample, objects: FloatArray, *, is_uniform: bool) -> FloatArray | None:
     """The factors in x and y from these boxes of the trial's objects to its detections."""
-    fit = trial.literal  # if many pairs are found as they are, no vote is needed
-    if fit.n_found < 0.45 * len(trial):
+    fit = trial.as_read  # if many pairs are found as they are, no vote is needed
+    if fit.n_matched < 0.45 * len(trial):
         if (voted := _voted_scale(trial, objects, is_uniform)) is None:
             return None
         fit = trial.fit(objects=objects * np.tile(voted, 2))
-    if np.count_nonzero(paired := fit.overlap >= FOUND) < 3:
+    if np.count_nonzero(paired := fit.overlap >= MATCH_IOU) < 3:
         return None
-    found, wanted = _centre(trial.found.boxes[paired]), _centre(objects[fit.object[paired]])
+    found, wanted = _centre(trial.predicted.boxes[paired]), _centre(objects[fit.object[paired]])
     weights = wanted / objects[fit.object[paired], 2:] ** 2  # a small box is placed more exactly
     sums = np.array([(weights * found).sum(axis=0), (weights * wanted).sum(axis=0)])
     sums = sums.sum(axis=1, keepdims=True).repeat(2, axis=1) if is_uniform else sums
@@ -124,21 +124,21 @@ class ImageFits(NamedTuple):
     scale: FloatArray
     offset: FloatArray
     is_fitted: BoolArray  # of the images
-    merit: FloatArray  # of each detection
+    fit_score: FloatArray  # of each detection
     is_evidence: BoolArray  # of the detections: the one that proposed a transform is none
 
 
-def fit_each_image(trial: Trial, propose: Proposal) -> ImageFits:
+def fit_each_image(trial: BoxSample, propose: Proposal) -> ImageFits:
     """For each image, the best of the transforms that its likeliest pairs propose."""
     one, other = _pairs(trial, 4 * _MAX_PAIRS)
     scales, offsets, overlap = _proposals(
-        propose, trial.found.boxes[one], trial.objects.boxes[other]
+        propose, trial.predicted.boxes[one], trial.objects.boxes[other]
     )
     same_class = (
-        trial.detections.label[trial.found.rows[one]]
+        trial.detections.label[trial.predicted.rows[one]]
         == trial.truth.label[trial.objects.rows[other]]
     )
-    image, n_images = np.searchsorted(trial.images, trial.found.image), len(trial.images)
+    image, n_images = np.searchsorted(trial.images, trial.predicted.image), len(trial.images)
     sound = np.flatnonzero(overlap >= 0.6)
     sound = sound[np.lexsort((-overlap[sound] - 0.2 * same_class[sound], image[one[sound]]))]
     place = np.arange(len(sound)) - np.searchsorted(image[one[sound]], image[one[sound]])
@@ -153,12 +153,14 @@ def fit_each_image(trial: Trial, propose: Proposal) -> ImageFits:
         tried = image[one[pairs]]
         scale, offset = np.full((2, n_images, 2), np.nan)
         scale[tried], offset[tried] = scales[pairs], offsets[pairs]
-        merit = trial.fit(undo_transform(trial.found.boxes, scale[image], offset[image])).merit
-        total = np.bincount(image, merit, n_images)
+        fit_score = trial.fit(
+            undo_transform(trial.predicted.boxes, scale[image], offset[image])
+        ).fit_score
+        total = np.bincount(image, fit_score, n_images)
         is_better = total > best
         best[is_better], fits.is_fitted[is_better] = total[is_better], True
         fits.scale[is_better], fits.offset[is_better] = scale[is_better], offset[is_better]
-        fits.merit[is_better[image]] = merit[is_better[image]]
+        fits.fit_score[is_better[image]] = fit_score[is_better[image]]
         seed[tried[is_better[tried]]] = one[pairs][is_better[tried]]
     fits.is_evidence[seed[fits.is_fitted]] = False
     return fits

@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 
 from deteval._data import Detections
-from deteval._detection.checks.readings import Reading
-from deteval._io.box_sample import FOUND, Trial, far_more, is_clear_gain
+from deteval._detection.checks.readings import Hypothesis
+from deteval._io.box_sample import MATCH_IOU, BoxSample, far_more, is_clear_gain
 from deteval._utils.arrays import IndexArray
 from deteval._utils.errors import Finding, short_repr, suggest
 from deteval._utils.text import pluralize
@@ -23,7 +23,7 @@ _SAMPLE_SIZE = 16  # images
 _NUMBERED = re.compile(r"(?:.*[/\\])?([0-9]{1,18})(?:\.\w+)?")
 
 
-def order_readings(trial: Trial, *, thorough: bool) -> Iterator[Reading]:
+def order_readings(trial: BoxSample, *, thorough: bool) -> Iterator[Hypothesis]:
     """The detections as if they belonged to neighbouring images, or were in another order."""
     ids, detections = trial.truth.images.ids, trial.detections
     places = np.arange(len(ids), dtype=np.int32)
@@ -37,22 +37,22 @@ def order_readings(trial: Trial, *, thorough: bool) -> Iterator[Reading]:
         if has_no_gaps and not detections.conventions.from_arrays:
             advice += suggest(", or pass {}", dt_image_offset=step)
         looks = f"out of step: each image's boxes fit the one {which}"
-        yield Reading("image-offset", looks, advice, images=np.roll(places, step))
+        yield Hypothesis("image-offset", looks, advice, images=np.roll(places, step))
     if thorough and isinstance(ids[-1], int):
         as_text = np.argsort(list(map(str, ids))).astype(np.int32)
         looks = "out of step, as if one list were sorted as text (1, 10, 2) and one as numbers"
         for images in (as_text, np.argsort(as_text).astype(np.int32)):
-            yield Reading("image-offset", looks, "pair the images by their ids", images=images)
+            yield Hypothesis("image-offset", looks, "pair the images by their ids", images=images)
 
 
-def try_file_names(trial: Trial) -> list[Finding]:
+def try_file_names(trial: BoxSample) -> list[Finding]:
     """Warn if the boxes clearly fit better where their image ids are read as file names."""
     truth, detections = trial.truth, trial.detections
     if (rivals := _rival_images(detections)) is None:
         return []
     named = np.arange(len(rivals), dtype=np.int32)
     named[rivals[rivals >= 0]] = np.flatnonzero(rivals >= 0)
-    by_id, by_name = trial.literal.overlap, trial.with_images(named).fit().overlap
+    by_id, by_name = trial.as_read.overlap, trial.with_images(named).fit().overlap
     if not is_clear_gain(by_name, by_id):
         return []
     row = int((rivals[detections.image] != detections.image).argmax())
@@ -64,7 +64,7 @@ def try_file_names(trial: Trial) -> list[Finding]:
         "names, " + detections.conventions.file_name_advice + "."
     )
     # The share of the confident detections that lie on an object stands in for mAP@0.5.
-    is_decisive = far_more(int(np.sum(by_name >= FOUND)), int(np.sum(by_id >= FOUND)))
+    is_decisive = far_more(int(np.sum(by_name >= MATCH_IOU)), int(np.sum(by_id >= MATCH_IOU)))
     return [Finding("ambiguous-join", message, len(detections), tolerated=not is_decisive)]
 
 

@@ -14,7 +14,7 @@ from deteval._data.shapes.boxes import BOX_FORMATS, box_areas, convert_boxes
 from deteval._data.shapes.resizing import resize_transform, undo_transform
 from deteval._detection.checks.fitting import fit_scale
 from deteval._detection.validation.rows import box_format_hint, negative_sizes
-from deteval._io.box_sample import Fit, Trial
+from deteval._io.box_sample import Fit, BoxSample
 from deteval._io.options import GRIDS
 from deteval._utils.arrays import FloatArray, IndexArray
 from deteval._utils.choices import Resize
@@ -42,7 +42,7 @@ _RESIZED: dict[Resize, str] = {
 
 
 @dataclass(frozen=True, eq=False)
-class Reading:
+class Hypothesis:
     """One way in which the input may have been misread, and what mends it."""
 
     code: str
@@ -51,7 +51,7 @@ class Reading:
     transform: Transform | None = None
     of_truth: bool = False
     images: IndexArray | None = None  # for each image of the detections, the one it stands for
-    doubt: float = 1.0  # a less likely reading must fit better by this factor
+    penalty: float = 1.0  # a less likely reading must fit better by this factor
     only_images: IndexArray | None = None  # if it was fitted to each of these images by itself
     is_layout: bool = False  # it changes only what the four numbers mean
     is_fitted: bool = False  # its numbers were fitted to the boxes, so it helps a little by chance
@@ -59,7 +59,7 @@ class Reading:
     is_twofold: bool = False  # it changes both the box format and the unit
     gives_corners: bool = False  # it takes the numbers for two corners, and does nothing else
 
-    def then(self, other: Reading) -> Reading:
+    def then(self, other: Hypothesis) -> Hypothesis:
         """This reading of the detections' boxes, followed by another."""
         first, second = self.transform, other.transform
         assert first is not None
@@ -71,17 +71,17 @@ class Reading:
             looks=f"{other.looks}, and {self.looks}",
             advice=other.advice + "; and " + self.advice,
             transform=lambda boxes, image: second(first(boxes, image), image),
-            doubt=1.03 * self.doubt * other.doubt,
+            penalty=1.03 * self.penalty * other.penalty,
         )
 
-    def on(self, trial: Trial) -> Fit:
+    def on(self, trial: BoxSample) -> Fit:
         if self.images is not None:
             return trial.with_images(self.images).fit()
         return trial.fit(*self.boxes_in(trial))
 
-    def boxes_in(self, trial: Trial) -> tuple[FloatArray, FloatArray | None]:
+    def boxes_in(self, trial: BoxSample) -> tuple[FloatArray, FloatArray | None]:
         """The trial's detections under this reading, and its objects if they change."""
-        found, objects = trial.found, trial.objects
+        found, objects = trial.predicted, trial.objects
         if self.transform is None:
             return found.boxes, None
         if self.of_truth:
@@ -98,11 +98,11 @@ class Reading:
             return replace(truth, boxes=boxes, stated_area=np.abs(box_areas(boxes))), detections
         return truth, replace(detections, boxes=boxes, stated_area=None)
 
-    def may_be_bias(self, trial: Trial) -> bool:
+    def may_be_bias(self, trial: BoxSample) -> bool:
         """Whether it is a shift by less than the size of the boxes, which a model can learn."""
         if not self.is_shift:
             return False
-        boxes = trial.found.boxes
+        boxes = trial.predicted.boxes
         distance = np.abs(self.boxes_in(trial)[0][:, :2] - boxes[:, :2]) / boxes[:, 2:]
         return bool(np.nanmedian(distance.max(axis=1)) < 1)
 
@@ -117,7 +117,7 @@ class Reading:
         return Finding(self.code, message, len(rows), tolerated)
 
 
-def sizes_of(trial: Trial) -> FloatArray | None:
+def sizes_of(trial: BoxSample) -> FloatArray | None:
     """Every image's size in the boxes' units, if those of the trial's images are known."""
     images = trial.truth.images
     if trial.truth.normalised:
@@ -135,9 +135,11 @@ def reach_of(boxes: FloatArray) -> FloatArray:
     return np.partition(boxes[:, :2] + boxes[:, 2:], place, axis=0)[place]
 
 
-def layout_readings(trial: Trial, sizes: FloatArray | None, layouts: bool) -> Iterator[Reading]:
+def layout_readings(
+    trial: BoxSample, sizes: FloatArray | None, layouts: bool
+) -> Iterator[Hypothesis]:
     """Each input's numbers in every other box format and unit. Shapes have no `layouts`."""
-    for rows, sample in ((trial.detections, trial.found), (trial.truth, trial.objects)):
+    for rows, sample in ((trial.detections, trial.predicted), (trial.truth, trial.objects)):
         own, of_truth = rows.metadata.box_format, rows is trial.truth
         for box_format in dict.fromkeys((own, *BOX_FORMATS)) if layouts else [own]:
             # With y first, the detections would fit just as well, and are the likelier cause.
@@ -162,14 +164,14 @@ def layout_readings(trial: Trial, sizes: FloatArray | None, layouts: bool) -> It
             return convert_boxes(convert_boxes(boxes, "xywh", own)[:, [0, 1, 3, 2]], own, "xywh")
 
         looks = "as if width and height were swapped"
-        yield Reading("box-format", looks, "swap them", swapped, is_layout=True)
+        yield Hypothesis("box-format", looks, "swap them", swapped, is_layout=True)
 
 
 def _reread(own: str, box_format: str, boxes: FloatArray, _: IndexArray) -> FloatArray:
     return convert_boxes(convert_boxes(boxes, "xywh", own), box_format, "xywh")
 
 
-def _layout_reading(rows: Annotations, box_format: str, truth: GroundTruth) -> Reading:
+def _layout_reading(rows: Annotations, box_format: str, truth: GroundTruth) -> Hypothesis:
     own, hint = rows.metadata.box_format, box_format_hint(rows, box_format)
     looks = f"like {box_format}, not {own}" + ", with y before x" * (box_format[0] == "y")
     advice = suggest("pass {}", hint)
@@ -181,22 +183,22 @@ def _layout_reading(rows: Annotations, box_format: str, truth: GroundTruth) -> R
     # Boxes that are all sound as corners most likely are corners. Misreading them as the other
     # input was misread would make both too large alike, and so match well.
     is_last_resort = own == "xyxy" and box_format[0] != "y" and not negative_sizes(rows)
-    doubt = 2.0 if is_last_resort else 1.15 if rows is truth else 1.0
-    return Reading(
+    penalty = 2.0 if is_last_resort else 1.15 if rows is truth else 1.0
+    return Hypothesis(
         "box-format",
         looks,
         advice,
         partial(_reread, own, box_format),
         rows is truth,
-        doubt=doubt,
+        penalty=penalty,
         is_layout=True,
         gives_corners=box_format in ("xyxy", "yxyx"),
     )
 
 
 def _in_units(
-    layout: Reading, rows: Annotations, unit: str, sizes: FloatArray, is_plain: bool
-) -> Reading:
+    layout: Hypothesis, rows: Annotations, unit: str, sizes: FloatArray, is_plain: bool
+) -> Hypothesis:
     side, looks = UNITS[unit]
 
     def transform(boxes: FloatArray, image: IndexArray) -> FloatArray:
@@ -206,14 +208,14 @@ def _in_units(
     advice = unit_advice(rows, unit)
     if not is_plain:
         looks, advice = f"{looks} and {layout.looks}", advice + "; and " + layout.advice
-    doubt = 1.01 if is_plain else 1.02 * layout.doubt
-    return Reading(
+    penalty = 1.01 if is_plain else 1.02 * layout.penalty
+    return Hypothesis(
         "normalised-boxes",
         looks,
         advice,
         transform,
         layout.of_truth,
-        doubt=doubt,
+        penalty=penalty,
         is_twofold=not is_plain,
     )
 
@@ -229,7 +231,7 @@ def unit_advice(rows: Annotations, unit: str, *, needs_sizes: bool = False) -> s
     return advice + suggest(" with {} or {}", "images", "image_sizes") if needs_sizes else advice
 
 
-def image_readings(trial: Trial, sizes: FloatArray) -> Iterator[Reading]:
+def image_readings(trial: BoxSample, sizes: FloatArray) -> Iterator[Hypothesis]:
     """The detections as if they were made on a mirrored, turned or resized copy of each image."""
     ones, zeros = np.ones_like(sizes), np.zeros_like(sizes)
     for flipped in ((True, False), (False, True)):
@@ -238,27 +240,27 @@ def image_readings(trial: Trial, sizes: FloatArray) -> Iterator[Reading]:
         return
     looks = "scaled with the image's width and height swapped"
     advice = "multiply x by the width and y by the height"
-    yield Reading(
-        "resized-boxes", looks, advice, undoing(sizes[:, ::-1] / sizes, zeros), doubt=1.02
+    yield Hypothesis(
+        "resized-boxes", looks, advice, undoing(sizes[:, ::-1] / sizes, zeros), penalty=1.02
     )
     scale, offset = resize_transform("letterbox", sizes, np.ones(1))
     looks = "stretched to the image's size with a letterbox's padding still in them"
     advice = "take the padding off before scaling"
-    yield Reading(
-        "resized-boxes", looks, advice, undoing(scale * sizes, offset * sizes), doubt=1.02
+    yield Hypothesis(
+        "resized-boxes", looks, advice, undoing(scale * sizes, offset * sizes), penalty=1.02
     )
     are_square = (sizes[trial.images, 0] == sizes[trial.images, 1]).all()
     for resize in get_args(Resize)[: 1 if are_square else None]:
         yield from _resized(trial, sizes, resize)
 
 
-def mirror_reading(sideways: bool, transform: Transform) -> Reading:
+def mirror_reading(sideways: bool, transform: Transform) -> Hypothesis:
     if sideways:
-        return Reading(
+        return Hypothesis(
             "mirrored-boxes", "mirrored left to right", "undo the flip of the images", transform
         )
     advice = "undo the flip of the images, or count y from the top"
-    return Reading("mirrored-boxes", "mirrored top to bottom", advice, transform)
+    return Hypothesis("mirrored-boxes", "mirrored top to bottom", advice, transform)
 
 
 def undoing(scale: FloatArray, offset: FloatArray) -> Transform:
@@ -266,7 +268,7 @@ def undoing(scale: FloatArray, offset: FloatArray) -> Transform:
     return lambda boxes, image: undo_transform(boxes, scale[image], offset[image])
 
 
-def _resized(trial: Trial, sizes: FloatArray, resize: Resize) -> Iterator[Reading]:
+def _resized(trial: BoxSample, sizes: FloatArray, resize: Resize) -> Iterator[Hypothesis]:
     """Boxes at the network's input size, which is fitted to them."""
     objects = trial.objects
     scale, offset = resize_transform(resize, sizes[objects.image], np.ones(1))
@@ -286,8 +288,8 @@ def _resized(trial: Trial, sizes: FloatArray, resize: Resize) -> Iterator[Readin
             advice += suggest(", or pass {} and {}", dt_input_size=size, dt_resize=resize)
         looks = f"as if the images were {_RESIZED[resize].format(*size)}"
         transform = partial(_scaled_back, resize, sizes, np.array(size, float))
-        doubt = 1.02 if resize != "short-side" and width == height else 1.05
-        yield Reading("resized-boxes", looks, advice, transform, doubt=doubt, is_fitted=True)
+        penalty = 1.02 if resize != "short-side" and width == height else 1.05
+        yield Hypothesis("resized-boxes", looks, advice, transform, penalty=penalty, is_fitted=True)
 
 
 def _usual_length(length: float) -> int:

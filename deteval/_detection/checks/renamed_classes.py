@@ -8,7 +8,7 @@ import numpy as np
 
 from deteval._data import Detections, GroundTruth, Id
 from deteval._detection.matching.matcher import match_joined
-from deteval._io.box_sample import FOUND, Boxes, Trial, rows_in
+from deteval._io.box_sample import MATCH_IOU, Boxes, BoxSample, rows_in
 from deteval._utils.arrays import BoolArray, FloatArray, IndexArray
 from deteval._utils.errors import Finding, short_repr, suggest
 from deteval._utils.text import pluralize
@@ -94,9 +94,9 @@ def _voted_pairs(
     if not len(rows):
         return rows, rows, rows
     rows = rows[np.argsort(-detections.score[rows], kind="stable")]
-    trial = Trial(truth, detections, Boxes.of(detections, rows), rows)
-    on_object = trial.literal.overlap >= FOUND
-    objects, best = np.unique(trial.literal.object[on_object], return_index=True)
+    trial = BoxSample(truth, detections, Boxes.of(detections, rows), rows)
+    on_object = trial.as_read.overlap >= MATCH_IOU
+    objects, best = np.unique(trial.as_read.object[on_object], return_index=True)
     predicted = detections.label[rows[on_object][best]].astype(np.int64)
     actual, n_classes = truth.label[trial.objects.rows[objects]], len(is_source)
     cells, votes = np.unique(predicted * n_classes + actual, return_counts=True)
@@ -120,7 +120,7 @@ def _ap_after_renaming(
     labels[sources] = targets
     renamed = replace(detections, shapes=None).take(labels[detections.label] >= 0)
     renamed = replace(renamed, label=labels[renamed.label])
-    rules = COCO.derive(iou_thresholds=(FOUND,), area_ranges=COCO.area_ranges[:1], max_dets=())
+    rules = COCO.derive(iou_thresholds=(MATCH_IOU,), area_ranges=COCO.area_ranges[:1], max_dets=())
     outcomes = match_joined(replace(truth, shapes=None), renamed, rules).outcomes
     return score_classes(outcomes, rules).ap.reshape(len(labels))
 

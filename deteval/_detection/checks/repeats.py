@@ -11,7 +11,7 @@ from deteval._data.copies import find_copies, is_padding
 from deteval._detection.matching.selection import drops_repeats
 from deteval._detection.matching.table import MatchTable
 from deteval._detection.validation.repeated_images import find_repeated_images
-from deteval._io.box_sample import FOUND, rows_in, spread
+from deteval._io.box_sample import MATCH_IOU, rows_in, spread
 from deteval._utils.arrays import IndexArray
 from deteval._utils.errors import Finding, Log
 from deteval._utils.text import pluralize
@@ -123,7 +123,9 @@ def _are_found_again(table: MatchTable, copies: IndexArray, share: float) -> boo
     pairs = table.pairs
     is_copy = np.isin(pairs.position, copies)
     copied = pairs.object[is_copy & (pairs.overlap >= _ROUNDED)]
-    return bool(np.isin(copied, pairs.object[~is_copy & (pairs.overlap >= FOUND)]).mean() >= share)
+    return bool(
+        np.isin(copied, pairs.object[~is_copy & (pairs.overlap >= MATCH_IOU)]).mean() >= share
+    )
 
 
 def check_repeated_detections(table: MatchTable, given: Detections) -> Iterator[Finding]:

@@ -18,9 +18,9 @@ from deteval._data import Detections, GroundTruth
 from deteval._detection.checks.class_ids import Renumbering, find_renumbering
 from deteval._detection.checks.fitted_readings import fitted_readings, scaled_reading
 from deteval._detection.checks.image_ids import order_readings
-from deteval._detection.checks.readings import Reading, image_readings, layout_readings, sizes_of
+from deteval._detection.checks.readings import Hypothesis, image_readings, layout_readings, sizes_of
 from deteval._detection.matching.matcher import match_joined
-from deteval._io.box_sample import FOUND, Boxes, Fit, Trial, clearly_helps, rows_in, spread
+from deteval._io.box_sample import MATCH_IOU, Boxes, Fit, BoxSample, clearly_helps, rows_in, spread
 from deteval._utils.arrays import FloatArray, IndexArray
 from deteval._utils.errors import Finding
 from deteval._utils.text import pluralize
@@ -33,14 +33,14 @@ _MIN_FOUND = 0.1  # of the confident detections, for a reading to be believed
 _POOR_FIT, _GOOD_FIT, _TIGHT_FIT = 0.35, 0.4, 0.55  # mean merits
 _SIZE_ERRORS = (0.5, 0.6, 0.7, 0.85, 1.2, 1.4, 1.7, 2.0)
 _PLENTY = 30  # confident detections
-_NEXT_TO_NONE = 0.04  # their mean merit
+_NEXT_TO_NONE = 0.04  # their mean fit_score
 _LEAST_GAIN = 0.02  # in AP
 _DECISIVE_GAIN = 2  # the factor in mAP@0.5 at which another reading refuses the run
 _BIAS_MARGIN = 1.2  # how much better than another box format a model's bias must fit
 
 
 def search_readings(
-    trial: Trial, protocol: Protocol, *, fits_poorly: bool
+    trial: BoxSample, protocol: Protocol, *, fits_poorly: bool
 ) -> tuple[list[Finding], bool]:
     """Return a finding for each mistake, and whether one of them is in the boxes' numbers.
 
@@ -64,12 +64,12 @@ def search_readings(
             objects = truth.take(
                 rows_in(truth, reading.images[np.union1d(given[0].image, given[1].image)])
             )
-    larger = Trial.of(objects, found, _SAMPLE_OBJECTS)
+    larger = BoxSample.of(objects, found, _SAMPLE_OBJECTS)
     if reading is not None:
         reversed_scores = _scores_are_reversed(larger)
     if reversed_scores:
         found = replace(found, score=-found.score)
-        larger = Trial.of(objects, found, _SAMPLE_OBJECTS)
+        larger = BoxSample.of(objects, found, _SAMPLE_OBJECTS)
     renumbering = _renumbering(larger, detections) if wants_classes else None
     if renumbering is not None:
         label = renumbering.labels[found.label]
@@ -100,19 +100,19 @@ def search_readings(
     return findings, reading is not None and reading.transform is not None
 
 
-def _best_reading(trial: Trial, scores_boxes: bool, fits_poorly: bool) -> Reading | None:
-    if trial.literal.merit.mean() > 0.93:  # nothing could help
+def _best_reading(trial: BoxSample, scores_boxes: bool, fits_poorly: bool) -> Hypothesis | None:
+    if trial.as_read.fit_score.mean() > 0.93:  # nothing could help
         return None
     # Among few boxes, a mistake may spoil only some, and a thorough search costs little.
-    is_poor = trial.literal.merit.mean() < _POOR_FIT * (1 if len(trial) > 100 else 1.5)
-    readings = list(order_readings(trial, thorough=trial.literal.merit.mean() < _POOR_FIT / 2))
+    is_poor = trial.as_read.fit_score.mean() < _POOR_FIT * (1 if len(trial) > 100 else 1.5)
+    readings = list(order_readings(trial, thorough=trial.as_read.fit_score.mean() < _POOR_FIT / 2))
     if not scores_boxes and not fits_poorly:  # the boxes of shapes decide nothing
         return _best_of(trial, readings)
     sizes = sizes_of(trial)
     layouts = list(layout_readings(trial, sizes, scores_boxes))
     if not is_poor:  # a wrong box format and a wrong unit together leave next to no match
         layouts = [layout for layout in layouts if not layout.is_twofold]
-    if fits_poorly or trial.literal.merit.mean() < _TIGHT_FIT:
+    if fits_poorly or trial.as_read.fit_score.mean() < _TIGHT_FIT:
         readings += _transforms(trial, sizes)
     best = _best_of(trial, [*layouts, *readings])
     if (best is None and not is_poor) or (best and best.images is not None):
@@ -121,31 +121,33 @@ def _best_reading(trial: Trial, scores_boxes: bool, fits_poorly: bool) -> Readin
     readings = [*filter(None, [best]), *fitted_readings(trial)]
     for layout in layouts:
         if layout.gives_corners and not layout.of_truth:
-            reread = replace(trial, found=trial.found._replace(boxes=layout.boxes_in(trial)[0]))
+            reread = replace(
+                trial, predicted=trial.predicted._replace(boxes=layout.boxes_in(trial)[0])
+            )
             readings += map(layout.then, [*_transforms(reread, sizes), *fitted_readings(reread)])
     return _best_of(trial, readings)
 
 
-def _transforms(trial: Trial, sizes: FloatArray | None) -> list[Reading]:
+def _transforms(trial: BoxSample, sizes: FloatArray | None) -> list[Hypothesis]:
     return [*(() if sizes is None else image_readings(trial, sizes)), *scaled_reading(trial)]
 
 
-def _best_of(trial: Trial, readings: Iterable[Reading]) -> Reading | None:
+def _best_of(trial: BoxSample, readings: Iterable[Hypothesis]) -> Hypothesis | None:
     tried = [(reading, reading.on(trial)) for reading in readings]
-    tried.sort(key=lambda item: -item[1].merit.sum() / item[0].doubt)
+    tried.sort(key=lambda item: -item[1].fit_score.sum() / item[0].penalty)
     return next((reading for reading, fit in tried if _is_believable(trial, reading, fit)), None)
 
 
-def _is_believable(trial: Trial, reading: Reading, fit: Fit) -> bool:
-    merit = fit.merit
+def _is_believable(trial: BoxSample, reading: Hypothesis, fit: Fit) -> bool:
+    fit_score = fit.fit_score
     least = _MIN_FOUND * (2.5 if reading.is_fitted else 1)
-    if fit.n_found < least * len(trial) or not clearly_helps(merit, trial.literal.merit):
+    if fit.n_matched < least * len(trial) or not clearly_helps(fit_score, trial.as_read.fit_score):
         return False
     # Some models draw every box too large or too small, and much else would then help a little.
-    boxes = trial.found.boxes
+    boxes = trial.predicted.boxes
     for factor in _SIZE_ERRORS:
         resized = np.hstack([boxes[:, :2] + boxes[:, 2:] * (1 - factor) / 2, boxes[:, 2:] * factor])
-        if trial.fit(resized).merit.sum() * reading.doubt >= 0.97 * merit.sum():
+        if trial.fit(resized).fit_score.sum() * reading.penalty >= 0.97 * fit_score.sum():
             return False
     if reading.transform is not None and _is_bias(trial, reading, fit):
         return False
@@ -154,68 +156,70 @@ def _is_believable(trial: Trial, reading: Reading, fit: Fit) -> bool:
     is_scale = not reading.is_layout and reading.transform and not reading.of_truth
     if is_scale and not np.array_equal(found[:, 2:], boxes[:, 2:]):
         in_place = trial.fit(np.hstack([boxes[:, :2], found[:, 2:]]))
-        if in_place.merit.sum() >= 0.97 * merit.sum():
+        if in_place.fit_score.sum() >= 0.97 * fit_score.sum():
             return False
     is_one_box = (boxes.std(axis=0) < 0.1 * np.median(boxes[:, 2:])).all()  # as if untrained
-    if len(trial.images) < 2 or (merit.mean() >= _GOOD_FIT and not is_one_box):
+    if len(trial.images) < 2 or (fit_score.mean() >= _GOOD_FIT and not is_one_box):
         return True
     # Others find only where objects usually are, which any image's objects would show as well.
     # The second control is for a reading that merely adapts the boxes to each image's size.
     mismatched = trial.mismatched()
     controls = mismatched.fit(found, objects), reading.on(mismatched)
-    return all(clearly_helps(merit, control.merit) for control in controls)
+    return all(clearly_helps(fit_score, control.fit_score) for control in controls)
 
 
-def _is_bias(trial: Trial, reading: Reading, fit: Fit) -> bool:
+def _is_bias(trial: BoxSample, reading: Hypothesis, fit: Fit) -> bool:
     """Whether moving and resizing every box by one share of its size explains the fit as well."""
-    boxes, paired = trial.found.boxes, fit.overlap >= FOUND
+    boxes, paired = trial.predicted.boxes, fit.overlap >= MATCH_IOU
     errors = trial.objects.boxes[fit.object[paired]] - boxes[paired]
     sides = np.tile(boxes[:, 2:], 2)
-    unbiased = trial.fit(boxes + np.median(errors / sides[paired], axis=0) * sides).merit
+    unbiased = trial.fit(boxes + np.median(errors / sides[paired], axis=0) * sides).fit_score
     if reading.is_layout:  # a centre that is read as a corner is itself a bias of half the size
-        return clearly_helps(unbiased, _BIAS_MARGIN * fit.merit)
-    return bool(unbiased.sum() >= 0.97 * fit.merit.sum())
+        return clearly_helps(unbiased, _BIAS_MARGIN * fit.fit_score)
+    return bool(unbiased.sum() >= 0.97 * fit.fit_score.sum())
 
 
-def _scores_are_reversed(trial: Trial) -> bool:
+def _scores_are_reversed(trial: BoxSample) -> bool:
     """Whether, among all the detections of the trial's images, fit falls as the score rises."""
-    rows = spread(trial.others, 4 * len(trial) / max(len(trial.others), 1))
+    rows = spread(trial.all_rows, 4 * len(trial) / max(len(trial.all_rows), 1))
     if len(rows) < 10:
         return False
-    merit = replace(trial, found=Boxes.of(trial.detections, rows)).fit().merit
+    fit_score = replace(trial, predicted=Boxes.of(trial.detections, rows)).fit().fit_score
     ranks = np.unique(trial.detections.score[rows], return_inverse=True)[1]
-    merit, ranks = merit - merit.mean(), ranks - ranks.mean()
-    spread_by_chance = np.sqrt((merit**2).sum() * (ranks**2).sum() / len(rows))
-    return bool((merit * ranks).sum() < -3 * spread_by_chance)
+    fit_score, ranks = fit_score - fit_score.mean(), ranks - ranks.mean()
+    spread_by_chance = np.sqrt((fit_score**2).sum() * (ranks**2).sum() / len(rows))
+    return bool((fit_score * ranks).sum() < -3 * spread_by_chance)
 
 
-def _renumbering(trial: Trial, detections: Detections) -> Renumbering | None:
-    if len(trial.others) < _SAMPLE_OBJECTS:  # in a small set, every detection is needed as evidence
-        by_score = np.argsort(-trial.detections.score[trial.others], kind="stable")
-        trial = replace(trial, found=Boxes.of(trial.detections, trial.others[by_score]))
-    fit = trial.literal
-    found = np.flatnonzero(fit.overlap >= FOUND)
+def _renumbering(trial: BoxSample, detections: Detections) -> Renumbering | None:
+    if (
+        len(trial.all_rows) < _SAMPLE_OBJECTS
+    ):  # in a small set, every detection is needed as evidence
+        by_score = np.argsort(-trial.detections.score[trial.all_rows], kind="stable")
+        trial = replace(trial, predicted=Boxes.of(trial.detections, trial.all_rows[by_score]))
+    fit = trial.as_read
+    found = np.flatnonzero(fit.overlap >= MATCH_IOU)
     found = found[np.unique(fit.object[found], return_index=True)[1]]  # one for each object
-    predicted = trial.detections.label[trial.found.rows[found]]
+    predicted = trial.detections.label[trial.predicted.rows[found]]
     actual = trial.truth.label[trial.objects.rows[fit.object[found]]]
     return find_renumbering(trial.truth, detections, predicted, actual)
 
 
-def check_few_matches(trial: Trial) -> Iterator[Finding]:
+def check_few_matches(trial: BoxSample) -> Iterator[Finding]:
     """Warn if no more detections match than by chance."""
-    n_found = trial.literal.n_found
-    if len(trial) < _PLENTY or trial.literal.merit.mean() > _NEXT_TO_NONE:
+    n_matched = trial.as_read.n_matched
+    if len(trial) < _PLENTY or trial.as_read.fit_score.mean() > _NEXT_TO_NONE:
         return
     # A weak model's loose boxes are at least nearer to their own objects than to other images'.
-    near, by_chance = trial.literal.overlap.mean(), trial.mismatched().fit().overlap.mean()
+    near, by_chance = trial.as_read.overlap.mean(), trial.mismatched().fit().overlap.mean()
     if near < min(1.3 * by_chance + 0.01, 0.15) and (len(trial.images) > 1 or near < 0.02):
         yield Finding(
             "few-matches",
             f"{trial.detections.origin.name}: of {pluralize(len(trial), 'confident detection')} "
-            f"tried, {n_found:,} match an object of any class at IoU 0.5. That is about what "
+            f"tried, {n_matched:,} match an object of any class at IoU 0.5. That is about what "
             "chance gives, and no other reading helps. Is the model untrained? If not, check that "
             "both sides are of the same split.",
-            len(trial) - n_found,
+            len(trial) - n_matched,
         )
 
 
