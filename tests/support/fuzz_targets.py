@@ -17,9 +17,9 @@ from pycocotools import mask as coco_mask
 from deteval import InputError
 from deteval._data.shapes.masks import Masks
 from deteval._data.shapes.polygons import Polygons
-from deteval._io.formats.coco.text import JsonText
+from deteval._io.formats.coco.scanning import JsonText
 from deteval._io.formats.nuscenes.records import TEXT, Records
-from deteval._io.tables import cells, csv_scanning
+from deteval._io.tables import cells
 from deteval._io.tables import csv as table_module
 from deteval._io.tables.csv import TextTable
 from deteval._io.tables.header import HeaderRow
@@ -120,7 +120,7 @@ def as_table(text, separator, expected):
     width = 6 if expected is None else 2 + sum(map(text.count, marks))
     header = HeaderRow(["x"] * width, separator, 0, 0, 0)
     table = TextTable(
-        csv_scanning.scan_rows(blocks.FileText(path), header, range(width), separate=[[1, 0]])
+        table_module.scan_rows(blocks.FileText(path), header, range(width), separate=[[1, 0]])
     )
     numbers = [table_module._column_of(table._parsed, each).tolist() for each in range(width)]
     with mock.patch.object(table_module, "FORMULA_GUARD", re.compile("$^")):

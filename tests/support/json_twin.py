@@ -7,7 +7,7 @@ import numpy as np
 from deteval import InputError
 from deteval._io.format import Source
 from deteval._io.formats.coco import _scan
-from deteval._io.formats.coco.document import read_document
+from deteval._io.formats.coco.reader import read_document
 from deteval._io.formats.coco.records import ID_COLUMNS, LOWEST_PLAIN_ID
 
 EVERYTHING = _scan.SCORE | _scan.ANNOTATION | _scan.KEYPOINTS | _scan.SEGMENTATION

@@ -12,8 +12,7 @@ from deteval._io.format import Format, Source
 from deteval._io.formats import records
 from deteval._io.options import SourceOptions
 from deteval._io.parsers.boxes_table import FileMetadata
-from deteval._io.parsers.image_records import CONVENTIONS, read_image_records
-from deteval._io.parsers.json_files import has_scores, records_in
+from deteval._io.parsers.json_files import CONVENTIONS, has_scores, read_image_records, records_in
 from deteval._utils.errors import Log, short_repr
 from deteval._utils.text import pluralize
 

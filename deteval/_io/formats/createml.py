@@ -6,8 +6,7 @@ from deteval._data import Annotations
 from deteval._io.format import Format, Source
 from deteval._io.options import SourceOptions
 from deteval._io.parsers.boxes_table import FileMetadata
-from deteval._io.parsers.image_records import CONVENTIONS, read_image_records
-from deteval._io.parsers.json_files import has_scores
+from deteval._io.parsers.json_files import CONVENTIONS, has_scores, read_image_records
 
 
 def read(source: Source, options: SourceOptions) -> Annotations:

@@ -9,7 +9,7 @@ from deteval._data.regions import as_regions
 from deteval._io.format import Format, Source
 from deteval._io.options import SourceOptions
 from deteval._io.parsers.boxes_table import FileMetadata
-from deteval._io.parsers.image_records import CONVENTIONS, read_image_records
+from deteval._io.parsers.json_files import CONVENTIONS, read_image_records
 
 _PERSON = {"person": {"name": "person", "synonyms": ["person", "pedestrian"]}}
 

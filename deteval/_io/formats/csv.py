@@ -14,7 +14,7 @@ from deteval._io.parsers.boxes_table import TABLE_CONVENTIONS, read_boxes
 from deteval._io.parsers.column_names import HEADERS, box_and_score
 from deteval._io.tables.csv import read_table
 from deteval._io.tables.header import column_key, find_header
-from deteval._io.writers.tables import TABLE_HOLDS, table_columns
+from deteval._io.writers.columns import TABLE_HOLDS, table_columns
 from deteval._utils.errors import InputError
 from deteval._utils.outputs import write_text
 from deteval._utils.text import csv_text

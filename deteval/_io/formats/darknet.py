@@ -8,8 +8,7 @@ from deteval._data import Annotations
 from deteval._io.format import Format, Source
 from deteval._io.options import SourceOptions
 from deteval._io.parsers.boxes_table import FileMetadata
-from deteval._io.parsers.image_records import CONVENTIONS, read_image_records
-from deteval._io.parsers.json_files import texts_of, values_in
+from deteval._io.parsers.json_files import CONVENTIONS, read_image_records, texts_of, values_in
 
 _FILE_NAME = re.compile(r'"filename"\s*:\s*"[^"]*')
 

@@ -9,8 +9,7 @@ from deteval._data import Annotations
 from deteval._io.format import ALL_SHAPES, Format, Source
 from deteval._io.options import SourceOptions
 from deteval._io.parsers.boxes_table import FileMetadata
-from deteval._io.parsers.image_records import CONVENTIONS, ImageRecords, read_image_records
-from deteval._io.parsers.json_files import has_scores
+from deteval._io.parsers.json_files import CONVENTIONS, ImageRecords, has_scores, read_image_records
 from deteval._io.tables.lists import ListTable
 from deteval._utils.arrays import IndexArray
 from deteval._utils.errors import InputError, short_repr

@@ -12,7 +12,7 @@ from deteval._data.padding import without_padding
 from deteval._io.format import ALL_SHAPES, Format, Source
 from deteval._io.options import SourceOptions, apply_overrides
 from deteval._io.per_image.columns import CONVENTIONS, ImageColumns, mixed_ids, repeats_in
-from deteval._io.per_image.frameworks import as_sample, is_sample, supervision
+from deteval._io.per_image.frameworks import as_sample, is_data_set, is_sample
 from deteval._io.per_image.samples import Reading, read_samples, whole_if_possible
 from deteval._utils.arrays import as_floats
 from deteval._utils.errors import InputError, Log, short_repr
@@ -24,7 +24,7 @@ _NEVER_IMAGES = ("annotations", "images", "categories")
 
 def sniff(source: Source, options: SourceOptions) -> bool:
     given = source.data
-    if isinstance(given, Iterator) or supervision.is_data_set(given):
+    if isinstance(given, Iterator) or is_data_set(given):
         return True
     if isinstance(given, Mapping):
         if not given or is_sample(given) or any(key in given for key in _NEVER_IMAGES):
@@ -103,7 +103,7 @@ def _from_one_array(given: Any, options: SourceOptions) -> Detections:
 def _has_scores(given: Any) -> bool:
     if isinstance(given, Iterator):  # it cannot be looked into, and is as a rule a model's
         return True
-    if supervision.is_data_set(given):
+    if is_data_set(given):
         given = given.annotations
     if len(shape := list(getattr(given, "shape", ()))) in (2, 3):
         return shape[-1] > 5

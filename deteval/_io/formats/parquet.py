@@ -16,9 +16,8 @@ from deteval._io.formats.coco.writer import is_sized_by_shape
 from deteval._io.options import SourceOptions
 from deteval._io.parsers.boxes_table import TABLE_CONVENTIONS, FileMetadata, read_boxes
 from deteval._io.parsers.column_names import USED_COLUMNS
-from deteval._io.parsers.table_shapes import SHAPE_COLUMNS
-from deteval._io.writers.attributes import json_text
-from deteval._io.writers.tables import TABLE_HOLDS, table_columns
+from deteval._io.parsers.optional_columns import SHAPE_COLUMNS
+from deteval._io.writers.columns import TABLE_HOLDS, json_text, table_columns
 from deteval._utils.errors import InputError, short_repr
 
 _METADATA_KEY = b"deteval"

@@ -15,8 +15,12 @@ from deteval._io.format import ALL_SHAPES, Format, Source
 from deteval._io.options import SourceOptions
 from deteval._io.parsers.boxes_table import TABLE_CONVENTIONS, FileMetadata, read_boxes
 from deteval._io.parsers.column_names import IMAGE_IDS, IMAGE_NAMES, names_box
-from deteval._io.parsers.image_records import read_image_records
-from deteval._io.parsers.json_files import json_values, origin_of_records, records_in
+from deteval._io.parsers.json_files import (
+    json_values,
+    origin_of_records,
+    read_image_records,
+    records_in,
+)
 from deteval._io.tables.header import column_key
 from deteval._io.tables.lists import ListTable
 from deteval._utils.files import extension_of

@@ -10,8 +10,8 @@ import numpy as np
 from deteval._io.format import ALL_SHAPES, Format
 from deteval._io.formats import records
 from deteval._io.options import SourceOptions
-from deteval._io.parsers.image_records import CONVENTIONS
-from deteval._io.parsers.table_shapes import with_shape_column
+from deteval._io.parsers.json_files import CONVENTIONS
+from deteval._io.parsers.optional_columns import with_shape_column
 from deteval._io.tables.lists import ListTable
 
 _CORNERS = [f"{axis}{number}" for number in (1, 2, 3, 4) for axis in "xy"]

@@ -21,13 +21,12 @@ from deteval._io.files.folders import image_ids
 from deteval._io.format import Format, Source, Writer
 from deteval._io.formats.text import read_text_labels, split_lines
 from deteval._io.options import SourceOptions
-from deteval._io.parsers.labelling_tools.objects import DrawnObjects
-from deteval._io.parsers.labelling_tools.rows import build_rows
+from deteval._io.parsers.labelling_tools.objects import DrawnObjects, build_rows
 from deteval._io.parsers.labelling_tools.shapes import Shape, polygon, turned_box
 from deteval._io.parsers.layouts import FIELDS, is_normalised
 from deteval._io.parsers.text_files import DEVKIT_NAME, named_after_classes, read_text_rows, require
 from deteval._io.parsers.xml_files import add_children, only_root, parse_xml, xml_document
-from deteval._io.writers.attributes import attribute_text, flat_attributes
+from deteval._io.writers.columns import attribute_text, flat_attributes
 from deteval._io.writers.text import files_by_class, label_file_stems
 from deteval._utils.errors import InputError, short_repr
 from deteval._utils.outputs import write_folder

@@ -20,8 +20,13 @@ from deteval._data.geometry.base import Geometry
 from deteval._data.shapes.base import Shapes
 from deteval._data.shapes.boxes import convert_boxes
 from deteval._io.per_image.columns import CLASS_LISTS, ImageColumns
-from deteval._io.per_image.frameworks import as_sample, is_sample, supervision
-from deteval._io.per_image.frameworks.base import Converted
+from deteval._io.per_image.frameworks import (
+    Converted,
+    as_sample,
+    is_data_set,
+    is_sample,
+    samples_of,
+)
 from deteval._utils.arrays import FloatArray, IndexArray, as_array, as_floats
 from deteval._utils.choices import BoxFormat
 from deteval._utils.errors import InputError, short_repr, suggest
@@ -55,8 +60,8 @@ class Reading(NamedTuple):
 def read_samples(given: Any, reading: Reading) -> ImageColumns:
     """A copy of all that scoring needs, from a list, a stream, a mapping by image or a data set."""
     key, name = reading.geometry.key, reading.name
-    if supervision.is_data_set(given):
-        given = supervision.samples_of(given, key)
+    if is_data_set(given):
+        given = samples_of(given, key)
     if isinstance(given, Mapping) and not is_sample(given):
         items: Iterator[tuple[Any, Any]] = iter(given.items())
     elif isinstance(given, Iterable) and not isinstance(given, str) and not _is_one_image(given):

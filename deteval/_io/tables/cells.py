@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from deteval._data import Origin
 from deteval._io.tables import _cells
+from deteval._io.tables.header import cell_texts, open_quote
 from deteval._io.tables.numbers import parse_numbers
-from deteval._io.tables.quotes import cell_texts, open_quote
 from deteval._utils import parallel
 from deteval._utils.arrays import BoolArray, FloatArray, IndexArray, offsets_of
 from deteval._utils.blocks import PADDING

@@ -1,14 +1,14 @@
-"""A table's header: its row and separator, under any title, and its names in any spelling."""
+"""Finds a table's header row and separator, looks up its columns, and unquotes its cells."""
 
 from __future__ import annotations
 
 import csv
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
-from deteval._utils.decoding import decode
+from deteval._utils.decoding import decode, not_utf8
 from deteval._utils.errors import InputError, short_repr
 
 SEPARATORS = (",", ";", "\t", "|", " ")
@@ -123,3 +123,23 @@ def split_line(line: str, separator: str) -> list[str]:
     except csv.Error:
         return []
     return [cell.strip() for cell in cells]
+
+
+def open_quote(place: str) -> InputError:
+    """The error for a quote that is never closed."""
+    return InputError(f"{place}: a quote opens here and is never closed.")
+
+
+def cell_texts(cells: Sequence[bytes], place: Callable[[int], str]) -> list[str]:
+    """Cells without their quotes and padding."""
+    try:
+        return [_unquoted(cell.decode()) for cell in cells]
+    except UnicodeDecodeError as error:
+        raise not_utf8(place(cells.index(error.object)), error.object) from None
+
+
+def _unquoted(cell: str) -> str:
+    cell = cell.strip()
+    if cell[-1:] == '"' and cell.startswith(('"', '="')):
+        return cell.removeprefix("=")[1:-1].replace('""', '"').strip()
+    return cell

@@ -11,7 +11,7 @@ from support.inputs import codes
 
 import deteval
 from deteval import InputError
-from deteval._io.formats.vlm.qwen import input_sizes
+from deteval._io.formats.vlm import input_sizes
 from deteval._utils.errors import Log
 
 pytestmark = pytest.mark.filterwarnings("ignore::deteval.InputWarning")

@@ -6,8 +6,7 @@ import os
 from concurrent.futures import Future
 
 from deteval._data.geometry import GEOMETRIES
-from deteval._io.formats.coco.scanning import SHAPE_FIELDS, fields_wanted
-from deteval._io.formats.coco.structure import Scan, scan_file
+from deteval._io.formats.coco.scanning import SHAPE_FIELDS, Scan, fields_wanted, scan_file
 from deteval._utils import parallel
 
 # Scanning this much takes one core about as long as the imports take another.

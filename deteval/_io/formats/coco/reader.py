@@ -1,40 +1,69 @@
-"""COCO JSON: a data set, or detections as a list, as JSON Lines or inside a data set."""
+"""Reads COCO JSON: a data set, or detections as a list, as JSON Lines or inside a data set.
+
+Ultralytics' ``predictions.json`` is such a list, whose image ids are the stems of file names.
+"""
 
 from __future__ import annotations
 
+import json
 import re
-from collections.abc import Mapping, Set
+from collections.abc import Mapping, Sequence, Set
+from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from deteval._data import (
     Annotations,
+    Attributes,
     Categorical,
     Conventions,
     Entries,
+    GroundTruth,
     Id,
     Metadata,
+    Origin,
     as_id,
     encode_ids,
 )
+from deteval._data.attributes import by_column, lasting_path
 from deteval._data.id_tables import two_names_error
-from deteval._io.format import EVERY_SHAPE, FEATURES, Format, Source, Writer, json_keys
+from deteval._io.format import (
+    EVERY_SHAPE,
+    FEATURES,
+    WINDOW_BYTES,
+    Format,
+    Source,
+    Writer,
+    json_keys,
+)
 from deteval._io.formats.coco import _scan
-from deteval._io.formats.coco.document import Document, read_document
-from deteval._io.formats.coco.extra_fields import names_beside_ids, rotations
-from deteval._io.formats.coco.records import LOWEST_PLAIN_ID, Records
-from deteval._io.formats.coco.scanning import fields_wanted
-from deteval._io.formats.coco.writer import write
+from deteval._io.formats.coco.prefetch import Prefetch
+from deteval._io.formats.coco.records import (
+    LOWEST_PLAIN_ID,
+    Records,
+    convert_irregular,
+    from_buffers,
+    from_objects,
+)
+from deteval._io.formats.coco.scanning import fields_wanted, scan_file
 from deteval._io.options import SourceOptions, apply_overrides
 from deteval._io.parsers.layouts import has_real_scores
-from deteval._io.parsers.unread_fields import without_null_ids
-from deteval._utils.arrays import is_missing
-from deteval._utils.errors import InputError, short_repr, suggest
-from deteval._utils.files import read_bytes
+from deteval._io.parsers.special_rows import (
+    ROTATIONS,
+    rotation_finding,
+    unread_rotation,
+    without_null_ids,
+)
+from deteval._utils.arrays import FloatArray, as_floats, is_missing
+from deteval._utils.decoding import parse_values_in, read_text
+from deteval._utils.errors import Finding, InputError, short_repr, suggest
+from deteval._utils.files import read_bytes, reporting_os_errors
 
+_ATTRIBUTE_WINDOWS = 8
+_RLE_KEYS = {"size", "counts"}
 _OBJECT = (dict, Mapping)  # the first is the quicker to test for
 _READ_FIELDS = {
     "image_id",
@@ -50,6 +79,100 @@ _READ_FIELDS = {
 _SECTIONS = ("info", "licenses", "images", "categories")
 _SHAPE_FIELDS = ("segmentation", "poly", "keypoints", "num_keypoints", "box3d")
 _FLAGS = {"crowd": _scan.CROWD, "difficult": _scan.DIFFICULT, "ignore": _scan.IGNORE}
+_SAMPLE_SIZE = 500  # records
+_FIELD_WINDOWS = 12
+_NOT_ZERO = rb'\s*:\s*"?-?[0.]*[1-9]'
+_ID = rb'"image_id"\s*:\s*+"?+0*+([^",}]{0,255}?)"?\s*+(?=[,}])'
+_STEM = rb'"file_name"\s*:\s*"(?:[^"]*[/\\])?0*+([^"/\\]*)\.\w+"'
+_IN_ONE_RECORD = rb"[^{}]{0,1000}?"
+
+
+class Document(NamedTuple):
+    origin: Origin
+    records: Records
+    sections: Mapping[str, Any] | None  # a data set's top level; None for bare records
+    objects: Sequence[Any] | None = None  # the records' dicts, if they are in memory
+    result_areas: FloatArray | None = None  # those that pycocotools' `loadRes` has worked out
+
+    def attributes(self, source: Source, used: set[str]) -> Attributes:
+        """The records' other fields. Those in memory are copied now, since they may change."""
+        if self.objects is not None:
+            return Attributes(by_column(self.objects, used).copy)
+        sample = b"".join(source.windows(_ATTRIBUTE_WINDOWS))
+        load = partial(_read_attributes, lasting_path(source.path), used)
+        return Attributes(load, source.paths, partial(_has_other_keys, sample, used))
+
+    def fields(self, source: Source, names: Sequence[str]) -> Attributes:
+        """Some fields of the records, for writing them as they came."""
+        if self.objects is None:
+            return Attributes(partial(_read_fields, lasting_path(source.path), names), source.paths)
+        ends = [*self.objects[:1], *self.objects[-1:]]  # a look at each record would slow scoring
+        present = [name for name in names if any(name in record for record in ends)]
+        return Attributes(_fields_of(self.objects, present).copy)
+
+
+def read_document(source: Source, wanted: int) -> Document:
+    """Read the `wanted` fields of the records."""
+    origin, areas = Origin(source.name, "record"), None
+    objects: Any = None
+    sections: Mapping[str, Any] | None
+    if source.kind != "object":
+        with reporting_os_errors("read", source.path):
+            scanned = source.data.take(wanted) if isinstance(source.data, Prefetch) else None
+            buffers, sections = scanned or scan_file(source.path, wanted, convert_irregular)
+        records = None if buffers is None else from_buffers(buffers.contents(), buffers.spelled)
+    else:
+        is_coco_object = isinstance(getattr(source.data, "dataset", None), Mapping)
+        data = source.data.dataset if is_coco_object else source.data
+        sections = data if isinstance(data, Mapping) else None
+        objects = data if sections is None else sections.get("annotations")
+        is_list = isinstance(objects, list | tuple)
+        if not is_list and sections is None:
+            raise InputError(
+                f"The {source.name} must be a path, a COCO dict or list, or a data frame: got "
+                f"{short_repr(data)}. Arrays go through GroundTruth.from_arrays or "
+                "Detections.from_arrays."
+            )
+        records = from_objects(objects, wanted, origin.location) if is_list else None
+        if is_coco_object and records is not None and wanted & _scan.SCORE:
+            # `loadRes` copies the ground truth's lists and adds boxes, so only its areas count.
+            sections, stated = None, [record.get("area") for record in objects]
+            areas = as_floats(stated, "area") if stated and None not in stated else None
+    if records is None:
+        raise InputError(
+            f"{source.name} has no list of annotations; its keys are "
+            f"{short_repr(list(sections or ()))}. A split without labels cannot be scored. "
+            "Columns in memory go in a data frame, or through from_arrays.",
+            "no-annotations",
+        )
+    return Document(origin, records, sections, objects, areas)
+
+
+def _read_records(path: str) -> list[Any]:
+    values = list(parse_values_in(read_text(path)))
+    if len(values) == 1:  # otherwise the file is JSON Lines
+        values = values[0] if isinstance(values[0], list) else values[0].get("annotations", values)
+    return values
+
+
+def _read_attributes(path: str, used: set[str]) -> dict[str, Any]:
+    return by_column(_read_records(path), used)
+
+
+def _read_fields(path: str, names: Sequence[str]) -> dict[str, Any]:
+    present = set().union(*(records := _read_records(path)))
+    return _fields_of(records, [name for name in names if name in present])
+
+
+def _fields_of(records: Sequence[Any], names: Sequence[str]) -> dict[str, Any]:
+    return {name: [record.get(name) for record in records] for name in names}
+
+
+def _has_other_keys(sample: bytes, used: set[str]) -> bool | None:
+    """Tell from a file's sample whether it had attributes. None if the rest of it may have."""
+    if set(json_keys(sample)) - used - _RLE_KEYS:
+        return True
+    return False if len(sample) < _ATTRIBUTE_WINDOWS * WINDOW_BYTES else None
 
 
 def sniff(source: Source, options: SourceOptions) -> bool:
@@ -207,6 +330,74 @@ def _annotation_ids(records: Records) -> NDArray[Any] | None:
     return np.array(ids, np.int64 if fits else object)
 
 
+def rotations(source: Source, document: Document) -> list[Finding]:
+    """CVAT writes a turned box as it was before the turn, with the angle among its attributes."""
+    if document.objects is not None:
+        sample = document.objects[:: len(document.objects) // _SAMPLE_SIZE + 1]
+        if not unread_rotation(list(map(_with_attributes, sample)), str):
+            return []
+        return unread_rotation(
+            list(map(_with_attributes, document.objects)), document.origin.location
+        )
+    sample = b"".join(
+        source.windows(_FIELD_WINDOWS)
+    )  # a tool that writes the field does so throughout
+    for field in ROTATIONS:
+        key = b'"%b"' % field.encode()
+        if key in sample and (turned := re.findall(key + _NOT_ZERO, read_bytes(source.path))):
+            return [rotation_finding(source.name, field, len(turned))]
+    return []
+
+
+def _with_attributes(record: Mapping[str, Any]) -> Mapping[str, Any]:
+    return {**record, **inner} if isinstance(inner := record.get("attributes"), dict) else record
+
+
+def names_beside_ids(source: Source, document: Document) -> tuple[tuple[Id, str], ...]:
+    """Some of the class names that tools such as SAHI write into each record."""
+    records = list((document.objects or ())[:_SAMPLE_SIZE])
+    if b'"category_name"' in source.head:
+        for text in re.findall(
+            rb'\{[^{}]*"category_name"[^{}]*\}', b"}".join(source.windows(_FIELD_WINDOWS))
+        ):
+            with suppress(ValueError):  # a window may cut a record in two
+                records.append(json.loads(text))
+    pairs = ((as_id(item.get("category_id")), item.get("category_name")) for item in records)
+    return tuple({(key, name): 0 for key, name in pairs if key is not None and type(name) is str})
+
+
+def _sniff_ultralytics(source: Source, options: SourceOptions) -> bool:
+    """Whether each image id is the stem of the file name beside it, in windows all over the file.
+
+    Reading every record would take longer than scoring them.
+    """
+    first = (
+        _ids_and_stems(source.head)
+        if options.is_detections and b'"file_name"' in source.head
+        else []
+    )
+    if not first or first[0][0] != first[0][1]:
+        return False
+    return all(
+        one == other for window in source.windows(64) for one, other in _ids_and_stems(window)
+    )
+
+
+def _ids_and_stems(text: bytes) -> list[tuple[bytes, bytes]]:
+    id_first, stem_first = _ID + _IN_ONE_RECORD + _STEM, _STEM + _IN_ONE_RECORD + _ID
+    return re.findall(id_first, text) or re.findall(stem_first, text)
+
+
+def _read_ultralytics(source: Source, options: SourceOptions) -> Annotations:
+    return read(source, options, "Ultralytics JSON" if options.is_detections else "COCO JSON")
+
+
+def _write(rows: Annotations, path: str, truth: GroundTruth | None) -> None:
+    from deteval._io.formats.coco.writer import write
+
+    write(rows, path, truth)
+
+
 FORMAT = Format(
     read,
     sniff,
@@ -217,5 +408,13 @@ FORMAT = Format(
     is_fallback=True,
     fields="images annotations categories image_id category_id bbox score",
     has_detections=has_detections,
-    writer=Writer(write, FEATURES, "json", "pixels"),
+    writer=Writer(_write, FEATURES, "json", "pixels"),
+)
+ULTRALYTICS = Format(
+    _read_ultralytics,
+    _sniff_ultralytics,
+    Conventions("stem", "id"),
+    FORMAT.shapes,
+    also_means=("yolo", "ultralytics-results"),
+    has_detections=has_detections,
 )

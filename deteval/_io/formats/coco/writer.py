@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from deteval._data import Annotations, Classes, Detections, Entries, GroundTruth, Id, Images
 from deteval._data.id_tables import IdTable
 from deteval._data.names import image_stem
-from deteval._io.writers.attributes import free_names, json_text, plain_values
+from deteval._io.writers.columns import free_names, json_text, plain_values
 from deteval._utils.outputs import write_text
 
 _OWN_FIELDS = ("image_id", "category_id", "bbox", "segmentation", "keypoints", "box3d")

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from deteval._io.formats.coco import _scan
-from deteval._io.formats.coco.text import JsonText
+from deteval._io.formats.coco.scanning import JsonText
 from deteval._io.formats.nuscenes import _records
 from deteval._utils.arrays import FloatArray, IndexArray, is_missing
 from deteval._utils.blocks import scan_blocks

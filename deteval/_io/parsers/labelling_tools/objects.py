@@ -1,25 +1,57 @@
-"""Collects objects one at a time, from a tree of XML or JSON. `rows.py` makes columns of them."""
+"""Collects objects one at a time from a tree of XML or JSON, and builds rows of them."""
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from deteval._data import Id, size_fields
+from deteval._data import (
+    Annotations,
+    Attributes,
+    Categorical,
+    Id,
+    Metadata,
+    Origin,
+    parse_ids,
+    size_fields,
+)
+from deteval._data.attributes import by_column
+from deteval._data.flags import parse_flag
+from deteval._data.geometry import get_geometry
+from deteval._data.regions import as_regions
+from deteval._io.files.unread_files import copied_files, odd_files
 from deteval._io.format import Source
 from deteval._io.options import SourceOptions
-from deteval._io.parsers.labelling_tools.poses import LoosePoints, Point
-from deteval._io.parsers.labelling_tools.shapes import Shape, Size
-from deteval._io.tables.numbers import parse_number
+from deteval._io.parsers.labelling_tools.poses import (
+    LoosePoints,
+    Point,
+    keypoint_fields,
+    keypoint_names,
+    names_of_keypoints,
+)
+from deteval._io.parsers.labelling_tools.shapes import Shape, Size, polygon
+from deteval._io.parsers.layouts import is_normalised
+from deteval._io.parsers.mixed_units import without_mixed_units
+from deteval._io.parsers.special_rows import ROTATIONS, unread_rotation
+from deteval._io.tables.lists import factorize
+from deteval._io.tables.numbers import parse_number, parse_values
 from deteval._utils import parallel
-from deteval._utils.arrays import FloatArray
-from deteval._utils.errors import InputError, Log, short_repr
+from deteval._utils.arrays import FloatArray, IndexArray
+from deteval._utils.errors import Finding, InputError, Log, short_repr
+from deteval._utils.files import read_bytes
+from deteval._utils.text import pluralize
 
 UNNAMED = "(no class)"  # a label that is allowed if all objects have it
 _IMAGES_PER_STEP = 1 << 10
+# The names that an object may give its score and its flags.
+_SCORES = ("score", "confidence")
+_FLAGS = {"difficult": ("difficult",), "crowd": ("iscrowd", "is_crowd")}
 
 
 class DrawnObjects:
@@ -183,3 +215,189 @@ class DrawnObjects:
 
 def _as_number(text: str) -> float | None:
     return parse_number(text.strip(), "," if "," in text and "." not in text else ".")
+
+
+def build_rows(
+    objects: DrawnObjects, title: str, listed: Sequence[str] | None = None, used: Sequence[str] = ()
+) -> Annotations:
+    """`listed` gives the classes, if the source lists them and all its images.
+
+    The objects' fields in `used` have been read already, and are no attributes.
+    """
+    source, options = objects.source, objects.options
+    shape_fields, class_fields = _shape_fields(objects)
+    image, number = np.array(objects.places, np.int32).reshape(-1, 2).T
+    file = np.array(objects.files, np.int32)[image]
+    origin = Origin(source.name, "object", number, tuple(source.paths), file)
+    present = set[str]().union(*objects.fields).difference(used)
+    columns = _score_and_flags(objects, present, origin)
+    if shape_fields is not None:
+        from deteval._io.formats.coco.shapes import shapes_from_fields
+
+        columns["shapes"] = shapes_from_fields(shape_fields, origin.location, options.shapes)
+        columns["sized_by_shape"] = options.shapes == "outlines"
+    if len(source.paths) > 1:
+        title += f" in {pluralize(len(objects.images), 'file')}"
+    if has_unread_shapes := bool(objects.shapes) and options.shapes != "outlines":
+        title += f", with the boxes round {pluralize(len(objects.shapes), 'outline')}"
+    classes = _classes(objects, origin, listed or (), class_fields)
+    metadata = Metadata(
+        title,
+        tuple(_findings(objects, present, origin)),
+        tuple(objects.log.notes),
+        has_classes=classes.entries is not None,
+        has_unread_shapes=has_unread_shapes,
+    )
+    boxes, entries = objects.boxes(), dict(zip(objects.images, objects.entries, strict=True))
+    images = Categorical(list(objects.images), image, entries, complete=listed is not None)
+    rows = options.kind.build(
+        origin, images, classes, boxes, options.box_format or "xyxy", metadata,
+        normalised=is_normalised(boxes, options),
+        attributes=Attributes(partial(_attributes, objects.fields, used)), **columns,
+    )  # fmt: skip
+    rows = as_regions(rows, np.arange(len(rows)) >= len(rows) - len(objects.regions))
+    return without_mixed_units(rows, options)
+
+
+def _shape_fields(objects: DrawnObjects) -> tuple[list[dict[str, Any]] | None, dict[str, Any]]:
+    """Each object's shape as COCO would write it, and what its classes then say of them."""
+    options, name = objects.options, objects.source.name
+    if options.shapes == "keypoints":
+        if not objects.loose_points:
+            if objects.labels:
+                raise options.lacks_shapes(name)
+            objects.regions.clear()
+            return [], {}
+        poses = _poses_of(objects)
+        known = names_of_keypoints(options.truth().classes) if options.truth else ()
+        names = keypoint_names(poses, objects.skeleton, known, name, objects.log)
+        objects.append_regions()
+        poses += [[] for _ in objects.regions]
+        return keypoint_fields(poses, names), {"keypoints": list(names)}
+    objects.append_regions()
+    if options.shapes == "boxes":
+        return None, {}
+    boxes_count = get_geometry(options.iou_type).has_four_corners
+    records = []
+    for row, (left, top, right, bottom) in enumerate(objects.boxes().tolist()):
+        outline = [left, top, right, top, right, bottom, left, bottom] if boxes_count else None
+        shape = objects.shapes.get(row)
+        records.append({"segmentation": shape.segmentation() if shape else outline})
+    return records, {}
+
+
+def _classes(
+    objects: DrawnObjects, origin: Origin, listed: Sequence[str], fields: Mapping[str, Any]
+) -> Categorical:
+    words, codes = factorize(objects.labels)
+    if words == [UNNAMED]:
+        return Categorical(["object"], codes)
+    for word in {"", UNNAMED}.intersection(words):
+        raise InputError(
+            f"{_first(origin, codes, words.index(word))} has no class name.", "missing-field"
+        )
+    ids = parse_ids([*words, *listed])
+    entries = {class_id: {"name": str(class_id), **fields} for class_id in ids}
+    return Categorical(ids, codes, entries, complete=bool(listed))
+
+
+def _score_and_flags(objects: DrawnObjects, present: set[str], origin: Origin) -> dict[str, Any]:
+    def values_of(names: Sequence[str]) -> list[Any]:
+        values: list[Any] = []
+        for name in filter(present.__contains__, names):
+            given = [fields.get(name) for fields in objects.fields]
+            pairs = zip(values, given, strict=False)
+            values = [new if old in (None, "") else old for old, new in pairs] or given
+        return values
+
+    if objects.options.is_detections:
+        scores = values_of(_SCORES)
+        return {"score": objects.numbers(scores, "the score")} if scores else {}
+    columns = {}
+    for column, names in _FLAGS.items():
+        words, codes = factorize(values_of(names))
+        places = (partial(_first, origin, codes, at, f": {names[0]}") for at in range(len(words)))
+        if words:
+            columns[column] = np.array(list(map(parse_flag, words, places)), bool)[codes]
+    return columns
+
+
+def _first(origin: Origin, codes: IndexArray, code: int, ending: str = "") -> str:
+    return origin.location(int(np.argmax(codes == code))) + ending
+
+
+def _findings(objects: DrawnObjects, present: set[str], origin: Origin) -> Iterator[Finding]:
+    if len(objects.source.paths) > 1:
+        paths = [objects.source.paths[file] for file in objects.files]
+        bare = (path for path, entry in zip(paths, objects.entries, strict=True) if not entry)
+        empty = [path for path in bare if not read_bytes(path).strip()]
+        yield from odd_files(sorted(set(objects.source.paths).difference(paths)), empty)
+        stems = list(map(str, objects.images))
+
+        def mark(image: int) -> object:
+            """What a copy shares with its original: the picture's name, or else all its content."""
+            return objects.entries[image].get("file_name") or read_bytes(paths[image])
+
+        yield from copied_files(paths, stems, lambda copy, original: mark(copy) == mark(original))
+    yield from objects.log.findings
+    if not present.isdisjoint(ROTATIONS):
+        # An outline is turned already.
+        upright = [{} if row in objects.shapes else one for row, one in enumerate(objects.fields)]
+        yield from unread_rotation(upright, origin.location)
+    if count := objects.n_skipped:
+        message = f"{objects.first_skipped}, which has no box; "
+        message += f"{pluralize(count, 'such shape')} went unread."
+        yield Finding("unread-shapes", message, count)
+
+
+def _attributes(fields: Sequence[Mapping[str, Any]], used: Sequence[str]) -> dict[str, list[Any]]:
+    columns = by_column(fields, chain(used, _SCORES, *_FLAGS.values()))
+    return {name: parse_values(values) for name, values in columns.items()}
+
+
+def _poses_of(objects: DrawnObjects) -> list[list[Point]]:
+    """Each object's points. Those that belong to no box become objects of their own."""
+    boxes, rows_of_image = objects.boxes(), defaultdict(list)
+    for row, image in enumerate(objects.places[::2]):
+        rows_of_image[image].append(row)
+    classes = set(map(str, objects.labels))
+    usual_label = objects.labels[0] if len(classes) == 1 else UNNAMED
+    poses: dict[int, dict[str, Point]] = defaultdict(dict)
+    for loose in objects.loose_points:
+        objects.go_to(loose.image, loose.number)
+        owners = list(objects.groups.get((loose.image, loose.group), {}).values())
+        if loose.group is None:
+            owners = _boxes_around(objects, loose, rows_of_image[loose.image], boxes) or (
+                [] if loose.label else owners
+            )
+        if len(owners) > 1 and not loose.label:
+            raise _ambiguous(objects, f"may belong to any of {len(owners)} boxes")
+        if len(owners) != 1 or (loose.label and poses[owners[0]]):
+            owners = [len(objects.labels)]
+            objects.add(loose.label or usual_label, [np.nan] * 4, loose.fields)
+            if not loose.label:
+                objects.groups[loose.image, loose.group] = {None: owners[0]}
+        for point in loose.points:
+            if poses[owners[0]].setdefault(point.name, point) is not point:
+                raise _ambiguous(objects, f"is a second {short_repr(point.name)} of one object")
+    for row in range(len(boxes), len(objects.labels)):
+        placed = [(point.x, point.y) for point in poses[row].values() if point.visibility]
+        objects.corners[4 * row : 4 * row + 4] = polygon(placed or [(0, 0)]).corners
+    return [list(poses[row].values()) for row in range(len(objects.labels))]
+
+
+def _boxes_around(
+    objects: DrawnObjects, loose: LoosePoints, rows: list[int], boxes: FloatArray
+) -> list[int]:
+    """Of an image's `rows`, those that hold the points. A lone point that none holds gets all."""
+    if loose.label:
+        rows = [row for row in rows if objects.labels[row] == loose.label]
+    x, y = np.mean([(p.x, p.y) for p in loose.points if p.visibility] or [(np.nan, np.nan)], axis=0)
+    left, top, right, bottom = boxes[rows].T
+    around = np.compress((left <= x) & (x <= right) & (top <= y) & (y <= bottom), rows).tolist()
+    return around if around or loose.label else rows
+
+
+def _ambiguous(objects: DrawnObjects, problem: str) -> InputError:
+    advice = "Put each object's points in a group with its box."
+    return InputError(f"{objects.location()}: the point {problem}. {advice}", "ambiguous-points")

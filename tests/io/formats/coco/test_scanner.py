@@ -163,7 +163,7 @@ def test_numbers_at_and_beside_rounding_boundaries(tmp_path):
 
 
 def test_usual_records_never_leave_the_scanner(tmp_path, monkeypatch):
-    monkeypatch.setattr("deteval._io.formats.coco.document.convert_irregular", None)
+    monkeypatch.setattr("deteval._io.formats.coco.reader.convert_irregular", None)
     (tmp_path / "dt.json").write_bytes(SOUND)
     assert by_scanner(tmp_path / "dt.json")["category_id"] == ["a", 2]
 

@@ -1,4 +1,10 @@
-"""The ten classes that are detected, and what the data set calls them."""
+"""nuScenes' classes, attributes and ranges, and its rotations: quaternions of w, x, y and z."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from deteval._utils.arrays import FloatArray
 
 # How far from the car each class is scored, in metres.
 RANGES = {
@@ -23,3 +29,20 @@ ATTRIBUTES = (
     "cycle.without_rider", "pedestrian.moving", "pedestrian.standing",
     "pedestrian.sitting_lying_down",
 )  # fmt: skip
+
+
+def yaws(quaternions: FloatArray) -> FloatArray:
+    """Where each turns the x axis, as seen from above."""
+    w, x, y, z = quaternions.T
+    return np.arctan2(2 * (x * y + w * z), w * w + x * x - y * y - z * z)
+
+
+def matrices(quaternions: FloatArray) -> FloatArray:
+    """Of shape (rotation, 3, 3). The columns are the turned axes."""
+    w, x, y, z = (quaternions / np.linalg.norm(quaternions, axis=1, keepdims=True)).T
+    rows = [
+        [w * w + x * x - y * y - z * z, 2 * (x * y - w * z), 2 * (x * z + w * y)],
+        [2 * (x * y + w * z), w * w - x * x + y * y - z * z, 2 * (y * z - w * x)],
+        [2 * (x * z - w * y), 2 * (y * z + w * x), w * w - x * x - y * y + z * z],
+    ]
+    return np.array(rows).transpose(2, 0, 1)

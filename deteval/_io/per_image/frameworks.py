@@ -1,0 +1,302 @@
+"""Converts a framework's object for one image to a dict, as in docs/training.md.
+
+Each framework is recognised by its attributes, and none is imported. A converter's `key` names
+the shapes that are scored, so that no others need to be converted.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from deteval._data import Id
+from deteval._data.names import VIDEO_EXTENSIONS, bare_label
+from deteval._data.shapes.boxes import convert_boxes
+from deteval._data.shapes.masks import encode_bitmap
+from deteval._data.shapes.polygons import Polygons
+from deteval._utils.arrays import BoolArray, as_array, as_floats
+from deteval._utils.errors import InputError, short_repr
+from deteval._utils.files import extension_of
+
+_OF_IMAGE = ("image_id", "file_name")
+_CORNERS = ("xmin", "ymin", "xmax", "ymax")
+_MAX_NORMALISED = 1.5
+# What follows the box, by the number of columns: a target, a prediction, and a tracked one.
+_COLUMNS = {5: ("labels",), 6: ("scores", "labels"), 7: ("track_id", "scores", "labels")}
+
+
+class Converted(dict[str, Any]):
+    """A dict whose boxes are corners in pixels, whatever box format the caller has named."""
+
+    names: Mapping[Id, str] = {}  # of its labels
+
+    def named(self, names: Mapping[Id, str]) -> Converted:
+        self.names = names
+        return self
+
+
+def size_entries(height_and_width: Any) -> dict[str, int]:
+    height, width = as_array(height_and_width, "the image's size").ravel().tolist()[:2]
+    return {"width": width, "height": height}
+
+
+def resized_mask(mask: Any, width: int, height: int) -> BoolArray:
+    """A binary mask at another size: those pixels that are more than half inside."""
+    from PIL import Image
+
+    picture = Image.fromarray((np.asarray(mask) > 0.5).astype(np.float32))
+    return np.asarray(picture.resize((width, height), Image.Resampling.BILINEAR)) > 0.5
+
+
+def is_sample(given: Any) -> bool:
+    """Whether something holds the rows of one image."""
+    if isinstance(given, Mapping) and ("labels" in given or "boxes" in given):
+        return True
+    return any(recognises(given) for recognises, _ in _FRAMEWORKS)
+
+
+def as_sample(given: Any, key: str) -> Any:
+    """A framework's object as a dict. Anything else is returned as it is."""
+    if type(given) is dict and "labels" in given and "text_labels" not in given:
+        return given
+    for recognises, convert in _FRAMEWORKS:
+        if recognises(given):
+            return convert(given, key)
+    return given
+
+
+def _is_detectron2(given: Any) -> bool:
+    instances = given.get("instances") if isinstance(given, Mapping) else given
+    return hasattr(instances, "get_fields") and hasattr(instances, "image_size")
+
+
+def _from_detectron2(given: Any, key: str) -> Converted:
+    """Convert `Instances`, alone or in the dicts that the models take and return."""
+    about = given if isinstance(given, Mapping) else {"instances": given}
+    fields = {
+        name.removeprefix("pred_").removeprefix("gt_"): getattr(value, "tensor", value)
+        for name, value in about["instances"].get_fields().items()
+    }
+    if fields and not {"boxes", "classes"} <= fields.keys():
+        raise InputError(f"These Instances need boxes and classes; they have {sorted(fields)}.")
+    # A mapper's targets are of the resized image, and a model's predictions of the original.
+    own = size_entries(about["instances"].image_size)
+    size = {name: about.get(name, length) for name, length in own.items()}
+    scale = np.array([size["width"] / own["width"], size["height"] / own["height"]])
+    shapes = {name: fields.pop(name, None) for name in ("masks", "keypoints", "keypoint_heatmaps")}
+    sample = Converted(fields, labels=fields.get("classes", []), **size)
+    sample |= {name: about[name] for name in _OF_IMAGE if name in about}
+    sample.pop("classes", None)
+    if len(sample["labels"]) == 0:
+        return sample
+    boxes = as_floats(fields["boxes"], "boxes")
+    if boxes.shape[1] == 5:  # RotatedBoxes turn anticlockwise, in degrees
+        turned = Polygons.from_user(boxes * [1, 1, 1, 1, -np.pi / 180]).points.reshape(-1, 4, 2)
+        sample["polygons"] = turned * scale
+        boxes = np.hstack([turned.min(axis=1), turned.max(axis=1)])
+    sample["boxes"] = boxes * np.tile(scale, 2)
+    if key == "keypoints" and shapes[key] is not None:
+        points = as_floats(shapes[key], key).copy()
+        # Its points are half a pixel further on than COCO's, as its own export knows.
+        points[..., :2] = points[..., :2] * scale - 0.5
+        sample[key] = points
+    elif key == "masks" and shapes[key] is not None:
+        sample[key] = _detectron2_masks(shapes[key], scale, **size)
+    return sample
+
+
+def _detectron2_masks(masks: Any, scale: Any, width: int, height: int) -> Any:
+    if not hasattr(masks, "polygons"):
+        is_resized = (scale != 1).any()
+        return (
+            [resized_mask(as_array(m, "masks"), width, height) for m in masks]
+            if is_resized
+            else masks
+        )
+    from pycocotools import mask as codec
+
+    rings = (
+        [(np.reshape(ring, (-1, 2)) * scale).ravel().tolist() for ring in one]
+        for one in masks.polygons
+    )
+    return [codec.merge(codec.frPyObjects(one, height, width)) for one in rings]
+
+
+def _is_huggingface(given: Any) -> bool:
+    if isinstance(given, Mapping):
+        return any(key in given for key in ("class_labels", "text_labels", "segments_info"))
+    is_listed = type(given) is list and bool(given) and isinstance(given[0], Mapping)
+    return is_listed and "label" in given[0] and ("box" in given[0] or "mask" in given[0])
+
+
+def _from_huggingface(given: Any, key: str) -> Converted:
+    """Convert training labels, or the output of a pipeline or an image processor."""
+    if type(given) is list:
+        return _from_pipeline(given, key)
+    if "class_labels" in given:
+        return _from_labels(given, key)
+    if "segments_info" in given:
+        return _from_segments(given["segmentation"], given["segments_info"])
+    # A model that was prompted with text. Its labels only number the prompts.
+    words = given["text_labels"]
+    labels = given["labels"] if words is None else list(map(bare_label, words))
+    return Converted(boxes=given["boxes"], scores=given["scores"], labels=labels)
+
+
+def _from_pipeline(found: list[Any], key: str) -> Converted:
+    sample = Converted(
+        labels=[one["label"] for one in found], scores=[one.get("score") for one in found]
+    )
+    if "box" in found[0]:
+        sample["boxes"] = [[one["box"][corner] for corner in _CORNERS] for one in found]
+    if "mask" in found[0]:
+        sample["masks"] = [np.asarray(one["mask"]) > 0 for one in found]
+    return sample
+
+
+def _from_segments(segmentation: Any, segments: list[Any]) -> Converted:
+    """From a map of the segments' ids, or from a binary map for each."""
+    maps = as_array(segmentation if segments else [], "segmentation")
+    return Converted(
+        labels=[segment["label_id"] for segment in segments],
+        scores=[segment["score"] for segment in segments],
+        masks=[
+            maps[at] > 0 if maps.ndim == 3 else maps == one["id"] for at, one in enumerate(segments)
+        ],
+    )
+
+
+def _from_labels(labels: Any, key: str) -> Converted:
+    """The boxes are normalised centres. The areas and masks are of the resized image."""
+    if "orig_size" not in labels:
+        problem = f"Labels with class_labels need orig_size; they have {short_repr(list(labels))}."
+        raise InputError(f"{problem} Keep all that the image processor gives.", "missing-field")
+    size = size_entries(labels["orig_size"])
+    resized = size_entries(labels["size"]) if "size" in labels else size
+    centred = as_floats(labels["boxes"], "boxes").reshape(-1, 4)
+    if (centred > _MAX_NORMALISED).any():
+        raise InputError(
+            f"Labels with class_labels must have normalised boxes: got {centred[0].tolist()}. "
+            "Leave the image processor's do_convert_annotations on."
+        )
+    used = ("class_labels", "orig_size", "size", "masks", "keypoints")
+    sample = Converted({name: labels[name] for name in labels if name not in used}, **size)
+    sample["labels"] = labels["class_labels"]
+    sample["boxes"] = convert_boxes(centred, "cxcywh", "xyxy") * np.tile(list(size.values()), 2)
+    if "area" in labels:
+        growth = np.prod(list(size.values())) / np.prod(list(resized.values()))
+        sample["area"] = as_floats(labels["area"], "area") * growth
+    if key == "masks" and key in labels:
+        sample[key] = [resized_mask(mask, **size) for mask in as_array(labels[key], key)]
+    return sample
+
+
+def _is_ultralytics(given: Any) -> bool:
+    return hasattr(given, "orig_shape") and hasattr(given, "names")
+
+
+def _from_ultralytics(results: Any, key: str) -> Converted:
+    """Convert `Results` with boxes, masks, poses or oriented boxes."""
+    turned = getattr(results, "obb", None)
+    if (found := results.boxes if turned is None else turned) is None:
+        raise InputError(
+            "These Results have no boxes. For a classifier, see deteval.classification."
+        )
+    sample = Converted(boxes=found.xyxy, scores=found.conf, labels=found.cls)
+    sample |= size_entries(results.orig_shape)
+    if found.id is not None:
+        sample["track_id"] = as_array(found.id, "id").astype(int)
+    # An array or a frame has no file of its own, though Ultralytics makes up a name.
+    path = str(results.path or "")
+    if (
+        path
+        and not re.fullmatch(r"image\d+\.jpg", path)
+        and extension_of(path) not in VIDEO_EXTENSIONS
+    ):
+        sample["file_name"] = path
+    if key == "polygons" and turned is not None:
+        sample[key] = as_array(turned.xyxyxyxy, key)
+    elif key == "keypoints" and results.keypoints is not None and len(found):
+        sample[key] = results.keypoints.data
+    elif key == "masks" and results.masks is not None:
+        masks = (as_array(mask, key) for mask in results.masks.data)
+        sample[key] = [encode_bitmap(_at_image_size(mask, *results.orig_shape)) for mask in masks]
+    return sample.named(results.names)
+
+
+def _at_image_size(mask: Any, height: int, width: int) -> Any:
+    """Unless `retina_masks` is set, a mask is of the network's input, with the image centred."""
+    if mask.shape == (height, width):
+        return mask > 0.5
+    scale = min(mask.shape[0] / height, mask.shape[1] / width)
+    rows, columns = (max(round(side * scale), 1) for side in (height, width))
+    top, left = (mask.shape[0] - rows) // 2, (mask.shape[1] - columns) // 2
+    return resized_mask(mask[top : top + rows, left : left + columns], width, height)
+
+
+def _is_supervision(given: Any) -> bool:
+    return hasattr(given, "xyxy") and hasattr(given, "class_id")
+
+
+def _from_supervision(detections: Any, key: str) -> Converted:
+    """Convert `Detections`."""
+    data, count = dict(detections.data), len(detections.xyxy)
+    labels, names = detections.class_id, data.pop("class_name", None)
+    sample = Converted(getattr(detections, "metadata", None) or {}, **data)
+    sample |= {"boxes": detections.xyxy, "scores": detections.confidence}
+    sample["labels"] = labels if labels is not None else names if names is not None or count else []
+    if detections.tracker_id is not None:
+        sample["track_id"] = detections.tracker_id
+    if key == "polygons" and "xyxyxyxy" in data:
+        sample[key] = data["xyxyxyxy"]
+    elif key == "masks" and detections.mask is not None:
+        sample[key] = np.asarray(detections.mask)
+    if labels is None or names is None:
+        return sample
+    return sample.named(dict(zip(labels.tolist(), map(str, names), strict=True)))
+
+
+def is_data_set(given: Any) -> bool:
+    return hasattr(given, "image_paths") and hasattr(given, "annotations")
+
+
+def samples_of(data_set: Any, key: str) -> Iterator[Converted]:
+    """Its images in order. Iterating over the data set itself would load every picture."""
+    names = dict(enumerate(data_set.classes))
+    for path in data_set.image_paths:
+        sample = _from_supervision(data_set.annotations[path], key)
+        sample["file_name"] = str(path)
+        yield sample.named(names)  # type: ignore[arg-type]
+
+
+def _is_arrays(given: Any) -> bool:
+    if type(given) is list:
+        return not given or (type(given[0]) in (list, tuple) and len(given[0]) in _COLUMNS)
+    shape = tuple(getattr(given, "shape", ()))
+    return (len(shape) == 2 or shape == (0,)) and not hasattr(given, "columns")
+
+
+def _from_arrays(given: Any, key: str) -> dict[str, Any]:
+    """Convert an array or a tensor that has a row for each box."""
+    rows = as_floats(given, "The array")
+    if not len(rows):
+        return {"labels": []}
+    if rows.shape[1] not in _COLUMNS:
+        raise InputError(
+            f"The array has shape {rows.shape}. Each row must hold a box and a class or, for a "
+            "prediction, a box, perhaps a track id, a score and a class."
+        )
+    return {"boxes": rows[:, :4], **dict(zip(_COLUMNS[rows.shape[1]], rows[:, 4:].T, strict=True))}
+
+
+# For each framework: the function that recognises its objects, and the one that converts them.
+_FRAMEWORKS: tuple[tuple[Callable[[Any], bool], Callable[[Any, str], Any]], ...] = (
+    (_is_detectron2, _from_detectron2),
+    (_is_huggingface, _from_huggingface),
+    (_is_ultralytics, _from_ultralytics),
+    (_is_supervision, _from_supervision),
+    (_is_arrays, _from_arrays),
+)
