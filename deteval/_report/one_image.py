@@ -17,12 +17,12 @@ from deteval._data.geometry.base import Drawing
 from deteval._data.shapes.tracing import patch_of
 from deteval._detection.scores import DetectionScores, as_deployed
 from deteval._io.join.selection import chosen_images
+from deteval._report.palette import FAINT, INK, MUTED, PALETTE
 from deteval._report.pictures import Opened, PictureFolder
 from deteval._utils.arrays import FloatArray, IndexArray
 from deteval._utils.errors import Finding, InputError, emit_warnings, short_repr, suggest
 from deteval._utils.files import PathLike
 from deteval._utils.text import printable
-from deteval.plots._style import FAINT, INK, MUTED, PALETTE
 
 _SHORTEST, _LONGEST = 560, 1600  # the longer side; a picture between them keeps its size
 _MAX_CAPTIONS = 60  # of one kind; more would hide the picture

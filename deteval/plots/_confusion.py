@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from deteval._report.palette import INK
 from deteval._utils.params import check_count
 from deteval.classification import ClassificationResult
 from deteval.classification._counts import Normalise, Tally, normalised
 from deteval.plots._models import checked_result
-from deteval.plots._style import INK, SEQUENTIAL, distinct_labels, finish, new_axes
+from deteval.plots._style import SEQUENTIAL, distinct_labels, finish, new_axes
 from deteval.semantic import SemanticResult
 
 if TYPE_CHECKING:

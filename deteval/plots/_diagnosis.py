@@ -10,10 +10,11 @@ import numpy as np
 from deteval import classification
 from deteval._analysis.diagnosis.diagnose import Diagnosis
 from deteval._analysis.diagnosis.error_types import NAMES
+from deteval._report.palette import INK, MUTED, PALETTE
 from deteval._utils.errors import InputError, InputWarning, short_repr
 from deteval.classification._counts import Normalise
 from deteval.plots._confusion import confusion_matrix
-from deteval.plots._style import INK, MUTED, PALETTE, finish, legend_below, new_axes
+from deteval.plots._style import finish, legend_below, new_axes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

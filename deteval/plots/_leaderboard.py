@@ -5,16 +5,9 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from deteval._analysis.comparison.leaderboard import Leaderboard
+from deteval._report.palette import MUTED, PALETTE
 from deteval._utils.errors import InputError, short_repr
-from deteval.plots._style import (
-    MUTED,
-    PALETTE,
-    distinct_labels,
-    finish,
-    label_text,
-    legend_below,
-    new_axes,
-)
+from deteval.plots._style import distinct_labels, finish, label_text, legend_below, new_axes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

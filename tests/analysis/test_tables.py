@@ -14,7 +14,7 @@ from support.strips import strips
 import deteval
 from deteval import InputError
 from deteval._analysis.tables import TABLES
-from deteval.plots._style import PALETTE
+from deteval._report.palette import PALETTE
 
 pytestmark = pytest.mark.filterwarnings("ignore::deteval.InputWarning")
 OBJECTS = [("a", "cat", 0, 10), ("a", "cat", 20, 30), ("b", "dog", 0, 10), ("b", "cat", 40, 50)]
