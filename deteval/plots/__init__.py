@@ -1,10 +1,9 @@
 """Charts of results. Each function draws on the given Axes, or on new ones, and returns them."""
 
-from deteval.plots._ap import class_ap, map_by_iou
+from deteval.plots._ap import class_ap, map_by_iou, standings
 from deteval.plots._confusion import confusion_matrix
 from deteval.plots._curves import precision_recall, roc
 from deteval.plots._diagnosis import detection_confusion, error_costs, reliability
-from deteval.plots._leaderboard import standings
 from deteval.plots._thresholds import f1_by_score
 
 __all__ = [
