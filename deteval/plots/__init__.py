@@ -2,9 +2,8 @@
 
 from deteval.plots._ap import class_ap, map_by_iou, standings
 from deteval.plots._confusion import confusion_matrix
-from deteval.plots._curves import precision_recall, roc
+from deteval.plots._curves import f1_by_score, precision_recall, roc
 from deteval.plots._diagnosis import detection_confusion, error_costs, reliability
-from deteval.plots._thresholds import f1_by_score
 
 __all__ = [
     "class_ap",
