@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,21 +10,15 @@ from numpy.typing import ArrayLike
 from deteval._data import Detections, GroundTruth
 from deteval._data.flags import as_flags
 from deteval._data.shapes.boxes import convert_boxes, iou_matrix
-from deteval._detection.checks import review
-from deteval._detection.matching.matcher import match_joined
 from deteval._detection.matching.table import Matches, MatchTable, Status
-from deteval._detection.validation import validate
+from deteval._detection.pipeline import PipelineRun, ScoringOptions, run_pipeline
 from deteval._io.join import align
 from deteval._utils.arrays import FloatArray, check_column
 from deteval._utils.choices import BoxFormat, ProtocolName
-from deteval._utils.errors import Accept, Finding, InputError, emit_warnings
-from deteval.protocols import Protocol, resolve_protocol
-from deteval.protocols._stated import (
-    has_shapes_for,
-    held_geometry,
-    is_upright_as_obb,
-    stated_protocol,
-)
+from deteval._utils.errors import Accept, InputError, emit_warnings
+from deteval.protocols import Protocol
+from deteval.protocols._published import RuleOptions
+from deteval.protocols._stated import has_shapes_for, held_geometry
 
 __all__ = ["MatchTable", "Matches", "Status", "box_iou", "match", "match_boxes"]
 
@@ -100,28 +93,21 @@ def match(
             "match takes a GroundTruth and a Detections, from deteval.read or from_arrays. For "
             "files or COCO objects, use deteval.evaluate(gt, dt).matches."
         )
-    table, findings = _checked_matches(truth, detections, protocol)
-    reviewed = review(table, table.truth, table.detections)[0]
-    emit_warnings([*(finding for finding in reviewed if finding.refuses), *findings], accept=accept)
-    return table
+    run = _run(truth, detections, RuleOptions.parse(protocol))
+    reported = [*run.log.findings, *run.repairs]
+    findings = [one for one in run.check().findings if one.refuses or one in reported]
+    emit_warnings(findings, accept=accept)
+    return run.table
 
 
-def _checked_matches(
-    truth: GroundTruth, detections: Detections, protocol: str | Protocol | None
-) -> tuple[MatchTable, list[Finding]]:
-    """Join, validate and match, and return the findings of the first two steps."""
-    rules = resolve_protocol(protocol)
-    rules.refuse_benchmark("Matching alone")
+def _run(truth: GroundTruth, detections: Detections, rules: RuleOptions) -> PipelineRun:
+    """Join the inputs and run the pipeline, keeping the rows of every class."""
+    rules.protocol.refuse_benchmark("Matching alone")
     truth, detections, log = align(truth, detections)
-    if protocol is None:
-        held = held_geometry(truth, detections)
-        is_shared = held and detections.shapes is not None and has_shapes_for(truth, held)
-        rules = stated_protocol(truth, held if is_shared else None, {}, log.notes)
-    rules = rules.for_truth(truth)
-    is_upright = is_upright_as_obb(truth, rules)
-    truth, detections, repairs = validate(truth, detections, rules)
-    repairs = [replace(finding, tolerated=True) for finding in repairs] if is_upright else repairs
-    return match_joined(truth, detections, rules), [*log.findings, *repairs]
+    held = held_geometry(truth, detections) if rules.named is None else None
+    if held and detections.shapes is not None and has_shapes_for(truth, held):
+        rules = RuleOptions.parse(iou_type=held)
+    return run_pipeline(truth, detections, ScoringOptions(rules), log, keep_unknown_classes=True)
 
 
 def match_boxes(
@@ -166,12 +152,12 @@ def match_boxes(
     >>> table.at(0.5).true_positive, table.at(0.9).true_positive
     (array([ True, False]), array([False,  True]))
     """
-    found, wanted = (convert_boxes(given, box_format, "xywh") for given in (boxes, objects))
-    zeros = np.zeros(len(wanted), int)
-    truth = GroundTruth.from_arrays(zeros, zeros, wanted, box_format="xywh", crowd=crowd)
-    zeros = np.zeros(len(found), int)
-    detections = Detections.from_arrays(zeros, zeros, found, scores, box_format="xywh")
-    rules = resolve_protocol(protocol, iou=iou, max_dets=max_dets, area_ranges=area_ranges)
-    table, findings = _checked_matches(truth, detections, rules)
-    emit_warnings(findings)
-    return table
+    boxes, objects = (convert_boxes(side, box_format, "xywh") for side in (boxes, objects))
+    zeros = np.zeros(len(objects), int)
+    truth = GroundTruth.from_arrays(zeros, zeros, objects, box_format="xywh", crowd=crowd)
+    zeros = np.zeros(len(boxes), int)
+    detections = Detections.from_arrays(zeros, zeros, boxes, scores, box_format="xywh")
+    rules = RuleOptions.parse(protocol, iou=iou, max_dets=max_dets, area_ranges=area_ranges)
+    run = _run(truth, detections, rules)
+    emit_warnings([*run.log.findings, *run.repairs])
+    return run.table

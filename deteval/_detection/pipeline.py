@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import typing
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
-from typing import Any, Unpack
+from dataclasses import dataclass, field, replace
+from typing import Any, Self, Unpack
 
 from deteval._data import Annotations, Detections, GroundTruth, Id
 from deteval._data.geometry import get_geometry
@@ -13,6 +13,7 @@ from deteval._detection.benchmarks import summary_of
 from deteval._detection.checks import review
 from deteval._detection.checks.stated import obey_options
 from deteval._detection.matching.matcher import match_joined
+from deteval._detection.matching.table import MatchTable
 from deteval._detection.scores import DetectionScores, summarise
 from deteval._detection.validation import validate
 from deteval._detection.validation.rows import check_has_objects, leave_out_unknown_classes
@@ -23,22 +24,21 @@ from deteval._utils import parallel
 from deteval._utils.choices import IouType
 from deteval._utils.errors import (
     Accept,
+    Finding,
     InputError,
     Log,
     suggest,
     traits_of,
 )
 from deteval._utils.files import PathLike, hold_if_pipe
-from deteval.protocols import Protocol, resolve_protocol
-from deteval.protocols._published import BENCHMARKS
+from deteval.protocols import Protocol
+from deteval.protocols._published import BENCHMARKS, RuleKeywords, RuleOptions
 from deteval.protocols._stated import (
     has_shapes_for,
     held_geometry,
     is_upright_as_obb,
-    stated_protocol,
+    protocol_for,
 )
-
-_RULE_OPTIONS = ("iou", "max_dets", "area_ranges", "sigmas", "rules")
 
 
 class Frame(typing.Protocol):
@@ -52,37 +52,117 @@ class CocoObject(typing.Protocol):
 Input = PathLike | Mapping[Any, Any] | Iterable[Any] | CocoObject | Frame | Annotations
 
 
-class Options(ReadKeywords, total=False):
+class Options(ReadKeywords, RuleKeywords, total=False):
     """The keywords of `evaluate`, for a function that passes them on."""
 
-    iou: float | Sequence[float] | None
-    max_dets: int | Sequence[int] | None
-    area_ranges: Mapping[str, tuple[float, float]] | None
-    sigmas: Sequence[float] | None
-    rules: Mapping[str, Any] | None
     strict: bool
     accept: Accept
     drop_invalid: bool
     threads: int | None
 
 
-def evaluate_several(
-    gt: Any,
-    models: Sequence[Any],
-    protocol: str | Protocol | None,
-    iou_type: IouType | None,
-    **options: Unpack[Options],
-) -> list[DetectionScores]:
-    """Score each model as `evaluate_quietly` does, on ground truth that is read once."""
-    rules = resolve_protocol(protocol, iou_type, rules=options.get("rules"))
-    with parallel.using(options.get("threads")):
-        gt = hold_if_pipe(gt)
-        reading = ReadOptions.parse(
-            {key: value for key, value in options.items() if key in ReadKeywords.__annotations__}
-        )
-        read = read_if_settled(gt, rules.iou_type, reading, options.get("drop_invalid", False))
-    truth = read if isinstance(read, GroundTruth) else None
-    return [evaluate_quietly(gt, dt, protocol, iou_type, truth, **options) for dt in models]
+@dataclass(frozen=True)
+class ScoringOptions:
+    """The keywords of `evaluate`, parsed once."""
+
+    rules: RuleOptions = field(default_factory=RuleOptions)
+    reading: ReadOptions = field(default_factory=ReadOptions)
+    drop_invalid: bool = False
+    strict: bool = False
+    accept: Accept = None
+    threads: int | None = None
+
+    @classmethod
+    def parse(
+        cls,
+        protocol: str | Protocol | None = None,
+        iou_type: IouType | None = None,
+        *,
+        drop_invalid: bool = False,
+        strict: bool = False,
+        accept: Accept = None,
+        threads: int | None = None,
+        **keywords: Any,
+    ) -> Self:
+        """Sort the keywords into rules, options for reading and options for running."""
+        changes = {key: keywords[key] for key in RuleKeywords.__annotations__ if key in keywords}
+        reading = {key: value for key, value in keywords.items() if key not in changes}
+        rules = RuleOptions.parse(protocol, iou_type, **changes)
+        return cls(rules, ReadOptions.parse(reading), drop_invalid, strict, accept, threads)
+
+    @property
+    def joining(self) -> ReadOptions:
+        """The options for reading and joining. They lack `classes`, which the pipeline applies."""
+        return replace(self.reading, classes=None)
+
+
+@dataclass(frozen=True, eq=False)
+class PipelineRun:
+    """The matches of a pair of inputs, with what the checks and a saved result need beside them."""
+
+    table: MatchTable
+    # The valid rows, before unknown classes were left out and a benchmark filtered them.
+    truth: GroundTruth
+    detections: Detections
+    log: Log  # the notes and findings of reading, joining and the benchmark
+    repairs: list[Finding]  # the findings about rows that were changed or left out
+
+    def check(self) -> Log:
+        """Run the checks, and return all notes and findings, the most telling first."""
+        findings, notes = review(self.table, self.truth, self.detections, self.repairs)
+        # A misreading may explain what went wrong in reading and joining, and has better advice.
+        misread = [finding for finding in findings if traits_of(finding.code).is_misreading]
+        others = [finding for finding in findings if finding not in misread]
+        return Log([*self.log.notes, *notes], [*misread, *self.log.findings, *others])
+
+
+def run_pipeline(
+    truth: GroundTruth,
+    detections: Detections,
+    options: ScoringOptions,
+    log: Log | None = None,
+    *,
+    keep_unknown_classes: bool = False,
+) -> PipelineRun:
+    """Take joined inputs through every step up to their matches. Every route calls this.
+
+    The inputs must have been joined with `options.joining`, and `log` is what that reported.
+    """
+    log, classes = log or Log([], []), options.reading.classes
+    # A benchmark's rules for one class may look at the objects of another, so it must see them all.
+    is_benchmark = options.rules.protocol._is_benchmark
+    if not is_benchmark:
+        truth, detections = _of_classes(truth, detections, classes, log)
+    protocol = protocol_for(truth, options.rules, log.notes).for_truth(truth)
+    is_upright = is_upright_as_obb(truth, protocol)
+    truth, detections, repairs = validate(truth, detections, protocol, options.drop_invalid)
+    if is_upright:
+        repairs = [replace(finding, tolerated=True) for finding in repairs]
+    scored = truth, detections
+    if not keep_unknown_classes:
+        objects, known, unknown = leave_out_unknown_classes(truth, detections, protocol)
+        scored, repairs = (objects, known), repairs + unknown
+    if is_benchmark:
+        scored = _of_classes(*summary_of(protocol).prepare(*scored, log), classes, log)
+        log.notes.extend(_on_changed_rules(protocol))
+    return PipelineRun(match_joined(*scored, protocol), truth, detections, log, repairs)
+
+
+def score_pair(
+    truth: GroundTruth, detections: Detections, options: ScoringOptions, log: Log | None = None
+) -> DetectionScores:
+    """Run the pipeline, check and score. The result holds the warnings, but none is emitted."""
+    run = run_pipeline(truth, detections, options, log)
+    run.repairs.extend(check_has_objects(run.truth))
+    checked, result = parallel.run_both(run.check, lambda: summarise(run.table))
+    return replace(result, warnings=tuple(checked.findings), notes=tuple(checked.notes))
+
+
+def score_aligned(
+    truth: GroundTruth, detections: Detections, protocol: Protocol, drop_invalid: bool = False
+) -> DetectionScores:
+    """Call `score_pair` with one protocol, which the input does not amend."""
+    return score_pair(truth, detections, ScoringOptions.parse(protocol, drop_invalid=drop_invalid))
 
 
 def evaluate_quietly(
@@ -90,93 +170,79 @@ def evaluate_quietly(
     dt: Any,
     protocol: str | Protocol | None = None,
     iou_type: IouType | None = None,
-    truth: GroundTruth | None = None,
-    /,
-    **options: Unpack[Options],
+    **keywords: Unpack[Options],
 ) -> DetectionScores:
-    """Score as `evaluate` does, but neither warn nor refuse: the caller emits the findings.
+    """Score as `evaluate` does, but neither warn nor refuse: the caller emits the findings."""
+    return _read_and_score(gt, dt, ScoringOptions.parse(protocol, iou_type, **keywords))
 
-    `truth` is `gt` as it has been read already. `strict` and `accept` are left to the caller.
-    """
-    reading: Any = {key: value for key, value in options.items() if key not in ("strict", "accept")}
-    changes = {key: reading.pop(key, None) for key in _RULE_OPTIONS}
-    drop_invalid, named = reading.pop("drop_invalid", False), changes["rules"] or {}
-    chosen = resolve_protocol(protocol, iou_type, **changes)
-    with parallel.using(reading.pop("threads", None)):
-        # A benchmark's rules for one class may look at the objects of another.
-        classes = reading.pop("classes", None) if summary_of(chosen).scorer else None
-        reading = ReadOptions.parse(reading)
+
+def evaluate_several(
+    gt: Any,
+    models: Sequence[Any],
+    protocol: str | Protocol | None,
+    iou_type: IouType | None,
+    **keywords: Unpack[Options],
+) -> list[DetectionScores]:
+    """Score each model as `evaluate_quietly` does, on ground truth that is read once."""
+    options = ScoringOptions.parse(protocol, iou_type, **keywords)
+    iou_type = options.rules.protocol.iou_type
+    with parallel.using(options.threads):
+        gt = hold_if_pipe(gt)
+        read = read_if_settled(gt, iou_type, options.joining, options.drop_invalid)
+    truth = read if isinstance(read, GroundTruth) else None
+    return [_read_and_score(gt, dt, options, truth) for dt in models]
+
+
+def _read_and_score(
+    gt: Any, dt: Any, options: ScoringOptions, truth: GroundTruth | None = None
+) -> DetectionScores:
+    """Read, join and score two inputs. `truth` is `gt`, if that has been read already."""
+    rules, iou_type = options.rules, options.rules.protocol.iou_type
+    with parallel.using(options.threads):
         gt, dt = hold_pipes(gt, dt)
         if truth is None:
-            aligned = load_pair(gt, dt, chosen.iou_type, reading, drop_invalid)
+            aligned = load_pair(gt, dt, iou_type, options.joining, options.drop_invalid)
         else:  # its reader has applied the box format
-            remaining = replace(reading, gt_box_format=None)
-            aligned = load_pair(truth, dt, chosen.iou_type, remaining, drop_invalid)
-        if protocol is None:
-            if iou_type is None and "iou_type" not in named:
-                iou_type, aligned = _with_held_shapes(gt, dt, aligned, reading, drop_invalid)
-            chosen = stated_protocol(aligned[0], iou_type, changes, aligned[2].notes)
-        result = score_aligned(*aligned[:2], chosen, drop_invalid, aligned[2], classes)
-    # Class thresholds change which detections a cap on the whole image admits, so a protocol's
-    # name alone does not keep such a cap.
-    keeps_cap = protocol is not None and chosen.cap_scope != "image"
-    keeps_cap |= changes["max_dets"] is not None or "max_dets" in named
-    findings = tuple(obey_options(result.warnings, reading))
-    return replace(result, warnings=findings, _keeps_cap=keeps_cap)
+            remaining = replace(options.joining, gt_box_format=None)
+            aligned = load_pair(truth, dt, iou_type, remaining, options.drop_invalid)
+        if rules.named is None and "iou_type" not in rules.changes:
+            options, aligned = _with_held_shapes(gt, dt, aligned, options)
+        result = score_pair(*aligned[:2], options, aligned[2])
+    findings = tuple(obey_options(result.warnings, options.reading))
+    return replace(result, warnings=findings, _keeps_cap=rules.chooses_max_dets)
 
 
 def _with_held_shapes(
-    gt: Any, dt: Any, aligned: Aligned, reading: ReadOptions, drop_invalid: bool
-) -> tuple[IouType | None, Aligned]:
+    gt: Any, dt: Any, aligned: Aligned, options: ScoringOptions
+) -> tuple[ScoringOptions, Aligned]:
     """Read the inputs again if the detections have only shapes, and the ground truth has such."""
     held = held_geometry(*aligned[:2])
     if held is None or isinstance(gt, Iterator) or isinstance(dt, Iterator):  # these are used up
-        return None, aligned
+        return options, aligned
     try:
-        truth, detections, log = load_pair(gt, dt, held, reading, drop_invalid)
+        truth, detections, log = load_pair(gt, dt, held, options.joining, options.drop_invalid)
     except InputError as error:
         if error.code != "missing-shape":
             raise
-        return None, aligned
+        return options, aligned
     if detections.shapes is None or not has_shapes_for(truth, held):
-        return None, aligned
+        return options, aligned
     log.notes.append(
         f"The detections are {get_geometry(held).noun} without boxes, and were scored as such. "
         + suggest("{} scores the upright boxes around them.", iou_type="bbox")
     )
-    return held, (truth, detections, log)
+    rules = RuleOptions(None, {**options.rules.changes, "iou_type": held})
+    return replace(options, rules=rules), (truth, detections, log)
 
 
-def score_aligned(
-    truth: GroundTruth,
-    detections: Detections,
-    protocol: Protocol,
-    drop_invalid: bool = False,
-    log: Log | None = None,
-    classes: Sequence[Id] | None = None,
-) -> DetectionScores:
-    """Validate, match and score. The result holds the warnings, but none is emitted."""
-    protocol = protocol.for_truth(truth)
-    is_upright = is_upright_as_obb(truth, protocol)
-    truth, detections, repairs = validate(truth, detections, protocol, drop_invalid)
-    repairs = [replace(finding, tolerated=True) for finding in repairs] if is_upright else repairs
-    objects, found, unknown = leave_out_unknown_classes(truth, detections, protocol)
-    repairs += check_has_objects(truth)
-    log = log or Log([], [])
-    objects, found = summary_of(protocol).prepare(objects, found, log)
-    if classes is not None:
-        tables = objects.images, chosen_classes(objects.classes, classes, log.notes)
-        objects, found = objects.reindex(*tables), found.reindex(*tables)
-    log.notes.extend(_on_changed_rules(protocol))
-    table = match_joined(objects, found, protocol)
-    reviewed, result = parallel.run_both(
-        lambda: review(table, truth, detections, repairs + unknown), lambda: summarise(table)
-    )
-    findings, notes = reviewed
-    # A misreading may explain what went wrong in reading and joining, and has the better advice.
-    misread = [finding for finding in findings if traits_of(finding.code).is_misreading]
-    others = [finding for finding in findings if finding not in misread]
-    return replace(result, warnings=(*misread, *log.findings, *others), notes=(*log.notes, *notes))
+def _of_classes(
+    truth: GroundTruth, detections: Detections, classes: Sequence[Id] | None, log: Log
+) -> tuple[GroundTruth, Detections]:
+    """Keep the rows of the chosen classes, or all rows if none are chosen."""
+    if classes is None:
+        return truth, detections
+    tables = truth.images, chosen_classes(truth.classes, classes, log.notes)
+    return truth.reindex(*tables), detections.reindex(*tables)
 
 
 def _on_changed_rules(protocol: Protocol) -> list[str]:

@@ -13,7 +13,7 @@ import numpy as np
 from deteval._api.result import DetectionResult
 from deteval._data import Classes, Detections, Entries, GroundTruth, Id, Images
 from deteval._data.shapes.base import Shapes
-from deteval._detection.pipeline import score_aligned
+from deteval._detection.pipeline import ScoringOptions, score_pair
 from deteval._detection.scores import without_scores
 from deteval._detection.validation import validate
 from deteval._io.join import align
@@ -30,7 +30,7 @@ from deteval._utils.text import pluralize
 from deteval.evaluator._batch import Batch
 from deteval.evaluator._coverage import Expected, check_count, check_repeats, missing_ids
 from deteval.protocols import Protocol
-from deteval.protocols._stated import stated_protocol
+from deteval.protocols._published import RuleOptions
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,24 +88,25 @@ class Scorer:
         self._check_coverage(batch, expected, partial, log)
         if repeats:
             log.notes.append(f"Counted once: {pluralize(len(repeats), 'repeat')} of an image.")
-        # A few images need not show every class, so without a list no class is known to be wrong.
-        is_open = partial and self.names is None and self.truth is None
-        wanted = self.chosen.classes if is_open else None
-        options = replace(self.chosen, classes=None) if is_open else self.chosen
-        truth, detections, joining = self._aligned(batch, options)
-        if wanted is not None:
-            classes = _classes_present(truth.classes, wanted)
-            truth = truth.reindex(truth.images, classes)
-            detections = detections.reindex(truth.images, classes)
+        options = ScoringOptions(self._rules, self.chosen, self.drop_invalid)
+        truth, detections, joining = self._aligned(batch, options.joining)
         log.notes[:0] = joining.notes
         log.findings.extend(map(self._tolerate_unseen_class, joining.findings))
-        protocol = self.protocol
-        if self.fixed_rules is not None:
-            rules = {name: getattr(protocol, name) for name in self.fixed_rules}
-            protocol = stated_protocol(truth, protocol.iou_type, {"rules": rules}, log.notes)
-        return DetectionResult._of(
-            score_aligned(truth, detections, protocol, self.drop_invalid, log)
-        )
+        # A few images need not show every class, so without a list no class is known to be wrong.
+        if partial and self.names is None and self.truth is None and self.chosen.classes:
+            present = _classes_present(truth.classes, self.chosen.classes)
+            options = replace(options, reading=replace(self.chosen, classes=present or None))
+            if not present:
+                nothing = truth.images, truth.classes.with_ids([])
+                truth, detections = truth.reindex(*nothing), detections.reindex(*nothing)
+        return DetectionResult._of(score_pair(truth, detections, options, log))
+
+    @property
+    def _rules(self) -> RuleOptions:
+        if self.fixed_rules is None:
+            return RuleOptions(self.protocol)
+        names = ("iou_type", *self.fixed_rules)
+        return RuleOptions(None, {name: getattr(self.protocol, name) for name in names})
 
     def _check_coverage(self, batch: Batch, expected: Expected, partial: bool, log: Log) -> None:
         if isinstance(expected, Images):
@@ -173,13 +174,14 @@ def apply_refusals(result: DetectionResult, accept: Accept = None) -> DetectionR
     return result if reason is None else without_scores(result, reason)
 
 
-def _classes_present(classes: Classes, wanted: Sequence[Id]) -> Classes:
-    """Return the table of the wanted classes that have occurred."""
-    ids: list[Id] = []
-    for label in wanted:
+def _classes_present(classes: Classes, labels: Sequence[Id]) -> list[Id]:
+    """Return those of the labels whose classes have occurred."""
+    present = []
+    for label in labels:
         with suppress(InputError):
-            ids += chosen_classes(classes, [label], []).ids
-    return classes.with_ids(ids)
+            chosen_classes(classes, [label], [])
+            present.append(label)
+    return present
 
 
 def _by_place(detections: Detections) -> Detections:

@@ -208,9 +208,14 @@ class Protocol(OverlapRules):
                     changes.setdefault(name, default)
         return replace(self, **changes)
 
+    @property
+    def _is_benchmark(self) -> bool:
+        """Whether the numbers come from a benchmark's own scorer."""
+        return self.summary in get_args(BenchmarkName)
+
     def refuse_benchmark(self, task: str) -> None:
-        """For a task that knows only the rules that are fields here."""
-        if self.summary in get_args(BenchmarkName):
+        """Raise for a benchmark, since the task knows only the rules that are fields here."""
+        if self._is_benchmark:
             raise InputError(
                 f"{task} does not apply to the {self.name} protocol, which has a scorer of its "
                 "own. Evaluate it in the plain way, or choose another protocol.",

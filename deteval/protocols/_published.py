@@ -5,7 +5,9 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Self, TypedDict, Unpack
 
 from deteval._utils.errors import InputError, short_repr
 from deteval.protocols._protocol import Protocol
@@ -121,30 +123,63 @@ BENCHMARKS = {
 }
 
 
+class RuleKeywords(TypedDict, total=False):
+    """The keywords of `deteval.evaluate` that change a protocol's rules."""
+
+    iou: float | Sequence[float] | None
+    max_dets: int | Sequence[int] | None
+    area_ranges: Mapping[str, tuple[float, float]] | None
+    sigmas: Sequence[float] | None
+    rules: Mapping[str, Any] | None
+
+
+@dataclass(frozen=True)
+class RuleOptions:
+    """The protocol that the caller named, if any, and the fields that the caller changed."""
+
+    named: Protocol | None = None
+    changes: Mapping[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def parse(
+        cls,
+        protocol: str | Protocol | None = None,
+        iou_type: str | None = None,
+        **keywords: Unpack[RuleKeywords],
+    ) -> Self:
+        """Translate keywords into fields of `Protocol`. A keyword that is None changes nothing."""
+        changes = {
+            "iou_thresholds" if name == "iou" else name: value
+            for name, value in {"iou_type": iou_type, **keywords}.items()
+            if value is not None and name != "rules"
+        }
+        if "max_dets" in changes:
+            changes["cap_follows_objects"] = False
+        if protocol is not None and not isinstance(protocol, Protocol):
+            protocol = _named(str(protocol or "coco").lower())
+        return cls(protocol, changes | dict(keywords.get("rules") or {}))
+
+    @cached_property
+    def protocol(self) -> Protocol:
+        """The named protocol, or else COCO's, with the changes."""
+        return (self.named or COCO).derive(**self.changes)
+
+    @property
+    def chooses_max_dets(self) -> bool:
+        """Whether the caller chose the limit on detections, so that score thresholds obey it."""
+        # Class thresholds change which detections a limit on the whole image admits, so a
+        # protocol's name alone does not keep such a limit.
+        is_named = self.named is not None and self.protocol.cap_scope != "image"
+        return is_named or "max_dets" in self.changes
+
+
 def resolve_protocol(
     protocol: str | Protocol | None = None,
     iou_type: str | None = None,
-    *,
-    iou: float | Sequence[float] | None = None,
-    max_dets: int | Sequence[int] | None = None,
-    area_ranges: Mapping[str, tuple[float, float]] | None = None,
-    sigmas: Sequence[float] | None = None,
-    rules: Mapping[str, Any] | None = None,
+    **keywords: Unpack[RuleKeywords],
 ) -> Protocol:
     """Return the protocol of this name, by default COCO's, with the options that are not None."""
-    options = {
-        "iou_type": iou_type,
-        "iou_thresholds": iou,
-        "max_dets": max_dets,
-        "area_ranges": area_ranges,
-        "sigmas": sigmas,
-    }
-    changes = {rule: value for rule, value in options.items() if value is not None}
-    if max_dets is not None:
-        changes["cap_follows_objects"] = False
-    protocol = COCO if protocol is None else protocol
-    base = protocol if isinstance(protocol, Protocol) else _named(str(protocol or "coco").lower())
-    return base.derive(**changes | dict(rules or {}))
+    return RuleOptions.parse(protocol, iou_type, **keywords).protocol
 
 
 def _named(name: str) -> Protocol:

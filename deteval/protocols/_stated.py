@@ -17,7 +17,7 @@ from deteval._utils.choices import IouType
 from deteval._utils.errors import suggest
 from deteval._utils.text import pluralize
 from deteval.protocols._protocol import Protocol
-from deteval.protocols._published import DOTA, resolve_protocol
+from deteval.protocols._published import DOTA, LVIS, RuleOptions
 
 _ODD_AREA_SHARE = 0.01  # real outlines are now and then a sliver of their box
 _NEARLY_ALL = 0.9  # a placeholder can fit a tiny box by chance
@@ -27,20 +27,25 @@ _SAMPLE = 1000  # objects, which suffice to show what holds for nearly all
 def stated_protocol(
     truth: GroundTruth, iou_type: str | None, changes: Mapping[str, Any], notes: list[str]
 ) -> Protocol:
-    """Return COCO's protocol, or what the ground truth asks for in its place, and note why.
+    return protocol_for(truth, RuleOptions.parse(None, iou_type, **changes), notes)
 
-    `changes` are the caller's keywords for `resolve_protocol`, which overrule the input.
+
+def protocol_for(truth: GroundTruth, rules: RuleOptions, notes: list[str]) -> Protocol:
+    """Return the named protocol, or else COCO's as the ground truth amends it, and note why.
+
+    The caller's changes overrule what the ground truth states.
     """
-    name, named = "coco", changes.get("rules") or {}
+    if rules.named is not None:
+        return rules.protocol
+    protocol, named = rules.protocol, rules.changes
     if any_image_has(truth, "not_exhaustive_category_ids") and any_image_has(
         truth, "neg_category_ids"
     ):
-        name = "lvis"
+        protocol = LVIS.derive(**rules.changes)
         notes.append(
             "The ground truth lists the classes that were checked in each image, so LVIS's rules "
             "apply. " + suggest("{} gives COCO's.", protocol="coco")
         )
-    protocol = resolve_protocol(name, iou_type, **changes)
     # COCO JSON, whose class ids are its own, must give the numbers of pycocotools, which does not
     # read the flag.
     if truth.conventions.class_key != "id" and (count := int(truth.ignore.sum())):
