@@ -9,9 +9,8 @@ import numpy as np
 from matplotlib import font_manager
 from PIL import Image, ImageDraw, ImageFilter, ImageFont
 
-from deteval._analysis.operating_points import Goal
+from deteval._analysis.operating_points import Goal, best_score, checked_score
 from deteval._analysis.ranked_matches import MatchesAtIou
-from deteval._analysis.thresholds import best_score, checked_score
 from deteval._data import Annotations, Detections, GroundTruth, Id
 from deteval._data.geometry.base import Drawing
 from deteval._data.shapes.tracing import patch_of

@@ -10,8 +10,7 @@ from support.strips import ranking, strips
 
 import deteval
 from deteval import InputError, InputWarning
-from deteval._analysis.operating_points import lower_bound
-from deteval._analysis.thresholds import printed_thresholds
+from deteval._analysis.operating_points import lower_bound, printed_thresholds
 from deteval.protocols import PROTOCOLS
 
 pytestmark = pytest.mark.filterwarnings("ignore::deteval.InputWarning")
