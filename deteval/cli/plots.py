@@ -9,7 +9,7 @@ from typing import Any
 
 from deteval import plots
 from deteval._analysis.comparison.leaderboard import Leaderboard
-from deteval._analysis.diagnosis.diagnose import Diagnosis
+from deteval._analysis.diagnosis.result import Diagnosis
 from deteval._api.result import DetectionResult
 from deteval._utils.errors import InputError
 from deteval._utils.outputs import CHART

@@ -7,7 +7,7 @@ import json
 import os
 from typing import Any
 
-from deteval._analysis.diagnosis.diagnose import Diagnosis
+from deteval._analysis.diagnosis.result import Diagnosis
 from deteval._analysis.tables import TABLES, Tables
 from deteval._utils.outputs import CLASS_TABLE, ROW_TABLE, write_text
 from deteval._utils.records import json_list
