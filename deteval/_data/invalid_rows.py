@@ -5,9 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
-from deteval._data.annotations import Annotations
-from deteval._utils.arrays import BoolArray
+import numpy as np
+
+from deteval._data.annotations import Annotations, Detections
+from deteval._utils.arrays import BoolArray, FloatArray, is_missing
 from deteval._utils.errors import Finding, InputError, suggest
 from deteval._utils.text import pluralize
 
@@ -37,6 +41,28 @@ class InvalidRows:
     def to_finding(self) -> Finding:
         message = f"{self.message()} Left out: {pluralize(self.count, self.rows.noun)}."
         return Finding(self.code, message, self.count)
+
+
+def invalid_numbers(rows: Annotations) -> Iterator[InvalidRows]:
+    """The rows with a box, an area or a score that is absent or not finite."""
+    other = ("score", rows.score) if isinstance(rows, Detections) else ("area", rows.areas())
+    for name, values in (("bbox", rows.boxes), other):
+        if not np.isfinite(values).all():
+            table: Any = values.reshape(len(rows), -1)
+            code = {"bbox": "missing-bbox", "area": "missing-area", "score": "missing-score"}[name]
+            absent, needed = np.all(is_missing(table), axis=1), f"Every {rows.noun} needs one."
+            describe = partial(_describe_number, name, values)
+            yield InvalidRows(code, rows, absent, describe, needed)
+            odd = ~np.isfinite(table).all(axis=1)
+            yield InvalidRows(
+                "non-finite", rows, odd, describe, "Only finite numbers can be scored."
+            )
+
+
+def _describe_number(name: str, values: FloatArray, row: int) -> str:
+    if is_missing(values[row : row + 1]).all():
+        return f"there is no {name}"
+    return f"the {name} is {values[row].tolist()}".replace("nan", "NaN")
 
 
 class InvalidRowsError(Exception):

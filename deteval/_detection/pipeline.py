@@ -9,6 +9,7 @@ from typing import Any, Self, Unpack
 
 from deteval._data import Annotations, Detections, GroundTruth, Id
 from deteval._data.geometry import get_geometry
+from deteval._data.invalid_rows import InvalidRows
 from deteval._detection.benchmarks import summary_of
 from deteval._detection.checks import review
 from deteval._detection.checks.stated import obey_options
@@ -106,6 +107,7 @@ class PipelineRun:
     detections: Detections
     log: Log  # the notes and findings of reading, joining and the benchmark
     repairs: list[Finding]  # the findings about rows that were changed or left out
+    invalid: list[InvalidRows]  # each kind of row that `drop_invalid` left out
 
     def check(self) -> Log:
         """Run the checks, and return all notes and findings, the most telling first."""
@@ -135,7 +137,10 @@ def run_pipeline(
         truth, detections = _of_classes(truth, detections, classes, log)
     protocol = protocol_for(truth, options.rules, log.notes).for_truth(truth)
     is_upright = is_upright_as_obb(truth, protocol)
-    truth, detections, repairs = validate(truth, detections, protocol, options.drop_invalid)
+    invalid: list[InvalidRows] = []
+    truth, detections, repairs = validate(
+        truth, detections, protocol, options.drop_invalid, invalid
+    )
     if is_upright:
         repairs = [replace(finding, tolerated=True) for finding in repairs]
     scored = truth, detections
@@ -145,7 +150,7 @@ def run_pipeline(
     if is_benchmark:
         scored = _of_classes(*summary_of(protocol).prepare(*scored, log), classes, log)
         log.notes.extend(_on_changed_rules(protocol))
-    return PipelineRun(match_joined(*scored, protocol), truth, detections, log, repairs)
+    return PipelineRun(match_joined(*scored, protocol), truth, detections, log, repairs, invalid)
 
 
 def score_pair(

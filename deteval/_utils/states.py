@@ -12,9 +12,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from deteval._utils.errors import InputError, short_repr
+
+
+def require_known_version(subject: str, version: object, latest: int) -> None:
+    """Refuse something that was stored in a format version that this release cannot read."""
+    if version not in range(1, latest + 1):
+        raise InputError(
+            f"{subject} has format version {short_repr(version)}, and this deteval reads up to "
+            f"version {latest}. Upgrade deteval.",
+            "unknown-version",
+        )
+
 
 def packed(array: NDArray[Any]) -> dict[str, Any]:
-    """Numbers as builtins. NumPy's own pickles name modules that other versions lack."""
+    """Return an array as builtins, since NumPy's pickles name modules that other versions lack."""
     return {"dtype": array.dtype.str, "shape": array.shape, "bytes": array.tobytes()}
 
 
@@ -26,7 +38,7 @@ def unpacked(state: Mapping[str, Any]) -> NDArray[Any]:
 
 
 def split_state(state: Any) -> tuple[bytes, list[bytes]]:
-    """A state as JSON, and the bytes of its arrays, to which the JSON refers by number."""
+    """Return a state as JSON, and the bytes of its arrays, to which the JSON refers by number."""
     blocks: list[bytes] = []
 
     def encode(value: Any) -> Any:
@@ -43,7 +55,7 @@ def split_state(state: Any) -> tuple[bytes, list[bytes]]:
 
 
 def join_state(text: bytes, block: Callable[[int], Any]) -> Any:
-    """The reverse of `split_state`. `block` gives the bytes of one number."""
+    """Reverse `split_state`. `block` gives the bytes of the array with a given number."""
     used: set[int] = set()
 
     def decode(entry: dict[str, Any]) -> Any:
@@ -59,7 +71,7 @@ def join_state(text: bytes, block: Callable[[int], Any]) -> Any:
 
 
 def state_to_bytes(state: Any) -> bytes:
-    """The number of parts, their lengths, and the parts. Several states may be put end to end."""
+    """Write the number of parts, their lengths and the parts. States may be put end to end."""
     text, blocks = split_state(state)
     lengths = [len(blocks) + 1, len(text), *map(len, blocks)]
     return b"".join([np.array(lengths, "<i8").tobytes(), text, *blocks])

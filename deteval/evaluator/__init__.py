@@ -29,6 +29,7 @@ from deteval._utils.errors import (
     suggest,
 )
 from deteval._utils.ranks import check_one_rank, distributed_ranks, from_all_ranks
+from deteval._utils.states import require_known_version
 from deteval._utils.text import pluralize
 from deteval.evaluator._batch import Batch
 from deteval.evaluator._coverage import Expected, FirstArrivals, count_of, missing_ids
@@ -313,12 +314,7 @@ class Evaluator:
         }
 
     def __setstate__(self, state: Mapping[str, Any]) -> None:
-        if state.get("schema") not in (1, 2, _STATE_SCHEMA):
-            raise InputError(
-                f"This evaluator was stored in format version {short_repr(state.get('schema'))}, "
-                f"and this deteval reads up to version {_STATE_SCHEMA}. Upgrade deteval.",
-                "unknown-version",
-            )
+        require_known_version("This evaluator", state.get("schema"), _STATE_SCHEMA)
         protocol = Protocol.from_state(state["protocol"])
         keywords = (
             *_SCORER_KEYWORDS,

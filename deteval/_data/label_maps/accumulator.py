@@ -15,6 +15,7 @@ from deteval._data.label_maps.totals import Totals, sum_totals
 from deteval._utils.errors import Accept, Finding, InputError, check_accept, enforce, short_repr
 from deteval._utils.ids import Id
 from deteval._utils.ranks import check_one_rank, from_all_ranks
+from deteval._utils.states import require_known_version
 from deteval._utils.text import pluralize
 
 _STATE_SCHEMA = 2
@@ -167,12 +168,7 @@ class Accumulator:
         }
 
     def __setstate__(self, state: Mapping[str, Any]) -> None:
-        if state.get("schema") not in range(1, _STATE_SCHEMA + 1):
-            raise InputError(
-                f"This evaluator was stored in format version {short_repr(state.get('schema'))}, "
-                f"and this deteval reads up to version {_STATE_SCHEMA}. Upgrade deteval.",
-                "unknown-version",
-            )
+        require_known_version("This evaluator", state.get("schema"), _STATE_SCHEMA)
         if state["schema"] == 1:
             state = self._upgraded(state)
         type(self).__init__(self, **state["settings"])

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from deteval._data import Detections, GroundTruth
-from deteval._data.invalid_rows import InvalidRowsError
+from deteval._data.invalid_rows import InvalidRows, InvalidRowsError
 from deteval._detection.validation.repeated_images import without_repeated_images
 from deteval._detection.validation.rows import (
     find_invalid_rows,
@@ -24,13 +24,18 @@ from deteval.protocols import Protocol
 
 
 def validate(
-    truth: GroundTruth, detections: Detections, protocol: Protocol, drop_invalid: bool = False
+    truth: GroundTruth,
+    detections: Detections,
+    protocol: Protocol,
+    drop_invalid: bool = False,
+    left_out: list[InvalidRows] | None = None,
 ) -> tuple[GroundTruth, Detections, list[Finding]]:
     """Make aligned inputs ready for matching, with a finding for each repair.
 
     The first kind of invalid row raises an error. With `drop_invalid`, every kind is left out and
-    counted instead.
+    counted instead, and is added to `left_out`.
     """
+    left_out = [] if left_out is None else left_out
     truth, findings = apply_zero_area(truth, protocol), list[Finding]()
     protocol.geometry.require_pixels(truth, protocol)
     if not protocol.class_agnostic:
@@ -43,11 +48,13 @@ def validate(
             if not drop_invalid:
                 raise error.invalid.to_error() from None
             findings.append(error.invalid.to_finding())
+            left_out.append(error.invalid)
             truth = valid_rows(truth, [error.invalid])
             detections = valid_rows(detections, [error.invalid])
     if invalid := list(find_invalid_rows(truth, detections)):
         refuse_invalid_rows(invalid, drop_invalid)
         truth, detections = without_invalid_rows(truth, detections, invalid)
+        left_out += invalid
     if drop_invalid:  # otherwise the checks find them after matching, which costs less
         detections, copies = without_repeated_images(detections)
         findings += copies

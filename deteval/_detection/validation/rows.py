@@ -4,15 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import partial
-from typing import Any
 
 import numpy as np
 
 from deteval._data import Annotations, Detections, GroundTruth, Rows
-from deteval._data.invalid_rows import InvalidRows
+from deteval._data.invalid_rows import InvalidRows, invalid_numbers
 from deteval._data.shapes.boxes import convert_boxes
-from deteval._utils.arrays import BoolArray, FloatArray, is_missing
+from deteval._utils.arrays import BoolArray
 from deteval._utils.errors import Finding, Hint, InputError, short_repr, suggest
 from deteval._utils.text import pluralize
 from deteval.protocols import Protocol
@@ -137,28 +135,6 @@ def box_format_hint(rows: Annotations, box_format: str) -> Hint:
     """The option that makes these rows' boxes be read in another format."""
     role = "gt_" if isinstance(rows, GroundTruth) else "dt_"
     return Hint(rows.conventions.box_format_option or f"{role}box_format", box_format)
-
-
-def invalid_numbers(rows: Annotations) -> Iterator[InvalidRows]:
-    """The rows with a box, an area or a score that is absent or not finite."""
-    other = ("score", rows.score) if isinstance(rows, Detections) else ("area", rows.areas())
-    for name, values in (("bbox", rows.boxes), other):
-        if not np.isfinite(values).all():
-            table: Any = values.reshape(len(rows), -1)
-            code = {"bbox": "missing-bbox", "area": "missing-area", "score": "missing-score"}[name]
-            absent, needed = np.all(is_missing(table), axis=1), f"Every {rows.noun} needs one."
-            describe = partial(_describe_number, name, values)
-            yield InvalidRows(code, rows, absent, describe, needed)
-            odd = ~np.isfinite(table).all(axis=1)
-            yield InvalidRows(
-                "non-finite", rows, odd, describe, "Only finite numbers can be scored."
-            )
-
-
-def _describe_number(name: str, values: FloatArray, row: int) -> str:
-    if is_missing(values[row : row + 1]).all():
-        return f"there is no {name}"
-    return f"the {name} is {values[row].tolist()}".replace("nan", "NaN")
 
 
 def _candidates(truth: GroundTruth, detections: Detections) -> Iterator[InvalidRows]:

@@ -15,10 +15,10 @@ from deteval._data.stored_rows import rows_from_state
 from deteval._io.format import EVERY_SHAPE, Format, Source
 from deteval._io.options import SourceOptions, apply_overrides
 from deteval._utils.archives import Archive
-from deteval._utils.errors import InputError, short_repr
+from deteval._utils.errors import InputError
 from deteval._utils.files import RESULT_MEMBER, PathLike, is_saved_result, reporting_os_errors
 from deteval._utils.outputs import atomic_write
-from deteval._utils.states import join_state, split_state
+from deteval._utils.states import join_state, require_known_version, split_state
 from deteval._utils.version import __version__
 
 RESULT_SCHEMA = 2
@@ -43,13 +43,10 @@ def read_state(path: str) -> dict[str, Any]:
     with reporting_damage(path):
         archive = Archive(path)
         text = archive.read(RESULT_MEMBER)
-        if (schema := json.loads(text)["schema"]) in range(1, RESULT_SCHEMA + 1):
-            return join_state(text, lambda number: archive.read(f"arrays/{number}"))
-    raise InputError(
-        f"{path} has format version {short_repr(schema)}, and this deteval reads up to "
-        f"{RESULT_SCHEMA}. Upgrade deteval.",
-        "unknown-version",
-    )
+        version = json.loads(text)["schema"]
+    require_known_version(path, version, RESULT_SCHEMA)
+    with reporting_damage(path):
+        return join_state(text, lambda number: archive.read(f"arrays/{number}"))
 
 
 @contextmanager
