@@ -14,13 +14,12 @@ from deteval._data.attributes import by_column
 from deteval._data.geometry import GEOMETRIES, get_geometry
 from deteval._data.geometry.keypoints import _BOX_TO_BODY
 from deteval._data.geometry.outlines import require_sound_masks, segmentations
-from deteval._data.invalid_rows import refusing_invalid_rows, stop_at
+from deteval._data.invalid_rows import invalid_numbers, refusing_invalid_rows, stop_at
 from deteval._data.regions import region_flags
 from deteval._data.shapes.base import SHAPE_FIELDS
 from deteval._data.shapes.boxes import box_areas
 from deteval._data.shapes.polygons import Polygons
 from deteval._data.shapes.tracing import smallest_rectangle
-from deteval._detection.validation.rows import invalid_numbers
 from deteval._io.format import Writer
 from deteval._io.formats import get_format
 from deteval._io.formats.coco.shapes import with_boxes_turned

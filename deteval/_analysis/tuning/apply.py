@@ -11,9 +11,8 @@ import numpy as np
 from deteval._analysis.tuning.isotonic import calibrated
 from deteval._analysis.tuning.settings import Settings, read_settings
 from deteval._data import Classes, Detections
-from deteval._data.invalid_rows import refusing_invalid_rows, stop_at
+from deteval._data.invalid_rows import invalid_numbers, refusing_invalid_rows, stop_at
 from deteval._detection.matching.suppression import survivors
-from deteval._detection.validation.rows import invalid_numbers
 from deteval._io.join.coordinates import in_pixels
 from deteval._io.join.sizes import find_sizes
 from deteval._io.options import ReadKeywords, ReadOptions
