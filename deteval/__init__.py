@@ -22,34 +22,46 @@ if TYPE_CHECKING:
         protocols,
         semantic,
     )
-    from deteval._analysis.audit.audit import audit
+    from deteval._analysis.audit.audit import Audit, audit
     from deteval._analysis.comparison.compare import compare
-    from deteval._analysis.comparison.leaderboard import leaderboard
+    from deteval._analysis.comparison.leaderboard import Leaderboard
+    from deteval._analysis.comparison.result import Comparison
     from deteval._analysis.diagnosis.diagnose import diagnose
-    from deteval._analysis.explanation.explain import explain
-    from deteval._analysis.intervals import intervals
-    from deteval._analysis.thresholds import thresholds
+    from deteval._analysis.diagnosis.result import Diagnosis
+    from deteval._analysis.explanation.explain import Explanation
+    from deteval._analysis.intervals import Intervals, intervals
+    from deteval._analysis.thresholds import Thresholds, thresholds
     from deteval._analysis.tuning.apply import apply
-    from deteval._analysis.tuning.tune import tune
+    from deteval._analysis.tuning.tune import Tuning, tune
+    from deteval._api.analyses import explain, leaderboard
     from deteval._api.evaluate import evaluate
     from deteval._api.result import DetectionResult
     from deteval._api.saving import load
     from deteval._data.annotations import Detections, GroundTruth
     from deteval._io.read import read
     from deteval._io.write import write
-    from deteval._report.page import write_report
+    from deteval._report.page import Report, write_report
     from deteval._utils.errors import InputError, InputWarning
     from deteval.evaluator import Evaluator
     from deteval.protocols import Protocol
 
 __all__ = [
+    "Audit",
+    "Comparison",
     "DetectionResult",
     "Detections",
+    "Diagnosis",
     "Evaluator",
+    "Explanation",
     "GroundTruth",
     "InputError",
     "InputWarning",
+    "Intervals",
+    "Leaderboard",
     "Protocol",
+    "Report",
+    "Thresholds",
+    "Tuning",
     "__version__",
     "aggregate",
     "apply",
@@ -81,21 +93,30 @@ __all__ = [
 # Names are imported on first use, so that a command pays only for what it runs.
 # Those of `__all__` that are not listed here are modules.
 _HOMES = {
+    "Audit": "_analysis.audit.audit",
+    "Comparison": "_analysis.comparison.result",
     "DetectionResult": "_api.result",
     "Detections": "_data.annotations",
+    "Diagnosis": "_analysis.diagnosis.result",
     "Evaluator": "evaluator",
+    "Explanation": "_analysis.explanation.explain",
     "GroundTruth": "_data.annotations",
     "InputError": "_utils.errors",
     "InputWarning": "_utils.errors",
+    "Intervals": "_analysis.intervals",
+    "Leaderboard": "_analysis.comparison.leaderboard",
     "Protocol": "protocols",
+    "Report": "_report.page",
+    "Thresholds": "_analysis.thresholds",
+    "Tuning": "_analysis.tuning.tune",
     "apply": "_analysis.tuning.apply",
     "audit": "_analysis.audit.audit",
     "compare": "_analysis.comparison.compare",
     "diagnose": "_analysis.diagnosis.diagnose",
     "evaluate": "_api.evaluate",
-    "explain": "_analysis.explanation.explain",
+    "explain": "_api.analyses",
     "intervals": "_analysis.intervals",
-    "leaderboard": "_analysis.comparison.leaderboard",
+    "leaderboard": "_api.analyses",
     "load": "_api.saving",
     "read": "_io.read",
     "thresholds": "_analysis.thresholds",

@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from deteval._analysis import CONFIDENCE, RESAMPLES, SEED
 from deteval._data import Id, Images
 from deteval._detection.matching.roles import object_weights
 from deteval._detection.matching.selection import labels_of
 from deteval._detection.scores import DetectionScores, require_scores
 from deteval._utils import parallel
 from deteval._utils.arrays import BoolArray, FloatArray, IndexArray, json_number
+from deteval._utils.display import Block, Table
 from deteval._utils.errors import Finding, InputError, emit_warnings, short_repr, suggest
-from deteval._utils.text import pluralize
+from deteval._utils.result import Result
+from deteval._utils.text import pluralize, span
 from deteval.aggregate import defined_mean
 from deteval.curves._resampling import ResampledRanking
 
@@ -36,6 +39,10 @@ class Interval(NamedTuple):
     def to_list(self) -> list[float | None]:
         return [json_number(self.low), json_number(self.high)]
 
+    def clipped(self) -> Interval:
+        """Return the part that lies from 0 to 1, as every score does."""
+        return Interval(*np.clip(self, 0, 1).tolist())
+
 
 def check_seed(seed: object) -> None:
     if not isinstance(seed, Integral) or seed < 0:
@@ -46,9 +53,9 @@ def check_seed(seed: object) -> None:
 class Resampling:
     """The settings of a bootstrap."""
 
-    resamples: int = 1000
-    seed: int = 0
-    confidence: float = 0.95
+    resamples: int = RESAMPLES
+    seed: int = SEED
+    confidence: float = CONFIDENCE
 
     def __post_init__(self) -> None:
         if not isinstance(self.resamples, Integral) or not 2 <= self.resamples <= MAX_RESAMPLES:
@@ -102,12 +109,11 @@ class Resampling:
     def intervals(
         self, estimates: FloatArray, draws: FloatArray, has_interval: BoolArray
     ) -> list[Interval]:
-        """One for each estimate. `draws` has the two means, and the classes that are flagged."""
-        found = [Interval(np.nan, np.nan)] * len(estimates)
-        for column, at in enumerate([0, 1, *(np.flatnonzero(has_interval[2:]) + 2)]):
-            if has_interval[at]:
-                found[at] = self.interval(estimates[at], draws[:, column])
-        return found
+        """Return an interval for each estimate. `draws` has a column for each that is flagged."""
+        listed = [Interval(np.nan, np.nan)] * len(estimates)
+        for column, at in enumerate(np.flatnonzero(has_interval)):
+            listed[at] = self.interval(estimates[at], draws[:, column])
+        return listed
 
     def findings(self, n_images: int) -> tuple[Finding, ...]:
         """Warn of too few resamples, or of too few images (`n_images`) that have objects."""
@@ -121,20 +127,24 @@ class Resampling:
         if self.resamples < _FEW_RESAMPLES:
             message = (
                 f"With {self.resamples} resamples, the ends of an interval depend much on the "
-                "seed. " + suggest("Pass {}.", resamples=1000)
+                "seed. " + suggest("Pass {}.", resamples=RESAMPLES)
             )
             findings.append(Finding("few-resamples", message))
         return tuple(findings)
 
 
 class Resampler:
-    """Scores one result on resamples of `images`, for the classes `class_ids`."""
+    """Scores one result on resamples of `images`, without matching again.
+
+    The statistics are the headline, mmAP, mAP@0.5 and the AP of each class in `class_ids`.
+    """
 
     def __init__(self, result: DetectionScores, images: Images, class_ids: Sequence[Id]) -> None:
         require_scores(result)
         table, protocol = result.matches, result.protocol
         truth, counted = table.truth, table.counted[0]
-        image = images.positions(truth.images.ids)
+        self._scorer = result.scorer
+        self._positions = image = images.positions(truth.images.ids)
         ranked_image = image[table.detections.image[table.ranked]]
         self._ranking = ResampledRanking(table.outcomes, ranked_image, protocol.interpolation)
         self._image = image[truth.image[counted]].astype(np.intp)
@@ -148,32 +158,33 @@ class Resampler:
         self.n_images_with_objects = len(np.unique(self._image))
         # Flags the statistics that are based on enough images to get an interval.
         self.has_interval = np.r_[
-            [self.n_images_with_objects > 1] * 2, by_class[self._classes] >= MIN_IMAGES_OF_CLASS
+            [self.n_images_with_objects > 1] * 3, by_class[self._classes] >= MIN_IMAGES_OF_CLASS
         ]
         self.estimates = np.r_[
+            result.headline.value,
             result.mmap,
             np.nan if self._index50 is None else result.map_at(0.5),
             result.ap[self._classes].mean(axis=1),
         ]
 
     def statistics(self, copies: IndexArray) -> FloatArray:
-        """Return mmAP, mAP@0.5 and the AP of each class that gets an interval, or NaN."""
+        """Return the statistics that get an interval, with each image counted `copies` times."""
+        ap = self._average_precisions(copies)
+        by_class = ap.mean(axis=0)
+        headline = mmap = defined_mean(by_class)
+        if self._scorer is not None:
+            headline = self._scorer.resampled(copies[self._positions])
+        map50 = np.nan if self._index50 is None else defined_mean(ap[self._index50])
+        return np.concatenate([(headline, mmap, map50), by_class[self._classes]])[self.has_interval]
+
+    def mmap(self, copies: IndexArray) -> float:
+        """Return the mmAP alone, with each image counted `copies` times."""
+        return defined_mean(self._average_precisions(copies).mean(axis=0))
+
+    def _average_precisions(self, copies: IndexArray) -> FloatArray:
         weights = self._weight * copies.take(self._image)
         n_objects = np.bincount(self._label, weights, self._n_classes).astype(np.float64)
-        ap = self._ranking.average_precisions(copies, n_objects)
-        by_class = ap.mean(axis=0)
-        map50 = np.nan if self._index50 is None else defined_mean(ap[self._index50])
-        means = defined_mean(by_class), map50
-        return np.concatenate([means, by_class[self._classes[self.has_interval[2:]]]])
-
-
-def headline_resampler(
-    result: DetectionScores, images: Images
-) -> Callable[[IndexArray], FloatArray]:
-    """Scores a benchmark's headline on a resample of `images`."""
-    scorer, places = result.scorer, images.positions(result.matches.truth.images.ids)
-    assert scorer is not None
-    return lambda copies: np.array([scorer.resampled(copies[places])])
+        return self._ranking.average_precisions(copies, n_objects)
 
 
 def scored_classes(result: DetectionScores) -> list[Id]:
@@ -182,7 +193,7 @@ def scored_classes(result: DetectionScores) -> list[Id]:
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Intervals:
+class Intervals(Result):
     """Confidence intervals for one model's scores, as `deteval.intervals` returns them.
 
     Each interval is a named tuple ``(low, high)``, with NaN at both ends if it is undefined.
@@ -212,39 +223,57 @@ class Intervals:
     classes: dict[Id, Interval]
     resampling: Resampling
     warnings: tuple[Finding, ...]
+    _result: DetectionScores
 
-    def to_dict(self) -> dict[str, Any]:
-        """Convert the intervals to JSON types, with None for undefined values.
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """How the input was read."""
+        return self._result.notes
 
-        Returns
-        -------
-        dict
-            The settings, "mmAP", "mAP50", "headline", "classes" and "warnings". Intervals are
-            ``[low, high]``.
-        """
+    def _json(self) -> dict[str, Any]:
         return asdict(self.resampling) | {
             "mmAP": self.mmap.to_list(),
             "mAP50": self.map50.to_list(),
             "headline": self.headline.to_list(),
             "classes": [{"id": key, "AP": ap.to_list()} for key, ap in self.classes.items()],
-            "warnings": [finding.to_dict() for finding in self.warnings],
         }
 
+    def _records(self) -> list[dict[str, Any]]:
+        return [{"score": name, **interval._asdict()} for name, interval in self._named(True)]
+
+    def _blocks(self, per_class: bool = True) -> Iterator[Block]:
+        settings = self.resampling
+        yield (
+            f"{settings.level} intervals, from {settings.resamples:,} resamples of the images "
+            f"(seed {settings.seed}):"
+        )
+        rows = [[name, span(interval)] for name, interval in self._named(per_class)]
+        yield Table(rows, has_header=False)
+
+    def _named(self, per_class: bool) -> Iterator[tuple[str, Interval]]:
+        """Yield the intervals that are shown, each with the name of its score."""
+        result, classes = self._result, self._result.classes
+        yield result.headline.name, self.headline
+        if result.scorer is None and result.protocol.find_threshold(0.5) is not None:
+            yield "mAP@0.5", self.map50
+        for key, interval in self.classes.items() if per_class else ():
+            yield f"AP of {classes.names[classes.index[key]]}", interval
+
     def __repr__(self) -> str:
-        low, high = self.mmap
-        return f"<Intervals: mmAP {low:.4f} to {high:.4f} at {self.resampling.level}>"
+        name, (low, high) = self._result.headline.name, self.headline
+        return f"<Intervals: {name} {low:.4f} to {high:.4f} at {self.resampling.level}>"
 
 
 def intervals(
     result: DetectionScores,
     *,
-    resamples: int = 1000,
-    seed: int = 0,
-    confidence: float = 0.95,
+    resamples: int = RESAMPLES,
+    seed: int = SEED,
+    confidence: float = CONFIDENCE,
     strict: bool = False,
     threads: int | None = None,
 ) -> Intervals:
-    """Estimate confidence intervals for mmAP, mAP@0.5 and each class's AP.
+    """Estimate confidence intervals for the headline, mmAP, mAP@0.5 and each class's AP.
 
     The images are resampled with replacement. To decide between two models, use
     `deteval.compare`: their own intervals may overlap even when the difference is clear.
@@ -281,19 +310,14 @@ def intervals(
     emit_warnings(findings, strict=strict)
     with parallel.using(threads):
         draws = settings.draw(model.statistics, len(images))
-        headline = None
-        if result.scorer is not None and model.has_interval[0]:
-            own = settings.draw(headline_resampler(result, images), len(images))[:, 0]
-            headline = Interval(
-                *np.clip(settings.interval(result.headline.value, own), 0, 1).tolist()
-            )
-    ends = np.clip(settings.intervals(model.estimates, draws, model.has_interval), 0, 1)
-    mmap, map50, *by_class = map(Interval._make, ends.tolist())
+    unclipped = settings.intervals(model.estimates, draws, model.has_interval)
+    headline, mmap, map50, *by_class = map(Interval.clipped, unclipped)
     return Intervals(
         mmap=mmap,
         map50=map50,
-        headline=headline or mmap,
+        headline=headline,
         classes=dict(zip(class_ids, by_class, strict=True)),
         resampling=settings,
         warnings=findings,
+        _result=result,
     )

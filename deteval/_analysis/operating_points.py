@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
+from decimal import Decimal
+from fractions import Fraction
 from statistics import NormalDist
 from typing import Any
 
@@ -15,7 +18,9 @@ from deteval._analysis.ranked_matches import (
     group_index,
     take_or_nan,
 )
-from deteval._utils.arrays import FloatArray, OffsetArray, offsets_of
+from deteval._utils.arrays import FloatArray, IndexArray, OffsetArray, offsets_of
+from deteval._utils.errors import InputError
+from deteval._utils.params import check_fraction, check_number
 from deteval._utils.records import json_list, records
 from deteval.classification._counts import f_beta_of, precision_of, ratio, recall_of
 
@@ -157,3 +162,59 @@ class Candidates:
         if self.goal.by_bound:
             return self.counts.lower_bounds(self.goal.confidence)
         return self.counts.precision, self.counts.recall
+
+
+def checked_goal(goal: Goal) -> Goal:
+    """Validate a goal that holds a user's arguments, and convert them to plain numbers."""
+    precision = None if goal.precision is None else check_fraction(goal.precision, "precision")
+    recall = None if goal.recall is None else check_fraction(goal.recall, "recall")
+    if goal.by_bound and precision is None and recall is None:
+        raise InputError("Choosing by the bound needs a wanted precision or recall: give one.")
+    if not 0 < (beta := check_number(goal.beta, "beta")) < math.inf:
+        raise InputError(f"beta must be a number above 0, such as 1 or 2: got {beta:g}.")
+    if not 0.5 < (level := check_number(goal.confidence, "confidence")) < 1:
+        raise InputError(f"confidence must lie between 0.5 and 1, such as 0.95: got {level:g}.")
+    return Goal(precision, recall, beta, bool(goal.by_bound), level)
+
+
+def describe(goal: Goal) -> str:
+    """Return a phrase such as "precision 0.9" or "the best F1"."""
+    minimums = {"precision": goal.precision, "recall": goal.recall}
+    minimum = " and ".join(f"{name} {low:g}" for name, low in minimums.items() if low is not None)
+    if goal.by_bound:
+        return f"{minimum} by the {goal.confidence * 100:g}% lower bound"
+    return minimum or f"the best F{goal.beta:g}"
+
+
+def best_score(matched: MatchesAtIou, goal: Goal) -> float:
+    """Return the best single threshold as it is printed, or the lowest score if there is none."""
+    best, scores = Candidates.of(matched.pooled, goal).choose(), matched.table.detections.score
+    (printed,) = printed_thresholds(best, scores, np.zeros_like(matched.label))
+    return float(printed or scores.min(initial=0))
+
+
+def checked_score(score: float) -> float:
+    if not math.isfinite(score := check_number(score, "score")):
+        raise InputError(f"score must be a finite number, such as 0.25: got {score}.")
+    return score
+
+
+def printed_thresholds(
+    threshold: FloatArray, score: FloatArray, group: IndexArray
+) -> tuple[str | None, ...]:
+    """Round each group's threshold down to the fewest decimals that keep the same detections."""
+    dropped = score < threshold[group]
+    next_lower = np.full(len(threshold), -np.inf)
+    np.maximum.at(next_lower, group[dropped], score[dropped])
+    return tuple(map(_printed, threshold.tolist(), next_lower.tolist()))
+
+
+def _printed(threshold: float, next_lower: float) -> str | None:
+    if math.isnan(threshold):
+        return None
+    if abs(threshold) < 1e9:
+        for digits in range(3, 13):
+            units = math.floor(Fraction(repr(threshold)) * 10**digits)
+            if float(text := f"{Decimal(f'{units}e-{digits}'):f}") > next_lower:
+                return text
+    return repr(threshold)

@@ -10,16 +10,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from deteval._analysis.diagnosis import error_types
-from deteval._analysis.operating_points import Candidates, Counts, Goal, counts_by_image
+from deteval._analysis.operating_points import (
+    Candidates,
+    Counts,
+    Goal,
+    checked_score,
+    counts_by_image,
+    printed_thresholds,
+)
 from deteval._analysis.ranked_matches import MatchesAtIou, take_or_nan
-from deteval._analysis.thresholds import checked_score, printed_thresholds
 from deteval._data import Annotations
 from deteval._data.attributes import field_columns, flattened
 from deteval._detection.matching.table import Status
 from deteval._detection.scores import DetectionScores, as_deployed, require_scores, rescored
 from deteval._utils.arrays import IndexArray
 from deteval._utils.errors import Finding, InputError, emit_warnings, short_repr
-from deteval._utils.extras import import_extra
 
 Columns = dict[str, NDArray[Any]]
 TABLES = ("classes", "images", "detections", "objects")
@@ -152,10 +157,6 @@ class Tables:
 
 def class_columns(result: DetectionScores, score: float | None = None) -> Columns:
     return Tables(result, score=score).class_scores()
-
-
-def as_frame(columns: Columns) -> Any:
-    return import_extra("pandas", "pandas").DataFrame(columns, copy=True)
 
 
 def _row_columns(rows: Annotations, own: Columns) -> Columns:

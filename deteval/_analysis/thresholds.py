@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import math
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
-from decimal import Decimal
-from fractions import Fraction
 from numbers import Integral
 from operator import attrgetter
 from typing import Any
@@ -13,18 +11,27 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from deteval._analysis.footer import footer_lines
 from deteval._analysis.intervals import check_seed
-from deteval._analysis.operating_points import Candidates, Counts, Goal, json_counts
+from deteval._analysis.operating_points import (
+    Candidates,
+    Counts,
+    Goal,
+    checked_goal,
+    describe,
+    json_counts,
+    printed_thresholds,
+)
 from deteval._analysis.ranked_matches import MatchesAtIou, RankedMatches
 from deteval._data import Classes
 from deteval._detection.matching.table import Status
 from deteval._detection.scores import DetectionScores, as_deployed
 from deteval._utils.arrays import BoolArray, FloatArray, IndexArray
+from deteval._utils.display import Block, Table
 from deteval._utils.errors import Accept, Finding, InputError, emit_warnings, short_repr, suggest
-from deteval._utils.params import check_fraction, check_number
 from deteval._utils.records import records
-from deteval._utils.text import pluralize
-from deteval._utils.version import JSON_HEADER
+from deteval._utils.result import Result
+from deteval._utils.text import amount, fraction, pluralize
 
 MAX_FOLDS = 100
 
@@ -69,7 +76,7 @@ class ChosenThresholds:
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Thresholds:
+class Thresholds(Result):
     """Score thresholds for a goal, as `deteval.thresholds` returns them.
 
     A detection is kept if its score is at or above its threshold.
@@ -126,16 +133,16 @@ class Thresholds:
         named = zip(self.classes.ids, self.classes.names, self.by_class.rows(), strict=True)
         return [{"id": key, "name": name} | row for key, name, row in named]
 
-    def to_dict(self) -> dict[str, Any]:
-        """Convert the thresholds to JSON types, with None for undefined values.
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """How the input was read."""
+        return self.result.notes
 
-        Returns
-        -------
-        dict
-            What ``deteval thresholds`` writes as JSON. The keys are listed in docs/thresholds.md.
-        """
+    def _all_warnings(self) -> tuple[Finding, ...]:
+        return (*self.result.warnings, *self.warnings)
+
+    def _json(self) -> dict[str, Any]:
         return {
-            **JSON_HEADER,
             "protocol": self.result.protocol.to_dict(),
             "iou": self.iou,
             "goal": asdict(self.goal),
@@ -143,9 +150,38 @@ class Thresholds:
             "seed": self.seed,
             "overall": self.overall.rows()[0],
             "classes": self.per_class(),
-            "notes": list(map(str, self.result.notes)),
-            "warnings": [item.to_dict() for item in (*self.result.warnings, *self.warnings)],
         }
+
+    def _records(self) -> list[dict[str, Any]]:
+        return self.per_class()
+
+    def _blocks(self) -> Iterator[Block]:
+        goal, classes = self.goal, self.per_class()
+        yield f"Thresholds for {describe(goal)}, at IoU {self.iou:g}"
+        yield "Keep a detection if its score is at or above the threshold."
+        listed = [row for row in classes if row["status"] != "no-objects"]
+        header = ["class", "threshold", "TP", "FP", "FN", "precision", "bound", "held out"]
+        header += ["recall", "bound", "held out", f"F{goal.beta:g}"]
+        overall = _cells(self.overall.rows()[0] | {"name": "one for all"}, goal)
+        yield from ("", Table([header, overall, "", *(_cells(row, goal) for row in listed)]), "")
+        if len(listed) < len(classes):
+            without = pluralize(len(classes) - len(listed), "class", "classes")
+            yield f"No threshold can be chosen for {without} without objects."
+        yield f"bound: the {goal.confidence * 100:g}% lower confidence bound, from the counts."
+        if self.folds:
+            yield (
+                f"held out: on images that the threshold was not chosen on ({self.folds} folds, "
+                f"seed {self.seed}). Cautious on small sets."
+            )
+        for name, minimum in (("precision", goal.precision), ("recall", goal.recall)):
+            bounds = [row[f"{name}_bound"] for row in listed if row["printed"]]
+            if minimum and (n_uncertain := sum(bound < minimum for bound in bounds)):
+                yield (
+                    f"For {pluralize(n_uncertain, 'class', 'classes')}, the counts do not show "
+                    f"that {name} is at least {minimum:g}. "
+                    + suggest("{} requires that they do.", by_bound=True)
+                )
+        yield from ("", *footer_lines(self.result))
 
     def __repr__(self) -> str:
         reached = int((~np.isnan(self.by_class.threshold)).sum())
@@ -154,6 +190,29 @@ class Thresholds:
             f"{self.overall.printed[0] or 'none'} for all, "
             f"{reached:,} of {pluralize(len(self.classes), 'class', 'classes')} with their own>"
         )
+
+
+def _cells(row: dict[str, Any], goal: Goal) -> list[str]:
+    """Format one row of the table."""
+    if row["printed"] is None:
+        return [row["name"], "none", _why_none(row, goal)]
+    cells = [row["name"], row["printed"], *(amount(row[name]) for name in ("tp", "fp", "fn"))]
+    for name in ("precision", "recall"):
+        ratios = row[name], row[f"{name}_bound"], row["held_out"][name]
+        cells += [fraction(value, 3) for value in ratios]
+    return [*cells, fraction(row["f_beta"], 3)]
+
+
+def _why_none(row: dict[str, Any], goal: Goal) -> str:
+    """Explain why a row has no threshold."""
+    if row["status"] == "no-objects":
+        return "no objects"
+    for name, minimum in (("precision", goal.precision), ("recall", goal.recall)):
+        if minimum is not None and (best := row[f"highest_{name}"]) < minimum:
+            peak = f"{best:.3f}" if round(best, 3) < minimum else str(best)
+            measure = f"{name} bound" if goal.by_bound else name
+            return f"out of reach: {measure} peaks at {peak}"
+    return "out of reach: not both at once" if row["highest_recall"] else "no true positive"
 
 
 def thresholds(
@@ -240,62 +299,6 @@ def thresholds(
         result=result, iou=round(matched.iou, 12), goal=goal, folds=n_folds, seed=int(seed),
         by_class=by_class, overall=overall, warnings=findings,
     )  # fmt: skip
-
-
-def checked_goal(goal: Goal) -> Goal:
-    """Validate a goal that holds a user's arguments, and convert them to plain numbers."""
-    precision = None if goal.precision is None else check_fraction(goal.precision, "precision")
-    recall = None if goal.recall is None else check_fraction(goal.recall, "recall")
-    if goal.by_bound and precision is None and recall is None:
-        raise InputError("Choosing by the bound needs a wanted precision or recall: give one.")
-    if not 0 < (beta := check_number(goal.beta, "beta")) < math.inf:
-        raise InputError(f"beta must be a number above 0, such as 1 or 2: got {beta:g}.")
-    if not 0.5 < (level := check_number(goal.confidence, "confidence")) < 1:
-        raise InputError(f"confidence must lie between 0.5 and 1, such as 0.95: got {level:g}.")
-    return Goal(precision, recall, beta, bool(goal.by_bound), level)
-
-
-def describe(goal: Goal) -> str:
-    """Return a phrase such as "precision 0.9" or "the best F1"."""
-    minimums = {"precision": goal.precision, "recall": goal.recall}
-    wanted = " and ".join(f"{name} {low:g}" for name, low in minimums.items() if low is not None)
-    if goal.by_bound:
-        return f"{wanted} by the {goal.confidence * 100:g}% lower bound"
-    return wanted or f"the best F{goal.beta:g}"
-
-
-def best_score(matched: MatchesAtIou, goal: Goal) -> float:
-    """The one threshold for all classes, as it is printed. If none is best, it keeps everything."""
-    best, scores = Candidates.of(matched.pooled, goal).choose(), matched.table.detections.score
-    (printed,) = printed_thresholds(best, scores, np.zeros_like(matched.label))
-    return float(printed or scores.min(initial=0))
-
-
-def checked_score(score: float) -> float:
-    if not math.isfinite(score := check_number(score, "score")):
-        raise InputError(f"score must be a finite number, such as 0.25: got {score}.")
-    return score
-
-
-def printed_thresholds(
-    threshold: FloatArray, score: FloatArray, group: IndexArray
-) -> tuple[str | None, ...]:
-    """Round each group's threshold down to the fewest decimals that keep the same detections."""
-    dropped = score < threshold[group]
-    next_lower = np.full(len(threshold), -np.inf)
-    np.maximum.at(next_lower, group[dropped], score[dropped])
-    return tuple(map(_printed, threshold.tolist(), next_lower.tolist()))
-
-
-def _printed(threshold: float, next_lower: float) -> str | None:
-    if math.isnan(threshold):
-        return None
-    if abs(threshold) < 1e9:
-        for digits in range(3, 13):
-            units = math.floor(Fraction(repr(threshold)) * 10**digits)
-            if float(text := f"{Decimal(f'{units}e-{digits}'):f}") > next_lower:
-                return text
-    return repr(threshold)
 
 
 def _choose(

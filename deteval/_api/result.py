@@ -2,21 +2,34 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
+from deteval._analysis.footer import footer_lines
 from deteval._data import Id
+from deteval._detection.benchmarks import metrics_of, summary_of
+from deteval._detection.benchmarks.base import Scorer
 from deteval._detection.scores import DetectionScores
-from deteval._utils import display
+from deteval._detection.unranked import UNRANKED_IOU
+from deteval._utils.display import Block, Table, as_html
 from deteval._utils.files import PathLike
+from deteval._utils.records import records
+from deteval._utils.result import Result, as_frame
+from deteval._utils.text import fraction, pluralize
+from deteval.aggregate import Metric
+from deteval.protocols import Protocol
 
 if TYPE_CHECKING:
     from pandas import DataFrame
     from PIL.Image import Image
 
+_FREQUENCIES = {"r": "rare", "c": "common", "f": "frequent"}
+_MAX_SHOWN_CLASSES = 30
+
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class DetectionResult(DetectionScores):
+class DetectionResult(DetectionScores, Result):
     """The scores of a detector, and the matches behind them.
 
     Scores are fractions from 0 to 1, and NaN where they are undefined.
@@ -30,9 +43,9 @@ class DetectionResult(DetectionScores):
     n_images : int
         The number of images, including those without objects.
     n_objects : ndarray of shape (n_classes,)
-        The objects that there were to find.
+        The number of objects that there were to find.
     n_detections : ndarray of shape (n_classes,)
-        The detections, before any cap.
+        The number of detections, before `max_dets` is applied.
     warnings : tuple
         What looks wrong in the input, each with a ``code``, ``message``, ``count`` and ``hints``.
     notes : tuple of str
@@ -63,7 +76,7 @@ class DetectionResult(DetectionScores):
         pandas.DataFrame
             Detections and objects are in the order of ``matches.detections`` and ``matches.truth``.
         """
-        from deteval._analysis.tables import Tables, as_frame
+        from deteval._analysis.tables import Tables
 
         return as_frame(Tables(self, iou, score).get(table))
 
@@ -115,14 +128,111 @@ class DetectionResult(DetectionScores):
 
         save(self, path, overwrite, attributes)
 
-    def __str__(self) -> str:
-        from deteval._analysis import score_text
+    def _blocks(self) -> Iterator[Block]:
+        return _summary(self)
 
-        return "\n".join(
-            display.as_lines(score_text.with_warnings(score_text.summary(self), self.warnings))
-        )
+    def _json(self) -> dict[str, Any]:
+        return DetectionScores.to_dict(self)
+
+    def _records(self) -> list[dict[str, Any]]:
+        return self.per_class()
 
     def _repr_html_(self) -> str:
-        from deteval._analysis import score_text
+        """Show the summary, and the classes too unless they are too many to scroll past."""
+        classes: Iterable[Block] = class_table(self)
+        if len(self.classes) > _MAX_SHOWN_CLASSES:
+            classes = [f'For the {len(self.classes):,} classes, call to_pandas("classes").']
+        return as_html([*self._blocks_with_warnings(), *classes])
 
-        return display.as_html(score_text.overview(self))
+
+def _summary(result: DetectionScores) -> Iterator[Block]:
+    protocol = result.protocol
+    if result.scorer is not None:
+        yield from (*_of_benchmark(result, result.scorer), "", *footer_lines(result))
+        return
+    if result.unranked:
+        yield from _unranked(result.unranked)
+    headline = [["mmAP", fraction(result.mmap), _thresholds(protocol)]]
+    if (uncapped := result.mmap_without_cap) is not None:
+        cap = f"{protocol.max_dets[-1]:,} detections per {protocol.cap_scope.replace('_', ' ')}"
+        headline.append(["without cap", fraction(uncapped), f"mmAP without the cap of {cap}"])
+    if protocol.find_threshold(0.5) is not None:
+        headline.append(["mAP@0.5", fraction(result.map_at(0.5)), ""])
+    meanings = {metric.name: _meaning(metric, protocol) for metric in metrics_of(protocol)}
+    meanings |= result.undefined
+    rows = [[name, fraction(value), meanings[name]] for name, value in result.metrics.items()]
+    if len(rows) == 1 and not result.undefined:  # the headline once more
+        rows = []
+    yield Table([*headline, "", *rows] if rows else headline, (0, 2), has_header=False)
+    yield from ("", *footer_lines(result))
+
+
+def _of_benchmark(result: DetectionScores, scorer: Scorer) -> Iterator[Block]:
+    name, value, lower_is_better = result.headline
+    yield f"{name}  {fraction(value)}" + ("  lower is better" if lower_is_better else "")
+    for rows in scorer.tables(result.metrics):
+        yield from ("", Table(rows, () if rows[0][0] else (0,)))
+    yield from (f"{name} is undefined: {why}." for name, why in result.undefined.items())
+
+
+def _unranked(scores: dict[str, float]) -> list[Block]:
+    tp, fp, fn = (int(scores[name]) for name in ("tp", "fp", "fn"))
+    rows = [
+        ["F1", fraction(scores["f1"]), f"IoU {UNRANKED_IOU:.2f}, all classes together"],
+        [
+            "precision",
+            fraction(scores["precision"]),
+            f"{tp:,} of {pluralize(tp + fp, 'detection')}",
+        ],
+        ["recall", fraction(scores["recall"]), f"{tp:,} of {pluralize(tp + fn, 'object')}"],
+    ]
+    caution = "No scores rank these detections, so AP depends on the order of images and boxes:"
+    return [Table(rows, (0, 2), has_header=False), "", caution]
+
+
+def class_table(result: DetectionScores, score: float | None = None) -> Iterator[Block]:
+    """Tabulate the classes, with precision and recall at `score` or at each one's best score."""
+    from deteval._analysis.tables import class_columns  # the summary alone does not need it
+
+    columns, scores = class_columns(result, score), ("AP", "AP50", "AP75", "AR")
+    at_best = {"threshold": "score", "precision": "precision", "recall": "recall", "f1": "F1"}
+    at_best = at_best if "f1" in columns else {}
+    rows = [
+        [
+            str(row["id"]), row["name"], f"{row['objects']:,}", f"{row['detections']:,}",
+            *(fraction(row[name]) for name in scores),
+            *(fraction(row[name], 3) for name in at_best),
+        ]
+        for row in records(columns)
+    ]  # fmt: skip
+    yield Table([["id", "class", "objects", "detections", *scores, *at_best.values()], *rows], (1,))
+    if at_best:
+        iou = result.protocol.threshold_names[result.protocol.find_threshold(0.5) or 0]
+        lowest = "the score with the class's best F1" if score is None else f"the score {score:g}"
+        yield f"Precision, recall and F1 are at IoU {iou}, from {lowest}."
+    if diagnosed := summary_of(result.protocol).diagnosed:
+        yield f"These are not the benchmark's own numbers. They are of {diagnosed}."
+    if not result.n_objects.all():
+        yield "A class without objects has no AP, and is left out of the means."
+
+
+def _thresholds(protocol: Protocol) -> str:
+    names = sorted(protocol.threshold_names)
+    if len(names) <= 3:
+        return f"IoU {', '.join(names)}"
+    return f"IoU {names[0]} to {names[-1]}, {len(names)} thresholds"
+
+
+def _meaning(metric: Metric, protocol: Protocol) -> str:
+    if metric.quantity.endswith("at_cut"):
+        return f"{metric.quantity.partition('_')[0]} at the score with the best mean F1"
+    if metric.iou is not None:
+        return f"IoU {metric.iou:.2f}"
+    if metric.area:
+        return f"{protocol.area_ranges[metric.area].name} objects"
+    if metric.frequency:
+        return f"{_FREQUENCIES[metric.frequency]} classes"
+    if metric.quantity == "recall" and protocol.max_dets:
+        scope = protocol.cap_scope.replace("_", " ")
+        return f"recall with {pluralize(protocol.max_dets[metric.cap], 'detection')} per {scope}"
+    return "all objects"

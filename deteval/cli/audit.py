@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import argparse
-import warnings
+from dataclasses import replace
 from typing import Any
 
-from deteval._analysis.audit.audit import audit
-from deteval._analysis.decision_text import SUSPECTS_SHOWN, of_audit
-from deteval._io.options import ReadOptions
-from deteval._io.read import read
+import numpy as np
+
+from deteval._analysis.audit.audit import SUSPECTS_SHOWN, audit
+from deteval._data import Annotations
+from deteval._io.join.sizes import find_sizes
+from deteval._io.options import ReadKeywords, ReadOptions
+from deteval._io.read import read_alone
 from deteval._utils.display import as_lines
-from deteval._utils.errors import InputWarning, emit_warnings
+from deteval._utils.errors import Log, emit_warnings
 from deteval._utils.outputs import REVIEW_TASK
 from deteval._utils.params import check_count
 from deteval.cli.models import evaluate_each, model_paths
@@ -51,11 +54,7 @@ def run(arguments: argparse.Namespace) -> int:
     if paths:
         scored: Any = dict(zip(paths, evaluate_each(arguments, paths), strict=True))
     else:
-        given = scoring_keywords(arguments)
-        iou_type: Any = resolve_protocol(given["protocol"], arguments.iou_type).iou_type
-        options = {name: given[name] for name in ReadOptions.__annotations__}
-        with warnings.catch_warnings(action="ignore", category=InputWarning):  # the audit has them
-            scored = read(arguments.gt, None, iou_type, scored=False, **options)
+        scored = _read_labels(arguments)
     audited = audit(scored, threads=arguments.threads)
     emit_warnings(
         () if paths else audited.warnings, strict=arguments.strict, accept=arguments.accept
@@ -64,5 +63,17 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.export:
         audited.export(arguments.export, top=arguments.top, overwrite=arguments.overwrite)
         written = [f"Wrote {arguments.export}."]
-    write_output(arguments.json, audited.to_dict, as_lines([*of_audit(audited, top), *written]))
+    write_output(arguments.json, audited.to_dict, as_lines([*audited._blocks(top), *written]))
     return 0
+
+
+def _read_labels(arguments: argparse.Namespace) -> Annotations:
+    """Read the ground truth without emitting its warnings, which the audit repeats."""
+    keywords = scoring_keywords(arguments)
+    iou_type = resolve_protocol(keywords["protocol"], arguments.iou_type).iou_type
+    options = ReadOptions.parse({name: keywords[name] for name in ReadKeywords.__annotations__})
+    rows = read_alone(arguments.gt, iou_type, False, options, Log([], []))
+    if options.images or options.image_sizes is not None:
+        images = find_sizes(rows, np.ones(len(rows.images), bool), options, ())[0]
+        return replace(rows, images=images)
+    return rows

@@ -7,13 +7,13 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from deteval._analysis import decision_text as decisions
 from deteval._analysis.comparison import markdown
-from deteval._analysis.comparison import text as shown
-from deteval._analysis.comparison.compare import Comparison, check_limits, compare
-from deteval._analysis.comparison.leaderboard import Leaderboard, leaderboard
+from deteval._analysis.comparison.compare import check_limits, compare
+from deteval._analysis.comparison.leaderboard import Leaderboard
+from deteval._analysis.comparison.result import MAX_CLASSES, Comparison, most_changed
 from deteval._analysis.intervals import Resampling
 from deteval._analysis.short_paths import PathShortener, shortest_endings
+from deteval._api.analyses import leaderboard
 from deteval._utils.display import Block, as_lines
 from deteval._utils.errors import InputError, suggest
 from deteval._utils.outputs import COMMENT, RANKING
@@ -42,13 +42,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )  # fmt: skip
     add_resampling_options(parser).add_argument(
         "--max-drop", type=float, metavar="D",
-        help="a gate on mmAP: exit 0 if the interval of B - A lies wholly at or above -D, "
+        help="a gate on the headline: exit 0 if the interval of B - A lies wholly at or above -D, "
         "1 if wholly below, else 3",
     )  # fmt: skip
     output = parser.add_argument_group("output")
     output.add_argument(
         "--per-class", action="store_true",
-        help=f"list every class, not only the {shown.MAX_CLASSES} that changed most",
+        help=f"list every class, not only the {MAX_CLASSES} that changed most",
     )  # fmt: skip
     add_operating_score(output, "for the objects newly found and lost")
     output.add_argument(
@@ -91,7 +91,7 @@ def run(arguments: argparse.Namespace) -> int:
         _write_comparison(comparison, paths, shorten, arguments)
         return _STATUS[comparison.gate]
     comment = markdown.of_leaderboard(_with_short_names(board), shorten)
-    _write(arguments, board.to_dict, comment, decisions.of_leaderboard(board))
+    _write(arguments, board.to_dict, comment, board._blocks())
     return 0
 
 
@@ -102,7 +102,7 @@ def _refuse_flags_of_two(arguments: argparse.Namespace) -> None:
 
 
 def _with_short_names(board: Leaderboard) -> Leaderboard:
-    """The ranking for a comment or a chart, which are made to be sent."""
+    """Remove the folders from the models' names, for a comment or a chart that others will see."""
     names = dict(zip(board.results, shortest_endings(list(board.results)), strict=True))
     return replace(
         board,
@@ -117,7 +117,7 @@ def _write_ranking(board: Leaderboard, arguments: argparse.Namespace) -> None:
 
         write_leaderboard_plots(arguments.plots, _with_short_names(board), arguments.overwrite)
     if arguments.csv:
-        emit_csv(arguments.csv, decisions.standing_records(board))
+        emit_csv(arguments.csv, board._records())
 
 
 def _write_comparison(
@@ -126,10 +126,10 @@ def _write_comparison(
     shorten: PathShortener,
     arguments: argparse.Namespace,
 ) -> None:
-    most = None if arguments.per_class else shown.MAX_CLASSES
-    classes = shown.most_changed(comparison, most)
+    most = None if arguments.per_class else MAX_CLASSES
+    classes = most_changed(comparison, most)
     comment = markdown.of_comparison(comparison, classes, paths, shorten)
-    blocks = shown.overview(comparison, most, [f"A: {paths[0]}", f"B: {paths[1]}"])
+    blocks = comparison._blocks(most, [f"A: {paths[0]}", f"B: {paths[1]}"])
     _write(arguments, comparison.to_dict, comment, blocks)
 
 

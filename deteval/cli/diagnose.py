@@ -6,7 +6,7 @@ import argparse
 import textwrap
 
 from deteval._analysis.diagnosis.diagnose import diagnose
-from deteval._analysis.diagnosis.text import details
+from deteval._analysis.diagnosis.result import details
 from deteval._utils import parallel
 from deteval._utils.display import as_lines
 from deteval._utils.params import check_count
@@ -70,16 +70,18 @@ def run(arguments: argparse.Namespace) -> int:
     result = result_of(arguments.gt, arguments.dt, arguments)
     names = ("score", "beta", "background_iou", "confident", "bins", "slice_by", "slices", "strict")
     with parallel.using(arguments.threads):
-        found = diagnose(result, **{name: getattr(arguments, name) for name in (*names, "accept")})
-    lines = [line for text in found.summary for line in textwrap.wrap(printable(text), 100)]
-    lines += as_lines(details(found, top or 5, arguments.per_class))
+        diagnosis = diagnose(
+            result, **{name: getattr(arguments, name) for name in (*names, "accept")}
+        )
+    lines = [line for text in diagnosis.summary for line in textwrap.wrap(printable(text), 100)]
+    lines += as_lines(details(diagnosis, top or 5, arguments.per_class))
     if arguments.plots:
         from deteval.cli.plots import write_diagnosis_plots
 
-        lines += ["", write_diagnosis_plots(arguments.plots, found, arguments.overwrite)]
+        lines += ["", write_diagnosis_plots(arguments.plots, diagnosis, arguments.overwrite)]
     if arguments.tables:
         from deteval.cli.tables import write_tables
 
-        lines += ["", write_tables(arguments, found)]
-    write_output(arguments.json, lambda: found.to_dict(top or 20), lines)
+        lines += ["", write_tables(arguments, diagnosis)]
+    write_output(arguments.json, lambda: diagnosis.to_dict(top or 20), lines)
     return 0

@@ -5,14 +5,18 @@ from __future__ import annotations
 import argparse
 from typing import Any
 
+from deteval._analysis import CONFIDENCE, RESAMPLES, SEED
+
 _NAMES = ("resamples", "seed", "confidence")
 
 
 def add_resampling_options(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
     group = parser.add_argument_group("intervals")
-    group.add_argument("--resamples", type=int, metavar="N", help="of the images; default: 1000")
-    group.add_argument("--seed", type=int, metavar="N", help="default: 0")
-    group.add_argument("--confidence", type=float, metavar="C", help="default: 0.95")
+    group.add_argument(
+        "--resamples", type=int, metavar="N", help=f"of the images; default: {RESAMPLES}"
+    )
+    group.add_argument("--seed", type=int, metavar="N", help=f"default: {SEED}")
+    group.add_argument("--confidence", type=float, metavar="C", help=f"default: {CONFIDENCE}")
     return group
 
 

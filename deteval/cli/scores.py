@@ -6,13 +6,11 @@ import argparse
 from dataclasses import replace
 from typing import Any
 
-from deteval._analysis.score_text import class_table, summary
-from deteval._api.result import DetectionResult
+from deteval._api.result import DetectionResult, class_table
 from deteval._utils.display import as_lines
 from deteval._utils.errors import InputError
 from deteval._utils.files import PathLike, is_saved_result
 from deteval._utils.records import records
-from deteval._utils.text import span, table
 from deteval.cli.inputs import quiet_result_of, reported, result_of
 from deteval.cli.options import reading_keywords, scoring_keywords
 from deteval.cli.output import emit_csv, write_output
@@ -21,19 +19,23 @@ from deteval.cli.resampling import resampling_keywords
 
 def print_scores(gt: PathLike, dt: PathLike, arguments: argparse.Namespace) -> int:
     result = _evaluate(gt, dt, arguments)
-    lines = list(as_lines(summary(result)))
+    lines = list(as_lines(result._blocks()))
     if arguments.per_class:
         lines += ["", *as_lines(class_table(result, arguments.score_floor))]
     extra: dict[str, Any] = {}
     if arguments.interval or resampling_keywords(arguments):
-        extra["intervals"], described = _intervals(result, arguments)
-        lines += ["", *described]
+        from deteval._analysis.intervals import intervals
+
+        keywords = resampling_keywords(arguments)
+        bounds = intervals(result, strict=arguments.strict, threads=arguments.threads, **keywords)
+        extra["intervals"] = bounds._json() | {"warnings": bounds.to_dict()["warnings"]}
+        lines += ["", *as_lines(bounds._blocks(arguments.per_class))]
     if arguments.verify:
         from deteval.cli.verify import verify
 
         options = [*reading_keywords(arguments).values(), arguments.drop_invalid or None]
-        as_given = all(option is None for option in options) and arguments.gt != arguments.dt
-        verification = verify(result, (arguments.gt, arguments.dt) if as_given else None)
+        is_read_plainly = all(option is None for option in options) and arguments.gt != arguments.dt
+        verification = verify(result, (arguments.gt, arguments.dt) if is_read_plainly else None)
         lines += ["", *verification.lines()]
         extra["verify"] = verification.to_dict()
     if arguments.csv:
@@ -76,26 +78,3 @@ def _literal_result(gt: PathLike, dt: PathLike, arguments: argparse.Namespace) -
     result = quiet_result_of(gt, dt, arguments)
     findings = tuple(replace(finding, tolerated=True) for finding in result.warnings)
     return reported(replace(result, warnings=findings), arguments)
-
-
-def _intervals(
-    result: DetectionResult, arguments: argparse.Namespace
-) -> tuple[dict[str, Any], list[str]]:
-    """Compute the intervals of one model, and return them as JSON and as lines of text."""
-    from deteval._analysis.intervals import intervals
-
-    found = intervals(
-        result, strict=arguments.strict, threads=arguments.threads, **resampling_keywords(arguments)
-    )
-    rows = [[result.headline.name, span(found.headline)]]
-    if result.scorer is None and result.protocol.find_threshold(0.5) is not None:
-        rows.append(["mAP@0.5", span(found.map50)])
-    if arguments.per_class:
-        names = dict(zip(result.classes.ids, result.classes.names, strict=True))
-        rows += [[f"AP of {names[key]}", span(ap)] for key, ap in found.classes.items()]
-    settings = found.resampling
-    title = (
-        f"{settings.level} intervals, from {settings.resamples:,} resamples of the images "
-        f"(seed {settings.seed}):"
-    )
-    return found.to_dict(), [title, *table(rows)]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 
-from deteval._analysis.decision_text import of_tuning
 from deteval._analysis.tuning.tune import tune
 from deteval._utils.display import as_lines
 from deteval._utils.outputs import SETTINGS
@@ -57,5 +56,5 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.output:
         tuning.save(arguments.output, overwrite=arguments.overwrite)
         last = f"Wrote {arguments.output}, for deteval apply."
-    write_output(arguments.json, tuning.to_dict, as_lines([*of_tuning(tuning), last]))
+    write_output(arguments.json, tuning.to_dict, as_lines([*tuning._blocks(), last]))
     return 0

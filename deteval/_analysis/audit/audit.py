@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
@@ -27,19 +28,22 @@ from deteval._data.invalid_rows import refusing_invalid_rows
 from deteval._data.regions import region_flags
 from deteval._detection.scores import DetectionScores, as_deployed, rescored
 from deteval._utils import parallel
+from deteval._utils.display import Block, Table
 from deteval._utils.errors import Finding, InputError, short_repr
 from deteval._utils.files import PathLike, extension_of
 from deteval._utils.outputs import REVIEW_TASK, guard
 from deteval._utils.params import check_choice, check_count
 from deteval._utils.records import json_fields, records
-from deteval._utils.text import pluralize
-from deteval._utils.version import JSON_HEADER
+from deteval._utils.result import Result
+from deteval._utils.text import fraction, pluralize
 from deteval.protocols import Protocol
 from deteval.protocols._stated import stated_protocol
 
+SUSPECTS_SHOWN = 20
+
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Audit:
+class Audit(Result):
     """Likely errors in the labels, as `deteval.audit` returns them.
 
     The lists hold records in JSON types, whose keys are listed in docs/audit.md.
@@ -162,40 +166,60 @@ class Audit:
         task = with_flags(self._truth, chosen, self._images)
         write(task, path, format, overwrite=True)
 
-    def to_dict(self) -> dict[str, Any]:
-        """Convert the audit to JSON types, with None for undefined values.
-
-        Returns
-        -------
-        dict
-            What ``deteval audit`` writes as JSON. The keys are listed in docs/audit.md.
-        """
+    def _json(self) -> dict[str, Any]:
         lists = ("suspects", "images", "models", "classes", "impossible")
-        return {
-            **JSON_HEADER,
-            **{name: getattr(self, name) for name in lists},
-            "notes": list(map(str, self.notes)),
-            "warnings": [finding.to_dict() for finding in self.warnings],
-        }
+        return {name: getattr(self, name) for name in lists}
+
+    def _records(self) -> list[dict[str, Any]]:
+        return self.suspects
+
+    def _blocks(self, top: int = SUSPECTS_SHOWN) -> Iterator[Block]:
+        likely = [suspect for suspect in self.suspects if suspect["suspicion"] >= LIKELY]
+        counts = Counter(suspect["kind"] for suspect in likely).most_common()
+        kinds = ", ".join(f"{count:,} {kind}" for kind, count in counts)
+        objects = pluralize(sum(row["objects"] for row in self.classes), "object")
+        yield (
+            f"{objects} on {pluralize(len(self.images), 'image')}: "
+            f"{pluralize(len(self.suspects), 'suspect')}, {len(likely):,} of them likely"
+            + (f" ({kinds})." if kinds else ".")
+        )
+        for model in self.models if likely else ():
+            yield (
+                f"Without the likely ones, the mmAP of {model['name']} would be "
+                f"{fraction(model['mmAP_without_suspects'])}, not {fraction(model['mmAP'])}."
+            )
+        if shown := self.suspects[:top]:
+            header = [
+                "suspicion",
+                "kind",
+                "image",
+                "class",
+                "box (x, y, width, height)",
+                "detected",
+            ]
+            yield from ("", Table([header, *map(_suspect_cells, shown)], left=range(1, 6)))
+        if self.impossible:
+            yield from ("", f"{pluralize(len(self.impossible), 'box', 'boxes')} cannot be right:")
+            for box in self.impossible[:top]:
+                problem = box["problem"].replace("_", " ")
+                yield f"  {box['place']}: {problem}, {_box_text(box['bbox'])}"
+        if not self.models:
+            keys = ["name", "objects", "images", "crowds", "small", "medium", "large"]
+            rows = [
+                [row["name"], *("-" if row[k] is None else f"{row[k]:,}" for k in keys[1:])]
+                for row in self.classes
+            ]
+            yield from ("", Table([["class", *keys[1:]], *rows]))
+        if rare := [row["name"] for row in self.classes if row["rare"]]:
+            yield from ("", f"Too rare to be scored reliably ({len(rare):,}): {short_repr(rare)}.")
+        yield ""
+        if not self.models:
+            yield "Missing, wrong, loose and spurious labels show only with a model's detections."
+        yield from self.notes
 
     def __repr__(self) -> str:
         count = len(self._suspects.kind)
         return f"<Audit: {pluralize(count, 'suspect')} in {pluralize(len(self._images), 'image')}>"
-
-    def __str__(self) -> str:
-        from deteval._analysis import decision_text as decisions
-        from deteval._analysis import score_text as scores
-        from deteval._utils import display as blocks
-
-        shown = scores.with_warnings(decisions.of_audit(self), self.warnings)
-        return "\n".join(blocks.as_lines(shown))
-
-    def _repr_html_(self) -> str:
-        from deteval._analysis import decision_text as decisions
-        from deteval._analysis import score_text as scores
-        from deteval._utils import display as blocks
-
-        return blocks.as_html(scores.with_warnings(decisions.of_audit(self), self.warnings))
 
 
 def audit(
@@ -292,3 +316,21 @@ def _box_and_class(rows: Annotations, row: int) -> dict[str, Any]:
     label, box = rows.label[row], rows.boxes[row].tolist()
     bbox = [number if math.isfinite(number) else None for number in box]
     return {"bbox": bbox, "class_id": rows.classes.ids[label], "class": rows.classes.names[label]}
+
+
+def _suspect_cells(suspect: dict[str, Any]) -> list[str]:
+    suggestion, image = suspect["suggestion"], str(suspect["file_name"] or suspect["image_id"])
+    detected = f"{suggestion['class']} {suggestion['score']:.2f}" if suggestion else ""
+    suspicion = fraction(suspect["suspicion"], 2)
+    return [
+        suspicion,
+        suspect["kind"],
+        image,
+        suspect["class"],
+        _box_text(suspect["bbox"]),
+        detected,
+    ]
+
+
+def _box_text(numbers: list[float | None]) -> str:
+    return ", ".join("-" if number is None else f"{number:.4g}" for number in numbers)

@@ -4,29 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
-from typing import Any, Unpack
+from typing import Any
 
 import numpy as np
 
-from deteval._analysis.intervals import Interval, Resampler, Resampling, headline_resampler
-from deteval._analysis.misread import checked_model, shared_hints, with_advice
+from deteval._analysis.intervals import Interval, Resampler, Resampling
 from deteval._analysis.pairing import joined_images
-from deteval._data import Images
-from deteval._detection.pipeline import Input, Options, evaluate_several
 from deteval._detection.scores import DetectionScores
-from deteval._utils import parallel
 from deteval._utils.arrays import BoolArray, FloatArray
-from deteval._utils.choices import IouType
-from deteval._utils.errors import Finding, InputError, emit_warnings, short_repr
+from deteval._utils.display import Block, Table
+from deteval._utils.errors import Accept, Finding, emit_warnings
 from deteval._utils.records import json_fields
-from deteval._utils.text import pluralize
-from deteval._utils.version import JSON_HEADER
-from deteval.protocols import Protocol
+from deteval._utils.result import Result
+from deteval._utils.text import fraction, pluralize, span
 
-_OPTION_IS_SHARED = (
-    " Here that option would apply to every model: pass it to deteval.evaluate for this model "
-    "alone, and give the result."
-)
+_VERDICTS = {"inconclusive": "may be the best", "equal": "equal to the best"}
 
 
 @dataclass(frozen=True)
@@ -55,7 +47,7 @@ class Standing:
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Leaderboard:
+class Leaderboard(Result):
     """Models from the best down, as `deteval.leaderboard` returns them.
 
     Attributes
@@ -94,118 +86,67 @@ class Leaderboard:
         others = pluralize(rivals, "other")
         return f"{best} leads in {self.metric}, but these images cannot tell {others} from it."
 
-    def to_dict(self) -> dict[str, Any]:
-        """Convert the leaderboard to JSON types, with None for undefined values.
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """How the input of the models was read."""
+        return tuple(dict.fromkeys(note for one in self.results.values() for note in one.notes))
 
-        Returns
-        -------
-        dict
-            What ``deteval compare`` writes for three models or more: see docs/compare.md.
-        """
-        notes = (note for result in self.results.values() for note in result.notes)
+    def _json(self) -> dict[str, Any]:
         return {
-            **JSON_HEADER,
             "metric": self.metric,
             "models": [model.to_dict() for model in self.models],
             **asdict(self.resampling),
             "protocol": self.results[self.models[0].name].protocol.to_dict(),
-            "notes": list(dict.fromkeys(map(str, notes))),
-            "warnings": [finding.to_dict() for finding in self.warnings],
         }
+
+    def _records(self) -> list[dict[str, Any]]:
+        listed = []
+        for row in (model.to_dict() for model in self.models):
+            low, high = row["headline_interval"]
+            scores = {"mmAP": row["mmAP"], "mAP50": row["mAP50"], self.metric: row["headline"]}
+            verdict = {"low": low, "high": high, "verdict": row["verdict"]}
+            listed.append({"model": row["name"], **scores, **verdict})
+        return listed
+
+    def _blocks(self) -> list[Block]:
+        return [self.conclusion, "", Table(self._rows(), left=(0, 1, 5)), "", self._method()]
+
+    def _rows(self) -> list[list[str]]:
+        level = self.resampling.level
+        rows = [["", "model", self.metric, f"{level} interval", "from the best", "verdict"]]
+        for place, model in enumerate(self.models, 1):
+            scores = fraction(model.headline), span(model.headline_interval)
+            delta = f"{model.delta:+.4f}" if place > 1 else ""
+            verdict = _VERDICTS.get(model.verdict, model.verdict)
+            rows.append([str(place), model.name, *scores, delta, verdict])
+        return rows
+
+    def _method(self) -> str:
+        return (
+            f"All models share {self.resampling.resamples:,} resamples of the images, so one can "
+            "be worse although the intervals overlap. The verdicts allow for the number of models."
+        )
 
     def __repr__(self) -> str:
         return f"<Leaderboard: {len(self.models)} models, {len(self.top)} in the top group>"
 
-    def __str__(self) -> str:
-        from deteval._analysis import decision_text as decisions
-        from deteval._analysis import score_text as scores
-        from deteval._utils import display as blocks
 
-        shown = scores.with_warnings(decisions.of_leaderboard(self), self.warnings)
-        return "\n".join(blocks.as_lines(shown))
-
-    def _repr_html_(self) -> str:
-        from deteval._analysis import decision_text as decisions
-        from deteval._analysis import score_text as scores
-        from deteval._utils import display as blocks
-
-        return blocks.as_html(scores.with_warnings(decisions.of_leaderboard(self), self.warnings))
-
-
-def leaderboard(
-    gt: Input | None,
-    models: Mapping[str, Input | DetectionScores],
-    protocol: str | Protocol | None = None,
-    iou_type: IouType | None = None,
-    *,
-    resamples: int = 1000,
-    seed: int = 0,
-    confidence: float = 0.95,
-    **options: Unpack[Options],
+def rank_models(
+    results: dict[str, DetectionScores], settings: Resampling, strict: bool, accept: Accept
 ) -> Leaderboard:
-    """Rank models on the same resamples of the images.
-
-    A model is "worse" only if it falls behind another by more than chance explains, allowing for
-    the number of models. The truly best one thus stays in the top group with that `confidence`.
-
-    Parameters
-    ----------
-    gt : path, data in memory, or None
-        The ground truth, as for `evaluate`. It may be None if every model is a result.
-    models : mapping
-        Two or more, by name: detections as `evaluate` takes them, or its results.
-    protocol : str or Protocol, optional
-        The rules, as for `evaluate`, for the models that are not results yet.
-    iou_type : str, optional
-        The geometry that is compared, as for `evaluate`.
-    resamples : int, default 1000
-        The number of bootstrap resamples of the images, from 2 to 100,000.
-    seed : int, default 0
-        The seed of the resampling, 0 or more.
-    confidence : float, default 0.95
-        The level of the intervals and of the top group, between 0 and 1.
-    **options
-        The other keywords of `evaluate`. They apply to every model that is not a result, and
-        `accept` to results too.
-
-    Returns
-    -------
-    Leaderboard
-        The models from the best down, with intervals and verdicts.
-
-    Raises
-    ------
-    InputError
-        If an input cannot be scored, a score is known to be wrong, or results differ in their
-        ground truth or protocol.
-    """
-    settings = Resampling(resamples, seed, confidence)
-    if not isinstance(models, Mapping) or len(models) < 2:
-        raise InputError(f"models must map two names or more to models: got {short_repr(models)}.")
-    raw = {name: dt for name, dt in models.items() if not isinstance(dt, DetectionScores)}
-    if raw and gt is None:
-        raise InputError(f"The model {short_repr(next(iter(raw)))} needs the ground truth.")
-    given: dict[str, Any] = dict(models)
-    scored = evaluate_several(gt, list(raw.values()), protocol, iou_type, **options) if raw else []
-    shared = shared_hints(scored)
-    for name, result in zip(raw, scored, strict=True):
-        given[name] = with_advice(result, _OPTION_IS_SHARED, shared)
-    strict, accept = options.get("strict", False), options.get("accept")
-    results = {
-        str(name): checked_model(result, f"model {short_repr(name)}", accept)
-        for name, result in given.items()
-    }
-    new = dict.fromkeys(finding for name in raw for finding in results[str(name)].warnings)
-    emit_warnings(new, strict=strict, accept=accept)
-    with parallel.using(options.get("threads")):
-        images = joined_images(results)
-        draws, n_images = _resampled(list(results.values()), images, settings)
-    findings = settings.findings(n_images)
+    """Score all results on the same resamples, and rank them by their headline."""
+    images = joined_images(results)
+    draws = np.full((2, settings.resamples, len(results)), np.nan)  # of the headline and of mmAP
+    for at, result in enumerate(results.values()):  # one at a time keeps its ranking in the cache
+        model = Resampler(result, images, [])
+        if model.has_interval[0]:
+            draws[:, :, at] = settings.draw(model.statistics, len(images)).T[:2]
+    findings = settings.findings(model.n_images_with_objects)
     emit_warnings(findings, strict=strict, accept=accept)
     earlier = (finding for result in results.values() for finding in result.warnings)
     return Leaderboard(
         models=_standings(results, draws, settings),
-        metric=next(iter(results.values())).headline.name,
+        metric=result.headline.name,
         results=results,
         resampling=settings,
         warnings=tuple(dict.fromkeys((*earlier, *findings))),
@@ -213,10 +154,11 @@ def leaderboard(
 
 
 def clearly_behind(scores: FloatArray, draws: FloatArray, confidence: float) -> BoolArray:
-    """Which models cannot be the best, by Gupta's subset selection on draws (resample, model).
+    """Flag the models that cannot be the best, by Gupta's subset selection.
 
-    A model's largest deficit, in standard errors, is held against the largest that resampling
-    gives by chance. The tail is that of a two-sided interval, so two models agree with `compare`.
+    `draws` has the shape (resample, model). A model's largest deficit, in standard errors, is
+    compared with the largest that resampling gives by chance. The tail is that of a two-sided
+    interval, so that for two models the verdict agrees with `compare`.
     """
     draws, behind = draws[~np.isnan(draws).any(axis=1)], np.zeros(len(scores), bool)
     if len(draws) < 2:
@@ -230,37 +172,20 @@ def clearly_behind(scores: FloatArray, draws: FloatArray, confidence: float) -> 
     return behind
 
 
-def _resampled(
-    results: list[DetectionScores], images: Images, settings: Resampling
-) -> tuple[FloatArray, int]:
-    """Draws of shape (mmAP or headline, resample, model), and the images that have objects."""
-    draws = np.full((2, settings.resamples, len(results)), np.nan)
-    for at, result in enumerate(results):  # one at a time, which keeps its ranking in the cache
-        model = Resampler(result, images, [])
-        if model.has_interval[0]:
-            draws[:, :, at] = settings.draw(model.statistics, len(images))[:, 0]
-            if result.scorer is not None:
-                own = settings.draw(headline_resampler(result, images), len(images))
-                draws[1, :, at] = own[:, 0]
-    return draws, model.n_images_with_objects
-
-
 def _standings(
     results: Mapping[str, DetectionScores], draws: FloatArray, settings: Resampling
 ) -> tuple[Standing, ...]:
     names, headlines = list(results), [result.headline for result in results.values()]
     sign, values = (-1) ** headlines[0].lower_is_better, np.array([h.value for h in headlines])
     order = np.argsort(-sign * values, kind="stable").tolist()
-    behind, best = clearly_behind(sign * values, sign * draws[1], settings.confidence), order[0]
+    behind, best = clearly_behind(sign * values, sign * draws[0], settings.confidence), order[0]
 
     def standing(at: int) -> Standing:
         result, verdict = results[names[at]], "worse" if behind[at] else "inconclusive"
-        if values[at] == values[best] and np.array_equal(draws[1, :, at], draws[1, :, best]):
+        if values[at] == values[best] and np.array_equal(draws[0, :, at], draws[0, :, best]):
             verdict = "equal"
-        of_mmap, of_headline = (
-            Interval(*np.clip(settings.interval(value, own), 0, 1).tolist())
-            for value, own in zip((result.mmap, values[at]), draws[:, :, at], strict=True)
-        )
+        of_headline = settings.interval(values[at], draws[0, :, at]).clipped()
+        of_mmap = settings.interval(result.mmap, draws[1, :, at]).clipped()
         map50 = np.nan if result.protocol.find_threshold(0.5) is None else result.map_at(0.5)
         return Standing(
             names[at], result.mmap, map50, of_mmap, float(values[at]), of_headline,

@@ -1,6 +1,6 @@
 """A comparison or a leaderboard as a comment for a pull request.
 
-It is made to be sent, so `shorten` takes the folders out of the paths in its messages.
+Others will read the comment, so `shorten` removes the folders from the paths in its messages.
 """
 
 from __future__ import annotations
@@ -8,10 +8,9 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator, Sequence
 
-from deteval._analysis import decision_text as decisions
-from deteval._analysis.comparison import text as shown
-from deteval._analysis.comparison.compare import ClassDifference, Comparison
+from deteval._analysis.comparison import result as shown
 from deteval._analysis.comparison.leaderboard import Leaderboard
+from deteval._analysis.comparison.result import ClassDifference, Comparison
 from deteval._analysis.short_paths import shortest_endings
 from deteval._utils.errors import Finding
 from deteval._utils.text import printable
@@ -47,13 +46,13 @@ def of_leaderboard(board: Leaderboard, shorten: Callable[[str], str]) -> Iterato
     """Yield the paragraphs of the comment."""
     name = board.models[0].name
     yield f"**{_code(name)}{board.conclusion.removeprefix(name)}**"
-    yield _table(decisions.standing_rows(board), left=(0, 1, 5), quoted=(1,))
+    yield _table(board._rows(), left=(0, 1, 5), quoted=(1,))
     yield from _warnings(board.warnings, shorten)
-    yield decisions.leaderboard_method(board)
+    yield board._method()
 
 
 def _warnings(findings: Sequence[Finding], shorten: Callable[[str], str]) -> Iterator[str]:
-    return (f"> **Warning** `{each.code}`: {_code(shorten(each.message))}" for each in findings)
+    return (f"> **Warning** `{item.code}`: {_code(shorten(item.message))}" for item in findings)
 
 
 def _table(rows: list[list[str]], left: Sequence[int], quoted: Sequence[int] = ()) -> str:
@@ -67,7 +66,7 @@ def _table(rows: list[list[str]], left: Sequence[int], quoted: Sequence[int] = (
 
 
 def _code(text: str) -> str:
-    """A user's text as a code span: the one place where a forge makes no link or mention of it."""
+    """Put a user's text in a code span, where sites such as GitHub make no links or mentions."""
     text = printable(text)
     fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
     return f"{fence} {text} {fence}" if "`" in text or not text else f"`{text}`"

@@ -5,23 +5,21 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, replace
 from functools import cache
-from typing import Any, Unpack
+from typing import Any
 
 from deteval._analysis.explanation.rule_changes import RULES, describe_change
-from deteval._api.evaluate import evaluate
 from deteval._data import GroundTruth
 from deteval._detection.checks.ground_truth import check_negative_labels
 from deteval._detection.matching.matcher import match_joined
 from deteval._detection.matching.pairs import RememberedPairs
 from deteval._detection.matching.table import MatchTable
-from deteval._detection.pipeline import Input, Options, evaluate_quietly
-from deteval._detection.scores import summarise
-from deteval._io.inference import hold_pipes
-from deteval._utils import parallel
-from deteval._utils.choices import IouType, ProtocolName
-from deteval._utils.errors import Finding, InputError, enforce, suggest
+from deteval._detection.scores import DetectionScores, summarise
+from deteval._utils.choices import IouType
+from deteval._utils.display import Block, Table
+from deteval._utils.errors import Finding, InputError, suggest
 from deteval._utils.records import json_fields
-from deteval._utils.version import JSON_HEADER
+from deteval._utils.result import Result
+from deteval._utils.text import fraction
 from deteval.protocols import PROTOCOLS, Protocol, resolve_protocol
 
 
@@ -46,7 +44,7 @@ class ProtocolScore:
 
 
 @dataclass(frozen=True, repr=False)
-class Explanation:
+class Explanation(Result):
     """The scores under several protocols, and the rules that separate two of them.
 
     Attributes
@@ -76,83 +74,58 @@ class Explanation:
     warnings: tuple[Finding, ...]
     notes: tuple[str, ...]
 
-    def to_dict(self) -> dict[str, Any]:
-        """Give the explanation as JSON's types.
-
-        Returns
-        -------
-        dict
-            What ``deteval explain --json`` writes, with None for undefined numbers.
-        """
+    def _json(self) -> dict[str, Any]:
         return {
-            **JSON_HEADER,
             "protocol": self.protocol.to_dict(),
             "against": self.against and self.against.to_dict(),
             **json_fields({"start": self.start, "end": self.end}),
             "steps": [json_fields(asdict(step)) for step in self.steps],
-            "protocols": [score.to_dict() for score in self.scores],
+            "protocols": self._records(),
             "not_applicable": {name: str(why) for name, why in self.not_applicable.items()},
-            "warnings": [finding.to_dict() for finding in self.warnings],
-            "notes": list(map(str, self.notes)),
         }
+
+    def _records(self) -> list[dict[str, Any]]:
+        return [score.to_dict() for score in self.scores]
+
+    def _blocks(self) -> Iterator[Block]:
+        scores = [
+            [item.name, item.iou_type, fraction(item.map50), fraction(item.headline)]
+            for item in self.scores
+        ]
+        yield Table([["protocol", "geometry", "mAP@0.5", "headline"], *scores], left=(0, 1))
+        yield "The headline is the mean over the protocol's own IoU thresholds."
+        for name, reason in self.not_applicable.items():
+            yield f"Not {name}: {str(reason).removesuffix('.')}."
+        yield from (*self.notes, "")
+        if self.against is None or self.end is None:
+            advice = "To see which rules make a difference, add {} and one of these protocols."
+            yield suggest(advice, "against")
+            return
+        first = [self.protocol.name, "", fraction(self.start), ""]
+        steps = [
+            [f"  {step.rule}", f"{step.delta:+.4f}", fraction(step.value), step.change]
+            for step in self.steps
+        ]
+        last = [self.against.name, f"{self.end - self.start:+.4f}", fraction(self.end), ""]
+        yield Table([["rule", "adds", "mAP@0.5", ""], first, *steps, last], left=(0, 3))
+        yield "The steps sum to the gap. Rules interact, so the split depends on their order."
 
     def __repr__(self) -> str:
         scores = ", ".join(f"{score.name} {score.map50:.4f}" for score in self.scores)
         return f"<Explanation of mAP@0.5: {scores}>"
 
 
-def explain(
-    gt: Input,
-    dt: Input,
-    protocol: ProtocolName | str | Protocol | None = None,
-    iou_type: IouType | None = None,
-    *,
-    against: ProtocolName | str | Protocol | None = None,
-    **options: Unpack[Options],
+def explain_scores(
+    result: DetectionScores,
+    target: Protocol | None,
+    iou_type: IouType | None,
+    read_as: Callable[[IouType], MatchTable],
 ) -> Explanation:
-    """Evaluate under every protocol that applies, and show which rules make the difference.
+    """Score a result's rows under the other protocols, and step from its own to `target`.
 
-    Parameters
-    ----------
-    gt, dt : path or data
-        The ground truth and the detections, as for `deteval.evaluate`.
-    protocol : str or Protocol, optional
-        The protocol to start from. By default, the one that `deteval.evaluate` takes.
-    iou_type : {"bbox", "segm", "keypoints", "obb", "box3d", "boundary"}, optional
-        The geometry that is compared. By default each protocol's own.
-    against : str or Protocol, optional
-        If given, one group of rules at a time is changed from `protocol` to this one, and the
-        effect of each on mAP@0.5 is reported.
-    **options
-        The other keywords of `deteval.evaluate`. Changes to the rules (`iou`, `max_dets`,
-        `area_ranges` and `rules`) apply to `protocol` alone.
-
-    Returns
-    -------
-    Explanation
-        The score under each protocol, and the steps from `protocol` to `against`.
+    `read_as` gives the same inputs in another geometry.
     """
-    sigmas = options.get("sigmas")
-    for named in (protocol, against):
-        resolve_protocol(named).refuse_benchmark("Explaining a score rule by rule")
-    # Each geometry reads them anew.
-    gt, dt = (list(given) if isinstance(given, Iterator) else given for given in hold_pipes(gt, dt))
-    result = evaluate(gt, dt, protocol, iou_type, **options)
-    first, pairs = result.protocol, RememberedPairs()
-    if protocol is None and first.geometry.shape_type:  # the detections may hold nothing else
-        iou_type = first.iou_type
-    target = None if against is None else resolve_protocol(against, iou_type, sigmas=sigmas)
-    truth, accept = result.matches.truth, options.get("accept")
-    if target is not None:
-        enforce(check_negative_labels(truth, target), accept)
-
-    @cache
-    def read_as(geometry: IouType) -> MatchTable:
-        if geometry == first.iou_type:
-            return result.matches
-        other = evaluate_quietly(gt, dt, first, geometry, **options)
-        enforce(other.warnings, accept)
-        return other.matches
+    first, truth, pairs = result.protocol, result.matches.truth, RememberedPairs()
 
     @cache
     def headline(rules: Protocol) -> float:
@@ -172,14 +145,13 @@ def explain(
     published = [resolve_protocol(name, iou_type, sigmas=first.sigmas) for name in PROTOCOLS]
     others = [other for other in published if other.name not in {rules.name for rules in chosen}]
     reasons = {rules.name: why for rules in others if (why := _obstacle(rules, first, truth))}
-    with parallel.using(options.get("threads")):
-        scores = list(map(score, chosen))
-        for rules in (other for other in others if other.name not in reasons):
-            try:
-                scores.append(score(rules))
-            except InputError as error:
-                reasons[rules.name] = error.message
-        steps = tuple(_steps(first, target or first, map50))
+    scores = list(map(score, chosen))
+    for rules in (other for other in others if other.name not in reasons):
+        try:
+            scores.append(score(rules))
+        except InputError as error:
+            reasons[rules.name] = error.message
+    steps = tuple(_steps(first, target or first, map50))
     return Explanation(
         first, target, scores[0].map50, None if target is None else scores[1].map50, steps,
         tuple(scores), reasons, result.warnings, result.notes,
@@ -200,18 +172,18 @@ def _steps(start: Protocol, end: Protocol, map50: Callable[[Protocol], float]) -
 
 
 def _obstacle(protocol: Protocol, first: Protocol, truth: GroundTruth) -> str | None:
-    """Why a published protocol would say nothing true about this ground truth."""
+    """Return why a published protocol does not apply to this ground truth, or None if it does."""
     keys = {key for entry in truth.images.fields for key in entry}
     if protocol.excuse_not_exhaustive and "not_exhaustive_category_ids" not in keys:
         return "the images do not list the classes that they were checked for"
-    is_own = protocol.name == truth.conventions.protocol
+    is_stated = protocol.name == truth.conventions.protocol
     has_labels = "pos_category_ids" in keys or (
-        is_own and not any(check_negative_labels(truth, protocol))
+        is_stated and not any(check_negative_labels(truth, protocol))
     )
     if protocol.crowds == "group" and not has_labels:
         return suggest("there are no image-level labels ({})", "image_labels")
     geometry = PROTOCOLS[protocol.name].geometry
-    if geometry.shape_type and not (is_own or geometry is first.geometry):
+    if geometry.shape_type and not (is_stated or geometry is first.geometry):
         iou_type = PROTOCOLS[protocol.name].iou_type
         return suggest(f"it compares {geometry.noun} ({{}})", iou_type=iou_type)
     if truth.normalised and protocol.geometry.needs_pixels(protocol):

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from deteval._analysis.operating_points import Candidates, Goal
+from deteval._analysis.operating_points import Candidates, Goal, describe
 from deteval._analysis.ranked_matches import MatchesAtIou
-from deteval._analysis.thresholds import describe, thresholds
+from deteval._analysis.thresholds import thresholds
 from deteval._analysis.tuning.isotonic import ScoreMap, Targets, calibrated
 from deteval._data import Detections
 from deteval._detection.matching.suppression import plain_overlap, survivors

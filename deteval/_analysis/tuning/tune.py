@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
 
-from deteval._analysis.comparison.compare import Difference
+from deteval._analysis.comparison.result import Difference
 from deteval._analysis.intervals import Resampler, Resampling
-from deteval._analysis.operating_points import Counts, Goal, counts_by_image
+from deteval._analysis.operating_points import Counts, Goal, checked_goal, counts_by_image, describe
 from deteval._analysis.ranked_matches import MatchesAtIou
-from deteval._analysis.thresholds import checked_goal
 from deteval._analysis.tuning import steps
 from deteval._analysis.tuning.isotonic import ScoreMap, Targets
 from deteval._analysis.tuning.settings import ClassSettings, Settings, settings_text
@@ -20,13 +20,14 @@ from deteval._detection.matching.suppression import plain_overlap
 from deteval._detection.scores import DetectionScores, as_deployed, rescored
 from deteval._utils import parallel
 from deteval._utils.arrays import FloatArray, IndexArray, json_number
+from deteval._utils.display import Block, Table
 from deteval._utils.errors import Accept, Finding, InputError, Log, emit_warnings
 from deteval._utils.files import PathLike
 from deteval._utils.outputs import SETTINGS, guard, write_text
 from deteval._utils.params import check_choice, check_fraction
 from deteval._utils.records import json_fields
-from deteval._utils.text import pluralize
-from deteval._utils.version import JSON_HEADER
+from deteval._utils.result import Result
+from deteval._utils.text import fraction, pluralize
 from deteval.classification._counts import ratio
 
 # Whether suppression reaches across classes, in each of the ways that are tried.
@@ -35,7 +36,7 @@ _CHANGES = {"mmAP": "mmAP", "f1": "F1", "squared_error": "the calibration"}
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Tuning:
+class Tuning(Result):
     """Settings of post-processing and their effect, as `deteval.tune` returns them.
 
     Attributes
@@ -104,16 +105,8 @@ class Tuning:
         guard(path, SETTINGS, self._inputs, overwrite)
         write_text(path, settings_text(self.settings))
 
-    def to_dict(self) -> dict[str, Any]:
-        """Convert the tuning to JSON types, with None for undefined values.
-
-        Returns
-        -------
-        dict
-            What ``deteval tune`` writes with ``--json``. The keys are listed in docs/tune.md.
-        """
+    def _json(self) -> dict[str, Any]:
         return {
-            **JSON_HEADER,
             "helps": self.helps,
             "before": json_fields(self.before),
             "after": json_fields(self.after),
@@ -122,28 +115,50 @@ class Tuning:
             "calibrate": self.calibrate,
             "images": {"tuned": self.n_tuned, "held_out": self.n_held_out},
             "settings": self.settings,
-            "notes": list(map(str, self.notes)),
-            "warnings": [finding.to_dict() for finding in self.warnings],
         }
+
+    def _records(self) -> list[dict[str, Any]]:
+        changes = self.changes | {"ece": self.changes["squared_error"]}
+        verdicts = {key: change.verdict for key, change in changes.items()}
+        return [
+            {"score": key, "before": before, "after": self.after[key], "verdict": verdicts.get(key)}
+            for key, before in self.before.items()
+        ]
+
+    def _blocks(self) -> Iterator[Block]:
+        error = "LaECE" if self.calibrate == "iou" else "D-ECE"
+        titles = {"mmAP_with_cuts": "mmAP with the cuts", "f1": "F1"}
+        titles["ece"] = f"calibration error ({error})"
+        rows = [
+            [titles.get(key, key), fraction(before), fraction(after), verdict or ""]
+            for key, before, after, verdict in (row.values() for row in self._records())
+        ]
+        yield from (self.conclusion, "", Table(list(self._steps()), (0, 1), has_header=False), "")
+        yield from (Table([["held-out images", "before", "after", "verdict"], *rows], (0, 3)), "")
+        yield (
+            f"Tuned on {pluralize(self.n_tuned, 'image')}, and measured on {self.n_held_out:,} "
+            "others. Before, the detections are as given, with one cut for all classes."
+        )
+        yield from self.notes
+
+    def _steps(self) -> Iterator[list[str]]:
+        """Describe each step of the settings in a row."""
+        classes, (iou, across) = self.settings["classes"], self.settings["suppression"].values()
+        scope = "across classes" if across else "within each class"
+        yield ["suppression", "none" if iou is None else f"above an overlap of {iou:g}, {scope}"]
+        count = sum(entry["calibration"] is not None for entry in classes)
+        meaning = "its IoU" if self.calibrate == "iou" else "its chance to be a hit"
+        effect = f"in {pluralize(count, 'class', 'classes')}, a detection's score is now {meaning}"
+        yield ["calibration", effect if count else "none"]
+        if cuts := sorted({entry["cut"] for entry in classes} - {None}):
+            extent = f"to {cuts[-1]:g} by class" if len(cuts) > 1 else "in every class"
+            yield ["cuts", f"{cuts[0]:g} {extent}, for {describe(self.goal)}"]
+        else:
+            yield ["cuts", "none"]
 
     def __repr__(self) -> str:
         moves = (f"{k} {self.before[k]:.4f} to {self.after[k]:.4f}" for k in ("mmAP", "f1", "ece"))
         return f"<Tuning: {', '.join(moves)}>"
-
-    def __str__(self) -> str:
-        from deteval._analysis import decision_text as decisions
-        from deteval._analysis import score_text as scores
-        from deteval._utils import display as blocks
-
-        shown = scores.with_warnings(decisions.of_tuning(self), self.warnings)
-        return "\n".join(blocks.as_lines(shown))
-
-    def _repr_html_(self) -> str:
-        from deteval._analysis import decision_text as decisions
-        from deteval._analysis import score_text as scores
-        from deteval._utils import display as blocks
-
-        return blocks.as_html(scores.with_warnings(decisions.of_tuning(self), self.warnings))
 
 
 def tune(
@@ -300,7 +315,7 @@ def _changes(
 
     def statistics(side: int, copies: IndexArray) -> FloatArray:
         error = ratio((errors[side] * copies).sum(), (counted * copies).sum())
-        return np.r_[models[side].statistics(copies)[0], (before, after)[side].f1(copies), error]
+        return np.r_[models[side].mmap(copies), (before, after)[side].f1(copies), error]
 
     old, new = (statistics(side, np.ones(len(images), np.int32)).tolist() for side in (0, 1))
     draws = resampling.draw(lambda n: statistics(1, n) - statistics(0, n), len(images))
