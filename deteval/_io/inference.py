@@ -1,140 +1,173 @@
-"""Reads and aligns two inputs. Where one leaves its layout open, the other settles it."""
+"""Reads and joins two inputs, and infers a layout that one leaves open from the fit of their boxes.
+
+A reader names its candidates in an `OpenLayout`. Each candidate's rows are built from the numbers
+that the `Source` has parsed already, and the candidate whose boxes clearly fit best is taken.
+"""
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import Any, Literal, NamedTuple
+from itertools import product
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from deteval._data import Detections, GroundTruth
-from deteval._detection.matching.matcher import match_joined
-from deteval._detection.validation import validate
-from deteval._io.box_sample import BoxSample, far_more
-from deteval._io.files.identify import read_pair, read_source
+from deteval._data import Annotations, Detections, GroundTruth
+from deteval._data.origin import OpenLayout
+from deteval._io.box_sample import MATCH_IOU, BoxSample, far_more
+from deteval._io.files.identify import open_source, read_source
 from deteval._io.join import align
 from deteval._io.options import ReadOptions, SourceOptions
+from deteval._io.parsers.layouts import OpenLayoutError
 from deteval._utils import parallel
-from deteval._utils.errors import Finding, Hint, InputError, Log, Message
+from deteval._utils.errors import Hint, InputError, Log, Message
 from deteval._utils.files import hold_if_pipe, is_pipe
-from deteval.aggregate import defined_mean
-from deteval.curves._classes import score_classes
-from deteval.protocols import COCO
 
-ROLES: tuple[Literal["gt", "dt"], ...] = ("gt", "dt")
 Aligned = tuple[GroundTruth, Detections, Log]
+_IOU_THRESHOLDS = np.linspace(MATCH_IOU, 0.95, 10)
 
 
-class _Outcome(NamedTuple):
-    n_matched: int  # confident detections that lie on an object
-    chosen: tuple[Hint, ...]
+class Candidate(NamedTuple):
+    """The rows of one input under one layout, and the options that would choose that layout."""
+
+    options: tuple[Hint, ...]
+    rows: Annotations
+
+
+class Candidates(NamedTuple):
+    """The ways in which one input can be read. There is just one if its layout is not open."""
+
+    default: Annotations | InputError  # the error of a reader that assumes no layout
+    layouts: list[Candidate]
+
+    def default_rows(self) -> Any:
+        if isinstance(self.default, InputError):
+            raise InputError(self.default.message, self.default.code)
+        return self.default
+
+    def any_rows(self) -> Any:
+        """Return rows with the input's images and classes, which no layout changes."""
+        return self.layouts[0].rows if self.layouts else self.default_rows()
+
+    @property
+    def is_open(self) -> bool:
+        return not self.layouts or bool(self.layouts[0].options)
+
+
+class _Joined(NamedTuple):
+    n_matched: int  # sampled detections that lie on an object
+    options: tuple[Hint, ...]
     aligned: Aligned
 
 
 def load_pair(
     gt: Any, dt: Any, iou_type: str, options: ReadOptions, drop_invalid: bool = False
 ) -> Aligned:
-    """Both inputs on the same tables, with the notes and warnings so far."""
+    """Return both inputs on the same tables, with the notes and warnings so far."""
     gt, dt = hold_pipes(gt, dt)
-    # A stream, too, can be read only once.
-    gt, dt = (
-        read_source(given, SourceOptions.of(role, iou_type, options, drop_invalid))
-        if isinstance(given, Iterator)
-        else given
-        for role, given in zip(ROLES, (gt, dt), strict=True)
+    for_truth = SourceOptions.of("gt", iou_type, options, drop_invalid)
+    for_detections = SourceOptions.of("dt", iou_type, options, drop_invalid)
+    reading = parallel.start(partial(_read_candidates, gt, for_truth), with_progress=True)
+    for_detections = for_detections._replace(truth=lambda: reading.result().any_rows())
+    truth, detections = parallel.run_beside(reading, partial(_read_candidates, dt, for_detections))
+    join = partial(align, options=options, drop_invalid=drop_invalid, may_scale=True)
+    if not truth.is_open and not detections.is_open:
+        return join(truth.default_rows(), detections.default_rows())
+
+    tried = []
+    for one, other in product(truth.layouts, detections.layouts):
+        with suppress(InputError):  # a wrong layout may give rows that cannot be joined
+            aligned = join(cast(GroundTruth, one.rows), cast(Detections, other.rows))
+            n_matched = BoxSample.of(*aligned[:2]).as_read.n_matched
+            tried.append(_Joined(n_matched, one.options + other.options, aligned))
+    tried.sort(key=lambda joined: -joined.n_matched)
+    if len(tried) > 1 and far_more(tried[0].n_matched, tried[1].n_matched):
+        tried[0].aligned[2].notes.append(_describe_choice(tried[0], tried[1]))
+        return tried[0].aligned
+
+    inputs = truth.default_rows(), detections.default_rows()
+    aligned = join(*inputs)
+    if len(tried) > 1 and _score_alike(tried):
+        assumed = [layout.finding for rows in inputs for layout in rows.metadata.open_layouts]
+        findings = aligned[2].findings
+        findings[:] = (replace(one, tolerated=True) if one in assumed else one for one in findings)
+    return aligned
+
+
+def read_if_settled(
+    gt: Any, iou_type: str, options: ReadOptions, drop_invalid: bool
+) -> GroundTruth | Candidates:
+    """Read the ground truth once for several calls of `load_pair`, which takes either result."""
+    truth = _read_candidates(
+        hold_if_pipe(gt), SourceOptions.of("gt", iou_type, options, drop_invalid)
     )
-
-    def load(chosen: tuple[Hint, ...]) -> Aligned | InputError:
-        given = replace(options, **dict(chosen))
-        try:
-            inputs = read_pair(gt, dt, iou_type, given, drop_invalid)
-            return align(*inputs, given, drop_invalid=drop_invalid, may_scale=True)
-        except InputError as error:
-            return error
-
-    def outcomes(chosen: tuple[Hint, ...], loaded: Aligned | InputError) -> Iterator[_Outcome]:
-        if choices := _open_choices(_said(loaded)):
-            for hint in choices:
-                if hint.option not in dict(chosen):
-                    yield from outcomes((*chosen, hint), load((*chosen, hint)))
-        elif not isinstance(loaded, InputError):
-            yield _Outcome(_count_found(*loaded[:2]), chosen, loaded)
-
-    first = load(())
-    if _open_choices(_said(first)):
-        tried = sorted(outcomes((), first), key=lambda outcome: -outcome.n_matched)
-        if len(tried) > 1 and far_more(tried[0].n_matched, tried[1].n_matched):
-            n_matched, chosen, (truth, detections, log) = tried[0]
-            flags = Message(*(Message(" and " * bool(at), hint) for at, hint in enumerate(chosen)))
-            log.notes.append(
-                "The layout was in doubt, and was read as with "
-                + flags
-                + f": {n_matched:,} sampled "
-                f"detections then lie on objects, and at most {tried[1].n_matched:,} otherwise."
-            )
-            return truth, detections, log
-        if len(tried) > 1 and not isinstance(first, InputError) and _score_alike(tried):
-            for at, finding in enumerate(findings := first[2].findings):
-                if _open_choices([finding]):
-                    findings[at] = replace(finding, tolerated=True)
-    if isinstance(first, InputError):
-        raise first
-    return first
-
-
-def read_if_settled(gt: Any, iou_type: str, options: ReadOptions, drop_invalid: bool) -> Any:
-    """The ground truth's rows or, if detections must settle its layout, the source itself."""
-    gt = hold_if_pipe(gt)
-    try:
-        truth = read_source(gt, SourceOptions.of("gt", iou_type, options, drop_invalid))
-    except InputError as error:
-        if _open_choices([error]):
-            return gt
-        raise
-    return gt if _open_choices(truth.metadata.findings) else truth
+    return truth if truth.is_open else cast(GroundTruth, truth.default)
 
 
 def hold_pipes(gt: Any, dt: Any) -> tuple[Any, Any]:
-    """The inputs in a form that can be read again. One program may be writing both pipes."""
+    """Return the inputs in a form that can be read again. One program may be writing both pipes."""
     if not is_pipe(gt) or not is_pipe(dt):
         return hold_if_pipe(gt), hold_if_pipe(dt)
     return parallel.run_both(partial(hold_if_pipe, gt), partial(hold_if_pipe, dt))
 
 
-def _said(loaded: Aligned | InputError) -> Sequence[Finding | InputError]:
-    return [loaded] if isinstance(loaded, InputError) else loaded[2].findings
+def _read_candidates(source: Any, options: SourceOptions) -> Candidates:
+    if isinstance(source, Candidates):
+        return source
+    if isinstance(source, Iterator):  # a stream can be read only once
+        source = read_source(source, options)
+    elif isinstance(source, str | os.PathLike):
+        source = open_source(source, options)  # it keeps what the reader has parsed
+    return _expand(source, options, ())
 
 
-def _open_choices(said: Sequence[Finding | InputError]) -> list[Hint]:
-    """The options that a reader has asked the user to choose between."""
-    doubt = next((one for one in said if one.code in ("ambiguous-layout", "assumed-layout")), None)
-    return (
-        [hint for hint in doubt.hints if hint.option in ReadOptions.__annotations__]
-        if doubt
-        else []
+def _expand(source: Any, options: SourceOptions, chosen: tuple[Hint, ...]) -> Candidates:
+    """Build the rows under the `chosen` options, and then under each candidate that stays open."""
+    default: Annotations | InputError
+    try:
+        default = rows = read_source(source, options)
+        layout = _open_layout(rows)
+        if layout is None:
+            return Candidates(rows, [Candidate(chosen, rows)])
+    except OpenLayoutError as error:
+        default, layout = error, error.layout
+    layouts = []
+    for value in layout.candidates:
+        hint = options.hint(layout.option, value)
+        if hint.option not in dict(chosen):  # rows that are built already obey only some options
+            changed: Any = {layout.option: value}
+            with suppress(InputError):
+                layouts += _expand(source, options._replace(**changed), (*chosen, hint)).layouts
+    return Candidates(default, layouts)
+
+
+def _open_layout(rows: Annotations) -> OpenLayout | None:
+    """Return the first choice that the reader assumed, unless an option has answered it since."""
+    metadata = rows.metadata
+    return next((one for one in metadata.open_layouts if one.finding in metadata.findings), None)
+
+
+def _describe_choice(best: _Joined, second: _Joined) -> str:
+    flags = Message(best.options[0], *(Message(" and ", hint) for hint in best.options[1:]))
+    counts = f"{best.n_matched:,} sampled detections then lie on objects"
+    reason = f": {counts}, and at most {second.n_matched:,} otherwise."
+    return "The layout was in doubt, and was read as with " + flags + reason
+
+
+def _score_alike(tried: Sequence[_Joined]) -> bool:
+    """Whether each detection passes the same IoU thresholds under all candidates.
+
+    The ranking must be the same too, unless no detection matches, so that every AP is 0.
+    """
+    passed, rankings = [], []
+    for truth, detections, _ in (joined.aligned for joined in tried):
+        whole = BoxSample.of_rows(truth, detections, np.arange(len(detections), dtype=np.int32))
+        passed.append(np.searchsorted(_IOU_THRESHOLDS, whole.as_read.overlap, side="right"))
+        rankings.append(whole.predicted.rows)
+    return not any(map(np.any, passed)) or all(
+        np.array_equal(values, column[0]) for column in (passed, rankings) for values in column
     )
-
-
-def _score_alike(outcomes: Sequence[_Outcome]) -> bool:
-    """Whether the readings give the same mmAP and mAP@0.5 for boxes, to the digits printed."""
-    scores = []
-    for truth, detections, _ in (outcome.aligned for outcome in outcomes):
-        try:
-            truth, detections, _ = validate(truth, detections, COCO, drop_invalid=True)
-        except InputError:
-            return False
-        ap = score_classes(match_joined(truth, detections, COCO).outcomes, COCO).ap[0]
-        scores.append([defined_mean(ap), defined_mean(ap[:, 0])])
-    return bool(np.allclose(scores, scores[0], rtol=0, atol=5e-4, equal_nan=True))
-
-
-def _count_found(truth: GroundTruth, detections: Detections) -> int:
-    """At an overlap of 0.6, which a misread box seldom reaches."""
-    truth = truth.take(np.isfinite(truth.boxes).all(axis=1))
-    detections = detections.take(
-        np.isfinite(detections.boxes).all(axis=1) & ~np.isnan(detections.score)
-    )
-    with np.errstate(all="ignore"):
-        return int(np.count_nonzero(BoxSample.of(truth, detections).as_read.overlap >= 0.6))

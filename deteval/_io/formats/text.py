@@ -11,12 +11,15 @@ from typing import Any, NamedTuple, get_args
 import numpy as np
 
 from deteval._data import Annotations, Attributes, Categorical, Conventions, Metadata, parse_ids
+from deteval._data.origin import OpenLayout
 from deteval._io.files.folders import sibling_folder
 from deteval._io.format import Format, Source
 from deteval._io.options import SourceOptions
 from deteval._io.parsers.layouts import (
     FIELDS,
-    infer_box_format,
+    OpenLayoutError,
+    assumed_layout,
+    choose_box_format,
     infer_score_position,
     is_normalised,
     sample_rows,
@@ -34,7 +37,7 @@ from deteval._io.sidecars.class_names import names_beside
 from deteval._io.tables.cells import Cells
 from deteval._utils.arrays import BoolArray, FloatArray, IndexArray
 from deteval._utils.choices import BoxFormat, ScorePosition
-from deteval._utils.errors import Finding, Hint, InputError, Log, short_repr, suggest
+from deteval._utils.errors import Hint, InputError, Log, short_repr, suggest
 from deteval._utils.files import is_folder
 
 _MAX_NAME_WORDS = 8
@@ -63,7 +66,7 @@ class Lines(NamedTuple):
         return all(isinstance(class_id, int) for class_id in self.classes.ids)
 
     def numbers(self, skip: int = 0) -> FloatArray:
-        """Four numbers of each row, after its first `skip`."""
+        """Return four numbers of each row, after its first `skip`."""
         return number_columns(self.cells, self.start + skip, 4)
 
     def sample(self, skip: int, count: int) -> FloatArray:
@@ -78,7 +81,7 @@ class Fields(NamedTuple):
     form: str  # the row's fields in words, with {} for the box
     columns: Mapping[str, Any] = {}  # any others, for `Annotations.build`
     box_format: BoxFormat | None = None  # None if the boxes have to show it
-    findings: tuple[Finding, ...] = ()
+    open_layouts: tuple[OpenLayout, ...] = ()
     has_unread_shapes: bool = False
     keypoint_shape: tuple[int, int] | None = None
     score_advice: str = _SAVE_SCORES  # for detections that have no score
@@ -123,7 +126,7 @@ def _with_numbers_in_names(lines: Lines, options: SourceOptions) -> Lines:
     if options.truth:
         known = options.truth().classes
         return renamed if any(map(known.ids_named, new_names)) else lines
-    # Detections that were given as the ground truth would have a name of their own in each row.
+    # If detections were passed as the ground truth, each row would get a different name.
     return renamed if not longer.all() or 2 * len(new_names) <= len(cells) else lines
 
 
@@ -135,44 +138,49 @@ def build_from_lines(
     title: str,
     usual: BoxFormat | None = None,
 ) -> Annotations:
-    """The rows of one label file per image. `usual` is the format's own for normalised boxes."""
-    text, log = source.load(read_text_rows), Log([], [])
-    cells, boxes, columns = (
-        lines.cells,
-        fields.boxes,
-        {"difficult": lines.difficult, **fields.columns},
-    )
+    """Build the rows of the label files. `usual` is the format's layout for normalised boxes."""
+    text, cells, boxes = source.load(read_text_rows), lines.cells, fields.boxes
+    columns = {"difficult": lines.difficult, **fields.columns}
     if options.is_detections and lines.difficult is not None and lines.difficult.any():
         location = cells.origin.location(int(lines.difficult.argmax()))
         message = f"{location} is marked difficult, as ground truth is."
         raise InputError(f"{message} Give the ground truth first.", "not-detections")
     normalised = is_normalised(boxes, options)
     usual = usual if normalised or not len(cells) else None
-    box_format, findings = fields.box_format, list[Finding]()
+    box_format, layouts = fields.box_format, fields.open_layouts
     if box_format is None and usual and options.format:
         box_format = options.box_format or usual
     elif box_format is None:
-        box_format, findings = infer_box_format(boxes, normalised, options, cells.origin, usual)
-    findings += [*text.findings, *fields.findings]
+        box_format, assumed = choose_box_format(boxes, normalised, options, cells.origin, usual)
+        layouts = (*assumed, *layouts)
     form, unit = fields.form.format(FIELDS[box_format]), "normalised" if normalised else "pixels"
-    folder, wants_names = folder_of(source), lines.are_numbered and options.names is None
+    needs_names = lines.are_numbered and options.names is None
+    names_file, notes = source.load(_find_names_file) if needs_names else (None, ())
     metadata = Metadata(
         f"{title} in {text.n_files} (class {form}; {unit})",
-        tuple(findings),
-        names_file=names_beside(folder, lines.classes.ids, log) if wants_names else None,
-        notes=tuple(log.notes),
-        image_folders=(sibling_folder(folder, "labels", "images"),),
+        (*text.findings, *(layout.finding for layout in layouts)),
+        open_layouts=layouts,
+        names_file=names_file,
+        notes=notes,
+        image_folders=(sibling_folder(folder_of(source), "labels", "images"),),
         has_unread_shapes=fields.has_unread_shapes,
         keypoint_shape=fields.keypoint_shape,
     )
+    images, classes = text.image_by_file(), lines.classes
     rows = options.kind.build(
-        cells.origin, text.image_by_file(), lines.classes, boxes, box_format, metadata,
-        normalised=normalised, **columns,
-    )  # fmt: skip
+        cells.origin, images, classes, boxes, box_format, metadata, normalised=normalised, **columns
+    )
     rows = without_mixed_units(rows, options)
     if "score" in columns or not len(cells):
         return rows
     return without_scores(rows, quoted(cells, 0), fields.score_advice)
+
+
+def _find_names_file(source: Source) -> tuple[str | None, tuple[str, ...]]:
+    """Return the list of class names that lies beside the labels, and notes on the choice."""
+    log = Log([], [])
+    path = names_beside(folder_of(source), source.load(split_lines).classes.ids, log)
+    return path, tuple(log.notes)
 
 
 def folder_of(source: Source) -> str:
@@ -180,7 +188,7 @@ def folder_of(source: Source) -> str:
 
 
 def box_fields(lines: Lines, options: SourceOptions, usual: ScorePosition | None) -> Fields:
-    """The fields of rows that hold a plain box. `usual` is where the format puts the score."""
+    """Return the fields of rows with a plain box. `usual` is where the format puts the score."""
     cells, counts = lines.cells, lines.counts
     expected = "a class, a box and a score" if options.is_detections else "a class and a box"
     require(cells, counts >= 4, expected)
@@ -201,9 +209,15 @@ def box_fields(lines: Lines, options: SourceOptions, usual: ScorePosition | None
 
 
 def track_column(ids: FloatArray) -> dict[str, Any]:
-    """Track ids as the rows' attributes. NaN stands for none."""
+    """Turn track ids into the rows' attributes. NaN stands for none."""
     values = [None if math.isnan(value) else int(value) for value in ids.tolist()]
     return {"attributes": Attributes({"track_id": values}.copy)}
+
+
+def describe_fields(shape: str, columns: Mapping[str, Any]) -> str:
+    """Name the fields of a row that holds a shape, and perhaps a score and a track id."""
+    words = {"score": "score", "attributes": "track"}
+    return " ".join([shape, *(word for column, word in words.items() if column in columns)])
 
 
 def is_tracked(lines: Lines, options: SourceOptions) -> bool:
@@ -215,19 +229,20 @@ def is_tracked(lines: Lines, options: SourceOptions) -> bool:
 
 
 def _scored_fields(lines: Lines, options: SourceOptions, usual: ScorePosition | None) -> Fields:
-    cells, position, findings = lines.cells, options.score_position, list[Finding]()
-    opening = f"{cells.origin.location(0)}: in {short_repr(cells.line(0))}, as in the other rows,"
+    """Return the fields of rows with five numbers, of which the first or the last is the score."""
+    cells, position = lines.cells, options.score_position
+    layouts: tuple[OpenLayout, ...] = ()
     if position is None:
         possible = infer_score_position(lines.sample(0, 5), lines.are_numbered, options, usual)
         hints = (Hint("dt_score_position", choice) for choice in get_args(ScorePosition))
-        doubt = f"{opening} the score may stand second or last. " + suggest(
-            "Pass {} or {}.", *hints
+        message = (
+            f"{cells.origin.location(0)}: in {short_repr(cells.line(0))}, as in the other rows, "
+            "the score may stand second or last. " + suggest("Pass {} or {}.", *hints)
         )
         if not possible:
-            raise InputError(doubt, "ambiguous-layout")
+            raise OpenLayoutError.of(message, "score_position", get_args(ScorePosition))
         if len(possible) > 1:
-            doubt += f" It was read as {possible[0]}."
-            findings.append(Finding("assumed-layout", doubt, len(cells)))
+            layouts = (assumed_layout(message, len(cells), "score_position", possible),)
         position = possible[0]
     is_last = position == "last"
     if is_last and options.score_position is None and _ends_in_track_id(lines, 5):
@@ -238,7 +253,7 @@ def _scored_fields(lines: Lines, options: SourceOptions, usual: ScorePosition | 
         return Fields(lines.numbers(), "{} track", tracks, score_advice=advice)
     score = cells.numbers(lines.start + 4 * is_last, "the score")
     form = "{} score" if is_last else "score {}"
-    return Fields(lines.numbers(not is_last), form, {"score": score}, findings=tuple(findings))
+    return Fields(lines.numbers(not is_last), form, {"score": score}, open_layouts=layouts)
 
 
 def _ends_in_track_id(lines: Lines, count: int) -> bool:
@@ -247,7 +262,7 @@ def _ends_in_track_id(lines: Lines, count: int) -> bool:
     if not len(cells) or np.any(lines.counts != count):
         return False
     if not cells.take(np.arange(1)).plain_numbers(cells.width[:1] - 1)[0] >= 1:
-        return False  # the usual case, which the first row settles
+        return False  # the usual case, which the first row shows
     last = cells.plain_numbers(cells.width - 1)
     if not (np.all(np.isfinite(last) & (last >= 1) & (last == np.floor(last))) and last.max() > 1):
         return False

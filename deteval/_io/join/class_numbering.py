@@ -4,12 +4,9 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
-
-import numpy as np
 
 from deteval._data import Classes, Detections, GroundTruth, Id, class_entries
-from deteval._data.shapes.boxes import iou_matrix
+from deteval._io.box_sample import BoxSample
 from deteval._io.join.pairing import pair_classes
 from deteval._utils.errors import Hint, InputError, Log, Message, short_repr, suggest
 
@@ -22,11 +19,10 @@ _NUMBERINGS: dict[str, Callable[[int], int]] = {
     "by COCO's ids": lambda value: _COCO_INDEX.get(value, -1),
 }
 _OFFSETS = Hint("dt_class_offset", 1), Hint("dt_class_offset", 0)
-_SAMPLE_IMAGES = 200
 
 
 def _renumbered(rows: Detections, ids: Sequence[Id]) -> Detections:
-    """The rows with a new id for each class."""
+    """Give each class of the rows a new id."""
     old = rows.classes
     table = Classes.of(ids, dict(zip(ids, old.fields, strict=True)))
     classes = table if old.declared is not None else Classes(table.ids, table.fields)
@@ -63,26 +59,26 @@ def skips_dummy(truth: GroundTruth, detections: Detections) -> bool:
 
     Its COCO export starts with the others' supercategory, which its YOLO export leaves out.
     """
-    known, given = truth.classes, detections.classes
+    known, numbered = truth.classes, detections.classes
     if (
         len(known) < 2
         or known.ids[0] != 0
         or known.fields[1].get("supercategory") != known.names[0]
     ):
         return False
-    is_numbered = all(isinstance(value, int) for value in given.ids) and not any(given.fields)
+    is_numbered = all(isinstance(value, int) for value in numbered.ids) and not any(numbered.fields)
     if detections.conventions.class_key != "index" or not is_numbered or (truth.label == 0).any():
         return False
     votes: Counter[int] = Counter()
     for (class_id, label), count in _overlapping_classes(truth, detections).items():
-        votes[known.index[class_id] - int(given.ids[label])] += count
-    return votes[1] >= votes[0] and max(map(int, given.ids), default=len(known)) < len(known) - 1
+        votes[known.index[class_id] - int(numbered.ids[label])] += count
+    return votes[1] >= votes[0] and max(map(int, numbered.ids), default=len(known)) < len(known) - 1
 
 
 def renumber_as_indices(
     truth: GroundTruth, detections: Detections, names: Mapping[Id, str] | None, log: Log
 ) -> Detections:
-    """The detections with their classes as indices into a YOLO list.
+    """Number the detections' classes as indices into a YOLO list.
 
     The inputs share their images. `names` is the detections' list, if not the ground truth's.
     """
@@ -121,26 +117,7 @@ def renumber_as_indices(
 
 
 def _overlapping_classes(truth: GroundTruth, detections: Detections) -> Counter[tuple[Id, int]]:
-    """For objects in some images: their class id, and the label of the best detection on them."""
-    shared = np.intersect1d(truth.image, np.flatnonzero(np.bincount(detections.image)))
-    chosen = shared[:: len(shared) // _SAMPLE_IMAGES + 1]
-    found = replace(detections, shapes=None).take(np.isin(detections.image, chosen))
-    pairs: Counter[tuple[Id, int]] = Counter()
-    for image in chosen:
-        objects = np.flatnonzero(truth.image == image)[:300]
-        rows = np.flatnonzero(found.image == image)
-        rows = rows[np.argsort(-found.score[rows], kind="stable")[:300]]
-        boxes, others = np.nan_to_num(truth.boxes[objects]), np.nan_to_num(found.boxes[rows])
-        overlapping = iou_matrix(boxes, others, np.zeros(len(rows), bool)) >= 0.5
-        is_found = overlapping.any(axis=1)
-        object_classes = (
-            truth.classes.ids[value] for value in truth.label[objects[is_found]].tolist()
-        )
-        pairs.update(
-            zip(
-                object_classes,
-                found.label[rows[overlapping.argmax(axis=1)[is_found]]].tolist(),
-                strict=True,
-            )
-        )
-    return pairs
+    """Count the sampled pairs of an object's class id and the label of the detection on it."""
+    predicted, actual = BoxSample.for_classes(truth, detections).class_pairs()
+    class_ids = map(truth.classes.ids.__getitem__, actual.tolist())
+    return Counter(zip(class_ids, predicted.tolist(), strict=True))

@@ -8,7 +8,8 @@ import numpy as np
 
 from deteval._data import Annotations, Attributes, Detections, GroundTruth
 from deteval._data.shapes.keypoints import Keypoints
-from deteval._io.join.sizes import as_text, disagree, total_overlap
+from deteval._io.box_sample import BoxSample
+from deteval._io.join.sizes import as_text, disagree
 from deteval._utils.arrays import FloatArray, is_missing
 from deteval._utils.errors import Log, short_repr, suggest
 from deteval._utils.text import pluralize
@@ -33,8 +34,8 @@ def at_size_of_truth(
         f"({pluralize(len(differing), 'such image')}). "
     )
     factors = np.where(differs[:, None], sizes / stated, 1)
-    as_given = total_overlap(truth, detections, differing)
-    if total_overlap(truth, detections, differing, None, factors) <= as_given:
+    sample = BoxSample.of(truth, detections, among=differing)
+    if sample.total_overlap(None, factors) <= sample.total_overlap():
         message += "Scaling does not make the boxes fit better, so they were compared as they are."
         log.warn("size-mismatch", message, len(differing))
         return detections

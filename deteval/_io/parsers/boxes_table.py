@@ -21,6 +21,7 @@ from deteval._data import (
     size_fields,
 )
 from deteval._data.id_tables import two_names_error
+from deteval._data.origin import OpenLayout
 from deteval._io.options import SourceOptions
 from deteval._io.parsers.column_names import (
     CLASS_IDS,
@@ -37,7 +38,7 @@ from deteval._io.parsers.column_names import (
     WIDTHS,
     find_box,
 )
-from deteval._io.parsers.layouts import infer_box_format, is_normalised
+from deteval._io.parsers.layouts import choose_box_format, is_normalised
 from deteval._io.parsers.mixed_units import without_mixed_units
 from deteval._io.parsers.optional_columns import frames_of_videos, has_shapes, shapes_in
 from deteval._io.parsers.special_rows import (
@@ -67,7 +68,7 @@ class FileMetadata(NamedTuple):
     is_part: bool = False  # of a larger table, whose other parts may hold other videos
     images: Categorical | None = None  # each row's, if no column holds them
     box_format: BoxFormat | None = None  # if the columns' names leave it open
-    usual_box_format: BoxFormat | None = None  # the same, but the boxes may defy it
+    usual_box_format: BoxFormat | None = None  # the same, unless the values contradict it
     only_class: Entries | None = None  # what all rows are, if no column says so
     sized_by_shape: bool = False
 
@@ -80,7 +81,7 @@ def read_boxes(
     reopen: Callable[[], Table] | None = None,
     files: Sequence[str] = (),
 ) -> Annotations:
-    """The rows of a table. `reopen` reads it again from `files`, if its attributes are wanted."""
+    """Build the rows of a table. `reopen` reads it again from `files` if attributes are used."""
     if stated.images is not None and not len(table):  # JSON without objects has no columns
         table = ListTable(table.origin, 0, dict.fromkeys(("class", "bbox"), list))
     box_format, box_columns = find_box(table)
@@ -113,27 +114,34 @@ def read_boxes(
     normalised = stated.normalised
     if normalised is None or options.coordinates:
         normalised = is_normalised(boxes, options)
-    box_format = box_format or stated.box_format
+    box_format = options.box_format or box_format or stated.box_format
     if box_format is None and len(box_columns) == 4 and not normalised:
         box_format = "xywh"
+    layouts: tuple[OpenLayout, ...] = ()
     if box_format is None:
         usual = stated.usual_box_format
-        box_format, doubts = infer_box_format(boxes, normalised, options, table.origin, usual)
-        findings += doubts
-    box_format = options.box_format or box_format
+        box_format, layouts = choose_box_format(boxes, normalised, options, table.origin, usual)
     names = ", ".join(table.columns[column] for column in box_columns)
     description = f"{title} ({names} as {box_format}; {'normalised' if normalised else 'pixels'})"
-    description += ", all of one class" * (not has_classes)
     metadata = Metadata(
-        description,
-        tuple(findings),
+        description if has_classes else f"{description}, all of one class",
+        (*findings, *(layout.finding for layout in layouts)),
+        open_layouts=layouts,
         has_classes=has_classes,
         has_unread_shapes=options.shapes == "boxes" and has_shapes(table),
     )
     rows = options.kind.build(
-        table.origin, images, classes, boxes, box_format, metadata,
-        normalised=normalised, attributes=attributes, conventions=TABLE_CONVENTIONS, **columns,
-    )  # fmt: skip
+        table.origin,
+        images,
+        classes,
+        boxes,
+        box_format,
+        metadata,
+        normalised=normalised,
+        attributes=attributes,
+        conventions=TABLE_CONVENTIONS,
+        **columns,
+    )
     rows = without_null_ids(rows if stated.images else without_background(rows), options)
     return without_mixed_units(rows, options)
 
@@ -152,12 +160,12 @@ def _score(table: Table) -> dict[str, Any]:
 
 
 def _area_and_flags(table: Table) -> dict[str, Any]:
-    found = {name: table.find(*names) for name, names in FLAGS.items()}
+    flags = {name: table.find(*names) for name, names in FLAGS.items()}
     columns: dict[str, Any] = {
-        name: table.flags(at) for name, at in found.items() if at is not None
+        name: table.flags(at) for name, at in flags.items() if at is not None
     }
-    if found["crowd"] is not None and found["crowd"] == table.find(*GROUP_OF):
-        words, codes = table.factorize(found["crowd"])  # Open Images writes -1 for "not known"
+    if flags["crowd"] is not None and flags["crowd"] == table.find(*GROUP_OF):
+        words, codes = table.factorize(flags["crowd"])  # Open Images writes -1 for "not known"
         columns["crowd"] &= ~np.array([word.startswith("-") for word in words], bool)[codes]
     return (
         columns if table.find("area") is None else columns | {"stated_area": table.numbers("area")}
@@ -170,7 +178,7 @@ def _read_attributes(reopen: Callable[[], Table], names: Sequence[str]) -> dict[
 
 
 def _class_columns(table: Table, stated: FileMetadata) -> tuple[int | None, int | None]:
-    """The column of class ids, and that of their names if there is one besides."""
+    """Find the column of class ids, and the column of their names if there is one."""
     class_id = table.find(*CLASS_IDS, *CLASSES)
     name = table.find(*CLASS_NAMES, *(CLASSES if table.find(*CLASS_IDS) is not None else ()))
     if name is None and (stated.images or table.find(*IMAGE_IDS, *IMAGE_NAMES) is not None):

@@ -1,16 +1,22 @@
-"""Infers what the unnamed numbers of a row mean, where their values leave no doubt."""
+"""Infers what the unnamed numbers of a row mean, from the values of one input alone.
+
+A choice that the values leave open becomes an `OpenLayout`, which `_io.inference` decides with the
+help of the other input.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from itertools import compress
+from typing import Any
 
 import numpy as np
 
 from deteval._data import Origin
+from deteval._data.origin import OpenLayout
 from deteval._data.shapes.boxes import convert_boxes
 from deteval._io.options import SourceOptions
-from deteval._utils.arrays import FloatArray
+from deteval._utils.arrays import BoolArray, FloatArray
 from deteval._utils.choices import BoxFormat, ScorePosition
 from deteval._utils.errors import Finding, InputError, suggest
 
@@ -21,90 +27,134 @@ FIELDS = {
     "yxyx": "y1 x1 y2 x2",
     "yxhw": "y x h w",
 }
+MAX_NORMALISED = 1.5  # unclipped boxes reach a little past the image
 _USUAL_FORMATS: tuple[BoxFormat, ...] = ("xyxy", "xywh", "cxcywh")  # values do not show the others
 _SAMPLE_SIZE = 5000
-MAX_NORMALISED = 1.5  # unclipped boxes reach a little past the image
 _EDGE = 0.02  # how far a normalised box may stick out and count as inside
 _FEW = 0.02  # the share of rows that may be odd in the right box format
+_MIN_CORRELATION = 0.3  # of the two corners of a box
+
+
+class OpenLayoutError(InputError):
+    """A reader cannot go on, because none of the candidates is safe to assume."""
+
+    layout: OpenLayout
+
+    @classmethod
+    def of(cls, message: str, option: str, candidates: Sequence[str]) -> OpenLayoutError:
+        error = cls(message, "ambiguous-layout")
+        error.layout = OpenLayout(Finding(error.code, message), option, tuple(candidates))
+        return error
+
+
+def assumed_layout(message: str, count: int, option: str, candidates: Sequence[str]) -> OpenLayout:
+    """Record that `count` rows were read with the first of the candidates."""
+    finding = Finding("assumed-layout", message + f" It was read as {candidates[0]}.", count)
+    return OpenLayout(finding, option, tuple(candidates))
 
 
 def sample_rows(count: int) -> slice:
     return slice(None, None, count // _SAMPLE_SIZE + 1)
 
 
+def are_fractions(numbers: FloatArray) -> BoolArray:
+    """Flag the rows whose numbers are all small enough to be fractions of the image."""
+    return np.asarray(np.all(np.abs(numbers) <= MAX_NORMALISED, axis=1))
+
+
 def is_normalised(numbers: FloatArray, options: SourceOptions) -> bool:
-    """Whether coordinates are fractions of the image."""
+    """Whether the options, or else most of the rows, say that coordinates are fractions."""
     if options.coordinates:
         return options.coordinates == "normalised"
     sample = _sample(numbers)
-    small = sample[np.all(np.abs(sample) <= MAX_NORMALISED, axis=1)]
+    small = sample[are_fractions(sample)]
     return len(small) > len(sample) / 2 and bool(small.any())
 
 
-def fraction_outside_image(numbers: FloatArray, box_format: BoxFormat) -> float:
-    """The share of normalised boxes that are inside out, or leave the image, in a box format."""
-    corners = convert_boxes(_sample(numbers), box_format, "xyxy")
-    outside = np.any((corners < -_EDGE) | (corners > 1 + _EDGE), axis=1)
-    inverted = np.any(corners[:, 2:] < corners[:, :2], axis=1)
-    return float(np.mean(outside | inverted)) if len(corners) else 0.0
+def may_be_corners(numbers: FloatArray) -> bool:
+    """Whether the last two numbers are at least as large as the first two in nearly every row."""
+    return _share_inverted(numbers) <= _FEW
 
 
-def infer_box_format(
+def are_corners(numbers: FloatArray) -> bool:
+    """Whether the last two numbers exceed the first two, and also rise with them.
+
+    True sizes can exceed their corners, if objects are large, but then shrink as the corner
+    nears the far border.
+    """
+    if len(numbers) < 5 or not may_be_corners(numbers):
+        return False
+    with np.errstate(all="ignore"):
+        near, far = np.hsplit(numbers - numbers.mean(axis=0), 2)
+        correlation = (near * far).sum() / np.sqrt((near**2).sum() * (far**2).sum())
+    by_chance = 2.8 / np.sqrt(near.size)  # 2.8 standard errors
+    return bool(correlation > max(_MIN_CORRELATION, by_chance))
+
+
+def choose_box_format(
     numbers: FloatArray,
     normalised: bool,
     options: SourceOptions,
     origin: Origin,
     usual: BoxFormat | None = None,
-) -> tuple[BoxFormat, list[Finding]]:
-    """The format of the boxes. `usual` is the file format's own, kept unless they defy it."""
+) -> tuple[BoxFormat, tuple[OpenLayout, ...]]:
+    """Return the format of the boxes and, if it was only assumed, the other candidates.
+
+    `usual` is the file format's own box format, which is kept unless the values contradict it.
+    """
     sample = _sample(numbers)
     if options.box_format or not len(sample):
-        return options.box_format or usual or "xywh", []
+        return options.box_format or usual or "xywh", ()
+    formats = (_normalised_formats if normalised else _pixel_formats)(sample, usual)
+    if len(formats) == 1:
+        return formats[0], ()
+    choices = " or ".join(f"{name} ({FIELDS[name]})" for name in formats)
+    hints = [options.hint("box_format", name) for name in formats]
+    message = (
+        f"{origin.location(0)}: the box {numbers[0].tolist()}, like the others, may be "
+        f"{choices}. " + suggest(f"Pass {' or '.join(['{}'] * len(hints))}.", *hints)
+    )
+    if normalised or "xyxy" in formats:  # only centres in pixels are too rare to stop for
+        raise OpenLayoutError.of(message, "box_format", formats)
+    return formats[0], (assumed_layout(message, len(numbers), "box_format", formats),)
 
-    def doubt(formats: Sequence[str]) -> str:
-        choices = " or ".join(f"{name} ({FIELDS[name]})" for name in formats)
-        hints = [options.hint("box_format", name) for name in formats]
-        return (
-            f"{origin.location(0)}: the box {numbers[0].tolist()}, like the others, may be "
-            f"{choices}. " + suggest(f"Pass {' or '.join(['{}'] * len(hints))}.", *hints)
-        )
 
-    corners = _surely_corners(sample)
-    if normalised:
-        outside = {
-            box_format: fraction_outside_image(sample, box_format) for box_format in _USUAL_FORMATS
-        }
-        best = min(outside.values())
-        fitting = [
-            box_format for box_format in _USUAL_FORMATS if outside[box_format] <= best + _FEW
-        ]
-        # Boxes that start near the top left have the look of corners, and yet fit as they are.
-        slack = _FEW if corners else 0.2
-        if usual and (outside[usual] <= best + slack or (len(sample) < 10 and not corners)):
-            return usual, []
-        if usual:
-            fitting = [*(name for name in fitting if name != usual), usual]
-        elif corners or len(fitting) == 1:
-            return "xyxy" if corners else fitting[0], []
-    elif corners:
-        return "xyxy", []
-    elif usual:
-        return usual, []
-    elif np.mean(np.any(sample[:, 2:] < sample[:, :2], axis=1)) > 5 * _FEW:
-        # As centres, a box near the top or the left would stick out of the image.
-        if np.mean(np.any(sample[:, :2] < 0.4 * sample[:, 2:], axis=1)) > _FEW / 2:
-            return "xywh", []
-        message = doubt(["xywh", "cxcywh"]) + " They were read as xywh."
-        return "xywh", [Finding("assumed-layout", message, len(numbers))]
-    else:
-        fitting = ["xyxy", "xywh"]
-    raise InputError(doubt(fitting), "ambiguous-layout")
+def infer_box_format(*arguments: Any) -> tuple[BoxFormat, list[Finding]]:
+    box_format, layouts = choose_box_format(*arguments)
+    return box_format, [layout.finding for layout in layouts]
+
+
+def _normalised_formats(sample: FloatArray, usual: BoxFormat | None) -> list[BoxFormat]:
+    """List the formats in which normalised boxes stay inside the image best."""
+    outside = {name: _share_outside(sample, name) for name in _USUAL_FORMATS}
+    best, corners = min(outside.values()), are_corners(sample)
+    fitting = [name for name in _USUAL_FORMATS if outside[name] <= best + _FEW]
+    if not usual:
+        return ["xyxy"] if corners else fitting
+    # Boxes that start near the top left look like corners, and yet fit as they are.
+    slack = _FEW if corners else 10 * _FEW
+    if outside[usual] <= best + slack or (len(sample) < 10 and not corners):
+        return [usual]
+    return [*(name for name in fitting if name != usual), usual]
+
+
+def _pixel_formats(sample: FloatArray, usual: BoxFormat | None) -> list[BoxFormat]:
+    """List the formats that boxes in pixels may have."""
+    if are_corners(sample):
+        return ["xyxy"]
+    if usual:
+        return [usual]
+    if _share_inverted(sample) <= 5 * _FEW:
+        return ["xyxy", "xywh"]
+    # As centres, a box near the top or the left would stick out of the image.
+    sticks_out = np.any(sample[:, :2] < 0.4 * sample[:, 2:], axis=1)
+    return ["xywh"] if sticks_out.mean() > _FEW / 2 else ["xywh", "cxcywh"]
 
 
 def infer_score_position(
     numbers: FloatArray, numbered: bool, options: SourceOptions, usual: ScorePosition | None
 ) -> list[ScorePosition]:
-    """Where the score stands: both if in doubt, the likelier first; none if unknown."""
+    """List where the score may stand, the likelier place first. An empty list means either."""
     numbers = _sample(numbers)
     positions: tuple[ScorePosition, ...] = ("last", "second")
     is_fraction = np.all((numbers >= 0) & (numbers <= 1), axis=0)[[4, 0]]
@@ -114,9 +164,9 @@ def infer_score_position(
     if len(fractions) == 1 and not is_normalised(numbers[:, ::4], options):
         return list(compress(positions, ~is_fraction))  # scores in percent
     centred = numbered and options.box_format in (None, "cxcywh")  # as YOLO's boxes are
-    given = "cxcywh" if centred else options.box_format
+    stated = "cxcywh" if centred else options.box_format
     if_last, if_second = (
-        min(fraction_outside_image(boxes, name) for name in ([given] if given else _USUAL_FORMATS))
+        min(_share_outside(boxes, name) for name in ([stated] if stated else _USUAL_FORMATS))
         for boxes in (numbers[:, :4], numbers[:, 1:])
     )
     if centred and usual != "second":  # YOLO's own order wins, unless it is plainly wrong
@@ -129,19 +179,20 @@ def infer_score_position(
 
 
 def has_real_scores(scores: FloatArray) -> bool:
-    """Ground truth may have a confidence of 1, or a flag where a score would stand."""
+    """Whether any score is not 0 or 1, which ground truth may have in that column too."""
     return not np.isin(scores[~np.isnan(scores)], (0, 1)).all()
 
 
-def _surely_corners(sample: FloatArray) -> bool:
-    """Whether the last two numbers exceed the first two, and rise with them as sizes would not."""
-    near, far = sample[:, :2], sample[:, 2:]
-    if len(sample) < 5 or np.mean(np.any(far < near, axis=1)) > _FEW:
-        return False
-    with np.errstate(all="ignore"):
-        near, far = near - near.mean(axis=0), far - far.mean(axis=0)
-        correlation = (near * far).sum() / np.sqrt((near**2).sum() * (far**2).sum())
-    return bool(correlation > max(0.3, 2.8 / np.sqrt(near.size)))
+def _share_inverted(corners: FloatArray) -> float:
+    return float(np.any(corners[:, 2:] < corners[:, :2], axis=1).mean())
+
+
+def _share_outside(numbers: FloatArray, box_format: BoxFormat) -> float:
+    """Return the share of normalised boxes that are inside out, or leave the image, in a format."""
+    corners = convert_boxes(_sample(numbers), box_format, "xyxy")
+    outside = np.any((corners < -_EDGE) | (corners > 1 + _EDGE), axis=1)
+    inverted = np.any(corners[:, 2:] < corners[:, :2], axis=1)
+    return float(np.mean(outside | inverted)) if len(corners) else 0.0
 
 
 def _sample(numbers: FloatArray) -> FloatArray:

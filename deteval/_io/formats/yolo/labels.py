@@ -20,6 +20,7 @@ from deteval._io.formats.text import (
     Lines,
     box_fields,
     build_from_lines,
+    describe_fields,
     folder_of,
     is_tracked,
     split_lines,
@@ -29,7 +30,7 @@ from deteval._io.formats.yolo.dataset import open_dataset
 from deteval._io.formats.yolo.poses import PoseSettings, fits_pose, pose_fields, pose_settings
 from deteval._io.formats.yolo.writer import WRITER
 from deteval._io.options import SourceOptions
-from deteval._io.parsers.layouts import MAX_NORMALISED, is_normalised
+from deteval._io.parsers.layouts import MAX_NORMALISED, OpenLayoutError, is_normalised
 from deteval._io.parsers.text_files import quoted, ragged_numbers, require
 from deteval._io.sidecars.class_names import name_files_near, read_yaml
 from deteval._io.tables.cells import Cells
@@ -37,7 +38,7 @@ from deteval._utils.arrays import offsets_of
 from deteval._utils.errors import InputError, suggest
 from deteval._utils.files import extension_of
 
-# What rows with more numbers than a box hold. None if nobody has said.
+# What rows with more numbers than a box hold. None if the format's name does not say.
 Extra = Literal["outlines", "keypoints"] | None
 
 
@@ -62,7 +63,7 @@ def read(source: Source, options: SourceOptions, extra: Extra = None) -> Annotat
 def _read_labels(
     source: Source, options: SourceOptions, extra: Extra, poses: PoseSettings | None
 ) -> Annotations:
-    """`poses` is what a data.yaml says of keypoints; None if there is no such file."""
+    """Read label files. `poses` holds the keypoint settings of a data.yaml, if there is one."""
     lines = source.load(split_lines)
     is_long = lines.are_numbered and lines.counts.max(initial=0) > 5
     if not extra and options.shapes == "boxes" and (not is_long or is_tracked(lines, options)):
@@ -88,15 +89,15 @@ def _read_labels(
 
 
 def _pose_settings(source: Source, options: SourceOptions) -> PoseSettings | None:
-    """What the ground truth, or a data.yaml that is given or lies nearby, says of keypoints."""
+    """Find the keypoint settings in the ground truth, or in a data.yaml nearby."""
     if options.truth is not None:
         truth = options.truth()
         count = getattr(truth.shapes, "per_row", 0)
         if shape := truth.metadata.keypoint_shape or (count and (count, 3)):
             return PoseSettings(shape)
         return PoseSettings() if truth.conventions.class_key == "index" else None
-    given = [os.fspath(options.names)] if isinstance(options.names, str | os.PathLike) else []
-    for path in chain(given, *name_files_near(folder_of(source))):
+    stated = [os.fspath(options.names)] if isinstance(options.names, str | os.PathLike) else []
+    for path in chain(stated, *name_files_near(folder_of(source))):
         if extension_of(path) in ("yaml", "yml"):
             with suppress(InputError):  # a stray file does no harm
                 return pose_settings(path, read_yaml(path))
@@ -104,21 +105,19 @@ def _pose_settings(source: Source, options: SourceOptions) -> PoseSettings | Non
 
 
 def _bounds(lines: Lines, options: SourceOptions, extra: Extra, has_no_poses: bool) -> Fields:
-    """The boxes around polygons, where only boxes are scored."""
+    """Return the boxes around polygons, for a run that scores only boxes."""
     cells, counts = lines.cells, lines.counts
     if not extra and not has_no_poses and counts.min() == counts.max():
-        raise InputError(
-            f"{quoted(cells, 0)} has {counts[0]} numbers after the class, which is more than a "
-            "box. "
-            + suggest(
-                "To score the boxes round polygons or oriented boxes, pass {}; for the boxes of "
-                "pose labels, {}. To score the shapes themselves, pass {}, obb or keypoints.",
-                options.hint("format", "yolo-segment"),
-                options.hint("format", "yolo-pose"),
-                iou_type="segm",
-            ),
-            "ambiguous-layout",
+        formats = "yolo-segment", "yolo-pose"
+        problem = f"{quoted(cells, 0)} has {counts[0]} numbers after the class"
+        advice = suggest(
+            "To score the boxes round polygons or oriented boxes, pass {}; for the boxes of "
+            "pose labels, {}. To score the shapes themselves, pass {}, obb or keypoints.",
+            *(options.hint("format", name) for name in formats),
+            iou_type="segm",
         )
+        message = f"{problem}, which is more than a box. " + advice
+        raise OpenLayoutError.of(message, "format", formats)
     fields = _polygon_fields(cells, options)
     if not extra:
         inside = np.all(fields.boxes[:, :2] + fields.boxes[:, 2:] <= MAX_NORMALISED, axis=1)
@@ -128,11 +127,11 @@ def _bounds(lines: Lines, options: SourceOptions, extra: Extra, has_no_poses: bo
 
 
 def _polygon_fields(cells: Cells, options: SourceOptions) -> Fields:
-    """Rows of corners. A row of four numbers among them is a plain box."""
+    """Read each row as the corners of a polygon. A row of four numbers among them is a plain box."""
     cells, tracks = _without_track_ids(cells) if options.is_detections else (cells, {})
     counts = cells.width - 1
     has_score = bool(options.is_detections and len(cells) and counts[np.argmax(counts > 5)] % 2)
-    expected = "a class and a box or a polygon" + " and a score" * has_score
+    expected = "a class and a box or a polygon" + (" and a score" if has_score else "")
     require(cells, (counts % 2 == has_score) & (counts >= 4), expected)
     numbers, offsets = ragged_numbers(cells, 1, has_score)
     polygons = Polygons.from_rings(numbers, np.diff(offsets) // 2)
@@ -143,13 +142,11 @@ def _polygon_fields(cells: Cells, options: SourceOptions) -> Fields:
     shapes = Polygons(drawn.points, drawn.ring_offsets, offsets_of(~is_box))
     columns = {"shapes": shapes, "sized_by_shape": True, **tracks}
     columns |= {"score": cells.numbers(cells.width - 1, "the score")} if has_score else {}
-    return Fields(
-        boxes, "polygon" + " score" * has_score + " track" * bool(tracks), columns, "xywh"
-    )
+    return Fields(boxes, describe_fields("polygon", columns), columns, "xywh")
 
 
 def _without_track_ids(cells: Cells) -> tuple[Cells, dict[str, Any]]:
-    """Tracking adds a whole number after the normalised ones, in frames where it has one."""
+    """Split off the whole number that a tracker adds after the normalised ones in some frames."""
     if not len(cells):
         return cells, {}
     last, before = (cells.plain_numbers(np.maximum(cells.width - back, 0)) for back in (1, 2))

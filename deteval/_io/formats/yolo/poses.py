@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from deteval._data.shapes.keypoints import Keypoints
-from deteval._io.formats.text import Fields, Lines, track_column
+from deteval._io.formats.text import Fields, Lines, describe_fields, track_column
 from deteval._io.options import SourceOptions
 from deteval._io.parsers.layouts import sample_rows
 from deteval._io.parsers.text_files import ragged_numbers, require
@@ -25,19 +25,19 @@ class PoseSettings(NamedTuple):
 
 
 def pose_settings(path: str, document: Any) -> PoseSettings:
-    """The `kpt_shape` and `kpt_oks_sigmas` of a data.yaml."""
+    """Read the `kpt_shape` and `kpt_oks_sigmas` of a data.yaml."""
     if not isinstance(document, dict) or not document.get("kpt_shape"):
         return PoseSettings()
-    given, sigmas = document["kpt_shape"], document.get("kpt_oks_sigmas") or []
+    shape, sigmas = document["kpt_shape"], document.get("kpt_oks_sigmas") or []
     try:
-        count, size = map(int, given)
+        count, size = map(int, shape)
         values = np.array(sigmas, np.float32).ravel()  # as Ultralytics holds them
         if size in (2, 3) and count > 0 and len(values) in (0, count) and (values > 0).all():
             return PoseSettings((count, size), tuple(values.tolist()))
     except (TypeError, ValueError):
         pass
     raise InputError(
-        f"{path}: kpt_shape is {short_repr(given)} and kpt_oks_sigmas is {short_repr(sigmas)}. "
+        f"{path}: kpt_shape is {short_repr(shape)} and kpt_oks_sigmas is {short_repr(sigmas)}. "
         "Give the number of keypoints and 2 or 3, and one sigma above 0 for each or none.",
         "keypoint-count",
     )
@@ -52,7 +52,7 @@ def fits_pose(cells: Cells, shape: Shape) -> bool:
 
 
 def pose_fields(lines: Lines, options: SourceOptions, stated: Shape | None) -> Fields:
-    """The rows' boxes and scores, and their keypoints if those are scored."""
+    """Return the rows' boxes and scores, and their keypoints if those are scored."""
     cells, only_boxes = lines.cells, options.shapes == "boxes"
     if not len(cells) or (only_boxes and not options.is_detections and np.ptp(cells.width)):
         require(cells, lines.counts >= 4, "a class and a box")
@@ -79,8 +79,8 @@ def pose_fields(lines: Lines, options: SourceOptions, stated: Shape | None) -> F
     layout = _layout(rest, options.is_detections, stated)
     if layout is None:
         expected = f"a class, a box and {stated[0]} keypoints" if stated else expected
-        found = f"{cells.origin.location(0)}: found {short_repr(cells.line(0))}"
-        raise InputError(f"{found}, but expected {expected}.", "keypoint-count")
+        problem = f"{cells.origin.location(0)}: found {short_repr(cells.line(0))}"
+        raise InputError(f"{problem}, but expected {expected}.", "keypoint-count")
     count, size, has_score, all_have_ids = layout
     end, has_id = 5 + count * size, has_id | all_have_ids
     columns = track_column(np.where(has_id, last, np.nan)) if has_id.any() else {}
@@ -91,14 +91,14 @@ def pose_fields(lines: Lines, options: SourceOptions, stated: Shape | None) -> F
         if size == 2:  # a point that is not labelled has a negative coordinate
             points = np.dstack([points, (points >= 0).all(axis=2)])
         columns["shapes"] = Keypoints.of(points)
-    form = "{} keypoints" + " score" * has_score + " track" * bool(has_id.any())
+    form = describe_fields("{} keypoints", columns)
     return Fields(lines.numbers(), form, columns, "cxcywh", (), only_boxes, (count, size))
 
 
 def _layout(
     rest: FloatArray, is_detections: bool, stated: Shape | None
 ) -> tuple[int, int, bool, bool] | None:
-    """The keypoints, the numbers for each, and whether a score and a track id follow them.
+    """Infer how many keypoints there are, their size, and whether a score and a track id follow.
 
     `rest` holds the numbers after the box, for some rows.
     """
