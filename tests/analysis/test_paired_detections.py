@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from deteval._analysis.comparison.paired_detections import twins_of
+from deteval._analysis.comparison.paired_detections import pair_detections
 from deteval._data.shapes.boxes import iou_matrix
 
 
@@ -19,4 +19,4 @@ def test_twins_are_those_of_a_plain_greedy_loop(seed):
     expected = []
     for row in fits:
         expected.append(next((at for at in np.flatnonzero(row) if at not in expected), -1))
-    assert twins_of(mine, others, 2).tolist() == expected
+    assert pair_detections(mine, others, 2).tolist() == expected
