@@ -31,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--background-iou", type=float, metavar="T", help="default: 0.1")
     group.add_argument(
         "--confident", type=float, metavar="S",
-        help="the least score that may dispute a label; default: the median of true positives",
+        help="the least score of a detection that disputes a label; default: any",
     )  # fmt: skip
     group.add_argument(
         "--bins", type=int, default=10, metavar="N", help="for calibration; default: 10"

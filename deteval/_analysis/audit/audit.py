@@ -72,36 +72,36 @@ class Audit(Result):
     @cached_property
     def suspects(self) -> list[dict[str, Any]]:
         """The likeliest first, each with its "kind", "suspicion", "image_id" and "bbox"."""
-        found, truth, images = self._suspects, self._truth, self._images
+        truth, images = self._truth, self._images
         models = [result.matches.detections for result in self._results.values()]
         ids = [None] * len(truth) if truth.ids is None else truth.ids.tolist()
 
         def record(suspect: Any) -> dict[str, Any]:
-            row, model = suspect.object, models[suspect.speaker] if models else None
-            said, suggestion = suspect.witnesses[suspect.speaker], None
-            if model is not None and said >= 0:
-                suggestion = _box_and_class(model, said) | {"score": float(model.score[said])}
+            row, detection = suspect.object, suspect.detection_rows[suspect.best_model]
+            detected = suggestion = None
+            if detection >= 0:
+                detected = _box_and_class(model := models[suspect.best_model], detection)
+                suggestion = detected | {"score": float(model.score[detection])}
             return {
                 "kind": KINDS[suspect.kind],
                 "suspicion": suspect.suspicion,
                 "image_id": images.ids[suspect.image],
                 "file_name": images.file_names[suspect.image],
                 "id": None if row < 0 else ids[row],
-                **(
-                    _box_and_class(model, said) if row < 0 and model else _box_and_class(truth, row)
-                ),
+                **(detected if row < 0 and detected else _box_and_class(truth, row)),
                 "suggestion": suggestion,
             }
 
-        return [record(Suspects(*each)) for each in zip(*(c.tolist() for c in found), strict=True)]
+        columns = (column.tolist() for column in self._suspects)
+        return [record(Suspects(*values)) for values in zip(*columns, strict=True)]
 
     @cached_property
     def images(self) -> list[dict[str, Any]]:
         """Every image from the worst up, with a "quality" that falls from 1 with each suspect."""
-        found, images = self._suspects, self._images
+        suspects, images = self._suspects, self._images
         worst, doubts = np.zeros(len(images)), np.ones(len(images))
-        np.maximum.at(worst, found.image, found.suspicion)
-        np.multiply.at(doubts, found.image, 1 - found.suspicion**4)
+        np.maximum.at(worst, suspects.image, suspects.suspicion)
+        np.multiply.at(doubts, suspects.image, 1 - suspects.suspicion**4)
         quality = (1 - worst) * (1 + doubts) / 2
         quality[images.positions([box["image_id"] for box in self.impossible])] = 0
         order = np.argsort(quality, kind="stable").tolist()
@@ -109,7 +109,7 @@ class Audit(Result):
             "image_id": [images.ids[at] for at in order],
             "file_name": [images.file_names[at] for at in order],
             "quality": quality[order],
-            "suspects": np.bincount(found.image, minlength=len(images))[order],
+            "suspects": np.bincount(suspects.image, minlength=len(images))[order],
         })  # fmt: skip
 
     @cached_property
@@ -124,7 +124,7 @@ class Audit(Result):
             ]
             truth = truth.take(~np.isin(np.arange(len(truth)), objects))
             detections = detections.take(
-                ~np.isin(np.arange(len(detections)), likely.witnesses[:, at])
+                ~np.isin(np.arange(len(detections)), likely.detection_rows[:, at])
             )
             without = rescored(result, truth, detections).mmap
             listed.append(
@@ -257,16 +257,16 @@ def audit(
         if isinstance(scored, GroundTruth):
             return _of_labels(scored)
         results = _by_name(scored)
-        each, joined = list(results.values()), joined_images(results)
-        truth, protocol = each[0].matches.truth, each[0].protocol
+        listed, joined = list(results.values()), joined_images(results)
+        truth, protocol = listed[0].matches.truth, listed[0].protocol
         images = truth.images.with_ids(joined.ids)
         # An object that only a detection past the cap finds is no spurious label.
-        matched = [MatchesAtIou.of(as_deployed(one), None) for one in each]
-        suspects = find_suspects(matched, each, images)
+        matched = [MatchesAtIou.of(as_deployed(one), None) for one in listed]
+        suspects = find_suspects(matched, listed, images)
     return Audit(
         classes=class_counts(truth, protocol), impossible=_impossible(truth, protocol),
-        warnings=tuple(dict.fromkeys(finding for one in each for finding in one.warnings)),
-        notes=tuple(dict.fromkeys(note for one in each for note in one.notes)),
+        warnings=tuple(dict.fromkeys(finding for one in listed for finding in one.warnings)),
+        notes=tuple(dict.fromkeys(note for one in listed for note in one.notes)),
         _truth=truth, _images=images, _results=results, _suspects=suspects,
     )  # fmt: skip
 
@@ -283,19 +283,21 @@ def _by_name(scored: Any) -> dict[str, DetectionScores]:
     return {str(name): result for name, result in named.items()}
 
 
-def _of_labels(given: GroundTruth) -> Audit:
-    protocol = stated_protocol(given, given.metadata.iou_type, {}, []).for_truth(given)
-    given = given.take(~region_flags(given))
+def _of_labels(labels: GroundTruth) -> Audit:
+    protocol = stated_protocol(labels, labels.metadata.iou_type, {}, []).for_truth(labels)
+    labels = labels.take(~region_flags(labels))
     with refusing_invalid_rows():
-        protocol.geometry.require_pixels(given, protocol)
-        truth, repairs = protocol.geometry.prepare(given, protocol)
-    sound = truth.take(np.isfinite(truth.boxes).all(axis=1))
-    read, suspects = given.metadata, suspects_of_labels(sound, protocol)
-    source = (f"Read {given.origin.name} as {read.description}.",) if read.description else ()
+        protocol.geometry.require_pixels(labels, protocol)
+        truth, repairs = protocol.geometry.prepare(labels, protocol)
+    finite = truth.take(np.isfinite(truth.boxes).all(axis=1))
+    metadata, suspects = labels.metadata, suspects_of_labels(finite, protocol)
+    source = (
+        (f"Read {labels.origin.name} as {metadata.description}.",) if metadata.description else ()
+    )
     return Audit(
         classes=class_counts(truth, protocol), impossible=_impossible(truth, protocol),
-        warnings=(*read.findings, *repairs), notes=(*source, *read.notes),
-        _truth=sound, _images=truth.images, _results={}, _suspects=suspects,
+        warnings=(*metadata.findings, *repairs), notes=(*source, *metadata.notes),
+        _truth=finite, _images=truth.images, _results={}, _suspects=suspects,
     )  # fmt: skip
 
 

@@ -16,7 +16,7 @@ _OVERHANG = 0.5  # the share of a box that may lie outside its image
 
 
 def impossible_boxes(truth: GroundTruth, protocol: Protocol) -> dict[str, BoolArray]:
-    """The rows with each problem. A row has only its first."""
+    """Flag the rows with each problem. A row is flagged only for the first that it has."""
     corner, size = truth.boxes[:, :2], truth.boxes[:, 2:]
     is_finite = np.isfinite(truth.boxes).all(axis=1)
     has_area = is_finite & (size > 0).all(axis=1)
@@ -33,7 +33,7 @@ def impossible_boxes(truth: GroundTruth, protocol: Protocol) -> dict[str, BoolAr
 
 
 def class_counts(truth: GroundTruth, protocol: Protocol) -> list[dict[str, Any]]:
-    """Each class's objects, images and crowds. The sizes are COCO's, or None if unknown."""
+    """Count each class's objects, images and crowds, and its objects by COCO's sizes if known."""
     n_classes, is_plain = len(truth.classes), ~truth.crowd
 
     def count(flags: BoolArray) -> Any:

@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from deteval._analysis.audit.suspects import LabelErrors
 from deteval._analysis.diagnosis.calibration import Calibration
-from deteval._analysis.diagnosis.confusion import Confusion, LabelErrors
+from deteval._analysis.diagnosis.confusion import Confusion
 from deteval._analysis.diagnosis.error_types import NAMES, Errors, ErrorType
 from deteval._analysis.diagnosis.slices import Slice
 from deteval._analysis.operating_points import Counts
@@ -65,8 +66,9 @@ def on_benchmark(result: DetectionScores) -> Iterator[str]:
     """Give a benchmark's headline, and say what the diagnosis is of instead."""
     if diagnosed := summary_of(result.protocol).diagnosed:
         name, value, lower_is_better = result.headline
+        direction = ", and lower is better" if lower_is_better else ""
         yield (
-            f"{name} is {fraction(value, 3)}{', and lower is better' * lower_is_better}. The "
+            f"{name} is {fraction(value, 3)}{direction}. The "
             f"diagnosis is in mAP and not in {name}: it is of {diagnosed}."
         )
 
@@ -175,24 +177,27 @@ def on_slices(slices: Sequence[Slice]) -> Iterator[str]:
             )
 
 
-def on_labels(found: LabelErrors) -> Iterator[str]:
+def on_labels(label_errors: LabelErrors) -> Iterator[str]:
     """Count the likely label errors."""
-    if len(found):
-        on_objects = int((found.object >= 0).sum())
-        places = {"no object": len(found) - on_objects, "an object of another class": on_objects}
+    if len(label_errors):
+        on_objects = int((label_errors.object >= 0).sum())
+        places = {
+            "no object": len(label_errors) - on_objects,
+            "an object of another class": on_objects,
+        }
         where = ", and ".join(f"{count:,} on {place}" for place, count in places.items() if count)
-        yield f"Check the labels under {pluralize(len(found), 'confident detection')}: {where}."
+        yield f"Check the labels under {pluralize(len(label_errors), 'confident detection')}: {where}."
 
 
 def _errors(errors: Errors, name: str) -> str:
-    """A phrase such as "the 43 missed objects". Most false positives score too low to count."""
+    """Name a type of error. False positives are not counted, as most have very low scores."""
     if name == "missed":
         return f"the {pluralize(errors.counts[name], 'missed object')}"
     return f"the {'class-and-place' if name == 'both' else name} errors ({MEANINGS[name]})"
 
 
 def _extent(errors: Errors, name: str, kept: AtScore) -> str:
-    """How many objects a type of false positive loses, and how many of it reach the threshold."""
+    """Say how many objects a type of false positive loses, and how many reach the threshold."""
     if (kind := ErrorType[name.upper()]) == ErrorType.MISSED:
         return ""
     lost = int((errors.object_type == kind).sum())

@@ -1,4 +1,4 @@
-"""The confusion matrix, and the labels that confident detections contradict."""
+"""The confusion matrix of a detector, with a row and a column for the background."""
 
 from __future__ import annotations
 
@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from deteval._analysis.diagnosis.error_types import Errors, ErrorType, Nearest, best_per_target
-from deteval._analysis.ranked_matches import MatchesAtIou, take_or_nan
+from deteval._analysis.diagnosis.error_types import Nearest, best_per_target
+from deteval._analysis.ranked_matches import MatchesAtIou
 from deteval._data import Classes
 from deteval._utils.arrays import IndexArray
 from deteval._utils.errors import InputError
@@ -66,7 +66,7 @@ class Confusion:
 
 
 def mistaken_by(matched: MatchesAtIou, other: Nearest) -> IndexArray:
-    """For each object, the best-scoring false positive of another class that fits it, or -1."""
+    """Return the best-scoring false positive of another class on each object, or -1."""
     fits = matched.matches.false_positive & (other.overlap >= matched.iou)
     rows = best_per_target(matched, fits, other.object)
     by_object = np.full(len(matched.table.truth), -1, np.int32)
@@ -79,11 +79,11 @@ def confusion_of(
 ) -> Confusion:
     """Count each object that is not ignored, and each true or false positive kept, once."""
     is_false = matched.matches.false_positive & (matched.table.detections.score >= score)
-    counted, found = matched.table.counted[0], matched.object_scores >= score
+    counted, is_found = matched.table.counted[0], matched.object_scores >= score
     mistaken = mistaken_by(matched, other)
-    mistaken = mistaken[~found & np.append(is_false, False)[mistaken]]
+    mistaken = mistaken[~is_found & np.append(is_false, False)[mistaken]]
     background = len(classes)
-    predicted_label = np.where(found, matched.object_label, background)
+    predicted_label = np.where(is_found, matched.object_label, background)
     predicted_label[other.object[mistaken]] = matched.label[mistaken]
     is_false[mistaken] = False
     truth = np.r_[matched.object_label[counted], np.full(is_false.sum(), background, np.int64)]
@@ -91,27 +91,3 @@ def confusion_of(
     cells, count = np.unique(truth * (background + 1) + predicted, return_counts=True)
     order = np.argsort(-count, kind="stable")
     return Confusion(classes, *np.divmod(cells[order], background + 1), count[order])
-
-
-@dataclass(frozen=True, eq=False)
-class LabelErrors:
-    """Confident detections that suggest errors in the ground truth, by descending score."""
-
-    confident: float  # the lowest score that was considered
-    detection: IndexArray
-    object: IndexArray  # the object of another class that it overlaps; -1 if there is none
-
-    def __len__(self) -> int:
-        return len(self.detection)
-
-
-def label_errors_of(matched: MatchesAtIou, errors: Errors, confident: float) -> LabelErrors:
-    score = matched.table.detections.score
-    confident_type = np.where(score >= confident, errors.detection_type, ErrorType.NONE)
-    unlabelled = np.flatnonzero(confident_type == ErrorType.BACKGROUND)
-    # A label is not in doubt if a detection of the labelled class scores at least as high.
-    is_confirmed = take_or_nan(matched.object_scores, errors.target) >= score
-    contradicts = (confident_type == ErrorType.CLASSIFICATION) & ~is_confirmed
-    rows = np.sort(np.r_[unlabelled, best_per_target(matched, contradicts, errors.target)])
-    rows = rows[np.argsort(-score[rows], kind="stable")].astype(np.int32)
-    return LabelErrors(confident, rows, errors.target[rows])

@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
 
+from deteval._analysis.audit.suspects import label_errors_of
 from deteval._analysis.diagnosis import advice
 from deteval._analysis.diagnosis.calibration import MAX_BINS, Calibration
-from deteval._analysis.diagnosis.confusion import (
-    confusion_of,
-    label_errors_of,
-)
+from deteval._analysis.diagnosis.confusion import confusion_of
 from deteval._analysis.diagnosis.curve_metrics import log_average_miss_rate, optimal_lrp
 from deteval._analysis.diagnosis.error_types import (
     checked_background_iou,
@@ -69,8 +66,8 @@ def diagnose(
         A false positive that overlaps no object by more than this is on background. By default
         0.1, or `iou` if that is lower.
     confident : float, optional
-        The lowest score of a detection that is reported as a likely label error. By default, the
-        median score of the true positives.
+        The lowest score of a detection that is reported as a likely label error. By default, every
+        missing label and wrong class that `deteval.audit` finds likely is reported.
     bins : int, default 10
         The number of equal score bins for calibration, at most 1,000.
     slice_by : str or list of str, optional
@@ -116,9 +113,7 @@ def diagnose(
     if score is None:
         score = best_score(deployed, goal)
     score = checked_score(score)
-    if confident is None:
-        tp_scores = ranking.score[ranking.gain > 0]
-        confident = float(np.median(tp_scores)) if len(tp_scores) else math.inf
+    confident = None if confident is None else check_number(confident, "confident")
 
     nearest = nearest_objects(matched, background)
     errors = find_errors(matched, *nearest, background, deployed)
@@ -147,7 +142,7 @@ def diagnose(
         by_image=by_image,
         confusion=confusion_of(deployed, nearest[1], result.classes, score),
         kept_calibration=kept_calibration,
-        label_errors=label_errors_of(matched, errors, check_number(confident, "confident")),
+        label_errors=label_errors_of(deployed, uncapped, confident),
         slices=score_slices(result, matched, deployed, groups, by_image, score),
         warnings=tuple(findings),
         _kept=advice.AtScore(

@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from deteval._analysis.audit.suspects import LabelErrors
 from deteval._analysis.diagnosis import advice
 from deteval._analysis.diagnosis.advice import MEANINGS
 from deteval._analysis.diagnosis.calibration import Calibration
-from deteval._analysis.diagnosis.confusion import Confusion, LabelErrors
+from deteval._analysis.diagnosis.confusion import Confusion
 from deteval._analysis.diagnosis.curve_metrics import OptimalLrp
 from deteval._analysis.diagnosis.error_types import NAMES, Errors
 from deteval._analysis.diagnosis.slices import Slice
@@ -70,7 +71,7 @@ class Diagnosis(Result):
     kept_calibration : Calibration or None
         As `calibration`, for the detections that score at least `score`.
     label_errors : LabelErrors
-        The confident detections that suggest a missing or wrong label.
+        The detections that suggest a missing label or a wrong class, as `deteval.audit` finds them.
     slices : tuple of Slice
         The metrics of each group of images or objects; empty without `slice_by` or `slices`.
     warnings : tuple of Finding

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -121,32 +121,20 @@ class _Subsets:
         self._weight = object_weights(table.truth, table.protocol)
         self._label = group_index(table.outcomes.starts)
         image, n_images = table.detections.image[table.ranked], len(table.truth.images)
-        self._by_image = [
-            group_rows(column, n_images)
-            for column in (table.truth.image, image, image[table.outcomes.position])
-        ]
+        self._by_image = [group_rows(column, n_images) for column in (table.truth.image, image)]
 
     def score(self, images: IndexArray) -> tuple[ClassScores, Classes, int]:
         """Return the scores of the classes with objects here, the classes, and the object count."""
-        objects, positions, pairs = (
+        objects, positions = (
             np.sort(rows[take_ragged(starts, images)[0]]) for rows, starts in self._by_image
         )
         outcomes, counted = self.table.outcomes, self.table.counted[:, objects]
         present, label = np.unique(self._object_label[objects], return_inverse=True)
         positions = positions[np.isin(self._label[positions], present)]
         weight = self._weight[objects]
-        part = replace(
-            outcomes,
-            n_objects=np.array([np.bincount(label, weight * flags) for flags in counted], float),
-            starts=np.append(np.searchsorted(self._label[positions], present), [len(positions)]),
-            score=outcomes.score[positions],
-            rank_in_image=outcomes.rank_in_image[positions],
-            ignore_if_unmatched=outcomes.ignore_if_unmatched.take(positions, axis=1),
-            position=np.searchsorted(positions, outcomes.position[pairs]).astype(np.int32),
-            matched=outcomes.matched.take(pairs, axis=2),
-            true_positive=outcomes.true_positive.take(pairs, axis=2),
-            credit=None if outcomes.credit is None else outcomes.credit[pairs],
-        )
+        n_objects = np.array([np.bincount(label, weight * flags) for flags in counted], float)
+        starts = np.append(np.searchsorted(self._label[positions], present), [len(positions)])
+        part = outcomes.take(positions, starts, n_objects)
         ids, fields = self._classes.ids, self._classes.fields
         classes = Classes(tuple(ids[at] for at in present), tuple(fields[at] for at in present))
         return score_classes(part, self.table.protocol), classes, int(counted[0].sum())
