@@ -11,12 +11,8 @@ from typing import Any, cast
 from deteval._data import Annotations, Detections, GroundTruth
 from deteval._io.format import Format, Source
 from deteval._io.formats import FORMATS, get_format, kind_of, kinds_of
-from deteval._io.options import (
-    ReadOptions,
-    SourceOptions,
-    apply_grid,
-    apply_overrides,
-)
+from deteval._io.options import ReadOptions, SourceOptions
+from deteval._io.overrides import apply_grid, apply_overrides
 from deteval._utils import parallel
 from deteval._utils.errors import Finding, InputError, Log, suggest
 from deteval._utils.files import hold_if_packed, is_folder, is_saved_result, without_gz

@@ -13,7 +13,8 @@ from deteval._data import Annotations
 from deteval._data.geometry import GEOMETRIES
 from deteval._data.stored_rows import rows_from_state
 from deteval._io.format import EVERY_SHAPE, Format, Source
-from deteval._io.options import SourceOptions, apply_overrides
+from deteval._io.options import SourceOptions
+from deteval._io.overrides import apply_overrides
 from deteval._utils.archives import Archive
 from deteval._utils.errors import InputError
 from deteval._utils.files import RESULT_MEMBER, PathLike, is_saved_result, reporting_os_errors
