@@ -14,10 +14,10 @@ from deteval._data.geometry import GEOMETRIES
 from deteval._io.files.identify import holds_detections, open_source, read_source
 from deteval._io.format import Source
 from deteval._io.join.coordinates import from_model_input
-from deteval._io.join.selection import checked_class_map, chosen_classes, with_class_map
+from deteval._io.join.selection import chosen_classes, with_class_map
 from deteval._io.join.side_files import complete_detections, complete_truth
 from deteval._io.join.sizes import find_sizes
-from deteval._io.options import ReadKeywords, ReadOptions, SourceOptions
+from deteval._io.options import ReadKeywords, ReadOptions, SourceOptions, checked_class_map
 from deteval._io.parsers.layouts import has_real_scores
 from deteval._io.unread_shapes import with_unread_shapes
 from deteval._utils.choices import IouType

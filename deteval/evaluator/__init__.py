@@ -12,8 +12,7 @@ from deteval._data import GroundTruth, Id, Images, as_id, class_entries
 from deteval._data.shapes.boxes import convert_boxes
 from deteval._data.stored_rows import rows_from_state, rows_to_state
 from deteval._detection.pipeline import Input
-from deteval._io.join.selection import as_labels, checked_class_map
-from deteval._io.options import ReadOptions
+from deteval._io.options import ReadOptions, as_labels, checked_class_map
 from deteval._io.per_image.samples import id_set
 from deteval._io.read import read_alone
 from deteval._utils import parallel

@@ -11,8 +11,8 @@ from deteval._data import Annotations, Classes, Detections, GroundTruth, Id, Row
 from deteval._data.names import other_cases, other_spellings
 from deteval._io.join.free_labels import with_free_labels
 from deteval._io.join.pairing import Pairing, pair_by_id, pair_classes
-from deteval._io.join.selection import checked_class_map, class_ids, with_class_map
-from deteval._io.options import ReadOptions
+from deteval._io.join.selection import class_ids, with_class_map
+from deteval._io.options import ReadOptions, checked_class_map
 from deteval._utils.errors import Finding, Hint, InputError, Log, Message, short_repr, suggest
 
 
