@@ -3,36 +3,44 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import Any
 
-from deteval._analysis.comparison.compare import Comparison, check_limits, compare
-from deteval._analysis.diagnosis.diagnose import Diagnosis, diagnose
+from deteval._analysis.comparison.compare import check_limits, compare
+from deteval._analysis.comparison.result import Comparison
+from deteval._analysis.diagnosis.diagnose import diagnose
 from deteval._analysis.diagnosis.groups import SliceSource
+from deteval._analysis.diagnosis.result import Diagnosis
 from deteval._analysis.intervals import Resampling
-from deteval._analysis.operating_points import Candidates, Goal
-from deteval._analysis.ranked_matches import MatchesAtIou
-from deteval._analysis.short_paths import shortest_endings
-from deteval._analysis.thresholds import (
-    Thresholds,
+from deteval._analysis.operating_points import (
+    Candidates,
+    Goal,
     best_score,
     checked_goal,
     checked_score,
-    thresholds,
 )
+from deteval._analysis.ranked_matches import MatchesAtIou
+from deteval._analysis.short_paths import shortest_endings
+from deteval._analysis.thresholds import Thresholds, thresholds
 from deteval._detection.scores import DetectionScores
 from deteval._utils import parallel
 from deteval._utils.errors import Accept, Finding, InputError, short_repr
-from deteval._utils.params import check_count
+from deteval._utils.files import PathLike
+from deteval._utils.params import check_count, check_number
 from deteval._utils.text import pluralize
 
 MAX_PAGE_LENGTH = 200
+_MIN_MB, _MAX_MB = 1, 500  # a browser cannot hold a much longer text
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings:
-    """The keywords of `deteval.write_report` that decide what is computed."""
+class PageSettings:
+    """The keywords of `deteval.write_report`, which `report` and `view` take as flags."""
 
+    images: PathLike | None = None
+    title: str | None = None
+    names: Sequence[str] | None = None
     top: int = 12
     score: float | None = None
     precision: float | None = None
@@ -46,7 +54,15 @@ class Settings:
     confidence: float = 0.95
     strict: bool = False
     accept: Accept = None
+    threads: int | None = None
+    max_size: float = 9  # in MB
     option_files: Sequence[str] = ()  # paths that messages may hold, beside those of the inputs
+
+    @classmethod
+    def from_keywords(cls, keywords: Mapping[str, Any]) -> PageSettings:
+        """Pick the options out of a mapping, such as the arguments of a call or a command."""
+        names = {field.name for field in fields(cls)}
+        return cls(**{name: value for name, value in keywords.items() if name in names})
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "top", check_count(self.top, "top"))
@@ -55,14 +71,17 @@ class Settings:
         Resampling(self.resamples, self.seed, self.confidence)
         check_limits(None, self.score)
         checked_goal(self.goal)
+        object.__setattr__(self, "max_size", size := check_number(self.max_size, "max_size"))
+        if not _MIN_MB <= size <= _MAX_MB:
+            raise InputError(f"max_size must be from {_MIN_MB} to {_MAX_MB} MB: got {size:g}.")
 
     @property
     def goal(self) -> Goal:
         return Goal(self.precision, self.recall, self.beta, self.by_bound, self.confidence)
 
 
-def working_score(matched: MatchesAtIou, settings: Settings) -> float:
-    """The score that was given, or else the one for the goal, or else that of the best F-score."""
+def working_score(matched: MatchesAtIou, settings: PageSettings) -> float:
+    """Return the user's score threshold, or else the one for the goal or the best F-score."""
     if settings.score is not None:
         return checked_score(settings.score)
     goal = checked_goal(settings.goal)
@@ -80,19 +99,21 @@ class Analyses:
 
     @property
     def warnings(self) -> tuple[Finding, ...]:
-        """From the evaluation onwards."""
+        """The distinct warnings of the evaluations and of all analyses."""
         results = [diagnosis.result for diagnosis in self.diagnoses]
         sources = (*results, *self.diagnoses, *self.thresholds, self.comparison)
-        return tuple(dict.fromkeys(item for each in sources if each for item in each.warnings))
+        return tuple(
+            dict.fromkeys(item for source in sources if source for item in source.warnings)
+        )
 
 
 def analyse(
-    results: Sequence[DetectionScores], scores: Sequence[float], settings: Settings
+    results: Sequence[DetectionScores], scores: Sequence[float], settings: PageSettings
 ) -> Analyses:
     """Diagnose each result at its working score, and compare two."""
     strict, accept, seed = settings.strict, settings.accept, settings.seed
 
-    def of_one(result: DetectionScores, score: float) -> tuple[Thresholds, Diagnosis]:
+    def analyse_model(result: DetectionScores, score: float) -> tuple[Thresholds, Diagnosis]:
         return parallel.run_both(
             lambda: thresholds(
                 result, **vars(settings.goal), seed=seed, strict=strict, accept=accept
@@ -103,7 +124,7 @@ def analyse(
             ),
         )  # fmt: skip
 
-    recommended, diagnoses = zip(*map(of_one, results, scores), strict=True)
+    recommended, diagnoses = zip(*map(analyse_model, results, scores), strict=True)
     comparison = None
     if len(results) == 2:
         comparison = compare(
@@ -114,7 +135,7 @@ def analyse(
 
 
 def model_names(results: Sequence[DetectionScores], names: Sequence[str] | None) -> tuple[str, ...]:
-    """By default, each model has the shortest end of its detections' path that is unique."""
+    """Check the names or, by default, take the shortest unique end of each model's path."""
     if names is not None:
         if isinstance(names, str) or len(names) != len(results):
             raise InputError(

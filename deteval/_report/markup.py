@@ -16,16 +16,16 @@ import numpy as np
 
 from deteval._analysis.diagnosis.advice import MEANINGS
 from deteval._analysis.intervals import MIN_IMAGES_OF_CLASS
+from deteval._analysis.operating_points import describe
 from deteval._analysis.short_paths import shortest_endings
-from deteval._analysis.thresholds import describe
 from deteval._data import Id
 from deteval._detection.scores import DetectionScores
+from deteval._report import palette
 from deteval._report.analyses import Analyses
 from deteval._report.explorer.data import Explorer, slice_name
 from deteval._utils.errors import Finding, Message
 from deteval._utils.text import pluralize
 from deteval._utils.version import __version__
-from deteval.plots import _style as chart_style
 
 MAX_LISTED_CLASSES = 2000
 _SLOTS = ("advice", "whole-set")
@@ -39,7 +39,7 @@ def page(
     parts: Sequence[tuple[str, bytes]] = (),
     left_out: Sequence[str] = (),
 ) -> str:
-    """Without `slots` and `parts`, the page asks its server for them."""
+    """Render the page. Without `slots` and `parts`, it will ask its server for them."""
     result, web = explorer.models[0].result, files("deteval._report") / "web"
     sources = {item.name: item.read_bytes() for item in sorted(web.iterdir(), key=str)}
     # An import map lets the modules lie in the page itself, as they are written.
@@ -64,27 +64,34 @@ def page(
 def whole_set(
     explorer: Explorer, names: Sequence[str], analyses: Analyses, warnings: Sequence[Finding]
 ) -> dict[str, str]:
-    """The HTML of each part of the page that Python computes, by the id of its place."""
+    """Render the parts of the page that Python computes, keyed by the id of their element."""
     models = zip(names, analyses.diagnoses, analyses.thresholds, strict=True)
     notes = (note for result in explorer.results for note in result.notes)
     context = {
         "models": [
-            {"name": name, "result": found.result, "diagnosis": found, "thresholds": cuts}
-            for name, found, cuts in models
+            {
+                "name": name,
+                "result": diagnosis.result,
+                "diagnosis": diagnosis,
+                "thresholds": thresholds,
+            }
+            for name, diagnosis, thresholds in models
         ],
         "comparison": analyses.comparison,
         "protocol": explorer.protocol,
         "overlap": explorer.protocol.geometry.overlap_name,
         "listed": _listed_classes(explorer),
-        "warnings": [replace(one, message=explorer.shorten(one.message)) for one in warnings],
+        "warnings": [replace(item, message=explorer.shorten(item.message)) for item in warnings],
         "notes": list(dict.fromkeys(map(explorer.shorten, notes))),
     }
     templates = (_environment().get_template(f"{slot.replace('-', '_')}.html") for slot in _SLOTS)
-    return {slot: each.render(context) for slot, each in zip(_SLOTS, templates, strict=True)}
+    return {
+        slot: template.render(context) for slot, template in zip(_SLOTS, templates, strict=True)
+    }
 
 
 def _listed_classes(explorer: Explorer) -> dict[Id, str]:
-    """The classes that get rows, with their names: those with the most objects, then detections."""
+    """Return the names of the classes that get rows: those with most objects, then detections."""
     listed = {}
     for result in (model.result for model in explorer.models):
         order = np.lexsort((-result.n_detections, -result.n_objects))[:MAX_LISTED_CLASSES]
@@ -94,7 +101,7 @@ def _listed_classes(explorer: Explorer) -> dict[Id, str]:
 
 
 def _benchmark_tables(result: DetectionScores) -> list[tuple[Any, Any]]:
-    """The header and the rows of each."""
+    """Return the header and the rows of each of the benchmark's tables."""
     tables = result.scorer.tables(result.metrics) if result.scorer else []
     return [(rows[0], rows[1:]) for rows in tables]
 
@@ -116,7 +123,7 @@ def _signed(value: float | None) -> str:
 
 
 def _address(selection: Mapping[str, Any]) -> str:
-    """The address of a selection, as web/selection.js reads it."""
+    """Return the URL fragment of a selection, as web/selection.js reads it."""
     return "#" + urlencode({key: value for key, value in selection.items() if value is not None})
 
 
@@ -139,7 +146,7 @@ def _environment() -> jinja2.Environment:
         "address": _address,
     }
     environment.globals |= {
-        "style": chart_style,
+        "style": palette,
         "meanings": MEANINGS,
         "min_images": MIN_IMAGES_OF_CLASS,
         "version": __version__,

@@ -1,4 +1,4 @@
-"""Draws one image with its true positives, false positives and missed objects."""
+"""Draw one image with its true positives, false positives and missed objects."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ _MAX_CAPTIONS = 60  # of one kind; more would hide the picture
 _MAX_NAME = 24
 
 
-class _Layer(NamedTuple):
+class _Overlay(NamedTuple):
     name: str
     colour: str
     rows: Annotations
@@ -62,29 +62,29 @@ def draw_image(
     return canvas.with_legend(layers, f"scores from {score:g}, IoU {matched.iou:g}")
 
 
-def _layers(matched: MatchesAtIou, image: int, score: float) -> list[_Layer]:
-    """From the bottom up, so that errors lie on top."""
+def _layers(matched: MatchesAtIou, image: int, score: float) -> list[_Overlay]:
+    """Return what to draw from the bottom up, so that errors lie on top."""
     table, matches = matched.table, matched.matches
     truth, detections = table.truth, table.detections
     here, kept = truth.image == image, (detections.image == image) & (detections.score >= score)
-    counted, found = table.counted[0], matched.object_scores >= score
+    counted, is_found = table.counted[0], matched.object_scores >= score
     if truth.region is not None:  # a region is held once for each class
         here &= ~truth.region | (truth.label == truth.label[truth.region.argmax()])
     kinds: list[tuple[str, str, Annotations, Any, bool]] = [
         ("ignored", MUTED, truth, here & ~counted, True),
-        ("found", "#FFFFFF", truth, here & counted & found, True),
+        ("found", "#FFFFFF", truth, here & counted & is_found, True),
         ("true positive", PALETTE[2], detections, kept & matches.true_positive, False),
         ("false positive", PALETTE[1], detections, kept & matches.false_positive, False),
-        ("missed", PALETTE[0], truth, here & counted & ~found, False),
+        ("missed", PALETTE[0], truth, here & counted & ~is_found, False),
     ]
     return [
-        _Layer(name, colour, rows, np.flatnonzero(flags).astype(np.int32), is_faint)
+        _Overlay(name, colour, rows, np.flatnonzero(flags).astype(np.int32), is_faint)
         for name, colour, rows, flags, is_faint in kinds
     ]
 
 
 def _picture(truth: GroundTruth, image_id: Id, folder: PathLike | None) -> Opened:
-    """A folder that the user names must have it. One that the input points to need not."""
+    """Open the picture. Its absence is an error only if the user named the folder."""
     name, picture = short_repr(truth.images.names[truth.images.index[image_id]]), Opened()
     known = filter(os.path.isdir, truth.metadata.image_folders)
     for place in known if folder is None else [folder]:
@@ -99,7 +99,7 @@ def _picture(truth: GroundTruth, image_id: Id, folder: PathLike | None) -> Opene
 
 
 def _size(truth: GroundTruth, image_id: Id, picture: Opened, drawings: list[Drawing]) -> FloatArray:
-    """The width and height that the coordinates refer to. Failing all else, they hold every box."""
+    """Return the width and height that coordinates refer to, or else one that holds all boxes."""
     size: FloatArray = truth.images.sizes[truth.images.index[image_id]]
     if (size > 0).all():
         return size
@@ -116,7 +116,7 @@ class _Canvas:
         self._height = 8 + 2 * self._line  # of the text
         self._font = ImageFont.truetype(font_manager.findfont("DejaVu Sans"), self._height)
 
-    def draw(self, drawing: Drawing, layer: _Layer) -> None:
+    def draw(self, drawing: Drawing, layer: _Overlay) -> None:
         colour, width = layer.colour, 1 if layer.is_faint else self._line
         rings = [ring for rings in drawing.rings or () for ring in rings if len(ring)]
         if drawing.rings is None and drawing.masks is None:
@@ -133,8 +133,8 @@ class _Canvas:
             for row in range(len(masks)):
                 self._draw_mask(*patch_of(masks, row), colour, width, 0 if layer.is_faint else 90)
 
-    def add_captions(self, drawing: Drawing, layer: _Layer) -> None:
-        """A detection's stands above its box and an object's below, since they often coincide."""
+    def add_captions(self, drawing: Drawing, layer: _Overlay) -> None:
+        """Caption detections above their boxes and objects below, since they often coincide."""
         if layer.is_faint or len(layer.chosen) > _MAX_CAPTIONS:
             return
         rows, height = layer.rows, self._height + 4
@@ -149,11 +149,11 @@ class _Canvas:
             self._pen.rectangle((x, y, x + width, y + height), layer.colour)
             self._pen.text((x + 2, y + 1), text, "white", self._font)
 
-    def with_legend(self, layers: list[_Layer], settings: str) -> Image.Image:
-        """The picture, with a strip below it that counts each kind."""
+    def with_legend(self, layers: list[_Overlay], settings: str) -> Image.Image:
+        """Return the picture with a strip below it that counts each kind of shape."""
         step, shown = (
             self._height + 8,
-            [one for one in layers if len(one.chosen) or not one.is_faint],
+            [layer for layer in layers if len(layer.chosen) or not layer.is_faint],
         )
         texts = [f"{len(layer.chosen):,} {layer.name}" for layer in shown]
         starts = np.cumsum([6, *(self._font.getlength(text) + 2 * step - 8 for text in texts)])
@@ -181,7 +181,7 @@ class _Canvas:
         self._image.paste(colour, (round(x) - 1, round(y) - 1), mask)
 
     def _placed(self, points: FloatArray) -> list[tuple[float, float]]:
-        """Pillow's time follows a line's length, so one that runs far out is cut short."""
+        """Scale points to pixels. Far ones are clipped, because long lines are slow to draw."""
         with np.errstate(over="ignore"):
             placed = np.nan_to_num(points * self._scale).clip(-9 * _LONGEST, 9 * _LONGEST)
         return [(x, y) for x, y in placed.tolist()]

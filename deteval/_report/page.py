@@ -2,40 +2,38 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from deteval._analysis.comparison.compare import Comparison
-from deteval._analysis.diagnosis.diagnose import Diagnosis
+from deteval._analysis.comparison.result import Comparison
 from deteval._analysis.diagnosis.groups import SliceSource
+from deteval._analysis.diagnosis.result import Diagnosis
 from deteval._analysis.thresholds import Thresholds
 from deteval._data.annotations import files_of
 from deteval._detection.scores import DetectionScores
 from deteval._report import markup
-from deteval._report.analyses import Settings, analyse, model_names
+from deteval._report.analyses import PageSettings, analyse, model_names
 from deteval._report.explorer.budget import Embedded, embed
 from deteval._report.explorer.data import Explorer
 from deteval._report.explorer.packing import pack
-from deteval._report.pictures import PictureFolder, ignore_pillows_warnings
+from deteval._report.pictures import PictureFolder
 from deteval._utils import parallel
-from deteval._utils.errors import Accept, Finding, InputError, emit_warnings, short_repr, suggest
+from deteval._utils.display import Block
+from deteval._utils.errors import Accept, Finding, emit_warnings, short_repr, suggest
 from deteval._utils.files import PathLike
 from deteval._utils.outputs import REPORT, guard, write_text
-from deteval._utils.params import check_number
+from deteval._utils.records import json_fields
+from deteval._utils.result import Result
 from deteval._utils.text import pluralize
-from deteval._utils.version import JSON_HEADER
 
-MAX_SIZE = 9  # in MB, by default
-_SIZES = 1, 500  # in MB; a browser cannot hold a much longer text
 _DETECTIONS_PER_MB = 60_000  # of all models together, which fills about half of the file
 _SCRIPT_BYTES = 200_000
 _LEAST_FOR_SCENES = 300_000
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Report:
+class Report(Result):
     """An HTML page and the results that it shows.
 
     Attributes
@@ -60,6 +58,7 @@ class Report:
     thresholds: tuple[Thresholds, ...]
     comparison: Comparison | None
     warnings: tuple[Finding, ...]
+    notes = ()
 
     def to_dict(self) -> dict[str, Any]:
         """Convert the results behind the page to types that JSON can hold.
@@ -70,9 +69,11 @@ class Report:
             The JSON document of ``deteval report``. Under "models", it has the "name", "eval",
             "diagnose" and "thresholds" of each model. "compare" is None for a single model.
         """
+        return {key: value for key, value in super().to_dict().items() if key != "notes"}
+
+    def _json(self) -> dict[str, Any]:
         models = zip(self.names, self.diagnoses, self.thresholds, strict=True)
         return {
-            **JSON_HEADER,
             "models": [
                 {
                     "name": name,
@@ -83,8 +84,17 @@ class Report:
                 for name, diagnosis, score_thresholds in models
             ],
             "compare": self.comparison and self.comparison.to_dict(),
-            "warnings": [finding.to_dict() for finding in self.warnings],
         }
+
+    def _records(self) -> list[dict[str, Any]]:
+        results = (diagnosis.result for diagnosis in self.diagnoses)
+        return [
+            json_fields({"model": name, **result.metrics})
+            for name, result in zip(self.names, results, strict=True)
+        ]
+
+    def _blocks(self) -> list[Block]:
+        return [self.comparison.conclusion if self.comparison else self.diagnoses[0].summary[0]]
 
     def __repr__(self) -> str:
         return f"<Report of {' and '.join(self.names)}: {len(self.html) / 1e6:.2f} MB>"
@@ -98,21 +108,21 @@ def write_report(
     images: PathLike | None = None,
     title: str | None = None,
     names: Sequence[str] | None = None,
-    top: int = 12,
+    top: int = PageSettings.top,
     score: float | None = None,
     precision: float | None = None,
     recall: float | None = None,
-    beta: float = 1.0,
+    beta: float = PageSettings.beta,
     by_bound: bool = False,
     slice_by: str | Sequence[str] = (),
     slices: SliceSource | None = None,
-    resamples: int = 1000,
-    seed: int = 0,
-    confidence: float = 0.95,
+    resamples: int = PageSettings.resamples,
+    seed: int = PageSettings.seed,
+    confidence: float = PageSettings.confidence,
     strict: bool = False,
     accept: Accept = None,
     threads: int | None = None,
-    max_size: float = MAX_SIZE,
+    max_size: float = PageSettings.max_size,
     overwrite: bool = False,
 ) -> Report:
     """Write a self-contained HTML report on one detector, or on two with their comparison.
@@ -185,89 +195,80 @@ def write_report(
     >>> "<title>Baseline</title>" in report.html
     True
     """
-    settings = Settings(
-        top=top, score=score, precision=precision, recall=recall, beta=beta, by_bound=by_bound,
-        slice_by=slice_by, slices=slices, resamples=resamples, seed=seed,
-        confidence=confidence, strict=strict, accept=accept,
-    )  # fmt: skip
+    settings = PageSettings.from_keywords(locals())
     results = [result] if other is None else [result, other]
     if path is not None:
-        sides = (rows for one in results for rows in (one.matches.truth, one.matches.detections))
+        sides = (
+            rows for model in results for rows in (model.matches.truth, model.matches.detections)
+        )
         guard(path, REPORT, files_of(*sides), overwrite)
-    report = make_report(results, settings, images, title, names, threads, max_size)
+    report = make_report(results, settings)
     if path is not None:
         write_text(path, report.html)
     return report
 
 
-def make_report(
-    results: Sequence[DetectionScores],
-    settings: Settings,
-    images: PathLike | None = None,
-    title: str | None = None,
-    names: Sequence[str] | None = None,
-    threads: int | None = None,
-    max_size: float = MAX_SIZE,
-) -> Report:
+def make_report(results: Sequence[DetectionScores], settings: PageSettings) -> Report:
     """Make the page of one or two results, without writing it."""
-    if not _SIZES[0] <= (max_size := check_number(max_size, "max_size")) <= _SIZES[1]:
-        raise InputError(f"max_size must be from {_SIZES[0]} to {_SIZES[1]} MB: got {max_size:g}.")
-    with parallel.using(threads):
+    max_size, images = settings.max_size, settings.images
+    with parallel.using(settings.threads):
         explorer = Explorer(results, settings, int(max_size * _DETECTIONS_PER_MB) // len(results))
-        names = model_names(results, names)
+        names = model_names(results, settings.names)
         folder = None if images is None else explorer.picture_folder(images)
         analyses = analyse(explorer.results, explorer.scores, settings)
         documents = {"core": explorer.core(names), "layers": explorer.layers()}
         parts = list(zip(documents, parallel.map_all(pack, [*documents.values()]), strict=True))
         slots = markup.whole_set(explorer, names, analyses, analyses.warnings)
-        room = int(max_size * 1e6) - _SCRIPT_BYTES - sum(map(len, slots.values()))
-        room = room * 3 // 4 - sum(len(part) for _, part in parts)  # base64 adds a third
-        with warnings.catch_warnings():
-            ignore_pillows_warnings()
-            held = embed(explorer, folder, max(room * 49 // 50, _LEAST_FOR_SCENES))
-    faults = _picture_warnings(explorer, held)
-    emit_warnings(faults, strict=settings.strict, accept=settings.accept)
-    listed = (*analyses.warnings, *faults)
-    if faults:
+        free_bytes = int(max_size * 1e6) - _SCRIPT_BYTES - sum(map(len, slots.values()))
+        free_bytes = free_bytes * 3 // 4 - sum(
+            len(part) for _, part in parts
+        )  # base64 adds a third
+        embedded = embed(explorer, folder, max(free_bytes * 49 // 50, _LEAST_FOR_SCENES))
+    findings = _picture_warnings(explorer, embedded)
+    emit_warnings(findings, strict=settings.strict, accept=settings.accept)
+    listed = (*analyses.warnings, *findings)
+    if findings:
         slots = markup.whole_set(explorer, names, analyses, listed)
-    parts += [("scenes", chunk) for chunk in held.chunks]
-    html = markup.page(explorer, names, title, slots, parts, _left_out(explorer, held, folder))
+    parts += [("scenes", chunk) for chunk in embedded.chunks]
+    html = markup.page(
+        explorer, names, settings.title, slots, parts, _left_out(explorer, embedded, folder)
+    )
     return Report(
         html=html, names=names, diagnoses=analyses.diagnoses, thresholds=analyses.thresholds,
         comparison=analyses.comparison, warnings=listed,
     )  # fmt: skip
 
 
-def _picture_warnings(explorer: Explorer, held: Embedded) -> list[Finding]:
-    faulty = {at: picture.problem for at, picture in held.pictures.items() if picture.problem}
+def _picture_warnings(explorer: Explorer, embedded: Embedded) -> list[Finding]:
+    faulty = {at: picture.problem for at, picture in embedded.pictures.items() if picture.problem}
     if not faulty:
         return []
     first, problem = next(iter(faulty.items()))
     message = (
-        f"Of the {pluralize(len(held.pictures), 'image')} in the report, {len(faulty):,} lack "
+        f"Of the {pluralize(len(embedded.pictures), 'image')} in the report, {len(faulty):,} lack "
         f"a fitting picture. For {short_repr(explorer.image_names[first])}, {problem}. "
         + suggest("Check the folder given with {}.", "images")
     )
     return [Finding("picture-unusable", message, len(faulty))]
 
 
-def _left_out(explorer: Explorer, held: Embedded, folder: PictureFolder | None) -> list[str]:
-    """What did not fit, in sentences."""
-    n_images, said = len(explorer.images), []
+def _left_out(explorer: Explorer, embedded: Embedded, folder: PictureFolder | None) -> list[str]:
+    """Describe what did not fit in the file."""
+    n_images, sentences = len(explorer.images), []
     for letter, model in zip("AB", explorer.models, strict=False):
         if len(model.rows) < len(model.table.ranked):
             whose = f" of {letter}" if len(explorer.models) > 1 else ""
-            said.append(
+            sentences.append(
                 f"It counts the {len(model.rows):,} highest-scoring of "
                 f"{len(model.table.ranked):,} detections{whose}, so its own AP and its counts "
                 f"below a score of {model.score[-1]:.3g} leave the others out. The figures of the "
                 "whole set count all."
             )
-    if held.n_scenes < n_images:
-        said.append(f"It draws {held.n_scenes:,} of the {n_images:,} images.")
-    if held.floor is not None:
-        said.append(f"It draws few detections that score below {held.floor:.3g}.")
-    if folder is not None and len(held.pictures) < n_images:
-        n_pictures = sum(picture.url is not None for picture in held.pictures.values())
-        said.append(f"It has the pictures of {n_pictures:,} of the {n_images:,} images.")
-    return said
+    if embedded.n_scenes < n_images:
+        sentences.append(f"It draws {embedded.n_scenes:,} of the {n_images:,} images.")
+    if embedded.floor is not None:
+        sentences.append(f"It draws few detections that score below {embedded.floor:.3g}.")
+    if folder is not None and len(embedded.pictures) < n_images:
+        n_pictures = sum(picture.url is not None for picture in embedded.pictures.values())
+        sentences.append(f"It has the pictures of {n_pictures:,} of the {n_images:,} images.")
+    return sentences

@@ -5,7 +5,6 @@ from __future__ import annotations
 import base64
 import io
 import os
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -42,7 +41,7 @@ class Opened(NamedTuple):
 
 
 class PictureFolder:
-    """Names are looked up in a listing of the folder, and never opened as paths."""
+    """A folder of pictures. Names are looked up in its listing, and never opened as paths."""
 
     def __init__(self, folder: PathLike, truth: GroundTruth, ids: Sequence[Id]) -> None:
         files, self._root = image_files(os.fspath(folder)), os.path.realpath(folder)
@@ -60,7 +59,7 @@ class PictureFolder:
         self._formats = [name for name in _FORMATS if name in Image.OPEN]
 
     def open(self, image_id: Id, side: int) -> Opened:
-        """`side` is the length that will be shown, which lets a decoder skip detail."""
+        """Open a picture that will be shown `side` pixels long, so a decoder may skip detail."""
         if (path := self._paths.get(image_id)) is None:
             return Opened(problem=self._not_found)
         if not Path(os.path.realpath(path)).is_relative_to(self._root) or not is_file(path):
@@ -97,7 +96,7 @@ def _upright(image: Image.Image, annotated_size: list[float], side: int) -> Open
 
 
 def embedded(folder: PictureFolder, image_id: Id, max_bytes: int) -> Picture:
-    """A picture as a data URL of a JPEG, which is at most `max_bytes` long if that is possible."""
+    """Encode a picture as a JPEG data URL, of at most `max_bytes` if that is possible."""
     image, size, problem = folder.open(image_id, _JPEG_STEPS[0][0])
     if image is None:
         return Picture(problem=problem)
@@ -108,13 +107,8 @@ def embedded(folder: PictureFolder, image_id: Id, max_bytes: int) -> Picture:
 
 
 def as_jpeg(image: Image.Image, side: int, quality: int) -> bytes:
-    """This shrinks `image` in place, if its longer side is above `side`."""
+    """Encode an image, after shrinking it in place if its longer side is above `side`."""
     image.thumbnail((side, side), Image.Resampling.BILINEAR)
     encoded = io.BytesIO()
     image.save(encoded, "JPEG", quality=quality)
     return encoded.getvalue()
-
-
-def ignore_pillows_warnings() -> None:
-    """It warns of very large pictures and odd EXIF data, neither of which the user must mend."""
-    warnings.filterwarnings("ignore", module=r"PIL\.")

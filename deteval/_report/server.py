@@ -45,7 +45,7 @@ _HEADERS = {
 
 
 class Site:
-    """The parts of the page are computed in the order that it needs them, from the start."""
+    """The page and its parts, which are computed in the background in the order of their use."""
 
     def __init__(
         self,
@@ -121,7 +121,7 @@ class Site:
         return int(image)
 
     def _read_picture(self, image: int, size: str) -> tuple[Picture, bytes]:
-        """It is decoded and written anew, so no other content of the file can leave."""
+        """Decode a picture and encode it again, so that no other content of the file is sent."""
         problem = None
         for folder in self._folders:
             opened, original, problem = folder.open(self._explorer.images.ids[image], _SIDES[size])
@@ -172,7 +172,7 @@ def is_loopback(listener: socket.socket) -> bool:
 
 
 def host_names(listener: socket.socket, host: str, others: Sequence[str]) -> list[str]:
-    """The names that it answers to, the best first. Any other may be an attacker's, rebound."""
+    """Return the host names to answer to, best first. Refusing others prevents DNS rebinding."""
     if ipaddress.ip_address(listener.getsockname()[0]).is_unspecified:
         host = socket.gethostname()
     names = [name.lower().strip("[]") for name in others]  # as browsers send them
@@ -189,7 +189,7 @@ def host_names(listener: socket.socket, host: str, others: Sequence[str]) -> lis
 
 
 def serve(application: Starlette, listener: socket.socket) -> None:
-    """Until the process is interrupted."""
+    """Serve requests until the process is interrupted."""
     config = uvicorn.Config(
         application,
         log_level="error",

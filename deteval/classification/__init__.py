@@ -20,7 +20,7 @@ from deteval.classification._label_metrics import (
     recall,
     specificity,
 )
-from deteval.classification._ranked import ScoreCurve
+from deteval.classification._ranked import RocCurve, ScoreCurve
 from deteval.classification._result import ClassificationResult
 from deteval.classification._score_metrics import (
     average_precision,
@@ -41,6 +41,7 @@ __all__ = [
     "ClassificationResult",
     "Counts",
     "CurveComparison",
+    "RocCurve",
     "ScoreCurve",
     "accuracy",
     "average_precision",

@@ -7,17 +7,30 @@ and PR space (Davis and Goadrich, 2006).
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from deteval._utils.arrays import FloatArray
+from deteval._utils.display import Block, Table
 from deteval._utils.errors import InputError
 from deteval._utils.params import check_fraction
+from deteval._utils.result import Result
+from deteval._utils.text import pluralize
 from deteval.classification._ranked import ScoreCurve
 
+VERDICT_HEADER = ("ROC and PR curves", "wins at high specificity", "wins at high sensitivity")
 _LEADER_BY_SIGN = {1: "a", -1: "b"}
+_WORDS = {
+    "a_encloses_b": "A encloses B",
+    "b_encloses_a": "B encloses A",
+    "equal": "equal",
+    "a": "A",
+    "b": "B",
+    "neither": "neither",
+}
 
 
 class Crossing(NamedTuple):
@@ -38,7 +51,7 @@ class Crossing(NamedTuple):
 
 
 @dataclass(frozen=True)
-class CurveComparison:
+class CurveComparison(Result):
     """How the curves of two models, a and b, lie relative to each other.
 
     The result holds for both the ROC curves and the PR curves. It is not a test of significance.
@@ -59,6 +72,7 @@ class CurveComparison:
     crossings: tuple[Crossing, ...]
     at_high_specificity: str
     at_high_sensitivity: str
+    warnings = notes = ()
 
     def to_dict(self) -> dict[str, Any]:
         """Convert the comparison to JSON types.
@@ -68,7 +82,29 @@ class CurveComparison:
         dict
             The attributes by name, with each crossing as a dict.
         """
-        return vars(self) | {"crossings": [crossing._asdict() for crossing in self.crossings]}
+        return self._json()
+
+    def _json(self) -> dict[str, Any]:
+        return vars(self) | {"crossings": self._records()}
+
+    def _records(self) -> list[dict[str, Any]]:
+        return [crossing._asdict() for crossing in self.crossings]
+
+    def _blocks(self) -> Iterator[Block]:
+        yield Table([VERDICT_HEADER, self._verdict_row()], left=range(3))
+        yield from self._crossing_lines()
+
+    def _verdict_row(self) -> list[str]:
+        """Return the cells that go under `VERDICT_HEADER`."""
+        verdict = _WORDS.get(self.verdict) or pluralize(len(self.crossings), "crossing")
+        return [verdict, _WORDS[self.at_high_specificity], _WORDS[self.at_high_sensitivity]]
+
+    def _crossing_lines(self, limit: int | None = None) -> list[str]:
+        return [
+            f"{_WORDS[point.leader]} takes the lead at sensitivity {point.sensitivity:.4f}, "
+            f"specificity {point.specificity:.4f}, precision {point.precision:.4f}"
+            for point in self.crossings[:limit]
+        ]
 
 
 def compare_curves(a: ScoreCurve, b: ScoreCurve, high: float = 0.9) -> CurveComparison:

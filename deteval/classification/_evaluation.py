@@ -1,9 +1,9 @@
-"""Compute all classification metrics in one call."""
+"""Compute all classification metrics in one call, with warnings and notes about the input."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from operator import attrgetter, methodcaller
 from typing import Any, get_args
@@ -13,15 +13,15 @@ from numpy.typing import ArrayLike
 
 from deteval._data import Id
 from deteval._utils import parallel
-from deteval._utils.arrays import FloatArray
+from deteval._utils.arrays import BoolArray, FloatArray
 from deteval._utils.choices import Interpolation
-from deteval._utils.errors import Accept, emit_warnings
+from deteval._utils.errors import Accept, Finding, emit_warnings, short_repr, suggest
 from deteval._utils.params import check_choice, check_counts, check_fraction, check_numbers
+from deteval._utils.text import pluralize
 from deteval.classification._counts import class_mean, f1_of_means, kappa_of, mean_rate, rate_of
-from deteval.classification._diagnostics import findings_of, notes_of
 from deteval.classification._ranked import ScoreCurve, map_curves, top_k_accuracies
 from deteval.classification._result import ClassificationResult
-from deteval.classification._samples import Samples, as_positive_scores, join
+from deteval.classification._samples import Samples, as_positive_scores, check_positive, join
 
 Numbers = float | Sequence[float]
 CurveMetrics = dict[str, Callable[[ScoreCurve], float]]
@@ -195,8 +195,8 @@ def score_samples(
         metrics=overall | top | positive_or_macro | means,
         class_metrics=by_class,
         interpolation=interpolation,
-        warnings=tuple(findings_of(samples)),
-        notes=tuple(notes_of(samples, top.get("top1", math.nan))),
+        warnings=tuple(_findings(samples)),
+        notes=tuple(_notes(samples, top.get("top1", math.nan))),
         _samples=samples,
     )
 
@@ -204,9 +204,9 @@ def score_samples(
 def _requested_metrics(at_k: Any, at_specificity: Any, at_sensitivity: Any) -> CurveMetrics:
     """The curve metrics that are computed only on request, by their keys in the result."""
 
-    def metric_at(wanted: str, given: str, level: float) -> CurveMetrics:
-        find_point = methodcaller(f"at_{given}", check_fraction(level, f"at_{given}"))
-        return {f"{wanted}@{given}{level:g}": lambda curve: getattr(find_point(curve), wanted)}
+    def metric_at(metric: str, fixed: str, level: float) -> CurveMetrics:
+        find_point = methodcaller(f"at_{fixed}", check_fraction(level, f"at_{fixed}"))
+        return {f"{metric}@{fixed}{level:g}": lambda curve: getattr(find_point(curve), metric)}
 
     metrics: CurveMetrics = {}
     for k in check_counts(at_k, "at_k"):
@@ -233,3 +233,51 @@ def _top_k(samples: Samples, ks: Sequence[int], thresholds: Sequence[float]) -> 
         top1 = math.nan if samples.multi_label else samples.accuracy
         return {f"top{k}": top1 if k == 1 else math.nan for k in ks}
     return top_k_accuracies(samples, ks, (None, *thresholds))
+
+
+def _findings(samples: Samples) -> Iterator[Finding]:
+    """The warnings of `evaluate`. docs/classification.md lists their codes."""
+    yield from check_positive(samples)
+    if not samples.has_predictions:
+        yield samples.unknown_threshold()
+        return
+    commonest = int(samples.support.argmax())
+    if not samples.multi_label and samples.counts.tp.sum() <= samples.support[commonest]:
+        yield Finding(
+            "majority-baseline",
+            f"Accuracy {samples.accuracy:.4f} is no better than always answering the commonest "
+            f"class, {short_repr(samples.classes[commonest])}, which gives "
+            f"{samples.support[commonest] / len(samples.truth):.4f}.",
+        )
+
+
+def _notes(samples: Samples, top1: float) -> Iterator[str]:
+    """The notes of `evaluate`. `top1` is the top-1 accuracy, or NaN if there is none."""
+    yield from samples.notes
+    if samples.positive is not None:
+        yield f"The positive class is {short_repr(samples.classes[samples.positive])}."
+    if samples.threshold is not None:
+        logits = samples.chosen_threshold is None and samples.threshold == 0
+        reason = ", since negative scores suggest logits" if logits else ""
+        yield f"A score of {samples.threshold:g} or more is a positive prediction{reason}."
+    elif samples.scores_ndim == 2 and not samples.multi_label:
+        if samples.score_range[0] < 0 or samples.score_range[1] > 1:
+            advice = "For ROC and AP of the probabilities behind logits, use {}."
+            yield "Scores were ranked as given. " + suggest(advice, softmax=True)
+        if samples.predictions is None and not np.isnan(top1) and top1 != samples.accuracy:
+            yield (
+                "top1 and accuracy differ because best scores tie: a prediction is the first of "
+                "the tied classes, while top-k ranks the last of them first, as scikit-learn does."
+            )
+    if (absent := samples.support == 0).any():
+        yield f"Absent from the labels, and left out of the means: {_listed(samples, absent)}."
+    if not samples.has_predictions:
+        return
+    counts = samples.counts
+    if (unused := ~absent & (counts.tp + counts.fp == 0)).any():
+        yield f"Never predicted, so precision counts as 0 in the means: {_listed(samples, unused)}."
+
+
+def _listed(samples: Samples, selected: BoolArray) -> str:
+    labels = [samples.classes[index] for index in np.flatnonzero(selected)]
+    return f"{pluralize(len(labels), 'class', 'classes')}, {short_repr(labels)}"

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import os
+import re
+import unicodedata
 import zipfile
 import zlib
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,13 +16,11 @@ from numpy.typing import NDArray
 
 from deteval._data import Id
 from deteval._io.tables.csv import TextTable, read_table
-from deteval._io.tables.header import Header
+from deteval._io.tables.header import Header, column_key
 from deteval._utils.arrays import FloatArray
 from deteval._utils.errors import Finding, InputError, short_repr, suggest
 from deteval._utils.files import PathLike, reporting_os_errors
-from deteval.classification import _score_columns as score_columns
 from deteval.classification._inputs import index_of, joined_spellings, unknown_label
-from deteval.classification._score_columns import SCORE_WORDS, class_of, marked_columns, ordered
 
 _LABELS = (
     "label", "y_true", "target", "labels", "targets", "true_label", "true_class", "ground_truth",
@@ -31,6 +31,15 @@ _PREDICTIONS = (
     "pred_label", "predicted_class", "pred_class",
 )  # fmt: skip
 _NO_VALUE = {"na", "n/a", "#n/a", "<na>", "nan", "null", "none"}
+_SCORE_WORDS = (
+    "score", "scores", "y_score", "probability", "probabilities", "prob", "probs", "proba",
+    "y_prob", "y_proba", "pred_prob", "pred_proba", "logit", "logits", "confidence", "conf", "p",
+)  # fmt: skip
+_METADATA_COLUMN = re.compile(
+    r"(.*[\W_])?(id|idx|index|row|sample|file|filename|name|path|image|fold|split|weight|loss)"
+)
+_WHOLE_NUMBER = re.compile(r"([+-]?\d{1,18})([.,]0*)?", re.ASCII)
+_ROUNDING = 0.02  # how far from 1 the sum of rounded probabilities may be
 
 
 @dataclass
@@ -50,12 +59,12 @@ def read_outputs(path: PathLike, classes: Sequence[Id] | None = None) -> Outputs
     """Read a file in one of the forms that docs/classification.md describes."""
     if os.fspath(path).lower().endswith((".npz", ".npy")):
         return _read_archive(os.fspath(path), classes)
-    table = read_table(path, (*_LABELS, *_PREDICTIONS, *SCORE_WORDS))
+    table = read_table(path, (*_LABELS, *_PREDICTIONS, *_SCORE_WORDS))
     if not len(table):
         raise InputError(f"{table.name} has a header but no samples.", "empty-file")
-    indicators = marked_columns(table, range(len(table.columns)), _LABELS)
+    indicators = _marked_columns(table, range(len(table.columns)), _LABELS)
     if table.find(*_LABELS) is None and len(indicators) > 1:
-        outputs, used = _read_indicators(table, ordered(table, indicators, classes))
+        outputs, used = _read_indicators(table, _ordered(table, indicators, classes))
     else:
         outputs, used = _read_samples(table, classes)
     if outputs.predictions is None and outputs.scores is None:
@@ -77,10 +86,10 @@ def _read_archive(name: str, classes: Sequence[Id] | None) -> Outputs:
             file.seek(0)
             archive = np.load(file, allow_pickle=False)
             keys = Header(name, tuple(archive.files))
-            wanted = (_LABELS, _PREDICTIONS, SCORE_WORDS, ("classes", "class_names", "names"))
+            spellings = (_LABELS, _PREDICTIONS, _SCORE_WORDS, ("classes", "class_names", "names"))
             labels, predictions, scores, names = (
                 None if (index := keys.find(*words)) is None else archive[keys.columns[index]]
-                for words in wanted
+                for words in spellings
             )
     except InputError:
         raise
@@ -103,7 +112,7 @@ def _read_archive(name: str, classes: Sequence[Id] | None) -> Outputs:
 def _read_samples(table: TextTable, classes: Sequence[Id] | None) -> tuple[Outputs, set[int]]:
     """Read a table with one label per row. Also return the columns that were used."""
     label, prediction = table.require(*_LABELS), table.find(*_PREDICTIONS)
-    score, notes = table.find(*SCORE_WORDS), []
+    score, notes = table.find(*_SCORE_WORDS), []
     # Fractional predictions are scores, unless the labels are fractional too, as grades can be.
     fractions = [n is not None and _holds_fractions(table, n) for n in (label, prediction)]
     if prediction is not None and score is None and fractions == [False, True]:
@@ -139,28 +148,28 @@ def _add_scores(
     """
     stated, labels = outputs.classes, [*seen, *(outputs.classes or ())]
     # prob_a is the column of class "a" if there is one, and otherwise a spelling of "proba".
-    if score is not None and score_columns.names_a_label(table, score, labels):
+    if score is not None and _names_a_label(table, score, labels):
         score = None
     candidates = [column for column in unused if column != score]
-    named, others = score_columns.class_columns(table, candidates, labels)
+    named, others = _class_columns(table, candidates, labels)
     guessed = {}
     # Guess only next to several named columns, or if there would be nothing else to evaluate.
     if not stated and (len(named) > 1 or (outputs.predictions is None and score is None)):
-        guessed = score_columns.likely_classes(table, named, others)
+        guessed = _likely_classes(table, named, others)
     if len(named | guessed) > 1:
-        by_class = ordered(table, named | guessed, stated)
+        by_class = _ordered(table, named | guessed, stated)
         outputs.classes, used = list(by_class), list(by_class.values())
         outputs.scores = _scores_in(table, used)
         if index_of(outputs.classes, seen).keys() != by_class.keys():
             outputs.notes.append(f"Labels 0, 1, ... were taken as {short_repr(outputs.classes)}.")
             guessed = {} if stated else named | guessed  # they may be several models' scores
-        if guessed and not score_columns.add_up_to_one(outputs.scores):
+        if guessed and not _add_up_to_one(outputs.scores):
             message = (
                 f"No label names the columns of {short_repr(list(guessed.values()))}; they were "
                 "read as classes' scores. "
             ) + suggest("To confirm or change that, list the classes with {}.", "classes")
             is_guessed = [column in guessed for column in used]
-            is_wrong = score_columns.cannot_be_classes(outputs.scores, is_guessed, outputs.labels)
+            is_wrong = _cannot_be_classes(outputs.scores, is_guessed, outputs.labels)
             outputs.warnings.append(Finding("score-columns", message, tolerated=not is_wrong))
         return used
     used = list(named) if score is None else [score]
@@ -178,13 +187,13 @@ def _read_indicators(table: TextTable, labels: dict[Id, int]) -> tuple[Outputs, 
 
     def take(columns: dict[int, Id]) -> list[int]:
         """Put the columns in the order of the classes, and mark them as used."""
-        taken = list(ordered(table, columns, classes).values()) if columns else []
+        taken = list(_ordered(table, columns, classes).values()) if columns else []
         used.update(taken)
         return taken
 
-    scored = take(score_columns.class_columns(table, _other_columns(table, used), classes)[0])
-    marked = marked_columns(table, _other_columns(table, used), _PREDICTIONS)
-    predicted = take(score_columns.respelled(marked, classes))
+    scored = take(_class_columns(table, _other_columns(table, used), classes)[0])
+    marked = _marked_columns(table, _other_columns(table, used), _PREDICTIONS)
+    predicted = take(_respelled(marked, classes))
     if not scored and any(_holds_fractions(table, column) for column in predicted):
         scored, predicted = predicted, []
     return Outputs(
@@ -217,7 +226,7 @@ def _labels_in(table: TextTable, column: int) -> tuple[list[Id], NDArray[Any]]:
 
 
 def _holds_fractions(table: TextTable, column: int) -> bool:
-    values = score_columns.numbers_or_nan(table, column)
+    values = _numbers_or_nan(table, column)
     return bool((np.floor(values) < values).any())
 
 
@@ -243,3 +252,148 @@ def _check_known(
             where = f"{table.location(int(np.argmax(values == label)))}: {table.columns[column]} is"
             advice = "Mend it, or name the classes of the score columns with {}."
             raise unknown_label(where, label, classes, suggest(advice, "classes"))
+
+
+def class_of(word: str) -> Id:
+    """The class that a cell or a column's name stands for: 3 for "3.0", 1 for "TRUE"."""
+    if number := _WHOLE_NUMBER.fullmatch(word):
+        return int(number[1])
+    return {"false": 0, "true": 1}.get(word.lower(), unicodedata.normalize("NFC", word))
+
+
+def _marked_columns(table: TextTable, among: Iterable[int], words: Sequence[str]) -> dict[int, Id]:
+    """Find columns named by a class and one of `words`: score_cat, P(cat), cat_score, score3."""
+    marker = "|".join(word.replace("_", "[ _]") for word in sorted(words, key=len, reverse=True))
+    spellings = [
+        rf"(?:{marker}) ?[(\[](.+)[)\]]",
+        rf"(?:{marker})(?:[_ .:]+|-|(?=\d+$))(.+)",
+        rf"(.+?)[_ .:-]+(?:{marker})",
+    ]
+    pattern = re.compile("|".join(spellings), re.IGNORECASE)
+    matches = {column: pattern.fullmatch(table.columns[column]) for column in among}
+    return {
+        column: class_of(match[match.lastindex or 0]) for column, match in matches.items() if match
+    }
+
+
+def _respelled(columns: dict[int, Id], labels: Sequence[Id]) -> dict[int, Id]:
+    """Spell each column's class as the labels do, if only case or punctuation differs."""
+    exact = set(labels)
+    by_key = {column_key(label): label for label in labels if isinstance(label, str)}
+    by_key.pop("", None)
+    return {
+        column: name if name in exact else by_key.get(column_key(str(name)), name)
+        for column, name in columns.items()
+    }
+
+
+def _names_a_label(table: TextTable, column: int, labels: Sequence[Id]) -> bool:
+    """Whether the column is named after one of the labels, as in `cat` or `score_cat`."""
+    names = [table.columns[column], *_marked_columns(table, [column], _SCORE_WORDS).values()]
+    return not set(_respelled(dict(enumerate(names)), labels).values()).isdisjoint(labels)
+
+
+def _class_columns(
+    table: TextTable, candidates: Sequence[int], labels: Sequence[Id]
+) -> tuple[dict[int, Id], dict[int, Id]]:
+    """Return the columns that are named after a class, and other columns that might be classes."""
+    label_set = set(labels)
+    bare = _respelled({column: class_of(table.columns[column]) for column in candidates}, labels)
+    marked = _respelled(_marked_columns(table, candidates, (*_SCORE_WORDS, "class")), labels)
+    named = {column: name for column, name in bare.items() if name in label_set}
+    n_known = len(label_set & set(marked.values()))
+    if marked and (n_known >= max(len(named), 1) or (not named and len(marked) > 1)):
+        # Next to score_0 and score_1, max_score is not the score of a class "max".
+        numbered = _numbered(marked)
+        return numbered if label_set <= set(numbered.values()) else marked, {}
+    if named and all(isinstance(name, int) for name in label_set):
+        return _numbered(bare), {}
+    return named, {
+        column: name
+        for column, name in bare.items()
+        if column not in named and not _METADATA_COLUMN.fullmatch(table.columns[column].lower())
+    }
+
+
+def _numbered(columns: dict[int, Id]) -> dict[int, Id]:
+    return {column: name for column, name in columns.items() if isinstance(name, int)}
+
+
+def _likely_classes(table: TextTable, named: dict[int, Id], others: dict[int, Id]) -> dict[int, Id]:
+    """Select those of `others` whose values look like the scores of a class without samples.
+
+    If the `named` columns are probabilities, these must be too, and must be close to 0 if the
+    `named` columns already add up to 1. Columns of whole numbers are rejected unless all are 0.
+    """
+    if not others:
+        return {}
+    known = table.matrix(list(named))
+    are_probabilities = bool(named) and known.min() >= 0 and known.max() <= 1
+    maximum = _ROUNDING if are_probabilities and _add_up_to_one(known) else 1
+
+    def _looks_like_scores(column: int) -> bool:
+        values = _numbers_or_nan(table, column)
+        if np.isnan(values).all() or ((values == values.round()).all() and values.any()):
+            return False
+        return not are_probabilities or not ((values < 0) | (values > maximum)).any()
+
+    return {column: name for column, name in others.items() if _looks_like_scores(column)}
+
+
+def _numbers_or_nan(table: TextTable, column: int) -> FloatArray:
+    """The numbers in a column, or all NaN if it holds text."""
+    try:
+        return table.numbers(column)
+    except InputError:
+        return np.full(len(table), np.nan)
+
+
+def _add_up_to_one(scores: FloatArray) -> bool:
+    """Whether every row sums to 1, apart from rounding."""
+    return bool((np.abs(scores.clip(-1, 2).sum(axis=1) - 1) <= _ROUNDING).all())
+
+
+def _cannot_be_classes(
+    scores: FloatArray, is_guessed: Sequence[bool], labels: NDArray[Any]
+) -> bool:
+    """Whether the values contradict the guess that some columns are the scores of classes."""
+    if not all(is_guessed):
+        # A measurement on another scale, such as an age, beats the real scores on most rows.
+        wins = np.bincount(scores.argmax(axis=1), minlength=scores.shape[1])
+        return bool(wins[np.array(is_guessed)].max() > len(scores) / 2)
+    is_first = labels == 0
+    if is_first.all() or not is_first.any() or not np.isfinite(scores).all():
+        return False
+    # Several models' scores of the positive class all rise with the label. Class 0's would fall.
+    rise = scores[~is_first].mean(axis=0) - scores[is_first].mean(axis=0)
+    return bool((rise > scores.std(axis=0) / 2).all())
+
+
+def _ordered(
+    table: TextTable, columns: dict[int, Id], classes: Sequence[Id] | None
+) -> dict[Id, int]:
+    """Map each class to its column, in the order of `classes`, else of number, else of the file.
+
+    Numbered columns take their names from `classes` if it has one new name for each of them.
+    """
+    by_class: dict[Id, int] = {}
+    spellings = joined_spellings([list(columns.values())], classes) if classes else {}
+    for column, spelling in sorted(columns.items()):
+        name = spellings.get(spelling, spelling)
+        if by_class.setdefault(name, column) != column:
+            first, second = (short_repr(table.columns[n]) for n in (by_class[name], column))
+            raise InputError(
+                f"{table.name}: the columns {first} and {second} are both about class "
+                f"{short_repr(name)}. Drop one."
+            )
+    if all(isinstance(name, int) for name in by_class):
+        by_class = dict(sorted(by_class.items()))
+        if classes and len(classes) == len(by_class) and by_class.keys().isdisjoint(classes):
+            return dict(zip(classes, by_class.values(), strict=True))
+    if missing := [name for name in classes or () if name not in by_class]:
+        raise InputError(
+            f"{table.name} has no column for {short_repr(missing)}, only for "
+            f"{short_repr(list(by_class))}.",
+            "missing-column",
+        )
+    return {name: by_class[name] for name in classes or by_class}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from deteval._data import Id, as_id, encode_ids
+from deteval._data.names import class_key
 from deteval._utils.arrays import (
     BoolArray,
     FloatArray,
@@ -22,6 +23,7 @@ from deteval._utils.arrays import (
 from deteval._utils.errors import InputError, short_repr
 
 _USE_SCORES = " If these are a model's scores, give them as scores, not as predictions."
+_MAX_SYMBOL_LENGTH = 2  # "A" and "a" can be two classes, as they are in character recognition
 
 
 @dataclass(frozen=True, eq=False)
@@ -152,3 +154,33 @@ def _as_samples(values: Any, name: str) -> NDArray[Any]:
     if not array.size:
         raise InputError(f"{name} is empty: there is nothing to score.")
     return array[:, 0] if array.shape[1:] == (1,) else array
+
+
+def joined_spellings(sides: Sequence[Sequence[Id]], listed: Sequence[Id] = ()) -> dict[Id, Id]:
+    """Map each label that is another spelling of a class to that class.
+
+    `sides` has the distinct labels of the truth, and then those of the predictions. A class is
+    spelled as in `listed`, or else as on the first side that has it. Names stay apart if both are
+    listed, or if they are symbols of one or two letters and one side has both.
+    """
+    groups: dict[str, dict[Id, None]] = defaultdict(dict)
+    for labels in (listed, *sides):
+        for label in labels:
+            if isinstance(label, str) and (key := _key(label)):
+                groups[key][label] = None
+    classes, side_sets = set(listed), list(map(set, sides))
+    spellings: dict[Id, Id] = {}
+    for key, names in groups.items():
+        used_together = any(len(side.intersection(names)) > 1 for side in side_sets)
+        are_symbols = used_together and len(key) <= _MAX_SYMBOL_LENGTH
+        if not are_symbols and len(classes.intersection(names)) <= 1:
+            first, *others = names
+            spellings |= dict.fromkeys(others, first)
+    return spellings
+
+
+def _key(name: str) -> str:
+    """As for the classes of a detector, but a sign counts: "AB-" is not "AB", nor "-1" "1"."""
+    name = name.strip().removesuffix(".")
+    is_signed = name.startswith("-") or name.endswith("-")
+    return f"{class_key(name)}-" if is_signed else class_key(name)

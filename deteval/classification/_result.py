@@ -2,24 +2,30 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass, fields
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from deteval._data import Id
 from deteval._utils.arrays import FloatArray, json_number
+from deteval._utils.display import Block, Table
 from deteval._utils.errors import Finding, InputError
 from deteval._utils.records import json_fields, records
-from deteval._utils.text import pluralize
-from deteval._utils.version import JSON_HEADER
-from deteval.classification._counts import Counts, Normalise, normalised
+from deteval._utils.result import Result
+from deteval._utils.text import fraction, pluralize
+from deteval.classification._counts import Counts, Normalise, Tally, normalised
 from deteval.classification._ranked import ScoreCurve, class_score_curve
 from deteval.classification._samples import MAX_MATRIX_CLASSES, Samples, class_index
 
+_MAX_PRINTED_CLASSES = 12  # a wider confusion matrix does not fit a terminal
+
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class ClassificationResult:
+class ClassificationResult(Result):
     """The metrics of a classifier, as `evaluate` returns them.
 
     Metrics are fractions rather than percentages, and NaN where undefined. The result may share
@@ -146,17 +152,9 @@ class ClassificationResult:
             counts = vars(self.counts)
         return records(columns | counts | self.class_metrics)
 
-    def to_dict(self) -> dict[str, Any]:
-        """Convert the result to JSON types.
-
-        Returns
-        -------
-        dict
-            The keys are listed in docs/classification.md. Undefined values are None.
-        """
+    def _json(self) -> dict[str, Any]:
         threshold = self._samples.threshold
         return {
-            **JSON_HEADER,
             "task": self.task,
             "samples": self.n_samples,
             "positive": self.positive,
@@ -165,9 +163,57 @@ class ClassificationResult:
             "metrics": json_fields(self.metrics),
             "confusion_matrix": self.confusion_matrix().tolist() if self.has_matrix else None,
             "classes": self.per_class(),
-            "warnings": [finding.to_dict() for finding in self.warnings],
-            "notes": list(map(str, self.notes)),
         }
+
+    def _records(self) -> list[dict[str, Any]]:
+        return self.per_class()
+
+    def _blocks(self) -> Iterator[Block]:
+        """Yield the overall metrics, the averages, the confusion matrix and the notes."""
+        metrics, n_classes = self.metrics, len(self.classes)
+        classes = pluralize(n_classes, "class", "classes")
+        cells = {name: fraction(value) for name, value in metrics.items()}
+        overall = ["accuracy", "kappa", "macro_f1", "macro_f1_of_means"]
+        overall += [name for name in metrics if name.startswith("top")]
+        defined = (name for name in overall if not math.isnan(metrics[name]))
+        # Top-k accuracy is 1 for any model if there are at most k classes.
+        trivial = {name for name in overall if name[3:].isdigit() and int(name[3:]) >= n_classes}
+        remarks = dict.fromkeys(trivial, f"always, with {classes}")
+        rows = [[name, cells[name], remarks.get(name, "")] for name in defined]
+        yield Table(rows, left=(0, 2), has_header=False)
+        yield ""
+        prefixes = {average: f"{average}_" for average in ("macro", "micro", "weighted")}
+        if self.positive is not None:
+            prefixes = {f"class {self.positive}": "", **prefixes}
+        rows = [
+            [name, *(cells.get(prefix + name, "") for prefix in prefixes.values())]
+            for name in self._defined_metrics()
+        ]
+        yield Table([["", *prefixes], *rows])
+        yield ""
+        if self.has_matrix and n_classes <= _MAX_PRINTED_CLASSES:
+            yield _matrix_table(list(map(str, self.classes)), self.confusion_matrix())
+            yield ""
+        yield f"{self.task.replace('_', '-')}: {pluralize(self.n_samples, 'sample')}, {classes}"
+        yield from self.notes
+
+    def _class_table(self) -> Table:
+        """Return the table that ``--per-class`` prints."""
+        classes = self.per_class()
+        counts = [
+            name for name in ("samples", "tp", "fp", "fn", "tn") if classes[0][name] is not None
+        ]
+        redundant = ("false_positive_rate", "miss_rate")  # 1 - specificity and 1 - recall
+        names = [name for name in self._defined_metrics() if name not in redundant]
+        rows = [
+            [row["name"], *(f"{row[n]:,}" for n in counts), *(fraction(row[n]) for n in names)]
+            for row in classes
+        ]
+        return Table([["class", *counts, *names], *rows])
+
+    def _defined_metrics(self) -> list[str]:
+        """Return the names of the metrics that are defined for at least one class."""
+        return [name for name, values in self.class_metrics.items() if not np.isnan(values).all()]
 
     def __repr__(self) -> str:
         names = ("accuracy", "macro_f1", "roc_auc")[: 2 + self.has_scores]
@@ -177,3 +223,11 @@ class ClassificationResult:
         if self.warnings:
             parts.append(pluralize(len(self.warnings), "warning"))
         return f"<ClassificationResult {self.task}: {', '.join(parts)}>"
+
+
+def _matrix_table(names: list[str], matrix: Tally) -> Table:
+    rows = [[name, *(f"{n:,}" for n in row)] for name, row in zip(names, matrix, strict=True)]
+    if sum(map(len, names)) > 70:  # too wide for column headings, so number the classes
+        rows = [[f"({index}) {row[0]}", *row[1:]] for index, row in enumerate(rows, 1)]
+        names = [f"({index})" for index in range(1, len(rows) + 1)]
+    return Table([["truth \\ prediction", *names], *rows])

@@ -146,14 +146,14 @@ class Samples:
 
 def class_index(classes: tuple[Id, ...], label: Any, name: str) -> int:
     """Find a class by its value or its text form or, if the classes are names, by its index."""
-    wanted, names = inputs.read_class(label, name), list(map(str, classes))
-    if str(wanted) in names:
-        return names.index(str(wanted))
-    if wanted in (spellings := joined_spellings([[wanted]], classes)):
-        return classes.index(spellings[wanted])
-    if isinstance(wanted, int) and are_text(classes) and 0 <= wanted < len(classes):
-        return wanted
-    raise inputs.unknown_label(f"{name} has", wanted, classes)
+    requested, names = inputs.read_class(label, name), list(map(str, classes))
+    if str(requested) in names:
+        return names.index(str(requested))
+    if requested in (spellings := joined_spellings([[requested]], classes)):
+        return classes.index(spellings[requested])
+    if isinstance(requested, int) and are_text(classes) and 0 <= requested < len(classes):
+        return requested
+    raise inputs.unknown_label(f"{name} has", requested, classes)
 
 
 def join(
@@ -198,7 +198,7 @@ def join(
     advice = (
         _NAME_CLASSES if n_columns and classes is None else "Mend it, or add it to the classes."
     )
-    truth, *given = (_encode(array, known, multi_label, advice) for array in labelled.values())
+    truth, *predicted = (_encode(array, known, multi_label, advice) for array in labelled.values())
     if not multi_label and isinstance(labelled["labels"], np.ndarray):
         notes.append("Every row of labels has one 1, so they were read as one-hot.")
     index = _positive_class(known, positive, multi_label)
@@ -210,7 +210,7 @@ def join(
     samples = Samples(
         known,
         truth,
-        given[0] if given else None,
+        predicted[0] if predicted else None,
         values,
         index,
         threshold,
@@ -220,7 +220,8 @@ def join(
     if threshold is not None and not samples.needs_threshold:
         raise InputError(
             "threshold makes predictions from one score column or from multi-label scores. Here "
-            f"{'the predictions are given' if given else 'the best score decides'}: leave it out."
+            f"{'the predictions are given' if predicted else 'the best score decides'}: "
+            "leave it out."
         )
     return samples
 
@@ -240,8 +241,8 @@ def _check_shapes(classes: tuple[Id, ...] | None, **arrays: Any) -> int:
     if widths and classes:
         widths["classes"] = len(classes)
     if len(set(widths.values())) > 1:
-        found = ", ".join(f"{width:,} in {name}" for name, width in widths.items())
-        raise InputError(f"The number of classes differs: {found}. Give one column per class.")
+        listing = ", ".join(f"{width:,} in {name}" for name, width in widths.items())
+        raise InputError(f"The number of classes differs: {listing}. Give one column per class.")
     return max(widths.values(), default=0)
 
 

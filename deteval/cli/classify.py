@@ -3,20 +3,17 @@
 from __future__ import annotations
 
 import argparse
-import math
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, get_args
 
-import numpy as np
-
 from deteval._data import Id
 from deteval._utils.choices import Interpolation
+from deteval._utils.display import Block, Table, as_lines
 from deteval._utils.errors import InputError, emit_warnings, short_repr
 from deteval._utils.outputs import CLASS_TABLE
-from deteval._utils.text import fraction, pluralize, printable, table
-from deteval.classification._comparison import CurveComparison, compare_curves
-from deteval.classification._counts import Tally
+from deteval._utils.text import fraction
+from deteval.classification._comparison import VERDICT_HEADER, CurveComparison, compare_curves
 from deteval.classification._evaluation import score_samples
 from deteval.classification._files import class_of, read_outputs
 from deteval.classification._result import ClassificationResult
@@ -35,8 +32,6 @@ _OPTIONS = (
     "top_k", "beta", "top_k_thresholds", "at_k", "at_specificity", "at_sensitivity",
     "interpolation", "threads",
 )  # fmt: skip
-_AVERAGES = ("macro", "micro", "weighted")
-_MAX_MATRIX_CLASSES = 12  # a wider matrix does not fit a terminal
 _MAX_CROSSINGS = 5
 
 
@@ -89,16 +84,16 @@ def run(arguments: argparse.Namespace) -> int:
     inputs = [arguments.file, *filter(None, [arguments.against])]
     guard_outputs(arguments, inputs, csv=CLASS_TABLE)
     result, *others = (_score(path, arguments) for path in inputs)
-    lines = list(summary(result))
+    blocks = list(result._blocks())
     if arguments.per_class:
-        lines += ["", *class_table(result)]
+        blocks += ["", result._class_table()]
     extra: dict[str, Any] = {}
     for other in others:
         comparisons = _compare(result, other, inputs)
-        lines += ["", *comparison_lines(result, other, comparisons, inputs)]
+        blocks += ["", *_comparison_blocks(result, other, comparisons, inputs)]
         extra["against"] = {
             "metrics": other.to_dict()["metrics"],
-            "classes": [{"id": label} | found.to_dict() for label, found in comparisons.items()],
+            "classes": [{"id": label} | curves.to_dict() for label, curves in comparisons.items()],
         }
     if arguments.csv:
         emit_csv(arguments.csv, result.per_class())
@@ -107,43 +102,45 @@ def run(arguments: argparse.Namespace) -> int:
 
         names = (f"{letter}: {path}" for letter, path in zip("AB", inputs, strict=False))
         models = dict(zip(names, (result, *others), strict=True))
-        lines += ["", write_classification_plots(arguments.plots, models, arguments.overwrite)]
+        blocks += ["", write_classification_plots(arguments.plots, models, arguments.overwrite)]
     write_output(
-        arguments.json, lambda: result.to_dict() | extra, [] if arguments.csv == "-" else lines
+        arguments.json,
+        lambda: result.to_dict() | extra,
+        [] if arguments.csv == "-" else as_lines(blocks),
     )
     return 0
 
 
 def _score(path: str, arguments: argparse.Namespace) -> ClassificationResult:
     """Read and evaluate one file, and merge the warnings and notes of both steps."""
-    read = read_outputs(path, arguments.classes)
-    positive = read.scored_class if arguments.positive is None else arguments.positive
+    outputs = read_outputs(path, arguments.classes)
+    positive = outputs.scored_class if arguments.positive is None else arguments.positive
     try:
         samples = join(
-            read.labels,
-            read.predictions,
-            read.scores,
-            classes=read.classes,
+            outputs.labels,
+            outputs.predictions,
+            outputs.scores,
+            classes=outputs.classes,
             positive=positive,
             threshold=arguments.threshold,
             multi_label=arguments.multi_label,
             softmax=arguments.softmax,
         )
-        if read.scored_class is None:
+        if outputs.scored_class is None:
             samples = as_positive_scores(samples)
-        elif class_index(samples.classes, read.scored_class, "The header") != samples.positive:
+        elif class_index(samples.classes, outputs.scored_class, "The header") != samples.positive:
             raise InputError(
-                f"It has scores for {short_repr(read.scored_class)} only, so "
+                f"It has scores for {short_repr(outputs.scored_class)} only, so "
                 f"{short_repr(positive)} cannot be the positive class."
             )
         result = score_samples(samples, **{name: getattr(arguments, name) for name in _OPTIONS})
     except InputError as error:
         raise InputError(f"{path}: " + error.message, error.code) from error
-    findings = [*read.warnings, *result.warnings]
+    findings = [*outputs.warnings, *result.warnings]
     if arguments.against:
-        findings = [replace(one, message=f"{path}: " + one.message) for one in findings]
+        findings = [replace(finding, message=f"{path}: " + finding.message) for finding in findings]
     warnings = emit_warnings(findings, strict=arguments.strict, accept=arguments.accept)
-    return replace(result, warnings=warnings, notes=(*read.notes, *result.notes))
+    return replace(result, warnings=warnings, notes=(*outputs.notes, *result.notes))
 
 
 def _compare(
@@ -163,86 +160,21 @@ def _compare(
     return {label: compare_curves(a.curve(label), b.curve(label)) for label in labels}
 
 
-def summary(result: ClassificationResult) -> Iterator[str]:
-    """The default report: overall metrics, averages, the confusion matrix and the notes."""
-    metrics, n_classes = result.metrics, len(result.classes)
-    classes = pluralize(n_classes, "class", "classes")
-    cells = {name: fraction(value) for name, value in metrics.items()}
-    overall = ["accuracy", "kappa", "macro_f1", "macro_f1_of_means"]
-    overall += [name for name in metrics if name.startswith("top")]
-    defined = (name for name in overall if not math.isnan(metrics[name]))
-    # Top-k accuracy is 1 for any model if there are at most k classes.
-    trivial = {name for name in overall if name[3:].isdigit() and int(name[3:]) >= n_classes}
-    remarks = dict.fromkeys(trivial, f"always, with {classes}")
-    yield from table(([name, cells[name], remarks.get(name, "")] for name in defined), (0, 2))
-    yield ""
-    prefixes = {average: f"{average}_" for average in _AVERAGES}
-    if result.positive is not None:
-        prefixes = {f"class {result.positive}": "", **prefixes}
-    rows = [
-        [name, *(cells.get(prefix + name, "") for prefix in prefixes.values())]
-        for name in _defined_metrics(result)
-    ]
-    yield from table([["", *prefixes], *rows])
-    yield ""
-    if result.has_matrix and n_classes <= _MAX_MATRIX_CLASSES:
-        yield from _matrix_lines(list(map(str, result.classes)), result.confusion_matrix())
-        yield ""
-    yield f"{result.task.replace('_', '-')}: {pluralize(result.n_samples, 'sample')}, {classes}"
-    yield from map(printable, result.notes)
-
-
-def _defined_metrics(result: ClassificationResult) -> list[str]:
-    """The names of the per-class metrics that are defined for at least one class."""
-    return [name for name, values in result.class_metrics.items() if not np.isnan(values).all()]
-
-
-def _matrix_lines(names: list[str], matrix: Tally) -> list[str]:
-    rows = [[name, *(f"{n:,}" for n in row)] for name, row in zip(names, matrix, strict=True)]
-    if sum(map(len, names)) > 70:  # too wide for column headings, so number the classes
-        rows = [[f"({index}) {row[0]}", *row[1:]] for index, row in enumerate(rows, 1)]
-        names = [f"({index})" for index in range(1, len(rows) + 1)]
-    return table([["truth \\ prediction", *names], *rows])
-
-
-def class_table(result: ClassificationResult) -> list[str]:
-    """The table that --per-class adds."""
-    classes = result.per_class()
-    counts = [name for name in ("samples", "tp", "fp", "fn", "tn") if classes[0][name] is not None]
-    redundant = ("false_positive_rate", "miss_rate")  # 1 - specificity and 1 - recall
-    names = [name for name in _defined_metrics(result) if name not in redundant]
-    rows = [
-        [row["name"], *(f"{row[n]:,}" for n in counts), *(fraction(row[n]) for n in names)]
-        for row in classes
-    ]
-    return table([["class", *counts, *names], *rows])
-
-
-def comparison_lines(
+def _comparison_blocks(
     a: ClassificationResult,
     b: ClassificationResult,
     comparisons: dict[Id, CurveComparison],
     paths: list[str],
-) -> Iterator[str]:
-    """The report that --against adds: both models' metrics, the verdicts and the crossings."""
+) -> Iterator[Block]:
+    """Yield what ``--against`` adds: both models' metrics, the verdicts and the crossings."""
     names = ["accuracy", "f1", *(name for name in a.class_metrics if "@" in name)]
     names += ["roc_auc", "average_precision"]
     rows = [[name, fraction(a.metrics[name]), fraction(b.metrics[name])] for name in names]
-    yield from table([["", f"A: {paths[0]}", f"B: {paths[1]}"], *rows])
+    yield Table([["", f"A: {paths[0]}", f"B: {paths[1]}"], *rows])
     yield ""
-    verdicts = {"a_encloses_b": "A encloses B", "b_encloses_a": "B encloses A", "equal": "equal"}
-    models = {"a": "A", "b": "B", "neither": "neither"}
-    rows = [["class", "ROC and PR curves", "wins at high specificity", "wins at high sensitivity"]]
-    for label, found in comparisons.items():
-        verdict = verdicts.get(found.verdict) or pluralize(len(found.crossings), "crossing")
-        winners = models[found.at_high_specificity], models[found.at_high_sensitivity]
-        rows.append([str(label), verdict, *winners])
-    yield from table(rows, left=range(4))
-    crossings = () if a.positive is None else comparisons[a.positive].crossings
-    for point in crossings[:_MAX_CROSSINGS]:
-        yield (
-            f"{models[point.leader]} takes the lead at sensitivity {point.sensitivity:.4f}, "
-            f"specificity {point.specificity:.4f}, precision {point.precision:.4f}"
-        )
-    if len(crossings) > _MAX_CROSSINGS:
-        yield "--json lists every crossing."
+    rows = [[str(label), *curves._verdict_row()] for label, curves in comparisons.items()]
+    yield Table([["class", *VERDICT_HEADER], *rows], left=range(4))
+    if a.positive is not None:
+        yield from comparisons[a.positive]._crossing_lines(_MAX_CROSSINGS)
+        if len(comparisons[a.positive].crossings) > _MAX_CROSSINGS:
+            yield "--json lists every crossing."

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import argparse
-from dataclasses import fields
-from typing import Any
 
-from deteval._report.analyses import Settings
+from deteval._report.analyses import PageSettings
 from deteval._utils.files import is_saved_result
 from deteval.cli.inputs import add_inputs, require_saved
 from deteval.cli.models import named_paths
@@ -43,8 +41,9 @@ def model_paths(arguments: argparse.Namespace) -> list[str]:
     return paths
 
 
-def page_settings(arguments: argparse.Namespace) -> Settings:
-    given: dict[str, Any] = {item.name: vars(arguments).get(item.name) for item in fields(Settings)}
-    given |= resampling_keywords(arguments)
-    given["option_files"] = [*named_paths(arguments), *filter(None, [arguments.slices])]
-    return Settings(**{name: value for name, value in given.items() if value is not None})
+def page_settings(arguments: argparse.Namespace) -> PageSettings:
+    flags = vars(arguments) | resampling_keywords(arguments)
+    flags["option_files"] = [*named_paths(arguments), *filter(None, [arguments.slices])]
+    return PageSettings.from_keywords(
+        {name: flag for name, flag in flags.items() if flag is not None}
+    )

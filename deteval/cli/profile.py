@@ -5,18 +5,15 @@ from __future__ import annotations
 import argparse
 import re
 import sys
-from collections.abc import Iterator
 from contextlib import redirect_stdout
 from dataclasses import replace
 
+from deteval._utils.display import Block, as_lines
 from deteval._utils.errors import InputError, short_repr
-from deteval._utils.text import pluralize, printable, table
 from deteval.cli.output import add_json_and_overwrite, guard_outputs, write_output
-from deteval.cost import Profile, profile
-from deteval.cost import _factory as factory
-from deteval.cost._inputs import Key, describe_inputs
-from deteval.cost._quantities import with_prefix
-from deteval.cost._saved import lower_bounds
+from deteval.cost import profile
+from deteval.cost._inputs import Key
+from deteval.cost._profiling import build_module, is_factory_name
 from deteval.cost._timing import WARMUP
 
 EXAMPLES = """\
@@ -62,73 +59,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    is_factory = factory.is_factory_name(arguments.model)
+    is_factory = is_factory_name(arguments.model)
     source = arguments.model.rpartition(":")[0] if is_factory else arguments.model
     guard_outputs(arguments, [source])
     shapes = _shapes(arguments.input_shape or [])
     options = ("input_dtype", "frames", "warmup", "runs", "threads", "provider")
     with redirect_stdout(sys.stderr):  # keep anything that the model prints out of the JSON
-        model = factory.build(arguments.model) if is_factory else arguments.model
+        model = build_module(arguments.model) if is_factory else arguments.model
         result = profile(model, shapes, **{name: getattr(arguments, name) for name in options})
     if is_factory:
         result = replace(result, model=arguments.model)
-    layers = [*layer_table(result), ""] if arguments.per_layer else []
-    write_output(arguments.json, result.to_dict, [*layers, *summary(result)])
+    layers: list[Block] = [result._layer_table(), ""] if arguments.per_layer else []
+    write_output(arguments.json, result.to_dict, as_lines([*layers, *result._blocks()]))
     return 0
-
-
-def summary(result: Profile) -> Iterator[str]:
-    yield printable(f"{result.model} on {describe_inputs(result.inputs)}")
-    yield ""
-    sizes = result.parameter_bytes_by_dtype.items()
-    by_dtype = ", ".join(f"{with_prefix(size, 'B')} {dtype}" for dtype, size in sizes)
-    rows = [
-        ["parameters", with_prefix(result.parameters), f"{result.parameters:,}"],
-        ["parameter size", with_prefix(result.parameter_bytes, "B"), by_dtype],
-        ["MACs", with_prefix(result.macs, "MACs"), f"{result.macs:,} multiply-accumulates"],
-        ["FLOPs", with_prefix(result.flops, "FLOPs"), f"{result.flops:,} operations: 2 x MACs"],
-        ["memory access", with_prefix(result.memory_access_bytes, "B"), "read and written"],
-    ]
-    incomplete = lower_bounds([finding.to_dict() for finding in result.warnings])
-    for row, key in zip(rows, ("parameters", "parameter_bytes", "flops", "flops"), strict=False):
-        if key in incomplete:
-            row[1] = f"at least {row[1]}"
-    if latency := result.latency:
-        tail = f"95th percentile {latency.p95_ms:.3f} ms"
-        rows += [
-            ["latency", f"{latency.median_ms:.3f} ms", f"median; {tail}"],
-            ["FPS", f"{latency.fps:,.2f}", f"at batch size {result.frames}"],
-            ["rate reached", with_prefix(result.flops_per_second, "FLOPS"), "FLOPs per second"],
-        ]
-    yield from table(rows, left=(0, 1, 2))
-    yield ""
-    if result.frames > 1:
-        yield (
-            f"Counts are for all {result.frames} frames. One frame takes "
-            f"{with_prefix(result.macs / result.frames, 'MACs')}, "
-            f"{with_prefix(result.flops / result.frames, 'FLOPs')}."
-        )
-    skipped = ", ".join(f"{name} x{calls}" for name, calls in result.not_counted.items())
-    yield printable(f"Not counted in MACs and FLOPs: {skipped or 'nothing but biases'}.")
-    if latency:
-        yield printable(
-            f"Timed with {latency.runtime} on {latency.hardware}, "
-            f"{pluralize(latency.threads or 1, 'thread')}: "
-            f"{pluralize(len(latency.times_ms), 'run')} after {latency.warmup} to warm up."
-        )
-
-
-def layer_table(result: Profile) -> list[str]:
-    header = ["layer", "type", "output", "calls", "parameters", "MACs", "FLOPs", "memory access"]
-    rows = [
-        [
-            layer.name, layer.type, "x".join(map(str, layer.output_shape or ())), str(layer.calls),
-            with_prefix(layer.parameters), with_prefix(layer.macs), with_prefix(layer.flops),
-            with_prefix(layer.memory_access_bytes, "B"), ", ".join(layer.not_counted),
-        ]
-        for layer in result.layers
-    ]  # fmt: skip
-    return table([[*header, "not counted"], *rows], left=(0, 1, 2, 8))
 
 
 def _shapes(flags: list[list[str]]) -> dict[Key, list[int]]:

@@ -6,10 +6,10 @@ import argparse
 
 from deteval._data.names import IMAGE_EXTENSIONS
 from deteval._report.page import make_report
+from deteval._utils.display import as_lines
 from deteval._utils.errors import InputError
 from deteval._utils.files import extension_of
 from deteval._utils.outputs import REPORT
-from deteval._utils.text import printable
 from deteval.cli.models import evaluate_each
 from deteval.cli.options import option_files
 from deteval.cli.output import add_json_and_overwrite, emit, guard_outputs, write_output
@@ -20,7 +20,6 @@ EXAMPLES = """\
   deteval report gt.json dt.json --images val2017 --precision 0.9 --max-size 25
   deteval report gt.json old.json new.json --names baseline candidate
   deteval report old.deteval new.deteval"""
-_KEYWORDS = ("images", "title", "names", "threads", "max_size")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -42,11 +41,9 @@ def run(arguments: argparse.Namespace) -> int:
     if extension_of(arguments.output) in (*IMAGE_EXTENSIONS, "pdf", ""):
         raise InputError(f"The report is a web page: end its name, {arguments.output}, in .html.")
     settings = page_settings(arguments)
-    given = {name: value for name in _KEYWORDS if (value := getattr(arguments, name)) is not None}
-    report = make_report(evaluate_each(arguments, paths), settings, **given)
+    report = make_report(evaluate_each(arguments, paths), settings)
     emit(arguments.output, report.html)
-    opening = report.comparison.conclusion if report.comparison else report.diagnoses[0].summary[0]
     written = f"Wrote {arguments.output} ({len(report.html) / 1e6:.2f} MB)."
-    lines = map(printable, [opening, written])
+    lines = as_lines([*report._blocks(), written])
     write_output(arguments.json, report.to_dict, [] if arguments.output == "-" else lines)
     return 0

@@ -23,8 +23,8 @@ def add_output_options(parser: argparse.ArgumentParser) -> argparse._ArgumentGro
 def print_result(
     result: SegmentationResult, arguments: argparse.Namespace, key: str, more: Iterable[str] = ()
 ) -> int:
-    """Only the classes whose `key` is defined get a printed row."""
-    lines, classes = str(result).splitlines(), result.per_class()
+    """Write the outputs. The printed table leaves out the classes whose `key` is undefined."""
+    lines, classes = list(as_lines(result._blocks())), result.per_class()
     if arguments.per_class and classes:
         rows = [list(map(cell, row.values())) for row in classes if row[key] is not None]
         lines += ["", *as_lines([Table([list(classes[0]), *rows], (1,))])]

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import argparse
-import math
-from collections.abc import Iterator
 
+from deteval._utils.display import as_lines
 from deteval._utils.outputs import CHART
-from deteval._utils.text import fraction, printable, table
 from deteval.cli.output import add_json_and_overwrite, guard_outputs, write_output
-from deteval.cost import Tradeoff, tradeoff
-from deteval.cost._quantities import COSTS, describe_limits
+from deteval.cost import tradeoff
+from deteval.cost._quantities import COSTS
 
 EXAMPLES = """\
   deteval tradeoff models.csv -o chart.png
@@ -51,30 +49,5 @@ def run(arguments: argparse.Namespace) -> int:
         from deteval.plots._tradeoff import save_tradeoff
 
         save_tradeoff(result, arguments.output)
-    write_output(arguments.json, result.to_dict, summary(result))
+    write_output(arguments.json, result.to_dict, as_lines(result._blocks()))
     return 0
-
-
-def summary(result: Tradeoff) -> Iterator[str]:
-    known = {n: q for n, q in COSTS.items() if any(model.cost(n) > 0 for model in result.models)}
-    rows = [["rank", "model", result.metric, *(q.title for q in known.values()), "", ""]]
-    best = result.best
-    for rank, model in enumerate(result.models, 1):
-        verdict = "" if model.within_budget else "out of budget"
-        if any(math.isnan(model.cost(name)) for name in result.budget):
-            verdict = "cost unknown"
-        if model is best:
-            verdict = "best within budget"
-        rows.append([
-            "" if math.isnan(model.accuracy) else str(rank), model.name, fraction(model.accuracy),
-            *(q.text(model.cost(n)) if model.cost(n) > 0 else "n/a" for n, q in known.items()),
-            "*" if model.on_frontier else "", verdict if result.budget else "",
-        ])  # fmt: skip
-    yield from table(rows, left=(1, len(rows[0]) - 1))
-    yield ""
-    cost_title = COSTS[result.cost].title
-    yield printable(f"* No other model beats it on both {result.metric} and {cost_title}.")
-    if limits := " and ".join(describe_limits(result.budget)):
-        yield printable(
-            f"Best within {limits}: {best.name}." if best else f"No model is within {limits}."
-        )

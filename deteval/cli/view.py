@@ -8,7 +8,6 @@ from contextlib import closing
 
 from deteval._report.analyses import model_names
 from deteval._report.explorer.data import Explorer
-from deteval._report.pictures import ignore_pillows_warnings
 from deteval._utils import parallel
 from deteval._utils.extras import import_extra
 from deteval.cli.models import evaluate_each
@@ -46,7 +45,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     server = import_extra("deteval._report.server", "view")
     paths, settings = model_paths(arguments), page_settings(arguments)
-    ignore_pillows_warnings()
     with server.listen(arguments.host, arguments.port) as listener:
         hosts = server.host_names(listener, arguments.host, arguments.allow_host)
         results = evaluate_each(arguments, paths)

@@ -18,22 +18,22 @@ from deteval._utils.ranks import from_all_ranks
 from deteval.compat.coco import COCO, gc_paused
 from deteval.compat.cocoeval import COCOeval
 
-Found = dict[str, Any]  # one image's labels and scores, and its shapes under each IoU type
+Prediction = dict[str, Any]  # one image's labels and scores, and its shapes under each IoU type
 
 
-def _boxes(given: Any) -> Any:
-    """The sizes are taken in the precision of the corners, as the original takes them."""
-    corners = as_array(given, "boxes").reshape(-1, 4)
+def _boxes(values: Any) -> Any:
+    """Convert corners to x, y, width and height in their own precision, as the original does."""
+    corners = as_array(values, "boxes").reshape(-1, 4)
     return np.hstack([corners[:, :2], corners[:, 2:] - corners[:, :2]])
 
 
-def _masks(given: Any) -> Any:
-    masks = as_array(given > 0.5, "masks")
+def _masks(values: Any) -> Any:
+    masks = as_array(values > 0.5, "masks")
     return np.array([encode_bitmap(mask.reshape(mask.shape[-2:])) for mask in masks], object)
 
 
-def _keypoints(given: Any) -> Any:
-    return as_array(given, "keypoints").reshape(len(given), -1).copy()
+def _keypoints(values: Any) -> Any:
+    return as_array(values, "keypoints").reshape(len(values), -1).copy()
 
 
 # For each IoU type: the key of a prediction, the field of a COCO result, and the conversion.
@@ -74,7 +74,7 @@ class CocoEvaluator:
         self.coco_gt, self.iou_types = _copy_of(coco_gt), iou_types
         self.coco_eval = {name: COCOeval(self.coco_gt, iouType=name) for name in iou_types}
         self.img_ids: list[Any] = []
-        self._found: dict[Any, Found] = {}
+        self._predictions: dict[Any, Prediction] = {}
         self._is_matched = False
 
     def update(self, predictions: Mapping[Any, Mapping[str, Any]]) -> None:
@@ -97,21 +97,21 @@ class CocoEvaluator:
                 "unknown-image",
             )
         self.img_ids += sorted(batch)
-        for key, found in batch.items():
-            self._found.setdefault(key, found)
+        for key, prediction in batch.items():
+            self._predictions.setdefault(key, prediction)
         self._is_matched = False
 
     def synchronize_between_processes(self) -> None:
         """Gather the images of all ranks, and match them. Every rank must make this call."""
-        found: dict[Any, Found] = {}
-        for of_rank in reversed(from_all_ranks(self._found)):
-            found |= of_rank
-        self._match(found)
+        predictions: dict[Any, Prediction] = {}
+        for of_rank in reversed(from_all_ranks(self._predictions)):
+            predictions |= of_rank
+        self._match(predictions)
 
     def accumulate(self) -> None:
         """Compute the precision and recall arrays of each IoU type."""
         if not self._is_matched:
-            self._match(self._found)
+            self._match(self._predictions)
         for evaluation in self.coco_eval.values():
             evaluation.accumulate()
 
@@ -121,7 +121,7 @@ class CocoEvaluator:
             print(f"IoU metric: {name}")
             evaluation.summarize()
 
-    def _copied(self, image_id: Any, prediction: Mapping[str, Any]) -> Found:
+    def _copied(self, image_id: Any, prediction: Mapping[str, Any]) -> Prediction:
         if not len(prediction):
             return {}
         needed = ("labels", "scores", *(_SHAPES[name][0] for name in self.iou_types))
@@ -134,31 +134,31 @@ class CocoEvaluator:
             )
         if not counts["labels"]:
             return {}
-        found = {key: as_array(prediction[key], key).copy() for key in needed[:2]}
+        copied = {key: as_array(prediction[key], key).copy() for key in needed[:2]}
         for name in self.iou_types:
             key, _, convert = _SHAPES[name]
-            found[name] = convert(prediction[key])
-        return found
+            copied[name] = convert(prediction[key])
+        return copied
 
-    def _match(self, found: Mapping[Any, Found]) -> None:
+    def _match(self, predictions: Mapping[Any, Prediction]) -> None:
         for name, evaluation in self.coco_eval.items():
             with gc_paused(), redirect_stdout(io.StringIO()):
-                results = list(_records(found, name))
+                results = list(_records(predictions, name))
                 evaluation.cocoDt = COCO.loadRes(self.coco_gt, results) if results else COCO()
-                evaluation.params.imgIds = sorted(found)
+                evaluation.params.imgIds = sorted(predictions)
                 evaluation.evaluate()
         self._is_matched = True
 
 
-def _records(found: Mapping[Any, Found], iou_type: str) -> Iterator[dict[str, Any]]:
+def _records(predictions: Mapping[Any, Prediction], iou_type: str) -> Iterator[dict[str, Any]]:
     field = _SHAPES[iou_type][1]
-    for image_id, one in found.items():
-        columns = (one[key].tolist() for key in ("labels", "scores", iou_type) if one)
+    for image_id, prediction in predictions.items():
+        columns = (prediction[key].tolist() for key in ("labels", "scores", iou_type) if prediction)
         for label, score, shape in zip(*columns, strict=True):
             yield {"image_id": image_id, "category_id": label, field: shape, "score": score}
 
 
 def _copy_of(coco: Any) -> Any:
-    """pycocotools replaces fields of annotations, but never writes into their values."""
+    """Copy a `COCO`, with shallow copies of the annotations, whose values are never edited."""
     with gc_paused():
         return copy.deepcopy(coco, {id(record): dict(record) for record in coco.anns.values()})

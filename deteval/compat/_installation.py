@@ -8,9 +8,8 @@ from typing import Any
 from deteval._utils.errors import Accept, check_accept
 from deteval._utils.pycocotools import real_pycocotools
 from deteval.compat import _reference as reference
-from deteval.compat import _shared_ids as shared_ids
 from deteval.compat.coco import COCO
-from deteval.compat.cocoeval import COCOeval
+from deteval.compat.cocoeval import COCOeval, accepted_codes
 
 _REPLACEMENTS = ((reference.coco, COCO), (reference.cocoeval, COCOeval))
 _undo = ExitStack()
@@ -49,10 +48,10 @@ def install(*, accept: Accept = None) -> AbstractContextManager[Any]:
             _undo.callback(setattr, module, name, getattr(module, name))
             setattr(module, name, replacement)
         undo.callback(uninstall)
-    added = accepted - shared_ids.accepted
-    shared_ids.accepted.update(added)
+    added = accepted - accepted_codes
+    accepted_codes.update(added)
     for stack in (undo, _undo):
-        stack.callback(shared_ids.accepted.difference_update, added)
+        stack.callback(accepted_codes.difference_update, added)
     return undo
 
 

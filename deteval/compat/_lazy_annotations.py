@@ -20,12 +20,11 @@ from deteval._data import Id, encode_ids
 from deteval._data.shapes.base import Shapes
 from deteval._io.formats.coco import _scan
 from deteval._io.formats.coco.records import LOWEST_PLAIN_ID, Records, from_buffers
-from deteval._io.formats.coco.scanning import scan_records
-from deteval._io.formats.coco.text import JsonText
+from deteval._io.formats.coco.scanning import JsonText, scan_records
 from deteval._utils import parallel
 from deteval._utils.arrays import FloatArray, IndexArray, is_missing
 from deteval._utils.blocks import PADDING
-from deteval.compat._geometries import KEYPOINTS, MASKS, Geometry, measure_masks
+from deteval.compat._geometries import KEYPOINTS, MASKS, BoxReader, measure_masks
 from deteval.compat._reference import FallbackRequired, require
 
 _SPACE = re.compile(rb"[ \t\r\n]*")
@@ -97,7 +96,7 @@ class ScannedArray:
             self._ids[key] = list(map(spelled.get, codes, codes)), index
         return self._ids[key]
 
-    def shapes(self, geometry: Geometry) -> Shapes | None:
+    def shapes(self, geometry: BoxReader) -> Shapes | None:
         """Return the shapes of a geometry. Fields that were not read yet need a second scan."""
         needed = geometry.scan_fields
         if needed not in self._shapes:

@@ -17,7 +17,7 @@ with real_pycocotools():
 __all__ = ["COCO", "COCOeval", "Params", "_mask", "coco", "cocoeval", "mask"]
 
 INPUT_ERRORS = (ArithmeticError, AttributeError, LookupError, OSError, TypeError, ValueError)
-_OWN_MODULES = ("pycocotools.coco", "pycocotools.cocoeval", "deteval.compat.cocoeval")
+_SHIPPED_MODULES = ("pycocotools.coco", "pycocotools.cocoeval", "deteval.compat.cocoeval")
 
 
 class FallbackRequired(Exception):
@@ -46,4 +46,4 @@ def fall_back_on_error(step: str) -> Iterator[None]:
 def is_inherited(owner: object, *methods: str) -> bool:
     """Return whether these methods are as shipped, not overridden or patched."""
     modules = (getattr(getattr(owner, name), "__globals__", {}).get("__name__") for name in methods)
-    return all(module in _OWN_MODULES for module in modules)
+    return all(module in _SHIPPED_MODULES for module in modules)

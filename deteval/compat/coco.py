@@ -193,15 +193,15 @@ class COCO(reference.COCO):  # type: ignore[misc]
             self.__dict__.pop(name, None)
 
 
-def _load_results(truth: Any, given: Any) -> Any:
-    """pycocotools' own step. For one batch, its deep copy of the categories takes the most time."""
+def _load_results(truth: Any, source: Any) -> Any:
+    """Call pycocotools' `loadRes`, but avoid its slow deep copy of the categories."""
     categories: Any = truth.dataset.get("categories") if is_inherited(truth, "getImgIds") else None
     are_dicts = type(categories) is list and set(map(type, categories)) == {dict}
-    if not are_dicts or {type(v) for one in categories for v in one.values()} - {int, str}:
-        return reference.COCO.loadRes(truth, given)
+    if not are_dicts or {type(v) for entry in categories for v in entry.values()} - {int, str}:
+        return reference.COCO.loadRes(truth, source)
     view = copy.copy(truth)
     view.dataset = truth.dataset | {"categories": []}
-    results = reference.COCO.loadRes(view, given)
+    results = reference.COCO.loadRes(view, source)
     if "categories" in results.dataset:
         results.dataset["categories"] = copies = list(map(dict, categories))
         results.cats = {category["id"]: category for category in copies}
@@ -209,17 +209,17 @@ def _load_results(truth: Any, given: Any) -> Any:
 
 
 def _deferred_results(
-    given: str | list[Any], image_ids: list[Any]
+    source: str | list[Any], image_ids: list[Any]
 ) -> tuple[dict[str, Any], LazyAnnotations | list[Any]]:
     """Return a copy of the first result, which decides how all are completed, and all of them."""
-    if isinstance(given, str):
-        first, annotations = scan_results(given)
+    if isinstance(source, str):
+        first, annotations = scan_results(source)
         require(set(image_ids).issuperset(annotations.scanned.ids("image_id")[0]), "unknown image")
         return first, annotations
-    require("caption" not in given[0], "the results are captions")
-    require(type(given[0].get("bbox", [0])) is list and given[0].get("bbox", [0]), "an odd bbox")
-    require(positions_of(given, "image_id", image_ids).min() >= 0, "unknown image")
-    return dict(given[0]), given.copy()
+    require("caption" not in source[0], "the results are captions")
+    require(type(source[0].get("bbox", [0])) is list and source[0].get("bbox", [0]), "an odd bbox")
+    require(positions_of(source, "image_id", image_ids).min() >= 0, "unknown image")
+    return dict(source[0]), source.copy()
 
 
 def lazy_annotations_of(coco: Any) -> LazyAnnotations | list[Any] | None:

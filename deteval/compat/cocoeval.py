@@ -12,10 +12,12 @@ from typing import Any
 
 import numpy as np
 
-from deteval._utils.errors import Finding, emit_warnings, short_repr
+from deteval._utils.errors import Finding, InputError, emit_warnings, short_repr
+from deteval._utils.text import pluralize
 from deteval.compat import _reference as reference
-from deteval.compat._engine import Axes, EngineMatches
+from deteval.compat._engine import EngineMatches, ParamAxes
 from deteval.compat._geometries import BOXES, GEOMETRIES, MASKS
+from deteval.compat._lazy_annotations import LazyAnnotations
 from deteval.compat._per_image import arrays_of, by_score, cell_entry, eval_images, overlaps
 from deteval.compat._reference import (
     INPUT_ERRORS,
@@ -27,8 +29,7 @@ from deteval.compat._reference import (
     mask,
     require,
 )
-from deteval.compat._shared_ids import refuse_shared_ids
-from deteval.compat.coco import gc_paused
+from deteval.compat.coco import gc_paused, lazy_annotations_of
 
 __all__ = ["COCOeval", "Params"]
 
@@ -36,6 +37,10 @@ _SMALL_BATCH, _LARGE_SET = 2, 100  # images
 _DEFERRED = ("evalImgs", "ious", "_gts", "_dts")
 _SKIPPED_METHODS = ("_prepare", "computeIoU", "computeOks", "evaluateImg")
 _EVALUATE_IMAGE, _COMPUTE_IOU = reference.COCOeval.evaluateImg, reference.COCOeval.computeIoU
+_SHARED_IDS = "duplicate-annotation-id"
+_TOLERATED_SHARE = 0.01  # published data sets have a few repeats, and their scores rest on them
+
+accepted_codes: set[str] = set()  # the codes given to `install`, while it is in effect
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,7 +90,7 @@ class COCOeval(reference.COCOeval):  # type: ignore[misc]
     def evaluate(self) -> None:
         """Match detections to objects in each image, according to `params`."""
         started, matches = time.time(), None
-        refuse_shared_ids(self.cocoGt, self.params)
+        _refuse_shared_ids(self.cocoGt, self.params)
         findings: list[Finding] = []
         with fall_back_on_error("evaluate"), gc_paused():
             require(not _is_small_batch(self), "one batch of a larger set is quicker cell by cell")
@@ -126,8 +131,7 @@ class COCOeval(reference.COCOeval):  # type: ignore[misc]
         started, params, arrays = time.time(), self.params if p is None else p, None
         findings = []
         with fall_back_on_error("accumulate"):
-            recalls = np.asarray(params.recThrs)
-            require(recalls.dtype.kind in "fi" and np.isfinite(recalls).all(), "odd recThrs")
+            recalls = _recall_grid(params)
             if (np.diff(recalls) < 0).any():
                 message = (
                     "params.recThrs does not ascend. As in pycocotools, precision is 0 from the "
@@ -138,9 +142,9 @@ class COCOeval(reference.COCOeval):  # type: ignore[misc]
             require(is_inherited(super(), "accumulate"), "a method is overridden")
             require("evalImgs" not in vars(self), "evalImgs exists, and may have been edited")
             matches = self._evaluation.matches
-            is_same = Axes.of(params) == Axes.of(self._paramsEval) == matches.axes
+            is_same = ParamAxes.of(params) == ParamAxes.of(self._paramsEval) == matches.axes
             require(is_same, "params changed after evaluate")
-            arrays = matches.arrays(recalls.astype(np.float64))
+            arrays = matches.arrays(recalls)
         emit_warnings(findings)
         if arrays is None and not findings and vars(self).get("evalImgs"):
             arrays = self._arrays_from_entries(params)
@@ -189,7 +193,7 @@ class COCOeval(reference.COCOeval):  # type: ignore[misc]
         aRng : pair of float
             The area range.
         maxDet : int
-            The cap on detections.
+            The maximum number of detections.
 
         Returns
         -------
@@ -214,39 +218,45 @@ class COCOeval(reference.COCOeval):  # type: ignore[misc]
         return about | cell_entry(objects, ranked, overlaps, thresholds, aRng)
 
     def _arrays_from_entries(self, params: Any) -> Any:
-        """The arrays from `evalImgs`, or None if the inherited code must make them."""
+        """Compute the arrays from `evalImgs`, or return None to fall back."""
         with suppress(FallbackRequired, *INPUT_ERRORS), gc_paused():
-            axes, recalls = Axes.of(params), np.asarray(params.recThrs)
+            axes, recalls = ParamAxes.of(params), _recall_grid(params)
             require(is_inherited(super(), "accumulate"), "a method is overridden")
-            require(axes == Axes.of(self._paramsEval), "params changed after evaluate")
-            require(recalls.dtype.kind in "fi" and np.isfinite(recalls).all(), "odd recThrs")
+            require(axes == ParamAxes.of(self._paramsEval), "params changed after evaluate")
             require(
-                all(isinstance(cap, Integral) and int(cap) > 0 for cap in axes.caps), "an odd cap"
+                all(isinstance(limit, Integral) and int(limit) > 0 for limit in axes.max_dets),
+                "odd maxDets",
             )
-            return arrays_of(self.evalImgs, axes, recalls.astype(np.float64))
+            return arrays_of(self.evalImgs, axes, recalls)
         return None
 
     def summarize(self) -> None:
         """Print the summary metrics, and store them in `stats`."""
         super().summarize()
-        cap = GEOMETRIES.get(self.params.iouType, BOXES).headline_max_dets
-        if cap not in self.params.maxDets:
+        limit = GEOMETRIES.get(self.params.iouType, BOXES).headline_max_dets
+        if limit not in self.params.maxDets:
             message = (
                 f"params.maxDets is {short_repr(self.params.maxDets)}. As in pycocotools, the "
-                f"headline AP is taken at {cap} detections, so stats[0] is -1. Include {cap}, or "
-                "read eval['precision']."
+                f"headline AP is taken at {limit} detections, so stats[0] is -1. Include {limit}, "
+                "or read eval['precision']."
             )
             emit_warnings([Finding("headline-cap-missing", message)])
 
 
+def _recall_grid(params: Any) -> Any:
+    recalls = np.asarray(params.recThrs)
+    require(recalls.dtype.kind in "fi" and np.isfinite(recalls).all(), "odd recThrs")
+    return recalls.astype(np.float64)
+
+
 def _is_small_batch(run: COCOeval) -> bool:
-    """Whether to spare the engine's fixed cost, for a script that evaluates after each batch."""
+    """Return whether this is a small batch of a larger set, for which the engine is slower."""
     return len(run.params.imgIds) <= _SMALL_BATCH and len(run.cocoGt.imgs) >= _LARGE_SET
 
 
-def _normalised(given: Any) -> Any:
+def _normalised(original: Any) -> Any:
     """Return a copy of `params` with the changes that pycocotools' `evaluate` makes to it."""
-    params = copy.copy(given)
+    params = copy.copy(original)
     if params.useSegm is not None:
         params.iouType = "segm" if params.useSegm == 1 else "bbox"
     for name in ("imgIds", "catIds") if params.useCats else ("imgIds",):
@@ -260,3 +270,47 @@ def _normalised(given: Any) -> Any:
 def _snapshot(params: Any) -> Any:
     """Return a deep copy, without the cost of copying each image id."""
     return copy.deepcopy(params, {id(params.imgIds): list(params.imgIds)})
+
+
+def _refuse_shared_ids(truth: Any, params: Any) -> None:
+    """Raise if pycocotools would score other annotations in place of over 1% of the objects."""
+    objects: list[Any] = []
+    replaced: list[Any] = []
+    with suppress(*INPUT_ERRORS):  # for unusual input, pycocotools' own error follows
+        if _SHARED_IDS not in accepted_codes and _has_many_repeats(truth):
+            objects = [
+                record for key in set(params.imgIds) for record in truth.imgToAnns.get(key, ())
+            ]
+            replaced = [
+                record for record in objects if not _is_same(record, truth.anns[record["id"]])
+            ]
+    if len(replaced) > _TOLERATED_SHARE * len(objects):
+        raise InputError(
+            f"{len(replaced):,} of {pluralize(len(objects), 'annotation')} share their id with a "
+            f"later one, such as the id {short_repr(replaced[0]['id'])}. pycocotools scores the "
+            "later one in place of each, so its number is wrong. Give each annotation an id that "
+            "is unique in the whole file, or use deteval.evaluate, which needs none. For "
+            "pycocotools' number regardless, call "
+            f'deteval.compat.install(accept=["{_SHARED_IDS}"]).',
+            _SHARED_IDS,
+        )
+
+
+def _has_many_repeats(truth: Any) -> bool:
+    """Return whether over 1% of the ids repeat in the whole data set, not only in this batch."""
+    if not is_inherited(truth, "getAnnIds", "loadAnns"):
+        return False
+    if (lazy := lazy_annotations_of(truth)) is None:
+        total, distinct = len(truth.dataset["annotations"]), len(truth.anns)
+    elif isinstance(lazy, LazyAnnotations) and not lazy.are_results:
+        ids = np.sort(lazy.scanned.records.columns["id"])
+        total, distinct = len(ids), 1 + int(np.count_nonzero(np.diff(ids)))
+    else:
+        return False
+    return total - distinct > _TOLERATED_SHARE * total
+
+
+def _is_same(record: Any, other: Any) -> bool:
+    """Return whether two annotations are equal, so that swapping them changes no score."""
+    keys = ("image_id", "category_id", "bbox", "area")
+    return record is other or all(np.array_equal(record.get(key), other.get(key)) for key in keys)

@@ -12,12 +12,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from deteval._utils.errors import InputError, short_repr
-from deteval.cost._layers import Input
 
 Shape = tuple[int, ...]
 Key = int | str  # an input's position or its name
 InputShapes = Sequence[int] | Sequence[Sequence[int]] | Mapping[Any, Sequence[int]]
 MAX_ELEMENTS = 2**30
+
+
+@dataclass(frozen=True)
+class Input:
+    """The name, shape and data type of one input tensor."""
+
+    name: str
+    shape: tuple[int, ...]
+    dtype: str
 
 
 @dataclass(frozen=True)
@@ -78,17 +86,17 @@ def error_summary(error: BaseException) -> str:
     return " ".join(str(error).split())[:500].rstrip(".") or type(error).__name__
 
 
-def _keyed(given: Any, *, several: bool) -> dict[Key, Any]:
-    if isinstance(given, Mapping):
-        return dict(given)
-    return dict(enumerate(given if several else [given]))
+def _keyed(value: Any, *, several: bool) -> dict[Key, Any]:
+    if isinstance(value, Mapping):
+        return dict(value)
+    return dict(enumerate(value if several else [value]))
 
 
-def _shape(given: Any) -> Shape:
-    is_list = isinstance(given, list | tuple) or (isinstance(given, np.ndarray) and given.ndim == 1)
-    if not is_list or not all(isinstance(n, Integral) and int(n) > 0 for n in given):
+def _shape(value: Any) -> Shape:
+    is_list = isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim == 1)
+    if not is_list or not all(isinstance(n, Integral) and int(n) > 0 for n in value):
         raise InputError(
             f"An input shape is a list of whole numbers above 0, such as [1, 3, 224, 224], "
-            f"not {short_repr(given)}. Pass tensors as inputs=."
+            f"not {short_repr(value)}. Pass tensors as inputs=."
         )
-    return tuple(map(int, given))
+    return tuple(map(int, value))

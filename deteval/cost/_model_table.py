@@ -9,12 +9,22 @@ from pathlib import Path
 from typing import Any
 
 from deteval._io.tables.csv import read_table
+from deteval._io.tables.header import column_key
 from deteval._io.tables.numbers import parse_numbers
+from deteval._utils.decoding import parse_json, read_text
 from deteval._utils.errors import Finding, InputError, short_repr, suggest
 from deteval._utils.files import PathLike
-from deteval.cost import _quantities as quantities
-from deteval.cost._quantities import COSTS, FLOPS, FPS, LATENCY, MACS, Quantity
-from deteval.cost._saved import MAIN_METRIC_NAMES, SavedResult
+from deteval._utils.version import JSON_SCHEMA
+from deteval.cost._quantities import (
+    COSTS,
+    FLOPS,
+    FPS,
+    LATENCY,
+    MACS,
+    Quantity,
+    lower_bounds,
+    split_unit,
+)
 
 _NAMES = ("model", "name", "model_name", "method", "detector", "network", "architecture")
 _ACCURACY = re.compile(
@@ -25,6 +35,8 @@ _PROFILES = ("profile", "cost")
 # without a unit is assumed to be in it.
 _CUSTOMARY = {"flops": ("g", 1e4), "macs": ("g", 1e4), "parameters": ("m", 1e3),
               "parameter_bytes": ("mb", 1e3)}  # fmt: skip
+# Column names that select a result's main metric: mmAP for a detector, accuracy for a classifier.
+_MAIN_METRICS = ("accuracy", "acc", "score", "eval", "classify", "map", "map5095", "map05095")
 
 
 def _is_path(cell: str) -> bool:
@@ -36,7 +48,7 @@ def _is_name(cell: str) -> bool:
 
 
 def _is_accuracy(key: str) -> bool:
-    return key in MAIN_METRIC_NAMES or bool(_ACCURACY.match(key))
+    return key in _MAIN_METRICS or bool(_ACCURACY.match(key))
 
 
 class ModelTable:
@@ -46,13 +58,13 @@ class ModelTable:
     """
 
     def __init__(self, path: PathLike, accuracy: str | None) -> None:
-        known = [*_NAMES, *MAIN_METRIC_NAMES, *_PROFILES, "gflops", "params", accuracy or "ap"]
+        known = [*_NAMES, *_MAIN_METRICS, *_PROFILES, "gflops", "params", accuracy or "ap"]
         self.table = read_table(path, known)
         if not len(self.table):
             raise InputError(f"{self.table.name} has a header, but no models under it.")
         self.requested, self.folder = accuracy, Path(path).parent
         self.cells = [self.table.text(column) for column in range(len(self.table.columns))]
-        self.results: dict[Path, SavedResult] = {}
+        self.results: dict[Path, _ResultFile] = {}
         self.findings: list[Finding] = []
         # For each cost's key, the rows whose profile has only a lower bound of it.
         self.lower_bounds: dict[str, set[int]] = defaultdict(set)
@@ -106,9 +118,9 @@ class ModelTable:
         profiles = self.table.find(*_PROFILES)
         columns, stated = {} if profiles is None else {"profile": profiles}, {}
         for quantity in (*COSTS.values(), MACS, FPS):
-            if found := self._cost_column(quantity):
-                columns[quantity.key] = found[0]
-                stated[quantity.key] = self._amounts(quantity, *found)
+            if located := self._cost_column(quantity):
+                columns[quantity.key] = located[0]
+                stated[quantity.key] = self._amounts(quantity, *located)
         costs: dict[str, list[float]] = {quantity.key: [] for quantity in COSTS.values()}
         for row in range(len(self.table)):
             numbers = {key: values[row] for key, values in stated.items() if values[row] > 0}
@@ -146,15 +158,15 @@ class ModelTable:
         """Return the column and the unit in its header, as in GFLOPs, Params (M) or latency_ms."""
         units = "|".join(quantity.units)
         pattern = re.compile(rf"({units})(?:{quantity.header_pattern})({units})")
-        found = {
+        unit_by_column = {
             column: match[1] or match[2]
             for column, key in enumerate(self.table.keys)
             if (match := pattern.fullmatch(key))
         }
-        if not found:
+        if not unit_by_column:
             return None
-        column = self._first_of(list(found), "Rename those that are not wanted.")
-        return column, found[column]
+        column = self._first_of(list(unit_by_column), "Rename those that are not wanted.")
+        return column, unit_by_column[column]
 
     def _first_of(self, columns: list[int], advice: str) -> int:
         """Return the first of the columns, with a warning if there are several."""
@@ -168,7 +180,7 @@ class ModelTable:
         """Parse the cells of a column. Paths and empty cells give NaN."""
 
         def whole_table() -> list[str]:
-            return [quantities.split_unit(cell)[0] for cells in self.cells for cell in cells]
+            return [split_unit(cell)[0] for cells in self.cells for cell in cells]
 
         words = ["" if _is_path(word) else word for word in words]
         return parse_numbers(words, lambda row: self._location(row, column), whole_table).tolist()
@@ -198,7 +210,7 @@ class ModelTable:
     def _amounts(self, quantity: Quantity, column: int, header_unit: str) -> list[float]:
         """Read a column of costs in their base unit. A unit in a cell overrides the header."""
         cells = self.cells[column]
-        parts = [(cell, "") if _is_path(cell) else quantities.split_unit(cell) for cell in cells]
+        parts = [(cell, "") if _is_path(cell) else split_unit(cell) for cell in cells]
         numbers = self._numbers(column, [digits for digits, _ in parts])
         units = [unit for _, unit in parts]
         for row, (number, unit) in enumerate(zip(numbers, units, strict=True)):
@@ -229,16 +241,16 @@ class ModelTable:
             cell = self.cells[column][row]
             if _is_path(cell) or (cell and key == "profile"):
                 profile = self._result(row, column)
-                found = profile.costs()
+                measured = profile.costs()
                 for incomplete in profile.lower_bounds:
                     self.lower_bounds[incomplete].add(row)
-                costs = found | costs | ({key: found[key]} if key in found else {})
+                costs = measured | costs | ({key: measured[key]} if key in measured else {})
         return costs
 
-    def _result(self, row: int, column: int) -> SavedResult:
+    def _result(self, row: int, column: int) -> _ResultFile:
         path = self.folder / self.cells[column][row]
         if path not in self.results:
-            self.results[path] = SavedResult(path, self._location(row, column))
+            self.results[path] = _ResultFile(path, self._location(row, column))
         return self.results[path]
 
     def _location(self, row: int, column: int) -> str:
@@ -253,3 +265,75 @@ class ModelTable:
         if any(condition != stated[0] for condition in stated):
             message = f"The models of {self.table.name} {what}, so their figures may not compare."
             self.findings.append(Finding(code, message))
+
+
+class _ResultFile:
+    """One JSON file. `location` describes the table cell that names it, for messages."""
+
+    def __init__(self, path: Path, location: str) -> None:
+        self.origin = f"{location}: {path}"
+        try:
+            text = read_text(path)
+        except InputError as error:
+            message = f"{location}: " + error.message + " Paths start at the table's folder."
+            raise InputError(message) from error
+        document = parse_json(text, self.origin)
+        if not isinstance(document, dict) or document.get("schema", JSON_SCHEMA) != JSON_SCHEMA:
+            raise InputError(
+                f"{self.origin} is not a result in schema {JSON_SCHEMA}. "
+                "Use the JSON that deteval eval, classify or profile writes."
+            )
+        self.document = document
+
+    def metric(self, requested: str) -> tuple[str, float]:
+        """Return the name that the file uses for the requested metric, and its value."""
+        metrics = {"mmAP": self.document["mmAP"]} if "mmAP" in self.document else {}
+        metrics |= self._section("metrics")
+        metrics |= {f"mAP@{iou}": value for iou, value in self._section("mAP").items()}
+        names = {_metric_key(name): name for name in metrics}
+        fallbacks = ["mmap", "accuracy"] if column_key(requested) in _MAIN_METRICS else []
+        for key in (_metric_key(requested), *fallbacks):
+            if key in names:
+                return names[key], _number(metrics[names[key]])
+        advice = "Name the JSON of deteval eval or classify here."
+        if metrics:
+            advice = suggest("Choose with {} from ", "accuracy") + ", ".join(metrics) + "."
+        raise InputError(f"{self.origin} has no {short_repr(requested)}. " + advice)
+
+    def costs(self) -> dict[str, float]:
+        """Return the costs that the profile has in full. FLOPs are per frame, as in papers."""
+        if FLOPS.key not in self.document:
+            raise InputError(f"{self.origin} has no costs. Name the JSON of deteval profile here.")
+        costs = {cost.key: _number(self.document.get(cost.key)) for cost in COSTS.values()}
+        costs[FLOPS.key] /= max(1, _number(self.document.get("frames")))
+        unknown = self.lower_bounds
+        return {key: value for key, value in costs.items() if value > 0 and key not in unknown}
+
+    @property
+    def lower_bounds(self) -> set[str]:
+        stored = self.document.get("warnings")
+        entries = stored if isinstance(stored, list) else []
+        return lower_bounds(str(entry.get("code")) for entry in entries if isinstance(entry, dict))
+
+    @property
+    def evaluation_conditions(self) -> list[Any]:
+        keys = ("protocol", "images", "samples")
+        return [self.document[key] for key in keys if key in self.document]
+
+    @property
+    def timing_conditions(self) -> list[Any]:
+        timing, frames = self._section("timing"), self.document.get("frames")
+        return [timing.get("hardware"), timing.get("threads"), frames] if timing else []
+
+    def _section(self, key: str) -> dict[str, Any]:
+        part = self.document.get(key)
+        return part if isinstance(part, dict) else {}
+
+
+def _metric_key(name: str) -> str:
+    """Normalise a metric name, so that mAP@0.50, mAP@.5 and map50 are equal."""
+    return column_key(re.sub(r"0?\.(\d\d?)$", lambda iou: iou[1].ljust(2, "0"), name))
+
+
+def _number(value: object) -> float:
+    return float(value) if isinstance(value, int | float) and abs(value) < 1e300 else math.nan

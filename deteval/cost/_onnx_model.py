@@ -15,15 +15,31 @@ import numpy as np
 import onnx
 import onnx.inliner
 import onnxruntime
+from numpy.typing import NDArray
 
 from deteval._utils.errors import Finding, InputError, short_repr, suggest
 from deteval._utils.parallel import thread_count
 from deteval._utils.text import pluralize
-from deteval.cost import _onnx_ops as onnx_ops
-from deteval.cost._inputs import Feed, Input, batch_size, describe_inputs, error_summary
-from deteval.cost._onnx_inputs import input_arrays
-from deteval.cost._onnx_ops import Node, Tensor
-from deteval.cost._onnx_weights import constants_of, count_weights
+from deteval.cost._inputs import (
+    Feed,
+    Input,
+    Key,
+    Shape,
+    batch_size,
+    describe_inputs,
+    error_summary,
+    synthetic_input,
+)
+from deteval.cost._onnx_ops import (
+    FREE,
+    Node,
+    Tensor,
+    constants_of,
+    count_weights,
+    macs_of,
+    may_hide_macs,
+    memory_access_of,
+)
 from deteval.cost._result import Inspection, Layer, Profile, incomplete_macs_findings
 from deteval.cost._timing import Runner, processor_name
 
@@ -33,12 +49,13 @@ _UNSUPPORTED = re.compile(
     r"NOT_IMPLEMENTED|not a registered function/op|Unsupported model IR"
     r"|official released onnx opset|only \*guarantees\* support"
 )
+DeclaredShape = list[int | str] | None  # sizes, or names of dynamic dimensions; None for any rank
 
 
 def inspect_file(path: Path, feed: Feed, threads: int | None, provider: str | None) -> Inspection:
     """Count the cost of each node, and prepare a runner if onnxruntime supports the model."""
     model = _load(path)
-    arrays = input_arrays(model.graph, feed, str(path))
+    arrays = _input_arrays(model.graph, feed, str(path))
     inputs = tuple(Input(name, array.shape, array.dtype.name) for name, array in arrays.items())
     findings, runner = [], None
     try:
@@ -60,7 +77,7 @@ def inspect_file(path: Path, feed: Feed, threads: int | None, provider: str | No
     layers = tuple(map(_layer, nodes))
     buffer_bytes = count_weights(model.graph, layers)
     skipped = [node.proto for node, layer in zip(nodes, layers, strict=True) if layer.not_counted]
-    findings += incomplete_macs_findings(n.op_type for n in skipped if onnx_ops.may_hide_macs(n))
+    findings += incomplete_macs_findings(n.op_type for n in skipped if may_hide_macs(n))
     if unknown := sum(any(name and name not in tensors for name in n.output) for n in skipped):
         message = (
             f"The results of {pluralize(unknown, 'node')} have no known size. "
@@ -168,9 +185,91 @@ def _layer(node: Node) -> Layer:
     layer = Layer(proto.name or output, proto.op_type, calls=1)
     if output in node.tensors:
         layer.output_shape = node.tensors[output].shape
-    if proto.op_type not in onnx_ops.FREE:
-        layer.memory_access_bytes = onnx_ops.memory_access_of(node)
-        layer.macs = onnx_ops.macs_of(node) or 0
+    if proto.op_type not in FREE:
+        layer.memory_access_bytes = memory_access_of(node)
+        layer.macs = macs_of(node) or 0
         if not layer.macs:
             layer.not_counted[proto.op_type] += 1
     return layer
+
+
+def _input_arrays(graph: Any, feed: Feed, source: str) -> dict[str, NDArray[Any]]:
+    """Return an array for each input, in the graph's order."""
+    stored = {weight.name for weight in graph.initializer}  # old files list these as inputs too
+    types = {info.name: info.type.tensor_type for info in graph.input if info.name not in stored}
+    declared = {name: _declared_shape(kind) for name, kind in types.items()}
+    if feed.dtypes:
+        advice = suggest("{} is for torch.", "input_dtype")
+        raise InputError(f"{source} declares its inputs' types. " + advice)
+    values = {name: np.asarray(v) for name, v in _by_name(feed.values, declared, source).items()}
+    user_shapes = _by_name(feed.shapes, declared, source) | {n: v.shape for n, v in values.items()}
+    arrays = {}
+    for name, shape in _resolve_shapes(declared, user_shapes, source).items():
+        if types[name].elem_type in (onnx.TensorProto.UNDEFINED, onnx.TensorProto.STRING):
+            raise InputError(f"{source}: input {short_repr(name)} is not a tensor of numbers.")
+        dtype = onnx.helper.tensor_dtype_to_np_dtype(types[name].elem_type)
+        if name not in values:
+            values[name] = synthetic_input(shape, floating="float" in dtype.name)
+        arrays[name] = values[name].astype(dtype, copy=False)
+    return arrays
+
+
+def _declared_shape(tensor_type: Any) -> DeclaredShape:
+    if not tensor_type.HasField("shape"):
+        return None
+    return [d.dim_value if d.dim_value > 0 else d.dim_param or "?" for d in tensor_type.shape.dim]
+
+
+def _by_name(
+    values: Mapping[Key, Any], declared: dict[str, DeclaredShape], source: str
+) -> dict[str, Any]:
+    """Key the given values by input name, whether they came by name or by position."""
+    names: dict[Key, str] = {**dict(enumerate(declared)), **{name: name for name in declared}}
+    for key in values:
+        if key not in names:
+            label = short_repr(key) if isinstance(key, str) else f"number {key + 1}"
+            inputs = ", ".join(f"{name} {_format_shape(dims)}" for name, dims in declared.items())
+            raise InputError(
+                f"{source} has no input {label}. It has {pluralize(len(declared), 'input')}: "
+                f"{inputs}.",
+                "input-shape",
+            )
+    return {names[key]: value for key, value in values.items()}
+
+
+def _resolve_shapes(
+    declared: dict[str, DeclaredShape], user_shapes: dict[str, Shape], source: str
+) -> dict[str, Shape]:
+    """Fix all dynamic dimensions. A size given for a named dimension applies to every input."""
+    known_sizes: dict[int | str, int] = {}
+    for name, shape in user_shapes.items():
+        if (dims := declared[name]) is None:
+            continue
+        pairs = list(zip(dims, shape, strict=False))
+        if len(dims) != len(shape) or any(isinstance(d, int) and d != n for d, n in pairs):
+            raise InputError(
+                f"{source}: input {short_repr(name)} has the shape {_format_shape(dims)}, "
+                f"which {list(shape)} does not fit. "
+                + suggest("Correct {}, or export the model for that shape.", "input_shape"),
+                "input-shape",
+            )
+        known_sizes |= {dim: size for dim, size in pairs if dim != "?"}
+    shapes = {}
+    for name, dims in declared.items():
+        sizes = [dim if isinstance(dim, int) else known_sizes.get(dim, 0) for dim in dims or ()]
+        if name not in user_shapes and (dims is None or 0 in sizes):
+            example = [n or (224 if axis else 1) for axis, n in enumerate(sizes or [0, 3, 0, 0])]
+            advice = suggest("Give the sizes, as in {}.", input_shape=example)
+            if len(declared) > 1:
+                advice = suggest("Name it in {}", "input_shape") + f", with sizes like {example}."
+            raise InputError(
+                f"{source}: input {short_repr(name)} has a dynamic shape, {_format_shape(dims)}, "
+                "and the cost depends on it. " + advice,
+                "input-shape",
+            )
+        shapes[name] = user_shapes.get(name, tuple(sizes))
+    return shapes
+
+
+def _format_shape(dims: DeclaredShape) -> str:
+    return "[...]" if dims is None else f"[{', '.join(map(str, dims))}]"

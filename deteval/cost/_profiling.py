@@ -1,12 +1,15 @@
-"""Profile an ONNX file or a torch module."""
+"""Profile an ONNX file or a torch module, which may be named as ``package.module:factory``."""
 
 from __future__ import annotations
 
+import importlib
 import os
+import re
 import sys
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +26,7 @@ _USE_A_FACTORY = (
     "Export the model to ONNX, or write a function that builds it and name that: "
     "package.module:factory."
 )
+_FACTORY = re.compile(r"(.+\.py|[\w.]+):[\w.]+")
 
 
 def profile(
@@ -139,3 +143,31 @@ def _refuse_checkpoint(path: Path) -> None:
         )
     if path.suffix.lower() == ".safetensors":
         raise InputError(f"{path} holds weights, but not the model's layers. {_USE_A_FACTORY}")
+
+
+def is_factory_name(text: str) -> bool:
+    """Return whether the text names a factory, and not an existing file."""
+    return bool(_FACTORY.fullmatch(text)) and not os.path.exists(text)
+
+
+def build_module(text: str) -> Any:
+    """Import and call the factory, after adding its folder (or the current one) to ``sys.path``."""
+    torch = import_extra("torch", "torch")
+    module, _, name = text.rpartition(":")
+    folder = Path()
+    if module.endswith(".py"):
+        folder, module = Path(module).parent, Path(module).stem
+    sys.path.insert(0, str(folder.resolve()))
+    try:
+        model = attrgetter(name)(importlib.import_module(module))
+        if not isinstance(model, torch.nn.Module):
+            model = model()
+    except Exception as error:  # the user's code can raise anything
+        raise InputError(
+            f"Cannot build {text}: {type(error).__name__}: {error_summary(error)}. "
+            "Name a function or class that takes no arguments, in a module that imports from the "
+            "current folder."
+        ) from error
+    if not isinstance(model, torch.nn.Module):
+        raise InputError(f"{text} gave a {type(model).__name__}. It must return a torch.nn.Module.")
+    return model

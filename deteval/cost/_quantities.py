@@ -3,19 +3,31 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
 from deteval._io.tables.numbers import parse_number
 from deteval._utils.errors import InputError, short_repr
-from deteval.cost._units import PREFIXES, with_prefix
 
+PREFIXES = {"": 1.0, "k": 1e3, "M": 1e6, "G": 1e9, "T": 1e12, "P": 1e15}
 CostName = Literal["flops", "latency", "parameters", "size"]
 
 _DECIMAL = {prefix.lower(): size for prefix, size in PREFIXES.items()}
 _COUNTS = _DECIMAL | {"b": 1e9, "million": 1e6, "millions": 1e6, "billion": 1e9, "billions": 1e9}
 _NUMBER_AND_UNIT = re.compile(r"(.*\d)\s*([^\W\d_]+)")
+
+
+def with_prefix(value: float, unit: str = "") -> str:
+    """Format a number with three significant digits and a decimal prefix.
+
+    >>> with_prefix(4_089_184_256, "MACs"), with_prefix(999_999, "B"), with_prefix(12)
+    ('4.09 GMACs', '1.00 MB', '12')
+    """
+    prefix = next((name for name, size in PREFIXES.items() if value < 999.5 * size), "P")
+    scaled = value / PREFIXES[prefix]
+    whole = scaled >= 99.95 or (not prefix and scaled == int(scaled))
+    return f"{scaled:.{0 if whole else 1 if scaled >= 9.995 else 2}f} {prefix}{unit}".rstrip()
 
 
 @dataclass(frozen=True)
@@ -37,13 +49,13 @@ class Quantity:
         # Rounding makes 4.1 G equal to 4100 M when it is compared with a budget.
         return float(f"{number * self.units[unit]:.15g}")
 
-    def parse_limit(self, given: float | str) -> float:
+    def parse_limit(self, limit: float | str) -> float:
         """Convert a limit, given as a number or as text such as ``5G``, to the base unit."""
-        digits, unit = split_unit(str(given).strip())
+        digits, unit = split_unit(str(limit).strip())
         number = None if "," in digits else parse_number(digits)
         if number is None or not 0 < number < float("inf") or unit not in self.units:
             raise InputError(
-                f"The budget for {self.title} is {short_repr(given)}. Write a number above 0, "
+                f"The budget for {self.title} is {short_repr(limit)}. Write a number above 0, "
                 "perhaps with its unit, as in 20ms, 4.5G, 25M or 100MB."
             )
         return self.in_base_unit(number, unit)
@@ -86,6 +98,15 @@ COSTS: dict[CostName, Quantity] = {
     "parameters": PARAMETERS,
     "size": SIZE,
 }
+
+
+# The costs that are only lower bounds, by the code of the warning that a profile stores with them.
+_LOWER_BOUNDS = {"macs-incomplete": (FLOPS,), "parameters-hidden": (PARAMETERS, SIZE)}
+
+
+def lower_bounds(codes: Iterable[str]) -> set[str]:
+    """Return the keys of the costs that a profile with these warnings counted only in part."""
+    return {cost.key for code in codes for cost in _LOWER_BOUNDS.get(code, ())}
 
 
 def describe_limits(budget: Mapping[CostName, float]) -> list[str]:

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from deteval._utils.display import Block, Table
 from deteval._utils.errors import Finding, InputError, emit_warnings, short_repr
 from deteval._utils.files import PathLike
 from deteval._utils.records import json_fields
-from deteval._utils.version import JSON_HEADER
+from deteval._utils.result import Result
+from deteval._utils.text import fraction
 from deteval.cost._model_table import ModelTable
-from deteval.cost._quantities import COSTS, CostName
+from deteval.cost._quantities import COSTS, CostName, describe_limits
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,7 @@ class Candidate:
 
 
 @dataclass(frozen=True, eq=False)
-class Tradeoff:
+class Tradeoff(Result):
     """Models ranked by accuracy, with their costs.
 
     Attributes
@@ -91,6 +93,7 @@ class Tradeoff:
     budget: Mapping[CostName, float]
     sources: tuple[Path, ...]
     warnings: tuple[Finding, ...]
+    notes = ()
 
     @property
     def frontier(self) -> tuple[Candidate, ...]:
@@ -111,16 +114,52 @@ class Tradeoff:
         dict
             The JSON document of ``deteval tradeoff``, with None for unknown values.
         """
+        return {key: value for key, value in super().to_dict().items() if key != "notes"}
+
+    def _json(self) -> dict[str, Any]:
         return {
-            **JSON_HEADER,
             "metric": self.metric,
             "cost": self.cost,
             "budget": {COSTS[name].key: limit for name, limit in self.budget.items()},
             "best": self.best and self.best.name,
             "frontier": [model.name for model in self.frontier],
-            "models": [json_fields(vars(model)) for model in self.models],
-            "warnings": [finding.to_dict() for finding in self.warnings],
+            "models": self._records(),
         }
+
+    def _records(self) -> list[dict[str, Any]]:
+        return [json_fields(vars(model)) for model in self.models]
+
+    def _blocks(self) -> Iterator[Block]:
+        known = {n: q for n, q in COSTS.items() if any(model.cost(n) > 0 for model in self.models)}
+        rows = [["rank", "model", self.metric, *(q.title for q in known.values()), "", ""]]
+        best = self.best
+        for rank, model in enumerate(self.models, 1):
+            verdict = "" if model.within_budget else "out of budget"
+            if any(math.isnan(model.cost(name)) for name in self.budget):
+                verdict = "cost unknown"
+            if model is best:
+                verdict = "best within budget"
+            rows.append(
+                [
+                    "" if math.isnan(model.accuracy) else str(rank),
+                    model.name,
+                    fraction(model.accuracy),
+                    *(
+                        q.text(model.cost(n)) if model.cost(n) > 0 else "n/a"
+                        for n, q in known.items()
+                    ),
+                    "*" if model.on_frontier else "",
+                    verdict if self.budget else "",
+                ]
+            )
+        yield Table(rows, left=(1, len(rows[0]) - 1))
+        yield ""
+        cost_title = COSTS[self.cost].title
+        yield f"* No other model beats it on both {self.metric} and {cost_title}."
+        if limits := " and ".join(describe_limits(self.budget)):
+            yield (
+                f"Best within {limits}: {best.name}." if best else f"No model is within {limits}."
+            )
 
 
 def tradeoff(

@@ -70,6 +70,17 @@ class Latency:
         )
 
 
+@dataclass(frozen=True)
+class Runner:
+    """One forward pass, ready to be timed."""
+
+    call: Callable[[], object]
+    hardware: str
+    runtime: str
+    threads: int
+    synchronize: Callable[[], object] = lambda: None
+
+
 def measure_latency(
     call: Callable[[], object],
     *,

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -46,7 +45,9 @@ def inspecting_module(model: Any, feed: Feed, threads: int | None) -> Iterator[I
         for x in tensors_in(value)
     )
     args = [value for key, value in values.items() if isinstance(key, int)]
-    call = partial(model, *args, **{k: v for k, v in values.items() if isinstance(k, str)})
+    keywords = {key: value for key, value in values.items() if isinstance(key, str)}
+    # The wrapper of torch.compile warns about global hooks, so the module inside it is counted.
+    call = partial(getattr(model, "_orig_mod", model), *args, **keywords)
     layers = _empty_layers(model)
     buffer_bytes = _count_weights(layers)
     with _eval_mode(model, threads):
@@ -72,7 +73,8 @@ def inspecting_module(model: Any, feed: Feed, threads: int | None) -> Iterator[I
         frames = len(first) if isinstance(first, list) else batch_size(inputs)
         counted = tuple(layers.values())
         result = Profile(title, inputs, frames, counted, buffer_bytes, None, tuple(findings))
-        yield result, None if device.type == "meta" else _runner(call, device)
+        timed = partial(model, *args, **keywords)
+        yield result, None if device.type == "meta" else _runner(timed, device)
 
 
 def _empty_layers(model: Any) -> dict[Any, Layer]:
@@ -168,14 +170,14 @@ def _count_operations(call: Callable[[], object], layers: Mapping[Any, Layer]) -
     Return whether modules ran that are not its own, as when a wrapper runs a copy of its network.
     """
     root = next(iter(layers.values()))
-    running, has_strangers = [root], False
+    running, ran_other_modules = [root], False
 
     def enter(module: Any, _: Any) -> None:
-        nonlocal has_strangers
+        nonlocal ran_other_modules
         if module in layers:
             running.append(layers[module])
             layers[module].calls += 1
-        has_strangers |= module not in layers
+        ran_other_modules |= module not in layers
 
     def leave(module: Any, _: Any, result: Any) -> None:
         if module in layers:
@@ -193,12 +195,10 @@ def _count_operations(call: Callable[[], object], layers: Mapping[Any, Layer]) -
         # Hooks on the modules themselves would live on in any copy that the model makes.
         undo.enter_context(register_module_forward_pre_hook(enter))
         undo.enter_context(register_module_forward_hook(leave, always_call=True))
-        undo.enter_context(warnings.catch_warnings())
-        warnings.filterwarnings("ignore", ".*global hooks on modules")
         with _OperatorCounter(running):
             call()
     root.calls = root.calls or 1
-    return has_strangers
+    return ran_other_modules
 
 
 class _OperatorCounter(TorchDispatchMode):  # type: ignore[misc]

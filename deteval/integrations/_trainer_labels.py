@@ -35,7 +35,7 @@ def pack(labels: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
             f"got {short_repr(first)}.",
             "missing-field",
         )
-    device, counts = first["boxes"].device, [len(one["class_labels"]) for one in labels]
+    device, counts = first["boxes"].device, [len(image["class_labels"]) for image in labels]
     packed = {"n_objects": torch.tensor(counts, device=device)}
     # All ranks must send the same keys in the same order and types, even for empty images.
     for key in filter(first.__contains__, _OF_OBJECTS):
@@ -43,13 +43,15 @@ def pack(labels: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
         if key in ("boxes", "area"):
             dtype = torch.float32
         packed[key] = torch.zeros(len(labels), max(*counts, 1), *row, dtype=dtype, device=device)
-        for at, (one, count) in enumerate(zip(labels, counts, strict=True)):
-            values = torch.as_tensor(one[key]).reshape(-1, *row)
+        for at, (image, count) in enumerate(zip(labels, counts, strict=True)):
+            values = torch.as_tensor(image[key]).reshape(-1, *row)
             if len(values) != count:
                 raise InputError(f"An image has {count:,} class_labels and {len(values):,} {key}.")
             packed[key][at, :count] = values
     for key in filter(first.__contains__, _OF_IMAGE):
-        packed[key] = torch.stack([torch.as_tensor(one[key]).ravel() for one in labels]).to(device)
+        packed[key] = torch.stack([torch.as_tensor(image[key]).ravel() for image in labels]).to(
+            device
+        )
     return packed
 
 
@@ -82,7 +84,7 @@ def check_last_batch(targets: Any, batch_sizes: Sequence[int]) -> list[Finding]:
         return []
     # An only batch may be short too, unless its labels were never tensors in a Trainer.
     is_only = len(batch_sizes) == 1 and _tensor_behind(labels[0]) is not None
-    count = sum(len(one) == size and not _is_known_whole(one) for one in labels)
+    count = sum(len(image) == size and not _is_known_whole(image) for image in labels)
     if not count or not (is_only or size < max(batch_sizes)):
         return []
     message = (
@@ -100,7 +102,10 @@ def _tensor_behind(values: Any) -> Any:
 
 
 def _is_known_whole(values: Any) -> bool:
-    """A truncated tensor is a view of a larger storage, until it is copied from an accelerator."""
+    """Return whether the labels are certain not to have been truncated.
+
+    A truncated tensor is a view of a larger storage, until it is copied from an accelerator.
+    """
     if (tensor := _tensor_behind(values)) is None:
         return False
     if tensor is not values:

@@ -132,7 +132,7 @@ class _Metrics:
         if compute_result is not None or is_packed(labels):
             outputs, labels = [outputs], [labels]
         elif not isinstance(labels, list) or any(
-            isinstance(one, Mapping) and not is_packed(one) for one in labels
+            isinstance(label, Mapping) and not is_packed(label) for label in labels
         ):
             raise InputError(_KEEP_BATCHES)
         try:
@@ -141,8 +141,8 @@ class _Metrics:
             if compute_result is False:
                 return {}
             if self._batch_sizes:
-                cut = check_last_batch(labels[-1], self._batch_sizes)
-                emit_warnings(cut, accept=self._accept)
+                findings = check_last_batch(labels[-1], self._batch_sizes)
+                emit_warnings(findings, accept=self._accept)
             numbers = self._numbers(self._result())
         except BaseException:
             self._reset()
@@ -216,7 +216,8 @@ class _Metrics:
         for key in sorted(by_class.keys() - numbers.keys() - {"classes"}):
             for at in np.flatnonzero(result.n_objects):
                 name = f"{key.removesuffix('_per_class')}_{result.classes.names[at]}"
-                name += f"_{result.classes.ids[at]}" * (name in numbers)  # a class called "small"
+                if name in numbers:  # such as for a class called "small"
+                    name += f"_{result.classes.ids[at]}"
                 numbers[name] = by_class[key][at]
         return {name: -1.0 if math.isnan(value) else value for name, value in numbers.items()}
 

@@ -92,8 +92,10 @@ class MeanAveragePrecision(Metric):  # type: ignore[misc]
         protocols = [resolve_protocol("coco", name, **rules) for name in self.iou_type or [""]]
         # A run must not end at a model's NaN, so invalid rows are left out with a warning.
         self._scorers = [
-            Scorer(one.derive(**loop_rules(one)), box_format, box_format, drop_invalid=True)
-            for one in protocols
+            Scorer(
+                protocol.derive(**loop_rules(protocol)), box_format, box_format, drop_invalid=True
+            )
+            for protocol in protocols
         ]
         first = protocols[0]
         self.iou_thresholds = list(first.iou_thresholds)
@@ -110,7 +112,9 @@ class MeanAveragePrecision(Metric):  # type: ignore[misc]
         preds, target : list
             For each image, a dict as torchmetrics takes it, or all else that `Evaluator` takes.
         """
-        preds, target = (list(one) if isinstance(one, Iterator) else one for one in (preds, target))
+        preds, target = (
+            list(images) if isinstance(images, Iterator) else images for images in (preds, target)
+        )
         batches = _with_mask_areas([scorer.read(preds, target) for scorer in self._scorers])
         content = state_to_bytes([batch.to_state() for batch in batches])
         self.batches.append(torch.frombuffer(bytearray(content), dtype=torch.uint8))
@@ -196,7 +200,7 @@ class MeanAveragePrecision(Metric):  # type: ignore[misc]
         )
 
     def _joined(self, stored: Any) -> list[Batch]:
-        """One batch for each IoU type."""
+        """Join the stored updates into one batch for each IoU type."""
         updates = list(states_from_bytes(_one_tensor(stored).numpy().data))
         joined = []
         for at, scorer in enumerate(self._scorers):
@@ -264,28 +268,28 @@ class MeanAveragePrecision(Metric):  # type: ignore[misc]
         return arrays
 
     def _extended(self, result: DetectionResult, batch: Batch) -> dict[str, Any]:
-        """The keys of `ious` number the images in order of arrival."""
+        """Return the extended summary. The keys of `ious` number the images in order of arrival."""
         images = result.matches.truth.images.ids
         arrival = {key: at for at, key in enumerate(dict.fromkeys(batch.image_ids or images))}
-        found = overlaps(result.matches, [arrival[key] for key in images], result.classes.ids)
-        ious = {key: _tensor(one).float() if len(one) else one for key, one in found.items()}
+        matrices = overlaps(result.matches, [arrival[key] for key in images], result.classes.ids)
+        ious = {key: _tensor(iou).float() if len(iou) else iou for key, iou in matrices.items()}
         arrays = self._arrays(result)._asdict()
         return {"ious": ious, **{name: _tensor(array) for name, array in arrays.items()}}
 
 
-def _recalls(given: Sequence[float] | None) -> FloatArray:
-    if given is None:
+def _recalls(thresholds: Sequence[float] | None) -> FloatArray:
+    if thresholds is None:
         return RECALL_GRIDS["coco101"]
-    recalls = as_floats(given, "rec_thresholds").ravel()
+    recalls = as_floats(thresholds, "rec_thresholds").ravel()
     if not len(recalls) or not (np.diff(recalls, prepend=0, append=1) >= 0).all():
-        raise InputError(f"rec_thresholds must ascend from 0 to 1: got {short_repr(given)}.")
+        raise InputError(f"rec_thresholds must ascend from 0 to 1: got {short_repr(thresholds)}.")
     return recalls
 
 
 def _with_mask_areas(batches: list[Batch]) -> list[Batch]:
     """Where masks are scored, an object without an area has its mask's for every IoU type."""
     shapes = (batch.targets.shapes for batch in batches if batch.targets is not None)
-    masks = next((one for one in shapes if isinstance(one, Masks)), None)
+    masks = next((shape for shape in shapes if isinstance(shape, Masks)), None)
     if masks is None or len(batches) == 1:
         return batches
 
@@ -302,7 +306,7 @@ def _as_one_class(side: ImageColumns) -> ImageColumns:
 
 
 def _one_tensor(stored: Any) -> Any:
-    """The state is a list, but one tensor while it is synced."""
+    """Join the state, which is a list of tensors except while it is synced."""
     parts = stored if isinstance(stored, list) else [stored]
     return torch.cat([torch.empty(0, dtype=torch.uint8), *(part.cpu() for part in parts)])
 

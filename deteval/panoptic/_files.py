@@ -17,7 +17,10 @@ from deteval.panoptic._segments import Category, Segmented, segments_of
 
 
 class PanopticFile:
-    """`option` names the keyword that gives the `folder`, which is by default beside the file."""
+    """A panoptic JSON file and its folder of PNG files, which is by default beside it.
+
+    `option` is the keyword that gives the folder, for messages.
+    """
 
     def __init__(self, path: PathLike, folder: PathLike | None, option: str) -> None:
         self.name = os.fspath(path)
@@ -59,17 +62,20 @@ class PanopticFile:
         return Segmented(path, read_segment_ids(path), segments, ID_BITS)
 
 
-def shared_images(truth: PanopticFile, found: PanopticFile, log: Log) -> list[str]:
+def shared_images(truth: PanopticFile, predictions: PanopticFile, log: Log) -> list[str]:
     if not truth.entries:
         raise InputError(f"{truth.name} has no annotations.", "no-annotations")
-    if absent := [key for key in truth.entries if key not in found.entries]:
+    if absent := [key for key in truth.entries if key not in predictions.entries]:
         raise InputError(
-            f"{found.name} has no entry for {len(absent):,} of the "
+            f"{predictions.name} has no entry for {len(absent):,} of the "
             f"{pluralize(len(truth.entries), 'image')} of {truth.name}, such as {absent[0]}. Give "
             "every image one, even if it has no segments.",
             "missing-partner",
         )
-    if spare := [key for key in found.entries if key not in truth.entries]:
-        message = f"{found.name}: the image {spare[0]} has no ground truth, and was not scored"
-        log.warn("unknown-image", f"{message} ({pluralize(len(spare), 'such image')}).", len(spare))
+    if unknown := [key for key in predictions.entries if key not in truth.entries]:
+        message = (
+            f"{predictions.name}: the image {unknown[0]} has no ground truth, and was not scored "
+            f"({pluralize(len(unknown), 'such image')})."
+        )
+        log.warn("unknown-image", message, len(unknown))
     return list(truth.entries)

@@ -17,37 +17,49 @@ Matches = dict[tuple[int, int], float]  # the IoU of a true and a predicted segm
 
 
 def count_image(
-    truth: Segmented, found: Segmented, boundary_ratio: float | None, *, skip_empty: bool = False
+    truth: Segmented,
+    predicted: Segmented,
+    boundary_ratio: float | None,
+    *,
+    skip_empty: bool = False,
 ) -> Totals:
-    """The counts are by class and by "tp", "fp", "fn" or "iou_sum".
+    """Match the segments of an image, and count "tp", "fp", "fn" and "iou_sum" by class.
 
-    `skip_empty` leaves out listed segments without a pixel, as cropping and resizing leave them.
+    `skip_empty` leaves out listed segments without a pixel, which cropping and resizing can cause.
     """
-    require_same_size(truth.ids, found.ids, (truth.name, found.name))
-    pairs = count_pairs(truth.ids, found.ids, truth.bits)
+    require_same_size(truth.ids, predicted.ids, (truth.name, predicted.name))
+    pairs = count_pairs(truth.ids, predicted.ids, truth.bits)
     shared: Counter[tuple[int, int]] = Counter()
     true_area: Counter[int] = Counter()
-    found_area: Counter[int] = Counter()
-    for one, other, pixels in zip(*(column.tolist() for column in pairs), strict=True):
-        shared[one, other] = pixels
-        true_area[one] += pixels
-        found_area[other] += pixels
+    predicted_area: Counter[int] = Counter()
+    for true_id, predicted_id, pixels in zip(*(column.tolist() for column in pairs), strict=True):
+        shared[true_id, predicted_id] = pixels
+        true_area[true_id] += pixels
+        predicted_area[predicted_id] += pixels
     if skip_empty:
-        truth, found = _without_empty(truth, true_area), _without_empty(found, found_area)
-    _require_listed(found, found_area)
+        truth, predicted = (
+            _without_empty(truth, true_area),
+            _without_empty(predicted, predicted_area),
+        )
+    _require_listed(predicted, predicted_area)
     totals = _checked(truth, true_area)
     matches: Matches = {}
-    for (one, other), pixels in shared.items():
-        wanted, said = truth.segments.get(one), found.segments.get(other)
-        if wanted and said and wanted.category == said.category and not wanted.is_crowd:
-            union = true_area[one] + found_area[other] - pixels - shared[VOID, other]
+    for (true_id, predicted_id), pixels in shared.items():
+        target, candidate = truth.segments.get(true_id), predicted.segments.get(predicted_id)
+        if target and candidate and target.category == candidate.category and not target.is_crowd:
+            union = (
+                true_area[true_id]
+                + predicted_area[predicted_id]
+                - pixels
+                - shared[VOID, predicted_id]
+            )
             if pixels / union > _HALF:
-                matches[one, other] = pixels / union
+                matches[true_id, predicted_id] = pixels / union
     if boundary_ratio is not None and matches:
-        matches = _by_rims(truth, found, matches, boundary_ratio)
-    for (one, _), iou in matches.items():
-        totals.counts[truth.segments[one].category, "tp"] += 1
-        totals.counts[truth.segments[one].category, "iou_sum"] += iou  # type: ignore[assignment]
+        matches = _boundary_matches(truth, predicted, matches, boundary_ratio)
+    for (true_id, _), iou in matches.items():
+        totals.counts[truth.segments[true_id].category, "tp"] += 1
+        totals.counts[truth.segments[true_id].category, "iou_sum"] += iou  # type: ignore[assignment]
     matched, used = ({pair[side] for pair in matches} for side in (0, 1))
     crowds = {}  # of several of one class, panopticapi keeps only the last
     for key, segment in truth.segments.items():
@@ -55,9 +67,9 @@ def count_image(
             crowds[segment.category] = key
         elif key not in matched:
             totals.counts[segment.category, "fn"] += 1
-    for key, segment in found.segments.items():
-        excused = shared[VOID, key] + shared[crowds.get(segment.category, -1), key]
-        if key not in used and not excused / found_area[key] > _HALF:
+    for key, segment in predicted.segments.items():
+        n_ignored = shared[VOID, key] + shared[crowds.get(segment.category, -1), key]
+        if key not in used and not n_ignored / predicted_area[key] > _HALF:
             totals.counts[segment.category, "fp"] += 1
     return totals
 
@@ -68,39 +80,41 @@ def _without_empty(image: Segmented, areas: Counter[int]) -> Segmented:
     return image._replace(segments=present) if present or areas.keys() <= {VOID} else image
 
 
-def _by_rims(truth: Segmented, found: Segmented, matches: Matches, ratio: float) -> Matches:
-    """Those that still match by the smaller of their IoU and that of their rims."""
-    wanted, said = ([pair[side] for pair in matches] for side in (0, 1))
-    masks, rows = masks_of(truth.ids, [*wanted, VOID], truth.bits), np.arange(len(matches))
-    rims, found_rims = (
+def _boundary_matches(
+    truth: Segmented, predicted: Segmented, matches: Matches, ratio: float
+) -> Matches:
+    """Keep the pairs that still match by the smaller of their mask IoU and boundary IoU."""
+    true_ids, predicted_ids = ([pair[side] for pair in matches] for side in (0, 1))
+    masks, rows = masks_of(truth.ids, [*true_ids, VOID], truth.bits), np.arange(len(matches))
+    true_edges, predicted_edges = (
         masks.take(rows).rims(ratio),
-        masks_of(found.ids, said, found.bits).rims(ratio),
+        masks_of(predicted.ids, predicted_ids, predicted.bits).rims(ratio),
     )
-    shared = found_rims.shared_areas(rows, rims, rows)
-    on_void = found_rims.shared_areas(rows, masks, np.full(len(rows), len(rows)))
-    ious = shared / (rims.areas() + found_rims.areas() - shared - on_void)
+    shared = predicted_edges.shared_areas(rows, true_edges, rows)
+    on_void = predicted_edges.shared_areas(rows, masks, np.full(len(rows), len(rows)))
+    ious = shared / (true_edges.areas() + predicted_edges.areas() - shared - on_void)
     smaller = map(min, matches.values(), ious.tolist())
     return {pair: iou for pair, iou in zip(matches, smaller, strict=True) if iou > _HALF}
 
 
-def _require_listed(found: Segmented, areas: Counter[int]) -> None:
-    if odd := (areas.keys() ^ found.segments.keys()) - {VOID}:
-        key = min(odd)
+def _require_listed(image: Segmented, areas: Counter[int]) -> None:
+    if unmatched := (areas.keys() ^ image.segments.keys()) - {VOID}:
+        key = min(unmatched)
         problem = "has pixels, but is not in" if key in areas else "has no pixel, but is in"
         raise InputError(
-            f"{found.name}: the segment {key} {problem} its segments_info. Write both from the "
+            f"{image.name}: the segment {key} {problem} its segments_info. Write both from the "
             "same ids.",
             "unlisted-segment",
         )
 
 
 def _checked(truth: Segmented, areas: Counter[int]) -> Totals:
-    """The totals of one image, with a warning where its list disagrees with its pixels."""
+    """Start the totals of an image, and warn if its listed segments disagree with its pixels."""
     totals, present = Totals(n_images=1), areas.keys() - {VOID}
     if present and truth.segments and present.isdisjoint(truth.segments):
         _require_listed(truth, areas)
-    if odd := present ^ truth.segments.keys():
-        key = min(odd)
+    if unmatched := present ^ truth.segments.keys():
+        key = min(unmatched)
         problem = (
             "has pixels but is not listed, so they are neither void nor a segment"
             if key in areas

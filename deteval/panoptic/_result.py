@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from deteval._data.label_maps.result import SegmentationResult, cell
+from deteval._utils.display import Table
 from deteval._utils.ids import Id
-from deteval._utils.records import json_fields, records
+from deteval._utils.records import records
 from deteval.aggregate import defined_mean
 from deteval.panoptic._segments import Category
 
@@ -34,7 +35,7 @@ class PanopticResult(SegmentationResult):
     classes : tuple
         The id of each class, in the order of every array by class.
     boundary_ratio : float or None
-        The depth of the rims, if this is boundary PQ.
+        The width of the boundaries, if this is boundary PQ.
     n_images : int
         The number of images.
     warnings : tuple of Finding
@@ -61,23 +62,20 @@ class PanopticResult(SegmentationResult):
         names, flags = zip(*self._categories, strict=True)
         return records({"id": self.classes, "name": names, "isthing": flags} | self.class_metrics)
 
-    def _rows(self) -> list[list[str]]:
+    def _metric_table(self) -> Table:
         rows = (
             [title, *(cell(self.metrics[name + suffix]) for name in (*_QUALITIES, "N"))]
             for title, suffix in _GROUPS.items()
         )
-        return [["boundary" * (self.boundary_ratio is not None), *_QUALITIES, "classes"], *rows]
+        corner = "" if self.boundary_ratio is None else "boundary"
+        return Table([[corner, *_QUALITIES, "classes"], *rows])
 
-    def _more(self) -> dict[str, Any]:
-        counts = {name: self.metrics[name] for name in self.metrics if name.startswith("N")}
-        return {
-            "metrics": json_fields(self.metrics) | counts,
-            "boundary_ratio": self.boundary_ratio,
-        }
+    def _json(self) -> dict[str, Any]:
+        return super()._json() | {"boundary_ratio": self.boundary_ratio}
 
 
 def scores_of(counts: Mapping[Any, float], categories: Mapping[Id, Category]) -> dict[str, Any]:
-    """The fields of a result that follow from the counts of each class."""
+    """Compute the fields of a result from the counts of each class."""
     tp, fp, fn, iou_sum = (
         np.array([counts.get((key, name), 0) for key in categories], kind)
         for name, kind in (("tp", int), ("fp", int), ("fn", int), ("iou_sum", float))

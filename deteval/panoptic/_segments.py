@@ -1,4 +1,4 @@
-"""One side of one image, and the classes, from COCO's JSON or from a model's output."""
+"""Read the segments of an image and the categories, from COCO's JSON or a model's output."""
 
 from __future__ import annotations
 
@@ -32,22 +32,23 @@ class Segmented(NamedTuple):
     name: str  # for messages
     ids: NDArray[Any]  # (height, width): each pixel's segment
     segments: dict[int, Segment]
-    bits: int = -1  # of an id, those that count
+    bits: int = -1  # a mask of the bits in `ids` that hold the id
 
 
-def categories_of(given: Any, name: str) -> dict[Id, Category]:
-    """From COCO's list of categories, or a mapping from each id to whether it is a thing."""
-    if isinstance(given, Mapping):
-        given = [{"id": key, "isthing": flag} for key, flag in given.items()]
-    entries = given if isinstance(given, list | tuple) else []
+def categories_of(listed: Any, name: str) -> dict[Id, Category]:
+    """Read COCO's list of categories, or a mapping from each id to whether it is a thing."""
+    if isinstance(listed, Mapping):
+        listed = [{"id": key, "isthing": flag} for key, flag in listed.items()]
+    entries = listed if isinstance(listed, list | tuple) else []
     ids = [
-        as_id(each.get("id")) if isinstance(each, Mapping) and "isthing" in each else None
-        for each in entries
+        as_id(entry.get("id")) if isinstance(entry, Mapping) and "isthing" in entry else None
+        for entry in entries
     ]
     if not entries or None in ids:
-        found = entries[ids.index(None)] if entries else given
+        invalid = entries[ids.index(None)] if entries else listed
         raise InputError(
-            f"{name} must list the categories, each with id and isthing: got {short_repr(found)}.",
+            f"{name} must list the categories, each with id and isthing: "
+            f"got {short_repr(invalid)}.",
             "missing-field",
         )
     flags = as_flags([entry["isthing"] for entry in entries], "isthing").tolist()
@@ -56,7 +57,7 @@ def categories_of(given: Any, name: str) -> dict[Id, Category]:
 
 
 def segments_of(listed: Any, name: str, categories: Mapping[Id, Category]) -> dict[int, Segment]:
-    """From `segments_info`. Hugging Face calls the class `label_id`."""
+    """Read a `segments_info` list, in which Hugging Face calls the class `label_id`."""
     if not isinstance(listed, list | tuple):
         raise InputError(f"{name} has no list of segments_info.", "missing-field")
     segments: dict[int, Segment] = {}
@@ -95,19 +96,19 @@ def segments_of(listed: Any, name: str, categories: Mapping[Id, Category]) -> di
     return segments
 
 
-def from_memory(given: Any, name: str, categories: Mapping[Id, Category]) -> Segmented:
-    """A dict with `segmentation` and `segments_info`, a pair of the two, or (height, width, 2)."""
-    if isinstance(given, Mapping):
-        given = given.get("segmentation"), given.get("segments_info")
-    if not (isinstance(given, tuple) and len(given) == 2):
-        return _from_pairs(as_labels(given, name), name, categories)
-    ids = as_labels(as_array(given[0], name), f"The segmentation of {name}")
+def from_memory(image: Any, name: str, categories: Mapping[Id, Category]) -> Segmented:
+    """Read a dict or a pair of `segmentation` and `segments_info`, or an array of id pairs."""
+    if isinstance(image, Mapping):
+        image = image.get("segmentation"), image.get("segments_info")
+    if not (isinstance(image, tuple) and len(image) == 2):
+        return _from_pairs(as_labels(image, name), name, categories)
+    ids = as_labels(as_array(image[0], name), f"The segmentation of {name}")
     if ids.ndim != 2:
         message = (
             f"The segmentation of {name} must have the shape (height, width): got {ids.shape}."
         )
         raise InputError(message, "bad-image")
-    listed = given[1]
+    listed = image[1]
     # EoMT numbers its segments from 0, and void is -1. Its segment 0 gets an unused id.
     if isinstance(listed, list | tuple) and any(_is_segment_zero(entry) for entry in listed):
         stated = (as_id(entry.get("id")) for entry in listed if isinstance(entry, Mapping))
@@ -123,7 +124,7 @@ def _is_segment_zero(entry: Any) -> bool:
 
 
 def _from_pairs(pairs: NDArray[Any], name: str, categories: Mapping[Id, Category]) -> Segmented:
-    """Each pixel's class and instance, as torchmetrics takes them. Any other class is void."""
+    """Read each pixel's class and instance, as torchmetrics takes them. Other classes are void."""
     if pairs.ndim != 3 or pairs.shape[2] != 2:
         raise InputError(
             f"{name} must be a dict with segmentation and segments_info, or an array of shape "

@@ -30,9 +30,9 @@ class Evaluator(Accumulator):
         COCO's list, whose entries have ``id``, ``isthing`` and perhaps ``name``. Or a mapping from
         each class's id to whether it is a thing.
     boundary : bool, default False
-        Give boundary PQ, in which a pair's IoU is the smaller of its own and that of its rims.
+        Give boundary PQ, in which a pair's IoU is the smaller of its mask and boundary IoUs.
     boundary_ratio : float, optional
-        The depth of a rim, as a share of the image's diagonal: 0.02 by default. It implies
+        The width of a boundary, as a share of the image's diagonal: 0.02 by default. It implies
         `boundary`.
     strict : bool, default False
         Raise an `InputError` instead of issuing a warning.
@@ -118,11 +118,8 @@ class Evaluator(Accumulator):
 
     def _result(self, totals: Totals, log: Log) -> PanopticResult:
         scores = scores_of(totals.counts, self._categories)
-        quality, product = (
-            scores["metrics"]["PQ"],
-            scores["metrics"]["SQ"] * scores["metrics"]["RQ"],
-        )
-        if abs(quality - product) > _NOTICEABLE:
+        product = scores["metrics"]["SQ"] * scores["metrics"]["RQ"]
+        if abs(scores["metrics"]["PQ"] - product) > _NOTICEABLE:
             log.notes.append(
                 f"PQ is SQ x RQ for each class, but not for their means ({product:.4f}): each of "
                 "the three is averaged alone, and a class without a match has an SQ of 0."
@@ -162,9 +159,9 @@ def evaluate(
     gt_folder, dt_folder : path, optional
         The folders of PNG files. By default, each JSON file's path without its extension.
     boundary : bool, default False
-        Give boundary PQ, in which a pair's IoU is the smaller of its own and that of its rims.
+        Give boundary PQ, in which a pair's IoU is the smaller of its mask and boundary IoUs.
     boundary_ratio : float, optional
-        The depth of a rim, as a share of the image's diagonal: 0.02 by default. It implies
+        The width of a boundary, as a share of the image's diagonal: 0.02 by default. It implies
         `boundary`.
     strict : bool, default False
         Raise an `InputError` instead of issuing a warning.
@@ -192,29 +189,29 @@ def evaluate(
         return scorer.compute(gather=False)
     from deteval.panoptic._files import PanopticFile, shared_images
 
-    truth, found = (
-        PanopticFile(gt, gt_folder, "gt_folder"),
-        PanopticFile(dt, dt_folder, "dt_folder"),
-    )
+    truth = PanopticFile(gt, gt_folder, "gt_folder")
+    predicted = PanopticFile(dt, dt_folder, "dt_folder")
     if categories is None:
         categories_of(categories := truth.sections.get("categories"), truth.name)
     scorer, log = Evaluator(categories, **settings), Log([], [])
 
     def count(image: str) -> Totals:
-        sides = (side.read(image, scorer._categories) for side in (truth, found))
+        sides = (side.read(image, scorer._categories) for side in (truth, predicted))
         return count_image(next(sides), next(sides), scorer._ratio)
 
     with parallel.using(threads):
-        return scorer._result(total_of(count, shared_images(truth, found, log)), log)
+        return scorer._result(total_of(count, shared_images(truth, predicted, log)), log)
 
 
 def _checksum(image: Segmented) -> int:
-    segments = [(key, one.category, one.is_crowd) for key, one in sorted(image.segments.items())]
+    segments = [(key, part.category, part.is_crowd) for key, part in sorted(image.segments.items())]
     return checksum(image.ids, segments)
 
 
-def _images(given: Any) -> Any:
+def _images(images: Any) -> Any:
     is_one = (
-        "segments_info" in given if isinstance(given, Mapping) else getattr(given, "ndim", 0) == 3
+        "segments_info" in images
+        if isinstance(images, Mapping)
+        else getattr(images, "ndim", 0) == 3
     )
-    return [given] if is_one else given
+    return [images] if is_one else images

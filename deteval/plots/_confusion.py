@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -50,8 +51,18 @@ def confusion_matrix(
     """
     if not isinstance(result, SemanticResult):
         checked_result(result, ClassificationResult)
-    matrix = result.confusion_matrix()
-    classes, most = result.classes, check_count(most, "most")
+    return draw_matrix(result.confusion_matrix(), result.classes, ax, normalise, most)
+
+
+def draw_matrix(
+    matrix: Tally,
+    classes: Sequence[object],
+    ax: Axes | None,
+    normalise: Normalise | None,
+    most: int,
+) -> Axes:
+    """Draw counts by true and predicted class. The options are those of `confusion_matrix`."""
+    most = check_count(most, "most")
     names, title = distinct_labels(classes, 24), "Confusion matrix"
     if len(names) > most:
         kept = _most_confused(matrix, most)

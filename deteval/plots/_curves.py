@@ -1,4 +1,4 @@
-"""ROC and precision-recall charts."""
+"""Charts of curves: ROC, precision against recall, and F1 against the score threshold."""
 
 from __future__ import annotations
 
@@ -9,20 +9,25 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from deteval._analysis.operating_points import Candidates, Counts, Goal
+from deteval._analysis.ranked_matches import MatchesAtIou
 from deteval._api.result import DetectionResult
 from deteval._data import Id
+from deteval._detection.scores import as_deployed
+from deteval._report.palette import INK, MUTED, PALETTE
 from deteval._utils.arrays import FloatArray
 from deteval._utils.errors import InputError
 from deteval.classification import ClassificationResult, ScoreCurve
 from deteval.classification._samples import class_index
 from deteval.plots import _style as style
-from deteval.plots._models import ClassView, Result, results_by_name, view_of
+from deteval.plots._models import AnyResult, ClassView, checked_result, results_by_name, view_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _GRID = np.linspace(0, 1, 501)
 _MAX_FAINT_LINES = 100
+_MAX_SCORE_POINTS = 2000
 
 
 @dataclass(frozen=True)
@@ -75,7 +80,7 @@ def roc(
 
 
 def precision_recall(
-    results: Result | Mapping[str, Result],
+    results: AnyResult | Mapping[str, AnyResult],
     ax: Axes | None = None,
     *,
     label: Id | None = None,
@@ -125,16 +130,16 @@ def _chart(kind: _Kind, views: dict[str, ClassView], label: Id | None, ax: Axes 
                 _draw_class(kind, ax, view, chosen[name][0], name, series)
             else:
                 _draw_mean(kind, ax, view, chosen[name], name, style.series_style(series))
-    elif len(classes) <= len(style.PALETTE):
+    elif len(classes) <= len(PALETTE):
         for series, index in enumerate(classes):
             _draw_class(kind, ax, first, index, names[index], series)
     else:
         _draw_overview(kind, ax, first, classes)
     diagonal = "chance" if kind is _ROC else None
-    ax.plot([0, 1], [0, 1], color=style.MUTED, lw=0.8, linestyle=":", zorder=1, label=diagonal)
+    ax.plot([0, 1], [0, 1], color=MUTED, lw=0.8, linestyle=":", zorder=1, label=diagonal)
     if kind is _PR and (len(views) == 1 or len(classes) == 1):
-        ax.plot([], [], color=style.MUTED, linewidth=1, linestyle="--", label="envelope")
-        ax.plot([], [], "o", color=style.MUTED, label="break-even point")
+        ax.plot([], [], color=MUTED, linewidth=1, linestyle="--", label="envelope")
+        ax.plot([], [], "o", color=MUTED, label="break-even point")
     ax.set_title(f"{kind.title}{first.title_suffix}: {subject}")
     ax.set(xlabel=kind.x_label, ylabel=kind.y_label, xlim=(-0.01, 1.01), ylim=(-0.01, 1.02))
     style.legend_below(ax)
@@ -183,9 +188,9 @@ def _draw_overview(kind: _Kind, ax: Axes, view: ClassView, classes: list[int]) -
     """Draw many classes: the mean, the best, median and worst class, and the rest faintly."""
     ranked = sorted(classes, key=lambda index: -view.metric[index])
     mean = "all classes" if kind is _ROC else "mean envelope"
-    heights = _draw_mean(kind, ax, view, ranked, mean, {"color": style.INK})
+    heights = _draw_mean(kind, ax, view, ranked, mean, {"color": INK})
     step = math.ceil(len(ranked) / _MAX_FAINT_LINES)
-    faint = ax.plot(_GRID, heights[::step].T, color=style.MUTED, alpha=0.3, linewidth=0.6, zorder=1)
+    faint = ax.plot(_GRID, heights[::step].T, color=MUTED, alpha=0.3, linewidth=0.6, zorder=1)
     names = style.distinct_labels(view.names)
     examples = {"best": ranked[0], "median": ranked[len(ranked) // 2], "worst": ranked[-1]}
     for series, (rank, index) in enumerate(examples.items()):
@@ -197,3 +202,64 @@ def _heights_on_grid(kind: _Kind, curve: ScoreCurve) -> FloatArray:
     if kind is _ROC:
         return np.interp(_GRID, *curve.roc[:2])
     return np.r_[curve.pr.envelope, 0.0][np.searchsorted(curve.pr.recall, _GRID)]
+
+
+def f1_by_score(
+    result: DetectionResult,
+    ax: Axes | None = None,
+    *,
+    label: Id | None = None,
+    iou: float | None = None,
+) -> Axes:
+    """Plot precision, recall and F1 against the least score that is kept, and mark the best F1.
+
+    Parameters
+    ----------
+    result : DetectionResult
+        The result of `deteval.evaluate`.
+    ax : matplotlib.axes.Axes, optional
+        The axes to draw on. By default a new figure is created, independent of pyplot.
+    label : int or str, optional
+        The class to plot. By default, the detections and objects of all classes are pooled.
+    iou : float, optional
+        The overlap that a match needs. By default 0.5 or, if that was not scored, the first.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Raises
+    ------
+    InputError
+        If there are no detections or no objects to plot.
+    """
+    matched = MatchesAtIou.of(as_deployed(checked_result(result, DetectionResult)), iou)
+    ranking, group, subject, names = matched.pooled, 0, "all classes", result.classes.names
+    if label is not None:
+        group = class_index(names if label in names else result.classes.ids, label, "label")
+        ranking, subject = matched.by_class, style.label_text(names[group])
+    rows = slice(*ranking.starts[group : group + 2])
+    score, gain, n_objects = ranking.score[rows], ranking.gain[rows], ranking.n_objects[group]
+    if not len(score) or not n_objects:
+        raise InputError("There is no curve to draw: detections or objects are lacking.")
+    best = Candidates.of(ranking, Goal()).choose()[group]
+    ends = np.flatnonzero(np.diff(score, append=-np.inf))  # equal scores are never split
+    at_best = ends[score[ends] == best]
+    if len(ends) > _MAX_SCORE_POINTS:  # evenly along the axis, where most scores are low
+        grid = np.linspace(-score[0], -score[-1], _MAX_SCORE_POINTS)
+        ends = np.union1d(np.searchsorted(-score, grid, side="right") - 1, at_best)
+    tp = gain.cumsum()[ends]
+    counts = Counts(tp, (gain == 0).cumsum()[ends].astype(float), n_objects - tp)
+    ax = ax or style.new_axes(6.4, 5.2)
+    lines = {"precision": counts.precision, "recall": counts.recall, "F1": counts.f_beta}
+    for series, (name, values) in enumerate(lines.items()):
+        line, marker = style.series_style(series), "o" if len(ends) == 1 else ""
+        ax.plot(score[ends], values, label=name, drawstyle="steps-post", marker=marker, **line)
+    for f1 in counts.f_beta[score[ends] == best]:
+        text = f"best F1 {f1:.3f}, from {best:.3g}"
+        ax.plot(best, f1, "o", color=INK, mec="white", ms=8, zorder=4, label=text)
+    ax.set_title(f"By score at IoU {matched.iou:.2f}: {subject}")
+    ax.set(xlabel="Least score kept", ylim=(-0.01, 1.02))
+    style.legend_below(ax)
+    return style.finish(ax)

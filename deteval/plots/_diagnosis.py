@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import warnings
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from deteval import classification
-from deteval._analysis.diagnosis.diagnose import Diagnosis
 from deteval._analysis.diagnosis.error_types import NAMES
+from deteval._analysis.diagnosis.result import Diagnosis
 from deteval._report.palette import INK, MUTED, PALETTE
-from deteval._utils.errors import InputError, InputWarning, short_repr
+from deteval._utils.errors import InputError, short_repr
 from deteval.classification._counts import Normalise
-from deteval.plots._confusion import confusion_matrix
+from deteval.classification._samples import MAX_MATRIX_CLASSES
+from deteval.plots._confusion import draw_matrix
 from deteval.plots._style import finish, legend_below, new_axes
 
 if TYPE_CHECKING:
@@ -141,11 +140,11 @@ def detection_confusion(
     names = [*confusion.classes.names, "(background)"]
     if len(set(names)) < len(names):
         names = [f"{name} #{number}" for number, name in enumerate(names, 1)]
-    truth, predicted = np.repeat([confusion.truth, confusion.predicted], confusion.count, axis=1)
-    # Warnings about a classifier's input do not apply to a detector.
-    with warnings.catch_warnings(action="ignore", category=InputWarning):
-        samples = classification.evaluate(truth, predicted, classes=names)
-    ax = confusion_matrix(samples, ax, normalise=normalise, most=most)
+    if len(names) > MAX_MATRIX_CLASSES:
+        raise InputError(f"A confusion matrix has at most {MAX_MATRIX_CLASSES:,} classes.")
+    matrix = np.zeros((len(names), len(names)), np.int64)
+    np.add.at(matrix, (confusion.truth, confusion.predicted), confusion.count)
+    ax = draw_matrix(matrix, names, ax, normalise, most)
     ax.set_xlabel(f"Predicted, at scores of {diagnosis.score} or more and IoU {diagnosis.iou:g}")
     return ax
 

@@ -12,7 +12,7 @@ from deteval._utils.arrays import FloatArray
 from deteval._utils.errors import InputError, short_repr
 from deteval.classification import ClassificationResult, ScoreCurve
 
-Result = ClassificationResult | DetectionResult
+AnyResult = ClassificationResult | DetectionResult
 Kind = TypeVar("Kind")
 
 
@@ -32,9 +32,9 @@ def results_by_name(results: Any, *kinds: type[Kind]) -> dict[str, Kind]:
     """Check the type of one result or a mapping of results. A lone result is named ""."""
     models = dict(results) if isinstance(results, Mapping) else {"": results}
     if not models or not all(isinstance(result, kinds) for result in models.values()):
-        wanted = " or a ".join(kind.__name__ for kind in kinds)
+        expected = " or a ".join(kind.__name__ for kind in kinds)
         raise InputError(
-            f"This chart draws a {wanted}, from evaluate(): got {short_repr(results)}."
+            f"This chart draws a {expected}, from evaluate(): got {short_repr(results)}."
         )
     return {str(name): result for name, result in models.items()}
 
@@ -44,7 +44,7 @@ def checked_result(result: Any, *kinds: type[Kind]) -> Kind:
 
 
 def view_of(
-    result: Result, iou: float | None = None, metric: str = "average_precision"
+    result: AnyResult, iou: float | None = None, metric: str = "average_precision"
 ) -> ClassView:
     """Return a classifier's `metric`, or a detector's AP at `iou`, with the curves behind it.
 

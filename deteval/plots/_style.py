@@ -8,6 +8,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
+from deteval._report.palette import FAINT, PALETTE
 from deteval._utils.errors import InputError
 from deteval._utils.files import PathLike
 from deteval._utils.outputs import CHART_MARK, atomic_write
@@ -16,10 +17,6 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-# Okabe and Ito's colours, which are distinguishable with every common kind of colour blindness.
-# Their yellow is left out, because a thin yellow line cannot be seen on white.
-PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
-INK, MUTED, FAINT = "#222222", "#8A8A8A", "#E3E3E3"
 SEQUENTIAL = "Blues"  # one hue, so that lightness alone carries the value
 
 _DASHES = ("-", "--", "-.", ":")
@@ -68,8 +65,8 @@ def distinct_labels(values: Iterable[object], max_length: int = 32) -> list[str]
         start = shared - max_length // 2 if shared > max_length * 2 // 3 else 0
         stop = start + max_length - 2
         for index in group:
-            part = "…" * (start > 0) + names[index][start:stop] + "…" * (stop < len(names[index]))
-            labels[index] = label_text(part, max_length)
+            before, after = "…" if start else "", "…" if stop < len(names[index]) else ""
+            labels[index] = label_text(before + names[index][start:stop] + after, max_length)
     counts = Counter(labels)
     return [label if counts[label] == 1 else f"{label} #{n}" for n, label in enumerate(labels, 1)]
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from deteval._report.palette import INK, MUTED, PALETTE
 from deteval._utils.arrays import FloatArray
 from deteval._utils.errors import InputError
 from deteval._utils.files import PathLike
@@ -27,7 +28,7 @@ _AXES = {
     "parameters": ("Parameters (millions)", 1e6),
     "size": ("Size (MB)", 1e6),
 }
-_FRONTIER, _BEST, _BEATEN = style.PALETTE[0], style.PALETTE[1], style.MUTED
+_FRONTIER, _BEST, _BEATEN = PALETTE[0], PALETTE[1], MUTED
 _LARGEST_AREA, _PLAIN_AREA = 1400.0, 40.0  # in square points
 _MAX_LABELS = 60
 
@@ -88,7 +89,7 @@ def plot_tradeoff(result: Tradeoff) -> Axes:
     ax.scatter(x, y, s=7, color=colours, linewidths=0, zorder=3)
     if len(unknown := points[np.isnan(parameters)]) and scale > 0:
         x, y = unknown.T
-        ax.scatter(x, y, s=_PLAIN_AREA, color=style.INK, marker="x", lw=0.8, zorder=3)
+        ax.scatter(x, y, s=_PLAIN_AREA, color=INK, marker="x", lw=0.8, zorder=3)
     if result.cost in result.budget:
         ax.axvline(result.budget[result.cost] / unit, color=_BEST, linestyle="--", linewidth=1)
     _scale_axes(ax, points[:, 0], title)
@@ -134,11 +135,11 @@ def _add_legend(
         decade = 10 ** math.floor(math.log10(largest := np.nanmax(parameters)))
         top = max(step * decade for step in (0.5, 1, 2, 5) if step * decade <= largest)
         handles += [
-            bubble(f"{with_prefix(count)} parameters", style.INK, count * scale, mfc="none")
+            bubble(f"{with_prefix(count)} parameters", INK, count * scale, mfc="none")
             for count in (top / 10, top)
         ]
         if np.isnan(parameters).any():
-            handles.append(bubble("Parameters unknown", style.INK, _PLAIN_AREA, marker="x"))
+            handles.append(bubble("Parameters unknown", INK, _PLAIN_AREA, marker="x"))
     ax.legend(
         handles=handles, loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize=9,
         labelspacing=1.9, handlelength=4,
@@ -158,7 +159,7 @@ def _add_labels(
         if short_names[name] > 1:
             name = style.label_text(model.name, 90)
         texts.append(ax.text(
-            0, 0, name, fontsize=9, color=style.INK, ha="center", va="center", zorder=5,
+            0, 0, name, fontsize=9, color=INK, ha="center", va="center", zorder=5,
             weight="bold" if model.on_frontier or model is best else "normal", in_layout=False,
             bbox={"facecolor": "white", "alpha": 0.7, "linewidth": 0, "pad": 0.5},
         ))  # fmt: skip
@@ -177,4 +178,4 @@ def _add_labels(
     for owner, text, box, anchor in zip(owners, texts, boxes, anchors, strict=True):
         text.set_position(tuple(to_data((box[:2] + box[2:]) / 2 * pixels)))
         line = np.array([points[owner], to_data(anchor * pixels)])
-        ax.plot(*line.T, color=style.INK, linewidth=0.5, alpha=0.7, zorder=4)
+        ax.plot(*line.T, color=INK, linewidth=0.5, alpha=0.7, zorder=4)

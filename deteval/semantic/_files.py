@@ -13,32 +13,33 @@ from deteval.semantic import _cityscapes as cityscapes
 
 
 def paired_files(gt: str, dt: str, log: Log) -> list[tuple[str, str]]:
-    """By their path in the folder or, if those differ, by their own name, in any letter case."""
+    """Pair files by their path in the folder or else by their name, in any letter case."""
     if not is_folder(gt) and not is_folder(dt):
         return [(gt, dt)]
-    (truth, unread), (found, _) = _label_files(gt, log), _label_files(dt, log)
-    if truth.keys().isdisjoint(found):
+    (truth, unread), (predicted, _) = _label_files(gt, log), _label_files(dt, log)
+    if truth.keys().isdisjoint(predicted):
         by_name = [
-            {os.path.basename(key): path for key, path in side.items()} for side in (truth, found)
+            {os.path.basename(key): path for key, path in side.items()}
+            for side in (truth, predicted)
         ]
-        if list(map(len, by_name)) == [len(truth), len(found)]:
-            truth, found = by_name
-    if not truth.keys() <= found.keys():
+        if list(map(len, by_name)) == [len(truth), len(predicted)]:
+            truth, predicted = by_name
+    if not truth.keys() <= predicted.keys():
         # Cityscapes keeps several kinds of PNG for each image, and gives each kind its own ending.
-        sides = list(filter(cityscapes.is_label_file, truth.values())), list(found.values())
+        sides = list(filter(cityscapes.is_label_file, truth.values())), list(predicted.values())
         by_frame = [{cityscapes.frame_of(path): path for path in side} for side in sides]
         if sides[0] and list(map(len, by_frame)) == list(map(len, sides)):
-            truth, found = by_frame
-    if absent := [path for key, path in truth.items() if key not in found]:
+            truth, predicted = by_frame
+    if absent := [path for key, path in truth.items() if key not in predicted]:
         raise InputError(
             f"{absent[0]} has no prediction of the same name ({len(absent):,} of "
-            f"{pluralize(len(truth), 'file')}); {dt} has {short_repr(list(found))}. Give every "
+            f"{pluralize(len(truth), 'file')}); {dt} has {short_repr(list(predicted))}. Give every "
             "image one, under its ground truth's name.",
             "missing-partner",
         )
-    if spare := [path for key, path in found.items() if key not in truth]:
-        log.findings.append(_unscored(spare, unread))
-    return [(path, found[key]) for key, path in truth.items()]
+    if unpaired := [path for key, path in predicted.items() if key not in truth]:
+        log.findings.append(_unscored(unpaired, unread))
+    return [(path, predicted[key]) for key, path in truth.items()]
 
 
 def _unscored(predictions: list[str], unread_truth: list[str]) -> Finding:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from deteval._data.label_maps.result import SegmentationResult, cell
 from deteval._utils.arrays import FloatArray
+from deteval._utils.display import Table
 from deteval._utils.records import records
 from deteval.aggregate import defined_mean
 from deteval.classification._counts import Counts, Normalise, Tally, class_mean, normalised, ratio
@@ -78,16 +79,17 @@ class SemanticResult(SegmentationResult):
         counts = {name: getattr(self.counts, name) for name in ("tp", "fp", "fn")}
         return records(columns | counts | self.class_metrics)
 
-    def _rows(self) -> list[list[str]]:
-        return [[name, cell(value)] for name, value in self.metrics.items()]
+    def _metric_table(self) -> Table:
+        return Table([[name, cell(v)] for name, v in self.metrics.items()], has_header=False)
 
-    def _more(self) -> dict[str, Any]:
+    def _json(self) -> dict[str, Any]:
         matrix = self._matrix.tolist() if len(self.labels) <= _MAX_JSON_CLASSES else None
-        return {"pixels": int(self.counts.support.sum()), "confusion_matrix": matrix}
+        pixels = int(self.counts.support.sum())
+        return super()._json() | {"pixels": pixels, "confusion_matrix": matrix}
 
 
 def scores_of(pixels: Mapping[tuple[int, Any], int], labels: list[int]) -> dict[str, Any]:
-    """The fields of a result that follow from the pixels of each true and predicted label."""
+    """Compute the fields of a result from the pixels of each true and predicted label."""
     place = {label: at for at, label in enumerate(labels)}
     table = np.zeros((len(labels), len(labels) + 1), np.int64)  # the last column is no class
     for (truth, predicted), count in pixels.items():

@@ -258,18 +258,18 @@ def _label_maps(targets: Any, predictions: Any, image_ids: Any = None) -> Iterat
         )
 
 
-def _images(given: Any, name: str) -> Any:
-    """One image is made a batch, and a batch with an axis for one channel loses it."""
-    if isinstance(given, Mapping | Iterator):
-        return given
-    if isinstance(given, list | tuple) and not (given and getattr(given[0], "ndim", None) == 1):
+def _images(images: Any, name: str) -> Any:
+    """Return the images as a batch, which for a single image has the length 1."""
+    if isinstance(images, Mapping | Iterator):
+        return images
+    if isinstance(images, list | tuple) and not (images and getattr(images[0], "ndim", None) == 1):
         is_rows = (
-            bool(given)
-            and isinstance(given[0], list | tuple)
-            and not any(map(_has_items, given[0]))
+            bool(images)
+            and isinstance(images[0], list | tuple)
+            and not any(map(_has_items, images[0]))
         )
-        return [given] if is_rows else given
-    values = as_labels(given, name)
+        return [images] if is_rows else images
+    values = as_labels(images, name)
     if values.ndim == 3 and values.shape[2] in (3, 4) and min(values.shape[:2]) > 8:
         raise InputError(
             f"{name} has the shape of a colour image, {values.shape}. Give each pixel's class.",
@@ -282,8 +282,8 @@ def _has_items(value: Any) -> bool:
     return isinstance(value, list | tuple) or bool(getattr(value, "ndim", 0))
 
 
-def _image(given: Any, name: str) -> NDArray[Any]:
-    values = as_labels(given, name)
+def _image(image: Any, name: str) -> NDArray[Any]:
+    values = as_labels(image, name)
     values = values[0] if values.ndim == 3 and len(values) == 1 else values
     if values.ndim != 2:
         raise InputError(

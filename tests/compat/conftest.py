@@ -62,7 +62,7 @@ def both(capsys):
 @pytest.fixture
 def accepting_shared_ids(monkeypatch):
     """As `install(accept=...)`, which would also replace the classes that are the oracle."""
-    monkeypatch.setattr(compat._shared_ids, "accepted", {"duplicate-annotation-id"})
+    monkeypatch.setattr(compat.cocoeval, "accepted_codes", {"duplicate-annotation-id"})
 
 
 @pytest.fixture

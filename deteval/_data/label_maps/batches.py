@@ -60,11 +60,11 @@ def _pairs(targets: Any, predictions: Any) -> Iterator[ImagePair]:
             f"Give two paths, or images on both sides: got {short_repr(targets)} and "
             f"{short_repr(predictions)}."
         )
-    for key, (truth, found) in items:
+    for key, (truth, prediction) in items:
         names = f"targets[{key!r}]", f"predictions[{key!r}]"
-        if truth is _NOTHING or found is _NOTHING:
+        if truth is _NOTHING or prediction is _NOTHING:
             raise InputError(
-                f"There is no {names[found is _NOTHING]}. Give the same images on both sides.",
+                f"There is no {names[prediction is _NOTHING]}. Give the same images on both sides.",
                 "missing-partner",
             )
         stated = truth.get("image_id") if isinstance(truth, Mapping) else None
@@ -72,4 +72,4 @@ def _pairs(targets: Any, predictions: Any) -> Iterator[ImagePair]:
         image_id = as_id(name)
         if image_id is None and name is not None:  # such as a path or a tuple
             image_id = str(name)
-        yield ImagePair(truth, found, names, image_id)
+        yield ImagePair(truth, prediction, names, image_id)

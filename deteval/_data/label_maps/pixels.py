@@ -23,36 +23,41 @@ class PairCounts(NamedTuple):
 
 
 def count_pairs(truth: NDArray[Any], predicted: NDArray[Any], bits: int = -1) -> PairCounts:
-    """The maps have one shape, and values within 32 bits, of which only `bits` count."""
-    one, other = truth.ravel(), predicted.ravel()
-    is_start = np.ones(len(one), bool)
-    np.not_equal(one[1:], one[:-1], out=is_start[1:])
-    is_start[1:] |= other[1:] != other[:-1]
+    """Count the pixels of each pair of labels in two maps of the same shape.
+
+    The labels must fit 32 bits. Only the bits that are set in `bits` are compared.
+    """
+    flat_truth, flat_predicted = truth.ravel(), predicted.ravel()
+    is_start = np.ones(len(flat_truth), bool)
+    np.not_equal(flat_truth[1:], flat_truth[:-1], out=is_start[1:])
+    is_start[1:] |= flat_predicted[1:] != flat_predicted[:-1]
     starts = np.flatnonzero(is_start)
-    first, second = (values[starts].astype(np.int64) & bits for values in (one, other))
+    first, second = (
+        values[starts].astype(np.int64) & bits for values in (flat_truth, flat_predicted)
+    )
     keys = first << 32 | second + _OFFSET
     order = np.argsort(keys)
-    keys, lengths = keys[order], np.diff(starts, append=len(one))[order]
+    keys, lengths = keys[order], np.diff(starts, append=len(flat_truth))[order]
     heads = np.flatnonzero(np.diff(keys, prepend=~keys[:1]))
     pixels = np.add.reduceat(lengths, heads) if len(heads) else lengths
     return PairCounts(keys[heads] >> 32, (keys[heads] & 0xFFFFFFFF) - _OFFSET, pixels)
 
 
-def masks_of(labels: NDArray[Any], wanted: list[int], bits: int = -1) -> Masks:
-    """The mask of each wanted value. It is transposed, which changes no area and no rim."""
+def masks_of(labels: NDArray[Any], selected: list[int], bits: int = -1) -> Masks:
+    """Return the mask of each selected label, transposed, which changes no area or boundary."""
     flat = labels.ravel()
     edges = np.flatnonzero(np.r_[True, flat[1:] != flat[:-1], True])
     values, runs = flat[edges[:-1]].astype(np.int64) & bits, []
-    for value in wanted:
-        own = np.flatnonzero(values == value)
-        runs.append(np.diff(np.r_[0, np.c_[edges[own], edges[own + 1]].ravel(), len(flat)]))
+    for value in selected:
+        rows = np.flatnonzero(values == value)
+        runs.append(np.diff(np.r_[0, np.c_[edges[rows], edges[rows + 1]].ravel(), len(flat)]))
     sizes = np.tile(labels.shape[::-1], (len(runs), 1))
     return Masks.from_runs(np.concatenate(runs), offsets_of(np.array(list(map(len, runs)))), sizes)
 
 
-def as_labels(given: Any, name: str) -> NDArray[Any]:
-    """A user's array or tensor as whole numbers that fit 32 bits."""
-    values = as_array(given, name)
+def as_labels(image: Any, name: str) -> NDArray[Any]:
+    """Convert a user's array or tensor to whole numbers that fit 32 bits."""
+    values = as_array(image, name)
     if values.dtype.kind == "f":
         with np.errstate(invalid="ignore"):
             whole = values.astype(np.int32)
@@ -73,9 +78,11 @@ def as_labels(given: Any, name: str) -> NDArray[Any]:
 
 def require_same_size(truth: NDArray[Any], predicted: NDArray[Any], names: tuple[str, str]) -> None:
     if truth.shape != predicted.shape:
-        one, other = (" by ".join(map(str, each.shape[::-1])) for each in (truth, predicted))
+        true_size, predicted_size = (
+            " by ".join(map(str, labels.shape[::-1])) for labels in (truth, predicted)
+        )
         raise InputError(
-            f"{names[0]} is {one} pixels, but {names[1]} is {other}. Resize the prediction to its "
-            "ground truth, with the nearest neighbour.",
+            f"{names[0]} is {true_size} pixels, but {names[1]} is {predicted_size}. Resize the "
+            "prediction to its ground truth, with the nearest neighbour.",
             "size-mismatch",
         )

@@ -15,11 +15,12 @@ from deteval._utils.errors import InputError
 from deteval._utils.files import read_bytes
 
 MAX_PIXELS = 1 << 27
-_BIT_DEPTH = 24  # its place in the file
+ID_BITS = 0xFFFFFF  # the highest byte of a segment id is padding
+_BIT_DEPTH = 24  # the offset of this field in a PNG file
 
 
 def read_labels(path: str) -> NDArray[Any]:
-    """Each pixel's grey value or, with a palette, its index."""
+    """Read each pixel's grey value or, if the file has a palette, its index."""
     with _opened(path) as (image, depth):
         values = np.asarray(image)
     if image.mode == "1":
@@ -39,7 +40,7 @@ def read_labels(path: str) -> NDArray[Any]:
 
 
 def read_segment_ids(path: str) -> NDArray[np.uint32]:
-    """Each pixel's R + 256 G + 65536 B. Its highest byte is junk: see ID_BITS."""
+    """Read each pixel's R + 256 G + 65536 B. Mask the values with `ID_BITS` before use."""
     with _opened(path) as (image, depth):
         if depth > 8:
             raise InputError(
@@ -47,9 +48,6 @@ def read_segment_ids(path: str) -> NDArray[np.uint32]:
             )
         colours = image if image.mode == "RGB" else image.convert("RGB")
         return np.frombuffer(colours.tobytes("raw", "RGBX"), "<u4").reshape(image.size[::-1])
-
-
-ID_BITS = 0xFFFFFF
 
 
 @contextmanager

@@ -17,7 +17,7 @@ _IMAGES_PER_TASK = 8
 
 @dataclass
 class Totals:
-    """Their size depends on the classes, and not on the images."""
+    """Counts over some images. Their size grows with the classes, and not with the images."""
 
     counts: Counter[Any] = field(default_factory=Counter)
     n_images: int = 0
@@ -35,8 +35,10 @@ class Totals:
 
     def warnings(self) -> tuple[Finding, ...]:
         return tuple(
-            replace(each, message=each.message + f" ({pluralize(each.count, 'such image')}.)")
-            for each in self.findings.values()
+            replace(
+                finding, message=finding.message + f" ({pluralize(finding.count, 'such image')}.)"
+            )
+            for finding in self.findings.values()
         )
 
     def to_state(self) -> dict[str, Any]:
@@ -54,13 +56,13 @@ class Totals:
 
 
 def total_of(count: Callable[[Item], Totals], images: Sequence[Item]) -> Totals:
-    """Count on threads. Only a few images are held at a time."""
+    """Count the images on threads and add them up, holding only a few at a time."""
 
-    def of_some(span: tuple[int, int]) -> Totals:
+    def count_span(span: tuple[int, int]) -> Totals:
         return sum_totals(map(count, images[slice(*span)]))
 
     spans = parallel.chunks(len(images), _IMAGES_PER_TASK)
-    return sum_totals(parallel.imap(of_some, spans, "Counting pixels"))
+    return sum_totals(parallel.imap(count_span, spans, "Counting pixels"))
 
 
 def sum_totals(parts: Iterable[Totals]) -> Totals:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from deteval._report.explorer.data import Explorer
-from deteval._report.explorer.model import TRUE_POSITIVE, Model
+from deteval._report.explorer.model import TRUE_POSITIVE, PageModel
 from deteval._report.explorer.packing import pack
 from deteval._report.explorer.scenes import Scenes
 from deteval._report.pictures import Picture, PictureFolder, embedded
@@ -31,7 +31,7 @@ class Embedded:
 
 
 def embed(explorer: Explorer, folder: PictureFolder | None, budget: int) -> Embedded:
-    """`budget` is in bytes, before base64."""
+    """Pack scenes and pictures, most important first, up to `budget` bytes before base64."""
     order = _by_importance(explorer)
     pictures = _pictures(explorer, folder, order, int(budget * _SHARE_OF_PICTURES))
     budget -= sum(len(picture.url or "") for picture in pictures.values()) * 3 // 4
@@ -51,8 +51,8 @@ def embed(explorer: Explorer, folder: PictureFolder | None, budget: int) -> Embe
         )
         budget, done = budget - size, done + len(part)
         length = min(2 * length, _IMAGES_PER_CHUNK[1])
-    held = {at: pictures[at] for at in order[:done].tolist() if at in pictures}
-    return Embedded(chunks, held, done, floor)
+    kept = {at: pictures[at] for at in order[:done].tolist() if at in pictures}
+    return Embedded(chunks, kept, done, floor)
 
 
 def _pictures(
@@ -60,14 +60,14 @@ def _pictures(
 ) -> dict[int, Picture]:
     if folder is None or not len(order):
         return {}
-    each = int(np.clip(budget // len(order), *_PICTURE_BYTES))
+    bytes_per_picture = int(np.clip(budget // len(order), *_PICTURE_BYTES))
 
     def load(image: int) -> Picture:
-        return embedded(folder, explorer.images.ids[image], each)
+        return embedded(folder, explorer.images.ids[image], bytes_per_picture)
 
-    pictures, wanted = {}, order.tolist()
+    pictures, images = {}, order.tolist()
     for image, picture in zip(
-        wanted, parallel.imap(load, wanted, "Reducing pictures"), strict=True
+        images, parallel.imap(load, images, "Reducing pictures"), strict=True
     ):
         if (budget := budget - len(picture.url or "") * 3 // 4) < 0:
             break
@@ -76,20 +76,22 @@ def _pictures(
 
 
 def _floor(explorer: Explorer, count: int) -> float | None:
-    cuts = [model.score[max(count, 0)] for model in explorer.models if len(model.score) > count > 0]
-    if count <= 0 or cuts:
-        return min(float(max(cuts, default=explorer.score)), explorer.score)
+    scores = [
+        model.score[max(count, 0)] for model in explorer.models if len(model.score) > count > 0
+    ]
+    if count <= 0 or scores:
+        return min(float(max(scores, default=explorer.score)), explorer.score)
     return None
 
 
-def _drawn(model: Model, floor: float | None) -> BoolArray:
+def _drawn(model: PageModel, floor: float | None) -> BoolArray:
     drawn = np.append(model.score >= (-np.inf if floor is None else floor), False)
     drawn[model.first_layer.finder] = drawn[model.places[model.types.fixers]] = True
     return drawn[:-1]
 
 
 def _by_importance(explorer: Explorer) -> IndexArray:
-    """Each list of errors gives its first image, then each its second, and so on."""
+    """Order the images by taking the first of each list of errors, then the second, and so on."""
     n_images = len(explorer.images)
     turn = np.full(n_images, np.inf)
     for weight, group, image in _lists(explorer):
@@ -100,7 +102,7 @@ def _by_importance(explorer: Explorer) -> IndexArray:
 
 
 def _lists(explorer: Explorer) -> Iterator[tuple[float, IndexArray, IndexArray]]:
-    """The lists that the page shows first: a weight, and the list and image of each item."""
+    """Yield the lists that the page shows first: a weight, and each item's list and image."""
     score, n_images = explorer.score, len(explorer.images)
     flags = []
     yield 6, np.zeros_like(explorer.suspects.image), explorer.suspects.image

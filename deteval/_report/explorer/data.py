@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from deteval._analysis.audit.suspects import LIKELY, Suspects, find_suspects
-from deteval._analysis.comparison.paired_detections import Placed, twins_of
+from deteval._analysis.comparison.paired_detections import Placed, pair_detections
 from deteval._analysis.diagnosis.groups import Group, groups_of, size_groups
 from deteval._analysis.misread import checked_model
 from deteval._analysis.pairing import pair_objects, require_same_protocol
@@ -18,8 +18,8 @@ from deteval._analysis.short_paths import PathShortener, shortest_endings
 from deteval._data import Classes, Id, Images
 from deteval._data.ranking import places_in_group
 from deteval._detection.scores import DetectionScores
-from deteval._report.analyses import Settings, working_score
-from deteval._report.explorer.model import Model
+from deteval._report.analyses import PageSettings, working_score
+from deteval._report.explorer.model import PageModel
 from deteval._report.pictures import PictureFolder
 from deteval._utils import parallel
 from deteval._utils.arrays import IndexArray, OffsetArray
@@ -28,10 +28,10 @@ from deteval.curves._interpolation import RECALL_GRIDS
 
 
 class Explorer:
-    """`limit` is the number of detections to hold of each model; None holds all."""
+    """The data of a page. It holds up to `limit` detections of each model, or all for None."""
 
     def __init__(
-        self, results: Sequence[DetectionScores], settings: Settings, limit: int | None = None
+        self, results: Sequence[DetectionScores], settings: PageSettings, limit: int | None = None
     ) -> None:
         require_same_protocol(results[0], results[-1])
         results = [
@@ -51,7 +51,7 @@ class Explorer:
         self.counterparts: OffsetArray | None = None
         if len(results) == 2:
             self.counterparts = pair_objects(results[0], results[1], self.images)
-        self.models = [Model(result, self.images, self.classes, limit) for result in results]
+        self.models = [PageModel(result, self.images, self.classes, limit) for result in results]
         self.scores = parallel.map_all(lambda m: working_score(m.matched, settings), self.models)
         self._sizes = [size_groups(model.table) for model in self.models]
         self._slices = [
@@ -60,14 +60,14 @@ class Explorer:
 
     @property
     def score(self) -> float:
-        """Where the page's threshold starts: one for both models, so that like meets like."""
+        """The score threshold at which the page opens, which is the same for both models."""
         return self.scores[0]
 
     def picture_folder(self, folder: PathLike) -> PictureFolder:
         return PictureFolder(folder, self.models[0].table.truth, self.images.ids)
 
     def core(self, names: Sequence[str]) -> dict[str, Any]:
-        """What the first screen needs."""
+        """Return the data that the first screen needs."""
         protocol, matched = self.protocol, self.models[0].matched
         models = zip(self.models, names, self.scores, strict=True)
         return {
@@ -91,7 +91,7 @@ class Explorer:
         }
 
     def layers(self) -> list[dict[str, Any]]:
-        """What the other IoU thresholds and the groups need, for each model."""
+        """Return each model's data for the other IoU thresholds and for the groups."""
         return [
             model.layers([groups.get(name) for name in self._groups[0]])
             for model, groups in zip(self.models, self._groups, strict=True)
@@ -101,28 +101,28 @@ class Explorer:
     def twins(self) -> IndexArray | None:
         """For each detection of B, the same one of A, or -1."""
 
-        def placed(model: Model) -> Placed:
+        def placed(model: PageModel) -> Placed:
             return model.table.detections.boxes[model.rows], model.image, model.label
 
         if len(self.models) == 1:
             return None
-        return twins_of(placed(self.models[1]), placed(self.models[0]), len(self.images))
+        return pair_detections(placed(self.models[1]), placed(self.models[0]), len(self.images))
 
     @cached_property
     def suspects(self) -> Suspects:
         """The likely label errors, on the evidence of all models."""
         matched, results = zip(*((m.matched, m.result) for m in self.models), strict=True)
-        found = find_suspects(matched, results, self.images)
-        return found.take(found.suspicion >= LIKELY)
+        suspects = find_suspects(matched, results, self.images)
+        return suspects.take(suspects.suspicion >= LIKELY)
 
     def _suspect_columns(self) -> dict[str, Any]:
-        """A missing label is shown by its best detection, and any other by A's object."""
-        found = self.suspects
-        is_missing, row = found.object < 0, found.object.copy()
+        """Locate each suspect: a missing label by its best detection, others by A's object."""
+        suspects = self.suspects
+        is_missing, row = suspects.object < 0, suspects.object.copy()
         for at, model in enumerate(self.models):
-            own = is_missing & (found.speaker == at)
-            row[own] = model.places[found.witnesses[own, at]]
-        columns = {"kind": found.kind, "model": found.speaker * is_missing, "row": row}
+            selected = is_missing & (suspects.best_model == at)
+            row[selected] = model.places[suspects.detection_rows[selected, at]]
+        columns = {"kind": suspects.kind, "model": suspects.best_model * is_missing, "row": row}
         return {name: column[row >= 0].astype(np.int32) for name, column in columns.items()}
 
     @cached_property
@@ -138,7 +138,7 @@ class Explorer:
         return named
 
     def _ranks_in_image(self, rows: IndexArray) -> IndexArray:
-        """A's detections by their rank in their image, which takes a third of the bytes."""
+        """Give A's detections by their rank in their image, which takes a third of the bytes."""
         return np.append(places_in_group(self.models[0].image, len(self.images)), [-1])[rows]
 
 
@@ -147,14 +147,14 @@ def slice_name(by: str, value: str | None) -> str:
 
 
 def _entries(tables: Sequence[Images | Classes]) -> dict[Id, Any]:
-    """If the ground truth lists none, each result has only the ids that its own files name."""
+    """Merge the images or classes of the results, which differ if the ground truth lists none."""
     return {
         key: entry for table in tables for key, entry in zip(table.ids, table.fields, strict=True)
     }
 
 
 def _distinct(names: Sequence[str], ids: Sequence[Id]) -> list[str]:
-    """An address names a class or an image, so a name that several share gets the id too."""
+    """Add the id to names that occur twice, since the page's URLs identify things by name."""
     uses = Counter(names)
     return [
         name if uses[name] == 1 else f"{name} ({key})" for name, key in zip(names, ids, strict=True)

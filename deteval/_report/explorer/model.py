@@ -34,7 +34,7 @@ TRUE_POSITIVE, IGNORED = len(ErrorType) - 1, len(ErrorType)
 Patch = dict[str, dict[str, NDArray[Any]]]  # for each column, the rows that change and their values
 
 
-class Layer(NamedTuple):
+class MatchLayer(NamedTuple):
     """The matches at one IoU threshold. Detections are given by their place in the page's order."""
 
     outcome: NDArray[np.int8]  # (detection,)
@@ -43,8 +43,8 @@ class Layer(NamedTuple):
     mistaken: IndexArray  # (object,): see `mistaken_by`
 
 
-class Model:
-    """The page lists the detections that were matched, by descending score, up to `limit`."""
+class PageModel:
+    """One model's objects, and up to `limit` of its matched detections by descending score."""
 
     def __init__(
         self, result: DetectionScores, images: Images, classes: Classes, limit: int | None
@@ -83,13 +83,13 @@ class Model:
         }
 
     def layers(self, groups: Sequence[Group | None]) -> dict[str, Any]:
-        """Each threshold as a change from the one before, and each group's members."""
+        """Return each IoU threshold as a change from the one before, and each group's members."""
         thresholds = self.table.protocol.iou_thresholds
 
         def members(group: Group | None) -> dict[str, Any]:
             return self._members(group, layers, kinds)
 
-        def layer_at(iou: float) -> tuple[Layer, NDArray[np.int8]]:
+        def layer_at(iou: float) -> tuple[MatchLayer, NDArray[np.int8]]:
             types = self._types(matched := MatchesAtIou.at(self.table, iou))
             return self._layer(matched, types), types.kind
 
@@ -109,9 +109,9 @@ class Model:
         iou = matched.iou
         return error_types(matched, *self.nearest(iou), checked_background_iou(None, iou))
 
-    def _layer(self, matched: MatchesAtIou, types: ErrorTypes) -> Layer:
+    def _layer(self, matched: MatchesAtIou, types: ErrorTypes) -> MatchLayer:
         mistaken = self.places[mistaken_by(matched, self.nearest(matched.iou)[1])]
-        return Layer(*self._outcomes(matched.matches, types.kind), types.object_type, mistaken)
+        return MatchLayer(*self._outcomes(matched.matches, types.kind), types.object_type, mistaken)
 
     def _outcomes(
         self, matches: Matches, kind: NDArray[np.int8]
@@ -121,9 +121,9 @@ class Model:
         return outcome[self.rows], self.places[matches.found_by]
 
     def _members(
-        self, group: Group | None, layers: Sequence[Layer], kinds: Sequence[NDArray[np.int8]]
+        self, group: Group | None, layers: Sequence[MatchLayer], kinds: Sequence[NDArray[np.int8]]
     ) -> dict[str, Any]:
-        """A group of objects is matched anew, and the few outcomes that this changes are listed."""
+        """Return a group's members and, for objects, the outcomes that rematching them changes."""
         if group is None:
             return {"images": np.empty(0, np.int32)}
         if group.of == "images":
@@ -138,12 +138,12 @@ class Model:
             if detections is not None:
                 outcome[~detections & (outcome != TRUE_POSITIVE)] = IGNORED
             outcome[layer.finder[~objects & (layer.finder >= 0)]] = IGNORED
-            rematched = Layer(*self._outcomes(table.at(iou), kind), *layer[2:])
-            patches.append(_patch(Layer(outcome, finder, *layer[2:]), rematched))
+            rematched = MatchLayer(*self._outcomes(table.at(iou), kind), *layer[2:])
+            patches.append(_patch(MatchLayer(outcome, finder, *layer[2:]), rematched))
         return {"objects": objects, "detections": detections, "patches": patches}
 
 
-def _patch(old: Layer, new: Layer) -> Patch:
+def _patch(old: MatchLayer, new: MatchLayer) -> Patch:
     patch = {}
     for name, after in new._asdict().items():
         if len(rows := np.flatnonzero(getattr(old, name) != after)):

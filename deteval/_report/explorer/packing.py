@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 
 def pack(document: Any, level: int = 6) -> bytes:
-    """The length of the JSON in four bytes, the JSON, and then the bytes of each array."""
+    """Compress the JSON's length in four bytes, the JSON, and then the bytes of each array."""
     buffers: list[bytes] = []
 
     def set_aside(array: NDArray[Any]) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from deteval._data.geometry.base import Drawing
 from deteval._data.ranking import group_rows
 from deteval._data.regions import region_flags
 from deteval._report.explorer.data import Explorer
-from deteval._report.explorer.model import TRUE_POSITIVE, Model
+from deteval._report.explorer.model import TRUE_POSITIVE, PageModel
 from deteval._report.pictures import Picture
 from deteval._utils.arrays import BoolArray, FloatArray, IndexArray, take_ragged
 
@@ -20,7 +20,11 @@ _FARTHEST = 1e8
 
 
 class Scenes:
-    """`shown` flags the detections to draw of each model. `limit` caps each side of one image."""
+    """Builds the scenes of images.
+
+    `shown` flags each model's detections to draw. `limit` is the maximum number of objects, and of
+    detections, on one image.
+    """
 
     def __init__(
         self, explorer: Explorer, shown: Sequence[BoolArray] | None = None, limit: int | None = None
@@ -53,7 +57,7 @@ class Scenes:
         return picture.problem and self._explorer.shorten(picture.problem)
 
     def _size(self, image: int, picture: Picture | None) -> FloatArray:
-        """The width and height that coordinates refer to. Failing all else, they hold every box."""
+        """Return the size that coordinates refer to, or else one that holds all boxes."""
         if not np.isnan(size := self._explorer.images.sizes[image]).any():
             return size
         if picture and picture.size:
@@ -66,10 +70,10 @@ class Scenes:
 
 
 class _Shapes:
-    """One model's rows by image. Where they are capped, errors come first."""
+    """One model's rows by image. Errors come first, so that a limit drops them last."""
 
     def __init__(
-        self, model: Model, explorer: Explorer, shown: BoolArray, limit: int | None
+        self, model: PageModel, explorer: Explorer, shown: BoolArray, limit: int | None
     ) -> None:
         self._model, self._limit = model, limit
         truth, layer, n_images = model.table.truth, model.first_layer, len(explorer.images)
@@ -118,13 +122,13 @@ class _Shapes:
         return scenes
 
     def _add_overlaps(self, shapes: list[dict[str, Any]], places: IndexArray) -> None:
-        """The nearest object of its class and of the others, and any more that it could match."""
+        """Add each detection's nearest objects of its class and of others, and all it may match."""
         model, pairs = self._model, self._model.table.pairs
         rows = model.rows[places]
         for key, nearest in zip(("same", "other"), model.nearest(model.matched.iou), strict=True):
             near = np.flatnonzero(nearest.object[rows] >= 0)
-            found = nearest.object[rows[near]].tolist(), _floored(nearest.overlap[rows[near]])
-            for at, *pair in zip(near.tolist(), *found, strict=True):
+            columns = nearest.object[rows[near]].tolist(), _floored(nearest.overlap[rows[near]])
+            for at, *pair in zip(near.tolist(), *columns, strict=True):
                 shapes[at][key] = pair
         taken, offsets = take_ragged(self._pairs[1], places + 1)
         owner = np.repeat(np.arange(len(places)), np.diff(offsets)).tolist()
@@ -146,7 +150,7 @@ def _grouped(
 
 
 def _floored(overlaps: FloatArray) -> list[float]:
-    """Rounded down, so that an overlap that falls short is never shown as the one needed."""
+    """Round overlaps down, so that one below the threshold is never shown as reaching it."""
     return (np.floor(overlaps * 1000 + 1e-9) / 1000).tolist()
 
 
