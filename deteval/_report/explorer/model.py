@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from deteval._analysis.diagnosis.confusion import mistaken_by
 from deteval._analysis.diagnosis.error_types import (
     ErrorType,
     ErrorTypes,
@@ -19,6 +18,7 @@ from deteval._analysis.diagnosis.error_types import (
     nearest_objects,
 )
 from deteval._analysis.diagnosis.groups import Group
+from deteval._analysis.diagnosis.measures import mistaken_by
 from deteval._analysis.ranked_matches import MatchesAtIou
 from deteval._data import Classes, Images
 from deteval._data.ranking import rank
