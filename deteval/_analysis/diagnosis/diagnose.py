@@ -8,7 +8,6 @@ import numpy as np
 
 from deteval._analysis.audit.suspects import label_errors_of
 from deteval._analysis.diagnosis import advice
-from deteval._analysis.diagnosis.curve_metrics import log_average_miss_rate, optimal_lrp
 from deteval._analysis.diagnosis.error_types import (
     checked_background_iou,
     error_types,
@@ -16,7 +15,13 @@ from deteval._analysis.diagnosis.error_types import (
     nearest_objects,
 )
 from deteval._analysis.diagnosis.groups import SliceSource, groups_of
-from deteval._analysis.diagnosis.measures import MAX_BINS, Calibration, confusion_of
+from deteval._analysis.diagnosis.measures import (
+    MAX_BINS,
+    Calibration,
+    confusion_of,
+    log_average_miss_rate,
+    optimal_lrp,
+)
 from deteval._analysis.diagnosis.result import Diagnosis
 from deteval._analysis.diagnosis.slices import score_slices
 from deteval._analysis.operating_points import (

@@ -13,9 +13,8 @@ from numpy.typing import NDArray
 from deteval._analysis.audit.suspects import LabelErrors
 from deteval._analysis.diagnosis import advice
 from deteval._analysis.diagnosis.advice import MEANINGS
-from deteval._analysis.diagnosis.curve_metrics import OptimalLrp
 from deteval._analysis.diagnosis.error_types import NAMES, Errors
-from deteval._analysis.diagnosis.measures import Calibration, Confusion
+from deteval._analysis.diagnosis.measures import Calibration, Confusion, OptimalLrp
 from deteval._analysis.diagnosis.slices import Slice
 from deteval._analysis.footer import footer_lines
 from deteval._analysis.operating_points import Counts, json_counts
