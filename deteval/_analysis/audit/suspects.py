@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from deteval._analysis.audit.evidence import ModelEvidence, repeats
-from deteval._analysis.pairing import pair_objects
+from deteval._analysis.comparable import pair_objects
 from deteval._analysis.ranked_matches import MatchesAtIou
 from deteval._data import Classes, Detections, GroundTruth, Images, Origin
 from deteval._detection.matching.suppression import pairs_within, survivors
@@ -70,7 +70,9 @@ def find_suspects(
         evidence = np.column_stack([one.strength[rows] for one, rows in by_model])
         detection_rows = np.column_stack([one.detection_row[rows] for one, rows in by_model])
         parts.append(
-            _of_objects(kind, evidence * counted[:, None], detection_rows, models[0].images[truth.image])
+            _of_objects(
+                kind, evidence * counted[:, None], detection_rows, models[0].images[truth.image]
+            )
         )
     return _ranked(parts, int(counted.sum()))
 

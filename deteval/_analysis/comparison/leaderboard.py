@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from deteval._analysis.comparable import joined_images
 from deteval._analysis.intervals import Interval, Resampler, Resampling
-from deteval._analysis.pairing import joined_images
 from deteval._detection.scores import DetectionScores
 from deteval._utils.arrays import BoolArray, FloatArray
 from deteval._utils.display import Block, Table
