@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 from collections.abc import Sequence
 
-from deteval._analysis.misread import checked_model, shared_hints, with_advice
+from deteval._analysis.comparable import checked_model, shared_hints, with_advice
 from deteval._api.result import DetectionResult
 from deteval._detection.pipeline import evaluate_several
 from deteval._detection.scores import DetectionScores

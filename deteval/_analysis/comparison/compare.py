@@ -9,7 +9,12 @@ from numbers import Real
 import numpy as np
 
 from deteval._analysis import CONFIDENCE, RESAMPLES, SEED
-from deteval._analysis.comparable import pair_objects, require_same_headline, require_same_protocol
+from deteval._analysis.comparable import (
+    checked_model,
+    pair_objects,
+    require_same_headline,
+    require_same_protocol,
+)
 from deteval._analysis.comparison.result import (
     ChangedObjects,
     ClassDifference,
@@ -21,7 +26,6 @@ from deteval._analysis.intervals import (
     Resampling,
     scored_classes,
 )
-from deteval._analysis.misread import checked_model
 from deteval._analysis.ranked_matches import take_or_nan
 from deteval._data import GroundTruth, Images
 from deteval._data.regions import region_flags

@@ -10,10 +10,9 @@ from typing import Any
 import numpy as np
 
 from deteval._analysis.audit.suspects import LIKELY, Suspects, find_suspects
-from deteval._analysis.comparable import pair_objects, require_same_protocol
+from deteval._analysis.comparable import checked_model, pair_objects, require_same_protocol
 from deteval._analysis.comparison.paired_detections import Placed, pair_detections
 from deteval._analysis.diagnosis.groups import Group, groups_of, size_groups
-from deteval._analysis.misread import checked_model
 from deteval._analysis.short_paths import PathShortener, shortest_endings
 from deteval._data import Classes, Id, Images
 from deteval._data.ranking import places_in_group
