@@ -6,7 +6,7 @@ The targets json, records, rle and text compare a compiled parser with an indepe
 targets labels, saved and settings run the readers that are written in Python.
 
 `make fuzz` builds the kernels with AddressSanitizer and UBSan and runs this. An input that fails
-is saved; put it in `FINDINGS` of test_targets.py once it is mended.
+is saved; put it in `FINDINGS` of test_targets.py once it is fixed.
 """
 
 import pkgutil
@@ -22,7 +22,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 def import_with_coverage():
     """Import the Python readers now, since only what is imported here guides the fuzzer."""
     with atheris.instrument_imports(include=["deteval"]):
-        for package in map(import_module, ["deteval._io.formats", "deteval._analysis.tuning"]):
+        for package in map(import_module, ["deteval._io", "deteval._analysis.tuning"]):
             for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
                 import_module(module.name)
         import_module("deteval._api.saving")

@@ -18,7 +18,7 @@ from deteval import InputError
 from deteval._data.shapes.masks import Masks
 from deteval._data.shapes.polygons import Polygons
 from deteval._io.formats.coco.scanning import JsonText
-from deteval._io.formats.nuscenes.records import TEXT, Records
+from deteval._io.formats.nuscenes.records import TEXT, JsonColumns
 from deteval._io.tables import cells
 from deteval._io.tables import csv as table_module
 from deteval._io.tables.csv import TextTable
@@ -169,7 +169,7 @@ def flat_records(data):
     (path := Path(SCRATCH.name, "records.json")).write_bytes(text)
     with parallel.using(1), mock.patch.multiple(blocks, BLOCK_BYTES=size, _OVERHANG=24):
         try:
-            records = Records(source := JsonText(path), 0, {"n": 1, "v": 2, "t": TEXT}, grouped)
+            records = JsonColumns(source := JsonText(path), 0, {"n": 1, "v": 2, "t": TEXT}, grouped)
             source.require_end(records.end)
         except InputError as error:
             records = None

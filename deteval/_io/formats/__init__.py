@@ -81,7 +81,7 @@ _SAME_KIND = {"yml": "yaml", "tsv": "csv", "jsonl": "json", "ndjson": "json", "o
 
 
 def kind_of(path: str) -> str:
-    """The kind of file that a name's extension stands for."""
+    """Return the kind of file that a name's extension stands for."""
     extension = extension_of(path)
     return _SAME_KIND.get(extension, extension)
 
@@ -96,7 +96,7 @@ def kinds_of(name: str) -> list[str]:
 
 
 def kinds_in_folders(name: str) -> list[str]:
-    """The kinds of file that make a folder one of this format."""
+    """List the kinds of file by which a folder is recognised as this format."""
     kinds = [kind for kind in kinds_of(name) if kind not in ("object", "yaml", "deteval")]
     return kinds[:1] if "csv" in kinds else kinds
 
@@ -105,9 +105,9 @@ def _bare(name: str) -> str:
     return re.sub(r"[\W_]", "", name.lower())
 
 
-def format_named(given: object) -> str:
-    """The format that a name or an alias stands for. Letter case and punctuation do not count."""
-    key, names = _bare(str(given)), {_bare(name): name for name in FORMATS} | ALIASES
+def format_named(spelling: object) -> str:
+    """Look up a format by its name or an alias, ignoring case and punctuation."""
+    key, names = _bare(str(spelling)), {_bare(name): name for name in FORMATS} | ALIASES
     if key in names:
         return names[key]
     from difflib import get_close_matches
@@ -117,6 +117,6 @@ def format_named(given: object) -> str:
     nearest = held or get_close_matches(key, names, 1)
     advice = f"The nearest is {names[nearest[0]]}. " if nearest else ""
     raise InputError(
-        f"Unknown format {short_repr(given)}. {advice}The formats are {', '.join(FORMATS)}.",
+        f"Unknown format {short_repr(spelling)}. {advice}The formats are {', '.join(FORMATS)}.",
         "unknown-format",
     )

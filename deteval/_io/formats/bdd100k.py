@@ -17,7 +17,7 @@ from deteval._utils.errors import Log, short_repr
 from deteval._utils.text import pluralize
 
 _TITLE = "BDD100K JSON"
-# The benchmark does not score these, and lets each excuse the detections of a class that it does.
+# The benchmark does not score these, and treats each as a crowd of a class that it scores.
 _DISTRACTORS = {"other person": "pedestrian", "other vehicle": "car", "trailer": "truck"}
 _CLASSES = (
     "pedestrian", "rider", "car", "truck", "bus", "train", "motorcycle", "bicycle",
@@ -41,9 +41,8 @@ def read(source: Source, options: SourceOptions) -> Annotations:
     log = Log([], [])
     objects, image = images.objects(["box2d", "attributes"])
     has_box = np.not_equal(np.array(objects.column("x1")(), object), None)  # type: ignore[call-overload]
-    if not has_box.all() and (
-        has_box.any() or "poly2d" in objects.columns
-    ):  # lanes and drivable areas
+    # Lanes and drivable areas have no box.
+    if not has_box.all() and (has_box.any() or "poly2d" in objects.columns):
         kinds = sorted(set(map(str, np.array(objects.column("category")(), object)[~has_box])))
         labels = pluralize(int((~has_box).sum()), "label")
         log.notes.append(f"Not read, for want of a box2d: {labels} of {short_repr(kinds)}.")
@@ -57,12 +56,12 @@ def read(source: Source, options: SourceOptions) -> Annotations:
 
 
 def _frames(values: list[Any]) -> list[Any]:
-    """The frames may stand under a key: those of a data set, or the one of an image's own file."""
-    found = records_in(values)
-    if len(found) != 1 or type(found[0]) is not dict or type(found[0].get("frames")) is not list:
-        return found
-    about = {key: found[0][key] for key in ("name", "attributes") if key in found[0]}
-    return [about | frame if type(frame) is dict else frame for frame in found[0]["frames"]]
+    """Return a file's frames, which may be listed under the key `frames`."""
+    items = records_in(values)
+    if len(items) != 1 or type(items[0]) is not dict or type(items[0].get("frames")) is not list:
+        return items
+    about = {key: items[0][key] for key in ("name", "attributes") if key in items[0]}
+    return [about | frame if type(frame) is dict else frame for frame in items[0]["frames"]]
 
 
 def _with_distractors(rows: Annotations) -> Annotations:

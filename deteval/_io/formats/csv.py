@@ -12,7 +12,7 @@ from deteval._io.format import ALL_SHAPES, Format, Source, Writer
 from deteval._io.options import SourceOptions
 from deteval._io.parsers.boxes_table import TABLE_CONVENTIONS, read_boxes
 from deteval._io.parsers.column_names import HEADERS, box_and_score
-from deteval._io.tables.csv import read_table
+from deteval._io.tables.csv import TextTable, read_table
 from deteval._io.tables.header import column_key, find_header
 from deteval._io.writers.columns import TABLE_HOLDS, table_columns
 from deteval._utils.errors import InputError
@@ -21,7 +21,7 @@ from deteval._utils.text import csv_text
 
 
 def header_keys(source: Source) -> set[str]:
-    """The column names of a file that starts like a table of boxes, as keys."""
+    """Return the normalised column names of a file that starts like a table of boxes."""
     try:
         header = find_header(source.name, source.head, HEADERS)
     except InputError:
@@ -31,10 +31,13 @@ def header_keys(source: Source) -> set[str]:
     return keys if header.known >= 3 and has_image and source.name in source.paths else set()
 
 
+def _table_of(source: Source) -> TextTable:
+    return read_table(source.path, HEADERS, box_and_score)
+
+
 def read(source: Source, options: SourceOptions, title: str = "CSV") -> Annotations:
-    table = read_table(source.path, HEADERS, box_and_score)
     reopen = partial(read_table, lasting_path(source.path), HEADERS)
-    rows = read_boxes(table, options, title, reopen=reopen, files=source.paths)
+    rows = read_boxes(source.load(_table_of), options, title, reopen=reopen, files=source.paths)
     return replace(rows, attributes=rows.attributes.without_prefixes())
 
 

@@ -47,10 +47,8 @@ def sniff(source: Source, options: SourceOptions) -> bool:
 def read(source: Source, options: SourceOptions) -> Annotations:
     root = source.load(only_root)
     names = [image.get("name") or image.get("id", "") for image in root.findall("image")]
-    objects, stems = (
-        DrawnObjects(source, options, len(names)),
-        Counter(map(without_image_extension, names)),
-    )
+    objects = DrawnObjects(source, options, len(names))
+    stems = Counter(map(without_image_extension, names))
     labels: dict[bool, list[str]] = {True: [], False: []}  # by whether they are a skeleton's points
     for listed in root.iterfind("meta//labels/label[name]"):
         labels[bool(listed.findtext("parent"))].append((listed.findtext("name") or "").strip())
@@ -75,7 +73,7 @@ def read(source: Source, options: SourceOptions) -> Annotations:
 
 
 def _add_tracks(objects: DrawnObjects, root: Element) -> None:
-    """A project has several videos, each a task with a size of its own."""
+    """Add the tracks' shapes. A project has several videos, each a task with its own size."""
     tasks = {task.findtext("id"): task for task in root.iterfind("meta//task")}
     tracks = root.findall("track")
     frames = {(track.get("task_id"), shape.get("frame")) for track in tracks for shape in track}
@@ -83,9 +81,9 @@ def _add_tracks(objects: DrawnObjects, root: Element) -> None:
     for track in tracks:
         task = tasks.get(track.get("task_id"), root)
         size = [task.findtext(f".//original_size/{tag}") for tag in ("width", "height")]
-        video = task.findtext("name") or track.get("task_id")
+        folder = f"{task.findtext('name') or track.get('task_id')}/" if numbers_repeat else ""
         for element in track:
-            frame = f"{video}/" * numbers_repeat + f"frame_{element.get('frame', '').zfill(6)}"
+            frame = f"{folder}frame_{element.get('frame', '').zfill(6)}"
             if frame not in objects.images:
                 objects.add_image(frame, None, *size)
             objects.image = objects.images[frame]
@@ -145,19 +143,16 @@ def _shape(objects: DrawnObjects, element: Element) -> shapes.Shape | None:
 def _pairs(objects: DrawnObjects, element: Element) -> list[list[float]]:
     pairs = [pair.split(",") for pair in element.get("points", "").split(";")]
     if any(len(pair) != 2 for pair in pairs):
-        found = short_repr(element.get("points"))
-        raise InputError(f"{objects.location()}: expected x and y of each point, found {found}.")
+        excerpt = short_repr(element.get("points"))
+        raise InputError(f"{objects.location()}: expected x and y of each point, found {excerpt}.")
     return [[objects.parse(number, "a coordinate") for number in pair] for pair in pairs]
 
 
 def _point(objects: DrawnObjects, element: Element) -> Point:
-    (x, y), visibility = (
-        _pairs(objects, element)[0],
-        HIDDEN if element.get("occluded") == "1" else VISIBLE,
-    )
-    return Point(
-        element.get("label", ""), x, y, ABSENT if element.get("outside") == "1" else visibility
-    )
+    x, y = _pairs(objects, element)[0]
+    visibility = HIDDEN if element.get("occluded") == "1" else VISIBLE
+    visibility = ABSENT if element.get("outside") == "1" else visibility
+    return Point(element.get("label", ""), x, y, visibility)
 
 
 def write(rows: Annotations, path: str, truth: GroundTruth | None) -> None:
@@ -167,7 +162,7 @@ def write(rows: Annotations, path: str, truth: GroundTruth | None) -> None:
     # CVAT has a switch of its own for this attribute.
     is_switch = set(attributes.get("occluded", ())) <= {0, 1, None}
     occluded = (attributes.pop("occluded", None) if is_switch else None) or [0] * len(rows)
-    root = Element("annotations")
+    root, oriented = Element("annotations"), are_oriented(rows)
     add_children(root, version="1.1")
     _add_labels(SubElement(SubElement(root, "meta"), "task"), rows, attributes, skeleton)
     images = []
@@ -179,11 +174,7 @@ def write(rows: Annotations, path: str, truth: GroundTruth | None) -> None:
     ):
         parent = images[image]
         common = {"label": rows.classes.names[label], "occluded": int(occluded[row] or 0)}
-        parts = (
-            []
-            if outlines is None
-            else _add_outline(parent, outlines, row, are_oriented(rows), common)
-        )
+        parts = [] if outlines is None else _add_outline(parent, outlines, row, oriented, common)
         parts = parts or [_add_box(parent, rows.boxes[row], common)]
         if poses and not poses.unlabelled[row]:
             parts.append(_add_skeleton(parent, poses.with_visibility(row), skeleton, common))

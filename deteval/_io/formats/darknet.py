@@ -21,7 +21,7 @@ def read(source: Source, options: SourceOptions) -> Annotations:
 
 
 def _with_slashes(text: str) -> str:
-    """On Windows, Darknet writes the backslashes of a path without escaping them."""
+    """Fix the paths of Darknet on Windows, which does not escape their backslashes."""
     if "\\" not in text:
         return text
     return _FILE_NAME.sub(lambda name: re.sub(r"\\+(?!u[0-9a-f]{4})", "/", name[0]), text)

@@ -10,12 +10,18 @@ from deteval._data import Annotations, Categorical, Detections, Origin, encode_i
 from deteval._data.geometry import get_geometry
 from deteval._data.padding import without_padding
 from deteval._io.format import ALL_SHAPES, Format, Source
-from deteval._io.options import SourceOptions, apply_overrides
-from deteval._io.per_image.columns import CONVENTIONS, ImageColumns, mixed_ids, repeats_in
+from deteval._io.options import SourceOptions
+from deteval._io.overrides import apply_overrides
+from deteval._io.per_image.columns import (
+    CONVENTIONS,
+    mixed_ids,
+    repeats_in,
+    reused_id,
+)
 from deteval._io.per_image.frameworks import as_sample, is_data_set, is_sample
 from deteval._io.per_image.samples import Reading, read_samples, whole_if_possible
 from deteval._utils.arrays import as_floats
-from deteval._utils.errors import InputError, Log, short_repr
+from deteval._utils.errors import InputError, Log
 from deteval._utils.text import pluralize
 
 _ENOUGH = 100  # images to look at, of which the first may have only an id
@@ -23,66 +29,50 @@ _NEVER_IMAGES = ("annotations", "images", "categories")
 
 
 def sniff(source: Source, options: SourceOptions) -> bool:
-    given = source.data
-    if isinstance(given, Iterator) or is_data_set(given):
+    data = source.data
+    if isinstance(data, Iterator) or is_data_set(data):
         return True
-    if isinstance(given, Mapping):
-        if not given or is_sample(given) or any(key in given for key in _NEVER_IMAGES):
-            return not given and options.is_detections
-        given = given.values()
-    if isinstance(given, list | tuple | ValuesView):
-        some = list(islice(given, _ENOUGH))
+    if isinstance(data, Mapping):
+        if not data or is_sample(data) or any(key in data for key in _NEVER_IMAGES):
+            return not data and options.is_detections
+        data = data.values()
+    if isinstance(data, list | tuple | ValuesView):
+        some = list(islice(data, _ENOUGH))
         is_coco = bool(some) and isinstance(some[0], Mapping) and "category_id" in some[0]
         return not is_coco and any(map(is_sample, some))
-    return len(getattr(given, "shape", ())) in (2, 3) and not hasattr(given, "columns")
+    return len(getattr(data, "shape", ())) in (2, 3) and not hasattr(data, "columns")
 
 
 def read(source: Source, options: SourceOptions) -> Annotations:
-    given, name = source.data, "predictions" if options.is_detections else "targets"
-    if len(shape := list(getattr(given, "shape", ()))) == 2:
+    data, name = source.data, "predictions" if options.is_detections else "targets"
+    if len(shape := list(getattr(data, "shape", ()))) == 2:
         if shape[1] == 7 and options.is_detections:
-            return _from_one_array(given, options)
-        given = [given]
+            return _from_one_array(data, options)
+        data = [data]
     box_format = options.box_format or "xyxy"
     reading = Reading(name, options.is_detections, get_geometry(options.iou_type), box_format)
-    columns, log = read_samples(given, reading), Log([], [])
+    columns, log = read_samples(data, reading), Log([], [])
     if (ids := columns.identities()) is None and any(key is not None for key in columns.image_ids):
         raise mixed_ids(columns.image_ids, name)
     order = tuple(range(len(columns)) if ids is None else ids)
-    if repeats := repeats_in(order):
-        columns = _without_repeats(columns, order, repeats, name, log)
+    if repeats := repeats_in(order):  # a sampler pads its last batch with earlier images
+        if differing := columns.differing(repeats):
+            advice = f"Give {name}[{differing[0]}] an id of its own."
+            log.findings.append(reused_id(order[differing[0]], len(differing), name, advice))
+        count = pluralize(len(repeats), "repeat")
+        log.notes.append(f"Counted once in the {name}: {count} of an image.")
+        columns = columns.without_images([later for later, _ in repeats])
     rows = columns.build(options.kind, name, list(dict.fromkeys(order)), box_format).with_log(log)
-    is_ordered = not isinstance(given, Mapping)
+    is_ordered = not isinstance(data, Mapping)
     rows = rows.with_metadata(order=order if is_ordered else None, has_image_ids=ids is not None)
     return apply_overrides(rows, options._replace(box_format=None))
 
 
-def _without_repeats(
-    columns: ImageColumns,
-    order: tuple[Any, ...],
-    repeats: list[tuple[int, int]],
-    name: str,
-    log: Log,
-) -> ImageColumns:
-    """A sampler pads with the images that it has given already."""
-    if differing := columns.differing(repeats):
-        message = (
-            f"{name}[{differing[0]}] is for the image {short_repr(order[differing[0]])} once more, "
-            f"with other rows ({pluralize(len(differing), 'image')} in all), so only the first "
-            "would count."
-        )
-        log.warn("image-id-reused", f"{message} Give each image an id of its own.", len(differing))
-    log.notes.append(
-        f"Counted once in the {name}: {pluralize(len(repeats), 'repeat')} of an image."
-    )
-    return columns.without_images([later for later, _ in repeats])
-
-
-def _from_one_array(given: Any, options: SourceOptions) -> Detections:
-    """pycocotools' array of results: the image's id, x, y, width, height, score and class."""
+def _from_one_array(array: Any, options: SourceOptions) -> Detections:
+    """Read pycocotools' array of results: image id, x, y, width, height, score and class."""
     if options.shapes != "boxes":
         raise options.lacks_shapes("The array")
-    rows = as_floats(given, "predictions")
+    rows = as_floats(array, "predictions")
     try:
         images, classes = (
             Categorical(*encode_ids(whole_if_possible(rows[:, at]), f"column {at}"))
@@ -93,22 +83,22 @@ def _from_one_array(given: Any, options: SourceOptions) -> Detections:
             "An array of 7 columns must hold the image's id, x, y, width, height, the score and "
             f"the class, but {error} If it is of one image, put it in a list."
         ) from error
-    found = Detections.build(
+    detections = Detections.build(
         Origin("predictions"), images, classes, rows[:, 1:5].copy(), options.box_format or "xywh",
         score=rows[:, 5].copy(),
     )  # fmt: skip
-    return apply_overrides(without_padding(found), options._replace(box_format=None))  # type: ignore[return-value]
+    return apply_overrides(without_padding(detections), options._replace(box_format=None))  # type: ignore[return-value]
 
 
-def _has_scores(given: Any) -> bool:
-    if isinstance(given, Iterator):  # it cannot be looked into, and is as a rule a model's
+def _has_scores(data: Any) -> bool:
+    if isinstance(data, Iterator):  # it cannot be looked into, and is as a rule a model's
         return True
-    if is_data_set(given):
-        given = given.annotations
-    if len(shape := list(getattr(given, "shape", ()))) in (2, 3):
+    if is_data_set(data):
+        data = data.annotations
+    if len(shape := list(getattr(data, "shape", ()))) in (2, 3):
         return shape[-1] > 5
     samples = (
-        as_sample(one, "boxes") for one in (given.values() if isinstance(given, Mapping) else given)
+        as_sample(one, "boxes") for one in (data.values() if isinstance(data, Mapping) else data)
     )
     return any(isinstance(one, Mapping) and one.get("scores") is not None for one in samples)
 

@@ -12,11 +12,11 @@ from deteval._io.format import Format, Source
 from deteval._io.options import SourceOptions
 from deteval._io.parsers.boxes_table import TABLE_CONVENTIONS
 from deteval._io.parsers.column_names import IMAGE_IDS, IMAGE_NAMES
-from deteval._io.parsers.layouts import FIELDS, infer_box_format, is_normalised
+from deteval._io.parsers.layouts import FIELDS, choose_box_format, is_normalised
 from deteval._io.parsers.text_files import is_number, number_columns
 from deteval._io.parsers.unscored import without_scores
 from deteval._io.tables.cells import Cells, split_files
-from deteval._io.tables.csv import TextTable, read_table
+from deteval._io.tables.csv import read_table
 from deteval._utils.arrays import offsets_of
 from deteval._utils.errors import InputError, Log, short_repr
 from deteval._utils.text import pluralize
@@ -29,8 +29,7 @@ _NO_FINDING = (0, 0, 1, 1)  # the box that medical contests ask for on a healthy
 
 
 def read(source: Source, options: SourceOptions) -> Annotations:
-    table = read_table(source.path, (_COLUMN, *_IMAGES))
-    images, (lines, row_of_line) = table.ids(table.require(*_IMAGES)), _split(table)
+    images, lines = source.load(_split)
     layout = _layout(lines)
     cells, line = _groups(lines, len(layout) + 4)
     boxes, log = number_columns(cells, len(layout), 4), Log([], [])
@@ -40,30 +39,35 @@ def read(source: Source, options: SourceOptions) -> Annotations:
         count = pluralize(int(is_marker.sum()), "box", "boxes")
         log.notes.append(f"In {source.name}, {count} of 0 0 1 1 stood for no finding.")
         cells, line, boxes = cells.without(is_marker), line[~is_marker], boxes[~is_marker]
-    box_format, findings = infer_box_format(boxes, normalised, options, cells.origin)
+    box_format, open_layouts = choose_box_format(boxes, normalised, options, cells.origin)
     words, codes = (
         cells.factorize(0) if "class" in layout else (["object"], np.zeros(len(cells), np.int32))
     )
     form = f"{' '.join(layout)} {FIELDS[box_format]}; {'normalised' if normalised else 'pixels'}"
-    metadata = Metadata(f"Kaggle CSV ({form})", tuple(findings), has_classes="class" in layout)
+    findings = tuple(choice.finding for choice in open_layouts)
+    metadata = Metadata(
+        f"Kaggle CSV ({form})", findings, has_classes="class" in layout, open_layouts=open_layouts
+    )
     rows = options.kind.build(
-        cells.origin, images._replace(codes=images.codes[row_of_line[line]]),
+        cells.origin, images._replace(codes=images.codes[line]),
         Categorical(parse_ids(words), codes), boxes, box_format, metadata, normalised=normalised,
         score=cells.numbers(len(layout) - 1, "the score") if "score" in layout else None,
     ).with_log(log)  # fmt: skip
     return rows if "score" in layout else without_scores(rows, source.name)
 
 
-def _split(table: TextTable) -> tuple[Cells, np.ndarray]:
-    """The values of the cells that are not empty, and the table's row for each of those."""
+def _split(source: Source) -> tuple[Categorical, Cells]:
+    """Split each cell that is not empty into a line of values, and return its image too."""
+    table = read_table(source.path, (_COLUMN, *_IMAGES))
+    images = table.ids(table.require(*_IMAGES))
     text = "\n".join(cell.replace("\n", " ").replace("\r", " ") for cell in table.text(_COLUMN))
     lines = split_files(table.name, [table.name], [text.encode()], ";|")
     rows = np.asarray(lines.origin.numbers) - 1
-    return replace(lines, origin=table.origin.take(rows)), rows
+    return images._replace(codes=images.codes[rows]), replace(lines, origin=table.origin.take(rows))
 
 
 def _groups(lines: Cells, size: int) -> tuple[Cells, np.ndarray]:
-    """A row for each group of values, and the line that it is from."""
+    """Return a row for each group of `size` values, and the line that it comes from."""
     counts = lines.width // size
     line = np.arange(len(lines)).repeat(counts)
     cells, place = lines.take(line), np.arange(len(line)) - offsets_of(counts)[line]
@@ -72,7 +76,7 @@ def _groups(lines: Cells, size: int) -> tuple[Cells, np.ndarray]:
 
 
 def _layout(lines: Cells) -> tuple[str, ...]:
-    """The first layout that nearly all lines fit. One that does not is an error."""
+    """Return the first layout that nearly all lines fit, and refuse a line that does not."""
     sample = lines.take(np.arange(0, len(lines), len(lines) // 50 + 1))
     layout = next((layout for layout in _LAYOUTS if _fits(sample, layout)), None)
     if layout is None or (odd := lines.width % (len(layout) + 4) != 0).any():

@@ -57,12 +57,12 @@ def sniff(source: Source, options: SourceOptions) -> bool:
 
 
 def _is_tracking(cells: Cells) -> bool:
-    """Tracking puts the frame and the track before the class."""
+    """Tell whether the frame and the track come before the class, as in tracking files."""
     return bool(len(cells) and np.mean(is_number(cells, 1) & ~is_number(cells, 2)) > 0.5)
 
 
 def _first_number(cells: Cells, first: int) -> np.ndarray:
-    """The column after each row's class, which starts at `first` and may hold blanks."""
+    """Find the column after each row's class, which starts at `first` and may hold blanks."""
     start = np.full(len(cells), first + 1, np.int32)
     long = np.flatnonzero(cells.width > first + 1 + len(_FIELDS))
     for _ in range(_MAX_NAME_WORDS):
@@ -76,10 +76,8 @@ def read(source: Source, options: SourceOptions) -> Annotations:
     cells, first = text.cells, 2 * _is_tracking(source.load(usual_rows))
     start = _first_number(cells, first)
     spare = cells.width - start - len(_FIELDS)
-    form = (
-        "frame track " * bool(first)
-        + "class truncated occluded alpha x1 y1 x2 y2, 7 numbers for 3-D"
-    )
+    form = "class truncated occluded alpha x1 y1 x2 y2, 7 numbers for 3-D"
+    form = f"frame track {form}" if first else form
     require(cells, (spare == 0) | (spare == 1), f"{form}, and perhaps a score")
     score = cells.numbers(start + len(_FIELDS), "the score")
     refuse_scores(cells, score, options)
@@ -95,7 +93,7 @@ def read(source: Source, options: SourceOptions) -> Annotations:
         Metadata(
             f"KITTI text in {text.n_files}",
             text.findings,
-            image_folders=_pictures(source),
+            image_folders=(sibling_folder(source.name, "label_2", "image_2"),),
             lists_every_image=not first,
         ),
         normalised=options.coordinates == "normalised",
@@ -109,17 +107,16 @@ def read(source: Source, options: SourceOptions) -> Annotations:
 
 
 def boxes_in_space(fields: Mapping[str, Any], count: int) -> Boxes3D:
-    """From the camera's frame, in which y points down to a box's bottom. One not given is empty."""
+    """Convert 3-D boxes from the camera's frame, where y points down to a box's bottom.
+
+    A box that the file does not give becomes empty.
+    """
     names = ("x", "y", "z", "length", "width", "height", "rotation_y")
     if not fields.keys() >= set(names):
         return Boxes3D(np.zeros((count, 7)))
     x, y, z, *sizes, turn = (fields[name] for name in names)
     length, width, height = np.maximum(sizes, 0)
     return Boxes3D(np.column_stack([x, z, height / 2 - y, length, width, height, -turn]))
-
-
-def _pictures(source: Source) -> tuple[str, ...]:
-    return (sibling_folder(source.name, "label_2", "image_2"),)
 
 
 def has_detections(source: Source) -> bool | None:

@@ -64,7 +64,7 @@ class Task(NamedTuple):
     annotations: list[Any]  # those that were not cancelled; or its predictions
 
     def chosen(self) -> Any:
-        """The annotation that is marked as the ground truth, or else the latest."""
+        """Return the annotation that is marked as the ground truth, or else the latest."""
         if len(self.annotations) < 2:
             return self.annotations[0] if self.annotations else {}
         return max(
@@ -74,22 +74,24 @@ class Task(NamedTuple):
 
 
 def _tasks_of(records: list[Any], name: str, wants_predictions: bool) -> list[Task]:
-    """One task per image. JSON-MIN has a record for each annotation, with its regions inline."""
+    """Return one task per image. JSON-MIN has a record per annotation, with its regions inline."""
     has_predictions = wants_predictions and any(map(_predictions, records))
     # In JSON-MIN, a record without the id that others have is of a task that nobody has done.
     absent_id = None if any(record.get("annotation_id") for record in records) else 0
     tasks: dict[tuple[str, Any], Task] = {}
     for number, record in enumerate(records, 1):
         if type(data := record.get("data")) is dict:
-            given = record.get("annotations") or record.get("completions") or []
-            given = _predictions(record) if has_predictions else given
+            annotations = record.get("annotations") or record.get("completions") or []
+            annotations = _predictions(record) if has_predictions else annotations
         else:
             data = {key: value for key, value in record.items() if key not in _OF_ANNOTATION}
             is_annotated = record.get("annotation_id", absent_id) not in (None, "")
-            given = [record | {"result": list(_inline_regions(record))}] * is_annotated
+            annotations = (
+                [record | {"result": list(_inline_regions(record))}] if is_annotated else []
+            )
         key = _image_key(data, f"{name}, task {number}")
         fields = {k: v for k, v in data.items() if k != key and type(v) not in (list, dict)}
-        kept = [one for one in given if not (one.get("was_cancelled") or one.get("skipped"))]
+        kept = [one for one in annotations if not (one.get("was_cancelled") or one.get("skipped"))]
         task = Task(_image_name(data[key]), fields, kept)
         if (earlier := tasks.setdefault((task.image, record.get("id", number)), task)) is not task:
             earlier.annotations.extend(kept)
@@ -97,7 +99,7 @@ def _tasks_of(records: list[Any], name: str, wants_predictions: bool) -> list[Ta
 
 
 def _predictions(record: Any) -> list[Any]:
-    """An export may give only their ids."""
+    """Return a task's predictions, without those of which the export gives only the id."""
     return [one for one in record.get("predictions") or () if type(one) is dict]
 
 
@@ -110,7 +112,7 @@ def _inline_regions(record: Any) -> Iterator[dict[str, Any]]:
 
 
 def _image_key(data: dict[str, Any], location: str) -> str:
-    """The user names the field that holds the image."""
+    """Find the field that holds the image, whose name the user has chosen."""
     for key in _IMAGE_KEYS:
         if type(data.get(key)) is str:
             return key
@@ -123,7 +125,7 @@ def _image_key(data: dict[str, Any], location: str) -> str:
 
 
 def _image_name(address: str) -> str:
-    """The path in an address such as /data/local-files/?d=a/1.jpg or s3://bucket/1.jpg?key=2."""
+    """Return the path in an address such as /data/local-files/?d=a/1.jpg or s3://bucket/1.jpg."""
     if "?" not in address and "://" not in address:
         return unquote(address.removeprefix("/data/upload/"))
     parts = urlsplit(address)
@@ -180,7 +182,7 @@ def read(source: Source, options: SourceOptions) -> Annotations:
 
 
 def _add_task(objects: DrawnObjects, task: Task) -> dict[bool, str]:
-    """Returns the image under whether its size is known, unless it has no regions."""
+    """Add a task. If it has regions, return ``{whether its size is known: its image}``."""
     annotation, objects.number = task.chosen(), 0
     results = annotation.get("result") or ()
     sized = next((result for result in results if result.get("original_width")), None)
@@ -219,11 +221,11 @@ def _merged(first: Any, other: Any) -> dict[str, Any]:
 
 
 def _answer(result: Any) -> dict[str, Any]:
-    """A choice, a text or a number, under the name of its control."""
-    given = next((result["value"][key] for key in _ANSWER_KEYS if key in result["value"]), None)
-    if given is None or result.get("type") not in (*_ANSWER_KEYS, "textarea"):
+    """Return a choice, a text or a number under the name of its control."""
+    answer = next((result["value"][key] for key in _ANSWER_KEYS if key in result["value"]), None)
+    if answer is None or result.get("type") not in (*_ANSWER_KEYS, "textarea"):
         return {}
-    return {result["from_name"]: ", ".join(map(str, given)) if type(given) is list else given}
+    return {result["from_name"]: ", ".join(map(str, answer)) if type(answer) is list else answer}
 
 
 def _add_region(objects: DrawnObjects, region: Any, value: Any, size: Size) -> None:
@@ -279,7 +281,7 @@ def _rounded(numbers: FloatArray, scale: Size | float = 1) -> FloatArray:
 
 
 def has_detections(source: Source) -> bool:
-    """Whether the tasks have predictions, and no annotations."""
+    """Tell whether the tasks have predictions and no annotations."""
     records = [record for record in all_records(source) if type(record) is dict]
     is_annotated = any(record.get("annotations") or record.get("completions") for record in records)
     return not is_annotated and any(record.get("predictions") for record in records)
@@ -333,7 +335,7 @@ def _control_of(value: Any) -> tuple[str, dict[str, Any]]:
 def _value(
     rows: Annotations, row: int, ring: FloatArray | None, scale: FloatArray
 ) -> tuple[str, dict[str, Any]]:
-    """A region's type, and its numbers in percent."""
+    """Return a region's type, and its numbers in percent."""
     box: Sequence[float] | None = [*rows.boxes[row].tolist(), 0]
     if ring is not None:
         box = as_turned_box(ring) if are_oriented(rows) and not rows.normalised else None

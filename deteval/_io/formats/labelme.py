@@ -39,11 +39,11 @@ def read(source: Source, options: SourceOptions) -> Annotations:
 
 
 def _add_shape(objects: DrawnObjects, drawn: Any) -> None:
-    given = drawn.get("points") if isinstance(drawn, dict) else None
-    if not given or not all(isinstance(point, list) and len(point) == 2 for point in given):
-        found = short_repr(drawn)
-        raise InputError(f"{objects.location()}: expected a label and points, found {found}.")
-    points = [[objects.parse(number, "a coordinate") for number in point] for point in given]
+    pairs = drawn.get("points") if isinstance(drawn, dict) else None
+    if not pairs or not all(isinstance(point, list) and len(point) == 2 for point in pairs):
+        excerpt = short_repr(drawn)
+        raise InputError(f"{objects.location()}: expected a label and points, found {excerpt}.")
+    points = [[objects.parse(number, "a coordinate") for number in point] for point in pairs]
     label, kind = drawn.get("label"), str(drawn.get("shape_type") or "polygon").strip().lower()
     # Shapes with the same label and group are the parts of one object.
     group = None if drawn.get("group_id") is None else str(drawn["group_id"])

@@ -59,7 +59,7 @@ def read(source: Source, options: SourceOptions) -> Annotations:
     score = cells.numbers(6, "the score")
     refuse_scores(cells, score, options)
     label = _labels(cells, options)
-    names = None if options.is_detections else _own_names(source, options)
+    names = None if options.is_detections else _custom_names(source, options)
     has_classes = names is not None or (options.is_detections and _uses_classes(label, options))
     classes = Categorical([1], np.zeros(len(cells), np.int32), _PEDESTRIAN)  # type: ignore[arg-type]
     if has_classes:
@@ -101,7 +101,7 @@ def read(source: Source, options: SourceOptions) -> Annotations:
 
 
 def _labels(cells: Cells, options: SourceOptions) -> np.ndarray:
-    """Each row's class, or -1. In ground truth of ten fields, the last three are a position."""
+    """Return each row's class, or -1. Ground truth of ten fields has a position there instead."""
     values = cells.numbers(7, "the class")
     is_position = not options.is_detections and 10 in cells.width
     if is_position or not ((np.abs(values) < 2**31) & (values % 1 == 0)).all():
@@ -110,7 +110,7 @@ def _labels(cells: Cells, options: SourceOptions) -> np.ndarray:
 
 
 def _uses_classes(label: np.ndarray, options: SourceOptions) -> bool:
-    """Whether the detections' classes count. Against pedestrians alone, a single one does not."""
+    """Tell whether the detections' classes count. Against pedestrians alone, one class does not."""
     if not len(label) or label.min() < 0:
         return False
     return bool(np.ptp(label)) or (
@@ -118,8 +118,8 @@ def _uses_classes(label: np.ndarray, options: SourceOptions) -> bool:
     )
 
 
-def _own_names(source: Source, options: SourceOptions) -> Entries | None:
-    """The classes that are not MOTChallenge's. CVAT lists them in labels.txt, from 1."""
+def _custom_names(source: Source, options: SourceOptions) -> Entries | None:
+    """Return the user's classes, or None for MOTChallenge's. CVAT lists them in labels.txt."""
     if options.names is not None:
         return {}
     path = os.path.join(os.path.dirname(source.paths[0]), "labels.txt")

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import json
 import threading
+from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from types import ModuleType
 from typing import Any
 
@@ -42,13 +43,18 @@ def read(source: Source, options: SourceOptions) -> Annotations:
         table, title = arrow.read_frame(source.data, f"the {options.title} table"), "a data frame"
         reopen = partial(arrow.ArrowTable, table.table, table.origin)
     else:
-        wanted = (*USED_COLUMNS, *SHAPE_COLUMNS.get(options.shapes, ()))
-        table, title = arrow.read_parquet(source.name, source.paths, wanted), "Parquet"
+        columns = (*USED_COLUMNS, *SHAPE_COLUMNS.get(options.shapes, ()))
+        table, title = source.load(_loader(columns)), "Parquet"
         reopen = partial(arrow.read_parquet, source.name, list(map(lasting_path, source.paths)))
     with arrow.reporting_arrow_errors(table.name):
         stated = stated_in(table.name, table.table.schema)
         rows = read_boxes(table, options, title, stated, reopen, source.paths)
     return replace(rows, attributes=rows.attributes.without_prefixes())
+
+
+@cache  # `Source.load` parses once for each function, so equal columns must give the same one
+def _loader(columns: tuple[str, ...]) -> Callable[[Source], Any]:
+    return lambda source: _import_arrow().read_parquet(source.name, source.paths, columns)
 
 
 def write(rows: Annotations, path: str, truth: GroundTruth | None) -> None:
@@ -68,7 +74,7 @@ def write(rows: Annotations, path: str, truth: GroundTruth | None) -> None:
 
 
 def stated_in(path: str, schema: Any) -> FileMetadata:
-    """What `write` has put into an Arrow schema."""
+    """Read the metadata that `write` has put into an Arrow schema."""
     text = (schema.metadata or {}).get(_METADATA_KEY)
     if text is None:
         return FileMetadata()
@@ -89,7 +95,7 @@ def stated_in(path: str, schema: Any) -> FileMetadata:
 
 
 def _import_arrow() -> ModuleType:
-    """Recent releases of pyarrow need NumPy 2, and do not tell pip so."""
+    """Import pyarrow, or explain why it fails: recent releases need NumPy 2 without saying so."""
     try:
         with _importing:
             from deteval._io.tables import arrow

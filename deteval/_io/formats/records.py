@@ -42,7 +42,7 @@ def read(
     stated: FileMetadata = FileMetadata(),  # noqa: B008
     adapt: Adapt = lambda table, options: table,
 ) -> Annotations:
-    """`adapt` lets a format rename its columns, or work some out."""
+    """Read the records. `adapt` lets another format rename or compute columns."""
     by_file = list(map(records_in, source.load(json_values)))
     first = next((record for records in by_file for record in records), None)
     first = first if type(first) is dict else {}
@@ -67,12 +67,15 @@ def _lists_objects(value: Any) -> bool:
 def _by_image_name(values: list[Any]) -> list[Any]:
     mappings = (value if type(value) is dict else {None: value} for value in records_in(values))
     return [
-        {"image": name, "objects": found} for value in mappings for name, found in value.items()
+        {"image": name, "objects": objects} for value in mappings for name, objects in value.items()
     ]
 
 
 def _names_its_image(record: dict[str, Any]) -> bool:
-    """A `name` is that of the class, unless it is a picture's or the class has another field."""
+    """Tell whether a record names its image.
+
+    Its `name` is the class, unless that is a picture's name or another field has the class.
+    """
     keys = set(map(column_key, record))
     if "name" in keys and (
         "category" in keys or extension_of(str(record.get("name"))) in IMAGE_EXTENSIONS

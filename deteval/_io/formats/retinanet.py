@@ -15,7 +15,7 @@ from deteval._data.names import IMAGE_EXTENSIONS
 from deteval._io.format import Format, Source
 from deteval._io.options import SourceOptions
 from deteval._io.parsers.boxes_table import TABLE_CONVENTIONS, read_boxes
-from deteval._io.tables.csv import read_table_under
+from deteval._io.tables.csv import TextTable, read_table_under
 from deteval._io.tables.header import SEPARATORS, HeaderRow, split_line
 from deteval._io.tables.numbers import parse_number
 from deteval._utils.errors import InputError, Log, short_repr
@@ -28,9 +28,9 @@ _FIELDS = " ".join([*_START, "class"])
 
 
 def sniff(source: Source, options: SourceOptions) -> bool:
-    if len(source.paths) != 1 or (found := source.load(_missing_header)) is None:
+    if len(source.paths) != 1 or (start := source.load(_missing_header)) is None:
         return False
-    header, rows = found
+    header, rows = start
     if source.kind == "txt" and extension_of(rows[0][0]) not in IMAGE_EXTENSIONS:
         return False
     labels = [row[header.names.index("class")] for row in rows if row[1]]
@@ -45,7 +45,7 @@ def sniff(source: Source, options: SourceOptions) -> bool:
 
 
 def _missing_header(source: Source) -> tuple[HeaderRow, list[list[str]]] | None:
-    """The header that the file would have above its first row, and some of its rows."""
+    """Return the header that the file would have above its first row, and some of its rows."""
     lines = source.windows(1)[0].splitlines(keepends=True) if source.head else []
     lines = lines[:-1] if len(lines) > _ENOUGH_LINES else lines  # the last may be cut short
     texts = [line.decode("utf-8", "replace").rstrip("\r\n") for line in lines]
@@ -56,8 +56,8 @@ def _missing_header(source: Source) -> tuple[HeaderRow, list[list[str]]] | None:
         fitting = [at for at, row in enumerate(rows) if _is_row(row)]
         if not fitting or len(fitting) < sum(map(any, rows[fitting[0] :])) / 2:
             continue
-        # What stands above the first row is a title, unless it is a row that is spoilt.
-        first = next(_spoilt_rows(texts[: fitting[0]]), fitting[0])
+        # What stands above the first row is a title, unless it is a malformed row.
+        first = next(_malformed_rows(texts[: fitting[0]]), fitting[0])
         rows = [rows[at] for at in fitting if len(rows[at]) == len(rows[fitting[0]])]
         names = _START + _ENDINGS[len(rows[0]) - len(_START)]
         if "score" in names and not _are_scores([row[-1] for row in rows]):
@@ -69,13 +69,13 @@ def _missing_header(source: Source) -> tuple[HeaderRow, list[list[str]]] | None:
 
 
 def _is_row(cells: list[str]) -> bool:
-    """A path and a box, or a path alone for a background image."""
+    """Tell whether the cells are a path and a box, or only a path for a background image."""
     if len(cells) - len(_START) not in _ENDINGS or _number(cells[0]) is not None:
         return False
     return None not in map(_number, cells[1:5]) and (all(cells[1:5]) or not any(cells[1:]))
 
 
-def _spoilt_rows(lines: list[str]) -> Iterator[int]:
+def _malformed_rows(lines: list[str]) -> Iterator[int]:
     return (at for at, line in enumerate(lines) if re.search(r"\d[,;\t|]\S*\d[,;\t|]", line))
 
 
@@ -88,11 +88,14 @@ def _number(cell: str) -> float | None:
     return parse_number(cell.replace(",", "."))
 
 
+def _table_of(source: Source) -> TextTable:
+    if (start := source.load(_missing_header)) is None:
+        raise InputError(f"{source.path} does not start with rows of {_FIELDS}.", "malformed-row")
+    return read_table_under(source.path, start[0])
+
+
 def read(source: Source, options: SourceOptions) -> Annotations:
-    path = source.path
-    if (found := source.load(_missing_header)) is None:
-        raise InputError(f"{path} does not start with rows of {_FIELDS}.", "malformed-row")
-    rows = read_boxes(read_table_under(path, found[0]), options, "CSV without a header")
+    path, rows = source.path, read_boxes(source.load(_table_of), options, "CSV without a header")
     # A title has the look of a background image, but not the name of one.
     names, with_boxes = rows.images.ids, set(used_ids(rows.image, rows.images.ids))
     pictures = [name for name in names if extension_of(str(name)) in IMAGE_EXTENSIONS]

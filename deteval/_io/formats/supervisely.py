@@ -41,7 +41,7 @@ def read(source: Source, options: SourceOptions) -> Annotations:
 
 
 def _tags(tagged: Any) -> dict[str, Any]:
-    """A tag without a value is a flag."""
+    """Return the tags by name. A tag without a value is a flag."""
     tags = ({"name": tag} if type(tag) is str else tag for tag in tagged.get("tags") or ())
     return {tag["name"]: True if tag.get("value") is None else tag["value"] for tag in tags}
 
@@ -94,7 +94,7 @@ def _shape(objects: DrawnObjects, kind: str, drawn: Any) -> shapes.Shape | None:
 
 
 def _node_names(first_file: str) -> dict[str, str]:
-    """The name of each keypoint by its id, from the project's meta.json. It may not be there."""
+    """Read each keypoint's name by its id from the project's meta.json, if there is one."""
     path = os.path.normpath(os.path.join(first_file, *[os.pardir] * 3, "meta.json"))
     with suppress(InputError, LookupError, TypeError, AttributeError):
         classes = parse_json(read_text(path), path)["classes"]

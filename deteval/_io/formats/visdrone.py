@@ -46,15 +46,15 @@ def sniff(source: Source, options: SourceOptions) -> bool:
 def read(source: Source, options: SourceOptions) -> Annotations:
     text = source.load(read_text_rows)
     cells, first = text.cells, 2 * int(10 in source.load(usual_rows).width)
-    require(cells, cells.width == first + 8, "frame track " * bool(first) + _FIELDS)
-    score, label = (
-        cells.numbers(first + 4, "the score"),
-        whole_numbers(cells, first + 5, "the class"),
-    )
+    require(cells, cells.width == first + 8, f"frame track {_FIELDS}" if first else _FIELDS)
+    score = cells.numbers(first + 4, "the score")
+    label = whole_numbers(cells, first + 5, "the class")
     refuse_scores(cells, score, options)
     classes = numbered(label)
-    is_own = label.max(initial=0) <= _OTHERS and options.names is None  # others reuse the layout
-    if is_own and not options.is_detections:
+    is_visdrone = (
+        label.max(initial=0) <= _OTHERS and options.names is None
+    )  # others copy the layout
+    if is_visdrone and not options.is_detections:
         names = class_entries(_NAMES)
         classes = classes._replace(entries={key: names[key] for key in classes.ids if key in names})
     attributes = {"truncation": first + 6, "occlusion": first + 7} | (
@@ -75,10 +75,10 @@ def read(source: Source, options: SourceOptions) -> Annotations:
         ),
         normalised=options.coordinates == "normalised",
         score=score,
-        crowd=(score == 0) | ((label == _OTHERS) & is_own),
+        crowd=(score == 0) | ((label == _OTHERS) & is_visdrone),
         attributes=number_attributes(cells, attributes),
     )
-    return as_regions(rows, (label == _REGION) & ((score == 0) | is_own))
+    return as_regions(rows, (label == _REGION) & ((score == 0) | is_visdrone))
 
 
 def has_detections(source: Source) -> bool | None:

@@ -32,7 +32,7 @@ from deteval._utils.errors import InputError, short_repr
 from deteval._utils.outputs import write_folder
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
-_OWN_TAGS = ("pose", "truncated", "occluded")
+_VOC_TAGS = ("pose", "truncated", "occluded")
 
 
 def read_annotations(source: Source, options: SourceOptions) -> Annotations:
@@ -59,8 +59,10 @@ def _add_objects(objects: DrawnObjects, image: str, root: Element) -> None:
     for number, element in enumerate(root.findall("object") or root.findall("*/object"), 1):
         objects.number, label, box = number, element.findtext("name"), element.find("bndbox")
         fields = {child.tag: child.text for child in element if not len(child)}
-        for given in element.findall("attributes/attribute"):  # as CVAT writes them
-            fields.setdefault((given.findtext("name") or "").lower(), given.findtext("value"))
+        for attribute in element.findall("attributes/attribute"):  # as CVAT writes them
+            fields.setdefault(
+                (attribute.findtext("name") or "").lower(), attribute.findtext("value")
+            )
         if fields.get("deleted") == "1":
             continue
         shape = (
@@ -90,7 +92,7 @@ def _outline(objects: DrawnObjects, element: Element) -> Shape | None:
 def sniff_results(source: Source, options: SourceOptions) -> bool:
     if not options.is_detections or not (stems := source.load(read_text_rows).stems):
         return False
-    if all((found := DEVKIT_NAME.fullmatch(stem)) and found[1] for stem in stems):
+    if all((match := DEVKIT_NAME.fullmatch(stem)) and match[1] for stem in stems):
         return True
     if all(stem.lower().startswith("task2_") for stem in stems):  # DOTA's upright boxes
         return True
@@ -149,7 +151,7 @@ def _add_attributes(element: Element, attributes: dict[str, Any]) -> None:
     """Write VOC's own attributes as tags, and the others as CVAT does."""
     others = Element("attributes")
     for name, value in attributes.items():
-        if value is not None and name in _OWN_TAGS:
+        if value is not None and name in _VOC_TAGS:
             add_children(element, **{name: str(int(value) if isinstance(value, bool) else value)})
         elif value is not None:
             add_children(SubElement(others, "attribute"), name=name, value=attribute_text(value))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-from collections import Counter
 from itertools import islice
 from typing import Any
 
@@ -14,6 +13,7 @@ from deteval._data import Annotations, Attributes, Categorical, Conventions, Met
 from deteval._data.names import without_image_extension
 from deteval._io.format import Format, Source
 from deteval._io.options import SourceOptions
+from deteval._io.parsers.special_rows import refuse_repeated_images
 from deteval._io.parsers.text_files import (
     number_attributes,
     number_columns,
@@ -21,7 +21,7 @@ from deteval._io.parsers.text_files import (
     require,
     split_text,
 )
-from deteval._utils.errors import Finding, InputError, short_repr
+from deteval._utils.errors import Finding, InputError
 from deteval._utils.files import is_file, open_binary, reporting_os_errors
 from deteval._utils.text import pluralize
 
@@ -44,14 +44,14 @@ def _faces(count: int) -> Categorical:
 
 
 def _with_sizes_from_zero(boxes: Any, attributes: dict[str, Any]) -> dict[str, Any]:
-    """A few of its faces have a negative size. They count, but can never be found."""
+    """Set the few negative sizes to 0. Such faces count, but can never be matched."""
     attributes = attributes | {NO_AREA: (boxes[:, 2:] < 0).any(axis=1)}
     boxes[:, 2:] = boxes[:, 2:].clip(0)
     return {"boxes": boxes, "attributes": Attributes(attributes.copy)}
 
 
 def read_matlab(source: Source, options: SourceOptions) -> Annotations:
-    """Any one of the files stands for its folder."""
+    """Read the folder of MATLAB files. Any one of them stands for the folder."""
     if options.is_detections:
         raise InputError(
             f"{source.name} is WIDER FACE's ground truth. Give the ground truth first."
@@ -73,10 +73,10 @@ def read_matlab(source: Source, options: SourceOptions) -> Annotations:
         for subset, path in paths.items():
             listed = (first if subset == "easy" else _cells(path, "gt_list"))["gt_list"]
             flags[subset] = np.zeros(counts.sum(), bool)
-            for own, rows in zip(
+            for image_flags, rows in zip(
                 np.split(flags[subset], counts.cumsum()[:-1]), listed, strict=True
             ):
-                own[rows.ravel().astype(int) - 1] = True
+                image_flags[rows.ravel().astype(int) - 1] = True
         image = np.repeat(np.arange(len(names), dtype=np.int32), counts)
         boxes = np.concatenate(by_image)
     except (ValueError, TypeError, IndexError) as error:
@@ -92,7 +92,7 @@ def read_matlab(source: Source, options: SourceOptions) -> Annotations:
 
 
 def _cells(path: str, *variables: str) -> dict[str, list[Any]]:
-    """Each variable has a cell for each event, and in that one for each image."""
+    """Return each variable's cell for every image. The file nests them by event."""
     from scipy.io import loadmat
 
     with reporting_os_errors("read", path), open_binary(path) as file:
@@ -123,7 +123,7 @@ def sniff_text(source: Source, options: SourceOptions) -> bool:
 
 
 def read_text(source: Source, options: SourceOptions) -> Annotations:
-    """Results have a file for each image, and its own labels have one for all."""
+    """Read results, which have a file for each image, or labels, which have one for all."""
     cells, _ = split_text(source)
     lone = np.flatnonzero(cells.width == 1)
     starts = lone[: len(lone) - 1 : 2]  # a name, with its count on the next line
@@ -149,9 +149,7 @@ def read_text(source: Source, options: SourceOptions) -> Annotations:
             f"({pluralize(len(wrong), 'such image')}). All lines were read; a file may be cut off."
         )
         findings.append(Finding("wrong-count", message, len(wrong)))
-    if len(set(names)) < len(names):
-        twice = short_repr(Counter(names).most_common(1)[0][0])
-        raise InputError(f"{source.name} lists the image {twice} twice.", "duplicate-image")
+    refuse_repeated_images(source.name, names)
     columns: dict[str, Any] = {"boxes": number_columns(faces, 0, 4)}
     if options.is_detections:
         columns["score"] = faces.numbers(4, "the score")

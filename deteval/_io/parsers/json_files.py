@@ -7,7 +7,6 @@ these formats share the reader of tables.
 from __future__ import annotations
 
 import os
-from collections import Counter
 from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain, compress, count
@@ -30,6 +29,7 @@ from deteval._io.parsers.column_names import (
     IMAGE_NAMES,
     WIDTHS,
 )
+from deteval._io.parsers.special_rows import refuse_repeated_images
 from deteval._io.tables.lists import ListTable
 from deteval._utils import parallel
 from deteval._utils.arrays import IndexArray
@@ -43,12 +43,12 @@ CONVENTIONS = Conventions(class_key="any")
 
 
 def json_values(source: Source) -> list[list[Any]]:
-    """For each file, its values: one, or one for each line, or none if it is empty."""
+    """Return each file's JSON values: one, one for each line, or none if it is empty."""
     return [values_in(text, path) for path, text in texts_of(source)]
 
 
 def texts_of(source: Source) -> Iterator[tuple[str, str]]:
-    """Each file's path and text."""
+    """Yield each file's path and text."""
     for done, path in enumerate(source.paths, 1):
         yield path, read_text(path)
         if done % _FILES_PER_STEP == 0:
@@ -62,7 +62,7 @@ def values_in(text: str, path: str) -> list[Any]:
 
 
 def _reporter(text: str, path: str) -> Callable[[Any], Any]:
-    """A hook for the parser, which shows its progress by the objects that it has made."""
+    """Make a hook for the parser that reports progress by the number of objects parsed."""
     made, total, stage = count(1), text.count("{"), f"Reading {os.path.basename(path)}"
 
     def report(value: Any) -> Any:
@@ -74,7 +74,7 @@ def _reporter(text: str, path: str) -> Callable[[Any], Any]:
 
 
 def records_in(values: list[Any]) -> list[Any]:
-    """A file's records, whether they stand in a list, one to a line, or alone."""
+    """Return a file's records, whether they are in a list, one to a line, or alone."""
     if len(values) == 1 and isinstance(values[0], list):
         return values[0]
     return [item for value in values for item in (value if isinstance(value, list) else [value])]
@@ -88,22 +88,24 @@ def require_content(source: Source, files: list[list[Any]]) -> None:
 
 
 def has_scores(source: Source) -> bool | None:
-    """False if no record has a score. Otherwise their values have to decide."""
+    """Return False if no record has a score, and None if their values have to decide."""
     return None if source.has_keys("score scores confidence") else False
 
 
 def all_records(source: Source) -> list[Any]:
-    """The records of all the source's files."""
+    """Return the records of all the source's files."""
     require_content(source, files := source.load(json_values))
     return list(chain.from_iterable(map(records_in, files)))
 
 
-def origin_of_records(source: Source, paths: Sequence[str], counts: Sequence[int]) -> Origin:
-    """Where each record stands, if each of `paths` holds so many."""
-    if len(source.paths) == 1:
+def origin_of_records(
+    source: Source, paths: Sequence[str], counts: Sequence[int], noun: str = "record"
+) -> Origin:
+    """Describe where each record is, given the number of records in each of `paths`."""
+    if len(source.paths) <= 1:
         return Origin(source.name, "record")
     file = np.arange(len(paths), dtype=np.int32).repeat(counts)
-    return Origin.in_files(source.name, "record", paths, file)
+    return Origin.in_files(source.name, noun, paths, file)
 
 
 class ImageRecords(NamedTuple):
@@ -115,7 +117,7 @@ class ImageRecords(NamedTuple):
     findings: list[Finding]
 
     def origin(self, counts: Sequence[int]) -> tuple[Origin, IndexArray]:
-        """Where each object stands, and the index of its image."""
+        """Return where each object is in the files, and the index of its image."""
         image = np.arange(len(counts), dtype=np.int32).repeat(counts)
         outer = self.table.origin
         if outer.file is None:
@@ -123,7 +125,7 @@ class ImageRecords(NamedTuple):
         return Origin.in_files(outer.name, "object", outer.files, outer.file[image]), image
 
     def objects(self, inline: Container[str] = ()) -> tuple[ListTable, IndexArray]:
-        """The table of all objects, and the index of each one's image."""
+        """Return the table of all objects, and the index of each one's image."""
         lists = self.lists
         if not set(map(type, lists)) <= {list}:
             lists = [value or [] for value in lists]
@@ -157,7 +159,7 @@ def read_image_records(
     files: list[list[Any]] | None = None,
     may_lack_objects: bool = False,
 ) -> ImageRecords:
-    """The images of a source. A record keeps its objects under one of `object_keys`.
+    """Read the images of a source. A record lists its objects under one of `object_keys`.
 
     `records_of` finds the records among the values of one of the `files`.
     """
@@ -167,14 +169,15 @@ def read_image_records(
     findings: list[Finding] = []
     paths = list(source.paths)
     if len(paths) > 1:
-        is_own = [
-            not found or (type(found[0]) is dict and not found[0].keys().isdisjoint(object_keys))
-            for found in by_file
+        has_format = [
+            not in_file
+            or (type(in_file[0]) is dict and not in_file[0].keys().isdisjoint(object_keys))
+            for in_file in by_file
         ]
-        is_own = is_own if any(is_own) and not may_lack_objects else [True] * len(paths)
-        foreign = [path for path, own in zip(paths, is_own, strict=True) if not own]
+        has_format = has_format if any(has_format) and not may_lack_objects else [True] * len(paths)
+        foreign = [path for path, fits in zip(paths, has_format, strict=True) if not fits]
         findings += odd_files(foreign, [path for at, path in enumerate(paths) if not files[at]])
-        paths, by_file = list(compress(paths, is_own)), list(compress(by_file, is_own))
+        paths, by_file = list(compress(paths, has_format)), list(compress(by_file, has_format))
     counts = list(map(len, by_file))
     origin, is_folder = origin_of_records(source, paths, counts), len(source.paths) > 1
     records = list(chain.from_iterable(by_file))
@@ -193,10 +196,8 @@ def _lists_of_objects(
 ) -> list[Any]:
     with suppress(LookupError, TypeError):
         return list(map(itemgetter(keys[0]), records))
-    lists, may_lack = (
-        [],
-        may_lack and any(type(one) is dict and one.keys() & keys for one in records),
-    )
+    lists = []
+    may_lack = may_lack and any(type(one) is dict and one.keys() & keys for one in records)
     for row, record in enumerate(records):
         key = next((key for key in keys if key in record), None) if type(record) is dict else None
         if key is None and not may_lack:
@@ -209,9 +210,9 @@ def _lists_of_objects(
 def _images(
     table: ListTable, stems: list[str] | None, is_folder: bool
 ) -> tuple[Sequence[Id], dict[Id, dict[str, Any]]]:
-    """Each record's image and, if the records say more about them, their entries.
+    """Return each record's image id and, if the records say more about the images, their entries.
 
-    `stems` are the files' names, if each file has one record. In a folder they come first.
+    `stems` are the files' names, if each file has one record. In a folder they are the ids.
     """
     name = table.find(*IMAGE_FILES, "name", "imagefilename")
     column = table.find(*IMAGE_IDS)
@@ -221,13 +222,10 @@ def _images(
         column = None
     elif len(table):
         column = table.require("image", *IMAGE_NAMES) if column is None else column
-        found = table.ids(column)
-        ids = [found.ids[code] for code in found.codes.tolist()]
+        ids = table.row_ids(column)
     else:
         ids = []
-    if len(set(ids)) < len(ids):
-        twice = short_repr(Counter(ids).most_common(1)[0][0])
-        raise InputError(f"{table.name} lists the image {twice} twice.", "duplicate-image")
+    refuse_repeated_images(table.name, ids)
     size = table.find("width", *WIDTHS, "size_width"), table.find("height", *HEIGHTS, "size_height")
     fields = {key: table.values(key) for key in table.columns if key not in table.used}
     if name is not None and name != column:

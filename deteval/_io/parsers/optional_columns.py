@@ -41,7 +41,7 @@ def has_shapes(table: Table) -> bool:
 
 
 def shapes_in(table: Table, options: SourceOptions) -> Shapes | None:
-    """The shapes that are to be scored. A cell of text holds JSON."""
+    """Read the shapes that are to be scored. A cell of text holds JSON."""
     if options.shapes == "boxes":
         return None
     from deteval._io.formats.coco.shapes import shapes_from_fields
@@ -61,7 +61,7 @@ def shapes_in(table: Table, options: SourceOptions) -> Shapes | None:
 def with_shape_column(
     table: ListTable, name: str, target: str, convert: Callable[[Any], Any], options: SourceOptions
 ) -> ListTable:
-    """The table with a format's own column of shapes as COCO's field `target`."""
+    """Convert a format's own column of shapes to COCO's field `target`."""
     if name not in table.columns:
         return table
     values = list(table.column(name)())
@@ -89,9 +89,9 @@ def shape_columns(rows: Annotations) -> dict[str, list[Any]]:
 def frames_of_videos(
     table: Table, column: int, images: Categorical, is_part: bool
 ) -> Categorical | None:
-    """The images, with names such as ``clip/12``; None if the image `column` is enough.
+    """Name the images by video and frame, as ``clip/12``. Return None if `column` is enough.
 
-    A frame keeps its own number as its id, unless another video has that number too.
+    A frame keeps its number as its id, unless another video has that number too.
     """
     frame, video = table.peek(*FRAMES), table.peek(*VIDEOS)
     if frame is not None and frame != column and (video is None or _are_videos(images)):
@@ -116,7 +116,7 @@ def frames_of_videos(
 
 
 def _as_numbers(frames: Categorical) -> Categorical:
-    """A frame is the same however its number is written: 12, 012 or 1.2E+01."""
+    """Merge the spellings of a frame's number, such as 12, 012 and 1.2E+01."""
     numbers = [parse_number(normalize("NFKC", str(name))) for name in frames.ids]
     if not all(number is not None and number.is_integer() for number in numbers):
         return frames

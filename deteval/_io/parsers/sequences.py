@@ -14,7 +14,7 @@ _LAST_FRAME = 2**31 - 1
 
 
 def frames_of_sequences(text: TextRows) -> Categorical:
-    """Each row's image. It is its frame's number or, of several videos, a name such as a/000012."""
+    """Return each row's image: its frame's number or, for several videos, a name like a/000012."""
     frames = whole_numbers(text.cells, 0, "the frame")
     require(text.cells, (frames >= 0) & (frames <= _LAST_FRAME), "a frame's number first")
     distinct, codes = encode_integers(np.asarray(text.cells.origin.file, np.int64) << 32 | frames)

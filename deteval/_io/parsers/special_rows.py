@@ -1,8 +1,9 @@
-"""Finds the rows that are no plain box: turned, without an id, or marking an empty image."""
+"""Finds the records that need care: turned, repeated, without an id, or marking an empty image."""
 
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from itertools import compress
@@ -10,24 +11,25 @@ from typing import Any
 
 import numpy as np
 
-from deteval._data import Detections, Rows
+from deteval._data import Detections, Id, Rows
 from deteval._data.invalid_rows import InvalidRows
 from deteval._data.names import class_key
 from deteval._io.options import SourceOptions
-from deteval._utils.errors import Finding, Log, short_repr, suggest
+from deteval._utils.errors import Finding, InputError, Log, short_repr, suggest
 from deteval._utils.ids import NULL_ID
 from deteval._utils.text import pluralize
 
+UNREAD_ROTATION = "unread-rotation"
 ROTATIONS = ("rotation", "angle", "theta")
 _NOTHING = re.compile(
     r"no(ne|thing|rmal|findings?|objects?|detections?|defects?|labels?)|background|negative|empty"
 )
-_ENOUGH_ROWS = 3  # fewer rows without a box, of a class with any other name, may be a slip
+_ENOUGH_ROWS = 3  # fewer rows without a box, of a class with any other name, may be a mistake
 
 
 def rotation_finding(location: str, field: str, count: int) -> Finding:
     return Finding(
-        "unread-rotation",
+        UNREAD_ROTATION,
         f"{location}: the field {field} was not used, so the box was scored without its rotation "
         f"({pluralize(count, 'such box', 'such boxes')}). Export the turned corners as a polygon "
         + suggest("for {}, or the upright box round them.", iou_type="obb"),
@@ -38,7 +40,7 @@ def rotation_finding(location: str, field: str, count: int) -> Finding:
 def unread_rotation(
     records: Sequence[Mapping[str, Any]], location: Callable[[int], str]
 ) -> list[Finding]:
-    """A finding if any of the records is turned."""
+    """Return a finding if any of the records is turned."""
     for field in ROTATIONS:
         rows = [row for row, fields in enumerate(records) if is_turned(fields.get(field))]
         if rows:
@@ -47,11 +49,18 @@ def unread_rotation(
 
 
 def is_turned(angle: object) -> bool:
-    """Whether a number, or its text, is an angle that changes a box, as a half turn does not."""
+    """Tell whether a number, or its text, is an angle that changes a box. A half turn does not."""
     text = str(angle).strip()
     if re.fullmatch(r"[-+]?(180|360)([.,]0*)?", text):
         return False
     return re.fullmatch(r"[-+]?[0.,]*[1-9][-+.,\de]*", text) is not None
+
+
+def refuse_repeated_images(source: str, ids: Sequence[Id], noun: str = "image") -> None:
+    """Refuse a file's list of images if it has one twice."""
+    if len(set(ids)) < len(ids):
+        twice = short_repr(Counter(ids).most_common(1)[0][0])
+        raise InputError(f"{source} lists the {noun} {twice} twice.", "duplicate-image")
 
 
 def without_null_ids(

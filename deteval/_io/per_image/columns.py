@@ -1,4 +1,4 @@
-"""One side's images in order of arrival, and their rows as columns."""
+"""Holds the predictions or the targets of images in order of arrival, as columns."""
 
 from __future__ import annotations
 
@@ -18,8 +18,9 @@ from deteval._data.padding import find_padding, padding_note
 from deteval._data.shapes.base import Shapes
 from deteval._utils.arrays import BoolArray, IndexArray, OffsetArray, offsets_of
 from deteval._utils.choices import BoxFormat
-from deteval._utils.errors import InputError
+from deteval._utils.errors import Finding, InputError, short_repr
 from deteval._utils.states import packed, unpacked
+from deteval._utils.text import pluralize
 
 CLASS_LISTS = frozenset(("neg_category_ids", "pos_category_ids", "not_exhaustive_category_ids"))
 CONVENTIONS = ARRAYS._replace(lends_names=True)
@@ -49,10 +50,8 @@ class ImageColumns:
             return parts[0]
         # Joined as they are, the labels of all parts can be recoded in one step.
         every_id = list(chain.from_iterable(part.class_ids for part in parts))
-        classes, starts = (
-            Classes.of(every_id),
-            offsets_of(np.array([len(p.class_ids) for p in parts])),
-        )
+        classes = Classes.of(every_id)
+        starts = offsets_of(np.array([len(part.class_ids) for part in parts]))
         label = np.concatenate([part.label for part in parts])
         label = label + starts[:-1].repeat([len(part.label) for part in parts])
         shapes = [part.shapes for part in parts if part.shapes is not None]
@@ -77,10 +76,10 @@ class ImageColumns:
         return [name if isinstance(name, str) else None for name in names]
 
     def identities(self) -> list[Id] | None:
-        """What tells the images apart: their ids, or else their files. None if neither does."""
-        for given in (self.image_ids, self.file_names):
-            if None not in given:
-                return list(given)  # type: ignore[arg-type]
+        """Return the images' ids, or else their file names. Return None if both are incomplete."""
+        for names in (self.image_ids, self.file_names):
+            if None not in names:
+                return list(names)  # type: ignore[arg-type]
         return None
 
     def without_images(self, images: Sequence[int]) -> ImageColumns:
@@ -142,11 +141,11 @@ class ImageColumns:
         return content
 
     def differing(self, pairs: Sequence[tuple[int, int]]) -> list[int]:
-        """Of pairs of images, the first of each pair whose rows differ."""
+        """Return the first image of each pair whose rows differ."""
         return [one for one, other in pairs if self.content(one) != self.content(other)]
 
     def differing_beyond_rounding(self, pairs: Sequence[tuple[int, int]]) -> list[int]:
-        """As `differing`, but two runs of one model may differ in their last digits."""
+        """Do as `differing`, but let two runs of one model differ in their last digits."""
 
         def agree(*images: int) -> bool:
             one, other = (slice(*self._starts[image : image + 2]) for image in images)
@@ -165,7 +164,7 @@ class ImageColumns:
         box_format: BoxFormat,
         in_batch: bool = False,
     ) -> Rows:
-        """The rows on images of these `ids`. With `in_batch`, messages say ``targets[3]``."""
+        """Build the rows on images of these `ids`. With `in_batch`, messages say ``targets[3]``."""
         sample = np.arange(len(self), dtype=np.int32).repeat(self.counts)
         first_rows = offsets_of(self.counts).astype(np.int32).take(sample)
         origin = Origin(name, numbers=np.arange(1, len(sample) + 1, dtype=np.int32) - first_rows)
@@ -191,7 +190,7 @@ class ImageColumns:
         )
 
     def _split_fields(self) -> tuple[Sequence[Mapping[str, Any]], dict[str, list[Any]]]:
-        """The images' own fields, and the keys that always have one value for each row."""
+        """Split the fields into those of the images, and those that have a value for each row."""
         pairs = list(zip(self.fields, self.counts.tolist(), strict=True))
         by_row = [
             key
@@ -204,14 +203,14 @@ class ImageColumns:
         }
         if not any(self.fields):
             return self.fields, columns
-        own = [
+        of_images = [
             {key: _single(key, v) for key, v in entry.items() if key not in columns}
             for entry in self.fields
         ]
-        return own, columns
+        return of_images, columns
 
     def to_state(self) -> dict[str, Any]:
-        """The keys are stored: renaming a column or a field of a shape needs a migration."""
+        """Return the state to store. Renaming a column or a field of a shape needs a migration."""
         return {
             "counts": packed(self.counts),
             "class_ids": list(self.class_ids),
@@ -240,7 +239,7 @@ def _is_by_row(key: str, value: Any, count: int) -> bool:
 
 
 def _single(key: str, value: Any) -> Any:
-    """A tensor of one element stands for a number."""
+    """Unwrap a list of one element, since a tensor of that size stands for a number."""
     return value[0] if type(value) is list and len(value) == 1 and key not in CLASS_LISTS else value
 
 
@@ -252,7 +251,16 @@ def mixed_ids(ids: Sequence[Id | None], name: str) -> InputError:
     )
 
 
+def reused_id(image_id: Id, count: int, name: str, advice: str) -> Finding:
+    """Report that `count` images came again with other rows. `name` is what the rows are."""
+    message = (
+        f"The image_id {short_repr(image_id)} came again with other {name} "
+        f"({pluralize(count, 'image')} in all), and only the first arrival of an id can count."
+    )
+    return Finding("image-id-reused", f"{message} {advice}", count)
+
+
 def repeats_in(ids: Sequence[Id]) -> list[tuple[int, int]]:
-    """Each later arrival of an image, with its first."""
+    """Pair the index of each repeat of an image with that of its first arrival."""
     first: dict[Id, int] = {}
     return [(at, first[key]) for at, key in enumerate(ids) if first.setdefault(key, at) != at]

@@ -17,15 +17,15 @@ from deteval._data.names import VIDEO_EXTENSIONS, bare_label
 from deteval._data.shapes.boxes import convert_boxes
 from deteval._data.shapes.masks import encode_bitmap
 from deteval._data.shapes.polygons import Polygons
+from deteval._io.parsers.layouts import MAX_NORMALISED
 from deteval._utils.arrays import BoolArray, as_array, as_floats
 from deteval._utils.errors import InputError, short_repr
 from deteval._utils.files import extension_of
 
 _OF_IMAGE = ("image_id", "file_name")
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
-_MAX_NORMALISED = 1.5
 # What follows the box, by the number of columns: a target, a prediction, and a tracked one.
-_COLUMNS = {5: ("labels",), 6: ("scores", "labels"), 7: ("track_id", "scores", "labels")}
+_ARRAY_COLUMNS = {5: ("labels",), 6: ("scores", "labels"), 7: ("track_id", "scores", "labels")}
 
 
 class Converted(dict[str, Any]):
@@ -44,51 +44,53 @@ def size_entries(height_and_width: Any) -> dict[str, int]:
 
 
 def resized_mask(mask: Any, width: int, height: int) -> BoolArray:
-    """A binary mask at another size: those pixels that are more than half inside."""
+    """Resize a binary mask, keeping the pixels that are more than half inside."""
     from PIL import Image
 
     picture = Image.fromarray((np.asarray(mask) > 0.5).astype(np.float32))
     return np.asarray(picture.resize((width, height), Image.Resampling.BILINEAR)) > 0.5
 
 
-def is_sample(given: Any) -> bool:
-    """Whether something holds the rows of one image."""
-    if isinstance(given, Mapping) and ("labels" in given or "boxes" in given):
+def is_sample(value: Any) -> bool:
+    """Tell whether a value holds the rows of one image."""
+    if isinstance(value, Mapping) and ("labels" in value or "boxes" in value):
         return True
-    return any(recognises(given) for recognises, _ in _FRAMEWORKS)
+    return any(recognises(value) for recognises, _ in _FRAMEWORKS)
 
 
-def as_sample(given: Any, key: str) -> Any:
-    """A framework's object as a dict. Anything else is returned as it is."""
-    if type(given) is dict and "labels" in given and "text_labels" not in given:
-        return given
+def as_sample(value: Any, key: str) -> Any:
+    """Convert a framework's object to a dict. Return anything else as it is."""
+    if type(value) is dict and "labels" in value and "text_labels" not in value:
+        return value
     for recognises, convert in _FRAMEWORKS:
-        if recognises(given):
-            return convert(given, key)
-    return given
+        if recognises(value):
+            return convert(value, key)
+    return value
 
 
-def _is_detectron2(given: Any) -> bool:
-    instances = given.get("instances") if isinstance(given, Mapping) else given
+def _is_detectron2(value: Any) -> bool:
+    instances = value.get("instances") if isinstance(value, Mapping) else value
     return hasattr(instances, "get_fields") and hasattr(instances, "image_size")
 
 
-def _from_detectron2(given: Any, key: str) -> Converted:
+def _from_detectron2(value: Any, key: str) -> Converted:
     """Convert `Instances`, alone or in the dicts that the models take and return."""
-    about = given if isinstance(given, Mapping) else {"instances": given}
+    record = value if isinstance(value, Mapping) else {"instances": value}
     fields = {
-        name.removeprefix("pred_").removeprefix("gt_"): getattr(value, "tensor", value)
-        for name, value in about["instances"].get_fields().items()
+        name.removeprefix("pred_").removeprefix("gt_"): getattr(field, "tensor", field)
+        for name, field in record["instances"].get_fields().items()
     }
     if fields and not {"boxes", "classes"} <= fields.keys():
         raise InputError(f"These Instances need boxes and classes; they have {sorted(fields)}.")
     # A mapper's targets are of the resized image, and a model's predictions of the original.
-    own = size_entries(about["instances"].image_size)
-    size = {name: about.get(name, length) for name, length in own.items()}
-    scale = np.array([size["width"] / own["width"], size["height"] / own["height"]])
+    instances_size = size_entries(record["instances"].image_size)
+    size = {name: record.get(name, length) for name, length in instances_size.items()}
+    scale = np.array(
+        [size["width"] / instances_size["width"], size["height"] / instances_size["height"]]
+    )
     shapes = {name: fields.pop(name, None) for name in ("masks", "keypoints", "keypoint_heatmaps")}
     sample = Converted(fields, labels=fields.get("classes", []), **size)
-    sample |= {name: about[name] for name in _OF_IMAGE if name in about}
+    sample |= {name: record[name] for name in _OF_IMAGE if name in record}
     sample.pop("classes", None)
     if len(sample["labels"]) == 0:
         return sample
@@ -125,40 +127,41 @@ def _detectron2_masks(masks: Any, scale: Any, width: int, height: int) -> Any:
     return [codec.merge(codec.frPyObjects(one, height, width)) for one in rings]
 
 
-def _is_huggingface(given: Any) -> bool:
-    if isinstance(given, Mapping):
-        return any(key in given for key in ("class_labels", "text_labels", "segments_info"))
-    is_listed = type(given) is list and bool(given) and isinstance(given[0], Mapping)
-    return is_listed and "label" in given[0] and ("box" in given[0] or "mask" in given[0])
+def _is_huggingface(value: Any) -> bool:
+    if isinstance(value, Mapping):
+        return any(key in value for key in ("class_labels", "text_labels", "segments_info"))
+    is_listed = type(value) is list and bool(value) and isinstance(value[0], Mapping)
+    return is_listed and "label" in value[0] and ("box" in value[0] or "mask" in value[0])
 
 
-def _from_huggingface(given: Any, key: str) -> Converted:
+def _from_huggingface(value: Any, key: str) -> Converted:
     """Convert training labels, or the output of a pipeline or an image processor."""
-    if type(given) is list:
-        return _from_pipeline(given, key)
-    if "class_labels" in given:
-        return _from_labels(given, key)
-    if "segments_info" in given:
-        return _from_segments(given["segmentation"], given["segments_info"])
+    if type(value) is list:
+        return _from_pipeline(value, key)
+    if "class_labels" in value:
+        return _from_labels(value, key)
+    if "segments_info" in value:
+        return _from_segments(value["segmentation"], value["segments_info"])
     # A model that was prompted with text. Its labels only number the prompts.
-    words = given["text_labels"]
-    labels = given["labels"] if words is None else list(map(bare_label, words))
-    return Converted(boxes=given["boxes"], scores=given["scores"], labels=labels)
+    words = value["text_labels"]
+    labels = value["labels"] if words is None else list(map(bare_label, words))
+    return Converted(boxes=value["boxes"], scores=value["scores"], labels=labels)
 
 
-def _from_pipeline(found: list[Any], key: str) -> Converted:
+def _from_pipeline(detections: list[Any], key: str) -> Converted:
     sample = Converted(
-        labels=[one["label"] for one in found], scores=[one.get("score") for one in found]
+        labels=[item["label"] for item in detections],
+        scores=[item.get("score") for item in detections],
     )
-    if "box" in found[0]:
-        sample["boxes"] = [[one["box"][corner] for corner in _CORNERS] for one in found]
-    if "mask" in found[0]:
-        sample["masks"] = [np.asarray(one["mask"]) > 0 for one in found]
+    if "box" in detections[0]:
+        sample["boxes"] = [[item["box"][corner] for corner in _CORNERS] for item in detections]
+    if "mask" in detections[0]:
+        sample["masks"] = [np.asarray(item["mask"]) > 0 for item in detections]
     return sample
 
 
 def _from_segments(segmentation: Any, segments: list[Any]) -> Converted:
-    """From a map of the segments' ids, or from a binary map for each."""
+    """Convert a map of the segments' ids, or a binary map for each segment."""
     maps = as_array(segmentation if segments else [], "segmentation")
     return Converted(
         labels=[segment["label_id"] for segment in segments],
@@ -170,14 +173,14 @@ def _from_segments(segmentation: Any, segments: list[Any]) -> Converted:
 
 
 def _from_labels(labels: Any, key: str) -> Converted:
-    """The boxes are normalised centres. The areas and masks are of the resized image."""
+    """Convert training labels, whose boxes are normalised and whose masks are resized."""
     if "orig_size" not in labels:
         problem = f"Labels with class_labels need orig_size; they have {short_repr(list(labels))}."
         raise InputError(f"{problem} Keep all that the image processor gives.", "missing-field")
     size = size_entries(labels["orig_size"])
     resized = size_entries(labels["size"]) if "size" in labels else size
     centred = as_floats(labels["boxes"], "boxes").reshape(-1, 4)
-    if (centred > _MAX_NORMALISED).any():
+    if (centred > MAX_NORMALISED).any():
         raise InputError(
             f"Labels with class_labels must have normalised boxes: got {centred[0].tolist()}. "
             "Leave the image processor's do_convert_annotations on."
@@ -194,21 +197,21 @@ def _from_labels(labels: Any, key: str) -> Converted:
     return sample
 
 
-def _is_ultralytics(given: Any) -> bool:
-    return hasattr(given, "orig_shape") and hasattr(given, "names")
+def _is_ultralytics(value: Any) -> bool:
+    return hasattr(value, "orig_shape") and hasattr(value, "names")
 
 
 def _from_ultralytics(results: Any, key: str) -> Converted:
     """Convert `Results` with boxes, masks, poses or oriented boxes."""
     turned = getattr(results, "obb", None)
-    if (found := results.boxes if turned is None else turned) is None:
+    if (boxes := results.boxes if turned is None else turned) is None:
         raise InputError(
             "These Results have no boxes. For a classifier, see deteval.classification."
         )
-    sample = Converted(boxes=found.xyxy, scores=found.conf, labels=found.cls)
+    sample = Converted(boxes=boxes.xyxy, scores=boxes.conf, labels=boxes.cls)
     sample |= size_entries(results.orig_shape)
-    if found.id is not None:
-        sample["track_id"] = as_array(found.id, "id").astype(int)
+    if boxes.id is not None:
+        sample["track_id"] = as_array(boxes.id, "id").astype(int)
     # An array or a frame has no file of its own, though Ultralytics makes up a name.
     path = str(results.path or "")
     if (
@@ -219,7 +222,7 @@ def _from_ultralytics(results: Any, key: str) -> Converted:
         sample["file_name"] = path
     if key == "polygons" and turned is not None:
         sample[key] = as_array(turned.xyxyxyxy, key)
-    elif key == "keypoints" and results.keypoints is not None and len(found):
+    elif key == "keypoints" and results.keypoints is not None and len(boxes):
         sample[key] = results.keypoints.data
     elif key == "masks" and results.masks is not None:
         masks = (as_array(mask, key) for mask in results.masks.data)
@@ -228,7 +231,7 @@ def _from_ultralytics(results: Any, key: str) -> Converted:
 
 
 def _at_image_size(mask: Any, height: int, width: int) -> Any:
-    """Unless `retina_masks` is set, a mask is of the network's input, with the image centred."""
+    """Undo a mask's letterbox. Without `retina_masks`, it is of the network's input."""
     if mask.shape == (height, width):
         return mask > 0.5
     scale = min(mask.shape[0] / height, mask.shape[1] / width)
@@ -237,8 +240,8 @@ def _at_image_size(mask: Any, height: int, width: int) -> Any:
     return resized_mask(mask[top : top + rows, left : left + columns], width, height)
 
 
-def _is_supervision(given: Any) -> bool:
-    return hasattr(given, "xyxy") and hasattr(given, "class_id")
+def _is_supervision(value: Any) -> bool:
+    return hasattr(value, "xyxy") and hasattr(value, "class_id")
 
 
 def _from_supervision(detections: Any, key: str) -> Converted:
@@ -259,12 +262,13 @@ def _from_supervision(detections: Any, key: str) -> Converted:
     return sample.named(dict(zip(labels.tolist(), map(str, names), strict=True)))
 
 
-def is_data_set(given: Any) -> bool:
-    return hasattr(given, "image_paths") and hasattr(given, "annotations")
+def is_data_set(value: Any) -> bool:
+    """Tell whether a value is supervision's `DetectionDataset`."""
+    return hasattr(value, "image_paths") and hasattr(value, "annotations")
 
 
 def samples_of(data_set: Any, key: str) -> Iterator[Converted]:
-    """Its images in order. Iterating over the data set itself would load every picture."""
+    """Yield a data set's images in order. Iterating over it would load every picture."""
     names = dict(enumerate(data_set.classes))
     for path in data_set.image_paths:
         sample = _from_supervision(data_set.annotations[path], key)
@@ -272,24 +276,27 @@ def samples_of(data_set: Any, key: str) -> Iterator[Converted]:
         yield sample.named(names)  # type: ignore[arg-type]
 
 
-def _is_arrays(given: Any) -> bool:
-    if type(given) is list:
-        return not given or (type(given[0]) in (list, tuple) and len(given[0]) in _COLUMNS)
-    shape = tuple(getattr(given, "shape", ()))
-    return (len(shape) == 2 or shape == (0,)) and not hasattr(given, "columns")
+def _is_array(value: Any) -> bool:
+    if type(value) is list:
+        return not value or (type(value[0]) in (list, tuple) and len(value[0]) in _ARRAY_COLUMNS)
+    shape = tuple(getattr(value, "shape", ()))
+    return (len(shape) == 2 or shape == (0,)) and not hasattr(value, "columns")
 
 
-def _from_arrays(given: Any, key: str) -> dict[str, Any]:
+def _from_array(value: Any, key: str) -> dict[str, Any]:
     """Convert an array or a tensor that has a row for each box."""
-    rows = as_floats(given, "The array")
+    rows = as_floats(value, "The array")
     if not len(rows):
         return {"labels": []}
-    if rows.shape[1] not in _COLUMNS:
+    if rows.shape[1] not in _ARRAY_COLUMNS:
         raise InputError(
             f"The array has shape {rows.shape}. Each row must hold a box and a class or, for a "
             "prediction, a box, perhaps a track id, a score and a class."
         )
-    return {"boxes": rows[:, :4], **dict(zip(_COLUMNS[rows.shape[1]], rows[:, 4:].T, strict=True))}
+    return {
+        "boxes": rows[:, :4],
+        **dict(zip(_ARRAY_COLUMNS[rows.shape[1]], rows[:, 4:].T, strict=True)),
+    }
 
 
 # For each framework: the function that recognises its objects, and the one that converts them.
@@ -298,5 +305,5 @@ _FRAMEWORKS: tuple[tuple[Callable[[Any], bool], Callable[[Any, str], Any]], ...]
     (_is_huggingface, _from_huggingface),
     (_is_ultralytics, _from_ultralytics),
     (_is_supervision, _from_supervision),
-    (_is_arrays, _from_arrays),
+    (_is_array, _from_array),
 )

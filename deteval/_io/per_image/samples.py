@@ -47,44 +47,44 @@ _MAX_LIST = 16  # values of an image's field, such as its tags
 
 
 class Reading(NamedTuple):
-    """How one side's samples are read."""
+    """The options for reading the predictions or the targets."""
 
     name: str  # "predictions" or "targets"
     are_predictions: bool
     geometry: Geometry
     box_format: BoxFormat = "xyxy"
     ignore_label: Id | None = None  # rows of this label only fill a batch
-    wants_boxes: bool = True  # if not, nothing would depend on them
+    needs_boxes: bool = True  # False if the shapes are scored and the boxes would go unused
 
 
-def read_samples(given: Any, reading: Reading) -> ImageColumns:
-    """A copy of all that scoring needs, from a list, a stream, a mapping by image or a data set."""
-    key, name = reading.geometry.key, reading.name
-    if is_data_set(given):
-        given = samples_of(given, key)
-    if isinstance(given, Mapping) and not is_sample(given):
-        items: Iterator[tuple[Any, Any]] = iter(given.items())
-    elif isinstance(given, Iterable) and not isinstance(given, str) and not _is_one_image(given):
-        items = enumerate(given)
+def read_samples(data: Any, options: Reading) -> ImageColumns:
+    """Copy all that scoring needs from a list, a stream, a mapping by image or a data set."""
+    key, name = options.geometry.key, options.name
+    if is_data_set(data):
+        data = samples_of(data, key)
+    if isinstance(data, Mapping) and not is_sample(data):
+        items: Iterator[tuple[Any, Any]] = iter(data.items())
+    elif isinstance(data, Iterable) and not isinstance(data, str) and not _is_one_image(data):
+        items = enumerate(data)
     else:
         raise InputError(
-            f"{name} must be a list with one dict per image: got a {type(given).__name__}. "
+            f"{name} must be a list with one dict per image: got a {type(data).__name__}. "
             "Put a single image in a list."
         )
     # Shapes are compressed image by image, so that a stream of masks is never held whole.
-    size = 1 if reading.geometry.shape_type else _IMAGES_AT_ONCE
+    size = 1 if options.geometry.shape_type else _IMAGES_AT_ONCE
     converted = ((place, _converted(sample, key, f"{name}[{place!r}]")) for place, sample in items)
     parts: list[ImageColumns] = []
     while (chunk := list(islice(converted, size))) or not parts:
-        parts.append(_Samples(chunk, name, isinstance(given, Mapping)).columns(reading))
+        parts.append(_Samples(chunk, name, isinstance(data, Mapping)).columns(options))
         if len(chunk) < size:
             break
     return ImageColumns.concatenate(parts).without_padding()
 
 
-def _is_one_image(given: Any) -> bool:
-    """A list may be either, and is taken for several images."""
-    return type(given) is not list and is_sample(given)
+def _is_one_image(data: Any) -> bool:
+    """Tell whether the data is a single image. A list is always taken for several."""
+    return type(data) is not list and is_sample(data)
 
 
 def _converted(sample: Any, key: str, place: str) -> Any:
@@ -98,7 +98,7 @@ def _converted(sample: Any, key: str, place: str) -> Any:
 
 
 class _Samples:
-    """Some images of one side, each under its index or, if `by_image`, its id."""
+    """The predictions or targets of some images, each under its index or its id."""
 
     def __init__(self, items: list[tuple[Any, Any]], name: str, by_image: bool) -> None:
         self.name, self.by_image = name, by_image
@@ -110,13 +110,13 @@ class _Samples:
     def place(self, at: int) -> str:
         return f"{self.name}[{self.places[at]!r}]"
 
-    def columns(self, reading: Reading) -> ImageColumns:
-        geometry = reading.geometry
+    def columns(self, options: Reading) -> ImageColumns:
+        geometry = options.geometry
         only_boxes = geometry.shape_type is None
         columns = {"boxes": np.full((self.total, 4), MISSING)}
-        if only_boxes or reading.wants_boxes:
-            columns["boxes"] = self.boxes(reading.box_format, required=only_boxes)
-        if reading.are_predictions:
+        if only_boxes or options.needs_boxes:
+            columns["boxes"] = self.boxes(options.box_format, required=only_boxes)
+        if options.are_predictions:
             columns["score"] = self.column("scores", as_floats, required=True)
         else:
             columns["area"] = self.column("area", as_floats, fill=MISSING)
@@ -136,16 +136,16 @@ class _Samples:
         )  # fmt: skip
         return (
             read
-            if reading.ignore_label not in class_ids
-            else read.without_label(reading.ignore_label)
+            if options.ignore_label not in class_ids
+            else read.without_label(options.ignore_label)
         )
 
     def boxes(self, box_format: BoxFormat, required: bool) -> FloatArray:
-        given = self.column("boxes", as_floats, (4,), required=required, fill=MISSING)
-        boxes = convert_boxes(given, box_format, "xywh")
+        written = self.column("boxes", as_floats, (4,), required=required, fill=MISSING)
+        boxes = convert_boxes(written, box_format, "xywh")
         if box_format != "xyxy" and Converted in set(map(type, self.samples)):
             are_corners = np.repeat([type(one) is Converted for one in self.samples], self.counts)
-            boxes[are_corners] = convert_boxes(given[are_corners], "xyxy", "xywh")
+            boxes[are_corners] = convert_boxes(written[are_corners], "xyxy", "xywh")
         return boxes
 
     def column(
@@ -168,7 +168,7 @@ class _Samples:
         return self._convert(key, self._shaped(key, values, row), convert).reshape(-1, *row)
 
     def fields(self, at: int) -> Mapping[str, Any]:
-        """An image's other keys, as builtins: single values, and lists of them."""
+        """Return an image's other keys as builtins: single values, and lists of them."""
         sample = self.samples[at]
         if _READ_KEYS.issuperset(sample):
             return _NO_FIELDS
@@ -181,15 +181,15 @@ class _Samples:
         return fields
 
     def image_id(self, at: int) -> Id | None:
-        given = self.places[at] if self.by_image else self.samples[at].get("image_id")
-        if given is None:
+        value = self.places[at] if self.by_image else self.samples[at].get("image_id")
+        if value is None:
             return None
-        single = given[0] if isinstance(given, list | tuple) and len(given) == 1 else given
+        single = value[0] if isinstance(value, list | tuple) and len(value) == 1 else value
         if (
             image_id := as_id(os.fspath(single) if isinstance(single, os.PathLike) else single)
         ) is None:
             what = f"A key of {self.name}" if self.by_image else f"{self.place(at)}['image_id']"
-            raise InputError(f"{what} is {short_repr(given)}: use one whole number or text.")
+            raise InputError(f"{what} is {short_repr(value)}: use one whole number or text.")
         return image_id
 
     def _labels(self, at: int, sample: Sample) -> Any:
@@ -218,7 +218,7 @@ class _Samples:
         return InputError(message + advice, "missing-field")
 
     def _shaped(self, key: str, values: list[Any], row: tuple[int, ...]) -> dict[int, Any]:
-        """The arrays or tensors of the samples that have rows, each of shape (rows, *row)."""
+        """Return the values of the samples that have rows, each of shape (rows, *row)."""
         parts = {}
         for at, (value, count) in enumerate(zip(values, self.counts, strict=True)):
             shape = (count, *row)
@@ -248,28 +248,28 @@ class _Samples:
     def _shapes(self, kind: type[Shapes], key: str) -> Shapes:
         parts = [kind.from_user([])]
         for at, (sample, count) in enumerate(zip(self.samples, self.counts, strict=True)):
-            given = sample.get(key)
-            if given is None and count:
+            values = sample.get(key)
+            if values is None and count:
                 raise self._missing_key(at, key)
-            if given is None or 0 in getattr(given, "shape", ()):
-                given = []
+            if values is None or 0 in getattr(values, "shape", ()):
+                values = []
             try:
-                if not isinstance(given, list | tuple) and not getattr(given, "ndim", 0):
+                if not isinstance(values, list | tuple) and not getattr(values, "ndim", 0):
                     raise InputError(
-                        f"{key} must have one entry per label: got {short_repr(given)}."
+                        f"{key} must have one entry per label: got {short_repr(values)}."
                     )
-                if len(given) != count:
+                if len(values) != count:
                     raise InputError(
-                        f"there are {len(given)} {key} for {pluralize(count, 'label')}."
+                        f"there are {len(values)} {key} for {pluralize(count, 'label')}."
                     )
-                parts.append(kind.from_user(given))
+                parts.append(kind.from_user(values))
             except InputError as error:
                 raise InputError(f"{self.place(at)}: " + error.message, error.code) from error
         return kind.concatenate(parts)
 
 
 def id_set(values: Any, name: str) -> tuple[Id, ...]:
-    """The distinct ids in an array, a tensor or any collection."""
+    """Return the distinct ids in an array, a tensor or any collection."""
     if isinstance(values, Iterable) and not hasattr(values, "shape") and type(values) is not str:
         values = list(values)
     return encode_ids(values, name)[0]
@@ -280,7 +280,7 @@ def _squeezed(shape: tuple[int, ...]) -> list[int]:
 
 
 def _concatenate(parts: list[Any], name: str) -> NDArray[Any]:
-    """A new array of the parts' values, none of them rounded."""
+    """Join the parts in a new array, without rounding any value."""
     if not parts:
         return np.empty(0)
     if hasattr(parts[0], "detach") and (torch := sys.modules.get("torch")):
@@ -298,7 +298,7 @@ def _encode_labels(values: Any, name: str) -> tuple[tuple[Id, ...], IndexArray]:
 
 
 def whole_if_possible(ids: NDArray[Any]) -> NDArray[Any]:
-    """Ids in a tensor of floats, as YOLO has them. As integers they are encoded far sooner."""
+    """Convert ids that are floats, as YOLO has them, to integers, which encode much faster."""
     if ids.dtype.kind != "f":
         return ids
     with np.errstate(invalid="ignore"):
@@ -307,7 +307,7 @@ def whole_if_possible(ids: NDArray[Any]) -> NDArray[Any]:
 
 
 def _plain(value: Any, count: int) -> Any:
-    """A copy of a number, a text or a flat list of them. None for anything else, or much more."""
+    """Copy a number, a text or a short flat list of them. Return None for anything else."""
     if isinstance(value, str | os.PathLike):
         return str(os.fspath(value))
     if isinstance(value, list | tuple):

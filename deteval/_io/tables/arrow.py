@@ -63,7 +63,7 @@ class ArrowTable(Table):
         return _joined(values.chunks, values.type).astype(np.int64, copy=False)
 
     def numbers(self, column: int | str) -> FloatArray:
-        """Always a copy, because a data frame's buffers are the user's, who may change them."""
+        """Return a copy, because a data frame's buffers are the user's, who may change them."""
         values = self.table.column(self._index(column))
         if pa.types.is_integer(values.type) or pa.types.is_floating(values.type):
             return _joined(values.chunks, values.type, MISSING).astype(np.float64)
@@ -83,10 +83,10 @@ def reporting_arrow_errors(name: str) -> Iterator[None]:
 
 
 def read_parquet(
-    name: str, paths: Sequence[str], wanted: Iterable[str] | None = None
+    name: str, paths: Sequence[str], columns: Iterable[str] | None = None
 ) -> ArrowTable:
-    """The rows of one or more files. With `wanted`, other columns cost no time or memory."""
-    keys = None if wanted is None else set(map(column_key, wanted))
+    """Read one or more files. If `columns` are named, the others cost no time or memory."""
+    keys = None if columns is None else set(map(column_key, columns))
     with reporting_arrow_errors(name):
         parts = [read_row_groups(path, keys=keys) for path in paths]
         table = pa.concat_tables(parts, promote_options="permissive")
@@ -99,7 +99,7 @@ def read_parquet(
 def read_row_groups(
     path: str, groups: Sequence[int] | None = None, keys: Container[str] | None = None
 ) -> Any:
-    """Some or all rows of a file. A column whose name is not in `keys` holds only nulls."""
+    """Read some or all rows of a file. A column whose name is not in `keys` holds only nulls."""
     path = hold_if_packed(path)
     source = pa.BufferReader(path.content) if isinstance(path, HeldFile) else path
     metadata = parquet.read_metadata(source)
@@ -129,7 +129,7 @@ def read_row_groups(
 
 
 def read_frame(frame: Any, name: str) -> ArrowTable:
-    """A table in memory, from any library that supports Arrow's stream protocol."""
+    """Read a table in memory, from any library that supports Arrow's stream protocol."""
     try:
         return ArrowTable(pa.table(frame), Origin(name))
     except (pa.ArrowException, TypeError, ValueError) as error:
@@ -160,10 +160,8 @@ def filtered_parquet(
         table = file.read()
         if scores is not None:
             # In single precision, a new score could tie with another, or fall below its threshold.
-            column, values = (
-                Header(path, table.column_names).require(*score_names),
-                np.full(len(table), np.nan),
-            )
+            column = Header(path, table.column_names).require(*score_names)
+            values = np.full(len(table), np.nan)
             values[rows] = scores
             scored = pa.array(values, mask=np.isnan(values))
             table = table.set_column(column, table.column_names[column], scored)
@@ -174,7 +172,7 @@ def filtered_parquet(
 
 
 def _joined(chunks: Sequence[Any], kind: Any, null: float = 0) -> Any:
-    """Chunks of numbers as one array, with `null` where there is no value."""
+    """Join chunks of numbers in one array, with `null` where there is no value."""
     letter = "f" if pa.types.is_floating(kind) else "i" if pa.types.is_signed_integer(kind) else "u"
     dtype = np.dtype(f"{letter}{kind.bit_width // 8}")
     parts = []

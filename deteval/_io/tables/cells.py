@@ -43,7 +43,7 @@ class Cells:
         return len(self.first)
 
     def take(self, rows: NDArray[Any]) -> Self:
-        """The rows of the given indices."""
+        """Select the rows of the given indices."""
         return replace(
             self, origin=self.origin.take(rows), first=self.first[rows], width=self.width[rows]
         )
@@ -52,16 +52,16 @@ class Cells:
         return self.take(np.flatnonzero(~flagged)) if flagged.any() else self
 
     def initials(self, column: Any = 0) -> Bytes:
-        """The first byte of each row's cell."""
+        """Return the first byte of each row's cell."""
         return self.text.take(self._starts(column))
 
     def line(self, row: int) -> str:
-        """A row as it is written, for a message."""
+        """Return a row as it is written, for a message."""
         start = int(self.starts[self.first[row]])
         return self.text[start : start + 400].tobytes().splitlines()[0].decode("utf-8", "replace")
 
     def factorize(self, column: Any, last: Any = None) -> tuple[list[str], IndexArray]:
-        """The texts of a column, or of the columns up to `last`, and each row's index into them."""
+        """Return the distinct texts from `column` to `last`, and each row's index into them."""
         heads = self._starts(column)
         codes = np.empty(len(self), np.int32)
         tails = heads if last is None else self._starts(last)
@@ -72,13 +72,13 @@ class Cells:
         return texts, codes
 
     def plain_numbers(self, column: Any) -> FloatArray:
-        """A column's values; NaN for all but plainly written numbers."""
+        """Return a column's values, with NaN for all but plainly written numbers."""
         values = self.values.take(self.first + column, mode="clip")
         values[self.width <= column] = MISSING
         return values
 
     def numbers(self, column: Any, name: str) -> FloatArray:
-        """A column of numbers, however they are written. Empty cells are `MISSING`."""
+        """Parse a column of numbers, however they are written. Empty cells are `MISSING`."""
         values = self.plain_numbers(column)
         if not is_word(values).any():
             return values
@@ -90,7 +90,7 @@ class Cells:
         return parse_numbers(words, place, self._sample)[codes]
 
     def _sample(self) -> list[str]:
-        """Cells that show how the file writes its numbers."""
+        """Return some cells that show how the file writes its numbers."""
         head = self.take(np.arange(min(len(self), 200)))
         return [word for column in range(head.width.max()) for word in head.factorize(column)[0]]
 
@@ -101,12 +101,12 @@ class Cells:
 
 
 def is_word(values: FloatArray) -> BoolArray:
-    """Which of `Cells.plain_numbers` stand for other text."""
+    """Tell which of `Cells.plain_numbers` stand for text that is not a plain number."""
     return values.view(np.uint64) == _WORD_BITS
 
 
 def split_files(name: str, paths: Sequence[str], contents: Sequence[bytes], marks: str) -> Cells:
-    """The rows of several files, whose cells lie between blanks or runs of two other `marks`."""
+    """Split several files into rows, whose cells are separated by blanks or the two `marks`."""
     bounds = offsets_of(np.fromiter(map(len, contents), np.int64, len(contents)) + 1)
     if bounds[-1] > MAX_BYTES:
         raise InputError(f"{name} holds more than 4 GiB of text: use Parquet.", "too-large")

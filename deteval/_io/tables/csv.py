@@ -46,7 +46,9 @@ class TextTable(Table):
     """The rows under a header. Columns without a name, such as a pandas index, are left out."""
 
     def __init__(self, parsed: ParsedTable) -> None:
-        super().__init__(parsed.text.name, (parsed.header.names[each] for each in parsed.positions))
+        super().__init__(
+            parsed.text.name, (parsed.header.names[position] for position in parsed.positions)
+        )
         self._parsed = parsed
         self._as_written: ParsedTable | None = None
 
@@ -90,7 +92,7 @@ class TextTable(Table):
         return values
 
     def matrix(self, columns: Sequence[int | str]) -> FloatArray:
-        """Several columns of numbers, shape (rows, columns)."""
+        """Return several columns of numbers, of shape (rows, columns)."""
         indices = [self._index(column) for column in columns]
         places = [self._parsed.places[index] for index in indices]
         if len({id(block) for block, _ in places}) != 1:
@@ -106,10 +108,10 @@ class TextTable(Table):
         return values
 
     def _with_spelling_of(self, position: int) -> ParsedTable:
-        """The file read again, for how a column's numbers are written: 1.10 is not 1.1."""
+        """Read the file again for the spelling of a column's numbers: as an id, 1.10 is not 1.1."""
         parsed, known = self._parsed, self._as_written
         if known is None or position not in known.positions:
-            # If a second column is wanted so, more will be.
+            # If a second column is needed as written, more probably will be.
             positions = [position] if known is None else parsed.positions
             with reporting_os_errors("read", self.name):
                 known = scan_rows(parsed.text, parsed.header, positions, set(positions))
@@ -119,10 +121,10 @@ class TextTable(Table):
         return known
 
     def _sample(self) -> list[str]:
-        """Cells that show how the file writes its numbers."""
+        """Return some cells that show how the file writes its numbers."""
         text, header, positions, *_ = self._parsed
         head = scan_rows(text, header, positions, set(positions), first_block_only=True)
-        cells = np.concatenate([_column_of(head, each)[:200] for each in range(len(positions))])
+        cells = np.concatenate([_column_of(head, index)[:200] for index in range(len(positions))])
         return _spelled(head, cells[_is_word(cells)], lambda _: self.name)[0]
 
 
@@ -161,7 +163,7 @@ def _is_word(cells: FloatArray) -> BoolArray:
 def _words(
     parsed: ParsedTable, index: int, place: Callable[[int], str]
 ) -> tuple[list[str], IndexArray]:
-    """The texts of a column whose numbers, if it has any, are all plain integers."""
+    """Factorize a column whose numbers, if it has any, are all plain integers."""
     cells = _column_of(parsed, index)
     if not parsed.cell_kinds[index]:
         integers, codes = encode_integers(cells.astype(np.int64))
@@ -169,11 +171,11 @@ def _words(
     rows = np.flatnonzero(_is_word(cells))
     if len(rows) == len(cells):
         return _spelled(parsed, cells, place)
-    words, own = _spelled(parsed, cells[rows], lambda row: place(rows[row]))
+    words, word_codes = _spelled(parsed, cells[rows], lambda row: place(rows[row]))
     is_integer = ~np.isnan(cells)
     integers, others = encode_integers(cells[is_integer].astype(np.int64))
     codes = np.full(len(cells), len(words) + len(integers), np.int32)
-    codes[rows], codes[is_integer] = own, others + len(words)
+    codes[rows], codes[is_integer] = word_codes, others + len(words)
     empty = [""] if parsed.cell_kinds[index] & _csv.EMPTY_CELLS else []
     return deduplicate([*words, *map(str, integers.tolist()), *empty], codes)
 
@@ -181,7 +183,7 @@ def _words(
 def _spelled(
     parsed: ParsedTable, cells: FloatArray, place: Callable[[int], str]
 ) -> tuple[list[str], IndexArray]:
-    """The texts of cells that are all words."""
+    """Factorize cells that are all words."""
     numbers, codes = encode_integers(cells.view(np.int64) - _csv.WORD_BITS)
     ends = np.frombuffer(parsed.word_ends, np.int64)
     spans = zip(
@@ -190,7 +192,7 @@ def _spelled(
     written = [parsed.string_bytes[start:stop].tobytes() for start, stop in spans]
     words = cell_texts(written, lambda word: place(int(np.argmax(codes == word))))
     return deduplicate(
-        [FORMULA_GUARD.sub("", each) if "'" in each else each for each in words], codes
+        [FORMULA_GUARD.sub("", word) if "'" in word else word for word in words], codes
     )
 
 
@@ -211,18 +213,18 @@ class ParsedTable(NamedTuple):
 
 
 def scan_table(path: str, headers: tuple[str, ...], grouping: Grouping | None) -> ParsedTable:
-    """The named columns under the header that has the most of `headers`."""
+    """Scan the named columns under the header that has the most of `headers`."""
     text = FileText(path)
     header = find_header(path, text.read(0, _HEAD_BYTES), headers)
     named = [
         position
-        for position, each in enumerate(header.names)
-        if each and not re.fullmatch(r"unnamed: ?\d+(\.\d+)?", each, re.IGNORECASE)
+        for position, entry in enumerate(header.names)
+        if entry and not re.fullmatch(r"unnamed: ?\d+(\.\d+)?", entry, re.IGNORECASE)
     ]
-    separate = grouping(Header(path, (header.names[each] for each in named))) if grouping else []
+    separate = grouping(Header(path, (header.names[entry] for entry in named))) if grouping else []
     parsed = scan_rows(text, header, named, separate=separate)
     # A second header would put a word into every column.
-    worded = (at for at, each in enumerate(named) if header.names[each][0].isalpha())
+    worded = (at for at, entry in enumerate(named) if header.names[entry][0].isalpha())
     if all(parsed.cell_kinds[at] & _csv.WORDS for at in worded) and (
         content := _without_later_headers(text, header)
     ):
@@ -231,19 +233,19 @@ def scan_table(path: str, headers: tuple[str, ...], grouping: Grouping | None) -
 
 
 def _without_later_headers(text: FileText, header: HeaderRow) -> bytes | None:
-    """The text with blank lines for the headers of files that were joined, if it has any."""
-    own = list(map(column_key, header.names))
+    """Blank the repeated headers of files that were joined. Return None if there are none."""
+    first_keys = list(map(column_key, header.names))
 
     def blanked(line: re.Match[bytes]) -> bytes:
         names = cell_names(line[0].decode("utf-8", "replace"), header.separator)
         keys = list(map(column_key, names))
-        if keys != own and sorted(keys) == sorted(own):
+        if keys != first_keys and sorted(keys) == sorted(first_keys):
             raise InputError(
                 f"{text.name} has a second header, {short_repr(names)}, with the columns in "
                 "another order. Give all rows the order of the first.",
                 "ragged-row",
             )
-        return b"" if keys == own else line[0]
+        return b"" if keys == first_keys else line[0]
 
     body = text.read(header.end, text.size)
     name = re.escape(max(header.names, key=len).encode())
@@ -261,13 +263,13 @@ def scan_rows(
     first_block_only: bool = False,
     separate: Sequence[list[int]] = (),
 ) -> ParsedTable:
-    """Columns in `as_words` are read as text. Each group in `separate` gets its own array."""
+    """Scan the rows. Columns in `as_words` stay text; each group in `separate` gets an array."""
     groups = [*separate, sorted(set(range(len(positions))).difference(*separate))]
     order = [column for group in groups for column in group]
     kept = array("q", (positions[column] for column in order))
     split = partial(
         _csv.split_block, header.separator.encode(), len(header.names), kept,
-        bytes(each in as_words for each in kept), list(map(len, groups)), MISSING,
+        bytes(column in as_words for column in kept), list(map(len, groups)), MISSING,
     )  # fmt: skip
     lines, word_ends, string_bytes, *cells = buffers = [
         GrowableBuffer() for _ in range(3 + len(groups))
@@ -287,9 +289,9 @@ def scan_rows(
         ColumnBlock(group, buffer.content) for group, buffer in zip(groups, cells, strict=True)
     ]
     places = {
-        each: (column_block, at)
+        column: (column_block, at)
         for column_block in column_blocks
-        for at, each in enumerate(column_block.columns)
+        for at, column in enumerate(column_block.columns)
     }
     contents = lines.content, word_ends.content, string_bytes.content
     kinds = dict(zip(order, cell_kinds.to_bytes(len(order)), strict=True))

@@ -19,7 +19,7 @@ FORMULA_GUARD = re.compile(r"^'(?=[-=+@])")  # what `spreadsheet_text` adds
 
 @lru_cache(maxsize=4096)
 def column_key(name: str) -> str:
-    """A column's name without letter case, spaces or punctuation.
+    """Normalise a column's name: remove letter case, spaces and punctuation.
 
     >>> column_key(" Image_ID ")
     'imageid'
@@ -37,11 +37,11 @@ class Header:
 
     @cached_property
     def keys(self) -> tuple[str, ...]:
-        """The names as `column_key` gives them."""
+        """The column names, normalised by `column_key`."""
         return tuple(map(column_key, self.columns))
 
     def find(self, *names: str) -> int | None:
-        """The column of the first of these names that the table has."""
+        """Return the column of the first of these names that exists, and mark it as used."""
         keys = self.keys
         for key in map(column_key, names):
             if keys.count(key) > 1:
@@ -53,7 +53,7 @@ class Header:
         return None
 
     def peek(self, *names: str) -> int | None:
-        """Like `find`, for a column that stays among the rows' attributes."""
+        """Do as `find`, but leave the column unused, so that it becomes an attribute."""
         keys = (key for key in map(column_key, names) if key in self.keys)
         return next(map(self.keys.index, keys), None)
 
@@ -80,12 +80,12 @@ class HeaderRow(NamedTuple):
 
 
 def find_header(name: str, head: bytes, headers: Iterable[str]) -> HeaderRow:
-    """The header row among the first bytes of a table."""
-    wanted = set(map(column_key, headers))
+    """Find the header row among the first bytes of a table."""
+    known_keys = set(map(column_key, headers))
     separators: Sequence[str] = SEPARATORS
     best, best_rank, seen = None, (0, False, 0), 0
-    for number, found in enumerate(_LINE.finditer(head), 1):
-        end, line = found.end(), found[1].decode("utf-8", "replace")
+    for number, match in enumerate(_LINE.finditer(head), 1):
+        end, line = match.end(), match[1].decode("utf-8", "replace")
         if stated := re.match(r'"?sep=([\t -/:-@|])', line, re.IGNORECASE):
             separators = stated[1]
             continue
@@ -94,7 +94,7 @@ def find_header(name: str, head: bytes, headers: Iterable[str]) -> HeaderRow:
                 continue
             names = cell_names(line, separator)
             keys = set(map(column_key, names)) - {""}
-            known = len(keys & wanted)
+            known = len(keys & known_keys)
             # Blanks separate the words of a title too, so they need two known names.
             if not keys or (separator == " " and known < 2):
                 continue
@@ -117,7 +117,7 @@ def cell_names(line: str, separator: str) -> list[str]:
 
 
 def split_line(line: str, separator: str) -> list[str]:
-    """A line's cells, without quotes or padding. There are none if it is no line of a table."""
+    """Split a line into cells without quotes or padding. A malformed line has none."""
     try:
         cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
     except csv.Error:
@@ -126,12 +126,12 @@ def split_line(line: str, separator: str) -> list[str]:
 
 
 def open_quote(place: str) -> InputError:
-    """The error for a quote that is never closed."""
+    """Make the error for a quote that is never closed."""
     return InputError(f"{place}: a quote opens here and is never closed.")
 
 
 def cell_texts(cells: Sequence[bytes], place: Callable[[int], str]) -> list[str]:
-    """Cells without their quotes and padding."""
+    """Decode cells, and remove their quotes and padding."""
     try:
         return [_unquoted(cell.decode()) for cell in cells]
     except UnicodeDecodeError as error:

@@ -37,14 +37,14 @@ class ListTable(Table):
         inline: Container[str] = (),
         whole: Container[str] = (),
     ) -> Self:
-        """A column for each field, and for each field of an object that is not to stay `whole`.
+        """Make a column of each field, and of each field of an object that is not to stay `whole`.
 
         ``{"box": {"x": 1}}`` gives the column `box_x`, or `x` if `box` is among `inline`.
         """
         if not set(map(type, records)) <= {dict}:
             row = next(row for row, record in enumerate(records) if type(record) is not dict)
-            found = short_repr(records[row])
-            message = f"{origin.location(row)}: expected an object with fields, found {found}."
+            excerpt = short_repr(records[row])
+            message = f"{origin.location(row)}: expected an object with fields, found {excerpt}."
             raise InputError(message, "malformed-row")
         columns: dict[str, Column] = {}
         outer = _fields_of(records)
@@ -64,7 +64,7 @@ class ListTable(Table):
         return cls(origin, len(records), columns)
 
     def changed(self, columns: Mapping[str, Column | None]) -> Self:
-        """The table with more columns, and without those that are given as None."""
+        """Return the table with these columns added, and without those that are None."""
         kept = {name: column for name, column in {**self._columns, **columns}.items() if column}
         return type(self)(self._origin, self._length, kept)
 
@@ -74,7 +74,7 @@ class ListTable(Table):
         return type(self)(self._origin.take(rows), len(chosen), columns)
 
     def column(self, name: str) -> Column:
-        """The column of exactly this name, which is all None if there is none."""
+        """Return the column of exactly this name, which is all None if the table lacks it."""
         return self._columns.get(name) or ([None] * self._length).copy
 
     def __len__(self) -> int:

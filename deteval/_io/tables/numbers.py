@@ -24,7 +24,7 @@ _DECIMAL = re.compile(r"[-+]?\d*([.,])\d+([eE][-+]?\d+)? ?%?")
 def parse_numbers(
     words: Sequence[str], place: Callable[[int], str], sample: Callable[[], Sequence[str]]
 ) -> FloatArray:
-    """The numbers that a column's words stand for.
+    """Parse the words of a column as numbers.
 
     The column's other words, or else `sample`, decide whether 1,234 has a decimal comma.
     """
@@ -51,7 +51,7 @@ def parse_numbers(
 
 
 def parse_number(word: str, point: str = ".") -> float | None:
-    """One number, with the given decimal mark; `MISSING` for no value, None for other text."""
+    """Parse a number with the decimal mark `point`; `MISSING` for no value, None for other text."""
     mark = "," if point == "." else "."
     if mark in word:
         if not _GROUPED[mark].fullmatch(word):
@@ -72,7 +72,7 @@ def parse_number(word: str, point: str = ".") -> float | None:
 
 
 def parse_values(words: Sequence[Any]) -> list[Any]:
-    """Whole numbers or floats if every word is one, and otherwise the words. None if empty."""
+    """Convert the words to integers or floats if all are such. An empty word becomes None."""
     if not set(map(type, words)) <= {str, type(None)}:
         return list(words)
     for kind in (int, float):
@@ -82,12 +82,12 @@ def parse_values(words: Sequence[Any]) -> list[Any]:
 
 
 def shortest(number: float) -> str:
-    """The shortest text that gives the number back."""
+    """Return the shortest text that parses back to the number."""
     return repr(float(number)).removesuffix(".0")
 
 
 def _decimal_mark(words: Sequence[str]) -> str:
-    """The decimal mark of the first word that leaves no doubt, or nothing."""
+    """Return the decimal mark of the first word that leaves no doubt, or an empty string."""
     for word in words:
         for mark, point in (",.", ".,"):
             if _GROUPED[mark].fullmatch(word):

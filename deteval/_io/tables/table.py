@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from deteval._data import Categorical, Origin, parse_ids
+from deteval._data import Categorical, Id, Origin, parse_ids
 from deteval._data.attributes import Loader
 from deteval._data.flags import parse_flag
 from deteval._data.id_tables import encode_integers
@@ -36,18 +36,18 @@ class Table(Header, ABC):
 
     @abstractmethod
     def factorize(self, column: int | str) -> tuple[list[str], IndexArray]:
-        """A column's distinct texts, without quotes or padding, and each row's index into them."""
+        """Return a column's distinct texts, without quotes or padding, and each row's index."""
 
     @abstractmethod
     def integers(self, column: int | str) -> NDArray[np.int64] | None:
-        """The column, if every cell is an integer in its plainest spelling."""
+        """Return the column if every cell is an integer in its plainest spelling, or else None."""
 
     @abstractmethod
     def numbers(self, column: int | str) -> FloatArray:
-        """One number per row, or `MISSING` (a NaN) for an empty cell or NA. 85% is 0.85."""
+        """Return a number per row, or `MISSING` (a NaN) for an empty cell or NA. 85% is 0.85."""
 
     def text(self, column: int | str) -> list[str]:
-        """One text per row."""
+        """Return one text per row."""
         words, codes = self.factorize(column)
         return list(map(words.__getitem__, codes.tolist()))
 
@@ -58,7 +58,7 @@ class Table(Header, ABC):
         return matrix
 
     def boxes(self, column: int) -> FloatArray:
-        """Four numbers for each row, from cells such as [1, 2, 3, 4]."""
+        """Parse four numbers for each row, from cells such as [1, 2, 3, 4]."""
         words, codes = self.factorize(column)
         boxes = np.full((len(words), 4), MISSING)
         for index, word in enumerate(words):
@@ -67,20 +67,20 @@ class Table(Header, ABC):
                 boxes[index] = numbers
             elif numbers:
                 location = self.location(int(np.argmax(codes == index)))
-                found = short_repr(word)
-                raise InputError(f"{location}: expected a box of four numbers, found {found}.")
+                excerpt = short_repr(word)
+                raise InputError(f"{location}: expected a box of four numbers, found {excerpt}.")
         return boxes[codes]
 
     def snapshot(self, names: Sequence[str]) -> Loader | None:
-        """Some columns to keep for later, if the table has no file that can be read again."""
+        """Keep some columns for later, if the table has no file that can be read again."""
         return None
 
     def location(self, row: int) -> str:
-        """The row's file and line."""
+        """Return the row's file and line."""
         return self.origin.location(row)
 
     def flags(self, column: int | str) -> BoolArray:
-        """Yes or no for each row; an empty cell is no."""
+        """Parse a yes or no for each row. An empty cell is no."""
         words, codes = self.factorize(column)
         place = self._place_of_word(column, codes)
         return np.array(
@@ -88,12 +88,12 @@ class Table(Header, ABC):
         )[codes]
 
     def names(self, column: int | str) -> tuple[list[str], IndexArray]:
-        """Like `factorize`, with the Unicode spellings of a name as one."""
+        """Do as `factorize`, but merge the Unicode spellings of a name."""
         words, codes = self.factorize(column)
         return deduplicate(list(map(other_spellings(words).get, words, words)), codes)
 
     def ids(self, column: int, *, may_be_empty: bool = False) -> Categorical:
-        """A column of ids. An empty cell is the id "", if it is allowed."""
+        """Read a column of ids. An empty cell is the id "", if it is allowed."""
         if (integers := self.integers(column)) is not None:
             distinct, codes = encode_integers(integers)
             return Categorical(distinct.tolist(), codes)
@@ -104,8 +104,13 @@ class Table(Header, ABC):
         ids = iter(parse_ids([word for word in words if word]))
         return Categorical([next(ids) if word else "" for word in words], codes)
 
+    def row_ids(self, column: int) -> list[Id]:
+        """Return each row's id."""
+        ids = self.ids(column)
+        return [ids.ids[code] for code in ids.codes.tolist()]
+
     def values(self, column: int) -> list[Any]:
-        """One value per row: numbers if every cell is one, and otherwise text. None if empty."""
+        """Return numbers if every cell is one, and otherwise text. An empty cell is None."""
         words, codes = self.factorize(column)
         values = parse_values(words)
         return [values[code] for code in codes.tolist()]

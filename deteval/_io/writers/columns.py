@@ -83,7 +83,7 @@ def _text(value: Any) -> str:
 
 
 def table_columns(rows: Annotations) -> dict[str, list[Any]]:
-    """One row per box and then, for each image without one, a row that has only the image."""
+    """Lay out a row per box and then, for each image without one, a row with only the image."""
     images, classes = rows.images, rows.classes
     of_images: dict[str, Sequence[Any]] = {"image_id": _one_type(images.ids)}
     if any(images.file_names):
@@ -112,7 +112,7 @@ def table_columns(rows: Annotations) -> dict[str, list[Any]]:
 
 
 def _one_kind(values: list[Any]) -> list[Any]:
-    """A column of Parquet has one type, so values of mixed or unusual types become text."""
+    """Convert values of mixed or unusual types to text, as a column of Parquet has one type."""
     types = set(map(type, values)) - {type(None)}
     if types in ({bool}, {str}) or (
         types <= {int, float} and all(abs(value) < 2**63 for value in values if type(value) is int)

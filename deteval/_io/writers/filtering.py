@@ -52,16 +52,16 @@ class _Rows(NamedTuple):
 
 
 def filtered_files(
-    source: Source, rows: Detections, scores: FloatArray, kept: BoolArray, given: str
+    source: Source, rows: Detections, scores: FloatArray, kept: BoolArray, input_path: str
 ) -> dict[str, Content]:
     """Return the new content of each file of `source`, whose detections are `rows`.
 
-    The list of class names is among the files, if it lies in the folder that was `given`.
+    The list of class names is among the files, if it lies in the folder `input_path`.
     """
     origin, columns = rows.origin.take(np.arange(len(rows))), (rows.score, scores, kept)
     by_path = {path: _Rows([], [], [], []) for path in source.paths}
-    if (names := rows.metadata.names_file) and is_folder(given):
-        name = os.path.relpath(names, given)
+    if (names := rows.metadata.names_file) and is_folder(input_path):
+        name = os.path.relpath(names, input_path)
         if not name.startswith(os.pardir) and os.path.abspath(names) not in map(
             os.path.abspath, by_path
         ):
@@ -84,14 +84,14 @@ def filtered_files(
         raise InputError(problem + advice) from None
 
 
-def is_one_file(files: dict[str, Content], given: str, out: str) -> bool:
-    """Tell whether the copy of `given` is a file. A folder with one file may become either."""
-    return len(files) == 1 and (not is_folder(given) or kind_of(out) == kind_of(*files))
+def is_one_file(files: dict[str, Content], input_path: str, out: str) -> bool:
+    """Tell whether the copy is a single file. A folder with one file may become either."""
+    return len(files) == 1 and (not is_folder(input_path) or kind_of(out) == kind_of(*files))
 
 
-def write_files(files: dict[str, Content], given: str, out: str) -> None:
-    """Write the files to `out`, at the places that they have in `given`."""
-    if is_one_file(files, given, out):
+def write_files(files: dict[str, Content], input_path: str, out: str) -> None:
+    """Write the files to `out`, at the places that they have in `input_path`."""
+    if is_one_file(files, input_path, out):
         (content,) = files.values()
         if isinstance(content, str) or out != without_gz(out):
             write_text(out, content if isinstance(content, str) else content.decode())
@@ -101,9 +101,11 @@ def write_files(files: dict[str, Content], given: str, out: str) -> None:
         return
     with atomic_folder(out) as draft:
         for path, content in files.items():
-            name = os.path.relpath(without_gz(path), given)
+            name = os.path.relpath(without_gz(path), input_path)
             if name.startswith(os.pardir + os.sep):
-                raise InputError(f"{path} lies outside {given}. Give the folder that holds it.")
+                raise InputError(
+                    f"{path} lies outside {input_path}. Give the folder that holds it."
+                )
             os.makedirs(os.path.dirname(target := os.path.join(draft, name)), exist_ok=True)
             is_text = isinstance(content, str)
             with open(target, "wb") as file:
@@ -135,7 +137,7 @@ def _line_filter(source: Source, rows: Detections) -> Callable[[str, _Rows], Con
         if path != opened:
             opened, starts = path, _line_starts(text := read_text(path))
         cells = _cells_at(cell, text, starts[sample.origin.numbers[row] - 1])  # type: ignore[index]
-        places = [at for at, found in enumerate(cells) if _is_number(found[1], score)]
+        places = [at for at, match in enumerate(cells) if _is_number(match[1], score)]
         votes.update([*places, *(at - len(cells) for at in places)])
     return partial(_filter_lines, cell, [place for place, _ in votes.most_common()], votes=votes)
 
@@ -195,9 +197,9 @@ def _line_starts(text: str) -> list[int]:
 def _cells_at(cell: re.Pattern[str], text: str, position: int) -> list[re.Match[str]]:
     """Split the line that starts at `position`. A cell in quotes may hold line breaks."""
     cells: list[re.Match[str]] = []
-    while (found := cell.match(text, position)) and (found.end() > position or not cells):
-        cells.append(found)
-        position = found.end()
+    while (match := cell.match(text, position)) and (match.end() > position or not cells):
+        cells.append(match)
+        position = match.end()
     return cells
 
 

@@ -15,12 +15,12 @@ from deteval._utils.arrays import FloatArray
 
 
 def are_oriented(rows: Annotations) -> bool:
-    """Whether the rows were read as boxes that may be turned."""
+    """Tell whether the rows were read as boxes that may be turned."""
     return get_geometry(rows.metadata.iou_type).has_four_corners
 
 
 def rings_of(rows: Annotations) -> list[FloatArray]:
-    """One ring of points for each row."""
+    """Trace one ring of points for each row."""
     shapes, rings = segmentations(rows), []
     for row, box in enumerate(rows.boxes):
         rings.append(single_ring(shapes, row, box))
@@ -30,7 +30,7 @@ def rings_of(rows: Annotations) -> list[FloatArray]:
 
 
 def skeleton_of(rows: Annotations, poses: Keypoints) -> Sequence[str]:
-    """A name for each keypoint: the classes' own, COCO's, or its number."""
+    """Name each keypoint: as the classes do, as COCO does, or else by its number."""
     for names in (names_of_keypoints(rows.classes), COCO_KEYPOINTS):
         if len(names) == len(set(names)) == poses.per_row:
             return names

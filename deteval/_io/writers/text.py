@@ -23,7 +23,7 @@ _UNFIT_NAME = re.compile(r"^$|^\.|[/\\\x00-\x1f]" + _UNFIT_ON_WINDOWS, re.IGNORE
 def files_by_image(
     rows: Annotations, lines: Iterable[str], reserved: Sequence[str] = ()
 ) -> dict[str, str]:
-    """The text of each image's file, from a line for each row."""
+    """Return the text of each image's file, given a line for each row."""
     stems = label_file_stems(rows, reserved)
     by_image: list[list[str]] = [[] for _ in stems]
     for image, line in zip(rows.image.tolist(), lines, strict=True):
@@ -32,7 +32,7 @@ def files_by_image(
 
 
 def files_by_class(detections: Detections, numbers: FloatArray, prefix: str) -> dict[str, str]:
-    """The text of each class's file, whose lines hold an image, a score and a row of `numbers`."""
+    """Return the text of each class's file. A line holds an image, a score and its `numbers`."""
     # In quotes, a name such as "photo 1" is not taken for a name and a number.
     stems = [
         '"' + stem.replace('"', '""') + '"' if re.search(r'[\s,;|"#]', stem) else stem
@@ -47,7 +47,7 @@ def files_by_class(detections: Detections, numbers: FloatArray, prefix: str) -> 
 
 
 def label_file_stems(rows: Annotations, reserved: Sequence[str] = ()) -> Sequence[str]:
-    """The name of each image's label file. One that was read from such a file keeps its name."""
+    """Name each image's label file. An image that was read from such a file keeps that name."""
     names = map(str, rows.images.ids) if rows.conventions.one_file_per_image else rows.images.names
     stems = [without_image_extension(re.split(r"[/\\]", name)[-1]) for name in names]
     return checked_file_names([*stems, *reserved], "image")[: len(stems)]

@@ -12,6 +12,7 @@ from support.inputs import codes
 import deteval
 from deteval import InputError
 from deteval._io.formats.vlm import input_sizes
+from deteval._io.formats.vlm.syntax import parse_items
 from deteval._utils.errors import Log
 
 pytestmark = pytest.mark.filterwarnings("ignore::deteval.InputWarning")
@@ -231,3 +232,20 @@ def test_no_answer_is_an_error(answer):
     for model in MODELS:
         rows = deteval.read([{"image_id": 7, "answer": answer}], model)
         assert np.isfinite(rows.boxes).all()
+
+
+@pytest.mark.parametrize(
+    ("written", "labels"),
+    [
+        (r"'a\dog'", ["a\\dog"]),
+        (r"'it\'s\tin\\d \x41\101'", ["it's\tin\\d AA"]),
+        (r"'\777'", ["\\777"]),
+        ("'12in pizza', # it's round\n 'seen': True, 'size': -1.5e3", ["12in pizza"]),
+        ("1if 1 else 2", []),
+        (r"b'\u0041'", []),
+    ],
+)
+def test_an_item_in_pythons_syntax_is_read_without_a_warning(written, labels, recwarn):
+    parsed = parse_items(f"[{{'bbox_2d': (1, 2, 3, 4), 'label': {written}}}]", "bbox_2d")
+    assert (parsed.labels, parsed.n_dropped) == (labels, 1 - len(labels))
+    assert not recwarn.list

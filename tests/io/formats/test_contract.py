@@ -5,12 +5,14 @@ import gzip
 import json
 import pickle
 import re
+import sys
 import warnings
 import zipfile
 from contextlib import suppress
 
 import numpy as np
 import pytest
+from support import toy_format
 from support.format_samples import BOX, RECORD, SAMPLES, write_sample
 
 import deteval
@@ -185,7 +187,8 @@ def test_what_it_says_it_holds_comes_back_and_the_rest_is_named(name, tmp_path):
 
 
 def test_one_module_and_one_line_add_a_format(monkeypatch, cli, fixtures, tmp_path):
-    monkeypatch.setitem(FORMATS, "toy", ("support.toy_format:FORMAT", "toy"))
+    monkeypatch.setitem(sys.modules, "deteval._io.formats.toy", toy_format)
+    monkeypatch.setitem(FORMATS, "toy", ("toy:FORMAT", "toy"))
     gt, dt = tmp_path / "gt.toy", tmp_path / "dt.toy"
     gt.write_text("TOY\na.jpg|Cat|0|0|10|10\n")
     dt.write_text("TOY\na|cat|0|0|10|8|0.9\n")

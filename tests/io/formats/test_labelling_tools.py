@@ -16,6 +16,7 @@ from support.inputs import codes
 import deteval
 from deteval import InputError
 from deteval._data.shapes.masks import Masks, rle_of_patch
+from deteval._io.parsers.labelling_tools.shapes import from_png
 
 pytestmark = pytest.mark.filterwarnings("ignore::deteval.InputWarning")
 WIDTH, HEIGHT = 40, 20
@@ -352,3 +353,10 @@ def test_a_spoilt_shape_is_named(files, contents, cause):
     files(contents)
     with pytest.raises(InputError, match=cause):
         deteval.read(path_of(contents), iou_type="segm")
+
+
+def test_a_mask_that_pillow_finds_large_is_read_without_a_warning(monkeypatch, recwarn):
+    bitmap = np.eye(4, dtype=bool)
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 10)
+    assert (from_png(png(bitmap)) == bitmap).all()
+    assert not recwarn.list

@@ -16,20 +16,20 @@ _BYTES_DURING_IMPORTS = 128 << 20
 class Prefetch(os.PathLike[str]):
     """The path of a JSON file, together with a scan of it that is under way."""
 
-    def __init__(self, path: str, wanted: int, scan: Future[Scan]) -> None:
-        self._path, self._scans = path, {wanted: scan}
+    def __init__(self, path: str, fields: int, scan: Future[Scan]) -> None:
+        self._path, self._scans = path, {fields: scan}
 
     def __fspath__(self) -> str:
         return self._path
 
-    def take(self, wanted: int) -> Scan | None:
-        """The scan, once. None if it is of no use, so that the file has to be read as usual."""
-        scan = self._scans.pop(wanted, None)
+    def take(self, fields: int) -> Scan | None:
+        """Hand over the scan, once. Return None if it failed or read other fields."""
+        scan = self._scans.pop(fields, None)
         return None if scan is None or scan.exception() else scan.result()
 
 
 def prefetch(gt: str, dt: str, iou_type: str) -> list[str | Prefetch]:
-    """Sources to use in place of the two paths. A file that is not COCO JSON only wastes a scan."""
+    """Return sources that replace the two paths. A file that is not COCO only wastes a scan."""
     sources: list[str | Prefetch] = [gt, dt]
     files = [path for path in (gt, dt) if path.lower().endswith(".json") and os.path.isfile(path)]
     if (threads := parallel.thread_count()) == 1 or GEOMETRIES[iou_type][1] not in SHAPE_FIELDS:
@@ -39,7 +39,7 @@ def prefetch(gt: str, dt: str, iou_type: str) -> list[str | Prefetch]:
     pool = parallel.background(threads, parallel.progress(), 2)
     for is_detections, path in enumerate((gt, dt)):
         if path in files:
-            wanted = fields_wanted(GEOMETRIES[iou_type][1], bool(is_detections))
-            sources[is_detections] = Prefetch(path, wanted, pool.submit(scan_file, path, wanted))
+            fields = fields_wanted(GEOMETRIES[iou_type][1], bool(is_detections))
+            sources[is_detections] = Prefetch(path, fields, pool.submit(scan_file, path, fields))
     pool.shutdown(wait=False)
     return sources

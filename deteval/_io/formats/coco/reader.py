@@ -49,7 +49,8 @@ from deteval._io.formats.coco.records import (
     from_objects,
 )
 from deteval._io.formats.coco.scanning import fields_wanted, scan_file
-from deteval._io.options import SourceOptions, apply_overrides
+from deteval._io.options import SourceOptions
+from deteval._io.overrides import apply_overrides
 from deteval._io.parsers.layouts import has_real_scores
 from deteval._io.parsers.special_rows import (
     ROTATIONS,
@@ -95,7 +96,7 @@ class Document(NamedTuple):
     result_areas: FloatArray | None = None  # those that pycocotools' `loadRes` has worked out
 
     def attributes(self, source: Source, used: set[str]) -> Attributes:
-        """The records' other fields. Those in memory are copied now, since they may change."""
+        """Return the records' other fields. Those in memory are copied now, as they may change."""
         if self.objects is not None:
             return Attributes(by_column(self.objects, used).copy)
         sample = b"".join(source.windows(_ATTRIBUTE_WINDOWS))
@@ -103,7 +104,7 @@ class Document(NamedTuple):
         return Attributes(load, source.paths, partial(_has_other_keys, sample, used))
 
     def fields(self, source: Source, names: Sequence[str]) -> Attributes:
-        """Some fields of the records, for writing them as they came."""
+        """Return the named fields of the records, so that they can be written unchanged."""
         if self.objects is None:
             return Attributes(partial(_read_fields, lasting_path(source.path), names), source.paths)
         ends = [*self.objects[:1], *self.objects[-1:]]  # a look at each record would slow scoring
@@ -111,15 +112,15 @@ class Document(NamedTuple):
         return Attributes(_fields_of(self.objects, present).copy)
 
 
-def read_document(source: Source, wanted: int) -> Document:
-    """Read the `wanted` fields of the records."""
+def read_document(source: Source, fields: int) -> Document:
+    """Read the records. `fields` holds the scanner's bits for the optional fields to read."""
     origin, areas = Origin(source.name, "record"), None
     objects: Any = None
     sections: Mapping[str, Any] | None
     if source.kind != "object":
         with reporting_os_errors("read", source.path):
-            scanned = source.data.take(wanted) if isinstance(source.data, Prefetch) else None
-            buffers, sections = scanned or scan_file(source.path, wanted, convert_irregular)
+            scanned = source.data.take(fields) if isinstance(source.data, Prefetch) else None
+            buffers, sections = scanned or scan_file(source.path, fields, convert_irregular)
         records = None if buffers is None else from_buffers(buffers.contents(), buffers.spelled)
     else:
         is_coco_object = isinstance(getattr(source.data, "dataset", None), Mapping)
@@ -133,8 +134,8 @@ def read_document(source: Source, wanted: int) -> Document:
                 f"{short_repr(data)}. Arrays go through GroundTruth.from_arrays or "
                 "Detections.from_arrays."
             )
-        records = from_objects(objects, wanted, origin.location) if is_list else None
-        if is_coco_object and records is not None and wanted & _scan.SCORE:
+        records = from_objects(objects, fields, origin.location) if is_list else None
+        if is_coco_object and records is not None and fields & _scan.SCORE:
             # `loadRes` copies the ground truth's lists and adds boxes, so only its areas count.
             sections, stated = None, [record.get("area") for record in objects]
             areas = as_floats(stated, "area") if stated and None not in stated else None
@@ -185,21 +186,21 @@ def sniff(source: Source, options: SourceOptions) -> bool:
 
 
 def _has_records(keys: Set[str]) -> bool:
-    """Other formats borrow some of COCO's names, and nest them or leave others out."""
+    """Tell whether the keys are COCO's. Other formats borrow some, but nest or omit others."""
     has_shape = not keys.isdisjoint(("bbox", "segmentation", "keypoints", "poly", "box3d"))
     has_class = "category_id" in keys or keys <= {"image_id", "score", *_READ_FIELDS}
     return has_shape and has_class and "image_id" in keys and "objects" not in keys
 
 
 def has_detections(source: Source) -> bool:
-    """A bare list is a list of results. A data set holds detections if it has real scores."""
+    """Tell whether the source is a bare list of results, or a data set with real scores."""
     document = read_document(source, _scan.SCORE)
     return document.sections is None or has_real_scores(document.records.columns["score"])
 
 
 def read(source: Source, options: SourceOptions, title: str = "COCO JSON") -> Annotations:
     is_detections = options.is_detections
-    document = read_document(source, wanted := fields_wanted(options.shapes, is_detections))
+    document = read_document(source, fields := fields_wanted(options.shapes, is_detections))
     if document.sections is None and not is_detections:
         raise InputError(
             f"{source.name} is a bare list of records, as detections are; ground truth is an "
@@ -210,7 +211,7 @@ def read(source: Source, options: SourceOptions, title: str = "COCO JSON") -> An
     )
     if has_no_boxes and options.shapes == "boxes":
         # As in pycocotools, the boxes are then taken from the masks or the poses.
-        document = read_document(source, wanted | _scan.SEGMENTATION | _scan.KEYPOINTS)
+        document = read_document(source, fields | _scan.SEGMENTATION | _scan.KEYPOINTS)
     origin, records = document.origin, document.records
     columns = {"boxes": records.columns["bbox"], **_other_columns(source, document, options)}
     if options.shapes == "boxes3d":
@@ -223,7 +224,7 @@ def read(source: Source, options: SourceOptions, title: str = "COCO JSON") -> An
         from deteval._data.shapes.keypoints import Keypoints
 
         # As for ground truth, the scanner then keeps every number.
-        numbers = read_document(source, wanted | _scan.ANNOTATION).records.columns["keypoints"]
+        numbers = read_document(source, fields | _scan.ANNOTATION).records.columns["keypoints"]
         columns["shapes"] = Keypoints(
             numbers.reshape(len(records), -1, 2), np.zeros(len(records), bool)
         )
@@ -246,12 +247,12 @@ def read(source: Source, options: SourceOptions, title: str = "COCO JSON") -> An
 
 
 def _lack_visibility(records: Records, options: SourceOptions) -> bool:
-    """Whether each pose is x and y alone, for as many keypoints as the ground truth has."""
+    """Tell whether each pose is only x and y, for as many keypoints as the ground truth has."""
     counts = records.columns["n_keypoints"]
     if not len(counts) or counts[0] % 2 or not counts[0] or (counts != counts[0]).any():
         return False
-    wanted = getattr(options.truth().shapes, "per_row", 0) if options.truth else 0
-    return bool(counts[0] == 2 * wanted if wanted else counts[0] % 3)
+    n_keypoints = getattr(options.truth().shapes, "per_row", 0) if options.truth else 0
+    return bool(counts[0] == 2 * n_keypoints if n_keypoints else counts[0] % 3)
 
 
 def _other_columns(source: Source, document: Document, options: SourceOptions) -> dict[str, Any]:
@@ -280,7 +281,7 @@ def _mentions_shapes(path: str) -> bool:
 
 
 def _id_column(document: Document, section: str, key: str) -> Categorical:
-    """The ids in one field of the records, with the data set's list of them."""
+    """Return the ids in one field of the records, with the data set's list of them."""
     records = document.records
     codes, index = encode_ids(records.columns[key], key)
     ids = [_id_of(code, records) for code in codes] if records.spelled else codes
@@ -292,7 +293,7 @@ def _id_of(code: Any, records: Records) -> Id:
 
 
 def _entries(document: Document, section: str) -> Entries | None:
-    """A data set's images or categories by id, or None if it lists none."""
+    """Return a data set's images or categories by id, or None if it lists none."""
     name, listed = document.origin.name, (document.sections or {}).get(section)
     if listed is not None and not isinstance(listed, list | tuple):
         raise InputError(f"{name}: {section} must be a list: got {short_repr(listed)}.")
@@ -331,7 +332,7 @@ def _annotation_ids(records: Records) -> NDArray[Any] | None:
 
 
 def rotations(source: Source, document: Document) -> list[Finding]:
-    """CVAT writes a turned box as it was before the turn, with the angle among its attributes."""
+    """Report turned boxes. CVAT writes them unturned, with the angle among their attributes."""
     if document.objects is not None:
         sample = document.objects[:: len(document.objects) // _SAMPLE_SIZE + 1]
         if not unread_rotation(list(map(_with_attributes, sample)), str):
@@ -354,7 +355,7 @@ def _with_attributes(record: Mapping[str, Any]) -> Mapping[str, Any]:
 
 
 def names_beside_ids(source: Source, document: Document) -> tuple[tuple[Id, str], ...]:
-    """Some of the class names that tools such as SAHI write into each record."""
+    """Sample the class names that tools such as SAHI write into each record."""
     records = list((document.objects or ())[:_SAMPLE_SIZE])
     if b'"category_name"' in source.head:
         for text in re.findall(
@@ -367,9 +368,9 @@ def names_beside_ids(source: Source, document: Document) -> tuple[tuple[Id, str]
 
 
 def _sniff_ultralytics(source: Source, options: SourceOptions) -> bool:
-    """Whether each image id is the stem of the file name beside it, in windows all over the file.
+    """Tell whether each image id is the stem of the file name beside it.
 
-    Reading every record would take longer than scoring them.
+    Only windows from all over the file are checked, as reading it all takes longer than scoring.
     """
     first = (
         _ids_and_stems(source.head)

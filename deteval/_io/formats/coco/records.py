@@ -48,23 +48,23 @@ class Records:
 
 
 def from_buffers(buffers: Mapping[str, memoryview], spelled: list[Id]) -> Records:
-    """Records from the scanner's output, which they share."""
+    """Wrap the scanner's output as records, without a copy."""
     return Records(
-        {name: np.frombuffer(given, _TYPES[name]) for name, given in buffers.items()}, spelled
+        {name: np.frombuffer(buffer, _TYPES[name]) for name, buffer in buffers.items()}, spelled
     )
 
 
 def convert_irregular(
-    source: bytes, wanted: int, earlier: ColumnBuffers, file: str
+    source: bytes, fields: int, earlier: ColumnBuffers, file: str
 ) -> dict[str, bytes]:
-    """Some records of a file, as the columns that the scanner would add to the `earlier` ones."""
+    """Parse records that the scanner cannot, into columns that continue the `earlier` ones."""
     first = earlier.columns["image_id"].size // 8 + 1
     objects: list[object] = []
     try:
         objects += parse_values_in(source.decode("utf-8", "surrogatepass"))
     except ValueError as error:  # an integer of thousands of digits
         raise InputError(f"{file}, record {first + len(objects)}: {error}") from error
-    records = from_objects(objects, wanted, lambda row: f"{file}, record {first + row}")
+    records = from_objects(objects, fields, lambda row: f"{file}, record {first + row}")
     columns = dict(records.columns)
     for name in columns.keys() & ID_COLUMNS:
         is_spelled = (columns[name] > _scan.NO_ID) & (columns[name] < LOWEST_PLAIN_ID)
@@ -73,38 +73,38 @@ def convert_irregular(
     return {name: column.tobytes() for name, column in columns.items()}
 
 
-def from_objects(objects: Sequence[Any], wanted: int, location: Callable[[int], str]) -> Records:
-    """Records from dicts, in every form that is accepted; `location` names one for a message."""
+def from_objects(objects: Sequence[Any], fields: int, location: Callable[[int], str]) -> Records:
+    """Convert dicts in any accepted form to records. `location` names a row for a message."""
     reader = _ObjectReader(objects, location)
     columns: dict[str, NDArray[Any]] = {}
     for key in ("image_id", "category_id"):
         columns[key] = reader.ids(key, required=True)
     columns["bbox"] = reader.numbers("bbox", (4,))
-    if wanted & _scan.SCORE:
+    if fields & _scan.SCORE:
         columns["score"] = reader.numbers("score")
-    if wanted & _scan.ANNOTATION:
+    if fields & _scan.ANNOTATION:
         columns["id"] = reader.ids("id", required=False)
         columns["area"] = reader.numbers("area")
         flags = [reader.flags(key) * np.uint8(bit) for key, bit in _FLAGS.items()]
         columns["flags"] = np.bitwise_or.reduce(flags)
-    if wanted & (_scan.KEYPOINTS | _scan.SEGMENTATION):
-        columns |= shape_fields(objects, wanted, location)
+    if fields & (_scan.KEYPOINTS | _scan.SEGMENTATION):
+        columns |= shape_fields(objects, fields, location)
     return Records(columns, reader.spelled)
 
 
 def shape_fields(
-    objects: Sequence[Any], wanted: int, location: Callable[[int], str]
+    objects: Sequence[Any], fields: int, location: Callable[[int], str]
 ) -> dict[str, NDArray[Any]]:
-    """The columns of the records' `segmentation` and `keypoints`, if those are wanted."""
+    """Return the columns of `segmentation` and `keypoints`, if `fields` asks for them."""
     reader, columns = _ObjectReader(objects, location), dict[str, NDArray[Any]]()
-    if wanted & _scan.KEYPOINTS:
+    if fields & _scan.KEYPOINTS:
         lengths, numbers = reader.number_lists("keypoints")
         columns["num_keypoints"] = reader.numbers("num_keypoints")
         columns["n_keypoints"] = lengths
-        if not wanted & _scan.ANNOTATION:  # a detection's visibilities are never used
+        if not fields & _scan.ANNOTATION:  # a detection's visibilities are never used
             numbers = _without_visibilities(lengths, numbers)
         columns["keypoints"] = numbers
-    if wanted & _scan.SEGMENTATION:
+    if fields & _scan.SEGMENTATION:
         columns |= _compressed_masks(reader.values("segmentation")) or reader.outlines()
     return columns
 
@@ -171,14 +171,14 @@ class _ObjectReader:
             return usual
 
         def convert(value: Any) -> FloatArray:
-            given = _number_list(value)
-            return given.reshape(shape) if len(given) else np.full(shape, MISSING)
+            numbers = _number_list(value)
+            return numbers.reshape(shape) if len(numbers) else np.full(shape, MISSING)
 
         expected = "four numbers: x, y, width, height" if shape else "a number"
         return np.array(self.converted(key, convert, expected), np.float64).reshape(-1, *shape)
 
     def number_lists(self, key: str) -> tuple[NDArray[np.int32], FloatArray]:
-        """The length of each record's list, and all their numbers end to end."""
+        """Return the length of each record's list, and all their numbers concatenated."""
         values = self.values(key)
         if set(map(type, values)) == {list}:
             numbers = _plain_numbers(list(chain.from_iterable(values)), ())
@@ -190,14 +190,14 @@ class _ObjectReader:
         outlines = self.converted("segmentation", _outline, "polygons, an RLE or a binary array")
         corners = self.converted("poly", _outline, "a list of corners")
         pairs = zip(outlines, corners, strict=True)
-        return _outline_columns([given if given[0] else other for given, other in pairs])
+        return _outline_columns([outline if outline[0] else other for outline, other in pairs])
 
     def flags(self, key: str) -> NDArray[np.bool_]:
         return np.array(self.converted(key, parse_flag, "0 or 1"), bool)
 
 
 def _plain_numbers(values: list[Any], shape: tuple[int, ...]) -> FloatArray | None:
-    """The values in one step if all are ordinary numbers, or lists of them; else None."""
+    """Convert ordinary numbers, or lists of them, in one step. Return None for other values."""
     if shape:
         if not set(map(type, values)) <= {list, tuple} or set(map(len, values)) != set(shape):
             return None
@@ -211,7 +211,7 @@ def _plain_numbers(values: list[Any], shape: tuple[int, ...]) -> FloatArray | No
 
 
 def _number_list(value: Any) -> FloatArray:
-    """Numbers, or their digits as text, flattened. None is no numbers."""
+    """Convert numbers, or their digits as text, to a flat array. None gives an empty one."""
     array = as_array([] if value is None else value, "value")
     if array.dtype.kind not in "iufUO":
         raise TypeError("not numbers")
@@ -226,7 +226,7 @@ def _without_visibilities(lengths: NDArray[np.int32], numbers: FloatArray) -> Fl
 
 
 def _compressed_masks(values: list[Any]) -> dict[str, NDArray[Any]] | None:
-    """The columns in one step if all values are compressed RLEs, as a model's are; else None."""
+    """Convert a model's compressed RLEs in one step. Return None if any value is something else."""
     if set(map(type, values)) != {dict}:
         return None
     sizes = _plain_numbers([value.get("size") for value in values], (2,))

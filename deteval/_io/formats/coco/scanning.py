@@ -43,8 +43,10 @@ Convert = Callable[[bytes, int, "ColumnBuffers", str], dict[str, bytes]]
 
 
 class JsonText(FileText):
+    """A JSON file that is read token by token, without being held whole."""
+
     def next_token(self, start: int) -> tuple[int, bytes]:
-        """Where the next byte that is no white space stands, and that byte; empty at the end."""
+        """Return the offset and the value of the next byte that is not white space, if any."""
         length = 256
         while piece := self.read(start, start + length):
             if rest := piece.lstrip(_SPACE):
@@ -74,12 +76,13 @@ class JsonText(FileText):
     def decode(self, start: int, stop: int) -> Any:
         try:
             return json.loads(self.read(start, stop))
-        except ValueError as error:  # sound JSON, but an integer of thousands of digits
+        except ValueError as error:  # valid JSON, but an integer of thousands of digits
             raise InputError(f"{self.name}, near byte {start}: {error}") from error
 
     def walk_object(self, start: int, read: Callable[[str, int, bytes], int]) -> int:
-        """Where the object at `start` ends. `read` gets each key, with the place and the first
-        byte of its value, and returns where that ends.
+        """Read the object at `start`, and return where it ends.
+
+        `read` gets each key with the offset and first byte of its value, and returns its end.
         """
         position, token = self.next_token(start + 1)
         if token == b"}":
@@ -105,20 +108,20 @@ class JsonText(FileText):
             line += piece.count(b"\n")
             line_start = start + piece.rfind(b"\n") + 1 if b"\n" in piece else line_start
         place = f"{self.name}, line {line}, column {offset - line_start + 1}"
-        found = self.read(offset, offset + 24)
+        excerpt = self.read(offset, offset + 24)
         if fault == _scan.TOO_DEEP:
             message = f"brackets nest more than {_scan.MAX_NESTING} deep, which is past the limit."
             return InputError(f"{place}: {message}", "too-deep")
-        if not found:
+        if not excerpt:
             message = (
                 "the file ends in the middle of its JSON. It may be cut off: write it again."
                 if offset
                 else "the file is empty. For no detections, write []."
             )
-        elif fault == _scan.BAD_ENCODING or found.decode("utf-8", "replace")[0] == "\ufffd":
-            return not_utf8(place, found)
+        elif fault == _scan.BAD_ENCODING or excerpt.decode("utf-8", "replace")[0] == "\ufffd":
+            return not_utf8(place, excerpt)
         else:
-            text = short_repr(found.decode("utf-8", "replace"))
+            text = short_repr(excerpt.decode("utf-8", "replace"))
             message = f"not valid JSON: {_COMPLAINTS[fault]}, found {text}."
         return InputError(f"{place}: {message}", "malformed-json")
 
@@ -134,15 +137,15 @@ def fields_wanted(shapes: ShapeKind, is_detections: bool) -> int:
 class ColumnBuffers:
     """The columns of the blocks so far."""
 
-    def __init__(self, wanted: int) -> None:
-        self.columns = {name: GrowableBuffer() for name in _scan.column_names(wanted)}
+    def __init__(self, fields: int) -> None:
+        self.columns = {name: GrowableBuffer() for name in _scan.column_names(fields)}
         self.spelled: list[Id] = []  # as in `Records`
 
     def contents(self) -> dict[str, memoryview]:
         return {name: buffer.content for name, buffer in self.columns.items()}
 
     def add(self, block: _scan.Scanner, blocks_left: float) -> bool:
-        """Append a block's columns. False if the scanner could not read one of its records."""
+        """Append a block's columns. Return False if the scanner could not read one of its records."""
         if block.sizes is None:
             return False
         spelled = [as_id(value) for value in json.loads(b"[%s]" % block.tokens_text)]
@@ -155,15 +158,15 @@ class ColumnBuffers:
 
 
 def scan_records(
-    text: JsonText, first: int, wanted: int, lines: bool, convert: Convert | None = None
+    text: JsonText, first: int, fields: int, lines: bool, convert: Convert | None = None
 ) -> tuple[ColumnBuffers, int]:
-    """The records from offset `first` on, and where their array or their lines end.
+    """Scan the records from offset `first`, and return them with the offset where they end.
 
     Without `convert`, a record in an unusual form is an error.
     """
-    buffers, gap = ColumnBuffers(wanted), _BETWEEN_LINES if lines else _BETWEEN_ITEMS
+    buffers, gap = ColumnBuffers(fields), _BETWEEN_LINES if lines else _BETWEEN_ITEMS
     spare: list[_scan.Scanner] = []
-    scan = partial(_scan.scan_records, wanted, lines, MISSING, spare)
+    scan = partial(_scan.scan_records, fields, lines, MISSING, spare)
     with closing(scan_blocks(text, first, gap, scan)) as blocks:
         for base, block, blocks_left in blocks:
             if block.fault != _scan.SOUND:
@@ -172,7 +175,7 @@ def scan_records(
                 if convert is None:
                     raise InputError(f"{text.name} has a record in an unusual form")
                 source = text.read(base + block.start, base + block.end)
-                for name, column in convert(source, wanted, buffers, text.name).items():
+                for name, column in convert(source, fields, buffers, text.name).items():
                     buffers.columns[name].extend(len(column), blocks_left)[:] = column
             if block.is_last:
                 return buffers, base + block.reached
@@ -184,46 +187,47 @@ def scan_records(
 Scan = tuple[ColumnBuffers | None, dict[str, Any] | None]
 
 
-def scan_file(path: str, wanted: int, convert: Convert | None = None) -> Scan:
+def scan_file(path: str, fields: int, convert: Convert | None = None) -> Scan:
+    """Scan a data set, a list of results, or one result per line."""
     text = JsonText(path)
     start, opener = text.first_token()
     sections: dict[str, Any] | None = None
     records: ColumnBuffers | None
     if opener == b"[":
-        records, end = _read_array(text, start, wanted, convert)
+        records, end = _read_array(text, start, fields, convert)
     elif opener == b"{":
-        sections, records, end = _read_object(text, start, wanted, convert)
+        sections, records, end = _read_object(text, start, fields, convert)
         is_first_line = "annotations" not in sections and text.next_token(end)[1] == b"{"
         if records is None and ("image_id" in sections or is_first_line):
             sections = None
-            records, end = scan_records(text, start, wanted, True, convert)
+            records, end = scan_records(text, start, fields, True, convert)
     else:
-        found = text.read(start, text.value_end(start)).decode("utf-8", "replace")
-        raise InputError(f"{text.name}: expected a COCO object or list, found {short_repr(found)}.")
+        excerpt = short_repr(text.read(start, text.value_end(start)).decode("utf-8", "replace"))
+        raise InputError(f"{text.name}: expected a COCO object or list, found {excerpt}.")
     text.require_end(end)
     return records, sections
 
 
 def _read_array(
-    text: JsonText, start: int, wanted: int, convert: Convert | None
+    text: JsonText, start: int, fields: int, convert: Convert | None
 ) -> tuple[ColumnBuffers, int]:
     first, token = text.next_token(start + 1)
     if token == b"]":
-        return ColumnBuffers(wanted), first + 1
-    return scan_records(text, first, wanted, False, convert)
+        return ColumnBuffers(fields), first + 1
+    return scan_records(text, first, fields, False, convert)
 
 
 def _read_object(
-    text: JsonText, start: int, wanted: int, convert: Convert | None
+    text: JsonText, start: int, fields: int, convert: Convert | None
 ) -> tuple[dict[str, Any], ColumnBuffers | None, int]:
-    """Return its sections, of which the annotations are None, their columns, and its end."""
+    """Return a data set's sections, the columns of its annotations, and where it ends."""
     sections: dict[str, Any] = {}
     records = None
 
     def read(key: str, position: int, token: bytes) -> int:
         nonlocal records
         if key == "annotations" and token == b"[":
-            records, end = _read_array(text, position, wanted, convert)
+            records, end = _read_array(text, position, fields, convert)
         else:
             end = text.value_end(position)
             records = None if key == "annotations" else records

@@ -17,7 +17,7 @@ from deteval._data.shapes.masks import MAX_PIXELS, MAX_SIDE, Masks, Segmentation
 from deteval._data.shapes.polygons import Polygons
 from deteval._io.formats.coco import _scan
 from deteval._io.formats.coco.records import shape_fields
-from deteval._io.parsers.special_rows import ROTATIONS, is_turned
+from deteval._io.parsers.special_rows import ROTATIONS, UNREAD_ROTATION, is_turned
 from deteval._io.tables.numbers import parse_number
 from deteval._utils.arrays import is_missing, offsets_of, take_ragged
 from deteval._utils.choices import ShapeKind
@@ -27,28 +27,28 @@ Columns = dict[str, NDArray[Any]]
 Location = Callable[[int], str]
 
 
-def shape_columns(columns: Columns, location: Location, wanted: ShapeKind) -> dict[str, Any]:
-    """The shapes, and any boxes and areas that they imply, for `Annotations.build`."""
+def shape_columns(columns: Columns, location: Location, kind: ShapeKind) -> dict[str, Any]:
+    """Return the shapes, and any boxes and areas that they imply, for `Annotations.build`."""
     has_no_boxes = len(columns["bbox"]) and is_missing(columns["bbox"][:, 0]).all()
-    only_poses = wanted == "boxes" and len(columns["keypoints"]) and not columns["outline"].any()
-    if wanted == "keypoints" or only_poses:
+    only_poses = kind == "boxes" and len(columns["keypoints"]) and not columns["outline"].any()
+    if kind == "keypoints" or only_poses:
         is_truth = "area" in columns
         poses = {"shapes": keypoints_of(columns, location, may_be_absent=is_truth)}
         return poses | (_sized_by_masks(columns, location) if has_no_boxes and not is_truth else {})
     shapes = segmentations_of(columns, location)
-    if has_no_boxes and wanted == "outlines" and shapes.polygons.drawn().all():
+    if has_no_boxes and kind == "outlines" and shapes.polygons.drawn().all():
         # Classes may have to be joined by their boxes, before the shapes are prepared.
         return {"shapes": shapes, "boxes": shapes.polygons.bounds(), "sized_by_shape": True}
     return {"shapes": shapes}
 
 
 def shapes_from_fields(
-    records: Sequence[Mapping[str, Any]], location: Location, wanted: ShapeKind
+    records: Sequence[Mapping[str, Any]], location: Location, kind: ShapeKind
 ) -> Shapes:
-    """The shapes of any format that can put them as COCO's `segmentation` or `keypoints`."""
-    if wanted == "boxes3d":
+    """Build the shapes of any format that can give them as COCO's fields."""
+    if kind == "boxes3d":
         return boxes_in_space([record.get("box3d") for record in records], location)
-    if wanted == "keypoints":
+    if kind == "keypoints":
         fields = shape_fields(records, _scan.KEYPOINTS | _scan.ANNOTATION, location)
         return keypoints_of(fields, location, may_be_absent=True)
     return segmentations_of(shape_fields(records, _scan.SEGMENTATION, location), location)
@@ -72,12 +72,12 @@ def boxes_in_space(cells: Sequence[Any], location: Location) -> Shapes:
 
 
 def keypoints_of(columns: Columns, location: Location, may_be_absent: bool) -> Keypoints:
-    """`may_be_absent` is for ground truth, where no keypoints are as good as none labelled."""
+    """Build poses. With `may_be_absent`, as for ground truth, a missing pose is unlabelled."""
     counts = columns["n_keypoints"]
-    given = counts > 0
-    usual = int(np.bincount(counts[given]).argmax()) if given.any() else 0
+    has_points = counts > 0
+    usual = int(np.bincount(counts[has_points]).argmax()) if has_points.any() else 0
     invalid = (counts != usual) | (counts % 3 != 0)
-    invalid &= given | (not may_be_absent)
+    invalid &= has_points | (not may_be_absent)
     if invalid.any():
         row = int(invalid.argmax())
         expected = (
@@ -88,12 +88,12 @@ def keypoints_of(columns: Columns, location: Location, may_be_absent: bool) -> K
             "visibility for each keypoint.",
             "keypoint-count",
         )
-    points = columns["keypoints"].reshape(int(given.sum()), usual // 3, 2 + may_be_absent)
-    if not given.all():
+    points = columns["keypoints"].reshape(int(has_points.sum()), usual // 3, 2 + may_be_absent)
+    if not has_points.all():
         points, present = np.zeros((len(counts), *points.shape[1:])), points
-        points[given] = present
+        points[has_points] = present
     if not may_be_absent:
-        return Keypoints(points, ~given)
+        return Keypoints(points, ~has_points)
     stated = columns["num_keypoints"]
     return Keypoints(
         points, np.where(is_missing(stated), Keypoints.of(points).unlabelled, stated == 0)
@@ -101,7 +101,7 @@ def keypoints_of(columns: Columns, location: Location, may_be_absent: bool) -> K
 
 
 def _sized_by_masks(columns: Columns, location: Location) -> dict[str, Any]:
-    """For poses without boxes: their masks' boxes and areas, which pycocotools prefers."""
+    """Take the boxes and areas of poses without boxes from their masks, as pycocotools does."""
     if not (columns["outline"] == _scan.COMPRESSED_RLE).all():
         return {}
     masks = segmentations_of(columns, location).masks
@@ -133,8 +133,8 @@ def segmentations_of(columns: Columns, location: Location) -> Segmentations:
     if is_runs.any():
         picked, offsets = take_ragged(offsets_of(lengths), np.flatnonzero(is_runs))
         runs, rows = numbers[picked], ring_row[is_runs]
-        sound = (runs == runs.round()) & (runs >= 0) & (runs <= MAX_PIXELS)
-        runs = np.where(sound, runs, -1).astype(np.int64)  # which is refused as corrupt
+        is_valid = (runs == runs.round()) & (runs >= 0) & (runs <= MAX_PIXELS)
+        runs = np.where(is_valid, runs, -1).astype(np.int64)  # which is refused as corrupt
         masks = masks.replaced(rows, Masks.from_runs(runs, offsets, masks.sizes[rows]))
         numbers = np.delete(numbers, picked)
         lengths, ring_row = lengths[~is_runs], ring_row[~is_runs]
@@ -188,4 +188,4 @@ def with_boxes_turned(rows: Rows) -> Rows:
     if any(is_turned(angle) for name in ROTATIONS for angle in attributes.get(name, ())):
         return rows
     findings = rows.metadata.findings
-    return rows.with_metadata(findings=tuple(f for f in findings if f.code != "unread-rotation"))
+    return rows.with_metadata(findings=tuple(f for f in findings if f.code != UNREAD_ROTATION))

@@ -13,12 +13,12 @@ from deteval._data.names import image_stem
 from deteval._io.writers.columns import free_names, json_text, plain_values
 from deteval._utils.outputs import write_text
 
-_OWN_FIELDS = ("image_id", "category_id", "bbox", "segmentation", "keypoints", "box3d")
+_RECORD_FIELDS = ("image_id", "category_id", "bbox", "segmentation", "keypoints", "box3d")
 _OBJECT_FIELDS = ("id", "area", "iscrowd", "difficult", "ignore")
 
 
 def write(rows: Annotations, path: str, truth: GroundTruth | None) -> None:
-    """Detections are a plain list if they have only ids, or are numbered as `truth` is."""
+    """Write a data set or, for detections with only ids or with `truth`, a list of results."""
     has_names = rows.classes.has_names or any(rows.images.file_names)
     if isinstance(rows, GroundTruth) or truth is not None or has_names:
         rows = _with_numbers(rows, rows if truth is None else truth)
@@ -41,7 +41,7 @@ def has_usable_ids(truth: GroundTruth) -> bool:
 
 def _with_other_fields(records: list[dict[str, Any]], rows: Annotations) -> list[dict[str, Any]]:
     """Add the rows' attributes and unread fields to their records."""
-    taken = (*_OWN_FIELDS, *(_OBJECT_FIELDS if isinstance(rows, GroundTruth) else ("score",)))
+    taken = (*_RECORD_FIELDS, *(_OBJECT_FIELDS if isinstance(rows, GroundTruth) else ("score",)))
     columns = free_names(rows.attributes, taken)
     columns |= {name: plain_values(column) for name, column in rows.unread.items()}
     if "category_name" in columns and rows.classes.has_names:  # classes may have been renamed
@@ -58,7 +58,7 @@ def _with_other_fields(records: list[dict[str, Any]], rows: Annotations) -> list
 
 
 def dataset_of(rows: Annotations) -> dict[str, Any]:
-    """A COCO data set. Annotations are numbered from 1, whatever ids they had."""
+    """Build a COCO data set. Annotations are numbered from 1, whatever ids they had."""
     images = zip(rows.images.ids, rows.images.fields, strict=True)
     classes = zip(rows.classes.ids, rows.classes.names, rows.classes.fields, strict=True)
     return {
@@ -72,7 +72,7 @@ def dataset_of(rows: Annotations) -> dict[str, Any]:
 
 
 def records_of(rows: Annotations) -> list[dict[str, Any]]:
-    """COCO annotations, or a COCO list of results."""
+    """Build COCO annotations, or a COCO list of results."""
     images, classes = rows.images.ids, rows.classes.ids
     columns = zip(rows.image.tolist(), rows.label.tolist(), rows.boxes.tolist(), strict=True)
     records = [
@@ -99,14 +99,17 @@ def records_of(rows: Annotations) -> list[dict[str, Any]]:
 
 
 def is_sized_by_shape(rows: Annotations) -> bool:
-    """Whether the shapes decide the size ranges. Detections state an area only if it is theirs."""
+    """Tell whether the shapes, and not the boxes, decide the size ranges.
+
+    Detections have a stated area only if it is that of their shape.
+    """
     if rows.shapes is not None and rows.shapes.kind == "boxes3d":
         return False
     return rows.sized_by_shape or (isinstance(rows, Detections) and rows.stated_area is not None)
 
 
 def _with_numbers(rows: Annotations, like: Annotations) -> Annotations:
-    """The rows with whole numbers for ids, which are those that `like` would get."""
+    """Give the rows whole numbers for ids: the same that `like` would get."""
     images, classes = rows.images, rows.classes
     image_ids, class_ids = _numbers(like.images, images.ids), _numbers(like.classes, classes.ids)
     image_entries: dict[Id, dict[str, Any]] = {}
@@ -132,7 +135,7 @@ def _with_numbers(rows: Annotations, like: Annotations) -> Annotations:
 
 
 def _numbers(table: IdTable, others: Sequence[Id]) -> dict[Id, int]:
-    """A whole number for each id, in the same order, and then for the `others` that it lacks."""
+    """Number the table's ids in order, and then the `others` that it lacks."""
     ids = dict.fromkeys([*table.ids, *others])
     numbers: dict[Id, int] = {key: key for key in ids if isinstance(key, int)}
     texts = enumerate(

@@ -32,13 +32,13 @@ ATTRIBUTES = (
 
 
 def yaws(quaternions: FloatArray) -> FloatArray:
-    """Where each turns the x axis, as seen from above."""
+    """Return the direction in which each rotation turns the x axis, as seen from above."""
     w, x, y, z = quaternions.T
     return np.arctan2(2 * (x * y + w * z), w * w + x * x - y * y - z * z)
 
 
 def matrices(quaternions: FloatArray) -> FloatArray:
-    """Of shape (rotation, 3, 3). The columns are the turned axes."""
+    """Return matrices of shape (rotation, 3, 3), whose columns are the turned axes."""
     w, x, y, z = (quaternions / np.linalg.norm(quaternions, axis=1, keepdims=True)).T
     rows = [
         [w * w + x * x - y * y - z * z, 2 * (x * y - w * z), 2 * (x * z + w * y)],

@@ -19,7 +19,8 @@ from deteval._io.formats.nuscenes.conventions import (
     RANGES,
     yaws,
 )
-from deteval._io.formats.nuscenes.records import TEXT, Records
+from deteval._io.formats.nuscenes.records import TEXT, JsonColumns
+from deteval._io.parsers.special_rows import refuse_repeated_images
 from deteval._utils.arrays import FloatArray, IndexArray
 from deteval._utils.errors import InputError, short_repr
 from deteval._utils.files import reporting_os_errors
@@ -47,8 +48,8 @@ _RESULT_FIELDS = BOX_FIELDS | {"velocity": 2, "detection_score": 1, "num_pts": 1
 _RESULT_FIELDS |= dict.fromkeys(("sample_token", "detection_name", "attribute_name"), TEXT)
 
 
-def boxes_of(records: Records) -> Boxes3D:
-    """Its size is width, length and height."""
+def boxes_of(records: JsonColumns) -> Boxes3D:
+    """Build 3-D boxes. nuScenes gives a size as width, length and height."""
     size, rotation = records.numbers("size"), records.numbers("rotation")
     return Boxes3D(
         np.column_stack([records.numbers("translation"), size[:, [1, 0, 2]], yaws(rotation)])
@@ -71,7 +72,7 @@ def read_tables(source: Source) -> GroundTruth:
             "no-label-files",
         )
     tables = {
-        name: Records.of_table(paths[name], fields | {"token": TEXT})
+        name: JsonColumns.of_table(paths[name], fields | {"token": TEXT})
         for name, fields in _TABLES.items()
     }
     objects, samples = tables["sample_annotation"], tables["sample"]
@@ -106,14 +107,14 @@ def read_tables(source: Source) -> GroundTruth:
         Categorical(tokens, sample[kept], dict(zip(tokens, entries, strict=True)), True),
         classes_of(label[category[kept]]),
         np.full((len(kept), 4), MISSING),
-        metadata=Metadata("nuScenes' tables", notes=(note,) * (len(kept) < len(objects))),
+        metadata=Metadata("nuScenes' tables", notes=(note,) if len(kept) < len(objects) else ()),
         shapes=boxes.take(kept),
         attributes=Attributes(attributes.copy),
     )
 
 
-def _samples(tables: dict[str, Records]) -> list[dict[str, Any]]:
-    """Each sample's scene, and where the car stood at its key frame of the top LiDAR."""
+def _samples(tables: dict[str, JsonColumns]) -> list[dict[str, Any]]:
+    """Return each sample's scene, and the car's position at its key frame of the top LiDAR."""
     samples, data = tables["sample"], tables["sample_data"]
     is_top = np.isin(tables["sensor"].words("channel"), "LIDAR_TOP")
     is_top = is_top[tables["calibrated_sensor"].links_to("sensor_token", tables["sensor"])]
@@ -127,10 +128,8 @@ def _samples(tables: dict[str, Records]) -> list[dict[str, Any]]:
     samples.refuse(
         np.isnan(places[:, 0]), f"{data.name} has no key frame of LIDAR_TOP for it", "missing-field"
     )
-    scene, names = (
-        samples.links_to("scene_token", tables["scene"]).tolist(),
-        tables["scene"].words("name"),
-    )
+    scene = samples.links_to("scene_token", tables["scene"]).tolist()
+    names = tables["scene"].words("name")
     lengths = Counter(scene)
     return [
         {"scene": names[at], "scene_samples": lengths[at], "ego_x": x, "ego_y": y}
@@ -138,11 +137,11 @@ def _samples(tables: dict[str, Records]) -> list[dict[str, Any]]:
     ]
 
 
-def _velocities(objects: Records, boxes: Boxes3D, seconds: FloatArray) -> FloatArray:
-    """From the annotations before and after each one; NaN if it has none, or they are too far."""
-    own = np.arange(len(objects))
+def _velocities(objects: JsonColumns, boxes: Boxes3D, seconds: FloatArray) -> FloatArray:
+    """Estimate velocities from the previous and next annotations; NaN if none is near in time."""
+    rows = np.arange(len(objects))
     links = np.array([objects.places_in(key, objects) for key in ("prev", "next")])
-    first, last = np.where(links >= 0, links, own)
+    first, last = np.where(links >= 0, links, rows)
     n_links, elapsed = (links >= 0).sum(axis=0), seconds[last] - seconds[first]
     is_known = (elapsed != 0) & (elapsed <= _LONGEST_STEP * n_links)
     moved = boxes.centres[last, :2] - boxes.centres[first, :2]
@@ -152,9 +151,7 @@ def _velocities(objects: Records, boxes: Boxes3D, seconds: FloatArray) -> FloatA
 def read_results(source: Source) -> Detections:
     records = _scan_results(source)
     samples, sizes = records.groups, records.group_sizes
-    if len(set(samples)) < len(samples):
-        twice = short_repr(Counter(samples).most_common(1)[0][0])
-        raise InputError(f"{source.name} lists the sample {twice} twice.", "duplicate-image")
+    refuse_repeated_images(source.name, samples, "sample")
     if (sizes > MAX_BOXES).any():
         raise InputError(
             f"{source.name}: the sample {short_repr(samples[sizes.argmax()])} has {sizes.max():,} "
@@ -162,9 +159,9 @@ def read_results(source: Source) -> Detections:
             "too-many-detections",
         )
     sample = np.repeat(np.arange(len(samples), dtype=np.int32), sizes)
-    is_astray = ~records.equals("sample_token", samples, sample)
+    is_misplaced = ~records.equals("sample_token", samples, sample)
     records.refuse(
-        is_astray, "its sample_token is not the key that it stands under", "malformed-row"
+        is_misplaced, "its sample_token is not the key that it stands under", "malformed-row"
     )
     score = records.numbers("detection_score")
     records.refuse(
@@ -193,23 +190,23 @@ def read_results(source: Source) -> Detections:
     )
 
 
-def _scan_results(source: Source) -> Records:
-    found: list[Records] = []
+def _scan_results(source: Source) -> JsonColumns:
+    results: list[JsonColumns] = []
 
     def read(key: str, position: int, token: bytes) -> int:
         if key != "results" or token != b"{":
             return text.value_end(position)
-        found.append(Records(text, position, _RESULT_FIELDS, grouped=True))
-        return found[-1].end
+        results.append(JsonColumns(text, position, _RESULT_FIELDS, grouped=True))
+        return results[-1].end
 
     with reporting_os_errors("read", source.path):
         text = JsonText(source.path)
         start, token = text.first_token()
         if token == b"{":
             text.require_end(text.walk_object(start, read))
-    if not found:
+    if not results:
         raise InputError(
             f"{source.name} has no results: an object with a list of boxes for each sample.",
             "missing-field",
         )
-    return found[-1]
+    return results[-1]

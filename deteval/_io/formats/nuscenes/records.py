@@ -26,10 +26,11 @@ TEXT = 0  # the width of a field that holds no numbers
 _BEFORE_RECORD = re.compile(rb"\}[^{}]{1,200}(?=\{)")
 
 
-class Records:
-    """`fields` gives each field's width. With `grouped`, the lists are the values of an object.
+class JsonColumns:
+    """Some fields of a list of JSON records, as columns.
 
-    `start` is at the opening bracket, and `end` comes to lie past the closing one.
+    `fields` gives each field's width. With `grouped`, the lists are the values of an object.
+    `start` is the offset of the opening bracket, and `end` the offset after the closing one.
     """
 
     def __init__(
@@ -71,7 +72,7 @@ class Records:
         self.group_sizes = np.diff(np.append(np.concatenate(group_rows), [count])).astype(np.int32)
 
     @classmethod
-    def of_table(cls, path: str, fields: Mapping[str, int]) -> Records:
+    def of_table(cls, path: str, fields: Mapping[str, int]) -> JsonColumns:
         with reporting_os_errors("read", path):
             text = JsonText(path)
             start, token = text.first_token()
@@ -85,7 +86,7 @@ class Records:
         return len(self._numbers)
 
     def numbers(self, key: str, *, required: bool = True) -> FloatArray:
-        """Of shape (record, width), or (record,) for a single number."""
+        """Return a field's values, of shape (record, width), or (record,) for a single number."""
         values, width = self._numbers[:, self._slots[key]], self._fields[key]
         if not np.isfinite(values).all():
             if required:
@@ -99,13 +100,15 @@ class Records:
         return _decoded(self._text(key))
 
     def equals(self, key: str, texts: Sequence[str], places: IndexArray) -> Any:
-        """Whether each record's text is the one at its place among `texts`."""
+        """Tell whether each record's text equals the one at its index in `texts`."""
         written = pa.array([json.dumps(text)[1:-1] for text in texts], pa.binary())
         return pc.equal(self._text(key), written.take(places)).to_numpy().astype(bool)
 
-    def places_in(self, key: str, other: Records | Sequence[str], rows: Any = None) -> IndexArray:
-        """Where each text stands among these, or among the tokens of a table; -1 if it is empty."""
-        if isinstance(other, Records):
+    def places_in(
+        self, key: str, other: JsonColumns | Sequence[str], rows: Any = None
+    ) -> IndexArray:
+        """Return each text's index in a list, or among a table's tokens; -1 for an empty text."""
+        if isinstance(other, JsonColumns):
             known, title = other._text("token").combine_chunks(), f"the tokens of {other.name}"
         else:
             known, title = pa.array(other, pa.binary()), ", ".join(filter(None, other))
@@ -114,14 +117,16 @@ class Records:
         unknown = (places < 0) & (pc.binary_length(text).to_numpy() > 0)
         if unknown.any():
             at = int(unknown.argmax())
-            found = short_repr(_decoded(text.slice(at, 1))[0])
+            excerpt = short_repr(_decoded(text.slice(at, 1))[0])
             row = at if rows is None else int(rows[at])
-            message = f"{self.name}, record {row + 1}: the {key} {found} is not among {title}."
+            message = f"{self.name}, record {row + 1}: the {key} {excerpt} is not among {title}."
             raise InputError(message, "malformed-row")
         return places
 
-    def links_to(self, key: str, other: Records | Sequence[str], rows: Any = None) -> IndexArray:
-        """As `places_in`, for a text that may not be empty."""
+    def links_to(
+        self, key: str, other: JsonColumns | Sequence[str], rows: Any = None
+    ) -> IndexArray:
+        """Do as `places_in`, but refuse an empty text."""
         places = self.places_in(key, other, rows)
         empty = np.zeros(len(self), bool)
         empty[slice(None) if rows is None else rows] = places < 0
@@ -140,5 +145,5 @@ class Records:
 
 
 def _decoded(texts: Any) -> list[str]:
-    """The scanner leaves escapes as they are written."""
+    """Decode JSON strings, whose escapes the scanner leaves as they are."""
     return json.loads(b"[%s]" % b",".join(b'"%s"' % text for text in texts.to_pylist()))

@@ -11,17 +11,18 @@ import numpy as np
 from deteval._data import Annotations, Conventions
 from deteval._io.format import Format, Source
 from deteval._io.formats.vlm import syntax
-from deteval._io.formats.vlm.syntax import Model
+from deteval._io.formats.vlm.syntax import Dialect
 from deteval._io.options import SourceOptions
 from deteval._utils.arrays import FloatArray
-from deteval._utils.errors import Hint, InputError, Log, pluralize, suggest
+from deteval._utils.errors import Hint, InputError, Log, suggest
+from deteval._utils.text import pluralize
 
 _STEP = 28  # Qwen2.5-VL's input has sides that are multiples of this
 _LEAST_PIXELS, _MOST_PIXELS = 3136, 12_845_056  # as the models' own settings have them
 _MOST_IN_TRANSFORMERS = 1_003_520
 
 
-def _format_of(model: Model, is_named: Callable[[Source], bool] = lambda source: True) -> Format:
+def _format_of(model: Dialect, is_named: Callable[[Source], bool] = lambda source: True) -> Format:
     """Make a model's format. `is_named` tells apart models whose answers look alike."""
 
     def read(source: Source, options: SourceOptions) -> Annotations:
@@ -39,7 +40,7 @@ def _format_of(model: Model, is_named: Callable[[Source], bool] = lambda source:
 def input_sizes(
     sizes: FloatArray, log: Log, min_pixels: float | None = None, max_pixels: float | None = None
 ) -> FloatArray:
-    """The width and height to which Qwen2.5-VL's processor resizes each image."""
+    """Compute the width and height to which Qwen2.5-VL's processor resizes each image."""
     least, most = min_pixels or _LEAST_PIXELS, max_pixels or _MOST_PIXELS
     rounded, pixels = np.round(sizes / _STEP) * _STEP, sizes.prod(axis=1, keepdims=True)
     shrunk = np.maximum(np.floor(sizes / np.sqrt(pixels / most) / _STEP), 1) * _STEP
@@ -57,7 +58,7 @@ def input_sizes(
 
 
 def _names_model(version: bytes, source: Source) -> bool:
-    """Whether the records' `model` is of this version. If they name none, the user has to."""
+    """Tell whether the records' `model` is of this version. Refuse records that name none."""
     named = set(re.findall(rb'(?i)"model\w*"\s*:\s*"[^"]*?qwen[-_ ]?(2[._]?5|3)', source.sample))
     if len({name[:1] for name in named}) != 1:
         hints = Hint("dt_format", "qwen2.5-vl"), Hint("dt_format", "qwen3-vl")
@@ -77,18 +78,20 @@ _FLORENCE_MARKS = (
 _MOONDREAM_MARKS = (
     rb'objects\\?"\s*:\s*\[\s*\{(\s*\\?"[xy]_m(in|ax)\\?"\s*:\s*[01]\b[-.\de]*\s*+,?){4}\s*\}'
 )
-_QWEN3 = Model("Qwen3-VL", partial(syntax.parse_items, key="bbox_2d"), rb"""["']bbox_2d\\?["']""")
+_QWEN3 = Dialect("Qwen3-VL", partial(syntax.parse_items, key="bbox_2d"), rb"""["']bbox_2d\\?["']""")
 _QWEN2_5 = _QWEN3._replace(title="Qwen2.5-VL", grid=None, resize=input_sizes)
 _parse_gemini = partial(syntax.parse_items, key="box_2d")
 
-QWEN2 = _format_of(Model("Qwen2-VL", syntax.parse_qwen2, _QWEN2_MARKS))
+QWEN2 = _format_of(Dialect("Qwen2-VL", syntax.parse_qwen2, _QWEN2_MARKS))
 QWEN2_5 = _format_of(_QWEN2_5, partial(_names_model, b"2"))
 QWEN3 = _format_of(_QWEN3, partial(_names_model, b"3"))
-GEMINI = _format_of(Model("Gemini", _parse_gemini, rb"""["']box_2d\\?["']""", box_format="yxyx"))
+GEMINI = _format_of(Dialect("Gemini", _parse_gemini, rb"""["']box_2d\\?["']""", box_format="yxyx"))
 PALIGEMMA = _format_of(
-    Model("PaliGemma", syntax.parse_paligemma, rb"loc\d{4}(>|\\u003e)", 1024, "yxyx")
+    Dialect("PaliGemma", syntax.parse_paligemma, rb"loc\d{4}(>|\\u003e)", 1024, "yxyx")
 )
 # Each of Florence's tokens stands for the centre of its cell.
-FLORENCE = _format_of(Model("Florence-2", syntax.parse_florence, _FLORENCE_MARKS, offset=0.5))
-DEEPSEEK = _format_of(Model("DeepSeek-VL2", syntax.parse_deepseek, rb"\|/ref\|.{1,13}\|det\|", 999))
-MOONDREAM = _format_of(Model("Moondream", syntax.parse_moondream, _MOONDREAM_MARKS, 1))
+FLORENCE = _format_of(Dialect("Florence-2", syntax.parse_florence, _FLORENCE_MARKS, offset=0.5))
+DEEPSEEK = _format_of(
+    Dialect("DeepSeek-VL2", syntax.parse_deepseek, rb"\|/ref\|.{1,13}\|det\|", 999)
+)
+MOONDREAM = _format_of(Dialect("Moondream", syntax.parse_moondream, _MOONDREAM_MARKS, 1))

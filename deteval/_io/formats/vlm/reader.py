@@ -16,13 +16,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from deteval._data import Annotations, Categorical, Id, Metadata, Origin, parse_ids, size_fields
+from deteval._data import Annotations, Categorical, Id, Metadata, parse_ids, size_fields
 from deteval._io.files.folders import STRAY, image_ids
 from deteval._io.format import Source
-from deteval._io.formats.vlm.syntax import Model, Parsed
+from deteval._io.formats.vlm.syntax import Dialect, ParsedAnswer
 from deteval._io.options import SourceOptions
 from deteval._io.parsers.column_names import HEIGHTS, IMAGE_FILES, IMAGE_IDS, WIDTHS
-from deteval._io.parsers.json_files import records_in, texts_of, values_in
+from deteval._io.parsers.json_files import origin_of_records, records_in, texts_of, values_in
 from deteval._io.parsers.unscored import without_scores
 from deteval._io.tables.lists import ListTable, factorize
 from deteval._utils import parallel
@@ -47,16 +47,14 @@ class Answers(NamedTuple):
 
 
 def _find_answers(source: Source, marks: bytes, log: Log) -> Answers:
-    """`marks` is the pattern of the model's syntax."""
+    """Collect the answers and their images. `marks` is the pattern of the model's syntax."""
     if source.kind == "object":
         by_file, paths = [_records_in([source.data]) or []], []
     else:
         texts = [(p, text) for p, text in texts_of(source) if not _is_stray(p, text, marks)]
         by_file, paths = [_records_of_file(*file) for file in texts], [path for path, _ in texts]
-    records, origin = [record for some in by_file for record in some], Origin(source.name, "record")
-    if len(source.paths) > 1:
-        file = np.arange(len(paths), dtype=np.int32).repeat(list(map(len, by_file)))
-        origin = Origin.in_files(source.name, "answer", paths, file)
+    records = list(chain.from_iterable(by_file))
+    origin = origin_of_records(source, paths, list(map(len, by_file)), "answer")
     table = ListTable.of_records(
         origin,
         records,
@@ -68,8 +66,7 @@ def _find_answers(source: Source, marks: bytes, log: Log) -> Answers:
     if paths and len(records) == len(paths) and (column is None or len(paths) > 1):
         images: list[Id] = list(image_ids(source.name, paths))
     else:
-        found = table.ids(table.require("image", *IMAGE_IDS) if column is None else column)
-        images = [found.ids[code] for code in found.codes.tolist()]
+        images = table.row_ids(table.require("image", *IMAGE_IDS) if column is None else column)
     return Answers(table, _answer_column(table, marks, log), images)
 
 
@@ -80,7 +77,7 @@ def _is_stray(path: str, text: str, marks: bytes) -> bool:
 
 
 def _records_of_file(path: str, text: str) -> list[Any]:
-    """A file that holds no records is one answer, as text or as the JSON that it is."""
+    """Return a file's records. A file without any is one answer, as text or as JSON."""
     if _HAS_ANSWER.match(text, 0, 1 << 16) and (records := _records_in(values_in(text, path))):
         return records
     if text.lstrip().startswith(("[", "{", '"')):
@@ -91,7 +88,7 @@ def _records_of_file(path: str, text: str) -> list[Any]:
 
 
 def _records_in(values: list[Any]) -> list[Any] | None:
-    """Records with answers, or a mapping from each image's name to its answer. Else None."""
+    """Return the records with answers, also from a mapping by image name, or else None."""
     records = records_in(values)
     if not records or type(records[0]) is not dict:
         return None
@@ -103,12 +100,12 @@ def _records_in(values: list[Any]) -> list[Any] | None:
 
 
 def _is_field(key: Any) -> bool:
-    """Whether a key is a word of an answer, and not an image's name or number."""
+    """Tell whether a key is a field of an answer, and not an image's name or number."""
     return not re.search(r"\.\w{3,4}$|\d{2}|^\d$", str(key))
 
 
 def _answer_column(table: ListTable, marks: bytes, log: Log) -> list[Any]:
-    """The first of the usual fields. Files for a benchmark may hold the right answer too."""
+    """Return the first of the usual fields. A benchmark's file may hold the true answer too."""
     names = [table.columns[at] for name in _ANSWERS if (at := table.peek(name)) is not None]
     if not names:
         problem = f"has no field named answer; its fields are {short_repr(list(table.columns))}"
@@ -122,7 +119,7 @@ def _answer_column(table: ListTable, marks: bytes, log: Log) -> list[Any]:
     return table.values(names[0])
 
 
-def read_answers(source: Source, options: SourceOptions, model: Model) -> Annotations:
+def read_answers(source: Source, options: SourceOptions, model: Dialect) -> Annotations:
     log = Log([], [])
     answers = _find_answers(source, model.marks, log)
     _refuse_several_models(answers)
@@ -166,14 +163,12 @@ def read_answers(source: Source, options: SourceOptions, model: Model) -> Annota
     if has_scores or not len(rows):
         return rows
     unscored = next(at for at, one in enumerate(parsed) if len(one.scores) < len(one.labels))
-    others = f"The {pluralize(len(scores), 'score')} of other answers went unused." * bool(
-        len(scores)
-    )
-    return without_scores(rows, answers.table.location(unscored), others)
+    others = f"The {pluralize(len(scores), 'score')} of other answers went unused."
+    return without_scores(rows, answers.table.location(unscored), others if len(scores) else "")
 
 
-def _parse_all(answers: Answers, model: Model) -> list[Parsed]:
-    parsed: list[Parsed] = []
+def _parse_all(answers: Answers, model: Dialect) -> list[ParsedAnswer]:
+    parsed: list[ParsedAnswer] = []
     for start, stop in parallel.chunks(len(answers.values), _ANSWERS_PER_STEP):
         parsed += map(model.parse, answers.values[start:stop])
         parallel.report("Reading answers", stop, len(answers.values))
@@ -181,7 +176,7 @@ def _parse_all(answers: Answers, model: Model) -> list[Parsed]:
 
 
 def _refuse_several_models(answers: Answers) -> None:
-    """Several answers for an image, as to one prompt for each class, are put together."""
+    """Refuse two models for one image. One model may answer twice, as with a prompt per class."""
     if answers.table.peek("model") is None:
         return
     models: dict[Any, Any] = {}
@@ -197,7 +192,7 @@ def _refuse_several_models(answers: Answers) -> None:
 
 
 def _labels(
-    table: ListTable, parsed: Sequence[Parsed], answer: IndexArray
+    table: ListTable, parsed: Sequence[ParsedAnswer], answer: IndexArray
 ) -> tuple[list[str], IndexArray]:
     words, codes = factorize(list(chain.from_iterable(one.labels for one in parsed)))
     if words == [""] and (column := table.find(*_QUERIES)) is not None:
@@ -207,7 +202,7 @@ def _labels(
 
 
 def _sizes(table: ListTable, widths: Sequence[str], heights: Sequence[str]) -> FloatArray:
-    """A width and a height for each answer, which are NaN where its record has none."""
+    """Return a width and a height for each answer, which are NaN where its record has none."""
     width, height = table.find(*widths), table.find(*heights)
     if width is None or height is None:
         return np.full((len(table), 2), np.nan)
@@ -216,9 +211,9 @@ def _sizes(table: ListTable, widths: Sequence[str], heights: Sequence[str]) -> F
 
 
 def _divisors(
-    answers: Answers, parsed: Sequence[Parsed], model: Model, sizes: FloatArray
+    answers: Answers, parsed: Sequence[ParsedAnswer], model: Dialect, sizes: FloatArray
 ) -> tuple[FloatArray, bool]:
-    """What to divide each answer's x and y by, and whether that makes fractions of the image."""
+    """Return what to divide each answer's x and y by, and whether that normalises them."""
     has_boxes = np.array([bool(one.labels) for one in parsed], bool)
     if model.grid is None:
         divisors = _sizes(answers.table, ["input_width"], ["input_height"])
@@ -259,7 +254,11 @@ def _image_entries(answers: Answers, sizes: FloatArray) -> dict[Any, dict[str, A
 
 
 def _report_losses(
-    answers: Answers, parsed: Sequence[Parsed], unlabelled: IndexArray, model: Model, log: Log
+    answers: Answers,
+    parsed: Sequence[ParsedAnswer],
+    unlabelled: IndexArray,
+    model: Dialect,
+    log: Log,
 ) -> None:
     dropped = np.bincount(unlabelled, minlength=len(parsed)) + [one.n_dropped for one in parsed]
     of_all = f"of {pluralize(len(parsed), 'answer')}"

@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import math
 import re
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain
@@ -17,6 +16,10 @@ from deteval._utils.choices import BoxFormat
 _OBJECT = re.compile(r"\{(?:[^{}]++|\{[^{}]*+\})*+\}")
 _UNCLOSED = re.compile(r"\{[^{}]*+\Z|\}\s*+,?\s*+\Z")
 _EMPTY_LIST = re.compile(r"\[\s*+\]")
+# Strings, comments, constants, numbers and punctuation: all that an item in Python's syntax has.
+_STRINGS = r"""[ur]?'(?:\\.|[^'\\])*+'|[ur]?"(?:\\.|[^"\\])*+"|"""
+_LITERAL = re.compile(rf"(?s)(?:{_STRINGS}#[^\r\n]*+|True|False|None|[-+\s\d.eE,:(){{}}\[\]])*+")
+_BACKSLASH = re.compile(r"""(\\[\r\n\\'"abfnrtvxNuU0-3]|\\[4-7](?![0-7]{2}))|\\""")
 _LABELS = ("label", "class", "category", "name")
 _SCORES = ("confidence", "score")
 _MAX_LITERAL = 2000  # characters of one item in Python's syntax
@@ -35,21 +38,23 @@ _DEEPSEEK_BOX = re.compile(r"\[" + ",".join([r"\s*+(-?\d{1,9}(?:\.\d++)?)\s*+"] 
 _MOONDREAM_CORNERS = ("x_min", "y_min", "x_max", "y_max")
 
 
-class Parsed(NamedTuple):
-    """What one answer says."""
+class ParsedAnswer(NamedTuple):
+    """The boxes of one answer, and what could not be read of it."""
 
     numbers: Sequence[Any] = ()  # four for each box, as numbers or as their digits
     labels: Sequence[str] = ()  # empty for a box that has none
     scores: Sequence[Any] = ()  # for each box or, if any lacks one, for none
-    n_dropped: int = 0  # the items that are no box
+    n_dropped: int = 0  # items that could not be read as a box
     is_cut_off: bool = False
     is_understood: bool = True  # it has boxes, or says in its syntax that there are none
-    in_pixels: bool = False  # whatever the model's grid
+    in_pixels: bool = False  # the numbers are pixels, even if the model has a grid
 
 
-class Model(NamedTuple):
+class Dialect(NamedTuple):
+    """The syntax and the scale of a family of models."""
+
     title: str
-    parse: Callable[[Any], Parsed]  # takes text, or the JSON values that were saved of it
+    parse: Callable[[Any], ParsedAnswer]  # takes text, or the JSON values that were saved of it
     marks: bytes  # a pattern that shows its syntax, also where that is escaped in a JSON string
     grid: int | None = 1000  # what the image's sides count as; None for pixels of the model's input
     box_format: BoxFormat = "xyxy"
@@ -59,16 +64,19 @@ class Model(NamedTuple):
 
 
 def as_text(answer: Any) -> str:
-    """The text of an answer that may have been saved as a list of one, as decoders return it."""
+    """Return an answer's text. It may have been saved in a list, as decoders return it."""
     if type(answer) is list and all(type(part) is str for part in answer):
         return "\n".join(answer)
     return answer if type(answer) is str else repr(answer)
 
 
-def parse_items(answer: Any, key: str) -> Parsed:
-    """The items of an answer that have four numbers under `key`."""
+def parse_items(answer: Any, key: str) -> ParsedAnswer:
+    """Parse the JSON items that have four numbers under `key`.
+
+    The JSON may be wrapped in prose, malformed or cut off.
+    """
     if type(answer) is not dict and not _is_list_of_items(answer):
-        text = as_text(answer).rpartition("</think>")[2]  # a draft is no answer
+        text = as_text(answer).rpartition("</think>")[2]  # boxes in the reasoning do not count
         with suppress(*_MALFORMED):  # the usual case
             whole = json.loads(text[text.index("[") : text.rindex("]") + 1])
             if len(whole) == text.count(key):
@@ -84,20 +92,20 @@ def _is_list_of_items(answer: Any) -> bool:
     return type(answer) is list and (not answer or type(answer[0]) is not str)
 
 
-def _plain_items(items: list[Any], key: str) -> Parsed:
-    """Items that are all in order. Any other raises an error."""
+def _plain_items(items: list[Any], key: str) -> ParsedAnswer:
+    """Parse well-formed items quickly. Raise one of `_MALFORMED` for any others."""
     boxes, labels = list(map(itemgetter(key), items)), list(map(itemgetter("label"), items))
     numbers = list(chain.from_iterable(boxes))
     if not math.isfinite(sum(numbers)) or set(map(len, boxes)) - {4} or type(items) is not list:
         raise ValueError("a box is not four numbers")
     for name in _SCORES:
         if items and name in items[0]:
-            return Parsed(numbers, labels, list(map(float, map(itemgetter(name), items))))
-    return Parsed(numbers, labels)
+            return ParsedAnswer(numbers, labels, list(map(float, map(itemgetter(name), items))))
+    return ParsedAnswer(numbers, labels)
 
 
-def _items_in_text(text: str, key: str) -> Parsed:
-    items = [item for found in _OBJECT.findall(text) for item in _items_in(_decoded(found))]
+def _items_in_text(text: str, key: str) -> ParsedAnswer:
+    items = [item for match in _OBJECT.findall(text) for item in _items_in(_decoded(match))]
     has_open_list = text.count("[") > text.count("]")
     is_cut_off = (has_open_list or text.count("{") > text.count("}")) and (
         key in text or _UNCLOSED.search(text) is not None
@@ -112,19 +120,20 @@ def _items_in_text(text: str, key: str) -> Parsed:
 
 
 def _decoded(text: str) -> Any:
-    """One object, in JSON's syntax or in Python's. An empty one if it is in neither."""
+    """Parse one object in JSON's or Python's syntax. Return an empty one if it is in neither."""
     import ast
 
     with suppress(*_MALFORMED):
         return json.loads(text)
-    with suppress(*_MALFORMED, SyntaxError, MemoryError), warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # of escapes that Python does not know
-        return ast.literal_eval(text) if len(text) <= _MAX_LITERAL else {}
+    # Python's parser would warn of an escape that it does not know, and of code such as `1if`.
+    if len(text) <= _MAX_LITERAL and _LITERAL.fullmatch(text):
+        with suppress(*_MALFORMED, SyntaxError, MemoryError):
+            return ast.literal_eval(_BACKSLASH.sub(lambda known: known[1] or r"\\", text))
     return {}
 
 
 def _items_in(value: Any, depth: int = 0) -> Iterator[dict[str, Any]]:
-    """The objects in a value, without those that only wrap a list of others."""
+    """Yield the objects in a value, except those that only wrap a list of others."""
     inner = value.values() if type(value) is dict else value if type(value) is list else ()
     lists = [part for part in inner if type(part) is list and (not part or type(part[0]) is dict)]
     if type(value) is dict and (not lists or not value.keys().isdisjoint(_LABELS)):
@@ -134,7 +143,7 @@ def _items_in(value: Any, depth: int = 0) -> Iterator[dict[str, Any]]:
             yield from _items_in(part, depth + 1)
 
 
-def _checked_items(items: list[dict[str, Any]], key: str) -> Parsed:
+def _checked_items(items: list[dict[str, Any]], key: str) -> ParsedAnswer:
     numbers: list[float] = []
     labels, scores = [], []
     for item in items:
@@ -145,11 +154,11 @@ def _checked_items(items: list[dict[str, Any]], key: str) -> Parsed:
                 labels.append(next((item[name] for name in _LABELS if name in item), ""))
                 scores.append(float(item.get(_SCORES[0], item.get(_SCORES[1]))))  # type: ignore[arg-type]
     has_scores = len(scores) == len(labels)
-    return Parsed(numbers, labels, scores if has_scores else (), len(items) - len(labels))
+    return ParsedAnswer(numbers, labels, scores if has_scores else (), len(items) - len(labels))
 
 
-def parse_qwen2(answer: Any) -> Parsed:
-    """``cat(x1,y1),(x2,y2)``, with or without the special tokens. A label holds until the next."""
+def parse_qwen2(answer: Any) -> ParsedAnswer:
+    """Parse ``cat(x1,y1),(x2,y2)``, with any special tokens. A label holds until the next."""
     text = as_text(answer)
     *parts, rest = _QWEN_BOX.split(text)
     labels, label = [], ""
@@ -162,10 +171,10 @@ def parse_qwen2(answer: Any) -> Parsed:
     del parts[::5]
     is_cut_off = re.search(r"\([-\d, ]*+(\),?)?\Z|<\|object_ref_start\|>", rest) is not None
     is_understood = bool(labels) or is_cut_off or not _QWEN_TOKEN.sub("", text).strip()
-    return Parsed(parts, labels, (), n_dropped, is_cut_off, is_understood)
+    return ParsedAnswer(parts, labels, (), n_dropped, is_cut_off, is_understood)
 
 
-def parse_paligemma(answer: Any) -> Parsed:
+def parse_paligemma(answer: Any) -> ParsedAnswer:
     """Parse boxes of four ``<locNNNN>`` tokens, each followed by its label."""
     text = as_text(answer)
     parts = _PALIGEMMA_BOX.split(text)
@@ -176,10 +185,10 @@ def parse_paligemma(answer: Any) -> Parsed:
         n_dropped = max(len(_PALIGEMMA_RUN.findall(text)) - len(labels) - is_cut_off, 0)
     # With nothing to report, it only repeats the prompt.
     is_understood = "<loc" in text or not re.sub(r"<\w+>|(detect|segment) .*", "", text).strip()
-    return Parsed(parts, labels, (), n_dropped, is_cut_off, is_understood)
+    return ParsedAnswer(parts, labels, (), n_dropped, is_cut_off, is_understood)
 
 
-def parse_florence(answer: Any) -> Parsed:
+def parse_florence(answer: Any) -> ParsedAnswer:
     """Parse labels with ``<loc_N>`` tokens, or the result in pixels that its processor makes."""
     if type(answer) is str and answer.lstrip().startswith("{"):
         with suppress(ValueError, RecursionError):  # JSON, or what print() makes of the result
@@ -187,8 +196,8 @@ def parse_florence(answer: Any) -> Parsed:
     return _florence_result(answer) if type(answer) is dict else _florence_tokens(as_text(answer))
 
 
-def _florence_tokens(text: str) -> Parsed:
-    """Each four tokens are a box of the label before them."""
+def _florence_tokens(text: str) -> ParsedAnswer:
+    """Read every four tokens as a box of the label before them."""
     *parts, rest = _FLORENCE_RUN.split(text)
     numbers: list[str] = []
     labels: list[str] = []
@@ -202,25 +211,25 @@ def _florence_tokens(text: str) -> Parsed:
     left = _FLORENCE_TOKEN.sub("", rest).strip()
     is_cut_off = bool(parts and (remainder or left))
     n_dropped = n_odd - bool(remainder)
-    return Parsed(numbers, labels, (), n_dropped, is_cut_off, bool(parts) or not left)
+    return ParsedAnswer(numbers, labels, (), n_dropped, is_cut_off, bool(parts) or not left)
 
 
-def _florence_result(answer: dict[str, Any]) -> Parsed:
-    """``{"<OD>": {"bboxes": ..., "labels": ...}}``, with or without the task's name."""
+def _florence_result(answer: dict[str, Any]) -> ParsedAnswer:
+    """Read ``{"<OD>": {"bboxes": ..., "labels": ...}}``, with or without the task's name."""
     result: Any = answer if "bboxes" in answer else next(iter(answer.values()), None)
     with suppress(LookupError, TypeError, ValueError, AttributeError, OverflowError):
         boxes, labels = result["bboxes"], result.get("bboxes_labels") or result.get("labels") or []
         numbers = list(chain.from_iterable(boxes))
         scores = list(map(float, result.get("scores") or ()))
-        is_sound = math.isfinite(sum(numbers)) and not set(map(len, boxes)) - {4}
-        if is_sound and type(labels) is list and len(labels) == len(boxes):
+        is_valid = math.isfinite(sum(numbers)) and not set(map(len, boxes)) - {4}
+        if is_valid and type(labels) is list and len(labels) == len(boxes):
             scores = scores if len(scores) == len(boxes) else []
             n_dropped = len(result.get("polygons") or ())
-            return Parsed(numbers, labels, scores, n_dropped, in_pixels=True)
-    return Parsed(is_understood=False)
+            return ParsedAnswer(numbers, labels, scores, n_dropped, in_pixels=True)
+    return ParsedAnswer(is_understood=False)
 
 
-def parse_deepseek(answer: Any) -> Parsed:
+def parse_deepseek(answer: Any) -> ParsedAnswer:
     """Parse labels in ``<|ref|>``, each with its boxes in ``<|det|>``."""
     text = as_text(answer)
     numbers: list[str] = []
@@ -233,14 +242,16 @@ def parse_deepseek(answer: Any) -> Parsed:
         labels += [label] * len(boxes)
         n_dropped += max(listed.count("]") - 1 - len(boxes), 0)
     is_cut_off = text.rfind("<|ref|>") > text.rfind("<|/det|>")
-    return Parsed(numbers, labels, (), n_dropped, is_cut_off, "<|ref|>" in text or not text.strip())
+    return ParsedAnswer(
+        numbers, labels, (), n_dropped, is_cut_off, "<|ref|>" in text or not text.strip()
+    )
 
 
-def parse_moondream(answer: Any) -> Parsed:
+def parse_moondream(answer: Any) -> ParsedAnswer:
     """Parse `objects` with normalised corners. Their label is in the answer's record."""
     with suppress(LookupError, TypeError, ValueError, OverflowError, RecursionError):
         objects = (json.loads(answer) if type(answer) is str else answer)["objects"]
         numbers = [float(box[corner]) for box in objects for corner in _MOONDREAM_CORNERS]
         if math.isfinite(sum(numbers)):
-            return Parsed(numbers, [""] * len(objects))
-    return Parsed(is_understood=False)
+            return ParsedAnswer(numbers, [""] * len(objects))
+    return ParsedAnswer(is_understood=False)

@@ -55,7 +55,7 @@ _FLAGS = {"difficult": ("difficult",), "crowd": ("iscrowd", "is_crowd")}
 
 
 class DrawnObjects:
-    """Set `file` and `number` before each object, so that errors can point at it."""
+    """The objects read so far. Set `file` and `number` before each, so that errors name it."""
 
     def __init__(self, source: Source, options: SourceOptions, n_images: int = 0) -> None:
         """`n_images` is for showing progress, where one file holds them all."""
@@ -86,7 +86,7 @@ class DrawnObjects:
 
     @contextmanager
     def reporting_errors(self, title: str) -> Iterator[None]:
-        """Word any surprise in the tree as one error, at the place where it was met."""
+        """Turn anything unexpected in the tree into one error that names the current object."""
         try:
             yield
         except InputError:
@@ -118,7 +118,7 @@ class DrawnObjects:
         return entry
 
     def mask_size(self) -> Size | None:
-        """The image's size if its masks are to be scored, and otherwise None."""
+        """Return the image's size if its masks are to be scored, and otherwise None."""
         if self.options.shapes != "outlines":
             return None
         if not (entry := self.entries[self.image]).keys() >= {"width", "height"}:
@@ -186,23 +186,23 @@ class DrawnObjects:
             self.first_skipped = f"{self.location()} is a {short_repr(shape)} shape"
         self.n_skipped += 1
 
-    def parse(self, given: Any, name: str) -> float:
-        """One number. `name` says in an error what it was meant to be."""
+    def parse(self, written: Any, name: str) -> float:
+        """Parse one number. `name` says in an error what it was meant to be."""
         try:
-            return float(given)
+            return float(written)
         except (TypeError, ValueError, OverflowError):
-            value = _as_number("" if given is None else str(given))
+            value = _as_number("" if written is None else str(written))
         if value is None:
-            message = f"{self.location()}: {name} is {short_repr(given)}, which is not a number."
+            message = f"{self.location()}: {name} is {short_repr(written)}, which is not a number."
             raise InputError(message, "not-a-number")
         return value
 
     def boxes(self) -> FloatArray:
-        """The corners of all objects so far."""
+        """Return the corners of all objects so far."""
         return self.numbers(self.corners, "a coordinate", 4).reshape(-1, 4)
 
     def numbers(self, values: Sequence[Any], name: str, per_row: int = 1) -> FloatArray:
-        """Values of all objects as numbers."""
+        """Parse `per_row` values for each object, and name the object of one that is no number."""
         with suppress(TypeError, ValueError, OverflowError):
             return np.fromiter(map(float, values), np.float64, len(values))
         numbers = np.empty(len(values))
@@ -220,9 +220,10 @@ def _as_number(text: str) -> float | None:
 def build_rows(
     objects: DrawnObjects, title: str, listed: Sequence[str] | None = None, used: Sequence[str] = ()
 ) -> Annotations:
-    """`listed` gives the classes, if the source lists them and all its images.
+    """Build the ground truth or the detections from the collected objects.
 
-    The objects' fields in `used` have been read already, and are no attributes.
+    `listed` gives the classes, if the source lists them and all its images. The fields in `used`
+    have been read already, and do not become attributes.
     """
     source, options = objects.source, objects.options
     shape_fields, class_fields = _shape_fields(objects)
@@ -260,7 +261,7 @@ def build_rows(
 
 
 def _shape_fields(objects: DrawnObjects) -> tuple[list[dict[str, Any]] | None, dict[str, Any]]:
-    """Each object's shape as COCO would write it, and what its classes then say of them."""
+    """Return each object's shape as COCO's fields, and the fields that the classes then get."""
     options, name = objects.options, objects.source.name
     if options.shapes == "keypoints":
         if not objects.loose_points:
@@ -305,9 +306,9 @@ def _score_and_flags(objects: DrawnObjects, present: set[str], origin: Origin) -
     def values_of(names: Sequence[str]) -> list[Any]:
         values: list[Any] = []
         for name in filter(present.__contains__, names):
-            given = [fields.get(name) for fields in objects.fields]
-            pairs = zip(values, given, strict=False)
-            values = [new if old in (None, "") else old for old, new in pairs] or given
+            cells = [fields.get(name) for fields in objects.fields]
+            pairs = zip(values, cells, strict=False)
+            values = [new if old in (None, "") else old for old, new in pairs] or cells
         return values
 
     if objects.options.is_detections:
@@ -356,7 +357,7 @@ def _attributes(fields: Sequence[Mapping[str, Any]], used: Sequence[str]) -> dic
 
 
 def _poses_of(objects: DrawnObjects) -> list[list[Point]]:
-    """Each object's points. Those that belong to no box become objects of their own."""
+    """Assign the keypoints to objects. Those that belong to no box become new objects."""
     boxes, rows_of_image = objects.boxes(), defaultdict(list)
     for row, image in enumerate(objects.places[::2]):
         rows_of_image[image].append(row)
@@ -389,7 +390,10 @@ def _poses_of(objects: DrawnObjects) -> list[list[Point]]:
 def _boxes_around(
     objects: DrawnObjects, loose: LoosePoints, rows: list[int], boxes: FloatArray
 ) -> list[int]:
-    """Of an image's `rows`, those that hold the points. A lone point that none holds gets all."""
+    """Return those of an image's `rows` that contain the points' centre.
+
+    If none does and the points have no class, all rows are candidates.
+    """
     if loose.label:
         rows = [row for row in rows if objects.labels[row] == loose.label]
     x, y = np.mean([(p.x, p.y) for p in loose.points if p.visibility] or [(np.nan, np.nan)], axis=0)

@@ -47,7 +47,7 @@ def keypoint_names(
     source: str,
     log: Log,
 ) -> Sequence[str]:
-    """The skeleton: the ground truth's, COCO's, the `declared` one, or else that of the poses."""
+    """Choose the skeleton: the ground truth's, COCO's, the `declared` one, or that of the poses."""
     fullest_first = sorted(poses, key=len, reverse=True)
     drawn = dict.fromkeys([*declared, *(point.name for pose in fullest_first for point in pose)])
     names = list({class_key(name): name for name in drawn}.values())
@@ -67,17 +67,17 @@ def keypoint_names(
         return [str(number) for number in range(min(numbers[0], 1), numbers[-1] + 1)]
     place = {key: index for index, key in enumerate(keys)}
     orders = ([place[class_key(point.name)] for point in pose] for pose in poses)
-    said = f"The keypoints of {source} were put in the order {short_repr(names)}"
+    order_note = f"The keypoints of {source} were put in the order {short_repr(names)}"
     if of_truth or len(fullest_first[0]) < len(names) or any(o != sorted(o) for o in orders):
         advice = "Check it against the other input's, or number the points' labels."
-        log.warn("keypoint-order", f"{said}, which is a guess. {advice}", len(poses))
+        log.warn("keypoint-order", f"{order_note}, which is a guess. {advice}", len(poses))
     else:
-        log.notes.append(f"{said}, in which they were drawn.")
+        log.notes.append(f"{order_note}, in which they were drawn.")
     return names
 
 
 def keypoint_fields(poses: Sequence[Sequence[Point]], names: Sequence[str]) -> list[dict[str, Any]]:
-    """Each pose as COCO's `keypoints` field."""
+    """Return each pose as COCO's `keypoints` field."""
     place = {class_key(name): 3 * index for index, name in enumerate(names)}
     start_of = {name: place[class_key(name)] for name in {p.name for pose in poses for p in pose}}
     records = []
@@ -92,6 +92,6 @@ def keypoint_fields(poses: Sequence[Sequence[Point]], names: Sequence[str]) -> l
 
 
 def names_of_keypoints(classes: Classes) -> Sequence[str]:
-    """The skeleton that a table of classes names, as COCO's categories do."""
+    """Return the skeleton that a table of classes names, as COCO's categories do."""
     listed = (entry.get("keypoints") for entry in classes.fields)
     return list(map(str, next((names for names in listed if names and type(names) is list), ())))

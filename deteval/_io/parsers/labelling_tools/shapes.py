@@ -8,7 +8,6 @@ from __future__ import annotations
 import base64
 import io
 import math
-import warnings
 import zlib
 from collections.abc import Iterable, Sequence
 from itertools import chain
@@ -33,13 +32,13 @@ class Shape(NamedTuple):
     masks: Sequence[dict[str, Any]] = ()  # as COCO's RLE
 
     def joined(self, other: Shape) -> Shape:
-        """Two parts of one object."""
+        """Join two parts of one object."""
         both = np.array([self.corners, other.corners], float)
         corners = [*both[:, :2].min(axis=0).tolist(), *both[:, 2:].max(axis=0).tolist()]
         return Shape(corners, [*self.rings, *other.rings], [*self.masks, *other.masks])
 
     def segmentation(self) -> Any:
-        """The outlines or the mask, as COCO's field holds them."""
+        """Return the outlines or the mask as COCO's field holds them."""
         if not self.masks:
             return self.rings
         if len(self.masks) == 1 and not self.rings:
@@ -54,7 +53,7 @@ class Shape(NamedTuple):
 def polygon(
     points: Iterable[Sequence[Any]], holes: Iterable[Iterable[Sequence[Any]]] = ()
 ) -> Shape:
-    """An outline from its x and y pairs. Each hole is tied to it by a cut of no width."""
+    """Make an outline from x and y pairs. Each hole is joined to it by a slit of no width."""
     ring = _ring(points)
     xs, ys = ring[::2], ring[1::2]
     corners = [math.nan] * 4 if math.isnan(sum(ring)) else [min(xs), min(ys), max(xs), max(ys)]
@@ -71,14 +70,14 @@ def _ring(points: Iterable[Sequence[Any]]) -> Ring:
 
 
 def turned_box(x: float, y: float, width: float, height: float, angle: float) -> Shape:
-    """A box that is turned clockwise about its centre, by an angle in radians."""
+    """Make a box that is turned clockwise about its centre, by an angle in radians."""
     cos, sin = _cos_and_sin(angle)
     half = ((-width, -height), (width, -height), (width, height), (-width, height))
     return polygon((x + (a * cos - b * sin) / 2, y + (a * sin + b * cos) / 2) for a, b in half)
 
 
 def ellipse(x: float, y: float, radius_x: float, radius_y: float, angle: float = 0) -> Shape:
-    """An ellipse that is turned clockwise about its centre. Its box is exact."""
+    """Make an ellipse that is turned clockwise about its centre. Its box is exact."""
     cos, sin = _cos_and_sin(angle)
     steps = np.linspace(0, 2 * np.pi, _ELLIPSE_CORNERS, endpoint=False)
     with np.errstate(all="ignore"):  # validation reports such rows
@@ -93,13 +92,13 @@ def _cos_and_sin(angle: float) -> tuple[float, float]:
 
 
 def mask(bitmap: BoolArray, left: int, top: int, size: Size | None) -> Shape:
-    """A mask that covers part of its image. Without the image's `size`, only its box is kept."""
+    """Make a mask that covers part of its image. Without the image's `size`, keep only its box."""
     corners = [left, top, left + bitmap.shape[1], top + bitmap.shape[0]]
     return Shape(corners, (), [rle_of_patch(bitmap, left, top, *size)] if size else ())
 
 
 def from_row_runs(runs: Sequence[int], width: int, height: int) -> BoolArray:
-    """CVAT's runs go row by row, and start with the background."""
+    """Decode CVAT's runs, which go row by row and start with the background."""
     _check_size(width, height)
     if sum(runs) != width * height or min(runs) < 0:
         raise ValueError(f"the runs of its mask do not fill {width} by {height} pixels")
@@ -107,19 +106,17 @@ def from_row_runs(runs: Sequence[int], width: int, height: int) -> BoolArray:
 
 
 def from_png(text: str) -> BoolArray:
-    """A PNG file in base64, which Supervisely compresses once more."""
-    from PIL import Image
+    """Decode a PNG file in base64, which Supervisely compresses once more."""
+    from PIL.PngImagePlugin import PngImageFile
 
     try:
         content = base64.b64decode(text)
         if not content.startswith(_PNG_MARK):
             content = zlib.decompressobj().decompress(content, MAX_BITMAP_PIXELS)
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", Image.DecompressionBombWarning)
-            image = Image.open(io.BytesIO(content), formats=["PNG"])
+        image = PngImageFile(io.BytesIO(content))  # `Image.open` would warn of a large one
         _check_size(*image.size)
         pixels = np.asarray(image)
-    except (zlib.error, OSError, SyntaxError, Image.DecompressionBombError) as error:
+    except (zlib.error, OSError, SyntaxError) as error:
         raise ValueError("its mask is no PNG in base64") from error
     if pixels.ndim == 2:
         return pixels != 0
@@ -127,7 +124,7 @@ def from_png(text: str) -> BoolArray:
 
 
 def from_brush(encoded: Sequence[int], width: int, height: int) -> BoolArray:
-    """Label Studio's brush: packed bits, which hold runs of the image's RGBA values."""
+    """Decode Label Studio's brush: packed bits that hold runs of the image's RGBA values."""
     _check_size(width, height)
     bits = format(int.from_bytes(bytes(encoded)), f"0{8 * len(encoded)}b")
     total, value_bits = int(bits[:32], 2), int(bits[32:37], 2) + 1
@@ -152,7 +149,7 @@ def from_brush(encoded: Sequence[int], width: int, height: int) -> BoolArray:
 
 
 def cropped(bitmap: BoolArray) -> tuple[BoolArray, int, int]:
-    """The part that holds the mask, with its left and top."""
+    """Return the part of a bitmap that holds the mask, with its left and top."""
     columns, rows = np.flatnonzero(bitmap.any(axis=0)), np.flatnonzero(bitmap.any(axis=1))
     if not len(rows):
         return bitmap[:0, :0], 0, 0
