@@ -48,8 +48,7 @@ from deteval._io.parsers.special_rows import (
     without_background,
     without_null_ids,
 )
-from deteval._io.tables.lists import ListTable
-from deteval._io.tables.table import Table
+from deteval._io.tables.table import ListTable, Table
 from deteval._utils import parallel
 from deteval._utils.arrays import FloatArray
 from deteval._utils.choices import BoxFormat
