@@ -20,7 +20,7 @@ from deteval._io.join import align
 from deteval._io.join.pairing import pair_detected_images
 from deteval._io.join.selection import chosen_classes
 from deteval._io.options import ReadOptions
-from deteval._io.per_image.samples import Reading, read_samples
+from deteval._io.per_image.samples import SampleOptions, read_samples
 from deteval._utils import parallel
 from deteval._utils.arrays import is_missing
 from deteval._utils.choices import BoxFormat
