@@ -60,7 +60,9 @@ class Scorer:
                 predictions
             )
         geometry, by_box = self.protocol.geometry, self.protocol.detection_area == "box"
-        reading = Reading("predictions", True, geometry, self.box_format, self.ignore_label, by_box)
+        reading = SampleOptions(
+            "predictions", True, geometry, self.box_format, self.ignore_label, by_box
+        )
         found = read_samples(predictions, reading)
         reading = Reading("targets", False, geometry, self.target_box_format, self.ignore_label)
         return Batch.of(found, None if targets is None else read_samples(targets, reading))
