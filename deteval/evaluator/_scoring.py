@@ -64,7 +64,9 @@ class Scorer:
             "predictions", True, geometry, self.box_format, self.ignore_label, by_box
         )
         found = read_samples(predictions, reading)
-        reading = Reading("targets", False, geometry, self.target_box_format, self.ignore_label)
+        reading = SampleOptions(
+            "targets", False, geometry, self.target_box_format, self.ignore_label
+        )
         return Batch.of(found, None if targets is None else read_samples(targets, reading))
 
     def require_valid(self, batch: Batch, is_first: bool) -> None:
