@@ -5,9 +5,9 @@ from __future__ import annotations
 import argparse
 
 from deteval._utils.outputs import CLASS_TABLE
+from deteval.cli.class_table import add_output_options, print_result
 from deteval.cli.options import add_boundary_ratio
 from deteval.cli.output import guard_outputs
-from deteval.cli.segmentation import add_output_options, print_result
 from deteval.panoptic import evaluate
 
 EXAMPLES = """\

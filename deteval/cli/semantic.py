@@ -5,8 +5,8 @@ from __future__ import annotations
 import argparse
 
 from deteval._utils.outputs import CLASS_TABLE
+from deteval.cli.class_table import add_output_options, print_result
 from deteval.cli.output import guard_outputs
-from deteval.cli.segmentation import add_output_options, print_result
 from deteval.semantic import evaluate
 
 EXAMPLES = """\
