@@ -18,7 +18,7 @@ from deteval import InputError
 from deteval._data.shapes.masks import Masks
 from deteval._data.shapes.polygons import Polygons
 from deteval._io.formats.coco.scanning import JsonText
-from deteval._io.formats.nuscenes.records import TEXT, JsonColumns
+from deteval._io.formats.nuscenes.reader import TEXT, JsonColumns
 from deteval._io.tables import cells
 from deteval._io.tables import csv as table_module
 from deteval._io.tables.csv import TextTable

@@ -23,8 +23,7 @@ from deteval._io.format import ALL_SHAPES, Format, Source, Writer
 from deteval._io.options import SourceOptions
 from deteval._io.parsers.labelling_tools import shapes
 from deteval._io.parsers.labelling_tools.objects import DrawnObjects, build_rows
-from deteval._io.parsers.labelling_tools.poses import ABSENT, HIDDEN, VISIBLE, Point
-from deteval._io.parsers.labelling_tools.shapes import from_row_runs
+from deteval._io.parsers.labelling_tools.shapes import ABSENT, HIDDEN, VISIBLE, Point, from_row_runs
 from deteval._io.parsers.xml_files import add_children, only_root, xml_document, xml_text
 from deteval._io.writers.columns import attribute_text, flat_attributes
 from deteval._io.writers.shapes import are_oriented, skeleton_of

@@ -10,7 +10,7 @@ from deteval._io.format import ALL_SHAPES, Format, Source
 from deteval._io.options import SourceOptions
 from deteval._io.parsers.boxes_table import FileMetadata
 from deteval._io.parsers.json_files import CONVENTIONS, ImageRecords, has_scores, read_image_records
-from deteval._io.tables.lists import ListTable
+from deteval._io.tables.table import ListTable
 from deteval._utils.arrays import IndexArray
 from deteval._utils.errors import InputError, short_repr
 

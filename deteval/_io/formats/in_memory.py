@@ -19,7 +19,7 @@ from deteval._io.per_image.columns import (
     reused_id,
 )
 from deteval._io.per_image.frameworks import as_sample, is_data_set, is_sample
-from deteval._io.per_image.samples import Reading, read_samples, whole_if_possible
+from deteval._io.per_image.samples import SampleOptions, read_samples, whole_if_possible
 from deteval._utils.arrays import as_floats
 from deteval._utils.errors import InputError, Log
 from deteval._utils.text import pluralize
@@ -50,8 +50,10 @@ def read(source: Source, options: SourceOptions) -> Annotations:
             return _from_one_array(data, options)
         data = [data]
     box_format = options.box_format or "xyxy"
-    reading = Reading(name, options.is_detections, get_geometry(options.iou_type), box_format)
-    columns, log = read_samples(data, reading), Log([], [])
+    sample_options = SampleOptions(
+        name, options.is_detections, get_geometry(options.iou_type), box_format
+    )
+    columns, log = read_samples(data, sample_options), Log([], [])
     if (ids := columns.identities()) is None and any(key is not None for key in columns.image_ids):
         raise mixed_ids(columns.image_ids, name)
     order = tuple(range(len(columns)) if ids is None else ids)

@@ -24,8 +24,7 @@ from deteval._io.options import SourceOptions
 from deteval._io.parsers.json_files import all_records
 from deteval._io.parsers.labelling_tools import shapes
 from deteval._io.parsers.labelling_tools.objects import UNNAMED, DrawnObjects, build_rows
-from deteval._io.parsers.labelling_tools.poses import HIDDEN, VISIBLE, Point
-from deteval._io.parsers.labelling_tools.shapes import cropped, from_brush
+from deteval._io.parsers.labelling_tools.shapes import HIDDEN, VISIBLE, Point, cropped, from_brush
 from deteval._io.writers.columns import attribute_text, flat_attributes
 from deteval._io.writers.shapes import are_oriented, rings_of, skeleton_of
 from deteval._utils.arrays import FloatArray

@@ -12,8 +12,7 @@ from deteval._io.options import SourceOptions
 from deteval._io.parsers.json_files import texts_of, values_in
 from deteval._io.parsers.labelling_tools import shapes
 from deteval._io.parsers.labelling_tools.objects import DrawnObjects, build_rows
-from deteval._io.parsers.labelling_tools.poses import Point
-from deteval._io.parsers.labelling_tools.shapes import from_png
+from deteval._io.parsers.labelling_tools.shapes import Point, from_png
 from deteval._utils.errors import InputError, short_repr
 
 _TITLE = "LabelMe JSON"

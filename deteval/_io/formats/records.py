@@ -22,7 +22,7 @@ from deteval._io.parsers.json_files import (
     records_in,
 )
 from deteval._io.tables.header import column_key
-from deteval._io.tables.lists import ListTable
+from deteval._io.tables.table import ListTable
 from deteval._utils.files import extension_of
 
 _LISTS = ("objects", "detections", "predictions", "annotations", "boxes", "labels", "results")

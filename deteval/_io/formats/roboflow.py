@@ -11,9 +11,9 @@ from deteval._io.options import SourceOptions
 from deteval._io.parsers.boxes_table import FileMetadata
 from deteval._io.parsers.column_names import names_box
 from deteval._io.parsers.json_files import CONVENTIONS, read_image_records
-from deteval._io.parsers.labelling_tools.poses import MAX_KEYPOINTS
+from deteval._io.parsers.labelling_tools.shapes import MAX_KEYPOINTS
 from deteval._io.parsers.optional_columns import with_shape_column
-from deteval._io.tables.lists import ListTable
+from deteval._io.tables.table import ListTable
 
 _TITLE, _STATED = "Roboflow JSON", FileMetadata(box_format="cxcywh")
 

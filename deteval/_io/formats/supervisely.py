@@ -14,8 +14,7 @@ from deteval._io.options import SourceOptions
 from deteval._io.parsers.json_files import texts_of, values_in
 from deteval._io.parsers.labelling_tools import shapes
 from deteval._io.parsers.labelling_tools.objects import DrawnObjects, build_rows
-from deteval._io.parsers.labelling_tools.poses import ABSENT, VISIBLE, Point
-from deteval._io.parsers.labelling_tools.shapes import from_png
+from deteval._io.parsers.labelling_tools.shapes import ABSENT, VISIBLE, Point, from_png
 from deteval._utils.decoding import parse_json, read_text
 from deteval._utils.errors import InputError
 

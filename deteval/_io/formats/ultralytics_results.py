@@ -12,7 +12,7 @@ from deteval._io.formats import records
 from deteval._io.options import SourceOptions
 from deteval._io.parsers.json_files import CONVENTIONS
 from deteval._io.parsers.optional_columns import with_shape_column
-from deteval._io.tables.lists import ListTable
+from deteval._io.tables.table import ListTable
 
 _CORNERS = [f"{axis}{number}" for number in (1, 2, 3, 4) for axis in "xy"]
 

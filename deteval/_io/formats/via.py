@@ -13,7 +13,7 @@ from deteval._io.parsers.column_names import CLASS_IDS, CLASS_NAMES, CLASSES
 from deteval._io.parsers.json_files import all_records, has_scores
 from deteval._io.parsers.labelling_tools import shapes
 from deteval._io.parsers.labelling_tools.objects import UNNAMED, DrawnObjects, build_rows
-from deteval._io.parsers.labelling_tools.poses import Point
+from deteval._io.parsers.labelling_tools.shapes import Point
 from deteval._io.tables.header import column_key
 from deteval._utils.errors import InputError, short_repr
 

@@ -30,7 +30,7 @@ from deteval._io.parsers.column_names import (
     WIDTHS,
 )
 from deteval._io.parsers.special_rows import refuse_repeated_images
-from deteval._io.tables.lists import ListTable
+from deteval._io.tables.table import ListTable
 from deteval._utils import parallel
 from deteval._utils.arrays import IndexArray
 from deteval._utils.decoding import parse_values_in, read_text, reporting_json_errors

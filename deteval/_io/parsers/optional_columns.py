@@ -19,9 +19,8 @@ from deteval._data.shapes.base import Shapes
 from deteval._io.options import SourceOptions
 from deteval._io.parsers.column_names import FRAMES, VIDEOS
 from deteval._io.tables.header import column_key
-from deteval._io.tables.lists import ListTable
 from deteval._io.tables.numbers import parse_number
-from deteval._io.tables.table import Table
+from deteval._io.tables.table import ListTable, Table
 from deteval._utils.arrays import IndexArray
 from deteval._utils.decoding import parse_json
 from deteval._utils.errors import Finding, InputError, short_repr

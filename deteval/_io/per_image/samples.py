@@ -46,7 +46,7 @@ _IMAGES_AT_ONCE = 256
 _MAX_LIST = 16  # values of an image's field, such as its tags
 
 
-class Reading(NamedTuple):
+class SampleOptions(NamedTuple):
     """The options for reading the predictions or the targets."""
 
     name: str  # "predictions" or "targets"
@@ -57,7 +57,7 @@ class Reading(NamedTuple):
     needs_boxes: bool = True  # False if the shapes are scored and the boxes would go unused
 
 
-def read_samples(data: Any, options: Reading) -> ImageColumns:
+def read_samples(data: Any, options: SampleOptions) -> ImageColumns:
     """Copy all that scoring needs from a list, a stream, a mapping by image or a data set."""
     key, name = options.geometry.key, options.name
     if is_data_set(data):
@@ -110,7 +110,7 @@ class _Samples:
     def place(self, at: int) -> str:
         return f"{self.name}[{self.places[at]!r}]"
 
-    def columns(self, options: Reading) -> ImageColumns:
+    def columns(self, options: SampleOptions) -> ImageColumns:
         geometry = options.geometry
         only_boxes = geometry.shape_type is None
         columns = {"boxes": np.full((self.total, 4), MISSING)}

@@ -9,7 +9,7 @@ from deteval._data.geometry import get_geometry
 from deteval._data.geometry.outlines import segmentations
 from deteval._data.shapes.keypoints import Keypoints
 from deteval._data.shapes.tracing import single_ring
-from deteval._io.parsers.labelling_tools.poses import COCO_KEYPOINTS, names_of_keypoints
+from deteval._io.parsers.labelling_tools.shapes import COCO_KEYPOINTS, names_of_keypoints
 from deteval._utils import parallel
 from deteval._utils.arrays import FloatArray
 

@@ -145,7 +145,7 @@ class ColumnBuffers:
         return {name: buffer.content for name, buffer in self.columns.items()}
 
     def add(self, block: _scan.Scanner, blocks_left: float) -> bool:
-        """Append a block's columns. Return False if the scanner could not read one of its records."""
+        """Append a block's columns. Return False if the scanner could not read a record."""
         if block.sizes is None:
             return False
         spelled = [as_id(value) for value in json.loads(b"[%s]" % block.tokens_text)]

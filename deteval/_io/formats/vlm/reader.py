@@ -24,7 +24,7 @@ from deteval._io.options import SourceOptions
 from deteval._io.parsers.column_names import HEIGHTS, IMAGE_FILES, IMAGE_IDS, WIDTHS
 from deteval._io.parsers.json_files import origin_of_records, records_in, texts_of, values_in
 from deteval._io.parsers.unscored import without_scores
-from deteval._io.tables.lists import ListTable, factorize
+from deteval._io.tables.table import ListTable, factorize
 from deteval._utils import parallel
 from deteval._utils.arrays import FloatArray, IndexArray
 from deteval._utils.decoding import parse_values_in

@@ -28,19 +28,21 @@ from deteval._data.regions import as_regions
 from deteval._io.files.unread_files import copied_files, odd_files
 from deteval._io.format import Source
 from deteval._io.options import SourceOptions
-from deteval._io.parsers.labelling_tools.poses import (
+from deteval._io.parsers.labelling_tools.shapes import (
     LoosePoints,
     Point,
+    Shape,
+    Size,
     keypoint_fields,
     keypoint_names,
     names_of_keypoints,
+    polygon,
 )
-from deteval._io.parsers.labelling_tools.shapes import Shape, Size, polygon
 from deteval._io.parsers.layouts import is_normalised
 from deteval._io.parsers.mixed_units import without_mixed_units
 from deteval._io.parsers.special_rows import ROTATIONS, unread_rotation
-from deteval._io.tables.lists import factorize
 from deteval._io.tables.numbers import parse_number, parse_values
+from deteval._io.tables.table import factorize
 from deteval._utils import parallel
 from deteval._utils.arrays import FloatArray, IndexArray
 from deteval._utils.errors import Finding, InputError, Log, short_repr
