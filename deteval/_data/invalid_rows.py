@@ -65,6 +65,13 @@ def _describe_number(name: str, values: FloatArray, row: int) -> str:
     return f"the {name} is {values[row].tolist()}".replace("nan", "NaN")
 
 
+@dataclass(frozen=True)
+class FilteredRows(Finding):
+    """The warning about saved rows that a benchmark had filtered, which few protocols can score."""
+
+    summary: str = ""  # that of the benchmark's protocol
+
+
 class InvalidRowsError(Exception):
     """Stops the preparation of shapes at rows that it cannot handle. It never reaches a user."""
 

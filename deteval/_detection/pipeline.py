@@ -9,13 +9,13 @@ from typing import Any, Self, Unpack
 
 from deteval._data import Annotations, Detections, GroundTruth, Id
 from deteval._data.geometry import get_geometry
-from deteval._data.invalid_rows import InvalidRows
+from deteval._data.invalid_rows import FilteredRows, InvalidRows
 from deteval._detection.benchmarks import summary_of
 from deteval._detection.checks import review
 from deteval._detection.checks.stated import obey_options
 from deteval._detection.matching.matcher import match_joined
 from deteval._detection.matching.table import MatchTable
-from deteval._detection.scores import DetectionScores, summarise
+from deteval._detection.scores import DetectionScores, UnfilteredRows, summarise
 from deteval._detection.validation import validate
 from deteval._detection.validation.rows import check_has_objects, leave_out_unknown_classes
 from deteval._io.inference import Aligned, hold_pipes, load_pair, read_if_settled
@@ -108,6 +108,11 @@ class PipelineRun:
     log: Log  # the notes and findings of reading, joining and the benchmark
     repairs: list[Finding]  # the findings about rows that were changed or left out
     invalid: list[InvalidRows]  # each kind of row that `drop_invalid` left out
+    unfiltered: UnfilteredRows | None  # only under a benchmark
+
+    def scores(self) -> DetectionScores:
+        """Compute the scores, without notes or warnings."""
+        return replace(summarise(self.table), _unfiltered=self.unfiltered)
 
     def check(self) -> Log:
         """Run the checks, and return all notes and findings, the most telling first."""
@@ -132,10 +137,11 @@ def run_pipeline(
     """
     log, classes = log or Log([], []), options.reading.classes
     # A benchmark's rules for one class may look at the objects of another, so it must see them all.
-    is_benchmark = options.rules.protocol._is_benchmark
+    is_benchmark = options.rules.protocol._traits.is_benchmark
     if not is_benchmark:
         truth, detections = _of_classes(truth, detections, classes, log)
     protocol = protocol_for(truth, options.rules, log.notes).for_truth(truth)
+    _require_complete_rows(truth, detections, protocol, log)
     is_upright = is_upright_as_obb(truth, protocol)
     invalid: list[InvalidRows] = []
     truth, detections, repairs = validate(
@@ -147,10 +153,14 @@ def run_pipeline(
     if not keep_unknown_classes:
         objects, known, unknown = leave_out_unknown_classes(truth, detections, protocol)
         scored, repairs = (objects, known), repairs + unknown
-    if is_benchmark:
-        scored = _of_classes(*summary_of(protocol).prepare(*scored, log), classes, log)
+    unfiltered = None
+    if prepare := summary_of(protocol).prepare:
+        filtered = _of_classes(*prepare(*scored, log), classes, log)
+        chosen = None if classes is None else filtered[0].classes.ids
+        scored, unfiltered = filtered, UnfilteredRows(*scored, chosen)
         log.notes.extend(_on_changed_rules(protocol))
-    return PipelineRun(match_joined(*scored, protocol), truth, detections, log, repairs, invalid)
+    table = match_joined(*scored, protocol)
+    return PipelineRun(table, truth, detections, log, repairs, invalid, unfiltered)
 
 
 def score_pair(
@@ -159,7 +169,7 @@ def score_pair(
     """Run the pipeline, check and score. The result holds the warnings, but none is emitted."""
     run = run_pipeline(truth, detections, options, log)
     run.repairs.extend(check_has_objects(run.truth))
-    checked, result = parallel.run_both(run.check, lambda: summarise(run.table))
+    checked, result = parallel.run_both(run.check, run.scores)
     return replace(result, warnings=tuple(checked.findings), notes=tuple(checked.notes))
 
 
@@ -248,6 +258,24 @@ def _of_classes(
         return truth, detections
     tables = truth.images, chosen_classes(truth.classes, classes, log.notes)
     return truth.reindex(*tables), detections.reindex(*tables)
+
+
+def _require_complete_rows(
+    truth: GroundTruth, detections: Detections, protocol: Protocol, log: Log
+) -> None:
+    """Refuse saved rows that a benchmark has filtered, unless this protocol would do the same."""
+    marks = {
+        role: mark
+        for role, rows in (("gt", truth), ("dt", detections))
+        for mark in rows.metadata.findings
+        if isinstance(mark, FilteredRows)
+    }
+    for role, mark in marks.items():
+        saved = summary_of(protocol.derive(summary=mark.summary))
+        is_same = saved.prepare is summary_of(protocol).prepare
+        if role in saved.changes and (not is_same or (saved.drops_regions and "dt" not in marks)):
+            raise InputError(mark.message, mark.code)
+    log.findings[:] = [one for one in log.findings if not isinstance(one, FilteredRows)]
 
 
 def _on_changed_rules(protocol: Protocol) -> list[str]:

@@ -7,13 +7,13 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
 from deteval._data import Classes, Detections, GroundTruth, Id
 from deteval._detection.benchmarks import metrics_of, summary_of
-from deteval._detection.benchmarks.base import Headline, Scorer
+from deteval._detection.benchmarks.base import BenchmarkScorer, Headline
 from deteval._detection.matching.matcher import match_joined
 from deteval._detection.matching.selection import labels_of
 from deteval._detection.matching.table import MatchTable
@@ -30,11 +30,15 @@ from deteval.curves._interpolation import RECALL_GRIDS
 from deteval.curves._single import PrecisionRecallCurve, class_curve
 from deteval.protocols import Protocol
 
-if TYPE_CHECKING:
-    pass
-
-
 Scores = TypeVar("Scores", bound="DetectionScores")
+
+
+class UnfilteredRows(NamedTuple):
+    """The rows before a benchmark filtered them, and the classes that were chosen afterwards."""
+
+    truth: GroundTruth
+    detections: Detections
+    classes: tuple[Id, ...] | None
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -50,6 +54,9 @@ class DetectionScores:
     notes: tuple[str, ...] = ()
     _scores: ClassScores
     _matches: MatchTable | None = None
+    _unfiltered: UnfilteredRows | None = None  # only under a benchmark
+    # A benchmark matches on first use, once for all the copies that `replace` makes.
+    _scorers: list[BenchmarkScorer] = field(default_factory=list)
     _normalised: bool = False
     _withheld: str | None = None  # why every score is undefined, if it is known to be wrong
     _keeps_cap: bool = False  # the caller chose the cap, so score thresholds are chosen under it
@@ -65,7 +72,7 @@ class DetectionScores:
         """mmAP if every detection is scored. It is None unless a warning says to raise the cap."""
         if not any(map(advises_higher_cap, self.warnings)) or not self.has_matches:
             return None
-        if self._withheld or self.scorer is not None:
+        if self._withheld or self.protocol._traits.is_benchmark:
             return None
         uncapped = self.protocol.derive(max_dets=(), area_ranges=self.protocol.area_ranges[:1])
         try:
@@ -112,10 +119,11 @@ class DetectionScores:
         """A benchmark's further numbers, such as nuScenes' errors for each class."""
         return {} if self.scorer is None or self._withheld else self.scorer.details()
 
-    @cached_property
-    def scorer(self) -> Scorer | None:
-        make = summary_of(self.protocol).scorer
-        return None if make is None else make(self.matches)
+    @property
+    def scorer(self) -> BenchmarkScorer | None:
+        if not self._scorers and (make := summary_of(self.protocol).scorer):
+            self._scorers.append(make(self.matches))
+        return self._scorers[0] if self._scorers else None
 
     @cached_property
     def unranked(self) -> dict[str, float] | None:
@@ -382,7 +390,9 @@ def subset_of(result: Scores, images: Any, classes: Any) -> Scores:
         kept_classes = chosen_classes(truth.classes, classes, notes)
     truth = truth.reindex(kept_images, kept_classes)
     subset = rescored(result, truth, detections.reindex(kept_images, kept_classes))
-    return replace(subset, warnings=result.warnings, notes=tuple(notes))
+    if (unfiltered := result._unfiltered) is not None and classes is not None:
+        unfiltered = unfiltered._replace(classes=kept_classes.ids)
+    return replace(subset, warnings=result.warnings, notes=tuple(notes), _unfiltered=unfiltered)
 
 
 def rescored(
@@ -408,7 +418,7 @@ def as_deployed(result: Scores) -> Scores:
     """
     require_scores(result)
     table, protocol = result.matches, result.protocol
-    is_kept = result._keeps_cap or not protocol.max_dets or summary_of(protocol).scorer
+    is_kept = result._keeps_cap or not protocol.max_dets or protocol._traits.is_benchmark
     if is_kept or len(table.ranked) == len(table.detections):
         return result
     uncapped = rescored(result, protocol=protocol.derive(max_dets=()))

@@ -41,12 +41,15 @@ def require_saved(path: str, absent: str) -> None:
 
 
 def keywords_for(gt: PathLike, arguments: argparse.Namespace) -> dict[str, Any]:
-    """The flags as keywords. A saved result keeps its own rules, unless a protocol is named."""
+    """Return the flags as keywords. A saved result's protocol and classes are their defaults."""
     keywords = scoring_keywords(arguments)
-    if arguments.protocol is None and is_saved_result(os.fspath(gt)):
-        from deteval._api.saving import saved_protocol
+    if is_saved_result(os.fspath(gt)):
+        from deteval._api.saving import saved_choices
 
-        keywords["protocol"] = saved_protocol(os.fspath(gt))
+        protocol, classes = saved_choices(os.fspath(gt))
+        keywords["protocol"] = arguments.protocol or protocol
+        if not keywords.get("classes") and not keywords.get("class_map"):
+            keywords["classes"] = classes
     return keywords
 
 
@@ -63,8 +66,8 @@ def reported(result: DetectionResult, arguments: argparse.Namespace) -> Detectio
 
 def quiet_result_of(gt: PathLike, dt: PathLike, arguments: argparse.Namespace) -> DetectionResult:
     """Score the inputs, or load a saved result that no flag changes. Nothing is emitted."""
-    given = scoring_keywords(arguments) | {"protocol": arguments.protocol}
-    changes = [name for name, value in given.items() if value is not None and value != {}]
+    flags = scoring_keywords(arguments)
+    changes = [name for name, value in flags.items() if value is not None and value != {}]
     if gt == dt and is_saved_result(os.fspath(gt)) and set(changes) <= set(_CHANGE_NO_SCORE):
         from deteval._api.saving import load
 
@@ -73,10 +76,8 @@ def quiet_result_of(gt: PathLike, dt: PathLike, arguments: argparse.Namespace) -
     from deteval._api.result import DetectionResult
     from deteval._detection.pipeline import evaluate_quietly
 
-    keywords = keywords_for(gt, arguments)
-    protocol, iou_type = keywords.pop("protocol"), keywords.pop("iou_type")
-    result = DetectionResult._of(evaluate_quietly(gt, dt, protocol, iou_type, **keywords))
-    if {"protocol", "max_dets"}.isdisjoint(changes) and "max_dets" not in given["rules"]:
+    result = DetectionResult._of(evaluate_quietly(gt, dt, **keywords_for(gt, arguments)))
+    if {"protocol", "max_dets"}.isdisjoint(changes) and "max_dets" not in flags["rules"]:
         return replace(result, _keeps_cap=False)  # nobody chose a saved result's protocol here
     return result
 

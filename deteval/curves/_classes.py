@@ -85,7 +85,10 @@ def score_classes(outcomes: Outcomes, protocol: Protocol) -> ClassScores:
     blocks = group_blocks(outcomes.starts, _CLASSES_PER_TASK)
     parallel.map_all(score, list(product(blocks, range(len(ap)))), "Scoring")
     by_score = None
-    if protocol.summary == "ultralytics" and (half := protocol.find_threshold(0.5)) is not None:
+    if (
+        protocol._traits.needs_curves_by_score
+        and (half := protocol.find_threshold(0.5)) is not None
+    ):
         by_score = curves_by_score(outcomes, half)
     return ClassScores(outcomes.n_objects, ap, recall, samples, by_score)
 

@@ -24,6 +24,19 @@ class AreaRange(NamedTuple):
     high: float
 
 
+class SummaryTraits(NamedTuple):
+    """What a protocol's `summary` asks of the layers below the metrics."""
+
+    has_geometry_defaults: bool = False  # `max_dets` and the area ranges follow the geometry
+    needs_curves_by_score: bool = False  # it reports precision and recall at a score threshold
+    is_benchmark: bool = False  # its numbers come from a scorer of its own
+
+
+_SUMMARY_TRAITS = {
+    "coco": SummaryTraits(has_geometry_defaults=True),
+    "ultralytics": SummaryTraits(needs_curves_by_score=True),
+    **dict.fromkeys(get_args(BenchmarkName), SummaryTraits(is_benchmark=True)),
+}
 _ALL = AreaRange("all", 0.0, 1e10)
 # COCO's defaults, unless the geometry has others.
 _COCO_RULES: dict[str, Any] = {
@@ -169,7 +182,11 @@ class Protocol(OverlapRules):
                 raise InputError(
                     f"Unknown {rule.name} {short_repr(value)}: use {', '.join(choices)}."
                 )
-            if rule.name in _COCO_RULES and value is rule.default and self.summary == "coco":
+            if (
+                rule.name in _COCO_RULES
+                and value is rule.default
+                and self._traits.has_geometry_defaults
+            ):
                 value = self.geometry.coco_rules.get(rule.name, value)
             if check := _CHECKS.get(rule.name) or _CHECKS.get(rule.type):
                 object.__setattr__(self, rule.name, check(value, rule.name))
@@ -202,20 +219,22 @@ class Protocol(OverlapRules):
         known = [rule.name for rule in fields(self)]
         for name in changes.keys() - known:
             raise InputError(f"Unknown rule {short_repr(name)}: use {', '.join(known)}.")
-        if changes.get("iou_type", self.iou_type) != self.iou_type and self.summary == "coco":
+        if (
+            changes.get("iou_type", self.iou_type) != self.iou_type
+            and self._traits.has_geometry_defaults
+        ):
             for name, default in _COCO_RULES.items():
                 if getattr(self, name) == self.geometry.coco_rules.get(name, default):
                     changes.setdefault(name, default)
         return replace(self, **changes)
 
     @property
-    def _is_benchmark(self) -> bool:
-        """Whether the numbers come from a benchmark's own scorer."""
-        return self.summary in get_args(BenchmarkName)
+    def _traits(self) -> SummaryTraits:
+        return _SUMMARY_TRAITS.get(str(self.summary), SummaryTraits())
 
     def refuse_benchmark(self, task: str) -> None:
         """Raise for a benchmark, since the task knows only the rules that are fields here."""
-        if self._is_benchmark:
+        if self._traits.is_benchmark:
             raise InputError(
                 f"{task} does not apply to the {self.name} protocol, which has a scorer of its "
                 "own. Evaluate it in the plain way, or choose another protocol.",

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from importlib import import_module
 
-from deteval._detection.benchmarks.base import Summary
+from deteval._detection.benchmarks.base import MetricSet
 from deteval.aggregate import Metric
 from deteval.protocols import Protocol
 
@@ -16,14 +16,14 @@ SUMMARIES = {
     "lvis": "means:LVIS",
     "map": "means:MAP",
     "ultralytics": "means:ULTRALYTICS",
-    "kitti": "kitti:SUMMARY",
+    "kitti": "kitti:METRICS",
     "kitti-loose": "kitti:LOOSE",
-    "nuscenes": "nuscenes:SUMMARY",
-    "crowdhuman": "crowdhuman:SUMMARY",
-    "citypersons": "citypersons:SUMMARY",
-    "widerface": "widerface:SUMMARY",
-    "visdrone": "visdrone:SUMMARY",
-    "crowdpose": "crowdpose:SUMMARY",
+    "nuscenes": "nuscenes:METRICS",
+    "crowdhuman": "crowdhuman:METRICS",
+    "citypersons": "citypersons:METRICS",
+    "widerface": "widerface:METRICS",
+    "visdrone": "visdrone:METRICS",
+    "crowdpose": "crowdpose:METRICS",
 }
 
 
@@ -32,6 +32,6 @@ def metrics_of(protocol: Protocol) -> list[Metric]:
     return summary_of(protocol).means(protocol)
 
 
-def summary_of(protocol: Protocol) -> Summary:
+def summary_of(protocol: Protocol) -> MetricSet:
     module, _, variable = SUMMARIES[protocol.summary].partition(":")
     return getattr(import_module(f"deteval._detection.benchmarks.{module}"), variable)

@@ -11,15 +11,18 @@ from numpy.typing import NDArray
 
 from deteval._data import Detections, GroundTruth
 from deteval._data.ranking import places_in_group
-from deteval._detection.benchmarks.base import Inputs, Scorer, Summary, with_attributes
-from deteval._detection.benchmarks.matches import (
+from deteval._detection.benchmarks.base import (
     REFERENCE_POINTS,
     REGION,
+    BenchmarkScorer,
+    Inputs,
+    MetricSet,
     by_score,
     log_average,
     overlapping,
     running_counts,
     statuses,
+    with_attributes,
 )
 from deteval._detection.matching.table import MatchTable
 from deteval._utils.arrays import BoolArray, IndexArray
@@ -54,6 +57,7 @@ SET_UPS = {
 
 
 def prepare(truth: GroundTruth, detections: Detections, log: Log) -> Inputs:
+    truth = with_attributes(truth, (), "")  # those of all classes, which a saved result holds
     if _PEDESTRIAN in truth.classes.index and len(truth.classes) > 1:
         tables, before = (truth.images, truth.classes.with_ids([_PEDESTRIAN])), len(detections)
         truth, detections = truth.reindex(*tables), detections.reindex(*tables)
@@ -68,7 +72,7 @@ def prepare(truth: GroundTruth, detections: Detections, log: Log) -> Inputs:
     )
 
 
-class CityPersons(Scorer):
+class CityPersons(BenchmarkScorer):
     headline, lower_is_better = "MR/reasonable", True
     why_undefined = "there are no people in this set-up"
 
@@ -105,8 +109,9 @@ class CityPersons(Scorer):
         return log_average(true[lasts] / n_people) if len(true) else 1.0
 
 
-SUMMARY = Summary(
+METRICS = MetricSet(
     scorer=CityPersons,
     prepare=prepare,
+    changes=("gt", "dt"),
     diagnosed="the reasonable set-up, in which a short detection may still find a person",
 )

@@ -10,17 +10,19 @@ from itertools import pairwise
 import numpy as np
 
 from deteval._data import Annotations, Detections, GroundTruth
-from deteval._detection.benchmarks.base import Inputs, Scorer, Summary
-from deteval._detection.benchmarks.matches import (
+from deteval._detection.benchmarks.base import (
     REFERENCE_POINTS,
     REGION,
-    Candidates,
+    BenchmarkScorer,
+    Inputs,
+    MetricSet,
     by_score,
     log_average,
     overlapping,
     running_counts,
     statuses,
 )
+from deteval._detection.matching.pairs import Candidates
 from deteval._detection.matching.table import MatchTable
 from deteval._utils.arrays import BoolArray, FloatArray, IndexArray
 from deteval._utils.errors import Log, suggest
@@ -66,7 +68,7 @@ def _over_half(truth: GroundTruth, others: Annotations) -> Candidates:
     return pairs._replace(overlap=overlap).where(overlap > 0.5)
 
 
-class CrowdHuman(Scorer):
+class CrowdHuman(BenchmarkScorer):
     headline, lower_is_better = "MR", True
     why_undefined = "there are no people, or no detections"
 
@@ -149,6 +151,9 @@ class CrowdHuman(Scorer):
         return made
 
 
-SUMMARY = Summary(
-    scorer=CrowdHuman, prepare=prepare, diagnosed="the same matching, of boxes that are not clipped"
+METRICS = MetricSet(
+    scorer=CrowdHuman,
+    prepare=prepare,
+    changes=("gt",),
+    diagnosed="the same matching, of boxes that are not clipped",
 )

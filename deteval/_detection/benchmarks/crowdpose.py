@@ -8,7 +8,7 @@ import numpy as np
 
 from deteval._data import Detections, GroundTruth
 from deteval._data.shapes.keypoints import Keypoints
-from deteval._detection.benchmarks.base import Inputs, Scorer, Summary
+from deteval._detection.benchmarks.base import BenchmarkScorer, Inputs, MetricSet
 from deteval._detection.matching.matcher import match_subset
 from deteval._detection.matching.table import MatchTable
 from deteval._utils.arrays import IndexArray
@@ -45,7 +45,7 @@ def prepare(truth: GroundTruth, detections: Detections, log: Log) -> Inputs:
     return truth, detections
 
 
-class CrowdPose(Scorer):
+class CrowdPose(BenchmarkScorer):
     headline = "AP"
 
     def __init__(self, table: MatchTable) -> None:
@@ -79,4 +79,4 @@ def _means(table: MatchTable, metrics: list[Metric]) -> dict[str, float]:
     return {each.name: compute_metric(each, scores, table.protocol, classes) for each in metrics}
 
 
-SUMMARY = Summary(scorer=CrowdPose, prepare=prepare)
+METRICS = MetricSet(scorer=CrowdPose, prepare=prepare, changes=("dt",))

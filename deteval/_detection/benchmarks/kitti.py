@@ -18,8 +18,16 @@ import numpy as np
 from deteval._data import Annotations, Detections, GroundTruth
 from deteval._data.geometry.base import TOUCHING
 from deteval._data.regions import region_flags
-from deteval._detection.benchmarks.base import Inputs, Scorer, Summary, TableRows, with_attributes
-from deteval._detection.benchmarks.matches import Candidates, overlapping, take_in_turn
+from deteval._detection.benchmarks.base import (
+    BenchmarkScorer,
+    Inputs,
+    MetricSet,
+    TableRows,
+    overlapping,
+    take_in_turn,
+    with_attributes,
+)
+from deteval._detection.matching.pairs import Candidates
 from deteval._detection.matching.table import MatchTable
 from deteval._io.formats.kitti import NO_ALPHA, NO_PLACE, boxes_in_space
 from deteval._utils import parallel
@@ -148,7 +156,7 @@ def _thresholds(scores: FloatArray, n_objects: int) -> FloatArray:
     return scores[chosen]
 
 
-class Kitti(Scorer):
+class Kitti(BenchmarkScorer):
     why_undefined = "there are no detections of a car, a pedestrian or a cyclist"
 
     def __init__(self, table: MatchTable, in_space: Mapping[str, float] = OVERLAPS) -> None:
@@ -235,9 +243,10 @@ class Kitti(Scorer):
         }
 
 
-SUMMARY = Summary(
+METRICS = MetricSet(
     scorer=Kitti,
     prepare=prepare,
+    changes=("gt",),
     diagnosed="the moderate objects, matched by falling score, at one IoU for all classes",
 )
-LOOSE = SUMMARY._replace(scorer=partial(Kitti, in_space=LOOSE_OVERLAPS))
+LOOSE = METRICS._replace(scorer=partial(Kitti, in_space=LOOSE_OVERLAPS))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from deteval._detection.benchmarks.base import Summary
+from deteval._detection.benchmarks.base import MetricSet
 from deteval.aggregate import Metric
 from deteval.protocols import Protocol
 
@@ -42,5 +42,5 @@ def _ultralytics(protocol: Protocol) -> list[Metric]:
     return [*cut, Metric("mAP50", iou=0.5), Metric("mAP50-95"), *_by_size(protocol, "mAP")]
 
 
-COCO, LVIS, ULTRALYTICS = Summary(_coco), Summary(_lvis), Summary(_ultralytics)
-MAP = Summary(lambda protocol: [Metric("mAP"), *_by_size(protocol, "mAP")])
+COCO, LVIS, ULTRALYTICS = MetricSet(_coco), MetricSet(_lvis), MetricSet(_ultralytics)
+MAP = MetricSet(lambda protocol: [Metric("mAP"), *_by_size(protocol, "mAP")])

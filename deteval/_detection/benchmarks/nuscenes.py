@@ -14,8 +14,14 @@ from deteval._data import Annotations, Detections, GroundTruth, Rows
 from deteval._data.geometry.base import TOUCHING
 from deteval._data.ranking import group_rows, rank
 from deteval._data.shapes.boxes3d import Boxes3D
-from deteval._detection.benchmarks.base import Inputs, Scorer, Summary, TableRows
-from deteval._detection.benchmarks.matches import overlapping, take_in_turn
+from deteval._detection.benchmarks.base import (
+    BenchmarkScorer,
+    Inputs,
+    MetricSet,
+    TableRows,
+    overlapping,
+    take_in_turn,
+)
 from deteval._detection.matching.table import MatchTable
 from deteval._io.formats.nuscenes.conventions import RANGES, matrices
 from deteval._utils.arrays import BoolArray, FloatArray, IndexArray, take_ragged
@@ -89,7 +95,7 @@ def _in_racks(rows: Annotations) -> BoolArray:
     return inside
 
 
-class NuScenes(Scorer):
+class NuScenes(BenchmarkScorer):
     headline = "NDS"
     why_undefined = "no class that has this error was scored"
 
@@ -235,8 +241,9 @@ def _means(by_class: FloatArray) -> dict[str, float]:
     return {"mAP": mean_ap, "NDS": score, **errors}
 
 
-SUMMARY = Summary(
+METRICS = MetricSet(
     scorer=NuScenes,
     prepare=prepare,
+    changes=("gt", "dt"),
     diagnosed="the same boxes, matched by their 3-D IoU and not by the distance of their centres",
 )

@@ -11,9 +11,11 @@ from numpy.typing import NDArray
 from deteval._data import Annotations, Detections, GroundTruth
 from deteval._data.ranking import group_rows, places_in_group
 from deteval._data.regions import region_flags
-from deteval._detection.benchmarks.base import Inputs, Scorer, Summary
-from deteval._detection.benchmarks.matches import (
+from deteval._detection.benchmarks.base import (
     REGION,
+    BenchmarkScorer,
+    Inputs,
+    MetricSet,
     area_under_envelope,
     by_score,
     overlapping,
@@ -48,6 +50,7 @@ def prepare(truth: GroundTruth, detections: Detections, log: Log) -> Inputs:
                 sizeless,
             )
         sizes, before = np.nan_to_num(images.sizes, nan=np.inf), len(detections)
+        truth = replace(truth, images=images)  # so that a saved result keeps the sizes
         truth = truth.take(~is_region & ~_in_regions(truth, regions, sizes))
         detections = detections.take(~_in_regions(detections, regions, sizes))
         log.notes.append(f"In ignored regions: {pluralize(before - len(detections), 'detection')}.")
@@ -85,7 +88,7 @@ def _in_regions(rows: Annotations, regions: GroundTruth, sizes: FloatArray) -> B
     return inside
 
 
-class VisDrone(Scorer):
+class VisDrone(BenchmarkScorer):
     headline = "AP"
 
     def __init__(self, table: MatchTable) -> None:
@@ -149,8 +152,10 @@ class VisDrone(Scorer):
         return weights @ by_class / (weights.sum() or math.nan)
 
 
-SUMMARY = Summary(
+METRICS = MetricSet(
     scorer=VisDrone,
     prepare=prepare,
+    changes=("gt", "dt"),
+    drops_regions=True,
     diagnosed="the same matching, with a plain mean over the classes, and the 500 best of an image",
 )

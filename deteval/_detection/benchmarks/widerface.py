@@ -8,13 +8,16 @@ from dataclasses import replace
 import numpy as np
 
 from deteval._data import Detections, GroundTruth
-from deteval._detection.benchmarks.base import Inputs, Scorer, Summary, with_attributes
-from deteval._detection.benchmarks.matches import (
+from deteval._detection.benchmarks.base import (
     DIFFICULT,
+    BenchmarkScorer,
+    Inputs,
+    MetricSet,
     area_under_envelope,
     by_score,
     overlapping,
     statuses,
+    with_attributes,
 )
 from deteval._detection.matching.table import MatchTable, Status
 from deteval._io.formats.widerface import NO_AREA, SUBSETS
@@ -34,7 +37,7 @@ def prepare(truth: GroundTruth, detections: Detections, log: Log) -> Inputs:
     )
 
 
-class WiderFace(Scorer):
+class WiderFace(BenchmarkScorer):
     headline = "hard"
     why_undefined = "no face counts in this subset, or all scores are equal"
 
@@ -77,8 +80,9 @@ class WiderFace(Scorer):
         return area_under_envelope(true, false, n_faces)
 
 
-SUMMARY = Summary(
+METRICS = MetricSet(
     scorer=WiderFace,
     prepare=prepare,
+    changes=("gt",),
     diagnosed="the same matching of the hard faces, with AP from every score and not from 1,000",
 )

@@ -69,9 +69,11 @@ def _match_pairs(
     score: FloatArray,
     roles: NDArray[np.uint8],
 ) -> tuple[BoolArray, dict[str, Any]]:
-    """Which objects count, and the fields of `Outcomes` that depend on the objects."""
+    """Return which objects count, and the fields of `Outcomes` that depend on the objects."""
     min_overlaps = _lowest_passing_overlaps(protocol)
-    matched, true_positive = _match_greedily(pairs, min_overlaps, roles, protocol)
+    matched, true_positive = match_greedily(
+        pairs, pairs.overlap, min_overlaps, roles, protocol.matcher == "best_free"
+    )
     if protocol.crowds == "group":  # a group is found only by a score above 0
         true_positive[..., truth.crowd[pairs.object] & (score[pairs.position] <= 0)] = 0
     weights, counts = object_weights(truth, protocol), roles & _greedy.IGNORED == 0
@@ -96,21 +98,28 @@ def _lowest_passing_overlaps(protocol: Protocol) -> FloatArray:
     return np.minimum(thresholds, 1 - 1e-10)  # so that rounding cannot fail a perfect box at 1
 
 
-def _match_greedily(
-    pairs: Pairs, min_overlaps: FloatArray, roles: NDArray[np.uint8], protocol: Protocol
+def match_greedily(
+    pairs: Pairs,
+    values: FloatArray,
+    floors: FloatArray,
+    roles: NDArray[np.uint8],
+    second_choice: bool,
 ) -> tuple[Words, Words]:
-    words = parallel.chunks(len(min_overlaps), THRESHOLDS_PER_WORD)
-    passes = np.empty((len(words), len(pairs.overlap)), np.uint32)
+    """Let each detection in turn take its best object, among the pairs whose value reaches a floor.
+
+    Returns the bits of the pairs that were made and of the true positives among them, with one
+    matching for each row of `roles` and each floor.
+    """
+    words = parallel.chunks(len(floors), THRESHOLDS_PER_WORD)
+    passes = np.empty((len(words), len(values)), np.uint32)
     for (start, stop), word in zip(words, passes, strict=True):
-        _greedy.passing_thresholds(pairs.overlap, min_overlaps[start:stop], word)
+        _greedy.passing_thresholds(values, floors[start:stop], word)
     matched, true_positive = np.empty((2, len(roles), *passes.shape), np.uint32)
 
-    def match_one(area_and_word: tuple[int, int]) -> None:
-        area, word = area_and_word
-        _greedy.match_objects(
-            pairs.position, pairs.object, passes[word], roles[area],
-            protocol.matcher == "best_free", matched[area, word], true_positive[area, word],
-        )  # fmt: skip
+    def match_one(at: tuple[int, int]) -> None:
+        area, word = at
+        rules = passes[word], roles[area], second_choice
+        _greedy.match_objects(pairs.position, pairs.object, *rules, matched[at], true_positive[at])
 
     parallel.map_all(match_one, list(product(range(len(roles)), range(len(words)))))
     return matched, true_positive

@@ -7,10 +7,12 @@ import os
 import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
-from deteval._data import Annotations
+from deteval._data import Annotations, Detections, Rows
 from deteval._data.geometry import GEOMETRIES
+from deteval._data.invalid_rows import FilteredRows
 from deteval._data.stored_rows import rows_from_state
 from deteval._io.format import EVERY_SHAPE, Format, Source
 from deteval._io.options import SourceOptions
@@ -21,6 +23,7 @@ from deteval._utils.files import RESULT_MEMBER, PathLike, is_saved_result, repor
 from deteval._utils.outputs import atomic_write
 from deteval._utils.states import join_state, require_known_version, split_state
 from deteval._utils.version import __version__
+from deteval.protocols import Protocol
 
 RESULT_SCHEMA = 2
 _NO_DATE = (1980, 1, 1, 0, 0, 0)  # so that equal results give equal files
@@ -69,16 +72,37 @@ def reporting_damage(path: str) -> Iterator[None]:
         raise InputError(message, "damaged-result") from error
 
 
+def saved_rows(state: Mapping[str, Any], kind: type[Rows]) -> Rows:
+    """Return one side of a saved result."""
+    rows = rows_from_state(kind, state["detections" if kind is Detections else "truth"])
+    if rows.sized_by_shape and GEOMETRIES[state["protocol"]["iou_type"]][1] == "boxes":
+        # These rows were masks without boxes, which no longer shows now that they have boxes.
+        return replace(rows, stated_area=rows.areas())
+    return rows
+
+
+def has_filtered_rows(state: Mapping[str, Any]) -> bool:
+    """Whether a benchmark had filtered the rows before they were saved, as in version 1."""
+    return Protocol.from_state(state["protocol"])._traits.is_benchmark and not state.get(
+        "unfiltered"
+    )
+
+
 def read(source: Source, options: SourceOptions) -> Annotations:
     state = read_state(source.path)
     with reporting_damage(source.path):
-        rows = rows_from_state(
-            options.kind, state["detections" if options.is_detections else "truth"]
-        )
-        saved_shapes = GEOMETRIES[state["protocol"]["iou_type"]][1]
-    if options.shapes not in ("boxes", saved_shapes):
+        rows, protocol = saved_rows(state, options.kind), Protocol.from_state(state["protocol"])
+    if options.shapes not in ("boxes", GEOMETRIES[protocol.iou_type][1]):
         raise options.lacks_shapes(source.name)
     rows = rows.with_metadata(description=f"saved in {source.name}")
+    if has_filtered_rows(state):
+        message = (
+            f"{source.name} holds its {options.title} as the {protocol.summary} protocol filtered "
+            "them, so they cannot stand for their files here. Give those files, or score them and "
+            "save the result again."
+        )
+        mark = FilteredRows("not-for-benchmark", message, summary=protocol.summary)
+        rows = rows.with_metadata(findings=(mark,))
     return apply_overrides(rows, options)
 
 
