@@ -32,7 +32,7 @@ from deteval._utils.states import require_known_version
 from deteval._utils.text import pluralize
 from deteval.evaluator._batch import Batch
 from deteval.evaluator._coverage import Expected, FirstArrivals, count_of, missing_ids
-from deteval.evaluator._scoring import Scorer, apply_refusals, loop_rules, require_compatible
+from deteval.evaluator._scoring import BatchScorer, apply_refusals, loop_rules, require_compatible
 from deteval.protocols import Protocol, resolve_protocol
 
 __all__ = ["Evaluator"]
@@ -130,7 +130,7 @@ class Evaluator:
         fixed = (*all_rules, *(name for name, value in options.items() if value is not None))
         with parallel.using(threads):  # these refuse a bad value now, not after an epoch
             convert_boxes([], box_format, target_box_format or box_format)
-            self._scorer = Scorer(
+            self._scorer = BatchScorer(
                 chosen.derive(**all_rules),
                 box_format,
                 target_box_format or box_format,

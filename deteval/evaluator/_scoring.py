@@ -34,7 +34,7 @@ from deteval.protocols._published import RuleOptions
 
 
 @dataclass(frozen=True, eq=False)
-class Scorer:
+class BatchScorer:
     protocol: Protocol
     box_format: BoxFormat = "xyxy"
     target_box_format: BoxFormat = "xyxy"

@@ -24,7 +24,7 @@ from deteval.compat._per_image import overlaps
 from deteval.curves._classes import coco_arrays
 from deteval.curves._interpolation import RECALL_GRIDS
 from deteval.evaluator._batch import Batch
-from deteval.evaluator._scoring import Scorer, apply_refusals, loop_rules
+from deteval.evaluator._scoring import BatchScorer, apply_refusals, loop_rules
 from deteval.protocols import resolve_protocol
 
 __all__ = ["MeanAveragePrecision"]
@@ -92,7 +92,7 @@ class MeanAveragePrecision(Metric):  # type: ignore[misc]
         protocols = [resolve_protocol("coco", name, **rules) for name in self.iou_type or [""]]
         # A run must not end at a model's NaN, so invalid rows are left out with a warning.
         self._scorers = [
-            Scorer(
+            BatchScorer(
                 protocol.derive(**loop_rules(protocol)), box_format, box_format, drop_invalid=True
             )
             for protocol in protocols
@@ -213,7 +213,7 @@ class MeanAveragePrecision(Metric):  # type: ignore[misc]
             joined.append(batch)
         return joined
 
-    def _score(self, scorer: Scorer, batch: Batch, warns: bool) -> DetectionResult:
+    def _score(self, scorer: BatchScorer, batch: Batch, warns: bool) -> DetectionResult:
         ranks = distributed_ranks()
         result = scorer.score(batch, n_ranks=1 if ranks is None else ranks.get_world_size())
         result = apply_refusals(result, self._accept)
