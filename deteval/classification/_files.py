@@ -250,7 +250,7 @@ def _check_known(
     for label in ids:
         if label not in known:
             where = f"{table.location(int(np.argmax(values == label)))}: {table.columns[column]} is"
-            advice = "Mend it, or name the classes of the score columns with {}."
+            advice = "Fix it, or name the classes of the score columns with {}."
             raise unknown_label(where, label, classes, suggest(advice, "classes"))
 
 
@@ -331,13 +331,13 @@ def _likely_classes(table: TextTable, named: dict[int, Id], others: dict[int, Id
     are_probabilities = bool(named) and known.min() >= 0 and known.max() <= 1
     maximum = _ROUNDING if are_probabilities and _add_up_to_one(known) else 1
 
-    def _looks_like_scores(column: int) -> bool:
+    def looks_like_scores(column: int) -> bool:
         values = _numbers_or_nan(table, column)
         if np.isnan(values).all() or ((values == values.round()).all() and values.any()):
             return False
         return not are_probabilities or not ((values < 0) | (values > maximum)).any()
 
-    return {column: name for column, name in others.items() if _looks_like_scores(column)}
+    return {column: name for column, name in others.items() if looks_like_scores(column)}
 
 
 def _numbers_or_nan(table: TextTable, column: int) -> FloatArray:

@@ -18,8 +18,8 @@ from deteval.classification._evaluation import score_samples
 from deteval.classification._files import class_of, read_outputs
 from deteval.classification._result import ClassificationResult
 from deteval.classification._samples import as_positive_scores, class_index, join
-from deteval.cli.options import add_running_options
-from deteval.cli.output import add_json_and_overwrite, emit_csv, guard_outputs, write_output
+from deteval.cli.class_table import add_output_options
+from deteval.cli.output import emit_csv, guard_outputs, write_output
 
 EXAMPLES = """\
   deteval classify predictions.csv
@@ -72,12 +72,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help=f"for AP: {', '.join(get_args(Interpolation))}; default: uninterpolated",
     )
     add("--against", metavar="FILE", help="compare curves with a second model's, B")
-    output = parser.add_argument_group("output")
-    output.add_argument("--per-class", action="store_true", help="add a table of the classes")
-    add_json_and_overwrite(output)
-    output.add_argument("--csv", metavar="FILE", help="write the table of classes; - prints it")
+    output = add_output_options(parser)
     output.add_argument("--plots", metavar="DIR", help="draw the matrix and curves as PNG files")
-    add_running_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -46,8 +46,9 @@ def run(arguments: argparse.Namespace) -> int:
     result = tradeoff(arguments.file, **{name: getattr(arguments, name) for name in options})
     guard_outputs(arguments, [arguments.file, *result.sources], output=CHART)
     if arguments.output:
-        from deteval.plots._tradeoff import save_tradeoff
+        from deteval.plots._style import save_figure
+        from deteval.plots._tradeoff import plot_tradeoff
 
-        save_tradeoff(result, arguments.output)
+        save_figure(plot_tradeoff(result).figure, arguments.output)
     write_output(arguments.json, result.to_dict, as_lines(result._blocks()))
     return 0

@@ -139,27 +139,18 @@ class Tradeoff(Result):
                 verdict = "cost unknown"
             if model is best:
                 verdict = "best within budget"
-            rows.append(
-                [
-                    "" if math.isnan(model.accuracy) else str(rank),
-                    model.name,
-                    fraction(model.accuracy),
-                    *(
-                        q.text(model.cost(n)) if model.cost(n) > 0 else "n/a"
-                        for n, q in known.items()
-                    ),
-                    "*" if model.on_frontier else "",
-                    verdict if self.budget else "",
-                ]
-            )
+            place = "" if math.isnan(model.accuracy) else str(rank)
+            costs = [
+                q.text(model.cost(n)) if model.cost(n) > 0 else "n/a" for n, q in known.items()
+            ]
+            marks = ["*" if model.on_frontier else "", verdict if self.budget else ""]
+            rows.append([place, model.name, fraction(model.accuracy), *costs, *marks])
         yield Table(rows, left=(1, len(rows[0]) - 1))
         yield ""
         cost_title = COSTS[self.cost].title
         yield f"* No other model beats it on both {self.metric} and {cost_title}."
         if limits := " and ".join(describe_limits(self.budget)):
-            yield (
-                f"Best within {limits}: {best.name}." if best else f"No model is within {limits}."
-            )
+            yield f"Best within {limits}: {best.name}." if best else f"No model is within {limits}."
 
 
 def tradeoff(

@@ -263,31 +263,15 @@ class Profile(Result):
 
     def _layer_table(self) -> Table:
         """Return the table that ``--per-layer`` prints."""
-        header = [
-            "layer",
-            "type",
-            "output",
-            "calls",
-            "parameters",
-            "MACs",
-            "FLOPs",
-            "memory access",
-        ]
-        rows = [
-            [
-                layer.name,
-                layer.type,
-                "x".join(map(str, layer.output_shape or ())),
-                str(layer.calls),
-                with_prefix(layer.parameters),
-                with_prefix(layer.macs),
-                with_prefix(layer.flops),
-                with_prefix(layer.memory_access_bytes, "B"),
-                ", ".join(layer.not_counted),
-            ]
-            for layer in self.layers
-        ]
-        return Table([[*header, "not counted"], *rows], left=(0, 1, 2, 8))
+        header = ["layer", "type", "output", "calls", "parameters", "MACs", "FLOPs"]
+        rows = [[*header, "memory access", "not counted"]]
+        for layer in self.layers:
+            shape = "x".join(map(str, layer.output_shape or ()))
+            counts = map(with_prefix, (layer.parameters, layer.macs, layer.flops))
+            memory = with_prefix(layer.memory_access_bytes, "B")
+            skipped = ", ".join(layer.not_counted)
+            rows.append([layer.name, layer.type, shape, str(layer.calls), *counts, memory, skipped])
+        return Table(rows, left=(0, 1, 2, 8))
 
     def __repr__(self) -> str:
         counts = f"{with_prefix(self.macs, 'MACs')}, {with_prefix(self.flops, 'FLOPs')}"

@@ -15,7 +15,6 @@ from deteval._utils.outputs import CHART_MARK, atomic_write
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 SEQUENTIAL = "Blues"  # one hue, so that lightness alone carries the value
 
@@ -110,7 +109,7 @@ def legend_below(ax: Axes) -> None:
     )  # fmt: skip
 
 
-def save_figure(figure: Figure, path: PathLike) -> None:
+def save_figure(figure: Any, path: PathLike) -> None:
     """Write a figure atomically, in the format given by the file extension."""
     suffix = Path(path).suffix.lower()
     if suffix not in (".png", ".svg", ".pdf", ".jpg", ".jpeg"):

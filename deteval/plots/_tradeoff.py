@@ -11,7 +11,6 @@ import numpy as np
 from deteval._report.palette import INK, MUTED, PALETTE
 from deteval._utils.arrays import FloatArray
 from deteval._utils.errors import InputError
-from deteval._utils.files import PathLike
 from deteval.cost import Candidate, Tradeoff
 from deteval.cost._quantities import describe_limits, with_prefix
 from deteval.plots import _style as style
@@ -20,7 +19,6 @@ from deteval.plots._labels import place_labels
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-__all__ = ["plot_tradeoff", "save_tradeoff"]
 
 _AXES = {
     "flops": ("GFLOPs (2 \N{MULTIPLICATION SIGN} multiply-accumulates)", 1e9),
@@ -31,20 +29,6 @@ _AXES = {
 _FRONTIER, _BEST, _BEATEN = PALETTE[0], PALETTE[1], MUTED
 _LARGEST_AREA, _PLAIN_AREA = 1400.0, 40.0  # in square points
 _MAX_LABELS = 60
-
-
-def save_tradeoff(result: Tradeoff, path: PathLike) -> None:
-    """Draw the chart of `plot_tradeoff` and write it to a file.
-
-    Parameters
-    ----------
-    result : Tradeoff
-        The result of `deteval.cost.tradeoff`.
-    path : path
-        The file to write. Its extension chooses the format: .png, .svg, .pdf or .jpg.
-    """
-    figure: Any = plot_tradeoff(result).figure
-    style.save_figure(figure, path)
 
 
 def plot_tradeoff(result: Tradeoff) -> Axes:

@@ -1,4 +1,4 @@
-"""The output that `panoptic` and `semantic` share."""
+"""The output of the commands with a table of classes: `classify`, `panoptic` and `semantic`."""
 
 from __future__ import annotations
 
