@@ -10,7 +10,7 @@ from typing import Any, Self, Unpack
 from deteval._data import Annotations, Detections, GroundTruth, Id
 from deteval._data.geometry import get_geometry
 from deteval._data.invalid_rows import FilteredRows, InvalidRows
-from deteval._detection.benchmarks import summary_of
+from deteval._detection.benchmarks import metric_set_of
 from deteval._detection.checks import review
 from deteval._detection.checks.stated import obey_options
 from deteval._detection.matching.matcher import match_joined
@@ -154,7 +154,7 @@ def run_pipeline(
         objects, known, unknown = leave_out_unknown_classes(truth, detections, protocol)
         scored, repairs = (objects, known), repairs + unknown
     unfiltered = None
-    if prepare := summary_of(protocol).prepare:
+    if prepare := metric_set_of(protocol).prepare:
         filtered = _of_classes(*prepare(*scored, log), classes, log)
         chosen = None if classes is None else filtered[0].classes.ids
         scored, unfiltered = filtered, UnfilteredRows(*scored, chosen)
@@ -271,8 +271,8 @@ def _require_complete_rows(
         if isinstance(mark, FilteredRows)
     }
     for role, mark in marks.items():
-        saved = summary_of(protocol.derive(summary=mark.summary))
-        is_same = saved.prepare is summary_of(protocol).prepare
+        saved = metric_set_of(protocol.derive(summary=mark.summary))
+        is_same = saved.prepare is metric_set_of(protocol).prepare
         if role in saved.changes and (not is_same or (saved.drops_regions and "dt" not in marks)):
             raise InputError(mark.message, mark.code)
     log.findings[:] = [one for one in log.findings if not isinstance(one, FilteredRows)]

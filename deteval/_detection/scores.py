@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Self, TypeVar
 import numpy as np
 
 from deteval._data import Classes, Detections, GroundTruth, Id
-from deteval._detection.benchmarks import metrics_of, summary_of
+from deteval._detection.benchmarks import metric_set_of, metrics_of
 from deteval._detection.benchmarks.base import BenchmarkScorer, Headline
 from deteval._detection.matching.matcher import match_joined
 from deteval._detection.matching.selection import labels_of
@@ -121,7 +121,7 @@ class DetectionScores:
 
     @property
     def scorer(self) -> BenchmarkScorer | None:
-        if not self._scorers and (make := summary_of(self.protocol).scorer):
+        if not self._scorers and (make := metric_set_of(self.protocol).scorer):
             self._scorers.append(make(self.matches))
         return self._scorers[0] if self._scorers else None
 

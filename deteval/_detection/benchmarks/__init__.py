@@ -29,9 +29,9 @@ SUMMARIES = {
 
 def metrics_of(protocol: Protocol) -> list[Metric]:
     """Those of the protocol's own numbers that are means of the common matches."""
-    return summary_of(protocol).means(protocol)
+    return metric_set_of(protocol).means(protocol)
 
 
-def summary_of(protocol: Protocol) -> MetricSet:
+def metric_set_of(protocol: Protocol) -> MetricSet:
     module, _, variable = SUMMARIES[protocol.summary].partition(":")
     return getattr(import_module(f"deteval._detection.benchmarks.{module}"), variable)
