@@ -11,7 +11,7 @@ from deteval._detection.benchmarks.base import MetricSet
 from deteval.aggregate import Metric
 from deteval.protocols import Protocol
 
-SUMMARIES = {
+METRIC_SETS = {
     "coco": "means:COCO",
     "lvis": "means:LVIS",
     "map": "means:MAP",
@@ -33,5 +33,5 @@ def metrics_of(protocol: Protocol) -> list[Metric]:
 
 
 def metric_set_of(protocol: Protocol) -> MetricSet:
-    module, _, variable = SUMMARIES[protocol.summary].partition(":")
+    module, _, variable = METRIC_SETS[protocol.summary].partition(":")
     return getattr(import_module(f"deteval._detection.benchmarks.{module}"), variable)

@@ -11,7 +11,7 @@ from support import benchmark_scenes
 
 import deteval
 from deteval._data import Images
-from deteval._detection.benchmarks import SUMMARIES
+from deteval._detection.benchmarks import METRIC_SETS
 from deteval._detection.matching.matcher import match_joined
 from deteval._detection.scores import summarise
 from deteval._utils.choices import BenchmarkName, MeansName
@@ -34,7 +34,7 @@ def close(expected):
 
 
 def test_the_typed_choices_are_those_of_the_registries():
-    assert list(SUMMARIES) == [*get_args(MeansName), *get_args(BenchmarkName)]
+    assert list(METRIC_SETS) == [*get_args(MeansName), *get_args(BenchmarkName)]
     assert list(BENCHMARKS) == list(get_args(BenchmarkName))
 
 
