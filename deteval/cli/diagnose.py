@@ -3,17 +3,23 @@
 from __future__ import annotations
 
 import argparse
+import json
+import os
 import textwrap
+from typing import Any
 
 from deteval._analysis.diagnosis.diagnose import diagnose
-from deteval._analysis.diagnosis.result import details
+from deteval._analysis.diagnosis.result import Diagnosis, details
+from deteval._analysis.tables import TABLES, Tables
 from deteval._utils import parallel
 from deteval._utils.display import as_lines
+from deteval._utils.outputs import CLASS_TABLE, ROW_TABLE, write_text
 from deteval._utils.params import check_count
-from deteval._utils.text import printable
+from deteval._utils.records import json_list
+from deteval._utils.text import csv_text, printable
 from deteval.cli.inputs import add_inputs, complete_inputs, result_of
 from deteval.cli.options import add_operating_score, add_scoring_options, option_files
-from deteval.cli.output import add_json_and_overwrite, guard_outputs, write_output
+from deteval.cli.output import add_json_and_overwrite, guard_outputs, output_folder, write_output
 
 EXAMPLES = """\
   deteval diagnose gt.json dt.json
@@ -80,8 +86,38 @@ def run(arguments: argparse.Namespace) -> int:
 
         lines += ["", write_diagnosis_plots(arguments.plots, diagnosis, arguments.overwrite)]
     if arguments.tables:
-        from deteval.cli.tables import write_tables
-
-        lines += ["", write_tables(arguments, diagnosis)]
+        lines += ["", _write_tables(arguments, diagnosis)]
     write_output(arguments.json, lambda: diagnosis.to_dict(top or 20), lines)
     return 0
+
+
+def _write_tables(arguments: argparse.Namespace, diagnosis: Diagnosis) -> str:
+    """Write every table, and return a line that lists the files."""
+    kinds = {
+        f"{name}.{arguments.table_format}": CLASS_TABLE if name == "classes" else ROW_TABLE
+        for name in TABLES
+    }
+    tables = Tables(diagnosis.result, diagnosis.iou, arguments.score, diagnosis.background_iou)
+    with output_folder(arguments.tables, kinds, arguments.overwrite) as draft:
+        for name, file_name in zip(TABLES, kinds, strict=True):
+            columns = {key: _one_type(json_list(cells)) for key, cells in tables.get(name).items()}
+            path = os.path.join(draft, file_name)
+            if path.endswith(".csv"):
+                write_text(path, csv_text(list(columns), zip(*columns.values(), strict=True)))
+            else:
+                from deteval._io.tables.arrow import write_parquet
+
+                write_parquet(path, columns, None)
+    return printable(f"Tables in {arguments.tables}: {', '.join(kinds)}")
+
+
+def _one_type(cells: list[Any]) -> list[Any]:
+    """Return a column that Parquet can hold. Mixed or nested values become text."""
+    types = set(map(type, cells)) - {type(None)}
+    is_numbers = types <= {int, float} and all(abs(cell) < 2**63 for cell in filter(None, cells))
+    if is_numbers or types in ({str}, {bool}):
+        return cells
+    return [
+        cell if cell is None or isinstance(cell, str) else json.dumps(cell, default=str)
+        for cell in cells
+    ]
