@@ -85,10 +85,10 @@ class Counts:
 def counts_by_image(matched: MatchesAtIou, score: float, beta: float) -> Counts:
     """Count TP, FP and FN per image at a score threshold."""
     truth, detections = matched.table.truth, matched.table.detections
-    found, n_images = matched.object_scores >= score, len(truth.images)
+    is_found, n_images = matched.object_scores >= score, len(truth.images)
     false = matched.matches.false_positive & (detections.score >= score)
-    tp = np.bincount(truth.image, matched.weight * found, n_images)
-    fn = np.bincount(truth.image, matched.weight * ~found, n_images)
+    tp = np.bincount(truth.image, matched.weight * is_found, n_images)
+    fn = np.bincount(truth.image, matched.weight * ~is_found, n_images)
     fp = np.bincount(detections.image[false], minlength=n_images)
     return Counts.of(np.array([tp, fp, fn], np.float64), beta)
 

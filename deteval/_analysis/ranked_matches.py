@@ -120,19 +120,19 @@ class MatchesAtIou:
 
     @classmethod
     def at(cls, table: MatchTable, iou: float) -> MatchesAtIou:
-        """At one of the table's own thresholds."""
+        """Read the matches at one of the thresholds that the table holds."""
         protocol = table.protocol
         iou = protocol.iou_thresholds[protocol.threshold_index(iou)]
         matches = table.at(iou)
         weight = object_weights(table.truth, protocol) * table.counted[0]
-        gain, found = np.zeros(len(table.detections)), matches.found_by >= 0
-        gain[matches.found_by[found]] = weight[found]
+        gain, is_found = np.zeros(len(table.detections)), matches.found_by >= 0
+        gain[matches.found_by[is_found]] = weight[is_found]
         labels = labels_of(table.detections, protocol), labels_of(table.truth, protocol)
         return cls(table, iou, matches, *labels, weight, gain)
 
     @cached_property
     def by_class(self) -> RankedMatches:
-        """One ranking per class."""
+        """The detections, ranked within each class."""
         rows, outcomes = self.table.ranked, self.table.outcomes
         everything = RankedMatches(
             rows, outcomes.starts, outcomes.score, self.gain[rows], outcomes.n_objects[0]
@@ -141,7 +141,7 @@ class MatchesAtIou:
 
     @cached_property
     def pooled(self) -> RankedMatches:
-        """All classes in one ranking."""
+        """The detections of all classes, in one ranking."""
         total = self.by_class.n_objects.sum(keepdims=True)
         return self.rerank(~self.matches.ignored, np.zeros_like(self.label), self.gain, total)
 

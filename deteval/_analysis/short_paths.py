@@ -1,4 +1,4 @@
-"""Paths without their folders, for what is made to be sent: a folder may name a client."""
+"""Removes folders from paths in output that others will see, since a folder may name a client."""
 
 from __future__ import annotations
 
@@ -72,6 +72,6 @@ class PathShortener:
 
 
 def _any_of(names: Iterable[str], text: str) -> str:
-    """A pattern for those of the names that the text holds, the longest first."""
+    """Return a pattern for the names that occur in the text, with the longest first."""
     held = sorted((name for name in names if name and name in text), key=len, reverse=True)
     return "|".join(map(re.escape, held)) or "(?!)"

@@ -59,7 +59,7 @@ class Tables:
         return columns
 
     def class_scores(self) -> Columns:
-        """The part of the table of classes that is printed. A cluster's result has no F1."""
+        """Return the printed columns of the classes. A result from a cluster has no F1."""
         rows = self._result.per_class()
         columns = {name: _array([row[name] for row in rows]) for name in ("id", "name")}
         for name in ("objects", "detections", *_SCORES):
@@ -86,12 +86,12 @@ class Tables:
         return _with_attributes(columns, fields)
 
     def detections(self) -> Columns:
-        """A false positive's `iou` and `object` are of the object that it aims at, if any."""
+        """List the detections. For a false positive, `iou` and `object` are of its target."""
         table, matches, errors = self._matched.table, self._matched.matches, self._errors
         is_false = matches.false_positive
         target = np.where(is_false, errors.target, matches.object)
         statuses = _array([status.name.lower() for status in sorted(Status)])
-        own = {
+        specific = {
             "score": table.detections.score,
             "status": statuses[matches.status - min(Status)],
             "iou": np.where(is_false, errors.overlap, matches.overlap),
@@ -99,12 +99,12 @@ class Tables:
             "object": target,
             "object_class": _or_none(table.truth.classes.names, _at(table.truth.label, target)),
         }
-        return _row_columns(table.detections, own)
+        return _row_columns(table.detections, specific)
 
     def objects(self) -> Columns:
         table, matches = self._matched.table, self._matched.matches
         truth = table.truth
-        own = {
+        specific = {
             "missed": matches.missed,
             "ignored": ~table.counted[0],
             "score": self._matched.object_scores,
@@ -114,7 +114,9 @@ class Tables:
             "crowd": truth.crowd,
             "difficult": truth.difficult,
         }
-        return _row_columns(truth, own if truth.ids is None else own | {"annotation_id": truth.ids})
+        return _row_columns(
+            truth, specific if truth.ids is None else specific | {"annotation_id": truth.ids}
+        )
 
     @cached_property
     def _above_score(self) -> DetectionScores:
@@ -144,7 +146,7 @@ class Tables:
 
     @cached_property
     def _class_counts(self) -> tuple[NDArray[np.float64], Counts]:
-        """Each class's threshold, and its counts there. A class that is never found keeps all."""
+        """Each class's threshold and counts. Without true positives, all detections count."""
         matched, ranking = self._deployed, self._deployed.by_class
         threshold = np.full(len(ranking.n_objects), self._score, float)
         if self._score is None:
@@ -159,13 +161,13 @@ def class_columns(result: DetectionScores, score: float | None = None) -> Column
     return Tables(result, score=score).class_scores()
 
 
-def _row_columns(rows: Annotations, own: Columns) -> Columns:
+def _row_columns(rows: Annotations, specific: Columns) -> Columns:
     columns = {
         "image_id": _array(rows.images.ids)[rows.image],
         "file_name": _array(rows.images.file_names)[rows.image],
         "class_id": _array(rows.classes.ids)[rows.label],
         "class_name": _array(rows.classes.names)[rows.label],
-        **own,
+        **specific,
         **dict(zip(("left", "top", "width", "height"), rows.boxes.T, strict=True)),
         "area": rows.areas(),
     }
@@ -184,7 +186,7 @@ def _ratio_columns(counts: Counts) -> Columns:
 
 
 def _count_columns(counts: Counts) -> Columns:
-    """Whole numbers, unless a protocol's weights make them fractional."""
+    """Return the counts as integers, unless a protocol's weights make them fractional."""
     columns = {"tp": counts.tp, "fp": counts.fp, "fn": counts.fn}
     return {name: n if (n % 1).any() else n.astype(np.int64) for name, n in columns.items()}
 
@@ -199,5 +201,5 @@ def _or_none(names: Sequence[str], indices: NDArray[Any]) -> NDArray[Any]:
 
 
 def _at(values: IndexArray, indices: NDArray[Any]) -> NDArray[Any]:
-    """The values at these indices, and -1 for -1."""
+    """Return the values at these indices, and -1 for -1."""
     return np.append(values, [-1])[indices]

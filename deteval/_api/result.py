@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from deteval._analysis.footer import footer_lines
 from deteval._data import Id
-from deteval._detection.benchmarks import metrics_of, summary_of
-from deteval._detection.benchmarks.base import Scorer
+from deteval._detection.benchmarks import metrics_of, metric_set_of
+from deteval._detection.benchmarks.base import BenchmarkScorer
 from deteval._detection.scores import DetectionScores
 from deteval._detection.unranked import UNRANKED_IOU
 from deteval._utils.display import Block, Table, as_html
@@ -167,7 +167,7 @@ def _summary(result: DetectionScores) -> Iterator[Block]:
     yield from ("", *footer_lines(result))
 
 
-def _of_benchmark(result: DetectionScores, scorer: Scorer) -> Iterator[Block]:
+def _of_benchmark(result: DetectionScores, scorer: BenchmarkScorer) -> Iterator[Block]:
     name, value, lower_is_better = result.headline
     yield f"{name}  {fraction(value)}" + ("  lower is better" if lower_is_better else "")
     for rows in scorer.tables(result.metrics):
@@ -210,7 +210,7 @@ def class_table(result: DetectionScores, score: float | None = None) -> Iterator
         iou = result.protocol.threshold_names[result.protocol.find_threshold(0.5) or 0]
         lowest = "the score with the class's best F1" if score is None else f"the score {score:g}"
         yield f"Precision, recall and F1 are at IoU {iou}, from {lowest}."
-    if diagnosed := summary_of(result.protocol).diagnosed:
+    if diagnosed := metric_set_of(result.protocol).diagnosed:
         yield f"These are not the benchmark's own numbers. They are of {diagnosed}."
     if not result.n_objects.all():
         yield "A class without objects has no AP, and is left out of the means."

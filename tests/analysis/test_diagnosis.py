@@ -46,12 +46,36 @@ def test_counts_confusion_and_worst_images_at_a_score(pets):
     assert worst == [(1, 3, 1), (3, 1, 0), (2, 0, 1)]
 
 
-def test_label_errors_are_confident_and_listed_once(pets):
-    found = deteval.diagnose(pets)
-    assert found.label_errors.confident == 0.5  # the median of 0.8, 0.5 and 0.2
-    rows = [(r["kind"], r["image_id"], r["class"], r["labelled"]) for r in found.label_error_rows()]
-    assert rows == [("unlabelled", 3, "cat", None), ("wrong-class", 1, "dog", "cat")]
-    assert deteval.diagnose(pets, confident=0.92).label_errors.detection.tolist() == [6]
+def test_label_errors_are_confident_and_listed_once():
+    objects = [(image, "cat", 0, 10) for image in range(1, 41)] + [(41, "dog", 0, 10)]
+    detections = [(image, "cat", 0, 10, 0.5 + image / 100) for image in range(3, 41)]
+    detections += [
+        (41, "dog", 0, 10, 0.9),
+        (1, "dog", 0, 10, 0.9),  # on a label of another class
+        (1, "dog", 0, 9, 0.85),  # the same again
+        (2, "cat", 50, 60, 0.95),  # on no label
+        (40, "dog", 0, 10, 0.6),  # on a cat that was found with more confidence
+    ]
+    result = strips(objects, detections)
+    diagnosis = deteval.diagnose(result)
+    assert diagnosis.label_errors.confident == 0.9
+    rows = [
+        (r["kind"], r["image_id"], r["class"], r["labelled"]) for r in diagnosis.label_error_rows()
+    ]
+    assert rows == [("unlabelled", 2, "cat", None), ("wrong-class", 1, "dog", "cat")]
+    assert deteval.diagnose(result, confident=0.92).label_errors.detection.tolist() == [41]
+
+
+def test_label_errors_are_the_likely_ones_of_the_audit(demo):
+    result = deteval.evaluate(*demo)
+    expected = [
+        (suspect["image_id"], suspect["suggestion"]["bbox"])
+        for suspect in deteval.audit(result).suspects
+        if suspect["kind"] in ("missing", "wrong_class") and suspect["suspicion"] >= 0.5
+    ]
+    rows = deteval.diagnose(result).label_error_rows(1000)
+    assert expected
+    assert sorted((row["image_id"], row["bbox"]) for row in rows) == sorted(expected)
 
 
 def test_the_default_score_has_the_best_f_beta():

@@ -66,7 +66,7 @@ def test_equals_really_resampling_and_scoring_again(name, monkeypatch):
                 *really_resampled(truth, detections, images.ids, copies), protocol
             )
             by_class = again.ap[again.classes.positions(classes)].mean(axis=1)
-            expected = [again.mmap, again.map_at(0.5), *by_class]
+            expected = [again.mmap, again.mmap, again.map_at(0.5), *by_class]
             np.testing.assert_allclose(model.statistics(copies), expected, rtol=0, atol=1e-12)
             vanished += np.isnan(by_class).sum()
     assert vanished or name == "one class"
@@ -81,7 +81,7 @@ def test_copies_of_an_image_repeat_its_tied_detections_in_turn():
         truth, deteval.Detections.from_arrays([1, 1], [1, 1], boxes, [0.5, 0.5]), "voc12"
     )
     model = Resampler(result, truth.images, [1])
-    assert model.statistics(np.array([2], np.int32))[0] == pytest.approx((1 + 2 / 3) / 2)
+    assert model.mmap(np.array([2], np.int32)) == pytest.approx((1 + 2 / 3) / 2)
 
 
 def test_intervals_depend_on_the_seed_and_not_on_the_threads(demo):
@@ -128,7 +128,9 @@ def test_95_percent_intervals_cover_about_95_percent():
 def test_eval_gives_intervals(cli, demo):
     expected = deteval.intervals(deteval.evaluate(*demo), resamples=200, seed=3)
     flags = ("--resamples", 200, "--seed", 3)
-    assert cli("eval", *demo, *flags, "--json", "-").json["intervals"] == expected.to_dict()
+    written = cli("eval", *demo, *flags, "--json", "-").json
+    whole = written | written["intervals"]  # the header and the notes are written only once
+    assert {key: whole[key] for key in expected.to_dict()} == expected.to_dict()
     text = cli("eval", *demo, *flags, "--per-class").out
     assert "{:.4f} to {:.4f}".format(*expected.mmap) in text
     assert "AP of person" in text

@@ -6,7 +6,7 @@ from deteval._data.shapes.boxes import iou_matrix
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_twins_are_those_of_a_plain_greedy_loop(seed):
+def test_pairs_are_those_of_a_plain_greedy_loop(seed):
     rng = np.random.default_rng(seed)
 
     def placed(count):

@@ -13,7 +13,7 @@ import deteval
 from deteval import Detections, GroundTruth
 from deteval._analysis.ranked_matches import MatchesAtIou
 from deteval._analysis.tuning.isotonic import ScoreMap, Targets, calibrated
-from deteval._analysis.tuning.steps import with_detections
+from deteval._detection.scores import rescored
 
 pytestmark = pytest.mark.filterwarnings("ignore::deteval.InputWarning")
 
@@ -95,7 +95,7 @@ def test_calibration_gives_the_references_values(data, name):
     maps = Targets.of(fitted, "iou").fit(fitted.table.detections.score)
     raw = tried.table.detections
     mapped = replace(raw, score=calibrated(raw.score, tried.label, maps))
-    again = with_detections(result.subset(images=ids[1::2]), mapped)
+    again = rescored(result.subset(images=ids[1::2]), detections=mapped)
     ours = {
         "iou=0/LaECE": Targets.of(MatchesAtIou.of(result, None), "iou").error(
             result.matches.detections.score

@@ -24,8 +24,8 @@ from deteval.integrations.huggingface import compute_metrics
 FIXTURES = Path(__file__).parents[2] / "fixtures"
 # Members without an underscore that only other modules of the package use.
 OF_ALL_ROWS = {
-    *("build", "conventions", "location", "metadata", "noun", "origin", "reindex", "shapes"),
-    *("sized_by_shape", "stated_area", "with_class_list", "with_log", "with_metadata"),
+    *("build", "concatenate", "conventions", "location", "metadata", "noun", "origin", "reindex"),
+    *("shapes", "sized_by_shape", "stated_area", "with_class_list", "with_log", "with_metadata"),
 }
 INTERNAL = {
     "Detections": {*OF_ALL_ROWS, "excused"},

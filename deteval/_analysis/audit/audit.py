@@ -5,14 +5,12 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 
-from deteval._analysis.audit.description import class_counts, impossible_boxes
-from deteval._analysis.audit.review_task import with_flags
 from deteval._analysis.audit.suspects import (
     KINDS,
     LIKELY,
@@ -20,14 +18,15 @@ from deteval._analysis.audit.suspects import (
     find_suspects,
     suspects_of_labels,
 )
-from deteval._analysis.pairing import joined_images, pair_objects
+from deteval._analysis.comparable import joined_images, pair_objects
 from deteval._analysis.ranked_matches import MatchesAtIou
-from deteval._data import Annotations, GroundTruth, Images
+from deteval._data import Annotations, Categorical, GroundTruth, Images, Origin, class_entries
 from deteval._data.annotations import files_of
 from deteval._data.invalid_rows import refusing_invalid_rows
 from deteval._data.regions import region_flags
 from deteval._detection.scores import DetectionScores, as_deployed, rescored
 from deteval._utils import parallel
+from deteval._utils.arrays import BoolArray
 from deteval._utils.display import Block, Table
 from deteval._utils.errors import Finding, InputError, short_repr
 from deteval._utils.files import PathLike, extension_of
@@ -36,10 +35,12 @@ from deteval._utils.params import check_choice, check_count
 from deteval._utils.records import json_fields, records
 from deteval._utils.result import Result
 from deteval._utils.text import fraction, pluralize
-from deteval.protocols import Protocol
+from deteval.protocols import COCO, Protocol
 from deteval.protocols._stated import stated_protocol
 
 SUSPECTS_SHOWN = 20
+_FEW_OBJECTS = 10
+_OVERHANG = 0.5  # the share of a box that may lie outside its image
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -163,7 +164,7 @@ class Audit(Result):
         chosen = self.suspects[: None if top is None else check_count(top, "top")]
         models = (result.matches.detections for result in self._results.values())
         guard(path, REVIEW_TASK, files_of(self._truth, *models), overwrite)
-        task = with_flags(self._truth, chosen, self._images)
+        task = _review_task(self._truth, chosen, self._images)
         write(task, path, format, overwrite=True)
 
     def _json(self) -> dict[str, Any]:
@@ -264,7 +265,7 @@ def audit(
         matched = [MatchesAtIou.of(as_deployed(one), None) for one in listed]
         suspects = find_suspects(matched, listed, images)
     return Audit(
-        classes=class_counts(truth, protocol), impossible=_impossible(truth, protocol),
+        classes=_class_counts(truth, protocol), impossible=_impossible(truth, protocol),
         warnings=tuple(dict.fromkeys(finding for one in listed for finding in one.warnings)),
         notes=tuple(dict.fromkeys(note for one in listed for note in one.notes)),
         _truth=truth, _images=images, _results=results, _suspects=suspects,
@@ -295,7 +296,7 @@ def _of_labels(labels: GroundTruth) -> Audit:
         (f"Read {labels.origin.name} as {metadata.description}.",) if metadata.description else ()
     )
     return Audit(
-        classes=class_counts(truth, protocol), impossible=_impossible(truth, protocol),
+        classes=_class_counts(truth, protocol), impossible=_impossible(truth, protocol),
         warnings=(*metadata.findings, *repairs), notes=(*source, *metadata.notes),
         _truth=finite, _images=truth.images, _results={}, _suspects=suspects,
     )  # fmt: skip
@@ -309,7 +310,7 @@ def _impossible(truth: GroundTruth, protocol: Protocol) -> list[dict[str, Any]]:
             "place": truth.location(row),
         }
         | _box_and_class(truth, row)
-        for problem, flags in impossible_boxes(truth, protocol).items()
+        for problem, flags in _impossible_boxes(truth, protocol).items()
         for row in np.flatnonzero(flags).tolist()
     ]
 
@@ -336,3 +337,70 @@ def _suspect_cells(suspect: dict[str, Any]) -> list[str]:
 
 def _box_text(numbers: list[float | None]) -> str:
     return ", ".join("-" if number is None else f"{number:.4g}" for number in numbers)
+
+
+def _impossible_boxes(truth: GroundTruth, protocol: Protocol) -> dict[str, BoolArray]:
+    """Flag the rows with each problem. A row is flagged only for the first that it has."""
+    corner, size = truth.boxes[:, :2], truth.boxes[:, 2:]
+    is_finite = np.isfinite(truth.boxes).all(axis=1)
+    has_area = is_finite & (size > 0).all(axis=1)
+    frame = np.ones(2) if truth.normalised else truth.images.sizes[truth.image]
+    with np.errstate(all="ignore"):
+        inside = (np.fmin(corner + size, frame) - np.maximum(corner, 0)).clip(0) / size
+        is_outside = has_area & (inside.prod(axis=1) < 1 - _OVERHANG)
+    in_image = protocol.geometry.lies_in_image
+    return {
+        "not_finite": ~is_finite,
+        "no_area": is_finite & ~has_area & in_image,
+        "outside_image": is_outside & in_image,
+    }
+
+
+def _class_counts(truth: GroundTruth, protocol: Protocol) -> list[dict[str, Any]]:
+    """Count each class's objects, images and crowds, and its objects by COCO's sizes if known."""
+    n_classes, is_plain = len(truth.classes), ~truth.crowd
+
+    def count(flags: BoolArray) -> Any:
+        return np.bincount(truth.label[flags], minlength=n_classes)
+
+    cells = np.unique((truth.label.astype(np.int64) * len(truth.images) + truth.image)[is_plain])
+    sizes = {
+        name: [None] * n_classes
+        if truth.normalised or not protocol.by_size
+        else count(is_plain & (truth.area >= low) & (truth.area < high))
+        for name, low, high in COCO.area_ranges[1:]
+    }
+    return records({
+        "id": truth.classes.ids,
+        "name": truth.classes.names,
+        "objects": count(is_plain),
+        "images": np.bincount(cells // max(len(truth.images), 1), minlength=n_classes),
+        "crowds": count(truth.crowd),
+        **sizes,
+        "rare": count(is_plain) < _FEW_OBJECTS,
+    })  # fmt: skip
+
+
+def _review_task(
+    truth: GroundTruth, suspects: Sequence[dict[str, Any]], images: Images
+) -> GroundTruth:
+    """Return the suspects' images with an extra box on each, whose class says what to check."""
+    flagged = images.with_ids(suspect["image_id"] for suspect in suspects)
+    objects = truth.take(~region_flags(truth)).reindex(flagged, truth.classes)
+    flags = [f"CHECK {suspect['kind']}" for suspect in suspects]
+    names = [*truth.classes.names, *dict.fromkeys(flags)]
+    label = np.r_[objects.label, [names.index(flag, len(truth.classes)) for flag in flags]]
+    image = np.r_[objects.image, flagged.positions([suspect["image_id"] for suspect in suspects])]
+    boxes = np.concatenate([objects.boxes, np.reshape([one["bbox"] for one in suspects], (-1, 4))])
+    padding = np.zeros(len(suspects), bool)
+    entries = dict(zip(flagged.ids, flagged.fields, strict=True))
+    task = GroundTruth.build(
+        Origin(truth.origin.name),
+        Categorical(flagged.ids, image.astype(np.int32), entries, True),
+        Categorical(range(len(names)), label.astype(np.int32), class_entries(names), True),
+        boxes,
+        crowd=np.r_[objects.crowd, padding],
+        difficult=np.r_[objects.difficult, padding],
+    )
+    task = replace(task, normalised=truth.normalised)
+    return task.with_metadata(image_folders=truth.metadata.image_folders)

@@ -9,7 +9,7 @@ from typing import Any
 
 from deteval._analysis.intervals import MIN_IMAGES_OF_CLASS, Interval, Resampling
 from deteval._data import GroundTruth, Id
-from deteval._detection.benchmarks import summary_of
+from deteval._detection.benchmarks import metric_set_of
 from deteval._detection.scores import DetectionScores
 from deteval._utils.arrays import FloatArray, OffsetArray, json_number
 from deteval._utils.display import Block, Table
@@ -236,7 +236,8 @@ class Comparison(Result):
     ) -> Iterator[Block]:
         """List at most `most` classes. `models` are lines that say which files A and B are."""
         classes = most_changed(self, most)
-        yield from (*opening(self), "", Table(score_rows(self), (0, 5)), "")
+        yield from opening(self)
+        yield from ("", Table(score_rows(self), (0, 5)), "")
         yield Table(class_rows(self, classes), (0, 8))
         yield from (*class_notes(self, classes), "", changes(self))
         if examples := object_rows(self):
@@ -305,7 +306,7 @@ def class_rows(comparison: Comparison, classes: Sequence[ClassDifference]) -> li
 
 
 def class_notes(comparison: Comparison, classes: Sequence[ClassDifference]) -> Iterator[str]:
-    if diagnosed := summary_of(comparison.a.protocol).diagnosed:
+    if diagnosed := metric_set_of(comparison.a.protocol).diagnosed:
         name = comparison.a.headline.name
         yield f"Only {name} is the benchmark's own number. The others are of {diagnosed}."
     if len(classes) < len(comparison.classes):

@@ -10,12 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from deteval._analysis.audit.suspects import LabelErrors
-from deteval._analysis.diagnosis.calibration import Calibration
-from deteval._analysis.diagnosis.confusion import Confusion
 from deteval._analysis.diagnosis.error_types import NAMES, Errors, ErrorType
+from deteval._analysis.diagnosis.measures import Calibration, Confusion
 from deteval._analysis.diagnosis.slices import Slice
 from deteval._analysis.operating_points import Counts
-from deteval._detection.benchmarks import summary_of
+from deteval._detection.benchmarks import metric_set_of
 from deteval._detection.scores import DetectionScores
 from deteval._utils.errors import short_repr, suggest
 from deteval._utils.text import fraction, pluralize
@@ -64,7 +63,7 @@ class AtScore(NamedTuple):
 
 def on_benchmark(result: DetectionScores) -> Iterator[str]:
     """Give a benchmark's headline, and say what the diagnosis is of instead."""
-    if diagnosed := summary_of(result.protocol).diagnosed:
+    if diagnosed := metric_set_of(result.protocol).diagnosed:
         name, value, lower_is_better = result.headline
         direction = ", and lower is better" if lower_is_better else ""
         yield (
@@ -186,7 +185,8 @@ def on_labels(label_errors: LabelErrors) -> Iterator[str]:
             "an object of another class": on_objects,
         }
         where = ", and ".join(f"{count:,} on {place}" for place, count in places.items() if count)
-        yield f"Check the labels under {pluralize(len(label_errors), 'confident detection')}: {where}."
+        detections = pluralize(len(label_errors), "confident detection")
+        yield f"Check the labels under {detections}: {where}."
 
 
 def _errors(errors: Errors, name: str) -> str:

@@ -42,7 +42,7 @@ _BACKGROUND_IOU = 0.1
 
 @dataclass(frozen=True, eq=False)
 class Nearest:
-    """For each false positive or ignored detection, the object that it overlaps most."""
+    """The object that each false positive or ignored detection overlaps most."""
 
     object: IndexArray  # -1 if none reaches the background IoU
     overlap: FloatArray  # or NaN
@@ -85,14 +85,14 @@ class Errors:
         return records({"type": NAMES, "count": counts, "ignored": ignored, "cost": costs})
 
 
-def checked_background_iou(given: float | None, iou: float) -> float:
-    if given is None:
+def checked_background_iou(value: float | None, iou: float) -> float:
+    if value is None:
         return min(_BACKGROUND_IOU, iou)
-    if not 0 < (given := check_fraction(given, "background_iou")) <= iou:
+    if not 0 < (value := check_fraction(value, "background_iou")) <= iou:
         raise InputError(
-            f"background_iou must be above 0 and at most the IoU threshold, {iou:g}: got {given:g}."
+            f"background_iou must be above 0 and at most the IoU threshold, {iou:g}: got {value:g}."
         )
-    return given
+    return value
 
 
 def nearest_objects(
@@ -108,15 +108,18 @@ def nearest_objects(
     rows = np.flatnonzero((status != Status.LEFT_OUT) & ~skipped)
     any_class = protocol.derive(class_agnostic=True)
     pairs = find_pairs(truth, table.detections, rows.astype(np.int32), any_class, background_iou)
-    found = rows[pairs.position]
+    detection = rows[pairs.position]
     is_target = (table.counted[0] & ~crowd_flags(truth, protocol))[pairs.object]
-    same = matched.label[found] == matched.object_label[pairs.object]
+    same = matched.label[detection] == matched.object_label[pairs.object]
 
     def nearest(eligible: BoolArray) -> Nearest:
         indices = np.flatnonzero(eligible)
-        best = indices[np.diff(found[indices], prepend=-1) != 0]
+        best = indices[np.diff(detection[indices], prepend=-1) != 0]
         objects, overlaps = np.full(len(status), -1, np.int32), np.full(len(status), np.nan)
-        objects[found[best]], overlaps[found[best]] = pairs.object[best], pairs.overlap[best]
+        objects[detection[best]], overlaps[detection[best]] = (
+            pairs.object[best],
+            pairs.overlap[best],
+        )
         return Nearest(objects, overlaps)
 
     return nearest(is_target & same), nearest(is_target & ~same)

@@ -1,16 +1,26 @@
-"""What a diagnosis is sliced by: groups of images or of objects, from their fields or a table."""
+"""What a diagnosis is sliced by: groups of images or objects, from their fields or a table.
+
+Labels each get a group, and measurements are put in bins.
+"""
 
 from __future__ import annotations
 
+import math
 import os
+import re
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import pairwise
+from statistics import median
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from deteval._analysis.diagnosis.binning import Bins, bins_for, grouped_values, split_edges
-from deteval._data import Annotations, GroundTruth, Id
+from deteval._data import Annotations, GroundTruth, Id, parse_ids
 from deteval._data.attributes import flattened
+from deteval._data.id_tables import sorted_ids
+from deteval._data.names import fold_case
 from deteval._detection.matching.table import MatchTable
 from deteval._detection.pipeline import Frame
 from deteval._io.join.pairing import pair_images
@@ -18,6 +28,7 @@ from deteval._io.parsers.column_names import IMAGE_IDS, IMAGE_NAMES
 from deteval._io.sidecars.images import IMAGE_COLUMNS, as_image_ids
 from deteval._io.tables.csv import read_table
 from deteval._io.tables.header import column_key
+from deteval._io.tables.numbers import parse_number
 from deteval._io.tables.table import Table
 from deteval._utils.arrays import BoolArray, FloatArray, IndexArray
 from deteval._utils.errors import Finding, InputError, short_repr, suggest
@@ -30,6 +41,10 @@ _MEASURES = ("size", "area", "aspect")
 _ASPECTS = (0.5, 0.8, 1.25, 2.0)  # width over height
 
 SliceSource = PathLike | Frame | Mapping[Any, Any]
+MAX_GROUPS = 1000  # per field or column
+_N_BINS = 5
+_FEW_FRACTIONS, _FEW_WHOLE_NUMBERS, _FEW_MEMBERS = 10, 20, 5
+_NO_VALUE = ("", "nan", "n/a", "#n/a")
 
 
 class Group(NamedTuple):
@@ -37,15 +52,13 @@ class Group(NamedTuple):
     value: str | None  # None: the rows that have no value
     of: Literal["images", "objects"]
     rows: IndexArray
-    detections: BoolArray | None = (
-        None  # those in the group, if they can be measured as objects are
-    )
+    detections: BoolArray | None = None  # its members, for a measure that detections have too
 
 
 def groups_of(
     table: MatchTable, source: SliceSource | None, slice_by: str | Sequence[str]
 ) -> tuple[list[Group], list[Finding]]:
-    """The groups for each name in `slice_by`. By default, those of every column of `source`."""
+    """Return the groups of each name in `slice_by`, or by default of each column of `source`."""
     names = list(slice_by) if isinstance(slice_by, list | tuple) else [slice_by]
     rows: list[int] = []
     columns: dict[str, list[Any]] = {}
@@ -60,17 +73,19 @@ def groups_of(
 
 
 def size_groups(table: MatchTable) -> list[Group]:
-    """The small, medium and large objects; none if no size in pixels is known."""
+    """Return the groups of small, medium and large objects, if their sizes in pixels are known."""
     has_sizes = table.protocol.by_size and not table.truth.normalised
     return list(_by_measure(table, "size", None)) if has_sizes else []
 
 
 def _groups(
-    table: MatchTable, given: str, rows: list[int], columns: dict[str, list[Any]]
+    table: MatchTable, request: str, rows: list[int], columns: dict[str, list[Any]]
 ) -> Iterable[Group]:
-    """The user's own names come before the measures, and those of images before objects'."""
+    """Look a name up in the table, the images' fields, the objects' fields, then the measures."""
     truth, fields = table.truth, _image_fields(table.truth)
-    name, edges = (given, None) if given in columns or given in fields else split_edges(given)
+    name, edges = (
+        (request, None) if request in columns or request in fields else split_edges(request)
+    )
     of: Literal["images", "objects"] = "images"
     members: Sequence[int]
     if by := _find(name, columns):
@@ -107,17 +122,17 @@ def _by_measure(table: MatchTable, by: str, edges: Sequence[float] | None) -> It
             "not give their sizes. Correct the areas, or remove them to use width times height.",
             "unknown-slice",
         )
-    objects, found = (_measure(rows, by) for rows in (table.truth, table.detections))
+    objects, detected = (_measure(rows, by) for rows in (table.truth, table.detections))
     if by == "size" and edges is None:  # both ends of a range belong to it, as in the protocol
         ranges = table.protocol.area_ranges[1:] or COCO.area_ranges[1:]
         flags = {
-            name: [(low <= sizes) & (sizes <= high) for sizes in (objects, found)]
+            name: [(low <= sizes) & (sizes <= high) for sizes in (objects, detected)]
             for name, low, high in ranges
         }
     else:
         counted = objects[table.counted[0]]
         bins = Bins(edges or _ASPECTS) if edges or by == "aspect" else bins_for(counted)
-        places = bins.places(objects), bins.places(found)
+        places = bins.places(objects), bins.places(detected)
         flags = {name: [side == at for side in places] for at, name in enumerate(bins.names)}
     for name, (members, detections) in flags.items():
         if len(rows := np.flatnonzero(members & table.counted[0]).astype(np.int32)):
@@ -130,7 +145,7 @@ def _measure(rows: Annotations, by: str) -> FloatArray:
 
 
 def _find(name: str, known: Iterable[str]) -> str | None:
-    """A name among others, in any spelling."""
+    """Find a name among the known ones, whatever its case and punctuation."""
     same_key = [other for other in known if column_key(str(other)) == column_key(name)]
     return name if name in same_key else next(iter(same_key), None)
 
@@ -199,7 +214,7 @@ def _rows_of(truth: GroundTruth, origin: str, images: list[Id]) -> tuple[list[in
 
 
 def _image_fields(truth: GroundTruth) -> dict[str, None]:
-    """Their names, in which `a.b` is the field `b` nested in `a`."""
+    """Return the names of the images' fields, in which `a.b` is the field `b` nested in `a`."""
     return {
         field: None
         for entry in truth.images.fields
@@ -212,3 +227,114 @@ def _value(entry: Mapping[str, Any], field: str) -> Any:
     outer, _, inner = field.partition(".")
     nested = entry.get(outer)
     return entry.get(field, nested.get(inner) if isinstance(nested, dict) else None)
+
+
+class Bins(NamedTuple):
+    """Bins that include their lower edge. The first and the last are open-ended."""
+
+    edges: Sequence[float]
+
+    @property
+    def names(self) -> list[str]:
+        if not (edges := [f"{edge:.12g}" for edge in self.edges]):
+            return ["all"]
+        between = (f"{low} to {high}" for low, high in pairwise(edges))
+        return [f"below {edges[0]}", *between, f"{edges[-1]} and more"]
+
+    def places(self, values: FloatArray) -> NDArray[np.intp]:
+        """Return each value's bin, or -1 for NaN."""
+        return np.where(np.isnan(values), -1, np.searchsorted(self.edges, values, side="right"))
+
+
+def bins_for(values: FloatArray) -> Bins:
+    """Choose bins with about equally many values, and round their edges to few digits."""
+    if not len(values := values[np.isfinite(values)]):
+        return Bins([])
+    edges = np.quantile(values, np.arange(1, _N_BINS) / _N_BINS, method="higher")
+    edges = np.unique(edges[edges > values.min()])
+    spread = np.diff([values.min(), *edges]).min(initial=math.inf)
+    digits = 1 - math.floor(math.log10(spread)) if 0 < spread < math.inf else 0
+    return Bins(sorted({round(edge, digits) for edge in edges.tolist()}))
+
+
+def split_edges(text: str) -> tuple[str, list[float] | None]:
+    """Split "height:25,40" into a name and edges. Any other text is all name."""
+    name, colon, rest = text.rpartition(":")
+    edges = [parse_number(word) for word in re.split(r"[,;\s]+", rest.strip())]
+    numbers = [edge for edge in edges if edge is not None and math.isfinite(edge)]
+    return (name, sorted(set(numbers))) if colon and len(numbers) == len(edges) else (text, None)
+
+
+def grouped_values(
+    by: str, pairs: Iterable[tuple[int, Any]], rows: Iterable[int], edges: Sequence[float] | None
+) -> list[tuple[str | None, IndexArray]]:
+    """Return each group's name and rows, from (row, value) pairs. Other `rows` go under None.
+
+    Letter case is ignored, and a list puts its row in several groups.
+    """
+    by_text: dict[str, set[int]] = defaultdict(set)
+    for row, value in pairs:
+        for item in value if isinstance(value, list | tuple | set) else [value]:
+            by_text["" if item is None else str(item).strip()].add(row)
+    by_text = {text: kept for text, kept in by_text.items() if fold_case(text) not in _NO_VALUE}
+    numbers = [_number(text) for text in by_text]
+    if edges and None in numbers:
+        word = list(by_text)[numbers.index(None)]
+        raise InputError(
+            f"{short_repr(by)} has the value {short_repr(word)}, which is no number and fits no "
+            "bin. Leave out the edges.",
+            "unknown-slice",
+        )
+    if edges or (None not in numbers and _are_measurements(by, by_text, numbers)):
+        groups = _binned(np.array(numbers, float), list(by_text.values()), edges)
+    else:
+        groups = _labelled(by, by_text)
+    rest = set(rows).difference(*groups.values())
+    named: list[tuple[str | None, set[int]]] = [*groups.items(), (None, rest)]
+    return [(name, np.array(sorted(kept), np.int32)) for name, kept in named if kept]
+
+
+def _number(text: str) -> float | None:
+    """Parse one cell as a number, with a decimal point or a decimal comma."""
+    number = parse_number(text)
+    return parse_number(text.replace(",", ".")) if number is None else number
+
+
+def _are_measurements(by: str, by_text: dict[str, set[int]], numbers: list[Any]) -> bool:
+    """Tell measurements from numeric labels, such as camera numbers, which many rows share."""
+    if any(number % 1 for number in numbers):
+        return len(set(numbers)) > _FEW_FRACTIONS
+    sizes: Counter[float] = Counter()
+    for number, kept in zip(numbers, by_text.values(), strict=True):
+        sizes[number] += len(kept)
+    if len(sizes) <= _FEW_WHOLE_NUMBERS or re.search(r"(?i:(^|[^a-z])id)$|Id$|ID$", by):
+        return False
+    return len(sizes) > MAX_GROUPS or median(sizes.values()) < _FEW_MEMBERS
+
+
+def _binned(
+    numbers: FloatArray, members: list[set[int]], edges: Sequence[float] | None
+) -> dict[str, set[int]]:
+    bins = Bins(edges) if edges else bins_for(numbers.repeat(list(map(len, members))))
+    names = bins.names
+    groups: dict[str, set[int]] = {name: set() for name in names}
+    for place, kept in zip(bins.places(numbers).tolist(), members, strict=True):
+        groups[names[place]] |= kept
+    return groups
+
+
+def _labelled(by: str, by_text: dict[str, set[int]]) -> dict[str, set[int]]:
+    members: dict[Id, set[int]] = defaultdict(set)
+    spellings: dict[Id, str] = {}
+    for text, kept in by_text.items():
+        (key,) = parse_ids([fold_case(text)])
+        members[key] |= kept
+        spellings.setdefault(key, text if isinstance(key, str) else str(key))
+    if len(members) > MAX_GROUPS:
+        raise InputError(
+            f"{short_repr(by)} has {len(members):,} different values, and the limit is "
+            f"{MAX_GROUPS:,} slices. Group the values in a CSV file, "
+            + suggest("or name the columns to use with {}.", "slice_by"),
+            "too-many-slices",
+        )
+    return {spellings[key]: members[key] for key in sorted_ids(members)}

@@ -8,7 +8,7 @@ from typing import Any
 from deteval._data.geometry import GEOMETRIES, get_geometry
 from deteval.protocols import Protocol
 
-# In the order of a walk: from what overlaps, through what matches and counts, to the mean.
+# The groups are changed in this order, which is that of scoring: overlap, match, count, average.
 RULES: dict[str, tuple[str, ...]] = {
     "geometry": (
         "iou_type", "obb_overlap", "boundary_ratio", "sigmas", "equal_sigmas", "keypoint_scale",
@@ -125,7 +125,7 @@ _PHRASES: dict[str, Callable[[Protocol], str]] = {
 
 
 def describe_change(before: Protocol, after: Protocol) -> str:
-    """What holds under `after` that did not under `before`; empty if nothing worth a word."""
+    """Describe the rules of `after` that differ from `before`. Minor ones give no text."""
     of_other_geometries = {rule for name in GEOMETRIES for rule in get_geometry(name).own_rules}
     of_other_geometries -= set(after.geometry.own_rules)
     phrases = [

@@ -1,4 +1,4 @@
-"""Apply settings to detections: suppress, then calibrate, then cut."""
+"""Apply settings to detections: suppress, calibrate, and drop those below the threshold."""
 
 from __future__ import annotations
 
@@ -84,11 +84,11 @@ def post_process(
 ) -> tuple[FloatArray, BoolArray]:
     """Return each detection's new score, and whether it is kept."""
     kept, entry = _unsuppressed(settings, rows, options, log), _entries(settings, rows, log)
-    maps = {at: own.calibration for at, own in enumerate(settings.classes) if own.calibration}
+    maps = {at: item.calibration for at, item in enumerate(settings.classes) if item.calibration}
     score = calibrated(rows.score, entry, maps)
     if cuts:
-        limits = [*(own.cut for own in settings.classes), settings.default_cut]
-        kept &= ~(score < np.array(limits, float)[entry])  # None becomes NaN, which cuts nothing
+        limits = [*(item.threshold for item in settings.classes), settings.default_threshold]
+        kept &= ~(score < np.array(limits, float)[entry])  # None becomes NaN, which keeps all
     return score, kept
 
 
@@ -115,14 +115,14 @@ def _unsuppressed(settings: Settings, rows: Detections, options: ReadOptions, lo
 
 
 def _entries(settings: Settings, rows: Detections, log: Log) -> IndexArray:
-    """Each row's place among the settings' classes, or one past them. A name goes before an id."""
-    known = Classes.of((), {own.id: {"name": own.name} for own in settings.classes})
-    places = {own.id: at for at, own in enumerate(settings.classes)}
+    """Find each row's class in the settings, by name or else by id. Unknown ones come last."""
+    known = Classes.of((), {item.id: {"name": item.name} for item in settings.classes})
+    places = {item.id: at for at, item in enumerate(settings.classes)}
 
     def place(key: Any, name: str) -> int:
         named = known.ids_named(name) if rows.classes.has_names and known.has_names else []
-        own = known.resolve(key)
-        return places.get(own if own in named or not named else named[0], len(places))
+        by_id = known.resolve(key)
+        return places.get(by_id if by_id in named or not named else named[0], len(places))
 
     entry = np.array(list(map(place, rows.classes.ids, rows.classes.names)), np.int32)[rows.label]
     if count := int((is_unknown := entry == len(places)).sum()):

@@ -1,4 +1,4 @@
-"""Isotonic calibration: a rising map from a detector's scores to what they turn out to be worth."""
+"""Isotonic calibration: a rising map from a detector's scores to their observed accuracy."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from deteval._analysis.diagnosis.calibration import Calibration
+from deteval._analysis.diagnosis.measures import Calibration
 from deteval._analysis.ranked_matches import MatchesAtIou
 from deteval._data.ranking import group_rows
 from deteval._detection.matching.matcher import match_joined
@@ -17,7 +17,7 @@ _LAECE_BINS, _DECE_BINS = 25, 10
 
 
 class ScoreMap(NamedTuple):
-    """Straight lines between points, and the end values beyond them."""
+    """A piecewise linear map of scores, which is constant beyond its end points."""
 
     scores: FloatArray
     values: FloatArray
@@ -36,7 +36,7 @@ class ScoreMap(NamedTuple):
         return np.interp(score, self.scores, self.values)
 
     def tilted(self) -> ScoreMap:
-        """Nearly the same map, but strictly rising, so that it makes no ties and changes no AP."""
+        """Return nearly the same map, strictly rising so that it makes no ties and keeps AP."""
         low, high = self.scores[[0, -1]]
         if low < 0 or high > 1:  # logits, say, which have no bounds
             low, high = low - (high - low), high + (high - low)
@@ -55,7 +55,7 @@ class Targets(NamedTuple):
 
     @classmethod
     def of(cls, matched: MatchesAtIou, kind: str) -> Targets:
-        """A hit is worth its IoU, in a matching at IoU 0; or it is worth 1, at the usual IoU."""
+        """A true positive's target is its IoU when matched at IoU 0, or 1 at the usual IoU."""
         table, matches = matched.table, matched.matches
         if kind == "iou":
             protocol = table.protocol.derive(iou_thresholds=0.0, area_ranges={})
@@ -69,14 +69,14 @@ class Targets(NamedTuple):
         return Targets(self.rows[kept], self.label[kept], self.value[kept], self.kind)
 
     def fit(self, score: FloatArray) -> dict[int, ScoreMap]:
-        """A map for each class that has something to fit."""
+        """Fit a map for each class that has detections."""
         return {
-            label: ScoreMap.fit(score[self.rows[own]], self.value[own])
-            for label, own in _by_class(self.label)
+            label: ScoreMap.fit(score[self.rows[members]], self.value[members])
+            for label, members in _by_class(self.label)
         }
 
     def error(self, score: FloatArray) -> float:
-        """The expected calibration error: LaECE for IoUs, and D-ECE for precision."""
+        """Return the expected calibration error: LaECE for IoUs, and D-ECE for precision."""
         score = score[self.rows]
         if self.kind == "precision" or not len(score):
             return Calibration.of(score, self.value > 0, _DECE_BINS).ece
@@ -93,15 +93,15 @@ class Targets(NamedTuple):
 
 
 def calibrated(score: FloatArray, label: IndexArray, maps: dict[int, ScoreMap]) -> FloatArray:
-    """A class without a map keeps its scores."""
+    """Apply each class's map to its scores. A class without a map keeps its scores."""
     mapped = score.copy()
-    for each, own in _by_class(label):
-        if each in maps:
-            mapped[own] = maps[each](score[own])
+    for class_index, rows in _by_class(label):
+        if class_index in maps:
+            mapped[rows] = maps[class_index](score[rows])
     return mapped
 
 
 def _by_class(label: IndexArray) -> list[tuple[int, IndexArray]]:
     rows, starts = group_rows(label, int(label.max(initial=0)) + 1)
     filled = np.flatnonzero(np.diff(starts)).tolist()
-    return [(each, rows[starts[each] : starts[each + 1]]) for each in filled]
+    return [(at, rows[starts[at] : starts[at + 1]]) for at in filled]

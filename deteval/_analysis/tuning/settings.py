@@ -27,7 +27,7 @@ class ClassSettings(NamedTuple):
     id: Id  # as the detector writes it
     name: str
     calibration: ScoreMap | None
-    cut: float | None
+    threshold: float | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +35,7 @@ class Settings:
     rules: Protocol  # how suppression measures overlap, and whether across classes
     suppression: float | None
     classes: tuple[ClassSettings, ...]
-    default_cut: float | None
+    default_threshold: float | None
 
     def to_dict(self) -> dict[str, Any]:
         rules = self.rules.to_dict()
@@ -44,26 +44,26 @@ class Settings:
             "schema": SCHEMA,
             "geometry": {key: rules[key] for key in ("iou_type", *self.rules.geometry.own_rules)},
             "suppression": {"iou": self.suppression, "across_classes": self.rules.class_agnostic},
-            "default_cut": self.default_cut,
+            "default_cut": self.default_threshold,
             "classes": [
-                {"id": key, "name": name, "cut": cut, "calibration": _points(calibration)}
-                for key, name, calibration, cut in self.classes
+                {"id": key, "name": name, "cut": threshold, "calibration": _points(calibration)}
+                for key, name, calibration, threshold in self.classes
             ],
         }
 
 
 def settings_text(settings: Mapping[str, Any]) -> str:
-    """JSON with a line for each key and each class."""
+    """Return JSON with one line for each key and each class, so that it is easy to edit."""
     lines = [f"  {json.dumps(k)}: {json.dumps(v)}" for k, v in settings.items() if k != "classes"]
     classes = ",\n".join(f"    {json.dumps(entry)}" for entry in settings["classes"])
     return "{\n" + ",\n".join([*lines, f'  "classes": [\n{classes}\n  ]']) + "\n}\n"
 
 
-def read_settings(given: PathLike | Mapping[str, Any]) -> Settings:
-    """Check every field, for people edit these files."""
-    name, document = "The settings", given
-    if isinstance(given, str | os.PathLike):
-        name = os.fspath(given)
+def read_settings(source: PathLike | Mapping[str, Any]) -> Settings:
+    """Read settings and check every field, since people edit these files."""
+    name, document = "The settings", source
+    if isinstance(source, str | os.PathLike):
+        name = os.fspath(source)
         with reporting_os_errors("read", name):
             if os.path.getsize(name) > MAX_BYTES:
                 message = f"{name} is past the limit of {MAX_BYTES >> 20} MiB for settings."
@@ -112,8 +112,8 @@ def _class(entry: Any, place: str) -> ClassSettings:
             _require_keys(points, inner, "scores values")[k] for k in ScoreMap._fields
         )
         are_lists = isinstance(scores, list) and isinstance(values, list)
-        is_sound = are_lists and len(scores) == len(values) > 0 and None not in scores + values
-        _require(is_sound, inner, points, "two lists of as many numbers")
+        is_valid = are_lists and len(scores) == len(values) > 0 and None not in scores + values
+        _require(is_valid, inner, points, "two lists of as many numbers")
         calibration = ScoreMap(
             *(np.array([_number(n, inner) for n in c]) for c in (scores, values))
         )
@@ -136,11 +136,13 @@ def _number(value: Any, place: str) -> float | None:
 
 def _require_keys(value: Any, place: str, keys: str) -> Any:
     _require(isinstance(value, Mapping), place, value, "an object")
-    wanted = keys.split()
-    _require(set(value) == set(wanted), f"the list of keys of {place}", list(value), str(wanted))
+    expected = keys.split()
+    _require(
+        set(value) == set(expected), f"the list of keys of {place}", list(value), str(expected)
+    )
     return value
 
 
-def _require(holds: bool, place: str, found: object, wanted: str) -> None:
+def _require(holds: bool, place: str, value: object, expected: str) -> None:
     if not holds:
-        raise InputError(f"{place} is {short_repr(found)}; it must be {wanted}.")
+        raise InputError(f"{place} is {short_repr(value)}; it must be {expected}.")

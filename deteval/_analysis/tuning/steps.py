@@ -11,7 +11,6 @@ from deteval._analysis.operating_points import Candidates, Goal, describe
 from deteval._analysis.ranked_matches import MatchesAtIou
 from deteval._analysis.thresholds import thresholds
 from deteval._analysis.tuning.isotonic import ScoreMap, Targets, calibrated
-from deteval._data import Detections
 from deteval._detection.matching.suppression import plain_overlap, survivors
 from deteval._detection.scores import DetectionScores, rescored
 from deteval._utils import parallel
@@ -20,8 +19,8 @@ from deteval._utils.errors import Log, short_repr
 from deteval._utils.text import pluralize
 
 SUPPRESSION_IOUS = (0.9, 0.8, 0.75, 0.7, 0.65, 0.6, 0.55, 0.5, 0.45, 0.4, 0.3, 0.2)
-_LEAST_GAIN = 0.001
-_FEW_OBJECTS = 10  # a class with fewer gets the cut of all classes
+_MIN_GAIN = 0.001
+_FEW_OBJECTS = 10  # a class with fewer gets the threshold of all classes
 
 
 class Suppression(NamedTuple):
@@ -33,28 +32,26 @@ class Suppression(NamedTuple):
             return result
         detections = result.matches.detections
         rules = plain_overlap(result.protocol, self.across_classes)
-        return with_detections(result, detections.take(survivors(detections, rules, [self.iou])[0]))
-
-
-def with_detections(result: DetectionScores, detections: Detections) -> DetectionScores:
-    return rescored(result, detections=detections)
+        return rescored(
+            result, detections=detections.take(survivors(detections, rules, [self.iou])[0])
+        )
 
 
 def with_maps(result: DetectionScores, maps: dict[int, ScoreMap]) -> DetectionScores:
     if not maps:
         return result
     detections, label = result.matches.detections, MatchesAtIou.of(result, None).label
-    return with_detections(
-        result, replace(detections, score=calibrated(detections.score, label, maps))
+    return rescored(
+        result, detections=replace(detections, score=calibrated(detections.score, label, maps))
     )
 
 
 def choose_suppression(
     result: DetectionScores, scopes: tuple[bool, ...], beta: float
 ) -> Suppression:
-    """The most for mmAP and the best F-score together, among the choices that lower no mmAP.
+    """Maximise mmAP plus the best F-score, among the choices that do not lower mmAP.
 
-    mmAP alone would hardly see a second class on one object, which a deployment shows.
+    mmAP alone barely changes when one object is detected as two classes, but users notice it.
     """
     detections, candidates, seen = result.matches.detections, [], set[bytes]()
     for across in scopes:
@@ -64,20 +61,22 @@ def choose_suppression(
                 seen.add(key)
                 candidates.append((Suppression(iou, across), kept))
 
-    def worth(scored: DetectionScores) -> float:
+    def objective(scored: DetectionScores) -> float:
         counts = Candidates.of(MatchesAtIou.of(scored, None).pooled, Goal(beta=beta)).counts
         return scored.mmap + counts.f_beta.max(initial=0) if scored.mmap >= result.mmap else 0
 
-    worths = parallel.map_all(
-        lambda each: worth(with_detections(result, detections.take(each[1]))), candidates, "Tuning"
+    objectives = parallel.map_all(
+        lambda candidate: objective(rescored(result, detections=detections.take(candidate[1]))),
+        candidates,
+        "Tuning",
     )
-    if max(worths, default=0) < worth(result) + _LEAST_GAIN:
+    if max(objectives, default=0) < objective(result) + _MIN_GAIN:
         return Suppression()
-    return candidates[int(np.argmax(worths))][0]
+    return candidates[int(np.argmax(objectives))][0]
 
 
 def choose_maps(result: DetectionScores, kind: str) -> dict[int, ScoreMap]:
-    """Each class's calibration, if one from half of the images helps the other half."""
+    """Calibrate each class, provided that a fit on half of the images helps the other half."""
     targets, detections = Targets.of(MatchesAtIou.of(result, None), kind), result.matches.detections
     score, is_odd = detections.score, detections.image[targets.rows] % 2 == 1
     halves, error = (targets.where(is_odd), targets.where(~is_odd)), 0.0
@@ -86,37 +85,40 @@ def choose_maps(result: DetectionScores, kind: str) -> dict[int, ScoreMap]:
         error += ((mapped - tried.value) ** 2).sum()
     if error >= targets.squared_errors(score).sum():
         return {}
-    return {label: each.tilted() for label, each in targets.fit(score).items()}
+    return {label: score_map.tilted() for label, score_map in targets.fit(score).items()}
 
 
-def choose_cuts(
+def choose_thresholds(
     result: DetectionScores, goal: Goal, seed: int, log: Log
 ) -> tuple[FloatArray, float]:
-    """A cut for each class, and the one for all. NaN, where nothing is ever right, cuts nothing."""
+    """Return each class's score threshold, and the default one. NaN keeps every detection."""
     chosen = thresholds(result, **vars(goal), seed=seed)
-    own, shared = (np.array(each.printed, float) for each in (chosen.by_class, chosen.overall))
+    by_class, shared = (
+        np.array(choice.printed, float) for choice in (chosen.by_class, chosen.overall)
+    )
     has_enough = chosen.by_class.n_objects >= _FEW_OBJECTS
     if goal.precision is None and goal.recall is None:
-        # Classes' own cuts need not raise the F-score of all together, so cross-validation decides.
+        # Thresholds by class need not raise the pooled F-score, so cross-validation decides.
         held_out = chosen.by_class.held_out
         tp, fp = (np.array([np.nansum(counts)]) for counts in (held_out.tp, held_out.fp))
         pooled = replace(held_out, tp=tp, fp=fp, fn=chosen.overall.n_objects - tp)
         has_enough &= pooled.f_beta[0] > chosen.overall.held_out.f_beta[0]
-    elif (missed := np.flatnonzero(has_enough & np.isnan(own))).size or np.isnan(shared[0]):
-        names = [result.classes.names[label] for label in missed]
-        whom = f"{pluralize(len(names), 'class', 'classes')}, {short_repr(names)}"
+    elif (unreached := np.flatnonzero(has_enough & np.isnan(by_class))).size or np.isnan(shared[0]):
+        names = [result.classes.names[label] for label in unreached]
+        subject = f"{pluralize(len(names), 'class', 'classes')}, {short_repr(names)}"
+        subject = subject if names else "all classes together"
         message = (
-            f"No cut reaches {describe(goal)} for {whom if names else 'all classes together'}. "
+            f"No cut reaches {describe(goal)} for {subject}. "
             "The cut of all classes is used there or, failing that, the one of the best F-score."
         )
         log.warn("goal-out-of-reach", message, len(names) or 1)
-    default = one_cut(result, goal)
-    return np.where(has_enough & ~np.isnan(own), own, default), default
+    default = single_threshold(result, goal)
+    return np.where(has_enough & ~np.isnan(by_class), by_class, default), default
 
 
-def one_cut(result: DetectionScores, goal: Goal) -> float:
-    """The cut of all classes for the goal or, if that is out of reach, for the best F-score."""
-    for wanted in (goal, Goal(beta=goal.beta)):
-        if printed := thresholds(result, **vars(wanted), folds=0).overall.printed[0]:
+def single_threshold(result: DetectionScores, goal: Goal) -> float:
+    """Return one threshold for all classes: for the goal, or failing that for the best F-score."""
+    for attempt in (goal, Goal(beta=goal.beta)):
+        if printed := thresholds(result, **vars(attempt), folds=0).overall.printed[0]:
             return float(printed)
     return np.nan

@@ -83,7 +83,7 @@ class Tuning(Result):
         """The verdicts as a sentence."""
         better, worse = (
             " and ".join(
-                _CHANGES[key] for key, each in self.changes.items() if each.verdict == kind
+                _CHANGES[key] for key, change in self.changes.items() if change.verdict == kind
             )
             for kind in ("better", "worse")
         )
@@ -150,9 +150,9 @@ class Tuning(Result):
         meaning = "its IoU" if self.calibrate == "iou" else "its chance to be a hit"
         effect = f"in {pluralize(count, 'class', 'classes')}, a detection's score is now {meaning}"
         yield ["calibration", effect if count else "none"]
-        if cuts := sorted({entry["cut"] for entry in classes} - {None}):
-            extent = f"to {cuts[-1]:g} by class" if len(cuts) > 1 else "in every class"
-            yield ["cuts", f"{cuts[0]:g} {extent}, for {describe(self.goal)}"]
+        if chosen := sorted({entry["cut"] for entry in classes} - {None}):
+            extent = f"to {chosen[-1]:g} by class" if len(chosen) > 1 else "in every class"
+            yield ["cuts", f"{chosen[0]:g} {extent}, for {describe(self.goal)}"]
         else:
             yield ["cuts", "none"]
 
@@ -227,17 +227,21 @@ def tune(
         suppression = steps.choose_suppression(known, _SCOPES[suppress], goal.beta)
         thinned = suppression.of(known)
         maps = {} if calibrate == "none" else steps.choose_maps(thinned, target)
-        cuts, default_cut = steps.choose_cuts(steps.with_maps(thinned, maps), goal, seed, log)
+        thresholds, default = steps.choose_thresholds(
+            steps.with_maps(thinned, maps), goal, seed, log
+        )
 
         thinned = suppression.of(unseen)
-        before = _Measured(unseen, np.full(len(cuts), steps.one_cut(known, goal)), target)
-        after = _Measured(steps.with_maps(thinned, maps), cuts, target)
+        before = _Measured(
+            unseen, np.full(len(thresholds), steps.single_threshold(known, goal)), target
+        )
+        after = _Measured(steps.with_maps(thinned, maps), thresholds, target)
         changes = _changes(before, after, thinned.matches.detections.score, resampling, log)
     emit_warnings(log.findings, strict=strict, accept=accept)
     rules = plain_overlap(result.protocol, suppression.across_classes)
-    classes = _class_settings(result, maps, cuts)
+    classes = _class_settings(result, maps, thresholds)
     return Tuning(
-        settings=Settings(rules, suppression.iou, classes, json_number(default_cut)).to_dict(),
+        settings=Settings(rules, suppression.iou, classes, json_number(default)).to_dict(),
         before=before.scores, after=after.scores, changes=changes, goal=goal, calibrate=calibrate,
         _inputs=files_of(result.matches.truth, result.matches.detections),
         n_tuned=known.n_images, n_held_out=unseen.n_images,
@@ -246,7 +250,7 @@ def tune(
 
 
 def _divide(result: DetectionScores, share: float, seed: int) -> list[DetectionScores]:
-    """Two parts, each with its share of the images with objects and of those without."""
+    """Split the images in two, separately for those with objects and those without."""
     table = MatchesAtIou.of(result, None).table
     truth, detections, rng = table.truth, table.detections, np.random.default_rng(seed)
     if not detections.metadata.has_scores or not len(detections):
@@ -266,28 +270,29 @@ def _divide(result: DetectionScores, share: float, seed: int) -> list[DetectionS
     parts = []
     for chosen in (~is_held, is_held):
         images = truth.images.with_ids(truth.images.ids[at] for at in np.flatnonzero(chosen))
-        objects, found = (
+        objects, detected = (
             truth.reindex(images, truth.classes),
             detections.reindex(images, truth.classes),
         )
-        parts.append(rescored(result, objects, found))
+        parts.append(rescored(result, objects, detected))
     return parts
 
 
 class _Measured:
-    """The held-out images under one post-processing, of which only the cuts remain to be made."""
+    """The scores on the held-out images, before and after the score thresholds are applied."""
 
-    def __init__(self, result: DetectionScores, cuts: FloatArray, target: str) -> None:
+    def __init__(self, result: DetectionScores, thresholds: FloatArray, target: str) -> None:
         matched, detections = MatchesAtIou.of(result, None), result.matches.detections
-        cut = steps.with_detections(
-            result, detections.take(~(detections.score < cuts[matched.label]))
+        filtered = rescored(
+            result,
+            detections=detections.take(~(detections.score < thresholds[matched.label])),
         )
         self.result, self.targets = result, Targets.of(matched, target)
-        self.counts = counts_by_image(MatchesAtIou.of(cut, None), -np.inf, beta=1.0)
+        self.counts = counts_by_image(MatchesAtIou.of(filtered, None), -np.inf, beta=1.0)
         total = self.counts.total()
         self.scores = {
             "mmAP": result.mmap,
-            "mmAP_with_cuts": cut.mmap,
+            "mmAP_with_cuts": filtered.mmap,
             "f1": float(total.f_beta[0]),
             "precision": float(total.precision[0]),
             "recall": float(total.recall[0]),
@@ -302,7 +307,7 @@ class _Measured:
 def _changes(
     before: _Measured, after: _Measured, raw: FloatArray, resampling: Resampling, log: Log
 ) -> dict[str, Difference]:
-    """Calibration is judged by squared error, for ECE also falls when scores merely share bins."""
+    """Bootstrap the changes. Calibration uses squared error, as ECE can fall by binning alone."""
     images, detections = before.result.matches.truth.images, after.result.matches.detections
     models = [Resampler(side.result, images, []) for side in (before, after)]
     log.findings.extend(resampling.findings(models[0].n_images_with_objects))
@@ -328,17 +333,22 @@ def _changes(
 
 
 def _class_settings(
-    result: DetectionScores, maps: dict[int, ScoreMap], cuts: FloatArray
+    result: DetectionScores, maps: dict[int, ScoreMap], thresholds: FloatArray
 ) -> tuple[ClassSettings, ...]:
-    """Under the ids that the detector writes, which need not be those of the ground truth."""
+    """List the settings by the detector's class ids, which may differ from the ground truth's."""
     detections, listed = result.matches.detections, []
     classes = detections.classes
-    for own, joined in detections.metadata.joined_classes or zip(
+    for detector_id, joined in detections.metadata.joined_classes or zip(
         classes.ids, classes.ids, strict=True
     ):
         if (at := classes.index.get(joined)) is not None:
             label = 0 if result.protocol.class_agnostic else at
             listed.append(
-                ClassSettings(own, classes.names[at], maps.get(label), json_number(cuts[label]))
+                ClassSettings(
+                    detector_id,
+                    classes.names[at],
+                    maps.get(label),
+                    json_number(thresholds[label]),
+                )
             )
     return tuple(listed)

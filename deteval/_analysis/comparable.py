@@ -1,16 +1,26 @@
-"""Check that several results can be compared, and pair up the objects of their ground truth."""
+"""Checks that results can be used together: none is misread, and all share rules and objects."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from deteval._data import Classes, Images
 from deteval._data.regions import region_flags
-from deteval._detection.scores import DetectionScores
+from deteval._detection.scores import DetectionScores, require_scores
 from deteval._utils.arrays import FloatArray, OffsetArray
-from deteval._utils.errors import InputError, short_repr
+from deteval._utils.errors import (
+    Accept,
+    Finding,
+    Hint,
+    InputError,
+    check_accept,
+    enforce,
+    short_repr,
+    traits_of,
+)
 from deteval._utils.text import pluralize
 
 
@@ -39,9 +49,9 @@ def require_same_protocol(a: DetectionScores, b: DetectionScores) -> None:
 
 
 def joined_images(results: Mapping[str, DetectionScores]) -> Images:
-    """The images of several named results, which must share their rules and ground truth."""
+    """Join the images of several named results, which must share their rules and ground truth."""
     (first_name, first), *others = results.items()
-    images = Images.of(key for each in results.values() for key in each.matches.truth.images.ids)
+    images = Images.of(key for one in results.values() for key in one.matches.truth.images.ids)
     for name, other in others:
         try:
             require_same_protocol(first, other)
@@ -88,3 +98,47 @@ def _are_alike(of_a: FloatArray, of_b: FloatArray) -> bool:
     """Test for equality, allowing for float32 rounding of the boxes in the first four rows."""
     tolerance = 1e-6 * np.abs(of_a[:4]).max(initial=0)
     return np.array_equal(of_a[4:], of_b[4:]) and np.allclose(of_a[:4], of_b[:4], 0, tolerance)
+
+
+def checked_model(
+    result: DetectionScores, name: str, accept: Accept, *, is_gates_baseline: bool = False
+) -> DetectionScores:
+    """Return the result with the accepted refusals as warnings, or raise the first of the others.
+
+    Any model passes a gate against a misread baseline. So there, a sign of misreading refuses
+    even if it was only a warning when the baseline was scored.
+    """
+    accepted = check_accept(accept)
+    findings = tuple(
+        replace(one, tolerated=False)
+        if is_gates_baseline and traits_of(one.code).is_misreading
+        else one
+        for one in result.warnings
+    )
+    try:
+        require_scores(result)
+        findings = enforce(findings, accepted)
+    except InputError as error:
+        opening = "The gate cannot rest on" if is_gates_baseline else "Cannot use"
+        raise InputError(f"{opening} {name}. " + error.message, error.code) from None
+    return result if findings == result.warnings else replace(result, warnings=findings)
+
+
+def detection_hints(*findings: Finding) -> set[Hint]:
+    """Return the options for reading the detections that the findings recommend."""
+    return {hint for one in findings for hint in one.hints if hint.option.startswith("dt_")}
+
+
+def shared_hints(results: Sequence[DetectionScores]) -> set[Hint]:
+    """Return the options that every model needs. No other helps, as options apply to all models."""
+    hints = [detection_hints(*result.warnings) for result in results]
+    return set.intersection(*hints) if hints else set()
+
+
+def with_advice(result: DetectionScores, advice: str, usable: set[Hint]) -> DetectionScores:
+    """Add a sentence to each finding that recommends a reading option which is not `usable`."""
+    findings = (
+        one if detection_hints(one) <= usable else replace(one, message=one.message + advice)
+        for one in result.warnings
+    )
+    return replace(result, warnings=tuple(findings))
