@@ -100,7 +100,7 @@ class Annotations:
         metadata: Metadata = Metadata(),  # noqa: B008
         **optional: Any,
     ) -> Self:
-        """Rows from a source's columns, which are taken over without a copy.
+        """Build rows from a source's columns, which are taken over without a copy.
 
         `optional` holds any other fields, where None is as good as absent. Those that only the
         other kind of rows has, such as a score in ground truth, are left out.
@@ -108,15 +108,15 @@ class Annotations:
         image_table, image = Images.from_column(images)
         class_table, label = Classes.from_column(classes)
         foreign = {"score", "ids", "region", *_FLAGS} - cls.__dataclass_fields__.keys()
-        given = {k: v for k, v in optional.items() if v is not None and k not in foreign}
-        for name in cls._defaults.keys() - given.keys():
-            given[name] = np.full(len(boxes), cls._defaults[name])
+        columns = {k: v for k, v in optional.items() if v is not None and k not in foreign}
+        for name in cls._defaults.keys() - columns.keys():
+            columns[name] = np.full(len(boxes), cls._defaults[name])
         if box_format != "xywh":
             boxes = convert_boxes(boxes, box_format, "xywh")
             metadata = metadata._replace(box_format=box_format)
         return cls(
             images=image_table, classes=class_table, image=image, label=label, boxes=boxes,
-            origin=origin, metadata=metadata, **given,
+            origin=origin, metadata=metadata, **columns,
         )  # fmt: skip
 
     @classmethod
@@ -197,7 +197,7 @@ class Annotations:
         image_ids: Sequence[Id] | None = None,
         class_ids: Sequence[Id] | None = None,
     ) -> Self:
-        """The same rows on other tables. Rows whose image or class these lack are dropped.
+        """Move the rows onto other tables. Rows whose image or class these lack are dropped.
 
         `image_ids` and `class_ids` give the new id of each entry of the present tables.
         """
@@ -210,7 +210,7 @@ class Annotations:
         return replace(rows, images=images, classes=classes, image=image, label=label)
 
     def with_class_list(self, entries: Entries) -> Self:
-        """The rows on a list of all classes. A label that is a name gets that class's id.
+        """Move the rows onto a list of all classes. A label that is a name gets its class's id.
 
         A label that is not in the list stays as it is, as a class that is not declared.
         """
@@ -223,12 +223,12 @@ class Annotations:
         return replace(self, metadata=self.metadata._replace(**changes))
 
     def with_log(self, log: Log) -> Self:
-        """The rows with more notes and warnings on how they were read."""
+        """Add notes and warnings on how the rows were read."""
         findings, notes = self.metadata.findings, self.metadata.notes
         return self.with_metadata(findings=(*findings, *log.findings), notes=(*notes, *log.notes))
 
     def location(self, row: int) -> str:
-        """The row's file, position and image, for a message."""
+        """Describe the row's file, position and image, for a message."""
         if self.images.ids[self.image[row]] == NULL_ID:
             return self.origin.location(row)
         return f"{self.origin.location(row)} ({self._identity(row)})"
@@ -316,7 +316,7 @@ class GroundTruth(Annotations):
             Two corners, the top left corner and the size, or the centre and the size.
         masks : sequence, optional
             For each object, a binary array of shape (height, width) or an RLE dict.
-            Probabilities are cut at 0.5.
+            Probabilities are thresholded at 0.5.
         keypoints : array-like of shape (n_rows, n_keypoints, 2 or 3), optional
             The x, y and visibility of each keypoint. A visibility of 0 means not labelled.
         polygons : sequence, optional
@@ -360,8 +360,8 @@ class GroundTruth(Annotations):
             return truth
         entries = class_entries(names)
         by_name = {entry["name"]: entry for entry in entries.values()}
-        given = set(truth.classes.ids)  # labels that are names stay the ids of their classes
-        are_names = given.isdisjoint(entries) and not given.isdisjoint(by_name)
+        used = set(truth.classes.ids)  # labels that are names stay the ids of their classes
+        are_names = used.isdisjoint(entries) and not used.isdisjoint(by_name)
         return truth.with_class_list(by_name if are_names else entries)
 
     def _identity(self, row: int) -> str:
@@ -398,7 +398,7 @@ class Detections(Annotations):
     _defaults: ClassVar = {"score": MISSING}
 
     score: FloatArray
-    excused: BoolArray | None = None  # a benchmark does not hold it against the detector
+    excused: BoolArray | None = None  # a benchmark never counts it as a false positive
 
     @classmethod
     def from_arrays(

@@ -103,13 +103,13 @@ class Attributes(Mapping[str, NDArray[Any]]):
 
 
 def by_column(records: Sequence[Mapping[str, Any]], used: Iterable[str] = ()) -> dict[str, Any]:
-    """The fields of some records, without those in `used`. An absent value is None."""
+    """Turn records into columns, except for the fields in `used`. An absent value is None."""
     names = sorted(set[str]().union(*records).difference(used), key=str)
     return {name: [record.get(name) for record in records] for name in names}
 
 
 def flattened(columns: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
-    """With a column `a.b` for each key of a column of dicts. CVAT's "attributes." is left off."""
+    """Split each column of dicts into columns named `a.b`. CVAT's "attributes." is left off."""
     flat = {}
     for name, column in columns.items():
         kinds = set(map(type, column)) - {type(None)} if column.dtype == object else set()
@@ -123,7 +123,7 @@ def flattened(columns: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
 
 
 def field_columns(entries: Sequence[Mapping[str, Any]], used: Iterable[str] = ()) -> dict[str, Any]:
-    """The fields of a table of images, as flat columns."""
+    """Return the fields of a table of images as flat columns."""
     return flattened({name: _as_column(cells) for name, cells in by_column(entries, used).items()})
 
 
@@ -148,7 +148,7 @@ def _version(path: str) -> tuple[int, int] | None:
 
 
 def _as_column(values: Column) -> NDArray[Any]:
-    """Booleans, integers or floats (NaN for None) if every value is one. Otherwise objects."""
+    """Make an array of booleans or numbers (NaN for None) if possible, and else of objects."""
     if isinstance(values, np.ndarray):
         return values
     types = set(map(type, values))

@@ -16,12 +16,12 @@ _MIXER = np.uint64(0x9E37_79B9_7F4A_7C15)
 def find_copies(
     rows: Annotations, among: NDArray[Any] | None = None, *others: NDArray[Any]
 ) -> tuple[NDArray[Any], NDArray[Any]]:
-    """The rows that equal an earlier one, and for each such an earlier one.
+    """Return the rows that equal an earlier row, and the earlier row for each.
 
     Image, class, box, shape and any `others` columns are compared, for the rows `among`.
     """
     if among is None:
-        among = _rows_with_twins(rows)
+        among = _possible_copies(rows)
     columns = [
         *(column[among] for column in (rows.image, rows.label, *others)),
         *rows.boxes.take(among, axis=0).T,
@@ -44,14 +44,14 @@ def find_copies(
 
 
 def is_padding(rows: Annotations, among: NDArray[Any]) -> BoolArray:
-    """Which of some rows are boxes of four zeros or four times -1."""
+    """Flag those of the rows `among` that are boxes of four zeros or four times -1."""
     boxes = rows.boxes[among]
     is_filler = (boxes[:, 0] == boxes[:, 1]) & ((boxes[:, 0] == 0) | (boxes[:, 0] == -1))
     return is_filler & (boxes[:, 2:] <= 0).all(axis=1)
 
 
-def _rows_with_twins(rows: Annotations) -> NDArray[Any]:
-    """A quick sieve: the rows that share a weighted sum of their image and box with another."""
+def _possible_copies(rows: Annotations) -> NDArray[Any]:
+    """Quickly find the rows that share a weighted sum of their image and box with another."""
     left, top, width, _ = rows.boxes.T
     with np.errstate(all="ignore"):
         key = left + top * np.pi + width * np.e + rows.image * 65_537.1

@@ -32,7 +32,7 @@ class Categorical(NamedTuple):
 
 
 def class_entries(names: Mapping[Id, str] | Sequence[str]) -> dict[Id, dict[str, Any]]:
-    """Entries for a table of classes, from a mapping of id to name or a list of names."""
+    """Build the entries for a table of classes, from a mapping of id to name or a list of names."""
     by_id = names if isinstance(names, Mapping) else dict(enumerate(names))
     ids, codes = encode_ids(list(by_id), "names")
     return {
@@ -40,42 +40,42 @@ def class_entries(names: Mapping[Id, str] | Sequence[str]) -> dict[Id, dict[str,
     }
 
 
-def two_names_error(location: str, key: str, given: Id, one: object, other: object) -> InputError:
-    """The error for an id with two values of `key`, which is "name" or "file_name"."""
+def two_names_error(location: str, key: str, shared: Id, one: object, other: object) -> InputError:
+    """Build the error for an id with two values of `key`, which is "name" or "file_name"."""
     return InputError(
-        f"{location}: the id {short_repr(given)} is given to both {short_repr(one)} and "
+        f"{location}: the id {short_repr(shared)} is given to both {short_repr(one)} and "
         f"{short_repr(other)}, so their boxes cannot be told apart. Give each its own id.",
         "duplicate-class" if key == "name" else "duplicate-image",
     )
 
 
 def listed_classes(image: Mapping[str, Any], key: str) -> list[Id]:
-    """The class ids in one of an image's fields, such as LVIS's `neg_category_ids`."""
-    given = image.get(key)
-    is_list = isinstance(given, list | tuple | set | np.ndarray)
-    ids = list(map(as_id, given)) if is_list else [None] * (given is not None)  # type: ignore[arg-type]
+    """Return the class ids in one of an image's fields, such as LVIS's `neg_category_ids`."""
+    value = image.get(key)
+    is_list = isinstance(value, list | tuple | set | np.ndarray)
+    ids = list(map(as_id, value)) if is_list else [None] * (value is not None)  # type: ignore[arg-type]
     if None in ids:
-        problem = f"{key} is {short_repr(given)}; it must be a list of ids."
+        problem = f"{key} is {short_repr(value)}; it must be a list of ids."
         raise InputError(f"Image {short_repr(image.get('id'))}: {problem}")
     return ids  # type: ignore[return-value]
 
 
 def sorted_ids(ids: Iterable[Id]) -> tuple[Id, ...]:
-    """Distinct ids in ranking order: numbers by value, then text by code point."""
+    """Sort the distinct ids in ranking order: numbers by value, then text by code point."""
     distinct = list(dict.fromkeys(ids))  # mostly in order already, which makes sorting quick
     is_mixed = len(set(map(type, distinct))) > 1
     return tuple(sorted(distinct, key=(lambda id: (isinstance(id, str), id)) if is_mixed else None))
 
 
 def used_ids(codes: IndexArray, ids: Sequence[Id]) -> list[Id]:
-    """Those of `ids` that at least one row refers to."""
+    """Return those of `ids` that at least one row refers to."""
     is_used = np.zeros(len(ids), bool)
     is_used[codes] = True
     return list(compress(ids, is_used.tolist()))
 
 
 def encode_ids(values: Any, name: str) -> tuple[tuple[Id, ...], IndexArray]:
-    """The distinct ids among values, in ranking order, and each value's index among them."""
+    """Return the distinct ids among values, in ranking order, and each value's index among them."""
     # NumPy would turn a list of numbers and text into text, and huge integers into floats.
     if not isinstance(values, list | tuple):
         array = as_array(values, name)
@@ -85,17 +85,17 @@ def encode_ids(values: Any, name: str) -> tuple[tuple[Id, ...], IndexArray]:
             distinct, codes = encode_integers(array.astype(np.int64, copy=False))
             return tuple(distinct.tolist()), codes
         values = array.tolist()
-    given = [as_id(value) for value in values]
-    if None in given:
-        row = given.index(None)
+    row_ids = [as_id(value) for value in values]
+    if None in row_ids:
+        row = row_ids.index(None)
         raise InputError(f"{name}[{row}] is {short_repr(values[row])}: use a whole number or text.")
-    ids = sorted_ids(given)  # type: ignore[arg-type]
+    ids = sorted_ids(row_ids)  # type: ignore[arg-type]
     index: dict[Id | None, int] = {value: position for position, value in enumerate(ids)}
-    return ids, np.fromiter(map(index.__getitem__, given), np.int32, len(given))
+    return ids, np.fromiter(map(index.__getitem__, row_ids), np.int32, len(row_ids))
 
 
 def encode_integers(values: NDArray[np.int64]) -> tuple[NDArray[np.int64], IndexArray]:
-    """The distinct values in order, and each value's index among them."""
+    """Return the distinct values in order, and each value's index among them."""
     largest = int(values.max(initial=0))
     if largest < 2 * len(values) + 1024 and values.min(initial=0) >= 0:
         present = np.zeros(largest + 1, bool)
@@ -119,7 +119,7 @@ class IdTable:
 
     @classmethod
     def of(cls, used: Iterable[Id], entries: Entries | None = None) -> Self:
-        """A table of the ids that rows use and, if the source has a list, of its entries."""
+        """Build a table of the ids that rows use and, if the source has a list, of its entries."""
         if entries is None:
             ids = sorted_ids(used)
             return cls(ids, ({},) * len(ids))
@@ -129,7 +129,7 @@ class IdTable:
 
     @classmethod
     def from_column(cls, column: Categorical) -> tuple[Self, IndexArray]:
-        """The table of a source's column, and each row's index into it."""
+        """Return the table of a source's column, and each row's index into it."""
         ids, codes, entries, complete = column
         every = [*(entries or ()), *ids]
         if str in set(map(type, every)) and (spelling := other_spellings(every)):
@@ -150,23 +150,23 @@ class IdTable:
     def index(self) -> dict[Id, int]:
         return dict(zip(self.ids, range(len(self.ids)), strict=True))
 
-    def resolve(self, given: Id) -> Id:
-        """The table's spelling of an id: "101" for 101, or the reverse. Else the id as given."""
-        if given in self.index:
-            return given
-        if isinstance(given, int):
-            return str(given) if str(given) in self.index else given
-        is_number = given.isascii() and given.removeprefix("-").isdigit() and len(given) < 100
-        return int(given) if is_number and int(given) in self.index else given
+    def resolve(self, key: Id) -> Id:
+        """Return the table's spelling of an id, such as "101" for 101. Unknown ids stay."""
+        if key in self.index:
+            return key
+        if isinstance(key, int):
+            return str(key) if str(key) in self.index else key
+        is_number = key.isascii() and key.removeprefix("-").isdigit() and len(key) < 100
+        return int(key) if is_number and int(key) in self.index else key
 
-    def unused_id(self, wanted: Id) -> Id:
-        """An id for something that the table lacks."""
-        while self.resolve(wanted) in self.index:
-            wanted = f"{wanted} (other)"
-        return wanted
+    def unused_id(self, preferred: Id) -> Id:
+        """Return an id that is not in the table yet."""
+        while self.resolve(preferred) in self.index:
+            preferred = f"{preferred} (other)"
+        return preferred
 
     def positions(self, ids: Sequence[Id]) -> IndexArray:
-        """The index of each id, or -1 for one that the table lacks."""
+        """Return the index of each id, or -1 for one that the table lacks."""
         return np.fromiter(map(self.index.get, ids, repeat(-1)), np.int32, len(ids))
 
     def recode(self, codes: IndexArray, ids: Sequence[Id]) -> IndexArray:
@@ -174,18 +174,18 @@ class IdTable:
         return codes if tuple(ids) == self.ids else self.positions(ids).take(codes)
 
     def with_ids(self, ids: Iterable[Id]) -> Self:
-        """The table of exactly these ids. Those that are new have no fields and are undeclared."""
-        wanted = sorted_ids(ids)
-        if wanted == self.ids:
+        """Return the table of exactly these ids. New ones have no fields and are undeclared."""
+        ids = sorted_ids(ids)
+        if ids == self.ids:
             return self
-        old = self.positions(wanted)
+        old = self.positions(ids)
         padded: tuple[Mapping[str, Any], ...] = (*self.fields, {})
         fields = tuple(padded[row] for row in old.tolist())
         declared = None if self.declared is None else np.append(self.declared, False)[old]
-        return type(self)(wanted, fields, declared)
+        return type(self)(ids, fields, declared)
 
     def with_fields(self, added: Mapping[Any, Mapping[str, Any]]) -> Self:
-        """The table with more fields for some ids."""
+        """Add fields to some ids."""
         entries = zip(self.ids, self.fields, strict=True)
         fields = ({**entry, **added[key]} if key in added else entry for key, entry in entries)
         return replace(self, fields=tuple(fields))
@@ -242,13 +242,13 @@ class Classes(IdTable):
         )
 
     def ids_named(self, name: str) -> list[Id]:
-        """The classes with exactly this name or, if there are none, with a like one."""
+        """Find the classes with exactly this name or, if there are none, a similar one."""
         return self._by_name.get(("exact", name)) or self._by_name.get(
             ("like", class_key(name)), []
         )
 
     def find(self, labels: Sequence[Id]) -> list[Id]:
-        """The id that each label stands for, as an id or as a name. Unknown labels stay."""
+        """Find the id that each label stands for, as an id or as a name. Unknown labels stay."""
         ids = list(map(self.resolve, labels))
         numbers_are_names = self.index.keys().isdisjoint(ids)
         for position, label in enumerate(labels):
@@ -258,15 +258,15 @@ class Classes(IdTable):
 
     @cached_property
     def _by_name(self) -> dict[tuple[str, str], list[Id]]:
-        found = defaultdict(list)
+        by_name = defaultdict(list)
         for class_id, name in zip(self.ids, self.names, strict=True):
-            found["exact", name].append(class_id)
-            found["like", class_key(name)].append(class_id)
-        return found
+            by_name["exact", name].append(class_id)
+            by_name["like", class_key(name)].append(class_id)
+        return by_name
 
 
 def size_fields(width: Any, height: Any) -> dict[str, float]:
-    """An image's `width` and `height` fields, without one that is not a positive number."""
+    """Build an image's `width` and `height` fields from those that are positive numbers."""
     lengths = {"width": _length(width), "height": _length(height)}
     return {key: int(n) if n.is_integer() else n for key, n in lengths.items() if n > 0}
 

@@ -55,12 +55,12 @@ def other_cases(names: Iterable[str]) -> dict[str, str]:
 
 
 def fold_case(name: str) -> str:
-    """The name without differences of letter case, Unicode form and padding."""
+    """Remove differences of letter case, Unicode form and padding."""
     return normalize("NFKC", name).strip().casefold()
 
 
 def class_key(name: str) -> str:
-    """What two class names must share to be joined, where neither has an exact partner.
+    """Return the key by which class names are joined if they have no exact partner.
 
     >>> class_key("Traffic Light") == class_key("traffic_light")
     True
@@ -94,7 +94,7 @@ def shared_names(names: Iterable[str]) -> Iterator[Finding]:
 
 
 def bare_label(label: str) -> str:
-    """A language model's label without its letter case, article and full stop.
+    """Strip a language model's label of its letter case, article and full stop.
 
     >>> bare_label("A photo of the Dog.")
     'dog'
@@ -108,7 +108,7 @@ def without_image_extension(name: str) -> str:
 
 
 def image_path(name: str) -> str:
-    """An image's name with its folders, but without its extension."""
+    """Return an image's name with its folders, but without its extension."""
     return without_image_extension(normalize("NFC", name).replace("\\", "/"))
 
 
@@ -121,7 +121,7 @@ def _folder_and_stem(name: str) -> str:
 
 
 def image_folder(name: str) -> str:
-    """The name of the folder that an image lies in; empty if it has none."""
+    """Return the name of an image's folder, or "" if it has none."""
     return _folder_and_stem(name).rpartition("/")[0]
 
 

@@ -19,12 +19,10 @@ class Ranking(NamedTuple):
 
     rows: IndexArray  # the row at each position
     starts: OffsetArray  # the positions of each group
-    rank_in_image: (
-        IndexArray  # at each position, how many rows of the same group and image come earlier
-    )
+    rank_in_image: IndexArray  # at each position, the earlier rows of the same group and image
 
     def keep(self, kept: BoolArray) -> Ranking:
-        """The ranking of the flagged positions. Ranks within images stay as they were."""
+        """Keep the flagged positions. Ranks within images stay as they were."""
         if kept.all():
             return self
         starts = self.starts - np.searchsorted(np.flatnonzero(~kept), self.starts)
@@ -32,7 +30,7 @@ class Ranking(NamedTuple):
 
 
 def group_rows(group: IndexArray, n_groups: int) -> tuple[IndexArray, OffsetArray]:
-    """Rows in a stable order by group, and each group's place in it."""
+    """Sort the rows by group, stably. Return them and the offsets of the groups."""
     rows, starts = np.empty(len(group), np.int32), np.zeros(n_groups + 1, np.int64)
     _ranking.group_rows(group, starts, rows)
     return rows, starts
@@ -61,21 +59,21 @@ def rank(
 
 
 def rank_in_group(starts: OffsetArray) -> IndexArray:
-    """At each position, how many rows of the same group come earlier."""
+    """At each position, count the earlier rows of the same group."""
     return (np.arange(starts[-1]) - starts[:-1].repeat(np.diff(starts))).astype(np.int32)
 
 
 def group_blocks(starts: OffsetArray, max_groups: int = 1 << 30) -> list[tuple[int, int]]:
-    """Runs of whole groups, as (first, stop), each about one task's worth of rows."""
+    """Divide the groups into blocks (first, stop), each with about enough rows for one task."""
     n_groups = len(starts) - 1
     by_rows = np.searchsorted(starts, np.arange(0, starts[-1], _ROWS_PER_TASK)).tolist()
-    cuts = sorted({0, *by_rows, *range(0, n_groups, max_groups), n_groups})
-    return list(pairwise(cuts)) or [(0, 0)]
+    edges = sorted({0, *by_rows, *range(0, n_groups, max_groups), n_groups})
+    return list(pairwise(edges)) or [(0, 0)]
 
 
 def places_in_group(group: IndexArray, n_groups: int) -> IndexArray:
-    """For each row, how many earlier rows are of its group."""
+    """For each row, count the earlier rows of its group."""
     rows, starts = group_rows(group, n_groups)
     places = np.empty(len(group), np.int32)
-    places[rows] = np.arange(len(group)) - starts[group[rows]]
+    places[rows] = rank_in_group(starts)
     return places

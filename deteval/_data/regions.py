@@ -31,7 +31,7 @@ def as_regions(rows: Rows, flagged: BoolArray) -> Rows:
 
 
 def for_every_class(truth: GroundTruth) -> GroundTruth:
-    """The objects, and then each region once for each class of the table as it is now."""
+    """Repeat each region once for each class in the table, after the other objects."""
     if truth.region is None or not truth.region.any():
         return truth
     regions = np.flatnonzero(truth.region & (truth.label == truth.label[truth.region.argmax()]))

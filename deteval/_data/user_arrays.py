@@ -17,7 +17,7 @@ from deteval._utils.missing import MISSING
 def array_columns(
     image_ids: Any, labels: Any, boxes: Any, masks: Any, keypoints: Any, polygons: Any, boxes3d: Any
 ) -> dict[str, Any]:
-    """Checked copies of the arrays, as arguments for `Annotations.build`."""
+    """Check and copy the arrays, and return them as arguments for `Annotations.build`."""
     from deteval._data.shapes.boxes3d import Boxes3D
     from deteval._data.shapes.keypoints import Keypoints
     from deteval._data.shapes.masks import Masks
@@ -29,13 +29,13 @@ def array_columns(
         (Polygons, polygons),
         (Boxes3D, boxes3d),
     ]
-    given = [(kind, values) for kind, values in kinds if values is not None]
-    if len(given) > 1:
+    supplied = [(kind, values) for kind, values in kinds if values is not None]
+    if len(supplied) > 1:
         raise InputError(
             "Give only one of masks, keypoints, polygons and boxes3d: that to be scored."
         )
     shapes = None
-    for kind, values in given:
+    for kind, values in supplied:
         if not hasattr(values, "__iter__"):
             raise InputError(f"Shapes need one entry per row: got {short_repr(values)}.")
         shapes = kind.from_user(values)

@@ -73,7 +73,7 @@ class Geometry(ABC):
     shape_type: type[Shapes] | None = None  # a dataclass, whose fields an Evaluator stores by name
     own_rules: tuple[str, ...] = ()  # the fields of Protocol that matter for this geometry alone
     coco_rules: Mapping[str, Any] = {}  # where COCO's protocol differs for it
-    recall_by_iou = False  # COCO's summary gives AR at IoU 0.5 and 0.75, not for each cap
+    recall_by_iou = False  # COCO's summary gives AR at IoU 0.5 and 0.75, not for each max_dets
     scales_by_area = False  # an object's area enters the overlap
     has_four_corners = False  # its shapes are boxes that may be turned, so a plain box is one
     in_pycocotools = True
@@ -89,7 +89,7 @@ class Geometry(ABC):
         """
 
     def stated_rules(self, truth: GroundTruth, rules: OverlapRules) -> dict[str, Any]:
-        """The changes to the rules that the ground truth itself asks for."""
+        """Return the changes to the rules that the ground truth itself asks for."""
         return {}
 
     def check_pair(
@@ -102,14 +102,14 @@ class Geometry(ABC):
     def overlap(
         self, truth: GroundTruth, detections: Detections, rules: OverlapRules, floor: float
     ) -> Overlap:
-        """The overlap of prepared rows, for the pairs that reach `floor`."""
+        """Say how to find the pairs of prepared rows that overlap by at least `floor`."""
 
     def needs_pixels(self, rules: OverlapRules) -> bool:
         """Whether normalised coordinates would give another overlap."""
         return True
 
     def ignored_objects(self, truth: GroundTruth, rules: OverlapRules) -> BoolArray:
-        """The objects that need not be found because of their shape."""
+        """Flag the objects that need not be found because of their shape."""
         return np.zeros(len(truth), bool)
 
     def draw(self, rows: Annotations, chosen: IndexArray) -> Drawing:
@@ -119,19 +119,19 @@ class Geometry(ABC):
         if truth.normalised and self.needs_pixels(rules):
             raise InputError(
                 f"The {rules.name} protocol measures {self.noun} in pixels, but "
-                f"{truth.origin.name} "
-                "is normalised and the images' sizes are unknown. " + GIVE_SIZES,
+                f"{truth.origin.name} is normalised and the images' sizes are unknown. "
+                + GIVE_SIZES,
                 "unknown-image-size",
             )
 
 
 def crowd_flags(truth: GroundTruth, rules: OverlapRules) -> BoolArray:
-    """The objects that the protocol treats as regions that hold many."""
+    """Flag the objects that the protocol treats as regions that hold many."""
     return region_flags(truth) if rules.crowds == "object" else truth.crowd
 
 
 def with_shapes(rows: Rows, shapes: Shapes, sized_by_shape: bool) -> Rows:
-    """The rows with these shapes, and with the box around its shape for each row without one."""
+    """Give the rows these shapes. A row without a box gets the box around its shape."""
     boxes, has_no_box = rows.boxes, is_missing(rows.boxes[:, :1])
     if has_no_box.any():
         boxes = (
@@ -153,7 +153,7 @@ def shapes_from_boxes(rows: Annotations, blank: BoolArray, what: str) -> list[Fi
 def repaired(
     rows: Annotations, flagged: BoolArray, code: str, what: str, advice: str = ""
 ) -> list[Finding]:
-    """A finding that says what was done to the flagged rows, if there are any."""
+    """Report what was done to the flagged rows, if there are any."""
     if not (count := int(flagged.sum())):
         return []
     message = (

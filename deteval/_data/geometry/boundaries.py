@@ -1,4 +1,7 @@
-"""Masks, compared by the smaller of their own IoU and that of their rims (Cheng et al., 2021)."""
+"""Masks, compared by the smaller of their own IoU and that of their boundaries.
+
+The measure is that of Cheng et al. (2021).
+."""
 
 from __future__ import annotations
 
@@ -22,12 +25,10 @@ class BoundaryGeometry(MaskGeometry):
     def overlap(
         self, truth: GroundTruth, detections: Detections, rules: OverlapRules, floor: float
     ) -> Overlap:
-        of_masks, crowd = (
-            super().overlap(truth, detections, rules, floor),
-            crowd_flags(truth, rules),
-        )
+        of_masks = super().overlap(truth, detections, rules, floor)
+        crowd = crowd_flags(truth, rules)
 
-        def rims(masks: object, rows: IndexArray) -> tuple[Masks, NDArray[np.intp]]:
+        def boundaries(masks: object, rows: IndexArray) -> tuple[Masks, NDArray[np.intp]]:
             distinct, places = np.unique(rows, return_inverse=True)
             return cast(Masks, masks).take(distinct).rims(rules.boundary_ratio), places
 
@@ -37,10 +38,10 @@ class BoundaryGeometry(MaskGeometry):
             near = np.flatnonzero(
                 (overlaps >= floor * (1 - 1e-6)) & (overlaps > 0) & ~crowd[objects]
             )
-            found, own = rims(detections.shapes, rows[near])
-            wanted, other = rims(truth.shapes, objects[near])
-            shared = found.shared_areas(own, wanted, other)
-            union = found.areas()[own] + wanted.areas()[other] - shared
+            detected, detected_rows = boundaries(detections.shapes, rows[near])
+            labelled, labelled_rows = boundaries(truth.shapes, objects[near])
+            shared = detected.shared_areas(detected_rows, labelled, labelled_rows)
+            union = detected.areas()[detected_rows] + labelled.areas()[labelled_rows] - shared
             overlaps[near] = np.minimum(overlaps[near], shared / union)
             return overlaps
 

@@ -34,12 +34,11 @@ class BoxGeometry(Geometry):
             return rows, []
         from deteval._data.geometry.keypoints import checked_keypoints
         from deteval._data.geometry.outlines import require_sound_masks, segmentations
-        from deteval._data.shapes.keypoints import Keypoints
 
         has_no_box = is_missing(rows.boxes[:, 0])
         if not has_no_box.any():
             return replace(rows, sized_by_shape=False), []
-        if isinstance(rows.shapes, Keypoints):
+        if rows.shapes.kind == "keypoints":
             iou_type, rows = "keypoints", with_shapes(rows, checked_keypoints(rows), False)
         else:
             outlines = segmentations(rows)
@@ -61,8 +60,8 @@ class BoxGeometry(Geometry):
         if not rules.single_precision:
             return Overlap(detections.boxes, truth.boxes, floor, offset)
 
-        def exact(found: IndexArray, objects: IndexArray) -> FloatArray:
-            pair = detections.boxes[found], truth.boxes[objects]
+        def exact(rows: IndexArray, objects: IndexArray) -> FloatArray:
+            pair = detections.boxes[rows], truth.boxes[objects]
             return single_precision_iou(*pair, crowd[objects], offset, guarded=not truth.normalised)
 
         search_floor = max(floor - _ROUNDING, min(floor, TOUCHING))

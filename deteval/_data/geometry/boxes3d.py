@@ -53,16 +53,16 @@ class Box3DGeometry(Geometry):
     def overlap(
         self, truth: GroundTruth, detections: Detections, rules: OverlapRules, floor: float
     ) -> Overlap:
-        found, wanted = cast(Boxes3D, detections.shapes), cast(Boxes3D, truth.shapes)
+        detected, labelled = cast(Boxes3D, detections.shapes), cast(Boxes3D, truth.shapes)
         crowd = crowd_flags(truth, rules)
 
         def exact(rows: IndexArray, objects: IndexArray) -> FloatArray:
-            return found.overlaps(rows, wanted, objects, crowd[objects])[1]
+            return detected.overlaps(rows, labelled, objects, crowd[objects])[1]
 
-        return Overlap(found.bounds(), wanted.bounds(), min(floor, TOUCHING), exact=exact)
+        return Overlap(detected.bounds(), labelled.bounds(), min(floor, TOUCHING), exact=exact)
 
     def draw(self, rows: Annotations, chosen: IndexArray) -> Drawing:
-        """The boxes in the picture if the rows have such, and otherwise a view from above."""
+        """Draw the 2-D boxes if the rows have any, and otherwise a view from above."""
         boxes = cast(Boxes3D, rows.shapes).take(chosen)
         if not np.allclose(rows.boxes[chosen], boxes.bounds()):
             return Drawing(rows.boxes[chosen])

@@ -21,7 +21,7 @@ from deteval._data.geometry.base import (
 )
 from deteval._data.invalid_rows import stop_at
 from deteval._data.shapes.boxes import box_areas
-from deteval._data.shapes.keypoints import Keypoints, Targets
+from deteval._data.shapes.keypoints import Keypoints, ObjectKeypoints
 from deteval._utils.arrays import BoolArray, FloatArray, IndexArray, is_missing
 from deteval._utils.errors import Finding, InputError, suggest
 
@@ -70,44 +70,44 @@ class KeypointGeometry(Geometry):
     def check_pair(
         self, truth: GroundTruth, detections: Detections, rules: OverlapRules
     ) -> GroundTruth:
-        found = cast(Keypoints, detections.shapes).per_row
+        n_detected = cast(Keypoints, detections.shapes).per_row
         if not len(truth):
-            truth = replace(truth, shapes=Keypoints.of(np.empty((0, found, 3))))
-        wanted = cast(Keypoints, truth.shapes).per_row
-        if len(detections) and found != wanted:
+            truth = replace(truth, shapes=Keypoints.of(np.empty((0, n_detected, 3))))
+        n_labelled = cast(Keypoints, truth.shapes).per_row
+        if len(detections) and n_detected != n_labelled:
             raise InputError(
-                f"{detections.location(0)}: there are {found} keypoints, but the ground truth has "
-                f"{wanted} per object. Use one skeleton on both sides.",
+                f"{detections.location(0)}: there are {n_detected} keypoints, but the ground "
+                f"truth has {n_labelled} per object. Use one skeleton on both sides.",
                 "keypoint-count",
             )
-        sigmas_for(rules, wanted)  # an Evaluator refuses the first batch, not the whole epoch
+        sigmas_for(rules, n_labelled)  # an Evaluator refuses the first batch, not the whole epoch
         return truth
 
     def overlap(
         self, truth: GroundTruth, detections: Detections, rules: OverlapRules, floor: float
     ) -> Overlap:
-        found, wanted = cast(Keypoints, detections.shapes), cast(Keypoints, truth.shapes)
+        detected, labelled = cast(Keypoints, detections.shapes), cast(Keypoints, truth.shapes)
         by_box = is_missing(truth.stated_area) & (rules.keypoint_scale == "area_or_box")
         by_box |= rules.keypoint_scale == "box"
         areas = np.where(by_box, box_areas(truth.boxes) * _BOX_TO_BODY, truth.area)
-        targets = Targets(wanted, truth.boxes, areas, sigmas_for(rules, wanted.per_row))
-        unmatchable = wanted.unlabelled & (not rules.ignore_unlabelled)
+        poses = ObjectKeypoints(labelled, truth.boxes, areas, sigmas_for(rules, labelled.per_row))
+        unmatchable = labelled.unlabelled & (not rules.ignore_unlabelled)
 
         def exact(rows: IndexArray, objects: IndexArray) -> FloatArray:
-            near = targets.may_reach(objects, found, rows, floor) & ~unmatchable[objects]
+            near = poses.may_reach(objects, detected, rows, floor) & ~unmatchable[objects]
             similarity = np.zeros(len(rows))
-            similarity[near] = targets.similarity(objects[near], found, rows[near])
+            similarity[near] = poses.similarity(objects[near], detected, rows[near])
             return similarity
 
-        extents = found.bounds() + np.array([-1, -1, 2, 2])  # a single point would touch nothing
-        reach = targets.reach_boxes(max(floor, TOUCHING))
+        extents = detected.bounds() + np.array([-1, -1, 2, 2])  # a single point would touch nothing
+        reach = poses.reach_boxes(max(floor, TOUCHING))
         return Overlap(extents, reach, min(floor, TOUCHING), exact=exact)
 
     def ignored_objects(self, truth: GroundTruth, rules: OverlapRules) -> BoolArray:
         return cast(Keypoints, truth.shapes).unlabelled & rules.ignore_unlabelled
 
     def draw(self, rows: Annotations, chosen: IndexArray) -> Drawing:
-        """The box is the row's own, because the points may be few, or none."""
+        """Draw each row's stated box too, because it may have few points, or none."""
         poses = cast(Keypoints, rows.shapes).points[chosen]
         is_truth = isinstance(rows, GroundTruth)
         shown: Any = poses[..., 2] > 0 if is_truth else poses[..., :2].any(axis=2)
@@ -124,11 +124,11 @@ class KeypointGeometry(Geometry):
 
 
 def _skeleton(category: Mapping[str, Any], n_keypoints: int) -> IndexArray:
-    """Pairs of keypoints. COCO counts them from 1, and some tools from 0."""
+    """Return the pairs of keypoints to link. COCO counts them from 1, and some tools from 0."""
     default = _COCO_SKELETON if n_keypoints == len(_COCO_SIGMAS) else ()
     try:
         links = np.array(category.get("skeleton") or default, np.int32).reshape(-1, 2)
-    except (ValueError, TypeError, OverflowError):  # it is only drawn, so no fault to stop at
+    except (ValueError, TypeError, OverflowError):  # a bad skeleton changes no score
         links = np.empty((0, 2), np.int32)
     links -= links.min(initial=1) > 0
     return links[((links >= 0) & (links < n_keypoints)).all(axis=1)]
@@ -148,7 +148,7 @@ def checked_keypoints(rows: Annotations) -> Keypoints:
 
 
 def sigmas_for(rules: OverlapRules, n_keypoints: int) -> FloatArray:
-    """The tolerance of each keypoint."""
+    """Return the tolerance of each keypoint."""
     sigmas = np.array(rules.sigmas) if rules.sigmas else _COCO_SIGMAS
     if n_keypoints in (0, len(sigmas)):
         return sigmas[:n_keypoints]

@@ -60,7 +60,7 @@ class MaskGeometry(Geometry):
     def check_pair(
         self, truth: GroundTruth, detections: Detections, rules: OverlapRules
     ) -> GroundTruth:
-        """All masks of an image have its size, unless all its objects' masks have another."""
+        """Require masks of their image's size or, if no object's mask has that, of the first."""
         expected = np.nan_to_num(truth.images.sizes[:, ::-1]).round()
         sizes = cast(Masks, truth.shapes).sizes
         fitting = truth.image[(sizes == expected[truth.image]).all(axis=1)]
@@ -75,8 +75,8 @@ class MaskGeometry(Geometry):
     def overlap(
         self, truth: GroundTruth, detections: Detections, rules: OverlapRules, floor: float
     ) -> Overlap:
-        found, wanted = cast(Masks, detections.shapes), cast(Masks, truth.shapes)
-        return overlap_by_area(found, wanted, crowd_flags(truth, rules), floor)
+        detected, labelled = cast(Masks, detections.shapes), cast(Masks, truth.shapes)
+        return overlap_by_area(detected, labelled, crowd_flags(truth, rules), floor)
 
     def draw(self, rows: Annotations, chosen: IndexArray) -> Drawing:
         masks = cast(Masks, rows.shapes).take(chosen)
@@ -84,7 +84,7 @@ class MaskGeometry(Geometry):
 
 
 def _image_sizes(rows: Annotations, needed: BoolArray) -> OffsetArray:
-    """Height and width for the `needed` rows, and zeros for the rest."""
+    """Return the height and width for the `needed` rows, and zeros for the rest."""
     sizes = rows.images.sizes[:, ::-1].copy()
     if rows.images.declared is not None:
         sizes[~rows.images.declared] = 1  # validation reports such an image later

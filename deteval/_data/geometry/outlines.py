@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import partial
 from typing import TypeVar
 
 import numpy as np
@@ -10,7 +9,7 @@ import numpy as np
 from deteval._data import Annotations
 from deteval._data.geometry.base import TOUCHING, Overlap
 from deteval._data.invalid_rows import stop_at
-from deteval._data.shapes.keypoints import Keypoints
+from deteval._data.shapes.boxes import iou_of_areas
 from deteval._data.shapes.masks import MAX_COORDINATE, MAX_PIXELS, MAX_SIDE, Masks, Segmentations
 from deteval._data.shapes.polygons import Polygons
 from deteval._utils.arrays import (
@@ -27,9 +26,9 @@ Region = TypeVar("Region", Masks, Polygons)
 
 
 def segmentations(rows: Annotations) -> Segmentations:
-    """The rows' polygons and masks, whichever they have, with the polygons checked."""
+    """Return the rows' polygons and masks, whichever they have, and check the polygons."""
     shapes, zeros = rows.shapes, np.zeros(len(rows), np.int64)
-    if isinstance(shapes, Keypoints):
+    if shapes is not None and shapes.kind == "keypoints":
         advice = suggest("Pass {}.", iou_type="keypoints")
         raise InputError(
             f"{rows.origin.name} has keypoints, not outlines. " + advice, "missing-shape"
@@ -46,7 +45,7 @@ def segmentations(rows: Annotations) -> Segmentations:
 
 
 def fill_with_boxes(rows: Annotations, polygons: Polygons, blank: BoolArray) -> Polygons:
-    """The polygons, with the box of each `blank` row in place of its outline."""
+    """Put the box of each `blank` row in place of its outline."""
     if not blank.any():
         return polygons
     stop_at(
@@ -54,9 +53,7 @@ def fill_with_boxes(rows: Annotations, polygons: Polygons, blank: BoolArray) -> 
         lambda row: "there is no segmentation of three points or more, and no bbox",
         f"Every {rows.noun} needs one of them.",
     )  # fmt: skip
-    order = np.arange(len(rows))
-    order[blank] = len(rows) + np.arange(blank.sum())
-    filled = Polygons.concatenate([polygons, Polygons.from_boxes(rows.boxes[blank])]).take(order)
+    filled = polygons.replaced(np.flatnonzero(blank), Polygons.from_boxes(rows.boxes[blank]))
     _require_coordinates(rows, filled)
     return filled
 
@@ -81,35 +78,31 @@ def require_sound_masks(rows: Annotations, masks: Masks) -> None:
     )  # fmt: skip
 
 
-def overlap_by_area(found: Region, wanted: Region, crowd: BoolArray, floor: float) -> Overlap:
-    """IoU from the areas of the detections' shapes, of the objects', and of their intersection."""
-    found_areas, wanted_areas = found.areas(), wanted.areas()
+def overlap_by_area(detected: Region, labelled: Region, crowd: BoolArray, floor: float) -> Overlap:
+    """Compare the shapes of detections and of objects by the area that they share."""
+    detection_areas, object_areas = detected.areas(), labelled.areas()
 
     def exact(rows: IndexArray, objects: IndexArray) -> FloatArray:
-        ratio = partial(_iou, found_areas[rows], wanted_areas[objects], crowd[objects])
+        areas, is_crowd = (detection_areas[rows], object_areas[objects]), crowd[objects]
         # No two shapes share more than the smaller holds, which rules most pairs out.
-        shared = np.minimum(found_areas[rows], wanted_areas[objects])
-        possible = ratio(shared) >= floor * (1 - 1e-6)
+        shared = np.minimum(*areas)
+        possible = iou_of_areas(shared, *areas, is_crowd) >= floor * (1 - 1e-6)
         shared[~possible] = 0
-        shared[possible] = found.shared_areas(rows[possible], wanted, objects[possible])
-        return ratio(shared)
+        shared[possible] = detected.shared_areas(rows[possible], labelled, objects[possible])
+        return iou_of_areas(shared, *areas, is_crowd)
 
-    return Overlap(found.bounds(), wanted.bounds(), min(floor, TOUCHING), exact=exact)
-
-
-def _iou(found: FloatArray, wanted: FloatArray, crowd: BoolArray, shared: FloatArray) -> FloatArray:
-    """Against a crowd, this is the share of the detection that lies inside it."""
-    union = np.where(crowd, found, found + wanted - shared)
-    return np.divide(shared, union, out=np.zeros(len(shared)), where=shared > 0)
+    return Overlap(detected.bounds(), labelled.bounds(), min(floor, TOUCHING), exact=exact)
 
 
 def _require_coordinates(rows: Annotations, polygons: Polygons) -> None:
     coordinates = polygons.points.ravel()
-    if (wild := ~(np.abs(coordinates) <= MAX_COORDINATE)).any():
+    if (invalid := ~(np.abs(coordinates) <= MAX_COORDINATE)).any():
         flagged = np.zeros(len(rows), bool)
-        flagged[np.searchsorted(polygons.point_offsets, np.flatnonzero(wild) // 2, "right") - 1] = 1
+        flagged[
+            np.searchsorted(polygons.point_offsets, np.flatnonzero(invalid) // 2, "right") - 1
+        ] = 1
         stop_at(
             rows, flagged, "invalid-polygon",
-            lambda row: f"the outline has the coordinate {coordinates[wild.argmax()]}",
+            lambda row: f"the outline has the coordinate {coordinates[invalid.argmax()]}",
             f"Coordinates must be finite and within {MAX_COORDINATE:,.0f}.",
         )  # fmt: skip

@@ -30,9 +30,9 @@ class PolygonGeometry(Geometry):
     in_pycocotools = False
 
     def prepare(self, rows: Rows, rules: OverlapRules) -> tuple[Rows, list[Finding]]:
-        given = segmentations(rows).polygons
-        blank = ~given.drawn()
-        polygons = fill_with_boxes(rows, given, blank)
+        outlines = segmentations(rows).polygons
+        blank = ~outlines.drawn()
+        polygons = fill_with_boxes(rows, outlines, blank)
         boxed = "there is no polygon, so the upright box stands in for it"
         crossed = "the outline crosses itself, and was taken as all that it encloses"
         return with_shapes(rows, polygons, sized_by_shape=True), [
@@ -43,10 +43,10 @@ class PolygonGeometry(Geometry):
     def overlap(
         self, truth: GroundTruth, detections: Detections, rules: OverlapRules, floor: float
     ) -> Overlap:
-        found, wanted = cast(Polygons, detections.shapes), cast(Polygons, truth.shapes)
+        detected, labelled = cast(Polygons, detections.shapes), cast(Polygons, truth.shapes)
         if rules.obb_overlap == "polygon":
-            return overlap_by_area(found, wanted, crowd_flags(truth, rules), floor)
-        first, second = gaussians(found), gaussians(wanted)
+            return overlap_by_area(detected, labelled, crowd_flags(truth, rules), floor)
+        first, second = gaussians(detected), gaussians(labelled)
         return Overlap(
             reach_boxes(first, floor), reach_boxes(second, floor), min(floor, TOUCHING),
             exact=lambda rows, objects: prob_iou(first[rows], second[objects]),

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from typing import Any, ClassVar, Self
 
+import numpy as np
 from numpy.typing import NDArray
 
 from deteval._utils.arrays import FloatArray
@@ -24,20 +25,20 @@ SHAPE_FIELDS: dict[ShapeKind, tuple[str, ...]] = {
 class Shapes(ABC):
     """One shape per row, held in flat arrays."""
 
-    kind: ClassVar[ShapeKind] = "outlines"
+    kind: ClassVar[ShapeKind]
 
     @classmethod
     def from_user(cls, values: Any, /) -> Self:
-        """A copy of the shapes in a user's arrays, lists or tensors."""
+        """Copy the shapes in a user's arrays, lists or tensors."""
         raise TypeError(f"{cls.__name__} come from files only.")
 
     def to_state(self) -> dict[str, Any]:
-        """Its arrays as builtins. The fields' names are stored, so a new one needs a migration."""
+        """Return the arrays as builtins. They are stored under the names of their fields."""
         return {field.name: packed(getattr(self, field.name)) for field in fields(self)}  # type: ignore[arg-type]
 
     @classmethod
     def from_state(cls, state: Mapping[str, Any]) -> Self:
-        """Raises ValueError unless the arrays fit each other, which the kernels rely on."""
+        """Rebuild the shapes. Arrays that would mislead the kernels raise ValueError."""
         shapes = cls(**{name: unpacked(array) for name, array in state.items()})
         if not shapes.is_consistent():
             raise ValueError(f"the arrays of its {cls.__name__.lower()} do not fit each other")
@@ -48,7 +49,7 @@ class Shapes(ABC):
         """Whether the arrays have the types, shapes and ranges that they should."""
 
     def as_labelled(self) -> Self:
-        """Detected shapes in the form of true ones, so that two detections can be compared."""
+        """Give detected shapes the form of ground truth, so that detections can be compared."""
         return self
 
     @abstractmethod
@@ -56,25 +57,37 @@ class Shapes(ABC):
 
     @abstractmethod
     def take(self, rows: NDArray[Any]) -> Self:
-        """The shapes at these indices."""
+        """Select the shapes at these indices."""
 
     @classmethod
     @abstractmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:
-        """The shapes of one or more parts, in order."""
+        """Join the shapes of one or more parts, in order."""
+
+    def replaced(self, rows: NDArray[Any], others: Self) -> Self:
+        """Put `others` in place of the shapes at `rows`, which must ascend."""
+        if len(rows) in (0, len(self)):
+            return others if len(rows) else self
+        order = np.arange(len(self))
+        order[rows] = len(self) + np.arange(len(rows))
+        return self.concatenate([self, others]).take(order)
+
+    def compacted(self) -> Self:
+        """Return the same shapes without any memory that they share with other rows."""
+        return self
 
     @abstractmethod
     def bounds(self) -> FloatArray:
-        """Each shape's enclosing box: x, y, width, height."""
+        """Return each shape's enclosing box as x, y, width, height."""
 
     def areas(self) -> FloatArray:
-        """Each shape's area; for points, that of their extent."""
+        """Return each shape's area. For points, it is that of their enclosing box."""
         return self.bounds()[:, 2:].prod(axis=1)
 
-    @abstractmethod
     def scaled(self, factors: FloatArray) -> Self:
-        """With each row's x and y multiplied by its two factors; masks are in pixels already."""
+        """Multiply each row's x and y by its two factors. Masks and 3-D boxes never change."""
+        return self
 
     @abstractmethod
     def coco_fields(self, row: int) -> dict[str, Any]:
-        """One shape as the fields of a COCO record."""
+        """Return one shape as the fields of a COCO record."""

@@ -27,7 +27,7 @@ _PAIRS_PER_BATCH = 1 << 15
 
 
 def convert_boxes(boxes: ArrayLike, source: str, target: str) -> FloatArray:
-    """A new (n, 4) array of the boxes in another of the `BOX_FORMATS`.
+    """Return a new (n, 4) array of the boxes in another of the `BOX_FORMATS`.
 
     >>> convert_boxes([[10, 20, 30, 60]], "xyxy", "cxcywh")
     array([[20., 40., 20., 40.]])
@@ -37,10 +37,10 @@ def convert_boxes(boxes: ArrayLike, source: str, target: str) -> FloatArray:
             raise InputError(
                 f"Unknown box format {short_repr(box_format)}: use {', '.join(BOX_FORMATS)}."
             )
-    given = as_floats(boxes, "boxes")
-    if given.size and (given.ndim != 2 or given.shape[1] != 4):
-        raise InputError(f"boxes must have shape (n, 4): got {given.shape}.")
-    converted = given.reshape(-1, 4).copy()
+    numbers = as_floats(boxes, "boxes")
+    if numbers.size and (numbers.ndim != 2 or numbers.shape[1] != 4):
+        raise InputError(f"boxes must have shape (n, 4): got {numbers.shape}.")
+    converted = numbers.reshape(-1, 4).copy()
     if source == target:
         return converted
     if source in _Y_FIRST:
@@ -58,7 +58,7 @@ def convert_boxes(boxes: ArrayLike, source: str, target: str) -> FloatArray:
         elif target == "cxcywh":
             corner += size / 2
     if np.isnan(converted).any():  # arithmetic need not keep the mark of a missing value
-        converted[is_missing(given.reshape(-1, 4))] = MISSING
+        converted[is_missing(numbers.reshape(-1, 4))] = MISSING
     return converted
 
 
@@ -68,30 +68,38 @@ def box_areas(xywh: FloatArray) -> FloatArray:
 
 
 def iou_matrix(boxes: FloatArray, others: FloatArray, crowd: BoolArray) -> FloatArray:
-    """The IoU of every box with every other (both xywh). `crowd` has one flag for each other."""
+    """Compute the IoU of each box with each of `others` (both xywh), which may be crowds."""
     overlaps = np.empty((len(boxes), len(others)))
     _boxes.overlap_matrix(boxes, others, np.ascontiguousarray(crowd).view(np.uint8), overlaps)
     return overlaps
 
 
+def iou_of_areas(
+    shared: FloatArray, detection_area: FloatArray, object_area: FloatArray, crowd: BoolArray
+) -> FloatArray:
+    """Compute the IoU of pairs. Against a crowd, it is the share of the detection inside it."""
+    union = np.where(crowd, detection_area, detection_area + object_area - shared)
+    return np.divide(shared, union, out=np.zeros(len(shared)), where=(shared > 0) & (union > 0))
+
+
 def single_precision_iou(
     boxes: FloatArray, others: FloatArray, crowd: BoolArray, offset: float, guarded: bool
 ) -> FloatArray:
-    """Pair by pair (xywh), rounded as Ultralytics rounds; `guarded` adds its 1e-7 to the union."""
+    """Compute the IoU of pairs (xywh) as Ultralytics does. `guarded` adds 1e-7 to the union."""
     first, second = (
-        np.hstack([each[:, :2], each[:, :2] + each[:, 2:] + offset]).astype(np.float32)
-        for each in (boxes, others)
+        np.hstack([side[:, :2], side[:, :2] + side[:, 2:] + offset]).astype(np.float32)
+        for side in (boxes, others)
     )
     sides = np.minimum(first[:, 2:], second[:, 2:]) - np.maximum(first[:, :2], second[:, :2])
     with np.errstate(all="ignore"):  # an area past single precision's range matches nothing
-        own, other = ((each[:, 2:] - each[:, :2]).prod(axis=1) for each in (first, second))
+        area, other_area = ((side[:, 2:] - side[:, :2]).prod(axis=1) for side in (first, second))
         shared = sides.clip(0).prod(axis=1)
-        whole = np.where(crowd, own, own + other - shared) + np.float32(1e-7 * guarded)
-        return np.where(shared > 0, shared / whole, 0).astype(np.float64)
+        union = np.where(crowd, area, area + other_area - shared) + np.float32(1e-7 * guarded)
+        return np.where(shared > 0, shared / union, 0).astype(np.float64)
 
 
 def _z_order(boxes: FloatArray) -> NDArray[np.int64]:
-    """A key in which near boxes are near. It uses ranks, so that no outlier squeezes the rest."""
+    """Return a sort key that keeps nearby boxes together. Ranks make it immune to outliers."""
     key = np.zeros(len(boxes), np.int64)
     for axis in (0, 1):
         ranks = np.unique(boxes[:, axis], return_inverse=True)[1].astype(np.int64)
@@ -148,16 +156,16 @@ class BoxIndex:
         span: tuple[int, int],
         floor: float,
     ) -> Iterator[tuple[IndexArray, IndexArray, FloatArray]]:
-        """Batches of (detection, object, overlap), for the detections in `span` in their order.
+        """Yield batches of (detection, object, overlap) for the detections in `span`, in order.
 
         A pair shares its image and label and overlaps by at least `floor`.
         """
         start, stop = span
         while start < stop:
-            start, found, objects, overlaps = _boxes.find_pairs(
+            start, detections, objects, overlaps = _boxes.find_pairs(
                 boxes, image, label, start, stop,
                 self._boxes, self._edges, self._level_starts, self._starts, self._label,
                 self._crowd, self._offset, floor, _PAIRS_PER_BATCH,
             )  # fmt: skip
             rows = self._rows[np.frombuffer(objects, np.int32)]
-            yield np.frombuffer(found, np.int32), rows, np.frombuffer(overlaps)
+            yield np.frombuffer(detections, np.int32), rows, np.frombuffer(overlaps)

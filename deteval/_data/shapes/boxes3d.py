@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from deteval._data.shapes import _footprints
 from deteval._data.shapes.base import Shapes
+from deteval._data.shapes.boxes import iou_of_areas
 from deteval._utils.arrays import FloatArray, IndexArray, as_floats, has_form
 from deteval._utils.errors import InputError
 
@@ -31,14 +32,14 @@ class Boxes3D(Shapes):
 
     @classmethod
     def from_user(cls, boxes: Any) -> Self:
-        """From an array (rows, 7), or (rows, 9) with a velocity, which is not scored."""
-        given = as_floats(boxes, "boxes3d")
-        if given.size and (given.ndim != 2 or given.shape[1] not in (7, 9)):
+        """Copy an array (rows, 7), or (rows, 9) with a velocity, which is not scored."""
+        numbers = as_floats(boxes, "boxes3d")
+        if numbers.size and (numbers.ndim != 2 or numbers.shape[1] not in (7, 9)):
             raise InputError(
                 "boxes3d must have shape (rows, 7), for x, y, z, length, width, height and yaw: "
-                f"got {given.shape}."
+                f"got {numbers.shape}."
             )
-        return cls(given[:, :7].copy() if given.size else np.empty((0, 7)))
+        return cls(numbers[:, :7].copy() if numbers.size else np.empty((0, 7)))
 
     def __len__(self) -> int:
         return len(self.values)
@@ -66,21 +67,18 @@ class Boxes3D(Shapes):
         return self.values[:, 6]
 
     def bounds(self) -> FloatArray:
-        """The upright box round each footprint, which is the box as seen from above."""
+        """Return the upright box around each footprint, which is the box as seen from above."""
         return self._bounds
 
     def areas(self) -> FloatArray:
         return self.values[:, 3] * self.values[:, 4]
 
     def footprints(self) -> FloatArray:
-        """The corners, of shape (row, corner, 2)."""
+        """Return the corners as seen from above, of shape (row, corner, 2)."""
         along, across = (self.values[:, None, 3:5] * _CORNERS).transpose(2, 0, 1)
         cosine, sine = np.cos(self.yaws)[:, None], np.sin(self.yaws)[:, None]
         turned = np.stack([along * cosine - across * sine, along * sine + across * cosine], axis=2)
         return self.values[:, None, :2] + turned
-
-    def scaled(self, factors: FloatArray) -> Self:
-        return self
 
     def coco_fields(self, row: int) -> dict[str, Any]:
         return {"box3d": self.values[row].tolist()}
@@ -88,7 +86,7 @@ class Boxes3D(Shapes):
     def overlaps(
         self, rows: IndexArray, others: Boxes3D, other_rows: IndexArray, is_crowd: Any = False
     ) -> tuple[FloatArray, FloatArray]:
-        """The IoU of pairs, from above and in space. A crowd's is the share of the box in it."""
+        """Compute the IoU of pairs of boxes, as seen from above and in space."""
         area = np.empty(len(rows))
         _footprints.shared_areas(self.values, rows, others.values, other_rows, area)
         (z, length, width, height), (z2, length2, width2, height2) = (
@@ -97,13 +95,9 @@ class Boxes3D(Shapes):
         top = np.minimum(z + height / 2, z2 + height2 / 2)
         volume = area * np.maximum(top - np.maximum(z - height / 2, z2 - height2 / 2), 0)
 
-        def share(shared: FloatArray, own: FloatArray, other: FloatArray) -> FloatArray:
-            whole = np.where(is_crowd, own, own + other - shared)
-            return np.divide(shared, whole, out=np.zeros(len(rows)), where=whole > 0)
-
         return (
-            share(area, length * width, length2 * width2),
-            share(volume, length * width * height, length2 * width2 * height2),
+            iou_of_areas(area, length * width, length2 * width2, is_crowd),
+            iou_of_areas(volume, length * width * height, length2 * width2 * height2, is_crowd),
         )
 
     @cached_property

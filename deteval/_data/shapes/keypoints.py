@@ -36,19 +36,19 @@ class Keypoints(Shapes):
 
     @classmethod
     def from_user(cls, keypoints: Any) -> Self:
-        """From an array (rows, keypoints, 2 or 3), or COCO's flat (rows, 3 x keypoints)."""
-        given = as_floats(keypoints, "keypoints")
-        if given.ndim == 2 and given.shape[1] % 3 == 0:
-            given = given.reshape(len(given), given.shape[1] // 3, 3)
-        if given.ndim != 3 or given.shape[2] not in (2, 3):
-            if given.size:
+        """Copy an array (rows, keypoints, 2 or 3), or COCO's flat (rows, 3 x keypoints)."""
+        numbers = as_floats(keypoints, "keypoints")
+        if numbers.ndim == 2 and numbers.shape[1] % 3 == 0:
+            numbers = numbers.reshape(len(numbers), numbers.shape[1] // 3, 3)
+        if numbers.ndim != 3 or numbers.shape[2] not in (2, 3):
+            if numbers.size:
                 raise InputError(
-                    f"keypoints must have shape (rows, keypoints, 2 or 3): got {given.shape}.",
+                    f"keypoints must have shape (rows, keypoints, 2 or 3): got {numbers.shape}.",
                     "keypoint-count",
                 )
-            given = np.empty((0, 0, 3))
-        points = np.ones((*given.shape[:2], 3))
-        points[..., : given.shape[2]] = given
+            numbers = np.empty((0, 0, 3))
+        points = np.ones((*numbers.shape[:2], 3))
+        points[..., : numbers.shape[2]] = numbers
         return cls.of(points)
 
     def __len__(self) -> int:
@@ -73,15 +73,19 @@ class Keypoints(Shapes):
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:
         filled = [part for part in parts if len(part)] or parts[:1]
-        if len(counts := sorted({part.per_row for part in filled})) > 1:
+        if len(counts := sorted({part.per_row for part in filled} - {0})) > 1:
             raise InputError(
                 f"Rows differ in their number of keypoints: {counts}.", "keypoint-count"
             )
-        points = np.concatenate([part.points for part in filled])
+        # A part in which no row has keypoints cannot know how many are absent.
+        shape = max(part.points.shape[1:] for part in filled)
+        points = np.concatenate(
+            [part.points if part.per_row else np.zeros((len(part), *shape)) for part in filled]
+        )
         return cls(points, np.concatenate([part.unlabelled for part in filled]))
 
     def bounds(self) -> FloatArray:
-        """The extent of all points, labelled or not, as pycocotools takes it for a detection."""
+        """Return the box around all points, labelled or not, as pycocotools does."""
         return self._bounds
 
     def coco_fields(self, row: int) -> dict[str, Any]:
@@ -90,7 +94,7 @@ class Keypoints(Shapes):
         return {"keypoints": points.ravel().tolist(), "num_keypoints": labelled}
 
     def with_visibility(self, row: int) -> FloatArray:
-        """One row's x, y and visibility. Where none was kept, a point at 0, 0 is an absent one."""
+        """Return one row's x, y and visibility. Without a stored one, 0, 0 means absent."""
         points = self.points[row]
         return points if points.shape[1] == 3 else np.column_stack([points, points.any(axis=1)])
 
@@ -106,7 +110,7 @@ class Keypoints(Shapes):
         return boxes
 
 
-class Targets:
+class ObjectKeypoints:
     """Objects' keypoints, with all that OKS needs of them. There is a sigma for each keypoint."""
 
     def __init__(
@@ -118,27 +122,29 @@ class Targets:
         self._counts = np.where(n_labelled, n_labelled, keypoints.per_row)
 
     def reach_boxes(self, floor: float) -> FloatArray:
-        """Boxes (xywh) outside which no point can help a detection to an OKS of `floor` > 0."""
+        """Return the boxes (xywh) that a detection must touch to have an OKS of `floor` > 0."""
         boxes = np.empty((len(self._counts), 4))
         _oks.reach_boxes(*self._objects, max(-math.log(floor), 0), boxes)
         return boxes
 
     def may_reach(
-        self, rows: IndexArray, found: Keypoints, found_rows: IndexArray, floor: float
+        self, rows: IndexArray, detections: Keypoints, detection_rows: IndexArray, floor: float
     ) -> BoolArray:
-        """False for most pairs whose OKS is below `floor`, at a fraction of its cost."""
+        """Cheaply rule out most of the pairs whose OKS is below `floor`."""
         sums = np.empty(len(rows))
-        _oks.upper_bounds(*self._objects, rows, found.points, found_rows, sums)
+        _oks.upper_bounds(*self._objects, rows, detections.points, detection_rows, sums)
         return ~(sums < self._counts[rows] * (floor - 1e-6))
 
-    def similarity(self, rows: IndexArray, found: Keypoints, found_rows: IndexArray) -> FloatArray:
-        """The OKS of each object in `rows` with the detection at the same place in `found_rows`."""
+    def similarity(
+        self, rows: IndexArray, detections: Keypoints, detection_rows: IndexArray
+    ) -> FloatArray:
+        """Compute the OKS of each pair of an object in `rows` and a detection."""
         # A sum's last bit depends on its length, so pairs are summed with others of their count.
         order = np.argsort(self._counts[rows], kind="stable")
         counts = self._counts[rows[order]]
         offsets = offsets_of(counts)
         terms = np.empty(offsets[-1] + 1)
-        _oks.exponents(*self._objects, rows[order], found.points, found_rows[order], terms)
+        _oks.exponents(*self._objects, rows[order], detections.points, detection_rows[order], terms)
         with np.errstate(over="ignore"):  # an area below 0
             terms = np.exp(terms[:-1])
         similarity = np.empty(len(rows))

@@ -25,7 +25,9 @@ _MASKS_PER_TASK = 1 << 11
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Masks(Shapes):
-    """Each row's compressed RLE is a stretch of one text."""
+    """Masks as compressed RLEs, each of which is a slice of one shared text."""
+
+    kind = "outlines"
 
     text: NDArray[np.uint8]
     starts: OffsetArray
@@ -47,23 +49,23 @@ class Masks(Shapes):
 
     @classmethod
     def from_polygons(cls, polygons: Polygons, sizes: OffsetArray) -> Masks:
-        """The pixels that pycocotools would fill. Coordinates are within MAX_COORDINATE."""
+        """Fill the same pixels as pycocotools. Coordinates must be within MAX_COORDINATE."""
 
         def rasterise(span: tuple[int, int]) -> Masks:
             start, stop = span
             stops = np.empty(stop - start, np.int64)
             rows = polygons.row_offsets[start : stop + 1]
-            own = np.ascontiguousarray(sizes[start:stop])
-            text = _rle.rasterise(polygons.points, polygons.ring_offsets, rows, own, stops)
-            return cls.from_text(text, np.diff(stops, prepend=0), own)
+            span_sizes = np.ascontiguousarray(sizes[start:stop])
+            text = _rle.rasterise(polygons.points, polygons.ring_offsets, rows, span_sizes, stops)
+            return cls.from_text(text, np.diff(stops, prepend=0), span_sizes)
 
         spans = parallel.chunks(len(polygons), _MASKS_PER_TASK)
         return Masks.concatenate(parallel.map_all(rasterise, spans, "Drawing masks"))
 
     @classmethod
     def from_user(cls, masks: Any) -> Self:
-        """From binary arrays of shape (height, width), or COCO's RLE dicts."""
-        if hasattr(masks, "detach"):  # one transfer for all
+        """Encode binary arrays of shape (height, width), or copy COCO's RLE dicts."""
+        if hasattr(masks, "detach"):  # a tensor leaves its device in one transfer
             masks = as_array(_binary(masks), "masks")
         parts = [cls.from_text(b"", np.empty(0, np.int64), np.empty((0, 2), np.int64))]
         for row, mask in enumerate(masks):
@@ -88,15 +90,14 @@ class Masks(Shapes):
         return len(self.starts)
 
     def is_consistent(self) -> bool:
-        starts, stops, sizes = self.starts, self.stops, self.sizes
-        has_forms = has_form(self.text, np.uint8, -1) and has_form(starts, np.int64, -1)
-        if not (
-            has_forms
+        starts, stops = self.starts, self.stops
+        return (
+            has_form(self.text, np.uint8, -1)
+            and has_form(starts, np.int64, -1)
             and has_form(stops, np.int64, len(self))
-            and has_form(sizes, np.int64, len(self), 2)
-        ):
-            return False
-        return bool(((starts >= 0) & (starts <= stops) & (stops <= len(self.text))).all())
+            and has_form(self.sizes, np.int64, len(self), 2)
+            and bool(((starts >= 0) & (starts <= stops) & (stops <= len(self.text))).all())
+        )
 
     def take(self, rows: NDArray[Any]) -> Self:
         return type(self)(self.text, self.starts[rows], self.stops[rows], self.sizes[rows])
@@ -112,37 +113,29 @@ class Masks(Shapes):
             np.concatenate([part.sizes for part in parts]),
         )
 
-    def replaced(self, rows: NDArray[Any], others: Self) -> Self:
-        """With `others` in place of the masks at `rows`, which ascend."""
-        if len(rows) in (0, len(self)):
-            return others if len(rows) else self
-        order = np.arange(len(self))
-        order[rows] = len(self) + np.arange(len(rows))
-        return self.concatenate([self, others]).take(order)
+    def compacted(self) -> Self:
+        spans = zip(self.starts.tolist(), self.stops.tolist(), strict=True)
+        text = b"".join(self.text.data[start:stop] for start, stop in spans)
+        return self.from_text(text, self.stops - self.starts, self.sizes)
 
     def areas(self) -> FloatArray:
-        """Pixel counts; -1 where the RLE is corrupt."""
+        """Count each mask's pixels. A corrupt RLE gives -1."""
         return self._measures[0]
 
     def bounds(self) -> FloatArray:
         return self._measures[1]
 
-    def scaled(self, factors: FloatArray) -> Self:
-        return self
-
     def shared_areas(
         self, rows: NDArray[Any], other: Masks, other_rows: NDArray[Any]
     ) -> FloatArray:
         shared = np.empty(len(rows))
-        _rle.intersect(
-            self.text, self.starts[rows], self.stops[rows],
-            other.text, other.starts[other_rows], other.stops[other_rows],
-            self.sizes[rows, 0] * self.sizes[rows, 1], shared,
-        )  # fmt: skip
+        first = self.text, self.starts[rows], self.stops[rows]
+        second = other.text, other.starts[other_rows], other.stops[other_rows]
+        _rle.intersect(*first, *second, self.sizes[rows, 0] * self.sizes[rows, 1], shared)
         return shared
 
     def rims(self, ratio: float) -> Self:
-        """The pixels within `ratio` of the image's diagonal from each outline, inside it."""
+        """Keep the band inside each outline, whose width is `ratio` of the image's diagonal."""
         diagonals = np.sqrt((self.sizes**2).sum(axis=1))
         depths = np.rint(ratio * diagonals).clip(1, 2 * MAX_SIDE).astype(np.int64)
         stops = np.empty(len(self), np.int64)
@@ -177,6 +170,8 @@ class Segmentations(Shapes):
     Polygons become masks only once the images' sizes are known.
     """
 
+    kind = "outlines"
+
     polygons: Polygons
     masks: Masks
 
@@ -204,6 +199,9 @@ class Segmentations(Shapes):
         polygons = Polygons.concatenate([part.polygons for part in parts])
         return cls(polygons, Masks.concatenate([part.masks for part in parts]))
 
+    def compacted(self) -> Self:
+        return type(self)(self.polygons, self.masks.compacted())
+
     def bounds(self) -> FloatArray:
         return self.polygons.bounds() + self.masks.bounds()
 
@@ -218,7 +216,7 @@ class Segmentations(Shapes):
 
 
 def _binary(mask: Any) -> Any:
-    """Probabilities are cut at 0.5, on their own device. Other masks stay as they are."""
+    """Threshold probabilities at 0.5, on their own device. Other masks stay as they are."""
     if "float" not in str(getattr(mask, "dtype", "")) or 0 in mask.shape:
         return mask
     low, high = mask.min().item(), mask.max().item()
@@ -229,7 +227,7 @@ def _binary(mask: Any) -> Any:
 
 
 def encode_bitmap(mask: Any) -> dict[str, Any]:
-    """The RLE of one binary array, which may have a leading axis of length 1."""
+    """Return the RLE of one binary array, which may have a leading axis of length 1."""
     from pycocotools import mask as codec
 
     bitmap = as_array(mask, "mask")
@@ -247,7 +245,7 @@ def encode_bitmap(mask: Any) -> dict[str, Any]:
 
 
 def rle_of_patch(bitmap: BoolArray, left: int, top: int, width: int, height: int) -> dict[str, Any]:
-    """The plain RLE of an image that is empty but for a patch. No full bitmap is made."""
+    """Return the uncompressed RLE of an image that is empty except for one patch."""
     inside = bitmap[max(-top, 0) : max(height - top, 0), max(-left, 0) : max(width - left, 0)]
     x, y = np.nonzero(np.diff(inside.T, axis=1, prepend=False, append=False))
     edges, repeats = np.unique((x + max(left, 0)) * height + y + max(top, 0), return_counts=True)

@@ -31,13 +31,15 @@ _CORNERS = np.array([[0, 0], [0, 1], [1, 1], [1, 0]])
 class Polygons(Shapes):
     """Each row is the union of its rings, of which it may have none."""
 
+    kind = "outlines"
+
     points: FloatArray  # (point, 2)
     ring_offsets: OffsetArray  # each ring's points
     row_offsets: OffsetArray  # each row's rings
 
     @classmethod
     def from_rings(cls, points: FloatArray, counts: NDArray[Any]) -> Self:
-        """One ring a row, each of `counts` points."""
+        """Build rows of one ring each. `counts` holds each ring's number of points."""
         flat = np.ascontiguousarray(points, np.float64).reshape(-1, 2)
         return cls(flat, offsets_of(counts), np.arange(len(counts) + 1))
 
@@ -48,12 +50,12 @@ class Polygons(Shapes):
 
     @classmethod
     def from_user(cls, polygons: Any) -> Self:
-        """From each row's corners (x, y, x, y, ... or pairs), or its cx, cy, w, h and angle.
+        """Copy each row's corners (x, y, x, y, ... or pairs), or its cx, cy, w, h and angle.
 
         The angle is in radians and turns the x axis towards the y axis.
         """
         rings = [
-            _ring(as_floats(each, "polygons").ravel(), row) for row, each in enumerate(polygons)
+            _ring(as_floats(item, "polygons").ravel(), row) for row, item in enumerate(polygons)
         ]
         counts = np.array([len(ring) for ring in rings], np.int64)
         return cls.from_rings(np.concatenate([np.empty((0, 2)), *rings]), counts)
@@ -89,7 +91,7 @@ class Polygons(Shapes):
 
     @property
     def point_offsets(self) -> OffsetArray:
-        """Each row's points."""
+        """The offsets of each row's points."""
         return self.ring_offsets[self.row_offsets]
 
     def bounds(self) -> FloatArray:
@@ -108,7 +110,7 @@ class Polygons(Shapes):
         return type(self)(points, self.ring_offsets, self.row_offsets)
 
     def drawn(self) -> BoolArray:
-        """The rows that have a ring of three points or more."""
+        """Flag the rows that have a ring of three points or more."""
         return np.diff(offsets_of(np.diff(self.ring_offsets) >= 3)[self.row_offsets]) > 0
 
     def rings(self, row: int) -> list[FloatArray]:

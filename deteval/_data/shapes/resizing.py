@@ -11,7 +11,7 @@ from deteval._utils.choices import Resize
 def resize_transform(
     resize: Resize, sizes: FloatArray, lengths: FloatArray
 ) -> tuple[FloatArray, FloatArray]:
-    """The scale and the offset, in x and y, that take each image into the input.
+    """Return the scale and the offset, in x and y, that take each image into the input.
 
     `lengths` is the input's width and height, or one length for both. For "short-side", it is the
     length of the shorter side, and perhaps a limit on the longer.
@@ -27,6 +27,6 @@ def resize_transform(
 
 
 def undo_transform(boxes: FloatArray, scale: FloatArray, offset: FloatArray) -> FloatArray:
-    """Boxes (xywh) as they were before a scale and an offset. A negative scale is a mirror."""
+    """Undo a scale and an offset on boxes (xywh). A negative scale mirrors them."""
     corner, size = (boxes[:, :2] - offset) / scale, boxes[:, 2:] / scale
     return np.hstack([corner + size * (scale < 0), size * np.sign(scale)])

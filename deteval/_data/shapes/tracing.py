@@ -14,9 +14,9 @@ from deteval._utils.arrays import BoolArray, FloatArray
 
 
 def single_ring(shapes: Segmentations, row: int, box: FloatArray) -> FloatArray:
-    """One row's points, of shape (point, 2). Without an outline, they are those of its `box`.
+    """Return one row's points, of shape (point, 2), or the corners of `box` if it has none.
 
-    Parts and holes are tied together by cuts of no width, so the ring covers the same pixels.
+    Parts and holes are tied together by bridges of no width, so the ring covers the same pixels.
     """
     if shapes.masks.sizes[row].any():
         rings = _rings_of(_traced(*patch_of(shapes.masks, row)))
@@ -29,7 +29,7 @@ def single_ring(shapes: Segmentations, row: int, box: FloatArray) -> FloatArray:
 
 
 def patch_of(masks: Masks, row: int) -> tuple[BoolArray, int, int]:
-    """The pixels within a mask's box, and that box's left and top."""
+    """Return the pixels within a mask's box, and that box's left and top."""
     from pycocotools import mask as codec
 
     left, top, width, height = masks.bounds()[row].astype(int).tolist()
@@ -38,7 +38,7 @@ def patch_of(masks: Masks, row: int) -> tuple[BoolArray, int, int]:
 
 
 def _traced(bitmap: BoolArray, left: int, top: int) -> Any:
-    """A shapely geometry whose edges are those of the pixels."""
+    """Build a shapely geometry whose edges are those of the pixels."""
     import shapely
 
     y, x = np.nonzero(np.diff(bitmap, axis=1, prepend=False, append=False))
@@ -54,7 +54,7 @@ def _rings_of(region: Any) -> list[FloatArray]:
 
 
 def smallest_rectangle(ring: FloatArray) -> FloatArray:
-    """The four corners of the smallest turned box round some points."""
+    """Return the four corners of the smallest turned box around some points."""
     import shapely
 
     corners = shapely.get_coordinates(shapely.oriented_envelope(shapely.multipoints(ring)))
@@ -62,7 +62,7 @@ def smallest_rectangle(ring: FloatArray) -> FloatArray:
 
 
 def as_turned_box(ring: FloatArray) -> Sequence[float] | None:
-    """A rectangle's first corner, width, height and angle in degrees. None for other rings."""
+    """Return the first corner, width, height and angle in degrees, if the ring is a rectangle."""
     if len(ring) != 4:
         return None
     along, across = ring[1] - ring[0], ring[3] - ring[0]
