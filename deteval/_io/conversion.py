@@ -13,7 +13,7 @@ from deteval._data import Annotations, Attributes, Detections, GroundTruth, used
 from deteval._data.attributes import by_column
 from deteval._data.geometry import GEOMETRIES, get_geometry
 from deteval._data.geometry.keypoints import _BOX_TO_BODY
-from deteval._data.geometry.outlines import require_sound_masks, segmentations
+from deteval._data.geometry.outlines import require_valid_masks, segmentations
 from deteval._data.invalid_rows import invalid_numbers, refusing_invalid_rows, stop_at
 from deteval._data.regions import region_flags
 from deteval._data.shapes.base import SHAPE_FIELDS
@@ -180,7 +180,7 @@ def _with_held_shapes(rows: Annotations, name: str, writer: Writer, log: Log) ->
             with suppress(InputError):  # poses of several skeletons, say, fit into no one column
                 shapes = parse_unread(rows, fields, kind)
                 if kind == "outlines":
-                    require_sound_masks(rows, segmentations(replace(rows, shapes=shapes)).masks)
+                    require_valid_masks(rows, segmentations(replace(rows, shapes=shapes)).masks)
                 if rows.shapes is None:
                     rows = replace(rows, shapes=shapes, sized_by_shape=False)
                     rows = rows.with_metadata(iou_type=IOU_TYPES[kind])
@@ -228,7 +228,7 @@ def _with_checked_shapes(rows: Annotations, log: Log) -> tuple[Annotations, Floa
         return replace(rows, boxes=boxes, sized_by_shape=False), box_areas(boxes)
     prepared, protocol = rows, COCO.derive(iou_type=rows.metadata.iou_type)
     if rows.shapes.kind == "outlines":
-        require_sound_masks(rows, segmentations(rows).masks)
+        require_valid_masks(rows, segmentations(rows).masks)
     can_be_drawn = not rows.normalised and not rows.images.lack_size[rows.image].any()
     if protocol.geometry.shape_type and (
         can_be_drawn or not protocol.geometry.needs_pixels(protocol)

@@ -33,7 +33,7 @@ class BoxGeometry(Geometry):
         if rows.shapes is None:
             return rows, []
         from deteval._data.geometry.keypoints import checked_keypoints
-        from deteval._data.geometry.outlines import require_sound_masks, segmentations
+        from deteval._data.geometry.outlines import require_valid_masks, segmentations
 
         has_no_box = is_missing(rows.boxes[:, 0])
         if not has_no_box.any():
@@ -42,7 +42,7 @@ class BoxGeometry(Geometry):
             iou_type, rows = "keypoints", with_shapes(rows, checked_keypoints(rows), False)
         else:
             outlines = segmentations(rows)
-            require_sound_masks(rows, outlines.masks)
+            require_valid_masks(rows, outlines.masks)
             is_mask = outlines.masks.sizes.any(axis=1)
             has_no_box &= is_mask | outlines.polygons.drawn()
             boxes = np.where(has_no_box[:, None], outlines.bounds(), rows.boxes)

@@ -22,7 +22,7 @@ from deteval._data.geometry.outlines import (
     fill_with_boxes,
     overlap_by_area,
     require_size_limit,
-    require_sound_masks,
+    require_valid_masks,
     segmentations,
 )
 from deteval._data.invalid_rows import stop_at
@@ -51,7 +51,7 @@ class MaskGeometry(Geometry):
             polygons = fill_with_boxes(rows, outlines.polygons, blank)
             drawn = Masks.from_polygons(polygons, _image_sizes(rows, undrawn))
             masks = drawn.replaced(np.flatnonzero(~undrawn), masks.take(np.flatnonzero(~undrawn)))
-        require_sound_masks(rows, masks)
+        require_valid_masks(rows, masks)
         # As in pycocotools, detections that all come with boxes are sized by their boxes.
         by_shape = isinstance(rows, GroundTruth) or rules.detection_area == "shape"
         by_shape |= rows.sized_by_shape or bool(is_missing(rows.boxes[:, 0]).any())

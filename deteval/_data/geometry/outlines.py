@@ -68,7 +68,7 @@ def require_size_limit(rows: Annotations, sizes: OffsetArray) -> None:
     )  # fmt: skip
 
 
-def require_sound_masks(rows: Annotations, masks: Masks) -> None:
+def require_valid_masks(rows: Annotations, masks: Masks) -> None:
     require_size_limit(rows, masks.sizes)
     stop_at(
         rows, masks.areas() < 0, "invalid-mask",
