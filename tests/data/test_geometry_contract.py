@@ -53,7 +53,7 @@ def test_the_typed_choices_are_those_of_the_registries():
 @each_geometry
 def test_its_rules_are_fields_of_the_protocol(iou_type):
     geometry = get_geometry(iou_type)
-    assert {*geometry.own_rules, *geometry.coco_rules} <= Protocol.__dataclass_fields__.keys()
+    assert {*geometry.specific_rules, *geometry.coco_rules} <= Protocol.__dataclass_fields__.keys()
 
 
 @each_geometry

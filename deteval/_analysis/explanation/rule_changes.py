@@ -126,8 +126,10 @@ _PHRASES: dict[str, Callable[[Protocol], str]] = {
 
 def describe_change(before: Protocol, after: Protocol) -> str:
     """Describe the rules of `after` that differ from `before`. Minor ones give no text."""
-    of_other_geometries = {rule for name in GEOMETRIES for rule in get_geometry(name).own_rules}
-    of_other_geometries -= set(after.geometry.own_rules)
+    of_other_geometries = {
+        rule for name in GEOMETRIES for rule in get_geometry(name).specific_rules
+    }
+    of_other_geometries -= set(after.geometry.specific_rules)
     phrases = [
         _WORDS[rule][value] if rule in _WORDS else _PHRASES[rule](after)
         for rules in RULES.values()

@@ -42,7 +42,9 @@ class Settings:
         return {
             "kind": KIND,
             "schema": SCHEMA,
-            "geometry": {key: rules[key] for key in ("iou_type", *self.rules.geometry.own_rules)},
+            "geometry": {
+                key: rules[key] for key in ("iou_type", *self.rules.geometry.specific_rules)
+            },
             "suppression": {"iou": self.suppression, "across_classes": self.rules.class_agnostic},
             "default_cut": self.default_threshold,
             "classes": [

@@ -71,7 +71,9 @@ class Geometry(ABC):
     overlap_name = "IoU"
     key: str  # the name of its argument in `from_arrays`, and of its key in an Evaluator's dicts
     shape_type: type[Shapes] | None = None  # a dataclass, whose fields an Evaluator stores by name
-    own_rules: tuple[str, ...] = ()  # the fields of Protocol that matter for this geometry alone
+    specific_rules: tuple[
+        str, ...
+    ] = ()  # the fields of Protocol that matter for this geometry alone
     coco_rules: Mapping[str, Any] = {}  # where COCO's protocol differs for it
     recall_by_iou = False  # COCO's summary gives AR at IoU 0.5 and 0.75, not for each max_dets
     scales_by_area = False  # an object's area enters the overlap

@@ -19,7 +19,7 @@ from deteval._utils.arrays import FloatArray, IndexArray
 
 class BoundaryGeometry(MaskGeometry):
     noun, overlap_name = "boundaries of masks", "Boundary IoU"
-    own_rules = ("boundary_ratio",)
+    specific_rules = ("boundary_ratio",)
     in_pycocotools = False
 
     def overlap(

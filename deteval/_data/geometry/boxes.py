@@ -26,7 +26,7 @@ _ROUNDING = 1e-2  # far more than single precision can move the overlap of real 
 
 class BoxGeometry(Geometry):
     noun, key = "upright boxes", "boxes"
-    own_rules = ("pixel_offset",)
+    specific_rules = ("pixel_offset",)
 
     def prepare(self, rows: Rows, rules: OverlapRules) -> tuple[Rows, list[Finding]]:
         """As in pycocotools, a row that has only a shape is scored by the box around it."""

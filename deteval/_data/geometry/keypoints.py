@@ -39,7 +39,7 @@ _COCO_SKELETON = (
 class KeypointGeometry(Geometry):
     noun, key, shape_type = "poses", "keypoints", Keypoints
     overlap_name = "OKS"
-    own_rules = ("keypoint_scale", "sigmas", "ignore_unlabelled")
+    specific_rules = ("keypoint_scale", "sigmas", "ignore_unlabelled")
     coco_rules: Mapping[str, Any] = {
         "max_dets": (20,),
         "area_ranges": (("all", 0, 1e10), ("medium", 32**2, 96**2), ("large", 96**2, 1e10)),

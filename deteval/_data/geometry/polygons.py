@@ -25,7 +25,7 @@ from deteval._utils.errors import Finding
 
 class PolygonGeometry(Geometry):
     noun, key, shape_type = "polygons", "polygons", Polygons
-    own_rules = ("obb_overlap",)
+    specific_rules = ("obb_overlap",)
     has_four_corners = True
     in_pycocotools = False
 

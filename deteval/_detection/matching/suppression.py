@@ -22,7 +22,7 @@ _ROWS_PER_TASK = 1 << 15
 
 def plain_overlap(protocol: Protocol, across_classes: bool) -> Protocol:
     """Rules that measure overlap in the protocol's geometry, and leave no row out."""
-    shape_rules = {name: getattr(protocol, name) for name in protocol.geometry.own_rules}
+    shape_rules = {name: getattr(protocol, name) for name in protocol.geometry.specific_rules}
     return COCO.derive(iou_type=protocol.iou_type, class_agnostic=across_classes, **shape_rules)
 
 
