@@ -398,7 +398,7 @@ class Detections(Annotations):
     _defaults: ClassVar = {"score": MISSING}
 
     score: FloatArray
-    excused: BoolArray | None = None  # a benchmark never counts it as a false positive
+    never_false: BoolArray | None = None  # a benchmark never counts it as a false positive
 
     @classmethod
     def from_arrays(

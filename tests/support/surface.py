@@ -28,7 +28,7 @@ OF_ALL_ROWS = {
     *("shapes", "sized_by_shape", "stated_area", "with_class_list", "with_log", "with_metadata"),
 }
 INTERNAL = {
-    "Detections": {*OF_ALL_ROWS, "excused"},
+    "Detections": {*OF_ALL_ROWS, "never_false"},
     "GroundTruth": {*OF_ALL_ROWS, "region"},
     "DetectionResult": {"has_matches", "scorer"},
     "MatchTable": {"counted", "outcomes", "pairs", "ranked"},

@@ -68,7 +68,7 @@ def prepare(truth: GroundTruth, detections: Detections, log: Log) -> Inputs:
     set_up = SET_UPS[CityPersons.headline]
     return (
         replace(truth, crowd=~set_up.people(truth)),
-        replace(detections, excused=~set_up.admits(detections)),
+        replace(detections, never_false=~set_up.admits(detections)),
     )
 
 

@@ -88,7 +88,7 @@ def prepare(truth: GroundTruth, detections: Detections, log: Log) -> Inputs:
         )
     return (
         replace(truth, ignore=~_fits(truth, level)),
-        replace(detections, excused=is_other | _is_small(detections, level)),
+        replace(detections, never_false=is_other | _is_small(detections, level)),
     )
 
 
@@ -96,12 +96,12 @@ class _Case:
     """One class, kind of overlap and difficulty."""
 
     def __init__(
-        self, scorer: Kitti, name: str, pairs: Candidates, level: Difficulty, excused: BoolArray
+        self, scorer: Kitti, name: str, pairs: Candidates, level: Difficulty, never_false: BoolArray
     ) -> None:
         truth, detections = self._truth, self._detections = scorer.truth, scorer.detections
         is_small, is_own = _is_small(detections, level), _of_class(truth, name)
         is_regular = _of_class(detections, name) & ~is_small
-        self._counted, self._may_be_false = is_own & _fits(truth, level), is_regular & ~excused
+        self._counted, self._may_be_false = is_own & _fits(truth, level), is_regular & ~never_false
         self._alphas = scorer.alphas
         pairs = pairs.where(is_own[pairs.object] & (is_regular | is_small)[pairs.detection])
         # The roles are swapped: each object takes a detection.
@@ -220,9 +220,9 @@ class Kitti(BenchmarkScorer):
         pairs = self._pairs[kind]
         pairs = pairs.where(pairs.overlap > self._overlaps[kind][name])
         is_region = region_flags(self.truth)[pairs.object]
-        excused = np.zeros(len(self.detections), bool)
-        excused[pairs.detection[is_region]] = True
-        return _Case(self, name, pairs.where(~is_region), DIFFICULTIES[level], excused)
+        never_false = np.zeros(len(self.detections), bool)
+        never_false[pairs.detection[is_region]] = True
+        return _Case(self, name, pairs.where(~is_region), DIFFICULTIES[level], never_false)
 
     @cached_property
     def _pairs(self) -> dict[str, Candidates]:

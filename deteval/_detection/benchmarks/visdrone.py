@@ -54,7 +54,7 @@ def prepare(truth: GroundTruth, detections: Detections, log: Log) -> Inputs:
         truth = truth.take(~is_region & ~_in_regions(truth, regions, sizes))
         detections = detections.take(~_in_regions(detections, regions, sizes))
         log.notes.append(f"In ignored regions: {pluralize(before - len(detections), 'detection')}.")
-    return truth, replace(detections, excused=~_is_scored(detections)[detections.label])
+    return truth, replace(detections, never_false=~_is_scored(detections)[detections.label])
 
 
 def _is_scored(rows: Annotations) -> BoolArray:

@@ -33,7 +33,7 @@ def prepare(truth: GroundTruth, detections: Detections, log: Log) -> Inputs:
     has_faces = np.bincount(truth.image, minlength=len(truth.images)) > 0
     return (
         replace(truth, difficult=truth.attributes["hard"] == 0),
-        replace(detections, excused=~has_faces[detections.image]),
+        replace(detections, never_false=~has_faces[detections.image]),
     )
 
 
@@ -44,9 +44,9 @@ class WiderFace(BenchmarkScorer):
     def __init__(self, table: MatchTable) -> None:
         super().__init__(table)
         truth, detections = self.truth, self.detections
-        assert detections.excused is not None
+        assert detections.never_false is not None
         order = by_score(detections)
-        self._order = order[~detections.excused[order]]
+        self._order = order[~detections.never_false[order]]
         pairs = overlapping(truth, detections, 0.5, by_class=False, offset=1)
         if NO_AREA in truth.attributes:
             pairs = pairs.where(truth.attributes[NO_AREA][pairs.object] == 0)

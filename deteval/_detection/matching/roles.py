@@ -42,8 +42,8 @@ def ignored_if_unmatched(detections: Detections, rows: IndexArray, protocol: Pro
         ignored[:, start:stop] = _outside(
             areas.take(rows[start:stop]), protocol, detections.normalised
         )
-    if detections.excused is not None:
-        ignored |= detections.excused[rows]
+    if detections.never_false is not None:
+        ignored |= detections.never_false[rows]
     if protocol.excuse_not_exhaustive:
         ignored |= listed_in_image(detections, "not_exhaustive_category_ids")[rows]
     return ignored
