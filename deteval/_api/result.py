@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
-from deteval._analysis.footer import footer_lines
+from deteval._analysis.base import footer_lines
 from deteval._data import Id
-from deteval._detection.benchmarks import metrics_of, metric_set_of
+from deteval._detection.benchmarks import metric_set_of, metrics_of
 from deteval._detection.benchmarks.base import BenchmarkScorer
 from deteval._detection.scores import DetectionScores
 from deteval._detection.unranked import UNRANKED_IOU
