@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from deteval._analysis.comparison.result import Comparison
     from deteval._analysis.diagnosis.diagnose import diagnose
     from deteval._analysis.diagnosis.result import Diagnosis
-    from deteval._analysis.explanation.explain import Explanation
+    from deteval._analysis.explanation import Explanation
     from deteval._analysis.intervals import Intervals, intervals
     from deteval._analysis.thresholds import Thresholds, thresholds
     from deteval._analysis.tuning.apply import apply

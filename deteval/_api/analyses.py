@@ -9,7 +9,7 @@ from typing import Any, Unpack
 from deteval._analysis import CONFIDENCE, RESAMPLES, SEED
 from deteval._analysis.comparable import checked_model, shared_hints, with_advice
 from deteval._analysis.comparison.leaderboard import Leaderboard, rank_models
-from deteval._analysis.explanation.explain import Explanation, explain_scores
+from deteval._analysis.explanation import Explanation, explain_scores
 from deteval._analysis.intervals import Resampling
 from deteval._api.evaluate import evaluate
 from deteval._api.result import DetectionResult
