@@ -7,7 +7,7 @@ from support.reference import run_pycocotools
 from support.scenes import random_scene, with_keypoints, write_scene
 
 import deteval
-from deteval._analysis.explanation.rule_changes import RULES
+from deteval._analysis.explanation import RULES
 from deteval._detection.matching import pairs
 from deteval.protocols import PROTOCOLS, Protocol
 
