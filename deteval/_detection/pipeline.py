@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+import os
 import typing
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, Self, Unpack
+
+import numpy as np
 
 from deteval._data import Annotations, Detections, GroundTruth, Id
 from deteval._data.geometry import get_geometry
 from deteval._data.invalid_rows import FilteredRows, InvalidRows
+from deteval._data.regions import region_flags
 from deteval._detection.benchmarks import metric_set_of
 from deteval._detection.checks import review
 from deteval._detection.checks.stated import obey_options
@@ -31,7 +36,7 @@ from deteval._utils.errors import (
     suggest,
     traits_of,
 )
-from deteval._utils.files import PathLike, hold_if_pipe
+from deteval._utils.files import PathLike, hold_if_pipe, is_saved_result
 from deteval.protocols import Protocol
 from deteval.protocols._published import BENCHMARKS, RuleKeywords, RuleOptions
 from deteval.protocols._stated import (
@@ -205,7 +210,49 @@ def evaluate_several(
         gt = hold_if_pipe(gt)
         read = read_if_settled(gt, iou_type, options.joining, options.drop_invalid)
     truth = read if isinstance(read, GroundTruth) else None
-    return [_read_and_score(gt, dt, options, truth) for dt in models]
+    results = []
+    for dt in models:
+        results.append(_read_and_score(gt, dt, options, truth))
+        if isinstance(dt, str | os.PathLike) and is_saved_result(os.fspath(dt)):
+            _require_same_objects(os.fspath(dt), results[-1], options)
+    return results
+
+
+def _require_same_objects(path: str, result: DetectionScores, options: ScoringOptions) -> None:
+    """Refuse a saved result as a model if it was scored on other objects than `result` was.
+
+    It holds only the detections of its own images and classes, so it would lose unfairly.
+    """
+    reading, truth = options.reading, result.matches.truth
+    chosen = ReadOptions(
+        classes=reading.classes, class_map=reading.class_map, image_list=reading.image_list
+    )
+    alike = replace(options, rules=RuleOptions(result.protocol), reading=chosen)
+    with suppress(InputError):  # as when it lacks a chosen class
+        if _have_same_objects(_read_and_score(path, path, alike).matches.truth, truth):
+            return
+    raise InputError(
+        f"{path} was scored on other objects than those of {truth.origin.name}. "
+        + suggest(
+            "Give the {}, {} and {} that it was saved with, ", "classes", "class_map", "image_list"
+        )
+        + "or give the file of its detections.",
+        "not-comparable",
+    )
+
+
+def _have_same_objects(first: GroundTruth, second: GroundTruth) -> bool:
+    """Compare boxes and the sizes of classes. Ids may differ, as they do in a training loop."""
+    by_name = sorted(first.classes.names) == sorted(second.classes.names)
+    counts, boxes = [], []
+    for truth in (first, second):
+        objects = truth.take(~region_flags(truth))
+        sizes = np.bincount(objects.label, minlength=len(truth.classes))
+        counts.append(
+            sizes[np.argsort(truth.classes.names)] if by_name else np.sort(sizes[sizes > 0])
+        )
+        boxes.append(np.sort(objects.boxes, axis=0))
+    return np.array_equal(*counts) and np.allclose(boxes[0], boxes[1], rtol=1e-5, atol=1e-3)
 
 
 def _read_and_score(

@@ -12,18 +12,30 @@ Item = TypeVar("Item")
 
 
 def distributed_ranks() -> Any:
-    """The module ``torch.distributed``, in a distributed run. Otherwise None."""
+    """Return the module ``torch.distributed`` in a distributed run, and otherwise None."""
     ranks = sys.modules.get("torch.distributed")
     return ranks if ranks and ranks.is_available() and ranks.is_initialized() else None
 
 
 def from_all_ranks(item: Item, group: Any = None) -> list[Item]:
-    """Each rank's item, in the order of the ranks. Every rank must make this call."""
+    """Return each rank's item, in the order of the ranks. Every rank must make this call."""
     if (ranks := distributed_ranks()) is None:
         return [item]
     items: list[Any] = [None] * ranks.get_world_size(group)
     ranks.all_gather_object(items, item, group=group)
     return items
+
+
+def shares_to_score(
+    share: Item, gather: bool | None, group: Any, n_images: int, n_expected: int | None = None
+) -> tuple[list[Item], list[Finding]]:
+    """Apply an evaluator's `gather` and `group`, and return the shares that it must merge.
+
+    If the caller has chosen neither way, a finding says that this rank has only some images.
+    """
+    if gather or group is not None:
+        return from_all_ranks(share, group), []
+    return [share], check_one_rank(n_images, n_expected) if gather is None else []
 
 
 def check_one_rank(n_images: int, n_expected: int | None = None) -> list[Finding]:

@@ -27,13 +27,14 @@ from deteval._utils.errors import (
     short_repr,
     suggest,
 )
-from deteval._utils.ranks import check_one_rank, distributed_ranks, from_all_ranks
+from deteval._utils.ranks import shares_to_score
 from deteval._utils.states import require_known_version
 from deteval._utils.text import pluralize
 from deteval.evaluator._batch import Batch
 from deteval.evaluator._coverage import Expected, FirstArrivals, count_of, missing_ids
 from deteval.evaluator._scoring import BatchScorer, apply_refusals, loop_rules, require_compatible
-from deteval.protocols import Protocol, resolve_protocol
+from deteval.protocols import Protocol
+from deteval.protocols._published import RuleOptions
 
 __all__ = ["Evaluator"]
 
@@ -116,18 +117,18 @@ class Evaluator:
         drop_invalid: bool = False,
         threads: int | None = None,
     ) -> None:
-        chosen = resolve_protocol(
-            protocol, iou_type, iou=iou, max_dets=max_dets, area_ranges=area_ranges,
-            sigmas=sigmas, rules=rules,
-        )  # fmt: skip
+        requested = RuleOptions.parse(
+            protocol,
+            iou_type,
+            iou=iou,
+            max_dets=max_dets,
+            area_ranges=area_ranges,
+            sigmas=sigmas,
+            rules=rules,
+        )
+        chosen = requested.protocol
         all_rules = loop_rules(chosen, rules)
-        options = {
-            "iou_thresholds": iou,
-            "max_dets": max_dets,
-            "area_ranges": area_ranges,
-            "sigmas": sigmas,
-        }
-        fixed = (*all_rules, *(name for name, value in options.items() if value is not None))
+        fixed = tuple({**all_rules, **requested.changes})
         with parallel.using(threads):  # these refuse a bad value now, not after an epoch
             convert_boxes([], box_format, target_box_format or box_format)
             self._scorer = BatchScorer(
@@ -253,14 +254,9 @@ class Evaluator:
         InputError
             If ranks were not gathered, images are missing or extra, or ids were reused.
         """
-        whole = self._gathered(group) if gather or group is not None else self
-        scorer, findings = whole._scorer, []
+        whole, findings = self._gathered(gather, group)
+        scorer = whole._scorer
         batch = whole._compacted() or scorer.read([], [] if scorer.truth is None else None)
-        if gather is None and group is None and self._n_merged == 1:
-            expected = self._expected
-            if expected is None and scorer.truth is not None:
-                expected = scorer.truth.images
-            findings = check_one_rank(len(batch) - len(batch.repeats()), count_of(expected))
         enforce(findings, self._accept)  # first, because it explains any missing images
         with parallel.using(self._threads):
             result = scorer.score(batch, whole._expected, partial=partial, n_ranks=whole._n_merged)
@@ -293,7 +289,7 @@ class Evaluator:
         return f"<Evaluator {protocol.name} {protocol.iou_type}: {pluralize(images, 'image')}>"
 
     def __getstate__(self) -> dict[str, Any]:
-        """Only builtins, so that the classes behind them are free to change."""
+        """Return only builtins, so that the classes behind them are free to change."""
         scorer, batch, expected = self._scorer, self._compacted(), self._expected
         return {
             "schema": _STATE_SCHEMA,
@@ -326,8 +322,8 @@ class Evaluator:
         )
         # A state without the rule `zero_area` had both conventions of torchmetrics built in.
         rules = state["protocol"] if "zero_area" in state["protocol"] else None
-        given: Any = {name: state.get(name) for name in keywords}
-        Evaluator.__init__(self, protocol, rules=rules, **given)
+        settings: Any = {name: state.get(name) for name in keywords}
+        Evaluator.__init__(self, protocol, rules=rules, **settings)
         truth = rows_from_state(GroundTruth, state["truth"]) if state.get("truth") else None
         fixed = state.get("fixed_rules")
         self._scorer = replace(self._scorer, names=state["names"], truth=truth, fixed_rules=fixed)
@@ -345,17 +341,24 @@ class Evaluator:
     def _image_ids(self) -> list[Id]:
         return [image_id for batch in self._batches for image_id in batch.image_ids or ()]
 
-    def _gathered(self, group: Any) -> Evaluator:
-        if distributed_ranks() is None:
-            return self
+    def _gathered(self, gather: bool | None, group: Any) -> tuple[Evaluator, list[Finding]]:
+        """Return an evaluator with the images to score, and any finding about ranks."""
+        batch, truth, expected = self._compacted(), self._scorer.truth, self._expected
+        n_images = 0 if batch is None else len(batch) - len(batch.repeats())
+        if expected is None and truth is not None:
+            expected = truth.images
+        if gather is None and self._n_merged > 1:  # the caller has merged the ranks by hand
+            gather = False
         # Every rank has the ground truth already, so it is not sent.
-        sent = object.__new__(Evaluator)
-        vars(sent).update(vars(self), _scorer=replace(self._scorer, truth=None))
-        first, *others = from_all_ranks(sent, group)
-        first._scorer = replace(first._scorer, truth=self._scorer.truth)
+        share = object.__new__(Evaluator)
+        vars(share).update(vars(self), _scorer=replace(self._scorer, truth=None))
+        (whole, *others), findings = shares_to_score(
+            share, gather, group, n_images, count_of(expected)
+        )
+        whole._scorer = replace(whole._scorer, truth=truth)
         for other in others:
-            first.merge(other)
-        return first
+            whole.merge(other)
+        return whole, findings
 
     def _require_expected(self, batch: Batch) -> None:
         expected = self._expected
@@ -378,14 +381,14 @@ class Evaluator:
 
 
 def _whole_truth(
-    given: Any, protocol: Protocol, box_format: BoxFormat | None, split: str | None
+    source: Any, protocol: Protocol, box_format: BoxFormat | None, split: str | None
 ) -> GroundTruth | None:
-    if given is None:
+    if source is None:
         if split is not None:
             raise InputError(suggest("{} needs {} too.", "split", "truth"))
         return None
     options = ReadOptions(gt_box_format=box_format, split=split)
-    truth = read_alone(given, protocol.iou_type, False, options, log := Log([], []))
+    truth = read_alone(source, protocol.iou_type, False, options, log := Log([], []))
     if not truth.metadata.has_image_ids:
         raise InputError(
             suggest("The images of {} need ids or file names.", "truth"), "missing-field"

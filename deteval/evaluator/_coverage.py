@@ -1,11 +1,12 @@
-"""What arrived twice, and what never arrived."""
+"""Finds the images that arrived twice, and those that never arrived."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from deteval._data import Id, Images
 from deteval._utils.errors import Finding, Log, short_repr, suggest
+from deteval._utils.loops import reused_with_other_predictions, reused_with_other_targets
 from deteval._utils.text import pluralize
 from deteval.evaluator._batch import Batch
 
@@ -35,42 +36,25 @@ class FirstArrivals:
                 assert earlier.targets is not None
                 if earlier.targets.content(first) != batch.targets.content(at):
                     reused.append(at)
-        return [_other_targets(batch.image_ids[min(reused)], len(set(reused)))] if reused else []
-
-
-def _other_targets(image_id: Id, count: int) -> Finding:
-    return Finding(
-        "image-id-reused",
-        f"The image_id {short_repr(image_id)} came again with other targets "
-        f"({pluralize(count, 'image')} in all), and only the first arrival of an id can count. "
-        "Give each image an id that is unique in the whole data set, not only in a batch or rank, "
-        "or give no ids. If the images are those of another epoch, call reset() before it.",
-        count,
-    )
+        return reused_with_other_targets([batch.image_ids[at] for at in sorted(set(reused))])
 
 
 def check_repeats(
     batch: Batch, repeats: Sequence[tuple[int, int]], n_ranks: int = 1
-) -> Iterator[Finding]:
+) -> list[Finding]:
     """Report repeats that a sampler's padding does not explain."""
-    if not repeats or batch.image_ids is None:
-        return
+    if not repeats or (ids := batch.image_ids) is None:
+        return []
     if reused := batch.targets.differing(repeats) if batch.targets else []:
-        yield _other_targets(batch.image_ids[reused[0]], len(reused))
-        return
+        return reused_with_other_targets([ids[at] for at in reused])
     if len(repeats) < n_ranks:  # a sampler adds that many to give all ranks equal shares
-        return
+        return []
     changed = batch.predictions.differing_beyond_rounding(repeats)
     n_images = len(batch) - len(repeats)
     # A model that detects little changes on few images, but a second epoch repeats them all.
     if changed and (2 * len(changed) > n_images or len(repeats) >= n_images):
-        yield Finding(
-            "image-id-reused",
-            f"{pluralize(len(changed), 'image')} came again with other predictions, such as "
-            f"{short_repr(batch.image_ids[changed[0]])}, and only the first arrival of each can "
-            "count. Call reset() between epochs, and after a sanity check.",
-            len(changed),
-        )
+        return reused_with_other_predictions([ids[at] for at in changed])
+    return []
 
 
 def missing_ids(expected: Images, arrived: Sequence[Id]) -> list[Id]:

@@ -87,7 +87,7 @@ class BatchScorer:
     ) -> DetectionResult:
         """Score all images. The result holds its findings, and `apply_refusals` acts on them."""
         repeats = batch.repeats()
-        log = Log([], list(check_repeats(batch, repeats, n_ranks)))
+        log = Log([], check_repeats(batch, repeats, n_ranks))
         batch = batch.without_repeats()
         self._check_coverage(batch, expected, partial, log)
         if repeats:

@@ -87,22 +87,10 @@ _NEAREST = COCO.derive(area_ranges=_ANY_SIZE, max_dets=(), interpolation="all_po
 _KITTI = _NEAREST.derive(
     iou_thresholds=(0.5, 0.7), comparison=">", ignore_flagged=True, ignore_difficult=True
 )
-_CROWDPOSE_SIGMAS = (
-    0.79,
-    0.79,
-    0.72,
-    0.72,
-    0.62,
-    0.62,
-    1.07,
-    1.07,
-    0.87,
-    0.87,
-    0.89,
-    0.89,
-    0.79,
-    0.79,
-)
+# Two each for the shoulders, elbows, wrists, hips, knees, ankles, and the head with the neck.
+_CROWDPOSE_SIGMAS = [
+    sigma / 10 for sigma in (0.79, 0.72, 0.62, 1.07, 0.87, 0.89, 0.79) for _ in range(2)
+]
 BENCHMARKS = {
     name: rules.derive(name=name, summary=name)
     for name, rules in {
@@ -117,7 +105,7 @@ BENCHMARKS = {
             iou_type="keypoints",
             keypoint_scale="box",
             area_ranges=_ANY_SIZE,
-            sigmas=[sigma / 10 for sigma in _CROWDPOSE_SIGMAS],
+            sigmas=_CROWDPOSE_SIGMAS,
         ),
     }.items()
 }

@@ -12,9 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from deteval._data.label_maps.totals import Totals, sum_totals
-from deteval._utils.errors import Accept, Finding, InputError, check_accept, enforce, short_repr
+from deteval._utils.errors import Accept, Finding, InputError, check_accept, enforce
 from deteval._utils.ids import Id
-from deteval._utils.ranks import check_one_rank, from_all_ranks
+from deteval._utils.loops import reused_with_other_predictions, reused_with_other_targets
+from deteval._utils.ranks import shares_to_score
 from deteval._utils.states import require_known_version
 from deteval._utils.text import pluralize
 
@@ -52,11 +53,11 @@ class Arrivals:
             self.other_targets[image_id] = None
 
     def conflicts_with(self, other: Arrivals) -> list[Id]:
-        """The ids that would have two different targets if `other` were added."""
+        """Return the ids that would have two different targets if `other` were added."""
         return [*other.other_targets, *self.differing(other, "target_checksum")]
 
     def differing(self, other: Arrivals, attribute: str) -> list[Id]:
-        """The ids that both have, with different values of this attribute of `NamedImage`."""
+        """Return the ids that both have, with different values of this attribute of `NamedImage`."""
         return [
             image_id
             for image_id, image in other.named.items()
@@ -79,27 +80,11 @@ class Arrivals:
     def findings(self) -> list[Finding]:
         # A sampler's padding repeats a few images, whose predictions may differ by rounding.
         if self.other_targets or 2 * len(self.other_predictions) <= len(self.named):
-            return _reused_ids(list(self.other_targets))
-        message = (
-            f"{pluralize(len(self.other_predictions), 'image')} came again with other predictions, "
-            f"such as {short_repr(next(iter(self.other_predictions)))}, and only the first arrival "
-            "of each counts. Call reset() between epochs."
-        )
-        return [Finding("image-id-reused", message, len(self.other_predictions))]
+            return reused_with_other_targets(list(self.other_targets))
+        return reused_with_other_predictions(list(self.other_predictions))
 
     def __len__(self) -> int:
         return self.unnamed.n_images + len(self.named)
-
-
-def _reused_ids(image_ids: list[Id]) -> list[Finding]:
-    if not image_ids:
-        return []
-    message = (
-        f"The image {short_repr(image_ids[0])} came again with another target "
-        f"({pluralize(len(image_ids), 'such image')}), and only its first arrival counts. Give "
-        "each image an id that is unique in the whole data set, or pass lists without ids."
-    )
-    return [Finding("image-id-reused", message, len(image_ids))]
 
 
 class Accumulator:
@@ -129,7 +114,9 @@ class Accumulator:
         """
         if type(other) is not type(self) or other._rules != self._rules:
             raise InputError("The evaluators differ. Build both alike.", "protocol-mismatch")
-        enforce(_reused_ids(self._arrivals.conflicts_with(other._arrivals)), self._accept)
+        enforce(
+            reused_with_other_targets(self._arrivals.conflicts_with(other._arrivals)), self._accept
+        )
         self._arrivals.add(other._arrivals)
         return self
 
@@ -139,24 +126,21 @@ class Accumulator:
 
     def _add_batch(self, batch: Arrivals) -> None:
         arrivals = self._arrivals
-        enforce(_reused_ids(arrivals.conflicts_with(batch)), self._accept)
+        enforce(reused_with_other_targets(arrivals.conflicts_with(batch)), self._accept)
         repeated = arrivals.differing(batch, "prediction_checksum")
         arrivals.other_predictions |= dict.fromkeys(repeated)
         arrivals.add(batch)
 
     def _gathered(self, gather: bool | None, group: Any) -> tuple[Totals, list[Finding]]:
         """Return the totals to score, and the caller's mistakes with ranks and ids."""
-        arrivals, findings = self._arrivals, []
-        if gather or group is not None:
-            arrivals = Arrivals()
-            for part in from_all_ranks(self._arrivals, group):
-                arrivals.add(part)
-        elif gather is None:
-            findings = check_one_rank(len(arrivals))
+        shares, findings = shares_to_score(self._arrivals, gather, group, len(self._arrivals))
+        arrivals = Arrivals()
+        for share in shares:
+            arrivals.add(share)
         return arrivals.totals(), findings + arrivals.findings()
 
     def __getstate__(self) -> dict[str, Any]:
-        """Only builtins, so that the classes behind them are free to change."""
+        """Return only builtins, so that the classes behind them are free to change."""
         arrivals = self._arrivals
         return {
             "schema": _STATE_SCHEMA,

@@ -1,4 +1,4 @@
-"""``--verify``: the same input through the installed pycocotools."""
+"""Scores the same input with the installed pycocotools, and compares the numbers."""
 
 from __future__ import annotations
 
@@ -84,7 +84,7 @@ class Verification:
 
 
 def verify(result: DetectionResult, paths: tuple[str, str] | None) -> Verification:
-    """`paths` are the files, unless options have changed how they were read."""
+    """Compare a result with pycocotools. `paths` are its files, if no option changed them."""
     verification = _compare(result, paths)
     on_arm = platform.machine().lower() in ("arm64", "aarch64")
     if on_arm and result.protocol.geometry.draws_polygons and not verification.agrees:
@@ -109,7 +109,7 @@ def _compare(result: DetectionResult, paths: tuple[str, str] | None) -> Verifica
 
 
 def _rewritten(table: MatchTable) -> tuple[Any, Any]:
-    """Both sides as plain COCO objects, with images and classes numbered in their order."""
+    """Return both sides as plain COCO objects, with images and classes numbered in their order."""
     images, classes = table.truth.images, table.truth.classes
     images = replace(images, ids=tuple(range(1, len(images) + 1)))
     classes = replace(classes, ids=tuple(range(1, len(classes) + 1)))
