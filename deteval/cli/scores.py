@@ -31,7 +31,7 @@ def print_scores(gt: PathLike, dt: PathLike, arguments: argparse.Namespace) -> i
         extra["intervals"] = bounds._json() | {"warnings": bounds.to_dict()["warnings"]}
         lines += ["", *as_lines(bounds._blocks(arguments.per_class))]
     if arguments.verify:
-        from deteval.cli.verify import verify
+        from deteval.compat._verification import verify
 
         options = [*reading_keywords(arguments).values(), arguments.drop_invalid or None]
         is_read_plainly = all(option is None for option in options) and arguments.gt != arguments.dt
