@@ -99,7 +99,7 @@ _HOMES = {
     "Detections": "_data.annotations",
     "Diagnosis": "_analysis.diagnosis.result",
     "Evaluator": "evaluator",
-    "Explanation": "_analysis.explanation.explain",
+    "Explanation": "_analysis.explanation",
     "GroundTruth": "_data.annotations",
     "InputError": "_utils.errors",
     "InputWarning": "_utils.errors",

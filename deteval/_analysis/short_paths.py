@@ -50,7 +50,7 @@ class PathShortener:
         paths = list(other_paths)
         for rows in sides:
             paths += [rows.origin.name, *rows.metadata.image_folders]
-            paths += filter(None, [rows.metadata.names_file])
+            paths += rows.metadata.paths
         self._endings = dict(zip(paths, shortest_endings(paths), strict=True))
         classes = (name for rows in sides for name in rows.classes.names)
         self._endings |= {name: name for name in classes if re.search(_SEPARATOR, name)}

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from deteval._analysis.footer import footer_lines
+from deteval._analysis.base import Analysis, footer_lines
 from deteval._analysis.intervals import check_seed
 from deteval._analysis.operating_points import (
     Candidates,
@@ -30,7 +30,6 @@ from deteval._utils.arrays import BoolArray, FloatArray, IndexArray
 from deteval._utils.display import Block, Table
 from deteval._utils.errors import Accept, Finding, InputError, emit_warnings, short_repr, suggest
 from deteval._utils.records import records
-from deteval._utils.result import Result
 from deteval._utils.text import amount, fraction, pluralize
 
 MAX_FOLDS = 100
@@ -76,7 +75,7 @@ class ChosenThresholds:
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Thresholds(Result):
+class Thresholds(Analysis):
     """Score thresholds for a goal, as `deteval.thresholds` returns them.
 
     A detection is kept if its score is at or above its threshold.
@@ -132,14 +131,6 @@ class Thresholds(Result):
         """
         named = zip(self.classes.ids, self.classes.names, self.by_class.rows(), strict=True)
         return [{"id": key, "name": name} | row for key, name, row in named]
-
-    @property
-    def notes(self) -> tuple[str, ...]:
-        """How the input was read."""
-        return self.result.notes
-
-    def _all_warnings(self) -> tuple[Finding, ...]:
-        return (*self.result.warnings, *self.warnings)
 
     def _json(self) -> dict[str, Any]:
         return {

@@ -82,7 +82,7 @@ def test_only_protocols_that_apply_are_scored(cli, demo):
 
 
 def test_pairs_are_found_once_for_each_way_to_measure_an_overlap(demo, monkeypatch):
-    searched, search = [], pairs._search
+    searched, search = [], pairs._candidates
 
     def watched(truth, detections, ranked, discarded, rules, floor):
         searched.append(
@@ -90,6 +90,6 @@ def test_pairs_are_found_once_for_each_way_to_measure_an_overlap(demo, monkeypat
         )
         return search(truth, detections, ranked, discarded, rules, floor)
 
-    monkeypatch.setattr(pairs, "_search", watched)
+    monkeypatch.setattr(pairs, "_candidates", watched)
     deteval.explain(*demo, against="voc07")
     assert len(searched) == len(set(searched)) > 2

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import replace
 from numbers import Real
 
@@ -26,6 +25,7 @@ from deteval._analysis.intervals import (
     Resampling,
     scored_classes,
 )
+from deteval._analysis.operating_points import checked_score
 from deteval._analysis.ranked_matches import take_or_nan
 from deteval._data import GroundTruth, Images
 from deteval._data.regions import region_flags
@@ -146,14 +146,14 @@ def compare(
     )
 
 
-def check_limits(max_drop: object, min_score: object) -> None:
+def check_limits(max_drop: object, min_score: float | None) -> None:
     if max_drop is not None and not (isinstance(max_drop, Real) and 0 <= float(max_drop) < 1):
         raise InputError(
             "max_drop must be a fraction, at least 0 and below 1, such as 0.01 for one point of "
             f"mmAP: got {short_repr(max_drop)}."
         )
-    if min_score is not None and not (isinstance(min_score, Real) and math.isfinite(min_score)):
-        raise InputError(f"The score must be a finite number: got {short_repr(min_score)}.")
+    if min_score is not None:
+        checked_score(min_score)
 
 
 def _scores_per_object(result: DetectionScores, iou: float, min_score: float | None) -> FloatArray:

@@ -11,12 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from deteval._analysis.audit.suspects import LabelErrors
+from deteval._analysis.base import Analysis, footer_lines
 from deteval._analysis.diagnosis import advice
 from deteval._analysis.diagnosis.advice import MEANINGS
 from deteval._analysis.diagnosis.error_types import NAMES, Errors
 from deteval._analysis.diagnosis.measures import Calibration, Confusion, OptimalLrp
 from deteval._analysis.diagnosis.slices import Slice
-from deteval._analysis.footer import footer_lines
 from deteval._analysis.operating_points import Counts, json_counts
 from deteval._detection.matching.table import Matches
 from deteval._detection.scores import DetectionScores
@@ -25,7 +25,6 @@ from deteval._utils.display import Block, Table
 from deteval._utils.errors import Finding
 from deteval._utils.params import check_count
 from deteval._utils.records import json_list, records
-from deteval._utils.result import Result
 from deteval._utils.text import amount, fraction
 from deteval.aggregate import defined_mean
 
@@ -34,7 +33,7 @@ _MAX_NAME = 10  # characters in a column heading of the matrix
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Diagnosis(Result):
+class Diagnosis(Analysis):
     """The errors of a result at one IoU threshold, as `deteval.diagnose` returns them.
 
     Arrays follow the rows of `result.matches.detections` and `result.matches.truth`, the images of
@@ -93,11 +92,6 @@ class Diagnosis(Result):
     slices: tuple[Slice, ...]
     warnings: tuple[Finding, ...]
     _kept: advice.AtScore
-
-    @property
-    def notes(self) -> tuple[str, ...]:
-        """How the input was read."""
-        return self.result.notes
 
     @property
     def map(self) -> float:
@@ -255,9 +249,6 @@ class Diagnosis(Result):
     def __repr__(self) -> str:
         costs = ", ".join(f"{name} {self.errors.costs[name]:.4f}" for name in NAMES)
         return f"<Diagnosis of mAP@{self.iou:g} {self.map:.4f}: {costs}>"
-
-    def _all_warnings(self) -> tuple[Finding, ...]:
-        return (*self.result.warnings, *self.warnings)
 
     def _records(self) -> list[dict[str, Any]]:
         return self.per_class()

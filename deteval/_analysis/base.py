@@ -1,11 +1,27 @@
-"""The lines that end the text of a result and of its analyses."""
+"""What the analyses of one result share: its notes, its warnings, and the last lines of text."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
 from deteval._detection.scores import DetectionScores
+from deteval._utils.errors import Finding
+from deteval._utils.result import Result
 from deteval._utils.text import pluralize, printable
+
+
+class Analysis(Result):
+    """An analysis of one result. It shows the result's notes, and its warnings before its own."""
+
+    result: DetectionScores
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """How the input was read."""
+        return self.result.notes
+
+    def _all_warnings(self) -> tuple[Finding, ...]:
+        return (*self.result.warnings, *self.warnings)
 
 
 def footer_lines(result: DetectionScores) -> Iterator[str]:

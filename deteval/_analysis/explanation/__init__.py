@@ -1,1 +1,0 @@
-"""Shows why protocols give different scores for the same detections."""
