@@ -24,7 +24,7 @@ _LOWEST_IOU = 0.2  # lower ones count as 0
 _IOU_OF_SCORE_0, _IOU_OF_SCORE_1 = 0.45, 0.95
 _MIN_PER_IMAGE = 16  # detections that a crowded image may always give
 _MAX_IOUS = 150  # that are computed for each detection of a full sample, on average
-_STANDARD_ERRORS = 3  # the margin by which a difference must exceed chance
+STANDARD_ERRORS = 3  # the margin by which a difference must exceed chance
 _MIN_GAIN = 0.07  # the share of the fit score that a better reading must add
 
 
@@ -198,7 +198,7 @@ def spread(items: np.ndarray, share: float) -> np.ndarray:
 
 def far_more(count: float, other: float) -> bool:
     """Whether a count is at least twice another, and larger by more than chance explains."""
-    return count >= 2 * other and count - other >= _STANDARD_ERRORS * (1 + math.sqrt(other))
+    return count >= 2 * other and count - other >= STANDARD_ERRORS * (1 + math.sqrt(other))
 
 
 def is_clear_gain(after: FloatArray, before: FloatArray) -> bool:
@@ -209,7 +209,7 @@ def is_clear_gain(after: FloatArray, before: FloatArray) -> bool:
     if is_one_sided or far_more(int(np.sum(after > 0)), int(np.sum(before > 0))):
         return bool(gains.sum() > 0)
     return len(gains) >= 6 and bool(
-        gains.sum() > _STANDARD_ERRORS * gains.std(ddof=1) * math.sqrt(len(gains))
+        gains.sum() > STANDARD_ERRORS * gains.std(ddof=1) * math.sqrt(len(gains))
     )
 
 

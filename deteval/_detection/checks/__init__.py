@@ -1,4 +1,8 @@
-"""Checks that run after matching. They refuse or warn, and never change a score."""
+"""Checks that run after matching. They refuse or warn, and never change a score.
+
+`search` looks for a misread input, among the `hypotheses`, the `transforms` and the `class_ids`.
+Each other module checks for one kind of mistake.
+"""
 
 from __future__ import annotations
 
@@ -8,12 +12,16 @@ import numpy as np
 
 from deteval._data import Detections, GroundTruth
 from deteval._detection.checks.box_format import check_both_corners, check_numbers
-from deteval._detection.checks.detections import check_detections, cut_off_notes, fits_poorly
+from deteval._detection.checks.detections import (
+    check_detections,
+    fits_poorly,
+    score_threshold_notes,
+)
 from deteval._detection.checks.ground_truth import check_ground_truth, protocol_notes
-from deteval._detection.checks.image_ids import try_file_names
+from deteval._detection.checks.image_ids import check_file_numbers
 from deteval._detection.checks.renamed_classes import check_renamed_classes
 from deteval._detection.checks.repeats import check_copied_labels, check_repeated_objects
-from deteval._detection.checks.search import check_few_matches, search_readings
+from deteval._detection.checks.search import check_few_matches, search_mistakes
 from deteval._detection.matching.table import MatchTable
 from deteval._io.box_sample import BoxSample
 from deteval._utils.errors import Finding, Log
@@ -22,14 +30,17 @@ from deteval._utils.errors import Finding, Log
 def review(
     table: MatchTable, truth: GroundTruth, detections: Detections, earlier: Sequence[Finding] = ()
 ) -> tuple[list[Finding], list[str]]:
-    """The warnings, including the `earlier` ones, and the notes.
+    """Return the warnings, including the `earlier` ones, and the notes.
 
     `truth` and `detections` still hold the rows of unlisted classes, which `table` lacks.
     """
     with np.errstate(all="ignore"):  # finite boxes can be absurdly large, or empty
         misread = _check_reading(table, truth, detections)  # first: it may explain the others
     about_classes = () if table.protocol.class_agnostic else detections.metadata.class_findings
-    log = Log([*protocol_notes(table), *cut_off_notes(table)], [*misread, *about_classes, *earlier])
+    log = Log(
+        [*protocol_notes(table), *score_threshold_notes(table)],
+        [*misread, *about_classes, *earlier],
+    )
     check_repeated_objects(truth, table.protocol, log)
     check_copied_labels(table, log)
     return [
@@ -46,15 +57,15 @@ def _check_reading(table: MatchTable, truth: GroundTruth, detections: Detections
         return []
     if both := check_both_corners(truth, detections):
         return both
-    signs, trial = check_numbers(table, truth, detections), BoxSample.of(truth, detections)
-    if not len(trial):
+    signs, sample = check_numbers(table, truth, detections), BoxSample.of(truth, detections)
+    if not len(sample):
         return signs
-    if by_name := try_file_names(trial):
+    if by_name := check_file_numbers(truth, detections):
         return signs + by_name
     renamed = [] if protocol.class_agnostic else check_renamed_classes(truth, detections)
     if any(finding.refuses for finding in renamed):
         return renamed + signs
-    findings, moves_boxes = search_readings(trial, protocol, fits_poorly=fits_poorly(table))
-    if moves_boxes:  # this says the same as a sign, and what the score would be
+    findings, moves_boxes = search_mistakes(sample, protocol, fits_poorly=fits_poorly(table))
+    if moves_boxes:  # these say the same as the signs, and also what the score would be
         return findings
-    return [*findings, *renamed, *signs] or list(check_few_matches(trial))
+    return [*findings, *renamed, *signs] or list(check_few_matches(sample))

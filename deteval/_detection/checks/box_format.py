@@ -1,4 +1,4 @@
-"""Signs that boxes were misread, in their numbers alone. They show even if both inputs are."""
+"""Finds signs of misread boxes in their numbers alone, which show even if both inputs are."""
 
 from __future__ import annotations
 
@@ -7,17 +7,18 @@ from collections.abc import Iterator
 import numpy as np
 
 from deteval._data import Annotations, Detections, GroundTruth
-from deteval._detection.checks.readings import unit_advice
+from deteval._detection.checks.hypotheses import unit_advice
 from deteval._detection.matching.table import MatchTable
 from deteval._detection.validation.rows import box_format_hint
+from deteval._io.parsers.layouts import MAX_NORMALISED, are_corners, are_fractions, may_be_corners
 from deteval._utils.arrays import BoolArray, FloatArray
 from deteval._utils.errors import Finding, Message, suggest
 from deteval._utils.text import pluralize
 
 _SAMPLE_SIZE = 512  # rows
-_MANY = 30  # rows
-_MIN_CORRELATION = 0.3
-_LARGEST_FRACTION = 1.5  # boxes may reach over the border
+_FEW, _MANY = 5, 30  # rows
+_MAY_STICK_OUT, _FAR_OUTSIDE = 1.05, 1.15  # coordinates, as multiples of the image's side
+_MIN_OUTSIDE, _MAX_TOO_LARGE = 0.2, 0.01  # shares of the rows
 
 
 def check_both_corners(truth: GroundTruth, detections: Detections) -> list[Finding]:
@@ -30,6 +31,7 @@ def check_both_corners(truth: GroundTruth, detections: Detections) -> list[Findi
 
 
 def check_numbers(table: MatchTable, truth: GroundTruth, detections: Detections) -> list[Finding]:
+    """Report boxes that look normalised, or like corners, but were not read so."""
     findings = list(_units(table, truth, detections))
     for rows in filter(_leave_images, (truth, detections)):
         message = f"{_describe_outside(rows)} These boxes look like xyxy: "
@@ -43,33 +45,28 @@ def _sample(rows: Annotations) -> FloatArray:
 
 
 def _are_fractions(rows: Annotations) -> bool:
-    return all(np.abs(item).max() <= _LARGEST_FRACTION for item in (_sample(rows), rows.boxes))
+    return all(are_fractions(boxes).all() for boxes in (_sample(rows), rows.boxes))
 
 
-def _may_be_corners(rows: Annotations) -> bool:
-    """Two corners read as a corner and a size give a size that is never less than the corner."""
-    if rows.shapes is not None or rows.metadata.box_format == "xyxy":
-        return False
-    boxes = _sample(rows)
-    first = boxes[:, :2] + boxes[:, 2:] / 2 * (rows.metadata.box_format == "cxcywh")
-    return bool((boxes[:, 2:] >= first).all(axis=1).mean() >= 0.98)
+def _is_plain_xywh(rows: Annotations) -> bool:
+    return rows.shapes is None and rows.metadata.box_format == "xywh"
 
 
 def _leave_images(rows: Annotations) -> bool:
     """Whether many boxes leave their images as they were read, and would not as corners."""
-    if len(rows) < 5 or rows.metadata.box_format != "xywh" or not _may_be_corners(rows):
+    if len(rows) < _FEW or not _is_plain_xywh(rows) or not may_be_corners(_sample(rows)):
         return False
-    is_too_large = rows.boxes[:, 2:] > _room(rows)
-    return bool(_outside(rows).sum() >= max(3, 0.2 * len(rows)) and is_too_large.mean() <= 0.01)
+    is_too_large = rows.boxes[:, 2:] > _MAY_STICK_OUT * _image_sizes(rows)
+    are_many = _outside(rows).sum() >= max(3, _MIN_OUTSIDE * len(rows))
+    return bool(are_many and is_too_large.mean() <= _MAX_TOO_LARGE)
 
 
-def _room(rows: Annotations) -> FloatArray:
-    """The size of each row's image, with a small margin."""
-    return 1.05 * (np.ones((1, 2)) if rows.normalised else rows.images.sizes[rows.image])
+def _image_sizes(rows: Annotations) -> FloatArray:
+    return np.ones((1, 2)) if rows.normalised else rows.images.sizes[rows.image]
 
 
 def _outside(rows: Annotations) -> BoolArray:
-    return np.any(rows.boxes[:, :2] + rows.boxes[:, 2:] > 1.1 * _room(rows), axis=1)
+    return np.any(rows.boxes[:, :2] + rows.boxes[:, 2:] > _FAR_OUTSIDE * _image_sizes(rows), axis=1)
 
 
 def _describe_outside(rows: Annotations) -> str:
@@ -88,18 +85,9 @@ def _advise_corners(truth: GroundTruth, detections: Detections) -> Message:
 
 
 def _corners_on_both_sides(truth: GroundTruth, detections: Detections) -> Iterator[Finding]:
-    """Where no image size can show it: sizes that never fall below the corner, and rise with it.
-
-    True sizes can exceed their corners, if objects are large, but then shrink as the corner
-    nears the far border.
-    """
+    """Warn if both inputs look like corners, where no image size can show that they are."""
     for rows in (truth, detections):
-        if len(rows) < _MANY or rows.metadata.box_format != "xywh" or not _may_be_corners(rows):
-            return
-        boxes = _sample(rows)
-        corner, size = np.hsplit(boxes - boxes.mean(axis=0), 2)
-        spread = np.sqrt((corner**2).sum(axis=0) * (size**2).sum(axis=0))
-        if not ((corner * size).sum(axis=0) > _MIN_CORRELATION * spread).all():
+        if len(rows) < _MANY or not _is_plain_xywh(rows) or not are_corners(_sample(rows)):
             return
     if (truth.images.sizes[truth.image] > 0).all():
         return
@@ -119,14 +107,14 @@ def _units(table: MatchTable, truth: GroundTruth, detections: Detections) -> Ite
     if not small:
         return
     rows, protocol = small[0], table.protocol
-    adds_pixel = protocol.pixel_offset and "pixel_offset" in protocol.geometry.own_rules
+    adds_pixel = protocol.pixel_offset and "pixel_offset" in protocol.geometry.specific_rules
     opening = (
         f"{rows.location(0)}: the box is {rows.boxes[0].round(6).tolist()}, and all "
         f"{pluralize(len(rows), rows.noun)} look normalised to the image's size"
     )
     if len(small) == 1:
         other = detections if rows is truth else truth
-        if np.median(_sample(other)[:, 2:]) > 2 * _LARGEST_FRACTION and rows.boxes.any():
+        if np.median(_sample(other)[:, 2:]) > 2 * MAX_NORMALISED and rows.boxes.any():
             advice = unit_advice(rows, "normalised", needs_sizes=bool(rows.images.lack_size.any()))
             yield Finding(
                 "normalised-boxes",
@@ -138,9 +126,9 @@ def _units(table: MatchTable, truth: GroundTruth, detections: Detections) -> Ite
     elif (
         not truth.normalised
         and (len(protocol.area_ranges) > 1 or adds_pixel)
-        and len(truth) >= 5
+        and len(truth) >= _FEW
         and np.median(_sample(truth)[:, 2:]) < 1
-        and (adds_pixel or truth.area.max() <= _LARGEST_FRACTION**2)
+        and (adds_pixel or truth.area.max() <= MAX_NORMALISED**2)
     ):
         effect = "the overlaps are" if adds_pixel else "the scores by size are"
         advice = "Multiply x by each image's width and y by its height"

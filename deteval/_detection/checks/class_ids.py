@@ -15,12 +15,17 @@ from deteval._utils.arrays import IndexArray
 from deteval._utils.errors import Finding, short_repr, suggest
 from deteval._utils.text import pluralize
 
-_MAJORITY = 0.6
+_MAJORITY = 0.6  # the share of both classes' votes that a pair of classes needs
+_FEW_VOTES, _SOME_VOTES, _MANY_VOTES = 2, 5, 8  # objects on which two classes meet
+_RULE_PREFERENCE = 0.95  # a rule needs only this share of the gain of a table
+_SHUFFLED = 0.3  # if this share of the classes moves, no single move needs further evidence
 _MIN_EVIDENCE = 7.0  # a log likelihood ratio against labels given at random
 
 
 @dataclass(frozen=True, eq=False)
 class Renumbering:
+    """A hypothesis on which classes the detections' labels stand for."""
+
     labels: IndexArray  # for each class of the detections, the one it stands for; -1 for none
     example: int  # a class that moves
     looks: str
@@ -46,15 +51,14 @@ class Renumbering:
 def find_renumbering(
     truth: GroundTruth, detections: Detections, predicted: IndexArray, actual: IndexArray
 ) -> Renumbering | None:
-    """`predicted` and `actual` are the classes of detections and of the objects they lie on."""
+    """Find the renumbering that best explains the pairs of `BoxSample.class_pairs`, if any does."""
     if not (predicted != actual).any():
         return None
     learned = _learned(truth, detections, predicted, actual)
     as_read = int((predicted == actual).sum())
     # A rule is simpler than a table, and also covers the classes that the sample lacks.
-    to_beat = (
-        0 if learned is None else 0.95 * ((learned.labels[predicted] == actual).sum() - as_read)
-    )
+    n_learned = as_read if learned is None else (learned.labels[predicted] == actual).sum()
+    to_beat = _RULE_PREFERENCE * (n_learned - as_read)
     best = learned
     for labels, looks, advice, code in _rules(truth, detections, predicted, actual):
         moved = labels[predicted] != predicted
@@ -62,13 +66,13 @@ def find_renumbering(
         after, before = int(right.sum()), int((moved & (predicted == actual)).sum())
         if far_more(after, before) and after >= 0.5 * moved.sum() and after - before > to_beat:
             # A rule that rests on one class must not be what a lone confusion also explains.
-            if len(np.unique(predicted[right])) == 1 and (predicted == actual).sum() > 0.1 * after:
+            if len(np.unique(predicted[right])) == 1 and as_read > 0.1 * after:
                 continue
             to_beat = after - before
             votes = np.bincount(predicted[right], minlength=len(labels))
             # A wrong numbering moves many classes alike, or gives a number that no object has.
             is_foreign = np.bincount(truth.label, minlength=len(labels)) == 0
-            is_numbering = np.count_nonzero(votes >= 2) >= 3 or votes[is_foreign].any()
+            is_numbering = np.count_nonzero(votes >= _FEW_VOTES) >= 3 or votes[is_foreign].any()
             best = Renumbering(labels, int(votes.argmax()), looks, advice, code, not is_numbering)
     return best
 
@@ -76,7 +80,7 @@ def find_renumbering(
 def _rules(
     truth: GroundTruth, detections: Detections, predicted: IndexArray, actual: IndexArray
 ) -> Iterator[tuple[IndexArray, str, str, str]]:
-    """A constant offset, and counting through a list whose ids have gaps, as COCO's 80 of 91."""
+    """Yield constant offsets, and counting through a list whose ids have gaps, as COCO's do."""
     classes = truth.classes
     ids, in_memory = classes.ids, detections.conventions.from_arrays
     pairs = (
@@ -107,7 +111,7 @@ def _rules(
 def _learned(
     truth: GroundTruth, detections: Detections, predicted: IndexArray, actual: IndexArray
 ) -> Renumbering | None:
-    """Any one-to-one table: pairs of classes that mostly meet each other, and seldom themselves."""
+    """Learn a one-to-one table from classes that mostly meet each other, and seldom themselves."""
     n_classes = len(truth.classes)
     n_predicted, n_actual = (
         np.bincount(value, minlength=n_classes) for value in (predicted, actual)
@@ -115,11 +119,11 @@ def _learned(
     n_right = np.bincount(predicted[predicted == actual], minlength=n_classes)
     cells, votes = np.unique(predicted.astype(np.int64) * n_classes + actual, return_counts=True)
     source, target = np.divmod(cells, n_classes)
-    moves = (source != target) & (votes >= 2)
+    moves = (source != target) & (votes >= _FEW_VOTES)
     moves &= votes >= _MAJORITY * np.maximum(n_predicted[source], n_actual[target])
     moves &= 2 * np.maximum(n_right[source], n_right[target]) <= votes
     # If a common class is swapped with a rare one, the way back has few votes, but none against.
-    is_strong = moves & (votes >= 8)
+    is_strong = moves & (votes >= _MANY_VOTES)
     moves |= np.isin(cells, (target * n_classes + source)[is_strong]) & (n_right[target] == 0)
     source, target, votes = source[moves], target[moves], votes[moves]
     # Names that each side has to itself, as "tv" and "tvmonitor", cannot be a model's confusion.
@@ -128,13 +132,13 @@ def _learned(
     # But a model may well take one class for another; a numbering moves at least two.
     chained = np.isin(source, target) | np.isin(target, source)
     # A class that takes another's place, and is never right itself, is no common confusion either.
-    displaced = (votes >= 5) & (10 * (n_right[source] + n_right[target]) <= votes)
-    kept = (foreign & (votes >= 5)) | chained | (displaced & (displaced.sum() >= 2))
-    if kept.sum() < 0.3 * np.count_nonzero(n_predicted >= 2) or len(votes) < 3:
+    displaced = (votes >= _SOME_VOTES) & (10 * (n_right[source] + n_right[target]) <= votes)
+    kept = (foreign & (votes >= _SOME_VOTES)) | chained | (displaced & (displaced.sum() >= 2))
+    if kept.sum() < _SHUFFLED * np.count_nonzero(n_predicted >= _FEW_VOTES) or len(votes) < 3:
         source, target, votes, foreign = source[kept], target[kept], votes[kept], foreign[kept]
     chance = n_predicted[source] * n_actual[target] / len(predicted)
     evidence = (votes * np.log(votes / chance) - math.log(np.count_nonzero(n_actual))).sum()
-    if evidence < _MIN_EVIDENCE and not (foreign & (votes >= 5)).any():
+    if evidence < _MIN_EVIDENCE and not (foreign & (votes >= _SOME_VOTES)).any():
         return None
     labels = np.arange(n_classes, dtype=np.int32)
     labels[source] = target

@@ -1,4 +1,4 @@
-"""What looks wrong in the ground truth, and what the protocol does not read of it."""
+"""Checks the ground truth for mistakes, and for fields that the protocol does not use."""
 
 from __future__ import annotations
 
@@ -60,10 +60,12 @@ def check_negative_labels(truth: GroundTruth, protocol: Protocol) -> Iterator[Fi
 
 
 def protocol_notes(table: MatchTable) -> Iterator[str]:
-    """Where the ground truth was made for another protocol. Scoring it so is common and sound."""
+    """Note where the ground truth was made for another protocol, which is common and valid."""
     truth, protocol = table.truth, table.protocol
-    if (own := _benchmark_of(truth)) and protocol.summary not in BENCHMARKS:
-        yield "These are not the benchmark's own scores. " + suggest("{} gives them.", protocol=own)
+    if (name := _benchmark_of(truth)) and protocol.summary not in BENCHMARKS:
+        yield "These are not the benchmark's own scores. " + suggest(
+            "{} gives them.", protocol=name
+        )
     if not protocol.ignore_difficult and (count := int(truth.difficult.sum())):
         name = "dota" if protocol.geometry is DOTA.geometry else "voc12"
         advice = suggest("{} leaves them out.", protocol=name)
@@ -93,7 +95,7 @@ def protocol_notes(table: MatchTable) -> Iterator[str]:
 
 
 def _benchmark_of(truth: GroundTruth) -> str | None:
-    """The format says which. Those that use COCO's are told by a field of their images."""
+    """Name the data's benchmark, from its format or from a field that marks its images."""
     fields = truth.images.fields[0] if len(truth.images) else {}
     marked = (name for field, name in _IMAGE_MARKS.items() if field in fields)
     return next(
@@ -172,7 +174,7 @@ def _placeholder_areas(truth: GroundTruth, protocol: Protocol) -> Iterator[Findi
         )
 
 
-def _unread_flags(truth: GroundTruth, protocol: Protocol, wanted: BoolArray) -> Iterator[Finding]:
+def _unread_flags(truth: GroundTruth, protocol: Protocol, counted: BoolArray) -> Iterator[Finding]:
     def finding(code: str, flagged: BoolArray, flag: str, advice: str) -> Iterator[Finding]:
         if count := int(flagged.sum()):
             message = (
@@ -187,9 +189,9 @@ def _unread_flags(truth: GroundTruth, protocol: Protocol, wanted: BoolArray) -> 
         advice = suggest("To leave them out, pass {}", rules={"ignore_flagged": True})
         if protocol.ignore_difficult or protocol.crowds == "ignore":
             advice += f", or mark them {instead}"
-        yield from finding("ignore-flag", truth.ignore & wanted, "ignore", advice + ".")
+        yield from finding("ignore-flag", truth.ignore & counted, "ignore", advice + ".")
     if protocol.crowds == "object" and not truth.conventions.crowds_are_groups:
         advice = suggest("{} treats them as regions to ignore.", protocol="coco")
         yield from finding(
-            "crowd-flag", truth.crowd & wanted & ~region_flags(truth), "iscrowd", advice
+            "crowd-flag", truth.crowd & counted & ~region_flags(truth), "iscrowd", advice
         )

@@ -7,12 +7,11 @@ from dataclasses import replace
 import numpy as np
 
 from deteval._data import Detections, GroundTruth, Id
-from deteval._detection.matching.matcher import match_joined
-from deteval._io.box_sample import MATCH_IOU, Boxes, BoxSample, rows_in
+from deteval._detection.checks.search import class_aps
+from deteval._io.box_sample import MATCH_IOU, BoxSample, rows_in
 from deteval._utils.arrays import BoolArray, FloatArray, IndexArray
 from deteval._utils.errors import Finding, short_repr, suggest
 from deteval._utils.text import pluralize
-from deteval.curves._classes import score_classes
 from deteval.protocols import COCO
 
 _SHARE = 0.25  # of a class's detected objects, for one of several names that it stands for
@@ -44,7 +43,7 @@ def check_renamed_classes(truth: GroundTruth, detections: Detections) -> list[Fi
 
 
 def _find_class_map(truth: GroundTruth, detections: Detections, known: set[Id]) -> list[Finding]:
-    """`known` holds the ids of the classes for which the detector has the right name."""
+    """Find the renamed classes, leaving out those `known` to the detector by the right name."""
     classes = truth.classes
     n_objects = np.bincount(truth.label[~truth.crowd], minlength=len(classes))
     is_unlisted = n_objects == 0 if classes.declared is None else ~classes.declared
@@ -93,13 +92,9 @@ def _voted_pairs(
     rows = rows[is_source[detections.label[rows]]]
     if not len(rows):
         return rows, rows, rows
-    rows = rows[np.argsort(-detections.score[rows], kind="stable")]
-    trial = BoxSample(truth, detections, Boxes.of(detections, rows), rows)
-    on_object = trial.as_read.overlap >= MATCH_IOU
-    objects, best = np.unique(trial.as_read.object[on_object], return_index=True)
-    predicted = detections.label[rows[on_object][best]].astype(np.int64)
-    actual, n_classes = truth.label[trial.objects.rows[objects]], len(is_source)
-    cells, votes = np.unique(predicted * n_classes + actual, return_counts=True)
+    predicted, actual = BoxSample.of_rows(truth, detections, rows).class_pairs()
+    n_classes = len(is_source)
+    cells, votes = np.unique(predicted.astype(np.int64) * n_classes + actual, return_counts=True)
     sources, targets = np.divmod(cells, n_classes)
     most_of_source, most_of_target = np.zeros((2, n_classes), np.int64)
     np.maximum.at(most_of_source, sources, votes)
@@ -120,9 +115,8 @@ def _ap_after_renaming(
     labels[sources] = targets
     renamed = replace(detections, shapes=None).take(labels[detections.label] >= 0)
     renamed = replace(renamed, label=labels[renamed.label])
-    rules = COCO.derive(iou_thresholds=(MATCH_IOU,), area_ranges=COCO.area_ranges[:1], max_dets=())
-    outcomes = match_joined(replace(truth, shapes=None), renamed, rules).outcomes
-    return score_classes(outcomes, rules).ap.reshape(len(labels))
+    rules = COCO.derive(iou_thresholds=(MATCH_IOU,), max_dets=())
+    return class_aps(replace(truth, shapes=None), renamed, rules)[0][:, 0]
 
 
 def _are_alike(one: str, other: str) -> bool:

@@ -1,4 +1,4 @@
-"""Rows that count twice or for nothing: repeated objects, padding, and labels among detections."""
+"""Finds repeated rows: copies of objects or detections, padding, and labels among detections."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from deteval._utils.errors import Finding, Log
 from deteval._utils.text import pluralize
 from deteval.protocols import Protocol
 
-_RARE = 0.005  # public data sets have the odd twin, and their scores count it
+_RARE = 0.005  # public data sets have a few copies, and their scores count them
 _SAME, _ROUNDED = 0.9995, 0.9  # the overlap of a box with its copy, and if that is in whole pixels
 _FEW, _MANY = 3, 20  # rows
 _SAMPLE_OBJECTS = 20_000
@@ -62,7 +62,7 @@ def check_repeated_objects(truth: GroundTruth, protocol: Protocol, log: Log) -> 
 
 
 def check_copied_labels(table: MatchTable, log: Log) -> None:
-    """No detector repeats an object's box to the last digit, so such rows came from the labels."""
+    """Report detections that repeat an object's box to the last digit, as no detector does."""
     copies, are_added = _copies_on_top(table), True
     if not len(copies):
         copies, are_added = _exact_copies(table)
@@ -90,7 +90,7 @@ def check_copied_labels(table: MatchTable, log: Log) -> None:
 
 
 def _copies_on_top(table: MatchTable) -> IndexArray:
-    """The positions of copies, perhaps rounded, that stand out by one score above all the rest."""
+    """Find the positions of copies, perhaps rounded, that share one score above all the rest."""
     pairs, score = table.pairs, table.outcomes.score
     highest = score.max(initial=-np.inf)
     is_on_top = score[pairs.position] == highest
@@ -106,7 +106,7 @@ def _copies_on_top(table: MatchTable) -> IndexArray:
 
 
 def _exact_copies(table: MatchTable) -> tuple[IndexArray, bool]:
-    """The positions of copies if there are many, and whether most have a real detection too."""
+    """Find the positions of copies if there are many, and whether most have a detection too."""
     pairs = table.pairs
     is_exact = pairs.overlap >= _SAME
     copies, objects = pairs.position[is_exact], pairs.object[is_exact]
@@ -128,8 +128,8 @@ def _are_found_again(table: MatchTable, copies: IndexArray, share: float) -> boo
     )
 
 
-def check_repeated_detections(table: MatchTable, given: Detections) -> Iterator[Finding]:
-    """`given` still holds the detections that the protocol leaves out."""
+def check_repeated_detections(table: MatchTable, as_read: Detections) -> Iterator[Finding]:
+    """Report copies. Unlike the table, `as_read` holds the rows that the protocol leaves out."""
     detections, score = table.detections, table.outcomes.score
     # Copies share a score and an image, so they lie in one run of the ranking.
     tied = np.flatnonzero(score[1:] == score[:-1])
@@ -151,10 +151,10 @@ def check_repeated_detections(table: MatchTable, given: Detections) -> Iterator[
             len(copies),
         )
         return
-    if whole := find_repeated_images(given, rows_in(given, detections.image[copies])):
+    if whole := find_repeated_images(as_read, rows_in(as_read, detections.image[copies])):
         yield Finding(whole.code, whole.to_error().message, whole.count)
         return
-    # Rounding and clipping make the odd twin among very many; a real mistake repeats whole images.
+    # Rounding and clipping make a few copies by chance, but a real mistake repeats whole images.
     per_image = np.bincount(detections.image)
     repeated = np.bincount(detections.image[copies], minlength=len(per_image))
     if 1000 * len(copies) < len(detections) and not (3 * repeated > per_image).any():

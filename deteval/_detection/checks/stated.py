@@ -1,4 +1,4 @@
-"""Squares the findings with the options that the user gave, since what is stated is obeyed."""
+"""Adapts the findings to the options that the user passed, which are always obeyed."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ def obey_options(findings: Iterable[Finding], options: ReadOptions) -> list[Find
     """Turn each refusal into a warning if all that it would change was stated in `options`.
 
     The checks see the rows after the options have been applied. Their advice is therefore added
-    to what was given, so that it can be pasted in its place.
+    to the stated value, so that it can be pasted in its place.
     """
     stated = {name: value for name, value in vars(options).items() if value is not None}
     return [_obeying(finding, stated) for finding in findings]
@@ -50,14 +50,14 @@ def _obeying(finding: Finding, stated: Mapping[str, Any]) -> Finding:
 
 
 def _in_total(hint: Hint, stated: Mapping[str, Any]) -> Hint:
-    """Combine the advised value with the one that was given."""
+    """Combine the advised value with the one that was stated."""
     if hint.value is None or hint.option not in stated:
         return hint
-    given = stated[hint.option]
+    value = stated[hint.option]
     if hint.option in _OFFSETS:
-        return hint._replace(value=given + hint.value)
+        return hint._replace(value=value + hint.value)
     if hint.option == "class_map":  # a class is renamed only once, so chains are followed here
-        followed = {old: hint.value.get(new, new) for old, new in given.items()}
-        added = {old: new for old, new in hint.value.items() if old not in given.values()}
+        followed = {old: hint.value.get(new, new) for old, new in value.items()}
+        added = {old: new for old, new in hint.value.items() if old not in value.values()}
         return hint._replace(value=followed | added)
     return hint

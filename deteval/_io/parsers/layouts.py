@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from itertools import compress
-from typing import Any
 
 import numpy as np
 
@@ -117,11 +116,6 @@ def choose_box_format(
     if normalised or "xyxy" in formats:  # only centres in pixels are too rare to stop for
         raise OpenLayoutError.of(message, "box_format", formats)
     return formats[0], (assumed_layout(message, len(numbers), "box_format", formats),)
-
-
-def infer_box_format(*arguments: Any) -> tuple[BoxFormat, list[Finding]]:
-    box_format, layouts = choose_box_format(*arguments)
-    return box_format, [layout.finding for layout in layouts]
 
 
 def _normalised_formats(sample: FloatArray, usual: BoxFormat | None) -> list[BoxFormat]:

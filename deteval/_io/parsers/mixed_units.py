@@ -1,4 +1,4 @@
-"""Finds rows in pixels among normalised ones, and the reverse."""
+"""Finds rows in pixels among normalised ones, and normalised rows among those in pixels."""
 
 from __future__ import annotations
 

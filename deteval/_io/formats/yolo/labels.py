@@ -127,7 +127,7 @@ def _bounds(lines: Lines, options: SourceOptions, extra: Extra, has_no_poses: bo
 
 
 def _polygon_fields(cells: Cells, options: SourceOptions) -> Fields:
-    """Read each row as the corners of a polygon. A row of four numbers among them is a plain box."""
+    """Read each row as the corners of a polygon. A row of only four numbers is a plain box."""
     cells, tracks = _without_track_ids(cells) if options.is_detections else (cells, {})
     counts = cells.width - 1
     has_score = bool(options.is_detections and len(cells) and counts[np.argmax(counts > 5)] % 2)

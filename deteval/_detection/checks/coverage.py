@@ -1,0 +1,148 @@
+"""Finds detections that cover only some images, as after a run on a subset or on one rank."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from deteval._data import Detections, GroundTruth
+from deteval._detection.matching.selection import labels_of
+from deteval._detection.matching.table import MatchTable
+from deteval._utils.errors import Finding, short_repr, suggest
+from deteval._utils.text import pluralize
+
+_FEW_IMAGES, _FEW_DETECTIONS = 3, 5  # fewer show no pattern
+_MIN_EMPTY = 0.03  # the share of the images that a gap must leave empty
+_BUSY, _DENSE = 2, 20  # detections for each image
+# The highest probability that a pattern of empty images is chance. A detector that gives several
+# boxes for each image seldom leaves one empty, so less evidence is needed for it.
+_CHANCE, _CHANCE_IF_BUSY, _CHANCE_OF_STEP = 1e-4, 0.02, 0.07
+
+
+def check_coverage(table: MatchTable, detections: Detections) -> Iterator[Finding]:
+    """Report images with objects but no detections, if they are more than chance explains."""
+    truth = table.truth
+    per_image = np.bincount(detections.image, minlength=len(truth.images))
+    has_objects = np.bincount(truth.image[table.counted[0]], minlength=len(per_image)) > 0
+    if per_image[has_objects].all():
+        return
+    # A detector of some of the classes rightly passes over images that hold only the others.
+    detected = (np.diff(table.outcomes.starts) > 0)[labels_of(truth, table.protocol)]
+    relevant = table.counted[0] & detected
+    objects = np.bincount(
+        truth.image[relevant if relevant.any() else table.counted[0]], minlength=len(per_image)
+    )
+    # One that knows several classes does not pass over a whole stretch of images, though.
+    knows_several = np.count_nonzero(np.bincount(truth.label[relevant])) > 1
+    cause = _gap_in_run(per_image, has_objects if knows_several else objects > 0)
+    if cause is None and not _is_subset(per_image[objects > 0], objects[objects > 0]):
+        return
+    # In a set that is sorted by class, a stretch may hold only classes that the model lacks.
+    is_certain = cause is not None and _is_beyond_chance(per_image, objects > 0)
+    cause = cause or "Did the run stop early, or are these the detections of only one rank?"
+    empty, n_images = np.flatnonzero(has_objects & (per_image == 0)), int(has_objects.sum())
+    advice: str = suggest(
+        "If the detector ran on a subset, score only that: list its images in a file, one per "
+        "line, and pass {}.",
+        "image_list",
+    )
+    if detections.conventions.from_arrays:
+        advice = "If the detector ran on a subset, give the ground truth of only that."
+    unlabelled = np.flatnonzero(~has_objects & (per_image > 0))
+    if len(unlabelled) > np.count_nonzero(per_image) / 2:
+        advice = (
+            f"Most detections are on images without objects, such as "
+            f"{short_repr(truth.images.ids[unlabelled[0]])}: check that both sides name their "
+            "images alike."
+        )
+    yield Finding(
+        "few-images",
+        f"{detections.origin.name} has detections on only {n_images - len(empty):,} of the "
+        f"{pluralize(n_images, 'image')} with objects; image "
+        f"{short_repr(truth.images.ids[empty[0]])} has none, for one. The objects of the other "
+        "images count as missed. " + f"{cause} " + advice,
+        len(empty),
+        tolerated=not is_certain or _ran_on(detections, truth, empty),
+    )
+
+
+def _pattern(per_image: NDArray[Any], has_objects: NDArray[Any]) -> tuple[NDArray[Any], int, int]:
+    """Return the places of the covered images, their common step, and the longer gap at an end."""
+    covered = np.flatnonzero(per_image[has_objects])
+    if len(covered) < _FEW_IMAGES:
+        return covered, 1, 0
+    step = int(np.gcd.reduce(np.diff(np.flatnonzero(per_image))))
+    return covered, step, int(max(covered[0], has_objects.sum() - 1 - covered[-1]))
+
+
+def _chance_within(n_covered: int, n_visited: int, n_images: int) -> float:
+    """Return the probability that images drawn at random all lie among `n_visited` given ones."""
+    drawn = np.arange(n_covered)
+    return float(np.prod((n_visited - drawn) / (n_images - drawn)))
+
+
+def _gap_in_run(per_image: NDArray[Any], has_objects: NDArray[Any]) -> str | None:
+    """Name the cause, if the images with detections are every n-th, or one stretch of the set."""
+    (covered, step, gap), n_images = _pattern(per_image, has_objects), int(has_objects.sum())
+    if not _FEW_IMAGES <= len(covered) <= (1 - _MIN_EMPTY) * n_images:
+        return None
+    if step ** -(len(covered) - 1) < _CHANCE_OF_STEP and len(covered) * step >= 0.6 * n_images:
+        return f"They are one image in {step}, as one rank's share of a distributed run is."
+    chance = _chance_within(len(covered), n_images - gap, n_images)
+    is_busy = per_image.sum() >= _BUSY * (covered[-1] - covered[0] + 1)
+    if gap >= _MIN_EMPTY * n_images and chance < (_CHANCE_IF_BUSY if is_busy else _CHANCE):
+        return "They are one stretch of the set, as after a run that stopped early."
+    return None
+
+
+def _is_beyond_chance(per_image: NDArray[Any], has_objects: NDArray[Any]) -> bool:
+    """Whether a detector that ran on every image would hardly ever leave this pattern empty."""
+    (covered, step, gap), n_images = _pattern(per_image, has_objects), int(has_objects.sum())
+    if min(len(covered), n_images - len(covered)) < _FEW_IMAGES:
+        return False
+    # Neighbouring frames of a video are missed together, so gaps inside the run set the scale.
+    if step == 1 and gap < 3 * np.diff(covered).max():
+        return False
+    n_visited = n_images - gap if step == 1 else max(math.ceil(n_images / step), len(covered))
+    chance = step * _chance_within(len(covered), n_visited, n_images)
+    is_busy = len(covered) == n_visited and per_image.sum() >= _BUSY * n_visited
+    return chance < (_CHANCE_IF_BUSY if is_busy else _CHANCE)
+
+
+def _ran_on(detections: Detections, truth: GroundTruth, empty: NDArray[Any]) -> bool:
+    """Whether the input has entries for the `empty` images, so that the detector did see them."""
+    listed, images = detections.metadata.order or (), truth.images
+    if truth.metadata.order and not listed and not detections.metadata.description:
+        return True  # two lists in memory, which were paired by place
+    if len(listed) >= len(images) or {images.ids[image] for image in empty} <= set(listed):
+        return True
+    n_detected = np.count_nonzero(np.bincount(detections.image))
+    n_files = len(detections.origin.files) * detections.conventions.one_file_per_image
+    return bool(n_files >= n_detected + len(empty))
+
+
+def _is_subset(detections: NDArray[Any], objects: NDArray[Any]) -> bool:
+    """Whether more images are empty than a cautious detector would leave. Counts are by image."""
+    covered = np.flatnonzero(detections)
+    if len(covered) == len(objects):
+        return False
+    if not len(covered):
+        return True
+    if (detections[covered] < _DENSE).mean() <= 0.05:  # it gives many detections for every image
+        return len(covered) <= 0.95 * len(objects)
+    busy = detections.sum() >= max(
+        _BUSY * len(covered), 0.8 * objects[covered].sum(), _FEW_DETECTIONS
+    )
+    if busy and len(covered) <= 0.5 * len(objects) and len(objects) - len(covered) >= 4:
+        return True
+    # How many images the detections would cover if they were spread as the objects are.
+    expected = -np.expm1(-detections.sum() / objects.sum() * objects).sum()
+    if len(covered) < 0.7 * expected and expected - len(covered) >= _FEW_IMAGES:
+        return True
+    one_stretch = covered[-1] - covered[0] < 1.1 * len(covered) and len(covered) >= _FEW_DETECTIONS
+    one_stretch &= detections.sum() >= 0.5 * objects[covered].sum()
+    return len(covered) <= (0.6 if one_stretch else 0.05) * len(objects)
