@@ -32,11 +32,13 @@ ROWS_PER_PART = 1_000_000
 
 
 def write_copies(workload: Path, out: Path, detections: int, one_class: bool) -> None:
-    truth, found = align(deteval.read(workload / "gt.json"), deteval.read(workload / "dt.json"))[:2]
-    copies = -(-detections // len(found))
+    truth, detected = align(deteval.read(workload / "gt.json"), deteval.read(workload / "dt.json"))[
+        :2
+    ]
+    copies = -(-detections // len(detected))
     for name, rows, extra in (
         ("gt", truth, {"area": truth.area, "iscrowd": truth.crowd}),
-        ("dt", found, {"score": found.score}),
+        ("dt", detected, {"score": detected.score}),
     ):
         (out / name).mkdir()
         order = np.random.default_rng(0).permutation(copies * len(rows))
@@ -85,11 +87,11 @@ def main() -> None:
         apart(write_copies, args.workload, folder, args.detections, args.one_class)
         with local_cluster(args.workers, memory_limit=args.memory) as cluster, Client(cluster) as c:
             pids = c.run(os.getpid)
-            scores, seconds, own = timed(deteval.distributed.evaluate, folder, scheduler=c)
+            scores, seconds, client_peak = timed(deteval.distributed.evaluate, folder, scheduler=c)
             peaks, intact = sorted(c.run(peak_mib).values()), c.run(os.getpid) == pids
-        count = sum(each["detections"] for each in scores["classes"])
+        count = sum(entry["detections"] for entry in scores["classes"])
         print(f"{count:,} detections, {scores['images']:,} images, AP {scores['metrics']['AP']!r}")
-        print(f"cluster     {seconds:7.1f} s   workers {peaks} MiB, client and scheduler {own} MiB")
+        print(f"cluster     {seconds:7.1f} s   workers {peaks} MiB, caller {client_peak} MiB")
         expected, alone, whole = apart(timed, deteval.evaluate, folder)
         print(f"one process {alone:7.1f} s   {whole} MiB")
     if scores != expected or not intact:

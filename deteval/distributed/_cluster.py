@@ -19,7 +19,7 @@ _FAN_IN = 8
 
 
 def local_cluster(workers: int, **options: Any) -> Any:
-    """Worker processes of one thread each, which the machine's other accounts cannot use.
+    """Start worker processes of one thread each, which no other account can use.
 
     Dask runs whatever a client sends, so every connection needs the cluster's temporary keys.
     """
@@ -35,14 +35,21 @@ def local_cluster(workers: int, **options: Any) -> Any:
     }
     with dask.config.set(no_routes):
         return distributed.LocalCluster(
-            n_workers=workers, threads_per_worker=1, processes=True, host=_LOOPBACK, security=True,
-            dashboard_address=None, scheduler_kwargs=http, silence_logs=logging.CRITICAL, **options,
-        )  # fmt: skip
+            n_workers=workers,
+            threads_per_worker=1,
+            processes=True,
+            host=_LOOPBACK,
+            security=True,
+            dashboard_address=None,
+            scheduler_kwargs=http,
+            silence_logs=logging.CRITICAL,
+            **options,
+        )
 
 
 @contextmanager
 def connected(scheduler: Any) -> Iterator[Any]:
-    """A client. Only what is started here is closed here."""
+    """Yield a client. Only what is started here is closed here."""
     distributed = import_extra("distributed", "dask")
     import_extra("dask.dataframe", "dask")
     import dask
@@ -87,8 +94,10 @@ def connected(scheduler: Any) -> Iterator[Any]:
 
 
 def task(function: Callable[..., Any], *inputs: Any, **constants: Any) -> Any:
-    """A call to make on a worker. `inputs` are other tasks or futures; Dask leaves `constants`
-    alone, where it would otherwise walk through every id of a table."""
+    """Describe a call to make on a worker. `inputs` are other tasks or futures.
+
+    `constants` are hidden from Dask, which would otherwise walk through every id of a table.
+    """
     import dask
 
     call = partial(_on_one_thread, function, constants)
@@ -97,19 +106,19 @@ def task(function: Callable[..., Any], *inputs: Any, **constants: Any) -> Any:
 
 
 def broadcast(client: Any, value: Any) -> Any:
-    """A future of a value from this process, which Dask can give again if a worker is lost."""
+    """Send a value to the cluster in such a way that Dask can restore it if a worker is lost."""
     return client.compute(task(_identity, value=value))
 
 
 def results(client: Any, tasks: Sequence[Any]) -> Iterator[Any]:
-    """Each result in order, so that of several errors the first in the input is raised."""
+    """Yield the results in order, so that of several errors the first in the input is raised."""
     futures = client.compute(list(tasks))[::-1]
     while futures:
         yield futures.pop().result()
 
 
 def reduced(function: Callable[..., Any], tasks: Sequence[Any], **constants: Any) -> Any:
-    """One task that combines all in a tree, keeping their order."""
+    """Return one task that combines the results of all in a tree, keeping their order."""
     while len(tasks) > 1:
         spans = parallel.chunks(len(tasks), _FAN_IN)
         tasks = [task(function, *tasks[a:b], **constants) for a, b in spans]
@@ -117,18 +126,20 @@ def reduced(function: Callable[..., Any], tasks: Sequence[Any], **constants: Any
 
 
 def exchange(senders: Sequence[Any], n_receivers: int) -> list[Any]:
-    """Each sender gives (receiver, parcel) pairs. For each receiver, a task from which
-    `unpack` takes its parcels. Dask's shuffle moves them, by way of the workers' disks."""
+    """Shuffle the (receiver, parcel) pairs that the senders return, by way of the workers' disks.
+
+    Return a task for each receiver, from whose result `unpack` takes the parcels.
+    """
     import dask.dataframe
 
-    packed = [task(_pack, sender, sender=at) for at, sender in enumerate(senders)]
+    packed = [task(_pack, sender, sender=at) for at, sender in enumerate(senders or [[]])]
     frame = dask.dataframe.from_delayed(packed, meta=_pack([], 0), verify_meta=False)
     frame = frame.set_index("receiver", divisions=list(range(n_receivers + 1)))
     return list(frame.to_delayed())
 
 
 def unpack(frame: Any) -> list[Any]:
-    """One receiver's parcels, in the order of their senders."""
+    """Return one receiver's parcels, in the order of their senders."""
     parcels = frame["parcel"].array.__arrow_array__()
     order = frame["sender"].to_numpy().argsort().tolist()
     return [pickle.loads(parcels[row].as_buffer()) for row in order]

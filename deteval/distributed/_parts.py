@@ -1,23 +1,22 @@
-"""Rows in parts: cutting them up, putting them together, and their key rows."""
+"""Rows in parts: their size, how they travel, and the key rows by which inputs are joined."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
-from typing import Any, TypeVar
+from dataclasses import dataclass, is_dataclass, replace
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from deteval._data import Annotations, Classes, Id, Images, Rows
+from deteval._data import Annotations, Classes, Id, Images, Metadata, Rows
 from deteval._data.id_tables import IdTable, two_names_error
 from deteval._utils.arrays import IndexArray
 
 AnyTable = TypeVar("AnyTable", bound=IdTable)
-Columns = dict[str, NDArray[Any]]
 
+BYTES_PER_PART = 32_000_000  # about half a million boxes
 _BYTES_PER_IMAGE = 200
-_ORIGIN_COLUMNS = ("numbers", "file")
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,38 +26,53 @@ class Part:
     rows: Annotations
 
     def __sizeof__(self) -> int:  # by which Dask decides what to spill
-        arrays = sum(item.nbytes for item in columns_of(self.rows).values())
-        return arrays + _BYTES_PER_IMAGE * len(self.rows.images)
+        return size_of(self.rows) + _BYTES_PER_IMAGE * len(self.rows.images)
 
 
-def columns_of(rows: Annotations) -> Columns:
-    """The rows without their tables, with each one's place in its source."""
-    values = {item.name: getattr(rows, item.name) for item in fields(rows)}
-    values |= {name: getattr(rows.origin, name) for name in _ORIGIN_COLUMNS}
-    return {name: item for name, item in values.items() if isinstance(item, np.ndarray)}
+def size_of(value: Any) -> int:
+    """Count the bytes in the arrays of some rows, those of their shapes included."""
+    if is_dataclass(value):
+        return sum(size_of(getattr(value, name)) for name in value.__dataclass_fields__)
+    return value.nbytes if isinstance(value, np.ndarray) else 0
 
 
-def rows_of(like: Rows, parts: Sequence[Columns]) -> Rows:
-    """The parts, in order, as rows with the tables and the source of `like`."""
-    if not parts:
-        return like.take([])
-    joined: dict[str, Any] = {
-        name: np.concatenate([part[name] for part in parts]) for name in parts[0]
-    }
-    origin = replace(like.origin, **{name: joined.pop(name, None) for name in _ORIGIN_COLUMNS})
-    return replace(like, origin=origin, **joined)
+def extract(rows: Rows, chosen: Any) -> Rows:
+    """Select some rows to send to another process, without the shapes of the rest."""
+    rows = rows.take(chosen)
+    return rows if rows.shapes is None else replace(rows, shapes=rows.shapes.compacted())
+
+
+def places_in_source(rows: Annotations) -> NDArray[Any]:
+    """Return a number for each row that ascends with its file, and then with its place there."""
+    file, numbers = rows.origin.file, cast(Any, rows.origin.numbers)
+    return numbers if file is None else (file.astype(np.int64) << 40) + numbers
+
+
+def without_tables(rows: Rows) -> Rows:
+    """Drop what all parts of an input share, which is far larger than a parcel of its rows."""
+    images, classes = (cast(Any, range(len(table))) for table in (rows.images, rows.classes))
+    tables: dict[str, Any] = {"images": Images(images, ()), "classes": Classes(classes, ())}
+    origin = replace(rows.origin, files=())
+    return replace(rows, **tables, origin=origin, metadata=Metadata(), sections={})
+
+
+def with_tables(like: Rows, parcels: Sequence[Rows]) -> Rows:
+    """Concatenate parcels, and restore from `like` what `without_tables` dropped."""
+    rows = like.concatenate([like, *parcels])
+    shared = {name: getattr(like, name) for name in ("images", "classes", "metadata", "sections")}
+    return replace(rows, **shared, origin=replace(rows.origin, files=like.origin.files))
 
 
 def key_rows(rows: Rows, favoured: Images | None = None) -> Rows:
-    """The first row of each image and of each class, which is all that joining two inputs reads.
+    """Select the first row of each image and of each class, which suffice to join two inputs.
 
-    Also the first row of each class among the `favoured` images.
+    The first row of each class among the `favoured` images is selected too.
     """
     chosen = [_firsts(rows.image), _firsts(rows.label)]
     if favoured is not None:
         among = np.flatnonzero(favoured.positions(rows.images.ids)[rows.image] >= 0)
         chosen.append(among[_firsts(rows.label[among])])
-    return rows.take(np.unique(np.concatenate(chosen)))
+    return extract(rows, np.unique(np.concatenate(chosen)))
 
 
 def merge_key_rows(*parts: Rows, favoured: Images | None = None) -> Rows:
@@ -66,7 +80,7 @@ def merge_key_rows(*parts: Rows, favoured: Images | None = None) -> Rows:
     images: Images = _united([item.images for item in parts], name, "file_name")
     classes: Classes = _united([item.classes for item in parts], name, "name")
     moved = [item.reindex(images, classes) for item in parts]
-    return key_rows(rows_of(moved[0], list(map(columns_of, moved))), favoured)
+    return key_rows(moved[0].concatenate(moved), favoured)
 
 
 def _firsts(codes: IndexArray) -> NDArray[np.intp]:

@@ -13,7 +13,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from pyarrow import parquet
 
-from deteval._data import Annotations, Images, Origin
+from deteval._data import Annotations, Attributes, Images, Origin
 from deteval._io.files.identify import open_source
 from deteval._io.formats.parquet import stated_in
 from deteval._io.options import SourceOptions
@@ -27,9 +27,9 @@ from deteval._utils.choices import Coordinates
 from deteval._utils.errors import Finding
 from deteval.distributed._cluster import reduced, results, task
 from deteval.distributed._diagnostics import merge_findings
-from deteval.distributed._parts import Part, key_rows, merge_key_rows
+from deteval.distributed._parts import BYTES_PER_PART, Part, key_rows, merge_key_rows, size_of
 
-_ROWS_PER_PIECE = 500_000  # small row groups of one file are read together, up to this
+_BYTES_PER_ROW = 64  # the least that a row takes in memory, however well Parquet encodes it
 _SAMPLED_PIECES = 8
 _ID_COLUMNS = {
     "images": (*column_names.IMAGE_IDS, *column_names.IMAGE_NAMES, "name", "id"),
@@ -43,6 +43,7 @@ class PartitionedSource(NamedTuple):
 
     key_rows: Annotations
     parts: list[Any]  # futures of Parts
+    size: int  # in bytes
 
 
 class _Piece(ArrowTable):
@@ -63,12 +64,12 @@ class _Piece(ArrowTable):
         return self.keys[self._index(column)] in self.text_columns
 
 
-def read_partitioned(client: Any, given: Any, options: SourceOptions) -> PartitionedSource | None:
-    """The input, read by the workers. None if it is neither Parquet nor a Dask frame."""
-    source = open_source(given, options)
-    if hasattr(given, "to_delayed"):
+def read_partitioned(client: Any, data: Any, options: SourceOptions) -> PartitionedSource | None:
+    """Have the workers read an input. Return None if it is neither Parquet nor a Dask frame."""
+    source = open_source(data, options)
+    if hasattr(data, "to_delayed"):
         title, stated = "a Dask frame", FileMetadata()
-        pieces = _frame_pieces(client, given, options)
+        pieces = _frame_pieces(client, data, options)
     elif source.kind == "parquet":
         title, (stated, pieces) = "Parquet", _parquet_pieces(source.name, source.paths)
     else:
@@ -88,9 +89,11 @@ def read_partitioned(client: Any, given: Any, options: SourceOptions) -> Partiti
             parts[at] = client.compute(read(pieces[at], options=options, text_tables=tables))
 
     findings = merge_findings([survey.findings for survey in surveys])
-    findings += [found for found in sample.metadata.findings if found.code == "assumed-layout"]
+    # The parts were told their box format, so only the sample can have doubts about it.
+    findings += [layout.finding for layout in sample.metadata.open_layouts]
     metadata = sample.metadata._replace(findings=tuple(findings))
-    return PartitionedSource(replace(gather_key_rows(client, parts), metadata=metadata), parts)
+    keys = replace(gather_key_rows(client, parts), metadata=metadata)
+    return PartitionedSource(keys, parts, sum(survey.size for survey in surveys))
 
 
 def gather_key_rows(
@@ -107,13 +110,15 @@ def _parquet_pieces(name: str, paths: Sequence[str]) -> tuple[FileMetadata, list
         with reporting_arrow_errors(path):
             metadata = parquet.read_metadata(path)
         runs: list[tuple[int, list[int]]] = [(0, [])]  # the first row, and the row groups
-        start = 0
-        for group in range(metadata.num_row_groups):
-            stop = start + metadata.row_group(group).num_rows
-            if runs[-1][1] and stop - runs[-1][0] > _ROWS_PER_PIECE:
+        start = size = 0
+        for index in range(metadata.num_row_groups):  # small ones are read together
+            group = metadata.row_group(index)
+            added = max(group.total_byte_size, group.num_rows * _BYTES_PER_ROW)
+            if size and size + added > BYTES_PER_PART:
                 runs.append((start, []))
-            runs[-1][1].append(group)
-            start = stop
+                size = 0
+            runs[-1][1].append(index)
+            start, size = start + group.num_rows, size + added
         place = {"path": os.path.abspath(path), "origin": origin, "file": file}
         pieces += [task(_load, groups=groups, first=first, **place) for first, groups in runs]
     return stated_in(paths[0], parquet.read_schema(paths[0])), pieces
@@ -123,7 +128,7 @@ def _frame_pieces(client: Any, frame: Any, options: SourceOptions) -> list[Any]:
     name = f"the {options.title} frame"
     origin = Origin(name, files=tuple(f"{name}, partition {n}" for n in range(frame.npartitions)))
     pieces = enumerate(frame.to_delayed())
-    # Held, so that the frame's own work is done once.
+    # The futures keep the pieces, so that the frame is computed only once.
     return client.compute([task(_convert, item, origin=origin, file=file) for file, item in pieces])
 
 
@@ -145,7 +150,7 @@ def _placed(loaded: Any) -> tuple[Any, Origin]:
 
 
 def _sample(client: Any, pieces: Sequence[Any]) -> _Piece:
-    """Rows from across the input. Pieces may be empty, so it goes on until it has some."""
+    """Gather rows from across the input. Pieces may be empty, so go on until there are some."""
     step = -(-len(pieces) // _SAMPLED_PIECES)
     for start in range(step):
         samples = [task(_some_rows, piece) for piece in pieces[start::step]]
@@ -181,12 +186,13 @@ def _read(
     if texts:
         images = rows.images.with_ids(set(rows.images.ids) - {_TEXT})
         rows = rows.reindex(images, rows.classes.with_ids(set(rows.classes.ids) - {_TEXT}))
-    return Part(rows)
+    return Part(replace(rows, attributes=Attributes()))
 
 
 class _Survey(NamedTuple):
     id_types: set[tuple[str, type]]
     findings: tuple[Finding, ...]
+    size: int
 
 
 def _survey(part: Part) -> _Survey:
@@ -194,7 +200,7 @@ def _survey(part: Part) -> _Survey:
     # A table's ids are all numbers or all text, except for the classes that metadata adds.
     ids = {"images": rows.images.ids[:1], "classes": [rows.classes.ids[n] for n in rows.label[:1]]}
     id_types = {(table, type(item)) for table in ids for item in ids[table]}
-    return _Survey(id_types, rows.metadata.findings)
+    return _Survey(id_types, rows.metadata.findings, size_of(rows))
 
 
 def _key_rows(part: Part, favoured: Images | None) -> Annotations:

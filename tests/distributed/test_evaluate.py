@@ -13,7 +13,7 @@ import pytest
 from pyarrow import parquet
 from support.reference import run_pycocotools, with_nan
 from support.samples import flagged, scores_of
-from support.scenes import random_scene, write_scene
+from support.scenes import random_scene, with_keypoints, with_masks, write_scene
 
 import deteval
 from deteval import InputError
@@ -101,6 +101,98 @@ def test_every_protocol_equals_one_process(client, tmp_path, options):
     assert_same(client, gt, dt, iou_type="bbox", **options)
 
 
+def scene_with_shapes(iou_type, seed=3):
+    scene = random_scene(seed, images=20)
+    if iou_type in ("segm", "boundary"):
+        return with_masks(scene, seed)
+    if iou_type == "keypoints":
+        return with_keypoints(scene, seed)
+    for record in (*scene[0]["annotations"], *scene[1]):
+        x, y, w, h = record["bbox"]
+        record["segmentation"] = [[x + 1, y, x + w + 1, y + 1, x + w, y + h + 1, x, y + h]]
+        record["box3d"] = [x + w / 2, y + h / 2, 0, w, h, 2, 0.1]
+    return scene
+
+
+def write_shapes(folder, scene, iou_type):
+    """The scene as Parquet parts, in which the rows of each image are scattered."""
+    paths = []
+    for source in write_scene(folder, *scene):
+        whole = source.with_suffix(".parquet")
+        deteval.write(deteval.read(source, iou_type=iou_type), whole, format="parquet")
+        table = parquet.read_table(whole)
+        table = table.take(np.random.default_rng(0).permutation(len(table)))
+        paths.append(write_parts(folder / source.stem, table))
+    return paths
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"protocol": "lvis-fixed", "max_dets": 25, "rules": {"verified_only": False}},
+        {"protocol": "ultralytics", "rules": {"max_dets": 2}},
+    ],
+    ids=lambda options: options.get("protocol"),
+)
+@pytest.mark.parametrize("iou_type", ["segm", "boundary", "keypoints", "obb", "box3d"])
+def test_every_geometry_equals_one_process(client, tmp_path, iou_type, options):
+    paths = write_shapes(tmp_path, scene_with_shapes(iou_type), iou_type)
+    result, _ = assert_same(client, *paths, iou_type=iou_type, **options)
+    assert "in 3 partitions" in result.notes[-1]
+
+
+@pytest.mark.parametrize("iou_type", ["segm", "keypoints"])
+def test_shapes_give_the_numbers_of_pycocotools(client, tmp_path, iou_type):
+    scene = scene_with_shapes(iou_type)
+    options = {"iou_type": iou_type, "protocol": "coco"}
+    result, _ = assert_same(client, *write_scene(tmp_path, *scene), partitions=20, **options)
+    stats = with_nan(run_pycocotools(*scene, iou_type=iou_type).stats)
+    np.testing.assert_array_equal(list(result.metrics.values()), stats)
+
+
+def test_one_detection_without_a_box_sizes_all_by_their_masks(client, tmp_path):
+    truth, detections = scene_with_shapes("segm")
+    for record in detections:
+        record["bbox"] = [0, 0, 96, 96]
+    del detections[5]["bbox"]
+    paths = write_scene(tmp_path, truth, detections)
+    assert_same(client, *paths, iou_type="segm")
+    with pytest.raises(InputError, match="shapes without boxes"):
+        evaluate(*paths, scheduler=client)
+
+
+def test_partitions_are_sized_by_bytes(client, tmp_path, monkeypatch):
+    scene = scene_with_shapes("keypoints")
+    paths = write_shapes(tmp_path, scene, "keypoints")
+    monkeypatch.setattr(deteval.distributed, "BYTES_PER_PART", 200 * len(scene[1]))
+    notes = [
+        evaluate(*paths, iou_type=kind, scheduler=client, accept=BY_CHANCE).notes[-1]
+        for kind in ("bbox", "keypoints")
+    ]
+    assert ["in 1 partition." in note for note in notes] == [True, False]
+
+
+@pytest.mark.parametrize("merges", [False, True])
+def test_chosen_and_merged_classes(client, tmp_path, merges):
+    truth, detections = random_scene(4, images=30)
+    first, second, third = sorted({each["category_id"] for each in truth["annotations"]})[:3]
+    options = {"classes": [first, third], "class_map": {second: first} if merges else None}
+    result, _ = assert_same(client, *write_both(tmp_path, truth, detections), **options)
+    merged = {first, second} if merges else {first}
+    assert result.classes.ids == (first, third)
+    assert result.n_detections[0] == sum(each["category_id"] in merged for each in detections)
+
+
+def test_a_benchmark_with_its_own_scorer(client, tmp_path):
+    truth, detections = random_scene(5, classes=1)
+    tables = [table_of(records).to_pandas() for records in (truth["annotations"], detections)]
+    options = {"protocol": "crowdhuman", "accept": BY_CHANCE}
+    result = evaluate(*(frames.from_pandas(one, 2) for one in tables), scheduler=client, **options)
+    assert result.headline == deteval.evaluate(*tables, **options).headline
+    assert "This process scored" in result.notes[-1]
+
+
 def test_the_rules_that_the_ground_truth_states(client, tmp_path):
     truth, detections = random_scene(2, images=30)
     objects = [each | {"ignore": int(at % 9 == 8)} for at, each in enumerate(truth["annotations"])]
@@ -183,11 +275,36 @@ def test_invalid_rows_are_refused_or_dropped_in_the_same_words(client, tmp_path)
         with pytest.raises(InputError) as local:
             deteval.evaluate(gt, dt)
         with pytest.raises(InputError) as spread:
-            evaluate(gt, dt, scheduler=client)
+            evaluate(gt, dt, scheduler=client, partitions=3)
         assert (spread.value.code, str(spread.value)) == (code, str(local.value))
-    result, expected = assert_same(client, gt, dt, drop_invalid=True)
+    result, expected = assert_same(client, gt, dt, partitions=None, drop_invalid=True)
     assert result.warnings[:4] == expected.warnings[:4]
     assert [each.count for each in result.warnings[:4]] == [1, 3, 1, 1]
+    result, _ = assert_same(client, gt, dt, drop_invalid=True)
+    # A partition quotes its own images as examples of the known ones.
+    assert {(w.code, w.count, w.message.partition(", [")[0]) for w in result.warnings[:4]} == {
+        (w.code, w.count, w.message.partition(", [")[0]) for w in expected.warnings[:4]
+    }
+
+
+def test_an_error_counts_the_invalid_rows_of_all_partitions(client, tmp_path, monkeypatch):
+    truth, detections = random_scene(6)
+    for record in detections[7:40:3]:
+        record["score"] = np.nan
+    monkeypatch.setattr(deteval.distributed, "BYTES_PER_PART", 4000)
+    with pytest.raises(InputError, match=r"part\.1\.parquet, row 8 .*NaN \(11 detections in all"):
+        evaluate(*write_both(tmp_path, truth, detections), scheduler=client)
+
+
+def test_a_corrupt_mask_is_refused_or_dropped(client, tmp_path):
+    truth, detections = scene_with_shapes("segm")
+    for record in detections[3:5]:
+        record["segmentation"] = record["segmentation"] | {"counts": "0"}
+    paths = write_scene(tmp_path, truth, detections)
+    with pytest.raises(InputError, match=r"RLE is corrupt.*2 detections in all"):
+        evaluate(*paths, iou_type="segm", scheduler=client)
+    result, expected = assert_same(client, *paths, iou_type="segm", drop_invalid=True)
+    assert result.warnings[0] in expected.warnings
 
 
 def test_warnings_count_all_partitions_and_name_a_misreading(client, tmp_path):
@@ -210,7 +327,8 @@ def test_warnings_count_all_partitions_and_name_a_misreading(client, tmp_path):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"iou_type": "segm"}, "only boxes"),
+        ({"iou_type": "segm"}, "has no outlines"),
+        ({"split": "val"}, "image_list"),
         ({"partitions": 0}, "at least 1"),
         ({"protocol": "openimages", "rules": {"group_weight": 0.3}}, "1/1024"),
         ({"class_hierarchy": {"a": ["b"]}}, "class_hierarchy"),
@@ -296,7 +414,7 @@ class Killer(distributed.SchedulerPlugin):
             self.pids = None
 
 
-@pytest.mark.parametrize("stage", ["count", "match"])
+@pytest.mark.parametrize("stage", ["split", "match"])
 def test_a_worker_killed_midway_changes_nothing(client, tmp_path, stage):
     client.wait_for_workers(2)
     before = client.run(os.getpid)  # the workers of this module's own cluster
