@@ -448,10 +448,10 @@ Rows = TypeVar("Rows", bound=Annotations)
 
 
 def files_of(*inputs: Annotations) -> tuple[str, ...]:
-    """Return the files and folders of these inputs, with the files that named their classes."""
+    """Return the files and folders of these inputs, with their side files."""
     return tuple(
         path
         for rows in inputs
-        for path in (rows.origin.name, *rows.origin.files, rows.metadata.names_file)
+        for path in (rows.origin.name, *rows.origin.files, *rows.metadata.paths)
         if path
     )

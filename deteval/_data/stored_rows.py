@@ -35,15 +35,36 @@ _COLUMNS = (
     "ids",
     "region",
 )
-_METADATA = (
-    "description", "box_format", "iou_type", "image_folders", "has_scores", "has_classes",
-    "keypoint_shape", "sigmas",
-)  # fmt: skip
+_PROVENANCE = (
+    "description",
+    "box_format",
+    "iou_type",
+    "image_folders",
+    "has_scores",
+    "has_classes",
+    "keypoint_shape",
+    "sigmas",
+)
+# The stored key of each field of `Conventions`. A field may be renamed, but its key may not.
+_CONVENTIONS = {
+    "image_key": "image_key",
+    "class_key": "class_key",
+    "one_file_per_image": "one_file_per_image",
+    "free_ids": "free_ids",
+    "from_arrays": "from_arrays",
+    "box_format_option": "box_format_option",
+    "lends_names": "lends_names",
+    "free_text_labels": "free_text_labels",
+    "states_areas": "states_areas",
+    "crowds_are_groups": "crowds_are_groups",
+    "protocol": "protocol",
+    "file_name_advice": "file_name_advice",
+}
 
 
 def rows_to_state(rows: Annotations) -> dict[str, Any]:
     origin, shapes = rows.origin, rows.shapes
-    conventions = rows.conventions._asdict()
+    conventions = {key: getattr(rows.conventions, name) for name, key in _CONVENTIONS.items()}
     return {
         "images": _table_to_state(rows.images),
         "classes": _table_to_state(rows.classes),
@@ -59,12 +80,12 @@ def rows_to_state(rows: Annotations) -> dict[str, Any]:
         },
         "places": _columns_to_state([("numbers", origin.numbers), ("file", origin.file)]),
         "conventions": conventions | {"file_name_advice": str(conventions["file_name_advice"])},
-        "metadata": {name: getattr(rows.metadata, name) for name in _METADATA},
+        "metadata": {name: getattr(rows.metadata, name) for name in _PROVENANCE},
     }
 
 
 def rows_from_state(kind: type[Rows], state: Mapping[str, Any]) -> Rows:
-    """A state that is not sound raises ValueError, TypeError, LookupError or AttributeError."""
+    """Rebuild rows. A bad state raises ValueError, TypeError, LookupError or AttributeError."""
     columns, places = _columns_from_state(state["columns"]), _columns_from_state(state["places"])
     attributes, shapes = _columns_from_state(state["attributes"]), None
     if state["shapes"] is not None:
@@ -80,6 +101,7 @@ def rows_from_state(kind: type[Rows], state: Mapping[str, Any]) -> Rows:
     ):
         raise ValueError("its columns differ in length")
     metadata: Any = {k: tuple(v) if type(v) is list else v for k, v in state["metadata"].items()}
+    field_names = {key: name for name, key in _CONVENTIONS.items()}
     return kind(
         images=_table_from_state(Images, state["images"]),
         classes=_table_from_state(Classes, state["classes"]),
@@ -88,14 +110,16 @@ def rows_from_state(kind: type[Rows], state: Mapping[str, Any]) -> Rows:
         normalised=bool(state["normalised"]),
         attributes=Attributes(attributes.copy),
         origin=origin,
-        conventions=Conventions(**state["conventions"]),
+        conventions=Conventions(
+            **{field_names[key]: value for key, value in state["conventions"].items()}
+        ),
         metadata=Metadata(**metadata),
         **columns,
     )
 
 
 def message_to_state(message: str) -> list[Any]:
-    """Its text and its hints, so that each front end can still word the options."""
+    """Keep the text and the hints apart, so that each front end can still word the options."""
     return [list(part) if isinstance(part, Hint) else str(part) for part in Message(message).parts]
 
 
@@ -122,10 +146,10 @@ def _table_to_state(table: IdTable) -> dict[str, Any]:
 def _table_from_state(kind: Any, state: Mapping[str, Any]) -> Any:
     ids, fields = tuple(state["ids"]), tuple(map(dict, state["fields"]))
     declared = None if state["declared"] is None else unpacked(state["declared"])
-    is_sound = (
+    is_valid = (
         set(map(type, ids)) <= {int, str} and ids == sorted_ids(ids) and len(fields) == len(ids)
     )
-    if not is_sound or not (declared is None or has_form(declared, np.bool_, len(ids))):
+    if not is_valid or not (declared is None or has_form(declared, np.bool_, len(ids))):
         raise ValueError("a table of ids is not in order")
     return kind(ids, fields, declared)
 

@@ -1,25 +1,28 @@
-"""The options that say how input is read."""
+"""The options that say how input is read, each declared once.
 
+The command line builds its flags from these fields, so this module does not import NumPy.
+"""
+
+# ruff: noqa: RUF009  (`_option` returns a dataclass field)
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+import math
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, fields
 from numbers import Integral
-from typing import Any, Literal, NamedTuple, Self, TypedDict, get_args
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self, TypedDict, get_args
 
-import numpy as np
-
-from deteval._data import Annotations, Detections, GroundTruth, Id
-from deteval._data.geometry import GEOMETRIES
-from deteval._data.geometry.base import SCORE_BOXES
-from deteval._data.shapes.boxes import box_areas, convert_boxes
 from deteval._io.formats import format_named
-from deteval._utils.arrays import FloatArray
 from deteval._utils.choices import BoxFormat, Coordinates, Resize, ScorePosition, ShapeKind
-from deteval._utils.errors import Finding, Hint, InputError, Message, short_repr, suggest
-from deteval._utils.files import PathLike
-from deteval._utils.missing import MISSING
+from deteval._utils.errors import Hint, InputError, Message, short_repr
+from deteval._utils.files import PathLike, hold
+from deteval._utils.ids import Id, as_id
 
+if TYPE_CHECKING:
+    from deteval._data import Annotations, GroundTruth
+
+Role = Literal["gt", "dt"]
 Names = PathLike | Sequence[str] | Mapping[Id, str]
 GRIDS = {"percent": 100, "thousandths": 1000}  # what an image's width and height count as
 
@@ -50,50 +53,210 @@ class ReadKeywords(TypedDict, total=False):
     split: str | None
 
 
+class Option(NamedTuple):
+    """How one field of `ReadOptions` is checked and shown, and what it applies to."""
+
+    help: str
+    metavar: str | None = None
+    choices: tuple[str, ...] = ()
+    # Takes a value and the option's name. Returns the normalised value, or raises InputError.
+    check: Callable[[Any, str], Any] | None = None
+    flag_type: type = str  # of one word on the command line
+    is_list: bool = False  # its flag takes several words
+    path: Literal["file", "folder"] | None = None  # what it names, if it is given as a path
+    needs_truth: bool = False  # it cannot be applied to detections alone
+    names_classes: bool = False  # it overrules a list of class names that lies beside the labels
+    selects: bool = False  # it chooses what is scored, and not how a file is understood
+
+
+def _option(*arguments: Any, **traits: Any) -> Any:
+    return field(default=None, metadata={"option": Option(*arguments, **traits)})
+
+
+def _invalid(name: str, problem: str) -> InputError:
+    return InputError(Message(Hint(name), f" {problem}."))
+
+
+def as_labels(value: Any, name: str) -> list[Id]:
+    """Accept one class name or id, or several, and return them as a list."""
+    is_list = isinstance(value, Iterable) and not isinstance(value, str)
+    labels = list(map(as_id, value if is_list else [value]))
+    if not labels or None in labels:
+        raise _invalid(name, f"must name classes: got {short_repr(value)}")
+    return labels  # type: ignore[return-value]
+
+
+def checked_class_map(value: Any, name: str = "class_map") -> dict[Id, Id] | None:
+    if not value:
+        return None
+    if not isinstance(value, Mapping):
+        raise _invalid(name, f"must map old classes to new ones: got {short_repr(value)}")
+    return dict(zip(as_labels(value, name), as_labels(value.values(), name), strict=True))
+
+
+def _check_format(value: Any, _: str) -> str | None:
+    return None if value == "auto" else format_named(value)
+
+
+def _check_offset(value: Any, name: str) -> int:
+    if not isinstance(value, Integral):
+        raise _invalid(name, f"must be a whole number, not {short_repr(value)}")
+    return int(value)
+
+
+def _check_size(value: Any, name: str) -> list[float]:
+    from deteval._utils.arrays import as_floats
+
+    lengths: list[float] = as_floats(value, name).ravel().tolist()
+    if len(lengths) not in (1, 2) or not all(0 < length < math.inf for length in lengths):
+        advice = "give a width and a height above 0, or one for both"
+        raise _invalid(name, f"is {short_repr(value)}: {advice}")
+    return lengths
+
+
+_NAMES_HELP = "class names: one per line, or a data.yaml"
+
+
 @dataclass(frozen=True)
 class ReadOptions:
-    """How the two inputs are read and joined. `deteval.evaluate` describes each option."""
+    """How the two inputs are read and joined. `deteval.evaluate` describes each option in full.
 
-    gt_format: str | None = None
-    dt_format: str | None = None
-    gt_box_format: BoxFormat | None = None
-    dt_box_format: BoxFormat | None = None
-    gt_coordinates: Coordinates | None = None
-    dt_coordinates: Coordinates | None = None
-    dt_score_position: ScorePosition | None = None
-    gt_names: Names | None = None
-    dt_names: Names | None = None
-    dt_class_offset: int | None = None
-    dt_image_offset: int | None = None
-    dt_input_size: float | Sequence[float] | None = None
-    dt_resize: Resize | None = None
-    images: PathLike | None = None
-    image_sizes: PathLike | Mapping[Id, tuple[float, float]] | None = None
-    image_list: PathLike | Sequence[Id] | None = None
-    image_labels: PathLike | None = None
-    class_hierarchy: PathLike | Mapping[str, Any] | None = None
-    classes: Sequence[Id] | None = None
-    class_map: Mapping[Id, Id] | None = None
-    split: str | None = None
+    Values are checked and normalised on construction. None means that an option was not given.
+    """
+
+    gt_format: str | None = _option("the format of the ground truth", "FORMAT", check=_check_format)
+    dt_format: str | None = _option("the format of the detections", "FORMAT", check=_check_format)
+    gt_box_format: BoxFormat | None = _option(
+        "the four numbers of an object's box", choices=get_args(BoxFormat)
+    )
+    dt_box_format: BoxFormat | None = _option(
+        "the four numbers of a detection's box", choices=get_args(BoxFormat)
+    )
+    gt_coordinates: Coordinates | None = _option(
+        "the unit of the ground truth", choices=get_args(Coordinates)
+    )
+    dt_coordinates: Coordinates | None = _option(
+        "the unit of the detections", choices=get_args(Coordinates)
+    )
+    dt_score_position: ScorePosition | None = _option(
+        "where the score stands in a line", choices=get_args(ScorePosition)
+    )
+    gt_names: Names | None = _option(_NAMES_HELP, "FILE", path="file", names_classes=True)
+    dt_names: Names | None = _option(_NAMES_HELP, "FILE", path="file", names_classes=True)
+    dt_class_offset: int | None = _option(
+        "subtracted from the detections' class ids",
+        "N",
+        check=_check_offset,
+        flag_type=int,
+        names_classes=True,
+    )
+    dt_image_offset: int | None = _option(
+        "subtracted from the detections' image ids",
+        "N",
+        check=_check_offset,
+        flag_type=int,
+        needs_truth=True,
+    )
+    dt_input_size: Sequence[float] | None = _option(
+        "the network input's width and height, if the boxes were never scaled back",
+        "N",
+        check=_check_size,
+        flag_type=float,
+        is_list=True,
+        needs_truth=True,
+    )
+    dt_resize: Resize | None = _option(
+        "how each image was brought to that size; default: stretch",
+        choices=get_args(Resize),
+        needs_truth=True,
+    )
+    images: PathLike | None = _option("the images, for their sizes", "DIR", path="folder")
+    image_sizes: PathLike | Mapping[Id, tuple[float, float]] | None = _option(
+        "a table of image, width and height", "CSV", path="file"
+    )
+    image_list: PathLike | Sequence[Id] | None = _option(
+        "the images that count, one per line", "FILE", path="file", needs_truth=True
+    )
+    image_labels: PathLike | None = _option(
+        "Open Images' image-level labels", "CSV", path="file", needs_truth=True
+    )
+    class_hierarchy: PathLike | Mapping[str, Any] | None = _option(
+        "Open Images' class hierarchy", "JSON", path="file", needs_truth=True
+    )
+    classes: Sequence[Id] | None = _option(
+        "only these, by name or id",
+        "NAME",
+        check=as_labels,
+        is_list=True,
+        names_classes=True,
+        selects=True,
+    )
+    class_map: Mapping[Id, Id] | None = _option(
+        "rename classes on both sides; those of one new name are merged",
+        "OLD=NEW",
+        check=checked_class_map,
+        flag_type=dict,
+        is_list=True,
+        names_classes=True,
+        selects=True,
+    )
+    split: str | None = _option(
+        "of a data set; default: val", "NAME", check=lambda value, _: str(value), selects=True
+    )
+
+    def __post_init__(self) -> None:
+        for name, value in self.stated().items():
+            object.__setattr__(self, name, _normalised(value, name))
 
     @classmethod
     def parse(cls, keywords: Mapping[str, Any]) -> Self:
-        """Check the keywords of a public function."""
-        for name in keywords.keys() - ReadKeywords.__annotations__.keys():
+        """Check the keywords of a public function, and read the files that they name."""
+        for name in keywords.keys() - OPTIONS.keys():
             raise TypeError(
-                f"unexpected keyword argument {name!r}; those for reading are "
-                f"{', '.join(ReadKeywords.__annotations__)}"
+                f"unexpected keyword argument {name!r}; those for reading are {', '.join(OPTIONS)}"
             )
-        for name in ("dt_class_offset", "dt_image_offset"):
-            if (offset := keywords.get(name)) is not None and not isinstance(offset, Integral):
-                raise InputError(f"{name} must be a whole number, not {short_repr(offset)}.")
         return cls(**keywords)
+
+    def stated(self, trait: str | None = None) -> dict[str, Any]:
+        """Return the options that were given: all of them, or those with a trait of `Option`."""
+        return {
+            name: value
+            for name, value in vars(self).items()
+            if value is not None and (trait is None or getattr(OPTIONS[name], trait))
+        }
+
+    @property
+    def paths(self) -> tuple[str, ...]:
+        """The files and folders that the options name."""
+        return tuple(str(path) for path in self.stated("path").values() if isinstance(path, str))
+
+
+OPTIONS: dict[str, Option] = {item.name: item.metadata["option"] for item in fields(ReadOptions)}
+
+
+def _normalised(value: Any, name: str) -> Any:
+    option = OPTIONS[name]
+    if option.choices:
+        if (word := as_choice(value)) not in option.choices:
+            raise _invalid(name, f"is {short_repr(value)}: use {', '.join(option.choices)}")
+        return word
+    if option.path and isinstance(value, str | os.PathLike):
+        # A file is read here, once, because it may be a pipe and several steps may need it.
+        path = os.fspath(value)
+        return hold(path) if path and option.path == "file" else path
+    value = list(value) if isinstance(value, Iterator) else value
+    return option.check(value, name) if option.check else value
+
+
+def as_choice(value: object) -> str:
+    """Spell a word as the choices do: in lower case, and "normalised" for "normalized"."""
+    return str(value).lower().replace("ized", "ised")
 
 
 class SourceOptions(NamedTuple):
     """What a reader is told about its source. None means that the source has to show it."""
 
-    role: Literal["gt", "dt"]
+    role: Role
     iou_type: str = "bbox"
     format: str | None = None
     box_format: BoxFormat | None = None
@@ -108,31 +271,32 @@ class SourceOptions(NamedTuple):
     @classmethod
     def of(
         cls,
-        role: Literal["gt", "dt"],
+        role: Role,
         iou_type: str,
         options: ReadOptions,
         drop_invalid: bool = False,
+        *,
+        is_alone: bool = False,
     ) -> Self:
-        def chosen(name: str, choices: Any) -> Any:
-            given = getattr(options, f"{role}_{name}", None)
-            word = None if given is None else str(given).lower().replace("ized", "ised")
-            if word is not None and word not in get_args(choices):
-                problem = f" is {short_repr(given)}: use {', '.join(get_args(choices))}."
-                raise InputError(Message(Hint(f"{role}_{name}"), problem))
-            return word
+        """Pick one input's options. If it `is_alone`, either of a `gt_` and `dt_` pair applies."""
 
-        given, coordinates = getattr(options, f"{role}_format"), chosen("coordinates", Coordinates)
+        def value(name: str) -> Any:
+            prefixes = ("dt", "gt") if is_alone else (role,)
+            values = (getattr(options, f"{prefix}_{name}", None) for prefix in prefixes)
+            return next((value for value in values if value is not None), None)
+
+        coordinates = value("coordinates")
         return cls(
             role,
             iou_type,
-            None if given in (None, "auto") else format_named(given),
-            chosen("box_format", BoxFormat),
+            value("format"),
+            value("box_format"),
             "pixels" if coordinates in GRIDS else coordinates,
-            chosen("score_position", ScorePosition),
+            value("score_position"),
             grid=GRIDS.get(coordinates),
-            names=getattr(options, f"{role}_names"),
+            names=value("names"),
             drop_invalid=drop_invalid,
-            split=None if options.split is None else str(options.split),
+            split=options.split,
         )
 
     @property
@@ -141,6 +305,8 @@ class SourceOptions(NamedTuple):
 
     @property
     def kind(self) -> type[Annotations]:
+        from deteval._data import Detections, GroundTruth
+
         return Detections if self.is_detections else GroundTruth
 
     @property
@@ -149,58 +315,16 @@ class SourceOptions(NamedTuple):
 
     @property
     def shapes(self) -> ShapeKind:
+        from deteval._data.geometry import GEOMETRIES
+
         return GEOMETRIES[self.iou_type][1]
 
     def lacks_shapes(self, name: str) -> InputError:
+        from deteval._data.geometry.base import SCORE_BOXES
+
         problem = f"{name} has no {self.shapes}, so it cannot be scored as {self.iou_type}. "
         return InputError(problem + SCORE_BOXES, "missing-shape")
 
     def hint(self, name: str, value: object = None) -> Hint:
-        """One of the options that exist for both inputs, as it is called for this one."""
+        """Name an option of a `gt_` and `dt_` pair as it is called for this input."""
         return Hint(f"{self.role}_{name}", value)
-
-
-def apply_grid(rows: Annotations, options: SourceOptions) -> Annotations:
-    """Turn percent or thousandths of the image into fractions of it."""
-    if not options.grid:
-        return rows
-    factors = np.full((len(rows), 2), 1 / options.grid)
-    shapes = None if rows.shapes is None else rows.shapes.scaled(factors)
-    boxes, area = rows.boxes / options.grid, _areas_of_their_own(rows)
-    description = rows.metadata.description.replace("pixels", f"0 to {options.grid}")
-    rows = replace(rows, boxes=boxes, shapes=shapes, stated_area=area, normalised=True)
-    return rows.with_metadata(description=description)
-
-
-def apply_overrides(rows: Annotations, options: SourceOptions) -> Annotations:
-    """Apply the box format and the coordinates in the options to rows that are built already.
-
-    Boxes are converted once. If that has happened, an option that says otherwise is refused.
-    """
-    if options.box_format:  # it answers the reader's doubt
-        findings = tuple(one for one in rows.metadata.findings if not _asks_for_box_format(one))
-        rows = rows.with_metadata(findings=findings)
-    if options.coordinates:
-        rows = replace(rows, normalised=options.coordinates == "normalised")
-    wanted, present = options.box_format, rows.metadata.box_format
-    if wanted is None or wanted == present:
-        return rows
-    if present != "xywh":
-        message = suggest("{} was not used: ", options.hint("box_format", wanted))
-        message += f"the boxes of {rows.origin.name} were read as {present} already. "
-        message += "Give the format where they are first read."
-        finding = Finding("unused-option", message, len(rows), tolerated=not len(rows))
-        return rows.with_metadata(findings=(*rows.metadata.findings, finding))
-    area = _areas_of_their_own(rows)
-    rows = replace(rows, boxes=convert_boxes(rows.boxes, wanted, "xywh"), stated_area=area)
-    return rows.with_metadata(box_format=wanted)
-
-
-def _asks_for_box_format(finding: Finding) -> bool:
-    return sum(hint.option.endswith("_box_format") for hint in finding.hints) > 1
-
-
-def _areas_of_their_own(rows: Annotations) -> FloatArray | None:
-    """The stated areas. One that is the product of the last two numbers was misread with them."""
-    area = rows.stated_area
-    return None if area is None else np.where(area == box_areas(rows.boxes), MISSING, area)

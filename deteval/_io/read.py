@@ -7,8 +7,6 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any, TypeVar, Unpack, cast
 
-import numpy as np
-
 from deteval._data import Annotations, Detections, GroundTruth
 from deteval._data.geometry import GEOMETRIES
 from deteval._io.files.identify import holds_detections, open_source, read_source
@@ -16,8 +14,8 @@ from deteval._io.format import Source
 from deteval._io.join.coordinates import from_model_input
 from deteval._io.join.selection import chosen_classes, with_class_map
 from deteval._io.join.side_files import complete_detections, complete_truth
-from deteval._io.join.sizes import find_sizes
-from deteval._io.options import ReadKeywords, ReadOptions, SourceOptions, checked_class_map
+from deteval._io.join.sizes import with_sizes
+from deteval._io.options import ReadKeywords, ReadOptions, SourceOptions
 from deteval._io.parsers.layouts import has_real_scores
 from deteval._io.unread_shapes import with_unread_shapes
 from deteval._utils.choices import IouType
@@ -25,7 +23,6 @@ from deteval._utils.errors import InputError, Log, emit_warnings, short_repr, su
 from deteval._utils.files import PathLike
 
 Read = TypeVar("Read")
-_PAIRED_OPTIONS = ("format", "box_format", "coordinates", "names")
 
 
 def read(
@@ -72,11 +69,12 @@ def read(
     """
     if iou_type not in GEOMETRIES:
         raise InputError(f"Unknown iou_type {short_repr(iou_type)}: use {', '.join(GEOMETRIES)}.")
-    log = Log([], [])
-    given = ReadOptions.parse({**options, "dt_format": format} if format else options)
-    rows = read_alone(path, iou_type, scored, given, log)
-    if given.images or given.image_sizes is not None:
-        rows = replace(rows, images=find_sizes(rows, np.ones(len(rows.images), bool), given, ())[0])
+    reading = ReadOptions.parse({**options, "dt_format": format} if format else options)
+    rows = read_alone(path, iou_type, scored, reading, log := Log([], []))
+    if not rows.metadata.names_file:  # otherwise the join applies that file again, and reports it
+        rows = rows.with_log(Log([], log.findings))
+    if reading.images or reading.image_sizes is not None:
+        rows = with_sizes(rows, reading)
     if rows.metadata.input_sizes and not rows.images.lack_size[rows.image].any():
         rows = from_model_input(rows, log := Log([], [])).with_log(log)
     # The rows keep their findings, for `evaluate` or `write` to refuse.
@@ -85,16 +83,23 @@ def read(
 
 
 def read_alone(
-    given: Any, iou_type: str, scored: bool | None, options: ReadOptions, log: Log
+    source: Any, iou_type: str, scored: bool | None, options: ReadOptions, log: Log
 ) -> Annotations:
-    """One input, with every option applied that needs no second input."""
-    rows = _read_completed(given, iou_type, scored, options, log)
-    if class_map := options.class_map:
-        rows = with_class_map(rows, checked_class_map(class_map))
-    if (wanted := options.classes) is not None:
-        rows = rows.reindex(rows.images, chosen_classes(rows.classes, wanted, []))
-    if class_map or wanted is not None:  # the names would bring the other classes back
-        rows = rows.with_metadata(names_file=None)
+    """Read one input, and apply every option that needs no second input."""
+    as_detections = SourceOptions.of("dt", iou_type, options, is_alone=True)
+    rows, names = _read_either(source, as_detections, scored), as_detections.names
+    if isinstance(rows, GroundTruth):
+        title = rows.metadata.list_title
+        rows, all_images = complete_truth(rows, options, names, log)
+        if all_images is not None:  # a later join leaves out the detections on other images
+            rows = rows.with_metadata(image_list=rows.images.ids, list_title=title)
+    else:
+        _require_no_truth(rows, options, names is not None)
+        rows = complete_detections(cast(Detections, rows), None, options, names, log)
+    if options.class_map:
+        rows = with_class_map(rows, options.class_map)
+    if options.classes is not None:
+        rows = rows.reindex(rows.images, chosen_classes(rows.classes, options.classes, []))
     return rows
 
 
@@ -111,50 +116,25 @@ def read_for_converting(read: Callable[[str], Read], iou_type: str | None) -> Re
         raise
 
 
-def _read_completed(
-    given: Any, iou_type: str, scored: bool | None, options: ReadOptions, log: Log
-) -> Annotations:
-    paired: dict[str, Any] = {}
-    for name in _PAIRED_OPTIONS:
-        value = getattr(options, f"dt_{name}") or getattr(options, f"gt_{name}")
-        paired |= {f"gt_{name}": value, f"dt_{name}": value}
-    both = replace(options, **paired)
-    rows = _read_either(given, SourceOptions.of("dt", iou_type, both), scored)
-    if both.gt_names is not None:  # a list that lies nearby must not replace these names later
-        rows = rows.with_metadata(names_file=None)
-    if isinstance(rows, GroundTruth):
-        rows, all_images = complete_truth(rows, both, log)
-        return rows if all_images is None else rows.with_metadata(image_list=rows.images.ids)
-    for name in (
-        "image_list",
-        "image_labels",
-        "class_hierarchy",
-        "dt_image_offset",
-        "dt_input_size",
-        "dt_resize",
-    ):
-        if getattr(both, name) is not None:
-            raise InputError(
-                suggest("{} needs the ground truth. To convert, pass {} too.", name, "gt")
-            )
-    if both.dt_class_offset is not None:
-        rows = rows.with_metadata(names_file=None)
-    elif both.dt_names and rows.conventions.image_key == "stem" and 0 not in rows.classes.index:
+def _require_no_truth(rows: Annotations, options: ReadOptions, has_names: bool) -> None:
+    """Refuse options that cannot be applied to detections without their ground truth."""
+    for name in options.stated("needs_truth"):
+        raise InputError(suggest("{} needs the ground truth. To convert, pass {} too.", name, "gt"))
+    may_count_from_one = rows.conventions.image_key == "stem" and 0 not in rows.classes.index
+    if has_names and may_count_from_one and options.dt_class_offset is None:
         message = f"{rows.origin.name} may number its classes from 0 or from 1. "
         advice = suggest("Pass {} or, to convert, {}.", "dt_class_offset", "gt")
         raise InputError(message + advice, "ambiguous-classes")
-    return complete_detections(cast(Detections, rows), None, both, log)
 
 
-def _read_either(given: Any, as_detections: SourceOptions, scored: bool | None) -> Annotations:
+def _read_either(data: Any, as_detections: SourceOptions, scored: bool | None) -> Annotations:
+    """Read a source as detections or as ground truth, whichever `scored` or its content says."""
     as_truth = as_detections._replace(role="gt")
-    if isinstance(given, Annotations):
-        return read_source(
-            given,
-            as_detections if isinstance(given, Detections) and scored is not False else as_truth,
-        )
-    is_open = isinstance(given, Source)
-    source = given if is_open else open_source(given, as_detections if scored else as_truth)
+    if isinstance(data, Annotations):
+        is_detections = isinstance(data, Detections) and scored is not False
+        return read_source(data, as_detections if is_detections else as_truth)
+    is_open = isinstance(data, Source)
+    source = data if is_open else open_source(data, as_detections if scored else as_truth)
     scored = holds_detections(source, as_detections) if scored is None else scored
     if scored is None:
         try:

@@ -57,20 +57,25 @@ class HeldFile(str):
         return held
 
 
-def is_pipe(given: Any) -> bool:
+def is_pipe(source: Any) -> bool:
     """Whether an input is the path of something that can be read only once."""
-    if isinstance(given, HeldFile) or not isinstance(given, str | os.PathLike):
+    if isinstance(source, HeldFile) or not isinstance(source, str | os.PathLike):
         return False
-    return not os.path.isfile(given) and not os.path.isdir(given) and os.path.exists(given)
+    return not os.path.isfile(source) and not os.path.isdir(source) and os.path.exists(source)
 
 
-def hold_if_pipe(given: Any) -> Any:
-    """A pipe's path with its content. Any other input is returned as it is."""
-    return HeldFile.of(os.fspath(given), read_bytes(os.fspath(given))) if is_pipe(given) else given
+def hold(path: str) -> HeldFile:
+    """Read a file, and return its path with its content."""
+    return path if isinstance(path, HeldFile) else HeldFile.of(path, read_bytes(path))
+
+
+def hold_if_pipe(source: Any) -> Any:
+    """Return a pipe's path with its content. Any other input is returned as it is."""
+    return hold(os.fspath(source)) if is_pipe(source) else source
 
 
 def hold_if_packed(path: str) -> str:
-    """The path, with its content unless that can be read from the disk as it is."""
+    """Return the path, with its content unless that can be read from the disk as it is."""
     if isinstance(path, HeldFile):
         return path
     files_read().add(path)
@@ -78,11 +83,11 @@ def hold_if_packed(path: str) -> str:
         with reporting_os_errors("read", path), open(path, "rb", buffering=0) as file:
             if file.read(len(GZIP_MARK)) != GZIP_MARK:
                 return path
-    return HeldFile.of(path, read_bytes(path))
+    return hold(path)
 
 
 def open_binary(path: PathLike) -> io.BufferedIOBase:
-    """A file to read, in which one can seek. It stands after its byte-order mark, if it has one."""
+    """Open a file so that it can seek, and move past its byte-order mark, if it has one."""
     path = hold_if_packed(os.fspath(path))
     file = io.BytesIO(path.content) if isinstance(path, HeldFile) else open(path, "rb")  # noqa: SIM115
     if file.read(len(codecs.BOM_UTF8)) != codecs.BOM_UTF8:
@@ -91,7 +96,7 @@ def open_binary(path: PathLike) -> io.BufferedIOBase:
 
 
 def open_stream(path: str) -> AbstractContextManager[IO[bytes]]:
-    """A file of which only a part is wanted, so that it is not worth unpacking whole."""
+    """Open a file or a member of an archive without unpacking it, to read only its start."""
     files_read().add(path)
     return inside[0].open(inside[1]) if (inside := in_archive(path)) else open(path, "rb")
 
@@ -151,5 +156,5 @@ def without_gz(path: str) -> str:
 
 
 def extension_of(path: str) -> str:
-    """In lower case. That of ``a.json.gz`` is "json"."""
+    """Return the extension in lower case. That of ``a.json.gz`` is "json"."""
     return without_gz(path).rpartition(".")[2].lower()

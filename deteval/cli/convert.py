@@ -78,7 +78,8 @@ def run(arguments: argparse.Namespace) -> int:
         read_both = partial(_read_pair, hold_if_pipe(arguments.gt), source, options)
         truth, detections = read_for_converting(read_both, iou_type)
         objects, rows, log = align(truth, detections, options, may_scale=True)
-        truth = complete_truth(truth, options, Log([], []))[0]  # numbered as it converts alone
+        # The detections follow the numbering that the ground truth gets when converted alone.
+        truth = complete_truth(truth, options, options.gt_names, Log([], []))[0]
         log.findings.extend(obey_options(_misreadings(objects, rows), options))
     nearby = (rows if truth is None else truth).metadata.image_folders
     rows = fit_to_format(rows, name, options, nearby, log, arguments.iou_type)

@@ -7,17 +7,13 @@ import json
 import math
 from typing import Any, get_args
 
-from deteval._data.geometry import GEOMETRIES
 from deteval._io.formats import FORMATS
-from deteval._utils.choices import (
-    BOUNDARY_RATIO,
-    BoxFormat,
-    Coordinates,
-    ProtocolName,
-    Resize,
-    ScorePosition,
-)
+from deteval._io.options import OPTIONS, as_choice
+from deteval._utils.choices import BOUNDARY_RATIO, IouType, ProtocolName
 from deteval._utils.errors import InputError
+from deteval._utils.files import hold_if_pipe
+
+_FILE_OPTIONS = [name for name, option in OPTIONS.items() if option.path == "file"]
 
 
 def add_scoring_options(parser: argparse.ArgumentParser, *, has_score: bool = False) -> None:
@@ -34,11 +30,13 @@ def add_scoring_options(parser: argparse.ArgumentParser, *, has_score: bool = Fa
         help=f"{', '.join(get_args(ProtocolName))}, or a release such as ultralytics-8.3.0 "
         "(default: coco, or a saved result's own)",
     )  # fmt: skip
-    rules.add_argument("--iou-type", choices=GEOMETRIES, help="the geometry that is compared")
+    rules.add_argument(
+        "--iou-type", choices=get_args(IouType), help="the geometry that is compared"
+    )
     rules.add_argument("--iou", type=float, nargs="+", metavar="T", help="IoU thresholds")
     rules.add_argument(
         "--max-dets", type=int, nargs="+", metavar="N",
-        help="caps on detections; the largest gives the headline",
+        help="limits on detections; the largest gives the headline",
     )  # fmt: skip
     rules.add_argument(
         "--area-range", nargs=3, action="append", metavar=("NAME", "LOW", "HIGH"),
@@ -81,7 +79,7 @@ def add_accept_option(group: argparse.ArgumentParser | argparse._ArgumentGroup) 
 def add_boundary_ratio(group: argparse._ArgumentGroup) -> None:
     group.add_argument(
         "--boundary-ratio", type=float, metavar="R",
-        help=f"the depth of a rim, as a share of the diagonal; default: {BOUNDARY_RATIO}",
+        help=f"the width of a boundary, as a share of the diagonal; default: {BOUNDARY_RATIO}",
     )  # fmt: skip
 
 
@@ -97,51 +95,26 @@ def _rule(text: str) -> tuple[str, Any]:
 
 
 def add_reading_options(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group(
+    """Add a flag for each field of `ReadOptions`."""
+    reading = parser.add_argument_group(
         "reading", f"Formats are detected from the files: {', '.join(FORMATS)}."
     )
-    for role, title in (("gt", "ground truth"), ("dt", "detections")):
-        group.add_argument(f"--{role}-format", metavar="FORMAT", help=f"the format of the {title}")
-        group.add_argument(f"--{role}-box-format", choices=get_args(BoxFormat), type=str.lower)
-        group.add_argument(
-            f"--{role}-coordinates", metavar=f"{{{','.join(get_args(Coordinates))}}}"
+    selecting = parser.add_argument_group("what is scored")
+    for name, option in OPTIONS.items():
+        keywords: dict[str, Any] = {"type": option.flag_type}
+        if option.choices:
+            keywords = {"type": as_choice, "choices": option.choices}
+        elif option.flag_type is dict:
+            keywords = {"action": _ClassMap}
+        elif option.is_list and option.selects:  # the flag may be repeated
+            keywords = {"action": "extend"}
+        (selecting if option.selects else reading).add_argument(
+            f"--{name.replace('_', '-')}",
+            nargs="+" if option.is_list else None,
+            metavar=option.metavar,
+            help=option.help,
+            **keywords,
         )
-        group.add_argument(
-            f"--{role}-names", metavar="FILE", help="class names: one per line, or a data.yaml"
-        )
-    group.add_argument(
-        "--dt-score-position",
-        choices=get_args(ScorePosition),
-        help="where the score stands in a line",
-    )
-    group.add_argument(
-        "--dt-class-offset", type=int, metavar="N", help="subtracted from the detections' class ids"
-    )
-    group.add_argument(
-        "--dt-image-offset", type=int, metavar="N", help="subtracted from the detections' image ids"
-    )
-    group.add_argument(
-        "--dt-input-size", type=float, nargs="+", metavar="N",
-        help="the network input's width and height, if the boxes were never scaled back",
-    )  # fmt: skip
-    group.add_argument(
-        "--dt-resize", choices=get_args(Resize), type=str.lower,
-        help="how each image was brought to that size; default: stretch",
-    )  # fmt: skip
-    group.add_argument("--images", metavar="DIR", help="the images, for their sizes")
-    group.add_argument("--image-sizes", metavar="CSV", help="a table of image, width and height")
-    group.add_argument("--image-list", metavar="FILE", help="the images that count, one per line")
-    group.add_argument("--image-labels", metavar="CSV", help="Open Images' image-level labels")
-    group.add_argument("--class-hierarchy", metavar="JSON", help="Open Images' class hierarchy")
-    chosen = parser.add_argument_group("what is scored")
-    chosen.add_argument(
-        "--classes", nargs="+", action="extend", metavar="NAME", help="only these, by name or id"
-    )
-    chosen.add_argument(
-        "--class-map", nargs="+", action=_ClassMap, metavar="OLD=NEW",
-        help="rename classes on both sides; those of one new name are merged",
-    )  # fmt: skip
-    chosen.add_argument("--split", metavar="NAME", help="of a data set; default: val")
 
 
 class _ClassMap(argparse.Action):
@@ -154,15 +127,15 @@ class _ClassMap(argparse.Action):
 
 
 def reading_keywords(arguments: argparse.Namespace) -> dict[str, Any]:
-    from deteval._io.options import ReadOptions  # needs NumPy, as parsing does not
-
-    return {name: getattr(arguments, name) for name in ReadOptions.__annotations__}
+    """Return the reading flags as keywords. A pipe's content is kept, for every model to use."""
+    for name in _FILE_OPTIONS:
+        setattr(arguments, name, hold_if_pipe(getattr(arguments, name)))
+    return {name: getattr(arguments, name) for name in OPTIONS}
 
 
 def option_files(arguments: argparse.Namespace) -> list[str | None]:
-    """The files that the reading flags name, which no output may replace."""
-    names = ("gt_names", "dt_names", "image_sizes", "image_list", "image_labels", "class_hierarchy")
-    return [getattr(arguments, name) for name in names]
+    """Return the files that the reading flags name, which no output may replace."""
+    return [getattr(arguments, name) for name in _FILE_OPTIONS]
 
 
 def scoring_keywords(arguments: argparse.Namespace) -> dict[str, Any]:

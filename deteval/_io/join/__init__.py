@@ -26,7 +26,7 @@ def align(
     drop_invalid: bool = False,
     may_scale: bool = False,
 ) -> tuple[GroundTruth, Detections, Log]:
-    """Both inputs on the same tables, with notes and warnings on how they were read and joined.
+    """Put both inputs on the same tables, and return the notes and warnings so far with them.
 
     Rows keep their order, and are dropped only where a list of images or `drop_invalid` leaves
     them out. With `may_scale`, detections on images of another stated size are scaled, which a
@@ -43,7 +43,7 @@ def align(
     truth, detections = pair_by_position(truth, detections, log)
     if (chosen := detections.metadata).chooses_images:
         truth = truth.with_metadata(image_list=chosen.image_list, list_title=chosen.list_title)
-    as_read, (truth, all_images) = truth, complete_truth(truth, options, log)
+    as_read, (truth, all_images) = truth, complete_truth(truth, options, options.gt_names, log)
     if log.findings:
         from deteval._io.join.odd_files import settle_odd_files
 
@@ -55,9 +55,10 @@ def align(
         truth, detections, all_images, options, log, may_scale
     )
     truth, detections = same_coordinates(truth, detections, options, log)
-    as_given, detections = detections, complete_detections(detections, truth, options, log)
+    unnamed = detections
+    detections = complete_detections(detections, truth, options, options.dt_names, log)
     truth, detections, classes_by = join_classes(truth, detections, log, options)
-    detections = detections.with_metadata(joined_classes=_joined_classes(as_given, detections))
+    detections = detections.with_metadata(joined_classes=_joined_classes(unnamed, detections))
     if from_files:
         images_by, classes_by = (
             "name" if by == "id" and table.ids and not str(table.ids[0]).isdigit() else by
@@ -65,8 +66,8 @@ def align(
         )  # to a reader, an id that is text is a name
         log.notes.append(f"Images were joined by {images_by}, and classes by {classes_by}.")
     truth = for_every_class(truth)
-    if (wanted := options.classes) is not None:
-        classes = chosen_classes(truth.classes, wanted, log.notes)
+    if options.classes is not None:
+        classes = chosen_classes(truth.classes, options.classes, log.notes)
         truth, detections = (
             truth.reindex(truth.images, classes),
             detections.reindex(truth.images, classes),
@@ -76,9 +77,9 @@ def align(
     return truth, detections, log
 
 
-def _joined_classes(given: Detections, joined: Detections) -> tuple[tuple[Id, Id], ...]:
-    """Both have the same rows, on their own tables of classes."""
-    labels = np.full(len(given.classes), -1, np.int32)
-    labels[given.label] = joined.label
-    pairs = zip(given.classes.ids, labels.tolist(), strict=True)
-    return tuple((own, joined.classes.ids[label]) for own, label in pairs if label >= 0)
+def _joined_classes(before: Detections, joined: Detections) -> tuple[tuple[Id, Id], ...]:
+    """Pair each class id that the detections use before the join with its id after it."""
+    labels = np.full(len(before.classes), -1, np.int32)
+    labels[before.label] = joined.label
+    pairs = zip(before.classes.ids, labels.tolist(), strict=True)
+    return tuple((old, joined.classes.ids[label]) for old, label in pairs if label >= 0)

@@ -12,7 +12,7 @@ from deteval._data.names import other_cases, other_spellings
 from deteval._io.join.free_labels import with_free_labels
 from deteval._io.join.pairing import Pairing, pair_by_id, pair_classes
 from deteval._io.join.selection import class_ids, with_class_map
-from deteval._io.options import ReadOptions, checked_class_map
+from deteval._io.options import ReadOptions
 from deteval._utils.errors import Finding, Hint, InputError, Log, Message, short_repr, suggest
 
 
@@ -23,7 +23,7 @@ def join_classes(
 
     Findings that hold only if classes are scored go into the detections' `class_findings`.
     """
-    renames = checked_class_map(given) if (given := options.class_map) else {}
+    renames = options.class_map or {}
     findings: list[Finding] = []
     if not (truth.metadata.has_classes and detections.metadata.has_classes):
         from deteval._io.join.class_checks import unnamed_class_column

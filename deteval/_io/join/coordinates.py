@@ -5,52 +5,47 @@ from __future__ import annotations
 import os
 from dataclasses import replace
 from itertools import compress
-from typing import Any, get_args
 
 import numpy as np
 
-from deteval._data import Attributes, Detections, GroundTruth, Rows, size_fields
+from deteval._data import Annotations, Attributes, Detections, GroundTruth, Rows, size_fields
 from deteval._data.shapes.boxes import box_areas
 from deteval._data.shapes.resizing import resize_transform, undo_transform
-from deteval._io.join.sizes import as_text, find_sizes, unknown_size, with_pictures
+from deteval._io.join.sizes import as_text, find_sizes, unknown_size, with_pictures, with_sizes
 from deteval._io.options import ReadOptions
-from deteval._utils.arrays import as_floats
-from deteval._utils.choices import Resize
-from deteval._utils.errors import Hint, InputError, Log, Message, short_repr, suggest
+from deteval._utils.arrays import BoolArray
+from deteval._utils.errors import InputError, Log, suggest
 from deteval._utils.missing import MISSING
-from deteval._utils.params import check_choice
 from deteval._utils.text import pluralize
 
 
 def same_coordinates(
     truth: GroundTruth, detections: Detections, options: ReadOptions, log: Log
 ) -> tuple[GroundTruth, Detections]:
-    """The inputs share their images already."""
-    if (input_size := options.dt_input_size) is not None:
-        truth, detections = _at_image_size(truth, detections, input_size, options, log)
+    """Convert both inputs, which share their images already, to pixels or else to fractions."""
+    if options.dt_input_size is not None:
+        truth, detections = _at_image_size(truth, detections, options, log)
     elif options.dt_resize:
         raise InputError(suggest("{} needs {} too.", "dt_resize", "dt_input_size"))
     if truth.metadata.input_sizes or detections.metadata.input_sizes:
-        every = np.ones(len(truth.images), bool)
-        images = find_sizes(truth, every, options, truth.metadata.image_folders)[0]
-        truth = from_model_input(replace(truth, images=images), log)
-        detections = from_model_input(replace(detections, images=images), log)
+        truth = from_model_input(with_sizes(truth, options, truth.metadata.image_folders), log)
+        detections = from_model_input(replace(detections, images=truth.images), log)
     if not len(detections):
         detections = replace(detections, normalised=truth.normalised)
     if not len(truth):
         truth = replace(truth, normalised=detections.normalised)
-    wanted = np.zeros(len(truth.images), bool)
+    to_scale = np.zeros(len(truth.images), bool)
     for rows in (truth, detections):
-        wanted[rows.image if rows.normalised else []] = True
+        to_scale[rows.image if rows.normalised else []] = True
     if (folder := options.images) and options.image_sizes is None:
-        images = with_pictures(truth, detections, wanted, os.fspath(folder), log)
+        images = with_pictures(truth, detections, to_scale, os.fspath(folder), log)
         truth, detections = replace(truth, images=images), replace(detections, images=images)
-    if not wanted.any() and options.image_sizes is None:
+    if not to_scale.any() and options.image_sizes is None:
         return truth, detections
     nearby = truth.metadata.image_folders + detections.metadata.image_folders
-    images, sources = find_sizes(truth, wanted, options, nearby)
+    images, sources = find_sizes(truth, to_scale, options, nearby)
     truth, detections = replace(truth, images=images), replace(detections, images=images)
-    lacking = wanted & images.lack_size
+    lacking = to_scale & images.lack_size
     needed = lacking if images.declared is None else lacking & images.declared
     if needed.any():
         one, other = (truth, detections) if truth.normalised else (detections, truth)
@@ -66,7 +61,7 @@ def same_coordinates(
             + suggest("{} or {} gives them.", "images", "image_sizes")
         )
         return as_fractions(truth), as_fractions(detections)
-    if wanted.any():
+    if to_scale.any():
         log.notes.append(f"Normalised boxes were scaled by the sizes from {' and '.join(sources)}.")
     if lacking.any():  # any size will do for an unknown image, which validation refuses or drops
         images = images.with_fields(dict.fromkeys(compress(images.ids, lacking), size_fields(1, 1)))
@@ -74,24 +69,14 @@ def same_coordinates(
 
 
 def _at_image_size(
-    truth: GroundTruth, detections: Detections, given: Any, options: ReadOptions, log: Log
+    truth: GroundTruth, detections: Detections, options: ReadOptions, log: Log
 ) -> tuple[GroundTruth, Detections]:
     """Scale the detections back from the network's input."""
-    resize, lengths = (
-        options.dt_resize or "stretch",
-        as_floats(given, "dt_input_size").ravel(),
-    )
-    check_choice(resize, "dt_resize", get_args(Resize))
-    if len(lengths) not in (1, 2) or not ((lengths > 0) & (lengths < np.inf)).all():
-        problem = f" is {short_repr(given)}: give a width and a height above 0, or one for both."
-        raise InputError(Message(Hint("dt_input_size"), problem))
+    resize, lengths = options.dt_resize or "stretch", np.array(options.dt_input_size)
     if detections.shapes is not None:
         raise InputError(suggest("{} is for boxes. Scale shapes back yourself.", "dt_input_size"))
-    wanted = np.bincount(detections.image, minlength=len(truth.images)) > 0
-    images = find_sizes(truth, wanted, options, truth.metadata.image_folders)[0]
-    declared = True if images.declared is None else images.declared
-    if (lacking := wanted & images.lack_size & declared).any():
-        raise unknown_size(images, lacking, f"{detections.origin.name} is to be scaled back")
+    images = find_sizes(truth, _has_rows(detections), options, truth.metadata.image_folders)[0]
+    _require_sizes(replace(detections, images=images))
     boxes = detections.boxes * (np.resize(lengths, 4) if detections.normalised else 1)
     scale, offset = resize_transform(resize, np.nan_to_num(images.sizes, nan=1), lengths)
     boxes = undo_transform(boxes, scale[detections.image], offset[detections.image])
@@ -113,15 +98,23 @@ def from_model_input(rows: Rows, log: Log) -> Rows:
     """Scale back boxes that their format gives in the pixels of a model's resized input."""
     if (input_sizes := rows.metadata.input_sizes) is None:
         return rows
-    images, wanted = rows.images, np.bincount(rows.image, minlength=len(rows.images)) > 0
-    declared = True if images.declared is None else images.declared
-    if (lacking := wanted & images.lack_size & declared).any():
-        raise unknown_size(images, lacking, f"{rows.origin.name} is to be scaled back")
-    sizes = np.where(wanted[:, None], np.nan_to_num(images.sizes, nan=1), 1)
+    _require_sizes(rows)
+    sizes = np.where(_has_rows(rows)[:, None], np.nan_to_num(rows.images.sizes, nan=1), 1)
     boxes = (
         rows.boxes / np.tile(input_sizes(sizes, log), 2)[rows.image] * np.tile(sizes, 2)[rows.image]
     )
     return replace(rows, boxes=boxes).with_metadata(input_sizes=None)
+
+
+def _has_rows(rows: Annotations) -> BoolArray:
+    return np.bincount(rows.image, minlength=len(rows.images)) > 0
+
+
+def _require_sizes(rows: Annotations) -> None:
+    images = rows.images
+    declared = True if images.declared is None else images.declared
+    if (lacking := _has_rows(rows) & images.lack_size & declared).any():
+        raise unknown_size(images, lacking, f"{rows.origin.name} is to be scaled back")
 
 
 def in_pixels(rows: Rows) -> Rows:
@@ -139,7 +132,7 @@ def in_pixels(rows: Rows) -> Rows:
 
 
 def as_fractions(rows: Rows) -> Rows:
-    """The rows in normalised coordinates, without any areas in pixels."""
+    """Convert the rows to normalised coordinates, and drop their areas in pixels."""
     if rows.normalised:
         return rows
     boxes = rows.boxes / np.tile(rows.images.sizes, 2)[rows.image]

@@ -31,7 +31,7 @@ def join_images(
     If a list chose the ground truth's images, `all_images` holds those that it chose from.
     """
     if offset := options.dt_image_offset:
-        detections = _shift_images(detections, int(offset))
+        detections = _shift_images(detections, offset)
     known, given = truth.images, detections.images
     # Pairing with all the images keeps one that is not listed from passing for one that is.
     whole = truth
@@ -39,7 +39,7 @@ def join_images(
         entries = zip(all_images.ids + known.ids, all_images.fields + known.fields, strict=True)
         whole = truth.reindex(Images.of((), dict(entries)), truth.classes)
     pairing = pair_detected_images(whole, detections)
-    if detections.conventions.image_key == "stem" and options.dt_format in (None, "auto"):
+    if detections.conventions.image_key == "stem" and options.dt_format is None:
         _check_stems_are_not_ids(whole, detections, pairing, log)
     if pairing.by == "id" and any(given.file_names) and any(known.file_names):
         message = (

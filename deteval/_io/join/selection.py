@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from deteval._data import Classes, GroundTruth, Id, Rows, as_id
+from deteval._data import Classes, GroundTruth, Id, Rows
 from deteval._data.id_tables import listed_classes
 from deteval._io.join.pairing import pair_images
+from deteval._io.options import as_labels
 from deteval._io.per_image.columns import CLASS_LISTS
 from deteval._io.sidecars.images import as_image_ids
 from deteval._utils.arrays import BoolArray
@@ -24,14 +25,6 @@ def class_ids(classes: Classes, label: Id) -> list[Id]:
     if named or classes.resolve(label) not in classes.index:
         return named or classes.ids_named(str(label))
     return [classes.resolve(label)]
-
-
-def as_labels(given: Any, option: str) -> list[Id]:
-    listed = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
-    labels = list(map(as_id, listed))
-    if not labels or None in labels:
-        raise InputError(Message(Hint(option), f" must name classes: got {short_repr(given)}."))
-    return labels  # type: ignore[return-value]
 
 
 def chosen_classes(classes: Classes, given: Any, notes: list[str]) -> Classes:
@@ -64,14 +57,6 @@ def chosen_images(truth: GroundTruth, given: Any) -> list[Id]:
             "unknown-image",
         )
     return ids  # type: ignore[return-value]
-
-
-def checked_class_map(given: Any) -> dict[Id, Id]:
-    if not isinstance(given, Mapping):
-        problem = f" must map old classes to new ones: got {short_repr(given)}."
-        raise InputError(Message(Hint("class_map"), problem))
-    old, new = as_labels(given, "class_map"), as_labels(given.values(), "class_map")
-    return dict(zip(old, new, strict=True))
 
 
 def merged_classes(classes: Classes, class_map: Mapping[Id, Id]) -> tuple[Classes, list[Id]]:

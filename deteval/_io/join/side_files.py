@@ -1,4 +1,4 @@
-"""Applies the options that complete one input: class names, lists of images and image labels."""
+"""Applies the side files of one input: class names, lists of images and image labels."""
 
 from __future__ import annotations
 
@@ -22,7 +22,6 @@ from deteval._data import (
     used_ids,
 )
 from deteval._data.names import without_image_extension
-from deteval._io import sidecars
 from deteval._io.join.class_numbering import (
     may_be_indices,
     renumber_as_indices,
@@ -38,18 +37,21 @@ from deteval._utils.text import pluralize
 
 
 def complete_truth(
-    truth: GroundTruth, options: ReadOptions, log: Log
+    truth: GroundTruth, options: ReadOptions, names: Names | None, log: Log
 ) -> tuple[GroundTruth, Images | None]:
-    """The ground truth with its class names and all its images.
+    """Give the ground truth its class names and all its images, and forget its side files.
 
     If a list or a folder chose its images, the second value holds those that it had before.
     """
-    if (split := options.split) is not None:
+    if options.split is not None:
         from deteval._io.files.splits import with_split
 
-        truth = with_split(truth, str(split))
-    names, listed = options.gt_names, cast(Any, options.image_list)
-    truth = _with_names(truth, truth.metadata.names_file if names is None else names, log)
+        truth = with_split(truth, options.split)
+    side_files = truth.metadata
+    truth = replace(truth, metadata=side_files.without_side_files(*options.paths))
+    names = side_files.names_file if names is None else names
+    if names is not None:
+        truth = _with_names(truth, names, _read_names(names), log)
     if labels := options.image_labels:
         truth = _with_image_labels(truth, labels)
     if hierarchy := options.class_hierarchy:
@@ -57,15 +59,19 @@ def complete_truth(
 
         before, truth = len(truth), expand_hierarchy(truth, hierarchy)
         log.notes.append(f"The class hierarchy added {pluralize(len(truth) - before, 'object')}.")
-    source = "the image list"
-    if isinstance(listed, str | os.PathLike):
-        listed = sidecars.read_image_list(source := os.fspath(listed))
-    elif listed is None and truth.metadata.image_list:
-        listed, source = truth.metadata.image_list, truth.metadata.list_title or source
+    listed, title = cast(Any, options.image_list), "the image list"
+    if listed is None and side_files.image_list:
+        listed, title = side_files.image_list, side_files.list_title or title
+    if listed is None and not options.images:
+        return truth, None
+    from deteval._io.sidecars import images as sidecars
+
+    if isinstance(listed, str):
+        listed, title = sidecars.read_image_list(listed), listed
     if listed is not None:
         ids = sidecars.as_image_ids(listed, "image_list")
-        sidecars.require_images(ids, source)
-        return _only_listed(truth, ids, source, log), truth.images
+        sidecars.require_images(ids, title)
+        return _only_listed(truth, ids, title, log), truth.images
     if folder := options.images:
         if not (files := sidecars.image_files(os.fspath(folder))):
             raise InputError(f"{os.fspath(folder)} holds no images.", "no-images")
@@ -78,11 +84,20 @@ def complete_truth(
 
 
 def complete_detections(
-    detections: Detections, truth: GroundTruth | None, options: ReadOptions, log: Log
+    detections: Detections,
+    truth: GroundTruth | None,
+    options: ReadOptions,
+    source: Names | None,
+    log: Log,
 ) -> Detections:
-    """The detections with their class ids shifted and named. `truth` shares their images."""
-    offset, names = options.dt_class_offset, options.dt_names
-    if nearby := detections.metadata.names_file:  # `deteval.read` may have applied it already
+    """Shift the detections' class ids, and name them from `source`. `truth` shares their images.
+
+    A list of names that merely lies beside the labels yields to any option about classes. Without
+    ground truth and such options, its names are applied for now, and the join decides again.
+    """
+    offset, nearby = options.dt_class_offset, detections.metadata.names_file
+    names = None if source is None else _read_names(source)
+    if nearby:  # its names may have been applied for now
         ids = used_ids(detections.label, detections.classes.ids)
         detections = detections.reindex(detections.images, Classes.of(ids))
     if offset is not None:
@@ -92,22 +107,35 @@ def complete_detections(
         log.notes.append(f"{note}; " + suggest("{} overrides this.", "dt_class_offset"))
         detections = shift_classes(detections, -1)
     elif truth is not None and may_be_indices(truth, detections, names is not None):
-        listed = None if names is None else sidecars.read_names(names)
-        detections = renumber_as_indices(truth, detections, listed, log)
-    # A list that merely lies nearby does not overrule what the caller says about the ids.
-    if names is None and offset is None and (truth is None or nearby != truth.metadata.names_file):
-        names = nearby
-    return _with_names(detections, names, log)
+        detections = renumber_as_indices(truth, detections, names, log)
+    if nearby and names is None and offset is None:
+        source, names = nearby, _read_names(nearby)
+        if truth is not None and nearby in truth.metadata.paths and _has_names(truth, names):
+            names = None  # one list names the classes of both inputs, so their ids agree
+    if source is not None and names is not None:
+        detections = _with_names(detections, source, names, log)
+    is_open = truth is None and not options.stated("names_classes")
+    paths = tuple(dict.fromkeys((*detections.metadata.paths, *options.paths)))
+    return detections.with_metadata(names_file=nearby if is_open else None, side_paths=paths)
 
 
-def _with_names(rows: Rows, source: Names | None, log: Log) -> Rows:
-    if source is None:
-        return rows
-    title = os.fspath(source) if isinstance(source, str | os.PathLike) else "the names given"
+def _read_names(source: Names) -> dict[Id, str]:
+    from deteval._io.sidecars.class_names import read_names
+
+    return read_names(source)
+
+
+def _has_names(truth: GroundTruth, names: dict[Id, str]) -> bool:
+    return dict(zip(truth.classes.ids, truth.classes.names, strict=True)) == names
+
+
+def _with_names(rows: Rows, source: Names, names: dict[Id, str], log: Log) -> Rows:
+    from deteval._io.sidecars.class_names import starts_with_header
+
+    title = source if isinstance(source, str) else "the names given"
     whose = "ground truth's" if isinstance(rows, GroundTruth) else "detections'"
     log.notes.append(f"The {whose} class names are from {title}.")
-    names = sidecars.read_names(source)
-    if title.lower().endswith((".txt", ".csv", ".names")) and sidecars.starts_with_header(names):
+    if isinstance(source, str) and starts_with_header(source, names):
         names = _without_header(names, rows, title, log)
     rows = rows.with_class_list(class_entries(names))
     unlisted = ~cast(BoolArray, rows.classes.declared)[rows.label]
@@ -122,7 +150,7 @@ def _with_names(rows: Rows, source: Names | None, log: Log) -> Rows:
 
 
 def _without_header(names: dict[Id, str], rows: Annotations, title: str, log: Log) -> dict[Id, str]:
-    """A form's fields may begin with a class called "name". The ids in use tell which it is."""
+    """Drop a first line such as "name", unless the ids in use show that it is a class."""
     if list(names) != list(range(len(names))) or len(names) - 1 in rows.classes.index:
         return names
     if names[0].lower() in ("class", "label", "category"):
@@ -137,7 +165,7 @@ def _without_header(names: dict[Id, str], rows: Annotations, title: str, log: Lo
 
 
 def _with_images(truth: GroundTruth, ids: Sequence[Id]) -> tuple[GroundTruth, list[Id]]:
-    """The ground truth with these images too, and its id for each."""
+    """Add these images to the ground truth, and return its id for each as well."""
     old = truth.images
     stems = [without_image_extension(key) if isinstance(key, str) else key for key in ids]
     paired = pair_images(truth, ids).completed(old, stems)
@@ -167,7 +195,9 @@ def _only_listed(truth: GroundTruth, ids: Sequence[Id], source: str, log: Log) -
 
 
 def _with_image_labels(truth: GroundTruth, path: PathLike) -> GroundTruth:
-    images, classes, present = sidecars.read_image_labels(path)
+    from deteval._io.sidecars.images import read_image_labels
+
+    images, classes, present = read_image_labels(path)
     before, known = truth.images, truth.classes
     truth, image_ids = _with_images(truth, images.ids)
     if image_ids and before.index.keys().isdisjoint(image_ids):

@@ -1,4 +1,4 @@
-"""Finds each image's size, and settles what to use where its sources disagree."""
+"""Finds each image's size, and decides what to use where its sources disagree."""
 
 from __future__ import annotations
 
@@ -10,9 +10,8 @@ from itertools import compress
 
 import numpy as np
 
-from deteval._data import Annotations, Id, Images, size_fields
+from deteval._data import Annotations, Id, Images, Rows, size_fields
 from deteval._data.shapes.boxes import iou_matrix
-from deteval._io import sidecars
 from deteval._io.join.pairing import pair_images
 from deteval._io.options import ReadOptions
 from deteval._utils.arrays import BoolArray, FloatArray
@@ -24,10 +23,18 @@ _SAMPLE_IMAGES = 200
 _SAMPLE_ROWS = 300  # of one image
 
 
+def with_sizes(rows: Rows, options: ReadOptions, nearby: Sequence[str] = ()) -> Rows:
+    """Give every image of the rows its size, where the options or the `nearby` folders have it."""
+    every_image = np.ones(len(rows.images), bool)
+    return replace(rows, images=find_sizes(rows, every_image, options, nearby)[0])
+
+
 def find_sizes(
-    rows: Annotations, wanted: BoolArray, options: ReadOptions, nearby: Sequence[str]
+    rows: Annotations, needed: BoolArray, options: ReadOptions, nearby: Sequence[str]
 ) -> tuple[Images, list[str]]:
-    """The images, with sizes for the `wanted` ones where any source has them, and those sources."""
+    """Look for the sizes of the `needed` images. Return the images, and the sources used."""
+    from deteval._io.sidecars import images as sidecars
+
     images, sources = rows.images, []
     if (table := options.image_sizes) is not None:
         sizes = sidecars.read_image_sizes(table)
@@ -36,24 +43,23 @@ def find_sizes(
         sources.append("image_sizes" if isinstance(table, Mapping) else os.fspath(table))
     elif not np.isnan(images.sizes).all():
         sources.append("the annotations")
-    given = options.images
-    for folder in [os.fspath(given)] if given else filter(is_folder, nearby):
-        if not (lacking := set(compress(images.ids, wanted & images.lack_size))):
+    for folder in [os.fspath(options.images)] if options.images else filter(is_folder, nearby):
+        if not (lacking := set(compress(images.ids, needed & images.lack_size))):
             break
         files = sidecars.image_files(folder)
         try:
-            found = {key: name for key, name in _pictures(rows, files).items() if key in lacking}
-            measured = sidecars.measure_images([files[name] for name in found.values()])
+            names = {key: name for key, name in _pictures(rows, files).items() if key in lacking}
+            measured = sidecars.measure_images([files[name] for name in names.values()])
         except InputError:
-            if given:
+            if options.images:
                 raise
             continue  # nobody asked for these images
         added = {
             key: {"file_name": images.file_names[images.index[key]] or name, **size_fields(*size)}
-            for (key, name), size in zip(found.items(), measured, strict=True)
+            for (key, name), size in zip(names.items(), measured, strict=True)
         }
         images = images.with_fields(added)
-        sources += [f"the images in {folder}"] if found else []
+        sources += [f"the images in {folder}"] if names else []
     return images, sources
 
 
@@ -68,24 +74,26 @@ def unknown_size(images: Images, lacking: BoolArray, reason: str) -> InputError:
 
 
 def _pictures(rows: Annotations, files: Mapping[str, str]) -> dict[Id, str]:
-    """The name of each image's picture."""
+    """Map each image's id to the name of its file among `files`."""
     named = zip(pair_images(rows, list(files)).ids, files, strict=True)
     return {key: name for key, name in named if key is not None}
 
 
 def with_pictures(
-    truth: Annotations, detections: Annotations, wanted: BoolArray, folder: str, log: Log
+    truth: Annotations, detections: Annotations, needed: BoolArray, folder: str, log: Log
 ) -> Images:
-    """The images with their pictures' names, and with their sizes where the stated ones are wrong.
+    """Give the images their files' names, and the measured sizes where those stated are wrong.
 
-    A size that scales no box is not `wanted`, and only a sample of those is compared.
+    A size that scales no box is not `needed`, and only a sample of those is compared.
     """
+    from deteval._io.sidecars import images as sidecars
+
     images, files = truth.images, sidecars.image_files(folder)
     try:
         pictures = _pictures(truth, files)
     except InputError:  # names that are ambiguous matter only where a size is lacking
         return images
-    compared = wanted.copy()
+    compared = needed.copy()
     compared[:: len(images) // _SAMPLE_IMAGES + 1] = True
     measured = np.full((len(images), 2), np.nan)
     for image in np.flatnonzero(compared & ~images.lack_size).tolist():
@@ -114,7 +122,7 @@ def with_pictures(
 
 
 def disagree(sizes: FloatArray, others: FloatArray) -> BoolArray:
-    """Which images have two sizes that are known, and more than a pixel apart."""
+    """Flag the images whose two sizes are both known, and more than a pixel apart."""
     return np.abs(sizes - others).max(axis=1) > 1
 
 

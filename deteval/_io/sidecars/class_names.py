@@ -31,13 +31,13 @@ _NAMES_FILE = re.compile(
 
 
 def read_names(source: Names) -> dict[Id, str]:
-    """Each class's name by its id. Those of a list are numbered from 0."""
+    """Return each class's name by its id. Those of a list are numbered from 0."""
     if not isinstance(source, str | os.PathLike):
         return {key: entry["name"] for key, entry in class_entries(source).items()}
     path = os.fspath(source)
-    if extension_of(path) == "json":
+    if (syntax := _syntax_of(path)) == "json":
         names = _names_in(path, parse_json(read_text(path), path))
-    elif extension_of(path) in ("yaml", "yml"):
+    elif syntax in ("yaml", "yml"):
         names = _names_in(path, read_yaml(path))
     else:
         names = _listed_names(path, read_text(path))
@@ -46,24 +46,35 @@ def read_names(source: Names) -> dict[Id, str]:
     return names
 
 
-def starts_with_header(names: Mapping[Id, str]) -> bool:
-    """Whether a list's first name, such as "name" or "classes", may be its header instead."""
-    return bool(_NAME_HEADER.fullmatch(column_key(names.get(0, ""))))
+def _syntax_of(path: str) -> str:
+    """Return the extension or, where there is none, as for a pipe, the one that the text shows."""
+    if "." in os.path.basename(path):
+        return extension_of(path)
+    text = read_text(path)
+    if re.match(r'\s*[\[{]\s*["{]', text):
+        return "json"
+    return "yaml" if re.search(r"^(names|nc) *:", text, re.M) else "txt"
+
+
+def starts_with_header(path: str, names: Mapping[Id, str]) -> bool:
+    """Whether the first name in a file, such as "name" or "classes", may be its header instead."""
+    is_like_header = _NAME_HEADER.fullmatch(column_key(names.get(0, "")))
+    return bool(is_like_header) and _syntax_of(path) in ("txt", "csv", "names")
 
 
 def names_beside(folder: str, used: Sequence[Id], log: Log) -> str | None:
-    """The file that names the classes of a folder of labels, if one clearly does."""
+    """Find the file that names the classes of a folder of labels, if one clearly does."""
     for paths in name_files_near(folder):
-        found = {}
+        lists = {}
         for path in paths:
             try:
-                found[path] = read_names(path)
-            except InputError as error:  # a stray file does no harm, but a list in UTF-16 is none
+                lists[path] = read_names(path)
+            except InputError as error:  # a stray file is skipped, but not a list in UTF-16
                 if error.code == "encoding":
                     raise
-        if found:
-            path, names = next(iter(found.items()))
-            agreed = all(value == names for value in found.values())
+        if lists:
+            path, names = next(iter(lists.items()))
+            agreed = all(value == names for value in lists.values())
             if agreed and names.keys() >= set(used):
                 return path
             why = f"it lacks the ids {short_repr(sorted(set(used) - names.keys(), key=str))}"
@@ -74,7 +85,7 @@ def names_beside(folder: str, used: Sequence[Id], log: Log) -> str | None:
 
 
 def name_files_near(folder: str) -> Iterator[list[str]]:
-    """The files that are named like lists of classes: in the folder, then in those above."""
+    """Yield the files that are named like lists of classes: in the folder, then in those above."""
     in_data_set = "labels" in os.path.abspath(folder).split(os.sep)[-2:]
     for up in range(2 + in_data_set):
         place = os.path.normpath(os.path.join(folder, *[os.pardir] * up))
@@ -86,7 +97,7 @@ def name_files_near(folder: str) -> Iterator[list[str]]:
 
 
 def read_yaml(path: str) -> Any:
-    """A YAML file, with every value as text: a class may be called `no` or `007`."""
+    """Read a YAML file, with every value as text: a class may be called `no` or `007`."""
     import yaml
 
     text = read_text(path).replace("\t", "    ")
@@ -131,7 +142,7 @@ def _names_in(path: str, document: Any) -> dict[Id, str]:
 
 
 def _listed_names(path: str, text: str) -> dict[Id, str]:
-    """One name per line, or a table of ids and names."""
+    """Parse one name per line, or a table of ids and names."""
     lines = [line.strip() if "\t" not in line else line for line in text.splitlines()]
     lines = [line for line in lines if line.strip(' \t,;"') and not re.match('# |```|"?sep=', line)]
     pairs = _table_of_names(lines)
@@ -178,7 +189,7 @@ def _under_header(header: list[str], body: list[list[str]], separator: str) -> P
 
 
 def _without_header(rows: list[list[str]], separator: str) -> Pairs | None:
-    """The id stands first or last, and all the rest is the name."""
+    """Parse rows in which the id stands first or last, and the rest is the name."""
     rows = [list(filter(None, row)) for row in rows]
     if any(len(row) < 2 for row in rows):
         return None
@@ -191,7 +202,7 @@ def _without_header(rows: list[list[str]], separator: str) -> Pairs | None:
 
 
 def _count_up(keys: list[str], place: int) -> bool:
-    """ "10 euro" and "size 1" are names. Ids that only a blank sets off come first and count."""
+    """Whether words set off by a blank are ids, and not parts of names such as "10 euro"."""
     numbers = parse_ids(keys, padded=True)
     counts = numbers in (list(range(len(keys))), list(range(1, len(keys) + 1)))
     return place == 0 and (counts or keys[0].startswith("/"))

@@ -36,13 +36,15 @@ _TIFF_WIDTH, _TIFF_HEIGHT = 256, 257
 
 
 def read_image_list(path: PathLike) -> list[str]:
-    """One image per line. The VOC lists of one class add 1, 0 or -1, which is passed over."""
-    if extension_of(os.fspath(path)) in ("csv", "tsv"):
+    """Read one image per line. The 1, 0 or -1 that VOC's lists of one class add is skipped."""
+    lines = [line.strip(' \t,;"') for line in read_text(path).splitlines()]
+    lines = [line for line in lines if line and not line.startswith("#")]
+    # A pipe has no extension, so its first line must show that it is a table.
+    is_table = "." not in os.path.basename(path) and re.search("[,;\t]", "".join(lines[:1]))
+    if is_table or extension_of(os.fspath(path)) in ("csv", "tsv"):
         table = read_table(path, IMAGE_COLUMNS)
         if (column := table.find(*IMAGE_COLUMNS)) is not None:
             return table.text(column)
-    lines = [line.strip(' \t,;"') for line in read_text(path).splitlines()]
-    lines = [line for line in lines if line and not line.startswith("#")]
     if lines and column_key(lines[0]) in map(column_key, IMAGE_COLUMNS):
         del lines[0]
     marked = [re.fullmatch(r"(\S+)\s+(-?1|0)", line) for line in lines]
@@ -62,7 +64,7 @@ def as_image_ids(values: Iterable[Any], name: str) -> list[Id]:
 
 
 def read_image_sizes(source: PathLike | Mapping[Id, Sequence[float]]) -> dict[Id, FloatArray]:
-    """Width and height by image."""
+    """Return the width and height of each image, from a table or a mapping."""
     if isinstance(source, Mapping):
         ids = as_image_ids(source, "image_sizes")
         sizes = as_floats([*source.values()], "image_sizes")
@@ -76,16 +78,16 @@ def read_image_sizes(source: PathLike | Mapping[Id, Sequence[float]]) -> dict[Id
     images = table.ids(table.require(*IMAGE_COLUMNS))
     sizes = table.matrix([table.require(*width), table.require(*height)])
     valid = np.all((sizes > 0) & (sizes < np.inf), axis=1)
-    found: dict[Id, FloatArray] = {}
+    by_image: dict[Id, FloatArray] = {}
     for row, code in enumerate(images.codes.tolist()):
-        earlier = found.setdefault(images.ids[code], sizes[row])
+        earlier = by_image.setdefault(images.ids[code], sizes[row])
         if not valid[row] or earlier.tolist() != sizes[row].tolist():
             raise InputError(
                 f"{table.location(row)}: the image {short_repr(images.ids[code])} needs one width "
                 f"and height above 0: got {sizes[row].tolist()}.",
                 "invalid-image-size",
             )
-    return found
+    return by_image
 
 
 def read_image_labels(path: PathLike) -> tuple[Categorical, Categorical, list[bool]]:
