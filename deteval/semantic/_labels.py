@@ -9,7 +9,7 @@ from functools import cached_property
 from numbers import Integral
 from typing import Any, Literal
 
-from deteval._io import sidecars
+from deteval._io.sidecars.class_names import read_names
 from deteval._utils.errors import Finding, InputError, Log, short_repr, suggest
 from deteval._utils.params import check_count
 from deteval._utils.text import pluralize
