@@ -6,8 +6,8 @@ from contextlib import AbstractContextManager, ExitStack
 from typing import Any
 
 from deteval._utils.errors import Accept, check_accept
-from deteval._utils.pycocotools import real_pycocotools
 from deteval.compat import _reference as reference
+from deteval.compat._real_pycocotools import real_pycocotools
 from deteval.compat.coco import COCO
 from deteval.compat.cocoeval import COCOeval, accepted_codes
 

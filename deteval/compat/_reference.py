@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from deteval._utils.errors import InputError
-from deteval._utils.pycocotools import real_pycocotools
+from deteval.compat._real_pycocotools import real_pycocotools
 
 with real_pycocotools():
     from pycocotools import _mask, coco, cocoeval, mask

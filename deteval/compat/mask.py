@@ -1,6 +1,6 @@
 """The mask functions of pycocotools, unchanged because they are already compiled."""
 
-from deteval._utils.pycocotools import real_pycocotools
+from deteval.compat._real_pycocotools import real_pycocotools
 
 with real_pycocotools():
     from pycocotools.mask import area, decode, encode, frPyObjects, iou, merge, toBbox
