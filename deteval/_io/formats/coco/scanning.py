@@ -13,8 +13,7 @@ from functools import partial
 from typing import Any
 
 from deteval._io.formats.coco import _scan
-from deteval._utils.blocks import FileText, scan_blocks
-from deteval._utils.buffer import GrowableBuffer
+from deteval._utils.blocks import FileText, GrowableBuffer, scan_blocks
 from deteval._utils.choices import ShapeKind
 from deteval._utils.decoding import not_utf8
 from deteval._utils.errors import InputError, short_repr
