@@ -8,18 +8,19 @@ any other is scanned again from there.
 from __future__ import annotations
 
 import io
+import mmap
 import os
 import re
 import threading
 from collections.abc import Callable, Generator
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import Protocol, TypeVar
 
 from deteval._utils import parallel
-from deteval._utils.buffer import allocate
 from deteval._utils.files import PathLike, open_binary
 
-BLOCK_BYTES = (1 << 21) - (1 << 15)  # with its overhang, a block fills one huge page
+_HUGE_PAGE = 1 << 21
+BLOCK_BYTES = _HUGE_PAGE - (1 << 15)  # with its overhang, a block fills one huge page
 PADDING = 32  # the zero bytes that the kernels need after their text
 _OVERHANG = 1 << 14  # read past a block's end, to finish its last record
 # A token that a window cuts short fails no further than this from the window's end.
@@ -115,3 +116,34 @@ def scan_blocks(
             before, base, block = scanned
             position = base + block.reached
             yield base, block, (text.size - position) / max(position - before, starts.step)
+
+
+class GrowableBuffer:
+    """A column that grows block by block, in memory that NumPy can take over without a copy."""
+
+    def __init__(self) -> None:
+        self._space = memoryview(bytearray())
+        self.size = 0
+
+    def extend(self, size: int, blocks_left: float) -> memoryview:
+        """Make room for `size` more bytes, which the caller fills."""
+        start, self.size = self.size, self.size + size
+        if self.size > len(self._space):
+            space = allocate(int(1.25 * (self.size + blocks_left * size)))
+            space[:start] = self._space[:start]
+            self._space = space
+        return self._space[start : self.size]
+
+    @property
+    def content(self) -> memoryview:
+        return self._space[: self.size]
+
+
+def allocate(size: int) -> memoryview:
+    """Reserve at least `size` bytes. Pages that are never written cost no memory."""
+    if size < _HUGE_PAGE // 2:
+        return memoryview(mmap.mmap(-1, size + 1, access=mmap.ACCESS_COPY))
+    pages = mmap.mmap(-1, size + -size % _HUGE_PAGE, access=mmap.ACCESS_COPY)
+    with suppress(AttributeError, OSError):  # as NumPy asks for them, where there are any
+        pages.madvise(mmap.MADV_HUGEPAGE)
+    return memoryview(pages)

@@ -1,11 +1,13 @@
-"""Numbers, users' text and tables as plain text."""
+"""Formats numbers, users' text and tables as plain text, CSV or JSON."""
 
 from __future__ import annotations
 
 import csv
 import io
+import json
 import math
 from collections.abc import Container, Iterable, Sequence
+from typing import Any
 
 
 def printable(text: str) -> str:
@@ -54,6 +56,18 @@ def _width(cell: str) -> int:
     from rich.cells import cell_len
 
     return cell_len(cell)
+
+
+def json_text(value: Any, indent: str = "") -> str:
+    """Indented JSON, with each list of plain values on one line: a matrix may have millions."""
+    inner = indent + "  "
+    if isinstance(value, dict) and value:
+        items = (f"{json.dumps(str(key))}: {json_text(v, inner)}" for key, v in value.items())
+        return f"{{\n{inner}" + f",\n{inner}".join(items) + f"\n{indent}}}"
+    if isinstance(value, list) and value and isinstance(value[0], dict | list):
+        items = (json_text(item, inner) for item in value)
+        return f"[\n{inner}" + f",\n{inner}".join(items) + f"\n{indent}]"
+    return json.dumps(value, allow_nan=False)
 
 
 def spreadsheet_text(text: str) -> str:

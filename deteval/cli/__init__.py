@@ -6,9 +6,11 @@ import gc
 import os
 import signal
 import sys
+from contextlib import suppress
 from typing import NoReturn
 
 from deteval.cli.commands import main
+from deteval.cli.parser import BAD_INPUT
 
 __all__ = ["main", "run"]
 
@@ -36,7 +38,11 @@ def run() -> NoReturn:
         status = 128 + signal.SIGINT
     except _Stopped as stopped:
         status = 128 + stopped.args[0]
-    if status not in (0, 1, 3):
-        os._exit(status)  # neither wait for kernels, nor flush again what could not be written
+    if status > 128:  # a signal or a closed pipe: do not wait for kernels that are still running
+        os._exit(status)
+    if status == BAD_INPUT:  # Python would try again to flush what could not be written
+        for stream in filter(None, (sys.stdout, sys.stderr)):
+            with suppress(OSError):
+                stream.close()
     gc.freeze()  # spares the collector a last walk over every module
     sys.exit(status)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import json
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -11,7 +10,7 @@ from typing import Any
 
 from deteval._utils.errors import InputError
 from deteval._utils.outputs import RESULT_JSON, Inputs, Kind, atomic_folder, guard, write_text
-from deteval._utils.text import csv_text
+from deteval._utils.text import csv_text, json_text
 from deteval.cli.terminal import print_lines
 
 
@@ -61,20 +60,8 @@ def emit_csv(target: str, rows: list[dict[str, Any]]) -> None:
 def write_output(
     json_target: str | None, to_dict: Callable[[], dict[str, Any]], lines: Iterable[str]
 ) -> None:
-    """Write the JSON if it is wanted, and print the lines unless the JSON takes their place."""
+    """Write the JSON if it is requested, and print the lines unless the JSON takes their place."""
     if json_target:
-        emit(json_target, _json_text(to_dict()) + "\n")
+        emit(json_target, json_text(to_dict()) + "\n")
     if json_target != "-" and (text := list(lines)):
         print_lines(*text)
-
-
-def _json_text(value: Any, indent: str = "") -> str:
-    """Indented JSON, with each list of plain values on one line: a matrix may have millions."""
-    inner = indent + "  "
-    if isinstance(value, dict) and value:
-        items = (f"{json.dumps(str(key))}: {_json_text(v, inner)}" for key, v in value.items())
-        return f"{{\n{inner}" + f",\n{inner}".join(items) + f"\n{indent}}}"
-    if isinstance(value, list) and value and isinstance(value[0], dict | list):
-        items = (_json_text(item, inner) for item in value)
-        return f"[\n{inner}" + f",\n{inner}".join(items) + f"\n{indent}]"
-    return json.dumps(value, allow_nan=False)

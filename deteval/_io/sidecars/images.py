@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-import warnings
 from collections.abc import Iterable, Mapping, Sequence, Sized
 from typing import Any
 
@@ -30,9 +29,6 @@ from deteval._utils.errors import InputError, short_repr, suggest
 from deteval._utils.files import PathLike, extension_of, open_stream
 
 IMAGE_COLUMNS = ("image", *IMAGE_IDS, *IMAGE_NAMES, "name", "id")
-_ORIENTATION = 0x0112
-_QUARTER_TURNS = (5, 6, 7, 8)
-_TIFF_WIDTH, _TIFF_HEIGHT = 256, 257
 
 
 def read_image_list(path: PathLike) -> list[str]:
@@ -112,31 +108,18 @@ def image_files(folder: str) -> dict[str, str]:
 
 
 def measure_images(paths: Sequence[str]) -> FloatArray:
-    """Width and height as the images are shown, after any EXIF rotation. Only headers are read."""
-    from PIL import Image
+    """Return each image's width and height as shown, after any EXIF rotation, from its header."""
+    from deteval._io.sidecars.image_headers import displayed_size
 
     sizes = np.empty((len(paths), 2))
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # of images too large to decode, or of odd EXIF data
-        for row, path in enumerate(paths):
-            try:
-                with open_stream(path) as file, Image.open(file) as image:
-                    sizes[row] = _displayed_size(image)
-            except Exception as error:  # Pillow and zipfile raise many types on damaged files
-                raise InputError(
-                    f"Cannot read the size of {path} ({error}). "
-                    + suggest("Give it with {}.", "image_sizes"),
-                    "invalid-image-size",
-                ) from error
+    for row, path in enumerate(paths):
+        try:
+            with open_stream(path) as file:
+                sizes[row] = displayed_size(file)
+        except Exception as error:  # Pillow and zipfile raise many types on damaged files
+            raise InputError(
+                f"Cannot read the size of {path} ({error}). "
+                + suggest("Give it with {}.", "image_sizes"),
+                "invalid-image-size",
+            ) from error
     return sizes
-
-
-def _displayed_size(image: Any) -> tuple[int, int]:
-    if (
-        image.format == "PNG" and "exif" not in image.info
-    ):  # Pillow would decode it, to look further
-        return image.size
-    exif = image.getexif()
-    # Some versions of Pillow turn a TIFF's size themselves.
-    size = (exif[_TIFF_WIDTH], exif[_TIFF_HEIGHT]) if image.format == "TIFF" else image.size
-    return size[::-1] if exif.get(_ORIENTATION) in _QUARTER_TURNS else size
