@@ -19,6 +19,7 @@ from deteval._utils import parallel
 from deteval._utils.choices import BoxFormat, IouType, ProtocolName
 from deteval._utils.errors import (
     Accept,
+    Finding,
     InputError,
     Log,
     check_accept,

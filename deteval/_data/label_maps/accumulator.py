@@ -57,7 +57,7 @@ class Arrivals:
         return [*other.other_targets, *self.differing(other, "target_checksum")]
 
     def differing(self, other: Arrivals, attribute: str) -> list[Id]:
-        """Return the ids that both have, with different values of this attribute of `NamedImage`."""
+        """Return the ids that both have, with different values of this `NamedImage` field."""
         return [
             image_id
             for image_id, image in other.named.items()
