@@ -80,7 +80,7 @@ def records_in(values: list[Any]) -> list[Any]:
     return [item for value in values for item in (value if isinstance(value, list) else [value])]
 
 
-def require_content(source: Source, files: list[list[Any]]) -> None:
+def _require_content(source: Source, files: list[list[Any]]) -> None:
     if len(files) == 1 and not files[0]:
         raise InputError(
             f"{source.path} is empty. If it was cut off, write it again.", "empty-file"
@@ -94,7 +94,7 @@ def has_scores(source: Source) -> bool | None:
 
 def all_records(source: Source) -> list[Any]:
     """Return the records of all the source's files."""
-    require_content(source, files := source.load(json_values))
+    _require_content(source, files := source.load(json_values))
     return list(chain.from_iterable(map(records_in, files)))
 
 
@@ -164,7 +164,7 @@ def read_image_records(
     `records_of` finds the records among the values of one of the `files`.
     """
     files = source.load(json_values) if files is None else files
-    require_content(source, files)
+    _require_content(source, files)
     by_file = [records_of(values) if values else [{object_keys[0]: []}] for values in files]
     findings: list[Finding] = []
     paths = list(source.paths)

@@ -22,8 +22,8 @@ from deteval._utils.arrays import BoolArray, as_array, as_floats
 from deteval._utils.errors import InputError, short_repr
 from deteval._utils.files import extension_of
 
-_OF_IMAGE = ("image_id", "file_name")
-_CORNERS = ("xmin", "ymin", "xmax", "ymax")
+_DETECTRON2_IMAGE_KEYS = ("image_id", "file_name")
+_PIPELINE_CORNERS = ("xmin", "ymin", "xmax", "ymax")
 # What follows the box, by the number of columns: a target, a prediction, and a tracked one.
 _ARRAY_COLUMNS = {5: ("labels",), 6: ("scores", "labels"), 7: ("track_id", "scores", "labels")}
 
@@ -38,12 +38,12 @@ class Converted(dict[str, Any]):
         return self
 
 
-def size_entries(height_and_width: Any) -> dict[str, int]:
+def _size_entries(height_and_width: Any) -> dict[str, int]:
     height, width = as_array(height_and_width, "the image's size").ravel().tolist()[:2]
     return {"width": width, "height": height}
 
 
-def resized_mask(mask: Any, width: int, height: int) -> BoolArray:
+def _resized_mask(mask: Any, width: int, height: int) -> BoolArray:
     """Resize a binary mask, keeping the pixels that are more than half inside."""
     from PIL import Image
 
@@ -83,14 +83,14 @@ def _from_detectron2(value: Any, key: str) -> Converted:
     if fields and not {"boxes", "classes"} <= fields.keys():
         raise InputError(f"These Instances need boxes and classes; they have {sorted(fields)}.")
     # A mapper's targets are of the resized image, and a model's predictions of the original.
-    instances_size = size_entries(record["instances"].image_size)
+    instances_size = _size_entries(record["instances"].image_size)
     size = {name: record.get(name, length) for name, length in instances_size.items()}
     scale = np.array(
         [size["width"] / instances_size["width"], size["height"] / instances_size["height"]]
     )
     shapes = {name: fields.pop(name, None) for name in ("masks", "keypoints", "keypoint_heatmaps")}
     sample = Converted(fields, labels=fields.get("classes", []), **size)
-    sample |= {name: record[name] for name in _OF_IMAGE if name in record}
+    sample |= {name: record[name] for name in _DETECTRON2_IMAGE_KEYS if name in record}
     sample.pop("classes", None)
     if len(sample["labels"]) == 0:
         return sample
@@ -114,7 +114,7 @@ def _detectron2_masks(masks: Any, scale: Any, width: int, height: int) -> Any:
     if not hasattr(masks, "polygons"):
         is_resized = (scale != 1).any()
         return (
-            [resized_mask(as_array(m, "masks"), width, height) for m in masks]
+            [_resized_mask(as_array(m, "masks"), width, height) for m in masks]
             if is_resized
             else masks
         )
@@ -135,7 +135,10 @@ def _is_huggingface(value: Any) -> bool:
 
 
 def _from_huggingface(value: Any, key: str) -> Converted:
-    """Convert training labels, or the output of a pipeline or an image processor."""
+    """Convert training labels, or the output of a pipeline or an image processor.
+
+    That of `post_process_object_detection` is a plain dict already.
+    """
     if type(value) is list:
         return _from_pipeline(value, key)
     if "class_labels" in value:
@@ -154,7 +157,9 @@ def _from_pipeline(detections: list[Any], key: str) -> Converted:
         scores=[item.get("score") for item in detections],
     )
     if "box" in detections[0]:
-        sample["boxes"] = [[item["box"][corner] for corner in _CORNERS] for item in detections]
+        sample["boxes"] = [
+            [item["box"][corner] for corner in _PIPELINE_CORNERS] for item in detections
+        ]
     if "mask" in detections[0]:
         sample["masks"] = [np.asarray(item["mask"]) > 0 for item in detections]
     return sample
@@ -177,8 +182,8 @@ def _from_labels(labels: Any, key: str) -> Converted:
     if "orig_size" not in labels:
         problem = f"Labels with class_labels need orig_size; they have {short_repr(list(labels))}."
         raise InputError(f"{problem} Keep all that the image processor gives.", "missing-field")
-    size = size_entries(labels["orig_size"])
-    resized = size_entries(labels["size"]) if "size" in labels else size
+    size = _size_entries(labels["orig_size"])
+    resized = _size_entries(labels["size"]) if "size" in labels else size
     centred = as_floats(labels["boxes"], "boxes").reshape(-1, 4)
     if (centred > MAX_NORMALISED).any():
         raise InputError(
@@ -193,7 +198,7 @@ def _from_labels(labels: Any, key: str) -> Converted:
         growth = np.prod(list(size.values())) / np.prod(list(resized.values()))
         sample["area"] = as_floats(labels["area"], "area") * growth
     if key == "masks" and key in labels:
-        sample[key] = [resized_mask(mask, **size) for mask in as_array(labels[key], key)]
+        sample[key] = [_resized_mask(mask, **size) for mask in as_array(labels[key], key)]
     return sample
 
 
@@ -209,7 +214,7 @@ def _from_ultralytics(results: Any, key: str) -> Converted:
             "These Results have no boxes. For a classifier, see deteval.classification."
         )
     sample = Converted(boxes=boxes.xyxy, scores=boxes.conf, labels=boxes.cls)
-    sample |= size_entries(results.orig_shape)
+    sample |= _size_entries(results.orig_shape)
     if boxes.id is not None:
         sample["track_id"] = as_array(boxes.id, "id").astype(int)
     # An array or a frame has no file of its own, though Ultralytics makes up a name.
@@ -237,7 +242,7 @@ def _at_image_size(mask: Any, height: int, width: int) -> Any:
     scale = min(mask.shape[0] / height, mask.shape[1] / width)
     rows, columns = (max(round(side * scale), 1) for side in (height, width))
     top, left = (mask.shape[0] - rows) // 2, (mask.shape[1] - columns) // 2
-    return resized_mask(mask[top : top + rows, left : left + columns], width, height)
+    return _resized_mask(mask[top : top + rows, left : left + columns], width, height)
 
 
 def _is_supervision(value: Any) -> bool:

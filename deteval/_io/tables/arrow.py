@@ -15,7 +15,6 @@ from pyarrow import parquet
 
 from deteval._data import Origin, encode_ids
 from deteval._io.tables.header import Header, column_key
-from deteval._io.tables.numbers import parse_numbers
 from deteval._io.tables.table import Table
 from deteval._utils import parallel
 from deteval._utils.arrays import BoolArray, FloatArray, IndexArray
@@ -26,18 +25,14 @@ from deteval._utils.outputs import atomic_write
 
 
 class ArrowTable(Table):
-    """Columns are taken from their buffers, because pyarrow's own conversions import pandas."""
+    """An Arrow table. Its buffers are read directly, as pyarrow's conversions import pandas."""
 
     def __init__(self, table: Any, origin: Origin) -> None:
         super().__init__(origin.name, table.column_names)
-        self.table, self._origin = table, origin
+        self.table, self.origin = table, origin
 
     def __len__(self) -> int:
         return len(self.table)
-
-    @property
-    def origin(self) -> Origin:
-        return self._origin
 
     def factorize(self, column: int | str) -> tuple[list[str], IndexArray]:
         values = self.table.column(self._index(column))
@@ -67,8 +62,7 @@ class ArrowTable(Table):
         values = self.table.column(self._index(column))
         if pa.types.is_integer(values.type) or pa.types.is_floating(values.type):
             return _joined(values.chunks, values.type, MISSING).astype(np.float64)
-        words, codes = self.factorize(column)
-        return parse_numbers(words, self._place_of_word(column, codes), list)[codes]
+        return super().numbers(column)
 
     def values(self, column: int) -> list[Any]:
         return self.table.column(column).to_pylist()

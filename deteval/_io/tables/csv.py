@@ -7,7 +7,7 @@ import re
 from array import array
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from contextlib import closing
-from functools import cached_property, partial
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -29,8 +29,7 @@ from deteval._io.tables.header import (
 from deteval._io.tables.numbers import parse_numbers
 from deteval._io.tables.table import Table, deduplicate
 from deteval._utils.arrays import BoolArray, FloatArray, IndexArray
-from deteval._utils.blocks import FileText, scan_blocks
-from deteval._utils.buffer import GrowableBuffer
+from deteval._utils.blocks import FileText, GrowableBuffer, scan_blocks
 from deteval._utils.errors import InputError, short_repr
 from deteval._utils.files import HeldFile, PathLike, reporting_os_errors
 from deteval._utils.missing import MISSING
@@ -50,14 +49,11 @@ class TextTable(Table):
             parsed.text.name, (parsed.header.names[position] for position in parsed.positions)
         )
         self._parsed = parsed
+        self.origin = Origin(self.name, "line", np.frombuffer(parsed.lines, np.int64))
         self._as_written: ParsedTable | None = None
 
     def __len__(self) -> int:
         return len(self._parsed.lines) // 8
-
-    @cached_property
-    def origin(self) -> Origin:
-        return Origin(self.name, "line", np.frombuffer(self._parsed.lines, np.int64))
 
     def factorize(self, column: int | str) -> tuple[list[str], IndexArray]:
         parsed, index = self._parsed, self._index(column)
@@ -136,7 +132,7 @@ def read_table(
     If no row has any, it is the first of the widest rows.
     """
     with reporting_os_errors("read", path):
-        return TextTable(scan_table(os.fspath(path), tuple(headers), grouping))
+        return TextTable(_scan_table(os.fspath(path), tuple(headers), grouping))
 
 
 def read_table_under(path: PathLike, header: HeaderRow) -> TextTable:
@@ -212,7 +208,7 @@ class ParsedTable(NamedTuple):
     cell_kinds: Mapping[int, int]  # the kinds of cell in each column
 
 
-def scan_table(path: str, headers: tuple[str, ...], grouping: Grouping | None) -> ParsedTable:
+def _scan_table(path: str, headers: tuple[str, ...], grouping: Grouping | None) -> ParsedTable:
     """Scan the named columns under the header that has the most of `headers`."""
     text = FileText(path)
     header = find_header(path, text.read(0, _HEAD_BYTES), headers)

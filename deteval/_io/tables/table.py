@@ -30,26 +30,25 @@ _SHAPES = ("segmentation", "rle", "segments", "keypoints")
 
 
 class Table(Header, ABC):
-    """Named columns. The arrays that they give may be the table's own: do not write to them."""
+    """Named columns. The arrays that they give may be shared: do not write to them."""
+
+    origin: Origin  # where each row is in its file
 
     @abstractmethod
     def __len__(self) -> int: ...
-
-    @property
-    @abstractmethod
-    def origin(self) -> Origin: ...
 
     @abstractmethod
     def factorize(self, column: int | str) -> tuple[list[str], IndexArray]:
         """Return a column's distinct texts, without quotes or padding, and each row's index."""
 
-    @abstractmethod
     def integers(self, column: int | str) -> NDArray[np.int64] | None:
-        """Return the column if every cell is an integer in its plainest spelling, or else None."""
+        """Return the column if its cells are known to be plainly written integers, or else None."""
+        return None
 
-    @abstractmethod
     def numbers(self, column: int | str) -> FloatArray:
         """Return a number per row, or `MISSING` (a NaN) for an empty cell or NA. 85% is 0.85."""
+        words, codes = self.factorize(column)
+        return parse_numbers(words, self._place_of_word(column, codes), list)[codes]
 
     def text(self, column: int | str) -> list[str]:
         """Return one text per row."""
@@ -133,9 +132,11 @@ def deduplicate(words: list[str], codes: IndexArray) -> tuple[list[str], IndexAr
 
 
 class ListTable(Table):
+    """A table of Python values, whose columns are computed on first use."""
+
     def __init__(self, origin: Origin, length: int, columns: Mapping[str, Column]) -> None:
         super().__init__(origin.name, columns)
-        self._origin, self._length, self._columns = origin, length, dict(columns)
+        self.origin, self._length, self._columns = origin, length, dict(columns)
 
     @classmethod
     def of_records(
@@ -174,12 +175,12 @@ class ListTable(Table):
     def changed(self, columns: Mapping[str, Column | None]) -> Self:
         """Return the table with these columns added, and without those that are None."""
         kept = {name: column for name, column in {**self._columns, **columns}.items() if column}
-        return type(self)(self._origin, self._length, kept)
+        return type(self)(self.origin, self._length, kept)
 
     def take(self, rows: NDArray[Any]) -> Self:
         chosen = rows.tolist()
         columns = {name: partial(_taken, column, chosen) for name, column in self._columns.items()}
-        return type(self)(self._origin.take(rows), len(chosen), columns)
+        return type(self)(self.origin.take(rows), len(chosen), columns)
 
     def column(self, name: str) -> Column:
         """Return the column of exactly this name, which is all None if the table lacks it."""
@@ -187,10 +188,6 @@ class ListTable(Table):
 
     def __len__(self) -> int:
         return self._length
-
-    @property
-    def origin(self) -> Origin:
-        return self._origin
 
     def values(self, column: int | str) -> list[Any]:
         values = self._columns[self.columns[self._index(column)]]()
@@ -202,9 +199,6 @@ class ListTable(Table):
     def factorize(self, column: int | str) -> tuple[list[str], IndexArray]:
         return factorize(self.values(column))
 
-    def integers(self, column: int | str) -> None:
-        return None
-
     def numbers(self, column: int | str) -> FloatArray:
         values = self.values(column)
         with suppress(TypeError, ValueError, OverflowError):
@@ -212,8 +206,7 @@ class ListTable(Table):
             absent = [row for row in np.flatnonzero(np.isnan(numbers)) if values[row] is None]
             numbers[absent] = MISSING
             return numbers
-        words, codes = factorize(values)
-        return parse_numbers(words, self._place_of_word(column, codes), list)[codes]
+        return super().numbers(column)
 
     def boxes(self, column: int) -> FloatArray:
         values = self.values(column)

@@ -83,12 +83,14 @@ _FLAGS = {"crowd": _scan.CROWD, "difficult": _scan.DIFFICULT, "ignore": _scan.IG
 _SAMPLE_SIZE = 500  # records
 _FIELD_WINDOWS = 12
 _NOT_ZERO = rb'\s*:\s*"?-?[0.]*[1-9]'
-_ID = rb'"image_id"\s*:\s*+"?+0*+([^",}]{0,255}?)"?\s*+(?=[,}])'
+_IMAGE_ID = rb'"image_id"\s*:\s*+"?+0*+([^",}]{0,255}?)"?\s*+(?=[,}])'
 _STEM = rb'"file_name"\s*:\s*"(?:[^"]*[/\\])?0*+([^"/\\]*)\.\w+"'
 _IN_ONE_RECORD = rb"[^{}]{0,1000}?"
 
 
 class Document(NamedTuple):
+    """A COCO data set or list of results, from a file or from memory."""
+
     origin: Origin
     records: Records
     sections: Mapping[str, Any] | None  # a data set's top level; None for bare records
@@ -235,7 +237,7 @@ def read(source: Source, options: SourceOptions, title: str = "COCO JSON") -> An
     description = ", ".join(filter(None, (title, options.box_format, options.coordinates)))
     metadata = Metadata(
         description if source.paths else "",
-        tuple(rotations(source, document)) if options.shapes == "boxes" else (),
+        tuple(_rotation_findings(source, document)) if options.shapes == "boxes" else (),
         class_names=names_beside_ids(source, document),
     )
     if source.paths and options.shapes == "boxes":
@@ -331,7 +333,7 @@ def _annotation_ids(records: Records) -> NDArray[Any] | None:
     return np.array(ids, np.int64 if fits else object)
 
 
-def rotations(source: Source, document: Document) -> list[Finding]:
+def _rotation_findings(source: Source, document: Document) -> list[Finding]:
     """Report turned boxes. CVAT writes them unturned, with the angle among their attributes."""
     if document.objects is not None:
         sample = document.objects[:: len(document.objects) // _SAMPLE_SIZE + 1]
@@ -385,7 +387,7 @@ def _sniff_ultralytics(source: Source, options: SourceOptions) -> bool:
 
 
 def _ids_and_stems(text: bytes) -> list[tuple[bytes, bytes]]:
-    id_first, stem_first = _ID + _IN_ONE_RECORD + _STEM, _STEM + _IN_ONE_RECORD + _ID
+    id_first, stem_first = _IMAGE_ID + _IN_ONE_RECORD + _STEM, _STEM + _IN_ONE_RECORD + _IMAGE_ID
     return re.findall(id_first, text) or re.findall(stem_first, text)
 
 

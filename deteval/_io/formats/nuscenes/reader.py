@@ -185,7 +185,7 @@ def _decoded(texts: Any) -> list[str]:
     return json.loads(b"[%s]" % b",".join(b'"%s"' % text for text in texts.to_pylist()))
 
 
-def boxes_of(records: JsonColumns) -> Boxes3D:
+def _boxes_of(records: JsonColumns) -> Boxes3D:
     """Build 3-D boxes. nuScenes gives a size as width, length and height."""
     size, rotation = records.numbers("size"), records.numbers("rotation")
     return Boxes3D(
@@ -193,7 +193,7 @@ def boxes_of(records: JsonColumns) -> Boxes3D:
     )
 
 
-def classes_of(codes: IndexArray) -> Categorical:
+def _classes_of(codes: IndexArray) -> Categorical:
     return Categorical(list(RANGES), codes, {name: {"name": name} for name in RANGES}, True)
 
 
@@ -213,7 +213,7 @@ def read_tables(source: Source) -> GroundTruth:
         for name, fields in _TABLES.items()
     }
     objects, samples = tables["sample_annotation"], tables["sample"]
-    sample, boxes = objects.links_to("sample_token", samples), boxes_of(objects)
+    sample, boxes = objects.links_to("sample_token", samples), _boxes_of(objects)
     category = tables["instance"].links_to("category_token", tables["category"])
     category = category[objects.links_to("instance_token", tables["instance"])]
     categories = tables["category"].words("name")
@@ -242,7 +242,7 @@ def read_tables(source: Source) -> GroundTruth:
     return GroundTruth.build(
         Origin(objects.name, "record").take(kept),
         Categorical(tokens, sample[kept], dict(zip(tokens, entries, strict=True)), True),
-        classes_of(label[category[kept]]),
+        _classes_of(label[category[kept]]),
         np.full((len(kept), 4), MISSING),
         metadata=Metadata("nuScenes' tables", notes=(note,) if len(kept) < len(objects) else ()),
         shapes=boxes.take(kept),
@@ -313,7 +313,7 @@ def read_results(source: Source) -> Detections:
     return Detections.build(
         Origin(source.name, "record"),
         Categorical(samples, sample, {token: {} for token in samples}),
-        classes_of(records.links_to("detection_name", list(RANGES))),
+        _classes_of(records.links_to("detection_name", list(RANGES))),
         np.full((len(records), 4), MISSING),
         metadata=Metadata(
             "nuScenes' results",
@@ -322,7 +322,7 @@ def read_results(source: Source) -> Detections:
             chooses_images=True,
         ),
         score=score,
-        shapes=boxes_of(records),
+        shapes=_boxes_of(records),
         attributes=Attributes(attributes.copy),
     )
 

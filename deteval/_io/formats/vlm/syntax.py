@@ -16,8 +16,8 @@ from deteval._utils.choices import BoxFormat
 _OBJECT = re.compile(r"\{(?:[^{}]++|\{[^{}]*+\})*+\}")
 _UNCLOSED = re.compile(r"\{[^{}]*+\Z|\}\s*+,?\s*+\Z")
 _EMPTY_LIST = re.compile(r"\[\s*+\]")
-# Strings, comments, constants, numbers and punctuation: all that an item in Python's syntax has.
 _STRINGS = r"""[ur]?'(?:\\.|[^'\\])*+'|[ur]?"(?:\\.|[^"\\])*+"|"""
+# Strings, comments, constants, numbers and punctuation: all that an item in Python's syntax has.
 _LITERAL = re.compile(rf"(?s)(?:{_STRINGS}#[^\r\n]*+|True|False|None|[-+\s\d.eE,:(){{}}\[\]])*+")
 _BACKSLASH = re.compile(r"""(\\[\r\n\\'"abfnrtvxNuU0-3]|\\[4-7](?![0-7]{2}))|\\""")
 _LABELS = ("label", "class", "category", "name")

@@ -3,6 +3,8 @@
 import json
 import math
 import struct
+import subprocess
+import sys
 from decimal import Decimal, localcontext
 
 import numpy as np
@@ -13,8 +15,10 @@ from support.json_twin import MALFORMED, assert_agreement, by_json_module, by_sc
 
 import deteval
 from deteval import InputError
+from deteval._data.geometry import GEOMETRIES
 from deteval._io.formats.coco import _scan
 from deteval._io.formats.coco.prefetch import prefetch
+from deteval._io.formats.coco.scanning import fields_wanted
 from deteval._utils import blocks, parallel
 
 NUMBERS = st.one_of(
@@ -199,3 +203,24 @@ def test_nesting_is_limited(tmp_path):
     assert len(nested(_scan.MAX_NESTING - 5)) == 1
     with pytest.raises(InputError, match="nest more than 200 deep"):
         nested(1_000_000)
+
+
+def test_files_are_scanned_before_numpy_is_imported(demo):
+    program = """
+import sys
+from deteval._io.formats.coco import _scan
+from deteval._io.formats.coco.prefetch import prefetch
+from deteval._utils import parallel
+with parallel.using(2):
+    truth, detections = prefetch(*sys.argv[1:], "bbox")
+print(bool(truth.take(_scan.ANNOTATION) and detections.take(_scan.SCORE)), "numpy" in sys.modules)
+"""
+    run = subprocess.run([sys.executable, "-c", program, *demo], capture_output=True, text=True)
+    assert run.stdout.split() == ["True", "False"], run.stderr
+
+
+@pytest.mark.parametrize("iou_type", sorted(GEOMETRIES.keys() - {"box3d"}))
+def test_the_early_scan_reads_the_fields_that_the_reader_asks_for(iou_type, demo):
+    with parallel.using(2):
+        truth, _ = prefetch(*map(str, demo), iou_type)
+    assert truth.take(fields_wanted(GEOMETRIES[iou_type][1], False)) is not None
