@@ -10,8 +10,7 @@ from deteval._data import Detections, GroundTruth, Id
 from deteval._data.regions import for_every_class
 from deteval._io.join.classes import join_classes
 from deteval._io.join.coordinates import same_coordinates
-from deteval._io.join.images import join_images
-from deteval._io.join.positions import pair_by_position
+from deteval._io.join.images import join_images, pair_by_position
 from deteval._io.join.selection import chosen_classes
 from deteval._io.join.side_files import complete_detections, complete_truth
 from deteval._io.options import ReadOptions
