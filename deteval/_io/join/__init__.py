@@ -44,10 +44,10 @@ def align(
         truth = truth.with_metadata(image_list=chosen.image_list, list_title=chosen.list_title)
     as_read, (truth, all_images) = truth, complete_truth(truth, options, options.gt_names, log)
     if log.findings:
-        from deteval._io.join.odd_files import settle_odd_files
+        from deteval._io.join.odd_files import resolve_odd_files
 
         is_listed = all_images is not None
-        truth, detections = settle_odd_files(
+        truth, detections = resolve_odd_files(
             as_read, truth, detections, log, is_listed=is_listed, drop_invalid=drop_invalid
         )
     truth, detections, images_by = join_images(
