@@ -78,7 +78,7 @@ def test_verdicts_follow_the_headline_where_mmap_disagrees():
     def model(count, height):
         boxes, scores = [[0, 0, 100, height]] * count, [1 - at / 100 for at in range(count)]
         detections = Detections.from_arrays(list(range(count)), ["person"] * count, boxes, scores)
-        return deteval.evaluate(truth, detections, protocol)
+        return deteval.evaluate(truth, detections, protocol, accept="few-images")
 
     a, b = model(20, 100), model(36, 52)
     comparison = deteval.compare(a, b, resamples=200, max_drop=0)
