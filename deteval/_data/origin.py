@@ -117,7 +117,7 @@ class Metadata(SideFiles, Provenance):
     _: KW_ONLY
     format: str = ""  # its name in the registry
     open_layouts: tuple[OpenLayout, ...] = ()  # the choices that the reader had to assume
-    # The side files that were applied, and the paths in the options. No output may replace one.
+    # The side files that were applied, and the files in the options. No output may replace one.
     side_paths: tuple[str, ...] = ()
     split: str | None = None  # of the data set, if one was chosen
     lists_every_image: bool = False  # on detections: the benchmark wants an entry for each image

@@ -24,8 +24,8 @@ from deteval._io.format import Writer
 from deteval._io.formats import get_format
 from deteval._io.formats.coco.shapes import with_boxes_turned
 from deteval._io.formats.coco.writer import has_usable_ids
-from deteval._io.join.coordinates import from_model_input, in_pixels
-from deteval._io.join.sizes import find_sizes, unknown_size
+from deteval._io.join.coordinates import from_model_input, has_rows, in_pixels
+from deteval._io.join.sizes import unknown_size, with_sizes
 from deteval._io.options import ReadOptions
 from deteval._io.parsers.optional_columns import SHAPE_COLUMNS
 from deteval._io.unread_shapes import IOU_TYPES, are_normalised, count_unread, parse_unread
@@ -95,21 +95,13 @@ def fit_to_format(
     return rows
 
 
-def for_converting(findings: Sequence[Finding]) -> list[Finding]:
-    """Refuse an assumed layout, even one that would not change the score: every box is written."""
-    return [
-        replace(finding, tolerated=False) if finding.code == "assumed-layout" else finding
-        for finding in dict.fromkeys(findings)
-    ]
-
-
 def refusals_of_reading(rows: Annotations) -> list[Finding]:
     """Return the findings which say that the rows' boxes may have been misread."""
+    assumptions = [layout.finding for layout in rows.metadata.open_layouts]
     return [
         finding
-        for finding in for_converting(rows.metadata.findings)
-        if finding.refuses
-        and (finding.code == "assumed-layout" or traits_of(finding.code).is_misreading)
+        for finding in dict.fromkeys(rows.metadata.findings)
+        if finding.refuses and (finding in assumptions or traits_of(finding.code).is_misreading)
     ]
 
 
@@ -220,7 +212,7 @@ def _has_same_poses(rows: Annotations) -> bool:
 
 
 def _with_checked_shapes(rows: Annotations, log: Log) -> tuple[Annotations, FloatArray]:
-    """The rows with boxes and areas as they would be scored, and the areas of their shapes."""
+    """Return the rows with boxes and areas as they would be scored, and their shapes' areas."""
     if rows.shapes is None:
         return rows, box_areas(rows.boxes)
     if rows.shapes.kind == "boxes3d":  # a row without a box in the picture gets its footprint's
@@ -266,25 +258,24 @@ def _as_quadrilaterals(rows: Annotations, name: str, log: Log) -> Annotations:
 def _in_coordinates(
     rows: Annotations,
     name: str,
-    wanted: Coordinates | None,
+    coordinates: Coordinates | None,
     options: ReadOptions,
     nearby: Sequence[str],
     log: Log,
 ) -> Annotations:
-    """The rows with every size that is known, and in pixels if that is possible and wanted."""
-    images = find_sizes(rows, np.ones(len(rows.images), bool), options, nearby)[0]
-    rows = from_model_input(replace(rows, images=images), log)
-    lacking = images.lack_size & (np.bincount(rows.image, minlength=len(images)) > 0)
+    """Add every size that is known, and convert to pixels unless the format needs fractions."""
+    rows = from_model_input(with_sizes(rows, options, nearby), log)
+    lacking = rows.images.lack_size & has_rows(rows)
     if not lacking.any():
-        return rows if wanted == "normalised" else in_pixels(rows)
-    if wanted == ("pixels" if rows.normalised else "normalised"):
+        return rows if coordinates == "normalised" else in_pixels(rows)
+    if coordinates == ("pixels" if rows.normalised else "normalised"):
         unit = "pixels" if rows.normalised else "fractions of the image"
-        raise unknown_size(images, lacking, f"The {name} format holds {unit}")
+        raise unknown_size(rows.images, lacking, f"The {name} format holds {unit}")
     return rows
 
 
 def _features(rows: Annotations, usual_areas: FloatArray) -> Iterator[tuple[str, int, str, str]]:
-    """What a format may lose: the feature, how many have it, what they are, and the wording."""
+    """List what a format may lose: a feature, its count, the noun counted, and the wording."""
     images, is_truth = rows.images, isinstance(rows, GroundTruth)
     labelled = sum(any("category_ids" in key for key in entry) for entry in images.fields)
     yield "image_labels", labelled, "image", "the image-level labels of {}"

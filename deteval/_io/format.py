@@ -48,8 +48,8 @@ class Source:
     def path(self) -> str:
         """The one file of a format that is not spread over several."""
         if len(self.paths) != 1:
-            found = pluralize(len(self.paths), f"{self.kind} file")
-            raise InputError(f"{self.name} holds {found}: {short_repr(self.paths)}. Give one.")
+            listed = pluralize(len(self.paths), f"{self.kind} file")
+            raise InputError(f"{self.name} holds {listed}: {short_repr(self.paths)}. Give one.")
         return self.paths[0]
 
     @cached_property
@@ -61,7 +61,7 @@ class Source:
             return file.read(_HEAD_BYTES).lstrip()
 
     def windows(self, count: int) -> list[bytes]:
-        """About `count` stretches from all over a single file: a look at a fixed cost."""
+        """Read about `count` stretches from all over a single file, at a fixed cost."""
         if len(self.paths) != 1:
             return []
         with reporting_os_errors("read", self.path), open_binary(self.path) as file:
@@ -95,7 +95,7 @@ class Source:
         return not any(self.keys.isdisjoint(group.lower().split()) for group in groups)
 
     def load(self, parse: Callable[[Source], Loaded]) -> Loaded:
-        """``parse(self)``, which runs once however many formats look at the source."""
+        """Return ``parse(self)``, which runs once however many formats look at the source."""
         if parse not in self._loaded:
             self._loaded[parse] = parse(self)
         return self._loaded[parse]
@@ -103,8 +103,8 @@ class Source:
 
 def json_keys(text: bytes) -> list[str]:
     """The distinct keys in a stretch of JSON, in order."""
-    found = dict.fromkeys(re.findall(rb'"([^"\\]{1,60})"\s*:', text))
-    return [key.decode("utf-8", "replace") for key in found]
+    listed = dict.fromkeys(re.findall(rb'"([^"\\]{1,60})"\s*:', text))
+    return [key.decode("utf-8", "replace") for key in listed]
 
 
 class Writer(NamedTuple):

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self, TypedDict, get
 from deteval._io.formats import format_named
 from deteval._utils.choices import BoxFormat, Coordinates, Resize, ScorePosition, ShapeKind
 from deteval._utils.errors import Hint, InputError, Message, short_repr
-from deteval._utils.files import PathLike, hold
+from deteval._utils.files import HeldFile, PathLike, hold
 from deteval._utils.ids import Id, as_id
 
 if TYPE_CHECKING:
@@ -121,7 +121,8 @@ _NAMES_HELP = "class names: one per line, or a data.yaml"
 class ReadOptions:
     """How the two inputs are read and joined. `deteval.evaluate` describes each option in full.
 
-    Values are checked and normalised on construction. None means that an option was not given.
+    Construction checks and normalises the values, and reads the files that they name. None means
+    that an option was not given.
     """
 
     gt_format: str | None = _option("the format of the ground truth", "FORMAT", check=_check_format)
@@ -210,7 +211,7 @@ class ReadOptions:
 
     @classmethod
     def parse(cls, keywords: Mapping[str, Any]) -> Self:
-        """Check the keywords of a public function, and read the files that they name."""
+        """Build the options from the keywords of a public function, which may be misspelt."""
         for name in keywords.keys() - OPTIONS.keys():
             raise TypeError(
                 f"unexpected keyword argument {name!r}; those for reading are {', '.join(OPTIONS)}"
@@ -227,8 +228,8 @@ class ReadOptions:
 
     @property
     def paths(self) -> tuple[str, ...]:
-        """The files and folders that the options name."""
-        return tuple(str(path) for path in self.stated("path").values() if isinstance(path, str))
+        """The files that the options name."""
+        return tuple(str(value) for value in vars(self).values() if isinstance(value, HeldFile))
 
 
 OPTIONS: dict[str, Option] = {item.name: item.metadata["option"] for item in fields(ReadOptions)}

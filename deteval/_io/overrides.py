@@ -31,8 +31,10 @@ def apply_overrides(rows: Annotations, options: SourceOptions) -> Annotations:
 
     Boxes are converted once. If that has happened, an option that says otherwise is refused.
     """
-    if options.box_format:  # the reader's question about the format is answered
-        findings = tuple(one for one in rows.metadata.findings if not _asks_for_box_format(one))
+    if options.box_format:  # the reader no longer has to assume one
+        layouts = rows.metadata.open_layouts
+        answered = [layout.finding for layout in layouts if layout.option == "box_format"]
+        findings = tuple(one for one in rows.metadata.findings if one not in answered)
         rows = rows.with_metadata(findings=findings)
     if options.coordinates:
         rows = replace(rows, normalised=options.coordinates == "normalised")
@@ -48,10 +50,6 @@ def apply_overrides(rows: Annotations, options: SourceOptions) -> Annotations:
     area = _independent_areas(rows)
     rows = replace(rows, boxes=convert_boxes(rows.boxes, requested, "xywh"), stated_area=area)
     return rows.with_metadata(box_format=requested)
-
-
-def _asks_for_box_format(finding: Finding) -> bool:
-    return sum(hint.option.endswith("_box_format") for hint in finding.hints) > 1
 
 
 def _independent_areas(rows: Annotations) -> FloatArray | None:

@@ -70,7 +70,7 @@ def write(
 
 
 def writer_for(format: str, path: str) -> tuple[str, Writer]:
-    """The format's name and writer. A file with another format's extension would not open again."""
+    """Return the format's name and writer, and refuse a path with another format's extension."""
     name = format_named(format)
     if (writer := get_format(name).writer) is None:
         writable = ", ".join(other for other in FORMATS if get_format(other).writer)

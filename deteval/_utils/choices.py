@@ -22,4 +22,4 @@ Interpolation = Literal[
 ]
 ShapeKind = Literal["boxes", "outlines", "keypoints", "boxes3d"]  # what a reader is asked for
 
-BOUNDARY_RATIO = 0.02  # the depth of a rim, as a share of the diagonal of its image
+BOUNDARY_RATIO = 0.02  # the width of a boundary, as a share of the diagonal of its image

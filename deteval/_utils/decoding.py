@@ -15,10 +15,10 @@ from deteval._utils.files import PathLike, read_bytes
 _DECODER, _VALUE_START = json.JSONDecoder(), re.compile(r"[^ \t\r\n,]")
 
 
-def not_utf8(place: str, found: bytes) -> InputError:
+def not_utf8(place: str, part: bytes) -> InputError:
     """The one error for bytes that are not UTF-8 text."""
     return InputError(
-        f"{place}: {short_repr(found[:24])} is not UTF-8 text. Save the file as UTF-8 "
+        f"{place}: {short_repr(part[:24])} is not UTF-8 text. Save the file as UTF-8 "
         '(in Excel, "CSV UTF-8"), or unpack it if it is an archive.',
         "encoding",
     )
@@ -53,8 +53,8 @@ def parse_values_in(text: str, on_object: Callable[[Any], Any] | None = None) ->
     """JSON values that have nothing but commas and white space between them, as in JSON Lines."""
     decode = (json.JSONDecoder(object_hook=on_object) if on_object else _DECODER).raw_decode
     position = 0
-    while found := _VALUE_START.search(text, position):
-        value, position = decode(text, found.start())
+    while part := _VALUE_START.search(text, position):
+        value, position = decode(text, part.start())
         yield value
 
 

@@ -12,7 +12,7 @@ from deteval._analysis.tuning.apply import post_process, read_raw
 from deteval._analysis.tuning.settings import Settings, read_settings
 from deteval._data import Annotations, Detections
 from deteval._data.geometry import GEOMETRIES
-from deteval._io.conversion import fit_to_format, for_converting
+from deteval._io.conversion import fit_to_format
 from deteval._io.files.identify import open_source
 from deteval._io.format import Writer
 from deteval._io.join.selection import chosen_classes
@@ -24,15 +24,14 @@ from deteval._utils.arrays import BoolArray, FloatArray
 from deteval._utils.errors import Log, emit_warnings
 from deteval._utils.files import extension_of
 from deteval._utils.outputs import guarded_data
-from deteval._utils.text import pluralize, printable
-from deteval._utils.version import JSON_HEADER
+from deteval._utils.text import pluralize
 from deteval.cli.options import (
     add_reading_options,
     add_running_options,
     option_files,
     reading_keywords,
 )
-from deteval.cli.output import add_json_and_overwrite, guard_outputs, write_output
+from deteval.cli.output import add_json_and_overwrite, guard_outputs, report_written
 
 EXAMPLES = """\
   deteval apply settings.json raw.json final.json
@@ -72,7 +71,7 @@ def run(arguments: argparse.Namespace) -> int:
         raw = read_raw(source, iou_type, replace(options, classes=None), log)
         scores, is_kept = _post_process(settings, raw, not arguments.no_cuts, options, log)
     if target is None:
-        name, findings = raw.metadata.format, list(dict.fromkeys(log.findings))
+        name = raw.metadata.format
         files = filtered_files(source, raw, scores, is_kept, arguments.dt)
         if is_one_file(files, arguments.dt, arguments.out):
             require_fitting_name(arguments.out, name, source.kind, extension_of(*files))
@@ -81,20 +80,19 @@ def run(arguments: argparse.Namespace) -> int:
         (name, writer), kept = target, replace(raw, score=scores).take(is_kept)
         nearby = raw.metadata.image_folders
         fitted = fit_to_format(kept, name, options, nearby, log, arguments.iou_type)
-        findings, write = for_converting(log.findings), partial(_write, writer, fitted)
-    findings = list(emit_warnings(findings, strict=arguments.strict, accept=arguments.accept))
+        write = partial(_write, writer, fitted)
+    findings = emit_warnings(
+        dict.fromkeys(log.findings), strict=arguments.strict, accept=arguments.accept
+    )
     with guarded_data(arguments.out, inputs, arguments.overwrite) as path:
         write(path)
     n_kept = int(is_kept.sum())
-    notes = [f"Read {raw.origin.name} as {raw.metadata.description}.", *map(str, log.notes)]
-    summary = {
-        **JSON_HEADER, "format": name, "read": len(raw), "kept": n_kept, "notes": notes,
-        "warnings": [finding.to_dict() for finding in findings],
-    }  # fmt: skip
+    notes = [f"Read {raw.origin.name} as {raw.metadata.description}.", *log.notes]
+    summary = {"format": name, "read": len(raw), "kept": n_kept}
     written = (
         f"Wrote {n_kept:,} of {pluralize(len(raw), 'detection')} to {arguments.out}, as {name}."
     )
-    write_output(arguments.json, lambda: summary, map(printable, [*notes, written]))
+    report_written(arguments.json, summary, notes, findings, written)
     return 0
 
 

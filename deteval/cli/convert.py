@@ -10,7 +10,7 @@ from deteval._data import Detections, GroundTruth
 from deteval._data.geometry import GEOMETRIES
 from deteval._detection.checks.stated import obey_options
 from deteval._detection.pipeline import score_aligned
-from deteval._io.conversion import fit_to_format, for_converting
+from deteval._io.conversion import fit_to_format
 from deteval._io.files.identify import open_source, read_pair
 from deteval._io.formats import FORMATS, get_format
 from deteval._io.formats.coco.shapes import with_boxes_turned
@@ -23,15 +23,14 @@ from deteval._io.write import writer_for
 from deteval._utils.errors import Finding, InputError, Log, check_accept, emit_warnings, traits_of
 from deteval._utils.files import hold_if_pipe
 from deteval._utils.outputs import guarded_data
-from deteval._utils.text import pluralize, printable
-from deteval._utils.version import JSON_HEADER
+from deteval._utils.text import pluralize
 from deteval.cli.options import (
     add_accept_option,
     add_reading_options,
     option_files,
     reading_keywords,
 )
-from deteval.cli.output import add_json_and_overwrite, guard_outputs, write_output
+from deteval.cli.output import add_json_and_overwrite, guard_outputs, report_written
 from deteval.protocols import COCO
 
 EXAMPLES = """\
@@ -83,25 +82,23 @@ def run(arguments: argparse.Namespace) -> int:
         log.findings.extend(obey_options(_misreadings(objects, rows), options))
     nearby = (rows if truth is None else truth).metadata.image_folders
     rows = fit_to_format(rows, name, options, nearby, log, arguments.iou_type)
-    findings = for_converting(log.findings)
-    findings = list(emit_warnings(findings, strict=arguments.strict, accept=arguments.accept))
+    findings = emit_warnings(
+        dict.fromkeys(log.findings), strict=arguments.strict, accept=arguments.accept
+    )
     with guarded_data(arguments.out, inputs, arguments.overwrite) as path:
         writer.write(rows, path, truth)
     summary = {
-        **JSON_HEADER,
         "kind": "detections" if isinstance(rows, Detections) else "ground truth",
         "format": name,
         "boxes": len(rows),
         "images": len(rows.images),
         "classes": len(rows.classes),
-        "notes": list(map(str, log.notes)),
-        "warnings": [finding.to_dict() for finding in findings],
     }
     written = (
         f"Wrote {pluralize(len(rows), rows.noun)} on {pluralize(len(rows.images), 'image')} to "
         f"{arguments.out}, as {name}."
     )
-    write_output(arguments.json, lambda: summary, map(printable, [*log.notes, written]))
+    report_written(arguments.json, summary, log.notes, findings, written)
     return 0
 
 
@@ -117,7 +114,7 @@ def _read_pair(
 
 
 def _misreadings(truth: GroundTruth, detections: Detections) -> list[Finding]:
-    """What scoring the pair would say of how it was read. The next tool may say nothing."""
+    """Score the pair, and return the signs of a misread input: the next tool may give none."""
     with suppress(InputError):  # a split without labels, say, can be converted all the same
         result = score_aligned(truth, detections, COCO, drop_invalid=True)
         return [finding for finding in result.warnings if traits_of(finding.code).is_misreading]

@@ -52,9 +52,8 @@ def run(arguments: argparse.Namespace) -> int:
     gt, dt = arguments.gt, arguments.dt
     inputs = [gt, dt, *option_files(arguments)]
     guard_outputs(arguments, inputs, csv=CLASS_TABLE, save=SAVED_RESULT)
-    if arguments.scheduler is None and str(arguments.protocol).lower() not in get_args(
-        BenchmarkName
-    ):
+    is_benchmark = str(arguments.protocol).lower() in get_args(BenchmarkName)
+    if arguments.scheduler is None and not is_benchmark:
         with parallel.using(arguments.threads):
             gt, dt = prefetch(gt, dt, arguments.iou_type or "bbox")
     from deteval.cli.scores import print_scores  # imports NumPy, while the files are scanned

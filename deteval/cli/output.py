@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import argparse
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from deteval._utils.errors import InputError
+from deteval._utils.errors import Finding, InputError
 from deteval._utils.outputs import RESULT_JSON, Inputs, Kind, atomic_folder, guard, write_text
-from deteval._utils.text import csv_text, json_text
+from deteval._utils.text import csv_text, json_text, printable
+from deteval._utils.version import JSON_HEADER
 from deteval.cli.terminal import print_lines
 
 
@@ -42,6 +43,19 @@ def output_folder(folder: str, kinds: Mapping[str, Kind], overwrite: bool) -> It
         guard(os.path.join(folder, name), kind, (), overwrite)
     with atomic_folder(folder) as draft:
         yield draft
+
+
+def report_written(
+    json_target: str | None,
+    summary: Mapping[str, Any],
+    notes: Sequence[str],
+    findings: Iterable[Finding],
+    conclusion: str,
+) -> None:
+    """Say what a command that writes a data set has done."""
+    warnings = [finding.to_dict() for finding in findings]
+    record = {**JSON_HEADER, **summary, "notes": list(map(str, notes)), "warnings": warnings}
+    write_output(json_target, lambda: record, map(printable, [*notes, conclusion]))
 
 
 def emit(target: str, text: str) -> None:

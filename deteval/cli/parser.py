@@ -12,7 +12,7 @@ from deteval._utils.text import printable
 BAD_INPUT = 2
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.I)
 _CODE = re.compile(r"[a-z]+(-[a-z]+)+")
-_SCORE_CUT = re.compile(r"--(conf|(min-)?score|threshold)")
+_SCORE_FLAG = re.compile(r"--(conf|(min-)?score|threshold)")
 
 
 class Parser(argparse.ArgumentParser):
@@ -41,7 +41,7 @@ class Parser(argparse.ArgumentParser):
         return [flag for action in numeric if action.nargs == "+" for flag in action.option_strings]
 
     def _with_lists_last(self, words: list[str]) -> list[str]:
-        """Where it stands, `--iou 0.5` would take the paths after it for more thresholds."""
+        """Move lists to the end, or `--iou 0.5` would take the paths after it for thresholds."""
         items = dict.fromkeys(self._number_lists(), _NUMBER) | {"--accept": _CODE}
         item = None  # the pattern of the list that is being read
         kept: list[str] = []
@@ -58,7 +58,7 @@ class Parser(argparse.ArgumentParser):
         from difflib import get_close_matches
 
         flags = [flag for action in self._actions for flag in action.option_strings]
-        if _SCORE_CUT.match(word) and "--score" in flags:
+        if _SCORE_FLAG.match(word) and "--score" in flags:
             return " (for a cut on scores, pass --score)"
         close = get_close_matches(word.partition("=")[0], flags, 1, 0.75)
         return f" (the nearest flag is {close[0]})" if close else ""

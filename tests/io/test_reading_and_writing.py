@@ -8,7 +8,7 @@ import pytest
 
 import deteval
 from deteval import Detections, GroundTruth, InputError, InputWarning
-from deteval._io.files import identify as detect
+from deteval._io import inference
 
 RECORD = {"image_id": 1, "category_id": 1, "bbox": [0, 0, 10, 10]}
 TABLE = "image,class,x1,y1,x2,y2,occluded,pose\na,cat,0,0,9,9,1,left\na,cat,5,5,9,9,0,rear\n"
@@ -81,12 +81,12 @@ def test_write_keeps_its_source_and_names_what_is_lost(demo, tmp_path):
 
 
 def test_compare_reads_its_ground_truth_once(demo, cli, monkeypatch):
-    opened, open_source = [], detect.open_source
+    opened, open_source = [], inference.open_source
 
     def record(given, options):
         opened.append(options.role)
         return open_source(given, options)
 
-    monkeypatch.setattr(detect, "open_source", record)
+    monkeypatch.setattr(inference, "open_source", record)
     assert cli("compare", *demo, demo[1].with_name("dt_b.json"), "--resamples", 100).status == 0
     assert sorted(opened) == ["dt", "dt", "gt"]

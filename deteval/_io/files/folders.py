@@ -19,7 +19,7 @@ STRAY = re.compile(
 
 
 def files_in(folder: str, *, deep: bool = False, _above: tuple[str, ...] = ()) -> list[str]:
-    """A folder's files that are not hidden, in name order."""
+    """List a folder's files that are not hidden, in name order."""
     listing, prefix = list_folder(folder), os.path.join(folder, "")
     paths = [prefix + name for name in listing.files]
     above = (*_above, os.path.realpath(folder)) if deep else ()
@@ -30,7 +30,7 @@ def files_in(folder: str, *, deep: bool = False, _above: tuple[str, ...] = ()) -
 
 
 def image_ids(folder: str, paths: Sequence[str]) -> list[str]:
-    """The image that each label file is for: its path within the folder, without extensions."""
+    """Name each label file's image by its path within the folder, without extensions."""
     start = len(os.path.join(folder, "")) if is_folder(folder) else None
     owners: dict[str, str] = {}
     for path in paths:
@@ -45,7 +45,7 @@ def image_ids(folder: str, paths: Sequence[str]) -> list[str]:
 
 
 def sibling_folder(folder: str, part: str, other: str) -> str:
-    """The path with its last `part` replaced, as YOLO pairs `images` with `labels`."""
+    """Return the path with its last `part` replaced, as YOLO pairs `images` with `labels`."""
     parts = os.path.abspath(folder).split(os.sep)
     for index in reversed(range(len(parts))):
         if parts[index].lower() == part:

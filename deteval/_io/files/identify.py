@@ -31,23 +31,23 @@ def read_pair(
     return parallel.run_beside(truth, lambda: cast(Detections, read_source(dt, for_detections)))
 
 
-def read_source(given: Any, options: SourceOptions) -> Annotations:
-    """The rows of a path, a `Source` or data in memory, as that alone gives them."""
-    if isinstance(given, Annotations):
-        if not isinstance(given, options.kind):
-            raise InputError(f"{given!r} is on the wrong side. Give the ground truth first.")
-        if given.normalised and options.grid:  # it has been divided already
+def read_source(data: Any, options: SourceOptions) -> Annotations:
+    """Read a path, a `Source` or data in memory, without applying any side file."""
+    if isinstance(data, Annotations):
+        if not isinstance(data, options.kind):
+            raise InputError(f"{data!r} is on the wrong side. Give the ground truth first.")
+        if data.normalised and options.grid:  # it has been divided already
             options = options._replace(coordinates=None, grid=None)
-        if options.drop_invalid and given.metadata.findings:
+        if options.drop_invalid and data.metadata.findings:
             from deteval._io.parsers.mixed_units import without_mixed_units
 
-            given = without_mixed_units(given, options)
-        if given.conventions.from_arrays:
+            data = without_mixed_units(data, options)
+        if data.conventions.from_arrays:
             from deteval._data.padding import without_padding
 
-            given = without_padding(given)
-        return apply_grid(apply_overrides(given, options), options)
-    source = given if isinstance(given, Source) else open_source(given, options)
+            data = without_padding(data)
+        return apply_grid(apply_overrides(data, options), options)
+    source = data if isinstance(data, Source) else open_source(data, options)
     format = get_format(name := detect_format(source, options))
     if options.shapes not in format.shapes:
         raise _missing_shapes(source, format, options)
@@ -69,18 +69,18 @@ def _is_blank(source: Source) -> bool:
 
 
 def _missing_shapes(source: Source, format: Format, options: SourceOptions) -> InputError:
-    """Why the source cannot give the shapes that are to be scored."""
+    """Say why the source cannot give the shapes that are to be scored."""
     if _is_blank(source):
         return InputError(f"{source.name} is empty. Export it again.", "missing-shape")
-    own = format.conventions and format.conventions.protocol
-    if "boxes" not in format.shapes and own:
+    benchmark = format.conventions and format.conventions.protocol
+    if "boxes" not in format.shapes and benchmark:
         problem = f"{source.name} has only {' and '.join(format.shapes)}. "
-        return InputError(problem + suggest("Pass {}.", protocol=own), "missing-shape")
+        return InputError(problem + suggest("Pass {}.", protocol=benchmark), "missing-shape")
     return options.lacks_shapes(source.name)
 
 
 def holds_detections(source: Source, options: SourceOptions) -> bool | None:
-    """What the source's format can say without reading all its rows. None if it cannot tell."""
+    """Ask the format whether the source holds detections. None means that it cannot tell."""
     ask = get_format(name := detect_format(source, options)).has_detections
     with _unless_foreign(source, options, name):
         return ask(source) if ask else None
@@ -88,7 +88,7 @@ def holds_detections(source: Source, options: SourceOptions) -> bool | None:
 
 @contextmanager
 def _unless_foreign(source: Source, options: SourceOptions, name: str) -> Iterator[None]:
-    """Let a format's error through, unless the source only fell to it for want of another."""
+    """Raise a format's error, unless it was only a fallback and the source is of no format."""
     try:
         yield
     except InputError as error:
@@ -102,12 +102,12 @@ def _unless_foreign(source: Source, options: SourceOptions, name: str) -> Iterat
         raise
 
 
-def open_source(given: Any, options: SourceOptions) -> Source:
-    if not isinstance(given, str | os.PathLike):
-        return Source(options.title, "object", data=given)
-    path, log, split = os.fspath(given), Log([], []), None
+def open_source(data: Any, options: SourceOptions) -> Source:
+    if not isinstance(data, str | os.PathLike):
+        return Source(options.title, "object", data=data)
+    path, log, split = os.fspath(data), Log([], []), None
     if is_saved_result(path):
-        return Source(path, "deteval", [path], given, log)
+        return Source(path, "deteval", [path], data, log)
     if is_folder(path):
         from deteval._io.files.locating import find_labels
         from deteval._io.files.unread_files import report_unread_files
@@ -120,13 +120,13 @@ def open_source(given: Any, options: SourceOptions) -> Source:
         if len(paths) != 1 or kind == "txt":
             return Source(folder, kind, paths, log=log, split=split)
         path = paths[0]
-    source = Source(str(path), "", [hold_if_packed(path)], given, log, split)
+    source = Source(str(path), "", [hold_if_packed(path)], data, log, split)
     source.kind = _kind_of_file(path, source.head)
     return source
 
 
 def detect_format(source: Source, options: SourceOptions) -> str:
-    """The first format that recognises the source. A format's name narrows down the candidates."""
+    """Return the first format that recognises the source, among those that the options allow."""
     candidates = _of_kind(source.kind)
     if options.format:
         meant = [name for name in candidates if name in _meant_by(options.format)]

@@ -28,27 +28,29 @@ class Labels(NamedTuple):
 
 
 def find_labels(folder: str, options: SourceOptions, formats: Sequence[str], log: Log) -> Labels:
-    """The folder that holds the labels, their kind (the commonest), and their paths."""
+    """Find the folder that holds the labels, their kind (the commonest), and their paths."""
     paths, subfolders = files_in(folder), list_folder(folder).folders
     if options.split and (labels := _find_split(folder, options, formats, log)):
         return labels
-    found: dict[str, list[str]] = {kind: [] for name in formats for kind in kinds_in_folders(name)}
+    by_kind: dict[str, list[str]] = {
+        kind: [] for name in formats for kind in kinds_in_folders(name)
+    }
     for path in paths:
-        found.get(kind_of(path), []).append(path)
-    counts = {kind: sum(not _is_stray(path) for path in listed) for kind, listed in found.items()}
+        by_kind.get(kind_of(path), []).append(path)
+    counts = {kind: sum(not _is_stray(path) for path in listed) for kind, listed in by_kind.items()}
     rank = {kind: position for position, kind in enumerate(_PREFERRED)}
-    kind = max(counts, key=lambda name: (counts[name], bool(found[name]), rank.get(name, -1)))
+    kind = max(counts, key=lambda name: (counts[name], bool(by_kind[name]), rank.get(name, -1)))
     for inner in (os.path.join(folder, n) for n in subfolders if n.lower() in _USUAL_SUBFOLDERS):
         listing = list_folder(inner)
         has_splits = not listing.files and _data_set(folder, options, formats)
         if len(listing.files) + len(listing.folders) > counts[kind] and not has_splits:
             return find_labels(inner, options, formats, log)
     if not counts[kind] and subfolders:
-        return _find_below(folder, found[kind], options, formats, log)
-    if found[kind]:
-        return Labels(folder, kind, found[kind])
+        return _find_below(folder, by_kind[kind], options, formats, log)
+    if by_kind[kind]:
+        return Labels(folder, kind, by_kind[kind])
     if paths or not options.is_detections:
-        problem = f"{folder} holds no label files (.{', .'.join(found)})."
+        problem = f"{folder} holds no label files (.{', .'.join(by_kind)})."
         raise InputError(problem + _pointer(folder, options), "no-label-files")
     return Labels(folder, "txt", [])
 
@@ -56,7 +58,7 @@ def find_labels(folder: str, options: SourceOptions, formats: Sequence[str], log
 def _find_split(
     folder: str, options: SourceOptions, formats: Sequence[str], log: Log
 ) -> Labels | None:
-    """The labels of the split that was asked for, if this folder keeps them apart."""
+    """Find the labels of the split that was asked for, if this folder keeps them apart."""
     split = options.split or DEFAULT_SPLIT
     if data_set := _data_set(folder, options, formats):
         return Labels(folder, "yaml", [data_set])
@@ -77,7 +79,7 @@ def _find_split(
 def _find_below(
     folder: str, stray: list[str], options: SourceOptions, formats: Sequence[str], log: Log
 ) -> Labels:
-    """The labels of a folder that has subfolders, and no files but `stray` ones of its own."""
+    """Find the labels below a folder whose only files are the `stray` ones."""
     if data_set := _data_set(folder, options, formats):
         return Labels(folder, "yaml", [data_set])
     kinds = {kind for name in formats for kind in kinds_in_folders(name)}
@@ -127,7 +129,7 @@ def _is_stray(path: str) -> bool:
 
 
 def _data_set(folder: str, options: SourceOptions, formats: Sequence[str]) -> str | None:
-    """The folder's data.yaml, if it stands for the ground truth and has the split."""
+    """Return the folder's data.yaml, if it stands for the ground truth and has the split."""
     from deteval._io.sidecars.class_names import read_yaml
 
     if options.is_detections or not any("yaml" in kinds_of(name) for name in formats):
@@ -142,7 +144,7 @@ def _data_set(folder: str, options: SourceOptions, formats: Sequence[str]) -> st
 
 
 def _pointer(folder: str, options: SourceOptions) -> str:
-    """Where a YOLO data set's ground truth is, if the folder is another part of one."""
+    """Say where a YOLO data set's ground truth is, if the folder is another part of one."""
     if options.is_detections:
         return ""
     for home in (folder, os.path.dirname(folder.rstrip(os.sep))):

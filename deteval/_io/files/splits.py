@@ -16,7 +16,7 @@ _FIELDS = ("split", "subset", "set")
 
 
 def is_split(name: object, split: str) -> bool:
-    """Letter case does not count, and val is also called valid or validation."""
+    """Compare names of splits in any letter case. Valid and validation mean val."""
     one, other = (
         re.sub(r"^valid(ation)?$", "val", str(word).strip().lower()) for word in (name, split)
     )
@@ -24,7 +24,7 @@ def is_split(name: object, split: str) -> bool:
 
 
 def files_of_split(paths: Iterable[str], split: str) -> list[str]:
-    """Those that are named after it, as instances_val2017.json is."""
+    """Return the files that are named after the split, as instances_val2017.json is."""
     words = {path: re.split(r"[_.\s-]", os.path.basename(path)) for path in paths}
     return [
         path
@@ -36,7 +36,7 @@ def files_of_split(paths: Iterable[str], split: str) -> list[str]:
 
 
 def with_split(rows: Rows, split: str) -> Rows:
-    """Ground truth that holds all splits, with a list of the images of one."""
+    """Give ground truth that holds all splits the list of the images of one."""
     if rows.metadata.split is not None and is_split(rows.metadata.split, split):
         return rows
     listing = os.path.join(
@@ -62,7 +62,7 @@ def with_split(rows: Rows, split: str) -> Rows:
 
 
 def _splits_of_images(rows: Annotations) -> Iterable[tuple[Id, object]]:
-    """From a field of the images, or else from a column of the rows."""
+    """Return each image's split, from a field of the images or else from a column."""
     images = rows.images
     for field in _FIELDS:
         for name in {key for entry in images.fields for key in entry if str(key).lower() == field}:

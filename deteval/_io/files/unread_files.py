@@ -40,7 +40,7 @@ def _stems_of(paths: Sequence[str]) -> tuple[str, ...]:
 
 
 def unread_finding(message: str, paths: Sequence[str]) -> FileFinding:
-    """A warning, until the other input proves to have boxes on the images of these files."""
+    """Build a warning that becomes a refusal if the other input has boxes on these images."""
     return FileFinding("unread-files", message, len(paths), True, "unread", _stems_of(paths))
 
 
@@ -84,7 +84,7 @@ def _may_hold_labels(path: str) -> bool:
 
 
 def odd_files(foreign: Sequence[str], empty: Sequence[str]) -> Iterator[Finding]:
-    """Findings for the files of a folder that are of another format, or have no content."""
+    """Report the files of a folder that are of another format, or have no content."""
     if others := [path for path in foreign if not STRAY.fullmatch(os.path.basename(path))]:
         message = (
             f"{others[0]} is not of the format of the other files, and went unread "
@@ -103,13 +103,13 @@ def odd_files(foreign: Sequence[str], empty: Sequence[str]) -> Iterator[Finding]
 def copied_files(
     paths: Sequence[str], stems: Sequence[str], are_alike: Callable[[int, int], bool]
 ) -> list[Finding]:
-    """A finding for label files that are named like copies of others, and `are_alike` by index."""
+    """Report label files that are named like copies of others, and `are_alike` by index."""
     index = {stem: at for at, stem in enumerate(stems)}
     copies = [
-        (paths[at], paths[index[found[1]]], stem)
+        (paths[at], paths[index[match[1]]], stem)
         for at, stem in enumerate(stems)
-        if ("(" in stem or "copy" in stem.lower()) and (found := _COPY.fullmatch(stem))
-        if found[1] in index and are_alike(at, index[found[1]])
+        if ("(" in stem or "copy" in stem.lower()) and (match := _COPY.fullmatch(stem))
+        if match[1] in index and are_alike(at, index[match[1]])
     ]
     if not copies:
         return []

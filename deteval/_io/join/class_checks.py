@@ -59,7 +59,7 @@ def names_beside_ids(
                 f"{short_repr(name)}, which is {short_repr(meant[0])} in {truth.origin.name}. "
                 "Classes were joined by id. To go by the names, "
             )
-            offsets = {_difference(given, ids[0]) for given, _, ids in named}
+            offsets = {_difference(class_id, ids[0]) for class_id, _, ids in named}
             advice = suggest("pass {} with the detector's list of classes", "dt_names")
             if len(offsets) == 1 and (offset := offsets.pop()):
                 advice = suggest("pass {}", dt_class_offset=offset)

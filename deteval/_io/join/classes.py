@@ -8,18 +8,20 @@ from dataclasses import replace
 import numpy as np
 
 from deteval._data import Annotations, Classes, Detections, GroundTruth, Id, Rows, used_ids
-from deteval._data.names import other_cases, other_spellings
-from deteval._io.join.free_labels import with_free_labels
+from deteval._data.names import bare_label, other_cases, other_spellings
 from deteval._io.join.pairing import Pairing, pair_by_id, pair_classes
 from deteval._io.join.selection import class_ids, with_class_map
 from deteval._io.options import ReadOptions
 from deteval._utils.errors import Finding, Hint, InputError, Log, Message, short_repr, suggest
+from deteval._utils.text import pluralize
+
+_SHOWN_LABELS = 6
 
 
 def join_classes(
     truth: GroundTruth, detections: Detections, log: Log, options: ReadOptions
 ) -> tuple[GroundTruth, Detections, str]:
-    """Both inputs on one table, and what they were joined by.
+    """Put both inputs on one table of classes, and say what they were joined by.
 
     Findings that hold only if classes are scored go into the detections' `class_findings`.
     """
@@ -47,7 +49,7 @@ def join_classes(
         from deteval._io.join.class_checks import names_beside_ids
 
         findings += names_beside_ids(*apart, pairing)
-    if not pairing.found and _must_share_classes(truth, detections):
+    if not pairing.n_paired and _must_share_classes(truth, detections):
         from deteval._io.join.class_checks import can_match, no_shared_classes
 
         findings += [] if can_match(truth, detections) else [no_shared_classes(*apart)]
@@ -94,8 +96,8 @@ def _with_one_spelling(
 
 
 def _name_in(classes: Classes, label: Id) -> Id:
-    found = class_ids(classes, label)
-    return classes.names[classes.index[found[0]]] if found else label
+    ids = class_ids(classes, label)
+    return classes.names[classes.index[ids[0]]] if ids else label
 
 
 def _report_class_map(renames: Mapping[Id, Id], inputs: list[Annotations], log: Log) -> None:
@@ -128,22 +130,26 @@ def _joined(
     elif not detections.metadata.has_classes:
         detections = _with_only_class(detections, truth)
     elif detections.conventions.free_text_labels and truth.classes.has_names:
-        truth, detections = with_free_labels(truth, detections, log)
-    known, given = truth.classes, detections.classes
-    pairing = pair_classes(truth, given)
+        truth, detections = _with_free_labels(truth, detections, log)
+    known, detected = truth.classes, detections.classes
+    pairing = pair_classes(truth, detected)
     if not (truth.metadata.has_classes and detections.metadata.has_classes):
-        pairing = pair_by_id(known, given.ids)  # validation refuses the rest, unless all are pooled
-    elif not pairing.found:
+        pairing = pair_by_id(
+            known, detected.ids
+        )  # validation refuses the rest, unless all are pooled
+    elif not pairing.n_paired:
         pairing = _without_shared_classes(truth, detections, pairing, log)
     # A class that only the detections have is known by its name, if it has one.
-    named = zip(given.ids, given.names, strict=True)
-    wanted = [name if pairing.by == "name" and name != str(key) else key for key, name in named]
-    ids = pairing.completed(known, wanted)
+    named = zip(detected.ids, detected.names, strict=True)
+    preferred_ids = [
+        name if pairing.by == "name" and name != str(key) else key for key, name in named
+    ]
+    ids = pairing.completed(known, preferred_ids)
     classes = known
-    if pairing.found < len(given):
+    if pairing.n_paired < len(detected):
         classes = known.with_ids([*known.ids, *used_ids(detections.label, ids)])
     if detections.conventions.lends_names and pairing.by == "id" and not known.has_names:
-        lent = zip(ids, given.fields, strict=True)
+        lent = zip(ids, detected.fields, strict=True)
         classes = classes.with_fields({key: entry for key, entry in lent if "name" in entry})
     if known.declared is None and (
         others := [key for key in classes.ids if key not in known.index]
@@ -159,14 +165,14 @@ def _joined(
     classes = classes.with_ids(set(classes.ids) - merged.keys())
     truth = truth.reindex(truth.images, classes, None, list(map(merged.get, known.ids, known.ids)))
     detections = detections.reindex(truth.images, classes, None, list(map(merged.get, ids, ids)))
-    if given.has_names:
-        names = tuple(zip(ids, given.names, strict=True))
+    if detected.has_names:
+        names = tuple(zip(ids, detected.names, strict=True))
         detections = detections.with_metadata(detector_names=names)
     return truth, detections, pairing
 
 
 def _with_only_class(rows: Rows, other: Annotations) -> Rows:
-    """Rows without classes take the other input's only class, or the one that they stand for."""
+    """Give rows without classes the other input's only class, or the one that they stand for."""
     used = used_ids(other.label, other.classes.ids)
     if (
         len(used) > 1
@@ -186,15 +192,17 @@ def _without_shared_classes(
     """Join by id if no name is shared. The fit of the boxes later shows if that is wrong."""
     from deteval._io.join import class_checks
 
-    known, given = truth.classes, detections.classes
+    known, detected = truth.classes, detections.classes
     examples = class_checks.examples(truth, detections)
-    if (by_id := pair_by_id(known, given.ids)).found:
+    if (by_id := pair_by_id(known, detected.ids)).n_paired:
         message = f"The two sides share no class name, so classes were joined by id. {examples}"
-        log.warn("class-names-differ", message, len(given), tolerated=True)
+        log.warn("class-names-differ", message, len(detected), tolerated=True)
         return by_id
     if not len(truth) or not len(detections):
         return pairing
-    if known.has_names != given.has_names and {*map(type, known.ids)} != {*map(type, given.ids)}:
+    if known.has_names != detected.has_names and {*map(type, known.ids)} != {
+        *map(type, detected.ids)
+    }:
         advice: str = suggest(
             "Pass {} with the names in the order of their numbers; in a file, one per line.",
             "dt_names" if known.has_names else "gt_names",
@@ -204,3 +212,40 @@ def _without_shared_classes(
         message = f"One side names its classes and the other numbers them. {examples} "
         raise InputError(message + advice, "no-names")
     return pairing
+
+
+def _with_free_labels(
+    truth: GroundTruth, detections: Detections, log: Log
+) -> tuple[GroundTruth, Detections]:
+    """Join a language model's labels to the classes. Any other becomes a class without objects.
+
+    Its detections are then false positives. Leaving them out would flatter the precision.
+    """
+    known = truth.classes
+    names = [
+        next((word for word in (label, bare_label(label)) if known.ids_named(word)), None)
+        or bare_label(label)
+        or label
+        for label in detections.classes.names
+    ]
+    detections = detections.reindex(detections.images, Classes.of(names), class_ids=names)
+    counts = np.bincount(detections.label, minlength=len(detections.classes)).tolist()
+    labels = zip(detections.classes.names, counts, strict=True)
+    unknown = {name: count for name, count in labels if count and not known.ids_named(name)}
+    if not unknown:
+        return truth, detections
+    more = ", and more" if len(unknown) > _SHOWN_LABELS else ""
+    commonest = sorted(unknown, key=unknown.__getitem__, reverse=True)[:_SHOWN_LABELS]
+    message = (
+        f"{detections.origin.name} has {pluralize(len(unknown), 'label')} that the ground truth "
+        f"lacks: {', '.join(f'{short_repr(name)} ({unknown[name]:,})' for name in commonest)}"
+        f"{more}. Their boxes count as false positives in "
+        "precision and F1, and have no part in AP. Name the classes in the prompt, or rename these."
+    )
+    log.warn("unknown-labels", message, sum(unknown.values()))
+    added = {known.unused_id(name): {"name": name} for name in unknown}
+    classes = known.with_ids([*known.ids, *added]).with_fields(added)
+    if classes.declared is not None:
+        is_added = np.array([class_id in added for class_id in classes.ids])
+        classes = replace(classes, declared=classes.declared | is_added)
+    return truth.reindex(truth.images, classes), detections

@@ -75,7 +75,7 @@ def _at_image_size(
     resize, lengths = options.dt_resize or "stretch", np.array(options.dt_input_size)
     if detections.shapes is not None:
         raise InputError(suggest("{} is for boxes. Scale shapes back yourself.", "dt_input_size"))
-    images = find_sizes(truth, _has_rows(detections), options, truth.metadata.image_folders)[0]
+    images = find_sizes(truth, has_rows(detections), options, truth.metadata.image_folders)[0]
     _require_sizes(replace(detections, images=images))
     boxes = detections.boxes * (np.resize(lengths, 4) if detections.normalised else 1)
     scale, offset = resize_transform(resize, np.nan_to_num(images.sizes, nan=1), lengths)
@@ -99,21 +99,22 @@ def from_model_input(rows: Rows, log: Log) -> Rows:
     if (input_sizes := rows.metadata.input_sizes) is None:
         return rows
     _require_sizes(rows)
-    sizes = np.where(_has_rows(rows)[:, None], np.nan_to_num(rows.images.sizes, nan=1), 1)
+    sizes = np.where(has_rows(rows)[:, None], np.nan_to_num(rows.images.sizes, nan=1), 1)
     boxes = (
         rows.boxes / np.tile(input_sizes(sizes, log), 2)[rows.image] * np.tile(sizes, 2)[rows.image]
     )
     return replace(rows, boxes=boxes).with_metadata(input_sizes=None)
 
 
-def _has_rows(rows: Annotations) -> BoolArray:
+def has_rows(rows: Annotations) -> BoolArray:
+    """Flag the images that have a box."""
     return np.bincount(rows.image, minlength=len(rows.images)) > 0
 
 
 def _require_sizes(rows: Annotations) -> None:
     images = rows.images
     declared = True if images.declared is None else images.declared
-    if (lacking := _has_rows(rows) & images.lack_size & declared).any():
+    if (lacking := has_rows(rows) & images.lack_size & declared).any():
         raise unknown_size(images, lacking, f"{rows.origin.name} is to be scaled back")
 
 

@@ -21,7 +21,7 @@ Relatives = dict[Id, set[Id]]
 
 
 def expand_hierarchy(truth: GroundTruth, source: PathLike | Mapping[str, Any]) -> GroundTruth:
-    """Objects and positive labels copied to every ancestor, negative labels to every descendant.
+    """Copy objects and positive labels to every ancestor, and negative ones to descendants.
 
     The root is no class. Detections are never expanded: a model must name parents itself.
     """
@@ -48,8 +48,8 @@ def expand_hierarchy(truth: GroundTruth, source: PathLike | Mapping[str, Any]) -
     classes = Classes(wider.ids, wider.fields, declared)
 
     def with_relatives(ids: Iterable[Id], relatives: Relatives) -> list[Id]:
-        found = {other for key in ids for other in (key, *relatives.get(key, ()))}
-        return sorted(found, key=lambda key: classes.index.get(key, -1))
+        related = {other for key in ids for other in (key, *relatives.get(key, ()))}
+        return sorted(related, key=lambda key: classes.index.get(key, -1))
 
     kinds = {"pos_category_ids": ancestors, "neg_category_ids": descendants}
     fields = tuple(
@@ -76,7 +76,7 @@ def expand_hierarchy(truth: GroundTruth, source: PathLike | Mapping[str, Any]) -
 
 
 def _paths(root: Any, name: str) -> list[tuple[Id, ...]]:
-    """The labels on the way down to each node, without the root's."""
+    """List the labels on the way down to each node, without the root's."""
     paths: list[tuple[Id, ...]] = []
     waiting: list[tuple[Any, tuple[Id, ...]]] = [(root, ())]
     while waiting:

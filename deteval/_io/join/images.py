@@ -8,11 +8,21 @@ from operator import ne
 
 import numpy as np
 
-from deteval._data import Detections, GroundTruth, Id, Images, size_fields, used_ids
+from deteval._data import (
+    Annotations,
+    Detections,
+    GroundTruth,
+    Id,
+    Images,
+    Rows,
+    size_fields,
+    used_ids,
+)
 from deteval._io.join.pairing import Pairing, pair_by_id, pair_detected_images
 from deteval._io.join.sizes import disagree
 from deteval._io.options import ReadOptions
 from deteval._utils.errors import Hint, InputError, Log, Message, short_repr, suggest
+from deteval._utils.ids import NULL_ID
 from deteval._utils.text import pluralize
 
 _FEW_IMAGES = 5  # fewer without labels are no sign that the labels are incomplete
@@ -26,13 +36,13 @@ def join_images(
     log: Log,
     may_scale: bool,
 ) -> tuple[GroundTruth, Detections, str]:
-    """Both inputs on one table, and what they were joined by.
+    """Put both inputs on one table of images, and say what they were joined by.
 
     If a list chose the ground truth's images, `all_images` holds those that it chose from.
     """
     if offset := options.dt_image_offset:
         detections = _shift_images(detections, offset)
-    known, given = truth.images, detections.images
+    known, detected = truth.images, detections.images
     # Pairing with all the images keeps one that is not listed from passing for one that is.
     whole = truth
     if all_images is not None:
@@ -41,19 +51,19 @@ def join_images(
     pairing = pair_detected_images(whole, detections)
     if detections.conventions.image_key == "stem" and options.dt_format is None:
         _check_stems_are_not_ids(whole, detections, pairing, log)
-    if pairing.by == "id" and any(given.file_names) and any(known.file_names):
+    if pairing.by == "id" and any(detected.file_names) and any(known.file_names):
         message = (
             f"{detections.origin.name} and {truth.origin.name} share no file name "
-            f"({short_repr(given.names[0])}, {short_repr(known.names[0])}), so images were joined "
-            "by id. Check that they are the same images."
+            f"({short_repr(detected.names[0])}, {short_repr(known.names[0])}), so images were "
+            "joined by id. Check that they are the same images."
         )
-        log.warn("image-names-differ", message, len(given))
-    ids = pairing.completed(whole.images, given.ids if pairing.by == "id" else given.names)
+        log.warn("image-names-differ", message, len(detected))
+    ids = pairing.completed(whole.images, detected.ids if pairing.by == "id" else detected.names)
     images = known
     if not known.index.keys() >= set(ids):
-        detected = used_ids(detections.image, ids)
-        unknown = [image_id for image_id in detected if image_id not in known.index]
-        _report_unknown(truth, detections, unknown, len(detected), all_images is not None, log)
+        used = used_ids(detections.image, ids)
+        unknown = [image_id for image_id in used if image_id not in known.index]
+        _report_unknown(truth, detections, unknown, len(used), all_images is not None, log)
         images = known if all_images is not None else known.with_ids([*known.ids, *unknown])
     if detections.metadata.lists_every_image and (
         absent := sorted(known.index.keys() - set(ids), key=str)
@@ -65,19 +75,19 @@ def join_images(
         )
         advice = suggest("an empty one. To score one split, pass its list with {}.", "image_list")
         has_objects = not set(used_ids(truth.image, known.ids)).isdisjoint(absent)
-        is_wrong = has_objects and bool(len(given))  # no results at all score 0
+        is_wrong = has_objects and bool(len(detected))  # no results at all score 0
         log.warn("missing-results", message + advice, len(absent), tolerated=not is_wrong)
     stated = np.full((len(images) + 1, 2), np.nan)  # the last row takes the images left out
-    if any(given.fields):
-        stated[images.positions(ids)] = given.sizes
+    if any(detected.fields):
+        stated[images.positions(ids)] = detected.sizes
         lacking = set(compress(images.ids, images.lack_size))
-        sizes = zip(ids, given.sizes.tolist(), strict=True)
+        sizes = zip(ids, detected.sizes.tolist(), strict=True)
         images = images.with_fields(
             {key: size_fields(*size) for key, size in sizes if key in lacking}
         )
     detections = detections.reindex(images, detections.classes, ids)
     truth = truth.reindex(images, truth.classes)
-    may_differ = any(given.fields) and options.dt_input_size is None
+    may_differ = any(detected.fields) and options.dt_input_size is None
     if may_differ and disagree(images.sizes, stated[:-1]).any():
         from deteval._io.join.resized_copies import at_size_of_truth
 
@@ -91,11 +101,11 @@ def _shift_images(detections: Detections, offset: int) -> Detections:
     def shifted(image_id: Id) -> Id:
         if isinstance(image_id, int):
             return image_id - offset
-        found = re.fullmatch(r"(.*?)([0-9]{1,18})(\.[A-Za-z]\w*)?", image_id)
-        if not found:
+        match = re.fullmatch(r"(.*?)([0-9]{1,18})(\.[A-Za-z]\w*)?", image_id)
+        if not match:
             problem = f" needs numbered images, but {detections.origin.name} has "
             raise InputError(Message(Hint("dt_image_offset"), problem, f"{short_repr(image_id)}."))
-        return f"{found[1]}{int(found[2]) - offset:0{width}d}{found[3] or ''}"
+        return f"{match[1]}{int(match[2]) - offset:0{width}d}{match[3] or ''}"
 
     old = detections.images
     # The padding of the first number is that of all: 009 is followed by 010 and 100.
@@ -112,7 +122,7 @@ def _check_stems_are_not_ids(
     ids = detections.images.ids
     by_id = pair_by_id(truth.images, ids)
     differing = list(compress(ids, map(ne, by_id.ids, by_name.ids)))
-    if differing and by_id.found == len(ids) and truth.conventions.free_ids:
+    if differing and by_id.n_paired == len(ids) and truth.conventions.free_ids:
         message = (
             f"The image ids {short_repr(differing[:3])} of {detections.origin.name} are ids of "
             f"some images in {truth.origin.name}, and the file names of others. They were read as "
@@ -120,7 +130,7 @@ def _check_stems_are_not_ids(
         )
         hints = Hint("dt_format", "ultralytics"), Hint("dt_format", "coco")
         advice = suggest("Pass {} if that is right, or {} to join by id.", *hints)
-        # The records state their file names beside the ids, which settles it.
+        # The records state their file names beside the ids, so the evidence is weak.
         log.warn("ambiguous-join", message + advice, len(differing), tolerated=True)
 
 
@@ -165,3 +175,60 @@ def _report_unknown(
         log.warn("few-shared-images", message + advice, len(unknown), tolerated=is_weak)
     else:
         log.notes.append(f"{share}; such an image counts as background.")
+
+
+def pair_by_position(
+    truth: GroundTruth, detections: Detections, log: Log
+) -> tuple[GroundTruth, Detections]:
+    """If the inputs are lists of images, give those of one the ids of the other."""
+    truth_ids, other_ids = truth.metadata.order, detections.metadata.order
+    if other_ids is None and not len(detections.images):
+        return truth, detections
+    if truth.metadata.has_image_ids and detections.metadata.has_image_ids:
+        # Ids on one side and files on the other cannot be compared.
+        if truth_ids is None or other_ids is None or _has_files(truth) == _has_files(detections):
+            return truth, detections
+        if pair_detected_images(truth, detections).n_paired == len(detections.images):
+            return truth, detections
+    if truth_ids is None and len(truth.images) == 1 == len(other_ids or ()):
+        truth_ids = truth.images.ids
+    if truth_ids is None or other_ids is None:
+        listed, other = (detections, truth) if truth_ids is None else (truth, detections)
+        raise InputError(
+            f"The {listed.origin.name} do not say which image each is of, and the images of "
+            f"{other.origin.name} are in no order. Give a mapping from each image's id or file "
+            "name, or an 'image_id' in each dict.",
+            "missing-field",
+        )
+    if len(truth_ids) != len(other_ids):
+        raise InputError(
+            f"{detections.origin.name} has {pluralize(len(other_ids), 'image')} and "
+            f"{truth.origin.name} has {len(truth_ids):,}. Give one entry per image on both sides, "
+            "empty images too."
+        )
+    log.notes.append("The images were paired by their place in the two lists.")
+    if truth.metadata.has_image_ids or not detections.metadata.has_image_ids:
+        return truth, _renamed(detections, other_ids, truth_ids)
+    return _renamed(truth, truth_ids, other_ids), detections
+
+
+def _has_files(rows: Annotations) -> bool:
+    return any(rows.images.file_names)
+
+
+def _renamed(rows: Rows, old: tuple[Id, ...], new: tuple[Id, ...]) -> Rows:
+    """Give the rows the other list's ids. If that repeats an image, its first place counts."""
+    first = dict(zip(new[::-1], old[::-1], strict=True))
+    table, is_truth = rows.images, isinstance(rows, GroundTruth)
+    entries = {
+        key: {
+            k: v
+            for k, v in table.fields[table.index[place]].items()
+            if is_truth or k != "file_name"
+        }
+        for key, place in first.items()
+    }
+    new_id = {place: key for key, place in first.items()}
+    ids = [new_id.get(place, NULL_ID) for place in table.ids]
+    renamed = rows.reindex(Images.of((), entries), rows.classes, ids)
+    return renamed.with_metadata(order=None, has_image_ids=True)

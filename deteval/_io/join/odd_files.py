@@ -11,7 +11,7 @@ from deteval._utils.errors import Finding, InputError, Log, short_repr, suggest
 from deteval._utils.text import pluralize
 
 
-def settle_odd_files(
+def resolve_odd_files(
     as_read: GroundTruth,
     truth: GroundTruth,
     detections: Detections,
@@ -32,8 +32,8 @@ def settle_odd_files(
         stems = finding.stems
         if is_listed:
             stems = tuple(_images_named(truth, stems))
-        own, other = (as_read, detections) if is_truth else (detections, truth)
-        stems = _stems_that_matter(finding, stems, own, other)
+        owner, other = (as_read, detections) if is_truth else (detections, truth)
+        stems = _stems_that_matter(finding, stems, owner, other)
         outcome: str = ""
         if stems and not drop_invalid:
             outcome = f" That changes the score, as on the image {short_repr(stems[0])}. "
@@ -52,16 +52,18 @@ def settle_odd_files(
 
 
 def _stems_that_matter(
-    finding: FileFinding, stems: Sequence[str], own: Annotations, other: Annotations
+    finding: FileFinding, stems: Sequence[str], owner: Annotations, other: Annotations
 ) -> tuple[str, ...]:
-    """Return the images whose score the files change. `own` is the input that has the files."""
+    """Return the images whose score the files change. `owner` is the input that has the files."""
     if finding.kind == "empty":
         return tuple(stems)
     in_other = _images_named(other, stems)
     if finding.kind == "copied":  # if both inputs have the image, there is such a picture
         return tuple(stem for stem in stems if stem not in in_other)
-    with_rows, in_own = set(used_ids(other.image, other.images.ids)), _images_named(own, stems)
-    return tuple(stem for stem, key in in_other.items() if key in with_rows and stem not in in_own)
+    with_rows, in_owner = set(used_ids(other.image, other.images.ids)), _images_named(owner, stems)
+    return tuple(
+        stem for stem, key in in_other.items() if key in with_rows and stem not in in_owner
+    )
 
 
 def _images_named(rows: Annotations, stems: Iterable[str]) -> dict[str, Id]:

@@ -18,13 +18,13 @@ class Pairing(NamedTuple):
     by: str  # "id", "name" or "file name"
 
     @property
-    def found(self) -> int:
+    def n_paired(self) -> int:
         return len(self.ids) - self.ids.count(None)
 
-    def completed(self, table: IdTable, wanted: Sequence[Id]) -> list[Id]:
-        """The ids. An entry without a partner gets a new id, like its own in `wanted`."""
-        pairs = zip(self.ids, wanted, strict=True)
-        return [table.unused_id(given) if found is None else found for found, given in pairs]
+    def completed(self, table: IdTable, preferred: Sequence[Id]) -> list[Id]:
+        """Return the ids. An entry without a partner gets a new id, like that in `preferred`."""
+        pairs = zip(self.ids, preferred, strict=True)
+        return [table.unused_id(new) if paired is None else paired for paired, new in pairs]
 
 
 def pair_by_id(table: IdTable, ids: Sequence[Id]) -> Pairing:
@@ -34,14 +34,14 @@ def pair_by_id(table: IdTable, ids: Sequence[Id]) -> Pairing:
 
 
 def pair_detected_images(truth: Annotations, detections: Annotations) -> Pairing:
-    """Ids that come without file names are ids, unless more of them are found as names."""
+    """Pair ids without file names by id, unless more of them match as names."""
     images, key = detections.images, detections.conventions.image_key
     only_ids = key == "id" and not any(images.file_names)
     by_id = pair_by_id(truth.images, images.ids)
-    if only_ids and by_id.found == len(images):
+    if only_ids and by_id.n_paired == len(images):
         return by_id
     other = pair_images(truth, images.ids, images.file_names, are_stems=key == "stem")
-    return by_id if only_ids and by_id.found >= other.found else other
+    return by_id if only_ids and by_id.n_paired >= other.n_paired else other
 
 
 def pair_images(
@@ -56,7 +56,7 @@ def pair_images(
     by_id, truth_is_named = pair_by_id(images, ids), any(images.file_names)
     numbered = not are_stems and all(isinstance(image_id, int) for image_id in ids)
     both_named = any(file_names) and (truth_is_named or truth.conventions.image_key != "id")
-    if by_id.found == len(ids) and not both_named and (numbered or not truth_is_named):
+    if by_id.n_paired == len(ids) and not both_named and (numbered or not truth_is_named):
         return by_id if numbered else by_id._replace(by="name")
     texts = list(map(str, ids))
     names = [name or text for name, text in zip_longest(file_names, texts)]
@@ -65,16 +65,16 @@ def pair_images(
     if truth.origin.file is not None and truth_is_named:
         truth_names.insert(0, list(map(str, images.ids)))
     attempts = []
-    for given, known in product(
+    for queries, known in product(
         [names] if numbered or names == texts else [texts, names], truth_names
     ):
-        attempts.append(Pairing(_by_name(images, known, given), "file name"))
-        if attempts[-1].found == len(ids):
+        attempts.append(Pairing(_by_name(images, known, queries), "file name"))
+        if attempts[-1].n_paired == len(ids):
             return attempts[-1]
-    by_name = max(attempts, key=lambda pairing: pairing.found)
-    if both_named and by_name.found:
+    by_name = max(attempts, key=lambda pairing: pairing.n_paired)
+    if both_named and by_name.n_paired:
         return by_name
-    return max([by_id, by_name] if numbered else [by_name, by_id], key=lambda way: way.found)
+    return max([by_id, by_name] if numbered else [by_name, by_id], key=lambda way: way.n_paired)
 
 
 def pair_classes(truth: GroundTruth, classes: Classes) -> Pairing:
@@ -88,54 +88,56 @@ def pair_classes(truth: GroundTruth, classes: Classes) -> Pairing:
     with_objects = set(used_ids(truth.label, truth.classes.ids))
     paired: list[Id | None] = []
     for same_id, name, entry in zip(by_id.ids, classes.names, classes.fields, strict=True):
-        found = truth.classes.ids_named(name)
-        if same_id is not None and (same_id in found or "name" not in entry):
-            found = [same_id]
-        if len(found) > 1:
-            found = [class_id for class_id in found if class_id in with_objects] or found[:1]
-        if len(found) > 1:
+        candidates = truth.classes.ids_named(name)
+        if same_id is not None and (same_id in candidates or "name" not in entry):
+            candidates = [same_id]
+        if len(candidates) > 1:
+            candidates = [
+                class_id for class_id in candidates if class_id in with_objects
+            ] or candidates[:1]
+        if len(candidates) > 1:
             raise InputError(
                 f"{truth.origin.name} gives the name {short_repr(name)} to the classes "
-                f"{short_repr(found)}, so classes cannot be joined by name. Give each its own "
+                f"{short_repr(candidates)}, so classes cannot be joined by name. Give each its own "
                 "name.",
                 "duplicate-class",
             )
-        paired.append(found[0] if found else None)
+        paired.append(candidates[0] if candidates else None)
     return Pairing(paired, "name")
 
 
-def _by_name(images: Images, known: Sequence[str], given: Sequence[str]) -> list[Id | None]:
-    """The image for each `given` name. `known` has the name of each of `images`."""
-    found: dict[int, int] = {}
+def _by_name(images: Images, known: Sequence[str], queries: Sequence[str]) -> list[Id | None]:
+    """Find the image for each of the `queries`. `known` has the name of each of `images`."""
+    row_of: dict[int, int] = {}
     for level, (known_key, key) in enumerate(IMAGE_KEYS):
-        if len(found) == len(given):
+        if len(row_of) == len(queries):
             break
         # Under the two strictest keys, several names may stand for one image.
-        taken = set(found.values()) if level > 1 else set()
+        taken = set(row_of.values()) if level > 1 else set()
         rows_by_key = defaultdict(list)
         for row, name in enumerate(known):
             if row not in taken:
                 rows_by_key[known_key(name)].append(row)
         if not rows_by_key:
             break
-        # Where folders have told images apart, b/1 is not what is left of a/1.
+        # If earlier matches agreed on folders, do not match files in different folders.
         folders_agree = any(
-            "" != image_folder(given[entry]) == image_folder(known[row])
-            for entry, row in islice(found.items(), 100)
+            "" != image_folder(queries[entry]) == image_folder(known[row])
+            for entry, row in islice(row_of.items(), 100)
         )
         first_name: dict[int, str] = {}
-        for entry, name in enumerate(given):
-            rows = [] if entry in found else rows_by_key.get(key(name), [])
+        for entry, name in enumerate(queries):
+            rows = [] if entry in row_of else rows_by_key.get(key(name), [])
             if rows and folders_agree and (folder := image_folder(name)):
                 rows = [row for row in rows if image_folder(known[row]) in ("", folder)]
             if not rows:
                 continue
-            if len(rows) > 1 and (level > 0 or known != given):
+            if len(rows) > 1 and (level > 0 or known != queries):
                 raise _ambiguous(name, known[rows[0]], known[rows[1]])
-            found[entry] = row = rows[0] if len(rows) == 1 else entry  # both lists repeat it alike
+            row_of[entry] = row = rows[0] if len(rows) == 1 else entry  # both lists repeat it alike
             if image_path(rival := first_name.setdefault(row, name)) != image_path(name):
                 raise _ambiguous(known[row], rival, name)
-    return [images.ids[found[entry]] if entry in found else None for entry in range(len(given))]
+    return [images.ids[row_of[entry]] if entry in row_of else None for entry in range(len(queries))]
 
 
 def _ambiguous(name: str, one: str, other: str) -> InputError:

@@ -20,39 +20,43 @@ from deteval._utils.errors import Hint, InputError, Message, short_repr
 
 
 def class_ids(classes: Classes, label: Id) -> list[Id]:
-    """The classes that a label stands for: by name or, failing that, by id."""
+    """Find the classes that a label stands for: by name or, failing that, by id."""
     named = classes.ids_named(label) if isinstance(label, str) else []
     if named or classes.resolve(label) not in classes.index:
         return named or classes.ids_named(str(label))
     return [classes.resolve(label)]
 
 
-def chosen_classes(classes: Classes, given: Any, notes: list[str]) -> Classes:
-    """The table of only those that `given` names. In a shell, commas may part the names."""
+def chosen_classes(classes: Classes, selection: Any, notes: list[str]) -> Classes:
+    """Return the table of the selected classes. In a shell, commas may separate the names."""
     ids: list[Id] = []
-    for label in as_labels(given, "classes"):
+    for label in as_labels(selection, "classes"):
         parts = [label] if class_ids(classes, label) or isinstance(label, int) else label.split(",")
         for part in parts:
-            if not (found := class_ids(classes, part.strip() if isinstance(part, str) else part)):
+            if not (named := class_ids(classes, part.strip() if isinstance(part, str) else part)):
                 known = short_repr(list(classes.names))
                 problem = f" names {short_repr(part)}, but the classes are {known}."
                 raise InputError(Message(Hint("classes"), problem), "unknown-class")
-            ids += found
+            ids += named
     chosen = classes.with_ids(ids)
     notes.append(f"Only these classes were scored: {short_repr(list(chosen.names))}.")
     return chosen
 
 
-def chosen_images(truth: GroundTruth, given: Any) -> list[Id]:
-    """The ids of the images that `given` names, by id or by file name."""
-    listed = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
-    wanted = list(dict.fromkeys(as_image_ids(list(listed), "images")))
-    if not wanted:
+def chosen_images(truth: GroundTruth, selection: Any) -> list[Id]:
+    """Return the ids of the images that `selection` names, by id or by file name."""
+    listed = (
+        selection
+        if isinstance(selection, Iterable) and not isinstance(selection, str)
+        else [selection]
+    )
+    names = list(dict.fromkeys(as_image_ids(list(listed), "images")))
+    if not names:
         raise InputError("images is empty. Give the ids or file names of some images.")
-    ids = pair_images(truth, wanted).ids
-    if unknown := [name for name, found in zip(wanted, ids, strict=True) if found is None]:
+    ids = pair_images(truth, names).ids
+    if unknown := [name for name, key in zip(names, ids, strict=True) if key is None]:
         raise InputError(
-            f"There is no image {short_repr(unknown[0])} ({len(unknown):,} of {len(wanted):,} are "
+            f"There is no image {short_repr(unknown[0])} ({len(unknown):,} of {len(names):,} are "
             f"unknown). The images are {short_repr(truth.images.names)}.",
             "unknown-image",
         )
@@ -60,7 +64,7 @@ def chosen_images(truth: GroundTruth, given: Any) -> list[Id]:
 
 
 def merged_classes(classes: Classes, class_map: Mapping[Id, Id]) -> tuple[Classes, list[Id]]:
-    """The table after renaming, and the new id of each class. Those of one new name are one."""
+    """Return the renamed table and each class's new id. Classes of one new name are merged."""
     targets = {key: new for old, new in class_map.items() for key in class_ids(classes, old)}
     entries = {
         key: entry

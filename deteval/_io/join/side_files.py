@@ -59,7 +59,8 @@ def complete_truth(
 
         before, truth = len(truth), expand_hierarchy(truth, hierarchy)
         log.notes.append(f"The class hierarchy added {pluralize(len(truth) - before, 'object')}.")
-    listed, title = cast(Any, options.image_list), "the image list"
+    listed: Any = options.image_list
+    title = "the image list"
     if listed is None and side_files.image_list:
         listed, title = side_files.image_list, side_files.list_title or title
     if listed is None and not options.images:
@@ -67,7 +68,8 @@ def complete_truth(
     from deteval._io.sidecars import images as sidecars
 
     if isinstance(listed, str):
-        listed, title = sidecars.read_image_list(listed), listed
+        title = listed
+        listed = sidecars.read_image_list(title)
     if listed is not None:
         ids = sidecars.as_image_ids(listed, "image_list")
         sidecars.require_images(ids, title)

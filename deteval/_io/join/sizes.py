@@ -10,8 +10,7 @@ from itertools import compress
 
 import numpy as np
 
-from deteval._data import Annotations, Id, Images, Rows, size_fields
-from deteval._data.shapes.boxes import iou_matrix
+from deteval._data import Annotations, Detections, GroundTruth, Id, Images, Rows, size_fields
 from deteval._io.join.pairing import pair_images
 from deteval._io.options import ReadOptions
 from deteval._utils.arrays import BoolArray, FloatArray
@@ -20,7 +19,6 @@ from deteval._utils.files import is_folder
 from deteval._utils.text import pluralize
 
 _SAMPLE_IMAGES = 200
-_SAMPLE_ROWS = 300  # of one image
 
 
 def with_sizes(rows: Rows, options: ReadOptions, nearby: Sequence[str] = ()) -> Rows:
@@ -80,7 +78,7 @@ def _pictures(rows: Annotations, files: Mapping[str, str]) -> dict[Id, str]:
 
 
 def with_pictures(
-    truth: Annotations, detections: Annotations, needed: BoolArray, folder: str, log: Log
+    truth: GroundTruth, detections: Detections, needed: BoolArray, folder: str, log: Log
 ) -> Images:
     """Give the images their files' names, and the measured sizes where those stated are wrong.
 
@@ -131,39 +129,16 @@ def as_text(size: Sequence[float] | FloatArray) -> str:
 
 
 def _stated_sizes_fit_better(
-    truth: Annotations, detections: Annotations, chosen: np.ndarray, measured: FloatArray
+    truth: GroundTruth, detections: Detections, chosen: np.ndarray, measured: FloatArray
 ) -> bool:
     """Whether the objects of some images overlap their best detections more than at `measured`."""
     if truth.normalised and detections.normalised:  # no size changes an overlap
         return False
-    inputs = truth, detections
+    from deteval._io.box_sample import BoxSample
+
+    inputs, sample = (truth, detections), BoxSample.of(truth, detections, among=chosen)
     stated, displayed = (
-        total_overlap(truth, detections, chosen, *(s if r.normalised else None for r in inputs))
-        for s in (truth.images.sizes, measured)
+        sample.total_overlap(*(sizes if rows.normalised else None for rows in inputs))
+        for sizes in (truth.images.sizes, measured)
     )
     return stated > displayed
-
-
-def total_overlap(
-    truth: Annotations,
-    detections: Annotations,
-    chosen: np.ndarray,
-    truth_factors: FloatArray | None = None,
-    detection_factors: FloatArray | None = None,
-) -> float:
-    """Sum each object's best overlap with a detection, over a sample of the `chosen` images.
-
-    An input's boxes are first multiplied by its factors for x and y, of shape (images, 2).
-    """
-    chosen = chosen[:: len(chosen) // _SAMPLE_IMAGES + 1]
-    samples = [replace(r, shapes=None).take(np.isin(r.image, chosen)) for r in (truth, detections)]
-
-    def overlap(image: int) -> float:
-        objects, boxes = (
-            np.nan_to_num(rows.boxes[rows.image == image][:_SAMPLE_ROWS])
-            * (1 if factors is None else np.tile(factors[image], 2))
-            for rows, factors in zip(samples, (truth_factors, detection_factors), strict=True)
-        )
-        return iou_matrix(objects, boxes, np.zeros(len(boxes), bool)).max(axis=1, initial=0).sum()
-
-    return sum(map(overlap, chosen))
