@@ -9,6 +9,7 @@ import pytest
 import deteval
 from deteval import Detections, GroundTruth, InputError, Protocol
 from deteval._data.geometry import GEOMETRIES, get_geometry
+from deteval._data.shapes.keypoints import Keypoints
 from deteval._utils.choices import IouType, ProtocolName
 from deteval.protocols import PROTOCOLS
 from deteval.protocols._published import BENCHMARKS
@@ -99,3 +100,19 @@ def test_it_refuses_input_that_has_only_boxes(iou_type, fixtures):
         )
     assert caught.value.code == "missing-shape"
     assert ("iou_type", "bbox") in caught.value.hints
+
+
+@each_geometry
+def test_concatenated_rows_keep_their_shapes_and_their_places(iou_type):
+    _, detections = scene(iou_type)
+    joined = Detections.concatenate([detections.take(rows) for rows in ([2], [], [0, 1])])
+    assert joined.score.tolist() == [0.7, 0.9, 0.8]
+    assert joined.location(0) == "detections, row 3 (image 1)"
+    boxes = joined.boxes if joined.shapes is None else joined.shapes.compacted().bounds()
+    assert boxes[:, 0].tolist() == [300, 0, 101]
+
+
+def test_poses_are_padded_where_a_whole_part_has_no_keypoints():
+    parts = [Keypoints.of(np.empty((2, 0, 3))), Keypoints.from_user([SAMPLES["keypoints"](0)])]
+    poses = Keypoints.concatenate(parts)
+    assert (poses.points.shape, poses.unlabelled.tolist()) == ((3, 17, 3), [True, True, False])

@@ -87,7 +87,7 @@ def test_an_id_with_another_target_is_refused_and_adds_nothing(task, monkeypatch
         lambda: first.merge(second),
         lambda: first.compute(gather=True),
     ):
-        with pytest.raises(InputError, match="came again with another target"):
+        with pytest.raises(InputError, match="came again with other targets"):
             mistake()
     assert first.compute(gather=False).n_images == 1
 

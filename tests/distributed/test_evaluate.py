@@ -107,7 +107,10 @@ def scene_with_shapes(iou_type, seed=3):
         return with_masks(scene, seed)
     if iou_type == "keypoints":
         return with_keypoints(scene, seed)
-    for record in (*scene[0]["annotations"], *scene[1]):
+    truth, used = scene[0], {record["image_id"] for record in scene[0]["annotations"]}
+    truth["images"] = [image for image in truth["images"] if image["id"] in used]
+    scene = truth, [record for record in scene[1] if record["image_id"] in used]
+    for record in (*truth["annotations"], *scene[1]):
         x, y, w, h = record["bbox"]
         record["segmentation"] = [[x + 1, y, x + w + 1, y + 1, x + w, y + h + 1, x, y + h]]
         record["box3d"] = [x + w / 2, y + h / 2, 0, w, h, 2, 0.1]
@@ -158,8 +161,14 @@ def test_one_detection_without_a_box_sizes_all_by_their_masks(client, tmp_path):
     del detections[5]["bbox"]
     paths = write_scene(tmp_path, truth, detections)
     assert_same(client, *paths, iou_type="segm")
-    with pytest.raises(InputError, match="shapes without boxes"):
-        evaluate(*paths, scheduler=client)
+
+
+def test_shapes_without_boxes_need_their_geometry_named(client, tmp_path):
+    truth, detections = scene_with_shapes("segm")
+    for record in detections:
+        record.pop("bbox", None)
+    with pytest.raises(InputError, match=r'shapes without boxes.*iou_type="segm"'):
+        evaluate(*write_scene(tmp_path, truth, detections), scheduler=client)
 
 
 def test_partitions_are_sized_by_bytes(client, tmp_path, monkeypatch):
