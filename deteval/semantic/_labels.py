@@ -181,7 +181,7 @@ def _class_names(names: Any) -> dict[int, int | str] | None:
         require_few(count := check_count(names, "names"))
         return {label: label for label in range(count)}
     is_stored = isinstance(names, Mapping) and all(key == name for key, name in names.items())
-    by_label = dict(names) if is_stored else read_names(names)
+    by_label: Any = dict(names) if is_stored else read_names(names)
     if not by_label or not all(isinstance(label, int) for label in by_label):
         raise InputError(f"Names need whole numbers for their labels: got {short_repr(by_label)}.")
     return by_label
