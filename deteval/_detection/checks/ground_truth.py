@@ -62,10 +62,9 @@ def check_negative_labels(truth: GroundTruth, protocol: Protocol) -> Iterator[Fi
 def protocol_notes(table: MatchTable) -> Iterator[str]:
     """Note where the ground truth was made for another protocol, which is common and valid."""
     truth, protocol = table.truth, table.protocol
-    if (name := _benchmark_of(truth)) and protocol.summary not in BENCHMARKS:
-        yield "These are not the benchmark's own scores. " + suggest(
-            "{} gives them.", protocol=name
-        )
+    if (benchmark := _benchmark_of(truth)) and protocol.summary not in BENCHMARKS:
+        advice = suggest("{} gives them.", protocol=benchmark)
+        yield "These are not the benchmark's own scores. " + advice
     if not protocol.ignore_difficult and (count := int(truth.difficult.sum())):
         name = "dota" if protocol.geometry is DOTA.geometry else "voc12"
         advice = suggest("{} leaves them out.", protocol=name)

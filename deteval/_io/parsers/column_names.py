@@ -83,7 +83,7 @@ def names_box(columns: Iterable[str]) -> bool:
 
 
 def find_box(table: Header) -> tuple[BoxFormat | None, list[int]]:
-    """The box format, if the names show it, and the four columns or the one."""
+    """Return the box format, if the names show it, and the box's one or four columns."""
     for box_format, box in BOXES:
         if all(not set(table.keys).isdisjoint(map(column_key, names)) for names in box):
             return box_format, [table.require(*names) for names in box]
@@ -98,7 +98,7 @@ def find_box(table: Header) -> tuple[BoxFormat | None, list[int]]:
 
 
 def box_and_score(table: Header) -> list[list[int]]:
-    """The columns that become arrays as they stand. A faulty header is refused later."""
+    """Find the columns that are read directly as numbers. A faulty header is refused later."""
     try:
         score = table.find(*SCORES)
         return [find_box(table)[1], *([] if score is None else [[score]])]

@@ -1,4 +1,4 @@
-"""A folder of text files as rows of any width, without titles, comments and stray files."""
+"""Reads text files as rows of any width, without titles, comments and stray files."""
 
 from __future__ import annotations
 
@@ -44,16 +44,16 @@ class TextRows(NamedTuple):
         return pluralize(len(self.stems), "file")
 
     def image_by_file(self) -> Categorical:
-        """Each row's image, where there is one file per image."""
+        """Return each row's image, where there is one file per image."""
         return Categorical(self.stems, np.asarray(self.cells.origin.file))
 
     def class_by_file(self) -> Categorical:
-        """Each row's class, where there is one file per class."""
+        """Return each row's class, where there is one file per class."""
         return self.image_by_file()._replace(ids=parse_ids(list(map(_class_of, self.stems))))
 
 
 def split_text(source: Source) -> tuple[Cells, list[bytes]]:
-    """Every line but the comments, and each file's content."""
+    """Split every line but the comments into cells. Also return each file's content."""
     name, paths = source.name, source.paths
     contents = []
     for path in paths:
@@ -90,12 +90,12 @@ def read_text_rows(source: Source) -> TextRows:
 
 
 def number_columns(cells: Cells, start: Any, count: int) -> FloatArray:
-    """`count` numbers of each row, from column `start` on."""
+    """Return `count` numbers of each row, from column `start` on."""
     return np.column_stack([cells.numbers(start + n, "a coordinate") for n in range(count)])
 
 
 def ragged_numbers(cells: Cells, start: int, spare: Any = 0) -> tuple[FloatArray, OffsetArray]:
-    """Each row's numbers from column `start` on, without its last `spare`, laid end to end."""
+    """Concatenate each row's numbers from column `start` on, without its last `spare`."""
     counts = np.maximum(cells.width - start - spare, 0)
     offsets = offsets_of(counts)
     columns = np.arange(offsets[-1]) - np.repeat(offsets[:-1] - start, counts)
@@ -109,7 +109,7 @@ def is_number(cells: Cells, column: object) -> BoolArray:
 
 
 def quoted(cells: Cells, row: int) -> str:
-    """A row's location and text, for a message."""
+    """Return a row's location and text, for a message."""
     return f"{cells.origin.location(row)}: {short_repr(cells.line(row))}"
 
 
@@ -121,9 +121,9 @@ def named_after_classes(stems: Sequence[str], words: Sequence[str], truth: Groun
 
 
 def _class_of(stem: str) -> str:
-    """The class that a file of results is named after."""
-    found = DEVKIT_NAME.fullmatch(stem)
-    return found[2] if found else re.sub(r"(?i)^task[12]_", "", stem)
+    """Return the class that a file of results is named after."""
+    match = DEVKIT_NAME.fullmatch(stem)
+    return match[2] if match else re.sub(r"(?i)^task[12]_", "", stem)
 
 
 def require(cells: Cells, valid: BoolArray, expected: str) -> None:
@@ -137,7 +137,7 @@ def require(cells: Cells, valid: BoolArray, expected: str) -> None:
 
 
 def _separators(contents: Sequence[bytes]) -> str:
-    """Commas separate the cells, unless blanks or semicolons do and leave them inside numbers."""
+    """Choose the separators. A comma is one, unless it stands inside the numbers."""
     for content in filter(lambda content: b"," in content, contents):
         for line in content[:2000].splitlines():
             if len(re.findall(rb"\d+", line)) >= 4 and not line.startswith(b"#"):
@@ -151,7 +151,7 @@ def _separators(contents: Sequence[bytes]) -> str:
 
 
 def _with_plain_numbers(content: bytes, separators: str) -> bytes:
-    """Without what a spreadsheet adds: quotes and, beside decimal commas, points for thousands."""
+    """Remove a spreadsheet's quotes and, beside decimal commas, its points for thousands."""
     if b'"' in content:
         content = re.sub(rb'"(-?[\d.]++)"', rb"\1", content)
     if b"," in content and "," not in separators and re.search(rb"\d,\d", content):
@@ -161,7 +161,7 @@ def _with_plain_numbers(content: bytes, separators: str) -> bytes:
 
 
 def _has_numbers(cells: Cells) -> BoolArray:
-    """Rows that hold coordinates. Every layout has numbers third and fourth from the end."""
+    """Flag the rows with coordinates. Every layout has numbers third and fourth from the end."""
     third, fourth = np.maximum(cells.width - 3, 0), np.maximum(cells.width - 4, 0)
     return (cells.width >= 4) & is_number(cells, third) & (is_number(cells, fourth) | (fourth == 0))
 
@@ -182,7 +182,7 @@ def _without_prose(cells: Cells, numeric: BoolArray) -> tuple[Cells, list[Findin
         elif re.fullmatch(r"\S+([\s,;]+[-+.,\de]*\d)+\s*", line) and (
             cells.width[row] > 2 or re.fullmatch(r"\d+\s+\d*\.\d*\s*", line)
         ):
-            above[row] = False  # a row that is cut short or spoilt, which its reader refuses
+            above[row] = False  # a truncated or damaged row, which its reader refuses
         elif (alone or line[:1].isdigit()) and not _DOTA_HEADER.match(line):
             doubtful.append(row)
     findings = []
@@ -202,15 +202,15 @@ def _without_prose(cells: Cells, numeric: BoolArray) -> tuple[Cells, list[Findin
 
 
 def usual_rows(source: Source) -> Cells:
-    """Of some rows from all over the files, those of the commonest length."""
+    """Sample rows from all over the files, and keep those of the commonest length."""
     cells = source.load(read_text_rows).cells
     sample = cells.take(np.arange(0, len(cells), len(cells) // _SAMPLE_ROWS + 1))
     return sample.without(sample.width != np.bincount(sample.width, minlength=1).argmax())
 
 
 def usual_numbers(source: Source, widths: Container[int]) -> FloatArray | None:
-    """The columns of the `usual_rows`, if they have one of these lengths and only numbers."""
-    with suppress(InputError):  # a spoilt row is for the reader to report
+    """Return the columns of the `usual_rows`, if they are numbers and of one of these widths."""
+    with suppress(InputError):  # a damaged row is for the reader to report
         sample = source.load(usual_rows)
         if len(sample) and int(sample.width[0]) in widths:
             is_numeric = np.all([is_number(sample, at) for at in range(sample.width[0])], axis=0)
@@ -240,7 +240,7 @@ def refuse_scores(cells: Cells, values: FloatArray, options: SourceOptions) -> N
 
 
 def number_attributes(cells: Cells, columns: Mapping[str, Any]) -> Attributes:
-    """Some columns by name, as whole numbers where all are."""
+    """Turn the named columns into attributes, as integers where all values are whole."""
     values = {name: cells.numbers(column, name) for name, column in columns.items()}
     return Attributes(partial(_with_integers, values))
 

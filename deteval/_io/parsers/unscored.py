@@ -1,4 +1,4 @@
-"""Detections that come without scores."""
+"""Handles detections that come without scores."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""A YOLO data set, given by its ``data.yaml``: the labels of one split, as a rule val."""
+"""Finds the labels of one split of a YOLO data set, usually val, from its ``data.yaml``."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ class Dataset(NamedTuple):
     split_name: str
 
     def complete(self, rows: Annotations) -> Annotations:
-        """The rows of `labels`, with the data set's names, images and list of images."""
+        """Add the data set's names, image folders and list of images to the rows of `labels`."""
         _, listed, image_folders, label_folders = self.split
         if listed:
             labels_of = {
@@ -67,7 +67,7 @@ class Dataset(NamedTuple):
         )
 
     def _labels_to_keep(self, rows: Annotations, images: list[Id]) -> list[Id]:
-        """Those without an image, if most are: the images may have been left behind."""
+        """Keep the labels that have no image if most have none, since images are often omitted."""
         paired = {image_path(image_path(str(name))) for name in images}
         lone = [key for key in rows.images.ids if image_path(str(key)) not in paired]
         if 2 * len(lone) >= len(rows.images):
@@ -103,11 +103,11 @@ def open_dataset(path: str, options: SourceOptions) -> Dataset:
 
 def find_split(path: str, document: dict[str, Any], split: str) -> Split:
     base = os.path.dirname(path) or os.curdir
-    given = next((value for key, value in document.items() if is_split(key, split) and value), None)
-    if given is None and not is_split(split, DEFAULT_SPLIT):
+    entry = next((value for key, value in document.items() if is_split(key, split) and value), None)
+    if entry is None and not is_split(split, DEFAULT_SPLIT):
         problem = f" was not found in {path}, whose keys are {short_repr(list(document))}."
         raise InputError(Message(Hint("split", split), problem), "unknown-split")
-    splits = [name for name in (given if isinstance(given, list) else [given]) if name]
+    splits = [name for name in (entry if isinstance(entry, list) else [entry]) if name]
     root = document.get("path")
     homes = _homes(base) if root and isinstance(root, str) else ()
     roots = [*(os.path.join(home, str(root)) for home in homes), base]
@@ -125,16 +125,16 @@ def find_split(path: str, document: dict[str, Any], split: str) -> Split:
             folders.append(place)
     labels = [sibling_folder(folder, "images", "labels") for folder in folders]
     if not any(places):  # the data set has moved since the file was written
-        labels = [_moved_labels(path, base, given, split)]
+        labels = [_moved_labels(path, base, entry, split)]
     elif not all(places):
         raise InputError(
-            f"{path}: some of its {split} folders, {short_repr(given)}, are not there."
+            f"{path}: some of its {split} folders, {short_repr(entry)}, are not there."
         )
     return Split(lists, listed, folders, labels)
 
 
 def _homes(base: str) -> list[str]:
-    """What a relative `path` may start from: the file's folder, then where Ultralytics looks."""
+    """List where a relative `path` may start: the file's folder, then Ultralytics' folders."""
     homes = [base, os.curdir]
     config = os.environ.get("YOLO_CONFIG_DIR") or os.path.expanduser("~/.config")
     for settings in (os.path.join(config, name, "settings.json") for name in ("Ultralytics", "")):
@@ -144,13 +144,13 @@ def _homes(base: str) -> list[str]:
 
 
 def _listed_images(path: str, roots: list[str]) -> list[str]:
-    """Lines are relative to the list if they start with ./, and else to the current folder."""
+    """Read a list of images, whose paths start at its folder, the current one or a root."""
     names = [name.replace("\\", "/") for name in read_image_list(path)]
     require_images(names, path)
     homes: dict[str, str] = {}
     for folder in set(map(os.path.dirname, names)):
-        found = _locate(folder, [os.path.dirname(path), os.curdir, *roots])
-        homes[folder] = found or os.path.normpath(os.path.join(os.path.dirname(path), folder))
+        place = _locate(folder, [os.path.dirname(path), os.curdir, *roots])
+        homes[folder] = place or os.path.normpath(os.path.join(os.path.dirname(path), folder))
     return [os.path.join(homes[folder], name) for folder, name in map(os.path.split, names)]
 
 
@@ -171,9 +171,9 @@ def _locate(split: str, roots: list[str]) -> str | None:
     return None
 
 
-def _moved_labels(path: str, base: str, given: object, split: str) -> str:
+def _moved_labels(path: str, base: str, entry: object, split: str) -> str:
     is_another_split = re.search(
-        r"(?i)\b(test|train)\w*(/images)?/?$", str(given).replace("\\", "/")
+        r"(?i)\b(test|train)\w*(/images)?/?$", str(entry).replace("\\", "/")
     )
     places = [f"labels/{split}", f"{split}/labels"]
     if is_split(split, DEFAULT_SPLIT):
@@ -183,7 +183,7 @@ def _moved_labels(path: str, base: str, given: object, split: str) -> str:
         if is_folder(folder) and any(extension_of(name) == "txt" for name in files_in(folder)):
             return folder
     raise InputError(
-        f"{path}: its {split} split, {short_repr(given)}, is not there. Give the folder of labels "
+        f"{path}: its {split} split, {short_repr(entry)}, is not there. Give the folder of labels "
         "as the ground truth, with " + suggest("{}.", gt_names=path),
         "no-label-files",
     )

@@ -1,4 +1,4 @@
-"""Ground truth and detections as YOLO's label files, with ``classes.txt``."""
+"""Writes ground truth and detections as YOLO's label files, with ``classes.txt``."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ def write(rows: Annotations, path: str, truth: GroundTruth | None) -> None:
 
 
 def _numbers(rows: Annotations, sizes: FloatArray) -> list[list[float]]:
-    """Each row's box, polygon, or box and keypoints, as fractions of its image's size."""
+    """List each row's box, polygon, or box and keypoints, as fractions of its image's size."""
     boxes = convert_boxes(rows.boxes, "xywh", "cxcywh") / np.tile(sizes, 2)
     if rows.shapes is None:
         return boxes.tolist()
