@@ -23,7 +23,7 @@ from deteval._detection.matching.table import MatchTable
 from deteval._detection.scores import DetectionScores, UnfilteredRows, summarise
 from deteval._detection.validation import validate
 from deteval._detection.validation.rows import check_has_objects, leave_out_unknown_classes
-from deteval._io.inference import Aligned, hold_pipes, load_pair, read_if_settled
+from deteval._io.inference import Aligned, hold_pipes, load_pair, read_ground_truth
 from deteval._io.join.selection import chosen_classes
 from deteval._io.options import ReadKeywords, ReadOptions
 from deteval._utils import parallel
@@ -208,7 +208,7 @@ def evaluate_several(
     iou_type = options.rules.protocol.iou_type
     with parallel.using(options.threads):
         gt = hold_if_pipe(gt)
-        read = read_if_settled(gt, iou_type, options.joining, options.drop_invalid)
+        read = read_ground_truth(gt, iou_type, options.joining, options.drop_invalid)
     truth = read if isinstance(read, GroundTruth) else None
     results = []
     for dt in models:

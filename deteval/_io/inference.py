@@ -98,7 +98,7 @@ def load_pair(
     return aligned
 
 
-def read_if_settled(
+def read_ground_truth(
     gt: Any, iou_type: str, options: ReadOptions, drop_invalid: bool
 ) -> GroundTruth | Candidates:
     """Read the ground truth once for several calls of `load_pair`, which takes either result."""
