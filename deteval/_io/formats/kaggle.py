@@ -12,7 +12,7 @@ from deteval._io.format import Format, Source
 from deteval._io.options import SourceOptions
 from deteval._io.parsers.boxes_table import TABLE_CONVENTIONS
 from deteval._io.parsers.column_names import IMAGE_IDS, IMAGE_NAMES
-from deteval._io.parsers.layouts import FIELDS, choose_box_format, is_normalised
+from deteval._io.parsers.layouts import FIELDS, infer_box_format, is_normalised
 from deteval._io.parsers.text_files import is_number, number_columns
 from deteval._io.parsers.unscored import without_scores
 from deteval._io.tables.cells import Cells, split_files
@@ -39,7 +39,7 @@ def read(source: Source, options: SourceOptions) -> Annotations:
         count = pluralize(int(is_marker.sum()), "box", "boxes")
         log.notes.append(f"In {source.name}, {count} of 0 0 1 1 stood for no finding.")
         cells, line, boxes = cells.without(is_marker), line[~is_marker], boxes[~is_marker]
-    box_format, open_layouts = choose_box_format(boxes, normalised, options, cells.origin)
+    box_format, open_layouts = infer_box_format(boxes, normalised, options, cells.origin)
     words, codes = (
         cells.factorize(0) if "class" in layout else (["object"], np.zeros(len(cells), np.int32))
     )

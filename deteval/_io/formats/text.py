@@ -19,7 +19,7 @@ from deteval._io.parsers.layouts import (
     FIELDS,
     OpenLayoutError,
     assumed_layout,
-    choose_box_format,
+    infer_box_format,
     infer_score_position,
     is_normalised,
     sample_rows,
@@ -151,7 +151,7 @@ def build_from_lines(
     if box_format is None and usual and options.format:
         box_format = options.box_format or usual
     elif box_format is None:
-        box_format, assumed = choose_box_format(boxes, normalised, options, cells.origin, usual)
+        box_format, assumed = infer_box_format(boxes, normalised, options, cells.origin, usual)
         layouts = (*assumed, *layouts)
     form, unit = fields.form.format(FIELDS[box_format]), "normalised" if normalised else "pixels"
     needs_names = lines.are_numbered and options.names is None

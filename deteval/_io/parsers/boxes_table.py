@@ -38,7 +38,7 @@ from deteval._io.parsers.column_names import (
     WIDTHS,
     find_box,
 )
-from deteval._io.parsers.layouts import choose_box_format, is_normalised
+from deteval._io.parsers.layouts import infer_box_format, is_normalised
 from deteval._io.parsers.mixed_units import without_mixed_units
 from deteval._io.parsers.optional_columns import frames_of_videos, has_shapes, shapes_in
 from deteval._io.parsers.special_rows import (
@@ -119,7 +119,7 @@ def read_boxes(
     layouts: tuple[OpenLayout, ...] = ()
     if box_format is None:
         usual = stated.usual_box_format
-        box_format, layouts = choose_box_format(boxes, normalised, options, table.origin, usual)
+        box_format, layouts = infer_box_format(boxes, normalised, options, table.origin, usual)
     names = ", ".join(table.columns[column] for column in box_columns)
     description = f"{title} ({names} as {box_format}; {'normalised' if normalised else 'pixels'})"
     metadata = Metadata(

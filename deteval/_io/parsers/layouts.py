@@ -90,7 +90,7 @@ def are_corners(numbers: FloatArray) -> bool:
     return bool(correlation > max(_MIN_CORRELATION, by_chance))
 
 
-def choose_box_format(
+def infer_box_format(
     numbers: FloatArray,
     normalised: bool,
     options: SourceOptions,
