@@ -1,4 +1,8 @@
-"""Every way in gives one answer, which is pycocotools' for the clean scene, or one refusal."""
+"""Every way in gives one answer or one refusal.
+
+Under COCO's protocol the answer is that of pycocotools. Under the others it is that of the files,
+which tests/protocols and tests/detection/benchmarks hold to each protocol's own evaluator.
+"""
 
 import json
 import math
@@ -10,12 +14,14 @@ import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from pycocotools import mask as coco_mask
+from support import benchmark_scenes
 from support.reference import run_pycocotools
 
 import deteval
 from deteval import Detections, GroundTruth, InputError
-from deteval._data.geometry import get_geometry
+from deteval._data.geometry import GEOMETRIES, get_geometry
 from deteval._detection.scores import summarise
+from deteval.protocols._published import BENCHMARKS, PROTOCOLS, resolve_protocol
 
 pytestmark = pytest.mark.filterwarnings("ignore::deteval.InputWarning")
 
@@ -133,7 +139,7 @@ def as_columns(objects, found, iou_type):
 
 def routes(objects, found, iou_type, folder):
     """For each way in, a function that scores the scene."""
-    protocol = deteval.protocols.resolve_protocol("coco", iou_type)
+    protocol = resolve_protocol("coco", iou_type)
     documents = as_coco(objects, iou_type), as_coco(found, iou_type, first_id=11)
 
     def saved(extension, write, contents):
@@ -196,3 +202,137 @@ def test_one_answer_or_one_refusal(iou_type, scene, tmp_path):
         name: outcome_of(run) for name, run in routes(objects, found, iou_type, tmp_path).items()
     }
     assert {name: found for name, found in outcomes.items() if found != expected} == {}
+
+
+@pytest.fixture(scope="module")
+def client():
+    distributed = pytest.importorskip("distributed")
+    loopback = {"protocol": "tcp://", "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with distributed.Client(
+        processes=False, n_workers=1, set_as_default=False, **loopback
+    ) as client:
+        yield client
+
+
+def write_plain(folder, iou_type):
+    """Write a seeded scene of three classes as Parquet, which holds every geometry."""
+    rng, key = np.random.default_rng(0), get_geometry(iou_type).key
+    boxes = np.c_[rng.integers(0, 60, (60, 2)), rng.integers(20, 60, (60, 2))]
+    image, label = rng.integers(1, 9, 60), rng.integers(0, 3, 60)
+    names, about = np.array(CLASSES), {"box_format": "xywh"}
+
+    def shapes(boxes):
+        if iou_type == "box3d":
+            return {"boxes": boxes, key: [[x, y, 0, w, h, 2, 0.1] for x, y, w, h in boxes]}
+        kind = "segm" if iou_type == "boundary" else iou_type
+        return {"boxes": boxes, key: [shape_of({"box": box}, kind)[2] for box in boxes.tolist()]}
+
+    truth = GroundTruth.from_arrays(
+        image, names[label], crowd=np.arange(60) < 3, **shapes(boxes), **about
+    )
+    moved, mistaken = boxes + rng.integers(0, 5, (60, 4)), (label + (rng.random(60) < 0.2)) % 3
+    detections = Detections.from_arrays(
+        image, names[mistaken], scores=rng.random(60), **shapes(moved), **about
+    )
+    for rows, name in ((truth, "gt"), (detections, "dt")):
+        deteval.write(rows, folder / f"{name}.parquet", "parquet")
+    return folder / "gt.parquet", folder / "dt.parquet"
+
+
+def predictions_of(rows, iou_type):
+    """Each image's detections as a training loop holds them."""
+    key, shapes, predictions = get_geometry(iou_type).key, rows.shapes, {}
+    for image, image_id in enumerate(rows.images.ids):
+        at = np.flatnonzero(rows.image == image)
+        labels = rows.classes.names if rows.classes.has_names else rows.classes.ids
+        sample = {"scores": rows.score[at], "labels": [labels[one] for one in rows.label[at]]}
+        sample |= {name: column[at] for name, column in rows.attributes.items()}
+        if iou_type in ("segm", "boundary", "obb"):  # these fill their boxes
+            kind, boxes = (
+                "obb" if iou_type == "obb" else "segm",
+                rows.boxes[at].astype(int).tolist(),
+            )
+            sample[key] = [shape_of({"box": box}, kind)[2] for box in boxes]
+        elif iou_type != "bbox":
+            sample[key] = (shapes.points if iou_type == "keypoints" else shapes.values)[at]
+        if np.isfinite(rows.boxes).all():
+            sample["boxes"] = rows.boxes[at]
+        predictions[image_id] = sample
+    return predictions
+
+
+# Some classes of each benchmark's scene, and a renaming under which it is still scored.
+CHOICES = {
+    "kitti": (["Car"], {"Cyclist": "Pedestrian"}),
+    "nuscenes": (["car", "bicycle"], {"truck": "car"}),
+    "crowdhuman": (["walker"], {"person": "walker"}),
+    "citypersons": (["pedestrian"], {"rider": "pedestrian"}),
+    "widerface": (["head"], {"face": "head"}),
+    "visdrone": (["people"], {"pedestrian": "people"}),
+    "crowdpose": (["walker"], {"person": "walker"}),
+}
+CASES = [
+    *((name, rules.iou_type) for name, rules in (PROTOCOLS | BENCHMARKS).items()),
+    *(("coco", iou_type) for iou_type in GEOMETRIES if iou_type != "bbox"),
+    ("ultralytics", "obb"),
+    ("lvis", "segm"),
+]
+
+
+@pytest.mark.parametrize(("name", "iou_type"), CASES)
+def test_every_protocol_and_geometry_with_chosen_and_merged_classes(
+    name, iou_type, client, tmp_path
+):
+    from deteval.distributed import evaluate as on_cluster
+
+    if name in BENCHMARKS:
+        data_set = name.removesuffix("-loose")
+        paths = getattr(benchmark_scenes, f"write_{data_set}")(tmp_path, 0)
+        classes, class_map = CHOICES[data_set]
+    else:
+        paths, classes, class_map = write_plain(tmp_path, iou_type), ["cat"], {"café": "cat"}
+    protocol, saved = resolve_protocol(name, iou_type), tmp_path / "run.deteval"
+    predictions = predictions_of(deteval.read(paths[1], None, iou_type, scored=True), iou_type)
+    if name == "crowdpose":  # a list of results does not name the images without detections
+        predictions = {
+            image: {"keypoints": [], "scores": [], "labels": []} for image in range(1, 41)
+        } | predictions
+    as_files = {"zero_area": protocol.zero_area, "detection_area": protocol.detection_area}
+    accept = ["no-negative-labels"]
+    deteval.evaluate(*paths, protocol, accept=accept).save(saved)
+
+    def numbers(result):
+        return np.nan_to_num([result.mmap, *result.metrics.values()], nan=-1).tolist()
+
+    choices = [{}, {"class_map": class_map}, {"class_map": class_map, "classes": classes}]
+    if classes[0] not in class_map.values():
+        choices.append({"classes": classes})
+    for choice in choices:
+        options = choice | {"accept": accept}
+        result = deteval.evaluate(*paths, protocol, **options)
+        result.save(tmp_path / "chosen.deteval")
+        evaluator = deteval.Evaluator(protocol, "xywh", truth=paths[0], rules=as_files, **options)
+        evaluator.update(predictions)
+        results = {
+            "Evaluator": evaluator.compute(),
+            "loaded": deteval.load(tmp_path / "chosen.deteval"),
+            "saved as input": deteval.evaluate(saved, saved, protocol, **options),
+            "Dask": on_cluster(*paths, protocol, scheduler=client, partitions=2, **options),
+        }
+        assert 0 < result.headline.value < 1
+        expected = pytest.approx(numbers(result), abs=1e-12)
+        assert {route: numbers(one) for route, one in results.items()} == dict.fromkeys(
+            results, expected
+        )
+
+
+def test_kitti_sees_vans_in_a_loop_where_only_cars_are_chosen():
+    """A van that is detected as a car is no false positive, so 45 cars give an AP of 1."""
+    boxes = [[100, 100, 200, 200], [400, 100, 500, 200]]
+    target = {"boxes": boxes, "labels": ["Car", "Van"], "occluded": [0, 0], "truncated": [0, 0]}
+    moved = (np.array(boxes) + 1).tolist()
+    sides = [{"boxes": moved, "labels": ["Car", "Car"], "scores": [0.5, 0.9]}] * 45, [target] * 45
+    evaluator = deteval.Evaluator("kitti", classes=["Car"])
+    evaluator.update(*sides)
+    whole = deteval.evaluate(*sides[::-1], "kitti", classes=["Car"])
+    assert evaluator.compute().headline == whole.headline == ("Car/bbox/moderate/R40", 1, False)

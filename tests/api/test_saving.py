@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support import benchmark_scenes
 from support.reference import assert_same_arrays, run_pycocotools
 from support.samples import flagged
 from support.scenes import random_scene, with_keypoints, with_masks
@@ -18,6 +19,7 @@ from deteval import InputError
 from deteval.protocols import PROTOCOLS
 
 pytestmark = pytest.mark.filterwarnings("ignore::deteval.InputWarning")
+CARS = {"classes": ["Car"], "accept": "reversed-scores"}  # in the samples, misses score highest
 
 
 def reloaded(result, folder):
@@ -53,13 +55,103 @@ def test_it_diagnoses_compares_and_reports_as_a_fresh_one(protocol, tmp_path):
     assert deteval.compare(fresh, loaded, resamples=100).delta == 0
 
 
+@pytest.mark.parametrize("version", [1, 2])
 @pytest.mark.parametrize("iou_type", ["bbox", "segm", "keypoints", "obb"])
-def test_version_1_opens(fixtures, iou_type):
+def test_every_version_opens(fixtures, iou_type, version):
     """make_evaluators.py wrote them. Precision is 1/2 up to recall 1/2: 51 of the 101 recalls."""
-    result = deteval.load(fixtures / "stored" / f"{iou_type}-1.deteval")
+    result = deteval.load(fixtures / "stored" / f"{iou_type}-{version}.deteval")
     assert result.to_flat_dict()["AP/cat"] == pytest.approx(25.5 / 101)
-    assert (result.protocol.iou_type, result.warnings[0].code) == (iou_type, "missing-images")
+    assert result.protocol.iou_type == iou_type
+    if version == 1:
+        assert result.warnings[0].code == "missing-images"
+    else:
+        assert "Only 2 of 3 expected images arrived." in result.notes
     assert result.matches.truth.attributes["pose"].tolist() == ["sits", "sits"]
+
+
+@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("benchmark", ["visdrone", "kitti"])
+def test_every_version_of_a_benchmark_opens(fixtures, benchmark, version):
+    """make_benchmarks.py wrote them. Each car is found, and the benchmark ignores the rest."""
+    path = fixtures / "stored" / f"{benchmark}-{version}.deteval"
+    assert deteval.load(path).headline.value == 1
+    assert deteval.evaluate(path, path, benchmark, strict=True).headline.value == 1
+
+
+def test_version_2_stands_for_the_files_of_a_benchmark(fixtures):
+    """Each car has a false detection above it, unless a rule ignores that."""
+    kitti, visdrone = (fixtures / "stored" / f"{name}-2.deteval" for name in ("kitti", "visdrone"))
+    assert deteval.evaluate(kitti, kitti, "voc12", **CARS).mmap == 0.5
+    assert deteval.evaluate(visdrone, deteval.read(visdrone), "visdrone").headline.value == 1
+    assert len(deteval.read(visdrone, scored=True)) == 2 * 45
+
+
+def test_version_1_of_a_benchmark_refuses_what_needs_its_other_rows(fixtures, tmp_path):
+    def sample(name):
+        return fixtures / "stored" / f"{name}.deteval"
+
+    deteval.load(sample("visdrone-1")).save(tmp_path / "again.deteval")
+    for gt, dt, protocol in [
+        (sample("visdrone-1"), sample("visdrone-2"), "visdrone"),
+        (tmp_path / "again.deteval", sample("visdrone-2"), "visdrone"),
+        (sample("visdrone-2"), sample("visdrone-1"), "coco"),
+        (sample("kitti-1"), sample("kitti-1"), "voc12"),
+    ]:
+        with pytest.raises(InputError, match="Give those files") as refusal:
+            deteval.evaluate(gt, dt, protocol)
+        assert refusal.value.code == "not-for-benchmark"
+    # KITTI leaves the detections as they are, and its prepared objects serve for any detections.
+    old, new = sample("kitti-1"), sample("kitti-2")
+    assert deteval.evaluate(old, new, "kitti-loose").headline.value == 1
+    assert deteval.evaluate(new, old, "voc12", **CARS).mmap == 0.5
+
+
+@pytest.mark.parametrize("benchmark", ["kitti", "widerface", "visdrone", "citypersons"])
+def test_a_benchmark_scores_as_its_files_under_other_protocols(benchmark, tmp_path):
+    paths, path = getattr(benchmark_scenes, f"write_{benchmark}")(tmp_path, 0), tmp_path / "run"
+    deteval.evaluate(*paths, benchmark).save(path, attributes=False)
+    for protocol in (benchmark, "coco", "voc12"):
+        expected = pytest.approx(deteval.evaluate(*paths, protocol).metrics, nan_ok=True)
+        for dt in (path, paths[1]):
+            assert deteval.evaluate(path, dt, protocol).metrics == expected
+
+
+def test_a_benchmark_keeps_its_chosen_classes_and_images(cli, tmp_path):
+    paths = benchmark_scenes.write_kitti(tmp_path, 0)
+    whole = deteval.evaluate(*paths, "kitti")
+    images = whole.matches.truth.images.ids[:9]
+    expected = deteval.evaluate(*paths, "kitti", classes=["Car"], image_list=images).metrics
+    assert reloaded(whole.subset(images, ["Car"]), tmp_path).metrics == expected
+    assert (
+        cli("eval", tmp_path / "run.deteval", "--iou", 0.5, "--json", "-").json["metrics"]
+        == expected
+    )
+
+
+def test_masks_that_were_scored_as_boxes_keep_their_sizes(tmp_path):
+    """A diagonal of 50 pixels is small, though its box is of medium size."""
+    from pycocotools.mask import encode
+
+    rle = encode(np.asfortranarray(np.eye(50, dtype=np.uint8)))
+    record = {
+        "image_id": 1,
+        "category_id": 1,
+        "segmentation": rle | {"counts": rle["counts"].decode()},
+    }
+    small = {"image_id": 1, "category_id": 1, "bbox": [60, 60, 9, 9]}
+    result = deteval.evaluate({"annotations": [small]}, [record | {"score": 0.9}], "coco", "bbox")
+    path = tmp_path / "run.deteval"
+    for one in (result, reloaded(result, tmp_path), deteval.evaluate(path, path, "coco")):
+        assert one.matches.at(0.5, "small").false_positive.tolist() == [True]
+
+
+@pytest.mark.parametrize("flags", [("--classes", "dog"), ("--class-map", "dog=cat")])
+def test_a_model_that_was_saved_on_other_objects_is_not_compared(flags, cli, demo, tmp_path):
+    assert cli("eval", *demo, *flags, "--save", tmp_path / "old").status == 0
+    words = "compare", demo[0], tmp_path / "old", demo[1], "--resamples", 100
+    run = cli(*words)
+    assert (run.status, "was scored on other objects" in run.err) == (2, True)
+    assert cli(*words, *flags, "--json", "-").json["headline"]["delta"] == 0
 
 
 @pytest.fixture(scope="module")

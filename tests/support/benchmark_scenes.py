@@ -1,4 +1,4 @@
-"""Seeded sets in the files of nuScenes and CrowdPose, whose scores fixtures/oracles records."""
+"""Seeded sets in each benchmark's files. fixtures/oracles has the scores of some of them."""
 
 import json
 import runpy
@@ -58,3 +58,72 @@ def write_crowdpose(folder, seed):
     for name, content in (("gt.json", truth), ("dt.json", poses)):
         (folder / name).write_text(json.dumps(content))
     return folder / "gt.json", folder / "dt.json"
+
+
+def write_kitti(folder, seed):
+    WRITERS["kitti"](folder, frames=20, detections=300)
+    return folder / "label_2", folder / "results"
+
+
+def write_widerface(folder, seed):
+    WRITERS["widerface"](folder, images=6, events=2)
+    return folder / "ground_truth", folder / "pred"
+
+
+def _people(seed):
+    """For each of 12 images, rows of a class, a box, a detection near it and its score."""
+    rng = Random(seed)
+
+    def row(place):
+        box = [100 * place + rng.randrange(9), rng.randrange(50), 40, rng.randrange(30, 140)]
+        return 1 + place % 2, box, [side + rng.uniform(0, 12) for side in box], rng.random()
+
+    return {image: [row(place) for place in range(6)] for image in range(1, 13)}
+
+
+def _written(folder, contents):
+    for name, content in contents.items():
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_text(content)
+
+
+def write_visdrone(folder, seed):
+    """The first object of each image and its detection lie in an ignored region."""
+    for image, rows in _people(seed).items():
+        labels = [[0, 0, 90, 300, 0, 0, 0, 0], *([*box, 1, label, 0, 0] for label, box, *_ in rows)]
+        results = [[*box, score, label, -1, -1] for label, _, box, score in rows]
+        for side, lines in (("annotations", labels), ("results", results)):
+            text = "".join(",".join(map(str, line)) + "\n" for line in lines)
+            _written(folder, {f"{side}/{image}a.txt": text})
+    return folder / "annotations", folder / "results"
+
+
+def write_citypersons(folder, seed):
+    scene, objects, detections = _people(seed), [], []
+    for image, rows in scene.items():
+        for label, box, detected, score in rows:
+            where = {"image_id": image, "category_id": label}
+            objects.append(where | {"bbox": box, "height": box[3], "vis_ratio": box[0] % 9 / 8})
+            detections.append(where | {"bbox": detected, "score": score})
+    truth = {
+        "images": [{"id": image} for image in scene],
+        "categories": [{"id": 1, "name": "pedestrian"}, {"id": 2, "name": "rider"}],
+        "annotations": [row | {"id": at + 1} for at, row in enumerate(objects)],
+    }
+    _written(folder, {"gt.json": json.dumps(truth), "dt.json": json.dumps(detections)})
+    return folder / "gt.json", folder / "dt.json"
+
+
+def write_crowdhuman(folder, seed):
+    lines = {"gt.odgt": "", "dt.odgt": ""}
+    for image, rows in _people(seed).items():
+        people = [
+            {"tag": "person", "fbox": box, "extra": {"ignore": int(at == 0)}}
+            for at, (_, box, *_) in enumerate(rows)
+        ]
+        boxes = [{"tag": 1, "box": box, "score": score} for *_, box, score in rows]
+        where = {"ID": f"image{image}", "width": 640, "height": 480}
+        lines["gt.odgt"] += json.dumps(where | {"gtboxes": people}) + "\n"
+        lines["dt.odgt"] += json.dumps(where | {"dtboxes": boxes}) + "\n"
+    _written(folder, lines)
+    return folder / "gt.odgt", folder / "dt.odgt"
