@@ -224,7 +224,7 @@ def _thresholds(protocol: Protocol) -> str:
 
 
 def _meaning(metric: Metric, protocol: Protocol) -> str:
-    if metric.quantity.endswith("at_cut"):
+    if metric.quantity.endswith("at_best_f1"):
         return f"{metric.quantity.partition('_')[0]} at the score with the best mean F1"
     if metric.iou is not None:
         return f"IoU {metric.iou:.2f}"
