@@ -20,8 +20,7 @@ from deteval._data.shapes.base import SHAPE_FIELDS
 from deteval._data.shapes.boxes import box_areas
 from deteval._data.shapes.polygons import Polygons
 from deteval._data.shapes.tracing import smallest_rectangle
-from deteval._io.format import Writer
-from deteval._io.formats import get_format
+from deteval._io.format import Writer, get_format
 from deteval._io.formats.coco.shapes import with_boxes_turned
 from deteval._io.formats.coco.writer import has_usable_ids
 from deteval._io.join.coordinates import from_model_input, has_rows, in_pixels

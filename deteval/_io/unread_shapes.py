@@ -18,8 +18,7 @@ from deteval._data import Annotations, Attributes, Rows
 from deteval._data.attributes import by_column, lasting_path
 from deteval._data.shapes.base import SHAPE_FIELDS, Shapes
 from deteval._io.files.identify import read_source
-from deteval._io.format import Source
-from deteval._io.formats import get_format
+from deteval._io.format import Source, get_format
 from deteval._io.options import SourceOptions
 from deteval._utils.arrays import FloatArray
 from deteval._utils.choices import IouType, ShapeKind

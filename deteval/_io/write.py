@@ -9,8 +9,8 @@ from deteval._data import Annotations, Detections, GroundTruth
 from deteval._data.annotations import files_of
 from deteval._data.geometry import GEOMETRIES
 from deteval._io.conversion import fit_to_format, refusals_of_reading
-from deteval._io.format import Writer
-from deteval._io.formats import FORMATS, format_named, get_format, kinds_of
+from deteval._io.format import Writer, get_format
+from deteval._io.formats import FORMATS, format_named, kinds_of
 from deteval._io.options import ReadOptions
 from deteval._utils.choices import IouType
 from deteval._utils.errors import Accept, InputError, Log, emit_warnings, short_repr

@@ -12,7 +12,8 @@ from deteval._detection.checks.stated import obey_options
 from deteval._detection.pipeline import score_aligned
 from deteval._io.conversion import fit_to_format
 from deteval._io.files.identify import open_source, read_pair
-from deteval._io.formats import FORMATS, get_format
+from deteval._io.format import get_format
+from deteval._io.formats import FORMATS
 from deteval._io.formats.coco.shapes import with_boxes_turned
 from deteval._io.join import align
 from deteval._io.join.side_files import complete_truth

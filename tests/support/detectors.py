@@ -8,7 +8,7 @@ from deteval._data.annotations import Detections, GroundTruth
 from deteval._data.id_tables import Images
 from deteval._data.origin import ARRAYS
 from deteval._detection.pipeline import score_aligned
-from deteval._io.formats import get_format
+from deteval._io.format import get_format
 from deteval._io.join import align
 from deteval.protocols import COCO
 

@@ -9,8 +9,8 @@ from dataclasses import replace
 from typing import Any, cast
 
 from deteval._data import Annotations, Detections, GroundTruth
-from deteval._io.format import Format, Source
-from deteval._io.formats import FORMATS, get_format, kind_of, kinds_of
+from deteval._io.format import Format, Source, get_format
+from deteval._io.formats import FORMATS, kind_of, kinds_of
 from deteval._io.options import ReadOptions, SourceOptions
 from deteval._io.overrides import apply_grid, apply_overrides
 from deteval._utils import parallel

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 from deteval._io.files.folders import STRAY, files_in, sibling_folder
 from deteval._io.files.splits import DEFAULT_SPLIT, files_of_split, is_split
-from deteval._io.formats import get_format, kind_of, kinds_in_folders, kinds_of
+from deteval._io.format import get_format
+from deteval._io.formats import kind_of, kinds_in_folders, kinds_of
 from deteval._io.options import SourceOptions
 from deteval._utils.errors import InputError, Log, short_repr, suggest
 from deteval._utils.files import extension_of, is_file, is_folder, list_folder

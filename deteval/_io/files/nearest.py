@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from deteval._io.format import Source, json_keys
-from deteval._io.formats import get_format
+from deteval._io.format import Source, get_format, json_keys
 from deteval._io.options import SourceOptions
 from deteval._io.parsers.text_files import quoted, usual_rows
 from deteval._utils.errors import InputError, short_repr, suggest

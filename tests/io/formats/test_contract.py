@@ -18,8 +18,8 @@ from support.format_samples import BOX, RECORD, SAMPLES, write_sample
 import deteval
 from deteval import Detections, GroundTruth, InputError
 from deteval._io.files.identify import detect_format, open_source
-from deteval._io.format import FEATURES
-from deteval._io.formats import ALIASES, FORMATS, format_named, get_format
+from deteval._io.format import FEATURES, get_format
+from deteval._io.formats import ALIASES, FORMATS, format_named
 from deteval._io.options import SourceOptions
 
 pytestmark = pytest.mark.filterwarnings("ignore::deteval.InputWarning")

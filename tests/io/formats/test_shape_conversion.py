@@ -12,7 +12,7 @@ from support.reference import run_pycocotools
 import deteval
 from deteval._data.geometry.outlines import segmentations
 from deteval._data.shapes.tracing import single_ring
-from deteval._io.formats import get_format
+from deteval._io.format import get_format
 
 pytestmark = pytest.mark.filterwarnings("ignore::deteval.InputWarning")
 WIDTH, HEIGHT = 128, 64
