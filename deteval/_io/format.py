@@ -7,9 +7,11 @@ import re
 from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from importlib import import_module
 from typing import Any, NamedTuple, TypeVar
 
 from deteval._data import Annotations, Conventions, GroundTruth
+from deteval._io.formats import FORMATS
 from deteval._io.options import SourceOptions
 from deteval._utils.choices import Coordinates, IouType, ShapeKind
 from deteval._utils.errors import InputError, Log, short_repr
@@ -134,3 +136,9 @@ class Format(NamedTuple):
     # For "gt" or "dt": a pattern for the paths of its files in a tree of folders of its own.
     paths_below: Mapping[str, str] = {}
     writer: Writer | None = None
+
+
+def get_format(name: str) -> Format:
+    """Import a format of the registry."""
+    module, _, variable = FORMATS[name][0].partition(":")
+    return getattr(import_module(f"deteval._io.formats.{module}"), variable)

@@ -101,7 +101,7 @@ def test_names_are_applied_once_and_their_file_stays_guarded(files, tmp_path):
     files({"labels/a.txt": "0 .5 .5 .2 .2\n", "names.json": '["cat", "dog"]'})
     files({"labels/classes.txt": "one\ntwo\n", "dt/a.txt": "0 .5 .5 .2 .2 .9\n"})
     named, nearby = deteval.read("labels", gt_names="names.json"), deteval.read("labels")
-    with pytest.raises(InputError, match=r"names\.json"):
+    with pytest.warns(deteval.InputWarning), pytest.raises(InputError, match=r"names\.json"):
         deteval.write(named, "names.json", "label-studio", overwrite=True)
     assert (tmp_path / "names.json").read_text() == '["cat", "dog"]'
     (tmp_path / "labels" / "classes.txt").unlink()

@@ -6,14 +6,9 @@ Code outside a format reads its `Format` and its conventions, and never tests it
 from __future__ import annotations
 
 import re
-from importlib import import_module
-from typing import TYPE_CHECKING
 
 from deteval._utils.errors import InputError, short_repr
 from deteval._utils.files import extension_of
-
-if TYPE_CHECKING:
-    from deteval._io.format import Format
 
 # For each format: where it is defined, and the kinds of source that it may be held in. A kind is
 # a file extension, or "object" for data in memory. Formats are offered a source in this order.
@@ -84,11 +79,6 @@ def kind_of(path: str) -> str:
     """Return the kind of file that a name's extension stands for."""
     extension = extension_of(path)
     return _SAME_KIND.get(extension, extension)
-
-
-def get_format(name: str) -> Format:
-    module, _, variable = FORMATS[name][0].partition(":")
-    return getattr(import_module(f"{__name__}.{module}"), variable)
 
 
 def kinds_of(name: str) -> list[str]:
