@@ -29,7 +29,7 @@ def check_file_numbers(truth: GroundTruth, detections: Detections) -> list[Findi
         return []
     detected = np.bincount(detections.image, minlength=len(images)) > 0
     # The fit is compared on some of the files, because parsing every name takes much longer.
-    named = _images_by_file(images, step=np.count_nonzero(detected) // SMALL_SAMPLE + 1)
+    named = _images_by_file(images, step=int(detected.sum()) // SMALL_SAMPLE + 1)
     sample = BoxSample.of(truth, detections, among=np.flatnonzero(named >= 0))
     by_id, by_name = sample.as_read, sample.with_images(named).fit()
     if not is_clear_gain(by_name.overlap, by_id.overlap):
