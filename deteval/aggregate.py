@@ -1,4 +1,4 @@
-"""The third layer: means over classes and thresholds."""
+"""Means of AP and recall over classes and thresholds."""
 
 from __future__ import annotations
 
@@ -11,8 +11,7 @@ from numpy.typing import ArrayLike
 from deteval._data import Classes
 from deteval._utils.arrays import BoolArray, FloatArray, as_floats
 from deteval._utils.errors import InputError
-from deteval.curves._by_score import at_best_mean_f1
-from deteval.curves._classes import ClassScores
+from deteval.curves._classes import ClassScores, at_best_mean_f1
 from deteval.protocols import Protocol
 
 __all__ = ["map_per_threshold", "mean_ap"]
@@ -64,7 +63,7 @@ def mean_ap(ap: ArrayLike) -> float:
 
 
 def defined_mean(values: FloatArray) -> float:
-    """The mean of the values that are not NaN; NaN if there are none."""
+    """Return the mean of the values that are not NaN; NaN if there are none."""
     defined = values[~np.isnan(values)]
     return float(defined.mean()) if defined.size else math.nan
 
@@ -73,17 +72,17 @@ class Metric(NamedTuple):
     """One number of a summary: a mean of AP or of recall over classes and thresholds."""
 
     name: str
-    quantity: str = "ap"  # or "recall", "precision_at_cut", "recall_at_cut"
+    quantity: str = "ap"  # or "recall", "precision_at_best_f1", "recall_at_best_f1"
     iou: float | None = None  # None: all thresholds
     area: int = 0
-    cap: int = -1  # an index into the protocol's caps
+    cap: int = -1  # an index into the protocol's max_dets
     frequency: str | None = None  # only classes with this `frequency` field
 
 
 def compute_metric(
     metric: Metric, scores: ClassScores, protocol: Protocol, classes: Classes
 ) -> float:
-    """The metric's value; NaN where `why_undefined` has a reason."""
+    """Return the metric's value, or NaN where `why_undefined` has a reason."""
     chosen = _chosen_classes(metric, scores, classes)
     thresholds = slice(None)
     if metric.iou is not None:
@@ -93,9 +92,9 @@ def compute_metric(
         thresholds = slice(index, index + 1)
     if not chosen.any():
         return math.nan
-    if metric.quantity.endswith("at_cut"):
+    if metric.quantity.endswith("at_best_f1"):
         assert scores.by_score is not None
-        return at_best_mean_f1(scores.by_score, chosen)[metric.quantity == "recall_at_cut"]
+        return at_best_mean_f1(scores.by_score, chosen)[metric.quantity == "recall_at_best_f1"]
     if metric.quantity == "recall":
         values = scores.recall[metric.area, :, thresholds, metric.cap]
     else:

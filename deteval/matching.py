@@ -51,7 +51,7 @@ def box_iou(
     >>> box_iou([[0, 0, 10, 10]], [[0, 0, 10, 20], [50, 50, 60, 60]])
     array([[0.5, 0. ]])
     """
-    first, second = (convert_boxes(given, box_format, "xywh") for given in (boxes, others))
+    first, second = (convert_boxes(side, box_format, "xywh") for side in (boxes, others))
     if not (np.isfinite(first).all() and np.isfinite(second).all()):
         raise InputError("boxes must be finite: found NaN or infinity.", "non-finite")
     crowds = np.zeros(len(second), bool) if crowd is None else as_flags(crowd, "crowd")

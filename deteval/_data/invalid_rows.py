@@ -44,7 +44,7 @@ class InvalidRows:
 
 
 def invalid_numbers(rows: Annotations) -> Iterator[InvalidRows]:
-    """The rows with a box, an area or a score that is absent or not finite."""
+    """Yield the rows with a box, an area or a score that is absent or not finite."""
     other = ("score", rows.score) if isinstance(rows, Detections) else ("area", rows.areas())
     for name, values in (("bbox", rows.boxes), other):
         if not np.isfinite(values).all():

@@ -1,4 +1,8 @@
-"""The one path from input to scores: read, join, validate, match and check."""
+"""The one path from input to scores: read, join, validate, match and check.
+
+`run_pipeline` holds the steps after the join. `evaluate`, `Evaluator`, `matching.match`, `load`
+and each partition on a cluster call it, so that they cannot disagree.
+"""
 
 from __future__ import annotations
 
@@ -14,6 +18,7 @@ import numpy as np
 from deteval._data import Annotations, Detections, GroundTruth, Id
 from deteval._data.geometry import get_geometry
 from deteval._data.invalid_rows import FilteredRows, InvalidRows
+from deteval._data.names import class_key
 from deteval._data.regions import region_flags
 from deteval._detection.benchmarks import metric_set_of
 from deteval._detection.checks import review
@@ -243,16 +248,14 @@ def _require_same_objects(path: str, result: DetectionScores, options: ScoringOp
 
 def _have_same_objects(first: GroundTruth, second: GroundTruth) -> bool:
     """Compare boxes and the sizes of classes. Ids may differ, as they do in a training loop."""
-    by_name = sorted(first.classes.names) == sorted(second.classes.names)
+    by_name = first.classes.has_names and second.classes.has_names
     counts, boxes = [], []
     for truth in (first, second):
         objects = truth.take(~region_flags(truth))
-        sizes = np.bincount(objects.label, minlength=len(truth.classes))
-        counts.append(
-            sizes[np.argsort(truth.classes.names)] if by_name else np.sort(sizes[sizes > 0])
-        )
+        sizes = zip(truth.classes.names, np.bincount(objects.label).tolist(), strict=False)
+        counts.append(sorted((class_key(name) if by_name else "", n) for name, n in sizes if n))
         boxes.append(np.sort(objects.boxes, axis=0))
-    return np.array_equal(*counts) and np.allclose(boxes[0], boxes[1], rtol=1e-5, atol=1e-3)
+    return counts[0] == counts[1] and np.allclose(boxes[0], boxes[1], rtol=1e-5, atol=1e-3)
 
 
 def _read_and_score(
@@ -326,6 +329,8 @@ def _require_complete_rows(
 
 
 def _on_changed_rules(protocol: Protocol) -> list[str]:
-    if (own := BENCHMARKS.get(protocol.summary)) is None or own == protocol:
+    if (published := BENCHMARKS.get(protocol.summary)) is None or published == protocol:
         return []
-    return [f"The numbers of {own.name} follow its own rules; those that were changed serve mmAP."]
+    return [
+        f"The numbers of {published.name} follow its own rules; those that were changed serve mmAP."
+    ]

@@ -59,7 +59,7 @@ class DetectionScores:
     _scorers: list[BenchmarkScorer] = field(default_factory=list)
     _normalised: bool = False
     _withheld: str | None = None  # why every score is undefined, if it is known to be wrong
-    _keeps_cap: bool = False  # the caller chose the cap, so score thresholds are chosen under it
+    _keeps_cap: bool = False  # the caller chose max_dets, so score thresholds obey it
     _means: dict[Metric, float] = field(default_factory=dict, init=False)
 
     @property
@@ -110,9 +110,9 @@ class DetectionScores:
 
         It is mmAP, except for a benchmark with a scorer of its own.
         """
-        if (own := self.scorer) is None:
+        if (scorer := self.scorer) is None:
             return Headline("mmAP", self.mmap)
-        return Headline(own.headline, self.metrics[own.headline], own.lower_is_better)
+        return Headline(scorer.headline, self.metrics[scorer.headline], scorer.lower_is_better)
 
     @cached_property
     def details(self) -> dict[str, float]:
@@ -204,8 +204,8 @@ class DetectionScores:
             ``recall`` of shape (threshold, class, area range, cap). NaN stands for its -1.
         """
         require_scores(self)
-        caps = self.protocol.max_dets or (len(self.matches.detections),)
-        return coco_arrays(self.matches.outcomes, caps, RECALL_GRIDS["coco101"])
+        limits = self.protocol.max_dets or (len(self.matches.detections),)
+        return coco_arrays(self.matches.outcomes, limits, RECALL_GRIDS["coco101"])
 
     def per_class(self) -> list[dict[str, Any]]:
         """Give the table of classes.
@@ -313,12 +313,12 @@ class DetectionScores:
             Floats, and lists of them, with NaN where torchmetrics has -1.
         """
         sizes = list(enumerate(self.protocol.area_ranges))[1:]
-        recalls = [f"mar_{cap}" for cap in self.protocol.max_dets] or ["mar"]
+        recalls = [f"mar_{limit}" for limit in self.protocol.max_dets] or ["mar"]
         metrics = [
             Metric("map"),
             *(Metric(f"map_{iou}", iou=iou / 100) for iou in (50, 75)),
             *(Metric(f"map_{size.name}", area=area) for area, size in sizes),
-            *(Metric(name, "recall", cap=cap) for cap, name in enumerate(recalls)),
+            *(Metric(name, "recall", cap=at) for at, name in enumerate(recalls)),
             *(Metric(f"mar_{size.name}", "recall", area=area) for area, size in sizes),
         ]
         values: dict[str, Any] = {metric.name: self._mean(metric) for metric in metrics}

@@ -83,7 +83,7 @@ def quiet_result_of(gt: PathLike, dt: PathLike, arguments: argparse.Namespace) -
 
 
 def deployed_result_of(arguments: argparse.Namespace) -> DetectionResult:
-    """As `result_of`, without a cap on detections that nobody chose, or a warning about it."""
+    """Do as `result_of`, but lift a `max_dets` that the user did not choose."""
     from deteval._detection.scores import as_deployed
 
     result = quiet_result_of(arguments.gt, arguments.dt, arguments)

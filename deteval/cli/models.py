@@ -22,14 +22,14 @@ _IS_SAVED = " This is a saved result: pass that flag to deteval eval, and save i
 
 
 def named_paths(arguments: argparse.Namespace) -> list[str]:
-    """The files and folders that the reading flags name."""
+    """Return the files and folders that the reading flags name."""
     return [path for path in (*option_files(arguments), arguments.images) if path]
 
 
-def model_paths(gt: str, given: Sequence[str]) -> list[str]:
-    """Where saved results are all that is given, the first is one of the models too."""
-    is_a_model = gt not in given and all(map(is_saved_result, [gt, *given]))
-    return [gt, *given] if is_a_model else list(given)
+def model_paths(gt: str, paths: Sequence[str]) -> list[str]:
+    """Return the models' paths. If all inputs are saved results, the first is a model too."""
+    is_a_model = gt not in paths and all(map(is_saved_result, [gt, *paths]))
+    return [gt, *paths] if is_a_model else list(paths)
 
 
 def evaluate_each(arguments: argparse.Namespace, paths: Sequence[str]) -> list[DetectionResult]:

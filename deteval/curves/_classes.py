@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from itertools import product
+from itertools import compress, product
 from typing import NamedTuple
 
 import numpy as np
@@ -11,14 +11,16 @@ import numpy as np
 from deteval._data.outcomes import Outcomes
 from deteval._data.ranking import group_blocks
 from deteval._utils import parallel
-from deteval._utils.arrays import FloatArray
-from deteval.curves._by_score import curves_by_score
+from deteval._utils.arrays import BoolArray, FloatArray
 from deteval.curves._interpolation import RECALL_GRIDS, average_precisions, envelopes, sample
 from deteval.curves._points import Curves, trace_curves
+from deteval.curves._single import class_curve
 from deteval.protocols import Protocol
 
 _CLASSES_PER_TASK = 256
 MAX_SAMPLES = 1 << 24  # 128 MiB
+_SCORES = np.linspace(0, 1, 1000)
+_SMOOTHING = 101  # width of the moving average of F1, in points of _SCORES
 
 
 class ClassScores(NamedTuple):
@@ -93,21 +95,21 @@ def score_classes(outcomes: Outcomes, protocol: Protocol) -> ClassScores:
     return ClassScores(outcomes.n_objects, ap, recall, samples, by_score)
 
 
-def coco_arrays(outcomes: Outcomes, caps: Sequence[int], recalls: FloatArray) -> CocoArrays:
+def coco_arrays(outcomes: Outcomes, max_dets: Sequence[int], recalls: FloatArray) -> CocoArrays:
     """Sample the envelope and the scores at `recalls`, for each `max_dets` value in `caps`."""
     n_areas, n_classes = outcomes.n_objects.shape
-    shape = (n_areas, len(caps), n_classes, outcomes.n_thresholds)
+    shape = (n_areas, len(max_dets), n_classes, outcomes.n_thresholds)
     precision, scores = np.empty((2, *shape, len(recalls)))
     recall = np.empty(shape)
     ascending = np.argsort(recalls, kind="stable")
     # Recall 0 is reached by a class's first detection, whether or not it is a true positive.
     firsts = np.append(outcomes.score, [0])[outcomes.starts[:-1]]
     best = np.where(np.diff(outcomes.starts), firsts, 0)
-    capped = [outcomes.capped(cap) for cap in caps]
+    limited = [outcomes.capped(limit) for limit in max_dets]
 
     def fill(block: tuple[int, int]) -> None:
-        area, cap_index = block
-        curves = trace_curves(capped[cap_index], area)
+        area, at = block
+        curves = trace_curves(limited[at], area)
         recall[block].flat[:] = _recalls(curves, outcomes, ())
         sources = envelopes(curves, "coco101"), outcomes.score[curves.position]
         for target, values in zip((precision[block], scores[block]), sources, strict=True):
@@ -116,7 +118,7 @@ def coco_arrays(outcomes: Outcomes, caps: Sequence[int], recalls: FloatArray) ->
         empty = outcomes.n_objects[area] == 0
         precision[block][empty] = scores[block][empty] = np.nan
 
-    parallel.map_all(fill, list(product(range(n_areas), range(len(caps)))))
+    parallel.map_all(fill, list(product(range(n_areas), range(len(max_dets)))))
     if (np.diff(recalls) < 0).any():
         precision, scores = (array[..., np.argsort(ascending)] for array in (precision, scores))
     axes = (3, 4, 2, 0, 1)
@@ -125,12 +127,37 @@ def coco_arrays(outcomes: Outcomes, caps: Sequence[int], recalls: FloatArray) ->
     )
 
 
-def _recalls(curves: Curves, outcomes: Outcomes, caps: Sequence[int]) -> FloatArray:
+def _recalls(curves: Curves, outcomes: Outcomes, max_dets: Sequence[int]) -> FloatArray:
     """The final recall, of shape (curve, cap). Matching must have used the last of `caps`."""
     gains = None if outcomes.credit is None else curves.gains()
-    found = [np.diff(curves.starts).astype(float) if gains is None else curves.total(gains)]
-    if len(caps) > 1:
+    totals = [np.diff(curves.starts).astype(float) if gains is None else curves.total(gains)]
+    if len(max_dets) > 1:
         rank_in_image = outcomes.rank_in_image[curves.position]
-        within = (rank_in_image < cap for cap in caps[:-1])
-        found[:0] = [curves.total(kept if gains is None else kept * gains) for kept in within]
-    return curves.per_object(np.array(found)).T
+        within = (rank_in_image < limit for limit in max_dets[:-1])
+        totals[:0] = [curves.total(kept if gains is None else kept * gains) for kept in within]
+    return curves.per_object(np.array(totals)).T
+
+
+def curves_by_score(outcomes: Outcomes, threshold: int) -> FloatArray:
+    """Interpolate each class's precision and recall at 1,000 score thresholds.
+
+    `threshold` is the index of the IoU threshold. The result has shape (class, 2, score), with
+    precision first. It is 0 for a class that has no detections or no ground truth.
+    """
+    curves = np.zeros((outcomes.n_classes, 2, len(_SCORES)))
+    for label in np.flatnonzero(outcomes.n_objects[0]):
+        curve = class_curve(outcomes, int(label), threshold, 0)
+        if len(curve.scores):
+            curves[label, 0] = np.interp(-_SCORES, -curve.scores, curve.precision, left=1)
+            curves[label, 1] = np.interp(-_SCORES, -curve.scores, curve.recall, left=0)
+    return curves
+
+
+def at_best_mean_f1(curves: FloatArray, chosen: BoolArray) -> tuple[float, float]:
+    """Return the chosen classes' mean precision and recall where their smoothed F1 is highest."""
+    f1 = np.zeros(len(_SCORES))
+    for precision, recall in compress(curves, chosen):  # vectorising would triple the memory
+        f1 += 2 * precision * recall / (precision + recall + 1e-16)
+    padded = np.pad(f1 / chosen.sum(), _SMOOTHING // 2, mode="edge")
+    best = np.convolve(padded, np.ones(_SMOOTHING) / _SMOOTHING, "valid").argmax()
+    return float(curves[chosen, 0, best].mean()), float(curves[chosen, 1, best].mean())

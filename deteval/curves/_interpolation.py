@@ -84,8 +84,8 @@ def _trapezoids(curves: Curves, to_one: bool) -> FloatArray:
     # Exactly at a point's recall, the height is already that of the next point.
     heights = sample(curves, envelopes(curves, "trapezoid101"), np.nextafter(grid, 2))
     if to_one:
-        found = np.append([0.0], curves.tp)[curves.starts[1:]] * (np.diff(curves.starts) > 0)
-        reached = curves.per_object(found)[:, None]
-        slope = precisions(found, curves.final_fp)[:, None] / np.maximum(1 - reached, 1e-300)
+        final_tp = np.append([0.0], curves.tp)[curves.starts[1:]] * (np.diff(curves.starts) > 0)
+        reached = curves.per_object(final_tp)[:, None]
+        slope = precisions(final_tp, curves.final_fp)[:, None] / np.maximum(1 - reached, 1e-300)
         heights = np.where(grid >= reached, slope * (1 - grid), heights)
     return (np.diff(grid) * (heights[:, 1:] + heights[:, :-1])).sum(axis=1) / 2

@@ -43,10 +43,10 @@ class Batch:
         if any(predictions.fields) and any(targets.fields):
             _require_same("file_name", predictions.file_names, targets.file_names)
         pairs = zip(targets.image_ids, predictions.image_ids, strict=True)
-        given = [other if one is None else one for one, other in pairs]
-        if 0 < given.count(None) < len(given):
-            raise mixed_ids(given, "targets")
-        return cls(None if None in given else given or None, predictions, targets)  # type: ignore[arg-type]
+        image_ids = [other if one is None else one for one, other in pairs]
+        if 0 < image_ids.count(None) < len(image_ids):
+            raise mixed_ids(image_ids, "targets")
+        return cls(None if None in image_ids else image_ids or None, predictions, targets)  # type: ignore[arg-type]
 
     @property
     def sides(self) -> list[ImageColumns]:
@@ -83,20 +83,20 @@ class Batch:
 
     @classmethod
     def from_state(cls, state: Mapping[str, Any], geometry: Geometry) -> Batch:
-        found, wanted = state["predictions"], state["targets"]
+        predicted, labelled = state["predictions"], state["targets"]
         if "image_fields" in state:  # version 1 kept only the targets' fields, and no names
             fields = state["image_fields"]
             common = {"image_ids": state["image_ids"] or [None] * len(fields), "names": []}
-            found, wanted = (
-                found | common | {"fields": [{}] * len(fields)},
-                wanted | common | {"fields": fields},
+            predicted, labelled = (
+                predicted | common | {"fields": [{}] * len(fields)},
+                labelled | common | {"fields": fields},
             )
-        targets = None if wanted is None else ImageColumns.from_state(wanted, geometry)
-        return cls(state["image_ids"], ImageColumns.from_state(found, geometry), targets)
+        targets = None if labelled is None else ImageColumns.from_state(labelled, geometry)
+        return cls(state["image_ids"], ImageColumns.from_state(predicted, geometry), targets)
 
 
-def _require_same(key: str, found: Sequence[Id | None], wanted: Sequence[Id | None]) -> None:
-    for at, (one, other) in enumerate(zip(found, wanted, strict=True)):
+def _require_same(key: str, predicted: Sequence[Id | None], labelled: Sequence[Id | None]) -> None:
+    for at, (one, other) in enumerate(zip(predicted, labelled, strict=True)):
         if one is not None and other is not None and not may_be_same_image(one, other):
             raise InputError(
                 f"predictions[{at}] has the {key} {short_repr(one)} and targets[{at}] has "

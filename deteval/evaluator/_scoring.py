@@ -1,4 +1,4 @@
-"""Reads, checks and scores batches. It keeps none, so whoever does may keep them in any form."""
+"""Reads, checks and scores batches. The caller keeps them, in whatever form suits it."""
 
 from __future__ import annotations
 
@@ -47,7 +47,7 @@ class BatchScorer:
     fixed_rules: tuple[str, ...] | None = None
 
     def read(self, predictions: Any, targets: Any) -> Batch:
-        """A copy of everything that scoring needs."""
+        """Copy everything that scoring needs."""
         if (targets is None) == (self.truth is None):
             has = (
                 "has no truth, so it needs"
@@ -63,11 +63,11 @@ class BatchScorer:
         reading = SampleOptions(
             "predictions", True, geometry, self.box_format, self.ignore_label, by_box
         )
-        found = read_samples(predictions, reading)
+        detections = read_samples(predictions, reading)
         reading = SampleOptions(
             "targets", False, geometry, self.target_box_format, self.ignore_label
         )
-        return Batch.of(found, None if targets is None else read_samples(targets, reading))
+        return Batch.of(detections, None if targets is None else read_samples(targets, reading))
 
     def require_valid(self, batch: Batch, is_first: bool) -> None:
         """Validate now, unless the batch has only boxes and they are plainly valid."""
@@ -128,7 +128,7 @@ class BatchScorer:
         return replace(finding, tolerated=True) if is_in_doubt else finding
 
     def missing_images(self, batch: Batch | None) -> list[Id]:
-        """The images of `truth` that are not in the batch."""
+        """Return the images of `truth` that are not in the batch."""
         assert self.truth is not None
         arrived = (
             set()
@@ -139,12 +139,14 @@ class BatchScorer:
 
     def _detections(self, batch: Batch, in_batch: bool = False) -> Detections:
         ids = batch.image_ids or range(len(batch))
-        found = batch.predictions.build(Detections, "predictions", ids, self.box_format, in_batch)
+        detections = batch.predictions.build(
+            Detections, "predictions", ids, self.box_format, in_batch
+        )
         # A model's own names for its labels come before those that were given.
         return (
-            found
+            detections
             if self.names is None or batch.predictions.names
-            else found.with_class_list(self.names)
+            else detections.with_class_list(self.names)
         )
 
     def _aligned(
@@ -189,7 +191,7 @@ def _classes_present(classes: Classes, labels: Sequence[Id]) -> list[Id]:
 
 
 def _by_place(detections: Detections) -> Detections:
-    """Without file names, which could pair the images otherwise than their order has."""
+    """Remove the file names, which could pair the images otherwise than their order has."""
     images = detections.images
     if not any(images.fields):
         return detections
@@ -216,8 +218,8 @@ def require_compatible(earlier: Sequence[Batch], batch: Batch, title: str) -> No
 
 
 def _has_valid_numbers(batch: Batch) -> bool:
-    found = batch.predictions.columns
-    if not (np.isfinite(found["boxes"]).all() and np.isfinite(found["score"]).all()):
+    columns = batch.predictions.columns
+    if not (np.isfinite(columns["boxes"]).all() and np.isfinite(columns["score"]).all()):
         return False
     if batch.targets is None:
         return True

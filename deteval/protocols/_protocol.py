@@ -66,7 +66,7 @@ class Protocol(OverlapRules):
     obb_overlap : {"polygon", "probiou"}, default "polygon"
         Whether oriented boxes overlap by their exact IoU, or as Gaussians.
     boundary_ratio : float, default 0.02
-        The depth of a mask's rim under "boundary", as a share of the image's diagonal.
+        The depth of a mask's boundary under "boundary", as a share of the image's diagonal.
     sigmas : sequence of float, optional
         The tolerance of each keypoint. By default COCO's, for its 17 keypoints.
     equal_sigmas : bool, default False
@@ -242,7 +242,7 @@ class Protocol(OverlapRules):
             )
 
     def to_state(self) -> dict[str, Any]:
-        """Its fields as builtins. Their names are stored, so a renamed one needs a migration."""
+        """Return the fields as builtins. Their names are stored, so renaming needs a migration."""
         state = vars(self) | {"area_ranges": [*map(tuple, self.area_ranges)]}
         if self.by_size:  # stored only where it is off, as `from_state` supplies the default
             del state["by_size"]
@@ -253,12 +253,12 @@ class Protocol(OverlapRules):
         return cls().derive(**state)
 
     def for_truth(self, truth: GroundTruth) -> Self:
-        """With the rules that the ground truth states, such as a data.yaml's sigmas."""
+        """Add the rules that the ground truth states, such as a data.yaml's sigmas."""
         changes = self.geometry.stated_rules(truth, self)
         return self.derive(**changes) if changes else self
 
     def find_threshold(self, iou: float) -> int | None:
-        """The index of the threshold that is `iou`, apart from rounding."""
+        """Return the index of the threshold that is `iou`, apart from rounding."""
         gaps = np.abs(np.subtract(self.iou_thresholds, as_floats(iou, "iou")))
         return int(gaps.argmin()) if gaps.min() < 1e-6 else None
 
@@ -272,7 +272,7 @@ class Protocol(OverlapRules):
         return index
 
     def area_index(self, name: str | None) -> int:
-        """The index of the named area range; None is the headline's."""
+        """Return the index of the named area range; None is the headline's."""
         names = [size.name for size in self.area_ranges]
         if name is not None and name not in names:
             raise InputError(f"Unknown area range {short_repr(name)}: use {', '.join(names)}.")
@@ -301,58 +301,58 @@ class Protocol(OverlapRules):
         return settings
 
 
-def _boolean(given: Any, name: str) -> bool:
-    if given not in (False, True):
-        raise InputError(f"{name} must be true or false: got {short_repr(given)}.")
-    return bool(given)
+def _boolean(setting: Any, name: str) -> bool:
+    if setting not in (False, True):
+        raise InputError(f"{name} must be true or false: got {short_repr(setting)}.")
+    return bool(setting)
 
 
-def _not_negative(given: Any, name: str) -> float:
-    if (value := as_floats(given, name)).ndim or not 0 <= value < math.inf:
+def _not_negative(setting: Any, name: str) -> float:
+    if (value := as_floats(setting, name)).ndim or not 0 <= value < math.inf:
         raise InputError(f"{name} must be a number of 0 or more: got {value}.")
     return float(value)
 
 
-def _finite_or_none(given: Any, name: str) -> float | None:
-    if given is not None and ((value := as_floats(given, name)).ndim or not np.isfinite(value)):
+def _finite_or_none(setting: Any, name: str) -> float | None:
+    if setting is not None and ((value := as_floats(setting, name)).ndim or not np.isfinite(value)):
         raise InputError(f"{name} must be one finite number: got {value}.")
-    return None if given is None else float(given)
+    return None if setting is None else float(setting)
 
 
-def _thresholds(given: Any, name: str) -> tuple[float, ...]:
-    values = as_floats(given, "IoU thresholds").ravel()
+def _thresholds(setting: Any, name: str) -> tuple[float, ...]:
+    values = as_floats(setting, "IoU thresholds").ravel()
     if not len(values) or not ((values >= 0) & (values <= 1)).all():
         raise InputError(
-            f"IoU thresholds must be fractions from 0 to 1, such as 0.5: got {short_repr(given)}."
+            f"IoU thresholds must be fractions from 0 to 1, such as 0.5: got {short_repr(setting)}."
         )
     return tuple(dict.fromkeys(values.tolist()))
 
 
-def _sigmas(given: Any, name: str) -> tuple[float, ...]:
-    values = as_floats(given, name).ravel()
+def _sigmas(setting: Any, name: str) -> tuple[float, ...]:
+    values = as_floats(setting, name).ravel()
     if not ((values > 0) & (values < math.inf)).all():
-        raise InputError(f"sigmas must be numbers above 0: got {short_repr(given)}.")
+        raise InputError(f"sigmas must be numbers above 0: got {short_repr(setting)}.")
     return tuple(values.tolist())
 
 
-def _caps(given: Any, name: str) -> tuple[int, ...]:
-    values = as_floats(given, name).ravel().tolist()
+def _max_dets(setting: Any, name: str) -> tuple[int, ...]:
+    values = as_floats(setting, name).ravel().tolist()
     if not all(1 <= value < 2**63 and value.is_integer() for value in values):
-        raise InputError(f"max_dets must be whole numbers of 1 or more: got {short_repr(given)}.")
+        raise InputError(f"max_dets must be whole numbers of 1 or more: got {short_repr(setting)}.")
     return tuple(sorted(set(map(int, values))))
 
 
-def _bound(given: Any, unbounded: float) -> float:
-    return unbounded if given is None else float(given)  # JSON has no infinity
+def _bound(setting: Any, unbounded: float) -> float:
+    return unbounded if setting is None else float(setting)  # JSON has no infinity
 
 
-def _area_ranges(given: Any, _: str) -> tuple[AreaRange, ...]:
+def _area_ranges(setting: Any, _: str) -> tuple[AreaRange, ...]:
     try:
-        if isinstance(given, Mapping):
-            given = [(name, *bounds) for name, bounds in {"all": _ALL[1:], **given}.items()]
+        if isinstance(setting, Mapping):
+            setting = [(name, *bounds) for name, bounds in {"all": _ALL[1:], **setting}.items()]
         ranges = tuple(
             AreaRange(str(name), _bound(low, -math.inf), _bound(high, math.inf))
-            for name, low, high in given
+            for name, low, high in setting
         )
     except (TypeError, ValueError):
         ranges = ()
@@ -360,7 +360,7 @@ def _area_ranges(given: Any, _: str) -> tuple[AreaRange, ...]:
     if not ranges or len(names) < len(ranges) or not all(r.low <= r.high for r in ranges):
         raise InputError(
             "area_ranges must give each name its lowest and highest area, as in "
-            f"{{'tiny': (0, 256)}}: got {short_repr(given)}."
+            f"{{'tiny': (0, 256)}}: got {short_repr(setting)}."
         )
     return ranges
 
@@ -373,6 +373,6 @@ _CHECKS: dict[object, Callable[[Any, str], Any]] = {
     "score_floor": _finite_or_none,
     "sigmas": _sigmas,
     "iou_thresholds": _thresholds,
-    "max_dets": _caps,
+    "max_dets": _max_dets,
     "area_ranges": _area_ranges,
 }

@@ -27,6 +27,7 @@ _SAMPLE = 1000  # objects, which suffice to show what holds for nearly all
 def stated_protocol(
     truth: GroundTruth, iou_type: str | None, changes: Mapping[str, Any], notes: list[str]
 ) -> Protocol:
+    """Call `protocol_for` with keywords, where no protocol is named."""
     return protocol_for(truth, RuleOptions.parse(None, iou_type, **changes), notes)
 
 

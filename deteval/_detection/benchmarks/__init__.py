@@ -1,6 +1,6 @@
-"""The registry of summaries: each names a protocol's own numbers, and its headline.
+"""The registry of metric sets, one for each value of a protocol's `summary`.
 
-A summary is imported on first use.
+A metric set names the protocol's numbers and its headline, and is imported on first use.
 """
 
 from __future__ import annotations
@@ -28,7 +28,7 @@ METRIC_SETS = {
 
 
 def metrics_of(protocol: Protocol) -> list[Metric]:
-    """Those of the protocol's own numbers that are means of the common matches."""
+    """Return those of the protocol's numbers that are means of the common matches."""
     return metric_set_of(protocol).means(protocol)
 
 

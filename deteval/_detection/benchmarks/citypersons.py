@@ -92,7 +92,7 @@ class CityPersons(BenchmarkScorer):
     def _match(
         self, set_up: SetUp, order: IndexArray
     ) -> tuple[IndexArray, IndexArray, NDArray[np.int8]]:
-        """The image of each person, and the image and status of each detection in turn."""
+        """Return the image of each person, and the image and status of each detection in turn."""
         truth, detections = self.truth, self.detections
         regions, order = ~set_up.people(truth), order[set_up.admits(detections)[order]]
         pairs = overlapping(truth, detections, 0.5, regions=regions)

@@ -45,7 +45,7 @@ def prepare(truth: GroundTruth, detections: Detections, log: Log) -> Inputs:
 
 
 def _clipped(rows: Annotations) -> FloatArray:
-    """The two corners of each box, inside its image."""
+    """Return the two corners of each box, clipped to its image."""
     size = np.nan_to_num(rows.images.sizes, nan=np.inf)[rows.image]
     low = np.where(size == np.inf, -np.inf, 0)
     near, far = rows.boxes[:, :2], rows.boxes[:, :2] + rows.boxes[:, 2:]
@@ -53,13 +53,15 @@ def _clipped(rows: Annotations) -> FloatArray:
 
 
 def _over_half(truth: GroundTruth, others: Annotations) -> Candidates:
-    """Pairs with an IoU above a half, or of which a region covers more than half the other."""
-    wanted, found = _clipped(truth), _clipped(others)
-    boxes = [np.hstack([box[:, :2], box[:, 2:] - box[:, :2]]) for box in (wanted, found)]
+    """Find the pairs with an IoU above a half, or with more than half of a box in a region."""
+    object_corners, other_corners = _clipped(truth), _clipped(others)
+    boxes = [
+        np.hstack([box[:, :2], box[:, 2:] - box[:, :2]]) for box in (object_corners, other_corners)
+    ]
     pairs = overlapping(
         truth, others, 0.49, boxes=(boxes[0], boxes[1]), regions=truth.crowd, by_class=False
     )
-    one, other = found[pairs.detection], wanted[pairs.object]
+    one, other = other_corners[pairs.detection], object_corners[pairs.object]
     sides = np.minimum(one[:, 2:], other[:, 2:]) - np.maximum(one[:, :2], other[:, :2])
     shared = sides.clip(0).prod(axis=1)
     area, other_area = boxes[1][pairs.detection, 2:].prod(1), boxes[0][pairs.object, 2:].prod(1)
@@ -132,20 +134,20 @@ class CrowdHuman(BenchmarkScorer):
         return np.bincount(pairs.detection[self.truth.crowd[pairs.object]], minlength=count) > 0
 
     def _assignments(self, pairs: Candidates) -> BoolArray:
-        """For each threshold, the pairs of the one-to-one matching with the largest sum of IoU."""
+        """Flag the one-to-one matching with the largest sum of IoU, for each threshold."""
         from scipy.optimize import linear_sum_assignment
 
         made = np.zeros((len(_SCORES), len(pairs.object)), bool)
         image = self.truth.image[pairs.object]
         by_image = np.argsort(image, kind="stable")
         starts = np.flatnonzero(np.diff(image[by_image], prepend=-1, append=-1))
-        for own in (by_image[start:stop] for start, stop in pairwise(starts.tolist())):
-            found, row = np.unique(pairs.detection[own], return_inverse=True)
-            column = np.unique(pairs.object[own], return_inverse=True)[1]
-            pair_at = np.full((len(found), column.max() + 1), -1)
-            pair_at[row, column] = own
+        for of_image in (by_image[start:stop] for start, stop in pairwise(starts.tolist())):
+            rows, row = np.unique(pairs.detection[of_image], return_inverse=True)
+            column = np.unique(pairs.object[of_image], return_inverse=True)[1]
+            pair_at = np.full((len(rows), column.max() + 1), -1)
+            pair_at[row, column] = of_image
             overlap = np.where(pair_at >= 0, pairs.overlap[pair_at], 0)
-            for at, kept in enumerate(self.detections.score[found] > _SCORES[:, None]):
+            for at, kept in enumerate(self.detections.score[rows] > _SCORES[:, None]):
                 chosen = pair_at[kept][linear_sum_assignment(overlap[kept], maximize=True)]
                 made[at, chosen[chosen >= 0]] = True
         return made

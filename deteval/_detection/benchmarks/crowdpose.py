@@ -76,7 +76,7 @@ class CrowdPose(BenchmarkScorer):
 
 def _means(table: MatchTable, metrics: list[Metric]) -> dict[str, float]:
     scores, classes = score_classes(table.outcomes, table.protocol), table.truth.classes
-    return {each.name: compute_metric(each, scores, table.protocol, classes) for each in metrics}
+    return {one.name: compute_metric(one, scores, table.protocol, classes) for one in metrics}
 
 
 METRICS = MetricSet(scorer=CrowdPose, prepare=prepare, changes=("dt",))

@@ -55,8 +55,8 @@ _PLACES = 41
 
 
 def _of_class(rows: Annotations, *names: str) -> BoolArray:
-    wanted = set(map(str.lower, names))
-    return np.array([name.lower() in wanted for name in rows.classes.names], bool)[rows.label]
+    lowered = set(map(str.lower, names))
+    return np.array([name.lower() in lowered for name in rows.classes.names], bool)[rows.label]
 
 
 def _fits(truth: GroundTruth, level: Difficulty) -> BoolArray:
@@ -99,31 +99,34 @@ class _Case:
         self, scorer: Kitti, name: str, pairs: Candidates, level: Difficulty, never_false: BoolArray
     ) -> None:
         truth, detections = self._truth, self._detections = scorer.truth, scorer.detections
-        is_small, is_own = _is_small(detections, level), _of_class(truth, name)
+        is_small, is_of_class = _is_small(detections, level), _of_class(truth, name)
         is_regular = _of_class(detections, name) & ~is_small
-        self._counted, self._may_be_false = is_own & _fits(truth, level), is_regular & ~never_false
+        self._counted, self._may_be_false = (
+            is_of_class & _fits(truth, level),
+            is_regular & ~never_false,
+        )
         self._alphas = scorer.alphas
-        pairs = pairs.where(is_own[pairs.object] & (is_regular | is_small)[pairs.detection])
+        pairs = pairs.where(is_of_class[pairs.object] & (is_regular | is_small)[pairs.detection])
         # The roles are swapped: each object takes a detection.
         self._choices = Candidates(pairs.object, pairs.detection, pairs.overlap)
         first = self._choices._replace(overlap=detections.score[pairs.detection])
-        objects, found, made = self._match(first, np.array([-np.inf]))
-        noted = found[made[:, 0] & self._counted[objects] & is_regular[found]]
+        objects, rows, made = self._match(first, np.array([-np.inf]))
+        noted = rows[made[:, 0] & self._counted[objects] & is_regular[rows]]
         self._noted = noted[np.argsort(-detections.score[noted], kind="stable")]
         self._choices = self._choices.where(is_regular[pairs.detection])
 
     def curves(self, copies: IndexArray) -> FloatArray:
-        """The envelopes of precision and of orientation similarity, at 41 places."""
+        """Return the envelopes of precision and of orientation similarity, at 41 places."""
         detections, curves = self._detections, np.zeros((2, _PLACES))
         weight = copies[detections.image].astype(float)
         scores = np.repeat(detections.score[self._noted], copies[detections.image[self._noted]])
         thresholds = _thresholds(scores, int(copies[self._truth.image[self._counted]].sum()))
         if not len(thresholds):
             return curves
-        objects, found, made = self._match(self._choices, thresholds)
-        true = weight[found] * self._counted[objects]
-        similar = (1 + np.cos(self._alphas[0][objects] - self._alphas[1][found])) / 2
-        columns = np.array([true, true * similar, weight[found] * self._may_be_false[found]])
+        objects, rows, made = self._match(self._choices, thresholds)
+        true = weight[rows] * self._counted[objects]
+        similar = (1 + np.cos(self._alphas[0][objects] - self._alphas[1][rows])) / 2
+        columns = np.array([true, true * similar, weight[rows] * self._may_be_false[rows]])
         n_true, similarity, n_used = np.einsum("cp,pt->ct", columns, made)
         reached = np.searchsorted(-thresholds, -detections.score[self._may_be_false])
         n_kept = np.bincount(reached, weight[self._may_be_false], len(thresholds) + 1).cumsum()
@@ -143,7 +146,7 @@ class _Case:
 
 
 def _thresholds(scores: FloatArray, n_objects: int) -> FloatArray:
-    """Of falling scores, those nearest to recalls of 0, 1/40 and so on, rounded as KITTI does."""
+    """Choose the falling scores nearest to recalls of 0, 1/40 and so on, as KITTI rounds them."""
     chosen: list[int] = []
     target, start = 0.0, 0
 
@@ -173,7 +176,7 @@ class Kitti(BenchmarkScorer):
     def numbers(self) -> dict[str, float]:
         cases = [(name, kind) for name, kinds in self._kinds.items() for kind in kinds]
         keys = [(*case, level) for case, level in product(cases, DIFFICULTIES)]
-        self._pairs  # noqa: B018  # found once, before the threads ask for them
+        self._pairs  # noqa: B018  # computed once, before the threads ask for them
         curves = parallel.map_all(lambda key: self._case(*key).curves(self.once), keys)
         has_alphas = not (self.alphas[1] == NO_ALPHA).any()
         numbers = {}
@@ -203,14 +206,14 @@ class Kitti(BenchmarkScorer):
         return [rows] if len(rows) > 1 else []
 
     def _kinds_of(self, name: str) -> list[str]:
-        """The scores that a class gets: those that any of its detections has the fields for."""
-        is_own, boxes = _of_class(self.detections, name), self._boxes[1]
+        """Return the kinds of overlap for which any detection of a class has the fields."""
+        is_of_class, boxes = _of_class(self.detections, name), self._boxes[1]
         has_footprint = (boxes.centres[:, :2] != NO_PLACE).all(1) & (boxes.sizes[:, :2] > 0).all(1)
         has_height = boxes.sizes[:, 2] > 0
         has_height &= self.detections.attributes.get("y", NO_PLACE) != NO_PLACE
         fit = {"bbox": self.detections.boxes[:, 0] >= 0, "bev": has_footprint}
         fit["3d"] = has_footprint & has_height
-        return [kind for kind, flags in fit.items() if (flags & is_own).any()]
+        return [kind for kind, flags in fit.items() if (flags & is_of_class).any()]
 
     @cached_property
     def _headline_case(self) -> _Case:
@@ -226,16 +229,20 @@ class Kitti(BenchmarkScorer):
 
     @cached_property
     def _pairs(self) -> dict[str, Candidates]:
-        """By object, and of any classes. A region lies only in the image."""
-        truth, detections, (wanted, found) = self.truth, self.detections, self._boxes
+        """The pairs of any classes, sorted by object. A region has a box only in the image."""
+        truth, detections, (labelled, detected) = self.truth, self.detections, self._boxes
         in_image = overlapping(
             truth, detections, min(OVERLAPS.values()), regions=region_flags(truth), by_class=False
         )
         near = overlapping(
-            truth, detections, TOUCHING, boxes=(wanted.bounds(), found.bounds()), by_class=False
+            truth,
+            detections,
+            TOUCHING,
+            boxes=(labelled.bounds(), detected.bounds()),
+            by_class=False,
         )
         in_image, near = (p.where(np.argsort(p.object, kind="stable")) for p in (in_image, near))
-        above, in_space = found.overlaps(near.detection, wanted, near.object)
+        above, in_space = detected.overlaps(near.detection, labelled, near.object)
         return {
             "bbox": in_image,
             "bev": near._replace(overlap=above),

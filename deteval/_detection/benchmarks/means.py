@@ -1,4 +1,4 @@
-"""The summaries whose numbers are all means of AP or recall from the common matches."""
+"""The metric sets whose numbers are all means of AP or recall from the common matches."""
 
 from __future__ import annotations
 
@@ -25,21 +25,23 @@ def _family(protocol: Protocol, prefix: str, quantity: str) -> list[Metric]:
 def _coco(protocol: Protocol) -> list[Metric]:
     if protocol.geometry.recall_by_iou:
         return [*_family(protocol, "AP", "ap"), *_family(protocol, "AR", "recall")]
-    by_cap = [Metric(f"AR{cap}", "recall", cap=at) for at, cap in enumerate(protocol.max_dets)]
-    recalls = [*(by_cap or [Metric("AR", "recall")]), *_by_size(protocol, "AR", "recall")]
+    by_limit = [
+        Metric(f"AR{limit}", "recall", cap=at) for at, limit in enumerate(protocol.max_dets)
+    ]
+    recalls = [*(by_limit or [Metric("AR", "recall")]), *_by_size(protocol, "AR", "recall")]
     return [*_family(protocol, "AP", "ap"), *recalls]
 
 
 def _lvis(protocol: Protocol) -> list[Metric]:
-    cap = f"@{protocol.max_dets[-1]}" if protocol.max_dets else ""
+    limit = f"@{protocol.max_dets[-1]}" if protocol.max_dets else ""
     by_frequency = [Metric(f"AP{group}", frequency=group) for group in "rcf"]
-    recalls = [Metric(f"AR{cap}", "recall"), *_by_size(protocol, "AR", "recall", cap)]
+    recalls = [Metric(f"AR{limit}", "recall"), *_by_size(protocol, "AR", "recall", limit)]
     return [*_family(protocol, "AP", "ap"), *by_frequency, *recalls]
 
 
 def _ultralytics(protocol: Protocol) -> list[Metric]:
-    cut = [Metric("P", "precision_at_cut", 0.5), Metric("R", "recall_at_cut", 0.5)]
-    return [*cut, Metric("mAP50", iou=0.5), Metric("mAP50-95"), *_by_size(protocol, "mAP")]
+    at_best_f1 = [Metric("P", "precision_at_best_f1", 0.5), Metric("R", "recall_at_best_f1", 0.5)]
+    return [*at_best_f1, Metric("mAP50", iou=0.5), Metric("mAP50-95"), *_by_size(protocol, "mAP")]
 
 
 COCO, LVIS, ULTRALYTICS = MetricSet(_coco), MetricSet(_lvis), MetricSet(_ultralytics)

@@ -63,12 +63,12 @@ def prepare(truth: GroundTruth, detections: Detections, log: Log) -> Inputs:
             "scored. A split has whole scenes: give such a sample an empty list.",
             absent,
         )
-    objects, found = _filtered(truth), _filtered(detections)
+    objects, kept = _filtered(truth), _filtered(detections)
     log.notes.append(
         f"Out of range, without points or in a bicycle rack: {len(truth) - len(objects):,} objects "
-        f"and {pluralize(len(detections) - len(found), 'detection')}."
+        f"and {pluralize(len(detections) - len(kept), 'detection')}."
     )
-    return objects, found
+    return objects, kept
 
 
 def _filtered(rows: Rows) -> Rows:
@@ -80,9 +80,9 @@ def _filtered(rows: Rows) -> Rows:
 
 
 def _in_racks(rows: Annotations) -> BoolArray:
-    """A rack is its centre, its length, width and height, and its rotation."""
+    """Flag the cycles in racks. A rack is a centre, three sides and a rotation."""
     listed = [entry.get("bicycle_racks", ()) for entry in rows.images.fields]
-    racks = np.array([rack for own in listed for rack in own]).reshape(-1, 10)
+    racks = np.array([rack for of_image in listed for rack in of_image]).reshape(-1, 10)
     is_cycle = np.isin(rows.classes.names, ("bicycle", "motorcycle"))
     cycles = np.flatnonzero(is_cycle[rows.label])
     image = np.repeat(np.arange(len(listed), dtype=np.int32), list(map(len, listed)))
@@ -102,11 +102,11 @@ class NuScenes(BenchmarkScorer):
     def __init__(self, table: MatchTable) -> None:
         super().__init__(table)
         truth, detections, count = self.truth, self.detections, len(self.detections)
-        wanted, found = (_boxes(rows).centres[:, :2] for rows in (truth, detections))
+        actual, detected = (_boxes(rows).centres[:, :2] for rows in (truth, detections))
         side = DISTANCES[-1] * 1.01
-        squares = [np.hstack([at, np.full_like(at, side)]) for at in (wanted, found)]
+        squares = [np.hstack([at, np.full_like(at, side)]) for at in (actual, detected)]
         pairs = overlapping(truth, detections, TOUCHING, boxes=(squares[0], squares[1]))
-        distance = np.linalg.norm(found[pairs.detection] - wanted[pairs.object], axis=1)
+        distance = np.linalg.norm(detected[pairs.detection] - actual[pairs.object], axis=1)
         # Of equal scores, the last in the file comes first.
         ranking = rank(
             detections.score[::-1].copy(), detections.label[::-1].copy(), len(truth.classes)
@@ -145,9 +145,9 @@ class NuScenes(BenchmarkScorer):
         return [rows]
 
     def _errors_of(self, rows: IndexArray, objects: IndexArray) -> FloatArray:
-        """The five errors of each match, with NaN for one that is unknown."""
+        """Return the five errors of each match, with NaN for one that is unknown."""
         truth, detections = self.truth, self.detections
-        found, wanted = _boxes(detections).take(rows), _boxes(truth).take(objects)
+        detected, actual = _boxes(detections).take(rows), _boxes(truth).take(objects)
 
         def both(name: str, absent: object) -> list[np.ndarray]:
             return [
@@ -155,18 +155,18 @@ class NuScenes(BenchmarkScorer):
                 for side, at in ((detections, rows), (truth, objects))
             ]
 
-        shared = np.minimum(found.sizes, wanted.sizes).prod(axis=1)
-        union = wanted.sizes.prod(axis=1) + found.sizes.prod(axis=1) - shared
+        shared = np.minimum(detected.sizes, actual.sizes).prod(axis=1)
+        union = actual.sizes.prod(axis=1) + detected.sizes.prod(axis=1) - shared
         is_barrier = np.array([name == "barrier" for name in truth.classes.names], bool)
         period = np.where(is_barrier[truth.label[objects]], np.pi, 2 * np.pi)
         speeds = [np.subtract(*both(f"velocity_{axis}", np.nan)) for axis in "xy"]
-        said, labelled = both("attribute", "")
+        predicted, labelled = both("attribute", "")
         return np.array([
-            np.linalg.norm((found.centres - wanted.centres)[:, :2], axis=1),
+            np.linalg.norm((detected.centres - actual.centres)[:, :2], axis=1),
             1 - shared / np.maximum(union, TOUCHING),
-            np.abs((wanted.yaws - found.yaws + period / 2) % period - period / 2),
+            np.abs((actual.yaws - detected.yaws + period / 2) % period - period / 2),
             np.linalg.norm(speeds, axis=0),
-            np.where(labelled == "", np.nan, said != labelled),
+            np.where(labelled == "", np.nan, predicted != labelled),
         ])  # fmt: skip
 
     @cached_property
@@ -174,7 +174,7 @@ class NuScenes(BenchmarkScorer):
         return self._classes(self.once)
 
     def _classes(self, copies: IndexArray) -> FloatArray:
-        """For each class, the AP at each distance and then the five errors."""
+        """Return for each class the AP at each distance and then the five errors."""
         truth, n_distances = self.truth, len(DISTANCES)
         n_objects = np.bincount(truth.label, copies[truth.image], len(truth.classes))
         values = np.tile([0.0] * n_distances + [1.0] * len(ERRORS), (len(n_objects), 1))
@@ -183,8 +183,8 @@ class NuScenes(BenchmarkScorer):
             weight = copies[self._image[start:stop]]
             ends, score = np.cumsum(weight), self._score[start:stop]
             for at, true in enumerate(self._true):
-                own = np.arange(*np.searchsorted(true, (start, stop)))
-                places = true[own] - start
+                of_class = np.arange(*np.searchsorted(true, (start, stop)))
+                places = true[of_class] - start
                 repeats = weight[places]
                 if not repeats.any():
                     continue
@@ -198,7 +198,7 @@ class NuScenes(BenchmarkScorer):
                 if at == _ERROR_DISTANCE:
                     scores, errors = (
                         score[places].repeat(repeats),
-                        self._errors[:, own.repeat(repeats)],
+                        self._errors[:, of_class.repeat(repeats)],
                     )
                     values[label, n_distances:] = [
                         _mean_error(e, scores, confidence) for e in errors
@@ -210,7 +210,7 @@ class NuScenes(BenchmarkScorer):
 def _sampled(
     ranks: IndexArray, ends: IndexArray, score: FloatArray, n_objects: float
 ) -> tuple[FloatArray, FloatArray]:
-    """Precision and score at each recall. Only the points where recall changes bear on them."""
+    """Return precision and score at each recall, from the points where recall changes."""
     points = np.append(np.column_stack([ranks - 1, ranks]), ends[-1] - 1)
     points = points[points >= 0]
     n_true = np.searchsorted(ranks, points, side="right")
@@ -222,7 +222,7 @@ def _sampled(
 
 
 def _mean_error(errors: FloatArray, scores: FloatArray, confidence: FloatArray) -> float:
-    """The running mean of one error, read at the score of each recall from 0.11 up."""
+    """Return the running mean of one error, read at the score of each recall from 0.11 up."""
     is_known, last = ~np.isnan(errors), np.flatnonzero(confidence).max(initial=0)
     if last < _FIRST_RECALL or not is_known.any():
         return 1.0

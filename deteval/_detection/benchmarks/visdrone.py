@@ -31,7 +31,7 @@ from deteval._utils.errors import Log, suggest
 from deteval._utils.text import pluralize
 
 _IOUS = np.arange(50, 100, 5) / 100
-_CAPS = (1, 10, 100, 500)
+_MAX_DETS = (1, 10, 100, 500)
 
 
 def prepare(truth: GroundTruth, detections: Detections, log: Log) -> Inputs:
@@ -39,9 +39,9 @@ def prepare(truth: GroundTruth, detections: Detections, log: Log) -> Inputs:
     is_region = region_flags(truth)
     if is_region.any():
         regions = truth.take(is_region & (truth.label == truth.label[is_region.argmax()]))
-        wanted = np.bincount(regions.image, minlength=len(truth.images)) > 0
-        images = find_sizes(truth, wanted, ReadOptions(), truth.metadata.image_folders)[0]
-        if sizeless := int((wanted & images.lack_size).sum()):
+        has_regions = np.bincount(regions.image, minlength=len(truth.images)) > 0
+        images = find_sizes(truth, has_regions, ReadOptions(), truth.metadata.image_folders)[0]
+        if sizeless := int((has_regions & images.lack_size).sum()):
             log.warn(
                 "unknown-image-size",
                 "VisDrone cuts ignored regions at the edge of their image, but the size of "
@@ -65,13 +65,13 @@ def _in_regions(rows: Annotations, regions: GroundTruth, sizes: FloatArray) -> B
     """Whether the union of its image's regions holds half of a box, on a grid of pixels from 1."""
     inside = np.zeros(len(rows), bool)
     (by_image, starts), (marks, mark_starts) = (
-        group_rows(each.image, len(sizes)) for each in (rows, regions)
+        group_rows(side.image, len(sizes)) for side in (rows, regions)
     )
     for image in np.flatnonzero(np.diff(mark_starts)).tolist():
-        own, size = by_image[starts[image] : starts[image + 1]], sizes[image]
+        chosen, size = by_image[starts[image] : starts[image + 1]], sizes[image]
         marked = regions.boxes[marks[mark_starts[image] : mark_starts[image + 1]]].clip(1)
         near, far = marked[:, :2] - 1, np.minimum(marked[:, :2] + marked[:, 2:], size)
-        boxes = np.floor(rows.boxes[own] + 0.5).clip(1)
+        boxes = np.floor(rows.boxes[chosen] + 0.5).clip(1)
         corner = np.minimum(boxes[:, :2], size)
         end = np.minimum(corner + boxes[:, 2:], size)
         # The regions' edges cut each axis into strips, and a cell is in the union or wholly out.
@@ -84,7 +84,7 @@ def _in_regions(rows: Annotations, regions: GroundTruth, sizes: FloatArray) -> B
             )
             shared.append(highs - lows)
         count = ((shared[0] @ (spanned[0].T @ spanned[1])) * shared[1]).sum(axis=1)
-        inside[own] = count / boxes[:, 2:].prod(axis=1) >= 0.5
+        inside[chosen] = count / boxes[:, 2:].prod(axis=1) >= 0.5
     return inside
 
 
@@ -97,12 +97,12 @@ class VisDrone(BenchmarkScorer):
         pairs = overlapping(truth, detections, _IOUS[0], regions=truth.crowd)
         line, order = places_in_group(detections.image, len(truth.images)), by_score(detections)
         self._matched: dict[int, tuple[IndexArray, NDArray[np.int8]]] = {}
-        for cap in _CAPS:  # the first lines of each file, whatever their scores
-            kept = order[line[order] < cap]
+        for limit in _MAX_DETS:  # the first lines of each file, whatever their scores
+            kept = order[line[order] < limit]
             status = statuses(
                 kept, len(detections), pairs, truth.crowd * REGION, _IOUS, last_wins=True
             )
-            self._matched[cap] = kept, status
+            self._matched[limit] = kept, status
         cells = np.unique(truth.label.astype(np.int64) * len(truth.images) + truth.image)
         self._cells = np.divmod(cells, max(len(truth.images), 1))
         self._by_class = group_rows(detections.label[kept], len(truth.classes))
@@ -110,10 +110,10 @@ class VisDrone(BenchmarkScorer):
     def numbers(self) -> dict[str, float]:
         ap, n_classes = self._mean(self._ap(self.once), self.once), len(self.truth.classes)
         numbers = {"AP": ap.mean(), "AP50": ap[0], "AP75": ap[5]}
-        for cap, (kept, status) in self._matched.items():
+        for limit, (kept, status) in self._matched.items():
             n_true = (status == Status.TRUE_POSITIVE).mean(axis=0)
-            found = np.bincount(self.detections.label[kept], n_true, n_classes)
-            numbers[f"AR{cap}"] = self._mean(found / self._n_objects(self.once), self.once)
+            n_matched = np.bincount(self.detections.label[kept], n_true, n_classes)
+            numbers[f"AR{limit}"] = self._mean(n_matched / self._n_objects(self.once), self.once)
         return {name: float(value) for name, value in numbers.items()}
 
     def details(self) -> dict[str, float]:
@@ -126,20 +126,20 @@ class VisDrone(BenchmarkScorer):
         return float(self._mean(self._ap(copies), copies).mean())
 
     def _n_objects(self, copies: IndexArray) -> FloatArray:
-        """Those that are marked to be ignored count too, though they cannot be found."""
+        """Count the objects, even those marked to be ignored, which no detection can match."""
         truth = self.truth
         return (
             np.bincount(truth.label, copies[truth.image], len(truth.classes)).clip(1).astype(float)
         )
 
     def _ap(self, copies: IndexArray) -> FloatArray:
-        """Of shape (class, IoU)."""
-        (kept, status), (places, starts) = self._matched[_CAPS[-1]], self._by_class
+        """Return AP with shape (class, IoU)."""
+        (kept, status), (places, starts) = self._matched[_MAX_DETS[-1]], self._by_class
         weight, ap = copies[self.detections.image[kept]], np.zeros((len(starts) - 1, len(_IOUS)))
         for label, n_objects in enumerate(self._n_objects(copies)):
-            own = places[starts[label] : starts[label + 1]]
-            counts = (running_counts(row[own], weight[own]) for row in status)
-            ap[label] = [area_under_envelope(*each, n_objects) for each in counts]
+            chosen = places[starts[label] : starts[label + 1]]
+            counts = (running_counts(row[chosen], weight[chosen]) for row in status)
+            ap[label] = [area_under_envelope(*pair, n_objects) for pair in counts]
         return ap
 
     def _weights(self, copies: IndexArray) -> FloatArray:

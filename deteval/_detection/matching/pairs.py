@@ -57,7 +57,7 @@ def find_pairs(
 
 
 class RememberedPairs:
-    """`find_pairs` for many protocols. It searches once for each way to measure an overlap."""
+    """Stands in for `find_pairs` under many protocols, and searches once per kind of overlap."""
 
     def __init__(self) -> None:
         self._searches: dict[tuple[object, ...], tuple[float, Candidates]] = {}

@@ -1,4 +1,4 @@
-"""How each object and each unmatched detection counts, in each area range."""
+"""Decides how each object and each unmatched detection counts, in each area range."""
 
 from __future__ import annotations
 
@@ -16,12 +16,12 @@ from deteval.protocols import Protocol
 
 
 def object_weights(truth: GroundTruth, protocol: Protocol) -> FloatArray:
-    """What each object adds to the count, and what finding it is worth."""
+    """Return what each object adds to the count, which is also what matching it is worth."""
     return np.where(truth.crowd & (protocol.crowds == "group"), protocol.group_weight, 1.0)
 
 
 def object_roles(truth: GroundTruth, protocol: Protocol) -> NDArray[np.uint8]:
-    """The matcher's IGNORED, FALLBACK and REUSABLE bits, shape (area range, object)."""
+    """Return the matcher's IGNORED, FALLBACK and REUSABLE bits, shape (area range, object)."""
     crowd = crowd_flags(truth, protocol)
     ignored = discarded_objects(truth, protocol) | (object_weights(truth, protocol) == 0)
     ignored |= crowd & (protocol.crowds == "ignore") | region_flags(truth)
@@ -36,7 +36,7 @@ def object_roles(truth: GroundTruth, protocol: Protocol) -> NDArray[np.uint8]:
 
 
 def ignored_if_unmatched(detections: Detections, rows: IndexArray, protocol: Protocol) -> BoolArray:
-    """Of the given rows, those that are no false positive if unmatched: (area range, row)."""
+    """Flag the rows that are no false positives if unmatched, with shape (area range, row)."""
     areas, ignored = detections.areas(), np.empty((len(protocol.area_ranges), len(rows)), bool)
     for start, stop in parallel.chunks(len(rows), 1 << 14):  # which keeps the temporaries small
         ignored[:, start:stop] = _outside(

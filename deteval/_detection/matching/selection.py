@@ -1,4 +1,4 @@
-"""Which detections take part, and in what order: the ranking, the cap and the filters."""
+"""Ranks the detections, and leaves out those past `max_dets` or caught by a filter."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ def class_count(truth: GroundTruth, protocol: Protocol) -> int:
 
 
 def discarded_objects(truth: GroundTruth, protocol: Protocol) -> BoolArray:
-    """Objects that the protocol treats as if they were not in the file."""
+    """Flag the objects that the protocol treats as if they were not in the file."""
     discarded = ~(truth.area > 0) if protocol.empty_boxes == "drop" else np.zeros(len(truth), bool)
     if drops_repeats(truth, protocol):
         discarded[find_copies(truth)[0]] = True
@@ -38,7 +38,7 @@ def pooled_order(rows: Annotations) -> IndexArray:
 
 
 def select_detections(truth: GroundTruth, detections: Detections, protocol: Protocol) -> Ranking:
-    """The detections that are scored, ranked by class, each with its rank under the cap."""
+    """Rank the detections that are scored by class, each with its place under `max_dets`."""
     if protocol.class_agnostic:
         order = pooled_order(detections)
         ranking = rank(detections.score[order], image=detections.image[order])
@@ -47,15 +47,15 @@ def select_detections(truth: GroundTruth, detections: Detections, protocol: Prot
         ranking = rank(detections.score, detections.label, len(truth.classes), detections.image)
     if protocol.cap_scope != "image_and_class":
         ranking = Ranking(
-            ranking.rows, ranking.starts, _rank_under_cap(ranking, detections, protocol)
+            ranking.rows, ranking.starts, _rank_under_limit(ranking, detections, protocol)
         )
-    # The cap comes first: a detection that a filter removes has still used up its place.
+    # The limit comes first: a detection that a filter removes has still used up its place.
     if protocol.max_dets:
-        cap = protocol.max_dets[-1]
+        limit = protocol.max_dets[-1]
         if protocol.cap_follows_objects:
             objects = truth.image[~discarded_objects(truth, protocol)]
-            cap = max(cap, int(np.bincount(objects).max(initial=0)))
-        ranking = ranking.keep(ranking.rank_in_image < min(cap, len(detections)))
+            limit = max(limit, int(np.bincount(objects).max(initial=0)))
+        ranking = ranking.keep(ranking.rank_in_image < min(limit, len(detections)))
     for admitted in _filters(truth, detections, protocol):
         ranking = ranking.keep(admitted[ranking.rows])
     return ranking
@@ -78,7 +78,7 @@ def _cells(rows: Annotations) -> np.typing.NDArray[np.int64]:
     return rows.image.astype(np.int64) * len(rows.classes) + rows.label
 
 
-def _rank_under_cap(ranking: Ranking, detections: Detections, protocol: Protocol) -> IndexArray:
+def _rank_under_limit(ranking: Ranking, detections: Detections, protocol: Protocol) -> IndexArray:
     if protocol.cap_scope == "class":
         return rank_in_group(ranking.starts)
     by_image = rank(detections.score, detections.image, len(detections.images))

@@ -21,13 +21,13 @@ _ROWS_PER_TASK = 1 << 15
 
 
 def plain_overlap(protocol: Protocol, across_classes: bool) -> Protocol:
-    """Rules that measure overlap in the protocol's geometry, and leave no row out."""
+    """Return rules that measure overlap in the protocol's geometry, and leave no row out."""
     shape_rules = {name: getattr(protocol, name) for name in protocol.geometry.specific_rules}
     return COCO.derive(iou_type=protocol.iou_type, class_agnostic=across_classes, **shape_rules)
 
 
 def pairs_within(rows: Annotations, rules: Protocol, floor: float) -> Pairs:
-    """The pairs of prepared rows that overlap by `floor`, each once and by its earlier row."""
+    """Return the pairs of prepared rows that overlap by `floor`, once, by their earlier row."""
     shared = {
         name: getattr(rows, name)
         for name in ("images", "classes", "image", "label", "boxes", "shapes", "origin")
@@ -44,7 +44,7 @@ def pairs_within(rows: Annotations, rules: Protocol, floor: float) -> Pairs:
 
 
 def survivors(detections: Detections, rules: Protocol, thresholds: Sequence[float]) -> BoolArray:
-    """Which detections greedy suppression keeps, in an array of shape (threshold, detection).
+    """Flag the detections that greedy suppression keeps, with shape (threshold, detection).
 
     A detection goes if a kept one of a higher score overlaps it by more than the threshold. Of
     equal scores, the earlier row counts as the higher.
@@ -56,12 +56,12 @@ def survivors(detections: Detections, rules: Protocol, thresholds: Sequence[floa
         rows = order[slice(*span)]
         pairs = pairs_within(detections.take(rows), rules, min(thresholds))
         for threshold, flags in zip(thresholds, kept, strict=True):
-            own = np.ones(len(rows), np.uint8)
-            _greedy.suppress(*pairs, threshold, own)
-            flags[rows] = own
+            survives = np.ones(len(rows), np.uint8)
+            _greedy.suppress(*pairs, threshold, survives)
+            flags[rows] = survives
 
     # Raw output has many pairs, so only those of some images are held at a time.
-    cuts = starts[np.searchsorted(starts, np.arange(0, len(order), _ROWS_PER_TASK))]
-    spans = list(pairwise(sorted({*cuts.tolist(), len(order)})))
+    edges = starts[np.searchsorted(starts, np.arange(0, len(order), _ROWS_PER_TASK))]
+    spans = list(pairwise(sorted({*edges.tolist(), len(order)})))
     parallel.map_all(of_some_images, spans, "Suppressing")
     return kept

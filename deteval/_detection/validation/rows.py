@@ -17,7 +17,7 @@ from deteval.protocols import Protocol
 
 
 def find_invalid_rows(truth: GroundTruth, detections: Detections) -> Iterator[InvalidRows]:
-    """Each kind of invalid row that occurs. A row of several kinds counts only for the first."""
+    """Yield each kind of invalid row. A row of several kinds counts only for the first."""
     seen: dict[str, BoolArray] = {}
     for invalid in _candidates(truth, detections):
         before = seen.get(invalid.rows.noun, np.False_)
@@ -42,7 +42,7 @@ def refuse_invalid_rows(kinds: Sequence[InvalidRows], drop_invalid: bool) -> Non
 
 
 def valid_rows(rows: Rows, kinds: Sequence[InvalidRows]) -> Rows:
-    """The rows that are not flagged. Kinds that were found in the other input are passed over."""
+    """Return the rows that are not flagged, passing over the kinds of the other input."""
     flags = [invalid.flagged for invalid in kinds if invalid.rows.noun == rows.noun]
     return rows.take(~np.any(flags, axis=0)) if flags else rows
 
@@ -50,7 +50,7 @@ def valid_rows(rows: Rows, kinds: Sequence[InvalidRows]) -> Rows:
 def without_invalid_rows(
     truth: GroundTruth, detections: Detections, kinds: Sequence[InvalidRows]
 ) -> tuple[GroundTruth, Detections]:
-    """The valid rows of both inputs, on the images that the ground truth lists."""
+    """Return the valid rows of both inputs, on the images that the ground truth lists."""
     tables = truth.images.declared_only(), truth.classes
     return valid_rows(truth, kinds).reindex(*tables), valid_rows(detections, kinds).reindex(*tables)
 
@@ -79,7 +79,7 @@ def leave_out_unknown_classes(
                 f"{pluralize(count, rows.noun)} of unlisted classes went unscored. "
             )
             findings.append(Finding("unknown-class", message + advice, count))
-    if protocol.cap_scope == "image":  # such detections still use up places under the cap
+    if protocol.cap_scope == "image":  # such detections still use up places under max_dets
         return truth.take(declared[truth.label]), detections, findings
     return truth.reindex(truth.images, known), detections.reindex(truth.images, known), findings
 
@@ -110,7 +110,7 @@ def check_has_objects(truth: GroundTruth) -> list[Finding]:
 
 
 def negative_sizes(rows: Annotations) -> InvalidRows | None:
-    """The boxes whose width or height is below zero, if there are any."""
+    """Return the boxes whose width or height is below zero, if there are any."""
     # One pass over whole rows: each row's last two flags are read as one 16-bit number.
     flagged = (rows.boxes < 0).view(np.uint16)[:, 1] != 0
     if not flagged.any():
@@ -118,9 +118,9 @@ def negative_sizes(rows: Annotations) -> InvalidRows | None:
     box_format = rows.metadata.box_format
 
     def describe(row: int) -> str:
-        (given,) = convert_boxes(rows.boxes[row : row + 1], "xywh", box_format).round(6).tolist()
+        (box,) = convert_boxes(rows.boxes[row : row + 1], "xywh", box_format).round(6).tolist()
         which = "width" if rows.boxes[row, 2] < 0 else "height"
-        return f"the box {given}, read as {box_format}, has a negative {which}"
+        return f"the box {box}, read as {box_format}, has a negative {which}"
 
     advice: str = "Put its corners in order."
     if box_format == "xyxy" and rows.shapes is None:
@@ -132,7 +132,7 @@ def negative_sizes(rows: Annotations) -> InvalidRows | None:
 
 
 def box_format_hint(rows: Annotations, box_format: str) -> Hint:
-    """The option that makes these rows' boxes be read in another format."""
+    """Return the option that makes these rows' boxes be read in another format."""
     role = "gt_" if isinstance(rows, GroundTruth) else "dt_"
     return Hint(rows.conventions.box_format_option or f"{role}box_format", box_format)
 
