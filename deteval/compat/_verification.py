@@ -20,7 +20,7 @@ from deteval._detection.benchmarks import metrics_of
 from deteval._detection.matching.table import MatchTable
 from deteval._io.formats.coco.writer import dataset_of, records_of
 from deteval._utils.arrays import json_number
-from deteval._utils.errors import InputError
+from deteval._utils.errors import InputError, suggest
 from deteval._utils.records import json_fields
 from deteval._utils.text import fraction, table
 from deteval.aggregate import defined_mean
@@ -102,7 +102,8 @@ def _compare(result: DetectionResult, paths: tuple[str, str] | None) -> Verifica
     try:
         reference = _run_reference(*_rewritten(result.matches), protocol)
     except Exception as error:
-        raise InputError(f"pycocotools fails on this input ({error!r}): omit --verify.") from error
+        problem = f"pycocotools fails on this input ({error!r}): "
+        raise InputError(problem + suggest("omit {}.", "verify")) from error
     if result.matches.truth.normalised:  # it would take fractions for pixels
         reference |= {metric.name: math.nan for metric in metrics_of(protocol) if metric.area}
     return Verification(result.metrics, reference, note=_REWRITTEN)
@@ -152,7 +153,9 @@ def _require_coco_rules(protocol: Protocol) -> None:
     as_coco = coco.derive(**{rule: getattr(protocol, rule) for rule in settable})
     if as_coco != protocol or not protocol.geometry.in_pycocotools:
         raise InputError(
-            "pycocotools knows COCO's rules and geometries only: use --verify with those."
+            suggest(
+                "pycocotools knows COCO's rules and geometries only: use {} with those.", "verify"
+            )
         )
 
 

@@ -1,19 +1,80 @@
-"""The kinds of invalid row that every geometry has, and rows of unknown classes."""
+"""Finds the rows that cannot be scored, before matching. It refuses them, or leaves them out."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from deteval._data import Annotations, Detections, GroundTruth, Rows
-from deteval._data.invalid_rows import InvalidRows, invalid_numbers
+from deteval._data.copies import find_copies, is_padding
+from deteval._data.invalid_rows import InvalidRows, InvalidRowsError, invalid_numbers
 from deteval._data.shapes.boxes import convert_boxes
-from deteval._utils.arrays import BoolArray
+from deteval._utils import parallel
+from deteval._utils.arrays import BoolArray, IndexArray
 from deteval._utils.errors import Finding, Hint, InputError, short_repr, suggest
+from deteval._utils.missing import MISSING
 from deteval._utils.text import pluralize
 from deteval.protocols import Protocol
+
+_USUAL_REPEATS = 4  # how often a sampler may repeat an image, however few detections it has
+
+
+def validate(
+    truth: GroundTruth,
+    detections: Detections,
+    protocol: Protocol,
+    drop_invalid: bool = False,
+    left_out: list[InvalidRows] | None = None,
+) -> tuple[GroundTruth, Detections, list[Finding]]:
+    """Make aligned inputs ready for matching, with a finding for each repair.
+
+    The first kind of invalid row raises an error. With `drop_invalid`, every kind is left out and
+    counted instead, and is added to `left_out`.
+    """
+    left_out = [] if left_out is None else left_out
+    truth, findings = apply_zero_area(truth, protocol), list[Finding]()
+    protocol.geometry.require_pixels(truth, protocol)
+    if not protocol.class_agnostic:
+        require_classes(truth, detections)
+    while True:  # once more for each kind of invalid shape
+        try:
+            truth, detections, repairs = _prepare_shapes(truth, detections, protocol)
+            break
+        except InvalidRowsError as error:
+            if not drop_invalid:
+                raise error.invalid.to_error() from None
+            findings.append(error.invalid.to_finding())
+            left_out.append(error.invalid)
+            truth = valid_rows(truth, [error.invalid])
+            detections = valid_rows(detections, [error.invalid])
+    if invalid := list(find_invalid_rows(truth, detections)):
+        refuse_invalid_rows(invalid, drop_invalid)
+        truth, detections = without_invalid_rows(truth, detections, invalid)
+        left_out += invalid
+    if drop_invalid:  # otherwise the checks find them after matching, which costs less
+        detections, copies = without_repeated_images(detections)
+        findings += copies
+    return truth, detections, [*findings, *repairs, *(kind.to_finding() for kind in invalid)]
+
+
+def apply_zero_area(truth: GroundTruth, protocol: Protocol) -> GroundTruth:
+    """If the protocol says so, take a stated area of 0 for no area at all."""
+    if protocol.zero_area == "keep":
+        return truth
+    return replace(truth, stated_area=np.where(truth.stated_area == 0, MISSING, truth.stated_area))
+
+
+def _prepare_shapes(
+    truth: GroundTruth, detections: Detections, protocol: Protocol
+) -> tuple[GroundTruth, Detections, list[Finding]]:
+    geometry = protocol.geometry
+    (truth, truth_repairs), (detections, repairs) = parallel.run_both(
+        partial(geometry.prepare, truth, protocol), partial(geometry.prepare, detections, protocol)
+    )
+    return geometry.check_pair(truth, detections, protocol), detections, truth_repairs + repairs
 
 
 def find_invalid_rows(truth: GroundTruth, detections: Detections) -> Iterator[InvalidRows]:
@@ -157,3 +218,47 @@ def _candidates(truth: GroundTruth, detections: Detections) -> Iterator[InvalidR
             yield InvalidRows(
                 "unknown-image", rows, ~declared[rows.image], lambda _: problem, advice
             )
+
+
+def find_repeated_images(
+    detections: Detections, among: IndexArray | None = None
+) -> InvalidRows | None:
+    """Flag the copies in images all of whose detections repeat. `among` holds whole images."""
+    copies, originals = find_copies(detections, among, detections.score)
+    is_real = ~is_padding(detections, copies)
+    copies, originals = copies[is_real], originals[is_real]
+    if not len(copies):
+        return None
+    is_single = np.ones(len(detections), bool)
+    is_single[copies] = is_single[originals] = False
+    is_single &= ~is_padding(detections, np.arange(len(detections)))
+    n_single, n_copies, n_distinct = (
+        np.bincount(detections.image[rows], minlength=len(detections.images))
+        for rows in (is_single, copies, np.setdiff1d(originals, copies))
+    )
+    is_repeated = (n_single == 0) & (n_copies > 0)
+    # A collapsed model gives one box a hundred times, and a language model may name one twice.
+    is_evidence = n_copies < n_distinct * np.maximum(n_distinct, _USUAL_REPEATS)
+    is_evidence &= n_distinct >= (1 if detections.metadata.has_scores else 2)
+    if not (is_repeated & is_evidence).any():
+        return None
+    flagged = np.zeros(len(detections), bool)
+    flagged[copies] = is_repeated[detections.image[copies]]
+    n_images = pluralize(int(is_repeated.sum()), "image")
+
+    def describe(row: int) -> str:
+        original = detections.origin.location(originals[copies == row][0])
+        return f"an exact duplicate of {original}; all the detections of {n_images} repeat"
+
+    advice = (
+        "The copies would count as false positives. A sampler that pads the last batch across GPUs "
+        "is a common cause."
+    )
+    return InvalidRows("duplicate-detection", detections, flagged, describe, advice)
+
+
+def without_repeated_images(detections: Detections) -> tuple[Detections, list[Finding]]:
+    """Leave out the copies, with a warning that counts them."""
+    if (repeated := find_repeated_images(detections)) is None:
+        return detections, []
+    return detections.take(~repeated.flagged), [replace(repeated.to_finding(), tolerated=True)]
