@@ -26,8 +26,7 @@ from deteval._detection.checks.stated import obey_options
 from deteval._detection.matching.matcher import match_joined
 from deteval._detection.matching.table import MatchTable
 from deteval._detection.scores import DetectionScores, UnfilteredRows, summarise
-from deteval._detection.validation import validate
-from deteval._detection.validation.rows import check_has_objects, leave_out_unknown_classes
+from deteval._detection.validation import check_has_objects, leave_out_unknown_classes, validate
 from deteval._io.inference import Aligned, hold_pipes, load_pair, read_ground_truth
 from deteval._io.join.selection import chosen_classes
 from deteval._io.options import ReadKeywords, ReadOptions

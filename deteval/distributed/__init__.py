@@ -14,7 +14,7 @@ from deteval._data import GroundTruth
 from deteval._detection.checks.stated import obey_options
 from deteval._detection.pipeline import Options, ScoringOptions, evaluate_quietly, run_pipeline
 from deteval._detection.scores import DetectionScores, summarise
-from deteval._detection.validation.rows import check_has_objects
+from deteval._detection.validation import check_has_objects
 from deteval._io.join.selection import chosen_classes
 from deteval._utils import parallel
 from deteval._utils.arrays import OffsetArray, offsets_of

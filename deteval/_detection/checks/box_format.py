@@ -9,7 +9,7 @@ import numpy as np
 from deteval._data import Annotations, Detections, GroundTruth
 from deteval._detection.checks.hypotheses import unit_advice
 from deteval._detection.matching.table import MatchTable
-from deteval._detection.validation.rows import box_format_hint
+from deteval._detection.validation import box_format_hint
 from deteval._io.parsers.layouts import MAX_NORMALISED, are_corners, are_fractions, may_be_corners
 from deteval._utils.arrays import BoolArray, FloatArray
 from deteval._utils.errors import Finding, Message, suggest

@@ -14,7 +14,7 @@ from deteval._detection.checks.coverage import check_coverage
 from deteval._detection.checks.repeats import check_repeated_detections
 from deteval._detection.matching.selection import labels_of
 from deteval._detection.matching.table import MatchTable
-from deteval._detection.validation.rows import negative_sizes
+from deteval._detection.validation import negative_sizes
 from deteval._utils.errors import Finding, short_repr, suggest
 from deteval._utils.text import pluralize
 

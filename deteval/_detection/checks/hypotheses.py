@@ -11,7 +11,7 @@ import numpy as np
 from deteval._data import Annotations, Detections, GroundTruth
 from deteval._data.shapes.boxes import BOX_FORMATS, box_areas, convert_boxes
 from deteval._detection.checks.image_ids import number_in
-from deteval._detection.validation.rows import box_format_hint, negative_sizes
+from deteval._detection.validation import box_format_hint, negative_sizes
 from deteval._io.box_sample import BoxSample, Fit
 from deteval._io.options import GRIDS
 from deteval._utils.arrays import FloatArray, IndexArray
