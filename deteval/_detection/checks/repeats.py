@@ -10,7 +10,7 @@ from deteval._data import Detections, GroundTruth
 from deteval._data.copies import find_copies, is_padding
 from deteval._detection.matching.selection import drops_repeats
 from deteval._detection.matching.table import MatchTable
-from deteval._detection.validation.repeated_images import find_repeated_images
+from deteval._detection.validation import find_repeated_images
 from deteval._io.box_sample import MATCH_IOU, rows_in, spread
 from deteval._utils.arrays import IndexArray
 from deteval._utils.errors import Finding, Log
