@@ -124,7 +124,7 @@ class DetectionResult(DetectionScores, Result):
             Whether to keep the rows' attributes. If their file has changed since it was scored,
             saving is refused unless this is false.
         """
-        from deteval._api.saving import save
+        from deteval._detection.saving import save
 
         save(self, path, overwrite, attributes)
 

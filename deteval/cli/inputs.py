@@ -44,7 +44,7 @@ def keywords_for(gt: PathLike, arguments: argparse.Namespace) -> dict[str, Any]:
     """Return the flags as keywords. A saved result's protocol and classes are their defaults."""
     keywords = scoring_keywords(arguments)
     if is_saved_result(os.fspath(gt)):
-        from deteval._api.saving import saved_choices
+        from deteval._detection.saving import saved_choices
 
         protocol, classes = saved_choices(os.fspath(gt))
         keywords["protocol"] = arguments.protocol or protocol
