@@ -153,9 +153,8 @@ def _require_coco_rules(protocol: Protocol) -> None:
     as_coco = coco.derive(**{rule: getattr(protocol, rule) for rule in settable})
     if as_coco != protocol or not protocol.geometry.in_pycocotools:
         raise InputError(
-            suggest(
-                "pycocotools knows COCO's rules and geometries only: use {} with those.", "verify"
-            )
+            "pycocotools knows COCO's rules and geometries only: "
+            + suggest("use {} with those.", "verify")
         )
 
 
