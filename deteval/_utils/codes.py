@@ -93,8 +93,9 @@ SECTIONS: dict[str, dict[str, Code]] = {
         ),
         "not-for-benchmark": Code(
             ERROR,
-            "The task does not apply to a [benchmark](benchmarks.md) with a scorer of its own.",
-            "Use `eval`, or another protocol.",
+            "The task does not apply to a [benchmark](benchmarks.md) with a scorer of its own, or"
+            " an older saved result holds only the rows that its benchmark kept.",
+            "Use `eval` or another protocol, or save the result again.",
         ),
         "too-many-pairs": Code(
             ERROR,
@@ -615,7 +616,7 @@ SECTIONS: dict[str, dict[str, Code]] = {
     },
     "Comparing models, and the report": {
         "not-comparable": Code(
-            ERROR, "Two results differ in their ground truth or protocol.", "Score both alike."
+            ERROR, "Results differ in their ground truth or protocol.", "Score both alike."
         ),
         "few-images-to-resample": Code(
             WARNING,
@@ -889,9 +890,7 @@ SECTIONS: dict[str, dict[str, Code]] = {
             'Check its address. In a script, start a local one under `if __name__ == "__main__"`.',
         ),
         "not-distributed": Code(
-            ERROR,
-            "The geometry or an option needs one process.",
-            "Leave out the option, or `--scheduler`.",
+            ERROR, "An option needs one process.", "Leave out the option, or `--scheduler`."
         ),
         "workers-lost": Code(
             ERROR,

@@ -18,11 +18,16 @@ from deteval._utils.errors import InputError, short_repr
 def require_known_version(subject: str, version: object, latest: int) -> None:
     """Refuse something that was stored in a format version that this release cannot read."""
     if version not in range(1, latest + 1):
-        raise InputError(
-            f"{subject} has format version {short_repr(version)}, and this deteval reads up to "
-            f"version {latest}. Upgrade deteval.",
-            "unknown-version",
-        )
+        raise unknown_version(subject, version, latest)
+
+
+def unknown_version(subject: str, version: object, latest: int) -> InputError:
+    """Return the error for a format version that this release cannot read."""
+    return InputError(
+        f"{subject} has format version {short_repr(version)}, and this deteval reads up to "
+        f"version {latest}. Upgrade deteval.",
+        "unknown-version",
+    )
 
 
 def packed(array: NDArray[Any]) -> dict[str, Any]:

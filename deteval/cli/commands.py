@@ -57,6 +57,7 @@ def main(argv: Sequence[str] | None = None, *, owns_process: bool = False) -> in
         arguments = _parse(list(sys.argv[1:] if argv is None else argv), owns_process)
         with warnings.catch_warnings(), progress_bar(), recording_reads():
             warnings.simplefilter("always", InputWarning)
+            warnings.filterwarnings("ignore", module=r"PIL\.")  # we say what is wrong with pictures
             warnings.showwarning = lambda message, *_, **__: print_message("warning", str(message))
             status: int = arguments.run(arguments)
         return status

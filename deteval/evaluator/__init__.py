@@ -394,7 +394,7 @@ def _whole_truth(
         raise InputError(
             suggest("The images of {} need ids or file names.", "truth"), "missing-field"
         )
-    return cast(GroundTruth, truth.with_log(log).with_metadata(names_file=None, image_list=None))
+    return cast(GroundTruth, truth.with_log(log).with_metadata(image_list=None))
 
 
 def _class_entries(names: Any) -> dict[Id, dict[str, Any]] | None:

@@ -24,13 +24,6 @@ _NEARLY_ALL = 0.9  # a placeholder can fit a tiny box by chance
 _SAMPLE = 1000  # objects, which suffice to show what holds for nearly all
 
 
-def stated_protocol(
-    truth: GroundTruth, iou_type: str | None, changes: Mapping[str, Any], notes: list[str]
-) -> Protocol:
-    """Call `protocol_for` with keywords, where no protocol is named."""
-    return protocol_for(truth, RuleOptions.parse(None, iou_type, **changes), notes)
-
-
 def protocol_for(truth: GroundTruth, rules: RuleOptions, notes: list[str]) -> Protocol:
     """Return the named protocol, or else COCO's as the ground truth amends it, and note why.
 

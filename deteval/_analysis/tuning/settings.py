@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from deteval._utils.states import require_known_version
 from deteval._analysis.tuning.isotonic import ScoreMap
 from deteval._data import Id, as_id
 from deteval._detection.matching.suppression import plain_overlap
@@ -76,12 +77,7 @@ def read_settings(source: PathLike | Mapping[str, Any]) -> Settings:
             f'{name}: "kind" is not "{KIND}". Give what deteval tune wrote, as the first input.'
         )
         raise InputError(problem, "bad-settings")
-    if document.get("schema") != SCHEMA:
-        raise InputError(
-            f"{name}: the format version is {short_repr(document.get('schema'))}, and this deteval "
-            f"reads version {SCHEMA}. Upgrade deteval.",
-            "unknown-version",
-        )
+    require_known_version(name, document.get("schema"), SCHEMA)
     try:
         return _settings(document)
     except InputError as error:

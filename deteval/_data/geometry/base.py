@@ -12,7 +12,6 @@ import numpy as np
 from deteval._data import Annotations, Detections, GroundTruth, Rows
 from deteval._data.regions import region_flags
 from deteval._data.shapes.base import Shapes
-from deteval._data.shapes.masks import Masks
 from deteval._utils.arrays import BoolArray, FloatArray, IndexArray, is_missing
 from deteval._utils.errors import Finding, InputError, suggest
 from deteval._utils.text import pluralize

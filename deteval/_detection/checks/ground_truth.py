@@ -62,7 +62,7 @@ def check_negative_labels(truth: GroundTruth, protocol: Protocol) -> Iterator[Fi
 def protocol_notes(table: MatchTable) -> Iterator[str]:
     """Note where the ground truth was made for another protocol, which is common and valid."""
     truth, protocol = table.truth, table.protocol
-    if (benchmark := _benchmark_of(truth)) and protocol.summary not in BENCHMARKS:
+    if (benchmark := _benchmark_of(truth)) and not protocol._traits.is_benchmark:
         advice = suggest("{} gives them.", protocol=benchmark)
         yield "These are not the benchmark's own scores. " + advice
     if not protocol.ignore_difficult and (count := int(truth.difficult.sum())):

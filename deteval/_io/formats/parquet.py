@@ -10,6 +10,7 @@ from functools import cache, partial
 from types import ModuleType
 from typing import Any
 
+from deteval._utils.states import unknown_version
 from deteval._data import Annotations, GroundTruth
 from deteval._data.attributes import lasting_path
 from deteval._io.format import EVERY_SHAPE, Format, Source, Writer
@@ -87,11 +88,7 @@ def stated_in(path: str, schema: Any) -> FileMetadata:
             return stated._replace(sized_by_shape=bool(about.get("sized_by_shape")))
     except (ValueError, LookupError, TypeError, AttributeError) as error:
         raise InputError(f"{path} has damaged deteval metadata: {short_repr(text)}.") from error
-    raise InputError(
-        f"{path} has format version {short_repr(about['schema'])}, and this deteval reads up to "
-        f"version {PARQUET_SCHEMA}. Upgrade deteval.",
-        "unknown-version",
-    )
+    raise unknown_version(path, about["schema"], PARQUET_SCHEMA)
 
 
 def _import_arrow() -> ModuleType:

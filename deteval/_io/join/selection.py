@@ -13,8 +13,6 @@ from deteval._data import Classes, GroundTruth, Id, Rows
 from deteval._data.id_tables import listed_classes
 from deteval._io.join.pairing import pair_images
 from deteval._io.options import as_labels
-from deteval._io.per_image.columns import CLASS_LISTS
-from deteval._io.sidecars.images import as_image_ids
 from deteval._utils.arrays import BoolArray
 from deteval._utils.errors import Hint, InputError, Message, short_repr
 
@@ -45,6 +43,8 @@ def chosen_classes(classes: Classes, selection: Any, notes: list[str]) -> Classe
 
 def chosen_images(truth: GroundTruth, selection: Any) -> list[Id]:
     """Return the ids of the images that `selection` names, by id or by file name."""
+    from deteval._io.sidecars.images import as_image_ids
+
     listed = (
         selection
         if isinstance(selection, Iterable) and not isinstance(selection, str)
@@ -91,6 +91,8 @@ def merged_classes(classes: Classes, class_map: Mapping[Id, Id]) -> tuple[Classe
 
 
 def with_class_map(rows: Rows, class_map: Mapping[Id, Id]) -> Rows:
+    from deteval._io.per_image.columns import CLASS_LISTS
+
     old = rows.classes
     classes, ids = merged_classes(old, class_map)
     new_id = dict(zip(old.ids, ids, strict=True))

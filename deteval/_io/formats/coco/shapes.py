@@ -61,7 +61,7 @@ def boxes_in_space(cells: Sequence[Any], location: Location) -> Shapes:
     values = np.empty((len(cells), 7))
     for row, cell in enumerate(cells):
         try:
-            values[row] = np.reshape(cell, 7)
+            values[row] = np.nan if cell is None else np.reshape(cell, 7)  # None: a background row
         except (TypeError, ValueError, OverflowError) as error:
             raise InputError(
                 f"{location(row)}: box3d is {short_repr(cell)}; it must be seven numbers: the "
