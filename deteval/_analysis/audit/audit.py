@@ -11,7 +11,6 @@ from typing import Any, Literal
 
 import numpy as np
 
-from deteval.protocols._published import RuleOptions
 from deteval._analysis.audit.suspects import (
     KINDS,
     LIKELY,
@@ -37,6 +36,7 @@ from deteval._utils.records import json_fields, records
 from deteval._utils.result import Result
 from deteval._utils.text import fraction, pluralize
 from deteval.protocols import COCO, Protocol
+from deteval.protocols._published import RuleOptions
 from deteval.protocols._stated import protocol_for
 
 SUSPECTS_SHOWN = 20
@@ -286,7 +286,9 @@ def _by_name(scored: Any) -> dict[str, DetectionScores]:
 
 
 def _of_labels(labels: GroundTruth) -> Audit:
-    protocol = protocol_for(labels, RuleOptions.parse(None, labels.metadata.iou_type), []).for_truth(labels)
+    protocol = protocol_for(
+        labels, RuleOptions.parse(None, labels.metadata.iou_type), []
+    ).for_truth(labels)
     labels = labels.take(~region_flags(labels))
     with refusing_invalid_rows():
         protocol.geometry.require_pixels(labels, protocol)

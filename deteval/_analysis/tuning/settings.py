@@ -11,13 +11,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from deteval._utils.states import require_known_version
 from deteval._analysis.tuning.isotonic import ScoreMap
 from deteval._data import Id, as_id
 from deteval._detection.matching.suppression import plain_overlap
 from deteval._utils.decoding import parse_json, read_text
 from deteval._utils.errors import InputError, short_repr
 from deteval._utils.files import PathLike, reporting_os_errors
+from deteval._utils.states import require_known_version
 from deteval.protocols import COCO, Protocol
 
 KIND, SCHEMA = "deteval post-processing", 1

@@ -10,7 +10,6 @@ from functools import cache, partial
 from types import ModuleType
 from typing import Any
 
-from deteval._utils.states import unknown_version
 from deteval._data import Annotations, GroundTruth
 from deteval._data.attributes import lasting_path
 from deteval._io.format import EVERY_SHAPE, Format, Source, Writer
@@ -21,6 +20,7 @@ from deteval._io.parsers.column_names import USED_COLUMNS
 from deteval._io.parsers.optional_columns import SHAPE_COLUMNS
 from deteval._io.writers.columns import TABLE_HOLDS, json_text, table_columns
 from deteval._utils.errors import InputError, short_repr
+from deteval._utils.states import unknown_version
 
 _METADATA_KEY = b"deteval"
 # Version 2 added shapes, and version 3 attributes, 3-D boxes and all fields of the classes.
