@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any, NamedTuple, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 
@@ -15,6 +15,9 @@ from deteval._data.shapes.base import Shapes
 from deteval._utils.arrays import BoolArray, FloatArray, IndexArray, is_missing
 from deteval._utils.errors import Finding, InputError, suggest
 from deteval._utils.text import pluralize
+
+if TYPE_CHECKING:
+    from deteval._data.shapes.masks import Masks
 
 # The floor for search boxes that merely have to touch.
 TOUCHING = float(np.finfo(np.float64).tiny)
