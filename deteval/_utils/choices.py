@@ -7,15 +7,14 @@ Coordinates = Literal["pixels", "normalised", "percent", "thousandths"]
 Resize = Literal["stretch", "letterbox", "pad", "short-side"]
 ScorePosition = Literal["second", "last"]
 IouType = Literal["bbox", "segm", "keypoints", "obb", "box3d", "boundary"]
-ProtocolName = Literal[
-    "coco", "voc07", "voc12", "lvis", "lvis-fixed", "openimages", "dota", "ultralytics",
-    "kitti", "kitti-loose", "nuscenes", "crowdhuman", "citypersons", "widerface", "visdrone",
-    "crowdpose",
-]  # fmt: skip
 MeansName = Literal["coco", "lvis", "map", "ultralytics"]  # summaries of the common matches
 BenchmarkName = Literal[
     "kitti", "kitti-loose", "nuscenes", "crowdhuman", "citypersons", "widerface", "visdrone",
     "crowdpose",
+]  # fmt: skip
+ProtocolName = Literal[
+    "coco", "voc07", "voc12", "lvis", "lvis-fixed", "openimages", "dota", "ultralytics",
+    BenchmarkName,
 ]  # fmt: skip
 Interpolation = Literal[
     "coco101", "voc11", "all_points", "uninterpolated", "trapezoid101", "trapezoid101_to_one"

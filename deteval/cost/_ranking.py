@@ -106,16 +106,6 @@ class Tradeoff(Result):
         scored = (model for model in self.models if not math.isnan(model.accuracy))
         return next((model for model in scored if model.within_budget), None)
 
-    def to_dict(self) -> dict[str, Any]:
-        """Convert the ranking to types that JSON can hold.
-
-        Returns
-        -------
-        dict
-            The JSON document of ``deteval tradeoff``, with None for unknown values.
-        """
-        return {key: value for key, value in super().to_dict().items() if key != "notes"}
-
     def _json(self) -> dict[str, Any]:
         return {
             "metric": self.metric,

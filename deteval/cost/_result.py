@@ -180,16 +180,6 @@ class Profile(Result):
         """The achieved rate of operations (FLOPS), or NaN if the model was not timed."""
         return self.flops * self.fps / self.frames
 
-    def to_dict(self) -> dict[str, Any]:
-        """Convert the profile to types that JSON can hold.
-
-        Returns
-        -------
-        dict
-            The JSON document of ``deteval profile``, with None for what was not measured.
-        """
-        return {key: value for key, value in super().to_dict().items() if key != "notes"}
-
     def _json(self) -> dict[str, Any]:
         latency, timing = self.latency, None
         if latency:
