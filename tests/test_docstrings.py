@@ -120,6 +120,8 @@ def test_every_attribute_is_described(name):
         {each.name for each in dataclasses.fields(kind)} if dataclasses.is_dataclass(kind) else ()
     )
     for member in (each for each in members(kind) if "(" not in each and each not in given):
+        if getattr(kind, member, None) == () and member not in fields:
+            continue  # a result that never has notes or warnings
         value = None if member in fields else getattr(kind, member)
         assert isinstance(value, property | cached_property), member
         assert value.__doc__, member

@@ -110,7 +110,7 @@ def test_compare_follows_the_headline(public, name):
     comparison = deteval.compare(good, bad, resamples=40, max_drop=0.01)
     assert comparison.conclusion.startswith(f"B is worse than A: {good.headline.name} changes by")
     assert (comparison.headline.delta > 0) == good.headline.lower_is_better
-    assert (comparison.gate, comparison.delta) == ("fail", bad.mmap - good.mmap)
+    assert (comparison.gate, comparison.delta) == ("fail", bad.headline.value - good.headline.value)
     assert deteval.compare(bad, good, resamples=40, max_drop=0.01).gate == "pass"
     low, high = deteval.intervals(good, resamples=40).headline
     assert low < good.headline.value < high
