@@ -19,6 +19,7 @@ from deteval._utils.errors import Accept, Finding, emit_warnings, short_repr, su
 from deteval._utils.params import check_choice, check_counts, check_fraction, check_numbers
 from deteval._utils.text import pluralize
 from deteval.classification._counts import class_mean, f1_of_means, kappa_of, mean_rate, rate_of
+from deteval.classification._inputs import are_numbers
 from deteval.classification._ranked import ScoreCurve, map_curves, top_k_accuracies
 from deteval.classification._result import ClassificationResult
 from deteval.classification._samples import Samples, as_positive_scores, check_positive, join
@@ -27,6 +28,7 @@ Numbers = float | Sequence[float]
 CurveMetrics = dict[str, Callable[[ScoreCurve], float]]
 
 RATES = ("precision", "recall", "specificity", "false_positive_rate", "miss_rate")
+_MIN_SHIFTED_SAMPLES = 6  # fewer can be off by one by chance
 
 
 def evaluate(
@@ -241,6 +243,7 @@ def _findings(samples: Samples) -> Iterator[Finding]:
     if not samples.has_predictions:
         yield samples.unknown_threshold()
         return
+    yield from _check_numbering(samples)
     commonest = int(samples.support.argmax())
     if not samples.multi_label and samples.counts.tp.sum() <= samples.support[commonest]:
         yield Finding(
@@ -249,6 +252,27 @@ def _findings(samples: Samples) -> Iterator[Finding]:
             f"class, {short_repr(samples.classes[commonest])}, which gives "
             f"{samples.support[commonest] / len(samples.truth):.4f}.",
         )
+
+
+def _check_numbering(samples: Samples) -> Iterator[Finding]:
+    """Report predictions whose range of numbers is that of the labels, shifted by one."""
+    if samples.predictions is None or samples.multi_label or not are_numbers(samples.classes):
+        return
+    counts, numbers = samples.counts, np.array(samples.classes)
+    labels, predicted = numbers[counts.support > 0], numbers[counts.tp + counts.fp > 0]
+    for step in (1, -1):
+        is_shifted = np.isin(predicted + step, labels).all() and len(predicted) > 1
+        if not is_shifted or np.isin(predicted, labels).all():
+            continue
+        n_right = int((numbers[samples.predictions] + step == numbers[samples.truth]).sum())
+        if n_right >= max(2 * counts.tp.sum(), _MIN_SHIFTED_SAMPLES):
+            yield Finding(
+                "label-offset",
+                f"The labels run from {labels.min()} to {labels.max()}, but the predictions from "
+                f"{predicted.min()} to {predicted.max()}. "
+                f"{'Add 1 to' if step > 0 else 'Subtract 1 from'} the predictions, which makes "
+                f"{n_right:,} right, not {counts.tp.sum():,}.",
+            )
 
 
 def _notes(samples: Samples, top1: float) -> Iterator[str]:

@@ -30,6 +30,8 @@ _PREDICTIONS = (
     "prediction", "y_pred", "predicted", "predictions", "pred", "preds", "predicted_label",
     "pred_label", "predicted_class", "pred_class",
 )  # fmt: skip
+# A table may give each class twice, as true_class_name and true_class_index.
+_FORMS = ("", "_name", "_index", "_idx", "_id")
 _NO_VALUE = {"na", "n/a", "#n/a", "<na>", "nan", "null", "none"}
 _SCORE_WORDS = (
     "score", "scores", "y_score", "probability", "probabilities", "prob", "probs", "proba",
@@ -63,7 +65,7 @@ def read_outputs(path: PathLike, classes: Sequence[Id] | None = None) -> Outputs
     if not len(table):
         raise InputError(f"{table.name} has a header but no samples.", "empty-file")
     indicators = _marked_columns(table, range(len(table.columns)), _LABELS)
-    if table.find(*_LABELS) is None and len(indicators) > 1:
+    if _label_columns(table)[0] is None and len(indicators) > 1:
         outputs, used = _read_indicators(table, _ordered(table, indicators, classes))
     else:
         outputs, used = _read_samples(table, classes)
@@ -109,9 +111,21 @@ def _read_archive(name: str, classes: Sequence[Id] | None) -> Outputs:
     return Outputs(labels, predictions, scores, classes)
 
 
+def _label_columns(table: TextTable) -> tuple[int | None, int | None]:
+    """Find the columns of the true and the predicted class, in the same form if possible."""
+    labels, predictions = (
+        [table.find(*(word + form for word in words)) for form in _FORMS]
+        for words in (_LABELS, _PREDICTIONS)
+    )
+    pairs = [pair for pair in zip(labels, predictions, strict=True) if None not in pair]
+    # A prediction_id or a target_id without its counterpart may well number the rows.
+    return pairs[0] if pairs else (labels[0], predictions[0])
+
+
 def _read_samples(table: TextTable, classes: Sequence[Id] | None) -> tuple[Outputs, set[int]]:
     """Read a table with one label per row. Also return the columns that were used."""
-    label, prediction = table.require(*_LABELS), table.find(*_PREDICTIONS)
+    label, prediction = _label_columns(table)
+    label = table.require(*_LABELS) if label is None else label
     score, notes = table.find(*_SCORE_WORDS), []
     # Fractional predictions are scores, unless the labels are fractional too, as grades can be.
     fractions = [n is not None and _holds_fractions(table, n) for n in (label, prediction)]
@@ -172,6 +186,8 @@ def _add_scores(
             is_wrong = _cannot_be_classes(outputs.scores, is_guessed, outputs.labels)
             outputs.warnings.append(Finding("score-columns", message, tolerated=not is_wrong))
         return used
+    if score is None and not named and set(labels) == {0, 1}:
+        named = _scores_behind_predictions(table, candidates, outputs.predictions)
     used = list(named) if score is None else [score]
     if used and outputs.predictions is not None and n_classes > 2:
         outputs.notes.append("With more than two classes, ROC and AP need scores for each class.")
@@ -179,6 +195,18 @@ def _add_scores(
     if used:
         outputs.scores, outputs.scored_class = _scores_in(table, used), named.get(used[0])
     return used
+
+
+def _scores_behind_predictions(
+    table: TextTable, candidates: list[int], predictions: NDArray[Any] | None
+) -> dict[int, Id]:
+    """Find a column such as prob_cracked, if a threshold on it gives the predictions of 1."""
+    marked = _marked_columns(table, candidates, _SCORE_WORDS)
+    if predictions is None or len(marked) != 1 or predictions.all() or not predictions.any():
+        return {}
+    (column,) = marked
+    values = _numbers_or_nan(table, column)
+    return {column: 1} if values[predictions == 0].max() < values[predictions == 1].min() else {}
 
 
 def _read_indicators(table: TextTable, labels: dict[Id, int]) -> tuple[Outputs, set[int]]:

@@ -11,9 +11,13 @@ from deteval.semantic import evaluate
 
 EXAMPLES = """\
   deteval semantic labels/ predictions/ --names classes.txt --per-class
-  deteval semantic annotations/validation predictions/ --names 150 --reduce-zero-label
-  deteval semantic masks/ predictions/ --ignore 0,255 --plots plots"""
-_KEYWORDS = ("names", "ignore", "reduce_zero_label", "strict", "accept", "threads")
+  deteval semantic gtFine/val results/
+  deteval semantic masks/ predictions/ --image-list val.txt --ignore 0,255 --plots plots"""
+_KEYWORDS = ("names", "ignore", "reduce_zero_label", "image_list", "strict", "accept", "threads")
+_MAPS = {
+    "class_map": "rename classes on both sides; those of one new name are merged",
+    "dt_class_map": "renumber the predictions alone",
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,9 +36,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--reduce-zero-label", action="store_true",
         help="as for ADE20K: leave out true label 0, and lower the others by 1",
     )  # fmt: skip
+    for name, description in _MAPS.items():
+        flag = f"--{name.replace('_', '-')}"
+        reading.add_argument(
+            flag, type=_renaming, nargs="+", action="extend", metavar="OLD=NEW", help=description
+        )
+    reading.add_argument("--image-list", metavar="FILE", help="the images that count, one per line")
     add_output_options(parser).add_argument(
         "--plots", metavar="DIR", help="draw the confusion matrix as a PNG file"
     )
+
+
+def _renaming(word: str) -> tuple[str, str]:
+    old, _, new = map(str.strip, word.rpartition("="))
+    if not (old and new):
+        raise argparse.ArgumentTypeError(f"expected OLD=NEW, found {word!r}")
+    return old, new
 
 
 def ignored_labels(text: str) -> list[int] | str:
@@ -47,10 +64,12 @@ def run(arguments: argparse.Namespace) -> int:
     inputs = [
         arguments.gt,
         arguments.dt,
+        arguments.image_list,
         arguments.names if isinstance(arguments.names, str) else None,
     ]
     guard_outputs(arguments, inputs, csv=CLASS_TABLE)
     keywords = {name: getattr(arguments, name) for name in _KEYWORDS}
+    keywords |= {name: dict(getattr(arguments, name) or ()) for name in _MAPS}
     result, more = evaluate(arguments.gt, arguments.dt, **keywords), []
     if arguments.plots:
         from deteval.cli.plots import write_semantic_plots

@@ -15,6 +15,7 @@ from deteval._utils.errors import InputError, short_repr
 from deteval._utils.ids import Id, as_id
 
 VOID = 0
+_LABEL_DIVISOR = 1000  # in all of Detectron2's data sets
 
 
 class Category(NamedTuple):
@@ -99,7 +100,8 @@ def segments_of(listed: Any, name: str, categories: Mapping[Id, Category]) -> di
 def from_memory(image: Any, name: str, categories: Mapping[Id, Category]) -> Segmented:
     """Read a dict or a pair of `segmentation` and `segments_info`, or an array of id pairs."""
     if isinstance(image, Mapping):
-        image = image.get("segmentation"), image.get("segments_info")
+        # A dict that lacks the list is a mistake, and not Detectron2's None.
+        image = image.get("segmentation"), image.get("segments_info", False)
     if not (isinstance(image, tuple) and len(image) == 2):
         return _from_pairs(as_labels(image, name), name, categories)
     ids = as_labels(as_array(image[0], name), f"The segmentation of {name}")
@@ -109,6 +111,8 @@ def from_memory(image: Any, name: str, categories: Mapping[Id, Category]) -> Seg
         )
         raise InputError(message, "bad-image")
     listed = image[1]
+    if listed is None:
+        return _from_divided_ids(ids, name, categories)
     # EoMT numbers its segments from 0, and void is -1. Its segment 0 gets an unused id.
     if isinstance(listed, list | tuple) and any(_is_segment_zero(entry) for entry in listed):
         stated = (as_id(entry.get("id")) for entry in listed if isinstance(entry, Mapping))
@@ -117,6 +121,22 @@ def from_memory(image: Any, name: str, categories: Mapping[Id, Category]) -> Seg
         listed = [{**entry, "id": unused} if _is_segment_zero(entry) else entry for entry in listed]
     # Hugging Face fills an image without segments with -1.
     return Segmented(name, np.maximum(ids, VOID), segments_of(listed, name, categories))
+
+
+def _from_divided_ids(ids: NDArray[Any], name: str, categories: Mapping[Id, Category]) -> Segmented:
+    """Read Panoptic-DeepLab's ids, which are 1000 x class + instance, with -1 for void."""
+    distinct = [key for key in np.unique(ids).tolist() if key >= 0]
+    listed = [{"id": key + 1, "category_id": key // _LABEL_DIVISOR} for key in distinct]
+    segments = segments_of(listed, name, categories)
+    # Stuff has no instances. Such ids are those of a list that was lost, or of another divisor.
+    for key in distinct:
+        if key % _LABEL_DIVISOR and not categories[key // _LABEL_DIVISOR].is_thing:
+            raise InputError(
+                f"{name} has no list of segments_info, and its id {key} is not 1000 x class + "
+                "instance, as in Detectron2. Give the list.",
+                "missing-field",
+            )
+    return Segmented(name, np.maximum(ids.astype(np.int64) + 1, VOID), segments)
 
 
 def _is_segment_zero(entry: Any) -> bool:

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from numbers import Integral
 from typing import Any, Literal
 
+from deteval._io.options import checked_class_map
 from deteval._io.sidecars.class_names import read_names
-from deteval._utils.errors import Finding, InputError, Log, short_repr, suggest
+from deteval._utils.errors import InputError, Log, short_repr, suggest
 from deteval._utils.params import check_count
 from deteval._utils.text import pluralize
 from deteval.classification._samples import MAX_MATRIX_CLASSES
@@ -20,7 +22,7 @@ Ignore = int | Sequence[int] | Literal["auto"] | None
 Pixels = Counter[tuple[int, int | None]]
 
 WHITE = 255  # the usual label of ignored pixels, and of the object in a binary mask
-_MIN_SHIFTED_KAPPA = 0.25  # predictions that do not depend on the image have a kappa of 0
+_GREY_LEVELS = range(3, 10)  # how many classes are saved as evenly spaced greys
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,7 @@ class LabelRules:
     ignored: frozenset[int]  # true labels, before any are lowered
     reduce_zero_label: bool
     ignore_is_stated: bool = field(compare=False)
+    predicted_labels: dict[int, int] = field(default_factory=dict)  # the user's renumbering
 
     @classmethod
     def parse(cls, names: Any, ignore: Any, reduce_zero_label: bool) -> LabelRules:
@@ -86,6 +89,17 @@ class LabelRules:
             "label-out-of-range",
         )
 
+    def for_grey_classes(self, by_label: Pixels, log: Log) -> LabelRules:
+        """Make 255 a class if the truth has evenly spaced greys up to it, as 0, 128 and 255."""
+        levels = sorted({truth for truth, _ in by_label})
+        if self.ignore_is_stated or self.names or len(levels) not in _GREY_LEVELS:
+            return self
+        step = WHITE / (len(levels) - 1)
+        if levels[-1] != WHITE or any(abs(n - at * step) > 2 for at, n in enumerate(levels)):
+            return self
+        log.notes.append(f"The true labels are evenly spaced greys, {levels}, so 255 is a class.")
+        return replace(self, ignored=frozenset(), ignore_is_stated=True)
+
     def by_class(self, by_label: Pixels, log: Log) -> Pixels:
         """Turn the counts of the labels as they are stored into those of the scored classes."""
         true_aliases, predicted_aliases = self._binary_aliases(by_label, log)
@@ -131,47 +145,14 @@ class LabelRules:
             return {}, {WHITE: 1 if 1 in truth else object_label}
         return {}, {1: WHITE} if self.names and object_label == WHITE else {}
 
-    def check_numbering(self, pixels: Pixels) -> Iterator[Finding]:
-        """Report predictions that fit the truth far better under another numbering."""
-        labels = {truth for truth, _ in pixels}
-        # What the user has stated is obeyed, so it only gets a warning.
-        is_stated = self.reduce_zero_label
-        if fits_far_better(pixels, {label: label - 1 for label in labels if label}):
-            problem, advice = "1 lower", "Add 1 to the predictions."
-            if not is_stated:
-                advice = suggest(
-                    "If 0 is not a class, as in ADE20K, pass {}.", reduce_zero_label=True
-                )
-        elif fits_far_better(pixels, {label: label + 1 for label in labels}):
-            problem, advice = "1 higher", "Subtract 1 from the predictions."
-            if is_stated:
-                advice = suggest(
-                    "If the predictions number the classes as the stored truth does, leave out {}.",
-                    "reduce_zero_label",
-                )
-        else:
-            return
-        message = f"Far more pixels would be right if the true labels were {problem}. " + advice
-        yield Finding("label-offset", message, tolerated=is_stated)
 
-
-def fits_far_better(pixels: Pixels, renumbered: Mapping[int, int]) -> bool:
-    """Whether the predictions follow the renumbered true labels, and not the present ones."""
-    true_sizes: Counter[int] = Counter()
-    predicted_sizes: Counter[int | None] = Counter()
-    n_right = n_right_renumbered = 0
-    for (truth, predicted), count in pixels.items():
-        n_right += count if predicted == truth else 0
-        if truth in renumbered:
-            n_right_renumbered += count if predicted == renumbered[truth] else 0
-            true_sizes[renumbered[truth]] += count
-            predicted_sizes[predicted] += count
-    if n_right_renumbered <= max(3 * n_right, pixels.total() / 3):
-        return False
-    # An untrained model may favour the neighbour of a large class, which Cohen's kappa discounts.
-    total = true_sizes.total()
-    by_chance = sum(size * predicted_sizes[label] for label, size in true_sizes.items()) / total
-    return n_right_renumbered - by_chance > _MIN_SHIFTED_KAPPA * (total - by_chance)
+def renumbering(dt_class_map: Any) -> dict[int, int]:
+    """Check a user's table from predicted labels to true ones."""
+    table = checked_class_map(dt_class_map, "dt_class_map") or {}
+    if not all(re.fullmatch(r"-?[0-9]+", str(label)) for pair in table.items() for label in pair):
+        problem = f" must map whole numbers to whole numbers: got {short_repr(table)}."
+        raise InputError(suggest("{}", "dt_class_map") + problem)
+    return {int(old): int(new) for old, new in table.items()}
 
 
 def _class_names(names: Any) -> dict[int, int | str] | None:

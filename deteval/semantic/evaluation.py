@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
 from typing import Any
@@ -16,11 +16,14 @@ from deteval._data.label_maps.accumulator import Accumulator, Arrivals, checksum
 from deteval._data.label_maps.batches import ImagePair, paired
 from deteval._data.label_maps.pixels import as_labels, count_pairs, require_same_size
 from deteval._data.label_maps.totals import Totals, sum_totals, total_of
+from deteval._io.options import checked_class_map
 from deteval._utils import parallel
-from deteval._utils.errors import Accept, InputError, Log, emit_warnings
+from deteval._utils.errors import Accept, InputError, Log, emit_warnings, suggest
+from deteval._utils.files import PathLike
+from deteval._utils.ids import Id
 from deteval._utils.loops import enforce_in_loop
-from deteval.semantic import _cityscapes as cityscapes
-from deteval.semantic._labels import Ignore, LabelRules, require_few
+from deteval.semantic._labels import Ignore, LabelRules, renumbering, require_few
+from deteval.semantic._numbering import check_numbering
 from deteval.semantic._result import SemanticResult, scores_of
 
 
@@ -108,7 +111,7 @@ class Evaluator(Accumulator):
             wrong, as when the two sides number their classes differently.
         """
         totals, findings = self._gathered(gather, group)
-        result = _result(totals, self._labels, Log([], findings))
+        result = _result(totals, self._labels, Log([], findings), in_loop=True)
         warnings, why_undefined = enforce_in_loop(result.warnings, self._accept)
         if why_undefined:
             undefined = np.full(len(result.labels), math.nan)
@@ -139,6 +142,9 @@ def evaluate(
     names: Any = None,
     ignore: Ignore = "auto",
     reduce_zero_label: bool = False,
+    class_map: Mapping[Id, Id] | None = None,
+    dt_class_map: Mapping[int, int] | None = None,
+    image_list: PathLike | Sequence[Id] | None = None,
     strict: bool = False,
     accept: Accept = None,
     threads: int | None = None,
@@ -148,7 +154,7 @@ def evaluate(
     Parameters
     ----------
     gt, dt : path, array, tensor, list or mapping
-        Two folders of grey or palette PNGs, which are paired by name, or two such files. Or
+        Two folders of grey or palette images, which are paired by name, or two such files. Or
         images in memory, as `Evaluator.update` takes them.
     names : int, list, mapping or path, optional
         The classes: their number, their names from label 0 up, a mapping from label to name, or a
@@ -158,6 +164,12 @@ def evaluate(
         0 and 255: then 255 is the object of a binary mask, and so is a predicted 1.
     reduce_zero_label : bool, default False
         ADE20K's convention: true label 0 is left out, and the other true labels are lowered by 1.
+    class_map : mapping, optional
+        Rename classes on both sides, by name or number. Those of one new name are merged.
+    dt_class_map : mapping of int to int, optional
+        Renumber the predictions alone, before anything else.
+    image_list : path or list, optional
+        The images of the folders that count: their names, or a file with one on each line.
     strict : bool, default False
         Raise an `InputError` instead of issuing a warning.
     accept : str or list of str, optional
@@ -176,24 +188,46 @@ def evaluate(
     0.5
     """
     rules, log = LabelRules.parse(names, ignore, reduce_zero_label), Log([], [])
+    rules = replace(rules, predicted_labels=renumbering(dt_class_map))
+    merges = checked_class_map(class_map)
     if isinstance(gt, str | os.PathLike) and isinstance(dt, str | os.PathLike):
-        from deteval._data.label_maps.png import read_labels
-        from deteval.semantic._files import paired_files
-
-        def count(paths: tuple[str, str]) -> Totals:
-            return _count(read_labels(paths[0]), read_labels(paths[1]), paths, rules)
-
-        files = paired_files(os.fspath(gt), os.fspath(dt), log)
-        rules = cityscapes.rules_for([truth for truth, _ in files], rules, log)
         with parallel.using(threads):
-            totals = total_of(count, files)
+            totals, rules = _count_files(os.fspath(gt), os.fspath(dt), image_list, rules, log)
+    elif image_list is not None:
+        raise InputError(suggest("{} is for folders. Pass only those images.", "image_list"))
     else:
         totals = sum_totals(
             _count(truth, predicted, places, rules)
             for truth, predicted, places, _ in _label_maps(gt, dt)
         )
-    result = _result(totals, rules, log)
+    result = _result(totals, rules, log, merges)
     return replace(result, warnings=emit_warnings(result.warnings, strict=strict, accept=accept))
+
+
+def _count_files(
+    gt: str, dt: str, image_list: Any, rules: LabelRules, log: Log
+) -> tuple[Totals, LabelRules]:
+    """Count two folders or files. Also return the rules, which a known data set completes."""
+    from deteval._data.label_maps.png import read_labels
+    from deteval.semantic._data_sets import reading_for
+    from deteval.semantic._files import paired_files
+
+    files = paired_files(gt, dt, image_list, log)
+    reading = reading_for([truth for truth, _ in files], rules)
+    # Which labels a data set's classes have shows only when all are counted.
+    counting = replace(rules, names=None) if reading else rules
+
+    def count(paths: tuple[str, str]) -> Totals:
+        return _count(read_labels(paths[0]), read_labels(paths[1]), paths, counting)
+
+    totals = total_of(count, files)
+    if reading:
+        counts, rules = reading(totals.counts, rules, log)
+        totals = Totals(counts, totals.n_images)
+        _check_labels(totals, (gt, dt), rules)
+        log.findings.extend(totals.findings.values())
+        totals.findings.clear()
+    return totals, rules
 
 
 def _count(
@@ -204,14 +238,20 @@ def _count(
     *,
     in_loop: bool = False,
 ) -> Totals:
-    """Count one image's pixels by their labels as stored, whose meaning depends on all images.
-
-    A prediction out of range is an error, except in a loop, where its pixels count as missed.
-    """
+    """Count one image's pixels by their labels as stored, whose meaning depends on all images."""
     require_same_size(truth, prediction, places)
     totals, columns = Totals(n_images=1), count_pairs(truth, prediction)
     for label, predicted, pixels in zip(*(column.tolist() for column in columns), strict=True):
-        totals.counts[label, predicted] = pixels
+        totals.counts[label, rules.predicted_labels.get(predicted, predicted)] += pixels
+    _check_labels(totals, places, rules, in_loop=in_loop)
+    return totals
+
+
+def _check_labels(
+    totals: Totals, places: tuple[str, str], rules: LabelRules, *, in_loop: bool = False
+) -> None:
+    """Refuse a label out of range, except a predicted one in a loop, which counts as missed."""
+    for label, predicted in totals.counts:
         if rules.is_ignored(label):
             continue
         if not rules.is_listed(label - rules.reduce_zero_label):
@@ -225,23 +265,36 @@ def _count(
                 f"{places[1]} predicts {predicted}, which is no class, where the truth has one."
             )
             totals.warn("no-class-predicted", f"{message} Such pixels count as missed.")
-    return totals
 
 
-def _result(totals: Totals, rules: LabelRules, log: Log) -> SemanticResult:
+def _result(
+    totals: Totals,
+    rules: LabelRules,
+    log: Log,
+    class_map: Mapping[Id, Id] | None = None,
+    *,
+    in_loop: bool = False,
+) -> SemanticResult:
     """Score the counts. The result's warnings may include refusals, and none is issued yet."""
+    rules = rules.for_grey_classes(totals.counts, log)
     pixels = rules.by_class(totals.counts, log)
-    seen = {label for label in chain.from_iterable(pixels) if label is not None}
-    labels, names = sorted(rules.names or seen), rules.names or {}
-    require_few(len(labels))
-    log.findings.extend(cityscapes.check_numbering(totals.counts, rules))
-    log.findings.extend(rules.check_numbering(pixels))
+    seen = (label for label in chain.from_iterable(pixels) if label is not None)
+    names = rules.names or {label: label for label in seen}
+    require_few(len(names))
+    if class_map:
+        from deteval.semantic._merging import merged
+
+        pixels, names = merged(pixels, names, class_map, log)
+    labels = sorted(names)
+    log.findings.extend(
+        check_numbering(totals.counts, pixels, rules, totals.n_images, takes_map=not in_loop)
+    )
     # A predicted 255 that looked like no class in its image may have turned out to be the object.
     if any(predicted is None for _, predicted in pixels):
         log.findings.extend(totals.warnings())
     return SemanticResult(
         labels=tuple(labels),
-        classes=tuple(names.get(label, label) for label in labels),
+        classes=tuple(names[label] for label in labels),
         n_images=totals.n_images,
         warnings=tuple(log.findings),
         notes=tuple(log.notes),

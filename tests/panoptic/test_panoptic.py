@@ -204,3 +204,12 @@ def test_a_target_may_name_its_image():
     evaluator = panoptic.Evaluator(CATEGORIES)
     evaluator.update([hit, hit, strip([0, 0], {})], [hit, hit, hit | {"image_id": 8}])
     assert evaluator.compute().metrics["PQ"] == 1 / 1.5
+
+
+def test_detectron2s_pair_without_a_list_has_the_class_in_each_id():
+    segments = [{"id": 1, "category_id": 0}, {"id": 2, "category_id": 1}]
+    truth, categories = [([[1, 1, 2, 2, 2, 2]], segments)], {0: False, 1: True}
+    predicted = [([[0, 0, 1001, 1001, 1001, -1]], None)]
+    assert panoptic.evaluate(truth, predicted, categories=categories).metrics["PQ"] == 7 / 8
+    with pytest.raises(deteval.InputError, match="no list of segments_info"):
+        panoptic.evaluate(truth, [(truth[0][0], None)], categories=categories)

@@ -15,20 +15,6 @@ from deteval import semantic
 LABELS = np.array([[0, 1, 2], [3, 3, 1]], np.uint8)
 
 
-@pytest.fixture
-def folders(tmp_path):
-    """Write images into gt/ and dt/, by name."""
-
-    def write(truth, found):
-        for side, images in (("gt", truth), ("dt", found)):
-            for name, image in images.items():
-                (path := tmp_path / side / name).parent.mkdir(parents=True, exist_ok=True)
-                (image if isinstance(image, Image.Image) else Image.fromarray(image)).save(path)
-        return tmp_path / "gt", tmp_path / "dt"
-
-    return write
-
-
 def png(width, height, depth, rows):
     """A grey PNG, written by hand."""
 
@@ -152,9 +138,9 @@ def test_a_spare_prediction_is_refused_only_if_its_truth_was_not_read(folders, c
     paths = folders({"a.png": LABELS}, {"a.png": LABELS, "b.png": LABELS})
     run = cli("semantic", *paths, "--json", "-")
     assert (run.json["metrics"]["mIoU"], "b.png has no ground truth" in run.err) == (1, True)
-    folders({"b.bmp": LABELS}, {})
+    folders({"b.jpg": LABELS}, {})
     run = cli("semantic", *paths)
-    assert (run.status, "b.bmp has a prediction, but is no PNG" in run.err) == (2, True)
+    assert (run.status, "b.jpg has a prediction, but is no PNG" in run.err) == (2, True)
     assert cli("semantic", *paths, "--accept", "unread-files").status == 0
 
 
@@ -243,20 +229,6 @@ def test_a_prediction_out_of_range_does_not_stop_a_loop():
     evaluator.update([[0, 7, 1, 1]], [[0, 0, 1, 1]])
     with pytest.warns(deteval.InputWarning, match="no-class-predicted.*predicts 7"):
         assert evaluator.compute().metrics["mIoU"] == (1 / 2 + 1) / 2
-
-
-def test_cityscapes_folders_are_scored_without_their_void_classes(folders, cli):
-    truth = np.array([[7, 7, 26, 26, 1, 4]], np.uint8)  # road, car, and two void classes
-    gt, dt = folders(
-        {f"bonn/bonn_000000_000019_gtFine_{kind}.png": truth for kind in ("labelIds", "color")},
-        {"bonn_000000_000019_leftImg8bit.png": np.array([[7, 7, 7, 26, 7, 7]], np.uint8)},
-    )
-    for flags in ([], ["--ignore", "1,4"]):
-        report = cli("semantic", gt, dt, *flags, "--strict", "--json", "-").json
-        assert report["metrics"]["mIoU"] == (2 / 3 + 1 / 2) / 2
-    folders({}, {"bonn_000000_000019_leftImg8bit.png": np.array([[0, 0, 13, 13, 0, 0]], np.uint8)})
-    run = cli("semantic", gt, dt)
-    assert (run.status, "train ids" in run.err) == (2, True)
 
 
 @pytest.mark.parametrize(
