@@ -90,7 +90,7 @@ def find_invalid_rows(truth: GroundTruth, detections: Detections) -> Iterator[In
 def refuse_invalid_rows(kinds: Sequence[InvalidRows], drop_invalid: bool) -> None:
     """Raise the first kind's error, unless the rows may be left out."""
     for invalid in kinds:
-        # Without any score the file is no detector's, and leaving all of it out would score 0.
+        # These are arrays, or labels given second. Leaving all of them out would score 0.
         if invalid.code == "missing-score" and invalid.flagged.all():
             raise InputError(
                 f"{invalid.message()} No row has one. If this is the ground truth, give the ground "

@@ -23,6 +23,8 @@ Loaded = TypeVar("Loaded")
 _HEAD_BYTES = 1 << 12
 WINDOW_BYTES = 1 << 14
 _SAMPLES = 16
+SCORE_WORDS = (b"score", b"conf", b"prob")  # one is part of every name that a score goes by
+_FRACTION_AS_SCORE = rb'(?:score|conf|prob)\w*["\s]*[:>][\s"\[]*(?:0?\.0*[1-9]|[\d.]+e-)'
 ALL_SHAPES: tuple[ShapeKind, ...] = ("boxes", "outlines", "keypoints")  # in a picture
 EVERY_SHAPE: tuple[ShapeKind, ...] = (*ALL_SHAPES, "boxes3d")
 # What rows may have, and a format may be unable to hold.
@@ -95,6 +97,19 @@ class Source:
     def has_keys(self, *groups: str) -> bool:
         """Whether the sample has one key or more of each group, which lists them with blanks."""
         return not any(self.keys.isdisjoint(group.lower().split()) for group in groups)
+
+    def mentions_scores(self) -> bool:
+        """Tell from a sample, at a fixed cost, whether the source may have a model's scores."""
+        is_tree = self.kind in ("json", "xml")
+        text = self.sample if is_tree else self.head
+        if self.kind == "parquet":  # the columns are named at the end of the file
+            with open_binary(self.paths[0]) as file:
+                file.seek(max(file.seek(0, os.SEEK_END) - WINDOW_BYTES, 0))
+                text = file.read()
+        text = text.lower()
+        if not any(word in text for word in SCORE_WORDS):
+            return False
+        return not is_tree or re.search(_FRACTION_AS_SCORE, text) is not None
 
     def load(self, parse: Callable[[Source], Loaded]) -> Loaded:
         """Return ``parse(self)``, which runs once however many formats look at the source."""

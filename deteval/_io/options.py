@@ -91,7 +91,7 @@ def checked_class_map(value: Any, name: str = "class_map") -> dict[Id, Id] | Non
         return None
     if not isinstance(value, Mapping):
         raise _invalid(name, f"must map old classes to new ones: got {short_repr(value)}")
-    return dict(zip(as_labels(value, name), as_labels(value.values(), name), strict=True))
+    return dict(zip(as_labels(value, name), as_labels(list(value.values()), name), strict=True))
 
 
 def _check_format(value: Any, _: str) -> str | None:

@@ -119,7 +119,8 @@ def read_for_converting(read: Callable[[str], Read], iou_type: str | None) -> Re
 def _require_no_truth(rows: Annotations, options: ReadOptions, has_names: bool) -> None:
     """Refuse options that cannot be applied to detections without their ground truth."""
     for name in options.stated("needs_truth"):
-        raise InputError(suggest("{} needs the ground truth. To convert, pass {} too.", name, "gt"))
+        advice = "Leave it out, or first apply it with `deteval convert`, whose --gt names that."
+        raise InputError(suggest("{} needs the ground truth. ", name) + advice)
     may_count_from_one = rows.conventions.image_key == "stem" and 0 not in rows.classes.index
     if has_names and may_count_from_one and options.dt_class_offset is None:
         message = f"{rows.origin.name} may number its classes from 0 or from 1. "
@@ -142,7 +143,7 @@ def _read_either(data: Any, as_detections: SourceOptions, scored: bool | None) -
             if has_real_scores(cast(Detections, rows).score):
                 return with_unread_shapes(rows, source, as_detections)
         except InputError as error:
-            if error.code != "not-detections":
+            if error.code not in ("not-detections", "missing-score"):
                 raise
     options = as_detections if scored else as_truth
     return with_unread_shapes(read_source(source, options), source, options)

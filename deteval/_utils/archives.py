@@ -5,20 +5,25 @@ Nothing is unpacked to disk, so messages name the path that the user knows.
 
 from __future__ import annotations
 
+import io
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import lru_cache
-from typing import IO, NamedTuple
+from typing import IO, TYPE_CHECKING, NamedTuple, cast
 
 from deteval._utils.errors import InputError, short_repr
+
+if TYPE_CHECKING:
+    import zipfile
 
 GZIP_MARK = b"\x1f\x8b"
 MAX_UNPACKED_BYTES = 1 << 32
 _ALWAYS_ALLOWED_BYTES = 1 << 28
 _MAX_RATIO = 200  # labels shrink to a tenth or so; only padding shrinks further than this
 _MAX_DEPTH = 100
+_UTF8_FLAG, _HEADER_BYTES, _DIRECTORY_ENTRY = 1 << 11, 30, b"PK\x01\x02"
 _ZIP = re.compile(r"\.zip(?=[/\\]|$)", re.IGNORECASE)
 
 
@@ -30,17 +35,20 @@ class Listing(NamedTuple):
 class Archive:
     """An open zip file. Its members are named by their path within it, and its root by ""."""
 
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, content: bytes | None = None) -> None:
+        """`content` stands in for the file, if that has been read already."""
         import zipfile
 
         self.path = path
         with _reporting_damage(path):
-            self._zip = zipfile.ZipFile(path, metadata_encoding="utf-8")
+            self._zip = zipfile.ZipFile(path if content is None else io.BytesIO(content))
+            _check_directory(self._zip)
         self.members: dict[str, zipfile.ZipInfo] = {}
         self.listings = {"": Listing([], [])}
-        self._room, self._unpacked = _allowance(os.path.getsize(path)), set[str]()
+        size = os.path.getsize(path) if content is None else len(content)
+        self._room, self._unpacked = _allowance(size), set[str]()
         for member in self._zip.infolist():
-            parts = [part for part in re.split(r"[/\\]", member.filename) if part not in ("", ".")]
+            parts = [part for part in re.split(r"[/\\]", _name_of(member)) if part not in ("", ".")]
             if len(parts) > _MAX_DEPTH:
                 message = f"{path} nests folders more than {_MAX_DEPTH} deep, which is the limit."
                 raise InputError(message, "too-deep")
@@ -83,6 +91,28 @@ class Archive:
             return stream.read(size + 1)  # reaching the end makes it test the checksum
 
 
+def _name_of(member: zipfile.ZipInfo) -> str:
+    """Return a member's name. Many tools write UTF-8 without the flag that says so."""
+    if not member.flag_bits & _UTF8_FLAG:
+        with suppress(UnicodeError):
+            return member.filename.encode("cp437").decode("utf-8")
+    return member.filename
+
+
+def _check_directory(archive: zipfile.ZipFile) -> None:
+    """Compare the directory, which has no checksum, with the header of each member.
+
+    A member whose name or entry is damaged would otherwise never be opened, and so never be missed.
+    """
+    file = cast(IO[bytes], archive.fp)
+    for member in archive.infolist():
+        name = member.orig_filename.encode("utf-8" if member.flag_bits & _UTF8_FLAG else "cp437")
+        file.seek(member.header_offset + _HEADER_BYTES)
+        has_name = file.read(len(name)).replace(b"\\", b"/") == name.replace(b"\\", b"/")
+        if not has_name or _DIRECTORY_ENTRY in member.extra + member.comment:
+            raise ValueError(f"its directory is damaged at {short_repr(member.filename)}")
+
+
 def in_archive(path: str) -> tuple[Archive, str] | None:
     """The zip file that a path leads into, and the rest of the path. None for any other path."""
     if (archive := archive_of(path)) is None:
@@ -109,7 +139,6 @@ def _opened(path: str, version: tuple[int, ...]) -> Archive:
 
 def gunzip(path: str, content: bytes) -> bytes:
     import gzip
-    import io
 
     unpacked, limit = io.BytesIO(), _allowance(len(content))
     if limit < int.from_bytes(content[-4:], "little") <= 1032 * len(content):  # its stated size
@@ -120,6 +149,15 @@ def gunzip(path: str, content: bytes) -> bytes:
             if unpacked.tell() > limit:
                 raise _too_large(path)
     return unpacked.getvalue()
+
+
+def gunzip_start(start: bytes) -> bytes:
+    """Unpack the first bytes of a gzip file. The result is empty if they are damaged."""
+    import zlib
+
+    with suppress(zlib.error):
+        return zlib.decompressobj(16 + zlib.MAX_WBITS).decompress(start, len(start))
+    return b""
 
 
 def _allowance(packed_bytes: int) -> int:

@@ -9,11 +9,12 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import IO, Any
 
-from deteval._utils.archives import GZIP_MARK, Listing, gunzip, in_archive
+from deteval._utils.archives import GZIP_MARK, Listing, gunzip, gunzip_start, in_archive
 from deteval._utils.errors import InputError
 
 PathLike = str | os.PathLike[str]
 RESULT_MEMBER, _FIRST_NAME_IN_ZIP = "deteval-result.json", 30
+_HEAD_BYTES = 1 << 11
 _HIDDEN = (".", "~$", "__MACOSX")
 _read: list[set[str]] = []  # not a context variable, because files are read on other threads too
 
@@ -121,11 +122,15 @@ def read_bytes(path: str) -> bytes:
 
 def is_saved_result(path: str) -> bool:
     """Whether a file is a saved result, whose first member has a name of its own."""
-    if not os.path.isfile(path) or isinstance(path, HeldFile):
+    if isinstance(path, HeldFile):
+        head = path.content
+    elif os.path.isfile(path):
+        with reporting_os_errors("read", path), open(path, "rb", buffering=0) as file:
+            head = file.read(_HEAD_BYTES)
+        head = gunzip_start(head) if head.startswith(GZIP_MARK) else head
+    else:
         return False
-    with reporting_os_errors("read", path), open(path, "rb", buffering=0) as file:
-        head = file.read(_FIRST_NAME_IN_ZIP + len(RESULT_MEMBER))
-    return head.startswith(b"PK") and head[_FIRST_NAME_IN_ZIP:] == RESULT_MEMBER.encode()
+    return head.startswith(b"PK") and head.startswith(RESULT_MEMBER.encode(), _FIRST_NAME_IN_ZIP)
 
 
 def is_folder(path: str) -> bool:

@@ -66,6 +66,14 @@ SAMPLES = {
         "class_id": 0, "confidence": 0.9,
         "relative_coordinates": {"center_x": 0.5, "center_y": 0.375, "width": 0.5, "height": 0.25},
     }]}]),
+    "darknet-log": ("dt", "result.txt", "a.jpg: Predicted in 9 milli-seconds.\n"
+                    "cat: 90%\t(left_x:   25   top_y:   25   width:   50   height:   25)\n"),
+    "megadetector": ("dt", "a.json", {"images": [{"file": "a.jpg", "detections": [
+        {"category": "1", "conf": 0.9, "bbox": [0.25, 0.25, 0.5, 0.25]}
+    ]}]}),
+    "mmdetection": ("dt", "set/a.json",
+                    {"labels": [0], "scores": [0.9], "bboxes": [[25, 25, 75, 50]]}),
+    "text-table": ("gt", "a.txt", "a.jpg,0,0.5,0.375,0.5,0.25\n"),
     "roboflow": ("dt", "set/a.json",
                  {"predictions": [CENTRED | {"class": "cat", "confidence": 1}]}),
     "ultralytics-results": ("dt", "set/a.json",

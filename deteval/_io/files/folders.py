@@ -13,7 +13,8 @@ from deteval._utils.files import is_folder, list_folder, without_gz
 # Files that tools and people leave among labels. One that holds boxes is read all the same.
 STRAY = re.compile(
     r"(.*classes.*|.*names|labels?|label_?map|_darknet.*|readme.*|licen[sc]e.*|notes?|log|"
-    r"train|val|valid|test|trainval|images|requirements|meta|key_id_map|obj_class_to.*)\.\w+",
+    r"train|val|valid|test|trainval|images|requirements|meta|key_id_map|obj_class_to.*)"
+    r"\.\w+(\.gz)?",
     re.IGNORECASE,
 )
 

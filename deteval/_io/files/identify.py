@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -10,12 +11,24 @@ from typing import Any, cast
 
 from deteval._data import Annotations, Detections, GroundTruth
 from deteval._io.format import Format, Source, get_format
-from deteval._io.formats import FORMATS, kind_of, kinds_of
+from deteval._io.formats import FORMATS, HEAD_MARKS, kind_of, kinds_of
 from deteval._io.options import ReadOptions, SourceOptions
 from deteval._io.overrides import apply_grid, apply_overrides
 from deteval._utils import parallel
+from deteval._utils.arrays import is_missing
 from deteval._utils.errors import Finding, InputError, Log, suggest
-from deteval._utils.files import hold_if_packed, is_folder, is_saved_result, without_gz
+from deteval._utils.files import (
+    extension_of,
+    hold_if_packed,
+    is_file,
+    is_folder,
+    is_saved_result,
+    without_gz,
+)
+
+_MODELS = re.compile(
+    "ckpt|engine|h5|keras|mlmodel|onnx|pb|pdparams|pth?|safetensors|tflite|torchscript|weights"
+)
 
 
 def read_pair(
@@ -53,6 +66,8 @@ def read_source(data: Any, options: SourceOptions) -> Annotations:
         raise _missing_shapes(source, format, options)
     with _unless_foreign(source, options, name):
         rows = format.read(source, options)
+    if source.paths and source.kind != "deteval":
+        rows = _check_file(rows, source, format, options)
     rows = replace(rows, conventions=format.conventions or rows.conventions)
     rows = apply_grid(rows, options).with_log(source.log)
     rows = rows.with_metadata(format=name, iou_type=options.iou_type)
@@ -62,6 +77,29 @@ def read_source(data: Any, options: SourceOptions) -> Annotations:
     message = f"{source.name} holds no label files, so there are no detections. Check the path."
     findings = (Finding("no-label-files", message),)
     return rows.with_metadata(description="an empty folder", findings=findings)
+
+
+def _check_file(
+    rows: Annotations, source: Source, format: Format, options: SourceOptions
+) -> Annotations:
+    """Apply what holds for a file of any format, once it has been read."""
+    if isinstance(rows, GroundTruth):
+        if not source.mentions_scores():
+            return rows
+        from deteval._io.files.scores import check_truth_scores
+
+        as_detections = options._replace(role="dt")
+        return check_truth_scores(rows, source, lambda: format.read(source, as_detections))
+    if options.iou_type == "segm" and b'"rbox"' in source.head:
+        message = f"{source.name} holds oriented boxes (rbox), which are compared as masks here. "
+        advice = suggest("To compare them exactly, pass {}.", iou_type="obb")
+        rows = rows.with_log(Log([], [Finding("oriented-as-masks", message + advice)]))
+    detections = cast(Detections, rows)
+    if not is_missing(detections.score[:1]).any():
+        return detections
+    from deteval._io.files.scores import rank_equally_if_unscored
+
+    return rank_equally_if_unscored(detections, options)
 
 
 def _is_blank(source: Source) -> bool:
@@ -106,8 +144,15 @@ def open_source(data: Any, options: SourceOptions) -> Source:
     if not isinstance(data, str | os.PathLike):
         return Source(options.title, "object", data=data)
     path, log, split = os.fspath(data), Log([], []), None
-    if is_saved_result(path):
+    if is_saved_result(path):  # whatever its name, which may end in .zip
         return Source(path, "deteval", [path], data, log)
+    if _MODELS.fullmatch(extension_of(path)) and "." in path and is_file(path):
+        raise InputError(
+            f"{path} is a model, by its extension, and not its detections. Run it on the images, "
+            "save what it finds, and give that file. In Ultralytics, `yolo val save_json=True` "
+            "writes predictions.json.",
+            "unknown-format",
+        )
     if is_folder(path):
         from deteval._io.files.locating import find_labels
         from deteval._io.files.unread_files import report_unread_files
@@ -121,7 +166,7 @@ def open_source(data: Any, options: SourceOptions) -> Source:
             return Source(folder, kind, paths, log=log, split=split)
         path = paths[0]
     source = Source(str(path), "", [hold_if_packed(path)], data, log, split)
-    source.kind = _kind_of_file(path, source.head)
+    source.kind = "deteval" if is_saved_result(source.path) else _kind_of_file(path, source.head)
     return source
 
 
@@ -134,6 +179,8 @@ def detect_format(source: Source, options: SourceOptions) -> str:
             candidates = meant or [options.format]
     if len(candidates) > 1:
         for name in candidates:
+            if name in HEAD_MARKS and not any(mark in source.head for mark in HEAD_MARKS[name]):
+                continue
             if (sniff := get_format(name).sniff) and sniff(source, options):
                 return name
     return next((name for name in candidates[::-1] if get_format(name).is_fallback), candidates[0])

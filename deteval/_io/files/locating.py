@@ -16,7 +16,15 @@ from deteval._utils.errors import InputError, Log, short_repr, suggest
 from deteval._utils.files import extension_of, is_file, is_folder, list_folder
 
 _PREFERRED = ("csv", "parquet", "txt", "json", "xml")  # of two kinds as common, the later is read
-_USUAL_SUBFOLDERS = ("labels", "annotations", "ann", "obj_train_data")
+_USUAL_SUBFOLDERS = (
+    "labels",
+    "annotations",
+    "ann",
+    "obj_train_data",
+    "label_2",
+    "label_02",
+    "labeltxt",
+)
 _MAX_SPLIT_FILES = 20  # more are one for each image
 _DATA_SETS = ("data.yaml", "dataset.yaml")
 
@@ -46,6 +54,8 @@ def find_labels(folder: str, options: SourceOptions, formats: Sequence[str], log
         has_splits = not listing.files and _data_set(folder, options, formats)
         if len(listing.files) + len(listing.folders) > counts[kind] and not has_splits:
             return find_labels(inner, options, formats, log)
+    if not counts[kind] and is_folder(kitti := os.path.join(folder, "training", "label_2")):
+        return find_labels(kitti, options, formats, log)  # its `testing` folder has no labels
     if not counts[kind] and subfolders:
         return _find_below(folder, by_kind[kind], options, formats, log)
     if by_kind[kind]:

@@ -23,7 +23,8 @@ _NEVER_LABELS = {
 # Written beside the parts of a Parquet table.
 _MARKERS = re.compile(r"_(SUCCESS|metadata|common_metadata|committed_.*|started_.*)")
 _COPY = re.compile(r"(.+?)(?: ?\(\d+\)|[-_ ]+copy(?: ?\(?\d+\)?)?| \(copy\))", re.IGNORECASE)
-_PACKED = re.compile(r"\.(gz|bz2|xz|zst)$", re.IGNORECASE)
+# A file's extension, or two if a label file was packed or renamed, as in a.txt.bak.
+_EXTENSIONS = re.compile(r"(\.(txt|xml|json|csv))?\.[^./\\]*?(\.(gz|bz2|xz|zst))?$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -35,8 +36,11 @@ class FileFinding(Finding):
 
 
 def _stems_of(paths: Sequence[str]) -> tuple[str, ...]:
-    bare = (os.path.splitext(_PACKED.sub("", path))[0] for path in paths)
-    return tuple(dict.fromkeys(map(image_stem, bare)))
+    return tuple(dict.fromkeys(image_stem(_bare(path)) for path in paths))
+
+
+def _bare(path: str) -> str:
+    return _EXTENSIONS.sub("", path, count=1)
 
 
 def unread_finding(message: str, paths: Sequence[str]) -> FileFinding:
@@ -48,8 +52,8 @@ def report_unread_files(folder: str, read: Sequence[str], log: Log) -> None:
     """Name the files in a folder, or below it, that may hold labels and were not read."""
     if not (unread := sorted(_unread(folder, set(read)))):
         return
-    stems = {os.path.splitext(path)[0] for path in read}
-    others = [path for path in unread if os.path.splitext(path)[0] not in stems]
+    stems = set(map(_bare, read))
+    others = [path for path in unread if _bare(path) not in stems]
     kind = f".{extension_of(read[0])} files" if read else "files"
     names = short_repr(
         [os.path.relpath(path, folder).replace(os.sep, "/") for path in others or unread]

@@ -15,6 +15,7 @@ from deteval._utils.files import extension_of
 FORMATS: dict[str, tuple[str, str]] = {
     "per-image": ("in_memory:FORMAT", "object"),
     "result": ("saved:FORMAT", "deteval"),
+    "megadetector": ("megadetector:FORMAT", "json"),
     "ultralytics": ("coco.reader:ULTRALYTICS", "json object"),
     "coco": ("coco.reader:FORMAT", "json object"),
     "parquet": ("parquet:FORMAT", "parquet object"),
@@ -25,6 +26,8 @@ FORMATS: dict[str, tuple[str, str]] = {
     "label-studio": ("label_studio:FORMAT", "json"),
     "via": ("via:FORMAT", "json"),
     "supervisely": ("supervisely:FORMAT", "json"),
+    "mmdetection": ("mmdetection:FORMAT", "json"),
+    "darknet-log": ("darknet_log:FORMAT", "txt csv"),
     "widerface": ("widerface:TEXT", "txt"),
     "widerface-mat": ("widerface:MATLAB", "mat"),
     "openimages": ("openimages:FORMAT", "csv txt"),
@@ -52,11 +55,15 @@ FORMATS: dict[str, tuple[str, str]] = {
     "mot": ("mot:FORMAT", "txt csv"),
     "dota": ("dota:FORMAT", "txt"),
     "voc-results": ("voc:RESULTS", "txt"),
+    "text-table": ("text_table:FORMAT", "txt csv"),
     "yolo": ("yolo.labels:FORMAT", "txt yaml"),
     "yolo-segment": ("yolo.labels:SEGMENTS", "txt yaml"),
     "yolo-pose": ("yolo.labels:POSES", "txt yaml"),
     "text": ("text:FORMAT", "txt"),
 }
+# A format that looks like COCO must be asked first. So that COCO files do not pay for importing it,
+# it is asked only about a file that starts with one of these marks.
+HEAD_MARKS = {"megadetector": (b'"detections"', b'"detection_categories"', b'"failure"')}
 # What people commonly call a format, in lower case and without punctuation.
 ALIASES = {
     "json": "coco",
@@ -66,6 +73,7 @@ ALIASES = {
     "pascalvoc": "voc",
     "xml": "voc",
     "darknet": "yolo",
+    "mmdet": "mmdetection",
     "yolov5": "yolo",
     "yolov8": "yolo",
     "yoloobb": "yolo-segment",

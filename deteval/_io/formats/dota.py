@@ -23,15 +23,15 @@ from deteval._io.parsers.text_files import (
     is_number,
     named_after_classes,
     number_columns,
-    quoted,
     read_text_rows,
+    refuse_scores,
     require,
 )
 from deteval._io.tables.cells import Cells
 from deteval._io.tables.numbers import shortest
 from deteval._io.writers.shapes import rings_of
 from deteval._io.writers.text import files_by_class, files_by_image
-from deteval._utils.errors import InputError, suggest
+from deteval._utils.errors import suggest
 from deteval._utils.outputs import write_folder
 
 _CORNERS = "x1 y1 x2 y2 x3 y3 x4 y4"
@@ -56,24 +56,27 @@ def _starts_with_label(cells: Cells) -> bool:
 def read(source: Source, options: SourceOptions) -> Annotations:
     text = source.load(read_text_rows)
     cells, columns = text.cells, dict[str, Any]()
-    if not options.is_detections:
+    are_labels = not options.is_detections or _starts_with_label(cells)
+    if are_labels:
         form = f"{_CORNERS} class difficult"
         require(cells, cells.width >= 9, form)
         last = cells.plain_numbers(cells.width - 1)
         has_flag = (cells.width > 9) & ~np.isnan(last)
         words, codes = cells.factorize(8, cells.width - 1 - has_flag)
         images, classes = text.image_by_file(), Categorical(parse_ids(words), codes)
-        columns["difficult"] = has_flag & as_flags(last, "difficult")
-    elif _starts_with_label(cells):
-        message = f"{quoted(cells, 0)} is a DOTA label, which has no score."
-        raise InputError(f"{message} Give the ground truth first.", "not-detections")
+        if not options.is_detections:
+            refuse_scores(cells, last, options)
+            columns["difficult"] = has_flag & as_flags(last, "difficult")
+        elif (last % 1 > 0).any():
+            require(cells, has_flag, f"{_CORNERS} class score")
+            form, columns["score"] = f"{_CORNERS} class score", last
     else:
         form = f"image score {_CORNERS}"
         require(cells, cells.width == 10, form)
         words, codes = cells.factorize(0)
         images, classes = Categorical(parse_ids(words), codes), text.class_by_file()
         columns["score"] = cells.numbers(1, "the score")
-    corners = number_columns(cells, 2 * options.is_detections, 8)
+    corners = number_columns(cells, 0 if are_labels else 2, 8)
     polygons = Polygons.from_rings(corners, np.full(len(cells), 4))
     metadata = Metadata(f"DOTA text in {text.n_files} ({form})", text.findings)
     if options.shapes == "boxes":

@@ -11,15 +11,16 @@ from dataclasses import replace
 from typing import Any
 
 from deteval._data import Annotations, Detections, Rows
-from deteval._data.geometry import GEOMETRIES
+from deteval._data.geometry import GEOMETRIES, get_geometry
 from deteval._data.invalid_rows import FilteredRows
+from deteval._data.shapes.masks import Masks
 from deteval._data.stored_rows import rows_from_state
 from deteval._io.format import EVERY_SHAPE, Format, Source
 from deteval._io.options import SourceOptions
 from deteval._io.overrides import apply_overrides
 from deteval._utils.archives import Archive
 from deteval._utils.errors import InputError
-from deteval._utils.files import RESULT_MEMBER, PathLike, is_saved_result, reporting_os_errors
+from deteval._utils.files import RESULT_MEMBER, HeldFile, PathLike, hold_if_packed, is_saved_result
 from deteval._utils.outputs import atomic_write
 from deteval._utils.states import join_state, require_known_version, split_state
 from deteval._utils.version import __version__
@@ -38,14 +39,13 @@ def write_state(path: PathLike, state: Mapping[str, Any]) -> None:
 
 
 def read_state(path: str) -> dict[str, Any]:
-    with reporting_os_errors("read", path):
-        os.stat(path)
+    path = path if os.path.isdir(path) else hold_if_packed(path)
     if not is_saved_result(path):
         raise InputError(
             f"{path} is no saved result, as `result.save` writes one.", "unknown-format"
         )
     with reporting_damage(path):
-        archive = Archive(path)
+        archive = Archive(path, path.content if isinstance(path, HeldFile) else None)
         text = archive.read(RESULT_MEMBER)
         version = json.loads(text)["schema"]
     require_known_version(path, version, RESULT_SCHEMA)
@@ -94,6 +94,13 @@ def read(source: Source, options: SourceOptions) -> Annotations:
         rows, protocol = saved_rows(state, options.kind), Protocol.from_state(state["protocol"])
     if options.shapes not in ("boxes", GEOMETRIES[protocol.iou_type][1]):
         raise options.lacks_shapes(source.name)
+    is_rasterised = isinstance(rows.shapes, Masks) and protocol.iou_type != options.iou_type
+    if is_rasterised and get_geometry(options.iou_type).has_four_corners:
+        raise InputError(
+            f"{source.name} holds masks, and no longer the polygons that they may have been drawn "
+            f"from, so it cannot be scored as {options.iou_type}. Give the original files.",
+            "missing-shape",
+        )
     rows = rows.with_metadata(description=f"saved in {source.name}")
     if has_filtered_rows(state):
         message = (

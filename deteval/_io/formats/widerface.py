@@ -108,7 +108,7 @@ def _cells(path: str, *variables: str) -> dict[str, list[Any]]:
         except Exception as error:  # SciPy raises errors of many types on damaged files
             raise InputError(
                 f"{path} is not one of WIDER FACE's files, with {', '.join(variables)} "
-                f"({error!r}). Download it again.",
+                f"({error}). Download it again.",
                 "malformed-row",
             ) from error
 

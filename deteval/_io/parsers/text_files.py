@@ -29,6 +29,7 @@ from deteval._utils.text import pluralize
 
 DEVKIT_NAME = re.compile(r"(comp\d.*?_)?det_[a-z]+\d*_(.+)", re.IGNORECASE)
 _DOTA_HEADER = re.compile(r"(imagesource|gsd|acquisition dates):", re.IGNORECASE)
+_SPREADSHEET_ERROR = re.compile(r"#([A-Z][A-Z/0]+[!?]|N/A|#{3,})[\s,;|]+[-.\d#]")
 _SAMPLE_ROWS = 200
 _FILES_PER_STEP = 1024
 _STARTS_NUMBER = np.isin(np.arange(256), list(b"0123456789+-."))
@@ -66,7 +67,11 @@ def split_text(source: Source) -> tuple[Cells, list[bytes]]:
     separators = _separators(contents)
     contents = [_with_plain_numbers(content, separators) for content in contents]
     cells = split_files(name, paths, contents, separators)
-    return cells.without(cells.initials() == ord("#")), contents
+    is_comment = cells.initials() == ord("#")
+    for row in np.flatnonzero(is_comment).tolist():
+        if _SPREADSHEET_ERROR.match(cells.line(row)):  # a damaged row, which its reader refuses
+            is_comment[row] = False
+    return cells.without(is_comment), contents
 
 
 def read_text_rows(source: Source) -> TextRows:

@@ -22,11 +22,13 @@ _NAME_HEADER = re.compile(
     r"(class|category|label|display)?names?|class(es)?|labels?|categor(y|ies)"
 )
 _ID = re.compile(r"\d+(\.0)?|/[mg]/\w+")
+_NAMES_KEYS = ("names", "categories", "id2label", "detection_categories")
 _MAX_YAML_BYTES = 1 << 22
 _MAX_YAML_NESTING = 50
 _MAX_YAML_ALIASES = 20
 _NAMES_FILE = re.compile(
-    r"(.*[-_.])?(classes|class_names)\.txt|.*\.names|_darknet\.labels|data(set)?\.ya?ml", re.I
+    r"((.*[-_.])?(classes|class_names)\.txt|.*\.names|_darknet\.labels|data(set)?\.ya?ml)(\.gz)?",
+    re.IGNORECASE,
 )
 
 
@@ -124,7 +126,7 @@ def read_yaml(path: str) -> Any:
 def _names_in(path: str, document: Any) -> dict[Id, str]:
     names = document
     if isinstance(document, Mapping):
-        names = document.get("names", document.get("categories", document))
+        names = next((document[key] for key in _NAMES_KEYS if key in document), document)
         count = str(document.get("nc"))
         if (names is document or not names) and count.isdecimal() and len(count) < 7:
             return {index: str(index) for index in range(int(count))}
@@ -137,7 +139,8 @@ def _names_in(path: str, document: Any) -> dict[Id, str]:
         if names is not document or all(isinstance(value, int) for value in ids):
             return dict(zip(ids, map(str, names.values()), strict=True))
     raise InputError(
-        f"{path} needs `names`: a list of class names, or a mapping from id to name.", "no-names"
+        f"{path} needs `names` or `id2label`: a list of class names, or a mapping from id to name.",
+        "no-names",
     )
 
 

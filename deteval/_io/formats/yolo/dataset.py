@@ -107,11 +107,13 @@ def find_split(path: str, document: dict[str, Any], split: str) -> Split:
     if entry is None and not is_split(split, DEFAULT_SPLIT):
         problem = f" was not found in {path}, whose keys are {short_repr(list(document))}."
         raise InputError(Message(Hint("split", split), problem), "unknown-split")
-    splits = [name for name in (entry if isinstance(entry, list) else [entry]) if name]
     root = document.get("path")
     homes = _homes(base) if root and isinstance(root, str) else ()
     roots = [*(os.path.join(home, str(root)) for home in homes), base]
-    places = [_locate(name, roots) for name in splits if isinstance(name, str)]
+    places = _places(entry, roots)
+    if not any(places) and not homes:
+        roots += _projects(base)
+        places = _places(entry, roots)
     lists: list[str] = []
     listed: list[str] = []
     folders: list[str] = []
@@ -125,12 +127,25 @@ def find_split(path: str, document: dict[str, Any], split: str) -> Split:
             folders.append(place)
     labels = [sibling_folder(folder, "images", "labels") for folder in folders]
     if not any(places):  # the data set has moved since the file was written
-        labels = [_moved_labels(path, base, entry, split)]
+        others = [key for key in ("test", "train") if any(_places(document.get(key), roots))]
+        labels = [_moved_labels(path, base, entry, split, others)]
     elif not all(places):
         raise InputError(
             f"{path}: some of its {split} folders, {short_repr(entry)}, are not there."
         )
     return Split(lists, listed, folders, labels)
+
+
+def _places(entry: object, roots: list[str]) -> list[str | None]:
+    """Locate the folders or lists of one split. None stands for one that is not there."""
+    names = entry if isinstance(entry, list) else [entry]
+    return [_locate(name, roots) for name in names if name and isinstance(name, str)]
+
+
+def _projects(base: str) -> list[str]:
+    """List the folders above the file that may be the project's, where YOLOv5's paths start."""
+    is_below = not os.path.relpath(base).startswith(os.pardir)
+    return [*([os.curdir] if is_below else []), os.path.join(base, os.pardir)]
 
 
 def _homes(base: str) -> list[str]:
@@ -171,7 +186,8 @@ def _locate(split: str, roots: list[str]) -> str | None:
     return None
 
 
-def _moved_labels(path: str, base: str, entry: object, split: str) -> str:
+def _moved_labels(path: str, base: str, entry: object, split: str, others: list[str]) -> str:
+    """Find a split's labels in a usual place. `others` are the splits that are there."""
     is_another_split = re.search(
         r"(?i)\b(test|train)\w*(/images)?/?$", str(entry).replace("\\", "/")
     )
@@ -182,8 +198,10 @@ def _moved_labels(path: str, base: str, entry: object, split: str) -> str:
         folder = os.path.join(base, usual)
         if is_folder(folder) and any(extension_of(name) == "txt" for name in files_in(folder)):
             return folder
-    raise InputError(
-        f"{path}: its {split} split, {short_repr(entry)}, is not there. Give the folder of labels "
-        "as the ground truth, with " + suggest("{}.", gt_names=path),
-        "no-label-files",
-    )
+    problem = f"{path} names no {split} split. "
+    if entry:
+        problem = f"{path}: its {split} split, {short_repr(entry)}, is not there. "
+    advice = suggest("Give the folder of labels as the ground truth, with {}.", gt_names=path)
+    if others:
+        advice = suggest(f"For its {others[0]} split, which is there, pass {{}}.", split=others[0])
+    raise InputError(problem + advice, "no-label-files")

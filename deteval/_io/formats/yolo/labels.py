@@ -12,6 +12,7 @@ from typing import Any, Literal
 import numpy as np
 
 from deteval._data import Annotations, Conventions
+from deteval._data.geometry import get_geometry
 from deteval._data.shapes.boxes import convert_boxes
 from deteval._data.shapes.polygons import Polygons
 from deteval._io.format import ALL_SHAPES, Format, Source
@@ -40,6 +41,7 @@ from deteval._utils.files import extension_of
 
 # What rows with more numbers than a box hold. None if the format's name does not say.
 Extra = Literal["outlines", "keypoints"] | None
+_TRACKED_OBB = 11  # fields: the class, four corners, the score and the track
 
 
 def sniff(source: Source, options: SourceOptions) -> bool:
@@ -128,7 +130,7 @@ def _bounds(lines: Lines, options: SourceOptions, extra: Extra, has_no_poses: bo
 
 def _polygon_fields(cells: Cells, options: SourceOptions) -> Fields:
     """Read each row as the corners of a polygon. A row of only four numbers is a plain box."""
-    cells, tracks = _without_track_ids(cells) if options.is_detections else (cells, {})
+    cells, tracks = _without_track_ids(cells, options) if options.is_detections else (cells, {})
     counts = cells.width - 1
     has_score = bool(options.is_detections and len(cells) and counts[np.argmax(counts > 5)] % 2)
     expected = "a class and a box or a polygon" + (" and a score" if has_score else "")
@@ -145,14 +147,19 @@ def _polygon_fields(cells: Cells, options: SourceOptions) -> Fields:
     return Fields(boxes, describe_fields("polygon", columns), columns, "xywh")
 
 
-def _without_track_ids(cells: Cells) -> tuple[Cells, dict[str, Any]]:
+def _without_track_ids(cells: Cells, options: SourceOptions) -> tuple[Cells, dict[str, Any]]:
     """Split off the whole number that a tracker adds after the normalised ones in some frames."""
     if not len(cells):
         return cells, {}
     last, before = (cells.plain_numbers(np.maximum(cells.width - back, 0)) for back in (1, 2))
     has_id = (last >= 1) & (last % 1 == 0) & (before <= MAX_NORMALISED)
     # A lone 1 may be a score or a corner. Only after a score is it an id.
-    is_tracked = (last[has_id] > 1).any() or (has_id.all() and (cells.width % 2 == 1).all())
+    is_tracked = (last[has_id] > 1).any() or (has_id.any() and (has_id == cells.width % 2).all())
+    if get_geometry(options.iou_type).has_four_corners and cells.width.max() == _TRACKED_OBB:
+        # No fifth corner is expected, so even 0 is an id.
+        is_long = cells.width == _TRACKED_OBB
+        if (last[is_long] % 1 == 0).all() and (cells.width[~is_long] == _TRACKED_OBB - 1).all():
+            has_id, is_tracked = is_long, True
     if not is_tracked or (last[~has_id] > MAX_NORMALISED).any():
         return cells, {}
     return replace(cells, width=cells.width - has_id), track_column(np.where(has_id, last, np.nan))
