@@ -1,9 +1,9 @@
 #!/usr/bin/env python3
-"""Show that reading grows linearly: each input at its usual size, and at ten times that.
+"""Show that work grows linearly: each input at its usual size, and at ten times that.
 
 usage: growth.py [NAME...]
 
-Each is read in a new process, which first reads a small input so that its imports do not count.
+Each is measured in a new process, which first takes a small input so that its imports do not count.
 Linear growth gives ratios of about 10, and quadratic growth about 100.
 """
 
@@ -16,14 +16,22 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
+from growth_cases import CASES
 from readers import WRITERS, make_scene
 
 import deteval
 
 USUAL = {**dict.fromkeys(WRITERS, 50_000), "saved-result": 500_000, "settings": 1_203}
+USUAL |= {name: size for name, (_, size) in CASES.items()}
 SCRIPT = r"""
-import re, sys, time, deteval
-name, small, path = sys.argv[1:]
+import pathlib, re, sys, time, deteval
+name, small, path, here = sys.argv[1:]
+sys.path.insert(0, here)
+from growth_cases import CASES
+def prepared(path):
+    if name in CASES:
+        return CASES[name][0](pathlib.Path(path), int(pathlib.Path(path).name))
+    return lambda: read(path)
 def read(path):
     if name == "saved-result":
         return deteval.load(path)
@@ -32,9 +40,10 @@ def read(path):
     return deteval.read(path, name if name == "qwen3-vl" else None)
 def kilobytes(field):
     return int(re.search(field + r":\s*(\d+)", open("/proc/self/status").read())[1])
-read(small)
+prepared(small)()
+work = prepared(path)
 before, start = kilobytes("VmRSS"), time.perf_counter()
-read(path)
+work()
 print(time.perf_counter() - start, (kilobytes("VmHWM") - before) / 1024)
 """
 scene = cache(make_scene)
@@ -62,6 +71,9 @@ def write_settings(path: Path, classes: int) -> None:
 
 
 def write_input(name: str, size: int, path: Path) -> Path:
+    if name in CASES:  # it writes what it needs, and takes its size from the folder's name
+        path.mkdir()
+        return path
     if name not in WRITERS:
         (write_settings if name == "settings" else write_saved_result)(path, size)
         return path
@@ -74,6 +86,7 @@ def write_input(name: str, size: int, path: Path) -> Path:
 
 def measure(name: str, small: Path, path: Path) -> np.ndarray:
     command = [sys.executable, "-W", "ignore", "-c", SCRIPT, name, str(small), str(path)]
+    command.append(str(Path(__file__).parent))
     return np.min([list(map(float, subprocess.check_output(command).split())) for _ in "ab"], 0)
 
 

@@ -1,4 +1,4 @@
-"""Removes folders from paths in output that others will see, since a folder may name a client."""
+"""Removes folders and URLs' queries from output that others will see, as they may be secret."""
 
 from __future__ import annotations
 
@@ -16,6 +16,9 @@ _FIRST_FOLDER = r"""(?:[^\s/\\'"(\[=][^\s/\\"=]*)?"""
 # Between quotes, a long path has had its middle replaced by dots, perhaps within a folder's name.
 _QUOTED_FOLDERS = r"(?<=(?<!\w)')[^']*[/\\](?:[^'/\\]*\.\.\.)?(?=[^'/\\]+/?')"
 _NO_PATH = r"\d+/\d+|n/a|docs/\w+\.md"
+# A URL's query may be a signature. Where a quoted URL was shortened, its "?" may be gone already.
+_QUERY = re.compile(r"""\?[\w.%-]+=[^\s'"]*|(?<=\.\.\.)[^\s'"?]*[&=][^\s'"]*""")
+_CUT_URL = re.compile(r"(?<=')(https?://[^'\s]*?\.\.\.)(?![^'\s]*\.\w{3,4}')[^'\s]*")
 
 
 def shortest_endings(paths: Sequence[str]) -> list[str]:
@@ -24,6 +27,7 @@ def shortest_endings(paths: Sequence[str]) -> list[str]:
     >>> shortest_endings(["/work/old/dt.json", "/work/new/dt.json", "/work/best.json"])
     ['old/dt.json', 'new/dt.json', 'best.json']
     """
+    paths = [_QUERY.sub("", path) if "?" in path else path for path in paths]
     starts = {path: [name.start() for name in _NAME.finditer(path)] for path in paths}
     endings: dict[str, str] = {}
     pending = list(starts)
@@ -57,7 +61,7 @@ class PathShortener:
         self._folders = {path[: name.end()] for path in paths for name in _NAME.finditer(path)}
 
     def __call__(self, message: str) -> str:
-        text = str(message)
+        text = _CUT_URL.sub(r"\1", _QUERY.sub("", str(message)))
         known, folders = _any_of(self._endings, text), _any_of(self._folders, text)
         pattern = (
             rf"""(?<![^\s'"(\[=])(?:(?P<known>{known}|{_NO_PATH})(?![\w/\\-]|\.\w)"""

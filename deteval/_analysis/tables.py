@@ -23,6 +23,8 @@ from deteval._data import Annotations
 from deteval._data.attributes import field_columns, flattened
 from deteval._detection.matching.table import Status
 from deteval._detection.scores import DetectionScores, as_deployed, require_scores, rescored
+from deteval._io.join.sizes import with_sizes
+from deteval._io.options import ReadOptions
 from deteval._utils.arrays import IndexArray
 from deteval._utils.errors import Finding, InputError, emit_warnings, short_repr
 
@@ -71,14 +73,17 @@ class Tables:
 
     def images(self) -> Columns:
         table = self._matched.table
-        images, counts = table.truth.images, counts_by_image(self._matched, -np.inf, 1.0)
+        truth, counts = table.truth, counts_by_image(self._matched, -np.inf, 1.0)
+        # Scoring measured only the pictures that have boxes.
+        images = with_sizes(truth, ReadOptions(), truth.metadata.image_folders).images
+        is_kept = table.detections.score >= (-np.inf if self._score is None else self._score)
         columns = {
             "image_id": _array(images.ids),
             "file_name": _array(images.file_names),
             "width": images.sizes[:, 0],
             "height": images.sizes[:, 1],
             "objects": np.bincount(table.truth.image[table.counted[0]], minlength=len(images)),
-            "detections": np.bincount(table.detections.image, minlength=len(images)),
+            "detections": np.bincount(table.detections.image[is_kept], minlength=len(images)),
             **_count_columns(counts),
             **_ratio_columns(counts),
         }

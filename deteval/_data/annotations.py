@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, ClassVar, Self, TypeVar, cast
+from typing import Any, ClassVar, NamedTuple, Self, TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -215,7 +215,10 @@ class Annotations:
         A label that is not in the list stays as it is, as a class that is not declared.
         """
         listed = Classes.of((), entries)
-        ids = listed.find(self.classes.ids)
+        ids, names = listed.find(self.classes.ids), self.classes.names
+        are_names = self.classes.states_names or self.conventions.class_key == "name"
+        if are_names and not self.classes.has_names and set(names) <= set(listed.names):
+            ids = [listed.ids_named(name)[0] for name in names]  # classes called 7 or 10
         classes = listed.with_ids([*entries, *used_ids(self.label, ids)])
         return self.reindex(self.images, classes, class_ids=ids)
 
@@ -370,6 +373,15 @@ class GroundTruth(Annotations):
         return prefix + super()._identity(row)
 
 
+class BeforeJoin(NamedTuple):
+    """How a detector's output was read, and what it added to the ground truth's classes."""
+
+    names: Mapping[Id, str] = {}  # the detector's name for each of its ids, before any renaming
+    is_numbered: bool = False  # options said what its ids stand for
+    box_format: BoxFormat | None = None  # only if an option stated it
+    unlabelled: tuple[Id, ...] = ()  # its classes that the ground truth neither has nor lists
+
+
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Detections(Annotations):
     """What a detector found, as read-only columns with one row per detection.
@@ -399,6 +411,7 @@ class Detections(Annotations):
 
     score: FloatArray
     never_false: BoolArray | None = None  # a benchmark never counts it as a false positive
+    before_join: BeforeJoin = BeforeJoin()  # noqa: RUF009
 
     @classmethod
     def from_arrays(

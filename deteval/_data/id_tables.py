@@ -233,13 +233,18 @@ class Classes(IdTable):
             for class_id, entry in zip(self.ids, self.fields, strict=True)
         )
 
-    @property
+    @cached_property
     def has_names(self) -> bool:
         """Whether any class is known by more than a number."""
         return not all(
             name.removeprefix("-").isdigit() and name == str(class_id)
             for class_id, name in zip(self.ids, self.names, strict=True)
         )
+
+    @property
+    def states_names(self) -> bool:
+        """Whether the source names its classes, even if it calls them 7 or 10."""
+        return self.has_names or (bool(self.ids) and all("name" in one for one in self.fields))
 
     def ids_named(self, name: str) -> list[Id]:
         """Find the classes with exactly this name or, if there are none, a similar one."""

@@ -19,7 +19,7 @@ from deteval._data import Annotations, Detections, GroundTruth, Id
 from deteval._data.geometry import get_geometry
 from deteval._data.invalid_rows import FilteredRows, InvalidRows
 from deteval._data.names import class_key
-from deteval._data.regions import region_flags
+from deteval._data.regions import region_flags, with_marked_regions
 from deteval._detection.benchmarks import metric_set_of
 from deteval._detection.checks import review
 from deteval._detection.checks.stated import obey_options
@@ -139,10 +139,12 @@ def run_pipeline(
     log: Log | None = None,
     *,
     keep_unknown_classes: bool = False,
+    unlabelled: Sequence[Id] = (),
 ) -> PipelineRun:
     """Take joined inputs through every step up to their matches. Every route calls this.
 
     The inputs must have been joined with `options.joining`, and `log` is what that reported.
+    Detections of the `unlabelled` classes are left out like those that a list of classes lacks.
     """
     log, classes = log or Log([], []), options.reading.classes
     # A benchmark's rules for one class may look at the objects of another, so it must see them all.
@@ -151,6 +153,8 @@ def run_pipeline(
         truth, detections = _of_classes(truth, detections, classes, log)
     protocol = protocol_for(truth, options.rules, log.notes).for_truth(truth)
     _require_complete_rows(truth, detections, protocol, log)
+    if is_benchmark or protocol.crowds != "ignore":  # elsewhere a crowd does what a region does
+        truth = with_marked_regions(truth)
     is_upright = is_upright_as_obb(truth, protocol)
     invalid: list[InvalidRows] = []
     truth, detections, repairs = validate(
@@ -160,8 +164,9 @@ def run_pipeline(
         repairs = [replace(finding, tolerated=True) for finding in repairs]
     scored = truth, detections
     if not keep_unknown_classes:
-        objects, known, unknown = leave_out_unknown_classes(truth, detections, protocol)
-        scored, repairs = (objects, known), repairs + unknown
+        listing = _listing_all_but(unlabelled, truth)
+        objects, known, unknown = leave_out_unknown_classes(listing, detections, protocol)
+        scored, repairs = (objects, known), repairs + (unknown if listing is truth else [])
     unfiltered = None
     if prepare := metric_set_of(protocol).prepare:
         filtered = _of_classes(*prepare(*scored, log), classes, log)
@@ -176,7 +181,8 @@ def score_pair(
     truth: GroundTruth, detections: Detections, options: ScoringOptions, log: Log | None = None
 ) -> DetectionScores:
     """Run the pipeline, check and score. The result holds the warnings, but none is emitted."""
-    run = run_pipeline(truth, detections, options, log)
+    unlabelled = detections.before_join.unlabelled
+    run = run_pipeline(truth, detections, options, log, unlabelled=unlabelled)
     run.repairs.extend(check_has_objects(run.truth))
     checked, result = parallel.run_both(run.check, run.scores)
     return replace(result, warnings=tuple(checked.findings), notes=tuple(checked.notes))
@@ -307,6 +313,15 @@ def _of_classes(
         return truth, detections
     tables = truth.images, chosen_classes(truth.classes, classes, log.notes)
     return truth.reindex(*tables), detections.reindex(*tables)
+
+
+def _listing_all_but(unlisted: Sequence[Id], truth: GroundTruth) -> GroundTruth:
+    """Give ground truth without a list of classes one that lacks these, if there are any."""
+    if not unlisted or truth.classes.declared is not None:
+        return truth
+    is_listed = truth.classes.with_ids(unlisted).positions(truth.classes.ids) < 0
+    is_listed[truth.label[~region_flags(truth)]] = True
+    return replace(truth, classes=replace(truth.classes, declared=is_listed))
 
 
 def _require_complete_rows(

@@ -15,7 +15,7 @@ from deteval._data.geometry import GEOMETRIES, get_geometry
 from deteval._data.geometry.keypoints import _BOX_TO_BODY
 from deteval._data.geometry.outlines import require_valid_masks, segmentations
 from deteval._data.invalid_rows import invalid_numbers, refusing_invalid_rows, stop_at
-from deteval._data.regions import region_flags
+from deteval._data.regions import as_marked_crowds, distinct_regions, region_flags
 from deteval._data.shapes.base import SHAPE_FIELDS
 from deteval._data.shapes.boxes import box_areas
 from deteval._data.shapes.polygons import Polygons
@@ -86,6 +86,7 @@ def fit_to_format(
             log.warn("not-converted", message, len(rows))
         if "crowd" not in writer.holds:
             rows = rows.take(~rows.crowd)
+        rows = as_marked_crowds(rows)
     if rows.shapes is None or rows.shapes.kind != "outlines":
         return rows
     is_oriented = are_oriented(rows) or get_geometry(usual_type).has_four_corners
@@ -288,14 +289,10 @@ def _features(rows: Annotations, usual_areas: FloatArray) -> Iterator[tuple[str,
         yield "boxes_beside_outlines", int(differs.sum()), rows.noun, what
     if isinstance(rows, GroundTruth):
         unused = len(rows.classes) - len(used_ids(rows.label, rows.classes.ids))
-        yield "unused_classes", unused, "class", "{} without objects"
+        what = "{} without objects. To count their detections as false positives, score with "
+        yield "unused_classes", unused, "class", what + suggest("{}", "gt_names")
         is_region = region_flags(rows)
-        yield (
-            "crowd",
-            int(is_region.sum()) // max(len(rows.classes), 1),
-            "ignore region",
-            "{}, so none is written",
-        )
+        yield "crowd", int(distinct_regions(rows).sum()), "ignore region", "{}, so none is written"
         yield "crowd", int((rows.crowd & ~is_region).sum()), "crowd", "{}, so none is written"
         for flag in ("ignore", "difficult"):
             what = f"the {flag} flag of {{}}, to be scored like any other"

@@ -83,5 +83,6 @@ def writer_for(format: str, path: str) -> tuple[str, Writer]:
 def require_fitting_name(path: str, title: str, *extensions: str) -> None:
     """Raise if a file that should end in one of `extensions` ends as another kind of file does."""
     taken = {"tsv", "xlsx", *chain.from_iterable(map(kinds_of, FORMATS))} - {"txt", *extensions}
-    if extension_of(path) in taken:
+    packed = (".zip", ".tar", ".tgz", *([".gz"] if "parquet" in extensions else []))
+    if extension_of(path) in taken or path.lower().endswith(packed):
         raise InputError(f"{path} is no name for a {title} file. End it in .{extensions[0]}.")

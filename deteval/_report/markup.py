@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import math
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache
@@ -23,11 +24,12 @@ from deteval._detection.scores import DetectionScores
 from deteval._report import palette
 from deteval._report.analyses import Analyses
 from deteval._report.explorer.data import Explorer, slice_name
-from deteval._utils.errors import Finding, Message
-from deteval._utils.text import pluralize
+from deteval._utils.errors import Finding
+from deteval._utils.text import pluralize, printable
 from deteval._utils.version import __version__
 
 MAX_LISTED_CLASSES = 2000
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _SLOTS = ("advice", "whole-set")
 
 
@@ -127,10 +129,17 @@ def _address(selection: Mapping[str, Any]) -> str:
     return "#" + urlencode({key: value for key, value in selection.items() if value is not None})
 
 
+def _shown(value: Any) -> Any:
+    """Spell out the characters in users' text that steer a terminal or reverse the page's text."""
+    if not isinstance(value, str) or hasattr(value, "__html__"):
+        return value
+    return _CONTROLS.sub(lambda match: printable(match[0]), str(value))
+
+
 @cache
 def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
-        finalize=lambda value: str(value) if isinstance(value, Message) else value,
+        finalize=_shown,
         loader=jinja2.PackageLoader("deteval._report"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,

@@ -27,6 +27,7 @@ from deteval._utils.files import (
 
 Inputs = Iterable[PathLike | None]
 _HEAD_BYTES = 1 << 20
+_NUMBER = rb"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
 
 
 class Kind(NamedTuple):
@@ -174,12 +175,27 @@ def _check_only_labels(folder: str, draft: str) -> None:
     """Replacing a folder removes its files, so it may hold none of another kind, like pictures."""
     written = {(os.path.dirname(name), os.path.splitext(name)[1]) for name in _files_in(draft)}
     for name in _files_in(folder):
-        if (os.path.dirname(name), os.path.splitext(name)[1]) not in written:
+        is_like_written = (os.path.dirname(name), os.path.splitext(name)[1]) in written
+        if not is_like_written or not _is_label_file(os.path.join(folder, name)):
             raise InputError(
                 f"{folder} exists already, and holds other files than labels, such as {name}. "
                 "Give a new or empty folder.",
                 "output-exists",
             )
+
+
+def _is_label_file(path: str) -> bool:
+    """Whether a file is the list of classes, VOC's XML, or lines that are mostly numbers."""
+    if os.path.basename(path) == "classes.txt" or (head := _head(path)) == b"":
+        return True
+    if head is None or path.endswith(".xml"):
+        return bool(re.search(rb"<annotation[\s/>]", (head or b"")[:1000]))
+    lines = head.splitlines()[: -1 if len(head) == _HEAD_BYTES else None]
+    return all(
+        sum(bool(re.fullmatch(_NUMBER, word)) for word in words) >= max(5, len(words) / 3)
+        for words in map(bytes.split, lines)
+        if words and not words[0].startswith((b"imagesource:", b"gsd:"))  # DOTA's header
+    )
 
 
 @contextmanager
@@ -218,6 +234,8 @@ def atomic_folder(path: str) -> Iterator[str]:
     with reporting_os_errors("write", path):
         if os.path.exists(target) and not os.path.isdir(target):
             raise InputError(f"{path} is a file, and a folder is needed.", "output-exists")
+        if not os.path.exists(target) and target.lower().endswith((".zip", ".tar", ".gz", ".tgz")):
+            raise InputError(f"{path} is no name for a folder. Write the folder, then pack it.")
         is_filled_in_place = os.path.exists(target) and not _can_swap(target)
         with _draft_in(target if is_filled_in_place else os.path.dirname(target)) as draft:
             yield draft

@@ -68,7 +68,7 @@ def run(arguments: argparse.Namespace) -> int:
     target = writer_for(arguments.to, arguments.out) if arguments.to else None
     with parallel.using(arguments.threads):
         source = open_source(arguments.dt, SourceOptions.of("dt", iou_type, options))
-        raw = read_raw(source, iou_type, replace(options, classes=None), log)
+        raw = read_raw(settings, source, iou_type, replace(options, classes=None), log)
         scores, is_kept = _post_process(settings, raw, not arguments.no_cuts, options, log)
     if target is None:
         name = raw.metadata.format

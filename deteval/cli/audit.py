@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import argparse
-from dataclasses import replace
-from typing import Any
+from typing import cast
 
-import numpy as np
-
-from deteval._analysis.audit.audit import SUSPECTS_SHOWN, audit
-from deteval._data import Annotations
-from deteval._io.join.sizes import find_sizes
-from deteval._io.options import ReadKeywords, ReadOptions
+from deteval._analysis.audit.audit import SUSPECTS_SHOWN, Audit, audit, audit_labels
+from deteval._data import GroundTruth
+from deteval._detection.pipeline import ScoringOptions
+from deteval._io.join.sizes import with_sizes
 from deteval._io.read import read_alone
+from deteval._utils import parallel
 from deteval._utils.display import as_lines
 from deteval._utils.errors import Log, emit_warnings
 from deteval._utils.outputs import REVIEW_TASK
@@ -20,7 +18,6 @@ from deteval._utils.params import check_count
 from deteval.cli.models import evaluate_each, model_paths
 from deteval.cli.options import add_scoring_options, option_files, scoring_keywords
 from deteval.cli.output import add_json_and_overwrite, guard_outputs, write_output
-from deteval.protocols import resolve_protocol
 
 EXAMPLES = """\
   deteval audit gt.json dt.json
@@ -52,10 +49,10 @@ def run(arguments: argparse.Namespace) -> int:
     guard_outputs(arguments, inputs, export=REVIEW_TASK)
     top = SUSPECTS_SHOWN if arguments.top is None else check_count(arguments.top, "top")
     if paths:
-        scored: Any = dict(zip(paths, evaluate_each(arguments, paths), strict=True))
+        scored = dict(zip(paths, evaluate_each(arguments, paths), strict=True))
+        audited = audit(scored, threads=arguments.threads)
     else:
-        scored = _read_labels(arguments)
-    audited = audit(scored, threads=arguments.threads)
+        audited = _audit_labels(arguments)
     emit_warnings(
         () if paths else audited.warnings, strict=arguments.strict, accept=arguments.accept
     )
@@ -67,13 +64,12 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _read_labels(arguments: argparse.Namespace) -> Annotations:
-    """Read the ground truth without emitting its warnings, which the audit repeats."""
-    keywords = scoring_keywords(arguments)
-    iou_type = resolve_protocol(keywords["protocol"], arguments.iou_type).iou_type
-    options = ReadOptions.parse({name: keywords[name] for name in ReadKeywords.__annotations__})
-    rows = read_alone(arguments.gt, iou_type, False, options, Log([], []))
-    if options.images or options.image_sizes is not None:
-        images = find_sizes(rows, np.ones(len(rows.images), bool), options, ())[0]
-        return replace(rows, images=images)
-    return rows
+def _audit_labels(arguments: argparse.Namespace) -> Audit:
+    """Audit the ground truth alone. Its warnings are not emitted, as the audit repeats them."""
+    options = ScoringOptions.parse(**scoring_keywords(arguments))
+    reading, iou_type = options.reading, options.rules.protocol.iou_type
+    with parallel.using(arguments.threads):
+        rows = cast(GroundTruth, read_alone(arguments.gt, iou_type, False, reading, Log([], [])))
+        if reading.images or reading.image_sizes is not None:
+            rows = with_sizes(rows, reading)
+        return audit_labels(rows, options.rules)

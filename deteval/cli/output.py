@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import os
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -61,7 +62,9 @@ def report_written(
 def emit(target: str, text: str) -> None:
     """Write to a file or, for "-", to standard output."""
     if target == "-":
-        print_lines(*text.removesuffix("\n").replace("\r\n", "\n").removesuffix("\r").split("\n"))
+        lines = text.removesuffix("\n").replace("\r\n", "\n").removesuffix("\r").split("\n")
+        is_terminal = sys.stdout is not None and sys.stdout.isatty()  # a pipe gets the exact text
+        print_lines(*(map(printable, lines) if is_terminal else lines))
     else:
         write_text(target, text)
 

@@ -205,7 +205,7 @@ def test_the_stored_settings_open(fixtures):
 @pytest.mark.parametrize(
     ("old", "new", "words"),
     [
-        ('"schema": 1', '"schema": 2', "Upgrade deteval"),
+        ('"schema": 1', '"schema": 3', "Upgrade deteval"),
         ('"iou": 0.5', '"iou": 50', "suppression.iou is 50"),
         ('"cut": 0.3', '"cut": "0,3"', "classes[0].cut"),
         ('"cut": 0.3', '"cut": NaN', "classes[0].cut"),

@@ -25,6 +25,9 @@ from deteval._data.annotations import files_of
 from deteval._data.invalid_rows import refusing_invalid_rows
 from deteval._data.regions import region_flags
 from deteval._detection.scores import DetectionScores, as_deployed, rescored
+from deteval._io.join.coordinates import in_pixels
+from deteval._io.join.sizes import with_sizes
+from deteval._io.options import ReadOptions
 from deteval._utils import parallel
 from deteval._utils.arrays import BoolArray
 from deteval._utils.display import Block, Table
@@ -257,7 +260,7 @@ def audit(
     """
     with parallel.using(threads):
         if isinstance(scored, GroundTruth):
-            return _of_labels(scored)
+            return audit_labels(scored, RuleOptions.parse(None, scored.metadata.iou_type))
         results = _by_name(scored)
         listed, joined = list(results.values()), joined_images(results)
         truth, protocol = listed[0].matches.truth, listed[0].protocol
@@ -285,10 +288,12 @@ def _by_name(scored: Any) -> dict[str, DetectionScores]:
     return {str(name): result for name, result in named.items()}
 
 
-def _of_labels(labels: GroundTruth) -> Audit:
-    protocol = protocol_for(
-        labels, RuleOptions.parse(None, labels.metadata.iou_type), []
-    ).for_truth(labels)
+def audit_labels(labels: GroundTruth, rules: RuleOptions) -> Audit:
+    """Check and describe ground truth alone, under the rules that the user chose."""
+    if labels.normalised:  # sizes are counted in pixels
+        labels = with_sizes(labels, ReadOptions(), labels.metadata.image_folders)
+        labels = labels if labels.images.lack_size[labels.image].any() else in_pixels(labels)
+    protocol = protocol_for(labels, rules, []).for_truth(labels)
     labels = labels.take(~region_flags(labels))
     with refusing_invalid_rows():
         protocol.geometry.require_pixels(labels, protocol)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any, Unpack, cast
 
@@ -20,7 +20,7 @@ from deteval._io.read import read_alone
 from deteval._io.unread_shapes import with_shapes_read
 from deteval._utils.arrays import BoolArray, FloatArray, IndexArray, is_missing
 from deteval._utils.errors import Accept, InputError, Log, emit_warnings, short_repr, suggest
-from deteval._utils.files import PathLike
+from deteval._utils.files import PathLike, hold_if_pipe
 from deteval._utils.text import pluralize
 
 
@@ -63,19 +63,29 @@ def apply(
     """
     chosen, log = read_settings(settings), Log([], [])
     reading = ReadOptions.parse(options)
-    rows = read_raw(dt, chosen.rules.iou_type, reading, log)
+    rows = read_raw(chosen, dt, chosen.rules.iou_type, reading, log)
     scores, kept = post_process(chosen, rows, cuts, reading, log)
     emit_warnings(log.findings, strict=strict, accept=accept)
     return with_shapes_read(replace(rows, score=scores).take(kept))
 
 
-def read_raw(dt: Any, iou_type: str, options: ReadOptions, log: Log) -> Detections:
+def read_raw(
+    settings: Settings, dt: Any, iou_type: str, options: ReadOptions, log: Log
+) -> Detections:
+    """Read detections, in the box format that was stated for such files when tuning."""
     for name in ("dt_class_offset", "class_map"):
         if getattr(options, name):
             problem = "Settings hold the detector's own class ids, so leave out {}."
             raise InputError(suggest(problem, name))
-    rows = cast(Detections, read_alone(dt, iou_type, True, options, log))
-    log.findings.extend(rows.metadata.findings)
+    dt, reading = list(dt) if isinstance(dt, Iterator) else hold_if_pipe(dt), Log([], [])
+    rows = cast(Detections, read_alone(dt, iou_type, True, options, reading))
+    name, box_format, _ = settings.input
+    is_open = options.dt_box_format is None and rows.metadata.format == name
+    if is_open and box_format not in (None, rows.metadata.box_format):
+        log.notes.append(f"The boxes were read as {box_format}, as they were when tuning.")
+        return read_raw(settings, dt, iou_type, replace(options, dt_box_format=box_format), log)
+    log.notes.extend(reading.notes)
+    log.findings.extend([*reading.findings, *rows.metadata.findings])
     return rows
 
 
@@ -115,13 +125,15 @@ def _unsuppressed(settings: Settings, rows: Detections, options: ReadOptions, lo
 
 
 def _entries(settings: Settings, rows: Detections, log: Log) -> IndexArray:
-    """Find each row's class in the settings, by name or else by id. Unknown ones come last."""
+    """Find each row's class in the settings, by its name or its id. Unknown ones come last."""
     known = Classes.of((), {item.id: {"name": item.name} for item in settings.classes})
     places = {item.id: at for at, item in enumerate(settings.classes)}
 
     def place(key: Any, name: str) -> int:
-        named = known.ids_named(name) if rows.classes.has_names and known.has_names else []
         by_id = known.resolve(key)
+        if by_id in places and (settings.input.classes_by_id or isinstance(by_id, str)):
+            return places[by_id]
+        named = known.ids_named(name) if rows.classes.states_names and known.has_names else []
         return places.get(by_id if by_id in named or not named else named[0], len(places))
 
     entry = np.array(list(map(place, rows.classes.ids, rows.classes.names)), np.int32)[rows.label]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter, defaultdict
 from typing import NamedTuple
 
 import numpy as np
@@ -10,9 +11,11 @@ from deteval._analysis.diagnosis.measures import Calibration
 from deteval._analysis.ranked_matches import MatchesAtIou
 from deteval._data.ranking import group_rows
 from deteval._detection.matching.matcher import match_joined
-from deteval._utils.arrays import FloatArray, IndexArray
+from deteval._detection.matching.selection import class_count, discarded_objects
+from deteval._utils.arrays import BoolArray, FloatArray, IndexArray
 
 _TILT = 1e-4
+_TOUCHING = 1e-12  # the lowest overlap of the pairs that are listed
 _LAECE_BINS, _DECE_BINS = 25, 10
 
 
@@ -57,12 +60,11 @@ class Targets(NamedTuple):
     def of(cls, matched: MatchesAtIou, kind: str) -> Targets:
         """A true positive's target is its IoU when matched at IoU 0, or 1 at the usual IoU."""
         table, matches = matched.table, matched.matches
+        value, ignored = matches.true_positive.astype(float), matches.ignored
         if kind == "iou":
-            protocol = table.protocol.derive(iou_thresholds=0.0, area_ranges={})
-            matches = match_joined(table.truth, table.detections, protocol).at(0.0)
+            value, ignored = _match_at_iou_zero(matched)
         has_objects = table.outcomes.n_objects[0] > 0
-        rows = np.flatnonzero(~matches.ignored & has_objects[matched.label]).astype(np.int32)
-        value = np.where(matches.true_positive, matches.overlap if kind == "iou" else 1.0, 0.0)
+        rows = np.flatnonzero(~ignored & has_objects[matched.label]).astype(np.int32)
         return cls(rows, matched.label[rows], value[rows], kind)
 
     def where(self, kept: np.ndarray) -> Targets:
@@ -90,6 +92,49 @@ class Targets(NamedTuple):
 
     def squared_errors(self, score: FloatArray) -> FloatArray:
         return (score[self.rows] - self.value) ** 2
+
+
+def _match_at_iou_zero(matched: MatchesAtIou) -> tuple[FloatArray, BoolArray]:
+    """Return each detection's IoU with the object that it takes at IoU 0, and if it is ignored.
+
+    Every object of its image and class qualifies, which makes too many pairs to list in a dense
+    image. So only those that touch are listed. A detection that touches no free object takes the
+    last free one, as in pycocotools.
+    """
+    truth, detections = matched.table.truth, matched.table.detections
+    protocol = matched.table.protocol.derive(iou_thresholds=_TOUCHING, area_ranges={})
+    table, n_classes = match_joined(truth, detections, protocol), class_count(truth, protocol)
+    object_cell = truth.image.astype(np.int64) * n_classes + matched.object_label
+    cell = (detections.image.astype(np.int64) * n_classes + matched.label)[table.ranked]
+    counted = table.counted[0]
+    is_spare = ~counted & ~discarded_objects(truth, protocol)
+    spare = Counter(object_cell[is_spare].tolist())
+    with_crowd = set(object_cell[is_spare & truth.crowd].tolist())
+    free: dict[int, dict[int, None]] = defaultdict(dict)  # the objects of each cell, in order
+    for row, key in zip(
+        np.flatnonzero(counted).tolist(), object_cell[counted].tolist(), strict=True
+    ):
+        free[key][row] = None
+
+    value, ignored = np.zeros(len(detections)), np.ones(len(detections), bool)
+    ignored[table.ranked] = table.outcomes.ignore_if_unmatched[0]
+    starts = np.searchsorted(table.pairs.position, np.arange(len(cell) + 1)).tolist()
+    partners, positions = table.pairs.object.tolist(), np.flatnonzero(np.isin(cell, object_cell))
+    for position, key in zip(positions.tolist(), cell[positions].tolist(), strict=True):
+        row = table.ranked[position]
+        if objects := free[key]:
+            ignored[row] = False
+            for pair in range(starts[position], starts[position + 1]):
+                if partners[pair] in objects:
+                    del objects[partners[pair]]
+                    value[row] = table.pairs.overlap[pair]
+                    break
+            else:
+                objects.popitem()
+        elif key in with_crowd or spare[key] > 0:
+            ignored[row] = True
+            spare[key] -= 1
+    return value, ignored
 
 
 def calibrated(score: FloatArray, label: IndexArray, maps: dict[int, ScoreMap]) -> FloatArray:

@@ -7,20 +7,21 @@ import os
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 
 from deteval._analysis.tuning.isotonic import ScoreMap
 from deteval._data import Id, as_id
 from deteval._detection.matching.suppression import plain_overlap
+from deteval._utils.choices import BoxFormat
 from deteval._utils.decoding import parse_json, read_text
 from deteval._utils.errors import InputError, short_repr
 from deteval._utils.files import PathLike, reporting_os_errors
 from deteval._utils.states import require_known_version
 from deteval.protocols import COCO, Protocol
 
-KIND, SCHEMA = "deteval post-processing", 1
+KIND, SCHEMA = "deteval post-processing", 2
 MAX_BYTES = 1 << 27
 
 
@@ -31,18 +32,28 @@ class ClassSettings(NamedTuple):
     threshold: float | None
 
 
+class InputSettings(NamedTuple):
+    """What the user stated about the detector's output when tuning."""
+
+    format: str | None = None  # the only one that `box_format` holds for
+    box_format: BoxFormat | None = None
+    classes_by_id: bool = False
+
+
 @dataclass(frozen=True, eq=False)
 class Settings:
     rules: Protocol  # how suppression measures overlap, and whether across classes
     suppression: float | None
     classes: tuple[ClassSettings, ...]
     default_threshold: float | None
+    input: InputSettings
 
     def to_dict(self) -> dict[str, Any]:
         rules = self.rules.to_dict()
         return {
             "kind": KIND,
             "schema": SCHEMA,
+            "input": self.input._asdict(),
             "geometry": {
                 key: rules[key] for key in ("iou_type", *self.rules.geometry.specific_rules)
             },
@@ -85,7 +96,10 @@ def read_settings(source: PathLike | Mapping[str, Any]) -> Settings:
 
 
 def _settings(document: Mapping[str, Any]) -> Settings:
-    _require_keys(document, "the file", "kind schema geometry suppression default_cut classes")
+    if document["schema"] == 1:
+        document = {"input": InputSettings()._asdict(), **document}
+    keys = "kind schema input geometry suppression default_cut classes"
+    _require_keys(document, "the file", keys)
     suppression = _require_keys(document["suppression"], "suppression", "iou across_classes")
     iou, across = _number(suppression["iou"], "suppression.iou"), suppression["across_classes"]
     _require(iou is None or 0 <= iou <= 1, "suppression.iou", iou, "from 0 to 1, or null")
@@ -97,7 +111,17 @@ def _settings(document: Mapping[str, Any]) -> Settings:
     ids = [entry.id for entry in classes]
     _require(len(set(ids)) == len(ids), "the list of class ids", ids, "free of repeats")
     rules = plain_overlap(COCO.derive(**geometry), across)
-    return Settings(rules, iou, classes, _number(document["default_cut"], "default_cut"))
+    default = _number(document["default_cut"], "default_cut")
+    return Settings(rules, iou, classes, default, _input(document["input"]))
+
+
+def _input(entry: Any) -> InputSettings:
+    stated = InputSettings(**_require_keys(entry, "input", " ".join(InputSettings._fields)))
+    box_formats, by_id = get_args(BoxFormat), stated.classes_by_id
+    is_known = stated.box_format in (None, *box_formats)
+    _require(is_known, "input.box_format", stated.box_format, f"{', '.join(box_formats)} or null")
+    _require(isinstance(by_id, bool), "input.classes_by_id", by_id, "true or false")
+    return stated
 
 
 def _class(entry: Any, place: str) -> ClassSettings:

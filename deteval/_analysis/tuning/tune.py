@@ -14,7 +14,7 @@ from deteval._analysis.operating_points import Counts, Goal, checked_goal, count
 from deteval._analysis.ranked_matches import MatchesAtIou
 from deteval._analysis.tuning import steps
 from deteval._analysis.tuning.isotonic import ScoreMap, Targets
-from deteval._analysis.tuning.settings import ClassSettings, Settings, settings_text
+from deteval._analysis.tuning.settings import ClassSettings, InputSettings, Settings, settings_text
 from deteval._data.annotations import files_of
 from deteval._detection.matching.suppression import plain_overlap
 from deteval._detection.scores import DetectionScores, as_deployed, rescored
@@ -240,8 +240,11 @@ def tune(
     emit_warnings(log.findings, strict=strict, accept=accept)
     rules = plain_overlap(result.protocol, suppression.across_classes)
     classes = _class_settings(result, maps, thresholds)
+    detections = result.matches.detections
+    is_numbered, box_format = detections.before_join.is_numbered, detections.before_join.box_format
+    stated = InputSettings(box_format and detections.metadata.format, box_format, is_numbered)
     return Tuning(
-        settings=Settings(rules, suppression.iou, classes, json_number(default)).to_dict(),
+        settings=Settings(rules, suppression.iou, classes, json_number(default), stated).to_dict(),
         before=before.scores, after=after.scores, changes=changes, goal=goal, calibrate=calibrate,
         _inputs=files_of(result.matches.truth, result.matches.detections),
         n_tuned=known.n_images, n_held_out=unseen.n_images,
@@ -335,7 +338,7 @@ def _changes(
 def _class_settings(
     result: DetectionScores, maps: dict[int, ScoreMap], thresholds: FloatArray
 ) -> tuple[ClassSettings, ...]:
-    """List the settings by the detector's class ids, which may differ from the ground truth's."""
+    """List the settings by the detector's own ids and names, not by the ground truth's."""
     detections, listed = result.matches.detections, []
     classes = detections.classes
     for detector_id, joined in detections.metadata.joined_classes or zip(
@@ -346,7 +349,7 @@ def _class_settings(
             listed.append(
                 ClassSettings(
                     detector_id,
-                    classes.names[at],
+                    detections.before_join.names.get(detector_id, classes.names[at]),
                     maps.get(label),
                     json_number(thresholds[label]),
                 )

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from deteval._data import Annotations, Detections, GroundTruth
 from deteval._data.ranking import group_rows, places_in_group
-from deteval._data.regions import region_flags
+from deteval._data.regions import distinct_regions, region_flags
 from deteval._detection.benchmarks.base import (
     REGION,
     BenchmarkScorer,
@@ -38,7 +38,7 @@ def prepare(truth: GroundTruth, detections: Detections, log: Log) -> Inputs:
     """Remove what lies in the ignored regions, and then the regions."""
     is_region = region_flags(truth)
     if is_region.any():
-        regions = truth.take(is_region & (truth.label == truth.label[is_region.argmax()]))
+        regions = truth.take(distinct_regions(truth))
         has_regions = np.bincount(regions.image, minlength=len(truth.images)) > 0
         images = find_sizes(truth, has_regions, ReadOptions(), truth.metadata.image_folders)[0]
         if sizeless := int((has_regions & images.lack_size).sum()):

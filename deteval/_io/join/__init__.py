@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import os
+from dataclasses import replace
 
 import numpy as np
 
 from deteval._data import Detections, GroundTruth, Id
-from deteval._data.regions import for_every_class
-from deteval._io.join.classes import join_classes
+from deteval._data.annotations import BeforeJoin
+from deteval._data.regions import for_detected_classes
+from deteval._io.join.classes import join_classes, unlabelled_classes
 from deteval._io.join.coordinates import same_coordinates
 from deteval._io.join.images import join_images, pair_by_position
 from deteval._io.join.selection import chosen_classes
@@ -56,15 +58,18 @@ def align(
     truth, detections = same_coordinates(truth, detections, options, log)
     unnamed = detections
     detections = complete_detections(detections, truth, options, options.dt_names, log)
+    before_join, labelled = _before_join(unnamed, detections, options), truth.classes
     truth, detections, classes_by = join_classes(truth, detections, log, options)
     detections = detections.with_metadata(joined_classes=_joined_classes(unnamed, detections))
+    unlabelled = unlabelled_classes(labelled, truth, detections, log, options)
+    detections = replace(detections, before_join=before_join._replace(unlabelled=unlabelled))
     if from_files:
         images_by, classes_by = (
             "name" if by == "id" and table.ids and not str(table.ids[0]).isdigit() else by
             for by, table in ((images_by, truth.images), (classes_by, truth.classes))
         )  # to a reader, an id that is text is a name
         log.notes.append(f"Images were joined by {images_by}, and classes by {classes_by}.")
-    truth = for_every_class(truth)
+    truth = for_detected_classes(truth, detections)
     if options.classes is not None:
         classes = chosen_classes(truth.classes, options.classes, log.notes)
         truth, detections = (
@@ -74,6 +79,17 @@ def align(
     if folder := options.images:  # for pictures of the result
         truth = truth.with_metadata(image_folders=(os.path.abspath(folder),))
     return truth, detections, log
+
+
+def _before_join(unnamed: Detections, named: Detections, options: ReadOptions) -> BeforeJoin:
+    """Record the detector's names, given its rows before and after side files named them."""
+    classes, names = named.classes, {}
+    if classes.has_names:
+        names = {
+            old: classes.names[classes.index[new]] for old, new in _joined_classes(unnamed, named)
+        }
+    is_numbered = options.dt_names is not None or options.dt_class_offset is not None
+    return BeforeJoin(names, is_numbered, options.dt_box_format)
 
 
 def _joined_classes(before: Detections, joined: Detections) -> tuple[tuple[Id, Id], ...]:

@@ -32,6 +32,10 @@ def join_classes(
 
         findings += unnamed_class_column(truth, detections)
     truth, detections = _with_one_spelling(truth, detections, renames, log)
+    truth, detections = (
+        _with_numbers_as_names(truth, detections),
+        _with_numbers_as_names(detections, truth),
+    )
     by_name = truth.classes.has_names and detections.classes.has_names
     if renames and by_name:
         # An id is one of the ground truth's, which the detections know by its name.
@@ -56,11 +60,49 @@ def join_classes(
     return truth, detections.with_metadata(class_findings=tuple(findings)), pairing.by
 
 
+def unlabelled_classes(
+    labelled: Classes, truth: GroundTruth, detections: Detections, log: Log, options: ReadOptions
+) -> tuple[Id, ...]:
+    """Return the classes that the join added to `labelled`, and that are not to be scored.
+
+    Labels without a list of classes stand for the classes that they use, as they do once converted
+    to COCO. Arrays may be a few images, which lack a class by chance, so there every class counts.
+    """
+    if labelled.declared is not None or detections.conventions.free_text_labels:
+        return ()
+    known = {*labelled.ids, *used_ids(truth.label, truth.classes.ids)}
+    if not (
+        added := tuple(
+            key for key in used_ids(detections.label, truth.classes.ids) if key not in known
+        )
+    ):
+        return ()
+    note = f"Only the detections have the classes {short_repr(list(added))}, which "
+    if truth.conventions.from_arrays or options.classes is not None:
+        log.notes.append(note + "get no AP.")
+        return ()
+    advice = suggest("If they would have been labelled, list all classes with {}.", "gt_names")
+    log.notes.append(note + "get no AP and are no false positives. " + advice)
+    return added
+
+
 def _must_share_classes(truth: GroundTruth, detections: Detections) -> bool:
     """Where the user chose the ids and listed none, a few images may share no class by chance."""
     has_classes = truth.metadata.has_classes and detections.metadata.has_classes
     is_open = truth.classes.declared is None and truth.conventions.free_ids
     return bool(len(truth) and len(detections)) and has_classes and not is_open
+
+
+def _with_numbers_as_names(rows: Rows, other: Annotations) -> Rows:
+    """In a format that names its classes, 7 is a name if the other input has a class so called."""
+    classes = rows.classes
+    if rows.conventions.class_key != "name" or classes.states_names or not other.classes.has_names:
+        return rows
+    if set(classes.names).isdisjoint(other.classes.names):
+        return rows
+    return replace(
+        rows, classes=classes.with_fields({key: {"name": str(key)} for key in classes.ids})
+    )
 
 
 def _with_one_spelling(
@@ -151,12 +193,6 @@ def _joined(
     if detections.conventions.lends_names and pairing.by == "id" and not known.has_names:
         lent = zip(ids, detected.fields, strict=True)
         classes = classes.with_fields({key: entry for key, entry in lent if "name" in entry})
-    if known.declared is None and (
-        others := [key for key in classes.ids if key not in known.index]
-    ):
-        log.notes.append(
-            f"Only the detections have the classes {short_repr(others)}, which get no AP."
-        )
 
     merged: dict[Id, Id] = {}
     for name, first in other_spellings(classes.names).items():

@@ -92,7 +92,7 @@ def table_columns(rows: Annotations) -> dict[str, list[Any]]:
         lengths = np.where(np.isnan(images.sizes), None, images.sizes).T.tolist()  # type: ignore[call-overload]
         of_images |= zip(("image_width", "image_height"), lengths, strict=True)
     of_classes = {"class_id": _one_type(classes.ids)}
-    of_classes |= {"class_name": classes.names} if classes.has_names else {}
+    of_classes |= {"class_name": classes.names} if classes.states_names else {}
     of_boxes = {
         key: [values[at] for at in rows.label.tolist()] for key, values in of_classes.items()
     }

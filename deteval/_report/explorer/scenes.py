@@ -9,7 +9,7 @@ import numpy as np
 
 from deteval._data.geometry.base import Drawing
 from deteval._data.ranking import group_rows
-from deteval._data.regions import region_flags
+from deteval._data.regions import distinct_regions, region_flags
 from deteval._report.explorer.data import Explorer
 from deteval._report.explorer.model import TRUE_POSITIVE, PageModel
 from deteval._report.pictures import Picture
@@ -77,8 +77,7 @@ class _Shapes:
     ) -> None:
         self._model, self._limit = model, limit
         truth, layer, n_images = model.table.truth, model.first_layer, len(explorer.images)
-        is_region = region_flags(truth)
-        is_copy = is_region & (truth.label != truth.label[is_region][:1].sum())  # one a class
+        is_copy = region_flags(truth) & ~distinct_regions(truth)
         is_found = model.matched.object_scores >= explorer.score
         is_error = (layer.outcome < TRUE_POSITIVE) & (model.score >= explorer.score)
         self._by_image = [

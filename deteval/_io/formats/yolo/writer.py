@@ -31,6 +31,11 @@ def write(rows: Annotations, path: str, truth: GroundTruth | None) -> None:
     files = files_by_image(rows, lines, reserved=["classes"])
     if by_position:
         files["classes.txt"] = "".join(f"{' '.join(name.split())}\n" for name in classes.names)
+    elif classes.states_names:  # the names are the ids, which must keep their meaning as both
+        in_order = classes.ids == tuple(range(len(classes)))
+        table = ["id,name", *(f"{name},{name}" for name in classes.names)]
+        entries = classes.names if in_order else table
+        files["classes.txt"] = "".join(f"{entry}\n" for entry in entries)
     write_folder(path, files)
 
 
