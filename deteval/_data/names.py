@@ -116,8 +116,17 @@ def image_stem(name: str) -> str:
     return image_path(name).rpartition("/")[2]
 
 
+def _unquoted(name: str) -> str:
+    """Decode a name that a labelling tool took from a URL, as with %20 for a space."""
+    if "%" not in name:
+        return name
+    from urllib.parse import unquote
+
+    return unquote(name, errors="surrogateescape")
+
+
 def _folder_and_stem(name: str) -> str:
-    return "/".join(image_path(name).split("/")[-2:])
+    return "/".join(image_path(_unquoted(name)).split("/")[-2:])
 
 
 def image_folder(name: str) -> str:
@@ -127,11 +136,12 @@ def image_folder(name: str) -> str:
 
 def _flattened(name: str) -> str:
     """Ultralytics' validator saves the detections of a/1.jpg as a_1.txt. MOT adds img1."""
-    return image_path(name).replace("/labels/", "/images/").replace("/img1/", "/").replace("/", "_")
+    path = image_path(_unquoted(name))
+    return path.replace("/labels/", "/images/").replace("/img1/", "/").replace("/", "_")
 
 
 def _loose_stem(name: str) -> str:
-    stem = image_stem(name).casefold()
+    stem = image_stem(_unquoted(name)).casefold()
     stem = _ADDED.sub("", stem) if "." in stem else stem
     number = stem.removeprefix("frame").lstrip("_-")
     return number.lstrip("0") if number.isdigit() and stem[0] not in "_-" else stem

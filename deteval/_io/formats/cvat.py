@@ -6,9 +6,9 @@ It is written as "CVAT for images 1.1".
 from __future__ import annotations
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 from xml.etree.ElementTree import Element, SubElement
 
 import numpy as np
@@ -32,6 +32,7 @@ from deteval._utils.errors import InputError, short_repr
 from deteval._utils.outputs import write_text
 
 _TITLE = "CVAT XML"
+_MAX_FRAMES = 5_000_000  # nearly two days of video
 _HOLDS = (
     "sizes", "detection_sizes", "unused_classes", "crowd", "difficult",
     "outlines", "keypoints", "oriented_polygons", "attributes", "detection_attributes",
@@ -45,7 +46,7 @@ def sniff(source: Source, options: SourceOptions) -> bool:
 
 def read(source: Source, options: SourceOptions) -> Annotations:
     root = source.load(only_root)
-    names = [image.get("name") or image.get("id", "") for image in root.findall("image")]
+    names = _image_names(root.findall("image"))
     objects = DrawnObjects(source, options, len(names))
     stems = Counter(map(without_image_extension, names))
     labels: dict[bool, list[str]] = {True: [], False: []}  # by whether they are a skeleton's points
@@ -66,28 +67,106 @@ def read(source: Source, options: SourceOptions) -> Annotations:
                 # A group is one object, as in CVAT's COCO export, unless it has several boxes.
                 is_one = group not in (None, "0") and boxes[label, group] < 2
                 _add_element(objects, label, element, group if is_one else None)
-        _add_tracks(objects, root)
-    # A video's frames without objects are not in the file, so it lists no images.
-    return build_rows(objects, _TITLE, labels[False] if names else None)
+        frames = _add_tracks(objects, root)
+    rows = build_rows(objects, _TITLE, labels[False] if names else None)
+    if names or not frames or options.is_detections:
+        return rows
+    # The annotator saw only these frames, so the objects on any other are unknown.
+    return rows.with_metadata(image_list=frames, list_title=f"the frame range of {source.name}")
 
 
-def _add_tracks(objects: DrawnObjects, root: Element) -> None:
-    """Add the tracks' shapes. A project has several videos, each a task with its own size."""
+def _image_names(images: Sequence[Element]) -> list[str]:
+    """Return the images' names. If two subsets share one, all names start with their subset."""
+    named = [(image.get("subset"), image.get("name") or image.get("id", "")) for image in images]
+    if len(set(named)) == len({name for _, name in named}):
+        return [name for _, name in named]
+    return [f"{subset}/{name}" if subset else name for subset, name in named]
+
+
+class Video(NamedTuple):
+    """One task or job of an export for video."""
+
+    name: str
+    subset: str | None
+    size: list[str | None]  # the width and the height
+    frames: range | None  # those that were shown to the annotator, if the file states them
+
+
+def _videos(root: Element) -> dict[str | None, Video]:
+    """Return the videos by the `task_id` of their tracks, in which None stands for the only one."""
     tasks = {task.findtext("id"): task for task in root.iterfind("meta//task")}
-    tracks = root.findall("track")
-    frames = {(track.get("task_id"), shape.get("frame")) for track in tracks for shape in track}
-    numbers_repeat = len({frame for _, frame in frames}) < len(frames)
+    drawn: dict[str | None, set[int]] = defaultdict(set)
+    for track in root.iterfind("track"):
+        drawn[track.get("task_id")].update(
+            int(shape.attrib["frame"]) for shape in track if not _is_outside(shape)
+        )
+    if len(tasks) < 2 and len(drawn) < 2:
+        only = next(iter(tasks.values()), root.find("meta/job"))
+        tasks = dict.fromkeys(drawn or [None], root if only is None else only)
+    videos, offsets = {}, Counter[str | None]()
+    for key in dict.fromkeys([*tasks, *drawn]):
+        task = tasks.get(key, root)
+        subset, frames = task.findtext("subset"), _frame_range(task)
+        if frames is not None:
+            # A project numbers the frames of a subset's tasks one after another.
+            offset = offsets[subset]
+            offsets[subset] += frames.start + frames.step * len(frames)
+            shifted = range(frames.start + offset, frames.stop + offset, frames.step)
+            # A range that lacks a frame with a shape no longer describes the file.
+            fitting = (one for one in (shifted, frames) if all(n in one for n in drawn[key]))
+            frames = next(fitting, None)
+        size = [
+            task.findtext(f".//original_size/{tag}") or root.findtext(f"meta/original_size/{tag}")
+            for tag in ("width", "height")
+        ]
+        videos[key] = Video(task.findtext("name") or str(key), subset, size, frames)
+    return videos
+
+
+def _frame_range(task: Element) -> range | None:
+    start, stop = task.findtext("start_frame"), task.findtext("stop_frame")
+    if not start or not stop:
+        return None
+    step = (task.findtext("frame_filter") or "").partition("=")[2]
+    frames = range(int(start), int(stop) + 1, int(step or 1))
+    if len(frames) > _MAX_FRAMES:
+        raise ValueError(f"its stop_frame gives more than {_MAX_FRAMES:,} frames")
+    return frames
+
+
+def _add_tracks(objects: DrawnObjects, root: Element) -> tuple[str, ...]:
+    """Add the tracks' shapes. Return the frames that were labelled, if all videos state them."""
+    if not (tracks := root.findall("track")):
+        return ()
+    videos = _videos(root)
+    numbers = {key: set(video.frames or ()) for key, video in videos.items()}
     for track in tracks:
-        task = tasks.get(track.get("task_id"), root)
-        size = [task.findtext(f".//original_size/{tag}") for tag in ("width", "height")]
-        folder = f"{task.findtext('name') or track.get('task_id')}/" if numbers_repeat else ""
-        for element in track:
-            frame = f"{folder}frame_{element.get('frame', '').zfill(6)}"
+        if videos[key := track.get("task_id")].frames is None:
+            numbers[key].update(int(shape.attrib["frame"]) for shape in track)
+    numbers_repeat = len(set[int]().union(*numbers.values())) < sum(map(len, numbers.values()))
+    names_repeat = len({video.name for video in videos.values()}) < len(videos)
+    image_of = {}
+    for key, video in videos.items():
+        folder = f"{video.name}_{key}" if names_repeat else video.name
+        for number in sorted(numbers[key]):
+            frame = f"{folder}/frame_{number:06d}" if numbers_repeat else f"frame_{number:06d}"
             if frame not in objects.images:
-                objects.add_image(frame, None, *size)
-            objects.image = objects.images[frame]
-            if element.get("outside") != "1":
-                _add_element(objects, track.get("label"), element, None, track_id=track.get("id"))
+                entry = objects.add_image(frame, None, *video.size)
+                entry |= {"subset": video.subset} if video.subset and key is not None else {}
+            image_of[key, number] = objects.images[frame]
+    for track in tracks:
+        for shape in track:
+            if not _is_outside(shape):
+                objects.image = image_of[track.get("task_id"), int(shape.attrib["frame"])]
+                _add_element(objects, track.get("label"), shape, None, track_id=track.get("id"))
+    is_listed = all(video.frames is not None for video in videos.values())
+    return tuple(map(str, objects.images)) if is_listed else ()
+
+
+def _is_outside(shape: Element) -> bool:
+    """Tell whether a shape only ends its track. A skeleton has that mark on each of its points."""
+    points = shape.findall("points") if shape.tag == "skeleton" else []
+    return shape.get("outside") == "1" or (bool(points) and all(map(_is_outside, points)))
 
 
 def _add_element(
@@ -130,12 +209,10 @@ def _shape(objects: DrawnObjects, element: Element) -> shapes.Shape | None:
         return shapes.ellipse(x, y, radius_x, radius_y, angle)
     if element.tag == "mask":
         left, top, width, height = numbers("left", "top", "width", "height")
-        if (size := objects.mask_size()) is None:
-            return shapes.polygon([(left, top), (left + width, top + height)])
         bitmap = from_row_runs(
             list(map(int, element.attrib["rle"].split(","))), int(width), int(height)
         )
-        return shapes.mask(bitmap, int(left), int(top), size)
+        return shapes.mask(bitmap, int(left), int(top), objects.mask_size())
     return shapes.polygon(_pairs(objects, element)) if element.tag == "polygon" else None
 
 

@@ -6,8 +6,11 @@ setup whose image is named "image" and whose labels are named "label".
 
 from __future__ import annotations
 
+import base64
 import json
 import math
+import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -21,14 +24,15 @@ from deteval._data.shapes.keypoints import Keypoints
 from deteval._data.shapes.tracing import as_turned_box
 from deteval._io.format import ALL_SHAPES, Format, Source, Writer
 from deteval._io.options import SourceOptions
+from deteval._io.parsers.column_names import CLASS_NAMES, CLASSES
 from deteval._io.parsers.json_files import all_records
 from deteval._io.parsers.labelling_tools import shapes
 from deteval._io.parsers.labelling_tools.objects import UNNAMED, DrawnObjects, build_rows
-from deteval._io.parsers.labelling_tools.shapes import HIDDEN, VISIBLE, Point, cropped, from_brush
+from deteval._io.parsers.labelling_tools.shapes import HIDDEN, VISIBLE, Point, from_brush
 from deteval._io.writers.columns import attribute_text, flat_attributes
 from deteval._io.writers.shapes import are_oriented, rings_of, skeleton_of
 from deteval._utils.arrays import FloatArray
-from deteval._utils.errors import InputError, Log, short_repr
+from deteval._utils.errors import Finding, InputError, Log, emit_warnings, short_repr
 from deteval._utils.files import extension_of
 from deteval._utils.outputs import write_text
 from deteval._utils.text import pluralize
@@ -41,6 +45,8 @@ _LABEL_KEYS = (
 )  # fmt: skip
 _ANSWER_KEYS = ("choices", "text", "number", "rating", "taxonomy", "datetime")
 _USED = ("value", "original_width", "original_height", "image_rotation", "to_name", "type")
+_GEOMETRY_KEYS = ("x", "y", "width", "height", "rotation", "radiusX", "radiusY", "points", "rle")
+_FREE_TEXT = re.compile("transcr|text|ocr|caption|comment|note|descr|answer", re.IGNORECASE)
 _DECIMALS = 9  # a whole pixel is whole again after its way through percent
 
 Size = tuple[float, float]
@@ -72,9 +78,12 @@ class Task(NamedTuple):
         )
 
 
-def _tasks_of(records: list[Any], name: str, wants_predictions: bool) -> list[Task]:
+def _tasks_of(records: list[Any], name: str, wants_predictions: bool, log: Log) -> list[Task]:
     """Return one task per image. JSON-MIN has a record per annotation, with its regions inline."""
-    has_predictions = wants_predictions and any(map(_predictions, records))
+    has_predictions = wants_predictions and _has_predictions(records, name)
+    inline = [[] if type(one.get("data")) is dict else _inline_regions(one) for one in records]
+    if field := _add_inline_choices(records, inline, name):
+        log.notes.append(f"The classes of {name} were read from its field {short_repr(field)}.")
     # In JSON-MIN, a record without the id that others have is of a task that nobody has done.
     absent_id = None if any(record.get("annotation_id") for record in records) else 0
     tasks: dict[tuple[str, Any], Task] = {}
@@ -85,9 +94,7 @@ def _tasks_of(records: list[Any], name: str, wants_predictions: bool) -> list[Ta
         else:
             data = {key: value for key, value in record.items() if key not in _OF_ANNOTATION}
             is_annotated = record.get("annotation_id", absent_id) not in (None, "")
-            annotations = (
-                [record | {"result": list(_inline_regions(record))}] if is_annotated else []
-            )
+            annotations = [record | {"result": inline[number - 1]}] if is_annotated else []
         key = _image_key(data, f"{name}, task {number}")
         fields = {k: v for k, v in data.items() if k != key and type(v) not in (list, dict)}
         kept = [one for one in annotations if not (one.get("was_cancelled") or one.get("skipped"))]
@@ -98,16 +105,101 @@ def _tasks_of(records: list[Any], name: str, wants_predictions: bool) -> list[Ta
 
 
 def _predictions(record: Any) -> list[Any]:
-    """Return a task's predictions, without those of which the export gives only the id."""
-    return [one for one in record.get("predictions") or () if type(one) is dict]
+    """Return a task's predictions. An export may give only the id of one.
+
+    The annotation that began as that prediction may hold it in full. Otherwise the id stays.
+    """
+    parents = (one.get("prediction") for one in record.get("annotations") or ())
+    by_id = {one.get("id"): one for one in parents if type(one) is dict and "result" in one}
+    listed = record.get("predictions") or ()
+    return [one if type(one) is dict else by_id.get(one, one) for one in listed]
 
 
-def _inline_regions(record: Any) -> Iterator[dict[str, Any]]:
-    for values in record.values():
+def _has_predictions(records: list[Any], name: str) -> bool:
+    """Tell whether the detections are the tasks' predictions. Refuse an export that omits them.
+
+    A region keeps its score when a person corrects it, so its annotation would pass for one.
+    """
+    by_task = list(map(_predictions, records))
+    lacking = [at for at, some in enumerate(by_task) if any(type(one) is not dict for one in some)]
+    problem = "gives only the ids of its predictions"
+    if not any(by_task):
+        lacking = [at for at, record in enumerate(records) if _was_corrected(record)]
+        problem = "has predictions that a person has corrected, and not the model's own"
+    if lacking:
+        raise InputError(
+            f"{name}, task {lacking[0] + 1} {problem} ({pluralize(len(lacking), 'such task')}), so "
+            "it cannot be read as detections. Give the file from which the predictions were "
+            "imported, or tasks whose `predictions` each have their `result`.",
+            "missing-field",
+        )
+    return any(by_task)
+
+
+def _was_corrected(record: Any) -> bool:
+    return any(
+        result.get("origin") == "prediction-changed"
+        for annotation in record.get("annotations") or ()
+        for result in annotation.get("result") or ()
+    )
+
+
+def _inline_regions(record: Any) -> list[dict[str, Any]]:
+    """Return the regions of a JSON-MIN record as results.
+
+    Each control that describes a region repeats its geometry, and no id links them. Within one
+    control, equal geometries are different regions.
+    """
+    ids: dict[tuple[str, int], str] = {}
+    results = []
+    for control, values in record.items():
+        seen = Counter[str]()
         for value in values if type(values) is list else ():
             if type(value) is dict and not value.keys().isdisjoint(("x", "points", "rle")):
-                sizes = {key: value.get(key) for key in ("original_width", "original_height")}
-                yield {"value": value, "score": value.get("score"), **sizes}
+                geometry = repr([value.get(key) or 0 for key in _GEOMETRY_KEYS])
+                seen[geometry] += 1
+                result = {key: value.get(key) for key in ("original_width", "original_height")}
+                result["id"] = ids.setdefault((geometry, seen[geometry]), f"r{len(ids)}")
+                kind = next((key for key in _ANSWER_KEYS if key in value), None)
+                result |= {"from_name": control, "type": kind, "score": value.get("score")}
+                results.append(result | {"value": value})
+    return results
+
+
+def _add_inline_choices(records: list[Any], inline: list[list[Any]], name: str) -> str | None:
+    """Give regions without labels the choice made for each, and return the field of the choices.
+
+    JSON-MIN writes such choices as bare words, in the order of the regions.
+    """
+    drawn = [(record, results) for record, results in zip(records, inline, strict=True) if results]
+    keys = (*_LABEL_KEYS, "choices")
+    if any(key in one["value"] for _, results in drawn for one in results for key in keys):
+        return None
+    # By field, the words of each record that has as many of them as it has regions.
+    fitting: dict[str, dict[int, list[str]]] = {}
+    for at, (record, results) in enumerate(drawn):
+        count = len({result["id"] for result in results})
+        for key, value in record.items():
+            words = value if type(value) is list else [value]
+            if len(words) == count and all(type(word) is str for word in words):
+                fitting.setdefault(key, {})[at] = words
+    usual = {*CLASS_NAMES, *CLASSES, "choice", "choices"}
+    fields = [key for key, by_record in fitting.items() if 2 * len(by_record) > len(drawn)]
+    fields = [key for key in fields if key.lower() in usual] or [
+        key
+        for key in fields
+        if not _FREE_TEXT.search(key) and max(map(len, fitting[key].values())) > 1
+    ]
+    if len(fields) > 1:
+        raise InputError(
+            f"{name}: the regions have the answers {short_repr(fields)}, and any may be the class. "
+            "Export the tasks as JSON instead of JSON-MIN.",
+            "missing-field",
+        )
+    for at, words in fitting[fields[0]].items() if fields else ():
+        for result in drawn[at][1]:
+            result["value"] = result["value"] | {"labels": [words[int(result["id"][1:])]]}
+    return next(iter(fields), None)
 
 
 def _image_key(data: dict[str, Any], location: str) -> str:
@@ -128,7 +220,13 @@ def _image_name(address: str) -> str:
     if "?" not in address and "://" not in address:
         return unquote(address.removeprefix("/data/upload/"))
     parts = urlsplit(address)
-    return parse_qs(parts.query.replace("+", "%2B")).get("d", [unquote(parts.path)])[0].lstrip("/")
+    query = {key: values[0] for key, values in parse_qs(parts.query.replace("+", "%2B")).items()}
+    if uri := query.get("fileuri"):  # the address in the cloud, as it is or in base64
+        uri = uri if "://" in uri else base64.urlsafe_b64decode(uri + "==").decode()
+        return uri.partition("://")[2].partition("/")[2] or uri
+    if "filepath" in query:  # an upload that is kept in the cloud
+        return query["filepath"].lstrip("/").removeprefix("upload/")
+    return query.get("d", unquote(parts.path)).lstrip("/")
 
 
 def _report_choices(tasks: list[Task], name: str, is_truth: bool, log: Log) -> None:
@@ -149,13 +247,14 @@ def _report_choices(tasks: list[Task], name: str, is_truth: bool, log: Log) -> N
 
 def sniff(source: Source, options: SourceOptions) -> bool:
     marks = " ".join(("from_name", "was_cancelled", *_LABEL_KEYS[:-1]))
-    return source.has_keys(marks) or source.has_keys("annotation_id", "annotator", "lead_time")
+    is_minimal = source.has_keys("annotation_id", "annotator", "lead_time original_width")
+    return source.has_keys(marks) or is_minimal
 
 
 def read(source: Source, options: SourceOptions) -> Annotations:
     objects = DrawnObjects(source, options)
     with objects.reporting_errors(_TITLE):
-        tasks = _tasks_of(all_records(source), source.name, options.is_detections)
+        tasks = _tasks_of(all_records(source), source.name, options.is_detections, objects.log)
         objects.n_images, has_sizes = len(tasks), dict[bool, str]()
         for task in tasks:
             has_sizes.update(_add_task(objects, task))
@@ -262,7 +361,7 @@ def _shape(objects: DrawnObjects, value: Any, size: Size) -> shapes.Shape:
         raise KeyError("original_width")
     if "rle" in value:
         bitmap = from_brush(value["rle"], int(size[0]), int(size[1]))
-        return shapes.mask(*cropped(bitmap), objects.mask_size())
+        return shapes.mask(bitmap, 0, 0, objects.mask_size())
     x, y = in_pixels([value["x"], value["y"]])
     if "radiusX" in value:
         radius_x, radius_y = in_pixels([value["radiusX"], value["radiusY"]])
@@ -291,7 +390,7 @@ def write(rows: Annotations, path: str, truth: GroundTruth | None) -> None:
     rings = rings_of(rows) if rows.shapes is not None and poses is None else None
     skeleton = skeleton_of(rows, poses) if poses else ()
     sizes = [size_fields(*size) for size in rows.images.sizes.tolist()]
-    scales = np.full((len(sizes), 2), 100.0) / (1 if rows.normalised else rows.images.sizes)
+    extents, clipped = np.ones((len(sizes), 2)) if rows.normalised else rows.images.sizes, set()
     results: list[list[dict[str, Any]]] = [[] for _ in sizes]
     attributes = flat_attributes(rows, _TAKEN)
     for key in ("attributes.id", "attributes.from_name"):  # each region gets new ones
@@ -301,7 +400,9 @@ def write(rows: Annotations, path: str, truth: GroundTruth | None) -> None:
         zip(rows.image.tolist(), rows.label.tolist(), strict=True)
     ):
         common = {"to_name": "image", **{f"original_{key}": n for key, n in sizes[image].items()}}
-        kind, value = _value(rows, row, None if rings is None else rings[row], scales[image])
+        kind, value = _value(rows, row, None if rings is None else rings[row], extents[image])
+        if isinstance(rows, Detections) and _clip(value):
+            clipped.add(row)
         region = {"id": f"r{row}", "from_name": "label", "type": kind, **common}
         region |= {"score": float(rows.score[row])} if isinstance(rows, Detections) else {}
         results[image].append(region | {"value": value | {kind: [rows.classes.names[label]]}})
@@ -311,8 +412,12 @@ def write(rows: Annotations, path: str, truth: GroundTruth | None) -> None:
                 about = {"id": f"r{row}", "from_name": name, "type": kind, **common}
                 results[image].append(about | {"value": value | answer})
         if poses:
-            points = _keypoints(poses.with_visibility(row), skeleton, scales[image], f"r{row}")
-            results[image] += (point | common for point in points)
+            for point in _keypoints(
+                poses.with_visibility(row), skeleton, extents[image], f"r{row}"
+            ):
+                if isinstance(rows, Detections) and _clip(point["value"]):
+                    clipped.add(row)
+                results[image].append(point | common)
     key = "predictions" if isinstance(rows, Detections) else "annotations"
     tasks = [
         {
@@ -321,7 +426,33 @@ def write(rows: Annotations, path: str, truth: GroundTruth | None) -> None:
         }
         for name, size, result in zip(rows.images.names, sizes, results, strict=True)
     ]
+    if clipped:
+        message = (
+            "Label Studio refuses a prediction with a number above 100%, so "
+            f"{pluralize(len(clipped), 'detection')} had to be clipped to the image."
+        )
+        emit_warnings([Finding("not-converted", message, len(clipped))])
     write_text(path, json.dumps(tasks))
+
+
+def _clip(value: dict[str, Any]) -> bool:
+    """Bring a region's numbers down to 100, and tell whether one was above it beyond rounding."""
+    keys = [key for key in ("x", "y", "width", "height", "points") if key in value]
+    largest = max(np.max(value[key], initial=0) if key == "points" else value[key] for key in keys)
+    if largest <= 100:
+        return False
+    is_beyond = bool(round(largest, _DECIMALS) > 100)
+    if is_beyond and value.get("rotation") == 0:
+        for start, length in (("x", "width"), ("y", "height")):
+            first, last = np.clip([value[start], value[start] + value[length]], 0, 100).tolist()
+            value |= {start: first, length: last - first}
+    value |= {key: np.minimum(value[key], 100).tolist() for key in keys}
+    return is_beyond
+
+
+def _in_percent(points: Any, extent: FloatArray) -> Any:
+    """Convert x and y pairs. Dividing first makes the whole of a side exactly 100."""
+    return (np.divide(points, extent) * 100).tolist()
 
 
 def _control_of(value: Any) -> tuple[str, dict[str, Any]]:
@@ -332,26 +463,27 @@ def _control_of(value: Any) -> tuple[str, dict[str, Any]]:
 
 
 def _value(
-    rows: Annotations, row: int, ring: FloatArray | None, scale: FloatArray
+    rows: Annotations, row: int, ring: FloatArray | None, extent: FloatArray
 ) -> tuple[str, dict[str, Any]]:
     """Return a region's type, and its numbers in percent."""
-    box: Sequence[float] | None = [*rows.boxes[row].tolist(), 0]
+    box: Sequence[float] = [*rows.boxes[row].tolist(), 0]
     if ring is not None:
-        box = as_turned_box(ring) if are_oriented(rows) and not rows.normalised else None
-        if box is None:
-            return "polygonlabels", {"points": (ring * scale).tolist(), "closed": True}
-    numbers = np.multiply(box, [*scale, *scale, 1]).tolist()  # type: ignore[arg-type]
+        turned = as_turned_box(ring) if are_oriented(rows) and not rows.normalised else None
+        if turned is None:
+            return "polygonlabels", {"points": _in_percent(ring, extent), "closed": True}
+        box = turned
+    numbers = [*_in_percent(box[:2], extent), *_in_percent(box[2:4], extent), float(box[4])]
     return "rectanglelabels", dict(
         zip(("x", "y", "width", "height", "rotation"), numbers, strict=True)
     )
 
 
 def _keypoints(
-    pose: FloatArray, names: Sequence[str], scale: FloatArray, parent: str
+    pose: FloatArray, names: Sequence[str], extent: FloatArray, parent: str
 ) -> Iterator[dict[str, Any]]:
     for number, (name, point) in enumerate(zip(names, pose, strict=True)):
         if point[2] > 0:
-            x, y = (point[:2] * scale).tolist()
+            x, y = _in_percent(point[:2], extent)
             value = {"x": x, "y": y, "width": 0.5, "keypointlabels": [name]}
             value |= {"hidden": True} if point[2] == HIDDEN else {}
             about = {"id": f"{parent}k{number}", "parentID": parent, "from_name": "keypoints"}

@@ -69,8 +69,9 @@ def _shape(
         (x, y), radius = points[0], math.dist(points[0], points[-1])
         return shapes.ellipse(x, y, radius, radius)
     outline = shapes.polygon(points)
-    if kind == "mask" and (size := objects.mask_size()):
-        return shapes.mask(from_png(png), int(points[0][0]), int(points[0][1]), size)
+    if kind == "mask" and (png or objects.mask_size()):
+        left, top = map(int, outline.corners[:2])
+        return shapes.mask(from_png(png), left, top, objects.mask_size())
     if kind == "rectangle":
         return shapes.Shape(outline.corners)
     return outline if kind in ("polygon", "mask", "rotation", "oriented_rectangle") else None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import Any
 
 from deteval._data import Annotations
@@ -9,10 +10,11 @@ from deteval._io.format import ALL_SHAPES, Format, Source
 from deteval._io.formats import records
 from deteval._io.options import SourceOptions
 from deteval._io.parsers.boxes_table import FileMetadata
-from deteval._io.parsers.column_names import names_box
-from deteval._io.parsers.json_files import CONVENTIONS, read_image_records
+from deteval._io.parsers.column_names import IMAGE_IDS, IMAGE_NAMES, names_box
+from deteval._io.parsers.json_files import CONVENTIONS, read_image_records, records_in
 from deteval._io.parsers.labelling_tools.shapes import MAX_KEYPOINTS
 from deteval._io.parsers.optional_columns import with_shape_column
+from deteval._io.tables.header import column_key
 from deteval._io.tables.table import ListTable
 
 _TITLE, _STATED = "Roboflow JSON", FileMetadata(box_format="cxcywh")
@@ -27,9 +29,32 @@ def sniff(source: Source, options: SourceOptions) -> bool:
 def read(source: Source, options: SourceOptions) -> Annotations:
     if not source.has_keys("predictions"):  # that list was saved by itself
         return records.read(source, options, _TITLE, _STATED, _with_shapes)
-    images = read_image_records(source, ["predictions"])
+    images = read_image_records(source, ["predictions"], _responses)
     objects, image = images.objects()
     return images.rows(_with_shapes(objects, options), image, options, _TITLE, _STATED)
+
+
+def _responses(values: list[Any]) -> list[Any]:
+    """Return a file's responses. Of several, each takes the `image_path` of its predictions.
+
+    That is where the Python client puts it. A response without predictions then names no image,
+    and is left out.
+    """
+    responses = records_in(values)
+    if len(responses) > 1:
+        with suppress(LookupError, TypeError, AttributeError):
+            if not _names_image(responses[0]):
+                return [
+                    response | {"image_path": response["predictions"][0]["image_path"]}
+                    for response in responses
+                    if response["predictions"]
+                ]
+    return responses
+
+
+def _names_image(response: Any) -> bool:
+    keys = {column_key(key) for key, value in response.items() if type(value) in (str, int)}
+    return not keys.isdisjoint(map(column_key, (*IMAGE_IDS, *IMAGE_NAMES)))
 
 
 def _with_shapes(table: ListTable, options: SourceOptions) -> ListTable:

@@ -17,6 +17,7 @@ from deteval._io.parsers.labelling_tools.objects import DrawnObjects, build_rows
 from deteval._io.parsers.labelling_tools.shapes import ABSENT, VISIBLE, Point, from_png
 from deteval._utils.decoding import parse_json, read_text
 from deteval._utils.errors import InputError
+from deteval._utils.files import is_file
 
 _TITLE = "Supervisely JSON"
 _USED = ("classTitle", "geometryType", "shape", "points", "angle", "bitmap", "nodes", "tags")
@@ -94,7 +95,10 @@ def _shape(objects: DrawnObjects, kind: str, drawn: Any) -> shapes.Shape | None:
 
 def _node_names(first_file: str) -> dict[str, str]:
     """Read each keypoint's name by its id from the project's meta.json, if there is one."""
-    path = os.path.normpath(os.path.join(first_file, *[os.pardir] * 3, "meta.json"))
+    project = os.path.abspath(os.path.join(first_file, *[os.pardir] * 3))
+    while os.path.basename(project) == "datasets" and not is_file(f"{project}/meta.json"):
+        project = os.path.dirname(os.path.dirname(project))  # the data set lies inside another
+    path = os.path.join(project, "meta.json")
     with suppress(InputError, LookupError, TypeError, AttributeError):
         classes = parse_json(read_text(path), path)["classes"]
         graphs = [
@@ -115,5 +119,5 @@ FORMAT = Format(
     ALL_SHAPES,
     fields="size objects classTitle geometryType points exterior interior tags",
     has_detections=lambda source: None if b'"confidence"' in source.sample else False,
-    paths_below=dict.fromkeys(("gt", "dt"), r"[^/]+/ann/[^/]+\.json"),
+    paths_below=dict.fromkeys(("gt", "dt"), r"[^/]+(/datasets/[^/]+)*/ann/[^/]+\.json"),
 )

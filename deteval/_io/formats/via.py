@@ -1,7 +1,8 @@
-"""The VGG Image Annotator's JSON, versions 1 and 2: an export, or a saved project."""
+"""The VGG Image Annotator's JSON, versions 1 to 3: an export, or a saved project."""
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -21,12 +22,27 @@ _TITLE = "VIA JSON"
 # The user names the attribute that holds the class. Earlier names are preferred.
 _CLASS_KEYS = (*CLASS_NAMES, *CLASSES, *CLASS_IDS, "type", "object", "objects", "name", "names")
 _NO_CLASS_KEYS = ("score", "confidence", "difficult", "iscrowd", "group_id")
+# Version 3 numbers its kinds of attribute and of shape.
+_TEXT, _CHECKBOXES = 1, 2
+_RECTANGLE, _CIRCLE, _EXTREME_RECTANGLE, _EXTREME_CIRCLE = 2, 3, 8, 9
+# Each shape's name in version 2, and the names of its numbers unless they are a list of points.
+_SHAPES = {
+    1: "point cx cy",
+    _RECTANGLE: "rect x y width height",
+    _CIRCLE: "circle cx cy r",
+    4: "ellipse cx cy rx ry",
+    5: "line",
+    6: "polyline",
+    7: "polygon",
+}
 
 
 def read(source: Source, options: SourceOptions) -> Annotations:
     objects = DrawnObjects(source, options)
     with objects.reporting_errors(_TITLE):
-        records = [record for value in all_records(source) for record in _images_in(value)]
+        records = [
+            record for value in all_records(source) for record in _images_in(value, source.name)
+        ]
         objects.n_images = len(records)
         regions = [_as_list(record["regions"]) for record in records]
         key = _class_key(
@@ -42,8 +58,74 @@ def read(source: Source, options: SourceOptions) -> Annotations:
     return build_rows(objects, title, (), used=[key or ""])
 
 
-def _images_in(value: Any) -> Any:
+def _images_in(value: Any, name: str) -> Any:
+    if "metadata" in value and "file" in value:
+        return _images_of_version_3(value, name)
     return [value] if "regions" in value else value.get("_via_img_metadata", value).values()
+
+
+def _images_of_version_3(project: Any, name: str) -> list[dict[str, Any]]:
+    """Rewrite a project, which has one table of all regions, as the records of version 2."""
+    records: dict[str, dict[str, Any]] = {
+        key: {"filename": file["fname"], "regions": [], "file_attributes": {}}
+        for key, file in project["file"].items()
+    }
+    attributes = project.get("attribute") or {}
+    defaults = {
+        key: attribute["default_option_id"]
+        for key, attribute in attributes.items()
+        if attribute.get("default_option_id") and str(attribute.get("anchor_id")).endswith("XY1")
+    }
+    for entry in project["metadata"].values():
+        view = str(entry["vid"])
+        record = records[str(project["view"][view]["fid_list"][0]) if "view" in project else view]
+        if entry.get("z") and entry["xy"]:
+            raise InputError(
+                f"{name} has regions in the video {short_repr(record['filename'])}, at times in "
+                "seconds and not at frames. Save them as a CSV file with a column `frame`.",
+                "missing-field",
+            )
+        answers = (defaults if entry["xy"] else {}) | entry["av"]
+        fields = {
+            attributes[key]["aname"]: _answer(attributes[key], answers[key])
+            for key in answers
+            if key in attributes
+        }
+        if entry["xy"]:
+            shape = _shape_of_version_3(*entry["xy"])
+            record["regions"].append({"shape_attributes": shape, "region_attributes": fields})
+        else:
+            record["file_attributes"] |= fields
+    return list(records.values())
+
+
+def _answer(attribute: Any, value: Any) -> Any:
+    """Replace the key of an option by its text. Ticked checkboxes are keys with commas between."""
+    options = attribute.get("options") or {}
+    if attribute.get("type") == _CHECKBOXES:
+        return {options.get(key, key): True for key in str(value).split(",") if key}
+    return value if attribute.get("type") == _TEXT else options.get(str(value), value)
+
+
+def _shape_of_version_3(kind: int, *numbers: float) -> dict[str, Any]:
+    xs, ys = numbers[::2], numbers[1::2]
+    if kind == _EXTREME_RECTANGLE:  # the object's outermost points
+        kind, numbers = _RECTANGLE, (min(xs), min(ys), max(xs) - min(xs), max(ys) - min(ys))
+    elif kind == _EXTREME_CIRCLE:
+        kind, numbers = _CIRCLE, _circle_through(*map(complex, xs, ys))
+    name, *keys = _SHAPES.get(kind, f"type-{kind}").split()
+    if keys:
+        return {"name": name, **dict(zip(keys, numbers, strict=True))}
+    return {"name": name, "all_points_x": xs, "all_points_y": ys}
+
+
+def _circle_through(a: complex, b: complex, c: complex) -> tuple[float, float, float]:
+    """Return the centre and the radius of the circle through three points."""
+    b, c = b - a, c - a
+    if not (twice_area := (b.conjugate() * c).imag):
+        return math.nan, math.nan, math.nan  # validation reports such rows
+    centre = 1j * (b * abs(c) ** 2 - c * abs(b) ** 2) / (2 * twice_area)
+    return (a + centre).real, (a + centre).imag, abs(centre)
 
 
 def _as_list(regions: Any) -> Any:
@@ -103,7 +185,10 @@ def _outline(shape: Any, kind: str) -> shapes.Shape | None:
 
 FORMAT = Format(
     read,
-    lambda source, options: source.has_keys("shape_attributes file_attributes _via_img_metadata"),
+    lambda source, options: (
+        source.has_keys("shape_attributes file_attributes _via_img_metadata vid_list fid_list")
+        or source.has_keys("vid", "xy", "av")
+    ),
     shapes=ALL_SHAPES,
     fields="filename regions shape_attributes region_attributes file_attributes",
     has_detections=has_scores,

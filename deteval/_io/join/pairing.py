@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from itertools import islice, product, zip_longest
 from typing import NamedTuple
 
-from deteval._data import Annotations, Classes, GroundTruth, Id, Images, used_ids
+from deteval._data import Annotations, Classes, GroundTruth, Id, used_ids
 from deteval._data.id_tables import IdTable
 from deteval._data.names import IMAGE_KEYS, image_folder, image_path
-from deteval._utils.errors import InputError, short_repr
+from deteval._utils.errors import InputError, short_repr, suggest
 
 
 class Pairing(NamedTuple):
@@ -68,7 +68,7 @@ def pair_images(
     for queries, known in product(
         [names] if numbered or names == texts else [texts, names], truth_names
     ):
-        attempts.append(Pairing(_by_name(images, known, queries), "file name"))
+        attempts.append(Pairing(_by_name(truth, known, queries), "file name"))
         if attempts[-1].n_paired == len(ids):
             return attempts[-1]
     by_name = max(attempts, key=lambda pairing: pairing.n_paired)
@@ -106,8 +106,9 @@ def pair_classes(truth: GroundTruth, classes: Classes) -> Pairing:
     return Pairing(paired, "name")
 
 
-def _by_name(images: Images, known: Sequence[str], queries: Sequence[str]) -> list[Id | None]:
-    """Find the image for each of the `queries`. `known` has the name of each of `images`."""
+def _by_name(truth: Annotations, known: Sequence[str], queries: Sequence[str]) -> list[Id | None]:
+    """Find the image for each of the `queries`. `known` has the name of each image."""
+    images = truth.images
     row_of: dict[int, int] = {}
     for level, (known_key, key) in enumerate(IMAGE_KEYS):
         if len(row_of) == len(queries):
@@ -133,16 +134,35 @@ def _by_name(images: Images, known: Sequence[str], queries: Sequence[str]) -> li
             if not rows:
                 continue
             if len(rows) > 1 and (level > 0 or known != queries):
-                raise _ambiguous(name, known[rows[0]], known[rows[1]])
+                rows = [_in_chosen_split(truth, rows, name, known)]
             row_of[entry] = row = rows[0] if len(rows) == 1 else entry  # both lists repeat it alike
             if image_path(rival := first_name.setdefault(row, name)) != image_path(name):
                 raise _ambiguous(known[row], rival, name)
     return [images.ids[row_of[entry]] if entry in row_of else None for entry in range(len(queries))]
 
 
-def _ambiguous(name: str, one: str, other: str) -> InputError:
+def _in_chosen_split(truth: Annotations, rows: list[int], name: str, known: Sequence[str]) -> int:
+    """Of several images that fit a name, return the only one in the split that is scored."""
+    from deteval._io.files.splits import is_split
+
+    subsets = {row: truth.images.fields[row].get("subset") for row in rows}
+    split, advice = truth.metadata.split, ""
+    chosen = [row for row in rows if split is not None and is_split(subsets[row], split)]
+    if len(chosen) == 1:
+        return chosen[0]
+    if (
+        split is None
+        and all(subsets.values())
+        and len(set(map(str, subsets.values()))) == len(rows)
+    ):
+        advice = suggest(" To score one subset, pass {}, for example.", split=subsets[rows[-1]])
+    one, other = (chosen or rows)[:2]
+    raise _ambiguous(name, known[one], known[other], advice)
+
+
+def _ambiguous(name: str, one: str, other: str, advice: str = "") -> InputError:
     return InputError(
         f"The image {short_repr(name)} may be {short_repr(one)} or {short_repr(other)}. Give the "
-        "images distinct names, the same on both sides.",
+        "images distinct names, the same on both sides." + advice,
         "ambiguous-image",
     )

@@ -138,6 +138,8 @@ def segmentations_of(columns: Columns, location: Location) -> Segmentations:
         masks = masks.replaced(rows, Masks.from_runs(runs, offsets, masks.sizes[rows]))
         numbers = np.delete(numbers, picked)
         lengths, ring_row = lengths[~is_runs], ring_row[~is_runs]
+    if (lengths == 2).any():
+        lengths, ring_row = _with_points_joined(lengths, ring_row)
     if (invalid := lengths % 2 == 1).any():
         raise InputError(
             f"{location(int(ring_row[invalid][0]))}: a polygon has {lengths[invalid][0]} numbers; "
@@ -146,6 +148,18 @@ def segmentations_of(columns: Columns, location: Location) -> Segmentations:
         )
     rings = offsets_of(np.bincount(ring_row, minlength=len(kind)))
     return Segmentations(Polygons(numbers.reshape(-1, 2), offsets_of(lengths // 2), rings), masks)
+
+
+def _with_points_joined(lengths: NDArray[Any], ring_row: NDArray[Any]) -> tuple[Any, Any]:
+    """Make one ring of each `segmentation` that is a list of three or more [x, y] points.
+
+    The arguments, and the results, hold the length and the row of each ring.
+    """
+    n_rings = np.bincount(ring_row)[ring_row]
+    is_point = (np.bincount(ring_row, lengths != 2)[ring_row] == 0) & (n_rings >= 3)
+    is_kept = ~is_point | (np.diff(ring_row, prepend=-1) != 0)
+    joined = np.where(is_point, 2 * n_rings, lengths).astype(lengths.dtype)
+    return joined[is_kept], ring_row[is_kept]
 
 
 def with_boxes_turned(rows: Rows) -> Rows:

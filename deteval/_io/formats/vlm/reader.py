@@ -8,10 +8,10 @@ from __future__ import annotations
 import json
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import partial
-from itertools import chain
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,7 +35,12 @@ _ANSWERS = (
     "answer", "response", "output", "prediction", "completion", "generated_text", "output_text",
     "model_output", "raw_output", "result", "text", "content",
 )  # fmt: skip
-_HAS_ANSWER = re.compile(rf'\s*\[?\s*\{{.*?"({"|".join(_ANSWERS)})"\s*:', re.DOTALL | re.IGNORECASE)
+_HAS_ANSWER = re.compile(
+    rf'\s*\[?\s*\{{.*?"({"|".join(_ANSWERS)}|suffix)"\s*:', re.DOTALL | re.IGNORECASE
+)
+# A data set for fine-tuning, or a benchmark's file, holds the true answer under one of these.
+_TRUE_ANSWERS = ("suffix", "ground_truth", "gt", "target", "reference", "solution", "label")
+_PROMPTS = ("prefix", "prompt", "question", "input", "instruction", "messages", "conversations")
 _ANSWERS_PER_STEP = 1024
 _QUERIES = ("label", "class", "category", "object", "query")  # a record's word for all its boxes
 
@@ -46,7 +51,7 @@ class Answers(NamedTuple):
     images: list[Id]
 
 
-def _find_answers(source: Source, marks: bytes, log: Log) -> Answers:
+def _find_answers(source: Source, marks: bytes, is_truth: bool, log: Log) -> Answers:
     """Collect the answers and their images. `marks` is the pattern of the model's syntax."""
     if source.kind == "object":
         by_file, paths = [_records_in([source.data]) or []], []
@@ -67,7 +72,7 @@ def _find_answers(source: Source, marks: bytes, log: Log) -> Answers:
         images: list[Id] = list(image_ids(source.name, paths))
     else:
         images = table.row_ids(table.require("image", *IMAGE_IDS) if column is None else column)
-    return Answers(table, _answer_column(table, marks, log), images)
+    return Answers(table, _answer_column(table, marks, is_truth, log), images)
 
 
 def _is_stray(path: str, text: str, marks: bytes) -> bool:
@@ -92,11 +97,24 @@ def _records_in(values: list[Any]) -> list[Any] | None:
     records = records_in(values)
     if not records or type(records[0]) is not dict:
         return None
-    if not set(_ANSWERS).isdisjoint(key.lower() for key in map(str, records[0])):
-        return None if any(str(key).endswith("box_2d") for key in records[0]) else records
+    keys = {key.lower() for key in map(str, records[0])}
+    is_item = any(key.endswith("box_2d") for key in keys)
+    if _names_several_images(records):  # then they are not one answer, whatever their fields
+        is_answer = is_item or ("objects" in keys and keys.isdisjoint(_ANSWERS))
+        return [record | {"answer": record} for record in records] if is_answer else records
+    if not keys.isdisjoint((*_ANSWERS, "suffix")):
+        return None if is_item else records
     names = list(records[0])
     is_mapping = len(records) == 1 and type(values[0]) is dict and not any(map(_is_field, names))
     return [{"image": name, "answer": records[0][name]} for name in names] if is_mapping else None
+
+
+def _names_several_images(records: list[Any]) -> bool:
+    key = next((key for key in records[0] if str(key).lower() in (*IMAGE_IDS, *IMAGE_FILES)), None)
+    if key is None or any(type(record) is not dict for record in records):
+        return False
+    first = records[0][key]
+    return type(first) in (str, int) and any(record.get(key, first) != first for record in records)
 
 
 def _is_field(key: Any) -> bool:
@@ -104,24 +122,44 @@ def _is_field(key: Any) -> bool:
     return not re.search(r"\.\w{3,4}$|\d{2}|^\d$", str(key))
 
 
-def _answer_column(table: ListTable, marks: bytes, log: Log) -> list[Any]:
-    """Return the first of the usual fields. A benchmark's file may hold the true answer too."""
-    names = [table.columns[at] for name in _ANSWERS if (at := table.peek(name)) is not None]
+def _answer_column(table: ListTable, marks: bytes, is_truth: bool, log: Log) -> list[Any]:
+    """Return the field with the model's answers or, for the ground truth, with the true ones."""
+
+    def present(names: Sequence[str]) -> list[str]:
+        return [table.columns[at] for name in names if (at := table.peek(name)) is not None]
+
+    def with_boxes(names: Iterable[str]) -> list[str]:
+        samples = {name: list(islice(filter(_is_filled, table.values(name)), 50)) for name in names}
+        texts = {name: json.dumps(sample, default=str) for name, sample in samples.items()}
+        return [name for name, text in texts.items() if re.search(marks, text.encode())]
+
+    usual, true = present(_ANSWERS), present(_TRUE_ANSWERS)
+    names = (with_boxes(true) if is_truth else []) or with_boxes(usual)
+    if not names:
+        known = {*usual, *true, *present(_PROMPTS)}
+        others = with_boxes(name for name in table.columns if name not in known)
+        if len(others) > 1:
+            problem = f"has boxes in each of {short_repr(others)}. Rename the one to read `answer`"
+            raise InputError(f"{table.name} {problem}.", "missing-field")
+        names = others or usual[:1] or present(["suffix"])
+        if names and names[0] not in usual:
+            log.notes.append(f"The answers of {table.name} were read from {short_repr(names[0])}.")
     if not names:
         problem = f"has no field named answer; its fields are {short_repr(list(table.columns))}"
         raise InputError(f"{table.name} {problem}.", "missing-field")
-    if len(names) > 1:
-        samples = {name: json.dumps(table.values(name)[:50], default=str) for name in names}
-        names = [name for name in names if re.search(marks, samples[name].encode())] or names[:1]
     if len(names) > 1:
         message = f"{table.name} has boxes in each of {short_repr(names)}, and the first was read."
         log.warn("several-columns", f"{message} Keep only the model's answer.", len(table))
     return table.values(names[0])
 
 
+def _is_filled(value: Any) -> bool:
+    return type(value) in (str, list, dict) and bool(value)
+
+
 def read_answers(source: Source, options: SourceOptions, model: Dialect) -> Annotations:
     log = Log([], [])
-    answers = _find_answers(source, model.marks, log)
+    answers = _find_answers(source, model.marks, not options.is_detections, log)
     _refuse_several_models(answers)
     parsed = _parse_all(answers, model)
     answer = np.arange(len(parsed), dtype=np.int32).repeat([len(one.labels) for one in parsed])

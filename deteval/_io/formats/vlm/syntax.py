@@ -23,9 +23,11 @@ _BACKSLASH = re.compile(r"""(\\[\r\n\\'"abfnrtvxNuU0-3]|\\[4-7](?![0-7]{2}))|\\"
 _LABELS = ("label", "class", "category", "name")
 _SCORES = ("confidence", "score")
 _MAX_LITERAL = 2000  # characters of one item in Python's syntax
+_MAX_PRINTED_RESULT = 1 << 20  # characters of all of Florence-2's result
 _MAX_DEPTH = 6
 _MALFORMED = (ValueError, TypeError, LookupError, OverflowError, RecursionError)
 _QWEN_BOX = re.compile(r"\( ?(-?\d{1,9}), ?(-?\d{1,9}) ?\), ?\( ?(-?\d{1,9}), ?(-?\d{1,9}) ?\)")
+_QWEN_QUAD = re.compile(r"<(?:\|quad_start\||quad)>([-\d(), ]*+)(<(?:\|quad_end\||/quad)>)?")
 _QWEN_REFERENCE = re.compile(r"<\|object_ref_start\|>([^<]*+)")
 _QWEN_TOKEN = re.compile(r"<\|\w++\|>|</?(?:ref|box)>")
 _PALIGEMMA_RUN = re.compile(r"(?:<loc\d{4}>)++")
@@ -33,6 +35,9 @@ _PALIGEMMA_RUN = re.compile(r"(?:<loc\d{4}>)++")
 _PALIGEMMA_BOX = re.compile(r"(?<!\d>)" + r"<loc(\d{4})>" * 4 + r"(?:<seg\d{3}>)*+ *+([^;<\r\n]++)")
 _PALIGEMMA_CUT_OFF = re.compile(r"<(?:loc|seg)\d*+>?\s*+\Z|<[a-z]{0,2}\Z")
 _FLORENCE_RUN = re.compile(r"((?:<loc_\d{1,4}>)++)")
+# An outline stands in <poly>. The tasks of segmentation leave that out, and put <sep> between parts.
+_FLORENCE_POLYGON = re.compile(r"<poly>((?:<loc_\d{1,4}>|<sep>)*+)(</poly>)?")
+_FLORENCE_PARTS = re.compile(r"(?:<loc_\d{1,4}>|<sep>)++")
 _FLORENCE_TOKEN = re.compile(r"<[^<>]{1,40}>")
 _DEEPSEEK_BOX = re.compile(r"\[" + ",".join([r"\s*+(-?\d{1,9}(?:\.\d++)?)\s*+"] * 4) + r"\]")
 _MOONDREAM_CORNERS = ("x_min", "y_min", "x_max", "y_max")
@@ -119,14 +124,14 @@ def _items_in_text(text: str, key: str) -> ParsedAnswer:
     )
 
 
-def _decoded(text: str) -> Any:
+def _decoded(text: str, max_length: int = _MAX_LITERAL) -> Any:
     """Parse one object in JSON's or Python's syntax. Return an empty one if it is in neither."""
     import ast
 
     with suppress(*_MALFORMED):
         return json.loads(text)
     # Python's parser would warn of an escape that it does not know, and of code such as `1if`.
-    if len(text) <= _MAX_LITERAL and _LITERAL.fullmatch(text):
+    if len(text) <= max_length and _LITERAL.fullmatch(text):
         with suppress(*_MALFORMED, SyntaxError, MemoryError):
             return ast.literal_eval(_BACKSLASH.sub(lambda known: known[1] or r"\\", text))
     return {}
@@ -157,9 +162,33 @@ def _checked_items(items: list[dict[str, Any]], key: str) -> ParsedAnswer:
     return ParsedAnswer(numbers, labels, scores if has_scores else (), len(items) - len(labels))
 
 
+def _box_around(numbers: Sequence[Any]) -> list[Any]:
+    """Return the corners of the box round an outline, which is given as x, y, x, y and so on."""
+    xs, ys = numbers[::2], numbers[1::2]
+    return [min(xs), min(ys), max(xs), max(ys)]
+
+
+def _outlines_as_boxes(
+    text: str, pattern: re.Pattern[str], box_syntax: str, incomplete: str
+) -> str:
+    """Rewrite each outline as the box round it, or as the start of a box if it is `incomplete`.
+
+    The first group of `pattern` holds the numbers, and the second is the closing token.
+    """
+
+    def rewrite(match: re.Match[str]) -> str:
+        numbers = list(map(int, re.findall(r"-?\d{1,9}", match[1])))
+        is_whole = match[2] and len(numbers) >= 4 and len(numbers) % 2 == 0
+        return box_syntax.format(*_box_around(numbers)) if is_whole else incomplete
+
+    return pattern.sub(rewrite, text)
+
+
 def parse_qwen2(answer: Any) -> ParsedAnswer:
     """Parse ``cat(x1,y1),(x2,y2)``, with any special tokens. A label holds until the next."""
     text = as_text(answer)
+    if "quad" in text:
+        text = _outlines_as_boxes(text, _QWEN_QUAD, "({},{}),({},{})<|box_end|>", "<|box_end|>")
     *parts, rest = _QWEN_BOX.split(text)
     labels, label = [], ""
     for before in parts[::5]:
@@ -191,13 +220,17 @@ def parse_paligemma(answer: Any) -> ParsedAnswer:
 def parse_florence(answer: Any) -> ParsedAnswer:
     """Parse labels with ``<loc_N>`` tokens, or the result in pixels that its processor makes."""
     if type(answer) is str and answer.lstrip().startswith("{"):
-        with suppress(ValueError, RecursionError):  # JSON, or what print() makes of the result
-            answer = json.loads(answer if '"bboxes"' in answer else answer.replace("'", '"'))
+        # It is JSON, or what print() makes of the result.
+        answer = _decoded(answer.strip(), _MAX_PRINTED_RESULT) or answer
     return _florence_result(answer) if type(answer) is dict else _florence_tokens(as_text(answer))
 
 
 def _florence_tokens(text: str) -> ParsedAnswer:
-    """Read every four tokens as a box of the label before them."""
+    """Read every four tokens as a box of the label before them. An outline gives the box round it."""
+    if "<sep>" in text and "<poly>" not in text:
+        text = _FLORENCE_PARTS.sub(r"<poly>\g<0></poly>", text)
+    if "<poly>" in text:
+        text = _outlines_as_boxes(text, _FLORENCE_POLYGON, "<loc_{}>" * 4, "<loc_0>")
     *parts, rest = _FLORENCE_RUN.split(text)
     numbers: list[str] = []
     labels: list[str] = []
@@ -216,16 +249,20 @@ def _florence_tokens(text: str) -> ParsedAnswer:
 
 def _florence_result(answer: dict[str, Any]) -> ParsedAnswer:
     """Read ``{"<OD>": {"bboxes": ..., "labels": ...}}``, with or without the task's name."""
-    result: Any = answer if "bboxes" in answer else next(iter(answer.values()), None)
+    is_bare = "bboxes" in answer or "polygons" in answer
+    result: Any = answer if is_bare else next(iter(answer.values()), None)
     with suppress(LookupError, TypeError, ValueError, AttributeError, OverflowError):
-        boxes, labels = result["bboxes"], result.get("bboxes_labels") or result.get("labels") or []
+        labels = result.get("bboxes_labels") or result.get("labels") or []
+        boxes = result.get("bboxes", []) if "polygons" in result else result["bboxes"]
+        if polygons := result.get("polygons"):  # each is a list of its parts
+            boxes = boxes + [_box_around(list(chain.from_iterable(parts))) for parts in polygons]
+            labels = labels + result.get("polygons_labels", [])
         numbers = list(chain.from_iterable(boxes))
         scores = list(map(float, result.get("scores") or ()))
         is_valid = math.isfinite(sum(numbers)) and not set(map(len, boxes)) - {4}
         if is_valid and type(labels) is list and len(labels) == len(boxes):
             scores = scores if len(scores) == len(boxes) else []
-            n_dropped = len(result.get("polygons") or ())
-            return ParsedAnswer(numbers, labels, scores, n_dropped, in_pixels=True)
+            return ParsedAnswer(numbers, labels, scores, in_pixels=True)
     return ParsedAnswer(is_understood=False)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from functools import partial
+from functools import lru_cache, partial
 from itertools import chain
 from typing import Any
 
@@ -28,6 +28,7 @@ from deteval._data.regions import as_regions
 from deteval._io.files.unread_files import copied_files, odd_files
 from deteval._io.format import Source
 from deteval._io.options import SourceOptions
+from deteval._io.parsers.labelling_tools.box_index import BoxIndex
 from deteval._io.parsers.labelling_tools.shapes import (
     LoosePoints,
     Point,
@@ -40,13 +41,14 @@ from deteval._io.parsers.labelling_tools.shapes import (
 )
 from deteval._io.parsers.layouts import is_normalised
 from deteval._io.parsers.mixed_units import without_mixed_units
-from deteval._io.parsers.special_rows import ROTATIONS, unread_rotation
+from deteval._io.parsers.special_rows import ROTATIONS, unread_rotation, without_null_ids
 from deteval._io.tables.numbers import parse_number, parse_values
 from deteval._io.tables.table import factorize
 from deteval._utils import parallel
 from deteval._utils.arrays import FloatArray, IndexArray
 from deteval._utils.errors import Finding, InputError, Log, short_repr
 from deteval._utils.files import read_bytes
+from deteval._utils.ids import NULL_ID
 from deteval._utils.text import pluralize
 
 UNNAMED = "(no class)"  # a label that is allowed if all objects have it
@@ -147,7 +149,7 @@ class DrawnObjects:
         else:
             shape = self.shapes.get(row, Shape(self.corners[4 * row : 4 * row + 4])).joined(shape)
             self.corners[4 * row : 4 * row + 4] = shape.corners
-        if shape.rings or shape.masks:
+        if shape.rings or shape.masks or shape.is_mask:
             self.shapes[row] = shape if self.options.shapes == "outlines" else Shape(shape.corners)
 
     def add_points(
@@ -175,7 +177,7 @@ class DrawnObjects:
 
     def append_regions(self) -> None:
         """Make the regions the last objects, once no point can be given to them any more."""
-        label = self.labels[0] if self.labels else UNNAMED
+        label = next((label for label in self.labels if label not in (None, "")), UNNAMED)
         for image, number, shape in self.regions:
             self.go_to(image, number)
             self.add_shape(label, shape, {})
@@ -243,7 +245,7 @@ def build_rows(
         title += f" in {pluralize(len(objects.images), 'file')}"
     if has_unread_shapes := bool(objects.shapes) and options.shapes != "outlines":
         title += f", with the boxes round {pluralize(len(objects.shapes), 'outline')}"
-    classes = _classes(objects, origin, listed or (), class_fields)
+    classes = _classes(objects, listed or (), class_fields)
     metadata = Metadata(
         title,
         tuple(_findings(objects, present, origin)),
@@ -259,7 +261,7 @@ def build_rows(
         attributes=Attributes(partial(_attributes, objects.fields, used)), **columns,
     )  # fmt: skip
     rows = as_regions(rows, np.arange(len(rows)) >= len(rows) - len(objects.regions))
-    return without_mixed_units(rows, options)
+    return without_mixed_units(without_null_ids(rows, options, ("image", "class name")), options)
 
 
 def _shape_fields(objects: DrawnObjects) -> tuple[list[dict[str, Any]] | None, dict[str, Any]]:
@@ -290,16 +292,12 @@ def _shape_fields(objects: DrawnObjects) -> tuple[list[dict[str, Any]] | None, d
 
 
 def _classes(
-    objects: DrawnObjects, origin: Origin, listed: Sequence[str], fields: Mapping[str, Any]
+    objects: DrawnObjects, listed: Sequence[str], fields: Mapping[str, Any]
 ) -> Categorical:
     words, codes = factorize(objects.labels)
     if words == [UNNAMED]:
         return Categorical(["object"], codes)
-    for word in {"", UNNAMED}.intersection(words):
-        raise InputError(
-            f"{_first(origin, codes, words.index(word))} has no class name.", "missing-field"
-        )
-    ids = parse_ids([*words, *listed])
+    ids = [NULL_ID if key in ("", UNNAMED) else key for key in parse_ids([*words, *listed])]
     entries = {class_id: {"name": str(class_id), **fields} for class_id in ids}
     return Categorical(ids, codes, entries, complete=bool(listed))
 
@@ -363,6 +361,14 @@ def _poses_of(objects: DrawnObjects) -> list[list[Point]]:
     boxes, rows_of_image = objects.boxes(), defaultdict(list)
     for row, image in enumerate(objects.places[::2]):
         rows_of_image[image].append(row)
+
+    @lru_cache(maxsize=1)  # the points come image by image
+    def index_of(image: int) -> BoxIndex:
+        index, rows = BoxIndex(), rows_of_image[image]
+        for row, corners in zip(rows, boxes[rows].tolist(), strict=True):
+            index.add(row, corners)
+        return index
+
     classes = set(map(str, objects.labels))
     usual_label = objects.labels[0] if len(classes) == 1 else UNNAMED
     poses: dict[int, dict[str, Point]] = defaultdict(dict)
@@ -370,9 +376,9 @@ def _poses_of(objects: DrawnObjects) -> list[list[Point]]:
         objects.go_to(loose.image, loose.number)
         owners = list(objects.groups.get((loose.image, loose.group), {}).values())
         if loose.group is None:
-            owners = _boxes_around(objects, loose, rows_of_image[loose.image], boxes) or (
-                [] if loose.label else owners
-            )
+            around = _boxes_around(objects, loose, index_of(loose.image))
+            # A point that has no class and lies in no box may belong to any of its image's.
+            owners = around if loose.label else around or rows_of_image[loose.image] or owners
         if len(owners) > 1 and not loose.label:
             raise _ambiguous(objects, f"may belong to any of {len(owners)} boxes")
         if len(owners) != 1 or (loose.label and poses[owners[0]]):
@@ -389,19 +395,13 @@ def _poses_of(objects: DrawnObjects) -> list[list[Point]]:
     return [list(poses[row].values()) for row in range(len(objects.labels))]
 
 
-def _boxes_around(
-    objects: DrawnObjects, loose: LoosePoints, rows: list[int], boxes: FloatArray
-) -> list[int]:
-    """Return those of an image's `rows` that contain the points' centre.
-
-    If none does and the points have no class, all rows are candidates.
-    """
-    if loose.label:
-        rows = [row for row in rows if objects.labels[row] == loose.label]
-    x, y = np.mean([(p.x, p.y) for p in loose.points if p.visibility] or [(np.nan, np.nan)], axis=0)
-    left, top, right, bottom = boxes[rows].T
-    around = np.compress((left <= x) & (x <= right) & (top <= y) & (y <= bottom), rows).tolist()
-    return around if around or loose.label else rows
+def _boxes_around(objects: DrawnObjects, loose: LoosePoints, index: BoxIndex) -> list[int]:
+    """Return the rows that contain the points' centre and, if the points have a class, are of it."""
+    if not (placed := [(point.x, point.y) for point in loose.points if point.visibility]):
+        return []
+    x, y = (sum(numbers) / len(placed) for numbers in zip(*placed, strict=True))
+    rows = index.containing(x, y)
+    return [row for row in rows if not loose.label or objects.labels[row] == loose.label]
 
 
 def _ambiguous(objects: DrawnObjects, problem: str) -> InputError:

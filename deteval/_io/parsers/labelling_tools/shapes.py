@@ -44,6 +44,7 @@ class Shape(NamedTuple):
     corners: Corners
     rings: Sequence[Ring] = ()
     masks: Sequence[dict[str, Any]] = ()  # as COCO's RLE
+    is_mask: bool = False  # it was drawn as one, even if only its box is kept
 
     def joined(self, other: Shape) -> Shape:
         """Join two parts of one object."""
@@ -106,9 +107,16 @@ def _cos_and_sin(angle: float) -> tuple[float, float]:
 
 
 def mask(bitmap: BoolArray, left: int, top: int, size: Size | None) -> Shape:
-    """Make a mask that covers part of its image. Without the image's `size`, keep only its box."""
+    """Make a mask that covers part of its image. Without the image's `size`, keep only its box.
+
+    The box is the one round the mask's pixels, which may be smaller than the bitmap.
+    """
+    bitmap, x, y = _cropped(bitmap)
+    left, top = left + x, top + y
     corners = [left, top, left + bitmap.shape[1], top + bitmap.shape[0]]
-    return Shape(corners, (), [rle_of_patch(bitmap, left, top, *size)] if size else ())
+    return Shape(
+        corners, (), [rle_of_patch(bitmap, left, top, *size)] if size else (), is_mask=True
+    )
 
 
 def from_row_runs(runs: Sequence[int], width: int, height: int) -> BoolArray:
@@ -162,7 +170,7 @@ def from_brush(encoded: Sequence[int], width: int, height: int) -> BoolArray:
     return np.repeat(is_set, pixels).reshape(height, width)
 
 
-def cropped(bitmap: BoolArray) -> tuple[BoolArray, int, int]:
+def _cropped(bitmap: BoolArray) -> tuple[BoolArray, int, int]:
     """Return the part of a bitmap that holds the mask, with its left and top."""
     columns, rows = np.flatnonzero(bitmap.any(axis=0)), np.flatnonzero(bitmap.any(axis=1))
     if not len(rows):
