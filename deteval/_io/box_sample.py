@@ -19,6 +19,7 @@ from deteval._data.shapes.boxes import BoxIndex
 from deteval._utils.arrays import FloatArray, IndexArray
 
 MATCH_IOU = 0.5  # at which a detection lies on an object
+SAME_BOX = 0.9995  # the IoU of a box with its copy
 SMALL_SAMPLE, LARGE_SAMPLE = 400, 4_000  # detections, to compare boxes and to compare classes
 _LOWEST_IOU = 0.2  # lower ones count as 0
 _IOU_OF_SCORE_0, _IOU_OF_SCORE_1 = 0.45, 0.95

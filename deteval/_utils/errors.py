@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Callable, Iterable
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
+from itertools import groupby
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 if TYPE_CHECKING:
@@ -60,7 +61,13 @@ class Message(str):
 
 
 def _worded(parts: tuple[str | Hint, ...], name_option: Callable[[Hint], str]) -> str:
-    return "".join(name_option(part) if isinstance(part, Hint) else part for part in parts)
+    """Write out a message. Adjacent options form one run, which can be pasted as it stands."""
+    separator = ", " if name_option is Hint.as_keyword else " "
+    runs = groupby(parts, lambda part: isinstance(part, Hint))
+    return "".join(
+        separator.join(map(name_option, run)) if are_hints else "".join(run)  # type: ignore[arg-type]
+        for are_hints, run in runs
+    )
 
 
 def suggest(template: str, *options: str | Hint, **values: Any) -> Message:
@@ -75,6 +82,15 @@ def suggest(template: str, *options: str | Hint, **values: Any) -> Message:
     hints += map(Hint._make, values.items())
     first, *rest = template.split("{}")
     return Message(first, *(Message(hint, text) for hint, text in zip(hints, rest, strict=True)))
+
+
+def pass_together(*hints: Hint) -> Message:
+    """Advise options that are all needed, as one run.
+
+    >>> pass_together(Hint("dt_input_size", 416), Hint("dt_resize", "pad"))
+    'pass dt_input_size=416, dt_resize="pad"'
+    """
+    return Message("pass ", *hints)
 
 
 class InputError(ValueError):

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from importlib import import_module
 
-from deteval._utils.errors import InputError, InputWarning
+from deteval._utils.errors import InputError, InputWarning, short_repr
 from deteval._utils.files import recording_reads
 from deteval._utils.version import __version__
 from deteval.cli.parser import BAD_INPUT, Parser
@@ -75,7 +75,9 @@ def main(argv: Sequence[str] | None = None, *, owns_process: bool = False) -> in
 def _parse(words: list[str], owns_process: bool) -> argparse.Namespace:
     if not words or words[0] not in COMMANDS:
         overview = _overview()
-        overview.parse_command(words)  # which prints help, the version or an error, and exits
+        if words and not words[0].startswith("-"):
+            overview.error(_unknown_command(words[0]))
+        overview.parse_command(words or ["--help"])  # which prints help, the version or an error
         overview.error("give the command first")
     name, job = words[0], COMMANDS[words[0]]
     if owns_process and name not in _RUN_USER_CODE:
@@ -93,6 +95,16 @@ def _parse(words: list[str], owns_process: bool) -> argparse.Namespace:
     module.add_arguments(parser)
     parser.set_defaults(run=module.run)
     return parser.parse_command(words[1:])
+
+
+def _unknown_command(word: str) -> str:
+    from difflib import get_close_matches
+
+    if os.path.exists(word):
+        return f"give a command before the files, as in 'deteval eval {word} ...'"
+    nearest = get_close_matches(word.lower(), COMMANDS, 1)
+    advice = f"The nearest is {nearest[0]}" if nearest else f"There are {', '.join(COMMANDS)}"
+    return f"invalid choice of command: {short_repr(word)}. {advice}"
 
 
 def _overview() -> Parser:

@@ -21,15 +21,15 @@ _QUIET_SECONDS = 0.5  # quicker work shows no bar
 
 def as_flag(hint: Hint) -> str:
     """An option as it is typed in the shell, such as ``--max-dets 1 10 300``."""
+    from shlex import quote
+
     option, value = hint
     if option == "rules":
         return " ".join(f"--rule {name}={str(to).lower()}" for name, to in value.items())
     values = [] if value is None or value is True else value if type(value) is list else [value]
     if isinstance(value, dict):
-        from shlex import quote
-
-        values = [quote(f"{old}={new}") for old, new in value.items()]
-    return " ".join([f"--{option.replace('_', '-')}", *map(str, values)])
+        values = [f"{old}={new}" for old, new in value.items()]
+    return " ".join([f"--{option.replace('_', '-')}", *(quote(str(one)) for one in values)])
 
 
 @contextmanager

@@ -11,7 +11,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from deteval._data import Detections, GroundTruth
-from deteval._detection.checks.box_format import check_both_corners, check_numbers
+from deteval._detection.checks.box_format import (
+    check_both_corners,
+    check_numbers,
+    check_some_fractions,
+)
 from deteval._detection.checks.detections import (
     check_detections,
     fits_poorly,
@@ -21,7 +25,7 @@ from deteval._detection.checks.ground_truth import check_ground_truth, protocol_
 from deteval._detection.checks.image_ids import check_file_numbers
 from deteval._detection.checks.renamed_classes import check_renamed_classes
 from deteval._detection.checks.repeats import check_copied_labels, check_repeated_objects
-from deteval._detection.checks.search import check_few_matches, search_mistakes
+from deteval._detection.checks.search import check_few_matches, check_mixed_layouts, search_mistakes
 from deteval._detection.matching.table import MatchTable
 from deteval._io.box_sample import BoxSample
 from deteval._utils.errors import Finding, Log
@@ -57,9 +61,15 @@ def _check_reading(table: MatchTable, truth: GroundTruth, detections: Detections
         return []
     if both := check_both_corners(truth, detections):
         return both
-    signs, sample = check_numbers(table, truth, detections), BoxSample.of(truth, detections)
+    sample = BoxSample.of(truth, detections)
+    signs = check_numbers(table, sample)
     if not len(sample):
         return signs
+    if protocol.geometry.shape_type is None:
+        mixed = check_some_fractions(detections) or check_mixed_layouts(sample)
+        if any(finding.refuses for finding in mixed):
+            return mixed
+        signs += mixed
     if by_name := check_file_numbers(truth, detections):
         return signs + by_name
     renamed = [] if protocol.class_agnostic else check_renamed_classes(truth, detections)

@@ -7,12 +7,14 @@ from collections.abc import Iterator
 import numpy as np
 
 from deteval._data import Annotations, Detections, GroundTruth
+from deteval._data.shapes.boxes import convert_boxes
 from deteval._detection.checks.hypotheses import unit_advice
 from deteval._detection.matching.table import MatchTable
 from deteval._detection.validation import box_format_hint
+from deteval._io.box_sample import BoxSample
 from deteval._io.parsers.layouts import MAX_NORMALISED, are_corners, are_fractions, may_be_corners
 from deteval._utils.arrays import BoolArray, FloatArray
-from deteval._utils.errors import Finding, Message, suggest
+from deteval._utils.errors import Finding, Hint, Message, pass_together, suggest
 from deteval._utils.text import pluralize
 
 _SAMPLE_SIZE = 512  # rows
@@ -30,14 +32,35 @@ def check_both_corners(truth: GroundTruth, detections: Detections) -> list[Findi
     return [Finding("box-format", message + advice, len(truth) + len(detections))]
 
 
-def check_numbers(table: MatchTable, truth: GroundTruth, detections: Detections) -> list[Finding]:
+def check_numbers(table: MatchTable, sample: BoxSample) -> list[Finding]:
     """Report boxes that look normalised, or like corners, but were not read so."""
+    truth, detections = sample.truth, sample.detections
     findings = list(_units(table, truth, detections))
     for rows in filter(_leave_images, (truth, detections)):
+        if _fits_worse_as_corners(rows, sample):  # a model need not clip its boxes
+            continue
         message = f"{_describe_outside(rows)} These boxes look like xyxy: "
         advice = suggest("pass {}.", box_format_hint(rows, "xyxy"))
         findings.append(Finding("box-format", message + advice, len(rows), tolerated=True))
     return findings or list(_corners_on_both_sides(truth, detections))
+
+
+def check_some_fractions(detections: Detections) -> list[Finding]:
+    """Report images whose detections are normalised, among others that are in pixels."""
+    boxes = detections.boxes
+    if detections.normalised or not (boxes[boxes[:, 2] < 1] < 1).all(axis=1).any():
+        return []
+    from deteval._io.parsers.mixed_units import find_fractions
+
+    return find_fractions(detections)
+
+
+def _fits_worse_as_corners(rows: Annotations, sample: BoxSample) -> bool:
+    if rows is sample.truth:
+        fit = sample.fit(objects=convert_boxes(sample.objects.boxes, "xyxy", "xywh"))
+    else:
+        fit = sample.fit(convert_boxes(sample.predicted.boxes, "xyxy", "xywh"))
+    return bool(fit.fit_score.sum() < sample.as_read.fit_score.sum())
 
 
 def _sample(rows: Annotations) -> FloatArray:
@@ -81,7 +104,7 @@ def _describe_outside(rows: Annotations) -> str:
 def _advise_corners(truth: GroundTruth, detections: Detections) -> Message:
     if detections.conventions.box_format_option:  # an Evaluator's option applies to both inputs
         return suggest("pass {}.", box_format_hint(detections, "xyxy"))
-    return suggest("pass {} and {}.", *(box_format_hint(r, "xyxy") for r in (truth, detections)))
+    return pass_together(*(box_format_hint(rows, "xyxy") for rows in (truth, detections))) + "."
 
 
 def _corners_on_both_sides(truth: GroundTruth, detections: Detections) -> Iterator[Finding]:
@@ -133,9 +156,8 @@ def _units(table: MatchTable, truth: GroundTruth, detections: Detections) -> Ite
         effect = "the overlaps are" if adds_pixel else "the scores by size are"
         advice = "Multiply x by each image's width and y by its height"
         if not truth.conventions.from_arrays:
-            advice += suggest(
-                ", or pass {} and {}", gt_coordinates="normalised", dt_coordinates="normalised"
-            )
+            hints = Hint("gt_coordinates", "normalised"), Hint("dt_coordinates", "normalised")
+            advice += ", or " + pass_together(*hints)
         yield Finding(
             "normalised-boxes",
             f"{opening}, as do the detections. They were taken for pixels, so {effect} wrong. "

@@ -21,6 +21,9 @@ _BUSY, _DENSE = 2, 20  # detections for each image
 # The highest probability that a pattern of empty images is chance. A detector that gives several
 # boxes for each image seldom leaves one empty, so less evidence is needed for it.
 _CHANCE, _CHANCE_IF_BUSY, _CHANCE_OF_STEP = 1e-4, 0.02, 0.07
+_CHANCE_OF_LOST_PART = 1e-6  # lower, because many patterns are tried
+_MAX_RANKS = 32
+_MIN_SHARD = 0.1  # the share of the images in a gap, if the detector gives few boxes for each
 
 
 def check_coverage(table: MatchTable, detections: Detections) -> Iterator[Finding]:
@@ -39,10 +42,12 @@ def check_coverage(table: MatchTable, detections: Detections) -> Iterator[Findin
     # One that knows several classes does not pass over a whole stretch of images, though.
     knows_several = np.count_nonzero(np.bincount(truth.label[relevant])) > 1
     cause = _gap_in_run(per_image, has_objects if knows_several else objects > 0)
-    if cause is None and not _is_subset(per_image[objects > 0], objects[objects > 0]):
-        return
     # In a set that is sorted by class, a stretch may hold only classes that the model lacks.
     is_certain = cause is not None and _is_beyond_chance(per_image, objects > 0)
+    if not is_certain and (lost := _lost_part(per_image, objects > 0)):
+        cause, is_certain = lost, True
+    if cause is None and not _is_subset(per_image[objects > 0], objects[objects > 0]):
+        return
     cause = cause or "Did the run stop early, or are these the detections of only one rank?"
     empty, n_images = np.flatnonzero(has_objects & (per_image == 0)), int(has_objects.sum())
     advice: str = suggest(
@@ -111,6 +116,34 @@ def _is_beyond_chance(per_image: NDArray[Any], has_objects: NDArray[Any]) -> boo
     chance = step * _chance_within(len(covered), n_visited, n_images)
     is_busy = len(covered) == n_visited and per_image.sum() >= _BUSY * n_visited
     return chance < (_CHANCE_IF_BUSY if is_busy else _CHANCE)
+
+
+def _lost_part(per_image: NDArray[Any], has_objects: NDArray[Any]) -> str | None:
+    """Name the cause, if the empty images are a stretch within the set, or some ranks' share."""
+    places = np.flatnonzero(has_objects)
+    covered = np.flatnonzero(per_image[places])
+    n_images, n_empty = len(places), len(places) - len(covered)
+    if len(covered) < _FEW_IMAGES or n_empty < max(_FEW_IMAGES, _MIN_EMPTY * n_images):
+        return None
+
+    def is_beyond_chance(n_lost: int, n_patterns: int) -> bool:
+        return n_patterns * _chance_within(n_lost, n_empty, n_images) < _CHANCE_OF_LOST_PART
+
+    # Neighbouring frames of a video are missed together, so the other gaps set the scale.
+    second, longest = np.sort(np.diff(covered))[-2:].tolist()
+    is_busy = per_image.sum() >= _BUSY * len(covered)
+    least = max(3 * second, (_MIN_EMPTY if is_busy else _MIN_SHARD) * n_images)
+    if longest > least and is_beyond_chance(longest - 1, n_images):
+        return f"{longest - 1:,} images in a row have none, as when one shard of a run is lost."
+    detected = np.flatnonzero(per_image)
+    for n_ranks in range(3, min(_MAX_RANKS, n_images // _FEW_IMAGES) + 1):
+        is_lost = np.bincount(detected % n_ranks, minlength=n_ranks) == 0
+        if (count := int(is_lost.sum())) and is_beyond_chance(
+            int(is_lost[places % n_ranks].sum()), math.comb(n_ranks, count)
+        ):
+            lost = f"{count} of {n_ranks} ranks"
+            return f"The gaps recur every {n_ranks} images, as when the results of {lost} are lost."
+    return None
 
 
 def _ran_on(detections: Detections, truth: GroundTruth, empty: NDArray[Any]) -> bool:

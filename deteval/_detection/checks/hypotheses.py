@@ -15,7 +15,7 @@ from deteval._detection.validation import box_format_hint, negative_sizes
 from deteval._io.box_sample import BoxSample, Fit
 from deteval._io.options import GRIDS
 from deteval._utils.arrays import FloatArray, IndexArray
-from deteval._utils.errors import Finding, Hint, suggest
+from deteval._utils.errors import Finding, Hint, Message, pass_together, suggest
 from deteval._utils.text import pluralize
 
 Transform = Callable[[FloatArray, IndexArray], FloatArray]  # takes boxes (xywh) and their images
@@ -58,7 +58,7 @@ class Hypothesis:
         return replace(
             other,
             looks=f"{other.looks}, and {self.looks}",
-            advice=other.advice + "; and " + self.advice,
+            advice=combined_advice(other.advice, self.advice),
             transform=lambda boxes, image: second(first(boxes, image), image),
             penalty=_TWO_STEPS * self.penalty * other.penalty,
         )
@@ -105,6 +105,25 @@ class Hypothesis:
             opening += f"and the boxes of these {count}"
         message = f"{opening} look {self.looks}; {outcome}: " + self.advice + "."
         return Finding(self.code, message, len(rows), tolerated)
+
+
+def combined_advice(*pieces: str) -> str:
+    """Join the advice for several mistakes, with all of its flags in one run at the end."""
+    if len(pieces) == 1:
+        return pieces[0]
+    by_hand: list[str] = []
+    flags: list[Hint] = []
+    sources: list[Hint] = []  # the files of which the flags need one
+    for piece in pieces:
+        hints = Message(piece).hints
+        if with_values := [hint for hint in hints if hint.value is not None]:
+            flags += with_values
+            sources += [hint for hint in hints if hint.value is None]
+        else:
+            by_hand.append(piece)
+    first, *others = [*by_hand, pass_together(*flags)] if flags else by_hand
+    advice = Message(first, *("; and " + other for other in others))
+    return advice + suggest(" with {} or {}", *sources) if sources else advice
 
 
 def sizes_of(sample: BoxSample) -> FloatArray | None:
@@ -167,6 +186,16 @@ def layout_hypotheses(
         yield Hypothesis("box-format", looks, "swap them", swapped, is_layout=True)
 
 
+def detection_layouts(sample: BoxSample) -> Iterator[Hypothesis]:
+    """Read the detections in each other box format and unit, even if some rows rule that out."""
+    detections, sizes = sample.detections, sizes_of(sample)
+    for box_format in BOX_FORMATS:
+        if box_format != detections.metadata.box_format:
+            yield _in_format(detections, box_format, sample.truth)
+    if sizes is not None and not detections.normalised:
+        yield from (_in_unit(detections, unit, sizes, None) for unit in UNITS)
+
+
 def _reread(read_as: str, box_format: str, boxes: FloatArray, _: object = None) -> FloatArray:
     return convert_boxes(convert_boxes(boxes, "xywh", read_as), box_format, "xywh")
 
@@ -176,7 +205,7 @@ def _in_format(rows: Annotations, box_format: str, truth: GroundTruth) -> Hypoth
     looks, advice = f"like {box_format}, not {read_as}", suggest("pass {}", hint)
     kept = box_format_hint(truth, truth.metadata.box_format)
     if hint.option == "box_format" != kept.option and kept.value != box_format:
-        advice += suggest(" and {}", kept)  # or the first would apply to both inputs
+        advice = pass_together(hint, kept)  # or the first would apply to both inputs
     penalty = _IN_GROUND_TRUTH if rows is truth else 1.0
     if box_format[0] == "y":
         looks, advice = f"{looks}, with y before x", "swap x and y, or " + advice
@@ -202,7 +231,7 @@ def _in_unit(
     """Read the rows in another unit, after changing their box format if `layout` is given."""
     (side, looks), advice, penalty = UNITS[unit], unit_advice(rows, unit), _IN_OTHER_UNIT
     if layout is not None:
-        looks, advice = f"{looks} and {layout.looks}", advice + "; and " + layout.advice
+        looks, advice = f"{looks} and {layout.looks}", combined_advice(advice, layout.advice)
         penalty = SLIGHTLY_RARER * layout.penalty
 
     def transform(boxes: FloatArray, image: IndexArray) -> FloatArray:

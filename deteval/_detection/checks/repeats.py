@@ -11,14 +11,14 @@ from deteval._data.copies import find_copies, is_padding
 from deteval._detection.matching.selection import drops_repeats
 from deteval._detection.matching.table import MatchTable
 from deteval._detection.validation import find_repeated_images
-from deteval._io.box_sample import MATCH_IOU, rows_in, spread
+from deteval._io.box_sample import MATCH_IOU, SAME_BOX, rows_in, spread
 from deteval._utils.arrays import IndexArray
 from deteval._utils.errors import Finding, Log
 from deteval._utils.text import pluralize
 from deteval.protocols import Protocol
 
 _RARE = 0.005  # public data sets have a few copies, and their scores count them
-_SAME, _ROUNDED = 0.9995, 0.9  # the overlap of a box with its copy, and if that is in whole pixels
+_ROUNDED = 0.9  # the overlap of a box with its copy in whole pixels
 _FEW, _MANY = 3, 20  # rows
 _SAMPLE_OBJECTS = 20_000
 
@@ -100,22 +100,24 @@ def _copies_on_top(table: MatchTable) -> IndexArray:
     stand_out = len(copies) >= least and (
         len(copies) >= 0.8 * np.count_nonzero(score == highest)
         and np.count_nonzero(pairs.overlap[is_on_top] >= 0.985) >= len(copies) / 2
-        and np.count_nonzero(pairs.overlap[~is_on_top] >= _SAME) <= len(copies) / 4
+        and np.count_nonzero(pairs.overlap[~is_on_top] >= SAME_BOX) <= len(copies) / 4
     )
     return copies if stand_out else copies[:0]
 
 
 def _exact_copies(table: MatchTable) -> tuple[IndexArray, bool]:
-    """Find the positions of copies if there are many, and whether most have a detection too."""
+    """Find the positions of copies if there are many, and whether they were added to a model's."""
     pairs = table.pairs
-    is_exact = pairs.overlap >= _SAME
+    is_exact = pairs.overlap >= SAME_BOX
     copies, objects = pairs.position[is_exact], pairs.object[is_exact]
     copies = copies[np.diff(copies, prepend=-1) > 0]
     if len(copies) < max(_MANY, 0.3 * len(table.truth)):
         return copies[:0], False
     if not table.truth.normalised and np.median(table.truth.boxes[objects, 2:]) < 16:
         return copies[:0], False  # small boxes of whole pixels can be equal by chance
-    return copies, _are_found_again(table, copies, 0.5)
+    # Labels are added with one score. Exact boxes with varied scores are a synthetic detector's.
+    n_alike = np.unique(table.outcomes.score[copies], return_counts=True)[1].max()
+    return copies, n_alike >= 0.8 * len(copies) and _are_found_again(table, copies, 0.5)
 
 
 def _are_found_again(table: MatchTable, copies: IndexArray, share: float) -> bool:

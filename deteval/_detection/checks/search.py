@@ -17,6 +17,8 @@ from deteval._data import Detections, GroundTruth
 from deteval._detection.checks.class_ids import find_renumbering
 from deteval._detection.checks.hypotheses import (
     Hypothesis,
+    combined_advice,
+    detection_layouts,
     layout_hypotheses,
     order_hypotheses,
     sizes_of,
@@ -25,6 +27,7 @@ from deteval._detection.matching.matcher import match_joined
 from deteval._io.box_sample import (
     LARGE_SAMPLE,
     MATCH_IOU,
+    SAME_BOX,
     STANDARD_ERRORS,
     BoxSample,
     Fit,
@@ -49,6 +52,11 @@ _AS_WELL = 0.97  # a harmless explanation that reaches this share of a hypothesi
 _BIAS_MARGIN = 1.2  # how much better than another box format a model's bias must fit
 _MIN_AP, _MIN_AP_FACTOR, _MIN_AP_GAIN = 0.02, 1.05, 0.01  # after undoing the mistakes
 _DECISIVE_FACTOR = 2  # in mAP@0.5, at which a mistake refuses the run
+_DECISIVE_FOR_CLASSES = 1.7  # lower, since a shuffle that spares one class may keep half the AP
+_SMALL_SHIFT = 0.25  # in sides of a box
+_MIN_AP_IF_BLIND = 0.5  # at IoU 0.5, for boxes that fit other images' objects about as well
+_IMAGE_FITS, _FEW_IMAGES, _FEW_MATCHES = 0.3, 3, 6  # a mean fit score, and two counts
+_MIN_EXPLAINED = 0.4  # of the images that do not fit, the share that another layout must explain
 
 
 def search_mistakes(
@@ -98,22 +106,72 @@ def search_mistakes(
         defined_mean(after[classes]) >= required and defined_mean(after[classes, 0]) >= _MIN_AP
     ):
         return [], False
+    is_low = defined_mean(after[is_detected, 0]) < _MIN_AP_IF_BLIND
+    if hypothesis is None and is_low and _ignores_images(objects, detections):
+        return [], False
+    mended, as_given = defined_mean(after[:, 0]), defined_mean(before[:, 0])
+    # Scores that are merely unrelated to the boxes' precision still put the matches first.
+    if is_reversed and n_mistakes == 1 and mended < as_given:
+        return [], False
     outcome = _describe_scores(after, n_mistakes)
-    is_decisive = defined_mean(after[:, 0]) >= _DECISIVE_FACTOR * defined_mean(before[:, 0])
-    findings = []
+    pieces = [one.advice for one in (hypothesis, renumbering) if one is not None]
+    pieces += ["give scores that rise with the detector's confidence"] if is_reversed else []
+    advice, findings = combined_advice(*pieces), []
     if hypothesis is not None:
-        is_certain = is_decisive and not hypothesis.may_be_bias(sample)
+        is_certain = mended >= _DECISIVE_FACTOR * as_given and not hypothesis.may_be_bias(sample)
+        hypothesis = replace(hypothesis, advice=advice)
         findings.append(hypothesis.finding(sample, outcome, tolerated=not is_certain))
     if renumbering is not None:
-        findings.append(renumbering.finding(sample.detections, outcome, tolerated=not is_decisive))
+        renumbering = replace(renumbering, advice=advice)
+        is_certain = mended >= _DECISIVE_FOR_CLASSES * as_given
+        findings.append(renumbering.finding(sample.detections, outcome, tolerated=not is_certain))
     if is_reversed:
         message = (
             f"{detections.origin.name}: the detections with the lowest scores fit best, so the "
-            f"scores look reversed, as a distance or a loss would be; {outcome}: give scores that "
-            "rise with the detector's confidence."
+            f"scores look reversed, as a distance or a loss would be; {outcome}: "
         )
-        findings.append(Finding("reversed-scores", message, len(sample.detections)))
+        findings.append(Finding("reversed-scores", message + advice + ".", len(sample.detections)))
     return findings, moves_boxes
+
+
+def _ignores_images(truth: GroundTruth, detections: Detections) -> bool:
+    """Whether the boxes fit other images' objects about as well, as an untrained model's do."""
+    sample = BoxSample.of(truth, detections)
+    if len(sample.images) < 2:
+        return False
+    return bool(2 * sample.mismatched().fit().fit_score.sum() > sample.as_read.fit_score.sum())
+
+
+def check_mixed_layouts(sample: BoxSample) -> list[Finding]:
+    """Refuse detections that fit some images as they were read, and others in another layout."""
+    image = sample.image_in_sample
+    counts = np.bincount(image)
+    as_read = np.bincount(image, sample.as_read.fit_score) / counts
+    fits = as_read >= _IMAGE_FITS
+    if min(fits.sum(), (~fits).sum()) < _FEW_IMAGES:
+        return []
+    for layout in detection_layouts(sample):
+        fit = layout.fit(sample)
+        reread = np.bincount(image, fit.fit_score) / counts
+        gains = ~fits & (reread >= np.maximum(2 * as_read, _IMAGE_FITS))
+        loses = fits & (2 * reread <= as_read)
+        if (
+            min(gains.sum(), loses.sum()) >= _FEW_IMAGES
+            and gains.sum() >= _MIN_EXPLAINED * (~fits).sum()
+            and np.count_nonzero(fit.overlap[gains[image]] >= MATCH_IOU) >= _FEW_MATCHES
+            and min(reread[gains].mean(), as_read[loses].mean()) >= _GOOD_FIT
+            and not _ignores_images(*layout.apply(*_whole_images(sample, sample.images[gains])))
+        ):
+            rows = sample.predicted.rows
+            one, other = (int(rows[flags[image].argmax()]) for flags in (gains, loses))
+            message = (
+                f"{sample.detections.location(one)}: the boxes of this image look {layout.looks}, "
+                f"as those of {gains.sum():,} of the {pluralize(len(fits), 'image')} tried do. "
+                f"Others fit as they were read, such as {sample.detections.location(other)}. Were "
+                "two exports joined? Write all detections in one layout."
+            )
+            return [Finding("mixed-coordinates", message, int(counts[gains].sum()))]
+    return []
 
 
 def check_few_matches(sample: BoxSample) -> Iterator[Finding]:
@@ -226,6 +284,11 @@ def _is_bias(sample: BoxSample, hypothesis: Hypothesis, fit: Fit) -> bool:
     unbiased = boxes + np.median(errors / sides[paired], axis=0) * sides
     if hypothesis.is_layout:  # a centre that is read as a corner is itself a bias of half the size
         return clearly_helps(sample.fit(unbiased).fit_score, _BIAS_MARGIN * fit.fit_score)
+    # Every box is moved by the same few pixels.
+    shift = np.median(errors[:, :2] + errors[:, 2:] / 2, axis=0)
+    is_small = (np.abs(shift) < _SMALL_SHIFT * np.median(size, axis=0)).all()
+    if is_small and not hypothesis.is_shift and fits_as_well(np.hstack([corner + shift, size])):
+        return True
     # A true change of scale moves the boxes too, and not only their far sides.
     new_size = hypothesis.boxes_in(sample)[0][:, 2:]
     is_scaled = not np.array_equal(new_size, size)
@@ -238,9 +301,13 @@ def _scores_are_reversed(sample: BoxSample) -> bool:
     if len(rows) < 10:
         return False
     wider = BoxSample.of_rows(sample.truth, sample.detections, rows)
-    ranks = np.unique(sample.detections.score[wider.predicted.rows], return_inverse=True)[1]
-    fit_score, ranks = (values - values.mean() for values in (wider.as_read.fit_score, ranks))
-    standard_error = np.sqrt((fit_score**2).sum() * (ranks**2).sum() / len(rows))
+    fit = wider.as_read
+    # A synthetic scene may have exact boxes, of any score, beside a detector's.
+    is_inexact = fit.overlap < SAME_BOX
+    kept = is_inexact | (np.count_nonzero(fit.overlap[is_inexact] >= MATCH_IOU) < _FEW_MATCHES)
+    ranks = np.unique(sample.detections.score[wider.predicted.rows[kept]], return_inverse=True)[1]
+    fit_score, ranks = (values - values.mean() for values in (fit.fit_score[kept], ranks))
+    standard_error = np.sqrt((fit_score**2).sum() * (ranks**2).sum() / len(ranks))
     return bool((fit_score * ranks).sum() < -STANDARD_ERRORS * standard_error)
 
 

@@ -23,7 +23,6 @@ _LAYOUT = frozenset(
     }
 )
 _IMAGES = frozenset({"image_list"})
-_OFFSETS = ("dt_image_offset", "dt_class_offset")
 
 
 def obey_options(findings: Iterable[Finding], options: ReadOptions) -> list[Finding]:
@@ -46,6 +45,7 @@ def _obeying(finding: Finding, stated: Mapping[str, Any]) -> Finding:
     )
     contradicted = advised & (_LAYOUT if traits_of(finding.code).is_misreading else _IMAGES)
     is_stated = bool(contradicted) and contradicted <= stated.keys()
+    is_stated &= "class_map" not in advised  # no other option states which class is which
     return replace(finding, message=Message(*parts), tolerated=finding.tolerated or is_stated)
 
 
@@ -54,7 +54,7 @@ def _in_total(hint: Hint, stated: Mapping[str, Any]) -> Hint:
     if hint.value is None or hint.option not in stated:
         return hint
     value = stated[hint.option]
-    if hint.option in _OFFSETS:
+    if hint.option == "dt_image_offset":
         return hint._replace(value=value + hint.value)
     if hint.option == "class_map":  # a class is renamed only once, so chains are followed here
         followed = {old: hint.value.get(new, new) for old, new in value.items()}

@@ -27,7 +27,7 @@ from deteval._detection.checks.hypotheses import (
 from deteval._io.box_sample import BoxSample, clearly_helps
 from deteval._utils.arrays import FloatArray, IndexArray
 from deteval._utils.choices import Resize
-from deteval._utils.errors import suggest
+from deteval._utils.errors import Hint, pass_together
 
 _KINDS: dict[str, fitting.Proposal] = {
     "sideways": partial(fitting.mirrored, 0),
@@ -46,7 +46,8 @@ _SCALE_BACK = "scale them back to each image's own size"
 _SIDES_SWAPPED = "scaled with the image's width and height swapped"
 _STRIDE, _LARGEST_INPUT = 32, 10_000  # a network's input size is a multiple of the first
 _LONG_SIDE = 1333 / 800  # the usual limit, where the short side is set
-_SAME_SIZE, _NO_SCALE = 0.02, 0.005  # distances from a scale of 1: for a shift, and for no change
+_SAME_SIZE, _NO_SCALE = 0.02, 0.005  # distances from a scale of 1: for a square, and no change
+_NEAR_SIZE = 0.06  # a letterbox fitted to a shift makes up for it with about this much scale
 _SHIFTED, _ONE_FIT, _FIT_PER_IMAGE = 1.04, 1.08, 1.3  # penalties
 # A transform for each image has so many free numbers that it fits anything a little. It must give
 # this share of the detections a fit score, and beat other readings and chance by this factor.
@@ -134,7 +135,9 @@ def _at_input_size(sample: BoxSample, sizes: FloatArray, resize: Resize) -> Iter
     for size in choices:
         advice: str = _SCALE_BACK
         if not detections.conventions.from_arrays and detections.shapes is None:
-            advice += suggest(", or pass {} and {}", dt_input_size=size, dt_resize=resize)
+            advice += ", or " + pass_together(
+                Hint("dt_input_size", size), Hint("dt_resize", resize)
+            )
         looks = f"as if the images were {_RESIZED[resize].format(*size)}"
         transform = partial(_scaled_back, resize, sizes, np.array(size, float))
         yield _resizing(looks, advice, transform, penalty=penalty, is_fitted=True)
@@ -177,7 +180,7 @@ def _named(
         return _mirrored(kind == "sideways", transform)
     if kind == "scaled":
         return _named_scale(sample, scale, numbers)
-    if np.median(np.abs(scale[sample.images] - 1)) < _SAME_SIZE:
+    if np.median(np.abs(scale[sample.images] - 1)) < _NEAR_SIZE:
         looks = f"shifted, as by a crop, a tile or a letterbox's padding{numbers}"
         advice = "move them back into the whole image"
         return _resizing(looks, advice, transform, penalty=_SHIFTED, is_fitted=True, is_shift=True)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import os
 import re
-from itertools import compress
+from dataclasses import replace
+from itertools import compress, product
 from operator import ne
 
 import numpy as np
@@ -20,8 +22,9 @@ from deteval._data import (
 )
 from deteval._io.join.pairing import Pairing, pair_by_id, pair_detected_images
 from deteval._io.join.sizes import disagree
-from deteval._io.options import ReadOptions
+from deteval._io.options import ReadOptions, SourceOptions
 from deteval._utils.errors import Hint, InputError, Log, Message, short_repr, suggest
+from deteval._utils.files import extension_of
 from deteval._utils.ids import NULL_ID
 from deteval._utils.text import pluralize
 
@@ -63,6 +66,9 @@ def join_images(
     if not known.index.keys() >= set(ids):
         used = used_ids(detections.image, ids)
         unknown = [image_id for image_id in used if image_id not in known.index]
+        is_default = options.image_list is None and options.split is None
+        if is_default and len(used) - len(unknown) < min(len(used), len(known)) / 2:
+            _check_split(truth, detections, len(used) - len(unknown), log)
         _report_unknown(truth, detections, unknown, len(used), all_images is not None, log)
         images = known if all_images is not None else known.with_ids([*known.ids, *unknown])
     if detections.metadata.lists_every_image and (
@@ -132,6 +138,31 @@ def _check_stems_are_not_ids(
         advice = suggest("Pass {} if that is right, or {} to join by id.", *hints)
         # The records state their file names beside the ids, so the evidence is weak.
         log.warn("ambiguous-join", message + advice, len(differing), tolerated=True)
+
+
+def _check_split(truth: GroundTruth, detections: Detections, n_shared: int, log: Log) -> None:
+    """Refuse detections that are of another split of a YOLO data set than the default one."""
+    from deteval._io.formats.yolo.dataset import open_dataset
+
+    paths = [path for path in truth.metadata.paths if extension_of(path) in ("yaml", "yml")]
+    for path, split in product(paths[:1] if truth.metadata.split else (), ("test", "train")):
+        try:
+            labels = open_dataset(path, SourceOptions.of("gt", "bbox", ReadOptions(split=split)))
+        except InputError:  # the data set has no such split
+            continue
+        stems = [os.path.splitext(os.path.basename(name))[0] for name in labels.labels.paths]
+        other = replace(truth.take(np.zeros(len(truth), bool)), images=Images.of(stems))
+        n_paired = pair_detected_images(other, detections).n_paired
+        if n_paired > max(2 * n_shared, len(detections.images) / 2):
+            message = (
+                f"Of the {pluralize(len(detections.images), 'image')} of "
+                f"{detections.origin.name}, the {split} split of {path} has {n_paired:,}, and the "
+                f"{truth.metadata.split} split, which is the default, has {n_shared:,}. "
+            ) + suggest("Pass {}.", split=split)
+            if not n_shared:
+                raise InputError(message, "no-shared-images")
+            log.warn("few-shared-images", message, n_paired)
+            return
 
 
 def _report_unknown(

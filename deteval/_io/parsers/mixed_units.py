@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from deteval._data import Annotations, Rows
+from deteval._data import Annotations, Detections, Rows
 from deteval._data.shapes.boxes import convert_boxes
 from deteval._io.options import SourceOptions
 from deteval._io.parsers.layouts import MAX_NORMALISED
@@ -17,9 +17,39 @@ _CODE = "mixed-coordinates"
 
 def without_mixed_units(rows: Rows, options: SourceOptions) -> Rows:
     """Report the rows that are in the other unit or, if the options say so, leave them out."""
-    flagged = _in_pixels(rows) if rows.normalised else _in_fractions(rows, options)
+    if options.coordinates and not rows.normalised:
+        return rows
+    flagged = _in_pixels(rows) if rows.normalised else _in_fractions(rows)
     if flagged is None or not flagged.any():
         return rows
+    message, is_weak = _describe(rows, flagged)
+    is_weak &= options.is_detections
+    others = tuple(finding for finding in rows.metadata.findings if finding.code != _CODE)
+    if options.drop_invalid:
+        rows, message = rows.take(~flagged), message + "They were left out."
+    else:
+        message += f"{'Divide' if rows.normalised else 'Multiply'} by the image's width and height"
+        message += suggest(" or, to leave such rows out, pass {}.", drop_invalid=True)
+    finding = Finding(_CODE, message, int(flagged.sum()), options.drop_invalid or is_weak)
+    return rows.with_metadata(findings=(*others, finding))
+
+
+def find_fractions(detections: Detections) -> list[Finding]:
+    """Report normalised detections among those in pixels, unless their reader has done so."""
+    if any(finding.code == _CODE for finding in detections.metadata.findings):
+        return []
+    flagged = _in_fractions(detections)
+    if flagged is None or not flagged.any():
+        return []
+    if np.median(detections.boxes[~flagged, 2:]) <= 2 * MAX_NORMALISED:
+        return []  # the others are fractions too, of boxes that reach out of the image
+    message, is_weak = _describe(detections, flagged)
+    message += "Multiply by the image's width and height."
+    return [Finding(_CODE, message, int(flagged.sum()), is_weak)]
+
+
+def _describe(rows: Annotations, flagged: BoolArray) -> tuple[str, bool]:
+    """Say what is odd about the flagged rows, and whether an untrained model could give them."""
     with np.errstate(all="ignore"):  # validation reports numbers that overflow
         numbers = convert_boxes(rows.boxes[flagged], "xywh", rows.metadata.box_format).round(6)
     looks, read = ("pixels", "normalised") if rows.normalised else ("fractions", "pixels")
@@ -27,15 +57,7 @@ def without_mixed_units(rows: Rows, options: SourceOptions) -> Rows:
         f"{rows.origin.location(int(flagged.argmax()))}: {numbers[0].tolist()} looks "
         f"like {looks}, but the other rows are {read} ({pluralize(len(numbers), 'such row')}). "
     )
-    is_weak = options.is_detections and _may_be_untrained(numbers, rows.normalised)
-    others = tuple(finding for finding in rows.metadata.findings if finding.code != _CODE)
-    if options.drop_invalid:
-        rows, message = rows.take(~flagged), message + "They were left out."
-    else:
-        message += f"{'Divide' if rows.normalised else 'Multiply'} by the image's width and height"
-        message += suggest(" or, to leave such rows out, pass {}.", drop_invalid=True)
-    finding = Finding(_CODE, message, len(numbers), options.drop_invalid or is_weak)
-    return rows.with_metadata(findings=(*others, finding))
+    return message, _may_be_untrained(numbers, rows.normalised)
 
 
 def _may_be_untrained(numbers: FloatArray, normalised: bool) -> bool:
@@ -50,9 +72,9 @@ def _in_pixels(rows: Annotations) -> BoolArray | None:
     return np.asarray(large.any(axis=1)) if large.any() else None
 
 
-def _in_fractions(rows: Annotations, options: SourceOptions) -> BoolArray | None:
+def _in_fractions(rows: Annotations) -> BoolArray | None:
     """Flag the rows of the images whose every box lies within the first pixel."""
-    if options.coordinates or not (rows.boxes[:, 2] < 1).any():
+    if not (rows.boxes[:, 2] < 1).any():
         return None
     is_tiny = (np.abs(rows.boxes) < 1).all(axis=1) & (rows.boxes[:, 2:] > 0).all(axis=1)
     has_others = np.bincount(rows.image[~is_tiny], minlength=len(rows.images)) > 0

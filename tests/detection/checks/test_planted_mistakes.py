@@ -3,11 +3,11 @@
 With -s, these tests print their counts. DETEVAL_TEST_SEED chooses other scenes.
 """
 
-import shlex
 from dataclasses import replace
 
 import numpy as np
 import pytest
+from support.advice import pasted_flags
 from support.mistakes import (
     GENERATED,
     MISTAKES,
@@ -77,26 +77,39 @@ def test_real_sets(data, tmp_path, name, n_images, route):
     # Without the images' sizes, 19 boxes, most of them in the middle, do not show this flip.
     if (name, n_images, route) == ("voc_100_multiformat", 10, through_evaluator):
         unnamed -= {"upside down"}
-    # Nearly all these objects are of one class, and a model may take one class for another.
-    if (name, n_images) == ("coco_blood_cells_segm", 10):
-        scored -= {"classes permuted"}
     assert (unnamed, scored) == (set(), set())
 
 
-@pytest.mark.parametrize("seed", range(8))
-def test_shuffled_classes_where_the_model_detects_only_four(data, tmp_path, seed):
+def assert_shuffle_is_mended(cli, folder, given, order, tolerance):
+    """A shuffle keeps most of the score, or is refused with flags that bring the score back."""
+    clean = through_files(given, folder)
+    paths = write_files(replace(given, dt_label=np.r_[0, order][given.dt_label]), folder)
+    run = cli("eval", *paths, "--json", "-")
+    if run.status == 0:
+        assert run.json["metrics"]["AP50"] > 0.55 * clean.at_half
+        return
+    mended = cli("eval", *paths, *pasted_flags(run.err), "--json", "-")
+    assert mended.json["mmAP"] == pytest.approx(clean.mmap, abs=tolerance)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_shuffled_classes_where_the_model_detects_only_four(cli, data, tmp_path, seed):
     given = real(data, "coco_blood_cells_segm")
-    order = np.r_[0, np.random.default_rng(seed).permutation(given.classes)]
-    clean = through_files(given, tmp_path)
-    shuffled = through_files(replace(given, dt_label=order[given.dt_label]), tmp_path)
-    assert "lie on objects of category" in shuffled.said
-    assert shuffled.is_withheld or shuffled.at_half > 0.4 * clean.at_half
+    order, used = np.array(given.classes), np.unique(given.label) - 1
+    order[used] = np.random.default_rng([SEED, seed]).permutation(order[used])
+    assert_shuffle_is_mended(cli, tmp_path, given, order, 1e-9)
 
 
-def pasted_flags(error):
-    """The flags that a refusal gives first, as a shell would split them."""
-    advice = error.partition(" To go on regardless")[0].rstrip(".")
-    return [word for word in shlex.split(advice[advice.index("pass --") + 5 :]) if word != "and"]
+@pytest.mark.parametrize("seed", range(20))
+def test_shuffled_classes_in_a_small_scene_that_is_mostly_one_class(cli, tmp_path, seed):
+    given = generated(seed, images=8, objects=4, recall=1, confusion=0, false_alarms=0)
+    given = replace(
+        given,
+        label=np.where(given.image == 0, given.label, 1),
+        dt_label=np.where(given.dt_image == 0, given.dt_label, 1),
+    )
+    order = np.roll(given.classes, 1 + seed % 5)
+    assert_shuffle_is_mended(cli, tmp_path, given, order, 1e-9)
 
 
 def both_as_corners(given):
@@ -114,6 +127,9 @@ def last_images_twice(given):
 PLANTS = {name: plant for name, (plant, _) in MISTAKES.items()} | {
     "corners on both sides": both_as_corners,
     "one image late": one_image_late,
+    "corners and classes": lambda s: MISTAKES["corners"][0](MISTAKES["classes shifted"][0](s)),
+    "centres in fractions": lambda s: MISTAKES["centres"][0](MISTAKES["fractions"][0](s)),
+    "resized and permuted": lambda s: MISTAKES["resized"][0](MISTAKES["classes permuted"][0](s)),
     "images repeated": last_images_twice,
 }
 
@@ -130,6 +146,7 @@ def scene():
         "corners", "centres in the labels", "corners with y before x", "fractions", "percent",
         "percent in the labels", "a grid of 1000", "resized", "short side resized", "letterboxed",
         "classes shifted", "corners on both sides", "one image late", "images repeated",
+        "classes permuted", "corners and classes", "centres in fractions", "resized and permuted",
     ],
 )  # fmt: skip
 def test_the_flags_of_a_refusal_give_the_true_score(cli, tmp_path, scene, name):

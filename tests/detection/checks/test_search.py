@@ -128,7 +128,7 @@ def test_eighty_classes_against_ninety_one_ids(first):
 def test_another_order_of_classes(order):
     scene = simulate(images=400, classes=20)
     result = scene.but(dt_label=np.array([0, *order])[scene.dt_label]).evaluate()
-    assert_told(result, "class-mapping", "dt_names=", scene)
+    assert_told(result, "class-mapping", "class_map=", scene)
 
 
 def test_one_class_under_another_name():

@@ -1,0 +1,12 @@
+"""Follows a message's advice as a user does: by pasting its flags into the shell."""
+
+import re
+import shlex
+
+# A run of flags ends with its sentence, or at the first word of prose after it.
+_RUN = re.compile(r"--[a-z].*?(?=[.,;](?:\s|$)| (?:to|if|or|with|treats|gives) | \(|$)")
+
+
+def pasted_flags(message):
+    """Return the first run of flags in a message, as a shell would split it."""
+    return shlex.split(_RUN.search(" ".join(message.split()))[0])
