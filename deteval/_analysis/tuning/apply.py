@@ -79,8 +79,8 @@ def read_raw(
             raise InputError(suggest(problem, name))
     dt, reading = list(dt) if isinstance(dt, Iterator) else hold_if_pipe(dt), Log([], [])
     rows = cast(Detections, read_alone(dt, iou_type, True, options, reading))
-    name, box_format, _ = settings.input
-    is_open = options.dt_box_format is None and rows.metadata.format == name
+    tuned_format, box_format, _ = settings.input
+    is_open = options.dt_box_format is None and rows.metadata.format == tuned_format
     if is_open and box_format not in (None, rows.metadata.box_format):
         log.notes.append(f"The boxes were read as {box_format}, as they were when tuning.")
         return read_raw(settings, dt, iou_type, replace(options, dt_box_format=box_format), log)

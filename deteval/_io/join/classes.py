@@ -36,6 +36,8 @@ def join_classes(
         _with_numbers_as_names(truth, detections),
         _with_numbers_as_names(detections, truth),
     )
+    if options.dt_class_offset is None:
+        detections = _past_dummy(truth, detections, log)
     by_name = truth.classes.has_names and detections.classes.has_names
     if renames and by_name:
         # An id is one of the ground truth's, which the detections know by its name.
@@ -91,6 +93,32 @@ def _must_share_classes(truth: GroundTruth, detections: Detections) -> bool:
     has_classes = truth.metadata.has_classes and detections.metadata.has_classes
     is_open = truth.classes.declared is None and truth.conventions.free_ids
     return bool(len(truth) and len(detections)) and has_classes and not is_open
+
+
+def _past_dummy(truth: GroundTruth, detections: Detections, log: Log) -> Detections:
+    """Keep a detector's class 0 off Roboflow's empty category 0, if a real class has that name.
+
+    COCO results are taken literally, as pycocotools takes them.
+    """
+    known, detected = truth.classes, detections.classes
+    if known.ids[:1] != (0,) or 0 not in detected.index or detections.conventions.class_key == "id":
+        return detections
+    name = known.names[0]
+    twins = known.ids_named(name)
+    if len(twins) != 2 or known.fields[1].get("supercategory") != name or not truth.label.all():
+        return detections
+    if detected.has_names:  # names decide, so its id need only differ from the empty category's
+        if detected.ids_named(name) != [0]:
+            return detections
+        new_id = detected.unused_id(name)
+    elif len(known) == 2 and len(detected) == 1:
+        new_id = twins[1]
+    else:
+        return detections
+    log.notes.append(f"The detections' class 0 is the {short_repr(name)} that has objects.")
+    ids = [new_id if key == 0 else key for key in detected.ids]
+    classes = detected.with_ids(ids).with_fields({new_id: detected.fields[detected.index[0]]})
+    return detections.reindex(detections.images, classes, class_ids=ids)
 
 
 def _with_numbers_as_names(rows: Rows, other: Annotations) -> Rows:
