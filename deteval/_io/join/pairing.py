@@ -155,7 +155,8 @@ def _in_chosen_split(truth: Annotations, rows: list[int], name: str, known: Sequ
         and all(subsets.values())
         and len(set(map(str, subsets.values()))) == len(rows)
     ):
-        advice = suggest(" To score one subset, pass {}, for example.", split=subsets[rows[-1]])
+        example = min(subsets.values(), key=lambda subset: is_split(subset, "train"))
+        advice = suggest(" To score one subset, pass its name, as in {}.", split=example)
     one, other = (chosen or rows)[:2]
     raise _ambiguous(name, known[one], known[other], advice)
 

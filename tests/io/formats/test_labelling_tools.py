@@ -331,7 +331,7 @@ def test_the_class_of_a_via_region(files):
     assert (rows.classes.names, list(rows.attributes)) == (("cat",), ["pose"])
     with pytest.raises(InputError, match=r"\['animal', 'pose'\], and any may be the class"):
         read({"animal": "cat", "pose": "sitting"})
-    with pytest.raises(InputError, match="object 2 has no class name"):
+    with pytest.raises(InputError, match=r"object 2 .* there is no class name"):
         read({"animal": "cat"}, {})
 
 

@@ -101,7 +101,7 @@ def test_subsets_that_share_a_name_are_told_apart_by_the_split(files, names):
     images += f'<image name="a.jpg" subset="Test"><box label="cat" {CORNERS}/></image>'
     files({"gt.xml": cvat("", images), "dt.csv": detections(*names)})
     if len(names) == 1:
-        with pytest.raises(InputError, match="split='(Test|Train)'"):
+        with pytest.raises(InputError, match='split="Test"'):
             deteval.evaluate("gt.xml", "dt.csv")
     result = deteval.evaluate("gt.xml", "dt.csv", split="Test")
     assert (result.n_images, result.mmap) == (1, pytest.approx(1))
@@ -131,7 +131,7 @@ def studio_task(image="a.jpg", annotation=(), **more):
 )
 def test_corrected_annotations_do_not_pass_for_predictions(files, tasks):
     files({"export.json": tasks})
-    with pytest.raises(InputError, match="task 1 .* cannot be read as detections"):
+    with pytest.raises(InputError, match=r"task 1 .* cannot be read as detections"):
         deteval.evaluate("export.json", "export.json")
 
 

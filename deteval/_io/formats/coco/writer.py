@@ -19,7 +19,7 @@ _OBJECT_FIELDS = ("id", "area", "iscrowd", "difficult", "ignore")
 
 def write(rows: Annotations, path: str, truth: GroundTruth | None) -> None:
     """Write a data set or, for detections with only ids or with `truth`, a list of results."""
-    has_names = rows.classes.has_names or any(rows.images.file_names)
+    has_names = rows.classes.states_names or any(rows.images.file_names)
     if isinstance(rows, GroundTruth) or truth is not None or has_names:
         rows = _with_numbers(rows, rows if truth is None else truth)
     if isinstance(rows, Detections) and (truth is not None or not (has_names or rows.sections)):

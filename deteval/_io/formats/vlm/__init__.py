@@ -72,7 +72,10 @@ def _names_model(version: bytes, source: Source) -> bool:
 
 
 _QWEN2_MARKS = rb"\|box_start\||[^\d\s(),] ?\(\d+, ?\d+\), ?\(\d+, ?\d+\)"
-_FLORENCE_MARKS = rb"""loc_\d+(>|\\u003e)|<(OD|\w+_(DETECTION|GROUNDING|CAPTION|PROPOSAL|SEGMENTATION))>\\?["']\s*:"""
+_FLORENCE_MARKS = (
+    rb"loc_\d+(>|\\u003e)|"
+    rb"""<(OD|\w+_(DETECTION|GROUNDING|CAPTION|PROPOSAL|SEGMENTATION))>\\?["']\s*:"""
+)
 _MOONDREAM_MARKS = (
     rb'objects\\?"\s*:\s*\[\s*\{(\s*\\?"[xy]_m(in|ax)\\?"\s*:\s*[01]\b[-.\de]*\s*+,?){4}\s*\}'
 )

@@ -38,9 +38,12 @@ _ANSWERS = (
 _HAS_ANSWER = re.compile(
     rf'\s*\[?\s*\{{.*?"({"|".join(_ANSWERS)}|suffix)"\s*:', re.DOTALL | re.IGNORECASE
 )
-# A data set for fine-tuning, or a benchmark's file, holds the true answer under one of these.
-_TRUE_ANSWERS = ("suffix", "ground_truth", "gt", "target", "reference", "solution", "label")
+# A data set for fine-tuning, or a benchmark's file, holds the true answer under such a name.
+_TRUE_ANSWER = re.compile(
+    r"(?i)suffix|truth|true|(\b|_)gt(\b|_)|target|reference|solution|label|expected|gold"
+)
 _PROMPTS = ("prefix", "prompt", "question", "input", "instruction", "messages", "conversations")
+_PREDICTED = re.compile("pred|output|response|generat|answer", re.IGNORECASE)
 _ANSWERS_PER_STEP = 1024
 _QUERIES = ("label", "class", "category", "object", "query")  # a record's word for all its boxes
 
@@ -100,7 +103,8 @@ def _records_in(values: list[Any]) -> list[Any] | None:
     keys = {key.lower() for key in map(str, records[0])}
     is_item = any(key.endswith("box_2d") for key in keys)
     if _names_several_images(records):  # then they are not one answer, whatever their fields
-        is_answer = is_item or ("objects" in keys and keys.isdisjoint(_ANSWERS))
+        has_corners = ("x_min" in str(record.get("objects")) for record in records)  # Moondream's
+        is_answer = is_item or (keys.isdisjoint((*_ANSWERS, "suffix")) and any(has_corners))
         return [record | {"answer": record} for record in records] if is_answer else records
     if not keys.isdisjoint((*_ANSWERS, "suffix")):
         return None if is_item else records
@@ -133,15 +137,20 @@ def _answer_column(table: ListTable, marks: bytes, is_truth: bool, log: Log) -> 
         texts = {name: json.dumps(sample, default=str) for name, sample in samples.items()}
         return [name for name, text in texts.items() if re.search(marks, text.encode())]
 
-    usual, true = present(_ANSWERS), present(_TRUE_ANSWERS)
+    usual, true = present(_ANSWERS), list(filter(_TRUE_ANSWER.search, table.columns))
     names = (with_boxes(true) if is_truth else []) or with_boxes(usual)
+    # A model's answers may hold no box. Only a field as vague as `text` may be something else.
+    names = names or [name for name in usual if name.lower() not in ("text", "content")][:1]
     if not names:
         known = {*usual, *true, *present(_PROMPTS)}
-        others = with_boxes(name for name in table.columns if name not in known)
+        unknown = [name for name in table.columns if name not in known]
+        others = with_boxes(unknown)
         if len(others) > 1:
             problem = f"has boxes in each of {short_repr(others)}. Rename the one to read `answer`"
             raise InputError(f"{table.name} {problem}.", "missing-field")
-        names = others or usual[:1] or present(["suffix"])
+        # The true answers must not stand in for those of a model that found nothing.
+        empty = [] if is_truth else list(filter(_PREDICTED.search, unknown))
+        names = others or [*usual, *empty, *present(["suffix"])][:1]
         if names and names[0] not in usual:
             log.notes.append(f"The answers of {table.name} were read from {short_repr(names[0])}.")
     if not names:

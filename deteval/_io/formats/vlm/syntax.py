@@ -35,7 +35,7 @@ _PALIGEMMA_RUN = re.compile(r"(?:<loc\d{4}>)++")
 _PALIGEMMA_BOX = re.compile(r"(?<!\d>)" + r"<loc(\d{4})>" * 4 + r"(?:<seg\d{3}>)*+ *+([^;<\r\n]++)")
 _PALIGEMMA_CUT_OFF = re.compile(r"<(?:loc|seg)\d*+>?\s*+\Z|<[a-z]{0,2}\Z")
 _FLORENCE_RUN = re.compile(r"((?:<loc_\d{1,4}>)++)")
-# An outline stands in <poly>. The tasks of segmentation leave that out, and put <sep> between parts.
+# An outline stands in <poly>. Segmentation tasks leave that out, and put <sep> between its parts.
 _FLORENCE_POLYGON = re.compile(r"<poly>((?:<loc_\d{1,4}>|<sep>)*+)(</poly>)?")
 _FLORENCE_PARTS = re.compile(r"(?:<loc_\d{1,4}>|<sep>)++")
 _FLORENCE_TOKEN = re.compile(r"<[^<>]{1,40}>")
@@ -226,7 +226,7 @@ def parse_florence(answer: Any) -> ParsedAnswer:
 
 
 def _florence_tokens(text: str) -> ParsedAnswer:
-    """Read every four tokens as a box of the label before them. An outline gives the box round it."""
+    """Read every four tokens as a box of the label before them, and an outline as its box."""
     if "<sep>" in text and "<poly>" not in text:
         text = _FLORENCE_PARTS.sub(r"<poly>\g<0></poly>", text)
     if "<poly>" in text:

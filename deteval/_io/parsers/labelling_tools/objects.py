@@ -396,7 +396,7 @@ def _poses_of(objects: DrawnObjects) -> list[list[Point]]:
 
 
 def _boxes_around(objects: DrawnObjects, loose: LoosePoints, index: BoxIndex) -> list[int]:
-    """Return the rows that contain the points' centre and, if the points have a class, are of it."""
+    """Return the rows that contain the points' centre, and are of their class if they have one."""
     if not (placed := [(point.x, point.y) for point in loose.points if point.visibility]):
         return []
     x, y = (sum(numbers) / len(placed) for numbers in zip(*placed, strict=True))
