@@ -20,28 +20,33 @@ from deteval._io.tables.header import Header, column_key
 from deteval._utils.arrays import FloatArray
 from deteval._utils.errors import Finding, InputError, short_repr, suggest
 from deteval._utils.files import PathLike, reporting_os_errors
+from deteval.classification._columns import (
+    LABELS,
+    PREDICTIONS,
+    SCORE_WORDS,
+    ColumnNames,
+    choice_of_models,
+    holds_fractions,
+    is_output,
+    label_column,
+    model_columns,
+    numbers_or_nan,
+    usual_columns,
+    words_of,
+)
 from deteval.classification._inputs import index_of, joined_spellings, unknown_label
 
-_LABELS = (
-    "label", "y_true", "target", "labels", "targets", "true_label", "true_class", "ground_truth",
-    "truth", "actual", "gt", "true", "class", "y",
-)  # fmt: skip
-_PREDICTIONS = (
-    "prediction", "y_pred", "predicted", "predictions", "pred", "preds", "predicted_label",
-    "pred_label", "predicted_class", "pred_class",
-)  # fmt: skip
-# A table may give each class twice, as true_class_name and true_class_index.
-_FORMS = ("", "_name", "_index", "_idx", "_id")
 _NO_VALUE = {"na", "n/a", "#n/a", "<na>", "nan", "null", "none"}
-_SCORE_WORDS = (
-    "score", "scores", "y_score", "probability", "probabilities", "prob", "probs", "proba",
-    "y_prob", "y_proba", "pred_prob", "pred_proba", "logit", "logits", "confidence", "conf", "p",
-)  # fmt: skip
 _METADATA_COLUMN = re.compile(
     r"(.*[\W_])?(id|idx|index|row|sample|file|filename|name|path|image|fold|split|weight|loss)"
 )
 _WHOLE_NUMBER = re.compile(r"([+-]?\d{1,18})([.,]0*)?", re.ASCII)
 _ROUNDING = 0.02  # how far from 1 the sum of rounded probabilities may be
+_OPPOSED = -0.5  # the logits of two classes have a lower correlation than this
+_AGREEMENT = 0.9  # the share of the predictions that must be the class with the best score
+_NAME_COLUMNS = suggest(
+    "Name the model's columns with {} or {}, or both.", "prediction_column", "score_column"
+)
 
 
 @dataclass
@@ -57,22 +62,31 @@ class Outputs:
     warnings: list[Finding] = field(default_factory=list)
 
 
-def read_outputs(path: PathLike, classes: Sequence[Id] | None = None) -> Outputs:
+def read_outputs(path: PathLike, classes: Sequence[Id] | None, stated: ColumnNames) -> Outputs:
     """Read a file in one of the forms that docs/classification.md describes."""
     if os.fspath(path).lower().endswith((".npz", ".npy")):
-        return _read_archive(os.fspath(path), classes)
-    table = read_table(path, (*_LABELS, *_PREDICTIONS, *_SCORE_WORDS))
+        return _read_archive(os.fspath(path), classes, stated)
+    table = read_table(path, (*LABELS, *PREDICTIONS, *SCORE_WORDS, *stated.all))
     if not len(table):
         raise InputError(f"{table.name} has a header but no samples.", "empty-file")
-    indicators = _marked_columns(table, range(len(table.columns)), _LABELS)
-    if _label_columns(table)[0] is None and len(indicators) > 1:
+    inputs = [column for column, name in enumerate(table.columns) if not is_output(name)]
+    indicators = _marked_columns(table, inputs, LABELS)
+    # In actual_label, "label" is no class.
+    indicators = {
+        column: name for column, name in indicators.items() if str(name).lower() not in LABELS
+    }
+    if not stated.all and usual_columns(table)[0] is None and len(indicators) > 1:
         outputs, used = _read_indicators(table, _ordered(table, indicators, classes))
     else:
-        outputs, used = _read_samples(table, classes)
+        outputs, used = _read_samples(table, classes, stated)
     if outputs.predictions is None and outputs.scores is None:
         raise InputError(
             f"{table.name} needs a column named prediction, one named score, or one score column "
-            f"per class, such as score_cat; its columns are {short_repr(list(table.columns))}.",
+            f"per class, such as score_cat; its columns are {short_repr(list(table.columns))}. "
+            + _NAME_COLUMNS
+            + suggest(
+                " A single column of scores is the positive class's, which {} sets.", "positive"
+            ),
             "missing-column",
         )
     if unused := [name for column, name in enumerate(table.columns) if column not in used]:
@@ -80,7 +94,12 @@ def read_outputs(path: PathLike, classes: Sequence[Id] | None = None) -> Outputs
     return outputs
 
 
-def _read_archive(name: str, classes: Sequence[Id] | None) -> Outputs:
+def _read_archive(name: str, classes: Sequence[Id] | None, stated: ColumnNames) -> Outputs:
+    if stated.all:
+        raise InputError(
+            f"{name} has arrays, and no columns to name. Call them labels, and "
+            "predictions or scores."
+        )
     try:
         with reporting_os_errors("read", name), open(name, "rb") as file:
             if not zipfile.is_zipfile(file):
@@ -88,7 +107,7 @@ def _read_archive(name: str, classes: Sequence[Id] | None) -> Outputs:
             file.seek(0)
             archive = np.load(file, allow_pickle=False)
             keys = Header(name, tuple(archive.files))
-            spellings = (_LABELS, _PREDICTIONS, _SCORE_WORDS, ("classes", "class_names", "names"))
+            spellings = (LABELS, PREDICTIONS, SCORE_WORDS, ("classes", "class_names", "names"))
             labels, predictions, scores, names = (
                 None if (index := keys.find(*words)) is None else archive[keys.columns[index]]
                 for words in spellings
@@ -111,40 +130,99 @@ def _read_archive(name: str, classes: Sequence[Id] | None) -> Outputs:
     return Outputs(labels, predictions, scores, classes)
 
 
-def _label_columns(table: TextTable) -> tuple[int | None, int | None]:
-    """Find the columns of the true and the predicted class, in the same form if possible."""
-    labels, predictions = (
-        [table.find(*(word + form for word in words)) for form in _FORMS]
-        for words in (_LABELS, _PREDICTIONS)
-    )
-    pairs = [pair for pair in zip(labels, predictions, strict=True) if None not in pair]
-    # A prediction_id or a target_id without its counterpart may well number the rows.
-    return pairs[0] if pairs else (labels[0], predictions[0])
-
-
-def _read_samples(table: TextTable, classes: Sequence[Id] | None) -> tuple[Outputs, set[int]]:
+def _read_samples(
+    table: TextTable, classes: Sequence[Id] | None, stated: ColumnNames
+) -> tuple[Outputs, set[int]]:
     """Read a table with one label per row. Also return the columns that were used."""
-    label, prediction = _label_columns(table)
-    label = table.require(*_LABELS) if label is None else label
-    score, notes = table.find(*_SCORE_WORDS), []
+    usual, prediction = usual_columns(table)
+    label = table.require(stated.label) if stated.label else label_column(table, usual)
+    notes = [] if label == usual else [f"The labels are {short_repr(table.columns[label])}."]
+    score: int | None = None
+    if stated.has_outputs:
+        prediction = table.require(stated.prediction) if stated.prediction else None
+    else:
+        prediction, score = _output_columns(table, label, prediction, classes, notes)
     # Fractional predictions are scores, unless the labels are fractional too, as grades can be.
-    fractions = [n is not None and _holds_fractions(table, n) for n in (label, prediction)]
-    if prediction is not None and score is None and fractions == [False, True]:
+    fractions = [n is not None and holds_fractions(table, n) for n in (label, prediction)]
+    if (
+        prediction is not None
+        and score is None
+        and not stated.scores
+        and fractions == [False, True]
+    ):
         notes.append(f"The column {short_repr(table.columns[prediction])} was read as scores.")
         prediction, score = None, prediction
+    if label in (prediction, score):
+        raise InputError(
+            f"{table.name}: {short_repr(table.columns[label])} cannot be both the labels and the "
+            "model's output. " + _NAME_COLUMNS
+        )
     read = {n: _labels_in(table, n) for n in (label, prediction) if n is not None}
     predictions = None if prediction is None else read[prediction][1]
     outputs = Outputs(read[label][1], predictions, classes=classes, notes=notes)
     seen = list(dict.fromkeys(name for ids, _ in read.values() for name in ids))
     sides = [ids for ids, _ in read.values()]
     n_classes = len(classes or set(seen).difference(joined_spellings(sides)))
-    used = _add_scores(outputs, table, _other_columns(table, read), score, seen, n_classes)
+    named = [table.require(name) for name in stated.scores]
+    if len(named) > 1:
+        used = _add_class_scores(outputs, table, named, seen)
+    elif stated.has_outputs:
+        used = _add_scores(outputs, table, named, named[0] if named else score, seen, n_classes)
+    else:
+        used = _add_scores(outputs, table, _other_columns(table, read), score, seen, n_classes)
     if outputs.classes:
         spellings = joined_spellings(sides, outputs.classes)
         for column, (ids, values) in read.items():
             labels = [label for label in ids if label not in spellings]
             _check_known(table, column, labels, values, outputs.classes)
     return outputs, {*read, *used}
+
+
+def _output_columns(
+    table: TextTable,
+    label: int,
+    prediction: int | None,
+    classes: Sequence[Id] | None,
+    notes: list[str],
+) -> tuple[int | None, int | None]:
+    """Find the prediction and the single score. Refuse to choose among several models.
+
+    `prediction` is the column that has a usual name for one, if any.
+    """
+    score, labels = table.find(*SCORE_WORDS), [*_labels_in(table, label)[0], *(classes or ())]
+    others = _other_columns(table, {label, prediction, score})
+    models = model_columns(table, others, label, labels)
+    if plain := models.pop("", None):
+        prediction = plain.prediction if prediction is None else prediction
+        score = plain.score if score is None else score
+    if (prediction, score) != (None, None) or all(m.prediction is None for m in models.values()):
+        return prediction, score
+    if len(models) > 1:
+        raise InputError(
+            f"{table.name} has the output of several models. To score one, pass "
+            + choice_of_models(table, models.values()),
+            "missing-column",
+        )
+    (model,) = models.values()
+    notes.append("The table was read as with " + model.flags(table) + ".")
+    return model.prediction, model.score
+
+
+def _add_class_scores(
+    outputs: Outputs, table: TextTable, columns: list[int], seen: list[Id]
+) -> list[int]:
+    """Add the columns that the user named, one for each class. Return them."""
+    words = [words_of(table.columns[column]) for column in columns]
+    shared = set(words[0]).intersection(*words)
+    names = [class_of("_".join(word for word in name if word not in shared)) for name in words]
+    labels = outputs.classes or seen
+    named = _respelled(dict(zip(columns, names, strict=True)), labels)
+    # Columns that are not named after the classes are in the classes' order.
+    if set(labels) <= set(named.values()):
+        by_class = _ordered(table, named, outputs.classes)
+        outputs.classes, columns = list(by_class), list(by_class.values())
+    outputs.scores = _scores_in(table, columns)
+    return columns
 
 
 def _add_scores(
@@ -170,18 +248,22 @@ def _add_scores(
     # Guess only next to several named columns, or if there would be nothing else to evaluate.
     if not stated and (len(named) > 1 or (outputs.predictions is None and score is None)):
         guessed = _likely_classes(table, named, others)
-    if len(named | guessed) > 1:
-        by_class = _ordered(table, named | guessed, stated)
+    by_column = named | guessed
+    if not stated and _are_other_scores(outputs, table, by_column, score, seen):
+        named, by_column = {}, {}
+    if len(by_column) > 1:
+        by_class = _ordered(table, by_column, stated)
         outputs.classes, used = list(by_class), list(by_class.values())
         outputs.scores = _scores_in(table, used)
         if index_of(outputs.classes, seen).keys() != by_class.keys():
             outputs.notes.append(f"Labels 0, 1, ... were taken as {short_repr(outputs.classes)}.")
-            guessed = {} if stated else named | guessed  # they may be several models' scores
+            guessed = {} if stated else by_column  # they may be several models' scores
         if guessed and not _add_up_to_one(outputs.scores):
             message = (
                 f"No label names the columns of {short_repr(list(guessed.values()))}; they were "
                 "read as classes' scores. "
-            ) + suggest("To confirm or change that, list the classes with {}.", "classes")
+            ) + suggest("To confirm or change that, list the classes with {}. ", "classes")
+            message += suggest("If each is a model's, choose one with {}.", "score_column")
             is_guessed = [column in guessed for column in used]
             is_wrong = _cannot_be_classes(outputs.scores, is_guessed, outputs.labels)
             outputs.warnings.append(Finding("score-columns", message, tolerated=not is_wrong))
@@ -197,16 +279,39 @@ def _add_scores(
     return used
 
 
+def _are_other_scores(
+    outputs: Outputs, table: TextTable, columns: dict[int, Id], score: int | None, seen: list[Id]
+) -> bool:
+    """Whether columns that no label names are other models' scores, beside the model's output."""
+    if not columns or _numbered(columns) or not set(columns.values()).isdisjoint(seen):
+        return False
+    if outputs.predictions is None and score is None:
+        return False
+    scores = np.column_stack([numbers_or_nan(table, column) for column in sorted(columns)])
+    if len(columns) < len(seen) or np.isnan(scores).any():
+        return True
+    if _add_up_to_one(scores):
+        return False
+    if outputs.predictions is None or (score is not None and len(seen) == 2):
+        return len(seen) == 2
+    are_numbers = outputs.predictions.dtype.kind == "i"
+    return not are_numbers or (scores.argmax(axis=1) == outputs.predictions).mean() < _AGREEMENT
+
+
 def _scores_behind_predictions(
     table: TextTable, candidates: list[int], predictions: NDArray[Any] | None
 ) -> dict[int, Id]:
     """Find a column such as prob_cracked, if a threshold on it gives the predictions of 1."""
-    marked = _marked_columns(table, candidates, _SCORE_WORDS)
-    if predictions is None or len(marked) != 1 or predictions.all() or not predictions.any():
+    marked = _marked_columns(table, candidates, SCORE_WORDS)
+    if predictions is None or predictions.all() or not predictions.any():
         return {}
-    (column,) = marked
-    values = _numbers_or_nan(table, column)
-    return {column: 1} if values[predictions == 0].max() < values[predictions == 1].min() else {}
+
+    def gives_predictions(column: int) -> bool:
+        values = numbers_or_nan(table, column)
+        return bool(values[predictions == 0].max() < values[predictions == 1].min())
+
+    columns = list(filter(gives_predictions, marked))
+    return {columns[0]: 1} if len(columns) == 1 else {}
 
 
 def _read_indicators(table: TextTable, labels: dict[Id, int]) -> tuple[Outputs, set[int]]:
@@ -220,9 +325,9 @@ def _read_indicators(table: TextTable, labels: dict[Id, int]) -> tuple[Outputs, 
         return taken
 
     scored = take(_class_columns(table, _other_columns(table, used), classes)[0])
-    marked = _marked_columns(table, _other_columns(table, used), _PREDICTIONS)
+    marked = _marked_columns(table, _other_columns(table, used), PREDICTIONS)
     predicted = take(_respelled(marked, classes))
-    if not scored and any(_holds_fractions(table, column) for column in predicted):
+    if not scored and any(holds_fractions(table, column) for column in predicted):
         scored, predicted = predicted, []
     return Outputs(
         np.column_stack([table.flags(column) for column in labels.values()]),
@@ -253,11 +358,6 @@ def _labels_in(table: TextTable, column: int) -> tuple[list[Id], NDArray[Any]]:
     return ids, np.array(ids, object if texts else np.int64)[codes]
 
 
-def _holds_fractions(table: TextTable, column: int) -> bool:
-    values = _numbers_or_nan(table, column)
-    return bool((np.floor(values) < values).any())
-
-
 def _scores_in(table: TextTable, columns: list[int]) -> FloatArray:
     scores = table.matrix(columns)
     if np.isnan(scores.min()):
@@ -278,8 +378,9 @@ def _check_known(
     for label in ids:
         if label not in known:
             where = f"{table.location(int(np.argmax(values == label)))}: {table.columns[column]} is"
-            advice = "Fix it, or name the classes of the score columns with {}."
-            raise unknown_label(where, label, classes, suggest(advice, "classes"))
+            advice = "Fix it, or name the classes of the score columns with {}. "
+            advice += "If they are several models' scores, choose one with {}."
+            raise unknown_label(where, label, classes, suggest(advice, "classes", "score_column"))
 
 
 def class_of(word: str) -> Id:
@@ -317,7 +418,7 @@ def _respelled(columns: dict[int, Id], labels: Sequence[Id]) -> dict[int, Id]:
 
 def _names_a_label(table: TextTable, column: int, labels: Sequence[Id]) -> bool:
     """Whether the column is named after one of the labels, as in `cat` or `score_cat`."""
-    names = [table.columns[column], *_marked_columns(table, [column], _SCORE_WORDS).values()]
+    names = [table.columns[column], *_marked_columns(table, [column], SCORE_WORDS).values()]
     return not set(_respelled(dict(enumerate(names)), labels).values()).isdisjoint(labels)
 
 
@@ -327,7 +428,7 @@ def _class_columns(
     """Return the columns that are named after a class, and other columns that might be classes."""
     label_set = set(labels)
     bare = _respelled({column: class_of(table.columns[column]) for column in candidates}, labels)
-    marked = _respelled(_marked_columns(table, candidates, (*_SCORE_WORDS, "class")), labels)
+    marked = _respelled(_marked_columns(table, candidates, (*SCORE_WORDS, "class")), labels)
     named = {column: name for column, name in bare.items() if name in label_set}
     n_known = len(label_set & set(marked.values()))
     if marked and (n_known >= max(len(named), 1) or (not named and len(marked) > 1)):
@@ -360,20 +461,12 @@ def _likely_classes(table: TextTable, named: dict[int, Id], others: dict[int, Id
     maximum = _ROUNDING if are_probabilities and _add_up_to_one(known) else 1
 
     def looks_like_scores(column: int) -> bool:
-        values = _numbers_or_nan(table, column)
+        values = numbers_or_nan(table, column)
         if np.isnan(values).all() or ((values == values.round()).all() and values.any()):
             return False
         return not are_probabilities or not ((values < 0) | (values > maximum)).any()
 
     return {column: name for column, name in others.items() if looks_like_scores(column)}
-
-
-def _numbers_or_nan(table: TextTable, column: int) -> FloatArray:
-    """The numbers in a column, or all NaN if it holds text."""
-    try:
-        return table.numbers(column)
-    except InputError:
-        return np.full(len(table), np.nan)
 
 
 def _add_up_to_one(scores: FloatArray) -> bool:
@@ -392,6 +485,10 @@ def _cannot_be_classes(
     is_first = labels == 0
     if is_first.all() or not is_first.any() or not np.isfinite(scores).all():
         return False
+    if set(labels.tolist()) == {0, 1}:
+        # The score of one class falls as the other's rises. Models and features are not so tied.
+        covariance = np.cov(scores[:, :2].T)
+        return bool(covariance[0, 1] >= _OPPOSED * np.sqrt(covariance[0, 0] * covariance[1, 1]))
     # Several models' scores of the positive class all rise with the label. Class 0's would fall.
     rise = scores[~is_first].mean(axis=0) - scores[is_first].mean(axis=0)
     return bool((rise > scores.std(axis=0) / 2).all())

@@ -13,6 +13,7 @@ from deteval._utils.display import Block, Table, as_lines
 from deteval._utils.errors import InputError, emit_warnings, short_repr
 from deteval._utils.outputs import CLASS_TABLE
 from deteval._utils.text import fraction
+from deteval.classification._columns import ColumnNames
 from deteval.classification._comparison import VERDICT_HEADER, CurveComparison, compare_curves
 from deteval.classification._evaluation import score_samples
 from deteval.classification._files import class_of, read_outputs
@@ -41,6 +42,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="a CSV (label, with prediction, score or a score column per class) or an .npz",
     )  # fmt: skip
     add = parser.add_argument_group("reading").add_argument
+    add("--label-column", metavar="NAME", help="the column of true classes")
+    add("--prediction-column", metavar="NAME", help="the column of predicted classes")
+    add(
+        "--score-column",
+        nargs="+",
+        default=(),
+        metavar="NAME",
+        help="the column of the positive class's scores, or one column per class",
+    )
     add("--classes", type=class_of, nargs="+", metavar="NAME", help="the classes, in order")
     add(
         "--positive",
@@ -109,7 +119,10 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _score(path: str, arguments: argparse.Namespace) -> ClassificationResult:
     """Read and evaluate one file, and merge the warnings and notes of both steps."""
-    outputs = read_outputs(path, arguments.classes)
+    columns = ColumnNames(
+        arguments.label_column, arguments.prediction_column, arguments.score_column
+    )
+    outputs = read_outputs(path, arguments.classes, columns)
     positive = outputs.scored_class if arguments.positive is None else arguments.positive
     try:
         samples = join(

@@ -1,5 +1,7 @@
 """Tables whose columns or numbering are not the plainest ones."""
 
+import shlex
+
 import pytest
 
 from deteval import InputError, classification
@@ -7,9 +9,9 @@ from deteval import InputError, classification
 
 @pytest.fixture
 def classify(cli, tmp_path):
-    def run(*lines):
+    def run(*lines, flags=""):
         (tmp_path / "a.csv").write_text("\n".join(lines))
-        return cli("classify", tmp_path / "a.csv", "--json", "-")
+        return cli("classify", tmp_path / "a.csv", "--json", "-", *shlex.split(flags))
 
     return run
 
@@ -37,3 +39,77 @@ def test_predictions_that_are_off_by_one_are_refused(classify):
 def test_a_good_model_may_predict_a_class_without_samples():
     result = classification.evaluate([1, 2, 3] * 10, [1, 2, 0] * 10, strict=True)
     assert result.metrics["accuracy"] == 2 / 3
+
+
+# Of the four pairs of a positive and a negative, the scores rank three rightly.
+TRUE, PREDICTED, SCORE, OTHER = "1100", "1000", [".9", ".3", ".4", ".1"], [".2", ".7", ".6", ".3"]
+FEATURE = ["31.5", "60", "44", "52"]
+
+
+def lines_of(header, *columns):
+    return [header, *map(",".join, zip(*columns, strict=True))]
+
+
+def headline(run):
+    return run.json["metrics"]["accuracy"], run.json["metrics"]["roc_auc"]
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "actual_disease,prediction,score,age,bmi",
+        "y_test,y_hat,predicted_probability,age,bmi",
+        "Actual Label,PredictedLabels,pred_score,age,bmi",
+        "gold,svm_pred,svm_prob,age,bmi",
+        "disease_label,Pred_SVM,Prob_SVM,age,bmi",
+        "label,prediction,score,rule_score,tree_score",
+        "label,prediction,svm_score,rule_score,tree_score",
+        "label,svm_prediction,score,risk_score,age",
+    ],
+)
+def test_the_one_output_is_found_among_other_columns(classify, header):
+    run = classify(*lines_of(header, TRUE, PREDICTED, SCORE, OTHER, FEATURE))
+    assert (headline(run), run.err) == ((3 / 4, 3 / 4), "")
+
+
+def test_each_of_several_models_is_offered(classify):
+    header = "actual_disease,Pred_SVM,Prob_SVM,Pred Tree,Prob Tree"
+    lines = lines_of(header, TRUE, PREDICTED, SCORE, "0110", OTHER)
+    run = classify(*lines)
+    offers = run.err.partition("pass ")[2].split("; or ")
+    assert run.status == 2
+    assert [headline(classify(*lines, flags=flags)) for flags in offers] == [
+        (3 / 4, 3 / 4),
+        (1 / 2, 1 / 2),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("header", "advice", "flags"),
+    [
+        ("label,svm_score,tree_score", "--score-column", "--score-column svm_score"),
+        ("label,svm,tree", "--score-column", "--score-column svm"),
+        ("label,score_1,score_2", "--score-column", "--score-column score_1"),
+        ("survived,score,age", "--label-column", "--label-column Survived"),
+    ],
+)
+def test_columns_in_doubt_can_be_named(classify, header, advice, flags):
+    lines = lines_of(header, TRUE, SCORE, [".4", ".3", ".6", ".3"])
+    run = classify(*lines)
+    assert (run.status, advice in run.err) == (2, True)
+    assert headline(classify(*lines, flags=flags)) == (3 / 4, 3 / 4)
+
+
+def test_label_beside_true_label_is_not_taken_for_the_truth(classify):
+    lines = lines_of("true_label,label,score", TRUE, PREDICTED, SCORE)
+    assert "--label-column true_label" in classify(*lines).err
+    flags = "--label-column true_label --prediction-column label --score-column score"
+    assert headline(classify(*lines, flags=flags)) == (3 / 4, 3 / 4)
+    assert headline(classify(*lines_of("true_label,label,score", TRUE, TRUE, SCORE)))[1] == 3 / 4
+
+
+@pytest.mark.parametrize("flags", ["svm_dog svm_cat", "right left --classes dog cat"])
+def test_a_column_for_each_class_can_be_named(classify, flags):
+    labels, dog = ["cat", "cat", "dog", "dog"], [".1", ".7", ".6", ".9"]
+    lines = lines_of("label,svm_cat,svm_dog,left,right", labels, SCORE, dog, SCORE, dog)
+    assert headline(classify(*lines, flags=f"--score-column {flags}")) == (3 / 4, 3 / 4)
