@@ -144,14 +144,17 @@ def _learned(
     # Names that each side has to itself, as "tv" and "tvmonitor", cannot be a model's confusion.
     foreign = np.bincount(truth.label, minlength=n_classes)[source] == 0
     foreign &= np.bincount(detections.label, minlength=n_classes)[target] == 0
+    # A model that gives everything one label is no evidence, unless the objects are alike too.
+    has_choice = np.ptp(detections.label) > 0
+    is_pure = votes >= _PURE * np.maximum(n_predicted[source], n_actual[target])
+    foreign &= is_pure | has_choice
     # But a model may well take one class for another; a numbering moves at least two.
     chained = np.isin(source, target) | np.isin(target, source)
     # A class that takes another's place, and is never right itself, is no common confusion either.
     displaced = (votes >= _SOME_VOTES) & (10 * (n_right[source] + n_right[target]) <= votes)
     kept = (foreign & (votes >= _SOME_VOTES)) | chained | (displaced & (displaced.sum() >= 2))
     # Nor is one that does so on very many objects, if the model has other classes to choose from.
-    is_pure = votes >= _PURE * np.maximum(n_predicted[source], n_actual[target])
-    replaces = displaced & is_pure & (votes >= _MANY_VOTES) & (np.ptp(detections.label) > 0)
+    replaces = displaced & is_pure & (votes >= _MANY_VOTES) & has_choice
     kept |= replaces
     if kept.sum() < _SHUFFLED * np.count_nonzero(n_predicted >= _FEW_VOTES) or len(votes) < 3:
         source, target, votes, foreign = source[kept], target[kept], votes[kept], foreign[kept]
@@ -164,9 +167,9 @@ def _learned(
     labels = np.arange(n_classes, dtype=np.int32)
     labels[source] = target
     # Once the numbering is known to be wrong, the other classes follow even a few votes.
-    is_displaced = np.isin(np.arange(n_classes), table)
+    is_in_doubt = np.isin(np.arange(n_classes), table) | (2 * n_right.sum() < len(predicted))
     n_votes = np.bincount(predicted[table[predicted] == actual], minlength=n_classes)
-    follows = (table >= 0) & (is_displaced | (n_votes >= _FEW_VOTES))
+    follows = (table >= 0) & (is_in_doubt | (n_votes >= _FEW_VOTES))
     labels[follows] = table[follows]
     looks = "named or ordered differently from the ground truth's"
     advice = _table_advice(detections, labels)
@@ -174,7 +177,7 @@ def _learned(
 
 
 def _one_to_one(
-    source: IndexArray, target: IndexArray, votes: IndexArray, n_classes: int
+    source: IndexArray, target: IndexArray, votes: np.ndarray, n_classes: int
 ) -> IndexArray:
     """Pair the classes, those with the most votes first. A class without a partner gets -1."""
     table, is_taken = np.full(n_classes, -1, np.int32), np.zeros(n_classes, bool)

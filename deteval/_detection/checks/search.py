@@ -54,7 +54,7 @@ _MIN_AP, _MIN_AP_FACTOR, _MIN_AP_GAIN = 0.02, 1.05, 0.01  # after undoing the mi
 _DECISIVE_FACTOR = 2  # in mAP@0.5, at which a mistake refuses the run
 _DECISIVE_FOR_CLASSES = 1.7  # lower, since a shuffle that spares one class may keep half the AP
 _SMALL_SHIFT = 0.25  # in sides of a box
-_MIN_AP_IF_BLIND = 0.5  # at IoU 0.5, for boxes that fit other images' objects about as well
+_BEYOND_UNTRAINED = 0.65  # a mean fit score; a model reaches it where a video's frames are alike
 _IMAGE_FITS, _FEW_IMAGES, _FEW_MATCHES = 0.3, 3, 6  # a mean fit score, and two counts
 _MIN_EXPLAINED = 0.4  # of the images that do not fit, the share that another layout must explain
 
@@ -106,8 +106,7 @@ def search_mistakes(
         defined_mean(after[classes]) >= required and defined_mean(after[classes, 0]) >= _MIN_AP
     ):
         return [], False
-    is_low = defined_mean(after[is_detected, 0]) < _MIN_AP_IF_BLIND
-    if hypothesis is None and is_low and _ignores_images(objects, detections):
+    if hypothesis is None and _ignores_images(objects, detections):
         return [], False
     mended, as_given = defined_mean(after[:, 0]), defined_mean(before[:, 0])
     # Scores that are merely unrelated to the boxes' precision still put the matches first.
@@ -137,7 +136,7 @@ def search_mistakes(
 def _ignores_images(truth: GroundTruth, detections: Detections) -> bool:
     """Whether the boxes fit other images' objects about as well, as an untrained model's do."""
     sample = BoxSample.of(truth, detections)
-    if len(sample.images) < 2:
+    if len(sample.images) < 2 or sample.as_read.fit_score.mean() >= _BEYOND_UNTRAINED:
         return False
     return bool(2 * sample.mismatched().fit().fit_score.sum() > sample.as_read.fit_score.sum())
 
