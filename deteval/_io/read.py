@@ -119,7 +119,7 @@ def read_for_converting(read: Callable[[str], Read], iou_type: str | None) -> Re
 def _require_no_truth(rows: Annotations, options: ReadOptions, has_names: bool) -> None:
     """Refuse options that cannot be applied to detections without their ground truth."""
     for name in options.stated("needs_truth"):
-        advice = "Leave it out, or first apply it with `deteval convert`, whose --gt names that."
+        advice = "Leave it out, or first apply it by converting the file against the ground truth."
         raise InputError(suggest("{} needs the ground truth. ", name) + advice)
     may_count_from_one = rows.conventions.image_key == "stem" and 0 not in rows.classes.index
     if has_names and may_count_from_one and options.dt_class_offset is None:

@@ -10,6 +10,7 @@ from dataclasses import replace
 from typing import Any, cast
 
 from deteval._data import Annotations, Detections, GroundTruth
+from deteval._data.geometry import get_geometry
 from deteval._io.format import Format, Source, get_format
 from deteval._io.formats import FORMATS, HEAD_MARKS, kind_of, kinds_of
 from deteval._io.options import ReadOptions, SourceOptions
@@ -90,7 +91,7 @@ def _check_file(
 
         as_detections = options._replace(role="dt")
         return check_truth_scores(rows, source, lambda: format.read(source, as_detections))
-    if options.iou_type == "segm" and b'"rbox"' in source.head:
+    if b'"rbox"' in source.head and get_geometry(options.iou_type).draws_polygons:
         message = f"{source.name} holds oriented boxes (rbox), which are compared as masks here. "
         advice = suggest("To compare them exactly, pass {}.", iou_type="obb")
         rows = rows.with_log(Log([], [Finding("oriented-as-masks", message + advice)]))

@@ -33,7 +33,8 @@ def read(source: Source, options: SourceOptions) -> Annotations:
     records: list[dict[str, Any]] = []
     places: list[tuple[int, int]] = []  # each record's image and line
     box: list[float] | None = None
-    for number, line in enumerate(map(str.strip, read_text(source.path).splitlines()), 1):
+    text = read_text(source.path).replace("\N{NO-BREAK SPACE}", " ")  # if copied from a page
+    for number, line in enumerate(map(str.strip, text.splitlines()), 1):
         if _AFTER_PATH in line:
             names.append(line.partition(_AFTER_PATH)[0].rpartition(_PROMPT)[2].strip())
             box = None

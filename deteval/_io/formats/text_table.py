@@ -19,6 +19,7 @@ from deteval._io.options import SourceOptions
 from deteval._io.parsers.boxes_table import TABLE_CONVENTIONS
 from deteval._io.tables.numbers import parse_number
 from deteval._io.tables.table import factorize
+from deteval._utils.choices import BoxFormat
 from deteval._utils.decoding import read_text
 from deteval._utils.errors import InputError, short_repr
 from deteval._utils.files import HeldFile
@@ -27,12 +28,15 @@ _LINE = re.compile(
     rf"""["']?([^#"'].*?\.(?:{"|".join(sorted(IMAGE_EXTENSIONS))}))["']?(?:([\s,;|]+)(.*))?""",
     re.IGNORECASE,
 )
+# keras-yolo3 and its heirs list all the objects of a picture on its line.
+_GROUPS = re.compile(r"(?:(?:-?[\d.]+,){4}\d+(?:\s+|$))+")
 _FIELDS = "image class [score] box [score]"
 
 
 class _Table(NamedTuple):
     names: list[str]  # of each line's picture; empty for a line without one
-    rows: Source  # the same lines without the names
+    rows: Source  # the same lines without the names, and with one object each
+    numbers: list[int]  # of these lines in the file
 
 
 def sniff(source: Source, options: SourceOptions) -> bool:
@@ -48,33 +52,47 @@ def _has_box(text: str) -> bool:
 def _split(source: Source) -> _Table:
     names: list[str] = []
     rows: list[list[str]] = []
+    numbers: list[int] = []
     has_begun = False
     for number, line in enumerate(map(str.strip, read_text(source.path).splitlines()), 1):
         match = _LINE.fullmatch(line)
-        is_comment = line.startswith("# ") or not line.strip(',;|"')
+        is_comment = line.startswith(("# ", "```")) or not line.strip(',;|"')
         if not match and not is_comment and (has_begun or _has_box(line)):  # not a title either
             place = f"{source.name}, line {number}"
             message = f"{place}: found {short_repr(line)}, but expected {_FIELDS}."
             raise InputError(message, "malformed-row")
         has_begun = has_begun or match is not None
-        names.append(match[1] if match else "")
-        rows.append(_cells(match[3], match[2]) if match and match[3] else [])
+        on_line = _objects(match[3], match[2]) if match and match[3] else [[]]
+        rows += on_line
+        names += [match[1] if match else ""] * len(on_line)
+        numbers += [number] * len(on_line)
     if not has_begun:
         message = f"{source.name} has no line of the form {_FIELDS}."
         raise InputError(message, "malformed-row")
     if at := _class_column([row for row in rows if row]):
         rows = [row[at : at + 1] + row[:at] + row[at + 1 :] for row in rows]
-    content = HeldFile.of(source.path, "\n".join(map("\t".join, rows)).encode())
-    return _Table(names, Source(source.name, "txt", [content]))
+    for number, row in zip(numbers, rows, strict=True):
+        if row and (len(row) < 5 or not all(map(_is_number, row[-4:]))):
+            found = f"found {short_repr(row)} after the picture's name"
+            message = f"{source.name}, line {number}: {found}, but expected {_FIELDS}."
+            raise InputError(message, "malformed-row")
+    content = HeldFile.of(source.path, "\n".join(map(" ".join, rows)).encode())
+    return _Table(names, Source(source.name, "txt", [content]), numbers)
 
 
-def _cells(row: str, separator: str) -> list[str]:
-    """Split a row by the separator that follows the picture's name."""
+def _objects(row: str, separator: str) -> list[list[str]]:
+    """Split what follows a picture's name and its separator into the cells of each object."""
+    if separator.isspace() and _GROUPS.fullmatch(row):
+        return [group.split(",") for group in row.split()]
     mark = separator.strip()[:1] or ("\t" if "\t" in separator else None)
     cells = row.split(mark)
     if len(cells) == 1:  # a blank after the name, and commas in the row
         cells = row.split(",")
-    return list(filter(None, (cell.strip(" \t\"'") for cell in cells)))
+    return [list(filter(None, (cell.strip(" \t\"'") for cell in cells)))]
+
+
+def _is_number(cell: str) -> bool:
+    return parse_number(cell.replace(",", ".")) is not None
 
 
 def _class_column(rows: list[list[str]]) -> int:
@@ -82,7 +100,7 @@ def _class_column(rows: list[list[str]]) -> int:
     columns = [set(column) for column in zip(*rows, strict=False)]
     places = [at for at in (0, 1, 4, 5) if at < len(columns)]
     for at in places:
-        if all(parse_number(cell.replace(",", ".")) is None for cell in columns[at]):
+        if not any(map(_is_number, columns[at])):
             return at
     whole = [at for at in places if all(map(str.isdigit, columns[at]))]
     if len(columns) < 5 or (0 in whole and len(columns[0]) <= len(columns[2]) / 2):
@@ -91,16 +109,17 @@ def _class_column(rows: list[list[str]]) -> int:
 
 
 def read(source: Source, options: SourceOptions) -> Annotations:
-    names, text = source.load(_split)
+    names, text, numbers = source.load(_split)
     lines = text.load(split_lines)
-    usual = "cxcywh" if lines.are_numbered else None
+    usual: BoxFormat | None = "cxcywh" if lines.are_numbered else None
     fields = box_fields(lines, options, None)
     rows = build_from_lines(text, lines, options, fields, "a table without a header", usual)
     listed = [at for at, name in enumerate(names) if name]
     ids, codes = factorize([names[at] for at in listed])
-    of_rows = codes[np.searchsorted(listed, np.asarray(rows.origin.numbers) - 1)]
-    images, image = Images.from_column(Categorical(ids, of_rows))
-    return replace(rows, images=images, image=image)
+    at = np.asarray(rows.origin.numbers) - 1
+    images, image = Images.from_column(Categorical(ids, codes[np.searchsorted(listed, at)]))
+    origin = replace(rows.origin, numbers=np.array(numbers, np.int32)[at])
+    return replace(rows, images=images, image=image, origin=origin)
 
 
 FORMAT = Format(read, sniff, TABLE_CONVENTIONS)

@@ -188,6 +188,8 @@ def _without_prose(cells: Cells, numeric: BoolArray) -> tuple[Cells, list[Findin
             cells.width[row] > 2 or re.fullmatch(r"\d+\s+\d*\.\d*\s*", line)
         ):
             above[row] = False  # a truncated or damaged row, which its reader refuses
+        elif not alone and _is_like_row(cells, row, first_numeric[index]):
+            above[row] = False
         elif (alone or line[:1].isdigit()) and not _DOTA_HEADER.match(line):
             doubtful.append(row)
     findings = []
@@ -204,6 +206,13 @@ def _without_prose(cells: Cells, numeric: BoolArray) -> tuple[Cells, list[Findin
         file=(np.cumsum(~stray, dtype=np.int32) - 1)[cells.origin.file],
     )
     return replace(cells, origin=origin), findings
+
+
+def _is_like_row(cells: Cells, line: int, row: int) -> bool:
+    """Whether a line has as many cells as a row, and numbers in all but two of them."""
+    width = int(cells.width[line])
+    numbers = is_number(cells.take(np.full(width, line)), np.arange(width))
+    return width == cells.width[row] and numbers.sum() >= max(3, width - 2)
 
 
 def usual_rows(source: Source) -> Cells:

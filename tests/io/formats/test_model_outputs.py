@@ -162,6 +162,15 @@ def test_a_whole_table_in_one_text_file(cli, pair, line):
     assert run.json["mmAP"] == pytest.approx(76 / 101)
 
 
+def test_all_objects_of_a_picture_on_one_line(files):
+    files({"val.txt": "a.jpg 10,20,40,60,1 200,10,250,30,0\nb.jpg\nc.jpg 5,6,9,12,1\n"})
+    rows = deteval.read("val.txt", gt_box_format="xyxy")
+    assert rows.images.ids == ("a.jpg", "b.jpg", "c.jpg")
+    assert (rows.image.tolist(), rows.label.tolist()) == ([0, 0, 2], [1, 0, 1])
+    assert rows.boxes.tolist() == [*BOXES[:2], [5, 6, 4, 6]]
+    assert "line 3" in rows.location(2)
+
+
 @pytest.mark.parametrize("ids", [(1, 2), (1, 1), (7, None), (None, 1), (0, 0)])
 def test_tracked_oriented_boxes_against_a_data_yaml(cli, files, ids):
     corners = ["0 .1 .2 .3 .1 .4 .3 .2 .4", "0 .5 .6 .7 .5 .8 .7 .6 .8"]
@@ -207,8 +216,16 @@ def test_a_renamed_label_file_is_refused_unless_its_image_has_another(cli, files
     assert cli("eval", "gt", "dt", "--strict", "--json", "-").json["mmAP"] == 1
 
 
-def test_a_spreadsheets_error_is_no_comment(files):
-    files({"gt/a.txt": "#DIV/0!,25,50,25,1,4,0,1\n" + "25,25,50,25,1,4,0,1\n" * 3})
+@pytest.mark.parametrize(
+    ("first", "other"),
+    [
+        ("#DIV/0!,25,50,25,1,4,0,1", "25,25,50,25,1,4,0,1"),
+        ("cat n/a 25 10 20", "cat 25 25 10 20"),
+        ("a.jpg,cat,n/a,25,10,20", "a.jpg,cat,25,25,10,20"),
+    ],
+)
+def test_a_damaged_first_row_is_no_comment_and_no_title(files, first, other):
+    files({"gt/a.txt": "\n".join([first, other, other, other])})
     with pytest.raises(InputError, match="line 1"):
         deteval.read("gt")
 
