@@ -84,5 +84,7 @@ def require_fitting_name(path: str, title: str, *extensions: str) -> None:
     """Raise if a file that should end in one of `extensions` ends as another kind of file does."""
     taken = {"tsv", "xlsx", *chain.from_iterable(map(kinds_of, FORMATS))} - {"txt", *extensions}
     packed = (".zip", ".tar", ".tgz", *([".gz"] if "parquet" in extensions else []))
-    if extension_of(path) in taken or path.lower().endswith(packed):
+    # An archive that exists may be an input, which the guard of outputs then says.
+    is_new_archive = path.lower().endswith(packed) and not os.path.exists(path)
+    if extension_of(path) in taken or is_new_archive:
         raise InputError(f"{path} is no name for a {title} file. End it in .{extensions[0]}.")

@@ -28,7 +28,8 @@ FOUND = {"dt.csv": HEADER + IN_REGION + "1,car,0.5,0,0,50,50\n1,traffic cone,0.5
 @pytest.mark.parametrize("protocol", ["coco", "voc07", "voc12", "ultralytics", "openimages"])
 def test_a_region_excuses_every_class_under_every_protocol(files, protocol):
     files(KITTI | FOUND)
-    result = deteval.evaluate("gt", "dt.csv", protocol)
+    names = sorted({*deteval.read("gt").classes.names, "tram"})
+    result = deteval.evaluate("gt", "dt.csv", protocol, gt_names=names)
     assert result.matches.at(0.5).status[:3].max() < 0
     assert (result.map_at(0.5), result.n_objects.sum()) == (pytest.approx(1, abs=0.006), 2)
     assert "crowd-flag" not in codes(result)
@@ -110,7 +111,7 @@ def test_mot_sequences_are_told_apart_and_people_are_picked_out(files):
             + "B/img1/000003.jpg,person,1,0,0,50,50\nA/img1/000001.jpg,car,1,0,0,50,50\n"
         }
     )
-    assert deteval.evaluate("gt", "dt.csv").matches.at(0.5).status.tolist() == [1, 0]
+    assert deteval.evaluate("gt", "dt.csv").matches.at(0.5).status.tolist() == [1]  # no cars
 
 
 @pytest.mark.parametrize(
