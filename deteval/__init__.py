@@ -28,6 +28,8 @@ if TYPE_CHECKING:
     from deteval._analysis.comparison.result import Comparison
     from deteval._analysis.diagnosis.diagnose import diagnose
     from deteval._analysis.diagnosis.result import Diagnosis
+    from deteval._analysis.diff.diff import diff
+    from deteval._analysis.diff.result import Diff
     from deteval._analysis.explanation import Explanation
     from deteval._analysis.intervals import Intervals, intervals
     from deteval._analysis.thresholds import Thresholds, thresholds
@@ -51,6 +53,7 @@ __all__ = [
     "DetectionResult",
     "Detections",
     "Diagnosis",
+    "Diff",
     "Evaluator",
     "Explanation",
     "GroundTruth",
@@ -72,6 +75,7 @@ __all__ = [
     "cost",
     "curves",
     "diagnose",
+    "diff",
     "distributed",
     "evaluate",
     "explain",
@@ -98,6 +102,7 @@ _HOMES = {
     "DetectionResult": "_api.result",
     "Detections": "_data.annotations",
     "Diagnosis": "_analysis.diagnosis.result",
+    "Diff": "_analysis.diff.result",
     "Evaluator": "evaluator",
     "Explanation": "_analysis.explanation",
     "GroundTruth": "_data.annotations",
@@ -113,6 +118,7 @@ _HOMES = {
     "audit": "_analysis.audit.audit",
     "compare": "_analysis.comparison.compare",
     "diagnose": "_analysis.diagnosis.diagnose",
+    "diff": "_analysis.diff.diff",
     "evaluate": "_api.evaluate",
     "explain": "_api.analyses",
     "intervals": "_analysis.intervals",

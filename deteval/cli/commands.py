@@ -32,6 +32,7 @@ _GROUPS = {
     },
     "choose a model": {
         "compare": "tell whether model B is better than model A, or rank many",
+        "diff": "compare two sets of boxes without labels, such as a model and its export",
         "profile": "measure a model's parameters, operations, memory traffic and speed",
         "tradeoff": "rank models by accuracy against cost, and draw the chart",
     },
