@@ -50,6 +50,7 @@ nav:
       - report.md
       - plots.md
       - compare.md
+      - diff.md
       - thresholds.md
       - tune.md
       - audit.md
