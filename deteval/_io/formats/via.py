@@ -92,7 +92,7 @@ def _images_of_version_3(project: Any, name: str) -> list[dict[str, Any]]:
             if key in attributes
         }
         if entry["xy"]:
-            shape = _shape_of_version_3(*entry["xy"])
+            shape = _shape_of_version_3(int(entry["xy"][0]), *map(float, entry["xy"][1:]))
             record["regions"].append({"shape_attributes": shape, "region_attributes": fields})
         else:
             record["file_attributes"] |= fields
@@ -102,9 +102,9 @@ def _images_of_version_3(project: Any, name: str) -> list[dict[str, Any]]:
 def _answer(attribute: Any, value: Any) -> Any:
     """Replace the key of an option by its text. Ticked checkboxes are keys with commas between."""
     options = attribute.get("options") or {}
-    if attribute.get("type") == _CHECKBOXES:
+    if (kind := int(attribute["type"])) == _CHECKBOXES:
         return {options.get(key, key): True for key in str(value).split(",") if key}
-    return value if attribute.get("type") == _TEXT else options.get(str(value), value)
+    return value if kind == _TEXT else options.get(str(value), value)
 
 
 def _shape_of_version_3(kind: int, *numbers: float) -> dict[str, Any]:

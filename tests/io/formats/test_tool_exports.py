@@ -222,6 +222,7 @@ def via_3(xy, z=(), kind=3):
     ("xy", "box"),
     [
         ([2, *BOX], BOX),
+        (list(map(str, [2, *BOX])), BOX),
         ([3, 50, 30, 5], [45, 25, 10, 10]),
         ([4, 50, 30, 30, 20], BOX),
         ([7, 20, 10, 80, 10, 50, 50], BOX),
@@ -290,6 +291,14 @@ def test_one_file_holds_the_true_answers_and_the_models(files, field):
 def test_the_true_answers_do_not_stand_in_for_empty_ones(files):
     files({"run.jsonl": json_lines(*({"image": n, "suffix": LOCATED, "pred": ""} for n in "ab"))})
     assert len(deteval.read("run.jsonl", scored=True)) == 0
+
+
+@pytest.mark.parametrize("damaged", ["# run 3\n{}", "```json\n{}\n```", '{}\n{{"image": "c'])
+def test_damaged_json_lines_are_not_one_answer(files, damaged):
+    lines = json_lines(*({"image": image, "pred": LOCATED} for image in "ab"))
+    files({"run.jsonl": damaged.format(lines)})
+    with pytest.raises(InputError, match="JSON"):
+        deteval.read("run.jsonl")
 
 
 def test_items_that_name_their_images_are_not_one_answer(files):

@@ -44,6 +44,9 @@ _TRUE_ANSWER = re.compile(
 )
 _PROMPTS = ("prefix", "prompt", "question", "input", "instruction", "messages", "conversations")
 _PREDICTED = re.compile("pred|output|response|generat|answer", re.IGNORECASE)
+_IMAGE_OF_LINE = re.compile(
+    rf'(?im)^\{{.*?"(?:{"|".join((*IMAGE_IDS, *IMAGE_FILES))})"\s*:\s*("[^"]*"|\d+)'
+)
 _ANSWERS_PER_STEP = 1024
 _QUERIES = ("label", "class", "category", "object", "query")  # a record's word for all its boxes
 
@@ -86,7 +89,11 @@ def _is_stray(path: str, text: str, marks: bytes) -> bool:
 
 def _records_of_file(path: str, text: str) -> list[Any]:
     """Return a file's records. A file without any is one answer, as text or as JSON."""
-    if _HAS_ANSWER.match(text, 0, 1 << 16) and (records := _records_in(values_in(text, path))):
+    # Lines that name different images are JSON Lines, even if they are damaged.
+    is_lines = len(set(_IMAGE_OF_LINE.findall(text, 0, 1 << 16))) > 1
+    if (is_lines or _HAS_ANSWER.match(text, 0, 1 << 16)) and (
+        records := _records_in(values_in(text, path))
+    ):
         return records
     if text.lstrip().startswith(("[", "{", '"')):
         with suppress(ValueError, RecursionError):
