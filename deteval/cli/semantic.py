@@ -21,7 +21,7 @@ _MAPS = {
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("gt", metavar="GT", help="a folder of grey or palette PNGs")
+    parser.add_argument("gt", metavar="GT", help="a folder of grey, palette or colour PNGs")
     parser.add_argument("dt", metavar="DT", help="the predictions, under the same names")
     reading = parser.add_argument_group("reading")
     reading.add_argument(

@@ -208,7 +208,7 @@ def _count_files(
     gt: str, dt: str, image_list: Any, rules: LabelRules, log: Log
 ) -> tuple[Totals, LabelRules]:
     """Count two folders or files. Also return the rules, which a known data set completes."""
-    from deteval._data.label_maps.png import read_labels
+    from deteval._data.label_maps.png import ColourImageError, read_labels
     from deteval.semantic._data_sets import reading_for
     from deteval.semantic._files import paired_files
 
@@ -220,7 +220,15 @@ def _count_files(
     def count(paths: tuple[str, str]) -> Totals:
         return _count(read_labels(paths[0]), read_labels(paths[1]), paths, counting)
 
-    totals = total_of(count, files)
+    try:
+        totals = total_of(count, files)
+    except ColourImageError as error:
+        # A published data set's rules need its labels' numbers.
+        if reading:
+            raise
+        from deteval.semantic._colours import count_colours
+
+        return count_colours(files, rules, log, error)
     if reading:
         counts, rules = reading(totals.counts, rules, log)
         totals = Totals(counts, totals.n_images)

@@ -22,6 +22,10 @@ _BIT_DEPTH = 24  # the offset of this field in a PNG file
 _BITS_PER_SAMPLE = 258  # TIFF's tag
 
 
+class ColourImageError(InputError):
+    """An image has colours where labels were expected."""
+
+
 def read_labels(path: str) -> NDArray[Any]:
     """Read each pixel's grey value or, if the file has a palette, its index."""
     with _opened(path) as (image, depth):
@@ -36,7 +40,7 @@ def read_labels(path: str) -> NDArray[Any]:
         return as_labels(values, path)
     is_grey = values.shape[2] < 3 or (values[..., :2] == values[..., 1:3]).all()
     if not is_grey or depth != 8:
-        raise InputError(
+        raise ColourImageError(
             f"{path} is a colour image, whose pixels are no labels. Save each pixel's class number "
             "in a grey or palette PNG.",
             "colour-image",
