@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field, fields, replace
@@ -284,17 +285,27 @@ class DetectionScores:
             Put before every key, with a slash if it ends in a letter or a digit.
         per_class : bool, default True
             Whether to add each class's AP. Classes that share a name get their ids after it.
+            ``AP`` itself is then ``AP_mean``, since MLflow takes no key that is also a folder.
 
         Returns
         -------
         dict of str to float
-            Undefined numbers are NaN, so that every epoch has the same keys.
+            Undefined numbers are NaN, so that every epoch has the same keys. Names lose their
+            brackets, and other characters that MLflow refuses become underscores.
         """
-        values = {"mmAP": self.mmap, **self.metrics}
+        values = {"mmAP": self.mmap}
+        for name, value in self.metrics.items():
+            key = "/".join(map(_logger_name, name.split("/")))
+            values["AP_mean" if per_class and key == "AP" else key] = value
         if per_class:
-            classes, uses = self.classes, Counter(self.classes.names)
-            for class_id, name, ap in zip(classes.ids, classes.names, self.ap, strict=True):
-                key = f"AP/{name} ({class_id})" if uses[name] > 1 else f"AP/{name}"
+            names = list(map(_logger_name, self.classes.names))
+            uses = Counter(map(str.casefold, names))  # some file systems ignore case
+            for class_id, name, ap in zip(self.classes.ids, names, self.ap, strict=True):
+                key = f"AP/{name}"
+                if uses[name.casefold()] > 1:
+                    key += f" {_logger_name(str(class_id))}"
+                while key in values:
+                    key += "_"
                 values[key] = float(ap.mean())
         prefix += "/" if prefix[-1:].isalnum() else ""
         return {prefix + name: value for name, value in values.items()}
@@ -367,6 +378,12 @@ def require_scores(result: DetectionScores) -> None:
             f"This result has no scores to analyse: {result._withheld.removesuffix('.')}. "
             "Correct the input as its warnings say, and score it again."
         )
+
+
+def _logger_name(name: str) -> str:
+    """Return a name that MLflow takes on any system. TensorBoard and W&B are less strict."""
+    plain = re.sub(r"[^\w. -]", "_", re.sub(r"[()\[\]]", "", name))
+    return plain.encode()[:200].decode(errors="ignore").rstrip(" .") or "_"
 
 
 def without_scores(result: Scores, reason: str) -> Scores:

@@ -1,5 +1,5 @@
 # ruff: noqa: T201
-"""The `CocoEvaluator` of torchvision's and DETR's training scripts. It matches once, at the end."""
+"""The `CocoEvaluator` of torchvision and of the DETR family. It matches once, at the end."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ import copy
 import io
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import redirect_stdout
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from deteval._data.shapes.masks import encode_bitmap
 from deteval._utils.arrays import as_array
 from deteval._utils.errors import InputError, short_repr
 from deteval._utils.ranks import from_all_ranks
+from deteval.compat import _reference as reference
 from deteval.compat.coco import COCO, gc_paused
 from deteval.compat.cocoeval import COCOeval
 
@@ -23,8 +25,9 @@ Prediction = dict[str, Any]  # one image's labels and scores, and its shapes und
 
 def _boxes(values: Any) -> Any:
     """Convert corners to x, y, width and height in their own precision, as the original does."""
-    corners = as_array(values, "boxes").reshape(-1, 4)
-    return np.hstack([corners[:, :2], corners[:, 2:] - corners[:, :2]])
+    corners = (values if hasattr(values, "detach") else as_array(values, "boxes")).reshape(-1, 4)
+    parts = corners[:, :2], corners[:, 2:] - corners[:, :2]
+    return np.hstack([as_array(part, "boxes") for part in parts])
 
 
 def _masks(values: Any) -> Any:
@@ -50,9 +53,13 @@ class CocoEvaluator:
     Parameters
     ----------
     coco_gt : COCO
-        The ground truth, as an object of deteval or of pycocotools. It is never changed.
+        The ground truth, as an object of deteval or of pycocotools. It is never changed. If it
+        has RF-DETR's mapping ``label2cat``, that turns the model's labels into category ids.
     iou_types : list of str
         Any of "bbox", "segm" and "keypoints".
+    max_dets : int, default 100
+        The most detections of a class that count in an image, for boxes and masks. As in RF-DETR,
+        every AP is taken at this limit.
 
     Attributes
     ----------
@@ -60,19 +67,31 @@ class CocoEvaluator:
         A copy of the ground truth.
     iou_types : list of str
         As given.
+    max_dets : int
+        As given.
     coco_eval : dict of str to COCOeval
         For each IoU type, its ``params`` and, once they are computed, its ``eval`` and ``stats``.
     img_ids : list
         The images that have arrived at this rank.
     """
 
-    def __init__(self, coco_gt: Any, iou_types: Sequence[str]) -> None:
+    def __init__(self, coco_gt: Any, iou_types: Sequence[str], max_dets: int = 100) -> None:
         if not isinstance(iou_types, list | tuple) or not set(iou_types) <= _SHAPES.keys():
             raise InputError(
                 f"iou_types must be a list of {', '.join(_SHAPES)}: got {short_repr(iou_types)}."
             )
-        self.coco_gt, self.iou_types = _copy_of(coco_gt), iou_types
-        self.coco_eval = {name: COCOeval(self.coco_gt, iouType=name) for name in iou_types}
+        if not isinstance(max_dets, Integral) or max_dets < 1:
+            raise InputError(f"max_dets must be 1 or more: got {short_repr(max_dets)}.")
+        self.coco_gt: Any = _copy_of(coco_gt)
+        self.iou_types: Sequence[str] = iou_types
+        self.max_dets: int = max_dets
+        self.cleanup()
+
+    def cleanup(self) -> None:
+        """Forget all images and results, as D-FINE and RT-DETR do before each evaluation."""
+        self.coco_eval = {name: COCOeval(self.coco_gt, iouType=name) for name in self.iou_types}
+        for name in self.coco_eval.keys() - {"keypoints"}:
+            self.coco_eval[name].params.maxDets = [1, 10, self.max_dets]
         self.img_ids: list[Any] = []
         self._predictions: dict[Any, Prediction] = {}
         self._is_matched = False
@@ -119,7 +138,10 @@ class CocoEvaluator:
         """Print the summary of each IoU type, and store it in its ``stats``."""
         for name, evaluation in self.coco_eval.items():
             print(f"IoU metric: {name}")
-            evaluation.summarize()
+            if name == "keypoints" or self.max_dets == 100:
+                evaluation.summarize()
+            else:
+                _summarize_at_largest_limit(evaluation)
 
     def _copied(self, image_id: Any, prediction: Mapping[str, Any]) -> Prediction:
         if not len(prediction):
@@ -135,6 +157,8 @@ class CocoEvaluator:
         if not counts["labels"]:
             return {}
         copied = {key: as_array(prediction[key], key).copy() for key in needed[:2]}
+        if categories := getattr(self.coco_gt, "label2cat", None):
+            copied["labels"] = np.array([categories.get(n, n) for n in copied["labels"].tolist()])
         for name in self.iou_types:
             key, _, convert = _SHAPES[name]
             copied[name] = convert(prediction[key])
@@ -148,6 +172,18 @@ class CocoEvaluator:
                 evaluation.params.imgIds = sorted(predictions)
                 evaluation.evaluate()
         self._is_matched = True
+
+
+def _summarize_at_largest_limit(evaluation: COCOeval) -> None:
+    """Summarize, and correct the first number, which pycocotools always takes at 100 detections."""
+    with redirect_stdout(io.StringIO()) as printed:
+        reference.COCOeval.summarize(evaluation)
+    precision = evaluation.eval["precision"][..., 0, -1]
+    defined = precision[precision > -1]
+    evaluation.stats[0] = ap = defined.mean() if defined.size else -1
+    first, rest = printed.getvalue().split("\n", 1)
+    title, limit = first.partition("maxDets=")[0], evaluation.params.maxDets[-1]
+    print(f"{title}maxDets={limit:>3d} ] = {ap:0.3f}\n{rest}", end="")
 
 
 def _records(predictions: Mapping[Any, Prediction], iou_type: str) -> Iterator[dict[str, Any]]:

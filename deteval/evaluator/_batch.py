@@ -9,7 +9,7 @@ from typing import Any
 from deteval._data import Id
 from deteval._data.geometry.base import Geometry
 from deteval._data.names import may_be_same_image
-from deteval._io.per_image.columns import ImageColumns, mixed_ids, repeats_in
+from deteval._io.per_image.columns import ImageColumns, mixed_ids, repeats_in, swapped_sides
 from deteval._utils.errors import InputError, short_repr
 from deteval._utils.text import pluralize
 
@@ -39,6 +39,8 @@ class Batch:
                 f"predictions has {pluralize(len(predictions), 'image')} and targets has "
                 f"{len(targets):,}. Give one dict per image on both sides, empty images too."
             )
+        if targets.had_scores and predictions.lacks_scores:
+            raise swapped_sides()
         _require_same("image_id", predictions.image_ids, targets.image_ids)
         if any(predictions.fields) and any(targets.fields):
             _require_same("file_name", predictions.file_names, targets.file_names)

@@ -52,9 +52,38 @@ def check_repeats(
     changed = batch.predictions.differing_beyond_rounding(repeats)
     n_images = len(batch) - len(repeats)
     # A model that detects little changes on few images, but a second epoch repeats them all.
-    if changed and (2 * len(changed) > n_images or len(repeats) >= n_images):
+    is_second_epoch = 2 * len(changed) > n_images or len(repeats) >= n_images
+    is_mostly_changed = 2 * len(changed) > len(repeats)
+    if changed and (
+        is_second_epoch
+        or _starts_again(repeats, len(batch))
+        or (n_ranks == 1 and is_mostly_changed and _repeats_its_start(repeats, len(batch)))
+    ):
         return reused_with_other_predictions([ids[at] for at in changed])
     return []
+
+
+def _starts_again(repeats: Sequence[tuple[int, int]], n_arrivals: int) -> bool:
+    """Tell whether some images come again straight away and in order, and new ones follow.
+
+    That is an epoch after a sanity check, on any rank. Padding ends a rank's images instead.
+    """
+    first_of = dict(repeats)
+    for start, first in repeats:
+        length = start - first
+        end = start + length
+        if start - 1 in first_of or end in first_of or end >= n_arrivals:
+            continue
+        if all(first_of.get(at) == at - length for at in range(start, end)):
+            return True
+    return False
+
+
+def _repeats_its_start(repeats: Sequence[tuple[int, int]], n_arrivals: int) -> bool:
+    """Tell whether the first images come again among new ones, as in a shuffled epoch."""
+    is_at_end = repeats[0][0] == n_arrivals - len(repeats)
+    firsts = sorted(first for _, first in repeats)
+    return not is_at_end and len(firsts) > 1 and firsts == list(range(len(firsts)))
 
 
 def missing_ids(expected: Images, arrived: Sequence[Id]) -> list[Id]:

@@ -12,6 +12,7 @@ import numpy as np
 
 from deteval._api.result import DetectionResult
 from deteval._data import Classes, Detections, Entries, GroundTruth, Id, Images
+from deteval._data.invalid_rows import InvalidRows
 from deteval._data.shapes.base import Shapes
 from deteval._detection.pipeline import ScoringOptions, score_pair
 from deteval._detection.scores import without_scores
@@ -20,17 +21,20 @@ from deteval._io.join import align
 from deteval._io.join.pairing import pair_detected_images
 from deteval._io.join.selection import chosen_classes
 from deteval._io.options import ReadOptions
+from deteval._io.per_image.columns import ImageColumns
 from deteval._io.per_image.samples import SampleOptions, read_samples
 from deteval._utils import parallel
 from deteval._utils.arrays import is_missing
 from deteval._utils.choices import BoxFormat
-from deteval._utils.errors import Accept, Finding, Hint, InputError, Log
+from deteval._utils.errors import Accept, Finding, Hint, InputError, Log, suggest
 from deteval._utils.loops import enforce_in_loop
 from deteval._utils.text import pluralize
 from deteval.evaluator._batch import Batch
 from deteval.evaluator._coverage import Expected, check_count, check_repeats, missing_ids
 from deteval.protocols import Protocol
 from deteval.protocols._published import RuleOptions
+
+_OF_DIVERGED_MODEL = ("non-finite", "invalid-polygon")
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +49,7 @@ class BatchScorer:
     drop_invalid: bool = False
     # If no protocol was named, the targets may state rules, except for these that the caller set.
     fixed_rules: tuple[str, ...] | None = None
+    checks_ids: bool = True  # False to pass over the ids of a batch unless all can be used
 
     def read(self, predictions: Any, targets: Any) -> Batch:
         """Copy everything that scoring needs."""
@@ -63,11 +68,17 @@ class BatchScorer:
         reading = SampleOptions(
             "predictions", True, geometry, self.box_format, self.ignore_label, by_box
         )
-        detections = read_samples(predictions, reading)
+        detections = self._read_side(predictions, reading._replace(takes_nan_masks=True))
         reading = SampleOptions(
             "targets", False, geometry, self.target_box_format, self.ignore_label
         )
-        return Batch.of(detections, None if targets is None else read_samples(targets, reading))
+        return Batch.of(detections, None if targets is None else self._read_side(targets, reading))
+
+    def _read_side(self, data: Any, options: SampleOptions) -> ImageColumns:
+        side = read_samples(data, options._replace(checks_ids=self.checks_ids))
+        if self.checks_ids or None not in side.image_ids:
+            return side
+        return replace(side, image_ids=[None] * len(side))
 
     def require_valid(self, batch: Batch, is_first: bool) -> None:
         """Validate now, unless the batch has only boxes and they are plainly valid."""
@@ -80,7 +91,16 @@ class BatchScorer:
             return
         with parallel.using(1):
             truth, detections, _ = self._aligned(batch, ReadOptions(), in_batch=True)
-            validate(truth, detections, self.protocol, self.drop_invalid)
+            self._diverged_rows(truth, detections)
+
+    def _diverged_rows(self, truth: GroundTruth, detections: Detections) -> list[InvalidRows]:
+        """Return the predictions that are not finite, and raise for any other invalid row."""
+        invalid: list[InvalidRows] = []
+        validate(truth, detections, self.protocol, True, invalid)
+        for kind in () if self.drop_invalid else invalid:
+            if kind.code not in _OF_DIVERGED_MODEL or not isinstance(kind.rows, Detections):
+                raise kind.to_error()
+        return invalid
 
     def score(
         self, batch: Batch, expected: Expected = None, *, partial: bool = False, n_ranks: int = 1
@@ -103,7 +123,15 @@ class BatchScorer:
             if not present:
                 nothing = truth.images, truth.classes.with_ids([])
                 truth, detections = truth.reindex(*nothing), detections.reindex(*nothing)
-        return DetectionResult._of(score_pair(truth, detections, options, log))
+        try:
+            return DetectionResult._of(score_pair(truth, detections, options, log))
+        except InputError as error:
+            if error.code not in _OF_DIVERGED_MODEL:
+                raise
+            if not (diverged := self._diverged_rows(truth, detections)):
+                raise
+        scores = score_pair(truth, detections, replace(options, drop_invalid=True), log)
+        return _undefined_by(diverged[0], DetectionResult._of(scores))
 
     @property
     def _rules(self) -> RuleOptions:
@@ -173,11 +201,23 @@ class BatchScorer:
         return truth.reindex(images, truth.classes), detections.reindex(images, truth.classes), log
 
 
+def _undefined_by(diverged: InvalidRows, result: DetectionResult) -> DetectionResult:
+    """Make the scores undefined, because some predictions are not finite."""
+    reason = f"{diverged.message()} Look for a diverged model or a half-precision overflow."
+    if result.protocol.geometry.key == "masks":
+        reason += " NaN in a mask counts as NaN in its score."
+    advice = suggest(" The scores are undefined. To score the rest, pass {}.", drop_invalid=True)
+    finding = Finding(diverged.code, reason + advice, diverged.count)
+    others = (one for one in result.warnings if one.code != diverged.code)
+    result = replace(result, warnings=(finding, *others))
+    return without_scores(result, f"[{diverged.code}] {reason}")
+
+
 def apply_refusals(result: DetectionResult, accept: Accept = None) -> DetectionResult:
     """Raise for the caller's mistakes, and make scores that are known to be wrong undefined."""
     warnings, reason = enforce_in_loop(result.warnings, accept)
     result = replace(result, warnings=warnings)
-    return result if reason is None else without_scores(result, reason)
+    return result if reason is None or result._withheld else without_scores(result, reason)
 
 
 def _classes_present(classes: Classes, labels: Sequence[Id]) -> list[Id]:

@@ -16,6 +16,7 @@ from deteval._detection.scores import without_scores
 from deteval._utils.arrays import as_array, as_floats
 from deteval._utils.errors import Finding, InputError, check_accept, emit_warnings, short_repr
 from deteval.evaluator import Evaluator
+from deteval.integrations._padding import Unpadding
 from deteval.integrations._trainer_labels import (
     check_last_batch,
     has_lost_widths,
@@ -86,8 +87,9 @@ def compute_metrics(
     evaluation : EvalPrediction, optional
         The model's outputs and the labels, as ``Trainer`` passes them.
     image_processor : optional
-        The model's own, which turns its outputs into detections. Without it, they are read as
-        those of DETR and YOLOS: a softmax whose last class means no object.
+        The model's own, which turns its outputs into detections and tells how much of a label is
+        padding. Without it, outputs are read as those of DETR and YOLOS: a softmax whose last
+        class means no object. Padded labels then make the scores undefined.
     threshold : float, default 0
         Only detections that score more are kept. AP needs them all.
     id2label : mapping, optional
@@ -118,6 +120,10 @@ class _Metrics:
         self._evaluator = Evaluator(
             names=self._names or None, **{**options, "accept": self._accept}
         )
+        self._unpadding = Unpadding(processor)
+        # Only all images together show whether the model's boxes follow the padding.
+        self._detected: list[Any] = []
+        self._labels: list[Any] = []
         self._n_queries = self._n_denying = 0
         self._batch_sizes: list[int] = []  # of batches whose labels Trainer may have truncated
 
@@ -156,9 +162,11 @@ class _Metrics:
         else:
             self._batch_sizes.append(len(targets))
         if not has_lost_widths(targets):
-            self._evaluator.update(self._detections(output, targets), targets)
+            self._detected += self._detections(output, targets)
+            self._labels += targets
 
     def _result(self) -> DetectionResult:
+        self._evaluator.update(*self._unpadding.apply(self._detected, self._labels))
         result = self._evaluator.compute(gather=False)  # Trainer has gathered the ranks
         # Under a sigmoid, most queries deny every class. Under a softmax, one class is likely.
         if 2 * self._n_denying <= self._n_queries:
@@ -168,7 +176,7 @@ class _Metrics:
 
     def _reset(self) -> None:
         self._evaluator.reset()
-        self._batch_sizes.clear()
+        self._detected, self._labels, self._batch_sizes = [], [], []
         self._n_queries = self._n_denying = 0
 
     def _detections(self, output: Any, targets: Any) -> Any:
@@ -191,7 +199,14 @@ class _Metrics:
             _require_spare_class(logits, targets)
             self._n_queries += logits[..., 0].size
             self._n_denying += int((logits.max(axis=-1) < -1).sum())
-            return list(map(self._from_softmax, logits, boxes, sizes))
+            detections = list(map(self._from_softmax, logits, boxes, sizes))
+        else:
+            detections = self._from_processor(logits, boxes, sizes)
+        # The threshold drops scores that are NaN, which would hide that the model has diverged.
+        have_diverged = [not (of_image < np.inf).all() for of_image in logits]
+        return list(map(_with_nan_if, have_diverged, detections))
+
+    def _from_processor(self, logits: Any, boxes: Any, sizes: Any) -> Any:
         import torch
 
         return self._processor.post_process_object_detection(
@@ -201,7 +216,8 @@ class _Metrics:
         )
 
     def _from_softmax(self, logits: Any, boxes: Any, size: Any) -> dict[str, Any]:
-        weights = np.exp(logits - logits.max(axis=1, keepdims=True), dtype=np.float64)
+        with np.errstate(invalid="ignore"):
+            weights = np.exp(logits - logits.max(axis=1, keepdims=True), dtype=np.float64)
         chances = (weights / weights.sum(axis=1, keepdims=True))[:, :-1]
         kept = chances.max(axis=1) > self._threshold
         return {
@@ -220,6 +236,14 @@ class _Metrics:
                     name += f"_{result.classes.ids[at]}"
                 numbers[name] = by_class[key][at]
         return {name: -1.0 if math.isnan(value) else value for name, value in numbers.items()}
+
+
+def _with_nan_if(has_diverged: bool, detections: Any) -> Any:
+    """Add a detection whose score is NaN, for the evaluator to report."""
+    if not has_diverged:
+        return detections
+    row = {"boxes": [0, 0, 1, 1], "scores": math.nan, "labels": 0}
+    return {key: [*detections[key].tolist(), value] for key, value in row.items()}
 
 
 def _logits_and_boxes(output: Any) -> tuple[Any, Any]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any, Literal
 
 import numpy as np
@@ -14,7 +15,7 @@ from deteval._api.result import DetectionResult
 from deteval._data.shapes.boxes import convert_boxes
 from deteval._data.shapes.masks import Masks
 from deteval._io.per_image.columns import ImageColumns
-from deteval._utils.arrays import FloatArray, as_floats
+from deteval._utils.arrays import FloatArray, as_array, as_floats
 from deteval._utils.choices import BoxFormat
 from deteval._utils.errors import Accept, InputError, check_accept, emit_warnings, short_repr
 from deteval._utils.ranks import distributed_ranks
@@ -44,7 +45,8 @@ class MeanAveragePrecision(Metric):  # type: ignore[misc]
     iou_thresholds, rec_thresholds : list of float, optional
         The IoU thresholds, and the recalls at which precision is taken. By default, COCO's.
     max_detection_thresholds : list of int, optional
-        The caps on detections, by default 1, 10 and 100. AP is taken at the largest.
+        The caps on detections, by default 1, 10 and 100. ``map`` is taken at 100 if that is one
+        of them, and otherwise at the largest, like the other APs.
     class_metrics : bool, default False
         Whether to fill ``map_per_class`` and ``mar_100_per_class``.
     extended_summary : bool, default False
@@ -64,6 +66,7 @@ class MeanAveragePrecision(Metric):  # type: ignore[misc]
     full_state_update = False
     plot_lower_bound = 0.0
     plot_upper_bound = 1.0
+    warn_on_many_detections = True  # the original's switch, which has no effect here
 
     def __init__(
         self,
@@ -88,21 +91,20 @@ class MeanAveragePrecision(Metric):  # type: ignore[misc]
         self.box_format, self.average = box_format, average
         self.class_metrics, self.extended_summary = class_metrics, extended_summary
         self.iou_type = (iou_type,) if isinstance(iou_type, str) else tuple(iou_type)
-        rules: Any = {"iou": iou_thresholds, "max_dets": max_detection_thresholds}
-        protocols = [resolve_protocol("coco", name, **rules) for name in self.iou_type or [""]]
-        # A run must not end at a model's NaN, so invalid rows are left out with a warning.
-        self._scorers = [
-            BatchScorer(
-                protocol.derive(**loop_rules(protocol)), box_format, box_format, drop_invalid=True
-            )
-            for protocol in protocols
-        ]
-        first = protocols[0]
+        self.iou_thresholds = iou_thresholds
+        self.max_detection_thresholds = max_detection_thresholds
+        first = self._scorers[0].protocol
         self.iou_thresholds = list(first.iou_thresholds)
         self.max_detection_thresholds = list(first.max_dets)
         self.rec_thresholds = _recalls(rec_thresholds).tolist()
         # Each update is one tensor of bytes, which torchmetrics can copy, move and gather.
         self.add_state("batches", default=[], dist_reduce_fx="cat")
+
+    @property
+    def _scorers(self) -> list[BatchScorer]:
+        """One scorer for each IoU type. As in the original, settings may be assigned later."""
+        rules = _as_tuple(self.iou_thresholds), _as_tuple(self.max_detection_thresholds)
+        return [_scorer(name, self.box_format, *rules) for name in self.iou_type or [""]]
 
     def update(self, preds: Any, target: Any) -> None:
         """Check and copy a batch.
@@ -248,11 +250,15 @@ class MeanAveragePrecision(Metric):  # type: ignore[misc]
     def _numbers(self, result: DetectionResult) -> dict[str, Any]:
         numbers = result.to_torchmetrics(per_class=True)
         del numbers["classes"]
-        if self.rec_thresholds == RECALL_GRIDS["coco101"].tolist():
+        protocol, limits = result.protocol, result.protocol.max_dets
+        # pycocotools takes its first number at 100 detections, and the others at the largest limit.
+        headline = limits.index(100) if 100 in limits else len(limits) - 1
+        has_usual_recalls = np.array_equal(_recalls(self.rec_thresholds), RECALL_GRIDS["coco101"])
+        if has_usual_recalls and headline == len(limits) - 1:
             return numbers
-        protocol = result.protocol
-        ap = self._arrays(result).precision[..., -1].mean(axis=1)  # (threshold, class, area range)
-        numbers |= {"map": defined_mean(ap[..., 0]), "map_per_class": ap[..., 0].mean(axis=0)}
+        by_limit = self._arrays(result).precision.mean(axis=1)  # (threshold, class, area, limit)
+        ap, overall = by_limit[..., -1], by_limit[:, :, 0, headline]
+        numbers |= {"map": defined_mean(overall), "map_per_class": overall.mean(axis=0)}
         for percent in (50, 75):
             if (at := protocol.find_threshold(percent / 100)) is not None:
                 numbers[f"map_{percent}"] = defined_mean(ap[at, :, 0])
@@ -261,7 +267,7 @@ class MeanAveragePrecision(Metric):  # type: ignore[misc]
         return numbers
 
     def _arrays(self, result: DetectionResult) -> Any:
-        recalls = np.array(self.rec_thresholds, float)
+        recalls = _recalls(self.rec_thresholds)
         arrays = coco_arrays(result.matches.outcomes, result.protocol.max_dets, recalls)
         if np.isnan(result.mmap):  # the matches would give the scores that the result withholds
             return type(arrays)(*(np.full_like(array, np.nan) for array in arrays))
@@ -275,6 +281,18 @@ class MeanAveragePrecision(Metric):  # type: ignore[misc]
         ious = {key: _tensor(iou).float() if len(iou) else iou for key, iou in matrices.items()}
         arrays = self._arrays(result)._asdict()
         return {"ious": ious, **{name: _tensor(array) for name, array in arrays.items()}}
+
+
+def _as_tuple(values: Any) -> tuple[Any, ...] | None:
+    return None if values is None else tuple(as_array(values, "thresholds").ravel().tolist())
+
+
+@lru_cache(maxsize=16)
+def _scorer(iou_type: Any, box_format: BoxFormat, iou: Any, max_dets: Any) -> BatchScorer:
+    protocol = resolve_protocol("coco", iou_type, iou=iou, max_dets=max_dets)
+    protocol = protocol.derive(**loop_rules(protocol))
+    # A run must not end at a model's NaN, so invalid rows are left out with a warning.
+    return BatchScorer(protocol, box_format, box_format, drop_invalid=True, checks_ids=False)
 
 
 def _recalls(thresholds: Sequence[float] | None) -> FloatArray:

@@ -70,3 +70,46 @@ def test_bad_input_is_refused_at_once():
         evaluator.update({-5: {}})
     with pytest.raises(InputError, match="'boxes': None"):
         evaluator.update({truth["images"][0]["id"]: {"labels": [1], "scores": [1]}})
+
+
+def evaluated(evaluator, predictions):
+    evaluator.cleanup()
+    evaluator.update(predictions)
+    evaluator.synchronize_between_processes()
+    evaluator.accumulate()
+    evaluator.summarize()
+    return evaluator.coco_eval["bbox"]
+
+
+def row_of_objects(count):
+    """Return the ground truth of one image, and a perfect prediction."""
+    boxes = [[20 * at, 0, 10, 10] for at in range(count)]
+    common = {"image_id": 1, "category_id": 7, "area": 100, "iscrowd": 0}
+    objects = [common | {"id": at, "bbox": box} for at, box in enumerate(boxes, 1)]
+    truth = {"images": [{"id": 1}], "categories": [{"id": 7}], "annotations": objects, "info": {}}
+    corners = [[x, 0, x + 10, 10] for x, *_ in boxes]
+    prediction = {"boxes": corners, "labels": [7] * count, "scores": np.linspace(1, 0.1, count)}
+    return indexed(truth), prediction
+
+
+def test_cleanup_forgets_the_earlier_epoch():
+    coco, prediction = row_of_objects(2)
+    evaluator = CocoEvaluator(coco, ["bbox"])
+    assert evaluated(evaluator, {1: {}}).stats[0] == 0
+    assert evaluated(evaluator, {1: prediction}).stats[0] == pytest.approx(1)
+
+
+@pytest.mark.parametrize(("max_dets", "ap"), [(50, 26 / 101), (100, 51 / 101), (500, 1)])
+def test_ap_is_taken_at_max_dets_as_in_rf_detr(max_dets, ap, capsys):
+    coco, prediction = row_of_objects(200)
+    run = evaluated(CocoEvaluator(coco, ("bbox",), max_dets), {1: prediction})
+    assert run.stats[:3] == pytest.approx([ap] * 3)
+    assert f"0.50:0.95 | area=   all | maxDets={max_dets:3} ] = {ap:.3f}" in capsys.readouterr().out
+    assert len(run.evalImgs[0]["dtScores"]) == min(max_dets, 200)
+
+
+def test_rf_detrs_labels_become_category_ids():
+    coco, prediction = row_of_objects(2)
+    coco.label2cat = {0: 7}
+    run = evaluated(CocoEvaluator(coco, ["bbox"]), {1: prediction | {"labels": [0, 0]}})
+    assert run.stats[0] == pytest.approx(1)

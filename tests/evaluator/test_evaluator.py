@@ -149,8 +149,7 @@ def test_values_are_copied_and_left_as_they_were():
 @pytest.mark.parametrize(
     ("side", "change", "message"),
     [
-        (0, {"scores": [np.nan]}, r"predictions\[1\], row 1 \(image 3\): the score is NaN"),
-        (0, {"boxes": [[0, 0, np.inf, 1]]}, r"predictions\[1\], row 1 .* bbox"),
+        (0, {"scores": None, "conf": [1]}, r"predictions\[1\] has no 'scores'.*Rename 'conf'"),
         (0, {"scores": [1, 2]}, r"predictions\[1\]\['scores'\] has shape \(2,\)"),
         (0, {"scores": ["high"]}, r"predictions\[1\]\['scores'\] must be numbers"),
         (0, {"scores": None}, r"predictions\[1\] has no 'scores'"),
@@ -185,7 +184,6 @@ def test_a_refused_batch_names_the_sample_and_changes_nothing(side, change, mess
         ("segm", np.ones((2, 4, 4), bool), r"predictions\[0\]: there are 2 masks for 1 label"),
         ("segm", [{"size": [4, 4], "counts": "1"}], r"predictions\[0\], row 1 .* corrupt"),
         ("keypoints", np.ones((1, 5, 3)), r"predictions\[0\], row 1 .* 5 keypoints"),
-        ("keypoints", np.full((1, 17, 2), np.nan), r"predictions\[0\], row 1 .* NaN"),
     ],
 )
 def test_faulty_shapes_are_refused_at_once(iou_type, found, message):
@@ -283,13 +281,25 @@ def test_labels_may_be_the_names():
     np.testing.assert_allclose(evaluator.compute().ap[:, 0], [np.nan, 1])
 
 
+def test_every_key_can_be_a_file_of_mlflows_store(tmp_path):
+    names = ["Canine (13)", "a", "a/b", "..", "Car", "car", "car 5", "50%", "猫", "x" * 300]
+    flat = feed(Evaluator(names=names), [pair(1)]).compute().to_flat_dict()
+    assert [key.removeprefix("AP/") for key in flat if key.startswith("AP/")] == [
+        *("Canine 13", "a", "a_b", "_", "Car 4", "car 5", "car 5_", "50_", "猫", "x" * 200)
+    ]
+    assert flat["AP_mean"] == flat["AP/a"] == pytest.approx(1)
+    for key in flat:
+        (tmp_path / key).parent.mkdir(exist_ok=True)
+        (tmp_path / key).touch(exist_ok=False)
+
+
 def test_keys_for_loggers():
     names = {1: "person", 2: "crane", 3: "crane"}
     result = feed(Evaluator(names=names), [pair(1), pair(2, 0.1, hit=False)]).compute()
     flat = result.to_flat_dict("val")
     assert flat["val/mmAP"] == flat["val/AP50"] == pytest.approx(51 / 101)
     assert flat["val/AP/person"] == pytest.approx(51 / 101)
-    assert list(flat)[-2:] == ["val/AP/crane (2)", "val/AP/crane (3)"]
+    assert list(flat)[-2:] == ["val/AP/crane 2", "val/AP/crane 3"]
     assert {type(each) for each in flat.values()} == {float}
     assert list(result.to_flat_dict("val_", per_class=False))[-1] == "val_ARl"
     renamed = result.to_torchmetrics()

@@ -78,6 +78,66 @@ def test_a_forgotten_reset_is_refused_however_little_the_model_has_changed(n_cha
     assert feed(evaluator, second).compute().recall[0, 0] == pytest.approx(n_changed / 6)
 
 
+def after_sanity_check(keys, n_checked, order=list):
+    checked = [image(key, hit=False) for key in keys[:n_checked]]
+    return feed(Evaluator(), checked + [image(key) for key in order(keys)], 4)
+
+
+@pytest.mark.parametrize("n_checked", [2, 8, 20])
+@pytest.mark.parametrize("order", [list, reversed, lambda keys: keys[1::2] + keys[::2]])
+def test_a_forgotten_reset_after_a_sanity_check_is_refused(n_checked, order):
+    evaluator = after_sanity_check(list(range(40)), n_checked, order)
+    if order is reversed:  # the repeats come last, as padding does, unless a new image follows
+        feed(evaluator, [image(40)])
+    assert refusal(evaluator.compute) == "image-id-reused"
+
+
+def test_a_sanity_check_on_every_rank_is_refused():
+    one, other = (after_sanity_check(list(range(rank, 40, 2)), 2) for rank in range(2))
+    assert refusal(one.merge(other).compute) == "image-id-reused"
+
+
+@pytest.mark.parametrize("n_ranks", [1, 2, 4])
+def test_padding_to_full_batches_is_no_forgotten_reset(n_ranks):
+    images = [image(key) for key in range(25)] + [image(key, score=0.5) for key in range(7)]
+    batches = [images[at : at + 4] for at in range(0, 32, 4)]
+    ranks = [Evaluator() for _ in range(n_ranks)]
+    for at, batch in enumerate(batches):
+        feed(ranks[at % n_ranks], batch, 4)
+    for other in ranks[1:]:
+        ranks[0].merge(other)
+    assert ranks[0].compute().n_images == 25
+
+
+@pytest.mark.parametrize(
+    ("iou_type", "change"),
+    [
+        ("bbox", {"scores": [np.nan]}),
+        ("bbox", {"boxes": [[0, 0, np.inf, 1]]}),
+        ("keypoints", {"keypoints": np.full((1, 17, 3), np.nan)}),
+        ("segm", {"masks": np.full((1, 12, 12), np.nan)}),
+        ("obb", {"polygons": [[np.nan] * 8]}),
+    ],
+)
+def test_a_diverged_model_gets_undefined_scores(iou_type, change):
+    shapes = {"keypoints": np.arange(51).reshape(1, 17, 3), "polygons": [[0, 0, 9, 0, 9, 9, 0, 9]]}
+    shapes["masks"] = np.ones((1, 12, 12))
+    samples = [tuple(side | shapes for side in image(key)) for key in range(2)]
+    samples[1][0].update(change)
+    with pytest.warns(InputWarning, match="diverged.*drop_invalid=True"):
+        result = feed(Evaluator(iou_type=iou_type), samples, 1).compute()
+    assert np.isnan(result.mmap)
+    assert "diverged" in str(result.undefined)
+    rest = feed(Evaluator(iou_type=iou_type, drop_invalid=True), samples, 1).compute()
+    assert rest.mmap == pytest.approx(51 / 101)
+
+
+def test_a_diverged_model_hides_no_invalid_target():
+    prediction, target = image(0, score=np.nan)
+    inverted = target | {"boxes": [[9, 9, 1, 1]]}
+    assert refusal(Evaluator().update, [prediction], [inverted]) == "negative-size"
+
+
 def test_padding_of_a_tiny_set_is_no_forgotten_reset():
     ranks = [feed(Evaluator(), [image(rank % 2, score=0.9 - rank / 10)]) for rank in range(8)]
     for other in ranks[1:]:

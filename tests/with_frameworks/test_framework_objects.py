@@ -1,5 +1,7 @@
 """The frameworks' own objects score as the same numbers do in pycocotools."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import supervision as sv
@@ -8,10 +10,12 @@ from support import untrained
 from support.reference import assert_same_arrays, run_pycocotools
 from support.samples import samples_of
 from support.scenes import random_scene, with_keypoints, with_masks
+from transformers import Mask2FormerImageProcessor, Sam3ImageProcessor
 from ultralytics import YOLO
 from ultralytics.engine.results import Results
 
 import deteval
+from deteval.compat import COCO, CocoEvaluator
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -132,3 +136,89 @@ def test_the_output_of_a_hugging_face_pipeline(tmp_path):
     truth = untrained.labelled_from(found)
     result = deteval.evaluate(truth, dict(zip(untrained.IDS, outputs, strict=True)))
     assert result.mmap == run_pycocotools(truth, found).stats[0] > 0
+
+
+PICTURE = np.zeros((100, 200, 3), np.uint8)
+CAT = [{"boxes": [[10, 20, 50, 60]], "labels": [0]}]
+
+
+def cat_results(path="a.jpg", **shapes):
+    shapes = shapes or {"boxes": torch.tensor([[10, 20, 50, 60, 0.9, 0]])}
+    return Results(PICTURE, path, {0: "cat"}, **shapes)
+
+
+@pytest.mark.parametrize("path", ["a.mp4", "a.ts", "a.asf", "a.gif", "0", "rtsp___10.0.0.2_live"])
+def test_every_frame_of_a_video_or_a_camera_is_an_image(path):
+    result = deteval.evaluate(CAT * 3, [cat_results(path)] * 3)
+    assert (result.n_images, result.mmap) == (3, pytest.approx(1))
+
+
+@pytest.mark.parametrize("part", [lambda one: one.boxes, lambda one: one.summary()])
+def test_the_parts_of_results(part):
+    empty = cat_results(boxes=torch.empty(0, 6))
+    result = deteval.evaluate(CAT * 2, [part(cat_results()), part(empty)])
+    assert result.mmap == pytest.approx(51 / 101)
+
+
+@pytest.mark.parametrize("part", [lambda one: one.obb, lambda one: one.summary()])
+def test_the_parts_of_oriented_results(part):
+    turned = [50, 50, 60, 10, 0.7]
+    results = cat_results(obb=torch.tensor([[*turned, 0.9, 0]]))
+    targets = [{"polygons": [turned], "labels": [0]}]
+    assert deteval.evaluate(targets, [part(results)], iou_type="obb").mmap == pytest.approx(1)
+
+
+@pytest.mark.parametrize("convert", [sv.KeyPoints.from_ultralytics, lambda one: one.summary()])
+def test_poses_taken_from_results(convert):
+    points = torch.cat([torch.linspace(20, 50, 34).reshape(1, 17, 2), torch.ones(1, 17, 1)], 2)
+    results = cat_results(boxes=torch.tensor([[10, 20, 50, 60, 0.9, 0]]), keypoints=points)
+    targets = [CAT[0] | {"keypoints": points}] * 2
+    predictions = [convert(results), sv.KeyPoints.empty()]
+    result = deteval.evaluate(targets, predictions, iou_type="keypoints")
+    assert result.mmap == pytest.approx(51 / 101)
+
+
+def test_a_language_models_detections_have_no_confidence():
+    answer = "<loc0205><loc0051><loc0614><loc0256> cat"
+    found = sv.Detections.from_vlm("paligemma", answer, resolution_wh=(200, 100), classes=["cat"])
+    result = deteval.evaluate(CAT * 2, [found, sv.Detections.empty()])
+    assert result.unranked["f1"] == pytest.approx(2 / 3)
+
+
+HALVES = torch.tensor([[9.0, -9], [-9, 9]]).repeat_interleave(4, 1)[:, None].repeat(1, 8, 1)
+
+
+def test_lists_of_runs_are_refused_by_their_keyword():
+    classes = torch.tensor([[[9.0, -9, -9], [-9, 9, -9]]])
+    outputs = SimpleNamespace(masks_queries_logits=HALVES[None], class_queries_logits=classes)
+    found = Mask2FormerImageProcessor().post_process_instance_segmentation(
+        outputs, target_sizes=[(8, 8)], return_coco_annotation=True
+    )
+    with pytest.raises(deteval.InputError, match="without return_coco_annotation"):
+        deteval.evaluate([{"masks": HALVES > 0, "labels": [0, 1]}], found, iou_type="segm")
+
+
+def test_the_results_of_sam_3_have_no_labels():
+    outputs = SimpleNamespace(
+        pred_logits=torch.tensor([[3.0, 2]]),
+        pred_boxes=torch.tensor([[[0, 0, 0.5, 1], [0.5, 0, 1, 1]]]),
+        pred_masks=HALVES[None],
+        presence_logits=None,
+    )
+    found = Sam3ImageProcessor().post_process_instance_segmentation(outputs, target_sizes=[(8, 8)])
+    targets = [{"masks": HALVES > 0, "labels": [3, 3]}]
+    assert deteval.evaluate(targets, found, iou_type="segm").mmap == pytest.approx(1)
+
+
+def test_coco_evaluator_takes_sizes_in_the_tensors_precision():
+    """In float32, 50.1 - 0.1 is 50, which makes the IoU exactly 0.5."""
+    box = {"id": 1, "image_id": 1, "category_id": 1, "bbox": [0, 0, 100, 40], "area": 4000}
+    coco = COCO()
+    coco.dataset = {"images": [{"id": 1}], "categories": [{"id": 1}], "info": {}}
+    coco.dataset["annotations"] = [box | {"iscrowd": 0}]
+    coco.createIndex()
+    evaluator = CocoEvaluator(coco, ["bbox"])
+    boxes = torch.tensor([[0.1, 0, 50.1, 40]])
+    evaluator.update({1: {"boxes": boxes, "labels": torch.tensor([1]), "scores": torch.ones(1)}})
+    evaluator.accumulate()
+    assert evaluator.coco_eval["bbox"].eval["recall"][0, 0, 0, -1] == 1

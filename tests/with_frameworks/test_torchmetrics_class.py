@@ -89,6 +89,28 @@ def test_masks_as_torchmetrics_scores_them(iou_type, left_out):
     assert_alike(computed(ours, given), computed(theirs, given))
 
 
+def test_settings_that_are_assigned_later_count_and_map_is_at_100():
+    boxes = torch.tensor([[20.0 * at, 0, 20 * at + 10, 10] for at in range(200)])
+    target = {"boxes": boxes, "labels": torch.zeros(200).long(), "image_id": torch.zeros(200)}
+    prediction = target | {"boxes": boxes + 1, "scores": torch.linspace(1, 0.1, 200)}
+    numbers = []
+    for kind in (MeanAveragePrecision, detection.MeanAveragePrecision):
+        metric = kind(class_metrics=True, **COCO)
+        assert metric.warn_on_many_detections
+        metric.update([prediction], [target])
+        metric.iou_thresholds, metric.max_detection_thresholds = [0.5, 0.75], [100, 300, 1000]
+        numbers.append(metric.compute())
+    assert_alike(*numbers)
+    assert numbers[0]["map"] == pytest.approx(51 / 202)
+
+
+def test_an_image_id_for_each_box_is_passed_over():
+    rows = {"boxes": torch.tensor([[0.0, 0, 9, 9], [20, 20, 30, 30]]), "labels": torch.ones(2)}
+    rows |= {"scores": torch.tensor([0.9, 0.8]), "image_id": torch.tensor([7, 7])}
+    images = [rows, {key: values[:1] for key, values in rows.items()}]
+    assert computed(MeanAveragePrecision(), [(images, images)])["map"] == pytest.approx(1)
+
+
 def test_by_default_it_gives_the_numbers_of_pycocotools():
     scene = random_scene(4)
     given, metric = batches(scene, left_out=()), MeanAveragePrecision("xywh")

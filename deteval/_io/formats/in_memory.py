@@ -9,14 +9,17 @@ from typing import Any
 from deteval._data import Annotations, Categorical, Detections, Origin, encode_ids
 from deteval._data.geometry import get_geometry
 from deteval._data.padding import without_padding
+from deteval._io.files.scores import _SCORED_TRUTH
 from deteval._io.format import ALL_SHAPES, Format, Source
 from deteval._io.options import SourceOptions
 from deteval._io.overrides import apply_overrides
 from deteval._io.per_image.columns import (
     CONVENTIONS,
+    ImageColumns,
     mixed_ids,
     repeats_in,
     reused_id,
+    swapped_sides,
 )
 from deteval._io.per_image.frameworks import as_sample, is_data_set, is_sample
 from deteval._io.per_image.samples import SampleOptions, read_samples, whole_if_possible
@@ -46,7 +49,7 @@ def sniff(source: Source, options: SourceOptions) -> bool:
 def read(source: Source, options: SourceOptions) -> Annotations:
     data, name = source.data, "predictions" if options.is_detections else "targets"
     if len(shape := list(getattr(data, "shape", ()))) == 2:
-        if shape[1] == 7 and options.is_detections:
+        if shape[1] == 7 and options.is_detections and not hasattr(data, "orig_shape"):
             return _from_one_array(data, options)
         data = [data]
     box_format = options.box_format or "xyxy"
@@ -56,6 +59,7 @@ def read(source: Source, options: SourceOptions) -> Annotations:
     columns, log = read_samples(data, sample_options), Log([], [])
     if (ids := columns.identities()) is None and any(key is not None for key in columns.image_ids):
         raise mixed_ids(columns.image_ids, name)
+    _check_sides(columns, options, log)
     order = tuple(range(len(columns)) if ids is None else ids)
     if repeats := repeats_in(order):  # a sampler pads its last batch with earlier images
         if differing := columns.differing(repeats):
@@ -68,6 +72,14 @@ def read(source: Source, options: SourceOptions) -> Annotations:
     is_ordered = not isinstance(data, Mapping)
     rows = rows.with_metadata(order=order if is_ordered else None, has_image_ids=ids is not None)
     return apply_overrides(rows, options._replace(box_format=None))
+
+
+def _check_sides(columns: ImageColumns, options: SourceOptions, log: Log) -> None:
+    """Refuse predictions without scores if it is the targets that have them."""
+    if columns.had_scores and not options.is_detections:
+        log.notes.append(_SCORED_TRUTH)
+    elif columns.lacks_scores and options.truth and _SCORED_TRUTH in options.truth().metadata.notes:
+        raise swapped_sides()
 
 
 def _from_one_array(array: Any, options: SourceOptions) -> Detections:

@@ -16,15 +16,18 @@ from deteval._data.geometry.base import Geometry
 from deteval._data.origin import ARRAYS
 from deteval._data.padding import find_padding, padding_note
 from deteval._data.shapes.base import Shapes
-from deteval._utils.arrays import BoolArray, IndexArray, OffsetArray, offsets_of
+from deteval._io.parsers.unscored import without_scores
+from deteval._io.per_image.padded_labels import PROCESSED_SIZE, check_padded_labels
+from deteval._utils.arrays import BoolArray, IndexArray, OffsetArray, is_missing, offsets_of
 from deteval._utils.choices import BoxFormat
 from deteval._utils.errors import Finding, InputError, short_repr
 from deteval._utils.states import packed, unpacked
 from deteval._utils.text import pluralize
 
 CLASS_LISTS = frozenset(("neg_category_ids", "pos_category_ids", "not_exhaustive_category_ids"))
+NO_CLASS = "(no class)"  # the label of rows from a model that gives none
 CONVENTIONS = ARRAYS._replace(lends_names=True)
-_ALWAYS_OF_IMAGE = CLASS_LISTS | {"size", "orig_size", "image_size"}
+_ALWAYS_OF_IMAGE = CLASS_LISTS | {"size", "orig_size", "image_size", PROCESSED_SIZE}
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +43,7 @@ class ImageColumns:
     fields: Sequence[Mapping[str, Any]]  # each image's other keys
     names: Mapping[Id, str] = field(default_factory=dict)  # that a framework gave its labels
     n_padding: int = 0  # rows that were left out
+    had_scores: bool = False  # even as targets, which keep none; it is not stored
 
     def __len__(self) -> int:
         return len(self.counts)
@@ -68,7 +72,14 @@ class ImageColumns:
             [entry for part in parts for entry in part.fields],
             {key: name for part in parts for key, name in part.names.items()},
             sum(part.n_padding for part in parts),
+            any(part.had_scores for part in parts),
         )
+
+    @property
+    def lacks_scores(self) -> bool:
+        """Whether these are predictions, of which there are some, and none has a score."""
+        score = self.columns.get("score", np.empty(0))
+        return bool(len(score) and is_missing(score[:1])[0] and is_missing(score).all())
 
     @property
     def file_names(self) -> list[str | None]:
@@ -177,17 +188,22 @@ class ImageColumns:
         entries = dict(zip(ids, of_images, strict=True)) if is_truth or any(of_images) else None
         named = {key: {"name": str(self.names[key])} for key in self.class_ids if key in self.names}
         notes = (padding_note(self.n_padding, name),) if self.n_padding else ()
-        return kind.build(
+        findings = check_padded_labels(self.fields, sample, columns["boxes"])
+        has_classes = self.class_ids != (NO_CLASS,)
+        rows = kind.build(
             origin,
             Categorical(ids, sample, entries, complete=is_truth),
             Categorical(self.class_ids, self.label, named or None),
-            metadata=Metadata(box_format=box_format, notes=notes),
+            metadata=Metadata(
+                box_format=box_format, notes=notes, findings=findings, has_classes=has_classes
+            ),
             conventions=CONVENTIONS,
             shapes=self.shapes,
             stated_area=columns.pop("area", None),
             attributes=Attributes(of_rows.copy if of_rows else None),
             **columns,
         )
+        return without_scores(rows, rows.location(0)) if self.lacks_scores else rows
 
     def _split_fields(self) -> tuple[Sequence[Mapping[str, Any]], dict[str, list[Any]]]:
         """Split the fields into those of the images, and those that have a value for each row."""
@@ -248,6 +264,15 @@ def mixed_ids(ids: Sequence[Id | None], name: str) -> InputError:
         f"{name}[{ids.index(None)}] has no 'image_id', but others have. Give every "
         "image one, or none.",
         "mixed-image-ids",
+    )
+
+
+def swapped_sides() -> InputError:
+    """Return the error for scores that stand on the wrong side."""
+    return InputError(
+        "The targets have scores, and the predictions have no 'scores'. The predictions come first "
+        "in update, and second in evaluate. If they are in that order, remove the targets' scores.",
+        "missing-field",
     )
 
 

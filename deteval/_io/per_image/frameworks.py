@@ -13,17 +13,20 @@ from typing import Any
 import numpy as np
 
 from deteval._data import Id
-from deteval._data.names import VIDEO_EXTENSIONS, bare_label
+from deteval._data.names import IMAGE_EXTENSIONS, VIDEO_EXTENSIONS, bare_label
 from deteval._data.shapes.boxes import convert_boxes
 from deteval._data.shapes.masks import encode_bitmap
 from deteval._data.shapes.polygons import Polygons
 from deteval._io.parsers.layouts import MAX_NORMALISED
+from deteval._io.per_image.columns import NO_CLASS
+from deteval._io.per_image.padded_labels import PROCESSED_SIZE
 from deteval._utils.arrays import BoolArray, as_array, as_floats
 from deteval._utils.errors import InputError, short_repr
 from deteval._utils.files import extension_of
 
 _DETECTRON2_IMAGE_KEYS = ("image_id", "file_name")
 _PIPELINE_CORNERS = ("xmin", "ymin", "xmax", "ymax")
+_ULTRALYTICS_VIDEOS = VIDEO_EXTENSIONS | {"asf", "gif", "ts"}
 # What follows the box, by the number of columns: a target, a prediction, and a tracked one.
 _ARRAY_COLUMNS = {5: ("labels",), 6: ("scores", "labels"), 7: ("track_id", "scores", "labels")}
 
@@ -152,10 +155,9 @@ def _from_huggingface(value: Any, key: str) -> Converted:
 
 
 def _from_pipeline(detections: list[Any], key: str) -> Converted:
-    sample = Converted(
-        labels=[item["label"] for item in detections],
-        scores=[item.get("score") for item in detections],
-    )
+    sample = Converted(labels=[item["label"] for item in detections])
+    if any(item.get("score") is not None for item in detections):
+        sample["scores"] = [item.get("score") for item in detections]
     if "box" in detections[0]:
         sample["boxes"] = [
             [item["box"][corner] for corner in _PIPELINE_CORNERS] for item in detections
@@ -167,6 +169,11 @@ def _from_pipeline(detections: list[Any], key: str) -> Converted:
 
 def _from_segments(segmentation: Any, segments: list[Any]) -> Converted:
     """Convert a map of the segments' ids, or a binary map for each segment."""
+    if segments and type(segmentation) is list and np.ndim(segmentation[0]) == 1:
+        raise InputError(
+            "The segmentation is lists of runs, which do not give the image's size. Post-process "
+            "without return_coco_annotation=True."
+        )
     maps = as_array(segmentation if segments else [], "segmentation")
     return Converted(
         labels=[segment["label_id"] for segment in segments],
@@ -194,12 +201,24 @@ def _from_labels(labels: Any, key: str) -> Converted:
     sample = Converted({name: labels[name] for name in labels if name not in used}, **size)
     sample["labels"] = labels["class_labels"]
     sample["boxes"] = convert_boxes(centred, "cxcywh", "xyxy") * np.tile(list(size.values()), 2)
+    if "size" in labels:
+        sample[PROCESSED_SIZE] = list(resized.values())
     if "area" in labels:
         growth = np.prod(list(size.values())) / np.prod(list(resized.values()))
         sample["area"] = as_floats(labels["area"], "area") * growth
     if key == "masks" and key in labels:
         sample[key] = [_resized_mask(mask, **size) for mask in as_array(labels[key], key)]
     return sample
+
+
+def _is_classless(value: Any) -> bool:
+    is_scored = isinstance(value, Mapping) and "scores" in value and "boxes" in value
+    return is_scored and value.keys() <= {"scores", "boxes", "masks", "image_id", "file_name"}
+
+
+def _from_classless(value: Any, key: str) -> dict[str, Any]:
+    """Convert the results of a model that looks for one thing at a time, such as SAM 3."""
+    return {**value, "labels": [NO_CLASS] * len(value["scores"])}
 
 
 def _is_ultralytics(value: Any) -> bool:
@@ -213,26 +232,68 @@ def _from_ultralytics(results: Any, key: str) -> Converted:
         raise InputError(
             "These Results have no boxes. For a classifier, see deteval.classification."
         )
-    sample = Converted(boxes=boxes.xyxy, scores=boxes.conf, labels=boxes.cls)
-    sample |= _size_entries(results.orig_shape)
-    if boxes.id is not None:
-        sample["track_id"] = as_array(boxes.id, "id").astype(int)
-    # An array or a frame has no file of its own, though Ultralytics makes up a name.
-    path = str(results.path or "")
-    if (
-        path
-        and not re.fullmatch(r"image\d+\.jpg", path)
-        and extension_of(path) not in VIDEO_EXTENSIONS
-    ):
+    sample = _from_ultralytics_boxes(boxes, key)
+    if _names_one_image(path := str(results.path or "")):
         sample["file_name"] = path
-    if key == "polygons" and turned is not None:
-        sample[key] = as_array(turned.xyxyxyxy, key)
-    elif key == "keypoints" and results.keypoints is not None and len(boxes):
+    if key == "keypoints" and results.keypoints is not None and len(boxes):
         sample[key] = results.keypoints.data
     elif key == "masks" and results.masks is not None:
         masks = (as_array(mask, key) for mask in results.masks.data)
         sample[key] = [encode_bitmap(_at_image_size(mask, *results.orig_shape)) for mask in masks]
     return sample.named(results.names)
+
+
+def _names_one_image(path: str) -> bool:
+    """Tell a file's name from what Ultralytics gives an array, or all frames of a source."""
+    if (extension := extension_of(path)) in _ULTRALYTICS_VIDEOS:
+        return False
+    if extension in IMAGE_EXTENSIONS:
+        return not re.fullmatch(r"image\d+\.jpg", path)
+    return not re.fullmatch(r"\d*|(rtsp|rtmp|tcp|https?)[:_].*", path)  # a camera or a stream
+
+
+def _is_ultralytics_boxes(value: Any) -> bool:
+    return hasattr(value, "orig_shape") and hasattr(value, "cls")
+
+
+def _from_ultralytics_boxes(boxes: Any, key: str) -> Converted:
+    """Convert `Boxes` or `OBB`."""
+    sample = Converted(boxes=boxes.xyxy, scores=boxes.conf, labels=boxes.cls)
+    sample |= _size_entries(boxes.orig_shape)
+    if boxes.id is not None:
+        sample["track_id"] = as_array(boxes.id, "id").astype(int)
+    if key == "polygons" and hasattr(boxes, "xyxyxyxy"):
+        sample[key] = as_array(boxes.xyxyxyxy, key)
+    return sample
+
+
+def _is_ultralytics_summary(value: Any) -> bool:
+    is_listed = type(value) is list and bool(value) and isinstance(value[0], Mapping)
+    return is_listed and {"name", "class", "box"} <= value[0].keys()
+
+
+def _from_ultralytics_summary(rows: list[Any], key: str) -> Converted:
+    """Convert what `Results.summary` returns. A box has two corners, or four if it is oriented."""
+    if key == "masks":
+        raise InputError("summary() has only the outlines of masks. Give the Results themselves.")
+    numbers = range(1, len(rows[0]["box"]) // 2 + 1)
+    points = [[[row["box"][f"{axis}{n}"] for axis in "xy"] for n in numbers] for row in rows]
+    corners = as_floats(points, "box")
+    sample = Converted(
+        boxes=np.hstack([corners.min(axis=1), corners.max(axis=1)]),
+        scores=[row["confidence"] for row in rows],
+        labels=[row["class"] for row in rows],
+    )
+    if "track_id" in rows[0]:
+        sample["track_id"] = [row["track_id"] for row in rows]
+    if key == "polygons" and len(numbers) == 4:
+        sample[key] = corners
+    elif key == "keypoints" and key in rows[0]:
+        axes = [axis for axis in ("x", "y", "visible") if axis in rows[0][key]]
+        sample[key] = as_floats([[row[key][axis] for axis in axes] for row in rows], key).swapaxes(
+            1, 2
+        )
+    return sample.named({row["class"]: row["name"] for row in rows})
 
 
 def _at_image_size(mask: Any, height: int, width: int) -> Any:
@@ -251,17 +312,45 @@ def _is_supervision(value: Any) -> bool:
 
 def _from_supervision(detections: Any, key: str) -> Converted:
     """Convert `Detections`."""
-    data, count = dict(detections.data), len(detections.xyxy)
-    labels, names = detections.class_id, data.pop("class_name", None)
-    sample = Converted(getattr(detections, "metadata", None) or {}, **data)
+    sample, data = _supervision_rows(detections), detections.data
     sample |= {"boxes": detections.xyxy, "scores": detections.confidence}
-    sample["labels"] = labels if labels is not None else names if names is not None or count else []
     if detections.tracker_id is not None:
         sample["track_id"] = detections.tracker_id
     if key == "polygons" and "xyxyxyxy" in data:
         sample[key] = data["xyxyxyxy"]
     elif key == "masks" and detections.mask is not None:
         sample[key] = np.asarray(detections.mask)
+    return sample
+
+
+def _is_supervision_points(value: Any) -> bool:
+    return hasattr(value, "xy") and hasattr(value, "class_id")
+
+
+def _from_supervision_points(poses: Any, key: str) -> Converted:
+    """Convert `KeyPoints`. As in supervision, a pose's default score is its points' mean."""
+    sample, points = _supervision_rows(poses), as_floats(poses.xy, "xy")[..., :2]
+    if not len(points):
+        return sample
+    # Older versions have only `confidence`, which is that of the points.
+    of_points = getattr(poses, "keypoint_confidence" if hasattr(poses, "visible") else "confidence")
+    scores, visible = (getattr(poses, name, None) for name in ("detection_confidence", "visible"))
+    sample["scores"] = (
+        of_points.mean(axis=1) if scores is None and of_points is not None else scores
+    )
+    is_visible = points.any(axis=2) if visible is None else visible
+    sample["keypoints"] = np.dstack([points, 2 * is_visible])
+    return sample
+
+
+def _supervision_rows(rows: Any) -> Converted:
+    """Convert the classes and the other data of `Detections` or `KeyPoints`."""
+    data = dict(rows.data)
+    labels, names = rows.class_id, data.pop("class_name", None)
+    sample = Converted(getattr(rows, "metadata", None) or {}, **data)
+    sample["labels"] = next(
+        one for one in (labels, names, [NO_CLASS] * len(rows)) if one is not None
+    )
     if labels is None or names is None:
         return sample
     return sample.named(dict(zip(labels.tolist(), map(str, names), strict=True)))
@@ -308,7 +397,11 @@ def _from_array(value: Any, key: str) -> dict[str, Any]:
 _FRAMEWORKS: tuple[tuple[Callable[[Any], bool], Callable[[Any, str], Any]], ...] = (
     (_is_detectron2, _from_detectron2),
     (_is_huggingface, _from_huggingface),
+    (_is_classless, _from_classless),
     (_is_ultralytics, _from_ultralytics),
+    (_is_ultralytics_boxes, _from_ultralytics_boxes),
+    (_is_ultralytics_summary, _from_ultralytics_summary),
     (_is_supervision, _from_supervision),
+    (_is_supervision_points, _from_supervision_points),
     (_is_array, _from_array),
 )

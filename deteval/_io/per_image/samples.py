@@ -27,7 +27,7 @@ from deteval._io.per_image.frameworks import (
     is_sample,
     samples_of,
 )
-from deteval._utils.arrays import FloatArray, IndexArray, as_array, as_floats
+from deteval._utils.arrays import BoolArray, FloatArray, IndexArray, as_array, as_floats
 from deteval._utils.choices import BoxFormat
 from deteval._utils.errors import InputError, short_repr, suggest
 from deteval._utils.missing import MISSING
@@ -41,7 +41,7 @@ _ROW_KEYS = frozenset(("labels", "boxes", "scores", "masks", "keypoints", "polyg
 _READ_KEYS = frozenset((*_ROW_KEYS, *_FLAGS.values(), "area", "image_id"))
 _IMAGE_KEYS = CLASS_LISTS | {"image_id", "file_name", "width", "height"}
 _NO_FIELDS: Mapping[str, Any] = {}
-_ORDER = " The predictions come first in update, and second in evaluate."
+_LIKE_SCORES = frozenset(("score", "conf", "confs", "confidence", "confidences", "probs"))
 _IMAGES_AT_ONCE = 256
 _MAX_LIST = 16  # values of an image's field, such as its tags
 
@@ -55,6 +55,8 @@ class SampleOptions(NamedTuple):
     box_format: BoxFormat = "xyxy"
     ignore_label: Id | None = None  # rows of this label only fill a batch
     needs_boxes: bool = True  # False if the shapes are scored and the boxes would go unused
+    checks_ids: bool = True  # False to pass over an `image_id` that is not one id
+    takes_nan_masks: bool = False  # True to give such a prediction a score of NaN, and not raise
 
 
 def read_samples(data: Any, options: SampleOptions) -> ImageColumns:
@@ -116,8 +118,12 @@ class _Samples:
         columns = {"boxes": np.full((self.total, 4), MISSING)}
         if only_boxes or options.needs_boxes:
             columns["boxes"] = self.boxes(options.box_format, required=only_boxes)
+        pairs = zip(self.samples, self.counts, strict=True)
+        had_scores = any(count and sample.get("scores") is not None for sample, count in pairs)
         if options.are_predictions:
-            columns["score"] = self.column("scores", as_floats, required=True)
+            # Scores under another key must not be taken for none.
+            required = had_scores or not all(map(_LIKE_SCORES.isdisjoint, self.samples))
+            columns["score"] = self.column("scores", as_floats, required=required, fill=MISSING)
         else:
             columns["area"] = self.column("area", as_floats, fill=MISSING)
             columns |= {
@@ -125,14 +131,23 @@ class _Samples:
             }
         parts = self._shaped("labels", self.labels, ())
         class_ids, label = self._convert("labels", parts, _encode_labels)
-        shapes = self._shapes(geometry.shape_type, geometry.key) if geometry.shape_type else None
+        try:
+            shapes = (
+                self._shapes(geometry.shape_type, geometry.key) if geometry.shape_type else None
+            )
+        except InputError:
+            if not options.takes_nan_masks or geometry.key != "masks" or not geometry.shape_type:
+                raise
+            columns["score"][self._blank_nan_masks()] = np.nan
+            shapes = self._shapes(geometry.shape_type, geometry.key)
         names: dict[Id, str] = {}
         for sample in self.samples:
             names |= sample.names if type(sample) is Converted else ()
         indices = range(len(self.samples))
         read = ImageColumns(
             np.array(self.counts, np.int64), class_ids, label, columns, shapes,
-            [self.image_id(at) for at in indices], [self.fields(at) for at in indices], names,
+            [self.image_id(at, options.checks_ids) for at in indices],
+            [self.fields(at) for at in indices], names, had_scores=had_scores,
         )  # fmt: skip
         return (
             read
@@ -180,14 +195,13 @@ class _Samples:
                 fields[str(key)] = plain
         return fields
 
-    def image_id(self, at: int) -> Id | None:
+    def image_id(self, at: int, is_checked: bool) -> Id | None:
         value = self.places[at] if self.by_image else self.samples[at].get("image_id")
         if value is None:
             return None
         single = value[0] if isinstance(value, list | tuple) and len(value) == 1 else value
-        if (
-            image_id := as_id(os.fspath(single) if isinstance(single, os.PathLike) else single)
-        ) is None:
+        image_id = as_id(os.fspath(single) if isinstance(single, os.PathLike) else single)
+        if image_id is None and is_checked:
             what = f"A key of {self.name}" if self.by_image else f"{self.place(at)}['image_id']"
             raise InputError(f"{what} is {short_repr(value)}: use one whole number or text.")
         return image_id
@@ -209,7 +223,9 @@ class _Samples:
 
     def _missing_key(self, at: int, key: str) -> InputError:
         keys = [name for name, value in self.samples[at].items() if value is not None]
-        advice = _ORDER if key == "scores" else ""
+        advice = " Give every image 'scores', or none." if key == "scores" else ""
+        if key == "scores" and (others := sorted(_LIKE_SCORES.intersection(keys))):
+            advice = f" Rename {others[0]!r} to 'scores'."
         iou_types = {get_geometry(iou_type).key: iou_type for iou_type in reversed(GEOMETRIES)}
         for other in iou_types:
             if other in keys and other != key and key in iou_types:
@@ -244,6 +260,17 @@ class _Samples:
             for at, part in parts.items():  # the same again, to name the sample
                 convert(part, f"{self.place(at)}[{key!r}]")
             raise
+
+    def _blank_nan_masks(self) -> BoolArray:
+        """Replace NaN by 0 in the arrays of masks, and return which rows had any."""
+        had_nan = []
+        for at, (sample, count) in enumerate(zip(self.samples, self.counts, strict=True)):
+            had_nan.append(np.zeros(count, bool))
+            if count and getattr(sample.get("masks"), "shape", ())[:1] == (count,):
+                is_nan = np.isnan(masks := as_floats(sample["masks"], "masks"))
+                had_nan[-1] = is_nan.reshape(count, -1).any(axis=1)
+                self.samples[at] = {**sample, "masks": np.where(is_nan, 0, masks)}
+        return np.concatenate(had_nan)
 
     def _shapes(self, kind: type[Shapes], key: str) -> Shapes:
         parts = [kind.from_user([])]

@@ -134,3 +134,41 @@ def test_detectron2s_targets_are_brought_to_the_original_image():
     evaluator = Evaluator()
     evaluator.update([{"instances": found}], [{"instances": target, "height": 100, "width": 200}])
     assert evaluator.compute().mmap == pytest.approx(1)
+
+
+TWO_OBJECTS = [{"boxes": [[0, 0, 10, 10], [20, 20, 30, 30]], "labels": [1, 1]}]
+
+
+def in_a_loop(targets, predictions):
+    evaluator = Evaluator()
+    evaluator.update(predictions, targets)
+    return evaluator.compute()
+
+
+@pytest.mark.parametrize("score", [deteval.evaluate, in_a_loop])
+@pytest.mark.parametrize(
+    "prediction",
+    [
+        {"boxes": [[0, 0, 10, 10]], "labels": [1]},
+        np.array([[0, 0, 10, 10, 1]]),
+        [{"label": 1, "box": {"xmin": 0, "ymin": 0, "xmax": 10, "ymax": 10}}],
+    ],
+)
+def test_predictions_without_scores_rank_as_equals(score, prediction):
+    result = score(TWO_OBJECTS, [prediction])
+    assert codes(result) == ["no-scores"]
+    assert result.unranked["f1"] == pytest.approx(2 / 3)
+
+
+@pytest.mark.parametrize("score", [deteval.evaluate, in_a_loop])
+def test_swapped_sides_are_not_taken_for_predictions_without_scores(score):
+    with pytest.raises(InputError, match="come first in update"):
+        score([TWO_OBJECTS[0] | {"scores": [0.9, 0.8]}], TWO_OBJECTS)
+
+
+@pytest.mark.parametrize("score", [deteval.evaluate, in_a_loop])
+def test_predictions_without_labels_are_of_the_only_class(score):
+    predictions = [{"boxes": [[0, 0, 10, 10]], "scores": [0.9]}]
+    assert score(TWO_OBJECTS, predictions).mmap == pytest.approx(51 / 101)
+    with pytest.raises(InputError, match="class_agnostic"):
+        score([TWO_OBJECTS[0] | {"labels": [1, 2]}], predictions)
