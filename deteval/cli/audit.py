@@ -1,11 +1,11 @@
-"""``deteval audit``: rank likely label errors."""
+"""``deteval audit``: rank likely label errors, and find copies of training pictures."""
 
 from __future__ import annotations
 
 import argparse
 from typing import cast
 
-from deteval._analysis.audit.audit import SUSPECTS_SHOWN, Audit, audit, audit_labels
+from deteval._analysis.audit.audit import SUSPECTS_SHOWN, Audit, audit, audit_labels, with_leaks
 from deteval._data import GroundTruth
 from deteval._detection.pipeline import ScoringOptions
 from deteval._io.join.sizes import with_sizes
@@ -22,7 +22,8 @@ from deteval.cli.output import add_json_and_overwrite, guard_outputs, write_outp
 EXAMPLES = """\
   deteval audit gt.json dt.json
   deteval audit gt.json a.json b.json --top 200 --export review.xml
-  deteval audit gt.json"""
+  deteval audit gt.json
+  deteval audit data.yaml dt.json --against train"""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,6 +31,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "models", metavar="DT", nargs="*",
         help="one model's detections or several; without any, the set is checked and described",
+    )  # fmt: skip
+    parser.add_argument(
+        "--against", metavar="TRAIN",
+        help="find copies of these training pictures: a split's name, a data set or a folder",
     )  # fmt: skip
     output = parser.add_argument_group("output")
     output.add_argument(
@@ -45,7 +50,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     paths = list(dict.fromkeys(model_paths(arguments.gt, arguments.models)))
-    inputs = [arguments.gt, *paths, *option_files(arguments)]
+    inputs = [arguments.gt, *paths, arguments.against, *option_files(arguments)]
     guard_outputs(arguments, inputs, export=REVIEW_TASK)
     top = SUSPECTS_SHOWN if arguments.top is None else check_count(arguments.top, "top")
     if paths:
@@ -56,6 +61,10 @@ def run(arguments: argparse.Namespace) -> int:
     emit_warnings(
         () if paths else audited.warnings, strict=arguments.strict, accept=arguments.accept
     )
+    if arguments.against is not None:
+        with parallel.using(arguments.threads):
+            audited, findings = with_leaks(audited, arguments.against, arguments.images)
+        emit_warnings(findings, strict=arguments.strict, accept=arguments.accept)
     written = []
     if arguments.export:
         audited.export(arguments.export, top=arguments.top, overwrite=arguments.overwrite)

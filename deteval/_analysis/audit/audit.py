@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -31,7 +31,7 @@ from deteval._io.options import ReadOptions
 from deteval._utils import parallel
 from deteval._utils.arrays import BoolArray
 from deteval._utils.display import Block, Table
-from deteval._utils.errors import Finding, InputError, short_repr
+from deteval._utils.errors import Finding, InputError, emit_warnings, short_repr, suggest
 from deteval._utils.files import PathLike, extension_of
 from deteval._utils.outputs import REVIEW_TASK, guard
 from deteval._utils.params import check_choice, check_count
@@ -41,6 +41,9 @@ from deteval._utils.text import fraction, pluralize
 from deteval.protocols import COCO, Protocol
 from deteval.protocols._published import RuleOptions
 from deteval.protocols._stated import protocol_for
+
+if TYPE_CHECKING:
+    from deteval._analysis.audit.leaks import Leaks
 
 SUSPECTS_SHOWN = 20
 _FEW_OBJECTS = 10
@@ -73,6 +76,17 @@ class Audit(Result):
     _images: Images
     _results: Mapping[str, DetectionScores]
     _suspects: Suspects
+    _leaks: Leaks | None = None
+
+    @property
+    def leaks(self) -> list[dict[str, Any]] | None:
+        """Each test picture's "file_name" that is a "copy_of" another. None without `against`."""
+        return None if self._leaks is None else self._leaks.records
+
+    @cached_property
+    def mmap_without_leaks(self) -> float | None:
+        """The first model's mmAP on the other images. None without a model or `against`."""
+        return self.models[0].get("mmAP_without_leaks") if self.models else None
 
     @cached_property
     def suspects(self) -> list[dict[str, Any]]:
@@ -132,9 +146,10 @@ class Audit(Result):
                 ~np.isin(np.arange(len(detections)), likely.detection_rows[:, at])
             )
             without = rescored(result, truth, detections).mmap
-            listed.append(
-                json_fields({"name": name, "mmAP": result.mmap, "mmAP_without_suspects": without})
-            )
+            fields = {"name": name, "mmAP": result.mmap, "mmAP_without_suspects": without}
+            if self._leaks is not None:
+                fields["mmAP_without_leaks"] = self._leaks.mmap_without(result)
+            listed.append(json_fields(fields))
         return listed
 
     def export(
@@ -173,12 +188,19 @@ class Audit(Result):
 
     def _json(self) -> dict[str, Any]:
         lists = ("suspects", "images", "models", "classes", "impossible")
-        return {name: getattr(self, name) for name in lists}
+        keys = {name: getattr(self, name) for name in lists}
+        if self._leaks is not None:
+            keys["leaks"] = self.leaks
+            if self.models:
+                keys["mmAP_without_leaks"] = self.mmap_without_leaks
+        return keys
 
     def _records(self) -> list[dict[str, Any]]:
         return self.suspects
 
     def _blocks(self, top: int = SUSPECTS_SHOWN) -> Iterator[Block]:
+        if self._leaks is not None:
+            yield from self._leaks.blocks(self.models, top)
         likely = [suspect for suspect in self.suspects if suspect["suspicion"] >= LIKELY]
         counts = Counter(suspect["kind"] for suspect in likely).most_common()
         kinds = ", ".join(f"{count:,} {kind}" for kind, count in counts)
@@ -222,6 +244,10 @@ class Audit(Result):
             yield "Missing, wrong, loose and spurious labels show only with a model's detections."
         yield from self.notes
 
+    def _repr_html_(self) -> str:
+        pairs = "" if self._leaks is None else self._leaks.pictures_as_html()
+        return pairs + super()._repr_html_()
+
     def __repr__(self) -> str:
         count = len(self._suspects.kind)
         return f"<Audit: {pluralize(count, 'suspect')} in {pluralize(len(self._images), 'image')}>"
@@ -233,6 +259,8 @@ def audit(
     | Mapping[str, DetectionScores]
     | GroundTruth,
     *,
+    against: PathLike | None = None,
+    images: PathLike | None = None,
     threads: int | None = None,
 ) -> Audit:
     """Rank the labels that are likely missing, of the wrong class, loose, spurious or repeated.
@@ -245,6 +273,12 @@ def audit(
     scored : DetectionResult, list or mapping of them, or GroundTruth
         Results of `deteval.evaluate` on one ground truth; what they agree on ranks highest.
         Ground truth alone, from `deteval.read`, is checked and described.
+    against : str or path, optional
+        The training pictures, whose copies among the test pictures are listed as `leaks`: the
+        name of another split of the same data set, a data set, or a folder.
+    images : path, optional
+        The folder of the test pictures, for `against`. By default, it is the one that they were
+        read with, or a usual place beside the labels.
     threads : int, optional
         The maximum number of threads. It does not affect the audit.
 
@@ -256,18 +290,43 @@ def audit(
     Raises
     ------
     InputError
-        If the results differ in their ground truth or protocol.
+        If the results differ in their ground truth or protocol, or the pictures to compare
+        are not found.
     """
+    if images is not None and against is None:
+        raise InputError(
+            suggest("{} is used only to find leaks. Pass {} too.", "images", "against")
+        )
     with parallel.using(threads):
         if isinstance(scored, GroundTruth):
-            return audit_labels(scored, RuleOptions.parse(None, scored.metadata.iou_type))
-        results = _by_name(scored)
-        listed, joined = list(results.values()), joined_images(results)
-        truth, protocol = listed[0].matches.truth, listed[0].protocol
-        images = truth.images.with_ids(joined.ids)
-        # An object that only a detection past the cap finds is no spurious label.
-        matched = [MatchesAtIou.of(as_deployed(one), None) for one in listed]
-        suspects = find_suspects(matched, listed, images)
+            audited = audit_labels(scored, RuleOptions.parse(None, scored.metadata.iou_type))
+        else:
+            audited = _audit_results(_by_name(scored))
+        if against is None:
+            return audited
+        audited, findings = with_leaks(audited, against, images)
+    emit_warnings(findings)
+    return audited
+
+
+def with_leaks(
+    audited: Audit, against: PathLike, images: PathLike | None
+) -> tuple[Audit, tuple[Finding, ...]]:
+    """Add the comparison with the training pictures. Return its warnings too, to be emitted."""
+    from deteval._analysis.audit.leaks import find_leaks
+
+    leaks = find_leaks(audited._truth, against, images)
+    warnings, notes = (*audited.warnings, *leaks.findings), (*audited.notes, *leaks.notes)
+    return replace(audited, warnings=warnings, notes=notes, _leaks=leaks), leaks.findings
+
+
+def _audit_results(results: Mapping[str, DetectionScores]) -> Audit:
+    listed, joined = list(results.values()), joined_images(results)
+    truth, protocol = listed[0].matches.truth, listed[0].protocol
+    images = truth.images.with_ids(joined.ids)
+    # An object that only a detection past the cap finds is no spurious label.
+    matched = [MatchesAtIou.of(as_deployed(one), None) for one in listed]
+    suspects = find_suspects(matched, listed, images)
     return Audit(
         classes=_class_counts(truth, protocol), impossible=_impossible(truth, protocol),
         warnings=tuple(dict.fromkeys(finding for one in listed for finding in one.warnings)),
