@@ -268,7 +268,7 @@ class _Samples:
             had_nan.append(np.zeros(count, bool))
             if count and getattr(sample.get("masks"), "shape", ())[:1] == (count,):
                 is_nan = np.isnan(masks := as_floats(sample["masks"], "masks"))
-                had_nan[-1] = is_nan.reshape(count, -1).any(axis=1)
+                had_nan[-1][:] = is_nan.reshape(count, -1).any(axis=1)
                 self.samples[at] = {**sample, "masks": np.where(is_nan, 0, masks)}
         return np.concatenate(had_nan)
 
