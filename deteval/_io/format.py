@@ -24,7 +24,7 @@ _HEAD_BYTES = 1 << 12
 WINDOW_BYTES = 1 << 14
 _SAMPLES = 16
 SCORE_WORDS = (b"score", b"conf", b"prob")  # one is part of every name that a score goes by
-_FRACTION_AS_SCORE = rb'(?:score|conf|prob)\w*["\s]*[:>][\s"\[]*(?:0?\.0*[1-9]|[\d.]+e-)'
+_FRACTION_AS_SCORE = rb'(?:score|conf|prob)\w{0,20}["\s]*[:>][\s"\[]*(?:0?\.0*[1-9]|[\d.]+e-)'
 ALL_SHAPES: tuple[ShapeKind, ...] = ("boxes", "outlines", "keypoints")  # in a picture
 EVERY_SHAPE: tuple[ShapeKind, ...] = (*ALL_SHAPES, "boxes3d")
 # What rows may have, and a format may be unable to hold.
