@@ -227,7 +227,7 @@ def test_a_renamed_label_file_is_refused_unless_its_image_has_another(cli, files
 def test_a_damaged_first_row_is_no_comment_and_no_title(files, first, other):
     files({"gt/a.txt": "\n".join([first, other, other, other])})
     with pytest.raises(InputError, match="line 1"):
-        deteval.read("gt")
+        deteval.evaluate("gt", [])
 
 
 def test_crowdhuman_tags(files):
