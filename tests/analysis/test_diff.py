@@ -157,7 +157,7 @@ def test_a_shape_moved_by_a_fifth_overlaps_by_two_thirds(iou_type, key, shape):
 @pytest.mark.parametrize("name", SAMPLES)
 def test_every_format_may_be_either_side(name, tmp_path):
     path, _ = write_sample(tmp_path, name, SAMPLES[name][2])
-    sizes = {key: (100, 100) for key in ("a", 1)}
+    sizes = dict.fromkeys(("a", 1), (100, 100))
     options = {"gt_format": name, "dt_format": name, "image_sizes": sizes}
     if name in ("text", "kaggle"):  # their four numbers may be corners too
         with pytest.raises(InputError, match='gt_box_format="xywh"'):
@@ -210,7 +210,20 @@ def test_other_images_are_refused():
     other = [one | {"image_id": one["image_id"] + 1000} for one in scene()]
     with pytest.raises(InputError, match="0 images in common"):
         deteval.diff(scene(), other)
-    assert deteval.diff(scene(), other, accept="few-shared-images").kept == 0
+    with pytest.warns(deteval.InputWarning):
+        assert deteval.diff(scene(), other, accept="few-shared-images").kept == 0
+
+
+def test_a_split_is_chosen_from_the_labels_on_either_side(tmp_path):
+    header, box = "image,class,xmin,ymin,xmax,ymax", "cat,0,0,9,9"
+    files = {
+        "labels.csv": f"{header},split\na,{box},val\nb,{box},train\n",
+        "model.csv": f"{header},score\na,{box},0.9\n",
+    }
+    write_files(tmp_path, files)
+    sides = [tmp_path / name for name in files]
+    assert_same(deteval.diff(*sides, split="val"))
+    assert_same(deteval.diff(*sides[::-1], split="val"))
 
 
 @pytest.mark.parametrize("prefix", ["gt", "dt"])
@@ -241,6 +254,22 @@ def test_a_models_output_as_a_data_set_keeps_its_scores(demo, tmp_path):
     result = deteval.diff(path, demo[1], strict=True)
     assert (result.kept, result.max_score_change) == (1, 0)
     assert result.counts["n_a"] == sum(one["score"] >= 0.25 for one in records)
+
+
+def test_records_without_scores_may_be_either_side():
+    bare = [{key: value for key, value in one.items() if key != "score"} for one in scene()]
+    assert_same(deteval.diff(scene(), bare))
+    assert_same(deteval.diff(bare, scene()))
+
+
+@pytest.mark.filterwarnings("ignore::deteval.InputWarning")
+def test_invalid_rows_are_treated_alike_on_both_sides():
+    broken = [*scene(), record(0, math.nan)]
+    for sides, name in (((broken, scene()), "A"), ((scene(), broken), "B")):
+        with pytest.raises(InputError, match=f"{name}, record {len(broken)}.*score"):
+            deteval.diff(*sides)
+    for rows in (broken, scene() * 2, [*scene(), record(0, size=(-1, 5))]):
+        assert_same(deteval.diff(rows, rows, drop_invalid=True))
 
 
 def test_a_higher_threshold_of_export_is_noted():

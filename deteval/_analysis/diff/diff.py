@@ -15,8 +15,15 @@ from deteval._analysis.diff.inputs import ScoredTruth, load_sides
 from deteval._analysis.diff.pairing import Partners, find_partners
 from deteval._analysis.diff.result import Diff, Record
 from deteval._data import Classes, Detections, Images
+from deteval._data.invalid_rows import InvalidRows
 from deteval._detection.checks.stated import obey_options
 from deteval._detection.pipeline import Input, PipelineRun, ScoringOptions, run_pipeline
+from deteval._detection.validation import (
+    negative_sizes,
+    refuse_invalid_rows,
+    valid_rows,
+    without_repeated_images,
+)
 from deteval._io.options import ReadKeywords, ReadOptions
 from deteval._utils import parallel
 from deteval._utils.arrays import BoolArray, FloatArray, IndexArray
@@ -111,7 +118,12 @@ def diff(
         _check_shared_images(*sides, log)
         threshold = _threshold(*sides, score, log)
         lowest = min(threshold, threshold / 2)  # of a partner
-        first, second = (rows.take(~_is_below(rows, lowest)) for rows in sides)  # type: ignore[assignment]
+        first, second = sides
+        first, second = (
+            first.take(~_is_below(first, lowest)),
+            second.take(~_is_below(second, lowest)),
+        )
+        first, second = _validated_alike(first, second, drop_invalid, log)
         scoring = replace(scoring, rules=RuleOptions(_protocol(iou_type, iou, changes)))
         run = run_pipeline(first, second, scoring, log, keep_unknown_classes=True)
         findings = obey_options(_findings(run), scoring.reading)
@@ -159,6 +171,22 @@ def _threshold(a: ScoredTruth, b: Detections, score: float | None, log: Log) -> 
     return DEFAULT_SCORE if score is None else score
 
 
+def _validated_alike(
+    a: ScoredTruth, b: Detections, drop_invalid: bool, log: Log
+) -> tuple[ScoredTruth, Detections]:
+    """Apply to each side the checks that the pipeline applies only to the other."""
+    if drop_invalid:
+        a, copies = cast(Any, without_repeated_images)(a)  # it has all that detections have
+        log.findings.extend(copies)
+    invalid = list(filter(None, [negative_sizes(b)])) if drop_invalid else []
+    if (odd := ~np.isfinite(a.score)).any():
+        problem, advice = "the score is missing or not finite", "Every box needs one, or none."
+        invalid.append(InvalidRows("non-finite", a, odd, lambda _: problem, advice))
+    refuse_invalid_rows(invalid, drop_invalid)
+    log.findings.extend(kind.to_finding() for kind in invalid)
+    return valid_rows(a, invalid), valid_rows(b, invalid)
+
+
 def _check_shared_images(a: ScoredTruth, b: Detections, log: Log) -> None:
     """Note the images with boxes on one side only. Refuse if the sides hardly share any."""
     in_a, in_b = (np.bincount(rows.image, minlength=len(a.images)) > 0 for rows in (a, b))
@@ -198,7 +226,7 @@ def _on_cut_scores(sides: Sequence[Side], outcome: _Outcome, threshold: float) -
     """Say if one side seems exported with a higher threshold, which explains unpaired boxes."""
     if not all(len(rows) >= _FEW and rows.metadata.has_scores for rows in sides):
         return []
-    notes = []
+    notes: list[str] = []
     for name, cut, other, unpaired in (
         ("B", sides[1], outcome.a, outcome.flags_of_a["n_lost"]),
         ("A", sides[0], outcome.b, outcome.flags_of_b["n_added"]),

@@ -28,7 +28,7 @@ from deteval._io.join.side_files import complete_truth
 from deteval._io.options import OPTIONS, ReadOptions, Role, SourceOptions
 from deteval._io.parsers.layouts import has_real_scores
 from deteval._utils import parallel
-from deteval._utils.arrays import FloatArray
+from deteval._utils.arrays import FloatArray, is_missing
 from deteval._utils.choices import IouType
 from deteval._utils.errors import Finding, Hint, InputError, Log, Message
 from deteval._utils.missing import MISSING
@@ -69,6 +69,8 @@ def _load(a: Any, b: Any, iou_type: str, options: ReadOptions, drop_invalid: boo
     reading = parallel.start(partial(_read_side, a, for_a, options), with_progress=True)
     for_b = for_b._replace(truth=lambda: reading.result().any_rows())
     sides = parallel.run_beside(reading, partial(_read_side, b, for_b, options))
+    if [side.any_rows().metadata.has_scores for side in sides] == [True, False]:
+        options = replace(options, split=None)  # it is one of B's, and has been chosen already
     first, second, log = load_pair(*sides, iou_type, options, drop_invalid)
     # Either input may have images and classes that the other does not list.
     tables = replace(first.images, declared=None), replace(first.classes, declared=None)
@@ -97,6 +99,8 @@ def _read_side(data: Any, stated: SourceOptions, options: ReadOptions) -> Candid
 
     def placed(rows: Annotations) -> Annotations:
         rows = _with_advice_for(role, _without_regions(rows))
+        if not rows.metadata.description:  # data in memory, which has no name
+            rows = replace(rows, origin=replace(rows.origin, name="A" if role == "gt" else "B"))
         return _as_truth(rows, options) if role == "gt" else _as_detections(rows, options)
 
     layouts = [
@@ -147,7 +151,9 @@ def _as_truth(rows: Annotations, options: ReadOptions) -> ScoredTruth:
 
 
 def _as_detections(rows: Annotations, options: ReadOptions) -> Detections:
-    if isinstance(rows, GroundTruth):  # a data set has its own split and list of names
+    if isinstance(rows, Detections):
+        rows = replace(rows, **_shared_fields(rows))
+    elif isinstance(rows, GroundTruth):  # a data set has its own split and list of names
         log, reading = Log([], []), ReadOptions(split=options.split)
         rows = complete_truth(rows, reading, options.dt_names, log)[0].with_log(
             Log([], log.findings)
@@ -159,7 +165,7 @@ def _as_detections(rows: Annotations, options: ReadOptions) -> Detections:
 def _shared_fields(rows: Annotations) -> dict[str, Any]:
     """Return the fields that both kinds of rows have, and the scores, which are 1 for labels."""
     shared = {field.name: getattr(rows, field.name) for field in fields(Annotations)}
-    if isinstance(rows, Detections):
+    if isinstance(rows, Detections) and not (len(rows) and is_missing(rows.score).all()):
         return shared | {"score": rows.score}
     return shared | {
         "score": np.ones(len(rows)),

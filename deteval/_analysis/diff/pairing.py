@@ -88,11 +88,11 @@ def _pair_empty_shapes(table: MatchTable, scores: FloatArray, partners: Partners
     def empty(
         rows: Annotations, score: FloatArray, partner: IndexArray
     ) -> tuple[IndexArray, Placed]:
-        free = np.flatnonzero(partner < 0)
+        free = np.flatnonzero(partner < 0).astype(np.int32)
         is_empty = (rows.boxes[free, 2:] <= 0).any(axis=1)
         if table.protocol.geometry.shape_type is not None and rows.shapes is not None:
             is_empty |= rows.shapes.take(free).areas() <= 0
-        free = free[is_empty][np.argsort(-score[free[is_empty]], kind="stable")].astype(np.int32)
+        free = free[is_empty][np.argsort(-score[free[is_empty]], kind="stable")]
         return free, (rows.boxes[free], rows.image[free], rows.label[free])
 
     in_a, placed_a = empty(table.truth, scores, partners.of_a)
