@@ -125,7 +125,7 @@ class Annotations:
 
         Each row keeps its shape and its place in the source, but not its attributes.
         """
-        parts = [part for part in parts if len(part)] or parts[:1]
+        leading, parts = parts[0], [part for part in parts if len(part)] or parts[:1]
         first = parts[0]
         joined: dict[str, Any] = {
             name: np.concatenate([getattr(part, name) for part in parts])
@@ -138,6 +138,8 @@ class Annotations:
         }
         if first.shapes is not None:
             joined["shapes"] = first.shapes.concatenate([cast(Any, part.shapes) for part in parts])
+        if isinstance(leading, Detections):  # even without rows, it knows how all were joined
+            joined["before_join"] = leading.before_join
         origin = replace(first.origin, **places)
         return replace(first, origin=origin, attributes=Attributes(), unread=Attributes(), **joined)
 

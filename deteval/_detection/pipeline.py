@@ -139,12 +139,10 @@ def run_pipeline(
     log: Log | None = None,
     *,
     keep_unknown_classes: bool = False,
-    unlabelled: Sequence[Id] = (),
 ) -> PipelineRun:
     """Take joined inputs through every step up to their matches. Every route calls this.
 
     The inputs must have been joined with `options.joining`, and `log` is what that reported.
-    Detections of the `unlabelled` classes are left out like those that a list of classes lacks.
     """
     log, classes = log or Log([], []), options.reading.classes
     # A benchmark's rules for one class may look at the objects of another, so it must see them all.
@@ -164,7 +162,7 @@ def run_pipeline(
         repairs = [replace(finding, tolerated=True) for finding in repairs]
     scored = truth, detections
     if not keep_unknown_classes:
-        listing = _listing_all_but(unlabelled, truth)
+        listing = _listing_all_but(detections.before_join.unlabelled, truth)
         objects, known, unknown = leave_out_unknown_classes(listing, detections, protocol)
         scored, repairs = (objects, known), repairs + (unknown if listing is truth else [])
     unfiltered = None
@@ -181,8 +179,7 @@ def score_pair(
     truth: GroundTruth, detections: Detections, options: ScoringOptions, log: Log | None = None
 ) -> DetectionScores:
     """Run the pipeline, check and score. The result holds the warnings, but none is emitted."""
-    unlabelled = detections.before_join.unlabelled
-    run = run_pipeline(truth, detections, options, log, unlabelled=unlabelled)
+    run = run_pipeline(truth, detections, options, log)
     run.repairs.extend(check_has_objects(run.truth))
     checked, result = parallel.run_both(run.check, run.scores)
     return replace(result, warnings=tuple(checked.findings), notes=tuple(checked.notes))
