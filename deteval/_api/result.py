@@ -205,7 +205,9 @@ def class_table(result: DetectionScores, score: float | None = None) -> Iterator
         ]
         for row in records(columns)
     ]  # fmt: skip
-    yield Table([["id", "class", "objects", "detections", *scores, *at_best.values()], *rows], (1,))
+    header = ["id", "class", "objects", "detections", *scores, *at_best.values()]
+    start = int(all(row[0] == row[1] for row in rows))  # ids that repeat the names say nothing
+    yield Table([row[start:] for row in (header, *rows)], (1 - start,))
     if at_best:
         iou = result.protocol.threshold_names[result.protocol.find_threshold(0.5) or 0]
         lowest = "the score with the class's best F1" if score is None else f"the score {score:g}"

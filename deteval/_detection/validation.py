@@ -134,8 +134,12 @@ def leave_out_unknown_classes(
     ):
         if (unknown := ~declared[rows.label]).any():
             row, count = int(unknown.argmax()), int(unknown.sum())
+            class_id = rows.classes.ids[rows.label[row]]
+            ids_in_file = {joined: old for old, joined in rows.metadata.joined_classes}
+            in_file = ids_in_file.get(class_id, class_id)
+            read_as = "" if in_file == class_id else f", read as {short_repr(class_id)},"
             message = (
-                f"{rows.location(row)}: category {short_repr(rows.classes.ids[rows.label[row]])} "
+                f"{rows.location(row)}: category {short_repr(in_file)}{read_as} "
                 f"is not among the ground truth's classes, {short_repr(list(known.ids))}. "
                 f"{pluralize(count, rows.noun)} of unlisted classes went unscored. "
             )

@@ -44,9 +44,9 @@ SECTIONS: dict[str, dict[str, Code]] = {
         ),
         "missing-score": Code(
             INVALID_ROW,
-            "A detection has no score.",
-            "Export scores. Give the ground truth first. If no row has a score, `--drop-invalid` "
-            "does not apply.",
+            "A detection has no score, though others have. If none has, all rank as equals, "
+            "unless the inputs seem swapped.",
+            "Export scores. Give the ground truth first.",
         ),
         "missing-bbox": Code(
             INVALID_ROW,
@@ -158,6 +158,9 @@ SECTIONS: dict[str, dict[str, Code]] = {
             WARNING,
             "An outline crosses itself, and was taken as all that it encloses.",
             "Put its corners in order.",
+        ),
+        "oriented-as-masks": Code(
+            WARNING, "Detections with an `rbox` are compared as masks.", "Pass `--iou-type obb`."
         ),
     },
     "Errors in reading a file": {
@@ -293,8 +296,8 @@ SECTIONS: dict[str, dict[str, Code]] = {
         ),
         "mixed-coordinates": Code(
             REFUSAL,
-            "Some rows are in pixels, and the others normalised.",
-            "Convert them, or pass `--drop-invalid`.",
+            "Some images' rows are in another unit or box format than the others.",
+            "Convert them. Where the message offers it, `--drop-invalid` leaves them out.",
         ),
         "no-scores": Code(
             WARNING,
@@ -383,8 +386,9 @@ SECTIONS: dict[str, dict[str, Code]] = {
         ),
         "few-shared-images": Code(
             REFUSAL,
-            "Many images have detections but no ground truth.",
-            "Say which images count, with `--image-list` or `--images`.",
+            "Many images have detections but no ground truth, or the detections are of another "
+            "split.",
+            "Say which images count, with `--split`, `--image-list` or `--images`.",
         ),
         "class-names-differ": Code(
             REFUSAL,
@@ -455,10 +459,10 @@ SECTIONS: dict[str, dict[str, Code]] = {
         ),
         "normalised-boxes": Code(
             REFUSAL,
-            "One side is in fractions, percent or thousandths of the image and the other in "
-            "pixels, or both are fractions that were taken for pixels.",
+            "One side is in fractions, percent or thousandths of the image, or of a padded image,"
+            " and was taken for pixels.",
             "Pass `--dt-coordinates` or `--gt-coordinates`, with `--images` or `--image-sizes` if"
-            " need be.",
+            " need be. For Hugging Face's labels, pass `compute_metrics(image_processor)`.",
             in_loop="undefined",
             is_misreading=True,
         ),
@@ -491,8 +495,8 @@ SECTIONS: dict[str, dict[str, Code]] = {
         ),
         "class-mapping": Code(
             REFUSAL,
-            "The detections' classes are named or ordered differently from the ground truth's.",
-            "Pass the `--class-map` in the message, or `--dt-names`.",
+            "The predictions' classes are named or numbered differently from the ground truth's.",
+            "Pass the flags in the message.",
             is_misreading=True,
         ),
         "reversed-scores": Code(
@@ -524,14 +528,14 @@ SECTIONS: dict[str, dict[str, Code]] = {
         ),
         "copied-labels": Code(
             REFUSAL,
-            "Detections are exactly the objects of the ground truth, and either share the top "
-            "score or each have a real detection beside them.",
+            "Detections are exactly the objects of the ground truth and share one score, beside "
+            "real detections.",
             "Export the detections alone (in Ultralytics, without `save_hybrid`).",
         ),
         "few-images": Code(
             REFUSAL,
-            "Many images have no detections. It is refused if the others are one stretch, or "
-            "every n-th.",
+            "Many images have no detections. It is refused if they or the others are one stretch,"
+            " or recur every n images.",
             "Finish the run, or pass `--image-list`.",
         ),
         "equal-scores": Code(
@@ -612,6 +616,11 @@ SECTIONS: dict[str, dict[str, Code]] = {
             "positives on absent classes go uncounted.",
             "Pass `--image-labels`, or use `--protocol coco`.",
             in_loop="raises",
+        ),
+        "model-as-truth": Code(
+            REFUSAL,
+            "The ground truth has scores, many of them below 0.1, so it is the output of a model.",
+            "Give the ground truth first. To compare two outputs, use `deteval diff`.",
         ),
     },
     "Comparing models, and the report": {
@@ -738,15 +747,14 @@ SECTIONS: dict[str, dict[str, Code]] = {
         ),
         "binary-masks": Code(
             REFUSAL,
-            "The truth has only 0 and 255, but the predictions have values other than 0, 1 and "
-            "255.",
-            "Apply a threshold to the predictions, or pass `--ignore 255`.",
+            "One side is a binary mask, but the other has further values, such as probabilities.",
+            "Apply a threshold to them, or pass `--ignore 255`.",
             in_loop="undefined",
         ),
         "label-offset": Code(
             REFUSAL,
-            "The predictions fit far better with the true labels 1 lower or higher, or as "
-            "Cityscapes' train ids.",
+            "The predictions of label maps or of a classifier fit far better with the true labels"
+            " 1 lower or higher.",
             "Pass `--reduce-zero-label`, or renumber the predictions.",
             in_loop="undefined",
         ),
