@@ -15,7 +15,7 @@ from deteval._io.parsers.unscored import without_scores
 from deteval._utils.arrays import is_missing
 from deteval._utils.errors import Finding, InputError, Log, short_repr
 
-_SCORED_TRUTH = "The ground truth has scores, which are not used."
+SCORED_TRUTH = "The ground truth has scores, which are not used."
 _SHARES_OF_AN_OBJECT = ("trunc", "occl", "visib")  # fractions that labels have
 # Labels that a model proposed may keep their scores, but nobody accepts many that are this low.
 _LOW_SCORE, _LOW_SHARE = 0.1, 0.02
@@ -31,7 +31,7 @@ def check_truth_scores(rows: Rows, source: Source, reread: Callable[[], Annotati
     # Some exports hold a model's detections beside the labels.
     if not np.array_equal(scored.boxes, rows.boxes) or not has_real_scores(scored.score):
         return rows
-    log, low = Log([_SCORED_TRUTH], []), (scored.score > 0) & (scored.score < _LOW_SCORE)
+    log, low = Log([SCORED_TRUTH], []), (scored.score > 0) & (scored.score < _LOW_SCORE)
     if low.mean() >= _LOW_SHARE:
         message = (
             f"{source.name} is the output of a model, and not ground truth: its boxes have scores "
@@ -51,7 +51,7 @@ def rank_equally_if_unscored(rows: Detections, options: SourceOptions) -> Detect
     if not is_missing(rows.score).all():
         return rows
     truth = options.truth() if options.truth else None
-    if truth is not None and _SCORED_TRUTH in truth.metadata.notes:
+    if truth is not None and SCORED_TRUTH in truth.metadata.notes:
         return rows
     for name in rows.attributes:
         if _look_like_scores(name, rows.attributes[name]) and not (

@@ -9,7 +9,7 @@ from typing import Any
 from deteval._data import Annotations, Categorical, Detections, Origin, encode_ids
 from deteval._data.geometry import get_geometry
 from deteval._data.padding import without_padding
-from deteval._io.files.scores import _SCORED_TRUTH
+from deteval._io.files.scores import SCORED_TRUTH
 from deteval._io.format import ALL_SHAPES, Format, Source
 from deteval._io.options import SourceOptions
 from deteval._io.overrides import apply_overrides
@@ -77,8 +77,8 @@ def read(source: Source, options: SourceOptions) -> Annotations:
 def _check_sides(columns: ImageColumns, options: SourceOptions, log: Log) -> None:
     """Refuse predictions without scores if it is the targets that have them."""
     if columns.had_scores and not options.is_detections:
-        log.notes.append(_SCORED_TRUTH)
-    elif columns.lacks_scores and options.truth and _SCORED_TRUTH in options.truth().metadata.notes:
+        log.notes.append(SCORED_TRUTH)
+    elif columns.lacks_scores and options.truth and SCORED_TRUTH in options.truth().metadata.notes:
         raise swapped_sides()
 
 
