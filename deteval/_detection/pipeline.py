@@ -129,7 +129,12 @@ class PipelineRun:
         # A misreading may explain what went wrong in reading and joining, and has better advice.
         misread = [finding for finding in findings if traits_of(finding.code).is_misreading]
         others = [finding for finding in findings if finding not in misread]
-        return Log([*self.log.notes, *notes], [*misread, *self.log.findings, *others])
+        # A reader that knows of one itself has better advice still.
+        known = [
+            one for one in self.log.findings if one.refuses and traits_of(one.code).is_misreading
+        ]
+        read = [finding for finding in self.log.findings if finding not in known]
+        return Log([*self.log.notes, *notes], [*known, *misread, *read, *others])
 
 
 def run_pipeline(
@@ -169,6 +174,16 @@ def run_pipeline(
     if prepare := metric_set_of(protocol).prepare:
         filtered = _of_classes(*prepare(*scored, log), classes, log)
         chosen = None if classes is None else filtered[0].classes.ids
+        if (
+            chosen
+            and not len(filtered[0])
+            and len(scored[0].reindex(truth.images, filtered[0].classes))
+        ):
+            raise InputError(
+                f"{protocol.name} scores none of the objects of {list(filtered[0].classes.names)}. "
+                + suggest("Choose one of its classes, or pass {}.", protocol="coco"),
+                "not-for-benchmark",
+            )
         scored, unfiltered = filtered, UnfilteredRows(*scored, chosen)
         log.notes.extend(_on_changed_rules(protocol))
     table = match_joined(*scored, protocol)
@@ -340,7 +355,12 @@ def _require_complete_rows(
 
 
 def _on_changed_rules(protocol: Protocol) -> list[str]:
-    if (published := BENCHMARKS.get(protocol.summary)) is None or published == protocol:
+    if (published := BENCHMARKS.get(protocol.summary)) is None:
+        return []
+    # A training loop sets these two by itself, and they change no benchmark's numbers.
+    if published == protocol.derive(
+        zero_area=published.zero_area, detection_area=published.detection_area
+    ):
         return []
     return [
         f"The numbers of {published.name} follow its own rules; those that were changed serve mmAP."

@@ -133,6 +133,7 @@ def json_of_each_command():
             "explain": [gt, dt, "--against", "voc07"],
             "diagnose": [gt, dt, "--slice-by", "light"],
             "thresholds": [gt, dt],
+            "diff": [dt, other],
             "compare": [gt, dt, other, "--resamples", 50],
             "tune": [gt, dt, "-o", f"{scratch}/settings.json"],
             "apply": [f"{scratch}/settings.json", dt, f"{scratch}/kept.json"],

@@ -68,9 +68,7 @@ def test_evaluate_refuses_padded_labels_and_its_advice_helps():
     def score(processor):
         labels = [one for batch in evaluation(processor).label_ids for one in batch]
         predictions = [{"boxes": [box], "scores": [0.9], "labels": [0]} for box in BOXES]
-        return deteval.evaluate(
-            labels, predictions, dt_box_format="xywh", accept="resized-boxes"
-        ).mmap
+        return deteval.evaluate(labels, predictions, dt_box_format="xywh").mmap
 
     def one_by_one(pictures, annotations, return_tensors):
         options = {"return_tensors": return_tensors, "do_pad": False}

@@ -71,7 +71,8 @@ def _is_small(detections: Detections, level: Difficulty) -> BoolArray:
 
 def prepare(truth: GroundTruth, detections: Detections, log: Log) -> Inputs:
     """A van becomes a car that is marked difficult, and a sitting person a pedestrian."""
-    truth = with_attributes(truth, ("occluded", "truncated"), "Give KITTI's own label files.")
+    advice = "Give KITTI's own label files or, in a training loop, that key in each target."
+    truth = with_attributes(truth, ("occluded", "truncated"), advice)
     label, is_neighbour = truth.label.copy(), truth.difficult.copy()
     names, is_region = [name.lower() for name in truth.classes.names], region_flags(truth)
     for neighbour, name in _NEIGHBOURS.items():

@@ -59,3 +59,15 @@ def test_frames_without_a_file_of_results_are_named(files, tmp_path):
 def test_changed_rules_do_not_pass_in_silence(files):
     frames(files, line(), line(score=0.9))
     assert "follow its own rules" in " ".join(deteval.evaluate("gt", "dt", "kitti", iou=0.3).notes)
+
+
+def test_a_class_that_the_benchmark_does_not_score_is_refused(tmp_path):
+    line = "{} 0 0 0 10 10 110 110 1.5 1.6 4 0 1.5 20 0"
+    for side, lines in (
+        ("gt", [line.format("Van"), line.format("Car")]),
+        ("dt", [line.format("Car") + " 0.9"]),
+    ):
+        (tmp_path / side).mkdir()
+        (tmp_path / side / "000000.txt").write_text("\n".join(lines))
+    with pytest.raises(deteval.InputError, match=r"none of the objects of \['Van'\]"):
+        deteval.evaluate(tmp_path / "gt", tmp_path / "dt", "kitti", classes=["Van"])
