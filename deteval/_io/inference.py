@@ -71,9 +71,9 @@ def load_pair(
     gt, dt = hold_pipes(gt, dt)
     for_truth = SourceOptions.of("gt", iou_type, options, drop_invalid)
     for_detections = SourceOptions.of("dt", iou_type, options, drop_invalid)
-    reading = parallel.start(partial(_read_candidates, gt, for_truth), with_progress=True)
+    reading = parallel.start(partial(read_candidates, gt, for_truth), with_progress=True)
     for_detections = for_detections._replace(truth=lambda: reading.result().any_rows())
-    truth, detections = parallel.run_beside(reading, partial(_read_candidates, dt, for_detections))
+    truth, detections = parallel.run_beside(reading, partial(read_candidates, dt, for_detections))
     join = partial(align, options=options, drop_invalid=drop_invalid, may_scale=True)
     if not truth.is_open and not detections.is_open:
         return join(truth.default_rows(), detections.default_rows())
@@ -102,7 +102,7 @@ def read_ground_truth(
     gt: Any, iou_type: str, options: ReadOptions, drop_invalid: bool
 ) -> GroundTruth | Candidates:
     """Read the ground truth once for several calls of `load_pair`, which takes either result."""
-    truth = _read_candidates(
+    truth = read_candidates(
         hold_if_pipe(gt), SourceOptions.of("gt", iou_type, options, drop_invalid)
     )
     return truth if truth.is_open else cast(GroundTruth, truth.default)
@@ -115,7 +115,7 @@ def hold_pipes(gt: Any, dt: Any) -> tuple[Any, Any]:
     return parallel.run_both(partial(hold_if_pipe, gt), partial(hold_if_pipe, dt))
 
 
-def _read_candidates(source: Any, options: SourceOptions) -> Candidates:
+def read_candidates(source: Any, options: SourceOptions) -> Candidates:
     if isinstance(source, Candidates):
         return source
     if isinstance(source, Iterator):  # a stream can be read only once

@@ -20,9 +20,9 @@ from deteval._io.inference import (
     Aligned,
     Candidate,
     Candidates,
-    _read_candidates,
     hold_pipes,
     load_pair,
+    read_candidates,
 )
 from deteval._io.join.side_files import complete_truth
 from deteval._io.options import OPTIONS, ReadOptions, Role, SourceOptions
@@ -116,18 +116,18 @@ def _read_either(data: Any, stated: SourceOptions) -> Candidates:
     """Read a source as detections if it has scores, and otherwise as labels."""
     as_labels, as_detections = stated._replace(role="gt"), stated._replace(role="dt")
     if isinstance(data, Annotations):
-        return _read_candidates(data, as_detections if isinstance(data, Detections) else as_labels)
+        return read_candidates(data, as_detections if isinstance(data, Detections) else as_labels)
     source = open_source(data, stated)
     is_scored = holds_detections(source, as_detections)
     if is_scored is None:
         try:
-            read = _read_candidates(source, as_detections)
+            read = read_candidates(source, as_detections)
             if has_real_scores(read.any_rows().score):
                 return read
         except InputError as error:
             if error.code not in _NOT_A_MODEL:
                 raise
-    return _read_candidates(source, as_detections if is_scored else as_labels)
+    return read_candidates(source, as_detections if is_scored else as_labels)
 
 
 def _without_regions(rows: Annotations) -> Annotations:
