@@ -190,7 +190,7 @@ def run_pipeline(
     return PipelineRun(table, truth, detections, log, repairs, invalid, unfiltered)
 
 
-def score_pair(
+def score_joined(
     truth: GroundTruth, detections: Detections, options: ScoringOptions, log: Log | None = None
 ) -> DetectionScores:
     """Run the pipeline, check and score. The result holds the warnings, but none is emitted."""
@@ -203,8 +203,10 @@ def score_pair(
 def score_aligned(
     truth: GroundTruth, detections: Detections, protocol: Protocol, drop_invalid: bool = False
 ) -> DetectionScores:
-    """Call `score_pair` with one protocol, which the input does not amend."""
-    return score_pair(truth, detections, ScoringOptions.parse(protocol, drop_invalid=drop_invalid))
+    """Call `score_joined` with one protocol, which the input does not amend."""
+    return score_joined(
+        truth, detections, ScoringOptions.parse(protocol, drop_invalid=drop_invalid)
+    )
 
 
 def evaluate_quietly(
@@ -289,7 +291,7 @@ def _read_and_score(
             aligned = load_pair(truth, dt, iou_type, remaining, options.drop_invalid)
         if rules.named is None and "iou_type" not in rules.changes:
             options, aligned = _with_held_shapes(gt, dt, aligned, options)
-        result = score_pair(*aligned[:2], options, aligned[2])
+        result = score_joined(*aligned[:2], options, aligned[2])
     findings = tuple(obey_options(result.warnings, options.reading))
     return replace(result, warnings=findings, _keeps_cap=rules.chooses_max_dets)
 

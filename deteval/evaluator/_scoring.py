@@ -14,7 +14,7 @@ from deteval._api.result import DetectionResult
 from deteval._data import Classes, Detections, Entries, GroundTruth, Id, Images
 from deteval._data.invalid_rows import InvalidRows
 from deteval._data.shapes.base import Shapes
-from deteval._detection.pipeline import ScoringOptions, score_pair
+from deteval._detection.pipeline import ScoringOptions, score_joined
 from deteval._detection.scores import without_scores
 from deteval._detection.validation import validate
 from deteval._io.join import align
@@ -124,13 +124,13 @@ class BatchScorer:
                 nothing = truth.images, truth.classes.with_ids([])
                 truth, detections = truth.reindex(*nothing), detections.reindex(*nothing)
         try:
-            return DetectionResult._of(score_pair(truth, detections, options, log))
+            return DetectionResult._of(score_joined(truth, detections, options, log))
         except InputError as error:
             if error.code not in _OF_DIVERGED_MODEL:
                 raise
             if not (diverged := self._diverged_rows(truth, detections)):
                 raise
-        scores = score_pair(truth, detections, replace(options, drop_invalid=True), log)
+        scores = score_joined(truth, detections, replace(options, drop_invalid=True), log)
         return _undefined_by(diverged[0], DetectionResult._of(scores))
 
     @property
