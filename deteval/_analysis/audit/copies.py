@@ -26,7 +26,7 @@ Levels = NDArray[np.float32]
 
 # Pillow knows more formats, but some of its decoders start other programs.
 Image.init()
-_FORMATS = [
+_FORMATS: list[str] = [
     name
     for name in ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "GIF", "PPM", "JPEG2000", "AVIF")
     if name in Image.OPEN

@@ -166,9 +166,9 @@ def _of_path(path: str, test: list[str]) -> Training:
             if is_file(data_set) and (training := _of_yaml(data_set, _TRAIN)):
                 return training
         for home in filter(is_folder, (path, os.path.join(path, "images"))):
-            if (named := _named(home, _TRAIN)) and any(_named(home, name) for name in _HELD_OUT):
-                if files := image_files(named[0]):
-                    return Training(named[0], files)
+            has_splits = any(_named(home, name) for name in _HELD_OUT)
+            if has_splits and (named := _named(home, _TRAIN)) and (files := image_files(named[0])):
+                return Training(named[0], files)
         if (files := image_files(path)) or not any(list_folder(path)):
             return Training(path, files)
         if is_folder(pictures := sibling_folder(path, "labels", "images")) and pictures != path:
