@@ -47,6 +47,7 @@ _COLUMN_TYPES: dict[str, type] = {
     **dict.fromkeys(("image", "label"), np.int32),
     **dict.fromkeys(("boxes", "stated_area", "score"), np.float64),
     **dict.fromkeys(_FLAGS, np.bool_),
+    "stated_track": np.int64,
 }
 
 
@@ -64,6 +65,7 @@ class Annotations:
     boxes: FloatArray
     shapes: Shapes | None = None  # masks, keypoints and the like, where those are scored
     stated_area: FloatArray | None = None  # MISSING for a row whose source gives none
+    stated_track: NDArray[np.int64] | None = None  # from a reader that has the numbers at hand
     sized_by_shape: bool = False  # an area that is not stated is the shape's, not the box's
     normalised: bool = False
     attributes: Attributes = field(default_factory=Attributes)
@@ -123,7 +125,7 @@ class Annotations:
     def concatenate(cls, parts: Sequence[Self]) -> Self:
         """Join rows that were taken from one source and are on the same tables, in order.
 
-        Each row keeps its shape and its place in the source, but not its attributes.
+        Each row keeps its shape, its track and its place in the source, but no other attribute.
         """
         leading, parts = parts[0], [part for part in parts if len(part)] or parts[:1]
         first = parts[0]
@@ -141,7 +143,12 @@ class Annotations:
         if isinstance(leading, Detections):  # even without rows, it knows how all were joined
             joined["before_join"] = leading.before_join
         origin = replace(first.origin, **places)
-        return replace(first, origin=origin, attributes=Attributes(), unread=Attributes(), **joined)
+        tracks = Attributes()
+        if first.stated_track is None and first.attributes.has_source:
+            from deteval._data.tracks import joined_tracks
+
+            tracks = joined_tracks([part.attributes for part in parts])
+        return replace(first, origin=origin, attributes=tracks, unread=Attributes(), **joined)
 
     def __len__(self) -> int:
         return len(self.image)
@@ -152,6 +159,13 @@ class Annotations:
             f"{pluralize(len(self.images), 'image')}, "
             f"{pluralize(len(self.classes), 'class', 'classes')}>"
         )
+
+    @cached_property
+    def track(self) -> NDArray[np.int64] | None:
+        """Each row's track, or -1 where it has none. It is None if the source has no tracks."""
+        from deteval._data.tracks import tracks_in
+
+        return tracks_in(self.attributes) if self.stated_track is None else self.stated_track
 
     def areas(self) -> FloatArray:
         """Compute the area that decides each row's size range.
@@ -256,7 +270,7 @@ class GroundTruth(Annotations):
     ----------
     images, classes : table
         The user's ``ids`` in ranking order. Classes also have ``names``, and images have
-        ``file_names`` and ``sizes``.
+        ``file_names`` and ``sizes``, and in a video their ``sequence`` and ``frame``.
     image, label : ndarray of int32
         Each row's index into `images` and into `classes`.
     boxes : ndarray of shape (n_rows, 4)

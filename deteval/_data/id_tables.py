@@ -15,11 +15,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from deteval._data.names import class_key, other_spellings
-from deteval._utils.arrays import BoolArray, FloatArray, IndexArray, as_array
+from deteval._utils.arrays import BoolArray, FloatArray, IndexArray, as_array, read_only
 from deteval._utils.errors import InputError, short_repr
 from deteval._utils.ids import Id, as_id
 
 Entries = Mapping[Id, Mapping[str, Any]]  # what a source says about each image or class
+# The fields that state an image's video and its frame. Readers use the first of each. The others
+# are those of COCO files with videos, of BDD100K and of nuScenes, which are kept as they are.
+SEQUENCE_FIELDS = ("sequence", "video_id", "videoName", "video_name", "scene")
+FRAME_FIELDS = ("frame", "frame_id", "frame_index", "frameIndex")
+NO_FRAME = -1
 
 
 class Categorical(NamedTuple):
@@ -222,6 +227,26 @@ class Images(IdTable):
     @cached_property
     def lack_size(self) -> BoolArray:
         return np.isnan(self.sizes.sum(axis=1))
+
+    @cached_property
+    def sequence(self) -> tuple[str | None, ...]:
+        """The name of each image's video, or None where it is of none."""
+        return tuple(None if name is None else str(name) for name in self._first(SEQUENCE_FIELDS))
+
+    @cached_property
+    def frame(self) -> NDArray[np.int64]:
+        """Each image's number in its video, as its source counts, or `NO_FRAME`."""
+        numbers = map(as_id, self._first(FRAME_FIELDS))
+        frames = (n if isinstance(n, int) and 0 <= n < 2**63 else NO_FRAME for n in numbers)
+        return read_only(np.fromiter(frames, np.int64, len(self)))
+
+    def _first(self, keys: Sequence[str]) -> list[Any]:
+        """Return each image's value of the first of these fields that it has, or None."""
+        values: list[Any] = [None] * len(self)
+        for key in filter(set[str]().union(*self.fields).__contains__, keys):
+            pairs = zip(values, self.fields, strict=True)
+            values = [entry.get(key) if value is None else value for value, entry in pairs]
+        return values
 
 
 class Classes(IdTable):

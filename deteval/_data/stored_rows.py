@@ -34,6 +34,7 @@ _COLUMNS = (
     "ignore",
     "ids",
     "region",
+    "stated_track",
 )
 _PROVENANCE = (
     "description",

@@ -13,7 +13,7 @@ from deteval._data.shapes.boxes3d import Boxes3D
 from deteval._io.files.folders import sibling_folder
 from deteval._io.format import Format, Source
 from deteval._io.options import SourceOptions
-from deteval._io.parsers.sequences import frames_of_sequences
+from deteval._io.parsers.sequences import frames_of_sequences, tracks_of_sequences
 from deteval._io.parsers.text_files import (
     is_number,
     number_attributes,
@@ -98,6 +98,7 @@ def read(source: Source, options: SourceOptions) -> Annotations:
         ),
         normalised=options.coordinates == "normalised",
         score=score,
+        stated_track=tracks_of_sequences(text) if first else None,
         attributes=fields,
         shapes=boxes_in_space(fields, len(cells)) if options.shapes == "boxes3d" else None,
     )

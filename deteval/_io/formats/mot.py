@@ -11,7 +11,7 @@ from deteval._data.regions import as_regions
 from deteval._io.format import Format, Source
 from deteval._io.options import SourceOptions
 from deteval._io.parsers.layouts import MAX_NORMALISED
-from deteval._io.parsers.sequences import frames_of_sequences
+from deteval._io.parsers.sequences import frames_of_sequences, tracks_of_sequences
 from deteval._io.parsers.text_files import (
     number_attributes,
     number_columns,
@@ -78,6 +78,7 @@ def read(source: Source, options: SourceOptions) -> Annotations:
         Metadata(f"MOT text in {text.n_files}", text.findings, has_classes=has_classes),
         normalised=options.coordinates == "normalised",
         score=score,
+        stated_track=tracks_of_sequences(text),
         crowd=(score == 0) & has_classes,
         attributes=number_attributes(cells, attributes),
     )

@@ -10,7 +10,7 @@ from deteval._io.files.folders import sibling_folder
 from deteval._io.format import Format, Source
 from deteval._io.options import SourceOptions
 from deteval._io.parsers.layouts import MAX_NORMALISED
-from deteval._io.parsers.sequences import frames_of_sequences
+from deteval._io.parsers.sequences import frames_of_sequences, tracks_of_sequences
 from deteval._io.parsers.text_files import (
     number_attributes,
     number_columns,
@@ -75,6 +75,7 @@ def read(source: Source, options: SourceOptions) -> Annotations:
         ),
         normalised=options.coordinates == "normalised",
         score=score,
+        stated_track=tracks_of_sequences(text) if first else None,
         crowd=(score == 0) | ((label == _OTHERS) & is_visdrone),
         attributes=number_attributes(cells, attributes),
     )

@@ -91,6 +91,10 @@ def join_images(
         images = images.with_fields(
             {key: size_fields(*size) for key, size in sizes if key in lacking}
         )
+        if any(detected.sequence) or (detected.frame >= 0).any():
+            from deteval._io.join.frames import with_detected_frames
+
+            images = with_detected_frames(images, detected, ids)
     detections = detections.reindex(images, detections.classes, ids)
     truth = truth.reindex(images, truth.classes)
     may_differ = any(detected.fields) and options.dt_input_size is None
@@ -118,7 +122,12 @@ def _shift_images(detections: Detections, offset: int) -> Detections:
     padded = re.search(r"(?<![0-9])(0[0-9]+)(\.[A-Za-z]\w*)?$", str(old.ids[0]) if old.ids else "")
     width = len(padded[1]) if padded else 1
     ids = list(map(shifted, old.ids))
-    return detections.reindex(Images.of(ids), detections.classes, ids)
+    frames = {
+        key: {"sequence": sequence, "frame": frame - offset}
+        for key, sequence, frame in zip(ids, old.sequence, old.frame.tolist(), strict=True)
+        if frame >= 0
+    }
+    return detections.reindex(Images.of(ids).with_fields(frames), detections.classes, ids)
 
 
 def _check_stems_are_not_ids(

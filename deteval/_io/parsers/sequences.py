@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+import os
 import re
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from deteval._data import Categorical
+from deteval._data import Categorical, Id
 from deteval._data.id_tables import encode_integers
+from deteval._data.tracks import track_numbers
 from deteval._io.parsers.text_files import TextRows, require, whole_numbers
 
 _LAST_FRAME = 2**31 - 1
+_IN_FOLDER = r"/(gt/gt|det/det)$"
 
 
 def frames_of_sequences(text: TextRows) -> Categorical:
@@ -19,8 +24,26 @@ def frames_of_sequences(text: TextRows) -> Categorical:
     require(text.cells, (frames >= 0) & (frames <= _LAST_FRAME), "a frame's number first")
     distinct, codes = encode_integers(np.asarray(text.cells.origin.file, np.int64) << 32 | frames)
     pairs = [divmod(cell, 1 << 32) for cell in distinct.tolist()]
-    if len(text.stems) == 1:
-        entries = {frame: {"file_name": f"{frame:06d}.jpg"} for _, frame in pairs}
-        return Categorical(list(entries), codes, entries)
-    videos = [re.sub(r"/(gt/gt|det/det)$", "", stem) for stem in text.stems]
-    return Categorical([f"{videos[file]}/{frame:06d}" for file, frame in pairs], codes)
+    videos = sequence_names(text)
+    entries: dict[Id, dict[str, Any]] = {}
+    for file, frame in pairs:
+        entry = {"sequence": videos[file], "frame": frame}
+        if len(videos) == 1:
+            entries[frame] = {"file_name": f"{frame:06d}.jpg", **entry}
+        else:
+            entries[f"{videos[file]}/{frame:06d}"] = entry
+    return Categorical(list(entries), codes, entries)
+
+
+def sequence_names(text: TextRows) -> list[str]:
+    """Name each file's video by the file or, for ``NAME/gt/gt.txt``, by its folder."""
+    stems = text.stems
+    if len(stems) > 1:
+        return [re.sub(_IN_FOLDER, "", stem) for stem in stems]
+    paths = (os.path.abspath(path).replace(os.sep, "/") for path in text.cells.origin.files)
+    return [os.path.basename(re.sub(_IN_FOLDER, "", os.path.splitext(path)[0])) for path in paths]
+
+
+def tracks_of_sequences(text: TextRows) -> NDArray[np.int64]:
+    """Return each row's track, which follows its frame."""
+    return track_numbers(text.cells.numbers(1, "the track"))
