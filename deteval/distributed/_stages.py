@@ -40,7 +40,7 @@ class Plan:
     sized_by_shape: bool = False  # for all detections, since some have no box
 
 
-class Report(NamedTuple):
+class PartitionFindings(NamedTuple):
     """What the caller needs from one partition, besides the scores."""
 
     log: Log
@@ -56,7 +56,7 @@ class Matched(NamedTuple):
     outcomes: Outcomes
     image: IndexArray  # (position,): in the whole data set
     counts: OffsetArray  # (2, class): the objects that count, and the detections
-    reports: list[Report]  # only the first block gets the partition's report
+    reports: list[PartitionFindings]  # only the first block gets the partition's report
 
 
 class Scored(NamedTuple):
@@ -64,7 +64,7 @@ class Scored(NamedTuple):
 
     scores: ClassScores
     counts: OffsetArray
-    reports: list[Report]
+    reports: list[PartitionFindings]
 
 
 def sample_objects(part: Part, links: Links, classes: Classes, for_poses: bool) -> Annotations:
@@ -106,7 +106,9 @@ def match(received: Any, links: Links, partition: int, plan: Plan) -> list[tuple
     log = check_partition(run, partition, plan.n_partitions)
     sized_by_shape = run.detections.sized_by_shape if len(run.detections) else None
     invalid = list(map(first_invalid_row, run.invalid))
-    report = Report(log, invalid, len(table.truth.images), bool(len(run.truth)), sized_by_shape)
+    report = PartitionFindings(
+        log, invalid, len(table.truth.images), bool(len(run.truth)), sized_by_shape
+    )
     outcomes, rows = _to_send(table)
     object_labels = labels_of(table.truth, table.protocol)[table.counted[0]]
     labels = object_labels, labels_of(detections, table.protocol)
