@@ -85,7 +85,7 @@ class RankedMatches:
             n_objects=self.n_objects[None],
             starts=self.starts,
             score=self.score,
-            rank_under_limit=np.zeros(len(self.rows), np.int32),
+            rank_in_image=np.zeros(len(self.rows), np.int32),
             ignore_if_unmatched=np.zeros((1, len(self.rows)), bool),
             position=position,
             matched=all_matched,

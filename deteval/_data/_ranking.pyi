@@ -10,6 +10,6 @@ def sort_groups(
     n_images: int,
     starts: OffsetArray,
     rows: IndexArray,
-    rank_under_limit: IndexArray,
+    rank_in_image: IndexArray,
     scratch: NDArray[np.uint64],
 ) -> None: ...

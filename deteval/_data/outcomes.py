@@ -34,9 +34,7 @@ class Outcomes:
     n_objects: FloatArray  # (area range, class): the denominator of recall
     starts: OffsetArray  # each class's positions
     score: FloatArray  # (position,)
-    rank_under_limit: (
-        IndexArray  # (position,): by score, in its `cap_scope`; compared with `max_dets`
-    )
+    rank_in_image: IndexArray  # (position,): by score, in its `cap_scope`; compared with `max_dets`
     ignore_if_unmatched: BoolArray  # (area range, position): never a false positive
     position: IndexArray  # (pair,), ascending
     matched: Words  # (area range, word, pair): the detection matched the object
@@ -63,7 +61,7 @@ class Outcomes:
             n_objects=n_objects,
             starts=starts,
             score=self.score[positions],
-            rank_under_limit=self.rank_under_limit[positions],
+            rank_in_image=self.rank_in_image[positions],
             ignore_if_unmatched=self.ignore_if_unmatched.take(positions, axis=1),
             position=np.arange(len(positions), dtype=np.int32).repeat(np.diff(pair_starts)),
         )
@@ -84,7 +82,7 @@ class Outcomes:
 
     def capped(self, max_dets: int) -> Outcomes:
         """Apply a lower `max_dets`. Better detections choose first, so no match changes."""
-        beyond = self.rank_under_limit >= max_dets
+        beyond = self.rank_in_image >= max_dets
         within = ~beyond[self.position]
         return replace(
             self,

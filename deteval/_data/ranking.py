@@ -19,14 +19,14 @@ class Ranking(NamedTuple):
 
     rows: IndexArray  # the row at each position
     starts: OffsetArray  # the positions of each group
-    rank_under_limit: IndexArray  # at each position, the earlier rows of the same group and image
+    rank_in_image: IndexArray  # at each position, the earlier rows of the same group and image
 
     def keep(self, kept: BoolArray) -> Ranking:
         """Keep the flagged positions. Ranks within images stay as they were."""
         if kept.all():
             return self
         starts = self.starts - np.searchsorted(np.flatnonzero(~kept), self.starts)
-        return Ranking(self.rows[kept], starts, self.rank_under_limit[kept])
+        return Ranking(self.rows[kept], starts, self.rank_in_image[kept])
 
 
 def group_rows(group: IndexArray, n_groups: int) -> tuple[IndexArray, OffsetArray]:
@@ -47,15 +47,15 @@ def rank(
     rows, starts = group_rows(zeros if group is None else group, n_groups)
     images = zeros if image is None else image
     n_images = int(images.max(initial=0)) + 1
-    rank_under_limit = np.empty(len(rows), np.int32)
+    rank_in_image = np.empty(len(rows), np.int32)
 
     def sort(block: tuple[int, int]) -> None:
         bounds = starts[block[0] : block[1] + 1]
         scratch = np.empty((2, 2 * np.diff(bounds).max(initial=1)), np.uint64)
-        _ranking.sort_groups(scores, images, n_images, bounds, rows, rank_under_limit, scratch)
+        _ranking.sort_groups(scores, images, n_images, bounds, rows, rank_in_image, scratch)
 
     parallel.map_all(sort, group_blocks(starts), "Ranking")
-    return Ranking(rows, starts, rank_under_limit)
+    return Ranking(rows, starts, rank_in_image)
 
 
 def rank_in_group(starts: OffsetArray) -> IndexArray:

@@ -93,7 +93,7 @@ class BoxSample:
         all_rows = rows_in(detections, images)
         image = np.searchsorted(images, detections.image[all_rows]).astype(np.int32)
         ranking = rank(np.nan_to_num(detections.score[all_rows]), image, len(images))
-        rows = all_rows[ranking.rows[ranking.rank_under_limit < room[image[ranking.rows]]]]
+        rows = all_rows[ranking.rows[ranking.rank_in_image < room[image[ranking.rows]]]]
         return cls(truth, detections, Boxes.of(detections, rows), all_rows)
 
     @classmethod

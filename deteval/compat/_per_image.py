@@ -249,7 +249,7 @@ def _outcomes(by_class: list[list[Any]], n_thresholds: int) -> Outcomes:
         n_objects=n_objects[None].astype(np.float64),
         starts=offsets_of(np.bincount(label, minlength=len(by_class))),
         score=score[order].astype(np.float64),
-        rank_under_limit=rank_in_group(offsets_of(counts))[order],
+        rank_in_image=rank_in_group(offsets_of(counts))[order],
         ignore_if_unmatched=np.zeros((1, len(score)), bool),
         position=position,
         matched=matched[None, None, position].copy(),

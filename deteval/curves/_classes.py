@@ -132,8 +132,8 @@ def _recalls(curves: Curves, outcomes: Outcomes, max_dets: Sequence[int]) -> Flo
     gains = None if outcomes.credit is None else curves.gains()
     totals = [np.diff(curves.starts).astype(float) if gains is None else curves.total(gains)]
     if len(max_dets) > 1:
-        rank_under_limit = outcomes.rank_under_limit[curves.position]
-        within = (rank_under_limit < limit for limit in max_dets[:-1])
+        rank_in_image = outcomes.rank_in_image[curves.position]
+        within = (rank_in_image < limit for limit in max_dets[:-1])
         totals[:0] = [curves.total(kept if gains is None else kept * gains) for kept in within]
     return curves.per_object(np.array(totals)).T
 

@@ -132,7 +132,7 @@ def score(received: Any, protocol: Protocol) -> Scored:
     outcomes = _merge(parts)
     del parts
     if protocol.cap_scope == "class" and protocol.max_dets:
-        outcomes = replace(outcomes, rank_under_limit=rank_in_group(outcomes.starts))
+        outcomes = replace(outcomes, rank_in_image=rank_in_group(outcomes.starts))
         outcomes = outcomes.capped(min(protocol.max_dets[-1], len(outcomes.score)))
     return Scored(score_classes(outcomes, protocol), counts, reports)
 
@@ -187,7 +187,7 @@ def _to_send(table: MatchTable) -> tuple[Outcomes, IndexArray]:
         outcomes,
         starts=ranking.starts,
         score=detections.score[ranking.rows],
-        rank_under_limit=ranking.rank_under_limit,
+        rank_in_image=ranking.rank_in_image,
         ignore_if_unmatched=ignored,
         position=moved[outcomes.position],
     )
@@ -197,7 +197,7 @@ def _to_send(table: MatchTable) -> tuple[Outcomes, IndexArray]:
 def _merge(parts: Sequence[Matched]) -> Outcomes:
     """Rank all partitions together. Ties on score and image keep their partition's order."""
     every = [part.outcomes for part in parts]
-    names = "score", "rank_under_limit", "ignore_if_unmatched", "matched", "true_positive"
+    names = "score", "rank_in_image", "ignore_if_unmatched", "matched", "true_positive"
     columns = {name: np.concatenate([getattr(item, name) for item in every], -1) for name in names}
     shifts = offsets_of(np.array([len(item.score) for item in every]))[:-1]
     columns["position"] = np.concatenate(

@@ -32,7 +32,7 @@ def test_ranking(kind, count):
         seen[group[row], image[row]] = depths[-1] + 1
     ranking = rank(scores, group, 4, image)
     assert ranking.rows.tolist() == expected
-    assert ranking.rank_under_limit.tolist() == depths
+    assert ranking.rank_in_image.tolist() == depths
     assert ranking.starts.tolist() == [(group < label).sum() for label in range(5)]
 
 

@@ -132,7 +132,7 @@ def _limited_recall(table: MatchTable) -> Iterator[Finding]:
     if protocol.cap_scope == "image":  # a filter may have removed the last that the limit admitted
         full = np.flatnonzero(np.bincount(table.detections.image) >= limit) << 32
     else:
-        full = groups(table.detections, table.ranked[table.outcomes.rank_under_limit == limit - 1])
+        full = groups(table.detections, table.ranked[table.outcomes.rank_in_image == limit - 1])
     reached = np.isin(distinct, full, assume_unique=True)
     counts[(counts <= limit) | ~reached] = 0
     beyond = int((counts[counts > 0] - limit).sum())

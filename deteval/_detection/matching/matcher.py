@@ -42,7 +42,7 @@ def match_joined(
     outcomes = Outcomes(
         starts=ranking.starts,
         score=score,
-        rank_under_limit=ranking.rank_under_limit,
+        rank_in_image=ranking.rank_in_image,
         ignore_if_unmatched=ignore_if_unmatched,
         **matches,
     )

@@ -55,7 +55,7 @@ def select_detections(truth: GroundTruth, detections: Detections, protocol: Prot
         if protocol.cap_follows_objects:
             objects = truth.image[~discarded_objects(truth, protocol)]
             limit = max(limit, int(np.bincount(objects).max(initial=0)))
-        ranking = ranking.keep(ranking.rank_under_limit < min(limit, len(detections)))
+        ranking = ranking.keep(ranking.rank_in_image < min(limit, len(detections)))
     for admitted in _filters(truth, detections, protocol):
         ranking = ranking.keep(admitted[ranking.rows])
     return ranking
@@ -82,9 +82,9 @@ def _rank_under_limit(ranking: Ranking, detections: Detections, protocol: Protoc
     if protocol.cap_scope == "class":
         return rank_in_group(ranking.starts)
     by_image = rank(detections.score, detections.image, len(detections.images))
-    rank_under_limit = np.empty(len(detections), np.int32)
-    rank_under_limit[by_image.rows] = by_image.rank_under_limit
-    return rank_under_limit[ranking.rows]
+    rank_in_image = np.empty(len(detections), np.int32)
+    rank_in_image[by_image.rows] = by_image.rank_in_image
+    return rank_in_image[ranking.rows]
 
 
 def _filters(truth: GroundTruth, detections: Detections, protocol: Protocol) -> list[BoolArray]:
