@@ -156,7 +156,10 @@ def routes(objects, found, iou_type, folder):
         for image in range(3):
             own = [[row for row in rows if row["image"] == image] for rows in (found, objects)]
             evaluator.update(*([as_sample(rows, iou_type)] for rows in own))
-        return evaluator.compute()
+        result = evaluator.compute()
+        if result._withheld:  # which is how a loop refuses what the predictions caused
+            raise InputError(result._withheld, result.warnings[0].code)
+        return result
 
     inputs = {
         "JSON files": json_files,
