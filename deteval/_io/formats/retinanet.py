@@ -33,6 +33,8 @@ def sniff(source: Source, options: SourceOptions) -> bool:
     header, rows = start
     if source.kind == "txt" and extension_of(rows[0][0]) not in IMAGE_EXTENSIONS:
         return False
+    if "score" in header.names and _starts_with_score([row for row in rows if row[1]]):
+        return False
     labels = [row[header.names.index("class")] for row in rows if row[1]]
     if not labels or None in map(_number, labels):
         return True
@@ -42,6 +44,16 @@ def sniff(source: Source, options: SourceOptions) -> bool:
     ).T
     repeats = len(set(labels)) <= len(set(left)) / 2 and all(map(str.isdigit, labels))
     return repeats and bool(np.mean((left < right) & (top < bottom)) > 0.9)
+
+
+def _starts_with_score(rows: list[list[str]]) -> bool:
+    """Tell whether the only column that can be the score stands before the box."""
+
+    def is_score(column: int) -> bool:
+        cells = [row[column] for row in rows]
+        return _are_scores(cells) and all(0 <= (_number(cell) or 0) <= 1 for cell in cells)
+
+    return (is_score(1) or is_score(2)) and not any(map(is_score, (4, 5, 6)))
 
 
 def _missing_header(source: Source) -> tuple[HeaderRow, list[list[str]]] | None:

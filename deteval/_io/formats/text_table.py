@@ -29,7 +29,9 @@ _LINE = re.compile(
     re.IGNORECASE,
 )
 # keras-yolo3 and its heirs list all the objects of a picture on its line.
-_GROUPS = re.compile(r"(?:(?:-?[\d.]+,){4}\d+(?:\s+|$))+")
+# A group is a box and a class, and perhaps a score.
+_GROUPS = re.compile(r"(?:(?:[^\s,]+,){4,5}[^\s,]+(?:\s+|$))+")
+_JOINED_BOX = re.compile(r"(?<![\w.,-])-?[\d.]+(?:,-?[\d.]+){3}(?![\w.,])")
 _FIELDS = "image class [score] box [score]"
 
 
@@ -85,6 +87,8 @@ def _objects(row: str, separator: str) -> list[list[str]]:
     if separator.isspace() and _GROUPS.fullmatch(row):
         return [group.split(",") for group in row.split()]
     mark = separator.strip()[:1] or ("\t" if "\t" in separator else None)
+    if mark != ",":  # commas may join the numbers of the box alone
+        row = _JOINED_BOX.sub(lambda box: box[0].replace(",", mark or " "), row)
     cells = row.split(mark)
     if len(cells) == 1:  # a blank after the name, and commas in the row
         cells = row.split(",")
@@ -102,10 +106,10 @@ def _class_column(rows: list[list[str]]) -> int:
     for at in places:
         if not any(map(_is_number, columns[at])):
             return at
-    whole = [at for at in places if all(map(str.isdigit, columns[at]))]
+    whole = [at for at in places if all(map(str.isdecimal, columns[at]))]
     if len(columns) < 5 or (0 in whole and len(columns[0]) <= len(columns[2]) / 2):
         return 0
-    return min(whole, key=lambda at: len(columns[at]), default=0)
+    return min(whole, key=lambda at: (len(columns[at]), max(map(float, columns[at]))), default=0)
 
 
 def read(source: Source, options: SourceOptions) -> Annotations:
