@@ -24,6 +24,9 @@ _CHANCE, _CHANCE_IF_BUSY, _CHANCE_OF_STEP = 1e-4, 0.02, 0.07
 _CHANCE_OF_LOST_PART = 1e-6  # lower, because many patterns are tried
 _MAX_RANKS = 32
 _MIN_SHARD = 0.1  # the share of the images in a gap, if the detector gives few boxes for each
+_MIN_SPLIT = 20  # images, objects or false alarms; fewer do not show that a split was detected
+_MAX_SPLIT = 0.25  # of the images; a detector that fails on whole images may well cover more
+_LOW_SCORE = 0.1
 
 
 def check_coverage(table: MatchTable, detections: Detections) -> Iterator[Finding]:
@@ -46,6 +49,9 @@ def check_coverage(table: MatchTable, detections: Detections) -> Iterator[Findin
     is_certain = cause is not None and _is_beyond_chance(per_image, objects > 0)
     if not is_certain and (lost := _lost_part(per_image, objects > 0)):
         cause, is_certain = lost, True
+    if not is_certain and _is_random_split(table, relevant, per_image):
+        cause = "On the images that have detections, most objects are found, as on one split."
+        is_certain = bool((per_image[objects > 0] > 0).mean() <= _MAX_SPLIT)
     if cause is None and not _is_subset(per_image[objects > 0], objects[objects > 0]):
         return
     cause = cause or "Did the run stop early, or are these the detections of only one rank?"
@@ -144,6 +150,47 @@ def _lost_part(per_image: NDArray[Any], has_objects: NDArray[Any]) -> str | None
             lost = f"{count} of {n_ranks} ranks"
             return f"The gaps recur every {n_ranks} images, as when the results of {lost} are lost."
     return None
+
+
+def _is_random_split(table: MatchTable, relevant: NDArray[Any], per_image: NDArray[Any]) -> bool:
+    """Whether the detector does too well on some images to have seen nothing in the others.
+
+    `relevant` marks the objects that it might find.
+    """
+    truth = table.truth
+    objects = np.bincount(truth.image[relevant], minlength=len(per_image))
+    is_covered, is_empty = (objects > 0) & (per_image > 0), (objects > 0) & (per_image == 0)
+    n_covered, n_empty = int(is_covered.sum()), int(is_empty.sum())
+    if min(n_covered, n_empty) < _MIN_SPLIT or n_empty < n_covered / 2:
+        return False
+    seen, unseen = relevant & is_covered[truth.image], relevant & is_empty[truth.image]
+    if not _are_alike(truth, seen, unseen):
+        return False
+    matches = table.at(min(table.protocol.iou_thresholds))
+    hits = np.bincount(truth.image[seen & (matches.found_by >= 0)], minlength=len(per_image))
+    # Any detector finds an object in most images that it covers, so only further ones are evidence.
+    n_first = np.count_nonzero(hits)
+    n_further, n_hits = int(objects[hits > 0].sum()) - n_first, int(hits.sum()) - n_first
+    if n_further >= _MIN_SPLIT and n_hits >= 0.6 * n_further:
+        miss_rate = 1 - n_hits / n_further + n_further**-0.5  # with a margin for chance
+        if 2 * (miss_rate ** objects[objects > 0]).sum() < n_empty:
+            return True
+    # Without a threshold, a detector's weakest guesses fall on the images where it fails, too.
+    is_guess = matches.false_positive & (table.detections.score < _LOW_SCORE)
+    guessed = np.bincount(table.detections.image[is_guess], minlength=len(per_image)) > 0
+    is_accurate = hits.sum() >= 0.8 * seen.sum()
+    return bool(is_accurate and guessed.sum() >= max(_MIN_SPLIT / 2, 0.05 * n_covered))
+
+
+def _are_alike(truth: GroundTruth, first: NDArray[Any], second: NDArray[Any]) -> bool:
+    """Whether two sets of objects have similar sizes and classes, so that neither is harder."""
+    low, high = sorted(np.median(truth.area[rows]) for rows in (first, second))
+    counts = [
+        np.bincount(truth.label[rows], minlength=len(truth.classes)) for rows in (first, second)
+    ]
+    shares = [count / count.sum() for count in counts]
+    by_chance = np.sqrt(np.count_nonzero(sum(counts)) / min(first.sum(), second.sum()))
+    return bool(high <= 2 * low and np.abs(shares[0] - shares[1]).sum() < 0.4 + by_chance)
 
 
 def _ran_on(detections: Detections, truth: GroundTruth, empty: NDArray[Any]) -> bool:

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from deteval._data import GroundTruth
+from deteval._data.copies import is_padding
 from deteval._data.names import shared_names, similar_labels
 from deteval._data.regions import region_flags
 from deteval._detection.matching.table import MatchTable
@@ -21,12 +22,14 @@ from deteval.protocols._published import BENCHMARKS, DOTA
 from deteval.protocols._stated import any_image_has, placeholder_areas
 
 _IMAGE_MARKS = {"im_name": "citypersons", "crowdIndex": "crowdpose"}
+_RARE = 0.005  # public data sets have a few boxes without area
 
 
 def check_ground_truth(table: MatchTable) -> Iterator[Finding]:
     truth, protocol = table.truth, table.protocol
     yield from _duplicate_ids(truth)
     yield from _placeholder_areas(truth, protocol)
+    yield from _boxes_without_area(truth, protocol, table.counted[0])
     if not protocol.class_agnostic:
         names = list(_names_in_use(table))
         # In one or two letters case has meaning: chess, script.
@@ -170,6 +173,24 @@ def _placeholder_areas(truth: GroundTruth, protocol: Protocol) -> Iterator[Findi
             count,
             # Where nearly all poses have such an area, the headline means nothing either.
             tolerated=protocol.by_size or not scales_overlap,
+        )
+
+
+def _boxes_without_area(
+    truth: GroundTruth, protocol: Protocol, counted: BoolArray
+) -> Iterator[Finding]:
+    """Warn of points and lines, which overlap nothing. Padding has its own warning."""
+    if protocol.iou_type != COCO.iou_type or protocol.pixel_offset:
+        return
+    rows = np.flatnonzero(counted & ((truth.boxes[:, 2] == 0) | (truth.boxes[:, 3] == 0)))
+    rows = rows[~is_padding(truth, rows)]
+    if len(rows) > _RARE * len(truth):
+        yield Finding(
+            "zero-size-object",
+            f"{truth.location(rows[0])}: the box has no width or no height, so no detection can "
+            f"match it ({len(rows):,} of {pluralize(len(truth), 'object')}). Each counts as "
+            "missed. Give them a size, or remove them.",
+            len(rows),
         )
 
 
