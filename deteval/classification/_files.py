@@ -190,7 +190,7 @@ def _output_columns(
     `prediction` is the column that has a usual name for one, if any.
     """
     score, labels = table.find(*SCORE_WORDS), [*_labels_in(table, label)[0], *(classes or ())]
-    others = _other_columns(table, {label, prediction, score})
+    others = _other_columns(table, [label, prediction, score])
     models = model_columns(table, others, label, labels)
     if plain := models.pop("", None):
         prediction = plain.prediction if prediction is None else prediction
@@ -337,7 +337,7 @@ def _read_indicators(table: TextTable, labels: dict[Id, int]) -> tuple[Outputs, 
     ), used
 
 
-def _other_columns(table: TextTable, used: Container[int]) -> list[int]:
+def _other_columns(table: TextTable, used: Container[int | None]) -> list[int]:
     return [column for column in range(len(table.columns)) if column not in used]
 
 
