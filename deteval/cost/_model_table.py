@@ -5,8 +5,9 @@ from __future__ import annotations
 import math
 import re
 from collections import Counter, defaultdict
+from itertools import combinations
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from deteval._io.tables.csv import read_table
 from deteval._io.tables.header import column_key
@@ -14,6 +15,7 @@ from deteval._io.tables.numbers import parse_numbers
 from deteval._utils.decoding import parse_json, read_text
 from deteval._utils.errors import Finding, InputError, short_repr, suggest
 from deteval._utils.files import PathLike
+from deteval._utils.text import pluralize
 from deteval._utils.version import JSON_SCHEMA
 from deteval.cost._quantities import (
     COSTS,
@@ -31,6 +33,7 @@ _ACCURACY = re.compile(
     r"(coco|box|mask|val|test)?(m{0,2}ap|top\d|acc|(macro|micro)?f1)(val|test|\d|acc|$)"
 )
 _PROFILES = ("profile", "cost")
+_CLASSES = ("classes", "class_names", "num_classes", "n_classes")
 # Papers often omit the unit. For each cost: the customary unit, and the value below which a column
 # without a unit is assumed to be in it.
 _CUSTOMARY = {"flops": ("g", 1e4), "macs": ("g", 1e4), "parameters": ("m", 1e3),
@@ -49,6 +52,30 @@ def _is_name(cell: str) -> bool:
 
 def _is_accuracy(key: str) -> bool:
     return key in _MAIN_METRICS or bool(_ACCURACY.match(key))
+
+
+class _ScoredClasses(NamedTuple):
+    """The classes that a model's accuracy is a mean of, as far as they are stated."""
+
+    n_classes: int
+    names: frozenset[str] = frozenset()
+    objects_by_id: frozenset[tuple[str, float]] = frozenset()
+
+    @classmethod
+    def parse(cls, cell: str) -> _ScoredClasses:
+        """Read a cell that holds the number of classes, or a list of their names."""
+        if number := re.fullmatch(r"(\d{1,3}(?:,\d{3})+|\d{1,9})(?:\.0+| classe?s?)?", cell):
+            return cls(int(number[1].replace(",", "")))
+        names = {name.strip(" []'\"").casefold() for name in re.split("[,;|]", cell)}
+        names -= {"", "-", "n/a", "all"}  # these do not say which
+        return cls(len(names), frozenset(names))
+
+    def differs_from(self, other: _ScoredClasses) -> bool:
+        """Whether the classes differ. The same labels under other names are the same classes."""
+        if self.objects_by_id and self.objects_by_id == other.objects_by_id:
+            return False
+        are_named = bool(self.names and other.names)
+        return self.n_classes != other.n_classes or (are_named and self.names != other.names)
 
 
 class ModelTable:
@@ -103,11 +130,35 @@ class ModelTable:
                 f"{self.table.name} mixes {' and '.join(sorted(metrics))}, which cannot be ranked "
                 "together. Give detectors and classifiers a table each."
             )
+        self._require_same_classes(column, scores)
         self._warn_if_mixed(
             [result.evaluation_conditions for result in self.results.values()],
             "mixed-protocols", "were scored under different rules or on different data",
         )  # fmt: skip
         return metrics.pop() if metrics else header, scores
+
+    def _require_same_classes(self, column: int, scores: list[float]) -> None:
+        """Refuse scores of different classes, going by each JSON file or a column of classes."""
+        listed = self.table.find(*_CLASSES)
+        stated: dict[_ScoredClasses, str] = {}  # each set of classes, with its first model
+        for row, cell in enumerate(self.cells[column]):
+            classes = self._result(row, column).classes if _is_path(cell) else None
+            if classes is None and listed is not None:
+                classes = _ScoredClasses.parse(self.cells[listed][row])
+            if classes is not None and classes.n_classes and not math.isnan(scores[row]):
+                stated.setdefault(classes, self.names[row])
+        for first, other in combinations(stated, 2):
+            if first.differs_from(other):
+                unshared = sorted(first.names ^ other.names) if first.names and other.names else []
+                raise InputError(
+                    f"{self.table.name}: {short_repr(stated[first])} was scored on "
+                    f"{pluralize(first.n_classes, 'class', 'classes')} and "
+                    f"{short_repr(stated[other])} on {other.n_classes:,}"
+                    + (f", and only one of them on {short_repr(unshared)}" if unshared else "")
+                    + ". Their scores cannot be ranked together. Score every model on the same "
+                    "ground truth and classes, or give each set of classes its own table.",
+                    "not-comparable",
+                )
 
     def _read_costs(self) -> dict[str, list[float]]:
         """Return the values of each cost, by its key and in the order of `COSTS`.
@@ -308,6 +359,20 @@ class _ResultFile:
         costs[FLOPS.key] /= max(1, _number(self.document.get("frames")))
         unknown = self.lower_bounds
         return {key: value for key, value in costs.items() if value > 0 and key not in unknown}
+
+    @property
+    def classes(self) -> _ScoredClasses | None:
+        """The classes that have objects, or for a classifier samples; None if none is listed."""
+        listed = self.document.get("classes")
+        scored = [
+            (row, size)
+            for row in (listed if isinstance(listed, list) else ())
+            if isinstance(row, dict)
+            and (size := _number(row.get("objects", row.get("samples")))) > 0
+        ]
+        names = frozenset(str(row["name"]).casefold() for row, _ in scored if "name" in row)
+        objects = frozenset((str(row["id"]), size) for row, size in scored if "id" in row)
+        return _ScoredClasses(len(scored), names, objects) if scored else None
 
     @property
     def lower_bounds(self) -> set[str]:

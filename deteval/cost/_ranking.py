@@ -178,7 +178,8 @@ def tradeoff(
     Raises
     ------
     InputError
-        If the table cannot be read, or no model has the accuracy or a cost that is needed.
+        If the table cannot be read, no model has the accuracy or a cost that is needed, or the
+        models were scored on different classes.
     """
     if cost is not None and cost not in COSTS:
         raise InputError(f"The cost is one of {', '.join(COSTS)}, not {short_repr(cost)}.")

@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from deteval import InputError, InputWarning
+import deteval
+from deteval import InputError, InputWarning, classification
 from deteval.cost import tradeoff
 
 
@@ -139,6 +140,45 @@ def test_figures_taken_under_different_conditions_are_announced(cli, table):
     found = cli("tradeoff", path, "--json", "-").json["warnings"]
     assert [warning["code"] for warning in found] == ["mixed-protocols", "mixed-timings"]
     assert "is an input" in cli("tradeoff", path, "--json", path.with_name("one.json")).err
+
+
+def test_scores_of_different_classes_are_not_ranked(cli, table, demo):
+    whole = deteval.evaluate(*demo)
+    person, car = (whole.subset(classes=[name]).to_dict() for name in ("person", "car"))
+    rows = "model,eval,GFLOPs", "a,one.json,1", "b,two.json,2"
+    run = cli("tradeoff", table(*rows, one=whole.to_dict(), two=person))
+    assert (run.status, run.out) == (2, "")
+    assert "and 'b' on 1, and only one of them on ['bicycle'" in run.err
+    with pytest.raises(InputError, match=r"\['car', 'person'\]") as raised:
+        tradeoff(table(*rows, one=car, two=person))
+    assert raised.value.code == "not-comparable"
+    # Neither another name for the same labels nor a class without objects changes the mean.
+    classes = [person["classes"][0] | {"name": "pedestrian"}, {"id": 99, "objects": 0}]
+    assert len(tradeoff(table(*rows, one=person, two=person | {"classes": classes})).models) == 2
+
+
+def test_classifiers_of_different_classes_are_not_ranked(table):
+    one, two = (classification.evaluate(labels, labels).to_dict() for labels in ([0, 1, 2], [0, 1]))
+    with pytest.raises(InputError, match="on 3 classes and 'b' on 2"):
+        tradeoff(table("model,classify,GFLOPs", "a,one.json,1", "b,two.json,2", one=one, two=two))
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "is_refused"),
+    [
+        ("18", "1", True),
+        ("cat; dog", "cat; cow", True),
+        ("cat; dog", "3", True),
+        ("cat; dog", '"Dog, cat"', False),
+        ("cat|dog", "2.0", False),
+        ("1203", '"1,203"', False),
+        ("80", "", False),
+    ],
+)
+def test_a_column_may_state_the_classes(cli, table, first, second, is_refused):
+    path = table("model,AP,GFLOPs,classes", f"a,0.4,1,{first}", f"b,0.5,2,{second}")
+    run = cli("tradeoff", path)
+    assert (run.status, "cannot be ranked" in run.err) == (2 if is_refused else 0, is_refused)
 
 
 def test_a_model_without_a_figure_wins_nothing(table):
