@@ -1,15 +1,16 @@
-"""Confidence intervals from a seeded bootstrap over images."""
+"""Confidence intervals from a seeded bootstrap over images, or over groups of them."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, field, replace
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from deteval._analysis import CONFIDENCE, RESAMPLES, SEED
+from deteval._analysis.image_groups import Groups, check_group_by, group_images
 from deteval._data import Id, Images
 from deteval._detection.matching.roles import object_weights
 from deteval._detection.matching.selection import labels_of
@@ -51,11 +52,15 @@ def check_seed(seed: object) -> None:
 
 @dataclass(frozen=True)
 class Resampling:
-    """The settings of a bootstrap."""
+    """The settings of a bootstrap. `over` adds the groups of the images that it is to draw."""
 
     resamples: int = RESAMPLES
     seed: int = SEED
     confidence: float = CONFIDENCE
+    group_by: str | None = None
+    groups: Groups | None = field(default=None, compare=False, repr=False)
+    # What the groups are worth, as `Groups.effective_counts` gives it for all objects.
+    n_effective: float = field(default=np.inf, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         if not isinstance(self.resamples, Integral) or not 2 <= self.resamples <= MAX_RESAMPLES:
@@ -64,6 +69,7 @@ class Resampling:
                 f"got {short_repr(self.resamples)}."
             )
         check_seed(self.seed)
+        check_group_by(self.group_by)
         if not isinstance(self.confidence, Real) or not 0 < float(self.confidence) < 1:
             raise InputError(
                 f"confidence must be a fraction such as 0.95: got {short_repr(self.confidence)}."
@@ -75,13 +81,59 @@ class Resampling:
     def level(self) -> str:
         return f"{self.confidence * 100:g}%"
 
+    def over(self, results: Sequence[DetectionScores], images: Images) -> Resampling:
+        """Group `images`, which include those of all results, for one model or a comparison."""
+        return self.with_groups(group_images(results, images, self.group_by), results[0], images)
+
+    def with_groups(self, groups: Groups, result: DetectionScores, images: Images) -> Resampling:
+        """Draw these groups of `images`, on which the objects of `result` lie."""
+        truth = result.matches.truth
+        image = images.positions(truth.images.ids)[truth.image[result.matches.counted[0]]]
+        grouped = replace(self, groups=groups)
+        return replace(grouped, n_effective=grouped.effective_count(image))
+
+    def effective_count(self, image: IndexArray) -> float:
+        """Return the `n_effective` of a statistic, given the image of each of its objects."""
+        return float(self.effective_counts(image, np.zeros_like(image), 1)[0])
+
+    def effective_counts(self, image: IndexArray, label: IndexArray, n_labels: int) -> FloatArray:
+        """Return the `n_effective` of each class, given the image and the class of each object."""
+        return (self.groups or Groups.independent(0)).effective_counts(image, label, n_labels)
+
+    @property
+    def is_grouped(self) -> bool:
+        """Whether any images are drawn together."""
+        return self.groups is not None and self.groups.by is not None
+
+    @property
+    def has_too_few_groups(self) -> bool:
+        """Whether too little is independent to decide anything. Every interval is then NaN."""
+        return bool(np.isnan(self.n_effective))
+
+    @property
+    def units(self) -> str:
+        """What is drawn, as a phrase such as "the images" or "20 sequences"."""
+        return (self.groups or Groups.independent(0)).description
+
+    def to_dict(self) -> dict[str, Any]:
+        settings = {"resamples": self.resamples, "seed": self.seed, "confidence": self.confidence}
+        return settings | (self.groups.to_dict() if self.groups else {})
+
+    def widening(self, level: float, n_effective: float | None = None) -> float:
+        """Return the factor that corrects a quantile of the draws for few groups."""
+        n_effective = self.n_effective if n_effective is None else n_effective
+        return self.groups.widening(n_effective, level) if self.groups else 1.0
+
     def copies(self, resample: int, n_images: int) -> IndexArray:
         """Return how often each image is drawn in one resample.
 
         Each resample has its own random stream, so the result does not depend on the threads.
         """
-        drawn = np.random.default_rng([self.seed, resample]).integers(n_images, size=n_images)
-        return np.bincount(drawn, minlength=n_images).astype(np.int32)
+        groups = self.groups if self.is_grouped else None
+        count = groups.count if groups else n_images
+        drawn = np.random.default_rng([self.seed, resample]).integers(count, size=count)
+        copies = np.bincount(drawn, minlength=count).astype(np.int32)
+        return copies.take(groups.of_image) if groups else copies
 
     def draw(self, statistics: Callable[[IndexArray], FloatArray], n_images: int) -> FloatArray:
         """Compute the statistics of every resample, in an array of shape (resample, statistic)."""
@@ -92,33 +144,46 @@ class Resampling:
         spans = parallel.chunks(self.resamples, _RESAMPLES_PER_TASK)
         return np.concatenate(parallel.map_all(batch, spans, "Resampling"))
 
-    def interval(self, estimate: float, draws: FloatArray) -> Interval:
+    def interval(
+        self, estimate: float, draws: FloatArray, n_effective: float | None = None
+    ) -> Interval:
         """Return the percentile interval of the draws that are not NaN, widened by their bias.
 
         Resampled AP is biased upwards, especially for rare classes. With many rare classes, the
-        percentiles alone would both lie on one side of the estimate.
+        percentiles alone would both lie on one side of the estimate. With groups, the interval
+        is widened as Student's is. Give `n_effective` for a statistic of only some of the objects.
         """
         defined = draws[~np.isnan(draws)]
         if len(defined) < 2:
             return Interval(np.nan, np.nan)
         tail = (1 - self.confidence) / 2
         low, middle, high = np.quantile(defined, [tail, 0.5, 1 - tail], method="weibull")
+        if self.is_grouped:
+            factor = self.widening(1 - tail, n_effective)
+            low, high = middle + factor * (low - middle), middle + factor * (high - middle)
         bias = middle - estimate
         return Interval(float(low - max(bias, 0)), float(high - min(bias, 0)))
 
     def intervals(
-        self, estimates: FloatArray, draws: FloatArray, has_interval: BoolArray
+        self,
+        estimates: FloatArray,
+        draws: FloatArray,
+        has_interval: BoolArray,
+        n_effective: FloatArray | None = None,
     ) -> list[Interval]:
         """Return an interval for each estimate. `draws` has a column for each that is flagged."""
         listed = [Interval(np.nan, np.nan)] * len(estimates)
         for column, at in enumerate(np.flatnonzero(has_interval)):
-            listed[at] = self.interval(estimates[at], draws[:, column])
+            count = None if n_effective is None else n_effective[at]
+            listed[at] = self.interval(estimates[at], draws[:, column], count)
         return listed
 
     def findings(self, n_images: int) -> tuple[Finding, ...]:
-        """Warn of too few resamples, or of too few images (`n_images`) that have objects."""
+        """Warn of too few resamples, groups, or images (`n_images`) that have objects."""
         findings = []
-        if n_images < _FEW_IMAGES:
+        if self.groups and self.has_too_few_groups:
+            findings.append(self.groups.too_few())
+        elif n_images < _FEW_IMAGES and not self.is_grouped:
             message = (
                 f"The objects lie on only {pluralize(n_images, 'image')}. Below {_FEW_IMAGES}, "
                 "intervals tend to be too narrow, and one image gives none. Score more images."
@@ -167,6 +232,11 @@ class Resampler:
             result.ap[self._classes].mean(axis=1),
         ]
 
+    def n_effective(self, resampling: Resampling) -> FloatArray:
+        """Return what the groups are worth for each of the `estimates`."""
+        by_class = resampling.effective_counts(self._image, self._label, self._n_classes)
+        return np.r_[[resampling.n_effective] * 3, by_class[self._classes]]
+
     def statistics(self, copies: IndexArray) -> FloatArray:
         """Return the statistics that get an interval, with each image counted `copies` times."""
         ap = self._average_precisions(copies)
@@ -210,11 +280,11 @@ class Intervals(Result):
         benchmark with a scorer of its own.
     classes : dict
         The interval of the AP of each class that has objects, by class id. Undefined for a class
-        with objects on fewer than 10 images.
+        with objects on fewer than 10 images, or in too few groups.
     resampling : Resampling
-        The `resamples`, `seed` and `confidence` that were used.
+        The `resamples`, `seed`, `confidence` and `group_by` that were used.
     warnings : tuple of Finding
-        The warnings about too few images or resamples.
+        The warnings about too few images, groups or resamples.
     """
 
     mmap: Interval
@@ -231,7 +301,7 @@ class Intervals(Result):
         return self._result.notes
 
     def _json(self) -> dict[str, Any]:
-        return asdict(self.resampling) | {
+        return self.resampling.to_dict() | {
             "mmAP": self.mmap.to_list(),
             "mAP50": self.map50.to_list(),
             "headline": self.headline.to_list(),
@@ -244,8 +314,8 @@ class Intervals(Result):
     def _blocks(self, per_class: bool = True) -> Iterator[Block]:
         settings = self.resampling
         yield (
-            f"{settings.level} intervals, from {settings.resamples:,} resamples of the images "
-            f"(seed {settings.seed}):"
+            f"{settings.level} intervals, from {settings.resamples:,} resamples of "
+            f"{settings.units} (seed {settings.seed}):"
         )
         rows = [[name, span(interval)] for name, interval in self._named(per_class)]
         yield Table(rows, has_header=False)
@@ -270,6 +340,7 @@ def intervals(
     resamples: int = RESAMPLES,
     seed: int = SEED,
     confidence: float = CONFIDENCE,
+    group_by: str | None = None,
     strict: bool = False,
     threads: int | None = None,
 ) -> Intervals:
@@ -288,6 +359,9 @@ def intervals(
         The seed of the resampling, 0 or more.
     confidence : float, default 0.95
         The level of the two-sided intervals, between 0 and 1.
+    group_by : str, optional
+        The field of the images whose groups are kept together, such as a patient, or "none". By
+        default their sequences, if they have any; a few are divided into blocks of frames.
     strict : bool, default False
         Raise an `InputError` instead of issuing a warning.
     threads : int, optional
@@ -303,14 +377,16 @@ def intervals(
     InputError
         If a setting is out of range.
     """
-    settings = Resampling(resamples, seed, confidence)
     images, class_ids = result.matches.truth.images, scored_classes(result)
+    settings = Resampling(resamples, seed, confidence, group_by).over([result], images)
     model = Resampler(result, images, class_ids)
     findings = settings.findings(model.n_images_with_objects)
     emit_warnings(findings, strict=strict)
     with parallel.using(threads):
         draws = settings.draw(model.statistics, len(images))
-    unclipped = settings.intervals(model.estimates, draws, model.has_interval)
+    unclipped = settings.intervals(
+        model.estimates, draws, model.has_interval, model.n_effective(settings)
+    )
     headline, mmap, map50, *by_class = map(Interval.clipped, unclipped)
     return Intervals(
         mmap=mmap,

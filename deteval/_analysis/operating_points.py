@@ -18,6 +18,7 @@ from deteval._analysis.ranked_matches import (
     group_index,
     take_or_nan,
 )
+from deteval._data import Images
 from deteval._utils.arrays import FloatArray, IndexArray, OffsetArray, offsets_of
 from deteval._utils.errors import InputError
 from deteval._utils.params import check_fraction, check_number
@@ -91,6 +92,28 @@ def counts_by_image(matched: MatchesAtIou, score: float, beta: float) -> Counts:
     fn = np.bincount(truth.image, matched.weight * ~is_found, n_images)
     fp = np.bincount(detections.image[false], minlength=n_images)
     return Counts.of(np.array([tp, fp, fn], np.float64), beta)
+
+
+class ResampledCounts:
+    """Counts TP, FP and FN by class at a score threshold, on resamples of `images`."""
+
+    def __init__(self, matched: MatchesAtIou, images: Images, score: float) -> None:
+        truth, detections = matched.table.truth, matched.table.detections
+        position = images.positions(truth.images.ids)
+        false = matched.matches.false_positive & (detections.score >= score)
+        self._n_classes = n_classes = matched.table.outcomes.n_classes
+        is_missed = ~(matched.object_scores >= score)
+        self._image = position[np.r_[truth.image, detections.image[false]]]
+        self._cell = np.r_[
+            matched.object_label + 2 * n_classes * is_missed, matched.label[false] + n_classes
+        ]
+        self._weight = np.r_[matched.weight, np.ones(false.sum())]
+
+    def counts(self, copies: IndexArray) -> Counts:
+        """Return an entry for each class of the result, with each image counted `copies` times."""
+        weights = self._weight * copies.take(self._image)
+        counts = np.bincount(self._cell, weights, 3 * self._n_classes).astype(np.float64)
+        return Counts.of(counts.reshape(3, -1), 1.0)
 
 
 def json_counts(values: FloatArray) -> list[float | None]:

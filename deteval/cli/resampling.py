@@ -7,7 +7,7 @@ from typing import Any
 
 from deteval._analysis import CONFIDENCE, RESAMPLES, SEED
 
-_NAMES = ("resamples", "seed", "confidence")
+_NAMES = ("resamples", "seed", "confidence", "group_by")
 
 
 def add_resampling_options(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
@@ -17,7 +17,16 @@ def add_resampling_options(parser: argparse.ArgumentParser) -> argparse._Argumen
     )
     group.add_argument("--seed", type=int, metavar="N", help=f"default: {SEED}")
     group.add_argument("--confidence", type=float, metavar="C", help=f"default: {CONFIDENCE}")
+    add_group_by_option(group)
     return group
+
+
+def add_group_by_option(group: argparse._ArgumentGroup) -> None:
+    group.add_argument(
+        "--group-by",
+        metavar="FIELD",
+        help="keep images with one value of FIELD together, or none; default: their sequences",
+    )
 
 
 def resampling_keywords(arguments: argparse.Namespace) -> dict[str, Any]:
