@@ -55,8 +55,8 @@ CLOSED_PIPE = 141
 def main(argv: Sequence[str] | None = None, *, owns_process: bool = False) -> int:
     """Run one command, and return its exit status."""
     try:
-        arguments = _parse(list(sys.argv[1:] if argv is None else argv), owns_process)
         with warnings.catch_warnings(), progress_bar(), recording_reads():
+            arguments = _parse(list(sys.argv[1:] if argv is None else argv), owns_process)
             warnings.simplefilter("always", InputWarning)
             warnings.filterwarnings("ignore", module=r"PIL\.")  # we say what is wrong with pictures
             warnings.showwarning = lambda message, *_, **__: print_message("warning", str(message))
@@ -95,7 +95,35 @@ def _parse(words: list[str], owns_process: bool) -> argparse.Namespace:
     )
     module.add_arguments(parser)
     parser.set_defaults(run=module.run)
-    return parser.parse_command(words[1:])
+    return _with_any_settings(name, parser, words[1:])
+
+
+def _with_any_settings(name: str, parser: Parser, words: list[str]) -> argparse.Namespace:
+    """Parse a command's words. A command that scores against ground truth takes settings too."""
+    names = {action.dest for action in parser._actions}
+    if not names >= {"gt", "gt_format", "protocol"}:
+        return parser.parse_command(words)
+    source = parser.add_argument_group(
+        "settings", "deteval.toml, or [tool.deteval] of pyproject.toml, is read. Flags win over it."
+    ).add_mutually_exclusive_group()
+    source.add_argument("--config", metavar="FILE", help="read the settings from this file")
+    source.add_argument("--no-config", action="store_true", help="read no settings")
+    default_file = _default_settings()
+    if default_file is None and not any(word.startswith("--config") for word in words):
+        return parser.parse_command(words)
+    from deteval.cli.settings import parse_with_settings
+
+    return parse_with_settings(name, parser, words, default_file)
+
+
+def _default_settings() -> str | None:
+    """Find the working folder's settings, without parsing a pyproject.toml that has none."""
+    if os.path.isfile("deteval.toml"):
+        return "deteval.toml"
+    with suppress(OSError), open("pyproject.toml", "rb") as file:
+        if b"tool.deteval" in file.read().translate(None, b"\"' \t"):
+            return "pyproject.toml"
+    return None
 
 
 def _unknown_command(word: str) -> str:

@@ -135,7 +135,8 @@ def reading_keywords(arguments: argparse.Namespace) -> dict[str, Any]:
 
 def option_files(arguments: argparse.Namespace) -> list[str | None]:
     """Return the files that the reading flags name, which no output may replace."""
-    return [getattr(arguments, name) for name in _FILE_OPTIONS]
+    values = (getattr(arguments, name) for name in _FILE_OPTIONS)
+    return [value if isinstance(value, str) else None for value in values]  # or a setting's list
 
 
 def scoring_keywords(arguments: argparse.Namespace) -> dict[str, Any]:

@@ -1,0 +1,1 @@
+"""Requirements on a model: how they are stated, measured, judged and reported."""
