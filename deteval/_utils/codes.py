@@ -160,7 +160,9 @@ SECTIONS: dict[str, dict[str, Code]] = {
             "Put its corners in order.",
         ),
         "oriented-as-masks": Code(
-            WARNING, "Detections with an `rbox` are compared as masks.", "Pass `--iou-type obb`."
+            REFUSAL,
+            "Detections with an `rbox` would be compared as masks.",
+            "Pass `--iou-type obb`.",
         ),
     },
     "Errors in reading a file": {
@@ -213,7 +215,7 @@ SECTIONS: dict[str, dict[str, Code]] = {
         ),
         "unknown-split": Code(
             ERROR,
-            "The data set has no split of the name given to `--split`.",
+            "The data set has no split of the name given to `--split` or `--against`.",
             "Use one that the message lists.",
         ),
         "malformed-xml": Code(
@@ -535,7 +537,7 @@ SECTIONS: dict[str, dict[str, Code]] = {
         "few-images": Code(
             REFUSAL,
             "Many images have no detections. It is refused if they or the others are one stretch,"
-            " or recur every n images.",
+            " recur every n images, or are a small split.",
             "Finish the run, or pass `--image-list`.",
         ),
         "equal-scores": Code(
@@ -622,6 +624,12 @@ SECTIONS: dict[str, dict[str, Code]] = {
             "The ground truth has scores, many of them below 0.1, so it is the output of a model.",
             "Give the ground truth first. To compare two outputs, use `deteval diff`.",
         ),
+        "zero-size-object": Code(
+            WARNING,
+            "More than one object in 200 has no width or no height, so nothing can match it.",
+            "Give them a size, or remove them.",
+            is_per_image=True,
+        ),
     },
     "Comparing models, and the report": {
         "not-comparable": Code(
@@ -639,8 +647,8 @@ SECTIONS: dict[str, dict[str, Code]] = {
         ),
         "picture-unusable": Code(
             WARNING,
-            "An image in the report or in `show` has no picture, an unreadable one, or one of "
-            "another shape than was annotated.",
+            "An image has no picture, an unreadable one, or one of another shape than was "
+            "annotated. `audit --against` then cannot check it.",
             "Check the folder given with `--images`.",
         ),
     },
@@ -708,7 +716,8 @@ SECTIONS: dict[str, dict[str, Code]] = {
             REFUSAL,
             "Columns that no label names were read as classes' scores, and their values "
             "contradict that.",
-            "List the classes with `--classes`.",
+            "List the classes with `--classes`, or choose one model's column with "
+            "`--score-column`.",
         ),
         "score-range": Code(
             WARNING,
@@ -729,7 +738,7 @@ SECTIONS: dict[str, dict[str, Code]] = {
         ),
         "colour-image": Code(
             ERROR,
-            "A label map has colours.",
+            "A label map has colours, and the two sides do not use the same few.",
             "Save each pixel's class number, in a grey or palette PNG.",
         ),
         "missing-partner": Code(

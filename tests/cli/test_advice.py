@@ -32,6 +32,7 @@ WITHOUT_SCORE = {
     "one-rank": "It is a keyword of Evaluator.compute.",
     "ambiguous-model": "It offers two formats, of which only the user knows the right one.",
     "ambiguous-join": "It offers two joins, of which only the user knows the right one.",
+    "not-for-benchmark": "It offers another class or another protocol, and so another question.",
     "missing-field": "It is about arrays in memory.",
 }
 
@@ -300,6 +301,20 @@ def label_maps_in_another_numbering(scene):
 @case("binary-masks")
 def white_marks_the_pixels_to_leave_out(scene):
     return label_maps([0, 255], [0, 7], 2)
+
+
+@case("oriented-as-masks")
+def oriented_boxes_of_ultralytics(scene):
+    def corners(left, top, width, height):
+        return [left, top, left + width, top, left + width, top + height, left, top + height]
+
+    expected = scene.score()  # the polygons are their upright boxes
+    for one in scene.truth["annotations"]:
+        one["segmentation"] = [corners(*one["bbox"])]
+    for row in scene.rows:
+        x, y, width, height = box = row.pop("bbox")
+        row |= {"rbox": [x + width / 2, y + height / 2, width, height, 0], "poly": corners(*box)}
+    return scene.command(), expected
 
 
 @case("positive-class")
