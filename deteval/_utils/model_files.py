@@ -1,0 +1,25 @@
+"""Recognises a model's file by its name, without opening it."""
+
+from __future__ import annotations
+
+import os
+import shlex
+
+from deteval._utils.files import extension_of
+
+_ULTRALYTICS = frozenset(("pt", "onnx", "engine", "torchscript", "tflite", "mlpackage"))
+
+
+def runnable_name(path: str) -> str | None:
+    """Return the likeliest MODEL that runs this file or folder, or None if it is no model."""
+    extension = extension_of(path)
+    if extension in _ULTRALYTICS:
+        return shlex.quote(f"ultralytics:{path}")
+    if extension == "pth":
+        return shlex.quote(f"torchvision:NAME:{path}")
+    if extension in ("py", "ckpt"):
+        return shlex.quote(f"{path if extension == 'py' else 'file.py'}:factory")
+    folder = (os.path.dirname(path) or os.curdir) if extension == "safetensors" else path
+    if os.path.isfile(os.path.join(folder, "preprocessor_config.json")):
+        return shlex.quote(f"hf:{folder}")
+    return None
