@@ -1,20 +1,24 @@
-"""Read a CSV table of models, whose cells are numbers or paths to deteval's JSON files."""
+"""Read a CSV table of models, whose cells are numbers or paths to deteval's results."""
 
 from __future__ import annotations
 
 import math
 import re
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from itertools import combinations
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from deteval._analysis.comparable import checked_model
+from deteval._detection.saving import load_scores
+from deteval._detection.scores import DetectionScores
 from deteval._io.tables.csv import read_table
 from deteval._io.tables.header import column_key
 from deteval._io.tables.numbers import parse_numbers
 from deteval._utils.decoding import parse_json, read_text
-from deteval._utils.errors import Finding, InputError, short_repr, suggest
-from deteval._utils.files import PathLike
+from deteval._utils.errors import Accept, Finding, InputError, short_repr, suggest
+from deteval._utils.files import PathLike, is_saved_result
 from deteval._utils.text import pluralize
 from deteval._utils.version import JSON_SCHEMA
 from deteval.cost._quantities import (
@@ -28,6 +32,7 @@ from deteval.cost._quantities import (
     split_unit,
 )
 
+SAVED_SUFFIX = ".deteval"
 _NAMES = ("model", "name", "model_name", "method", "detector", "network", "architecture")
 _ACCURACY = re.compile(
     r"(coco|box|mask|val|test)?(m{0,2}ap|top\d|acc|(macro|micro)?f1)(val|test|\d|acc|$)"
@@ -42,12 +47,17 @@ _CUSTOMARY = {"flops": ("g", 1e4), "macs": ("g", 1e4), "parameters": ("m", 1e3),
 _MAIN_METRICS = ("accuracy", "acc", "score", "eval", "classify", "map", "map5095", "map05095")
 
 
-def _is_path(cell: str) -> bool:
-    return cell.lower().endswith(".json")
-
-
-def _is_name(cell: str) -> bool:
-    return cell[:1].isalpha() and not _is_path(cell)
+def numbered(names: Iterable[str]) -> list[str]:
+    """Number the names that are repeated, as they are for one model at two input sizes."""
+    distinct: dict[str, None] = {}
+    uses = Counter[str]()
+    for name in names:
+        unused = name
+        while unused in distinct:
+            uses[name] += 1
+            unused = f"{name} ({uses[name] + 1})"
+        distinct[unused] = None
+    return list(distinct)
 
 
 def _is_accuracy(key: str) -> bool:
@@ -84,14 +94,15 @@ class ModelTable:
     `accuracy` names the column or metric to read. By default it is detected from the header.
     """
 
-    def __init__(self, path: PathLike, accuracy: str | None) -> None:
+    def __init__(self, path: PathLike, accuracy: str | None, accept: Accept = None) -> None:
         known = [*_NAMES, *_MAIN_METRICS, *_PROFILES, "gflops", "params", accuracy or "ap"]
         self.table = read_table(path, known)
         if not len(self.table):
             raise InputError(f"{self.table.name} has a header, but no models under it.")
-        self.requested, self.folder = accuracy, Path(path).parent
+        self.requested, self.folder, self.accept = accuracy, Path(path).parent, accept
         self.cells = [self.table.text(column) for column in range(len(self.table.columns))]
         self.results: dict[Path, _ResultFile] = {}
+        self.saved: dict[str, DetectionScores] = {}  # by the name of the model
         self.findings: list[Finding] = []
         # For each cost's key, the rows whose profile has only a lower bound of it.
         self.lower_bounds: dict[str, set[int]] = defaultdict(set)
@@ -99,22 +110,27 @@ class ModelTable:
         self.metric, self.accuracy = self._read_accuracy()
         self.costs = self._read_costs()
 
+    def _is_path(self, cell: str) -> bool:
+        """Whether a cell names a JSON file or a saved result, which may have any extension."""
+        return cell.lower().endswith((".json", SAVED_SUFFIX)) or (
+            bool(cell) and is_saved_result(str(self.folder / cell))
+        )
+
+    def _is_name(self, cell: str) -> bool:
+        return cell[:1].isalpha() and not self._is_path(cell)
+
     def _read_names(self) -> list[str]:
-        """Return the model names. Repeated names, as for two input sizes, are numbered."""
         column = self.table.find(*_NAMES)
         if column is None:
-            texts = [n for n, cells in enumerate(self.cells) if any(map(_is_name, cells))]
+            texts = [n for n, cells in enumerate(self.cells) if any(map(self._is_name, cells))]
             column = texts[0] if texts else self.table.require(*_NAMES)
-        names, seen = [], Counter[str]()
         for row, name in enumerate(self.cells[column]):
             if not name:
                 raise InputError(
                     f"{self.table.location(row)} names no model. Add the name, or remove the row; "
                     "units go in the header, as in latency (ms)."
                 )
-            seen[name] += 1
-            names.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
-        return names
+        return numbered(self.cells[column])
 
     def _read_accuracy(self) -> tuple[str, list[float]]:
         """Return the name of the metric, and each model's value as a fraction."""
@@ -122,8 +138,15 @@ class ModelTable:
         header, cells = self.table.columns[column], self.cells[column]
         scores = self._as_fractions(column)
         metrics = set()
-        for row in (row for row, cell in enumerate(cells) if _is_path(cell)):
-            metric, scores[row] = self._result(row, column).metric(self.requested or header)
+        for row in (row for row, cell in enumerate(cells) if self._is_path(cell)):
+            result = self._result(row, column)
+            metric, scores[row] = metric_of(
+                result.document, self.requested or header, result.origin
+            )
+            if result.saved is not None:
+                self.saved[self.names[row]] = checked_model(
+                    result.saved, result.origin, self.accept
+                )
             metrics.add(metric)
         if len(metrics) > 1:
             raise InputError(
@@ -142,7 +165,7 @@ class ModelTable:
         listed = self.table.find(*_CLASSES)
         stated: dict[_ScoredClasses, str] = {}  # each set of classes, with its first model
         for row, cell in enumerate(self.cells[column]):
-            classes = self._result(row, column).classes if _is_path(cell) else None
+            classes = self._result(row, column).classes if self._is_path(cell) else None
             if classes is None and listed is not None:
                 classes = _ScoredClasses.parse(self.cells[listed][row])
             if classes is not None and classes.n_classes and not math.isnan(scores[row]):
@@ -194,7 +217,7 @@ class ModelTable:
             return named
         columns = [column for column, key in enumerate(table.keys) if _is_accuracy(key)]
         if self.requested:  # no column has this name, so it must be a metric of the JSON files
-            columns = [column for column in columns if any(map(_is_path, self.cells[column]))]
+            columns = [column for column in columns if any(map(self._is_path, self.cells[column]))]
         filled = [column for column in columns if any(self.cells[column])]
         if not filled:
             name = self.requested or "accuracy, mAP or top1"
@@ -233,7 +256,7 @@ class ModelTable:
         def whole_table() -> list[str]:
             return [split_unit(cell)[0] for cells in self.cells for cell in cells]
 
-        words = ["" if _is_path(word) else word for word in words]
+        words = ["" if self._is_path(word) else word for word in words]
         return parse_numbers(words, lambda row: self._location(row, column), whole_table).tolist()
 
     def _as_fractions(self, column: int) -> list[float]:
@@ -261,7 +284,7 @@ class ModelTable:
     def _amounts(self, quantity: Quantity, column: int, header_unit: str) -> list[float]:
         """Read a column of costs in their base unit. A unit in a cell overrides the header."""
         cells = self.cells[column]
-        parts = [(cell, "") if _is_path(cell) else split_unit(cell) for cell in cells]
+        parts = [(cell, "") if self._is_path(cell) else split_unit(cell) for cell in cells]
         numbers = self._numbers(column, [digits for digits, _ in parts])
         units = [unit for _, unit in parts]
         for row, (number, unit) in enumerate(zip(numbers, units, strict=True)):
@@ -290,7 +313,7 @@ class ModelTable:
         costs: dict[str, float] = {}
         for key, column in columns.items():
             cell = self.cells[column][row]
-            if _is_path(cell) or (cell and key == "profile"):
+            if self._is_path(cell) or (cell and key == "profile"):
                 profile = self._result(row, column)
                 measured = profile.costs()
                 for incomplete in profile.lower_bounds:
@@ -319,10 +342,14 @@ class ModelTable:
 
 
 class _ResultFile:
-    """One JSON file. `location` describes the table cell that names it, for messages."""
+    """A JSON file or a saved result. `location` describes the cell that names it, for messages."""
 
     def __init__(self, path: Path, location: str) -> None:
         self.origin = f"{location}: {path}"
+        self.saved = load_scores(str(path)) if is_saved_result(str(path)) else None
+        self.document = self.saved.to_dict() if self.saved else self._read_json(path, location)
+
+    def _read_json(self, path: Path, location: str) -> dict[str, Any]:
         try:
             text = read_text(path)
         except InputError as error:
@@ -334,22 +361,7 @@ class _ResultFile:
                 f"{self.origin} is not a result in schema {JSON_SCHEMA}. "
                 "Use the JSON that deteval eval, classify or profile writes."
             )
-        self.document = document
-
-    def metric(self, requested: str) -> tuple[str, float]:
-        """Return the name that the file uses for the requested metric, and its value."""
-        metrics = {"mmAP": self.document["mmAP"]} if "mmAP" in self.document else {}
-        metrics |= self._section("metrics")
-        metrics |= {f"mAP@{iou}": value for iou, value in self._section("mAP").items()}
-        names = {_metric_key(name): name for name in metrics}
-        fallbacks = ["mmap", "accuracy"] if column_key(requested) in _MAIN_METRICS else []
-        for key in (_metric_key(requested), *fallbacks):
-            if key in names:
-                return names[key], _number(metrics[names[key]])
-        advice = "Name the JSON of deteval eval or classify here."
-        if metrics:
-            advice = suggest("Choose with {} from ", "accuracy") + ", ".join(metrics) + "."
-        raise InputError(f"{self.origin} has no {short_repr(requested)}. " + advice)
+        return document
 
     def costs(self) -> dict[str, float]:
         """Return the costs that the profile has in full. FLOPs are per frame, as in papers."""
@@ -387,12 +399,29 @@ class _ResultFile:
 
     @property
     def timing_conditions(self) -> list[Any]:
-        timing, frames = self._section("timing"), self.document.get("frames")
+        timing, frames = _section(self.document, "timing"), self.document.get("frames")
         return [timing.get("hardware"), timing.get("threads"), frames] if timing else []
 
-    def _section(self, key: str) -> dict[str, Any]:
-        part = self.document.get(key)
-        return part if isinstance(part, dict) else {}
+
+def metric_of(document: dict[str, Any], requested: str, origin: str) -> tuple[str, float]:
+    """Return the name that a result's JSON uses for the requested metric, and its value."""
+    metrics = {"mmAP": document["mmAP"]} if "mmAP" in document else {}
+    metrics |= _section(document, "metrics")
+    metrics |= {f"mAP@{iou}": value for iou, value in _section(document, "mAP").items()}
+    names = {_metric_key(name): name for name in metrics}
+    fallbacks = ["mmap", "accuracy"] if column_key(requested) in _MAIN_METRICS else []
+    for key in (_metric_key(requested), *fallbacks):
+        if key in names:
+            return names[key], _number(metrics[names[key]])
+    advice = "Name the JSON of deteval eval or classify here."
+    if metrics:
+        advice = suggest("Choose with {} from ", "accuracy") + ", ".join(metrics) + "."
+    raise InputError(f"{origin} has no {short_repr(requested)}. " + advice)
+
+
+def _section(document: dict[str, Any], key: str) -> dict[str, Any]:
+    part = document.get(key)
+    return part if isinstance(part, dict) else {}
 
 
 def _metric_key(name: str) -> str:

@@ -3,35 +3,40 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from deteval._analysis.intervals import Interval, Resampling
 from deteval._utils.display import Block, Table
-from deteval._utils.errors import Finding, InputError, emit_warnings, short_repr
-from deteval._utils.files import PathLike
+from deteval._utils.errors import Finding
 from deteval._utils.records import json_fields
 from deteval._utils.result import Result
-from deteval._utils.text import fraction
-from deteval.cost._model_table import ModelTable
-from deteval.cost._quantities import COSTS, CostName, describe_limits
+from deteval._utils.text import fraction, span
+from deteval.cost._quantities import COSTS, CostName, describe_limits, with_prefix
+from deteval.cost._timing import Conditions
+
+if TYPE_CHECKING:
+    from deteval._analysis.comparison.leaderboard import Leaderboard
+
+_NO_INTERVAL = Interval(math.nan, math.nan)
 
 
 @dataclass(frozen=True)
 class Candidate:
-    """One model of the table. Unknown values are NaN.
+    """One model of a tradeoff. Unknown values are NaN.
 
     Attributes
     ----------
     name : str
-        The name in the table. A repeated name is numbered, as in "yolo (2)".
+        The name as it was given. A repeated name is numbered, as in "yolo (2)".
     accuracy : float
         The value of `Tradeoff.metric`, as a fraction.
     flops : float
         Floating-point operations per frame: two for each multiply-accumulate.
     latency_ms : float
-        The time of one forward pass.
+        The time of one batch. For a model that was run, it includes pre- and post-processing.
     parameters : float
         The number of parameters.
     parameter_bytes : float
@@ -40,6 +45,14 @@ class Candidate:
         Whether no other model is at least as good in both accuracy and cost, and better in one.
     within_budget : bool
         Whether the model meets every limit. An unknown cost does not meet its limit.
+    interval : (float, float)
+        The confidence interval of `accuracy`, for a model that was run or is a saved result.
+    verdict : {"best", "equal", "inconclusive", "worse"} or None
+        How its accuracy compares with the best model's, as in `deteval.leaderboard`.
+    fps : float
+        Frames per second at `latency_ms`, for a model that was run.
+    network_share : float
+        The fraction of `latency_ms` that is spent in the network, for a model that was run.
     """
 
     name: str
@@ -50,6 +63,15 @@ class Candidate:
     parameter_bytes: float
     on_frontier: bool = False
     within_budget: bool = True
+    interval: Interval = _NO_INTERVAL
+    verdict: str | None = None
+    fps: float = math.nan
+    network_share: float = math.nan
+
+    @property
+    def rivals_best(self) -> bool:
+        """Whether it is not ranked first, but the images cannot tell it from the model that is."""
+        return self.verdict in ("equal", "inconclusive")
 
     def cost(self, name: CostName) -> float:
         """Return one of the model's costs by name.
@@ -82,9 +104,16 @@ class Tradeoff(Result):
     budget : mapping of str to float
         The limit on each cost that has one, in FLOPs, milliseconds, parameters or bytes.
     sources : tuple of Path
-        The JSON files that the table names.
+        The results and profiles that the table names.
     warnings : tuple of Finding
         Missing values, assumed units, and results that may not be comparable.
+    notes : tuple of str
+        How the input of the models that were run was read.
+    resampling : Resampling or None
+        The `resamples`, `seed` and `confidence` of the intervals, if there are any.
+    timing : Conditions or None
+        The `hardware`, `batch` and number of `pictures` with which the models were timed, if
+        they were run.
     """
 
     models: tuple[Candidate, ...]
@@ -93,7 +122,9 @@ class Tradeoff(Result):
     budget: Mapping[CostName, float]
     sources: tuple[Path, ...]
     warnings: tuple[Finding, ...]
-    notes = ()
+    notes: tuple[str, ...] = ()
+    resampling: Resampling | None = None
+    timing: Conditions | None = None
 
     @property
     def frontier(self) -> tuple[Candidate, ...]:
@@ -114,130 +145,101 @@ class Tradeoff(Result):
             "best": self.best and self.best.name,
             "frontier": [model.name for model in self.frontier],
             "models": self._records(),
+            **(self.resampling.to_dict() if self.resampling else {}),
+            **({"timing": asdict(self.timing)} if self.timing else {}),
         }
 
     def _records(self) -> list[dict[str, Any]]:
-        return [json_fields(vars(model)) for model in self.models]
+        return [
+            json_fields(vars(model)) | {"interval": model.interval.to_list()}
+            for model in self.models
+        ]
 
     def _blocks(self) -> Iterator[Block]:
-        known = {n: q for n, q in COSTS.items() if any(model.cost(n) > 0 for model in self.models)}
-        rows = [["rank", "model", self.metric, *(q.title for q in known.values()), "", ""]]
-        best = self.best
-        for rank, model in enumerate(self.models, 1):
-            verdict = "" if model.within_budget else "out of budget"
-            if any(math.isnan(model.cost(name)) for name in self.budget):
-                verdict = "cost unknown"
-            if model is best:
-                verdict = "best within budget"
-            place = "" if math.isnan(model.accuracy) else str(rank)
-            costs = [
-                q.text(model.cost(n)) if model.cost(n) > 0 else "n/a" for n, q in known.items()
-            ]
-            marks = ["*" if model.on_frontier else "", verdict if self.budget else ""]
-            rows.append([place, model.name, fraction(model.accuracy), *costs, *marks])
-        yield Table(rows, left=(1, len(rows[0]) - 1))
+        columns = self._columns()
+        rows = [
+            [title for title, _ in columns],
+            *map(list, zip(*(c for _, c in columns), strict=True)),
+        ]
+        yield Table(rows, left=(1, len(columns) - 2, len(columns) - 1))
         yield ""
-        cost_title = COSTS[self.cost].title
-        yield f"* No other model beats it on both {self.metric} and {cost_title}."
+        yield f"* No other model beats it on both {self.metric} and {COSTS[self.cost].title}."
+        if any(model.rivals_best for model in self.models):
+            yield f"~ These images cannot tell its {self.metric} from that of the best model."
         if limits := " and ".join(describe_limits(self.budget)):
+            best = self.best
             yield f"Best within {limits}: {best.name}." if best else f"No model is within {limits}."
+        if self.timing:
+            yield self.timing.description
+            if any(model.network_share > 0 for model in self.models):
+                yield "The column network is the share of that time which the network itself takes."
+
+    def _columns(self) -> list[tuple[str, list[str]]]:
+        """Return the title and the cells of each column. A figure that no model has gets none."""
+        models = self.models
+        ranks = ["" if math.isnan(m.accuracy) else str(rank) for rank, m in enumerate(models, 1)]
+        columns = [
+            ("rank", ranks),
+            ("model", [model.name for model in models]),
+            (self.metric, [fraction(model.accuracy) for model in models]),
+        ]
+        if self.resampling and not all(math.isnan(model.interval.low) for model in models):
+            title = f"{self.resampling.level} interval"
+            columns.append((title, [span(model.interval) for model in models]))
+        figures: list[tuple[str, str, Callable[[float], str]]] = [
+            (cost.title, cost.key, cost.text) for cost in COSTS.values()
+        ]
+        if self.timing:  # these follow the latency
+            figures[2:2] = [
+                ("FPS", "fps", with_prefix),
+                ("network", "network_share", "{:.0%}".format),
+            ]
+        for title, key, text in figures:
+            values = [getattr(model, key) for model in models]
+            if any(value > 0 for value in values):
+                columns.append((title, [text(value) if value > 0 else "n/a" for value in values]))
+        marks = [("*" if m.on_frontier else "") + ("~" if m.rivals_best else "") for m in models]
+        return [*columns, ("", marks), ("", list(map(self._budget_remark, models)))]
+
+    def _budget_remark(self, model: Candidate) -> str:
+        if self.budget and model is self.best:
+            return "best within budget"
+        if any(math.isnan(model.cost(name)) for name in self.budget):
+            return "cost unknown"
+        return "" if model.within_budget else "out of budget"
 
 
-def tradeoff(
-    table: PathLike,
-    *,
-    accuracy: str | None = None,
-    cost: CostName | None = None,
-    max_flops: float | str | None = None,
-    max_latency: float | str | None = None,
-    max_parameters: float | str | None = None,
-    max_size: float | str | None = None,
-) -> Tradeoff:
-    """Rank the models of a table by accuracy, and weigh their accuracy against their cost.
+def with_standings(models: list[Candidate], board: Leaderboard, metric: str) -> list[Candidate]:
+    """Add the intervals and verdicts of a leaderboard, as far as they are of this metric.
 
-    Parameters
-    ----------
-    table : path
-        A CSV file with one row per model. A cell is a number, or the path of a JSON file from
-        ``deteval eval``, ``classify`` or ``profile``, relative to the table's folder.
-    accuracy : str, optional
-        A column of the table, or a metric of the JSON files such as "AP50" or "top5". The default
-        is the first filled column that is named like an accuracy metric.
-    cost : {"flops", "latency", "parameters", "size"}, optional
-        The cost that defines the frontier. The default is FLOPs, or latency if that is known for
-        more models. If no model has either, it is the cost that is known for the most models.
-    max_flops, max_latency, max_parameters, max_size : float or str, optional
-        The budget in FLOPs, milliseconds, parameters and bytes, or as text with a unit, such as
-        "5G" or "100MB". A model at the limit is within it, but one with an unknown cost is not.
-
-    Returns
-    -------
-    Tradeoff
-        The ranked models, the Pareto frontier and the best model within the budget.
-
-    Raises
-    ------
-    InputError
-        If the table cannot be read, no model has the accuracy or a cost that is needed, or the
-        models were scored on different classes.
+    A verdict compares with the best model, so it needs every model that has an accuracy.
     """
-    if cost is not None and cost not in COSTS:
-        raise InputError(f"The cost is one of {', '.join(COSTS)}, not {short_repr(cost)}.")
-    limits = zip(COSTS, (max_flops, max_latency, max_parameters, max_size), strict=True)
-    budget = {name: COSTS[name].parse_limit(limit) for name, limit in limits if limit is not None}
-    parsed = ModelTable(table, accuracy)
-    cost = cost or _default_cost(parsed)
-    rows = zip(parsed.names, parsed.accuracy, *parsed.costs.values(), strict=True)
-    models = [Candidate(*row) for row in rows]
-    findings = parsed.findings + _check_figures(parsed, parsed.metric, parsed.accuracy, set())
-    for name, quantity in COSTS.items():
-        if name == cost or name in budget:
-            values, incomplete = parsed.costs[quantity.key], parsed.lower_bounds[quantity.key]
-            findings += _check_figures(parsed, quantity.title, values, incomplete)
-    emit_warnings(findings)
-    ranked = _ranked(models, cost, budget)
-    return Tradeoff(ranked, parsed.metric, cost, budget, tuple(parsed.results), tuple(findings))
+    standings = {standing.name: standing for standing in board.models}
+    is_complete = all(m.name in standings or math.isnan(m.accuracy) for m in models)
+    headline = next(iter(board.results.values())).headline
+    is_headline = metric == headline.name and not headline.lower_is_better
+
+    def completed(model: Candidate) -> Candidate:
+        standing = standings.get(model.name)
+        if standing and is_headline:
+            verdict = standing.verdict if is_complete else None
+            return replace(model, interval=standing.headline_interval, verdict=verdict)
+        if standing and metric == "mmAP":
+            return replace(model, interval=standing.interval)
+        return model
+
+    return list(map(completed, models))
 
 
-def _check_figures(
-    table: ModelTable, title: str, values: list[float], lower_bounds: set[int]
-) -> list[Finding]:
-    """Report the models that lack a figure which is needed. The table must have it for some.
-
-    `lower_bounds` has the rows whose profile counted only a part of it.
-    """
-    source = table.table.name
-    unknown = [row for row, value in enumerate(values) if math.isnan(value)]
-    missing = [table.names[row] for row in unknown if row not in lower_bounds]
-    incomplete = [table.names[row] for row in unknown if row in lower_bounds]
-    if len(missing) == len(values):
-        raise InputError(
-            f"{source} gives no {title} for any model. Its columns may be named "
-            "accuracy, GFLOPs, latency (ms), parameters (M), size (MB) and profile.",
-            "missing-column",
-        )
-    findings = []
-    if missing:
-        message = f"{source} gives no {title} for {short_repr(missing)}: left out where it counts."
-        findings.append(Finding("missing-figure", message, len(missing)))
-    if incomplete:
-        message = (
-            f"The profile of {short_repr(incomplete)} has only a lower bound of the {title}, as "
-            "its warnings say. An unknown cost meets no budget and is on no frontier: write the "
-            "full figure in the table, or compare by another cost."
-        )
-        findings.append(Finding("missing-figure", message, len(incomplete)))
-    return findings
-
-
-def _default_cost(table: ModelTable) -> CostName:
-    known = {name: sum(value > 0 for value in table.costs[q.key]) for name, q in COSTS.items()}
+def default_cost(models: list[Candidate]) -> CostName:
+    """Choose FLOPs, or else the cost that is known for the most models."""
+    known = {name: sum(model.cost(name) > 0 for model in models) for name in COSTS}
     if known["flops"] or known["latency"]:
         return "latency" if known["latency"] > known["flops"] else "flops"
     return max(known, key=known.__getitem__)
 
 
-def _ranked(
+def ranked_models(
     models: list[Candidate], cost: CostName, budget: Mapping[CostName, float]
 ) -> tuple[Candidate, ...]:
     """Sort the models, and mark those on the frontier and those within the budget."""

@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from deteval._utils.errors import InputError, short_repr
+from deteval._utils.text import pluralize
 
 WARMUP = 5
 _MIN_RUNS, _MAX_RUNS, _ENOUGH_SECONDS = 20, 1000, 1.0
@@ -67,6 +68,22 @@ class Latency:
         return (
             f"<Latency median {self.median_ms:.3f} ms, p95 {self.p95_ms:.3f} ms, "
             f"{self.fps:.1f} FPS: {self.runtime} on {self.hardware}>"
+        )
+
+
+@dataclass(frozen=True)
+class Conditions:
+    """How whole detectors were timed: on what hardware, and on how many real pictures."""
+
+    hardware: str
+    batch: int
+    pictures: int
+
+    @property
+    def description(self) -> str:
+        return (
+            f"Timed end to end on {pluralize(self.pictures, 'decoded picture')}, "
+            f"{self.batch} at a time, on {self.hardware}."
         )
 
 
