@@ -109,7 +109,8 @@ class Annotations:
         """
         image_table, image = Images.from_column(images)
         class_table, label = Classes.from_column(classes)
-        foreign = {"score", "ids", "region", *_FLAGS} - cls.__dataclass_fields__.keys()
+        of_one_kind = {"score", "ids", "region", "benchmark_class", *_FLAGS}
+        foreign = of_one_kind - cls.__dataclass_fields__.keys()
         columns = {k: v for k, v in optional.items() if v is not None and k not in foreign}
         for name in cls._defaults.keys() - columns.keys():
             columns[name] = np.full(len(boxes), cls._defaults[name])
@@ -299,6 +300,7 @@ class GroundTruth(Annotations):
     ignore: BoolArray
     ids: NDArray[Any] | None = None  # int64, or objects if any is text or absent
     region: BoolArray | None = None  # the crowds that stand for ignore regions: see regions.py
+    benchmark_class: NDArray[np.int64] | None = None  # MOTChallenge's number: see distractors.py
 
     @cached_property
     def area(self) -> FloatArray:

@@ -22,7 +22,7 @@ from deteval._utils.ids import Id, as_id
 Entries = Mapping[Id, Mapping[str, Any]]  # what a source says about each image or class
 # The fields that state an image's video and its frame. Readers use the first of each. The others
 # are those of COCO files with videos, of BDD100K and of nuScenes, which are kept as they are.
-SEQUENCE_FIELDS = ("sequence", "video_id", "videoName", "video_name", "scene")
+SEQUENCE_FIELDS = ("sequence", "video_id", "videoName", "scene")
 FRAME_FIELDS = ("frame", "frame_id", "frame_index", "frameIndex")
 NO_FRAME = -1
 
@@ -239,6 +239,12 @@ class Images(IdTable):
         numbers = map(as_id, self._first(FRAME_FIELDS))
         frames = (n if isinstance(n, int) and 0 <= n < 2**63 else NO_FRAME for n in numbers)
         return read_only(np.fromiter(frames, np.int64, len(self)))
+
+    @property
+    def are_frames(self) -> bool:
+        """Whether every image has a frame. The first image settles it for most inputs."""
+        may_be = bool(self.fields) and not self.fields[0].keys().isdisjoint(FRAME_FIELDS)
+        return may_be and bool(self.frame.min() >= 0)
 
     def _first(self, keys: Sequence[str]) -> list[Any]:
         """Return each image's value of the first of these fields that it has, or None."""

@@ -107,6 +107,11 @@ def without_image_extension(name: str) -> str:
     return stem if stem and extension.lower() in IMAGE_EXTENSIONS else name
 
 
+def without_video_extension(name: str) -> str:
+    stem, _, extension = name.rpartition(".")
+    return stem if stem and extension.lower() in VIDEO_EXTENSIONS else name
+
+
 def image_path(name: str) -> str:
     """Return an image's name with its folders, but without its extension."""
     return without_image_extension(normalize("NFC", name).replace("\\", "/"))

@@ -93,6 +93,7 @@ class Provenance:
     has_classes: bool = True  # if not, all rows are of one class without a name
     keypoint_shape: tuple[int, int] | None = None  # the keypoints, and the numbers for each
     sigmas: tuple[float, ...] = ()
+    first_frame: int | None = None  # the number that the format gives a video's first frame
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -35,6 +35,7 @@ _COLUMNS = (
     "ids",
     "region",
     "stated_track",
+    "benchmark_class",
 )
 _PROVENANCE = (
     "description",
@@ -45,6 +46,7 @@ _PROVENANCE = (
     "has_classes",
     "keypoint_shape",
     "sigmas",
+    "first_frame",
 )
 # The stored key of each field of `Conventions`. A field may be renamed, but its key may not.
 _CONVENTIONS = {

@@ -171,6 +171,10 @@ def run_pipeline(
         objects, known, unknown = leave_out_unknown_classes(listing, detections, protocol)
         scored, repairs = (objects, known), repairs + (unknown if listing is truth else [])
     unfiltered = None
+    if truth.benchmark_class is not None:
+        from deteval._detection.benchmarks.mot import apply_rules
+
+        scored, unfiltered = apply_rules(*scored, log), UnfilteredRows(*scored, None)
     if prepare := metric_set_of(protocol).prepare:
         filtered = _of_classes(*prepare(*scored, log), classes, log)
         chosen = None if classes is None else filtered[0].classes.ids
@@ -184,7 +188,7 @@ def run_pipeline(
                 + suggest("Choose one of its classes, or pass {}.", protocol="coco"),
                 "not-for-benchmark",
             )
-        scored, unfiltered = filtered, UnfilteredRows(*scored, chosen)
+        scored, unfiltered = filtered, UnfilteredRows(*(unfiltered or scored)[:2], chosen)
         log.notes.extend(_on_changed_rules(protocol))
     table = match_joined(*scored, protocol)
     return PipelineRun(table, truth, detections, log, repairs, invalid, unfiltered)

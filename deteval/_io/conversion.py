@@ -11,6 +11,7 @@ import numpy as np
 
 from deteval._data import Annotations, Attributes, Detections, GroundTruth, used_ids
 from deteval._data.attributes import by_column
+from deteval._data.distractors import distractors, with_distractors_as_regions
 from deteval._data.geometry import GEOMETRIES, get_geometry
 from deteval._data.geometry.keypoints import _BOX_TO_BODY
 from deteval._data.geometry.outlines import require_valid_masks, segmentations
@@ -59,6 +60,14 @@ def fit_to_format(
     """
     writer = cast(Writer, get_format(name).writer)
     usual_type = writer.iou_type or "bbox"
+    if isinstance(rows, GroundTruth) and rows.benchmark_class is not None:
+        if count := int(distractors(rows).sum()):
+            message = (
+                f"The {name} format cannot hold MOTChallenge's {pluralize(count, 'distractor')}. "
+                "They become ignore regions, which excuse more than one detection each."
+            )
+            log.warn("not-converted", message, count)
+        rows = with_distractors_as_regions(rows)
     rows = with_boxes_turned(_with_attributes_read(rows, log))
     rows = _in_coordinates(rows, name, writer.coordinates, options, nearby, log)
     with refusing_invalid_rows():

@@ -22,7 +22,7 @@ from deteval._detection.checks.detections import (
     score_threshold_notes,
 )
 from deteval._detection.checks.ground_truth import check_ground_truth, protocol_notes
-from deteval._detection.checks.image_ids import check_file_numbers
+from deteval._detection.checks.image_ids import check_early_frames, check_file_numbers
 from deteval._detection.checks.renamed_classes import check_renamed_classes
 from deteval._detection.checks.repeats import check_copied_labels, check_repeated_objects
 from deteval._detection.checks.search import check_few_matches, check_mixed_layouts, search_mistakes
@@ -78,4 +78,5 @@ def _check_reading(table: MatchTable, truth: GroundTruth, detections: Detections
     findings, moves_boxes = search_mistakes(sample, protocol, fits_poorly=fits_poorly(table))
     if moves_boxes:  # these say the same as the signs, and also what the score would be
         return findings
+    findings = findings or check_early_frames(sample)
     return [*findings, *renamed, *signs] or list(check_few_matches(sample))

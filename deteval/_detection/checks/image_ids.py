@@ -1,4 +1,4 @@
-"""Finds detections that were joined to images by id, although their ids are the numbers of files.
+"""Finds detections on the wrong images: their ids are the numbers of files, or count otherwise.
 
 Frames of a video are the usual case: files count from 0 and ids from 1, and since neighbours look
 alike, the wrong join gives a score that seems right.
@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 
 from deteval._data import Detections, GroundTruth, Images
-from deteval._io.box_sample import SMALL_SAMPLE, BoxSample, far_more, is_clear_gain
+from deteval._io.box_sample import SMALL_SAMPLE, BoxSample, clearly_helps, far_more, is_clear_gain
 from deteval._utils.arrays import IndexArray
-from deteval._utils.errors import Finding, short_repr
+from deteval._utils.errors import Finding, short_repr, suggest
 
 _FIRST_LOOK = 16  # images
 _NUMBERED = re.compile(r"(?:.*[/\\])?([0-9]{1,18})(?:\.\w+)?")
@@ -50,6 +50,28 @@ def check_file_numbers(truth: GroundTruth, detections: Detections) -> list[Findi
     # The number of confident detections that lie on an object stands in for mAP@0.5.
     is_decisive = far_more(by_name.n_matched, by_id.n_matched)
     return [Finding("ambiguous-join", message, len(detections), tolerated=not is_decisive)]
+
+
+def check_early_frames(sample: BoxSample) -> list[Finding]:
+    """Refuse boxes that clearly fit each next frame better, as those of frames counted from 0 do.
+
+    A tracker may lag behind its objects, so the frame before is no such evidence.
+    """
+    images = sample.truth.images
+    if not images.are_frames:
+        return []
+    places = list(zip(images.sequence, images.frame.tolist(), strict=True))
+    index = {place: at for at, place in enumerate(places)}
+    following = [index.get((name, frame + 1), at) for at, (name, frame) in enumerate(places)]
+    as_read, moved = sample.as_read, sample.with_images(np.array(following, np.int32)).fit()
+    if not clearly_helps(moved.fit_score, as_read.fit_score):
+        return []
+    message = (
+        f"{sample.detections.origin.name} seems to count its frames from one less than "
+        f"{sample.truth.origin.name} does. Its boxes fit each next frame better: a mean IoU of "
+        f"{moved.overlap.mean():.2f} against {as_read.overlap.mean():.2f}. "
+    ) + suggest("Pass {}.", dt_image_offset=-1)
+    return [Finding("image-offset", message, len(sample.detections))]
 
 
 def number_in(name: object) -> int | None:

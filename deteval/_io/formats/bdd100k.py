@@ -12,7 +12,13 @@ from deteval._io.format import Format, Source
 from deteval._io.formats import records
 from deteval._io.options import SourceOptions
 from deteval._io.parsers.boxes_table import FileMetadata
-from deteval._io.parsers.json_files import CONVENTIONS, has_scores, read_image_records, records_in
+from deteval._io.parsers.json_files import (
+    CONVENTIONS,
+    ImageRecords,
+    has_scores,
+    read_image_records,
+    records_in,
+)
 from deteval._utils.errors import Log, short_repr
 from deteval._utils.text import pluralize
 
@@ -51,6 +57,8 @@ def read(source: Source, options: SourceOptions) -> Annotations:
     objects = objects.changed(
         {"ignored": None, "crowd": np.any(flags, axis=0).tolist if flags else None}
     )
+    if _add_frames(images) and "id" in objects.columns:
+        objects = objects.changed({"id": None, "track_id": objects.column("id")})
     rows = images.rows(objects, image, options, _TITLE, FileMetadata(False, lists_images=True))
     return _with_distractors(rows.with_log(log))
 
@@ -62,6 +70,17 @@ def _frames(values: list[Any]) -> list[Any]:
         return items
     about = {key: items[0][key] for key in ("name", "attributes") if key in items[0]}
     return [about | frame if type(frame) is dict else frame for frame in items[0]["frames"]]
+
+
+def _add_frames(images: ImageRecords) -> bool:
+    """Give the images their video and frame, and tell whether they have any."""
+    table = images.table
+    video, frame = table.peek("video_name"), table.peek("frame_index", "index")
+    if video is None or frame is None:
+        return False
+    for key, name, number in zip(images.ids, table.values(video), table.values(frame), strict=True):
+        images.entries.setdefault(key, {}).update(sequence=name, frame=number)
+    return True
 
 
 def _with_distractors(rows: Annotations) -> Annotations:

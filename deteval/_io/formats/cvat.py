@@ -69,6 +69,8 @@ def read(source: Source, options: SourceOptions) -> Annotations:
                 _add_element(objects, label, element, group if is_one else None)
         frames = _add_tracks(objects, root)
     rows = build_rows(objects, _TITLE, labels[False] if names else None)
+    if not names and rows.images.are_frames:
+        rows = rows.with_metadata(first_frame=0)
     if names or not frames or options.is_detections:
         return rows
     # The annotator saw only these frames, so the objects on any other are unknown.
@@ -90,6 +92,7 @@ class Video(NamedTuple):
     subset: str | None
     size: list[str | None]  # the width and the height
     frames: range | None  # those that were shown to the annotator, if the file states them
+    offset: int = 0  # what a project adds to the number of each of its frames
 
 
 def _videos(root: Element) -> dict[str | None, Video]:
@@ -106,7 +109,7 @@ def _videos(root: Element) -> dict[str | None, Video]:
     videos, offsets = {}, Counter[str | None]()
     for key in dict.fromkeys([*tasks, *drawn]):
         task = tasks.get(key, root)
-        subset, frames = task.findtext("subset"), _frame_range(task)
+        subset, frames, offset = task.findtext("subset"), _frame_range(task), 0
         if frames is not None:
             # A project numbers the frames of a subset's tasks one after another.
             offset = offsets[subset]
@@ -115,11 +118,12 @@ def _videos(root: Element) -> dict[str | None, Video]:
             # A range that lacks a frame with a shape no longer describes the file.
             fitting = (one for one in (shifted, frames) if all(n in one for n in drawn[key]))
             frames = next(fitting, None)
+            offset = offset if frames is shifted else 0
         size = [
             task.findtext(f".//original_size/{tag}") or root.findtext(f"meta/original_size/{tag}")
             for tag in ("width", "height")
         ]
-        videos[key] = Video(task.findtext("name") or str(key), subset, size, frames)
+        videos[key] = Video(task.findtext("name") or str(key or ""), subset, size, frames, offset)
     return videos
 
 
@@ -152,6 +156,7 @@ def _add_tracks(objects: DrawnObjects, root: Element) -> tuple[str, ...]:
             frame = f"{folder}/frame_{number:06d}" if numbers_repeat else f"frame_{number:06d}"
             if frame not in objects.images:
                 entry = objects.add_image(frame, None, *video.size)
+                entry |= {"sequence": folder or None, "frame": number - video.offset}
                 entry |= {"subset": video.subset} if video.subset and key is not None else {}
             image_of[key, number] = objects.images[frame]
     for track in tracks:

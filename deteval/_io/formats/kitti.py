@@ -95,6 +95,7 @@ def read(source: Source, options: SourceOptions) -> Annotations:
             text.findings,
             image_folders=(sibling_folder(source.name, "label_2", "image_2"),),
             lists_every_image=not first,
+            first_frame=0 if first else None,
         ),
         normalised=options.coordinates == "normalised",
         score=score,

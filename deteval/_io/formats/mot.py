@@ -3,15 +3,24 @@
 from __future__ import annotations
 
 import os
+import re
 
 import numpy as np
 
-from deteval._data import Annotations, Categorical, Conventions, Entries, Metadata, class_entries
-from deteval._data.regions import as_regions
+from deteval._data import (
+    Annotations,
+    Categorical,
+    Conventions,
+    Entries,
+    Metadata,
+    class_entries,
+    size_fields,
+)
+from deteval._data.distractors import NO_CLASS, PEDESTRIAN
 from deteval._io.format import Format, Source
 from deteval._io.options import SourceOptions
 from deteval._io.parsers.layouts import MAX_NORMALISED
-from deteval._io.parsers.sequences import frames_of_sequences, tracks_of_sequences
+from deteval._io.parsers.sequences import VideoFacts, frames_of_sequences, tracks_of_sequences
 from deteval._io.parsers.text_files import (
     number_attributes,
     number_columns,
@@ -25,14 +34,13 @@ from deteval._io.parsers.text_files import (
 from deteval._io.sidecars.class_names import read_names
 from deteval._io.tables.cells import Cells
 from deteval._utils.errors import Log, suggest
-from deteval._utils.files import is_file
+from deteval._utils.files import is_file, read_bytes
 from deteval._utils.text import pluralize
 
 _FIELDS = "frame track left top width height score class visibility"
 _WIDTHS = (7, 8, 9, 10)
 _PEDESTRIAN = {1: {"name": "pedestrian", "synonyms": ["pedestrian", "person"]}}
-# A person on a vehicle, a static person, a distractor and a reflection.
-_DISTRACTORS = (2, 7, 8, 12)
+_SEQUENCE_KEYS = ("seqLength", "imWidth", "imHeight")
 
 
 def sniff(source: Source, options: SourceOptions) -> bool:
@@ -69,36 +77,55 @@ def read(source: Source, options: SourceOptions) -> Annotations:
     attributes = {"track_id": 1} | (
         {"visibility": 8} if 9 in cells.width[:1] and not options.is_detections else {}
     )
+    side_files = [] if options.is_detections else list(map(_seqinfo_path, cells.origin.files))
+    metadata = Metadata(
+        f"MOT text in {text.n_files}",
+        text.findings,
+        has_classes=has_classes,
+        first_frame=1,
+        side_paths=tuple(filter(None, side_files)),
+    )
     rows = options.kind.build(
         cells.origin,
-        frames_of_sequences(text),
+        frames_of_sequences(text, list(map(_read_seqinfo, side_files))),
         classes,
         number_columns(cells, 2, 4),
         options.box_format or "xywh",
-        Metadata(f"MOT text in {text.n_files}", text.findings, has_classes=has_classes),
+        metadata,
         normalised=options.coordinates == "normalised",
         score=score,
         stated_track=tracks_of_sequences(text),
-        crowd=(score == 0) & has_classes,
+        crowd=score == 0,
+        benchmark_class=None if has_classes else label,
         attributes=number_attributes(cells, attributes),
     )
     if options.is_detections or has_classes:
         return rows
-    is_region, is_pedestrian = np.isin(label, _DISTRACTORS), np.abs(label) == 1
-    kept = is_region | (is_pedestrian & (score != 0))
-    if not kept.all():
-        count = pluralize(int((~kept).sum()), "row")
-        log.notes.append(
-            f"As in MOTChallenge, {count} with a flag of 0 or of other classes were left out."
-        )
-    if (doubtful := ~is_pedestrian & (score != 0)).any():
+    if (doubtful := (np.abs(label) != PEDESTRIAN) & (score != 0)).any():
         message = (
             f"{quoted(cells, int(doubtful.argmax()))} is not flagged 0, but was not scored, since "
             f"MOTChallenge scores class 1 alone ({pluralize(int(doubtful.sum()), 'such row')}). "
         )
         advice = suggest("If the classes are your own, name them with {}.", "gt_names")
         log.warn("unread-lines", message + advice, int(doubtful.sum()))
-    return as_regions(rows.take(kept), is_region[kept]).with_log(log)
+    return rows.with_log(log)
+
+
+def _seqinfo_path(path: str) -> str | None:
+    """Find the ``seqinfo.ini`` of the sequence that ``gt/gt.txt`` belongs to."""
+    folder = os.path.dirname(os.path.abspath(path))
+    beside = os.path.join(os.path.dirname(folder), "seqinfo.ini")
+    return beside if os.path.basename(folder) == "gt" and is_file(beside) else None
+
+
+def _read_seqinfo(path: str | None) -> VideoFacts:
+    """Read a sequence's length and size. The file is optional, and so is each of its keys."""
+    content = read_bytes(path).decode(errors="replace") if path else ""
+    patterns = (rf"(?im)^\s*{key}\s*=\s*([0-9]{{1,6}})\s*$" for key in _SEQUENCE_KEYS)
+    length, width, height = (
+        int(match[1]) if (match := re.search(pattern, content)) else 0 for pattern in patterns
+    )
+    return VideoFacts(length, size_fields(width, height))
 
 
 def _labels(cells: Cells, options: SourceOptions) -> np.ndarray:
@@ -106,7 +133,7 @@ def _labels(cells: Cells, options: SourceOptions) -> np.ndarray:
     values = cells.numbers(7, "the class")
     is_position = not options.is_detections and 10 in cells.width
     if is_position or not ((np.abs(values) < 2**31) & (values % 1 == 0)).all():
-        return np.full(len(cells), -1)
+        return np.full(len(cells), NO_CLASS)
     return values.astype(np.int64)
 
 

@@ -194,7 +194,8 @@ def box_fields(lines: Lines, options: SourceOptions, usual: ScorePosition | None
     require(cells, counts >= 4, expected)
     if is_tracked(lines, options):
         score = cells.numbers(lines.start + 4, "the score")
-        columns = {"score": score, **track_column(cells.plain_numbers(lines.start + 5))}
+        ids = np.where(counts == 6, cells.plain_numbers(cells.width - 1), np.nan)
+        columns = {"score": score, **track_column(ids)}
         return Fields(lines.numbers(), "{} score track", columns)
     require(cells, counts <= 5, expected)
     if counts.max(initial=4) == 4:
@@ -222,7 +223,15 @@ def describe_fields(shape: str, columns: Mapping[str, Any]) -> str:
 
 def is_tracked(lines: Lines, options: SourceOptions) -> bool:
     """Whether the rows are detections with a box, a score and a track id."""
-    if not options.is_detections or not _ends_in_track_id(lines, 6):
+    if not options.is_detections or lines.counts.max(initial=0) != 6:
+        return False
+    if lines.counts.min() == 5:  # Ultralytics gives no ids in a frame without a confirmed track
+        file, has_id = np.asarray(lines.cells.origin.file), lines.counts == 6
+        if np.isin(file[~has_id], file[has_id]).any():
+            return False
+        rows = np.flatnonzero(has_id)
+        lines = lines._replace(cells=lines.cells.take(rows), start=lines.start[rows])
+    if not _ends_in_track_id(lines, 6):
         return False
     score = lines.cells.numbers(lines.start + 4, "the score")
     return bool(np.all((score >= 0) & (score <= 1)))
@@ -264,9 +273,9 @@ def _ends_in_track_id(lines: Lines, count: int) -> bool:
     if not cells.take(np.arange(1)).plain_numbers(cells.width[:1] - 1)[0] >= 1:
         return False  # the usual case, which the first row shows
     last = cells.plain_numbers(cells.width - 1)
-    if not (np.all(np.isfinite(last) & (last >= 1) & (last == np.floor(last))) and last.max() > 1):
+    if not np.all(np.isfinite(last) & (last >= 1) & (last == np.floor(last))):
         return False
-    if count == 5 and last.min() > 1 and last.max() <= 100:  # scores in percent
+    if count == 5 and (last.max() == 1 or (last.min() > 1 and last.max() <= 100)):  # scores
         return False
     in_file = np.column_stack([np.asarray(cells.origin.file), last])
     return len(np.unique(in_file, axis=0)) == len(last)

@@ -72,6 +72,7 @@ def read(source: Source, options: SourceOptions) -> Annotations:
             text.findings,
             image_folders=(pictures,),
             lists_every_image=not first,
+            first_frame=1 if first else None,
         ),
         normalised=options.coordinates == "normalised",
         score=score,

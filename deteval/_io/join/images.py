@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import compress, product
 from operator import ne
@@ -45,15 +46,18 @@ def join_images(
     """
     if offset := options.dt_image_offset:
         detections = _shift_images(detections, offset)
-    known, detected = truth.images, detections.images
+    if truth.metadata.first_frame is not None:
+        from deteval._io.join.frames import with_listed_frames
+
+        truth = with_listed_frames(truth)
+    known = truth.images
     # Pairing with all the images keeps one that is not listed from passing for one that is.
     whole = truth
     if all_images is not None:
         entries = zip(all_images.ids + known.ids, all_images.fields + known.fields, strict=True)
         whole = truth.reindex(Images.of((), dict(entries)), truth.classes)
-    pairing = pair_detected_images(whole, detections)
-    if detections.conventions.image_key == "stem" and options.dt_format is None:
-        _check_stems_are_not_ids(whole, detections, pairing, log)
+    detections, pairing, new_ids = _paired(whole, detections, options, log)
+    detected = detections.images
     if pairing.by == "id" and any(detected.file_names) and any(known.file_names):
         message = (
             f"{detections.origin.name} and {truth.origin.name} share no file name "
@@ -61,7 +65,7 @@ def join_images(
             "joined by id. Check that they are the same images."
         )
         log.warn("image-names-differ", message, len(detected))
-    ids = pairing.completed(whole.images, detected.ids if pairing.by == "id" else detected.names)
+    ids = pairing.completed(whole.images, new_ids)
     images = known
     if not known.index.keys() >= set(ids):
         used = used_ids(detections.image, ids)
@@ -103,6 +107,21 @@ def join_images(
 
         detections = at_size_of_truth(truth, detections, stated[:-1], may_scale, log)
     return truth, detections, pairing.by
+
+
+def _paired(
+    truth: GroundTruth, detections: Detections, options: ReadOptions, log: Log
+) -> tuple[Detections, Pairing, Sequence[Id]]:
+    """Pair the images. Also return the detections, and the id that each image gets if it is new."""
+    if truth.images.are_frames:
+        from deteval._io.join.frames import pair_frames
+
+        if by_frame := pair_frames(truth, detections, options.dt_image_offset is not None, log):
+            return by_frame
+    pairing, detected = pair_detected_images(truth, detections), detections.images
+    if detections.conventions.image_key == "stem" and options.dt_format is None:
+        _check_stems_are_not_ids(truth, detections, pairing, log)
+    return detections, pairing, detected.ids if pairing.by == "id" else detected.names
 
 
 def _shift_images(detections: Detections, offset: int) -> Detections:
@@ -224,6 +243,10 @@ def pair_by_position(
     truth_ids, other_ids = truth.metadata.order, detections.metadata.order
     if other_ids is None and not len(detections.images):
         return truth, detections
+    if truth_ids is None and not detections.metadata.has_image_ids and truth.images.are_frames:
+        from deteval._io.join.frames import frames_by_position
+
+        detections = frames_by_position(truth, detections, log)
     if truth.metadata.has_image_ids and detections.metadata.has_image_ids:
         # Ids on one side and files on the other cannot be compared.
         if truth_ids is None or other_ids is None or _has_files(truth) == _has_files(detections):

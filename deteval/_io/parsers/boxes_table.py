@@ -29,18 +29,25 @@ from deteval._io.parsers.column_names import (
     CLASSES,
     FILE_NAMES,
     FLAGS,
+    FRAMES,
     GROUP_OF,
     HEIGHTS,
     IMAGE_FILES,
     IMAGE_IDS,
     IMAGE_NAMES,
     SCORES,
+    VIDEOS,
     WIDTHS,
     find_box,
 )
 from deteval._io.parsers.layouts import infer_box_format, is_normalised
 from deteval._io.parsers.mixed_units import without_mixed_units
-from deteval._io.parsers.optional_columns import frames_of_videos, has_shapes, shapes_in
+from deteval._io.parsers.optional_columns import (
+    frames_of_videos,
+    has_shapes,
+    shapes_in,
+    video_fields,
+)
 from deteval._io.parsers.special_rows import (
     ROTATIONS,
     is_turned,
@@ -203,6 +210,8 @@ def _images(
     if frames := frames_of_videos(table, column, images, stated.is_part):
         images, name = frames._replace(entries=None), None
         entries |= cast(Any, frames.entries)
+    elif table.peek(*VIDEOS, *FRAMES) is not None:
+        entries |= zip(images.ids, video_fields(table, _one_row_of_each(images)), strict=True)
     if "" in images.ids:
         images = images._replace(ids=[NULL_ID if key == "" else key for key in images.ids])
     numbered = column == table.find(*FILE_NAMES) and all(str(key).isdigit() for key in images.ids)

@@ -11,10 +11,11 @@ from typing import Any, NamedTuple
 from unicodedata import normalize
 
 import numpy as np
+from numpy.typing import NDArray
 
 from deteval._data import Annotations, Categorical, Id, encode_ids
 from deteval._data.attributes import by_column
-from deteval._data.names import VIDEO_EXTENSIONS
+from deteval._data.names import VIDEO_EXTENSIONS, without_video_extension
 from deteval._data.shapes.base import Shapes
 from deteval._io.options import SourceOptions
 from deteval._io.parsers.column_names import FRAMES, VIDEOS
@@ -107,11 +108,28 @@ def frames_of_videos(
     if not is_certain and len(cells) == len((videos if videos is images else frames).ids):
         return None
     pairs = [divmod(cell, len(frames.ids)) for cell in cells.tolist()]
-    names = [f"{_without_extension(videos.ids[v])}/{frames.ids[f]}" for v, f in pairs]
+    names = [f"{without_video_extension(str(videos.ids[v]))}/{frames.ids[f]}" for v, f in pairs]
     numbers_repeat = is_part or len(cells) > len(frames.ids) or not is_certain
     ids: list[Id] = list(names) if numbers_repeat else [frames.ids[f] for _, f in pairs]
-    entries = {key: {"file_name": name} for key, name in zip(ids, names, strict=True)}
+    entries = {
+        key: {"file_name": name, "sequence": name.rpartition("/")[0], "frame": frames.ids[f]}
+        for key, name, (_, f) in zip(ids, names, pairs, strict=True)
+    }
     return Categorical(ids, codes.astype(np.int32), entries)
+
+
+def video_fields(table: Table, rows: NDArray[np.intp]) -> list[dict[str, Any]]:
+    """Return the `sequence` and `frame` of some rows, or nothing if the table has neither."""
+    columns = {}
+    for key, names in (("sequence", VIDEOS), ("frame", FRAMES)):
+        if (column := table.peek(*names)) is not None:
+            cells = table.ids(column, may_be_empty=True)
+            ids, codes, *_ = _as_numbers(cells) if key == "frame" else cells
+            columns[key] = [ids[code] for code in codes[rows].tolist()]
+    return [
+        {key: value for key, value in zip(columns, row, strict=True) if value != ""}
+        for row in zip(*columns.values(), strict=True)
+    ]
 
 
 def _as_numbers(frames: Categorical) -> Categorical:
@@ -125,11 +143,6 @@ def _as_numbers(frames: Categorical) -> Categorical:
 
 def _are_videos(column: Categorical) -> bool:
     return any(extension_of(str(name)) in VIDEO_EXTENSIONS for name in column.ids[:10])
-
-
-def _without_extension(video: Id) -> str:
-    name = str(video)
-    return name.rpartition(".")[0] or name if extension_of(name) in VIDEO_EXTENSIONS else name
 
 
 class TextColumn(NamedTuple):

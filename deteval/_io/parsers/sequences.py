@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import re
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,16 +19,32 @@ _LAST_FRAME = 2**31 - 1
 _IN_FOLDER = r"/(gt/gt|det/det)$"
 
 
-def frames_of_sequences(text: TextRows) -> Categorical:
-    """Return each row's image: its frame's number or, for several videos, a name like a/000012."""
+class VideoFacts(NamedTuple):
+    """What a side file says about a video."""
+
+    length: int  # in frames, or 0 if it is unknown
+    size: Mapping[str, float]  # the `width` and `height` fields of its images
+
+
+def frames_of_sequences(text: TextRows, facts: Sequence[VideoFacts] = ()) -> Categorical:
+    """Return each row's image: its frame's number or, for several videos, a name like a/000012.
+
+    The `facts` of each file add its frames without rows.
+    """
     frames = whole_numbers(text.cells, 0, "the frame")
     require(text.cells, (frames >= 0) & (frames <= _LAST_FRAME), "a frame's number first")
     distinct, codes = encode_integers(np.asarray(text.cells.origin.file, np.int64) << 32 | frames)
     pairs = [divmod(cell, 1 << 32) for cell in distinct.tolist()]
     videos = sequence_names(text)
+    from_zero = {file for file, frame in pairs if frame == 0}
+    listed = (
+        (file, place + (file not in from_zero))
+        for file, video in enumerate(facts)
+        for place in range(video.length)
+    )
     entries: dict[Id, dict[str, Any]] = {}
-    for file, frame in pairs:
-        entry = {"sequence": videos[file], "frame": frame}
+    for file, frame in dict.fromkeys([*pairs, *listed]):
+        entry = {"sequence": videos[file], "frame": frame, **(facts[file].size if facts else {})}
         if len(videos) == 1:
             entries[frame] = {"file_name": f"{frame:06d}.jpg", **entry}
         else:

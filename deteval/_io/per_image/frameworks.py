@@ -6,6 +6,7 @@ the shapes that are scored, so that no others need to be converted.
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
@@ -235,6 +236,8 @@ def _from_ultralytics(results: Any, key: str) -> Converted:
     sample = _from_ultralytics_boxes(boxes, key)
     if _names_one_image(path := str(results.path or "")):
         sample["file_name"] = path
+    elif extension_of(path) in _ULTRALYTICS_VIDEOS:
+        sample["sequence"] = os.path.splitext(path)[0]
     if key == "keypoints" and results.keypoints is not None and len(boxes):
         sample[key] = results.keypoints.data
     elif key == "masks" and results.masks is not None:

@@ -91,6 +91,10 @@ def table_columns(rows: Annotations) -> dict[str, list[Any]]:
     if not np.isnan(images.sizes).all():
         lengths = np.where(np.isnan(images.sizes), None, images.sizes).T.tolist()  # type: ignore[call-overload]
         of_images |= zip(("image_width", "image_height"), lengths, strict=True)
+    if any(images.sequence):
+        of_images["sequence"] = images.sequence
+    if images.are_frames:
+        of_images["frame"] = images.frame.tolist()
     of_classes = {"class_id": _one_type(classes.ids)}
     of_classes |= {"class_name": classes.names} if classes.states_names else {}
     of_boxes = {

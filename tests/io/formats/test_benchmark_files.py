@@ -97,7 +97,7 @@ def test_which_rows_of_mot_count(files):
     )
     files({"seq/gt/gt.txt": MOT, "seq/det/det.txt": found, "seq/seqinfo.ini": "[Sequence]"})
     result = deteval.evaluate("seq", "seq")
-    assert result.matches.at(0.5).status.tolist() == [1, -1, 0]  # a car excuses nothing
+    assert result.matches.at(0.5).status.tolist() == [1, 0]  # a car excuses nothing
     assert result.n_objects.tolist() == [2]
 
 

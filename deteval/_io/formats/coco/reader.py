@@ -287,11 +287,32 @@ def _id_column(document: Document, section: str, key: str) -> Categorical:
     records = document.records
     codes, index = encode_ids(records.columns[key], key)
     ids = [_id_of(code, records) for code in codes] if records.spelled else codes
-    return Categorical(ids, index, _entries(document, section), complete=True)
+    entries = _entries(document, section)
+    if section == "images":
+        entries = _with_video_names(entries, document)
+    return Categorical(ids, index, entries, complete=True)
 
 
 def _id_of(code: Any, records: Records) -> Id:
     return code if code >= LOWEST_PLAIN_ID else records.spelled[code - _scan.NO_ID - 1]
+
+
+def _with_video_names(images: Entries | None, document: Document) -> Entries | None:
+    """Give each image the name of its video, if the data set lists its videos."""
+    videos = (document.sections or {}).get("videos")
+    if not images or not isinstance(videos, list | tuple):
+        return images
+    names = {
+        as_id(video.get("id")): video.get("name") or video.get("file_name")
+        for video in videos
+        if isinstance(video, Mapping)
+    }
+    return {
+        key: {"sequence": name, **entry}
+        if (name := names.get(as_id(entry.get("video_id"))))
+        else entry
+        for key, entry in images.items()
+    }
 
 
 def _entries(document: Document, section: str) -> Entries | None:

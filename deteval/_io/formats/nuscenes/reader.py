@@ -215,7 +215,8 @@ def read_tables(source: Source) -> GroundTruth:
     objects, samples = tables["sample_annotation"], tables["sample"]
     sample, boxes = objects.links_to("sample_token", samples), _boxes_of(objects)
     category = tables["instance"].links_to("category_token", tables["category"])
-    category = category[objects.links_to("instance_token", tables["instance"])]
+    instance = objects.links_to("instance_token", tables["instance"])
+    category = category[instance]
     categories = tables["category"].words("name")
     places = {name: at for at, name in enumerate(RANGES)}
     label = np.array(
@@ -246,6 +247,7 @@ def read_tables(source: Source) -> GroundTruth:
         np.full((len(kept), 4), MISSING),
         metadata=Metadata("nuScenes' tables", notes=(note,) if len(kept) < len(objects) else ()),
         shapes=boxes.take(kept),
+        stated_track=instance[kept],
         attributes=Attributes(attributes.copy),
     )
 
@@ -268,10 +270,15 @@ def _samples(tables: dict[str, JsonColumns]) -> list[dict[str, Any]]:
     scene = samples.links_to("scene_token", tables["scene"]).tolist()
     names = tables["scene"].words("name")
     lengths = Counter(scene)
-    return [
+    entries = [
         {"scene": names[at], "scene_samples": lengths[at], "ego_x": x, "ego_y": y}
         for at, (x, y) in zip(scene, places.tolist(), strict=True)
     ]
+    seen = Counter[int]()
+    for row in np.argsort(samples.numbers("timestamp"), kind="stable").tolist():
+        entries[row]["frame"] = seen[scene[row]]
+        seen[scene[row]] += 1
+    return entries
 
 
 def _velocities(objects: JsonColumns, boxes: Boxes3D, seconds: FloatArray) -> FloatArray:

@@ -1,0 +1,76 @@
+"""MOTChallenge's distractors. The expected values follow from its rules, as TrackEval has them."""
+
+import pytest
+
+import deteval
+
+pytestmark = pytest.mark.filterwarnings("ignore::deteval.InputWarning")
+PEDESTRIAN = "1,1,10,10,40,100,1,1,1\n"
+ON_PEDESTRIAN = "1,-1,10,10,40,100,0.5,-1,-1,-1\n"
+
+
+def other(label, flag=0, left=200):
+    return f"1,2,{left},10,60,100,{flag},{label},1\n"
+
+
+def detection(box="200,10,60,100", score=0.9):
+    return f"1,-1,{box},{score},-1,-1,-1\n"
+
+
+def test_the_reader_gives_every_row_with_its_class_and_flag(files):
+    files({"gt.txt": other(3) + PEDESTRIAN + other(7) + other(1)})
+    truth = deteval.read("gt.txt")
+    assert truth.benchmark_class.tolist() == [3, 1, 7, 1]
+    assert truth.crowd.tolist() == [True, False, True, True]
+
+
+@pytest.mark.parametrize("protocol", ["coco", "voc12"])
+@pytest.mark.parametrize(
+    ("sequence", "label", "expected"),
+    [
+        *(("MOT17-02", label, 1) for label in (2, 7, 8, 12)),
+        *(("MOT17-02", label, 0.5) for label in (1, 3, 6, 13)),
+        ("MOT20-01", 6, 1),
+    ],
+)
+def test_which_classes_excuse_a_detection(files, protocol, sequence, label, expected):
+    files({f"{sequence}/gt/gt.txt": PEDESTRIAN + other(label)})
+    files({"det.txt": ON_PEDESTRIAN + detection()})
+    result = deteval.evaluate(f"{sequence}/gt/gt.txt", "det.txt", protocol)
+    assert result.mmap == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("labels", "detections"),
+    [
+        pytest.param(other(7), detection("210,20,20,40"), id="inside-it"),
+        pytest.param(other(7), detection() + detection("201,10,60,100"), id="a-second-box"),
+        pytest.param(other(7, left=205) + other(3), detection(), id="a-car-fits-better"),
+    ],
+)
+def test_a_distractor_excuses_only_the_box_that_is_assigned_to_it(files, labels, detections):
+    files({"gt.txt": PEDESTRIAN + labels, "det.txt": ON_PEDESTRIAN + detections})
+    assert deteval.evaluate("gt.txt", "det.txt").mmap == pytest.approx(0.5)
+
+
+def test_cvats_export_has_no_distractors(files):
+    files({"gt/gt.txt": PEDESTRIAN + other(2, flag=1), "gt/labels.txt": "cow\nsheep\n"})
+    files({"run.txt": "1,1,10,10,40,100,0.5,1,-1\n1,2,200,10,60,100,0.9,2,-1\n"})
+    result = deteval.evaluate("gt/gt.txt", "run.txt")
+    assert (result.n_objects.tolist(), result.mmap) == ([1, 1], pytest.approx(1))
+
+
+def test_a_saved_result_keeps_the_distractors_for_other_detections(files):
+    files({"gt.txt": PEDESTRIAN + other(7), "a.txt": ON_PEDESTRIAN})
+    files({"b.txt": ON_PEDESTRIAN + detection()})
+    deteval.evaluate("gt.txt", "a.txt").save("a.deteval")
+    assert deteval.load("a.deteval").n_objects.tolist() == [1]
+    assert deteval.evaluate("a.deteval", "b.txt").mmap == pytest.approx(1)
+
+
+def test_converting_leaves_out_cars_and_makes_regions_of_distractors(files):
+    files({"gt.txt": PEDESTRIAN + other(3, left=400) + other(7)})
+    with pytest.warns(deteval.InputWarning, match="1 distractor"):
+        deteval.write(deteval.read("gt.txt"), "gt.json", "coco")
+    truth = deteval.read("gt.json")
+    assert (truth.boxes[:, 0].tolist(), truth.crowd.tolist()) == ([10, 200], [False, True])
