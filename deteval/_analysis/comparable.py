@@ -105,8 +105,8 @@ def checked_model(
 ) -> DetectionScores:
     """Return the result with the accepted refusals as warnings, or raise the first of the others.
 
-    Any model passes a gate against a misread baseline. So there, a sign of misreading refuses
-    even if it was only a warning when the baseline was scored.
+    Any model passes a gate against a misread baseline. So there, a sign that its boxes, classes
+    or image ids were misread refuses even if it was only a warning when the baseline was scored.
     """
     accepted = check_accept(accept)
     findings = tuple(

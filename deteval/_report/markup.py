@@ -15,6 +15,7 @@ from urllib.parse import urlencode
 import jinja2
 import numpy as np
 
+from deteval._analysis.comparison.result import qualifications
 from deteval._analysis.diagnosis.advice import MEANINGS
 from deteval._analysis.intervals import MIN_IMAGES_OF_CLASS
 from deteval._analysis.operating_points import describe
@@ -160,6 +161,7 @@ def _environment() -> jinja2.Environment:
         "min_images": MIN_IMAGES_OF_CLASS,
         "version": __version__,
         "describe_goal": describe,
+        "qualifications": qualifications,
         "slice_name": slice_name,
         "benchmark_tables": _benchmark_tables,
     }

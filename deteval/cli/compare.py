@@ -42,15 +42,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )  # fmt: skip
     add_resampling_options(parser).add_argument(
         "--max-drop", type=float, metavar="D",
-        help="a gate on the headline: exit 0 if the interval of B - A lies wholly at or above -D, "
-        "1 if wholly below, else 3",
+        help="a gate: exit 1 if the headline, or F1 at --score, clearly drops by more than D, or "
+        "a class loses over half of its AP; 3 if a drop is undecided; else 0",
     )  # fmt: skip
     output = parser.add_argument_group("output")
     output.add_argument(
         "--per-class", action="store_true",
         help=f"list every class, not only the {MAX_CLASSES} that changed most",
     )  # fmt: skip
-    add_operating_score(output, "for the objects newly found and lost")
+    add_operating_score(
+        output, "for precision, recall, the gate's F1 and the objects found and lost"
+    )
     output.add_argument(
         "--markdown", nargs="?", const="-", metavar="FILE",
         help="write a comment for a pull request; without FILE, print only that",

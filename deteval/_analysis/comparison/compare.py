@@ -14,17 +14,10 @@ from deteval._analysis.comparable import (
     require_same_headline,
     require_same_protocol,
 )
-from deteval._analysis.comparison.result import (
-    ChangedObjects,
-    ClassDifference,
-    Comparison,
-    Difference,
-)
-from deteval._analysis.intervals import (
-    Resampler,
-    Resampling,
-    scored_classes,
-)
+from deteval._analysis.comparison.difference import Difference, clearly_negative
+from deteval._analysis.comparison.result import ChangedObjects, ClassDifference, Comparison
+from deteval._analysis.comparison.working_point import PairedCounts
+from deteval._analysis.intervals import Resampler, Resampling, scored_classes
 from deteval._analysis.operating_points import checked_score
 from deteval._analysis.ranked_matches import take_or_nan
 from deteval._data import GroundTruth, Images
@@ -32,8 +25,10 @@ from deteval._data.regions import region_flags
 from deteval._detection.matching.selection import labels_of
 from deteval._detection.scores import DetectionScores
 from deteval._utils import parallel
-from deteval._utils.arrays import FloatArray, OffsetArray
+from deteval._utils.arrays import BoolArray, FloatArray, IndexArray, OffsetArray
 from deteval._utils.errors import Accept, InputError, emit_warnings, short_repr
+
+_N_OVERALL = 3  # a Resampler gives the headline, mmAP and mAP@0.5 before the classes
 
 
 def compare(
@@ -43,6 +38,7 @@ def compare(
     resamples: int = RESAMPLES,
     seed: int = SEED,
     confidence: float = CONFIDENCE,
+    group_by: str | None = None,
     max_drop: float | None = None,
     iou: float | None = None,
     score: float | None = None,
@@ -66,26 +62,32 @@ def compare(
         The seed of the resampling, 0 or more.
     confidence : float, default 0.95
         The level of the two-sided intervals, between 0 and 1.
+    group_by : str, optional
+        The field of the images whose groups are kept together, such as a patient, or "none". By
+        default their sequences, if they have any; a few are divided into blocks of frames.
     max_drop : float, optional
-        The loss of mmAP that is tolerated, as a fraction: 0.01 is one point. It decides
-        `Comparison.gate`. For a benchmark, it is the loss in its headline.
+        The loss of mmAP (or of a benchmark's headline) that `Comparison.gate` tolerates, as a
+        fraction: 0.01 is one point. With `score`, it also limits the loss of F1 there. The gate
+        fails, too, if a class has clearly lost over half of its AP.
     iou : float, optional
-        The IoU threshold at which an object counts as found, for `newly_found` and `newly_lost`.
-        It must have been scored. By default 0.5 if it was, and otherwise the lowest threshold.
+        The IoU threshold at which an object counts as found, for precision, recall, `newly_found`
+        and `newly_lost`. It must have been scored. By default 0.5 if it was, or else the lowest.
     score : float, optional
-        The lowest score at which an object counts as found; by default, any. It changes no AP.
+        The score threshold that the models are used at. It changes no AP. By default, precision
+        and recall are taken at A's best F1, and any score finds an object.
     strict : bool, default False
-        Raise an `InputError` instead of warning of too few images or resamples.
+        Raise an `InputError` instead of warning of too few images, groups or resamples.
     accept : list of str, optional
-        The codes of refusals that are to be warnings instead. With `max_drop`, any sign that `a`
-        was misread refuses unless its code is given here.
+        The codes of refusals that are to be warnings instead. With `max_drop`, a sign that the
+        boxes, classes or image ids of `a` were misread refuses unless its code is given here.
     threads : int, optional
         The maximum number of threads. It does not affect the intervals.
 
     Returns
     -------
     Comparison
-        The differences in mmAP, mAP@0.5 and class AP, and the objects that only one model finds.
+        The differences in mmAP, mAP@0.5, class AP, precision and recall, and the objects that only
+        one model finds.
 
     Raises
     ------
@@ -93,7 +95,7 @@ def compare(
         If the ground truth or the protocol differs, a score is known to be wrong, or a setting is
         out of range.
     """
-    settings = Resampling(resamples, seed, confidence)
+    settings = Resampling(resamples, seed, confidence, group_by)
     check_limits(max_drop, score)
     require_same_protocol(a, b)
     a = checked_model(a, "model A", accept, is_gates_baseline=max_drop is not None)
@@ -113,20 +115,49 @@ def compare(
 
     require_same_headline(a, b)
     class_ids = scored_classes(a)
+    settings = settings.over([a, b], images)
     with parallel.using(threads):
         old, new = parallel.map_all(lambda result: Resampler(result, images, class_ids), [a, b])
         findings = settings.findings(old.n_images_with_objects)
         emit_warnings(findings, strict=strict, accept=accept)
-        draws = settings.draw(lambda n: new.statistics(n) - old.statistics(n), len(images))
-    intervals = settings.intervals(new.estimates - old.estimates, draws, old.has_interval)
+        counts = PairedCounts((a, b), images, iou, score)
+
+        def statistics(copies: IndexArray) -> FloatArray:
+            parts = old.statistics(copies), new.statistics(copies), counts.totals(copies)
+            return np.concatenate(parts)
+
+        draws = settings.draw(statistics, len(images))
+    width, n_effective = int(old.has_interval.sum()), old.n_effective(settings)
+    of_a, of_b, of_counts = np.split(draws, [width, 2 * width], axis=1)
+    delta = new.estimates - old.estimates
+    intervals = settings.intervals(delta, of_b - of_a, old.has_interval, n_effective)
+    n_images = _images_by_class(a)[a.classes.positions(class_ids)]
+
+    def clearly_below(share: float) -> BoolArray:
+        """Flag the classes whose AP under B is clearly less than this share of that under A."""
+        flags, is_judged = np.zeros(len(class_ids), bool), old.has_interval[_N_OVERALL:]
+        flags[is_judged] = clearly_negative(
+            (new.estimates - share * old.estimates)[_N_OVERALL:][is_judged],
+            (of_b - share * of_a)[:, _N_OVERALL:],
+            n_images[is_judged],
+            n_effective[_N_OVERALL:][is_judged],
+            settings,
+        )
+        return flags
+
+    got_worse = clearly_below(1)
+    lost_half = got_worse & clearly_below(0.5)
     estimates = old.estimates.tolist(), new.estimates.tolist()
     headline, mmap, map50, *by_class = map(Difference, *estimates, intervals)
     label, ids, names = labels_of(truth, a.protocol), a.classes.ids, a.classes.names
     n_found = np.bincount(label[gained.rows], minlength=len(ids)).tolist()
     n_lost = np.bincount(label[lost.rows], minlength=len(ids)).tolist()
+    judged = zip(by_class, got_worse.tolist(), lost_half.tolist(), strict=True)
     classes = tuple(
-        ClassDifference(ids[at], names[at], int(a.n_objects[at]), ap, n_found[at], n_lost[at])
-        for at, ap in zip(a.classes.positions(class_ids), by_class, strict=True)
+        ClassDifference(
+            ids[at], names[at], int(a.n_objects[at]), ap, n_found[at], n_lost[at], *flags
+        )
+        for at, (ap, *flags) in zip(a.classes.positions(class_ids), judged, strict=True)
     )
     return Comparison(
         a=a,
@@ -136,6 +167,9 @@ def compare(
         map50=map50,
         headline=replace(headline, lower_is_better=a.headline.lower_is_better),
         classes=classes,
+        at_score=counts.working_point(
+            of_counts if old.has_interval[0] else of_counts[:0], settings
+        ),
         newly_found=gained,
         newly_lost=lost,
         iou=float(iou),
@@ -154,6 +188,14 @@ def check_limits(max_drop: object, min_score: float | None) -> None:
         )
     if min_score is not None:
         checked_score(min_score)
+
+
+def _images_by_class(result: DetectionScores) -> FloatArray:
+    """Count the images on which each class has objects."""
+    truth, counted = result.matches.truth, result.matches.counted[0]
+    label = labels_of(truth, result.protocol)[counted].astype(np.int64)
+    cells = np.unique(label * len(truth.images) + truth.image[counted])
+    return np.bincount(cells // len(truth.images), minlength=len(result.classes)).astype(float)
 
 
 def _scores_per_object(result: DetectionScores, iou: float, min_score: float | None) -> FloatArray:

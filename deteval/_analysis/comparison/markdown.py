@@ -23,7 +23,8 @@ def of_comparison(
     shorten: Callable[[str], str],
 ) -> Iterator[str]:
     """Yield the paragraphs of the comment."""
-    yield from (f"**{sentence}**" for sentence in shown.opening(comparison))
+    yield from (f"**{sentence}**" for sentence in shown.opening(comparison, _code))
+    yield from shown.qualifications(comparison, _code)
     yield _table(shown.score_rows(comparison), left=(0, 5))
     yield shown.changes(comparison)
     yield from _warnings(comparison.warnings, shorten)

@@ -3,10 +3,21 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from deteval._analysis.comparison.difference import Difference as Difference
+from deteval._analysis.comparison.gate import (
+    Condition,
+    DataNeeded,
+    Sample,
+    data_needed,
+    drop_condition,
+    gate_outcome,
+    gate_sentences,
+)
+from deteval._analysis.comparison.working_point import WorkingPoint
 from deteval._analysis.intervals import MIN_IMAGES_OF_CLASS, Interval, Resampling
 from deteval._data import GroundTruth, Id
 from deteval._detection.benchmarks import metric_set_of
@@ -14,44 +25,16 @@ from deteval._detection.scores import DetectionScores
 from deteval._utils.arrays import FloatArray, OffsetArray, json_number
 from deteval._utils.display import Block, Table
 from deteval._utils.errors import Finding
-from deteval._utils.records import json_fields, records
+from deteval._utils.records import records
 from deteval._utils.result import Result
 from deteval._utils.text import fraction, pluralize, span
 
 MAX_CLASSES = 20
 _MAX_OBJECTS = 5
+_MAX_NAMED = 5  # the classes in one sentence
+_MIN_VANISHED = 5  # equal models often differ on all of fewer objects
 
-
-@dataclass(frozen=True)
-class Difference:
-    """One score of both models, and the interval of B - A."""
-
-    a: float
-    b: float
-    interval: Interval
-    lower_is_better: bool = False
-
-    @property
-    def gain(self) -> Interval:
-        """The interval, with the sign that makes B better above 0."""
-        low, high = self.interval
-        return Interval(-high, -low) if self.lower_is_better else self.interval
-
-    @property
-    def delta(self) -> float:
-        return self.b - self.a
-
-    @property
-    def verdict(self) -> str:
-        """Whether B is "better", "worse", "equal" (both ends are 0) or "inconclusive"."""
-        low, high = self.gain
-        if low == high == 0:
-            return "equal"
-        return "better" if low > 0 else "worse" if high < 0 else "inconclusive"
-
-    def to_dict(self) -> dict[str, Any]:
-        scores = json_fields({"a": self.a, "b": self.b, "delta": self.delta})
-        return scores | {"interval": self.interval.to_list(), "verdict": self.verdict}
+Quote = Callable[[str], str]  # makes a user's text safe in the output
 
 
 @dataclass(frozen=True)
@@ -64,6 +47,8 @@ class ClassDifference:
     ap: Difference
     newly_found: int
     newly_lost: int
+    clearly_worse: bool  # this and the next allow for the number of classes
+    lost_half: bool
 
     def to_dict(self) -> dict[str, Any]:
         return {key: value for key, value in vars(self).items() if key != "ap"} | self.ap.to_dict()
@@ -115,11 +100,13 @@ class Comparison(Result):
     map50 : Difference
         The same for mAP@0.5. Its numbers are NaN if IoU 0.5 was not scored.
     headline : Difference
-        The same for the number that the protocol ranks by, which `delta`, `interval`, `verdict`,
-        `gate` and `conclusion` follow. It is mmAP, except for a benchmark with its own scorer.
+        The same for the number that the protocol ranks by, which `delta`, `interval`, `verdict`
+        and `conclusion` follow. It is mmAP, except for a benchmark with its own scorer.
     classes : tuple of ClassDifference
-        One entry per class with objects: `id`, `name`, `objects`, the `Difference` `ap`, and the
-        counts `newly_found` and `newly_lost`.
+        One entry per class with objects: `id`, `name`, `objects`, the `Difference` `ap`, the counts
+        `newly_found` and `newly_lost`, and the flags `clearly_worse` and `lost_half` (of its AP).
+    at_score : WorkingPoint
+        The `precision`, `recall` and `f1` of both models at one `score`, each a `Difference`.
     newly_found, newly_lost : ChangedObjects
         The objects that only B finds, and those that only A finds. `to_list()` gives records.
     iou : float
@@ -127,9 +114,9 @@ class Comparison(Result):
     min_score : float or None
         The lowest score at which an object counts as found; None for any score.
     max_drop : float or None
-        The loss in the headline that `gate` tolerates.
+        The loss that `gate` tolerates in the headline and, with `min_score`, in F1.
     resampling : Resampling
-        The `resamples`, `seed` and `confidence` that were used.
+        The `resamples`, `seed`, `confidence` and `group_by` that were used.
     warnings : tuple of Finding
         The warnings of both results, and those of the resampling.
     """
@@ -141,6 +128,7 @@ class Comparison(Result):
     map50: Difference
     headline: Difference
     classes: tuple[ClassDifference, ...]
+    at_score: WorkingPoint
     newly_found: ChangedObjects
     newly_lost: ChangedObjects
     iou: float
@@ -174,21 +162,72 @@ class Comparison(Result):
         )
 
     @property
-    def gate(self) -> str | None:
-        """Whether B loses at most `max_drop`: "pass", "fail", "inconclusive", or None if unset.
+    def worse_classes(self) -> tuple[ClassDifference, ...]:
+        """The classes that got worse beyond doubt, allowing for their number; the worst first."""
+        worse = (item for item in self.classes if item.clearly_worse)
+        return tuple(sorted(worse, key=lambda item: item.ap.delta))
 
-        It is "inconclusive" if the interval is undefined or has ends on both sides of the limit.
+    @property
+    def gate(self) -> str | None:
+        """Whether B may replace A: "pass", "fail", "inconclusive", or None without `max_drop`.
+
+        It fails if the headline, or F1 at a given score, drops by more than `max_drop`, or if a
+        class has lost over half of its AP. Otherwise it is "inconclusive" if the interval of
+        either drop is undefined or has ends on both sides of the limit, or if B never predicts a
+        class that is too rare to be judged.
         """
+        return gate_outcome(self._conditions())
+
+    @property
+    def needed(self) -> tuple[DataNeeded, ...]:
+        """How much data would decide an inconclusive gate or, without a gate, the verdict.
+
+        Each undecided `score` has the number of `unit` that it takes `if_as_measured`, and
+        `if_equal`: if the models are equally good. None stands for no number.
+        """
+        if self.gate == "fail":
+            return ()
+        scores = {self.a.headline.name: self.headline}
+        if self.max_drop is not None and self.min_score is not None:
+            scores["F1"] = self.at_score.f1
+        return data_needed(scores, self.max_drop, Sample.of(self.resampling, self.n_images))
+
+    def _conditions(self, quote: Quote = str) -> list[Condition]:
+        """Judge each thing that the gate requires."""
         if self.max_drop is None:
-            return None
-        low, high = self.headline.gain
-        limit = -self.max_drop
-        return "pass" if low >= limit else "fail" if high < limit else "inconclusive"
+            return []
+        conditions = [
+            drop_condition("headline", self.a.headline.name, self.headline, self.max_drop)
+        ]
+        if self.min_score is not None:
+            score = f"F1 at score {self.min_score:g}"
+            conditions.append(drop_condition("f1", score, self.at_score.f1, self.max_drop))
+        if self.a.scorer is not None and len(self.classes) == 1:
+            return conditions  # the benchmark's own number has judged that class
+        if halved := [item for item in self.worse_classes if item.lost_half]:
+            reason = f"B loses over half of the AP of {_named(halved, quote)}"
+            return [*conditions, Condition("classes", "fail", reason)]
+        if vanished := self._vanished():
+            reason = _describe_vanished(vanished, quote)
+            return [*conditions, Condition("classes", "inconclusive", reason)]
+        return [*conditions, Condition("classes", "pass", "no class clearly loses half of its AP")]
+
+    def _vanished(self) -> list[ClassDifference]:
+        """List the classes that A finds and B never predicts, if that loss is not beyond doubt."""
+        return [
+            item
+            for item in self.classes
+            if item.newly_lost >= _MIN_VANISHED
+            and not item.lost_half
+            and not self.b.n_detections[self.b.classes.index[item.id]]
+        ]
 
     @property
     def conclusion(self) -> str:
         """The verdict as a sentence."""
         low, high = self.interval
+        if self.resampling.has_too_few_groups:
+            return f"Too little is independent to tell B from A: {self.resampling.units}."
         if math.isnan(low):
             return "There are too few images with objects to tell B from A."
         opening = {
@@ -197,6 +236,8 @@ class Comparison(Result):
             "equal": "B and A score the same",
             "inconclusive": "These images do not show that either model is better",
         }[self.verdict]
+        if self.verdict == "equal" and self.at_score.f1.delta:
+            opening = "B and A differ at a score threshold, but not overall"
         return (
             f"{opening}: {self.a.headline.name} changes by {self.delta:+.4f} "
             f"({self.resampling.level} interval {low:+.4f} to {high:+.4f})."
@@ -209,7 +250,11 @@ class Comparison(Result):
             "verdict": self.verdict,
             "max_drop": self.max_drop,
             "gate": self.gate,
-            **asdict(self.resampling),
+            "conditions": [condition._asdict() for condition in self._conditions()],
+            "needed": list(map(asdict, self.needed)),
+            "worse_classes": [item.name for item in self.worse_classes],
+            "at_score": self.at_score.to_dict(),
+            **self.resampling.to_dict(),
             "protocol": self.a.protocol.to_dict(),
             "images": self.n_images,
             "mmAP": self.mmap.to_dict(),
@@ -236,7 +281,7 @@ class Comparison(Result):
     ) -> Iterator[Block]:
         """List at most `most` classes. `models` are lines that say which files A and B are."""
         classes = most_changed(self, most)
-        yield from opening(self)
+        yield from (*opening(self), *qualifications(self))
         yield from ("", Table(score_rows(self), (0, 5)), "")
         yield Table(class_rows(self, classes), (0, 8))
         yield from (*class_notes(self, classes), "", changes(self))
@@ -247,22 +292,48 @@ class Comparison(Result):
     def __repr__(self) -> str:
         low, high = self.interval
         gate = f", gate: {self.gate}" if self.gate else ""
+        n_worse = len(self.worse_classes)
+        worse = f", {pluralize(n_worse, 'class', 'classes')} worse" if n_worse else ""
         return (
             f"<Comparison: {self.a.headline.name} {self.delta:+.4f} "
-            f"({low:+.4f} to {high:+.4f}), {self.verdict}{gate}>"
+            f"({low:+.4f} to {high:+.4f}), {self.verdict}{worse}{gate}>"
         )
 
 
-def opening(comparison: Comparison) -> Iterator[str]:
+def opening(comparison: Comparison, quote: Quote = str) -> Iterator[str]:
+    """Yield the verdict and the gate."""
     yield comparison.conclusion
-    if comparison.gate:
-        drop = f"{comparison.max_drop:g}"
-        yield {
-            "pass": f"Gate passed: B loses no more than {drop}.",
-            "fail": f"Gate failed: B loses more than {drop}.",
-            "inconclusive": f"Gate inconclusive: B may or may not lose more than {drop}. "
-            "More images would narrow the interval.",
-        }[comparison.gate]
+    yield from gate_sentences(comparison._conditions(quote))
+
+
+def qualifications(comparison: Comparison, quote: Quote = str) -> Iterator[str]:
+    """Yield what the verdict alone would hide, and how much data would decide an open one."""
+    drop = comparison.max_drop
+    for needed in comparison.needed:
+        yield needed.describe(f"the limit of -{drop:g}" if drop else "0")
+    if worse := comparison.worse_classes:
+        yield f"Worse beyond doubt, allowing for the number of classes: {_named(worse, quote)}."
+    if (vanished := comparison._vanished()) and comparison.gate != "inconclusive":
+        yield _describe_vanished(vanished, quote) + "."
+    point = comparison.at_score
+    chosen = f" ({point.best_for}'s best F1)" if point.best_for else ""
+    precision, recall = (
+        f"from {fraction(rate.a, 3)} to {fraction(rate.b, 3)}"
+        for rate in (point.precision, point.recall)
+    )
+    yield f"At score {point.score:g}{chosen}, precision goes {precision} and recall {recall}."
+
+
+def _describe_vanished(classes: Sequence[ClassDifference], quote: Quote) -> str:
+    return f"B has no detection of {_named(classes, quote)}, but too few images show it to be sure"
+
+
+def _named(classes: Sequence[ClassDifference], quote: Quote) -> str:
+    """List the first few classes, each with its AP under both models."""
+    listed = ", ".join(
+        f"{quote(item.name)} ({item.ap.a:.3f} to {item.ap.b:.3f})" for item in classes[:_MAX_NAMED]
+    )
+    return f"{listed} and {len(classes) - _MAX_NAMED:,} more" if classes[_MAX_NAMED:] else listed
 
 
 def _cells(item: Difference) -> list[str]:
@@ -282,6 +353,10 @@ def score_rows(comparison: Comparison) -> list[list[str]]:
     scores = {comparison.a.headline.name: comparison.headline, "mmAP": comparison.mmap}
     if comparison.a.protocol.find_threshold(0.5) is not None:
         scores["mAP@0.5"] = comparison.map50
+    point = comparison.at_score
+    rates = {"precision": point.precision, "recall": point.recall, "F1": point.f1}
+    if point.best_for is None:  # a threshold that was fitted to one model would favour it
+        scores |= {f"{name} at {point.score:g}": rate for name, rate in rates.items()}
     rows = [[name, *_cells(item), _flag(item)] for name, item in scores.items()]
     return [["", *_headings(comparison), ""], *rows]
 
@@ -289,7 +364,8 @@ def score_rows(comparison: Comparison) -> list[list[str]]:
 def most_changed(comparison: Comparison, most: int | None) -> list[ClassDifference]:
     """Choose clear changes first, then large ones, and order them from loss to gain."""
     by_weight = sorted(
-        comparison.classes, key=lambda item: (not _flag(item.ap), -abs(item.ap.delta))
+        comparison.classes,
+        key=lambda item: (not item.clearly_worse, not _flag(item.ap), -abs(item.ap.delta)),
     )
     return sorted(by_weight[:most], key=lambda item: item.ap.delta)
 
@@ -298,7 +374,8 @@ def class_rows(comparison: Comparison, classes: Sequence[ClassDifference]) -> li
     rows = [
         [
             item.name, f"{item.objects:,}", *_cells(item.ap),
-            f"{item.newly_found:,}", f"{item.newly_lost:,}", _flag(item.ap),
+            f"{item.newly_found:,}", f"{item.newly_lost:,}",
+            "clearly worse" if item.clearly_worse else _flag(item.ap),
         ]
         for item in classes
     ]  # fmt: skip
@@ -312,7 +389,8 @@ def class_notes(comparison: Comparison, classes: Sequence[ClassDifference]) -> I
     if len(classes) < len(comparison.classes):
         yield f"These {len(classes)} of {len(comparison.classes):,} changed most."
     if any(math.isnan(item.ap.interval.low) for item in classes):
-        yield f"A class on fewer than {MIN_IMAGES_OF_CLASS} images gets no interval."
+        groups = ", or in too few groups," if comparison.resampling.is_grouped else ""
+        yield f"A class on fewer than {MIN_IMAGES_OF_CLASS} images{groups} gets no interval."
     if len(classes) > 1 and any(_flag(item.ap) for item in classes):
         chance = f"{(1 - comparison.resampling.confidence) * 100:g}%"
         yield f"By chance alone, about {chance} of unchanged classes are marked better or worse."
@@ -341,7 +419,8 @@ def object_rows(comparison: Comparison) -> list[list[str]]:
 
 def method(comparison: Comparison) -> str:
     protocol, settings = comparison.a.protocol, comparison.resampling
+    units = settings.units if settings.is_grouped else pluralize(comparison.n_images, "image")
     return (
         f"{protocol.name} protocol, {protocol.iou_type}: {settings.resamples:,} paired resamples "
-        f"of {pluralize(comparison.n_images, 'image')}, seed {settings.seed}"
+        f"of {units}, seed {settings.seed}"
     )
