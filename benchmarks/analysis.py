@@ -41,6 +41,7 @@ COMMANDS = {
     "eval": "eval {gt} {a}",
     "interval": f"eval {{gt}} {{a}} --resamples {RESAMPLES}",
     "compare": f"compare {{gt}} {{a}} {{b}} --resamples {RESAMPLES}",
+    "check": "check {gt} {b} --baseline {a} --config {settings}",
     "ten_models": "compare {gt} " + " ".join(f"{{model{at}}}" for at in range(10)),
     "tune": "tune {gt} {a}",
     "audit": "audit {gt} {a}",
@@ -49,6 +50,43 @@ COMMANDS = {
     "report_pictures": "report {gt} {a} --images {pictures} -o {page}",
     "report_two": "report {gt} {a} {b} --images {pictures} -o {page}",
 }
+
+
+def requirements(truth: dict, scratch: Path) -> str:
+    """Return settings with 20 requirements, of which 13 need an interval, and write their slices."""
+    rows = (
+        f"{one['id']},{'day' if at % 4 else 'night'}\n" for at, one in enumerate(truth["images"])
+    )
+    (scratch / "slices.csv").write_text("image_id,light\n" + "".join(rows))
+    first, second, third = (f"class = {one['id']}" for one in truth["categories"][:3])
+    night, at_score = 'slice = "light=night"', "score = 0.4"
+    floor, bound, drop = "min = 0.01", "by_bound = true", "max_drop = 0.2"
+    tables = [
+        ("mmAP", floor),
+        ("mmAP", drop),
+        ("AP50", floor, bound),
+        ("AP75", drop),
+        ("APs", floor),
+        ("AR100", floor),
+        ("mmAP", 'class = "each"', "min = 0"),
+        ("mmAP", first, drop),
+        ("AP50", second, drop),
+        ("AP50", third, floor, bound),
+        ("mmAP", night, floor),
+        ("mmAP", night, third, drop),
+        ("precision", at_score, floor, bound),
+        ("recall", at_score, drop),
+        ("recall", at_score, first, night, drop),
+        ("recall", at_score, second, floor, bound),
+        ("f1", at_score, drop),
+        ("f1", at_score, night, floor),
+        ("false_alarms_per_image", at_score, "max = 100", bound),
+        ("count_error", at_score, "max = 100"),
+    ]
+    text = "".join(
+        f'[[require]]\nmetric = "{name}"\n' + "\n".join(keys) + "\n" for name, *keys in tables
+    )
+    return 'slices = "slices.csv"\n' + text
 
 
 def prepare(workload: Path, scratch: Path) -> dict[str, Path]:
@@ -64,18 +102,27 @@ def prepare(workload: Path, scratch: Path) -> dict[str, Path]:
     for at in range(250):
         Image.fromarray(rng.integers(0, 256, (480, 640, 3), np.uint8)).save(scratch / f"{at}.jpg")
     paths["pictures"].mkdir()
-    for at, image in enumerate(json.loads(paths["gt"].read_text())["images"]):
+    truth, paths["settings"] = json.loads(paths["gt"].read_text()), scratch / "deteval.toml"
+    paths["settings"].write_text(requirements(truth, scratch))
+    for at, image in enumerate(truth["images"]):
         os.link(scratch / f"{at % 250}.jpg", paths["pictures"] / image["file_name"])
     return paths
 
 
-def measure(name: str, paths: dict[str, Path]) -> tuple[float, float]:
-    """Return wall seconds, and the megabytes of the page if one was written."""
+def measure(name: str, paths: dict[str, Path]) -> tuple[float, float, float]:
+    """Return wall seconds, CPU seconds, and the megabytes of the page if one was written."""
     words = [word.format(**paths) for word in COMMANDS[name].split()]
-    start = time.perf_counter()
-    subprocess.run([sys.executable, "-m", "deteval", *words], stdout=subprocess.DEVNULL, check=True)
-    seconds = time.perf_counter() - start
-    return seconds, paths["page"].stat().st_size / 1e6 if words[0] == "report" else 0
+    start, before = time.perf_counter(), os.times()
+    run = subprocess.run(
+        [sys.executable, "-m", "deteval", *words], capture_output=True, check=False
+    )
+    seconds, after = time.perf_counter() - start, os.times()
+    if run.returncode not in ((0, 3) if name == "check" else (0,)):
+        sys.exit(f"{name} failed: {run.stderr.decode()}")
+    cpu = (
+        after.children_user + after.children_system - before.children_user - before.children_system
+    )
+    return seconds, cpu, paths["page"].stat().st_size / 1e6 if words[0] == "report" else 0
 
 
 def main() -> None:
@@ -87,17 +134,20 @@ def main() -> None:
     parser.add_argument("--peer-resamples", type=int, default=20)
     args = parser.parse_args()
 
-    wanted = {"eval", *args.only, *(["compare"] if "hotcoco" in args.only else [])}
+    wanted = {"eval", *args.only, *(["compare"] if {"hotcoco", "check"} & {*args.only} else [])}
+    cpu = {}
     names, seconds, ratios = [name for name in COMMANDS if name in wanted], {}, {}
     with tempfile.TemporaryDirectory() as scratch:
         paths = prepare(args.workload, Path(scratch))
         measure("eval", paths)  # warms the file cache
         rounds = [[measure(name, paths) for name in names] for _ in range(args.runs)]
         for name, runs in zip(names, zip(*rounds, strict=True), strict=True):
-            seconds[name], size = map(statistics.median, zip(*runs, strict=True))
+            seconds[name], cpu[name], size = map(statistics.median, zip(*runs, strict=True))
             ratios[name] = round(seconds[name] / seconds["eval"], 1)
             page = f" {size:6.2f} MB" if size else ""
             print(f"{name:16} {seconds[name]:7.2f} s {ratios[name]:6.1f} runs of eval{page}")
+        if "check" in args.only:
+            ratios["check_over_compare_cpu"] = round(cpu["check"] / cpu["compare"], 2)
         if "hotcoco" in args.only:
             words = [*(paths[each] for each in ("gt", "a", "b")), str(args.peer_resamples)]
             output = subprocess.check_output([sys.executable, "-c", HOTCOCO, *words], text=True)

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
         plots,
         protocols,
         semantic,
+        tracking,
     )
     from deteval._analysis.audit.audit import Audit, audit
     from deteval._analysis.comparison.compare import compare
@@ -32,10 +33,12 @@ if TYPE_CHECKING:
     from deteval._analysis.diff.result import Diff
     from deteval._analysis.explanation import Explanation
     from deteval._analysis.intervals import Intervals, intervals
+    from deteval._analysis.requirements.result import Check
     from deteval._analysis.thresholds import Thresholds, thresholds
     from deteval._analysis.tuning.apply import apply
     from deteval._analysis.tuning.tune import Tuning, tune
     from deteval._api.analyses import explain, leaderboard
+    from deteval._api.check import check
     from deteval._api.evaluate import evaluate
     from deteval._api.result import DetectionResult
     from deteval._api.saving import load
@@ -49,6 +52,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Audit",
+    "Check",
     "Comparison",
     "DetectionResult",
     "Detections",
@@ -69,6 +73,7 @@ __all__ = [
     "aggregate",
     "apply",
     "audit",
+    "check",
     "classification",
     "compare",
     "compat",
@@ -89,6 +94,7 @@ __all__ = [
     "read",
     "semantic",
     "thresholds",
+    "tracking",
     "tune",
     "write",
     "write_report",
@@ -98,6 +104,7 @@ __all__ = [
 # Those of `__all__` that are not listed here are modules.
 _HOMES = {
     "Audit": "_analysis.audit.audit",
+    "Check": "_analysis.requirements.result",
     "Comparison": "_analysis.comparison.result",
     "DetectionResult": "_api.result",
     "Detections": "_data.annotations",
@@ -116,6 +123,7 @@ _HOMES = {
     "Tuning": "_analysis.tuning.tune",
     "apply": "_analysis.tuning.apply",
     "audit": "_analysis.audit.audit",
+    "check": "_api.check",
     "compare": "_analysis.comparison.compare",
     "diagnose": "_analysis.diagnosis.diagnose",
     "diff": "_analysis.diff.diff",

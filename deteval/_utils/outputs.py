@@ -48,6 +48,8 @@ ROW_TABLE = Kind(
     rb"(width,height,objects,detections|class_id,class_name,(score,status|missed,ignored)),",
 )
 COMMENT = Kind("a comment", rb"\*\*.* resamples of ")
+VERDICTS = Kind("a table of verdicts", rb"\*\*Gate \w+: of [\d,]+ requirements?, ")
+JUNIT = Kind("a JUnit report", rb'<\?xml[^>]*>\s*<testsuites name="deteval check"')
 REPORT = Kind("a report", rb'\s*<!DOCTYPE html>.{0,1000}<meta name="generator" content="deteval ')
 CHART_MARK = "drawn by deteval"
 CHART = Kind("a chart", rb".*" + CHART_MARK.encode())

@@ -20,6 +20,7 @@ from deteval.cli.terminal import options_as_flags, print_message, progress_bar
 _GROUPS = {
     "get a score": {
         "eval": "score detections: mmAP, mAP@0.5 and the protocol's own numbers",
+        "track": "score a multi-object tracker: HOTA, MOTA and IDF1",
         "panoptic": "score panoptic segmentation: PQ, SQ and RQ",
         "semantic": "score semantic segmentation: mIoU, accuracies and Dice",
         "classify": "score a classifier: accuracy, F1, kappa, top-k, ROC and AP",
@@ -32,6 +33,7 @@ _GROUPS = {
     },
     "choose a model": {
         "compare": "tell whether model B is better than model A, or rank many",
+        "check": "judge a model against the requirements in deteval.toml, for CI",
         "diff": "compare two sets of boxes without labels, such as a model and its export",
         "profile": "measure a model's parameters, operations, memory traffic and speed",
         "tradeoff": "rank models by accuracy against cost, and draw the chart",

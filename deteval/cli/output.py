@@ -15,6 +15,8 @@ from deteval._utils.text import csv_text, json_text, printable
 from deteval._utils.version import JSON_HEADER
 from deteval.cli.terminal import print_lines
 
+GATE_STATUS = {"pass": 0, "fail": 1, "inconclusive": 3}
+
 
 def add_json_and_overwrite(parser: argparse.ArgumentParser | argparse._ArgumentGroup) -> None:
     parser.add_argument(

@@ -1,0 +1,161 @@
+"""`deteval.check`, which judges a model against a team's requirements."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Unpack
+
+from deteval._analysis import CONFIDENCE, RESAMPLES, SEED
+from deteval._analysis.base import footer_lines
+from deteval._analysis.comparable import checked_model, joined_images, shared_hints, with_advice
+from deteval._analysis.diagnosis.groups import SliceSource
+from deteval._analysis.intervals import Resampling
+from deteval._analysis.requirements.judge import judge
+from deteval._analysis.requirements.measure import measure
+from deteval._analysis.requirements.requirement import Requirement, parse_requirements
+from deteval._analysis.requirements.result import Check
+from deteval._analysis.requirements.statistics import Statistics, require_known_metric
+from deteval._api.analyses import _OPTION_IS_SHARED
+from deteval._api.result import DetectionResult
+from deteval._detection.pipeline import Input, Options, evaluate_several
+from deteval._detection.scores import DetectionScores
+from deteval._utils import parallel
+from deteval._utils.choices import IouType
+from deteval._utils.errors import Finding, InputError, emit_warnings
+from deteval._utils.files import hold_if_pipe
+from deteval.protocols import Protocol
+
+_MODEL, _BASELINE = "the model", "the baseline"
+
+
+def check(
+    gt: Input | None,
+    dt: Input | DetectionResult,
+    protocol: str | Protocol | None = None,
+    iou_type: IouType | None = None,
+    *,
+    require: Sequence[Mapping[str, Any]],
+    baseline: Input | DetectionResult | None = None,
+    slices: SliceSource | None = None,
+    group_by: str | None = None,
+    resamples: int = RESAMPLES,
+    seed: int = SEED,
+    confidence: float = CONFIDENCE,
+    **options: Unpack[Options],
+) -> Check:
+    """Judge a model against requirements. One that cannot be measured is inconclusive.
+
+    Parameters
+    ----------
+    gt : path, data in memory, or None
+        The ground truth, as for `evaluate`. It may be None if the models are results.
+    dt : path, data in memory, or DetectionResult
+        The model's detections, as `evaluate` takes them, or its result.
+    protocol : str or Protocol, optional
+        The rules, as for `evaluate`, for the models that are not results yet.
+    iou_type : str, optional
+        The geometry that is compared, as for `evaluate`.
+    require : list of dict
+        The requirements, with the keys of ``[[require]]`` in docs/ci.md: ``metric``, ``class``,
+        ``slice``, ``score``, ``min``, ``max``, ``by_bound`` and ``max_drop``.
+    baseline : path, data in memory, or DetectionResult, optional
+        The model that ``max_drop`` is measured against.
+    slices : path, data frame or mapping, optional
+        A table of images and their groups, as for `diagnose`.
+    group_by : str, optional
+        The field of the images that says which are resampled together, or "none". By default,
+        the frames of a video are.
+    resamples : int, default 1000
+        The number of bootstrap resamples, from 2 to 100,000.
+    seed : int, default 0
+        The seed of the resampling, 0 or more.
+    confidence : float, default 0.95
+        The level of the two-sided intervals, between 0 and 1.
+    **options
+        The other keywords of `evaluate`. They apply to each model that is not a result, and
+        `accept` to results too.
+
+    Returns
+    -------
+    Check
+        The verdict on each requirement, and the `gate` that they give together.
+
+    Raises
+    ------
+    InputError
+        If there is no requirement or one is malformed, an input cannot be scored or was misread,
+        or the two models differ in their ground truth or protocol.
+
+    Examples
+    --------
+    >>> gt = {"annotations": [{"image_id": 1, "category_id": 1, "bbox": [0, 0, 10, 10]}]}
+    >>> dt = [{"image_id": 1, "category_id": 1, "bbox": [0, 0, 10, 8], "score": 0.9}]
+    >>> check(gt, dt, require=[{"metric": "mmAP", "min": 0.8}])
+    <Check: fail, 1 requirement>
+    """
+    settings, requirements = Resampling(resamples, seed, confidence, group_by), required(require)
+    strict, accept = options.get("strict", False), options.get("accept")
+    models: dict[str, Any] = {_MODEL: dt} | ({} if baseline is None else {_BASELINE: baseline})
+    raw = {name: one for name, one in models.items() if not isinstance(one, DetectionScores)}
+    if raw and gt is None:
+        raise InputError(f"Scoring {next(iter(raw))} needs the ground truth.")
+    scored = evaluate_several(gt, list(raw.values()), protocol, iou_type, **options) if raw else []
+    for name, result in zip(raw, scored, strict=True):
+        models[name] = with_advice(result, _OPTION_IS_SHARED, shared_hints(scored))
+    has_drops = any(requirement.max_drop is not None for requirement in requirements)
+    results = {
+        name: checked_model(result, name, accept, is_gates_baseline=has_drops and name == _BASELINE)
+        for name, result in models.items()
+    }
+    of_input = dict.fromkeys(finding for name in raw for finding in results[name].warnings)
+    emit_warnings(of_input, strict=strict, accept=accept)
+    with parallel.using(options.get("threads")):
+        checked, findings = _judge_all(requirements, results, hold_if_pipe(slices), settings)
+    emit_warnings(findings, strict=strict, accept=accept)
+    return checked
+
+
+def required(tables: Any) -> tuple[Requirement, ...]:
+    """Parse the requirements. A gate without any would let everything pass, so it is refused."""
+    if not (requirements := parse_requirements(() if tables is None else tables)):
+        raise InputError(
+            "There are no requirements to check. State each in a table [[require]] of "
+            'deteval.toml, with such keys as metric = "mmAP" and min = 0.4: see docs/ci.md.'
+        )
+    return requirements
+
+
+def _judge_all(
+    requirements: Sequence[Requirement],
+    results: Mapping[str, DetectionScores],
+    slices: SliceSource | None,
+    settings: Resampling,
+) -> tuple[Check, list[Finding]]:
+    """Measure and judge. Returns the verdicts, and the warnings that arose in measuring."""
+    result = results[_MODEL]
+    for number, requirement in enumerate(requirements, 1):
+        try:
+            require_known_metric(requirement, result)
+        except InputError as error:
+            raise InputError(f"Requirement {number}: {error}") from None
+    images = joined_images(dict(reversed(list(results.items()))))  # the baseline is A
+    sides = {name: Statistics(one, images, slices) for name, one in results.items()}
+    model = sides[_MODEL]
+    measured, plans = measure(requirements, model, sides.get(_BASELINE), images, settings)
+    n_images = len(set(result.matches.truth.image[result.matches.counted[0]].tolist()))
+    findings = [*model.findings, *(one for plan in plans for one in plan.findings(n_images))]
+    notes = list(footer_lines(result))
+    if any(requirement.score is not None for requirement in requirements):
+        notes += [str(note) for note in model.deployed.notes if note not in result.notes]
+    if _BASELINE in results:
+        notes += ["Baseline: " + one for one in results[_BASELINE].notes if one not in result.notes]
+        if all(requirement.max_drop is None for requirement in requirements):
+            notes.append("The baseline was not used, as no requirement has max_drop.")
+    warnings = [*(finding for one in results.values() for finding in one.warnings), *findings]
+    checked = Check(
+        requirements=tuple(judge(*pair) for pair in measured),
+        resampling=plans[-1] if plans else None,
+        notes=tuple(notes),
+        warnings=tuple(dict.fromkeys(warnings)),
+    )
+    return checked, list(dict.fromkeys(findings))
