@@ -4,6 +4,7 @@ from deteval.plots._ap import class_ap, map_by_iou, standings
 from deteval.plots._confusion import confusion_matrix
 from deteval.plots._curves import f1_by_score, precision_recall, roc
 from deteval.plots._diagnosis import detection_confusion, error_costs, reliability
+from deteval.plots._timeline import timeline
 
 __all__ = [
     "class_ap",
@@ -16,4 +17,5 @@ __all__ = [
     "reliability",
     "roc",
     "standings",
+    "timeline",
 ]

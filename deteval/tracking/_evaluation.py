@@ -1,0 +1,276 @@
+"""`tracking.evaluate`: reads and joins the inputs, applies the rules, checks and scores."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import compress
+from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
+
+import numpy as np
+
+from deteval._data import Classes, Detections, GroundTruth, Id, used_ids
+from deteval._data.distractors import NO_CLASS, PEDESTRIAN
+from deteval._data.id_tables import encode_integers
+from deteval._io.inference import hold_pipes, load_pair, read_ground_truth
+from deteval._io.join.selection import chosen_classes
+from deteval._io.options import ReadKeywords, ReadOptions
+from deteval._utils import parallel
+from deteval._utils.errors import (
+    Accept,
+    Finding,
+    InputError,
+    Log,
+    check_accept,
+    emit_warnings,
+    enforce,
+    short_repr,
+    suggest,
+)
+from deteval._utils.params import check_choice
+from deteval._utils.text import pluralize
+from deteval.tracking import _checks
+from deteval.tracking._files import Batch, check_sequences, chosen_sequences, list_batches
+from deteval.tracking._result import Scores, TrackingResult
+from deteval.tracking._rules import PLAIN, RULES, stated_rules
+from deteval.tracking._scoring import Part, score_parts
+from deteval.tracking._sequences import Sequences
+
+if TYPE_CHECKING:
+    from deteval._detection.pipeline import Input
+
+_POOR_FIT = 0.5  # the share of the smaller side's boxes that match
+
+
+def evaluate(
+    gt: Input,
+    dt: Input,
+    protocol: str | None = None,
+    *,
+    sequences: str | Iterable[str] | None = None,
+    drop_invalid: bool = False,
+    strict: bool = False,
+    accept: Accept = None,
+    threads: int | None = None,
+    **options: Unpack[ReadKeywords],
+) -> TrackingResult:
+    """Score a multi-object tracker with HOTA, CLEAR and Identity, as TrackEval does.
+
+    Parameters
+    ----------
+    gt, dt : path or data
+        The true tracks and the tracker's, in any form that `deteval.evaluate` takes and that has
+        track ids. Every box counts, whatever its score, except the tracker's without an id.
+    protocol : {"mot15", "mot17", "mot20", "kitti", "bdd100k", "plain"}, optional
+        By default, the rules of the benchmark that the files are of. Other data is scored by
+        "plain": class by class.
+    sequences : str or sequence of str, optional
+        Score only these. A name may be a pattern, such as ``"*-FRCNN"``.
+    drop_invalid, strict, accept, threads : optional
+        As for `deteval.evaluate`.
+    **options
+        The keywords of `deteval.evaluate` that say how input is read, such as `dt_image_offset`.
+
+    Returns
+    -------
+    TrackingResult
+        The metrics overall, by class and by sequence, and the frames in which identities changed.
+
+    Raises
+    ------
+    InputError
+        If an input cannot be read or seems to be misread, has no track ids or one twice in a
+        frame, or if the tracker has no output for a sequence.
+
+    Examples
+    --------
+    >>> evaluate("fixtures/tracking/gt", "fixtures/tracking/dt")
+    <TrackingResult: HOTA ..., MOTA ..., IDF1 ...>
+    """
+    protocol = protocol if protocol is None else str(protocol).lower()
+    check_choice(protocol or PLAIN, "protocol", list(RULES))
+    patterns = [sequences] if isinstance(sequences, str) else list(map(str, sequences or ()))
+    settings = _Settings(protocol, patterns, drop_invalid, check_accept(accept))
+    reading, log = ReadOptions.parse(options), Log([], [])
+    with parallel.using(threads):
+        batches = list_batches(*hold_pipes(gt, dt), replace(reading, classes=None), patterns, log)
+        enforce(log.findings, accept)
+        outcomes = _score_batches(batches, settings, log)
+    applied = Counter(one.protocol for one in outcomes if one.parts) or Counter([protocol or PLAIN])
+    protocol = applied.most_common()[0][0]
+    log.notes.extend(dict.fromkeys(note for one in outcomes for note in one.log.notes))
+    log.notes.extend(f"Rules of {name}: {RULES[name].summary}." for name in applied)
+    if n_unconfirmed := sum(outcome.n_unconfirmed for outcome in outcomes):
+        boxes = pluralize(n_unconfirmed, "box", "boxes")
+        log.notes.append(f"Left out as unconfirmed: {boxes} with an id of -1, or without one.")
+    findings = _merged(finding for one in outcomes for finding in one.log.findings)
+    warnings = emit_warnings([*log.findings, *findings], strict=strict, accept=accept)
+    classes = _scored_classes(outcomes, reading.classes, log)
+    parts = [part for one in outcomes for part in one.parts if part.class_name in classes]
+    if not any(part.counts["GT_Dets"] for part in parts):
+        problem = f"The ground truth has no objects that count under the rules of {protocol}. "
+        advice = suggest("Check that it is the labelled split, and check {}.", "protocol")
+        raise InputError(problem + advice, "no-annotations")
+    lengths = {name: n for outcome in outcomes for name, n in outcome.lengths.items()}
+    names, notes = tuple(lengths), tuple(log.notes)
+    groups = {} if reading.classes else RULES[protocol].groups
+    scores = Scores.of(parts, names, classes)
+    return TrackingResult(protocol, classes, names, notes, warnings, scores, lengths, groups)
+
+
+class _Settings(NamedTuple):
+    protocol: str | None
+    patterns: Sequence[str]
+    drop_invalid: bool
+    accept: frozenset[str]
+
+
+class _Outcome(NamedTuple):
+    """What is kept of a batch once it has been scored."""
+
+    protocol: str
+    lengths: Mapping[str, int]  # of its sequences
+    classes: Mapping[Id, str]  # those that the ground truth or the rules have
+    parts: list[Part]
+    log: Log
+    n_unconfirmed: int
+    # In MOT text: each class number, and whether any row of it is flagged 0, or otherwise.
+    class_flags: set[tuple[int, bool]]
+
+
+def _score_batches(batches: Sequence[Batch], settings: _Settings, log: Log) -> list[_Outcome]:
+    """Score each batch, and once more if they show that the classes are no benchmark's."""
+    outcomes = parallel.map_all(partial(_score_batch, settings=settings), batches, "Scoring")
+    applied = {outcome.protocol for outcome in outcomes if outcome.parts}
+    if PLAIN in applied and len(applied) > 1:
+        return _score_batches(batches, settings._replace(protocol=PLAIN), log)
+    flags = set[tuple[int, bool]]().union(*(outcome.class_flags for outcome in outcomes))
+    # MOTChallenge flags every row 0 that is not a pedestrian's.
+    are_zero = {is_zero for number, is_zero in flags if number not in (PEDESTRIAN, NO_CLASS)}
+    if are_zero != {False} or settings.protocol not in (None, PLAIN):
+        return outcomes
+    names = {abs(number): str(abs(number)) for number, _ in sorted(flags)}
+    log.notes.append(
+        f"The classes {short_repr(list(names))} are not MOTChallenge's, since their rows are not "
+        + suggest("flagged 0. {} names them.", "gt_names")
+    )
+    named = [one._replace(options=replace(one.options, gt_names=names)) for one in batches]
+    return parallel.map_all(partial(_score_batch, settings=settings), named, "Scoring")
+
+
+def _score_batch(batch: Batch, settings: _Settings) -> _Outcome:
+    gt, dt = (replace(one, _loaded={}) if batch.name else one for one in (batch.gt, batch.dt))
+    read = read_ground_truth(gt, "bbox", batch.options, settings.drop_invalid)
+    labelled = read if isinstance(read, GroundTruth) else read.any_rows()
+    truth, detections, log = load_pair(read, dt, "bbox", batch.options, settings.drop_invalid)
+    del gt, dt  # which hold the parsed text
+    truth, detections = _checks.with_tracks(truth), _checks.with_tracks(detections)
+    sequences = Sequences.of(truth, labelled.images, batch)
+    log = _about_tracking(log, batch, sequences)
+    names = [batch.name] if batch.name else _chosen(truth, detections, sequences, settings, log)
+    protocol = settings.protocol or stated_rules(truth, names)
+    roles = RULES[protocol].roles(truth, detections, protocol)
+    is_named = np.isin(sequences.names, names)
+    is_chosen = is_named[sequences.sequence]
+    is_unconfirmed = np.asarray(detections.track) < 0
+    roles = roles._replace(
+        object_class=np.where(is_chosen[truth.image], roles.object_class, -1),
+        box_class=np.where(is_chosen[detections.image] & ~is_unconfirmed, roles.box_class, -1),
+    )
+    log.findings[:0] = _obeying(_checks.check_frame_numbers(truth, detections, sequences), batch)
+    enforce((one for one in log.findings if one.code == "image-offset"), settings.accept)
+    roles = _checks.valid_roles(truth, detections, sequences, roles, settings.drop_invalid, log)
+    parts = score_parts(truth, detections, sequences, roles, RULES[protocol].min_height)
+    n_objects, n_matched = (
+        sum(part.counts[key] for part in parts) for key in ("GT_Dets", "CLR_TP")
+    )
+    if n_matched < _POOR_FIT * min(n_objects, len(detections)):
+        log.findings[:0] = _obeying(_checks.search_misreadings(truth, detections), batch)
+    classes = roles.classes
+    if classes is truth.classes:
+        log.findings.extend(detections.metadata.class_findings)
+        classes = classes.with_ids(_labelled_classes(truth, labelled.classes))
+    by_id = dict(zip(classes.ids, classes.names, strict=True))
+    lengths = dict(compress(zip(sequences.names, sequences.lengths, strict=True), is_named))
+    return _Outcome(protocol, lengths, by_id, parts, log, int(is_unconfirmed.sum()), _flags(truth))
+
+
+def _chosen(
+    truth: GroundTruth, detections: Detections, sequences: Sequences, settings: _Settings, log: Log
+) -> list[str]:
+    """Name the sequences to score, among those of inputs that were read whole."""
+    labelled = list(compress(sequences.names, sequences.last >= 0)) or list(sequences.names)
+    names = chosen_sequences(labelled, settings.patterns)
+    tracked = used_ids(sequences.sequence[detections.image], sequences.names)
+    if len(sequences.names) > 1:
+        with_objects = used_ids(sequences.sequence[truth.image], sequences.names)
+        answered = [name for name in sequences.names if name in tracked or name not in with_objects]
+        check_sequences(labelled, names, answered, (truth.origin.name, detections.origin.name), log)
+    return names
+
+
+def _about_tracking(log: Log, batch: Batch, sequences: Sequences) -> Log:
+    """Leave out what the join says only for the sake of AP, or would say for every video."""
+    unwanted = {"no-scores"}
+    if sequences.has_stated_range or len(sequences.names) > 1:  # there are better checks for these
+        unwanted.add("few-shared-images")
+    about_files = ("Ground truth: ", "Detections: ", "Images were joined") if batch.name else ()
+    notes = (note for note in log.notes if not note.startswith(about_files))
+    return Log(
+        [note for note in notes if not note.endswith("counts as background.")],
+        [finding for finding in log.findings if finding.code not in unwanted],
+    )
+
+
+def _obeying(findings: list[Finding], batch: Batch) -> list[Finding]:
+    if not findings:
+        return findings
+    from deteval._detection.checks.stated import obey_options
+
+    return obey_options(findings, batch.options)
+
+
+def _labelled_classes(truth: GroundTruth, before_join: Classes) -> list[Id]:
+    """Return the classes that have objects, and those that the ground truth lists."""
+    listed = before_join.declared_only().ids if before_join.declared is not None else ()
+    return [
+        *used_ids(truth.label, truth.classes.ids),
+        *filter(truth.classes.index.__contains__, listed),
+    ]
+
+
+def _flags(truth: GroundTruth) -> set[tuple[int, bool]]:
+    if (number := truth.benchmark_class) is None:
+        return set()
+    return {
+        (value, is_zero)
+        for is_zero in (False, True)
+        for value in encode_integers(number[truth.crowd == is_zero].astype(np.int64))[0].tolist()
+    }
+
+
+def _merged(findings: Iterable[Finding]) -> list[Finding]:
+    """Keep one finding of each code for all the sequences, which is a refusal if any is."""
+    by_code: dict[str, list[Finding]] = {}
+    for finding in findings:
+        by_code.setdefault(finding.code, []).append(finding)
+    return [
+        replace(max(same, key=lambda one: one.refuses), count=sum(one.count for one in same))
+        for same in by_code.values()
+    ]
+
+
+def _scored_classes(outcomes: Sequence[_Outcome], selection: Any, log: Log) -> tuple[str, ...]:
+    """Name the classes that count: those of the ground truth or of the rules, or a selection."""
+    entries = {key: {"name": name} for one in outcomes for key, name in one.classes.items()}
+    names = [name for outcome in outcomes for name in outcome.classes.values()]
+    tracked = {part.class_name for outcome in outcomes for part in outcome.parts}
+    if selection is not None:
+        is_numbered = len(set(names)) == len(entries)  # videos may number their classes apart
+        classes = Classes.of((), entries) if is_numbered else Classes.of(names)
+        return tuple(dict.fromkeys(chosen_classes(classes, selection, log.notes).names))
+    if unlabelled := sorted(tracked.difference(names)):
+        log.notes.append(f"Left out, as the ground truth lacks them: {short_repr(unlabelled)}.")
+    return tuple(dict.fromkeys(names))
