@@ -17,9 +17,9 @@ import numpy as np
 
 from deteval._data import Images
 from deteval._data.id_tables import SEQUENCE_FIELDS
-from deteval._detection.scores import DetectionScores, require_scores
+from deteval._detection.matching.table import MatchTable
 from deteval._io.tables.header import column_key
-from deteval._utils.arrays import FloatArray, IndexArray
+from deteval._utils.arrays import BoolArray, FloatArray, IndexArray, OffsetArray
 from deteval._utils.errors import Finding, InputError, short_repr, suggest
 from deteval._utils.text import pluralize
 
@@ -68,16 +68,22 @@ class Groups:
     def too_few(self) -> Finding:
         """Build the warning that these groups cannot decide anything."""
         message = (
-            f"Too little is independent to estimate the uncertainty: the images are "
+            f"Too little is independent to estimate the uncertainty: it would rest on "
             f"{self.description}, and the objects must be spread over at least {MIN_GROUPS}. "
             + ("Score more or longer videos." if self.by == "sequence" else "Score more groups.")
         )
         return Finding("few-groups", message, self.count)
 
-    def take(self, images: IndexArray) -> Groups:
-        """Return the groups of some of the images."""
+    def take(self, images: BoolArray) -> Groups:
+        """Return the groups of the flagged images."""
         of_image = np.unique(self.of_image[images], return_inverse=True)[1].astype(np.int32)
         return Groups(of_image, self.by, self.block_length, self.variance_factor)
+
+    def sums(self, image: IndexArray, label: IndexArray, n_labels: int) -> FloatArray:
+        """Return, by label, the groups with rows, the rows, and the sum of their squared counts."""
+        cells, sizes = np.unique(self._cells(image, label), return_counts=True)
+        powers = (sizes.astype(float) ** power for power in range(3))
+        return np.array([np.bincount(cells // self.count, one, n_labels) for one in powers])
 
     def effective_counts(self, image: IndexArray, label: IndexArray, n_labels: int) -> FloatArray:
         """Count, for each label, the equal groups that its rows are worth, by Kish's formula.
@@ -87,15 +93,31 @@ class Groups:
         """
         if self.by is None:
             return np.full(n_labels, np.inf)
-        cells = label.astype(np.int64) * self.count + self.of_image[image]
-        cells, sizes = np.unique(cells, return_counts=True)
-        present, total, squares = (
-            np.bincount(cells // self.count, sizes.astype(float) ** power, n_labels)
-            for power in range(3)
-        )
+        present, total, squares = self.sums(image, label, n_labels)
         effective = total**2 / np.maximum(squares, 1)
         is_enough = (present >= MIN_GROUPS) & (effective >= MIN_EFFECTIVE_GROUPS)
         return np.where(is_enough, effective, np.nan)
+
+    def design_effects(
+        self, image: IndexArray, label: IndexArray, is_success: BoolArray, n_labels: int
+    ) -> FloatArray:
+        """Return, by label, how many times the groups multiply the variance of a success rate.
+
+        Without failures, nothing shows how they cluster. So one more is assumed, of the kind that
+        takes a whole group with it.
+        """
+        cells, cell = np.unique(self._cells(image, label), return_inverse=True)
+        trials, successes = np.bincount(cell), np.bincount(cell, is_success)
+        of_cell = cells // self.count
+        total = np.maximum(np.bincount(of_cell, trials, n_labels), 1)
+        rate = np.bincount(of_cell, successes, n_labels) / total
+        observed = np.bincount(of_cell, (successes - rate[of_cell] * trials) ** 2, n_labels)
+        group_size = np.bincount(of_cell, trials**2, n_labels) / total
+        return np.maximum((observed + group_size) / (total * rate * (1 - rate) + 1), 1)
+
+    def _cells(self, image: IndexArray, label: IndexArray) -> OffsetArray:
+        """Number each row's combination of label and group."""
+        return label.astype(np.int64) * self.count + self.of_image[image]
 
     def widening(self, n_effective: float, level: float) -> float:
         """Return how much a bootstrap understates the quantile at `level`, given few groups."""
@@ -128,18 +150,16 @@ def check_group_by(group_by: object) -> None:
         )
 
 
-def group_images(
-    results: Sequence[DetectionScores], images: Images, group_by: str | None
-) -> Groups:
-    """Group `images`, which include those of every result, by a field or by their sequences.
+def group_images(models: Sequence[MatchTable], images: Images, group_by: str | None) -> Groups:
+    """Group `images`, which include those of every model, by a field or by their sequences.
 
     An image without a value stands alone. Unless a field is named, a few sequences are divided
-    into blocks of frames, whose length follows how long the errors of the results last.
+    into blocks of frames, whose length follows how long the errors of the models last.
     """
     check_group_by(group_by)
     if group_by is not None and group_by.lower() == NO_GROUPS:
         return Groups.independent(len(images))
-    described = _with_fields(images, results)
+    described = _with_fields(images, models)
     by, values = _field(described, group_by) if group_by else ("sequence", described.sequence)
     if not any(values):
         return Groups.independent(len(images))
@@ -151,12 +171,12 @@ def group_images(
     sizes = np.bincount(of_image).astype(float)
     if group_by or len(images) ** 2 / (sizes**2).sum() >= _MANY_SEQUENCES:
         return Groups(of_image, by)
-    return _blocks(results, described, of_image)
+    return _blocks(models, described, of_image)
 
 
-def _with_fields(images: Images, results: Sequence[DetectionScores]) -> Images:
-    """Give each image the fields that any of the results has for it."""
-    tables = [result.matches.truth.images for result in results]
+def _with_fields(images: Images, models: Sequence[MatchTable]) -> Images:
+    """Give each image the fields that the ground truth of any model has for it."""
+    tables = [model.truth.images for model in models]
     if all(table.ids == images.ids and table.fields == tables[0].fields for table in tables):
         return tables[0]
     for table in reversed(tables):
@@ -190,13 +210,13 @@ def _text(value: object) -> str | None:
     return None if value is None else str(value).strip() or None
 
 
-def _blocks(results: Sequence[DetectionScores], images: Images, sequence: IndexArray) -> Groups:
+def _blocks(models: Sequence[MatchTable], images: Images, sequence: IndexArray) -> Groups:
     """Divide each sequence into runs of frames that are much longer than an error lasts."""
     order = np.lexsort((images.frame, sequence))
     sizes = np.bincount(sequence)
     in_videos = order[sizes[sequence[order]] > 1]
-    errors = np.array([_errors_by_image(result, images) for result in results])
-    if len(results) > 1:  # what all models get wrong cancels out of a comparison
+    errors = np.array([_errors_by_image(model, images) for model in models])
+    if len(models) > 1:  # what all models get wrong cancels out of a comparison
         errors -= errors.mean(axis=0)
     duration = max(_duration(errors[:, kind, in_videos], sequence[in_videos]) for kind in range(2))
     n_frames = len(in_videos)
@@ -216,14 +236,13 @@ def _blocks(results: Sequence[DetectionScores], images: Images, sequence: IndexA
     return Groups(block.astype(np.int32), "sequence", round(length), 1 / (1 - missed))
 
 
-def _errors_by_image(result: DetectionScores, images: Images) -> FloatArray:
+def _errors_by_image(table: MatchTable, images: Images) -> FloatArray:
     """Return by how much each image has more hits, and more false positives, than is usual.
 
     Hits are summed over the IoU thresholds. A false positive counts by the share of the hits that
     it outranks, as only those lose precision.
     """
-    require_scores(result)
-    table, outcomes = result.matches, result.matches.outcomes
+    outcomes = table.outcomes
     position = images.positions(table.truth.images.ids)
     image = position[table.detections.image[table.ranked]]
     thresholds = range(outcomes.n_thresholds)

@@ -83,7 +83,8 @@ class Resampling:
 
     def over(self, results: Sequence[DetectionScores], images: Images) -> Resampling:
         """Group `images`, which include those of all results, for one model or a comparison."""
-        return self.with_groups(group_images(results, images, self.group_by), results[0], images)
+        groups = group_images([result.matches for result in results], images, self.group_by)
+        return self.with_groups(groups, results[0], images)
 
     def with_groups(self, groups: Groups, result: DetectionScores, images: Images) -> Resampling:
         """Draw these groups of `images`, on which the objects of `result` lie."""

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from deteval._analysis.image_groups import Groups
 from deteval._analysis.ranked_matches import (
     MatchesAtIou,
     RankedMatches,
@@ -62,11 +63,17 @@ class Counts:
     def f_beta(self) -> FloatArray:
         return f_beta_of(self.tp, self.fp, self.fn, self.beta)
 
-    def lower_bounds(self, confidence: float) -> tuple[FloatArray, FloatArray]:
-        """Return the lower confidence bounds on precision and on recall."""
+    def lower_bounds(
+        self, confidence: float, worth: FloatArray | None = None
+    ) -> tuple[FloatArray, FloatArray]:
+        """Return the lower confidence bounds on precision and on recall.
+
+        `worth` is what `worth_of_counts` gives for each entry, if the images are not independent.
+        """
+        of_detection, of_object = (1.0, 1.0) if worth is None else worth
         return (
-            lower_bound(self.tp, self.tp + self.fp, confidence),
-            lower_bound(self.tp, self.tp + self.fn, confidence),
+            lower_bound(self.tp * of_detection, (self.tp + self.fp) * of_detection, confidence),
+            lower_bound(self.tp * of_object, (self.tp + self.fn) * of_object, confidence),
         )
 
     def total(self, members: Any = slice(None)) -> Counts:
@@ -147,9 +154,10 @@ class Candidates:
     starts: OffsetArray  # the offset of each group's candidates
     score: FloatArray
     counts: Counts
+    worth: FloatArray | None = None  # of each group's counts, from `worth_of_counts`
 
     @classmethod
-    def of(cls, ranking: RankedMatches, goal: Goal) -> Candidates:
+    def of(cls, ranking: RankedMatches, goal: Goal, worth: FloatArray | None = None) -> Candidates:
         curves, score = ranking.curves, ranking.score
         ends_tie = np.ones(len(score), bool)
         ends_tie[:-1] = (score[1:] != score[:-1]) | (ranking.group[1:] != ranking.group[:-1])
@@ -161,7 +169,7 @@ class Candidates:
         starts = offsets_of(last)[curves.starts]
         tp, fp = curves.tp[last], (curves.fp + (end - curves.position))[last]
         counts = Counts(tp, fp, ranking.n_objects[group_index(starts)] - tp, goal.beta)
-        return cls(goal, starts, score[end[last]], counts)
+        return cls(goal, starts, score[end[last]], counts, worth)
 
     def choose(self) -> FloatArray:
         """Return the best threshold of each group; NaN where none meets the goal."""
@@ -183,8 +191,38 @@ class Candidates:
     def _tested(self) -> tuple[FloatArray, FloatArray]:
         """Return the precision and recall that the goal's minimums apply to."""
         if self.goal.by_bound:
-            return self.counts.lower_bounds(self.goal.confidence)
+            worth = None if self.worth is None else self.worth[:, group_index(self.starts)]
+            return self.counts.lower_bounds(self.goal.confidence, worth)
         return self.counts.precision, self.counts.recall
+
+
+def worth_of_counts(
+    matched: MatchesAtIou, ranking: RankedMatches, groups: Groups, confidence: float
+) -> FloatArray | None:
+    """Return how many independent trials a detection and an object are worth, for each class.
+
+    This is one over the design effect of precision and of recall, corrected for few groups as by
+    Korn and Graubard (1998). It is measured at the threshold of the best F1, since a stricter one
+    leaves too few errors to show how they cluster. It is NaN where the groups are too few, and
+    None for independent images. `ranking` is `by_class` or `pooled`.
+    """
+    if groups.by is None:
+        return None
+    truth, n_classes = matched.table.truth, len(ranking.n_objects)
+    threshold = np.nan_to_num(Candidates.of(ranking, Goal()).choose(), nan=-np.inf)
+    kept, objects = ranking.keep(ranking.score >= threshold[ranking.group]), matched.weight > 0
+    image, label = truth.image[objects], matched.object_label[objects] * (n_classes > 1)
+    is_found = matched.object_scores[objects] >= threshold[label]
+    effects = np.array(
+        [
+            groups.design_effects(
+                matched.table.detections.image[kept.rows], kept.group, kept.gain > 0, n_classes
+            ),
+            groups.design_effects(image, label, is_found, n_classes),
+        ]
+    )
+    counts = groups.effective_counts(image, label, n_classes).tolist()
+    return 1 / (effects * np.square([groups.widening(count, confidence) for count in counts]))
 
 
 def checked_goal(goal: Goal) -> Goal:
@@ -209,9 +247,12 @@ def describe(goal: Goal) -> str:
     return minimum or f"the best F{goal.beta:g}"
 
 
-def best_score(matched: MatchesAtIou, goal: Goal) -> float:
+def best_score(matched: MatchesAtIou, goal: Goal, worth: FloatArray | None = None) -> float:
     """Return the best single threshold as it is printed, or the lowest score if there is none."""
-    best, scores = Candidates.of(matched.pooled, goal).choose(), matched.table.detections.score
+    best, scores = (
+        Candidates.of(matched.pooled, goal, worth).choose(),
+        matched.table.detections.score,
+    )
     (printed,) = printed_thresholds(best, scores, np.zeros_like(matched.label))
     return float(printed or scores.min(initial=0))
 

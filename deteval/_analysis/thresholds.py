@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from deteval._analysis.base import Analysis, footer_lines
+from deteval._analysis.image_groups import Groups, group_images
 from deteval._analysis.intervals import check_seed
 from deteval._analysis.operating_points import (
     Candidates,
@@ -21,6 +22,7 @@ from deteval._analysis.operating_points import (
     describe,
     json_counts,
     printed_thresholds,
+    worth_of_counts,
 )
 from deteval._analysis.ranked_matches import MatchesAtIou, RankedMatches
 from deteval._data import Classes
@@ -48,6 +50,7 @@ class ChosenThresholds:
     held_out: Counts  # summed over the folds
     highest_precision: FloatArray  # of any threshold; with `by_bound`, of the lower bound
     highest_recall: FloatArray
+    has_too_few_groups: BoolArray  # to give a bound
 
     # The counts and ratios of the JSON, under the same names.
     tp, fp, fn, precision, recall, f_beta = (
@@ -92,6 +95,8 @@ class Thresholds(Analysis):
         The number of cross-validation folds that were used; 0 if it was skipped.
     seed : int
         The seed that assigned the images to folds.
+    groups : Groups
+        The images that were kept together. Their `count` is that of the images, if none were.
     by_class : ChosenThresholds
         Arrays with one entry per class: `threshold` (NaN if none meets the goal), `tp`, `fp`,
         `fn`, `precision`, `recall`, and the other keys of docs/thresholds.md.
@@ -106,6 +111,7 @@ class Thresholds(Analysis):
     goal: Goal
     folds: int
     seed: int
+    groups: Groups
     by_class: ChosenThresholds
     overall: ChosenThresholds
     warnings: tuple[Finding, ...]
@@ -119,6 +125,14 @@ class Thresholds(Analysis):
     def threshold(self) -> float:
         """The single threshold for all classes; NaN if none meets the goal."""
         return float(self.overall.threshold[0])
+
+    @property
+    def is_reached(self) -> bool:
+        """Whether the single threshold meets the minimums, or every class with objects does."""
+        if self.goal.precision is None and self.goal.recall is None:
+            return True
+        statuses = set(self.by_class.status.tolist()) - {"no-objects"}
+        return not np.isnan(self.threshold) or statuses == {"reached"}
 
     def per_class(self) -> list[dict[str, Any]]:
         """List the threshold of each class, with its counts and bounds.
@@ -139,6 +153,8 @@ class Thresholds(Analysis):
             "goal": asdict(self.goal),
             "folds": self.folds,
             "seed": self.seed,
+            **self.groups.to_dict(),
+            "reached": self.is_reached,
             "overall": self.overall.rows()[0],
             "classes": self.per_class(),
         }
@@ -159,6 +175,10 @@ class Thresholds(Analysis):
             without = pluralize(len(classes) - len(listed), "class", "classes")
             yield f"No threshold can be chosen for {without} without objects."
         yield f"bound: the {goal.confidence * 100:g}% lower confidence bound, from the counts."
+        if self.groups.by is not None:
+            yield f"Bounds and folds keep images together, in {self.groups.description}."
+        if count := int(self.by_class.has_too_few_groups.sum()):
+            yield f"The groups are too few for a bound in {pluralize(count, 'class', 'classes')}."
         if self.folds:
             yield (
                 f"held out: on images that the threshold was not chosen on ({self.folds} folds, "
@@ -166,12 +186,14 @@ class Thresholds(Analysis):
             )
         for name, minimum in (("precision", goal.precision), ("recall", goal.recall)):
             bounds = [row[f"{name}_bound"] for row in listed if row["printed"]]
-            if minimum and (n_uncertain := sum(bound < minimum for bound in bounds)):
+            if minimum and (n_uncertain := sum((bound or 0) < minimum for bound in bounds)):
                 yield (
                     f"For {pluralize(n_uncertain, 'class', 'classes')}, the counts do not show "
                     f"that {name} is at least {minimum:g}. "
                     + suggest("{} requires that they do.", by_bound=True)
                 )
+        if not self.is_reached:
+            yield "The goal is out of reach."
         yield from ("", *footer_lines(self.result))
 
     def __repr__(self) -> str:
@@ -217,6 +239,7 @@ def thresholds(
     confidence: float = 0.95,
     folds: int = 5,
     seed: int = 0,
+    group_by: str | None = None,
     strict: bool = False,
     accept: Accept = None,
 ) -> Thresholds:
@@ -245,9 +268,12 @@ def thresholds(
         The level of the one-sided Wilson bounds, between 0.5 and 1.
     folds : int, default 5
         The number of folds of the cross-validation over images, from 2 to 100, or 0 to skip it.
-        It is lowered to the number of images.
+        It is lowered to the number of images, or of their groups.
     seed : int, default 0
         The seed that assigns the images to folds.
+    group_by : str, optional
+        The field of the images whose groups are kept together, such as a patient, or "none". By
+        default their sequences, if they have any; a few are divided into blocks of frames.
     strict : bool, default False
         Raise an `InputError` instead of issuing a warning.
     accept : list of str, optional
@@ -278,18 +304,41 @@ def thresholds(
         )
     check_seed(seed)
     result = as_deployed(result)
+    groups = group_images([result.matches], result.matches.truth.images, group_by)
+    chosen = thresholds_by_groups(result, goal, groups, iou, int(folds), int(seed))
+    emit_warnings(chosen.warnings, strict=strict, accept=accept)
+    return chosen
+
+
+def thresholds_by_groups(
+    result: DetectionScores,
+    goal: Goal,
+    groups: Groups,
+    iou: float | None = None,
+    folds: int = 5,
+    seed: int = 0,
+) -> Thresholds:
+    """Do the work of `thresholds` on checked arguments, without issuing its warnings."""
     matched = MatchesAtIou.of(result, iou)
-    n_folds = min(int(folds), result.n_images) if result.n_images > 1 else 0
-    fold = np.random.default_rng(seed).permutation(result.n_images) % max(n_folds, 1)
-    held_out = [fold == index for index in range(n_folds)]
-    by_class = _choose(matched, matched.by_class, matched.label, goal, held_out)
-    overall = _choose(matched, matched.pooled, np.zeros_like(matched.label), goal, held_out)
+    n_folds = min(folds, groups.count) if groups.count > 1 else 0
+    fold = np.random.default_rng(seed).permutation(groups.count) % max(n_folds, 1)
+    held_out = [fold[groups.of_image] == index for index in range(n_folds)]
+    by_class = _choose(matched, matched.by_class, matched.label, goal, held_out, groups)
+    overall = _choose(matched, matched.pooled, np.zeros_like(matched.label), goal, held_out, groups)
     findings = _cap_warnings(matched, by_class.threshold)
-    emit_warnings(findings, strict=strict, accept=accept)
+    if overall.has_too_few_groups[0]:
+        findings += (groups.too_few(),)
     return Thresholds(
-        result=result, iou=round(matched.iou, 12), goal=goal, folds=n_folds, seed=int(seed),
-        by_class=by_class, overall=overall, warnings=findings,
-    )  # fmt: skip
+        result=result,
+        iou=round(matched.iou, 12),
+        goal=goal,
+        folds=n_folds,
+        seed=seed,
+        groups=groups,
+        by_class=by_class,
+        overall=overall,
+        warnings=findings,
+    )
 
 
 def _choose(
@@ -298,14 +347,17 @@ def _choose(
     group: IndexArray,
     goal: Goal,
     folds: list[BoolArray],
+    image_groups: Groups,
 ) -> ChosenThresholds:
     """Choose a threshold per group. Each fold flags the images that it holds out."""
-    candidates = Candidates.of(ranking, goal)
+    worth = worth_of_counts(matched, ranking, image_groups, goal.confidence)
+    lacks_worth = False if worth is None else np.isnan(worth[0])
+    candidates = Candidates.of(ranking, goal, worth)
     threshold = candidates.choose()
     chosen = ~np.isnan(threshold)
     held_out = np.zeros((3, len(threshold)))
     for images in folds:
-        trained = Candidates.of(matched.on_images(ranking, ~images), goal).choose()
+        trained = Candidates.of(matched.on_images(ranking, ~images), goal, worth).choose()
         held_out += matched.on_images(ranking, images).counts_at(trained)
     kept = Counts.of(np.where(chosen, ranking.counts_at(threshold), np.nan), goal.beta)
     return ChosenThresholds(
@@ -313,9 +365,10 @@ def _choose(
         printed_thresholds(threshold, matched.table.detections.score, group),
         ranking.n_objects,
         kept,
-        *kept.lower_bounds(goal.confidence),
+        *kept.lower_bounds(goal.confidence, worth),
         Counts.of(np.where(chosen & bool(folds), held_out, np.nan), goal.beta),
         *candidates.highest(),
+        (ranking.n_objects > 0) & lacks_worth,
     )
 
 

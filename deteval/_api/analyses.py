@@ -38,6 +38,7 @@ def leaderboard(
     resamples: int = RESAMPLES,
     seed: int = SEED,
     confidence: float = CONFIDENCE,
+    group_by: str | None = None,
     **options: Unpack[Options],
 ) -> Leaderboard:
     """Rank models on the same resamples of the images.
@@ -61,6 +62,9 @@ def leaderboard(
         The seed of the resampling, 0 or more.
     confidence : float, default 0.95
         The level of the intervals and of the top group, between 0 and 1.
+    group_by : str, optional
+        The field of the images whose groups are kept together, such as a patient, or "none". By
+        default their sequences, if they have any; a few are divided into blocks of frames.
     **options
         The other keywords of `evaluate`. They apply to every model that is not a result, and
         `accept` to results too.
@@ -76,7 +80,7 @@ def leaderboard(
         If an input cannot be scored, a score is known to be wrong, or results differ in their
         ground truth or protocol.
     """
-    settings = Resampling(resamples, seed, confidence)
+    settings = Resampling(resamples, seed, confidence, group_by)
     if not isinstance(models, Mapping) or len(models) < 2:
         raise InputError(f"models must map two names or more to models: got {short_repr(models)}.")
     raw = {name: dt for name, dt in models.items() if not isinstance(dt, DetectionScores)}

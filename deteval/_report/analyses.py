@@ -12,6 +12,7 @@ from deteval._analysis.comparison.result import Comparison
 from deteval._analysis.diagnosis.diagnose import diagnose
 from deteval._analysis.diagnosis.groups import SliceSource
 from deteval._analysis.diagnosis.result import Diagnosis
+from deteval._analysis.image_groups import group_images
 from deteval._analysis.intervals import Resampling
 from deteval._analysis.operating_points import (
     Candidates,
@@ -19,6 +20,7 @@ from deteval._analysis.operating_points import (
     best_score,
     checked_goal,
     checked_score,
+    worth_of_counts,
 )
 from deteval._analysis.ranked_matches import MatchesAtIou
 from deteval._analysis.short_paths import shortest_endings
@@ -52,6 +54,7 @@ class PageSettings:
     resamples: int = 1000
     seed: int = 0
     confidence: float = 0.95
+    group_by: str | None = None
     strict: bool = False
     accept: Accept = None
     threads: int | None = None
@@ -68,7 +71,7 @@ class PageSettings:
         object.__setattr__(self, "top", check_count(self.top, "top"))
         if self.top > MAX_PAGE_LENGTH:
             raise InputError(f"top must be at most {MAX_PAGE_LENGTH}: got {self.top:,}.")
-        Resampling(self.resamples, self.seed, self.confidence)
+        Resampling(self.resamples, self.seed, self.confidence, self.group_by)
         check_limits(None, self.score)
         checked_goal(self.goal)
         object.__setattr__(self, "max_size", size := check_number(self.max_size, "max_size"))
@@ -86,9 +89,13 @@ def working_score(matched: MatchesAtIou, settings: PageSettings) -> float:
         return checked_score(settings.score)
     goal = checked_goal(settings.goal)
     has_minimum = goal.precision is not None or goal.recall is not None
-    if has_minimum and math.isnan(Candidates.of(matched.pooled, goal).choose()[0]):
+    worth = None
+    if goal.by_bound:
+        groups = group_images([matched.table], matched.table.truth.images, settings.group_by)
+        worth = worth_of_counts(matched, matched.pooled, groups, goal.confidence)
+    if has_minimum and math.isnan(Candidates.of(matched.pooled, goal, worth).choose()[0]):
         goal = Goal(beta=goal.beta)  # `thresholds` warns that the goal is out of reach
-    return best_score(matched, goal)
+    return best_score(matched, goal, worth)
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,12 +118,14 @@ def analyse(
     results: Sequence[DetectionScores], scores: Sequence[float], settings: PageSettings
 ) -> Analyses:
     """Diagnose each result at its working score, and compare two."""
-    strict, accept, seed = settings.strict, settings.accept, settings.seed
+    strict, accept = settings.strict, settings.accept
+    seed, group_by = settings.seed, settings.group_by
 
     def analyse_model(result: DetectionScores, score: float) -> tuple[Thresholds, Diagnosis]:
         return parallel.run_both(
             lambda: thresholds(
-                result, **vars(settings.goal), seed=seed, strict=strict, accept=accept
+                result, **vars(settings.goal), seed=seed, group_by=group_by, strict=strict,
+                accept=accept,
             ),
             lambda: diagnose(
                 result, score=score, slice_by=settings.slice_by, slices=settings.slices,
@@ -129,7 +138,8 @@ def analyse(
     if len(results) == 2:
         comparison = compare(
             *results, iou=diagnoses[0].iou, resamples=settings.resamples, seed=seed,
-            score=settings.score, confidence=settings.confidence, strict=strict, accept=accept,
+            score=settings.score, confidence=settings.confidence, group_by=group_by,
+            strict=strict, accept=accept,
         )  # fmt: skip
     return Analyses(diagnoses, recommended, comparison)
 

@@ -119,6 +119,7 @@ def write_report(
     resamples: int = PageSettings.resamples,
     seed: int = PageSettings.seed,
     confidence: float = PageSettings.confidence,
+    group_by: str | None = None,
     strict: bool = False,
     accept: Accept = None,
     threads: int | None = None,
@@ -169,6 +170,9 @@ def write_report(
         The seed of the bootstrap, and of the cross-validation of the thresholds.
     confidence : float, default 0.95
         The level of the comparison's intervals and of the thresholds' lower bounds.
+    group_by : str, optional
+        The field of the images whose groups are kept together, such as a patient, or "none". By
+        default their sequences, if they have any; a few are divided into blocks of frames.
     strict : bool, default False
         Raise an error instead of a warning, for example about a missing picture.
     accept : list of str, optional

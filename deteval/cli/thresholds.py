@@ -10,6 +10,7 @@ from deteval._utils.display import as_lines
 from deteval.cli.inputs import add_inputs, complete_inputs, deployed_result_of
 from deteval.cli.options import add_scoring_options, option_files
 from deteval.cli.output import add_json_and_overwrite, guard_outputs, write_output
+from deteval.cli.resampling import add_group_by_option
 
 EXAMPLES = """\
   deteval thresholds gt.json dt.json
@@ -26,12 +27,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--folds", type=int, default=5, metavar="N", help="of the cross-validation; default: 5"
     )
     group.add_argument("--seed", type=int, default=0, metavar="N", help="of the folds; default: 0")
+    add_group_by_option(group)
     add_json_and_overwrite(parser.add_argument_group("output"))
     add_scoring_options(parser)
 
 
 def add_goal_options(parser: argparse.ArgumentParser) -> None:
-    goal = parser.add_argument_group("goal", "By default, the best F1 at IoU 0.5.")
+    goal = parser.add_argument_group(
+        "goal", "By default, the best F1 at IoU 0.5. Out of reach, the exit status is 1."
+    )
     goal.add_argument(
         "--precision", type=float, metavar="P", help="the most recall at this precision"
     )
@@ -50,7 +54,7 @@ def run(arguments: argparse.Namespace) -> int:
     result = deployed_result_of(arguments)
     names = ("precision", "recall", "beta", "by_bound", "confidence", "folds", "seed", "strict")
     with parallel.using(arguments.threads):
-        keywords = {name: getattr(arguments, name) for name in (*names, "accept")}
+        keywords = {name: getattr(arguments, name) for name in (*names, "group_by", "accept")}
         chosen = thresholds(result, **keywords)
     write_output(arguments.json, chosen.to_dict, as_lines(chosen._blocks()))
-    return 0
+    return 0 if chosen.is_reached else 1

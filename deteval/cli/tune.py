@@ -10,6 +10,7 @@ from deteval._utils.outputs import SETTINGS
 from deteval.cli.inputs import add_inputs, complete_inputs, deployed_result_of
 from deteval.cli.options import add_scoring_options, option_files
 from deteval.cli.output import add_json_and_overwrite, guard_outputs, write_output
+from deteval.cli.resampling import add_group_by_option
 from deteval.cli.thresholds import add_goal_options
 
 EXAMPLES = """\
@@ -17,7 +18,7 @@ EXAMPLES = """\
   deteval tune gt.json raw.json -o settings.json --precision 0.9 --calibrate precision"""
 _KEYWORDS = (
     "precision", "recall", "beta", "by_bound", "suppress", "calibrate", "held_out", "confidence",
-    "seed", "strict", "accept", "threads",
+    "seed", "group_by", "strict", "accept", "threads",
 )  # fmt: skip
 
 
@@ -40,6 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )  # fmt: skip
     group.add_argument("--confidence", type=float, default=0.95, metavar="C", help="default: 0.95")
     group.add_argument("--seed", type=int, default=0, metavar="N", help="default: 0")
+    add_group_by_option(group)
     output = parser.add_argument_group("output")
     output.add_argument("-o", "--output", metavar="SETTINGS", help="the JSON file for apply")
     add_json_and_overwrite(output)
@@ -57,4 +59,4 @@ def run(arguments: argparse.Namespace) -> int:
         tuning.save(arguments.output, overwrite=arguments.overwrite)
         last = f"Wrote {arguments.output}, for deteval apply."
     write_output(arguments.json, tuning.to_dict, as_lines([*tuning._blocks(), last]))
-    return 0
+    return 0 if tuning.is_reached else 1

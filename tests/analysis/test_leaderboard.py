@@ -11,6 +11,7 @@ from support.reference import run_pycocotools
 import deteval
 from deteval import Detections, GroundTruth
 from deteval._analysis.comparison.leaderboard import clearly_behind
+from deteval._analysis.intervals import Resampling
 
 pytestmark = pytest.mark.filterwarnings("ignore::deteval.InputWarning")
 
@@ -97,8 +98,10 @@ def test_what_cannot_be_ranked_is_refused(cli, demo, three):
 def test_of_many_equal_models_one_is_seldom_dropped():
     """Without an allowance for their number, a given one of 20 would be dropped far more often."""
     rng = np.random.default_rng(0)
+    settings, no_rare_classes = Resampling(confidence=0.9), np.zeros((20, 0))
     trials = [
-        clearly_behind(rng.normal(size=20), rng.normal(size=(200, 20)), 0.9) for _ in range(100)
+        clearly_behind(rng.normal(size=20), rng.normal(size=(200, 20)), settings, no_rare_classes)
+        for _ in range(100)
     ]
     assert 0.01 < np.mean(trials) < 0.1
 

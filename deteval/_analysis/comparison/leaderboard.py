@@ -3,13 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
+from statistics import NormalDist
 from typing import Any
 
 import numpy as np
 
 from deteval._analysis.comparable import joined_images
-from deteval._analysis.intervals import Interval, Resampler, Resampling
+from deteval._analysis.image_groups import Groups
+from deteval._analysis.intervals import (
+    MIN_IMAGES_OF_CLASS,
+    Interval,
+    Resampler,
+    Resampling,
+    scored_classes,
+)
+from deteval._data import Images
+from deteval._detection.matching.selection import labels_of
 from deteval._detection.scores import DetectionScores
 from deteval._utils.arrays import BoolArray, FloatArray
 from deteval._utils.display import Block, Table
@@ -61,7 +71,7 @@ class Leaderboard(Result):
     results : dict
         Each model's `DetectionResult`, by name.
     resampling : Resampling
-        The `resamples`, `seed` and `confidence` that were used.
+        The `resamples`, `seed`, `confidence` and `group_by` that were used.
     warnings : tuple of Finding
         The warnings of every result, and those of the resampling.
     """
@@ -95,7 +105,7 @@ class Leaderboard(Result):
         return {
             "metric": self.metric,
             "models": [model.to_dict() for model in self.models],
-            **asdict(self.resampling),
+            **self.resampling.to_dict(),
             "protocol": self.results[self.models[0].name].protocol.to_dict(),
         }
 
@@ -123,8 +133,9 @@ class Leaderboard(Result):
 
     def _method(self) -> str:
         return (
-            f"All models share {self.resampling.resamples:,} resamples of the images, so one can "
-            "be worse although the intervals overlap. The verdicts allow for the number of models."
+            f"All models share {self.resampling.resamples:,} resamples of "
+            f"{self.resampling.units}, so one can be worse although the intervals overlap. "
+            "The verdicts allow for the number of models."
         )
 
     def __repr__(self) -> str:
@@ -136,6 +147,7 @@ def rank_models(
 ) -> Leaderboard:
     """Score all results on the same resamples, and rank them by their headline."""
     images = joined_images(results)
+    settings = settings.over(list(results.values()), images)
     draws = np.full((2, settings.resamples, len(results)), np.nan)  # of the headline and of mmAP
     for at, result in enumerate(results.values()):  # one at a time keeps its ranking in the cache
         model = Resampler(result, images, [])
@@ -145,7 +157,7 @@ def rank_models(
     emit_warnings(findings, strict=strict, accept=accept)
     earlier = (finding for result in results.values() for finding in result.warnings)
     return Leaderboard(
-        models=_standings(results, draws, settings),
+        models=_standings(results, draws, _rare_parts(results, images, settings), settings),
         metric=result.headline.name,
         results=results,
         resampling=settings,
@@ -153,32 +165,63 @@ def rank_models(
     )
 
 
-def clearly_behind(scores: FloatArray, draws: FloatArray, confidence: float) -> BoolArray:
+def _rare_parts(
+    results: Mapping[str, DetectionScores], images: Images, settings: Resampling
+) -> FloatArray:
+    """Return, by model and rare class, the part of mmAP whose noise resampling cannot show.
+
+    A class on n images has the same few objects in every resample, which hides 1 / n of the
+    variance of its AP. About half of that returns, as the class is missing from some resamples.
+    The square of a difference in these parts estimates the other half.
+    """
+    first = next(iter(results.values()))
+    if first.scorer is not None:  # the headline is not a mean over classes
+        return np.zeros((len(results), 0))
+    truth, counted, class_ids = first.matches.truth, first.matches.counted[0], scored_classes(first)
+    groups = settings.groups or Groups.independent(len(images))
+    image = images.positions(truth.images.ids)[truth.image[counted]]
+    label = labels_of(truth, first.protocol)[counted]
+    counts = groups.sums(image, label, len(first.classes))[0][first.classes.positions(class_ids)]
+    ap = np.array(
+        [one.ap[one.classes.positions(class_ids)].mean(axis=1) for one in results.values()]
+    )
+    return (ap / len(class_ids) / np.sqrt(2 * counts))[:, counts < MIN_IMAGES_OF_CLASS]
+
+
+def clearly_behind(
+    scores: FloatArray, draws: FloatArray, settings: Resampling, rare_parts: FloatArray
+) -> BoolArray:
     """Flag the models that cannot be the best, by Gupta's subset selection.
 
     `draws` has the shape (resample, model). A model's largest deficit, in standard errors, is
     compared with the largest that resampling gives by chance. The tail is that of a two-sided
-    interval, so that for two models the verdict agrees with `compare`.
+    interval, as in `compare`. The errors include the noise of rare classes, from `_rare_parts`.
     """
     draws, behind = draws[~np.isnan(draws).any(axis=1)], np.zeros(len(scores), bool)
-    if len(draws) < 2:
+    if len(draws) < 2 or settings.has_too_few_groups:
         return behind
-    noise = draws - draws.mean(axis=0)
+    noise, level = draws - draws.mean(axis=0), (1 + settings.confidence) / 2
     for model in range(len(scores)):
         chance = noise - noise[:, [model]]
         error = np.maximum(chance.std(axis=0, ddof=1), 1e-12)
-        limit = np.quantile((chance / error).max(axis=1), (1 + confidence) / 2, method="weibull")
-        behind[model] = ((scores - scores[model]) / error).max() > max(limit, 1)
+        limit = np.quantile((chance / error).max(axis=1), level, method="weibull")
+        limit = max(float(limit), 1)
+        limit *= settings.widening(NormalDist().cdf(min(limit, 6)))
+        unseen = np.linalg.norm(rare_parts - rare_parts[model], axis=1)
+        behind[model] = ((scores - scores[model]) / np.hypot(error, unseen)).max() > limit
     return behind
 
 
 def _standings(
-    results: Mapping[str, DetectionScores], draws: FloatArray, settings: Resampling
+    results: Mapping[str, DetectionScores],
+    draws: FloatArray,
+    rare_parts: FloatArray,
+    settings: Resampling,
 ) -> tuple[Standing, ...]:
     names, headlines = list(results), [result.headline for result in results.values()]
     sign, values = (-1) ** headlines[0].lower_is_better, np.array([h.value for h in headlines])
     order = np.argsort(-sign * values, kind="stable").tolist()
-    behind, best = clearly_behind(sign * values, sign * draws[0], settings.confidence), order[0]
+    behind, best = clearly_behind(sign * values, sign * draws[0], settings, rare_parts), order[0]
 
     def standing(at: int) -> Standing:
         result, verdict = results[names[at]], "worse" if behind[at] else "inconclusive"

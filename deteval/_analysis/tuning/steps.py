@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from deteval._analysis.image_groups import Groups
 from deteval._analysis.operating_points import Candidates, Goal, describe
 from deteval._analysis.ranked_matches import MatchesAtIou
-from deteval._analysis.thresholds import thresholds
+from deteval._analysis.thresholds import Thresholds, thresholds_by_groups
 from deteval._analysis.tuning.isotonic import ScoreMap, Targets, calibrated
 from deteval._detection.matching.suppression import plain_overlap, survivors
 from deteval._detection.scores import DetectionScores, rescored
@@ -75,10 +76,10 @@ def choose_suppression(
     return candidates[int(np.argmax(objectives))][0]
 
 
-def choose_maps(result: DetectionScores, kind: str) -> dict[int, ScoreMap]:
+def choose_maps(result: DetectionScores, kind: str, groups: Groups) -> dict[int, ScoreMap]:
     """Calibrate each class, provided that a fit on half of the images helps the other half."""
     targets, detections = Targets.of(MatchesAtIou.of(result, None), kind), result.matches.detections
-    score, is_odd = detections.score, detections.image[targets.rows] % 2 == 1
+    score, is_odd = detections.score, groups.of_image[detections.image[targets.rows]] % 2 == 1
     halves, error = (targets.where(is_odd), targets.where(~is_odd)), 0.0
     for fitted, tried in (halves, halves[::-1]):
         mapped = calibrated(score[tried.rows], tried.label, fitted.fit(score))
@@ -88,11 +89,9 @@ def choose_maps(result: DetectionScores, kind: str) -> dict[int, ScoreMap]:
     return {label: score_map.tilted() for label, score_map in targets.fit(score).items()}
 
 
-def choose_thresholds(
-    result: DetectionScores, goal: Goal, seed: int, log: Log
-) -> tuple[FloatArray, float]:
+def class_thresholds(chosen: Thresholds, log: Log) -> tuple[FloatArray, float]:
     """Return each class's score threshold, and the default one. NaN keeps every detection."""
-    chosen = thresholds(result, **vars(goal), seed=seed)
+    result, goal = chosen.result, chosen.goal
     by_class, shared = (
         np.array(choice.printed, float) for choice in (chosen.by_class, chosen.overall)
     )
@@ -112,13 +111,13 @@ def choose_thresholds(
             "The cut of all classes is used there or, failing that, the one of the best F-score."
         )
         log.warn("goal-out-of-reach", message, len(names) or 1)
-    default = single_threshold(result, goal)
+    default = single_threshold(result, goal, chosen.groups)
     return np.where(has_enough & ~np.isnan(by_class), by_class, default), default
 
 
-def single_threshold(result: DetectionScores, goal: Goal) -> float:
+def single_threshold(result: DetectionScores, goal: Goal, groups: Groups) -> float:
     """Return one threshold for all classes: for the goal, or failing that for the best F-score."""
     for attempt in (goal, Goal(beta=goal.beta)):
-        if printed := thresholds(result, **vars(attempt), folds=0).overall.printed[0]:
+        if printed := thresholds_by_groups(result, attempt, groups, folds=0).overall.printed[0]:
             return float(printed)
     return np.nan

@@ -9,9 +9,11 @@ from typing import Any, Literal
 import numpy as np
 
 from deteval._analysis.comparison.result import Difference
+from deteval._analysis.image_groups import Groups, group_images
 from deteval._analysis.intervals import Resampler, Resampling
 from deteval._analysis.operating_points import Counts, Goal, checked_goal, counts_by_image, describe
 from deteval._analysis.ranked_matches import MatchesAtIou
+from deteval._analysis.thresholds import thresholds_by_groups
 from deteval._analysis.tuning import steps
 from deteval._analysis.tuning.isotonic import ScoreMap, Targets
 from deteval._analysis.tuning.settings import ClassSettings, InputSettings, Settings, settings_text
@@ -19,7 +21,7 @@ from deteval._data.annotations import files_of
 from deteval._detection.matching.suppression import plain_overlap
 from deteval._detection.scores import DetectionScores, as_deployed, rescored
 from deteval._utils import parallel
-from deteval._utils.arrays import FloatArray, IndexArray, json_number
+from deteval._utils.arrays import BoolArray, FloatArray, IndexArray, json_number
 from deteval._utils.display import Block, Table
 from deteval._utils.errors import Accept, Finding, InputError, Log, emit_warnings
 from deteval._utils.files import PathLike
@@ -51,6 +53,10 @@ class Tuning(Result):
         `interval` and `verdict`. The confidence holds for the three together.
     goal : Goal
         What the cuts were chosen for.
+    is_reached : bool
+        Whether the goal was met on the images for tuning, as for `deteval.thresholds`.
+    groups : Groups
+        The images that were kept together. Their `count` is that of the images, if none were.
     calibrate : str
         What calibrated scores stand for. "ece" is LaECE for "iou", and otherwise D-ECE.
     n_tuned, n_held_out : int
@@ -66,6 +72,8 @@ class Tuning(Result):
     after: dict[str, float]
     changes: dict[str, Difference]
     goal: Goal
+    is_reached: bool
+    groups: Groups
     calibrate: str
     n_tuned: int
     n_held_out: int
@@ -81,6 +89,8 @@ class Tuning(Result):
     @property
     def conclusion(self) -> str:
         """The verdicts as a sentence."""
+        if self.groups.by and all(np.isnan(one.interval.low) for one in self.changes.values()):
+            return "Inconclusive: too few groups of images are held out to judge the settings."
         better, worse = (
             " and ".join(
                 _CHANGES[key] for key, change in self.changes.items() if change.verdict == kind
@@ -112,6 +122,8 @@ class Tuning(Result):
             "after": json_fields(self.after),
             "changes": {key: change.to_dict() for key, change in self.changes.items()},
             "goal": asdict(self.goal),
+            "reached": self.is_reached,
+            **self.groups.to_dict(),
             "calibrate": self.calibrate,
             "images": {"tuned": self.n_tuned, "held_out": self.n_held_out},
             "settings": self.settings,
@@ -139,6 +151,8 @@ class Tuning(Result):
             f"Tuned on {pluralize(self.n_tuned, 'image')}, and measured on {self.n_held_out:,} "
             "others. Before, the detections are as given, with one cut for all classes."
         )
+        if self.groups.by is not None:
+            yield f"The images were divided and resampled as {self.groups.description}."
         yield from self.notes
 
     def _steps(self) -> Iterator[list[str]]:
@@ -173,6 +187,7 @@ def tune(
     held_out: float = 0.5,
     confidence: float = 0.95,
     seed: int = 0,
+    group_by: str | None = None,
     strict: bool = False,
     accept: Accept = None,
     threads: int | None = None,
@@ -198,6 +213,9 @@ def tune(
         The level of the verdicts, and of the bounds of `by_bound`.
     seed : int, default 0
         The seed that divides and resamples the images.
+    group_by : str, optional
+        The field of the images whose groups are kept together, such as a patient, or "none". By
+        default their sequences, if they have any; a few are divided into blocks of frames.
     strict : bool, default False
         Raise an `InputError` instead of issuing a warning.
     accept : list of str, optional
@@ -223,17 +241,25 @@ def tune(
     target = "iou" if calibrate == "iou" else "precision"
     with parallel.using(threads):
         result = as_deployed(result)
-        known, unseen = _divide(result, check_fraction(held_out, "held_out"), seed)
+        groups = group_images([result.matches], result.matches.truth.images, group_by)
+        is_held = _hold_out(result, groups, check_fraction(held_out, "held_out"), seed)
+        known, unseen = _part(result, ~is_held), _part(result, is_held)
+        known_groups = groups.take(~is_held)
+        resampling = resampling.with_groups(
+            groups.take(is_held), unseen, unseen.matches.truth.images
+        )
         suppression = steps.choose_suppression(known, _SCOPES[suppress], goal.beta)
         thinned = suppression.of(known)
-        maps = {} if calibrate == "none" else steps.choose_maps(thinned, target)
-        thresholds, default = steps.choose_thresholds(
-            steps.with_maps(thinned, maps), goal, seed, log
-        )
+        maps = {} if calibrate == "none" else steps.choose_maps(thinned, target, known_groups)
+        chosen = thresholds_by_groups(steps.with_maps(thinned, maps), goal, known_groups, seed=seed)
+        log.findings.extend(one for one in chosen.warnings if one != known_groups.too_few())
+        thresholds, default = steps.class_thresholds(chosen, log)
 
         thinned = suppression.of(unseen)
         before = _Measured(
-            unseen, np.full(len(thresholds), steps.single_threshold(known, goal)), target
+            unseen,
+            np.full(len(thresholds), steps.single_threshold(known, goal, known_groups)),
+            target,
         )
         after = _Measured(steps.with_maps(thinned, maps), thresholds, target)
         changes = _changes(before, after, thinned.matches.detections.score, resampling, log)
@@ -247,13 +273,14 @@ def tune(
         settings=Settings(rules, suppression.iou, classes, json_number(default), stated).to_dict(),
         before=before.scores, after=after.scores, changes=changes, goal=goal, calibrate=calibrate,
         _inputs=files_of(result.matches.truth, result.matches.detections),
+        is_reached=chosen.is_reached, groups=groups,
         n_tuned=known.n_images, n_held_out=unseen.n_images,
         warnings=(*result.warnings, *log.findings), notes=result.notes,
     )  # fmt: skip
 
 
-def _divide(result: DetectionScores, share: float, seed: int) -> list[DetectionScores]:
-    """Split the images in two, separately for those with objects and those without."""
+def _hold_out(result: DetectionScores, groups: Groups, share: float, seed: int) -> BoolArray:
+    """Flag the images of a share of the groups with objects, and of those without."""
     table = MatchesAtIou.of(result, None).table
     truth, detections, rng = table.truth, table.detections, np.random.default_rng(seed)
     if not detections.metadata.has_scores or not len(detections):
@@ -264,21 +291,27 @@ def _divide(result: DetectionScores, share: float, seed: int) -> list[DetectionS
             f"A share of {share:g} of {pluralize(count, 'image')} with objects leaves none to "
             "tune on, or none to measure on. Give more images, and hold out a part of them."
         )
-    is_held = np.zeros(len(has_objects), bool)
-    is_held[
-        rng.permutation(np.flatnonzero(has_objects))[: np.clip(round(share * count), 1, count - 1)]
-    ] = True
-    empty = rng.permutation(np.flatnonzero(~has_objects))
+    is_filled = np.bincount(groups.of_image, has_objects) > 0
+    if is_filled.sum() < 2:  # the two ends of a single group are the least alike
+        last_known = np.flatnonzero(has_objects)[-1 - _n_held(share, count)]
+        return np.arange(len(has_objects)) > last_known
+    is_held, filled = np.zeros(groups.count, bool), rng.permutation(np.flatnonzero(is_filled))
+    is_held[filled[: _n_held(share, len(filled))]] = True
+    empty = rng.permutation(np.flatnonzero(~is_filled))
     is_held[empty[: round(share * len(empty))]] = True
-    parts = []
-    for chosen in (~is_held, is_held):
-        images = truth.images.with_ids(truth.images.ids[at] for at in np.flatnonzero(chosen))
-        objects, detected = (
-            truth.reindex(images, truth.classes),
-            detections.reindex(images, truth.classes),
-        )
-        parts.append(rescored(result, objects, detected))
-    return parts
+    return is_held[groups.of_image]
+
+
+def _n_held(share: float, count: int) -> int:
+    """Round a share of a count, and leave at least one on either side."""
+    return min(max(round(share * count), 1), count - 1)
+
+
+def _part(result: DetectionScores, chosen: BoolArray) -> DetectionScores:
+    """Score the flagged images alone."""
+    truth, detections = result.matches.truth, result.matches.detections
+    images = truth.images.with_ids(truth.images.ids[at] for at in np.flatnonzero(chosen))
+    return rescored(result, *(rows.reindex(images, truth.classes) for rows in (truth, detections)))
 
 
 class _Measured:
