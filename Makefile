@@ -81,6 +81,6 @@ clean:
 
 .venv/.frameworks: $(BUILD_INPUTS)
 	$(PYTHON) -m venv .venv/frameworks
-	.venv/frameworks/bin/pip install --quiet $(FRAMEWORKS) --editable '.[dev,pandas]' \
-		accelerate ipykernel lightning nbclient supervision timm transformers ultralytics
+	.venv/frameworks/bin/pip install --quiet $(FRAMEWORKS) --editable '.[dev,onnx,pandas,video]' \
+		accelerate ipykernel lightning nbclient onnxslim supervision timm transformers ultralytics
 	touch $@

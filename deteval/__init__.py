@@ -40,6 +40,7 @@ if TYPE_CHECKING:
     from deteval._api.analyses import explain, leaderboard
     from deteval._api.check import check
     from deteval._api.evaluate import evaluate
+    from deteval._api.predict import predict
     from deteval._api.result import DetectionResult
     from deteval._api.saving import load
     from deteval._data.annotations import Detections, GroundTruth
@@ -90,6 +91,7 @@ __all__ = [
     "matching",
     "panoptic",
     "plots",
+    "predict",
     "protocols",
     "read",
     "semantic",
@@ -132,6 +134,7 @@ _HOMES = {
     "intervals": "_analysis.intervals",
     "leaderboard": "_api.analyses",
     "load": "_api.saving",
+    "predict": "_api.predict",
     "read": "_io.read",
     "thresholds": "_analysis.thresholds",
     "tune": "_analysis.tuning.tune",

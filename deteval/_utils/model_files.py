@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import shlex
 
+from deteval._utils.errors import InputError
 from deteval._utils.files import extension_of
 
 _ULTRALYTICS = frozenset(("pt", "onnx", "engine", "torchscript", "tflite", "mlpackage"))
@@ -23,3 +24,13 @@ def runnable_name(path: str) -> str | None:
     if os.path.isfile(os.path.join(folder, "preprocessor_config.json")):
         return shlex.quote(f"hf:{folder}")
     return None
+
+
+def model_as_detections(path: str) -> InputError:
+    """Return the error for a model's file that was given in place of its detections."""
+    command = f"deteval predict {runnable_name(path) or 'file.py:factory'} IMAGES -o dt.json"
+    return InputError(
+        f"{path} is a model, by its extension, and not its detections. If you trust it, run "
+        f"`{command}`, where IMAGES is a folder of pictures or a data.yaml. Then give dt.json.",
+        "unknown-format",
+    )

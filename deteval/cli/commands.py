@@ -20,6 +20,7 @@ from deteval.cli.terminal import options_as_flags, print_message, progress_bar
 _GROUPS = {
     "get a score": {
         "eval": "score detections: mmAP, mAP@0.5 and the protocol's own numbers",
+        "predict": "run a model on pictures or a video, and write its detections",
         "track": "score a multi-object tracker: HOTA, MOTA and IDF1",
         "panoptic": "score panoptic segmentation: PQ, SQ and RQ",
         "semantic": "score semantic segmentation: mIoU, accuracies and Dice",
@@ -49,7 +50,8 @@ _GROUPS = {
     },
 }
 COMMANDS = {name: job for group in _GROUPS.values() for name, job in group.items()}
-_RUN_USER_CODE = {"profile"}  # which must be timed under Python's and NumPy's usual settings
+# These must run, and be timed, under Python's and NumPy's usual settings.
+_RUN_USER_CODE = {"predict", "profile", "tradeoff"}
 CLOSED_PIPE = 141
 
 

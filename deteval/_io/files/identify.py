@@ -148,12 +148,9 @@ def open_source(data: Any, options: SourceOptions) -> Source:
     if is_saved_result(path):  # whatever its name, which may end in .zip
         return Source(path, "deteval", [path], data, log)
     if _MODELS.fullmatch(extension_of(path)) and "." in path and is_file(path):
-        raise InputError(
-            f"{path} is a model, by its extension, and not its detections. Run it on the images, "
-            "save what it finds, and give that file. In Ultralytics, `yolo val save_json=True` "
-            "writes predictions.json.",
-            "unknown-format",
-        )
+        from deteval._utils.model_files import model_as_detections
+
+        raise model_as_detections(path)
     if is_folder(path):
         from deteval._io.files.locating import find_labels
         from deteval._io.files.unread_files import report_unread_files

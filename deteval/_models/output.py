@@ -1,0 +1,110 @@
+"""Checks the place for a model's detections before it runs, and writes them afterwards."""
+
+from __future__ import annotations
+
+import gzip
+import json
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from deteval._data import Annotations, Detections
+from deteval._io.conversion import fit_to_format
+from deteval._io.files.folders import files_in
+from deteval._io.formats.coco.writer import dataset_of, records_of
+from deteval._io.options import ReadOptions
+from deteval._io.write import writer_for
+from deteval._io.writers.columns import free_names, json_text
+from deteval._utils import parallel
+from deteval._utils.errors import Accept, Finding, InputError, Log, emit_warnings, suggest
+from deteval._utils.files import extension_of, without_gz
+from deteval._utils.outputs import Kind, atomic_write, guard, guarded_data
+
+_BY_EXTENSION = {"json": "coco", "csv": "csv", "parquet": "parquet", "xml": "cvat"}
+_ROWS_AT_ONCE = 2000
+
+
+class Output(NamedTuple):
+    """The file or folder that the detections of one model go to."""
+
+    path: str
+    format: str
+    model: str
+    inputs: Sequence[str | None]
+
+    @classmethod
+    def guarded(
+        cls, path: str, to: str | None, model: str, inputs: Sequence[str | None], overwrite: bool
+    ) -> Self:
+        """Raise unless the path may be written. Only the same model's COCO file is replaced."""
+        if not (to := to or _BY_EXTENSION.get(extension_of(path))):
+            advice = suggest("End it in .json, .csv or .parquet, or pass {}.", to="yolo")
+            raise InputError(f"The name {path} does not say which format to write. " + advice)
+        name, writer = writer_for(to, path)
+        output = cls(path, name, model, inputs)
+        if os.path.isdir(path) if writer.extension else os.path.isfile(path):
+            needed = "file" if writer.extension else "folder"
+            message = f"{path} exists already, and is no {needed}. Choose another name."
+            raise InputError(message, "output-exists")
+        if writer.extension:
+            start = re.escape(output._opening().encode())
+            guard(path, Kind(f"a COCO file of {model}", start), inputs, overwrite)
+        elif os.path.isdir(path):
+            _guard_folder(path, overwrite)
+        return output
+
+    def write(self, detections: Detections, accept: Accept) -> tuple[Finding, ...]:
+        """Write the detections, and return the warnings of what the format cannot hold."""
+        log = Log([], list(detections.metadata.findings))
+        iou_type = None if detections.shapes is None else detections.metadata.iou_type
+        rows = fit_to_format(detections, self.format, ReadOptions(), (), log, iou_type)
+        findings = emit_warnings(log.findings, accept=accept)
+        if self.format != "coco":
+            with guarded_data(self.path, self.inputs, overwrite=True) as target:
+                writer_for(self.format, self.path)[1].write(rows, target, None)
+            return findings
+        is_packed = without_gz(self.path) != self.path
+        with (
+            atomic_write(self.path) as file,
+            gzip.GzipFile("", "wb", 6, file, mtime=0) if is_packed else nullcontext(file) as stream,
+        ):
+            for piece in self._coco_pieces(rows):
+                stream.write(piece.encode())
+        return findings
+
+    def _opening(self) -> str:
+        info = {"description": "Detections of deteval predict", "model": self.model}
+        return f'{{"info": {json.dumps(info)}, '
+
+    def _coco_pieces(self, rows: Annotations) -> Iterator[str]:
+        """Yield a COCO data set in pieces. All records at once take ten times their columns."""
+        tables = dataset_of(rows.take(np.arange(0)))
+        yield self._opening()
+        yield "".join(f'"{key}": {json_text(tables[key])}, ' for key in ("images", "categories"))
+        yield '"annotations": ['
+        for start, stop in parallel.chunks(len(rows), _ROWS_AT_ONCE):
+            piece = rows.take(np.arange(start, stop))
+            records = records_of(piece)
+            taken = ["id", *records[0]] if records else []
+            columns = {"id": range(start + 1, stop + 1), **free_names(piece.attributes, taken)}
+            for key, values in columns.items():
+                for record, value in zip(records, values, strict=True):
+                    record[key] = value
+            yield (", " if start else "") + json_text(records)[1:-1]
+            parallel.report("Writing", stop, len(rows))
+        yield "]}"
+
+
+def _guard_folder(path: str, overwrite: bool) -> None:
+    """Refuse early what the guard of converted data would refuse after the run."""
+    files = files_in(path, deep=True)
+    if others := [name for name in files if extension_of(name) not in ("txt", "xml")]:
+        message = f"{path} holds other files than labels, such as {others[0]}. Give a new folder."
+        raise InputError(message, "output-exists")
+    if files and not overwrite:
+        advice = suggest("Choose another name, or pass {}.", overwrite=True)
+        raise InputError(f"{path} exists already, and is not empty. " + advice, "output-exists")
