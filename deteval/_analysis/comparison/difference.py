@@ -66,7 +66,7 @@ def clearly_negative(
     """
     n_draws = np.count_nonzero(~np.isnan(draws), axis=0)
     n_units = np.minimum(np.minimum(n_images, n_effective), n_draws)  # NaN if groups are too few
-    tail = (1 - resampling.confidence) / 2 / max(np.count_nonzero(n_units > 1), 1)
+    tail = (1 - resampling.confidence) / 2 / max(int((n_units > 1).sum()), 1)
     normal_limit = -NormalDist().inv_cdf(tail)
     # However alike the losses are, chance alone makes all of n images lose once in 2**n times.
     is_negative = (estimates < 0) & (n_units > 1) & (n_images >= -math.log2(tail))

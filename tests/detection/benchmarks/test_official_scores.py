@@ -107,12 +107,13 @@ def test_compare_follows_the_headline(public, name):
         deteval.evaluate(gt, rows, protocol)
         for rows in (found, found.take(np.arange(0, len(found), 2)))
     )
-    comparison = deteval.compare(good, bad, resamples=40, max_drop=0.01)
+    resampling = {"resamples": 40, "group_by": "none"}  # nuScenes' sample has too few scenes
+    comparison = deteval.compare(good, bad, **resampling, max_drop=0.01)
     assert comparison.conclusion.startswith(f"B is worse than A: {good.headline.name} changes by")
     assert (comparison.headline.delta > 0) == good.headline.lower_is_better
     assert (comparison.gate, comparison.delta) == ("fail", bad.headline.value - good.headline.value)
-    assert deteval.compare(bad, good, resamples=40, max_drop=0.01).gate == "pass"
-    low, high = deteval.intervals(good, resamples=40).headline
+    assert deteval.compare(bad, good, **resampling, max_drop=0.01).gate == "pass"
+    low, high = deteval.intervals(good, **resampling).headline
     assert low < good.headline.value < high
 
 
