@@ -284,6 +284,8 @@ class GroundTruth(Annotations):
         The flags of those names. The protocol decides whether they are honoured.
     ids : ndarray or None
         The annotation ids, if the source has any.
+    track : ndarray of int64, or None
+        Each object's track in a video, or -1 where it has none.
     attributes : mapping of str to ndarray
         The source's other fields, such as ``occluded``. They are read on first use.
     unread, sections : mapping
@@ -418,6 +420,8 @@ class Detections(Annotations):
         Whether coordinates are fractions of the image's width and height, rather than pixels.
     score : ndarray of float64
         The detector's confidence. Higher scores rank first.
+    track : ndarray of int64, or None
+        As in `GroundTruth`.
     attributes : mapping of str to ndarray
         The source's other fields, such as ``track_id``. They are read on first use.
     unread, sections : mapping

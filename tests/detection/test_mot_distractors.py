@@ -74,3 +74,16 @@ def test_converting_leaves_out_cars_and_makes_regions_of_distractors(files):
         deteval.write(deteval.read("gt.txt"), "gt.json", "coco")
     truth = deteval.read("gt.json")
     assert (truth.boxes[:, 0].tolist(), truth.crowd.tolist()) == ([10, 200], [False, True])
+
+
+def test_a_flag_is_cut_to_a_whole_number(files):
+    files({"gt.txt": PEDESTRIAN + other(1, flag=0.9) + other(1, flag=1, left=400)})
+    assert deteval.read("gt.txt", scored=False).crowd.tolist() == [False, True, False]
+
+
+def test_the_evaluator_applies_the_same_rules(files):
+    files({"gt.txt": PEDESTRIAN + other(7)})
+    evaluator = deteval.Evaluator(gt="gt.txt")
+    boxes = [[10, 10, 50, 110], [200, 10, 260, 110]]
+    evaluator.update([{"image_id": 1, "boxes": boxes, "scores": [0.5, 0.9], "labels": [1, 1]}])
+    assert evaluator.compute().mmap == pytest.approx(1)

@@ -76,7 +76,8 @@ def _check_reading(table: MatchTable, truth: GroundTruth, detections: Detections
     if any(finding.refuses for finding in renamed):
         return renamed + signs
     findings, moves_boxes = search_mistakes(sample, protocol, fits_poorly=fits_poorly(table))
+    if not any(finding.refuses for finding in findings) and (early := check_early_frames(sample)):
+        return early
     if moves_boxes:  # these say the same as the signs, and also what the score would be
         return findings
-    findings = findings or check_early_frames(sample)
     return [*findings, *renamed, *signs] or list(check_few_matches(sample))

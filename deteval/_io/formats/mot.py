@@ -65,7 +65,10 @@ def read(source: Source, options: SourceOptions) -> Annotations:
     usual = np.bincount(file, cells.width)[file] / np.bincount(file)[file]
     require(cells, cells.width == usual.round(), "as many fields as the other rows have")
     score = cells.numbers(6, "the score")
-    refuse_scores(cells, score, options)
+    # The benchmark cuts a flag to a whole number, so a few fractions are not yet scores.
+    if 2 * np.count_nonzero(score % 1) > len(score):
+        refuse_scores(cells, score, options)
+    is_unflagged = np.abs(score) < 1
     label = _labels(cells, options)
     names = None if options.is_detections else _custom_names(source, options)
     has_classes = names is not None or (options.is_detections and _uses_classes(label, options))
@@ -95,13 +98,13 @@ def read(source: Source, options: SourceOptions) -> Annotations:
         normalised=options.coordinates == "normalised",
         score=score,
         stated_track=tracks_of_sequences(text),
-        crowd=score == 0,
+        crowd=is_unflagged,
         benchmark_class=None if has_classes else label,
         attributes=number_attributes(cells, attributes),
     )
     if options.is_detections or has_classes:
         return rows
-    if (doubtful := (np.abs(label) != PEDESTRIAN) & (score != 0)).any():
+    if (doubtful := (np.abs(label) != PEDESTRIAN) & ~is_unflagged).any():
         message = (
             f"{quoted(cells, int(doubtful.argmax()))} is not flagged 0, but was not scored, since "
             f"MOTChallenge scores class 1 alone ({pluralize(int(doubtful.sum()), 'such row')}). "

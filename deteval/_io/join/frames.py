@@ -147,7 +147,7 @@ def _frames_of(detections: Detections) -> Frames | None:
     names = [_FILLER.sub("", match[1]) or None for match in matches]
     numbers = [int(match[2]) for match in matches]
     # Ultralytics saves the frames of clip.mp4 as clip_1.txt, clip_2.txt and so on.
-    is_saved = detections.conventions.image_key == "stem" and all(
+    is_saved = detections.conventions.one_file_per_image and all(
         name and match[1].endswith("_") and match[2][0] != "0"
         for name, match in zip(names, matches, strict=True)
     )
