@@ -33,7 +33,7 @@ plugins:
 nav:
   - Contents: index.md
   - Tutorial: tutorial.md
-  - Guides: [models.md, yolo.md, lightning.md, published-scores.md]
+  - Guides: [models.md, yolo.md, lightning.md, ci.md, published-scores.md]
   - Getting a score:
       - formats.md
       - language-models.md

@@ -53,7 +53,7 @@ COMMANDS = {
 
 
 def requirements(truth: dict, scratch: Path) -> str:
-    """Return settings with 20 requirements, of which 13 need an interval, and write their slices."""
+    """Return settings with 20 requirements, 13 of them with an interval, and write the slices."""
     rows = (
         f"{one['id']},{'day' if at % 4 else 'night'}\n" for at, one in enumerate(truth["images"])
     )

@@ -18,6 +18,7 @@ import deteval
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 FLAGS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+STATUSES = {"error:": 2, "Gate failed": 1, "Gate inconclusive": 3}  # by how a line starts
 WITH_EXAMPLES = [
     ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
     for path in sorted((ROOT / "deteval").rglob("*.py"))
@@ -26,7 +27,8 @@ WITH_EXAMPLES = [
 
 
 def blocks(page):
-    return re.findall(r"^```(python|console)\n(.*?)^```", page.read_text("utf-8"), re.M | re.S)
+    pattern = r"^```(python|console|toml|yaml)\n(.*?)^```"
+    return re.findall(pattern, page.read_text("utf-8"), re.M | re.S)
 
 
 def run_console(block, cli):
@@ -38,8 +40,10 @@ def run_console(block, cli):
             continue
         assert program == "deteval", command
         run = cli(*words)
-        is_refused = any(line.startswith("error:") for line in shown)
-        assert run.status == (2 if is_refused else 0), f"{command}\n{run.err}"
+        statuses = (
+            STATUSES[start] for start in STATUSES for line in shown if line.startswith(start)
+        )
+        assert run.status == next(statuses, 0), f"{command}\n{run.err}"
         printed = " ".join((run.err + run.out).replace(os.sep, "/").split())
         for piece in (piece for line in shown for piece in line.split("...")):
             assert " ".join(piece.split()) in printed, f"{command}\n{run.err}{run.out}"
@@ -54,6 +58,12 @@ def test_page(page, cli, fixtures, tmp_path, monkeypatch):
     for language, block in blocks(page):
         if language == "console":
             run_console(block, cli)
+        elif language == "toml":  # a file of settings, if its first line names it
+            if named := re.match(r"# (\S+\.toml)\n", block):
+                Path(named[1]).write_text(block, "utf-8")
+        elif language == "yaml":  # the steps of a CI job
+            for command in re.findall(r"run: (deteval .*)", block):
+                run_console(f"$ {command}", cli)
         elif ">>>" in block:
             example = doctest.DocTestParser().get_doctest(block, names, page.name, str(page), 0)
             report = []

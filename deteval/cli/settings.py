@@ -147,10 +147,9 @@ def _checked_table(key: str, table: Any) -> Any:
 
 def _can_stand_for_file(key: str, value: Any) -> bool:
     """Whether the value is a list or a table, and `evaluate` takes such in place of this file."""
-    container = {list: Sequence, dict: Mapping}.get(type(value))
-    return bool(container) and container in map(
-        get_origin, get_args(get_type_hints(ReadKeywords)[key])
-    )
+    origins = map(get_origin, get_args(get_type_hints(ReadKeywords)[key]))
+    containers = tuple(origin for origin in origins if origin in (Sequence, Mapping))
+    return isinstance(value, containers) and not isinstance(value, str)
 
 
 def _paths(positionals: list[argparse.Action], arguments: argparse.Namespace) -> list[str]:

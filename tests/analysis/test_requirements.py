@@ -61,6 +61,11 @@ def hits(images, label=1, score=0.9):
     return [box(int(at), label - 1, label, score=score - at / 1e5) for at in images]
 
 
+def finding(n_found, n_images):
+    """A model that finds the first objects, and has only faint false alarms on the other images."""
+    return hits(range(n_found)) + [box(at, 5, score=0.01) for at in range(n_found, n_images)]
+
+
 @pytest.mark.parametrize("light", [None, "night"])
 @pytest.mark.parametrize("class_id", [None, 1])
 def test_every_number_of_a_class_and_a_slice_is_that_of_pycocotools(street, class_id, light):
@@ -139,7 +144,7 @@ def test_counts_at_a_score():
 )
 def test_floors_and_ceilings(limits, verdict):
     require = [{"metric": "recall", "score": 0.5} | limits]
-    assert deteval.check(scene(100), hits(range(80)), require=require).gate == verdict
+    assert deteval.check(scene(100), finding(80, 100), require=require).gate == verdict
 
 
 def test_a_perfect_score_on_few_objects_proves_little():
@@ -183,6 +188,7 @@ def test_more_false_alarms_are_a_drop():
     assert deteval.check(scene(40), clean, baseline=noisy, require=require).gate == "pass"
 
 
+@pytest.mark.filterwarnings("ignore:.*scores-cut-off")
 def test_equal_models_seldom_fail_among_many_classes():
     truth, rng = scene(60, names=[f"class {at}" for at in range(40)]), np.random.default_rng(0)
     require = [{"metric": "recall", "class": "each", "score": 0.5, "max_drop": 0}]
@@ -204,7 +210,7 @@ def test_frames_of_a_video_count_together():
     truth = scene(400, lambda at: {"video_id": at // 20, "camera": at // 200})
     require = [{"metric": "recall", "score": 0.5, "min": 0.72, "by_bound": True}]
     checks = [
-        deteval.check(truth, hits(range(320)), require=require, group_by=field)
+        deteval.check(truth, finding(320, 400), require=require, group_by=field)
         for field in (None, "none", "camera")
     ]
     assert [one.gate for one in checks] == ["inconclusive", "pass", "inconclusive"]
@@ -276,7 +282,7 @@ def test_a_misread_model_or_baseline_is_refused(street, side):
 @pytest.mark.filterwarnings("ignore::deteval.InputWarning")
 def test_a_rise_of_a_benchmarks_miss_rate_is_a_drop():
     truth, require = scene(40, names=["person"]), [{"metric": "MR", "max_drop": 0.05}]
-    good, poor = hits(range(38)), hits(range(10))
+    good, poor = finding(38, 40), finding(10, 40)
     for new, old, gate in ((poor, good, "fail"), (good, poor, "pass")):
         assert deteval.check(truth, new, "crowdhuman", baseline=old, require=require).gate == gate
 
@@ -284,7 +290,7 @@ def test_a_rise_of_a_benchmarks_miss_rate_is_a_drop():
 def test_the_command_exits_and_writes_its_reports(cli, files, tmp_path):
     name = "<b>@all|`x`&\x1b"
     truth = scene(40, names=[name])
-    files({"secret/gt.json": truth, "secret/dt.json": hits(range(20))})
+    files({"secret/gt.json": truth, "secret/dt.json": finding(20, 40)})
     tables = [
         '[[require]]\nmetric = "recall"\nclass = "each"\nscore = 0.5\nmin = 0.5\n',
         '[[require]]\nmetric = "mmAP"\nmax_drop = 0.1\n',

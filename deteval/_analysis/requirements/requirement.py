@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
@@ -94,6 +95,7 @@ def _parse(table: Mapping[str, Any]) -> Requirement:
 def _number(table: Mapping[str, Any], key: str) -> float | None:
     if (value := table.get(key)) is None:
         return None
-    if isinstance(value, bool) or not isinstance(value, Real) or not abs(value) < 1e300:
+    is_number = isinstance(value, Real) and not isinstance(value, bool)
+    if not is_number or not abs(value) <= sys.float_info.max:  # NaN is not, nor a huge integer
         raise wrong_type(key, "a finite number, without quotes", value)
     return float(value)

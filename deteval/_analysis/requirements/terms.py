@@ -8,9 +8,10 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from deteval._analysis.intervals import Resampling
 from deteval._analysis.ranked_matches import group_index
@@ -33,7 +34,7 @@ class Scope:
     is_member: BoolArray  # (image of the table,)
     position: IndexArray  # of each image of the table among those that are resampled
 
-    def sum_of(self, by_image: FloatArray) -> Sum:
+    def sum_of(self, by_image: NDArray[Any]) -> Sum:
         """Return the sum, over the slice, of a value for each image of the table."""
         images = np.flatnonzero(self.is_member & (by_image != 0))
         return Sum(self.position[images], by_image[images].astype(np.float64))
