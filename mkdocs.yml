@@ -43,6 +43,7 @@ nav:
       - compat.md
       - scale.md
       - segmentation.md
+      - video.md
       - classification.md
   - Using the score:
       - results.md
