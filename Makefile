@@ -83,4 +83,6 @@ clean:
 	$(PYTHON) -m venv .venv/frameworks
 	.venv/frameworks/bin/pip install --quiet $(FRAMEWORKS) --editable '.[dev,onnx,pandas,video]' \
 		accelerate ipykernel lightning nbclient onnxslim supervision timm transformers ultralytics
+	.venv/frameworks/bin/hf download --quiet facebook/detr-resnet-50 \
+		config.json model.safetensors preprocessor_config.json
 	touch $@

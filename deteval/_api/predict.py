@@ -100,6 +100,9 @@ def predict_and_write(
         model_files = files_in(name.path)
     inputs = [*model_files, *pictures.side_paths, *pictures.paths]
     target = Output.guarded(os.fspath(output), to, name.text, inputs, overwrite)
+    if os.path.exists(output) and not os.path.isfile(output) and not os.path.isdir(output):
+        detections = run_model(name.load(options), pictures, name.text, batch)
+        return detections, target.write(detections, accept)  # a pipe has no place for a journal
     settings = [__version__, name.text, list(map(file_stamp, model_files)), asdict(options), batch]
     journal = Journal(target.path, settings, pictures)
     earlier = journal.read()

@@ -30,7 +30,7 @@ class Journal:
     """The journal of the run that writes `output`. It is a hidden file beside that."""
 
     def __init__(self, output: str, settings: Any, pictures: Pictures) -> None:
-        folder, name = os.path.split(os.path.abspath(output))
+        folder, name = os.path.split(os.path.realpath(output))
         self.path, self._pictures = os.path.join(folder, f".{name}.journal"), pictures
         self._output, self.n_kept = output, 0  # the pictures that it has the detections of
         digest = hashlib.sha256(json.dumps(settings, default=str).encode()).hexdigest()

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+from argparse import Namespace
+from pickle import UnpicklingError
 from typing import TYPE_CHECKING, Any
 
 from deteval._models.runner import (
@@ -32,7 +34,14 @@ def load(target: str, options: RunOptions) -> Runner:
         network, categories = models.get_model(name, weights=weights), weights.meta["categories"]
     elif os.path.isfile(path := os.path.expanduser(source)):
         weights = published.DEFAULT
-        network, categories = _from_file(name, path, weights.meta["categories"])
+        try:
+            network, categories = _from_file(name, path, weights.meta["categories"])
+        except (UnpicklingError, RuntimeError, AttributeError) as error:
+            raise InputError(
+                f"{source} is no state dict of {name} as torchvision builds it. Run a changed or "
+                "pickled model through file.py:factory.",
+                "model-failed",
+            ) from error
     else:
         raise InputError(
             f"{short_repr(source)} is neither a file nor one of the weights of {name}: "
@@ -46,7 +55,8 @@ def _from_file(name: str, path: str, categories: list[str]) -> tuple[Any, list[s
     import torch
     from torchvision.models import get_model
 
-    state = torch.load(path, map_location="cpu", weights_only=True)
+    with torch.serialization.safe_globals([Namespace]):  # torchvision's scripts save their flags
+        state = torch.load(path, map_location="cpu", weights_only=True)
     for key in ("model", "state_dict", "model_state_dict"):  # where training scripts put it
         state = state.get(key, state)
     network = get_model(name, weights=None, weights_backbone=None)

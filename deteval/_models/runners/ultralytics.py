@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from deteval._models.runner import MIN_SCORE, NetworkInput, Runner, RunOptions, import_package
-from deteval._utils.errors import InputError
+from deteval._utils.errors import InputError, suggest
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -61,6 +61,10 @@ class _Predictor(Runner):
             self.network = path
         is_fixed = backend.format != "pt" and not backend.dynamic
         self._fixed_batch = backend.batch if is_fixed else None
+        # Ultralytics would take the export's size without a word.
+        if is_fixed and options.input_size and options.input_size != max(size := backend.imgsz):
+            problem = f"{path} was exported for inputs of {size[1]} by {size[0]} pixels. "
+            raise InputError(problem + suggest("Leave out {}.", "input_size"))
 
     def network_input(self, picture: Image) -> NetworkInput:
         self._predictor.setup_source([picture] * (self._fixed_batch or 1))
