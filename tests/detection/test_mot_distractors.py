@@ -83,7 +83,7 @@ def test_a_flag_is_cut_to_a_whole_number(files):
 
 def test_the_evaluator_applies_the_same_rules(files):
     files({"gt.txt": PEDESTRIAN + other(7)})
-    evaluator = deteval.Evaluator(gt="gt.txt")
+    evaluator = deteval.Evaluator(truth="gt.txt")
     boxes = [[10, 10, 50, 110], [200, 10, 260, 110]]
     evaluator.update([{"image_id": 1, "boxes": boxes, "scores": [0.5, 0.9], "labels": [1, 1]}])
     assert evaluator.compute().mmap == pytest.approx(1)

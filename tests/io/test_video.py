@@ -270,3 +270,13 @@ def test_a_tracker_that_counts_from_0_and_starts_late_is_refused(files):
         deteval.evaluate("gt.txt", "run.txt")
     result = deteval.evaluate("gt.txt", "run.txt", dt_image_offset=-1)
     assert result.matches.at(0.95).status.tolist() == [1] * 10
+
+
+def test_a_video_without_labels_is_refused_unless_its_file_is_there(files):
+    files({f"gt/{name}/gt/gt.txt": mot() for name in "ab"})
+    files({f"dt/{name}.txt": tracked() for name in "abc"})
+    with pytest.raises(InputError, match=r"no labels for 1 video of dt: \['c'\]"):
+        deteval.evaluate("gt", "dt")
+    files({"gt/c/gt/gt.txt": ""})
+    status = deteval.evaluate("gt", "dt").matches.at(0.5).status.tolist()
+    assert status == [1] * (2 * N_FRAMES) + [0] * N_FRAMES

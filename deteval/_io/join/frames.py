@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -90,6 +91,7 @@ def pair_frames(
     are_numbers = not has_own_names and isinstance(known.ids[-1], int)
     if are_numbers and len(videos) < len(set(frames.sequence)):  # the frames of others would mix
         return None
+    _check_videos_have_labels(truth, detections, frames, videos, log)
     shift = 0 if is_stated else _shift(truth, detections, frames, videos, log)
     id_of = dict(
         zip(zip(known.sequence, known.frame.tolist(), strict=True), known.ids, strict=True)
@@ -128,6 +130,28 @@ def with_detected_frames(images: Images, detected: Images, ids: Sequence[Id]) ->
         if entry:
             added[images.ids[at]] = entry
     return images.with_fields(added) if added else images
+
+
+def _check_videos_have_labels(
+    truth: GroundTruth,
+    detections: Detections,
+    frames: Frames,
+    videos: Mapping[str | None, str | None],
+    log: Log,
+) -> None:
+    """Refuse a whole video that the ground truth lacks, since all of it would be background."""
+    if truth.images.declared is not None:  # its list of images decides
+        return
+    # The ground truth's file for a video may be empty.
+    filed = {part for path in truth.origin.files for part in Path(path).with_suffix("").parts}
+    detected = {frames.sequence[at] for at in np.unique(detections.image).tolist()}
+    if absent := sorted(str(name) for name in detected - set(videos) if _stem(name) not in filed):
+        message = (
+            f"{truth.origin.name} has no labels for {pluralize(len(absent), 'video')} of "
+            f"{detections.origin.name}: {short_repr(absent)}. All detections there would be false "
+            "positives. Leave them out or, if nothing is to be found there, add empty labels."
+        )
+        log.warn("few-shared-images", message, len(absent))
 
 
 def _shares_images(truth: GroundTruth, detections: Detections) -> bool:

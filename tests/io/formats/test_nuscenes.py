@@ -110,3 +110,11 @@ def test_damaged_tables_are_named(paths):
     (paths[0] / "ego_pose.json").unlink()
     with pytest.raises(deteval.InputError, match=r"lacks the tables ego_pose\.json"):
         deteval.evaluate(*paths, "nuscenes")
+
+
+def test_samples_are_the_frames_of_their_scene(paths):
+    images = deteval.read(paths[0], iou_type="box3d").images
+    assert images.sequence == tuple(entry["scene"] for entry in images.fields)
+    for scene in set(images.sequence):
+        frames = images.frame[[name == scene for name in images.sequence]]
+        assert sorted(frames) == list(range(len(frames)))
