@@ -6,31 +6,31 @@ import argparse
 import re
 import sys
 from contextlib import redirect_stdout
-from dataclasses import replace
 
+from deteval._models.names import FORMS, is_model_name, parse_model
 from deteval._utils.display import Block, as_lines
 from deteval._utils.errors import InputError, short_repr
 from deteval.cli.output import add_json_and_overwrite, guard_outputs, write_output
 from deteval.cost import profile
 from deteval.cost._inputs import Key
-from deteval.cost._profiling import build_module, is_factory_name
 from deteval.cost._timing import WARMUP
 
 EXAMPLES = """\
   deteval profile model.onnx
+  deteval profile ultralytics:best.pt
+  deteval profile hf:facebook/detr-resnet-50 --input-size 640 --device cpu
   deteval profile model.onnx --input-shape 8 3 640 640 --threads 4 --json cost.json
   deteval profile models.zoo:resnet50 --input-shape 1 3 224 224 --per-layer
   deteval profile clip.py:build --input-shape image 1 3 224 224 --input-shape text 1 77 \\
       --input-dtype float32 int64"""
 
+_OPTIONS = "input_dtype", "frames", "warmup", "runs", "threads", "provider", "device", "input_size"
 _SHAPE = re.compile(r"(?:(?P<name>\S+?)[\s=:]+)??[\[(]?(?P<sizes>\d+(?:[\s,xX]+\d+)*),?[\])]?")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "model", metavar="MODEL",
-        help="an ONNX file, or package.module:factory, which is run and returns a torch module",
-    )  # fmt: skip
+    forms = f"an ONNX file, or {FORMS}; a factory may return a torch module"
+    parser.add_argument("model", metavar="MODEL", help=forms)
     inputs = parser.add_argument_group("inputs")
     inputs.add_argument(
         "--input-shape", nargs="+", action="append", metavar="N",
@@ -44,13 +44,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--frames", type=int, metavar="N",
         help="the images in one pass, if that is not the first dimension of the first input",
     )  # fmt: skip
-    timing = parser.add_argument_group("timing")
-    timing.add_argument(
-        "--runs", type=int, metavar="N",
-        help="timed passes; 0 only counts (default: at least 20, and more for up to a second)",
-    )  # fmt: skip
-    timing.add_argument("--warmup", type=int, default=WARMUP, metavar="N",
-                        help=f"untimed passes made first (default: {WARMUP})")  # fmt: skip
+    inputs.add_argument(
+        "--input-size", type=int, metavar="N", help="the size to which a detector scales pictures"
+    )
+    timing = add_timing_options(parser)
+    timing.add_argument("--device", help="for a named model (default: a GPU, if there is one)")
     timing.add_argument("--threads", type=int, metavar="N", help="the runtime's CPU threads")
     timing.add_argument("--provider", metavar="NAME", help="onnxruntime's execution provider")
     output = parser.add_argument_group("output")
@@ -58,17 +56,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_json_and_overwrite(output)
 
 
+def add_timing_options(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
+    timing = parser.add_argument_group("timing")
+    timing.add_argument(
+        "--runs", type=int, metavar="N",
+        help="timed passes; 0 only counts (default: at least 20, and more for up to a second)",
+    )  # fmt: skip
+    timing.add_argument("--warmup", type=int, default=WARMUP, metavar="N",
+                        help=f"untimed passes made first (default: {WARMUP})")  # fmt: skip
+    return timing
+
+
 def run(arguments: argparse.Namespace) -> int:
-    is_factory = is_factory_name(arguments.model)
-    source = arguments.model.rpartition(":")[0] if is_factory else arguments.model
-    guard_outputs(arguments, [source])
+    model = arguments.model
+    guard_outputs(arguments, [parse_model(model).path if is_model_name(model) else model])
     shapes = _shapes(arguments.input_shape or [])
-    options = ("input_dtype", "frames", "warmup", "runs", "threads", "provider")
     with redirect_stdout(sys.stderr):  # keep anything that the model prints out of the JSON
-        model = build_module(arguments.model) if is_factory else arguments.model
-        result = profile(model, shapes, **{name: getattr(arguments, name) for name in options})
-    if is_factory:
-        result = replace(result, model=arguments.model)
+        result = profile(model, shapes, **{name: getattr(arguments, name) for name in _OPTIONS})
     layers: list[Block] = [result._layer_table(), ""] if arguments.per_layer else []
     write_output(arguments.json, result.to_dict, as_lines([*layers, *result._blocks()]))
     return 0

@@ -3,31 +3,55 @@
 from __future__ import annotations
 
 import argparse
+import sys
+from contextlib import redirect_stdout
+from typing import Any
 
+from deteval._detection.pipeline import ScoringOptions
+from deteval._models.names import FORMS
 from deteval._utils.display import as_lines
+from deteval._utils.errors import InputError
+from deteval._utils.files import hold_if_pipe
 from deteval._utils.outputs import CHART
+from deteval.cli.models import named_paths
+from deteval.cli.options import add_scoring_options, scoring_keywords
 from deteval.cli.output import add_json_and_overwrite, guard_outputs, write_output
+from deteval.cli.predict import add_model_options
+from deteval.cli.profile import add_timing_options
+from deteval.cli.resampling import add_resampling_options, resampling_keywords
 from deteval.cost import tradeoff
+from deteval.cost._model_runs import labelled_pictures, parse_models, require_writable
 from deteval.cost._quantities import COSTS
 
 EXAMPLES = """\
+  deteval tradeoff data.yaml ultralytics:best.pt ultralytics:best.onnx -o chart.png
+  deteval tradeoff gt.json hf:facebook/detr-resnet-50 ours.py:build --images val/ --save runs/
   deteval tradeoff models.csv -o chart.png
   deteval tradeoff models.csv --cost latency --max-latency 20 --max-size 100MB
-  deteval tradeoff models.csv --accuracy AP50 --max-flops 30G --json -
 
-models.csv, with numbers or with the JSON of eval, classify and profile:
+models.csv, with numbers, saved results, or the JSON of eval, classify and profile:
   model,accuracy,GFLOPs,latency (ms),parameters (M),profile
   small,0.374,8.7,6.1,3.2,
   ours,eval.json,,,,profile.json"""
 
 _BUDGETS = {"flops": "30G", "latency": "20 (milliseconds)", "parameters": "25M", "size": "100MB"}
+_OPTIONS = (
+    *("accuracy", "cost", *(f"max_{name}" for name in COSTS)),
+    *("device", "batch", "input_size", "min_score", "warmup", "runs", "save", "overwrite"),
+)
+_CHART_SUFFIXES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", metavar="FILE", help="a CSV table with one row per model")
+    parser.add_argument(
+        "file", metavar="GT", help="the ground truth; or alone, a CSV table with one row per model"
+    )
+    # An optional first model makes the parser take flags between the positional arguments.
+    parser.add_argument("model", metavar="MODEL", nargs="?", help=FORMS)
+    parser.add_argument("models", metavar="MODEL", nargs="*", default=[], help="further models")
     axes = parser.add_argument_group("axes")
     axes.add_argument(
-        "--accuracy", metavar="NAME", help="a column, or a metric of the JSON files: AP50, top5"
+        "--accuracy", metavar="NAME", help="a column, or a metric of the results: AP50, top5"
     )
     axes.add_argument(
         "--cost", choices=COSTS, type=str.lower,
@@ -38,17 +62,47 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         budget.add_argument(f"--max-{name}", metavar="LIMIT", help=f"such as {example}")
     output = parser.add_argument_group("output")
     output.add_argument("-o", "--output", metavar="FILE", help="draw the chart: .png, .svg or .pdf")
+    output.add_argument(
+        "--save", metavar="DIR", help="keep each model's saved result, and a table of them all"
+    )
     add_json_and_overwrite(output)
+    add_model_options(parser)
+    add_timing_options(parser)
+    add_resampling_options(parser)
+    add_scoring_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    options = ("accuracy", "cost", *(f"max_{name}" for name in COSTS))
-    result = tradeoff(arguments.file, **{name: getattr(arguments, name) for name in options})
-    guard_outputs(arguments, [arguments.file, *result.sources], output=CHART)
+    if arguments.model is not None:
+        arguments.models = [arguments.model, *arguments.models]
+    keywords = scoring_keywords(arguments)
+    source = hold_if_pipe(arguments.file) if arguments.models else arguments.file
+    if arguments.models:
+        _check_outputs(arguments, source, keywords)
+    keywords |= resampling_keywords(arguments)
+    keywords |= {name: getattr(arguments, name) for name in _OPTIONS}
+    with redirect_stdout(sys.stderr):  # keep anything that a model prints out of the JSON
+        result = tradeoff(source, arguments.models, **keywords)
+    guard_outputs(arguments, [source, *result.sources], output=CHART)
+    # The figures come first: they may have taken hours, and a chart may have nothing to show.
+    write_output(arguments.json, result.to_dict, as_lines(result._blocks()))
     if arguments.output:
         from deteval.plots._style import save_figure
         from deteval.plots._tradeoff import plot_tradeoff
 
         save_figure(plot_tradeoff(result).figure, arguments.output)
-    write_output(arguments.json, result.to_dict, as_lines(result._blocks()))
     return 0
+
+
+def _check_outputs(arguments: argparse.Namespace, source: str, keywords: dict[str, Any]) -> None:
+    """Raise, before any model runs, whatever writing the chart or the JSON would raise."""
+    if (chart := arguments.output) and not chart.lower().endswith(_CHART_SUFFIXES):
+        raise InputError(f"Cannot draw {chart}: end the name with .png, .svg, .pdf or .jpg.")
+    inputs = [source, *named_paths(arguments)]
+    inputs += [name.path for name in parse_models(arguments.models).values()]
+    if arguments.overwrite:  # without it, no picture can be replaced anyway
+        inputs += labelled_pictures(source, ScoringOptions.parse(**keywords)).values()
+    guard_outputs(arguments, inputs, output=CHART)
+    for path in (chart, arguments.json):
+        if path and path != "-":
+            require_writable(path)

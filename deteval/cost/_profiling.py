@@ -1,32 +1,28 @@
-"""Profile an ONNX file or a torch module, which may be named as ``package.module:factory``."""
+"""Profile an ONNX file, a torch module, or a model that is named as `deteval.predict` takes it."""
 
 from __future__ import annotations
 
-import importlib
-import os
-import re
-import sys
-from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
-from dataclasses import replace
-from operator import attrgetter
-from pathlib import Path
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, replace
 from typing import Any
 
+import numpy as np
+
+from deteval._models.names import ModelName, is_model_name, parse_model
+from deteval._models.runner import Runner as Detector
+from deteval._models.runner import RunOptions, reporting_failures
+from deteval._models.runners.factory import _Callable as FactoryModel
+from deteval._models.runners.factory import import_factory
 from deteval._utils.errors import InputError, emit_warnings, suggest
 from deteval._utils.extras import import_extra
-from deteval._utils.files import reporting_os_errors
-from deteval.cost._inputs import Feed, InputShapes, error_summary
+from deteval.cost._backends import inspecting
+from deteval.cost._detector_cost import count_pass, feed_of, loading
+from deteval.cost._inputs import Feed, Input, InputShapes, error_summary
 from deteval.cost._result import Inspection, Profile
 from deteval.cost._timing import WARMUP, Latency, Runner, measure_latency, require_count
 
-# The first bytes of a zip archive, as torch.save writes, and of pickles of protocols 2 to 5.
-_PICKLE_STARTS = (b"PK\x03\x04", b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")
-_USE_A_FACTORY = (
-    "Export the model to ONNX, or write a function that builds it and name that: "
-    "package.module:factory."
-)
-_FACTORY = re.compile(r"(.+\.py|[\w.]+):[\w.]+")
+_PICTURE = (640, 640)  # the size of the made-up picture from which a detector makes its input
 
 
 def profile(
@@ -40,18 +36,22 @@ def profile(
     runs: int | None = None,
     threads: int | None = None,
     provider: str | None = None,
+    device: str | None = None,
+    input_size: int | None = None,
 ) -> Profile:
     """Count a model's parameters, operations and memory access, and time its forward pass.
 
     Parameters
     ----------
-    model : path or torch.nn.Module
-        An ONNX file or a module. A module runs in eval mode on its current device, and its state
-        is restored afterwards.
+    model : path, str or torch.nn.Module
+        An ONNX file, a module, or a name such as "hf:facebook/detr-resnet-50",
+        "ultralytics:best.pt", "torchvision:ssd300_vgg16" or "file.py:factory". A module runs in
+        eval mode on its current device, and its state is restored afterwards.
     input_shape : sequence of int, list of them, or dict of them, optional
         The shape of each input, including the batch dimension, in order or by name. An ONNX file
         needs it only if it has dynamic dimensions. The inputs are filled with seeded noise in
-        [0, 1), or with zeros if they are not floating point.
+        [0, 1), or with zeros if they are not floating point. A named detector's default is the
+        input that it makes of a square picture.
     input_dtype : str or list of str, optional
         For torch only: one data type for all inputs or one for each, such as "int64". The default
         is the type of the weights.
@@ -70,6 +70,10 @@ def profile(
     provider : str, optional
         For ONNX only: the execution provider of onnxruntime to time. The default is
         "CPUExecutionProvider".
+    device : str, optional
+        For a named model only: where it runs. The default is the accelerator, if there is one.
+    input_size : int, optional
+        For a named model only: the size to which it scales pictures, in place of its own.
 
     Returns
     -------
@@ -87,12 +91,25 @@ def profile(
     require_count("runs", runs, 0)
     require_count("threads", threads, 1)
     feed = Feed.of(input_shape, input_dtype, inputs)
-    with _inspecting(model, feed, threads, provider) as (result, runner):
+    options = RunOptions(device, input_size)
+    name = parse_model(model) if isinstance(model, str) and is_model_name(model) else None
+    if name:
+        model = _open(name, options)
+    elif options != RunOptions():
+        advice = suggest("{} and {} are for named models", "device", "input_size")
+        raise InputError(
+            advice
+            + ", such as ultralytics:best.pt. "
+            + suggest("See {} and {}.", "provider", "input_shape")
+        )
+    inspect = _inspecting_detector if isinstance(model, Detector) else inspecting
+    with inspect(model, feed, threads, provider) as (result, runner):
         frames = int(frames or result.frames)
         latency = _timed(runner, frames, warmup, runs) if runner and runs != 0 else None
     emit_warnings(result.warnings)
     layers = tuple(layer for layer in result.layers if not layer.is_free)
-    return replace(result, frames=frames, layers=layers, latency=latency)
+    title = name.text if name else result.model
+    return replace(result, model=title, frames=frames, layers=layers, latency=latency)
 
 
 def _timed(runner: Runner, frames: int, warmup: int, runs: int | None) -> Latency:
@@ -108,66 +125,64 @@ def _timed(runner: Runner, frames: int, warmup: int, runs: int | None) -> Latenc
     return replace(timed, hardware=runner.hardware, runtime=runner.runtime, threads=runner.threads)
 
 
-def _inspecting(
-    model: Any, feed: Feed, threads: int | None, provider: str | None
-) -> AbstractContextManager[Inspection]:
-    """Choose the back end. The model can be timed until the returned context ends."""
-    if isinstance(model, str | os.PathLike):
-        _refuse_checkpoint(Path(model))
-        import_extra("onnx", "onnx")
-        import_extra("onnxruntime", "onnx")
-        from deteval.cost._onnx_model import inspect_file
-
-        return nullcontext(inspect_file(Path(model), feed, threads, provider))
-    torch = sys.modules.get("torch")  # a caller with a torch module has already imported torch
-    if torch is None or not isinstance(model, torch.nn.Module):
-        raise InputError(
-            f"Cannot profile a {type(model).__name__}: a model is a torch.nn.Module or the path of "
-            "an ONNX file. Any callable can be timed with deteval.cost.measure_latency."
-        )
-    if provider:
-        raise InputError("A provider is for ONNX files. A torch module runs where its weights are.")
-    from deteval.cost._torch_model import inspecting_module
-
-    return inspecting_module(model, feed, threads)
-
-
-def _refuse_checkpoint(path: Path) -> None:
-    with reporting_os_errors("read", path), path.open("rb") as file:
-        start = file.read(10)
-    if start.startswith(_PICKLE_STARTS) or path.suffix.lower() in (".pkl", ".pickle"):
-        raise InputError(
-            f"{path} looks like a pickled checkpoint. It is not opened, since unpickling can run "
-            f"any code. {_USE_A_FACTORY}",
-            "pickle",
-        )
-    if path.suffix.lower() == ".safetensors":
-        raise InputError(f"{path} holds weights, but not the model's layers. {_USE_A_FACTORY}")
-
-
-def is_factory_name(text: str) -> bool:
-    """Return whether the text names a factory, and not an existing file."""
-    return bool(_FACTORY.fullmatch(text)) and not os.path.exists(text)
-
-
-def build_module(text: str) -> Any:
-    """Import and call the factory, after adding its folder (or the current one) to ``sys.path``."""
+def _open(name: ModelName, options: RunOptions) -> Any:
+    """Load a named model. A factory may give a torch module, or a model that takes pictures."""
+    if name.runner != "factory":
+        with loading([name], options) as load:
+            return load(name)
     torch = import_extra("torch", "torch")
-    module, _, name = text.rpartition(":")
-    folder = Path()
-    if module.endswith(".py"):
-        folder, module = Path(module).parent, Path(module).stem
-    sys.path.insert(0, str(folder.resolve()))
-    try:
-        model = attrgetter(name)(importlib.import_module(module))
+    with reporting_failures(f"Cannot build {name.text}"):
+        model = import_factory(name.target)
         if not isinstance(model, torch.nn.Module):
-            model = model()
-    except Exception as error:  # the user's code can raise anything
+            model = model(**{key: value for key, value in asdict(options).items() if value})
+    if isinstance(model, torch.nn.Module):
+        return model
+    if not callable(model):
         raise InputError(
-            f"Cannot build {text}: {type(error).__name__}: {error_summary(error)}. "
-            "Name a function or class that takes no arguments, in a module that imports from the "
-            "current folder."
-        ) from error
-    if not isinstance(model, torch.nn.Module):
-        raise InputError(f"{text} gave a {type(model).__name__}. It must return a torch.nn.Module.")
-    return model
+            f"{name.text} gave a {type(model).__name__}. It must return a torch.nn.Module, or a "
+            "callable that takes a list of Pillow images."
+        )
+    return FactoryModel(model, name.target, options.device)
+
+
+@contextmanager
+def _inspecting_detector(
+    detector: Detector, feed: Feed, threads: int | None, provider: str | None
+) -> Iterator[Inspection]:
+    """Count a detector's network. By default its input is what the maker makes of a picture."""
+    from PIL import Image
+
+    pixels = np.random.default_rng(0).integers(0, 256, (*_PICTURE, 3), np.uint8)
+    picture, is_fed = Image.fromarray(pixels), bool(feed.shapes or feed.values)
+    if detector.network is not None:
+        if not is_fed and (given := detector.network_input(picture)):
+            feed = feed_of(detector, given)
+        with inspecting(detector.network, feed, threads, provider) as inspection:
+            yield inspection
+        return
+    if not isinstance(detector, FactoryModel):
+        raise InputError(
+            "Only weights and ONNX files are counted: profile those that this was exported from. "
+            "deteval tradeoff times any export."
+        )
+    if is_fed or provider:
+        raise InputError(
+            "This factory's model takes pictures, and makes its network's input itself. "
+            + suggest(
+                "Leave out {}, or return the torch module.",
+                "provider" if provider else "input_shape",
+            )
+        )
+    from deteval.cost._torch_model import call_runner, using_threads
+
+    with using_threads(threads):
+        with reporting_failures("The model does not run on a picture"):
+            detector([picture.copy()])  # it may build its network on the first call
+            counted = count_pass(detector, picture)
+        if not counted.parameters:
+            raise InputError(
+                "The model ran no PyTorch module with weights, so there is nothing to count. "
+                "deteval tradeoff times any model."
+            )
+        inputs = (Input("picture", pixels.shape, pixels.dtype.name),)
+        yield replace(counted, inputs=inputs), call_runner(lambda: detector([picture]))

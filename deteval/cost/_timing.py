@@ -6,9 +6,10 @@ import math
 import platform
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import repeat
 from numbers import Integral
 from pathlib import Path
 from typing import Any
@@ -144,12 +145,25 @@ def measure_latency(
         raise InputError(
             f"Cannot time {short_repr(call)}: pass a function, as in lambda: model(x)."
         )
-    wait = synchronize or _wait_for_cuda
     for _ in range(warmup):
         call()
+    return time_calls(repeat(call), frames, warmup, runs, synchronize, clock)
+
+
+def time_calls(
+    calls: Iterator[Callable[[], object]],
+    frames: int,
+    warmup: int,
+    runs: int | None,
+    synchronize: Callable[[], object] | None = None,
+    clock: Callable[[], float] = time.perf_counter,
+) -> Latency:
+    """Time calls after `warmup` others were made. Taking a call from `calls` is not timed."""
+    wait = synchronize or _wait_for_cuda
     seconds: list[float] = []
     spent = 0.0
     while len(seconds) < (runs or (_MAX_RUNS if spent < _ENOUGH_SECONDS else _MIN_RUNS)):
+        call = next(calls)
         wait()
         start = clock()
         call()

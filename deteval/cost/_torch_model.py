@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from itertools import chain
@@ -64,17 +64,38 @@ def inspecting_module(model: Any, feed: Feed, threads: int | None) -> Iterator[I
                 + suggest("Check {}, which is given once for each input.", option),
                 "input-shape",
             ) from error
-        names = (name for layer in layers.values() for name in layer.not_counted)
-        findings = incomplete_macs_findings(filter(torch_ops.may_hide_macs, names))
-        if isinstance(model, torch.jit.ScriptModule) and not hasattr(model, "training"):
-            message = "Frozen TorchScript hides its parameters. Count them before freezing."
-            findings.append(Finding("parameters-hidden", message))
+        findings = _lower_bound_findings([model], layers)
         first = next(iter(values.values()))
         frames = len(first) if isinstance(first, list) else batch_size(inputs)
         counted = tuple(layers.values())
-        result = Profile(title, inputs, frames, counted, buffer_bytes, None, tuple(findings))
+        result = Profile(title, inputs, frames, counted, buffer_bytes, None, findings)
         timed = partial(model, *args, **keywords)
         yield result, None if device.type == "meta" else _runner(timed, device)
+
+
+def count_call(call: Callable[[], object]) -> Profile:
+    """Count all operations of a call on one picture, and the weights of the modules it runs."""
+    ran: dict[Any, None] = {}
+    with register_module_forward_pre_hook(lambda module, _: ran.setdefault(module)):
+        call()
+    inner = {part for module in ran for part in module.modules() if part is not module}
+    layers = _empty_layers(torch.nn.ModuleList(module for module in ran if module not in inner))
+    buffer_bytes = _count_weights(layers)
+    _count_operations(call, layers)
+    findings = _lower_bound_findings(ran, layers)
+    return Profile("", (), 1, tuple(layers.values()), buffer_bytes, None, findings)
+
+
+def _lower_bound_findings(
+    modules: Iterable[Any], layers: Mapping[Any, Layer]
+) -> tuple[Finding, ...]:
+    """Report operations and parameters that could not be counted."""
+    names = (name for layer in layers.values() for name in layer.not_counted)
+    findings = incomplete_macs_findings(filter(torch_ops.may_hide_macs, names))
+    if any(isinstance(m, torch.jit.ScriptModule) and not hasattr(m, "training") for m in modules):
+        message = "Frozen TorchScript hides its parameters. Count them before freezing."
+        findings.append(Finding("parameters-hidden", message))
+    return tuple(findings)
 
 
 def _empty_layers(model: Any) -> dict[Any, Layer]:
@@ -147,12 +168,20 @@ def _quantized_weights(module: Any) -> list[Any]:
 
 
 @contextmanager
-def _eval_mode(model: Any, threads: int | None) -> Iterator[None]:
-    """Enter eval mode without gradients, then restore modes, buffers, threads and random state."""
-    with torch.no_grad(), torch.random.fork_rng(devices=[]), ExitStack() as undo:
+def using_threads(threads: int | None) -> Iterator[None]:
+    """Set the number of PyTorch's threads for a while, if one is given."""
+    with ExitStack() as undo:
         if threads:
             undo.callback(torch.set_num_threads, torch.get_num_threads())
             torch.set_num_threads(threads)
+        yield
+
+
+@contextmanager
+def _eval_mode(model: Any, threads: int | None) -> Iterator[None]:
+    """Enter eval mode without gradients, then restore modes, buffers, threads and random state."""
+    with torch.no_grad(), torch.random.fork_rng(devices=[]), ExitStack() as undo:
+        undo.enter_context(using_threads(threads))
         for module in model.modules():
             # Restoring with train() would give every submodule its parent's mode.
             if hasattr(module, "training"):  # frozen TorchScript has no mode
@@ -232,6 +261,11 @@ class _OperatorCounter(TorchDispatchMode):  # type: ignore[misc]
             else:
                 layer.macs += macs
         return result
+
+
+def call_runner(call: Callable[[], object]) -> Runner:
+    """Prepare to time a call whose device is not known: CUDA if that is in use, or the CPU."""
+    return _runner(call, torch.device("cuda" if torch.cuda.is_initialized() else "cpu"))
 
 
 def _runner(call: Callable[[], object], device: Any) -> Runner:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import textwrap
 from collections import Counter
 from typing import TYPE_CHECKING, Any
 
@@ -29,13 +30,17 @@ _AXES = {
 _FRONTIER, _BEST, _BEATEN = PALETTE[0], PALETTE[1], MUTED
 _LARGEST_AREA, _PLAIN_AREA = 1400.0, 40.0  # in square points
 _MAX_LABELS = 60
+_RING: dict[str, Any] = {"facecolors": "none", "edgecolors": INK, "linestyle": "--", "lw": 0.8}
+_RING_GAP = 5.0  # added to a bubble's diameter, in points
+_CAPTION_WIDTH = 130  # in characters
 
 
 def plot_tradeoff(result: Tradeoff) -> Axes:
     """Plot accuracy against cost on a new figure, with one bubble per model.
 
     The area of a bubble is proportional to the number of parameters. At most 60 models are
-    labelled, starting with the best within the budget and those on the frontier.
+    labelled, starting with the best within the budget and those on the frontier. A bar shows a
+    model's interval, and a dashed ring that the images cannot tell it from the most accurate.
 
     Parameters
     ----------
@@ -71,6 +76,7 @@ def plot_tradeoff(result: Tradeoff) -> Axes:
     x, y = points.T
     ax.scatter(x, y, s=areas, color=colours, alpha=0.45, zorder=2)
     ax.scatter(x, y, s=7, color=colours, linewidths=0, zorder=3)
+    _add_intervals(ax, models, points, areas, colours)
     if len(unknown := points[np.isnan(parameters)]) and scale > 0:
         x, y = unknown.T
         ax.scatter(x, y, s=_PLAIN_AREA, color=INK, marker="x", lw=0.8, zorder=3)
@@ -78,9 +84,35 @@ def plot_tradeoff(result: Tradeoff) -> Axes:
         ax.axvline(result.budget[result.cost] / unit, color=_BEST, linestyle="--", linewidth=1)
     _scale_axes(ax, points[:, 0], title)
     ax.set_ylabel(style.label_text(result.metric.replace("(%)", "").strip(" %")))
-    _add_legend(ax, result, colours, parameters, scale)
-    _add_labels(ax, models, points, np.sqrt(areas) / 2, best)
+    _add_legend(ax, result, models, colours, scale)
+    _add_caption(ax, result, models)
+    rings = np.array([_RING_GAP if model.rivals_best else 0 for model in models])
+    _add_labels(ax, models, points, (np.sqrt(areas) + rings) / 2, best)
     return ax
+
+
+def _add_intervals(
+    ax: Axes, models: list[Candidate], points: FloatArray, areas: FloatArray, colours: list[str]
+) -> None:
+    for model, x, colour in zip(models, points[:, 0], colours, strict=True):
+        if not math.isnan(model.interval.low):
+            ax.plot([x, x], model.interval, color=colour, linewidth=1.2, marker="_", ms=7, zorder=3)
+    if any(rivals := [model.rivals_best for model in models]):
+        x, y = points[rivals].T
+        rings = (np.sqrt(areas[rivals]) + _RING_GAP) ** 2
+        ax.scatter(x, y, s=rings, zorder=3, **_RING)
+
+
+def _add_caption(ax: Axes, result: Tradeoff, drawn: list[Candidate]) -> None:
+    """Say how the models were timed, and which are missing, for a reader who has only the chart."""
+    if not result.timing:
+        return
+    text = result.timing.description
+    if missing := [model.name for model in result.models if not any(model is m for m in drawn)]:
+        text += f" Not drawn, for lack of a figure: {', '.join(missing)}."
+    lines = (style.label_text(line, _CAPTION_WIDTH) for line in textwrap.wrap(text, _CAPTION_WIDTH))
+    figure: Any = ax.figure
+    figure.supxlabel("\n".join(lines), x=0.01, ha="left", fontsize=8, color=INK, alpha=0.75)
 
 
 def _scale_axes(ax: Axes, costs: FloatArray, title: str) -> None:
@@ -101,7 +133,7 @@ def _scale_axes(ax: Axes, costs: FloatArray, title: str) -> None:
 
 
 def _add_legend(
-    ax: Axes, result: Tradeoff, colours: list[str], parameters: FloatArray, scale: float
+    ax: Axes, result: Tradeoff, models: list[Candidate], colours: list[str], scale: float
 ) -> None:
     from matplotlib.lines import Line2D
 
@@ -112,10 +144,17 @@ def _add_legend(
 
     limits = "\nand ".join(describe_limits(result.budget))
     kinds = {_FRONTIER: "Unbeaten", _BEATEN: "Beaten on both axes", _BEST: f"Best within\n{limits}"}
-    handles = [bubble(label, colour) for colour, label in kinds.items() if colour in colours]
+    handles: list[Any] = [
+        bubble(label, colour) for colour, label in kinds.items() if colour in colours
+    ]
     if result.cost in result.budget:
         handles.append(Line2D([], [], color=_BEST, linestyle="--", linewidth=1, label="Budget"))
+    if result.resampling and not all(math.isnan(model.interval.low) for model in models):
+        handles.append(bubble(f"{result.resampling.level} interval", INK, 250, marker="|"))
+    if any(model.rivals_best for model in models):
+        handles.append(ax.scatter([], [], s=150, label="Not told apart\nfrom the best", **_RING))
     if scale > 0:
+        parameters = np.array([model.parameters for model in models])
         decade = 10 ** math.floor(math.log10(largest := np.nanmax(parameters)))
         top = max(step * decade for step in (0.5, 1, 2, 5) if step * decade <= largest)
         handles += [
@@ -142,6 +181,8 @@ def _add_labels(
         name = style.label_text(model.name, 44)
         if short_names[name] > 1:
             name = style.label_text(model.name, 90)
+        if model.fps > 0:
+            name += f"\n{with_prefix(model.fps, 'FPS')}"
         texts.append(ax.text(
             0, 0, name, fontsize=9, color=INK, ha="center", va="center", zorder=5,
             weight="bold" if model.on_frontier or model is best else "normal", in_layout=False,
