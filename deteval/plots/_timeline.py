@@ -45,6 +45,7 @@ def timeline(
     Returns
     -------
     matplotlib.axes.Axes
+        The axes that were drawn on.
     """
     result = checked_result(result, TrackingResult)
     if sequence is None:
@@ -54,9 +55,10 @@ def timeline(
     tracks = _tracks(result, sequence)
     if not tracks:
         raise InputError(f"The sequence {short_repr(sequence)} has no objects that are scored.")
+    places = {key: at for at, key in enumerate(tracks)}  # by class and id
     most_broken = sorted(tracks, key=lambda key: -len(tracks[key]))
     shown = most_broken[: check_count(max_tracks, "max_tracks")]
-    shown.sort(key=lambda key: tracks[key][0][0])
+    shown.sort(key=lambda key: (tracks[key][0][0], places[key]))
     ax = ax or new_axes(9, 1.8 + 0.22 * len(shown))
     spans = [(row, *span) for row, key in enumerate(shown) for span in tracks[key]]
     _draw_spans(ax, spans)

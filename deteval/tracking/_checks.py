@@ -93,10 +93,10 @@ def _is_unlabelled(truth: GroundTruth, sequences: Sequences) -> BoolArray:
 def check_frame_numbers(
     truth: GroundTruth, detections: Detections, sequences: Sequences
 ) -> list[Finding]:
-    """Refuse a tracker that counts frames from 0 where the ground truth does from 1, or the reverse.
+    """Refuse frames that one side counts from 0 and the other from 1.
 
-    It then has no boxes at one end of each video. Boxes past the other end need only a fit that
-    is no worse when shifted. Without those the fit must be clearly better, since trackers lag.
+    The tracker then has no boxes at one end of each video. If it has some past the other end, a
+    shift need only fit as well. Otherwise it must fit clearly better, since trackers lag.
     """
     is_tracked = np.bincount(detections.image, minlength=len(truth.images)) > 0
     frame, sequence = sequences.frame[is_tracked], sequences.sequence[is_tracked]
@@ -143,7 +143,7 @@ def _fits(
 
 
 def search_misreadings(truth: GroundTruth, detections: Detections) -> list[Finding]:
-    """Ask the checks of detection why few boxes match: another layout, scale or order of classes."""
+    """Ask the checks of detection whether a layout, a scale or the classes were misread."""
     from deteval._detection.pipeline import ScoringOptions, run_pipeline
 
     if not np.isfinite(detections.score).all():

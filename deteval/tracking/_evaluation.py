@@ -34,7 +34,7 @@ from deteval._utils.text import pluralize
 from deteval.tracking import _checks
 from deteval.tracking._files import Batch, check_sequences, chosen_sequences, list_batches
 from deteval.tracking._result import Scores, TrackingResult
-from deteval.tracking._rules import PLAIN, RULES, stated_rules
+from deteval.tracking._rules import PLAIN, RULES, RulesName, stated_rules
 from deteval.tracking._scoring import Part, score_parts
 from deteval.tracking._sequences import Sequences
 
@@ -47,7 +47,7 @@ _POOR_FIT = 0.5  # the share of the smaller side's boxes that match
 def evaluate(
     gt: Input,
     dt: Input,
-    protocol: str | None = None,
+    protocol: RulesName | None = None,
     *,
     sequences: str | Iterable[str] | None = None,
     drop_invalid: bool = False,
@@ -87,19 +87,19 @@ def evaluate(
     Examples
     --------
     >>> evaluate("fixtures/tracking/gt", "fixtures/tracking/dt")
-    <TrackingResult: HOTA ..., MOTA ..., IDF1 ...>
+    <TrackingResult: HOTA 0.6507, MOTA 0.9125, IDF1 0.6154>
     """
-    protocol = protocol if protocol is None else str(protocol).lower()
-    check_choice(protocol or PLAIN, "protocol", list(RULES))
+    stated = None if protocol is None else str(protocol).lower()
+    check_choice(stated or PLAIN, "protocol", list(RULES))
     patterns = [sequences] if isinstance(sequences, str) else list(map(str, sequences or ()))
-    settings = _Settings(protocol, patterns, drop_invalid, check_accept(accept))
+    settings = _Settings(stated, patterns, drop_invalid, check_accept(accept))
     reading, log = ReadOptions.parse(options), Log([], [])
     with parallel.using(threads):
         batches = list_batches(*hold_pipes(gt, dt), replace(reading, classes=None), patterns, log)
         enforce(log.findings, accept)
         outcomes = _score_batches(batches, settings, log)
-    applied = Counter(one.protocol for one in outcomes if one.parts) or Counter([protocol or PLAIN])
-    protocol = applied.most_common()[0][0]
+    applied = Counter(one.protocol for one in outcomes if one.parts) or Counter([stated or PLAIN])
+    rules = applied.most_common()[0][0]
     log.notes.extend(dict.fromkeys(note for one in outcomes for note in one.log.notes))
     log.notes.extend(f"Rules of {name}: {RULES[name].summary}." for name in applied)
     if n_unconfirmed := sum(outcome.n_unconfirmed for outcome in outcomes):
@@ -110,14 +110,14 @@ def evaluate(
     classes = _scored_classes(outcomes, reading.classes, log)
     parts = [part for one in outcomes for part in one.parts if part.class_name in classes]
     if not any(part.counts["GT_Dets"] for part in parts):
-        problem = f"The ground truth has no objects that count under the rules of {protocol}. "
+        problem = f"The ground truth has no objects that count under the rules of {rules}. "
         advice = suggest("Check that it is the labelled split, and check {}.", "protocol")
         raise InputError(problem + advice, "no-annotations")
     lengths = {name: n for outcome in outcomes for name, n in outcome.lengths.items()}
     names, notes = tuple(lengths), tuple(log.notes)
-    groups = {} if reading.classes else RULES[protocol].groups
+    groups = {} if reading.classes else RULES[rules].groups
     scores = Scores.of(parts, names, classes)
-    return TrackingResult(protocol, classes, names, notes, warnings, scores, lengths, groups)
+    return TrackingResult(rules, classes, names, notes, warnings, scores, lengths, groups)
 
 
 class _Settings(NamedTuple):
@@ -151,7 +151,7 @@ def _score_batches(batches: Sequence[Batch], settings: _Settings, log: Log) -> l
     are_zero = {is_zero for number, is_zero in flags if number not in (PEDESTRIAN, NO_CLASS)}
     if are_zero != {False} or settings.protocol not in (None, PLAIN):
         return outcomes
-    names = {abs(number): str(abs(number)) for number, _ in sorted(flags)}
+    names: dict[Id, str] = {abs(number): str(abs(number)) for number, _ in sorted(flags)}
     log.notes.append(
         f"The classes {short_repr(list(names))} are not MOTChallenge's, since their rows are not "
         + suggest("flagged 0. {} names them.", "gt_names")
@@ -161,11 +161,10 @@ def _score_batches(batches: Sequence[Batch], settings: _Settings, log: Log) -> l
 
 
 def _score_batch(batch: Batch, settings: _Settings) -> _Outcome:
-    gt, dt = (replace(one, _loaded={}) if batch.name else one for one in (batch.gt, batch.dt))
-    read = read_ground_truth(gt, "bbox", batch.options, settings.drop_invalid)
+    reading = "bbox", batch.options, settings.drop_invalid
+    read = read_ground_truth(batch.open(batch.gt), *reading)
     labelled = read if isinstance(read, GroundTruth) else read.any_rows()
-    truth, detections, log = load_pair(read, dt, "bbox", batch.options, settings.drop_invalid)
-    del gt, dt  # which hold the parsed text
+    truth, detections, log = load_pair(read, batch.open(batch.dt), *reading)
     truth, detections = _checks.with_tracks(truth), _checks.with_tracks(detections)
     sequences = Sequences.of(truth, labelled.images, batch)
     log = _about_tracking(log, batch, sequences)

@@ -41,7 +41,7 @@ class Matches(NamedTuple):
         )
         step = np.cumsum(has_objects & has_boxes)[truth.frame[pairs.object]]
         is_switch, is_transfer = follower != follower[last_of_object], track != track[last_of_id]
-        is_fragment = step - step[last_of_object] > 1
+        is_fragment = np.greater(step - step[last_of_object], 1)
         return cls(pairs, track, last_of_object, last_of_id, is_switch, is_fragment, is_transfer)
 
 

@@ -34,6 +34,10 @@ class Batch(NamedTuple):
     name: str | None = None  # of the one video
     length: int | None = None  # in frames, if KITTI's list of sequences states it
 
+    def open(self, data: Any) -> Any:
+        """Return an input in a form whose parsed text is freed once it has been read."""
+        return _source(data) if self.name else data
+
 
 def list_batches(
     gt: Any, dt: Any, options: ReadOptions, patterns: Sequence[str] | None, log: Log
@@ -68,8 +72,8 @@ def list_batches(
     lengths = _listed_lengths(truth.source.name)
     return [
         Batch(
-            _source(truth.paths[name]),
-            _source(outputs.get(name) or HeldFile.of(f"{name}.txt", b"")),
+            truth.paths[name],
+            outputs.get(name) or HeldFile.of(f"{name}.txt", b""),
             options,
             name,
             lengths.get(name),

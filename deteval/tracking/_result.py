@@ -237,8 +237,9 @@ class TrackingResult(Result):
 
     def _timeline(self) -> Columns:
         columns = self._named(self._scores.spans)
-        is_matched = columns.pop("is_matched")
-        return columns | {"dt_id": np.where(is_matched, columns["dt_id"].astype(object), None)}
+        columns["dt_id"] = columns["dt_id"].astype(object)
+        columns["dt_id"][~columns.pop("is_matched")] = None
+        return columns
 
     def _event_counts(self) -> dict[str, int]:
         counts = np.bincount(self._scores.events["kind"], minlength=len(KINDS))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Mapping, Sequence
 from enum import IntEnum
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,7 @@ from deteval._data.regions import distinct_regions, region_flags
 from deteval._utils.arrays import IndexArray
 from deteval._utils.errors import InputError, short_repr, suggest
 
+RulesName = Literal["mot15", "mot17", "mot20", "kitti", "bdd100k", "plain"]
 PLAIN = "plain"
 _PEDESTRIANS = {"pedestrian": 0, "person": 0}
 # The class for which each of KITTI's types counts, or is a distractor. Its Person is sitting.

@@ -118,9 +118,9 @@ def _require_distinct_ids(rows: Annotations, tracks: Tracks) -> None:
         raise InputError(
             f"{rows.location(other)}: the id {short_repr(_spellings(rows).get(number, number))} is "
             f"in this frame twice, and first at {rows.origin.location(one)} "
-            f"({pluralize(int(is_repeat.sum()), 'repeat')} in this sequence and class). A track has "
-            "one box in a frame. If the file was appended to, or holds several videos, write each "
-            "run and video apart.",
+            f"({pluralize(int(is_repeat.sum()), 'repeat')} in this sequence and class). A track "
+            "has one box in a frame. If the file was appended to, or holds several videos, write "
+            "each run and video apart.",
             "duplicate-track",
         )
 

@@ -32,7 +32,7 @@ class Sequences(NamedTuple):
 
     @classmethod
     def of(cls, truth: GroundTruth, labelled: Images, batch: Batch) -> Self:
-        """Sort the joined images. `labelled` are those that the ground truth had before the join."""
+        """Sort the joined images. `labelled` are the ground truth's before the join."""
         images, start = truth.images, truth.metadata.first_frame
         stated, frame = _stated_places(images)
         names, index = _encode_names([batch.name] * len(images) if batch.name else stated)

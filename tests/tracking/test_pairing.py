@@ -49,7 +49,7 @@ def test_the_assignment_is_scipys_even_in_ties(seed):
         columns, rows = (axis.astype(np.int32) for axis in np.nonzero(weights.T))
         starts = (np.array([0, length]) for length in shape)
         chosen = assign(*starts, rows, columns, weights[rows, columns])
-        expected = {cell for cell in zip(*linear_sum_assignment(-weights), strict=True)}
+        expected = zip(*linear_sum_assignment(-weights), strict=True)
         assert set(zip(rows[chosen], columns[chosen], strict=True)) == {
             cell for cell in expected if weights[cell]
         }
