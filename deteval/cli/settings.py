@@ -147,7 +147,7 @@ def _checked_table(key: str, table: Any) -> Any:
 
 def _can_stand_for_file(key: str, value: Any) -> bool:
     """Whether the value is a list or a table, and `evaluate` takes such in place of this file."""
-    origins = map(get_origin, get_args(get_type_hints(ReadKeywords)[key]))
+    origins: list[Any] = [get_origin(one) for one in get_args(get_type_hints(ReadKeywords)[key])]
     containers = tuple(origin for origin in origins if origin in (Sequence, Mapping))
     return isinstance(value, containers) and not isinstance(value, str)
 
