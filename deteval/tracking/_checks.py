@@ -12,7 +12,7 @@ from deteval._data.shapes.boxes import BoxIndex
 from deteval._utils.arrays import BoolArray, FloatArray, IndexArray
 from deteval._utils.errors import Finding, InputError, Log, suggest, traits_of
 from deteval._utils.text import pluralize
-from deteval.tracking._rules import Role, Roles
+from deteval.tracking._rules import POOLED, Role, Roles
 from deteval.tracking._sequences import Sequences
 
 _SAMPLE = 2000  # of the tracker's boxes, to compare two numberings of the frames
@@ -32,8 +32,8 @@ def with_tracks(rows: Rows) -> Rows:
             else "Export the labels as tracks, in a format that has them."
         )
         raise InputError(
-            f"{rows.origin.name} has boxes, but no track ids of 0 or more. A table or a record "
-            f"holds them as `track_id`. {advice}",
+            f"{rows.origin.name} has boxes, but no track ids of 0 or more. In a table or a record, "
+            f"name them `track_id`. {advice}",
             "no-tracks",
         )
     return rows
@@ -142,13 +142,19 @@ def _fits(
     return as_read, shifted
 
 
-def search_misreadings(truth: GroundTruth, detections: Detections) -> list[Finding]:
+def search_misreadings(truth: GroundTruth, detections: Detections, roles: Roles) -> list[Finding]:
     """Ask the checks of detection whether a layout, a scale or the classes were misread."""
     from deteval._detection.pipeline import ScoringOptions, run_pipeline
 
     if not np.isfinite(detections.score).all():
         detections = replace(detections, score=np.ones(len(detections)))
-    options = ScoringOptions.parse("coco", drop_invalid=True, iou=0.5)
+    # The rules have decided what a side without classes means.
+    truth, detections = (
+        truth.with_metadata(has_classes=True),
+        detections.with_metadata(has_classes=True),
+    )
+    rules = {"class_agnostic": roles.classes is POOLED}
+    options = ScoringOptions.parse("coco", drop_invalid=True, iou=0.5, rules=rules)
     findings = run_pipeline(truth, detections, options).check().findings
     return [
         finding

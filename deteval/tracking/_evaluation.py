@@ -165,6 +165,8 @@ def _score_batch(batch: Batch, settings: _Settings) -> _Outcome:
     read = read_ground_truth(batch.open(batch.gt), *reading)
     labelled = read if isinstance(read, GroundTruth) else read.any_rows()
     truth, detections, log = load_pair(read, batch.open(batch.dt), *reading)
+    if not len(truth) and not batch.name:
+        raise InputError(f"{truth.origin.name} has no objects. Check the path.", "no-annotations")
     truth, detections = _checks.with_tracks(truth), _checks.with_tracks(detections)
     sequences = Sequences.of(truth, labelled.images, batch)
     log = _about_tracking(log, batch, sequences)
@@ -186,7 +188,7 @@ def _score_batch(batch: Batch, settings: _Settings) -> _Outcome:
         sum(part.counts[key] for part in parts) for key in ("GT_Dets", "CLR_TP")
     )
     if n_matched < _POOR_FIT * min(n_objects, len(detections)):
-        log.findings[:0] = _obeying(_checks.search_misreadings(truth, detections), batch)
+        log.findings[:0] = _obeying(_checks.search_misreadings(truth, detections, roles), batch)
     classes = roles.classes
     if classes is truth.classes:
         log.findings.extend(detections.metadata.class_findings)

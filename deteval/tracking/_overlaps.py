@@ -65,8 +65,18 @@ class Overlaps:
     iou: FloatArray
 
     @classmethod
-    def find(cls, truth: Tracks, tracker: Tracks, *, are_regions: bool = False) -> Self:
-        """Find every pair that overlaps at all. For regions, `iou` is the box's share inside."""
+    def find(
+        cls,
+        truth: Tracks,
+        tracker: Tracks,
+        floor: float = _ANY_OVERLAP,
+        *,
+        are_regions: bool = False,
+    ) -> Self:
+        """Find the pairs with an IoU of about `floor` or more, which by default is any overlap.
+
+        For regions, `iou` is then the share of the box that lies inside.
+        """
         objects, boxes = [np.empty(0, np.int32)], [np.empty(0, np.int32)]
         if len(truth) and len(tracker):
             one_class = np.zeros(max(len(truth), len(tracker)), np.int32)
@@ -74,10 +84,11 @@ class Overlaps:
             labels, no_crowds = one_class[: len(truth)], np.zeros(len(truth), bool)
             index = BoxIndex(truth.boxes, truth.frame, labels, no_crowds, n_frames)
             searched = tracker.boxes, tracker.frame, one_class
-            for box, partner, _ in index.pairs(*searched, (0, len(tracker)), _ANY_OVERLAP):
+            for box, partner, _ in index.pairs(*searched, (0, len(tracker)), floor):
                 boxes.append(box)
                 objects.append(partner)
         pairs = np.concatenate(objects), np.concatenate(boxes)
+        del objects, boxes
         iou = np.empty(len(pairs[0]))  # the search rounds as pycocotools does, not as TrackEval
         _pairing.corner_overlaps(truth.boxes, tracker.boxes, *pairs, are_regions, iou)
         return cls(truth, tracker, *pairs, iou)
@@ -86,19 +97,6 @@ class Overlaps:
         """Keep some of the pairs."""
         at = np.flatnonzero(kept)
         return replace(self, object=self.object[at], box=self.box[at], iou=self.iou[at])
-
-    def among(self, objects: BoolArray, boxes: BoolArray) -> Overlaps:
-        """Keep some of the objects and boxes, with their pairs."""
-        if objects.all() and boxes.all():
-            return self
-        kept = objects[self.object] & boxes[self.box]
-        return Overlaps(
-            self.truth.where(objects),
-            self.tracker.where(boxes),
-            (np.cumsum(objects, dtype=np.int32) - 1)[self.object[kept]],
-            (np.cumsum(boxes, dtype=np.int32) - 1)[self.box[kept]],
-            self.iou[kept],
-        )
 
     def assigned(self, weights: FloatArray, *, prefers_last_frame: bool = False) -> Self:
         """Keep the one-to-one pairs of the greatest total weight in each frame."""

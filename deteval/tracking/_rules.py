@@ -64,6 +64,9 @@ def _listed(names: Sequence[str]) -> Classes:
     return Classes.of((), {at: {"name": name} for at, name in enumerate(names)})
 
 
+POOLED = _listed(["all classes"])
+
+
 def _class_by_name(rows: Annotations, numbers: Mapping[str, int]) -> IndexArray:
     by_label = [numbers.get(name.lower(), -1) for name in rows.classes.names]
     return np.array(by_label, np.int32)[rows.label]
@@ -77,7 +80,7 @@ def _plain_roles(truth: GroundTruth, detections: Detections, _: str) -> Roles:
     if not (
         truth.metadata.has_classes and (detections.metadata.has_classes or not len(detections))
     ):
-        classes, labels = _listed(["all classes"]), (labels[0] * 0, labels[1] * 0)
+        classes, labels = POOLED, (labels[0] * 0, labels[1] * 0)
     is_copy = region_flags(truth) & ~distinct_regions(truth)
     return Roles(classes, role, np.where(is_copy, -1, labels[0]), labels[1])
 
@@ -87,12 +90,21 @@ def _mot_roles(truth: GroundTruth, detections: Detections, edition: str) -> Role
     role[scored(truth, edition)] = Role.SCORED
     role[distractors(truth, edition)] = Role.DISTRACTOR
     role[region_flags(truth)] = Role.REGION  # the distractors of labels that were converted
+    has_several = truth.metadata.has_classes and len(truth.classes) > 1
     object_class, box_class = (
         _class_by_name(rows, _PEDESTRIANS)
-        if rows.metadata.has_classes and len(truth.classes) > 1
+        if has_several or (len(rows) and np.ptp(rows.label))  # a lone class may have any name
         else np.zeros(len(rows), np.int32)
         for rows in (truth, detections)
     )
+    if len(box_class) and box_class.max() < 0 and not has_several:
+        names = short_repr([detections.classes.names[at] for at in np.unique(detections.label)])
+        raise InputError(
+            f"{detections.origin.name} has the classes {names}, and MOTChallenge's labels count "
+            "only those called person or pedestrian. "
+            + suggest("Name the classes with {}, or rename one with {}.", "dt_names", "class_map"),
+            "no-shared-classes",
+        )
     return Roles(_listed(["pedestrian"]), role, object_class, box_class)
 
 

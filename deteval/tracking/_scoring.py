@@ -21,6 +21,7 @@ from deteval.tracking._rules import Role, Roles
 from deteval.tracking._sequences import Sequences
 
 _MAX_SHARE_IN_REGION = 0.5 + EPSILON  # of the area of a box that counts
+_SEARCH_FLOOR = 0.49  # just below the IoU of a match, since the search rounds otherwise
 
 
 class Part(NamedTuple):
@@ -52,15 +53,16 @@ def score_parts(
         rows, (sequence, label) = objects.get(part, no_rows), part
         is_crowd = roles.role[rows] == Role.CROWD
         areas = np.concatenate([rows[is_crowd], regions.get((sequence, 0), no_rows)])
-        overlaps = _preprocess(
+        true_tracks, tracks = _preprocess(
             _tracks(truth, rows[~is_crowd], sequences),
             roles.role[rows[~is_crowd]],
             _tracks(detections, boxes.get(part, no_rows), sequences),
             _tracks(truth, areas[stable_order(sequences.position[truth.image[areas]])], sequences),
             min_height,
         )
-        _require_distinct_ids(truth, overlaps.truth)
-        _require_distinct_ids(detections, overlaps.tracker)
+        _require_distinct_ids(truth, true_tracks)
+        _require_distinct_ids(detections, tracks)
+        overlaps = Overlaps.find(true_tracks, tracks)
         matches, frames = Matches.of(overlaps), sequences.frames[sequence]
         return Part(
             sequences.names[sequence],
@@ -75,18 +77,18 @@ def score_parts(
 
 def _preprocess(
     truth: Tracks, role: NDArray[Any], tracker: Tracks, regions: Tracks, min_height: float | None
-) -> Overlaps:
+) -> tuple[Tracks, Tracks]:
     """Remove the boxes that count neither for nor against a tracker, and the unscored objects."""
     is_ignored: BoolArray = np.zeros(len(tracker), bool)
     inside = Overlaps.find(regions, tracker, are_regions=True)
     is_ignored[inside.box[inside.iou > _MAX_SHARE_IN_REGION]] = True
     if min_height is not None:
         is_ignored |= tracker.boxes[:, 3] <= min_height + EPSILON
-    overlaps, is_distractor = Overlaps.find(truth, tracker), role == Role.DISTRACTOR
+    is_distractor = role == Role.DISTRACTOR
     if is_ignored.any() or is_distractor.any():
-        matched = overlaps.matched()
+        matched = Overlaps.find(truth, tracker, _SEARCH_FLOOR).matched()
         is_ignored[matched.box] = is_distractor[matched.object]
-    return overlaps.among(role == Role.SCORED, ~is_ignored)
+    return truth.where(role == Role.SCORED), tracker.where(~is_ignored)
 
 
 def _rows_by_part(

@@ -108,8 +108,21 @@ def test_classes_of_ones_own_in_mot_text(files):
 def test_boxmot_with_several_classes_is_not_scored_by_its_bicycles(files):
     tracked = output(1, tail="0.9,0,-1") + output(2, tail="0.9,1,-1", y=300)
     files({"gt.txt": walk(1), "dt.txt": tracked, "names.txt": "person\nbicycle\n"})
-    assert refusal("gt.txt", "dt.txt").hints
+    assert refusal("gt.txt", "dt.txt").code in ("class-offset", "class-mapping")
     assert counts(tracking.evaluate("gt.txt", "dt.txt", dt_names="names.txt")) == (40, 0, 0, 0)
+
+
+def test_named_classes_against_pedestrians(files):
+    def frames(*labels):
+        boxes = ([[6 * f, 0, 6 * f + 40, 100], [0, 300, 40, 400]] for f in FRAMES)
+        return [{"boxes": one, "labels": list(labels), "track_id": [1, 2]} for one in boxes]
+
+    files({"gt.txt": walk(1)})
+    assert counts(tracking.evaluate("gt.txt", frames("person", "dog"))) == (40, 0, 0, 0)
+    assert counts(tracking.evaluate("gt.txt", frames("cow", "cow"))) == (40, 40, 0, 0)
+    assert refusal("gt.txt", frames("cow", "dog")).code == "no-shared-classes"
+    renamed = tracking.evaluate("gt.txt", frames("cow", "dog"), class_map={"cow": "pedestrian"})
+    assert counts(renamed) == (40, 0, 0, 0)
 
 
 def test_corners_in_mot_text_are_refused(files):
