@@ -101,7 +101,7 @@ def _check_outputs(arguments: argparse.Namespace, source: str, keywords: dict[st
     inputs = [source, *named_paths(arguments)]
     inputs += [name.path for name in parse_models(arguments.models).values()]
     if arguments.overwrite:  # without it, no picture can be replaced anyway
-        inputs += labelled_pictures(source, ScoringOptions.parse(**keywords)).values()
+        inputs += labelled_pictures(source, ScoringOptions.parse(**keywords)).paths.values()
     guard_outputs(arguments, inputs, output=CHART)
     for path in (chart, arguments.json):
         if path and path != "-":

@@ -13,18 +13,21 @@ import numpy as np
 
 from deteval._analysis.audit.picture_files import pictures_of_test
 from deteval._analysis.comparable import checked_model, with_advice
-from deteval._data import Detections, GroundTruth, Images
+from deteval._data import Classes, Detections, GroundTruth, Id, Images
 from deteval._detection.pipeline import ScoringOptions, evaluate_quietly
 from deteval._detection.saving import save
 from deteval._detection.scores import DetectionScores
 from deteval._io.inference import read_ground_truth
+from deteval._io.join.selection import class_ids
 from deteval._io.join.side_files import complete_truth
+from deteval._io.options import ReadOptions
 from deteval._models.names import ModelName, parse_model
 from deteval._models.pictures import Pictures, open_picture
 from deteval._models.prediction import run_model
 from deteval._models.runner import Runner, RunOptions, reporting_failures
 from deteval._utils import parallel
 from deteval._utils.errors import Finding, InputError, Log, emit_warnings, short_repr, suggest
+from deteval._utils.files import is_folder
 from deteval._utils.outputs import SAVED_RESULT, Inputs, Kind, guard, write_text
 from deteval._utils.text import csv_text, pluralize
 from deteval.cost._detector_cost import count_detector, loading, time_detector
@@ -65,6 +68,13 @@ class RunPlan:
     scoring: dict[str, Any]  # keywords of `evaluate`
 
 
+class LabelledSet(NamedTuple):
+    """What must be known of the ground truth before a model runs."""
+
+    paths: dict[str, str]  # of every image that will be scored, by its name in the ground truth
+    classes: Classes
+
+
 def parse_models(texts: Sequence[str]) -> dict[str, ModelName]:
     """Parse all names at once, so that a slip in the last does not wait for the others to run."""
     names = [parse_model(text) for text in texts]
@@ -75,12 +85,16 @@ def parse_models(texts: Sequence[str]) -> dict[str, ModelName]:
     return dict(zip(numbered(texts), names, strict=True))
 
 
-def labelled_pictures(gt: Any, options: ScoringOptions) -> dict[str, str]:
-    """Return the path of every image that will be scored, by its name in the ground truth."""
+def labelled_pictures(gt: Any, options: ScoringOptions) -> LabelledSet:
+    """Find the picture of every image that will be scored, or raise."""
     reading = options.joining
     with parallel.using(options.threads):
         read = read_ground_truth(gt, options.rules.protocol.iou_type, reading, options.drop_invalid)
     truth = read if isinstance(read, GroundTruth) else read.any_rows()
+    if reading.images is None and truth.images.declared is None:
+        # A picture without objects needs no file of labels, but its false positives count.
+        beside = filter(is_folder, truth.metadata.image_folders)
+        reading = replace(reading, images=next(beside, None))
     truth = complete_truth(truth, reading, reading.gt_names, Log([], []))[0]
     try:
         paths = pictures_of_test(truth, reading.images)
@@ -100,7 +114,7 @@ def labelled_pictures(gt: Any, options: ScoringOptions) -> dict[str, str]:
             + advice,
             "no-images",
         )
-    return {name: paths[key] for key, name in names.items()}
+    return LabelledSet({name: paths[key] for key, name in names.items()}, truth.classes)
 
 
 class SavedRuns:
@@ -140,14 +154,39 @@ def require_writable(path: str) -> None:
         raise InputError(f"Cannot write {path}: {existing} is read-only. Choose another place.")
 
 
+class _SharedClassMap:
+    """A class map for several models, of which each may have its own names for the classes.
+
+    Scoring refuses an entry that neither input has. Here, it is enough that any model has it.
+    """
+
+    def __init__(self, options: ReadOptions, labelled: Classes) -> None:
+        self._renames = dict(options.class_map or {})
+        self._of_models = {old for old in self._renames if not class_ids(labelled, old)}
+        if options.dt_names is not None or options.dt_class_offset is not None:
+            self._of_models.clear()  # these options give all models the same classes
+        self._unused = set(self._of_models)
+
+    def for_model(self, classes: Classes, *, is_last: bool) -> dict[Id, Id] | None:
+        """Return the entries for this model. The last also gets those that no model had."""
+        absent = {old for old in self._of_models if not class_ids(classes, old)}
+        self._unused &= absent
+        left_out = absent - self._unused if is_last else absent
+        return {old: new for old, new in self._renames.items() if old not in left_out} or None
+
+
 def run_models(
-    gt: Any, names: dict[str, ModelName], paths: dict[str, str], plan: RunPlan
+    gt: Any, names: dict[str, ModelName], labelled: LabelledSet, plan: RunPlan
 ) -> Iterator[ModelRun]:
     """Measure one model after the other. Each is freed, and may be refused, before the next."""
     emitted: set[Finding] = set()
+    renames = _SharedClassMap(ScoringOptions.parse(**plan.scoring).reading, labelled.classes)
 
     def score(detections: Detections, title: str) -> DetectionScores:
-        scores = evaluate_quietly(gt, detections, **plan.scoring)
+        class_map = renames.for_model(detections.classes, is_last=title == list(names)[-1])
+        # With the list of all images, one without detections is no sign of a run that stopped.
+        complete = detections.with_metadata(order=detections.images.ids)
+        scores = evaluate_quietly(gt, complete, **plan.scoring | {"class_map": class_map})
         if len(names) > 1:
             scores = with_advice(scores, _OPTION_IS_SHARED, set())
         accept = plan.scoring.get("accept")
@@ -158,7 +197,7 @@ def run_models(
 
     with loading(list(names.values()), plan.running) as load:
         for title, name in names.items():
-            run = _measure(load(name), title, paths, plan, score)
+            run = _measure(load(name), title, labelled.paths, plan, score)
             gc.collect()  # networks have cycles of references, and two may not fit into memory
             yield run
 

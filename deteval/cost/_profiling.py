@@ -185,4 +185,4 @@ def _inspecting_detector(
                 "deteval tradeoff times any model."
             )
         inputs = (Input("picture", pixels.shape, pixels.dtype.name),)
-        yield replace(counted, inputs=inputs), call_runner(lambda: detector([picture]))
+        yield replace(counted, inputs=inputs), call_runner(lambda: detector([picture.copy()]))

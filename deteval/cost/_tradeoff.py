@@ -158,12 +158,12 @@ def tradeoff(
 
     names = parse_models([models] if isinstance(models, str) else models)
     gt = hold_if_pipe(table)
-    paths = labelled_pictures(gt, scoring)
-    inputs = [*paths.values(), *(name.path for name in names.values())]
+    labelled = labelled_pictures(gt, scoring)
+    inputs = [*labelled.paths.values(), *(name.path for name in names.values())]
     folder = None if save is None else SavedRuns(os.fspath(save), list(names), inputs, overwrite)
     measured = []
     plan = RunPlan(running, batch, warmup, runs, accuracy, keywords)
-    for run in run_models(gt, names, paths, plan):
+    for run in run_models(gt, names, labelled, plan):
         measured.append(run)
         if folder:
             folder.add(run)
