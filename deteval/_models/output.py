@@ -45,17 +45,16 @@ class Output(NamedTuple):
             advice = suggest("End it in .json, .csv or .parquet, or pass {}.", to="yolo")
             raise InputError(f"The name {path} does not say which format to write. " + advice)
         name, writer = writer_for(to, path)
-        output = cls(path, name, model, inputs)
         if os.path.isdir(path) if writer.extension else os.path.isfile(path):
             needed = "file" if writer.extension else "folder"
             message = f"{path} exists already, and is no {needed}. Choose another name."
             raise InputError(message, "output-exists")
         if writer.extension:
-            start = re.escape(output._opening().encode())
+            start = re.escape(_opening(model).encode())
             guard(path, Kind(f"a COCO file of {model}", start), inputs, overwrite)
         elif os.path.isdir(path):
             _guard_folder(path, overwrite)
-        return output
+        return cls(path, name, model, inputs)
 
     def write(self, detections: Detections, accept: Accept) -> tuple[Finding, ...]:
         """Write the detections, and return the warnings of what the format cannot hold."""
@@ -63,7 +62,7 @@ class Output(NamedTuple):
         iou_type = None if detections.shapes is None else detections.metadata.iou_type
         rows = fit_to_format(detections, self.format, ReadOptions(), (), log, iou_type)
         findings = emit_warnings(log.findings, accept=accept)
-        if self.format != "coco":
+        if (pieces_of := _IN_PIECES.get(self.format)) is None:
             with guarded_data(self.path, self.inputs, overwrite=True) as target:
                 writer_for(self.format, self.path)[1].write(rows, target, None)
             return findings
@@ -72,31 +71,38 @@ class Output(NamedTuple):
             atomic_write(self.path) as file,
             gzip.GzipFile("", "wb", 6, file, mtime=0) if is_packed else nullcontext(file) as stream,
         ):
-            for piece in self._coco_pieces(rows):
+            for piece in pieces_of(rows, self.model):
                 stream.write(piece.encode())
         return findings
 
-    def _opening(self) -> str:
-        info = {"description": "Detections of deteval predict", "model": self.model}
-        return f'{{"info": {json.dumps(info)}, '
 
-    def _coco_pieces(self, rows: Annotations) -> Iterator[str]:
-        """Yield a COCO data set in pieces. All records at once take ten times their columns."""
-        tables = dataset_of(rows.take(np.arange(0)))
-        yield self._opening()
-        yield "".join(f'"{key}": {json_text(tables[key])}, ' for key in ("images", "categories"))
-        yield '"annotations": ['
-        for start, stop in parallel.chunks(len(rows), _ROWS_AT_ONCE):
-            piece = rows.take(np.arange(start, stop))
-            records = records_of(piece)
-            taken = ["id", *records[0]] if records else []
-            columns = {"id": range(start + 1, stop + 1), **free_names(piece.attributes, taken)}
-            for key, values in columns.items():
-                for record, value in zip(records, values, strict=True):
-                    record[key] = value
-            yield (", " if start else "") + json_text(records)[1:-1]
-            parallel.report("Writing", stop, len(rows))
-        yield "]}"
+def _opening(model: str) -> str:
+    """Return how a COCO file starts. It names the model, so that the guard knows the file."""
+    info = {"description": "Detections of deteval predict", "model": model}
+    return f'{{"info": {json.dumps(info)}, '
+
+
+def _coco_pieces(rows: Annotations, model: str) -> Iterator[str]:
+    """Yield a COCO data set in pieces. All records at once take ten times their columns."""
+    tables = dataset_of(rows.take(np.arange(0)))
+    yield _opening(model)
+    yield "".join(f'"{key}": {json_text(tables[key])}, ' for key in ("images", "categories"))
+    yield '"annotations": ['
+    for start, stop in parallel.chunks(len(rows), _ROWS_AT_ONCE):
+        piece = rows.take(np.arange(start, stop))
+        records = records_of(piece)
+        taken = ["id", *records[0]] if records else []
+        columns = {"id": range(start + 1, stop + 1), **free_names(piece.attributes, taken)}
+        for key, values in columns.items():
+            for record, value in zip(records, values, strict=True):
+                record[key] = value
+        yield (", " if start else "") + json_text(records)[1:-1]
+        parallel.report("Writing", stop, len(rows))
+    yield "]}"
+
+
+# The formats that are written piece by piece, in place of their usual writer.
+_IN_PIECES = {"coco": _coco_pieces}
 
 
 def _guard_folder(path: str, overwrite: bool) -> None:

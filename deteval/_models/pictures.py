@@ -10,7 +10,7 @@ from itertools import islice
 from typing import Any, Self
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
 from PIL.Image import open as open_image  # Ultralytics replaces Pillow's with one of its own
 
 from deteval._data import Id
@@ -152,7 +152,7 @@ def open_picture(path: str) -> Image.Image:
         return picture if picture.mode == "RGB" else picture.convert("RGB")
     except Exception as error:  # Pillow's decoders raise errors of many types on damaged files
         reason = getattr(error, "strerror", None) or error
-        if isinstance(error, Image.UnidentifiedImageError):
+        if isinstance(error, UnidentifiedImageError):
             reason = "it is damaged, or of a format that Pillow does not read"
         message = f"Cannot read the picture {path}: {reason}. Replace it, or remove it."
         raise InputError(message, "unreadable-picture") from error

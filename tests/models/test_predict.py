@@ -29,7 +29,8 @@ def find(picture):
     y, x = inside.nonzero()
     box = [x.min(), y.min(), x.max() + 1, y.max() + 1]
     label = int(pixels[inside].mean(axis=0).argmax())
-    return {"boxes": [box], "scores": [float(os.environ.get("SCORE", 0.9))], "labels": [label]}, inside
+    score = float(os.environ.get("SCORE", 0.9))
+    return {"boxes": [box], "scores": [score], "labels": [label]}, inside
 
 def boxes(device=None):
     print("loading")
