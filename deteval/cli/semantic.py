@@ -13,7 +13,16 @@ EXAMPLES = """\
   deteval semantic labels/ predictions/ --names classes.txt --per-class
   deteval semantic gtFine/val results/
   deteval semantic masks/ predictions/ --image-list val.txt --ignore 0,255 --plots plots"""
-_KEYWORDS = ("names", "ignore", "reduce_zero_label", "image_list", "strict", "accept", "threads")
+_KEYWORDS = (
+    "names",
+    "ignore",
+    "reduce_zero_label",
+    "threshold",
+    "image_list",
+    "strict",
+    "accept",
+    "threads",
+)
 _MAPS = {
     "class_map": "rename classes on both sides; those of one new name are merged",
     "dt_class_map": "renumber the predictions alone",
@@ -36,6 +45,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--reduce-zero-label", action="store_true",
         help="as for ADE20K: leave out true label 0, and lower the others by 1",
     )  # fmt: skip
+    reading.add_argument(
+        "--threshold",
+        type=int,
+        metavar="LEVEL",
+        help="for soft maps: the lowest predicted grey level of the object, such as 128",
+    )
     for name, description in _MAPS.items():
         flag = f"--{name.replace('_', '-')}"
         reading.add_argument(

@@ -22,6 +22,7 @@ Ignore = int | Sequence[int] | Literal["auto"] | None
 Pixels = Counter[tuple[int, int | None]]
 
 WHITE = 255  # the usual label of ignored pixels, and of the object in a binary mask
+MID_GREY = 128
 _GREY_LEVELS = range(3, 10)  # how many classes are saved as evenly spaced greys
 
 
@@ -81,11 +82,13 @@ class LabelRules:
             return WHITE
         return max(self.names) if set(self.names) in ({0, 1}, {0, WHITE}) else None
 
-    def out_of_range(self, name: str, label: int) -> InputError:
+    def out_of_range(self, name: str, label: int, *, in_loop: bool) -> InputError:
         known = "0 or more" if self.names is None else f"among {short_repr(list(self.names))}"
+        may_be_grey = not in_loop and len(self.names or ()) == 2
         return InputError(
             f"{name} has the label {label}, which is not {known}. "
-            + suggest("Check {}, {} and {}.", "names", "ignore", "reduce_zero_label"),
+            + suggest("Check {}, {} and {}.", "names", "ignore", "reduce_zero_label")
+            + (suggest(" For grey levels, give {}.", "threshold") if may_be_grey else ""),
             "label-out-of-range",
         )
 
@@ -100,9 +103,9 @@ class LabelRules:
         log.notes.append(f"The true labels are evenly spaced greys, {levels}, so 255 is a class.")
         return replace(self, ignored=frozenset(), ignore_is_stated=True)
 
-    def by_class(self, by_label: Pixels, log: Log) -> Pixels:
+    def by_class(self, by_label: Pixels, log: Log, *, in_loop: bool) -> Pixels:
         """Turn the counts of the labels as they are stored into those of the scored classes."""
-        true_aliases, predicted_aliases = self._binary_aliases(by_label, log)
+        true_aliases, predicted_aliases = self._binary_aliases(by_label, log, in_loop)
         pixels: Pixels = Counter()
         for (truth, label), count in by_label.items():
             if truth in true_aliases or not self.is_ignored(truth):
@@ -114,7 +117,7 @@ class LabelRules:
         return pixels
 
     def _binary_aliases(
-        self, by_label: Pixels, log: Log
+        self, by_label: Pixels, log: Log, in_loop: bool
     ) -> tuple[dict[int, int], dict[int | None, int]]:
         """For binary masks, map the true and the predicted labels of the object to its class."""
         truth, predicted = {pair[0] for pair in by_label}, {pair[1] for pair in by_label}
@@ -127,8 +130,8 @@ class LabelRules:
                 log.warn(
                     "binary-masks",
                     f"The truth has only 0 and 255, but the predictions have {short_repr(others)}. "
-                    "If they are scores, apply a threshold to them. "
-                    + suggest("If 255 marks the pixels to leave out, pass {}.", ignore=WHITE),
+                    + threshold_advice(others[-1] or 0, in_loop=in_loop)
+                    + suggest(" If 255 marks the pixels to leave out, pass {}.", ignore=WHITE),
                 )
             return {WHITE: object_label}, {1: object_label, WHITE: object_label}
         if truth == {0, WHITE} and WHITE in self.ignored:
@@ -144,6 +147,14 @@ class LabelRules:
             log.notes.append("The predictions have only 0 and 255, so 255 was read as the object.")
             return {}, {WHITE: 1 if 1 in truth else object_label}
         return {}, {1: WHITE} if self.names and object_label == WHITE else {}
+
+
+def threshold_advice(highest: int, *, in_loop: bool) -> str:
+    """Say how to score soft maps, whose predictions run up to `highest`."""
+    middle = MID_GREY if highest <= WHITE else 2**15
+    if in_loop:
+        return f"To score one object against the background, apply a threshold such as {middle}."
+    return suggest("To score one object against the background, pass {}.", threshold=middle)
 
 
 def renumbering(dt_class_map: Any) -> dict[int, int]:

@@ -14,7 +14,6 @@ from deteval.semantic._labels import WHITE, LabelRules, Pixels
 _SHIFT_MARGIN, _TABLE_MARGIN = 1.9, 2.6
 _MIN_SHIFT_KAPPA, _MIN_TABLE_KAPPA, _CONCLUSIVE_KAPPA = 0.25, 0.6, 0.9
 _MIN_IMAGES, _MIN_CLASSES = 4, 6  # with fewer of both, some table often fits perfectly by chance
-_MANY_GREY_LEVELS = 32
 
 
 def check_numbering(
@@ -26,9 +25,6 @@ def check_numbering(
     can be advised to pass `dt_class_map`.
     """
     if not scored:
-        return
-    if grey := _grey_levels(stored, rules):
-        yield grey
         return
     n_classes = len({truth for truth, _ in scored})
     chance = 1 / math.sqrt(max(n_images, 1) * n_classes)
@@ -66,25 +62,6 @@ def check_numbering(
     else:
         message += f"Check this table from predicted to true labels, and apply it: {moved}."
     yield Finding("class-mapping", message, tolerated=is_weak or bool(rules.predicted_labels))
-
-
-def _grey_levels(stored: Pixels, rules: LabelRules) -> Finding | None:
-    """Report a binary mask that is compared with probabilities, or with a blurred mask."""
-    truth, predicted = ({pair[side] or 0 for pair in stored} for side in (0, 1))
-    if rules.names is not None or truth == {0, WHITE}:  # `LabelRules` checks such a truth
-        return None
-    for side, levels, other in (
-        ("predictions", predicted, truth),
-        ("true masks", truth, predicted),
-    ):
-        is_grey = len(levels) > _MANY_GREY_LEVELS and 200 < max(levels - {WHITE}) < WHITE
-        if is_grey and other - {0} in ({1}, {WHITE}, {1, WHITE}):
-            message = (
-                f"The {side} have {len(levels)} grey levels, as probabilities or blurred masks do, "
-                "but the other side is binary. Apply a threshold to them, such as 128."
-            )
-            return Finding("binary-masks", message)
-    return None
 
 
 def _shifted(step: int, rules: LabelRules) -> str:

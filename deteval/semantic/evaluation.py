@@ -25,6 +25,7 @@ from deteval._utils.loops import enforce_in_loop
 from deteval.semantic._labels import Ignore, LabelRules, renumbering, require_few
 from deteval.semantic._numbering import check_numbering
 from deteval.semantic._result import SemanticResult, scores_of
+from deteval.semantic._soft_maps import binarised, check_soft_maps, checked_threshold
 
 
 class Evaluator(Accumulator):
@@ -142,6 +143,7 @@ def evaluate(
     names: Any = None,
     ignore: Ignore = "auto",
     reduce_zero_label: bool = False,
+    threshold: int | None = None,
     class_map: Mapping[Id, Id] | None = None,
     dt_class_map: Mapping[int, int] | None = None,
     image_list: PathLike | Sequence[Id] | None = None,
@@ -164,6 +166,9 @@ def evaluate(
         0 and 255: then 255 is the object of a binary mask, and so is a predicted 1.
     reduce_zero_label : bool, default False
         ADE20K's convention: true label 0 is left out, and the other true labels are lowered by 1.
+    threshold : int, optional
+        Score soft maps as binary masks: a predicted grey level of at least this, such as 128, is
+        the object. So is a true level above half of the highest.
     class_map : mapping, optional
         Rename classes on both sides, by name or number. Those of one new name are merged.
     dt_class_map : mapping of int to int, optional
@@ -190,6 +195,10 @@ def evaluate(
     rules, log = LabelRules.parse(names, ignore, reduce_zero_label), Log([], [])
     rules = replace(rules, predicted_labels=renumbering(dt_class_map))
     merges = checked_class_map(class_map)
+    names_of_classes = rules.names
+    if threshold is not None:
+        threshold = checked_threshold(threshold, rules)
+        rules = replace(rules, names=None)  # any grey level may occur until it is applied
     if isinstance(gt, str | os.PathLike) and isinstance(dt, str | os.PathLike):
         with parallel.using(threads):
             totals, rules = _count_files(os.fspath(gt), os.fspath(dt), image_list, rules, log)
@@ -200,7 +209,11 @@ def evaluate(
             _count(truth, predicted, places, rules)
             for truth, predicted, places, _ in _label_maps(gt, dt)
         )
-    result = _result(totals, rules, log, merges)
+    if threshold is not None:
+        rules = replace(rules, names=names_of_classes)
+        counts, rules = binarised(totals.counts, threshold, rules, log)
+        totals = Totals(counts, totals.n_images)
+    result = _result(totals, rules, log, merges, is_binarised=threshold is not None)
     return replace(result, warnings=emit_warnings(result.warnings, strict=strict, accept=accept))
 
 
@@ -263,11 +276,11 @@ def _check_labels(
         if rules.is_ignored(label):
             continue
         if not rules.is_listed(label - rules.reduce_zero_label):
-            raise rules.out_of_range(places[0], label)
+            raise rules.out_of_range(places[0], label, in_loop=in_loop)
         if rules.is_class(predicted):
             continue
         if not (in_loop or rules.may_be_predicted(predicted)):
-            raise rules.out_of_range(places[1], predicted)
+            raise rules.out_of_range(places[1], predicted, in_loop=in_loop)
         if not totals.findings:
             message = (
                 f"{places[1]} predicts {predicted}, which is no class, where the truth has one."
@@ -282,10 +295,11 @@ def _result(
     class_map: Mapping[Id, Id] | None = None,
     *,
     in_loop: bool = False,
+    is_binarised: bool = False,
 ) -> SemanticResult:
     """Score the counts. The result's warnings may include refusals, and none is issued yet."""
     rules = rules.for_grey_classes(totals.counts, log)
-    pixels = rules.by_class(totals.counts, log)
+    pixels = rules.by_class(totals.counts, log, in_loop=in_loop)
     seen = (label for label in chain.from_iterable(pixels) if label is not None)
     names = rules.names or {label: label for label in seen}
     require_few(len(names))
@@ -294,9 +308,13 @@ def _result(
 
         pixels, names = merged(pixels, names, class_map, log)
     labels = sorted(names)
-    log.findings.extend(
-        check_numbering(totals.counts, pixels, rules, totals.n_images, takes_map=not in_loop)
-    )
+    if pixels and (soft := check_soft_maps(totals.counts, rules, in_loop=in_loop)):
+        log.findings.append(soft)
+    else:
+        takes_map = not (in_loop or is_binarised)
+        log.findings.extend(
+            check_numbering(totals.counts, pixels, rules, totals.n_images, takes_map=takes_map)
+        )
     # A predicted 255 that looked like no class in its image may have turned out to be the object.
     if any(predicted is None for _, predicted in pixels):
         log.findings.extend(totals.warnings())
