@@ -34,6 +34,7 @@ _PREDICTED = {"prediction", "predictions", "predicted", "predict", "pred", "pred
 _SCORE = set(SCORE_WORDS) - {"p"}
 _FILLER = _CLASS | _PREDICTED | _SCORE | {"name", "index", "idx", "id", "value", "test"}
 _MAX_MODELS_SHOWN = 12
+_MAX_COLUMNS_SHOWN = 8
 
 
 @dataclass(frozen=True)
@@ -102,7 +103,11 @@ def label_column(table: TextTable, usual: int | None) -> int:
     }
     truths = [at for at in words if words[at] & _TRUTH and not holds_fractions(table, at)]
     if usual is None:
-        columns = truths or [at for at in words if words[at] & _CLASS and "id" not in words[at]]
+        columns = (
+            truths
+            or [at for at in words if _has_predicted_partner(table, at)]
+            or [at for at in words if words[at] & _CLASS and "id" not in words[at]]
+        )
     elif usual in truths:
         return usual
     else:
@@ -114,8 +119,7 @@ def label_column(table: TextTable, usual: int | None) -> int:
         ]
     if not columns:
         raise InputError(
-            f"{table.name} has no column named label; its columns are "
-            f"{short_repr(list(table.columns))}. "
+            f"{table.name} has no column named label; {listed_columns(table)}. "
             + suggest("Name the one that has the true classes with {}.", "label_column"),
             "missing-column",
         )
@@ -129,6 +133,43 @@ def label_column(table: TextTable, usual: int | None) -> int:
             "missing-column",
         )
     return columns[0]
+
+
+def _has_predicted_partner(table: TextTable, column: int) -> bool:
+    """Whether another column has this one's name and classes, as predicted_spam has for spam."""
+    stem = set(words_of(table.columns[column])) - _CLASS
+    return bool(stem) and any(
+        _has_classes_of(table, at, column) and not holds_fractions(table, column)
+        for at, words in enumerate(map(words_of, table.columns))
+        if not _PREDICTED.isdisjoint(words) and set(words) - _PREDICTED - _CLASS == stem
+    )
+
+
+def label_like_prediction(table: TextTable, label: int, prediction: int) -> int:
+    """Return the column that repeats the labels in the predictions' form, or else `label`."""
+    if _has_classes_of(table, prediction, label) or _recurs(table, prediction, label):
+        return label
+    label_words = _TRUTH | _CLASS | set(words_of(table.columns[label]))
+    twins = [
+        at
+        for at, name in enumerate(table.columns)
+        if not (is_output(name) or label_words.isdisjoint(words_of(name)))
+        and _has_classes_of(table, prediction, at)
+        and _say_the_same(table, label, at)
+    ]
+    return twins[0] if len(twins) == 1 else label
+
+
+def listed_columns(table: TextTable) -> str:
+    """Name the columns for a message. Of many, the likeliest labels and outputs are chosen."""
+    names = list(table.columns)
+    if len(names) <= _MAX_COLUMNS_SHOWN:
+        return f"its columns are {short_repr(names)}"
+    known = _TRUTH | _CLASS | _PREDICTED | _SCORE
+    # Labels tend to follow the features, so the last columns come next.
+    ranked = sorted(names, key=lambda name: not known.isdisjoint(words_of(name)))
+    shown = sorted(ranked[-_MAX_COLUMNS_SHOWN:], key=names.index)
+    return f"its {len(names):,} columns include {short_repr(shown)}"
 
 
 def _recurs(table: TextTable, first: int, second: int) -> bool:

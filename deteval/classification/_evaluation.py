@@ -28,7 +28,7 @@ Numbers = float | Sequence[float]
 CurveMetrics = dict[str, Callable[[ScoreCurve], float]]
 
 RATES = ("precision", "recall", "specificity", "false_positive_rate", "miss_rate")
-_MIN_SHIFTED_SAMPLES = 6  # fewer can be off by one by chance
+_MIN_TELLING_SAMPLES = 6  # fewer can all be wrong, or off by one, by chance
 
 
 def evaluate(
@@ -243,7 +243,7 @@ def _findings(samples: Samples) -> Iterator[Finding]:
     if not samples.has_predictions:
         yield samples.unknown_threshold()
         return
-    yield from _check_numbering(samples)
+    yield from list(_check_numbering(samples)) or _check_shared_classes(samples)
     commonest = int(samples.support.argmax())
     if not samples.multi_label and samples.counts.tp.sum() <= samples.support[commonest]:
         yield Finding(
@@ -251,6 +251,24 @@ def _findings(samples: Samples) -> Iterator[Finding]:
             f"Accuracy {samples.accuracy:.4f} is no better than always answering the commonest "
             f"class, {short_repr(samples.classes[commonest])}, which gives "
             f"{samples.support[commonest] / len(samples.truth):.4f}.",
+        )
+
+
+def _check_shared_classes(samples: Samples) -> Iterator[Finding]:
+    """Report predictions that have none of the labels' classes.
+
+    Of two classes, or among a few samples, a model may just be wrong every time.
+    """
+    is_small = len(samples.classes) <= 2 or len(samples.truth) < _MIN_TELLING_SAMPLES
+    if is_small or samples.classes_are_listed or samples.multi_label:
+        return
+    is_true, is_predicted = samples.support > 0, samples.counts.tp + samples.counts.fp > 0
+    if not (is_true & is_predicted).any():
+        yield Finding(
+            "no-shared-classes",
+            f"The labels have {_listed(samples, is_true)}, and the predictions have none of them, "
+            f"but {_listed(samples, is_predicted)}. Check that the labels are the true classes, "
+            "and name each class alike on both sides.",
         )
 
 
@@ -265,7 +283,7 @@ def _check_numbering(samples: Samples) -> Iterator[Finding]:
         if not is_shifted or np.isin(predicted, labels).all():
             continue
         n_right = int((numbers[samples.predictions] + step == numbers[samples.truth]).sum())
-        if n_right >= max(2 * counts.tp.sum(), _MIN_SHIFTED_SAMPLES):
+        if n_right >= max(2 * counts.tp.sum(), _MIN_TELLING_SAMPLES):
             yield Finding(
                 "label-offset",
                 f"The labels run from {labels.min()} to {labels.max()}, but the predictions from "

@@ -29,12 +29,20 @@ from deteval.classification._columns import (
     holds_fractions,
     is_output,
     label_column,
+    label_like_prediction,
+    listed_columns,
     model_columns,
     numbers_or_nan,
     usual_columns,
     words_of,
 )
-from deteval.classification._inputs import index_of, joined_spellings, unknown_label
+from deteval.classification._inputs import (
+    are_numbers,
+    are_text,
+    index_of,
+    joined_spellings,
+    unknown_label,
+)
 
 _NO_VALUE = {"na", "n/a", "#n/a", "<na>", "nan", "null", "none"}
 _METADATA_COLUMN = re.compile(
@@ -82,7 +90,7 @@ def read_outputs(path: PathLike, classes: Sequence[Id] | None, stated: ColumnNam
     if outputs.predictions is None and outputs.scores is None:
         raise InputError(
             f"{table.name} needs a column named prediction, one named score, or one score column "
-            f"per class, such as score_cat; its columns are {short_repr(list(table.columns))}. "
+            f"per class, such as score_cat; {listed_columns(table)}. "
             + _NAME_COLUMNS
             + suggest(
                 " A single column of scores is the positive class's, which {} sets.", "positive"
@@ -136,7 +144,7 @@ def _read_samples(
     """Read a table with one label per row. Also return the columns that were used."""
     usual, prediction = usual_columns(table)
     label = table.require(stated.label) if stated.label else label_column(table, usual)
-    notes = [] if label == usual else [f"The labels are {short_repr(table.columns[label])}."]
+    notes: list[str] = []
     score: int | None = None
     if stated.has_outputs:
         prediction = table.require(stated.prediction) if stated.prediction else None
@@ -157,6 +165,10 @@ def _read_samples(
             f"{table.name}: {short_repr(table.columns[label])} cannot be both the labels and the "
             "model's output. " + _NAME_COLUMNS
         )
+    if prediction is not None and not (stated.label or classes or _has_class_columns(table, label)):
+        label = label_like_prediction(table, label, prediction)
+    if label != usual:
+        notes.insert(0, f"The labels are {short_repr(table.columns[label])}.")
     read = {n: _labels_in(table, n) for n in (label, prediction) if n is not None}
     predictions = None if prediction is None else read[prediction][1]
     outputs = Outputs(read[label][1], predictions, classes=classes, notes=notes)
@@ -175,7 +187,25 @@ def _read_samples(
         for column, (ids, values) in read.items():
             labels = [label for label in ids if label not in spellings]
             _check_known(table, column, labels, values, outputs.classes)
+    elif any(map(are_text, sides)) and any(map(are_numbers, sides)):
+        true, predicted = (
+            f"{short_repr(table.columns[at])} has {short_repr(ids)}"
+            for at, (ids, _) in read.items()
+        )
+        raise InputError(
+            f"{table.name}: {true} but {predicted}: text and numbers never match. "
+            + suggest("Give the names of classes 0, 1, ... with {}, ", "classes")
+            + suggest("or name another column of true classes with {}.", "label_column"),
+            "unknown-label",
+        )
     return outputs, {*read, *used}
+
+
+def _has_class_columns(table: TextTable, label: int) -> bool:
+    """Whether a column is named after one of the labels, so that their names are needed."""
+    labels = _labels_in(table, label)[0]
+    named, _ = _class_columns(table, _other_columns(table, [label]), labels)
+    return not set(labels).isdisjoint(named.values())
 
 
 def _output_columns(
@@ -294,8 +324,8 @@ def _are_other_scores(
         return False
     if outputs.predictions is None or (score is not None and len(seen) == 2):
         return len(seen) == 2
-    are_numbers = outputs.predictions.dtype.kind == "i"
-    return not are_numbers or (scores.argmax(axis=1) == outputs.predictions).mean() < _AGREEMENT
+    is_numbered = outputs.predictions.dtype.kind == "i"
+    return not is_numbered or (scores.argmax(axis=1) == outputs.predictions).mean() < _AGREEMENT
 
 
 def _scores_behind_predictions(

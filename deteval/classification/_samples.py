@@ -44,6 +44,7 @@ class Samples:
     chosen_threshold: float | None  # as the user gave it; `threshold` adds the default
     positive_is_guessed: bool  # a single score column needs one, even if nothing says which
     notes: tuple[str, ...]
+    classes_are_listed: bool = False  # by the user or by columns, and not just by the values
 
     @property
     def scores_ndim(self) -> int:
@@ -216,6 +217,7 @@ def join(
         threshold,
         is_guessed,
         tuple(notes),
+        classes_are_listed=classes is not None or n_columns > 0,
     )
     if threshold is not None and not samples.needs_threshold:
         raise InputError(

@@ -113,3 +113,32 @@ def test_a_column_for_each_class_can_be_named(classify, flags):
     labels, dog = ["cat", "cat", "dog", "dog"], [".1", ".7", ".6", ".9"]
     lines = lines_of("label,svm_cat,svm_dog,left,right", labels, SCORE, dog, SCORE, dog)
     assert headline(classify(*lines, flags=f"--score-column {flags}")) == (3 / 4, 3 / 4)
+
+
+PAIRS = [(0, 0), (0, 0), (1, 1), (1, 0)] * 2
+
+
+@pytest.mark.parametrize("header", ["spam,predicted_spam", "Churn,ChurnPred", "ill,pred_ill_label"])
+def test_the_labels_are_the_column_that_the_predictions_are_named_after(classify, header):
+    run = classify(f"category,{header}", *(f"1,{true},{predicted}" for true, predicted in PAIRS))
+    assert run.json["metrics"]["accuracy"] == 3 / 4
+
+
+def test_of_two_label_columns_the_one_with_the_values_of_the_predictions_is_read(classify):
+    rows = [f"{['well', 'ill'][true]},{true},{predicted}" for true, predicted in PAIRS]
+    assert classify("Label,label_numeric,prediction", *rows).json["metrics"]["accuracy"] == 3 / 4
+    assert "--label-column" in classify("Label,sick,prediction", *rows).err
+    run = classify("Label,sick,prediction", *rows, flags="--label-column sick")
+    assert run.json["metrics"]["accuracy"] == 3 / 4
+
+
+def test_a_message_about_a_wide_table_shows_the_likely_columns(classify):
+    run = classify("guess_pred,a,b,c,d,e,f,g,h,i,outcome", "1," * 10 + "1")
+    assert all(word in run.err for word in ("'guess_pred'", "'outcome'", "--label-column"))
+
+
+def test_labels_that_share_no_class_with_the_predictions_are_refused(classify):
+    lines = ["label,prediction", *["test,cat", "test,dog"] * 3]
+    assert "--accept no-shared-classes" in classify(*lines).err
+    assert classify(*lines, flags="--classes cat dog test").json["metrics"]["accuracy"] == 0
+    assert classify("label,prediction", *["1,0"] * 9).json["metrics"]["accuracy"] == 0
