@@ -89,6 +89,9 @@ def load_pair(
         tried[0].aligned[2].notes.append(_describe_choice(tried[0], tried[1]))
         return tried[0].aligned
 
+    first, second = truth.default, detections.default
+    if isinstance(first, InputError) and isinstance(second, InputError):
+        raise InputError(first.message + " " + second.message, first.code)
     inputs = truth.default_rows(), detections.default_rows()
     aligned = join(*inputs)
     if len(tried) > 1 and _score_alike(tried):

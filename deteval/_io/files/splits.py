@@ -13,6 +13,7 @@ from deteval._utils.files import is_file
 
 DEFAULT_SPLIT = "val"
 _FIELDS = ("split", "subset", "set")
+_USUAL_SPLITS = ("train", "val", "test")
 
 
 def is_split(name: object, split: str) -> bool:
@@ -68,10 +69,21 @@ def _splits_of_images(rows: Annotations) -> Iterable[tuple[Id, object]]:
         for name in {key for entry in images.fields for key in entry if str(key).lower() == field}:
             listed = zip(images.ids, images.fields, strict=True)
             return [(image, entry[name]) for image, entry in listed if entry.get(name) is not None]
-    for name in (name for field in _FIELDS for name in rows.attributes if name.lower() == field):
+    named = [name for field in _FIELDS for name in rows.attributes if name.lower() == field]
+    for name in named or _column_of_splits(rows):
         return zip(
             map(images.ids.__getitem__, rows.image.tolist()),
             rows.attributes[name].tolist(),
             strict=True,
         )
     return []
+
+
+def _column_of_splits(rows: Annotations) -> list[str]:
+    """List the column that holds nothing but train, val and test, unless there are several."""
+    names = [
+        name
+        for name, column in rows.attributes.items()
+        if all(any(is_split(value, split) for split in _USUAL_SPLITS) for value in column.tolist())
+    ]
+    return names if len(names) == 1 else []

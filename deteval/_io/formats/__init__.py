@@ -77,6 +77,12 @@ ALIASES = {
     "yolov5": "yolo",
     "yolov8": "yolo",
     "yoloobb": "yolo-segment",
+    "motchallenge": "mot",
+    "mot15": "mot",
+    "mot16": "mot",
+    "mot17": "mot",
+    "mot20": "mot",
+    "mottxt": "mot",
     "tsv": "csv",
     "txt": "text",
 }
