@@ -140,7 +140,9 @@ def main():
     arguments = parser.parse_args()
     print(f"{'case':14}{'false verdicts':>16}{'power':>8}{'too few groups':>16}")
     for name in arguments.cases:
-        false, power, undecided = rates(CASES[name], arguments.runs, arguments.group_by)
+        case = CASES[name]  # a run of many models gives many verdicts, so fewer runs will do
+        runs = arguments.runs if case.models == 2 else max(arguments.runs // 5, 1)
+        false, power, undecided = rates(case, runs, arguments.group_by)
         print(f"{name:14}{false:16.1%}{power:8.1%}{undecided:16.1%}", flush=True)
 
 

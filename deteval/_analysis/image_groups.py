@@ -221,8 +221,9 @@ def _blocks(models: Sequence[MatchTable], images: Images, sequence: IndexArray) 
     duration = max(_duration(errors[:, kind, in_videos], sequence[in_videos]) for kind in range(2))
     n_frames = len(in_videos)
     length = max(n_frames / _MAX_BLOCKS, _USUAL_LENGTH * duration)
-    length = max(min(length, n_frames / MIN_GROUPS), _SHORTEST_LENGTH * duration)
-    n_blocks = np.maximum(np.floor(sizes / length + 1e-9), 1).astype(np.int64)
+    n_blocks = np.ceil(np.round(sizes / min(length, n_frames / MIN_GROUPS), 6))
+    n_blocks = np.minimum(n_blocks, sizes // (_SHORTEST_LENGTH * duration))
+    n_blocks = np.maximum(n_blocks, 1).astype(np.int64)
     if n_blocks.max() == 1:
         return Groups(sequence, "sequence")
     place = np.empty(len(images), np.int64)
@@ -231,8 +232,9 @@ def _blocks(models: Sequence[MatchTable], images: Images, sequence: IndexArray) 
         sequence
     ]
     length = n_frames / n_blocks[sizes > 1].sum()
-    # This is the share of the variance that blocks miss, if correlation decays exponentially.
-    missed = min((duration - 1 / duration) / (2 * length), 0.5)
+    # Blocks miss half this share of the variance if correlation decays exponentially. The other
+    # half is a margin for slower decay, and for a duration that is underestimated by chance.
+    missed = min((duration - 1 / duration) / length, 0.5)
     return Groups(block.astype(np.int32), "sequence", round(length), 1 / (1 - missed))
 
 
@@ -273,4 +275,7 @@ def _duration(errors: FloatArray, sequence: IndexArray) -> float:
     if covariance[0] < 1e-12:
         return 1.0
     pairs = covariance.reshape(-1, 2).sum(axis=1) / covariance[0]
-    return max(2 * float(pairs[np.logical_and.accumulate(pairs > 0)].sum()) - 1, 1.0)
+    summed = pairs[np.logical_and.accumulate(pairs > 0)]
+    # The errors are measured from their own mean, which lowers the covariance at every lag.
+    visible = max(1 - 4 * len(summed) / len(sequence), 0.25)
+    return max((2 * float(summed.sum()) - 1) / visible, 1.0)

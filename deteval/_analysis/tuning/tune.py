@@ -311,7 +311,8 @@ def _part(result: DetectionScores, chosen: BoolArray) -> DetectionScores:
     """Score the flagged images alone."""
     truth, detections = result.matches.truth, result.matches.detections
     images = truth.images.with_ids(truth.images.ids[at] for at in np.flatnonzero(chosen))
-    return rescored(result, *(rows.reindex(images, truth.classes) for rows in (truth, detections)))
+    objects = truth.reindex(images, truth.classes)
+    return rescored(result, objects, detections.reindex(images, truth.classes))
 
 
 class _Measured:
