@@ -151,10 +151,11 @@ class LabelRules:
 
 def threshold_advice(highest: int, *, in_loop: bool) -> str:
     """Say how to score soft maps, whose predictions run up to `highest`."""
-    middle = MID_GREY if highest <= WHITE else 2**15
-    if in_loop:
-        return f"To score one object against the background, apply a threshold such as {middle}."
-    return suggest("To score one object against the background, pass {}.", threshold=middle)
+    start = "To score one object against the background, "
+    # If no prediction reaches the middle, their scale is unknown, and so is a fitting level.
+    if in_loop or 1 < highest < MID_GREY:
+        return start + "apply a threshold."
+    return start + suggest("pass {}.", threshold=MID_GREY if highest <= WHITE else 2**15)
 
 
 def renumbering(dt_class_map: Any) -> dict[int, int]:
