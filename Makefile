@@ -38,7 +38,7 @@ test-install:
 # Emulating ARM is too slow for more than the kernels and what rests directly on them.
 test-arm:
 	tests/emulated.sh arm tests/test_against_pycocotools.py tests/api/test_saving.py \
-		$(addprefix tests/,compat curves data evaluator fuzz panoptic protocols semantic) \
+		$(addprefix tests/,compat curves data evaluator fuzz panoptic protocols semantic tracking) \
 		$(addprefix tests/,detection/benchmarks detection/test_matching_kernels.py) \
 		$(addprefix tests/,io/formats/coco io/test_csv.py)
 
@@ -82,7 +82,8 @@ clean:
 .venv/.frameworks: $(BUILD_INPUTS)
 	$(PYTHON) -m venv .venv/frameworks
 	.venv/frameworks/bin/pip install --quiet $(FRAMEWORKS) --editable '.[dev,onnx,pandas,video]' \
-		accelerate ipykernel lightning nbclient onnxslim supervision timm transformers ultralytics
+		accelerate ipykernel lap lightning nbclient onnxslim supervision timm transformers \
+		ultralytics
 	.venv/frameworks/bin/hf download --quiet facebook/detr-resnet-50 \
 		config.json model.safetensors preprocessor_config.json
 	touch $@

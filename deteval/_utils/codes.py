@@ -353,8 +353,9 @@ SECTIONS: dict[str, dict[str, Code]] = {
         ),
         "missing-results": Code(
             REFUSAL,
-            "A benchmark's results have no entry for some images.",
-            "Add empty ones, or name the split with `--image-list`.",
+            "A benchmark's results have no entry for some images, or a sequence has no tracker "
+            "output.",
+            "Add empty ones, or choose with `--image-list` or `--sequences`.",
         ),
         "unread-lines": Code(
             WARNING,
@@ -483,8 +484,8 @@ SECTIONS: dict[str, dict[str, Code]] = {
         ),
         "image-offset": Code(
             REFUSAL,
-            "They fit the images up to five places away, or those of a list that was sorted as "
-            "text.",
+            "They fit the images or frames up to five places away, or those of a list that was "
+            "sorted as text.",
             "Mend the ids, or pass `--dt-image-offset`.",
             is_misreading=True,
         ),
@@ -633,7 +634,7 @@ SECTIONS: dict[str, dict[str, Code]] = {
     },
     "Comparing models, and the report": {
         "not-comparable": Code(
-            ERROR, "Results differ in their ground truth or protocol.", "Score both alike."
+            ERROR, "Results differ in their ground truth, classes or protocol.", "Score both alike."
         ),
         "few-images-to-resample": Code(
             WARNING,
@@ -831,6 +832,31 @@ SECTIONS: dict[str, dict[str, Code]] = {
             ERROR,
             "The file is a pickled checkpoint, which could run code, and is not loaded.",
             "Export it to ONNX, or name a factory that builds the model.",
+        ),
+    },
+    "Running a model": {
+        "model-failed": Code(
+            ERROR,
+            "A model could not be loaded, raised an error, or did not give one entry for each "
+            "picture.",
+            "See the cause in the message. Run an unusual model through `file.py:factory`.",
+        ),
+        "unreadable-picture": Code(
+            ERROR,
+            "A picture or a video cannot be decoded.",
+            "Replace or remove it, and repeat the command, which goes on.",
+        ),
+    },
+    "Tracking": {
+        "no-tracks": Code(
+            ERROR,
+            "An input has boxes, but no track ids.",
+            "Give a tracker's output, or name the column `track_id`.",
+        ),
+        "duplicate-track": Code(
+            ERROR,
+            "One id is in a frame twice.",
+            "Write each run and each video to a file of its own.",
         ),
     },
     "In a training loop": {
