@@ -402,7 +402,8 @@ SECTIONS: dict[str, dict[str, Code]] = {
         "no-shared-classes": Code(
             REFUSAL,
             "The sides share no class, so nothing can match.",
-            "Pass `--class-map`, `--dt-names` or `--dt-class-offset`.",
+            "Pass `--class-map`, `--dt-names` or `--dt-class-offset`. For `classify`, check "
+            "`--label-column`.",
         ),
         "unused-option": Code(
             REFUSAL,
@@ -757,8 +758,9 @@ SECTIONS: dict[str, dict[str, Code]] = {
         ),
         "binary-masks": Code(
             REFUSAL,
-            "One side is a binary mask, but the other has further values, such as probabilities.",
-            "Apply a threshold to them, or pass `--ignore 255`.",
+            "A side has grey levels, as probabilities or blurred masks do, which would be scored "
+            "as classes.",
+            "Pass `--threshold 128`, or `--ignore 255`.",
             in_loop="undefined",
         ),
         "label-offset": Code(

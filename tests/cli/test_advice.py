@@ -33,6 +33,7 @@ WITHOUT_SCORE = {
     "ambiguous-model": "It offers two formats, of which only the user knows the right one.",
     "ambiguous-join": "It offers two joins, of which only the user knows the right one.",
     "not-for-benchmark": "It offers another class or another protocol, and so another question.",
+    "missing-results": "Its flag is of `track`, whose tests follow it.",
     "missing-field": "It is about arrays in memory.",
 }
 
