@@ -98,8 +98,8 @@ def _check_outputs(arguments: argparse.Namespace, source: str, keywords: dict[st
     """Raise, before any model runs, whatever writing the chart or the JSON would raise."""
     if (chart := arguments.output) and not chart.lower().endswith(_CHART_SUFFIXES):
         raise InputError(f"Cannot draw {chart}: end the name with .png, .svg, .pdf or .jpg.")
-    inputs = [source, *named_paths(arguments)]
-    inputs += [name.path for name in parse_models(arguments.models).values()]
+    models = parse_models(arguments.models).values()
+    inputs = [source, *named_paths(arguments), *(name.path for name in models)]
     if arguments.overwrite:  # without it, no picture can be replaced anyway
         inputs += labelled_pictures(source, ScoringOptions.parse(**keywords)).paths.values()
     guard_outputs(arguments, inputs, output=CHART)

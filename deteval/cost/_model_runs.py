@@ -186,7 +186,8 @@ def run_models(
         class_map = renames.for_model(detections.classes, is_last=title == list(names)[-1])
         # With the list of all images, one without detections is no sign of a run that stopped.
         complete = detections.with_metadata(order=detections.images.ids)
-        scores = evaluate_quietly(gt, complete, **plan.scoring | {"class_map": class_map})
+        keywords: dict[str, Any] = plan.scoring | {"class_map": class_map}
+        scores = evaluate_quietly(gt, complete, **keywords)
         if len(names) > 1:
             scores = with_advice(scores, _OPTION_IS_SHARED, set())
         accept = plan.scoring.get("accept")
@@ -216,7 +217,8 @@ def _measure(
     pictures = [open_picture(paths[name]) for name in _sample(detections.images)]
     with reporting_failures(f"Cannot measure {title}"):
         counts = count_detector(runner, pictures)
-        candidate, timing = Candidate(title, accuracy, **counts.costs), None
+        costs: dict[str, Any] = counts.costs
+        candidate, timing = Candidate(title, accuracy, **costs), None
         if plan.runs != 0:
             latency, share = time_detector(runner, pictures, plan.batch, plan.warmup, plan.runs)
             candidate = replace(

@@ -30,6 +30,15 @@ def with_prefix(value: float, unit: str = "") -> str:
     return f"{scaled:.{0 if whole else 1 if scaled >= 9.995 else 2}f} {prefix}{unit}".rstrip()
 
 
+def rate_text(fps: float) -> str:
+    """Format frames per second, which nobody writes with a prefix.
+
+    >>> rate_text(0.5), rate_text(29.97), rate_text(1250.2)
+    ('0.50', '30.0', '1,250')
+    """
+    return f"{fps:,.0f}" if fps >= 100 else with_prefix(fps)
+
+
 @dataclass(frozen=True)
 class Quantity:
     """One kind of cost, and how it is read and printed."""

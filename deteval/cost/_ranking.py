@@ -14,7 +14,7 @@ from deteval._utils.errors import Finding
 from deteval._utils.records import json_fields
 from deteval._utils.result import Result
 from deteval._utils.text import fraction, span
-from deteval.cost._quantities import COSTS, CostName, describe_limits, with_prefix
+from deteval.cost._quantities import COSTS, CostName, describe_limits, rate_text
 from deteval.cost._timing import Conditions
 
 if TYPE_CHECKING:
@@ -191,7 +191,7 @@ class Tradeoff(Result):
         ]
         if self.timing:  # these follow the latency
             figures[2:2] = [
-                ("FPS", "fps", with_prefix),
+                ("FPS", "fps", rate_text),
                 ("network", "network_share", "{:.0%}".format),
             ]
         for title, key, text in figures:
@@ -255,4 +255,9 @@ def ranked_models(
         cheapest = key if on_frontier else cheapest
         within_budget = all(model.cost(name) <= limit for name, limit in budget.items())
         ranked.append(replace(model, on_frontier=on_frontier, within_budget=within_budget))
+    if ranked[0].rivals_best:  # it is as accurate as the leaderboard's best, and cheaper
+        verdicts = [model.verdict for model in ranked]
+        tied = verdicts.index("best")
+        ranked[tied] = replace(ranked[tied], verdict=verdicts[0])
+        ranked[0] = replace(ranked[0], verdict="best")
     return tuple(ranked)

@@ -31,8 +31,9 @@ def place_labels(
     centres = bubbles[owners, :2]
     boxes, anchors = np.full((len(owners), 4), np.nan), np.full((len(owners), 2), np.nan)
     on_lines = _points_along(lines[:, 0], lines[:, 1], 100)
-    # A line that passes another bubble's centre seems to end there.
-    cores = np.hstack([bubbles[:, :2] - 5, bubbles[:, :2] + 5])
+    # A line that passes another bubble's centre, or the end of a bar, seems to end there.
+    marks = np.unique(np.vstack([bubbles[:, :2], lines.reshape(-1, 2)]).round(3), axis=0)
+    cores = np.hstack([marks - 5, marks + 5])
     crowding = (np.linalg.norm(centres[:, None] - bubbles[:, :2], axis=2) < 60).sum(axis=1)
     for label in np.tile(np.argsort(-crowding, kind="stable"), _ROUNDS):
         boxes[label] = anchors[label] = np.nan
@@ -42,6 +43,7 @@ def place_labels(
         nearest = np.clip(bubbles[:, :2], spots[:, None, :2], spots[:, None, 2:])
         clearance = np.linalg.norm(nearest - bubbles[:, :2], axis=2) - bubbles[:, 2]
         penalty += _OVER_BUBBLE * (clearance < 1).sum(axis=1)
+        penalty += _THROUGH_LABEL * _overlaps(spots, cores).sum(axis=1)
         leaders, placed = _points_along(centres[label], starts), _points_along(centres, anchors)
         penalty += _THROUGH_LABEL * _pierces(leaders, boxes).sum(axis=1)
         penalty += _THROUGH_LABEL * _pierces(placed, spots).sum(axis=0)

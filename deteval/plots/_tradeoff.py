@@ -13,7 +13,7 @@ from deteval._report.palette import INK, MUTED, PALETTE
 from deteval._utils.arrays import FloatArray
 from deteval._utils.errors import InputError
 from deteval.cost import Candidate, Tradeoff
-from deteval.cost._quantities import describe_limits, with_prefix
+from deteval.cost._quantities import describe_limits, rate_text, with_prefix
 from deteval.plots import _style as style
 from deteval.plots._labels import place_labels
 
@@ -182,7 +182,7 @@ def _add_labels(
         if short_names[name] > 1:
             name = style.label_text(model.name, 90)
         if model.fps > 0:
-            name += f"\n{with_prefix(model.fps, 'FPS')}"
+            name += f"\n{rate_text(model.fps)} FPS"
         texts.append(ax.text(
             0, 0, name, fontsize=9, color=INK, ha="center", va="center", zorder=5,
             weight="bold" if model.on_frontier or model is best else "normal", in_layout=False,

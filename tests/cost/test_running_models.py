@@ -71,7 +71,7 @@ def test_other_names_of_classes_are_refused_before_the_next_model_runs(cli):
     assert "--class-map" in run.err
     report = cli(*words, "--class-map", "feline=cat", "canine=dog", "--json", "-").json
     assert [model["accuracy"] for model in report["models"]] == pytest.approx([1, 1])
-    assert sorted(model["verdict"] for model in report["models"]) == ["best", "equal"]
+    assert [model["verdict"] for model in report["models"]] == ["best", "equal"]
     run = cli(*words, "--class-map", "feline=cat", "canine=dog", "bovine=cow")
     assert (run.status, run.out) == (2, "")
     assert "renames ['bovine']" in run.err

@@ -42,6 +42,7 @@ def test_operations_are_those_of_the_mean_picture(cli):
     assert (small["flops"], large["flops"]) == (2 * 64 * 32 * 3 * 2, 2 * 64 * 32 * 3 * 5)
     assert (small["parameters"], large["parameter_bytes"]) == (8, 4 * 20)
     assert (report["cost"], report["frontier"]) == ("flops", ["networks.py:small"])
+    assert (small["verdict"], large["verdict"]) == ("best", "equal")
 
 
 def test_a_lower_bound_is_an_unknown_cost(cli):
