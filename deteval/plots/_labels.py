@@ -31,6 +31,7 @@ def place_labels(
     centres = bubbles[owners, :2]
     boxes, anchors = np.full((len(owners), 4), np.nan), np.full((len(owners), 2), np.nan)
     on_lines = _points_along(lines[:, 0], lines[:, 1], 100)
+    is_bar = lines[:, 0, 0] == lines[:, 1, 0]  # an interval or a budget, which must stay in view
     # A line that passes another bubble's centre, or the end of a bar, seems to end there.
     marks = np.unique(np.vstack([bubbles[:, :2], lines.reshape(-1, 2)]).round(3), axis=0)
     cores = np.hstack([marks - 5, marks + 5])
@@ -43,7 +44,7 @@ def place_labels(
         nearest = np.clip(bubbles[:, :2], spots[:, None, :2], spots[:, None, 2:])
         clearance = np.linalg.norm(nearest - bubbles[:, :2], axis=2) - bubbles[:, 2]
         penalty += _OVER_BUBBLE * (clearance < 1).sum(axis=1)
-        penalty += _THROUGH_LABEL * _overlaps(spots, cores).sum(axis=1)
+        penalty += _OVER_BUBBLE * _pierces(on_lines[:, is_bar], spots).any(axis=0)
         leaders, placed = _points_along(centres[label], starts), _points_along(centres, anchors)
         penalty += _THROUGH_LABEL * _pierces(leaders, boxes).sum(axis=1)
         penalty += _THROUGH_LABEL * _pierces(placed, spots).sum(axis=0)
