@@ -106,7 +106,7 @@ class Scene:
 
     def results(self, gains):
         truth = self.truth()
-        options = {"accept": "few-images", "threads": 1}  # a lone track may be lost for a while
+        options = {"accept": "few-images", "threads": 1}  # a small scene may be lost for long
         return [deteval.evaluate(truth, self.detections(gain), **options) for gain in gains]
 
 

@@ -400,6 +400,7 @@ class BeforeJoin(NamedTuple):
     is_numbered: bool = False  # options said what its ids stand for
     box_format: BoxFormat | None = None  # only if an option stated it
     unlabelled: tuple[Id, ...] = ()  # its classes that the ground truth neither has nor lists
+    n_empty_images: int = 0  # images that it lists without a detection, and so has seen
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

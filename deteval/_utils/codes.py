@@ -653,6 +653,17 @@ SECTIONS: dict[str, dict[str, Code]] = {
             "annotated. `audit --against` then cannot check it.",
             "Check the folder given with `--images`.",
         ),
+        "few-groups": Code(
+            WARNING,
+            "The objects lie in fewer than 5 independent groups, or mostly in one or two, so "
+            "there is no interval or bound.",
+            "Score more groups, or more or longer videos.",
+        ),
+        "unknown-group": Code(
+            ERROR,
+            "No image has the field of `--group-by`.",
+            "Name one of the fields that the message lists, or pass `--group-by none`.",
+        ),
     },
     "Diagnosis and thresholds": {
         "attributes-lost": Code(

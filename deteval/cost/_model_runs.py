@@ -184,10 +184,8 @@ def run_models(
 
     def score(detections: Detections, title: str) -> DetectionScores:
         class_map = renames.for_model(detections.classes, is_last=title == list(names)[-1])
-        # With the list of all images, one without detections is no sign of a run that stopped.
-        complete = detections.with_metadata(order=detections.images.ids)
         keywords: dict[str, Any] = plan.scoring | {"class_map": class_map}
-        scores = evaluate_quietly(gt, complete, **keywords)
+        scores = evaluate_quietly(gt, detections, **keywords)
         if len(names) > 1:
             scores = with_advice(scores, _OPTION_IS_SHARED, set())
         accept = plan.scoring.get("accept")

@@ -27,6 +27,7 @@ _MIN_SHARD = 0.1  # the share of the images in a gap, if the detector gives few 
 _MIN_SPLIT = 20  # images, objects or false alarms; fewer do not show that a split was detected
 _MAX_SPLIT = 0.25  # of the images; a detector that fails on whole images may well cover more
 _LOW_SCORE = 0.1
+_MAX_LOST_IN_VIDEO = 0.25  # of the frames, in which a detector may lose sight of every object
 
 
 def check_coverage(table: MatchTable, detections: Detections) -> Iterator[Finding]:
@@ -63,6 +64,11 @@ def check_coverage(table: MatchTable, detections: Detections) -> Iterator[Findin
     )
     if detections.conventions.from_arrays:
         advice = "If the detector ran on a subset, give the ground truth of only that."
+    if ran_on := _ran_on(detections, truth, empty):
+        cause, advice = "The detector has seen them, and found nothing there.", ""
+    are_neighbours = 2 * np.count_nonzero(np.diff(empty) == 1) > len(empty)
+    if truth.images.are_frames and are_neighbours and len(empty) < _MAX_LOST_IN_VIDEO * n_images:
+        is_certain = False
     unlabelled = np.flatnonzero(~has_objects & (per_image > 0))
     if len(unlabelled) > np.count_nonzero(per_image) / 2:
         advice = (
@@ -75,9 +81,9 @@ def check_coverage(table: MatchTable, detections: Detections) -> Iterator[Findin
         f"{detections.origin.name} has detections on only {n_images - len(empty):,} of the "
         f"{pluralize(n_images, 'image')} with objects; image "
         f"{short_repr(truth.images.ids[empty[0]])} has none, for one. The objects of the other "
-        "images count as missed. " + f"{cause} " + advice,
+        "images count as missed. " + cause + (" " + advice if advice else ""),
         len(empty),
-        tolerated=not is_certain or _ran_on(detections, truth, empty),
+        tolerated=not is_certain or ran_on,
     )
 
 
@@ -199,6 +205,8 @@ def _ran_on(detections: Detections, truth: GroundTruth, empty: NDArray[Any]) -> 
     if truth.metadata.order and not listed and not detections.metadata.description:
         return True  # two lists in memory, which were paired by place
     if len(listed) >= len(images) or {images.ids[image] for image in empty} <= set(listed):
+        return True
+    if detections.before_join.n_empty_images >= len(empty):
         return True
     n_detected = np.count_nonzero(np.bincount(detections.image))
     n_files = len(detections.origin.files) * detections.conventions.one_file_per_image

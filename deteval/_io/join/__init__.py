@@ -41,6 +41,7 @@ def align(
     from_files = bool(log.notes)
     log.notes.extend(dict.fromkeys(truth.metadata.notes + detections.metadata.notes))
 
+    n_empty = len(detections.images) - np.count_nonzero(np.bincount(detections.image))
     truth, detections = pair_by_position(truth, detections, log)
     if (chosen := detections.metadata).chooses_images:
         truth = truth.with_metadata(image_list=chosen.image_list, list_title=chosen.list_title)
@@ -62,7 +63,8 @@ def align(
     truth, detections, classes_by = join_classes(truth, detections, log, options)
     detections = detections.with_metadata(joined_classes=_joined_classes(unnamed, detections))
     unlabelled = unlabelled_classes(labelled, truth, detections, log, options)
-    detections = replace(detections, before_join=before_join._replace(unlabelled=unlabelled))
+    before_join = before_join._replace(unlabelled=unlabelled, n_empty_images=int(n_empty))
+    detections = replace(detections, before_join=before_join)
     if from_files:
         images_by, classes_by = (
             "name" if by == "id" and table.ids and not str(table.ids[0]).isdigit() else by

@@ -89,3 +89,37 @@ def test_points_among_the_objects_get_a_warning(write):
     with pytest.warns(deteval.InputWarning, match="400 of 800 objects"):
         result = deteval.evaluate(*write(objects + points, detect(rng, objects)))
     assert result.mmap == pytest.approx(51 / 101)
+
+
+def stretch_without_detections(lost, **image_fields):
+    """100 images with two objects each, all found but on the images in `lost`."""
+    images = [{"id": n} | {key: make(n) for key, make in image_fields.items()} for n in range(100)]
+    objects = [
+        {"image_id": n, "category_id": 1, "bbox": [x, 10 + n, 40, 50]}
+        for n in range(100)
+        for x in (10, 100)
+    ]
+    detections = [
+        one | {"bbox": [one["bbox"][0], one["bbox"][1], 40, 49], "score": 0.1 + at / 300}
+        for at, one in enumerate(objects)
+        if one["image_id"] not in lost
+    ]
+    return {"images": images, "annotations": objects}, detections
+
+
+def test_detections_that_list_their_images_have_seen_them_all():
+    truth, detections = stretch_without_detections(range(50, 100))
+    with pytest.raises(deteval.InputError, match="stopped early"):
+        deteval.evaluate(truth, detections)
+    with pytest.warns(deteval.InputWarning, match="found nothing there"):
+        result = deteval.evaluate(truth, {"images": truth["images"], "annotations": detections})
+    assert result.map_at(0.5) == pytest.approx(51 / 101)  # precision 1, up to recall 0.5
+
+
+def test_a_detector_may_lose_sight_of_everything_for_some_frames():
+    lost = range(40, 54)
+    with pytest.raises(deteval.InputError, match="in a row"):
+        deteval.evaluate(*stretch_without_detections(lost))
+    video = stretch_without_detections(lost, video_id=lambda n: 1, frame_id=lambda n: n)
+    with pytest.warns(deteval.InputWarning, match="few-images"):
+        assert deteval.evaluate(*video).map_at(0.5) == pytest.approx(87 / 101)
