@@ -25,11 +25,19 @@ FIXTURES = Path(__file__).parents[2] / "fixtures"
 # Members without an underscore that only other modules of the package use.
 OF_ALL_ROWS = {
     *("build", "concatenate", "conventions", "location", "metadata", "noun", "origin", "reindex"),
-    *("shapes", "sized_by_shape", "stated_area", "with_class_list", "with_log", "with_metadata"),
+    *(
+        "shapes",
+        "sized_by_shape",
+        "stated_area",
+        "stated_track",
+        "with_class_list",
+        "with_log",
+        "with_metadata",
+    ),
 }
 INTERNAL = {
-    "Detections": {*OF_ALL_ROWS, "never_false"},
-    "GroundTruth": {*OF_ALL_ROWS, "region"},
+    "Detections": {*OF_ALL_ROWS, "before_join", "never_false"},
+    "GroundTruth": {*OF_ALL_ROWS, "benchmark_class", "region"},
     "DetectionResult": {"has_matches", "scorer"},
     "MatchTable": {"counted", "outcomes", "pairs", "ranked"},
     "Protocol": {
@@ -128,7 +136,17 @@ def key_paths(value, path=""):
 def json_of_each_command():
     gt, dt, other = (FIXTURES / "demo" / f"{name}.json" for name in ("gt", "dt", "dt_b"))
     with tempfile.TemporaryDirectory() as scratch:
+        Path(scratch, "required.toml").write_text('[[require]]\nmetric = "mmAP"\nmin = 0.1\n')
+        Path(scratch, "model.py").write_text(
+            "def build():\n"
+            "    one = {'boxes': [[0, 0, 4, 1]], 'scores': [1], 'labels': ['car']}\n"
+            "    return lambda pictures: [one] * len(pictures)\n"
+        )
+        pictures = FIXTURES / "segmentation" / "gt"
         lines = {
+            "predict": [f"{scratch}/model.py:build", pictures, "-o", f"{scratch}/run.json"],
+            "track": [FIXTURES / "tracking" / side for side in ("gt", "dt")],
+            "check": [gt, dt, "--config", f"{scratch}/required.toml"],
             "eval": [gt, dt, "--verify", "--resamples", 50],
             "explain": [gt, dt, "--against", "voc07"],
             "diagnose": [gt, dt, "--slice-by", "light"],
