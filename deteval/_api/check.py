@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Unpack
 
 from deteval._analysis import CONFIDENCE, RESAMPLES, SEED
@@ -12,16 +13,24 @@ from deteval._analysis.diagnosis.groups import SliceSource
 from deteval._analysis.intervals import Resampling
 from deteval._analysis.requirements.judge import judge
 from deteval._analysis.requirements.measure import measure
-from deteval._analysis.requirements.requirement import Requirement, parse_requirements
+from deteval._analysis.requirements.requirement import Requirement, nearest_of, parse_requirements
 from deteval._analysis.requirements.result import Check
 from deteval._analysis.requirements.statistics import Statistics, require_known_metric
+from deteval._analysis.trackers.requirements import judge_tracker
+from deteval._analysis.trackers.sequences import Tracked, require_sound_baseline
 from deteval._api.analyses import _OPTION_IS_SHARED
 from deteval._api.result import DetectionResult
+from deteval._api.trackers import (
+    TRACKING_METRICS,
+    evaluate_trackers,
+    is_for_trackers_only,
+    reusable,
+)
 from deteval._detection.pipeline import Input, Options, evaluate_several
 from deteval._detection.scores import DetectionScores
 from deteval._utils import parallel
 from deteval._utils.choices import IouType
-from deteval._utils.errors import Finding, InputError, emit_warnings
+from deteval._utils.errors import Finding, InputError, emit_warnings, short_repr
 from deteval._utils.files import hold_if_pipe
 from deteval.protocols import Protocol
 
@@ -30,13 +39,14 @@ _MODEL, _BASELINE = "the model", "the baseline"
 
 def check(
     gt: Input | None,
-    dt: Input | DetectionResult,
+    dt: Input | DetectionResult | Tracked,
     protocol: str | Protocol | None = None,
     iou_type: IouType | None = None,
     *,
     require: Sequence[Mapping[str, Any]],
-    baseline: Input | DetectionResult | None = None,
+    baseline: Input | DetectionResult | Tracked | None = None,
     slices: SliceSource | None = None,
+    sequences: str | Sequence[str] | None = None,
     group_by: str | None = None,
     resamples: int = RESAMPLES,
     seed: int = SEED,
@@ -49,8 +59,9 @@ def check(
     ----------
     gt : path, data in memory, or None
         The ground truth, as for `evaluate`. It may be None if the models are results.
-    dt : path, data in memory, or DetectionResult
-        The model's detections, as `evaluate` takes them, or its result.
+    dt : path, data in memory, DetectionResult or TrackingResult
+        The model's detections, as `evaluate` takes them, or its result. For a metric of tracking,
+        such as HOTA, they are scored by `tracking.evaluate`.
     protocol : str or Protocol, optional
         The rules, as for `evaluate`, for the models that are not results yet.
     iou_type : str, optional
@@ -58,10 +69,12 @@ def check(
     require : list of dict
         The requirements, with the keys of ``[[require]]`` in docs/ci.md: ``metric``, ``class``,
         ``slice``, ``score``, ``min``, ``max``, ``by_bound`` and ``max_drop``.
-    baseline : path, data in memory, or DetectionResult, optional
+    baseline : path, data in memory, DetectionResult or TrackingResult, optional
         The model that ``max_drop`` is measured against.
     slices : path, data frame or mapping, optional
         A table of images and their groups, as for `diagnose`.
+    sequences : str or sequence of str, optional
+        The videos that the metrics of tracking are measured on, as for `tracking.evaluate`.
     group_by : str, optional
         The field of the images that says which are resampled together, or "none". By default,
         the frames of a video are.
@@ -94,8 +107,80 @@ def check(
     <Check: fail, 1 requirement>
     """
     settings, requirements = Resampling(resamples, seed, confidence, group_by), required(require)
+    of_detector, of_tracker = by_task(requirements)
+    given: list[Any] = [dt] if baseline is None else [dt, baseline]
+    if of_detector and of_tracker:
+        gt, given = reusable(gt), list(map(reusable, given))
+    parts = []
+    if of_detector:
+        rules = None if of_tracker and is_for_trackers_only(protocol) else protocol
+        scoring = rules, iou_type, options
+        parts.append(check_detector(of_detector, gt, given, settings, slices, *scoring))
+    if of_tracker:
+        keywords = {**options, "sequences": sequences}
+        parts.append(check_tracker(of_tracker, gt, given, settings, protocol, keywords))
+    return Check._joined(parts)
+
+
+def by_task(requirements: Sequence[Requirement]) -> tuple[list[Requirement], list[Requirement]]:
+    """Separate the requirements of a detector from those of a tracker."""
+    for one in requirements:
+        if one.metric not in TRACKING_METRICS:
+            for name in (name for name in TRACKING_METRICS if name.lower() == one.metric.lower()):
+                raise InputError(f"Requirement {one.number}: write the metric as {name!r}.")
+    return (
+        [one for one in requirements if one.metric not in TRACKING_METRICS],
+        [one for one in requirements if one.metric in TRACKING_METRICS],
+    )
+
+
+def check_tracker(
+    requirements: Sequence[Requirement],
+    gt: Input | None,
+    given: Sequence[Any],
+    settings: Resampling,
+    protocol: str | Protocol | None,
+    options: Mapping[str, Any],
+) -> Check:
+    """Judge requirements of tracking. `given` holds the model, and then any baseline."""
+    has_drops = any(requirement.max_drop is not None for requirement in requirements)
+    given = given if has_drops else given[:1]
+    for one in given:
+        if isinstance(one, DetectionScores) or (gt is None and not isinstance(one, Tracked)):
+            raise InputError(
+                f"{requirements[0].metric} is a metric of tracking. Give the ground truth and the "
+                "tracks, or a result of deteval.tracking.evaluate."
+            )
+    trackers = evaluate_trackers(gt, given, protocol, options)
+    baseline = trackers[1] if trackers[1:] else None
+    if baseline:
+        require_sound_baseline(baseline, options.get("accept"))
+    checked = judge_tracker(requirements, trackers[0], baseline, settings)
     strict, accept = options.get("strict", False), options.get("accept")
-    models: dict[str, Any] = {_MODEL: dt} | ({} if baseline is None else {_BASELINE: baseline})
+    findings = emit_warnings(checked.warnings, strict=strict, accept=accept)
+    return replace(checked, warnings=(*(f for one in trackers for f in one.warnings), *findings))
+
+
+def check_detector(
+    requirements: Sequence[Requirement],
+    gt: Input | None,
+    given: Sequence[Any],
+    settings: Resampling,
+    slices: SliceSource | None,
+    protocol: str | Protocol | None,
+    iou_type: IouType | None,
+    options: Options,
+) -> Check:
+    """Judge requirements of detection. `given` is as for `check_tracker`."""
+    if any(isinstance(one, Tracked) for one in given):
+        name = requirements[0].metric
+        raise InputError(
+            f"Requirement {requirements[0].number}: a tracker's result has no metric "
+            f"{short_repr(name)}. {nearest_of(name, TRACKING_METRICS)} For the metrics of "
+            "detection, give the ground truth and the boxes."
+        )
+    strict, accept = options.get("strict", False), options.get("accept")
+    models = dict(zip((_MODEL, _BASELINE), given, strict=False))
     raw = {name: one for name, one in models.items() if not isinstance(one, DetectionScores)}
     if raw and gt is None:
         raise InputError(f"Scoring {next(iter(raw))} needs the ground truth.")
@@ -133,11 +218,11 @@ def _judge_all(
 ) -> tuple[Check, list[Finding]]:
     """Measure and judge. Returns the verdicts, and the warnings that arose in measuring."""
     result = results[_MODEL]
-    for number, requirement in enumerate(requirements, 1):
+    for requirement in requirements:
         try:
-            require_known_metric(requirement, result)
+            require_known_metric(requirement, result, TRACKING_METRICS)
         except InputError as error:
-            raise InputError(f"Requirement {number}: {error}") from None
+            raise InputError(f"Requirement {requirement.number}: {error}") from None
     images = joined_images(dict(reversed(list(results.items()))))  # the baseline is A
     sides = {name: Statistics(one, images, slices) for name, one in results.items()}
     model = sides[_MODEL]

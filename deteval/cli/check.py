@@ -5,17 +5,20 @@ from __future__ import annotations
 import argparse
 
 from deteval._analysis.intervals import Resampling
+from deteval._analysis.requirements.result import Check
 from deteval._analysis.short_paths import PathShortener
-from deteval._api.check import check, required
+from deteval._api.check import by_task, check_detector, check_tracker, required
 from deteval._api.result import DetectionResult
+from deteval._api.trackers import is_for_trackers_only
+from deteval._detection.pipeline import Options
 from deteval._io.options import OPTIONS
 from deteval._utils.display import as_lines
 from deteval._utils.errors import InputError
-from deteval._utils.files import is_saved_result
+from deteval._utils.files import is_pipe, is_saved_result
 from deteval._utils.outputs import JUNIT, VERDICTS
 from deteval.cli.inputs import add_inputs, complete_inputs
 from deteval.cli.models import evaluate_each, named_paths
-from deteval.cli.options import add_scoring_options, option_files
+from deteval.cli.options import add_scoring_options, option_files, scoring_keywords
 from deteval.cli.output import (
     GATE_STATUS,
     add_json_and_overwrite,
@@ -24,6 +27,7 @@ from deteval.cli.output import (
     write_output,
 )
 from deteval.cli.resampling import add_resampling_options, resampling_keywords
+from deteval.cli.trackers import RULES_OF_DETECTION, add_sequences_option, note_unused
 
 EXAMPLES = """\
   deteval check gt.json dt.json
@@ -46,6 +50,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--baseline", metavar="DT0", help="detections or a saved result, for max_drop"
     )
     parser.add_argument("--slices", metavar="TABLE", help="a table of images and their groups")
+    add_sequences_option(parser)
     parser.set_defaults(require=None, score_floor=None)  # only the settings state requirements
     output = parser.add_argument_group("output")
     output.add_argument(
@@ -68,13 +73,32 @@ def run(arguments: argparse.Namespace) -> int:
     paths = [arguments.dt, *filter(None, [arguments.baseline])]
     inputs = [arguments.gt, *paths, arguments.slices, *option_files(arguments)]
     guard_outputs(arguments, inputs, markdown=VERDICTS, junit=JUNIT)
-    required(arguments.require)  # what is malformed is refused before any work
-    Resampling(**resampling_keywords(arguments))
-    results = _evaluate(arguments, paths)
-    names = ("require", "slices", "strict", "accept", "threads")
-    keywords = {name: getattr(arguments, name) for name in names} | resampling_keywords(arguments)
-    checked = check(None, results[0], baseline=results[1] if results[1:] else None, **keywords)
-    others = [*named_paths(arguments), *filter(None, [arguments.slices])]
+    of_detector, of_tracker = by_task(required(arguments.require))  # refused before any work
+    settings = Resampling(**resampling_keywords(arguments))
+    if of_detector and of_tracker and any(map(is_pipe, [arguments.gt, *paths])):
+        raise InputError("Detection and tracking each read the input. Give files, not pipes.")
+    if not of_detector:
+        note_unused(arguments, RULES_OF_DETECTION, "detectors")
+    if not of_tracker:
+        note_unused(arguments, ["sequences"], "trackers")
+    results, parts = [], []
+    if of_detector:
+        rules = None if is_for_trackers_only(arguments.protocol) else arguments.protocol
+        results = _evaluate(argparse.Namespace(**vars(arguments) | {"protocol": rules}), paths)
+        running = Options(
+            strict=arguments.strict, accept=arguments.accept, threads=arguments.threads
+        )
+        scoring = None, None, running
+        parts.append(
+            check_detector(of_detector, None, results, settings, arguments.slices, *scoring)
+        )
+    if of_tracker:
+        keywords = scoring_keywords(arguments) | {"sequences": arguments.sequences}
+        parts.append(
+            check_tracker(of_tracker, arguments.gt, paths, settings, arguments.protocol, keywords)
+        )
+    checked = Check._joined(parts)
+    others = [arguments.gt, *paths, *named_paths(arguments), *filter(None, [arguments.slices])]
     for target, text in (
         (arguments.markdown, checked._markdown),
         (arguments.junit, checked._junit),

@@ -20,16 +20,29 @@ from deteval._utils.outputs import COMMENT, RANKING
 from deteval.cli.inputs import require_saved
 from deteval.cli.models import evaluate_each, model_paths, named_paths
 from deteval.cli.options import add_operating_score, add_scoring_options, option_files
-from deteval.cli.output import add_json_and_overwrite, emit, emit_csv, guard_outputs, write_output
+from deteval.cli.output import (
+    GATE_STATUS,
+    add_json_and_overwrite,
+    emit,
+    emit_csv,
+    guard_outputs,
+    write_output,
+)
 from deteval.cli.resampling import add_resampling_options, resampling_keywords
+from deteval.cli.trackers import (
+    add_sequences_option,
+    compare_tracker_files,
+    note_unused,
+    wants_trackers,
+)
 
 EXAMPLES = """\
   deteval compare gt.json old.json new.json
   deteval compare gt.json runs/*.json --csv models.csv --plots charts
   deteval compare old.deteval new.deteval
   deteval compare gt.json old.json new.json --max-drop 0.005 --markdown comment.md
-  deteval compare gt.json old.json new.json --score 0.3 --json changes.json"""
-_STATUS = {None: 0, "pass": 0, "fail": 1, "inconclusive": 3}
+  deteval compare gt.json old.json new.json --score 0.3 --json changes.json
+  deteval compare MOT17/train old_tracks new_tracks --track"""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -40,6 +53,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "models", metavar="MODEL", nargs="+",
         help="the detections of a baseline A and a candidate B; three or more are ranked",
     )  # fmt: skip
+    parser.add_argument(
+        "--track",
+        action="store_true",
+        help="compare two trackers by HOTA; a --protocol such as mot17 implies it",
+    )
+    add_sequences_option(parser)
     add_resampling_options(parser).add_argument(
         "--max-drop", type=float, metavar="D",
         help="a gate: exit 1 if the headline, or F1 at --score, clearly drops by more than D, or "
@@ -72,6 +91,9 @@ def run(arguments: argparse.Namespace) -> int:
     guard_outputs(arguments, inputs, markdown=COMMENT, csv=RANKING)
     Resampling(**resampling_keywords(arguments))  # a bad flag is refused before any work
     check_limits(arguments.max_drop, arguments.score)
+    if wants_trackers(arguments):
+        return _run_on_trackers(arguments, paths)
+    note_unused(arguments, ["sequences"], "trackers")
     if len(paths) > 2:
         _refuse_flags_of_two(arguments)
     is_ranked = len(paths) > 2 or arguments.csv or arguments.plots
@@ -84,17 +106,25 @@ def run(arguments: argparse.Namespace) -> int:
     comparison = None
     if len(paths) == 2:  # it may refuse, so it comes before any file is written
         comparison = compare(
-            *results, max_drop=arguments.max_drop, score=arguments.score, **keywords
+            results[0], results[1], max_drop=arguments.max_drop, score=arguments.score, **keywords
         )
     if is_ranked:
         board = leaderboard(None, dict(zip(paths, results, strict=True)), **keywords)
         _write_ranking(board, arguments)
     if comparison is not None:
         _write_comparison(comparison, paths, shorten, arguments)
-        return _STATUS[comparison.gate]
+        return GATE_STATUS[comparison.gate or "pass"]
     comment = markdown.of_leaderboard(_with_short_names(board), shorten)
     _write(arguments, board.to_dict, comment, board._blocks())
     return 0
+
+
+def _run_on_trackers(arguments: argparse.Namespace, paths: Sequence[str]) -> int:
+    comparison = compare_tracker_files(arguments, paths)
+    shorten = PathShortener([], [arguments.gt, *paths, *named_paths(arguments)])
+    blocks = comparison._blocks([f"A: {paths[0]}", f"B: {paths[1]}"])
+    _write(arguments, comparison.to_dict, comparison._markdown(paths, shorten), blocks)
+    return GATE_STATUS[comparison.gate or "pass"]
 
 
 def _refuse_flags_of_two(arguments: argparse.Namespace) -> None:

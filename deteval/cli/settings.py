@@ -13,6 +13,7 @@ from typing import Any, get_args, get_origin, get_type_hints
 
 from deteval._analysis.requirements.requirement import nearest_of, parse_requirements, wrong_type
 from deteval._io.options import OPTIONS, ReadKeywords, SourceOptions
+from deteval._utils.choices import ProtocolName
 from deteval._utils.decoding import read_text
 from deteval._utils.errors import InputError, short_repr
 from deteval._utils.files import is_pipe, is_saved_result
@@ -91,6 +92,7 @@ def _flags_by_key() -> dict[str, argparse.Action]:
     actions = {action.dest: action for action in parser._actions}
     flags = {key: actions[_REPEATED_FLAGS.get(key, key)] for key in (*keywords, *_REPEATED_FLAGS)}
     others = ("gt", "slices", "group_by", "require")
+    flags["sequences"] = argparse.Action([], "sequences", nargs="+")
     return {key: argparse.Action([], key) for key in others} | flags
 
 
@@ -216,8 +218,8 @@ def _fill_in(
     name = _REPEATED_FLAGS.get(key, key)
     if name not in arguments:
         return False
-    if key == "protocol" and flag and flag.choices and value.lower() not in flag.choices:
-        return False  # it is a protocol of another task
+    if key == "protocol" and _is_of_another_task(value, flag, arguments):
+        return False
     current = getattr(arguments, name)
     if key == "accept":  # a refusal's advice adds one code
         value = [*value, *(current or ())]
@@ -231,6 +233,19 @@ def _fill_in(
         return False
     setattr(arguments, name, value)
     return True
+
+
+def _is_of_another_task(
+    protocol: str, flag: argparse.Action | None, arguments: argparse.Namespace
+) -> bool:
+    """Whether the protocol is one of detection and the command tracks, or the reverse."""
+    if flag and flag.choices:
+        return protocol.lower() not in flag.choices
+    if "sequences" in arguments or protocol.lower() in get_args(ProtocolName):
+        return False
+    from deteval._api.trackers import is_for_trackers_only
+
+    return is_for_trackers_only(protocol)
 
 
 def _wants_no_intervals(arguments: argparse.Namespace) -> bool:

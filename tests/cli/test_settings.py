@@ -34,7 +34,8 @@ def mmap(cli, *words):
 
 def test_the_keys_are_the_keywords_of_evaluate():
     keywords = set(inspect.signature(deteval.evaluate).parameters) - {"dt", "reading"}
-    assert set(_flags_by_key()) == {*keywords, *OPTIONS, "slices", "group_by", "require"}
+    others = "slices", "sequences", "group_by", "require"
+    assert set(_flags_by_key()) == {*keywords, *OPTIONS, *others}
 
 
 def test_flags_win_and_the_file_can_be_left_out(cli, project):

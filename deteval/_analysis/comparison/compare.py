@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 from numbers import Real
+from typing import TypedDict, Unpack, overload
 
 import numpy as np
 
@@ -20,6 +21,8 @@ from deteval._analysis.comparison.working_point import PairedCounts
 from deteval._analysis.intervals import Resampler, Resampling, scored_classes
 from deteval._analysis.operating_points import checked_score
 from deteval._analysis.ranked_matches import take_or_nan
+from deteval._analysis.trackers.comparison import TrackerComparison, compare_trackers
+from deteval._analysis.trackers.sequences import Tracked
 from deteval._data import GroundTruth, Images
 from deteval._data.regions import region_flags
 from deteval._detection.matching.selection import labels_of
@@ -31,9 +34,28 @@ from deteval._utils.errors import Accept, InputError, emit_warnings, short_repr
 _N_OVERALL = 3  # a Resampler gives the headline, mmAP and mAP@0.5 before the classes
 
 
+class _Keywords(TypedDict, total=False):
+    """The keywords of `compare`, for its overloads."""
+
+    resamples: int
+    seed: int
+    confidence: float
+    group_by: str | None
+    max_drop: float | None
+    iou: float | None
+    score: float | None
+    strict: bool
+    accept: Accept
+    threads: int | None
+
+
+@overload
+def compare(a: DetectionScores, b: DetectionScores, **options: Unpack[_Keywords]) -> Comparison: ...
+@overload
+def compare(a: Tracked, b: Tracked, **options: Unpack[_Keywords]) -> TrackerComparison: ...
 def compare(
-    a: DetectionScores,
-    b: DetectionScores,
+    a: DetectionScores | Tracked,
+    b: DetectionScores | Tracked,
     *,
     resamples: int = RESAMPLES,
     seed: int = SEED,
@@ -45,17 +67,17 @@ def compare(
     strict: bool = False,
     accept: Accept = None,
     threads: int | None = None,
-) -> Comparison:
+) -> Comparison | TrackerComparison:
     """Compare two results on the same ground truth and protocol, with paired intervals.
 
     Both models are scored on the same resamples of the images, so difficulty that affects both
-    cancels out.
+    cancels out. Trackers are compared by HOTA, on resamples of whole sequences.
 
     Parameters
     ----------
-    a, b : DetectionResult
-        The results of `deteval.evaluate` for the baseline and the candidate. Differences
-        are B - A.
+    a, b : DetectionResult or TrackingResult
+        The results of `deteval.evaluate`, or of `deteval.tracking.evaluate`, for the baseline and
+        the candidate. Differences are B - A.
     resamples : int, default 1000
         The number of bootstrap resamples of the images, from 2 to 100,000.
     seed : int, default 0
@@ -87,7 +109,8 @@ def compare(
     -------
     Comparison
         The differences in mmAP, mAP@0.5, class AP, precision and recall, and the objects that only
-        one model finds.
+        one model finds. For trackers, the result has HOTA, MOTA and the like in `metrics`
+        instead; see docs/video.md.
 
     Raises
     ------
@@ -97,6 +120,10 @@ def compare(
     """
     settings = Resampling(resamples, seed, confidence, group_by)
     check_limits(max_drop, score)
+    if isinstance(a, Tracked) or isinstance(b, Tracked):
+        if iou is not None or score is not None:
+            raise InputError("iou and score are for detectors. Leave them out for trackers.")
+        return compare_trackers(a, b, settings, max_drop, strict=strict, accept=accept)
     require_same_protocol(a, b)
     a = checked_model(a, "model A", accept, is_gates_baseline=max_drop is not None)
     b = checked_model(b, "model B", accept)
@@ -184,7 +211,7 @@ def check_limits(max_drop: object, min_score: float | None) -> None:
     if max_drop is not None and not (isinstance(max_drop, Real) and 0 <= float(max_drop) < 1):
         raise InputError(
             "max_drop must be a fraction, at least 0 and below 1, such as 0.01 for one point of "
-            f"mmAP: got {short_repr(max_drop)}."
+            f"mmAP or HOTA: got {short_repr(max_drop)}."
         )
     if min_score is not None:
         checked_score(min_score)

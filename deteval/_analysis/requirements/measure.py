@@ -125,8 +125,7 @@ def _add_intervals(rows: Sequence[_Row], plans: dict[bool, Resampling], n_images
             continue
         change = model.value - baselines[0].value
         interval = plan.interval(change, values - draws.mean(baselines[0].ratios), n_effective)
-        factor = _bonferroni_factor(plan, n_effective, row.n_classes)
-        joint = Interval(*(change + factor * (end - change) for end in interval))
+        joint = allowing_for_classes(change, interval, plan, n_effective, row.n_classes)
         row.measurement = replace(row.measurement, change=interval, joint_change=joint)
 
 
@@ -146,14 +145,21 @@ def _why_no_interval(statistics: Sequence[Statistic], n_effective: float, plan: 
     return ""
 
 
-def _bonferroni_factor(plan: Resampling, n_effective: float, n_tests: int) -> float:
-    """Return how much wider intervals must be to hold for this many tests at once.
+def allowing_for_classes(
+    estimate: float, interval: Interval, plan: Resampling, n_effective: float, n_tests: int
+) -> Interval:
+    """Widen an interval so that it holds for this many tests at once (Bonferroni).
 
     The resamples are too few to read such a far tail from them, so it is taken to be normal.
     """
     levels = [1 - (1 - plan.confidence) / (2 * count) for count in (n_tests, 1)]
     joint, single = (NormalDist().inv_cdf(at) * plan.widening(at, n_effective) for at in levels)
-    return joint / single
+    return Interval(*(estimate + joint / single * (end - estimate) for end in interval))
+
+
+def poisson_bound(count: float, z: float) -> float:
+    """Return the upper bound of a Poisson count, by its score test at the normal quantile `z`."""
+    return count + z * z / 2 + z * math.sqrt(count + z * z / 4)
 
 
 def _with_counting_error(
@@ -164,9 +170,8 @@ def _with_counting_error(
     Twelve objects that were all found do not prove a recall of 1.
     """
     value, trials, tail = statistic.value, statistic.support.total, (1 - confidence) / 2
-    if required.metric in PER_IMAGE:  # the upper bound of a Poisson count, by its score test
-        z, count = NormalDist().inv_cdf(1 - tail), value * trials
-        high = (count + z * z / 2 + z * math.sqrt(count + z * z / 4)) / trials
+    if required.metric in PER_IMAGE:
+        high = poisson_bound(value * trials, NormalDist().inv_cdf(1 - tail)) / trials
         return Interval(max(interval.low, 0), max(interval.high, high))
     if required.score is None:  # a mean is no proportion, so only the two extremes are ruled out
         low, high = tail ** (1 / trials), 1 - tail ** (1 / trials)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
 
@@ -28,6 +28,7 @@ class Requirement:
     max: float | None = None
     max_drop: float | None = None
     by_bound: bool = False
+    number: int = 1  # its place among the tables
 
     @property
     def limits(self) -> dict[str, float]:
@@ -44,7 +45,7 @@ def parse_requirements(tables: Any) -> tuple[Requirement, ...]:
     requirements = []
     for number, table in enumerate(tables, 1):
         try:
-            requirements.append(_parse(table))
+            requirements.append(replace(_parse(table), number=number))
         except InputError as error:
             raise InputError(f"Requirement {number}: {error}") from None
     return tuple(requirements)

@@ -44,6 +44,19 @@ class Check(Result):
     notes: tuple[str, ...]
     warnings: tuple[Finding, ...]
 
+    @classmethod
+    def _joined(cls, parts: Sequence[Check]) -> Check:
+        """Join the verdicts on a detector and on a tracker, in the order of the requirements."""
+        first, *others = sorted(parts, key=lambda part: part.resampling is None)
+        outcomes = (outcome for part in parts for outcome in part.requirements)
+        methods = (f"For tracking: {line}" for part in others for line in part._method())
+        return cls(
+            requirements=tuple(sorted(outcomes, key=lambda one: one.requirement.number)),
+            resampling=first.resampling,
+            notes=tuple(dict.fromkeys([*methods, *(n for part in parts for n in part.notes)])),
+            warnings=tuple(dict.fromkeys(one for part in parts for one in part.warnings)),
+        )
+
     @property
     def gate(self) -> str:
         """The worst of the verdicts: "fail", then "inconclusive", then "pass"."""
@@ -141,6 +154,10 @@ def _text_columns(header: list[str]) -> list[int]:
     return [at for at, name in enumerate(header) if name in _TEXT_COLUMNS]
 
 
+def _number(value: float) -> str:
+    return f"{value:,}" if isinstance(value, int) else fraction(value)
+
+
 def _cells(outcome: Outcome) -> dict[str, str]:
     required, measured = outcome.requirement, outcome.measurement
     limits = [
@@ -154,8 +171,8 @@ def _cells(outcome: Outcome) -> dict[str, str]:
         "class": measured.class_name or "",
         "slice": required.slice or "",
         "required": ", ".join(limits),
-        "value": fraction(measured.value),
+        "value": _number(measured.value),
         "interval": span(measured.interval) if required.by_bound else "",
-        "baseline": "" if math.isnan(measured.baseline) else fraction(measured.baseline),
+        "baseline": "" if math.isnan(measured.baseline) else _number(measured.baseline),
         "change": span(measured.change, "+.4f") if has_change else "",
     }

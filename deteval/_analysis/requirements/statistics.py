@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 
@@ -44,11 +45,13 @@ class Statistic:
     lower_is_better: bool = False
 
 
-def require_known_metric(requirement: Requirement, result: DetectionScores) -> None:
+def require_known_metric(
+    requirement: Requirement, result: DetectionScores, of_other_tasks: Sequence[str]
+) -> None:
     """Refuse a metric that this protocol does not give, or a limit on another scale."""
     name, numbers = requirement.metric, ["mmAP", *result.metrics]
     if name not in (*numbers, *AT_SCORE):
-        nearest = nearest_of(name, [*numbers, *AT_SCORE])
+        nearest = nearest_of(name, [*numbers, *AT_SCORE, *of_other_tasks])
         raise InputError(f"there is no metric {short_repr(name)}. {nearest}")
     if requirement.score is None and name not in numbers:
         raise InputError(f"{name} depends on a score threshold. Add one, as in score = 0.4.")

@@ -1,0 +1,1 @@
+"""Compares trackers, and measures what is required of them, by resampling their sequences."""
