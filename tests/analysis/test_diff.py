@@ -82,6 +82,18 @@ def test_crossing_the_threshold_is_drift_and_collapsing_is_a_loss():
     assert deteval.diff(a, b, score=0).kept == 3 / 4
 
 
+def test_an_export_whose_scores_sank_fails_the_gate():
+    a = [record(0, 0.99), record(20, 0.95), record(40, 0.7), record(60, 0.61)]
+    for scores, kept in (
+        ((0.99, 0.95, 0.7, 0.55), 1),
+        ((0.99, 0.95, 0.53, 0.4), 0.5),
+        ((0.59, 0.58, 0.57, 0.56), 0),
+    ):
+        b = [one | {"score": score} for one, score in zip(a, scores, strict=True)]
+        result = deteval.diff(a, b, score=0.6, min_kept=0.99)
+        assert (result.kept, result.gate) == (kept, "pass" if kept == 1 else "fail")
+
+
 def test_a_box_takes_neither_its_neighbours_partner_nor_a_faint_duplicate():
     result = deteval.diff([record(0, 0.5), record(2, 0.9)], [record(0, 0.5)])
     assert (result.kept, result.mean_iou, result.max_score_change) == (0.5, 1, 0)

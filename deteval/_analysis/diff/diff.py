@@ -44,6 +44,7 @@ from deteval.protocols import COCO, Protocol
 from deteval.protocols._published import RuleOptions
 
 DEFAULT_SCORE = 0.25
+_MARGIN = 0.1  # the share of the threshold by which a partner may miss it
 _MAX_IMAGES = 100  # of the worst, in the result
 _FEW = 5  # images or boxes, which show no pattern
 Side = ScoredTruth | Detections
@@ -75,7 +76,7 @@ def diff(
         The geometry that is compared. By default boxes, unless the inputs have only shapes.
     score : float, optional
         The lowest score at which a box counts: by default 0.25, or any if no box of A reaches
-        that. Its partner may score as low as half of this. Boxes without scores always count.
+        that. Its partner may score up to a tenth less. Boxes without scores always count.
     iou : float, default 0.5
         The overlap at which two boxes are the same.
     min_kept : float, optional
@@ -117,7 +118,7 @@ def diff(
         sides = cast(ScoredTruth, first), second
         _check_shared_images(*sides, log)
         threshold = _threshold(*sides, score, log)
-        lowest = min(threshold, threshold / 2)  # of a partner
+        lowest = _lowest_partner_score(sides, threshold)
         first, second = sides
         first, second = (
             first.take(~_is_below(first, lowest)),
@@ -169,6 +170,13 @@ def _threshold(a: ScoredTruth, b: Detections, score: float | None, log: Log) -> 
         log.notes.append(f"No box of A reaches the default score of {DEFAULT_SCORE}.")
         return -math.inf
     return DEFAULT_SCORE if score is None else score
+
+
+def _lowest_partner_score(sides: Sequence[Side], threshold: float) -> float:
+    """Allow for drift across the threshold, unless it leaves a side with no output at all."""
+    if any(_is_below(rows, threshold).all() for rows in sides):
+        return threshold
+    return threshold - _MARGIN * abs(threshold)
 
 
 def _validated_alike(
