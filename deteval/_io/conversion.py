@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import chain
 from typing import Any, cast
 
 import numpy as np
@@ -84,7 +85,8 @@ def fit_to_format(
         if rows.shapes is None or rows.shapes.kind not in writer.holds:
             usual_areas = box_areas(rows.boxes)
         rows = _with_held_shapes(rows, name, writer, log)
-        for feature, count, noun, what in _features(rows, usual_areas):
+        features = chain(_features(rows, usual_areas), _other_fields(rows, writer))
+        for feature, count, noun, what in features:
             if count and feature not in writer.holds:
                 counted = pluralize(count, noun, "classes" if noun == "class" else None)
                 lost = what.replace("{}", counted, 1)
@@ -290,7 +292,6 @@ def _features(rows: Annotations, usual_areas: FloatArray) -> Iterator[tuple[str,
     yield "image_labels", labelled, "image", "the image-level labels of {}"
     sized = int((~images.lack_size).sum())
     yield "sizes" if is_truth else "detection_sizes", sized, "image", "the sizes of {}"
-    yield from _other_fields(rows)
     if rows.shapes is not None and rows.shapes.kind == "outlines" and not rows.normalised:
         bounds = segmentations(rows).bounds()
         differs = (np.abs(bounds - rows.boxes) > _ROUNDING).any(axis=1) & bounds.any(axis=1)
@@ -310,7 +311,7 @@ def _features(rows: Annotations, usual_areas: FloatArray) -> Iterator[tuple[str,
         yield "area", stated, "object", "the areas of {}, on which the size ranges depend"
 
 
-def _other_fields(rows: Annotations) -> Iterator[tuple[str, int, str, str]]:
+def _other_fields(rows: Annotations, writer: Writer) -> Iterator[tuple[str, int, str, str]]:
     """List the attributes, ids, fields and sections that a format may lose, as `_features` does."""
     is_truth, has_value = isinstance(rows, GroundTruth), np.zeros(len(rows), bool)
     for column in rows.attributes.values():
@@ -320,8 +321,9 @@ def _other_fields(rows: Annotations) -> Iterator[tuple[str, int, str, str]]:
     yield feature, int(has_value.sum()), rows.noun, what
     if isinstance(rows, GroundTruth) and has_chosen_ids(rows):
         yield feature, len(rows), rows.noun, "the annotation ids of {}"
+    of_video = {"sequence", "frame"} if "frames" in writer.holds else set()
     for noun, table, held in (
-        ("image", rows.images, _IMAGE_KEYS),
+        ("image", rows.images, _IMAGE_KEYS | of_video),
         ("class", rows.classes, _CLASS_KEYS),
     ):
         keys = [

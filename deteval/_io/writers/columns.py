@@ -21,6 +21,7 @@ _DRAWN_FIELDS = ("score", "confidence", "difficult", "iscrowd", "is_crowd")
 TABLE_HOLDS = (
     "sizes",
     "detection_sizes",
+    "frames",
     "area",
     "crowd",
     "difficult",
