@@ -26,17 +26,21 @@ def with_tracks(rows: Rows) -> Rows:
     if not len(rows):
         return replace(rows, stated_track=np.empty(0, np.int64))
     if rows.track is None or (rows.track < 0).all():
-        advice = (
-            "Give a tracker's output, or score a detector with `eval`."
-            if isinstance(rows, Detections)
-            else "Export the labels as tracks, in a format that has them."
-        )
-        raise InputError(
-            f"{rows.origin.name} has boxes, but no track ids of 0 or more. In a table or a record, "
-            f"name them `track_id`. {advice}",
-            "no-tracks",
-        )
+        raise no_tracks(rows.origin.name, is_tracker=isinstance(rows, Detections))
     return rows
+
+
+def no_tracks(name: str, *, is_tracker: bool) -> InputError:
+    advice = (
+        "Give a tracker's output, or score a detector with `eval`."
+        if is_tracker
+        else "Export the labels as tracks, in a format that has them."
+    )
+    return InputError(
+        f"{name} has boxes, but no track ids of 0 or more. In a table or a record, "
+        f"name them `track_id`. {advice}",
+        "no-tracks",
+    )
 
 
 def valid_roles(
@@ -122,6 +126,27 @@ def check_frame_numbers(
             advice = suggest("Pass {}.", dt_image_offset=offset)
             return [Finding("image-offset", message + advice, len(detections))]
     return []
+
+
+def check_shift(truth: GroundTruth, detections: Detections, sequences: Sequences) -> list[Finding]:
+    """Refuse a video that was moved by a frame with the others, if it fitted as it was.
+
+    A tracker that lags also fits better a frame earlier, but has no boxes past the end.
+    """
+    frame = sequences.frame[detections.image]
+    if not len(truth) or not len(frame):
+        return []
+    if frame.min() <= sequences.first[0] or frame.max() != sequences.last[0] + 1:
+        return []
+    moved, as_written = _fits(truth, detections, sequences.neighbours(-1))
+    if not len(moved) or 1 - as_written.mean() >= (1 - moved.mean()) * _CLEARLY_LESS:
+        return []
+    message = (
+        f"{detections.origin.name} seems to count frames from 1, and another of the tracker's "
+        f"files from 0. The mean IoU of its boxes is {as_written.mean():.3f} as they are and "
+        f"{moved.mean():.3f} when shifted. Number the frames of all videos alike."
+    )
+    return [Finding("image-offset", message, len(detections))]
 
 
 def _fits(

@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
+import os
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import compress
-from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
+from typing import TYPE_CHECKING, Any, NamedTuple, Unpack, cast
 
 import numpy as np
 
-from deteval._data import Classes, Detections, GroundTruth, Id, used_ids
+from deteval._data import Annotations, Classes, Detections, GroundTruth, Id, used_ids
 from deteval._data.distractors import NO_CLASS, PEDESTRIAN
 from deteval._data.id_tables import encode_integers
-from deteval._io.inference import hold_pipes, load_pair, read_ground_truth
-from deteval._io.join.selection import chosen_classes
-from deteval._io.options import ReadKeywords, ReadOptions
+from deteval._io.inference import hold_pipes, load_pair, read_candidates, read_ground_truth
+from deteval._io.join.selection import chosen_classes, class_ids
+from deteval._io.options import ReadKeywords, ReadOptions, SourceOptions
 from deteval._utils import parallel
 from deteval._utils.errors import (
     Accept,
@@ -34,7 +35,16 @@ from deteval._utils.text import pluralize
 from deteval.tracking import _checks
 from deteval.tracking._files import Batch, check_sequences, chosen_sequences, list_batches
 from deteval.tracking._result import Scores, TrackingResult
-from deteval.tracking._rules import PLAIN, RULES, RulesName, stated_rules
+from deteval.tracking._rules import (
+    MOT_RULES,
+    PLAIN,
+    POOLED,
+    RULES,
+    Context,
+    RulesName,
+    pedestrian_number,
+    stated_rules,
+)
 from deteval.tracking._scoring import Part, score_parts
 from deteval.tracking._sequences import Sequences
 
@@ -98,14 +108,20 @@ def evaluate(
         batches = list_batches(*hold_pipes(gt, dt), replace(reading, classes=None), patterns, log)
         enforce(log.findings, accept)
         outcomes = _score_batches(batches, settings, log)
+    _require_scored_boxes(outcomes, dt)
     applied = Counter(one.protocol for one in outcomes if one.parts) or Counter([stated or PLAIN])
     rules = applied.most_common()[0][0]
     log.notes.extend(dict.fromkeys(note for one in outcomes for note in one.log.notes))
-    log.notes.extend(f"Rules of {name}: {RULES[name].summary}." for name in applied)
-    if n_unconfirmed := sum(outcome.n_unconfirmed for outcome in outcomes):
+    is_pooled = any(part.class_name in POOLED.names for one in outcomes for part in one.parts)
+    for name in applied:
+        pooled = "all classes are scored as one, since a side states none"
+        log.notes.append(f"Rules of {name}: {pooled if is_pooled else RULES[name].summary}.")
+    if unscored := sorted({name for one in outcomes for name in one.boxes.unscored_classes}):
+        log.notes.append(f"Left out, as the rules do not score them: {short_repr(unscored)}.")
+    if n_unconfirmed := sum(outcome.boxes.n_unconfirmed for outcome in outcomes):
         boxes = pluralize(n_unconfirmed, "box", "boxes")
         log.notes.append(f"Left out as unconfirmed: {boxes} with an id of -1, or without one.")
-    findings = _merged(finding for one in outcomes for finding in one.log.findings)
+    findings = _merged(_findings_of_run(outcomes))
     warnings = emit_warnings([*log.findings, *findings], strict=strict, accept=accept)
     classes = _scored_classes(outcomes, reading.classes, log)
     parts = [part for one in outcomes for part in one.parts if part.class_name in classes]
@@ -125,6 +141,19 @@ class _Settings(NamedTuple):
     patterns: Sequence[str]
     drop_invalid: bool
     accept: frozenset[str]
+    # What only all videos together show:
+    is_pooled: bool = False
+    has_several_classes: bool = False  # the tracker has
+
+
+class _Boxes(NamedTuple):
+    """What a batch shows of the tracker's output, for the decisions about the whole run."""
+
+    n_boxes: int
+    n_unconfirmed: int
+    classes: frozenset[Id]  # as the tracker writes them; none if it states none
+    unscored_classes: Sequence[str]  # by the rules
+    lacks_pedestrians: bool  # the rules score them alone, and no box has their class
 
 
 class _Outcome(NamedTuple):
@@ -135,13 +164,15 @@ class _Outcome(NamedTuple):
     classes: Mapping[Id, str]  # those that the ground truth or the rules have
     parts: list[Part]
     log: Log
-    n_unconfirmed: int
+    boxes: _Boxes
+    lacks_classes: bool  # a side has rows, and states no classes
+    renamed: frozenset[Id]  # the classes of `class_map` that its files have
     # In MOT text: each class number, and whether any row of it is flagged 0, or otherwise.
     class_flags: set[tuple[int, bool]]
 
 
 def _score_batches(batches: Sequence[Batch], settings: _Settings, log: Log) -> list[_Outcome]:
-    """Score each batch, and once more if they show that the classes are no benchmark's."""
+    """Score each batch, and once more where the others show that its classes were misjudged."""
     outcomes = parallel.map_all(partial(_score_batch, settings=settings), batches, "Scoring")
     applied = {outcome.protocol for outcome in outcomes if outcome.parts}
     if PLAIN in applied and len(applied) > 1:
@@ -150,44 +181,139 @@ def _score_batches(batches: Sequence[Batch], settings: _Settings, log: Log) -> l
     # MOTChallenge flags every row 0 that is not a pedestrian's.
     are_zero = {is_zero for number, is_zero in flags if number not in (PEDESTRIAN, NO_CLASS)}
     if are_zero != {False} or settings.protocol not in (None, PLAIN):
-        return outcomes
+        return _with_classes_alike(batches, outcomes, settings)
     names: dict[Id, str] = {abs(number): str(abs(number)) for number, _ in sorted(flags)}
     log.notes.append(
         f"The classes {short_repr(list(names))} are not MOTChallenge's, since their rows are not "
         + suggest("flagged 0. {} names them.", "gt_names")
     )
     named = [one._replace(options=replace(one.options, gt_names=names)) for one in batches]
-    return parallel.map_all(partial(_score_batch, settings=settings), named, "Scoring")
+    outcomes = parallel.map_all(partial(_score_batch, settings=settings), named, "Scoring")
+    outcomes = _with_classes_alike(named, outcomes, settings)
+    for notes in (outcome.log.notes for outcome in outcomes):  # the user has given no names
+        notes[:] = (note for note in notes if not note.startswith("The ground truth's class names"))
+    return outcomes
+
+
+def _with_classes_alike(
+    batches: Sequence[Batch], outcomes: list[_Outcome], settings: _Settings
+) -> list[_Outcome]:
+    """Score again the videos that took their one class for the only one of the run."""
+    names = {part.class_name for outcome in outcomes for part in outcome.parts}
+    settings = settings._replace(
+        is_pooled=len(names) > 1 and any(outcome.lacks_classes for outcome in outcomes),
+        has_several_classes=len({key for one in outcomes for key in one.boxes.classes}) > 1,
+    )
+
+    def rescored(at: int) -> _Outcome:
+        outcome = outcomes[at]
+        if outcome.protocol in MOT_RULES:
+            differs = settings.has_several_classes and len(outcome.boxes.classes) == 1
+        else:
+            is_by_class = tuple(outcome.classes.values()) != tuple(POOLED.names)
+            differs = outcome.protocol == PLAIN and settings.is_pooled and is_by_class
+        return _score_batch(batches[at], settings) if differs else outcome
+
+    return parallel.map_all(rescored, range(len(batches)), "Scoring")
+
+
+def _require_scored_boxes(outcomes: Sequence[_Outcome], dt: Any) -> None:
+    """Refuse a tracker of which no box in any video has an id, or a class that counts."""
+    tracked = [outcome.boxes for outcome in outcomes if outcome.boxes.n_boxes]
+    name = os.fspath(dt) if isinstance(dt, str | os.PathLike) else "The tracker's output"
+    if tracked and all(boxes.n_unconfirmed == boxes.n_boxes for boxes in tracked):
+        raise _checks.no_tracks(name, is_tracker=True)
+    if tracked and all(boxes.lacks_pedestrians for boxes in tracked):
+        classes = sorted({label for boxes in tracked for label in boxes.unscored_classes})
+        raise InputError(
+            f"{name} has the classes {short_repr(classes)}, and MOTChallenge's labels count "
+            "only those called person or pedestrian. "
+            + suggest("Name the classes with {}, or rename one with {}.", "dt_names", "class_map"),
+            "no-shared-classes",
+        )
+
+
+def _findings_of_run(outcomes: Sequence[_Outcome]) -> list[Finding]:
+    """Leave out the findings that a video lacks a class, if another video has it."""
+    renamed = {key for outcome in outcomes for key in outcome.renamed}
+
+    def count(outcome: _Outcome, code: str) -> int:
+        return sum(finding.count for finding in outcome.log.findings if finding.code == code)
+
+    refuted = set()
+    if all(count(one, "unused-option") <= len(renamed - one.renamed) for one in outcomes):
+        refuted.add("unused-option")
+    if not all(count(one, "no-shared-classes") for one in outcomes if one.boxes.n_boxes):
+        refuted.add("no-shared-classes")
+    findings = (finding for outcome in outcomes for finding in outcome.log.findings)
+    return [finding for finding in findings if len(outcomes) == 1 or finding.code not in refuted]
 
 
 def _score_batch(batch: Batch, settings: _Settings) -> _Outcome:
     reading = "bbox", batch.options, settings.drop_invalid
     read = read_ground_truth(batch.open(batch.gt), *reading)
+    pedestrian = pedestrian_number(batch.options.class_map)
+    if pedestrian != PEDESTRIAN and getattr(read, "benchmark_class", None) is not None:
+        read = _with_class_number(cast(GroundTruth, read), pedestrian)
     labelled = read if isinstance(read, GroundTruth) else read.any_rows()
-    truth, detections, log = load_pair(read, batch.open(batch.dt), *reading)
+    # Against labels without classes, MOT's reader would forget a lone class, which may be cars.
+    has_classes = labelled.metadata.has_classes or settings.protocol != PLAIN
+    seen = labelled.with_metadata(has_classes=has_classes)
+    tracked = read_candidates(
+        batch.open(batch.dt), SourceOptions.of("dt", *reading)._replace(truth=lambda: seen)
+    )
+    truth, detections, log = load_pair(read, tracked, *reading)
+    inputs: tuple[Annotations, Annotations] = labelled, tracked.any_rows()
+    lacks_classes = any(len(rows) and not rows.metadata.has_classes for rows in inputs)
+    tracker_classes = frozenset(
+        used_ids(inputs[1].label, inputs[1].classes.ids) if inputs[1].metadata.has_classes else ()
+    )
+    renamed = frozenset(
+        key
+        for key in batch.options.class_map or ()
+        if any(class_ids(rows.classes, key) for rows in inputs if rows.metadata.has_classes)
+    )
+    del tracked, inputs
     if not len(truth) and not batch.name:
         raise InputError(f"{truth.origin.name} has no objects. Check the path.", "no-annotations")
-    truth, detections = _checks.with_tracks(truth), _checks.with_tracks(detections)
+    truth = _checks.with_tracks(truth)
+    if not batch.name or detections.track is None:  # one video may have only unconfirmed boxes
+        detections = _checks.with_tracks(detections)
     sequences = Sequences.of(truth, labelled.images, batch)
     log = _about_tracking(log, batch, sequences)
     names = [batch.name] if batch.name else _chosen(truth, detections, sequences, settings, log)
     protocol = settings.protocol or stated_rules(truth, names)
-    roles = RULES[protocol].roles(truth, detections, protocol)
+    is_telling = settings.has_several_classes or batch.options.dt_names is not None
+    context = Context(
+        protocol, settings.is_pooled, is_telling and bool(tracker_classes), pedestrian
+    )
+    roles = RULES[protocol].roles(truth, detections, context)
     is_named = np.isin(sequences.names, names)
     is_chosen = is_named[sequences.sequence]
-    is_unconfirmed = np.asarray(detections.track) < 0
+    is_unconfirmed, is_unscored = np.asarray(detections.track) < 0, roles.box_class < 0
+    is_among_classes = labelled.metadata.has_classes and len(truth.classes) > 1
+    boxes = _Boxes(
+        len(detections),
+        int(is_unconfirmed.sum()),
+        tracker_classes,
+        list(map(str, used_ids(detections.label[is_unscored], detections.classes.names))),
+        protocol in MOT_RULES and not is_among_classes and bool(is_unscored.all()),
+    )
     roles = roles._replace(
         object_class=np.where(is_chosen[truth.image], roles.object_class, -1),
         box_class=np.where(is_chosen[detections.image] & ~is_unconfirmed, roles.box_class, -1),
     )
     log.findings[:0] = _obeying(_checks.check_frame_numbers(truth, detections, sequences), batch)
+    if batch.is_shifted:
+        log.findings[:0] = _checks.check_shift(truth, detections, sequences)
     enforce((one for one in log.findings if one.code == "image-offset"), settings.accept)
     roles = _checks.valid_roles(truth, detections, sequences, roles, settings.drop_invalid, log)
     parts = score_parts(truth, detections, sequences, roles, RULES[protocol].min_height)
     n_objects, n_matched = (
         sum(part.counts[key] for part in parts) for key in ("GT_Dets", "CLR_TP")
     )
-    if n_matched < _POOR_FIT * min(n_objects, len(detections)):
+    n_confirmed = 0 if boxes.lacks_pedestrians else boxes.n_boxes - boxes.n_unconfirmed
+    if n_matched < _POOR_FIT * min(n_objects, n_confirmed):
         log.findings[:0] = _obeying(_checks.search_misreadings(truth, detections, roles), batch)
     classes = roles.classes
     if classes is truth.classes:
@@ -195,7 +321,17 @@ def _score_batch(batch: Batch, settings: _Settings) -> _Outcome:
         classes = classes.with_ids(_labelled_classes(truth, labelled.classes))
     by_id = dict(zip(classes.ids, classes.names, strict=True))
     lengths = dict(compress(zip(sequences.names, sequences.lengths, strict=True), is_named))
-    return _Outcome(protocol, lengths, by_id, parts, log, int(is_unconfirmed.sum()), _flags(truth))
+    return _Outcome(
+        protocol, lengths, by_id, parts, log, boxes, lacks_classes, renamed, _flags(truth)
+    )
+
+
+def _with_class_number(truth: GroundTruth, number: int) -> GroundTruth:
+    """Renumber the only class, so that the join does not give it the tracker's bicycles."""
+    if truth.metadata.has_classes or len(truth.classes) != 1:
+        return truth
+    classes = Classes.of([number], {number: truth.classes.fields[0]})
+    return truth.reindex(truth.images, replace(classes, declared=None), class_ids=[number])
 
 
 def _chosen(
@@ -220,7 +356,11 @@ def _about_tracking(log: Log, batch: Batch, sequences: Sequences) -> Log:
     about_files = ("Ground truth: ", "Detections: ", "Images were joined") if batch.name else ()
     notes = (note for note in log.notes if not note.startswith(about_files))
     return Log(
-        [note for note in notes if not note.endswith("counts as background.")],
+        [
+            note
+            for note in notes
+            if not note.endswith("counts as background.") and "no AP" not in note
+        ],
         [finding for finding in log.findings if finding.code not in unwanted],
     )
 

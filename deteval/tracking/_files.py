@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 from deteval._io.files.folders import STRAY
 from deteval._io.files.identify import open_source, read_source
 from deteval._io.format import Source
+from deteval._io.formats.mot import has_bare_tracks
 from deteval._io.options import ReadOptions, Role, SourceOptions
 from deteval._utils.errors import Hint, InputError, Log, Message, short_repr, suggest
 from deteval._utils.files import HeldFile, is_folder, list_folder, read_bytes, without_gz
@@ -33,6 +34,7 @@ class Batch(NamedTuple):
     options: ReadOptions
     name: str | None = None  # of the one video
     length: int | None = None  # in frames, if KITTI's list of sequences states it
+    is_shifted: bool = False  # some video of the run has shown that frames count from 0
 
     def open(self, data: Any) -> Any:
         """Return an input in a form whose parsed text is freed once it has been read."""
@@ -42,6 +44,11 @@ class Batch(NamedTuple):
 def list_batches(
     gt: Any, dt: Any, options: ReadOptions, patterns: Sequence[str] | None, log: Log
 ) -> list[Batch]:
+    options = replace(
+        options,
+        gt_format=options.gt_format or _bare_format(gt, "gt", options),
+        dt_format=options.dt_format or _bare_format(dt, "dt", options),
+    )
     whole = [Batch(gt, dt, options)]
     if not (truth := _VideoFiles.of(gt, "gt", options)):
         return whole
@@ -51,6 +58,11 @@ def list_batches(
         return whole  # these name the frames of all videos at once
     names, outputs = chosen_sequences(list(truth.paths), patterns), tracker.paths
     if len(truth.paths) == 1 == len(outputs):
+        if list(outputs) != names and is_folder(tracker.source.name):
+            log.notes.append(
+                f"Each side has one video, so the tracker's {short_repr(*outputs)} was scored "
+                f"against {short_repr(*names)}, although their names differ."
+            )
         outputs = dict(zip(names, outputs.values(), strict=True))
     elif not is_folder(tracker.source.name) and outputs.keys() <= set(names):
         names = list(outputs)  # one file was given for one sequence of many
@@ -67,8 +79,10 @@ def list_batches(
         gt_format=options.gt_format or truth.format,
         dt_format=options.dt_format or tracker.format,
     )
+    is_shifted = False
     if len(names) > 1 and options.dt_image_offset is None:
         options = replace(options, dt_image_offset=_frame_offset(truth, tracker, log))
+        is_shifted = bool(options.dt_image_offset)
     lengths = _listed_lengths(truth.source.name)
     return [
         Batch(
@@ -77,6 +91,7 @@ def list_batches(
             options,
             name,
             lengths.get(name),
+            is_shifted,
         )
         for name in names
     ]
@@ -160,6 +175,19 @@ class _VideoFiles(NamedTuple):
                 title = metadata.description.split(" in ")[0]
                 return cls(source, by_name, metadata.format, title, metadata.first_frame)
         return None
+
+
+def _bare_format(data: Any, role: Role, options: ReadOptions) -> str | None:
+    """Name the format of MOT text with six columns, whose commas tell it from other labels."""
+    if not isinstance(data, str | os.PathLike):
+        return None
+    if (source := open_source(data, SourceOptions.of(role, "bbox", options))).kind != "txt":
+        return None
+    for path in source.paths:
+        if not STRAY.fullmatch(os.path.basename(path)) and (head := _source(path).head.strip()):
+            is_bare = head.splitlines()[0].count(b",") == 5 and has_bare_tracks(_source(path))
+            return "mot" if is_bare else None
+    return None
 
 
 def _frame_offset(truth: _VideoFiles, tracker: _VideoFiles, log: Log) -> int | None:

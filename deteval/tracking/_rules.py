@@ -10,14 +10,15 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from deteval._data import Annotations, Classes, Detections, GroundTruth
-from deteval._data.distractors import NO_CLASS, distractors, scored
+from deteval._data import Annotations, Classes, Detections, GroundTruth, Id
+from deteval._data.distractors import NO_CLASS, PEDESTRIAN, distractors, scored
 from deteval._data.regions import distinct_regions, region_flags
 from deteval._utils.arrays import IndexArray
 from deteval._utils.errors import InputError, short_repr, suggest
 
 RulesName = Literal["mot15", "mot17", "mot20", "kitti", "bdd100k", "plain"]
 PLAIN = "plain"
+MOT_RULES = ("mot15", "mot17", "mot20")
 _PEDESTRIANS = {"pedestrian": 0, "person": 0}
 # The class for which each of KITTI's types counts, or is a distractor. Its Person is sitting.
 _KITTI_SCORED = {"car": 0, "pedestrian": 1}
@@ -52,9 +53,18 @@ class Roles(NamedTuple):
     box_class: IndexArray
 
 
+class Context(NamedTuple):
+    """What the rules must know beyond the rows, which may be those of one video of many."""
+
+    rules: str
+    is_pooled: bool  # the run scores all classes as one
+    goes_by_name: bool  # even a lone class of the tracker counts only under the right name
+    pedestrian: int  # their class, where the tracker's classes are bare numbers
+
+
 class Rules(NamedTuple):
     summary: str
-    roles: Callable[[GroundTruth, Detections, str], Roles]  # it also takes the rules' name
+    roles: Callable[[GroundTruth, Detections, Context], Roles]
     min_height: float | None = None  # an unmatched box that is no higher is removed
     groups: Mapping[str, Sequence[str]] = {}  # of classes, each of which is also pooled
 
@@ -72,12 +82,18 @@ def _class_by_name(rows: Annotations, numbers: Mapping[str, int]) -> IndexArray:
     return np.array(by_label, np.int32)[rows.label]
 
 
-def _plain_roles(truth: GroundTruth, detections: Detections, _: str) -> Roles:
+def pedestrian_number(class_map: Mapping[Id, Id] | None) -> int:
+    """Return MOTChallenge's number, unless the user calls class 0 a person, as COCO's models do."""
+    renames = {str(old): str(new).lower() for old, new in (class_map or {}).items()}
+    return 0 if renames.get("0") in _PEDESTRIANS else PEDESTRIAN
+
+
+def _plain_roles(truth: GroundTruth, detections: Detections, context: Context) -> Roles:
     """Score class by class or, if one side states no classes, as one class."""
     flags = region_flags(truth), truth.crowd, truth.ignore
     role = np.select(flags, [Role.REGION, Role.CROWD, Role.DISTRACTOR], Role.SCORED)
     classes, labels = truth.classes, (truth.label, detections.label)
-    if not (
+    if context.is_pooled or not (
         truth.metadata.has_classes and (detections.metadata.has_classes or not len(detections))
     ):
         classes, labels = POOLED, (labels[0] * 0, labels[1] * 0)
@@ -85,30 +101,25 @@ def _plain_roles(truth: GroundTruth, detections: Detections, _: str) -> Roles:
     return Roles(classes, role, np.where(is_copy, -1, labels[0]), labels[1])
 
 
-def _mot_roles(truth: GroundTruth, detections: Detections, edition: str) -> Roles:
+def _mot_roles(truth: GroundTruth, detections: Detections, context: Context) -> Roles:
     role = np.full(len(truth), Role.RIVAL, np.int8)
-    role[scored(truth, edition)] = Role.SCORED
-    role[distractors(truth, edition)] = Role.DISTRACTOR
+    role[scored(truth, context.rules)] = Role.SCORED
+    role[distractors(truth, context.rules)] = Role.DISTRACTOR
     role[region_flags(truth)] = Role.REGION  # the distractors of labels that were converted
     has_several = truth.metadata.has_classes and len(truth.classes) > 1
-    object_class, box_class = (
-        _class_by_name(rows, _PEDESTRIANS)
-        if has_several or (len(rows) and np.ptp(rows.label))  # a lone class may have any name
-        else np.zeros(len(rows), np.int32)
-        for rows in (truth, detections)
-    )
-    if len(box_class) and box_class.max() < 0 and not has_several:
-        names = short_repr([detections.classes.names[at] for at in np.unique(detections.label)])
-        raise InputError(
-            f"{detections.origin.name} has the classes {names}, and MOTChallenge's labels count "
-            "only those called person or pedestrian. "
-            + suggest("Name the classes with {}, or rename one with {}.", "dt_names", "class_map"),
-            "no-shared-classes",
-        )
+
+    def classes_of(rows: Annotations, goes_by_name: bool) -> IndexArray:
+        if has_several or (len(rows) and np.ptp(rows.label)):
+            return _class_by_name(rows, _PEDESTRIANS)
+        if goes_by_name:  # the join leaves a lone number unnamed
+            return _class_by_name(rows, _PEDESTRIANS | {str(context.pedestrian): 0})
+        return np.zeros(len(rows), np.int32)  # a lone class may have any name
+
+    object_class, box_class = classes_of(truth, False), classes_of(detections, context.goes_by_name)
     return Roles(_listed(["pedestrian"]), role, object_class, box_class)
 
 
-def _kitti_roles(truth: GroundTruth, detections: Detections, _: str) -> Roles:
+def _kitti_roles(truth: GroundTruth, detections: Detections, _: Context) -> Roles:
     is_distractor = _class_by_name(truth, _KITTI_NEIGHBOURS) >= 0
     for name, limit in (("truncated", 0), ("occluded", _KITTI_MAX_OCCLUSION)):
         if name not in truth.attributes and len(truth):
@@ -123,7 +134,7 @@ def _kitti_roles(truth: GroundTruth, detections: Detections, _: str) -> Roles:
     return Roles(_listed(list(_KITTI_SCORED)), role, object_class, box_class)
 
 
-def _bdd_roles(truth: GroundTruth, detections: Detections, _: str) -> Roles:
+def _bdd_roles(truth: GroundTruth, detections: Detections, _: Context) -> Roles:
     is_region = truth.crowd | (_class_by_name(truth, _BDD_REGIONS) >= 0)
     object_class = np.where(is_region, 0, _class_by_name(truth, _BDD_SCORED))
     role, box_class = np.where(is_region, Role.REGION, 0), _class_by_name(detections, _BDD_SCORED)

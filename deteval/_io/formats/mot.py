@@ -31,6 +31,7 @@ from deteval._io.parsers.text_files import (
     require,
     usual_numbers,
 )
+from deteval._io.parsers.unscored import without_scores
 from deteval._io.sidecars.class_names import read_names
 from deteval._io.tables.cells import Cells
 from deteval._utils.errors import Log, suggest
@@ -39,6 +40,7 @@ from deteval._utils.text import pluralize
 
 _FIELDS = "frame track left top width height score class visibility"
 _WIDTHS = (7, 8, 9, 10)
+_BARE_WIDTH = 6  # without a score or a flag
 _PEDESTRIAN = {1: {"name": "pedestrian", "synonyms": ["pedestrian", "person"]}}
 _SEQUENCE_KEYS = ("seqLength", "imWidth", "imHeight")
 
@@ -46,25 +48,36 @@ _SEQUENCE_KEYS = ("seqLength", "imWidth", "imHeight")
 def sniff(source: Source, options: SourceOptions) -> bool:
     if (columns := usual_numbers(source, _WIDTHS)) is None:
         return False
-    frame, track, _, _, width, height, score, *rest = columns
-    fits = (
-        (frame % 1 == 0)
-        & (frame >= 0)
-        & (track % 1 == 0)
-        & (np.minimum(width, height) > MAX_NORMALISED)
-    )
-    fits &= (np.abs(score) <= 1) | (track == -1) | np.any(np.equal(rest, -1), axis=0)
-    return bool(fits.mean() > 0.8)
+    _, track, _, _, _, _, score, *rest = columns
+    is_score = (np.abs(score) <= 1) | (track == -1) | np.any(np.equal(rest, -1), axis=0)
+    return bool((_starts_as_mot(columns) & is_score).mean() > 0.8)
+
+
+def has_bare_tracks(source: Source) -> bool:
+    """Tell whether rows of six columns are a frame, a track and a box.
+
+    They could be a class, a score and a box too, so only a caller that needs tracks may ask.
+    """
+    columns = usual_numbers(source, (_BARE_WIDTH,))
+    return columns is not None and bool(_starts_as_mot(columns).mean() > 0.8)
+
+
+def _starts_as_mot(columns: np.ndarray) -> np.ndarray:
+    """Flag the rows that start with a frame, a track and a box in pixels."""
+    frame, track, _, _, width, height = columns[:_BARE_WIDTH]
+    is_in_pixels = np.minimum(width, height) > MAX_NORMALISED
+    return np.asarray((frame % 1 == 0) & (frame >= 0) & (track % 1 == 0) & is_in_pixels)
 
 
 def read(source: Source, options: SourceOptions) -> Annotations:
     text, log = source.load(read_text_rows), Log([], [])
     cells = text.cells
-    require(cells, (cells.width >= 7) & (cells.width <= 10), _FIELDS)
+    require(cells, (cells.width >= _BARE_WIDTH) & (cells.width <= 10), _FIELDS)
     file = np.asarray(cells.origin.file)  # an empty field would shift those after it
     usual = np.bincount(file, cells.width)[file] / np.bincount(file)[file]
     require(cells, cells.width == usual.round(), "as many fields as the other rows have")
-    score = cells.numbers(6, "the score")
+    is_bare = cells.width == _BARE_WIDTH
+    score = np.where(is_bare, 1.0, cells.numbers(6, "the score"))
     # The benchmark cuts a flag to a whole number, so a few fractions are not yet scores.
     if 2 * np.count_nonzero(score % 1) > len(score):
         refuse_scores(cells, score, options)
@@ -102,6 +115,8 @@ def read(source: Source, options: SourceOptions) -> Annotations:
         benchmark_class=None if has_classes else label,
         attributes=number_attributes(cells, attributes),
     )
+    if options.is_detections and is_bare.any():
+        return without_scores(rows, quoted(cells, int(is_bare.argmax())))
     if options.is_detections or has_classes:
         return rows
     if (doubtful := (np.abs(label) != PEDESTRIAN) & ~is_unflagged).any():
