@@ -23,6 +23,8 @@ from deteval._utils.errors import (
 )
 from deteval._utils.text import pluralize
 
+_HIGHEST_LOGIT = 20  # a model whose scores go higher gives percentages
+
 
 def require_same_headline(a: DetectionScores, b: DetectionScores) -> None:
     if (name := a.headline.name) != (other := b.headline.name):
@@ -118,10 +120,31 @@ def checked_model(
     try:
         require_scores(result)
         findings = enforce(findings, accepted)
+        if is_gates_baseline and not len(result.matches.detections):
+            raise InputError(
+                "It has no detections, so any model would pass. Export its detections again."
+            )
     except InputError as error:
         opening = "The gate cannot rest on" if is_gates_baseline else "Cannot use"
         raise InputError(f"{opening} {name}. " + error.message, error.code) from None
     return result if findings == result.warnings else replace(result, warnings=findings)
+
+
+def require_score_on_scale(score: float, result: DetectionScores, name: str) -> None:
+    """Refuse a threshold on another scale than the scores, as all or none would reach it."""
+    scores = result.matches.detections.score
+    if not len(scores) or scores.min() < 0:  # logits have no bounds
+        return
+    highest = float(scores.max())
+    if highest <= 1 and not 0 <= score <= 1:
+        scale = "fractions from 0 to 1"
+    elif _HIGHEST_LOGIT < highest <= 100 and not (score == 0 or 1 <= score <= 100):
+        scale = f"percentages, up to {highest:.3g}"
+    else:
+        return
+    raise InputError(
+        f"score is {score:g}, but the scores of {name} are {scale}. Give both on one scale."
+    )
 
 
 def detection_hints(*findings: Finding) -> set[Hint]:

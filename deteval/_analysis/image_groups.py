@@ -195,8 +195,9 @@ def _field(images: Images, name: str) -> tuple[str, Sequence[str | None]]:
     if not any(values):
         listed = ", ".join(short_repr(key) for key in known if key != by)
         raise InputError(
-            f"No image has a value of {short_repr(name)} to group by. "
-            + (f"Their fields are {listed}. " if listed else "They have no fields. ")
+            f"No image has a value of {short_repr(name)} to group by. Groups come from the ground "
+            "truth alone, not from a table of slices. "
+            + (f"Its images' fields are {listed}. " if listed else "Its images have no fields. ")
             + suggest("Name a field of the ground truth's images, or pass {}.", group_by=NO_GROUPS),
             "unknown-group",
         )

@@ -8,7 +8,13 @@ from typing import Any, Unpack
 
 from deteval._analysis import CONFIDENCE, RESAMPLES, SEED
 from deteval._analysis.base import footer_lines
-from deteval._analysis.comparable import checked_model, joined_images, shared_hints, with_advice
+from deteval._analysis.comparable import (
+    checked_model,
+    joined_images,
+    require_score_on_scale,
+    shared_hints,
+    with_advice,
+)
 from deteval._analysis.diagnosis.groups import SliceSource
 from deteval._analysis.intervals import Resampling
 from deteval._analysis.requirements.judge import judge
@@ -221,6 +227,10 @@ def _judge_all(
     for requirement in requirements:
         try:
             require_known_metric(requirement, result, TRACKING_METRICS)
+            for name, one in results.items():
+                is_used = name == _MODEL or requirement.max_drop is not None
+                if is_used and requirement.score is not None:
+                    require_score_on_scale(requirement.score, one, name)
         except InputError as error:
             raise InputError(f"Requirement {requirement.number}: {error}") from None
     images = joined_images(dict(reversed(list(results.items()))))  # the baseline is A

@@ -13,14 +13,15 @@ from typing import Any, get_args, get_origin, get_type_hints
 
 from deteval._analysis.requirements.requirement import nearest_of, parse_requirements, wrong_type
 from deteval._io.options import OPTIONS, ReadKeywords, SourceOptions
+from deteval._models.names import is_model_name
 from deteval._utils.choices import ProtocolName
 from deteval._utils.decoding import read_text
-from deteval._utils.errors import InputError, short_repr
+from deteval._utils.errors import Hint, InputError, option_wording, short_repr
 from deteval._utils.files import is_pipe, is_saved_result
 from deteval.cli.options import add_scoring_options, scoring_keywords
 from deteval.cli.parser import Parser
 from deteval.cli.resampling import resampling_keywords
-from deteval.cli.terminal import print_message
+from deteval.cli.terminal import as_flag, print_message
 
 _PATHS = ("gt", "slices", *(name for name, option in OPTIONS.items() if option.path))
 _REPEATED_FLAGS = {"rules": "rule", "area_ranges": "area_range"}  # each use gives one entry
@@ -42,12 +43,14 @@ def parse_with_settings(
     first = parser.parse_command(words)
     for action in required:
         action.required = True
+    if command == "tradeoff" and not any(map(is_model_name, _paths(positionals, first))):
+        return parser.parse_command(words)  # a table's figures are final
     path = None if first.no_config else first.config or default_file
     settings = None if path is None else read_settings(path, is_named=bool(first.config))
     if settings is None:
         return parser.parse_command(words)
     used = []
-    if "gt" in settings and _lacks_truth(command, positionals, first, settings["gt"]):
+    if "gt" in settings and _lacks_truth(command, positionals, first, settings):
         words, used = [settings["gt"], *words], ["gt"]
     arguments = parser.parse_command(words)
     actions = {action.dest: action for action in parser._actions}
@@ -55,6 +58,12 @@ def parse_with_settings(
         if _fill_in(arguments, key, value, actions.get(_REPEATED_FLAGS.get(key, key))):
             used.append(key)
     print_message("note", f"Read the settings in {path}, and used {', '.join(used) or 'none'}.")
+
+    def as_flag_or_key(hint: Hint) -> str:
+        is_from_file = hint.option in used and hint.value is None
+        return as_flag(hint) + (f" ({hint.option} in {path})" if is_from_file else "")
+
+    option_wording.set(as_flag_or_key)  # until the command ends
     return arguments
 
 
@@ -160,13 +169,19 @@ def _paths(positionals: list[argparse.Action], arguments: argparse.Namespace) ->
 
 
 def _lacks_truth(
-    command: str, positionals: list[argparse.Action], arguments: argparse.Namespace, gt: str
+    command: str,
+    positionals: list[argparse.Action],
+    arguments: argparse.Namespace,
+    settings: Mapping[str, Any],
 ) -> bool:
     """Whether the paths on the command line are detections alone."""
-    if not (paths := _paths(positionals, arguments)):
+    if not (paths := _paths(positionals, arguments)) or is_model_name(paths[0]):
         return True
-    if os.path.realpath(paths[0]) == os.path.realpath(gt) or is_saved_result(paths[0]):
+    if os.path.realpath(paths[0]) == os.path.realpath(settings["gt"]):
         return False
+    if is_saved_result(paths[0]):  # its classes are renamed already, so B needs the original ones
+        is_pair = command == "compare" and len(paths) == 2
+        return is_pair and "class_map" in settings and not is_saved_result(paths[1])
     if len(paths) < _FEWEST_PATHS.get(command, 2):
         return True
     has_room = len(paths) < len(positionals) or positionals[-1].nargs in ("+", "*")

@@ -44,7 +44,7 @@ _CHART_SUFFIXES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "file", metavar="GT", help="the ground truth; or alone, a CSV table with one row per model"
+        "gt", metavar="GT", help="the ground truth; or alone, a CSV table with one row per model"
     )
     # An optional first model makes the parser take flags between the positional arguments.
     parser.add_argument("model", metavar="MODEL", nargs="?", help=FORMS)
@@ -76,7 +76,7 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.model is not None:
         arguments.models = [arguments.model, *arguments.models]
     keywords = scoring_keywords(arguments)
-    source = hold_if_pipe(arguments.file) if arguments.models else arguments.file
+    source = hold_if_pipe(arguments.gt) if arguments.models else arguments.gt
     if arguments.models:
         _check_outputs(arguments, source, keywords)
     keywords |= resampling_keywords(arguments)

@@ -104,8 +104,8 @@ def test_results_that_cannot_be_compared_are_refused():
 def test_too_little_data_gives_no_interval():
     truth = one_box_each([1])
     with pytest.warns(deteval.InputWarning, match="few-images-to-resample"):
-        result = deteval.compare(finder(truth, []), finder(truth, [1]), max_drop=0.1)
-    assert (result.delta, result.gate) == (1, "inconclusive")
+        result = deteval.compare(finder(truth, [1]), finder(truth, [1]), max_drop=0.1)
+    assert (result.delta, result.gate) == (0, "inconclusive")
     assert result.to_dict()["interval"] == [None, None]
     truth = GroundTruth.from_arrays(range(19), [1] * 10 + [2] * 9, [BOX] * 19)
     enough, rare = deteval.compare(finder(truth, []), finder(truth, [1])).classes

@@ -80,7 +80,11 @@ def test_every_number_of_a_class_and_a_slice_is_that_of_pycocotools(street, clas
 
 @pytest.mark.filterwarnings("ignore:.*few-resamples")
 @pytest.mark.parametrize("light", [None, "day"])
-def test_paired_intervals_are_those_of_pycocotools_on_the_same_resamples(street, light):
+def test_paired_intervals_are_those_of_pycocotools_on_the_same_resamples(
+    street, light, monkeypatch
+):
+    # The allowance for rare classes comes on top of the resamples, and has a test of its own.
+    monkeypatch.setattr("deteval._analysis.comparison.rare_classes.MIN_IMAGES_OF_CLASS", 0)
     truth, old, new = street
     ids = np.array([one["id"] for one in truth["images"]])
     is_member = np.array([light in (None, one["light"]) for one in truth["images"]])
@@ -313,3 +317,54 @@ def test_the_command_exits_and_writes_its_reports(cli, files, tmp_path):
     for flag in ("--markdown", "--junit"):
         assert cli("check", *inputs, flag, "notes.txt").status == 2
     assert (tmp_path / "notes.txt").read_text() == "mine"
+
+
+@pytest.mark.parametrize(("factor", "score"), [(1, 40), (1, -1), (100, 0.8), (100, 400)])
+def test_a_score_on_another_scale_is_refused(street, factor, score):
+    truth, detections, _ = street
+    result = deteval.evaluate(truth, [one | {"score": one["score"] * factor} for one in detections])
+    ceiling = {"metric": "false_alarms_per_image", "max": 99}
+    assert deteval.check(None, result, require=[ceiling | {"score": 0.4 * factor}]).gate == "pass"
+    with pytest.raises(deteval.InputError, match="one scale"):
+        deteval.check(None, result, require=[ceiling | {"score": score}])
+    with pytest.raises(deteval.InputError, match="one scale"):
+        deteval.compare(result, result, score=score, max_drop=0.01)
+
+
+@pytest.mark.filterwarnings("ignore::deteval.InputWarning")
+def test_a_gate_refuses_an_empty_baseline(street):
+    empty, model = (deteval.evaluate(street[0], rows) for rows in ([], street[1]))
+    with pytest.raises(deteval.InputError, match="no detections"):
+        deteval.check(None, model, baseline=empty, require=[{"metric": "AP", "max_drop": 0.01}])
+    with pytest.raises(deteval.InputError, match="no detections"):
+        deteval.compare(empty, model, max_drop=0.01)
+    assert deteval.compare(empty, model).mmap.verdict == "better"
+
+
+@pytest.mark.parametrize(("name", "nearest"), [("mAP@0.5", "AP50"), ("mAP@.75", "AP75")])
+def test_a_metric_as_compare_prints_it_gets_its_name(street, name, nearest):
+    with pytest.raises(deteval.InputError, match=f"nearest is '{nearest}'"):
+        rows_of(*street[:2], {"metric": name, "min": 0.5})
+
+
+@pytest.mark.filterwarnings("ignore::deteval.InputWarning")
+def test_a_change_allows_for_the_noise_of_rare_classes():
+    """Only B finds the one dog. Resamples give a change of 0.5, or of 0 if they lack the dog."""
+    truth = scene(40, names=("cat", "dog"))
+    truth["annotations"] = truth["annotations"][:2] + truth["annotations"][2::2]
+    a, b = (deteval.evaluate(truth, hits(range(40)) + dog) for dog in ([], hits([0], label=2)))
+    margin = 1.959964 * 0.5 / math.sqrt(2)
+    expected = pytest.approx([0.5 - math.hypot(0.5, margin), 0.5 + margin])
+    change = deteval.compare(a, b)
+    assert list(change.mmap.interval) == list(change.map50.interval) == expected
+    drop = {"metric": "mmAP", "max_drop": 0.35}  # the lower end is -0.3545
+    rows = rows_of(None, b, drop, drop | {"max_drop": 0.36}, baseline=a)
+    assert [row["verdict"] for row in rows] == ["inconclusive", "pass"]
+    assert deteval.compare(b, b).mmap.interval == (0, 0)
+
+
+def test_group_by_says_that_it_takes_no_column_of_slices():
+    slices = {at: {"site": at % 8} for at in range(40)}
+    floor = {"metric": "mmAP", "min": 0.5, "by_bound": True}
+    with pytest.raises(deteval.InputError, match="not from a table of slices"):
+        rows_of(scene(40), hits(range(40)), floor, slices=slices, group_by="site")

@@ -151,3 +151,17 @@ def test_without_settings_nothing_is_imported_for_them(project):
         "sys.exit('tomllib' in sys.modules or 'deteval.cli.settings' in sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True, capture_output=True)
+
+
+def test_a_saved_baseline_is_compared_under_the_class_map(cli, project):
+    project('gt = "data/gt.json"\nclass_map = { cat = "pet", dog = "pet" }')
+    assert cli("eval", "a.json", "--save", "a.deteval").status == 0
+    run = cli("compare", "a.deteval", "b.json", "--json", "-")
+    assert run.status == 0, run.err
+    assert run.json["delta"] == pytest.approx(1 - 0.7)
+
+
+def test_an_error_names_the_key_that_caused_it(cli, project):
+    project('gt = "data/gt.json"\nclass_map = { cow = "pet" }')
+    assert "(class_map in deteval.toml) renames" in cli("eval", "a.json").err
+    assert "--class-map renames" in cli("eval", "a.json", "--class-map", "hen=pet").err

@@ -174,3 +174,15 @@ def test_the_text_and_the_chart_mark_intervals_and_rivals():
     assert bars == [model.interval for model in result.models]
     assert ax.collections[2].get_offsets()[:, 1].tolist() == [result.models[1].accuracy]
     assert all(text.get_text().endswith("FPS") for text in ax.texts)
+
+
+def test_the_settings_apply_to_models_and_not_to_a_table(cli):
+    Path("deteval.toml").write_text(
+        'gt = "gt.json"\nclass_map = { feline = "cat", canine = "dog" }'
+    )
+    (model,) = cli("tradeoff", "finders:renamed", *QUICK, "--json", "-").json["models"]
+    assert model["accuracy"] == pytest.approx(1)
+    Path("models.csv").write_text("model,mmAP,latency_ms\na,0.4,5\nb,0.5,9\n")
+    run = cli("tradeoff", "models.csv")
+    assert run.status == 0
+    assert "deteval.toml" not in run.err

@@ -14,8 +14,10 @@ from deteval._analysis.comparable import (
     pair_objects,
     require_same_headline,
     require_same_protocol,
+    require_score_on_scale,
 )
 from deteval._analysis.comparison.difference import Difference, clearly_negative
+from deteval._analysis.comparison.rare_classes import rare_parts, with_rare_classes
 from deteval._analysis.comparison.result import ChangedObjects, ClassDifference, Comparison
 from deteval._analysis.comparison.working_point import PairedCounts
 from deteval._analysis.intervals import Resampler, Resampling, scored_classes
@@ -127,6 +129,9 @@ def compare(
     require_same_protocol(a, b)
     a = checked_model(a, "model A", accept, is_gates_baseline=max_drop is not None)
     b = checked_model(b, "model B", accept)
+    if score is not None and max_drop is not None:
+        require_score_on_scale(score, a, "model A")
+        require_score_on_scale(score, b, "model B")
     if iou is None:
         iou = 0.5 if a.protocol.find_threshold(0.5) is not None else min(a.protocol.iou_thresholds)
     # If the ground truth does not list its images and classes, each result also has those that
@@ -158,6 +163,9 @@ def compare(
     of_a, of_b, of_counts = np.split(draws, [width, 2 * width], axis=1)
     delta = new.estimates - old.estimates
     intervals = settings.intervals(delta, of_b - of_a, old.has_interval, n_effective)
+    for at, threshold in enumerate([None, None, a.protocol.find_threshold(0.5)]):
+        parts = rare_parts([a, b], images, settings, threshold)
+        intervals[at] = with_rare_classes(float(delta[at]), intervals[at], parts, settings)
     n_images = _images_by_class(a)[a.classes.positions(class_ids)]
 
     def clearly_below(share: float) -> BoolArray:

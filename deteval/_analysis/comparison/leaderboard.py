@@ -10,16 +10,8 @@ from typing import Any
 import numpy as np
 
 from deteval._analysis.comparable import joined_images
-from deteval._analysis.image_groups import Groups
-from deteval._analysis.intervals import (
-    MIN_IMAGES_OF_CLASS,
-    Interval,
-    Resampler,
-    Resampling,
-    scored_classes,
-)
-from deteval._data import Images
-from deteval._detection.matching.selection import labels_of
+from deteval._analysis.comparison.rare_classes import rare_parts
+from deteval._analysis.intervals import Interval, Resampler, Resampling
 from deteval._detection.scores import DetectionScores
 from deteval._utils.arrays import BoolArray, FloatArray
 from deteval._utils.display import Block, Table
@@ -156,8 +148,9 @@ def rank_models(
     findings = settings.findings(model.n_images_with_objects)
     emit_warnings(findings, strict=strict, accept=accept)
     earlier = (finding for result in results.values() for finding in result.warnings)
+    parts = rare_parts(list(results.values()), images, settings)
     return Leaderboard(
-        models=_standings(results, draws, _rare_parts(results, images, settings), settings),
+        models=_standings(results, draws, parts, settings),
         metric=result.headline.name,
         results=results,
         resampling=settings,
@@ -165,37 +158,14 @@ def rank_models(
     )
 
 
-def _rare_parts(
-    results: Mapping[str, DetectionScores], images: Images, settings: Resampling
-) -> FloatArray:
-    """Return, by model and rare class, the part of mmAP whose noise resampling cannot show.
-
-    A class on n images has the same few objects in every resample, which hides 1 / n of the
-    variance of its AP. About half of that returns, as the class is missing from some resamples.
-    The square of a difference in these parts estimates the other half.
-    """
-    first = next(iter(results.values()))
-    if first.scorer is not None:  # the headline is not a mean over classes
-        return np.zeros((len(results), 0))
-    truth, counted, class_ids = first.matches.truth, first.matches.counted[0], scored_classes(first)
-    groups = settings.groups or Groups.independent(len(images))
-    image = images.positions(truth.images.ids)[truth.image[counted]]
-    label = labels_of(truth, first.protocol)[counted]
-    counts = groups.sums(image, label, len(first.classes))[0][first.classes.positions(class_ids)]
-    ap = np.array(
-        [one.ap[one.classes.positions(class_ids)].mean(axis=1) for one in results.values()]
-    )
-    return (ap / len(class_ids) / np.sqrt(2 * counts))[:, counts < MIN_IMAGES_OF_CLASS]
-
-
 def clearly_behind(
-    scores: FloatArray, draws: FloatArray, settings: Resampling, rare_parts: FloatArray
+    scores: FloatArray, draws: FloatArray, settings: Resampling, parts: FloatArray
 ) -> BoolArray:
     """Flag the models that cannot be the best, by Gupta's subset selection.
 
     `draws` has the shape (resample, model). A model's largest deficit, in standard errors, is
     compared with the largest that resampling gives by chance. The tail is that of a two-sided
-    interval, as in `compare`. The errors include the noise of rare classes, from `_rare_parts`.
+    interval, as in `compare`. The errors include the noise of rare classes, from their `parts`.
     """
     draws, behind = draws[~np.isnan(draws).any(axis=1)], np.zeros(len(scores), bool)
     if len(draws) < 2 or settings.has_too_few_groups:
@@ -207,7 +177,7 @@ def clearly_behind(
         limit = np.quantile((chance / error).max(axis=1), level, method="weibull")
         limit = max(float(limit), 1)
         limit *= settings.widening(NormalDist().cdf(min(limit, 6)))
-        unseen = np.linalg.norm(rare_parts - rare_parts[model], axis=1)
+        unseen = np.linalg.norm(parts - parts[model], axis=1)
         behind[model] = ((scores - scores[model]) / np.hypot(error, unseen)).max() > limit
     return behind
 
@@ -215,13 +185,13 @@ def clearly_behind(
 def _standings(
     results: Mapping[str, DetectionScores],
     draws: FloatArray,
-    rare_parts: FloatArray,
+    parts: FloatArray,
     settings: Resampling,
 ) -> tuple[Standing, ...]:
     names, headlines = list(results), [result.headline for result in results.values()]
     sign, values = (-1) ** headlines[0].lower_is_better, np.array([h.value for h in headlines])
     order = np.argsort(-sign * values, kind="stable").tolist()
-    behind, best = clearly_behind(sign * values, sign * draws[0], settings, rare_parts), order[0]
+    behind, best = clearly_behind(sign * values, sign * draws[0], settings, parts), order[0]
 
     def standing(at: int) -> Standing:
         result, verdict = results[names[at]], "worse" if behind[at] else "inconclusive"

@@ -9,6 +9,7 @@ from statistics import NormalDist
 
 import numpy as np
 
+from deteval._analysis.comparison.rare_classes import with_rare_classes
 from deteval._analysis.intervals import MIN_IMAGES_OF_CLASS, Interval, Resampling
 from deteval._analysis.operating_points import lower_bound
 from deteval._analysis.requirements.judge import Measurement
@@ -125,6 +126,9 @@ def _add_intervals(rows: Sequence[_Row], plans: dict[bool, Resampling], n_images
             continue
         change = model.value - baselines[0].value
         interval = plan.interval(change, values - draws.mean(baselines[0].ratios), n_effective)
+        if model.rare_parts and baselines[0].rare_parts:
+            parts = np.array([baselines[0].rare_parts(plan), model.rare_parts(plan)])
+            interval = with_rare_classes(change, interval, parts, plan)
         joint = allowing_for_classes(change, interval, plan, n_effective, row.n_classes)
         row.measurement = replace(row.measurement, change=interval, joint_change=joint)
 

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 
 import numpy as np
 
+from deteval._analysis.comparison.rare_classes import parts_of_mean
 from deteval._analysis.diagnosis.groups import Group, SliceSource, groups_of
+from deteval._analysis.intervals import Resampling
 from deteval._analysis.operating_points import counts_by_image
 from deteval._analysis.ranked_matches import MatchesAtIou
 from deteval._analysis.requirements.requirement import EACH_CLASS, Requirement, nearest_of
@@ -43,6 +46,7 @@ class Statistic:
     support: Sum  # the objects, detections or images that it rests on
     ratios: tuple[Ratio, ...]  # whose mean it is; none if it cannot be resampled
     lower_is_better: bool = False
+    rare_parts: Callable[[Resampling], FloatArray] | None = None  # of a mean AP over classes
 
 
 def require_known_metric(
@@ -51,7 +55,8 @@ def require_known_metric(
     """Refuse a metric that this protocol does not give, or a limit on another scale."""
     name, numbers = requirement.metric, ["mmAP", *result.metrics]
     if name not in (*numbers, *AT_SCORE):
-        nearest = nearest_of(name, [*numbers, *AT_SCORE, *of_other_tasks])
+        plain = re.sub(r"(?i)m?AP@0?\.(\d\d?)$", lambda iou: f"AP{iou[1]:0<2}", name)  # mAP@0.5
+        nearest = nearest_of(plain, [*numbers, *AT_SCORE, *of_other_tasks])
         raise InputError(f"there is no metric {short_repr(name)}. {nearest}")
     if requirement.score is None and name not in numbers:
         raise InputError(f"{name} depends on a score threshold. Add one, as in score = 0.4.")
@@ -145,7 +150,17 @@ class Statistics:
             elif metric.quantity == "recall":
                 found, objects = self._found(scope, metric), object_label == one
                 ratios.append((total(weights * found, objects), total(weights, objects)))
-        return Statistic(value, total(weights, chosen[object_label]), tuple(ratios))
+        statistic = Statistic(value, total(weights, chosen[object_label]), tuple(ratios))
+        if metric.quantity != "ap" or label is not None:
+            return statistic
+        # The order of ids is the same for two models, whose tables of classes may differ.
+        by_id = sorted(np.flatnonzero(chosen).tolist(), key=lambda at: str(classes.ids[at]))
+        order = np.array(by_id, np.int32)
+        ap, objects = scores.ap[metric.area, order], weights > 0
+        values = ap.mean(axis=1) if threshold is None else ap[:, threshold]
+        image = scope.position[table.truth.image[objects]]
+        parts = partial(parts_of_mean, values, order, image, object_label[objects])
+        return replace(statistic, rare_parts=parts)
 
     def _has_objects(self, scope: Scope, metric: Metric) -> BoolArray:
         """Flag the classes that a metric's mean is taken over."""
