@@ -88,7 +88,7 @@ def test_a_class_must_clearly_lose_half(kept, gate):
 def test_a_rare_class_that_is_never_predicted(size, gate):
     truth = ground_truth({"cat": 50, "dog": size})
     result = compared(truth, hits(truth, range(50 + size)), hits(truth, range(50)), max_drop=0.6)
-    outcome = {one.name: one.outcome for one in result.conditions}["classes"]
+    outcome = {one["name"]: one["outcome"] for one in result.to_dict()["conditions"]}["classes"]
     assert (outcome, str(result).count("B has no detection of dog")) == (gate, size == 8)
 
 
