@@ -32,7 +32,7 @@ FEATURES = (
     "image_labels", "sizes", "detection_sizes", "unused_classes",
     "crowd", "ignore", "area", "difficult", "outlines", "keypoints", "oriented_polygons",
     "boxes3d", "several_shapes", "boxes_beside_outlines", "coco_fields",
-    "attributes", "detection_attributes", "image_fields", "class_fields", "sections",
+    "attributes", "detection_attributes", "image_fields", "class_fields", "sections", "frames",
 )  # fmt: skip
 
 
