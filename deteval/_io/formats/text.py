@@ -12,7 +12,6 @@ import numpy as np
 
 from deteval._data import Annotations, Attributes, Categorical, Conventions, Metadata, parse_ids
 from deteval._data.origin import OpenLayout
-from deteval._io.files.folders import sibling_folder
 from deteval._io.format import Format, Source
 from deteval._io.options import SourceOptions
 from deteval._io.parsers.layouts import (
@@ -34,6 +33,7 @@ from deteval._io.parsers.text_files import (
 )
 from deteval._io.parsers.unscored import without_scores
 from deteval._io.sidecars.class_names import names_beside
+from deteval._io.sidecars.image_folders import image_folders_beside
 from deteval._io.tables.cells import Cells
 from deteval._utils.arrays import BoolArray, FloatArray, IndexArray
 from deteval._utils.choices import BoxFormat, ScorePosition
@@ -162,7 +162,7 @@ def build_from_lines(
         open_layouts=layouts,
         names_file=names_file,
         notes=notes,
-        image_folders=(sibling_folder(folder_of(source), "labels", "images"),),
+        image_folders=image_folders_beside(folder_of(source)),
         has_unread_shapes=fields.has_unread_shapes,
         keypoint_shape=fields.keypoint_shape,
     )
