@@ -119,6 +119,11 @@ def require_sequence_groups(group_by: str | None) -> None:
 
 def require_sound_baseline(baseline: Tracked, accept: Accept) -> None:
     """Refuse a sign that the baseline was misread, as any tracker would pass against it."""
+    if not _by_sequence(baseline, "Dets", None).any():
+        raise InputError(
+            "The gate cannot rest on the baseline. It has no tracks, so any tracker would pass. "
+            "Export them again."
+        )
     signs = (one for one in baseline.warnings if traits_of(one.code).is_misreading)
     try:
         enforce([replace(one, tolerated=False) for one in signs], accept)
