@@ -18,6 +18,7 @@ from deteval._utils.choices import Interpolation
 from deteval._utils.errors import Accept, Finding, emit_warnings, short_repr, suggest
 from deteval._utils.params import check_choice, check_counts, check_fraction, check_numbers
 from deteval._utils.text import pluralize
+from deteval.classification._codings import MIN_TELLING_SAMPLES
 from deteval.classification._counts import class_mean, f1_of_means, kappa_of, mean_rate, rate_of
 from deteval.classification._inputs import are_numbers
 from deteval.classification._ranked import ScoreCurve, map_curves, top_k_accuracies
@@ -28,7 +29,6 @@ Numbers = float | Sequence[float]
 CurveMetrics = dict[str, Callable[[ScoreCurve], float]]
 
 RATES = ("precision", "recall", "specificity", "false_positive_rate", "miss_rate")
-_MIN_TELLING_SAMPLES = 6  # fewer can all be wrong, or off by one, by chance
 
 
 def evaluate(
@@ -243,7 +243,8 @@ def _findings(samples: Samples) -> Iterator[Finding]:
     if not samples.has_predictions:
         yield samples.unknown_threshold()
         return
-    yield from list(_check_numbering(samples)) or _check_shared_classes(samples)
+    conflicts = [samples.coding_conflict] if samples.coding_conflict else []
+    yield from list(_check_numbering(samples)) or conflicts or _check_shared_classes(samples)
     commonest = int(samples.support.argmax())
     if not samples.multi_label and samples.counts.tp.sum() <= samples.support[commonest]:
         yield Finding(
@@ -259,7 +260,7 @@ def _check_shared_classes(samples: Samples) -> Iterator[Finding]:
 
     Of two classes, or among a few samples, a model may just be wrong every time.
     """
-    is_small = len(samples.classes) <= 2 or len(samples.truth) < _MIN_TELLING_SAMPLES
+    is_small = len(samples.classes) <= 2 or len(samples.truth) < MIN_TELLING_SAMPLES
     if is_small or samples.classes_are_listed or samples.multi_label:
         return
     is_true, is_predicted = samples.support > 0, samples.counts.tp + samples.counts.fp > 0
@@ -283,7 +284,7 @@ def _check_numbering(samples: Samples) -> Iterator[Finding]:
         if not is_shifted or np.isin(predicted, labels).all():
             continue
         n_right = int((numbers[samples.predictions] + step == numbers[samples.truth]).sum())
-        if n_right >= max(2 * counts.tp.sum(), _MIN_TELLING_SAMPLES):
+        if n_right >= max(2 * counts.tp.sum(), MIN_TELLING_SAMPLES):
             yield Finding(
                 "label-offset",
                 f"The labels run from {labels.min()} to {labels.max()}, but the predictions from "

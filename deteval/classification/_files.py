@@ -20,6 +20,7 @@ from deteval._io.tables.header import Header, column_key
 from deteval._utils.arrays import FloatArray
 from deteval._utils.errors import Finding, InputError, short_repr, suggest
 from deteval._utils.files import PathLike, reporting_os_errors
+from deteval.classification._codings import describe_answers, translated_answers
 from deteval.classification._columns import (
     LABELS,
     PREDICTIONS,
@@ -170,6 +171,12 @@ def _read_samples(
     if label != usual:
         notes.insert(0, f"The labels are {short_repr(table.columns[label])}.")
     read = {n: _labels_in(table, n) for n in (label, prediction) if n is not None}
+    if prediction is not None and not classes:
+        ids, values = read[prediction]
+        if answers := translated_answers(read[label][0], ids):
+            translated = np.array([answers[value] for value in values], object)
+            read[prediction] = [answers[value] for value in ids], translated
+            notes.append(describe_answers(answers))
     predictions = None if prediction is None else read[prediction][1]
     outputs = Outputs(read[label][1], predictions, classes=classes, notes=notes)
     seen = list(dict.fromkeys(name for ids, _ in read.values() for name in ids))

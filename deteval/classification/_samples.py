@@ -19,6 +19,7 @@ from deteval._utils.errors import Finding, Hint, InputError, short_repr, suggest
 from deteval._utils.params import check_number
 from deteval._utils.text import pluralize
 from deteval.classification import _inputs as inputs
+from deteval.classification._codings import check_codings, describe_answers, translated_answers
 from deteval.classification._counts import Counts, LabelArray, Tally, class_sizes, count
 from deteval.classification._inputs import EncodedLabels, are_numbers, are_text, joined_spellings
 
@@ -45,6 +46,7 @@ class Samples:
     positive_is_guessed: bool  # a single score column needs one, even if nothing says which
     notes: tuple[str, ...]
     classes_are_listed: bool = False  # by the user or by columns, and not just by the values
+    coding_conflict: Finding | None = None  # the two sides number two classes differently
 
     @property
     def scores_ndim(self) -> int:
@@ -184,13 +186,18 @@ def join(
     multi_label = multi_label or any((matrix.sum(axis=1) != 1).any() for matrix in matrices)
     notes: list[str] = []
     labelled = _with_one_spelling(labelled, known or headings, notes)
+    conflict = None
     if known is None:
+        labelled = _with_one_pair_of_answers(labelled, notes)
         seen = _seen_labels(labelled.values())
         if n_columns:
             known = _classes_of_columns(seen, n_columns, headings, notes)
         else:
             known = _complete_pair(seen, positive) if len(seen) == 1 else seen
+            conflict = check_codings(labelled["labels"], labelled.get("predictions"))
     if values is not None and values.ndim == 1 and (len(known) != 2 or multi_label):
+        if conflict:
+            raise InputError(conflict.message)
         raise InputError(
             "One score per sample needs two classes that exclude each other: got "
             f"{short_repr(list(known))}. "
@@ -218,6 +225,7 @@ def join(
         is_guessed,
         tuple(notes),
         classes_are_listed=classes is not None or n_columns > 0,
+        coding_conflict=conflict,
     )
     if threshold is not None and not samples.needs_threshold:
         raise InputError(
@@ -280,6 +288,19 @@ def _with_one_spelling(
         + suggest("To keep them apart, list both with {}.", "classes")
     )
     return arrays | {name: array.renamed(spellings) for name, array in encoded.items()}
+
+
+def _with_one_pair_of_answers(
+    arrays: dict[str, EncodedLabels | BoolArray], notes: list[str]
+) -> dict[str, EncodedLabels | BoolArray]:
+    """Write predictions such as 0 and 1 as the labels do, such as no and yes, and note it."""
+    labels, predictions = arrays["labels"], arrays.get("predictions")
+    if not isinstance(labels, EncodedLabels) or not isinstance(predictions, EncodedLabels):
+        return arrays
+    if not (answers := translated_answers(labels.ids, predictions.ids)):
+        return arrays
+    notes.append(describe_answers(answers))
+    return arrays | {"predictions": predictions.renamed(answers)}
 
 
 def _seen_labels(arrays: Iterable[EncodedLabels | BoolArray]) -> tuple[Id, ...]:

@@ -132,6 +132,13 @@ def test_of_two_label_columns_the_one_with_the_values_of_the_predictions_is_read
     assert run.json["metrics"]["accuracy"] == 3 / 4
 
 
+def test_answers_in_other_words_than_the_labels_are_translated(classify):
+    for no, yes in (("False", "True"), (0, 1), ("negative", "positive")):
+        rows = [f"yes,{yes},0.9", f"no,{no},0.4", f"yes,{no},0.3", f"no,{no},0.1"]
+        metrics = classify("label,prediction,score", *rows).json["metrics"]
+        assert (metrics["accuracy"], metrics["recall"], metrics["roc_auc"]) == (3 / 4, 1 / 2, 3 / 4)
+
+
 def test_a_message_about_a_wide_table_shows_the_likely_columns(classify):
     run = classify("guess_pred,a,b,c,d,e,f,g,h,i,outcome", "1," * 10 + "1")
     assert all(word in run.err for word in ("'guess_pred'", "'outcome'", "--label-column"))
