@@ -24,11 +24,15 @@ from deteval._io.join import align
 from deteval._io.options import ReadOptions, SourceOptions
 from deteval._io.parsers.layouts import OpenLayoutError
 from deteval._utils import parallel
+from deteval._utils.arrays import FloatArray
 from deteval._utils.errors import Hint, InputError, Log, Message
 from deteval._utils.files import hold_if_pipe, is_pipe
 
 Aligned = tuple[GroundTruth, Detections, Log]
 _IOU_THRESHOLDS = np.linspace(MATCH_IOU, 0.95, 10)
+_CLOSE_IOU = 0.75
+_EDGE, _FAR = 0.05, 0.1  # shares of the image by which a box sticks out; unclipped ones do a little
+_MIN_OUTSIDE = 5  # boxes, to rule out a layout
 
 
 class Candidate(NamedTuple):
@@ -60,6 +64,7 @@ class Candidates(NamedTuple):
 
 class _Joined(NamedTuple):
     n_matched: int  # sampled detections that lie on an object
+    n_close: int  # those that overlap it by `_CLOSE_IOU`
     options: tuple[Hint, ...]
     aligned: Aligned
 
@@ -78,20 +83,36 @@ def load_pair(
     if not truth.is_open and not detections.is_open:
         return join(truth.default_rows(), detections.default_rows())
 
-    tried = []
+    tried, errors = [], []
     for one, other in product(truth.layouts, detections.layouts):
-        with suppress(InputError):  # a wrong layout may give rows that cannot be joined
+        try:
             aligned = join(cast(GroundTruth, one.rows), cast(Detections, other.rows))
-            n_matched = BoxSample.of(*aligned[:2]).as_read.n_matched
-            tried.append(_Joined(n_matched, one.options + other.options, aligned))
+            fit = BoxSample.of(*aligned[:2]).as_read
+        except InputError as error:  # a wrong layout may give rows that cannot be joined
+            errors.append(error)
+            continue
+        n_close = int(np.sum(fit.overlap >= _CLOSE_IOU))
+        tried.append(_Joined(fit.n_matched, n_close, one.options + other.options, aligned))
     tried.sort(key=lambda joined: -joined.n_matched)
     if len(tried) > 1 and far_more(tried[0].n_matched, tried[1].n_matched):
-        tried[0].aligned[2].notes.append(_describe_choice(tried[0], tried[1]))
-        return tried[0].aligned
+        counts = f"{tried[0].n_matched:,} sampled detections then lie on objects"
+        return _choose(tried[0], f"{counts}, and at most {tried[1].n_matched:,} otherwise")
+    # Large boxes overlap under any layout, but seldom closely. This needs one side that is known,
+    # since corners that are read as sizes on both sides overlap more than they should.
+    if len(tried) > 1 and truth.is_open != detections.is_open:
+        n_close, n_other = tried[0].n_close, max(joined.n_close for joined in tried[1:])
+        if far_more(n_close, n_other):
+            counts = f"{n_close:,} sampled detections then fit objects closely"
+            return _choose(tried[0], f"{counts}, and at most {n_other:,} otherwise")
+    if len(tried) > 1 and (inside := _only_one_inside(tried)):
+        return _choose(inside, "the boxes then lie in their images, and most leave them otherwise")
 
-    first, second = truth.default, detections.default
-    if isinstance(first, InputError) and isinstance(second, InputError):
-        raise InputError(first.message + " " + second.message, first.code)
+    problems = [one for one in (truth.default, detections.default) if isinstance(one, InputError)]
+    if problems and not tried and len(set(map(str, errors))) == 1:
+        problems.append(errors[0])  # no layout mends it, so the user would meet it next
+    if len(problems) > 1:
+        message = Message(problems[0].message, *(" " + one.message for one in problems[1:]))
+        raise InputError(message, problems[0].code)
     inputs = truth.default_rows(), detections.default_rows()
     aligned = join(*inputs)
     if len(tried) > 1 and _score_alike(tried):
@@ -154,11 +175,40 @@ def _open_layout(rows: Annotations) -> OpenLayout | None:
     return next((one for one in metadata.open_layouts if one.finding in metadata.findings), None)
 
 
-def _describe_choice(best: _Joined, second: _Joined) -> str:
+def _choose(best: _Joined, reason: str) -> Aligned:
+    """Return a candidate's rows, with a note on why it was taken."""
     flags = Message(best.options[0], *(Message(" and ", hint) for hint in best.options[1:]))
-    counts = f"{best.n_matched:,} sampled detections then lie on objects"
-    reason = f": {counts}, and at most {second.n_matched:,} otherwise."
-    return "The layout was in doubt, and was read as with " + flags + reason
+    note = "The layout was in doubt, and was read as with " + flags + f": {reason}."
+    best.aligned[2].notes.append(note)
+    return best.aligned
+
+
+def _only_one_inside(tried: Sequence[_Joined]) -> _Joined | None:
+    """Return the candidate whose boxes lie in their images, if the sizes rule out all others.
+
+    No other may fit the objects better, since boxes made on larger copies leave the images too.
+    """
+    possible = [joined for joined in tried if not any(map(_leaves_images, joined.aligned[:2]))]
+    if len(possible) != 1 or possible[0].n_matched < max(tried[0].n_matched, 1):
+        return None
+    is_inside = not any(np.any(_overshoot(rows) > _EDGE) for rows in possible[0].aligned[:2])
+    return possible[0] if is_inside else None
+
+
+def _leaves_images(rows: Annotations) -> bool:
+    """Whether most boxes reach far beyond their images."""
+    return bool(np.sum(_overshoot(rows) > _FAR) >= max(_MIN_OUTSIDE, len(rows) / 2))
+
+
+def _overshoot(rows: Annotations) -> FloatArray:
+    """Return how far each box sticks out, as a share of its image. It is NaN without a size."""
+    with np.errstate(all="ignore"):
+        boxes = (
+            rows.boxes
+            if rows.normalised
+            else rows.boxes / np.tile(rows.images.sizes, 2)[rows.image]
+        )
+        return np.asarray(np.maximum(-boxes[:, :2], boxes[:, :2] + boxes[:, 2:] - 1).max(axis=1))
 
 
 def _score_alike(tried: Sequence[_Joined]) -> bool:

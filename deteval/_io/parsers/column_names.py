@@ -10,6 +10,7 @@ from deteval._io.parsers.special_rows import ROTATIONS
 from deteval._io.tables.header import Header, column_key
 from deteval._utils.choices import BoxFormat
 from deteval._utils.errors import InputError, short_repr
+from deteval._utils.files import extension_of
 
 # Names are matched without letter case, spaces or punctuation. Earlier ones are preferred.
 IMAGE_IDS = ("image_id", "img_id")
@@ -89,6 +90,14 @@ def find_box(table: Header) -> tuple[BoxFormat | None, list[int]]:
             return box_format, [table.require(*names) for names in box]
     if (whole := table.find(*WHOLE_BOXES)) is not None:
         return None, [whole]
+    if extension_of(table.name) in ("json", "jsonl", "ndjson"):
+        raise InputError(
+            f"{table.name} is in no known layout of JSON: its records have the keys "
+            f"{short_repr(list(table.columns))}, and no columns for a box. Write one flat record "
+            "for each box, with the keys image, class, xmin, ymin, xmax and ymax, a score for "
+            "detections, and for tracks frame and track_id in place of image.",
+            "missing-column",
+        )
     raise InputError(
         f"{table.name} has no columns for a box; its header is {short_repr(list(table.columns))}. "
         "Name the columns in a header row: image, class, and xmin, ymin, xmax, ymax (or x, y, "

@@ -32,6 +32,8 @@ _SAMPLE_SIZE = 5000
 _EDGE = 0.02  # how far a normalised box may stick out and count as inside
 _FEW = 0.02  # the share of rows that may be odd in the right box format
 _MIN_CORRELATION = 0.3  # of the two corners of a box
+_MIN_EXPECTED_INVERTED = 12  # chance then gives none less than once in 100,000 times
+_NEIGHBOURS = 10
 
 
 class OpenLayoutError(InputError):
@@ -90,6 +92,25 @@ def are_corners(numbers: FloatArray) -> bool:
     return bool(correlation > max(_MIN_CORRELATION, by_chance))
 
 
+def _are_never_inverted(numbers: FloatArray) -> bool:
+    """Whether no box is inside out as corners, though many would be if the last two were sizes.
+
+    This tells the corners of large objects, which hardly rise together. A size would fall below
+    its own box's start at least as often as below another's. Only boxes that reach equally far on
+    the other axis are compared, because small images make both numbers small.
+    """
+    if len(numbers) <= _NEIGHBOURS or _share_inverted(numbers):
+        return False
+    expected = 0.0
+    for axis in (0, 1):
+        ordered = numbers[np.argsort(numbers[:, 3 - axis], kind="stable")]
+        near, far = ordered[:, axis], ordered[:, axis + 2]
+        for step in range(1, _NEIGHBOURS + 1):
+            n_inverted = np.sum(far[step:] < near[:-step]) + np.sum(far[:-step] < near[step:])
+            expected += n_inverted / (2 * _NEIGHBOURS)
+    return bool(expected >= _MIN_EXPECTED_INVERTED)
+
+
 def infer_box_format(
     numbers: FloatArray,
     normalised: bool,
@@ -138,6 +159,8 @@ def _pixel_formats(sample: FloatArray, usual: BoxFormat | None) -> list[BoxForma
         return ["xyxy"]
     if usual:
         return [usual]
+    if _are_never_inverted(sample):
+        return ["xyxy"]
     if _share_inverted(sample) <= 5 * _FEW:
         return ["xyxy", "xywh"]
     # As centres, a box near the top or the left would stick out of the image.
