@@ -24,7 +24,7 @@ _CUT_URL = re.compile(r"(?<=')(https?://[^'\s]*?\.\.\.)(?![^'\s]*\.\w{3,4}')[^'\
 def shortest_endings(paths: Sequence[str]) -> list[str]:
     """Return the shortest ending of each path that tells it from the others.
 
-    >>> shortest_endings(["/work/old/dt.json", "/work/new/dt.json", "/work/best.json"])
+    >>> shortest_endings(["/data/old/dt.json", "/data/new/dt.json", "/data/best.json"])
     ['old/dt.json', 'new/dt.json', 'best.json']
     """
     paths = [_QUERY.sub("", path) if "?" in path else path for path in paths]

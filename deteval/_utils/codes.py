@@ -776,9 +776,9 @@ SECTIONS: dict[str, dict[str, Code]] = {
         ),
         "label-offset": Code(
             REFUSAL,
-            "The predictions of label maps or of a classifier fit far better with the true labels"
-            " 1 lower or higher.",
-            "Pass `--reduce-zero-label`, or renumber the predictions.",
+            "Labels and predictions are numbered differently: one lower or higher, or as 0/1 and "
+            "-1/1.",
+            "Pass `--reduce-zero-label` or `--classes`, or renumber the predictions.",
             in_loop="undefined",
         ),
         "unlisted-segment": Code(

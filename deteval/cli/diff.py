@@ -10,10 +10,10 @@ from deteval._analysis.diff.result import MAX_CLASSES
 from deteval._utils.choices import IouType
 from deteval._utils.display import as_lines
 from deteval.cli.options import (
-    _rule,
     add_reading_options,
     add_running_options,
     option_files,
+    parse_rule,
     reading_keywords,
 )
 from deteval.cli.output import add_json_and_overwrite, guard_outputs, write_output
@@ -50,7 +50,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     rules.add_argument("--sigmas", type=float, nargs="+", metavar="S", help="one per keypoint")
     rules.add_argument(
         "--rule",
-        type=_rule,
+        type=parse_rule,
         action="append",
         metavar="NAME=VALUE",
         help="class_agnostic=true, or a rule of the geometry's overlap; may be repeated",

@@ -44,7 +44,7 @@ def add_scoring_options(parser: argparse.ArgumentParser, *, has_score: bool = Fa
     )  # fmt: skip
     rules.add_argument("--sigmas", type=float, nargs="+", metavar="S", help="one per keypoint")
     rules.add_argument(
-        "--rule", type=_rule, action="append", metavar="NAME=VALUE",
+        "--rule", type=parse_rule, action="append", metavar="NAME=VALUE",
         help="change one rule of the protocol, as in class_agnostic=true; may be repeated",
     )  # fmt: skip
     add_reading_options(parser)
@@ -83,7 +83,7 @@ def add_boundary_ratio(group: argparse._ArgumentGroup) -> None:
     )  # fmt: skip
 
 
-def _rule(text: str) -> tuple[str, Any]:
+def parse_rule(text: str) -> tuple[str, Any]:
     name, equals, value = text.partition("=")
     if not equals:
         raise argparse.ArgumentTypeError(f"expected NAME=VALUE, found {text!r}")

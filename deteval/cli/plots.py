@@ -25,12 +25,16 @@ Charts = Mapping[str, Callable[[], Any]]  # by file name, a function that draws 
 
 def write_detection_plots(folder: str, result: DetectionResult, overwrite: bool) -> str:
     charts = (plots.precision_recall, plots.class_ap, plots.map_by_iou, plots.f1_by_score)
-    return _write(folder, {plot.__name__: partial(plot, result) for plot in charts}, overwrite)
+    return write_charts(
+        folder, {plot.__name__: partial(plot, result) for plot in charts}, overwrite
+    )
 
 
 def write_diagnosis_plots(folder: str, diagnosis: Diagnosis, overwrite: bool) -> str:
     charts = (plots.error_costs, plots.detection_confusion, plots.reliability)
-    return _write(folder, {plot.__name__: partial(plot, diagnosis) for plot in charts}, overwrite)
+    return write_charts(
+        folder, {plot.__name__: partial(plot, diagnosis) for plot in charts}, overwrite
+    )
 
 
 def write_classification_plots(
@@ -46,19 +50,19 @@ def write_classification_plots(
         charts["roc"] = partial(plots.roc, curves)
         charts["precision_recall"] = partial(plots.precision_recall, curves)
         charts["class_ap"] = partial(plots.class_ap, first)
-    return _write(folder, charts, overwrite)
+    return write_charts(folder, charts, overwrite)
 
 
 def write_semantic_plots(folder: str, result: SemanticResult, overwrite: bool) -> str:
     chart = partial(plots.confusion_matrix, result, normalise="truth")
-    return _write(folder, {"confusion_matrix": chart}, overwrite)
+    return write_charts(folder, {"confusion_matrix": chart}, overwrite)
 
 
 def write_leaderboard_plots(folder: str, board: Leaderboard, overwrite: bool) -> str:
-    return _write(folder, {"leaderboard": partial(plots.standings, board)}, overwrite)
+    return write_charts(folder, {"leaderboard": partial(plots.standings, board)}, overwrite)
 
 
-def _write(folder: str, charts: Charts, overwrite: bool) -> str:
+def write_charts(folder: str, charts: Charts, overwrite: bool) -> str:
     """Write each chart that can be drawn, and return a line that lists the files."""
     drawn, kinds = [], {f"{name}.png": CHART for name in charts}
     with output_folder(folder, kinds, overwrite) as draft:

@@ -80,7 +80,7 @@ def run(arguments: argparse.Namespace) -> int:
 def _write_timelines(folder: str, result: TrackingResult, overwrite: bool) -> str:
     import re
 
-    from deteval.cli.plots import _write
+    from deteval.cli.plots import write_charts
     from deteval.plots import timeline
 
     charts = {}
@@ -90,4 +90,4 @@ def _write_timelines(folder: str, result: TrackingResult, overwrite: bool) -> st
             stem += "_"
         if record["metrics"]["GT_Dets"]:
             charts[stem] = partial(timeline, result, record["name"])
-    return _write(folder, charts, overwrite)
+    return write_charts(folder, charts, overwrite)

@@ -336,12 +336,12 @@ def _named(classes: Sequence[ClassDifference], quote: Quote) -> str:
     return f"{listed} and {len(classes) - _MAX_NAMED:,} more" if classes[_MAX_NAMED:] else listed
 
 
-def _cells(item: Difference) -> list[str]:
+def difference_cells(item: Difference) -> list[str]:
     delta = "n/a" if math.isnan(item.delta) else f"{item.delta:+.4f}"
     return [fraction(item.a), fraction(item.b), delta, span(item.interval, "+.4f")]
 
 
-def _flag(item: Difference) -> str:
+def verdict_flag(item: Difference) -> str:
     return item.verdict if item.verdict in ("better", "worse") else ""
 
 
@@ -357,7 +357,7 @@ def score_rows(comparison: Comparison) -> list[list[str]]:
     rates = {"precision": point.precision, "recall": point.recall, "F1": point.f1}
     if point.best_for is None:  # a threshold that was fitted to one model would favour it
         scores |= {f"{name} at {point.score:g}": rate for name, rate in rates.items()}
-    rows = [[name, *_cells(item), _flag(item)] for name, item in scores.items()]
+    rows = [[name, *difference_cells(item), verdict_flag(item)] for name, item in scores.items()]
     return [["", *_headings(comparison), ""], *rows]
 
 
@@ -365,7 +365,7 @@ def most_changed(comparison: Comparison, most: int | None) -> list[ClassDifferen
     """Choose clear changes first, then large ones, and order them from loss to gain."""
     by_weight = sorted(
         comparison.classes,
-        key=lambda item: (not item.clearly_worse, not _flag(item.ap), -abs(item.ap.delta)),
+        key=lambda item: (not item.clearly_worse, not verdict_flag(item.ap), -abs(item.ap.delta)),
     )
     return sorted(by_weight[:most], key=lambda item: item.ap.delta)
 
@@ -373,9 +373,9 @@ def most_changed(comparison: Comparison, most: int | None) -> list[ClassDifferen
 def class_rows(comparison: Comparison, classes: Sequence[ClassDifference]) -> list[list[str]]:
     rows = [
         [
-            item.name, f"{item.objects:,}", *_cells(item.ap),
+            item.name, f"{item.objects:,}", *difference_cells(item.ap),
             f"{item.newly_found:,}", f"{item.newly_lost:,}",
-            "clearly worse" if item.clearly_worse else _flag(item.ap),
+            "clearly worse" if item.clearly_worse else verdict_flag(item.ap),
         ]
         for item in classes
     ]  # fmt: skip
@@ -391,7 +391,7 @@ def class_notes(comparison: Comparison, classes: Sequence[ClassDifference]) -> I
     if any(math.isnan(item.ap.interval.low) for item in classes):
         groups = ", or in too few groups," if comparison.resampling.is_grouped else ""
         yield f"A class on fewer than {MIN_IMAGES_OF_CLASS} images{groups} gets no interval."
-    if len(classes) > 1 and any(_flag(item.ap) for item in classes):
+    if len(classes) > 1 and any(verdict_flag(item.ap) for item in classes):
         chance = f"{(1 - comparison.resampling.confidence) * 100:g}%"
         yield f"By chance alone, about {chance} of unchanged classes are marked better or worse."
 

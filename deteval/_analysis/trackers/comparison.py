@@ -19,7 +19,7 @@ from deteval._analysis.comparison.gate import (
     gate_outcome,
     gate_sentences,
 )
-from deteval._analysis.comparison.result import Quote, _cells, _flag
+from deteval._analysis.comparison.result import Quote, difference_cells, verdict_flag
 from deteval._analysis.intervals import Interval, Resampling
 from deteval._analysis.short_paths import shortest_endings
 from deteval._analysis.trackers.sequences import (
@@ -232,7 +232,10 @@ class TrackerComparison(Result):
         headings = ["A", "B", "B - A", f"{self.resampling.level} interval", ""]
         yield [["metric", *headings], *(_row(*pair) for pair in self.metrics.items())]
         if self.classes:
-            rows = ([name, *_cells(one), _flag(one)] for name, one in self.classes.items())
+            rows = (
+                [name, *difference_cells(one), verdict_flag(one)]
+                for name, one in self.classes.items()
+            )
             yield [[f"{HEADLINE} by class", *headings], *rows]
 
     def _method(self) -> str:
@@ -259,6 +262,6 @@ class TrackerComparison(Result):
 
 def _row(metric: str, change: Difference) -> list[str]:
     if metric not in ERROR_COUNTS:
-        return [metric, *_cells(change), _flag(change)]
+        return [metric, *difference_cells(change), verdict_flag(change)]
     counts = f"{change.a:,.0f}", f"{change.b:,.0f}", f"{change.delta:+,.0f}"
-    return [metric, *counts, span(change.interval, "+,.1f"), _flag(change)]
+    return [metric, *counts, span(change.interval, "+,.1f"), verdict_flag(change)]

@@ -11,7 +11,7 @@ from deteval._data import Annotations, Detections, Rows
 from deteval._io.format import SCORE_WORDS, Source
 from deteval._io.options import SourceOptions
 from deteval._io.parsers.layouts import has_real_scores
-from deteval._io.parsers.unscored import without_scores
+from deteval._io.parsers.unscored import with_equal_scores
 from deteval._utils.arrays import is_missing
 from deteval._utils.errors import Finding, InputError, Log, short_repr
 
@@ -62,7 +62,7 @@ def rank_equally_if_unscored(rows: Detections, options: SourceOptions) -> Detect
                 "may hold the scores. If it does, rename it to score; if not, remove it.",
                 "missing-score",
             )
-    return without_scores(rows, rows.location(0))
+    return with_equal_scores(rows, rows.location(0))
 
 
 def _look_like_scores(name: str, values: Any) -> bool:

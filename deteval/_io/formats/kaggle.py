@@ -14,7 +14,7 @@ from deteval._io.parsers.boxes_table import TABLE_CONVENTIONS
 from deteval._io.parsers.column_names import IMAGE_IDS, IMAGE_NAMES
 from deteval._io.parsers.layouts import FIELDS, infer_box_format, is_normalised
 from deteval._io.parsers.text_files import is_number, number_columns
-from deteval._io.parsers.unscored import without_scores
+from deteval._io.parsers.unscored import with_equal_scores
 from deteval._io.tables.cells import Cells, split_files
 from deteval._io.tables.csv import read_table
 from deteval._utils.arrays import offsets_of
@@ -53,7 +53,7 @@ def read(source: Source, options: SourceOptions) -> Annotations:
         Categorical(parse_ids(words), codes), boxes, box_format, metadata, normalised=normalised,
         score=cells.numbers(len(layout) - 1, "the score") if "score" in layout else None,
     ).with_log(log)  # fmt: skip
-    return rows if "score" in layout else without_scores(rows, source.name)
+    return rows if "score" in layout else with_equal_scores(rows, source.name)
 
 
 def _split(source: Source) -> tuple[Categorical, Cells]:

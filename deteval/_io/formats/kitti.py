@@ -24,7 +24,7 @@ from deteval._io.parsers.text_files import (
     require,
     usual_rows,
 )
-from deteval._io.parsers.unscored import without_scores
+from deteval._io.parsers.unscored import with_equal_scores
 from deteval._io.tables.cells import Cells
 
 _BOX = ("left", "top", "right", "bottom")
@@ -104,7 +104,9 @@ def read(source: Source, options: SourceOptions) -> Annotations:
         shapes=boxes_in_space(fields, len(cells)) if options.shapes == "boxes3d" else None,
     )
     if options.is_detections:
-        return rows if spare.any() else without_scores(rows, quoted(cells, 0) if len(cells) else "")
+        return (
+            rows if spare.any() else with_equal_scores(rows, quoted(cells, 0) if len(cells) else "")
+        )
     return as_regions(rows, np.array([word.lower() == "dontcare" for word in words], bool)[codes])
 
 

@@ -31,7 +31,7 @@ from deteval._io.parsers.text_files import (
     require,
     usual_numbers,
 )
-from deteval._io.parsers.unscored import without_scores
+from deteval._io.parsers.unscored import with_equal_scores
 from deteval._io.sidecars.class_names import read_names
 from deteval._io.tables.cells import Cells
 from deteval._utils.errors import Log, suggest
@@ -116,7 +116,7 @@ def read(source: Source, options: SourceOptions) -> Annotations:
         attributes=number_attributes(cells, attributes),
     )
     if options.is_detections and is_bare.any():
-        return without_scores(rows, quoted(cells, int(is_bare.argmax())))
+        return with_equal_scores(rows, quoted(cells, int(is_bare.argmax())))
     if options.is_detections or has_classes:
         return rows
     if (doubtful := (np.abs(label) != PEDESTRIAN) & ~is_unflagged).any():

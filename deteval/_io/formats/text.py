@@ -31,7 +31,7 @@ from deteval._io.parsers.text_files import (
     read_text_rows,
     require,
 )
-from deteval._io.parsers.unscored import without_scores
+from deteval._io.parsers.unscored import with_equal_scores
 from deteval._io.sidecars.class_names import names_beside
 from deteval._io.sidecars.image_folders import image_folders_beside
 from deteval._io.tables.cells import Cells
@@ -173,7 +173,7 @@ def build_from_lines(
     rows = without_mixed_units(rows, options)
     if "score" in columns or not len(cells):
         return rows
-    return without_scores(rows, quoted(cells, 0), fields.score_advice)
+    return with_equal_scores(rows, quoted(cells, 0), fields.score_advice)
 
 
 def _find_names_file(source: Source) -> tuple[str | None, tuple[str, ...]]:

@@ -11,7 +11,7 @@ from deteval._utils.errors import Finding
 from deteval._utils.text import pluralize
 
 
-def without_scores(rows: Rows, example: str, advice: str = "") -> Rows:
+def with_equal_scores(rows: Rows, example: str, advice: str = "") -> Rows:
     """Give every detection a score of 1, with a warning. `example` is where one of them stands."""
     if not isinstance(rows, Detections) or not len(rows):
         return rows

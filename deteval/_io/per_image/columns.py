@@ -16,7 +16,7 @@ from deteval._data.geometry.base import Geometry
 from deteval._data.origin import ARRAYS
 from deteval._data.padding import find_padding, padding_note
 from deteval._data.shapes.base import Shapes
-from deteval._io.parsers.unscored import without_scores
+from deteval._io.parsers.unscored import with_equal_scores
 from deteval._io.per_image.padded_labels import PROCESSED_SIZE, check_padded_labels
 from deteval._utils.arrays import BoolArray, IndexArray, OffsetArray, is_missing, offsets_of
 from deteval._utils.choices import BoxFormat
@@ -203,7 +203,7 @@ class ImageColumns:
             attributes=Attributes(of_rows.copy if of_rows else None),
             **columns,
         )
-        return without_scores(rows, rows.location(0)) if self.lacks_scores else rows
+        return with_equal_scores(rows, rows.location(0)) if self.lacks_scores else rows
 
     def _split_fields(self) -> tuple[Sequence[Mapping[str, Any]], dict[str, list[Any]]]:
         """Split the fields into those of the images, and those that have a value for each row."""

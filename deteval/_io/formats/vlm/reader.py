@@ -23,7 +23,7 @@ from deteval._io.formats.vlm.syntax import Dialect, ParsedAnswer
 from deteval._io.options import SourceOptions
 from deteval._io.parsers.column_names import HEIGHTS, IMAGE_FILES, IMAGE_IDS, WIDTHS
 from deteval._io.parsers.json_files import origin_of_records, records_in, texts_of, values_in
-from deteval._io.parsers.unscored import without_scores
+from deteval._io.parsers.unscored import with_equal_scores
 from deteval._io.tables.table import ListTable, factorize
 from deteval._utils import parallel
 from deteval._utils.arrays import FloatArray, IndexArray
@@ -218,7 +218,7 @@ def read_answers(source: Source, options: SourceOptions, model: Dialect) -> Anno
         return rows
     unscored = next(at for at, one in enumerate(parsed) if len(one.scores) < len(one.labels))
     others = f"The {pluralize(len(scores), 'score')} of other answers went unused."
-    return without_scores(rows, answers.table.location(unscored), others if len(scores) else "")
+    return with_equal_scores(rows, answers.table.location(unscored), others if len(scores) else "")
 
 
 def _parse_all(answers: Answers, model: Dialect) -> list[ParsedAnswer]:
