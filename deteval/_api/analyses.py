@@ -23,7 +23,7 @@ from deteval._utils.choices import IouType, ProtocolName
 from deteval._utils.errors import InputError, emit_warnings, enforce, short_repr
 from deteval.protocols import Protocol, resolve_protocol
 
-_OPTION_IS_SHARED = (
+OPTION_IS_SHARED = (
     " Here that option would apply to every model: pass it to deteval.evaluate for this model "
     "alone, and give the result."
 )
@@ -90,7 +90,7 @@ def leaderboard(
     scored = evaluate_several(gt, list(raw.values()), protocol, iou_type, **options) if raw else []
     shared = shared_hints(scored)
     for name, result in zip(raw, scored, strict=True):
-        by_name[name] = with_advice(DetectionResult._of(result), _OPTION_IS_SHARED, shared)
+        by_name[name] = with_advice(DetectionResult._of(result), OPTION_IS_SHARED, shared)
     strict, accept = options.get("strict", False), options.get("accept")
     results: dict[str, DetectionScores] = {
         str(name): checked_model(result, f"model {short_repr(name)}", accept)

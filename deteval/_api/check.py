@@ -24,7 +24,7 @@ from deteval._analysis.requirements.result import Check
 from deteval._analysis.requirements.statistics import Statistics, require_known_metric
 from deteval._analysis.trackers.requirements import judge_tracker
 from deteval._analysis.trackers.sequences import Tracked, require_sound_baseline
-from deteval._api.analyses import _OPTION_IS_SHARED
+from deteval._api.analyses import OPTION_IS_SHARED
 from deteval._api.result import DetectionResult
 from deteval._api.trackers import (
     TRACKING_METRICS,
@@ -192,7 +192,7 @@ def check_detector(
         raise InputError(f"Scoring {next(iter(raw))} needs the ground truth.")
     scored = evaluate_several(gt, list(raw.values()), protocol, iou_type, **options) if raw else []
     for name, result in zip(raw, scored, strict=True):
-        models[name] = with_advice(result, _OPTION_IS_SHARED, shared_hints(scored))
+        models[name] = with_advice(result, OPTION_IS_SHARED, shared_hints(scored))
     has_drops = any(requirement.max_drop is not None for requirement in requirements)
     results = {
         name: checked_model(result, name, accept, is_gates_baseline=has_drops and name == _BASELINE)
