@@ -14,7 +14,7 @@ from deteval._data import Annotations, Attributes, Detections, GroundTruth, used
 from deteval._data.attributes import by_column
 from deteval._data.distractors import distractors, with_distractors_as_regions
 from deteval._data.geometry import GEOMETRIES, get_geometry
-from deteval._data.geometry.keypoints import _BOX_TO_BODY
+from deteval._data.geometry.keypoints import BOX_TO_BODY
 from deteval._data.geometry.outlines import require_valid_masks, segmentations
 from deteval._data.invalid_rows import invalid_numbers, refusing_invalid_rows, stop_at
 from deteval._data.regions import as_marked_crowds, distinct_regions, region_flags
@@ -248,7 +248,7 @@ def _with_checked_shapes(rows: Annotations, log: Log) -> tuple[Annotations, Floa
     usual_areas = replace(prepared, stated_area=np.full(len(rows), MISSING)).areas()
     if isinstance(rows, GroundTruth):
         if protocol.geometry.scales_by_area:  # as a pose without an area is scored
-            usual_areas = _BOX_TO_BODY * box_areas(rows.boxes)
+            usual_areas = BOX_TO_BODY * box_areas(rows.boxes)
         areas = np.where(is_missing(rows.stated_area), usual_areas, prepared.areas())
         rows = replace(rows, stated_area=areas)
     return rows, usual_areas

@@ -25,7 +25,7 @@ from deteval._data.shapes.keypoints import Keypoints, ObjectKeypoints
 from deteval._utils.arrays import BoolArray, FloatArray, IndexArray, is_missing
 from deteval._utils.errors import Finding, InputError, suggest
 
-_BOX_TO_BODY = 0.53  # the share of a person's box that stands in for their area
+BOX_TO_BODY = 0.53  # the share of a person's box that stands in for their area
 # In hundredths, then over ten, because pycocotools' division decides their last bit.
 _COCO_SIGMAS = (
     np.array([26, 25, 25, 35, 35, 79, 79, 72, 72, 62, 62, 107, 107, 87, 87, 89, 89]) / 100 / 10
@@ -55,7 +55,7 @@ class KeypointGeometry(Geometry):
         what = "there is no area, which scales the keypoint similarity, so its box's was used"
         advice = suggest(
             " That scores higher than COCO's areas of outlines. Give the areas, or pass {} to take "
-            f"{_BOX_TO_BODY} of those boxes.",
+            f"{BOX_TO_BODY} of those boxes.",
             rules={"keypoint_scale": "box" if lacking.all() else "area_or_box"},
         )
         findings = repaired(rows, lacking, "area-from-box", what, advice)
@@ -89,7 +89,7 @@ class KeypointGeometry(Geometry):
         detected, labelled = cast(Keypoints, detections.shapes), cast(Keypoints, truth.shapes)
         by_box = is_missing(truth.stated_area) & (rules.keypoint_scale == "area_or_box")
         by_box |= rules.keypoint_scale == "box"
-        areas = np.where(by_box, box_areas(truth.boxes) * _BOX_TO_BODY, truth.area)
+        areas = np.where(by_box, box_areas(truth.boxes) * BOX_TO_BODY, truth.area)
         poses = ObjectKeypoints(labelled, truth.boxes, areas, sigmas_for(rules, labelled.per_row))
         unmatchable = labelled.unlabelled & (not rules.ignore_unlabelled)
 
