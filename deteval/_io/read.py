@@ -87,7 +87,7 @@ def read_alone(
 ) -> Annotations:
     """Read one input, and apply every option that needs no second input."""
     as_detections = SourceOptions.of("dt", iou_type, options, is_alone=True)
-    rows, names = _read_either(source, as_detections, scored), as_detections.names
+    rows, names = read_either(source, as_detections, scored), as_detections.names
     if isinstance(rows, GroundTruth):
         title = rows.metadata.list_title
         rows, all_images = complete_truth(rows, options, names, log)
@@ -128,7 +128,7 @@ def _require_no_truth(rows: Annotations, options: ReadOptions, has_names: bool) 
         raise InputError(message + advice, "ambiguous-classes")
 
 
-def _read_either(data: Any, as_detections: SourceOptions, scored: bool | None) -> Annotations:
+def read_either(data: Any, as_detections: SourceOptions, scored: bool | None) -> Annotations:
     """Read a source as detections or as ground truth, whichever `scored` or its content says."""
     as_truth = as_detections._replace(role="gt")
     if isinstance(data, Annotations):

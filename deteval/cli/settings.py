@@ -192,7 +192,7 @@ def _has_detections(path: str) -> bool:
     """Whether a file or folder holds a model's output. A pipe is not read, as that uses it up."""
     from deteval._data import Detections
     from deteval._io.files.identify import holds_detections, open_source
-    from deteval._io.read import _read_either
+    from deteval._io.read import read_either
 
     if is_pipe(path):
         return False
@@ -201,7 +201,7 @@ def _has_detections(path: str) -> bool:
         source = open_source(path, options._replace(role="gt"))
         is_scored = holds_detections(source, options)
         if is_scored is None:
-            return isinstance(_read_either(source, options, None), Detections)
+            return isinstance(read_either(source, options, None), Detections)
     except InputError:  # the command reports it, in the place where the user put the path
         return False
     return is_scored

@@ -90,10 +90,10 @@ def _read_side(data: Any, stated: SourceOptions, options: ReadOptions) -> Candid
     """Read one input in each layout that it may have, as rows for the place of `stated.role`."""
     role = stated.role
     try:
-        read = _read_either(data, stated)
+        read = read_either(data, stated)
         is_open = any("dt_score_position" in dict(layout.options) for layout in read.layouts)
         if is_open and options.dt_score_position:  # A has no option of its own for this
-            read = _read_either(data, stated._replace(score_position=options.dt_score_position))
+            read = read_either(data, stated._replace(score_position=options.dt_score_position))
     except InputError as error:
         raise _error_for(role, error) from error
 
@@ -112,7 +112,7 @@ def _read_side(data: Any, stated: SourceOptions, options: ReadOptions) -> Candid
     return Candidates(placed(read.default) if read.is_open else layouts[0].rows, layouts)
 
 
-def _read_either(data: Any, stated: SourceOptions) -> Candidates:
+def read_either(data: Any, stated: SourceOptions) -> Candidates:
     """Read a source as detections if it has scores, and otherwise as labels."""
     as_labels, as_detections = stated._replace(role="gt"), stated._replace(role="dt")
     if isinstance(data, Annotations):
