@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 from deteval._data import Id, Images
 from deteval._utils.errors import Finding, Log, short_repr, suggest
-from deteval._utils.loops import reused_with_other_predictions, reused_with_other_targets
 from deteval._utils.text import pluralize
+from deteval._utils.training_loops import reused_with_other_predictions, reused_with_other_targets
 from deteval.evaluator._batch import Batch
 
 Expected = Images | int | None

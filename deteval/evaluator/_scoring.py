@@ -27,8 +27,8 @@ from deteval._utils import parallel
 from deteval._utils.arrays import is_missing
 from deteval._utils.choices import BoxFormat
 from deteval._utils.errors import Accept, Finding, Hint, InputError, Log, suggest
-from deteval._utils.loops import enforce_in_loop
 from deteval._utils.text import pluralize
+from deteval._utils.training_loops import enforce_in_loop
 from deteval.evaluator._batch import Batch
 from deteval.evaluator._coverage import Expected, check_count, check_repeats, missing_ids
 from deteval.protocols import Protocol

@@ -21,7 +21,7 @@ from deteval._utils import parallel
 from deteval._utils.errors import Accept, InputError, Log, emit_warnings, suggest
 from deteval._utils.files import PathLike
 from deteval._utils.ids import Id
-from deteval._utils.loops import enforce_in_loop
+from deteval._utils.training_loops import enforce_in_loop
 from deteval.semantic._labels import Ignore, LabelRules, renumbering, require_few
 from deteval.semantic._numbering import check_numbering
 from deteval.semantic._result import SemanticResult, scores_of

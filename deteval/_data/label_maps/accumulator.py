@@ -14,10 +14,10 @@ from numpy.typing import NDArray
 from deteval._data.label_maps.totals import Totals, sum_totals
 from deteval._utils.errors import Accept, Finding, InputError, check_accept, enforce
 from deteval._utils.ids import Id
-from deteval._utils.loops import reused_with_other_predictions, reused_with_other_targets
 from deteval._utils.ranks import shares_to_score
 from deteval._utils.states import require_known_version
 from deteval._utils.text import pluralize
+from deteval._utils.training_loops import reused_with_other_predictions, reused_with_other_targets
 
 _STATE_SCHEMA = 2
 
