@@ -22,7 +22,7 @@ from deteval._data.names import class_key
 from deteval._data.regions import region_flags, with_marked_regions
 from deteval._detection.benchmarks import metric_set_of
 from deteval._detection.checks import review
-from deteval._detection.checks.stated import obey_options
+from deteval._detection.checks.given_options import obey_options
 from deteval._detection.matching.matcher import match_joined
 from deteval._detection.matching.table import MatchTable
 from deteval._detection.scores import DetectionScores, UnfilteredRows, summarise

@@ -8,7 +8,7 @@ from functools import partial
 
 from deteval._data import Detections, GroundTruth
 from deteval._data.geometry import GEOMETRIES
-from deteval._detection.checks.stated import obey_options
+from deteval._detection.checks.given_options import obey_options
 from deteval._detection.pipeline import score_aligned
 from deteval._io.conversion import fit_to_format
 from deteval._io.files.identify import open_source, read_pair

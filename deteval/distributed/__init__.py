@@ -11,7 +11,7 @@ import numpy as np
 
 from deteval._api.result import DetectionResult
 from deteval._data import GroundTruth
-from deteval._detection.checks.stated import obey_options
+from deteval._detection.checks.given_options import obey_options
 from deteval._detection.pipeline import Options, ScoringOptions, evaluate_quietly, run_pipeline
 from deteval._detection.scores import DetectionScores, summarise
 from deteval._detection.validation import check_has_objects

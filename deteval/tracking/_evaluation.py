@@ -368,7 +368,7 @@ def _about_tracking(log: Log, batch: Batch, sequences: Sequences) -> Log:
 def _obeying(findings: list[Finding], batch: Batch) -> list[Finding]:
     if not findings:
         return findings
-    from deteval._detection.checks.stated import obey_options
+    from deteval._detection.checks.given_options import obey_options
 
     return obey_options(findings, batch.options)
 

@@ -16,7 +16,7 @@ from deteval._analysis.diff.pairing import Partners, find_partners
 from deteval._analysis.diff.result import Diff, Record
 from deteval._data import Classes, Detections, Images
 from deteval._data.invalid_rows import InvalidRows
-from deteval._detection.checks.stated import obey_options
+from deteval._detection.checks.given_options import obey_options
 from deteval._detection.pipeline import Input, PipelineRun, ScoringOptions, run_pipeline
 from deteval._detection.validation import (
     negative_sizes,
