@@ -7,12 +7,14 @@ from dataclasses import asdict
 
 from deteval._data import Detections
 from deteval._io.files.folders import files_in
+from deteval._models.batches import with_all_classes
 from deteval._models.journal import Journal
 from deteval._models.names import parse_model
 from deteval._models.output import Output
-from deteval._models.pictures import file_stamp, find_pictures
+from deteval._models.pictures import file_stamp, find_pictures, label_files, listed_classes
 from deteval._models.prediction import run_model
 from deteval._models.runner import RunOptions, require_count
+from deteval._models.runners.factory import forgetting_imports
 from deteval._utils.errors import Accept, Finding, InputError, check_accept, short_repr
 from deteval._utils.files import PathLike
 from deteval._utils.version import __version__
@@ -74,6 +76,7 @@ def predict(
     return predict_and_write(model, images, output, to, split, options, batch, overwrite, accept)[0]
 
 
+@forgetting_imports()
 def predict_and_write(
     model: str,
     images: PathLike,
@@ -99,7 +102,10 @@ def predict_and_write(
     if name.path and os.path.isdir(name.path):
         model_files = files_in(name.path)
     inputs = [*model_files, *pictures.side_paths, *pictures.paths]
+    if os.path.exists(output):
+        inputs += label_files(images, split)
     target = Output.guarded(os.fspath(output), to, name.text, inputs, overwrite)
+    target.check_names(pictures.names)
     if os.path.exists(output) and not os.path.isfile(output) and not os.path.isdir(output):
         detections = run_model(name.load(options), pictures, name.text, batch)
         return detections, target.write(detections, accept)  # a pipe has no place for a journal
@@ -108,10 +114,15 @@ def predict_and_write(
     earlier = journal.read()
     try:
         detections = run_model(name.load(options), pictures, name.text, batch, journal, earlier)
+        if target.is_folder and all(isinstance(key, str) for key in detections.classes.ids):
+            # Label files may need numbers, and only the data set's own are right.
+            detections = with_all_classes(detections, listed_classes(images))
         findings = target.write(detections, accept)
-    except BaseException:
+    except BaseException as error:
         if not journal.n_kept:
             journal.remove()
+        elif isinstance(error, KeyboardInterrupt):
+            error.add_note(f"Stopped after picture {journal.n_kept:,}. Repeat the run to go on.")
         raise
     journal.remove()
     return detections, findings

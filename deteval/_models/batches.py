@@ -86,20 +86,19 @@ def as_detections(
     if not kinds and (shape_type := get_geometry(iou_type).shape_type):
         columns = replace(columns, shapes=shape_type.from_user([]))
     rows = columns.build(Detections, name, pictures.ids(len(columns)), "xyxy")
-    rows = _with_all_classes(rows, runner.class_names)
+    rows = with_all_classes(rows, runner.class_names)
     first_frame = 0 if rows.images.are_frames else None
     return rows.with_metadata(iou_type=iou_type, first_frame=first_frame)
 
 
-def _with_all_classes(rows: Detections, names: Mapping[int, str]) -> Detections:
-    """List the model's classes by number. A label that is text is its own name."""
-    entries = dict(zip(rows.classes.ids, rows.classes.fields, strict=True))
-    entries |= class_entries(dict[Id, str](names.items()))
+def with_all_classes(rows: Detections, names: Mapping[int, str]) -> Detections:
+    """List the model's classes. A label that is text, and has no number, is its own id.
+
+    A number that the model did not give could be taken for the id of another class in the labels.
+    """
+    entries = dict(class_entries(dict[Id, str](names.items())))
     numbers: dict[Id, Id] = {entry["name"]: key for key, entry in entries.items() if entry}
-    free = max((key for key in entries if isinstance(key, int)), default=-1) + 1
-    for text in [key for key in entries if isinstance(key, str)]:
-        del entries[text]
-        if text not in numbers:
-            numbers[text], entries[free], free = free, {"name": text}, free + 1
-    ids = [numbers[key] if isinstance(key, str) else key for key in rows.classes.ids]
+    ids = [numbers.get(key, key) for key in rows.classes.ids]
+    for key, entry in zip(ids, rows.classes.fields, strict=True):
+        entries.setdefault(key, {"name": key} if isinstance(key, str) else dict(entry))
     return rows.reindex(rows.images, Classes.of((), entries), class_ids=ids)

@@ -13,12 +13,14 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from deteval._data import Annotations, Detections
+from deteval._data.names import without_image_extension
 from deteval._io.conversion import fit_to_format
 from deteval._io.files.folders import files_in
 from deteval._io.formats.coco.writer import dataset_of, records_of
 from deteval._io.options import ReadOptions
 from deteval._io.write import writer_for
 from deteval._io.writers.columns import free_names, json_text
+from deteval._io.writers.text import checked_file_names
 from deteval._utils import parallel
 from deteval._utils.errors import Accept, Finding, InputError, Log, emit_warnings, suggest
 from deteval._utils.files import extension_of, without_gz
@@ -53,8 +55,18 @@ class Output(NamedTuple):
             start = re.escape(_opening(model).encode())
             guard(path, Kind(f"a COCO file of {model}", start), inputs, overwrite)
         elif os.path.isdir(path):
-            _guard_folder(path, overwrite)
+            _guard_folder(path, inputs, overwrite)
         return cls(path, name, model, inputs)
+
+    @property
+    def is_folder(self) -> bool:
+        return not writer_for(self.format, self.path)[1].extension
+
+    def check_names(self, names: Sequence[str]) -> None:
+        """Raise if the format has a file for each picture, and these cannot each have their own."""
+        if self.is_folder:
+            stems = [without_image_extension(name.rpartition("/")[2]) for name in names]
+            checked_file_names(stems, "image")
 
     def write(self, detections: Detections, accept: Accept) -> tuple[Finding, ...]:
         """Write the detections, and return the warnings of what the format cannot hold."""
@@ -105,11 +117,15 @@ def _coco_pieces(rows: Annotations, model: str) -> Iterator[str]:
 _IN_PIECES = {"coco": _coco_pieces}
 
 
-def _guard_folder(path: str, overwrite: bool) -> None:
+def _guard_folder(path: str, inputs: Sequence[str | None], overwrite: bool) -> None:
     """Refuse early what the guard of converted data would refuse after the run."""
     files = files_in(path, deep=True)
     if others := [name for name in files if extension_of(name) not in ("txt", "xml")]:
         message = f"{path} holds other files than labels, such as {others[0]}. Give a new folder."
+        raise InputError(message, "output-exists")
+    real_inputs = set(map(os.path.realpath, filter(None, inputs))) if files else set()
+    if held := [name for name in files if os.path.realpath(name) in real_inputs]:
+        message = f"{path} holds a part of the data set, such as {held[0]}. Give a new folder."
         raise InputError(message, "output-exists")
     if files and not overwrite:
         advice = suggest("Choose another name, or pass {}.", overwrite=True)

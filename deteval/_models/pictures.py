@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any, Self
@@ -15,6 +15,7 @@ from PIL.Image import open as open_image  # Ultralytics replaces Pillow's with o
 
 from deteval._data import Id
 from deteval._data.names import IMAGE_EXTENSIONS, VIDEO_EXTENSIONS
+from deteval._io.files.folders import files_in
 from deteval._io.files.splits import DEFAULT_SPLIT
 from deteval._io.formats.yolo.dataset import find_split
 from deteval._io.sidecars.class_names import read_yaml
@@ -38,7 +39,9 @@ class Pictures:
 
     @classmethod
     def of(cls, paths_by_name: Mapping[str, str], *side_paths: str) -> Self:
-        return cls(tuple(paths_by_name), tuple(paths_by_name.values()), side_paths)
+        # A model may change the working folder while the next pictures are decoded.
+        paths = tuple(map(os.path.abspath, paths_by_name.values()))
+        return cls(tuple(paths_by_name), paths, side_paths)
 
     def __len__(self) -> int:
         return len(self.paths)
@@ -54,10 +57,13 @@ class Pictures:
         return [*self.names[start:stop], *map(file_stamp, self.paths[start:stop])]
 
     def ids(self, count: int) -> list[Id]:
-        """Number the pictures by their names if those are numbers, as in COCO, or else from 1."""
+        """Return the pictures' names, as numbers if they are such, as in COCO.
+
+        Any other number could be taken for the id that the labels have given to another picture.
+        """
         stems = (os.path.splitext(os.path.basename(name))[0] for name in self.names)
         numbers: list[Id] = [int(stem) for stem in stems if stem.isdecimal() and len(stem) < 16]
-        return numbers if len(set(numbers)) == count else list(range(1, count + 1))
+        return numbers if len(set(numbers)) == count else list(self.names)
 
 
 class Video(Pictures):
@@ -124,8 +130,7 @@ def find_pictures(images: PathLike, split: str | None = None) -> Pictures:
 
 def _of_split(path: str, name: str) -> Pictures:
     """Name a split's pictures by their place below the folder that holds them all."""
-    document = read_yaml(path)
-    split = find_split(path, document if isinstance(document, dict) else {}, name)
+    split = find_split(path, _settings(path), name)
     folders = [os.path.abspath(folder) for folder in split.image_folders]
     paths = split.listed or [
         picture for folder in filter(is_folder, folders) for picture in image_files(folder).values()
@@ -133,6 +138,38 @@ def _of_split(path: str, name: str) -> Pictures:
     root = os.path.commonpath(folders or [path])
     named = {os.path.relpath(picture, root).replace(os.sep, "/"): picture for picture in paths}
     return Pictures.of(named, path, *split.lists)
+
+
+def label_files(images: PathLike, split: str | None) -> list[str]:
+    """List the labels of all splits, if the pictures are those of a data.yaml."""
+    path, folders = os.fspath(images), list[str]()
+    if document := _settings(path):
+        for name in {"train", "test", DEFAULT_SPLIT, split or DEFAULT_SPLIT}:
+            with suppress(InputError):  # the data set has no such split
+                folders += find_split(path, document, name).label_folders
+    files = (
+        file for folder in filter(is_folder, set(folders)) for file in files_in(folder, deep=True)
+    )
+    return [file for file in files if extension_of(file) == "txt"]
+
+
+def listed_classes(images: PathLike) -> dict[int, str]:
+    """Return the names of the classes by number, if the pictures are those of a data.yaml."""
+    names = _settings(os.fspath(images)).get("names")
+    pairs = (
+        enumerate(names)
+        if isinstance(names, list)
+        else names.items()
+        if isinstance(names, dict)
+        else ()
+    )
+    return {int(key): str(name) for key, name in pairs if str(key).isdecimal()}
+
+
+def _settings(path: str) -> dict[str, Any]:
+    """Read a data.yaml. Any other path has no settings."""
+    document = read_yaml(path) if extension_of(path) in ("yaml", "yml") else None
+    return document if isinstance(document, dict) else {}
 
 
 def open_picture(path: str) -> Image.Image:
@@ -154,7 +191,7 @@ def open_picture(path: str) -> Image.Image:
         reason = getattr(error, "strerror", None) or error
         if isinstance(error, UnidentifiedImageError):
             reason = "it is damaged, or of a format that Pillow does not read"
-        message = f"Cannot read the picture {path}: {reason}. Replace it, or remove it."
+        message = f"Cannot read the picture {path}: {reason}. Replace or remove it, and run again."
         raise InputError(message, "unreadable-picture") from error
 
 

@@ -48,13 +48,20 @@ def run_model(
 def _are_repeatable(
     batches: Sequence[Batch], runner: Runner, pictures: Pictures, name: str
 ) -> bool:
-    """Run the fullest batch again. Weights on a hub, or a factory's, may have changed unseen."""
+    """Run the fullest, the emptiest and the last batch again.
+
+    Weights on a hub, or the files that a factory reads, may have changed unseen. A stricter filter
+    shows most in the fullest batch, and a looser one in the emptiest.
+    """
     if not batches:
         return True
-    index = max(range(len(batches)), key=lambda index: len(batches[index].columns.label))
-    start = sum(len(batch.columns) for batch in batches[:index])
-    decoded = list(islice(pictures.read(start), len(batches[index].columns)))
-    return Batch.run(runner, decoded, name).agrees_with(batches[index])
+    counts = [len(batch.columns.label) for batch in batches]
+    for index in sorted({counts.index(max(counts)), counts.index(min(counts)), len(counts) - 1}):
+        start = sum(len(batch.columns) for batch in batches[:index])
+        decoded = list(islice(pictures.read(start), len(batches[index].columns)))
+        if not Batch.run(runner, decoded, name).agrees_with(batches[index]):
+            return False
+    return True
 
 
 def _read_ahead(pictures: Iterator[Picture], size: int) -> Iterator[list[Picture]]:

@@ -125,6 +125,11 @@ def reporting_failures(problem: str) -> Iterator[None]:
         yield
     except InputError:
         raise
+    except SystemExit as error:
+        message = (
+            f"{problem}: its code called sys.exit({short_repr(error.code)}). Remove that call."
+        )
+        raise InputError(message, "model-failed") from error
     except Exception as error:
         cause = f"{type(error).__name__}: {_first_line(error)}"
         if isinstance(error, ModuleNotFoundError):

@@ -3,12 +3,19 @@
 from __future__ import annotations
 
 import os
+import re
 import shlex
 
 from deteval._utils.errors import InputError
 from deteval._utils.files import extension_of
 
 _ULTRALYTICS = frozenset(("pt", "onnx", "engine", "torchscript", "tflite", "mlpackage"))
+
+
+def has_runner(text: str) -> bool:
+    """Tell whether the text is a MODEL of `predict`, and no file."""
+    has_form = re.fullmatch(r"(hf|ultralytics|torchvision):[^/].*|.+\.py:\w+", text)
+    return bool(has_form) and not os.path.exists(text)
 
 
 def runnable_name(path: str) -> str | None:
@@ -28,9 +35,10 @@ def runnable_name(path: str) -> str | None:
 
 def model_as_detections(path: str) -> InputError:
     """Return the error for a model's file that was given in place of its detections."""
-    command = f"deteval predict {runnable_name(path) or 'file.py:factory'} IMAGES -o dt.json"
+    name = shlex.quote(path) if has_runner(path) else runnable_name(path)
+    command = f"deteval predict {name or 'file.py:factory'} IMAGES -o dt.json"
     return InputError(
-        f"{path} is a model, by its extension, and not its detections. If you trust it, run "
+        f"{path} is a model, by its name, and not its detections. If you trust it, run "
         f"`{command}`, where IMAGES is a folder of pictures or a data.yaml. Then give dt.json.",
         "unknown-format",
     )

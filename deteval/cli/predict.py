@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import argparse
 import sys
-from contextlib import redirect_stdout
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
 
 from deteval._api.predict import predict_and_write
 from deteval._models.names import FORMS, parse_model
@@ -62,7 +63,8 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     guard_outputs(arguments, [arguments.images, parse_model(arguments.model).path])
     options = RunOptions(arguments.device, arguments.input_size, arguments.min_score)
-    with redirect_stdout(sys.stderr):  # keep anything that the model prints out of the JSON
+    # Anything that the model prints stays out of the JSON.
+    with redirect_stdout(sys.stderr), _showing_notes():
         rows, findings = predict_and_write(
             arguments.model,
             arguments.images,
@@ -87,3 +89,14 @@ def run(arguments: argparse.Namespace) -> int:
     )
     report_written(arguments.json, summary, rows.metadata.notes, findings, written)
     return 0
+
+
+@contextmanager
+def _showing_notes() -> Iterator[None]:
+    """On Ctrl-C, print how to go on. The command line shows no traceback, which would have it."""
+    try:
+        yield
+    except KeyboardInterrupt as stop:
+        for note in getattr(stop, "__notes__", ()):
+            print(note, file=sys.stderr)
+        raise

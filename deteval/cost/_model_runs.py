@@ -21,10 +21,11 @@ from deteval._io.inference import read_ground_truth
 from deteval._io.join.selection import class_ids
 from deteval._io.join.side_files import complete_truth
 from deteval._io.options import ReadOptions
-from deteval._models.names import ModelName, parse_model
+from deteval._models.names import FORMS, ModelName, parse_model
 from deteval._models.pictures import Pictures, open_picture
 from deteval._models.prediction import run_model
 from deteval._models.runner import Runner, RunOptions, reporting_failures
+from deteval._models.runners.factory import forgetting_imports
 from deteval._utils import parallel
 from deteval._utils.errors import Finding, InputError, Log, emit_warnings, short_repr, suggest
 from deteval._utils.files import is_folder
@@ -39,7 +40,7 @@ SAMPLE = 20  # the pictures on which a model is counted and timed
 _TABLE = "models.csv"
 _COLUMNS = ("model", "eval", "GFLOPs", "latency (ms)", "parameters (M)", "size (MB)")
 _MODEL_TABLE = Kind("a table of models", re.escape(",".join(_COLUMNS).encode()) + rb"\s")
-_OPTION_IS_SHARED = (
+OPTION_IS_SHARED = (
     " Here that would apply to every model. If only this one needs it, score it alone, save the "
     "result, and name the saved results in a table."
 )
@@ -77,6 +78,10 @@ class LabelledSet(NamedTuple):
 
 def parse_models(texts: Sequence[str]) -> dict[str, ModelName]:
     """Parse all names at once, so that a slip in the last does not wait for the others to run."""
+    if others := [text for text in texts if not isinstance(text, str)]:
+        raise InputError(
+            f"A model is given by its name, not as {short_repr(others[0])}. The forms are {FORMS}."
+        )
     names = [parse_model(text) for text in texts]
     for name in names:
         needs_file = name.runner == "ultralytics" or ".py:" in name.target
@@ -187,7 +192,7 @@ def run_models(
         keywords: dict[str, Any] = plan.scoring | {"class_map": class_map}
         scores = evaluate_quietly(gt, detections, **keywords)
         if len(names) > 1:
-            scores = with_advice(scores, _OPTION_IS_SHARED, set())
+            scores = with_advice(scores, OPTION_IS_SHARED, set())
         accept = plan.scoring.get("accept")
         scores = checked_model(scores, title, accept)
         new = [finding for finding in scores.warnings if finding not in emitted]
@@ -196,7 +201,8 @@ def run_models(
 
     with loading(list(names.values()), plan.running) as load:
         for title, name in names.items():
-            run = _measure(load(name), title, labelled.paths, plan, score)
+            with forgetting_imports():
+                run = _measure(load(name), title, labelled.paths, plan, score)
             gc.collect()  # networks have cycles of references, and two may not fit into memory
             yield run
 

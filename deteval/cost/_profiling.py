@@ -13,7 +13,7 @@ from deteval._models.names import ModelName, is_model_name, parse_model
 from deteval._models.runner import Runner as Detector
 from deteval._models.runner import RunOptions, reporting_failures
 from deteval._models.runners.factory import _Callable as FactoryModel
-from deteval._models.runners.factory import import_factory
+from deteval._models.runners.factory import forgetting_imports, import_factory
 from deteval._utils.errors import InputError, emit_warnings, suggest
 from deteval._utils.extras import import_extra
 from deteval.cost._backends import inspecting
@@ -25,6 +25,7 @@ from deteval.cost._timing import WARMUP, Latency, Runner, measure_latency, requi
 _PICTURE = (640, 640)  # the size of the made-up picture from which a detector makes its input
 
 
+@forgetting_imports()
 def profile(
     model: Any,
     input_shape: InputShapes | None = None,

@@ -5,12 +5,15 @@ import os
 import sys
 import tracemalloc
 from pathlib import Path
+from types import MappingProxyType
 
 import numpy as np
 import pytest
 from PIL import Image
 
 import deteval
+from deteval._models.runners.ultralytics import _Predictor
+from deteval.cost import tradeoff
 
 FACTORY = """
 import os
@@ -54,6 +57,35 @@ def many():
     boxes = np.tile([1.0, 2.0, 30.0, 40.0], (500, 1)) / 3
     sample = {"boxes": boxes, "scores": np.linspace(0, 1, 500), "labels": np.zeros(500, int)}
     return lambda pictures: [sample] * len(pictures)
+
+def french():
+    def named(sample):
+        return sample | {"labels": [["rouge", "vert", "bleu"][at] for at in sample["labels"]]}
+    return lambda pictures: [named(find(picture)[0]) for picture in pictures]
+
+def from_json():
+    detect = boxes()
+    detect.class_names = {"0": "red", "1": "green", "2": "blue"}
+    return detect
+
+def nameless():
+    detect = boxes()
+    detect.class_names = None
+    return detect
+
+def filtered():
+    extra = {"boxes": [[0, 0, 2, 2]], "scores": [0.1], "labels": [0]}
+    def detect(picture):
+        sample = find(picture)[0]
+        return extra if os.environ.get("LOOSE") and not sample["labels"] else sample
+    return lambda pictures: list(map(detect, pictures))
+
+def moving():
+    os.chdir("repo")
+    return words()
+
+def quits():
+    raise SystemExit
 
 def too_few():
     return lambda pictures: []
@@ -207,11 +239,16 @@ def test_sixteen_bits_are_scaled_and_not_clipped():
 
 def test_a_stopped_run_goes_on(monkeypatch, cli):
     deteval.predict("model.py:boxes", "images/val", "whole.json")
-    stop_at(43, monkeypatch)
+    stop_at(44, monkeypatch)
     assert not Path("dt.json").exists()
     run = cli("predict", "model.py:boxes", "images/val", "-o", "dt.json")
-    assert "stopped after 3 pictures" in run.out
-    assert widths_run() == [41, 43, 44]  # one is run again, to see that the model is the same
+    assert "stopped after 4 pictures" in run.out
+    assert widths_run() == [
+        40,
+        41,
+        43,
+        44,
+    ]  # three are run again, to see that the model is the same
     assert Path("dt.json").read_bytes() == Path("whole.json").read_bytes()
     assert not list(Path().glob(".*"))
 
@@ -243,8 +280,9 @@ def test_another_model_starts_anew(monkeypatch, change):
 def test_a_changed_picture_is_run_again(monkeypatch):
     stop_at(44, monkeypatch)
     paint("images/val/c.png", 50, "red")
-    deteval.predict("model.py:boxes", "images/val", "dt.json")
-    assert widths_run() == [41, 50, 43, 44]
+    detections = deteval.predict("model.py:boxes", "images/val", "dt.json")
+    assert widths_run() == [40, 41, 50, 43, 44]
+    assert "after 2 pictures" in detections.metadata.notes[-1]
 
 
 @pytest.mark.parametrize("length", [0, 60])
@@ -252,11 +290,10 @@ def test_an_unreadable_picture_is_named_and_the_run_goes_on_without_it(cli, leng
     Path("images/val/d.png").write_bytes(Path("images/val/d.png").read_bytes()[:length])
     run = cli("predict", "model.py:boxes", "images/val", "-o", "dt.json")
     assert run.status == 2
-    assert f"Cannot read the picture {os.path.join('images/val', 'd.png')}" in run.err
+    assert f"Cannot read the picture {os.path.abspath('images/val/d.png')}" in run.err
     assert widths_run() == [40, 41, 42]
     Path("images/val/d.png").unlink()
-    assert cli("predict", "model.py:boxes", "images/val", "-o", "dt.json").status == 0
-    assert widths_run() == [41, 44]
+    assert "after 3 pictures" in cli("predict", "model.py:boxes", "images/val", "-o", "dt.json").out
 
 
 @pytest.mark.parametrize(
@@ -264,6 +301,10 @@ def test_an_unreadable_picture_is_named_and_the_run_goes_on_without_it(cli, leng
     [
         "gt.json",
         "labels/val --to yolo",
+        "labels/val --to yolo --overwrite",
+        "labels/val --to yolo --overwrite --split test",
+        "labels --to yolo --overwrite",
+        "labels/val/b.txt --to csv --overwrite",
         "images --to yolo --overwrite",
         "model.py --to csv --overwrite",
         "images/val/b.png --to coco --overwrite",
@@ -297,6 +338,7 @@ def test_only_the_same_model_replaces_its_file(cli):
         ("model.py:absent images", "has no attribute 'absent'"),
         ("model.py:needs_a_package images", "Install that package"),
         ("model.py:failing images/val", "failed on a.png: ZeroDivisionError"),
+        ("model.py:quits images", "called sys.exit(None)"),
         ("model.py:too_few images", "a list with one entry each"),
         ("model.py:words images --device cpu", "leave out --device"),
         ("model.py:boxes images --batch 0", "--batch must be a whole number"),
@@ -347,3 +389,128 @@ def test_memory_grows_only_by_the_columns():
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert (peaks[2] - peaks[1]) / (80 * 500) < 200  # bytes a detection; a dict of one takes 500
+
+
+@pytest.mark.parametrize("output", ["dt.json", "dt.csv", "dt.parquet", None])
+def test_classes_without_numbers_are_joined_only_by_name(output):
+    detections = deteval.predict("model.py:french", "images/val", output)
+    with pytest.raises(deteval.InputError, match="class_map"):
+        deteval.evaluate("gt.json", output or detections)
+    class_map = {"rouge": "red", "bleu": "blue"}
+    result = deteval.evaluate("gt.json", output or detections, class_map=class_map)
+    assert result.mmap == pytest.approx(1)
+
+
+@pytest.mark.parametrize("output", ["dt.json", "dt.csv", "dt.parquet", None])
+@pytest.mark.parametrize("prefix", [None, "IMG_"])
+def test_pictures_without_numbers_are_joined_only_by_name(output, prefix):
+    truth = json.loads(Path("gt.json").read_text())
+    for image in truth["images"]:
+        image["id"], name = image["id"] - 4, image.pop("file_name")
+        image |= {"file_name": prefix + name} if prefix else {}
+    for record in truth["annotations"]:
+        record["image_id"] -= 4
+    detections = deteval.predict("model.py:boxes", "images/val", output)
+    with pytest.raises(deteval.InputError, match=r"b\.png") as refusal:
+        deteval.evaluate(truth, output or detections)
+    assert refusal.value.code == "no-shared-images" or output in ("dt.csv", "dt.parquet")
+
+
+@pytest.mark.parametrize("setup", ["", "import sys; sys.path.append({!r})"])
+def test_each_factory_imports_its_own_modules(setup):
+    for folder, score in [("one", 0.25), ("two", 0.75)]:
+        home = Path(folder, "lib" if setup else "").resolve()
+        (home / "parts").mkdir(parents=True)
+        (home / "parts/config.py").write_text(f"SCORE = {score}")
+        Path(folder, "model.py").write_text(
+            f"{setup.format(str(home))}\nfrom parts.config import SCORE\n"
+            "sample = {'boxes': [[0, 0, 9, 9]], 'scores': [SCORE], 'labels': ['red']}\n"
+            "build = lambda: lambda pictures: [sample]"
+        )
+        assert set(deteval.predict(f"{folder}/model.py:build", "images").score) == {score}
+
+
+@pytest.mark.filterwarnings("ignore::deteval.InputWarning")
+def test_tradeoff_gives_each_factory_its_own_modules():
+    for folder, left in [("one", 8), ("two", 23)]:
+        Path(folder).mkdir()
+        Path(folder, "settings.py").write_text(f"LEFT = {left}")
+        Path(folder, "model.py").write_text(
+            "import os\nfrom settings import LEFT\nos.chdir(os.path.dirname(__file__))\n"
+            "def detect(picture):\n"
+            "    red, _, blue = picture.getpixel((9, 9))\n"
+            "    labels = ['red'] if red else ['blue'] if blue else []\n"
+            "    n = len(labels)\n"
+            "    return {'boxes': [[LEFT, 4, 24, 20]] * n, 'scores': [0.5] * n, 'labels': labels}\n"
+            "build = lambda: lambda pictures: list(map(detect, pictures))"
+        )
+    result = tradeoff("data.yaml", ["one/model.py:build", "two/model.py:build"], runs=0)
+    assert sorted(model.accuracy for model in result.models) == pytest.approx([0, 1])
+
+
+def test_a_factory_may_change_the_working_folder():
+    Path("repo").mkdir()
+    Path("repo/dt.json").write_text("kept")
+    deteval.predict("model.py:moving", "images/val", "dt.json")
+    assert Path("repo/dt.json").read_text() == "kept"
+    assert Path("repo/calls.log").exists()  # the model ran in its own folder
+    assert deteval.evaluate("gt.json", "dt.json").mmap == pytest.approx(1)
+
+
+def test_a_looser_filter_starts_anew(monkeypatch):
+    monkeypatch.setenv("STOP_AT", "43")
+    with pytest.raises(KeyboardInterrupt):
+        deteval.predict("model.py:filtered", "images/val", "dt.json")
+    monkeypatch.delenv("STOP_AT")
+    monkeypatch.setenv("LOOSE", "1")
+    assert len(deteval.predict("model.py:filtered", "images/val", "dt.json")) == 5
+
+
+def test_names_that_a_format_cannot_hold_are_refused_before_the_run():
+    paint("images/other/b.png", 40, "red")
+    with pytest.raises(deteval.InputError, match="cannot have a file of its own"):
+        deteval.predict("model.py:boxes", "images", "out", to="yolo")
+    assert widths_run() == []
+
+
+def test_class_names_may_have_text_for_keys_or_be_none():
+    assert list(deteval.predict("model.py:from_json", "images").classes.names) == [
+        "red",
+        "green",
+        "blue",
+    ]
+    assert deteval.predict("model.py:nameless", "images").classes.ids == (0, 2)
+
+
+def test_tradeoff_refuses_a_callable():
+    with pytest.raises(deteval.InputError, match="given by its name"):
+        tradeoff("data.yaml", [print])
+
+
+def test_pictures_that_suppression_had_no_time_for_are_run_again():
+    class Boxes(list):
+        speed = MappingProxyType({"inference": 1, "postprocess": 2100})
+
+    runner = object.__new__(_Predictor)
+    runner._fixed_batch = None
+    runner._predictor = lambda batch: [Boxes(batch[:1]), *(Boxes() for _ in batch[1:])]
+    assert runner.run(["a", "b", "c"]) == [["a"], ["b"], ["c"]]
+
+
+def test_label_files_number_names_as_the_data_set_does():
+    Path("data.yaml").write_text("val: images/val\nnames: {0: red, 1: green, 2: blue}\n")
+    deteval.predict("model.py:words", "data.yaml", "out", to="yolo")
+    assert [Path(f"out/{name}.txt").read_text()[0] for name in "bc"] == ["0", "2"]
+    deteval.predict("model.py:french", "data.yaml", "french", to="yolo")
+    assert {Path(f"french/{name}.txt").read_text()[0] for name in "bc"} == {"3", "4"}
+
+
+@pytest.mark.parametrize("model", ["ultralytics:best.pt", "hf:a/b", "model.py:boxes"])
+def test_a_named_model_given_as_detections_gets_the_command_that_runs_it(cli, model):
+    assert f"deteval predict {model} IMAGES" in " ".join(cli("eval", "gt.json", model).err.split())
+
+
+def test_an_interrupted_run_says_how_to_go_on(monkeypatch):
+    monkeypatch.setenv("STOP_AT", "43")
+    with pytest.raises(KeyboardInterrupt, match=r"after picture 3\. Repeat the run"):
+        deteval.predict("model.py:boxes", "images/val", "dt.json")

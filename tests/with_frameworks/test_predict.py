@@ -318,5 +318,5 @@ def test_a_video_is_turned_as_it_is_shown(patch_finder):
 
 def test_a_damaged_video_is_named(patch_finder):
     Path("clip.mp4").write_bytes(b"no video")
-    with pytest.raises(deteval.InputError, match=r"Cannot read the video clip\.mp4"):
+    with pytest.raises(deteval.InputError, match=r"Cannot read the video .*clip\.mp4"):
         deteval.predict(patch_finder, "clip.mp4")

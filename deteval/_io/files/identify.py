@@ -147,7 +147,8 @@ def open_source(data: Any, options: SourceOptions) -> Source:
     path, log, split = os.fspath(data), Log([], []), None
     if is_saved_result(path):  # whatever its name, which may end in .zip
         return Source(path, "deteval", [path], data, log)
-    if _MODELS.fullmatch(extension_of(path)) and "." in path and is_file(path):
+    is_model = _MODELS.fullmatch(extension_of(path)) and "." in path and is_file(path)
+    if is_model or (":" in path and _names_a_model(path)):
         from deteval._utils.model_files import model_as_detections
 
         raise model_as_detections(path)
@@ -206,3 +207,9 @@ def _kind_of_file(path: str, head: bytes) -> str:
     if head.startswith((b"[", b"{")) or "json" in extension or not (head or extension):
         return "json"
     return "txt" if extension == "txt" else "csv"
+
+
+def _names_a_model(path: str) -> bool:
+    from deteval._utils.model_files import has_runner
+
+    return has_runner(path)

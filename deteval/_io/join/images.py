@@ -65,6 +65,8 @@ def join_images(
             "joined by id. Check that they are the same images."
         )
         log.warn("image-names-differ", message, len(detected))
+    if not pairing.n_paired and len(detections) and known.declared is not None:
+        _check_names_can_join(truth, detections)
     ids = pairing.completed(whole.images, new_ids)
     images = known
     if not known.index.keys() >= set(ids):
@@ -122,6 +124,21 @@ def _paired(
     if detections.conventions.image_key == "stem" and options.dt_format is None:
         _check_stems_are_not_ids(truth, detections, pairing, log)
     return detections, pairing, detected.ids if pairing.by == "id" else detected.names
+
+
+def _check_names_can_join(truth: GroundTruth, detections: Detections) -> None:
+    """Refuse images that have only file names, of which the ground truth lists none."""
+    detected, known = detections.images, truth.images
+    if len(known) and detected.ids == detected.file_names:
+        advice = "Check that both are of the same split, and give the pictures the labels' names."
+        if not any(known.file_names):
+            advice = "Give each of its images a file_name, or name each picture after its id."
+        raise InputError(
+            f"The two sides share no image. {detections.origin.name} knows its images only by "
+            f"their file names, {short_repr(detected.names[:3])}, and {truth.origin.name} has "
+            f"{short_repr(known.names[:3])}. " + advice,
+            "no-shared-images",
+        )
 
 
 def _shift_images(detections: Detections, offset: int) -> Detections:

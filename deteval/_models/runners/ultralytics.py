@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from PIL.Image import Image
 
 _IOU_TYPES = {"detect": "bbox", "segment": "segm", "pose": "keypoints", "obb": "obb"}
+_SUPPRESSION_MS = 2000  # the least time that Ultralytics allows the suppression of one batch
 
 
 def load(target: str, options: RunOptions) -> Runner:
@@ -74,7 +75,19 @@ class _Predictor(Runner):
         """Give it Pillow's images, which it turns to BGR itself."""
         results, size = [], self._fixed_batch or len(pictures)
         for start in range(0, len(pictures), size):
-            batch = pictures[start : start + size]
-            results += self._predictor(batch + batch[-1:] * (size - len(batch)))[: len(batch)]
+            results += self._run_batch(pictures[start : start + size])
         self.network_seconds += sum(result.speed["inference"] for result in results) / 1000
         return results
+
+    def _run_batch(self, batch: list[Image]) -> list[Any]:
+        """Run one batch, and again each picture that the suppression may have run out of time for.
+
+        Ultralytics leaves such pictures empty, but always finishes the first of a batch.
+        """
+        padding = batch[-1:] * ((self._fixed_batch or len(batch)) - len(batch))
+        results: list[Any] = self._predictor(batch + padding)
+        is_late = sum(result.speed["postprocess"] for result in results) >= _SUPPRESSION_MS
+        return [
+            self._run_batch([picture])[0] if is_late and index and not len(result) else result
+            for index, (picture, result) in enumerate(zip(batch, results, strict=False))
+        ]
