@@ -7,7 +7,6 @@ from dataclasses import asdict
 
 from deteval._data import Detections
 from deteval._io.files.folders import files_in
-from deteval._models.batches import with_all_classes
 from deteval._models.journal import Journal
 from deteval._models.names import parse_model
 from deteval._models.output import Output
@@ -114,10 +113,7 @@ def predict_and_write(
     earlier = journal.read()
     try:
         detections = run_model(name.load(options), pictures, name.text, batch, journal, earlier)
-        if target.is_folder and all(isinstance(key, str) for key in detections.classes.ids):
-            # Label files may need numbers, and only the data set's own are right.
-            detections = with_all_classes(detections, listed_classes(images))
-        findings = target.write(detections, accept)
+        findings = target.write(target.numbered(detections, listed_classes(images)), accept)
     except BaseException as error:
         if not journal.n_kept:
             journal.remove()

@@ -6,7 +6,7 @@ import gzip
 import json
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from typing import NamedTuple, Self
 
@@ -16,13 +16,23 @@ from deteval._data import Annotations, Detections
 from deteval._data.names import without_image_extension
 from deteval._io.conversion import fit_to_format
 from deteval._io.files.folders import files_in
+from deteval._io.format import get_format
 from deteval._io.formats.coco.writer import dataset_of, records_of
 from deteval._io.options import ReadOptions
 from deteval._io.write import writer_for
 from deteval._io.writers.columns import free_names, json_text
 from deteval._io.writers.text import checked_file_names
+from deteval._models.batches import with_all_classes
 from deteval._utils import parallel
-from deteval._utils.errors import Accept, Finding, InputError, Log, emit_warnings, suggest
+from deteval._utils.errors import (
+    Accept,
+    Finding,
+    InputError,
+    Log,
+    emit_warnings,
+    short_repr,
+    suggest,
+)
 from deteval._utils.files import extension_of, without_gz
 from deteval._utils.outputs import Kind, atomic_write, guard, guarded_data
 
@@ -58,13 +68,24 @@ class Output(NamedTuple):
             _guard_folder(path, inputs, overwrite)
         return cls(path, name, model, inputs)
 
-    @property
-    def is_folder(self) -> bool:
-        return not writer_for(self.format, self.path)[1].extension
+    def numbered(self, detections: Detections, listed: Mapping[int, str]) -> Detections:
+        """If the format needs numbers that the model did not give, take the data set's."""
+        conventions, ids = get_format(self.format).conventions, detections.classes.ids
+        needs_numbers = conventions is not None and conventions.class_key == "index"
+        if not (needs_numbers and listed and ids and all(isinstance(key, str) for key in ids)):
+            return detections
+        if set(ids).isdisjoint(listed.values()):
+            raise InputError(
+                f"The {self.format} format numbers its classes, but {self.model} gives only the "
+                f"names {short_repr(list(ids))}, and the data set has {short_repr(list(listed.values()))}. "
+                "Write a .json file, or give the model's callable `class_names`.",
+                "no-names",
+            )
+        return with_all_classes(detections, listed)
 
     def check_names(self, names: Sequence[str]) -> None:
         """Raise if the format has a file for each picture, and these cannot each have their own."""
-        if self.is_folder:
+        if not writer_for(self.format, self.path)[1].extension:
             stems = [without_image_extension(name.rpartition("/")[2]) for name in names]
             checked_file_names(stems, "image")
 

@@ -501,8 +501,9 @@ def test_label_files_number_names_as_the_data_set_does():
     Path("data.yaml").write_text("val: images/val\nnames: {0: red, 1: green, 2: blue}\n")
     deteval.predict("model.py:words", "data.yaml", "out", to="yolo")
     assert [Path(f"out/{name}.txt").read_text()[0] for name in "bc"] == ["0", "2"]
-    deteval.predict("model.py:french", "data.yaml", "french", to="yolo")
-    assert {Path(f"french/{name}.txt").read_text()[0] for name in "bc"} == {"3", "4"}
+    with pytest.raises(deteval.InputError, match="numbers its classes"):
+        deteval.predict("model.py:french", "data.yaml", "french", to="yolo")
+    deteval.predict("model.py:french", "data.yaml", "voc", to="voc")
 
 
 @pytest.mark.parametrize("model", ["ultralytics:best.pt", "hf:a/b", "model.py:boxes"])
