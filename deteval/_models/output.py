@@ -77,8 +77,9 @@ class Output(NamedTuple):
         if set(ids).isdisjoint(listed.values()):
             raise InputError(
                 f"The {self.format} format numbers its classes, but {self.model} gives only the "
-                f"names {short_repr(list(ids))}, and the data set has {short_repr(list(listed.values()))}. "
-                "Write a .json file, or give the model's callable `class_names`.",
+                f"names {short_repr(list(ids))}, and the data set has "
+                f"{short_repr(list(listed.values()))}. Write a .json file, or give the model's "
+                "callable `class_names`.",
                 "no-names",
             )
         return with_all_classes(detections, listed)
