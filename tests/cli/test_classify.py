@@ -153,3 +153,9 @@ def test_two_models(classify, tmp_path):
 def test_the_input_is_not_overwritten(classify, tmp_path):
     run = classify(["label,score", "0,0.2"], "--csv", tmp_path / "in.csv")
     assert (run.status, (tmp_path / "in.csv").read_text()) == (2, "label,score\n0,0.2")
+
+
+def test_free_text_with_the_names_of_columns_is_no_header(cli, files):
+    prose = "the label and the score of p y prediction"
+    files({"t.csv": f"text,y_true,y_pred\n{prose},0,0\nshort,1,1\n{prose},1,0\nother,0,0\n"})
+    assert cli("classify", "t.csv", "--json", "-").json["metrics"]["accuracy"] == 3 / 4

@@ -54,6 +54,14 @@ def test_the_gate_gives_the_exit_status_and_its_comment_can_be_replaced(cli, tmp
     assert str(CLIPS) not in comment.read_text()
 
 
+def test_an_empty_baseline_lets_no_tracker_pass(cli, tmp_path):
+    (empty := tmp_path / "empty.csv").write_text(HEADER)
+    run = cli(
+        "compare", GT, empty, NEW, "--track", "--max-drop", 0.01, "--accept", "missing-results"
+    )
+    assert (run.status, "It has no tracks" in run.err) == (2, True)
+
+
 def test_boxes_with_ids_are_compared_as_detections_by_default(cli):
     assert cli("compare", GT, OLD, NEW, "--json", "-").json["headline"]["name"] == "mmAP"
 

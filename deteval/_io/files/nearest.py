@@ -48,6 +48,6 @@ def _unknown(source: Source, options: SourceOptions, seen: str, name: str, form:
         f"{source.name} is in no format that is known. {seen} The nearest is {name}, where {form}. "
     )
     advice = suggest("If it is that, {} says what is amiss.", options.hint("format", name))
-    return InputError(
-        message + advice + " If not, save it as a CSV file with named columns.", "unknown-format"
-    )
+    columns = "image, class, xmin, ymin, xmax, ymax" + (", score" if options.is_detections else "")
+    otherwise = f" If not, save it as a CSV file with the columns {columns}."
+    return InputError(message + advice + otherwise, "unknown-format")

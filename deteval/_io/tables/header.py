@@ -92,6 +92,8 @@ def find_header(name: str, head: bytes, headers: Iterable[str]) -> HeaderRow:
         for separator in separators:
             if separator != separators[0] and separator not in line:
                 continue
+            if separator == " " and best and _is_row_under(best, line):
+                continue  # free text may hold words that are names of columns
             names = cell_names(line, separator)
             keys = set(map(column_key, names)) - {""}
             known = len(keys & known_keys)
@@ -109,6 +111,13 @@ def find_header(name: str, head: bytes, headers: Iterable[str]) -> HeaderRow:
     if best is None:
         raise InputError(f"{name} is empty: a table needs a header row.", "empty-file")
     return best
+
+
+def _is_row_under(header: HeaderRow, line: str) -> bool:
+    """Whether a line belongs to the table of an earlier header that has a real separator."""
+    if header.separator == " " or len(header.names) < 2:
+        return False
+    return header.known > 1 or len(split_line(line, header.separator)) == len(header.names)
 
 
 def cell_names(line: str, separator: str) -> list[str]:
