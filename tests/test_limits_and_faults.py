@@ -91,7 +91,7 @@ def test_ctrl_c_stops_work_that_would_never_end(demo, tmp_path):
     os.mkfifo(pipe := tmp_path / "dt.json")
     output = tmp_path / "result.json"
     output.write_text("earlier")
-    command = [*PROGRAM, "eval", demo[0], pipe, "--json", output]
+    command = [*PROGRAM, "eval", demo[0], pipe, "--json", output, "--overwrite"]
     process = subprocess.Popen(
         command,
         stderr=subprocess.PIPE,
@@ -128,8 +128,8 @@ def test_a_full_disk_leaves_the_earlier_output_whole(demo, tmp_path, flag):
     output = tmp_path / "result"
     output.write_text("earlier")
     run = subprocess.run(
-        [*PROGRAM, "eval", *demo, flag, output], capture_output=True, text=True, check=False,
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100)),
+        [*PROGRAM, "eval", *demo, flag, output, "--overwrite"], capture_output=True, text=True,
+        check=False, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100)),
         env=os.environ | {"PYTHONDONTWRITEBYTECODE": "1"},
     )  # fmt: skip
     assert (run.returncode, run.stderr) == (2, f"error: Cannot write {output}: File too large.\n")

@@ -65,7 +65,7 @@ def check_coverage(table: MatchTable, detections: Detections) -> Iterator[Findin
     if detections.conventions.from_arrays:
         advice = "If the detector ran on a subset, give the ground truth of only that."
     if ran_on := _ran_on(detections, truth, empty):
-        cause, advice = "The detector has seen them, and found nothing there.", ""
+        advice = "The input has entries for them, so the detector found nothing there."
     are_neighbours = 2 * np.count_nonzero(np.diff(empty) == 1) > len(empty)
     if truth.images.are_frames and are_neighbours and len(empty) < _MAX_LOST_IN_VIDEO * n_images:
         is_certain = False
@@ -81,7 +81,7 @@ def check_coverage(table: MatchTable, detections: Detections) -> Iterator[Findin
         f"{detections.origin.name} has detections on only {n_images - len(empty):,} of the "
         f"{pluralize(n_images, 'image')} with objects; image "
         f"{short_repr(truth.images.ids[empty[0]])} has none, for one. The objects of the other "
-        "images count as missed. " + cause + (" " + advice if advice else ""),
+        "images count as missed. " + f"{cause} " + advice,
         len(empty),
         tolerated=not is_certain or ran_on,
     )
