@@ -36,7 +36,8 @@ def check_truth_scores(rows: Rows, source: Source, reread: Callable[[], Annotati
         message = (
             f"{source.name} is the output of a model, and not ground truth: its boxes have scores "
             f"down to {scored.score[low].min():.2g}, and each would count as an object. Give the "
-            "ground truth first and the detections second. To compare two outputs, use deteval diff."
+            "ground truth first and the detections second. To compare two outputs, use "
+            "deteval diff."
         )
         log.findings.append(Finding("model-as-truth", message, int(low.sum())))
     return rows.with_log(log)
