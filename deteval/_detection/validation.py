@@ -125,13 +125,13 @@ def leave_out_unknown_classes(
         return truth, detections, []
     known = truth.classes.declared_only()
     findings = []
-    renumber: str = suggest("pass {} or {}.", "dt_class_offset", "dt_names")
+    differently = "If the two sides number classes differently, "
+    for_detections: str = differently + suggest("pass {} or {}.", "dt_class_offset", "dt_names")
     if detections.conventions.from_arrays:
-        renumber = "give both the same labels; a list of names counts from 0."
-    for rows, advice in (
-        (truth, "Add them to its list of classes."),
-        (detections, "If the two sides number classes differently, " + renumber),
-    ):
+        for_detections = differently + "give both the same labels; a list of names counts from 0."
+    elif truth.classes.has_names and detections.metadata.detector_names:  # joined by name
+        for_detections = suggest("If it has them under other names, pass {}.", "class_map")
+    for rows, advice in ((truth, "Add them to its list of classes."), (detections, for_detections)):
         if (unknown := ~declared[rows.label]).any():
             row, count = int(unknown.argmax()), int(unknown.sum())
             class_id = rows.classes.ids[rows.label[row]]

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from deteval._utils import parallel
 from deteval._utils.errors import InputError, emit_warnings, enforce
-from deteval._utils.files import PathLike, is_saved_result
+from deteval._utils.files import PathLike, hold_if_pipe, is_saved_result
 from deteval.cli.options import scoring_keywords
 
 if TYPE_CHECKING:
@@ -27,6 +27,7 @@ def add_inputs(parser: argparse.ArgumentParser) -> None:
 
 def complete_inputs(arguments: argparse.Namespace) -> None:
     if arguments.dt is None:
+        arguments.gt = hold_if_pipe(arguments.gt)
         require_saved(arguments.gt, "DT")
         arguments.dt = arguments.gt
 

@@ -102,7 +102,7 @@ def _compare(result: DetectionResult, paths: tuple[str, str] | None) -> Verifica
     try:
         reference = _run_reference(*_rewritten(result.matches), protocol)
     except Exception as error:
-        problem = f"pycocotools fails on this input ({error!r}): "
+        problem = f"pycocotools fails on this input ({type(error).__name__}: {error}): "
         raise InputError(problem + suggest("omit {}.", "verify")) from error
     if result.matches.truth.normalised:  # it would take fractions for pixels
         reference |= {metric.name: math.nan for metric in metrics_of(protocol) if metric.area}

@@ -421,3 +421,29 @@ def test_a_line_that_is_cut_off_is_refused(files):
     files({"gt/a.txt": "0 0.5 0.5 0.2 0.2", "gt/b.txt": "0 0.4"})
     with pytest.raises(deteval.InputError, match=r"b\.txt, line 1"):
         deteval.read("gt")
+
+
+def test_a_track_s_id_is_not_offered_as_the_class(files):
+    files({"gt.csv": "sequence,frame,track_id,x1,y1,x2,y2\nclip,1,a,0,0,9,9\nclip,2,a,1,0,9,9\n"})
+    assert deteval.read("gt.csv").metadata.findings == ()
+
+
+@pytest.mark.parametrize(
+    ("column", "known", "unknown", "offset", "told", "option"),
+    [
+        ("class", "cat", "zebra", None, "category 'zebra' is not", "class_map"),
+        ("class_id", 0, 7, -1, "category 7, read as 8, is not", "dt_class_offset"),
+    ],
+)
+def test_an_unknown_class_is_named_as_the_file_has_it(
+    files, column, known, unknown, offset, told, option
+):
+    truth = {
+        "images": [{"id": 1, "file_name": "a.jpg"}],
+        "categories": [{"id": 1, "name": "cat"}],
+        "annotations": [{"image_id": 1, "category_id": 1, "bbox": [0, 0, 9, 9]}],
+    }
+    rows = f"a.jpg,{known},0.9,0,0,9,9\na.jpg,{unknown},0.8,20,20,29,29\n"
+    files({"dt.csv": f"image,{column},score,x1,y1,x2,y2\n{rows}"})
+    (warning,) = deteval.evaluate(truth, "dt.csv", dt_class_offset=offset).warnings
+    assert (told in warning.message, warning.hints[0].option) == (True, option)

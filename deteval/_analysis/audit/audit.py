@@ -460,7 +460,10 @@ def _review_task(
     image = np.r_[objects.image, flagged.positions([suspect["image_id"] for suspect in suspects])]
     boxes = np.concatenate([objects.boxes, np.reshape([one["bbox"] for one in suspects], (-1, 4))])
     padding = np.zeros(len(suspects), bool)
-    entries = dict(zip(flagged.ids, flagged.fields, strict=True))
+    entries = {
+        image_id: {key: fields[key] for key in ("file_name", "width", "height") if key in fields}
+        for image_id, fields in zip(flagged.ids, flagged.fields, strict=True)
+    }
     task = GroundTruth.build(
         Origin(truth.origin.name),
         Categorical(flagged.ids, image.astype(np.int32), entries, True),

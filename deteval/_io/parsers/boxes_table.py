@@ -20,8 +20,9 @@ from deteval._data import (
     Metadata,
     size_fields,
 )
-from deteval._data.id_tables import two_names_error
+from deteval._data.id_tables import FRAME_FIELDS, SEQUENCE_FIELDS, two_names_error
 from deteval._data.origin import OpenLayout
+from deteval._data.tracks import TRACK_FIELDS
 from deteval._io.options import SourceOptions
 from deteval._io.parsers.column_names import (
     CLASS_IDS,
@@ -55,6 +56,7 @@ from deteval._io.parsers.special_rows import (
     without_background,
     without_null_ids,
 )
+from deteval._io.tables.header import column_key
 from deteval._io.tables.table import ListTable, Table
 from deteval._utils import parallel
 from deteval._utils.arrays import FloatArray
@@ -106,13 +108,15 @@ def read_boxes(
     classes, (boxes, columns) = rest
     columns |= {"shapes": shapes_in(table, options), "sized_by_shape": stated.sized_by_shape}
     unused = [name for name in table.columns if name not in table.used]
+    of_video = set(map(column_key, (*SEQUENCE_FIELDS, *FRAME_FIELDS, *TRACK_FIELDS)))
+    may_be_classes = [name for name in unused if column_key(name) not in of_video]
     has_classes = class_id is not None
     # Shapes are turned already, so an angle beside them says nothing more.
     findings = [] if columns["shapes"] is not None else list(_unread_rotation(table))
-    if unused and not has_classes and stated.only_class is None:
+    if may_be_classes and not has_classes and stated.only_class is None:
         from deteval._io.parsers.optional_columns import no_classes
 
-        findings.append(no_classes(table, unused, images.codes))
+        findings.append(no_classes(table, may_be_classes, images.codes))
     attributes = Attributes(table.snapshot(unused))
     if reopen and unused:
         attributes = Attributes(partial(_read_attributes, reopen, unused), files)
