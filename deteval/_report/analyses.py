@@ -33,6 +33,7 @@ from deteval._utils.params import check_count, check_number
 from deteval._utils.text import pluralize
 
 MAX_PAGE_LENGTH = 200
+_FEW_HITS = 5  # a class with fewer may lose half of them by chance
 _MIN_MB, _MAX_MB = 1, 500  # a browser cannot hold a much longer text
 
 
@@ -105,6 +106,14 @@ class Analyses:
     comparison: Comparison | None
 
     @property
+    def halved_classes(self) -> list[tuple[dict[str, Any], dict[str, Any]]]:
+        """Both rows of each class in which B keeps at most half of A's hits, by falling loss."""
+        of_b = {row["id"]: row for row in self.diagnoses[-1].per_class()}
+        pairs = [(a, of_b[a["id"]]) for a in self.diagnoses[0].per_class() if a["id"] in of_b]
+        halved = [(a, b) for a, b in pairs if a["tp"] >= max(_FEW_HITS, 2 * b["tp"])]
+        return sorted(halved, key=lambda pair: pair[1]["tp"] - pair[0]["tp"])
+
+    @property
     def warnings(self) -> tuple[Finding, ...]:
         """The distinct warnings of the evaluations and of all analyses."""
         results = [diagnosis.result for diagnosis in self.diagnoses]
@@ -114,14 +123,12 @@ class Analyses:
         )
 
 
-def analyse(
-    results: Sequence[DetectionScores], scores: Sequence[float], settings: PageSettings
-) -> Analyses:
-    """Diagnose each result at its working score, and compare two."""
+def analyse(results: Sequence[DetectionScores], score: float, settings: PageSettings) -> Analyses:
+    """Diagnose the results at one score threshold, and compare two at it."""
     strict, accept = settings.strict, settings.accept
     seed, group_by = settings.seed, settings.group_by
 
-    def analyse_model(result: DetectionScores, score: float) -> tuple[Thresholds, Diagnosis]:
+    def analyse_model(result: DetectionScores) -> tuple[Thresholds, Diagnosis]:
         return parallel.run_both(
             lambda: thresholds(
                 result, **vars(settings.goal), seed=seed, group_by=group_by, strict=strict,
@@ -133,13 +140,16 @@ def analyse(
             ),
         )  # fmt: skip
 
-    recommended, diagnoses = zip(*map(analyse_model, results, scores), strict=True)
+    recommended, diagnoses = zip(*map(analyse_model, results), strict=True)
     comparison = None
     if len(results) == 2:
+        # Without a score or a goal, `compare` takes A's best F1 too, and says so.
+        best_f1 = Goal(confidence=settings.confidence)
+        is_default = settings.score is None and settings.goal == best_f1
         comparison = compare(
             *results, iou=diagnoses[0].iou, resamples=settings.resamples, seed=seed,
-            score=settings.score, confidence=settings.confidence, group_by=group_by,
-            strict=strict, accept=accept,
+            score=None if is_default else score, confidence=settings.confidence,
+            group_by=group_by, strict=strict, accept=accept,
         )  # fmt: skip
     return Analyses(diagnoses, recommended, comparison)
 

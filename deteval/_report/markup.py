@@ -81,6 +81,7 @@ def whole_set(
             for name, diagnosis, thresholds in models
         ],
         "comparison": analyses.comparison,
+        "halved": analyses.halved_classes if analyses.comparison else [],
         "protocol": explorer.protocol,
         "overlap": explorer.protocol.geometry.overlap_name,
         "listed": _listed_classes(explorer),

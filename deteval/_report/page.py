@@ -219,7 +219,7 @@ def make_report(results: Sequence[DetectionScores], settings: PageSettings) -> R
         explorer = Explorer(results, settings, int(max_size * _DETECTIONS_PER_MB) // len(results))
         names = model_names(results, settings.names)
         folder = None if images is None else explorer.picture_folder(images)
-        analyses = analyse(explorer.results, explorer.scores, settings)
+        analyses = analyse(explorer.results, explorer.score, settings)
         documents = {"core": explorer.core(names), "layers": explorer.layers()}
         parts = list(zip(documents, parallel.map_all(pack, [*documents.values()]), strict=True))
         slots = markup.whole_set(explorer, names, analyses, analyses.warnings)

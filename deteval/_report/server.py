@@ -29,7 +29,7 @@ from deteval._report.explorer.packing import pack
 from deteval._report.explorer.scenes import Scenes
 from deteval._report.pictures import Picture, PictureFolder, as_jpeg
 from deteval._utils import parallel
-from deteval._utils.errors import InputError, short_repr, suggest
+from deteval._utils.errors import InputError, option_wording, short_repr, suggest
 
 LOOPBACK_NAMES = ("localhost", "127.0.0.1", "[::1]")
 _SIDES = {"picture": 1600, "large-picture": 8192}
@@ -58,9 +58,11 @@ class Site:
         self.token = secrets.token_hex(16)
         self._page = markup.page(explorer, names, title).encode(errors="replace")
         self._picture = lru_cache(64)(self._read_picture)
+        wording = option_wording.get()
 
         def whole_set() -> dict[str, str]:
-            analyses = analyse(explorer.results, explorer.scores, explorer.settings)
+            option_wording.set(wording)  # a new thread would name keywords instead of flags
+            analyses = analyse(explorer.results, explorer.score, explorer.settings)
             return markup.whole_set(explorer, names, analyses, analyses.warnings)
 
         def packed(make: Callable[[], Any]) -> Future[bytes]:

@@ -65,7 +65,7 @@ def test_every_protocol_and_geometry_at_any_threshold(report_on, name):
         if name != "half a group":
             assert kinds["missed"] == expected.errors.counts["missed"]
         matrix = expected.confusion.to_dict()
-        labels = matrix["labels"]
+        labels = [*matrix["labels"][:-1], "no match"]
         assert tab.matrix() == {(labels[t], labels[p]): count for t, p, count in matrix["cells"]}
         rows = tab.table("class-table")
         for row in expected.per_class():
@@ -118,7 +118,7 @@ def test_the_list_has_as_many_pictures_as_the_count_says(report_on, demo):
             tab.click("#more button")
     assert tab.count(".card") == count > 36
     (truth, detected), in_cell = next(
-        item for item in tab.select().matrix().items() if len({*item[0], "background"}) == 3
+        item for item in tab.select().matrix().items() if len({*item[0], "no match"}) == 3
     )
     tab.click("#matrix .wrong a")
     assert tab.text("#gallery-title") == f"{truth}, detected as {detected}"

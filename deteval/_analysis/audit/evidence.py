@@ -100,13 +100,24 @@ class ModelEvidence:
         return Evidence(best, detection_row)
 
 
+def similar_labels(
+    truth: GroundTruth, protocol: Protocol
+) -> tuple[IndexArray, IndexArray, FloatArray]:
+    """Return both rows and the overlap of each pair of labels with nearly the same shape."""
+    first, second, overlap = pairs_within(truth, plain_overlap(protocol, False), _REPEAT_IOU)
+    # A pose without keypoints has no shape, though OKS matches it to any pose near its box.
+    is_blank = np.broadcast_to(protocol.geometry.ignored_objects(truth, protocol), len(truth))
+    kept = ~(is_blank[first] | is_blank[second])
+    return first[kept], second[kept], overlap[kept]
+
+
 def repeats(truth: GroundTruth, protocol: Protocol, found_score: FloatArray) -> FloatArray:
     """Return, for each object, the evidence that it repeats another label.
 
     `found_score` is the score that found each object. If both of two labels are found, both are
     probably real.
     """
-    first, second, overlap = pairs_within(truth, plain_overlap(protocol, False), _REPEAT_IOU)
+    first, second, overlap = similar_labels(truth, protocol)
     is_first_kept = found_score[first] >= found_score[second]
     kept, repeat = np.where(is_first_kept, [first, second], [second, first])
     values = _ramp(overlap, _REPEAT_IOU - 0.1, 0.95) * (1 - found_score[repeat] * (overlap < 0.98))

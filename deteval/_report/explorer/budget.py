@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from deteval._report.explorer.data import Explorer
-from deteval._report.explorer.model import TRUE_POSITIVE, PageModel
+from deteval._report.explorer.model import TRUE_POSITIVE
 from deteval._report.explorer.packing import pack
 from deteval._report.explorer.scenes import Scenes
 from deteval._report.pictures import Picture, PictureFolder, embedded
@@ -36,7 +36,8 @@ def embed(explorer: Explorer, folder: PictureFolder | None, budget: int) -> Embe
     pictures = _pictures(explorer, folder, order, int(budget * _SHARE_OF_PICTURES))
     budget -= sum(len(picture.url or "") for picture in pictures.values()) * 3 // 4
     floor = _floor(explorer, budget // _BYTES_PER_DETECTION // len(explorer.models))
-    scenes = Scenes(explorer, [_drawn(model, floor) for model in explorer.models], _ROWS_PER_IMAGE)
+    drawn = [_drawn(explorer, at, floor) for at in range(len(explorer.models))]
+    scenes = Scenes(explorer, drawn, _ROWS_PER_IMAGE)
     chunks: list[bytes] = []
     done, length = 0, _IMAGES_PER_CHUNK[0]
     while done < len(order) and length > 0:
@@ -84,9 +85,12 @@ def _floor(explorer: Explorer, count: int) -> float | None:
     return None
 
 
-def _drawn(model: PageModel, floor: float | None) -> BoolArray:
+def _drawn(explorer: Explorer, at: int, floor: float | None) -> BoolArray:
+    """Flag a model's detections from the floor up, and those that a card shows as evidence."""
+    model, suspects = explorer.models[at], explorer.suspects
     drawn = np.append(model.score >= (-np.inf if floor is None else floor), False)
     drawn[model.first_layer.finder] = drawn[model.places[model.types.fixers]] = True
+    drawn[model.first_layer.mistaken] = drawn[model.places[suspects.detection_rows[:, at]]] = True
     return drawn[:-1]
 
 

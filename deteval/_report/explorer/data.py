@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from deteval._analysis.audit.suspects import LIKELY, Suspects, find_suspects
+from deteval._analysis.audit.evidence import similar_labels
+from deteval._analysis.audit.suspects import KINDS, LIKELY, Suspects, find_suspects
 from deteval._analysis.comparable import checked_model, pair_objects, require_same_protocol
 from deteval._analysis.comparison.paired_detections import Placed, pair_detections
 from deteval._analysis.diagnosis.groups import Group, groups_of, size_groups
@@ -51,7 +52,7 @@ class Explorer:
         if len(results) == 2:
             self.counterparts = pair_objects(results[0], results[1], self.images)
         self.models = [PageModel(result, self.images, self.classes, limit) for result in results]
-        self.scores = parallel.map_all(lambda m: working_score(m.matched, settings), self.models)
+        self.scores = parallel.map_all(lambda m: working_score(m.deployed, settings), self.models)
         self._sizes = [size_groups(model.table) for model in self.models]
         self._slices = [
             groups_of(model.table, settings.slices, settings.slice_by)[0] for model in self.models
@@ -85,7 +86,7 @@ class Explorer:
             ],
             "models": [m.columns() | {"name": name, "score": score} for m, name, score in models],
             "counterparts": self.counterparts,
-            "suspects": self._suspect_columns(),
+            "suspects": self.suspect_columns,
             "twins": None if self.twins is None else self._ranks_in_image(self.twins),
         }
 
@@ -114,15 +115,41 @@ class Explorer:
         suspects = find_suspects(matched, results, self.images)
         return suspects.take(suspects.suspicion >= LIKELY)
 
-    def _suspect_columns(self) -> dict[str, Any]:
-        """Locate each suspect: a missing label by its best detection, others by A's object."""
+    @cached_property
+    def suspect_columns(self) -> dict[str, IndexArray]:
+        """Each suspect and its evidence, in the rows of the model with the most evidence.
+
+        `row` is the label, or the detection where a label is missing. `evidence` is the detection
+        that speaks against the label, or the label that it repeats, or -1.
+        """
         suspects = self.suspects
-        is_missing, row = suspects.object < 0, suspects.object.copy()
+        row, evidence = suspects.object.copy(), np.full(len(suspects.object), -1)
         for at, model in enumerate(self.models):
-            selected = is_missing & (suspects.best_model == at)
-            row[selected] = model.places[suspects.detection_rows[selected, at]]
-        columns = {"kind": suspects.kind, "model": suspects.best_model * is_missing, "row": row}
+            selected = suspects.best_model == at
+            evidence[selected] = model.places[suspects.detection_rows[selected, at]]
+            if at and self.counterparts is not None:
+                selected &= row >= 0
+                row[selected] = self.counterparts[row[selected]]
+        is_missing, is_repeat = suspects.object < 0, suspects.kind == KINDS.index("duplicate")
+        row[is_missing], evidence[is_missing] = evidence[is_missing], -1
+        if is_repeat.any():
+            evidence[is_repeat] = self._most_similar_labels()[row[is_repeat]]
+        columns = {
+            "kind": suspects.kind,
+            "model": suspects.best_model,
+            "row": row,
+            "evidence": evidence,
+        }
         return {name: column[row >= 0].astype(np.int32) for name, column in columns.items()}
+
+    def _most_similar_labels(self) -> IndexArray:
+        """Return, for each label of A, the label that has most nearly its shape, or -1."""
+        truth = self.models[0].table.truth
+        first, second, overlap = similar_labels(truth, self.protocol)
+        order = np.argsort(np.r_[overlap, overlap], kind="stable")
+        similar = np.full(len(truth), -1, np.int32)
+        similar[np.r_[first, second][order]] = np.r_[second, first][order]  # the last one stays
+        return similar
 
     @cached_property
     def _groups(self) -> list[dict[str, Group]]:

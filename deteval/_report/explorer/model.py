@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from deteval._analysis.audit.suspects import label_errors_of
 from deteval._analysis.diagnosis.error_types import (
     ErrorType,
     ErrorTypes,
@@ -24,12 +25,13 @@ from deteval._data import Classes, Images
 from deteval._data.ranking import rank
 from deteval._detection.matching.matcher import match_subset
 from deteval._detection.matching.table import Matches
-from deteval._detection.scores import DetectionScores
+from deteval._detection.scores import DetectionScores, as_deployed
 from deteval._utils import parallel
 from deteval._utils.arrays import IndexArray
 
 # A detection's outcome is the ErrorType of a false positive, or one of these.
 TRUE_POSITIVE, IGNORED = len(ErrorType) - 1, len(ErrorType)
+PAST_LIMIT = IGNORED + 1  # the reason for a miss that a detection past the protocol's limit finds
 
 Patch = dict[str, dict[str, NDArray[Any]]]  # for each column, the rows that change and their values
 
@@ -39,7 +41,7 @@ class MatchLayer(NamedTuple):
 
     outcome: NDArray[np.int8]  # (detection,)
     finder: IndexArray  # (object,): the true positive that found it, or -1
-    reason: NDArray[np.int8]  # (object,): the ErrorType of a missed one
+    reason: NDArray[np.int8]  # (object,): the ErrorType of a missed one, or PAST_LIMIT
     mistaken: IndexArray  # (object,): see `mistaken_by`
 
 
@@ -51,6 +53,9 @@ class PageModel:
     ) -> None:
         self.result, self.table = result, result.matches
         self.matched = MatchesAtIou.of(result, None)
+        self._unlimited = as_deployed(result)
+        is_same = self._unlimited is result
+        self.deployed = self.matched if is_same else MatchesAtIou.of(self._unlimited, None)
         truth, detections = self.table.truth, self.table.detections
         # Equal scores keep the order that AP gives them.
         self.rows = self.table.ranked[rank(self.table.outcomes.score).rows][:limit]
@@ -80,6 +85,7 @@ class PageModel:
             },
             "firstLayer": self.first_layer._asdict(),
             "matchedCount": len(self.table.ranked),
+            "pastLimitCount": len(self.deployed.table.ranked) - len(self.table.ranked),
         }
 
     def layers(self, groups: Sequence[Group | None]) -> dict[str, Any]:
@@ -97,6 +103,7 @@ class PageModel:
         return {
             "layers": [_patch(*pair) for pair in pairwise([self.first_layer, *layers])],
             "groups": parallel.map_all(members, groups),
+            "doubts": self._doubts(),
         }
 
     def nearest(self, iou: float) -> tuple[Nearest, Nearest]:
@@ -105,13 +112,23 @@ class PageModel:
             self._nearest[floor] = nearest_objects(self.matched, floor, with_true_positives=True)
         return self._nearest[floor]
 
+    def _doubts(self) -> dict[str, IndexArray]:
+        """Return the confident detections that the advice counts, and the label under each."""
+        doubts = label_errors_of(self.deployed, self._unlimited, None)
+        row = self.places[doubts.detection]
+        return {"row": row[row >= 0], "object": doubts.object[row >= 0].astype(np.int32)}
+
     def _types(self, matched: MatchesAtIou) -> ErrorTypes:
         iou = matched.iou
         return error_types(matched, *self.nearest(iou), checked_background_iou(None, iou))
 
     def _layer(self, matched: MatchesAtIou, types: ErrorTypes) -> MatchLayer:
         mistaken = self.places[mistaken_by(matched, self.nearest(matched.iou)[1])]
-        return MatchLayer(*self._outcomes(matched.matches, types.kind), types.object_type, mistaken)
+        reason = types.object_type
+        if self.deployed is not self.matched:
+            is_past = matched.matches.missed & ~self.deployed.table.at(matched.iou).missed
+            reason = np.where(is_past, np.int8(PAST_LIMIT), reason)
+        return MatchLayer(*self._outcomes(matched.matches, types.kind), reason, mistaken)
 
     def _outcomes(
         self, matches: Matches, kind: NDArray[np.int8]

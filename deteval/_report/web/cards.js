@@ -10,7 +10,7 @@ import {
   wholeRegion,
 } from "deteval/drawing.js";
 import { amount, capitalised, letter } from "deteval/format.js";
-import { Fate, titleOfSuspect } from "deteval/kinds.js";
+import { Fate } from "deteval/kinds.js";
 import { isListed, listsOf } from "deteval/listing.js";
 import { captionOf, explain, marksOf } from "deteval/marks.js";
 import { link, markKey } from "deteval/selection.js";
@@ -44,14 +44,7 @@ export function card(view, item, width) {
     fill(frames, panes);
     const problem =
       scene.problem && html("i", { class: "problem" }, `${capitalised(scene.problem)}.`);
-    const doubt = item.code !== undefined && html("b", {}, `Label: ${titleOfSuspect(item.code)}?`);
-    fill(
-      words,
-      doubt,
-      plan.words,
-      html("bdi", { class: "file" }, view.data.images[item.image]),
-      problem,
-    );
+    fill(words, plan.words, html("bdi", { class: "file" }, view.data.images[item.image]), problem);
   });
   return { element, ready };
 }

@@ -6,7 +6,7 @@ import { amount } from "deteval/format.js";
 import { link } from "deteval/selection.js";
 
 const NAMED = 14;
-const [BACKGROUND, OTHERS] = [-1, -2];
+const [NO_MATCH, OTHERS] = [-1, -2];
 
 export function showConfusion(view) {
   const { data, selection } = view;
@@ -15,12 +15,12 @@ export function showConfusion(view) {
   const byPriority = [...cells.filter(isMixUp), ...cells].flatMap((cell) => cell.slice(0, 2));
   const present = [...new Set([...selection.classes, ...byPriority])].filter((label) => label >= 0);
   const named = present.slice(0, NAMED).sort((one, other) => one - other);
-  const axis = [...named, ...(present.length > NAMED ? [OTHERS] : []), BACKGROUND];
+  const axis = [...named, ...(present.length > NAMED ? [OTHERS] : []), NO_MATCH];
   const place = (label) => axis.indexOf(axis.includes(label) ? label : OTHERS);
   const counts = axis.map(() => axis.map(() => 0));
   for (const [truth, detected, count] of cells) counts[place(truth)][place(detected)] += count;
   const others = `${amount(present.length - NAMED)} more`;
-  const title = (label) => data.classes[label] ?? (label === OTHERS ? others : "background");
+  const title = (label) => data.classes[label] ?? (label === OTHERS ? others : "no match");
   const heads = axis.map((label) => html("th", { scope: "col" }, html("span", {}, title(label))));
   const rows = axis.map((truth, row) => {
     const total = sum(counts[row]);
@@ -43,10 +43,10 @@ export function showConfusion(view) {
 /** True class, detected class and count of the cells that involve a chosen class, largest first. */
 function cellsOf(view) {
   const width = view.data.classes.length + 1;
-  const [counts, onBackground] = [new Map(), new Int32Array(width)];
+  const [counts, unmatched] = [new Map(), new Int32Array(width)];
   const { isChosen } = view;
   visitConfusion(view.state(), (truth, detected) => {
-    if (truth < 0) onBackground[detected] += isChosen[detected];
+    if (truth < 0) unmatched[detected] += isChosen[detected];
     else if (isChosen[truth] || (detected >= 0 && isChosen[detected])) {
       const key = truth * width + detected + 1;
       counts.set(key, (counts.get(key) ?? 0) + 1);
@@ -57,8 +57,8 @@ function cellsOf(view) {
     (key % width) - 1,
     count,
   ]);
-  onBackground.forEach((count, label) => {
-    if (count) cells.push([BACKGROUND, label, count]);
+  unmatched.forEach((count, label) => {
+    if (count) cells.push([NO_MATCH, label, count]);
   });
   return cells.sort((one, other) => other[2] - one[2]);
 }

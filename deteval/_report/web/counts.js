@@ -61,7 +61,7 @@ export function definedMean(values) {
 
 /**
  * Call `visit(truth, detected, side, row)` once for each object that counts, and for each false
- * alarm that is not an object's mistaken class. The background is -1.
+ * alarm that is not an object's mistaken class. No match is -1.
  */
 export function visitConfusion({ model, layer, fates, kept }, visit) {
   const { outcome, mistaken } = layer;

@@ -3,7 +3,7 @@
 import { card } from "deteval/cards.js";
 import { byId, fill, html, name } from "deteval/dom.js";
 import { amount, counted } from "deteval/format.js";
-import { kindsOf } from "deteval/kinds.js";
+import { chosenKind, kindsOf } from "deteval/kinds.js";
 import { firstImages, firstItems, listsOf } from "deteval/listing.js";
 import { link } from "deteval/selection.js";
 
@@ -34,12 +34,15 @@ export function showGallery(view, length = view.data.pageLength) {
     ? `${amount(items.length)} of ${whole} shown, ${orderOf(view)}.`
     : "There are none.";
   const absent = total - drawable;
-  const ignored = [isChange && "model", view.selection.cell && "classes"];
+  const { suspects, isOfAdvice } = chosenKind(view);
+  const ignored = [(isChange || suspects) && "model", view.selection.cell && "classes"];
+  if (suspects || isOfAdvice) ignored.push("slice", "size", "iou", "score");
   fill(
     byId("gallery-note"),
     html("span", { id: "shown" }, shown),
     absent > 0 &&
       ` This file does not hold the shapes of ${amount(absent)}; deteval view shows all.`,
+    (suspects || isOfAdvice) && " No size, slice or threshold changes this list.",
     html("span", { class: "scope" }, name(view.describe(...ignored))),
   );
   const step = Math.max(length, 2 * view.data.pageLength);
@@ -58,8 +61,10 @@ export function showGallery(view, length = view.data.pageLength) {
 export function titleOf({ data, selection: { kind, cell } }) {
   if (cell) {
     const [truth, detected] = cell.map((label) => data.classes[label]);
-    if (cell[0] < 0) return `Background detected as ${detected}`;
-    return cell[1] < 0 ? `${truth}, not detected` : `${truth}, detected as ${detected}`;
+    if (cell[0] < 0) return `${detected} detections that match no label`;
+    return cell[1] < 0
+      ? `${truth} labels that match no detection`
+      : `${truth}, detected as ${detected}`;
   }
   const { title, parent } = kindsOf(data)[kind];
   return parent ? `${kindsOf(data)[parent].title}: ${title.toLowerCase()}` : title;
@@ -78,7 +83,7 @@ function orderOf(view) {
   const order =
     view.selection.layout === "images"
       ? "those with the most"
-      : kindsOf(view.data)[view.selection.kind].suspects
+      : chosenKind(view).suspects
         ? "the likeliest of each kind"
         : firsts.filter(Boolean).join(" and ");
   return `${order} first${view.source.lacksSomePictures ? " among those with a picture" : ""}`;

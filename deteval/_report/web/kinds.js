@@ -17,12 +17,16 @@ export const Fate = {
   LOCALISATION: 1,
   LOW_SCORE: 2,
   MISSED: 3,
-  FOUND: 4,
-  IGNORED: 5,
+  PAST_LIMIT: 4,
+  FOUND: 5,
+  IGNORED: 6,
 };
 
+/** The audit's kinds of label error. */
+export const Suspicion = { MISSING: 0, MISLABELLED: 1, LOOSE: 2, SPURIOUS: 3, REPEATED: 4 };
+
 const ALARMS = [0, 1, 2, 3, 4];
-const MISSES = [0, 1, 2, 3];
+const MISSES = [0, 1, 2, 3, 4];
 
 const KINDS = {
   errors: { title: "All errors", outcomes: ALARMS, fates: MISSES },
@@ -36,7 +40,12 @@ const KINDS = {
   "low-score": miss("Low score", "found, but below the threshold", Fate.LOW_SCORE),
   "loosely-placed": miss("Loosely placed", "detected with too little overlap", Fate.LOCALISATION),
   "wrong-class": miss("Wrong class", "detected as something else", Fate.CLASSIFICATION),
-  missed: miss("Missed", "no detection near enough to mend", Fate.MISSED),
+  missed: miss("Missed", "no detection is near enough, or another label took it", Fate.MISSED),
+  "past-limit": miss(
+    "Past the limit",
+    "found only by a detection past the protocol’s limit, which is not scored",
+    Fate.PAST_LIMIT,
+  ),
   hits: { title: "Hits", fates: [Fate.FOUND], tone: "hit" },
   objects: { title: "All objects", fates: [...MISSES, Fate.FOUND] },
 };
@@ -61,8 +70,11 @@ const LABEL_ERRORS = {
   repeated: suspect("Repeated", "another label has nearly its shape", 4),
 };
 
+/** What one model's advice counts. Only the advice links to it. */
+const DOUBTS = { title: "Confident detections whose labels need a check", isOfAdvice: true };
+
 export function kindsOf(data) {
-  return { ...(data.models.length > 1 && CHANGES), ...KINDS, ...LABEL_ERRORS };
+  return { ...(data.models.length > 1 && CHANGES), ...KINDS, ...LABEL_ERRORS, doubts: DOUBTS };
 }
 
 export function kindOfOutcome(outcome) {
@@ -73,8 +85,13 @@ export function kindOfFate(fate) {
   return Object.values(KINDS).find((kind) => kind.parent && kind.fates?.[0] === fate);
 }
 
-export function titleOfSuspect(code) {
-  return Object.values(LABEL_ERRORS)[code + 1].title.toLowerCase();
+export function kindOfSuspect(code) {
+  return Object.values(LABEL_ERRORS)[code + 1];
+}
+
+/** The kind that is listed, or none if a cell of the matrix is. */
+export function chosenKind({ data, selection }) {
+  return selection.cell ? {} : kindsOf(data)[selection.kind];
 }
 
 function alarm(title, meaning, outcome) {

@@ -1,7 +1,7 @@
 // The objects and detections that the selection names, in the order in which they matter.
 
 import { sum, visitConfusion } from "deteval/counts.js";
-import { kindsOf } from "deteval/kinds.js";
+import { kindsOf, Suspicion } from "deteval/kinds.js";
 import { Held } from "deteval/source.js";
 import { remember } from "deteval/view.js";
 
@@ -15,6 +15,7 @@ export function listsOf(view) {
     const chosen = kindsOf(view.data)[kind];
     if (cell) return { lists: inCell(view, cell), isChange: false };
     if (chosen.suspects) return { lists: ofSuspects(view, chosen.suspects), isChange: false };
+    if (chosen.isOfAdvice) return { lists: ofDoubts(view), isChange: false };
     if (!chosen.changes) return { lists: ofKind(view, chosen), isChange: false };
     const lists = chosen.changes.map((change) => ({
       model: change === "goneAlarms" ? 0 : 1,
@@ -38,10 +39,10 @@ export function firstItems(view, length) {
     });
     drawable += sum(queues.map((rows) => rows.length));
     for (let at = 0; items.length < Math.min(length, drawable); at++) {
-      lists.forEach(({ model, side, code }, list) => {
+      lists.forEach(({ model, side }, list) => {
         const row = queues[list][at];
         if (row === undefined || items.length === length) return;
-        items.push({ model, side, row, code, image: view.data.models[model][side].image[row] });
+        items.push({ model, side, row, image: view.data.models[model][side].image[row] });
       });
     }
   }
@@ -51,13 +52,22 @@ export function firstItems(view, length) {
 /** Up to `length` images, from the one with the most items. */
 export function firstImages(view, length) {
   const counts = new Int32Array(view.data.images.length);
+  const models = new Int8Array(counts.length); // each image is drawn with a model that lists it
   for (const { model, side, rows } of listsOf(view).lists) {
     const images = view.data.models[model][side].image;
-    for (let at = 0; at < rows.length; at++) counts[images[rows[at]]]++;
+    for (let at = 0; at < rows.length; at++) {
+      counts[images[rows[at]]]++;
+      models[images[rows[at]]] = model;
+    }
   }
   const all = [...counts.keys()].filter((image) => counts[image]);
   const items = all
-    .map((image) => ({ image, count: counts[image], held: view.source.heldOf(image) }))
+    .map((image) => ({
+      image,
+      model: models[image],
+      count: counts[image],
+      held: view.source.heldOf(image),
+    }))
     .filter(({ held }) => held)
     .sort((one, other) => other.held - one.held || other.count - one.count);
   return { items: items.slice(0, length), drawable: items.length, total: all.length };
@@ -82,12 +92,18 @@ export function ofSuspects({ data, isChosen }, codes) {
   const { kind, model: speaker, row } = data.suspects;
   return codes.flatMap((code) =>
     data.models.map((own, model) => {
-      const side = code === 0 ? "detections" : "objects";
+      const side = code === Suspicion.MISSING ? "detections" : "objects";
       const isWanted = (each, at) =>
         kind[at] === code && speaker[at] === model && isChosen[own[side].label[each]];
-      return { model, side, code, rows: [...row].filter(isWanted) };
+      return { model, side, rows: [...row].filter(isWanted) };
     }),
   );
+}
+
+function ofDoubts(view) {
+  const { doubts, detections } = view.state().model;
+  const rows = [...doubts.row].filter((row) => view.isChosen[detections.label[row]]);
+  return asLists(view, rows, []);
 }
 
 function ofKind(view, { outcomes = [], fates = [] }) {

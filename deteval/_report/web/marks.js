@@ -1,5 +1,6 @@
 // The marks of one model on one image: what each is, what it is tied to, and that in words.
 
+import { addEvidence, overlapOf } from "deteval/evidence.js";
 import { scoreText } from "deteval/format.js";
 import { Fate, kindOfFate, kindOfOutcome, Outcome } from "deteval/kinds.js";
 import { markKey } from "deteval/selection.js";
@@ -27,12 +28,12 @@ export function marksOf(view, scene, index) {
   for (const object of objects.values()) {
     const finder = detections.get(layer.finder[object.row]);
     if (!finder) continue;
-    const pairs = [finder.shape.same, ...(finder.shape.more ?? [])];
-    const overlap = pairs.find((pair) => pair?.[0] === object.row)?.[1];
+    const overlap = overlapOf(finder, object);
     Object.assign(object, { partner: finder, overlap });
     Object.assign(finder, { partner: object, overlap });
   }
   for (const detection of detections.values()) tie(detection, objects); // from the highest score
+  addEvidence(view, index, objects, detections);
   return [...objects.values(), ...detections.values()];
 }
 
@@ -69,6 +70,15 @@ export function explain(view, mark) {
   const reached =
     overlap === undefined ? "" : `${overlapName} ${overlap.toFixed(3)}, needs ${view.iou}`;
   const said = (kind, ...facts) => ({ kind, detail: facts.filter(Boolean).join("; ") });
+  if (mark.finding) {
+    const shown =
+      partner &&
+      (partner.side === "objects"
+        ? `label: ${partner.className}`
+        : `detection: ${captionOf(view, partner)}`);
+    const measured = overlap !== undefined && `${overlapName} ${overlap.toFixed(3)}`;
+    return said(mark.finding.kind, mark.finding.why, shown, measured);
+  }
   if (mark.side === "objects") {
     const by = partner && `detected as ${captionOf(view, partner)}`;
     if (mark.fate === Fate.IGNORED) return said("Ignored", "it need not be found");
@@ -76,7 +86,8 @@ export function explain(view, mark) {
     const kind = kindOfFate(mark.fate);
     const why = mark.fate === Fate.LOW_SCORE && `needs a score of ${view.selection.score}`;
     const title = mark.fate === Fate.MISSED ? "Miss" : `Miss: ${kind.title.toLowerCase()}`;
-    return said(title, by || kind.meaning, why, reached);
+    const alone = mark.fate === Fate.MISSED ? "no detection is near enough" : kind.meaning;
+    return said(title, by || alone, why, reached);
   }
   const on = partner && `on a label of ${partner.className}`;
   if (mark.outcome === Outcome.IGNORED) return said("Ignored", "neither a hit nor a false alarm");

@@ -3,8 +3,11 @@
 
 import { Fate, Outcome } from "deteval/kinds.js";
 
+const PAST_LIMIT = Outcome.IGNORED + 1; // the one reason for a miss that is no type of error
+
 /** Add to a model the layer of each threshold, and the members of each group. */
-export function addLayers(model, { layers, groups }, imageCount) {
+export function addLayers(model, { layers, groups, doubts }, imageCount) {
+  model.doubts = doubts;
   let previous = model.firstLayer;
   model.layers = layers.map((patch) => {
     const [reason, mistaken] = [previous.reason.slice(), new Int32Array(previous.mistaken)];
@@ -57,6 +60,7 @@ export function fatesOf({ finder, reason, weight }, kept) {
   for (let row = 0; row < fates.length; row++) {
     if (!weight[row]) fates[row] = Fate.IGNORED;
     else if (finder[row] >= 0) fates[row] = finder[row] < kept ? Fate.FOUND : Fate.LOW_SCORE;
+    else if (reason[row] === PAST_LIMIT) fates[row] = Fate.PAST_LIMIT;
     else if (reason[row] === Outcome.CLASSIFICATION) fates[row] = Fate.CLASSIFICATION;
     else if (reason[row] === Outcome.LOCALISATION) fates[row] = Fate.LOCALISATION;
     else fates[row] = reason[row] < 0 ? Fate.LOW_SCORE : Fate.MISSED; // its finder is not held

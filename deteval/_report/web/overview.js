@@ -43,14 +43,19 @@ export function showFigures(view) {
       counted(totals.objects, "object"),
     ]),
   );
-  const { score } = data.models[selection.model];
+  const { score, pastLimitCount } = data.models[selection.model];
   const whose = data.models.length > 1 ? ` for ${letter(selection.model)}` : "";
   const offer = score !== selection.score && [
     `The working threshold${whose} is `,
     link(view, { score }, {}, String(score)),
     ".",
   ];
-  fill(byId("figures-scope"), html("span", { class: "scope" }, name(view.describe())), offer);
+  const limit =
+    pastLimitCount > 0 &&
+    ` These figures leave out ${counted(pastLimitCount, "detection")} past the protocol’s limit. ` +
+      "The threshold, and the precision and recall of the advice, count all.";
+  const scope = html("span", { class: "scope" }, name(view.describe()));
+  fill(byId("figures-scope"), scope, offer, limit);
 }
 
 export function showKinds(view) {
@@ -63,7 +68,9 @@ export function showKinds(view) {
       ...outcomes.map((code) => totals.outcomes[code]),
       ...fates.map((code) => totals.fates[code]),
     ]);
+  const hasLimit = view.data.models.some((model) => model.pastLimitCount > 0);
   const rows = Object.entries(kinds).map(([key, kind]) => {
+    if (kind.isOfAdvice || (key === "past-limit" && !hasLimit)) return null;
     const count = countOf(kind);
     const isCurrent = key === view.selection.kind && !view.selection.cell;
     const classes = [kind.parent ? "part" : "whole", !count && "none"].filter(Boolean).join(" ");

@@ -15,7 +15,7 @@ export function defaultSelection(data) {
     iou: data.firstIou,
     score: data.score,
     kind: data.models.length > 1 ? "broke" : "errors",
-    cell: null, // a true and a detected class, of which NONE is the background
+    cell: null, // a true and a detected class, of which NONE stands for no match
     layout: "crops",
     image: NONE, // the one that is open
     focus: "", // the mark that is chosen on it: see `markKey`
@@ -87,7 +87,7 @@ export function addressOf(data, selection) {
 /** A link to the selection with these changes. One that names objects scrolls to them. */
 export function link(view, changes, attributes, ...children) {
   const selection = { ...view.selection, image: NONE, focus: "", ...changes };
-  if ("kind" in changes) selection.cell = null;
+  if ("kind" in changes || "classes" in changes) selection.cell = null;
   const showsObjects = "kind" in changes || Boolean(changes.cell);
   const marks = { href: addressOf(view.data, selection), "data-reveal": showsObjects };
   return html("a", { ...marks, "data-key": JSON.stringify(changes), ...attributes }, children);

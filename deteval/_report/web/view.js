@@ -30,7 +30,9 @@ export class View {
 
   /** Whether it needs data that is still on its way. */
   get isWaiting() {
-    return !this.hasLayers && (this.groups.length > 0 || this.selection.iou !== this.data.firstIou);
+    const { iou, kind } = this.selection;
+    const needsLayers = this.groups.length > 0 || iou !== this.data.firstIou || kind === "doubts";
+    return needsLayers && !this.hasLayers;
   }
 
   /** One model's outcomes and fates, and how many of its detections reach the score. */
