@@ -110,6 +110,31 @@ def test_poses_without_keypoints_are_no_repeats(report_on):
     assert "Scores are fractions" not in tab.text("footer")
 
 
+@pytest.mark.parametrize("browser_name", ["chromium", "firefox"])
+def test_a_pose_with_its_sides_swapped(report_on):
+    x, y = np.r_[150, np.tile([190, 110], 8)], np.r_[100, np.repeat(np.arange(110, 190, 10), 2)]
+    points = np.c_[x, y, np.full(17, 2)]
+    swapped, shifted = points.copy(), points.copy()
+    swapped[5:, 0] = 300 - x[5:]  # the 12 joints below the head
+    shifted[5:, 1] += 100
+    pose = {"keypoints": points.ravel().tolist(), "num_keypoints": 17, "area": 9000}
+    found = [
+        {"image_id": image, "category_id": CAT, "keypoints": joints.ravel().tolist(), "score": 0.9}
+        for image, joints in ((1, swapped), (2, shifted))
+    ]
+    truth = truth_of([label(CAT, image=image, **pose) for image in (1, 2)])
+    tab = report_on(deteval.evaluate(truth, found, iou_type="keypoints"), score=0.5)
+    first, second = tab.select(kind="alarms").texts(".card .words")
+    assert "needs 0.5; left and right are swapped; 12 joints off" in first
+    assert "needs 0.5; 12 joints off" in second
+    tab.click(".card")
+    drawn = [
+        tab.page.get_attribute(f"#stage .detections .joints.{kind}", "d").count("M")
+        for kind in ("left", "right", "off")
+    ]
+    assert drawn == [8, 8, 12]
+
+
 def test_two_models_share_one_threshold_and_the_verdict_says_what_got_worse(report_on, demo):
     better = json.loads(demo[1].with_name("dt_b.json").read_text())
     for row in better:

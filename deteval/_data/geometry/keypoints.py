@@ -87,9 +87,7 @@ class KeypointGeometry(Geometry):
         self, truth: GroundTruth, detections: Detections, rules: OverlapRules, floor: float
     ) -> Overlap:
         detected, labelled = cast(Keypoints, detections.shapes), cast(Keypoints, truth.shapes)
-        by_box = is_missing(truth.stated_area) & (rules.keypoint_scale == "area_or_box")
-        by_box |= rules.keypoint_scale == "box"
-        areas = np.where(by_box, box_areas(truth.boxes) * BOX_TO_BODY, truth.area)
+        areas = scale_areas(truth, rules)
         poses = ObjectKeypoints(labelled, truth.boxes, areas, sigmas_for(rules, labelled.per_row))
         unmatchable = labelled.unlabelled & (not rules.ignore_unlabelled)
 
@@ -110,7 +108,7 @@ class KeypointGeometry(Geometry):
         """Draw each row's stated box too, because it may have few points, or none."""
         poses = cast(Keypoints, rows.shapes).points[chosen]
         is_truth = isinstance(rows, GroundTruth)
-        shown: Any = poses[..., 2] > 0 if is_truth else poses[..., :2].any(axis=2)
+        shown: Any = shown_points(poses, is_truth)
         points, bones = [], []
         for pose, is_shown, label in zip(poses[..., :2], shown, rows.label[chosen], strict=True):
             links = _skeleton(rows.classes.fields[label], len(pose))
@@ -121,6 +119,18 @@ class KeypointGeometry(Geometry):
             if not boxes[at, :2].any():  # the extent of its points, with absent ones at 0, 0
                 boxes[at] = *points[at].min(axis=0), *np.ptp(points[at], axis=0)
         return Drawing(boxes, points=points, bones=bones)
+
+
+def scale_areas(truth: GroundTruth, rules: OverlapRules) -> FloatArray:
+    """Return the area that scales each object's keypoint similarity."""
+    by_box = is_missing(truth.stated_area) & (rules.keypoint_scale == "area_or_box")
+    by_box |= rules.keypoint_scale == "box"
+    return np.where(by_box, box_areas(truth.boxes) * BOX_TO_BODY, truth.area)
+
+
+def shown_points(poses: FloatArray, is_truth: bool) -> BoolArray:
+    """Flag the keypoints that are labelled or, of a detection, that do not lie at 0, 0."""
+    return np.asarray(poses[..., 2] > 0 if is_truth else poses[..., :2].any(axis=2))
 
 
 def _skeleton(category: Mapping[str, Any], n_keypoints: int) -> IndexArray:

@@ -12,6 +12,7 @@ from deteval._data.ranking import group_rows
 from deteval._data.regions import distinct_regions, region_flags
 from deteval._report.explorer.data import Explorer
 from deteval._report.explorer.model import TRUE_POSITIVE, PageModel
+from deteval._report.explorer.poses import Poses
 from deteval._report.pictures import Picture
 from deteval._utils.arrays import BoolArray, FloatArray, IndexArray, take_ragged
 
@@ -84,6 +85,7 @@ class _Shapes:
             _grouped(model.object_image, ~is_copy, ~is_found, n_images),
             _grouped(model.image, shown, is_error, n_images),
         ]
+        self._poses = Poses(model.table) if explorer.protocol.iou_type == "keypoints" else None
         pairs = model.table.pairs
         self._paired = model.places[model.table.ranked[pairs.position]] + 1  # 0: it is not held
         self._pairs = group_rows(self._paired, len(model.rows) + 1)
@@ -116,9 +118,20 @@ class _Shapes:
                 drawing = table.protocol.geometry.draw(table.detections, self._model.rows[chosen])
                 shapes = _shapes(drawing, scale)
                 self._add_overlaps(shapes, chosen)
+            self._add_joints(shapes, chosen, is_truth=side == "objects")
             for at, row, shape in zip(owner.tolist(), chosen.tolist(), shapes, strict=True):
                 scenes[at][side][row] = shape
         return scenes
+
+    def _add_joints(self, shapes: list[dict[str, Any]], chosen: IndexArray, is_truth: bool) -> None:
+        """Add the sides of poses, and compare detections with the nearest object of their class."""
+        if self._poses is None:
+            return
+        model = self._model
+        rows = chosen if is_truth else model.rows[chosen]
+        self._poses.add_sides(shapes, rows, is_truth)
+        if not is_truth:
+            self._poses.add_errors(shapes, rows, model.nearest(model.matched.iou)[0].object[rows])
 
     def _add_overlaps(self, shapes: list[dict[str, Any]], places: IndexArray) -> None:
         """Add each detection's nearest objects of its class and of others, and all it may match."""

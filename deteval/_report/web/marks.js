@@ -1,7 +1,7 @@
 // The marks of one model on one image: what each is, what it is tied to, and that in words.
 
 import { addEvidence, overlapOf } from "deteval/evidence.js";
-import { scoreText } from "deteval/format.js";
+import { counted, scoreText } from "deteval/format.js";
 import { Fate, kindOfFate, kindOfOutcome, Outcome } from "deteval/kinds.js";
 import { markKey } from "deteval/selection.js";
 
@@ -68,7 +68,8 @@ export function explain(view, mark) {
   const { overlapName } = view.data;
   const { partner, overlap } = mark;
   const reached =
-    overlap === undefined ? "" : `${overlapName} ${overlap.toFixed(3)}, needs ${view.iou}`;
+    overlap !== undefined &&
+    [`${overlapName} ${overlap.toFixed(3)}, needs ${view.iou}`, ...faultsOfPose(mark)].join("; ");
   const said = (kind, ...facts) => ({ kind, detail: facts.filter(Boolean).join("; ") });
   if (mark.finding) {
     const shown =
@@ -77,7 +78,7 @@ export function explain(view, mark) {
         ? `label: ${partner.className}`
         : `detection: ${captionOf(view, partner)}`);
     const measured = overlap !== undefined && `${overlapName} ${overlap.toFixed(3)}`;
-    return said(mark.finding.kind, mark.finding.why, shown, measured);
+    return said(mark.finding.kind, mark.finding.why, shown, measured, ...faultsOfPose(mark));
   }
   if (mark.side === "objects") {
     const by = partner && `detected as ${captionOf(view, partner)}`;
@@ -98,6 +99,15 @@ export function explain(view, mark) {
   const none =
     mark.outcome === Outcome.BACKGROUND && `no ${overlapName} above 0.1, needs ${view.iou}`;
   return said(`False alarm: ${kind.title.toLowerCase()}`, where, none || reached);
+}
+
+/** A pose is compared only with the nearest label of its class. */
+function faultsOfPose(mark) {
+  const [detection, object] = mark.side === "objects" ? [mark.partner, mark] : [mark, mark.partner];
+  const { off, isSwapped, same } = detection?.shape ?? {};
+  if (!off?.length || same[0] !== object?.row) return [];
+  const joints = `${counted(off.length, "joint")} off`;
+  return isSwapped ? ["left and right are swapped", joints] : [joints];
 }
 
 function toneOfFate(fate) {

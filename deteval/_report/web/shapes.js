@@ -25,7 +25,17 @@ export function drawShape(shape, frame, isStrong) {
   if (!shape.points) return line(box, "target");
   const bones = inGroups(shape.bones, 4).map((bone) => `M${bone}`);
   const points = inGroups(shape.points, 2).map((point) => `M${point}h0`);
-  return [line(box, "extent"), line(bones.join("")), line(points.join(""), "points"), target];
+  const joints = (kind, isOne) =>
+    isStrong && svg("path", { class: `joints ${kind}`, d: points.filter(isOne).join("") });
+  return [
+    line(box, "extent"),
+    line(bones.join("")),
+    joints("off", (_, at) => shape.off?.includes(at)),
+    line(points.join(""), "points"),
+    joints("left", (_, at) => shape.sides[at] === "l"),
+    joints("right", (_, at) => shape.sides[at] === "r"),
+    target,
+  ];
 }
 
 function inGroups(values, size) {
