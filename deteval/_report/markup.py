@@ -55,6 +55,7 @@ def page(
         title=title or " against ".join(reversed(names)),
         names=names,
         result=result,
+        has_joints=explorer.has_joints,
         truth=shortest_endings([result.matches.truth.origin.name])[0],
         styles=b"".join(text for name, text in sources.items() if name.endswith(".css")).decode(),
         import_map={"imports": modules},

@@ -35,9 +35,9 @@ def test_the_command_writes_what_the_other_commands_say(cli, demo, tmp_path):
     files, page = (*demo, demo[1].with_name("dt_b.json")), tmp_path / "out" / "r.html"
     flags = ("--resamples", 100, "--json", "-")
     shown = cli("report", *files, "-o", page, "--precision", 0.9, *flags).json
-    assert shown["compare"] == cli("compare", *files, *flags).json
     first = shown["models"][0]
     cut = first["thresholds"]["overall"]["printed"]
+    assert shown["compare"] == cli("compare", *files, *flags, "--score", cut).json
     assert first["diagnose"] == cli("diagnose", *demo, "--score", cut, "--json", "-").json
     assert first["thresholds"] == cli("thresholds", *demo, "--precision", 0.9, "--json", "-").json
     html = page.read_text("utf-8")

@@ -17,6 +17,7 @@ from deteval._analysis.diagnosis.groups import Group, groups_of, size_groups
 from deteval._analysis.short_paths import PathShortener, shortest_endings
 from deteval._data import Classes, Id, Images
 from deteval._data.ranking import places_in_group
+from deteval._data.shapes.keypoints import Keypoints
 from deteval._detection.scores import DetectionScores
 from deteval._report.analyses import PageSettings, working_score
 from deteval._report.explorer.model import PageModel
@@ -62,6 +63,10 @@ class Explorer:
     def score(self) -> float:
         """The score threshold at which the page opens, which is the same for both models."""
         return self.scores[0]
+
+    @property
+    def has_joints(self) -> bool:
+        return self.protocol.geometry.shape_type is Keypoints
 
     def picture_folder(self, folder: PathLike) -> PictureFolder:
         return PictureFolder(folder, self.models[0].table.truth, self.images.ids)

@@ -85,7 +85,7 @@ class _Shapes:
             _grouped(model.object_image, ~is_copy, ~is_found, n_images),
             _grouped(model.image, shown, is_error, n_images),
         ]
-        self._poses = Poses(model.table) if explorer.protocol.iou_type == "keypoints" else None
+        self._poses = Poses(model.table) if explorer.has_joints else None
         pairs = model.table.pairs
         self._paired = model.places[model.table.ranked[pairs.position]] + 1  # 0: it is not held
         self._pairs = group_rows(self._paired, len(model.rows) + 1)
