@@ -10,7 +10,6 @@ from typing import Any
 from deteval._detection.pipeline import ScoringOptions
 from deteval._models.names import FORMS
 from deteval._utils.display import as_lines
-from deteval._utils.errors import InputError
 from deteval._utils.files import hold_if_pipe
 from deteval._utils.outputs import CHART
 from deteval.cli.models import named_paths
@@ -39,7 +38,6 @@ _OPTIONS = (
     *("accuracy", "cost", *(f"max_{name}" for name in COSTS)),
     *("device", "batch", "input_size", "min_score", "warmup", "runs", "save", "overwrite"),
 )
-_CHART_SUFFIXES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -96,8 +94,10 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _check_outputs(arguments: argparse.Namespace, source: str, keywords: dict[str, Any]) -> None:
     """Raise, before any model runs, whatever writing the chart or the JSON would raise."""
-    if (chart := arguments.output) and not chart.lower().endswith(_CHART_SUFFIXES):
-        raise InputError(f"Cannot draw {chart}: end the name with .png, .svg, .pdf or .jpg.")
+    if chart := arguments.output:
+        from deteval.plots._style import chart_suffix
+
+        chart_suffix(chart)
     models = parse_models(arguments.models).values()
     inputs = [source, *named_paths(arguments), *(name.path for name in models)]
     if arguments.overwrite:  # without it, no picture can be replaced anyway

@@ -109,11 +109,17 @@ def legend_below(ax: Axes) -> None:
     )  # fmt: skip
 
 
-def save_figure(figure: Any, path: PathLike) -> None:
-    """Write a figure atomically, in the format given by the file extension."""
+def chart_suffix(path: PathLike) -> str:
+    """Return the extension that decides a chart's format, or raise if it names none."""
     suffix = Path(path).suffix.lower()
     if suffix not in (".png", ".svg", ".pdf", ".jpg", ".jpeg"):
         raise InputError(f"Cannot draw {path}: end the name with .png, .svg, .pdf or .jpg.")
+    return suffix
+
+
+def save_figure(figure: Any, path: PathLike) -> None:
+    """Write a figure atomically, in the format given by the file extension."""
+    suffix = chart_suffix(path)
     # The mark tells the guard of outputs that a later chart may replace this one.
     is_jpeg = suffix in (".jpg", ".jpeg")
     mark: Any = {"pil_kwargs": {"comment": CHART_MARK}}
