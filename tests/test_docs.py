@@ -4,6 +4,7 @@ import doctest
 import importlib
 import os
 import re
+import runpy
 import shlex
 import shutil
 import subprocess
@@ -87,6 +88,11 @@ def test_docstrings(name):
     outcome = doctest.testmod(importlib.import_module(name), optionflags=FLAGS)
     assert outcome.attempted > 0
     assert outcome.failed == 0
+
+
+def test_the_generated_parts_are_up_to_date():
+    for path, text in runpy.run_path(ROOT / "docs" / "generate.py")["pages"]().items():
+        assert path.read_text("utf-8") == text, "run docs/generate.py"
 
 
 def test_the_contents_list_every_page():

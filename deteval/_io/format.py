@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from deteval._data import Annotations, Conventions, GroundTruth
 from deteval._io.formats import FORMATS
-from deteval._io.options import SourceOptions
+from deteval._io.options import Role, SourceOptions
 from deteval._utils.choices import Coordinates, IouType, ShapeKind
 from deteval._utils.errors import InputError, Log, short_repr
 from deteval._utils.files import open_binary, reporting_os_errors
@@ -151,6 +151,9 @@ class Format(NamedTuple):
     # For "gt" or "dt": a pattern for the paths of its files in a tree of folders of its own.
     paths_below: Mapping[str, str] = {}
     writer: Writer | None = None
+    # For the manual's table: what it is, and the side that it is for, unless it can be either.
+    summary: str = ""
+    only_role: Role | None = None
 
 
 def get_format(name: str) -> Format:

@@ -1,7 +1,6 @@
-"""The table of codes is complete, and refusals, `accept` and the manual follow from it."""
+"""The table of codes is complete, and refusals and `accept` follow from it."""
 
 import ast
-import runpy
 from pathlib import Path
 
 import pytest
@@ -34,11 +33,6 @@ def test_the_table_has_every_code_of_the_source_and_no_other():
             arguments += call.args[place : place + 1]
     assert texts_in(arguments) - CODES.keys() == set()
     assert CODES.keys() - texts_in(NODES) == set()
-
-
-def test_the_manual_lists_the_table():
-    for path, text in runpy.run_path(ROOT / "docs" / "generate.py")["pages"]().items():
-        assert path.read_text("utf-8") == text, "run docs/generate.py"
 
 
 @pytest.mark.parametrize("name", [name for name, code in CODES.items() if code.effect is REFUSAL])

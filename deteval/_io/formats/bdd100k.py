@@ -104,4 +104,5 @@ FORMAT = Format(
     ("boxes", "outlines"),
     fields="name labels category box2d x1 y1 x2 y2 attributes",
     has_detections=has_scores,
+    summary="BDD100K JSON",
 )

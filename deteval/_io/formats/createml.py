@@ -21,4 +21,5 @@ FORMAT = Format(
     CONVENTIONS,
     fields="image annotations label coordinates x y width height",
     has_detections=has_scores,
+    summary="Create ML JSON",
 )

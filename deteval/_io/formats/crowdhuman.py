@@ -48,4 +48,5 @@ FORMAT = Format(
     CONVENTIONS._replace(protocol="crowdhuman"),
     fields="ID gtboxes dtboxes tag fbox vbox hbox extra",
     has_detections=lambda source: source.has_keys("dtboxes"),
+    summary="CrowdHuman's `.odgt`",
 )

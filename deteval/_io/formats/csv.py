@@ -54,4 +54,5 @@ FORMAT = Format(
     also_means=("openimages", "kaggle", "retinanet", "mot"),
     is_fallback=True,
     writer=Writer(write, TABLE_HOLDS, "csv"),
+    summary="named columns",
 )

@@ -347,4 +347,5 @@ FORMAT = Format(
     shapes=ALL_SHAPES,
     also_means=("voc",),
     writer=Writer(write, _HOLDS, "xml", "pixels"),
+    summary="CVAT XML: images or video",
 )

@@ -36,4 +36,5 @@ FORMAT = Format(
     CONVENTIONS,
     fields="frame_id filename objects class_id name relative_coordinates center_x confidence",
     has_detections=lambda source: True,
+    summary="Darknet's `result.json`",
 )

@@ -70,4 +70,11 @@ def sniff(source: Source, options: SourceOptions) -> bool:
     return len(source.paths) == 1 and any(mark in source.sample for mark in marks)
 
 
-FORMAT = Format(read, sniff, CONVENTIONS, has_detections=lambda source: True)
+FORMAT = Format(
+    read,
+    sniff,
+    CONVENTIONS,
+    has_detections=lambda source: True,
+    summary="Darknet's `-ext_output` log",
+    only_role="dt",
+)

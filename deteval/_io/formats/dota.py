@@ -111,4 +111,5 @@ FORMAT = Format(
     ("boxes", "outlines"),
     fields=f"{_CORNERS} class difficult",
     writer=Writer(write, ("difficult", "outlines"), coordinates="pixels", iou_type="obb"),
+    summary="DOTA's oriented boxes",
 )

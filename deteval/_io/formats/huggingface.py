@@ -61,4 +61,5 @@ FORMAT = Format(
     ALL_SHAPES,
     fields="file_name objects bbox categories category",
     has_detections=has_scores,
+    summary="Hugging Face's `metadata.jsonl`",
 )

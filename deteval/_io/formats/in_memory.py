@@ -127,4 +127,5 @@ FORMAT = Format(
     ),
     ALL_SHAPES,
     has_detections=lambda source: _has_scores(source.data),
+    summary="Python objects, one per image",
 )

@@ -112,4 +112,5 @@ FORMAT = Format(
     lambda source, options: bool(re.search(rb"(?i)prediction[ _]?string", source.head)),
     TABLE_CONVENTIONS,
     has_detections=lambda source: True,
+    summary="CSV with a `PredictionString`",
 )

@@ -136,4 +136,5 @@ FORMAT = Format(
     ("boxes", "boxes3d"),
     fields=" ".join(("class", *_FIELDS)),
     has_detections=has_detections,
+    summary="KITTI text, 2-D or 3-D",
 )

@@ -497,4 +497,5 @@ FORMAT = Format(
     fields="data annotations result value from_name rectanglelabels original_width original_height",
     has_detections=has_detections,
     writer=Writer(write, _HOLDS, "json", "normalised"),
+    summary="Label Studio JSON or JSON-MIN",
 )

@@ -84,4 +84,5 @@ FORMAT = Format(
     ALL_SHAPES,
     also_means=("voc", "cvat"),
     fields="shapes label points shape_type group_id imagePath imageWidth imageHeight",
+    summary="LabelMe JSON",
 )

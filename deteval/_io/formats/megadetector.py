@@ -55,4 +55,5 @@ FORMAT = Format(
     CONVENTIONS,
     fields="images file detections category conf bbox detection_categories",
     has_detections=lambda source: True,
+    summary="MegaDetector's batch output",
 )

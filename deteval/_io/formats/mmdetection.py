@@ -56,4 +56,5 @@ FORMAT = Format(
     ("boxes", "outlines"),
     fields="labels scores bboxes masks",
     has_detections=lambda source: True,
+    summary="`DetInferencer`'s `preds` folder",
 )

@@ -184,4 +184,5 @@ FORMAT = Format(
     fields=_FIELDS,
     has_detections=has_detections,
     paths_below={"gt": r"(.+/)?gt/gt\.txt", "dt": r"(.+/)?det/det\.txt"},
+    summary="MOTChallenge text",
 )

@@ -13,4 +13,5 @@ FORMAT = Format(
     lambda source, options: {"imageid", "labelname"} <= source.load(csv.header_keys),
     Conventions(class_key="any", crowds_are_groups=True, protocol="openimages"),
     also_means=("csv",),
+    summary="Open Images CSV",
 )

@@ -110,4 +110,5 @@ FORMAT = Format(
     TABLE_CONVENTIONS,
     EVERY_SHAPE,
     writer=Writer(write, _HOLDS, "parquet"),
+    summary="named columns, in one or many files",
 )

@@ -90,4 +90,5 @@ FORMAT = Format(
     TABLE_CONVENTIONS,
     ALL_SHAPES,
     fields="file_name class_name confidence x_min y_min x_max y_max",
+    summary="JSON records with named fields",
 )

@@ -123,4 +123,5 @@ FORMAT = Format(
     sniff,
     TABLE_CONVENTIONS,
     fields=_FIELDS,
+    summary="headerless `path,x1,y1,x2,y2,class`",
 )

@@ -91,4 +91,5 @@ FORMAT = Format(
     ALL_SHAPES,
     fields="predictions x y width height class confidence image",
     has_detections=lambda source: True,
+    summary="Roboflow's API responses",
 )

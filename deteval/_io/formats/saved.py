@@ -113,4 +113,10 @@ def read(source: Source, options: SourceOptions) -> Annotations:
     return apply_overrides(rows, options)
 
 
-FORMAT = Format(read, conventions=None, shapes=EVERY_SHAPE, has_detections=lambda source: True)
+FORMAT = Format(
+    read,
+    conventions=None,
+    shapes=EVERY_SHAPE,
+    has_detections=lambda source: True,
+    summary="a saved result",
+)

@@ -120,4 +120,5 @@ FORMAT = Format(
     fields="size objects classTitle geometryType points exterior interior tags",
     has_detections=lambda source: None if b'"confidence"' in source.sample else False,
     paths_below=dict.fromkeys(("gt", "dt"), r"[^/]+(/datasets/[^/]+)*/ann/[^/]+\.json"),
+    summary="a Supervisely project",
 )

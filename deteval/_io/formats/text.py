@@ -287,4 +287,5 @@ FORMAT = Format(
     also_means=("csv", "openimages", "kitti", "visdrone", "mot"),
     fields="class score x1 y1 x2 y2",
     is_fallback=True,
+    summary="one text file per image",
 )

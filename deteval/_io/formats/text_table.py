@@ -126,4 +126,4 @@ def read(source: Source, options: SourceOptions) -> Annotations:
     return replace(rows, images=images, image=image, origin=origin)
 
 
-FORMAT = Format(read, sniff, TABLE_CONVENTIONS)
+FORMAT = Format(read, sniff, TABLE_CONVENTIONS, summary="headerless rows: image, class, box")

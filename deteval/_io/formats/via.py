@@ -192,4 +192,5 @@ FORMAT = Format(
     shapes=ALL_SHAPES,
     fields="filename regions shape_attributes region_attributes file_attributes",
     has_detections=has_scores,
+    summary="VGG Image Annotator JSON",
 )

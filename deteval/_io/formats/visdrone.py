@@ -95,4 +95,5 @@ FORMAT = Format(
     also_means=("mot",),
     fields=_FIELDS,
     has_detections=has_detections,
+    summary="VisDrone text",
 )

@@ -167,10 +167,13 @@ ANNOTATIONS = Format(
     also_means=("cvat", "voc-results", "text"),
     is_fallback=True,
     writer=_WRITER,
+    summary="Pascal VOC XML",
 )
 RESULTS = Format(
     read_results,
     sniff_results,
     has_detections=lambda source: True,
     writer=_WRITER,
+    summary="one text file per class",
+    only_role="dt",
 )

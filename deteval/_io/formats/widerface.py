@@ -170,7 +170,14 @@ def read_text(source: Source, options: SourceOptions) -> Annotations:
     )
 
 
-MATLAB = Format(read_matlab, None, _CONVENTIONS, has_detections=lambda _: False)
+MATLAB = Format(
+    read_matlab,
+    None,
+    _CONVENTIONS,
+    has_detections=lambda _: False,
+    summary="WIDER FACE's `.mat` files",
+    only_role="gt",
+)
 TEXT = Format(
     read_text,
     sniff_text,
@@ -178,4 +185,5 @@ TEXT = Format(
     also_means=("widerface-mat",),
     has_detections=lambda source: not re.search(rb"(?m)^(\S+[ \t]+){9}\S", source.sample),
     paths_below={"dt": r"\d+--[^/]+/[^/]+\.txt"},
+    summary="WIDER FACE text",
 )

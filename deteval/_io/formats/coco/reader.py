@@ -433,6 +433,7 @@ FORMAT = Format(
     fields="images annotations categories image_id category_id bbox score",
     has_detections=has_detections,
     writer=Writer(_write, FEATURES, "json", "pixels"),
+    summary="COCO JSON, also LVIS",
 )
 ULTRALYTICS = Format(
     _read_ultralytics,
@@ -441,4 +442,6 @@ ULTRALYTICS = Format(
     FORMAT.shapes,
     also_means=("yolo", "ultralytics-results"),
     has_detections=has_detections,
+    summary="Ultralytics' `predictions.json`",
+    only_role="dt",
 )

@@ -42,4 +42,5 @@ FORMAT = Format(
     fields="results sample_token translation size rotation detection_name detection_score",
     has_detections=lambda source: not _are_tables(source),
     paths_below={"gt": r"v1\.0-[^/]+/[^/]+\.json"},
+    summary="nuScenes' tables, or results",
 )

@@ -34,7 +34,8 @@ def _format_of(model: Dialect, is_named: Callable[[Source], bool] = lambda sourc
         return re.search(model.marks, source.sample) is not None and is_named(source)
 
     conventions = Conventions("id", free_text_labels=True)
-    return Format(read, sniff, conventions, has_detections=lambda source: True)
+    summary = f"{model.title}'s answers"
+    return Format(read, sniff, conventions, has_detections=lambda source: True, summary=summary)
 
 
 def input_sizes(

@@ -173,14 +173,17 @@ FORMAT = Format(
     also_means=("ultralytics", "ultralytics-results", "darknet-json"),
     fields="class cx cy w h",
     writer=WRITER,
+    summary="YOLO text, or `data.yaml`",
 )
 POSES = Format(
     partial(read, extra="keypoints"),
     conventions=FORMAT.conventions,
     shapes=ALL_SHAPES,
     writer=WRITER._replace(iou_type="keypoints"),
+    summary="YOLO keypoints",
 )
 SEGMENTS = POSES._replace(
     read=partial(read, extra="outlines"),
     writer=WRITER._replace(iou_type="segm"),
+    summary="YOLO polygons or oriented boxes",
 )
