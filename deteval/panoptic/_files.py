@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import PurePosixPath
 from typing import Any
 
-from deteval._data.label_maps.png import ID_BITS, read_segment_ids
+from deteval._data.label_maps.images import read_segment_ids
 from deteval._utils.decoding import parse_json, read_text
 from deteval._utils.errors import InputError, Log, short_repr, suggest
 from deteval._utils.files import PathLike, is_folder, without_gz
@@ -59,7 +59,7 @@ class PanopticFile:
             name = PurePosixPath(name.name)
         path = os.path.join(self._folder, *name.parts)
         segments = segments_of(entry["segments_info"], f"{self.name}, image {image}", categories)
-        return Segmented(path, read_segment_ids(path), segments, ID_BITS)
+        return Segmented(path, read_segment_ids(path), segments)
 
 
 def shared_images(truth: PanopticFile, predictions: PanopticFile, log: Log) -> list[str]:

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from collections import Counter
-
 import numpy as np
 
-from deteval._data.label_maps.pixels import count_pairs, masks_of, require_same_size
+from deteval._data.label_maps.pixels import count_pairs, masks_of
 from deteval._data.label_maps.totals import Totals
 from deteval._utils.errors import InputError
 from deteval.panoptic._segments import VOID, Segmented
 
 _HALF = 0.5  # above it, no segment can match twice
 
+Areas = dict[int, int]  # the pixels of each segment
 Matches = dict[tuple[int, int], float]  # the IoU of a true and a predicted segment
 
 
@@ -27,15 +26,12 @@ def count_image(
 
     `skip_empty` leaves out listed segments without a pixel, which cropping and resizing can cause.
     """
-    require_same_size(truth.ids, predicted.ids, (truth.name, predicted.name))
-    pairs = count_pairs(truth.ids, predicted.ids, truth.bits)
-    shared: Counter[tuple[int, int]] = Counter()
-    true_area: Counter[int] = Counter()
-    predicted_area: Counter[int] = Counter()
-    for true_id, predicted_id, pixels in zip(*(column.tolist() for column in pairs), strict=True):
-        shared[true_id, predicted_id] = pixels
-        true_area[true_id] += pixels
-        predicted_area[predicted_id] += pixels
+    shared = count_pairs(truth.ids, predicted.ids, (truth.name, predicted.name))
+    true_area: Areas = {}
+    predicted_area: Areas = {}
+    for (true_id, predicted_id), pixels in shared.items():
+        true_area[true_id] = true_area.get(true_id, 0) + pixels
+        predicted_area[predicted_id] = predicted_area.get(predicted_id, 0) + pixels
     if skip_empty:
         truth, predicted = (
             _without_empty(truth, true_area),
@@ -51,7 +47,7 @@ def count_image(
                 true_area[true_id]
                 + predicted_area[predicted_id]
                 - pixels
-                - shared[VOID, predicted_id]
+                - shared.get((VOID, predicted_id), 0)
             )
             if pixels / union > _HALF:
                 matches[true_id, predicted_id] = pixels / union
@@ -68,13 +64,16 @@ def count_image(
         elif key not in matched:
             totals.counts[segment.category, "fn"] += 1
     for key, segment in predicted.segments.items():
-        n_ignored = shared[VOID, key] + shared[crowds.get(segment.category, -1), key]
-        if key not in used and not n_ignored / predicted_area[key] > _HALF:
+        if key in used:
+            continue
+        crowd = crowds.get(segment.category, -1)
+        n_ignored = shared.get((VOID, key), 0) + shared.get((crowd, key), 0)
+        if not n_ignored / predicted_area[key] > _HALF:
             totals.counts[segment.category, "fp"] += 1
     return totals
 
 
-def _without_empty(image: Segmented, areas: Counter[int]) -> Segmented:
+def _without_empty(image: Segmented, areas: Areas) -> Segmented:
     present = {key: segment for key, segment in image.segments.items() if key in areas}
     # If there are pixels and none is of a listed segment, the ids differ, which is an error.
     return image._replace(segments=present) if present or areas.keys() <= {VOID} else image
@@ -85,10 +84,10 @@ def _boundary_matches(
 ) -> Matches:
     """Keep the pairs that still match by the smaller of their mask IoU and boundary IoU."""
     true_ids, predicted_ids = ([pair[side] for pair in matches] for side in (0, 1))
-    masks, rows = masks_of(truth.ids, [*true_ids, VOID], truth.bits), np.arange(len(matches))
+    masks, rows = masks_of(truth.ids, [*true_ids, VOID]), np.arange(len(matches))
     true_edges, predicted_edges = (
         masks.take(rows).rims(ratio),
-        masks_of(predicted.ids, predicted_ids, predicted.bits).rims(ratio),
+        masks_of(predicted.ids, predicted_ids).rims(ratio),
     )
     shared = predicted_edges.shared_areas(rows, true_edges, rows)
     on_void = predicted_edges.shared_areas(rows, masks, np.full(len(rows), len(rows)))
@@ -97,7 +96,7 @@ def _boundary_matches(
     return {pair: iou for pair, iou in zip(matches, smaller, strict=True) if iou > _HALF}
 
 
-def _require_listed(image: Segmented, areas: Counter[int]) -> None:
+def _require_listed(image: Segmented, areas: Areas) -> None:
     if unmatched := (areas.keys() ^ image.segments.keys()) - {VOID}:
         key = min(unmatched)
         problem = "has pixels, but is not in" if key in areas else "has no pixel, but is in"
@@ -108,7 +107,7 @@ def _require_listed(image: Segmented, areas: Counter[int]) -> None:
         )
 
 
-def _checked(truth: Segmented, areas: Counter[int]) -> Totals:
+def _checked(truth: Segmented, areas: Areas) -> Totals:
     """Start the totals of an image, and warn if its listed segments disagree with its pixels."""
     totals, present = Totals(n_images=1), areas.keys() - {VOID}
     if present and truth.segments and present.isdisjoint(truth.segments):

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from deteval._data.flags import as_flags
-from deteval._data.label_maps.pixels import as_labels
+from deteval._data.label_maps.pixels import LabelMap, as_labels, runs_of
 from deteval._utils.arrays import as_array
 from deteval._utils.errors import InputError, short_repr
 from deteval._utils.ids import Id, as_id
@@ -31,9 +31,8 @@ class Segment(NamedTuple):
 
 class Segmented(NamedTuple):
     name: str  # for messages
-    ids: NDArray[Any]  # (height, width): each pixel's segment
+    ids: LabelMap  # each pixel's segment
     segments: dict[int, Segment]
-    bits: int = -1  # a mask of the bits in `ids` that hold the id
 
 
 def categories_of(listed: Any, name: str) -> dict[Id, Category]:
@@ -104,15 +103,15 @@ def from_memory(image: Any, name: str, categories: Mapping[Id, Category]) -> Seg
         image = image.get("segmentation"), image.get("segments_info", False)
     if not (isinstance(image, tuple) and len(image) == 2):
         return _from_pairs(as_labels(image, name), name, categories)
-    ids = as_labels(as_array(image[0], name), f"The segmentation of {name}")
-    if ids.ndim != 2:
-        message = (
-            f"The segmentation of {name} must have the shape (height, width): got {ids.shape}."
-        )
+    title = f"The segmentation of {name}"
+    pixels = as_labels(as_array(image[0], name), title)
+    if pixels.ndim != 2:
+        message = f"{title} must have the shape (height, width): got {pixels.shape}."
         raise InputError(message, "bad-image")
-    listed = image[1]
+    labels, listed = LabelMap.of(pixels, title), image[1]
     if listed is None:
-        return _from_divided_ids(ids, name, categories)
+        return _from_divided_ids(labels, name, categories)
+    ids = labels.values
     # EoMT numbers its segments from 0, and void is -1. Its segment 0 gets an unused id.
     if isinstance(listed, list | tuple) and any(_is_segment_zero(entry) for entry in listed):
         stated = (as_id(entry.get("id")) for entry in listed if isinstance(entry, Mapping))
@@ -120,12 +119,13 @@ def from_memory(image: Any, name: str, categories: Mapping[Id, Category]) -> Seg
         ids = np.where(ids == 0, np.int64(unused), ids)
         listed = [{**entry, "id": unused} if _is_segment_zero(entry) else entry for entry in listed]
     # Hugging Face fills an image without segments with -1.
-    return Segmented(name, np.maximum(ids, VOID), segments_of(listed, name, categories))
+    labels = labels.with_values(np.maximum(ids, VOID))
+    return Segmented(name, labels, segments_of(listed, name, categories))
 
 
-def _from_divided_ids(ids: NDArray[Any], name: str, categories: Mapping[Id, Category]) -> Segmented:
+def _from_divided_ids(ids: LabelMap, name: str, categories: Mapping[Id, Category]) -> Segmented:
     """Read Panoptic-DeepLab's ids, which are 1000 x class + instance, with -1 for void."""
-    distinct = [key for key in np.unique(ids).tolist() if key >= 0]
+    distinct = [key for key in np.unique(ids.values).tolist() if key >= 0]
     listed = [{"id": key + 1, "category_id": key // _LABEL_DIVISOR} for key in distinct]
     segments = segments_of(listed, name, categories)
     # Stuff has no instances. Such ids are those of a list that was lost, or of another divisor.
@@ -136,7 +136,7 @@ def _from_divided_ids(ids: NDArray[Any], name: str, categories: Mapping[Id, Cate
                 "instance, as in Detectron2. Give the list.",
                 "missing-field",
             )
-    return Segmented(name, np.maximum(ids.astype(np.int64) + 1, VOID), segments)
+    return Segmented(name, ids.with_values(np.maximum(ids.values + 1, VOID)), segments)
 
 
 def _is_segment_zero(entry: Any) -> bool:
@@ -151,7 +151,8 @@ def _from_pairs(pairs: NDArray[Any], name: str, categories: Mapping[Id, Category
             f"(height, width, 2) with each pixel's class and instance: got {pairs.shape}.",
             "bad-image",
         )
-    keys = pairs[..., 0].astype(np.int64) << 32 | pairs[..., 1].astype(np.int64) & 0xFFFFFFFF
+    ends, values = runs_of(pairs, name)
+    keys = values[:, 0].astype(np.int64) << 32 | values[:, 1].astype(np.int64) & 0xFFFFFFFF
     distinct, places = np.unique(keys, return_inverse=True)
     numbers: dict[tuple[int, int], int] = {}
     ids = [
@@ -161,4 +162,6 @@ def _from_pairs(pairs: NDArray[Any], name: str, categories: Mapping[Id, Category
         for key in distinct.tolist()
     ]
     segments = {number: Segment(category) for (category, _), number in numbers.items()}
-    return Segmented(name, np.array(ids, np.int32)[places].reshape(keys.shape), segments)
+    return Segmented(
+        name, LabelMap(pairs.shape[:2], ends, np.array(ids, np.int32)[places]), segments
+    )

@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
-from deteval._data.label_maps.pixels import count_pairs, require_same_size
-from deteval._data.label_maps.png import ID_BITS, read_segment_ids
+from deteval._data.label_maps.images import read_segment_ids
+from deteval._data.label_maps.pixels import count_pairs
 from deteval._data.label_maps.totals import Totals, total_of
 from deteval._utils.errors import InputError, Log, short_repr, suggest
 from deteval.semantic._labels import WHITE, LabelRules
@@ -28,11 +28,10 @@ def count_colours(
 
     def count(paths: tuple[str, str]) -> Totals:
         truth, predicted = map(read_segment_ids, paths)
-        require_same_size(truth, predicted, paths)
-        true, found, pixels = (column.tolist() for column in count_pairs(truth, predicted, ID_BITS))
-        if len({*true, *found}) > _MAX_COLOURS:
+        pixels = count_pairs(truth, predicted, paths)
+        if len({colour for pair in pixels for colour in pair}) > _MAX_COLOURS:
             raise refuse("There are too many colours for each to be a class.")
-        return Totals(Counter(dict(zip(zip(true, found, strict=True), pixels, strict=True))), 1)
+        return Totals(Counter(pixels), 1)
 
     if rules.names is not None or rules.reduce_zero_label:
         raise refuse("Colours do not say which number each class has.")

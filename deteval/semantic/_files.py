@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from deteval._data import Categorical, GroundTruth
-from deteval._data.label_maps.png import LABEL_EXTENSIONS
+from deteval._data.label_maps.images import LABEL_EXTENSIONS
 from deteval._data.names import image_path, image_stem, without_image_extension
 from deteval._data.origin import Origin
 from deteval._io.files.folders import files_in

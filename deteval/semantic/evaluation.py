@@ -10,11 +10,10 @@ from itertools import chain
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from deteval._data.label_maps.accumulator import Accumulator, Arrivals, checksum
 from deteval._data.label_maps.batches import ImagePair, paired
-from deteval._data.label_maps.pixels import as_labels, count_pairs, require_same_size
+from deteval._data.label_maps.pixels import LabelMap, as_labels, count_pairs
 from deteval._data.label_maps.totals import Totals, sum_totals, total_of
 from deteval._io.options import checked_class_map
 from deteval._utils import parallel
@@ -221,7 +220,7 @@ def _count_files(
     gt: str, dt: str, image_list: Any, rules: LabelRules, log: Log
 ) -> tuple[Totals, LabelRules]:
     """Count two folders or files. Also return the rules, which a known data set completes."""
-    from deteval._data.label_maps.png import ColourImageError, read_labels
+    from deteval._data.label_maps.images import ColourImageError, read_labels
     from deteval.semantic._data_sets import reading_for
     from deteval.semantic._files import paired_files
 
@@ -252,18 +251,20 @@ def _count_files(
 
 
 def _count(
-    truth: NDArray[Any],
-    prediction: NDArray[Any],
+    truth: LabelMap,
+    prediction: LabelMap,
     places: tuple[str, str],
     rules: LabelRules,
     *,
     in_loop: bool = False,
 ) -> Totals:
     """Count one image's pixels by their labels as stored, whose meaning depends on all images."""
-    require_same_size(truth, prediction, places)
-    totals, columns = Totals(n_images=1), count_pairs(truth, prediction)
-    for label, predicted, pixels in zip(*(column.tolist() for column in columns), strict=True):
-        totals.counts[label, rules.predicted_labels.get(predicted, predicted)] += pixels
+    totals, pairs = Totals(n_images=1), count_pairs(truth, prediction, places)
+    if rules.predicted_labels:
+        for (label, predicted), pixels in pairs.items():
+            totals.counts[label, rules.predicted_labels.get(predicted, predicted)] += pixels
+    else:
+        totals.counts.update(pairs)
     _check_labels(totals, places, rules, in_loop=in_loop)
     return totals
 
@@ -329,7 +330,7 @@ def _result(
 
 
 def _label_maps(targets: Any, predictions: Any, image_ids: Any = None) -> Iterator[ImagePair]:
-    """Pair the images of a batch, and convert each to an array of shape (height, width)."""
+    """Pair the images of a batch, and convert each to a `LabelMap`."""
     for pair in paired(_images(targets, "targets"), _images(predictions, "predictions"), image_ids):
         yield pair._replace(
             target=_image(pair.target, pair.places[0]),
@@ -361,7 +362,7 @@ def _has_items(value: Any) -> bool:
     return isinstance(value, list | tuple) or bool(getattr(value, "ndim", 0))
 
 
-def _image(image: Any, name: str) -> NDArray[Any]:
+def _image(image: Any, name: str) -> LabelMap:
     values = as_labels(image, name)
     values = values[0] if values.ndim == 3 and len(values) == 1 else values
     if values.ndim != 2:
@@ -370,4 +371,4 @@ def _image(image: Any, name: str) -> NDArray[Any]:
             "each class, take their argmax.",
             "bad-image",
         )
-    return values
+    return LabelMap.of(values, name)

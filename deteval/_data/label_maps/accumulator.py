@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import json
-import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
-import numpy as np
-from numpy.typing import NDArray
+import deflate
 
+from deteval._data.label_maps.pixels import LabelMap
 from deteval._data.label_maps.totals import Totals, sum_totals
 from deteval._utils.errors import Accept, Finding, InputError, check_accept, enforce
 from deteval._utils.ids import Id
@@ -30,10 +29,10 @@ class NamedImage(NamedTuple):
     totals: str  # as JSON, which takes a tenth of the memory of the objects
 
 
-def checksum(labels: NDArray[Any], details: object = None) -> int:
+def checksum(labels: LabelMap, details: object = None) -> int:
     """Fingerprint a label map and its details, to recognise it when its id comes again."""
-    start = zlib.crc32(repr((labels.shape, details)).encode())
-    return zlib.crc32(np.ascontiguousarray(labels, "<i4").ravel().data, start)
+    start = deflate.crc32(repr((labels.shape, details)).encode())
+    return deflate.crc32(labels.to_array().astype("<i4", copy=False).ravel().data, start)
 
 
 @dataclass

@@ -1,62 +1,84 @@
-"""Count the pixels of two label maps, by way of their runs of equal values."""
+"""Hold label maps as runs of equal values, and count their pixels."""
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from deteval._data.shapes.masks import Masks
-from deteval._utils.arrays import OffsetArray, as_array, offsets_of
+from deteval._data.label_maps import _runs
+from deteval._utils.arrays import IndexArray, OffsetArray, as_array, offsets_of
 from deteval._utils.errors import InputError
 
-_OFFSET = 1 << 31  # labels may be negative, as PyTorch's ignore value is
+if TYPE_CHECKING:
+    from deteval._data.shapes.masks import Masks
 
 
-class PairCounts(NamedTuple):
-    """How many pixels have each pair of values. Only pairs that occur are listed."""
+class LabelMap(NamedTuple):
+    """An image's labels, row after row, as runs. Neighbouring runs may have the same value."""
 
-    truth: OffsetArray
-    predicted: OffsetArray
-    pixels: OffsetArray
+    shape: tuple[int, ...]  # height and width
+    ends: OffsetArray  # the number of pixels up to the end of each run
+    values: IndexArray
 
+    @classmethod
+    def of(cls, image: NDArray[Any], name: str) -> LabelMap:
+        """Convert whole numbers of shape (height, width)."""
+        return cls(image.shape, *runs_of(image, name))
 
-def count_pairs(truth: NDArray[Any], predicted: NDArray[Any], bits: int = -1) -> PairCounts:
-    """Count the pixels of each pair of labels in two maps of the same shape.
+    def with_values(self, values: NDArray[Any]) -> LabelMap:
+        return LabelMap(self.shape, self.ends, values.astype(np.int32, copy=False))
 
-    The labels must fit 32 bits. Only the bits that are set in `bits` are compared.
-    """
-    flat_truth, flat_predicted = truth.ravel(), predicted.ravel()
-    is_start = np.ones(len(flat_truth), bool)
-    np.not_equal(flat_truth[1:], flat_truth[:-1], out=is_start[1:])
-    is_start[1:] |= flat_predicted[1:] != flat_predicted[:-1]
-    starts = np.flatnonzero(is_start)
-    first, second = (
-        values[starts].astype(np.int64) & bits for values in (flat_truth, flat_predicted)
-    )
-    keys = first << 32 | second + _OFFSET
-    order = np.argsort(keys)
-    keys, lengths = keys[order], np.diff(starts, append=len(flat_truth))[order]
-    heads = np.flatnonzero(np.diff(keys, prepend=~keys[:1]))
-    pixels = np.add.reduceat(lengths, heads) if len(heads) else lengths
-    return PairCounts(keys[heads] >> 32, (keys[heads] & 0xFFFFFFFF) - _OFFSET, pixels)
+    def to_array(self) -> IndexArray:
+        return np.repeat(self.values, np.diff(self.ends, prepend=0)).reshape(self.shape)
 
 
-def masks_of(labels: NDArray[Any], selected: list[int], bits: int = -1) -> Masks:
+def runs_of(image: NDArray[Any], name: str) -> tuple[OffsetArray, IndexArray]:
+    """Return the end and the value of each run of whole numbers. A pixel may have channels."""
+    height, width, *channels = image.shape
+    pixels = np.ascontiguousarray(image).reshape(height * width, *channels)
+    packed = _runs.array_runs(pixels.ravel().view(np.uint8), pixels[:1].nbytes or 1)
+    ends = np.frombuffer(packed, np.int64)
+    values = pixels[ends - 1]
+    labels = values.astype(np.int32)  # they may be negative, as PyTorch's ignore value is
+    if values.itemsize >= 4 and (labels != values).any():
+        raise InputError(f"{name} has a number that does not fit 32 bits.", "bad-image")
+    return ends, labels
+
+
+def count_pairs(
+    truth: LabelMap, predicted: LabelMap, names: tuple[str, str]
+) -> dict[tuple[int, int], int]:
+    """Count the pixels of each pair of labels that occurs, in ascending order of the pairs."""
+    if truth.shape != predicted.shape:
+        true_size, predicted_size = (
+            " by ".join(map(str, labels.shape[::-1])) for labels in (truth, predicted)
+        )
+        raise InputError(
+            f"{names[0]} is {true_size} pixels, but {names[1]} is {predicted_size}. Resize the "
+            "prediction to its ground truth, with the nearest neighbour.",
+            "size-mismatch",
+        )
+    return _runs.count_pairs(truth.ends, truth.values, predicted.ends, predicted.values)
+
+
+def masks_of(labels: LabelMap, selected: list[int]) -> Masks:
     """Return the mask of each selected label, transposed, which changes no area or boundary."""
-    flat = labels.ravel()
-    edges = np.flatnonzero(np.r_[True, flat[1:] != flat[:-1], True])
-    values, runs = flat[edges[:-1]].astype(np.int64) & bits, []
+    from deteval._data.shapes.masks import Masks
+
+    is_last = np.r_[labels.values[1:] != labels.values[:-1], True]
+    edges, values, runs = np.r_[0, labels.ends[is_last]], labels.values[is_last], []
     for value in selected:
         rows = np.flatnonzero(values == value)
-        runs.append(np.diff(np.r_[0, np.c_[edges[rows], edges[rows + 1]].ravel(), len(flat)]))
+        bounds = np.column_stack([edges[rows], edges[rows + 1]]).ravel()
+        runs.append(np.diff(bounds, prepend=0, append=edges[-1]))
     sizes = np.tile(labels.shape[::-1], (len(runs), 1))
     return Masks.from_runs(np.concatenate(runs), offsets_of(np.array(list(map(len, runs)))), sizes)
 
 
 def as_labels(image: Any, name: str) -> NDArray[Any]:
-    """Convert a user's array or tensor to whole numbers that fit 32 bits."""
+    """Convert a user's array or tensor to whole numbers."""
     values = as_array(image, name)
     if values.dtype.kind == "f":
         with np.errstate(invalid="ignore"):
@@ -68,21 +90,4 @@ def as_labels(image: Any, name: str) -> NDArray[Any]:
             f"{values.shape}. If they are scores, take the argmax over the classes.",
             "bad-image",
         )
-    if (
-        values.itemsize >= 4
-        and not -_OFFSET <= values.min(initial=0) <= values.max(initial=0) < _OFFSET
-    ):
-        raise InputError(f"{name} has a number that does not fit 32 bits.", "bad-image")
     return values
-
-
-def require_same_size(truth: NDArray[Any], predicted: NDArray[Any], names: tuple[str, str]) -> None:
-    if truth.shape != predicted.shape:
-        true_size, predicted_size = (
-            " by ".join(map(str, labels.shape[::-1])) for labels in (truth, predicted)
-        )
-        raise InputError(
-            f"{names[0]} is {true_size} pixels, but {names[1]} is {predicted_size}. Resize the "
-            "prediction to its ground truth, with the nearest neighbour.",
-            "size-mismatch",
-        )

@@ -1,90 +1,81 @@
-"""PNG files, and other lossless images, as arrays of labels or of segment ids."""
+"""Decode the usual kinds of PNG file straight to runs, many times as fast as Pillow does.
+
+Anything unusual or damaged is declined and left to Pillow, so leniency and messages have one home.
+"""
 
 from __future__ import annotations
 
-import io
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
+import struct
+from typing import NamedTuple
 
+import deflate
 import numpy as np
-from numpy.typing import NDArray
-from PIL import BmpImagePlugin, Image, PngImagePlugin
 
-from deteval._data.label_maps.pixels import as_labels
-from deteval._utils.errors import InputError
-from deteval._utils.files import extension_of, read_bytes
+from deteval._data.label_maps import _runs
+from deteval._data.label_maps.pixels import LabelMap
 
-LABEL_EXTENSIONS = ("png", "tif", "tiff", "bmp")
 MAX_PIXELS = 1 << 27
-ID_BITS = 0xFFFFFF  # the highest byte of a segment id is padding
-_BIT_DEPTH = 24  # the offset of this field in a PNG file
-_BITS_PER_SAMPLE = 258  # TIFF's tag
+_START = b"\x89PNG\r\n\x1a\n\0\0\0\x0dIHDR"  # the signature, and the start of the first chunk
+_SIGNATURE_BYTES = 8
+_HEADER = struct.Struct(">IIBB3s")  # width, height, bits of a sample, colour type, three methods
+_CHUNK_START = struct.Struct(">I4s")  # the length of the data, and the type
+_PALETTE = 3
+# The channels of each colour type, and the bits that they may have. Colours of 16 bits hold no ids.
+_CHANNELS = {0: 1, 2: 3, _PALETTE: 1, 4: 2, 6: 4}
+_DEPTHS = {0: (1, 2, 4, 8, 16), 2: (8,), _PALETTE: (1, 2, 4, 8), 4: (8,), 6: (8,)}
+_ANIMATION = (b"acTL", b"fcTL", b"fdAT")
 
 
-class ColourImageError(InputError):
-    """An image has colours where labels were expected."""
+class Png(NamedTuple):
+    pixels: LabelMap  # grey levels, indices, or R + 256 G + 65536 B; never the alpha channel
+    is_colour: bool
+    palette: bytes  # R, G and B of each index, if the pixels are indices
 
 
-def read_labels(path: str) -> NDArray[Any]:
-    """Read each pixel's grey value or, if the file has a palette, its index."""
-    with _opened(path) as (image, depth):
-        if getattr(image, "n_frames", 1) > 1:
-            raise InputError(f"{path} holds several images. Save each in a file.", "bad-image")
-        values = np.asarray(image)
-    if image.mode == "1":
-        return values.astype(np.uint8)
-    if image.mode == "L" and depth < 8:  # Pillow stretches such values to run to 255
-        return values // (255 // (2**depth - 1))
-    if values.ndim == 2:
-        return as_labels(values, path)
-    is_grey = values.shape[2] < 3 or (values[..., :2] == values[..., 1:3]).all()
-    if not is_grey or depth != 8:
-        raise ColourImageError(
-            f"{path} is a colour image, whose pixels are no labels. Save each pixel's class number "
-            "in a grey or palette PNG.",
-            "colour-image",
-        )
-    return values[..., 0]
-
-
-def read_segment_ids(path: str) -> NDArray[np.uint32]:
-    """Read each pixel's R + 256 G + 65536 B. Mask the values with `ID_BITS` before use."""
-    with _opened(path) as (image, depth):
-        if depth > 8:
-            raise InputError(
-                f"{path} has {depth} bits a colour, and segment ids need 8.", "bad-image"
-            )
-        colours = image if image.mode == "RGB" else image.convert("RGB")
-        return np.frombuffer(colours.tobytes("raw", "RGBX"), "<u4").reshape(image.size[::-1])
-
-
-def _decoder(path: str) -> Any:
-    """Return Pillow's class for the file. `Image.open` would try formats that lose values."""
-    if extension_of(path) in ("tif", "tiff"):
-        from PIL import TiffImagePlugin
-
-        return TiffImagePlugin.TiffImageFile
-    is_bmp = extension_of(path) == "bmp"
-    return BmpImagePlugin.BmpImageFile if is_bmp else PngImagePlugin.PngImageFile
-
-
-def _tiff_depth(image: Image.Image) -> int:
-    """Return the bits of a sample. Those of a BMP file, which has no tags, are read as 8."""
-    return int(getattr(image, "tag_v2", {}).get(_BITS_PER_SAMPLE, [8])[0])
-
-
-@contextmanager
-def _opened(path: str) -> Iterator[tuple[Image.Image, int]]:
-    content = read_bytes(path)
+def decode_png(content: bytes) -> Png | None:
+    """Decode a file. Return None unless it is a valid PNG of one image that is not interlaced."""
+    if not content.startswith(_START) or (chunks := _chunks(content)) is None:
+        return None
+    width, height, depth, colour_type, methods = _HEADER.unpack_from(content, len(_START))
+    if any(methods) or depth not in _DEPTHS.get(colour_type, ()):
+        return None
+    if not 0 < width * height <= MAX_PIXELS:
+        return None
+    (compressed, palette), channels = chunks, _CHANNELS[colour_type]
+    size = height * (1 + (width * depth * channels + 7) // 8)  # a row starts with its filter
     try:
-        image = _decoder(path)(io.BytesIO(content))
-        if image.width * image.height > MAX_PIXELS:
-            size = f"{image.width:,} by {image.height:,} pixels"
-            raise InputError(f"{path} is {size}, past the limit of {MAX_PIXELS:,}.", "too-large")
-        yield image, content[_BIT_DEPTH] if image.format == "PNG" else _tiff_depth(image)
-    except (InputError, MemoryError):
-        raise
-    except Exception as error:  # Pillow raises errors of many types on damaged files
-        message = f"{path} cannot be read ({error}). Save it again, as a PNG file."
-        raise InputError(message, "bad-image") from error
+        rows = deflate.zlib_decompress(compressed, size)
+    except deflate.DeflateError:
+        return None
+    if len(rows) < size or (runs := _runs.png_runs(rows, width, depth, channels)) is None:
+        return None
+    ends, values = np.frombuffer(runs[0], np.int64), np.frombuffer(runs[1], np.int32)
+    pixels = LabelMap((height, width), ends, values)
+    return Png(pixels, channels >= 3, palette if colour_type == _PALETTE else b"")
+
+
+def _chunks(content: bytes) -> tuple[bytes, bytes] | None:
+    """Return the compressed rows and the palette, or None if a chunk is damaged or out of place."""
+    parts: list[bytes] = []
+    start, palette, previous = _SIGNATURE_BYTES, b"", b""
+    while start + _CHUNK_START.size <= len(content):
+        length, kind = _CHUNK_START.unpack_from(content, start)
+        end = start + _CHUNK_START.size + length
+        data = content[start + _CHUNK_START.size : end]
+        if content[end : end + 4] != deflate.crc32(data, deflate.crc32(kind)).to_bytes(4):
+            return None
+        if kind == b"IDAT" and (previous == kind or not parts):
+            parts.append(data)
+        elif kind == b"IEND":
+            return b"".join(parts), palette
+        elif kind == b"PLTE" and not parts and length <= 3 * 256 and length % 3 == 0:
+            palette = data
+        elif previous and not _is_optional(kind):
+            return None
+        start, previous = end + 4, kind
+    return None
+
+
+def _is_optional(kind: bytes) -> bool:
+    """Whether a chunk, such as a comment or a colour profile, changes no stored value."""
+    return kind.isalpha() and kind[:1].islower() and kind not in _ANIMATION
