@@ -168,7 +168,7 @@ def traits_of(code: str) -> Code:
     """Look up a code. The table is imported only by runs that have something to report."""
     from deteval._utils.codes import CODES, WARNING, Code
 
-    return CODES.get(code) or Code(WARNING, "", "")  # a stored result may hold a retired code
+    return CODES.get(code) or Code(WARNING, "")  # a stored result may hold a retired code
 
 
 def check_accept(accept: Accept) -> frozenset[str]:
@@ -182,7 +182,7 @@ def check_accept(accept: Accept) -> frozenset[str]:
     acceptable = [name for name, code in CODES.items() if code.effect in (REFUSAL, WARNING)]
     for name in sorted(names.difference(acceptable), key=str):
         if name in CODES:
-            reason = f"such input cannot be scored. {CODES[name].remedy}"
+            reason = "such input cannot be scored. Follow the advice in its error message."
         elif nearest := get_close_matches(str(name), acceptable, 1):
             reason = f"there is no such code. The nearest is {nearest[0]}."
         else:

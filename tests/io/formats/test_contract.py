@@ -61,6 +61,17 @@ def test_it_reads_the_box_and_leaves_the_file_alone(sample):
     assert dict(pickle.loads(pickle.dumps(rows)).attributes).keys() == rows.attributes.keys()
 
 
+def test_it_is_read_on_the_sides_that_the_manual_lists(sample):
+    name, role, path, _ = sample
+    assert get_format(name).summary
+    if get_format(name).only_role:
+        assert role == get_format(name).only_role
+        with pytest.raises(InputError, match="ive the ground truth first"):
+            read_sample(name, "gt", path)
+    elif name != "widerface":  # whose two sides have different columns
+        assert len(read_sample(name, "dt" if role == "gt" else "gt", path)) == 1
+
+
 def test_it_is_detected_unless_it_must_be_named(sample):
     name, role, path, _ = sample
     format, options = get_format(name), SourceOptions(role)
