@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from deteval._analysis.diagnosis.advice import TITLES
 from deteval._analysis.diagnosis.error_types import NAMES
 from deteval._analysis.diagnosis.result import Diagnosis
 from deteval._report.palette import INK, MUTED, PALETTE
@@ -92,7 +93,7 @@ def error_costs(diagnosis: Diagnosis, ax: Axes | None = None) -> Axes:
     names = sorted(NAMES, key=lambda name: -errors.costs[name])
     costs = [errors.costs[name] for name in names]
     ax = ax or new_axes(6.4, 3.2)
-    labels = [f"{name} ({errors.counts[name]:,})" for name in names]
+    labels = [f"{TITLES[name]} ({errors.counts[name]:,})" for name in names]
     ax.bar_label(ax.barh(labels, costs, height=0.72, color=PALETTE[0]), fmt="%.3f", padding=3)
     ax.set(xlim=(0, max(costs[0], 0.01) * 1.15), ylim=(len(names) - 0.4, -0.6))
     ax.set(xlabel="mAP gained by fixing the type alone")
@@ -107,7 +108,7 @@ def detection_confusion(
     normalise: Normalise | None = None,
     most: int = 24,
 ) -> Axes:
-    """Plot a detector's confusion matrix, with the background as an additional class.
+    """Plot a detector's confusion matrix, with "(no match)" as an additional class.
 
     Rows are true classes and columns are predictions, at the diagnosis's score and IoU thresholds.
 
@@ -137,7 +138,7 @@ def detection_confusion(
     confusion = _checked(diagnosis).confusion
     if not len(confusion.count):
         raise InputError("There is no matrix to draw: no objects, and no detections that are kept.")
-    names = [*confusion.classes.names, "(background)"]
+    names = [*confusion.classes.names, "(no match)"]
     if len(set(names)) < len(names):
         names = [f"{name} #{number}" for number, name in enumerate(names, 1)]
     if len(names) > MAX_MATRIX_CLASSES:

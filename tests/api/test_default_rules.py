@@ -150,7 +150,7 @@ def test_the_diagnosis_counts_objects_past_the_cap_apart(cli, pair):
     assert {row["type"]: row["count"] for row in written["errors"]}["missed"] == 2
     assert written["mAP_at_iou"] == pytest.approx(THIRD)
     assert written["past_cap"] == {"count": 398, "cost": pytest.approx(100 / 101 - THIRD)}
-    assert written["summary"][0].startswith("Detections past the cap would find 398 more objects")
+    assert written["summary"][0].startswith("Detections past the limit would find 398 more objects")
     assert written["at_score"]["fn"] == sum(group["fn"] for group in written["slices"]) == 2
     errors = deteval.evaluate(*paths).to_pandas("objects")["error"].value_counts()
     assert errors.to_dict() == {"past_cap": 398, "missed": 2}

@@ -27,7 +27,7 @@ def test_the_page_shows_a_worked_example():
     found = Detections.from_arrays([1] * 3, ["cat", "dog", "dog"], boxes, [0.9, 0.8, 0.7])
     report = deteval.write_report(None, deteval.evaluate(truth, found, "voc12"))
     assert row_of(report, "thresholds", "dog")[:2] == ["0.700", "0.500"]
-    assert "leaves 1 miss: 1 taken for another class." in report.html
+    assert "leaves 1 miss: 1 in the wrong class." in report.html
 
 
 @pytest.mark.slow

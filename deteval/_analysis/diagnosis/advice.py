@@ -20,15 +20,18 @@ from deteval._utils.errors import short_repr, suggest
 from deteval._utils.text import fraction, pluralize
 from deteval.aggregate import defined_mean
 
+# What the terminal and the page call each type. A "miss" is any object that was not found, so the
+# type with the key "missed" needs another word.
+TITLES = {name: name for name in NAMES} | {"both": "class and place", "missed": "undetected"}
 MEANINGS = {
     "classification": "well placed, but the wrong class",
     "localisation": "the right class, but placed too loosely",
     "both": "the wrong class, and placed too loosely",
     "duplicate": "on an object that was already found",
     "background": "on no labelled object",
-    "missed": "objects with no detection near enough to mend",
+    "missed": "objects that no detection covers",
 }
-_REMEDIES = {
+REMEDIES = {
     "classification": "Check that these classes are labelled consistently, and add examples that "
     "tell them apart.",
     "localisation": "Check that objects are outlined consistently, and try a higher input "
@@ -38,7 +41,7 @@ _REMEDIES = {
     "background": "Check whether these are objects that nobody labelled; if not, train on such "
     "backgrounds.",
     "missed": "Export detections with a lower score threshold if you can, and add examples like "
-    "those that are missed.",
+    "these objects.",
 }
 _SMALL_COST = 0.0005  # a smaller cost would be printed as 0.000
 _NOTABLE_GAP = 0.05
@@ -46,10 +49,10 @@ _FEW_OBJECTS = 30  # a slice with fewer is too noisy to name
 _FEW_DETECTIONS = 30  # fewer are too noisy to judge calibration
 _NOTABLE_SHARE = 0.1  # of the false positives
 _MISS_REASONS = {
-    ErrorType.NONE: "found only at a lower score",
-    ErrorType.LOCALISATION: "placed too loosely",
-    ErrorType.CLASSIFICATION: "taken for another class",
-    ErrorType.MISSED: "missed outright",
+    ErrorType.NONE: "with a low score",
+    ErrorType.LOCALISATION: "loosely placed",
+    ErrorType.CLASSIFICATION: "in the wrong class",
+    ErrorType.MISSED: TITLES["missed"],
 }
 
 
@@ -59,6 +62,18 @@ class AtScore(NamedTuple):
     score: float
     false_positives: NDArray[np.int8]
     false_negatives: NDArray[np.int8]  # NONE for an object that a lower score would find
+
+
+def costly_types(errors: Errors) -> list[str]:
+    """Return the types of error that have a notable cost, from the costliest."""
+    notable = (name for name in NAMES if errors.costs[name] >= _SMALL_COST)
+    return sorted(notable, key=lambda name: -errors.costs[name])
+
+
+def weak_classes(errors: Errors, by_class: Counts) -> list[int]:
+    """Return the classes whose AP is below the mean, from the weakest, and the larger of equals."""
+    order = np.lexsort((-(by_class.tp + by_class.fn), errors.ap))
+    return list(order[defined_mean(errors.ap) - errors.ap[order] >= _SMALL_COST].tolist())
 
 
 def on_benchmark(result: DetectionScores) -> Iterator[str]:
@@ -76,7 +91,7 @@ def on_cap(errors: Errors, iou: float) -> Iterator[str]:
     """Count the objects that the cap on detections loses, which the detector has not missed."""
     if errors.past_cap:
         yield (
-            f"Detections past the cap would find {pluralize(errors.past_cap, 'more object')}, and "
+            f"Detections past the limit would find {pluralize(errors.past_cap, 'more object')}, and "
             f"add {errors.past_cap_cost:.3f} to mAP@{iou:g}. That is the protocol's doing and no "
             + str(suggest("error of the detector: to score them, raise {}.", "max_dets"))
         )
@@ -88,13 +103,13 @@ def on_errors(errors: Errors, iou: float, confusion: Confusion, kept: AtScore) -
     if math.isnan(mean_ap):
         yield "There are no objects to find, so no error has a cost in AP."
         return
-    first, second = sorted(NAMES, key=lambda name: -errors.costs[name])[:2]
-    if errors.costs[first] < _SMALL_COST:
+    if not (costly := costly_types(errors)):
         yield f"mAP@{iou:g} is {mean_ap:.3f}, and no one type of error costs as much as 0.001."
         return
+    first = costly[0]
     yield (
         f"mAP@{iou:g} is {mean_ap:.3f}. Fix {_errors(errors, first)} first: that would gain "
-        f"{errors.costs[first]:.3f}. {_extent(errors, first, kept)}{_REMEDIES[first]}"
+        f"{errors.costs[first]:.3f}. {_extent(errors, first, kept)}{REMEDIES[first]}"
     )
     by_class = np.nan_to_num(errors.class_costs[NAMES.index(first)])
     if first == "classification" and (mix_ups := confusion.mix_ups(1)):
@@ -104,7 +119,7 @@ def on_errors(errors: Errors, iou: float, confusion: Confusion, kept: AtScore) -
     elif np.count_nonzero(~np.isnan(errors.ap)) > 1 and by_class.any():
         name = short_repr(confusion.classes.names[int(by_class.argmax())])
         yield f"The class {name} would gain most: {by_class.max():.3f} in its own AP."
-    if errors.costs[second] >= _SMALL_COST:
+    for second in costly[1:2]:
         yield f"Next come {_errors(errors, second)}, which cost {errors.costs[second]:.3f}."
 
 
@@ -127,7 +142,7 @@ def on_misses(kept: AtScore) -> Iterator[str]:
     """Say why there are more false negatives than objects of the type "missed"."""
     types = kept.false_negatives
     counts = {reason: int((types == kind).sum()) for kind, reason in _MISS_REASONS.items()}
-    if counts["missed outright"] < len(types):
+    if counts[TITLES["missed"]] < len(types):
         parts = ", ".join(f"{count:,} {reason}" for reason, count in counts.items() if count)
         yield f"That threshold leaves {pluralize(len(types), 'miss', 'misses')}: {parts}."
 
@@ -147,13 +162,11 @@ def on_classes(errors: Errors, iou: float, by_class: Counts, names: Sequence[str
             "or drop its detections."
         )
     n_objects = by_class.tp + by_class.fn
-    if has_objects.sum() > 1:
-        weakest = int(np.lexsort((-n_objects, errors.ap))[0])
-        if defined_mean(errors.ap) - errors.ap[weakest] >= _SMALL_COST:
-            yield (
-                f"The weakest class is {short_repr(names[weakest])}, with AP@{iou:g} "
-                f"{errors.ap[weakest]:.3f} on {pluralize(round(n_objects[weakest]), 'object')}."
-            )
+    for weakest in weak_classes(errors, by_class)[:1]:
+        yield (
+            f"The weakest class is {short_repr(names[weakest])}, with AP@{iou:g} "
+            f"{errors.ap[weakest]:.3f} on {pluralize(round(n_objects[weakest]), 'object')}."
+        )
 
 
 def on_slices(slices: Sequence[Slice]) -> Iterator[str]:
@@ -192,8 +205,8 @@ def on_labels(label_errors: LabelErrors) -> Iterator[str]:
 def _errors(errors: Errors, name: str) -> str:
     """Name a type of error. False positives are not counted, as most have very low scores."""
     if name == "missed":
-        return f"the {pluralize(errors.counts[name], 'missed object')}"
-    return f"the {'class-and-place' if name == 'both' else name} errors ({MEANINGS[name]})"
+        return f"the {pluralize(errors.counts[name], 'undetected object')}"
+    return f"the {TITLES[name].replace(' ', '-')} errors ({MEANINGS[name]})"
 
 
 def _extent(errors: Errors, name: str, kept: AtScore) -> str:

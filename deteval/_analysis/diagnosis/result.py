@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from deteval._analysis.audit.suspects import LabelErrors
 from deteval._analysis.base import Analysis, footer_lines
 from deteval._analysis.diagnosis import advice
-from deteval._analysis.diagnosis.advice import MEANINGS
+from deteval._analysis.diagnosis.advice import MEANINGS, TITLES
 from deteval._analysis.diagnosis.error_types import NAMES, Errors
 from deteval._analysis.diagnosis.measures import Calibration, Confusion, OptimalLrp
 from deteval._analysis.diagnosis.slices import Slice
@@ -279,17 +279,18 @@ def details(diagnosis: Diagnosis, top: int = 5, per_class: bool = False) -> list
 def _errors(diagnosis: Diagnosis) -> Iterator[Block]:
     counts, costs, matches = diagnosis.errors.counts, diagnosis.errors.costs, diagnosis.matches
     rows = [
-        [name, f"{counts[name]:,}", fraction(costs[name]), MEANINGS[name]]
+        [TITLES[name], f"{counts[name]:,}", fraction(costs[name]), MEANINGS[name]]
         for name in sorted(NAMES, key=lambda name: -costs[name])
     ]
     if past_cap := diagnosis.errors.past_cap:
-        meaning = "objects that only a detection past the cap finds"
+        meaning = "objects that only a detection past the limit finds"
         rows.append(
-            ["past the cap", f"{past_cap:,}", fraction(diagnosis.errors.past_cap_cost), meaning]
+            ["past the limit", f"{past_cap:,}", fraction(diagnosis.errors.past_cap_cost), meaning]
         )
-    totals = {"false_positives": matches.false_positive, "false_negatives": matches.missed}
-    for name, flags in totals.items():
-        label = f"all {name.replace('_', ' ')}"
+    for label, name, flags in (
+        ("all false alarms", "false_positives", matches.false_positive),
+        ("all misses", "false_negatives", matches.missed),
+    ):
         rows.append([label, f"{flags.sum():,}", fraction(costs[name]), ""])
     yield f"Errors at IoU {diagnosis.iou:g}, at any score"
     yield Table([["type", "count", "cost", ""], *rows], left=(0, 3))
@@ -307,8 +308,8 @@ def _measures(diagnosis: Diagnosis) -> Iterator[Block]:
         )
         calibration = [fraction(diagnosis.calibration.ece), of_kept]
     rows = [
-        ["precision", fraction(kept["precision"]), f"{tp} true and {fp} false positives"],
-        ["recall", fraction(kept["recall"]), f"{fn} false negatives"],
+        ["precision", fraction(kept["precision"]), f"hits {tp}, false alarms {fp}"],
+        ["recall", fraction(kept["recall"]), f"misses {fn}"],
         [f"F{diagnosis.overall.beta:g}", fraction(kept["f_beta"]), ""],
         ["oLRP", fraction(lrp["olrp"]), parts],
         ["miss rate", fraction(diagnosis.log_average_miss_rate), "log-average"],
@@ -321,7 +322,7 @@ def _measures(diagnosis: Diagnosis) -> Iterator[Block]:
 def _confusion(diagnosis: Diagnosis, top: int) -> Iterator[Block]:
     confusion = diagnosis.confusion
     if confusion.background <= _MAX_MATRIX_CLASSES:
-        names = [*confusion.classes.names, "background"]
+        names = [*confusion.classes.names, "no match"]
         header = [
             name if len(name) <= _MAX_NAME else f"{name[: _MAX_NAME - 2]}.." for name in names
         ]
@@ -360,7 +361,7 @@ def _worst_images(diagnosis: Diagnosis, top: int) -> Iterator[Block]:
     ]
     if rows:
         yield f"Worst images ({len(rows):,} of {len(diagnosis.worst_images):,} with errors)"
-        yield Table([["FP", "FN", "TP", "image"], *rows], left=(3,))
+        yield Table([["false alarms", "misses", "hits", "image"], *rows], left=(3,))
 
 
 def _label_errors(diagnosis: Diagnosis, top: int) -> Iterator[Block]:
@@ -372,7 +373,7 @@ def _label_errors(diagnosis: Diagnosis, top: int) -> Iterator[Block]:
         for row in diagnosis.label_error_rows(top)
     ]  # fmt: skip
     if rows:
-        yield f"Likely label errors ({len(rows):,} of {len(diagnosis.label_errors):,})"
+        yield f"Labels to check ({len(rows):,} of {len(diagnosis.label_errors):,})"
         header = ["score", "detected", "labelled", "x y width height", "image"]
         yield Table([header, *rows], left=(1, 2, 3, 4))
 
@@ -395,7 +396,7 @@ def _classes(diagnosis: Diagnosis) -> Iterator[Block]:
         f"F{diagnosis.overall.beta:g}",
     ]
     header += ["oLRP", "miss rate"]
-    yield Table([[*header, "cls", "loc", "both", "dupe", "bkg", "missed"], *rows])
+    yield Table([[*header, "cls", "loc", "cls+loc", "dupe", "bkg", "undet"], *rows])
 
 
 def _image(row: dict[str, Any]) -> str:

@@ -34,13 +34,13 @@ const KINDS = {
   background: alarm("Background", "on no labelled object", Outcome.BACKGROUND),
   localisation: alarm("Localisation", "the right class, placed too loosely", Outcome.LOCALISATION),
   classification: alarm("Classification", "well placed, the wrong class", Outcome.CLASSIFICATION),
-  both: alarm("Both", "the wrong class, placed too loosely", Outcome.BOTH),
+  both: alarm("Class and place", "the wrong class, and placed too loosely", Outcome.BOTH),
   duplicate: alarm("Duplicate", "on an object already found", Outcome.DUPLICATE),
   misses: { title: "Misses", fates: MISSES, tone: "miss" },
   "low-score": miss("Low score", "found, but below the threshold", Fate.LOW_SCORE),
   "loosely-placed": miss("Loosely placed", "detected with too little overlap", Fate.LOCALISATION),
   "wrong-class": miss("Wrong class", "detected as something else", Fate.CLASSIFICATION),
-  missed: miss("Missed", "no detection is near enough, or another label took it", Fate.MISSED),
+  missed: miss("Undetected", "no detection covers it, or another label took it", Fate.MISSED),
   "past-limit": miss(
     "Past the limit",
     "found only by a detection past the protocol’s limit, which is not scored",
@@ -63,7 +63,10 @@ const CHANGES = {
 /** The likely suspects of the audit, by its numbers for their kinds. No threshold changes them. */
 const LABEL_ERRORS = {
   labels: { title: "Likely label errors", suspects: [0, 1, 2, 3, 4] },
-  unlabelled: suspect("Missing", "surely detected, and without a label", 0),
+  unlabelled: {
+    ...suspect("Missing", "surely detected, and without a label", 0),
+    listedAs: "Missing label", // as it stands in one list with the misses
+  },
   mislabelled: suspect("Mislabelled", "surely detected as another class", 1),
   "loose-label": suspect("Loosely drawn", "surely detected a little way off", 2),
   spurious: suspect("Spurious", "nothing is detected there", 3),

@@ -79,7 +79,7 @@ export function showKinds(view) {
       "span",
       {},
       swatch,
-      kind.title,
+      kind.listedAs ?? kind.title,
       kind.meaning && html("small", {}, kind.meaning),
     );
     const attributes = { class: classes, "data-kind": key, "aria-current": String(isCurrent) };
