@@ -42,7 +42,7 @@ def evaluate(
         The ground truth and the detections. A path is a file or a folder, in any format of
         docs/formats.md. In memory, they may be COCO's dicts, lists or objects, data frames, what
         `read` gives, or a list, stream or mapping with a dict or a framework's object for
-        each image: see docs/frameworks.md. Neither input is modified.
+        each image: see docs/training.md. Neither input is modified.
     protocol : str or Protocol, optional
         The rules: "coco", "voc07", "voc12", "lvis", "lvis-fixed", "openimages", "dota",
         "ultralytics", or a release such as "ultralytics-8.3.0". See docs/protocols.md. For "kitti",

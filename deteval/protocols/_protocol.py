@@ -50,7 +50,7 @@ class Protocol(OverlapRules):
     """Every rule that decides a score. The defaults are COCO's.
 
     The published protocols are in `deteval.protocols`, and `derive` changes some rules
-    of one. docs/protocols.md compares them in a table.
+    of one. docs/protocols.md compares them.
 
     Parameters
     ----------

@@ -1,4 +1,7 @@
-"""CrowdHuman's full bodies: AP, the log-average miss rate, and the Jaccard index."""
+"""CrowdHuman's full bodies: AP, the log-average miss rate, and the Jaccard index.
+
+AP has no envelope. The miss rate is read at the first detection at or past each reference point.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,9 @@
-"""WIDER FACE: AP on its easy, medium and hard faces."""
+"""WIDER FACE: AP on its easy, medium and hard faces.
+
+As in the MATLAB code, lines may be in any order, and an image is known by its file's name. As in
+the Python port, scores are scaled in double precision, from a lowest score of at most 1 and a
+highest of at least 0. A face of negative size counts, but cannot be found.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
-"""Hugging Face's ``metadata.jsonl``: a line for each image, with its objects as parallel lists."""
+"""Hugging Face's ``metadata.jsonl``: a line for each image, with its objects as parallel lists.
+
+Boxes are taken for xywh, unless their values clearly contradict that.
+"""
 
 from __future__ import annotations
 

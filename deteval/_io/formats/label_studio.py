@@ -2,6 +2,9 @@
 
 Ground truth is written as annotations, and detections as predictions. The tasks suit a labelling
 setup whose image is named "image" and whose labels are named "label".
+
+A task is a background image if its annotation is empty, or if the list of images names it. In
+JSON-MIN, entries of equal geometry under several controls are one region.
 """
 
 from __future__ import annotations

@@ -1,4 +1,7 @@
-"""The VGG Image Annotator's JSON, versions 1 to 3: an export, or a saved project."""
+"""The VGG Image Annotator's JSON, versions 1 to 3: an export, or a saved project.
+
+The class is the regions' only attribute, or the one with a name such as `class` or `label`.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
-"""VisDrone's text: one file per image or, with the frame and the track first, one per video."""
+"""VisDrone's text: one file per image or, with the frame and the track first, one per video.
+
+Class 0 is an ignore region. "Others", and objects with a score of 0, are crowds of their own class.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,9 @@
-"""Parses one answer of a vision-language model. There is a function for each syntax."""
+"""Parses one answer of a vision-language model. There is a function for each syntax.
+
+Unlike supervision's parsers, these read a JSON item that has no list round it, and a PaliGemma box
+that is followed by a mask's tokens. Unlike Florence-2's processor, they keep fractions of a pixel,
+and letters outside ASCII. An outline counts as the box round it, and boxes are not clipped.
+"""
 
 from __future__ import annotations
 
