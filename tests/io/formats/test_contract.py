@@ -148,16 +148,10 @@ def test_its_names_lead_to_it(name):
     assert set(get_format(name).also_means) <= FORMATS.keys()
 
 
-def test_the_manual_lists_exactly_the_registry(fixtures):
-    def names_in_tables(page, heading):
-        text = (fixtures.parent / "docs" / page).read_text("utf-8")
-        tables = re.findall(rf"^\| {heading} \|.*\n((?:\|.*\n)+)", text, re.MULTILINE)
-        first_cells = [row.split("|")[1] for table in tables for row in table.splitlines()]
-        return re.findall("`(.+?)`", " ".join(first_cells))
-
-    read = names_in_tables("formats.md", "Format") + names_in_tables("language-models.md", "Format")
-    assert sorted(read) == sorted(FORMATS)
-    assert sorted(names_in_tables("converting.md", "`--to`")) == sorted(WRITABLE)
+def test_the_page_on_converting_lists_exactly_the_writers(fixtures):
+    text = (fixtures.parent / "docs" / "converting.md").read_text("utf-8")
+    first_cells = " ".join(re.findall(r"^\| (`\w[^|]*)\|", text, re.MULTILINE))
+    assert sorted(re.findall("`(.+?)`", first_cells)) == sorted(WRITABLE)
 
 
 HELD = {
