@@ -47,6 +47,11 @@ class Attributes(Mapping[str, NDArray[Any]]):
         return self._load is not None
 
     @property
+    def seems_empty(self) -> bool:
+        """Whether there is no source, or a sample of its files shows no attribute."""
+        return self._load is None or (self._had_any is not None and not self._had_any())
+
+    @property
     def needs_files(self) -> bool:
         return bool(self._versions)
 

@@ -31,6 +31,7 @@ from deteval._utils.errors import Accept, Finding, InputError, short_repr
 from deteval._utils.files import PathLike
 from deteval._utils.params import check_count, check_number
 from deteval._utils.text import pluralize
+from deteval.tracking import TrackingResult
 
 MAX_PAGE_LENGTH = 200
 _FEW_HITS = 5  # a class with fewer may lose half of them by chance
@@ -60,6 +61,8 @@ class PageSettings:
     accept: Accept = None
     threads: int | None = None
     max_size: float = 9  # in MB
+    # Each model as `track` scores its files, or refuses them. By default, from the results' rows.
+    trackers: Sequence[TrackingResult | InputError | None] = ()
     option_files: Sequence[str] = ()  # paths that messages may hold, beside those of the inputs
 
     @classmethod

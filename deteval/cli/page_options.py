@@ -10,6 +10,7 @@ from deteval.cli.inputs import add_inputs, require_saved
 from deteval.cli.models import named_paths
 from deteval.cli.options import add_operating_score, add_scoring_options
 from deteval.cli.resampling import add_resampling_options, resampling_keywords
+from deteval.cli.trackers import add_sequences_option
 
 
 def add_page_options(parser: argparse.ArgumentParser) -> None:
@@ -29,6 +30,7 @@ def add_page_options(parser: argparse.ArgumentParser) -> None:
     analysis.add_argument("--recall", type=float, metavar="R", help="as for thresholds")
     analysis.add_argument("--beta", type=float, metavar="B", help="as for thresholds")
     analysis.add_argument("--by-bound", action="store_true", help="as for thresholds")
+    add_sequences_option(parser)
     add_resampling_options(parser)
     add_scoring_options(parser, has_score=True)
 

@@ -10,10 +10,10 @@ from deteval._utils.display import as_lines
 from deteval._utils.errors import InputError
 from deteval._utils.files import extension_of
 from deteval._utils.outputs import REPORT
-from deteval.cli.models import evaluate_each
 from deteval.cli.options import option_files
 from deteval.cli.output import add_json_and_overwrite, emit, guard_outputs, write_output
 from deteval.cli.page_options import add_page_options, model_paths, page_settings
+from deteval.cli.page_tracks import evaluate_for_page
 
 EXAMPLES = """\
   deteval report gt.json dt.json -o report.html
@@ -41,7 +41,7 @@ def run(arguments: argparse.Namespace) -> int:
     if extension_of(arguments.output) in (*IMAGE_EXTENSIONS, "pdf", ""):
         raise InputError(f"The report is a web page: end its name, {arguments.output}, in .html.")
     settings = page_settings(arguments)
-    report = make_report(evaluate_each(arguments, paths), settings)
+    report = make_report(*evaluate_for_page(arguments, paths, settings))
     emit(arguments.output, report.html)
     written = f"Wrote {arguments.output} ({len(report.html) / 1e6:.2f} MB)."
     if settings.images is None:

@@ -10,9 +10,9 @@ from deteval._report.analyses import model_names
 from deteval._report.explorer.data import Explorer
 from deteval._utils import parallel
 from deteval._utils.extras import import_extra
-from deteval.cli.models import evaluate_each
 from deteval.cli.output import emit
 from deteval.cli.page_options import add_page_options, model_paths, page_settings
+from deteval.cli.page_tracks import evaluate_for_page
 from deteval.cli.terminal import print_message
 
 EXAMPLES = """\
@@ -47,7 +47,7 @@ def run(arguments: argparse.Namespace) -> int:
     paths, settings = model_paths(arguments), page_settings(arguments)
     with server.listen(arguments.host, arguments.port) as listener:
         hosts = server.host_names(listener, arguments.host, arguments.allow_host)
-        results = evaluate_each(arguments, paths)
+        results, settings = evaluate_for_page(arguments, paths, settings)
         names = model_names(results, arguments.names)
         known = filter(os.path.isdir, results[0].matches.truth.metadata.image_folders)
         with parallel.using(arguments.threads):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import compress
@@ -99,10 +99,29 @@ def evaluate(
     >>> evaluate("fixtures/tracking/gt", "fixtures/tracking/dt")
     <TrackingResult: HOTA 0.6507, MOTA 0.9125, IDF1 0.6154>
     """
+    emit = partial(emit_warnings, strict=strict, accept=accept)
+    running: dict[str, Any] = {"drop_invalid": drop_invalid, "accept": accept, "threads": threads}
+    return score_tracker(gt, dt, protocol, emit, sequences=sequences, **running, **options)[0]
+
+
+def score_tracker(
+    gt: Input,
+    dt: Input,
+    protocol: str | None,
+    emit: Callable[[list[Finding]], tuple[Finding, ...]],
+    *,
+    keeps_rows: bool = False,
+    sequences: str | Iterable[str] | None = None,
+    drop_invalid: bool = False,
+    accept: Accept = None,
+    threads: int | None = None,
+    **options: Any,
+) -> tuple[TrackingResult, list[Part]]:
+    """Score as `evaluate` does, and return the parts too. `emit` warns of findings, or refuses."""
     stated = None if protocol is None else str(protocol).lower()
     check_choice(stated or PLAIN, "protocol", list(RULES))
     patterns = [sequences] if isinstance(sequences, str) else list(map(str, sequences or ()))
-    settings = _Settings(stated, patterns, drop_invalid, check_accept(accept))
+    settings = _Settings(stated, patterns, drop_invalid, check_accept(accept), keeps_rows)
     reading, log = ReadOptions.parse(options), Log([], [])
     with parallel.using(threads):
         batches = list_batches(*hold_pipes(gt, dt), replace(reading, classes=None), patterns, log)
@@ -122,7 +141,7 @@ def evaluate(
         boxes = pluralize(n_unconfirmed, "box", "boxes")
         log.notes.append(f"Left out as unconfirmed: {boxes} with an id of -1, or without one.")
     findings = _merged(_findings_of_run(outcomes))
-    warnings = emit_warnings([*log.findings, *findings], strict=strict, accept=accept)
+    warnings = emit([*log.findings, *findings])
     classes = _scored_classes(outcomes, reading.classes, log)
     parts = [part for one in outcomes for part in one.parts if part.class_name in classes]
     if not any(part.counts["GT_Dets"] for part in parts):
@@ -133,7 +152,7 @@ def evaluate(
     names, notes = tuple(lengths), tuple(log.notes)
     groups = {} if reading.classes else RULES[rules].groups
     scores = Scores.of(parts, names, classes)
-    return TrackingResult(rules, classes, names, notes, warnings, scores, lengths, groups)
+    return TrackingResult(rules, classes, names, notes, warnings, scores, lengths, groups), parts
 
 
 class _Settings(NamedTuple):
@@ -141,6 +160,7 @@ class _Settings(NamedTuple):
     patterns: Sequence[str]
     drop_invalid: bool
     accept: frozenset[str]
+    keeps_rows: bool  # each part holds its rows
     # What only all videos together show:
     is_pooled: bool = False
     has_several_classes: bool = False  # the tracker has
@@ -308,7 +328,9 @@ def _score_batch(batch: Batch, settings: _Settings) -> _Outcome:
         log.findings[:0] = _checks.check_shift(truth, detections, sequences)
     enforce((one for one in log.findings if one.code == "image-offset"), settings.accept)
     roles = _checks.valid_roles(truth, detections, sequences, roles, settings.drop_invalid, log)
-    parts = score_parts(truth, detections, sequences, roles, RULES[protocol].min_height)
+    parts = score_parts(
+        truth, detections, sequences, roles, RULES[protocol].min_height, settings.keeps_rows
+    )
     n_objects, n_matched = (
         sum(part.counts[key] for part in parts) for key in ("GT_Dets", "CLR_TP")
     )

@@ -24,6 +24,14 @@ _MAX_SHARE_IN_REGION = 0.5 + EPSILON  # of the area of a box that counts
 _SEARCH_FLOOR = 0.49  # just below the IoU of a match, since the search rounds otherwise
 
 
+class ScoredRows(NamedTuple):
+    """The objects and the tracker's boxes that count in a part."""
+
+    truth: GroundTruth
+    detections: Detections
+    frames: dict[int, int]  # the frame of each image of the sequence
+
+
 class Part(NamedTuple):
     """The counts of one sequence and class, and the frames behind them."""
 
@@ -32,6 +40,7 @@ class Part(NamedTuple):
     counts: Counts
     events: Columns
     spans: Columns
+    rows: ScoredRows | None = None
 
 
 def score_parts(
@@ -40,6 +49,7 @@ def score_parts(
     sequences: Sequences,
     roles: Roles,
     min_height: float | None,
+    keeps_rows: bool,
 ) -> list[Part]:
     """Score each sequence and class that has any boxes."""
     is_region = roles.role == Role.REGION
@@ -47,7 +57,7 @@ def score_parts(
     regions = _rows_by_part(truth, sequences, (is_region & (roles.object_class >= 0)) - np.int8(1))
     boxes = _rows_by_part(detections, sequences, roles.box_class)
     no_rows = np.empty(0, np.int64)
-    spellings = _spellings(truth), _spellings(detections)
+    spellings = id_spellings(truth), id_spellings(detections)
 
     def score_part(part: tuple[int, int]) -> Part:
         rows, (sequence, label) = objects.get(part, no_rows), part
@@ -64,12 +74,18 @@ def score_parts(
         _require_distinct_ids(detections, tracks)
         overlaps = Overlaps.find(true_tracks, tracks)
         matches, frames = Matches.of(overlaps), sequences.frames[sequence]
+        kept = None
+        if keeps_rows:
+            images = np.flatnonzero(sequences.sequence == sequence)
+            numbers = dict(zip(images.tolist(), sequences.frame[images].tolist(), strict=True))
+            kept = ScoredRows(truth.take(true_tracks.row), detections.take(tracks.row), numbers)
         return Part(
             sequences.names[sequence],
             roles.classes.names[label],
             count(overlaps, matches, sequences.lengths[sequence]),
             _as_spelt(list_events(matches, frames), *spellings),
             _as_spelt(list_spans(matches, frames), *spellings),
+            kept,
         )
 
     return parallel.map_all(score_part, sorted(objects.keys() | boxes.keys()), "Matching")
@@ -117,8 +133,9 @@ def _require_distinct_ids(rows: Annotations, tracks: Tracks) -> None:
     if is_repeat.any():
         one, other = tracks.row[order[is_repeat.argmax() :][:2]].tolist()
         number = int(np.asarray(rows.track)[one])
+        spelt = id_spellings(rows).get(number, number)
         raise InputError(
-            f"{rows.location(other)}: the id {short_repr(_spellings(rows).get(number, number))} is "
+            f"{rows.location(other)}: the id {short_repr(spelt)} is "
             f"in this frame twice, and first at {rows.origin.location(one)} "
             f"({pluralize(int(is_repeat.sum()), 'repeat')} in this sequence and class). A track "
             "has one box in a frame. If the file was appended to, or holds several videos, write "
@@ -127,7 +144,7 @@ def _require_distinct_ids(rows: Annotations, tracks: Tracks) -> None:
         )
 
 
-def _spellings(rows: Annotations) -> dict[int, str]:
+def id_spellings(rows: Annotations) -> dict[int, str]:
     """Return the ids that the source writes as text, by the number that stands for each."""
     if rows.stated_track is not None:
         return {}

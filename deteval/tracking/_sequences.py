@@ -34,7 +34,7 @@ class Sequences(NamedTuple):
     def of(cls, truth: GroundTruth, labelled: Images, batch: Batch) -> Self:
         """Sort the joined images. `labelled` are the ground truth's before the join."""
         images, start = truth.images, truth.metadata.first_frame
-        stated, frame = _stated_places(images)
+        stated, frame = stated_places(images)
         names, index = _encode_names([batch.name] * len(images) if batch.name else stated)
         names = names or (batch.name or _UNNAMED,)
         order = np.lexsort((frame, index))
@@ -83,7 +83,7 @@ def _encode_names(names: list[str]) -> tuple[tuple[str, ...], IndexArray]:
     return tuple(distinct), np.fromiter(map(distinct.__getitem__, names), np.int32, len(names))
 
 
-def _stated_places(images: Images) -> tuple[list[str], NDArray[np.int64]]:
+def stated_places(images: Images) -> tuple[list[str], NDArray[np.int64]]:
     """Return each image's sequence and frame. Where no field says, its name does: clip_012.jpg."""
     names, frame = list(images.sequence), images.frame.copy()
     for at in np.flatnonzero(frame < 0).tolist():

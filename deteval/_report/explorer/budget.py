@@ -19,6 +19,7 @@ _SHARE_OF_PICTURES = 0.7
 _PICTURE_BYTES = 24_000, 160_000  # the least and the most for one
 _BYTES_PER_DETECTION = 100  # of the budget: about a quarter goes to scores below the threshold
 _ROWS_PER_IMAGE = 2000
+_FRAMES_AROUND = 2  # on either side of the frames of a switch
 _IMAGES_PER_CHUNK = 8, 256  # at first, and at most
 
 
@@ -91,6 +92,8 @@ def _drawn(explorer: Explorer, at: int, floor: float | None) -> BoolArray:
     drawn = np.append(model.score >= (-np.inf if floor is None else floor), False)
     drawn[model.first_layer.finder] = drawn[model.places[model.types.fixers]] = True
     drawn[model.first_layer.mistaken] = drawn[model.places[suspects.detection_rows[:, at]]] = True
+    if explorer.video:
+        drawn[:-1] |= np.isin(model.image, explorer.video.near_switches(0))
     return drawn[:-1]
 
 
@@ -109,6 +112,13 @@ def _lists(explorer: Explorer) -> Iterator[tuple[float, IndexArray, IndexArray]]
     """Yield the lists that the page shows first: a weight, and each item's list and image."""
     score, n_images = explorer.score, len(explorer.images)
     flags = []
+    if explorer.video:
+        pairs, around = (
+            explorer.video.near_switches(0),
+            explorer.video.near_switches(_FRAMES_AROUND),
+        )
+        yield 12 * (len(pairs) + 1), np.zeros_like(pairs), pairs  # all before any other image
+        yield 36, np.zeros_like(around), around
     yield 6, np.zeros_like(explorer.suspects.image), explorer.suspects.image
     for model in explorer.models:
         is_false = (model.first_layer.outcome < TRUE_POSITIVE) & (model.score >= score)

@@ -21,6 +21,7 @@ from deteval._data.shapes.keypoints import Keypoints
 from deteval._detection.scores import DetectionScores
 from deteval._report.analyses import PageSettings, working_score
 from deteval._report.explorer.model import PageModel
+from deteval._report.explorer.video import Video
 from deteval._report.pictures import PictureFolder
 from deteval._utils import parallel
 from deteval._utils.arrays import IndexArray, OffsetArray
@@ -91,6 +92,7 @@ class Explorer:
             ],
             "models": [m.columns() | {"name": name, "score": score} for m, name, score in models],
             "counterparts": self.counterparts,
+            "video": self.video and self.video.columns(self.shorten),
             "suspects": self.suspect_columns,
             "twins": None if self.twins is None else self._ranks_in_image(self.twins),
         }
@@ -101,6 +103,11 @@ class Explorer:
             model.layers([groups.get(name) for name in self._groups[0]])
             for model, groups in zip(self.models, self._groups, strict=True)
         ]
+
+    @cached_property
+    def video(self) -> Video | None:
+        """The sequences and the trackers' switches, if the images are frames."""
+        return Video.of(self.results, self.images, self.settings)
 
     @cached_property
     def twins(self) -> IndexArray | None:

@@ -13,6 +13,7 @@ from deteval._data.regions import distinct_regions, region_flags
 from deteval._report.explorer.data import Explorer
 from deteval._report.explorer.model import TRUE_POSITIVE, PageModel
 from deteval._report.explorer.poses import Poses
+from deteval._report.explorer.video import TrackIds
 from deteval._report.pictures import Picture
 from deteval._utils.arrays import BoolArray, FloatArray, IndexArray, take_ragged
 
@@ -85,6 +86,12 @@ class _Shapes:
             _grouped(model.object_image, ~is_copy, ~is_found, n_images),
             _grouped(model.image, shown, is_error, n_images),
         ]
+        self._ids = {}
+        if explorer.video:
+            self._ids = {"objects": TrackIds(truth), "detections": TrackIds(model.table.detections)}
+            tracked = self._ids["detections"].is_tracked & (model.places[:-1] < 0)
+            on_image = model.image_places[model.table.detections.image]
+            self._unscored = _grouped(on_image, tracked, tracked, n_images)
         self._poses = Poses(model.table) if explorer.has_joints else None
         pairs = model.table.pairs
         self._paired = model.places[model.table.ranked[pairs.position]] + 1  # 0: it is not held
@@ -119,9 +126,27 @@ class _Shapes:
                 shapes = _shapes(drawing, scale)
                 self._add_overlaps(shapes, chosen)
             self._add_joints(shapes, chosen, is_truth=side == "objects")
+            if self._ids:
+                self._ids[side].add(
+                    shapes, chosen if side == "objects" else self._model.rows[chosen]
+                )
             for at, row, shape in zip(owner.tolist(), chosen.tolist(), shapes, strict=True):
                 scenes[at][side][row] = shape
+        if self._ids:
+            self._add_unscored(scenes, images, frames if table.truth.normalised else scales)
         return scenes
+
+    def _add_unscored(
+        self, scenes: list[dict[str, Any]], images: IndexArray, scales: FloatArray
+    ) -> None:
+        """Add a tracker's boxes past the limit on detections, since tracking has no such limit."""
+        (rows, starts), detections = self._unscored, self._model.table.detections
+        taken, offsets = take_ragged(starts, images)
+        chosen, owner = rows[taken], np.repeat(np.arange(len(images)), np.diff(offsets))
+        shapes = _shapes(Drawing(detections.boxes[chosen]), scales[owner])
+        self._ids["detections"].add(shapes, chosen)
+        for at, shape in zip(owner.tolist(), shapes, strict=True):
+            scenes[at].setdefault("unscored", []).append(shape)
 
     def _add_joints(self, shapes: list[dict[str, Any]], chosen: IndexArray, is_truth: bool) -> None:
         """Add the sides of poses, and compare detections with the nearest object of their class."""

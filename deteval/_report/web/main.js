@@ -11,13 +11,14 @@ import { showFigures, showKinds } from "deteval/overview.js";
 import { addressOf, parse } from "deteval/selection.js";
 import { openSource } from "deteval/source.js";
 import { showClasses, showGroups } from "deteval/tables.js";
+import { showVideo } from "deteval/video.js";
 import { View } from "deteval/view.js";
 import { Viewer } from "deteval/viewer.js";
 import { filterWholeSet, insertSlots } from "deteval/whole_set.js";
 
 const PAUSE = 20; // milliseconds, in which a newer selection may make the rest needless
 const AT_THE_TOP = [showControls, showFigures, showKinds];
-const FURTHER_DOWN = [showClasses, showGroups, showConfusion, showCharts, filterWholeSet];
+const FURTHER_DOWN = [showVideo, showClasses, showGroups, showConfusion, showCharts, filterWholeSet];
 
 class Page {
   #drawn = null;

@@ -59,6 +59,7 @@ function tie(detection, objects) {
 
 /** The few words that are written on the picture. */
 export function captionOf(view, mark) {
+  if (mark.caption) return mark.caption;
   if (mark.side === "objects") return mark.tone === "ignored" ? "ignored" : mark.className;
   return `${mark.className} ${scoreText(mark.score, view.selection.score)}`;
 }
