@@ -54,8 +54,8 @@ def clips(tmp_path):
 @pytest.fixture
 def write(cli, tmp_path):
     def run(*words):
-        status, _, errors = cli("report", *words, "-o", tmp_path / "r.html", "--resamples", "20")
-        assert status == 0, errors
+        done = cli("report", *words, "-o", tmp_path / "r.html", "--resamples", "20")
+        assert done.status == 0, done.err
         return tmp_path / "r.html"
 
     return run
@@ -115,9 +115,7 @@ def test_frames_come_in_the_order_of_their_numbers(report_on):
 
 
 def test_photographs_have_no_video(report_on, demo):
-    assert not report_on(deteval.evaluate(demo / "gt.json", demo / "dt.json")).page.is_visible(
-        "#video"
-    )
+    assert not report_on(deteval.evaluate(*demo)).page.is_visible("#video")
 
 
 def test_two_served_trackers_on_their_pictures(clips, visit):
@@ -162,9 +160,8 @@ def test_a_small_file_keeps_the_frames_of_switches_and_says_what_it_lacks(tmp_pa
     assert page.stat().st_size <= 1e6
     said = r"pictures of \d\d? of the 120 frames, with both sides of 2 of the 2 switches"
     assert re.search(said, tab.text("#video-summary"))
-    for _ in range(2):
-        assert (len(drawn(tab)), tab.count("#panes image")) == (2, 2)
-        tab.click("#switch-on")
+    assert (len(drawn(tab)), tab.count("#panes image")) == (2, 2)
+    assert (len(drawn(tab.click("#switch-on"))), tab.count("#panes image")) == (2, 2)
 
 
 def test_tracks_that_cannot_be_scored_leave_the_frames_and_a_reason(clips, write, visit):
@@ -178,7 +175,7 @@ def test_tracks_that_cannot_be_scored_leave_the_frames_and_a_reason(clips, write
 
 def test_the_flags_and_files_that_only_track_takes(clips, write, cli):
     (clips / "a" / "yard.txt").unlink()
-    assert cli("report", clips / "gt", clips / "a", "-o", clips / "r.html")[0] != 0
+    assert cli("report", clips / "gt", clips / "a", "-o", clips / "r.html").status != 0
     chosen = video_of(write(clips / "gt", clips / "a", "--sequences", "h*").read_text("utf-8"))
     (clips / "a" / "yard.txt").touch()  # no tracks, which for a detector is a run that has stopped
     whole = video_of(write(clips / "gt", clips / "a").read_text("utf-8"))

@@ -55,6 +55,7 @@ function trackMarks(view, scene, model) {
     key: `unscored-${at}`,
     side: "detections",
     tone: "ignored",
+    className: "",
     shape,
   }));
   const marks = [...unscored, ...marksOf(view, scene, model)];
@@ -82,7 +83,7 @@ function marksOfSwitch(marks, { className, object, ids, images }, image) {
   const find = (side, id) => {
     const same = marks.filter((mark) => mark.side === side && mark.shape.track === id);
     return (
-      same.find((mark) => mark.className?.toLowerCase() === className.toLowerCase()) ?? same[0]
+      same.find((mark) => mark.className.toLowerCase() === className.toLowerCase()) ?? same[0]
     );
   };
   const label = find("objects", object);
