@@ -253,7 +253,7 @@ def _steps(start: Protocol, end: Protocol, map50: Callable[[Protocol], float]) -
 
 def _obstacle(protocol: Protocol, first: Protocol, truth: GroundTruth) -> str | None:
     """Return why a published protocol does not apply to this ground truth, or None if it does."""
-    keys = {key for entry in truth.images.fields for key in entry}
+    keys = truth.images.field_names
     if protocol.excuse_not_exhaustive and "not_exhaustive_category_ids" not in keys:
         return "the images do not list the classes that they were checked for"
     is_stated = protocol.name == truth.conventions.protocol

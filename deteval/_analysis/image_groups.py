@@ -177,7 +177,11 @@ def group_images(models: Sequence[MatchTable], images: Images, group_by: str | N
 def _with_fields(images: Images, models: Sequence[MatchTable]) -> Images:
     """Give each image the fields that the ground truth of any model has for it."""
     tables = [model.truth.images for model in models]
-    if all(table.ids == images.ids and table.fields == tables[0].fields for table in tables):
+    first = tables[0].fields
+    if all(
+        table.ids == images.ids and (table.fields is first or [*table.fields] == [*first])
+        for table in tables
+    ):
         return tables[0]
     for table in reversed(tables):
         images = images.with_fields(dict(zip(table.ids, table.fields, strict=True)))
@@ -186,7 +190,7 @@ def _with_fields(images: Images, models: Sequence[MatchTable]) -> Images:
 
 def _field(images: Images, name: str) -> tuple[str, Sequence[str | None]]:
     """Find a field whatever its case and punctuation. Return its name, and its values as text."""
-    known = sorted({str(key) for key in set[Any]().union(*images.fields)})
+    known = sorted({str(key) for key in images.field_names})
     if name == "sequence" and not set(known).isdisjoint(SEQUENCE_FIELDS):
         return name, images.sequence
     alike = [key for key in known if column_key(key) == column_key(name)]

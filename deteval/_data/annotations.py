@@ -13,6 +13,7 @@ from typing import Any, ClassVar, NamedTuple, Self, TypeVar, cast
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from deteval._data import _indices
 from deteval._data.attributes import Attributes
 from deteval._data.flags import as_flags
 from deteval._data.id_tables import (
@@ -167,6 +168,13 @@ class Annotations:
         from deteval._data.tracks import tracks_in
 
         return tracks_in(self.attributes) if self.stated_track is None else self.stated_track
+
+    @cached_property
+    def _per_image(self) -> NDArray[np.int64]:
+        """The number of rows in each image."""
+        counts = np.zeros(len(self.images), np.int64)
+        _indices.count(self.image, counts)
+        return read_only(counts)
 
     def areas(self) -> FloatArray:
         """Compute the area that decides each row's size range.

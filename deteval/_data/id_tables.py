@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -14,6 +14,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from deteval._data import _indices
+from deteval._data.json_fields import JsonFields
 from deteval._data.names import class_key, other_spellings
 from deteval._utils.arrays import BoolArray, FloatArray, IndexArray, as_array, read_only
 from deteval._utils.errors import InputError, short_repr
@@ -34,6 +36,7 @@ class Categorical(NamedTuple):
     codes: IndexArray  # each row's index into `ids`
     entries: Entries | None = None  # may include ids that no row uses
     complete: bool = False  # the entries are the source's own list, so there are no others
+    table: IdTable | None = None  # in place of the entries, if `ids` are just those of this table
 
 
 def class_entries(names: Mapping[Id, str] | Sequence[str]) -> dict[Id, dict[str, Any]]:
@@ -101,15 +104,21 @@ def encode_ids(values: Any, name: str) -> tuple[tuple[Id, ...], IndexArray]:
 
 def encode_integers(values: NDArray[np.int64]) -> tuple[NDArray[np.int64], IndexArray]:
     """Return the distinct values in order, and each value's index among them."""
-    largest = int(values.max(initial=0))
-    if largest < 2 * len(values) + 1024 and values.min(initial=0) >= 0:
-        present = np.zeros(largest + 1, bool)
-        present[values] = True
-        return np.flatnonzero(present), (np.cumsum(present, dtype=np.int32) - 1).take(values)
-    # The rows of one image mostly lie together, so only the first of each run is sorted.
-    heads = np.flatnonzero(np.r_[True, values[1:] != values[:-1]])
-    distinct, codes = np.unique(values[heads], return_inverse=True)
-    return distinct, np.repeat(codes.astype(np.int32), np.diff(heads, append=len(values)))
+    codes = np.empty(len(values), np.int32)
+    distinct = np.frombuffer(_indices.number_values(np.ascontiguousarray(values), codes), np.int64)
+    if (distinct[1:] > distinct[:-1]).all():
+        return distinct, codes
+    order, places = np.argsort(distinct), np.empty(len(distinct), np.int32)
+    places[order] = np.arange(len(distinct))
+    _indices.look_up(places, codes, codes)
+    return distinct[order], codes
+
+
+def look_up(table: IndexArray, codes: IndexArray) -> IndexArray:
+    """Return ``table[codes]``."""
+    values = np.empty(len(codes), np.int32)
+    _indices.look_up(table, np.ascontiguousarray(codes, np.int32), values)
+    return values
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -118,7 +127,7 @@ class IdTable:
 
     ids: tuple[Id, ...]
     # What the source says about each: `name`, or `file_name`, `width`, `height`, and any more.
-    fields: tuple[Mapping[str, Any], ...]
+    fields: Sequence[Mapping[str, Any]]
     # Which of them are in the source's own list. None if it has no list, so that any may be added.
     declared: BoolArray | None = None
 
@@ -135,7 +144,9 @@ class IdTable:
     @classmethod
     def from_column(cls, column: Categorical) -> tuple[Self, IndexArray]:
         """Return the table of a source's column, and each row's index into it."""
-        ids, codes, entries, complete = column
+        ids, codes, entries, complete, built = column
+        if isinstance(built, cls):
+            return built, codes
         every = [*(entries or ()), *ids]
         if str in set(map(type, every)) and (spelling := other_spellings(every)):
             ids = list(map(spelling.get, ids, ids))
@@ -176,7 +187,7 @@ class IdTable:
 
     def recode(self, codes: IndexArray, ids: Sequence[Id]) -> IndexArray:
         """Turn indices into `ids` into indices into this table."""
-        return codes if tuple(ids) == self.ids else self.positions(ids).take(codes)
+        return codes if tuple(ids) == self.ids else look_up(self.positions(ids), codes)
 
     def with_ids(self, ids: Iterable[Id]) -> Self:
         """Return the table of exactly these ids. New ones have no fields and are undeclared."""
@@ -203,8 +214,14 @@ class IdTable:
 
 class Images(IdTable):
     @cached_property
+    def field_names(self) -> Set[str]:
+        """The names of the fields that any image has."""
+        fields = self.fields
+        return fields.keys if isinstance(fields, JsonFields) else set[str]().union(*fields)
+
+    @cached_property
     def file_names(self) -> tuple[str | None, ...]:
-        if not any(self.fields):
+        if "file_name" not in self.field_names:
             return (None,) * len(self)
         names = (entry.get("file_name") for entry in self.fields)
         return tuple(name if isinstance(name, str) and name else None for name in names)
@@ -217,16 +234,19 @@ class Images(IdTable):
     @cached_property
     def sizes(self) -> FloatArray:
         """Width and height in pixels, of shape (images, 2). NaN where unknown."""
+        sizes = self.fields.sizes if isinstance(self.fields, JsonFields) else self._stated_sizes()
+        return np.where((sizes > 0) & (sizes < np.inf), sizes, np.nan)
+
+    def _stated_sizes(self) -> FloatArray:
         with suppress(LookupError, TypeError, ValueError, OverflowError):  # the usual case
             pairs = map(itemgetter("width", "height"), self.fields)
-            sizes = np.fromiter(chain.from_iterable(pairs), np.float64).reshape(-1, 2)
-            return np.where((sizes > 0) & (sizes < np.inf), sizes, np.nan)
+            return np.fromiter(chain.from_iterable(pairs), np.float64).reshape(-1, 2)
         lengths = [_length(entry.get(key)) for entry in self.fields for key in ("width", "height")]
         return np.array(lengths, np.float64).reshape(-1, 2)
 
     @cached_property
     def lack_size(self) -> BoolArray:
-        return np.isnan(self.sizes.sum(axis=1))
+        return np.isnan(self.sizes[:, 0] + self.sizes[:, 1])
 
     @cached_property
     def sequence(self) -> tuple[str | None, ...]:
@@ -249,7 +269,7 @@ class Images(IdTable):
     def _first(self, keys: Sequence[str]) -> list[Any]:
         """Return each image's value of the first of these fields that it has, or None."""
         values: list[Any] = [None] * len(self)
-        for key in filter(set[str]().union(*self.fields).__contains__, keys):
+        for key in filter(self.field_names.__contains__, keys):
             pairs = zip(values, self.fields, strict=True)
             values = [entry.get(key) if value is None else value for value, entry in pairs]
         return values

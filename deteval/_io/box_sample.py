@@ -13,7 +13,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from deteval._data import Annotations, Detections, GroundTruth
+from deteval._data import Annotations, Detections, GroundTruth, _indices
 from deteval._data.ranking import rank
 from deteval._data.shapes.boxes import BoxIndex
 from deteval._utils.arrays import FloatArray, IndexArray
@@ -81,9 +81,9 @@ class BoxSample:
 
         The images are spread evenly over the data set, or over the image indices in `among`.
         """
-        n_objects = np.bincount(truth.image, minlength=len(truth.images))
-        images = np.flatnonzero(n_objects * np.bincount(detections.image, minlength=len(n_objects)))
-        images = images if among is None else np.intersect1d(images, among)
+        n_objects = truth._per_image
+        images = np.flatnonzero(n_objects * detections._per_image)
+        images = images if among is None else images[np.isin(images, among, kind="table")]
         # A crowded image gives only its best few, so that the sample covers enough images.
         room = np.minimum(n_objects[images], max(size // max(len(images), 1), _MIN_PER_IMAGE))
         cost = room * np.maximum(n_objects[images] / _MAX_IOUS, 1)
@@ -188,7 +188,9 @@ def rows_in(rows: Annotations, images: np.ndarray) -> IndexArray:
     """Return the indices of the rows that lie in these images."""
     is_chosen = np.zeros(len(rows.images), bool)
     is_chosen[images] = True
-    return np.flatnonzero(is_chosen.take(rows.image)).astype(np.int32)
+    chosen = np.empty(rows._per_image[is_chosen].sum(), np.int32)
+    _indices.chosen_rows(is_chosen.view(np.uint8), rows.image, chosen)
+    return chosen
 
 
 def spread(items: np.ndarray, share: float) -> np.ndarray:

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from itertools import repeat
-from operator import contains
 from typing import Any
 
 import numpy as np
@@ -32,9 +30,7 @@ def protocol_for(truth: GroundTruth, rules: RuleOptions, notes: list[str]) -> Pr
     if rules.named is not None:
         return rules.protocol
     protocol, named = rules.protocol, rules.changes
-    if any_image_has(truth, "not_exhaustive_category_ids") and any_image_has(
-        truth, "neg_category_ids"
-    ):
+    if truth.images.field_names >= {"not_exhaustive_category_ids", "neg_category_ids"}:
         protocol = LVIS.derive(**rules.changes)
         notes.append(
             "The ground truth lists the classes that were checked in each image, so LVIS's rules "
@@ -115,11 +111,6 @@ def _geometry_of_shapes(rows: Annotations) -> IouType | None:
     if isinstance(shapes, Keypoints):
         return "keypoints" if shapes.per_row else None
     return "segm" if isinstance(shapes, Masks) else "box3d"
-
-
-def any_image_has(truth: GroundTruth, key: str) -> bool:
-    """Whether any image has a field of this name."""
-    return any(map(contains, truth.images.fields, repeat(key)))
 
 
 def placeholder_areas(area: FloatArray, boxes: FloatArray, protocol: Protocol) -> BoolArray:

@@ -102,7 +102,7 @@ def check_frame_numbers(
     The tracker then has no boxes at one end of each video. If it has some past the other end, a
     shift need only fit as well. Otherwise it must fit clearly better, since trackers lag.
     """
-    is_tracked = np.bincount(detections.image, minlength=len(truth.images)) > 0
+    is_tracked = detections._per_image > 0
     frame, sequence = sequences.frame[is_tracked], sequences.sequence[is_tracked]
     first, last = sequences.first[sequence], sequences.last[sequence]
     for offset, past, vacated in ((-1, first - 1, last), (1, last + 1, first)):

@@ -197,7 +197,7 @@ def _validated_alike(
 
 def _check_shared_images(a: ScoredTruth, b: Detections, log: Log) -> None:
     """Note the images with boxes on one side only. Refuse if the sides hardly share any."""
-    in_a, in_b = (np.bincount(rows.image, minlength=len(a.images)) > 0 for rows in (a, b))
+    in_a, in_b = (rows._per_image > 0 for rows in (a, b))
     only_a, only_b = np.flatnonzero(in_a & ~in_b), np.flatnonzero(in_b & ~in_a)
     for side, images, outcome in (("A", only_a, "lost"), ("B", only_b, "added")):
         if len(images):

@@ -63,7 +63,7 @@ def _on_distractors(truth: GroundTruth, detections: Detections, flags: BoolArray
 
 def _places_in_frame(rows: Annotations) -> tuple[IndexArray, IndexArray]:
     """Return each row's place among the rows of its frame, and each frame's number of rows."""
-    counts = np.bincount(rows.image, minlength=len(rows.images)).astype(np.int32)
+    counts = rows._per_image.astype(np.int32)
     places = np.empty(len(rows), np.int32)
     places[np.argsort(rows.image, kind="stable")] = np.arange(len(rows))
     return (places - offsets_of(counts)[rows.image]).astype(np.int32), counts

@@ -35,7 +35,7 @@ _THRESHOLDS = 1 - np.arange(1, 1001) / 1000
 def prepare(truth: GroundTruth, detections: Detections, log: Log) -> Inputs:
     advice = "Only wider_easy_val.mat and its two siblings hold the subsets: give their folder."
     truth = with_attributes(truth, SUBSETS, advice)
-    has_faces = np.bincount(truth.image, minlength=len(truth.images)) > 0
+    has_faces = truth._per_image > 0
     return (
         replace(truth, difficult=truth.attributes["hard"] == 0),
         replace(detections, never_false=~has_faces[detections.image]),

@@ -33,7 +33,7 @@ _MAX_LOST_IN_VIDEO = 0.25  # of the frames, in which a detector may lose sight o
 def check_coverage(table: MatchTable, detections: Detections) -> Iterator[Finding]:
     """Report images with objects but no detections, if they are more than chance explains."""
     truth = table.truth
-    per_image = np.bincount(detections.image, minlength=len(truth.images))
+    per_image = detections._per_image
     has_objects = np.bincount(truth.image[table.counted[0]], minlength=len(per_image)) > 0
     if per_image[has_objects].all():
         return
@@ -208,7 +208,7 @@ def _ran_on(detections: Detections, truth: GroundTruth, empty: NDArray[Any]) -> 
         return True
     if detections.before_join.n_empty_images >= len(empty):
         return True
-    n_detected = np.count_nonzero(np.bincount(detections.image))
+    n_detected = np.count_nonzero(detections._per_image)
     n_files = len(detections.origin.files) * detections.conventions.one_file_per_image
     return bool(n_files >= n_detected + len(empty))
 

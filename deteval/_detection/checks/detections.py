@@ -124,13 +124,13 @@ def _limited_recall(table: MatchTable) -> Iterator[Finding]:
         label = labels_of(rows, protocol)[chosen] * (protocol.cap_scope != "image")
         return image.astype(np.int64) << 32 | label
 
-    if protocol.cap_scope != "class" and np.bincount(truth.image).max() <= limit:
+    if protocol.cap_scope != "class" and truth._per_image.max() <= limit:
         return
     objects = np.flatnonzero(table.counted[0])
     group = groups(truth, objects)
     distinct, counts = np.unique(group, return_counts=True)
     if protocol.cap_scope == "image":  # a filter may have removed the last that the limit admitted
-        full = np.flatnonzero(np.bincount(table.detections.image) >= limit) << 32
+        full = np.flatnonzero(table.detections._per_image >= limit) << 32
     else:
         full = groups(table.detections, table.ranked[table.outcomes.rank_in_image == limit - 1])
     reached = np.isin(distinct, full, assume_unique=True)

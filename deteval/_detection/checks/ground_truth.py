@@ -19,7 +19,7 @@ from deteval._utils.errors import Finding, suggest
 from deteval._utils.text import pluralize
 from deteval.protocols import COCO, Protocol
 from deteval.protocols._published import BENCHMARKS, DOTA
-from deteval.protocols._stated import any_image_has, placeholder_areas
+from deteval.protocols._stated import placeholder_areas
 
 _IMAGE_MARKS = {"im_name": "citypersons", "crowdIndex": "crowdpose"}
 _RARE = 0.005  # public data sets have a few boxes without area
@@ -41,7 +41,11 @@ def check_ground_truth(table: MatchTable) -> Iterator[Finding]:
 
 def check_negative_labels(truth: GroundTruth, protocol: Protocol) -> Iterator[Finding]:
     """Refuse a protocol that needs lists of absent classes, if the ground truth has none."""
-    if not protocol.verified_only or not len(truth) or any_image_has(truth, "neg_category_ids"):
+    if (
+        not protocol.verified_only
+        or not len(truth)
+        or "neg_category_ids" in truth.images.field_names
+    ):
         return
     n_classes = len(truth.classes)
     n_present = len(np.unique(truth.image.astype(np.int64) * n_classes + truth.label))
@@ -84,7 +88,7 @@ def protocol_notes(table: MatchTable) -> Iterator[str]:
                 f": {pluralize(count, 'group-of box', 'group-of boxes')}. "
                 + suggest("{} applies their own rule.", protocol=truth.conventions.protocol)
             )
-    elif not protocol.verified_only and any_image_has(truth, "not_exhaustive_category_ids"):
+    elif not protocol.verified_only and "not_exhaustive_category_ids" in truth.images.field_names:
         yield (
             "The ground truth has LVIS's lists of the classes checked in each image, which were "
             "not used. " + suggest("{} uses them.", protocol="lvis")

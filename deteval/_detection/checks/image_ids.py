@@ -27,7 +27,7 @@ def check_file_numbers(truth: GroundTruth, detections: Detections) -> list[Findi
     some = range(0, len(images), len(images) // _FIRST_LOOK + 1)
     if all(_file_number(images, row) in (None, number_in(images.ids[row])) for row in some):
         return []
-    detected = np.bincount(detections.image, minlength=len(images)) > 0
+    detected = detections._per_image > 0
     # The fit is compared on some of the files, because parsing every name takes much longer.
     named = _images_by_file(images, step=int(detected.sum()) // SMALL_SAMPLE + 1)
     sample = BoxSample.of(truth, detections, among=np.flatnonzero(named >= 0))

@@ -157,7 +157,7 @@ def check_repeated_detections(table: MatchTable, as_read: Detections) -> Iterato
         yield Finding(whole.code, whole.to_error().message, whole.count)
         return
     # Rounding and clipping make a few copies by chance, but a real mistake repeats whole images.
-    per_image = np.bincount(detections.image)
+    per_image = detections._per_image
     repeated = np.bincount(detections.image[copies], minlength=len(per_image))
     if 1000 * len(copies) < len(detections) and not (3 * repeated > per_image).any():
         return

@@ -314,7 +314,7 @@ def _whole_images(sample: BoxSample, images: IndexArray | None) -> tuple[GroundT
     """Take all rows of these images, or of some that are spread evenly over the data set."""
     truth, detections = sample.truth, sample.detections
     if images is None:
-        detected = np.bincount(detections.image, minlength=len(truth.images)) > 0
+        detected = detections._per_image > 0
         n_objects = max(int(detected[truth.image].sum()), 1)
         share = min(LARGE_SAMPLE / n_objects, _MAX_SCORED_DETECTIONS / len(detections))
         images = np.concatenate([spread(np.flatnonzero(f), share) for f in (detected, ~detected)])

@@ -41,7 +41,7 @@ def align(
     from_files = bool(log.notes)
     log.notes.extend(dict.fromkeys(truth.metadata.notes + detections.metadata.notes))
 
-    n_empty = len(detections.images) - np.count_nonzero(np.bincount(detections.image))
+    n_empty = len(detections.images) - np.count_nonzero(detections._per_image)
     truth, detections = pair_by_position(truth, detections, log)
     if (chosen := detections.metadata).chooses_images:
         truth = truth.with_metadata(image_list=chosen.image_list, list_title=chosen.list_title)

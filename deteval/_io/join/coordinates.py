@@ -108,7 +108,7 @@ def from_model_input(rows: Rows, log: Log) -> Rows:
 
 def has_rows(rows: Annotations) -> BoolArray:
     """Flag the images that have a box."""
-    return np.bincount(rows.image, minlength=len(rows.images)) > 0
+    return rows._per_image > 0
 
 
 def _require_sizes(rows: Annotations) -> None:

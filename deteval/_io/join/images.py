@@ -54,7 +54,7 @@ def join_images(
     # Pairing with all the images keeps one that is not listed from passing for one that is.
     whole = truth
     if all_images is not None:
-        entries = zip(all_images.ids + known.ids, all_images.fields + known.fields, strict=True)
+        entries = zip(all_images.ids + known.ids, [*all_images.fields, *known.fields], strict=True)
         whole = truth.reindex(Images.of((), dict(entries)), truth.classes)
     detections, pairing, new_ids = _paired(whole, detections, options, log)
     detected = detections.images

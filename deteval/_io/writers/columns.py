@@ -110,7 +110,7 @@ def table_columns(rows: Annotations) -> dict[str, list[Any]]:
         of_boxes |= zip(("iscrowd", "difficult", "ignore"), flags, strict=True)
     of_boxes |= shape_columns(rows)
     of_boxes |= {key: _one_kind(values) for key, values in flat_attributes(rows, _TAKEN).items()}
-    empty = np.flatnonzero(np.bincount(rows.image, minlength=len(images)) == 0)
+    empty = np.flatnonzero(rows._per_image == 0)
     image = np.concatenate([rows.image, empty]).tolist()
     columns = {key: [values[at] for at in image] for key, values in of_images.items()}
     return columns | {key: values + [None] * len(empty) for key, values in of_boxes.items()}

@@ -17,6 +17,7 @@ SCORE: int
 ANNOTATION: int
 KEYPOINTS: int
 SEGMENTATION: int
+IMAGES: int
 
 CROWD: int
 DIFFICULT: int
@@ -34,7 +35,8 @@ class Scanner:
     reached: int  # the fault, or else what follows the records
     is_last: bool
     sizes: dict[str, int] | None  # each column's bytes; None if a record is irregular
-    tokens_text: bytes  # the ids that are not plain integers, as the items of a JSON array
+    tokens_text: bytes  # the ids that are not plain integers, as a JSON array
+    keys_text: bytes  # likewise, the keys that any image has
 
     def move_to(self, targets: Sequence[memoryview], tokens_before: int) -> None: ...
 

@@ -19,6 +19,7 @@ cpdef enum:  # which fields are wanted, beyond the ids and the box
     ANNOTATION = 2  # id, area and the flags
     KEYPOINTS = 4
     SEGMENTATION = 8
+    IMAGES = 16  # the records are images, and have other fields altogether
 
 cpdef enum:  # the `flags` column
     CROWD = 1
@@ -30,6 +31,10 @@ cpdef enum:  # the `outline` column
 
 # In an id column this is "no id", and NO_ID + 1 + k is the block's k-th spelled-out token.
 NO_ID = INT64_MIN
+
+cdef enum:  # an image past these limits is irregular
+    MAX_IMAGE_KEYS = 64  # in the whole block
+    MAX_IMAGE_BYTES = 4000  # which cannot hold a number that the json module would refuse
 
 cdef struct Row:
     int64_t image, label, id
@@ -55,6 +60,15 @@ cdef inline bint is_key(Text* p, const char* key, size_t length) noexcept nogil:
     return True
 
 
+cdef inline bint are_equal(Token one, Token other) noexcept nogil:
+    return one.length == other.length and memcmp(one.start, other.start, one.length) == 0
+
+
+cdef bytes listed(vector[Token]& tokens):
+    """Return the tokens as the text of a JSON array."""
+    return b"[" + b",".join([(<char*>token.start)[:token.length] for token in tokens]) + b"]"
+
+
 cdef inline bint is_null(Text p) noexcept nogil:
     return memcmp(p, b"null", 4) == 0
 
@@ -65,13 +79,13 @@ cdef class Scanner:
     cdef readonly Py_ssize_t start, end, reached
     cdef readonly bint is_last
     cdef readonly dict sizes
-    cdef readonly bytes tokens_text
+    cdef readonly bytes tokens_text, keys_text
     cdef vector[Column] columns
     cdef Cursor cursor
     cdef int wanted
     cdef Row blank, row
     cdef vector[Row] rows
-    cdef vector[Token] tokens
+    cdef vector[Token] tokens, keys
     cdef vector[double] keypoints, numbers
     cdef vector[int32_t] rings
     cdef vector[uint8_t] text
@@ -81,6 +95,7 @@ cdef class Scanner:
         self.columns.clear()
         self.rows.clear()
         self.tokens.clear()
+        self.keys.clear()
         self.keypoints.clear()
         self.numbers.clear()
         self.rings.clear()
@@ -109,10 +124,9 @@ cdef class Scanner:
         # Rows of one image lie together, so most repeats are among the last few tokens.
         index = self.tokens.size()
         while index > 0 and index + 4 > <Py_ssize_t>self.tokens.size():
-            if self.tokens[index - 1].length == token.length:
-                if memcmp(self.tokens[index - 1].start, start, token.length) == 0:
-                    value[0] = INT64_MIN + index
-                    return p
+            if are_equal(self.tokens[index - 1], token):
+                value[0] = INT64_MIN + index
+                return p
             index -= 1
         self.tokens.push_back(token)
         value[0] = INT64_MIN + <int64_t>self.tokens.size()
@@ -298,6 +312,53 @@ cdef class Scanner:
         self.rows.push_back(self.row)
         return p
 
+    cdef int note_key(self, Text key, size_t likely_place) except -1 nogil:
+        """Add a key to `keys` if it is new. Most images have the same keys in the same order."""
+        cdef Text stop = skip_string(&self.cursor, key) if key[0] == c'"' else NULL
+        if not stop:
+            return 0
+        cdef Token token = Token(key, stop - key)
+        if likely_place < self.keys.size() and are_equal(self.keys[likely_place], token):
+            return 0
+        cdef size_t place
+        for place in range(self.keys.size()):
+            if are_equal(self.keys[place], token):
+                return 0
+        if self.keys.size() < MAX_IMAGE_KEYS:
+            self.keys.push_back(token)
+        else:
+            self.cursor.irregular = True
+        return 0
+
+    cdef Text read_image(self, Text start) except? NULL nogil:
+        """Read an image's id and size, and keep its text for the other fields."""
+        cdef bint more
+        cdef size_t place = 0
+        if start[0] != c'{':
+            return self.give_up(start)
+        self.row = self.blank
+        cdef Text p = first_item(start, c'}', &more)
+        while more:
+            self.note_key(p, place)
+            place += 1
+            if self.at(&p, b'"id"', 4):
+                p = self.read_id(p, &self.row.id)
+            elif self.at(&p, b'"width"', 7):
+                p = self.read_scalar(p, self.row.size)
+            elif self.at(&p, b'"height"', 8):
+                p = self.read_scalar(p, self.row.size + 1)
+            else:
+                p = self.skip_field(p)
+            p = next_item(&self.cursor, p, c'}', &more)
+        if not p or p - start > MAX_IMAGE_BYTES or self.row.id < 0:
+            self.cursor.irregular = True
+            return p
+        self.text.insert(self.text.end(), start, p)
+        self.text.push_back(c',')
+        self.row.n_text = <int32_t>(p - start + 1)
+        self.rows.push_back(self.row)
+        return p
+
     cdef add_field(self, str name, void* field, size_t size):
         """List a field of every row as a column; `field` is its place in `self.row`."""
         cdef char* start = <char*>self.rows.data()
@@ -312,8 +373,14 @@ cdef class Scanner:
 
     cdef list_columns(self):
         cdef Row* row = &self.row
-        self.tokens_text = b",".join([(<char*>each.start)[:each.length] for each in self.tokens])
+        self.tokens_text, self.keys_text = listed(self.tokens), listed(self.keys)
         self.sizes = {}
+        if self.wanted & IMAGES:
+            self.add_field("id", &row.id, 8)
+            self.add_field("size", row.size, 16)
+            self.add_field("n_text", &row.n_text, 4)
+            self.add_list("text", self.text.data(), self.text.size())
+            return
         self.add_field("image_id", &row.image, 8)
         self.add_field("category_id", &row.label, 8)
         self.add_field("bbox", row.box, 32)
@@ -407,8 +474,10 @@ def scan_records(
         scanner.rows.reserve(padded.shape[0] // 128)
         if wanted & KEYPOINTS:
             scanner.keypoints.reserve(padded.shape[0] // 16)
+        if wanted & IMAGES:
+            scanner.text.reserve(padded.shape[0])
         while more:
-            p = record_end = scanner.read_record(p)
+            p = record_end = scanner.read_image(p) if wanted & IMAGES else scanner.read_record(p)
             if p and lines:
                 p = skip_space(p)
                 more = p != text_end

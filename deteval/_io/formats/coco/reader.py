@@ -23,13 +23,15 @@ from deteval._data import (
     Entries,
     GroundTruth,
     Id,
+    Images,
     Metadata,
     Origin,
     as_id,
     encode_ids,
 )
 from deteval._data.attributes import by_column, lasting_path
-from deteval._data.id_tables import two_names_error
+from deteval._data.id_tables import encode_integers, look_up, two_names_error
+from deteval._data.json_fields import JsonFields
 from deteval._io.format import (
     EVERY_SHAPE,
     FEATURES,
@@ -48,7 +50,7 @@ from deteval._io.formats.coco.records import (
     from_buffers,
     from_objects,
 )
-from deteval._io.formats.coco.scanning import fields_wanted, scan_file
+from deteval._io.formats.coco.scanning import ColumnBuffers, fields_wanted, scan_file
 from deteval._io.options import SourceOptions
 from deteval._io.overrides import apply_overrides
 from deteval._io.parsers.layouts import has_real_scores
@@ -58,7 +60,7 @@ from deteval._io.parsers.special_rows import (
     unread_rotation,
     without_null_ids,
 )
-from deteval._utils.arrays import FloatArray, as_floats, is_missing
+from deteval._utils.arrays import FloatArray, as_floats, is_missing, offsets_of
 from deteval._utils.decoding import parse_values_in, read_text
 from deteval._utils.errors import Finding, InputError, short_repr, suggest
 from deteval._utils.files import read_bytes, reporting_os_errors
@@ -124,6 +126,8 @@ def read_document(source: Source, fields: int) -> Document:
             scanned = source.data.take(fields) if isinstance(source.data, Prefetch) else None
             buffers, sections = scanned or scan_file(source.path, fields, convert_irregular)
         records = None if buffers is None else from_buffers(buffers.contents(), buffers.spelled)
+        if sections and isinstance(images := sections.get("images"), ColumnBuffers):
+            sections = {**sections, "images": _image_table(images)}
     else:
         is_coco_object = isinstance(getattr(source.data, "dataset", None), Mapping)
         data = source.data.dataset if is_coco_object else source.data
@@ -149,6 +153,28 @@ def read_document(source: Source, fields: int) -> Document:
             "no-annotations",
         )
     return Document(origin, records, sections, objects, areas)
+
+
+class _ImageTable(NamedTuple):
+    """A data set's images, which have distinct whole numbers for ids."""
+
+    images: Images
+    ids: NDArray[np.int64]
+
+
+def _image_table(scanned: ColumnBuffers) -> _ImageTable | list[Any]:
+    """Make a table of the scanned images or, if an id repeats, the list that the file holds."""
+    columns = from_buffers(scanned.contents(), []).columns
+    ids, places = encode_integers(columns["id"])
+    is_usual = len(ids) == len(places) > 0
+    order = np.arange(len(places))
+    if is_usual:
+        order[places] = order.copy()
+    offsets, sizes = offsets_of(columns["n_text"]), columns["size"].take(order, axis=0)
+    fields = JsonFields(columns["text"], offsets, order, sizes, scanned.keys)
+    if not is_usual:
+        return list(fields)
+    return _ImageTable(Images(tuple(ids.tolist()), fields, np.ones(len(ids), bool)), ids)
 
 
 def _read_records(path: str) -> list[Any]:
@@ -284,10 +310,17 @@ def _mentions_shapes(path: str) -> bool:
 
 def _id_column(document: Document, section: str, key: str) -> Categorical:
     """Return the ids in one field of the records, with the data set's list of them."""
-    records = document.records
+    records, sections = document.records, document.sections or {}
+    listed = sections.get(section)
+    if isinstance(listed, _ImageTable):
+        used, index = encode_integers(records.columns[key])
+        places = np.searchsorted(listed.ids[:-1], used).astype(np.int32)
+        if np.array_equal(listed.ids[places], used) and "videos" not in sections:
+            return Categorical(listed.images.ids, look_up(places, index), table=listed.images)
+        listed = list(listed.images.fields)
     codes, index = encode_ids(records.columns[key], key)
     ids = [_id_of(code, records) for code in codes] if records.spelled else codes
-    entries = _entries(document, section)
+    entries = _entries(document.origin.name, listed, section)
     if section == "images":
         entries = _with_video_names(entries, document)
     return Categorical(ids, index, entries, complete=True)
@@ -315,9 +348,8 @@ def _with_video_names(images: Entries | None, document: Document) -> Entries | N
     }
 
 
-def _entries(document: Document, section: str) -> Entries | None:
+def _entries(name: str, listed: Any, section: str) -> Entries | None:
     """Return a data set's images or categories by id, or None if it lists none."""
-    name, listed = document.origin.name, (document.sections or {}).get(section)
     if listed is not None and not isinstance(listed, list | tuple):
         raise InputError(f"{name}: {section} must be a list: got {short_repr(listed)}.")
     entries: dict[Id, Mapping[str, Any]] = {}

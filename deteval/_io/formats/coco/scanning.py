@@ -8,7 +8,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
 from typing import Any
 
@@ -139,6 +139,7 @@ class ColumnBuffers:
     def __init__(self, fields: int) -> None:
         self.columns = {name: GrowableBuffer() for name in _scan.column_names(fields)}
         self.spelled: list[Id] = []  # as in `Records`
+        self.keys: set[str] = set()  # of images
 
     def contents(self) -> dict[str, memoryview]:
         return {name: buffer.content for name, buffer in self.columns.items()}
@@ -147,11 +148,12 @@ class ColumnBuffers:
         """Append a block's columns. Return False if the scanner could not read a record."""
         if block.sizes is None:
             return False
-        spelled = [as_id(value) for value in json.loads(b"[%s]" % block.tokens_text)]
+        spelled = [as_id(value) for value in json.loads(block.tokens_text)]
         if None in spelled:
             return False
         room = [self.columns[name].extend(size, blocks_left) for name, size in block.sizes.items()]
         block.move_to(room, len(self.spelled))
+        self.keys.update(json.loads(block.keys_text))
         self.spelled += spelled  # type: ignore[arg-type]
         return True
 
@@ -182,7 +184,8 @@ def scan_records(
     raise text.error(_scan.BAD_VALUE, text.size)
 
 
-# A file's records, if it has a list of them, and a data set's top level.
+# A file's records, if it has a list of them, and a data set's top level, whose usual list of
+# images is `ColumnBuffers` too.
 Scan = tuple[ColumnBuffers | None, dict[str, Any] | None]
 
 
@@ -227,6 +230,9 @@ def _read_object(
         nonlocal records
         if key == "annotations" and token == b"[":
             records, end = _read_array(text, position, fields, convert)
+        elif key == "images" and token == b"[" and (images := _read_images(text, position)):
+            sections[key], end = images
+            return end
         else:
             end = text.value_end(position)
             records = None if key == "annotations" else records
@@ -235,3 +241,10 @@ def _read_object(
 
     end = text.walk_object(start, read)
     return sections, records, end
+
+
+def _read_images(text: JsonText, start: int) -> tuple[ColumnBuffers, int] | None:
+    """Scan a list of images into columns. Return None if it is left to the json module."""
+    with suppress(InputError):
+        return _read_array(text, start, _scan.IMAGES, None)
+    return None
