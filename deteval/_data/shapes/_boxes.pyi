@@ -9,6 +9,7 @@ FAN: int
 def overlap_matrix(
     boxes: FloatArray, others: FloatArray, crowd: NDArray[np.uint8], overlaps: FloatArray
 ) -> None: ...
+def box_edges(boxes: FloatArray, offset: float, edges: NDArray[np.float32]) -> None: ...
 def find_pairs(
     boxes: FloatArray,
     image: IndexArray,

@@ -1,6 +1,6 @@
 from deteval._utils.arrays import FloatArray, IndexArray, OffsetArray
 
-def extents(points: FloatArray, out: FloatArray) -> None: ...
+def survey(points: FloatArray, extents: FloatArray, n_labelled: OffsetArray) -> None: ...
 def reach_boxes(
     points: FloatArray,
     n_labelled: OffsetArray,

@@ -9,6 +9,7 @@ anywhere in the object's box widened by its size all round.
 
 from libc.math cimport INFINITY, fabs, sqrt
 from libc.stdint cimport int32_t, int64_t
+from libcpp.vector cimport vector
 
 
 cdef inline void region(
@@ -18,21 +19,33 @@ cdef inline void region(
     high[0] = box[axis] + box[2 + axis] * 2 if blank else point[axis]
 
 
-def extents(const double[:, :, ::1] points, double[:, ::1] out):
-    """The box (xywh) round each row's points, of which there are some. It shows any NaN."""
-    cdef Py_ssize_t row, index
+def survey(const double[:, :, ::1] points, double[:, ::1] extents, int64_t[::1] n_labelled):
+    """For each row, which has some points: the box (xywh) round them, and how many are labelled.
+
+    The box shows any NaN or infinity.
+    """
+    cdef Py_ssize_t row, index, count, width = points.shape[2]
     cdef int axis
-    cdef double least, most, at, poison
+    cdef const double* point
+    cdef double least[2]
+    cdef double most[2]
+    cdef double poison[2]
     with nogil:
         for row in range(points.shape[0]):
+            point, count = &points[row, 0, 0], 0
             for axis in range(2):
-                least, most, poison = INFINITY, -INFINITY, 0
-                for index in range(points.shape[1]):
-                    at = points[row, index, axis]
-                    least, most = min(least, at), max(most, at)
-                    if at != at:
-                        poison = at
-                out[row, axis], out[row, 2 + axis] = least, most - least + poison
+                least[axis], most[axis], poison[axis] = INFINITY, -INFINITY, 0
+            for index in range(points.shape[1]):
+                for axis in range(2):
+                    least[axis] = min(least[axis], point[axis])
+                    most[axis] = max(most[axis], point[axis])
+                    poison[axis] += point[axis] * 0
+                count += point[width - 1] > 0
+                point += width
+            for axis in range(2):
+                extents[row, axis] = least[axis]
+                extents[row, 2 + axis] = most[axis] - least[axis] + poison[axis]
+            n_labelled[row] = count
 
 
 def reach_boxes(
@@ -42,19 +55,32 @@ def reach_boxes(
     """For each object, a box (xywh) outside which every point's error is above `most_error`."""
     cdef Py_ssize_t row, index
     cdef int axis
-    cdef double low, high, least, most, reach
-    cdef bint blank
+    cdef double low, high, scale, reach, widest = 0
+    cdef double least[2]
+    cdef double most[2]
+    cdef vector[double] deviations
+    cdef double penalties[2]  # by whether a point is labelled, which spares a branch
+    penalties[0], penalties[1] = INFINITY, 0
     with nogil:
+        for index in range(variances.shape[0]):
+            deviations.push_back(sqrt(variances[index]))
+            widest = max(widest, deviations[index])
         for row in range(points.shape[0]):
-            blank = n_labelled[row] == 0
-            for axis in range(2):
-                least, most = INFINITY, -INFINITY
+            scale = sqrt(2 * most_error * fabs(areas[row]))
+            if n_labelled[row]:
+                least[0] = least[1] = INFINITY
+                most[0] = most[1] = -INFINITY
                 for index in range(points.shape[1]):
-                    if blank or points[row, index, 2] > 0:
-                        region(&points[row, index, 0], &boxes[row, 0], blank, axis, &low, &high)
-                        reach = sqrt(2 * most_error * variances[index] * fabs(areas[row])) + 1
-                        least, most = min(least, low - reach), max(most, high + reach)
-                out[row, axis], out[row, 2 + axis] = least, most - least
+                    reach = scale * deviations[index] + 1 - penalties[points[row, index, 2] > 0]
+                    for axis in range(2):
+                        least[axis] = min(least[axis], points[row, index, axis] - reach)
+                        most[axis] = max(most[axis], points[row, index, axis] + reach)
+            else:
+                for axis in range(2):
+                    region(NULL, &boxes[row, 0], True, axis, &low, &high)
+                    least[axis], most[axis] = low - scale * widest - 1, high + scale * widest + 1
+            for axis in range(2):
+                out[row, axis], out[row, 2 + axis] = least[axis], most[axis] - least[axis]
 
 
 cdef inline double squared_gap(
@@ -83,12 +109,11 @@ def upper_bounds(
             row, total = rows[pair], 0
             blank = n_labelled[row] == 0
             for index in range(points.shape[1]):
-                if blank or points[row, index, 2] > 0:
-                    error = squared_gap(
-                        &points[row, index, 0], &boxes[row, 0], blank,
-                        &found[found_rows[pair], index, 0],
-                    ) / (2 * variances[index] * areas[row])
-                    total += 1 / (1 + error * (1 + error / 2))
+                error = squared_gap(
+                    &points[row, index, 0], &boxes[row, 0], blank,
+                    &found[found_rows[pair], index, 0],
+                ) / (2 * variances[index] * areas[row])
+                total += (blank | (points[row, index, 2] > 0)) / (1 + error * (1 + error / 2))
             out[pair] = total if areas[row] > 0 else INFINITY
 
 

@@ -16,6 +16,8 @@ from deteval._utils.arrays import (
     OffsetArray,
     as_floats,
     is_missing,
+    offsets_of,
+    take_ragged,
 )
 from deteval._utils.choices import BoxFormat
 from deteval._utils.errors import InputError, short_repr
@@ -104,8 +106,9 @@ def _z_order(boxes: FloatArray) -> NDArray[np.int64]:
     for axis in (0, 1):
         ranks = np.unique(boxes[:, axis], return_inverse=True)[1].astype(np.int64)
         ranks = ranks * (1 << 16) // (ranks.max() + 1)
-        for bit in range(16):
-            key |= (ranks >> bit & 1) << 2 * bit + axis
+        for shift, mask in ((8, 0x00FF00FF), (4, 0x0F0F0F0F), (2, 0x33333333), (1, 0x55555555)):
+            ranks = (ranks | ranks << shift) & mask  # which ends with a gap after each bit
+        key |= ranks << axis
     return key
 
 
@@ -127,17 +130,22 @@ class BoxIndex:
     ) -> None:
         cell = image.astype(np.int64) << 32 | label
         self._rows = np.argsort(cell, kind="stable").astype(np.int32)
-        cell = cell[self._rows]
-        if is_crowded := (cell[_boxes.SIFTED :] == cell[: -_boxes.SIFTED]).any():
-            self._rows = self._rows[np.lexsort((_z_order(boxes[self._rows]), cell))]
-        self._starts: OffsetArray = np.searchsorted(image[self._rows], np.arange(n_images + 1))
-        self._label = label[self._rows]
-        self._crowd = crowd[self._rows].view(np.uint8)
+        cell = cell.take(self._rows)
+        self._starts: OffsetArray = offsets_of(np.bincount(image, minlength=n_images))
+        crowded = cell[_boxes.SIFTED :][cell[_boxes.SIFTED :] == cell[: -_boxes.SIFTED]]
+        if is_crowded := len(crowded) > 0:
+            crowded = crowded[np.diff(crowded, prepend=crowded[0] - 1) != 0]
+            spans = np.searchsorted(cell, np.column_stack([crowded, crowded + 1]).ravel())
+            places = take_ragged(spans, np.arange(0, len(spans), 2))[0]
+            rows = self._rows[places]
+            self._rows[places] = rows[np.lexsort((_z_order(boxes[rows]), cell[places]))]
+        self._label = label.take(self._rows)
+        self._crowd = crowd.take(self._rows).view(np.uint8)
         self._boxes = boxes.take(self._rows, axis=0)
         self._offset = offset
-        x, y, width, height = self._boxes.T
-        with np.errstate(over="ignore"):
-            levels = [np.array([x, y, width + offset + x, height + offset + y], np.float32)]
+        self._edges = np.zeros((4, len(boxes) + _boxes.FAN), np.float32)
+        _boxes.box_edges(self._boxes, offset, self._edges)
+        levels = [self._edges[:, : len(boxes)]]
         while is_crowded and levels[-1].shape[1] > _boxes.FAN:
             below, groups = levels[-1], np.arange(0, levels[-1].shape[1], _boxes.FAN)
             lows, highs = (
@@ -145,7 +153,8 @@ class BoxIndex:
                 np.fmax.reduceat(below[2:], groups, 1),
             )
             levels.append(np.vstack([lows, highs]))
-        self._edges = np.hstack(levels) if is_crowded else levels[0]
+        if is_crowded:
+            self._edges = np.hstack([*levels, self._edges[:, len(boxes) :]])
         self._level_starts = np.cumsum([0, *(level.shape[1] for level in levels[:-1])])
 
     def pairs(

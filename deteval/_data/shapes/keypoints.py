@@ -14,7 +14,15 @@ from numpy.typing import NDArray
 
 from deteval._data.shapes import _oks
 from deteval._data.shapes.base import Shapes
-from deteval._utils.arrays import BoolArray, FloatArray, IndexArray, as_floats, has_form, offsets_of
+from deteval._utils.arrays import (
+    BoolArray,
+    FloatArray,
+    IndexArray,
+    as_floats,
+    has_form,
+    is_missing,
+    offsets_of,
+)
 from deteval._utils.errors import InputError
 
 
@@ -31,8 +39,13 @@ class Keypoints(Shapes):
         object.__setattr__(self, "points", np.ascontiguousarray(self.points, np.float64))
 
     @classmethod
-    def of(cls, points: FloatArray) -> Self:
-        return cls(points, ~np.any(points[..., 2] > 0, axis=1))
+    def of(cls, points: FloatArray, stated_counts: FloatArray | None = None) -> Self:
+        """Build poses with visibilities. A `num_keypoints` overrules these, where it is stated."""
+        poses = cls(points, np.empty(len(points), bool))
+        poses.unlabelled[:] = poses.n_labelled == 0
+        if stated_counts is not None:
+            np.copyto(poses.unlabelled, stated_counts == 0, where=~is_missing(stated_counts))
+        return poses
 
     @classmethod
     def from_user(cls, keypoints: Any) -> Self:
@@ -86,7 +99,12 @@ class Keypoints(Shapes):
 
     def bounds(self) -> FloatArray:
         """Return the box around all points, labelled or not, as pycocotools does."""
-        return self._bounds
+        return self._survey[0]
+
+    @property
+    def n_labelled(self) -> NDArray[np.int64]:
+        """The number of each row's points that are labelled, if they have visibilities."""
+        return self._survey[1]
 
     def coco_fields(self, row: int) -> dict[str, Any]:
         points = self.with_visibility(row)
@@ -103,11 +121,11 @@ class Keypoints(Shapes):
         return type(self)(self.points * by_column[:, None], self.unlabelled)
 
     @cached_property
-    def _bounds(self) -> FloatArray:
-        boxes = np.zeros((len(self), 4))
+    def _survey(self) -> tuple[FloatArray, NDArray[np.int64]]:
+        boxes, n_labelled = np.zeros((len(self), 4)), np.zeros(len(self), np.int64)
         if self.points.size:
-            _oks.extents(self.points, boxes)
-        return boxes
+            _oks.survey(self.points, boxes, n_labelled)
+        return boxes, n_labelled
 
 
 class ObjectKeypoints:
@@ -116,8 +134,7 @@ class ObjectKeypoints:
     def __init__(
         self, keypoints: Keypoints, boxes: FloatArray, areas: FloatArray, sigmas: FloatArray
     ) -> None:
-        points = keypoints.points
-        n_labelled = np.count_nonzero(points[..., 2] > 0, axis=1).astype(np.int64)
+        points, n_labelled = keypoints.points, keypoints.n_labelled
         self._objects = points, n_labelled, boxes, areas + np.spacing(1), (sigmas * 2) ** 2
         self._counts = np.where(n_labelled, n_labelled, keypoints.per_row)
 

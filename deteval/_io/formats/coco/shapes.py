@@ -94,10 +94,7 @@ def keypoints_of(columns: Columns, location: Location, may_be_absent: bool) -> K
         points[has_points] = present
     if not may_be_absent:
         return Keypoints(points, ~has_points)
-    stated = columns["num_keypoints"]
-    return Keypoints(
-        points, np.where(is_missing(stated), Keypoints.of(points).unlabelled, stated == 0)
-    )
+    return Keypoints.of(points, columns["num_keypoints"])
 
 
 def _sized_by_masks(columns: Columns, location: Location) -> dict[str, Any]:
