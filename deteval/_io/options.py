@@ -114,9 +114,6 @@ def _check_size(value: Any, name: str) -> list[float]:
     return lengths
 
 
-_NAMES_HELP = "class names: one per line, or a data.yaml"
-
-
 @dataclass(frozen=True)
 class ReadOptions:
     """How the two inputs are read and joined. `deteval.evaluate` describes each option in full.
@@ -128,31 +125,41 @@ class ReadOptions:
     gt_format: str | None = _option("the format of the ground truth", "FORMAT", check=_check_format)
     dt_format: str | None = _option("the format of the detections", "FORMAT", check=_check_format)
     gt_box_format: BoxFormat | None = _option(
-        "the four numbers of an object's box", choices=get_args(BoxFormat)
+        "the order of the numbers in an object's box", choices=get_args(BoxFormat)
     )
     dt_box_format: BoxFormat | None = _option(
-        "the four numbers of a detection's box", choices=get_args(BoxFormat)
+        "the order of the numbers in a detection's box", choices=get_args(BoxFormat)
     )
     gt_coordinates: Coordinates | None = _option(
-        "the unit of the ground truth", choices=get_args(Coordinates)
+        "the unit of the objects' boxes", choices=get_args(Coordinates)
     )
     dt_coordinates: Coordinates | None = _option(
-        "the unit of the detections", choices=get_args(Coordinates)
+        "the unit of the detections' boxes", choices=get_args(Coordinates)
     )
     dt_score_position: ScorePosition | None = _option(
         "where the score stands in a line", choices=get_args(ScorePosition)
     )
-    gt_names: Names | None = _option(_NAMES_HELP, "FILE", path="file", names_classes=True)
-    dt_names: Names | None = _option(_NAMES_HELP, "FILE", path="file", names_classes=True)
+    gt_names: Names | None = _option(
+        "the ground truth's class names: one per line, or a data.yaml",
+        "FILE",
+        path="file",
+        names_classes=True,
+    )
+    dt_names: Names | None = _option(
+        "the detections' class names: one per line, or a data.yaml",
+        "FILE",
+        path="file",
+        names_classes=True,
+    )
     dt_class_offset: int | None = _option(
-        "subtracted from the detections' class ids",
+        "subtract N from the detections' class ids",
         "N",
         check=_check_offset,
         flag_type=int,
         names_classes=True,
     )
     dt_image_offset: int | None = _option(
-        "subtracted from the detections' image ids",
+        "subtract N from the detections' image ids",
         "N",
         check=_check_offset,
         flag_type=int,
@@ -171,7 +178,9 @@ class ReadOptions:
         choices=get_args(Resize),
         needs_truth=True,
     )
-    images: PathLike | None = _option("the images, for their sizes", "DIR", path="folder")
+    images: PathLike | None = _option(
+        "the folder of pictures, for their sizes or to show them", "DIR", path="folder"
+    )
     image_sizes: PathLike | Mapping[Id, tuple[float, float]] | None = _option(
         "a table of image, width and height", "CSV", path="file"
     )
@@ -185,7 +194,7 @@ class ReadOptions:
         "Open Images' class hierarchy", "JSON", path="file", needs_truth=True
     )
     classes: Sequence[Id] | None = _option(
-        "only these, by name or id",
+        "score only these classes, by name or id",
         "NAME",
         check=as_labels,
         is_list=True,
@@ -193,7 +202,7 @@ class ReadOptions:
         selects=True,
     )
     class_map: Mapping[Id, Id] | None = _option(
-        "rename classes on both sides; those of one new name are merged",
+        "rename classes on both sides, or merge them",
         "OLD=NEW",
         check=checked_class_map,
         flag_type=dict,
@@ -202,7 +211,10 @@ class ReadOptions:
         selects=True,
     )
     split: str | None = _option(
-        "of a data set; default: val", "NAME", check=lambda value, _: str(value), selects=True
+        "the split of a data set; default: val",
+        "NAME",
+        check=lambda value, _: str(value),
+        selects=True,
     )
 
     def __post_init__(self) -> None:

@@ -41,16 +41,17 @@ def span(interval: tuple[float, float], style: str = ".4f") -> str:
 def table(rows: Iterable[Sequence[str]], left: Container[int] = (0,)) -> list[str]:
     """Lines with the cells in columns: aligned right, but for the columns in `left`."""
     cells = [[printable(cell) for cell in row] for row in rows]
-    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
+    widths = [max(map(cell_width, column)) for column in zip(*cells, strict=True)]
 
     def padded(column: int, cell: str) -> str:
-        gap = " " * (widths[column] - _width(cell))
+        gap = " " * (widths[column] - cell_width(cell))
         return cell + gap if column in left else gap + cell
 
     return ["  ".join(map(padded, range(len(row)), row)).rstrip() for row in cells]
 
 
-def _width(cell: str) -> int:
+def cell_width(cell: str) -> int:
+    """Count the columns that text takes in a terminal, where some characters take two."""
     if cell.isascii():
         return len(cell)
     from rich.cells import cell_len

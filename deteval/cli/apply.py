@@ -36,20 +36,19 @@ from deteval.cli.output import add_json_and_overwrite, guard_outputs, report_wri
 EXAMPLES = """\
   deteval apply settings.json raw.json final.json
   deteval apply settings.json raw/ final/ --no-cuts"""
+USUAL = "--to --no-cuts --json --overwrite"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("settings", metavar="SETTINGS", help="the file that deteval tune wrote")
     parser.add_argument("dt", metavar="DT", help="raw detections")
     parser.add_argument("out", metavar="OUT", help="a file, or a new folder")
-    parser.add_argument(
-        "--to", metavar="FORMAT", help="convert; by default, the records are written as they came"
-    )
+    parser.add_argument("--to", metavar="FORMAT", help="write this format; default: that of DT")
     parser.add_argument(
         "--iou-type", choices=GEOMETRIES, help="the shapes to read and, with --to, to carry"
     )
     parser.add_argument(
-        "--no-cuts", action="store_true", help="only suppress and calibrate, as for measuring AP"
+        "--no-cuts", action="store_true", help="apply no thresholds, as for measuring AP"
     )
     add_json_and_overwrite(parser)
     add_reading_options(parser)

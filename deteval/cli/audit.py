@@ -23,7 +23,8 @@ EXAMPLES = """\
   deteval audit gt.json dt.json
   deteval audit gt.json a.json b.json --top 200 --export review.xml
   deteval audit gt.json
-  deteval audit data.yaml dt.json --against train"""
+  deteval audit data.yaml labels/ --against train"""
+USUAL = "--against --top --export --images --classes --json"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -31,7 +31,7 @@ from deteval.cli.trackers import RULES_OF_DETECTION, add_sequences_option, note_
 
 EXAMPLES = """\
   deteval check gt.json dt.json
-  deteval check new.json --baseline old.json --markdown comment.md --junit junit.xml
+  deteval check new.json --baseline old.json --markdown comment.md
 
 deteval.toml, with the ground truth and one table for each requirement:
   gt = "gt.json"
@@ -42,12 +42,15 @@ deteval.toml, with the ground truth and one table for each requirement:
   min = 0.8
 
 It exits with 0 if all pass, with 1 if any fails, and else with 3."""
+USUAL = "--baseline --markdown --junit --json --config"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_inputs(parser)
     parser.add_argument(
-        "--baseline", metavar="DT0", help="detections or a saved result, for max_drop"
+        "--baseline",
+        metavar="DT0",
+        help="the model that max_drop compares with: detections or a saved result",
     )
     parser.add_argument("--slices", metavar="TABLE", help="a table of images and their groups")
     add_sequences_option(parser)

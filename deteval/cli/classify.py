@@ -24,9 +24,11 @@ from deteval.cli.output import emit_csv, guard_outputs, write_output
 
 EXAMPLES = """\
   deteval classify predictions.csv
-  deteval classify logits.npz --softmax --top-k 1 3 5 --per-class --plots plots
-  deteval classify scores.csv --positive malignant --at-specificity 0.95 --json -
+  deteval classify logits.npz --softmax --top-k 1 3 --per-class --plots charts
+  deteval classify a.csv --at-specificity 0.95 --json -
   deteval classify a.csv --against b.csv"""
+USUAL = """--label-column --prediction-column --score-column --positive --threshold --softmax
+--top-k --at-specificity --against --per-class --json --plots"""
 
 # The options that go to `score_samples` unchanged, under the same name.
 _OPTIONS = (
@@ -56,16 +58,27 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--positive",
         type=class_of,
         metavar="NAME",
-        help="default: of two classes, the larger number or a word such as yes",
+        help="the positive one of two classes; default: the larger number, or a word such as yes",
     )
     add(
         "--threshold", type=float, metavar="S",
         help="count a score of S or more as positive; default: 0.5, or 0 for logits",
     )  # fmt: skip
-    add("--multi-label", action="store_true", help="even if every sample has one label")
+    add(
+        "--multi-label",
+        action="store_true",
+        help="score as multi-label, even if every sample has one label",
+    )
     add("--softmax", action="store_true", help="turn logits into probabilities first")
     add = parser.add_argument_group("metrics").add_argument
-    add("--top-k", type=int, nargs="+", default=(1, 5), metavar="K", help="default: 1 5")
+    add(
+        "--top-k",
+        type=int,
+        nargs="+",
+        default=(1, 5),
+        metavar="K",
+        help="for top-k accuracy; default: 1 5",
+    )
     for flag, kind, metavar, description in (
         ("--top-k-thresholds", float, "T", "also top-k where the true class scores more than T"),
         ("--beta", float, "B", "F-beta, besides F1"),
@@ -81,7 +94,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="RULE",
         help=f"for AP: {', '.join(get_args(Interpolation))}; default: uninterpolated",
     )
-    add("--against", metavar="FILE", help="compare curves with a second model's, B")
+    add("--against", metavar="FILE", help="compare the curves with those of a second model")
     output = add_output_options(parser)
     output.add_argument("--plots", metavar="DIR", help="draw the matrix and curves as PNG files")
 

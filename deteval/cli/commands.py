@@ -1,4 +1,8 @@
-"""Runs a command line. A command is a module with `add_arguments`, `run` and `EXAMPLES`."""
+"""Runs a command line.
+
+A command is a module with `add_arguments`, `run`, `EXAMPLES` and `USUAL`, which lists the flags
+that its --help shows.
+"""
 
 from __future__ import annotations
 
@@ -10,12 +14,14 @@ import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from importlib import import_module
+from itertools import takewhile
+from typing import NoReturn
 
 from deteval._utils.errors import InputError, InputWarning, short_repr
 from deteval._utils.files import recording_reads
 from deteval._utils.version import __version__
-from deteval.cli.parser import BAD_INPUT, Parser
-from deteval.cli.terminal import options_as_flags, print_message, progress_bar
+from deteval.cli.parser import BAD_INPUT, HELP_FLAGS, Parser
+from deteval.cli.terminal import options_as_flags, print_lines, print_message, progress_bar
 
 _GROUPS = {
     "get a score": {
@@ -27,21 +33,21 @@ _GROUPS = {
         "classify": "score a classifier: accuracy, F1, kappa, top-k, ROC and AP",
     },
     "understand it": {
-        "diagnose": "say what the errors are, what each kind costs, and what to fix first",
-        "view": "explore every error of a whole set, with its pictures, in a browser",
+        "diagnose": "say what the errors are, what they cost, and what to fix first",
+        "view": "explore every error, with its picture, in a browser",
         "report": "write the explorer as one HTML file that opens offline",
-        "explain": "show why protocols give different scores for the same detections",
+        "explain": "show why protocols give the same detections different scores",
     },
     "choose a model": {
         "compare": "tell whether model B is better than model A, or rank many",
         "check": "judge a model against the requirements in deteval.toml, for CI",
-        "diff": "compare two sets of boxes without labels, such as a model and its export",
-        "profile": "measure a model's parameters, operations, memory traffic and speed",
+        "diff": "compare two sets of boxes, such as a model's and its export's",
+        "profile": "measure a model's parameters, operations, memory and speed",
         "tradeoff": "rank models by accuracy against cost, and draw the chart",
     },
     "prepare it for use": {
-        "thresholds": "choose where to cut scores, for each class and for all",
-        "tune": "choose suppression, calibration and cuts; test them on other images",
+        "thresholds": "choose score thresholds, for each class and for all",
+        "tune": "choose suppression, calibration and thresholds together",
         "apply": "post-process detections with the settings that tune chose",
     },
     "work on the data": {
@@ -79,19 +85,27 @@ def main(argv: Sequence[str] | None = None, *, owns_process: bool = False) -> in
 
 def _parse(words: list[str], owns_process: bool) -> argparse.Namespace:
     if not words or words[0] not in COMMANDS:
-        overview = _overview()
-        if words and not words[0].startswith("-"):
-            overview.error(_unknown_command(words[0]))
-        overview.parse_command(words or ["--help"])  # which prints help, the version or an error
-        overview.error("give the command first")
-    name, job = words[0], COMMANDS[words[0]]
+        _answer_without_command(words)
+    name, *words = words
     if owns_process and name not in _RUN_USER_CODE:
         gc.set_threshold(100_000)
         # A thread that is back from a kernel would wait 5 ms for its turn, longer than most take.
         sys.setswitchinterval(1e-4)
         # NumPy would start a spinning thread for each core, for algebra that is never used.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    module = import_module(f"deteval.cli.{name}")  # the others stay unimported
+    parser = parser_of(name)
+    if requests := HELP_FLAGS.intersection(takewhile("--".__ne__, words)):
+        from deteval.cli.help import command_help
+
+        usual = import_module(f"deteval.cli.{name}").USUAL.split()
+        print_lines(*command_help(parser, None if "--help-all" in requests else usual))
+        parser.exit()
+    return _with_any_settings(name, parser, words)
+
+
+def parser_of(name: str) -> Parser:
+    """Build a command's parser. A command that scores against ground truth takes settings too."""
+    module, job = import_module(f"deteval.cli.{name}"), COMMANDS[name]  # no other is imported
     parser = Parser(
         prog=f"deteval {name}",
         description=f"{job[0].upper()}{job[1:]}.",
@@ -99,19 +113,19 @@ def _parse(words: list[str], owns_process: bool) -> argparse.Namespace:
     )
     module.add_arguments(parser)
     parser.set_defaults(run=module.run)
-    return _with_any_settings(name, parser, words[1:])
+    if {action.dest for action in parser._actions} >= {"gt", "gt_format", "protocol"}:
+        source = parser.add_argument_group(
+            "settings", "deteval.toml, or [tool.deteval] of pyproject.toml, is read. Flags win."
+        ).add_mutually_exclusive_group()
+        source.add_argument("--config", metavar="FILE", help="read the settings from this file")
+        source.add_argument("--no-config", action="store_true", help="read no settings")
+    return parser
 
 
 def _with_any_settings(name: str, parser: Parser, words: list[str]) -> argparse.Namespace:
-    """Parse a command's words. A command that scores against ground truth takes settings too."""
-    names = {action.dest for action in parser._actions}
-    if not names >= {"gt", "gt_format", "protocol"}:
+    """Parse a command's words, with the settings file if the command takes one."""
+    if all(action.dest != "config" for action in parser._actions):
         return parser.parse_command(words)
-    source = parser.add_argument_group(
-        "settings", "deteval.toml, or [tool.deteval] of pyproject.toml, is read. Flags win over it."
-    ).add_mutually_exclusive_group()
-    source.add_argument("--config", metavar="FILE", help="read the settings from this file")
-    source.add_argument("--no-config", action="store_true", help="read no settings")
     default_file = _default_settings()
     if default_file is None and not any(word.startswith("--config") for word in words):
         return parser.parse_command(words)
@@ -130,28 +144,40 @@ def _default_settings() -> str | None:
     return None
 
 
-def _unknown_command(word: str) -> str:
+def _answer_without_command(words: list[str]) -> NoReturn:
+    """Print the list of commands or the version, or say what is wrong with the first word."""
+    parser, first = Parser(prog="deteval"), words[0] if words else "--help"
+    if first not in (*HELP_FLAGS, "--version"):
+        parser.error(_unknown_command(words))
+    print_lines(*([f"deteval {__version__}"] if first == "--version" else _overview()))
+    parser.exit()
+
+
+def _unknown_command(words: list[str]) -> str:
     from difflib import get_close_matches
 
+    word = words[0]
     if os.path.exists(word):
         return f"give a command before the files, as in 'deteval eval {word} ...'"
-    nearest = get_close_matches(word.lower(), COMMANDS, 1)
+    if word.startswith("-") and COMMANDS.keys() & words:
+        return "give the command first"
+    nearest = get_close_matches(word.lower(), [*COMMANDS, "--help", "--version"], 1)
     advice = f"The nearest is {nearest[0]}" if nearest else f"There are {', '.join(COMMANDS)}"
     return f"invalid choice of command: {short_repr(word)}. {advice}"
 
 
-def _overview() -> Parser:
-    groups = (
-        f"{title}:\n" + "".join(f"  {name:<12}{job}\n" for name, job in group.items())
-        for title, group in _GROUPS.items()
-    )
-    parser = Parser(
-        prog="deteval",
-        usage="deteval COMMAND ...",
-        description="\n".join(["Exact, fast evaluation of object detectors.\n", *groups]),
-        epilog="example:\n  deteval eval gt.json dt.json --per-class\n\n"
-        "See 'deteval COMMAND --help' for each command's options and examples.",
-    )
-    parser.add_argument("--version", action="version", version=f"deteval {__version__}")
-    parser.add_argument("command", metavar="COMMAND", choices=COMMANDS, help=argparse.SUPPRESS)
-    return parser
+def _overview() -> list[str]:
+    lines = [
+        "Exact, fast evaluation of object detectors.",
+        "",
+        "example:",
+        "  deteval eval gt.json dt.json --per-class",
+    ]
+    for title, group in _GROUPS.items():
+        lines += ["", f"{title}:", *(f"  {name:<12}{job}" for name, job in group.items())]
+    return [
+        *lines,
+        "",
+        "'deteval COMMAND --help' shows a command's examples and usual flags.",
+        "'deteval --version' prints the version.",
+    ]

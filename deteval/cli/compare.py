@@ -38,11 +38,14 @@ from deteval.cli.trackers import (
 
 EXAMPLES = """\
   deteval compare gt.json old.json new.json
-  deteval compare gt.json runs/*.json --csv models.csv --plots charts
+  deteval compare gt.json runs/*.json --csv ranking.csv --plots charts
   deteval compare old.deteval new.deteval
-  deteval compare gt.json old.json new.json --max-drop 0.005 --markdown comment.md
+  deteval compare gt.json old.json new.json --max-drop 0.05 --markdown pr.md
   deteval compare gt.json old.json new.json --score 0.3 --json changes.json
   deteval compare MOT17/train old_tracks new_tracks --track"""
+USUAL = (
+    "--max-drop --score --track --per-class --markdown --csv --plots --json --group-by --iou-type"
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

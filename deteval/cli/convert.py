@@ -35,10 +35,11 @@ from deteval.cli.output import add_json_and_overwrite, guard_outputs, report_wri
 from deteval.protocols import COCO
 
 EXAMPLES = """\
-  deteval convert Annotations/ gt.json --to coco
-  deteval convert labels/ gt.json --to coco --images images/ --gt-names data.yaml
-  deteval convert gt.json labels/ --to yolo --iou-type segm
-  deteval convert predictions/ dt.json --to coco --gt gt.json"""
+  deteval convert Annotations/ labels.json --to coco
+  deteval convert data.yaml val.json --to coco
+  deteval convert gt.json yolo_labels/ --to yolo
+  deteval convert labels/ results.json --to coco --gt gt.json"""
+USUAL = "--to --gt --iou-type --images --gt-names --split --strict --overwrite"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -47,7 +48,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "out", metavar="OUT", help="a file or, for yolo, voc and dota, a new folder"
     )
     writable = ", ".join(name for name in FORMATS if get_format(name).writer)
-    parser.add_argument("--to", required=True, metavar="FORMAT", help=writable)
+    parser.add_argument("--to", required=True, metavar="FORMAT", help=f"one of {writable}")
     parser.add_argument(
         "--iou-type",
         choices=GEOMETRIES,

@@ -12,7 +12,7 @@ from deteval._analysis.diagnosis.diagnose import diagnose
 from deteval._analysis.diagnosis.result import Diagnosis, details
 from deteval._analysis.tables import TABLES, Tables
 from deteval._utils import parallel
-from deteval._utils.display import as_lines
+from deteval._utils.display import LINE_WIDTH, as_lines
 from deteval._utils.outputs import CLASS_TABLE, ROW_TABLE, write_text
 from deteval._utils.params import check_count
 from deteval._utils.records import json_list
@@ -27,25 +27,37 @@ EXAMPLES = """\
   deteval diagnose gt.json dt.json --slice-by weather --slice-by size
   deteval diagnose run.deteval --tables tables
   deteval diagnose gt.json dt.json --slices cameras.csv --json diagnosis.json"""
+USUAL = "--score --slice-by --slices --per-class --top --json --plots --tables --iou-type --classes"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_inputs(parser)
     group = parser.add_argument_group("diagnosis", "At IoU 0.5, or else the first of --iou.")
     add_operating_score(group, "for precision, recall and confusion; default: the best F-beta's")
-    group.add_argument("--beta", type=float, default=1.0, metavar="B", help="of F-beta; default: 1")
-    group.add_argument("--background-iou", type=float, metavar="T", help="default: 0.1")
+    group.add_argument(
+        "--beta",
+        type=float,
+        default=1.0,
+        metavar="B",
+        help="the weight of recall in F-beta; default: 1",
+    )
+    group.add_argument(
+        "--background-iou",
+        type=float,
+        metavar="T",
+        help="below this IoU, a false positive is background; default: 0.1",
+    )
     group.add_argument(
         "--confident", type=float, metavar="S",
-        help="the least score of a detection that disputes a label; default: any",
+        help="the lowest score at which a detection disputes a label; default: any",
     )  # fmt: skip
     group.add_argument(
-        "--bins", type=int, default=10, metavar="N", help="for calibration; default: 10"
+        "--bins", type=int, default=10, metavar="N", help="score bins for calibration; default: 10"
     )
     group.add_argument(
         "--slice-by", action="append", default=[], metavar="FIELD",
         help="score groups: by a field of images or objects, a column of --slices, size, area or "
-        "aspect; FIELD:10,50 cuts numbers there; may be repeated",
+        "aspect; FIELD:10,50 gives the edges of bins; may be repeated",
     )  # fmt: skip
     group.add_argument("--slices", metavar="TABLE", help="a table of images and their groups")
     output = parser.add_argument_group("output")
@@ -63,7 +75,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     output.add_argument(
         "--table-format", choices=("csv", "parquet"), type=str.lower, default="csv",
-        help="of --tables; default: csv",
+        help="the format of --tables; default: csv",
     )  # fmt: skip
     add_scoring_options(parser, has_score=True)
 
@@ -79,7 +91,9 @@ def run(arguments: argparse.Namespace) -> int:
         diagnosis = diagnose(
             result, **{name: getattr(arguments, name) for name in (*names, "accept")}
         )
-    lines = [line for text in diagnosis.summary for line in textwrap.wrap(printable(text), 100)]
+    lines = [
+        line for text in diagnosis.summary for line in textwrap.wrap(printable(text), LINE_WIDTH)
+    ]
     lines += as_lines(details(diagnosis, top or 5, arguments.per_class))
     if arguments.plots:
         from deteval.cli.plots import write_diagnosis_plots

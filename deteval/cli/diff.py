@@ -20,8 +20,9 @@ from deteval.cli.output import add_json_and_overwrite, guard_outputs, write_outp
 
 EXAMPLES = """\
   deteval diff model.json int8.json
-  deteval diff model.json onnx_labels --score 0.4 --min-kept 0.98 --json diff.json
+  deteval diff model.json int8.json --score 0.4 --min-kept 0.98 --json diff.json
   deteval diff first_labels.xml second_labels.json --iou 0.75"""
+USUAL = "--score --iou --min-kept --iou-type --images --per-class --json"
 _KEYWORDS = ("iou_type", "score", "iou", "min_kept", "sigmas", "drop_invalid", "strict", "accept")
 
 
@@ -36,7 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help=f"count boxes with a score of S or more; default: {DEFAULT_SCORE}",
     )
     rules.add_argument(
-        "--iou", type=float, default=0.5, metavar="T", help="of a pair, at least; default: 0.5"
+        "--iou", type=float, default=0.5, metavar="T", help="the lowest IoU of a pair; default: 0.5"
     )
     rules.add_argument(
         "--min-kept",
@@ -47,7 +48,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     rules.add_argument(
         "--iou-type", choices=get_args(IouType), help="the geometry that is compared"
     )
-    rules.add_argument("--sigmas", type=float, nargs="+", metavar="S", help="one per keypoint")
+    rules.add_argument(
+        "--sigmas", type=float, nargs="+", metavar="S", help="the tolerance of each keypoint"
+    )
     rules.add_argument(
         "--rule",
         type=parse_rule,

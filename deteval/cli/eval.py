@@ -16,11 +16,13 @@ from deteval.cli.resampling import add_resampling_options
 
 EXAMPLES = """\
   deteval eval gt.json dt.json
-  deteval eval gt.json dt.json --per-class --csv classes.csv
-  deteval eval gt.json dt.json --iou 0.3 0.5 --max-dets 1 10 300 --json -
+  deteval eval data.yaml labels/ --per-class --csv classes.csv
+  deteval eval gt.json dt.json --protocol voc12 --json -
+  deteval eval gt.json dt.json --iou 0.3 0.5 --max-dets 1 10 300
   deteval eval gt.json dt.json --classes person --save run.deteval
-  deteval eval gt_parts/ dt_parts/ --scheduler local
   deteval eval gt.json dt.json --verify"""
+USUAL = """--per-class --json --csv --save --protocol --iou-type --iou --max-dets --classes
+--images --interval --verify"""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,14 +33,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     output.add_argument("--csv", metavar="FILE", help="write the table of classes; - prints it")
     output.add_argument("--plots", metavar="DIR", help="draw PR curves and AP charts as PNG files")
     output.add_argument(
-        "--save", metavar="FILE", help="keep the result; commands take it in place of GT and DT"
+        "--save", metavar="FILE", help="save the result, to give in place of GT and DT"
     )
     output.add_argument(
         "--verify", action="store_true",
-        help="run pycocotools on the same input, and compare; exit 1 if they differ",
+        help="check against pycocotools; exit 1 if it differs",
     )  # fmt: skip
     add_resampling_options(parser).add_argument(
-        "--interval", action="store_true", help="give intervals; the flags above imply it"
+        "--interval", action="store_true", help="add bootstrap confidence intervals"
     )
     add_scoring_options(parser)
     parser.add_argument_group("cluster").add_argument(

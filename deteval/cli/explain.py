@@ -13,7 +13,8 @@ from deteval.cli.output import add_json_and_overwrite, guard_outputs, write_outp
 EXAMPLES = """\
   deteval explain gt.json dt.json
   deteval explain gt.json dt.json --against voc07
-  deteval explain labels/ predictions.json --against ultralytics-8.3.0"""
+  deteval explain data.yaml labels/ --against ultralytics-8.3.0"""
+USUAL = "--against --protocol --iou-type --images --json"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -19,9 +19,11 @@ _CHANGE_NO_SCORE = ("strict", "accept", "threads", "drop_invalid", "images")
 
 
 def add_inputs(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("gt", metavar="GT", help="the ground truth, or a saved result")
     parser.add_argument(
-        "dt", metavar="DT", nargs="?", help="the detections; a saved result has its own"
+        "gt", metavar="GT", help="the ground truth (a file or folder), or a saved result"
+    )
+    parser.add_argument(
+        "dt", metavar="DT", nargs="?", help="the detections, unless GT is a saved result"
     )
 
 

@@ -23,26 +23,34 @@ def add_scoring_options(parser: argparse.ArgumentParser, *, has_score: bool = Fa
     if not has_score:
         rules.add_argument(
             "--score", dest="score_floor", type=float, metavar="S",
-            help="count only detections with a score of S or more; leaving out the rest lowers AP",
+            help="leave out detections that score below S, which lowers AP",
         )  # fmt: skip
     rules.add_argument(
         "--protocol", metavar="NAME",
-        help=f"{', '.join(get_args(ProtocolName))}, or a release such as ultralytics-8.3.0 "
-        "(default: coco, or a saved result's own)",
+        help=f"{', '.join(get_args(ProtocolName))}, or a release such as ultralytics-8.3.0; "
+        "default: coco, unless the input states other rules",
     )  # fmt: skip
     rules.add_argument(
         "--iou-type", choices=get_args(IouType), help="the geometry that is compared"
     )
-    rules.add_argument("--iou", type=float, nargs="+", metavar="T", help="IoU thresholds")
+    rules.add_argument(
+        "--iou",
+        type=float,
+        nargs="+",
+        metavar="T",
+        help="IoU thresholds, in place of the protocol's",
+    )
     rules.add_argument(
         "--max-dets", type=int, nargs="+", metavar="N",
-        help="limits on detections; the largest gives the headline",
+        help="limits on detections per image; the largest gives the headline",
     )  # fmt: skip
     rules.add_argument(
         "--area-range", nargs=3, action="append", metavar=("NAME", "LOW", "HIGH"),
         help="a size range in square pixels, in place of the protocol's; may be repeated",
     )  # fmt: skip
-    rules.add_argument("--sigmas", type=float, nargs="+", metavar="S", help="one per keypoint")
+    rules.add_argument(
+        "--sigmas", type=float, nargs="+", metavar="S", help="the tolerance of each keypoint"
+    )
     rules.add_argument(
         "--rule", type=parse_rule, action="append", metavar="NAME=VALUE",
         help="change one rule of the protocol, as in class_agnostic=true; may be repeated",
@@ -65,7 +73,9 @@ def add_running_options(parser: argparse.ArgumentParser) -> argparse._ArgumentGr
     running = parser.add_argument_group("running")
     running.add_argument("--strict", action="store_true", help="treat warnings as errors")
     add_accept_option(running)
-    running.add_argument("--threads", type=int, metavar="N", help="default: one per core, up to 16")
+    running.add_argument(
+        "--threads", type=int, metavar="N", help="how many to use; default: one per core, up to 16"
+    )
     return running
 
 
@@ -97,7 +107,7 @@ def parse_rule(text: str) -> tuple[str, Any]:
 def add_reading_options(parser: argparse.ArgumentParser) -> None:
     """Add a flag for each field of `ReadOptions`."""
     reading = parser.add_argument_group(
-        "reading", f"Formats are detected from the files: {', '.join(FORMATS)}."
+        "reading", f"These overrule what is detected. The formats: {', '.join(sorted(FORMATS))}."
     )
     selecting = parser.add_argument_group("what is scored")
     for name, option in OPTIONS.items():

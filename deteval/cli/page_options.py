@@ -17,19 +17,35 @@ def add_page_options(parser: argparse.ArgumentParser) -> None:
     add_inputs(parser)
     parser.add_argument("dt2", metavar="DT2", nargs="?", help="the detections of a second model")
     page = parser.add_argument_group("page", "With --images, shapes are drawn on the pictures.")
-    page.add_argument("--title", metavar="TEXT", help="default: the names of the models")
-    page.add_argument("--names", nargs="+", metavar="NAME", help="default: their file names")
+    page.add_argument(
+        "--title", metavar="TEXT", help="the page's title; default: the models' names"
+    )
+    page.add_argument(
+        "--names", nargs="+", metavar="NAME", help="the models' names; default: their file names"
+    )
     page.add_argument("--top", type=int, metavar="N", help="pictures at a time; default: 12")
     analysis = parser.add_argument_group("analysis")
     add_operating_score(analysis, "when the page opens")
     analysis.add_argument(
-        "--slice-by", nargs="+", action="extend", metavar="FIELD", help="as for diagnose"
+        "--slice-by",
+        nargs="+",
+        action="extend",
+        metavar="FIELD",
+        help="score groups of images or objects, as diagnose does",
     )
-    analysis.add_argument("--slices", metavar="CSV", help="as for diagnose")
-    analysis.add_argument("--precision", type=float, metavar="P", help="as for thresholds")
-    analysis.add_argument("--recall", type=float, metavar="R", help="as for thresholds")
-    analysis.add_argument("--beta", type=float, metavar="B", help="as for thresholds")
-    analysis.add_argument("--by-bound", action="store_true", help="as for thresholds")
+    analysis.add_argument("--slices", metavar="CSV", help="a table of images and their groups")
+    analysis.add_argument(
+        "--precision", type=float, metavar="P", help="choose the threshold for this precision"
+    )
+    analysis.add_argument(
+        "--recall", type=float, metavar="R", help="choose the threshold for this recall"
+    )
+    analysis.add_argument(
+        "--beta", type=float, metavar="B", help="choose the threshold for the best F-beta"
+    )
+    analysis.add_argument(
+        "--by-bound", action="store_true", help="the lower confidence bound must reach P or R"
+    )
     add_sequences_option(parser)
     add_resampling_options(parser)
     add_scoring_options(parser, has_score=True)

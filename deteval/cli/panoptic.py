@@ -11,8 +11,9 @@ from deteval.cli.output import guard_outputs
 from deteval.panoptic import evaluate
 
 EXAMPLES = """\
-  deteval panoptic panoptic_val2017.json predictions.json --per-class
-  deteval panoptic gt.json dt.json --dt-folder masks --boundary --json -"""
+  deteval panoptic panoptic_gt.json panoptic_dt.json --per-class
+  deteval panoptic panoptic_gt.json panoptic_dt.json --boundary --json -"""
+USUAL = "--gt-folder --dt-folder --boundary --per-class --json --csv"
 _KEYWORDS = ("gt_folder", "dt_folder", "boundary", "boundary_ratio", "strict", "accept", "threads")
 
 

@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 from deteval._utils.text import printable
 
 BAD_INPUT = 2
+HELP_FLAGS = frozenset({"-h", "--help", "--help-all"})
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.I)
 _CODE = re.compile(r"[a-z]+(-[a-z]+)+")
 _SCORE_FLAG = re.compile(r"--(conf|(min-)?score|threshold)")
@@ -18,8 +19,8 @@ _SCORE_FLAG = re.compile(r"--(conf|(min-)?score|threshold)")
 class Parser(argparse.ArgumentParser):
     def __init__(self, **keywords: Any) -> None:
         # Abbreviations are off: a new flag would make an old script's short form ambiguous.
-        formatter = argparse.RawDescriptionHelpFormatter
-        super().__init__(formatter_class=formatter, allow_abbrev=False, **keywords)
+        # help.py writes the help. Without a usage line, argparse would format one on every run.
+        super().__init__(allow_abbrev=False, add_help=False, usage="", **keywords)
 
     def error(self, message: str) -> NoReturn:
         lists = "|".join(self._number_lists())
@@ -59,6 +60,6 @@ class Parser(argparse.ArgumentParser):
 
         flags = [flag for action in self._actions for flag in action.option_strings]
         if _SCORE_FLAG.match(word) and "--score" in flags:
-            return " (for a cut on scores, pass --score)"
-        close = get_close_matches(word.partition("=")[0], flags, 1, 0.75)
+            return " (for a threshold on scores, pass --score)"
+        close = get_close_matches(word.partition("=")[0], [*flags, *HELP_FLAGS], 1, 0.75)
         return f" (the nearest flag is {close[0]})" if close else ""

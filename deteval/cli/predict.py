@@ -16,9 +16,10 @@ from deteval.cli.output import add_json_and_overwrite, guard_outputs, report_wri
 
 EXAMPLES = """\
   deteval predict ultralytics:best.pt data.yaml -o dt.json
-  deteval predict hf:facebook/detr-resnet-50 images/ -o dt.json --device cuda --batch 8
+  deteval predict hf:facebook/detr-resnet-50 images/ -o dt.json --batch 8
   deteval predict torchvision:maskrcnn_resnet50_fpn clip.mp4 -o dt.parquet
-  deteval predict my_model.py:build data.yaml --split test -o labels/ --to yolo"""
+  deteval predict my_model.py:build data.yaml -o predicted/ --to yolo"""
+USUAL = "-o --to --split --device --batch --input-size --min-score --overwrite"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,12 +31,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         dest="out",
         required=True,
         metavar="FILE",
-        help="the detections; a run that was stopped goes on when it is repeated",
+        help="where to write; a stopped run resumes when repeated",
     )
     parser.add_argument(
-        "--to", metavar="FORMAT", help="any that convert writes (default: by the extension)"
+        "--to", metavar="FORMAT", help="the format to write; default: by the extension"
     )
-    parser.add_argument("--split", metavar="NAME", help="of a data.yaml (default: val)")
+    parser.add_argument("--split", metavar="NAME", help="the split of a data.yaml; default: val")
     add_model_options(parser)
     add_accept_option(parser)
     add_json_and_overwrite(parser)
@@ -44,10 +45,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def add_model_options(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("running a model")
     group.add_argument(
-        "--device", metavar="NAME", help="such as cpu, cuda:1 or mps (default: a GPU, if any)"
+        "--device", metavar="NAME", help="such as cpu, cuda:1 or mps; default: a GPU, if any"
     )
     group.add_argument(
-        "--batch", type=int, default=1, metavar="N", help="pictures run at once (default: 1)"
+        "--batch", type=int, default=1, metavar="N", help="pictures run at once; default: 1"
     )
     group.add_argument(
         "--input-size", type=int, metavar="PIXELS", help="the size that the model resizes to"
@@ -56,7 +57,7 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
         "--min-score",
         type=float,
         metavar="SCORE",
-        help="the lowest that is kept (default: 0.001, and 0 for hf:)",
+        help="the lowest score to keep; default: 0.001, or 0 for hf:",
     )
 
 

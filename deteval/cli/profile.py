@@ -16,13 +16,12 @@ from deteval.cost._inputs import Key
 from deteval.cost._timing import WARMUP
 
 EXAMPLES = """\
-  deteval profile model.onnx
+  deteval profile model.onnx --input-shape 1 3 32 32
+  deteval profile model.onnx --input-shape 8 3 32 32 --per-layer --runs 5
   deteval profile ultralytics:best.pt
   deteval profile hf:facebook/detr-resnet-50 --input-size 640 --device cpu
-  deteval profile model.onnx --input-shape 8 3 640 640 --threads 4 --json cost.json
-  deteval profile models.zoo:resnet50 --input-shape 1 3 224 224 --per-layer
-  deteval profile clip.py:build --input-shape image 1 3 224 224 --input-shape text 1 77 \\
-      --input-dtype float32 int64"""
+  deteval profile models.zoo:resnet50 --input-shape 1 3 224 224"""
+USUAL = "--input-shape --input-size --device --threads --runs --per-layer --json"
 
 _OPTIONS = "input_dtype", "frames", "warmup", "runs", "threads", "provider", "device", "input_size"
 _SHAPE = re.compile(r"(?:(?P<name>\S+?)[\s=:]+)??[\[(]?(?P<sizes>\d+(?:[\s,xX]+\d+)*),?[\])]?")
@@ -38,7 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )  # fmt: skip
     inputs.add_argument(
         "--input-dtype", nargs="+", action="extend", metavar="TYPE",
-        help="for torch, such as int64; one for all inputs or one each (default: the weights')",
+        help="for torch, such as int64; one for all inputs or one each; default: the weights'",
     )  # fmt: skip
     inputs.add_argument(
         "--frames", type=int, metavar="N",
@@ -48,7 +47,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--input-size", type=int, metavar="N", help="the size to which a detector scales pictures"
     )
     timing = add_timing_options(parser)
-    timing.add_argument("--device", help="for a named model (default: a GPU, if there is one)")
+    timing.add_argument(
+        "--device", metavar="NAME", help="such as cpu or cuda:1; default: a GPU, if any"
+    )
     timing.add_argument("--threads", type=int, metavar="N", help="the runtime's CPU threads")
     timing.add_argument("--provider", metavar="NAME", help="onnxruntime's execution provider")
     output = parser.add_argument_group("output")
@@ -60,10 +61,10 @@ def add_timing_options(parser: argparse.ArgumentParser) -> argparse._ArgumentGro
     timing = parser.add_argument_group("timing")
     timing.add_argument(
         "--runs", type=int, metavar="N",
-        help="timed passes; 0 only counts (default: at least 20, and more for up to a second)",
+        help="timed passes; 0 only counts; default: at least 20, and more for up to a second",
     )  # fmt: skip
     timing.add_argument("--warmup", type=int, default=WARMUP, metavar="N",
-                        help=f"untimed passes made first (default: {WARMUP})")  # fmt: skip
+                        help=f"untimed passes made first; default: {WARMUP}")  # fmt: skip
     return timing
 
 

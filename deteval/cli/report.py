@@ -20,15 +20,20 @@ EXAMPLES = """\
   deteval report gt.json dt.json --images val2017 --precision 0.9 --max-size 25
   deteval report gt.json old.json new.json --names baseline candidate
   deteval report old.deteval new.deteval"""
+USUAL = "-o --images --max-size --names --score --slice-by --iou-type --classes"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     output = parser.add_argument_group("output")
     output.add_argument(
-        "-o", "--output", metavar="FILE", default="report.html", help="default: report.html"
+        "-o",
+        "--output",
+        metavar="FILE",
+        default="report.html",
+        help="the page to write; default: report.html",
     )
     output.add_argument(
-        "--max-size", type=float, metavar="MB", help="more holds more pictures; default: 9"
+        "--max-size", type=float, metavar="MB", help="a larger page holds more pictures; default: 9"
     )
     add_json_and_overwrite(output)
     add_page_options(parser)

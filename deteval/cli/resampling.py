@@ -13,10 +13,12 @@ _NAMES = ("resamples", "seed", "confidence", "group_by")
 def add_resampling_options(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
     group = parser.add_argument_group("intervals")
     group.add_argument(
-        "--resamples", type=int, metavar="N", help=f"of the images; default: {RESAMPLES}"
+        "--resamples", type=int, metavar="N", help=f"bootstrap samples; default: {RESAMPLES}"
     )
-    group.add_argument("--seed", type=int, metavar="N", help=f"default: {SEED}")
-    group.add_argument("--confidence", type=float, metavar="C", help=f"default: {CONFIDENCE}")
+    group.add_argument("--seed", type=int, metavar="N", help=f"the random seed; default: {SEED}")
+    group.add_argument(
+        "--confidence", type=float, metavar="C", help=f"the confidence level; default: {CONFIDENCE}"
+    )
     add_group_by_option(group)
     return group
 
@@ -25,7 +27,7 @@ def add_group_by_option(group: argparse._ArgumentGroup) -> None:
     group.add_argument(
         "--group-by",
         metavar="FIELD",
-        help="keep images with one value of FIELD together, or none; default: their sequences",
+        help="keep images that share FIELD together, or 'none'; default: by video",
     )
 
 

@@ -10,9 +10,12 @@ from deteval.cli.output import guard_outputs
 from deteval.semantic import evaluate
 
 EXAMPLES = """\
-  deteval semantic labels/ predictions/ --names classes.txt --per-class
-  deteval semantic gtFine/val results/
-  deteval semantic masks/ predictions/ --image-list val.txt --ignore 0,255 --plots plots"""
+  deteval semantic masks/ predictions/
+  deteval semantic masks/ predictions/ --names names.txt --per-class
+  deteval semantic masks/ predictions/ --ignore 0,255 --plots charts"""
+USUAL = (
+    "--names --ignore --reduce-zero-label --threshold --image-list --per-class --json --csv --plots"
+)
 _KEYWORDS = (
     "names",
     "ignore",
@@ -24,7 +27,7 @@ _KEYWORDS = (
     "threads",
 )
 _MAPS = {
-    "class_map": "rename classes on both sides; those of one new name are merged",
+    "class_map": "rename classes on both sides, or merge them",
     "dt_class_map": "renumber the predictions alone",
 }
 

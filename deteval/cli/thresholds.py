@@ -14,19 +14,28 @@ from deteval.cli.resampling import add_group_by_option
 
 EXAMPLES = """\
   deteval thresholds gt.json dt.json
-  deteval thresholds gt.json dt.json --precision 0.9 --by-bound
-  deteval thresholds gt.json dt.json --recall 0.8 --iou 0.3 --json thresholds.json"""
+  deteval thresholds gt.json dt.json --precision 0.8 --by-bound
+  deteval thresholds gt.json dt.json --recall 0.6 --iou 0.3 --json -"""
+USUAL = "--precision --recall --beta --by-bound --iou --classes --json"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_inputs(parser)
     add_goal_options(parser)
     group = parser.add_argument_group("uncertainty")
-    group.add_argument("--confidence", type=float, default=0.95, metavar="C", help="default: 0.95")
     group.add_argument(
-        "--folds", type=int, default=5, metavar="N", help="of the cross-validation; default: 5"
+        "--confidence",
+        type=float,
+        default=0.95,
+        metavar="C",
+        help="the confidence level; default: 0.95",
     )
-    group.add_argument("--seed", type=int, default=0, metavar="N", help="of the folds; default: 0")
+    group.add_argument(
+        "--folds", type=int, default=5, metavar="N", help="cross-validation folds; default: 5"
+    )
+    group.add_argument(
+        "--seed", type=int, default=0, metavar="N", help="the random seed; default: 0"
+    )
     add_group_by_option(group)
     add_json_and_overwrite(parser.add_argument_group("output"))
     add_scoring_options(parser)
@@ -37,11 +46,17 @@ def add_goal_options(parser: argparse.ArgumentParser) -> None:
         "goal", "By default, the best F1 at IoU 0.5. Out of reach, the exit status is 1."
     )
     goal.add_argument(
-        "--precision", type=float, metavar="P", help="the most recall at this precision"
+        "--precision", type=float, metavar="P", help="aim at the best recall with this precision"
     )
-    goal.add_argument("--recall", type=float, metavar="R", help="the best precision at this recall")
     goal.add_argument(
-        "--beta", type=float, default=1.0, metavar="B", help="of F-beta; 2 favours recall"
+        "--recall", type=float, metavar="R", help="aim at the best precision with this recall"
+    )
+    goal.add_argument(
+        "--beta",
+        type=float,
+        default=1.0,
+        metavar="B",
+        help="aim at the best F-beta; 2 favours recall; default: 1",
     )
     goal.add_argument(
         "--by-bound", action="store_true", help="the lower confidence bound must reach P or R"

@@ -22,7 +22,8 @@ from deteval.tracking._rules import RULES
 EXAMPLES = """\
   deteval track MOT17/train results
   deteval track gt.txt tracker.txt --events events.csv --plots charts
-  deteval track label_02 results --protocol kitti --json scores.json"""
+  deteval track MOT17/train results --protocol mot20 --json scores.json"""
+USUAL = "--protocol --sequences --per-class --json --events --plots"
 _KEYWORDS = ("protocol", "sequences", "drop_invalid", "strict", "accept", "threads")
 _EVENTS = Kind("a table of events", rb"sequence,class,kind,frame,gt_id,dt_id,")
 
@@ -35,7 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--protocol",
         type=str.lower,
         choices=RULES,
-        help="default: the benchmark that the files are of, or else plain, class by class",
+        help="the rules; default: those of the files' benchmark, or else plain",
     )
     rules.add_argument(
         "--sequences",

@@ -23,15 +23,16 @@ from deteval.cost._model_runs import labelled_pictures, parse_models, require_wr
 from deteval.cost._quantities import COSTS
 
 EXAMPLES = """\
-  deteval tradeoff data.yaml ultralytics:best.pt ultralytics:best.onnx -o chart.png
-  deteval tradeoff gt.json hf:facebook/detr-resnet-50 ours.py:build --images val/ --save runs/
+  deteval tradeoff data.yaml ultralytics:a.pt ultralytics:a.onnx -o chart.png
+  deteval tradeoff gt.json hf:ours/ my_model.py:build --images val2017
   deteval tradeoff models.csv -o chart.png
-  deteval tradeoff models.csv --cost latency --max-latency 20 --max-size 100MB
+  deteval tradeoff models.csv --cost latency --max-latency 20
 
-models.csv, with numbers, saved results, or the JSON of eval, classify and profile:
+models.csv, with numbers, saved results, or the JSON of eval and profile:
   model,accuracy,GFLOPs,latency (ms),parameters (M),profile
   small,0.374,8.7,6.1,3.2,
   ours,eval.json,,,,profile.json"""
+USUAL = "-o --cost --accuracy --max-latency --max-flops --images --device --save --json"
 
 _BUDGETS = {"flops": "30G", "latency": "20 (milliseconds)", "parameters": "25M", "size": "100MB"}
 _OPTIONS = (
@@ -49,15 +50,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("models", metavar="MODEL", nargs="*", default=[], help="further models")
     axes = parser.add_argument_group("axes")
     axes.add_argument(
-        "--accuracy", metavar="NAME", help="a column, or a metric of the results: AP50, top5"
+        "--accuracy", metavar="NAME", help="the column or metric to rank by, such as AP50"
     )
     axes.add_argument(
         "--cost", choices=COSTS, type=str.lower,
-        help="default: flops, or latency if more models have that",
+        help="the cost to rank by; default: flops, or latency if more models have it",
     )  # fmt: skip
     budget = parser.add_argument_group("budget")
     for name, example in _BUDGETS.items():
-        budget.add_argument(f"--max-{name}", metavar="LIMIT", help=f"such as {example}")
+        budget.add_argument(f"--max-{name}", metavar="LIMIT", help=f"the budget, such as {example}")
     output = parser.add_argument_group("output")
     output.add_argument("-o", "--output", metavar="FILE", help="draw the chart: .png, .svg or .pdf")
     output.add_argument(

@@ -15,7 +15,8 @@ from deteval.cli.thresholds import add_goal_options
 
 EXAMPLES = """\
   deteval tune gt.json raw.json -o settings.json
-  deteval tune gt.json raw.json -o settings.json --precision 0.9 --calibrate precision"""
+  deteval tune gt.json raw.json -o settings.json --precision 0.9"""
+USUAL = "-o --precision --recall --suppress --calibrate --held-out --json"
 _KEYWORDS = (
     "precision", "recall", "beta", "by_bound", "suppress", "calibrate", "held_out", "confidence",
     "seed", "group_by", "strict", "accept", "threads",
@@ -28,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     steps = parser.add_argument_group("steps")
     steps.add_argument(
         "--suppress", choices=("auto", "class", "all", "none"), default="auto",
-        help="within each class, or across all; default: auto, the better of the two",
+        help="remove overlaps within each class, or across all; default: auto, the better one",
     )  # fmt: skip
     steps.add_argument(
         "--calibrate", choices=("iou", "precision", "none"), default="iou",
@@ -37,13 +38,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("uncertainty")
     group.add_argument(
         "--held-out", type=float, default=0.5, metavar="SHARE",
-        help="of the images, to measure on; default: 0.5",
+        help="the share of images to test on; default: 0.5",
     )  # fmt: skip
-    group.add_argument("--confidence", type=float, default=0.95, metavar="C", help="default: 0.95")
-    group.add_argument("--seed", type=int, default=0, metavar="N", help="default: 0")
+    group.add_argument(
+        "--confidence",
+        type=float,
+        default=0.95,
+        metavar="C",
+        help="the confidence level; default: 0.95",
+    )
+    group.add_argument(
+        "--seed", type=int, default=0, metavar="N", help="the random seed; default: 0"
+    )
     add_group_by_option(group)
     output = parser.add_argument_group("output")
-    output.add_argument("-o", "--output", metavar="SETTINGS", help="the JSON file for apply")
+    output.add_argument(
+        "-o", "--output", metavar="SETTINGS", help="write the settings, for deteval apply"
+    )
     add_json_and_overwrite(output)
     add_scoring_options(parser)
 

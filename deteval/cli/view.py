@@ -18,7 +18,9 @@ from deteval.cli.terminal import print_message
 EXAMPLES = """\
   deteval view gt.json dt.json --images val2017
   deteval view gt.json old.json new.json --images val2017 --port 0
-  ssh -L 8420:localhost:8420 server deteval view gt.json dt.json --images val2017"""
+
+On a remote machine, log in with 'ssh -L 8420:localhost:8420 SERVER' first."""
+USUAL = "--images --port --host --names --score --slice-by --iou-type --classes"
 _NOT_ENCRYPTED = (
     "The address and the pictures cross the network unencrypted. Where others can listen, leave "
     "out --host and use ssh -L."
@@ -28,7 +30,11 @@ _NOT_ENCRYPTED = (
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     server = parser.add_argument_group("server")
     server.add_argument(
-        "--port", type=int, default=8420, metavar="N", help="0 takes a free one; default: 8420"
+        "--port",
+        type=int,
+        default=8420,
+        metavar="N",
+        help="the port, or 0 for any free one; default: 8420",
     )
     server.add_argument(
         "--host",

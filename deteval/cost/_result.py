@@ -254,7 +254,7 @@ class Profile(Result):
     def _layer_table(self) -> Table:
         """Return the table that ``--per-layer`` prints."""
         header = ["layer", "type", "output", "calls", "parameters", "MACs", "FLOPs"]
-        rows = [[*header, "memory access", "not counted"]]
+        rows = [[*header, "accessed", "not counted"]]
         for layer in self.layers:
             shape = "x".join(map(str, layer.output_shape or ()))
             counts = map(with_prefix, (layer.parameters, layer.macs, layer.flops))

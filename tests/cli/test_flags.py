@@ -76,6 +76,6 @@ def test_a_score_that_is_unclear_is_refused(cli, demo, flags):
 
 def test_help_lists_each_command_once_under_a_job(cli):
     sections = cli("--help").out.split("\n\n")
-    rows = [line.split()[0] for text in sections[2:-3] for line in text.splitlines()[1:]]
+    rows = [line.split()[0] for text in sections[2:-1] for line in text.splitlines()[1:]]
     assert rows == list(COMMANDS)
     assert sections[2].startswith("get a score:\n  eval ")

@@ -86,10 +86,14 @@ class Check(Result):
         return [outcome.to_dict() for outcome in self.requirements]
 
     def _blocks(self) -> Iterator[Block]:
-        header, *body = _rows([_cells(outcome) for outcome in self.requirements])
+        records = [_cells(outcome) for outcome in self.requirements]
+        # As columns, the baseline and the change would make the table too wide for a terminal.
+        changes = [{key: one.pop(key) for key in ("baseline", "change")} for one in records]
+        header, *body = _rows(records)
         rows: list[Sequence[str]] = [header]
-        for row, outcome in zip(body, self.requirements, strict=True):
-            rows += [row, f"  {outcome.reason}"] if outcome.reason else [row]
+        for row, change, outcome in zip(body, changes, self.requirements, strict=True):
+            against = ", ".join(f"{key} {text}" for key, text in change.items() if text)
+            rows += [row, *(f"  {line}" for line in (against, outcome.reason) if line)]
         yield Table(rows, left=_text_columns(header))
         yield ""
         yield self.conclusion
