@@ -5,7 +5,14 @@ from __future__ import annotations
 import argparse
 from typing import cast
 
-from deteval._analysis.audit.audit import SUSPECTS_SHOWN, Audit, audit, audit_labels, with_leaks
+from deteval._analysis.audit.audit import (
+    SUSPECTS_SHOWN,
+    Audit,
+    audit,
+    audit_labels,
+    with_leaks,
+    with_review,
+)
 from deteval._data import GroundTruth
 from deteval._detection.pipeline import ScoringOptions
 from deteval._io.join.sizes import with_sizes
@@ -23,8 +30,9 @@ EXAMPLES = """\
   deteval audit gt.json dt.json
   deteval audit gt.json a.json b.json --top 200 --export review.xml
   deteval audit gt.json
+  deteval audit gt.json --review review.csv --export review.xml
   deteval audit data.yaml labels/ --against train"""
-USUAL = "--against --top --export --images --classes --json"
+USUAL = "--review --against --top --export --images --classes --json"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -33,6 +41,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "models", metavar="DT", nargs="*",
         help="one model's detections or several; without any, the set is checked and described",
     )  # fmt: skip
+    parser.add_argument(
+        "--review",
+        metavar="CSV",
+        help="the explorer's table of verdicts: list and export the labels that it marks as wrong",
+    )
     parser.add_argument(
         "--against", metavar="TRAIN",
         help="find copies of these training pictures: a split's name, a data set or a folder",
@@ -51,7 +64,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     paths = list(dict.fromkeys(model_paths(arguments.gt, arguments.models)))
-    inputs = [arguments.gt, *paths, arguments.against, *option_files(arguments)]
+    inputs = [arguments.gt, *paths, arguments.against, arguments.review, *option_files(arguments)]
     guard_outputs(arguments, inputs, export=REVIEW_TASK)
     top = SUSPECTS_SHOWN if arguments.top is None else check_count(arguments.top, "top")
     if paths:
@@ -62,6 +75,8 @@ def run(arguments: argparse.Namespace) -> int:
     emit_warnings(
         () if paths else audited.warnings, strict=arguments.strict, accept=arguments.accept
     )
+    if arguments.review is not None:
+        audited = with_review(audited, arguments.review)
     if arguments.against is not None:
         with parallel.using(arguments.threads):
             audited, findings = with_leaks(audited, arguments.against, arguments.images)

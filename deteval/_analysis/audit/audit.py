@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
+from deteval._analysis.audit.review_table import read_wrong_labels
 from deteval._analysis.audit.suspects import (
     KINDS,
     LIKELY,
@@ -66,17 +67,22 @@ class Audit(Result):
         The warnings about the input.
     notes : tuple of str
         How the input was read.
+    marked : list of dict or None
+        What a reviewer marked as wrong labels, each with its "kind", "image_id" and "bbox".
+        None without `review`.
     """
 
     classes: list[dict[str, Any]]
     impossible: list[dict[str, Any]]
     warnings: tuple[Finding, ...]
     notes: tuple[str, ...]
+    marked: list[dict[str, Any]] | None = None
     _truth: GroundTruth
     _images: Images
     _results: Mapping[str, DetectionScores]
     _suspects: Suspects
     _leaks: Leaks | None = None
+    _review: PathLike | None = None
 
     @property
     def leaks(self) -> list[dict[str, Any]] | None:
@@ -163,7 +169,8 @@ class Audit(Result):
         """Write the images with suspects as a task for CVAT or Label Studio.
 
         The task has the boxes of those images. Over each suspect lies one more, of a class such
-        as "CHECK missing", which the reviewer deletes.
+        as "CHECK missing", which the reviewer deletes. With `review`, the marked labels take the
+        place of the suspects.
 
         Parameters
         ----------
@@ -180,15 +187,18 @@ class Audit(Result):
 
         format = format or ("cvat" if extension_of(str(path)) == "xml" else "label-studio")
         check_choice(format, "format", ["cvat", "label-studio"])
-        chosen = self.suspects[: None if top is None else check_count(top, "top")]
+        listed = self.suspects if self.marked is None else self.marked
+        chosen = listed[: None if top is None else check_count(top, "top")]
         models = (result.matches.detections for result in self._results.values())
-        guard(path, REVIEW_TASK, files_of(self._truth, *models), overwrite)
+        guard(path, REVIEW_TASK, [*files_of(self._truth, *models), self._review], overwrite)
         task = _review_task(self._truth, chosen, self._images)
         write(task, path, format, overwrite=True)
 
     def _json(self) -> dict[str, Any]:
         lists = ("suspects", "images", "models", "classes", "impossible")
         keys = {name: getattr(self, name) for name in lists}
+        if self.marked is not None:
+            keys["marked"] = self.marked
         if self._leaks is not None:
             keys["leaks"] = self.leaks
             if self.models:
@@ -201,6 +211,9 @@ class Audit(Result):
     def _blocks(self, top: int = SUSPECTS_SHOWN) -> Iterator[Block]:
         if self._leaks is not None:
             yield from self._leaks.blocks(self.models, top)
+        if self.marked is not None:
+            yield from _marked_blocks(self.marked, top)
+            return
         likely = [suspect for suspect in self.suspects if suspect["suspicion"] >= LIKELY]
         counts = Counter(suspect["kind"] for suspect in likely).most_common()
         kinds = ", ".join(f"{count:,} {kind}" for kind, count in counts)
@@ -259,6 +272,7 @@ def audit(
     | Mapping[str, DetectionScores]
     | GroundTruth,
     *,
+    review: PathLike | None = None,
     against: PathLike | None = None,
     images: PathLike | None = None,
     threads: int | None = None,
@@ -273,6 +287,9 @@ def audit(
     scored : DetectionResult, list or mapping of them, or GroundTruth
         Results of `deteval.evaluate` on one ground truth; what they agree on ranks highest.
         Ground truth alone, from `deteval.read`, is checked and described.
+    review : path, optional
+        The table of verdicts that the explorer downloads. Its wrong labels, whether or not they
+        are suspects, are listed as `marked`, and are what `export` writes.
     against : str or path, optional
         The training pictures, whose copies among the test pictures are listed as `leaks`: the
         name of another split of the same data set, a data set, or a folder.
@@ -290,8 +307,8 @@ def audit(
     Raises
     ------
     InputError
-        If the results differ in their ground truth or protocol, or the pictures to compare
-        are not found.
+        If the results differ in their ground truth or protocol, the table is of other labels, or
+        the pictures to compare are not found.
     """
     if images is not None and against is None:
         raise InputError(
@@ -302,11 +319,19 @@ def audit(
             audited = audit_labels(scored, RuleOptions.parse(None, scored.metadata.iou_type))
         else:
             audited = _audit_results(_by_name(scored))
+        if review is not None:
+            audited = with_review(audited, review)
         if against is None:
             return audited
         audited, findings = with_leaks(audited, against, images)
     emit_warnings(findings)
     return audited
+
+
+def with_review(audited: Audit, review: PathLike) -> Audit:
+    """Add the labels that the explorer's table marks as wrong."""
+    marked = read_wrong_labels(review, audited._truth, audited._images)
+    return replace(audited, marked=marked, _review=review)
 
 
 def with_leaks(
@@ -400,6 +425,23 @@ def _suspect_cells(suspect: dict[str, Any]) -> list[str]:
         _box_text(suspect["bbox"]),
         detected,
     ]
+
+
+def _marked_blocks(marked: Sequence[dict[str, Any]], top: int) -> Iterator[Block]:
+    images = pluralize(len({one["image_id"] for one in marked}), "image")
+    yield f"The review marks {pluralize(len(marked), 'wrong label')} on {images}."
+    rows = [
+        [
+            one["kind"],
+            str(one["file_name"] or one["image_id"]),
+            one["class"],
+            _box_text(one["bbox"]),
+        ]
+        for one in marked[:top]
+    ]
+    if rows:
+        header = ["kind", "image", "class", "box (x, y, width, height)"]
+        yield from ("", Table([header, *rows], left=range(4)), "")
 
 
 def _box_text(numbers: list[float | None]) -> str:

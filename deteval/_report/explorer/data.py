@@ -21,6 +21,7 @@ from deteval._data.shapes.keypoints import Keypoints
 from deteval._detection.scores import DetectionScores
 from deteval._report.analyses import PageSettings, working_score
 from deteval._report.explorer.model import PageModel
+from deteval._report.explorer.review import review_keys
 from deteval._report.explorer.video import Video
 from deteval._report.pictures import PictureFolder
 from deteval._utils import parallel
@@ -85,6 +86,7 @@ class Explorer:
             "interpolation": protocol.interpolation,
             "recallGrids": RECALL_GRIDS,
             "score": self.score,
+            "review": review_keys(self.models, [*self.image_names, *self.class_names]),
             "pageLength": self.settings.top,
             "groups": [
                 {"name": name, "of": group.of, "isSize": at < len(self._sizes[0])}

@@ -7,12 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from deteval._analysis.audit.review_table import image_key
 from deteval._data.geometry.base import Drawing
 from deteval._data.ranking import group_rows
 from deteval._data.regions import distinct_regions, region_flags
 from deteval._report.explorer.data import Explorer
 from deteval._report.explorer.model import TRUE_POSITIVE, PageModel
 from deteval._report.explorer.poses import Poses
+from deteval._report.explorer.review import ReviewNotes
 from deteval._report.explorer.video import TrackIds
 from deteval._report.pictures import Picture
 from deteval._utils.arrays import BoolArray, FloatArray, IndexArray, take_ragged
@@ -46,6 +48,8 @@ class Scenes:
         return [
             {
                 "image": image,
+                "key": image_key(self._explorer.images.ids[image]),
+                "size": sizes[at].tolist(),
                 "frame": frames[at].astype(int).tolist(),
                 "zoom": float(f"{zoom[at]:.4g}"),
                 "models": [shapes[at] for shapes in by_model],
@@ -93,7 +97,7 @@ class _Shapes:
             on_image = model.image_places[model.table.detections.image]
             self._unscored = _grouped(on_image, tracked, tracked, n_images)
         self._poses = Poses(model.table) if explorer.has_joints else None
-        pairs = model.table.pairs
+        pairs, self._notes = model.table.pairs, ReviewNotes(model)
         self._paired = model.places[model.table.ranked[pairs.position]] + 1  # 0: it is not held
         self._pairs = group_rows(self._paired, len(model.rows) + 1)
 
@@ -125,6 +129,7 @@ class _Shapes:
                 drawing = table.protocol.geometry.draw(table.detections, self._model.rows[chosen])
                 shapes = _shapes(drawing, scale)
                 self._add_overlaps(shapes, chosen)
+            self._notes.add(shapes, chosen, is_truth=side == "objects")
             self._add_joints(shapes, chosen, is_truth=side == "objects")
             if self._ids:
                 self._ids[side].add(
