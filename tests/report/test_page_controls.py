@@ -82,15 +82,15 @@ def test_the_address_holds_the_selection(visit, address):
 @in_both
 def test_the_keyboard_reaches_everything(visit, address):
     tab = visit(address)
-    tab.page.focus("#class-search")
+    tab.page.focus("#search")
     tab.press("b", "ArrowDown", "Enter")
     assert tab.texts(".chip bdi") == ["bus"]
     before = tab.figure("recall")
     tab.page.focus("#score-slider")
     assert tab.press("Home").figure("recall") > before
     tab.page.focus("[data-kind=alarms]")
-    assert tab.press("Enter", "Tab", "Enter").text("#gallery-title") == "False alarms: background"
-    tab.page.focus(".card")
+    tab.press("Enter").press("Escape", "Tab", "Enter")
+    assert tab.text("#gallery-title") == "False alarms: background"
     tab.press("Enter")
     assert "False alarm: background" in tab.text("#marks [aria-current=true]")
     whole = region(tab.press("0"))

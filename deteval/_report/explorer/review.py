@@ -44,7 +44,7 @@ class ReviewNotes:
             "it has no labelled keypoints": np.broadcast_to(no_shape, len(truth)),
             "it has no area, or repeats another": discarded_objects(truth, protocol),
             "its file or the benchmark excludes it": truth.ignore & protocol.ignore_flagged,
-            "the protocol does not count its size": np.ones(len(truth), bool),
+            "the protocol does not count it": np.ones(len(truth), bool),
         }
         is_excused = np.zeros(len(detections), bool)
         is_excused[model.table.ranked] = model.table.outcomes.ignore_if_unmatched[0]

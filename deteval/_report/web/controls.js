@@ -1,14 +1,14 @@
 // The bar that shows the selection and changes it.
 
-import { setUpClassPicker } from "deteval/class_picker.js";
 import { byId, fill, html, name } from "deteval/dom.js";
-import { addressOf, defaultSelection, link, NONE, parseScore } from "deteval/selection.js";
+import { setUpSearch } from "deteval/search.js";
+import { addressOf, CLOSED, defaultSelection, link, NONE, parseScore } from "deteval/selection.js";
+
+let isTyping = false; // in the score's box, whose text must then be left alone
 
 /** `select(changes)` goes to a selection, and `preview(changes)` only shows it. */
 export function setUpControls(data, current, select, preview) {
-  setUpClassPicker(data.classes, (label) =>
-    select({ classes: [...new Set([...current().classes, label])], cell: null }),
-  );
+  setUpSearch(data, current, select);
   const groups = (isSize) =>
     [...data.groups.entries()]
       .filter(([, group]) => group.isSize === isSize)
@@ -32,18 +32,14 @@ export function setUpControls(data, current, select, preview) {
 
   const [low, high] = scoreRange(data);
   const digits = Math.min(Math.max(3 - Math.ceil(Math.log10(high - low)), 0), 20);
-  const [slider, box] = [byId("score-slider"), byId("score")];
+  const slider = byId("score-slider");
   Object.assign(slider, { min: low, max: high });
   const slid = () => ({
     score: Number(slider.value) === low ? low : Number(Number(slider.value).toFixed(digits)),
   });
   slider.addEventListener("input", () => preview(slid()));
   slider.addEventListener("change", () => select(slid()));
-  box.addEventListener("change", () => {
-    const score = parseScore(box.value);
-    box.setCustomValidity(Number.isFinite(score) ? "" : "Type a number, such as 0.25.");
-    if (box.reportValidity()) select({ score });
-  });
+  setUpScoreBox(data, current, select);
   byId("sections").addEventListener("click", ({ target }) => {
     const heading = byId(target.dataset.section)?.querySelector("h2");
     heading?.scrollIntoView();
@@ -53,8 +49,11 @@ export function setUpControls(data, current, select, preview) {
 
 export function showControls(view) {
   const { data, selection } = view;
-  for (const key of ["size", "slice", "iou", "score"]) byId(key).value = selection[key];
-  byId("score").setCustomValidity("");
+  for (const key of ["size", "slice", "iou"]) byId(key).value = selection[key];
+  if (!isTyping) {
+    byId("score").value = selection.score;
+    showScoreFault(data, selection.score);
+  }
   byId("score-slider").value = selection.score;
   byId("size").disabled = data.groups[selection.slice]?.of === "objects";
   for (const input of byId("models").querySelectorAll("input"))
@@ -65,10 +64,48 @@ export function showControls(view) {
     return link(view, { classes }, attributes, name(data.classes[label]), " ×");
   });
   const isChanged =
-    addressOf(data, { ...selection, image: NONE, focus: "" }) !==
+    addressOf(data, { ...selection, ...CLOSED, shown: 0 }) !==
     addressOf(data, defaultSelection(data));
   fill(byId("chips"), chips);
   byId("reset").hidden = !isChanged;
+}
+
+/**
+ * A score applies as it is typed. If it waited for the box to lose the focus, the page would be
+ * drawn anew in the middle of the click that takes the focus away.
+ */
+function setUpScoreBox(data, current, select) {
+  const box = byId("score");
+  let before = null; // the score to return to while the text is not a valid one
+  box.addEventListener("input", () => {
+    const typed = parseScore(box.value);
+    before ??= current().score;
+    const isValid = !showScoreFault(data, typed);
+    if (/^[-+.,\s]*$/.test(box.value)) byId("score-fault").hidden = true; // it is only begun
+    const score = isValid ? typed : before;
+    isTyping = true;
+    if (score !== current().score) select({ score });
+    isTyping = false;
+  });
+  box.addEventListener("change", () => {
+    before = null;
+    showScoreFault(data, parseScore(box.value));
+  });
+}
+
+/** Say so if a score is not on the scale of the detections, and return whether it is not. */
+function showScoreFault(data, score) {
+  const [low, high] = scoreRange(data);
+  const isFaulty = !(low <= score && score <= high);
+  const ends = [low, high].map((end) => Number(end.toPrecision(6)));
+  const isPercentage = high === 1 && score > 1 && score <= 100;
+  const advice = isPercentage
+    ? ` For ${score}%, type ${Number((score / 100).toPrecision(6))}.`
+    : "";
+  fill(byId("score-fault"), `Type a score from ${ends.join(" to ")}.${advice}`);
+  byId("score-fault").hidden = !isFaulty;
+  byId("score").setAttribute("aria-invalid", isFaulty);
+  return isFaulty;
 }
 
 /** From 0 to 1, or as far beyond as the scores go. */

@@ -1,5 +1,6 @@
 // Draw a part of an image with its marks. A region is x, y, width and height in the scene's frame.
 
+import { sum } from "deteval/counts.js";
 import { svg } from "deteval/dom.js";
 import { captionOf } from "deteval/marks.js";
 import { drawShape } from "deteval/shapes.js";
@@ -35,43 +36,75 @@ export function drawMarks(scene, marks, isStrong) {
     });
 }
 
-/** Captions lie whole inside the region, and one that would cover an earlier one is left out. */
+/** Captions lie whole inside the region. One that finds no free place is left out. */
 export function drawCaptions(view, marks, region, pixelsAcross) {
   const unit = region[2] / pixelsAcross;
-  const [width, height] = [pixelsAcross, region[3] / unit];
-  const taken = [];
-  const captions = marks
-    .filter((mark) => meets(mark.shape.box, region))
-    .slice(0, 80)
-    .map((mark) => {
-      const text = captionOf(view, { ...mark, className: shortened(mark.className) });
-      const length = ruler.measureText(text).width + 2 * TEXT.margin;
-      const [left, top, , tall] = mark.shape.box;
-      // A detection's stands above and a label's below, since the two often coincide.
-      const y =
-        mark.side === "objects"
-          ? (top + tall - region[1]) / unit
-          : (top - region[1]) / unit - TEXT.height;
-      const place = [
-        clamp((left - region[0]) / unit, width - length),
-        clamp(y, height - TEXT.height),
-        length,
-        TEXT.height,
-      ];
-      if (taken.some((other) => meets(place, other))) return null;
-      taken.push(place);
-      return svg(
-        "g",
-        {
-          class: `caption ${mark.tone}`,
-          "data-mark": mark.key,
-          transform: `translate(${place[0]} ${place[1]})`,
-        },
-        svg("rect", { width: length, height: TEXT.height, rx: 2 }),
-        svg("text", { x: TEXT.margin, y: TEXT.size + 0.5, "font-size": TEXT.size }, text),
-      );
-    });
+  const room = [pixelsAcross, region[3] / unit];
+  const inSight = marks.filter((mark) => meets(mark.shape.box, region));
+  const boxes = inSight.map(({ shape: { box } }) =>
+    box.map((value, at) => (value - (at < 2 ? region[at] : 0)) / unit),
+  );
+  const obstacles = boxes.slice(0, 300).map(partToKeepClear);
+  const captions = inSight.slice(0, 80).map((mark, at) => {
+    const text = captionOf(view, { ...mark, className: shortened(mark.className) });
+    const length = ruler.measureText(text).width + 2 * TEXT.margin;
+    const places = placesBeside(boxes[at], length, room, mark.side === "objects");
+    const covers = places.map((place) => sum(obstacles.map((box) => sharedArea(place, box))));
+    const least = Math.min(...covers);
+    // One mark and its partner are named even if there is no free place.
+    if (least > 0.1 * length * TEXT.height && inSight.length > 2) return null;
+    const place = places[covers.indexOf(least)];
+    obstacles.push(...Array(10).fill(place)); // another caption is the worst thing to cover
+    return svg(
+      "g",
+      {
+        class: `caption ${mark.tone}`,
+        "data-mark": mark.key,
+        transform: `translate(${place[0]} ${place[1]})`,
+      },
+      svg("rect", { width: length, height: TEXT.height, rx: 2 }),
+      svg("text", { x: TEXT.margin, y: TEXT.size + 0.5, "font-size": TEXT.size }, text),
+    );
+  });
   return svg("g", { transform: `translate(${region[0]} ${region[1]}) scale(${unit})` }, captions);
+}
+
+/** All of a small box, and of a large one the top, where a person's head is. */
+function partToKeepClear([x, y, width, height]) {
+  return [x, y, width, height > 6 * TEXT.height ? height / 3 : height];
+}
+
+/** From the best. A label's caption goes below and a detection's above, as they often coincide. */
+function placesBeside([x, y, width, height], length, room, isLabel) {
+  const [above, below] = [y - TEXT.height, y + height];
+  const [bottom, right] = [Math.min(below, room[1]) - TEXT.height, x + width - length];
+  const rows = isLabel ? [below, above] : [above, below];
+  const corners = [
+    ...rows.flatMap((top) => [x, right].map((left) => [left, top])),
+    [x + width, y],
+    [x - length, y],
+    [x, bottom],
+    [x, bottom - TEXT.height],
+  ];
+  return corners.map(([left, top]) => [
+    clamp(left, room[0] - length),
+    clamp(top, room[1] - TEXT.height),
+    length,
+    TEXT.height,
+  ]);
+}
+
+function sharedArea(one, other) {
+  const shared = (axis) =>
+    Math.min(one[axis] + one[axis + 2], other[axis] + other[axis + 2]) -
+    Math.max(one[axis], other[axis]);
+  return Math.floor(Math.max(shared(0), 0) * Math.max(shared(1), 0));
+}
+
+/** Dim all of the image but the box of one mark. */
+export function drawSpotlight({ frame }, { shape: { box } }) {
+  const outline = ([x, y, width, height]) => `M${x} ${y}h${width}v${height}h${-width}z`;
+  return svg("path", { class: "spotlight", d: outline([0, 0, ...frame]) + outline(box) });
 }
 
 /** The region of this aspect that holds the whole image. */

@@ -1,14 +1,24 @@
 // Tie a mark to the very evidence that put it in the chosen list, and say why it is there.
 
-import { chosenKind, Fate, kindOfSuspect, Outcome, Suspicion } from "deteval/kinds.js";
+import { chosenKind, Fate, kindOfSuspect, kindsOf, Outcome, Suspicion } from "deteval/kinds.js";
 
 /** Give a `finding` and a new `partner` to such marks. Both sides are maps by row. */
 export function addEvidence(view, model, objects, detections) {
-  const { suspects, isOfAdvice } = chosenKind(view);
+  const isMarked = view.selection.kind === "marked" && !view.selection.cell;
+  const { suspects, isOfAdvice } = isMarked ? kindsOf(view.data).labels : chosenKind(view);
   addTaken(view, objects, detections);
   if (view.selection.cell) addMixUps(view, model, objects, detections);
   if (suspects) addSuspects(view.data.suspects, suspects, model, objects, detections);
   if (isOfAdvice) addDoubts(view.data.models[model].doubts, objects, detections);
+}
+
+/** The ignored label that a detection lies on, which is why the detection is ignored. */
+export function ignoredUnder(view, detection, objects) {
+  const pair = pairsOf(detection).find(([row, overlap]) => {
+    const object = objects.get(row);
+    return object?.tone === "ignored" && object.label === detection.label && overlap >= view.iou;
+  });
+  return pair && { partner: objects.get(pair[0]), overlap: pair[1] };
 }
 
 /** The overlap of a detection with an object, if the scene holds it. */
@@ -60,6 +70,7 @@ function addDoubts(doubts, objects, detections) {
 function suspect(mark, evidence, code) {
   const { title, meaning } = kindOfSuspect(code);
   attach(mark, evidence, `Label: ${title.toLowerCase()}?`, meaning);
+  mark.finding.suspicion = code;
 }
 
 function attach(mark, partner, kind, why) {

@@ -76,8 +76,20 @@ const LABEL_ERRORS = {
 /** What one model's advice counts. Only the advice links to it. */
 const DOUBTS = { title: "Confident detections whose labels need a check", isOfAdvice: true };
 
+/** Lists that the gallery and the search lead to. */
+const UNLISTED = {
+  images: { title: "All images", isUnlisted: true },
+  marked: { title: "Marked in this review", isUnlisted: true },
+};
+
 export function kindsOf(data) {
-  return { ...(data.models.length > 1 && CHANGES), ...KINDS, ...LABEL_ERRORS, doubts: DOUBTS };
+  return {
+    ...(data.models.length > 1 && CHANGES),
+    ...KINDS,
+    ...LABEL_ERRORS,
+    doubts: DOUBTS,
+    ...UNLISTED,
+  };
 }
 
 export function kindOfOutcome(outcome) {

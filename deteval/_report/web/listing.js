@@ -2,6 +2,7 @@
 
 import { sum, visitConfusion } from "deteval/counts.js";
 import { kindsOf, Suspicion } from "deteval/kinds.js";
+import { matchingNames } from "deteval/names.js";
 import { Held } from "deteval/source.js";
 import { remember } from "deteval/view.js";
 
@@ -14,6 +15,7 @@ export function listsOf(view) {
   return remember("lists", [view.matching, model, classes, kind, cell], () => {
     const chosen = kindsOf(view.data)[kind];
     if (cell) return { lists: inCell(view, cell), isChange: false };
+    if (kind === "marked") return { lists: ofMarked(view), isChange: false };
     if (chosen.suspects) return { lists: ofSuspects(view, chosen.suspects), isChange: false };
     if (chosen.isOfAdvice) return { lists: ofDoubts(view), isChange: false };
     if (!chosen.changes) return { lists: ofKind(view, chosen), isChange: false };
@@ -73,6 +75,13 @@ export function firstImages(view, length) {
   return { items: items.slice(0, length), drawable: items.length, total: all.length };
 }
 
+/** Up to `length` of the images whose names match, whatever is on them. */
+export function firstNamedImages({ data, selection }, length) {
+  const images = matchingNames(data.images, selection.name);
+  const items = images.slice(0, length).map((image) => ({ image }));
+  return { items, drawable: images.length, total: images.length };
+}
+
 /** A test of whether a row is in the lists. */
 export function isListed(view) {
   const listing = listsOf(view);
@@ -96,6 +105,18 @@ export function ofSuspects({ data, isChosen }, codes) {
       const isWanted = (each, at) =>
         kind[at] === code && speaker[at] === model && isChosen[own[side].label[each]];
       return { model, side, rows: [...row].filter(isWanted) };
+    }),
+  );
+}
+
+/** The list stands until another is chosen, so that a verdict taken back can be given again. */
+function ofMarked({ data, isChosen }) {
+  const entries = [...data.verdicts.entries.values()];
+  return data.models.flatMap((own, model) =>
+    ["detections", "objects"].map((side) => {
+      const marked = entries.filter((entry) => entry.model === model && entry.side === side);
+      const rows = marked.map(({ row }) => row).filter((row) => isChosen[own[side].label[row]]);
+      return { model, side, rows };
     }),
   );
 }

@@ -5,71 +5,104 @@ import { showCharts } from "deteval/charts.js";
 import { showConfusion } from "deteval/confusion.js";
 import { setUpControls, showControls } from "deteval/controls.js";
 import { byId, fill } from "deteval/dom.js";
-import { showGallery, titleOf } from "deteval/gallery.js";
+import { cardCount, focusCard, placeInList, showGallery, titleOf } from "deteval/gallery.js";
+import { setUpKeys } from "deteval/keys.js";
+import { Navigation } from "deteval/navigation.js";
 import { addLayers } from "deteval/outcomes.js";
 import { showFigures, showKinds } from "deteval/overview.js";
-import { addressOf, parse } from "deteval/selection.js";
+import { setUpReview, showReview } from "deteval/review.js";
+import { addressOf, CLOSED, changed, parse } from "deteval/selection.js";
 import { openSource } from "deteval/source.js";
 import { showClasses, showGroups } from "deteval/tables.js";
+import { Verdicts } from "deteval/verdicts.js";
 import { showVideo } from "deteval/video.js";
 import { View } from "deteval/view.js";
 import { Viewer } from "deteval/viewer.js";
 import { filterWholeSet, insertSlots } from "deteval/whole_set.js";
 
 const PAUSE = 20; // milliseconds, in which a newer selection may make the rest needless
-const AT_THE_TOP = [showControls, showFigures, showKinds];
-const FURTHER_DOWN = [showVideo, showClasses, showGroups, showConfusion, showCharts, filterWholeSet];
+const MOST_CARDS = 1000; // that closing an image may bring up
+const AT_THE_TOP = [showControls, showReview, showFigures, showKinds];
+const FURTHER_DOWN = [
+  showVideo,
+  showClasses,
+  showGroups,
+  showConfusion,
+  showCharts,
+  filterWholeSet,
+];
 
 class Page {
   #drawn = null;
   #drawing = null;
-  #followed = null;
+  #isSliding = false;
 
   constructor(data, source) {
     Object.assign(this, { data, source });
-    const select = (changes, replaces) =>
-      this.#go(addressOf(data, { ...this.selection, ...changes }), replaces);
     const preview = (changes) => {
       cancelAnimationFrame(this.frame);
-      this.frame = requestAnimationFrame(() => this.#show({ ...this.selection, ...changes }));
+      this.frame = requestAnimationFrame(() => this.#show(changed(this.selection, changes)));
     };
-    this.viewer = new Viewer(select);
-    setUpControls(data, () => this.selection, select, preview);
-    addEventListener("hashchange", () => location.hash !== this.#followed && this.follow());
+    this.navigation = new Navigation((address) => this.follow(address));
+    this.viewer = new Viewer(this.select, () => this.#closeImage());
+    setUpControls(data, () => this.selection, this.select, preview);
+    setUpReview(data.verdicts, () => this.view);
+    setUpKeys(this);
     addEventListener("click", (event) => this.#followLink(event));
     addEventListener("beforeprint", () => this.#prepareToPrint(true));
     addEventListener("afterprint", () => this.#prepareToPrint(false));
   }
 
-  /** Show the selection that the address names. */
-  follow() {
-    const { selection, unknown } = parse(this.data, location.hash);
+  /** Change the selection. A run of changes to the score is one step of the history. */
+  select = (changes, replaces = false) => {
+    const isOfScore = "score" in changes;
+    const address = addressOf(this.data, changed(this.selection, changes));
+    const drawn = this.#go(address, replaces || (isOfScore && this.#isSliding));
+    this.#isSliding = isOfScore;
+    if ("kind" in changes) revealGallery();
+    return drawn;
+  };
+
+  /** Show the selection that an address names. */
+  follow(address = location.hash) {
+    const { selection, unknown } = parse(this.data, address);
     cancelAnimationFrame(this.frame);
     alertWith(
       unknown.length > 0 && `The address names what this set does not have: ${unknown.join(", ")}.`,
     );
     this.selection = selection;
-    this.#followed = location.hash;
+    this.#isSliding = false;
     return this.#show(selection);
   }
 
   #go(address, replaces = false) {
-    if (replaces) location.replace(location.href.replace(/#.*/, "") + address);
-    else location.hash = address;
-    this.follow();
+    this.navigation.go(address, replaces);
+    return this.follow(address);
+  }
+
+  /** Undo the step of the history that opened the image, and return to its card. */
+  async #closeImage() {
+    const { at } = placeInList(this.view);
+    const isBeyond = at >= cardCount(this.view) && at < MOST_CARDS;
+    const changes = { ...CLOSED, ...(isBeyond && { shown: at + this.data.pageLength }) };
+    document.body.setAttribute("aria-busy", "true");
+    if (this.navigation.cameFrom(addressOf(this.data, changed(this.selection, changes))))
+      await this.navigation.back();
+    else await this.select(changes, true);
+    focusCard(at);
   }
 
   #followLink(event) {
     const anchor = event.target.closest?.('a[href^="#"]');
     if (!anchor || event.ctrlKey || event.metaKey || event.shiftKey) return;
     event.preventDefault();
-    const isOfKinds = byId("kinds").contains(anchor); // from which one may go on to the next
     this.#go(anchor.getAttribute("href"));
     if (!anchor.hasAttribute("data-reveal")) return;
-    const title = byId("gallery-title");
-    const { top } = title.getBoundingClientRect();
-    if (top < 60 || top > innerHeight - 200) title.scrollIntoView();
-    if (!isOfKinds) title.focus({ preventScroll: true });
+    revealGallery();
+    const isByKey = event.detail === 0;
+    if (isByKey && byId("cards").children.length) focusCard(0);
+    else if (!byId("kinds").contains(document.activeElement))
+      byId("gallery-title").focus({ preventScroll: true });
   }
 
   /** The body is busy until all is drawn. Opening an image leaves the rest as it is. */
@@ -78,7 +111,7 @@ class Page {
     this.view = view;
     document.body.setAttribute("aria-busy", "true");
     if (view.isWaiting) return;
-    const key = JSON.stringify([{ ...selection, image: 0, focus: 0 }, view.hasLayers]);
+    const key = JSON.stringify([{ ...selection, ...CLOSED }, view.hasLayers]);
     if (key !== this.#drawn) {
       this.#drawn = key;
       this.#drawing = this.#draw(view, key);
@@ -90,7 +123,7 @@ class Page {
   /** What is in sight is drawn first, and the rest once that is on the screen. */
   async #draw(view, key) {
     const isScrolled = byId("explorer").getBoundingClientRect().bottom < innerHeight / 2;
-    const cards = showGallery(view);
+    const cards = showGallery(view, this.select);
     for (const show of AT_THE_TOP) show(view);
     if (!isScrolled)
       await new Promise((done) => requestAnimationFrame(() => setTimeout(done, PAUSE)));
@@ -106,6 +139,12 @@ class Page {
   }
 }
 
+function revealGallery() {
+  const title = byId("gallery-title");
+  const { top } = title.getBoundingClientRect();
+  if (top < 60 || top > innerHeight - 200) title.scrollIntoView();
+}
+
 function alertWith(message) {
   byId("alert").hidden = !message;
   fill(byId("alert"), message);
@@ -116,6 +155,8 @@ async function start() {
   const data = await source.part("core");
   if (data.twins) resolveTwins(data);
   await source.prepare(data);
+  data.verdicts = new Verdicts(data.review.storage);
+  const top = history.state?.top; // of the page before it was reloaded
   const page = new Page(data, source);
   document.body.classList.add("live");
   const layers = source.part("layers");
@@ -123,11 +164,13 @@ async function start() {
   (await layers).forEach((each, at) => {
     addLayers(data.models[at], each, data.images.length);
   });
-  page.follow();
+  const drawn = page.follow();
   if (source.isServed) {
     insertSlots(await source.part("slots"));
     filterWholeSet(page.view);
   }
+  await drawn;
+  if (scrollY === 0) page.navigation.scrollBack(top);
 }
 
 addEventListener("unhandledrejection", ({ reason }) => alertWith(reason.message));

@@ -1,6 +1,6 @@
 // The marks of one model on one image: what each is, what it is tied to, and that in words.
 
-import { addEvidence, overlapOf } from "deteval/evidence.js";
+import { addEvidence, ignoredUnder, overlapOf } from "deteval/evidence.js";
 import { counted, scoreText } from "deteval/format.js";
 import { Fate, kindOfFate, kindOfOutcome, Outcome } from "deteval/kinds.js";
 import { markKey } from "deteval/selection.js";
@@ -33,6 +33,12 @@ export function marksOf(view, scene, index) {
     Object.assign(finder, { partner: object, overlap });
   }
   for (const detection of detections.values()) tie(detection, objects); // from the highest score
+  for (const detection of detections.values()) {
+    if (detection.outcome !== Outcome.IGNORED) continue;
+    const unnarrowed = model.layers?.[view.selection.iou] ?? model.firstLayer;
+    detection.isOutside = unnarrowed.outcome[detection.row] !== Outcome.IGNORED;
+    Object.assign(detection, ignoredUnder(view, detection, objects));
+  }
   addEvidence(view, index, objects, detections);
   return [...objects.values(), ...detections.values()];
 }
@@ -60,7 +66,8 @@ function tie(detection, objects) {
 /** The few words that are written on the picture. */
 export function captionOf(view, mark) {
   if (mark.caption) return mark.caption;
-  if (mark.side === "objects") return mark.tone === "ignored" ? "ignored" : mark.className;
+  if (mark.side === "objects")
+    return `${mark.className}${mark.tone === "ignored" ? " (ignored)" : ""}`;
   return `${mark.className} ${scoreText(mark.score, view.selection.score)}`;
 }
 
@@ -83,7 +90,8 @@ export function explain(view, mark) {
   }
   if (mark.side === "objects") {
     const by = partner && `detected as ${captionOf(view, partner)}`;
-    if (mark.fate === Fate.IGNORED) return said("Ignored", "it need not be found");
+    if (mark.fate === Fate.IGNORED)
+      return said("Ignored", whyIgnored(mark), "it need not be found");
     if (mark.fate === Fate.FOUND) return said("Found", by, reached);
     const kind = kindOfFate(mark.fate);
     const why = mark.fate === Fate.LOW_SCORE && `needs a score of ${view.selection.score}`;
@@ -92,7 +100,8 @@ export function explain(view, mark) {
     return said(title, by || alone, why, reached);
   }
   const on = partner && `on a label of ${partner.className}`;
-  if (mark.outcome === Outcome.IGNORED) return said("Ignored", "neither a hit nor a false alarm");
+  if (mark.outcome === Outcome.IGNORED)
+    return said("Ignored", whyIgnored(mark), "neither a hit nor a false alarm");
   if (!mark.isKept) return said("Below the threshold", on, reached);
   if (mark.outcome === Outcome.HIT) return said("Hit", reached);
   const kind = kindOfOutcome(mark.outcome);
@@ -100,6 +109,14 @@ export function explain(view, mark) {
   const none =
     mark.outcome === Outcome.BACKGROUND && `no ${overlapName} above 0.1, needs ${view.iou}`;
   return said(`False alarm: ${kind.title.toLowerCase()}`, where, none || reached);
+}
+
+/** Python gives the protocol's reasons. Any other mark is ignored by the selection. */
+function whyIgnored({ side, shape, partner, isOutside }) {
+  const outside = "it is not of the chosen size or slice";
+  if (side === "objects") return shape.reason ?? outside;
+  if (partner) return `it lies on an ignored label (${whyIgnored(partner)})`;
+  return isOutside ? outside : (shape.reason ?? "it lies on an ignored label or region");
 }
 
 /** A pose is compared only with the nearest label of its class. */

@@ -70,7 +70,7 @@ export function showKinds(view) {
     ]);
   const hasLimit = view.data.models.some((model) => model.pastLimitCount > 0);
   const rows = Object.entries(kinds).map(([key, kind]) => {
-    if (kind.isOfAdvice || (key === "past-limit" && !hasLimit)) return null;
+    if (kind.isOfAdvice || kind.isUnlisted || (key === "past-limit" && !hasLimit)) return null;
     const count = countOf(kind);
     const isCurrent = key === view.selection.kind && !view.selection.cell;
     const classes = [kind.parent ? "part" : "whole", !count && "none"].filter(Boolean).join(" ");

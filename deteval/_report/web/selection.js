@@ -5,6 +5,8 @@ import { letter } from "deteval/format.js";
 import { kindsOf } from "deteval/kinds.js";
 
 export const NONE = -1;
+/** The parts of a selection when no image is open. */
+export const CLOSED = { image: NONE, focus: "", item: NONE };
 
 export function defaultSelection(data) {
   return {
@@ -17,8 +19,11 @@ export function defaultSelection(data) {
     kind: data.models.length > 1 ? "broke" : "errors",
     cell: null, // a true and a detected class, of which NONE stands for no match
     layout: "crops",
+    name: "", // a part of the names in the list of all images
+    shown: 0, // the number of cards, once more were asked for
     image: NONE, // the one that is open
     focus: "", // the mark that is chosen on it: see `markKey`
+    item: NONE, // the place in the list from which it was opened
   };
 }
 
@@ -46,6 +51,10 @@ export function parse(data, address) {
   read("layout", ["crops", "images"], () => given.get("layout"));
   read("image", data.images);
   selection.focus = given.get("focus") ?? "";
+  selection.name = given.get("name") ?? "";
+  const count = (key) => Math.max(Number.parseInt(given.get(key), 10) || 0, 0);
+  selection.shown = count("shown");
+  selection.item = count("item") - 1;
   const classes = given.getAll("class").map((text) => find("class", text, data.classes));
   selection.classes = [...new Set(classes)].filter((at) => at >= 0);
   if (given.has("score")) {
@@ -75,22 +84,36 @@ export function addressOf(data, selection) {
   write("slice", data.groups[selection.slice]?.name);
   write("size", data.groups[selection.size]?.name);
   write("iou", data.ious[selection.iou]);
-  for (const key of ["score", "kind", "layout"]) write(key, selection[key]);
+  for (const key of ["score", "kind", "layout", "name", "shown"]) write(key, selection[key]);
   ["truth", "detected"].forEach((key, side) => {
     if (selection.cell?.[side] >= 0) given.append(key, data.classes[selection.cell[side]]);
   });
   write("image", data.images[selection.image]);
   write("focus", selection.focus);
+  write("item", selection.item + 1);
   return `#${given}`;
+}
+
+/** The selection with these changes. Another list starts with its first page again. */
+export function changed(selection, changes) {
+  const isSameList = Object.keys(changes).every((key) => key in CLOSED);
+  const result = { ...selection, ...(!isSameList && { ...CLOSED, shown: 0 }) };
+  if ("kind" in changes || changes.cell) result.name = "";
+  if ("kind" in changes || "classes" in changes) result.cell = null;
+  return { ...result, ...changes };
 }
 
 /** A link to the selection with these changes. One that names objects scrolls to them. */
 export function link(view, changes, attributes, ...children) {
-  const selection = { ...view.selection, image: NONE, focus: "", ...changes };
-  if ("kind" in changes || "classes" in changes) selection.cell = null;
+  const selection = changed(view.selection, { ...CLOSED, ...changes });
   const showsObjects = "kind" in changes || Boolean(changes.cell);
   const marks = { href: addressOf(view.data, selection), "data-reveal": showsObjects };
   return html("a", { ...marks, "data-key": JSON.stringify(changes), ...attributes }, children);
+}
+
+/** The model that a mark's key names, or NONE. */
+export function ownerOf(data, key) {
+  return data.models.findIndex((_, at) => key.startsWith(`${letter(at)}-`));
 }
 
 export function markKey(model, side, row) {

@@ -3,6 +3,8 @@
 import { unpack } from "deteval/packing.js";
 
 export const Held = { NOTHING: 0, SHAPE: 1, PICTURE: 2 };
+export const NOT_HELD = "This file does not hold the image; deteval view shows all.";
+const NO_ANSWER = "The server does not answer. Start deteval view again, and open its new address.";
 const CACHED_SCENES = 300;
 
 export function openSource() {
@@ -11,6 +13,7 @@ export function openSource() {
 
 class Embedded {
   isServed = false;
+  noPicture = "The picture cannot be shown.";
   #scenes = new Map();
   #held = [];
 
@@ -59,6 +62,7 @@ class Embedded {
 
 class Served {
   isServed = true;
+  noPicture = NO_ANSWER;
   #scenes = new Map();
 
   part(name) {
@@ -88,7 +92,7 @@ class Served {
 
 async function request(address) {
   const response = await fetch(address).catch(() => {
-    throw new Error("The server does not answer. Start deteval view again, and reload the page.");
+    throw new Error(NO_ANSWER);
   });
   if (!response.ok) throw new Error(await response.text());
   return unpack(response.body);

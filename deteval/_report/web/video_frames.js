@@ -82,9 +82,7 @@ function isMain({ side, tone, shape, partner }) {
 function marksOfSwitch(marks, { className, object, ids, images }, image) {
   const find = (side, id) => {
     const same = marks.filter((mark) => mark.side === side && mark.shape.track === id);
-    return (
-      same.find((mark) => mark.className.toLowerCase() === className.toLowerCase()) ?? same[0]
-    );
+    return same.find((mark) => mark.className.toLowerCase() === className.toLowerCase()) ?? same[0];
   };
   const label = find("objects", object);
   const match = images.includes(image) && find("detections", ids[images.indexOf(image)]);

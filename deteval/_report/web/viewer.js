@@ -6,19 +6,21 @@ import {
   drawCaptions,
   drawMarks,
   drawPicture,
+  drawSpotlight,
   MOST_MARKS,
   meets,
   wholeRegion,
 } from "deteval/drawing.js";
-import { amount, capitalised, letter } from "deteval/format.js";
-import { galleryItems } from "deteval/gallery.js";
+import { amount, capitalised } from "deteval/format.js";
+import { placeInList, titleOf } from "deteval/gallery.js";
 import { captionOf, explain, marksOf } from "deteval/marks.js";
-import { markKey, NONE } from "deteval/selection.js";
+import { verdictButtons, withVerdict } from "deteval/review.js";
+import { ownerOf } from "deteval/selection.js";
+import { NOT_HELD } from "deteval/source.js";
 import { Zoom } from "deteval/zoom.js";
 
 const ORDER = ["alarm", "miss", "hit", "found", "ignored", "below"];
 const LISTED = 200;
-const STEPS = 5000; // how far Previous and Next reach
 const CONTEXT = 4;
 
 function isError(mark) {
@@ -33,9 +35,10 @@ export class Viewer {
   #model = 0;
   #partners = new Set();
   #isTap = false;
+  #problem = null;
 
-  /** `select(changes, replaces)` changes the selection. */
-  constructor(select) {
+  /** `select(changes, replaces)` changes the selection, and `onClose` leaves the image. */
+  constructor(select, onClose) {
     this.select = select;
     const stage = byId("stage");
     stage.append(...Object.values(this.#layers));
@@ -52,20 +55,19 @@ export class Viewer {
       next: () => this.#step(1),
       close: () => this.#dialog.close(),
     };
-    const keys = {
-      "+": "zoom-in",
-      "=": "zoom-in",
-      "-": "zoom-out",
-      0: "zoom-fit",
-      p: "previous",
-      n: "next",
+    this.keys = {
+      "+": actions["zoom-in"],
+      "=": actions["zoom-in"],
+      "-": actions["zoom-out"],
+      0: actions["zoom-fit"],
+      p: actions.previous,
+      n: actions.next,
     };
     for (const [id, action] of Object.entries(actions)) byId(id).addEventListener("click", action);
-    this.#dialog.addEventListener("keydown", (event) => {
-      if (!event.ctrlKey && !event.metaKey) actions[keys[event.key]]?.();
-    });
+    const showLostPicture = () => fill(byId("viewer-note"), this.view.source.noPicture);
+    stage.addEventListener("error", showLostPicture, true);
     this.#dialog.addEventListener("close", () => {
-      if (!this.#dialog.open && this.view.selection.image >= 0) select({ image: NONE, focus: "" });
+      if (!this.#dialog.open && this.view.selection.image >= 0) onClose();
     });
     byId("toggles").addEventListener("change", () => this.#draw());
     byId("viewer-models").addEventListener("change", ({ target }) => {
@@ -82,20 +84,36 @@ export class Viewer {
       this.#scene = null;
       return this.#dialog.close();
     }
-    const scene = await view.source.scene(image);
+    let problem = NOT_HELD;
+    const scene = await view.source.scene(image).catch(({ message }) => {
+      problem = message;
+      return null;
+    });
     if (this.view !== view) return;
+    this.#problem = scene ? scene.problem : problem.replace(/\.$/, "");
     const keepsRegion = scene === this.#scene && this.#isTap;
     [this.#scene, this.#isTap] = [scene, false];
-    const owner = view.data.models.findIndex((_, at) => focus.startsWith(`${letter(at)}-`));
+    const owner = ownerOf(view.data, focus);
     if (!keepsRegion) this.#model = owner < 0 ? model : owner;
     if (!this.#dialog.open) this.#dialog.showModal();
     fill(byId("viewer-title"), name(view.data.images[image]));
+    byId("viewer-title").title = view.data.images[image];
+    this.#showPlace();
     for (const input of byId("viewer-models").querySelectorAll("input")) {
       input.checked = Number(input.value) === this.#model;
     }
     fill(this.#layers.picture, scene && drawPicture(scene, true));
     this.#draw();
     if (scene && !keepsRegion) this.#frame();
+  }
+
+  /** The buttons at the ends are not disabled, for a disabled one would lose the focus. */
+  #showPlace(end = "") {
+    const { at, drawable } = placeInList(this.view);
+    const place = at < 0 ? "Not in the list" : `${amount(at + 1)} of ${amount(drawable)}`;
+    fill(byId("place"), html("b", {}, place), html("small", {}, end || titleOf(this.view)));
+    byId("previous").setAttribute("aria-disabled", at <= 0);
+    byId("next").setAttribute("aria-disabled", at + 1 >= drawable);
   }
 
   #frame() {
@@ -133,11 +151,15 @@ export class Viewer {
       listed.map((mark) => this.#entry(mark)),
     );
     byId("marks").querySelector("[aria-current=true]")?.scrollIntoView({ block: "nearest" });
+    fill(
+      byId("viewer-verdicts"),
+      chosen.length
+        ? verdictButtons(view, this.#scene, chosen[0])
+        : html("span", { class: "note" }, all.length > 0 && "Choose a box or a row to mark it."),
+    );
     const notes = [
-      this.#scene
-        ? view.describe("model")
-        : "This file does not hold the image; deteval view shows all",
-      this.#scene?.problem,
+      this.#scene && view.describe("model"),
+      this.#problem,
       this.#marks.length > LISTED &&
         `the first ${LISTED} of ${amount(this.#marks.length)} marks are listed`,
       this.#marks.length > MOST_MARKS &&
@@ -154,8 +176,7 @@ export class Viewer {
 
   #inOrder() {
     const chosen = this.#chosen();
-    const isStrong = (mark) =>
-      chosen.includes(mark) || (this.#isOfInterest(mark) && (!chosen.length || isError(mark)));
+    const isStrong = (mark) => (chosen.length ? chosen.includes(mark) : this.#isOfInterest(mark));
     return { marks: [...new Set([...chosen, ...this.#marks])], isStrong };
   }
 
@@ -165,7 +186,12 @@ export class Viewer {
     const inSight = isCrowded
       ? marks.filter((mark) => meets(mark.shape.box, this.zoom.region))
       : marks;
-    fill(this.#layers.marks, drawMarks(this.#scene, inSight, isStrong));
+    const [chosen] = this.#chosen();
+    fill(
+      this.#layers.marks,
+      chosen && drawSpotlight(this.#scene, chosen),
+      drawMarks(this.#scene, inSight, isStrong),
+    );
   }
 
   #followZoom() {
@@ -198,7 +224,8 @@ export class Viewer {
       html("b", { class: mark.tone }, kind),
       html("span", {}, name(detail)),
     ];
-    return html("li", {}, html("button", { ...attributes, class: `words ${mark.side}` }, words));
+    const button = html("button", { ...attributes, class: `words ${mark.side}` }, words);
+    return html("li", {}, withVerdict(this.view, this.#scene, mark, button));
   }
 
   /** Choose the smallest mark under a tap, or none. */
@@ -214,13 +241,9 @@ export class Viewer {
   }
 
   #step(direction) {
-    const { image, focus } = this.view.selection;
-    const { items } = galleryItems(this.view, STEPS);
-    const keys = items.map((item) => (item.side ? markKey(item.model, item.side, item.row) : ""));
-    let at = focus ? keys.indexOf(focus) : -1;
-    if (at < 0) at = items.findIndex((item) => item.image === image);
-    if (!items.length) return;
-    const next = (at + direction + items.length) % items.length;
-    this.select({ image: items[next].image, focus: keys[next] }, true);
+    const { at, items } = placeInList(this.view);
+    const next = items[at + direction];
+    if (next) this.select({ image: next.image, focus: next.focus, item: next.item }, true);
+    else this.#showPlace(direction > 0 ? "This is the last" : "This is the first");
   }
 }
