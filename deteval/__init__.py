@@ -46,6 +46,7 @@ if TYPE_CHECKING:
     from deteval._data.annotations import Detections, GroundTruth
     from deteval._io.read import read
     from deteval._io.write import write
+    from deteval._report.gallery import Gallery
     from deteval._report.page import Report, write_report
     from deteval._utils.errors import InputError, InputWarning
     from deteval.evaluator import Evaluator
@@ -61,6 +62,7 @@ __all__ = [
     "Diff",
     "Evaluator",
     "Explanation",
+    "Gallery",
     "GroundTruth",
     "InputError",
     "InputWarning",
@@ -120,6 +122,7 @@ _HOMES = {
     "Intervals": "_analysis.intervals",
     "Leaderboard": "_analysis.comparison.leaderboard",
     "Protocol": "protocols",
+    "Gallery": "_report.gallery",
     "Report": "_report.page",
     "Thresholds": "_analysis.thresholds",
     "Tuning": "_analysis.tuning.tune",

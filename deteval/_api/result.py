@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -23,6 +23,8 @@ from deteval.protocols import Protocol
 if TYPE_CHECKING:
     from pandas import DataFrame
     from PIL.Image import Image
+
+    from deteval._report.gallery import Gallery
 
 _FREQUENCIES = {"r": "rare", "c": "common", "f": "frequent"}
 _MAX_SHOWN_CLASSES = 30
@@ -110,6 +112,55 @@ class DetectionResult(DetectionScores, Result):
         from deteval._report.one_image import draw_image
 
         return draw_image(self, image, images, score, iou)
+
+    def gallery(
+        self,
+        kind: str = "errors",
+        images: PathLike | None = None,
+        *,
+        classes: Id | Sequence[Id] | None = None,
+        n: int = 12,
+        score: float | None = None,
+        iou: float | None = None,
+        baseline: DetectionScores | None = None,
+    ) -> Gallery:
+        """Show the worst errors of one kind, each as a crop with a caption that says why.
+
+        Parameters
+        ----------
+        kind : str, default "errors"
+            One of the explorer's lists, as its address names them: "alarms" and "misses" or a type
+            of them, such as "duplicate" or "low-score"; "labels" for the likely label errors; or
+            "hits". Any other name raises an error that lists them all.
+        images : path, optional
+            The folder of pictures. By default, one that is known from the input. Without any, the
+            shapes are drawn on a plain ground.
+        classes : id, name or list of them, optional
+            By default, all.
+        n : int, default 12
+            How many to show. Detections come from the highest score, and objects from the largest.
+        score, iou : float, optional
+            As for `show`.
+        baseline : DetectionResult, optional
+            An older model, for the kinds "broke" and "fixed". It sets the default `score`.
+
+        Returns
+        -------
+        Gallery
+            A notebook shows it inline. Elsewhere, print it or call its ``save``.
+
+        Examples
+        --------
+        >>> from deteval import evaluate
+        >>> gt = {"annotations": [{"image_id": 1, "category_id": 1, "bbox": [0, 0, 10, 10]}]}
+        >>> dt = [{"image_id": 1, "category_id": 1, "bbox": [0, 0, 10, 4], "score": 0.9}]
+        >>> evaluate(gt, dt).gallery("localisation", score=0.5).cards[0].why
+        'the right class, placed too loosely; label: 1; IoU 0.400, needs 0.5'
+        """
+        from deteval._report.gallery import make_gallery
+
+        results = [self] if baseline is None else [baseline, self]
+        return make_gallery(results, kind, images, classes, n, score, iou)
 
     def save(self, path: PathLike, *, overwrite: bool = False, attributes: bool = True) -> None:
         """Write the result to one file, which `deteval.load` and every command can open.

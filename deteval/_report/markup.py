@@ -95,6 +95,10 @@ def whole_set(
     }
 
 
+def render(template: str, **context: Any) -> str:
+    return _environment().get_template(template).render(context)
+
+
 def _listed_classes(explorer: Explorer) -> dict[Id, str]:
     """Return the names of the classes that get rows: those with most objects, then detections."""
     listed = {}

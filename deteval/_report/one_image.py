@@ -7,17 +7,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib import font_manager
+from numpy.typing import ArrayLike
 from PIL import Image, ImageDraw, ImageFilter, ImageFont
 
 from deteval._analysis.operating_points import Goal, best_score, checked_score
 from deteval._analysis.ranked_matches import MatchesAtIou
 from deteval._data import Annotations, Detections, GroundTruth, Id
-from deteval._data.geometry.base import Drawing
+from deteval._data.geometry.base import Drawing, Geometry
 from deteval._data.shapes.tracing import patch_of
 from deteval._detection.scores import DetectionScores, as_deployed
 from deteval._io.join.selection import chosen_images
 from deteval._report.palette import FAINT, INK, MUTED, PALETTE
-from deteval._report.pictures import Opened, PictureFolder
+from deteval._report.pictures import Opened, PictureFolder, open_in
 from deteval._utils.arrays import FloatArray, IndexArray
 from deteval._utils.errors import Finding, InputError, emit_warnings, short_repr, suggest
 from deteval._utils.files import PathLike
@@ -26,9 +27,13 @@ from deteval._utils.text import printable
 _SHORTEST, _LONGEST = 560, 1600  # the longer side; a picture between them keeps its size
 _MAX_CAPTIONS = 60  # of one kind; more would hide the picture
 _MAX_NAME = 24
+CROP = 360, 270  # its width and height in pixels
+_CONTEXT = 1.7  # a crop's side over that of its shapes
+_SMALLEST_CROP = 64  # in the picture's pixels
+COLOURS = {"true positive": PALETTE[2], "false positive": PALETTE[1], "missed": PALETTE[0]}
 
 
-class _Overlay(NamedTuple):
+class Overlay(NamedTuple):
     name: str
     colour: str
     rows: Annotations
@@ -62,7 +67,41 @@ def draw_image(
     return canvas.with_legend(layers, f"scores from {score:g}, IoU {matched.iou:g}")
 
 
-def _layers(matched: MatchesAtIou, image: int, score: float) -> list[_Overlay]:
+def draw_crop(
+    geometry: Geometry, truth: GroundTruth, image_id: Id, picture: Opened, layers: list[Overlay]
+) -> Image.Image:
+    """Draw some shapes on the part of their picture that lies round them."""
+    drawings = [geometry.draw(layer.rows, layer.chosen) for layer in layers]
+    size = _size(truth, image_id, picture, drawings)
+    unit = size if truth.normalised else np.ones(2)
+    boxes = np.nan_to_num(np.vstack([drawing.boxes for drawing in drawings]))
+    corners = np.clip(np.r_[boxes[:, :2], boxes[:, :2] + boxes[:, 2:]] * unit, 0, size)
+    low, high = corners.min(axis=0), corners.max(axis=0)
+    needed = max(((high - low) * _CONTEXT / CROP).max(), _SMALLEST_CROP / CROP[0])
+    scale = 1 / min(needed, (size / CROP).max())  # the crop's pixels for one of the picture
+    room = size * scale - CROP
+    corner = np.clip(((low + high) * scale - CROP) / 2, 0, np.maximum(room, 0))
+    corner = np.where(room < 0, room / 2, corner)  # a picture that is too narrow is centred
+    ground = Image.new("RGB", CROP, FAINT)
+    if picture.image:
+        start, end = np.maximum(corner, 0), np.minimum(corner + CROP, size * scale)
+        box = np.r_[start, end] / np.tile(size * scale, 2) * np.tile(picture.image.size, 2)
+        shape = np.maximum(end - start, 1).round().astype(int).tolist()
+        part = picture.image.resize(shape, box=tuple(box.tolist()), reducing_gap=3)
+        ground.paste(part, tuple((start - corner).round().astype(int).tolist()))
+    canvas = _Canvas(ground, unit * scale, corner)
+    for layer, drawing in zip(layers, drawings, strict=True):
+        canvas.draw(drawing, layer)
+    for layer, drawing in zip(layers, drawings, strict=True):
+        canvas.add_captions(drawing, layer)
+    return ground
+
+
+def font(height: int) -> ImageFont.FreeTypeFont:
+    return ImageFont.truetype(font_manager.findfont("DejaVu Sans"), height)
+
+
+def _layers(matched: MatchesAtIou, image: int, score: float) -> list[Overlay]:
     """Return what to draw from the bottom up, so that errors lie on top."""
     table, matches = matched.table, matched.matches
     truth, detections = table.truth, table.detections
@@ -73,23 +112,34 @@ def _layers(matched: MatchesAtIou, image: int, score: float) -> list[_Overlay]:
     kinds: list[tuple[str, str, Annotations, Any, bool]] = [
         ("ignored", MUTED, truth, here & ~counted, True),
         ("found", "#FFFFFF", truth, here & counted & is_found, True),
-        ("true positive", PALETTE[2], detections, kept & matches.true_positive, False),
-        ("false positive", PALETTE[1], detections, kept & matches.false_positive, False),
-        ("missed", PALETTE[0], truth, here & counted & ~is_found, False),
+        (
+            "true positive",
+            COLOURS["true positive"],
+            detections,
+            kept & matches.true_positive,
+            False,
+        ),
+        (
+            "false positive",
+            COLOURS["false positive"],
+            detections,
+            kept & matches.false_positive,
+            False,
+        ),
+        ("missed", COLOURS["missed"], truth, here & counted & ~is_found, False),
     ]
     return [
-        _Overlay(name, colour, rows, np.flatnonzero(flags).astype(np.int32), is_faint)
+        Overlay(name, colour, rows, np.flatnonzero(flags).astype(np.int32), is_faint)
         for name, colour, rows, flags, is_faint in kinds
     ]
 
 
 def _picture(truth: GroundTruth, image_id: Id, folder: PathLike | None) -> Opened:
     """Open the picture. Its absence is an error only if the user named the folder."""
-    name, picture = short_repr(truth.images.names[truth.images.index[image_id]]), Opened()
+    name = short_repr(truth.images.names[truth.images.index[image_id]])
     known = filter(os.path.isdir, truth.metadata.image_folders)
-    for place in known if folder is None else [folder]:
-        if (picture := PictureFolder(place, truth, [image_id]).open(image_id, _LONGEST)).image:
-            break
+    places = known if folder is None else [folder]
+    picture = open_in((PictureFolder(one, truth, [image_id]) for one in places), image_id, _LONGEST)
     if picture.problem:
         message = f"For {name}, {picture.problem}. " + suggest("Check the folder, {}.", "images")
         if folder is not None and not picture.image:
@@ -110,13 +160,14 @@ def _size(truth: GroundTruth, image_id: Id, picture: Opened, drawings: list[Draw
 
 
 class _Canvas:
-    def __init__(self, image: Image.Image, scale: FloatArray) -> None:
+    def __init__(self, image: Image.Image, scale: FloatArray, corner: ArrayLike = 0) -> None:
+        self._corner = np.asarray(corner)  # where the canvas starts, in the scaled picture
         self._image, self._scale, self._pen = image, scale, ImageDraw.Draw(image)
         self._line = max(2, round(max(image.size) / 400))
         self._height = 8 + 2 * self._line  # of the text
-        self._font = ImageFont.truetype(font_manager.findfont("DejaVu Sans"), self._height)
+        self._font = font(self._height)
 
-    def draw(self, drawing: Drawing, layer: _Overlay) -> None:
+    def draw(self, drawing: Drawing, layer: Overlay) -> None:
         colour, width = layer.colour, 1 if layer.is_faint else self._line
         rings = [ring for rings in drawing.rings or () for ring in rings if len(ring)]
         if drawing.rings is None and drawing.masks is None:
@@ -133,7 +184,7 @@ class _Canvas:
             for row in range(len(masks)):
                 self._draw_mask(*patch_of(masks, row), colour, width, 0 if layer.is_faint else 90)
 
-    def add_captions(self, drawing: Drawing, layer: _Overlay) -> None:
+    def add_captions(self, drawing: Drawing, layer: Overlay) -> None:
         """Caption detections above their boxes and objects below, since they often coincide."""
         if layer.is_faint or len(layer.chosen) > _MAX_CAPTIONS:
             return
@@ -149,7 +200,7 @@ class _Canvas:
             self._pen.rectangle((x, y, x + width, y + height), layer.colour)
             self._pen.text((x + 2, y + 1), text, "white", self._font)
 
-    def with_legend(self, layers: list[_Overlay], settings: str) -> Image.Image:
+    def with_legend(self, layers: list[Overlay], settings: str) -> Image.Image:
         """Return the picture with a strip below it that counts each kind of shape."""
         step, shown = (
             self._height + 8,
@@ -183,5 +234,7 @@ class _Canvas:
     def _placed(self, points: FloatArray) -> list[tuple[float, float]]:
         """Scale points to pixels. Far ones are clipped, because long lines are slow to draw."""
         with np.errstate(over="ignore"):
-            placed = np.nan_to_num(points * self._scale).clip(-9 * _LONGEST, 9 * _LONGEST)
+            placed = np.nan_to_num(points * self._scale - self._corner).clip(
+                -9 * _LONGEST, 9 * _LONGEST
+            )
         return [(x, y) for x, y in placed.tolist()]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import base64
 import io
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -71,6 +71,15 @@ class PictureFolder:
             return Opened(problem="the picture cannot be read")
 
 
+def open_in(folders: Iterable[PictureFolder], image_id: Id, side: int) -> Opened:
+    """Open a picture in the first folder that has it. Otherwise, say why the last has not."""
+    opened = Opened()
+    for folder in folders:
+        if (opened := folder.open(image_id, side)).image:
+            break
+    return opened
+
+
 def _upright(image: Image.Image, annotated_size: list[float], side: int) -> Opened:
     size = image.size
     image.draft("RGB", (side, side))
@@ -103,7 +112,11 @@ def embedded(folder: PictureFolder, image_id: Id, max_bytes: int) -> Picture:
     for side, quality in _JPEG_STEPS:
         if len(encoded := as_jpeg(image, side, quality)) <= max_bytes:
             break
-    return Picture("data:image/jpeg;base64," + base64.b64encode(encoded).decode(), size, problem)
+    return Picture(data_url(encoded), size, problem)
+
+
+def data_url(jpeg: bytes) -> str:
+    return "data:image/jpeg;base64," + base64.b64encode(jpeg).decode()
 
 
 def as_jpeg(image: Image.Image, side: int, quality: int) -> bytes:

@@ -27,7 +27,7 @@ from deteval._report.analyses import analyse
 from deteval._report.explorer.data import Explorer
 from deteval._report.explorer.packing import pack
 from deteval._report.explorer.scenes import Scenes
-from deteval._report.pictures import Picture, PictureFolder, as_jpeg
+from deteval._report.pictures import Picture, PictureFolder, as_jpeg, open_in
 from deteval._utils import parallel
 from deteval._utils.errors import InputError, option_wording, short_repr, suggest
 
@@ -124,13 +124,11 @@ class Site:
 
     def _read_picture(self, image: int, size: str) -> tuple[Picture, bytes]:
         """Decode a picture and encode it again, so that no other content of the file is sent."""
-        problem = None
-        for folder in self._folders:
-            opened, original, problem = folder.open(self._explorer.images.ids[image], _SIDES[size])
-            if opened is not None:
-                picture = Picture(f"images/{image}/{size}", original, problem)
-                return picture, as_jpeg(opened, _SIDES[size], _QUALITY)
-        return Picture(problem=problem), b""
+        opened = open_in(self._folders, self._explorer.images.ids[image], _SIDES[size])
+        if opened.image is None:
+            return Picture(problem=opened.problem), b""
+        picture = Picture(f"images/{image}/{size}", opened.size, opened.problem)
+        return picture, as_jpeg(opened.image, _SIDES[size], _QUALITY)
 
 
 class _RequireToken:

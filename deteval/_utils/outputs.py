@@ -51,6 +51,8 @@ COMMENT = Kind("a comment", rb"\*\*.* resamples of ")
 VERDICTS = Kind("a table of verdicts", rb"\*\*Gate \w+: of [\d,]+ requirements?, ")
 JUNIT = Kind("a JUnit report", rb'<\?xml[^>]*>\s*<testsuites name="deteval check"')
 REPORT = Kind("a report", rb'\s*<!DOCTYPE html>.{0,1000}<meta name="generator" content="deteval ')
+GALLERY_MARK = "a gallery by deteval"
+GALLERY = Kind("a gallery", rb".{0,200}" + GALLERY_MARK.encode())
 CHART_MARK = "drawn by deteval"
 CHART = Kind("a chart", rb".*" + CHART_MARK.encode())
 # A task that comes back from the labelling tool starts otherwise, and holds somebody's work.

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from deteval._report.explorer.data import Explorer
-from deteval._report.explorer.model import TRUE_POSITIVE
+from deteval._report.explorer.listing import Listing
 from deteval._report.explorer.packing import pack
 from deteval._report.explorer.scenes import Scenes
 from deteval._report.pictures import Picture, PictureFolder, embedded
@@ -110,8 +110,6 @@ def _by_importance(explorer: Explorer) -> IndexArray:
 
 def _lists(explorer: Explorer) -> Iterator[tuple[float, IndexArray, IndexArray]]:
     """Yield the lists that the page shows first: a weight, and each item's list and image."""
-    score, n_images = explorer.score, len(explorer.images)
-    flags = []
     if explorer.video:
         pairs, around = (
             explorer.video.near_switches(0),
@@ -120,28 +118,17 @@ def _lists(explorer: Explorer) -> Iterator[tuple[float, IndexArray, IndexArray]]
         yield 12 * (len(pairs) + 1), np.zeros_like(pairs), pairs  # all before any other image
         yield 36, np.zeros_like(around), around
     yield 6, np.zeros_like(explorer.suspects.image), explorer.suspects.image
-    for model in explorer.models:
-        is_false = (model.first_layer.outcome < TRUE_POSITIVE) & (model.score >= score)
-        is_missed = (model.matched.weight > 0) & ~(model.matched.object_scores >= score)
-        flags.append((is_false, is_missed))
-        missed = model.largest_first[is_missed[model.largest_first]]
-        false_on, missed_on = model.image[is_false], model.object_image[missed]
-        errors = np.bincount(np.r_[false_on, missed_on], minlength=n_images)
+    listing = Listing(explorer, explorer.score)
+    for at, model in enumerate(explorer.models):
+        alarms, misses = listing.of("errors", at)
+        false_on, missed_on = listing.images(alarms), listing.images(misses)
+        errors = np.bincount(np.r_[false_on, missed_on], minlength=len(explorer.images))
         worst = np.argsort(-errors, kind="stable")[: np.count_nonzero(errors)].astype(np.int32)
         for images in (false_on, missed_on, worst):
             yield 12, np.zeros_like(images), images
-        yield 2, model.first_layer.outcome[is_false].astype(np.int32), false_on
-        yield 1, model.label[is_false], false_on
-        yield 1, model.object_label[missed], missed_on
-    if explorer.twins is not None and explorer.counterparts is not None:
-        (a, b), ((false_a, missed_a), (false_b, missed_b)) = explorer.models, flags
-        stays = np.zeros(len(false_a) + 1, bool)
-        stays[explorer.twins[false_b]] = True
-        changed = missed_a != missed_b[explorer.counterparts]
-        for images in (
-            b.image[false_b & ~np.append(false_a, False)[explorer.twins]],
-            a.image[false_a & ~stays[:-1]],
-            a.object_image[a.largest_first[(changed & missed_a)[a.largest_first]]],
-            a.object_image[a.largest_first[(changed & ~missed_a)[a.largest_first]]],
-        ):
+        yield 2, model.first_layer.outcome[alarms.rows].astype(np.int32), false_on
+        yield 1, model.label[alarms.rows], false_on
+        yield 1, model.object_label[misses.rows], missed_on
+    if len(explorer.models) == 2:
+        for images in map(listing.images, (*listing.of("broke", 1), *listing.of("fixed", 1))):
             yield 12, np.zeros_like(images), images

@@ -106,6 +106,15 @@ class PageModel:
             "doubts": self._doubts(),
         }
 
+    def layer_of(self, matched: MatchesAtIou) -> MatchLayer:
+        """Return the layer of this model's matches at any IoU threshold."""
+        is_first = matched.iou == self.matched.iou
+        return self.first_layer if is_first else self._layer(matched, self._types(matched))
+
+    def unlimited_at(self, iou: float) -> Matches:
+        """Return the matches that there are without a limit on detections."""
+        return MatchesAtIou.of(self._unlimited, iou).matches
+
     def nearest(self, iou: float) -> tuple[Nearest, Nearest]:
         floor = checked_background_iou(None, iou)
         if floor not in self._nearest:
@@ -126,7 +135,7 @@ class PageModel:
         mistaken = self.places[mistaken_by(matched, self.nearest(matched.iou)[1])]
         reason = types.object_type
         if self.deployed is not self.matched:
-            is_past = matched.matches.missed & ~self.deployed.table.at(matched.iou).missed
+            is_past = matched.matches.missed & ~self.unlimited_at(matched.iou).missed
             reason = np.where(is_past, np.int8(PAST_LIMIT), reason)
         return MatchLayer(*self._outcomes(matched.matches, types.kind), reason, mistaken)
 

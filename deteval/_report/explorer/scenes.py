@@ -169,14 +169,14 @@ class _Shapes:
         rows = model.rows[places]
         for key, nearest in zip(("same", "other"), model.nearest(model.matched.iou), strict=True):
             near = np.flatnonzero(nearest.object[rows] >= 0)
-            columns = nearest.object[rows[near]].tolist(), _floored(nearest.overlap[rows[near]])
+            columns = nearest.object[rows[near]].tolist(), floored(nearest.overlap[rows[near]])
             for at, *pair in zip(near.tolist(), *columns, strict=True):
                 shapes[at][key] = pair
         taken, offsets = take_ragged(self._pairs[1], places + 1)
         owner = np.repeat(np.arange(len(places)), np.diff(offsets)).tolist()
         chosen = self._pairs[0][taken]
         more = zip(
-            owner, pairs.object[chosen].tolist(), _floored(pairs.overlap[chosen]), strict=True
+            owner, pairs.object[chosen].tolist(), floored(pairs.overlap[chosen]), strict=True
         )
         for at, *pair in more:
             if pair != shapes[at].get("same"):
@@ -191,7 +191,7 @@ def _grouped(
     return rows[order], starts
 
 
-def _floored(overlaps: FloatArray) -> list[float]:
+def floored(overlaps: FloatArray) -> list[float]:
     """Round overlaps down, so that one below the threshold is never shown as reaching it."""
     return (np.floor(overlaps * 1000 + 1e-9) / 1000).tolist()
 
