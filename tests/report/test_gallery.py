@@ -135,7 +135,7 @@ def test_without_its_picture_a_crop_is_plain_and_a_named_folder_is_warned_of(res
 
 
 def test_it_is_saved_as_a_page_or_a_picture_and_replaces_only_a_gallery(tmp_path):
-    name = "<script>alert(1)</script>\x1b.png"
+    name = "<script>\x1b.png"
     gallery = scored([(CAT, [0, 0, 9, 9])], [(DOG, [50, 50, 9, 9], 0.9)], name).gallery(score=0.5)
     for path in (tmp_path / "g.html", tmp_path / "g.png"):
         gallery.save(path)
