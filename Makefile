@@ -50,7 +50,7 @@ fuzz: .venv/.dev
 	tests/fuzz/run.sh $(BIN)/python $(FUZZ_SECONDS)
 
 docs: .venv/.dev
-	$(BIN)/mkdocs build
+	$(BIN)/zensical build --clean
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -60,7 +60,7 @@ lint: .venv/.dev
 	npx --yes @biomejs/biome@2.6.12 check --error-on-warnings
 
 clean:
-	rm -rf .venv build dist *.egg-info
+	rm -rf .cache .venv build dist *.egg-info
 	$(REMOVE_KERNELS)
 
 .venv/.base: $(BUILD_INPUTS)

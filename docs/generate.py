@@ -5,16 +5,37 @@ fail if what stands between them is out of date.
 """
 
 import re
+import textwrap
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from deteval._io.format import get_format
 from deteval._io.formats import FORMATS
 from deteval._utils.codes import REFUSAL, SECTIONS, Code
+from deteval.cli.commands import COMMANDS
+from deteval.cli.help import typed
+from deteval.cli.options import add_scoring_options
+from deteval.cli.parser import Parser
+from deteval.cli.settings import flags_by_key
 
 MARKED = re.compile(r"^<!-- generated: (\S+) -->\n.*?^<!-- end -->$", re.M | re.S)
 IN_LOOP = {"warns": "", "undefined": "; in a loop, undefined", "raises": "; in a loop too"}
 SIDES = {None: "both", "gt": "labels", "dt": "detections"}
+PAGES = {  # on which the commands are described
+    "#eval": "eval",
+    "audit.md": "audit",
+    "ci.md": "check",
+    "classification.md": "classify",
+    "compare.md": "compare diff",
+    "converting.md": "convert",
+    "diagnose.md": "diagnose",
+    "models.md": "predict profile tradeoff",
+    "protocols.md": "explain",
+    "report.md": "report view",
+    "segmentation.md": "panoptic semantic",
+    "thresholds.md": "thresholds tune apply",
+    "video.md": "track",
+}
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -43,7 +64,29 @@ def formats() -> str:
     return table(["Format", "What it is", "Labels or detections", "Written"], rows)
 
 
-PARTS = {"codes": codes, "formats": formats}
+def commands() -> str:
+    rows = []
+    for name, job in COMMANDS.items():
+        page = next(page for page, names in PAGES.items() if name in names.split())
+        rows.append([f"[`{name}`]({page})", f"{job[0].upper()}{job[1:]}."])
+    return table(["Command", "Job"], rows)
+
+
+def flags() -> str:
+    add_scoring_options(parser := Parser(), has_score=True)
+    rows = []
+    for action in parser._actions:
+        flag = action.option_strings[0] if action.choices else typed(action)
+        choices = ", ".join(f"`{choice}`" for choice in action.choices or ())
+        rows.append([f"`{flag}`", f"{choices}: {action.help}" if choices else action.help])
+    return table(["Flag", "Meaning"], rows)
+
+
+def settings() -> str:
+    return textwrap.fill(", ".join(f"`{key}`" for key in sorted(flags_by_key())), 100)
+
+
+PARTS = {part.__name__: part for part in (codes, commands, flags, formats, settings)}
 
 
 def filled(marked: re.Match[str]) -> str:

@@ -95,17 +95,42 @@ def test_the_generated_parts_are_up_to_date():
         assert path.read_text("utf-8") == text, "run docs/generate.py"
 
 
-def test_the_contents_list_every_page():
-    linked = set(re.findall(r"\]\(([\w-]+\.md)", (ROOT / "docs" / "index.md").read_text("utf-8")))
-    assert linked == {page.name for page in PAGES} - {"README.md", "index.md"}
+def test_the_readme_and_the_navigation_list_every_page():
+    pages = {page.name for page in PAGES[1:]}
+    in_readme = re.findall(r"\]\(docs/([\w-]+\.md)", PAGES[0].read_text("utf-8"))
+    assert {*in_readme, "index.md"} == pages
+    in_navigation = re.findall(r'"([\w-]+\.md)"', (ROOT / "zensical.toml").read_text("utf-8"))
+    assert sorted(in_navigation) == sorted(pages)
+
+
+def test_the_manual_stays_short():
+    assert len(PAGES) <= 28
+    assert sum(len(page.read_text("utf-8").split()) for page in PAGES) <= 30_000
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    """Build the site strictly. Zensical writes only inside a project, so it is given a copy."""
+    project = tmp_path_factory.mktemp("site")
+    shutil.copy(ROOT / "zensical.toml", project)
+    shutil.copytree(ROOT / "docs", project / "docs")
+    command = [sys.executable, "-m", "zensical", "build"]
+    env = os.environ | {"PYTHONPATH": str(ROOT)}  # where the docstrings are
+    run = subprocess.run(command, cwd=project, env=env, capture_output=True, text=True, check=False)
+    assert run.returncode == 0, run.stdout + run.stderr
+    return project / "build" / "site"
 
 
 @pytest.mark.slow
-def test_the_site_builds_strictly_and_its_reference_has_what_is_public(tmp_path):
-    command = [sys.executable, "-m", "mkdocs", "build", "--strict", "--site-dir", tmp_path]
-    run = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
-    assert run.returncode == 0, run.stderr
-    page = (tmp_path / "reference.html").read_text("utf-8")
+def test_the_site_loads_nothing_from_another_host(site):
+    for page in PAGES[1:]:
+        html = (site / f"{page.stem}.html").read_text("utf-8")
+        assert re.findall(r'<(?!a\s)\w+\s[^>]*(?:src|href)="(?:https?:)?//[^"]*', html) == []
+
+
+@pytest.mark.slow
+def test_the_reference_has_what_is_public(site):
+    page = (site / "api.html").read_text("utf-8")
     headings = set(re.findall(r'<h\d id="(deteval[\w.]+)"', page))
     public = {line.partition("(")[0] for line in python_names(deteval, set())}
     in_prose = r"deteval\.(protocols\.\w+|compat\.(COCO|COCOeval|Params|mask)|__version__)"

@@ -82,7 +82,7 @@ def read_settings(path: str, *, is_named: bool = True) -> dict[str, Any] | None:
         if is_named:
             raise InputError(f"{path} has no table [tool.deteval]. Put the settings under one.")
         return None
-    flags, folder = _flags_by_key(), "" if is_pipe(path) else os.path.dirname(path)
+    flags, folder = flags_by_key(), "" if is_pipe(path) else os.path.dirname(path)
     try:
         settings = {key: _checked(key, value, flags) for key, value in document.items()}
     except InputError as error:
@@ -93,7 +93,7 @@ def read_settings(path: str, *, is_named: bool = True) -> dict[str, Any] | None:
     return settings
 
 
-def _flags_by_key() -> dict[str, argparse.Action]:
+def flags_by_key() -> dict[str, argparse.Action]:
     """Return a flag for each key. Those of the keywords of `evaluate` are the real ones."""
     parser = Parser()
     add_scoring_options(parser)

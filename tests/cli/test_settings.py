@@ -8,7 +8,7 @@ import pytest
 
 import deteval
 from deteval._io.options import OPTIONS
-from deteval.cli.settings import _flags_by_key
+from deteval.cli.settings import flags_by_key
 
 BOX = {"image_id": 1, "category_id": 1, "bbox": [20, 20, 10, 10]}
 TRUTH = {
@@ -35,7 +35,7 @@ def mmap(cli, *words):
 def test_the_keys_are_the_keywords_of_evaluate():
     keywords = set(inspect.signature(deteval.evaluate).parameters) - {"dt", "reading"}
     others = "slices", "sequences", "group_by", "require"
-    assert set(_flags_by_key()) == {*keywords, *OPTIONS, *others}
+    assert set(flags_by_key()) == {*keywords, *OPTIONS, *others}
 
 
 def test_flags_win_and_the_file_can_be_left_out(cli, project):
