@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import json
+import marshal
 import os
 from collections.abc import Mapping
-from pathlib import PurePosixPath
 from typing import Any
 
 from deteval._data.label_maps.images import read_segment_ids
-from deteval._utils.decoding import parse_json, read_text
+from deteval._utils.decoding import read_text, reporting_json_errors
 from deteval._utils.errors import InputError, Log, short_repr, suggest
 from deteval._utils.files import PathLike, is_folder, without_gz
 from deteval._utils.ids import Id, as_id
@@ -24,24 +25,21 @@ class PanopticFile:
 
     def __init__(self, path: PathLike, folder: PathLike | None, option: str) -> None:
         self.name = os.fspath(path)
-        document = parse_json(read_text(self.name), self.name)
+        text = read_text(self.name)
+        with reporting_json_errors(self.name):
+            document = json.loads(text, object_hook=_packed)
         self.sections = document if isinstance(document, dict) else {"annotations": document}
         listed = self.sections.get("annotations")
         self.entries: dict[str, Mapping[str, Any]] = {}
         for number, entry in enumerate(listed if isinstance(listed, list) else [listed], 1):
-            fields = entry if isinstance(entry, dict) else {}
-            key = as_id(fields.get("image_id"))
-            if (
-                key is None
-                or not isinstance(fields.get("file_name"), str)
-                or "segments_info" not in fields
-            ):
+            if not (isinstance(entry, dict) and _is_annotation(entry)):
                 raise InputError(
                     f"{self.name}, annotation {number}: {short_repr(entry)} needs image_id, "
                     "file_name and segments_info, as in COCO's panoptic files.",
                     "missing-field",
                 )
-            if self.entries.setdefault(str(key), fields) is not fields:
+            key = as_id(entry["image_id"])
+            if self.entries.setdefault(str(key), entry) is not entry:
                 message = f"{self.name} lists the image {short_repr(key)} twice."
                 raise InputError(message, "duplicate-image")
         self._folder = os.fspath(folder or os.path.splitext(without_gz(self.name))[0])
@@ -54,12 +52,28 @@ class PanopticFile:
 
     def read(self, image: str, categories: Mapping[Id, Category]) -> Segmented:
         entry = self.entries[image]
-        name = PurePosixPath(entry["file_name"].replace("\\", "/"))
-        if name.is_absolute() or ".." in name.parts or ":" in str(name):  # never out of the folder
-            name = PurePosixPath(name.name)
-        path = os.path.join(self._folder, *name.parts)
-        segments = segments_of(entry["segments_info"], f"{self.name}, image {image}", categories)
+        name = entry["file_name"].replace("\\", "/")
+        parts = [part for part in name.split("/") if part not in ("", ".")]
+        if name.startswith("/") or ".." in parts or ":" in name:  # never out of the folder
+            parts = parts[-1:]
+        path, listed = os.path.join(self._folder, *parts), marshal.loads(entry["segments_info"])
+        segments = segments_of(listed, f"{self.name}, image {image}", categories)
         return Segmented(path, read_segment_ids(path), segments)
+
+
+def _is_annotation(fields: Mapping[str, Any]) -> bool:
+    return (
+        "segments_info" in fields
+        and isinstance(fields.get("file_name"), str)
+        and as_id(fields.get("image_id")) is not None
+    )
+
+
+def _packed(fields: dict[str, Any]) -> dict[str, Any]:
+    """Hold an annotation's segments as bytes, which take a fifth of the memory of the objects."""
+    if "segments_info" in fields and _is_annotation(fields):
+        fields["segments_info"] = marshal.dumps(fields["segments_info"])
+    return fields
 
 
 def shared_images(truth: PanopticFile, predictions: PanopticFile, log: Log) -> list[str]:

@@ -15,8 +15,6 @@ from deteval._data.label_maps.images import LABEL_EXTENSIONS
 from deteval._data.names import image_path, image_stem, without_image_extension
 from deteval._data.origin import Origin
 from deteval._io.files.folders import files_in
-from deteval._io.join.pairing import pair_images
-from deteval._io.sidecars.images import as_image_ids, read_image_list, require_images
 from deteval._utils.errors import Finding, InputError, Log, short_repr, suggest
 from deteval._utils.files import extension_of, is_folder
 from deteval._utils.text import pluralize
@@ -55,7 +53,8 @@ def paired_files(gt: str, dt: str, image_list: Any, log: Log) -> list[tuple[str,
     if unpaired and image_list is None:
         log.findings.append(_unscored([predicted[name] for name in unpaired], unread))
     pairs = [(truth[name], predicted[partners[name]]) for name in names]
-    if renamed := [pair for pair in pairs if image_stem(pair[0]) != image_stem(pair[1])]:
+    others = [pair for name, pair in zip(names, pairs, strict=True) if partners[name] != name]
+    if renamed := [pair for pair in others if image_stem(pair[0]) != image_stem(pair[1])]:
         log.notes.append("Names were paired as {} is with {}.".format(*renamed[0]))
     return pairs
 
@@ -94,6 +93,10 @@ def _label_files(folder: str, log: Log) -> tuple[dict[str, str], list[str]]:
 
 def _partners(names: Sequence[str], others: Sequence[str]) -> dict[str, str]:
     """Map each of `names` to the one of `others` that is of the same image, if there is one."""
+    if names == others:
+        return {name: name for name in names}
+
+    from deteval._io.join.pairing import pair_images
 
     def n_shared(sides: tuple[list[str], list[str]]) -> int:
         first, second = ({image_stem(name).casefold() for name in side} for side in sides)
@@ -134,6 +137,8 @@ def _spellings(names: Sequence[str]) -> Iterator[list[str]]:
 
 def _listed(names: list[str], image_list: Any, gt: str) -> list[str]:
     """Return those of `names` that the user's list has."""
+    from deteval._io.sidecars.images import as_image_ids, read_image_list, require_images
+
     is_file = isinstance(image_list, str | os.PathLike)
     source = os.fspath(image_list) if is_file else "image_list"
     lines = read_image_list(source) if is_file else as_image_ids(image_list, source)
@@ -160,6 +165,8 @@ def _predicted_split(
     gt: str, names: list[str], predicted: Collection[str], log: Log
 ) -> list[str] | None:
     """Return the images of a split of the data set, if exactly those have predictions."""
+    from deteval._io.sidecars.images import read_image_list
+
     splits: dict[str, set[str]] = {}
     for name in names:
         if _SPLIT.fullmatch(folder := name.partition("/")[0]):

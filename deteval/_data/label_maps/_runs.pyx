@@ -5,181 +5,188 @@
 
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.stdlib cimport abs
-from libc.string cimport memcpy
 from libcpp.algorithm cimport sort
 from libcpp.utility cimport pair
 from libcpp.vector cimport vector
 
-cdef enum:  # PNG's filters, which say what each byte of a row is predicted from
+include "../../_utils/_bits.pxi"
+
+cdef enum:  # PNG's filters, which say from which neighbours a pixel is predicted
     NONE, SUB, UP, AVERAGE, PAETH
 
-cdef enum:
-    MARGIN = 4  # the zero bytes before a row: as many as the widest pixel has
+cdef struct Decoder:
+    int64_t width
+    int64_t* residual_ends  # of the runs in the current row, as it is stored
+    int64_t* ends  # of the runs so far. The first stands for a row of zeros above the image.
+    uint32_t* values
+    Py_ssize_t above  # the first run of the row above
+    Py_ssize_t last  # the last run so far
 
 ctypedef pair[int64_t, int64_t] Count  # two labels in one number, and how many pixels have them
 
 
-cdef inline uint64_t word(const uint8_t* start) noexcept nogil:
-    cdef uint64_t value
-    memcpy(&value, start, 8)
-    return value
-
-
-cdef inline Py_ssize_t first_difference(
-    const uint8_t* first, const uint8_t* second, Py_ssize_t at, Py_ssize_t stop
-) noexcept nogil:
-    """Return the first position from `at` at which the bytes differ, or else `stop`."""
-    while at + 32 <= stop and not (
-        word(first + at) ^ word(second + at)
-        | word(first + at + 8) ^ word(second + at + 8)
-        | word(first + at + 16) ^ word(second + at + 16)
-        | word(first + at + 24) ^ word(second + at + 24)
-    ):
-        at += 32
-    while at + 8 <= stop and word(first + at) == word(second + at):
-        at += 8
-    while at < stop and first[at] == second[at]:
-        at += 1
-    return at
+cdef inline uint64_t changed_bits(const uint8_t* start, Py_ssize_t step) noexcept nogil:
+    """Compare eight bytes with those that are `step` further on."""
+    return eight_bytes(start) ^ eight_bytes(start + step)
 
 
 cdef inline Py_ssize_t run_end(
-    const uint8_t* pixels, Py_ssize_t start, Py_ssize_t n_pixels, uint32_t pixel_bytes
+    const uint8_t* pixels, Py_ssize_t start, Py_ssize_t n_pixels, Py_ssize_t step,
+    const uint8_t* limit,
 ) noexcept nogil:
-    """Return the first pixel after `start` that differs from it, or else `n_pixels`."""
-    cdef Py_ssize_t at = start * pixel_bytes, stop = (n_pixels - 1) * pixel_bytes
-    if at == stop or pixels[at] != pixels[at + pixel_bytes]:  # the usual case in a noisy map
+    """Return the first pixel after `start` that differs from it, or else `n_pixels`.
+
+    A pixel has `step` bytes. Memory may be read up to `limit`, which can be past the pixels.
+    """
+    cdef Py_ssize_t at = start * step, stop = (n_pixels - 1) * step
+    cdef Py_ssize_t last_block = min(stop, limit - pixels - step - 32)
+    cdef uint64_t first, second, third, fourth
+    if at < stop and pixels[at] != pixels[at + step]:  # the usual case in a noisy map
         return start + 1
-    return first_difference(pixels, pixels + pixel_bytes, at, stop) // pixel_bytes + 1
+    while at <= last_block:
+        first, second = changed_bits(pixels + at, step), changed_bits(pixels + at + 8, step)
+        third, fourth = changed_bits(pixels + at + 16, step), changed_bits(pixels + at + 24, step)
+        if first | second | third | fourth:
+            # Branches here would be mispredicted once for each run.
+            at += 8 * ((first == 0) + (first | second == 0) + (first | second | third == 0))
+            at += low_zeros(changed_bits(pixels + at, step)) >> 3
+            return min(at // step + 1, n_pixels)
+        at += 32
+    while at < stop and pixels[at] == pixels[at + step]:
+        at += 1
+    return min(at // step + 1, n_pixels)
 
 
-def array_runs(const uint8_t[::1] pixels, uint32_t pixel_bytes):
-    """Return where each run of equal pixels ends, as the bytes of int64 numbers."""
-    cdef Py_ssize_t end = 0, n_pixels = pixels.shape[0] // pixel_bytes
+def array_runs(const uint8_t[::1] pixels, Py_ssize_t step):
+    """Return where each run of equal pixels of `step` bytes ends, as the bytes of int64 numbers."""
+    cdef Py_ssize_t end = 0, n_pixels = pixels.shape[0] // step
     cdef vector[int64_t] ends
     with nogil:
         while end < n_pixels:
-            end = run_end(&pixels[0], end, n_pixels, pixel_bytes)
+            end = run_end(&pixels[0], end, n_pixels, step, &pixels[0] + pixels.shape[0])
             ends.push_back(end)
     return (<char*>ends.data())[:8 * ends.size()]
 
 
-cdef inline int paeth(int left, int above, int corner) noexcept nogil:
-    """Return the neighbour that is nearest to left + above - corner."""
+cdef inline uint32_t add_bytes(uint32_t first, uint32_t second) noexcept nogil:
+    """Add each of four bytes to its counterpart, with no carry from one to the next."""
+    return ((first & 0x7F7F7F7FU) + (second & 0x7F7F7F7FU)) ^ ((first ^ second) & 0x80808080U)
+
+
+cdef inline uint32_t nearest(int left, int above, int corner) noexcept nogil:
+    """Return the one of three bytes that is nearest to left + above - corner."""
     cdef int to_left = abs(above - corner), to_above = abs(left - corner)
     cdef int to_corner = abs(left + above - 2 * corner)
     cdef int other = above if to_above <= to_corner else corner
     return left if to_left <= min(to_above, to_corner) else other
 
 
-cdef inline void unfilter_sub(
-    const uint8_t* residuals, const uint8_t* zeros, uint8_t* row, Py_ssize_t size, int step
+cdef inline uint32_t predict(
+    int kind, uint32_t left, uint32_t above, uint32_t corner, int step
 ) noexcept nogil:
-    """Add to each byte that of the pixel on its left. Zeros repeat that pixel."""
-    cdef Py_ssize_t at = 0, start, stop, count
-    while at < size:
-        if at + 8 <= size and not word(residuals + at):
-            start, stop = at - step, first_difference(residuals, zeros, at, size)
-            while at < stop:  # each copy doubles what there is to copy from
-                count = min(at - start, stop - at)
-                memcpy(row + at, row + start, count)
-                at += count
-        else:
-            row[at] = residuals[at] + row[at - step]
-            at += 1
-
-
-cdef inline void unfilter_paeth(
-    const uint8_t* residuals, const uint8_t* zeros, const uint8_t* above, uint8_t* row,
-    Py_ssize_t size, int step,
-) noexcept nogil:
-    """Add to each byte that of its nearest neighbour.
-
-    Once a pixel equals the one above it, the prediction for the next is the pixel above that. So
-    zeros go on copying the row above.
-    """
-    cdef Py_ssize_t at = 0, n_equal = step
-    memcpy(row, above, size)
-    while at < size:
-        if at + 8 <= size and (n_equal >= step) & (word(residuals + at) == 0):
-            at = first_difference(residuals, zeros, at, size)
-        else:
-            row[at] = residuals[at] + paeth(row[at - step], above[at], above[at - step])
-            n_equal = n_equal + 1 if row[at] == above[at] else 0
-            at += 1
+    """Return what a filter predicts for a pixel of `step` bytes, each byte on its own."""
+    cdef uint32_t pixel = 0
+    cdef int byte, shift
+    if kind == PAETH:
+        for byte in range(step):
+            shift = 8 * byte
+            pixel |= nearest(
+                <uint8_t>(left >> shift), <uint8_t>(above >> shift), <uint8_t>(corner >> shift)
+            ) << shift
+        return pixel
+    if kind == AVERAGE:
+        return (left & above) + ((left ^ above) >> 1 & 0x7F7F7F7FU)
+    return above if kind == UP else left if kind == SUB else 0
 
 
 cdef inline void unfilter(
-    int kind, const uint8_t* residuals, const uint8_t* zeros, const uint8_t* above, uint8_t* row,
-    Py_ssize_t size, int step,
+    Decoder* decoder, int kind, const uint8_t* residuals, int64_t offset, int step
 ) noexcept nogil:
-    """Restore a row of `size` bytes, in which a byte's left neighbour is `step` bytes back."""
-    cdef Py_ssize_t at
-    if kind == NONE:
-        memcpy(row, residuals, size)
-    elif kind == SUB:
-        unfilter_sub(residuals, zeros, row, size, step)
-    elif kind == UP:
-        for at in range(size):
-            row[at] = residuals[at] + above[at]
-    elif kind == AVERAGE:
-        for at in range(size):
-            row[at] = residuals[at] + (row[at - step] + above[at] >> 1)
+    """Add the runs of the row that starts at the pixel `offset`.
+
+    A pixel is its residual plus a prediction from its neighbours. If the next pixel comes out the
+    same, so do all up to the end of the residual's run or of the run above, and they are skipped.
+    """
+    cdef int64_t x = 0, width = decoder.width, end, above_end, repeats
+    cdef const int64_t* residual_end = decoder.residual_ends
+    cdef int64_t* ends = decoder.ends
+    cdef uint32_t* values = decoder.values
+    cdef Py_ssize_t run_above = decoder.above, last = decoder.last
+    cdef uint32_t left = 0, corner = 0, above, residual, value
+    cdef int byte
+    while x < width:
+        residual = 0
+        for byte in range(step):
+            residual |= <uint32_t>residuals[x * step + byte] << 8 * byte
+        above, above_end = values[run_above], ends[run_above] - offset + width
+        value = add_bytes(residual, predict(kind, left, above, corner, step))
+        end = min(residual_end[0], above_end)
+        if kind != NONE and kind != UP:
+            # Under a run, Paeth predicts the pixel on the left, as Sub does.
+            repeats = residual == 0
+            if kind == AVERAGE:
+                repeats = value == add_bytes(residual, predict(kind, value, above, above, step))
+            end = x + 1 + (end - x - 1) * repeats
+        last += (value != left) | (x == 0)
+        ends[last], values[last] = offset + end, value
+        residual_end += residual_end[0] == end
+        run_above += above_end == end
+        x, left, corner = end, value, above
+    decoder.above, decoder.last = decoder.last + 1, last
+
+
+cdef inline void decode_row(
+    Decoder* decoder, const uint8_t* row, const uint8_t* limit, int64_t offset, int step
+) noexcept nogil:
+    """Add the runs of a stored row, whose first byte names its filter."""
+    cdef int64_t x = 0, width = decoder.width
+    cdef int64_t* residual_end = decoder.residual_ends
+    while x < width:
+        x = run_end(row + 1, x, width, step, limit)
+        residual_end[0] = x
+        residual_end += 1
+    # Each constant gets a loop of its own from the compiler.
+    if row[0] == UP:
+        unfilter(decoder, UP, row + 1, offset, step)
+    elif row[0] == PAETH:
+        unfilter(decoder, PAETH, row + 1, offset, step)
     else:
-        unfilter_paeth(residuals, zeros, above, row, size, step)
+        unfilter(decoder, row[0], row + 1, offset, step)
 
 
-cdef inline void unpack(
-    const uint8_t* row, uint8_t* pixels, Py_ssize_t width, int depth
-) noexcept nogil:
-    """Give a byte to each pixel of 1, 2 or 4 bits. The first has a byte's highest bits."""
-    cdef Py_ssize_t x
-    for x in range(width):
-        pixels[x] = row[x * depth >> 3] >> (8 - depth - (x * depth & 7)) & (1 << depth) - 1
-
-
-cdef inline int32_t pixel_value(const uint8_t* pixel, int depth, int channels) noexcept nogil:
-    if depth == 16:
-        return pixel[0] << 8 | pixel[1]
-    return pixel[0] if channels < 3 else pixel[0] | pixel[1] << 8 | pixel[2] << 16
-
-
-def png_runs(const uint8_t[::1] rows, Py_ssize_t width, int depth, int channels):
+def png_runs(const uint8_t[::1] rows, Py_ssize_t width, int step):
     """Return the runs of a PNG image's inflated rows, or None if one has an unknown filter.
 
-    The runs are the bytes of their ends, as int64, and of their values, as int32. A value is a grey
-    level, an index, or R + 256 G + 65536 B. Only one channel may have other than 8 bits.
+    A row has `width` pixels of `step` bytes, which is at most 4. The runs are the bytes of their
+    ends, as int64, and of their values, as int32. A pixel's first byte is its value's lowest.
     """
-    cdef Py_ssize_t size = (width * depth * channels + 7) // 8, y, x, end
-    cdef int step = max(depth * channels // 8, 1)
-    cdef vector[uint8_t] buffers = vector[uint8_t](3 * (MARGIN + size) + width)
-    cdef uint8_t* zeros = &buffers[MARGIN]
-    cdef uint8_t* above = zeros + size + MARGIN
-    cdef uint8_t* row = above + size + MARGIN
-    cdef uint8_t* unpacked = row + size
-    cdef const uint8_t* line
-    cdef const uint8_t* pixels
-    cdef vector[int64_t] ends
-    cdef vector[int32_t] values
+    cdef Py_ssize_t y, row_bytes = 1 + width * step
+    cdef vector[int64_t] ends, residual_ends
+    cdef vector[uint32_t] values
+    cdef const uint8_t* row
+    cdef const uint8_t* limit = &rows[0] + rows.shape[0]
+    residual_ends.resize(width)
+    cdef Decoder decoder = Decoder(width, residual_ends.data(), NULL, NULL, 0, 0)
     with nogil:
-        for y in range(rows.shape[0] // (1 + size)):
-            line = &rows[y * (1 + size)]
-            if line[0] > PAETH:
+        for y in range(rows.shape[0] // row_bytes):
+            row = &rows[y * row_bytes]
+            if row[0] > PAETH:
                 with gil:
                     return None
-            unfilter(line[0], line + 1, zeros, above, row, size, step)
-            pixels = row
-            if depth < 8:
-                unpack(row, unpacked, width, depth)
-                pixels = unpacked
-            x = 0
-            while x < width:
-                end = run_end(pixels, x, width, step)
-                ends.push_back(y * width + end)
-                values.push_back(pixel_value(pixels + x * step, depth, channels))
-                x = end
-            above, row = row, above
-    return (<char*>ends.data())[:8 * ends.size()], (<char*>values.data())[:4 * values.size()]
+            if decoder.last + width >= <Py_ssize_t>ends.size():
+                ends.resize(decoder.last + width + 1024)
+                values.resize(ends.size())
+                decoder.ends, decoder.values = ends.data(), values.data()
+            if step == 1:
+                decode_row(&decoder, row, limit, y * width, 1)
+            elif step == 3:
+                decode_row(&decoder, row, limit, y * width, 3)
+            else:
+                decode_row(&decoder, row, limit, y * width, step)
+    return (
+        (<char*>(ends.data() + 1))[:8 * decoder.last],
+        (<char*>(values.data() + 1))[:4 * decoder.last],
+    )
 
 
 cdef inline Count* slot(vector[Count]& table, int64_t key) noexcept nogil:

@@ -42,16 +42,32 @@ def decode_png(content: bytes) -> Png | None:
     if not 0 < width * height <= MAX_PIXELS:
         return None
     (compressed, palette), channels = chunks, _CHANNELS[colour_type]
-    size = height * (1 + (width * depth * channels + 7) // 8)  # a row starts with its filter
+    # Filters take pixels of less than 8 bits a byte at a time.
+    row_bytes, step = (width * depth * channels + 7) // 8, max(depth * channels // 8, 1)
+    size = height * (1 + row_bytes)  # a row starts with its filter
     try:
         rows = deflate.zlib_decompress(compressed, size)
     except deflate.DeflateError:
         return None
-    if len(rows) < size or (runs := _runs.png_runs(rows, width, depth, channels)) is None:
+    if len(rows) < size or (runs := _runs.png_runs(rows, row_bytes // step, step)) is None:
         return None
     ends, values = np.frombuffer(runs[0], np.int64), np.frombuffer(runs[1], np.int32)
-    pixels = LabelMap((height, width), ends, values)
+    pixels = LabelMap((height, row_bytes // step), ends, values)
+    if depth < 8:
+        pixels = _unpacked(pixels, width, depth)
+    elif depth == 16:  # the high byte comes first
+        pixels = pixels.with_values((values & 0xFF) << 8 | values >> 8)
+    elif channels in (2, 4):  # the last is alpha
+        pixels = pixels.with_values(values & (1 << 8 * (channels - 1)) - 1)
     return Png(pixels, channels >= 3, palette if colour_type == _PALETTE else b"")
+
+
+def _unpacked(packed: LabelMap, width: int, depth: int) -> LabelMap:
+    """Split each byte into pixels of 1, 2 or 4 bits, of which the first has its highest bits."""
+    shifts = np.arange(8 - depth, -1, -depth, dtype=np.uint8)
+    by_run = packed.values.astype(np.uint8)[:, None] >> shifts & (1 << depth) - 1
+    pixels = np.repeat(by_run, np.diff(packed.ends, prepend=0), axis=0)
+    return LabelMap.of(pixels.reshape(packed.shape[0], -1)[:, :width], "A PNG file")
 
 
 def _chunks(content: bytes) -> tuple[bytes, bytes] | None:

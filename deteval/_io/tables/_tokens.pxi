@@ -8,31 +8,12 @@ from libc.math cimport INFINITY, NAN, ldexp
 from libc.stdint cimport int64_t, uint8_t, uint64_t
 from libc.string cimport memcmp, memcpy
 
+include "../../_utils/_bits.pxi"
+
 cdef extern from *:
     """
-    #ifdef __GNUC__  // calls to these few-line functions would cost more than their work
-    #undef CYTHON_INLINE
-    #define CYTHON_INLINE inline __attribute__((always_inline))
-    #endif
     #include <charconv>
-    #include <cstdint>
     #include <cstdlib>
-    #ifdef _MSC_VER
-    #include <intrin.h>
-    static inline uint64_t high_product(uint64_t a, uint64_t b) { return __umulh(a, b); }
-    static inline int top_zeros(uint64_t a) {
-        unsigned long bit; _BitScanReverse64(&bit, a); return 63 - bit;
-    }
-    static inline int low_zeros(uint64_t a) {
-        unsigned long bit; _BitScanForward64(&bit, a); return bit;
-    }
-    #else
-    static inline uint64_t high_product(uint64_t a, uint64_t b) {
-        return (uint64_t)((unsigned __int128)a * b >> 64);
-    }
-    #define top_zeros __builtin_clzll
-    #define low_zeros __builtin_ctzll
-    #endif
     static bool library_double(const uint8_t* start, const uint8_t* stop, double* value) {
         const char *first = (const char*)start, *last = (const char*)stop;
     #ifdef __cpp_lib_to_chars
@@ -43,17 +24,8 @@ cdef extern from *:
         return end == last;  // not so in a locale with a decimal comma
     #endif
     }
-    static inline uint64_t eight_bytes(const uint8_t* p) {
-        return (uint64_t)p[0] | (uint64_t)p[1] << 8 | (uint64_t)p[2] << 16 | (uint64_t)p[3] << 24
-            | (uint64_t)p[4] << 32 | (uint64_t)p[5] << 40 | (uint64_t)p[6] << 48
-            | (uint64_t)p[7] << 56;
-    }
     """
-    uint64_t high_product(uint64_t, uint64_t) noexcept nogil
-    int top_zeros(uint64_t) noexcept nogil
-    int low_zeros(uint64_t) noexcept nogil
     bint library_double(const uint8_t*, const uint8_t*, double*) noexcept nogil
-    uint64_t eight_bytes(const uint8_t*) noexcept nogil
     bint likely(bint) noexcept nogil  # keeps a branch, which lets the processor run ahead
 
 ctypedef const uint8_t* Text
