@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
+from typing import Any
+
 import numpy as np
 
 from deteval._data.label_maps.pixels import count_pairs, masks_of
 from deteval._data.label_maps.totals import Totals
 from deteval._utils.errors import InputError
+from deteval._utils.ids import Id
 from deteval.panoptic._segments import VOID, Segmented
 
 _HALF = 0.5  # above it, no segment can match twice
@@ -41,6 +45,9 @@ def count_image(
     totals = _checked(truth, true_area)
     matches: Matches = {}
     for (true_id, predicted_id), pixels in shared.items():
+        # An IoU above a half needs over half of the true segment, which most pairs lack.
+        if 2 * pixels <= true_area[true_id]:
+            continue
         target, candidate = truth.segments.get(true_id), predicted.segments.get(predicted_id)
         if target and candidate and target.category == candidate.category and not target.is_crowd:
             union = (
@@ -53,23 +60,28 @@ def count_image(
                 matches[true_id, predicted_id] = pixels / union
     if boundary_ratio is not None and matches:
         matches = _boundary_matches(truth, predicted, matches, boundary_ratio)
-    for (true_id, _), iou in matches.items():
-        totals.counts[truth.segments[true_id].category, "tp"] += 1
-        totals.counts[truth.segments[true_id].category, "iou_sum"] += iou  # type: ignore[assignment]
-    matched, used = ({pair[side] for pair in matches} for side in (0, 1))
+    counts: defaultdict[tuple[Id, str], Any] = defaultdict(int)
+    matched, used = set(), set()
+    for (true_id, predicted_id), iou in matches.items():
+        category = truth.segments[true_id].category
+        counts[category, "tp"] += 1
+        counts[category, "iou_sum"] += iou
+        matched.add(true_id)
+        used.add(predicted_id)
     crowds = {}  # of several of one class, panopticapi keeps only the last
     for key, segment in truth.segments.items():
         if segment.is_crowd:
             crowds[segment.category] = key
         elif key not in matched:
-            totals.counts[segment.category, "fn"] += 1
+            counts[segment.category, "fn"] += 1
     for key, segment in predicted.segments.items():
         if key in used:
             continue
         crowd = crowds.get(segment.category, -1)
         n_ignored = shared.get((VOID, key), 0) + shared.get((crowd, key), 0)
         if not n_ignored / predicted_area[key] > _HALF:
-            totals.counts[segment.category, "fp"] += 1
+            counts[segment.category, "fp"] += 1
+    totals.counts.update(counts)
     return totals
 
 

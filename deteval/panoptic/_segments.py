@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,7 +24,8 @@ class Category(NamedTuple):
     is_thing: bool
 
 
-class Segment(NamedTuple):
+@dataclass(slots=True)  # which is built and read twice as fast as a named tuple
+class Segment:
     category: Id
     is_crowd: bool = False
     stated_area: Any = None
@@ -62,10 +64,10 @@ def segments_of(listed: Any, name: str, categories: Mapping[Id, Category]) -> di
         raise InputError(f"{name} has no list of segments_info.", "missing-field")
     segments: dict[int, Segment] = {}
     for entry in listed:
-        fields = entry if isinstance(entry, Mapping) else {}
-        key, category = (
-            as_id(fields.get("id")),
-            as_id(fields.get("category_id", fields.get("label_id"))),
+        fields = entry if isinstance(entry, (dict, Mapping)) else {}  # a dict is far faster to test
+        key = as_id(fields.get("id"))
+        category = as_id(
+            fields["category_id"] if "category_id" in fields else fields.get("label_id")
         )
         if not isinstance(key, int) or key <= VOID or category is None:
             raise InputError(
@@ -78,8 +80,9 @@ def segments_of(listed: Any, name: str, categories: Mapping[Id, Category]) -> di
                 f"ground truth's, {short_repr(list(categories))}. Number both sides alike.",
                 "unknown-class",
             )
-        if fields.get("isthing") in (False, True) and (
-            fields["isthing"] != categories[category].is_thing
+        if "isthing" in fields and (
+            fields["isthing"] in (False, True)
+            and fields["isthing"] != categories[category].is_thing
         ):
             raise InputError(
                 f"{name}: the segment {key} has isthing={fields['isthing']}, but its category "
@@ -91,7 +94,8 @@ def segments_of(listed: Any, name: str, categories: Mapping[Id, Category]) -> di
             crowd = as_flags([crowd], f"{name}: iscrowd")[0]
         segment = Segment(category, bool(crowd), fields.get("area"))
         # Mask2Former lists a stuff class's fused segment once for each of its parts.
-        if segments.setdefault(key, segment)[:2] != segment[:2]:
+        first = segments.setdefault(key, segment)
+        if first is not segment and (first.category, first.is_crowd) != (category, bool(crowd)):
             raise InputError(f"{name} gives the id {key} to two segments.", "malformed-row")
     return segments
 

@@ -67,6 +67,13 @@ class LabelRules:
         return self.is_listed(predicted) or predicted in self.ignored or is_object
 
     @cached_property
+    def valid_labels(self) -> tuple[frozenset[int], frozenset[int]]:
+        """The usual true and predicted labels that need no check. Others may be valid too."""
+        classes = self.names or range(WHITE + 1)
+        truth = frozenset(label + self.reduce_zero_label for label in classes) | self.ignored
+        return truth, frozenset(filter(self.is_class, classes))
+
+    @cached_property
     def _ignored_classes(self) -> frozenset[int]:
         """The ignored labels, numbered as the predictions are."""
         if not self.reduce_zero_label:
@@ -94,8 +101,10 @@ class LabelRules:
 
     def for_grey_classes(self, by_label: Pixels, log: Log) -> LabelRules:
         """Make 255 a class if the truth has evenly spaced greys up to it, as 0, 128 and 255."""
+        if self.ignore_is_stated or self.names:
+            return self
         levels = sorted({truth for truth, _ in by_label})
-        if self.ignore_is_stated or self.names or len(levels) not in _GREY_LEVELS:
+        if len(levels) not in _GREY_LEVELS:
             return self
         step = WHITE / (len(levels) - 1)
         if levels[-1] != WHITE or any(abs(n - at * step) > 2 for at, n in enumerate(levels)):
@@ -105,23 +114,28 @@ class LabelRules:
 
     def by_class(self, by_label: Pixels, log: Log, *, in_loop: bool) -> Pixels:
         """Turn the counts of the labels as they are stored into those of the scored classes."""
-        true_aliases, predicted_aliases = self._binary_aliases(by_label, log, in_loop)
+        truth, predicted = {pair[0] for pair in by_label}, {pair[1] for pair in by_label}
+        true_aliases, predicted_aliases = self._binary_aliases(truth, predicted, log, in_loop)
+        true_classes = {
+            label: label - self.reduce_zero_label for label in truth if not self.is_ignored(label)
+        } | true_aliases
+        predicted_classes = {
+            label: label for label in predicted if label is not None and self.is_class(label)
+        } | predicted_aliases
         pixels: Pixels = Counter()
-        for (truth, label), count in by_label.items():
-            if truth in true_aliases or not self.is_ignored(truth):
-                predicted = label if label is not None and self.is_class(label) else None
-                true_class = true_aliases.get(truth, truth - self.reduce_zero_label)
-                pixels[true_class, predicted_aliases.get(label, predicted)] += count
+        for (true_label, predicted_label), count in by_label.items():
+            if true_label in true_classes:
+                pair = true_classes[true_label], predicted_classes.get(predicted_label)
+                pixels[pair] = pixels.get(pair, 0) + count
         if n_ignored := by_label.total() - pixels.total():
             log.notes.append(f"Left out for their true label: {pluralize(n_ignored, 'pixel')}.")
         return pixels
 
     def _binary_aliases(
-        self, by_label: Pixels, log: Log, in_loop: bool
+        self, truth: set[int], predicted: set[int | None], log: Log, in_loop: bool
     ) -> tuple[dict[int, int], dict[int | None, int]]:
         """For binary masks, map the true and the predicted labels of the object to its class."""
-        truth, predicted = {pair[0] for pair in by_label}, {pair[1] for pair in by_label}
-        truth -= self.ignored - {0, WHITE}
+        truth = truth - (self.ignored - {0, WHITE})
         # A stored state of version 1 lacks the predictions of ignored pixels.
         object_label = None if None in predicted else self._object_label
         if truth == {0, WHITE} and object_label is not None:

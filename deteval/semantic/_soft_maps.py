@@ -16,12 +16,14 @@ _NOISE = 16  # compression moves black and white by less than this
 
 def check_soft_maps(stored: Pixels, rules: LabelRules, *, in_loop: bool) -> Finding | None:
     """Report probabilities or blurred masks, on either side, that would be scored as classes."""
+    if rules.names is not None:
+        return None
     truth: Counter[int] = Counter()
     predicted: Counter[int] = Counter()
     for (label, prediction), count in stored.items():
         truth[label] += count
         predicted[prediction or 0] += count
-    if rules.names is not None or set(truth) == {0, WHITE}:  # `LabelRules` checks such a truth
+    if set(truth) == {0, WHITE}:  # `LabelRules` checks such a truth
         return None
     has_many_levels = len(truth) > _MANY_LEVELS
     is_soft_truth = has_many_levels and _is_binary(predicted) and _brightest_grey(truth) > 200

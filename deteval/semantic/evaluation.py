@@ -273,8 +273,9 @@ def _check_labels(
     totals: Totals, places: tuple[str, str], rules: LabelRules, *, in_loop: bool = False
 ) -> None:
     """Refuse a label out of range, except a predicted one in a loop, which counts as missed."""
+    valid_truth, valid_predictions = rules.valid_labels
     for label, predicted in totals.counts:
-        if rules.is_ignored(label):
+        if (label in valid_truth and predicted in valid_predictions) or rules.is_ignored(label):
             continue
         if not rules.is_listed(label - rules.reduce_zero_label):
             raise rules.out_of_range(places[0], label, in_loop=in_loop)
