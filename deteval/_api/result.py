@@ -66,7 +66,7 @@ class DetectionResult(DetectionScores, Result):
         Parameters
         ----------
         table : {"classes", "images", "detections", "objects"}, default "classes"
-            What a row stands for. The columns are listed in docs/results.md.
+            What a row stands for.
         iou : float, optional
             The overlap that a match needs. By default 0.5 or, if that was not scored, the first.
         score : float, optional
@@ -77,6 +77,25 @@ class DetectionResult(DetectionScores, Result):
         -------
         pandas.DataFrame
             Detections and objects are in the order of ``matches.detections`` and ``matches.truth``.
+
+        Notes
+        -----
+        The tables have these columns:
+
+        - "classes": ``id``, ``name``, ``objects``, ``detections``, ``AP``, ``AP50``, ``AP75`` and
+          ``AR``; the ``threshold``, with ``precision``, ``recall``, ``f1``, ``tp``, ``fp`` and
+          ``fn`` there, counted as `deteval.thresholds` does; and the count of each type of error.
+        - "images": ``image_id``, ``file_name``, ``width``, ``height``, ``objects``, ``detections``,
+          ``tp``, ``fp``, ``fn``, ``precision``, ``recall``, ``f1``, and the images' own fields.
+        - "detections": ``score``; ``status``, which is "true_positive", "false_positive", "ignored"
+          or "left_out"; ``error``; and the ``object`` that it matched or aims at, as a row of the
+          next table or -1, with ``object_class`` and ``iou``.
+        - "objects": ``missed``, ``ignored`` and ``error``, which is "past_cap" if only the limit on
+          detections lost it; the ``detection`` that found it, with its ``score`` and ``iou``;
+          ``crowd``, ``difficult`` and any ``annotation_id``.
+
+        The last two also have ``image_id``, ``file_name``, ``class_id``, ``class_name``, ``left``,
+        ``top``, ``width``, ``height``, ``area`` and the rows' attributes.
         """
         from deteval._analysis.tables import Tables
 

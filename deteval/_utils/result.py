@@ -54,7 +54,9 @@ class Result(ABC):
         Returns
         -------
         pandas.DataFrame
-            docs/reference.md says what a row stands for in each kind of result.
+            A row is a class for `Diagnosis`, `Thresholds`, `Comparison` and `Diff`, a model for
+            `Leaderboard`, a score for `Intervals` and `Tuning`, a protocol for `Explanation`, a
+            requirement for `Check`, and a suspect for `Audit`.
         """
         return as_frame(self._records())
 

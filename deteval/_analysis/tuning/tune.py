@@ -44,7 +44,7 @@ class Tuning(Result):
     Attributes
     ----------
     settings : dict
-        What `deteval.apply` takes, in JSON types. The keys are listed in docs/tune.md.
+        What `deteval.apply` takes, in JSON types. The keys are listed in docs/thresholds.md.
     before, after : dict
         On the held-out images: "mmAP" without cuts, "mmAP_with_cuts", "f1", "precision", "recall"
         and "ece". Before, the detections are as given, with the best single cut.
