@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from pycocotools import mask as coco_mask
 from support.awkward import evaluate_awkward
+from support.masks import undrawn_masks
 from support.reference import assert_same_arrays, run_pycocotools
 from support.scenes import random_scene, with_keypoints, with_masks, write_scene
 
@@ -85,7 +86,7 @@ def test_polygons_fill_the_pixels_that_pycocotools_fills(rings, height, width):
     expected = coco_mask.decode(coco_mask.merge(coco_mask.frPyObjects(flat, height, width)))
     each = Polygons.from_user(flat)
     polygon = Polygons(each.points, each.ring_offsets, np.array([0, len(rings)]))
-    ours = Masks.from_polygons(polygon, np.array([[height, width]]))
+    ours = undrawn_masks(polygon, [[height, width]])
     assert ours.counts(0) == coco_mask.encode(expected)["counts"].decode()
 
 

@@ -15,7 +15,7 @@ import numpy as np
 from pycocotools import mask as coco_mask
 
 from deteval import InputError
-from deteval._data.shapes.masks import Masks
+from deteval._data.shapes.masks import Masks, encode_bitmap
 from deteval._data.shapes.polygons import Polygons
 from deteval._io.formats.coco.scanning import JsonText
 from deteval._io.formats.nuscenes.reader import TEXT, JsonColumns
@@ -25,6 +25,7 @@ from deteval._io.tables.csv import TextTable
 from deteval._io.tables.header import HeaderRow
 from deteval._utils import blocks, parallel
 from support.json_twin import EVERYTHING, assert_agreement
+from support.masks import assert_like_bitmaps, undrawn_masks
 
 SCRATCH = tempfile.TemporaryDirectory()
 JSON_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?|NaN|-?Infinity")
@@ -63,10 +64,13 @@ def rle(data):
     corners = np.frombuffer(text[: min(len(text), 80) // 4 * 4], np.int16) / 170
     corners = np.r_[corners, np.zeros(max(6 - len(corners), 0))]
     with parallel.using(1):
-        drawn = Masks.from_polygons(Polygons.from_user([corners]), np.array([[height, width]]))
+        drawn = undrawn_masks(Polygons.from_user([corners]), [[height, width]])
         (expected,) = coco_mask.frPyObjects([corners.tolist()], height, width)
         polygon = coco_mask.decode(expected)
         assert drawn.counts(0) == coco_mask.encode(polygon)["counts"].decode(), data
+        assert_like_bitmaps(drawn, [polygon])
+        for pixels in (polygon, np.ascontiguousarray(polygon)):  # by column, and by row
+            assert encode_bitmap(pixels) == coco_mask.encode(polygon), data
 
         runs = plain_runs(text)
         fitted = sum(runs or ()) // height  # most texts would fill no mask of a given size
@@ -79,6 +83,8 @@ def rle(data):
                 bitmap = np.repeat(np.arange(len(runs)) % 2, runs).astype(np.uint8)
                 bitmap = bitmap.reshape(size, order="F")
                 canonical = coco_mask.encode(np.asfortranarray(bitmap))
+                assert_like_bitmaps(mask, [bitmap])
+                assert encode_bitmap(np.ascontiguousarray(bitmap)) == canonical, data
                 assert mask.areas()[0] == coco_mask.area(canonical), data
                 assert mask.bounds()[0].tolist() == coco_mask.toBbox(canonical).tolist(), data
                 assert mask.shared_areas([0], mask, [0]) == bitmap.sum(), data

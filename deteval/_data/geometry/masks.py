@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import cast
 
 import numpy as np
@@ -10,6 +11,7 @@ from deteval._data import Annotations, Detections, GroundTruth, Rows
 from deteval._data.geometry.base import (
     GIVE_SIZES,
     SCORE_BOXES,
+    TOUCHING,
     Drawing,
     Geometry,
     Overlap,
@@ -20,12 +22,12 @@ from deteval._data.geometry.base import (
 )
 from deteval._data.geometry.outlines import (
     fill_with_boxes,
-    overlap_by_area,
     require_size_limit,
     require_valid_masks,
     segmentations,
 )
 from deteval._data.invalid_rows import stop_at
+from deteval._data.shapes.boxes import iou_of_areas
 from deteval._data.shapes.masks import MAX_SIDE, Masks
 from deteval._utils.arrays import BoolArray, FloatArray, IndexArray, OffsetArray, is_missing
 from deteval._utils.errors import Finding, InputError
@@ -49,8 +51,11 @@ class MaskGeometry(Geometry):
             what = "there is no mask or polygon of three points, so the whole box stands in for it"
             findings = shapes_from_boxes(rows, blank, what)
             polygons = fill_with_boxes(rows, outlines.polygons, blank)
-            drawn = Masks.from_polygons(polygons, _image_sizes(rows, undrawn))
-            masks = drawn.replaced(np.flatnonzero(~undrawn), masks.take(np.flatnonzero(~undrawn)))
+            sizes = _image_sizes(rows, undrawn)
+            sizes += masks.sizes
+            masks = replace(masks.encoded(), sizes=sizes, polygons=polygons)
+        if isinstance(rows, Detections):  # each is measured, whereas few objects may have a pair
+            masks = masks.encoded()
         require_valid_masks(rows, masks)
         # As in pycocotools, detections that all come with boxes are sized by their boxes.
         by_shape = isinstance(rows, GroundTruth) or rules.detection_area == "shape"
@@ -62,21 +67,42 @@ class MaskGeometry(Geometry):
     ) -> GroundTruth:
         """Require masks of their image's size or, if no object's mask has that, of the first."""
         expected = np.nan_to_num(truth.images.sizes[:, ::-1]).round()
-        sizes = cast(Masks, truth.shapes).sizes
-        fitting = truth.image[(sizes == expected[truth.image]).all(axis=1)]
-        unfitting = np.flatnonzero(~np.isin(truth.image, fitting))[::-1]
-        expected[truth.image[unfitting]] = sizes[unfitting]
+        differs = _sizes_differ(truth, expected)
+        if differs.any():
+            unfitting = np.flatnonzero(~np.isin(truth.image, truth.image[~differs]))[::-1]
+            expected[truth.image[unfitting]] = cast(Masks, truth.shapes).sizes[unfitting]
         if truth.images.declared is not None:
             expected[~truth.images.declared] = 0
-        for rows in (truth, detections):
-            _require_sizes(rows, expected.take(rows.image, axis=0))
+        if differs.any():
+            _require_sizes(truth, expected)
+        _require_sizes(detections, expected)
         return truth
 
     def overlap(
         self, truth: GroundTruth, detections: Detections, rules: OverlapRules, floor: float
     ) -> Overlap:
         detected, labelled = cast(Masks, detections.shapes), cast(Masks, truth.shapes)
-        return overlap_by_area(detected, labelled, crowd_flags(truth, rules), floor)
+        areas, boxes, crowd = detected.areas(), detected.bounds(), crowd_flags(truth, rules)
+        least_areas, object_boxes = labelled.estimates
+        lowest = floor * (1 - 1e-6)
+
+        def exact(rows: IndexArray, objects: IndexArray) -> FloatArray:
+            area, object_area, is_crowd = areas[rows], least_areas[objects], crowd[objects]
+            # No two masks share more than their boxes do, which rules many pairs out.
+            first, second = boxes.take(rows, axis=0).T, object_boxes.take(objects, axis=0).T
+            sides = np.minimum(first[:2] + first[2:], second[:2] + second[2:])
+            sides -= np.maximum(first[:2], second[:2])
+            shared = np.minimum(area, sides[0] * sides[1])
+            best = iou_of_areas(shared, area, np.maximum(object_area, shared), is_crowd)
+            kept = np.flatnonzero(best >= lowest)
+            largest = np.where(is_crowd, np.inf, shared / max(lowest, 1e-12) + shared - area)
+            shared = np.zeros(len(rows))
+            shared[kept], object_area[kept] = detected.intersect(
+                rows[kept], labelled, objects[kept], largest[kept]
+            )
+            return iou_of_areas(shared, area, object_area, is_crowd)
+
+        return Overlap(boxes, object_boxes, min(floor, TOUCHING), exact=exact)
 
     def draw(self, rows: Annotations, chosen: IndexArray) -> Drawing:
         masks = cast(Masks, rows.shapes).take(chosen)
@@ -88,25 +114,31 @@ def _image_sizes(rows: Annotations, needed: BoolArray) -> OffsetArray:
     sizes = rows.images.sizes[:, ::-1].copy()
     if rows.images.declared is not None:
         sizes[~rows.images.declared] = 1  # validation reports such an image later
-    if (sizeless := needed & np.isnan(sizes.sum(axis=1))[rows.image]).any():
+    if (sizeless := needed & np.isnan(sizes[:, 0] + sizes[:, 1]).take(rows.image)).any():
         raise InputError(
             f"{rows.location(int(sizeless.argmax()))}: drawing its polygon as a mask needs the "
             "image's width and height, which the ground truth does not give. " + GIVE_SIZES,
             "unknown-image-size",
         )
     whole = np.nan_to_num(sizes).clip(0, 2 * MAX_SIDE).round().astype(np.int64)
-    by_row = whole[rows.image] * needed[:, None]
+    by_row = whole.take(rows.image, axis=0)
+    by_row[np.flatnonzero(~needed)] = 0
     require_size_limit(rows, by_row)
     return by_row
 
 
+def _sizes_differ(rows: Annotations, expected: FloatArray) -> BoolArray:
+    """Flag the masks whose height or width is not the one that is expected in their image."""
+    differs = cast(Masks, rows.shapes).sizes != expected.take(rows.image, axis=0)
+    return differs[:, 0] | differs[:, 1]
+
+
 def _require_sizes(rows: Annotations, expected: FloatArray) -> None:
-    sizes = cast(Masks, rows.shapes).sizes
-    differs = (sizes[:, 0] != expected[:, 0]) | (sizes[:, 1] != expected[:, 1])
+    sizes, is_known = cast(Masks, rows.shapes).sizes, (expected[:, 0] > 0) & (expected[:, 1] > 0)
     stop_at(
-        rows, differs & (expected[:, 0] > 0) & (expected[:, 1] > 0), "mask-size",
+        rows, _sizes_differ(rows, expected) & is_known.take(rows.image), "mask-size",
         lambda row: f"the mask's height and width are {sizes[row].tolist()}, but the image's are "
-        f"{expected[row].astype(int).tolist()}",
+        f"{expected[rows.image[row]].astype(int).tolist()}",
         "Resize masks to the original image.",
     )  # fmt: skip
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import TypeVar
-
 import numpy as np
 
 from deteval._data import Annotations
@@ -21,8 +19,6 @@ from deteval._utils.arrays import (
     offsets_of,
 )
 from deteval._utils.errors import InputError, suggest
-
-Region = TypeVar("Region", Masks, Polygons)
 
 
 def segmentations(rows: Annotations) -> Segmentations:
@@ -59,6 +55,8 @@ def fill_with_boxes(rows: Annotations, polygons: Polygons, blank: BoolArray) -> 
 
 
 def require_size_limit(rows: Annotations, sizes: OffsetArray) -> None:
+    if sizes.min(initial=0) >= 0 and int(sizes.max(initial=0)) ** 2 <= MAX_PIXELS:
+        return
     height, width = sizes.T
     too_long = (np.minimum(height, width) < 0) | (np.maximum(height, width) > MAX_SIDE)
     stop_at(
@@ -71,15 +69,17 @@ def require_size_limit(rows: Annotations, sizes: OffsetArray) -> None:
 def require_valid_masks(rows: Annotations, masks: Masks) -> None:
     require_size_limit(rows, masks.sizes)
     stop_at(
-        rows, masks.areas() < 0, "invalid-mask",
+        rows, masks.estimates.areas < 0, "invalid-mask",
         lambda row: f"the RLE is corrupt: its counts, {masks.counts(row)[:24]!r}, are not "
         f"runs that fill its size, {masks.sizes[row].tolist()}",
         "Encode the mask again.",
     )  # fmt: skip
 
 
-def overlap_by_area(detected: Region, labelled: Region, crowd: BoolArray, floor: float) -> Overlap:
-    """Compare the shapes of detections and of objects by the area that they share."""
+def overlap_by_area(
+    detected: Polygons, labelled: Polygons, crowd: BoolArray, floor: float
+) -> Overlap:
+    """Compare the polygons of detections and of objects by the area that they share."""
     detection_areas, object_areas = detected.areas(), labelled.areas()
 
     def exact(rows: IndexArray, objects: IndexArray) -> FloatArray:
@@ -96,7 +96,8 @@ def overlap_by_area(detected: Region, labelled: Region, crowd: BoolArray, floor:
 
 def _require_coordinates(rows: Annotations, polygons: Polygons) -> None:
     coordinates = polygons.points.ravel()
-    if (invalid := ~(np.abs(coordinates) <= MAX_COORDINATE)).any():
+    if not max(coordinates.max(initial=0), -coordinates.min(initial=0)) <= MAX_COORDINATE:
+        invalid = ~(np.abs(coordinates) <= MAX_COORDINATE)
         flagged = np.zeros(len(rows), bool)
         flagged[
             np.searchsorted(polygons.point_offsets, np.flatnonzero(invalid) // 2, "right") - 1

@@ -3,37 +3,28 @@ from numpy.typing import NDArray
 
 from deteval._utils.arrays import FloatArray, OffsetArray
 
-def measure(
-    text: NDArray[np.uint8],
-    starts: OffsetArray,
-    stops: OffsetArray,
-    sizes: OffsetArray,
-    areas: FloatArray,
-    boxes: FloatArray,
-) -> None: ...
+class Source:
+    def __init__(
+        self,
+        text: NDArray[np.uint8],
+        starts: OffsetArray,
+        stops: OffsetArray,
+        sizes: OffsetArray,
+        polygons: tuple[FloatArray, OffsetArray, OffsetArray] | None,
+    ) -> None: ...
+
+def measure(masks: Source, start: int, stop: int, areas: FloatArray, boxes: FloatArray) -> None: ...
 def intersect(
-    text: NDArray[np.uint8],
-    starts: OffsetArray,
-    stops: OffsetArray,
-    other_text: NDArray[np.uint8],
-    other_starts: OffsetArray,
-    other_stops: OffsetArray,
-    pixels: OffsetArray,
+    masks: Source,
+    others: Source,
+    rows: OffsetArray,
+    other_rows: OffsetArray,
+    order: NDArray[np.intp],
+    limits: FloatArray,
     shared: FloatArray,
+    other_areas: FloatArray,
 ) -> None: ...
+def encode(masks: Source, start: int, stops: OffsetArray) -> bytes: ...
 def compress(runs: OffsetArray, offsets: OffsetArray, stops: OffsetArray) -> bytes: ...
-def rasterise(
-    points: FloatArray,
-    ring_offsets: OffsetArray,
-    row_offsets: OffsetArray,
-    sizes: OffsetArray,
-    stops: OffsetArray,
-) -> bytes: ...
-def rims(
-    text: NDArray[np.uint8],
-    starts: OffsetArray,
-    stops: OffsetArray,
-    sizes: OffsetArray,
-    depths: OffsetArray,
-    rim_stops: OffsetArray,
-) -> bytes: ...
+def encode_bitmap(bitmap: NDArray[np.uint8], height: int, width: int, by_column: bool) -> bytes: ...
+def rims(masks: Source, depths: OffsetArray, stops: OffsetArray) -> bytes: ...

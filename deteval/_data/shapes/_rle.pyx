@@ -1,139 +1,131 @@
 # cython: language_level=3, boundscheck=False, wraparound=False, initializedcheck=False
 # cython: cdivision=True, auto_pickle=False
 # distutils: language = c++
-"""Masks as COCO's compressed run lengths: measuring, intersecting, making them, and their rims.
+"""Masks as runs of pixels: reading, drawing, measuring, intersecting and writing them.
 
-Runs go down each column in turn, starting with background. In the text a run is written in groups
-of five bits, and from the fourth on as its difference from the run two places earlier.
+Runs go down each column in turn, starting with background. In COCO's text a run is written in
+groups of five bits, and from the fourth on as its difference from the run two places earlier.
 """
 
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
-from libcpp.algorithm cimport sort
+cimport cython
+from libc.stdint cimport UINT32_MAX, int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.stdlib cimport abs
+from libc.string cimport memcmp, memcpy
+from libcpp.algorithm cimport sort, stable_sort
 from libcpp.pair cimport pair
 from libcpp.vector cimport vector
 
-ctypedef pair[int64_t, int64_t] Span  # pixels from `first` up to `second`, in column order
+cdef extern from *:  # hints for the compiler, which Cython defines
+    bint likely(bint) nogil
+    bint unlikely(bint) nogil
+
+ctypedef pair[uint32_t, uint32_t] Span  # pixels from `first` up to `second`, in column order
 
 cdef enum:
     FINE = 5  # polygons are traced on a grid this much finer than pixels
     LONGEST_NUMBER = 13  # groups of five bits in 64
 
 
-cdef inline const uint8_t* check_number(
-    const uint8_t* p, const uint8_t* stop, int64_t* value
-) noexcept nogil:
-    """One signed number of the text; NULL if it is malformed."""
-    cdef uint8_t group = p[0] - 48
-    cdef int shift = 0
-    if group < 32:
-        value[0] = (group ^ 16) - 16
-        return p + 1
-    value[0] = 0
-    while group < 64 and shift < 40:
+cdef struct Reader:
+    const uint8_t* p
+    const uint8_t* stop
+    const uint8_t* short_stop  # before this, two bytes may be read as two differences
+    int64_t gap  # the latest run of background
+    int64_t length  # and the run of foreground after it
+    int64_t n_long  # the pairs that were read number by number
+
+
+cdef struct Measures:
+    int64_t area, left, top, right, bottom
+
+
+cdef inline Reader reader_of(const uint8_t* text, Py_ssize_t length) noexcept nogil:
+    return Reader(text, text + length, text, 0, 0, 0)
+
+
+cdef inline int64_t read_number(Reader* reader) noexcept nogil:
+    """Read one signed number. A malformed one is so low that no run can make up for it."""
+    cdef int64_t value = 0, shift = 0
+    cdef uint8_t group
+    while reader.p < reader.stop and shift < 40:
+        group = reader.p[0] - 48
+        reader.p += 1
         if group < 32:
-            value[0] += ((group ^ 16) - 16) * (<int64_t>1 << shift)
-            return p + 1
-        value[0] += <int64_t>(group - 32) << shift
-        shift += 5
-        p += 1
-        if p == stop:
+            return value + ((group ^ 16) - 16) * (<int64_t>1 << shift)
+        if group >= 64:
             break
-        group = p[0] - 48
-    return NULL
+        value += <int64_t>(group - 32) << shift
+        shift += 5
+    return -(<int64_t>1 << 60)
 
 
-cdef inline Py_ssize_t decode(
-    const uint8_t* p, Py_ssize_t length, int64_t pixels, vector[int64_t]& buffer
-) except -2 nogil:
-    """Write where each run ends, and return how many there are; -1 unless they fill the mask."""
-    cdef const uint8_t* stop = p + length
-    cdef int64_t run = 0, last = 0, before_last = 0, end = 0
-    cdef Py_ssize_t count = 0
-    if <Py_ssize_t>buffer.size() < length:
-        buffer.resize(length)
-    cdef int64_t* ends = buffer.data()
-    while p < stop:
-        p = check_number(p, stop, &run)
-        if count > 2:
-            run += before_last
-        end += run
-        if not p or run < 0 or end > pixels:
-            return -1
-        before_last, last = last, run
-        ends[count] = end
-        count += 1
-    return count if end == pixels else -1
+cdef inline bint read_runs(Reader* reader) noexcept nogil:
+    """Read a gap and the length after it, which is 0 if the text ends. False after the end."""
+    cdef uint32_t first, second
+    if likely(reader.p < reader.short_stop):
+        first, second = reader.p[0], reader.p[1]
+        if likely(((first - 48) | (second - 48)) < 32):
+            reader.gap += <int64_t>(first & 31) - 16
+            reader.length += <int64_t>(second & 31) - 16
+            reader.p += 2
+            return True
+    if reader.p == reader.stop:
+        return False
+    if reader.n_long == 1:
+        reader.gap, reader.short_stop = 0, reader.stop - 1
+    reader.n_long += 1
+    reader.gap += read_number(reader)
+    reader.length = reader.length + read_number(reader) if reader.p < reader.stop else 0
+    return True
 
 
-def measure(
-    const uint8_t[::1] text, const int64_t[::1] starts, const int64_t[::1] stops,
-    const int64_t[:, ::1] sizes, double[::1] areas, double[:, ::1] boxes,
-):
-    """Each mask's area and tightest box (xywh). The area of a corrupt one is -1."""
-    cdef vector[int64_t] buffer
-    cdef const int64_t* ends
-    cdef Py_ssize_t row, run, count
-    cdef int64_t height, area, column_start, top, bottom, left
-    with nogil:
-        for row in range(starts.shape[0]):
-            height = sizes[row, 0]
-            count = decode(
-                &text[starts[row]], stops[row] - starts[row], height * sizes[row, 1], buffer
-            )
-            ends = buffer.data()
-            area = column_start = bottom = 0
-            top, left = height, -1
-            for run in range(1, count, 2):
-                if ends[run] == ends[run - 1]:
-                    continue
-                area += ends[run] - ends[run - 1]
-                column_start += height
-                if not 0 <= ends[run - 1] - column_start < height:  # as a rule, the next column
-                    column_start = ends[run - 1] - ends[run - 1] % height
-                if left < 0:
-                    left = column_start // height
-                top = min(top, ends[run - 1] - column_start)
-                bottom = max(bottom, ends[run] - column_start)
-                if ends[run] - column_start > height:
-                    top, bottom = 0, height
-                    column_start = (ends[run] - 1) // height * height
-            areas[row] = area if count >= 0 else -1
-            if area:
-                boxes[row, 0], boxes[row, 1] = left, top
-                boxes[row, 2], boxes[row, 3] = column_start // height + 1 - left, bottom - top
-            else:
-                boxes[row, 0] = boxes[row, 1] = boxes[row, 2] = boxes[row, 3] = 0
+cdef inline Py_ssize_t count_repeats(const Reader* reader) noexcept nogil:
+    """Count the next pairs of runs that equal the latest, as on a level edge. A few count as 0."""
+    cdef const uint8_t* p = reader.p
+    if likely(p + 16 > reader.short_stop or memcmp(p, b"0000000000000000", 16) != 0):
+        return 0
+    while p + 8 <= reader.stop and memcmp(p, b"00000000", 8) == 0:
+        p += 8
+    return (p - reader.p) // 2
 
 
-def intersect(
-    const uint8_t[::1] text, const int64_t[::1] starts, const int64_t[::1] stops,
-    const uint8_t[::1] other_text, const int64_t[::1] other_starts, const int64_t[::1] other_stops,
-    const int64_t[::1] pixels, double[::1] shared,
-):
-    """The number of pixels that each pair of sound masks of one size has in common."""
-    cdef vector[int64_t] own_buffer, other_buffer
-    cdef const int64_t* own
-    cdef const int64_t* other
-    cdef Py_ssize_t index, first, second, n_own, n_other
-    cdef int64_t total, own_end, other_end
-    with nogil:
-        for index in range(starts.shape[0]):
-            n_own = decode(
-                &text[starts[index]], stops[index] - starts[index], pixels[index], own_buffer
-            )
-            n_other = decode(
-                &other_text[other_starts[index]], other_stops[index] - other_starts[index],
-                pixels[index], other_buffer,
-            )
-            own, other = own_buffer.data(), other_buffer.data()
-            first = second = 1
-            total = 0
-            while first < n_own and second < n_other:
-                own_end, other_end = own[first], other[second]
-                total += max(min(own_end, other_end) - max(own[first - 1], other[second - 1]), 0)
-                first += 2 * (own_end <= other_end)
-                second += 2 * (other_end <= own_end)
-            shared[index] = total
+cdef Measures measure_text(
+    const uint8_t* text, Py_ssize_t length, int64_t height, int64_t width
+) noexcept nogil:
+    """Find the area and the edges of a mask. The area is -1 unless its runs fill it."""
+    cdef Reader reader = reader_of(text, length)
+    cdef int64_t repeats, area = 0, left = 0, highest = height, lowest = 0
+    cdef int64_t column = 0, top, bottom = 0  # the latest run ends at this row of this column
+    cdef int64_t limit = 0  # the height, once the first pixel has been seen
+    while read_runs(&reader):
+        top = bottom + reader.gap - height
+        bottom = top + reader.length
+        if likely((reader.gap | top | (reader.length - 1) | (limit - bottom)) >= 0):
+            column += 1  # as a rule, the run lies within the next column
+            repeats = count_repeats(&reader)
+            if unlikely(repeats) and reader.gap + reader.length == height:
+                reader.p += 2 * repeats
+                column += repeats
+                area += repeats * reader.length
+        else:
+            top, bottom = top + height, bottom + height
+            if (reader.gap | reader.length) < 0 or bottom > (width - column) * height:
+                return Measures(-1, 0, 0, 0, 0)
+            if reader.length == 0:
+                continue
+            if top >= height:
+                column, bottom, top = column + top // height, top % height, top % height
+                bottom += reader.length
+            if area == 0:
+                left, limit = column, height
+            if bottom > height:
+                column, bottom = column + (bottom - 1) // height, (bottom - 1) % height + 1
+                highest, lowest = 0, height
+        area += reader.length
+        highest, lowest = min(highest, top), max(lowest, bottom)
+    if bottom != (width - column) * height:
+        return Measures(-1, 0, 0, 0, 0)
+    return Measures(area, left, highest, column + 1, lowest) if area else Measures(0, 0, 0, 0, 0)
 
 
 cdef int write_runs(const int64_t* runs, Py_ssize_t count, vector[uint8_t]& text) except -1 nogil:
@@ -153,209 +145,486 @@ cdef int write_runs(const int64_t* runs, Py_ssize_t count, vector[uint8_t]& text
     return 0
 
 
+cdef inline int32_t along(int32_t start, double slope, int32_t steps) noexcept nogil:
+    return <int32_t>(start + slope * steps + 0.5)
+
+
+cdef inline int32_t pixel_of(int32_t fine, int32_t limit) noexcept nogil:
+    """The first column or row whose centre lies past a place on the fine grid."""
+    return min(<int32_t>(<uint32_t>max(fine + 2, 0) // FINE), limit)
+
+
+cdef struct Corner:
+    int32_t x, y  # on the fine grid
+    int32_t column
+
+
+cdef inline void cross_edge(Corner start, Corner end, int32_t height, int32_t* rows) noexcept nogil:
+    """Write the row at which an edge crosses the centre of each column, from left to right.
+
+    pycocotools walks the edge's longer axis step by step, rounding the other coordinate. This
+    visits only the steps that cross a centre, and rounds as it does.
+    """
+    cdef int32_t count = abs(end.column - start.column), index, x, steps, level
+    cdef int32_t first = FINE * min(start.column, end.column) + 2  # a centre lies just past it
+    cdef bint flat = abs(end.x - start.x) >= abs(end.y - start.y)
+    if (start.x > end.x) if flat else (start.y > end.y):
+        start, end = end, start
+    cdef int32_t across = end.x - start.x, down = end.y - start.y
+    cdef double slope, inverse = <double>down / across
+    if down == 0:
+        level = pixel_of(start.y, height)
+        for index in range(count):
+            rows[index] = level
+    elif flat:
+        steps = first - start.x + (down < 0)
+        for index in range(count):
+            rows[index] = pixel_of(along(start.y, inverse, steps + FINE * index), height)
+    else:
+        slope = <double>across / down
+        for index in range(count):
+            # The last step before the centre is the one nearest to it, or else the one before.
+            x = first + FINE * index
+            steps = <int32_t>((x + 0.5 - start.x) * inverse + 0.5)
+            steps -= (along(start.x, slope, steps) > x) == (across > 0)
+            rows[index] = pixel_of(start.y + steps, height)
+
+
+cdef inline void split_four(uint32_t* values) noexcept nogil:
+    """Put the two lowest values before the two highest, without a branch."""
+    cdef uint32_t low = min(values[0], values[1]), high = max(values[0], values[1])
+    cdef uint32_t other_low = min(values[2], values[3]), other_high = max(values[2], values[3])
+    values[0], values[1] = min(low, other_high), min(high, other_low)
+    values[2], values[3] = max(low, other_high), max(high, other_low)
+
+
+cdef inline Py_ssize_t next_difference(
+    const uint8_t* first, const uint8_t* second, Py_ssize_t at, Py_ssize_t stop
+) noexcept nogil:
+    """The first place from `at` on where two rows of bytes differ, or else `stop`."""
+    while at + 16 <= stop and memcmp(first + at, second + at, 16) == 0:
+        at += 16
+    while at < stop and first[at] == second[at]:
+        at += 1
+    return at
+
+
+@cython.final
+cdef class Canvas:
+    """The spans of one mask at a time, which ascend and do not overlap, but may be empty."""
+
+    cdef vector[Span] spans  # it only grows, and the first `count` are in use
+    cdef Py_ssize_t count
+    # The rest is room to work in. `columns` and `rows` hold the places where an outline crosses.
+    cdef vector[Corner] corners
+    cdef vector[int32_t] columns, rows
+    cdef vector[uint32_t] flips
+    cdef vector[int64_t] ends, runs
+
+    cdef inline Span* room(self, Py_ssize_t more) except NULL nogil:
+        """Return where the next spans go, with room for `more` and for one to mark the end."""
+        if <Py_ssize_t>self.spans.size() <= self.count + more:
+            self.spans.resize(self.count + more + 1)
+        return self.spans.data() + self.count
+
+    cdef int decode(self, const uint8_t* text, Py_ssize_t length) except -1 nogil:
+        """Add the spans of a valid text."""
+        cdef Reader reader = reader_of(text, length)
+        cdef Span* span = self.room(length // 2 + 1)
+        cdef uint32_t end = 0, gap, run
+        while read_runs(&reader):
+            gap, run = reader.gap, reader.length
+            span[0] = Span(end + gap, end + gap + run)
+            span, end = span + 1, end + gap + run
+            for _ in range(count_repeats(&reader)):
+                span[0] = Span(end + gap, end + gap + run)
+                span, end, reader.p = span + 1, end + gap + run, reader.p + 2
+        self.count = span - self.spans.data()
+        return 0
+
+    cdef int draw_ring(
+        self, const double* points, Py_ssize_t count, int32_t height, int32_t width
+    ) except -1 nogil:
+        """Add the spans within a ring of points. They may overlap those of other rings."""
+        if count == 0:
+            return 0
+        self.corners.resize(count + 1)
+        cdef Corner* corners = self.corners.data()
+        cdef Py_ssize_t index, at, n_crossings = 0
+        cdef int32_t left = width, right = 0, x, first, last, column
+        for index in range(count):
+            x = <int32_t>(FINE * points[2 * index] + 0.5)
+            column = pixel_of(x, width)
+            corners[index] = Corner(x, <int32_t>(FINE * points[2 * index + 1] + 0.5), column)
+            left, right = min(left, column), max(right, column)
+        corners[count] = corners[0]
+        for index in range(count):
+            n_crossings += abs(corners[index + 1].column - corners[index].column)
+        if <Py_ssize_t>self.rows.size() < n_crossings:
+            self.rows.resize(n_crossings)
+            self.columns.resize(n_crossings)
+        cdef int32_t* rows = self.rows.data()
+        cdef int32_t* columns = self.columns.data()
+        # Most rings cross each column once on the way out and once back, and need no sorting.
+        cdef Py_ssize_t n_columns = right - left
+        cdef bint is_simple = n_crossings == 2 * n_columns
+        at = 0
+        for index in range(count):
+            first, last = corners[index].column, corners[index + 1].column
+            if first == last:
+                continue
+            if is_simple:
+                at = min(first, last) - left + (n_columns if last < first else 0)
+            cross_edge(corners[index], corners[index + 1], height, rows + at)
+            if not is_simple:
+                for column in range(min(first, last), max(first, last)):
+                    columns[at] = column
+                    at += 1
+        if not is_simple:
+            return self.fill(n_crossings, left, right, height)
+        cdef Span* spans = self.room(n_columns)
+        cdef uint32_t head = <uint32_t>left * height
+        for index in range(n_columns):
+            first, last = rows[index], rows[n_columns + index]
+            spans[index].first = head + min(first, last)
+            spans[index].second = head + max(first, last)
+            head += height
+        self.count += n_columns
+        return 0
+
+    cdef int fill(
+        self, Py_ssize_t count, int32_t left, int32_t right, uint32_t height
+    ) except -1 nogil:
+        """Add the spans between `count` crossings, taken two by two down each column."""
+        cdef const int32_t* columns = self.columns.data()
+        cdef const int32_t* rows = self.rows.data()
+        cdef Py_ssize_t index, column, start = 0
+        cdef uint32_t one, other
+        self.ends.assign(<size_t>(right - left + 1), <int64_t>0)
+        self.flips.resize(count)
+        cdef int64_t* ends = self.ends.data()
+        cdef uint32_t* flips = self.flips.data()
+        for index in range(count):
+            ends[columns[index] - left + 1] += 1
+        for column in range(right - left):
+            ends[column + 1] += ends[column]
+        for index in range(count):
+            column = columns[index] - left
+            flips[ends[column]] = columns[index] * height + rows[index]
+            ends[column] += 1
+        for column in range(right - left):
+            if ends[column] - start == 4:
+                split_four(flips + start)
+            elif ends[column] - start > 4:
+                sort(flips + start, flips + ends[column])
+            start = ends[column]
+        cdef Span* spans = self.room(count // 2)
+        for index in range(count // 2):
+            one, other = flips[2 * index], flips[2 * index + 1]
+            spans[index].first, spans[index].second = min(one, other), max(one, other)
+        self.count += count // 2
+        return 0
+
+    cdef int trace_rows(
+        self, const uint8_t* bitmap, Py_ssize_t height, Py_ssize_t width, const uint8_t* blank
+    ) except -1 nogil:
+        """Add the spans of zeros and ones that are stored row by row."""
+        cdef const uint8_t* above = blank
+        cdef const uint8_t* here
+        cdef Py_ssize_t row, column
+        self.columns.clear()
+        self.rows.clear()
+        for row in range(height + 1):
+            here = bitmap + row * width if row < height else blank
+            column = next_difference(above, here, 0, width) if memcmp(above, here, width) else width
+            while column < width:
+                self.columns.push_back(column)
+                self.rows.push_back(row)
+                column = next_difference(above, here, column + 1, width)
+            above = here
+        return self.fill(self.rows.size(), 0, width, height)
+
+    cdef int trace_columns(self, const uint8_t* bitmap, Py_ssize_t pixels) except -1 nogil:
+        """Add the spans of zeros and ones that are stored column by column."""
+        cdef Py_ssize_t start = 0, stop
+        while start < pixels:
+            stop = next_difference(bitmap, bitmap + 1, start, pixels - 1) + 1
+            if bitmap[start]:
+                self.room(1)[0] = Span(start, stop)
+                self.count += 1
+            start = stop
+        return 0
+
+    cdef void unite(self) noexcept nogil:
+        """Join the spans that touch or overlap, and drop the empty ones."""
+        cdef Span* spans = self.spans.data()
+        cdef Py_ssize_t index, kept = 0
+        for index in range(self.count):
+            if kept and spans[index].first <= spans[kept - 1].second:
+                spans[kept - 1].second = max(spans[kept - 1].second, spans[index].second)
+            elif spans[index].first < spans[index].second:
+                spans[kept] = spans[index]
+                kept += 1
+        self.count = kept
+
+    cdef int write(self, int64_t pixels, vector[uint8_t]& text) except -1 nogil:
+        """Append the mask's text, as pycocotools writes it."""
+        self.unite()
+        self.runs.resize(2 * self.count + 1)
+        cdef int64_t* runs = self.runs.data()
+        cdef const Span* spans = self.spans.data()
+        cdef int64_t end = 0
+        cdef Py_ssize_t index, count = self.count
+        for index in range(count):
+            runs[2 * index] = spans[index].first - end
+            end = spans[index].second
+            runs[2 * index + 1] = end - spans[index].first
+        runs[2 * count] = pixels - end
+        return write_runs(runs, 2 * count + (end < pixels or count == 0), text)
+
+    cdef uint32_t area(self) noexcept nogil:
+        cdef const Span* spans = self.spans.data()
+        cdef uint32_t total = 0
+        cdef Py_ssize_t index
+        for index in range(self.count):
+            total += spans[index].second - spans[index].first
+        return total
+
+    cdef int64_t shared_area(self, Canvas other) except -1 nogil:
+        self.room(0)[0] = Span(UINT32_MAX, UINT32_MAX)
+        other.room(0)[0] = Span(UINT32_MAX, UINT32_MAX)
+        cdef const Span* here = self.spans.data()
+        cdef const Span* there = other.spans.data()
+        cdef const Span* here_stop = here + self.count
+        cdef const Span* there_stop = there + other.count
+        cdef int64_t total = 0, stop
+        while here < here_stop and there < there_stop:
+            stop = min(here[0].second, there[0].second)
+            total += max(stop - max(here[0].first, there[0].first), 0)
+            if here[0].second > there[1].first:
+                there += 1
+            elif there[0].second > here[1].first:
+                here += 1
+            else:  # as a rule, both go on to the next column
+                here, there = here + 1, there + 1
+        return total
+
+
+@cython.final
+cdef class Source:
+    """The arrays of some masks, and a canvas for one of them. Each thread needs its own.
+
+    A row that has rings and no text is drawn when it is needed.
+    """
+
+    cdef const uint8_t[::1] text
+    cdef const int64_t[::1] starts, stops, ring_offsets, row_offsets
+    cdef const int64_t[:, ::1] sizes
+    cdef const double[:, ::1] points
+    cdef bint has_polygons
+    cdef Canvas canvas
+    cdef Py_ssize_t loaded  # the row on the canvas
+
+    def __init__(self, text, starts, stops, sizes, polygons):
+        self.text, self.starts, self.stops, self.sizes = text, starts, stops, sizes
+        self.canvas, self.loaded, self.has_polygons = Canvas(), -1, polygons is not None
+        if self.has_polygons:
+            self.points, self.ring_offsets, self.row_offsets = polygons
+
+    cdef inline bint is_polygon(self, Py_ssize_t row) noexcept nogil:
+        if not self.has_polygons or self.starts[row] < self.stops[row]:
+            return False
+        return self.row_offsets[row] < self.row_offsets[row + 1]
+
+    cdef inline int64_t pixels(self, Py_ssize_t row) noexcept nogil:
+        return self.sizes[row, 0] * self.sizes[row, 1]
+
+    cdef int load(self, Py_ssize_t row) except -1 nogil:
+        """Put a valid mask on the canvas."""
+        cdef Py_ssize_t ring, start
+        if row == self.loaded:
+            return 0
+        self.loaded, self.canvas.count = row, 0
+        if not self.is_polygon(row):
+            start = self.starts[row]
+            return self.canvas.decode(&self.text[start], self.stops[row] - start)
+        for ring in range(self.row_offsets[row], self.row_offsets[row + 1]):
+            start = self.ring_offsets[ring]
+            self.canvas.draw_ring(
+                &self.points[start, 0], self.ring_offsets[ring + 1] - start,
+                self.sizes[row, 0], self.sizes[row, 1],
+            )
+        if self.row_offsets[row + 1] - self.row_offsets[row] > 1:
+            stable_sort(self.canvas.spans.begin(), self.canvas.spans.begin() + self.canvas.count)
+            self.canvas.unite()
+        return 0
+
+    cdef Measures enclose(self, Py_ssize_t row) noexcept nogil:
+        """Return edges that a polygon's pixels cannot pass, and an area of 0."""
+        cdef double left = self.sizes[row, 1], top = self.sizes[row, 0], right = 0, bottom = 0
+        cdef Py_ssize_t point, first = self.ring_offsets[self.row_offsets[row]]
+        for point in range(first, self.ring_offsets[self.row_offsets[row + 1]]):
+            left, right = min(left, self.points[point, 0]), max(right, self.points[point, 0])
+            top, bottom = min(top, self.points[point, 1]), max(bottom, self.points[point, 1])
+        # Rounding moves an outline by less than a pixel.
+        return Measures(0, <int64_t>left, <int64_t>top, <int64_t>right + 1, <int64_t>bottom + 1)
+
+
+cdef bytes as_bytes(vector[uint8_t]& text):
+    return (<char*>text.data())[:text.size()]
+
+
+def measure(
+    Source masks, Py_ssize_t start, Py_ssize_t stop, double[::1] areas, double[:, ::1] boxes
+):
+    """Write the area and the tightest box (xywh) of these rows. A corrupt mask's area is -1.
+
+    A polygon is not drawn: it gets an area of 0, and a box that holds its pixels.
+    """
+    cdef Py_ssize_t row, first
+    cdef Measures mask
+    with nogil:
+        for row in range(start, stop):
+            if masks.is_polygon(row):
+                mask = masks.enclose(row)
+            else:
+                first = masks.starts[row]
+                mask = measure_text(
+                    &masks.text[first], masks.stops[row] - first,
+                    masks.sizes[row, 0], masks.sizes[row, 1],
+                )
+            areas[row], boxes[row, 0], boxes[row, 1] = mask.area, mask.left, mask.top
+            boxes[row, 2], boxes[row, 3] = mask.right - mask.left, mask.bottom - mask.top
+
+
+def intersect(
+    Source masks, Source others, const int64_t[::1] rows, const int64_t[::1] other_rows,
+    const Py_ssize_t[::1] order, const double[::1] limits, double[::1] shared,
+    double[::1] other_areas,
+):
+    """Write the pixels that each pair of valid masks of one size shares, and the second's area.
+
+    If that area is over the pair's limit, the pixels are not counted. The pairs are taken in
+    `order`, and a row that is the same as in the pair before is not decoded or drawn again.
+    """
+    cdef Py_ssize_t place, index
+    cdef double area = 0
+    with nogil:
+        for place in range(order.shape[0]):
+            index = order[place]
+            if place == 0 or other_rows[index] != others.loaded:
+                others.load(other_rows[index])
+                area = others.canvas.area()
+            shared[index], other_areas[index] = 0, area
+            if area <= limits[index]:
+                masks.load(rows[index])
+                shared[index] = masks.canvas.shared_area(others.canvas)
+
+
+def encode(Source masks, Py_ssize_t start, int64_t[::1] stops):
+    """Return the text of the rows from `start` on, end to end; `stops` gets where each ends."""
+    cdef vector[uint8_t] text
+    cdef Py_ssize_t row, length
+    with nogil:
+        for row in range(start, start + stops.shape[0]):
+            length = masks.stops[row] - masks.starts[row]
+            if masks.is_polygon(row):
+                masks.load(row)
+                masks.canvas.write(masks.pixels(row), text)
+            elif length:
+                text.resize(text.size() + length)
+                memcpy(&text[text.size() - length], &masks.text[masks.starts[row]], length)
+            stops[row - start] = text.size()
+    return as_bytes(text)
+
+
 def compress(const int64_t[::1] runs, const int64_t[::1] offsets, int64_t[::1] stops):
-    """The text of each list of run lengths, end to end; `stops` gets where each ends."""
+    """Return the text of each list of run lengths, end to end; `stops` gets where each ends."""
     cdef vector[uint8_t] text
     cdef Py_ssize_t row
     with nogil:
         for row in range(stops.shape[0]):
             write_runs(&runs[offsets[row]], offsets[row + 1] - offsets[row], text)
             stops[row] = text.size()
-    return (<char*>text.data())[:text.size()]
+    return as_bytes(text)
 
 
-cdef inline int64_t along(int64_t start, double slope, int64_t steps) noexcept nogil:
-    return <int64_t>(start + slope * steps + 0.5)
-
-
-cdef int cross_edge(
-    int64_t x0, int64_t y0, int64_t x1, int64_t y1, int64_t height, int64_t width,
-    vector[Span]& crossings,
-) except -1 nogil:
-    """Add (column, row) for each column whose centre the edge crosses.
-
-    pycocotools walks the edge's longer axis step by step, rounding the other coordinate. This
-    visits only the steps that cross a centre, and rounds as it does.
-    """
-    cdef bint flat = (x1 - x0) * (x1 - x0) >= (y1 - y0) * (y1 - y0)
-    if (x0 > x1) if flat else (y0 > y1):
-        x0, y0, x1, y1 = x1, y1, x0, y0
-    cdef int64_t first = max(min(x0, x1) + 2, 0) // FINE, column, x, y, steps
-    cdef int64_t stop = min((max(x0, x1) + 2) // FINE, width)
-    if first >= stop:
-        return 0
-    cdef double slope = <double>(y1 - y0) / (x1 - x0) if flat else <double>(x1 - x0) / (y1 - y0)
-    cdef bint rightwards = x1 > x0
-    crossings.resize(crossings.size() + stop - first)
-    cdef Span* crossing = crossings.data() + crossings.size() - (stop - first)
-    for column in range(first, stop):
-        x = FINE * column + 2  # the centre lies between x and x + 1
-        if flat:
-            y = along(y0, slope, x - x0 + (slope < 0))
-        else:  # the last step before the centre. Only rounding can make the estimate wrong.
-            steps = min(max(<int64_t>((x + 0.5 - x0) / slope), 0), y1 - y0 - 1)
-            while steps > 0 and (along(x0, slope, steps) > x) == rightwards:
-                steps -= 1
-            while steps < y1 - y0 - 1 and (along(x0, slope, steps + 1) > x) != rightwards:
-                steps += 1
-            y = y0 + steps
-        crossing[column - first] = Span(column, min(max(y + 2, 0) // FINE, height))
-    return 0
-
-
-cdef int fill_ring(
-    vector[Span]& crossings, int64_t height, vector[uint32_t]& ends, vector[int64_t]& flips,
-    vector[Span]& spans,
-) except -1 nogil:
-    """Add the spans between a ring's crossings, taken two by two down each column.
-
-    `ends` and `flips` are only room to work in.
-    """
-    if crossings.empty():
-        return 0
-    cdef Py_ssize_t index, count = crossings.size(), n_spans = spans.size()
-    cdef int64_t left = crossings[0].first, right = left, column, start = 0, one, other
-    for index in range(count):
-        left, right = min(left, crossings[index].first), max(right, crossings[index].first)
-    ends.assign(<size_t>(right - left + 2), <uint32_t>0)
-    flips.resize(count)
-    for index in range(count):
-        ends[crossings[index].first - left + 1] += 1
-    for column in range(right - left + 1):
-        ends[column + 1] += ends[column]
-    for index in range(count):
-        column = crossings[index].first
-        flips[ends[column - left]] = column * height + crossings[index].second
-        ends[column - left] += 1
-    for column in range(right - left + 1):
-        if ends[column] - start == 2:
-            one, other = flips[start], flips[start + 1]
-            flips[start], flips[start + 1] = min(one, other), max(one, other)
-        else:
-            sort(flips.begin() + start, flips.begin() + <int64_t>ends[column])
-        start = ends[column]
-    spans.resize(n_spans + count // 2)
-    for index in range(1, count, 2):
-        spans[n_spans] = Span(flips[index - 1], flips[index])
-        n_spans += flips[index] > flips[index - 1]
-    spans.resize(n_spans)
-    return 0
-
-
-def rasterise(
-    const double[:, ::1] points, const int64_t[::1] ring_offsets, const int64_t[::1] row_offsets,
-    const int64_t[:, ::1] sizes, int64_t[::1] stops,
-):
-    """The text of the union of each row's rings, end to end; `stops` gets where each ends."""
-    cdef vector[uint8_t] text
-    cdef vector[Span] crossings, spans
-    cdef vector[int64_t] runs, flips
-    cdef vector[uint32_t] ends
-    cdef Py_ssize_t row, ring, point, previous, n_runs
-    cdef int64_t end
-    cdef Span span
+def encode_bitmap(const uint8_t[::1] bitmap, Py_ssize_t height, Py_ssize_t width, bint by_column):
+    """Return the text of one mask of zeros and ones, which are stored by row or `by_column`."""
+    cdef vector[uint8_t] text, blank
+    cdef Canvas canvas = Canvas()
     with nogil:
-        for row in range(stops.shape[0]):
-            spans.clear()
-            for ring in range(row_offsets[row], row_offsets[row + 1]):
-                crossings.clear()
-                previous = ring_offsets[ring + 1] - 1
-                for point in range(ring_offsets[ring], ring_offsets[ring + 1]):
-                    cross_edge(
-                        <int32_t>(FINE * points[previous, 0] + 0.5),
-                        <int32_t>(FINE * points[previous, 1] + 0.5),
-                        <int32_t>(FINE * points[point, 0] + 0.5),
-                        <int32_t>(FINE * points[point, 1] + 0.5),
-                        sizes[row, 0], sizes[row, 1], crossings,
-                    )
-                    previous = point
-                fill_ring(crossings, sizes[row, 0], ends, flips, spans)
-            if row_offsets[row + 1] - row_offsets[row] > 1:
-                sort(spans.begin(), spans.end())
-            runs.resize(2 * spans.size() + 1)
-            end = n_runs = 0
-            for span in spans:
-                if n_runs == 0 or span.first > end:
-                    runs[n_runs], runs[n_runs + 1] = span.first - end, span.second - span.first
-                    n_runs += 2
-                else:
-                    runs[n_runs - 1] += max(span.second - end, 0)
-                end = max(end, span.second)
-            runs[n_runs] = sizes[row, 0] * sizes[row, 1] - end
-            write_runs(runs.data(), n_runs + (runs[n_runs] > 0), text)
-            stops[row] = text.size()
-    return (<char*>text.data())[:text.size()]
+        if by_column:
+            canvas.trace_columns(&bitmap[0], height * width)
+        else:
+            blank.resize(width)
+            canvas.trace_rows(&bitmap[0], height, width, blank.data())
+        canvas.write(height * width, text)
+    return as_bytes(text)
 
 
-cdef int keep_shared(vector[Span]& spans, int64_t shift, vector[Span]& room) except -1 nogil:
+cdef Py_ssize_t keep_shared(
+    const Span* spans, Py_ssize_t count, int64_t shift, Span* kept
+) noexcept nogil:
     """Keep the pixels that have another of the spans' pixels `shift` places further on."""
-    cdef size_t here = 0, there = 0
+    cdef Py_ssize_t here = 0, there = 0, n_kept = 0
     cdef int64_t start, stop
-    room.clear()
-    while there < spans.size() and here < spans.size():
-        start = max(spans[here].first, spans[there].first - shift)
-        stop = min(spans[here].second, spans[there].second - shift)
+    while there < count and here < count:
+        start = max(<int64_t>spans[here].first, spans[there].first - shift)
+        stop = min(<int64_t>spans[here].second, spans[there].second - shift)
         if start < stop:
-            room.push_back(Span(start, stop))
+            kept[n_kept] = Span(start, stop)
+            n_kept += 1
         if spans[here].second == stop:
             here += 1
         else:
             there += 1
-    spans.swap(room)
-    return 0
+    return n_kept
 
 
-def rims(
-    const uint8_t[::1] text, const int64_t[::1] starts, const int64_t[::1] stops,
-    const int64_t[:, ::1] sizes, const int64_t[::1] depths, int64_t[::1] rim_stops,
-):
-    """The text of each sound mask without its core, end to end; `rim_stops` gets where each ends.
+def rims(Source masks, const int64_t[::1] depths, int64_t[::1] stops):
+    """Return the text of each valid mask without its core; `stops` gets where each ends.
 
     A pixel is core if the square that reaches `depth` pixels to each side lies wholly in the mask.
     """
-    cdef vector[uint8_t] written
-    cdef vector[int64_t] buffer, flips
-    cdef vector[Span] whole, core, room
-    cdef Py_ssize_t row, run, count, at
+    cdef vector[uint8_t] text
+    cdef vector[Span] core, room
+    cdef Canvas whole = masks.canvas, rim = Canvas()
+    cdef Py_ssize_t row, index, at
     cdef int64_t height, depth, start, stop, width, step, centre
     cdef Span span
+    cdef Span* piece
     with nogil:
-        for row in range(starts.shape[0]):
-            height, depth = sizes[row, 0], depths[row]
-            count = decode(
-                &text[starts[row]], stops[row] - starts[row], height * sizes[row, 1], buffer
-            )
-            whole.clear()
-            for run in range(1, count, 2):
-                if whole.size() and whole.back().second == buffer[run - 1]:
-                    whole[whole.size() - 1].second = buffer[run]
-                elif buffer[run] > buffer[run - 1]:
-                    whole.push_back(Span(buffer[run - 1], buffer[run]))
+        for row in range(stops.shape[0]):
+            height, depth = masks.sizes[row, 0], depths[row]
+            masks.load(row)
+            whole.unite()
             core.clear()
-            for span in whole:  # down each column, and then across them by doubling
+            for index in range(whole.count):  # down each column, and then across them by doubling
+                span = whole.spans[index]
                 start = span.first
                 while span.second - start > 2 * depth:
-                    stop = min(span.second, start - start % height + height)
+                    stop = min(<int64_t>span.second, start - start % height + height)
                     if stop - start > 2 * depth:
                         core.push_back(Span(start + depth, stop - depth))
                     start = stop
             width = 1
             while width < 2 * depth + 1 and core.size():
                 step = min(width, 2 * depth + 1 - width)
-                keep_shared(core, step * height, room)
+                room.resize(2 * core.size())
+                room.resize(keep_shared(core.data(), core.size(), step * height, room.data()))
+                core.swap(room)
                 width += step
-            flips.assign(<size_t>1, <int64_t>0)
-            at, centre = 0, depth * height
-            for span in whole:  # the core never touches a span's ends
-                flips.push_back(span.first)
+            at, centre, rim.count = 0, depth * height, 0
+            piece = rim.room(whole.count + core.size())
+            for index in range(whole.count):  # the core never touches a span's ends
+                span = whole.spans[index]
                 while at < <Py_ssize_t>core.size() and core[at].first + centre < span.second:
-                    flips.push_back(core[at].first + centre)
-                    flips.push_back(core[at].second + centre)
+                    piece[index + at] = Span(span.first, core[at].first + centre)
+                    span.first = core[at].second + centre
                     at += 1
-                flips.push_back(span.second)
-            flips.push_back(height * sizes[row, 1])
-            for at in range(<Py_ssize_t>flips.size() - 1):
-                flips[at] = flips[at + 1] - flips[at]
-            write_runs(flips.data(), flips.size() - 1, written)
-            rim_stops[row] = written.size()
-    return (<char*>written.data())[:written.size()]
+                piece[index + at] = span
+            rim.count = whole.count + at
+            rim.write(masks.pixels(row), text)
+            stops[row] = text.size()
+    return as_bytes(text)

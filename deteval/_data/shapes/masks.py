@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,16 +16,22 @@ from deteval._data.shapes.polygons import Polygons
 from deteval._utils import parallel
 from deteval._utils.arrays import BoolArray, FloatArray, OffsetArray, as_array, has_form, offsets_of
 from deteval._utils.errors import InputError
+from deteval._utils.states import packed
 
 MAX_PIXELS = 2**32 - 1  # in one mask: COCO's run lengths have 32 bits
 MAX_SIDE = 2**20
 MAX_COORDINATE = 1e7
 _MASKS_PER_TASK = 1 << 11
+_STORED_FIELDS = "text", "starts", "stops", "sizes"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Masks(Shapes):
-    """Masks as compressed RLEs, each of which is a slice of one shared text."""
+    """Masks as compressed RLEs, each of which is a slice of one shared text.
+
+    A row without text may have polygons instead. They are drawn only when their pixels are needed,
+    to the same pixels as in pycocotools, and their coordinates must be within MAX_COORDINATE.
+    """
 
     kind = "outlines"
 
@@ -33,6 +39,7 @@ class Masks(Shapes):
     starts: OffsetArray
     stops: OffsetArray
     sizes: OffsetArray  # (row, 2): height and width; zeros where the row has no mask
+    polygons: Polygons | None = None
 
     @classmethod
     def from_text(
@@ -46,21 +53,6 @@ class Masks(Shapes):
     def from_runs(cls, runs: OffsetArray, offsets: OffsetArray, sizes: OffsetArray) -> Self:
         stops = np.empty(len(sizes), np.int64)
         return cls.from_text(_rle.compress(runs, offsets, stops), np.diff(stops, prepend=0), sizes)
-
-    @classmethod
-    def from_polygons(cls, polygons: Polygons, sizes: OffsetArray) -> Masks:
-        """Fill the same pixels as pycocotools. Coordinates must be within MAX_COORDINATE."""
-
-        def rasterise(span: tuple[int, int]) -> Masks:
-            start, stop = span
-            stops = np.empty(stop - start, np.int64)
-            rows = polygons.row_offsets[start : stop + 1]
-            span_sizes = np.ascontiguousarray(sizes[start:stop])
-            text = _rle.rasterise(polygons.points, polygons.ring_offsets, rows, span_sizes, stops)
-            return cls.from_text(text, np.diff(stops, prepend=0), span_sizes)
-
-        spans = parallel.chunks(len(polygons), _MASKS_PER_TASK)
-        return Masks.concatenate(parallel.map_all(rasterise, spans, "Drawing masks"))
 
     @classmethod
     def from_user(cls, masks: Any) -> Self:
@@ -89,6 +81,12 @@ class Masks(Shapes):
     def __len__(self) -> int:
         return len(self.starts)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: getattr(self.encoded(), name) for name in _STORED_FIELDS}
+
+    def to_state(self) -> dict[str, Any]:
+        return {name: packed(array) for name, array in self.__getstate__().items()}
+
     def is_consistent(self) -> bool:
         starts, stops = self.starts, self.stops
         return (
@@ -96,14 +94,18 @@ class Masks(Shapes):
             and has_form(starts, np.int64, -1)
             and has_form(stops, np.int64, len(self))
             and has_form(self.sizes, np.int64, len(self), 2)
+            and self.polygons is None
             and bool(((starts >= 0) & (starts <= stops) & (stops <= len(self.text))).all())
         )
 
     def take(self, rows: NDArray[Any]) -> Self:
-        return type(self)(self.text, self.starts[rows], self.stops[rows], self.sizes[rows])
+        polygons = None if self.polygons is None else self.polygons.take(rows)
+        sizes = self.sizes.take(rows, axis=0)
+        return type(self)(self.text, self.starts[rows], self.stops[rows], sizes, polygons)
 
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:
+        parts = [part.encoded() for part in parts]
         shifts = offsets_of(np.array([len(part.text) for part in parts]))
         shifted = list(zip(parts, shifts, strict=False))
         return cls(
@@ -113,54 +115,85 @@ class Masks(Shapes):
             np.concatenate([part.sizes for part in parts]),
         )
 
+    def encoded(self) -> Self:
+        """Return the same masks, with a text for each polygon too."""
+        return self if self.polygons is None else self._with_polygons_drawn
+
     def compacted(self) -> Self:
-        spans = zip(self.starts.tolist(), self.stops.tolist(), strict=True)
-        text = b"".join(self.text.data[start:stop] for start, stop in spans)
-        return self.from_text(text, self.stops - self.starts, self.sizes)
+        def encode(span: tuple[int, int]) -> tuple[bytes, OffsetArray]:
+            stops = np.empty(span[1] - span[0], np.int64)
+            return _rle.encode(self._source(), span[0], stops), np.diff(stops, prepend=0)
+
+        spans = parallel.chunks(len(self), _MASKS_PER_TASK)
+        stage = None if self.polygons is None else "Drawing masks"
+        texts, lengths = zip(*parallel.map_all(encode, spans, stage), strict=True)
+        return self.from_text(b"".join(texts), np.concatenate(lengths), self.sizes)
 
     def areas(self) -> FloatArray:
         """Count each mask's pixels. A corrupt RLE gives -1."""
-        return self._measures[0]
+        return self.encoded().estimates.areas
 
     def bounds(self) -> FloatArray:
-        return self._measures[1]
+        return self.encoded().estimates.boxes
 
     def shared_areas(
         self, rows: NDArray[Any], other: Masks, other_rows: NDArray[Any]
     ) -> FloatArray:
-        shared = np.empty(len(rows))
-        first = self.text, self.starts[rows], self.stops[rows]
-        second = other.text, other.starts[other_rows], other.stops[other_rows]
-        _rle.intersect(*first, *second, self.sizes[rows, 0] * self.sizes[rows, 1], shared)
-        return shared
+        return self.intersect(rows, other, other_rows, np.full(len(rows), np.inf))[0]
+
+    def intersect(
+        self, rows: NDArray[Any], other: Masks, other_rows: NDArray[Any], limits: FloatArray
+    ) -> tuple[FloatArray, FloatArray]:
+        """Return the pixels that each pair shares, and the area of its mask in `other`.
+
+        If that area is over the pair's limit, the pair is passed over, and shares 0.
+        """
+        order = np.argsort(other_rows, kind="stable")  # so that a polygon is drawn only once
+        pairs = np.array([rows, other_rows], np.int64)
+        shared, areas = np.empty((2, len(order)))
+        _rle.intersect(self._source(), other._source(), *pairs, order, limits, shared, areas)
+        return shared, areas
 
     def rims(self, ratio: float) -> Self:
         """Keep the band inside each outline, whose width is `ratio` of the image's diagonal."""
         diagonals = np.sqrt((self.sizes**2).sum(axis=1))
         depths = np.rint(ratio * diagonals).clip(1, 2 * MAX_SIDE).astype(np.int64)
         stops = np.empty(len(self), np.int64)
-        text = _rle.rims(self.text, self.starts, self.stops, self.sizes, depths, stops)
+        text = _rle.rims(self._source(), depths, stops)
         return self.from_text(text, np.diff(stops, prepend=0), self.sizes)
 
     def counts(self, row: int) -> str:
-        return self.text[self.starts[row] : self.stops[row]].tobytes().decode("latin-1")
+        masks = self.encoded()
+        return masks.text[masks.starts[row] : masks.stops[row]].tobytes().decode("latin-1")
 
     def coco_fields(self, row: int) -> dict[str, Any]:
         return {"segmentation": {"size": self.sizes[row].tolist(), "counts": self.counts(row)}}
 
     @cached_property
-    def _measures(self) -> tuple[FloatArray, FloatArray]:
+    def estimates(self) -> Estimates:
+        """Measure the masks without drawing any polygon."""
         areas, boxes = np.empty(len(self)), np.empty((len(self), 4))
-
-        def measure(span: tuple[int, int]) -> None:
-            rows = slice(*span)
-            columns = self.starts[rows], self.stops[rows], self.sizes[rows]
-            _rle.measure(self.text, *columns, areas[rows], boxes[rows])
-
+        spans = parallel.chunks(len(self), 8 * _MASKS_PER_TASK)
         parallel.map_all(
-            measure, parallel.chunks(len(self), 4 * _MASKS_PER_TASK), "Measuring masks"
+            lambda span: _rle.measure(self._source(), *span, areas, boxes), spans, "Measuring masks"
         )
-        return areas, boxes
+        return Estimates(areas, boxes)
+
+    @cached_property
+    def _with_polygons_drawn(self) -> Self:
+        return self.compacted()
+
+    def _source(self) -> _rle.Source:
+        rings = self.polygons
+        arrays = None if rings is None else (rings.points, rings.ring_offsets, rings.row_offsets)
+        return _rle.Source(self.text, self.starts, self.stops, self.sizes, arrays)
+
+
+class Estimates(NamedTuple):
+    """The areas and boxes of masks. They are exact for an RLE, and limits for a polygon."""
+
+    areas: FloatArray  # a polygon's is 0, and a corrupt RLE's is -1
+    boxes: FloatArray  # a polygon's may be larger than its pixels need
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -228,20 +261,29 @@ def _binary(mask: Any) -> Any:
 
 def encode_bitmap(mask: Any) -> dict[str, Any]:
     """Return the RLE of one binary array, which may have a leading axis of length 1."""
-    from pycocotools import mask as codec
-
     bitmap = as_array(mask, "mask")
     bitmap = bitmap[0] if bitmap.ndim == 3 and len(bitmap) == 1 else bitmap
     if bitmap.ndim != 2:
         raise ValueError(f"its shape is {bitmap.shape}")
     if len(bitmap) == 1 and bitmap.size >= 6 and len(np.unique(bitmap)) > 2:
         raise ValueError("it looks like a polygon: encode it with pycocotools.mask.frPyObjects")
+    if bitmap.size > MAX_PIXELS or max(bitmap.shape) > MAX_SIDE:
+        raise ValueError(f"its shape, {bitmap.shape}, is outside the limits")
+    inside = _as_zeros_and_ones(bitmap)
+    by_column = inside.flags.f_contiguous
+    counts = _rle.encode_bitmap(inside.ravel("F" if by_column else "C"), *inside.shape, by_column)
+    return {"size": list(inside.shape), "counts": counts}
+
+
+def _as_zeros_and_ones(bitmap: NDArray[Any]) -> NDArray[np.uint8]:
+    """Return a mask as bytes, and without a copy if it has that form already."""
+    if bitmap.dtype.itemsize == 1 and bitmap.view(np.uint8).max(initial=0) <= 1:
+        return bitmap.view(np.uint8)
     inside = bitmap != 0
-    if bitmap.dtype != np.bool_:
-        full = bitmap.max(initial=1) if bitmap.dtype.kind in "iu" else 1  # 255, say
-        if (inside & (bitmap != full)).any():
-            raise ValueError("it holds values between inside and outside: threshold it first")
-    return codec.encode(np.asfortranarray(inside).view(np.uint8))
+    full = bitmap.max(initial=1) if bitmap.dtype.kind in "iu" else 1  # 255, say
+    if (inside & (bitmap != full)).any():
+        raise ValueError("it holds values between inside and outside: threshold it first")
+    return inside.view(np.uint8)
 
 
 def rle_of_patch(bitmap: BoolArray, left: int, top: int, width: int, height: int) -> dict[str, Any]:
