@@ -23,6 +23,7 @@ from deteval._analysis.operating_points import (
     worth_of_counts,
 )
 from deteval._analysis.ranked_matches import MatchesAtIou
+from deteval._analysis.requirements.result import Check
 from deteval._analysis.short_paths import shortest_endings
 from deteval._analysis.thresholds import Thresholds, thresholds
 from deteval._detection.scores import DetectionScores
@@ -34,7 +35,6 @@ from deteval._utils.text import pluralize
 from deteval.tracking import TrackingResult
 
 MAX_PAGE_LENGTH = 200
-_FEW_HITS = 5  # a class with fewer may lose half of them by chance
 _MIN_MB, _MAX_MB = 1, 500  # a browser cannot hold a much longer text
 
 
@@ -45,6 +45,7 @@ class PageSettings:
     images: PathLike | None = None
     title: str | None = None
     names: Sequence[str] | None = None
+    check: Check | None = None
     top: int = 12
     score: float | None = None
     precision: float | None = None
@@ -75,6 +76,10 @@ class PageSettings:
         object.__setattr__(self, "top", check_count(self.top, "top"))
         if self.top > MAX_PAGE_LENGTH:
             raise InputError(f"top must be at most {MAX_PAGE_LENGTH}: got {self.top:,}.")
+        if not isinstance(self.check, Check | None):
+            raise InputError(
+                f"check must be a result of deteval.check: got {short_repr(self.check)}."
+            )
         Resampling(self.resamples, self.seed, self.confidence, self.group_by)
         check_limits(None, self.score)
         checked_goal(self.goal)
@@ -107,20 +112,13 @@ class Analyses:
     diagnoses: tuple[Diagnosis, ...]
     thresholds: tuple[Thresholds, ...]
     comparison: Comparison | None
-
-    @property
-    def halved_classes(self) -> list[tuple[dict[str, Any], dict[str, Any]]]:
-        """Both rows of each class in which B keeps at most half of A's hits, by falling loss."""
-        of_b = {row["id"]: row for row in self.diagnoses[-1].per_class()}
-        pairs = [(a, of_b[a["id"]]) for a in self.diagnoses[0].per_class() if a["id"] in of_b]
-        halved = [(a, b) for a, b in pairs if a["tp"] >= max(_FEW_HITS, 2 * b["tp"])]
-        return sorted(halved, key=lambda pair: pair[1]["tp"] - pair[0]["tp"])
+    check: Check | None
 
     @property
     def warnings(self) -> tuple[Finding, ...]:
         """The distinct warnings of the evaluations and of all analyses."""
         results = [diagnosis.result for diagnosis in self.diagnoses]
-        sources = (*results, *self.diagnoses, *self.thresholds, self.comparison)
+        sources = (*results, *self.diagnoses, *self.thresholds, self.comparison, self.check)
         return tuple(
             dict.fromkeys(item for source in sources if source for item in source.warnings)
         )
@@ -154,7 +152,7 @@ def analyse(results: Sequence[DetectionScores], score: float, settings: PageSett
             score=None if is_default else score, confidence=settings.confidence,
             group_by=group_by, strict=strict, accept=accept,
         )  # fmt: skip
-    return Analyses(diagnoses, recommended, comparison)
+    return Analyses(diagnoses, recommended, comparison, settings.check)
 
 
 def model_names(results: Sequence[DetectionScores], names: Sequence[str] | None) -> tuple[str, ...]:

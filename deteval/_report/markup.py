@@ -16,28 +16,30 @@ import jinja2
 import numpy as np
 
 from deteval._analysis.comparison.result import qualifications
-from deteval._analysis.diagnosis.advice import MEANINGS
+from deteval._analysis.diagnosis.advice import MEANINGS, REMEDIES, TITLES, on_benchmark, on_cap
 from deteval._analysis.intervals import MIN_IMAGES_OF_CLASS
 from deteval._analysis.operating_points import describe
 from deteval._analysis.short_paths import shortest_endings
 from deteval._data import Id
 from deteval._detection.scores import DetectionScores
-from deteval._report import palette
+from deteval._report import palette, wording
 from deteval._report.analyses import Analyses
 from deteval._report.explorer.data import Explorer, slice_name
+from deteval._report.summary import Summary, regressions
 from deteval._utils.errors import Finding
-from deteval._utils.text import pluralize, printable
+from deteval._utils.text import printable
 from deteval._utils.version import __version__
 
 MAX_LISTED_CLASSES = 2000
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-_SLOTS = ("advice", "whole-set")
+_SLOTS = ("advice", "two-models", "whole-set")
 
 
 def page(
     explorer: Explorer,
     names: Sequence[str],
     title: str | None,
+    has_pictures: bool,
     slots: Mapping[str, str] | None = None,
     parts: Sequence[tuple[str, bytes]] = (),
     left_out: Sequence[str] = (),
@@ -52,7 +54,9 @@ def page(
         if name.endswith(".js")
     }
     return _environment().get_template("page.html").render(
-        title=title or " against ".join(reversed(names)),
+        title=title or wording.default_title(result, names, explorer.settings.names is not None),
+        terms=wording.terms(result.protocol),
+        has_pictures=has_pictures,
         names=names,
         result=result,
         has_joints=explorer.has_joints,
@@ -69,20 +73,32 @@ def whole_set(
     explorer: Explorer, names: Sequence[str], analyses: Analyses, warnings: Sequence[Finding]
 ) -> dict[str, str]:
     """Render the parts of the page that Python computes, keyed by the id of their element."""
-    models = zip(names, analyses.diagnoses, analyses.thresholds, strict=True)
+    summaries = [
+        Summary.of(diagnosis, model.matched, model.deployed)
+        for diagnosis, model in zip(analyses.diagnoses, explorer.models, strict=True)
+    ]
+    models = zip(names, summaries, analyses.thresholds, strict=True)
+    comparison, check = analyses.comparison, analyses.check
     notes = (note for result in explorer.results for note in result.notes)
     context = {
         "models": [
             {
                 "name": name,
-                "result": diagnosis.result,
-                "diagnosis": diagnosis,
+                "result": summary.diagnosis.result,
+                "diagnosis": summary.diagnosis,
+                "summary": summary,
                 "thresholds": thresholds,
             }
-            for name, diagnosis, thresholds in models
+            for name, summary, thresholds in models
         ],
-        "comparison": analyses.comparison,
-        "halved": analyses.halved_classes if analyses.comparison else [],
+        "comparison": comparison,
+        "regressions": regressions(summaries[0], summaries[-1], comparison) if comparison else [],
+        "best_score": explorer.scores[-1],
+        "check": check,
+        "requirements": check and check._table(explorer.shorten),
+        "class_names": dict(zip(explorer.classes.ids, explorer.class_names, strict=True)),
+        "terms": wording.terms(explorer.protocol),
+        "rules": wording.rules_in_words(explorer.results[0]),
         "protocol": explorer.protocol,
         "overlap": explorer.protocol.geometry.overlap_name,
         "listed": _listed_classes(explorer),
@@ -131,6 +147,22 @@ def _signed(value: float | None) -> str:
     return "0.000" if (text := _number(value, "+z.3f")) == "+0.000" else text
 
 
+def _amount(value: float | None) -> str:
+    return f"{round(value, 2):,.12g}" if value is not None and _is_defined(value) else "n/a"
+
+
+def _counted(value: float, noun: str, plural: str | None = None) -> str:
+    """Write a count with its noun. A group of objects may count as a fraction of one."""
+    return f"{_amount(value)} {noun if value == 1 else plural or noun + 's'}"
+
+
+def _percent(share: float) -> str:
+    """Round to a whole percentage, but never to 0% or 100% unless it is exactly that."""
+    if 0 < share < 0.01 or 0.99 < share < 1:
+        return "under 1%" if share < 0.01 else "over 99%"
+    return _number(share, ".0%")
+
+
 def _address(selection: Mapping[str, Any]) -> str:
     """Return the URL fragment of a selection, as web/selection.js reads it."""
     return "#" + urlencode({key: value for key, value in selection.items() if value is not None})
@@ -157,13 +189,18 @@ def _environment() -> jinja2.Environment:
     environment.filters |= {
         "number": _number,
         "signed": _signed,
-        "amount": lambda value: f"{round(value, 2):,.12g}" if _is_defined(value) else "n/a",
-        "pluralize": lambda value, *nouns: pluralize(int(value), *nouns),
+        "amount": _amount,
+        "percent": _percent,
+        "pluralize": _counted,
         "address": _address,
     }
     environment.globals |= {
         "style": palette,
         "meanings": MEANINGS,
+        "remedies": REMEDIES,
+        "titles": TITLES,
+        "on_benchmark": on_benchmark,
+        "on_cap": on_cap,
         "min_images": MIN_IMAGES_OF_CLASS,
         "version": __version__,
         "describe_goal": describe,

@@ -9,6 +9,7 @@ from typing import Any
 from deteval._analysis.comparison.result import Comparison
 from deteval._analysis.diagnosis.groups import SliceSource
 from deteval._analysis.diagnosis.result import Diagnosis
+from deteval._analysis.requirements.result import Check
 from deteval._analysis.thresholds import Thresholds
 from deteval._data.annotations import files_of
 from deteval._detection.scores import DetectionScores
@@ -28,7 +29,7 @@ from deteval._utils.result import Result
 from deteval._utils.text import pluralize
 
 _DETECTIONS_PER_MB = 60_000  # of all models together, which fills about half of the file
-_SCRIPT_BYTES = 200_000
+_SCRIPT_BYTES = 260_000
 _LEAST_FOR_SCENES = 300_000
 
 
@@ -108,6 +109,7 @@ def write_report(
     images: PathLike | None = None,
     title: str | None = None,
     names: Sequence[str] | None = None,
+    check: Check | None = None,
     top: int = PageSettings.top,
     score: float | None = None,
     precision: float | None = None,
@@ -143,9 +145,12 @@ def write_report(
     images : path, optional
         The folder of pictures. Without it, boxes are drawn on blank frames.
     title : str, optional
-        The title of the page. The default is made from the names of the models.
+        The title of the page. The default says what was evaluated, on how many images.
     names : list of str, optional
         One name per model. The default is the name of each detections file.
+    check : Check, optional
+        The result of `deteval.check` for the same model, whose verdicts then stand on the first
+        screen. With two models, check B, with A as the baseline.
     top : int, default 12
         How many pictures to show at a time, at most 200.
     score : float, optional
@@ -234,9 +239,8 @@ def make_report(results: Sequence[DetectionScores], settings: PageSettings) -> R
     if findings:
         slots = markup.whole_set(explorer, names, analyses, listed)
     parts += [("scenes", chunk) for chunk in embedded.chunks]
-    html = markup.page(
-        explorer, names, settings.title, slots, parts, _left_out(explorer, embedded, folder)
-    )
+    left_out = _left_out(explorer, embedded, folder)
+    html = markup.page(explorer, names, settings.title, folder is not None, slots, parts, left_out)
     return Report(
         html=html, names=names, diagnoses=analyses.diagnoses, thresholds=analyses.thresholds,
         comparison=analyses.comparison, warnings=listed,

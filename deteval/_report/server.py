@@ -56,7 +56,7 @@ class Site:
     ) -> None:
         self._explorer, self._folders = explorer, folders
         self.token = secrets.token_hex(16)
-        self._page = markup.page(explorer, names, title).encode(errors="replace")
+        self._page = markup.page(explorer, names, title, bool(folders)).encode(errors="replace")
         self._picture = lru_cache(64)(self._read_picture)
         wording = option_wording.get()
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+from collections.abc import Sequence
 
 from deteval._analysis.intervals import Resampling
 from deteval._analysis.requirements.result import Check
@@ -11,6 +12,7 @@ from deteval._api.check import by_task, check_detector, check_tracker, required
 from deteval._api.result import DetectionResult
 from deteval._api.trackers import is_for_trackers_only
 from deteval._detection.pipeline import Options
+from deteval._detection.scores import DetectionScores
 from deteval._io.options import OPTIONS
 from deteval._utils.display import as_lines
 from deteval._utils.errors import InputError
@@ -77,30 +79,11 @@ def run(arguments: argparse.Namespace) -> int:
     inputs = [arguments.gt, *paths, arguments.slices, *option_files(arguments)]
     guard_outputs(arguments, inputs, markdown=VERDICTS, junit=JUNIT)
     of_detector, of_tracker = by_task(required(arguments.require))  # refused before any work
-    settings = Resampling(**resampling_keywords(arguments))
-    if of_detector and of_tracker and any(map(is_pipe, [arguments.gt, *paths])):
-        raise InputError("Detection and tracking each read the input. Give files, not pipes.")
     if not of_detector:
         note_unused(arguments, RULES_OF_DETECTION, "detectors")
     if not of_tracker:
         note_unused(arguments, ["sequences"], "trackers")
-    results, parts = [], []
-    if of_detector:
-        rules = None if is_for_trackers_only(arguments.protocol) else arguments.protocol
-        results = _evaluate(argparse.Namespace(**vars(arguments) | {"protocol": rules}), paths)
-        running = Options(
-            strict=arguments.strict, accept=arguments.accept, threads=arguments.threads
-        )
-        scoring = None, None, running
-        parts.append(
-            check_detector(of_detector, None, results, settings, arguments.slices, *scoring)
-        )
-    if of_tracker:
-        keywords = scoring_keywords(arguments) | {"sequences": arguments.sequences}
-        parts.append(
-            check_tracker(of_tracker, arguments.gt, paths, settings, arguments.protocol, keywords)
-        )
-    checked = Check._joined(parts)
+    checked, results = judge_models(arguments, paths)
     others = [arguments.gt, *paths, *named_paths(arguments), *filter(None, [arguments.slices])]
     for target, text in (
         (arguments.markdown, checked._markdown),
@@ -113,6 +96,34 @@ def run(arguments: argparse.Namespace) -> int:
         arguments.json, checked.to_dict, () if is_replaced else as_lines(checked._blocks())
     )
     return GATE_STATUS[checked.gate]
+
+
+def judge_models(
+    arguments: argparse.Namespace, paths: list[str], results: Sequence[DetectionScores] = ()
+) -> tuple[Check, Sequence[DetectionScores]]:
+    """Judge the first model, with any second as its baseline. Score them unless `results` do."""
+    of_detector, of_tracker = by_task(required(arguments.require))
+    settings = Resampling(**resampling_keywords(arguments))
+    if of_detector and of_tracker and any(map(is_pipe, [arguments.gt, *paths])):
+        raise InputError("Detection and tracking each read the input. Give files, not pipes.")
+    parts = []
+    if of_detector:
+        rules = None if is_for_trackers_only(arguments.protocol) else arguments.protocol
+        of_detection = argparse.Namespace(**vars(arguments) | {"protocol": rules})
+        results = results or _evaluate(of_detection, paths)
+        running = Options(
+            strict=arguments.strict, accept=arguments.accept, threads=arguments.threads
+        )
+        scoring = None, None, running
+        parts.append(
+            check_detector(of_detector, None, results, settings, arguments.slices, *scoring)
+        )
+    if of_tracker:
+        keywords = scoring_keywords(arguments) | {"sequences": arguments.sequences}
+        parts.append(
+            check_tracker(of_tracker, arguments.gt, paths, settings, arguments.protocol, keywords)
+        )
+    return Check._joined(parts), results
 
 
 def _evaluate(arguments: argparse.Namespace, paths: list[str]) -> list[DetectionResult]:

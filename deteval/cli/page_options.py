@@ -3,13 +3,19 @@
 from __future__ import annotations
 
 import argparse
+from collections.abc import Sequence
+from dataclasses import replace
 
+from deteval._detection.scores import DetectionScores
 from deteval._report.analyses import PageSettings
+from deteval._utils.errors import InputError
 from deteval._utils.files import is_saved_result
+from deteval.cli.check import judge_models
 from deteval.cli.inputs import add_inputs, require_saved
 from deteval.cli.models import named_paths
 from deteval.cli.options import add_operating_score, add_scoring_options
 from deteval.cli.resampling import add_resampling_options, resampling_keywords
+from deteval.cli.terminal import print_message
 from deteval.cli.trackers import add_sequences_option
 
 
@@ -17,9 +23,7 @@ def add_page_options(parser: argparse.ArgumentParser) -> None:
     add_inputs(parser)
     parser.add_argument("dt2", metavar="DT2", nargs="?", help="the detections of a second model")
     page = parser.add_argument_group("page", "With --images, shapes are drawn on the pictures.")
-    page.add_argument(
-        "--title", metavar="TEXT", help="the page's title; default: the models' names"
-    )
+    page.add_argument("--title", metavar="TEXT", help="the page's title")
     page.add_argument(
         "--names", nargs="+", metavar="NAME", help="the models' names; default: their file names"
     )
@@ -46,6 +50,7 @@ def add_page_options(parser: argparse.ArgumentParser) -> None:
     analysis.add_argument(
         "--by-bound", action="store_true", help="the lower confidence bound must reach P or R"
     )
+    parser.set_defaults(require=None)  # only the settings state requirements
     add_sequences_option(parser)
     add_resampling_options(parser)
     add_scoring_options(parser, has_score=True)
@@ -65,3 +70,23 @@ def page_settings(arguments: argparse.Namespace) -> PageSettings:
     return PageSettings.from_keywords(
         {name: flag for name, flag in flags.items() if flag is not None}
     )
+
+
+def with_verdicts(
+    arguments: argparse.Namespace,
+    paths: Sequence[str],
+    results: Sequence[DetectionScores],
+    settings: PageSettings,
+) -> PageSettings:
+    """Add what `deteval check` says of the last model, with any first as its baseline."""
+    if not arguments.require:
+        return settings
+    # A tracker's page may hold fewer boxes than `check` scores.
+    scored = () if any(settings.trackers) else results[::-1]
+    try:
+        return replace(settings, check=judge_models(arguments, [*paths][::-1], scored)[0])
+    except InputError as error:  # the settings may be meant for other runs than this one
+        if settings.strict:
+            raise
+        print_message("note", f"The page leaves out the requirements. {error}")
+        return settings

@@ -12,7 +12,7 @@ from deteval._utils.files import extension_of
 from deteval._utils.outputs import REPORT
 from deteval.cli.options import option_files
 from deteval.cli.output import add_json_and_overwrite, emit, guard_outputs, write_output
-from deteval.cli.page_options import add_page_options, model_paths, page_settings
+from deteval.cli.page_options import add_page_options, model_paths, page_settings, with_verdicts
 from deteval.cli.page_tracks import evaluate_for_page
 
 EXAMPLES = """\
@@ -46,7 +46,8 @@ def run(arguments: argparse.Namespace) -> int:
     if extension_of(arguments.output) in (*IMAGE_EXTENSIONS, "pdf", ""):
         raise InputError(f"The report is a web page: end its name, {arguments.output}, in .html.")
     settings = page_settings(arguments)
-    report = make_report(*evaluate_for_page(arguments, paths, settings))
+    results, settings = evaluate_for_page(arguments, paths, settings)
+    report = make_report(results, with_verdicts(arguments, paths, results, settings))
     emit(arguments.output, report.html)
     written = f"Wrote {arguments.output} ({len(report.html) / 1e6:.2f} MB)."
     if settings.images is None:

@@ -11,7 +11,7 @@ from deteval._report.explorer.data import Explorer
 from deteval._utils import parallel
 from deteval._utils.extras import import_extra
 from deteval.cli.output import emit
-from deteval.cli.page_options import add_page_options, model_paths, page_settings
+from deteval.cli.page_options import add_page_options, model_paths, page_settings, with_verdicts
 from deteval.cli.page_tracks import evaluate_for_page
 from deteval.cli.terminal import print_message
 
@@ -54,6 +54,7 @@ def run(arguments: argparse.Namespace) -> int:
     with server.listen(arguments.host, arguments.port) as listener:
         hosts = server.host_names(listener, arguments.host, arguments.allow_host)
         results, settings = evaluate_for_page(arguments, paths, settings)
+        settings = with_verdicts(arguments, paths, results, settings)
         names = model_names(results, arguments.names)
         known = filter(os.path.isdir, results[0].matches.truth.metadata.image_folders)
         with parallel.using(arguments.threads):

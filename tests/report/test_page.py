@@ -41,7 +41,7 @@ def test_the_command_writes_what_the_other_commands_say(cli, demo, tmp_path):
     assert first["diagnose"] == cli("diagnose", *demo, "--score", cut, "--json", "-").json
     assert first["thresholds"] == cli("thresholds", *demo, "--precision", 0.9, "--json", "-").json
     html = page.read_text("utf-8")
-    assert "<title>dt_b.json against dt.json</title>" in html
+    assert "<title>Comparison of two detectors on 60 images</title>" in html
     assert not re.search(r'(src|href)="(?!#|data:)|url\(|@import', html)
 
 
@@ -87,7 +87,7 @@ def test_a_nil_change_has_no_sign():
     )
     report = deteval.write_report(None, *(deteval.evaluate(truth, dt, "voc12") for dt in (a, b)))
     assert report.comparison.delta == pytest.approx(-1 / 3000)
-    assert row_of(report, "comparison", "mmAP")[0] == "0.000"
+    assert row_of(report, "comparison", "mmAP")[2] == "0.000"
 
 
 @pytest.mark.slow

@@ -65,7 +65,7 @@ def test_the_address_holds_the_selection(visit, address):
     tab.page.fill("#score", "0,3")
     chosen = tab.press("Enter").kinds()
     scope = "Model A · car · IoU 0.75 · scores from 0.3"
-    assert (tab.text("#gallery-title"), tab.text("#figures-scope .scope").lower()) == (
+    assert (tab.text("#gallery-title"), tab.text("#class-scope").lower()) == (
         "False alarms",
         scope.lower(),
     )

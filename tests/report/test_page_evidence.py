@@ -1,11 +1,9 @@
 """What the page says is true, and a card shows the evidence that put it in its list."""
 
 import json
-import re
 
 import numpy as np
 import pytest
-from support.detectors import simulate
 from support.pages import viewing
 
 import deteval
@@ -13,7 +11,6 @@ import deteval
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::deteval.InputWarning")]
 CAT, DOG = 1, 2
 BOX = [100, 100, 100, 100]
-A4_WIDTH = 703  # in pixels, without the margins
 
 
 def label(category, box=BOX, image=1, **more):
@@ -144,10 +141,12 @@ def test_two_models_share_one_threshold_and_the_verdict_says_what_got_worse(repo
     for model in "AB":
         tab.select(model=model)
         rates = f"precision {tab.figure('precision'):.3f} and recall {tab.figure('recall'):.3f}"
-        assert f"Scores of {score} or more give {rates}" in tab.text("#advice")
+        assert (
+            f"Scores of {score} or more give {rates}" in tab.texts(".diagnosis")["AB".index(model)]
+        )
     cars = deteval.diagnose(deteval.evaluate(*demo), score=float(score)).per_class()[1]
-    loss = f"B finds 0 of the {cars['objects']} objects of car, and A finds {cars['tp']}."
-    assert loss in tab.text("#advice > .advice")
+    loss = f"car: B finds 0 of {cars['objects']}, and A finds {cars['tp']}"
+    assert loss == tab.text("#worse li")
 
 
 def test_background_is_only_a_type_of_false_alarm(report_on):
@@ -164,7 +163,7 @@ def test_the_advice_links_to_the_detections_that_it_counts(report_on):
     tab = report_on(among_hits([label(CAT), label(CAT, image=4)], alarms + duplicate))
     score = tab.page.input_value("#score")
     assert "under 3 confident detections" in tab.text("#advice")
-    tab.click("text=Show these detections")
+    tab.click("#first >> text=confident detections")
     assert tab.texts(".card .file") == ["1.jpg", "2.jpg", "3.jpg"]
     assert tab.texts(".card .words b") == ["Label: mislabelled?", *["Label: missing?"] * 2]
     assert tab.page.input_value("#score") == score
@@ -204,23 +203,7 @@ def test_view_names_flags(visit, tmp_path):
     with viewing(*words) as (address, _):
         tab = visit(address)
         tab.page.wait_for_selector("#advice .warnings")
-        for part in ("#advice .warnings", "#advice .lead"):
+        tab.click("#advice .warnings summary")
+        for part in ("#advice .warnings", "#first"):
             assert "--max-dets" in tab.text(part)
         assert "max_dets=" not in tab.text("#advice")
-
-
-def test_every_column_is_printed(report_on, tmp_path):
-    from pypdf import PdfReader
-
-    result = simulate(images=200, classes=40).evaluate()
-    tab = report_on(result, result)
-    tab.page.set_viewport_size({"width": A4_WIDTH, "height": 1000})
-    tab.page.emulate_media(media="print")
-    script = "(all) => all.map((table) => table.getBoundingClientRect().right)"
-    assert max(tab.page.eval_on_selector_all("table", script)) <= A4_WIDTH
-    heads = tab.page.locator("thead th:visible").all_text_contents()
-    tab.page.pdf(path=tmp_path / "page.pdf", format="A4")
-    printed = "".join(sheet.extract_text() for sheet in PdfReader(tmp_path / "page.pdf").pages)
-    assert {"Misses", "B lost", "no match"} <= set(heads)
-    printed = re.sub(r"\s", "", printed)
-    assert [head for head in heads if head.replace(" ", "") not in printed] == []

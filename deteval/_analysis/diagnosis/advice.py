@@ -64,6 +64,16 @@ class AtScore(NamedTuple):
     false_negatives: NDArray[np.int8]  # NONE for an object that a lower score would find
 
 
+class Gap(NamedTuple):
+    """The worst and the best slice of one field, with their values of a measure."""
+
+    measure: str
+    worst: Slice
+    least: float
+    best: Slice
+    most: float
+
+
 def costly_types(errors: Errors) -> list[str]:
     """Return the types of error that have a notable cost, from the costliest."""
     notable = (name for name in NAMES if errors.costs[name] >= _SMALL_COST)
@@ -91,9 +101,9 @@ def on_cap(errors: Errors, iou: float) -> Iterator[str]:
     """Count the objects that the cap on detections loses, which the detector has not missed."""
     if errors.past_cap:
         yield (
-            f"Detections past the limit would find {pluralize(errors.past_cap, 'more object')}, and "
-            f"add {errors.past_cap_cost:.3f} to mAP@{iou:g}. That is the protocol's doing and no "
-            + str(suggest("error of the detector: to score them, raise {}.", "max_dets"))
+            f"Detections past the limit would find {pluralize(errors.past_cap, 'more object')}, "
+            f"and add {errors.past_cap_cost:.3f} to mAP@{iou:g}. That is the protocol's doing and "
+            + str(suggest("no error of the detector: to score them, raise {}.", "max_dets"))
         )
 
 
@@ -169,24 +179,30 @@ def on_classes(errors: Errors, iou: float, by_class: Counts, names: Sequence[str
         )
 
 
-def on_slices(slices: Sequence[Slice]) -> Iterator[str]:
-    """Name the worst and the best slice of up to three fields, if they differ notably."""
+def weakest_slices(slices: Sequence[Slice]) -> Iterator[Gap]:
+    """Yield the worst and the best slice of up to three fields, if they differ notably."""
     by_field: dict[str, list[Slice]] = {}
     for group in slices:
         if group.n_objects >= _FEW_OBJECTS and group.value is not None:
             by_field.setdefault(group.by, []).append(group)
-    for by, groups in list(by_field.items())[:3]:
+    for groups in list(by_field.values())[:3]:
         # Groups of objects can share their false positives, so a smaller one has the lower AP.
         name = "mAP" if groups[0].of == "images" else "recall"
         values = [group.map if name == "mAP" else float(group.kept.recall[0]) for group in groups]
         ranked = sorted(zip(values, groups, strict=True), key=lambda pair: pair[0])
-        (least, low), (most, high) = ranked[0], ranked[-1]
+        (least, worst), (most, best) = ranked[0], ranked[-1]
         if most - least >= _NOTABLE_GAP:
-            yield (
-                f"By {short_repr(by)}, {name} is lowest for {short_repr(low.value)} ({least:.3f}, "
-                f"on {pluralize(low.n_objects, 'object')}) and highest for "
-                f"{short_repr(high.value)} ({most:.3f})."
-            )
+            yield Gap(name, worst, least, best, most)
+
+
+def on_slices(slices: Sequence[Slice]) -> Iterator[str]:
+    """Name the slices that differ notably."""
+    for name, worst, least, best, most in weakest_slices(slices):
+        yield (
+            f"By {short_repr(worst.by)}, {name} is lowest for {short_repr(worst.value)} "
+            f"({least:.3f}, on {pluralize(worst.n_objects, 'object')}) and highest for "
+            f"{short_repr(best.value)} ({most:.3f})."
+        )
 
 
 def on_labels(label_errors: LabelErrors) -> Iterator[str]:

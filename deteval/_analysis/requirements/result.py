@@ -100,6 +100,10 @@ class Check(Result):
         yield from self._method()
         yield from self.notes
 
+    def _table(self, shorten: Callable[[str], str]) -> list[list[str]]:
+        """Return the header and the rows of a page's table, without folders in the reasons."""
+        return _rows([_cells(one) | {"why": shorten(one.reason)} for one in self.requirements])
+
     def _method(self) -> Iterator[str]:
         if settings := self.resampling:
             yield (

@@ -13,6 +13,7 @@ import { showFigures, showKinds } from "deteval/overview.js";
 import { setUpReview, showReview } from "deteval/review.js";
 import { addressOf, CLOSED, changed, parse } from "deteval/selection.js";
 import { openSource } from "deteval/source.js";
+import { setUpSummary } from "deteval/summary.js";
 import { showClasses, showGroups } from "deteval/tables.js";
 import { Verdicts } from "deteval/verdicts.js";
 import { showVideo } from "deteval/video.js";
@@ -159,6 +160,7 @@ async function start() {
   const top = history.state?.top; // of the page before it was reloaded
   const page = new Page(data, source);
   document.body.classList.add("live");
+  setUpSummary(data, source);
   const layers = source.part("layers");
   if (source.isServed) page.follow();
   (await layers).forEach((each, at) => {

@@ -1,61 +1,28 @@
 // The headline figures of the selection, and its counts by kind.
 
 import { sum } from "deteval/counts.js";
-import { byId, fill, html, name } from "deteval/dom.js";
+import { byId, fill, html } from "deteval/dom.js";
 import { amount, counted, fraction, letter } from "deteval/format.js";
 import { kindsOf } from "deteval/kinds.js";
 import { ofSuspects } from "deteval/listing.js";
 import { link } from "deteval/selection.js";
 
 export function showFigures(view) {
-  const { data, selection } = view;
-  const totals = view.totals();
-  const figure = (id, title, value, note) =>
-    html(
-      "div",
-      {},
-      html("dt", {}, title),
-      html("dd", { id, "data-value": value }, value === null ? "…" : fraction(value)),
-      html("dd", { class: "note" }, note),
-    );
-  const [mmap, map] = [
-    view.hasLayers ? view.mean(view.classAp()) : null,
-    view.mean(view.scored().ap),
-  ];
-  const hits = link(view, { kind: "hits" }, {}, amount(totals.hits));
+  const { precision, recall } = view.totals();
+  const mmap = view.hasLayers ? view.mean(view.classAp()) : null;
+  const figures = { precision, recall, map: view.mean(view.scored().ap), mmap };
+  for (const [id, value] of Object.entries(figures)) {
+    byId(id).dataset.value = value;
+    fill(byId(id), value === null ? "…" : fraction(value));
+  }
+  fill(byId("map-iou"), String(view.iou));
+  const { pastLimitCount } = view.data.models[view.selection.model];
   fill(
-    byId("figures"),
-    figure(
-      "mmap",
-      "mmAP",
-      mmap,
-      `${counted(data.ious.length, `${data.overlapName} threshold`)}, any score`,
-    ),
-    figure("map", `mAP@${view.iou}`, map, "any score"),
-    figure("precision", "Precision", totals.precision, [
-      hits,
-      " of ",
-      counted(totals.hits + totals.alarms, "detection"),
-    ]),
-    figure("recall", "Recall", totals.recall, [
-      hits.cloneNode(true),
-      " of ",
-      counted(totals.objects, "object"),
-    ]),
-  );
-  const { score, pastLimitCount } = data.models[selection.model];
-  const whose = data.models.length > 1 ? ` for ${letter(selection.model)}` : "";
-  const offer = score !== selection.score && [
-    `The working threshold${whose} is `,
-    link(view, { score }, {}, String(score)),
-    ".",
-  ];
-  const limit =
+    byId("figures-scope"),
     pastLimitCount > 0 &&
-    ` These figures leave out ${counted(pastLimitCount, "detection")} past the protocol’s limit. ` +
-      "The threshold, and the precision and recall of the advice, count all.";
-  const scope = html("span", { class: "scope" }, name(view.describe()));
-  fill(byId("figures-scope"), scope, offer, limit);
+      `From here on, the counts leave out ${counted(pastLimitCount, "detection")} past the ` +
+        "protocol’s limit. The summary above, and its threshold, count all.",
+  );
 }
 
 export function showKinds(view) {

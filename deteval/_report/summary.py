@@ -1,0 +1,130 @@
+"""What the first screen says: how good a model is, where it is weak, and what to do first."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from deteval._analysis.comparison.result import Comparison
+from deteval._analysis.diagnosis.advice import costly_types, weak_classes, weakest_slices
+from deteval._analysis.diagnosis.error_types import ErrorType
+from deteval._analysis.diagnosis.groups import size_groups
+from deteval._analysis.diagnosis.result import Diagnosis
+from deteval._analysis.diagnosis.slices import Slice, score_slices
+from deteval._analysis.ranked_matches import MatchesAtIou
+from deteval._data import Id
+
+_FEW_HITS = 5  # a class with fewer may lose half of them by chance
+
+
+class Totals(NamedTuple):
+    """The hits, false alarms and misses of one class or of all, at the page's threshold."""
+
+    hits: float
+    alarms: float
+    misses: float
+
+    @property
+    def objects(self) -> float:
+        return self.hits + self.misses
+
+
+class Regression(NamedTuple):
+    """One way in which a class is worse under model B: its "hits", its "alarms" or its "AP"."""
+
+    class_id: Id
+    measure: str
+    a: float
+    b: float
+    objects: float
+
+
+class Remedy(NamedTuple):
+    """The costliest type of error, the mAP that it costs, and its number at the threshold."""
+
+    type: str
+    cost: float
+    alarms: int
+    misses: int
+
+
+@dataclass(frozen=True, eq=False)
+class Summary:
+    """One model's diagnosis, reduced to what a reader needs first."""
+
+    diagnosis: Diagnosis
+    sizes: tuple[Slice, ...]
+
+    @classmethod
+    def of(cls, diagnosis: Diagnosis, matched: MatchesAtIou, deployed: MatchesAtIou) -> Summary:
+        """Score the sizes too, from the matches with and without the limit on detections."""
+        sizes, counts = size_groups(matched.table), (diagnosis.by_image, diagnosis.score)
+        return cls(diagnosis, score_slices(diagnosis.result, matched, deployed, sizes, *counts))
+
+    @property
+    def totals(self) -> Totals:
+        counts = self.diagnosis.overall
+        return Totals(float(counts.tp[0]), float(counts.fp[0]), float(counts.fn[0]))
+
+    @property
+    def by_class(self) -> dict[Id, Totals]:
+        counts = self.diagnosis.by_class
+        columns = (column.tolist() for column in (counts.tp, counts.fp, counts.fn))
+        return dict(zip(self.diagnosis.result.classes.ids, map(Totals, *columns), strict=True))
+
+    @property
+    def weak_classes(self) -> list[tuple[Id, Totals]]:
+        """The classes whose AP is below the mean, in the order of the terminal's advice."""
+        rows = list(self.by_class.items())
+        return [rows[at] for at in weak_classes(self.diagnosis.errors, self.diagnosis.by_class)]
+
+    @property
+    def weak_groups(self) -> list[Slice]:
+        """The worst group of each field that the user slices by, and then the worst size."""
+        slices = self.diagnosis.slices
+        sizes = () if any(group.by == "size" for group in slices) else self.sizes
+        return [gap.worst for gap in weakest_slices([*slices, *sizes])]
+
+    @property
+    def remedy(self) -> Remedy | None:
+        errors, kept = self.diagnosis.errors, self.diagnosis._kept
+        if not (costly := costly_types(errors)):
+            return None
+        kind = ErrorType[costly[0].upper()]
+        counts = (
+            int((types == kind).sum()) for types in (kept.false_positives, kept.false_negatives)
+        )
+        return Remedy(costly[0], errors.costs[costly[0]], *counts)
+
+
+def regressions(a: Summary, b: Summary, comparison: Comparison) -> list[Regression]:
+    """List the worst change of each class that got worse.
+
+    Classes that lose half of their hits come first, then those whose AP fell beyond doubt, and then
+    the others, by the number of their new errors.
+    """
+    worst: dict[Id, Regression] = {}
+    for _, regression in sorted(_ranked_changes(a, b, comparison), key=lambda pair: pair[0]):
+        worst.setdefault(regression.class_id, regression)
+    return list(worst.values())
+
+
+def _ranked_changes(
+    a: Summary, b: Summary, comparison: Comparison
+) -> Iterator[tuple[tuple[Any, ...], Regression]]:
+    """Yield each change for the worse, after the key that it is sorted by."""
+    before, after, nothing = a.by_class, b.by_class, Totals(0, 0, 0)
+    for key in {**before, **after}:
+        old, new = before.get(key, nothing), after.get(key, nothing)
+        if new.hits < old.hits:
+            rank = 0 if old.hits >= max(_FEW_HITS, 2 * new.hits) else 2
+            yield (
+                (rank, new.hits - old.hits),
+                Regression(key, "hits", old.hits, new.hits, old.objects),
+            )
+        if new.alarms > old.alarms:
+            change = Regression(key, "alarms", old.alarms, new.alarms, old.objects)
+            yield (2, old.alarms - new.alarms), change
+    for row in comparison.worse_classes:
+        yield (1, row.ap.delta), Regression(row.id, "AP", row.ap.a, row.ap.b, row.objects)
