@@ -21,25 +21,26 @@ from deteval._detection.checks.ground_truth import finds_id_zero
 from deteval._detection.matching.matcher import match_joined
 from deteval._detection.matching.table import MatchTable
 from deteval._detection.validation import validate
-from deteval._io.formats.coco import _scan
+from deteval._io.formats.coco import _dicts, _scan
+from deteval._io.formats.coco.records import NUMPY_FLOATS
+from deteval._io.formats.coco.shapes import Columns
 from deteval._utils.arrays import BoolArray, FloatArray, is_missing
 from deteval._utils.errors import Finding
 from deteval._utils.text import pluralize
 from deteval.compat._geometries import (
     BOXES,
+    DOUBLES,
     GEOMETRIES,
     KEYPOINTS,
     MASKS,
-    NUMBERS,
     BoxReader,
+    ColumnKinds,
     Fields,
-    column_of,
-    ids_of,
+    box_column,
+    columns_of,
     measure_masks,
-    position_by_id,
-    positions_of,
+    positions_in,
     python_ints,
-    result_columns,
 )
 from deteval.compat._lazy_annotations import LazyAnnotations
 from deteval.compat._reference import fall_back_on_error, is_inherited, require
@@ -49,7 +50,7 @@ from deteval.protocols import Protocol
 
 Kind = TypeVar("Kind", GroundTruth, Detections)
 
-_FLAG_TYPES = {*NUMBERS, bool, np.bool_, np.uint8}
+_FLAG_TYPES = {*NUMPY_FLOATS, bool, np.bool_, np.uint8}
 
 
 class ParamAxes(NamedTuple):
@@ -230,31 +231,44 @@ def _from_columns(
     fields: Fields = {"boxes": boxes, "stated_area": lazy.area, "shapes": scanned.shapes(geometry)}
     for name, key, listed in _id_columns(params):
         distinct, index = scanned.ids(key)
-        positions = map(position_by_id(listed).get, distinct, repeat(-1))
-        fields[name] = np.fromiter(positions, np.int32, len(distinct)).take(index)
+        fields[name] = positions_in(listed, distinct).take(index)
     if not is_truth:
         return fields | {"ids": np.arange(1, len(lazy.area) + 1), "score": columns["score"]}
     ids, flags = columns["id"], columns["flags"]
     require(not is_missing(lazy.area).any(), "an annotation has no area")
     require(np.diff(np.sort(ids)).all(), "annotations share an id")
     require(np.isfinite(boxes).all(), "a bbox is not finite")
-    require(lazy.all_have_iscrowd, "an annotation has no iscrowd")
+    require((flags & _scan.HAS_CROWD).all(), "an annotation has no iscrowd")
     return fields | {"ids": ids} | _flags(flags & _scan.CROWD != 0, flags & _scan.IGNORE != 0)
 
 
 def _from_dicts(annotations: list[Any], is_truth: bool, params: Any, geometry: BoxReader) -> Fields:
-    fields = geometry.from_dicts(annotations, is_truth, params)
-    fields["ids"] = ids_of(annotations)
-    fields["stated_area"] = column_of(annotations, "area", {*NUMBERS, np.uint32})
-    for name, key, listed in _id_columns(params):
-        fields[name] = positions_of(annotations, key, listed)
+    kinds = geometry.dict_columns(is_truth)
+    kinds |= {"id": _dicts.Integers(), "area": _dicts.Numbers({*NUMPY_FLOATS, np.uint32})}
+    if is_truth:
+        kinds["iscrowd"] = _dicts.Numbers(_FLAG_TYPES)
+    fields, columns = _copied(annotations, kinds, is_truth, params)
+    fields |= {"ids": columns["id"], "stated_area": columns["area"]}
+    fields["shapes"] = geometry.shapes(columns)
     if not is_truth:
-        return fields | {"score": column_of(annotations, "score", NUMBERS)}
-    crowd = column_of(annotations, "iscrowd", _FLAG_TYPES)
+        return fields
+    crowd = columns["iscrowd"]
     require(((crowd == 0) | (crowd == 1)).all(), "an iscrowd is neither 0 nor 1")
     # With `_ignore` present, `ignore` was written by an earlier run of pycocotools, not the user.
     ignore = [bool(record.get("ignore")) and "_ignore" not in record for record in annotations]
     return fields | _flags(crowd == 1, np.array(ignore, bool))
+
+
+def _copied(
+    records: list[Any], kinds: ColumnKinds, is_truth: bool, params: Any
+) -> tuple[Fields, Columns]:
+    """Return the images, classes, boxes and scores of records, and the columns of `kinds`."""
+    scores: ColumnKinds = {} if is_truth else {"score": _dicts.Numbers(NUMPY_FLOATS)}
+    listed = {key: ids for _, key, ids in _id_columns(params)}
+    columns = columns_of(records, kinds | scores, listed)
+    fields = {name: columns[key] for name, key, _ in _id_columns(params)}
+    fields["boxes"] = columns["bbox"] if "bbox" in kinds else np.zeros((len(records), 4))
+    return fields | {key: columns[key] for key in scores}, columns
 
 
 def _flags(crowd: BoolArray, ignore: BoolArray) -> Fields:
@@ -269,17 +283,20 @@ def _id_columns(params: Any) -> list[tuple[str, str, Sequence[Any]]]:
 def _from_list(records: list[Any], is_truth: bool, params: Any, geometry: BoxReader) -> Fields:
     """Read results that `loadRes` has not completed yet, with the ids and areas it would add."""
     require(not is_truth, "results are given as ground truth")
-    first = records[0]
-    fields = result_columns(records, params, with_boxes="bbox" in first)
-    shaped = {} if geometry is BOXES else geometry.from_dicts(records, False, params)
+    first, kinds = records[0], geometry.dict_columns(is_truth)
+    is_sized_by_mask = "bbox" not in first and "segmentation" in first
     if "bbox" in first:
-        with np.errstate(invalid="ignore", over="ignore"):
-            area = box_areas(fields["boxes"])
-    elif "segmentation" in first:
+        kinds |= box_column(DOUBLES)  # their precision would be that of the area
+    elif is_sized_by_mask:
         require(geometry is not BOXES, "boxes are scored, and the first result has none")
-        masks = shaped if geometry is MASKS else MASKS.from_dicts(records, False, params)
-        area = measure_masks(masks["shapes"])[0]
+        kinds |= MASKS.dict_columns(is_truth)
     else:
         require(geometry is KEYPOINTS, "the results have only keypoints")
-        area = box_areas(shaped["shapes"].bounds())
-    return fields | shaped | {"stated_area": area, "ids": np.arange(1, len(records) + 1)}
+    fields, columns = _copied(records, kinds, is_truth, params)
+    shapes = geometry.shapes(columns)
+    if is_sized_by_mask:
+        area = measure_masks(shapes if geometry is MASKS else MASKS.shapes(columns))[0]
+    else:
+        with np.errstate(invalid="ignore", over="ignore"):
+            area = box_areas(fields["boxes"] if "bbox" in first or not shapes else shapes.bounds())
+    return fields | {"shapes": shapes, "stated_area": area, "ids": np.arange(1, len(records) + 1)}

@@ -1,17 +1,13 @@
-"""The annotations of a file, kept as bytes and as columns until their dicts are needed.
+"""The annotations of a file, kept as columns and as a copy of the file until dicts are needed.
 
-The bytes are kept because the file may be deleted or rewritten by then, and because the geometry
-to score is not yet known when the file is opened.
+The copy is kept because the file may be deleted or rewritten by then, and because the geometry to
+score is not yet known when the file is opened.
 """
 
 from __future__ import annotations
 
-import json
-import locale
-import os
-import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -21,72 +17,26 @@ from deteval._data.shapes.base import Shapes
 from deteval._io.formats.coco import _scan
 from deteval._io.formats.coco.records import LOWEST_PLAIN_ID, Records, from_buffers
 from deteval._io.formats.coco.scanning import JsonText, scan_records
-from deteval._utils import parallel
 from deteval._utils.arrays import FloatArray, IndexArray, is_missing
-from deteval._utils.blocks import PADDING
+from deteval.compat._file_copies import CopiedText, copying
 from deteval.compat._geometries import KEYPOINTS, MASKS, BoxReader, measure_masks
-from deteval.compat._reference import FallbackRequired, require
-
-_SPACE = re.compile(rb"[ \t\r\n]*")
-_ANNOTATIONS = re.compile(rb'"annotations"[ \t\r\n]*:[ \t\r\n]*(\[)[ \t\r\n]*(?=\{)')
-_RESULTS = re.compile(rb"[ \t\r\n]*(\[)[ \t\r\n]*(?=\{)")
-_BYTES_PER_READ = 1 << 23
-_BYTES_PER_SEARCH = 1 << 16
-_NULL_CROWD = re.compile(rb'"iscrowd"\s*:\s*null')
-
-
-class _FileInMemory(JsonText):
-    """The bytes of a JSON file, read in parallel."""
-
-    def __init__(self, path: Any) -> None:
-        require(isinstance(path, str | os.PathLike) and os.path.isfile(path), "not a plain file")
-        self.name = os.fspath(path)
-        self.size = os.path.getsize(path)
-        self._bytes = np.empty(self.size, np.uint8)  # NumPy uses huge pages, which fill faster
-
-        def fill(span: tuple[int, int]) -> None:
-            with open(path, "rb") as file:
-                file.seek(span[0])
-                count = file.readinto(self.content[slice(*span)])
-            require(count == span[1] - span[0], f"{self.name} changed while it was read")
-
-        parallel.map_all(fill, parallel.chunks(self.size, _BYTES_PER_READ))
-
-    @property
-    def content(self) -> memoryview:
-        return self._bytes.data
-
-    def window(self, start: int, length: int) -> memoryview:
-        return memoryview(b"".join([self.content[start : start + length], bytes(PADDING)]))
-
-    def record(self, start: int) -> dict[str, Any]:
-        return _parse(self.content[start : self.value_end(start)])
-
-    def records(self, first: int, fields: int) -> tuple[Records, int]:
-        """Scan an array from the record at byte `first`. Return its records and where it ends."""
-        buffers, end = scan_records(self, first, fields, lines=False)
-        return from_buffers(buffers.contents(), buffers.spelled), end
+from deteval.compat._reference import require
 
 
 @dataclass(eq=False)
 class ScannedArray:
     """A JSON array of records, and the columns that the scanner read from it."""
 
-    text: _FileInMemory
+    text: CopiedText
     first: int  # the byte at which the first record starts
-    span: slice  # the bytes of the array, with its brackets
+    span: tuple[int, int]  # the bytes of the array, with its brackets
     fields: int  # the scanner's flags for the fields that were read
     records: Records
     _shapes: dict[int, Shapes | None] = field(default_factory=dict)
     _ids: dict[str, tuple[list[Id], IndexArray]] = field(default_factory=dict)
 
-    @classmethod
-    def at(cls, text: _FileInMemory, opening: re.Match[bytes], fields: int) -> ScannedArray:
-        records, end = text.records(opening.end(), fields)
-        return cls(text, opening.end(), slice(opening.start(1), end), fields, records)
-
     def objects(self) -> list[dict[str, Any]]:
-        return _parse(self.text.content[self.span])
+        return self.text.decode(*self.span)
 
     def ids(self, key: str) -> tuple[list[Id], IndexArray]:
         """Return the distinct ids of a column, and each row's index among them."""
@@ -102,15 +52,9 @@ class ScannedArray:
         if needed not in self._shapes:
             records = self.records
             if needed & ~self.fields:
-                records, _ = self.text.records(self.first, self.fields | needed)
-            self._shapes[needed] = geometry.from_columns(records.columns, self.count)
+                records, _ = _scanned(self.text, self.first, self.fields | needed)
+            self._shapes[needed] = geometry.shapes(records.columns)
         return self._shapes[needed]
-
-    def count(self, word: bytes) -> int:
-        """Count a string in the array's text, copying only one small block at a time."""
-        content, length = self.text.content[self.span], _BYTES_PER_SEARCH + len(word) - 1
-        starts = range(0, len(content), _BYTES_PER_SEARCH)
-        return sum(bytes(content[start : start + length]).count(word) for start in starts)
 
 
 @dataclass(eq=False)
@@ -122,34 +66,57 @@ class LazyAnnotations:
     area: FloatArray
     are_results: bool
 
-    @cached_property
-    def all_have_iscrowd(self) -> bool:
-        """Whether every record has `iscrowd`. The scanner reads a missing or null one as 0."""
-        if self.scanned.count(b'"iscrowd"') != len(self.area):
-            return False
-        return not (self.scanned.count(b"null") and _NULL_CROWD.search(self.scanned.text.content))
+
+def _scanned(text: JsonText, first: int, fields: int) -> tuple[Records, int]:
+    """Scan an array from the record at byte `first`. Return its records and where it ends."""
+    buffers, end = scan_records(text, first, fields | _scan.AS_PYCOCOTOOLS, lines=False)
+    return from_buffers(buffers.contents(), buffers.spelled), end
+
+
+def _scan_array(
+    text: JsonText, copy: CopiedText, start: int, fields_of: Callable[[dict[str, Any]], int]
+) -> ScannedArray:
+    """Scan the array at byte `start`, for the fields that its first record calls for."""
+    first, token = text.next_token(start + 1)
+    require(text.read(start, start + 1) + token == b"[{", f"{text.name} has no list of records")
+    fields = fields_of(text.decode(first, text.value_end(first)))
+    records, end = _scanned(text, first, fields)
+    return ScannedArray(copy, first, (start, end), fields, records)
+
+
+def _annotation_fields(first: dict[str, Any]) -> int:
+    # A file with keypoints is usually scored on them, so they are read at once. Segmentations
+    # are read only on demand: most files with boxes have them, and they are slow to convert.
+    return _scan.ANNOTATION | (_scan.KEYPOINTS if "keypoints" in first else 0)
+
+
+def _result_fields(first: dict[str, Any]) -> int:
+    require("caption" not in first, "the results are captions")
+    masks = _scan.SEGMENTATION if "segmentation" in first else 0
+    return _scan.SCORE | masks | (_scan.KEYPOINTS if "keypoints" in first else 0)
 
 
 def scan_data_set(path: Any) -> tuple[dict[str, Any], LazyAnnotations]:
     """Return a data set with an empty list of annotations, and its scanned annotations."""
-    text = _FileInMemory(path)
-    opening = _ANNOTATIONS.search(text.content)
-    if opening is None:
-        raise FallbackRequired(f"{text.name} has no annotations")
-    # A file with keypoints is usually scored on them, so they are read at once. Segmentations
-    # are read only on demand: most files with boxes have them, and they are slow to convert.
-    has_pose = "keypoints" in text.record(opening.end())
-    scanned = ScannedArray.at(text, opening, _scan.ANNOTATION | has_pose * _scan.KEYPOINTS)
-    # The key may have been found inside a nested value. To rule that out, replace the array with
-    # a random marker, and check that the marker is parsed as the top-level value.
-    marker = os.urandom(16).hex()
-    before, after = text.content[: scanned.span.start], text.content[scanned.span.stop :]
-    dataset = _parse(b"".join([before, json.dumps(marker).encode(), after]))
-    require(dataset["annotations"] == marker, f"{text.name} has several lists of annotations")
-    columns = scanned.records.columns
+    dataset: dict[str, Any] = {}
+    arrays: list[ScannedArray] = []
+
+    def read(key: str, start: int, token: bytes) -> int:
+        if key == "annotations":
+            arrays.append(_scan_array(text, copy, start, _annotation_fields))
+            dataset[key] = []
+            return arrays[-1].span[1]
+        dataset[key] = text.decode(start, end := text.value_end(start))
+        return end
+
+    with copying(path) as (text, copy):
+        start, token = text.first_token()
+        require(token == b"{", f"{text.name} is not a data set")
+        text.require_end(text.walk_object(start, read))
+    require(arrays, f"{text.name} has no annotations")
+    columns = arrays[-1].records.columns
     require(columns["id"].min() >= LOWEST_PLAIN_ID, "an annotation's id is not a plain number")
-    annotations = LazyAnnotations(scanned, columns["bbox"], columns["area"], are_results=False)
-    return dataset | {"annotations": []}, annotations
+    return dataset, LazyAnnotations(arrays[-1], columns["bbox"], columns["area"], are_results=False)
 
 
 def scan_results(path: str) -> tuple[dict[str, Any], LazyAnnotations]:
@@ -157,22 +124,16 @@ def scan_results(path: str) -> tuple[dict[str, Any], LazyAnnotations]:
 
     The first result decides how `loadRes` completes all of them.
     """
-    text = _FileInMemory(path)
-    opening = _RESULTS.match(text.content)
-    if opening is None:
-        raise FallbackRequired(f"{text.name} is not a list of results")
-    first = text.record(opening.end())
-    require("caption" not in first, "the results are captions")
-    has_mask, has_pose = "segmentation" in first, "keypoints" in first
-    fields = _scan.SCORE | has_mask * _scan.SEGMENTATION | has_pose * _scan.KEYPOINTS
-    scanned = ScannedArray.at(text, opening, fields)
-    require(_SPACE.fullmatch(text.content, scanned.span.stop), "text follows the results")
+    with copying(path) as (text, copy):
+        scanned = _scan_array(text, copy, text.first_token()[0], _result_fields)
+        text.require_end(scanned.span[1])
+        first = text.decode(scanned.first, text.value_end(scanned.first))
 
     boxes = scanned.records.columns["bbox"]
     boxless = is_missing(boxes[:, 0])
     if "bbox" in first:
         require(not boxless.any(), "only some results have a bbox")
-    elif has_mask:
+    elif "segmentation" in first:
         is_compressed = scanned.records.columns["outline"] == _scan.COMPRESSED_RLE
         require(is_compressed.all(), "a result is not a compressed RLE")
         area, bounds = measure_masks(scanned.shapes(MASKS))
@@ -184,7 +145,3 @@ def scan_results(path: str) -> tuple[dict[str, Any], LazyAnnotations]:
         boxes = keypoints.bounds()
     with np.errstate(invalid="ignore", over="ignore"):  # such rows are left to pycocotools
         return first, LazyAnnotations(scanned, boxes, boxes[:, 2] * boxes[:, 3], are_results=True)
-
-
-def _parse(text: bytes | memoryview) -> Any:
-    return json.loads(str(text, locale.getpreferredencoding(False)))  # the encoding of `open`

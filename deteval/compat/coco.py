@@ -15,7 +15,7 @@ from typing import Any
 from weakref import WeakSet
 
 from deteval.compat import _reference as reference
-from deteval.compat._geometries import positions_of, values_of
+from deteval.compat._geometries import columns_of, values_of
 from deteval.compat._lazy_annotations import LazyAnnotations, scan_data_set, scan_results
 from deteval.compat._reference import fall_back_on_error, is_inherited, require
 
@@ -218,7 +218,7 @@ def _deferred_results(
         return first, annotations
     require("caption" not in source[0], "the results are captions")
     require(type(source[0].get("bbox", [0])) is list and source[0].get("bbox", [0]), "an odd bbox")
-    require(positions_of(source, "image_id", image_ids).min() >= 0, "unknown image")
+    require(columns_of(source, {}, {"image_id": image_ids})["image_id"].min() >= 0, "unknown image")
     return dict(source[0]), source.copy()
 
 

@@ -1,11 +1,16 @@
 """Whatever is edited, copied or deleted between two calls, the next call sees it."""
 
 import copy
+import json
 import pickle
 
 import pytest
 from support.fallbacks import EVAL_IMGS_EXIST
 from support.scenes import write_scene
+
+from deteval import compat
+from deteval._utils import parallel
+from deteval.compat import _file_copies
 
 
 def shrink(annotations):
@@ -86,7 +91,12 @@ def test_entries_edited_before_accumulate(both, scene, opened, fallbacks):
 
 @pytest.mark.parametrize("iou_type", ["bbox", "segm", "keypoints"])
 @pytest.mark.parametrize("clone", [copy.deepcopy, lambda run: pickle.loads(pickle.dumps(run))])
-def test_copies_at_every_step_with_the_files_gone(clone, iou_type, both, scene, tmp_path):
+@pytest.mark.parametrize("bytes_in_memory", [0, 1 << 24])
+def test_copies_at_every_step_with_the_files_gone(
+    bytes_in_memory, clone, iou_type, both, scene, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(_file_copies, "_MOST_BYTES_IN_MEMORY", bytes_in_memory)
+
     def script(api, *inputs):
         paths = write_scene(tmp_path, *inputs)
         truth = api.COCO(paths[0])
@@ -101,6 +111,31 @@ def test_copies_at_every_step_with_the_files_gone(clone, iou_type, both, scene, 
         return run.eval, run.stats, run.evalImgs, run.ious, results.dataset
 
     both(script, *scene(2, iou_type))
+
+
+def test_a_file_that_changes_while_it_is_read_is_read_again(
+    scene, tmp_path, fallbacks, monkeypatch
+):
+    fallbacks.expect(COCO="changed while it was read")
+    truth, results = scene()
+    path, _ = write_scene(tmp_path, truth, results)
+    shorter, copy_of = truth | {"annotations": truth["annotations"][:1]}, _file_copies._copy_of
+
+    def replace_and_copy(path):
+        with open(path, "r+") as file:  # in place, as the scanner still has it open
+            file.write(json.dumps(shorter).ljust(path.stat().st_size + 1))
+        return copy_of(path)
+
+    monkeypatch.setattr(_file_copies, "_copy_of", replace_and_copy)
+    with parallel.using(threads=1):
+        assert compat.COCO(path).dataset == shorter
+
+
+def test_a_large_file_loads_without_room_for_its_copy(demo, tmp_path, fallbacks, monkeypatch):
+    fallbacks.expect(COCO="FileNotFoundError")
+    monkeypatch.setattr(_file_copies, "_MOST_BYTES_IN_MEMORY", 0)
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "absent"))
+    assert compat.COCO(demo[0]).dataset == json.loads(demo[0].read_text())
 
 
 def test_single_cells_after_evaluate(both, scene, opened):

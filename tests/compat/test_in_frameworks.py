@@ -12,7 +12,6 @@ from support.fallbacks import EVAL_IMGS_EXIST
 from support.inputs import NEEDS_POSIX
 
 from deteval import compat
-from deteval.compat import _dicts
 from deteval.compat.coco import lazy_annotations_of
 
 GEOMETRIES = ["bbox", "segm", "keypoints"]
@@ -21,7 +20,6 @@ GEOMETRIES = ["bbox", "segm", "keypoints"]
 @pytest.fixture
 def every_list_is_long(monkeypatch):
     monkeypatch.setattr("deteval.compat.coco._LONG_LIST", 1)
-    monkeypatch.setattr("deteval.compat._geometries._RECORDS_IN_CACHE", 7)
 
 
 def indexed(api, dataset):
@@ -84,32 +82,6 @@ def test_an_odd_record_gives_what_pycocotools_gives(
             script(compat, truth, results)
     else:
         both(script, truth, results, raises=True)
-
-
-def test_the_kernel_copies_what_plain_python_does():
-    rng = np.random.default_rng(0)
-    kinds = [int, float, np.float32]
-    records = [
-        {
-            "a": kinds[at % 3](at / 7),
-            "b": [kinds[at % 3](x) for x in rng.random(3) * 9],
-            "c": at % 5,
-        }
-        for at in range(50)
-    ]
-    column, matrix, positions = np.zeros(50), np.zeros((50, 3)), np.zeros(50, np.int32)
-    _dicts.copy_numbers(records, "a", {np.float32}, column)
-    _dicts.copy_rows(records, "b", {np.float32}, (), matrix)
-    _dicts.look_up(records, "c", {3: 0, 1: 1}, positions)
-    assert column.tolist() == [float(record["a"]) for record in records]
-    assert matrix.tolist() == [list(map(float, record["b"])) for record in records]
-    assert positions.tolist() == [{3: 0, 1: 1}.get(record["c"], -1) for record in records]
-    with pytest.raises(TypeError):
-        _dicts.copy_numbers(records, "a", (), column)
-    with pytest.raises(ValueError, match="2 numbers"):
-        _dicts.copy_rows(records, "b", {np.float32}, (), matrix[:, :2].copy())
-    with pytest.raises(IndexError):
-        _dicts.look_up(records[:9], "c", {}, positions)
 
 
 @pytest.mark.parametrize("seed", range(12))

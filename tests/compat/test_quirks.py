@@ -229,7 +229,7 @@ TEXTS = {
 @pytest.mark.parametrize("side", [0, 1])
 @pytest.mark.parametrize("form", TEXTS)
 def test_odd_files(form, side, both, scene, scored, tmp_path, fallbacks):
-    if form != "indented" and (form, side) != ("decoy", 1):
+    if form not in ("indented", "decoy"):
         fallbacks.expect(**{("COCO", "loadRes")[side]: ""})
 
     paths = [tmp_path / "gt.json", tmp_path / "dt.json"]

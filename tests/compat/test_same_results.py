@@ -1,4 +1,3 @@
-import os
 from pathlib import Path
 
 import numpy as np
@@ -154,17 +153,16 @@ def test_the_dicts_are_pycocotools(seed, iou_type, both, scene, opened):
 RECORDED_CASES = sorted(Path(__file__).parents[2].glob("fixtures/cases/*/"))
 RECORDED_FALLBACKS = {
     "duplicate-annotation-ids": {"reading": "share an id"},
-    "empty-results": {"loadRes": "not a list of results"},
+    "empty-results": {"loadRes": "has no list of records"},
     "gt-without-annotations": {"COCO": "has no annotations"},
     "image-id-type-mismatch": {"loadRes": "unknown image"},
-    "missing-area": {"reading": "has no area", "evaluate": "KeyError"},
+    "missing-area": {"reading": "has no area", "evaluate": "area is missing"},
     "missing-score": {"evaluate": "score"},
     "nan-score": {"evaluate": "score", "accumulate": ""},
     "negative-box-size": {"evaluate": "box", "accumulate": ""},
     "truncated-results": {"loadRes": "cut off"},
     "unknown-image-id": {"loadRes": "unknown image"},
-    # On Windows, pycocotools does not decode the file as UTF-8, and so sees no byte order mark.
-    "utf8-bom": {"COCO": "JSONDecodeError" if os.name == "nt" else "BOM"},
+    "utf8-bom": {"COCO": "byte-order mark"},
 }
 
 

@@ -20,11 +20,13 @@ cpdef enum:  # which fields are wanted, beyond the ids and the box
     KEYPOINTS = 4
     SEGMENTATION = 8
     IMAGES = 16  # the records are images, and have other fields altogether
+    AS_PYCOCOTOOLS = 32  # which knows no "poly", and needs to know HAS_CROWD
 
 cpdef enum:  # the `flags` column
     CROWD = 1
     DIFFICULT = 2
     IGNORE = 4
+    HAS_CROWD = 8  # `iscrowd` is there, and is not null
 
 cpdef enum:  # the `outline` column
     NO_OUTLINE, POLYGONS, COMPRESSED_RLE, PLAIN_RLE
@@ -280,8 +282,9 @@ cdef class Scanner:
             return self.read_scalar(p, &self.row.score)
         if self.wanted & SEGMENTATION and self.at(&p, b'"segmentation"', 14):
             return self.read_segmentation(p)
-        if self.wanted & SEGMENTATION and self.at(&p, b'"poly"', 6):  # Ultralytics' oriented box
-            return self.read_corners(p)
+        if self.wanted & (SEGMENTATION | AS_PYCOCOTOOLS) == SEGMENTATION:
+            if self.at(&p, b'"poly"', 6):  # Ultralytics' oriented box
+                return self.read_corners(p)
         if self.wanted & KEYPOINTS and self.at(&p, b'"keypoints"', 11):
             return self.read_keypoints(p)
         if self.wanted & ANNOTATION:
@@ -290,6 +293,9 @@ cdef class Scanner:
             if self.at(&p, b'"area"', 6):
                 return self.read_scalar(p, &self.row.area)
             if self.at(&p, b'"iscrowd"', 9):
+                if self.wanted & AS_PYCOCOTOOLS:
+                    self.row.flags &= ~HAS_CROWD
+                    self.row.flags |= 0 if is_null(p) else HAS_CROWD
                 return self.read_flag(p, CROWD)
             if self.at(&p, b'"ignore"', 8):
                 return self.read_flag(p, IGNORE)

@@ -47,6 +47,7 @@ from deteval._io.formats.coco.records import (
     LOWEST_PLAIN_ID,
     Records,
     convert_irregular,
+    field_values,
     from_buffers,
     from_objects,
 )
@@ -102,7 +103,8 @@ class Document(NamedTuple):
     def attributes(self, source: Source, used: set[str]) -> Attributes:
         """Return the records' other fields. Those in memory are copied now, as they may change."""
         if self.objects is not None:
-            return Attributes(by_column(self.objects, used).copy)
+            names = sorted(self.records.keys - used, key=str)
+            return Attributes(field_values(self.objects, names).copy)
         sample = b"".join(source.windows(_ATTRIBUTE_WINDOWS))
         load = partial(_read_attributes, lasting_path(source.path), used)
         return Attributes(load, source.paths, partial(_has_other_keys, sample, used))
@@ -113,7 +115,7 @@ class Document(NamedTuple):
             return Attributes(partial(_read_fields, lasting_path(source.path), names), source.paths)
         ends = [*self.objects[:1], *self.objects[-1:]]  # a look at each record would slow scoring
         present = [name for name in names if any(name in record for record in ends)]
-        return Attributes(_fields_of(self.objects, present).copy)
+        return Attributes(field_values(self.objects, present).copy)
 
 
 def read_document(source: Source, fields: int) -> Document:
@@ -190,11 +192,7 @@ def _read_attributes(path: str, used: set[str]) -> dict[str, Any]:
 
 def _read_fields(path: str, names: Sequence[str]) -> dict[str, Any]:
     present = set().union(*(records := _read_records(path)))
-    return _fields_of(records, [name for name in names if name in present])
-
-
-def _fields_of(records: Sequence[Any], names: Sequence[str]) -> dict[str, Any]:
-    return {name: [record.get(name) for record in records] for name in names}
+    return field_values(records, [name for name in names if name in present])
 
 
 def _has_other_keys(sample: bytes, used: set[str]) -> bool | None:

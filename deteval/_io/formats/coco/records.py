@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -11,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from deteval._data import Id, as_id
-from deteval._data.flags import parse_flag
+from deteval._data.flags import as_flags, parse_flag
 from deteval._io.formats.coco import _scan
 from deteval._io.formats.coco.scanning import ColumnBuffers
 from deteval._utils.arrays import FloatArray, as_array
@@ -33,6 +34,8 @@ _FLAGS = {"iscrowd": _scan.CROWD, "difficult": _scan.DIFFICULT, "ignore": _scan.
 ID_COLUMNS = ("image_id", "category_id", "id")
 # Codes below this in an id column are not the id itself: see `Records.spelled`.
 LOWEST_PLAIN_ID = -(2**62)
+NUMPY_FLOATS = frozenset({np.float64, np.float32, np.float16})
+_CONTAINERS = frozenset({tuple, np.ndarray})
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +45,7 @@ class Records:
     columns: dict[str, NDArray[Any]]
     # Ids that are not plain integers: the code NO_ID + 1 + k stands for spelled[k].
     spelled: list[Id] = field(default_factory=list)
+    keys: set[Any] = field(default_factory=set)  # of all the records, if they were in memory
 
     def __len__(self) -> int:
         return len(self.columns["image_id"])
@@ -75,53 +79,108 @@ def convert_irregular(
 
 def from_objects(objects: Sequence[Any], fields: int, location: Callable[[int], str]) -> Records:
     """Convert dicts in any accepted form to records. `location` names a row for a message."""
-    reader = _ObjectReader(objects, location)
-    columns: dict[str, NDArray[Any]] = {}
-    for key in ("image_id", "category_id"):
-        columns[key] = reader.ids(key, required=True)
-    columns["bbox"] = reader.numbers("bbox", (4,))
+    keys = ["image_id", "category_id", "bbox"]
     if fields & _scan.SCORE:
-        columns["score"] = reader.numbers("score")
+        keys += ["score"]
     if fields & _scan.ANNOTATION:
-        columns["id"] = reader.ids("id", required=False)
-        columns["area"] = reader.numbers("area")
-        flags = [reader.flags(key) * np.uint8(bit) for key, bit in _FLAGS.items()]
+        keys += ["id", "area", *_FLAGS]
+    reader = _ObjectReader(objects, fields, location)
+    columns = reader.read([*keys, *_shape_keys(fields)])
+    if fields & _scan.ANNOTATION:
+        flags = [as_flags(columns.pop(key), key) * np.uint8(bit) for key, bit in _FLAGS.items()]
         columns["flags"] = np.bitwise_or.reduce(flags)
-    if fields & (_scan.KEYPOINTS | _scan.SEGMENTATION):
-        columns |= shape_fields(objects, fields, location)
-    return Records(columns, reader.spelled)
+    return Records(columns, reader.spelled, reader.keys)
 
 
 def shape_fields(
     objects: Sequence[Any], fields: int, location: Callable[[int], str]
 ) -> dict[str, NDArray[Any]]:
     """Return the columns of `segmentation` and `keypoints`, if `fields` asks for them."""
-    reader, columns = _ObjectReader(objects, location), dict[str, NDArray[Any]]()
-    if fields & _scan.KEYPOINTS:
-        lengths, numbers = reader.number_lists("keypoints")
-        columns["num_keypoints"] = reader.numbers("num_keypoints")
-        columns["n_keypoints"] = lengths
-        if not fields & _scan.ANNOTATION:  # a detection's visibilities are never used
-            numbers = _without_visibilities(lengths, numbers)
-        columns["keypoints"] = numbers
-    if fields & _scan.SEGMENTATION:
-        columns |= _compressed_masks(reader.values("segmentation")) or reader.outlines()
-    return columns
+    return _ObjectReader(objects, fields, location).read(_shape_keys(fields))
+
+
+def field_values(objects: Sequence[Any], keys: Sequence[Any]) -> dict[str, list[Any]]:
+    """Return each record's value of each field as it is, or None where it is absent."""
+    from deteval._io.formats.coco import _dicts
+
+    columns = {key: _dicts.Values() for key in keys}
+    if columns:
+        _dicts.copy_fields(_as_list(objects), dict(columns))
+    return {key: column.values for key, column in columns.items()}
+
+
+def _as_list(objects: Sequence[Any]) -> list[Any]:
+    return objects if type(objects) is list else list(objects)
+
+
+def _shape_keys(fields: int) -> list[str]:
+    keys = ["keypoints", "num_keypoints"] if fields & _scan.KEYPOINTS else []
+    return [*keys, "segmentation"] if fields & _scan.SEGMENTATION else keys
 
 
 class _ObjectReader:
-    def __init__(self, objects: Sequence[Any], location: Callable[[int], str]) -> None:
+    """Reads the usual form of each field with a kernel, and any other form value by value."""
+
+    def __init__(self, objects: Sequence[Any], fields: int, location: Callable[[int], str]) -> None:
         self.objects, self.location = objects, location
+        self.keeps_visibility = bool(fields & _scan.ANNOTATION)  # a detection's is never used
         self.spelled: list[Id] = []
-        if not all(issubclass(kind, Mapping) for kind in set(map(type, objects))):
-            row = next(row for row, item in enumerate(objects) if not isinstance(item, Mapping))
-            raise InputError(
-                f"{location(row)}: expected an object with image_id, category_id and bbox, "
-                f"found {short_repr(objects[row])}."
-            )
+        self.keys: set[Any] = set()
+
+    def read(self, keys: list[str]) -> dict[str, NDArray[Any]]:
+        """Return the columns of these fields. Of several faults, the first field's is raised."""
+        usual, columns = self.usual_columns(keys), dict[str, NDArray[Any]]()
+        for key in keys:
+            columns |= usual.get(key) or self.unusual_columns(key)
+        return columns
+
+    def usual_columns(self, keys: list[str]) -> dict[str, dict[str, NDArray[Any]]]:
+        """Return the columns of each field that has its usual form in every record."""
+        from deteval._io.formats.coco import _dicts
+
+        kinds = {
+            **dict.fromkeys(ID_COLUMNS, _dicts.Integers),
+            **dict.fromkeys(_FLAGS, lambda types, _: _dicts.Numbers({*types, bool, np.bool_})),
+            "bbox": _dicts.Boxes,
+            "keypoints": partial(_dicts.Poses, keeps_visibility=self.keeps_visibility),
+            "segmentation": _dicts.Outlines,
+        }
+        columns = {key: kinds.get(key, _dicts.Numbers)(NUMPY_FLOATS, _CONTAINERS) for key in keys}
+        try:
+            _dicts.copy_fields(_as_list(self.objects), columns, self.keys)
+        except TypeError:
+            self.require_mappings()
+            raise
+        usual = {key: column.arrays(key) for key, column in columns.items() if column.is_regular}
+        for key in usual.keys() & ID_COLUMNS:
+            is_left_out = key == "id" and key not in self.keys
+            if not is_left_out and usual[key][key].min(initial=0) < LOWEST_PLAIN_ID:
+                del usual[key]
+        if "poly" in self.keys:  # it stands in for a missing segmentation
+            usual.pop("segmentation", None)
+        return usual
+
+    def unusual_columns(self, key: str) -> dict[str, NDArray[Any]]:
+        if key in ID_COLUMNS:
+            return {key: self.ids(key, required=key != "id")}
+        if key in _FLAGS:
+            return {key: np.array(self.converted(key, parse_flag, "0 or 1"), bool)}
+        if key == "keypoints":
+            return self.poses()
+        if key == "segmentation":
+            return self.outlines()
+        return {key: self.numbers(key, (4,) if key == "bbox" else ())}
+
+    def require_mappings(self) -> None:
+        for row, item in enumerate(self.objects):
+            if not isinstance(item, Mapping):
+                raise InputError(
+                    f"{self.location(row)}: expected an object with image_id, category_id and "
+                    f"bbox, found {short_repr(item)}."
+                ) from None
 
     def values(self, key: str) -> list[Any]:
-        return [item.get(key) for item in self.objects]
+        return field_values(self.objects, [key])[key]
 
     def converted(self, key: str, convert: Callable[[Any], Any], expected: str) -> list[Any]:
         converted = []
@@ -144,13 +203,9 @@ class _ObjectReader:
         return InputError(f"{location}: {key} is {short_repr(record[key])}; it must be {expected}.")
 
     def ids(self, key: str, required: bool) -> NDArray[np.int64]:
-        values = self.values(key)
-        if (
-            set(map(type, values)) == {int}
-            and LOWEST_PLAIN_ID <= min(values) <= max(values) < 2**63
-        ):
-            return np.array(values, np.int64)
-        ids = [as_id(value) for value in values]
+        ids = self.values(key)
+        if not set(map(type, ids)) <= {int, str}:
+            ids = list(map(as_id, ids))
         if required and None in ids:
             nulls = (key in item and item[key] is None for item in self.objects)
             ids = [NULL_ID if is_null else one for one, is_null in zip(ids, nulls, strict=True)]
@@ -161,15 +216,9 @@ class _ObjectReader:
             if item is not None:
                 self.spelled.append(item)
                 codes[item] = _scan.NO_ID + len(self.spelled)
-        return np.array([codes[item] for item in ids], np.int64)
+        return np.fromiter(map(codes.__getitem__, ids), np.int64, len(ids))
 
-    def numbers(self, key: str, shape: tuple[int, ...] = ()) -> FloatArray:
-        values = self.values(key)
-        if all(value is None for value in values):
-            return np.full((len(values), *shape), MISSING)
-        if (usual := _plain_numbers(values, shape)) is not None:
-            return usual
-
+    def numbers(self, key: str, shape: tuple[int, ...]) -> FloatArray:
         def convert(value: Any) -> FloatArray:
             numbers = _number_list(value)
             return numbers.reshape(shape) if len(numbers) else np.full(shape, MISSING)
@@ -177,37 +226,18 @@ class _ObjectReader:
         expected = "four numbers: x, y, width, height" if shape else "a number"
         return np.array(self.converted(key, convert, expected), np.float64).reshape(-1, *shape)
 
-    def number_lists(self, key: str) -> tuple[NDArray[np.int32], FloatArray]:
-        """Return the length of each record's list, and all their numbers concatenated."""
-        values = self.values(key)
-        if set(map(type, values)) == {list}:
-            numbers = _plain_numbers(list(chain.from_iterable(values)), ())
-            if numbers is not None:
-                return _lengths(values), numbers
-        return _end_to_end(self.converted(key, _number_list, "a list of numbers"))
+    def poses(self) -> dict[str, NDArray[Any]]:
+        lists = self.converted("keypoints", _number_list, "a list of numbers")
+        lengths, numbers = _end_to_end(lists)
+        if not self.keeps_visibility:
+            numbers = _without_visibilities(lengths, numbers)
+        return {"n_keypoints": lengths, "keypoints": numbers}
 
     def outlines(self) -> dict[str, NDArray[Any]]:
         outlines = self.converted("segmentation", _outline, "polygons, an RLE or a binary array")
         corners = self.converted("poly", _outline, "a list of corners")
         pairs = zip(outlines, corners, strict=True)
         return _outline_columns([outline if outline[0] else other for outline, other in pairs])
-
-    def flags(self, key: str) -> NDArray[np.bool_]:
-        return np.array(self.converted(key, parse_flag, "0 or 1"), bool)
-
-
-def _plain_numbers(values: list[Any], shape: tuple[int, ...]) -> FloatArray | None:
-    """Convert ordinary numbers, or lists of them, in one step. Return None for other values."""
-    if shape:
-        if not set(map(type, values)) <= {list, tuple} or set(map(len, values)) != set(shape):
-            return None
-        values = list(chain.from_iterable(values))
-    if not set(map(type, values)) <= {float, int, np.float64, np.float32, np.int64, np.int32}:
-        return None
-    try:
-        return np.fromiter(values, np.float64, len(values)).reshape(-1, *shape)
-    except OverflowError:
-        return None
 
 
 def _number_list(value: Any) -> FloatArray:
@@ -223,24 +253,6 @@ def _without_visibilities(lengths: NDArray[np.int32], numbers: FloatArray) -> Fl
         return numbers.reshape(-1, 3)[:, :2].ravel()
     place = np.arange(len(numbers)) - np.repeat(np.cumsum(lengths) - lengths, lengths)
     return numbers[place % 3 != 2]
-
-
-def _compressed_masks(values: list[Any]) -> dict[str, NDArray[Any]] | None:
-    """Convert a model's compressed RLEs in one step. Return None if any value is something else."""
-    if set(map(type, values)) != {dict}:
-        return None
-    sizes = _plain_numbers([value.get("size") for value in values], (2,))
-    texts = [value.get("counts") for value in values]
-    if sizes is None or not set(map(type, texts)) <= {str, bytes}:
-        return None
-    texts = list(map(_as_bytes, texts))
-    return _outline_columns([]) | {
-        "outline": np.full(len(values), _scan.COMPRESSED_RLE, np.uint8),
-        "size": sizes,
-        "n_rings": np.zeros(len(values), np.int32),
-        "n_text": _lengths(texts),
-        "text": np.frombuffer(b"".join(texts), np.uint8),
-    }
 
 
 def _as_bytes(counts: str | bytes) -> bytes:
