@@ -46,7 +46,9 @@ def page(
 ) -> str:
     """Render the page. Without `slots` and `parts`, it will ask its server for them."""
     result, web = explorer.models[0].result, files("deteval._report") / "web"
-    sources = {item.name: item.read_bytes() for item in sorted(web.iterdir(), key=str)}
+    # The rules for paper come last, so that they override the others.
+    in_order = sorted(web.iterdir(), key=lambda item: (item.name == "print.css", item.name))
+    sources = {item.name: item.read_bytes() for item in in_order}
     # An import map lets the modules lie in the page itself, as they are written.
     modules = {
         f"deteval/{name}": "data:text/javascript;base64," + _base64(source)

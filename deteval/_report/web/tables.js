@@ -121,9 +121,9 @@ function countColumns(view) {
 function changeColumns(view) {
   const { objects, detections } = view.data.models[1];
   const columns = [
-    ["lost", "B lost", "lost", objects],
-    ["found", "B found", "found", objects],
-    ["new-alarms", "B’s new alarms", "newAlarms", detections],
+    ["lost", "Newly lost", "lost", objects],
+    ["found", "Newly found", "found", objects],
+    ["new-alarms", "New false alarms", "newAlarms", detections],
   ];
   return columns.map(([kind, title, change, { label }]) => {
     const counts = new Int32Array(view.data.classes.length);
