@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from deteval._data.shapes.masks import Masks
+from support.label_maps import plain_rim
 
 
 def undrawn_masks(polygons, sizes):
@@ -33,6 +34,12 @@ def assert_like_bitmaps(masks, bitmaps):
     shared = (pixels[rows] & pixels[others]).sum(axis=(1, 2))
     assert masks.shared_areas(rows, masks, others).tolist() == shared.tolist()
     limits = areas[rows].astype(float)
-    limited, other_areas = masks.intersect(rows, masks, others, limits)
+    limited, _, other_areas = masks.intersect(rows, masks, others, limits)
     assert limited.tolist() == np.where(areas[others] <= limits, shared, 0).tolist()
     assert other_areas.tolist() == areas[others].tolist()
+
+    for ratio in (0.02, 0.1):
+        rims = np.array([plain_rim(bitmap, ratio) for bitmap in pixels])
+        sides = rims[rows] & rims[others], rims[rows], rims[others]
+        counts = masks.intersect(rows, masks, others, rim_ratio=ratio)
+        assert counts.tolist() == np.sum(sides, axis=(2, 3)).tolist()

@@ -97,7 +97,7 @@ class MaskGeometry(Geometry):
             kept = np.flatnonzero(best >= lowest)
             largest = np.where(is_crowd, np.inf, shared / max(lowest, 1e-12) + shared - area)
             shared = np.zeros(len(rows))
-            shared[kept], object_area[kept] = detected.intersect(
+            shared[kept], _, object_area[kept] = detected.intersect(
                 rows[kept], labelled, objects[kept], largest[kept]
             )
             return iou_of_areas(shared, area, object_area, is_crowd)

@@ -8,6 +8,7 @@ groups of five bits, and from the fourth on as its difference from the run two p
 """
 
 cimport cython
+from libc.math cimport rint, sqrt
 from libc.stdint cimport UINT32_MAX, int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.stdlib cimport abs
 from libc.string cimport memcmp, memcpy
@@ -209,6 +210,38 @@ cdef inline Py_ssize_t next_difference(
     return at
 
 
+cdef inline void advance(const Span** here, const Span** there, int64_t shift) noexcept nogil:
+    """Step on in two lists of spans, so that no two spans that overlap are missed.
+
+    Those of `there` count as `shift` places earlier. Each list needs a mark after its end.
+    """
+    if here[0].second + shift > there[0][1].first:
+        there[0] += 1
+    elif there[0].second - shift > here[0][1].first:
+        here[0] += 1
+    else:  # as a rule, both go on to the next column
+        here[0] += 1
+        there[0] += 1
+
+
+cdef Py_ssize_t keep_shared(
+    Span* spans, Py_ssize_t count, int64_t shift, Span* kept
+) noexcept nogil:
+    """Keep the pixels that have another `shift` places further on, and count their spans."""
+    cdef const Span* here = spans
+    cdef const Span* there = spans
+    cdef Py_ssize_t n_kept = 0
+    cdef int64_t start, stop
+    spans[count] = Span(UINT32_MAX, UINT32_MAX)
+    while there < spans + count and here < spans + count:
+        start = max(<int64_t>here.first, there.first - shift)
+        stop = min(<int64_t>here.second, there.second - shift)
+        kept[n_kept] = Span(start, stop)
+        n_kept += start < stop
+        advance(&here, &there, shift)
+    return n_kept
+
+
 @cython.final
 cdef class Canvas:
     """The spans of one mask at a time, which ascend and do not overlap, but may be empty."""
@@ -217,6 +250,7 @@ cdef class Canvas:
     cdef Py_ssize_t count
     # The rest is room to work in. `columns` and `rows` hold the places where an outline crosses.
     cdef vector[Corner] corners
+    cdef vector[Span] core, spare
     cdef vector[int32_t] columns, rows
     cdef vector[uint32_t] flips
     cdef vector[int64_t] ends, runs
@@ -367,6 +401,68 @@ cdef class Canvas:
                 kept += 1
         self.count = kept
 
+    cdef Py_ssize_t find_core(self, uint32_t height, int64_t depth) except -1 nogil:
+        """Put the core's spans into `core`, and return their number.
+
+        They are written `depth` columns to the left of their place.
+        """
+        cdef int64_t start, stop, head = 0, width = 1, step
+        cdef Py_ssize_t index, count
+        cdef uint32_t shift
+        cdef Span* core
+        cdef bint is_simple = True  # there is one span in each of a series of columns
+        self.core.clear()
+        for index in range(self.count):  # first down each column
+            start, stop = self.spans[index].first, self.spans[index].second
+            while stop - start > 2 * depth:
+                head += height
+                if not 0 <= start - head < height:
+                    head = start - <uint32_t>start % height
+                if min(stop, head + height) - start > 2 * depth:
+                    if self.core.size() and not 0 < head - self.core.back().first <= height:
+                        is_simple = False
+                    self.core.push_back(Span(start + depth, min(stop, head + height) - depth))
+                start = head + height
+        count = self.core.size()
+        while count > 2 * depth + 1 - width > 0:  # and then across them, by doubling
+            step = min(width, 2 * depth + 1 - width)
+            width += step
+            if is_simple:  # this may leave spans that end before they start
+                core, count = self.core.data(), count - step
+                shift = step * height
+                for index in range(count):
+                    core[index].first = max(core[index].first, core[index + step].first - shift)
+                    core[index].second = min(core[index].second, core[index + step].second - shift)
+            else:
+                self.core.resize(count + 1)
+                self.spare.resize(2 * count)
+                count = keep_shared(self.core.data(), count, step * height, self.spare.data())
+                self.core.swap(self.spare)
+        return count if width > 2 * depth else 0
+
+    cdef int keep_rim(self, uint32_t height, int64_t depth) except -1 nogil:
+        """Take away the core: the pixels with the mask all round them, `depth` to each side."""
+        self.unite()
+        cdef Py_ssize_t index, at = 0, n_core = self.find_core(height, depth)
+        if n_core == 0:
+            return 0
+        self.spare.resize(self.count + n_core + 1)
+        cdef Span* piece = self.spare.data()
+        cdef const Span* core = self.core.data()
+        cdef uint32_t centre = depth * height
+        for index in range(self.count):  # the core never touches a span's ends
+            piece[0] = self.spans[index]
+            while at < n_core and core[at].first + centre < piece.second:
+                if core[at].first < core[at].second:
+                    piece[1] = Span(core[at].second + centre, piece.second)
+                    piece.second = core[at].first + centre
+                    piece += 1
+                at += 1
+            piece += 1
+        self.count = piece - self.spare.data()
+        self.spans.swap(self.spare)
+        return 0
+
     cdef int write(self, int64_t pixels, vector[uint8_t]& text) except -1 nogil:
         """Append the mask's text, as pycocotools writes it."""
         self.unite()
@@ -401,12 +497,7 @@ cdef class Canvas:
         while here < here_stop and there < there_stop:
             stop = min(here[0].second, there[0].second)
             total += max(stop - max(here[0].first, there[0].first), 0)
-            if here[0].second > there[1].first:
-                there += 1
-            elif there[0].second > here[1].first:
-                here += 1
-            else:  # as a rule, both go on to the next column
-                here, there = here + 1, there + 1
+            advance(&here, &there, 0)
         return total
 
 
@@ -414,20 +505,24 @@ cdef class Canvas:
 cdef class Source:
     """The arrays of some masks, and a canvas for one of them. Each thread needs its own.
 
-    A row that has rings and no text is drawn when it is needed.
+    A row that has rings and no text is drawn when it is needed. With a `rim_ratio`, the canvas
+    gets only the band inside each outline, whose width is that share of the image's diagonal.
     """
 
     cdef const uint8_t[::1] text
     cdef const int64_t[::1] starts, stops, ring_offsets, row_offsets
     cdef const int64_t[:, ::1] sizes
     cdef const double[:, ::1] points
-    cdef bint has_polygons
+    cdef bint has_polygons, keeps_rims
+    cdef double rim_ratio
     cdef Canvas canvas
     cdef Py_ssize_t loaded  # the row on the canvas
+    cdef int64_t area  # and its pixels
 
-    def __init__(self, text, starts, stops, sizes, polygons):
+    def __init__(self, text, starts, stops, sizes, polygons, rim_ratio):
         self.text, self.starts, self.stops, self.sizes = text, starts, stops, sizes
         self.canvas, self.loaded, self.has_polygons = Canvas(), -1, polygons is not None
+        self.keeps_rims, self.rim_ratio = rim_ratio is not None, rim_ratio or 0
         if self.has_polygons:
             self.points, self.ring_offsets, self.row_offsets = polygons
 
@@ -441,13 +536,23 @@ cdef class Source:
 
     cdef int load(self, Py_ssize_t row) except -1 nogil:
         """Put a valid mask on the canvas."""
-        cdef Py_ssize_t ring, start
         if row == self.loaded:
             return 0
         self.loaded, self.canvas.count = row, 0
-        if not self.is_polygon(row):
-            start = self.starts[row]
-            return self.canvas.decode(&self.text[start], self.stops[row] - start)
+        cdef int64_t height = self.sizes[row, 0], width = self.sizes[row, 1]
+        cdef double depth
+        if self.is_polygon(row):
+            self.draw(row)
+        else:
+            self.canvas.decode(&self.text[self.starts[row]], self.stops[row] - self.starts[row])
+        if self.keeps_rims:
+            depth = rint(self.rim_ratio * sqrt(height * height + width * width))
+            self.canvas.keep_rim(height, <int64_t>max(min(depth, height), 1))
+        self.area = self.canvas.area()
+        return 0
+
+    cdef int draw(self, Py_ssize_t row) except -1 nogil:
+        cdef Py_ssize_t ring, start
         for ring in range(self.row_offsets[row], self.row_offsets[row + 1]):
             start = self.ring_offsets[ring]
             self.canvas.draw_ring(
@@ -499,26 +604,23 @@ def measure(
 
 def intersect(
     Source masks, Source others, const int64_t[::1] rows, const int64_t[::1] other_rows,
-    const Py_ssize_t[::1] order, const double[::1] limits, double[::1] shared,
-    double[::1] other_areas,
+    const Py_ssize_t[::1] order, const double[::1] limits, double[:, ::1] counts,
 ):
-    """Write the pixels that each pair of valid masks of one size shares, and the second's area.
+    """Write the pixels that each pair of valid masks of one size shares, and those of each mask.
 
-    If that area is over the pair's limit, the pixels are not counted. The pairs are taken in
+    If the second has more than the pair's limit, the first counts as empty. The pairs are taken in
     `order`, and a row that is the same as in the pair before is not decoded or drawn again.
     """
     cdef Py_ssize_t place, index
-    cdef double area = 0
     with nogil:
         for place in range(order.shape[0]):
             index = order[place]
-            if place == 0 or other_rows[index] != others.loaded:
-                others.load(other_rows[index])
-                area = others.canvas.area()
-            shared[index], other_areas[index] = 0, area
-            if area <= limits[index]:
+            others.load(other_rows[index])
+            counts[0, index], counts[1, index], counts[2, index] = 0, 0, others.area
+            if others.area <= limits[index]:
                 masks.load(rows[index])
-                shared[index] = masks.canvas.shared_area(others.canvas)
+                counts[0, index] = masks.canvas.shared_area(others.canvas)
+                counts[1, index] = masks.area
 
 
 def encode(Source masks, Py_ssize_t start, int64_t[::1] stops):
@@ -528,7 +630,7 @@ def encode(Source masks, Py_ssize_t start, int64_t[::1] stops):
     with nogil:
         for row in range(start, start + stops.shape[0]):
             length = masks.stops[row] - masks.starts[row]
-            if masks.is_polygon(row):
+            if masks.keeps_rims or masks.is_polygon(row):
                 masks.load(row)
                 masks.canvas.write(masks.pixels(row), text)
             elif length:
@@ -560,71 +662,4 @@ def encode_bitmap(const uint8_t[::1] bitmap, Py_ssize_t height, Py_ssize_t width
             blank.resize(width)
             canvas.trace_rows(&bitmap[0], height, width, blank.data())
         canvas.write(height * width, text)
-    return as_bytes(text)
-
-
-cdef Py_ssize_t keep_shared(
-    const Span* spans, Py_ssize_t count, int64_t shift, Span* kept
-) noexcept nogil:
-    """Keep the pixels that have another of the spans' pixels `shift` places further on."""
-    cdef Py_ssize_t here = 0, there = 0, n_kept = 0
-    cdef int64_t start, stop
-    while there < count and here < count:
-        start = max(<int64_t>spans[here].first, spans[there].first - shift)
-        stop = min(<int64_t>spans[here].second, spans[there].second - shift)
-        if start < stop:
-            kept[n_kept] = Span(start, stop)
-            n_kept += 1
-        if spans[here].second == stop:
-            here += 1
-        else:
-            there += 1
-    return n_kept
-
-
-def rims(Source masks, const int64_t[::1] depths, int64_t[::1] stops):
-    """Return the text of each valid mask without its core; `stops` gets where each ends.
-
-    A pixel is core if the square that reaches `depth` pixels to each side lies wholly in the mask.
-    """
-    cdef vector[uint8_t] text
-    cdef vector[Span] core, room
-    cdef Canvas whole = masks.canvas, rim = Canvas()
-    cdef Py_ssize_t row, index, at
-    cdef int64_t height, depth, start, stop, width, step, centre
-    cdef Span span
-    cdef Span* piece
-    with nogil:
-        for row in range(stops.shape[0]):
-            height, depth = masks.sizes[row, 0], depths[row]
-            masks.load(row)
-            whole.unite()
-            core.clear()
-            for index in range(whole.count):  # down each column, and then across them by doubling
-                span = whole.spans[index]
-                start = span.first
-                while span.second - start > 2 * depth:
-                    stop = min(<int64_t>span.second, start - start % height + height)
-                    if stop - start > 2 * depth:
-                        core.push_back(Span(start + depth, stop - depth))
-                    start = stop
-            width = 1
-            while width < 2 * depth + 1 and core.size():
-                step = min(width, 2 * depth + 1 - width)
-                room.resize(2 * core.size())
-                room.resize(keep_shared(core.data(), core.size(), step * height, room.data()))
-                core.swap(room)
-                width += step
-            at, centre, rim.count = 0, depth * height, 0
-            piece = rim.room(whole.count + core.size())
-            for index in range(whole.count):  # the core never touches a span's ends
-                span = whole.spans[index]
-                while at < <Py_ssize_t>core.size() and core[at].first + centre < span.second:
-                    piece[index + at] = Span(span.first, core[at].first + centre)
-                    span.first = core[at].second + centre
-                    at += 1
-                piece[index + at] = span
-            rim.count = whole.count + at
-            rim.write(masks.pixels(row), text)
-            stops[row] = text.size()
     return as_bytes(text)

@@ -59,24 +59,20 @@ class Masks(Shapes):
         """Encode binary arrays of shape (height, width), or copy COCO's RLE dicts."""
         if hasattr(masks, "detach"):  # a tensor leaves its device in one transfer
             masks = as_array(_binary(masks), "masks")
-        parts = [cls.from_text(b"", np.empty(0, np.int64), np.empty((0, 2), np.int64))]
+        texts, sizes = [], []
         for row, mask in enumerate(masks):
             try:
                 rle = mask if isinstance(mask, Mapping) else encode_bitmap(_binary(mask))
-                size, counts = np.array(rle["size"], np.int64).reshape(1, 2), rle["counts"]
-                if isinstance(counts, str | bytes):
-                    text = counts.encode() if isinstance(counts, str) else counts
-                    parts.append(cls.from_text(text, np.array([len(text)]), size))
-                else:
-                    runs = np.array(counts, np.int64).ravel().clip(-1, MAX_PIXELS + 1)
-                    parts.append(cls.from_runs(runs, np.array([0, len(runs)]), size))
+                sizes.append(np.array(rle["size"], np.int64).reshape(2))
+                texts.append(_text_of(rle["counts"]))
             except (TypeError, ValueError, LookupError, OverflowError) as error:
                 raise InputError(
                     f"masks[{row}] must be a binary array of shape (height, width), or an RLE "
                     f"with size and counts ({error}).",
                     "invalid-mask",
                 ) from error
-        return cls.concatenate(parts)
+        lengths = np.array(list(map(len, texts)), np.int64)
+        return cls.from_text(b"".join(texts), lengths, np.array(sizes, np.int64))
 
     def __len__(self) -> int:
         return len(self.starts)
@@ -120,14 +116,7 @@ class Masks(Shapes):
         return self if self.polygons is None else self._with_polygons_drawn
 
     def compacted(self) -> Self:
-        def encode(span: tuple[int, int]) -> tuple[bytes, OffsetArray]:
-            stops = np.empty(span[1] - span[0], np.int64)
-            return _rle.encode(self._source(), span[0], stops), np.diff(stops, prepend=0)
-
-        spans = parallel.chunks(len(self), _MASKS_PER_TASK)
-        stage = None if self.polygons is None else "Drawing masks"
-        texts, lengths = zip(*parallel.map_all(encode, spans, stage), strict=True)
-        return self.from_text(b"".join(texts), np.concatenate(lengths), self.sizes)
+        return self._written()
 
     def areas(self) -> FloatArray:
         """Count each mask's pixels. A corrupt RLE gives -1."""
@@ -139,28 +128,32 @@ class Masks(Shapes):
     def shared_areas(
         self, rows: NDArray[Any], other: Masks, other_rows: NDArray[Any]
     ) -> FloatArray:
-        return self.intersect(rows, other, other_rows, np.full(len(rows), np.inf))[0]
+        shared: FloatArray = self.intersect(rows, other, other_rows)[0]
+        return shared
 
     def intersect(
-        self, rows: NDArray[Any], other: Masks, other_rows: NDArray[Any], limits: FloatArray
-    ) -> tuple[FloatArray, FloatArray]:
-        """Return the pixels that each pair shares, and the area of its mask in `other`.
+        self,
+        rows: NDArray[Any],
+        other: Masks,
+        other_rows: NDArray[Any],
+        limits: FloatArray | None = None,
+        rim_ratio: float | None = None,
+    ) -> FloatArray:
+        """Return three rows: the pixels that each pair shares, and the areas of its two masks.
 
-        If that area is over the pair's limit, the pair is passed over, and shares 0.
+        If the mask in `other` is larger than the pair's limit, the one here counts as empty. With
+        a `rim_ratio`, the masks' rims stand in for them.
         """
         order = np.argsort(other_rows, kind="stable")  # so that a polygon is drawn only once
-        pairs = np.array([rows, other_rows], np.int64)
-        shared, areas = np.empty((2, len(order)))
-        _rle.intersect(self._source(), other._source(), *pairs, order, limits, shared, areas)
-        return shared, areas
+        pairs, counts = np.array([rows, other_rows], np.int64), np.empty((3, len(order)))
+        limits = np.full(len(order), np.inf) if limits is None else limits
+        first, second = self._source(rim_ratio), other._source(rim_ratio)
+        _rle.intersect(first, second, pairs[0], pairs[1], order, limits, counts)
+        return counts
 
     def rims(self, ratio: float) -> Self:
         """Keep the band inside each outline, whose width is `ratio` of the image's diagonal."""
-        diagonals = np.sqrt((self.sizes**2).sum(axis=1))
-        depths = np.rint(ratio * diagonals).clip(1, 2 * MAX_SIDE).astype(np.int64)
-        stops = np.empty(len(self), np.int64)
-        text = _rle.rims(self._source(), depths, stops)
-        return self.from_text(text, np.diff(stops, prepend=0), self.sizes)
+        return self._written(ratio)
 
     def counts(self, row: int) -> str:
         masks = self.encoded()
@@ -181,12 +174,23 @@ class Masks(Shapes):
 
     @cached_property
     def _with_polygons_drawn(self) -> Self:
-        return self.compacted()
+        return self._written(stage="Drawing masks")
 
-    def _source(self) -> _rle.Source:
+    def _written(self, rim_ratio: float | None = None, stage: str | None = None) -> Self:
+        """Write the text of every mask, or of its rim, into one new array."""
+
+        def encode(span: tuple[int, int]) -> tuple[bytes, OffsetArray]:
+            stops = np.empty(span[1] - span[0], np.int64)
+            return _rle.encode(self._source(rim_ratio), span[0], stops), np.diff(stops, prepend=0)
+
+        spans = parallel.chunks(len(self), _MASKS_PER_TASK)
+        texts, lengths = zip(*parallel.map_all(encode, spans, stage), strict=True)
+        return self.from_text(b"".join(texts), np.concatenate(lengths), self.sizes)
+
+    def _source(self, rim_ratio: float | None = None) -> _rle.Source:
         rings = self.polygons
         arrays = None if rings is None else (rings.points, rings.ring_offsets, rings.row_offsets)
-        return _rle.Source(self.text, self.starts, self.stops, self.sizes, arrays)
+        return _rle.Source(self.text, self.starts, self.stops, self.sizes, arrays, rim_ratio)
 
 
 class Estimates(NamedTuple):
@@ -246,6 +250,14 @@ class Segmentations(Shapes):
 
     def coco_fields(self, row: int) -> dict[str, Any]:
         return (self.masks if self.masks.sizes[row].any() else self.polygons).coco_fields(row)
+
+
+def _text_of(counts: Any) -> bytes:
+    """Return the counts of an RLE as compressed text, whichever form they have."""
+    if isinstance(counts, str | bytes):
+        return counts.encode() if isinstance(counts, str) else counts
+    runs = np.array(counts, np.int64).ravel().clip(-1, MAX_PIXELS + 1)
+    return _rle.compress(runs, np.array([0, len(runs)]), np.empty(1, np.int64))
 
 
 def _binary(mask: Any) -> Any:
