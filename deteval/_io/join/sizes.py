@@ -46,17 +46,15 @@ def find_sizes(
             break
         files = sidecars.image_files(folder)
         try:
-            names = {key: name for key, name in _pictures(rows, files).items() if key in lacking}
+            pictures = _pictures(rows, files)
+            names = {key: name for key, name in pictures.items() if key in lacking}
             measured = sidecars.measure_images([files[name] for name in names.values()])
         except InputError:
             if options.images:
                 raise
             continue  # nobody asked for these images
-        added = {
-            key: {"file_name": images.file_names[images.index[key]] or name, **size_fields(*size)}
-            for (key, name), size in zip(names.items(), measured, strict=True)
-        }
-        images = images.with_fields(added)
+        added = {key: size_fields(*size) for key, size in zip(names, measured, strict=True)}
+        images = _with_file_names(images, pictures).with_fields(added)
         sources += [f"the images in {folder}"] if names else []
     return images, sources
 
@@ -75,6 +73,12 @@ def _pictures(rows: Annotations, files: Mapping[str, str]) -> dict[Id, str]:
     """Map each image's id to the name of its file among `files`."""
     named = zip(pair_images(rows, list(files)).ids, files, strict=True)
     return {key: name for key, name in named if key is not None}
+
+
+def _with_file_names(images: Images, pictures: Mapping[Id, str]) -> Images:
+    """Give each image that has no file name that of its picture."""
+    nameless = (key for key, name in zip(images.ids, images.file_names, strict=True) if not name)
+    return images.with_fields({k: {"file_name": pictures[k]} for k in nameless if k in pictures})
 
 
 def with_pictures(
@@ -97,8 +101,7 @@ def with_pictures(
     for image in np.flatnonzero(compared & ~images.lack_size).tolist():
         with suppress(InputError, KeyError):
             measured[image] = sidecars.measure_images([files[pictures[images.ids[image]]]])[0]
-    nameless = (key for key, name in zip(images.ids, images.file_names, strict=True) if not name)
-    images = images.with_fields({k: {"file_name": pictures[k]} for k in nameless if k in pictures})
+    images = _with_file_names(images, pictures)
     differing = np.flatnonzero(disagree(images.sizes, measured))
     if not len(differing):
         return images

@@ -1,7 +1,7 @@
 // Marking a label or a detection as a wrong label or a wrong model, and downloading the marks.
 
 import { byId, fill, html } from "deteval/dom.js";
-import { capitalised, counted } from "deteval/format.js";
+import { amount, capitalised } from "deteval/format.js";
 import { marksOf } from "deteval/marks.js";
 import { subjectId, subjectOf, tableOf } from "deteval/review_table.js";
 import { link, ownerOf } from "deteval/selection.js";
@@ -26,10 +26,15 @@ export function setUpReview(verdicts, currentView) {
 export function showReview(view) {
   const { verdicts } = view.data;
   const given = [...verdicts.entries.values()].map(({ verdict }) => verdict);
-  const count = (verdict) => given.filter((each) => each === verdict).length;
-  const tally = `${counted(count(Verdict.LABEL), Verdict.LABEL)}, ${count(Verdict.MODEL)} wrong model`;
+  const counts = Object.values(Verdict).map(
+    (verdict) => `${verdict}: ${amount(given.filter((each) => each === verdict).length)}`,
+  );
   byId("review").hidden = !given.length && !verdicts.canUndo;
-  fill(byId("tally"), "Marked: ", link(view, { kind: "marked", classes: [] }, {}, tally));
+  fill(
+    byId("tally"),
+    link(view, { kind: "marked", classes: [] }, {}, `${amount(given.length)} marked`),
+    html("span", { class: "note" }, ` ${counts.join(" · ")}`),
+  );
   byId("download").disabled = !given.length;
   byId("not-stored").hidden = verdicts.isStored;
   for (const button of document.querySelectorAll("[data-undo]"))
