@@ -142,6 +142,16 @@ class IdTable:
         return cls(ids, tuple(map(entries.get, ids, repeat({}))), declared)
 
     @classmethod
+    def of_numbers(
+        cls, numbers: NDArray[np.int64], fields: Sequence[Mapping[str, Any]] | None = None
+    ) -> Self:
+        """Build a table of ascending ids. With `fields`, they are the source's own list."""
+        declared = None if fields is None else np.ones(len(numbers), bool)
+        table = cls(tuple(numbers.tolist()), fields or ({},) * len(numbers), declared)
+        vars(table)["numbers"] = numbers if len(numbers) else None
+        return table
+
+    @classmethod
     def from_column(cls, column: Categorical) -> tuple[Self, IndexArray]:
         """Return the table of a source's column, and each row's index into it."""
         ids, codes, entries, complete, built = column
@@ -166,6 +176,20 @@ class IdTable:
     def index(self) -> dict[Id, int]:
         return dict(zip(self.ids, range(len(self.ids)), strict=True))
 
+    @cached_property
+    def numbers(self) -> NDArray[np.int64] | None:
+        """The ids as an array, if there are some and all are 64-bit integers."""
+        ends = self.ids[:1] + self.ids[-1:]  # text sorts last
+        fit = ends and all(isinstance(end, int) and abs(end) < 2**63 for end in ends)
+        return np.array(self.ids, np.int64) if fit else None
+
+    def number_positions(self, numbers: NDArray[np.int64]) -> IndexArray:
+        """Do as `positions` for an array. The table's ids must be `numbers` too."""
+        assert self.numbers is not None
+        places = np.searchsorted(self.numbers[:-1], numbers).astype(np.int32)
+        places[self.numbers[places] != numbers] = -1
+        return places
+
     def resolve(self, key: Id) -> Id:
         """Return the table's spelling of an id, such as "101" for 101. Unknown ids stay."""
         if key in self.index:
@@ -187,7 +211,8 @@ class IdTable:
 
     def recode(self, codes: IndexArray, ids: Sequence[Id]) -> IndexArray:
         """Turn indices into `ids` into indices into this table."""
-        return codes if tuple(ids) == self.ids else look_up(self.positions(ids), codes)
+        is_same = ids is self.ids or tuple(ids) == self.ids
+        return codes if is_same else look_up(self.positions(ids), codes)
 
     def with_ids(self, ids: Iterable[Id]) -> Self:
         """Return the table of exactly these ids. New ones have no fields and are undeclared."""
@@ -217,7 +242,9 @@ class Images(IdTable):
     def field_names(self) -> Set[str]:
         """The names of the fields that any image has."""
         fields = self.fields
-        return fields.keys if isinstance(fields, JsonFields) else set[str]().union(*fields)
+        if isinstance(fields, JsonFields):
+            return fields.keys
+        return set[str]().union(*filter(None, fields))
 
     @cached_property
     def file_names(self) -> tuple[str | None, ...]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Container, Iterable, Iterator, Sequence
-from html import escape
 from itertools import chain, islice, zip_longest
 from typing import NamedTuple
 
@@ -135,4 +134,6 @@ def _html_table(block: Table) -> str:
 
 
 def _text(text: str) -> str:
+    from html import escape
+
     return escape(printable(text))

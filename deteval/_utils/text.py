@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import csv
 import io
 import json
 import math
@@ -78,6 +77,8 @@ def spreadsheet_text(text: str) -> str:
 
 def csv_text(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     """A table as CSV. None and NaN are empty cells."""
+    import csv
+
     text = io.StringIO()
     writer = csv.writer(text)
     writer.writerows([_cell(value) for value in row] for row in (header, *rows))

@@ -175,21 +175,15 @@ class Protocol(OverlapRules):
     summary: Literal[MeansName, BenchmarkName] = "coco"
 
     def __post_init__(self) -> None:
-        for rule in fields(self):
-            value = getattr(self, rule.name)
-            choices = tuple(GEOMETRIES) if rule.name == "iou_type" else get_args(rule.type)
-            if get_origin(rule.type) is Literal and value not in choices:
-                raise InputError(
-                    f"Unknown {rule.name} {short_repr(value)}: use {', '.join(choices)}."
-                )
-            if (
-                rule.name in _COCO_RULES
-                and value is rule.default
-                and self._traits.has_geometry_defaults
-            ):
-                value = self.geometry.coco_rules.get(rule.name, value)
-            if check := _CHECKS.get(rule.name) or _CHECKS.get(rule.type):
-                object.__setattr__(self, rule.name, check(value, rule.name))
+        for name, default, choices, check in _RULES:
+            value = getattr(self, name)
+            choices = tuple(GEOMETRIES) if name == "iou_type" else choices
+            if choices and value not in choices:
+                raise InputError(f"Unknown {name} {short_repr(value)}: use {', '.join(choices)}.")
+            if name in _COCO_RULES and value is default and self._traits.has_geometry_defaults:
+                value = self.geometry.coco_rules.get(name, value)
+            if check:
+                object.__setattr__(self, name, check(value, name))
 
     @property
     def geometry(self) -> Geometry:
@@ -376,3 +370,13 @@ _CHECKS: dict[object, Callable[[Any, str], Any]] = {
     "max_dets": _max_dets,
     "area_ranges": _area_ranges,
 }
+# Each rule's name and default, the values that it may take, and the function that checks it.
+_RULES = [
+    (
+        rule.name,
+        rule.default,
+        get_args(rule.type) if get_origin(rule.type) is Literal else (),
+        _CHECKS.get(rule.name) or _CHECKS.get(rule.type),
+    )
+    for rule in fields(Protocol)
+]

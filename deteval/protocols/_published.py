@@ -101,13 +101,17 @@ BENCHMARKS = {
         "citypersons": _NEAREST.derive(iou_thresholds=0.5, ignore_flagged=True, max_dets=1000),
         "widerface": VOC12,
         "visdrone": _NEAREST.derive(max_dets=500, cap_scope="image"),
-        "crowdpose": COCO.derive(
-            iou_type="keypoints",
-            keypoint_scale="box",
-            area_ranges=_ANY_SIZE,
-            sigmas=_CROWDPOSE_SIGMAS,
-        ),
     }.items()
+} | {
+    "crowdpose": Protocol(
+        name="crowdpose",
+        summary="crowdpose",
+        iou_type="keypoints",
+        keypoint_scale="box",
+        area_ranges=_ANY_SIZE,
+        max_dets=(20,),
+        sigmas=tuple(_CROWDPOSE_SIGMAS),
+    )
 }
 
 

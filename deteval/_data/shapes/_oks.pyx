@@ -95,25 +95,39 @@ cdef inline double squared_gap(
     return square
 
 
+cdef inline double chords(double error) noexcept nogil:
+    """Join the values of exp(-error) at 0, 1 and 3 by lines, which are rounded upwards."""
+    return max(1 - 0.632 * error, 0.528 - 0.159 * error, 0.05)
+
+
 def upper_bounds(
     const double[:, :, ::1] points, const int64_t[::1] n_labelled, const double[:, ::1] boxes,
     const double[::1] areas, const double[::1] variances, const int32_t[::1] rows,
     const double[:, :, ::1] found, const int32_t[::1] found_rows, double[::1] out,
 ):
-    """For each pair, at least the sum of exp(-error), since exp(e) >= 1 + e + e * e / 2."""
-    cdef Py_ssize_t pair, row, index
-    cdef double error, total
-    cdef bint blank
+    """For each pair, at least the sum of exp(-error), which is convex and so under its chords."""
+    cdef Py_ssize_t pair, row, index, width = found.shape[2]
+    cdef const double* point
+    cdef const double* other
+    cdef double across, down, error, total, scale
+    cdef vector[double] weights
     with nogil:
+        for index in range(variances.shape[0]):
+            weights.push_back(0.5 / variances[index])
         for pair in range(rows.shape[0]):
             row, total = rows[pair], 0
-            blank = n_labelled[row] == 0
-            for index in range(points.shape[1]):
-                error = squared_gap(
-                    &points[row, index, 0], &boxes[row, 0], blank,
-                    &found[found_rows[pair], index, 0],
-                ) / (2 * variances[index] * areas[row])
-                total += (blank | (points[row, index, 2] > 0)) / (1 + error * (1 + error / 2))
+            point, other = &points[row, 0, 0], &found[found_rows[pair], 0, 0]
+            scale = 1 / areas[row]
+            if n_labelled[row]:
+                for index in range(points.shape[1]):
+                    across = other[width * index] - point[3 * index]
+                    down = other[width * index + 1] - point[3 * index + 1]
+                    error = (across * across + down * down) * weights[index] * scale
+                    total += (point[3 * index + 2] > 0) * chords(error)
+            else:
+                for index in range(points.shape[1]):
+                    error = squared_gap(point, &boxes[row, 0], True, other + width * index)
+                    total += chords(error * weights[index] * scale)
             out[pair] = total if areas[row] > 0 else INFINITY
 
 

@@ -88,14 +88,15 @@ def single_precision_iou(
     boxes: FloatArray, others: FloatArray, crowd: BoolArray, offset: float, guarded: bool
 ) -> FloatArray:
     """Compute the IoU of pairs (xywh) as Ultralytics does. `guarded` adds 1e-7 to the union."""
-    first, second = (
-        np.hstack([side[:, :2], side[:, :2] + side[:, 2:] + offset]).astype(np.float32)
-        for side in (boxes, others)
-    )
-    sides = np.minimum(first[:, 2:], second[:, 2:]) - np.maximum(first[:, :2], second[:, :2])
     with np.errstate(all="ignore"):  # an area past single precision's range matches nothing
-        area, other_area = ((side[:, 2:] - side[:, :2]).prod(axis=1) for side in (first, second))
-        shared = sides.clip(0).prod(axis=1)
+        area = other_area = shared = np.ones(len(boxes), np.float32)
+        for axis in (0, 1):
+            (low, high), (other_low, other_high) = (
+                np.array([side[:, axis], side[:, axis] + side[:, 2 + axis] + offset], np.float32)
+                for side in (boxes, others)
+            )
+            area, other_area = area * (high - low), other_area * (other_high - other_low)
+            shared = shared * (np.minimum(high, other_high) - np.maximum(low, other_low)).clip(0)
         union = np.where(crowd, area, area + other_area - shared) + np.float32(1e-7 * guarded)
         return np.where(shared > 0, shared / union, 0).astype(np.float64)
 

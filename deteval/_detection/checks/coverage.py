@@ -149,6 +149,8 @@ def _lost_part(per_image: NDArray[Any], has_objects: NDArray[Any]) -> str | None
         return f"{longest - 1:,} images in a row have none, as when one shard of a run is lost."
     detected = np.flatnonzero(per_image)
     for n_ranks in range(3, min(_MAX_RANKS, n_images // _FEW_IMAGES) + 1):
+        if np.bincount(detected[: 20 * _MAX_RANKS] % n_ranks, minlength=n_ranks).all():
+            continue  # the first images settle it, as a rule
         is_lost = np.bincount(detected % n_ranks, minlength=n_ranks) == 0
         if (count := int(is_lost.sum())) and is_beyond_chance(
             int(is_lost[places % n_ranks].sum()), math.comb(n_ranks, count)

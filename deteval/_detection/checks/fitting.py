@@ -46,7 +46,7 @@ def scaled(predicted: FloatArray, objects: FloatArray) -> tuple[FloatArray, Floa
 def letterboxed(predicted: FloatArray, objects: FloatArray) -> tuple[FloatArray, FloatArray]:
     """Propose one scale, and padding along the axis on which the far corner has moved more."""
     ratios = scaled(predicted, objects)[0]
-    scale = ratios.min(axis=1, keepdims=True)
+    scale = np.minimum(ratios[:, :1], ratios[:, 1:])
     offset = (_centre(predicted) - scale * _centre(objects)) * (ratios > scale)
     return scale.repeat(2, axis=1), offset
 
@@ -139,7 +139,7 @@ def fit_each_image(sample: BoxSample, propose: Proposal) -> ImageFits:
     """For each image, keep the best of the transforms that its likeliest pairs propose."""
     one, other = _pairs(sample, 4 * _MAX_PAIRS)
     scales, offsets, overlap = _proposals(
-        propose, sample.predicted.boxes[one], sample.objects.boxes[other]
+        propose, sample.predicted.boxes.take(one, axis=0), sample.objects.boxes.take(other, axis=0)
     )
     same_class = (
         sample.detections.label[sample.predicted.rows[one]]

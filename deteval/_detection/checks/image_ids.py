@@ -7,8 +7,6 @@ alike, the wrong join gives a score that seems right.
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
@@ -89,11 +87,14 @@ def _images_by_file(images: Images, step: int) -> IndexArray:
 
     Only every `step`-th file is looked at.
     """
-    index: Mapping[Any, int] = images.index
-    if not isinstance(images.ids[-1], int):  # text sorts last
-        index = {number_in(image_id): row for row, image_id in enumerate(images.ids)} | {None: -1}
     files = np.arange(0, len(images), step)
-    rows = np.array([index.get(_file_number(images, row), -1) for row in files.tolist()])
+    stems = [_file_number(images, row) for row in files.tolist()]
+    numbers = np.array([-1 if stem is None else stem for stem in stems], np.int64)
+    if images.numbers is not None:
+        rows = np.where(numbers < 0, -1, images.number_positions(numbers))
+    else:
+        index = {number_in(image_id): row for row, image_id in enumerate(images.ids)} | {None: -1}
+        rows = np.array([index.get(stem, -1) for stem in stems])
     files, rows = files[rows >= 0], rows[rows >= 0]
     named = np.full(len(images), -1, np.int32)
     named[rows] = np.where(np.bincount(rows)[rows] == 1, files, -1)

@@ -8,6 +8,7 @@ import numpy as np
 
 from deteval._data import Detections, GroundTruth
 from deteval._data.copies import find_copies, is_padding
+from deteval._data.id_tables import look_up
 from deteval._detection.matching.selection import drops_repeats
 from deteval._detection.matching.table import MatchTable
 from deteval._detection.validation import find_repeated_images
@@ -134,8 +135,8 @@ def check_repeated_detections(table: MatchTable, as_read: Detections) -> Iterato
     """Report copies. Unlike the table, `as_read` holds the rows that the protocol leaves out."""
     detections, score = table.detections, table.outcomes.score
     # Copies share a score and an image, so they lie in one run of the ranking.
-    tied = np.flatnonzero(score[1:] == score[:-1])
-    tied = tied[detections.image[table.ranked[tied]] == detections.image[table.ranked[tied + 1]]]
+    image = look_up(detections.image, table.ranked)
+    tied = np.flatnonzero((score[1:] == score[:-1]) & (image[1:] == image[:-1]))
     if not len(tied):
         return
     in_run = np.zeros(len(detections), bool)

@@ -14,7 +14,6 @@ from dataclasses import replace
 import numpy as np
 
 from deteval._data import Detections, GroundTruth
-from deteval._detection.checks.class_ids import find_renumbering
 from deteval._detection.checks.hypotheses import (
     Hypothesis,
     combined_advice,
@@ -88,6 +87,8 @@ def search_mistakes(
         detections = replace(detections, score=-detections.score)
     renumbering = None
     if checks_classes:
+        from deteval._detection.checks.class_ids import find_renumbering
+
         pairs = BoxSample.for_classes(objects, detections).class_pairs()
         renumbering = find_renumbering(objects, sample.detections, *pairs)
     if renumbering is not None:
@@ -208,8 +209,9 @@ def _best_hypothesis(sample: BoxSample, scores_boxes: bool, fits_poorly: bool) -
     fit_score = sample.as_read.fit_score.mean()
     if fit_score > _PERFECT_FIT:
         return None
-    orders = list(order_hypotheses(sample, thorough=fit_score < _POOR_FIT / 2))
-    if not scores_boxes and not fits_poorly:  # the boxes around shapes decide nothing
+    boxes_matter = scores_boxes or fits_poorly  # the boxes around shapes that match decide nothing
+    orders = list(order_hypotheses(sample, thorough=boxes_matter and fit_score < _POOR_FIT / 2))
+    if not boxes_matter:
         return _best_of(sample, orders)
     # Among few boxes, a mistake may spoil only some, and a thorough search costs little.
     is_poor = fit_score < (_POOR_FIT if len(sample) > _SMALL_SET else 1.5 * _POOR_FIT)

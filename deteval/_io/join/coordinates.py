@@ -10,7 +10,6 @@ import numpy as np
 
 from deteval._data import Annotations, Attributes, Detections, GroundTruth, Rows, size_fields
 from deteval._data.shapes.boxes import box_areas
-from deteval._data.shapes.resizing import resize_transform, undo_transform
 from deteval._io.join.sizes import as_text, find_sizes, unknown_size, with_pictures, with_sizes
 from deteval._io.options import ReadOptions
 from deteval._utils.arrays import BoolArray
@@ -78,6 +77,8 @@ def _at_image_size(
     images = find_sizes(truth, has_rows(detections), options, truth.metadata.image_folders)[0]
     _require_sizes(replace(detections, images=images))
     boxes = detections.boxes * (np.resize(lengths, 4) if detections.normalised else 1)
+    from deteval._data.shapes.resizing import resize_transform, undo_transform
+
     scale, offset = resize_transform(resize, np.nan_to_num(images.sizes, nan=1), lengths)
     boxes = undo_transform(boxes, scale[detections.image], offset[detections.image])
     size = as_text(np.resize(lengths, 2))

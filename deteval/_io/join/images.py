@@ -21,6 +21,7 @@ from deteval._data import (
     size_fields,
     used_ids,
 )
+from deteval._data.id_tables import look_up
 from deteval._io.join.pairing import Pairing, pair_by_id, pair_detected_images
 from deteval._io.join.sizes import disagree
 from deteval._io.options import ReadOptions, SourceOptions
@@ -51,6 +52,8 @@ def join_images(
 
         truth = with_listed_frames(truth)
     known = truth.images
+    if all_images is None and (joined := _on_known_numbers(truth, detections)) is not None:
+        return truth, joined, "id"
     # Pairing with all the images keeps one that is not listed from passing for one that is.
     whole = truth
     if all_images is not None:
@@ -109,6 +112,21 @@ def join_images(
 
         detections = at_size_of_truth(truth, detections, stated[:-1], may_scale, log)
     return truth, detections, pairing.by
+
+
+def _on_known_numbers(truth: GroundTruth, detections: Detections) -> Detections | None:
+    """Join the usual detections, whose images are bare numbers that the ground truth has too."""
+    known, detected = truth.images, detections.images
+    is_bare = detections.conventions.image_key == "id" and not detected.field_names
+    if not is_bare or detections.metadata.lists_every_image or known.are_frames:
+        return None
+    if known.numbers is None or detected.numbers is None:
+        return None
+    places = known.number_positions(detected.numbers)
+    if places.min() < 0:
+        return None
+    image = detections.image if len(places) == len(known) else look_up(places, detections.image)
+    return replace(detections, images=known, image=image)
 
 
 def _paired(

@@ -157,14 +157,7 @@ def read_document(source: Source, fields: int) -> Document:
     return Document(origin, records, sections, objects, areas)
 
 
-class _ImageTable(NamedTuple):
-    """A data set's images, which have distinct whole numbers for ids."""
-
-    images: Images
-    ids: NDArray[np.int64]
-
-
-def _image_table(scanned: ColumnBuffers) -> _ImageTable | list[Any]:
+def _image_table(scanned: ColumnBuffers) -> Images | list[Any]:
     """Make a table of the scanned images or, if an id repeats, the list that the file holds."""
     columns = from_buffers(scanned.contents(), []).columns
     ids, places = encode_integers(columns["id"])
@@ -174,9 +167,7 @@ def _image_table(scanned: ColumnBuffers) -> _ImageTable | list[Any]:
         order[places] = order.copy()
     offsets, sizes = offsets_of(columns["n_text"]), columns["size"].take(order, axis=0)
     fields = JsonFields(columns["text"], offsets, order, sizes, scanned.keys)
-    if not is_usual:
-        return list(fields)
-    return _ImageTable(Images(tuple(ids.tolist()), fields, np.ones(len(ids), bool)), ids)
+    return Images.of_numbers(ids, fields) if is_usual else list(fields)
 
 
 def _read_records(path: str) -> list[Any]:
@@ -310,18 +301,31 @@ def _id_column(document: Document, section: str, key: str) -> Categorical:
     """Return the ids in one field of the records, with the data set's list of them."""
     records, sections = document.records, document.sections or {}
     listed = sections.get(section)
-    if isinstance(listed, _ImageTable):
-        used, index = encode_integers(records.columns[key])
-        places = np.searchsorted(listed.ids[:-1], used).astype(np.int32)
-        if np.array_equal(listed.ids[places], used) and "videos" not in sections:
-            return Categorical(listed.images.ids, look_up(places, index), table=listed.images)
-        listed = list(listed.images.fields)
+    is_plain = section == "images" and not records.spelled and "videos" not in sections
+    if is_plain and (column := _numbered_images(records.columns[key], listed)):
+        return column
+    if isinstance(listed, Images):
+        listed = list(listed.fields)
     codes, index = encode_ids(records.columns[key], key)
     ids = [_id_of(code, records) for code in codes] if records.spelled else codes
     entries = _entries(document.origin.name, listed, section)
     if section == "images":
         entries = _with_video_names(entries, document)
     return Categorical(ids, index, entries, complete=True)
+
+
+def _numbered_images(image_ids: NDArray[np.int64], listed: Any) -> Categorical | None:
+    """Return the usual column, without a step for each image. None if any is not `listed`."""
+    if listed is not None and not isinstance(listed, Images):
+        return None
+    used, index = encode_integers(image_ids)
+    if listed is None:
+        images = Images.of_numbers(used)
+        return Categorical(images.ids, index, table=images)
+    places = listed.number_positions(used)
+    if (places < 0).any():
+        return None
+    return Categorical(listed.ids, look_up(places, index), table=listed)
 
 
 def _id_of(code: Any, records: Records) -> Id:
