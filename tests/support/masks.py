@@ -18,6 +18,11 @@ def plain_box(bitmap):
     return [x.min(), y.min(), np.ptp(x) + 1, np.ptp(y) + 1] if len(x) else [0, 0, 0, 0]
 
 
+def plain_ious(detected, labelled, crowd):
+    union = detected | (labelled & ~crowd[:, None, None])
+    return (detected & labelled).sum(axis=(1, 2)) / np.maximum(union.sum(axis=(1, 2)), 1)
+
+
 def assert_like_bitmaps(masks, bitmaps):
     """Compare what the kernels say of masks of one size with what NumPy says of their pixels."""
     pixels = np.array(bitmaps, bool)
@@ -30,16 +35,17 @@ def assert_like_bitmaps(masks, bitmaps):
     assert (around[:, :2] <= boxes[:, :2])[areas > 0].all()
     assert (around[:, :2] + around[:, 2:] >= boxes[:, :2] + boxes[:, 2:])[areas > 0].all()
 
-    rows, others = np.indices((len(pixels), len(pixels))).reshape(2, -1)
+    rows, others = np.indices((len(pixels), len(pixels)), np.int32).reshape(2, -1)
     shared = (pixels[rows] & pixels[others]).sum(axis=(1, 2))
     assert masks.shared_areas(rows, masks, others).tolist() == shared.tolist()
-    limits = areas[rows].astype(float)
-    limited, _, other_areas = masks.intersect(rows, masks, others, limits)
-    assert limited.tolist() == np.where(areas[others] <= limits, shared, 0).tolist()
-    assert other_areas.tolist() == areas[others].tolist()
 
+    crowd = np.arange(len(pixels)) % 4 == 3
+    expected = plain_ious(pixels[rows], pixels[others], crowd[others])
+    for floor in (0, 0.1, 0.5, 1):
+        ious = masks.overlaps(rows, masks, others, crowd, floor)
+        assert ((ious == expected) | ((ious == 0) & (expected < floor))).all()
     for ratio in (0.02, 0.1):
         rims = np.array([plain_rim(bitmap, ratio) for bitmap in pixels])
-        sides = rims[rows] & rims[others], rims[rows], rims[others]
-        counts = masks.intersect(rows, masks, others, rim_ratio=ratio)
-        assert counts.tolist() == np.sum(sides, axis=(2, 3)).tolist()
+        ious = masks.overlaps(rows, masks, others, crowd, rim_ratio=ratio)
+        assert ious.tolist() == plain_ious(rims[rows], rims[others], crowd[others]).tolist()
+        assert masks.rims(ratio).areas().tolist() == rims.sum(axis=(1, 2)).tolist()

@@ -12,7 +12,6 @@ import numpy as np
 from deteval._data import Detections, GroundTruth
 from deteval._data.geometry.base import Overlap, OverlapRules, crowd_flags
 from deteval._data.geometry.masks import MaskGeometry
-from deteval._data.shapes.boxes import iou_of_areas
 from deteval._data.shapes.masks import Masks
 from deteval._utils.arrays import FloatArray, IndexArray
 
@@ -35,10 +34,9 @@ class BoundaryGeometry(MaskGeometry):
             near = np.flatnonzero(
                 (overlaps >= floor * (1 - 1e-6)) & (overlaps > 0) & ~crowd[objects]
             )
-            shared, area, object_area = detected.intersect(
-                rows[near], labelled, objects[near], rim_ratio=rules.boundary_ratio
+            of_rims = detected.overlaps(
+                rows[near], labelled, objects[near], crowd, rim_ratio=rules.boundary_ratio
             )
-            of_rims = iou_of_areas(shared, area, object_area, crowd[objects[near]])
             overlaps[near] = np.minimum(overlaps[near], of_rims)
             return overlaps
 

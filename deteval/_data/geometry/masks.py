@@ -27,7 +27,6 @@ from deteval._data.geometry.outlines import (
     segmentations,
 )
 from deteval._data.invalid_rows import stop_at
-from deteval._data.shapes.boxes import iou_of_areas
 from deteval._data.shapes.masks import MAX_SIDE, Masks
 from deteval._utils.arrays import BoolArray, FloatArray, IndexArray, OffsetArray, is_missing
 from deteval._utils.errors import Finding, InputError
@@ -82,27 +81,13 @@ class MaskGeometry(Geometry):
         self, truth: GroundTruth, detections: Detections, rules: OverlapRules, floor: float
     ) -> Overlap:
         detected, labelled = cast(Masks, detections.shapes), cast(Masks, truth.shapes)
-        areas, boxes, crowd = detected.areas(), detected.bounds(), crowd_flags(truth, rules)
-        least_areas, object_boxes = labelled.estimates
-        lowest = floor * (1 - 1e-6)
+        crowd, lowest = crowd_flags(truth, rules), floor * (1 - 1e-6)
 
         def exact(rows: IndexArray, objects: IndexArray) -> FloatArray:
-            area, object_area, is_crowd = areas[rows], least_areas[objects], crowd[objects]
-            # No two masks share more than their boxes do, which rules many pairs out.
-            first, second = boxes.take(rows, axis=0).T, object_boxes.take(objects, axis=0).T
-            sides = np.minimum(first[:2] + first[2:], second[:2] + second[2:])
-            sides -= np.maximum(first[:2], second[:2])
-            shared = np.minimum(area, sides[0] * sides[1])
-            best = iou_of_areas(shared, area, np.maximum(object_area, shared), is_crowd)
-            kept = np.flatnonzero(best >= lowest)
-            largest = np.where(is_crowd, np.inf, shared / max(lowest, 1e-12) + shared - area)
-            shared = np.zeros(len(rows))
-            shared[kept], _, object_area[kept] = detected.intersect(
-                rows[kept], labelled, objects[kept], largest[kept]
-            )
-            return iou_of_areas(shared, area, object_area, is_crowd)
+            return detected.overlaps(rows, labelled, objects, crowd, lowest)
 
-        return Overlap(boxes, object_boxes, min(floor, TOUCHING), exact=exact)
+        boxes = detected.bounds(), labelled.estimates.boxes
+        return Overlap(*boxes, min(floor, TOUCHING), exact=exact)
 
     def draw(self, rows: Annotations, chosen: IndexArray) -> Drawing:
         masks = cast(Masks, rows.shapes).take(chosen)

@@ -1,7 +1,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from deteval._utils.arrays import FloatArray, OffsetArray
+from deteval._utils.arrays import FloatArray, IndexArray, OffsetArray
 
 class Source:
     def __init__(
@@ -16,13 +16,20 @@ class Source:
 
 def measure(masks: Source, start: int, stop: int, areas: FloatArray, boxes: FloatArray) -> None: ...
 def intersect(
+    masks: Source, rows: OffsetArray, others: Source, other_rows: OffsetArray, shared: FloatArray
+) -> None: ...
+def overlaps(
     masks: Source,
+    rows: IndexArray,
+    areas: FloatArray,
+    boxes: FloatArray,
     others: Source,
-    rows: OffsetArray,
-    other_rows: OffsetArray,
-    order: NDArray[np.intp],
-    limits: FloatArray,
-    counts: FloatArray,
+    objects: IndexArray,
+    least_areas: FloatArray,
+    object_boxes: FloatArray,
+    crowd: NDArray[np.uint8],
+    floor: float,
+    ious: FloatArray,
 ) -> None: ...
 def encode(masks: Source, start: int, stops: OffsetArray) -> bytes: ...
 def compress(runs: OffsetArray, offsets: OffsetArray, stops: OffsetArray) -> bytes: ...

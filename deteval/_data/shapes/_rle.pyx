@@ -603,24 +603,57 @@ def measure(
 
 
 def intersect(
-    Source masks, Source others, const int64_t[::1] rows, const int64_t[::1] other_rows,
-    const Py_ssize_t[::1] order, const double[::1] limits, double[:, ::1] counts,
+    Source masks, const int64_t[::1] rows, Source others, const int64_t[::1] other_rows,
+    double[::1] shared,
 ):
-    """Write the pixels that each pair of valid masks of one size shares, and those of each mask.
-
-    If the second has more than the pair's limit, the first counts as empty. The pairs are taken in
-    `order`, and a row that is the same as in the pair before is not decoded or drawn again.
-    """
-    cdef Py_ssize_t place, index
+    """Write the number of pixels that each pair of valid masks of one size has in common."""
+    cdef Py_ssize_t index
     with nogil:
-        for place in range(order.shape[0]):
-            index = order[place]
+        for index in range(rows.shape[0]):
+            masks.load(rows[index])
             others.load(other_rows[index])
-            counts[0, index], counts[1, index], counts[2, index] = 0, 0, others.area
-            if others.area <= limits[index]:
-                masks.load(rows[index])
-                counts[0, index] = masks.canvas.shared_area(others.canvas)
-                counts[1, index] = masks.area
+            shared[index] = masks.canvas.shared_area(others.canvas)
+
+
+cdef inline double iou(double shared, double area, double other_area, bint crowd) noexcept nogil:
+    return shared / (area if crowd else area + other_area - shared) if shared > 0 else 0
+
+
+cdef inline double shared_length(const double* box, const double* other) noexcept nogil:
+    """How far two boxes (xywh) overlap along x. From their second number on, it is along y."""
+    return max(min(box[0] + box[2], other[0] + other[2]) - max(box[0], other[0]), 0)
+
+
+def overlaps(
+    Source masks, const int32_t[::1] rows, const double[::1] areas, const double[:, ::1] boxes,
+    Source others, const int32_t[::1] objects, const double[::1] least_areas,
+    const double[:, ::1] object_boxes, const uint8_t[::1] crowd, double floor, double[::1] ious,
+):
+    """Write the IoU of each pair, or 0 if the areas and boxes show that it is below `floor`."""
+    cdef vector[uint64_t] pairs
+    cdef Py_ssize_t place, index, row, other
+    cdef double shared
+    with nogil:
+        for index in range(rows.shape[0]):
+            row, other = rows[index], objects[index]
+            # Until it is counted, `ious` holds the most that the pair can share.
+            shared = shared_length(&boxes[row, 0], &object_boxes[other, 0])
+            shared *= shared_length(&boxes[row, 1], &object_boxes[other, 1])
+            ious[index] = shared = min(shared, areas[row])
+            if iou(shared, areas[row], max(least_areas[other], shared), crowd[other]) >= floor:
+                pairs.push_back(<uint64_t>other << 32 | index)
+            else:
+                ious[index] = 0
+        sort(pairs.begin(), pairs.end())  # so that an object is drawn or decoded only once
+        for place in range(<Py_ssize_t>pairs.size()):
+            index = <uint32_t>pairs[place]
+            row, other = rows[index], objects[index]
+            others.load(other)
+            shared, ious[index] = min(ious[index], <double>others.area), 0
+            if iou(shared, areas[row], others.area, crowd[other]) >= floor:
+                masks.load(row)
+                shared = masks.canvas.shared_area(others.canvas)
+                ious[index] = iou(shared, masks.area, others.area, crowd[other])
 
 
 def encode(Source masks, Py_ssize_t start, int64_t[::1] stops):

@@ -14,7 +14,15 @@ from deteval._data.shapes import _rle
 from deteval._data.shapes.base import Shapes
 from deteval._data.shapes.polygons import Polygons
 from deteval._utils import parallel
-from deteval._utils.arrays import BoolArray, FloatArray, OffsetArray, as_array, has_form, offsets_of
+from deteval._utils.arrays import (
+    BoolArray,
+    FloatArray,
+    IndexArray,
+    OffsetArray,
+    as_array,
+    has_form,
+    offsets_of,
+)
 from deteval._utils.errors import InputError
 from deteval._utils.states import packed
 
@@ -128,28 +136,28 @@ class Masks(Shapes):
     def shared_areas(
         self, rows: NDArray[Any], other: Masks, other_rows: NDArray[Any]
     ) -> FloatArray:
-        shared: FloatArray = self.intersect(rows, other, other_rows)[0]
+        shared, (first, second) = np.empty(len(rows)), np.array([rows, other_rows], np.int64)
+        _rle.intersect(self._source(), first, other._source(), second, shared)
         return shared
 
-    def intersect(
+    def overlaps(
         self,
-        rows: NDArray[Any],
-        other: Masks,
-        other_rows: NDArray[Any],
-        limits: FloatArray | None = None,
+        rows: IndexArray,
+        labelled: Masks,
+        objects: IndexArray,
+        crowd: BoolArray,
+        floor: float = 0.0,
         rim_ratio: float | None = None,
     ) -> FloatArray:
-        """Return three rows: the pixels that each pair shares, and the areas of its two masks.
+        """Compute the IoU of pairs of a detection and an object. Below `floor`, it may give 0.
 
-        If the mask in `other` is larger than the pair's limit, the one here counts as empty. With
-        a `rim_ratio`, the masks' rims stand in for them.
+        `crowd` flags the rows of `labelled`. A `rim_ratio` compares rims, and allows no floor.
         """
-        order = np.argsort(other_rows, kind="stable")  # so that a polygon is drawn only once
-        pairs, counts = np.array([rows, other_rows], np.int64), np.empty((3, len(order)))
-        limits = np.full(len(order), np.inf) if limits is None else limits
-        first, second = self._source(rim_ratio), other._source(rim_ratio)
-        _rle.intersect(first, second, pairs[0], pairs[1], order, limits, counts)
-        return counts
+        detected, ious = self.encoded(), np.empty(len(rows))
+        first = detected._source(rim_ratio), rows, *detected.estimates
+        second = labelled._source(rim_ratio), objects, *labelled.estimates
+        _rle.overlaps(*first, *second, crowd.view(np.uint8), floor, ious)
+        return ious
 
     def rims(self, ratio: float) -> Self:
         """Keep the band inside each outline, whose width is `ratio` of the image's diagonal."""
