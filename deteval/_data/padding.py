@@ -31,12 +31,13 @@ def find_padding(
     image's corner, and is a false positive. And the odd such box with a class other than 0 is a
     faulty label, which counts as it does in a file.
     """
+    if shapes is None and (boxes[:, 2] > 0).all():
+        return np.empty(0, np.intp)
     is_negative = np.array([isinstance(key, int) and key < 0 for key in class_ids], bool)
     if shapes is not None:  # their boxes may be placeholders
         rows = np.flatnonzero(is_negative[label])
         return rows[~(shapes.take(rows).areas() > 0)] if len(rows) else rows
-    if not len(rows := np.flatnonzero(~(boxes[:, 2] > 0))):
-        return rows
+    rows = np.flatnonzero(~(boxes[:, 2] > 0))
     x, y, width, height = boxes[rows].T
     is_filler = (x == y) & (width == height) & (x >= -1) & (x <= 0) & (width >= -1)
     if score is not None:

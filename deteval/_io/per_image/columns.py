@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from deteval._data import Attributes, Categorical, Classes, Id, Metadata, Origin, Rows
 from deteval._data.geometry.base import Geometry
+from deteval._data.id_tables import look_up
 from deteval._data.origin import ARRAYS
 from deteval._data.padding import find_padding, padding_note
 from deteval._data.shapes.base import Shapes
@@ -55,14 +56,13 @@ class ImageColumns:
         # Joined as they are, the labels of all parts can be recoded in one step.
         every_id = list(chain.from_iterable(part.class_ids for part in parts))
         classes = Classes.of(every_id)
-        starts = offsets_of(np.array([len(part.class_ids) for part in parts]))
-        label = np.concatenate([part.label for part in parts])
-        label = label + starts[:-1].repeat([len(part.label) for part in parts])
+        starts = offsets_of(np.array([len(part.class_ids) for part in parts])).tolist()
+        label = np.concatenate([part.label + at for part, at in zip(parts, starts, strict=False)])
         shapes = [part.shapes for part in parts if part.shapes is not None]
         return cls(
             np.concatenate([part.counts for part in parts]),
             classes.ids,
-            classes.positions(every_id).take(label),
+            look_up(classes.positions(every_id), label),
             {
                 key: np.concatenate([part.columns[key] for part in parts])
                 for key in parts[0].columns
@@ -177,7 +177,7 @@ class ImageColumns:
     ) -> Rows:
         """Build the rows on images of these `ids`. With `in_batch`, messages say ``targets[3]``."""
         sample = np.arange(len(self), dtype=np.int32).repeat(self.counts)
-        first_rows = offsets_of(self.counts).astype(np.int32).take(sample)
+        first_rows = offsets_of(self.counts)[:-1].astype(np.int32).repeat(self.counts)
         origin = Origin(name, numbers=np.arange(1, len(sample) + 1, dtype=np.int32) - first_rows)
         if in_batch:
             samples = tuple(f"{name}[{index}]" for index in range(len(self)))

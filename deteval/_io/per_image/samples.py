@@ -7,7 +7,8 @@ import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from itertools import islice
+from itertools import compress, islice, repeat
+from operator import attrgetter
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -42,6 +43,7 @@ _READ_KEYS = frozenset((*_ROW_KEYS, *_FLAGS.values(), "area", "image_id"))
 _IMAGE_KEYS = CLASS_LISTS | {"image_id", "file_name", "width", "height"}
 _NO_FIELDS: Mapping[str, Any] = {}
 _LIKE_SCORES = frozenset(("score", "conf", "confs", "confidence", "confidences", "probs"))
+_DTYPE = attrgetter("dtype")
 _IMAGES_AT_ONCE = 256
 _MAX_LIST = 16  # values of an image's field, such as its tags
 
@@ -75,7 +77,7 @@ def read_samples(data: Any, options: SampleOptions) -> ImageColumns:
         )
     # Shapes are compressed image by image, so that a stream of masks is never held whole.
     size = 1 if options.geometry.shape_type else _IMAGES_AT_ONCE
-    converted = ((place, _converted(sample, key, f"{name}[{place!r}]")) for place, sample in items)
+    converted = ((place, _converted(sample, key, name, place)) for place, sample in items)
     parts: list[ImageColumns] = []
     while (chunk := list(islice(converted, size))) or not parts:
         parts.append(_Samples(chunk, name, isinstance(data, Mapping)).columns(options))
@@ -89,14 +91,14 @@ def _is_one_image(data: Any) -> bool:
     return type(data) is not list and is_sample(data)
 
 
-def _converted(sample: Any, key: str, place: str) -> Any:
+def _converted(sample: Any, key: str, name: str, place: Any) -> Any:
     try:
         return as_sample(sample, key)
     except InputError as error:
-        raise InputError(f"{place}: " + error.message, error.code) from error
+        raise InputError(f"{name}[{place!r}]: " + error.message, error.code) from error
     except (LookupError, TypeError) as error:
-        message = f"{place} is not as its framework gives it ({error!r}): got {short_repr(sample)}."
-        raise InputError(message, "missing-field") from error
+        problem = f"is not as its framework gives it ({error!r}): got {short_repr(sample)}."
+        raise InputError(f"{name}[{place!r}] {problem}", "missing-field") from error
 
 
 class _Samples:
@@ -108,6 +110,7 @@ class _Samples:
         self.labels = [self._labels(at, sample) for at, sample in enumerate(self.samples)]
         self.counts = [math.prod(item.shape) for item in self.labels]
         self.total = sum(self.counts)
+        self.keys = set[Any]().union(*self.samples)
 
     def place(self, at: int) -> str:
         return f"{self.name}[{self.places[at]!r}]"
@@ -119,10 +122,12 @@ class _Samples:
         if only_boxes or options.needs_boxes:
             columns["boxes"] = self.boxes(options.box_format, required=only_boxes)
         pairs = zip(self.samples, self.counts, strict=True)
-        had_scores = any(count and sample.get("scores") is not None for sample, count in pairs)
+        had_scores = "scores" in self.keys and any(
+            count and sample.get("scores") is not None for sample, count in pairs
+        )
         if options.are_predictions:
             # Scores under another key must not be taken for none.
-            required = had_scores or not all(map(_LIKE_SCORES.isdisjoint, self.samples))
+            required = had_scores or not _LIKE_SCORES.isdisjoint(self.keys)
             columns["score"] = self.column("scores", as_floats, required=required, fill=MISSING)
         else:
             columns["area"] = self.column("area", as_floats, fill=MISSING)
@@ -144,10 +149,15 @@ class _Samples:
         for sample in self.samples:
             names |= sample.names if type(sample) is Converted else ()
         indices = range(len(self.samples))
+        image_ids: list[Id | None] = [None] * len(indices)
+        if self.by_image or "image_id" in self.keys:
+            image_ids = [self.image_id(at, options.checks_ids) for at in indices]
+        fields = [_NO_FIELDS] * len(indices)
+        if not self.keys <= _READ_KEYS:
+            fields = list(map(self.fields, indices))
         read = ImageColumns(
             np.array(self.counts, np.int64), class_ids, label, columns, shapes,
-            [self.image_id(at, options.checks_ids) for at in indices],
-            [self.fields(at) for at in indices], names, had_scores=had_scores,
+            image_ids, fields, names, had_scores=had_scores,
         )  # fmt: skip
         return (
             read
@@ -172,7 +182,9 @@ class _Samples:
         required: bool = False,
         fill: float = 0.0,
     ) -> NDArray[Any]:
-        values = [sample.get(key) for sample in self.samples]
+        values = (
+            [sample.get(key) for sample in self.samples] if required or key in self.keys else []
+        )
         absent = [at for at, item in enumerate(values) if item is None]
         if len(absent) == len(values) and not required:
             return np.full((self.total, *row), fill)
@@ -197,9 +209,9 @@ class _Samples:
 
     def image_id(self, at: int, is_checked: bool) -> Id | None:
         value = self.places[at] if self.by_image else self.samples[at].get("image_id")
-        if value is None:
-            return None
-        single = value[0] if isinstance(value, list | tuple) and len(value) == 1 else value
+        if value is None or type(value) is int:
+            return value
+        single = value[0] if isinstance(value, (list, tuple)) and len(value) == 1 else value
         image_id = as_id(os.fspath(single) if isinstance(single, os.PathLike) else single)
         if image_id is None and is_checked:
             what = f"A key of {self.name}" if self.by_image else f"{self.place(at)}['image_id']"
@@ -217,7 +229,7 @@ class _Samples:
             if not _IMAGE_KEYS.issuperset(sample):
                 raise self._missing_key(at, "labels")
             return np.empty(0)
-        if isinstance(labels, list | tuple):  # NumPy would turn numbers beside text into text
+        if isinstance(labels, (list, tuple)):  # NumPy would turn numbers beside text into text
             return np.fromiter(labels, object, len(labels))
         return labels if hasattr(labels, "shape") else np.asarray(labels)
 
@@ -235,6 +247,9 @@ class _Samples:
 
     def _shaped(self, key: str, values: list[Any], row: tuple[int, ...]) -> dict[int, Any]:
         """Return the values of the samples that have rows, each of shape (rows, *row)."""
+        shapes = list(zip(self.counts, *map(repeat, row), strict=False))
+        if list(map(getattr, values, repeat("shape"), repeat(None))) == shapes:
+            return dict(compress(enumerate(values), self.counts))
         parts = {}
         for at, (value, count) in enumerate(zip(values, self.counts, strict=True)):
             shape = (count, *row)
@@ -313,10 +328,10 @@ def _concatenate(parts: list[Any], name: str) -> NDArray[Any]:
     if hasattr(parts[0], "detach") and (torch := sys.modules.get("torch")):
         # Joined where they are, tensors cost one transfer per batch. Mixed types would be rounded.
         with suppress(AttributeError, TypeError, RuntimeError), torch.no_grad():
-            if len({part.dtype for part in parts}) == 1:
+            if len(set(map(_DTYPE, parts))) == 1:
                 return as_array(torch.cat(parts), name)
     arrays = [part if type(part) is np.ndarray else as_array(part, name) for part in parts]
-    numeric = all(item.dtype.kind in "biuf" for item in arrays)
+    numeric = all(dtype.kind in "biuf" for dtype in set(map(_DTYPE, arrays)))
     return np.concatenate(arrays, dtype=None if numeric else object)
 
 
