@@ -5,9 +5,10 @@ Images and classes are numbered by their position in `params`, which also decide
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import repeat
+from itertools import compress, repeat
 from numbers import Integral
 from typing import Any, NamedTuple, TypeVar
 
@@ -15,14 +16,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from deteval._data import Classes, Detections, GroundTruth, Images, Origin
+from deteval._data.id_tables import look_up
 from deteval._data.outcomes import Outcomes
 from deteval._data.shapes.boxes import box_areas
-from deteval._detection.checks.ground_truth import finds_id_zero
 from deteval._detection.matching.matcher import match_joined
-from deteval._detection.matching.table import MatchTable
+from deteval._detection.matching.table import MatchTable, finds_id_zero
 from deteval._detection.validation import validate
 from deteval._io.formats.coco import _dicts, _scan
-from deteval._io.formats.coco.records import NUMPY_FLOATS
+from deteval._io.formats.coco.records import NUMPY_FLOATS, field_values
 from deteval._io.formats.coco.shapes import Columns
 from deteval._utils.arrays import BoolArray, FloatArray, is_missing
 from deteval._utils.errors import Finding
@@ -94,6 +95,8 @@ class EngineMatches:
         geometry = GEOMETRIES[params.iouType]
         axes, protocol = ParamAxes.of(params), _protocol(params, geometry)
         require(len(params.imgIds) and len(params.catIds), "params lists no image or no class")
+        params = copy.copy(params)
+        params.imgIds, params.catIds = python_ints(params.imgIds), python_ints(params.catIds)
         truth, object_ids, gt_findings = _to_columns(coco_gt, GroundTruth, params, geometry)
         detections, detection_ids, dt_findings = _to_columns(coco_dt, Detections, params, geometry)
         valid_truth, valid_detections, repairs = validate(truth, detections, protocol)
@@ -179,18 +182,18 @@ def _to_columns(
     fields, findings = _read_fields(coco, kind is GroundTruth, params, geometry)
     ids, image, label = fields.pop("ids"), fields.pop("image"), fields.pop("label")
     sizes, image_indices = geometry.image_sizes(coco, params, image), range(len(params.imgIds))
+    all_selected = min(image.min(initial=0), label.min(initial=0)) >= 0
     rows = kind(
         images=Images(tuple(image_indices), tuple(map(sizes.get, image_indices, repeat({})))),
         classes=Classes.of(range(len(params.catIds))),
         origin=Origin(f"{kind.noun}s"),
         # Rows that `params` does not select have index 0 until they are dropped below.
-        image=image.clip(0),
-        label=label.clip(0),
+        image=image if all_selected else image.clip(0),
+        label=label if all_selected else label.clip(0),
         **fields,
     )
-    is_selected = (image >= 0) & (label >= 0)
-    if not (params.useCats and is_selected.all()):
-        selected = np.flatnonzero(is_selected)
+    if not (params.useCats and all_selected):
+        selected = np.flatnonzero((image >= 0) & (label >= 0))
         if not params.useCats:  # pycocotools pools the rows class by class, which decides ties
             selected = selected[np.argsort(label[selected], kind="stable")]
         rows, ids = rows.take(selected), ids[selected]
@@ -209,7 +212,7 @@ def _read_fields(
             return _from_columns(lazy, is_truth, params, geometry), []
     filters = {"imgIds": params.imgIds}
     if params.useCats:  # a set, because pycocotools searches it once per annotation
-        filters["catIds"] = set(python_ints(params.catIds)) if filters_as_usual else params.catIds
+        filters["catIds"] = set(params.catIds) if filters_as_usual else params.catIds
     ids = coco.getAnnIds(**filters)
     fields = _from_dicts(coco.loadAnns(ids), is_truth, params, geometry)
     # An annotation of an unselected image can pass the filter only by sharing its id with another.
@@ -231,7 +234,7 @@ def _from_columns(
     fields: Fields = {"boxes": boxes, "stated_area": lazy.area, "shapes": scanned.shapes(geometry)}
     for name, key, listed in _id_columns(params):
         distinct, index = scanned.ids(key)
-        fields[name] = positions_in(listed, distinct).take(index)
+        fields[name] = look_up(positions_in(listed, distinct), index)
     if not is_truth:
         return fields | {"ids": np.arange(1, len(lazy.area) + 1), "score": columns["score"]}
     ids, flags = columns["id"], columns["flags"]
@@ -255,8 +258,10 @@ def _from_dicts(annotations: list[Any], is_truth: bool, params: Any, geometry: B
     crowd = columns["iscrowd"]
     require(((crowd == 0) | (crowd == 1)).all(), "an iscrowd is neither 0 nor 1")
     # With `_ignore` present, `ignore` was written by an earlier run of pycocotools, not the user.
-    ignore = [bool(record.get("ignore")) and "_ignore" not in record for record in annotations]
-    return fields | _flags(crowd == 1, np.array(ignore, bool))
+    ignore = np.zeros(len(annotations), bool)
+    for row in compress(range(len(ignore)), field_values(annotations, ["ignore"])["ignore"]):
+        ignore[row] = "_ignore" not in annotations[row]
+    return fields | _flags(crowd == 1, ignore)
 
 
 def _copied(

@@ -10,7 +10,6 @@ import json
 import locale
 import mmap
 import os
-import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -79,6 +78,8 @@ def _copy_of(path: Any) -> bytes | mmap.mmap:
         if os.path.getsize(path) <= _MOST_BYTES_IN_MEMORY:
             return file.read()
         with tempfile.TemporaryFile() as copy:
-            shutil.copyfileobj(file, copy, _BYTES_PER_WRITE)
+            block = memoryview(bytearray(_BYTES_PER_WRITE))  # reused, since new pages are slow
+            while count := file.readinto(block):
+                copy.write(block[:count])
             copy.flush()
             return mmap.mmap(copy.fileno(), 0, access=mmap.ACCESS_READ)

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from deteval._data import GroundTruth, encode_ids
+from deteval._data.id_tables import look_up
 from deteval._data.shapes.base import Shapes
 from deteval._data.shapes.masks import Masks, Segmentations
 from deteval._io.formats.coco import _dicts, _scan
@@ -50,7 +51,7 @@ def columns_of(
     for key, column in ids.items():
         if column.is_regular and not column.has_blanks:
             distinct, index = encode_ids(column.arrays(key)[key], key)
-            columns[key] = positions_in(listed[key], distinct).take(index)
+            columns[key] = look_up(positions_in(listed[key], distinct), index)
         else:
             columns[key] = positions_in(listed[key], values_of(annotations, key))
     return columns
@@ -60,11 +61,11 @@ def box_column(types: frozenset[Any]) -> ColumnKinds:
     return {"bbox": _dicts.Boxes(types, _ARRAYS)}
 
 
-def positions_in(listed: Sequence[Any], ids: Sequence[Any]) -> IndexArray:
+def positions_in(listed: Sequence[Any], ids: Iterable[Any]) -> IndexArray:
     """Return the position in `listed` of each id, or -1 if it is absent."""
-    position = dict(zip(python_ints(listed), range(len(listed)), strict=True))
+    position = dict(zip(listed, range(len(listed)), strict=True))
     require(len(position) == len(listed), "params lists an id twice")
-    return np.fromiter(map(position.get, ids, repeat(-1)), np.int32, len(ids))
+    return np.fromiter(map(position.get, ids, repeat(-1)), np.int32)
 
 
 def python_ints(ids: Iterable[Any]) -> list[Any]:
@@ -116,11 +117,12 @@ class MaskReader(BoxReader):
     def image_sizes(self, coco: Any, params: Any, image: IndexArray) -> dict[int, Fields]:
         # `annToRLE` takes the size from the `COCO` object that holds the annotation.
         require(is_inherited(coco, "annToRLE"), "annToRLE is overridden")
-        sizes = {}
+        sizes, ids, entries = {}, params.imgIds, coco.imgs
         for index in np.flatnonzero(np.bincount(image[image >= 0])).tolist():
-            entry = coco.imgs[params.imgIds[index]]
-            sizes[index] = size = {key: entry[key] for key in ("width", "height")}
-            require(all(isinstance(side, Integral) for side in size.values()), "odd image size")
+            entry = entries[ids[index]]
+            sizes[index] = {"width": entry["width"], "height": entry["height"]}
+        types = {type(side) for size in sizes.values() for side in size.values()}
+        require(all(issubclass(kind, Integral) for kind in types), "odd image size")
         return sizes
 
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from deteval._data import Id, encode_ids
 from deteval._data.shapes.base import Shapes
 from deteval._io.formats.coco import _scan
 from deteval._io.formats.coco.records import LOWEST_PLAIN_ID, Records, from_buffers
-from deteval._io.formats.coco.scanning import JsonText, scan_records
+from deteval._io.formats.coco.scanning import JsonText, read_images, scan_records
 from deteval._utils.arrays import FloatArray, IndexArray, is_missing
 from deteval.compat._file_copies import CopiedText, copying
 from deteval.compat._geometries import KEYPOINTS, MASKS, BoxReader, measure_masks
@@ -67,6 +68,30 @@ class LazyAnnotations:
     are_results: bool
 
 
+@dataclass(eq=False)
+class LazyImages:
+    """The list of images of a file. Boxes and keypoints are scored with only their ids."""
+
+    text: CopiedText
+    span: tuple[int, int]
+    ids: list[int]  # all different, in the order of the file
+
+    @cached_property
+    def entries(self) -> list[dict[str, Any]]:
+        """The images' dicts, which a data set shares with its results."""
+        return self.text.decode(*self.span)
+
+
+def _scan_images(text: JsonText, copy: CopiedText, start: int) -> LazyImages | None:
+    """Scan the array at byte `start`. Return None unless its ids are distinct plain integers."""
+    if (scanned := read_images(text, start)) is None:
+        return None
+    ids = from_buffers(scanned[0].contents(), []).columns["id"]
+    if ids.min(initial=0) < LOWEST_PLAIN_ID or not np.diff(np.sort(ids)).all():
+        return None
+    return LazyImages(copy, (start, scanned[1]), ids.tolist())
+
+
 def _scanned(text: JsonText, first: int, fields: int) -> tuple[Records, int]:
     """Scan an array from the record at byte `first`. Return its records and where it ends."""
     buffers, end = scan_records(text, first, fields | _scan.AS_PYCOCOTOOLS, lines=False)
@@ -96,12 +121,19 @@ def _result_fields(first: dict[str, Any]) -> int:
     return _scan.SCORE | masks | (_scan.KEYPOINTS if "keypoints" in first else 0)
 
 
-def scan_data_set(path: Any) -> tuple[dict[str, Any], LazyAnnotations]:
-    """Return a data set with an empty list of annotations, and its scanned annotations."""
+def scan_data_set(path: Any) -> tuple[dict[str, Any], LazyAnnotations, LazyImages | None]:
+    """Return a data set with empty lists in place of what was scanned, and the scanned lists."""
     dataset: dict[str, Any] = {}
     arrays: list[ScannedArray] = []
+    images = None
 
     def read(key: str, start: int, token: bytes) -> int:
+        nonlocal images
+        if key == "images":
+            images = _scan_images(text, copy, start) if token == b"[" else None
+            if images:
+                dataset[key] = []
+                return images.span[1]
         if key == "annotations":
             arrays.append(_scan_array(text, copy, start, _annotation_fields))
             dataset[key] = []
@@ -116,7 +148,8 @@ def scan_data_set(path: Any) -> tuple[dict[str, Any], LazyAnnotations]:
     require(arrays, f"{text.name} has no annotations")
     columns = arrays[-1].records.columns
     require(columns["id"].min() >= LOWEST_PLAIN_ID, "an annotation's id is not a plain number")
-    return dataset, LazyAnnotations(arrays[-1], columns["bbox"], columns["area"], are_results=False)
+    annotations = LazyAnnotations(arrays[-1], columns["bbox"], columns["area"], are_results=False)
+    return dataset, annotations, images
 
 
 def scan_results(path: str) -> tuple[dict[str, Any], LazyAnnotations]:

@@ -17,7 +17,12 @@ with real_pycocotools():
 __all__ = ["COCO", "COCOeval", "Params", "_mask", "coco", "cocoeval", "mask"]
 
 INPUT_ERRORS = (ArithmeticError, AttributeError, LookupError, OSError, TypeError, ValueError)
-_SHIPPED_MODULES = ("pycocotools.coco", "pycocotools.cocoeval", "deteval.compat.cocoeval")
+_SHIPPED_MODULES = (
+    "pycocotools.coco",
+    "pycocotools.cocoeval",
+    "deteval.compat.coco",
+    "deteval.compat.cocoeval",
+)
 
 
 class FallbackRequired(Exception):

@@ -16,7 +16,12 @@ from weakref import WeakSet
 
 from deteval.compat import _reference as reference
 from deteval.compat._geometries import columns_of, values_of
-from deteval.compat._lazy_annotations import LazyAnnotations, scan_data_set, scan_results
+from deteval.compat._lazy_annotations import (
+    LazyAnnotations,
+    LazyImages,
+    scan_data_set,
+    scan_results,
+)
 from deteval.compat._reference import fall_back_on_error, is_inherited, require
 
 _DEFERRED = ("dataset", "anns", "imgToAnns", "catToImgs")
@@ -65,8 +70,18 @@ class _Deferred:
     dataset: dict[str, Any]  # its annotations are empty until they are built
     # A file's columns or a list of results, and later the built attributes.
     content: LazyAnnotations | list[Any] | dict[str, Any]
+    images: LazyImages | None  # None once `dataset` has them
+    imgs: dict[Any, Any]
+
+    def build_images(self) -> None:
+        if images := self.images:
+            with gc_paused():
+                self.dataset["images"] = entries = images.entries.copy()
+            self.imgs.update(zip(images.ids, entries, strict=True))
+            self.images = None
 
     def attributes(self) -> dict[str, Any]:
+        self.build_images()
         if not isinstance(lazy := self.content, dict):
             with gc_paused():
                 annotations = lazy if isinstance(lazy, list) else lazy.scanned.objects()
@@ -130,8 +145,8 @@ class COCO(reference.COCO):  # type: ignore[misc]
             with fall_back_on_error("COCO"):
                 require(is_inherited(self, "createIndex"), "createIndex is overridden")
                 started = time.time()
-                dataset, annotations = scan_data_set(annotation_file)
-                self._defer(_SilentCOCO.of(dataset), annotations)
+                dataset, annotations, images = scan_data_set(annotation_file)
+                self._defer(_SilentCOCO.of(dataset), annotations, images)
                 print(f"loading annotations into memory...\nDone (t={time.time() - started:0.2f}s)")
                 print(_INDEXED)
                 return
@@ -139,9 +154,31 @@ class COCO(reference.COCO):  # type: ignore[misc]
 
     def __getattr__(self, name: str) -> Any:
         deferred = vars(self).get("_deferred")
+        if deferred is not None and name == "imgs":
+            deferred.build_images()
+            return self.__dict__.setdefault(name, deferred.imgs)
         if deferred is None or name not in _DEFERRED:
             raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
         return self.__dict__.setdefault(name, deferred.attributes()[name])
+
+    def getImgIds(self, *filters: Any, **named: Any) -> list[Any]:
+        """Return the ids of the images that pass the filters.
+
+        Parameters
+        ----------
+        *filters, **named
+            `imgIds` and `catIds`, as in pycocotools. By default, all images pass, and none of their
+            dicts is built.
+
+        Returns
+        -------
+        list
+            The ids. Without a filter, they are in the order of the file.
+        """
+        images = _lazy_images_of(self)
+        if images and not (filters or named) and is_inherited(super(), "getImgIds"):
+            return images.ids.copy()
+        return super().getImgIds(*filters, **named)
 
     def getCatIds(self, *filters: Any, **named: Any) -> list[Any]:
         """Return the ids of the categories that pass the filters, without building annotations.
@@ -178,18 +215,24 @@ class COCO(reference.COCO):  # type: ignore[misc]
             with fall_back_on_error("loadRes"):
                 started = time.time()
                 first, annotations = _deferred_results(resFile, truth.getImgIds())
-                results._defer(_load_silently(truth, [first]), annotations)
+                tables = _load_silently(truth, [first])
+                images = None if truth is self else _lazy_images_of(self)
+                results._defer(tables, annotations, images)
                 print(f"Loading and preparing results...\nDONE (t={time.time() - started:0.2f}s)")
                 print(_INDEXED)
                 return results
+        if _lazy_images_of(self):
+            self._deferred.build_images()
         with gc_paused():
             results.__dict__.update(vars(_load_results(truth, resFile)))
         return results
 
-    def _defer(self, tables: Any, annotations: LazyAnnotations | list[Any]) -> None:
-        self.imgs, self.cats = tables.imgs, tables.cats
-        self._deferred = _Deferred(tables.dataset, annotations)
-        for name in _DEFERRED:
+    def _defer(
+        self, tables: Any, annotations: LazyAnnotations | list[Any], images: LazyImages | None
+    ) -> None:
+        self.cats = tables.cats
+        self._deferred = _Deferred(tables.dataset, annotations, images, tables.imgs)
+        for name in (*_DEFERRED, "imgs"):
             self.__dict__.pop(name, None)
 
 
@@ -231,10 +274,18 @@ def lazy_annotations_of(coco: Any) -> LazyAnnotations | list[Any] | None:
     return None if isinstance(content, dict) else content
 
 
+def _lazy_images_of(coco: Any) -> LazyImages | None:
+    """Return what a `COCO` has in place of its images, or None if it has their dicts."""
+    state = vars(coco)
+    return state["_deferred"].images if "_deferred" in state and "imgs" not in state else None
+
+
 def _without_annotations(coco: Any) -> Any:
     """Return a view for methods that read only images and categories, so no dicts are built."""
     if lazy_annotations_of(coco) is None or not is_inherited(coco, "getImgIds"):
         return coco
+    if "imgs" in vars(coco):  # it may have been assigned without being read
+        coco._deferred.build_images()
     view = copy.copy(coco)
     view.dataset = coco._deferred.dataset
     return view

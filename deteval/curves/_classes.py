@@ -103,15 +103,18 @@ def coco_arrays(outcomes: Outcomes, max_dets: Sequence[int], recalls: FloatArray
     recall = np.empty(shape)
     ascending = np.argsort(recalls, kind="stable")
     # Recall 0 is reached by a class's first detection, whether or not it is a true positive.
-    firsts = np.append(outcomes.score, [0])[outcomes.starts[:-1]]
-    best = np.where(np.diff(outcomes.starts), firsts, 0)
-    limited = [outcomes.capped(limit) for limit in max_dets]
+    best, is_filled = np.zeros(n_classes), np.diff(outcomes.starts) > 0
+    best[is_filled] = outcomes.score[outcomes.starts[:-1][is_filled]]
+    n_ranks = outcomes.rank_in_image.max(initial=0) + 1
+    limited = parallel.map_all(
+        lambda limit: outcomes.capped(limit) if limit < n_ranks else outcomes, max_dets
+    )
 
     def fill(block: tuple[int, int]) -> None:
         area, at = block
         curves = trace_curves(limited[at], area)
         recall[block].flat[:] = _recalls(curves, outcomes, ())
-        sources = envelopes(curves, "coco101"), outcomes.score[curves.position]
+        sources = envelopes(curves, "coco101"), outcomes.score.take(curves.position)
         for target, values in zip((precision[block], scores[block]), sources, strict=True):
             sample(curves, values, recalls[ascending], target.reshape(-1, len(recalls)))
         scores[block][..., recalls[ascending] <= 0] = best[:, None, None]

@@ -49,6 +49,46 @@ def test_edits_between_evaluations(edit, edited, both, scene, opened, scored):
     assert (before["precision"] != after["eval"]["precision"]).any()
 
 
+IMAGE_EDITS = {
+    "none": lambda coco: None,
+    "imgs": lambda coco: coco.imgs.pop(next(reversed(coco.imgs))),
+    "assigned imgs": lambda coco: setattr(coco, "imgs", dict.fromkeys(coco.getImgIds()[::-1])),
+    "a shallow copy": lambda coco: copy.copy(coco).imgs.update({-1: {"id": -1}}),
+    "the list": lambda coco: coco.dataset["images"].pop(),
+    "one image": lambda coco: coco.loadImgs(coco.getImgIds())[0].update(note="edited"),
+}
+
+
+@pytest.mark.parametrize("is_early", [False, True])
+@pytest.mark.parametrize("as_list", [False, True])
+@pytest.mark.parametrize("edit", IMAGE_EDITS)
+def test_edits_of_images_before_or_after_loading_results(
+    edit, as_list, is_early, both, scene, tmp_path
+):
+    def script(api, truth, results):
+        truth["images"].append({"id": 10**6})
+        paths = write_scene(tmp_path, truth, results)
+        coco = api.COCO(paths[0])
+        IMAGE_EDITS[edit if is_early else "none"](coco)
+        found = coco.loadRes(results if as_list else str(paths[1]))
+        IMAGE_EDITS["none" if is_early else edit](coco)
+        return [(one.getImgIds(), one.imgs, one.dataset["images"]) for one in (found, coco)]
+
+    both(script, *scene())
+
+
+@pytest.mark.parametrize("extra", [{"id": 1.0}, {"id": "a"}, {"id": 7}, {"name": "no id"}, 3])
+def test_unusual_images(extra, both, scene, tmp_path, fallbacks):
+    fallbacks.allow("COCO")
+
+    def script(api, truth, results):
+        truth["images"] += [{"id": 7, "name": "first"}, extra]
+        coco = api.COCO(write_scene(tmp_path, truth, results)[0])
+        return list(map(repr, coco.getImgIds())), coco.imgs, coco.dataset
+
+    both(script, *scene(), raises=True)
+
+
 def test_a_data_set_counts_only_once_it_is_indexed(both, scene, opened, scored):
     def script(api, *inputs):
         run = api.COCOeval(*opened(api, *inputs), "bbox")

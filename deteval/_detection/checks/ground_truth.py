@@ -4,16 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from itertools import compress
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from deteval._data import GroundTruth
 from deteval._data.copies import is_padding
 from deteval._data.names import shared_names, similar_labels
 from deteval._data.regions import region_flags
-from deteval._detection.matching.table import MatchTable
+from deteval._detection.matching.table import MatchTable, finds_id_zero
 from deteval._utils.arrays import BoolArray
 from deteval._utils.errors import Finding, suggest
 from deteval._utils.text import pluralize
@@ -107,12 +105,6 @@ def _benchmark_of(truth: GroundTruth) -> str | None:
     return next(
         (name for name in (truth.conventions.protocol, *marked) if name in BENCHMARKS), None
     )
-
-
-def finds_id_zero(table: MatchTable, ids: NDArray[Any]) -> bool:
-    """Whether an object with the id 0 was found, which pycocotools takes for no match."""
-    zero = ids == 0
-    return bool(zero.any() and table.outcomes.true_positive[..., zero[table.pairs.object]].any())
 
 
 def _names_in_use(table: MatchTable) -> Iterator[str]:

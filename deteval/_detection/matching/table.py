@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from enum import IntEnum
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -142,3 +143,9 @@ class MatchTable:
         return Matches(
             status, matched_object, overlap, found_by, self.counted[size] & (found_by < 0)
         )
+
+
+def finds_id_zero(table: MatchTable, ids: NDArray[Any]) -> bool:
+    """Whether an object with the id 0 was found, which pycocotools takes for no match."""
+    zero = ids == 0
+    return bool(zero.any() and table.outcomes.true_positive[..., zero[table.pairs.object]].any())

@@ -230,7 +230,7 @@ def _read_object(
         nonlocal records
         if key == "annotations" and token == b"[":
             records, end = _read_array(text, position, fields, convert)
-        elif key == "images" and token == b"[" and (images := _read_images(text, position)):
+        elif key == "images" and token == b"[" and (images := read_images(text, position)):
             sections[key], end = images
             return end
         else:
@@ -243,7 +243,7 @@ def _read_object(
     return sections, records, end
 
 
-def _read_images(text: JsonText, start: int) -> tuple[ColumnBuffers, int] | None:
+def read_images(text: JsonText, start: int) -> tuple[ColumnBuffers, int] | None:
     """Scan a list of images into columns. Return None if it is left to the json module."""
     with suppress(InputError):
         return _read_array(text, start, _scan.IMAGES, None)

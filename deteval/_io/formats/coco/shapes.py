@@ -17,8 +17,6 @@ from deteval._data.shapes.masks import MAX_PIXELS, MAX_SIDE, Masks, Segmentation
 from deteval._data.shapes.polygons import Polygons
 from deteval._io.formats.coco import _scan
 from deteval._io.formats.coco.records import shape_fields
-from deteval._io.parsers.special_rows import ROTATIONS, UNREAD_ROTATION, is_turned
-from deteval._io.tables.numbers import parse_number
 from deteval._utils.arrays import is_missing, offsets_of, take_ragged
 from deteval._utils.choices import ShapeKind
 from deteval._utils.errors import InputError, short_repr
@@ -165,6 +163,8 @@ def with_boxes_turned(rows: Rows) -> Rows:
     CVAT's COCO export holds such a box as it was before the turn, with an angle in degrees.
     """
     from deteval._io.parsers.labelling_tools.shapes import turned_box
+    from deteval._io.parsers.special_rows import ROTATIONS, UNREAD_ROTATION, is_turned
+    from deteval._io.tables.numbers import parse_number
 
     attributes = dict(rows.attributes.readable([]))
     cells = list(attributes.get("attributes", ()))
