@@ -244,8 +244,6 @@ def test_the_advice_counts_what_matters_at_the_threshold():
     assert (
         "They lose 3 objects, and make 1 of the 4 false alarms at scores of 0.5 or more" in advice
     )
-    assert (
-        "6 misses: 2 with a low score, 3 loosely placed, 1 undetected" in advice
-    )
+    assert "6 misses: 2 with a low score, 3 loosely placed, 1 undetected" in advice
     assert "The class 'fox' has no labels at all, and causes 3 of the 4 false alarms" in advice
     assert "The weakest class is 'cat'" in advice

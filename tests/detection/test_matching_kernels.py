@@ -7,6 +7,7 @@ from pycocotools import mask as coco_mask
 from deteval._data.outcomes import Outcomes
 from deteval._data.ranking import rank
 from deteval._data.shapes.boxes import BoxIndex
+from deteval._data.shapes.keypoints import Keypoints, ObjectKeypoints
 from deteval._detection.matching import _greedy
 from deteval.curves._interpolation import average_precisions
 from deteval.curves._points import trace_curves
@@ -77,6 +78,46 @@ def test_the_tree_of_a_crowded_image_loses_no_pair(count):
     )
     expected = np.argwhere((coco_mask.iou(boxes, objects, crowd) >= 0.01) & (label == 1))
     assert sorted(pairs.tolist()) == expected.tolist() != []
+
+
+@pytest.mark.parametrize("floor", [0, 1e-12, 0.05, 0.5, 0.75, 1])
+@pytest.mark.parametrize(("count", "scale"), [(20, 1), (200, 1), (200, 1e-9), (2000, 0.1)])
+def test_the_sieve_loses_no_pair_at_its_floor(floor, count, scale):
+    """Sides of a few whole steps give many overlaps that are exactly a floor."""
+    rng = np.random.default_rng(count)
+    boxes, objects = (
+        np.c_[1e4 + scale * rng.integers(0, 6, (n, 2)), scale * rng.integers(0, 5, (n, 2))]
+        for n in (150, count)
+    )
+    objects[:10] = boxes[:10]
+    label, object_label = (np.arange(n, dtype=np.int32) % 2 for n in (150, count))
+    crowd = rng.random(count) < 0.3
+    index = BoxIndex(objects, np.zeros_like(object_label), object_label, crowd, 1)
+    batches = index.pairs(boxes, np.zeros_like(label), label, (0, 150), floor)
+    pairs = np.vstack([np.c_[found, partners] for found, partners, _ in batches])
+    reaches = coco_mask.iou(boxes, objects, crowd) >= floor
+    expected = np.argwhere(reaches & (label[:, None] == object_label))
+    assert sorted(pairs.tolist()) == expected.tolist() != []
+
+
+@pytest.mark.parametrize("spread", [1, 5, 20, 100])
+def test_poses_are_ruled_out_only_below_the_floor(spread):
+    rng = np.random.default_rng(spread)
+    points = np.dstack([rng.random((400, 5, 2)) * 50, rng.random((400, 5)) < rng.random((400, 1))])
+    found = Keypoints(points[..., :2] + rng.normal(0, spread, (400, 5, 2)), np.zeros(400, bool))
+    boxes, areas, sigmas = np.tile([20.0, 20, 9, 9], (400, 1)), rng.random(400) * 4e3, rng.random(5)
+    labelled, rows = Keypoints.of(points), np.arange(400, dtype=np.int32)
+    assert labelled.n_labelled.tolist() == (points[..., 2] > 0).sum(axis=1).tolist()
+    low, high = found.points.min(axis=1), found.points.max(axis=1)
+    assert found.bounds().tolist() == np.c_[low, high - low].tolist()
+    poses = ObjectKeypoints(labelled, boxes, areas, sigmas / 5)
+    similarity = poses.similarity(rows, found, rows)
+    for floor in (0.01, 0.3, 0.5, 0.95):
+        reach = poses.reach_boxes(floor)
+        touches = ((low <= reach[:, :2] + reach[:, 2:]) & (high >= reach[:, :2])).all(axis=1)
+        is_kept = touches & poses.may_reach(rows, found, rows, floor)
+        assert is_kept[similarity >= floor].all()
+    assert not is_kept.all()
 
 
 def plain_greedy(overlaps, roles, threshold, second_choice, last_wins):

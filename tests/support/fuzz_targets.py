@@ -214,11 +214,12 @@ RECORDS = (
     b'"segmentation": {"size": [2, 3], "counts": "0\\\\a"}, "x": [[1.5, 20], {"k": "}, {"}]}, '
     b'{"image_id": 3, "category_id": 3, "segmentation": [[1, 2], [-Infinity]], "poly": [1, 2]}]'
 )
+IMAGES = b'[{"id": 7, "width": 64, "height": 4.5e1, "a": [{}]}, {"width": null, "id": 1}]'
 SEEDS = {
     "json": [
         bytes([setting]) + text
         for setting in (0b111101, 0b001011)
-        for text in (RECORDS, b'{"images": [{"id": 1}], "annotations": ' + RECORDS + b', "y": 1}')
+        for text in (RECORDS, b'{"images": %b, "annotations": %b, "y": 1}' % (IMAGES, RECORDS))
     ],
     "records": [
         b'\x00[{"n": 1.5, "v": [1, -2e3], "t": "a"}, '

@@ -5,6 +5,7 @@ import json
 import numpy as np
 
 from deteval import InputError
+from deteval._data import Images
 from deteval._io.format import Source
 from deteval._io.formats.coco import _scan
 from deteval._io.formats.coco.reader import read_document
@@ -19,7 +20,7 @@ def columns_of(document):
     if document.records is None:
         return None
     spelled = [None, *document.records.spelled]
-    columns = {}
+    columns = {"images": images_of(document)}
     for name, column in document.records.columns.items():
         if name in ID_COLUMNS:
             codes = column.tolist()
@@ -28,6 +29,20 @@ def columns_of(document):
             exact = np.ascontiguousarray(column)
             columns[name] = (exact.view(np.uint64) if exact.dtype == float else exact).tolist()
     return columns
+
+
+def images_of(document):
+    """A data set's images in a fixed order. Their columns must say what their dicts say."""
+    listed = (document.sections or {}).get("images")
+    if isinstance(listed, Images):
+        one_by_one = tuple(listed.fields[row] for row in range(len(listed)))
+        assert listed.ids == tuple(sorted(entry["id"] for entry in one_by_one))
+        assert listed.ids == tuple(entry["id"] for entry in listed.fields)
+        plain = Images(listed.ids, one_by_one)
+        assert listed.field_names == plain.field_names
+        np.testing.assert_array_equal(listed.sizes, plain.sizes)
+        listed = list(one_by_one)
+    return sorted(map(repr, listed)) if isinstance(listed, list) else repr(listed)
 
 
 def by_scanner(path, wanted=EVERYTHING):
