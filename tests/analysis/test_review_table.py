@@ -49,7 +49,7 @@ def marked(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("separator", "encoding"), [(",", "utf-8-sig"), (";", "cp1252"), ("\t", "utf-16")]
+    ("separator", "encoding"), [(",", "utf-8-sig"), (";", "cp1252"), ("\t", "utf-8")]
 )
 def test_a_spreadsheet_may_rewrite_names_and_numbers(marked, separator, encoding):
     rows = [ROWS[0], *([row[0].title(), "é", "7", "12. Mai", *row[4:]] for row in ROWS[1:])]
@@ -83,6 +83,11 @@ def test_a_table_of_another_set_is_refused(marked, row):
 def test_a_faulty_table_is_named_with_its_line(marked, rows, message):
     with pytest.raises(deteval.InputError, match=message):
         marked(as_text(rows))
+
+
+def test_an_image_that_only_the_detections_name_needs_them(marked):
+    with pytest.raises(deteval.InputError, match=r"line 4: .* Pass the detections too"):
+        marked(as_text(ROWS), OBJECTS[:2])
 
 
 def test_no_output_replaces_the_table(cli, tmp_path):

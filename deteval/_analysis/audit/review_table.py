@@ -108,12 +108,17 @@ class _Labels:
         is_label = "_" not in key["box"]
         witness = key if is_label else data_set
         rows = self._find(witness["image"], witness["box"], unit)
-        if key["image"] not in self._positions or (witness["box"] and not rows):
+        if witness["box"] and not rows:
             raise InputError(
                 f"{place}: this row is of other labels than those of {truth.origin.name}. "
                 "Pass the ground truth that the report was made from, as it was then and with "
                 "the same options for reading it.",
                 "not-comparable",
+            )
+        if key["image"] not in self._positions:
+            raise InputError(
+                f"{place}: this detection is on an image that {truth.origin.name} does not list. "
+                "Pass the detections too, or delete the row."
             )
         image, label_id = self._positions[key["image"]], None
         if is_label:  # two labels of different classes may have one box
