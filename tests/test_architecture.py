@@ -145,15 +145,30 @@ def test_only_the_command_line_spells_flags():
     assert found == []
 
 
-def test_scoring_coco_files_loads_nothing_heavy(demo):
-    program = "import sys, deteval; deteval.evaluate(*sys.argv[1:]); print(*sys.modules)"
-    run = subprocess.run(
-        [sys.executable, "-c", program, *demo], capture_output=True, text=True, check=True
+def modules_after(program, *arguments):
+    command = [sys.executable, "-c", f"import sys; {program}; print('\\n', *sys.modules)"]
+    run = subprocess.run([*command, *arguments], capture_output=True, text=True, check=True)
+    return set(run.stdout.splitlines()[-1].split())
+
+
+@pytest.mark.parametrize(
+    ("program", "most"),
+    [
+        ("import deteval; deteval.evaluate(*sys.argv[1:])", 112),
+        ("import deteval.cli; deteval.cli.main(['eval', *sys.argv[1:], '--no-config'])", 122),
+    ],
+    ids=["evaluate", "eval"],
+)
+def test_scoring_coco_files_loads_no_more_modules_than_it_needs(program, most, demo):
+    """Imports are half of a small run. Import on use what only other input needs."""
+    libraries = (
+        "import argparse, concurrent.futures.thread, contextvars, dataclasses, json, locale, mmap, "
+        "numpy.typing, signal, struct, unicodedata, gc; argparse.ArgumentParser()"
     )
-    heavy = {"PIL", "dask", "jinja2", "matplotlib", "pyarrow", "pycocotools", "rich", "shapely",
-             "torch", "yaml"}  # fmt: skip
-    assert "numpy" in run.stdout.split()
-    assert heavy.isdisjoint(run.stdout.split())
+    loaded = modules_after(program, *demo) - modules_after(libraries)
+    ours = {name for name in loaded if name.partition(".")[0] == "deteval"}
+    assert {name for name in loaded - ours if "cython" not in name} == set()
+    assert len(ours) <= most, sorted(ours)
 
 
 def test_importing_the_unbuilt_source_says_what_to_do(tmp_path):

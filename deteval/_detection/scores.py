@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, fields, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
@@ -16,6 +16,7 @@ from deteval._data import Classes, Detections, GroundTruth, Id
 from deteval._detection.benchmarks import metric_set_of, metrics_of
 from deteval._detection.benchmarks.base import BenchmarkScorer, Headline
 from deteval._detection.matching.matcher import match_joined
+from deteval._detection.matching.pairs import Pairs, find_more_pairs, find_pairs
 from deteval._detection.matching.selection import labels_of
 from deteval._detection.matching.table import MatchTable
 from deteval._detection.unranked import unranked_scores
@@ -75,9 +76,8 @@ class DetectionScores:
             return None
         if self._withheld or self.protocol._traits.is_benchmark:
             return None
-        uncapped = self.protocol.derive(max_dets=(), area_ranges=self.protocol.area_ranges[:1])
         try:
-            return rescored(self, protocol=uncapped).mmap
+            return _without_cap(self, area_ranges=self.protocol.area_ranges[:1]).mmap
         except InputError:  # too many pairs, which must not cost the caller the capped score
             return None
 
@@ -417,15 +417,23 @@ def rescored(
     truth: GroundTruth | None = None,
     detections: Detections | None = None,
     protocol: Protocol | None = None,
+    find: Callable[..., Pairs] = find_pairs,
 ) -> Scores:
     """Match again with other rows or rules. The new result has no warnings or notes."""
     table = match_joined(
         result.matches.truth if truth is None else truth,
         result.matches.detections if detections is None else detections,
         protocol or result.protocol,
+        find,
     )
     again = replace(type(result)._of(summarise(table)), _keeps_cap=result._keeps_cap)
     return without_scores(again, result._withheld) if result._withheld else again
+
+
+def _without_cap(result: Scores, **changes: Any) -> Scores:
+    """Match every detection. Only those that `max_dets` left out need their pairs found."""
+    find = partial(find_more_pairs, (result.matches.ranked, result.matches.pairs))
+    return rescored(result, protocol=result.protocol.derive(max_dets=(), **changes), find=find)
 
 
 def as_deployed(result: Scores) -> Scores:
@@ -438,7 +446,7 @@ def as_deployed(result: Scores) -> Scores:
     is_kept = result._keeps_cap or not protocol.max_dets or protocol._traits.is_benchmark
     if is_kept or len(table.ranked) == len(table.detections):
         return result
-    uncapped = rescored(result, protocol=protocol.derive(max_dets=()))
+    uncapped = _without_cap(result)
     if not (count := len(uncapped.matches.ranked) - len(table.ranked)):
         return result
     note = (

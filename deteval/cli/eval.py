@@ -55,9 +55,9 @@ def run(arguments: argparse.Namespace) -> int:
     inputs = [gt, dt, *option_files(arguments)]
     guard_outputs(arguments, inputs, csv=CLASS_TABLE, save=SAVED_RESULT)
     is_benchmark = str(arguments.protocol).lower() in get_args(BenchmarkName)
-    if arguments.scheduler is None and not is_benchmark:
-        with parallel.using(arguments.threads):
+    with parallel.using(arguments.threads):
+        if arguments.scheduler is None and not is_benchmark:
             gt, dt = prefetch(gt, dt, arguments.iou_type or "bbox")
-    from deteval.cli.scores import print_scores  # imports NumPy, while the files are scanned
+        from deteval.cli.scores import print_scores  # imports NumPy, while the files are scanned
 
-    return print_scores(gt, dt, arguments)
+        return print_scores(gt, dt, arguments)

@@ -56,6 +56,26 @@ def find_pairs(
     return _arranged(candidates, truth, detections, ranked, protocol)
 
 
+def find_more_pairs(
+    earlier: tuple[IndexArray, Pairs],
+    truth: GroundTruth,
+    detections: Detections,
+    ranked: IndexArray,
+    protocol: Protocol,
+    floor: float,
+) -> Pairs:
+    """Do as `find_pairs`, given the ranked rows and the pairs under a lower `max_dets`."""
+    searched, pairs = earlier
+    is_new = np.ones(len(detections), bool)
+    is_new[searched] = False
+    discarded = discarded_objects(truth, protocol)
+    new = _candidates(truth, detections, ranked[is_new[ranked]], discarded, protocol, floor)
+    known = searched.take(pairs.position), pairs.object, pairs.overlap
+    candidates = Candidates(*map(np.concatenate, zip(known, new, strict=True)))
+    require_few_pairs(len(candidates.object), len(detections))
+    return _arranged(candidates, truth, detections, ranked, protocol)
+
+
 class RememberedPairs:
     """Stands in for `find_pairs` under many protocols, and searches once per kind of overlap."""
 
