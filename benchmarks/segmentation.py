@@ -1,16 +1,16 @@
 #!/usr/bin/env python3
 """Time PQ, mIoU and boundary AP beside their peers: whole processes, taken in turn.
 
-usage: segmentation.py WORKLOAD_DIR [--runs 5]
+usage: segmentation.py WORKLOAD_DIR [--runs 5] [--only PQ|mIoU|boundary]
 
-The workload has gt.json and dt.json with their folders of PNGs, gt_labels and dt_labels with 133
-classes, and instances_gt.json and instances_dt.json. The floor is a process that only imports NumPy
-and has Pillow decode the same PNGs, on as many threads. The last line is JSON.
+panoptic_workload.py writes the workload. Each tool's time and peak memory are printed, and the last
+line is JSON.
 """
 
 import argparse
 import contextlib
 import json
+import os
 import statistics
 import subprocess
 import sys
@@ -18,77 +18,87 @@ import tempfile
 import time
 from pathlib import Path
 
-from pycocotools import mask
-
-FLOOR = """
-import glob, numpy, concurrent.futures as c, PIL.PngImagePlugin as p
-paths = [path for folder in sys.argv[1:] for path in glob.glob(folder + "/*.png")]
-with c.ThreadPoolExecutor(os.cpu_count()) as pool:
-    list(pool.map(lambda path: p.PngImageFile(path).load() and None, paths))
+# vernier insists on boxes. Another process adds them, since a child inherits its parent's peak.
+ADD_BOXES = """
+import json, pathlib, pycocotools.mask as mask
+for side in ("gt", "dt"):
+    content = json.loads(pathlib.Path(f"instances_{side}.json").read_text())
+    for record in content["annotations"] if side == "gt" else content:
+        record.setdefault("bbox", mask.toBbox(record["segmentation"]).tolist())
+    pathlib.Path(f"boxed_{side}.json").write_text(json.dumps(content))
 """
-# For each task: our command, its metric, the peer, the peer's script, and the folders of PNGs.
+# For each task: our command, its metric, the peer, and the peer's script.
 TASKS = {
     "PQ": ("panoptic gt.json dt.json", "PQ", "hotcoco", """
 from hotcoco import panoptic
 run = panoptic.PanopticEval("gt.json", "dt.json"); run.run(); print(run.results()["All"]["pq"])
-""", ["gt", "dt"]),
+"""),
     "mIoU": ("semantic gt_labels dt_labels --names 133", "mIoU", "hotcoco", """
 from hotcoco import metrics, semantic
 run = semantic.SemanticEval(133); run.update_folders("gt_labels", "dt_labels")
 print(metrics.mean_iou(run.confusion())["mIoU"])
-""", ["gt_labels", "dt_labels"]),
-    "boundary AP": ("eval boxed_gt.json boxed_dt.json --iou-type boundary", "AP", "vernier", """
+"""),
+    "boundary": ("eval boxed_gt.json boxed_dt.json --iou-type boundary", "AP", "vernier", """
 from vernier.instance import Boundary, CocoDataset, Evaluator
 gt, dt = (open(f"boxed_{side}.json", "rb").read() for side in ("gt", "dt"))
 run = Evaluator(iou=Boundary(), parity_mode="strict")
 print(run.evaluate(CocoDataset.from_json(gt), dt, num_threads=os.cpu_count()).stats[0])
-""", []),
+"""),
 }  # fmt: skip
 
 
-def measure(*words: str) -> tuple[float, str]:
+def measure(*words: str) -> tuple[float, float, str]:
+    """Return the wall seconds, the peak MiB and the output of one run of Python."""
     start = time.perf_counter()
-    printed = subprocess.check_output([sys.executable, *words], text=True)
-    return time.perf_counter() - start, printed
-
-
-def link_workload(workload: Path, folder: Path) -> None:
-    """Link its files, and add copies of the instances with the boxes that vernier insists on."""
-    for path in workload.resolve().iterdir():
-        (folder / path.name).symlink_to(path)
-    for side in ("gt", "dt"):
-        content = json.loads((folder / f"instances_{side}.json").read_text())
-        for record in content["annotations"] if side == "gt" else content:
-            record.setdefault("bbox", mask.toBbox(record["segmentation"]).tolist())
-        (folder / f"boxed_{side}.json").write_text(json.dumps(content))
+    with subprocess.Popen([sys.executable, *words], stdout=subprocess.PIPE, text=True) as process:
+        printed = process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"this failed: {' '.join(words)}")
+    return time.perf_counter() - start, usage.ru_maxrss / 1024, printed
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("workload", type=Path)
     parser.add_argument("--runs", type=int, default=5)
+    parser.add_argument("--only", choices=TASKS, metavar="TASK", help=", ".join(TASKS))
     args = parser.parse_args()
 
+    tasks = [args.only] if args.only else list(TASKS)
     with tempfile.TemporaryDirectory() as folder:
-        link_workload(args.workload, Path(folder))
+        for path in args.workload.resolve().iterdir():
+            Path(folder, path.name).symlink_to(path)
         with contextlib.chdir(folder):
-            print(json.dumps(time_tasks(args.runs)))
+            if "boundary" in tasks:
+                measure("-c", ADD_BOXES)
+            print(json.dumps({task: compare(task, args.runs) for task in tasks}))
 
 
-def time_tasks(runs: int) -> dict[str, float]:
-    speedups = {}
-    for task, (command, metric, peer, script, folders) in TASKS.items():
-        tools = {"deteval": ["-m", "deteval", *command.split(), "--json", "-"]}
-        tools[peer] = ["-c", f"import os\n{script}"]
-        tools |= {"floor": ["-c", f"import os, sys\n{FLOOR}", *folders]} if folders else {}
-        rounds = [{tool: measure(*words) for tool, words in tools.items()} for _ in range(runs + 1)]
-        ours, theirs = (rounds[0][tool][1] for tool in ("deteval", peer))
-        if abs(json.loads(ours)["metrics"][metric] - float(theirs.split()[-1])) > 1e-9:
-            sys.exit(f"the tools disagree on {task}")
-        seconds = {tool: statistics.median(each[tool][0] for each in rounds[1:]) for tool in tools}
-        print(f"{task:12}", *(f"{tool} {value:.2f} s  " for tool, value in seconds.items()))
-        speedups[task] = round(seconds[peer] / seconds["deteval"], 2)
-    return speedups
+def compare(task: str, runs: int) -> dict[str, float]:
+    """Print both tools' medians, and return our speed-up and our share of the peer's memory."""
+    command, metric, peer, script = TASKS[task]
+    tools = {
+        "deteval": ["-m", "deteval", *command.split(), "--json", "-"],
+        peer: ["-c", f"import os\n{script}"],
+    }
+    first, *rounds = [
+        {tool: measure(*words) for tool, words in tools.items()} for _ in range(runs + 1)
+    ]
+    ours, theirs = (first[tool][2] for tool in tools)
+    if abs(json.loads(ours)["metrics"][metric] - float(theirs.split()[-1])) > 1e-9:
+        sys.exit(f"the tools disagree on {task}")
+    seconds, memory = (
+        {tool: statistics.median(each[tool][field] for each in rounds) for tool in tools}
+        for field in (0, 1)
+    )
+    print(
+        f"{task:9}", *(f"{tool} {seconds[tool]:.2f} s {memory[tool]:.0f} MiB  " for tool in tools)
+    )
+    return {
+        "speedup": round(seconds[peer] / seconds["deteval"], 2),
+        "memory": round(memory["deteval"] / memory[peer], 2),
+    }
 
 
 if __name__ == "__main__":

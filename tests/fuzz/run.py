@@ -2,8 +2,8 @@
 
 usage: run.py TARGET CORPUS_DIR [libFuzzer options]
 
-The targets json, records, rle and text compare a compiled parser with an independent reader. The
-targets labels, saved and settings run the readers that are written in Python.
+The targets json, png, records, rle and text compare a compiled parser with an independent reader.
+The targets labels, saved and settings run the readers that are written in Python.
 
 `make fuzz` builds the kernels with AddressSanitizer and UBSan and runs this. An input that fails
 is saved; put it in `FINDINGS` of test_targets.py once it is fixed.

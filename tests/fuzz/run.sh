@@ -19,7 +19,7 @@ CC=clang CXX=clang++ CFLAGS=$flags CXXFLAGS=$flags LDSHARED="clang -shared" \
     "$python" -m pip install --quiet --no-deps --target "$work/site" "$work/source"
 
 runtime=$("$python" -c 'import atheris; print(atheris.path())')/asan_with_fuzzer.so
-for target in ${@:-json records rle text labels saved settings}; do
+for target in ${@:-json png records rle text labels saved settings}; do
     LD_PRELOAD="$runtime $(clang++ -print-file-name=libstdc++.so)" PYTHONMALLOC=malloc \
         ASAN_OPTIONS=detect_leaks=0:malloc_context_size=0 PYTHONPATH=$work/site \
         "$python" tests/fuzz/run.py "$target" "$work/corpus/$target" \

@@ -15,6 +15,8 @@ import numpy as np
 from pycocotools import mask as coco_mask
 
 from deteval import InputError
+from deteval._data.label_maps.pixels import LabelMap, count_pairs
+from deteval._data.label_maps.png import decode_png
 from deteval._data.shapes.masks import Masks, encode_bitmap
 from deteval._data.shapes.polygons import Polygons
 from deteval._io.formats.coco.scanning import JsonText
@@ -24,7 +26,9 @@ from deteval._io.tables import csv as table_module
 from deteval._io.tables.csv import TextTable
 from deteval._io.tables.header import HeaderRow
 from deteval._utils import blocks, parallel
+from support import png_files
 from support.json_twin import EVERYTHING, assert_agreement
+from support.label_maps import plain_pair_counts
 from support.masks import assert_like_bitmaps, undrawn_masks
 
 SCRATCH = tempfile.TemporaryDirectory()
@@ -206,7 +210,46 @@ def flat_records(data):
                 assert read(key).tolist() == np.array(values, float).tolist(), data
 
 
-TARGETS = {"json": coco_json, "records": flat_records, "rle": rle, "text": delimited_text}
+def png(data):
+    """Three bytes choose the kind of file and its width. The rest are its rows, as if inflated.
+
+    A byte of 224 or more repeats the pixel before it, so that short inputs have long runs.
+    """
+    kind, width, setting = data[:3].ljust(3, b"\0")
+    (colour_type, depth), width = png_files.KINDS[kind % len(png_files.KINDS)], 1 + width
+    row_bytes, step = png_files.row_layout(width, colour_type, depth)
+    rows = bytearray()
+    for byte in data[3:]:
+        if len(rows) % (1 + row_bytes) == 0:
+            rows.append(5 if byte == 200 else byte % 5)  # there is no filter 5
+        elif byte < 224:
+            rows.append(byte * 9 % 256)
+        else:
+            room = -len(rows) % (1 + row_bytes)
+            rows += (rows[-step:] * 256)[: min(8 * (byte - 223) - setting % 8, room)]
+    height = max(-(-len(rows) // (1 + row_bytes)), 1)
+    rows = bytes(rows).ljust(height * (1 + row_bytes), b"\0")
+    content = png_files.png_of(rows, width, height, colour_type, depth, 1 + (setting >> 3) * 9)
+    decoded = decode_png(content, "file")
+    assert (decoded is None) == (max(rows[:: 1 + row_bytes]) > 4), data
+    if decoded is not None:
+        assert np.array_equal(decoded.pixels.to_array(), png_files.stored_values(content)), data
+        # The same bytes, as pixels of another size, go through the kernels for arrays.
+        other = np.resize(
+            np.frombuffer(rows, f"i{2 ** (setting % 3)}", len(rows) // 4), (height, width)
+        )
+        pairs = count_pairs(decoded.pixels, LabelMap.of(other, "other"), ("", ""))
+        assert list(pairs.items()) == plain_pair_counts(decoded.pixels.to_array(), other), data
+    assert decode_png(content[: len(content) * setting // 256], "file") is None, data
+
+
+TARGETS = {
+    "json": coco_json,
+    "png": png,
+    "records": flat_records,
+    "rle": rle,
+    "text": delimited_text,
+}
 RECORDS = (
     b'[{"image_id": 1, "category_id": "a\\u00e9", "bbox": [0, -1.5, 2e3, 10.2500000000000001], '
     b'"score": 0.5, "id": 7, "area": null, "iscrowd": 1, "ignore": false, "difficult": 0}, '
@@ -220,6 +263,12 @@ SEEDS = {
         bytes([setting]) + text
         for setting in (0b111101, 0b001011)
         for text in (RECORDS, b'{"images": %b, "annotations": %b, "y": 1}' % (IMAGES, RECORDS))
+    ],
+    "png": [
+        bytes([kind, width, 29 * kind % 256])
+        + b"".join(bytes([row % 5, 7, 0, 0, 0, 228, 90, row, 3, 255, 255]) for row in range(12))
+        for kind in range(len(png_files.KINDS))
+        for width in (2, 70)
     ],
     "records": [
         b'\x00[{"n": 1.5, "v": [1, -2e3], "t": "a"}, '

@@ -14,6 +14,12 @@ include "../../_utils/_bits.pxi"
 cdef enum:  # PNG's filters, which say from which neighbours a pixel is predicted
     NONE, SUB, UP, AVERAGE, PAETH
 
+cdef enum:
+    BLOCK_WORDS = 4  # how many words of 8 bytes are compared at once
+    FEW_RUNS = 12  # this many short runs in a row are taken for noise,
+    NOISE_PIXELS = 256  # and so are this many pixels after them
+    PIECE_PIXELS = 2048  # an array is taken in pieces, and a run ends with its piece
+
 cdef struct Decoder:
     int64_t width
     int64_t* residual_ends  # of the runs in the current row, as it is stored
@@ -25,46 +31,92 @@ cdef struct Decoder:
 ctypedef pair[int64_t, int64_t] Count  # two labels in one number, and how many pixels have them
 
 
-cdef inline uint64_t changed_bits(const uint8_t* start, Py_ssize_t step) noexcept nogil:
-    """Compare eight bytes with those that are `step` further on."""
-    return eight_bytes(start) ^ eight_bytes(start + step)
+cdef inline uint32_t pixel_at(const uint8_t* pixels, int64_t x, int step) noexcept nogil:
+    cdef uint32_t pixel = 0
+    cdef int byte
+    for byte in range(step):
+        pixel |= <uint32_t>pixels[x * step + byte] << 8 * byte
+    return pixel
+
+
+cdef inline uint64_t changed_bits(
+    const uint8_t* start, Py_ssize_t step, bint is_zero
+) noexcept nogil:
+    """Compare eight bytes with those that are `step` further on. Zeros need not be read."""
+    return eight_bytes(start + step) ^ (0 if is_zero else eight_bytes(start))
 
 
 cdef inline Py_ssize_t run_end(
     const uint8_t* pixels, Py_ssize_t start, Py_ssize_t n_pixels, Py_ssize_t step,
-    const uint8_t* limit,
+    const uint8_t* limit, bint is_zero,
 ) noexcept nogil:
     """Return the first pixel after `start` that differs from it, or else `n_pixels`.
 
     A pixel has `step` bytes. Memory may be read up to `limit`, which can be past the pixels.
+    `is_zero` promises that the pixel `start` is 0.
     """
     cdef Py_ssize_t at = start * step, stop = (n_pixels - 1) * step
-    cdef Py_ssize_t last_block = min(stop, limit - pixels - step - 32)
-    cdef uint64_t first, second, third, fourth
-    if at < stop and pixels[at] != pixels[at + step]:  # the usual case in a noisy map
+    cdef Py_ssize_t last_block = min(stop, limit - pixels - step - 8 * BLOCK_WORDS)
+    cdef uint64_t changed
+    cdef int word, n_equal
+    if not is_zero and at < stop and pixels[at] != pixels[at + step]:
         return start + 1
     while at <= last_block:
-        first, second = changed_bits(pixels + at, step), changed_bits(pixels + at + 8, step)
-        third, fourth = changed_bits(pixels + at + 16, step), changed_bits(pixels + at + 24, step)
-        if first | second | third | fourth:
+        changed = 0
+        for word in range(BLOCK_WORDS):
+            changed |= changed_bits(pixels + at + 8 * word, step, is_zero)
+        if changed:
             # Branches here would be mispredicted once for each run.
-            at += 8 * ((first == 0) + (first | second == 0) + (first | second | third == 0))
-            at += low_zeros(changed_bits(pixels + at, step)) >> 3
+            changed = n_equal = 0
+            for word in range(BLOCK_WORDS - 1):
+                changed |= changed_bits(pixels + at + 8 * word, step, is_zero)
+                n_equal += changed == 0
+            at += 8 * n_equal
+            at += low_zeros(changed_bits(pixels + at, step, is_zero)) >> 3
             return min(at // step + 1, n_pixels)
-        at += 32
+        at += 8 * BLOCK_WORDS
     while at < stop and pixels[at] == pixels[at + step]:
         at += 1
     return min(at // step + 1, n_pixels)
 
 
+cdef inline Py_ssize_t find_runs(
+    const uint8_t* pixels, Py_ssize_t x, Py_ssize_t stop, Py_ssize_t step, const uint8_t* limit,
+    int64_t* ends,
+) noexcept nogil:
+    """Write where each run ends, from the pixel `x` up to `stop`. Return the number of runs."""
+    cdef Py_ssize_t n_runs = 0, noise_end
+    cdef uint64_t mask = ~0ULL >> 64 - 8 * min(step, 8)  # of the first pixel in a word
+    while x < stop:
+        # Most of a PNG's residuals are 0, so they get a faster loop.
+        if step <= 4 and not pixel_at(pixels, x, step):
+            x = run_end(pixels, x, stop, step, limit, True)
+        else:
+            x = run_end(pixels, x, stop, step, limit, False)
+        ends[n_runs] = x
+        n_runs += 1
+        # In noise, it is faster to compare every pixel than to mispredict where each run ends.
+        if n_runs > FEW_RUNS and x - ends[n_runs - 1 - FEW_RUNS] < 6 * FEW_RUNS and step <= 8:
+            noise_end = min(x + NOISE_PIXELS, stop - 1, (limit - pixels - 8) // step)
+            while x < noise_end:
+                ends[n_runs] = x + 1
+                n_runs += changed_bits(pixels + x * step, step, False) & mask != 0
+                x += 1
+    return n_runs
+
+
 def array_runs(const uint8_t[::1] pixels, Py_ssize_t step):
     """Return where each run of equal pixels of `step` bytes ends, as the bytes of int64 numbers."""
-    cdef Py_ssize_t end = 0, n_pixels = pixels.shape[0] // step
+    cdef Py_ssize_t start = 0, stop, n_runs, n_pixels = pixels.shape[0] // step
+    cdef const uint8_t* limit = &pixels[0] + pixels.shape[0]
+    cdef int64_t piece[PIECE_PIXELS]
     cdef vector[int64_t] ends
     with nogil:
-        while end < n_pixels:
-            end = run_end(&pixels[0], end, n_pixels, step, &pixels[0] + pixels.shape[0])
-            ends.push_back(end)
+        while start < n_pixels:
+            stop = min(start + PIECE_PIXELS, n_pixels)
+            n_runs = find_runs(&pixels[0], start, stop, step, limit, piece)
+            ends.insert(ends.end(), &piece[0], &piece[n_runs])
+            start = stop
     return (<char*>ends.data())[:8 * ends.size()]
 
 
@@ -113,11 +165,8 @@ cdef inline void unfilter(
     cdef uint32_t* values = decoder.values
     cdef Py_ssize_t run_above = decoder.above, last = decoder.last
     cdef uint32_t left = 0, corner = 0, above, residual, value
-    cdef int byte
     while x < width:
-        residual = 0
-        for byte in range(step):
-            residual |= <uint32_t>residuals[x * step + byte] << 8 * byte
+        residual = pixel_at(residuals, x, step)
         above, above_end = values[run_above], ends[run_above] - offset + width
         value = add_bytes(residual, predict(kind, left, above, corner, step))
         end = min(residual_end[0], above_end)
@@ -139,12 +188,7 @@ cdef inline void decode_row(
     Decoder* decoder, const uint8_t* row, const uint8_t* limit, int64_t offset, int step
 ) noexcept nogil:
     """Add the runs of a stored row, whose first byte names its filter."""
-    cdef int64_t x = 0, width = decoder.width
-    cdef int64_t* residual_end = decoder.residual_ends
-    while x < width:
-        x = run_end(row + 1, x, width, step, limit)
-        residual_end[0] = x
-        residual_end += 1
+    find_runs(row + 1, 0, decoder.width, step, limit, decoder.residual_ends)
     # Each constant gets a loop of its own from the compiler.
     if row[0] == UP:
         unfilter(decoder, UP, row + 1, offset, step)
@@ -230,8 +274,7 @@ def count_pairs(
             entry.second += end - start
             if 4 * n_pairs > table.size():
                 grow(table)
-            i += true_ends[i] == end
-            j += predicted_ends[j] == end
+            i, j = i + (true_ends[i] <= predicted_ends[j]), j + (predicted_ends[j] <= true_ends[i])
             start = end
         for count in table:
             if count.second:

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from deteval._data.label_maps.pixels import LabelMap, as_labels, runs_of
-from deteval._data.label_maps.png import MAX_PIXELS, Png, decode_png
+from deteval._data.label_maps.png import MAX_PIXELS, Png, decode_png, unreadable
 from deteval._utils.errors import InputError
 from deteval._utils.files import extension_of, read_bytes
 
@@ -40,7 +40,7 @@ class ColourImageError(InputError):
 def read_labels(path: str) -> LabelMap:
     """Read each pixel's grey value or, if the file has a palette, its index."""
     content = read_bytes(path)
-    pixels, is_colour, _ = decode_png(content) or _decode_with_pillow(path, content)
+    pixels, is_colour, _ = decode_png(content, path) or _decode_with_pillow(path, content)
     if not is_colour:
         return pixels
     levels = pixels.values & 0xFF
@@ -52,7 +52,7 @@ def read_labels(path: str) -> LabelMap:
 def read_segment_ids(path: str) -> LabelMap:
     """Read each pixel's R + 256 G + 65536 B."""
     content = read_bytes(path)
-    if png := decode_png(content):
+    if png := decode_png(content, path):
         if png.is_colour:
             return png.pixels
         colours = np.frombuffer(png.palette, np.uint8).reshape(-1, 3) @ _CHANNEL_WEIGHTS
@@ -119,5 +119,4 @@ def _opened(path: str, content: bytes) -> Iterator[tuple[Image.Image, int]]:
     except (InputError, MemoryError):
         raise
     except Exception as error:  # Pillow raises errors of many types on damaged files
-        message = f"{path} cannot be read ({error}). Save it again, as a PNG file."
-        raise InputError(message, "bad-image") from error
+        raise unreadable(path, error) from error

@@ -1,6 +1,6 @@
 """Decode the usual kinds of PNG file straight to runs, many times as fast as Pillow does.
 
-Anything unusual or damaged is declined and left to Pillow, so leniency and messages have one home.
+Anything unusual or damaged is left to Pillow, so leniency and messages have one home.
 """
 
 from __future__ import annotations
@@ -10,9 +10,11 @@ from typing import NamedTuple
 
 import deflate
 import numpy as np
+from numpy.typing import NDArray
 
 from deteval._data.label_maps import _runs
 from deteval._data.label_maps.pixels import LabelMap
+from deteval._utils.errors import InputError
 
 MAX_PIXELS = 1 << 27
 _START = b"\x89PNG\r\n\x1a\n\0\0\0\x0dIHDR"  # the signature, and the start of the first chunk
@@ -32,7 +34,12 @@ class Png(NamedTuple):
     palette: bytes  # R, G and B of each index, if the pixels are indices
 
 
-def decode_png(content: bytes) -> Png | None:
+def unreadable(path: str, reason: object) -> InputError:
+    message = f"{path} cannot be read ({reason}). Save it again, as a PNG file."
+    return InputError(message, "bad-image")
+
+
+def decode_png(content: bytes, path: str) -> Png | None:
     """Decode a file. Return None unless it is a valid PNG of one image that is not interlaced."""
     if not content.startswith(_START) or (chunks := _chunks(content)) is None:
         return None
@@ -49,12 +56,14 @@ def decode_png(content: bytes) -> Png | None:
         rows = deflate.zlib_decompress(compressed, size)
     except deflate.DeflateError:
         return None
-    if len(rows) < size or (runs := _runs.png_runs(rows, row_bytes // step, step)) is None:
+    if len(rows) < size:  # Pillow would fill the missing rows with zeros
+        raise unreadable(path, f"it has {len(rows) // (1 + row_bytes):,} of its {height:,} rows")
+    if (runs := _runs.png_runs(rows, row_bytes // step, step)) is None:
         return None
     ends, values = np.frombuffer(runs[0], np.int64), np.frombuffer(runs[1], np.int32)
     pixels = LabelMap((height, row_bytes // step), ends, values)
     if depth < 8:
-        pixels = _unpacked(pixels, width, depth)
+        pixels = LabelMap.of(_unpacked(pixels, depth)[:, :width], path)
     elif depth == 16:  # the high byte comes first
         pixels = pixels.with_values((values & 0xFF) << 8 | values >> 8)
     elif channels in (2, 4):  # the last is alpha
@@ -62,12 +71,12 @@ def decode_png(content: bytes) -> Png | None:
     return Png(pixels, channels >= 3, palette if colour_type == _PALETTE else b"")
 
 
-def _unpacked(packed: LabelMap, width: int, depth: int) -> LabelMap:
+def _unpacked(packed: LabelMap, depth: int) -> NDArray[np.uint8]:
     """Split each byte into pixels of 1, 2 or 4 bits, of which the first has its highest bits."""
     shifts = np.arange(8 - depth, -1, -depth, dtype=np.uint8)
     by_run = packed.values.astype(np.uint8)[:, None] >> shifts & (1 << depth) - 1
     pixels = np.repeat(by_run, np.diff(packed.ends, prepend=0), axis=0)
-    return LabelMap.of(pixels.reshape(packed.shape[0], -1)[:, :width], "A PNG file")
+    return pixels.reshape(packed.shape[0], -1)
 
 
 def _chunks(content: bytes) -> tuple[bytes, bytes] | None:
