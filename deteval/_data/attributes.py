@@ -25,14 +25,15 @@ class Attributes(Mapping[str, NDArray[Any]]):
 
     `load` returns the values for all rows of the source. It must be picklable. If it reads files
     again, list them in `files`, so that a change to one is noticed. `had_any` then tells whether
-    the files had attributes, or None if it cannot tell. By default, they had.
+    the files had attributes, or any of the names that it is given, or None if it cannot tell. By
+    default, they had.
     """
 
     def __init__(
         self,
         load: Loader | None = None,
         files: Sequence[str] = (),
-        had_any: Callable[[], bool | None] | None = None,
+        had_any: Callable[..., bool | None] | None = None,
     ) -> None:
         self._load, self._had_any = load, had_any
         self._versions = {
@@ -47,13 +48,12 @@ class Attributes(Mapping[str, NDArray[Any]]):
         return self._load is not None
 
     @property
-    def seems_empty(self) -> bool:
-        """Whether there is no source, or a sample of its files shows no attribute."""
-        return self._load is None or (self._had_any is not None and not self._had_any())
-
-    @property
     def needs_files(self) -> bool:
         return bool(self._versions)
+
+    def may_have(self, names: Sequence[str]) -> bool:
+        """Whether one of these columns may be there. A file is judged by a sample, and not read."""
+        return self.has_source and (self._had_any is None or bool(self._had_any(names)))
 
     def take(self, rows: NDArray[Any]) -> Attributes:
         taken = Attributes(self._load, (), self._had_any)

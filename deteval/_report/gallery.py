@@ -138,7 +138,7 @@ def make_gallery(
     """Make the gallery of the last result. One before it is its baseline."""
     _check_kind(name, has_baseline=len(results) == 2)
     kind, n = KINDS[name], check_count(n, "n")
-    explorer = Explorer(results, PageSettings(score=score))
+    explorer = Explorer(results, PageSettings(score=score, trackers=[None] * len(results)))
     listing = Listing(explorer, explorer.score, iou)
     lists, scope = listing.of(name, len(results) - 1), ["all classes"]
     if classes is not None:

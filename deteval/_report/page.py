@@ -224,10 +224,12 @@ def make_report(results: Sequence[DetectionScores], settings: PageSettings) -> R
         explorer = Explorer(results, settings, int(max_size * _DETECTIONS_PER_MB) // len(results))
         names = model_names(results, settings.names)
         folder = None if images is None else explorer.picture_folder(images)
+        packing = parallel.start(
+            lambda: [("core", pack(explorer.core(names))), ("layers", pack(explorer.layers()))]
+        )
         analyses = analyse(explorer.results, explorer.score, settings)
-        documents = {"core": explorer.core(names), "layers": explorer.layers()}
-        parts = list(zip(documents, parallel.map_all(pack, [*documents.values()]), strict=True))
         slots = markup.whole_set(explorer, names, analyses, analyses.warnings)
+        parts = packing.result()
         free_bytes = int(max_size * 1e6) - _SCRIPT_BYTES - sum(map(len, slots.values()))
         free_bytes = free_bytes * 3 // 4 - sum(
             len(part) for _, part in parts

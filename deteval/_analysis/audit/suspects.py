@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +15,7 @@ from deteval._analysis.comparable import pair_objects
 from deteval._analysis.ranked_matches import MatchesAtIou
 from deteval._data import Classes, Detections, GroundTruth, Images, Origin
 from deteval._detection.matching.suppression import pairs_within, survivors
+from deteval._detection.matching.table import MatchTable
 from deteval._detection.scores import DetectionScores
 from deteval._utils import parallel
 from deteval._utils.arrays import BoolArray, FloatArray, IndexArray, OffsetArray
@@ -23,6 +25,8 @@ KINDS = ("missing", "wrong_class", "loose_box", "spurious", "duplicate")
 LISTED, LIKELY = 0.1, 0.5  # the least suspicion of a listed suspect, and of a likely one
 _PLAUSIBLE_SHARE, _PLAUSIBLE_COUNT = 0.1, 20  # of the labels that have one kind of error
 _SAME_PLACE = 0.5
+# A report asks for one model's suspects in its diagnosis, its advice and its list of them.
+_OF_TABLES: WeakKeyDictionary[MatchTable, dict[float, Suspects]] = WeakKeyDictionary()
 
 
 class Suspects(NamedTuple):
@@ -75,6 +79,14 @@ def find_suspects(
             )
         )
     return _ranked(parts, int(counted.sum()))
+
+
+def suspects_of_model(matched: MatchesAtIou, result: DetectionScores) -> Suspects:
+    """Rank the suspects by one model's evidence, once for each table of matches and threshold."""
+    by_iou = _OF_TABLES.setdefault(matched.table, {})
+    if matched.iou not in by_iou:
+        by_iou[matched.iou] = find_suspects([matched], [result], matched.table.truth.images)
+    return by_iou[matched.iou]
 
 
 def suspects_of_labels(truth: GroundTruth, protocol: Protocol) -> Suspects:
@@ -170,7 +182,7 @@ def label_errors_of(
     matched: MatchesAtIou, result: DetectionScores, confident: float | None
 ) -> LabelErrors:
     """Return one model's likely suspects of those two kinds, from the score `confident` up."""
-    suspects = find_suspects([matched], [result], matched.table.truth.images)
+    suspects = suspects_of_model(matched, result)
     is_kind = np.isin(suspects.kind, [KINDS.index("missing"), KINDS.index("wrong_class")])
     suspects = suspects.take(is_kind & (suspects.suspicion >= LIKELY))
     rows = suspects.detection_rows[:, 0]

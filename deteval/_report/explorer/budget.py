@@ -35,26 +35,33 @@ def embed(explorer: Explorer, folder: PictureFolder | None, budget: int) -> Embe
     """Pack scenes and pictures, most important first, up to `budget` bytes before base64."""
     order = _by_importance(explorer)
     pictures = _pictures(explorer, folder, order, int(budget * _SHARE_OF_PICTURES))
-    budget -= sum(len(picture.url or "") for picture in pictures.values()) * 3 // 4
-    floor = _floor(explorer, budget // _BYTES_PER_DETECTION // len(explorer.models))
+    for_shapes = budget - sum(len(picture.url or "") for picture in pictures.values()) * 3 // 4
+    floor = _floor(explorer, for_shapes // _BYTES_PER_DETECTION // len(explorer.models))
     drawn = [_drawn(explorer, at, floor) for at in range(len(explorer.models))]
     scenes = Scenes(explorer, drawn, _ROWS_PER_IMAGE)
     chunks: list[bytes] = []
-    done, length = 0, _IMAGES_PER_CHUNK[0]
-    while done < len(order) and length > 0:
-        part = scenes.of(order[done : done + length], pictures)
-        urls = [scene.pop("picture") for scene in part]
-        size = len(pack(part))  # the pictures are paid for already
-        if size > budget and chunks:
-            length //= 4
-            continue
-        chunks.append(
-            pack([scene | {"picture": url} for scene, url in zip(part, urls, strict=True)])
-        )
-        budget, done = budget - size, done + len(part)
-        length = min(2 * length, _IMAGES_PER_CHUNK[1])
+    done, longest = 0, _IMAGES_PER_CHUNK[1]
+    while done < len(order) and longest > 0:
+        parts = _growing_parts(order[done:], longest)
+        packed = parallel.imap(lambda part: pack(scenes.of(part, pictures)), parts)
+        for part, chunk in zip(parts, packed, strict=True):
+            if len(chunk) > budget and chunks:
+                longest = len(part) // 4
+                break
+            chunks.append(chunk)
+            budget, done = budget - len(chunk), done + len(part)
     kept = {at: pictures[at] for at in order[:done].tolist() if at in pictures}
     return Embedded(chunks, kept, done, floor)
+
+
+def _growing_parts(images: IndexArray, longest: int) -> list[IndexArray]:
+    """Cut images into parts that double in length, so that little is packed in vain."""
+    parts, length = [], _IMAGES_PER_CHUNK[0]
+    while len(images):
+        length = min(length, longest)
+        parts.append(images[:length])
+        images, length = images[length:], 2 * length
+    return parts
 
 
 def _pictures(

@@ -10,7 +10,13 @@ from typing import Any
 import numpy as np
 
 from deteval._analysis.audit.evidence import similar_labels
-from deteval._analysis.audit.suspects import KINDS, LIKELY, Suspects, find_suspects
+from deteval._analysis.audit.suspects import (
+    KINDS,
+    LIKELY,
+    Suspects,
+    find_suspects,
+    suspects_of_model,
+)
 from deteval._analysis.comparable import checked_model, pair_objects, require_same_protocol
 from deteval._analysis.comparison.paired_detections import Placed, pair_detections
 from deteval._analysis.diagnosis.groups import Group, groups_of, size_groups
@@ -56,6 +62,7 @@ class Explorer:
             self.counterparts = pair_objects(results[0], results[1], self.images)
         self.models = [PageModel(result, self.images, self.classes, limit) for result in results]
         self.scores = parallel.map_all(lambda m: working_score(m.deployed, settings), self.models)
+        self.video = Video.of(results, self.images, settings)
         self._sizes = [size_groups(model.table) for model in self.models]
         self._slices = [
             groups_of(model.table, settings.slices, settings.slice_by)[0] for model in self.models
@@ -107,11 +114,6 @@ class Explorer:
         ]
 
     @cached_property
-    def video(self) -> Video | None:
-        """The sequences and the trackers' switches, if the images are frames."""
-        return Video.of(self.results, self.images, self.settings)
-
-    @cached_property
     def twins(self) -> IndexArray | None:
         """For each detection of B, the same one of A, or -1."""
 
@@ -126,7 +128,11 @@ class Explorer:
     def suspects(self) -> Suspects:
         """The likely label errors, on the evidence of all models."""
         matched, results = zip(*((m.matched, m.result) for m in self.models), strict=True)
-        suspects = find_suspects(matched, results, self.images)
+        if len(self.models) == 1:
+            suspects = suspects_of_model(*matched, *results)
+            suspects = suspects._replace(image=self.models[0].image_places[suspects.image])
+        else:
+            suspects = find_suspects(matched, results, self.images)
         return suspects.take(suspects.suspicion >= LIKELY)
 
     @cached_property

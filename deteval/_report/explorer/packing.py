@@ -10,8 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 
-def pack(document: Any, level: int = 6) -> bytes:
-    """Compress the JSON's length in four bytes, the JSON, and then the bytes of each array."""
+def pack(document: Any, level: int = 4) -> bytes:
+    """Compress the JSON's length in four bytes, the JSON, and then the bytes of each array.
+
+    zlib's usual level of 6 takes over twice as long, and saves a twenty-fifth of the bytes.
+    """
     buffers: list[bytes] = []
 
     def set_aside(array: NDArray[Any]) -> dict[str, Any]:
@@ -21,7 +24,9 @@ def pack(document: Any, level: int = 6) -> bytes:
         buffers.append(array.view(np.uint8).reshape(-1, array.itemsize).T.tobytes())
         return {"$array": place}
 
-    text = json.dumps(document, default=set_aside, separators=(",", ":"), allow_nan=False).encode()
+    text = json.dumps(
+        document, default=set_aside, separators=(",", ":"), allow_nan=False, check_circular=False
+    ).encode()
     return zlib.compress(b"".join([len(text).to_bytes(4, "little"), text, *buffers]), level)
 
 

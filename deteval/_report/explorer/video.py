@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from deteval._data import Annotations, Images
-from deteval._data.tracks import NO_TRACK
+from deteval._data.tracks import NO_TRACK, TRACK_FIELDS
 from deteval._detection.scores import DetectionScores
 from deteval._report.analyses import PageSettings
 from deteval._utils.arrays import IndexArray
@@ -120,7 +120,7 @@ def is_tracker(result: DetectionScores) -> bool:
 
 
 def _tracks_of(rows: Annotations) -> NDArray[np.int64] | None:
-    has_attributes = not rows.attributes.seems_empty and bool(rows.attributes.readable([]))
+    has_attributes = rows.attributes.may_have(TRACK_FIELDS) and bool(rows.attributes.readable([]))
     return rows.track if has_attributes else rows.stated_track
 
 

@@ -186,9 +186,10 @@ def _read_fields(path: str, names: Sequence[str]) -> dict[str, Any]:
     return field_values(records, [name for name in names if name in present])
 
 
-def _has_other_keys(sample: bytes, used: set[str]) -> bool | None:
+def _has_other_keys(sample: bytes, used: set[str], among: Sequence[str] = ()) -> bool | None:
     """Tell from a file's sample whether it had attributes. None if the rest of it may have."""
-    if set(json_keys(sample)) - used - _RLE_KEYS:
+    keys = set(json_keys(sample)) - used - _RLE_KEYS
+    if keys.intersection(among or keys):
         return True
     return False if len(sample) < _ATTRIBUTE_WINDOWS * WINDOW_BYTES else None
 
