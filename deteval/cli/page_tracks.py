@@ -20,6 +20,7 @@ from deteval._utils.files import hold_if_pipe, is_saved_result
 from deteval.cli.models import evaluate_each
 from deteval.cli.options import reading_keywords, scoring_keywords
 from deteval.cli.terminal import print_message
+from deteval.cli.trackers import note_unused
 from deteval.tracking import TrackingResult
 from deteval.tracking._as_detections import as_detections
 from deteval.tracking._evaluation import score_tracker
@@ -37,11 +38,19 @@ def evaluate_for_page(
     The results are those of `eval`. Where only `track` takes the flags or the files, they are of
     the boxes that it counts.
     """
-    if any(map(is_saved_result, [arguments.gt, *paths])) and not _asks_for_trackers(arguments):
+    if any(map(is_saved_result, [arguments.gt, *paths])):
+        note_unused(arguments, ["sequences"], "the files of trackers")
         return evaluate_each(arguments, paths), settings
     arguments.gt, *paths = map(hold_if_pipe, [arguments.gt, *paths])
-    if _asks_for_trackers(arguments):
+    if is_for_trackers_only(arguments.protocol):
         return _as_trackers(arguments, paths, settings)
+    if arguments.sequences:
+        try:
+            return _as_trackers(arguments, paths, settings)
+        except InputError as error:
+            if error.code != "no-tracks":
+                raise
+        note_unused(arguments, ["sequences"], "trackers")
     try:
         results = evaluate_each(arguments, paths)
     except InputError:
@@ -54,10 +63,6 @@ def evaluate_for_page(
         for path, result in zip(paths, results, strict=True)
     ]
     return results, replace(settings, trackers=trackers)
-
-
-def _asks_for_trackers(arguments: argparse.Namespace) -> bool:
-    return bool(arguments.sequences) or is_for_trackers_only(arguments.protocol)
 
 
 def _rules(arguments: argparse.Namespace) -> str | None:

@@ -13,6 +13,8 @@ from PIL import Image
 from support.pages import unpacked, viewing
 from support.scenes import write_scene
 
+import deteval
+
 pytestmark = pytest.mark.slow
 NAMES = ["good.png", "../secret.png", "link.png", "notes.png", "large.png"]
 
@@ -106,7 +108,8 @@ def test_nothing_can_be_written(address):
 
 def test_ctrl_c_stops_it_quietly(demo):
     with viewing(*demo) as (served, process):
-        assert "Fix the 43 missed" in json.dumps(unpacked(get(served, "/parts/slots")[1]))
+        n_objects = deteval.evaluate(*demo).n_objects.sum()
+        assert f"of {n_objects} objects" in json.dumps(unpacked(get(served, "/parts/slots")[1]))
         process.send_signal(signal.SIGINT)
         assert (process.wait(10), process.stderr.read()) == (130, "")
 

@@ -184,6 +184,11 @@ def test_the_flags_and_files_that_only_track_takes(clips, write, cli):
         assert video["trackers"][0]["switches"] == [["hall", "pedestrian", "1", ["7", "9"], [3, 6]]]
 
 
+def test_sequences_are_no_obstacle_to_a_detector(cli, demo, tmp_path):
+    done = cli("report", *demo, "--sequences", "a", "-o", tmp_path / "r.html")
+    assert (done.status, "--sequences is for trackers" in done.err) == (0, True)
+
+
 def test_a_result_in_python_and_a_saved_one_have_their_switches(clips, write):
     result = deteval.evaluate(clips / "gt", clips / "a")
     result.save(clips / "a.deteval")

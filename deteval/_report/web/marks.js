@@ -66,9 +66,9 @@ function tie(detection, objects) {
 /** The few words that are written on the picture. */
 export function captionOf(view, mark) {
   if (mark.caption) return mark.caption;
-  if (mark.side === "objects")
-    return `${mark.className}${mark.tone === "ignored" ? " (ignored)" : ""}`;
-  return `${mark.className} ${scoreText(mark.score, view.selection.score)}`;
+  const named = mark.shape.track ? `${mark.className} #${mark.shape.track}` : mark.className;
+  if (mark.side === "objects") return `${named}${mark.tone === "ignored" ? " (ignored)" : ""}`;
+  return `${named} ${scoreText(mark.score, view.selection.score)}`;
 }
 
 /** A mark's kind, and why it is of that kind. */

@@ -34,7 +34,6 @@ class Player {
     fill(byId("sequence"), options);
     fill(byId("video-summary"), summary(view, this.switches));
     byId("switch-list").hidden = !this.switches.length;
-    byId("video").hidden = false;
     this.#follow(this.switches[0]);
   }
 
@@ -166,6 +165,8 @@ class Player {
     );
     fill(parent, figures);
     const { scene } = drawn.at(-1);
+    const isLeftOut = scene && !scene.picture && view.source.lacksSomePictures;
+    const problem = scene?.problem ?? (isLeftOut && "its picture was left out of this file");
     const onclick = () => {
       parent.focus();
       this.change({ chosen: null });
@@ -174,7 +175,7 @@ class Player {
       byId("frame-note"),
       chosen && [html("button", { type: "button", onclick }, "Whole frame"), " "],
       scene && link(view, { image: images[at] }, {}, "Open this frame to zoom"),
-      scene?.problem && ` ${capitalised(scene.problem)}.`,
+      problem && ` ${capitalised(problem)}.`,
     );
   }
 

@@ -12,7 +12,7 @@ import {
 import { marksOf } from "deteval/marks.js";
 
 const CONTEXT = 2.2; // a crop's side over that of its object
-const TALLEST = 0.62; // of the window
+const TALLEST = 0.55; // of the window
 const LEFT_OUT = "This frame was left out to keep the file small.";
 
 /**
@@ -36,12 +36,14 @@ export async function drawFrame(view, image, model, width, followed) {
     : wholeRegion(scene, aspect);
   const all = [...chosen, ...shown.filter((mark) => meets(mark.shape.box, region))];
   const isStrong = (mark) => (chosen.length ? chosen.includes(mark) : isMain(mark));
+  // A pair of marks always gets its captions, so a third is captioned apart.
+  const named = chosen.length ? [chosen.slice(0, -2), chosen.slice(-2)] : [all.filter(isMain)];
   const drawing = svg(
     "svg",
     { viewBox: region.join(" "), "aria-hidden": "true" },
     drawPicture(scene),
     drawMarks(scene, all, isStrong),
-    drawCaptions(view, all.filter(isStrong), region, width),
+    named.map((some) => drawCaptions(view, some, region, width)),
   );
   element.append(drawing);
   // Without the wait, each step would flash a blank frame. A failure leaves one.
