@@ -94,7 +94,8 @@ def _as_trackers(
     """Score as detections the boxes that count for each tracker, which `track` has checked."""
     scored = [_score(arguments, path, keeps_rows=True) for path in paths]
     trackers = [tracker for tracker, _ in scored]
-    keywords = scoring_keywords(arguments) | {"drop_invalid": True}
+    keywords = scoring_keywords(arguments)
+    keywords["drop_invalid"] = True  # `track` scores boxes that are invalid as detections
     if _rules(arguments):
         keywords["protocol"] = None
     options = replace(ScoringOptions.parse(**keywords), reading=ReadOptions.parse({}))

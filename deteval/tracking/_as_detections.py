@@ -40,7 +40,7 @@ def as_detections(
             "label": np.repeat(labels, list(map(len, sides))),
             "boxes": np.concatenate([rows.boxes for rows in sides]),
             "normalised": sides[0].normalised,
-            "origin": Origin(source),
+            "origin": Origin(source, "counted box"),
             "attributes": Attributes({"track_id": tracks}.copy),
         }
 

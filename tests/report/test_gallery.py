@@ -160,7 +160,11 @@ def test_every_kind_is_the_pages(report_on, demo, n_models):
     *older, result = results = [deteval.evaluate(truth, model) for model in models]
     tab = report_on(*results)
     script = "async () => (await import('deteval/kinds.js')).kindsOf({ models: [0, 1] })"
-    on_page = {key: kind for key, kind in tab.page.evaluate(script).items() if key != "doubts"}
+    on_page = {
+        key: kind
+        for key, kind in tab.page.evaluate(script).items()
+        if kind.keys() & {"outcomes", "fates", "changes", "suspects"}  # of objects or detections
+    }
     assert [(key, kind.title, kind.meaning) for key, kind in KINDS.items()] == [
         (key, kind.get("listedAs", kind["title"]), kind.get("meaning", ""))
         for key, kind in on_page.items()

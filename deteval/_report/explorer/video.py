@@ -64,7 +64,7 @@ class Video:
             frames.setdefault(name, {})[number] = image
         if len(frames) == len(images) or sum(map(len, frames.values())) < len(images):
             return None  # no sequence has a second frame, or the numbers give no order
-        return cls(frames, [one and _tracker(one, frames) for one in scored])
+        return cls(frames, [None if one is None else _tracker(one, frames) for one in scored])
 
     def columns(self, shorten: Callable[[str], str]) -> dict[str, Any]:
         return {
