@@ -56,6 +56,11 @@ def test_a_spreadsheet_may_rewrite_names_and_numbers(marked, separator, encoding
     assert marked(as_text([*rows, [""] * 6], separator), encoding=encoding) == MARKED
 
 
+def test_a_spreadsheet_may_hold_each_row_in_one_cell(marked):
+    rows = [ROWS[0], [ROWS[1][0], "a, b", *ROWS[1][2:]], *ROWS[2:]]
+    assert marked(as_text([[line] for line in as_text(rows).splitlines()], ";")) == MARKED
+
+
 def test_a_verdict_may_be_changed_or_removed(marked):
     rows = [ROWS[0], ["", *ROWS[1][1:]], ["wrong_label", *ROWS[2][1:]], ROWS[3], ROWS[3]]
     assert marked(as_text(rows)) == [("spurious", 1, 1, "cat", BOX), MARKED[1]]

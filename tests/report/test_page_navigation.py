@@ -74,6 +74,19 @@ def test_all_images_are_listed_with_their_whole_names(tab):
     assert titles == [image["file_name"] for image in scene()[0]["images"]]
 
 
+def test_a_class_narrows_the_list_of_images(report_on):
+    result = deteval.evaluate(truth_of([label(CAT), label(DOG, image=3)]), [detection(CAT, 0.9)])
+    tab = report_on(result).select(kind="images", class_="dog")
+    assert tab.texts(".card .file") == ["3.jpg"]
+    assert tab.click("#all-images a").count(".card") == 3
+
+
+def test_on_a_phone_the_first_pictures_open_their_place_in_the_list(tab):
+    tab.page.set_viewport_size({"width": 390, "height": 844})
+    assert tab.click("#glance a >> nth=1").text("#place b") == "2 of 60"
+    assert tab.count("#marks [aria-current=true], #alert:visible") == 1
+
+
 def test_an_image_without_labels_keeps_its_extension(report_on, tmp_path):
     for folder in ("images/val", "labels/val", "dt"):
         (tmp_path / folder).mkdir(parents=True)

@@ -67,7 +67,8 @@ def test_keys_and_buttons_mark_and_undo(report_on):
     tab.click(".card >> nth=1").click("#viewer [value='wrong label']").press("n", "m")
     assert tab.text("#viewer [aria-pressed=true]").startswith("Wrong model")
     assert verdicts(tab) == ["wrong model", "wrong label", "wrong model"]
-    tab.press("u").click("#viewer [data-undo]").click("#close").click("#review [data-undo]")
+    assert tab.press("u").click("#viewer [data-undo]").text("#place b") == "2 of 3"
+    tab.click("#close").click("#review [data-undo]")
     assert verdicts(tab) == ["wrong label", "wrong model", ""]
     assert verdicts(tab.click("#tally a")) == ["wrong label", "wrong model"]
     tab.page.focus("#search")

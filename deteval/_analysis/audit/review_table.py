@@ -12,6 +12,7 @@ IMAGE and BOX are digests, CLASS is percent-encoded, and UNIT is "pixels" or "fr
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from hashlib import blake2b
 from typing import Any
@@ -25,6 +26,7 @@ from deteval._data.ranking import group_rows
 from deteval._data.regions import region_flags
 from deteval._io.tables.csv import read_table
 from deteval._io.tables.header import column_key
+from deteval._io.tables.table import Table
 from deteval._utils.arrays import FloatArray
 from deteval._utils.errors import InputError, short_repr, suggest
 from deteval._utils.files import PathLike
@@ -71,7 +73,7 @@ def read_wrong_labels(path: PathLike, truth: GroundTruth, images: Images) -> lis
             "missing-column",
         )
     marked: dict[str, dict[str, Any]] = {}
-    for row, (verdict, *cells) in enumerate(zip(*map(table.text, _COLUMNS), strict=True)):
+    for row, (verdict, *cells) in enumerate(_rows(table)):
         place = table.location(row)
         if column_key(verdict) not in ("wronglabel", "wrongmodel", ""):
             raise InputError(
@@ -90,6 +92,13 @@ def read_wrong_labels(path: PathLike, truth: GroundTruth, images: Images) -> lis
         if column_key(verdict) == "wronglabel":
             marked[cells[0]] = record
     return list(marked.values())
+
+
+def _rows(table: Table) -> Iterator[Sequence[str]]:
+    """Yield the cells that are read. A spreadsheet that expects semicolons makes one of a row."""
+    for verdict, key, data_set in zip(*map(table.text, _COLUMNS), strict=True):
+        cells = [] if key else verdict.split(",")
+        yield [cells[0], *cells[-2:]] if len(cells) > 2 else [verdict, key, data_set]
 
 
 class _Labels:

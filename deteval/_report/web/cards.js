@@ -60,7 +60,7 @@ export function card(view, listed, width) {
   };
   frames.addEventListener("error", () => showProblem(view.source.noPicture), true);
   const ready = view.source.scene(image).then(draw, ({ message }) => showProblem(message));
-  return { element, ready };
+  return { element, anchor, ready };
 }
 
 /** The mark and its partner stand out. So does what the other model has in that place. */

@@ -79,8 +79,11 @@ function showHeading(view) {
     byId("layouts"),
     layout !== "named" && [option("crops", "Crops"), option("images", "Whole images")],
   );
-  const listsAll = layout === "named" && !view.selection.name;
-  fill(byId("all-images"), !listsAll && link(view, { kind: "images" }, {}, "All images"));
+  const listsAll = layout === "named" && !view.selection.name && !view.selection.classes.length;
+  fill(
+    byId("all-images"),
+    !listsAll && link(view, { kind: "images", classes: [] }, {}, "All images"),
+  );
 }
 
 function showNote(view, length, drawable, total) {
@@ -92,7 +95,7 @@ function showNote(view, length, drawable, total) {
   const absent = total - drawable;
   const ignored = [
     (listsOf(view).isChange || suspects) && "model",
-    (view.selection.cell || layout === "named") && "classes",
+    view.selection.cell && "classes",
   ];
   if (suspects || isOfAdvice) ignored.push("slice", "size", "iou", "score");
   fill(
@@ -105,7 +108,7 @@ function showNote(view, length, drawable, total) {
   );
 }
 
-export function titleOf({ data, selection: { kind, cell, name } }) {
+export function titleOf({ data, selection: { kind, cell, name, classes } }) {
   if (cell) {
     const [truth, detected] = cell.map((label) => data.classes[label]);
     if (cell[0] < 0) return `${detected} detections that match no label`;
@@ -114,6 +117,7 @@ export function titleOf({ data, selection: { kind, cell, name } }) {
       : `${truth}, detected as ${detected}`;
   }
   if (kind === "images" && name) return `Images named like “${name}”`;
+  if (kind === "images" && classes.length) return "Images with a label of the chosen classes";
   const { title, parent } = kindsOf(data)[kind];
   return parent ? `${kindsOf(data)[parent].title}: ${title.toLowerCase()}` : title;
 }

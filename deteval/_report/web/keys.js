@@ -2,7 +2,7 @@
 
 import { byId } from "deteval/dom.js";
 import { focusCard } from "deteval/gallery.js";
-import { giveVerdict, VERDICT_KEYS } from "deteval/review.js";
+import { giveVerdict, undo, VERDICT_KEYS } from "deteval/review.js";
 import { parse } from "deteval/selection.js";
 
 const STEPS = { n: 1, p: -1, ArrowRight: 1, ArrowLeft: -1 };
@@ -21,15 +21,18 @@ export function setUpKeys(page) {
   });
 }
 
-function inViewer({ view, viewer }) {
-  return { ...viewer.keys, ...verdictKeys(view, view.selection) };
+function inViewer(page) {
+  return { ...page.viewer.keys, ...verdictKeys(page.view, page.selection), u: () => undo(page) };
 }
 
 function inGallery(page, target) {
   const { view } = page;
   const card = target.closest?.("#cards .entry")?.querySelector(".card");
-  const anywhere = { "/": () => byId("search").focus({ preventScroll: true }) };
-  if (!card) return target.closest?.("dialog") ? {} : anywhere;
+  const anywhere = {
+    "/": () => byId("search").focus({ preventScroll: true }),
+    u: () => undo(page),
+  };
+  if (!card) return anywhere;
   const { selection } = parse(view.data, card.getAttribute("href"));
   const step = (key) => {
     const item = selection.item + STEPS[key];
@@ -46,5 +49,5 @@ function inGallery(page, target) {
 
 function verdictKeys(view, selection) {
   const give = (key) => giveVerdict(view, selection, VERDICT_KEYS[key]);
-  return { l: give, m: give, u: () => view.data.verdicts.undo() };
+  return { l: give, m: give };
 }

@@ -75,9 +75,13 @@ export function firstImages(view, length) {
   return { items: items.slice(0, length), drawable: items.length, total: all.length };
 }
 
-/** Up to `length` of the images whose names match, whatever is on them. */
-export function firstNamedImages({ data, selection }, length) {
-  const images = matchingNames(data.images, selection.name);
+/** Up to `length` of the images whose names match, and that have a label of any chosen class. */
+export function firstNamedImages({ data, selection, isChosen }, length) {
+  const { image, label } = data.models[0].objects;
+  const hasClass = new Set(
+    selection.classes.length ? image.filter((_, row) => isChosen[label[row]]) : data.images.keys(),
+  );
+  const images = matchingNames(data.images, selection.name).filter((at) => hasClass.has(at));
   const items = images.slice(0, length).map((image) => ({ image }));
   return { items, drawable: images.length, total: images.length };
 }

@@ -47,7 +47,7 @@ class Page {
     this.navigation = new Navigation((address) => this.follow(address));
     this.viewer = new Viewer(this.select, () => this.#closeImage());
     setUpControls(data, () => this.selection, this.select, preview);
-    setUpReview(data.verdicts, () => this.view);
+    setUpReview(this);
     setUpKeys(this);
     addEventListener("click", (event) => this.#followLink(event));
     addEventListener("beforeprint", () => this.#prepareToPrint(true));

@@ -4,15 +4,16 @@ import { byId, fill, html } from "deteval/dom.js";
 import { amount, capitalised } from "deteval/format.js";
 import { marksOf } from "deteval/marks.js";
 import { subjectId, subjectOf, tableOf } from "deteval/review_table.js";
-import { link, ownerOf } from "deteval/selection.js";
+import { link, markKey, NONE, ownerOf } from "deteval/selection.js";
 import { Verdict } from "deteval/verdicts.js";
 
 export const VERDICT_KEYS = { l: Verdict.LABEL, m: Verdict.MODEL };
 
-export function setUpReview(verdicts, currentView) {
-  verdicts.addEventListener("change", () => showReview(currentView()));
+export function setUpReview(page) {
+  const { verdicts } = page.data;
+  verdicts.addEventListener("change", () => showReview(page.view));
   for (const button of document.querySelectorAll("[data-undo]"))
-    button.addEventListener("click", () => verdicts.undo());
+    button.addEventListener("click", () => undo(page));
   byId("download").addEventListener("click", () => {
     const table = new Blob([tableOf([...verdicts.entries.values()])], { type: "text/csv" });
     const href = URL.createObjectURL(table);
@@ -20,6 +21,15 @@ export function setUpReview(verdicts, currentView) {
     setTimeout(() => URL.revokeObjectURL(href), 60_000);
     byId("review-command").hidden = false;
   });
+}
+
+/** An opened image turns to the mark whose verdict is taken back, so that the change is seen. */
+export function undo({ data, selection, select }) {
+  const subject = data.verdicts.undo();
+  if (!subject || selection.image < 0) return;
+  const { model, side, row } = subject;
+  const [image, focus] = [data.models[model][side].image[row], markKey(model, side, row)];
+  select({ image, focus, item: image === selection.image ? selection.item : NONE }, true);
 }
 
 /** Bring the tally, and every button and badge of a verdict, up to date. */

@@ -3,7 +3,7 @@
 import { Fate, Outcome, Suspicion } from "deteval/kinds.js";
 import { explain } from "deteval/marks.js";
 
-const HEADER = "verdict,image,class,marked,finding,score,x,y,width,height,key,data_set";
+const HEADER = "verdict,image,class,marked,model,finding,score,x,y,width,height,key,data_set";
 const AUDIT_KINDS = ["missing", "wrong_class", "loose_box", "spurious", "duplicate"];
 // What is wrong with the labels, if the model is right.
 const SUSPICIONS = {
@@ -41,6 +41,7 @@ export function subjectOf(view, scene, mark) {
     data.images[scene.image],
     mark.className,
     side === "objects" ? "label" : "detection",
+    data.models[model].name,
     explain(view, mark).kind,
     mark.score ?? "",
     ...boxOf(data, scene, mark),
@@ -58,7 +59,8 @@ export function tableOf(entries) {
 
 function cellText(value) {
   if (typeof value !== "string") return value;
-  return `"${value.replace(FORMULA, "$1'").replaceAll('"', '""')}"`;
+  const text = value.replace(FORMULA, "$1'");
+  return /[",;\t\r\n]/.test(text) ? `"${text.replaceAll('"', '""')}"` : text;
 }
 
 /** In the unit of the labels. */

@@ -23,7 +23,8 @@ export function setUpSearch(data, current, select) {
       .map((image) => option(name(data.images[image]), "image", { image }));
     const whole = `List ${text ? "the" : "all"} ${counted(images.length, "image")}`;
     const listing =
-      images.length > (text ? 1 : 0) && option(whole, "", { kind: "images", name: text });
+      images.length > (text ? 1 : 0) &&
+      option(whole, "", { kind: "images", name: text, classes: [] });
     const rest = classes.length - ofClasses.length;
     const more = rest > 0 && note(`${amount(rest)} more classes: keep typing`);
     fill(

@@ -2,7 +2,8 @@
 
 import { card } from "deteval/cards.js";
 import { byId, fill } from "deteval/dom.js";
-import { firstItems, listsOf } from "deteval/listing.js";
+import { galleryItems } from "deteval/gallery.js";
+import { listsOf } from "deteval/listing.js";
 import { defaultSelection } from "deteval/selection.js";
 import { View } from "deteval/view.js";
 
@@ -14,10 +15,10 @@ export function setUpSummary(data, source) {
     observer.disconnect();
     const view = new View(data, source, defaultSelection(data));
     const length = listsOf(view).isChange ? 2 : 3;
-    const links = firstItems(view, length).items.map((item) => {
-      const { element } = card(view, item, glance.clientWidth / length);
-      element.className = "";
-      return element;
+    const links = galleryItems(view, length).items.map((item) => {
+      const { anchor } = card(view, item, glance.clientWidth / length);
+      anchor.className = "";
+      return anchor;
     });
     glance.style.gridTemplateColumns = `repeat(${length}, minmax(0, 1fr))`;
     fill(glance, links);

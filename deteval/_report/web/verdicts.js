@@ -26,12 +26,15 @@ export class Verdicts extends EventTarget {
 
   /** Give a verdict, or take it back if it is the one that stands. */
   toggle(subject, verdict) {
-    this.#earlier.push([subject.id, this.entries.get(subject.id)]);
+    this.#earlier.push([subject, this.entries.get(subject.id)]);
     this.#set(subject.id, this.of(subject.id) !== verdict && { ...subject, verdict });
   }
 
+  /** Take back the last change, and return what it was about. */
   undo() {
-    if (this.canUndo) this.#set(...this.#earlier.pop());
+    const [subject, entry] = this.#earlier.pop() ?? [];
+    if (subject) this.#set(subject.id, entry);
+    return subject;
   }
 
   #set(id, entry) {
