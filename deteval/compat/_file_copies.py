@@ -10,6 +10,7 @@ import json
 import locale
 import mmap
 import os
+import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -21,7 +22,6 @@ from deteval._utils.blocks import PADDING
 from deteval.compat._reference import require
 
 _MOST_BYTES_IN_MEMORY = 1 << 24
-_BYTES_PER_WRITE = 1 << 20
 
 
 class _LocalText(JsonText):
@@ -78,8 +78,6 @@ def _copy_of(path: Any) -> bytes | mmap.mmap:
         if os.path.getsize(path) <= _MOST_BYTES_IN_MEMORY:
             return file.read()
         with tempfile.TemporaryFile() as copy:
-            block = memoryview(bytearray(_BYTES_PER_WRITE))  # reused, since new pages are slow
-            while count := file.readinto(block):
-                copy.write(block[:count])
+            shutil.copyfileobj(file, copy)
             copy.flush()
             return mmap.mmap(copy.fileno(), 0, access=mmap.ACCESS_READ)

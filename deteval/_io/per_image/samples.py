@@ -107,7 +107,7 @@ class _Samples:
     def __init__(self, items: list[tuple[Any, Any]], name: str, by_image: bool) -> None:
         self.name, self.by_image = name, by_image
         self.places, self.samples = [place for place, _ in items], [sample for _, sample in items]
-        self.labels = [self._labels(at, sample) for at, sample in enumerate(self.samples)]
+        self.labels = list(map(self._labels, range(len(items)), self.samples))
         self.counts = [math.prod(item.shape) for item in self.labels]
         self.total = sum(self.counts)
         self.keys = set[Any]().union(*self.samples)
@@ -134,8 +134,7 @@ class _Samples:
             columns |= {
                 name: self.column(key, as_flags, fill=False) for name, key in _FLAGS.items()
             }
-        parts = self._shaped("labels", self.labels, ())
-        class_ids, label = self._convert("labels", parts, _encode_labels)
+        class_ids, label = self._encoded_labels()
         try:
             shapes = (
                 self._shapes(geometry.shape_type, geometry.key) if geometry.shape_type else None
@@ -185,6 +184,8 @@ class _Samples:
         values = (
             [sample.get(key) for sample in self.samples] if required or key in self.keys else []
         )
+        if (joined := self._joined(values, row)) is not None:
+            return convert(joined, key)
         absent = [at for at, item in enumerate(values) if item is None]
         if len(absent) == len(values) and not required:
             return np.full((self.total, *row), fill)
@@ -193,6 +194,21 @@ class _Samples:
                 raise self._missing_key(at, key)
             values[at] = np.full((self.counts[at], *row), fill)
         return self._convert(key, self._shaped(key, values, row), convert).reshape(-1, *row)
+
+    def _encoded_labels(self) -> tuple[tuple[Id, ...], IndexArray]:
+        if (joined := self._joined(self.labels, ())) is not None and joined.dtype.kind == "i":
+            return encode_ids(joined, "labels")
+        return self._convert("labels", self._shaped("labels", self.labels, ()), _encode_labels)
+
+    def _joined(self, values: list[Any], row: tuple[int, ...]) -> NDArray[Any] | None:
+        """Join arrays of one numeric type and of the right shapes. Return None for all else."""
+        if set(map(type, values)) != {np.ndarray}:
+            return None
+        with suppress(TypeError, ValueError):
+            if list(map(len, values)) == self.counts:
+                joined = np.concatenate(values, casting="no")
+                return joined if joined.shape[1:] == row and joined.dtype.kind in "biuf" else None
+        return None
 
     def fields(self, at: int) -> Mapping[str, Any]:
         """Return an image's other keys as builtins: single values, and lists of them."""
@@ -224,6 +240,8 @@ class _Samples:
                 f"{self.place(at)} must be a dict, with labels and boxes: got {short_repr(sample)}."
             )
         labels = sample.get("labels")
+        if type(labels) is np.ndarray:
+            return labels
         if labels is None:
             # torchvision's data sets give an image without objects only its id.
             if not _IMAGE_KEYS.issuperset(sample):
