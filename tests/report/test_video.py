@@ -92,6 +92,17 @@ def test_a_switch_shows_both_sides_and_one_steps_on_from_it(clips, write, visit)
     assert drawn(tab.press("n")) == SWITCH
 
 
+def test_a_reload_and_an_opened_frame_keep_the_place(clips, write, visit):
+    tab = visit(write(clips / "gt", clips / "a").as_uri())
+    before = drawn(tab.click("#frame-on"))
+    tab.page.reload()
+    assert drawn(tab) == before != SWITCH
+    tab.click("#frame-note a")
+    assert "hall/000008" in tab.text("#viewer-title")
+    assert "pedestrian #9 0.90" in tab.text("#marks")
+    assert drawn(tab.press("Escape")) == before
+
+
 def test_frames_come_in_the_order_of_their_numbers(report_on):
     numbers = [10, 9, 100, 2]
     images = [{"id": at, "video_id": 3, "frame_id": n} for at, n in enumerate(numbers)]

@@ -34,7 +34,11 @@ class Player {
     fill(byId("sequence"), options);
     fill(byId("video-summary"), summary(view, this.switches));
     byId("switch-list").hidden = !this.switches.length;
-    this.#follow(this.switches[0]);
+    // A reload keeps the place, unless the file has been written again without it.
+    const { sequence, at, chosen } = history.state?.video ?? {};
+    const kept = this.switches[chosen]?.sequence === sequence ? this.switches[chosen] : null;
+    if (sequences[sequence]?.images.length > at) this.change({ sequence, at, chosen: kept });
+    else this.#follow(this.switches[0]);
   }
 
   change(changes) {
@@ -58,6 +62,11 @@ class Player {
       if (!button) return;
       event.preventDefault();
       button.click();
+    });
+    addEventListener("beforeunload", () => {
+      const video = { sequence: this.sequence, at: this.at };
+      video.chosen = this.switches.indexOf(this.chosen);
+      history.replaceState({ ...history.state, video }, "");
     });
     byId("frame-slider").addEventListener("input", ({ target }) =>
       this.change({ at: target.valueAsNumber }),
