@@ -27,7 +27,7 @@ cdef extern from "Python.h":
     double PyFloat_AsDouble(PyObject*)
     bint PyLong_CheckExact(PyObject*)
     long long PyLong_AsLongLongAndOverflow(PyObject*, int*)
-    Py_ssize_t PyList_Size(object)
+    Py_ssize_t Py_SIZE(object)
     PyObject* PyList_GetItem(object, Py_ssize_t) except NULL
     bint PyDict_Next(object, Py_ssize_t*, PyObject**, PyObject**)
     const char* PyUnicode_AsUTF8AndSize(object, Py_ssize_t*) except NULL
@@ -60,12 +60,13 @@ cdef inline bint read_integer(PyObject* value, int64_t* out) except -1:
     return True
 
 
-cdef inline object as_list(PyObject* value, containers):
+cdef inline object as_list(PyObject* value, PyObject* containers):
     """Return the items of a list or of one of `containers`, and None for anything else."""
     held = <object>value
     if type(held) is list:
         return held
-    return list(held) if type(held) in containers and getattr(held, "ndim", 1) == 1 else None
+    is_flat = type(held) in <object>containers and getattr(held, "ndim", 1) == 1
+    return list(held) if is_flat else None
 
 
 cdef class Column:
@@ -197,8 +198,8 @@ cdef class Numbers(Column):
 
 cdef class Boxes(Column):
     cdef bint add(self, PyObject* value) except -1:
-        numbers = as_list(value, self.containers)
-        return numbers is not None and PyList_Size(numbers) == 4 and self.add_numbers(numbers, 4)
+        numbers = as_list(value, <PyObject*>self.containers)
+        return numbers is not None and Py_SIZE(numbers) == 4 and self.add_numbers(numbers, 4)
 
     cdef int add_blank(self) except -1:
         cdef double* out = <double*>self.extend(&self.numbers, 32)
@@ -220,10 +221,10 @@ cdef class Poses(Column):
         self.keeps_visibility = keeps_visibility
 
     cdef bint add(self, PyObject* value) except -1:
-        numbers = as_list(value, self.containers)
+        numbers = as_list(value, <PyObject*>self.containers)
         if numbers is None:
             return False
-        cdef Py_ssize_t index, count = PyList_Size(numbers)
+        cdef Py_ssize_t index, count = Py_SIZE(numbers)
         if not self.add_length(&self.lengths, count):
             return False
         if self.keeps_visibility:
@@ -286,17 +287,18 @@ cdef class Outlines(Column):
         size = counts = None
         while PyDict_Next(rle, &position, &key, &value):
             if key == <PyObject*>self.size_key:
-                size = as_list(value, SIZE_CONTAINERS)
+                size = as_list(value, <PyObject*>SIZE_CONTAINERS)
             elif key == <PyObject*>self.counts_key:
                 counts = <object>value
             else:
                 name, held = <object>key, <object>value
                 if name == "size":
-                    self.size_key, size = name, as_list(<PyObject*>held, SIZE_CONTAINERS)
+                    self.size_key = name
+                    size = as_list(<PyObject*>held, <PyObject*>SIZE_CONTAINERS)
                 elif name == "counts":
                     self.counts_key, counts = name, held
         cdef int64_t height = 0, width = 0
-        if size is None or PyList_Size(size) != 2:
+        if size is None or Py_SIZE(size) != 2:
             return False
         if not read_integer(PyList_GetItem(size, 0), &height):
             return False
@@ -319,7 +321,7 @@ cdef class Outlines(Column):
     cdef bint add_ring(self, ring) except -1:
         if type(ring) is not list:
             return False
-        cdef Py_ssize_t count = PyList_Size(ring)
+        cdef Py_ssize_t count = Py_SIZE(ring)
         return self.add_length(&self.ring_lengths, count) and self.add_numbers(ring, count)
 
     cdef inline bint add_row(
