@@ -238,7 +238,7 @@ def _top_k(samples: Samples, ks: Sequence[int], thresholds: Sequence[float]) -> 
 
 
 def _findings(samples: Samples) -> Iterator[Finding]:
-    """The warnings of `evaluate`. docs/classification.md lists their codes."""
+    """The warnings of `evaluate`. docs/warnings.md lists their codes."""
     yield from check_positive(samples)
     if not samples.has_predictions:
         yield samples.unknown_threshold()

@@ -167,7 +167,7 @@ class Evaluator:
         Parameters
         ----------
         predictions : iterable or mapping
-            For each image, a framework's own object (see docs/frameworks.md) or a dict of arrays,
+            For each image, a framework's own object (see docs/training.md) or a dict of arrays,
             lists or tensors: ``boxes``, ``scores`` and ``labels``. Other geometries take ``masks``,
             ``keypoints``, ``polygons`` or ``boxes3d``. The keys of a mapping are the images' ids or
             file names.

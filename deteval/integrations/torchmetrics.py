@@ -34,7 +34,7 @@ __all__ = ["MeanAveragePrecision"]
 class MeanAveragePrecision(Metric):  # type: ignore[misc]
     """COCO's AP and AR, with the arguments and keys of torchmetrics' class of this name.
 
-    Its numbers are those of pycocotools. docs/frameworks.md lists where torchmetrics' differ.
+    Its numbers are those of pycocotools. docs/training.md lists where torchmetrics' differ.
 
     Parameters
     ----------

@@ -193,7 +193,10 @@ class TrackingResult(Result):
         Returns
         -------
         pandas.DataFrame
-            docs/video.md describes the columns.
+            An event has ``sequence``, ``class``, ``kind``, ``frame``, ``gt_id`` and ``dt_id``, and
+            the match before it in ``previous_frame``, ``previous_gt_id`` and ``previous_dt_id``.
+            A run has ``sequence``, ``class``, ``gt_id``, ``first_frame``, ``last_frame`` and
+            ``dt_id``.
         """
         check_choice(table, "table", ("events", "timeline", "sequences", "classes"))
         if table in ("events", "timeline"):
