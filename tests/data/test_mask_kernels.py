@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from pycocotools import mask as codec
 from support.fuzz_targets import plain_runs
-from support.masks import assert_like_bitmaps, undrawn_masks
+from support.masks import assert_like_bitmaps, plain_box, undrawn_masks
 
 import deteval
 from deteval._data.shapes.masks import Masks, encode_bitmap
@@ -79,7 +79,7 @@ def test_a_mask_of_the_greatest_size():
 
 @pytest.mark.parametrize("seed", range(10))
 def test_texts_with_long_repeats_and_faults(seed):
-    """Repeated runs are passed over in one step, whether or not they are whole columns."""
+    """Runs of one byte are measured four columns at a time, if they are whole columns."""
     rng = np.random.default_rng(seed)
     for _ in range(100):
         height, runs = int(rng.integers(1, 12)), [int(rng.integers(30))]
@@ -97,6 +97,20 @@ def test_texts_with_long_repeats_and_faults(seed):
         changed = plain_runs(text)
         is_valid = changed is not None and sum(changed) == sum(runs)
         assert (Masks.from_user([{"size": size, "counts": bytes(text)}]).areas() >= 0) == is_valid
+
+
+@pytest.mark.parametrize("height", [8, 40, 6000, 6001, 20000])
+def test_smooth_outlines_that_meet_the_edges_or_vanish(height):
+    rng = np.random.default_rng(height)
+    for _ in range(60):
+        start = rng.choice([0, height // 2, height], (2, 1))
+        speeds = rng.integers(-2, 3, (2, 40)).cumsum(axis=1) + rng.choice([0, 0, height // 5])
+        top, bottom = np.sort(start + speeds.cumsum(axis=1) - rng.integers(20), axis=0)
+        bitmap = (top <= np.arange(height)[:, None]) & (np.arange(height)[:, None] < bottom)
+        rle = codec.encode(np.asfortranarray(bitmap, np.uint8))
+        mask = Masks.from_user([rle])
+        assert mask.areas().tolist() == [bitmap.sum()]
+        assert mask.bounds().tolist() == [plain_box(bitmap)]
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (1, 40), (40, 1), (33, 70), (0, 3), (3, 0)])

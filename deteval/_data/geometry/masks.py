@@ -53,12 +53,14 @@ class MaskGeometry(Geometry):
             sizes = _image_sizes(rows, undrawn)
             sizes += masks.sizes
             masks = replace(masks.encoded(), sizes=sizes, polygons=polygons)
-        if isinstance(rows, Detections):  # each is measured, whereas few objects may have a pair
+        lacks_boxes = bool(is_missing(rows.boxes[:, 0]).any())
+        # Objects that need not be measured are drawn later, and only if a detection is near.
+        if isinstance(rows, Detections) or lacks_boxes or _lacks_areas(rows):
             masks = masks.encoded()
         require_valid_masks(rows, masks)
         # As in pycocotools, detections that all come with boxes are sized by their boxes.
         by_shape = isinstance(rows, GroundTruth) or rules.detection_area == "shape"
-        by_shape |= rows.sized_by_shape or bool(is_missing(rows.boxes[:, 0]).any())
+        by_shape |= rows.sized_by_shape or lacks_boxes
         return with_shapes(rows, masks, by_shape), findings
 
     def check_pair(
@@ -92,6 +94,10 @@ class MaskGeometry(Geometry):
     def draw(self, rows: Annotations, chosen: IndexArray) -> Drawing:
         masks = cast(Masks, rows.shapes).take(chosen)
         return Drawing(masks.bounds(), masks=masks)
+
+
+def _lacks_areas(rows: Annotations) -> bool:
+    return rows.stated_area is None or bool(is_missing(rows.stated_area).any())
 
 
 def _image_sizes(rows: Annotations, needed: BoolArray) -> OffsetArray:

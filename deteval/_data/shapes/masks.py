@@ -156,7 +156,7 @@ class Masks(Shapes):
         detected, ious = self.encoded(), np.empty(len(rows))
         first = detected._source(rim_ratio), rows, *detected.estimates
         second = labelled._source(rim_ratio), objects, *labelled.estimates
-        _rle.overlaps(*first, *second, crowd.view(np.uint8), floor, ious)
+        _rle.overlaps(*first, *second, np.ascontiguousarray(crowd).view(np.uint8), floor, ious)
         return ious
 
     def rims(self, ratio: float) -> Self:

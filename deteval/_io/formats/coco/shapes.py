@@ -111,7 +111,7 @@ def segmentations_of(columns: Columns, location: Location) -> Segmentations:
     kind, numbers, lengths = columns["outline"], columns["numbers"], columns["ring_lengths"]
     with np.errstate(invalid="ignore"):
         size = columns["size"].astype(np.int64)
-    size[kind < _scan.COMPRESSED_RLE] = 0
+    size[np.flatnonzero(kind < _scan.COMPRESSED_RLE)] = 0
     differs = (size != columns["size"]).view(np.uint16)[:, 0] != 0  # in either of the two
     if (invalid := differs & (kind >= _scan.COMPRESSED_RLE)).any():
         row = int(invalid.argmax())
