@@ -87,6 +87,14 @@ def test_on_a_phone_the_first_pictures_open_their_place_in_the_list(tab):
     assert tab.count("#marks [aria-current=true], #alert:visible") == 1
 
 
+def test_on_a_phone_the_toolbar_answers_beside_itself(tab):
+    tab.page.set_viewport_size({"width": 390, "height": 844})
+    tab.page.locator("#more").scroll_into_view_if_needed()
+    for box, answer in (("#score", "#score-fault"), ("#search", "#search-options")):
+        tab.page.fill(box, "50")
+        assert 0 < tab.page.locator(answer).bounding_box()["y"] < 120
+
+
 def test_an_image_without_labels_keeps_its_extension(report_on, tmp_path):
     for folder in ("images/val", "labels/val", "dt"):
         (tmp_path / folder).mkdir(parents=True)

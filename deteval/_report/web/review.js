@@ -46,6 +46,7 @@ export function showReview(view) {
     html("span", { class: "note" }, ` ${counts.join(" · ")}`),
   );
   byId("download").disabled = !given.length;
+  byId("review-command").hidden = true;
   byId("not-stored").hidden = verdicts.isStored;
   for (const button of document.querySelectorAll("[data-undo]"))
     button.disabled = !verdicts.canUndo;
