@@ -55,7 +55,8 @@ def usual_records(seed, count):
 
 def outcome(records, fields):
     try:
-        return columns_of(SimpleNamespace(records=from_objects(records, fields, str)))
+        read = from_objects(records, fields, str)
+        return columns_of(SimpleNamespace(records=read, sections=None))
     except InputError as error:
         return error.code, error.message
 
