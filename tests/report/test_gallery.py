@@ -1,4 +1,4 @@
-"""`result.gallery`: its captions by arithmetic, its crops by their pixels, its lists by the page."""
+"""`result.gallery`: captions by arithmetic, crops by their pixels, and lists by the page."""
 
 import json
 
