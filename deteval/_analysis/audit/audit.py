@@ -187,8 +187,7 @@ class Audit(Result):
 
         format = format or ("cvat" if extension_of(str(path)) == "xml" else "label-studio")
         check_choice(format, "format", ["cvat", "label-studio"])
-        listed = self.suspects if self.marked is None else self.marked
-        chosen = listed[: None if top is None else check_count(top, "top")]
+        chosen = self._records()[: None if top is None else check_count(top, "top")]
         models = (result.matches.detections for result in self._results.values())
         guard(path, REVIEW_TASK, [*files_of(self._truth, *models), self._review], overwrite)
         task = _review_task(self._truth, chosen, self._images)
@@ -206,13 +205,14 @@ class Audit(Result):
         return keys
 
     def _records(self) -> list[dict[str, Any]]:
-        return self.suspects
+        return self.suspects if self.marked is None else self.marked
 
     def _blocks(self, top: int = SUSPECTS_SHOWN) -> Iterator[Block]:
         if self._leaks is not None:
             yield from self._leaks.blocks(self.models, top)
         if self.marked is not None:
             yield from _marked_blocks(self.marked, top)
+            yield from self.notes
             return
         likely = [suspect for suspect in self.suspects if suspect["suspicion"] >= LIKELY]
         counts = Counter(suspect["kind"] for suspect in likely).most_common()

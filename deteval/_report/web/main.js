@@ -9,7 +9,7 @@ import { cardCount, focusCard, placeInList, showGallery, titleOf } from "deteval
 import { setUpKeys } from "deteval/keys.js";
 import { Navigation } from "deteval/navigation.js";
 import { addLayers } from "deteval/outcomes.js";
-import { showFigures, showKinds } from "deteval/overview.js";
+import { showFigures, showKinds, showMeanAp } from "deteval/overview.js";
 import { setUpReview, showReview } from "deteval/review.js";
 import { addressOf, CLOSED, changed, parse } from "deteval/selection.js";
 import { openSource } from "deteval/source.js";
@@ -25,6 +25,7 @@ const PAUSE = 20; // milliseconds, in which a newer selection may make the rest 
 const MOST_CARDS = 1000; // that closing an image may bring up
 const AT_THE_TOP = [showControls, showReview, showFigures, showKinds];
 const FURTHER_DOWN = [
+  showMeanAp,
   showVideo,
   showClasses,
   showGroups,

@@ -9,13 +9,7 @@ import { link } from "deteval/selection.js";
 
 export function showFigures(view) {
   const { precision, recall } = view.totals();
-  const mmap = view.hasLayers ? view.mean(view.classAp()) : null;
-  const figures = { precision, recall, map: view.mean(view.scored().ap), mmap };
-  for (const [id, value] of Object.entries(figures)) {
-    byId(id).dataset.value = value;
-    fill(byId(id), value === null ? "…" : fraction(value));
-  }
-  fill(byId("map-iou"), String(view.iou));
+  fillFigures({ precision, recall });
   const { pastLimitCount } = view.data.models[view.selection.model];
   fill(
     byId("figures-scope"),
@@ -23,6 +17,20 @@ export function showFigures(view) {
       `From here on, the counts leave out ${counted(pastLimitCount, "detection")} past the ` +
         "protocol’s limit. The summary above, and its threshold, count all.",
   );
+}
+
+/** These take a curve for every class and IoU threshold, so they follow the pictures. */
+export function showMeanAp(view) {
+  const mmap = view.hasLayers ? view.mean(view.classAp()) : null;
+  fillFigures({ map: view.mean(view.scored().ap), mmap });
+  fill(byId("map-iou"), String(view.iou));
+}
+
+function fillFigures(figures) {
+  for (const [id, value] of Object.entries(figures)) {
+    byId(id).dataset.value = value;
+    fill(byId(id), value === null ? "…" : fraction(value));
+  }
 }
 
 export function showKinds(view) {
