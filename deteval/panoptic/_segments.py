@@ -66,9 +66,7 @@ def segments_of(listed: Any, name: str, categories: Mapping[Id, Category]) -> di
     for entry in listed:
         fields = entry if isinstance(entry, (dict, Mapping)) else {}  # a dict is far faster to test
         key = as_id(fields.get("id"))
-        category = as_id(
-            fields["category_id"] if "category_id" in fields else fields.get("label_id")
-        )
+        category = as_id(fields.get("category_id", fields.get("label_id")))
         if not isinstance(key, int) or key <= VOID or category is None:
             raise InputError(
                 f"{name}: the segment {short_repr(entry)} needs an id above 0 and a category_id.",
@@ -80,9 +78,8 @@ def segments_of(listed: Any, name: str, categories: Mapping[Id, Category]) -> di
                 f"ground truth's, {short_repr(list(categories))}. Number both sides alike.",
                 "unknown-class",
             )
-        if "isthing" in fields and (
-            fields["isthing"] in (False, True)
-            and fields["isthing"] != categories[category].is_thing
+        if fields.get("isthing") in (False, True) and (
+            fields["isthing"] != categories[category].is_thing
         ):
             raise InputError(
                 f"{name}: the segment {key} has isthing={fields['isthing']}, but its category "
@@ -166,6 +163,5 @@ def _from_pairs(pairs: NDArray[Any], name: str, categories: Mapping[Id, Category
         for key in distinct.tolist()
     ]
     segments = {number: Segment(category) for (category, _), number in numbers.items()}
-    return Segmented(
-        name, LabelMap(pairs.shape[:2], ends, np.array(ids, np.int32)[places]), segments
-    )
+    labels = LabelMap(pairs.shape[:2], ends, np.array(ids, np.int32)[places])
+    return Segmented(name, labels, segments)

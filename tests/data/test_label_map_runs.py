@@ -113,6 +113,13 @@ def test_a_damaged_file_is_refused(saved, name, read):
     assert raised.value.code == "bad-image"
 
 
+@pytest.mark.parametrize(("width", "height"), [(70_000, 1), (1, 70_000)])
+def test_a_very_long_image_is_left_to_pillow(saved, width, height):
+    content = png_of(bytes(height * (1 + width)), width, height, GREY, 8)
+    assert decode_png(content, "map") is None
+    assert read_labels(saved(content)).shape == (height, width)
+
+
 def test_an_animation_is_refused(saved):
     file, frames = io.BytesIO(), [Image.new("L", (3, 2), level) for level in (1, 2)]
     frames[0].save(file, "png", save_all=True, append_images=frames[1:])

@@ -17,6 +17,7 @@ from deteval._data.label_maps.pixels import LabelMap
 from deteval._utils.errors import InputError
 
 MAX_PIXELS = 1 << 27
+_MAX_SIDE = 1 << 16  # the kernel takes memory for each row and column, even of an empty image
 _START = b"\x89PNG\r\n\x1a\n\0\0\0\x0dIHDR"  # the signature, and the start of the first chunk
 _SIGNATURE_BYTES = 8
 _HEADER = struct.Struct(">IIBB3s")  # width, height, bits of a sample, colour type, three methods
@@ -40,13 +41,13 @@ def unreadable(path: str, reason: object) -> InputError:
 
 
 def decode_png(content: bytes, path: str) -> Png | None:
-    """Decode a file. Return None unless it is a valid PNG of one image that is not interlaced."""
+    """Decode a file. Return None if it is no PNG, or is unusual: interlaced, animated or huge."""
     if not content.startswith(_START) or (chunks := _chunks(content)) is None:
         return None
     width, height, depth, colour_type, methods = _HEADER.unpack_from(content, len(_START))
     if any(methods) or depth not in _DEPTHS.get(colour_type, ()):
         return None
-    if not 0 < width * height <= MAX_PIXELS:
+    if not 0 < width * height <= MAX_PIXELS or max(width, height) > _MAX_SIDE:
         return None
     (compressed, palette), channels = chunks, _CHANNELS[colour_type]
     # Filters take pixels of less than 8 bits a byte at a time.
@@ -75,7 +76,8 @@ def _unpacked(packed: LabelMap, depth: int) -> NDArray[np.uint8]:
     """Split each byte into pixels of 1, 2 or 4 bits, of which the first has its highest bits."""
     shifts = np.arange(8 - depth, -1, -depth, dtype=np.uint8)
     by_run = packed.values.astype(np.uint8)[:, None] >> shifts & (1 << depth) - 1
-    pixels = np.repeat(by_run, np.diff(packed.ends, prepend=0), axis=0)
+    words = by_run.view(f"u{len(shifts)}").ravel()  # which repeat faster than rows do
+    pixels = np.repeat(words, np.diff(packed.ends, prepend=0)).view(np.uint8)
     return pixels.reshape(packed.shape[0], -1)
 
 
