@@ -56,9 +56,11 @@ def check_codings(labels: object, predictions: object) -> Finding | None:
     if not isinstance(labels, EncodedLabels) or not isinstance(predictions, EncodedLabels):
         return None
     are_usual = labels.ids in _NUMBERINGS and predictions.ids in _NUMBERINGS
-    if not are_usual or labels.ids == predictions.ids or len(labels) < MIN_TELLING_SAMPLES:
+    if not are_usual or labels.ids == predictions.ids:
         return None
     (low, high), (first, second) = labels.ids, predictions.ids
+    # A few samples of three numbered classes can look like 0 and 1 against 1 and 2.
+    is_weak = len(labels) < MIN_TELLING_SAMPLES and high - low == second - first == 1
     n_right = int(np.count_nonzero(labels.codes == predictions.codes))
     outliers = (
         "In scikit-learn, an outlier is -1 and has the lower score, so negate such scores too. "
@@ -72,4 +74,5 @@ def check_codings(labels: object, predictions: object) -> Finding | None:
         f"({n_right:,} of {len(labels):,} are then right), or {high} for {first} and {low} for "
         f"{second} ({len(labels) - n_right:,}), whichever the model means. {outliers}"
         + suggest("If these are all different classes, list them with {}.", "classes"),
+        tolerated=is_weak,
     )

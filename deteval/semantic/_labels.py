@@ -24,6 +24,7 @@ Pixels = Counter[tuple[int, int | None]]
 WHITE = 255  # the usual label of ignored pixels, and of the object in a binary mask
 MID_GREY = 128
 _GREY_LEVELS = range(3, 10)  # how many classes are saved as evenly spaced greys
+_VOID_NAME = re.compile(r"void|ignore.*|unlabell?ed", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -40,8 +41,7 @@ class LabelRules:
     def parse(cls, names: Any, ignore: Any, reduce_zero_label: bool) -> LabelRules:
         classes = _class_names(names)
         if isinstance(ignore, str) and ignore == "auto":
-            # In a list of classes that runs past it, 255 is a class like any other.
-            default = () if WHITE + 1 in (classes or ()) else (WHITE,)
+            default = () if _reaches_white(classes or {}, bool(reduce_zero_label)) else (WHITE,)
             return cls(classes, frozenset(default), bool(reduce_zero_label), False)
         is_list = isinstance(ignore, list | tuple | set | range)
         labels = ignore if is_list else [] if ignore is None else [ignore]
@@ -101,7 +101,7 @@ class LabelRules:
 
     def for_grey_classes(self, by_label: Pixels, log: Log) -> LabelRules:
         """Make 255 a class if the truth has evenly spaced greys up to it, as 0, 128 and 255."""
-        if self.ignore_is_stated or self.names:
+        if self.ignore_is_stated or (self.names and WHITE not in self.names):
             return self
         levels = sorted({truth for truth, _ in by_label})
         if len(levels) not in _GREY_LEVELS:
@@ -179,6 +179,16 @@ def renumbering(dt_class_map: Any) -> dict[int, int]:
         problem = f" must map whole numbers to whole numbers: got {short_repr(table)}."
         raise InputError(suggest("{}", "dt_class_map") + problem)
     return {int(old): int(new) for old, new in table.items()}
+
+
+def _reaches_white(names: Mapping[int, int | str], reduce_zero_label: bool) -> bool:
+    """Tell whether the classes run up to the true label 255, which is then one of them.
+
+    A table that jumps to 255, or a list that is padded up to "void", only names the ignored label.
+    """
+    last = WHITE - reduce_zero_label
+    is_named = last - 1 in names and last in names and not _VOID_NAME.fullmatch(str(names[last]))
+    return is_named or last + 1 in names
 
 
 def _class_names(names: Any) -> dict[int, int | str] | None:

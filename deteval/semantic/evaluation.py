@@ -36,8 +36,8 @@ class Evaluator(Accumulator):
         The classes: their number, their names from label 0 up, a mapping from label to name, or a
         file of names. Any other true label is then an error. By default, the labels that occur.
     ignore : int, list of int, None or "auto", default "auto"
-        Pixels with such a true label are left out. "auto" is 255, unless the whole truth has only
-        0 and 255: then 255 is the object of a binary mask, and so is a predicted 1.
+        Pixels with such a true label are left out. "auto" is 255, unless `names` run up to it or
+        the truth has only 0 and 255: then 255 is a binary mask's object, and so is a predicted 1.
     reduce_zero_label : bool, default False
         ADE20K's convention: true label 0 is left out, and the other true labels are lowered by 1.
     strict : bool, default False
@@ -161,8 +161,8 @@ def evaluate(
         The classes: their number, their names from label 0 up, a mapping from label to name, or a
         file of names. Any other true label is then an error. By default, the labels that occur.
     ignore : int, list of int, None or "auto", default "auto"
-        Pixels with such a true label are left out. "auto" is 255, unless the whole truth has only
-        0 and 255: then 255 is the object of a binary mask, and so is a predicted 1.
+        Pixels with such a true label are left out. "auto" is 255, unless `names` run up to it or
+        the truth has only 0 and 255: then 255 is a binary mask's object, and so is a predicted 1.
     reduce_zero_label : bool, default False
         ADE20K's convention: true label 0 is left out, and the other true labels are lowered by 1.
     threshold : int, optional

@@ -37,3 +37,15 @@ def test_the_refusal_gives_both_readings_and_listed_classes_are_obeyed():
         classification.evaluate(TRUTH, outliers)
     result = classification.evaluate(TRUTH, outliers, classes=[-1, 0, 1])
     assert result.metrics["accuracy"] == 1 / 8
+
+
+@pytest.mark.parametrize(("ours", "theirs"), list(permutations([(0, 1), (-1, 1), (0, 255)], 2)))
+def test_two_samples_are_enough_for_a_numbering_that_skips_a_number(ours, theirs):
+    with pytest.raises(InputError, match="nothing says which is which"):
+        classification.evaluate(list(ours), list(theirs))
+
+
+def test_a_few_samples_that_may_be_of_three_classes_are_scored_with_a_warning():
+    result = classification.evaluate([0, 1, 1], [1, 1, 2])
+    assert result.metrics["accuracy"] == 1 / 3
+    assert "label-offset" in [finding.code for finding in result.warnings]

@@ -179,6 +179,31 @@ def test_255_is_ignored_if_the_user_says_so_or_there_are_other_classes(folders, 
     assert semantic.evaluate([[255, 256]], [[255, 255]], names=300).metrics["mIoU"] == 1 / 4
 
 
+@pytest.mark.parametrize(
+    ("options", "truth", "expected"),
+    [
+        ({"names": 256}, [[1, 1, 255, 255]], (2 / 3 + 1 / 2) / 2),
+        ({"names": [f"c{n}" for n in range(256)]}, [[1, 1, 255, 255]], (2 / 3 + 1 / 2) / 2),
+        ({"names": 256, "ignore": 255}, [[1, 1, 255, 255]], 1),
+        ({"names": [*(f"c{n}" for n in range(255)), "void"]}, [[1, 1, 255, 255]], 1),
+        ({"names": {0: "sky", 1: "road", 255: "border"}}, [[1, 1, 255, 255]], 1),
+    ],
+)
+def test_255_is_a_class_if_the_names_run_up_to_it(options, truth, expected):
+    result = semantic.evaluate(truth, [[1, 1, 1, 255]], **options)
+    assert result.metrics["mIoU"] == pytest.approx(expected)
+
+
+def test_255_is_a_class_among_lowered_labels_and_named_greys():
+    lowered = semantic.evaluate(
+        [[2, 2, 255, 255]], [[1, 1, 1, 254]], names=255, reduce_zero_label=True
+    )
+    assert lowered.metrics["mIoU"] == pytest.approx((2 / 3 + 1 / 2) / 2)
+    names = {0: "cup", 128: "disc", 255: "background"}
+    greys = semantic.evaluate([[0, 128, 255, 255]], [[0, 128, 128, 255]], names=names)
+    assert greys.metrics["mIoU"] == pytest.approx((1 + 1 / 2 + 1 / 2) / 3)
+
+
 def test_scores_are_not_compared_with_a_binary_mask(folders, cli):
     run = cli("semantic", *folders({"a.png": MASK * 255}, {"a.png": MASK * 200 + 3}))
     assert (run.status, "--accept binary-masks" in run.err) == (2, True)

@@ -17,15 +17,16 @@ _POOL = Hint("rules", {"class_agnostic": True})
 def unnamed_class_column(truth: GroundTruth, detections: Detections) -> Iterator[Finding]:
     """Refuse a table that was read as one class, if a column of text tells its rows apart.
 
-    A column with one value for each image may well describe the image, so it counts only if the
-    other input has that column too, or has one of its values as a class.
+    A column counts if the other input has one of its values as a class. Otherwise its values must
+    repeat, as ids do not, and must vary within an image or stand in the other input too.
     """
     for rows, other in ((truth, detections), (detections, truth)):
         for key, column in _text_columns(rows).items():
             twin = _text_columns(other).get(key)
             words = column.words | (twin.words if twin else frozenset())
             is_known = other.metadata.has_classes and any(map(other.classes.ids_named, words))
-            if column.repeats and len(words) > 1 and (column.varies_in_image or twin or is_known):
+            groups_rows = column.repeats and (column.varies_in_image or twin)
+            if len(words) > 1 and (is_known or groups_rows):
                 message = (
                     f"{rows.origin.name} has no column named class, so all rows were read as one "
                     f"class, but its column {short_repr(column.name)} holds "

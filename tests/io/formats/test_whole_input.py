@@ -194,3 +194,12 @@ def test_rows_with_a_null_id_can_be_left_out(files, key):
         result = deteval.evaluate(truth, dt, drop_invalid=True)
         assert (result.mmap, codes(result)) == (pytest.approx(1), ["missing-field"])
         assert (result.n_images, len(result.classes)) == (1, 1)
+
+
+@pytest.mark.parametrize("second_image", ["a", "b"])
+def test_two_rows_whose_unknown_column_holds_the_other_inputs_class(files, second_image):
+    rows = f"a,10,10,30,30,cat\n{second_image},50,50,60,60,dog"
+    files(TABLE | {"two.csv": f"image,xmin,ymin,xmax,ymax,animal\n{rows}"})
+    with pytest.raises(deteval.InputError, match="'animal' holds") as refusal:
+        deteval.evaluate("two.csv", "dt.csv")
+    assert refusal.value.code == "no-classes"
