@@ -10,8 +10,10 @@ TORCH ?= torch==2.13.0
 # torchvision needs the build of torch that it was made for, so the frameworks have their own.
 FRAMEWORKS ?= torch==2.14.1 torchvision==0.29.1
 WITHOUT_TORCH := --ignore tests/with_torch --ignore tests/with_frameworks
+# A file's tests stay in one process, where they share a browser or a cluster.
+IN_PARALLEL := --numprocesses auto --maxprocesses 4 --dist loadfile
 
-.PHONY: demo test test-all test-torch test-frameworks test-install test-arm test-windows \
+.PHONY: demo test test-slow test-torch test-frameworks test-install test-arm test-windows \
 	fuzz docs lint clean
 
 demo: .venv/.base
@@ -21,10 +23,10 @@ demo: .venv/.base
 		--images build/pictures --slice-by light -o build/report.html
 
 test: .venv/.dev
-	$(BIN)/pytest $(WITHOUT_TORCH) -m "not slow"
+	$(BIN)/pytest $(WITHOUT_TORCH) $(IN_PARALLEL) -m "not slow"
 
-test-all: .venv/.dev
-	$(BIN)/pytest $(WITHOUT_TORCH)
+test-slow: .venv/.dev
+	$(BIN)/pytest $(WITHOUT_TORCH) $(IN_PARALLEL) -m slow
 
 test-torch: .venv/.torch
 	$(BIN)/pytest tests/with_torch

@@ -20,6 +20,40 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 ROOT = Path(__file__).parents[1]
+# These files sweep over many inputs, or run models. Other files test their subjects quickly.
+SLOW_FILES = {
+    "analysis/test_image_groups.py",
+    "cli/test_advice.py",
+    "compat/test_edits.py",
+    "compat/test_quirks.py",
+    "cost/test_running_models.py",
+    "detection/checks/test_no_false_alarm.py",
+    "detection/checks/test_planted_mistakes.py",
+    "detection/checks/test_search.py",
+    "io/formats/test_round_trips.py",
+    "io/test_one_answer.py",
+    "io/test_reading_defaults.py",
+    "test_growth.py",
+    "test_routes_agree.py",
+}
+
+
+@pytest.hookimpl(tryfirst=True)  # before -m selects by the marks
+def pytest_collection_modifyitems(items):
+    """Mark the slow files and the tests on public data, and make the slow tests strict.
+
+    Users would see a library's warning about one of deteval's calls, so a slow test fails on it.
+    `make test` does not, because it must pass with whatever versions a newcomer installs.
+    """
+    slow_paths = {Path(__file__).parent / name for name in SLOW_FILES}
+    strict = pytest.mark.filterwarnings(
+        r"error::DeprecationWarning:deteval\..*", r"error::FutureWarning:deteval\..*"
+    )
+    for item in items:
+        if item.path in slow_paths or "data" in item.fixturenames:
+            item.add_marker("slow")
+        if item.get_closest_marker("slow"):
+            item.add_marker(strict, append=False)
 
 
 @pytest.fixture(scope="session")

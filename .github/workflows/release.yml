@@ -49,11 +49,19 @@ jobs:
     permissions:
       contents: write
     steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - name: Take the notes from this version's section of the changelog
+        run: |
+          awk -v version="${GITHUB_REF_NAME#v}" '/^## / { keep = $2 == version; next } keep' \
+            CHANGELOG.md >notes.md
+          test -s notes.md
       - uses: actions/download-artifact@v6
         with:
           path: dist
           merge-multiple: true
-      - run: gh release create "$GITHUB_REF_NAME" dist/* --draft --verify-tag --generate-notes
+      - run: gh release create "$GITHUB_REF_NAME" dist/* --draft --verify-tag --notes-file notes.md
         env:
           GH_TOKEN: ${{ github.token }}
           GH_REPO: ${{ github.repository }}

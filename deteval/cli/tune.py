@@ -1,4 +1,4 @@
-"""``deteval tune``: choose suppression, calibration and cuts."""
+"""``deteval tune``: choose suppression, calibration and thresholds."""
 
 from __future__ import annotations
 

@@ -192,6 +192,7 @@ def test_more_false_alarms_are_a_drop():
     assert deteval.check(scene(40), clean, baseline=noisy, require=require).gate == "pass"
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*scores-cut-off")
 def test_equal_models_seldom_fail_among_many_classes():
     truth, rng = scene(60, names=[f"class {at}" for at in range(40)]), np.random.default_rng(0)

@@ -19,6 +19,7 @@ def alone(truth, detections, ids):
     }, [each for each in detections if each["image_id"] in ids]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("protocol", sorted({*PROTOCOLS, "ultralytics-8.3.0"} - {"dota"}))
 @pytest.mark.parametrize("iou", [0.5, 0.3])
 def test_a_slice_equals_evaluating_its_images_alone(protocol, iou):

@@ -33,6 +33,7 @@ def applied(detections, rows, key="threshold"):
     return [each for each in detections if each["score"] >= cuts[each["category_id"]]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("protocol", [name for name in PROTOCOLS if name != "dota"])
 @pytest.mark.parametrize("goal", GOALS)
 def test_applying_the_thresholds_gives_what_was_stated(protocol, goal):
@@ -110,6 +111,7 @@ def test_choosing_by_the_bound():
     assert math.isnan(deteval.thresholds(few, precision=0.9, by_bound=True).threshold)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("goal", GOALS)
 def test_cross_validation_equals_really_holding_each_image_out(goal):
     truth, detections = random_scene(1, images=6)
@@ -145,6 +147,7 @@ def test_the_seed_decides_the_folds_and_not_the_thresholds(demo):
     assert first.by_class.held_out.rows() != other.by_class.held_out.rows()
 
 
+@pytest.mark.slow
 @given(st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=1, max_size=4))
 def test_a_printed_threshold_keeps_the_same_scores(values):
     with np.errstate(over="ignore"):

@@ -134,6 +134,7 @@ def test_what_is_mended_stays_mended_on_new_images(calibrate):
     assert kept.score.mean() == pytest.approx(0.525, abs=0.05)
 
 
+@pytest.mark.slow
 def test_no_gain_is_claimed_where_there_is_none():
     """The scores are true chances, in every class alike, and nothing overlaps."""
     tunings = [
@@ -178,6 +179,7 @@ def test_settings_hold_the_detectors_own_class_ids():
         deteval.apply(plain, rows, strict=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("format", "name"),
     [("coco", "x.json"), ("csv", "x.csv"), ("yolo", "x"), ("parquet", "x.parquet")],

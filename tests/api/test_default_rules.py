@@ -429,7 +429,7 @@ def test_verifying_compares_what_eval_refuses(cli, corners):
     assert "box-format" in [finding["code"] for finding in run.json["warnings"]]
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error::deteval.InputWarning")
 def test_several_models_hold_their_findings_and_emit_none(corners, demo):
     misread, valid = evaluate_several(corners[0], [corners[1], demo[1]], None, None, strict=True)
     assert (misread.warnings[0].code, misread.warnings[0].refuses) == ("box-format", True)

@@ -253,6 +253,7 @@ def places(value):
             yield from places(value[key])
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")  # random bytes are huge numbers
 @settings(max_examples=300)
 @given(st.sampled_from(["bbox", "segm", "keypoints", "obb"]), st.integers(0, 2**32))

@@ -76,6 +76,7 @@ def test_a_mistyped_flag_gets_the_nearest(cli, words, advice):
     assert (run.status, run.out, advice in run.err) == (2, "", True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("example", EXAMPLES + MORE_TABLES, ids=lambda line: line[:70])
 def test_an_example_runs_and_its_tables_fit(example, cli, workspace, tmp_path, monkeypatch):
     command, *words = shlex.split(example)

@@ -31,6 +31,7 @@ def codes(result):
     return [each.code for each in result.warnings]
 
 
+@pytest.mark.slow
 @settings(max_examples=60)
 @given(st.integers(0, 1000), st.sampled_from(sorted(PROTOCOLS)), st.randoms(use_true_random=False))
 def test_any_batching_order_and_merging_gives_the_files_result(seed, protocol, random):

@@ -235,6 +235,7 @@ def test_a_truth_that_is_known_to_be_misread_is_refused_before_any_training():
     assert refusal(Evaluator, truth=truth) == "image-id-reused"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", UNTRAINED)
 def test_an_untrained_model_gets_its_low_number_where_image_sizes_are_known(trained, model):
     given = UNTRAINED[model](trained, np.random.default_rng(0))
@@ -246,6 +247,7 @@ def test_an_untrained_model_gets_its_low_number_where_image_sizes_are_known(trai
     assert evaluator.compute().mmap == (literal_mmap(given) if len(given.score) else 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n_images", [2, 60])
 @pytest.mark.parametrize("model", UNTRAINED)
 def test_an_untrained_model_gets_its_low_number(trained, model, n_images):

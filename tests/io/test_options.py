@@ -116,7 +116,7 @@ def test_measuring_needs_no_warning_filter(tmp_path, monkeypatch, extension):
     exif += struct.pack("<HHII", 0x0112, 3, 1, 6) + struct.pack("<HHII", 0x013B, 2, 50, 9999)
     Image.new("RGB", (30, 20)).save(path := tmp_path / f"a.{extension}", exif=exif)
     monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 400)
-    warnings.simplefilter("error")
+    warnings.simplefilter("error", UserWarning)  # a RuntimeWarning is an error in every test
     before = list(warnings.filters)
     with ThreadPoolExecutor(4) as pool:
         sizes = list(pool.map(measure_images, [[str(path)]] * 40))

@@ -379,6 +379,7 @@ def test_a_model_given_as_detections_gets_the_command_that_runs_it(cli):
     assert "deteval predict 'ultralytics:my best.pt' IMAGES" in " ".join(run.err.split())
 
 
+@pytest.mark.slow
 def test_memory_grows_only_by_the_columns():
     peaks = []
     for count in (20, 20, 100):  # the first run imports
@@ -430,6 +431,7 @@ def test_each_factory_imports_its_own_modules(setup):
         assert set(deteval.predict(f"{folder}/model.py:build", "images").score) == {score}
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::deteval.InputWarning")
 def test_tradeoff_gives_each_factory_its_own_modules():
     for folder, left in [("one", 8), ("two", 23)]:

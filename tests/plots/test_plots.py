@@ -41,7 +41,7 @@ def test_a_large_matrix_shows_the_most_confused_classes():
     assert (cells[1, 0], cells[2, 0], cells[0, 1]) == ("2", "1", "0")
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error::UserWarning")
 @pytest.mark.parametrize(
     "n_classes", [2, *(pytest.param(n, marks=pytest.mark.slow) for n in (20, 1000))]
 )

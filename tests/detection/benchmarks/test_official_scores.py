@@ -99,6 +99,7 @@ def test_a_saved_result_keeps_its_numbers(public, name, tmp_path):
     assert deteval.load(tmp_path / "run.deteval").to_dict() == result.to_dict()
 
 
+@pytest.mark.slow
 @each_benchmark
 def test_compare_follows_the_headline(public, name):
     (gt, dt, protocol), _ = public(name)

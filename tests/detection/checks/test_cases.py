@@ -62,7 +62,7 @@ def test_objects_in_memory(case):
     if expected["outcome"] == "error":
         return
     with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
+        warnings.simplefilter("always", InputWarning)
         caps, code = expected.get("max_dets"), expected.get("code")
         result = deteval.evaluate(*sides, max_dets=caps, accept=code)
     assert [each.category for each in caught] == [InputWarning] * len(result.warnings)

@@ -26,10 +26,7 @@ ROUTES = pytest.mark.parametrize("route", [through_files, through_evaluator])
 SCENES = {name: shape for name, shape in GENERATED.items() if shape["images"] < 1000} | {
     "one large object": {"images": 60, "objects": 1, "classes": 2, "sides": (250, 450)}
 }
-SHAPES = pytest.mark.parametrize(
-    "shape",
-    [pytest.param(name, marks=[pytest.mark.slow] * (name != "10 images")) for name in SCENES],
-)
+SHAPES = pytest.mark.parametrize("shape", SCENES)
 
 
 @ROUTES

@@ -25,9 +25,7 @@ import deteval
 
 pytestmark = pytest.mark.filterwarnings("ignore::deteval.InputWarning")
 ROUTES = pytest.mark.parametrize("route", [through_files, through_evaluator])
-SHAPES = [
-    pytest.param(name, marks=[pytest.mark.slow] * (name != "10 images")) for name in GENERATED
-]
+SHAPES = list(GENERATED)
 # Faults of the labels themselves, which pycocotools scores as they are.
 LITERAL = {"labels repeated", "padding of class -1", "padding of the first class"}
 # These refuse whatever they cost, unless so few images could have been left empty by chance.
@@ -68,7 +66,6 @@ def test_generated_sets(tmp_path, shape, route):
 
 
 @ROUTES
-@pytest.mark.slow
 @pytest.mark.parametrize("n_images", [10, None])
 @pytest.mark.parametrize("name", REAL)
 def test_real_sets(data, tmp_path, name, n_images, route):

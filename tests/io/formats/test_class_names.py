@@ -59,6 +59,7 @@ def test_classes_that_share_a_name_are_named(files):
     assert codes(result) == ["similar-labels"]
 
 
+@pytest.mark.slow
 def test_a_json_file_is_not_read_as_yaml(files):
     padding = [{"id": n, "bbox": [1, 2, 3, 4]} for n in range(200_000)]  # past YAML's size limit
     categories = [{"id": 0, "name": "cat"}, {"id": 1, "name": "dog"}]

@@ -96,6 +96,7 @@ RESAVED = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("resave", RESAVED)
 def test_a_copy_that_was_saved_again_reads_alike(sample, resave):
     name, role, path, file = sample
@@ -178,7 +179,7 @@ def test_what_it_says_it_holds_comes_back_and_the_rest_is_named(name, tmp_path):
     })  # fmt: skip
     path = tmp_path / (f"out.{writer.extension}" if writer.extension else "out")
     with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
+        warnings.simplefilter("always", deteval.InputWarning)
         deteval.write(original, path, name)
     assert len(caught) == len(HELD.keys() - set(writer.holds))
     back = deteval.read(path)

@@ -359,4 +359,4 @@ def test_a_mask_that_pillow_finds_large_is_read_without_a_warning(monkeypatch, r
     bitmap = np.eye(4, dtype=bool)
     monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 10)
     assert (from_png(png(bitmap)) == bitmap).all()
-    assert not recwarn.list
+    assert not [one for one in recwarn if one.category is Image.DecompressionBombWarning]

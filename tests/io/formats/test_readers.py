@@ -48,6 +48,7 @@ def files(tmp_path):
     return write
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_every_pairing_reads_alike_however_it_was_saved(fixtures, tmp_path, variant):
     home = shutil.copytree(fixtures / "formats", tmp_path / "home")

@@ -59,6 +59,7 @@ def scene(iou_type):
     return {"images": images, "annotations": annotations, "categories": categories}, results
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("iou_type", "target"),
     [*((kind, name) for kind in ("segm", "keypoints", "obb") for name in TARGETS), ("obb", "dota")],

@@ -126,6 +126,7 @@ SOUND = (
 ).encode()
 
 
+@pytest.mark.slow
 @settings(max_examples=400)
 @given(st.integers(0, len(SOUND)), st.integers(0, 2), st.sampled_from(
     [b"", *(bytes([byte]) for byte in b'{}[],:"\\ 0-+.eE1nu\0\n\x0b\x80\xc0\xff')]
