@@ -16,6 +16,8 @@ def as_id(value: object) -> Id | None:
         return value
     if getattr(value, "shape", None) in ((), (1,)):
         value = value.item()  # type: ignore[attr-defined]
+        if type(value) is int:
+            return value
     if isinstance(value, str):
         return str(value)
     if isinstance(value, bool):

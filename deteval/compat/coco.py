@@ -9,7 +9,7 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from types import FunctionType
 from typing import Any
 from weakref import WeakSet
@@ -70,8 +70,8 @@ class _Deferred:
     dataset: dict[str, Any]  # its annotations are empty until they are built
     # A file's columns or a list of results, and later the built attributes.
     content: LazyAnnotations | list[Any] | dict[str, Any]
-    images: LazyImages | None  # None once `dataset` has them
-    imgs: dict[Any, Any]
+    images: LazyImages | None = None  # None once `dataset` has them, and in older pickles
+    imgs: dict[Any, Any] = field(default_factory=dict)
 
     def build_images(self) -> None:
         if images := self.images:
@@ -109,6 +109,7 @@ class _Deferred:
             _UNBUILT_DATA_SETS.add(self)
 
     def __getstate__(self) -> dict[str, Any]:
+        self.build_images()  # or results would take the whole of their data set's file along
         if self.is_data_set:
             self.attributes()
         return vars(self)

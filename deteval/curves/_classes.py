@@ -106,9 +106,7 @@ def coco_arrays(outcomes: Outcomes, max_dets: Sequence[int], recalls: FloatArray
     best, is_filled = np.zeros(n_classes), np.diff(outcomes.starts) > 0
     best[is_filled] = outcomes.score[outcomes.starts[:-1][is_filled]]
     n_ranks = outcomes.rank_in_image.max(initial=0) + 1
-    limited = parallel.map_all(
-        lambda limit: outcomes.capped(limit) if limit < n_ranks else outcomes, max_dets
-    )
+    limited = [outcomes.capped(limit) if limit < n_ranks else outcomes for limit in max_dets]
 
     def fill(block: tuple[int, int]) -> None:
         area, at = block

@@ -128,6 +128,15 @@ def test_one_image_of_a_large_set_goes_cell_by_cell(both, scene, fallbacks):
     both(script, *scene(images=100))
 
 
+def test_a_pickle_from_before_images_were_deferred(demo):
+    coco = compat.COCO(demo[0])
+    assert coco.imgs
+    del coco._deferred.images, coco._deferred.imgs
+    opened = copy.deepcopy(pickle.loads(pickle.dumps(coco)))
+    assert opened.dataset == json.loads(demo[0].read_text())
+    assert opened.loadRes(str(demo[1])).getImgIds() == opened.getImgIds() == list(coco.imgs)
+
+
 def exit_with_whether_it_is_unread(coco):
     raise SystemExit(lazy_annotations_of(coco) is not None)
 

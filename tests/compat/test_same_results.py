@@ -49,6 +49,7 @@ def test_the_usual_path_builds_no_dicts(iou_type, scene, tmp_path):
     run.accumulate()
     run.summarize()
     assert truth.loadCats(truth.getCatIds())
+    assert iou_type == "segm" or (truth._deferred.images and results._deferred.images)
     assert truth.loadImgs(truth.getImgIds())
     assert compat.coco.lazy_annotations_of(truth)
     assert compat.coco.lazy_annotations_of(results)

@@ -7,7 +7,7 @@ import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from itertools import compress, islice, repeat
+from itertools import chain, compress, islice, repeat
 from operator import attrgetter
 from typing import Any, NamedTuple, TypeVar
 
@@ -108,9 +108,11 @@ class _Samples:
         self.name, self.by_image = name, by_image
         self.places, self.samples = [place for place, _ in items], [sample for _, sample in items]
         self.labels = list(map(self._labels, range(len(items)), self.samples))
-        self.counts = [math.prod(item.shape) for item in self.labels]
+        self.counts = [
+            item.size if type(item) is np.ndarray else math.prod(item.shape) for item in self.labels
+        ]
         self.total = sum(self.counts)
-        self.keys = set[Any]().union(*self.samples)
+        self.keys, self.types = set(chain.from_iterable(self.samples)), set(map(type, self.samples))
 
     def place(self, at: int) -> str:
         return f"{self.name}[{self.places[at]!r}]"
@@ -118,9 +120,10 @@ class _Samples:
     def columns(self, options: SampleOptions) -> ImageColumns:
         geometry = options.geometry
         only_boxes = geometry.shape_type is None
-        columns = {"boxes": np.full((self.total, 4), MISSING)}
         if only_boxes or options.needs_boxes:
-            columns["boxes"] = self.boxes(options.box_format, required=only_boxes)
+            columns = {"boxes": self.boxes(options.box_format, required=only_boxes)}
+        else:
+            columns = {"boxes": np.full((self.total, 4), MISSING)}
         pairs = zip(self.samples, self.counts, strict=True)
         had_scores = "scores" in self.keys and any(
             count and sample.get("scores") is not None for sample, count in pairs
@@ -145,7 +148,7 @@ class _Samples:
             columns["score"][self._blank_nan_masks()] = np.nan
             shapes = self._shapes(geometry.shape_type, geometry.key)
         names: dict[Id, str] = {}
-        for sample in self.samples:
+        for sample in self.samples if Converted in self.types else ():
             names |= sample.names if type(sample) is Converted else ()
         indices = range(len(self.samples))
         image_ids: list[Id | None] = [None] * len(indices)
@@ -166,8 +169,10 @@ class _Samples:
 
     def boxes(self, box_format: BoxFormat, required: bool) -> FloatArray:
         written = self.column("boxes", as_floats, (4,), required=required, fill=MISSING)
+        if box_format == "xywh" and Converted not in self.types:
+            return written
         boxes = convert_boxes(written, box_format, "xywh")
-        if box_format != "xyxy" and Converted in set(map(type, self.samples)):
+        if box_format != "xyxy" and Converted in self.types:
             are_corners = np.repeat([type(one) is Converted for one in self.samples], self.counts)
             boxes[are_corners] = convert_boxes(written[are_corners], "xyxy", "xywh")
         return boxes
@@ -181,9 +186,9 @@ class _Samples:
         required: bool = False,
         fill: float = 0.0,
     ) -> NDArray[Any]:
-        values = (
-            [sample.get(key) for sample in self.samples] if required or key in self.keys else []
-        )
+        if key not in self.keys and not required:
+            return np.full((self.total, *row), fill)
+        values = [sample.get(key) for sample in self.samples]
         if (joined := self._joined(values, row)) is not None:
             return convert(joined, key)
         absent = [at for at, item in enumerate(values) if item is None]
@@ -225,10 +230,10 @@ class _Samples:
 
     def image_id(self, at: int, is_checked: bool) -> Id | None:
         value = self.places[at] if self.by_image else self.samples[at].get("image_id")
-        if value is None or type(value) is int:
-            return value
+        if value is None:
+            return None
         single = value[0] if isinstance(value, (list, tuple)) and len(value) == 1 else value
-        image_id = as_id(os.fspath(single) if isinstance(single, os.PathLike) else single)
+        image_id = as_id(os.fspath(single) if hasattr(single, "__fspath__") else single)
         if image_id is None and is_checked:
             what = f"A key of {self.name}" if self.by_image else f"{self.place(at)}['image_id']"
             raise InputError(f"{what} is {short_repr(value)}: use one whole number or text.")
@@ -240,16 +245,16 @@ class _Samples:
                 f"{self.place(at)} must be a dict, with labels and boxes: got {short_repr(sample)}."
             )
         labels = sample.get("labels")
-        if type(labels) is np.ndarray:
+        if hasattr(labels, "shape"):
             return labels
         if labels is None:
             # torchvision's data sets give an image without objects only its id.
             if not _IMAGE_KEYS.issuperset(sample):
                 raise self._missing_key(at, "labels")
             return np.empty(0)
-        if isinstance(labels, (list, tuple)):  # NumPy would turn numbers beside text into text
+        if isinstance(labels, list | tuple):  # NumPy would turn numbers beside text into text
             return np.fromiter(labels, object, len(labels))
-        return labels if hasattr(labels, "shape") else np.asarray(labels)
+        return np.asarray(labels)
 
     def _missing_key(self, at: int, key: str) -> InputError:
         keys = [name for name, value in self.samples[at].items() if value is not None]

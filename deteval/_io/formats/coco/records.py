@@ -138,7 +138,7 @@ class _ObjectReader:
         """Return the columns of each field that has its usual form in every record."""
         from deteval._io.formats.coco import _dicts
 
-        kinds = {
+        kinds: dict[str, Callable[..., _dicts.Column]] = {
             **dict.fromkeys(ID_COLUMNS, _dicts.Integers),
             **dict.fromkeys(_FLAGS, lambda types, _: _dicts.Numbers({*types, bool, np.bool_})),
             "bbox": _dicts.Boxes,
@@ -156,8 +156,10 @@ class _ObjectReader:
             is_left_out = key == "id" and key not in self.keys
             if not is_left_out and usual[key][key].min(initial=0) < LOWEST_PLAIN_ID:
                 del usual[key]
-        if "poly" in self.keys:  # it stands in for a missing segmentation
-            usual.pop("segmentation", None)
+        # Unless a model gave every record a mask, "poly" may stand in for a segmentation.
+        outlines = usual.get("segmentation") if "poly" in self.keys else None
+        if outlines and (outlines["outline"] != _scan.COMPRESSED_RLE).any():
+            del usual["segmentation"]
         return usual
 
     def unusual_columns(self, key: str) -> dict[str, NDArray[Any]]:

@@ -83,6 +83,8 @@ def test_the_kernel_alone_reads_every_usual_form(seed, fields):
 def test_an_unusual_value_is_read_or_refused_as_without_the_kernel(key, fields):
     for seed, value in enumerate(UNUSUAL):
         records = usual_records(seed, 3)
+        if key == "poly":  # which is not read if every record has a mask
+            records[0]["segmentation"] = []
         records[seed % 3][key] = value
         if value is GONE:
             del records[seed % 3][key]
