@@ -250,6 +250,7 @@ TARGETS = {
     "rle": rle,
     "text": delimited_text,
 }
+SMOOTH_MASK = b"\x09\x0f346000000001O000000000000O100000M"  # long enough to be measured in fours
 RECORDS = (
     b'[{"image_id": 1, "category_id": "a\\u00e9", "bbox": [0, -1.5, 2e3, 10.2500000000000001], '
     b'"score": 0.5, "id": 7, "area": null, "iscrowd": 1, "ignore": false, "difficult": 0}, '
@@ -276,7 +277,7 @@ SEEDS = {
         b'\x01{"a": [], "b": [{"n": 1, "v": [1, 2], "t": []}, '
         b'{"n": 2, "v": [3, 4], "t": "}, {"}], "c": []}',
     ],
-    "rle": [b"\x09\x095X13jN_1", b"\x03\x02012321" + bytes(range(0, 250, 11))],
+    "rle": [b"\x09\x095X13jN_1", b"\x03\x02012321" + bytes(range(0, 250, 11)), SMOOTH_MASK],
     "text": [
         b'\x00image,class,x\r\n007,"a, ""b""\nc",1.5e3\n\n,,\n8,\xc3\xa9,-0.25,,\n',
         b"\x07cat 0.5  1 2\t3 4\n0 .5 1e400 NaN\r",

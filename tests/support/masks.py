@@ -27,9 +27,6 @@ def assert_like_bitmaps(masks, bitmaps):
     """Compare what the kernels say of masks of one size with what NumPy says of their pixels."""
     pixels = np.array(bitmaps, bool)
     areas, boxes = pixels.sum(axis=(1, 2)), np.array(list(map(plain_box, pixels)))
-    assert masks.areas().tolist() == areas.tolist()
-    assert masks.bounds().tolist() == boxes.tolist()
-
     least_areas, around = masks.estimates
     assert (least_areas <= areas).all()
     assert (around[:, :2] <= boxes[:, :2])[areas > 0].all()
@@ -40,12 +37,15 @@ def assert_like_bitmaps(masks, bitmaps):
     assert masks.shared_areas(rows, masks, others).tolist() == shared.tolist()
 
     crowd = np.arange(len(pixels)) % 4 == 3
+    detected, masks = replace(masks).encoded(), replace(masks)  # the second is not drawn yet
     expected = plain_ious(pixels[rows], pixels[others], crowd[others])
     for floor in (0, 0.1, 0.5, 1):
-        ious = masks.overlaps(rows, masks, others, crowd, floor)
+        ious = detected.overlaps(rows, masks, others, crowd, floor)
         assert ((ious == expected) | ((ious == 0) & (expected < floor))).all()
     for ratio in (0.02, 0.1):
         rims = np.array([plain_rim(bitmap, ratio) for bitmap in pixels])
-        ious = masks.overlaps(rows, masks, others, crowd, rim_ratio=ratio)
+        ious = detected.overlaps(rows, masks, others, crowd, rim_ratio=ratio)
         assert ious.tolist() == plain_ious(rims[rows], rims[others], crowd[others]).tolist()
         assert masks.rims(ratio).areas().tolist() == rims.sum(axis=(1, 2)).tolist()
+    assert masks.areas().tolist() == areas.tolist()
+    assert masks.bounds().tolist() == boxes.tolist()

@@ -1,19 +1,15 @@
-"""What masks and polygons share: the checks of an outline, and IoU from areas."""
+"""What masks and polygons share: the checks of an outline."""
 
 from __future__ import annotations
 
 import numpy as np
 
 from deteval._data import Annotations
-from deteval._data.geometry.base import TOUCHING, Overlap
 from deteval._data.invalid_rows import stop_at
-from deteval._data.shapes.boxes import iou_of_areas
 from deteval._data.shapes.masks import MAX_COORDINATE, MAX_PIXELS, MAX_SIDE, Masks, Segmentations
 from deteval._data.shapes.polygons import Polygons
 from deteval._utils.arrays import (
     BoolArray,
-    FloatArray,
-    IndexArray,
     OffsetArray,
     is_missing,
     offsets_of,
@@ -74,24 +70,6 @@ def require_valid_masks(rows: Annotations, masks: Masks) -> None:
         f"runs that fill its size, {masks.sizes[row].tolist()}",
         "Encode the mask again.",
     )  # fmt: skip
-
-
-def overlap_by_area(
-    detected: Polygons, labelled: Polygons, crowd: BoolArray, floor: float
-) -> Overlap:
-    """Compare the polygons of detections and of objects by the area that they share."""
-    detection_areas, object_areas = detected.areas(), labelled.areas()
-
-    def exact(rows: IndexArray, objects: IndexArray) -> FloatArray:
-        areas, is_crowd = (detection_areas[rows], object_areas[objects]), crowd[objects]
-        # No two shapes share more than the smaller holds, which rules most pairs out.
-        shared = np.minimum(*areas)
-        possible = iou_of_areas(shared, *areas, is_crowd) >= floor * (1 - 1e-6)
-        shared[~possible] = 0
-        shared[possible] = detected.shared_areas(rows[possible], labelled, objects[possible])
-        return iou_of_areas(shared, *areas, is_crowd)
-
-    return Overlap(detected.bounds(), labelled.bounds(), min(floor, TOUCHING), exact=exact)
 
 
 def _require_coordinates(rows: Annotations, polygons: Polygons) -> None:

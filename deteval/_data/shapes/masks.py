@@ -154,6 +154,7 @@ class Masks(Shapes):
         `crowd` flags the rows of `labelled`. A `rim_ratio` compares rims, and allows no floor.
         """
         detected, ious = self.encoded(), np.empty(len(rows))
+        labelled = vars(labelled).get("_with_polygons_drawn", labelled)  # decoding costs less
         first = detected._source(rim_ratio), rows, *detected.estimates
         second = labelled._source(rim_ratio), objects, *labelled.estimates
         _rle.overlaps(*first, *second, np.ascontiguousarray(crowd).view(np.uint8), floor, ious)
@@ -287,12 +288,12 @@ def encode_bitmap(mask: Any) -> dict[str, Any]:
         raise ValueError(f"its shape is {bitmap.shape}")
     if len(bitmap) == 1 and bitmap.size >= 6 and len(np.unique(bitmap)) > 2:
         raise ValueError("it looks like a polygon: encode it with pycocotools.mask.frPyObjects")
-    if bitmap.size > MAX_PIXELS or max(bitmap.shape) > MAX_SIDE:
-        raise ValueError(f"its shape, {bitmap.shape}, is outside the limits")
+    if bitmap.size > MAX_PIXELS:
+        raise ValueError(f"it has more than {MAX_PIXELS:,} pixels")
     inside = _as_zeros_and_ones(bitmap)
-    by_column = inside.flags.f_contiguous
-    counts = _rle.encode_bitmap(inside.ravel("F" if by_column else "C"), *inside.shape, by_column)
-    return {"size": list(inside.shape), "counts": counts}
+    (height, width), by_column = inside.shape, inside.flags.f_contiguous
+    counts = _rle.encode_bitmap(inside.ravel("F" if by_column else "C"), height, width, by_column)
+    return {"size": [height, width], "counts": counts}
 
 
 def _as_zeros_and_ones(bitmap: NDArray[Any]) -> NDArray[np.uint8]:
