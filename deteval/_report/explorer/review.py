@@ -21,7 +21,7 @@ def review_keys(models: Sequence[PageModel], names: Sequence[str]) -> dict[str, 
     for table in (model.table for model in models):
         truth = table.truth
         for column in (truth.boxes, truth.image, truth.label, table.detections.score, table.ranked):
-            digest.update(np.ascontiguousarray(column))
+            digest.update(column.tobytes())
     return {"dataSet": data_set_key(models[0].table.truth), "storage": digest.hexdigest()[:24]}
 
 
