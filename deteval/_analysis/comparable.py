@@ -105,29 +105,39 @@ def _are_alike(of_a: FloatArray, of_b: FloatArray) -> bool:
 def checked_model(
     result: DetectionScores, name: str, accept: Accept, *, is_gates_baseline: bool = False
 ) -> DetectionScores:
-    """Return the result with the accepted refusals as warnings, or raise the first of the others.
-
-    Any model passes a gate against a misread baseline. So there, a sign that its boxes, classes
-    or image ids were misread refuses even if it was only a warning when the baseline was scored.
-    """
-    accepted = check_accept(accept)
-    findings = tuple(
-        replace(one, tolerated=False)
-        if is_gates_baseline and traits_of(one.code).is_misreading
-        else one
-        for one in result.warnings
-    )
+    """Return the result with the accepted refusals as warnings, or raise the first other one."""
+    accepted, findings = check_accept(accept), result.warnings
+    if is_gates_baseline:
+        n_rows = len(result.matches.detections)
+        findings = checked_baseline(findings, name, accepted, n_rows, "detections")
     try:
         require_scores(result)
         findings = enforce(findings, accepted)
-        if is_gates_baseline and not len(result.matches.detections):
-            raise InputError(
-                "It has no detections, so any model would pass. Export its detections again."
-            )
     except InputError as error:
-        opening = "The gate cannot rest on" if is_gates_baseline else "Cannot use"
-        raise InputError(f"{opening} {name}. " + error.message, error.code) from None
+        raise InputError(f"Cannot use {name}. " + error.message, error.code) from None
     return result if findings == result.warnings else replace(result, warnings=findings)
+
+
+def checked_baseline(
+    findings: Sequence[Finding], name: str, accept: Accept, n_rows: int, noun: str
+) -> tuple[Finding, ...]:
+    """Refuse a gate's baseline that is empty or misread, since any model would pass against it.
+
+    A sign that its boxes, classes or image ids were misread refuses even if it was only a warning
+    when the baseline was scored. Returns the findings, with the accepted refusals as warnings.
+    """
+    opening = f"The gate cannot rest on {name}. "
+    strict = (
+        replace(one, tolerated=False) if traits_of(one.code).is_misreading else one
+        for one in findings
+    )
+    try:
+        checked = enforce(strict, accept)
+    except InputError as error:
+        raise InputError(opening + error.message, error.code) from None
+    if not n_rows:
+        raise InputError(f"{opening}It has no {noun}, so any model would pass. Export them again.")
+    return checked
 
 
 def require_score_on_scale(score: float, result: DetectionScores, name: str) -> None:

@@ -23,7 +23,7 @@ from deteval._analysis.requirements.requirement import Requirement, nearest_of, 
 from deteval._analysis.requirements.result import Check
 from deteval._analysis.requirements.statistics import Statistics, require_known_metric
 from deteval._analysis.trackers.requirements import judge_tracker
-from deteval._analysis.trackers.sequences import Tracked, require_sound_baseline
+from deteval._analysis.trackers.sequences import Tracked, require_valid_baseline
 from deteval._api.analyses import OPTION_IS_SHARED
 from deteval._api.result import DetectionResult
 from deteval._api.trackers import (
@@ -160,7 +160,7 @@ def check_tracker(
     trackers = evaluate_trackers(gt, given, protocol, options)
     baseline = trackers[1] if trackers[1:] else None
     if baseline:
-        require_sound_baseline(baseline, options.get("accept"))
+        require_valid_baseline(baseline, options.get("accept"))
     checked = judge_tracker(requirements, trackers[0], baseline, settings)
     strict, accept = options.get("strict", False), options.get("accept")
     findings = emit_warnings(checked.warnings, strict=strict, accept=accept)

@@ -12,10 +12,11 @@ from deteval._models.names import parse_model
 from deteval._models.output import Output
 from deteval._models.pictures import file_stamp, find_pictures, label_files, listed_classes
 from deteval._models.prediction import run_model
-from deteval._models.runner import RunOptions, require_count
+from deteval._models.runner import RunOptions
 from deteval._models.runners.factory import forgetting_imports
 from deteval._utils.errors import Accept, Finding, InputError, check_accept, short_repr
 from deteval._utils.files import PathLike
+from deteval._utils.params import require_count
 from deteval._utils.version import __version__
 
 

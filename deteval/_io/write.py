@@ -13,9 +13,11 @@ from deteval._io.format import Writer, get_format
 from deteval._io.formats import FORMATS, format_named, kinds_of
 from deteval._io.options import ReadOptions
 from deteval._utils.choices import IouType
-from deteval._utils.errors import Accept, InputError, Log, emit_warnings, short_repr
+from deteval._utils.errors import Accept, InputError, Log, emit_warnings, short_repr, suggest
 from deteval._utils.files import PathLike, extension_of
 from deteval._utils.outputs import guarded_data
+
+_BY_EXTENSION = {"json": "coco", "csv": "csv", "parquet": "parquet", "xml": "cvat"}
 
 
 def write(
@@ -69,8 +71,14 @@ def write(
         writer.write(fitted, target, None)
 
 
-def writer_for(format: str, path: str) -> tuple[str, Writer]:
-    """Return the format's name and writer, and refuse a path with another format's extension."""
+def writer_for(format: str | None, path: str) -> tuple[str, Writer]:
+    """Return the format's name and writer, and refuse a path with another format's extension.
+
+    Without a format, the extension decides.
+    """
+    if not (format := format or _BY_EXTENSION.get(extension_of(path))):
+        advice = suggest("End it in .json, .csv or .parquet, or pass {}.", to="yolo")
+        raise InputError(f"The name {path} does not say which format to write. " + advice)
     name = format_named(format)
     if (writer := get_format(name).writer) is None:
         writable = ", ".join(other for other in FORMATS if get_format(other).writer)

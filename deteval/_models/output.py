@@ -3,27 +3,22 @@
 from __future__ import annotations
 
 import gzip
-import json
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from typing import NamedTuple, Self
 
-import numpy as np
-
-from deteval._data import Annotations, Detections
+from deteval._data import Detections
 from deteval._data.names import without_image_extension
 from deteval._io.conversion import fit_to_format
 from deteval._io.files.folders import files_in
 from deteval._io.format import get_format
-from deteval._io.formats.coco.writer import dataset_of, records_of
+from deteval._io.formats.coco import writer as coco
 from deteval._io.options import ReadOptions
 from deteval._io.write import writer_for
-from deteval._io.writers.columns import free_names, json_text
 from deteval._io.writers.text import checked_file_names
 from deteval._models.batches import with_all_classes
-from deteval._utils import parallel
 from deteval._utils.errors import (
     Accept,
     Finding,
@@ -36,8 +31,8 @@ from deteval._utils.errors import (
 from deteval._utils.files import extension_of, without_gz
 from deteval._utils.outputs import Kind, atomic_write, guard, guarded_data
 
-_BY_EXTENSION = {"json": "coco", "csv": "csv", "parquet": "parquet", "xml": "cvat"}
-_ROWS_AT_ONCE = 2000
+# The formats that are written piece by piece, in place of their usual writer.
+_IN_PIECES = {"coco": coco.dataset_in_pieces}
 
 
 class Output(NamedTuple):
@@ -53,16 +48,13 @@ class Output(NamedTuple):
         cls, path: str, to: str | None, model: str, inputs: Sequence[str | None], overwrite: bool
     ) -> Self:
         """Raise unless the path may be written. Only the same model's COCO file is replaced."""
-        if not (to := to or _BY_EXTENSION.get(extension_of(path))):
-            advice = suggest("End it in .json, .csv or .parquet, or pass {}.", to="yolo")
-            raise InputError(f"The name {path} does not say which format to write. " + advice)
         name, writer = writer_for(to, path)
         if os.path.isdir(path) if writer.extension else os.path.isfile(path):
             needed = "file" if writer.extension else "folder"
             message = f"{path} exists already, and is no {needed}. Choose another name."
             raise InputError(message, "output-exists")
         if writer.extension:
-            start = re.escape(_opening(model).encode())
+            start = re.escape(coco.opening(_info(model)).encode())
             guard(path, Kind(f"a COCO file of {model}", start), inputs, overwrite)
         elif os.path.isdir(path):
             _guard_folder(path, inputs, overwrite)
@@ -72,14 +64,15 @@ class Output(NamedTuple):
         """If the format needs numbers that the model did not give, take the data set's."""
         conventions, ids = get_format(self.format).conventions, detections.classes.ids
         needs_numbers = conventions is not None and conventions.class_key == "index"
-        if not (needs_numbers and listed and ids and all(isinstance(key, str) for key in ids)):
+        if not (needs_numbers and ids and all(isinstance(key, str) for key in ids)):
             return detections
         if set(ids).isdisjoint(listed.values()):
+            # Invented numbers would be joined to those of labels that have no names.
+            known = short_repr(list(listed.values())) if listed else "no data.yaml with names"
             raise InputError(
                 f"The {self.format} format numbers its classes, but {self.model} gives only the "
-                f"names {short_repr(list(ids))}, and the data set has "
-                f"{short_repr(list(listed.values()))}. Write a .json file, or give the model's "
-                "callable `class_names`.",
+                f"names {short_repr(list(ids))}, and the data set has {known}. Write a .json file, "
+                "or give the model's callable `class_names`.",
                 "no-names",
             )
         return with_all_classes(detections, listed)
@@ -105,38 +98,14 @@ class Output(NamedTuple):
             atomic_write(self.path) as file,
             gzip.GzipFile("", "wb", 6, file, mtime=0) if is_packed else nullcontext(file) as stream,
         ):
-            for piece in pieces_of(rows, self.model):
+            for piece in pieces_of(rows, _info(self.model)):
                 stream.write(piece.encode())
         return findings
 
 
-def _opening(model: str) -> str:
-    """Return how a COCO file starts. It names the model, so that the guard knows the file."""
-    info = {"description": "Detections of deteval predict", "model": model}
-    return f'{{"info": {json.dumps(info)}, '
-
-
-def _coco_pieces(rows: Annotations, model: str) -> Iterator[str]:
-    """Yield a COCO data set in pieces. All records at once take ten times their columns."""
-    tables = dataset_of(rows.take(np.arange(0)))
-    yield _opening(model)
-    yield "".join(f'"{key}": {json_text(tables[key])}, ' for key in ("images", "categories"))
-    yield '"annotations": ['
-    for start, stop in parallel.chunks(len(rows), _ROWS_AT_ONCE):
-        piece = rows.take(np.arange(start, stop))
-        records = records_of(piece)
-        taken = ["id", *records[0]] if records else []
-        columns = {"id": range(start + 1, stop + 1), **free_names(piece.attributes, taken)}
-        for key, values in columns.items():
-            for record, value in zip(records, values, strict=True):
-                record[key] = value
-        yield (", " if start else "") + json_text(records)[1:-1]
-        parallel.report("Writing", stop, len(rows))
-    yield "]}"
-
-
-# The formats that are written piece by piece, in place of their usual writer.
-_IN_PIECES = {"coco": _coco_pieces}
+def _info(model: str) -> dict[str, str]:
+    """Return the "info" of a COCO file. It names the model, so that the guard knows the file."""
+    return {"description": "Detections of deteval predict", "model": model}
 
 
 def _guard_folder(path: str, inputs: Sequence[str | None], overwrite: bool) -> None:

@@ -9,9 +9,10 @@ from deteval._data import Detections
 from deteval._models.batches import Batch, as_detections
 from deteval._models.journal import Journal
 from deteval._models.pictures import Picture, Pictures
-from deteval._models.runner import Runner, require_count
+from deteval._models.runner import Runner
 from deteval._utils import parallel
 from deteval._utils.errors import InputError
+from deteval._utils.params import require_count
 from deteval._utils.text import pluralize
 
 

@@ -8,11 +8,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib import import_module
-from numbers import Integral, Real
+from numbers import Real
 from types import MappingProxyType, ModuleType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from deteval._utils.errors import InputError, short_repr, suggest
+from deteval._utils.params import require_count
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -83,12 +84,6 @@ class Runner(ABC):
             torch.accelerator.synchronize(self.device)
         self.network_seconds += time.perf_counter() - start
         return output
-
-
-def require_count(option: str, value: object) -> None:
-    if not isinstance(value, Integral) or int(value) < 1:
-        problem = suggest("{} must be a whole number of at least 1", option)
-        raise InputError(problem + f", not {short_repr(value)}.")
 
 
 def import_package(module: str, packages: str) -> ModuleType:

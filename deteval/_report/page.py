@@ -37,6 +37,9 @@ _LEAST_FOR_SCENES = 300_000
 class Report(Result):
     """An HTML page and the results that it shows.
 
+    `to_dict` has each model's "name", "eval", "diagnose" and "thresholds" under "models", and the
+    comparison under "compare".
+
     Attributes
     ----------
     html : str
@@ -60,17 +63,6 @@ class Report(Result):
     comparison: Comparison | None
     warnings: tuple[Finding, ...]
     notes = ()
-
-    def to_dict(self) -> dict[str, Any]:
-        """Convert the results behind the page to types that JSON can hold.
-
-        Returns
-        -------
-        dict
-            The JSON document of ``deteval report``. Under "models", it has the "name", "eval",
-            "diagnose" and "thresholds" of each model. "compare" is None for a single model.
-        """
-        return {key: value for key, value in super().to_dict().items() if key != "notes"}
 
     def _json(self) -> dict[str, Any]:
         models = zip(self.names, self.diagnoses, self.thresholds, strict=True)
@@ -194,6 +186,9 @@ def write_report(
     -------
     Report
         The page and the results that it shows.
+
+    `to_dict` has each model's "name", "eval", "diagnose" and "thresholds" under "models", and the
+    comparison under "compare".
 
     Examples
     --------

@@ -15,14 +15,13 @@ from PIL import Image, ImageOps
 
 from deteval._data import GroundTruth, Id
 from deteval._io.join.pairing import pair_images
+from deteval._io.sidecars.image_headers import safe_formats
 from deteval._io.sidecars.images import image_files
 from deteval._utils.errors import InputError
 from deteval._utils.files import PathLike, is_file, open_stream
 
 # The longer edge in pixels and the JPEG quality, tried in order until a picture is small enough.
 _JPEG_STEPS = ((1280, 78), (1024, 70), (800, 62), (640, 55), (512, 50), (400, 45), (240, 40))
-# Pillow knows more formats, but some of its decoders start other programs.
-_FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "GIF", "PPM", "JPEG2000", "AVIF")
 
 
 @dataclass(frozen=True)
@@ -55,8 +54,6 @@ class PictureFolder:
             except InputError as ambiguous:
                 self._not_found = f"no picture has exactly this name. {ambiguous}".removesuffix(".")
         self._sizes = dict(zip(truth.images.ids, truth.images.sizes.tolist(), strict=True))
-        Image.init()
-        self._formats = [name for name in _FORMATS if name in Image.OPEN]
 
     def open(self, image_id: Id, side: int) -> Opened:
         """Open a picture that will be shown `side` pixels long, so a decoder may skip detail."""
@@ -65,7 +62,7 @@ class PictureFolder:
         if not Path(os.path.realpath(path)).is_relative_to(self._root) or not is_file(path):
             return Opened(problem="the picture is a link out of the folder, or no plain file")
         try:
-            with open_stream(path) as file, Image.open(file, formats=self._formats) as image:
+            with open_stream(path) as file, Image.open(file, formats=safe_formats()) as image:
                 return _upright(image, self._sizes.get(image_id, [np.nan] * 2), side)
         except Exception:  # Pillow's decoders raise errors of many types on damaged files
             return Opened(problem="the picture cannot be read")

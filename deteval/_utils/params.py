@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from deteval._utils.arrays import as_floats
-from deteval._utils.errors import InputError, short_repr
+from deteval._utils.errors import InputError, short_repr, suggest
 
 
 def check_numbers(values: Any, name: str) -> tuple[float, ...]:
@@ -38,6 +39,13 @@ def check_count(value: Any, name: str = "k") -> int:
     """Accept exactly one integer of 1 or more."""
     check_number(value, name)
     return check_counts(value, name)[0]
+
+
+def require_count(name: str, value: object, minimum: int = 1, *, optional: bool = False) -> None:
+    """Accept only an integer of at least `minimum` or, if it is `optional`, None."""
+    if not (optional if value is None else isinstance(value, Integral) and int(value) >= minimum):
+        problem = f" must be a whole number of {minimum} or more, not {short_repr(value)}."
+        raise InputError(suggest("{}", name) + problem)
 
 
 def check_fraction(value: Any, name: str) -> float:

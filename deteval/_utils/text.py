@@ -58,14 +58,14 @@ def cell_width(cell: str) -> int:
     return cell_len(cell)
 
 
-def json_text(value: Any, indent: str = "") -> str:
+def indented_json(value: Any, indent: str = "") -> str:
     """Indented JSON, with each list of plain values on one line: a matrix may have millions."""
     inner = indent + "  "
     if isinstance(value, dict) and value:
-        items = (f"{json.dumps(str(key))}: {json_text(v, inner)}" for key, v in value.items())
+        items = (f"{json.dumps(str(key))}: {indented_json(v, inner)}" for key, v in value.items())
         return f"{{\n{inner}" + f",\n{inner}".join(items) + f"\n{indent}}}"
     if isinstance(value, list) and value and isinstance(value[0], dict | list):
-        items = (json_text(item, inner) for item in value)
+        items = (indented_json(item, inner) for item in value)
         return f"[\n{inner}" + f",\n{inner}".join(items) + f"\n{indent}]"
     return json.dumps(value, allow_nan=False)
 

@@ -48,7 +48,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "out", metavar="OUT", help="a file or, for yolo, voc and dota, a new folder"
     )
     writable = ", ".join(name for name in FORMATS if get_format(name).writer)
-    parser.add_argument("--to", required=True, metavar="FORMAT", help=f"one of {writable}")
+    parser.add_argument("--to", metavar="FORMAT", help=f"one of {writable}; default: by extension")
     parser.add_argument(
         "--iou-type",
         choices=GEOMETRIES,

@@ -11,7 +11,7 @@ from typing import Any
 
 from deteval._utils.errors import Finding, InputError
 from deteval._utils.outputs import RESULT_JSON, Inputs, Kind, atomic_folder, guard, write_text
-from deteval._utils.text import csv_text, json_text, printable
+from deteval._utils.text import csv_text, indented_json, printable
 from deteval._utils.version import JSON_HEADER
 from deteval.cli.terminal import print_lines
 
@@ -81,6 +81,6 @@ def write_output(
 ) -> None:
     """Write the JSON if it is requested, and print the lines unless the JSON takes their place."""
     if json_target:
-        emit(json_target, json_text(to_dict()) + "\n")
+        emit(json_target, indented_json(to_dict()) + "\n")
     if json_target != "-" and (text := list(lines)):
         print_lines(*text)

@@ -56,7 +56,8 @@ def add_page_options(parser: argparse.ArgumentParser) -> None:
     add_scoring_options(parser, has_score=True)
 
 
-def model_paths(arguments: argparse.Namespace) -> list[str]:
+def shown_paths(arguments: argparse.Namespace) -> list[str]:
+    """Return the one or two models of the page. A saved result in GT's place can be the first."""
     paths = [path for path in (arguments.dt, arguments.dt2) if path is not None]
     if not paths or (len(paths) == 1 and is_saved_result(arguments.gt)):
         require_saved(arguments.gt, "DT")

@@ -12,7 +12,7 @@ from deteval._utils.files import extension_of
 from deteval._utils.outputs import REPORT
 from deteval.cli.options import option_files
 from deteval.cli.output import add_json_and_overwrite, emit, guard_outputs, write_output
-from deteval.cli.page_options import add_page_options, model_paths, page_settings, with_verdicts
+from deteval.cli.page_options import add_page_options, page_settings, shown_paths, with_verdicts
 from deteval.cli.page_tracks import evaluate_for_page
 
 EXAMPLES = """\
@@ -40,7 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    paths = model_paths(arguments)
+    paths = shown_paths(arguments)
     inputs = [arguments.gt, *paths, arguments.slices, *option_files(arguments)]
     guard_outputs(arguments, inputs, output=REPORT)
     if extension_of(arguments.output) in (*IMAGE_EXTENSIONS, "pdf", ""):

@@ -11,7 +11,7 @@ from deteval._report.explorer.data import Explorer
 from deteval._utils import parallel
 from deteval._utils.extras import import_extra
 from deteval.cli.output import emit
-from deteval.cli.page_options import add_page_options, model_paths, page_settings, with_verdicts
+from deteval.cli.page_options import add_page_options, page_settings, shown_paths, with_verdicts
 from deteval.cli.page_tracks import evaluate_for_page
 from deteval.cli.terminal import print_message
 
@@ -50,7 +50,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     server = import_extra("deteval._report.server", "view")
-    paths, settings = model_paths(arguments), page_settings(arguments)
+    paths, settings = shown_paths(arguments), page_settings(arguments)
     with server.listen(arguments.host, arguments.port) as listener:
         hosts = server.host_names(listener, arguments.host, arguments.allow_host)
         results, settings = evaluate_for_page(arguments, paths, settings)

@@ -16,11 +16,12 @@ from deteval._models.runners.factory import _Callable as FactoryModel
 from deteval._models.runners.factory import forgetting_imports, import_factory
 from deteval._utils.errors import InputError, emit_warnings, suggest
 from deteval._utils.extras import import_extra
+from deteval._utils.params import require_count
 from deteval.cost._backends import inspecting
 from deteval.cost._detector_cost import count_pass, feed_of, loading
 from deteval.cost._inputs import Feed, Input, InputShapes, error_summary
 from deteval.cost._result import Inspection, Profile
-from deteval.cost._timing import WARMUP, Latency, Runner, measure_latency, require_count
+from deteval.cost._timing import WARMUP, Latency, Runner, measure_latency
 
 _PICTURE = (640, 640)  # the size of the made-up picture from which a detector makes its input
 
@@ -87,10 +88,10 @@ def profile(
         If the model cannot be read or does not run on the inputs. Pickled checkpoints are refused,
         because loading one can run arbitrary code.
     """
-    require_count("frames", frames, 1)
+    require_count("frames", frames, optional=True)
     require_count("warmup", warmup, 0)
-    require_count("runs", runs, 0)
-    require_count("threads", threads, 1)
+    require_count("runs", runs, 0, optional=True)
+    require_count("threads", threads, optional=True)
     feed = Feed.of(input_shape, input_dtype, inputs)
     options = RunOptions(device, input_size)
     name = parse_model(model) if isinstance(model, str) and is_model_name(model) else None

@@ -10,13 +10,13 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import repeat
-from numbers import Integral
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from deteval._utils.errors import InputError, short_repr
+from deteval._utils.params import require_count
 from deteval._utils.text import pluralize
 
 WARMUP = 5
@@ -138,9 +138,9 @@ def measure_latency(
     >>> measure_latency(lambda: None, frames=8, runs=2, clock=lambda: next(ticks)).fps
     32.0
     """
-    require_count("frames", frames, 1)
+    require_count("frames", frames)
     require_count("warmup", warmup, 0)
-    require_count("runs", runs, 1)
+    require_count("runs", runs, optional=True)
     if not callable(call):
         raise InputError(
             f"Cannot time {short_repr(call)}: pass a function, as in lambda: model(x)."
@@ -175,14 +175,6 @@ def time_calls(
         hardware += f", {cuda.get_device_name()}"
     runtime = f"Python {platform.python_version()}"
     return Latency(tuple(1000 * s for s in seconds), warmup, frames, hardware, runtime)
-
-
-def require_count(name: str, value: object, minimum: int) -> None:
-    """Raise an error unless the value is None or a whole number of at least `minimum`."""
-    if value is not None and not (isinstance(value, Integral) and int(value) >= minimum):
-        raise InputError(
-            f"{name} must be a whole number of {minimum} or more, not {short_repr(value)}."
-        )
 
 
 def processor_name() -> str:

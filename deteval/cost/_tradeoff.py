@@ -24,6 +24,7 @@ from deteval._utils.errors import (
     suggest,
 )
 from deteval._utils.files import PathLike, hold_if_pipe
+from deteval._utils.params import require_count
 from deteval.cost._model_runs import (
     ModelRun,
     RunPlan,
@@ -35,7 +36,7 @@ from deteval.cost._model_runs import (
 from deteval.cost._model_table import ModelTable
 from deteval.cost._quantities import COSTS, CostName
 from deteval.cost._ranking import Candidate, Tradeoff, default_cost, ranked_models, with_standings
-from deteval.cost._timing import WARMUP, require_count
+from deteval.cost._timing import WARMUP
 from deteval.protocols import Protocol
 
 Budget = Mapping[CostName, float]
@@ -144,9 +145,9 @@ def tradeoff(
     keywords: dict[str, Any] = {"protocol": protocol, "iou_type": iou_type, **options}
     scoring = ScoringOptions.parse(**keywords)
     check_accept(scoring.accept)
-    require_count("batch", batch, 1)
+    require_count("batch", batch)
     require_count("warmup", warmup, 0)
-    require_count("runs", runs, 0)
+    require_count("runs", runs, 0, optional=True)
     running = RunOptions(device, input_size, min_score)
     if isinstance(table, str) and is_model_name(table):
         raise InputError(f"Give the ground truth first, and then the models, such as {table}.")

@@ -508,6 +508,14 @@ def test_label_files_number_names_as_the_data_set_does():
     deteval.predict("model.py:french", "data.yaml", "voc", to="voc")
 
 
+def test_no_class_numbers_are_invented_for_a_plain_folder():
+    with pytest.raises(deteval.InputError, match=r"no data\.yaml with names"):
+        deteval.predict("model.py:words", "images/val", "out", to="yolo")
+    assert not Path("out").exists()
+    deteval.predict("model.py:boxes", "images/val", "numbered", to="yolo")
+    assert Path("numbered/classes.txt").read_text().split() == ["red", "green", "blue"]
+
+
 @pytest.mark.parametrize("model", ["ultralytics:best.pt", "hf:a/b", "model.py:boxes"])
 def test_a_named_model_given_as_detections_gets_the_command_that_runs_it(cli, model):
     assert f"deteval predict {model} IMAGES" in " ".join(cli("eval", "gt.json", model).err.split())

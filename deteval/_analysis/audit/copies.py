@@ -17,6 +17,7 @@ from PIL import Image, ImageOps
 from scipy import ndimage
 from scipy.spatial import KDTree
 
+from deteval._io.sidecars.image_headers import safe_formats
 from deteval._utils import parallel
 from deteval._utils.arrays import BoolArray, OffsetArray
 from deteval._utils.files import is_file, open_stream
@@ -24,13 +25,6 @@ from deteval._utils.files import is_file, open_stream
 Pixels = NDArray[np.uint8]
 Levels = NDArray[np.float32]
 
-# Pillow knows more formats, but some of its decoders start other programs.
-Image.init()
-_FORMATS: list[str] = [
-    name
-    for name in ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "GIF", "PPM", "JPEG2000", "AVIF")
-    if name in Image.OPEN
-]
 _BATCH = 32  # the pictures that a thread takes at a time
 
 SIDE = 32  # of a thumbnail
@@ -86,7 +80,7 @@ def open_reduced(path: str, side: int, mode: str = "L") -> Image.Image | None:
     # Pillow's decoders raise errors of many types on damaged files.
     with suppress(Exception):
         if is_file(path):  # opening a pipe would wait for ever
-            with open_stream(path) as file, Image.open(file, formats=_FORMATS) as image:
+            with open_stream(path) as file, Image.open(file, formats=safe_formats()) as image:
                 image.info["size"] = image.size
                 # A JPEG's reduced size is rounded up, and the box leaves that margin out.
                 _, box = image.draft(mode, (side, side)) or (None, None)

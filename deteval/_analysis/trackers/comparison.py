@@ -28,7 +28,7 @@ from deteval._analysis.trackers.sequences import (
     SequenceDraws,
     Tracked,
     require_sequence_groups,
-    require_sound_baseline,
+    require_valid_baseline,
 )
 from deteval._utils.display import Block, Table
 from deteval._utils.errors import Accept, Finding, InputError, emit_warnings, short_repr
@@ -64,7 +64,7 @@ def compare_trackers(
     require_sequence_groups(settings.group_by)
     draws = SequenceDraws([a, b], settings)
     if max_drop is not None:
-        require_sound_baseline(a, accept)
+        require_valid_baseline(a, accept)
     findings = emit_warnings(draws.findings(), strict=strict, accept=accept)
     names = [name for name in a.class_names if a.metrics_of(name)["GT_Dets"]]
     names = names if len(names) > 1 else []  # the headline is that of a single class

@@ -11,12 +11,13 @@ from typing import Protocol, runtime_checkable
 import numpy as np
 from numpy.typing import ArrayLike
 
+from deteval._analysis.comparable import checked_baseline
 from deteval._analysis.image_groups import MIN_GROUPS, NO_GROUPS, Groups
 from deteval._analysis.intervals import Resampling
 from deteval._data.id_tables import SEQUENCE_FIELDS
 from deteval._utils import parallel
 from deteval._utils.arrays import FloatArray, IndexArray
-from deteval._utils.errors import Accept, Finding, InputError, enforce, short_repr, traits_of
+from deteval._utils.errors import Accept, Finding, InputError, short_repr
 from deteval._utils.text import pluralize
 
 ERROR_COUNTS = frozenset(["IDSW", "Frag", "CLR_FP", "CLR_FN", "IDFP", "IDFN", "ML"])
@@ -117,19 +118,10 @@ def require_sequence_groups(group_by: str | None) -> None:
         )
 
 
-def require_sound_baseline(baseline: Tracked, accept: Accept) -> None:
-    """Refuse a sign that the baseline was misread, as any tracker would pass against it."""
-    if not _by_sequence(baseline, "Dets", None).any():
-        raise InputError(
-            "The gate cannot rest on the baseline. It has no tracks, so any tracker would pass. "
-            "Export them again."
-        )
-    signs = (one for one in baseline.warnings if traits_of(one.code).is_misreading)
-    try:
-        enforce([replace(one, tolerated=False) for one in signs], accept)
-    except InputError as error:
-        opening = "The gate cannot rest on the baseline. "
-        raise InputError(opening + error.message, error.code) from None
+def require_valid_baseline(baseline: Tracked, accept: Accept) -> None:
+    """Refuse a baseline against which any tracker would pass."""
+    n_rows = int(_by_sequence(baseline, "Dets", None).sum())
+    checked_baseline(baseline.warnings, "the baseline", accept, n_rows, "tracks")
 
 
 def _by_sequence(tracker: Tracked, count: str, class_name: str | None) -> FloatArray:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import struct
 from contextlib import suppress
+from functools import cache
 from typing import IO, Any
 
 from PIL import Image, JpegImagePlugin
@@ -14,12 +15,20 @@ from PIL import Image, JpegImagePlugin
 _ORIENTATION = 0x0112
 _QUARTER_TURNS = (5, 6, 7, 8)
 _TIFF_WIDTH, _TIFF_HEIGHT = 256, 257
+_DECODED = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "GIF", "PPM", "JPEG2000", "AVIF")
 
 
 class _Jpeg(JpegImagePlugin.JpegImageFile):
     def getexif(self) -> Image.Exif:
         """Return nothing, because Pillow calls this while it opens the file, for the resolution."""
         return Image.Exif()
+
+
+@cache
+def safe_formats() -> tuple[str, ...]:
+    """List the formats to decode. Pillow knows more, but some of its decoders start programs."""
+    Image.init()
+    return tuple(name for name in _DECODED if name in Image.OPEN)
 
 
 def displayed_size(file: IO[bytes]) -> tuple[int, int]:

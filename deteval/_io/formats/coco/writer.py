@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from deteval._data import Annotations, Classes, Detections, Entries, GroundTruth, Id, Images
 from deteval._data.id_tables import IdTable
 from deteval._data.names import image_stem
 from deteval._io.writers.columns import free_names, json_text, plain_values
+from deteval._utils import parallel
 from deteval._utils.outputs import write_text
 
 _RECORD_FIELDS = ("image_id", "category_id", "bbox", "segmentation", "keypoints", "box3d")
 _OBJECT_FIELDS = ("id", "area", "iscrowd", "difficult", "ignore")
+_ROWS_AT_ONCE = 2000
 
 
 def write(rows: Annotations, path: str, truth: GroundTruth | None) -> None:
@@ -31,6 +34,30 @@ def write(rows: Annotations, path: str, truth: GroundTruth | None) -> None:
         for record, annotation_id in zip(dataset["annotations"], rows.ids.tolist(), strict=True):  # type: ignore[union-attr]
             record["id"] = annotation_id
     write_text(path, json_text({"info": dataset.pop("info"), **rows.sections, **dataset}))
+
+
+def opening(info: Mapping[str, str]) -> str:
+    """Return the text with which `dataset_in_pieces` starts."""
+    return f'{{"info": {json_text(info)}, '
+
+
+def dataset_in_pieces(rows: Annotations, info: Mapping[str, str]) -> Iterator[str]:
+    """Yield a data set's text in pieces. All records at once take ten times their columns."""
+    tables = dataset_of(rows.take(np.arange(0)))
+    yield opening(info)
+    yield "".join(f'"{key}": {json_text(tables[key])}, ' for key in ("images", "categories"))
+    yield '"annotations": ['
+    for start, stop in parallel.chunks(len(rows), _ROWS_AT_ONCE):
+        piece = rows.take(np.arange(start, stop))
+        records = records_of(piece)
+        taken = ["id", *records[0]] if records else []
+        columns = {"id": range(start + 1, stop + 1), **free_names(piece.attributes, taken)}
+        for key, values in columns.items():
+            for record, value in zip(records, values, strict=True):
+                record[key] = value
+        yield (", " if start else "") + json_text(records)[1:-1]
+        parallel.report("Writing", stop, len(rows))
+    yield "]}"
 
 
 def has_usable_ids(truth: GroundTruth) -> bool:
