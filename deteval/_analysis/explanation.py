@@ -273,7 +273,7 @@ def _obstacle(protocol: Protocol, first: Protocol, truth: GroundTruth) -> str | 
 
 def _cap(protocol: Protocol) -> str:
     if not protocol.max_dets:
-        return "there is no cap on detections"
+        return "there is no limit on detections"
     scope = protocol.cap_scope.replace("_", " ")
     return f"the best {protocol.max_dets[-1]:,} detections per {scope} are kept"
 

@@ -189,9 +189,9 @@ class Thresholds(Analysis):
             if minimum and (n_uncertain := sum((bound or 0) < minimum for bound in bounds)):
                 yield (
                     f"For {pluralize(n_uncertain, 'class', 'classes')}, the counts do not show "
-                    f"that {name} is at least {minimum:g}. "
-                    + suggest("{} requires that they do.", by_bound=True)
+                    f"that {name} is at least {minimum:g}."
                 )
+                yield suggest("{} requires that they do.", by_bound=True)
         if not self.is_reached:
             yield "The goal is out of reach."
         yield from ("", *footer_lines(self.result))
@@ -382,7 +382,7 @@ def _cap_warnings(matched: MatchesAtIou, threshold: FloatArray) -> tuple[Finding
     count = int((is_unscored & (detections.score >= threshold[matched.label])).sum())
     message = (
         f"The class thresholds keep {pluralize(count, 'detection')} that went unscored in images "
-        f"with more than {protocol.max_dets[-1]:,}. Apply the thresholds after that cap, or raise "
-        + suggest("{}; otherwise precision and recall may differ from those stated.", "max_dets")
+        f"with more than {protocol.max_dets[-1]:,}. Apply the thresholds after that limit, or "
+        + suggest("raise {}; otherwise precision and recall may not be as stated.", "max_dets")
     )
     return (Finding("cap-limits-recall", message, count),) if count else ()

@@ -225,11 +225,15 @@ def _summary(result: DetectionScores) -> Iterator[Block]:
     headline = [["mmAP", fraction(result.mmap), _thresholds(protocol)]]
     if (uncapped := result.mmap_without_cap) is not None:
         cap = f"{protocol.max_dets[-1]:,} detections per {protocol.cap_scope.replace('_', ' ')}"
-        headline.append(["without cap", fraction(uncapped), f"mmAP without the cap of {cap}"])
+        headline.append(["no limit", fraction(uncapped), f"mmAP without the limit of {cap}"])
     if protocol.find_threshold(0.5) is not None:
         headline.append(["mAP@0.5", fraction(result.map_at(0.5)), ""])
     meanings = {metric.name: _meaning(metric, protocol) for metric in metrics_of(protocol)}
-    meanings |= result.undefined
+    reasons = set(result.undefined.values())
+    if len(reasons) == 1 and len(result.undefined) == len(result.metrics):
+        yield f"Every score is undefined: {reasons.pop().rstrip('.')}."
+    else:
+        meanings |= result.undefined
     rows = [[name, fraction(value), meanings[name]] for name, value in result.metrics.items()]
     if len(rows) == 1 and not result.undefined:  # the headline once more
         rows = []
@@ -242,7 +246,10 @@ def _of_benchmark(result: DetectionScores, scorer: BenchmarkScorer) -> Iterator[
     yield f"{name}  {fraction(value)}" + ("  lower is better" if lower_is_better else "")
     for rows in scorer.tables(result.metrics):
         yield from ("", Table(rows, () if rows[0][0] else (0,)))
-    yield from (f"{name} is undefined: {why}." for name, why in result.undefined.items())
+    for reason in dict.fromkeys(result.undefined.values()):
+        names = [name for name, why in result.undefined.items() if why == reason]
+        verb = "is" if len(names) == 1 else "are"
+        yield f"{', '.join(names)} {verb} undefined: {reason.rstrip('.')}."
 
 
 def _unranked(scores: dict[str, float]) -> list[Block]:
@@ -267,6 +274,8 @@ def class_table(result: DetectionScores, score: float | None = None) -> Iterator
     columns, scores = class_columns(result, score), ("AP", "AP50", "AP75", "AR")
     at_best = {"threshold": "score", "precision": "precision", "recall": "recall", "f1": "F1"}
     at_best = at_best if "f1" in columns else {}
+    if score is not None:  # it is the same in every row, and stated below the table
+        at_best.pop("threshold", None)
     rows = [
         [
             str(row["id"]), row["name"], f"{row['objects']:,}", f"{row['detections']:,}",

@@ -450,8 +450,8 @@ def as_deployed(result: Scores) -> Scores:
     if not (count := len(uncapped.matches.ranked) - len(table.ranked)):
         return result
     note = (
-        f"Counted too, as a deployed detector has no cap: {pluralize(count, 'detection')} past "
-        "that of the protocol. " + suggest("{} keeps the cap.", max_dets=list(protocol.max_dets))
+        f"Counted too, as a deployed detector has no limit: {pluralize(count, 'detection')} past "
+        "that of the protocol. " + suggest("{} keeps it.", max_dets=list(protocol.max_dets))
     )
     findings = tuple(finding for finding in result.warnings if not advises_higher_cap(finding))
     return replace(uncapped, warnings=findings, notes=(*result.notes, note))

@@ -65,7 +65,7 @@ def fit_to_format(
         if count := int(distractors(rows).sum()):
             message = (
                 f"The {name} format cannot hold MOTChallenge's {pluralize(count, 'distractor')}. "
-                "They become ignore regions, which excuse more than one detection each."
+                "They become ignore regions, in each of which several detections can be ignored."
             )
             log.warn("not-converted", message, count)
         rows = with_distractors_as_regions(rows)

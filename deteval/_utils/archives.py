@@ -167,7 +167,7 @@ def _allowance(packed_bytes: int) -> int:
 def _too_large(path: str) -> InputError:
     return InputError(
         f"{path} unpacks to more than the limit: 4 GiB or, past 256 MiB, {_MAX_RATIO} times its "
-        "own size. If it is sound, unpack it first.",
+        "own size. If you trust it, unpack it first.",
         "too-large",
     )
 

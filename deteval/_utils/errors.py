@@ -210,9 +210,10 @@ def emit_warnings(
     """
     accepted = check_accept(accept)
     findings = enforce(findings, accepted)
-    for finding in findings:
-        if strict and finding.code not in accepted:
-            raise InputError(finding.message + " (A warning, refused as strict.)", finding.code)
+    if strict and (refused := [one for one in findings if one.code not in accepted]):
+        parts = (f"[{one.code}] " + one.message + " " for one in refused)
+        noun = "A warning" if len(refused) == 1 else f"{len(refused):,} warnings"
+        raise InputError(Message(*parts, f"({noun}, refused as strict.)"), refused[0].code)
     for finding in findings:
         warnings.warn(f"[{finding.code}] {finding.message}", InputWarning, stacklevel=3)
     return findings

@@ -107,7 +107,7 @@ def read_scores(values: Any) -> NDArray[np.floating[Any]]:
     if np.isnan(scores.min()):
         place = ", ".join(map(str, np.unravel_index(np.isnan(scores).argmax(), scores.shape)))
         raise InputError(
-            f"scores[{place}] is NaN, which has no rank. Mend or drop that sample.", "nan-score"
+            f"scores[{place}] is NaN, which has no rank. Fix or drop that sample.", "nan-score"
         )
     return scores
 

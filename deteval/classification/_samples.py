@@ -203,9 +203,7 @@ def join(
             f"{short_repr(list(known))}. "
             + suggest("Give one score column per class, or name both classes with {}.", "classes")
         )
-    advice = (
-        _NAME_CLASSES if n_columns and classes is None else "Mend it, or add it to the classes."
-    )
+    advice = _NAME_CLASSES if n_columns and classes is None else "Fix it, or add it to the classes."
     truth, *predicted = (_encode(array, known, multi_label, advice) for array in labelled.values())
     if not multi_label and isinstance(labelled["labels"], np.ndarray):
         notes.append("Every row of labels has one 1, so they were read as one-hot.")

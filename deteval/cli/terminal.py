@@ -52,7 +52,12 @@ def print_lines(*lines: str) -> None:
     _Bar.clear()
     if sys.stdout is None:
         raise InputError("Cannot print the result: standard output is closed.", "file")
-    print(*lines, sep="\n", flush=True)
+    try:
+        print(*lines, sep="\n", flush=True)
+    except BrokenPipeError:
+        raise  # the reader has seen enough, which is no error
+    except OSError as error:
+        raise InputError(f"Cannot write to standard output: {error.strerror}.", "file") from error
 
 
 class _Bar:

@@ -96,7 +96,7 @@ def _load(path: Path) -> Any:
         return onnx.inliner.inline_local_functions(model) if model.functions else model
     except Exception as error:  # protobuf's and onnx's errors have no common class
         raise InputError(
-            f"{path} is not an ONNX model, or is corrupt or cut short: {error_summary(error)}. "
+            f"{path} is not an ONNX model, or is corrupt or truncated: {error_summary(error)}. "
             "Export or download it again."
         ) from error
 

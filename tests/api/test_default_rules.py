@@ -94,7 +94,7 @@ def test_the_score_without_the_cap_stands_beside_cocos(cli, dense):
     written = cli("eval", *dense, "--json", "-", "--save", "run.deteval").json
     assert (written["mmAP"], written["mmAP_without_cap"]) == (pytest.approx(THIRD), 1)
     for inputs in (dense, ["run.deteval"]):
-        assert cli("eval", *inputs).out.splitlines()[1].startswith("without cap  1.0000")
+        assert cli("eval", *inputs).out.splitlines()[1].startswith("no limit  1.0000")
 
 
 def test_a_cap_that_does_not_matter_is_not_mentioned(cli, demo):
@@ -376,7 +376,7 @@ def test_the_table_of_classes_is_at_the_given_score(cli, pair):
     paths = pair(dataset(objects), [*detected(objects), false])
     run = cli("eval", *paths, "--score", 0.1, "--per-class", "--csv", "classes.csv")
     (row,) = (line for line in run.out.splitlines() if "class 1" in line)
-    assert row.split()[-4:] == ["0.100", "0.800", "1.000", "0.889"]
+    assert row.split()[-3:] == ["0.800", "1.000", "0.889"]
     assert "from the score 0.1." in run.out
     assert Path("classes.csv").read_text().split(",")[-3] == "0.8"
 

@@ -145,7 +145,6 @@ def _entries(settings: Settings, rows: Detections, log: Log) -> IndexArray:
         )
         if count == len(rows):
             raise InputError(problem + "Tune on this detector's output.", "untuned-class")
-        log.warn(
-            "untuned-class", problem + "They keep their scores, and get the default cut.", count
-        )
+        effect = "They keep their scores, and get the default threshold."
+        log.warn("untuned-class", problem + effect, count)
     return entry

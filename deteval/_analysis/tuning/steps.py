@@ -107,8 +107,8 @@ def class_thresholds(chosen: Thresholds, log: Log) -> tuple[FloatArray, float]:
         subject = f"{pluralize(len(names), 'class', 'classes')}, {short_repr(names)}"
         subject = subject if names else "all classes together"
         message = (
-            f"No cut reaches {describe(goal)} for {subject}. "
-            "The cut of all classes is used there or, failing that, the one of the best F-score."
+            f"No threshold reaches {describe(goal)} for {subject}. "
+            "That of all classes is used there or, failing that, the one of the best F-score."
         )
         log.warn("goal-out-of-reach", message, len(names) or 1)
     default = single_threshold(result, goal, chosen.groups)

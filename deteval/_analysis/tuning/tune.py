@@ -100,7 +100,7 @@ class Tuning(Result):
         loss = f" They make {worse} worse." if worse else ""
         if better:
             return f"On the held-out images, the settings improve {better}.{loss}"
-        return f"Nothing helps: the settings are no clear gain over one cut for all classes.{loss}"
+        return f"Nothing helps: the settings do not clearly beat one common threshold.{loss}"
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Write the settings as JSON, whole or not at all.
@@ -139,7 +139,7 @@ class Tuning(Result):
 
     def _blocks(self) -> Iterator[Block]:
         error = "LaECE" if self.calibrate == "iou" else "D-ECE"
-        titles = {"mmAP_with_cuts": "mmAP with the cuts", "f1": "F1"}
+        titles = {"mmAP_with_cuts": "mmAP with thresholds", "f1": "F1"}
         titles["ece"] = f"calibration error ({error})"
         rows = [
             [titles.get(key, key), fraction(before), fraction(after), verdict or ""]
@@ -149,7 +149,7 @@ class Tuning(Result):
         yield from (Table([["held-out images", "before", "after", "verdict"], *rows], (0, 3)), "")
         yield (
             f"Tuned on {pluralize(self.n_tuned, 'image')}, and measured on {self.n_held_out:,} "
-            "others. Before, the detections are as given, with one cut for all classes."
+            "others. Before, the detections are as given, with one common threshold."
         )
         if self.groups.by is not None:
             yield f"The images were divided and resampled as {self.groups.description}."
@@ -166,9 +166,9 @@ class Tuning(Result):
         yield ["calibration", effect if count else "none"]
         if chosen := sorted({entry["cut"] for entry in classes} - {None}):
             extent = f"to {chosen[-1]:g} by class" if len(chosen) > 1 else "in every class"
-            yield ["cuts", f"{chosen[0]:g} {extent}, for {describe(self.goal)}"]
+            yield ["thresholds", f"{chosen[0]:g} {extent}, for {describe(self.goal)}"]
         else:
-            yield ["cuts", "none"]
+            yield ["thresholds", "none"]
 
     def __repr__(self) -> str:
         moves = (f"{k} {self.before[k]:.4f} to {self.after[k]:.4f}" for k in ("mmAP", "f1", "ece"))

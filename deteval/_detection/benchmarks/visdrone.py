@@ -44,7 +44,7 @@ def prepare(truth: GroundTruth, detections: Detections, log: Log) -> Inputs:
         if sizeless := int((has_regions & images.lack_size).sum()):
             log.warn(
                 "unknown-image-size",
-                "VisDrone cuts ignored regions at the edge of their image, but the size of "
+                "VisDrone clips ignored regions at the edge of their image, but the size of "
                 f"{pluralize(sizeless, 'such image')} is unknown, so a score may differ slightly. "
                 + suggest("Pass {} or {}.", "images", "image_sizes"),
                 sizeless,

@@ -82,8 +82,9 @@ def _odd_scores(table: MatchTable) -> Iterator[Finding]:
         yield Finding(
             "scores-cut-off",
             f"{detections.location(int(score.argmin()))}: its score, {lowest:.3g}, is the lowest "
-            f"of the {len(score):,} in {name}, so they seem cut off at a high threshold. That ends "
-            "each precision-recall curve early and lowers AP. Export with a threshold near 0.001.",
+            f"of the {len(score):,} in {name}, so they seem filtered by a high threshold. That "
+            "truncates each precision-recall curve and lowers AP. Export with a threshold near "
+            "0.001.",
             len(score),
         )
 
@@ -152,6 +153,6 @@ def _limited_recall(table: MatchTable) -> Iterator[Finding]:
         "cap-limits-recall",
         f"{truth.origin.name}: {where}, but at most {limit} detections are scored per "
         f"{protocol.cap_scope.replace('_', ' ')}, so {pluralize(beyond, 'object')} in all could "
-        "not be found. " + suggest("Raise the cap, as with {}.", max_dets=max_dets),
+        "not be found. " + suggest("Raise the limit, as with {}.", max_dets=max_dets),
         beyond,
     )

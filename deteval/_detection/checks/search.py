@@ -324,6 +324,6 @@ def _whole_images(sample: BoxSample, images: IndexArray | None) -> tuple[GroundT
 
 
 def _describe_scores(ap: FloatArray, n_mistakes: int) -> str:
-    how = "read that way and with the other mistake mended" if n_mistakes > 1 else "read that way"
+    how = "read that way and with the other mistake fixed" if n_mistakes > 1 else "read that way"
     text = f"{how}, mAP@0.5 is about {defined_mean(ap[:, 0]):.2f}"
     return f"{text} and mmAP {defined_mean(ap[:, 1:]):.2f}" if ap.shape[1] > 2 else text

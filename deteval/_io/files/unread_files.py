@@ -97,7 +97,7 @@ def odd_files(foreign: Sequence[str], empty: Sequence[str]) -> Iterator[Finding]
         yield unread_finding(message, others)
     if empty:
         message = (
-            f"{empty[0]} is empty, as a file that was cut off is "
+            f"{empty[0]} is empty, so it may have been truncated "
             f"({pluralize(len(empty), 'such file')}). Write it again or, if its image has no "
             "boxes, delete it."
         )

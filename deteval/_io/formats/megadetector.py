@@ -56,4 +56,5 @@ FORMAT = Format(
     fields="images file detections category conf bbox detection_categories",
     has_detections=lambda source: True,
     summary="MegaDetector's batch output",
+    only_role="dt",
 )

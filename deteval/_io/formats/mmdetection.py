@@ -57,4 +57,5 @@ FORMAT = Format(
     fields="labels scores bboxes masks",
     has_detections=lambda source: True,
     summary="`DetInferencer`'s `preds` folder",
+    only_role="dt",
 )

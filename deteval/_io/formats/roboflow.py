@@ -92,4 +92,5 @@ FORMAT = Format(
     fields="predictions x y width height class confidence image",
     has_detections=lambda source: True,
     summary="Roboflow's API responses",
+    only_role="dt",
 )

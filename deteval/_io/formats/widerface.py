@@ -146,7 +146,7 @@ def read_text(source: Source, options: SourceOptions) -> Annotations:
     if len(wrong := np.flatnonzero(np.bincount(image, minlength=len(starts)) != stated)):
         message = (
             f"{quoted(cells, int(starts[wrong[0]]) + 1)} is not the number of lines that follow "
-            f"({pluralize(len(wrong), 'such image')}). All lines were read; a file may be cut off."
+            f"({pluralize(len(wrong), 'such image')}). All lines were read. Is a file truncated?"
         )
         findings.append(Finding("wrong-count", message, len(wrong)))
     refuse_repeated_images(source.name, names)

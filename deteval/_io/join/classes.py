@@ -188,8 +188,10 @@ def _report_class_map(renames: Mapping[Id, Id], inputs: list[Annotations], log: 
         may_be_absent = truth.conventions.free_ids and truth.classes.declared is None
         is_weak = may_be_absent and not nearest and len(unknown) < len(renames)
         log.warn("unused-option", message, len(unknown), tolerated=is_weak)
-    if used := [f"{old} to {new}" for old, new in renames.items() if old not in unknown]:
-        log.notes.append(f"Classes were renamed on both sides: {short_repr(used)}.")
+    if used := [(old, new) for old, new in renames.items() if old not in unknown]:
+        shown = [f"{short_repr(old)} to {short_repr(new)}" for old, new in used[:_SHOWN_LABELS]]
+        rest = f", and {len(used) - len(shown):,} more" if len(used) > len(shown) else ""
+        log.notes.append(f"Classes were renamed on both sides: {', '.join(shown)}{rest}.")
 
 
 def _joined(

@@ -68,7 +68,7 @@ def pair_images(
     for queries, known in product(
         [names] if numbered or names == texts else [texts, names], truth_names
     ):
-        attempts.append(Pairing(_by_name(truth, known, queries), "file name"))
+        attempts.append(Pairing(_by_name(truth, known, queries), "name"))
         if attempts[-1].n_paired == len(ids):
             return attempts[-1]
     by_name = max(attempts, key=lambda pairing: pairing.n_paired)

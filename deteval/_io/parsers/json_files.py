@@ -83,7 +83,7 @@ def records_in(values: list[Any]) -> list[Any]:
 def _require_content(source: Source, files: list[list[Any]]) -> None:
     if len(files) == 1 and not files[0]:
         raise InputError(
-            f"{source.path} is empty. If it was cut off, write it again.", "empty-file"
+            f"{source.path} is empty. If it was truncated, write it again.", "empty-file"
         )
 
 

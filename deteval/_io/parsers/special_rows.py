@@ -30,7 +30,7 @@ _ENOUGH_ROWS = 3  # fewer rows without a box, of a class with any other name, ma
 def rotation_finding(location: str, field: str, count: int) -> Finding:
     return Finding(
         UNREAD_ROTATION,
-        f"{location}: the field {field} was not used, so the box was scored without its rotation "
+        f"{location}: the field {field} is not read, so the box loses its rotation "
         f"({pluralize(count, 'such box', 'such boxes')}). Export the turned corners as a polygon "
         + suggest("for {}, or the upright box round them.", iou_type="obb"),
         count,

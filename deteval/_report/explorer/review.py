@@ -52,7 +52,7 @@ class ReviewNotes:
         if protocol.excuse_not_exhaustive:
             is_partial = listed_in_image(detections, "not_exhaustive_category_ids")
             self._of_detections["its class is only partly labelled on this image"] = is_partial
-        self._of_detections["the protocol excuses a detection of its size or place"] = is_excused
+        self._of_detections["the protocol ignores a detection of its size or place"] = is_excused
 
     def add(self, shapes: list[dict[str, Any]], chosen: IndexArray, is_truth: bool) -> None:
         model = self._model

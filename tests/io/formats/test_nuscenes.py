@@ -105,7 +105,7 @@ def test_damaged_tables_are_named(paths):
     ):
         deteval.evaluate(*paths, "nuscenes")
     (paths[0] / "sample.json").write_text((paths[0] / "sample.json").read_text()[:500])
-    with pytest.raises(deteval.InputError, match=r"sample.json, line \d+.*cut off"):
+    with pytest.raises(deteval.InputError, match=r"sample.json, line \d+.*truncated"):
         deteval.evaluate(*paths, "nuscenes")
     (paths[0] / "ego_pose.json").unlink()
     with pytest.raises(deteval.InputError, match=r"lacks the tables ego_pose\.json"):

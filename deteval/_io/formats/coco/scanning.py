@@ -113,7 +113,7 @@ class JsonText(FileText):
             return InputError(f"{place}: {message}", "too-deep")
         if not excerpt:
             message = (
-                "the file ends in the middle of its JSON. It may be cut off: write it again."
+                "the file ends in the middle of its JSON. It may be truncated: write it again."
                 if offset
                 else "the file is empty. For no detections, write []."
             )

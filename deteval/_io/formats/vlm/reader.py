@@ -325,7 +325,7 @@ def _report_losses(
 
     problem = f"is not in {model.title}'s syntax, and counts as finding nothing ({{}} {of_all})."
     warn("unreadable-answers", [not one.is_understood for one in parsed], problem)
-    problem = f"is cut off, so only its complete boxes count ({{}} {of_all}). Allow more tokens."
+    problem = f"is truncated, so only its complete boxes count ({{}} {of_all}). Allow more tokens."
     warn("cut-off-answers", [one.is_cut_off for one in parsed], problem)
     problem = "has an item that lacks a label or four numbers, which was left out ({} in all)."
     warn("unreadable-boxes", dropped.astype(int).tolist(), problem)

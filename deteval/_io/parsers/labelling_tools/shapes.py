@@ -161,7 +161,7 @@ def from_brush(encoded: Sequence[int], width: int, height: int) -> BoolArray:
         count = int(bits[at + 3 : end], 2) + 1
         at = end + value_bits * (1 if repeats else count)
         if at > len(bits):
-            raise ValueError("its brush mask is cut off")
+            raise ValueError("its brush mask is truncated")
         is_set += ("1" in bits[start : start + value_bits] for start in range(end, at, value_bits))
         lengths += [count] if repeats else [1] * count
         filled += count
