@@ -5,7 +5,7 @@ usage: explorer.py WORKLOAD_DIR [--runs 5]        (needs playwright, and chromiu
 
 The server is ready when it has sent the data of the first screen. A change is timed in the page,
 from the new address to the first frame that shows it, and again until every card, table and chart
-is drawn. The models and pictures are those of analysis.py. The last line is JSON.
+is drawn. That is done with the pictures in view, and with the table of classes. The models and pictures are those of analysis.py. The last line is JSON.
 """
 
 import argparse
@@ -29,12 +29,15 @@ CHANGES = (
     "score=0.3", "score=0.01", "class=class1", "class=class1&kind=misses", "iou=0.75",
     "layout=images", "size=small", "size=large&score=0.01", "model=A", "kind=alarms&score=0",
 )  # fmt: skip
-FOLLOW = """async (hash) => {
+FOLLOW = """async ([hash, section]) => {
     const nextFrame = () => new Promise((done) => requestAnimationFrame(() => {
         const channel = new MessageChannel();  // its message comes right after the painting
         channel.port1.onmessage = done;
         channel.port2.postMessage(0);
     }));
+    document.getElementById(section).scrollIntoView();
+    await nextFrame();
+    await nextFrame();
     const changed = new Promise((done) => addEventListener("hashchange", done, { once: true }));
     const start = performance.now();
     location.hash = hash;
@@ -69,18 +72,21 @@ def seconds_until_ready(paths: dict[str, Path]) -> tuple[float, float]:
     return times[0], times[1]
 
 
-def time_changes(page, address: str, runs: int) -> dict[str, int]:
-    page.goto(address)
-    page.wait_for_selector("body[aria-busy=false] #settings", timeout=120_000)
-    rounds = [[page.evaluate(FOLLOW, change) for change in CHANGES] for _ in range(runs)]
+def time_changes(page, section: str, runs: int) -> dict[str, int]:
+    rounds = [[page.evaluate(FOLLOW, [change, section]) for change in CHANGES] for _ in range(runs)]
     drawn, whole = (
         [statistics.median(times[at] for times in own) for own in zip(*rounds, strict=True)]
         for at in (0, 1)
     )
-    for change, own, in_all in zip(CHANGES, drawn, whole, strict=True):
-        print(f"  {change:28} {own:5.0f} ms, all of it {in_all:5.0f} ms")
-    figures = statistics.median(drawn), max(drawn), statistics.median(whole)
-    return dict(zip(("median_ms", "slowest_ms", "all_of_it_ms"), map(round, figures), strict=True))
+    first = [times[0] for times in rounds[0]]  # before anything is cached or compiled
+    for change, own, at_first, in_all in zip(CHANGES, drawn, first, whole, strict=True):
+        print(f"  {change:28} {own:4.0f} ms, at first {at_first:4.0f}, all of it {in_all:4.0f}")
+    return {
+        "median_ms": round(statistics.median(drawn)),
+        "slowest_ms": round(max(drawn)),
+        "slowest_at_first_ms": round(max(first)),
+        "all_of_it_ms": round(statistics.median(whole)),
+    }
 
 
 def main() -> None:
@@ -103,9 +109,13 @@ def main() -> None:
             executable_path=shutil.which("chromium"), args=FLAGS, chromium_sandbox=os.geteuid() > 0
         )
         for name, models in (("one model", "a"), ("two models", "ab")):
-            print(name)
             with serving(paths, models) as address:
-                figures[name] = time_changes(browser.new_page(), address, args.runs)
+                for section in ("explorer", "classes"):
+                    print(key := f"{name}, at {section}")
+                    with browser.new_page() as page:
+                        page.goto(address)
+                        page.wait_for_selector("body[aria-busy=false] #settings", timeout=120_000)
+                        figures[key] = time_changes(page, section, args.runs)
     print(json.dumps(figures))
 
 

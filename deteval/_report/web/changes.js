@@ -19,26 +19,47 @@ export function resolveTwins(data) {
 
 /** Rows of B's objects (lost, found), of B's detections (newAlarms) and of A's (goneAlarms). */
 export function changesOf({ twins, counterparts }, a, b, isChosen) {
-  const changes = { lost: [], found: [], newAlarms: [], goneAlarms: [] };
+  return {
+    ...changedObjects(counterparts, a, b, isChosen),
+    ...changedAlarms(twins, a, b, isChosen),
+  };
+}
+
+function changedObjects(counterparts, a, b, isChosen) {
+  const [lost, found] = [[], []];
   const { largestFirst, label } = a.model.objects;
+  const { FOUND, IGNORED } = Fate;
   for (let at = 0; at < largestFirst.length; at++) {
     const row = largestFirst[at];
-    if (a.fates[row] === Fate.IGNORED || !isChosen[label[row]]) continue;
-    const [byA, byB] = [a.fates[row] === Fate.FOUND, b.fates[counterparts[row]] === Fate.FOUND];
-    if (byA !== byB) changes[byA ? "lost" : "found"].push(counterparts[row]);
+    if (a.fates[row] === IGNORED || !isChosen[label[row]]) continue;
+    const isFoundByA = a.fates[row] === FOUND;
+    if (isFoundByA !== (b.fates[counterparts[row]] === FOUND))
+      (isFoundByA ? lost : found).push(counterparts[row]);
   }
-  const stays = new Uint8Array(a.kept);
+  return { lost, found };
+}
+
+/** There may be 500,000 of these, which typed arrays hold without growing. */
+function changedAlarms(twins, a, b, isChosen) {
+  const [keptA, keptB] = [a.kept, b.kept];
+  const [stays, added, gone] = [
+    new Uint8Array(keptA),
+    new Int32Array(keptB),
+    new Int32Array(keptA),
+  ];
   const [ofA, ofB] = [a.layer.outcome, b.layer.outcome];
   const [labelA, labelB] = [a.model.detections.label, b.model.detections.label];
   const { HIT } = Outcome;
-  for (let row = 0; row < b.kept; row++) {
+  let addedCount = 0;
+  for (let row = 0; row < keptB; row++) {
     if (ofB[row] >= HIT || !isChosen[labelB[row]]) continue;
     const twin = twins[row];
-    if (twin >= 0 && twin < a.kept && ofA[twin] < HIT) stays[twin] = 1;
-    else changes.newAlarms.push(row);
+    if (twin >= 0 && twin < keptA && ofA[twin] < HIT) stays[twin] = 1;
+    else added[addedCount++] = row;
   }
-  for (let row = 0; row < a.kept; row++) {
-    if (ofA[row] < HIT && !stays[row] && isChosen[labelA[row]]) changes.goneAlarms.push(row);
+  let goneCount = 0;
+  for (let row = 0; row < keptA; row++) {
+    if (ofA[row] < HIT && !stays[row] && isChosen[labelA[row]]) gone[goneCount++] = row;
   }
-  return changes;
+  return { newAlarms: added.subarray(0, addedCount), goneAlarms: gone.subarray(0, goneCount) };
 }

@@ -32,7 +32,7 @@ export function showCharts(view) {
 }
 
 function byRecall(view) {
-  const { curves, ap } = view.scored();
+  const [curves, ap] = [view.curves(), view.apAt()];
   const recalls = view.data.recallGrids.coco101;
   const labels = view.classes
     .filter((label) => curves.objects[label] > 0)
@@ -113,7 +113,7 @@ function byThreshold(view) {
   const { ious, overlapName } = view.data;
   if (ious.length < 2 || !view.hasLayers) return null;
   const points = ious
-    .map((iou, at) => [iou, view.mean(view.scored(at).ap)])
+    .map((iou, at) => [iou, view.mean(view.apAt(at))])
     .sort(([one], [other]) => one - other);
   const ticks = points.map(([iou]) => iou).filter((_, at) => at % Math.ceil(ious.length / 6) === 0);
   return chart({

@@ -138,12 +138,14 @@ function ofKind(view, { outcomes = [], fates = [] }) {
   const [wantedOutcomes, wantedFates] = [outcomes, fates].map((codes) =>
     sum(codes.map((code) => 1 << code)),
   );
-  const [alarms, outcome] = [[], state.layer.outcome];
-  for (let row = 0; wantedOutcomes && row < state.kept; row++) {
-    if ((wantedOutcomes >> outcome[row]) & 1 && isChosen[detections.label[row]]) alarms.push(row);
+  const [alarms, outcome] = [new Int32Array(wantedOutcomes && state.kept), state.layer.outcome];
+  let count = 0;
+  for (let row = 0; row < alarms.length; row++) {
+    if ((wantedOutcomes >> outcome[row]) & 1 && isChosen[detections.label[row]])
+      alarms[count++] = row;
   }
   const isWanted = (row) => (wantedFates >> state.fates[row]) & 1 && isChosen[objects.label[row]];
-  return asLists(view, alarms, objects.largestFirst.filter(isWanted));
+  return asLists(view, alarms.subarray(0, count), objects.largestFirst.filter(isWanted));
 }
 
 function inCell(view, cell) {

@@ -9,7 +9,7 @@ import { cardCount, focusCard, placeInList, showGallery, titleOf } from "deteval
 import { setUpKeys } from "deteval/keys.js";
 import { Navigation } from "deteval/navigation.js";
 import { addLayers } from "deteval/outcomes.js";
-import { showFigures, showKinds, showMeanAp } from "deteval/overview.js";
+import { showFigures, showKinds, showMmap } from "deteval/overview.js";
 import { setUpReview, showReview } from "deteval/review.js";
 import { addressOf, CLOSED, changed, parse } from "deteval/selection.js";
 import { openSource } from "deteval/source.js";
@@ -17,22 +17,13 @@ import { setUpSummary } from "deteval/summary.js";
 import { showClasses, showGroups } from "deteval/tables.js";
 import { Verdicts } from "deteval/verdicts.js";
 import { showVideo } from "deteval/video.js";
-import { View } from "deteval/view.js";
+import { computeAhead, View } from "deteval/view.js";
 import { Viewer } from "deteval/viewer.js";
 import { filterWholeSet, insertSlots } from "deteval/whole_set.js";
 
 const PAUSE = 20; // milliseconds, in which a newer selection may make the rest needless
 const MOST_CARDS = 1000; // that closing an image may bring up
-const AT_THE_TOP = [showControls, showReview, showFigures, showKinds];
-const FURTHER_DOWN = [
-  showMeanAp,
-  showVideo,
-  showClasses,
-  showGroups,
-  showConfusion,
-  showCharts,
-  filterWholeSet,
-];
+const ALWAYS_IN_SIGHT = [showControls, showReview, showFigures];
 
 class Page {
   #drawn = null;
@@ -59,9 +50,8 @@ class Page {
   select = (changes, replaces = false) => {
     const isOfScore = "score" in changes;
     const address = addressOf(this.data, changed(this.selection, changes));
-    const drawn = this.#go(address, replaces || (isOfScore && this.#isSliding));
+    const drawn = this.#go(address, replaces || (isOfScore && this.#isSliding), "kind" in changes);
     this.#isSliding = isOfScore;
-    if ("kind" in changes) revealGallery();
     return drawn;
   };
 
@@ -77,8 +67,9 @@ class Page {
     return this.#show(selection);
   }
 
-  #go(address, replaces = false) {
+  #go(address, replaces, reveals) {
     this.navigation.go(address, replaces);
+    if (reveals) revealGallery(); // first, since what is in sight is drawn first
     return this.follow(address);
   }
 
@@ -98,9 +89,9 @@ class Page {
     const anchor = event.target.closest?.('a[href^="#"]');
     if (!anchor || event.ctrlKey || event.metaKey || event.shiftKey) return;
     event.preventDefault();
-    this.#go(anchor.getAttribute("href"));
-    if (!anchor.hasAttribute("data-reveal")) return;
-    revealGallery();
+    const reveals = anchor.hasAttribute("data-reveal");
+    this.#go(anchor.getAttribute("href"), false, reveals);
+    if (!reveals) return;
     const isByKey = event.detail === 0;
     if (isByKey && byId("cards").children.length) focusCard(0);
     else if (!byId("kinds").contains(document.activeElement))
@@ -124,13 +115,25 @@ class Page {
 
   /** What is in sight is drawn first, and the rest once that is on the screen. */
   async #draw(view, key) {
-    const isScrolled = byId("explorer").getBoundingClientRect().bottom < innerHeight / 2;
-    const cards = showGallery(view, this.select);
-    for (const show of AT_THE_TOP) show(view);
-    if (!isScrolled)
-      await new Promise((done) => requestAnimationFrame(() => setTimeout(done, PAUSE)));
-    if (key === this.#drawn) for (const show of FURTHER_DOWN) show(view);
-    await cards;
+    const parts = Object.entries({
+      explorer: () => {
+        showKinds(view);
+        return showGallery(view, this.select);
+      },
+      video: showVideo,
+      "two-models": filterWholeSet,
+      classes: showClasses,
+      groups: showGroups,
+      confusion: showConfusion,
+      curves: showCharts,
+      "whole-set": filterWholeSet,
+    });
+    const [now, later] = [[...ALWAYS_IN_SIGHT], [showMmap]];
+    for (const [id, show] of parts) (isInSight(id) ? now : later).push(show);
+    const drawn = now.map((show) => show(view));
+    await new Promise((done) => requestAnimationFrame(() => setTimeout(done, PAUSE)));
+    if (key === this.#drawn) drawn.push(...later.map((show) => show(view)));
+    await Promise.all(drawn);
   }
 
   /** On paper, the tables are whole, and each sheet names the selection. */
@@ -141,10 +144,16 @@ class Page {
   }
 }
 
+function isInSight(id) {
+  const { top, bottom } = byId(id)?.getBoundingClientRect() ?? {};
+  return top < innerHeight && bottom > 0;
+}
+
 function revealGallery() {
   const title = byId("gallery-title");
   const { top } = title.getBoundingClientRect();
-  if (top < 60 || top > innerHeight - 200) title.scrollIntoView();
+  if (top < document.querySelector(".dock").offsetHeight || top > innerHeight - 200)
+    title.scrollIntoView();
 }
 
 function alertWith(message) {
@@ -174,6 +183,7 @@ async function start() {
   }
   await drawn;
   if (scrollY === 0) page.navigation.scrollBack(top);
+  await computeAhead(page.view);
 }
 
 addEventListener("unhandledrejection", ({ reason }) => alertWith(reason.message));

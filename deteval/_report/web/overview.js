@@ -7,9 +7,16 @@ import { kindsOf } from "deteval/kinds.js";
 import { ofSuspects } from "deteval/listing.js";
 import { link } from "deteval/selection.js";
 
+/** mmAP takes a curve at every threshold, so a new one waits until `showMmap` has it. */
 export function showFigures(view) {
   const { precision, recall } = view.totals();
-  fillFigures({ precision, recall });
+  const mmap = view.hasLayers && view.knowsClassAp ? view.mean(view.classAp()) : null;
+  const figures = { precision, recall, map: view.mean(view.apAt()), mmap };
+  for (const [id, value] of Object.entries(figures)) {
+    byId(id).dataset.value = value;
+    fill(byId(id), value === null ? "…" : fraction(value));
+  }
+  fill(byId("map-iou"), String(view.iou));
   const { pastLimitCount } = view.data.models[view.selection.model];
   fill(
     byId("figures-scope"),
@@ -19,18 +26,9 @@ export function showFigures(view) {
   );
 }
 
-/** These take a curve for every class and IoU threshold, so they follow the pictures. */
-export function showMeanAp(view) {
-  const mmap = view.hasLayers ? view.mean(view.classAp()) : null;
-  fillFigures({ map: view.mean(view.scored().ap), mmap });
-  fill(byId("map-iou"), String(view.iou));
-}
-
-function fillFigures(figures) {
-  for (const [id, value] of Object.entries(figures)) {
-    byId(id).dataset.value = value;
-    fill(byId(id), value === null ? "…" : fraction(value));
-  }
+export function showMmap(view) {
+  view.classAp();
+  showFigures(view);
 }
 
 export function showKinds(view) {

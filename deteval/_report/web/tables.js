@@ -13,7 +13,7 @@ const [classOrder, groupOrder] = [{ by: "objects" }, {}];
 
 export function showClasses(view) {
   const { data } = view;
-  const [tally, overall, { ap, curves }] = [view.byClass(), view.classAp(), view.scored()];
+  const [tally, overall, ap, curves] = [view.byClass(), view.classAp(), view.apAt(), view.curves()];
   const isPresent = (label) =>
     view.selection.classes.length || curves.objects[label] || curves.alarms[label];
   const rows = view.classes

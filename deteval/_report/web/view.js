@@ -5,8 +5,10 @@ import { changesOf } from "deteval/changes.js";
 import { definedMean, Tally } from "deteval/counts.js";
 import { counted, letter } from "deteval/format.js";
 import { fatesOf, keptCount, outcomesOf } from "deteval/outcomes.js";
+import { NONE } from "deteval/selection.js";
 
 const remembered = new Map();
+const averagePrecisions = new Map(); // small, but slow to compute, so all are kept
 
 /** The last result under this name, if its inputs were the same. */
 export function remember(name, inputs, compute) {
@@ -61,30 +63,48 @@ export class View {
     );
   }
 
-  /** The curves, and each class's AP, at one threshold. */
-  scored(iou = this.selection.iou) {
-    const { data, groups } = this;
-    const index = this.selection.model;
-    return remember(`curves ${index} ${iou}`, groups, () => {
-      const model = data.models[index];
-      const curves = new Curves(model, outcomesOf(model, iou, groups), data.classes.length);
+  /** The precision-recall curves at the chosen threshold. */
+  curves() {
+    const { model, layer } = this.state();
+    const inputs = [this.selection.model, this.selection.iou, this.groups];
+    return remember("curves", inputs, () => new Curves(model, layer, this.data.classes.length));
+  }
+
+  /** Each class's AP at one threshold. */
+  apAt(iou = this.selection.iou) {
+    const { data, groups, selection } = this;
+    const key = this.#apKey(iou);
+    if (!averagePrecisions.has(key)) {
+      const model = data.models[selection.model];
+      const curves =
+        iou === selection.iou
+          ? this.curves()
+          : new Curves(model, outcomesOf(model, iou, groups), data.classes.length);
       const ap = Float64Array.from(data.classes, (_, at) => curves.averagePrecision(at, data));
-      return { curves, ap };
-    });
+      averagePrecisions.set(key, ap);
+    }
+    return averagePrecisions.get(key);
+  }
+
+  /** Whether `classAp` has nothing left to compute. */
+  get knowsClassAp() {
+    return this.data.ious.every((_, iou) => averagePrecisions.has(this.#apKey(iou)));
   }
 
   /** Each class's AP over all thresholds; NaN until the layers are there. */
   classAp() {
     const { classes, ious } = this.data;
-    return remember(`ap ${this.selection.model}`, [this.groups, this.hasLayers], () => {
-      const means = new Float64Array(classes.length).fill(this.hasLayers ? 0 : Number.NaN);
-      for (const iou of this.hasLayers ? ious.keys() : []) {
-        this.scored(iou).ap.forEach((ap, label) => {
-          means[label] += ap / ious.length;
-        });
-      }
-      return means;
-    });
+    const means = new Float64Array(classes.length).fill(this.hasLayers ? 0 : Number.NaN);
+    for (const iou of this.hasLayers ? ious.keys() : []) {
+      this.apAt(iou).forEach((ap, label) => {
+        means[label] += ap / ious.length;
+      });
+    }
+    return means;
+  }
+
+  #apKey(iou) {
+    return `${this.selection.model} ${iou} ${this.groups}`;
   }
 
   /** The mean of one value for each class, over the chosen classes that have objects. */
@@ -107,6 +127,20 @@ export class View {
     parts.classes ||= "all classes";
     const said = Object.entries(parts).filter(([key, text]) => text && !without.includes(key));
     return said.map(([, text]) => text).join(" · ");
+  }
+}
+
+/** Compute each model's AP for each size before it is chosen, in steps too short to be felt. */
+export async function computeAhead({ data, source, selection }) {
+  const sizes = [...data.groups.keys()].filter((at) => data.groups[at].isSize);
+  for (const size of [NONE, ...sizes]) {
+    for (const model of data.models.keys()) {
+      const view = new View(data, source, { ...selection, model, size, slice: NONE, iou: NONE });
+      for (const iou of data.ious.keys()) {
+        await new Promise((done) => setTimeout(done));
+        view.apAt(iou);
+      }
+    }
   }
 }
 
