@@ -29,7 +29,6 @@ from deteval._utils.result import Result
 from deteval._utils.text import pluralize
 
 _DETECTIONS_PER_MB = 60_000  # of all models together, which fills about half of the file
-_SCRIPT_BYTES = 260_000
 _LEAST_FOR_SCENES = 300_000
 
 
@@ -225,10 +224,9 @@ def make_report(results: Sequence[DetectionScores], settings: PageSettings) -> R
         analyses = analyse(explorer.results, explorer.score, settings)
         slots = markup.whole_set(explorer, names, analyses, analyses.warnings)
         parts = packing.result()
-        free_bytes = int(max_size * 1e6) - _SCRIPT_BYTES - sum(map(len, slots.values()))
-        free_bytes = free_bytes * 3 // 4 - sum(
-            len(part) for _, part in parts
-        )  # base64 adds a third
+        frame = markup.page(explorer, names, settings.title, folder is not None, slots)
+        free_bytes = (int(max_size * 1e6) - len(frame)) * 3 // 4  # base64 adds a third
+        free_bytes -= sum(len(part) for _, part in parts)
         embedded = embed(explorer, folder, max(free_bytes * 49 // 50, _LEAST_FOR_SCENES))
     findings = _picture_warnings(explorer, embedded)
     emit_warnings(findings, strict=settings.strict, accept=settings.accept)

@@ -97,7 +97,7 @@ def test_the_first_screen_holds_the_answers_and_pictures(visit, two_models, scre
     tab.page.wait_for_selector(".frame image >> visible=true")
     parts = ".lead", "#how-good", "#worse", "#weakest", "#first", "#requirements", ".frames"
     assert [part for part in parts if not is_in_view(tab, part)] == []
-    assert tab.text("#advice .warnings") == "1 warning about the input"
+    assert tab.text("#advice .warnings") == "1 warning"
     assert "picture-unusable" in tab.click(".warnings summary").text("#advice .warnings")
 
 
