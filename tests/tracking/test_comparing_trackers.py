@@ -200,6 +200,7 @@ def equal_trackers(folder, n_videos=40):
 
 
 @pytest.mark.filterwarnings("ignore:.*few-groups")
+@pytest.mark.slow
 def test_equal_trackers_seldom_get_a_verdict_on_seven_videos(tmp_path):
     population, rng = equal_trackers(tmp_path), np.random.default_rng(1)
     assert population[0].metrics == pytest.approx(population[1].metrics)
