@@ -5,7 +5,8 @@ usage: explorer.py WORKLOAD_DIR [--runs 5]        (needs playwright, and chromiu
 
 The server is ready when it has sent the data of the first screen. A change is timed in the page,
 from the new address to the first frame that shows it, and again until every card, table and chart
-is drawn. That is done with the pictures in view, and with the table of classes. The models and pictures are those of analysis.py. The last line is JSON.
+is drawn. That is done with the pictures in view, and with the table of classes. The models
+and pictures are those of analysis.py. The last line is JSON.
 """
 
 import argparse

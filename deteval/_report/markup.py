@@ -59,7 +59,6 @@ def page(
         title=title or wording.default_title(result, names, explorer.settings.names is not None),
         terms=wording.terms(result.protocol),
         has_pictures=has_pictures,
-        has_video=explorer.video is not None,
         names=names,
         result=result,
         has_joints=explorer.has_joints,
