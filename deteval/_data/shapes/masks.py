@@ -155,8 +155,9 @@ class Masks(Shapes):
         """
         detected, ious = self.encoded(), np.empty(len(rows))
         labelled = vars(labelled).get("_with_polygons_drawn", labelled)  # decoding costs less
-        first = detected._source(rim_ratio), rows, *detected.estimates
-        second = labelled._source(rim_ratio), objects, *labelled.estimates
+        (areas, boxes), (least_areas, object_boxes) = detected.estimates, labelled.estimates
+        first = detected._source(rim_ratio), rows, areas, boxes
+        second = labelled._source(rim_ratio), objects, least_areas, object_boxes
         _rle.overlaps(*first, *second, np.ascontiguousarray(crowd).view(np.uint8), floor, ious)
         return ious
 
