@@ -199,7 +199,9 @@ export class Viewer {
     const hasDetections = byId("show-detections").checked;
     // A found label has the caption of its hit, unless more is asked of it.
     const isImplied = (mark) => mark.tone === "found" && hasDetections && !this.#partners.has(mark);
-    const isNamed = (mark) => isStrong(mark) && !isImplied(mark);
+    const hasChosen = this.#chosen().length > 0;
+    const isAside = (mark) => mark.tone === "ignored" && !hasChosen;
+    const isNamed = (mark) => isStrong(mark) && !isImplied(mark) && !isAside(mark);
     const width = this.zoom.stage.getBoundingClientRect().width || 1;
     const named = byId("show-captions").checked ? marks.filter(isNamed) : [];
     fill(this.#layers.captions, drawCaptions(this.view, named, this.zoom.region, width));
