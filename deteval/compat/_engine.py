@@ -7,9 +7,11 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import compress, repeat
+from itertools import chain, repeat
 from numbers import Integral
+from operator import is_
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -23,7 +25,7 @@ from deteval._detection.matching.matcher import match_joined
 from deteval._detection.matching.table import MatchTable, finds_id_zero
 from deteval._detection.validation import validate
 from deteval._io.formats.coco import _dicts, _scan
-from deteval._io.formats.coco.records import NUMPY_FLOATS, field_values
+from deteval._io.formats.coco.records import NUMPY_FLOATS
 from deteval._io.formats.coco.shapes import Columns
 from deteval._utils.arrays import BoolArray, FloatArray, is_missing
 from deteval._utils.errors import Finding
@@ -36,6 +38,7 @@ from deteval.compat._geometries import (
     MASKS,
     BoxReader,
     ColumnKinds,
+    Dicts,
     Fields,
     box_column,
     columns_of,
@@ -44,7 +47,13 @@ from deteval.compat._geometries import (
     python_ints,
 )
 from deteval.compat._lazy_annotations import LazyAnnotations
-from deteval.compat._reference import fall_back_on_error, is_inherited, require
+from deteval.compat._reference import (
+    INPUT_ERRORS,
+    FallbackRequired,
+    fall_back_on_error,
+    is_inherited,
+    require,
+)
 from deteval.compat.coco import lazy_annotations_of
 from deteval.curves._classes import coco_arrays
 from deteval.protocols import Protocol
@@ -205,11 +214,14 @@ def _read_fields(
 ) -> tuple[Fields, list[Finding]]:
     """Read the scanned columns if they can be used, and otherwise the annotation dicts."""
     filters_as_usual = is_inherited(coco, "getAnnIds", "loadAnns")
-    if filters_as_usual and (lazy := lazy_annotations_of(coco)):
+    if filters_as_usual and (lazy := lazy_annotations_of(coco)) is not None:
         with fall_back_on_error("reading"):
-            if isinstance(lazy, list):
-                return _from_list(lazy, is_truth, params, geometry), []
-            return _from_columns(lazy, is_truth, params, geometry), []
+            if isinstance(lazy, LazyAnnotations):
+                return _from_columns(lazy, is_truth, params, geometry), []
+            return _from_list(lazy, is_truth, params, geometry), []
+    if filters_as_usual:
+        with suppress(FallbackRequired, *INPUT_ERRORS):
+            return _from_index(coco, is_truth, params, geometry), []
     filters = {"imgIds": params.imgIds}
     if params.useCats:  # a set, because pycocotools searches it once per annotation
         filters["catIds"] = set(params.catIds) if filters_as_usual else params.catIds
@@ -245,12 +257,26 @@ def _from_columns(
     return fields | {"ids": ids} | _flags(flags & _scan.CROWD != 0, flags & _scan.IGNORE != 0)
 
 
+def _from_index(coco: Any, is_truth: bool, params: Any, geometry: BoxReader) -> Fields:
+    """Read all annotations of the selected images, if `loadAnns` would give the same for their ids.
+
+    That spares the passes over the dicts that `getAnnIds` and `loadAnns` make.
+    """
+    annotations = list(chain.from_iterable(map(coco.imgToAnns.get, params.imgIds, repeat(()))))
+    fields = _from_dicts(annotations, is_truth, params, geometry)
+    ids = fields["ids"]
+    require(all(map(is_, map(coco.anns.get, ids.tolist()), annotations)), "an id was edited")
+    require(np.diff(np.sort(ids)).all() and (fields["image"] >= 0).all(), "annotations share ids")
+    return fields
+
+
 def _from_dicts(annotations: list[Any], is_truth: bool, params: Any, geometry: BoxReader) -> Fields:
     kinds = geometry.dict_columns(is_truth)
     kinds |= {"id": _dicts.Integers(), "area": _dicts.Numbers({*NUMPY_FLOATS, np.uint32})}
     if is_truth:
         kinds["iscrowd"] = _dicts.Numbers(_FLAG_TYPES)
-    fields, columns = _copied(annotations, kinds, is_truth, params)
+    keys = set[Any]() if is_truth else None
+    fields, columns = _copied(annotations, kinds, is_truth, params, keys)
     fields |= {"ids": columns["id"], "stated_area": columns["area"]}
     fields["shapes"] = geometry.shapes(columns)
     if not is_truth:
@@ -259,18 +285,20 @@ def _from_dicts(annotations: list[Any], is_truth: bool, params: Any, geometry: B
     require(((crowd == 0) | (crowd == 1)).all(), "an iscrowd is neither 0 nor 1")
     # With `_ignore` present, `ignore` was written by an earlier run of pycocotools, not the user.
     ignore = np.zeros(len(annotations), bool)
-    for row in compress(range(len(ignore)), field_values(annotations, ["ignore"])["ignore"]):
-        ignore[row] = "_ignore" not in annotations[row]
+    if keys and "ignore" in keys:
+        ignore[:] = [
+            bool(record.get("ignore")) and "_ignore" not in record for record in annotations
+        ]
     return fields | _flags(crowd == 1, ignore)
 
 
 def _copied(
-    records: list[Any], kinds: ColumnKinds, is_truth: bool, params: Any
+    records: Dicts, kinds: ColumnKinds, is_truth: bool, params: Any, keys: set[Any] | None = None
 ) -> tuple[Fields, Columns]:
     """Return the images, classes, boxes and scores of records, and the columns of `kinds`."""
     scores: ColumnKinds = {} if is_truth else {"score": _dicts.Numbers(NUMPY_FLOATS)}
     listed = {key: ids for _, key, ids in _id_columns(params)}
-    columns = columns_of(records, kinds | scores, listed)
+    columns = columns_of(records, kinds | scores, listed, keys)
     fields = {name: columns[key] for name, key, _ in _id_columns(params)}
     fields["boxes"] = columns["bbox"] if "bbox" in kinds else np.zeros((len(records), 4))
     return fields | {key: columns[key] for key in scores}, columns
@@ -285,7 +313,7 @@ def _id_columns(params: Any) -> list[tuple[str, str, Sequence[Any]]]:
     return [("image", "image_id", params.imgIds), ("label", "category_id", params.catIds)]
 
 
-def _from_list(records: list[Any], is_truth: bool, params: Any, geometry: BoxReader) -> Fields:
+def _from_list(records: Dicts, is_truth: bool, params: Any, geometry: BoxReader) -> Fields:
     """Read results that `loadRes` has not completed yet, with the ids and areas it would add."""
     require(not is_truth, "results are given as ground truth")
     first, kinds = records[0], geometry.dict_columns(is_truth)

@@ -13,6 +13,7 @@ from operator import itemgetter
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from deteval._data import GroundTruth, encode_ids
 from deteval._data.id_tables import look_up
@@ -28,22 +29,27 @@ from deteval.compat._reference import FallbackRequired, is_inherited, require
 DOUBLES = frozenset({np.float64})
 _ARRAYS = frozenset({np.ndarray})  # what pycocotools takes in place of a list
 Fields = dict[str, Any]  # keywords of `GroundTruth` or `Detections`
+Dicts = list[Any] | NDArray[np.object_]
 ColumnKinds = dict[str, _dicts.Column]  # empty columns, by the key of their field
 
 
-def values_of(annotations: list[Any], key: str) -> list[Any]:
+def values_of(annotations: Dicts, key: str) -> list[Any]:
     return list(map(itemgetter(key), annotations))
 
 
 def columns_of(
-    annotations: list[Any], kinds: ColumnKinds, listed: dict[str, Sequence[Any]]
+    annotations: Dicts,
+    kinds: ColumnKinds,
+    listed: dict[str, Sequence[Any]],
+    keys: set[Any] | None = None,
 ) -> Columns:
     """Read fields that every annotation must have, in one pass.
 
     For each key of `listed`, the column has the position of the annotation's id there, or -1.
+    The keys of all annotations are added to `keys`.
     """
     ids = {key: _dicts.Integers() for key in listed}
-    _dicts.copy_fields(annotations, {**kinds, **ids})
+    _dicts.copy_fields(annotations, {**kinds, **ids}, keys)
     columns: Columns = {}
     for key, column in kinds.items():
         require(column.is_regular and not column.has_blanks, f"{key} is missing or unusual")

@@ -14,8 +14,10 @@ from types import FunctionType
 from typing import Any
 from weakref import WeakSet
 
+import numpy as np
+
 from deteval.compat import _reference as reference
-from deteval.compat._geometries import columns_of, values_of
+from deteval.compat._geometries import Dicts, columns_of, values_of
 from deteval.compat._lazy_annotations import (
     LazyAnnotations,
     LazyImages,
@@ -69,7 +71,7 @@ class _Deferred:
 
     dataset: dict[str, Any]  # its annotations are empty until they are built
     # A file's columns or a list of results, and later the built attributes.
-    content: LazyAnnotations | list[Any] | dict[str, Any]
+    content: LazyAnnotations | Dicts | dict[str, Any]
     images: LazyImages | None = None  # None once `dataset` has them, and in older pickles
     imgs: dict[Any, Any] = field(default_factory=dict)
 
@@ -84,7 +86,9 @@ class _Deferred:
         self.build_images()
         if not isinstance(lazy := self.content, dict):
             with gc_paused():
-                annotations = lazy if isinstance(lazy, list) else lazy.scanned.objects()
+                annotations = (
+                    lazy.scanned.objects() if isinstance(lazy, LazyAnnotations) else list(lazy)
+                )
                 if self.is_data_set:
                     index = _SilentCOCO.of(self.dataset | {"annotations": annotations})
                 else:
@@ -229,7 +233,7 @@ class COCO(reference.COCO):  # type: ignore[misc]
         return results
 
     def _defer(
-        self, tables: Any, annotations: LazyAnnotations | list[Any], images: LazyImages | None
+        self, tables: Any, annotations: LazyAnnotations | Dicts, images: LazyImages | None
     ) -> None:
         self.cats = tables.cats
         self._deferred = _Deferred(tables.dataset, annotations, images, tables.imgs)
@@ -254,7 +258,7 @@ def _load_results(truth: Any, source: Any) -> Any:
 
 def _deferred_results(
     source: str | list[Any], image_ids: list[Any]
-) -> tuple[dict[str, Any], LazyAnnotations | list[Any]]:
+) -> tuple[dict[str, Any], LazyAnnotations | Dicts]:
     """Return a copy of the first result, which decides how all are completed, and all of them."""
     if isinstance(source, str):
         first, annotations = scan_results(source)
@@ -263,10 +267,11 @@ def _deferred_results(
     require("caption" not in source[0], "the results are captions")
     require(type(source[0].get("bbox", [0])) is list and source[0].get("bbox", [0]), "an odd bbox")
     require(columns_of(source, {}, {"image_id": image_ids})["image_id"].min() >= 0, "unknown image")
-    return dict(source[0]), source.copy()
+    # The garbage collector would visit every dict of a new list, and does not look into an array.
+    return dict(source[0]), np.fromiter(source, object, len(source))
 
 
-def lazy_annotations_of(coco: Any) -> LazyAnnotations | list[Any] | None:
+def lazy_annotations_of(coco: Any) -> LazyAnnotations | Dicts | None:
     """Return what a `COCO` has in place of its dicts, or None once they are built."""
     state = vars(coco)
     if "_deferred" not in state or any(name in state for name in _DEFERRED):

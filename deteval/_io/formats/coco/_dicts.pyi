@@ -1,4 +1,4 @@
-from collections.abc import Container
+from collections.abc import Container, Sequence
 from typing import Any
 
 from numpy.typing import NDArray
@@ -24,5 +24,5 @@ class Values(Column):
     values: list[Any]
 
 def copy_fields(
-    records: list[Any], columns: dict[str, Column], keys: set[Any] | None = None
+    records: Sequence[Any] | NDArray[Any], columns: dict[str, Column], keys: set[Any] | None = None
 ) -> None: ...

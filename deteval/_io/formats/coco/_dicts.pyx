@@ -27,6 +27,7 @@ cdef extern from "Python.h":
     double PyFloat_AsDouble(PyObject*)
     bint PyLong_CheckExact(PyObject*)
     long long PyLong_AsLongLongAndOverflow(PyObject*, int*)
+    object PySequence_GetItem(object, Py_ssize_t)
     Py_ssize_t Py_SIZE(object)
     PyObject* PyList_GetItem(object, Py_ssize_t) except NULL
     bint PyDict_Next(object, Py_ssize_t*, PyObject**, PyObject**)
@@ -361,10 +362,10 @@ cdef class Values(Column):
         return 0
 
 
-def copy_fields(list records, dict columns, set keys=None):
+def copy_fields(records, dict columns, set keys=None):
     """Fill each of `columns` from the field of its key, and add every record's keys to `keys`.
 
-    A record that is no mapping raises a TypeError.
+    `records` is a list, a tuple or an array. A record that is no mapping raises a TypeError.
     """
     # Records mostly have the same key objects in the same order, so the key and the column at each
     # place are remembered. `owners` keeps them alive.
@@ -382,7 +383,7 @@ def copy_fields(list records, dict columns, set keys=None):
         column.n_rows = n_rows
 
     for row in range(n_rows):
-        record = <object>PyList_GetItem(records, row)
+        record = PySequence_GetItem(records, row)
         if type(record) is not dict:
             if not isinstance(record, Mapping):
                 raise TypeError(f"a record is a {type(record).__name__}")

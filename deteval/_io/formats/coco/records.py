@@ -105,12 +105,8 @@ def field_values(objects: Sequence[Any], keys: Sequence[Any]) -> dict[str, list[
 
     columns = {key: _dicts.Values() for key in keys}
     if columns:
-        _dicts.copy_fields(_as_list(objects), dict(columns))
+        _dicts.copy_fields(objects, dict(columns))
     return {key: column.values for key, column in columns.items()}
-
-
-def _as_list(objects: Sequence[Any]) -> list[Any]:
-    return objects if type(objects) is list else list(objects)
 
 
 def _shape_keys(fields: int) -> list[str]:
@@ -147,7 +143,7 @@ class _ObjectReader:
         }
         columns = {key: kinds.get(key, _dicts.Numbers)(NUMPY_FLOATS, _CONTAINERS) for key in keys}
         try:
-            _dicts.copy_fields(_as_list(self.objects), columns, self.keys)
+            _dicts.copy_fields(self.objects, columns, self.keys)
         except TypeError:
             self.require_mappings()
             raise
