@@ -60,7 +60,8 @@ def check_codings(labels: object, predictions: object) -> Finding | None:
         return None
     (low, high), (first, second) = labels.ids, predictions.ids
     # A few samples of three numbered classes can look like 0 and 1 against 1 and 2.
-    is_weak = len(labels) < MIN_TELLING_SAMPLES and high - low == second - first == 1
+    are_consecutive = (np.diff([labels.ids, predictions.ids]) == 1).all()
+    is_weak = bool(are_consecutive) and len(labels) < MIN_TELLING_SAMPLES
     n_right = int(np.count_nonzero(labels.codes == predictions.codes))
     outliers = (
         "In scikit-learn, an outlier is -1 and has the lower score, so negate such scores too. "
