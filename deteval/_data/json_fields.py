@@ -45,5 +45,5 @@ class JsonFields(Sequence[Mapping[str, Any]]):
 
     @cached_property
     def _parsed(self) -> tuple[Mapping[str, Any], ...]:
-        objects = json.loads(b"[%b]" % self._text[:-1].data)
+        objects = json.loads(b"".join([b"[", self._text[:-1].data, b"]"]))
         return tuple(map(objects.__getitem__, self._order.tolist()))

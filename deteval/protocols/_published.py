@@ -10,9 +10,9 @@ from functools import cached_property
 from typing import Any, Self, TypedDict, Unpack
 
 from deteval._utils.errors import InputError, short_repr
-from deteval.protocols._protocol import Protocol
+from deteval.protocols._protocol import AreaRange, Protocol
 
-_ANY_SIZE = (("all", -math.inf, math.inf),)
+_ANY_SIZE = (AreaRange("all", -math.inf, math.inf),)
 
 COCO = Protocol()
 VOC12 = COCO.derive(

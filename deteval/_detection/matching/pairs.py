@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -34,6 +35,10 @@ class Candidates(NamedTuple):
     detection: IndexArray
     object: IndexArray
     overlap: FloatArray
+
+    @classmethod
+    def concatenate(cls, parts: Iterable[Candidates]) -> Candidates:
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
     def where(self, kept: NDArray[Any]) -> Candidates:
         return Candidates(*(column[kept] for column in self))
@@ -70,8 +75,8 @@ def find_more_pairs(
     is_new[searched] = False
     discarded = discarded_objects(truth, protocol)
     new = _candidates(truth, detections, ranked[is_new[ranked]], discarded, protocol, floor)
-    known = searched.take(pairs.position), pairs.object, pairs.overlap
-    candidates = Candidates(*map(np.concatenate, zip(known, new, strict=True)))
+    known = Candidates(searched.take(pairs.position), pairs.object, pairs.overlap)
+    candidates = Candidates.concatenate([known, new])
     require_few_pairs(len(candidates.object), len(detections))
     return _arranged(candidates, truth, detections, ranked, protocol)
 
@@ -143,9 +148,9 @@ def search_pairs(
 
     per_task = _DETECTIONS_PER_TASK if overlap.exact is None else _DETECTIONS_PER_TASK // 8
     spans = parallel.chunks(len(detections), per_task)
-    nothing = np.empty(0, np.int32), np.empty(0, np.int32), np.empty(0)
-    batches = [nothing, *chain.from_iterable(parallel.imap(search, spans, "Matching"))]
-    return Candidates(*map(np.concatenate, zip(*batches, strict=True)))
+    nothing = Candidates(np.empty(0, np.int32), np.empty(0, np.int32), np.empty(0))
+    batches = chain.from_iterable(parallel.imap(search, spans, "Matching"))
+    return Candidates.concatenate([nothing, *batches])
 
 
 def arrange_pairs(
