@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from deteval._data import Classes
 from deteval._utils.arrays import BoolArray, FloatArray, as_floats
 from deteval._utils.errors import InputError
-from deteval.curves._classes import ClassScores, at_best_mean_f1
-from deteval.protocols import Protocol
+
+if TYPE_CHECKING:  # segmentation takes its means from here, and needs none of these
+    from deteval._data import Classes
+    from deteval.curves._classes import ClassScores
+    from deteval.protocols import Protocol
 
 __all__ = ["map_per_threshold", "mean_ap"]
 
@@ -93,6 +95,8 @@ def compute_metric(
     if not chosen.any():
         return math.nan
     if metric.quantity.endswith("at_best_f1"):
+        from deteval.curves._classes import at_best_mean_f1
+
         assert scores.by_score is not None
         return at_best_mean_f1(scores.by_score, chosen)[metric.quantity == "recall_at_best_f1"]
     if metric.quantity == "recall":
