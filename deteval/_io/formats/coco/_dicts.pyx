@@ -9,6 +9,7 @@ The records are Python objects, so this kernel holds the GIL.
 """
 
 cimport cython
+from cpython.bytearray cimport PyByteArray_AsString, PyByteArray_FromStringAndSize
 from cpython.object cimport PyObject
 from libc.stdint cimport INT32_MAX, INT64_MIN, int32_t, int64_t, uint8_t
 from libc.string cimport memcpy
@@ -44,7 +45,7 @@ cdef uint8_t COMPRESSED_RLE = _scan.COMPRESSED_RLE, PLAIN_RLE = _scan.PLAIN_RLE
 cdef frozenset NUMPY_INTEGERS = frozenset({np.int64, np.int32})
 cdef frozenset SIZE_CONTAINERS = frozenset({tuple, np.ndarray})
 
-cdef struct Buffer:  # the part of a NumPy array that is filled
+cdef struct Buffer:  # the part of a bytearray that is filled
     uint8_t* start
     Py_ssize_t size, capacity
 
@@ -81,7 +82,7 @@ cdef class Column:
     cdef Py_ssize_t row, n_rows
     cdef object types, containers
     cdef Buffer numbers
-    cdef dict storage  # each buffer's array, by the buffer's address
+    cdef dict storage  # each buffer's bytearray, by the buffer's address
 
     def __init__(self, types=(), containers=()):
         self.types, self.containers, self.is_regular, self.storage = types, containers, True, {}
@@ -123,19 +124,19 @@ cdef class Column:
     cdef int grow(self, Buffer* buffer, Py_ssize_t needed) except -1:
         """Guess the final size from the rows so far. Room that is never written costs nothing."""
         cdef double guess = 1.25 * needed * self.n_rows / (self.row + 1)
-        array = np.empty(<Py_ssize_t>min(guess, 8.0 * needed + ROOM_AT_ONCE) + 1, np.uint8)
-        cdef uint8_t[::1] space = array
+        buffer.capacity = <Py_ssize_t>min(guess, 8.0 * needed + ROOM_AT_ONCE) + 1
+        space = PyByteArray_FromStringAndSize(NULL, buffer.capacity)
+        cdef char* start = PyByteArray_AsString(space)
         if buffer.size:
-            memcpy(&space[0], buffer.start, buffer.size)
-        self.storage[<size_t>buffer] = array
-        buffer.start, buffer.capacity = &space[0], space.shape[0]
+            memcpy(start, buffer.start, buffer.size)
+        self.storage[<size_t>buffer], buffer.start = space, <uint8_t*>start
         return 0
 
     @cython.final
     cdef as_array(self, Buffer* buffer, dtype):
         if not buffer.size:
             return np.empty(0, dtype)
-        return self.storage[<size_t>buffer][: buffer.size].view(dtype)
+        return np.frombuffer(self.storage[<size_t>buffer], np.uint8, buffer.size).view(dtype)
 
     @cython.final
     cdef inline bint read_number(self, PyObject* value, double* out) except -1:
