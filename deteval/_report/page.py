@@ -186,9 +186,6 @@ def write_report(
     Report
         The page and the results that it shows.
 
-    `to_dict` has each model's "name", "eval", "diagnose" and "thresholds" under "models", and the
-    comparison under "compare".
-
     Examples
     --------
     >>> from deteval import evaluate
