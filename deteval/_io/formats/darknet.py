@@ -37,5 +37,4 @@ FORMAT = Format(
     fields="frame_id filename objects class_id name relative_coordinates center_x confidence",
     has_detections=lambda source: True,
     summary="Darknet's `result.json`",
-    only_role="dt",
 )

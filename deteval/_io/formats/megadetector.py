@@ -56,5 +56,4 @@ FORMAT = Format(
     fields="images file detections category conf bbox detection_categories",
     has_detections=lambda source: True,
     summary="MegaDetector's batch output",
-    only_role="dt",
 )

@@ -57,5 +57,4 @@ FORMAT = Format(
     fields="labels scores bboxes masks",
     has_detections=lambda source: True,
     summary="`DetInferencer`'s `preds` folder",
-    only_role="dt",
 )

@@ -92,5 +92,4 @@ FORMAT = Format(
     fields="predictions x y width height class confidence image",
     has_detections=lambda source: True,
     summary="Roboflow's API responses",
-    only_role="dt",
 )

@@ -51,5 +51,4 @@ FORMAT = Format(
     fields="name class confidence box x1 y1 x2 y2",
     has_detections=lambda source: True,
     summary="Ultralytics' `Results.to_json()`",
-    only_role="dt",
 )
