@@ -14,6 +14,8 @@ import re
 import threading
 from collections.abc import Callable, Generator
 from contextlib import closing, suppress
+from functools import partial
+from itertools import chain
 from typing import Protocol, TypeVar
 
 from deteval._utils import parallel
@@ -101,13 +103,11 @@ def scan_blocks(
         return None
 
     starts, position = range(first - first % BLOCK_BYTES, text.size + 1, BLOCK_BYTES), first
-    guesses = parallel.imap(
-        lambda start: scan_at(max(start, first), guess=start > first),
-        starts,
-        f"Reading {os.path.basename(text.name)}",
-    )
+    stage = f"Reading {os.path.basename(text.name)}"
+    # Threads start only after the first block, in which a short run ends, such as that of images.
+    guesses = parallel.imap(partial(scan_at, guess=True), starts[1:], stage)
     with closing(guesses):
-        for start, scanned in zip(starts, guesses, strict=True):
+        for start, scanned in zip(starts, chain([None], guesses), strict=True):
             if position >= start + starts.step:  # one long record covered this block
                 continue
             if scanned is None or scanned[0] != position:

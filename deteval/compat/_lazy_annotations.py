@@ -18,7 +18,6 @@ from deteval._data.shapes.base import Shapes
 from deteval._io.formats.coco import _scan
 from deteval._io.formats.coco.records import LOWEST_PLAIN_ID, Records, from_buffers
 from deteval._io.formats.coco.scanning import JsonText, read_images, scan_records
-from deteval._utils import parallel
 from deteval._utils.arrays import FloatArray, IndexArray, is_missing
 from deteval.compat._file_copies import CopiedText, copying
 from deteval.compat._geometries import KEYPOINTS, MASKS, BoxReader, measure_masks
@@ -85,9 +84,7 @@ class LazyImages:
 
 def _scan_images(text: JsonText, copy: CopiedText, start: int) -> LazyImages | None:
     """Scan the array at byte `start`. Return None unless its ids are distinct plain integers."""
-    with parallel.using(1):  # more threads would run ahead, into the annotations
-        scanned = read_images(text, start)
-    if scanned is None:
+    if (scanned := read_images(text, start)) is None:
         return None
     ids = from_buffers(scanned[0].contents(), []).columns["id"]
     if ids.min(initial=0) < LOWEST_PLAIN_ID or not np.diff(np.sort(ids)).all():
