@@ -34,7 +34,7 @@ function addTaken(view, objects, detections) {
       const object = objects.get(row);
       if (object?.fate !== Fate.MISSED || object.finding) continue;
       if (object.label === detection.label && overlap >= view.iou)
-        attach(object, detection, "Miss", "another label took that detection");
+        attach(object, detection, "Miss: undetected", "another label took that detection");
     }
   }
 }

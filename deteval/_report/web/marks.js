@@ -95,8 +95,8 @@ export function explain(view, mark) {
     if (mark.fate === Fate.FOUND) return said("Found", by, reached);
     const kind = kindOfFate(mark.fate);
     const why = mark.fate === Fate.LOW_SCORE && `needs a score of ${view.selection.score}`;
-    const title = mark.fate === Fate.MISSED ? "Miss" : `Miss: ${kind.title.toLowerCase()}`;
-    const alone = mark.fate === Fate.MISSED ? "no detection is near enough" : kind.meaning;
+    const title = `Miss: ${kind.title.toLowerCase()}`;
+    const alone = mark.fate === Fate.MISSED ? "no detection covers it" : kind.meaning;
     return said(title, by || alone, why, reached);
   }
   const on = partner && `on a label of ${partner.className}`;
