@@ -128,9 +128,13 @@ class Page {
       curves: showCharts,
       "whole-set": filterWholeSet,
     });
-    const [now, later] = [[...ALWAYS_IN_SIGHT], [showMmap]];
-    for (const [id, show] of parts) (isInSight(id) ? now : later).push(show);
-    const drawn = now.map((show) => show(view));
+    const [drawn, later] = [[], [showMmap]];
+    for (const [id, show] of parts) {
+      // A part that grows may push the next ones out of sight, so each is asked in its turn.
+      if (isInSight(id)) drawn.push(show(view));
+      else later.push(show);
+    }
+    for (const show of ALWAYS_IN_SIGHT) show(view);
     await new Promise((done) => requestAnimationFrame(() => setTimeout(done, PAUSE)));
     if (key === this.#drawn) drawn.push(...later.map((show) => show(view)));
     await Promise.all(drawn);
