@@ -19,6 +19,7 @@ def test_every_switch_belongs_to_one_rule():
     assert sorted([*switches, "name"]) == sorted(field.name for field in fields(Protocol))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("first", "second"), list(permutations(PROTOCOLS, 2))[::3])
 def test_the_steps_sum_to_the_gap_between_the_two_scores(first, second):
     scene = random_scene(5)

@@ -78,6 +78,7 @@ def test_every_number_of_a_class_and_a_slice_is_that_of_pycocotools(street, clas
     assert [row["verdict"] == "pass" for row in rows] == (~np.isnan(expected)).tolist()
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*few-resamples")
 @pytest.mark.parametrize("light", [None, "day"])
 def test_paired_intervals_are_those_of_pycocotools_on_the_same_resamples(

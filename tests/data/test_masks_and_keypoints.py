@@ -71,6 +71,7 @@ def test_custom_sigmas(cli, tmp_path):
 COORDINATES = st.floats(-30, 60, width=32) | st.integers(-20, 300).map(lambda n: n / 10)
 
 
+@pytest.mark.slow
 @settings(max_examples=300)
 @given(
     st.lists(

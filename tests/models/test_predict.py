@@ -154,6 +154,7 @@ def stop_at(width, monkeypatch, **options):
     widths_run()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("truth", ["gt.json", "data.yaml"])
 @pytest.mark.parametrize("factory", ["boxes", "words"])
 @pytest.mark.parametrize(

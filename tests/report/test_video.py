@@ -233,6 +233,7 @@ def unpack(archive, folder):
     return folder
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("run", range(4), ids=["mot17", "mot20", "mot15", "ties"])
 def test_edge_cases_have_trackevals_switches(run, fixtures, tmp_path, write):
     stored = (fixtures / "tracking" / "edges_expected.json.gz").read_bytes()

@@ -53,6 +53,7 @@ def contents(folder="."):
     return {str(path): path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("command", "name"), RESULTS)
 def test_a_result_replaces_only_an_earlier_one_of_its_kind(cli, command, name):
     words = [*command.split(), name]
@@ -197,6 +198,7 @@ def test_a_folder_with_pictures_is_never_replaced(cli):
     assert "a.jpg" in run.err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("table_format", ["csv", "parquet"])
 def test_folders_of_results_are_written_again_and_keep_other_files(cli, table_format):
     words = ["diagnose", "gt.json", "dt.json", "--tables", "out", "--table-format", table_format]

@@ -102,6 +102,7 @@ def path(request, tmp_path, monkeypatch):
     return tmp_path / "dt.json"
 
 
+@pytest.mark.slow
 @settings(max_examples=60)
 @given(documents(FIELDS))
 def test_values_agree_to_the_bit(path, text):
