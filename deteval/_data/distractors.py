@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
 
 from deteval._data.annotations import GroundTruth
+from deteval._data.id_tables import encode_integers
 from deteval._data.regions import as_regions
 from deteval._utils.arrays import BoolArray
 
@@ -14,6 +16,22 @@ PEDESTRIAN, NO_CLASS = 1, -1
 # A person on a vehicle, a static person, a distractor and a reflection.
 _DISTRACTORS = (2, 7, 8, 12)
 _NON_MOTORISED_VEHICLE = 6  # a distractor in MOT20 alone
+
+
+def class_flags(truth: GroundTruth) -> set[tuple[int, bool]]:
+    """Return each class number of MOT text, with whether a row of it is flagged 0, or otherwise."""
+    if (number := truth.benchmark_class) is None:
+        return set()
+    return {
+        (value, is_zero)
+        for is_zero in (False, True)
+        for value in encode_integers(number[truth.crowd == is_zero].astype(np.int64))[0].tolist()
+    }
+
+
+def are_custom_classes(flags: Iterable[tuple[int, bool]]) -> bool:
+    """Whether the classes are the user's. MOTChallenge flags 0 every row but a pedestrian's."""
+    return {is_zero for number, is_zero in flags if number not in (PEDESTRIAN, NO_CLASS)} == {False}
 
 
 def scored(truth: GroundTruth, edition: str | None = None) -> BoolArray:

@@ -63,6 +63,7 @@ def page(
         result=result,
         has_joints=explorer.has_joints,
         has_video=explorer.video is not None,
+        trackers=explorer.video.scored if explorer.video else {},
         truth=shortest_endings([result.matches.truth.origin.name])[0],
         styles=b"".join(text for name, text in sources.items() if name.endswith(".css")).decode(),
         import_map={"imports": modules},

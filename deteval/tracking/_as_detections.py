@@ -48,7 +48,9 @@ def as_detections(
     objects |= {
         name: np.full(len(objects["boxes"]), v) for name, v in GroundTruth._defaults.items()
     }
-    score = np.nan_to_num(np.concatenate([one.detections.score for one in kept]), nan=1.0)
+    score = np.concatenate([one.detections.score for one in kept])
+    if np.isnan(score).all():  # the tracker gives no scores
+        score = np.ones(len(score))
     boxes = joined([one.detections for one in kept], sources[1])
     return GroundTruth(**objects), Detections(**boxes, score=score)
 

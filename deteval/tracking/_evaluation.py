@@ -13,8 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Unpack, cast
 import numpy as np
 
 from deteval._data import Annotations, Classes, Detections, GroundTruth, Id, used_ids
-from deteval._data.distractors import NO_CLASS, PEDESTRIAN
-from deteval._data.id_tables import encode_integers
+from deteval._data.distractors import PEDESTRIAN, are_custom_classes, class_flags
 from deteval._io.inference import hold_pipes, load_pair, read_candidates, read_ground_truth
 from deteval._io.join.selection import chosen_classes, class_ids
 from deteval._io.options import ReadKeywords, ReadOptions, SourceOptions
@@ -198,21 +197,32 @@ def _score_batches(batches: Sequence[Batch], settings: _Settings, log: Log) -> l
     if PLAIN in applied and len(applied) > 1:
         return _score_batches(batches, settings._replace(protocol=PLAIN), log)
     flags = set[tuple[int, bool]]().union(*(outcome.class_flags for outcome in outcomes))
-    # MOTChallenge flags every row 0 that is not a pedestrian's.
-    are_zero = {is_zero for number, is_zero in flags if number not in (PEDESTRIAN, NO_CLASS)}
-    if are_zero != {False} or settings.protocol not in (None, PLAIN):
+    if not are_custom_classes(flags) or settings.protocol not in (None, PLAIN):
         return _with_classes_alike(batches, outcomes, settings)
     names: dict[Id, str] = {abs(number): str(abs(number)) for number, _ in sorted(flags)}
     log.notes.append(
         f"The classes {short_repr(list(names))} are not MOTChallenge's, since their rows are not "
         + suggest("flagged 0. {} names them.", "gt_names")
     )
-    named = [one._replace(options=replace(one.options, gt_names=names)) for one in batches]
+    named = [_with_custom_classes(batch, names) for batch in batches]
     outcomes = parallel.map_all(partial(_score_batch, settings=settings), named, "Scoring")
     outcomes = _with_classes_alike(named, outcomes, settings)
     for notes in (outcome.log.notes for outcome in outcomes):  # the user has given no names
         notes[:] = (note for note in notes if not note.startswith("The ground truth's class names"))
     return outcomes
+
+
+def _with_custom_classes(batch: Batch, names: dict[Id, str]) -> Batch:
+    """Make the class numbers of MOT text the classes: of files, or of rows that have been read."""
+    if not isinstance(truth := batch.gt, GroundTruth) or truth.benchmark_class is None:
+        return batch._replace(options=replace(batch.options, gt_names=names))
+    classes = Classes.of((), {key: {"name": name} for key, name in names.items()})
+    numbers, codes = np.unique(np.abs(truth.benchmark_class), return_inverse=True)
+    label = classes.positions(numbers.tolist())[codes]
+    truth = replace(truth, classes=classes, label=label, benchmark_class=None)
+    # The join has named class 1 a pedestrian.
+    detections = replace(batch.dt, classes=Classes.of(batch.dt.classes.ids))
+    return batch._replace(gt=truth.with_metadata(has_classes=True), dt=detections)
 
 
 def _with_classes_alike(
@@ -344,7 +354,7 @@ def _score_batch(batch: Batch, settings: _Settings) -> _Outcome:
     by_id = dict(zip(classes.ids, classes.names, strict=True))
     lengths = dict(compress(zip(sequences.names, sequences.lengths, strict=True), is_named))
     return _Outcome(
-        protocol, lengths, by_id, parts, log, boxes, lacks_classes, renamed, _flags(truth)
+        protocol, lengths, by_id, parts, log, boxes, lacks_classes, renamed, class_flags(truth)
     )
 
 
@@ -402,16 +412,6 @@ def _labelled_classes(truth: GroundTruth, before_join: Classes) -> list[Id]:
         *used_ids(truth.label, truth.classes.ids),
         *filter(truth.classes.index.__contains__, listed),
     ]
-
-
-def _flags(truth: GroundTruth) -> set[tuple[int, bool]]:
-    if (number := truth.benchmark_class) is None:
-        return set()
-    return {
-        (value, is_zero)
-        for is_zero in (False, True)
-        for value in encode_integers(number[truth.crowd == is_zero].astype(np.int64))[0].tolist()
-    }
 
 
 def _merged(findings: Iterable[Finding]) -> list[Finding]:

@@ -170,5 +170,8 @@ def stated_rules(truth: GroundTruth, sequences: Sequence[str]) -> str:
     own_classes = {
         "kitti": {*_KITTI_SCORED, *_KITTI_NEIGHBOURS, *_KITTI_OTHERS},
         "bdd100k": {*_BDD_SCORED, *_BDD_REGIONS},
-    }.get(truth.metadata.format)
-    return truth.metadata.format if own_classes and used <= own_classes else PLAIN
+    }
+    # A saved result keeps the description of its files, but not the name of their format.
+    source = truth.metadata.format, truth.metadata.description.lower().partition(" ")[0]
+    fitting = (name for name, classes in own_classes.items() if name in source and used <= classes)
+    return next(fitting, PLAIN)

@@ -2,6 +2,7 @@
 
 import base64
 import gzip
+import itertools
 import json
 import re
 import tarfile
@@ -79,7 +80,7 @@ SWITCH = [
 def test_a_switch_shows_both_sides_and_one_steps_on_from_it(clips, write, visit):
     tab = visit(write(clips / "gt", clips / "a").as_uri())
     assert drawn(tab) == SWITCH
-    assert "1 identity switch by the mot17 rules" in tab.text("#video-summary")
+    assert "By the mot17 rules" in tab.text("#video-summary")
     assert tab.texts("#sequence option") == ["hall (1 switch)", "yard (0 switches)"]
     assert tab.text("#switches button") == "#7 → #9 at frame 7 pedestrian 1, last matched at 4"
     tab.click("#frame-on")
@@ -239,16 +240,116 @@ def test_edge_cases_have_trackevals_switches(run, fixtures, tmp_path, write):
     stored = (fixtures / "tracking" / "edges_expected.json.gz").read_bytes()
     run = json.loads(gzip.decompress(stored))["runs"][run]
     folder = unpack(fixtures / "tracking" / "edges.tar.gz", tmp_path)
-    page = write(folder / run["gt"], folder / run["dt"], "--protocol", run["rules"])
+    flags = "--protocol", run["rules"], "--drop-invalid"  # some boxes are invalid as detections
+    page = write(folder / run["gt"], folder / run["dt"], *flags)
     assert_switches_equal(page.read_text("utf-8"), run["results"])
 
 
+def scores_on(html):
+    """HOTA, IDF1 and the switches at the head of the section, as they are written."""
+    return re.findall(r"<b>(.*?)</b>", re.search(r'(?s)id="tracker-scores".*?</dl>', html)[0])
+
+
+def pages_by_route(write, gt, dt):
+    result = deteval.evaluate(gt, dt)
+    result.save(saved := dt.parent / "saved.deteval")
+    return {
+        "files": write(gt, dt).read_text("utf-8"),
+        "python": deteval.write_report(None, result, resamples=20).html,
+        "saved": write(saved).read_text("utf-8"),
+    }
+
+
 @pytest.mark.parametrize("name", ["mot15_tud", "mot17_val_half", "kitti", "bdd100k"])
-def test_public_data_has_trackevals_switches(name, data, tmp_path, write):
+def test_every_route_has_trackevals_scores(name, data, tmp_path, write):
     (run,) = json.loads((data / f"tracking_{name}" / "expected.json").read_text("utf-8"))["runs"]
     folder = unpack(data / f"tracking_{name}" / "inputs.tar.gz", tmp_path)
     inputs = folder / run["gt"], folder / run["dt"]
-    assert_switches_equal(write(*inputs).read_text("utf-8"), run["results"])
-    assert_switches_equal(
-        deteval.write_report(None, deteval.evaluate(*inputs)).html, run["results"]
+    metrics = deteval.tracking.evaluate(*inputs).metrics  # which other tests hold to TrackEval's
+    expected = [f"{metrics['HOTA']:.3f}", f"{metrics['IDF1']:.3f}", f"{metrics['IDSW']:,}"]
+    for route, html in pages_by_route(write, *inputs).items():
+        assert scores_on(html) == expected, route
+        assert_switches_equal(html, run["results"])
+
+
+def test_the_first_screen_leads_to_the_scores_of_two_trackers(clips, write, visit):
+    tab = visit(write(clips / "gt", clips / "a", clips / "b").as_uri())
+    assert re.search(r"A changes an object's id 1 time .*B changes", tab.text("#tracker-line"))
+    # Of 48 objects, A has 42 under their track's main id, in 46 boxes. B has 46, in 48.
+    assert tab.texts("#tracker-scores b")[2:] == [f"{84 / 94:.3f}", f"{92 / 96:.3f}", "1", "1"]
+    tab.click("#tracker-line button")
+    assert tab.page.evaluate("document.activeElement.textContent") == "Video"
+
+
+@pytest.mark.parametrize(
+    ("number", "switched"),
+    [(-1, ["all classes"] * 2), (1, ["1"]), (2, ["2"])],
+)
+def test_mot_text_with_custom_classes_has_the_plain_rules(number, switched, tmp_path, write):
+    rows = [(frame, walker) for frame in range(1, 13) for walker in (1, 2)]
+    gt, dt = tmp_path / "gt.txt", tmp_path / "dt.txt"
+    gt.write_text("".join(mot_line(n, one, 100 * one, f"1,{one},1") for n, one in rows))
+    dt.write_text(
+        "".join(mot_line(n, one + 5 * (n > 6), 100 * one, f"0.9,{number},-1,-1") for n, one in rows)
     )
+    pages = pages_by_route(write, gt, dt)
+    for route, html in pages.items():
+        (tracker,) = video_of(html)["trackers"]
+        assert tracker["rules"] == "plain", route
+        assert [switch[1] for switch in tracker["switches"]] == switched, route
+        assert scores_on(html) == scores_on(pages["files"]), route
+
+
+def test_kitti_boxes_without_a_rotation_are_scored_in_the_image(tmp_path, write, cli):
+    line = "{0} 0 Car 0 0 0.5 {1} 100 {2} 200 1.5 1.6 4 1 1.7 20 {3}\n"
+    for name, rest in (("gt", "0.5"), ("dt", "-10 0.9")):
+        lines = (line.format(n, 5 * n, 5 * n + 150, rest) for n in range(50))
+        (tmp_path / f"{name}.txt").write_text("".join(lines))
+    words = tmp_path / "gt.txt", tmp_path / "dt.txt", "--protocol", "kitti"
+    assert cli("eval", *words).out.split()[:2] == ["Car/bbox/moderate/R40", "1.0000"]
+    assert "--iou-type bbox" in cli("eval", *words[:2], "--iou-type", "box3d").err
+    html = write(*words).read_text("utf-8")
+    assert ("Car/bbox/moderate/R40" in html, "Car/3d" in html) == (True, False)
+
+
+def spoil(rows, fault):
+    """Give a tracker's rows one of the faults that `eval` refuses."""
+    frame, _, left, top, width, height, score = rows.T
+    if fault == "corners":
+        width += left
+        height += top
+    elif fault == "resized":
+        rows[:, 2:6] *= 0.8
+    elif fault == "early":
+        frame -= 1
+    elif fault == "no score":
+        score[9] = np.nan
+    is_kept = {"stopped": frame <= 20, "strided": frame % 2 == 1}.get(fault, True)
+    return rows[is_kept & (frame >= 1)]
+
+
+FAULTS = [None, "corners", "resized", "early", "stopped", "strided", "no score"]
+
+
+@pytest.mark.parametrize("flags", [(), ("--sequences", "*")])
+@pytest.mark.parametrize("fault", FAULTS)
+def test_what_track_accepts_is_still_checked_as_detections(fault, flags, tmp_path, cli):
+    noise = np.random.default_rng(0)
+    places = itertools.product(range(1, 61), range(1, 6))
+    truth = np.array([(n, k, 200 * k + 12 * n, 90 * k, 60, 120, 1) for n, k in places], float)
+    tracks = truth.copy()
+    tracks[:, 2:6] += noise.normal(0, 0.5, (len(truth), 4))
+    tracks[:, 6] = noise.uniform(0.5, 1, len(truth))
+    inputs = tmp_path / "gt", tmp_path / "dt"
+    sides = zip(inputs, (truth, spoil(tracks, fault)), (",1,1", ",-1,-1,-1"), strict=True)
+    for folder, rows, rest in sides:
+        folder.mkdir()
+        np.savetxt(folder / "hall.txt", rows, "%d,%d" + ",%g" * 5 + rest)
+    alone = cli("eval", *inputs)
+    # `eval` refuses the output of a video without labels, which `track` leaves out.
+    (inputs[1] / "yard.txt").write_text("".join(mot_line(n, 1, 0) for n in range(1, 200)))
+    assert cli("eval", *inputs).status != 0
+    done = cli("report", *inputs, *flags, "-o", tmp_path / "r.html", "--resamples", "20")
+    assert (alone.status == 0) == (fault is None), alone.err
+    assert (done.status == 0, (tmp_path / "r.html").exists()) == (fault is None,) * 2, done.err
+    assert re.findall(r"--accept \S+", done.err) == re.findall(r"--accept \S+", alone.err)

@@ -26,6 +26,7 @@ from deteval._io.parsers.text_files import (
 )
 from deteval._io.parsers.unscored import with_equal_scores
 from deteval._io.tables.cells import Cells
+from deteval._utils.errors import InputError, suggest
 
 _BOX = ("left", "top", "right", "bottom")
 _FIELDS = (
@@ -84,6 +85,12 @@ def read(source: Source, options: SourceOptions) -> Annotations:
     words, codes = cells.factorize(first, start - 1)
     attributes = {name: start + at for at, name in enumerate(_FIELDS) if name not in _BOX}
     fields = number_attributes(cells, attributes | ({"track_id": 1} if first else {}))
+    shapes = boxes_in_space(fields, len(cells)) if options.shapes == "boxes3d" else None
+    needs_rotation = shapes is not None and options.is_detections and len(cells) > 0
+    if needs_rotation and (fields["rotation_y"] == NO_ALPHA).all():
+        problem = f"{source.name} has no 3-D boxes: every rotation_y is {NO_ALPHA}, for unknown. "
+        advice = suggest("To score the boxes in the image, pass {}.", iou_type="bbox")
+        raise InputError(problem + advice, "missing-shape")
     rows = options.kind.build(
         cells.origin,
         frames_of_sequences(text) if first else text.image_by_file(),
@@ -101,7 +108,7 @@ def read(source: Source, options: SourceOptions) -> Annotations:
         score=score,
         stated_track=tracks_of_sequences(text) if first else None,
         attributes=fields,
-        shapes=boxes_in_space(fields, len(cells)) if options.shapes == "boxes3d" else None,
+        shapes=shapes,
     )
     if options.is_detections:
         return (
@@ -113,13 +120,13 @@ def read(source: Source, options: SourceOptions) -> Annotations:
 def boxes_in_space(fields: Mapping[str, Any], count: int) -> Boxes3D:
     """Convert 3-D boxes from the camera's frame, where y points down to a box's bottom.
 
-    A box that the file does not give becomes empty.
+    A box that the file does not give, or gives without its rotation, becomes empty.
     """
     names = ("x", "y", "z", "length", "width", "height", "rotation_y")
     if not fields.keys() >= set(names):
         return Boxes3D(np.zeros((count, 7)))
     x, y, z, *sizes, turn = (fields[name] for name in names)
-    length, width, height = np.maximum(sizes, 0)
+    length, width, height = np.where(turn == NO_ALPHA, 0, np.maximum(sizes, 0))
     return Boxes3D(np.column_stack([x, z, height / 2 - y, length, width, height, -turn]))
 
 

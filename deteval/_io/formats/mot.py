@@ -12,11 +12,12 @@ from deteval._data import (
     Categorical,
     Conventions,
     Entries,
+    GroundTruth,
     Metadata,
     class_entries,
     size_fields,
 )
-from deteval._data.distractors import NO_CLASS, PEDESTRIAN
+from deteval._data.distractors import NO_CLASS, PEDESTRIAN, are_custom_classes, class_flags
 from deteval._io.format import Format, Source
 from deteval._io.options import SourceOptions
 from deteval._io.parsers.layouts import MAX_NORMALISED
@@ -159,8 +160,11 @@ def _uses_classes(label: np.ndarray, options: SourceOptions) -> bool:
     """Tell whether the detections' classes count. Against pedestrians alone, one class does not."""
     if not len(label) or label.min() < 0:
         return False
-    return bool(np.ptp(label)) or (
-        options.truth is not None and options.truth().metadata.has_classes
+    if np.ptp(label) or options.truth is None:
+        return bool(np.ptp(label))
+    truth = options.truth()
+    return truth.metadata.has_classes or (
+        isinstance(truth, GroundTruth) and are_custom_classes(class_flags(truth))
     )
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple, Self
@@ -15,7 +15,7 @@ from deteval._data.tracks import NO_TRACK, TRACK_FIELDS
 from deteval._detection.scores import DetectionScores
 from deteval._report.analyses import PageSettings
 from deteval._utils.arrays import IndexArray
-from deteval._utils.errors import Accept, InputError, enforce
+from deteval._utils.errors import Accept, InputError, check_accept, enforce
 from deteval.tracking import TrackingResult
 from deteval.tracking._evaluation import score_tracker
 from deteval.tracking._scoring import id_spellings
@@ -38,6 +38,7 @@ class Tracker(NamedTuple):
     rules: str | None
     switches: list[Switch]
     problem: str | None = None  # why the switches cannot be counted
+    metrics: Mapping[str, float] = {}
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,12 @@ class Video:
         if len(frames) == len(images) or sum(map(len, frames.values())) < len(images):
             return None  # no sequence has a second frame, or the numbers give no order
         return cls(frames, [None if one is None else _tracker(one, frames) for one in scored])
+
+    @property
+    def scored(self) -> dict[str, Tracker]:
+        """The trackers that have scores, by their model's letter."""
+        pairs = zip("AB", self.trackers, strict=False)
+        return {letter: one for letter, one in pairs if one and not one.problem}
 
     def columns(self, shorten: Callable[[str], str]) -> dict[str, Any]:
         return {
@@ -128,10 +135,21 @@ def _scored(result: DetectionScores, accept: Accept) -> TrackingResult | InputEr
     """Score the tracks on the rows as they were before any rules of detection filtered them."""
     if not is_tracker(result):
         return None
-    rows, refuse = result._unfiltered or result.matches, partial(enforce, accept=accept)
+    rows = result._unfiltered or result.matches
+    accepted = check_accept(accept) | {one.code for one in result.warnings if one.tolerated}
+    refuse = partial(enforce, accept=accepted)
+    return or_problem(
+        lambda: score_tracker(rows.truth, rows.detections, None, refuse, accept=accepted)[0]
+    )
+
+
+def or_problem(score: Callable[[], TrackingResult]) -> TrackingResult | InputError:
+    """Return a refusal of the tracks, since the rest of the page stands without them."""
     try:
-        return score_tracker(rows.truth, rows.detections, None, refuse, accept=accept)[0]
+        return score()
     except InputError as error:
+        if error.code == "image-offset":  # frames that are out of step spoil every number
+            raise
         return error
 
 
@@ -147,4 +165,4 @@ def _tracker(scored: TrackingResult | InputError, frames: Frames) -> Tracker:
             (sequence,) = frames
         images = frames[sequence][before], frames[sequence][after]
         switches.append(Switch(sequence, class_name, str(object_id), (str(old), str(new)), images))
-    return Tracker(scored.protocol, switches)
+    return Tracker(scored.protocol, switches, metrics=scored.metrics)

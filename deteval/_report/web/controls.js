@@ -40,8 +40,8 @@ export function setUpControls(data, current, select, preview) {
   slider.addEventListener("input", () => preview(slid()));
   slider.addEventListener("change", () => select(slid()));
   setUpScoreBox(data, current, select);
-  byId("sections").addEventListener("click", ({ target }) => {
-    const heading = byId(target.dataset.section)?.querySelector("h2");
+  document.addEventListener("click", ({ target }) => {
+    const heading = byId(target.dataset?.section)?.querySelector("h2");
     heading?.scrollIntoView();
     heading?.focus({ preventScroll: true });
   });

@@ -227,17 +227,12 @@ function switchesOf(sequences, trackers) {
 
 function summary(view, switches) {
   const { sequences, trackers } = view.data.video;
-  const counts = trackers.map((tracker, model) => {
-    if (!tracker) return null;
+  const problems = trackers.map((tracker, model) => {
     const who = trackers.length > 1 ? letter(model) : "The tracker";
-    if (tracker.problem) return `${who} cannot be scored for its ids. ${tracker.problem} `;
-    const count = counted(tracker.switches.length, "identity switch", "identity switches");
-    return [html("b", {}, `${who} makes ${count}`), ` by the ${tracker.rules} rules. `];
+    return tracker?.problem && `${who} cannot be scored for its ids. ${tracker.problem} `;
   });
-  const meaning =
-    trackers.some((tracker) => tracker?.rules) &&
-    "In a switch (IDSW), an object gets another id than at its last match. All boxes count for " +
-      "that, whatever their score. ";
+  const rules = [...new Set(trackers.flatMap((tracker) => tracker?.rules ?? []))].join(" and ");
+  const scope = rules ? `By the ${rules} rules, on all boxes, whatever their score. ` : null;
   const images = sequences.flatMap((sequence) => sequence.images);
   const best = Math.max(Held.SHAPE, ...new Set(images.map((each) => view.source.heldOf(each))));
   const isHeld = (image) => view.source.heldOf(image) === best;
@@ -249,7 +244,7 @@ function summary(view, switches) {
       (switches.length
         ? `, with both sides of ${amount(whole.length)} of the ${switchCount(switches.length)}.`
         : ".");
-  return [counts, meaning, "Step with the buttons, the slider, or ← and →.", leftOut];
+  return [scope, problems, "Step with the buttons, the slider, or ← and →.", leftOut];
 }
 
 function switchCount(count) {
