@@ -55,15 +55,18 @@ def page(
         for name, source in sources.items()
         if name.endswith(".js")
     }
+    trackers = explorer.video.scored if explorer.video else {}
+    noun = "tracker" if len(trackers) == len(names) else "detector"
+    are_chosen = explorer.settings.names is not None
     return _environment().get_template("page.html").render(
-        title=title or wording.default_title(result, names, explorer.settings.names is not None),
+        title=title or wording.default_title(result, names, are_chosen, noun),
         terms=wording.terms(result.protocol),
         has_pictures=has_pictures,
         names=names,
         result=result,
         has_joints=explorer.has_joints,
         has_video=explorer.video is not None,
-        trackers=explorer.video.scored if explorer.video else {},
+        trackers=trackers,
         truth=shortest_endings([result.matches.truth.origin.name])[0],
         styles=b"".join(text for name, text in sources.items() if name.endswith(".css")).decode(),
         import_map={"imports": modules},

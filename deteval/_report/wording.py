@@ -31,12 +31,14 @@ _IN_WORDS = {"name", "iou_type", "iou_thresholds", "max_dets", "cap_scope", "are
 _NO_UPPER_LIMIT = 1e10
 
 
-def default_title(result: DetectionScores, names: Sequence[str], are_chosen: bool) -> str:
+def default_title(
+    result: DetectionScores, names: Sequence[str], are_chosen: bool, noun: str
+) -> str:
     """Say what the page is. Models are named only if the user chose their names."""
     if len(names) == 1:
-        subject = f"Evaluation of {names[0] if are_chosen else 'a detector'}"
+        subject = f"Evaluation of {names[0] if are_chosen else 'a ' + noun}"
     else:
-        subject = f"Comparison of {' and '.join(names) if are_chosen else 'two detectors'}"
+        subject = f"Comparison of {' and '.join(names) if are_chosen else f'two {noun}s'}"
     return f"{subject} on {pluralize(result.n_images, 'image')}"
 
 

@@ -220,8 +220,8 @@ def _with_custom_classes(batch: Batch, names: dict[Id, str]) -> Batch:
     numbers, codes = np.unique(np.abs(truth.benchmark_class), return_inverse=True)
     label = classes.positions(numbers.tolist())[codes]
     truth = replace(truth, classes=classes, label=label, benchmark_class=None)
-    # The join has named class 1 a pedestrian.
-    detections = replace(batch.dt, classes=Classes.of(batch.dt.classes.ids))
+    if isinstance(detections := batch.dt, Detections):  # a join has named class 1 a pedestrian
+        detections = replace(detections, classes=Classes.of(detections.classes.ids))
     return batch._replace(gt=truth.with_metadata(has_classes=True), dt=detections)
 
 

@@ -277,6 +277,7 @@ def test_the_first_screen_leads_to_the_scores_of_two_trackers(clips, write, visi
     assert re.search(r"A changes an object's id 1 time .*B changes", tab.text("#tracker-line"))
     # Of 48 objects, A has 42 under their track's main id, in 46 boxes. B has 46, in 48.
     assert tab.texts("#tracker-scores b")[2:] == [f"{84 / 94:.3f}", f"{92 / 96:.3f}", "1", "1"]
+    assert tab.text("h1") == "Comparison of two trackers on 24 images"
     tab.click("#tracker-line button")
     assert tab.page.evaluate("document.activeElement.textContent") == "Video"
 
@@ -293,6 +294,8 @@ def test_mot_text_with_custom_classes_has_the_plain_rules(number, switched, tmp_
         "".join(mot_line(n, one + 5 * (n > 6), 100 * one, f"0.9,{number},-1,-1") for n, one in rows)
     )
     pages = pages_by_route(write, gt, dt)
+    read = deteval.tracking.evaluate(deteval.read(gt), dt)
+    assert (read.protocol, read.metrics["IDSW"]) == ("plain", len(switched))
     for route, html in pages.items():
         (tracker,) = video_of(html)["trackers"]
         assert tracker["rules"] == "plain", route
@@ -353,3 +356,22 @@ def test_what_track_accepts_is_still_checked_as_detections(fault, flags, tmp_pat
     assert (alone.status == 0) == (fault is None), alone.err
     assert (done.status == 0, (tmp_path / "r.html").exists()) == (fault is None,) * 2, done.err
     assert re.findall(r"--accept \S+", done.err) == re.findall(r"--accept \S+", alone.err)
+
+
+def test_motchallenges_public_detections_are_no_unread_labels(clips, write):
+    (folder := clips / "gt" / "hall" / "det").mkdir()
+    (folder / "det.txt").write_text(mot_line(1, -1, 100))
+    assert "unread-files" not in write(clips / "gt", clips / "a").read_text("utf-8")
+
+
+def test_frames_that_only_track_finds_out_of_step_are_refused(tmp_path, cli):
+    gt, dt = tmp_path / "gt.txt", tmp_path / "dt.txt"
+    line = "{},1,{},40,100,200,{}\n".format
+    gt.write_text("".join(line(n, 2 * n, "1,1,1") for n in range(1, 61)))
+    dt.write_text("".join(line(n - 1, 2 * n, f"{n / 70},-1,-1,-1") for n in range(2, 61)))
+    result = deteval.evaluate(gt, dt)
+    assert "--dt-image-offset -1" in cli("report", gt, dt, "-o", tmp_path / "r.html").err
+    assert not (tmp_path / "r.html").exists()
+    with pytest.raises(deteval.InputError, match="seems to count frames from 0"):
+        deteval.write_report(None, result)
+    assert deteval.write_report(None, result, accept="image-offset", resamples=20).html

@@ -50,7 +50,11 @@ def unread_finding(message: str, paths: Sequence[str]) -> FileFinding:
 
 def report_unread_files(folder: str, read: Sequence[str], log: Log) -> None:
     """Name the files in a folder, or below it, that may hold labels and were not read."""
-    if not (unread := sorted(_unread(folder, set(read)))):
+    # A sequence of MOTChallenge holds both sides, and only one is asked for.
+    sides = os.path.join("gt", "gt.txt"), os.path.join("det", "det.txt")
+    sequences = {path.removesuffix(side) for path in read for side in sides if path.endswith(side)}
+    expected = {*read, *(sequence + side for sequence in sequences for side in sides)}
+    if not (unread := sorted(_unread(folder, expected))):
         return
     stems = set(map(_bare, read))
     others = [path for path in unread if _bare(path) not in stems]
