@@ -161,7 +161,7 @@ RECORDED_FALLBACKS = {
     "missing-score": {"evaluate": "score"},
     "nan-score": {"evaluate": "score", "accumulate": ""},
     "negative-box-size": {"evaluate": "box", "accumulate": ""},
-    "truncated-results": {"loadRes": "cut off"},
+    "truncated-results": {"loadRes": "truncated"},
     "unknown-image-id": {"loadRes": "unknown image"},
     "utf8-bom": {"COCO": "byte-order mark"},
 }

@@ -5,9 +5,11 @@ import io
 import json
 import shutil
 from pathlib import Path
+from urllib.parse import quote
 
 import numpy as np
 
+from deteval._analysis.audit.review_table import box_keys, image_key
 from deteval.cli import main
 from support.inputs import write_files
 
@@ -67,6 +69,9 @@ def write_workspace(folder):
     classes = [category["name"] for category in truth["categories"]]
     rng = np.random.default_rng(0)
     np.savez(folder / "logits.npz", labels=np.arange(90) % 9, scores=rng.normal(size=(90, 9)))
+    first = truth["annotations"][0]
+    label = f"{image_key(first['image_id'])}:{box_keys(np.array([first['bbox']], float))[0]}"
+    verdict = f"wrong label,label:{label}:{quote(classes[first['category_id'] - 1])}:label"
     files = {
         "gt.json": truth,
         "cameras.csv": "image,camera\n" + "".join(f"{n},{n[-5]}{LONG}\n" for n in names),
@@ -76,6 +81,7 @@ def write_workspace(folder):
         "names.txt": f"sky\ncar\n{LONG}\n",
         "panoptic_gt.json": with_long_names("segmentation/gt.json", "road"),
         "predictions.csv": with_long_names("classification/animals.csv", "fox", "owl"),
+        "review.csv": f"verdict,key,data_set\n{verdict},pixels:{label}",
         "tracks_gt.csv": with_long_names("clips/gt.csv", "clip1", "person"),
         "tracks_dt.csv": with_long_names("clips/new.csv", "clip1", "person"),
     }
