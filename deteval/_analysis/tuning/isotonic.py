@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
 
 from deteval._analysis.diagnosis.measures import Calibration
 from deteval._analysis.ranked_matches import MatchesAtIou
-from deteval._data.ranking import group_rows
+from deteval._data.ranking import group_rows, places_in_group
 from deteval._detection.matching.matcher import match_joined
 from deteval._detection.matching.selection import class_count, discarded_objects
 from deteval._utils.arrays import BoolArray, FloatArray, IndexArray
@@ -108,8 +108,6 @@ def _match_at_iou_zero(matched: MatchesAtIou) -> tuple[FloatArray, BoolArray]:
     cell = (detections.image.astype(np.int64) * n_classes + matched.label)[table.ranked]
     counted = table.counted[0]
     is_spare = ~counted & ~discarded_objects(truth, protocol)
-    spare = Counter(object_cell[is_spare].tolist())
-    with_crowd = set(object_cell[is_spare & truth.crowd].tolist())
     free: dict[int, dict[int, None]] = defaultdict(dict)  # the objects of each cell, in order
     for row, key in zip(
         np.flatnonzero(counted).tolist(), object_cell[counted].tolist(), strict=True
@@ -118,22 +116,31 @@ def _match_at_iou_zero(matched: MatchesAtIou) -> tuple[FloatArray, BoolArray]:
 
     value, ignored = np.zeros(len(detections)), np.ones(len(detections), bool)
     ignored[table.ranked] = table.outcomes.ignore_if_unmatched[0]
-    starts = np.searchsorted(table.pairs.position, np.arange(len(cell) + 1)).tolist()
-    partners, positions = table.pairs.object.tolist(), np.flatnonzero(np.isin(cell, object_cell))
-    for position, key in zip(positions.tolist(), cell[positions].tolist(), strict=True):
-        row = table.ranked[position]
-        if objects := free[key]:
-            ignored[row] = False
-            for pair in range(starts[position], starts[position + 1]):
-                if partners[pair] in objects:
-                    del objects[partners[pair]]
-                    value[row] = table.pairs.overlap[pair]
-                    break
-            else:
-                objects.popitem()
-        elif key in with_crowd or spare[key] > 0:
-            ignored[row] = True
-            spare[key] -= 1
+    # Each detection takes one object while there is any: first a counted one, then a spare one.
+    positions = np.flatnonzero(np.isin(cell, object_cell))
+    cells, of_object = np.unique(object_cell, return_inverse=True)
+    at = np.searchsorted(cells, cell[positions]).astype(np.int32)
+    n_free, n_spare, n_crowds = (
+        np.bincount(of_object[flags], minlength=len(cells))[at]
+        for flags in (counted, is_spare, is_spare & truth.crowd)
+    )
+    place = places_in_group(at, len(cells))
+    ignored[table.ranked[positions[(n_crowds > 0) | (place < n_free + n_spare)]]] = True
+    takers = positions[place < n_free]
+    ignored[table.ranked[takers]] = False
+
+    starts, stops = np.searchsorted(table.pairs.position, [takers, takers + 1]).tolist()
+    partners, taken = table.pairs.object.tolist(), []
+    for key, start, stop in zip(cell[takers].tolist(), starts, stops, strict=True):
+        objects = free[key]
+        for pair in range(start, stop):
+            if partners[pair] in objects:
+                del objects[partners[pair]]
+                taken.append(pair)
+                break
+        else:
+            objects.popitem()
+    value[table.ranked[table.pairs.position[taken]]] = table.pairs.overlap[taken]
     return value, ignored
 
 
