@@ -110,6 +110,7 @@ def _by_name(truth: Annotations, known: Sequence[str], queries: Sequence[str]) -
     """Find the image for each of the `queries`. `known` has the name of each image."""
     images = truth.images
     row_of: dict[int, int] = {}
+    are_same_lists = known == queries
     for level, (known_key, key) in enumerate(IMAGE_KEYS):
         if len(row_of) == len(queries):
             break
@@ -133,7 +134,7 @@ def _by_name(truth: Annotations, known: Sequence[str], queries: Sequence[str]) -
                 rows = [row for row in rows if image_folder(known[row]) in ("", folder)]
             if not rows:
                 continue
-            if len(rows) > 1 and (level > 0 or known != queries):
+            if len(rows) > 1 and (level > 0 or not are_same_lists):
                 rows = [_in_chosen_split(truth, rows, name, known)]
             row_of[entry] = row = rows[0] if len(rows) == 1 else entry  # both lists repeat it alike
             if image_path(rival := first_name.setdefault(row, name)) != image_path(name):
