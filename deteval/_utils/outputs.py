@@ -260,13 +260,17 @@ def _can_swap(folder: str) -> bool:
 
 def write_text(path: PathLike, text: str) -> None:
     """Write UTF-8 text, which is compressed if the name ends in .gz."""
-    content = text.encode("utf-8", "backslashreplace")
+    write_pieces(path, [text.encode("utf-8", "backslashreplace")])
+
+
+def write_pieces(path: PathLike, pieces: Iterable[bytes]) -> None:
+    """Do as `write_text`, for text that is encoded already and comes in pieces."""
     if without_gz(os.fspath(path)) != os.fspath(path):
         import gzip
 
-        content = gzip.compress(content, 6, mtime=0)
+        pieces = [gzip.compress(b"".join(pieces), 6, mtime=0)]
     with atomic_write(path) as file:
-        file.write(content)
+        file.writelines(pieces)
 
 
 def write_folder(path: str, files: Mapping[str, str]) -> None:

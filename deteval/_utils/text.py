@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import io
 import json
 import math
 from collections.abc import Container, Iterable, Sequence
+from types import SimpleNamespace
 from typing import Any
 
 
@@ -77,12 +77,16 @@ def spreadsheet_text(text: str) -> str:
 
 def csv_text(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     """A table as CSV. None and NaN are empty cells."""
+    return "".join(csv_lines((header, *rows)))
+
+
+def csv_lines(rows: Iterable[Sequence[object]]) -> list[str]:
+    """Each row as a line of CSV, with its line break."""
     import csv
 
-    text = io.StringIO()
-    writer = csv.writer(text)
-    writer.writerows([_cell(value) for value in row] for row in (header, *rows))
-    return text.getvalue()
+    lines: list[str] = []
+    csv.writer(SimpleNamespace(write=lines.append)).writerows(map(_cell, row) for row in rows)
+    return lines
 
 
 def _cell(value: object) -> object:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 
 from deteval._data import Annotations, GroundTruth
 from deteval._data.attributes import lasting_path
@@ -15,9 +16,10 @@ from deteval._io.parsers.column_names import HEADERS, box_and_score
 from deteval._io.tables.csv import TextTable, read_table
 from deteval._io.tables.header import column_key, find_header
 from deteval._io.writers.columns import TABLE_HOLDS, table_columns
+from deteval._io.writers.lines import Coded, join_columns, separated
 from deteval._utils.errors import InputError
-from deteval._utils.outputs import write_text
-from deteval._utils.text import csv_text
+from deteval._utils.outputs import write_pieces
+from deteval._utils.text import csv_lines, csv_text
 
 
 def header_keys(source: Source) -> set[str]:
@@ -43,7 +45,16 @@ def read(source: Source, options: SourceOptions, title: str = "CSV") -> Annotati
 
 def write(rows: Annotations, path: str, truth: GroundTruth | None) -> None:
     columns = table_columns(rows)
-    write_text(path, csv_text(list(columns), zip(*columns.values(), strict=True)))
+    cells = [_as_cells(one) if isinstance(one, Coded) else one for one in columns.values()]
+    header = csv_text(list(columns), ()).encode("utf-8", "backslashreplace")
+    lines = join_columns([*separated(cells, ","), "\r\n"], len(cells[0].codes))  # type: ignore[union-attr]
+    write_pieces(path, chain([header], lines))
+
+
+def _as_cells(column: Coded) -> Coded:
+    """Quote each value as a cell of CSV. An empty one would get quotes if alone in its line."""
+    lines = csv_lines((value, None) for value in column.values)
+    return Coded([line.removesuffix(",\r\n") for line in lines], column.codes)
 
 
 FORMAT = Format(

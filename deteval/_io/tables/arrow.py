@@ -16,6 +16,7 @@ from pyarrow import parquet
 from deteval._data import Origin, encode_ids
 from deteval._io.tables.header import Header, column_key
 from deteval._io.tables.table import Table
+from deteval._io.writers.lines import Coded
 from deteval._utils import parallel
 from deteval._utils.arrays import BoolArray, FloatArray, IndexArray
 from deteval._utils.errors import InputError
@@ -131,8 +132,15 @@ def read_frame(frame: Any, name: str) -> ArrowTable:
         raise InputError(message) from error
 
 
-def write_parquet(path: PathLike, columns: Mapping[str, list[Any]], metadata: Any) -> None:
-    table = pa.table(columns, metadata=metadata)
+def _as_array(column: list[Any] | FloatArray | Coded) -> Any:
+    if isinstance(column, Coded):
+        return pa.array(column.values).take(column.codes)
+    return pa.array(column, mask=np.isnan(column) if isinstance(column, np.ndarray) else None)
+
+
+def write_parquet(path: PathLike, columns: Mapping[str, Any], metadata: Any) -> None:
+    """Write columns, which are lists, `Coded` values, or arrays of floats with NaN for a gap."""
+    table = pa.table({name: _as_array(one) for name, one in columns.items()}, metadata=metadata)
     # Coordinates hardly repeat or compress, and are read much faster when left plain.
     repeating = [column.name for column in table.schema if not pa.types.is_floating(column.type)]
     compression = dict.fromkeys(repeating, "snappy")
@@ -143,9 +151,9 @@ def write_parquet(path: PathLike, columns: Mapping[str, list[Any]], metadata: An
 def filtered_parquet(
     path: str,
     rows: NDArray[Any],
-    kept: Sequence[bool],
+    kept: BoolArray,
     score_names: Sequence[str],
-    scores: Sequence[float] | None,
+    scores: FloatArray | None,
 ) -> bytes:
     """Return a file without those of `rows` that are not `kept`, and with their new scores."""
     path, copy = hold_if_packed(path), pa.BufferOutputStream()

@@ -15,6 +15,8 @@ from deteval._io.parsers.column_names import USED_COLUMNS
 from deteval._io.parsers.optional_columns import shape_columns
 from deteval._io.parsers.special_rows import ROTATIONS
 from deteval._io.tables.header import column_key
+from deteval._io.writers.lines import Coded
+from deteval._utils.arrays import FloatArray
 
 # What the readers of labelling tools take for a score or a flag.
 _DRAWN_FIELDS = ("score", "confidence", "difficult", "iscrowd", "is_crowd")
@@ -83,7 +85,7 @@ def _text(value: Any) -> str:
     return value.decode("utf-8", "replace") if isinstance(value, bytes) else str(value)
 
 
-def table_columns(rows: Annotations) -> dict[str, list[Any]]:
+def table_columns(rows: Annotations) -> dict[str, FloatArray | Coded]:
     """Lay out a row per box and then, for each image without one, a row with only the image."""
     images, classes = rows.images, rows.classes
     of_images: dict[str, Sequence[Any]] = {"image_id": _one_type(images.ids)}
@@ -98,22 +100,29 @@ def table_columns(rows: Annotations) -> dict[str, list[Any]]:
         of_images["frame"] = images.frame.tolist()
     of_classes = {"class_id": _one_type(classes.ids)}
     of_classes |= {"class_name": classes.names} if classes.states_names else {}
-    of_boxes = {
-        key: [values[at] for at in rows.label.tolist()] for key, values in of_classes.items()
-    }
-    of_boxes |= zip(("left", "top", "width", "height"), rows.boxes.T.tolist(), strict=True)
+    of_boxes: dict[str, Any] = {key: Coded(of_classes[key], rows.label) for key in of_classes}
+    of_boxes |= zip(("left", "top", "width", "height"), rows.boxes.T, strict=True)
     if isinstance(rows, Detections):
-        of_boxes["score"] = rows.score.tolist()
+        of_boxes["score"] = rows.score
     elif isinstance(rows, GroundTruth):
-        flags = np.array([rows.crowd, rows.difficult, rows.ignore], int).tolist()
-        of_boxes["area"] = rows.area.tolist()
-        of_boxes |= zip(("iscrowd", "difficult", "ignore"), flags, strict=True)
-    of_boxes |= shape_columns(rows)
-    of_boxes |= {key: _one_kind(values) for key, values in flat_attributes(rows, _TAKEN).items()}
+        flags = {"iscrowd": rows.crowd, "difficult": rows.difficult, "ignore": rows.ignore}
+        of_boxes["area"] = rows.area
+        of_boxes |= {key: Coded((0, 1), flag.astype(np.int32)) for key, flag in flags.items()}
+    listed = shape_columns(rows)
+    listed |= {key: _one_kind(values) for key, values in flat_attributes(rows, _TAKEN).items()}
+    of_boxes |= {key: Coded(values, np.arange(len(rows))) for key, values in listed.items()}
     empty = np.flatnonzero(rows._per_image == 0)
-    image = np.concatenate([rows.image, empty]).tolist()
-    columns = {key: [values[at] for at in image] for key, values in of_images.items()}
-    return columns | {key: values + [None] * len(empty) for key, values in of_boxes.items()}
+    image = np.concatenate([rows.image, empty])
+    columns = {key: Coded(values, image) for key, values in of_images.items()}
+    return columns | {key: _with_gaps(column, len(empty)) for key, column in of_boxes.items()}
+
+
+def _with_gaps(column: FloatArray | Coded, count: int) -> FloatArray | Coded:
+    """Append `count` empty cells, which are NaN among numbers."""
+    if not isinstance(column, Coded):
+        return np.pad(column, (0, count), constant_values=np.nan)
+    codes = np.pad(column.codes, (0, count), constant_values=len(column.values))
+    return Coded([*column.values, None], codes)
 
 
 def _one_kind(values: list[Any]) -> list[Any]:

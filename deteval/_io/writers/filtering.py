@@ -13,19 +13,23 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import accumulate
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from deteval._data import Detections
+from deteval._data.ranking import group_rows
 from deteval._io.format import Source
 from deteval._io.formats import kind_of
+from deteval._io.formats.coco.scanning import JsonText, scan_keys
 from deteval._io.parsers.column_names import HEADERS, SCORES
 from deteval._io.parsers.json_files import values_in
 from deteval._io.parsers.text_files import read_text_rows
 from deteval._io.tables.header import Header, column_key, find_header
 from deteval._io.tables.numbers import parse_number, shortest
-from deteval._utils.arrays import BoolArray, FloatArray
+from deteval._io.writers.lines import join_cells
+from deteval._utils.arrays import BoolArray, FloatArray, offsets_of
 from deteval._utils.decoding import read_text
 from deteval._utils.errors import InputError, suggest
 from deteval._utils.files import is_folder, read_bytes, reporting_os_errors, without_gz
@@ -45,10 +49,13 @@ class _NotFoundError(Exception):
 class _Rows(NamedTuple):
     """The detections of one file, and what becomes of them."""
 
-    numbers: list[int]  # of their lines or rows, from 1
-    old_scores: list[float]
-    new_scores: list[float]
-    kept: list[bool]
+    numbers: NDArray[Any]  # of their lines or rows, from 1
+    old_scores: FloatArray
+    new_scores: FloatArray
+    kept: BoolArray
+
+    def listed(self) -> Iterator[tuple[int, float, float, bool]]:
+        return zip(*(column.tolist() for column in self), strict=True)
 
 
 def filtered_files(
@@ -58,25 +65,29 @@ def filtered_files(
 
     The list of class names is among the files, if it lies in the folder `input_path`.
     """
-    origin, columns = rows.origin.take(np.arange(len(rows))), (rows.score, scores, kept)
-    by_path = {path: _Rows([], [], [], []) for path in source.paths}
+    origin = rows.origin.take(np.arange(len(rows)))
+    columns: Any = (origin.numbers, rows.score, scores, kept)
+    by_path = dict.fromkeys(source.paths, np.arange(0))  # the rows of each file
     if (names := rows.metadata.names_file) and is_folder(input_path):
         name = os.path.relpath(names, input_path)
         if not name.startswith(os.pardir) and os.path.abspath(names) not in map(
             os.path.abspath, by_path
         ):
-            by_path[names] = _Rows([], [], [], [])
+            by_path[names] = np.arange(0)
     try:
         if source.kind not in _FILTERS or (len(rows) and not rows.metadata.has_scores):
             raise _NotFoundError
-        for row, values in enumerate(zip(origin.numbers, *columns, strict=True)):  # type: ignore[arg-type]
-            path = source.path if origin.file is None else origin.files[origin.file[row]]
-            for column, value in zip(by_path[path], values, strict=True):
-                cast(list[Any], column).append(value.item())
+        if origin.file is None:
+            by_path[source.path] = np.arange(len(rows))
+        else:
+            order, starts = group_rows(origin.file.astype(np.int32), len(origin.files))
+            by_path |= zip(origin.files, np.split(order, starts[1:-1]), strict=True)
         filter_file = _FILTERS[source.kind](source, rows)
         return {
-            path: filter_file(path, of_file) if of_file.kept else read_bytes(path)
-            for path, of_file in by_path.items()
+            path: filter_file(path, _Rows._make(column[at] for column in columns))
+            if len(at)
+            else read_bytes(path)
+            for path, at in by_path.items()
         }
     except _NotFoundError:
         problem = f"{source.name} is in the {rows.metadata.format} format, which cannot be "
@@ -153,14 +164,14 @@ def _filter_lines(
     text = read_text(path)
     # A line with only a number counts the lines that follow, and would no longer be true.
     has_counts = votes is not None and re.search(r"(?m)^\d+[ \t\r]*$", text)
-    if has_counts or len(set(rows.numbers)) < len(rows.numbers):
+    if has_counts or len(set(rows.numbers.tolist())) < len(rows.numbers):
         raise _NotFoundError
     starts, copied = _line_starts(text), 0
     has_decimal_commas = (
         "," not in cell.pattern and re.search(r"\d,\d", text) and not re.search(r"\d\.\d", text)
     )
     parts = [_byte_order_mark(path)]
-    for number, old, new, is_kept in sorted(zip(*rows, strict=True)):
+    for number, old, new, is_kept in sorted(rows.listed()):
         cells = _cells_at(cell, text, start := starts[number - 1])
         fitting = [
             at for at in places if -len(cells) <= at < len(cells) and _is_number(cells[at][1], old)
@@ -208,18 +219,40 @@ def _is_number(word: str, number: float) -> bool:
     return parse_number(word) == number or parse_number(word, ",") == number
 
 
-def _filter_json(path: str, rows: _Rows) -> str:
+def _spliced_coco(path: str, rows: _Rows) -> bytes | None:
+    """Copy the text of COCO's records without parsing them. Return None for any other JSON."""
+    scanned = scan_keys(path)
+    if not scanned or not scanned.keys >= {"image_id", "score"} or not rows.kept.any():
+        return None
+    columns = scanned.contents()
+    if not np.array_equal(np.frombuffer(columns["score"]), rows.old_scores):
+        return None
+    # Each record has four pieces: up to its score, the score, the rest, and the gap to the next.
+    starts = scanned.first + offsets_of(np.append(np.frombuffer(columns["spans"], np.int64), 0))
+    file, nothing, first = JsonText(path), len(starts) - 2, 4 * np.flatnonzero(rows.kept)
+    is_new = (rows.new_scores != rows.old_scores)[rows.kept]
+    old_score = np.where(is_new, nothing, first + 1)
+    new_score = np.where(is_new, rows.new_scores[rows.kept], np.nan)
+    gap = np.append(first[:-1] + 3, nothing)
+    text = bytes(file.read(0, file.size))
+    records = join_cells([first, old_score, new_score, first + 2, gap], text, starts)
+    return b"".join([text[: starts[0]], *records, text[starts[-3] :].rstrip(), b"\n"])
+
+
+def _filter_json(path: str, rows: _Rows) -> Content:
     """Copy JSON or JSON Lines, whose detections are objects with a score, in lists at any depth."""
+    if spliced := _spliced_coco(path, rows):
+        return spliced
     text = read_text(path)
     values = values_in(text, path)
     is_dataset = len(values) == 1 and isinstance(values[0], dict) and "annotations" in values[0]
     lists = list(_lists_of_records(values[0]["annotations"] if is_dataset else values))
-    decisions = zip(rows.old_scores, rows.new_scores, rows.kept, strict=True)
+    decisions = rows.listed()
     for records, key in lists:
         kept = []
         for record in records:
             if record.get(key) not in (None, ""):  # without a score, it names an empty image
-                old, new, is_kept = next(decisions, (np.nan, np.nan, False))
+                _, old, new, is_kept = next(decisions, (0, np.nan, np.nan, False))
                 if not _is_number(str(record[key]), old):
                     raise _NotFoundError
                 if not is_kept:
@@ -253,8 +286,8 @@ def _lists_of_records(value: Any) -> Iterator[tuple[list[Any], str]]:
 def _filter_parquet(path: str, rows: _Rows) -> bytes:
     from deteval._io.tables.arrow import filtered_parquet
 
-    scores = None if rows.new_scores == rows.old_scores else rows.new_scores
-    return filtered_parquet(path, np.array(rows.numbers) - 1, rows.kept, SCORES, scores)
+    scores = None if np.array_equal(rows.new_scores, rows.old_scores) else rows.new_scores
+    return filtered_parquet(path, rows.numbers - 1, rows.kept, SCORES, scores)
 
 
 _FILTERS: dict[str, Callable[[Source, Detections], Callable[[str, _Rows], Content]]] = {

@@ -48,6 +48,17 @@ def test_json_keeps_every_field(wrap, files, cli):
     assert json.loads(Path("out.json").read_text("utf-8")) == wrap(KEPT)
 
 
+@pytest.mark.parametrize("order", [slice(None), slice(None, None, -1), slice(3)])
+def test_coco_records_keep_their_text(order, files, cli):
+    def text(records):
+        return json.dumps(records, separators=(" ,", ":")).replace("0.6", "6.0E-1") + "\n"
+
+    files({"dt.json": text(RAW[order])})
+    apply(cli, "dt.json", "out.json")
+    kept = [record for record in [KEPT[0], None, None, KEPT[1]][order] if record]
+    assert Path("out.json").read_text() == text(kept)
+
+
 def test_json_lines_stay_lines(files, cli):
     files({"dt.jsonl": "\n".join(map(json.dumps, RAW))})
     apply(cli, "dt.jsonl", "out.jsonl")

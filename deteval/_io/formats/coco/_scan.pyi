@@ -19,6 +19,7 @@ KEYPOINTS: int
 SEGMENTATION: int
 IMAGES: int
 AS_PYCOCOTOOLS: int
+KEYS: int
 
 CROWD: int
 DIFFICULT: int
@@ -38,7 +39,7 @@ class Scanner:
     is_last: bool
     sizes: dict[str, int] | None  # each column's bytes; None if a record is irregular
     tokens_text: bytes  # the ids that are not plain integers, as a JSON array
-    keys_text: bytes  # likewise, the keys that any image has
+    keys_text: bytes  # likewise, the keys that any record has, with IMAGES or KEYS
 
     def move_to(self, targets: Sequence[memoryview], tokens_before: int) -> None: ...
 

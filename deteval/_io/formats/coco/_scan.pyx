@@ -21,6 +21,7 @@ cpdef enum:  # which fields are wanted, beyond the ids and the box
     SEGMENTATION = 8
     IMAGES = 16  # the records are images, and have other fields altogether
     AS_PYCOCOTOOLS = 32  # which knows no "poly", and needs to know HAS_CROWD
+    KEYS = 64  # in place of the usual fields: the records' keys, scores and `spans`
 
 cpdef enum:  # the `flags` column
     CROWD = 1
@@ -34,8 +35,8 @@ cpdef enum:  # the `outline` column
 # In an id column this is "no id", and NO_ID + 1 + k is the block's k-th spelled-out token.
 NO_ID = INT64_MIN
 
-cdef enum:  # an image past these limits is irregular
-    MAX_IMAGE_KEYS = 64  # in the whole block
+cdef enum:  # a record past these limits is irregular
+    MAX_KEYS = 64  # in the whole block
     MAX_IMAGE_BYTES = 4000  # which cannot hold a number that the json module would refuse
 
 cdef struct Row:
@@ -91,6 +92,7 @@ cdef class Scanner:
     cdef vector[double] keypoints, numbers
     cdef vector[int32_t] rings
     cdef vector[uint8_t] text
+    cdef vector[int64_t] spans  # four lengths for each record, with the gap that follows it
 
     cdef void clear(self):
         self.cursor, self.sizes = Cursor(NULL, SOUND, False), None
@@ -102,6 +104,7 @@ cdef class Scanner:
         self.numbers.clear()
         self.rings.clear()
         self.text.clear()
+        self.spans.clear()
 
     cdef inline Text give_up(self, Text p) noexcept nogil:
         self.cursor.irregular = True
@@ -319,7 +322,7 @@ cdef class Scanner:
         return p
 
     cdef int note_key(self, Text key, size_t likely_place) except -1 nogil:
-        """Add a key to `keys` if it is new. Most images have the same keys in the same order."""
+        """Add a key to `keys` if it is new. Most records have the same keys in the same order."""
         cdef Text stop = skip_string(&self.cursor, key) if key[0] == c'"' else NULL
         if not stop:
             return 0
@@ -330,11 +333,36 @@ cdef class Scanner:
         for place in range(self.keys.size()):
             if are_equal(self.keys[place], token):
                 return 0
-        if self.keys.size() < MAX_IMAGE_KEYS:
+        if self.keys.size() < MAX_KEYS:
             self.keys.push_back(token)
         else:
             self.cursor.irregular = True
         return 0
+
+    cdef Text read_keys(self, Text start) except? NULL nogil:
+        """Note a record's keys, and the lengths of its score and of the text on either side."""
+        cdef bint more
+        cdef size_t place = 0
+        cdef Text p = start, score_start = start, score_end = start
+        cdef double score = self.blank.score
+        if p[0] != c'{':
+            return self.give_up(p)
+        p = first_item(p, c'}', &more)
+        while more:
+            self.note_key(p, place)
+            place += 1
+            if self.at(&p, b'"score"', 7):
+                score_start = p
+                p = score_end = self.read_scalar(p, &score)
+            else:
+                p = self.skip_field(p)
+            p = next_item(&self.cursor, p, c'}', &more)
+        if p:
+            self.numbers.push_back(score)
+            self.spans.push_back(score_start - start)
+            self.spans.push_back(score_end - score_start)
+            self.spans.push_back(p - score_end)
+        return p
 
     cdef Text read_image(self, Text start) except? NULL nogil:
         """Read an image's id and size, and keep its text for the other fields."""
@@ -381,6 +409,10 @@ cdef class Scanner:
         cdef Row* row = &self.row
         self.tokens_text, self.keys_text = listed(self.tokens), listed(self.keys)
         self.sizes = {}
+        if self.wanted & KEYS:
+            self.add_list("score", self.numbers.data(), self.numbers.size() * 8)
+            self.add_list("spans", self.spans.data(), self.spans.size() * 8)
+            return
         if self.wanted & IMAGES:
             self.add_field("id", &row.id, 8)
             self.add_field("size", row.size, 16)
@@ -483,12 +515,17 @@ def scan_records(
         if wanted & IMAGES:
             scanner.text.reserve(padded.shape[0])
         while more:
-            p = record_end = scanner.read_image(p) if wanted & IMAGES else scanner.read_record(p)
+            if wanted & (IMAGES | KEYS):
+                p = record_end = scanner.read_image(p) if wanted & IMAGES else scanner.read_keys(p)
+            else:
+                p = record_end = scanner.read_record(p)
             if p and lines:
                 p = skip_space(p)
                 more = p != text_end
             else:
                 p = next_item(&scanner.cursor, p, c']', &more)
+            if p and wanted & KEYS:
+                scanner.spans.push_back(p - record_end)
             if p and record_end - base > limit:
                 break
     if not p:

@@ -51,7 +51,7 @@ from deteval._io.formats.coco.records import (
     from_buffers,
     from_objects,
 )
-from deteval._io.formats.coco.scanning import ColumnBuffers, fields_wanted, scan_file
+from deteval._io.formats.coco.scanning import ColumnBuffers, fields_wanted, scan_file, scan_keys
 from deteval._io.options import SourceOptions
 from deteval._io.overrides import apply_overrides
 from deteval._io.parsers.layouts import has_real_scores
@@ -105,9 +105,9 @@ class Document(NamedTuple):
         if self.objects is not None:
             names = sorted(self.records.keys - used, key=str)
             return Attributes(field_values(self.objects, names).copy)
-        sample = b"".join(source.windows(_ATTRIBUTE_WINDOWS))
+        windows = source.windows(_ATTRIBUTE_WINDOWS)
         load = partial(_read_attributes, lasting_path(source.path), used)
-        return Attributes(load, source.paths, partial(_has_other_keys, sample, used))
+        return Attributes(load, source.paths, partial(_has_other_keys, windows, used))
 
     def fields(self, source: Source, names: Sequence[str]) -> Attributes:
         """Return the named fields of the records, so that they can be written unchanged."""
@@ -178,20 +178,25 @@ def _read_records(path: str) -> list[Any]:
 
 
 def _read_attributes(path: str, used: set[str]) -> dict[str, Any]:
-    return by_column(_read_records(path), used)
+    scanned = scan_keys(path)  # which takes a tenth of the time of parsing the records
+    return {} if scanned and scanned.keys <= used else by_column(_read_records(path), used)
 
 
 def _read_fields(path: str, names: Sequence[str]) -> dict[str, Any]:
+    if (scanned := scan_keys(path)) and scanned.keys.isdisjoint(names):
+        return {}
     present = set().union(*(records := _read_records(path)))
     return field_values(records, [name for name in names if name in present])
 
 
-def _has_other_keys(sample: bytes, used: set[str], among: Sequence[str] = ()) -> bool | None:
-    """Tell from a file's sample whether it had attributes. None if the rest of it may have."""
-    keys = set(json_keys(sample)) - used - _RLE_KEYS
+def _has_other_keys(windows: list[bytes], used: set[str], among: Sequence[str] = ()) -> bool | None:
+    """Tell from stretches of a file whether it had attributes. None if the rest of it may have."""
+    is_whole = sum(map(len, windows)) < _ATTRIBUTE_WINDOWS * WINDOW_BYTES
+    # A backslash is in no key that is looked for, so two windows cannot spell one together.
+    keys = set(json_keys((b"" if is_whole else b"\\").join(windows))) - used - _RLE_KEYS
     if keys.intersection(among or keys):
         return True
-    return False if len(sample) < _ATTRIBUTE_WINDOWS * WINDOW_BYTES else None
+    return False if is_whole else None
 
 
 def sniff(source: Source, options: SourceOptions) -> bool:
@@ -398,9 +403,8 @@ def _rotation_findings(source: Source, document: Document) -> list[Finding]:
         return unread_rotation(
             list(map(_with_attributes, document.objects)), document.origin.location
         )
-    sample = b"".join(
-        source.windows(_FIELD_WINDOWS)
-    )  # a tool that writes the field does so throughout
+    # A tool that writes the field does so throughout.
+    sample = b"".join(source.windows(_FIELD_WINDOWS))
     for field in ROTATIONS:
         key = b'"%b"' % field.encode()
         if key in sample and (turned := re.findall(key + _NOT_ZERO, read_bytes(source.path))):

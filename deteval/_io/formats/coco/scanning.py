@@ -139,7 +139,8 @@ class ColumnBuffers:
     def __init__(self, fields: int) -> None:
         self.columns = {name: GrowableBuffer() for name in _scan.column_names(fields)}
         self.spelled: list[Id] = []  # as in `Records`
-        self.keys: set[str] = set()  # of images
+        self.keys: set[str] = set()  # of any record, with the fields IMAGES or KEYS
+        self.first = 0  # the offset of the first record
 
     def contents(self) -> dict[str, memoryview]:
         return {name: buffer.content for name, buffer in self.columns.items()}
@@ -166,6 +167,7 @@ def scan_records(
     Without `convert`, a record in an unusual form is an error.
     """
     buffers, gap = ColumnBuffers(fields), _BETWEEN_LINES if lines else _BETWEEN_ITEMS
+    buffers.first = first
     spare: list[_scan.Scanner] = []
     scan = partial(_scan.scan_records, fields, lines, MISSING, spare)
     with closing(scan_blocks(text, first, gap, scan)) as blocks:
@@ -208,6 +210,13 @@ def scan_file(path: str, fields: int, convert: Convert | None = None) -> Scan:
         raise InputError(f"{text.name}: expected a COCO object or list, found {excerpt}.")
     text.require_end(end)
     return records, sections
+
+
+def scan_keys(path: str) -> ColumnBuffers | None:
+    """Scan the keys, scores and places of a file's records. Return None if any is unusual."""
+    with suppress(InputError):
+        return scan_file(path, _scan.KEYS)[0]
+    return None
 
 
 def _read_array(

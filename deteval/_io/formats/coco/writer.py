@@ -12,8 +12,9 @@ from deteval._data import Annotations, Classes, Detections, Entries, GroundTruth
 from deteval._data.id_tables import IdTable
 from deteval._data.names import image_stem
 from deteval._io.writers.columns import free_names, json_text, plain_values
+from deteval._io.writers.lines import Coded, join_columns, separated
 from deteval._utils import parallel
-from deteval._utils.outputs import write_text
+from deteval._utils.outputs import write_pieces, write_text
 
 _RECORD_FIELDS = ("image_id", "category_id", "bbox", "segmentation", "keypoints", "box3d")
 _OBJECT_FIELDS = ("id", "area", "iscrowd", "difficult", "ignore")
@@ -26,7 +27,10 @@ def write(rows: Annotations, path: str, truth: GroundTruth | None) -> None:
     if isinstance(rows, GroundTruth) or truth is not None or has_names:
         rows = _with_numbers(rows, rows if truth is None else truth)
     if isinstance(rows, Detections) and (truth is not None or not (has_names or rows.sections)):
-        write_text(path, json_text(_with_other_fields(records_of(rows), rows)))
+        if len(rows) and rows.shapes is None and not (rows.attributes or rows.unread):
+            write_pieces(path, _plain_results(rows))
+        else:
+            write_text(path, json_text(_with_other_fields(records_of(rows), rows)))
         return
     dataset = dataset_of(rows)
     _with_other_fields(dataset["annotations"], rows)
@@ -34,6 +38,17 @@ def write(rows: Annotations, path: str, truth: GroundTruth | None) -> None:
         for record, annotation_id in zip(dataset["annotations"], rows.ids.tolist(), strict=True):  # type: ignore[union-attr]
             record["id"] = annotation_id
     write_text(path, json_text({"info": dataset.pop("info"), **rows.sections, **dataset}))
+
+
+def _plain_results(rows: Detections) -> Iterator[bytes]:
+    """Yield the JSON of `records_of` for scored boxes, without building the records."""
+    images, classes = ([*map(json_text, table.ids)] for table in (rows.images, rows.classes))
+    columns: list[Any] = [Coded(("[", ", "), np.arange(len(rows)).clip(max=1))]
+    columns += ['{"image_id": ', Coded(images, rows.image)]
+    columns += [', "category_id": ', Coded(classes, rows.label)]
+    columns += [', "bbox": [', *separated([*rows.boxes.T], ", "), '], "score": ', rows.score, "}"]
+    yield from join_columns(columns, len(rows))
+    yield b"]"
 
 
 def opening(info: Mapping[str, str]) -> str:

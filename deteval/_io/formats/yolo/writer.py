@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from typing import Any
+
 import numpy as np
 
 from deteval._data import Annotations, Detections, GroundTruth
 from deteval._data.shapes.boxes import convert_boxes
 from deteval._data.shapes.keypoints import Keypoints
 from deteval._io.format import Writer
+from deteval._io.writers.lines import Coded, join_columns, separated
 from deteval._io.writers.shapes import rings_of
 from deteval._io.writers.text import files_by_image
 from deteval._utils.arrays import FloatArray
@@ -18,16 +22,7 @@ def write(rows: Annotations, path: str, truth: GroundTruth | None) -> None:
     classes = rows.classes
     by_position = classes.has_names or any(name.startswith("-") for name in classes.names)
     indices = range(len(classes)) if by_position else classes.names
-    sizes = np.ones((len(rows), 2)) if rows.normalised else rows.images.sizes[rows.image]
-    numbers = _numbers(rows, sizes)
-    for row, score in zip(
-        numbers, rows.score.tolist() if isinstance(rows, Detections) else (), strict=False
-    ):
-        row.append(score)
-    lines = (
-        f"{indices[label]} {' '.join(map(repr, row))}"
-        for label, row in zip(rows.label.tolist(), numbers, strict=True)
-    )
+    lines = _lines(rows, list(map(str, indices)))
     files = files_by_image(rows, lines, reserved=["classes"])
     if by_position:
         files["classes.txt"] = "".join(f"{' '.join(name.split())}\n" for name in classes.names)
@@ -39,11 +34,23 @@ def write(rows: Annotations, path: str, truth: GroundTruth | None) -> None:
     write_folder(path, files)
 
 
-def _numbers(rows: Annotations, sizes: FloatArray) -> list[list[float]]:
-    """List each row's box, polygon, or box and keypoints, as fractions of its image's size."""
+def _lines(rows: Annotations, indices: list[str]) -> Iterable[str]:
+    """Return each row's line: its class, its coordinates as fractions of the image, any score."""
+    sizes = np.ones((len(rows), 2)) if rows.normalised else rows.images.sizes[rows.image]
     boxes = convert_boxes(rows.boxes, "xywh", "cxcywh") / np.tile(sizes, 2)
     if rows.shapes is None:
-        return boxes.tolist()
+        columns: list[Any] = [*boxes.T]
+    else:
+        texts = [" ".join(map(repr, numbers)) for numbers in _shape_numbers(rows, boxes, sizes)]
+        columns = [Coded(texts, np.arange(len(rows)))]
+    columns += [rows.score] if isinstance(rows, Detections) else []
+    spaced = separated([Coded(indices, rows.label), *columns], " ")
+    pieces = join_columns([*spaced, "\n"], len(rows))
+    return (line for piece in pieces for line in piece.decode().split("\n")[:-1])
+
+
+def _shape_numbers(rows: Annotations, boxes: FloatArray, sizes: FloatArray) -> list[list[float]]:
+    """List each row's polygon, or box and keypoints, as fractions of its image's size."""
     if not isinstance(rows.shapes, Keypoints):
         return [
             (ring / size).ravel().tolist() for ring, size in zip(rings_of(rows), sizes, strict=True)

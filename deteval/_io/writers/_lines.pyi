@@ -1,0 +1,13 @@
+from typing import Any
+
+from numpy.typing import NDArray
+
+NUMBER_BYTES: int
+
+def write_rows(
+    cells: NDArray[Any],
+    is_number: NDArray[Any],
+    texts: bytes,
+    text_starts: NDArray[Any],
+    out: NDArray[Any],
+) -> int: ...
