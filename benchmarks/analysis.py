@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Time the commands that follow a score, in runs of `deteval eval`: whole processes, taken in turn.
 
-usage: analysis.py WORKLOAD_DIR [--only NAME...] [--runs 3]
+usage: analysis.py WORKLOAD_DIR [--only NAME...] [--runs 1]
 
 Model B is the workload's detector with jittered scores and a tenth of its detections dropped. The
 pictures are 250 JPEGs of noise, the hardest kind to compress, shared by the images. hotcoco's
@@ -43,7 +43,14 @@ COMMANDS = {
     "compare": f"compare {{gt}} {{a}} {{b}} --resamples {RESAMPLES}",
     "check": "check {gt} {b} --baseline {a} --config {settings}",
     "ten_models": "compare {gt} " + " ".join(f"{{model{at}}}" for at in range(10)),
-    "tune": "tune {gt} {a}",
+    "tune": "tune {gt} {a} -o {out}/settings.json",
+    "apply": "apply {out}/settings.json {a} {out}/applied.json --no-cuts --overwrite",
+    "thresholds": "thresholds {gt} {a}",
+    "explain": "explain {gt} {a}",
+    "diff": "diff {a} {b}",
+    "save": "eval {gt} {a} --save {out}/run.deteval",
+    "to_csv": "convert {a} {out}/dt.csv --overwrite",
+    "to_parquet": "convert {a} {out}/dt.parquet --overwrite",
     "audit": "audit {gt} {a}",
     "diagnose": "diagnose {gt} {a}",
     "report": "report {gt} {a} -o {page}",
@@ -91,14 +98,15 @@ def requirements(truth: dict, scratch: Path) -> str:
 
 def prepare(workload: Path, scratch: Path) -> dict[str, Path]:
     paths = {"gt": workload / "gt.json", "a": workload / "dt.json", "b": scratch / "b.json"}
-    paths |= {"pictures": scratch / "pictures", "page": scratch / "report.html"}
+    paths |= {"pictures": scratch / "pictures", "page": scratch / "report.html", "out": scratch}
     rng, found = np.random.default_rng(0), json.loads(paths["a"].read_text())
     changes = zip(found, rng.random(len(found)), rng.uniform(0.9, 1, len(found)), strict=True)
     kept = [each | {"score": each["score"] * by} for each, luck, by in changes if luck < 0.9]
-    paths["b"].write_text(json.dumps(kept))
+    paths["b"].write_text(text := json.dumps(kept))
     for at in range(10):
+        # Each further model lacks one more of B's first detections.
         paths[f"model{at}"] = scratch / f"model{at}.json"
-        paths[f"model{at}"].write_text(json.dumps(kept[at:]))
+        paths[f"model{at}"].write_text("[" + text[len(json.dumps(kept[:at])) if at else 1 :])
     for at in range(250):
         Image.fromarray(rng.integers(0, 256, (480, 640, 3), np.uint8)).save(scratch / f"{at}.jpg")
     paths["pictures"].mkdir()
@@ -130,19 +138,22 @@ def main() -> None:
     choices = [*list(COMMANDS)[1:], "hotcoco"]
     parser.add_argument("workload", type=Path)
     parser.add_argument("--only", nargs="+", choices=choices, default=choices)
-    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--runs", type=int, default=1)
     parser.add_argument("--peer-resamples", type=int, default=20)
     args = parser.parse_args()
 
     wanted = {"eval", *args.only, *(["compare"] if {"hotcoco", "check"} & {*args.only} else [])}
+    wanted |= {"tune"} if "apply" in wanted else set()
     cpu = {}
     names, seconds, ratios = [name for name in COMMANDS if name in wanted], {}, {}
     with tempfile.TemporaryDirectory() as scratch:
         paths = prepare(args.workload, Path(scratch))
-        measure("eval", paths)  # warms the file cache
+        # The unit is short, and so is measured more often. The first run warms the file cache.
+        evals = [measure("eval", paths) for _ in range(6)][1:]
         rounds = [[measure(name, paths) for name in names] for _ in range(args.runs)]
         for name, runs in zip(names, zip(*rounds, strict=True), strict=True):
-            seconds[name], cpu[name], size = map(statistics.median, zip(*runs, strict=True))
+            timed = [*runs, *evals] if name == "eval" else runs
+            seconds[name], cpu[name], size = map(statistics.median, zip(*timed, strict=True))
             ratios[name] = round(seconds[name] / seconds["eval"], 1)
             page = f" {size:6.2f} MB" if size else ""
             print(f"{name:16} {seconds[name]:7.2f} s {ratios[name]:6.1f} runs of eval{page}")

@@ -288,7 +288,8 @@ def _in_coordinates(
 def _features(rows: Annotations, usual_areas: FloatArray) -> Iterator[tuple[str, int, str, str]]:
     """List what a format may lose: a feature, its count, the noun counted, and the wording."""
     images, is_truth = rows.images, isinstance(rows, GroundTruth)
-    labelled = sum(any("category_ids" in key for key in entry) for entry in images.fields)
+    lists = {key for key in images.field_names if "category_ids" in key}
+    labelled = sum(not lists.isdisjoint(entry) for entry in images.fields) if lists else 0
     yield "image_labels", labelled, "image", "the image-level labels of {}"
     sized = int((~images.lack_size).sum())
     yield "sizes" if is_truth else "detection_sizes", sized, "image", "the sizes of {}"
@@ -326,6 +327,8 @@ def _other_fields(rows: Annotations, writer: Writer) -> Iterator[tuple[str, int,
         ("image", rows.images, _IMAGE_KEYS | of_video),
         ("class", rows.classes, _CLASS_KEYS),
     ):
+        if f"{noun}_fields" in writer.holds:
+            continue
         keys = [
             {str(key) for key, value in entry.items() if _says_something(key, value)} - held
             for entry in table.fields

@@ -63,12 +63,15 @@ def choose_suppression(
                 candidates.append((Suppression(iou, across), kept))
 
     def objective(scored: DetectionScores) -> float:
+        if not scored.mmap >= result.mmap:
+            return 0
         counts = Candidates.of(MatchesAtIou.of(scored, None).pooled, Goal(beta=beta)).counts
-        return scored.mmap + counts.f_beta.max(initial=0) if scored.mmap >= result.mmap else 0
+        return float(scored.mmap + counts.f_beta.max(initial=0))
 
+    rules = result.protocol.derive(area_ranges=result.protocol.area_ranges[:1])  # mmAP's alone
     objectives = parallel.map_all(
-        lambda candidate: objective(rescored(result, detections=detections.take(candidate[1]))),
-        candidates,
+        lambda kept: objective(rescored(result, detections=detections.take(kept), protocol=rules)),
+        [kept for _, kept in candidates],
         "Tuning",
     )
     if max(objectives, default=0) < objective(result) + _MIN_GAIN:

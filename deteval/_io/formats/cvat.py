@@ -8,6 +8,7 @@ from __future__ import annotations
 import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 from xml.etree.ElementTree import Element, SubElement
 
@@ -25,6 +26,7 @@ from deteval._io.parsers.labelling_tools import shapes
 from deteval._io.parsers.labelling_tools.objects import DrawnObjects, build_rows
 from deteval._io.parsers.labelling_tools.shapes import ABSENT, HIDDEN, VISIBLE, Point, from_row_runs
 from deteval._io.parsers.xml_files import add_children, only_root, xml_document, xml_text
+from deteval._io.tables.numbers import shortest
 from deteval._io.writers.columns import attribute_text, flat_attributes
 from deteval._io.writers.shapes import are_oriented, skeleton_of
 from deteval._utils.arrays import FloatArray
@@ -223,6 +225,8 @@ def _shape(objects: DrawnObjects, element: Element) -> shapes.Shape | None:
 
 def _pairs(objects: DrawnObjects, element: Element) -> list[list[float]]:
     pairs = [pair.split(",") for pair in element.get("points", "").split(";")]
+    with suppress(ValueError):  # the usual case
+        return [[float(x), float(y)] for x, y in pairs]
     if any(len(pair) != 2 for pair in pairs):
         excerpt = short_repr(element.get("points"))
         raise InputError(f"{objects.location()}: expected x and y of each point, found {excerpt}.")
@@ -338,7 +342,7 @@ def _add_skeleton(
 
 
 def _points(ring: FloatArray) -> str:
-    return ";".join(f"{xml_text(x)},{xml_text(y)}" for x, y in ring.tolist())
+    return ";".join([f"{shortest(x)},{shortest(y)}" for x, y in ring.tolist()])
 
 
 FORMAT = Format(

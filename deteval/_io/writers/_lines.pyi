@@ -7,7 +7,7 @@ NUMBER_BYTES: int
 def write_rows(
     cells: NDArray[Any],
     is_number: NDArray[Any],
-    texts: bytes,
+    texts: bytes | memoryview,
     text_starts: NDArray[Any],
     out: NDArray[Any],
 ) -> int: ...

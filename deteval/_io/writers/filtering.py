@@ -6,6 +6,7 @@ the format's reader gave, so it needs to know no format, and gives up where it c
 
 from __future__ import annotations
 
+import io
 import json
 import os
 import re
@@ -234,9 +235,11 @@ def _spliced_coco(path: str, rows: _Rows) -> bytes | None:
     old_score = np.where(is_new, nothing, first + 1)
     new_score = np.where(is_new, rows.new_scores[rows.kept], np.nan)
     gap = np.append(first[:-1] + 3, nothing)
-    text = bytes(file.read(0, file.size))
-    records = join_cells([first, old_score, new_score, first + 2, gap], text, starts)
-    return b"".join([text[: starts[0]], *records, text[starts[-3] :].rstrip(), b"\n"])
+    text, copy = file.window(0, file.size), io.BytesIO()
+    copy.write(text[: starts[0]])
+    copy.writelines(join_cells([first, old_score, new_score, first + 2, gap], text, starts))
+    copy.write(bytes(text[starts[-3] : file.size]).rstrip() + b"\n")
+    return copy.getvalue()
 
 
 def _filter_json(path: str, rows: _Rows) -> Content:

@@ -43,7 +43,7 @@ def join_columns(columns: Sequence[str | FloatArray | Coded], count: int) -> Ite
 
 
 def join_cells(
-    columns: Sequence[NDArray[Any]], texts: bytes, starts: OffsetArray
+    columns: Sequence[NDArray[Any]], texts: bytes | memoryview, starts: OffsetArray
 ) -> Iterator[bytes]:
     """Do as `join_columns`, where integer `i` stands for ``texts[starts[i] : starts[i + 1]]``."""
     is_number = np.array([column.dtype.kind == "f" for column in columns], np.uint8)
