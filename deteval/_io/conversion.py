@@ -301,7 +301,7 @@ def _features(rows: Annotations, usual_areas: FloatArray) -> Iterator[tuple[str,
     if isinstance(rows, GroundTruth):
         unused = len(rows.classes) - len(used_ids(rows.label, rows.classes.ids))
         what = "{} without objects. To count their detections as false positives, score with "
-        yield "unused_classes", unused, "class", what + suggest("{}", "gt_names")
+        yield "unused_classes", unused, "class", what + str(suggest("{}", "gt_names"))
         is_region = region_flags(rows)
         yield "crowd", int(distinct_regions(rows).sum()), "ignore region", "{}, so none is written"
         yield "crowd", int((rows.crowd & ~is_region).sum()), "crowd", "{}, so none is written"

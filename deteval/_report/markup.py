@@ -16,7 +16,7 @@ import jinja2
 import numpy as np
 
 from deteval._analysis.comparison.result import qualifications
-from deteval._analysis.diagnosis.advice import MEANINGS, REMEDIES, TITLES, on_benchmark, on_cap
+from deteval._analysis.diagnosis.advice import MEANINGS, REMEDIES, TITLES, on_cap
 from deteval._analysis.intervals import MIN_IMAGES_OF_CLASS
 from deteval._analysis.operating_points import describe
 from deteval._analysis.short_paths import shortest_endings
@@ -77,29 +77,21 @@ def page(
 
 
 def whole_set(
-    explorer: Explorer, names: Sequence[str], analyses: Analyses, warnings: Sequence[Finding]
+    explorer: Explorer, analyses: Analyses, warnings: Sequence[Finding]
 ) -> dict[str, str]:
     """Render the parts of the page that Python computes, keyed by the id of their element."""
+    models = zip(analyses.diagnoses, analyses.thresholds, explorer.models, strict=True)
     summaries = [
-        Summary.of(diagnosis, model.matched, model.deployed)
-        for diagnosis, model in zip(analyses.diagnoses, explorer.models, strict=True)
+        Summary.of(diagnosis, thresholds, model.matched, model.deployed)
+        for diagnosis, thresholds, model in models
     ]
-    models = zip(names, summaries, analyses.thresholds, strict=True)
     comparison, check = analyses.comparison, analyses.check
     notes = (note for result in explorer.results for note in result.notes)
     context = {
-        "models": [
-            {
-                "name": name,
-                "result": summary.diagnosis.result,
-                "diagnosis": summary.diagnosis,
-                "summary": summary,
-                "thresholds": thresholds,
-            }
-            for name, summary, thresholds in models
-        ],
+        "models": summaries,
         "comparison": comparison,
         "regressions": regressions(summaries[0], summaries[-1], comparison) if comparison else [],
+        "is_tracker": bool(explorer.video and explorer.video.scored),
         "best_score": explorer.scores[-1],
         "check": check,
         "requirements": check and check._table(explorer.shorten),
@@ -206,7 +198,7 @@ def _environment() -> jinja2.Environment:
         "meanings": MEANINGS,
         "remedies": REMEDIES,
         "titles": TITLES,
-        "on_benchmark": on_benchmark,
+        "grade_in_words": wording.grade_in_words,
         "on_cap": on_cap,
         "min_images": MIN_IMAGES_OF_CLASS,
         "version": __version__,

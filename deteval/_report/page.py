@@ -219,7 +219,7 @@ def make_report(results: Sequence[DetectionScores], settings: PageSettings) -> R
             lambda: [("core", pack(explorer.core(names))), ("layers", pack(explorer.layers()))]
         )
         analyses = analyse(explorer.results, explorer.score, settings)
-        slots = markup.whole_set(explorer, names, analyses, analyses.warnings)
+        slots = markup.whole_set(explorer, analyses, analyses.warnings)
         parts = packing.result()
         frame = markup.page(explorer, names, settings.title, folder is not None, slots)
         free_bytes = (int(max_size * 1e6) - len(frame)) * 3 // 4  # base64 adds a third
@@ -229,7 +229,7 @@ def make_report(results: Sequence[DetectionScores], settings: PageSettings) -> R
     emit_warnings(findings, strict=settings.strict, accept=settings.accept)
     listed = (*analyses.warnings, *findings)
     if findings:
-        slots = markup.whole_set(explorer, names, analyses, listed)
+        slots = markup.whole_set(explorer, analyses, listed)
     parts += [("scenes", chunk) for chunk in embedded.chunks]
     left_out = _left_out(explorer, embedded, folder)
     html = markup.page(explorer, names, settings.title, folder is not None, slots, parts, left_out)

@@ -63,7 +63,7 @@ class Site:
         def whole_set() -> dict[str, str]:
             option_wording.set(wording)  # a new thread would name keywords instead of flags
             analyses = analyse(explorer.results, explorer.score, explorer.settings)
-            return markup.whole_set(explorer, names, analyses, analyses.warnings)
+            return markup.whole_set(explorer, analyses, analyses.warnings)
 
         def packed(make: Callable[[], Any]) -> Future[bytes]:
             return self._worker.submit(lambda: pack(make(), level=0))

@@ -12,10 +12,15 @@ from deteval._analysis.diagnosis.error_types import ErrorType
 from deteval._analysis.diagnosis.groups import size_groups
 from deteval._analysis.diagnosis.result import Diagnosis
 from deteval._analysis.diagnosis.slices import Slice, score_slices
+from deteval._analysis.operating_points import Counts
 from deteval._analysis.ranked_matches import MatchesAtIou
+from deteval._analysis.thresholds import Thresholds
 from deteval._data import Id
+from deteval._detection.scores import DetectionScores
 
 _FEW_HITS = 5  # a class with fewer may lose half of them by chance
+# A threshold hides a class if another would multiply its hits, and add to its F1, by this much.
+_GAIN_IN_HITS, _GAIN_IN_F1 = 4, 0.25
 
 
 class Totals(NamedTuple):
@@ -29,6 +34,10 @@ class Totals(NamedTuple):
     def objects(self) -> float:
         return self.hits + self.misses
 
+    @property
+    def f1(self) -> float:
+        return self.hits and 2 * self.hits / (self.objects + self.hits + self.alarms)
+
 
 class Regression(NamedTuple):
     """One way in which a class is worse under model B: its "hits", its "alarms" or its "AP"."""
@@ -38,6 +47,14 @@ class Regression(NamedTuple):
     a: float
     b: float
     objects: float
+
+
+class HiddenClass(NamedTuple):
+    """A class that the page's threshold hides, with the counts at its recommended threshold."""
+
+    class_id: Id
+    score: str  # the recommended threshold, as it is printed
+    totals: Totals
 
 
 class Remedy(NamedTuple):
@@ -54,30 +71,69 @@ class Summary:
     """One model's diagnosis, reduced to what a reader needs first."""
 
     diagnosis: Diagnosis
+    thresholds: Thresholds
     sizes: tuple[Slice, ...]
 
     @classmethod
-    def of(cls, diagnosis: Diagnosis, matched: MatchesAtIou, deployed: MatchesAtIou) -> Summary:
+    def of(
+        cls,
+        diagnosis: Diagnosis,
+        thresholds: Thresholds,
+        matched: MatchesAtIou,
+        deployed: MatchesAtIou,
+    ) -> Summary:
         """Score the sizes too, from the matches with and without the limit on detections."""
         sizes, counts = size_groups(matched.table), (diagnosis.by_image, diagnosis.score)
-        return cls(diagnosis, score_slices(diagnosis.result, matched, deployed, sizes, *counts))
+        scored = score_slices(diagnosis.result, matched, deployed, sizes, *counts)
+        return cls(diagnosis, thresholds, scored)
+
+    @property
+    def result(self) -> DetectionScores:
+        return self.diagnosis.result
+
+    @property
+    def scores_differ(self) -> bool:
+        """Whether a threshold can choose among the detections, as it cannot without scores."""
+        scores = self.result.matches.detections.score
+        return bool((scores != scores[:1]).any())
+
+    @property
+    def depends_on_threshold(self) -> bool:
+        scores = self.result.matches.detections.score
+        return self.scores_differ or bool((scores < self.diagnosis.score).any())
 
     @property
     def totals(self) -> Totals:
-        counts = self.diagnosis.overall
-        return Totals(float(counts.tp[0]), float(counts.fp[0]), float(counts.fn[0]))
+        return next(_totals(self.diagnosis.overall))
 
     @property
     def by_class(self) -> dict[Id, Totals]:
-        counts = self.diagnosis.by_class
-        columns = (column.tolist() for column in (counts.tp, counts.fp, counts.fn))
-        return dict(zip(self.diagnosis.result.classes.ids, map(Totals, *columns), strict=True))
+        return dict(zip(self.result.classes.ids, _totals(self.diagnosis.by_class), strict=True))
+
+    @property
+    def hidden_classes(self) -> list[HiddenClass]:
+        """The classes that a threshold of their own would find far more often, by their gain.
+
+        AP does not depend on the threshold, so no cost in AP points to them.
+        """
+        chosen, now = self.thresholds.by_class, self.by_class
+        rows = zip(self.thresholds.classes.ids, chosen.printed, _totals(chosen.kept), strict=True)
+        hidden = [
+            HiddenClass(key, score, totals)
+            for key, score, totals in rows
+            if score and totals.hits >= max(_FEW_HITS, _GAIN_IN_HITS * now[key].hits)
+            if totals.f1 - now[key].f1 >= _GAIN_IN_F1
+        ]
+        return sorted(hidden, key=lambda row: now[row.class_id].hits - row.totals.hits)
 
     @property
     def weak_classes(self) -> list[tuple[Id, Totals]]:
-        """The classes whose AP is below the mean, in the order of the terminal's advice."""
-        rows = list(self.by_class.items())
-        return [rows[at] for at in weak_classes(self.diagnosis.errors, self.diagnosis.by_class)]
+        """The hidden classes, and then those whose AP is below the mean, from the weakest."""
+        diagnosis, totals = self.diagnosis, self.by_class
+        ids = diagnosis.result.classes.ids
+        by_ap = (ids[at] for at in weak_classes(diagnosis.errors, diagnosis.by_class))
+        weak = dict.fromkeys([*(row.class_id for row in self.hidden_classes), *by_ap])
+        return [(key, totals[key]) for key in weak]
 
     @property
     def weak_groups(self) -> list[Slice]:
@@ -96,6 +152,10 @@ class Summary:
             int((types == kind).sum()) for types in (kept.false_positives, kept.false_negatives)
         )
         return Remedy(costly[0], errors.costs[costly[0]], *counts)
+
+
+def _totals(counts: Counts) -> Iterator[Totals]:
+    return map(Totals, counts.tp.tolist(), counts.fp.tolist(), counts.fn.tolist())
 
 
 def regressions(a: Summary, b: Summary, comparison: Comparison) -> list[Regression]:

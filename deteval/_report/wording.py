@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from deteval._detection.benchmarks import metric_set_of
 from deteval._detection.scores import DetectionScores
 from deteval._utils.text import pluralize
 from deteval.protocols import COCO, PROTOCOLS, Protocol
@@ -63,11 +64,27 @@ def terms(protocol: Protocol) -> dict[str, str]:
     }
 
 
+def grade_in_words(result: DetectionScores) -> str:
+    """Say what the headline number is, to a reader who does not know it."""
+    protocol = result.protocol
+    if not metric_set_of(protocol).diagnosed:
+        fit = " and rewards a close fit" if protocol.iou_thresholds[1:] else ""
+        return f"The grade, from 0 to 1, covers all scores{fit}."
+    direction = "lower" if result.headline.lower_is_better else "higher"
+    shapes = "2-D boxes" if protocol.iou_type == "bbox" else protocol.geometry.noun
+    return (
+        f"The grade is the benchmark's own, and {direction} is better. "
+        f"The counts are of {shapes}, by simpler rules."
+    )
+
+
 def rules_in_words(result: DetectionScores) -> Iterator[tuple[str, str]]:
     """Yield the rules that bear on this result, and any that differ from the published ones."""
     protocol, truth = result.protocol, result.matches.truth
     yield "Protocol", protocol.name
     yield "Shapes", protocol.geometry.noun
+    if diagnosed := metric_set_of(protocol).diagnosed:
+        yield "Counts and mAP", f"of {diagnosed}"
     yield f"{protocol.geometry.overlap_name} thresholds", ", ".join(protocol.threshold_names)
     if protocol.max_dets:
         scope = _SCOPES[protocol.cap_scope]

@@ -103,3 +103,11 @@ def test_no_output_replaces_the_table(cli, tmp_path):
     with pytest.raises(deteval.InputError, match="input"):
         deteval.audit(deteval.read(truth), review=table).export(table, overwrite=True)
     assert table.read_bytes() == as_text(ROWS).encode()
+
+
+def test_a_task_for_label_studio_draws_no_warning_of_classes_elsewhere(cli, tmp_path):
+    truth, _ = write_scene(tmp_path, truth_of(OBJECTS), [])
+    (table := tmp_path / "review.csv").write_text(as_text([ROWS[0], ROWS[3]]), "utf-8", newline="")
+    run = cli("audit", truth, "--review", table, "--export", tmp_path / "task.json")
+    assert (run.status, run.err) == (0, "")
+    assert "CHECK missing" in (tmp_path / "task.json").read_text("utf-8")

@@ -32,7 +32,7 @@ max_drop = 0.01
 """
 
 
-def model(cats, dogs, alarms=0, height=100):
+def model(cats, dogs, alarms=0, height=100, dog_score=0.9):
     """Of 20 images with a cat and a dog each, find the first ones, and add false dogs."""
     places = {"cat": [0, 0, 100, 100], "dog": [200, 0, 300, 100]}
     truth = GroundTruth.from_arrays(
@@ -43,7 +43,7 @@ def model(cats, dogs, alarms=0, height=100):
         [*range(cats), *range(dogs), *range(alarms)],
         ["cat"] * cats + ["dog"] * (dogs + alarms),
         boxes + [[400, 0, 500, 100]] * alarms,
-        [0.9] * (cats + dogs) + [0.6] * alarms,
+        [0.9] * cats + [dog_score] * dogs + [0.6] * alarms,
     )
     return deteval.evaluate(truth, found, accept=["copied-labels"])
 
@@ -91,6 +91,60 @@ def test_a_better_model_that_lost_objects_says_so(report_on):
     assert report_on(a, a).text("#worse ul") == "No class has fewer hits or more false alarms."
 
 
+def test_a_class_that_the_threshold_hides_comes_first(report_on):
+    """The dogs' AP is perfect, so nothing that is measured in AP names them."""
+    a, b = model(cats=12, dogs=20), model(cats=12, dogs=20, dog_score=0.2)
+    for tab in (report_on(b, score=0.5), report_on(a, b, score=0.5)):
+        assert tab.texts("#weakest li")[:2] == [
+            "dog: 0 of 20 found, 0 false alarms",
+            "cat: 12 of 20 found, 0 false alarms",
+        ]
+        first, second = (" ".join(text.split()) for text in tab.texts("#first p"))
+        assert first == (
+            "Lower the threshold of dog to 0.200: that gives 20 of 20 found, 0 false alarms."
+        )
+        assert second.startswith("Then take the 8 objects with no detection. ")
+        assert tab.click("#first a").kinds()["hits"] == 20
+
+
+def test_a_model_without_detections_is_told_so(report_on, demo):
+    tab = report_on(deteval.evaluate(demo[0], []))
+    assert tab.text("#weakest ul") == "It finds no object of any class."
+    assert tab.text("#first p").startswith("There are no detections at all. ")
+    assert "or more" not in tab.text("#how-good")
+
+
+def test_equal_scores_get_no_advice_about_scores(report_on):
+    result = model(cats=18, dogs=10)
+    tab = report_on(result)
+    assert "or more" not in tab.text("#how-good")
+    assert tab.text("#first p").endswith("with no detection. Add examples like these objects.")
+    assert "score 0.95 or more" in report_on(result, score=0.95).text("#how-good")
+
+
+def test_a_benchmarks_grade_is_told_from_the_counts(report_on, demo):
+    tab = report_on(deteval.evaluate(*demo, "crowdhuman", classes=["person"]))
+    assert "Benchmark grade" in tab.text("#how-good")
+    assert tab.text("#how-good .note").endswith(
+        "The grade is the benchmark's own, and lower is better. The counts are of 2-D boxes, by "
+        "simpler rules."
+    )
+    assert "Counts and mAP" in tab.texts(".settings dt")
+
+
+@pytest.mark.parametrize(("dogs", "is_named"), [(20, True), (2, False)])
+def test_the_limit_is_named_only_if_it_costs_most(report_on, dogs, is_named):
+    """Of the 20 cats, one scores below the 100 false alarms that fill its image."""
+    rows = [(0, "cat", 0, 0.05), *((0, "cat", 400 + at, 0.1) for at in range(100))]
+    rows += [(at, "cat", 0, 0.9) for at in range(1, 20)]
+    rows += [(at, "dog", 200, 0.9) for at in range(dogs)]
+    truth = model(cats=1, dogs=1).matches.truth
+    images, names, lefts, scores = zip(*rows, strict=True)
+    found = Detections.from_arrays(images, names, [[x, 0, x + 100, 90] for x in lefts], scores)
+    tab = report_on(deteval.evaluate(truth, found))
+    assert ("past the limit" in tab.text("#first")) == is_named
+
+
 @on_both
 def test_the_first_screen_holds_the_answers_and_pictures(visit, two_models, screen):
     tab = visit(two_models[0], screen)
@@ -123,6 +177,13 @@ def test_verdicts_from_python(report_on):
     assert report_on(result).count("#requirements") == 0
     with pytest.raises(deteval.InputError, match=r"result of deteval\.check"):
         deteval.write_report(None, result, check=require)
+
+
+def test_a_failed_requirement_names_its_slice(report_on, demo):
+    result = deteval.evaluate(*demo)
+    require = [{"metric": "mmAP", "slice": "light=night", "min": 0.99}]
+    tab = report_on(result, check=deteval.check(None, result, require=require))
+    assert tab.text("#requirements").endswith("Failed: mmAP in light=night.")
 
 
 def test_requirements_of_another_protocol_do_not_stop_a_report(cli, demo, tmp_path):

@@ -50,13 +50,13 @@ def result():
     [
         ("background", "dog 0.55", "on no labelled object"),
         ("localisation", "cat 0.80", "label: cat; IoU 0.250, needs 0.5"),
-        ("classification", "dog 0.70", "label: cat; IoU 1.000, needs 0.5"),
+        ("classification", "dog 0.70", "label: cat; IoU 1.000"),
         ("both", "dog 0.60", "label: cat; IoU 0.200, needs 0.5"),
-        ("duplicate", "cat 0.90", "IoU 0.750, needs 0.5; found by cat 0.99"),
-        ("low-score", "cat", "detected as cat 0.499; IoU 1.000, needs 0.5; needs a score of 0.5"),
+        ("duplicate", "cat 0.90", "IoU 0.750; found by cat 0.99"),
+        ("low-score", "cat", "detected as cat 0.499; IoU 1.000; needs a score of 0.5"),
         ("loosely-placed", "cat", "detected as cat 0.80; IoU 0.250, needs 0.5"),
-        ("wrong-class", "cat", "detected as dog 0.70; IoU 1.000, needs 0.5"),
-        ("hits", "cat", "detected as cat 0.99; IoU 1.000, needs 0.5"),
+        ("wrong-class", "cat", "detected as dog 0.70; IoU 1.000"),
+        ("hits", "cat", "detected as cat 0.99; IoU 1.000"),
     ],
 )
 def test_a_card_says_why_it_is_listed(result, kind, name, why):
@@ -79,7 +79,7 @@ def test_classes_thresholds_and_length(result):
 def test_misses_that_are_no_fault_of_a_box():
     pair = [(CAT, [0, 0, 40, 40]), (CAT, [0, 0, 40, 30])]
     (card,) = scored(pair, [(CAT, [0, 0, 40, 40], 0.9)]).gallery("missed", score=0.5).cards
-    assert card.why.endswith("IoU 0.750, needs 0.5; another label took that detection")
+    assert card.why.endswith("IoU 0.750; another label took that detection")
     crowd = [(CAT, [3 * at, 200, 2, 2], 0.9) for at in range(100)]
     limited = scored(pair[:1], [*crowd, (CAT, [0, 0, 40, 40], 0.6)])
     (card,) = limited.gallery("past-limit", score=0.5).cards

@@ -27,6 +27,24 @@ def test_a_cell_shows_the_detection_that_made_it(report_on):
     assert words in opened(tab)
 
 
+def test_a_card_names_the_threshold_only_where_it_is_not_reached(report_on):
+    found = [detection(DOG, 0.9), detection(CAT, 0.9, [100, 100, 100, 25], 2)]
+    tab = report_on(among_hits([label(CAT), label(CAT, image=2)], found), score=0.2)
+    for kind, words in {
+        "wrong-class": "detected as dog 0.90; IoU 1.000",
+        "loosely-placed": "detected as cat 0.90; IoU 0.250, needs 0.5",
+    }.items():
+        assert tab.select(kind=kind).text(".card .words > span") == words
+
+
+def test_a_name_cannot_reverse_the_numbers_after_it(report_on):
+    truth = truth_of([label(CAT)])
+    truth["categories"][1]["name"] = "dog\u202e"
+    tab = report_on(deteval.evaluate(truth, [detection(DOG, 0.9)]), score=0.5)
+    assert r"detected as dog\u202e 0.90; IoU 1.000" in opened(tab.select(kind="misses"))
+    assert "\u202e" not in tab.page.text_content("main") + tab.page.text_content("#viewer")
+
+
 @pytest.mark.parametrize("is_of_b", [False, True])
 def test_a_suspect_shows_the_evidence_of_the_audit(report_on, is_of_b):
     objects = [
@@ -47,8 +65,8 @@ def test_a_suspect_shows_the_evidence_of_the_audit(report_on, is_of_b):
         results.insert(0, among_hits(objects[::-1], [detection(DOG, 0.5), *found[1:]]))
     tab = report_on(*results, score=0.005)
     for kind, words in {
-        "mislabelled": "Label: mislabelled? surely detected as another class; detection: dog 0.99",
-        "loose-label": "loosely drawn? surely detected a little way off; detection: cat 0.98",
+        "mislabelled": "mislabelled? confidently detected as another class; detection: dog 0.99",
+        "loose-label": "loosely drawn? confidently detected a little way off; detection: cat 0.98",
         "repeated": "Label: repeated? another label has nearly its shape; label: dog",
     }.items():
         assert words in tab.select(kind=kind).text(".card .words")

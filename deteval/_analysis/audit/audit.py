@@ -23,6 +23,7 @@ from deteval._analysis.comparable import joined_images, pair_objects
 from deteval._analysis.ranked_matches import MatchesAtIou
 from deteval._data import Annotations, Categorical, GroundTruth, Images, Origin, class_entries
 from deteval._data.annotations import files_of
+from deteval._data.id_tables import used_ids
 from deteval._data.invalid_rows import refusing_invalid_rows
 from deteval._data.regions import region_flags
 from deteval._detection.scores import DetectionScores, as_deployed, rescored
@@ -191,6 +192,9 @@ class Audit(Result):
         models = (result.matches.detections for result in self._results.values())
         guard(path, REVIEW_TASK, [*files_of(self._truth, *models), self._review], overwrite)
         task = _review_task(self._truth, chosen, self._images)
+        if format == "label-studio":  # its tasks list no classes, so a review loses nothing
+            used = task.classes.with_ids(used_ids(task.label, task.classes.ids))
+            task = task.reindex(task.images, used)
         write(task, path, format, overwrite=True)
 
     def _json(self) -> dict[str, Any]:

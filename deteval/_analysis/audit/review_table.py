@@ -1,7 +1,7 @@
 """The table of verdicts that a reviewer downloads from the explorer.
 
-web/review.js writes it. A spreadsheet rewrites names and numbers, so only three columns are read:
-the verdict, and two of plain text that no spreadsheet takes for a number or a date:
+web/review_table.js writes it. A spreadsheet rewrites names and numbers, so only three columns are
+read: the verdict, and two of plain text that no spreadsheet takes for a number or a date:
 
     key       label:IMAGE:BOX:CLASS:KIND or detection:IMAGE:X_Y_WIDTH_HEIGHT:CLASS:KIND
     data_set  UNIT:IMAGE:BOX, of one label, which tells the set where only detections are marked
@@ -115,9 +115,9 @@ class _Labels:
         """Describe the marked label, or the marked detection, for which a label may be missing."""
         truth, name, unit = self._truth, unquote(key["name"]), data_set["unit"]
         is_label = "_" not in key["box"]
-        witness = key if is_label else data_set
-        rows = self._find(witness["image"], witness["box"], unit)
-        if witness["box"] and not rows:
+        known = key if is_label else data_set  # a label that must be there
+        rows = self._find(known["image"], known["box"], unit)
+        if known["box"] and not rows:
             raise InputError(
                 f"{place}: this row is of other labels than those of {truth.origin.name}. "
                 "Pass the ground truth that the report was made from, as it was then and with "

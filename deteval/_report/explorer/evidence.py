@@ -131,7 +131,7 @@ class Explainer:
         if not overlaps:
             return []
         facts = [f"{table.protocol.geometry.overlap_name} {floored(np.array(overlaps))[0]:.3f}"]
-        if has_threshold:
+        if has_threshold and overlaps[0] < self._iou:
             facts[0] += f", needs {self._iou:g}"
         if self._explorer.has_joints:
             pose: dict[str, Any] = {}

@@ -84,13 +84,13 @@ KINDS = {
     "objects": Kind("All objects", fates=(*_MISSES, Fate.FOUND)),
     "labels": Kind("Likely label errors", suspicions=SUSPICIONS),
     "unlabelled": Kind(
-        "Missing label", "surely detected, and without a label", suspicions=("missing",)
+        "Missing label", "confidently detected, and without a label", suspicions=("missing",)
     ),
     "mislabelled": Kind(
-        "Mislabelled", "surely detected as another class", suspicions=("wrong_class",)
+        "Mislabelled", "confidently detected as another class", suspicions=("wrong_class",)
     ),
     "loose-label": Kind(
-        "Loosely drawn", "surely detected a little way off", suspicions=("loose_box",)
+        "Loosely drawn", "confidently detected a little way off", suspicions=("loose_box",)
     ),
     "spurious": Kind("Spurious", "nothing is detected there", suspicions=("spurious",)),
     "repeated": Kind("Repeated", "another label has nearly its shape", suspicions=("duplicate",)),

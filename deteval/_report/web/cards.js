@@ -68,14 +68,14 @@ function planCrop(view, scene, marks, { focus }) {
   const mark = marks.flat().find(({ key }) => key === focus);
   const strong = new Set([mark, mark.partner].filter(Boolean));
   const region = cropRegion(scene, [...strong], ASPECT);
-  const said = [mark];
+  const described = [mark];
   if (marks.length > 1) {
     const object = mark.side === "objects" ? mark : mark.partner;
     const other = object && marks[1 - mark.model].find((each) => isSameObject(view, each, object));
     for (const each of [other, other?.partner].filter(Boolean)) strong.add(each);
-    if (other && mark === object) said.unshift(other);
+    if (other && mark === object) described.unshift(other);
   }
-  const words = said.map((each) => {
+  const words = described.map((each) => {
     const { kind, detail } = explain(view, each);
     const whose = marks.length > 1 && `${letter(each.model)}: `;
     return [html("b", { class: each.tone }, whose, kind), html("span", {}, name(detail))];

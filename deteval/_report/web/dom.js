@@ -1,6 +1,7 @@
 // Build elements. Text is only ever added as text, so a user's name cannot become markup.
 
 const SVG = "http://www.w3.org/2000/svg";
+const DIRECTION_CONTROLS = /[\u202a-\u202e\u2066-\u2069]/g;
 
 /** An HTML element. Attributes that are null or false are left out; "on..." ones are listeners. */
 export function html(tag, attributes, ...children) {
@@ -37,7 +38,13 @@ function build(element, attributes, children) {
 }
 
 function present(children) {
-  return children.flat(Infinity).filter(isPresent);
+  return children.flat(Infinity).filter(isPresent).map(spelledOut);
+}
+
+/** A control of direction in a user's name would reverse the numbers that follow it. */
+function spelledOut(child) {
+  if (typeof child !== "string") return child;
+  return child.replace(DIRECTION_CONTROLS, (control) => `\\u${control.charCodeAt(0).toString(16)}`);
 }
 
 function isPresent(value) {

@@ -64,11 +64,11 @@ const CHANGES = {
 const LABEL_ERRORS = {
   labels: { title: "Likely label errors", suspects: [0, 1, 2, 3, 4] },
   unlabelled: {
-    ...suspect("Missing", "surely detected, and without a label", 0),
+    ...suspect("Missing", "confidently detected, and without a label", 0),
     listedAs: "Missing label", // as it stands in one list with the misses
   },
-  mislabelled: suspect("Mislabelled", "surely detected as another class", 1),
-  "loose-label": suspect("Loosely drawn", "surely detected a little way off", 2),
+  mislabelled: suspect("Mislabelled", "confidently detected as another class", 1),
+  "loose-label": suspect("Loosely drawn", "confidently detected a little way off", 2),
   spurious: suspect("Spurious", "nothing is detected there", 3),
   repeated: suspect("Repeated", "another label has nearly its shape", 4),
 };

@@ -75,40 +75,37 @@ export function captionOf(view, mark) {
 export function explain(view, mark) {
   const { overlapName } = view.data;
   const { partner, overlap } = mark;
-  const reached =
-    overlap !== undefined &&
-    [`${overlapName} ${overlap.toFixed(3)}, needs ${view.iou}`, ...faultsOfPose(mark)].join("; ");
-  const said = (kind, ...facts) => ({ kind, detail: facts.filter(Boolean).join("; ") });
+  const measured = overlap !== undefined && `${overlapName} ${overlap.toFixed(3)}`;
+  const needed = overlap < view.iou ? `, needs ${view.iou}` : "";
+  const reached = measured && [measured + needed, ...faultsOfPose(mark)].join("; ");
+  const explanation = (kind, ...facts) => ({ kind, detail: facts.filter(Boolean).join("; ") });
   if (mark.finding) {
     const shown =
       partner &&
       (partner.side === "objects"
         ? `label: ${partner.className}`
         : `detection: ${captionOf(view, partner)}`);
-    const measured = overlap !== undefined && `${overlapName} ${overlap.toFixed(3)}`;
-    return said(mark.finding.kind, mark.finding.why, shown, measured, ...faultsOfPose(mark));
+    return explanation(mark.finding.kind, mark.finding.why, shown, measured, ...faultsOfPose(mark));
   }
   if (mark.side === "objects") {
     const by = partner && `detected as ${captionOf(view, partner)}`;
     if (mark.fate === Fate.IGNORED)
-      return said("Ignored", whyIgnored(mark), "it need not be found");
-    if (mark.fate === Fate.FOUND) return said("Found", by, reached);
+      return explanation("Ignored", whyIgnored(mark), "it need not be found");
+    if (mark.fate === Fate.FOUND) return explanation("Found", by, reached);
     const kind = kindOfFate(mark.fate);
     const why = mark.fate === Fate.LOW_SCORE && `needs a score of ${view.selection.score}`;
     const title = `Miss: ${kind.title.toLowerCase()}`;
     const alone = mark.fate === Fate.MISSED ? "no detection covers it" : kind.meaning;
-    return said(title, by || alone, why, reached);
+    return explanation(title, by || alone, reached, why);
   }
   const on = partner && `on a label of ${partner.className}`;
   if (mark.outcome === Outcome.IGNORED)
-    return said("Ignored", whyIgnored(mark), "neither a hit nor a false alarm");
-  if (!mark.isKept) return said("Below the threshold", on, reached);
-  if (mark.outcome === Outcome.HIT) return said("Hit", reached);
+    return explanation("Ignored", whyIgnored(mark), "neither a hit nor a false alarm");
+  if (!mark.isKept) return explanation("Below the threshold", on, reached);
+  if (mark.outcome === Outcome.HIT) return explanation("Hit", reached);
   const kind = kindOfOutcome(mark.outcome);
   const where = partner?.label === mark.label || !partner ? kind.meaning : on;
-  const none =
-    mark.outcome === Outcome.BACKGROUND && `no ${overlapName} above 0.1, needs ${view.iou}`;
-  return said(`False alarm: ${kind.title.toLowerCase()}`, where, none || reached);
+  return explanation(`False alarm: ${kind.title.toLowerCase()}`, where, reached);
 }
 
 /** Python gives the protocol's reasons. Any other mark is ignored by the selection. */
