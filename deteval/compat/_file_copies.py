@@ -13,7 +13,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from deteval._io.formats.coco.scanning import JsonText
@@ -75,9 +75,11 @@ def _version(path: Any) -> tuple[int, ...]:
 
 def _copy_of(path: Any) -> bytes | mmap.mmap:
     with open(path, "rb") as file:
-        if os.path.getsize(path) <= _MOST_BYTES_IN_MEMORY:
-            return file.read()
-        with tempfile.TemporaryFile() as copy:
-            shutil.copyfileobj(file, copy)
-            copy.flush()
-            return mmap.mmap(copy.fileno(), 0, access=mmap.ACCESS_READ)
+        if os.path.getsize(path) > _MOST_BYTES_IN_MEMORY:
+            # A container's temporary folder is often read-only or small.
+            with suppress(OSError), tempfile.TemporaryFile() as copy:
+                shutil.copyfileobj(file, copy)
+                copy.flush()
+                return mmap.mmap(copy.fileno(), 0, access=mmap.ACCESS_READ)
+        file.seek(0)
+        return file.read()

@@ -87,7 +87,7 @@ def _scan_images(text: JsonText, copy: CopiedText, start: int) -> LazyImages | N
     if (scanned := read_images(text, start)) is None:
         return None
     ids = from_buffers(scanned[0].contents(), []).columns["id"]
-    if ids.min(initial=0) < LOWEST_PLAIN_ID or not np.diff(np.sort(ids)).all():
+    if not np.diff(np.sort(ids)).all():
         return None
     return LazyImages(copy, (start, scanned[1]), ids.tolist())
 

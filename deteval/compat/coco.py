@@ -166,6 +166,11 @@ class COCO(reference.COCO):  # type: ignore[misc]
             raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
         return self.__dict__.setdefault(name, deferred.attributes()[name])
 
+    def __delattr__(self, name: str) -> None:
+        # Programs delete these to free memory, which must work before they are built too.
+        if name in vars(self) or "_deferred" not in vars(self) or name not in (*_DEFERRED, "imgs"):
+            super().__delattr__(name)
+
     def getImgIds(self, *filters: Any, **named: Any) -> list[Any]:
         """Return the ids of the images that pass the filters.
 

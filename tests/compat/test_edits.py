@@ -1,6 +1,7 @@
 """Whatever is edited, copied or deleted between two calls, the next call sees it."""
 
 import copy
+import errno
 import json
 import pickle
 
@@ -171,11 +172,32 @@ def test_a_file_that_changes_while_it_is_read_is_read_again(
         assert compat.COCO(path).dataset == shorter
 
 
-def test_a_large_file_loads_without_room_for_its_copy(demo, tmp_path, fallbacks, monkeypatch):
-    fallbacks.expect(COCO="FileNotFoundError")
+@pytest.mark.parametrize("folder", ["absent", "full"])
+def test_a_large_file_is_scanned_without_room_for_its_copy(folder, demo, tmp_path, monkeypatch):
+    def run_out_of_room(file, copy):
+        copy.write(file.read(100))
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    (tmp_path / "full").mkdir()
     monkeypatch.setattr(_file_copies, "_MOST_BYTES_IN_MEMORY", 0)
-    monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "absent"))
-    assert compat.COCO(demo[0]).dataset == json.loads(demo[0].read_text())
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path / folder))
+    monkeypatch.setattr("shutil.copyfileobj", run_out_of_room)
+    truth = compat.COCO(demo[0])
+    assert compat.coco.lazy_annotations_of(truth)
+    assert truth.dataset == json.loads(demo[0].read_text())
+
+
+@pytest.mark.parametrize("name", ["imgs", "anns", "imgToAnns", "catToImgs"])
+def test_an_index_can_be_deleted_before_it_is_read(name, both, demo):
+    def script(api):
+        truth = api.COCO(demo[0])
+        delattr(truth, name)
+        truth.createIndex()
+        return getattr(truth, name)
+
+    assert both(script).value
+    with pytest.raises(AttributeError):
+        del compat.COCO(demo[0]).images
 
 
 def test_single_cells_after_evaluate(both, scene, opened):
