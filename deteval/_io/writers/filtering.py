@@ -209,7 +209,9 @@ def _line_starts(text: str) -> list[int]:
 def _cells_at(cell: re.Pattern[str], text: str, position: int) -> list[re.Match[str]]:
     """Split the line that starts at `position`. A cell in quotes may hold line breaks."""
     cells: list[re.Match[str]] = []
-    while (match := cell.match(text, position)) and (match.end() > position or not cells):
+    for match in cell.finditer(text, position):
+        if match.start() != position:
+            break
         cells.append(match)
         position = match.end()
     return cells

@@ -188,3 +188,10 @@ def test_the_function_keeps_shapes_and_attributes(files):
     assert (len(kept.shapes), kept.attributes["track_id"].tolist()) == (2, [7, 7])
     deteval.write(kept, "out.json", "coco", strict=True)
     assert json.loads(Path("out.json").read_text("utf-8")) == KEPT
+
+
+def test_a_row_may_start_with_an_empty_cell(files, cli):
+    text = "note,image,class,xmin,ymin,xmax,ymax,conf\n,a.jpg,1,0,0,9,9,{}\n"
+    files({"dt.csv": text.format(0.8)})
+    apply(cli, "dt.csv", "out.csv")
+    assert Path("out.csv").read_text() == text.format(0.4)
