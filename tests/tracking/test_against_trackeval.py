@@ -7,7 +7,7 @@ import tarfile
 import numpy as np
 import pytest
 
-from deteval import tracking
+from deteval import evaluate, tracking
 
 pytestmark = pytest.mark.filterwarnings("ignore::deteval.InputWarning")
 
@@ -58,4 +58,14 @@ def test_public_data_with_the_rules_that_its_files_state(name, data, tmp_path):
     folder = unpack(data / f"tracking_{name}" / "inputs.tar.gz", tmp_path)
     result = tracking.evaluate(folder / run["gt"], folder / run["dt"], strict=True)
     assert result.protocol == run["rules"].lower()
+    assert_equal_to(result, run["results"])
+
+
+@pytest.mark.parametrize("name", ["kitti", "bdd100k"])
+def test_a_saved_result_keeps_the_rules_of_its_files(name, data, tmp_path):
+    (run,) = json.loads((data / f"tracking_{name}" / "expected.json").read_text("utf-8"))["runs"]
+    folder = unpack(data / f"tracking_{name}" / "inputs.tar.gz", tmp_path)
+    evaluate(folder / run["gt"], folder / run["dt"]).save(saved := tmp_path / "a.deteval")
+    result = tracking.evaluate(saved, saved)
+    assert result.protocol == name
     assert_equal_to(result, run["results"])

@@ -101,7 +101,9 @@ def read(source: Source, options: SourceOptions) -> Annotations:
             f"from, so it cannot be scored as {options.iou_type}. Give the original files.",
             "missing-shape",
         )
-    rows = rows.with_metadata(description=f"saved in {source.name}")
+    # The description of the original files stays first, since it tells a benchmark's tracks.
+    described = rows.metadata.description, f"saved in {source.name}"
+    rows = rows.with_metadata(description=", ".join(filter(None, described)))
     if has_filtered_rows(state):
         message = (
             f"{source.name} holds its {options.title} as the {protocol.summary} protocol filtered "
