@@ -6,11 +6,13 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from deteval._data.annotations import GroundTruth
 from deteval._data.id_tables import encode_integers
 from deteval._data.regions import as_regions
 from deteval._utils.arrays import BoolArray
+from deteval._utils.errors import short_repr, suggest
 
 PEDESTRIAN, NO_CLASS = 1, -1
 # A person on a vehicle, a static person, a distractor and a reflection.
@@ -20,18 +22,32 @@ _NON_MOTORISED_VEHICLE = 6  # a distractor in MOT20 alone
 
 def class_flags(truth: GroundTruth) -> set[tuple[int, bool]]:
     """Return each class number of MOT text, with whether a row of it is flagged 0, or otherwise."""
-    if (number := truth.benchmark_class) is None:
+    if truth.benchmark_class is None:
         return set()
+    return flags_by_class(truth.benchmark_class, truth.crowd)
+
+
+def flags_by_class(number: NDArray[np.int64], is_flagged_zero: BoolArray) -> set[tuple[int, bool]]:
+    """Return what `class_flags` does, from the columns of rows that have not been built yet."""
     return {
         (value, is_zero)
         for is_zero in (False, True)
-        for value in encode_integers(number[truth.crowd == is_zero].astype(np.int64))[0].tolist()
+        for value in encode_integers(number[is_flagged_zero == is_zero].astype(np.int64))[
+            0
+        ].tolist()
     }
 
 
 def are_custom_classes(flags: Iterable[tuple[int, bool]]) -> bool:
     """Whether the classes are the user's. MOTChallenge flags 0 every row but a pedestrian's."""
     return {is_zero for number, is_zero in flags if number not in (PEDESTRIAN, NO_CLASS)} == {False}
+
+
+def custom_classes_note(numbers: Iterable[int]) -> str:
+    """Say why all classes of MOT text count, and how to name them."""
+    classes = short_repr(sorted({abs(number) for number in numbers}))
+    reason = f"The classes {classes} are not MOTChallenge's, since their rows are not flagged 0. "
+    return reason + suggest("{} names them.", "gt_names")
 
 
 def scored(truth: GroundTruth, edition: str | None = None) -> BoolArray:

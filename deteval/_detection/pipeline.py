@@ -330,6 +330,9 @@ def _of_classes(
     if classes is None:
         return truth, detections
     tables = truth.images, chosen_classes(truth.classes, classes, log.notes)
+    if not detections.metadata.has_classes and len(tables[1]):  # they may be of any class
+        class_ids = [tables[1].ids[0]] * len(detections.classes)
+        return truth.reindex(*tables), detections.reindex(*tables, class_ids=class_ids)
     return truth.reindex(*tables), detections.reindex(*tables)
 
 

@@ -154,9 +154,9 @@ def require_classes(truth: GroundTruth, detections: Detections) -> None:
     for rows, other in ((truth, detections), (detections, truth)):
         if not rows.metadata.has_classes and len(rows) and len(other) and np.ptp(other.label):
             raise InputError(
-                f"{rows.origin.name} has no column named class or label or category, and "
-                f"{other.origin.name} has several classes. Name the column or, to set classes "
-                + suggest("aside, pass {}.", rules={"class_agnostic": True}),
+                f"{rows.origin.name} states no classes, and {other.origin.name} has several. Add "
+                "them (in a table, as a column named class or label or category) or, to score all "
+                + suggest("classes as one, pass {}.", rules={"class_agnostic": True}),
                 "missing-column",
             )
 

@@ -280,6 +280,7 @@ class SourceOptions(NamedTuple):
     names: Names | None = None
     drop_invalid: bool = False
     split: str | None = None
+    infers_classes: bool = True  # if not, the caller decides whether MOT's classes are the user's
 
     @classmethod
     def of(

@@ -74,6 +74,7 @@ def _despite(
         scored = _score_each(arguments, paths)
     except InputError as error:  # short of a misreading, the files may well be a detector's
         is_telling = traits_of(error.code).is_misreading > traits_of(refusal.code).is_misreading
+        is_telling |= error.code == "few-images"  # only tracks that were scored get this far
         raise (error if is_telling else refusal) from None
     try:
         return _as_trackers(arguments, paths, settings, scored)

@@ -13,8 +13,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Unpack, cast
 import numpy as np
 
 from deteval._data import Annotations, Classes, Detections, GroundTruth, Id, used_ids
-from deteval._data.distractors import PEDESTRIAN, are_custom_classes, class_flags
-from deteval._io.inference import hold_pipes, load_pair, read_candidates, read_ground_truth
+from deteval._data.distractors import (
+    PEDESTRIAN,
+    are_custom_classes,
+    class_flags,
+    custom_classes_note,
+)
+from deteval._io.inference import hold_pipes, load_pair, read_candidates
 from deteval._io.join.selection import chosen_classes, class_ids
 from deteval._io.options import ReadKeywords, ReadOptions, SourceOptions
 from deteval._utils import parallel
@@ -32,6 +37,7 @@ from deteval._utils.errors import (
 from deteval._utils.params import check_choice
 from deteval._utils.text import pluralize
 from deteval.tracking import _checks
+from deteval.tracking._coverage import Coverage, check_coverage, measure_coverage
 from deteval.tracking._files import Batch, check_sequences, chosen_sequences, list_batches
 from deteval.tracking._result import Scores, TrackingResult
 from deteval.tracking._rules import (
@@ -91,7 +97,7 @@ def evaluate(
     ------
     InputError
         If an input cannot be read or seems to be misread, has no track ids or one twice in a
-        frame, or if the tracker has no output for a sequence.
+        frame, or if the tracker has no output for a sequence or has clearly not run on all of it.
 
     Examples
     --------
@@ -140,6 +146,7 @@ def score_tracker(
         boxes = pluralize(n_unconfirmed, "box", "boxes")
         log.notes.append(f"Left out as unconfirmed: {boxes} with an id of -1, or without one.")
     findings = _merged(_findings_of_run(outcomes))
+    findings += check_coverage([video for one in outcomes for video in one.coverage], _name_of(dt))
     warnings = emit([*log.findings, *findings])
     classes = _scored_classes(outcomes, reading.classes, log)
     parts = [part for one in outcomes for part in one.parts if part.class_name in classes]
@@ -188,6 +195,7 @@ class _Outcome(NamedTuple):
     renamed: frozenset[Id]  # the classes of `class_map` that its files have
     # In MOT text: each class number, and whether any row of it is flagged 0, or otherwise.
     class_flags: set[tuple[int, bool]]
+    coverage: list[Coverage]  # of each sequence that has output
 
 
 def _score_batches(batches: Sequence[Batch], settings: _Settings, log: Log) -> list[_Outcome]:
@@ -200,10 +208,7 @@ def _score_batches(batches: Sequence[Batch], settings: _Settings, log: Log) -> l
     if not are_custom_classes(flags) or settings.protocol not in (None, PLAIN):
         return _with_classes_alike(batches, outcomes, settings)
     names: dict[Id, str] = {abs(number): str(abs(number)) for number, _ in sorted(flags)}
-    log.notes.append(
-        f"The classes {short_repr(list(names))} are not MOTChallenge's, since their rows are not "
-        + suggest("flagged 0. {} names them.", "gt_names")
-    )
+    log.notes.append(custom_classes_note(number for number, _ in flags))
     named = [_with_custom_classes(batch, names) for batch in batches]
     outcomes = parallel.map_all(partial(_score_batch, settings=settings), named, "Scoring")
     outcomes = _with_classes_alike(named, outcomes, settings)
@@ -247,10 +252,14 @@ def _with_classes_alike(
     return parallel.map_all(rescored, range(len(batches)), "Scoring")
 
 
+def _name_of(dt: Any) -> str:
+    return os.fspath(dt) if isinstance(dt, str | os.PathLike) else "The tracker's output"
+
+
 def _require_scored_boxes(outcomes: Sequence[_Outcome], dt: Any) -> None:
     """Refuse a tracker of which no box in any video has an id, or a class that counts."""
     tracked = [outcome.boxes for outcome in outcomes if outcome.boxes.n_boxes]
-    name = os.fspath(dt) if isinstance(dt, str | os.PathLike) else "The tracker's output"
+    name = _name_of(dt)
     if tracked and all(boxes.n_unconfirmed == boxes.n_boxes for boxes in tracked):
         raise _checks.no_tracks(name, is_tracker=True)
     if tracked and all(boxes.lacks_pedestrians for boxes in tracked):
@@ -281,7 +290,10 @@ def _findings_of_run(outcomes: Sequence[_Outcome]) -> list[Finding]:
 
 def _score_batch(batch: Batch, settings: _Settings) -> _Outcome:
     reading = "bbox", batch.options, settings.drop_invalid
-    read = read_ground_truth(batch.open(batch.gt), *reading)
+    # Whether MOT's classes are the user's depends on all videos, and on the protocol.
+    for_truth = SourceOptions.of("gt", *reading)._replace(infers_classes=False)
+    candidates = read_candidates(batch.open(batch.gt), for_truth)
+    read = candidates if candidates.is_open else cast(GroundTruth, candidates.default)
     pedestrian = pedestrian_number(batch.options.class_map)
     if pedestrian != PEDESTRIAN and getattr(read, "benchmark_class", None) is not None:
         read = _with_class_number(cast(GroundTruth, read), pedestrian)
@@ -303,7 +315,7 @@ def _score_batch(batch: Batch, settings: _Settings) -> _Outcome:
         for key in batch.options.class_map or ()
         if any(class_ids(rows.classes, key) for rows in inputs if rows.metadata.has_classes)
     )
-    del tracked, inputs
+    del candidates, tracked, inputs
     if not len(truth) and not batch.name:
         raise InputError(f"{truth.origin.name} has no objects. Check the path.", "no-annotations")
     truth = _checks.with_tracks(truth)
@@ -353,8 +365,12 @@ def _score_batch(batch: Batch, settings: _Settings) -> _Outcome:
         classes = classes.with_ids(_labelled_classes(truth, labelled.classes))
     by_id = dict(zip(classes.ids, classes.names, strict=True))
     lengths = dict(compress(zip(sequences.names, sequences.lengths, strict=True), is_named))
+    coverage = measure_coverage(truth, detections, sequences, roles, parts)
+    if batch.is_missing or not batch.name:  # `missing-results` reports a sequence without output
+        coverage = [video for video in coverage if video.has_boxes]
+    flags = class_flags(truth)
     return _Outcome(
-        protocol, lengths, by_id, parts, log, boxes, lacks_classes, renamed, class_flags(truth)
+        protocol, lengths, by_id, parts, log, boxes, lacks_classes, renamed, flags, coverage
     )
 
 

@@ -35,6 +35,7 @@ class Batch(NamedTuple):
     name: str | None = None  # of the one video
     length: int | None = None  # in frames, if KITTI's list of sequences states it
     is_shifted: bool = False  # some video of the run has shown that frames count from 0
+    is_missing: bool = False  # the tracker has no file for the video
 
     def open(self, data: Any) -> Any:
         """Return an input in a form whose parsed text is freed once it has been read."""
@@ -92,6 +93,7 @@ def list_batches(
             name,
             lengths.get(name),
             is_shifted,
+            name not in outputs,
         )
         for name in names
     ]
@@ -130,8 +132,8 @@ def check_sequences(
         message: str = (
             f"{sources[1]} has no output for {len(missing):,} of the "
             f"{pluralize(len(scored), 'sequence')} of {sources[0]}, {short_repr(missing)}, so all "
-            "their objects count as missed. Run the tracker on them; an empty file stands for no "
-            "tracks."
+            "their objects count as missed. Run the tracker on them. Where it finds nothing, give "
+            "it an empty file."
         )
         if present := sorted(set(scored).intersection(tracked)):
             message += suggest(" To score only the others, pass {}.", sequences=present)

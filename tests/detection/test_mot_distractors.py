@@ -87,3 +87,44 @@ def test_the_evaluator_applies_the_same_rules(files):
     boxes = [[10, 10, 50, 110], [200, 10, 260, 110]]
     evaluator.update([{"image_id": 1, "boxes": boxes, "scores": [0.5, 0.9], "labels": [1, 1]}])
     assert evaluator.compute().mmap == pytest.approx(1)
+
+
+@pytest.fixture
+def custom_classes(files):
+    """Write one object of class 1 and two of class 2, and a detection on one of each."""
+    labels = PEDESTRIAN + other(2, flag=1) + "1,3,400,10,60,100,1,2,1\n"
+    run = "1,1,10,10,40,100,0.5,1,-1\n1,2,200,10,60,100,0.9,2,-1\n"
+    files({"gt.txt": labels, "run.txt": run, "bare.txt": ON_PEDESTRIAN + detection()})
+
+
+def test_classes_that_are_not_flagged_0_are_all_scored(custom_classes):
+    result = deteval.evaluate("gt.txt", "run.txt", "voc12", strict=True)
+    assert (result.n_objects.tolist(), result.mmap) == ([1, 2], pytest.approx((1 + 1 / 2) / 2))
+    assert "The classes [1, 2] are not MOTChallenge's" in " ".join(result.notes)
+    result.save("a.deteval")
+    assert deteval.load("a.deteval").mmap == pytest.approx(0.75)
+
+
+def test_custom_classes_are_converted(custom_classes):
+    deteval.write(deteval.read("gt.txt"), "gt.json", "coco")
+    truth = deteval.read("gt.json")
+    assert (truth.label.tolist(), truth.crowd.any()) == ([0, 1, 1], False)
+
+
+def test_detections_without_classes_are_refused_with_the_flag_that_pools_them(custom_classes):
+    with pytest.raises(deteval.InputError, match=r"bare\.txt states no classes") as caught:
+        deteval.evaluate("gt.txt", "bare.txt", "voc12")
+    pooled = deteval.evaluate("gt.txt", "bare.txt", "voc12", **dict(caught.value.hints))
+    assert pooled.mmap == pytest.approx(2 / 3)
+
+
+def test_detections_without_classes_are_of_the_chosen_class(custom_classes):
+    assert deteval.evaluate("gt.txt", "bare.txt", "voc12", classes=[2]).mmap == pytest.approx(1 / 2)
+    with pytest.raises(deteval.InputError, match="states no classes"):
+        deteval.evaluate("gt.txt", "bare.txt", classes=[1, 2])
+
+
+@pytest.mark.parametrize("label", [0, 3])
+def test_a_lone_custom_class_is_that_of_detections_without_classes(files, label):
+    files({"gt.txt": other(label, flag=1), "det.txt": detection()})
+    assert deteval.evaluate("gt.txt", "det.txt", strict=True).mmap == pytest.approx(1)

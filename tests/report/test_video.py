@@ -250,8 +250,8 @@ def scores_on(html):
     return re.findall(r"<b>(.*?)</b>", re.search(r'(?s)id="tracker-scores".*?</dl>', html)[0])
 
 
-def pages_by_route(write, gt, dt):
-    result = deteval.evaluate(gt, dt)
+def pages_by_route(write, gt, dt, **options):
+    result = deteval.evaluate(gt, dt, **options)
     result.save(saved := dt.parent / "saved.deteval")
     return {
         "files": write(gt, dt).read_text("utf-8"),
@@ -293,7 +293,7 @@ def test_mot_text_with_custom_classes_has_the_plain_rules(number, switched, tmp_
     dt.write_text(
         "".join(mot_line(n, one + 5 * (n > 6), 100 * one, f"0.9,{number},-1,-1") for n, one in rows)
     )
-    pages = pages_by_route(write, gt, dt)
+    pages = pages_by_route(write, gt, dt, rules={"class_agnostic": number < 0})
     read = deteval.tracking.evaluate(deteval.read(gt), dt)
     assert (read.protocol, read.metrics["IDSW"]) == ("plain", len(switched))
     for route, html in pages.items():

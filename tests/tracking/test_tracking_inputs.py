@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from deteval import InputError, plots, tracking
+from deteval import InputError, evaluate, plots, tracking
 
 FRAMES = range(1, 41)
 
@@ -224,3 +224,24 @@ def test_the_command_writes_its_outputs_again_but_never_over_an_input(
 def test_the_protocol_of_detection_in_the_settings_is_not_the_trackers(cli, files):
     files({"gt.txt": walk(1), "dt.txt": output(1), "deteval.toml": 'protocol = "voc12"\n'})
     assert cli("track", "gt.txt", "dt.txt", "--json", "-").json["protocol"] == "mot17"
+
+
+def test_motchallenges_rules_hold_if_stated_or_if_another_video_shows_them(files):
+    labels = walk(1) + walk(2, y=300, tail="1,7,1")
+    files({"gt/a.txt": labels, "dt/a.txt": output(1) + output(2, y=300)})
+    with pytest.warns(UserWarning, match="unread-lines"):
+        assert counts(tracking.evaluate("gt", "dt", "mot17")) == (40, 0, 0, 0)
+    files({"gt/b.txt": walk(1) + walk(2, y=300, tail="0,7,1"), "dt/b.txt": output(1)})
+    with pytest.warns(UserWarning, match="unread-lines"):
+        assert counts(tracking.evaluate("gt", "dt")) == (80, 0, 0, 0)
+
+
+@pytest.mark.filterwarnings("ignore:.*equal-scores")
+def test_a_saved_result_of_kitti_has_its_rules(files):
+    line = "{0} {1} {2} 0 0 0.5 {3} 100 {4} 200 1.5 1.6 4 1 1.7 20 0.5{5}\n".format
+    for name, second, score in (("gt.txt", "Van", ""), ("dt.txt", "Car", " 0.9")):
+        rows = ((f, k, kind) for f in range(10) for k, kind in enumerate(("Car", second)))
+        files({name: "".join(line(*row, 300 * row[1], 300 * row[1] + 99, score) for row in rows)})
+    evaluate("gt.txt", "dt.txt").save("a.deteval")
+    result = tracking.evaluate("a.deteval", "a.deteval")  # a car on a van is ignored
+    assert (result.protocol, counts(result)) == ("kitti", (10, 0, 0, 0))

@@ -64,7 +64,7 @@ def check_coverage(table: MatchTable, detections: Detections) -> Iterator[Findin
     )
     if detections.conventions.from_arrays:
         advice = "If the detector ran on a subset, give the ground truth of only that."
-    if ran_on := _ran_on(detections, truth, empty):
+    if ran_on := has_entries_for(detections, truth, empty):
         advice = "The input has entries for them, so the detector found nothing there."
     are_neighbours = 2 * np.count_nonzero(np.diff(empty) == 1) > len(empty)
     if truth.images.are_frames and are_neighbours and len(empty) < _MAX_LOST_IN_VIDEO * n_images:
@@ -201,7 +201,7 @@ def _are_alike(truth: GroundTruth, first: NDArray[Any], second: NDArray[Any]) ->
     return bool(high <= 2 * low and np.abs(shares[0] - shares[1]).sum() < 0.4 + by_chance)
 
 
-def _ran_on(detections: Detections, truth: GroundTruth, empty: NDArray[Any]) -> bool:
+def has_entries_for(detections: Detections, truth: GroundTruth, empty: NDArray[Any]) -> bool:
     """Whether the input has entries for the `empty` images, so that the detector did see them."""
     listed, images = detections.metadata.order or (), truth.images
     if truth.metadata.order and not listed and not detections.metadata.description:

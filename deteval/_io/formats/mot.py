@@ -17,7 +17,14 @@ from deteval._data import (
     class_entries,
     size_fields,
 )
-from deteval._data.distractors import NO_CLASS, PEDESTRIAN, are_custom_classes, class_flags
+from deteval._data.distractors import (
+    NO_CLASS,
+    PEDESTRIAN,
+    are_custom_classes,
+    class_flags,
+    custom_classes_note,
+    flags_by_class,
+)
 from deteval._io.format import Format, Source
 from deteval._io.options import SourceOptions
 from deteval._io.parsers.layouts import MAX_NORMALISED
@@ -85,6 +92,11 @@ def read(source: Source, options: SourceOptions) -> Annotations:
     is_unflagged = np.abs(score) < 1
     label = _labels(cells, options)
     names = None if options.is_detections else _custom_names(source, options)
+    if names is None and not options.is_detections and options.infers_classes:
+        flags = flags_by_class(label, is_unflagged)
+        if are_custom_classes(flags):
+            names = {}
+            log.notes.append(custom_classes_note(number for number, _ in flags))
     has_classes = names is not None or (options.is_detections and _uses_classes(label, options))
     classes = Categorical([1], np.zeros(len(cells), np.int32), _PEDESTRIAN)  # type: ignore[arg-type]
     if has_classes:
@@ -119,7 +131,7 @@ def read(source: Source, options: SourceOptions) -> Annotations:
     if options.is_detections and is_bare.any():
         return with_equal_scores(rows, quoted(cells, int(is_bare.argmax())))
     if options.is_detections or has_classes:
-        return rows
+        return rows.with_log(log)
     if (doubtful := (np.abs(label) != PEDESTRIAN) & ~is_unflagged).any():
         message = (
             f"{quoted(cells, int(doubtful.argmax()))} is not flagged 0, but was not scored, since "

@@ -140,7 +140,7 @@ def test_files_with_different_separators(files):
 
 def test_mot_with_classes_of_ones_own(files):
     files({"gt/gt.txt": "1,1,0,0,50,50,1,1,1\n1,2,100,0,50,50,1,2,1\n"})
-    assert [finding.code for finding in deteval.read("gt").metadata.findings] == ["unread-lines"]
+    assert deteval.read("gt").classes.ids == (1, 2)
     files({"gt/labels.txt": "cow\nsheep\n"})
     rows = deteval.read("gt")
     assert (rows.classes.names, rows.crowd.any(), rows.metadata.findings) == (
