@@ -36,7 +36,7 @@ def join_columns(columns: Sequence[str | FloatArray | Coded], count: int) -> Ite
             cells.append(column.codes + len(texts))
             values = column.values
         else:
-            cells.append(column)
+            cells.append(np.asarray(column, np.float64))
             values = ()
         texts += (value.encode("utf-8", "backslashreplace") for value in values)
     return join_cells(cells, b"".join(texts), offsets_of(np.fromiter(map(len, texts), np.int64)))
@@ -58,6 +58,12 @@ def join_cells(
         return out[: _lines.write_rows(cells, is_number, texts, starts, out)].tobytes()
 
     return parallel.imap(join, parallel.chunks(len(columns[0]), _ROWS_PER_TASK))
+
+
+def spaced_lines(columns: Sequence[FloatArray | Coded], count: int) -> Iterator[str]:
+    """Yield each row as a line, with spaces between its cells and no line break."""
+    for piece in join_columns([*separated(columns, " "), "\n"], count):
+        yield from piece.decode().split("\n")[:-1]
 
 
 def separated(columns: Sequence[Any], separator: str) -> list[Any]:

@@ -7,11 +7,9 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-import numpy as np
-
 from deteval._data import Annotations, Detections
 from deteval._data.names import without_image_extension
-from deteval._io.tables.numbers import shortest
+from deteval._io.writers.lines import spaced_lines
 from deteval._utils.arrays import FloatArray
 from deteval._utils.errors import InputError, short_repr
 
@@ -40,9 +38,11 @@ def files_by_class(detections: Detections, numbers: FloatArray, prefix: str) -> 
     ]
     names = checked_file_names(detections.classes.names, "class")
     by_class: list[list[str]] = [[] for _ in names]
-    rows = np.column_stack([detections.score, numbers]).tolist()
-    for image, label, row in zip(detections.image.tolist(), detections.label, rows, strict=True):
-        by_class[label].append(f"{stems[image]} {' '.join(map(shortest, row))}\n")
+    lines = spaced_lines([detections.score, *numbers.T], len(detections))
+    rows = zip(detections.image.tolist(), detections.label.tolist(), lines, strict=True)
+    for image, label, line in rows:
+        shortest = line.replace(".0 ", " ").removesuffix(".0")
+        by_class[label].append(f"{stems[image]} {shortest}\n")
     return {f"{prefix}{name}.txt": "".join(by_class[at]) for at, name in enumerate(names)}
 
 

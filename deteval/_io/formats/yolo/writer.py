@@ -11,7 +11,7 @@ from deteval._data import Annotations, Detections, GroundTruth
 from deteval._data.shapes.boxes import convert_boxes
 from deteval._data.shapes.keypoints import Keypoints
 from deteval._io.format import Writer
-from deteval._io.writers.lines import Coded, join_columns, separated
+from deteval._io.writers.lines import Coded, spaced_lines
 from deteval._io.writers.shapes import rings_of
 from deteval._io.writers.text import files_by_image
 from deteval._utils.arrays import FloatArray
@@ -44,9 +44,7 @@ def _lines(rows: Annotations, indices: list[str]) -> Iterable[str]:
         texts = [" ".join(map(repr, numbers)) for numbers in _shape_numbers(rows, boxes, sizes)]
         columns = [Coded(texts, np.arange(len(rows)))]
     columns += [rows.score] if isinstance(rows, Detections) else []
-    spaced = separated([Coded(indices, rows.label), *columns], " ")
-    pieces = join_columns([*spaced, "\n"], len(rows))
-    return (line for piece in pieces for line in piece.decode().split("\n")[:-1])
+    return spaced_lines([Coded(indices, rows.label), *columns], len(rows))
 
 
 def _shape_numbers(rows: Annotations, boxes: FloatArray, sizes: FloatArray) -> list[list[float]]:
