@@ -7,7 +7,12 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from deteval._analysis.comparison.result import Comparison
-from deteval._analysis.diagnosis.advice import costly_types, weak_classes, weakest_slices
+from deteval._analysis.diagnosis.advice import (
+    costly_types,
+    unlabelled_classes,
+    weak_classes,
+    weakest_slices,
+)
 from deteval._analysis.diagnosis.error_types import ErrorType
 from deteval._analysis.diagnosis.groups import size_groups
 from deteval._analysis.diagnosis.result import Diagnosis
@@ -128,12 +133,12 @@ class Summary:
 
     @property
     def weak_classes(self) -> list[tuple[Id, Totals]]:
-        """The hidden classes, and then those whose AP is below the mean, from the weakest."""
-        diagnosis, totals = self.diagnosis, self.by_class
-        ids = diagnosis.result.classes.ids
-        by_ap = (ids[at] for at in weak_classes(diagnosis.errors, diagnosis.by_class))
-        weak = dict.fromkeys([*(row.class_id for row in self.hidden_classes), *by_ap])
-        return [(key, totals[key]) for key in weak]
+        """The hidden classes, the worst one without labels, and then those with a low AP."""
+        errors, counts, totals = self.diagnosis.errors, self.diagnosis.by_class, self.by_class
+        places = [*unlabelled_classes(errors, counts)[:1], *weak_classes(errors, counts)]
+        weak = [row.class_id for row in self.hidden_classes]
+        weak += [self.result.classes.ids[at] for at in places]
+        return [(key, totals[key]) for key in dict.fromkeys(weak)]
 
     @property
     def weak_groups(self) -> list[Slice]:

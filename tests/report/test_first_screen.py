@@ -4,6 +4,7 @@ import json
 import re
 
 import pytest
+from support.cats_and_dogs import CAT, DOG, detection, label, truth_of
 from support.detectors import simulate
 from support.pages import viewing
 from support.scenes import random_scene, with_keypoints
@@ -105,6 +106,13 @@ def test_a_class_that_the_threshold_hides_comes_first(report_on):
         )
         assert second.startswith("Then take the 8 objects with no detection. ")
         assert tab.click("#first a").kinds()["hits"] == 20
+
+
+def test_a_class_without_labels_is_named_though_no_grade_counts_it(report_on):
+    found = [detection(CAT, 0.9), *(detection(DOG, 0.95, [300, at, 50, 50]) for at in range(9))]
+    tab = report_on(deteval.evaluate(truth_of([label(CAT)]), found, accept=["copied-labels"]))
+    assert tab.text("#weakest ul") == "dog: no labels, 9 false alarms"
+    assert tab.text("#first p").startswith("Label dog, or drop its detections. ")
 
 
 def test_a_model_without_detections_is_told_so(report_on, demo):

@@ -37,6 +37,12 @@ def test_a_card_names_the_threshold_only_where_it_is_not_reached(report_on):
         assert tab.select(kind=kind).text(".card .words > span") == words
 
 
+def test_a_placeholder_is_not_shown_as_a_score(report_on):
+    result = deteval.evaluate(truth_of([label(CAT)]), [detection(DOG, -1)])
+    assert report_on(result).select(kind="alarms").text(".card strong") == "dog"
+    assert [card.name for card in result.gallery("alarms").cards] == ["dog"]
+
+
 def test_a_name_cannot_reverse_the_numbers_after_it(report_on):
     truth = truth_of([label(CAT)])
     truth["categories"][1]["name"] = "dog\u202e"

@@ -278,6 +278,7 @@ def test_the_first_screen_leads_to_the_scores_of_two_trackers(clips, write, visi
     # Of 48 objects, A has 42 under their track's main id, in 46 boxes. B has 46, in 48.
     assert tab.texts("#tracker-scores b")[2:] == [f"{84 / 94:.3f}", f"{92 / 96:.3f}", "1", "1"]
     assert tab.text("h1") == "Comparison of two trackers on 24 images"
+    assert "Detection grade (mmAP)" in tab.text("#how-good")  # the overall grade is HOTA
     tab.click("#tracker-line button")
     assert tab.page.evaluate("document.activeElement.textContent") == "Video"
 

@@ -86,6 +86,15 @@ def weak_classes(errors: Errors, by_class: Counts) -> list[int]:
     return list(order[defined_mean(errors.ap) - errors.ap[order] >= _SMALL_COST].tolist())
 
 
+def unlabelled_classes(errors: Errors, by_class: Counts) -> list[int]:
+    """Return the classes without labels, from the worst, if they cause many of the false alarms."""
+    has_objects, false = ~np.isnan(errors.ap), by_class.fp
+    unlabelled = np.flatnonzero(~has_objects & (false > 0))
+    if not has_objects.any() or false[unlabelled].sum() < _NOTABLE_SHARE * false.sum():
+        return []
+    return sorted(unlabelled.tolist(), key=lambda at: -false[at])
+
+
 def on_benchmark(result: DetectionScores) -> Iterator[str]:
     """Give a benchmark's headline, and say what the diagnosis is of instead."""
     if diagnosed := metric_set_of(result.protocol).diagnosed:
@@ -159,10 +168,8 @@ def on_misses(kept: AtScore) -> Iterator[str]:
 
 def on_classes(errors: Errors, iou: float, by_class: Counts, names: Sequence[str]) -> Iterator[str]:
     """Name the classes that have false positives but no labels, and the weakest class."""
-    has_objects, false = ~np.isnan(errors.ap), by_class.fp
-    unlabelled = np.flatnonzero(~has_objects & (false > 0))
-    if has_objects.any() and false[unlabelled].sum() >= max(_NOTABLE_SHARE * false.sum(), 1):
-        first = short_repr(names[unlabelled[false[unlabelled].argmax()]])
+    if unlabelled := unlabelled_classes(errors, by_class):
+        false, first = by_class.fp, short_repr(names[unlabelled[0]])
         who = f"The class {first} has no labels at all, and causes"
         if len(unlabelled) > 1:
             who = f"{len(unlabelled):,} classes, {first} above all, have no labels, and cause"

@@ -42,11 +42,14 @@ class Explainer:
         table = self._model.table
         if side == "objects":
             return table.truth.classes.names[table.truth.label[row]]
+        name = table.detections.classes.names[table.detections.label[row]]
+        if not self._model.has_scores:
+            return name
         score = float(table.detections.score[row])
         # As many digits as show on which side of the threshold the score lies.
         texts = (f"{score:.{digits}f}" for digits in range(2, 12))
         shown = (text for text in texts if (float(text) >= self._score) == (score >= self._score))
-        return f"{table.detections.classes.names[table.detections.label[row]]} {next(shown, score)}"
+        return f"{name} {next(shown, score)}"
 
     def object(self, row: int) -> Evidence:
         fate, finder = self._state.fates[row], int(self._matches.found_by[row])

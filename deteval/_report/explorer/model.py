@@ -64,6 +64,8 @@ class PageModel:
         self.image_places = images.positions(truth.images.ids).astype(np.int32)
         labels = classes.positions(result.classes.ids).astype(np.int32)
         self.score = detections.score[self.rows]
+        # MOTChallenge's files have -1 in the place of a score.
+        self.has_scores = bool(detections.metadata.has_scores and (self.score != -1).any())
         self.image = self.image_places[detections.image[self.rows]]
         self.label = labels[self.matched.label[self.rows]]
         self.object_image = self.image_places[truth.image]
@@ -83,6 +85,7 @@ class PageModel:
                 "weight": self.matched.weight.astype(np.float64),
                 "largestFirst": self.largest_first,
             },
+            "hasScores": self.has_scores,
             "firstLayer": self.first_layer._asdict(),
             "matchedCount": len(self.table.ranked),
             "pastLimitCount": len(self.deployed.table.ranked) - len(self.table.ranked),

@@ -68,6 +68,7 @@ export function captionOf(view, mark) {
   if (mark.caption) return mark.caption;
   const named = mark.shape.track ? `${mark.className} #${mark.shape.track}` : mark.className;
   if (mark.side === "objects") return `${named}${mark.tone === "ignored" ? " (ignored)" : ""}`;
+  if (!view.data.models[mark.model].hasScores) return named;
   return `${named} ${scoreText(mark.score, view.selection.score)}`;
 }
 
