@@ -71,7 +71,7 @@ def grade_in_words(result: DetectionScores) -> str:
         fit = " and rewards a close fit" if protocol.iou_thresholds[1:] else ""
         return f"The grade, from 0 to 1, covers all scores{fit}."
     direction = "lower" if result.headline.lower_is_better else "higher"
-    shapes = "2-D boxes" if protocol.iou_type == "bbox" else protocol.geometry.noun
+    shapes = protocol.geometry.noun if protocol.geometry.shape_type else "2-D boxes"
     return (
         f"The grade is the benchmark's own, and {direction} is better. "
         f"The counts are of {shapes}, by simpler rules."

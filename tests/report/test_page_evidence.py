@@ -37,6 +37,13 @@ def test_a_card_names_the_threshold_only_where_it_is_not_reached(report_on):
         assert tab.select(kind=kind).text(".card .words > span") == words
 
 
+def test_a_false_alarm_on_a_crowd_is_not_said_to_lie_on_nothing(report_on):
+    found = [detection(DOG, 0.9), detection(DOG, 0.8, [300, 300, 50, 50])]
+    tab = report_on(among_hits([label(CAT, iscrowd=1)], found), score=0.2).select(kind="background")
+    reasons = ["on an ignored label of cat", "on no labelled object"]
+    assert tab.texts("#cards .words > span") == reasons
+
+
 def test_a_placeholder_is_not_shown_as_a_score(report_on):
     result = deteval.evaluate(truth_of([label(CAT)]), [detection(DOG, -1)])
     assert report_on(result).select(kind="alarms").text(".card strong") == "dog"

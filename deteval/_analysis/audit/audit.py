@@ -184,7 +184,7 @@ class Audit(Result):
         overwrite : bool, default False
             Replace any other file too, but never an input.
         """
-        from deteval._io.write import write
+        from deteval._io.write import write, writer_for
 
         format = format or ("cvat" if extension_of(str(path)) == "xml" else "label-studio")
         check_choice(format, "format", ["cvat", "label-studio"])
@@ -192,7 +192,7 @@ class Audit(Result):
         models = (result.matches.detections for result in self._results.values())
         guard(path, REVIEW_TASK, [*files_of(self._truth, *models), self._review], overwrite)
         task = _review_task(self._truth, chosen, self._images)
-        if format == "label-studio":  # its tasks list no classes, so a review loses nothing
+        if "unused_classes" not in writer_for(format, str(path))[1].holds:  # no loss to a review
             used = task.classes.with_ids(used_ids(task.label, task.classes.ids))
             task = task.reindex(task.images, used)
         write(task, path, format, overwrite=True)

@@ -7,6 +7,7 @@ export function addEvidence(view, model, objects, detections) {
   const isMarked = view.selection.kind === "marked" && !view.selection.cell;
   const { suspects, isOfAdvice } = isMarked ? kindsOf(view.data).labels : chosenKind(view);
   addTaken(view, objects, detections);
+  addIgnoredBehind(objects, detections);
   if (view.selection.cell) addMixUps(view, model, objects, detections);
   if (suspects) addSuspects(view.data.suspects, suspects, model, objects, detections);
   if (isOfAdvice) addDoubts(view.data.models[model].doubts, objects, detections);
@@ -36,6 +37,15 @@ function addTaken(view, objects, detections) {
       if (object.label === detection.label && overlap >= view.iou)
         attach(object, detection, "Miss: undetected", "another label took that detection");
     }
+  }
+}
+
+/** The types of error pass over ignored labels, so a false alarm on one counts as background. */
+function addIgnoredBehind(objects, detections) {
+  const ignored = [...objects.values()].filter(({ shape }) => shape.reason);
+  for (const detection of detections.values()) {
+    if (detection.tone !== "alarm" || detection.outcome !== Outcome.BACKGROUND) continue;
+    detection.behind = ignored.find(({ shape }) => holdsCentre(shape.box, detection.shape.box));
   }
 }
 
@@ -77,6 +87,13 @@ function attach(mark, partner, kind, why) {
   const [detection, object] = mark.side === "objects" ? [partner, mark] : [mark, partner];
   const overlap = partner && overlapOf(detection, object);
   Object.assign(mark, { partner, overlap, finding: { kind, why } });
+}
+
+function holdsCentre(outer, box) {
+  return [0, 1].every((axis) => {
+    const offset = box[axis] + box[axis + 2] / 2 - outer[axis];
+    return offset >= 0 && offset <= outer[axis + 2];
+  });
 }
 
 function pairsOf({ shape }) {

@@ -106,7 +106,9 @@ export function explain(view, mark) {
   if (mark.outcome === Outcome.HIT) return explanation("Hit", reached);
   const kind = kindOfOutcome(mark.outcome);
   const where = partner?.label === mark.label || !partner ? kind.meaning : on;
-  return explanation(`False alarm: ${kind.title.toLowerCase()}`, where, reached);
+  const extent = mark.behind?.label === mark.label ? "partly " : ""; // or it would be ignored too
+  const behind = mark.behind && `${extent}on an ignored label of ${mark.behind.className}`;
+  return explanation(`False alarm: ${kind.title.toLowerCase()}`, behind || where, reached);
 }
 
 /** Python gives the protocol's reasons. Any other mark is ignored by the selection. */
