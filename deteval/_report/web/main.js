@@ -92,7 +92,8 @@ class Page {
     const reveals = anchor.hasAttribute("data-reveal");
     this.#go(anchor.getAttribute("href"), false, reveals);
     if (!reveals) return;
-    const isByKey = event.detail === 0;
+    // On a link, Firefox counts Enter as one click, though of no pointer.
+    const isByKey = event.detail === 0 || event.pointerType === "";
     if (isByKey && byId("cards").children.length) focusCard(0);
     else if (!byId("kinds").contains(document.activeElement))
       byId("gallery-title").focus({ preventScroll: true });
