@@ -163,7 +163,7 @@ def test_scoring_coco_files_loads_no_more_modules_than_it_needs(program, most, d
     """Imports are half of a small run. Import on use what only other input needs."""
     libraries = (
         "import argparse, concurrent.futures.thread, contextvars, dataclasses, json, locale, mmap, "
-        "numpy.typing, signal, struct, unicodedata, gc; argparse.ArgumentParser()"
+        "numpy.typing, signal, struct, unicodedata, gc; argparse.ArgumentParser(add_help=False)"
     )
     loaded = modules_after(program, *demo) - modules_after(libraries)
     ours = {name for name in loaded if name.partition(".")[0] == "deteval"}

@@ -37,7 +37,7 @@ class JsonFields(Sequence[Mapping[str, Any]]):
     def __getitem__(self, row: Any) -> Any:
         if isinstance(row, slice) or "_parsed" in vars(self):
             return self._parsed[row]
-        start, stop = self._offsets[self._order[row] :][:2]
+        start, stop = self._offsets[self._order[row] :][:2].tolist()
         return json.loads(self._text[start : stop - 1].tobytes())
 
     def __iter__(self) -> Iterator[Mapping[str, Any]]:

@@ -90,6 +90,7 @@ def _parse(words: list[str], owns_process: bool) -> argparse.Namespace:
     if owns_process and name not in _RUN_USER_CODE:
         gc.set_threshold(100_000)
         # A thread that is back from a kernel would wait 5 ms for its turn, longer than most take.
+        # Without this, PQ takes about a tenth longer in benchmarks/segmentation.py.
         sys.setswitchinterval(1e-4)
         # NumPy would start a spinning thread for each core, for algebra that is never used.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import os
 import re
+from functools import partial
 from typing import Any, NoReturn
 
 from deteval._utils.text import printable
@@ -19,8 +20,11 @@ _SCORE_FLAG = re.compile(r"--(conf|(min-)?score|threshold)")
 class Parser(argparse.ArgumentParser):
     def __init__(self, **keywords: Any) -> None:
         # Abbreviations are off: a new flag would make an old script's short form ambiguous.
-        # help.py writes the help. Without a usage line, argparse would format one on every run.
-        super().__init__(allow_abbrev=False, add_help=False, usage="", **keywords)
+        # help.py writes the help. Without a usage line and a width, argparse would work them out.
+        formatter = partial(argparse.HelpFormatter, width=80)
+        super().__init__(
+            allow_abbrev=False, add_help=False, usage="", formatter_class=formatter, **keywords
+        )
 
     def error(self, message: str) -> NoReturn:
         lists = "|".join(self._number_lists())
