@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Container, Iterable, Iterator, Sequence
-from itertools import chain, islice, zip_longest
+from itertools import zip_longest
 from typing import NamedTuple
 
-from deteval._utils.text import cell_width, printable, table
+from deteval._utils.text import cell_width, printable
 
 LINE_WIDTH = 100
-_NARROWEST_FOLD = 16  # so that no number is broken
-_GAP = "  "  # as `table` leaves between columns
+_USUAL_FOLD = 16  # no column of numbers is made narrower, so that no number is broken
+_NARROWEST_FOLD = 10  # for a column of text, if the table then stays in one piece
+_GAP = "  "
 
 
 class Table(NamedTuple):
@@ -37,58 +38,128 @@ def as_lines(blocks: Iterable[Block]) -> Iterator[str]:
         yield from _text_table(block) if isinstance(block, Table) else [printable(block)]
 
 
+class _Column(NamedTuple):
+    """The widths of a column's cells, each with that of its part which must stay whole."""
+
+    cells: set[tuple[int, int]]
+    is_text: bool
+
+    @classmethod
+    def of(cls, cells: Iterable[str], is_text: bool) -> _Column:
+        return cls(
+            {(cell_width(cell), _whole_width(cell) if is_text else 0) for cell in cells}, is_text
+        )
+
+    @property
+    def longest_word(self) -> int:
+        return max(whole for _, whole in self.cells)
+
+    def width(self, limit: int) -> int:
+        """Return the width within `limit`. A cell that must run past it does not count."""
+        limit = limit if self.is_text else max(limit, _USUAL_FOLD)
+        return max((min(width, limit) for width, whole in self.cells if whole <= limit), default=1)
+
+
+def _whole_width(cell: str) -> int:
+    """Return the width of a cell's longest word, or 0 if no line could hold that word."""
+    width = max(map(cell_width, cell.split()), default=0)
+    return width if width <= LINE_WIDTH else 0
+
+
 def _text_table(block: Table) -> Iterator[str]:
     """Lay out a table within `LINE_WIDTH`, without leaving anything out.
 
-    Long cells go on in the next line. If that is not enough, the columns are dealt out to several
-    tables, each of which repeats the columns that name the rows.
+    Long cells go on in the next line. A long word, such as a file name, stays whole, and the rest
+    of its row goes on below. If that is not enough, the columns are dealt out to several tables,
+    each of which repeats the columns that name the rows.
     """
     count, rows = block.width, [row for row in block.rows if not isinstance(row, str)]
     grid = [row if len(row) == count else [*row[:-1], *[""] * count][:count] for row in rows]
-    widths = [max(map(cell_width, map(printable, column))) for column in zip(*grid, strict=True)]
-    for number, columns in enumerate(_column_groups(widths, block.left)):
-        limit = _cell_limit([widths[column] for column in columns])
-        folded = [[_folded(row[column], limit) for column in columns] for row in grid]
-        parts = [list(zip_longest(*row, fillvalue="")) for row in folded]
-        left = [place for place, column in enumerate(columns) if column in block.left]
-        lines, heights = iter(table(chain(*parts), left)), map(len, parts)
+    grid = [list(map(printable, row)) for row in grid]
+    by_column = enumerate(zip(*grid, strict=True))
+    all_columns = [_Column.of(cells, at in block.left) for at, cells in by_column]
+    for number, group in enumerate(_column_groups(all_columns)):
+        columns, cells = [all_columns[at] for at in group], iter(grid)
+        widths = _fitted_widths(columns)
         if number:
             yield ""
         for row in block.rows:
             if isinstance(row, str):
                 yield from _folded(row, LINE_WIDTH)
                 continue
-            *above, last = islice(lines, next(heights))
-            yield from above
-            yield from [last] if len(row) == count else _with_remark(last, row[-1])
+            row_cells = next(cells)
+            remark = "" if len(row) == count else row[-1]
+            yield from _row_lines([row_cells[at] for at in group], columns, widths, remark)
 
 
-def _total(widths: Sequence[int], limit: int) -> int:
-    """Return the width of a table whose cells are folded at `limit`."""
-    return sum(min(width, limit) + len(_GAP) for width in widths) - len(_GAP)
+def _row_lines(
+    cells: Sequence[str], columns: Sequence[_Column], widths: Sequence[int], remark: str
+) -> Iterator[str]:
+    """Lay out one row. After a cell that runs past its column, the row goes on in a new line."""
+    lines, start = [""], 0
+    for cell, column, width in zip(cells, columns, widths, strict=True):
+        if column.is_text and _whole_width(cell) > width:
+            indent = min(start, max(LINE_WIDTH - cell_width(cell), 0))
+            first, *rest = _folded(cell, LINE_WIDTH)
+            if indent == start:
+                lines[0] = _placed(lines[0], first, start)
+            else:
+                lines.append(" " * indent + first)
+            yield from filter(None, [*lines, *rest])
+            lines = [""]
+        elif cell:
+            parts = zip_longest(lines, _folded(cell, width), fillvalue="")
+            end = start + width
+            lines = [
+                _placed(line, part, start if column.is_text else end - cell_width(part))
+                for line, part in parts
+            ]
+        start += width + len(_GAP)
+    if remark:
+        # The first line has every cell, so the remark follows them all.
+        lines[:1] = _with_remark(lines[0], remark)
+    if any(lines) or not any(cells):
+        yield from lines
 
 
-def _cell_limit(widths: Sequence[int]) -> int:
-    """Find the widest cell with which these columns fit a line."""
-    limits = range(LINE_WIDTH, _NARROWEST_FOLD, -1)
-    return next((one for one in limits if _total(widths, one) <= LINE_WIDTH), _NARROWEST_FOLD)
+def _placed(line: str, text: str, start: int) -> str:
+    """Append text to a line, so that it begins in the column `start`."""
+    return (line + " " * (start - cell_width(line)) + text).rstrip()
 
 
-def _column_groups(widths: Sequence[int], left: Container[int]) -> list[list[int]]:
+def _fits(widths: Iterable[int]) -> bool:
+    return sum(width + len(_GAP) for width in widths) - len(_GAP) <= LINE_WIDTH
+
+
+def _fitted_widths(columns: Sequence[_Column]) -> list[int]:
+    """Find the widest limit for a cell with which these columns fit a line, and their widths."""
+    limits = range(LINE_WIDTH, _NARROWEST_FOLD - 1, -1)
+    # If the other columns can give way, every word stays within its column.
+    for least in ([column.longest_word for column in columns], [0] * len(columns)):
+        for limit in limits:
+            widths = [one.width(max(limit, n)) for one, n in zip(columns, least, strict=True)]
+            if _fits(widths):
+                return widths
+    return widths
+
+
+def _column_groups(columns: Sequence[_Column]) -> list[list[int]]:
     """Deal out the columns to as few tables as fit. A row's name may follow an id or a rank."""
-    keys = list(range(min(len(widths), 2 if 1 in left else 1)))
+    if _fits(column.width(_NARROWEST_FOLD) for column in columns):
+        return [list(range(len(columns)))]
+    keys = [0, 1] if columns[1].is_text else [0]
     groups = [keys.copy()]
-    for column in range(len(keys), len(widths)):
-        if _total([widths[one] for one in (*groups[-1], column)], _NARROWEST_FOLD) > LINE_WIDTH:
+    for at in range(len(keys), len(columns)):
+        if not _fits(columns[one].width(_USUAL_FOLD) for one in (*groups[-1], at)):
             groups.append(keys.copy())
-        groups[-1].append(column)
+        groups[-1].append(at)
     return groups
 
 
 def _with_remark(line: str, remark: str) -> list[str]:
     """Put a remark after a row's cells or, if little room is left there, below them."""
     start = cell_width(line) + len(_GAP)
-    if LINE_WIDTH - start < min(_NARROWEST_FOLD, cell_width(remark)):
+    if LINE_WIDTH - start < min(_USUAL_FOLD, cell_width(remark)):
         return [line, *(_GAP + part for part in _folded(remark, LINE_WIDTH - len(_GAP)))]
     first, *rest = _folded(remark, LINE_WIDTH - start)
     return [line + _GAP + first, *(" " * start + part for part in rest)]
