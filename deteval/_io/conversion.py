@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -293,6 +294,10 @@ def _features(rows: Annotations, usual_areas: FloatArray) -> Iterator[tuple[str,
     yield "image_labels", labelled, "image", "the image-level labels of {}"
     sized = int((~images.lack_size).sum())
     yield "sizes" if is_truth else "detection_sizes", sized, "image", "the sizes of {}"
+    uses = Counter(rows.classes.names)
+    repeated = {name: count for name, count in uses.items() if count > 1}
+    what = f"the ids of {{}}, so those that share a name become one: {short_repr(list(repeated))}"
+    yield "class_ids", sum(repeated.values()), "class", what
     if rows.shapes is not None and rows.shapes.kind == "outlines" and not rows.normalised:
         bounds = segmentations(rows).bounds()
         differs = (np.abs(bounds - rows.boxes) > _ROUNDING).any(axis=1) & bounds.any(axis=1)

@@ -33,6 +33,7 @@ FEATURES = (
     "crowd", "ignore", "area", "difficult", "outlines", "keypoints", "oriented_polygons",
     "boxes3d", "several_shapes", "boxes_beside_outlines", "coco_fields",
     "attributes", "detection_attributes", "image_fields", "class_fields", "sections", "frames",
+    "class_ids",
 )  # fmt: skip
 
 

@@ -90,3 +90,45 @@ def test_compare_reads_its_ground_truth_once(demo, cli, monkeypatch):
     monkeypatch.setattr(inference, "open_source", record)
     assert cli("compare", *demo, demo[1].with_name("dt_b.json"), "--resamples", 100).status == 0
     assert sorted(opened) == ["dt", "dt", "gt"]
+
+
+def two_images(file_names=("a.jpg", "b.jpg"), class_names=("cat", "dog")):
+    size = {"width": 99, "height": 99}
+    dataset = {
+        "images": [{"id": at, "file_name": name, **size} for at, name in enumerate(file_names, 1)],
+        "categories": [{"id": at, "name": name} for at, name in enumerate(class_names, 1)],
+        "annotations": [RECORD, RECORD | {"image_id": 2, "category_id": 2}],
+    }
+    return deteval.read(dataset)
+
+
+@pytest.mark.filterwarnings("ignore:.*not-converted")
+@pytest.mark.parametrize("format", ["cvat", "label-studio", "yolo", "voc", "dota"])
+def test_a_format_that_knows_images_by_name_refuses_a_repeated_one(format, tmp_path):
+    with pytest.raises(InputError, match=r"'a(\.jpg)?'.*COCO, CSV (and|or) Parquet"):
+        deteval.write(two_images(("a.jpg", "a.jpg")), tmp_path / "out", format)
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("format", ["coco", "csv", "parquet"])
+def test_a_format_with_ids_keeps_images_and_classes_of_one_name_apart(format, tmp_path):
+    path = tmp_path / f"out.{format.replace('coco', 'json')}"
+    deteval.write(two_images(("a.jpg", "a.jpg"), ("cat", "cat")), path, format)
+    rows = deteval.read(path)
+    assert (rows.image.tolist(), rows.label.tolist()) == ([0, 1], [0, 1])
+
+
+@pytest.mark.parametrize(("format", "path"), [("cvat", "out.xml"), ("label-studio", "out.json")])
+def test_label_files_that_state_one_picture_are_named_after_themselves(format, path, files):
+    size = "<size><width>99</width><height>99</height></size>"
+    text = f"<annotation><filename>a.png</filename>{size}{voc_object(0, 'left')}</annotation>"
+    files({"gt/a.xml": text, "gt/b.xml": text})
+    deteval.write(deteval.read("gt"), path, format)
+    assert deteval.read(path).images.names == ["a.png", "b.png"]
+
+
+@pytest.mark.parametrize("format", ["cvat", "label-studio", "voc", "dota"])
+def test_classes_that_share_a_name_do_not_merge_in_silence(format, tmp_path):
+    with pytest.warns(InputWarning) as caught:
+        deteval.write(two_images(class_names=("cat", "cat")), tmp_path / "out", format)
+    assert any("share a name become one: ['cat']" in str(one.message) for one in caught)

@@ -29,6 +29,7 @@ from deteval._io.parsers.xml_files import add_children, only_root, xml_document,
 from deteval._io.tables.numbers import shortest
 from deteval._io.writers.columns import attribute_text, flat_attributes
 from deteval._io.writers.shapes import are_oriented, skeleton_of
+from deteval._io.writers.text import distinct_image_names
 from deteval._utils.arrays import FloatArray
 from deteval._utils.errors import InputError, short_repr
 from deteval._utils.outputs import write_text
@@ -250,8 +251,8 @@ def write(rows: Annotations, path: str, truth: GroundTruth | None) -> None:
     root, oriented = Element("annotations"), are_oriented(rows)
     add_children(root, version="1.1")
     _add_labels(SubElement(SubElement(root, "meta"), "task"), rows, attributes, skeleton)
-    images = []
-    for number, (name, size) in enumerate(zip(rows.images.names, rows.images.sizes, strict=True)):
+    images, names = [], distinct_image_names(rows, "CVAT")
+    for number, (name, size) in enumerate(zip(names, rows.images.sizes, strict=True)):
         stated = {} if np.isnan(size).any() else {"width": size[0], "height": size[1]}
         images.append(_add(root, "image", id=number, name=name, **stated))
     for row, (image, label) in enumerate(

@@ -34,6 +34,7 @@ from deteval._io.parsers.labelling_tools.objects import UNNAMED, DrawnObjects, b
 from deteval._io.parsers.labelling_tools.shapes import HIDDEN, VISIBLE, Point, from_brush
 from deteval._io.writers.columns import attribute_text, flat_attributes
 from deteval._io.writers.shapes import are_oriented, rings_of, skeleton_of
+from deteval._io.writers.text import distinct_image_names
 from deteval._utils.arrays import FloatArray
 from deteval._utils.errors import Finding, InputError, Log, emit_warnings, short_repr
 from deteval._utils.files import extension_of
@@ -389,6 +390,7 @@ def has_detections(source: Source) -> bool:
 
 
 def write(rows: Annotations, path: str, truth: GroundTruth | None) -> None:
+    image_names = distinct_image_names(rows, "Label Studio")
     poses = rows.shapes if isinstance(rows.shapes, Keypoints) else None
     rings = rings_of(rows) if rows.shapes is not None and poses is None else None
     skeleton = skeleton_of(rows, poses) if poses else ()
@@ -427,7 +429,7 @@ def write(rows: Annotations, path: str, truth: GroundTruth | None) -> None:
             "data": {"image": name if "://" in name else quote(name), **size},
             key: [{"result": result}],
         }
-        for name, size, result in zip(rows.images.names, sizes, results, strict=True)
+        for name, size, result in zip(image_names, sizes, results, strict=True)
     ]
     if clipped:
         message = (

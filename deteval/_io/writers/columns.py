@@ -24,6 +24,7 @@ TABLE_HOLDS = (
     "sizes",
     "detection_sizes",
     "frames",
+    "class_ids",
     "area",
     "crowd",
     "difficult",

@@ -1,4 +1,4 @@
-"""The files of a folder of labels: one for each image, or one for each class."""
+"""The files of a folder of labels, by image or by class, and the names that identify images."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from deteval._data import Annotations, Detections
+from deteval._data import Annotations, Detections, Id
 from deteval._data.names import without_image_extension
 from deteval._io.writers.lines import spaced_lines
 from deteval._utils.arrays import FloatArray
@@ -51,6 +51,27 @@ def label_file_stems(rows: Annotations, reserved: Sequence[str] = ()) -> Sequenc
     names = map(str, rows.images.ids) if rows.conventions.one_file_per_image else rows.images.names
     stems = [without_image_extension(re.split(r"[/\\]", name)[-1]) for name in names]
     return checked_file_names([*stems, *reserved], "image")[: len(stems)]
+
+
+def distinct_image_names(rows: Annotations, title: str) -> Sequence[str]:
+    """Name the images for a format that knows them by name alone, and refuse a repeated name."""
+    ids, names = rows.images.ids, [name.strip() for name in rows.images.names]
+    if len(set(names)) < len(names) and rows.conventions.one_file_per_image:
+        # A label file that was copied from another may still state that one's picture.
+        endings = (name.removeprefix(without_image_extension(name)) for name in names)
+        stems = (without_image_extension(str(image_id)) for image_id in ids)
+        names = [stem + ending for stem, ending in zip(stems, endings, strict=True)]
+    first_with: dict[str, Id] = {}
+    for image_id, name in zip(ids, names, strict=True):
+        if (first := first_with.setdefault(name, image_id)) != image_id:
+            raise InputError(
+                f"{rows.origin.name}: the images {short_repr(first)} and {short_repr(image_id)} "
+                f"are both named {short_repr(name)}, and {title} knows an image by its name alone. "
+                "Give each image a file name of its own. COCO, CSV and Parquet keep them apart "
+                "by id.",
+                "duplicate-image",
+            )
+    return names
 
 
 def checked_file_names(names: Sequence[str], noun: str) -> Sequence[str]:

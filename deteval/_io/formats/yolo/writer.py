@@ -62,5 +62,8 @@ def _shape_numbers(rows: Annotations, boxes: FloatArray, sizes: FloatArray) -> l
 
 # A line holds a box or a shape, so shapes are written only where they are asked for.
 WRITER = Writer(
-    write, ("unused_classes", "outlines", "keypoints"), coordinates="normalised", iou_type="bbox"
+    write,
+    ("unused_classes", "class_ids", "outlines", "keypoints"),
+    coordinates="normalised",
+    iou_type="bbox",
 )
