@@ -15,6 +15,7 @@ from deteval._utils.arrays import BoolArray
 from deteval._utils.errors import short_repr, suggest
 
 PEDESTRIAN, NO_CLASS = 1, -1
+PEDESTRIAN_ENTRIES = {PEDESTRIAN: {"name": "pedestrian", "synonyms": ["pedestrian", "person"]}}
 # A person on a vehicle, a static person, a distractor and a reflection.
 _DISTRACTORS = (2, 7, 8, 12)
 _NON_MOTORISED_VEHICLE = 6  # a distractor in MOT20 alone

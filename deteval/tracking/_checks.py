@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -169,6 +170,15 @@ def _fits(
 
 def search_misreadings(truth: GroundTruth, detections: Detections, roles: Roles) -> list[Finding]:
     """Ask the checks of detection whether a layout, a scale or the classes were misread."""
+    from deteval._detection.checks import search_with_scored_classes
+
+    search = partial(_misreadings, detections=detections, roles=roles)
+    return search_with_scored_classes(
+        search, truth, lambda: (roles.role == Role.SCORED) & (roles.object_class >= 0)
+    )
+
+
+def _misreadings(truth: GroundTruth, detections: Detections, roles: Roles) -> list[Finding]:
     from deteval._detection.pipeline import ScoringOptions, run_pipeline
 
     if not np.isfinite(detections.score).all():

@@ -15,6 +15,7 @@ import numpy as np
 from deteval._data import Annotations, Classes, Detections, GroundTruth, Id, used_ids
 from deteval._data.distractors import (
     PEDESTRIAN,
+    PEDESTRIAN_ENTRIES,
     are_custom_classes,
     class_flags,
     custom_classes_note,
@@ -294,6 +295,8 @@ def _score_batch(batch: Batch, settings: _Settings) -> _Outcome:
     for_truth = SourceOptions.of("gt", *reading)._replace(infers_classes=False)
     candidates = read_candidates(batch.open(batch.gt), for_truth)
     read = candidates if candidates.is_open else cast(GroundTruth, candidates.default)
+    if settings.protocol in MOT_RULES and isinstance(read, GroundTruth):
+        read = _with_benchmark_classes(read)
     pedestrian = pedestrian_number(batch.options.class_map)
     if pedestrian != PEDESTRIAN and getattr(read, "benchmark_class", None) is not None:
         read = _with_class_number(cast(GroundTruth, read), pedestrian)
@@ -371,6 +374,19 @@ def _score_batch(batch: Batch, settings: _Settings) -> _Outcome:
     flags = class_flags(truth)
     return _Outcome(
         protocol, lengths, by_id, parts, log, boxes, lacks_classes, renamed, flags, coverage
+    )
+
+
+def _with_benchmark_classes(truth: GroundTruth) -> GroundTruth:
+    """Restore MOTChallenge's classes in MOT text that was read earlier as having the user's."""
+    is_mot = truth.metadata.description.startswith("MOT text")  # a saved result has no format
+    if not is_mot or not truth.metadata.has_classes or truth.classes.has_names:
+        return truth
+    return replace(
+        truth.with_metadata(has_classes=False),
+        classes=Classes.of((), PEDESTRIAN_ENTRIES),
+        label=np.zeros_like(truth.label),
+        benchmark_class=np.array(truth.classes.ids, np.int64)[truth.label],
     )
 
 

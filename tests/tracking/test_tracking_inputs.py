@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from deteval import InputError, evaluate, plots, tracking
+from deteval import InputError, evaluate, plots, read, tracking
 
 FRAMES = range(1, 41)
 
@@ -17,6 +17,13 @@ def walk(track, frames=FRAMES, *, y=0, shift=0, tail="1,1,1", speed=6):
 
 def output(track, frames=FRAMES, tail="0.9,-1,-1,-1", **keywords):
     return walk(track, frames, tail=tail, **keywords)
+
+
+def kitti_tracks(*kinds, score=""):
+    """KITTI's rows of boxes side by side. A kind of None leaves its place empty."""
+    line = "{0} {1} {2} 0 0 0.5 {3} 100 {4} 200 1.5 1.6 4 1 1.7 20 0.5{5}\n".format
+    rows = ((f, k, kind) for f in range(40) for k, kind in enumerate(kinds) if kind)
+    return "".join(line(*row, 300 * row[1], 300 * row[1] + 99, score) for row in rows)
 
 
 def counts(result):
@@ -238,10 +245,34 @@ def test_motchallenges_rules_hold_if_stated_or_if_another_video_shows_them(files
 
 @pytest.mark.filterwarnings("ignore:.*equal-scores")
 def test_a_saved_result_of_kitti_has_its_rules(files):
-    line = "{0} {1} {2} 0 0 0.5 {3} 100 {4} 200 1.5 1.6 4 1 1.7 20 0.5{5}\n".format
-    for name, second, score in (("gt.txt", "Van", ""), ("dt.txt", "Car", " 0.9")):
-        rows = ((f, k, kind) for f in range(10) for k, kind in enumerate(("Car", second)))
-        files({name: "".join(line(*row, 300 * row[1], 300 * row[1] + 99, score) for row in rows)})
+    tracked = kitti_tracks("Car", "Car", score=" 0.9")
+    files({"gt.txt": kitti_tracks("Car", "Van"), "dt.txt": tracked})
     evaluate("gt.txt", "dt.txt").save("a.deteval")
     result = tracking.evaluate("a.deteval", "a.deteval")  # a car on a van is ignored
-    assert (result.protocol, counts(result)) == ("kitti", (10, 0, 0, 0))
+    assert (result.protocol, counts(result)) == ("kitti", (40, 0, 0, 0))
+
+
+@pytest.mark.parametrize(("kind", "false_positives"), [("Van", 0), ("Truck", 40)])
+def test_a_car_on_a_class_that_kitti_does_not_score_is_no_wrong_name(files, kind, false_positives):
+    labels, tracked = kitti_tracks(kind, "Pedestrian"), kitti_tracks("Car", score=" 0.9")
+    files({"gt.txt": labels, "dt.txt": tracked})
+    assert counts(tracking.evaluate("gt.txt", "dt.txt")) == (0, false_positives, 40, 0)
+
+
+def test_classes_that_are_swapped_are_refused_beside_a_van(files):
+    tracked = kitti_tracks(None, "Pedestrian", "Car", score=" 0.9")
+    files({"gt.txt": kitti_tracks("Van", "Car", "Pedestrian"), "dt.txt": tracked})
+    assert refusal("gt.txt", "dt.txt").code == "class-mapping"
+
+
+@pytest.mark.filterwarnings("ignore:.*(equal-scores|unread-lines)")
+@pytest.mark.parametrize(
+    ("protocol", "expected"), [("mot17", (40, 40, 0, 0)), ("mot15", (120, 0, 0, 0))]
+)
+def test_stated_mot_rules_hold_for_labels_that_were_read_or_saved(files, protocol, expected):
+    labels = walk(1) + walk(2, y=300, tail="1,7,1") + walk(3, y=600, tail="1,3,1")
+    files({"gt.txt": labels, "dt.txt": output(1) + output(2, y=300) + output(3, y=600)})
+    evaluate("gt.txt", "dt.txt", rules={"class_agnostic": True}).save("a.deteval")
+    # In MOT17, the box on the static person is ignored, and that on the car is false.
+    for pair in [("gt.txt", "dt.txt"), (read("gt.txt"), "dt.txt"), ("a.deteval", "a.deteval")]:
+        assert counts(tracking.evaluate(*pair, protocol)) == expected

@@ -82,6 +82,7 @@ class MetricSet(NamedTuple):
     changes: tuple[str, ...] = ()  # the inputs, "gt" or "dt", whose rows `prepare` drops or alters
     drops_regions: bool = False  # prepared objects lack what is needed to filter new detections
     diagnosed: str = ""  # what the common matches are of, and how they differ from its own
+    neighbours: tuple[str, ...] = ()  # classes on whose objects it ignores detections of another
 
 
 def with_attributes(rows: Rows, names: Sequence[str], advice: str) -> Rows:

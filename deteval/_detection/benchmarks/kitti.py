@@ -255,6 +255,7 @@ METRICS = MetricSet(
     scorer=Kitti,
     prepare=prepare,
     changes=("gt",),
+    neighbours=tuple(_NEIGHBOURS),
     diagnosed="the moderate objects, matched by falling score, at one IoU for all classes",
 )
 LOOSE = METRICS._replace(scorer=partial(Kitti, in_space=LOOSE_OVERLAPS))

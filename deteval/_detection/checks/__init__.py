@@ -6,11 +6,12 @@ Each other module checks for one kind of mistake.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from deteval._data import Detections, GroundTruth
+from deteval._detection.benchmarks import metric_set_of
 from deteval._detection.checks.box_format import (
     check_both_corners,
     check_numbers,
@@ -28,7 +29,10 @@ from deteval._detection.checks.repeats import check_copied_labels, check_repeate
 from deteval._detection.checks.search import check_few_matches, check_mixed_layouts, search_mistakes
 from deteval._detection.matching.table import MatchTable
 from deteval._io.box_sample import BoxSample
+from deteval._utils.arrays import BoolArray
 from deteval._utils.errors import Finding, Log
+
+_ABOUT_CLASSES = ("class-mapping", "class-offset")
 
 
 def review(
@@ -39,7 +43,11 @@ def review(
     `truth` and `detections` still hold the rows of unlisted classes, which `table` lacks.
     """
     with np.errstate(all="ignore"):  # finite boxes can be absurdly large, or empty
-        misread = _check_reading(table, truth, detections)  # first: it may explain the others
+        misread = search_with_scored_classes(  # first: it may explain the others
+            lambda objects: _check_reading(table, objects, detections),
+            truth,
+            lambda: ~_are_neighbours(truth, table),
+        )
     about_classes = () if table.protocol.class_agnostic else detections.metadata.class_findings
     log = Log(
         [*protocol_notes(table), *score_threshold_notes(table)],
@@ -52,6 +60,30 @@ def review(
         *check_ground_truth(table),
         *check_detections(table, detections),
     ], log.notes
+
+
+def search_with_scored_classes(
+    search: Callable[[GroundTruth], list[Finding]],
+    truth: GroundTruth,
+    flag_scored: Callable[[], BoolArray],
+) -> list[Finding]:
+    """Run a search for misread input, in which only scored objects can show a wrong class.
+
+    Every object shows where boxes belong. But a benchmark expects some detections on objects of
+    another class, as KITTI does a car on a van.
+    """
+    findings = search(truth)
+    others = [finding for finding in findings if finding.code not in _ABOUT_CLASSES]
+    if len(others) == len(findings) or (is_scored := flag_scored()).all():
+        return findings
+    again = search(truth.take(is_scored)) if is_scored.any() else []
+    return [*(finding for finding in again if finding.code in _ABOUT_CLASSES), *others]
+
+
+def _are_neighbours(truth: GroundTruth, table: MatchTable) -> BoolArray:
+    """Flag the objects on which the benchmark ignores detections of another class."""
+    neighbours = [name.lower() for name in metric_set_of(table.protocol).neighbours]
+    return np.isin([name.lower() for name in truth.classes.names], neighbours)[truth.label]
 
 
 def _check_reading(table: MatchTable, truth: GroundTruth, detections: Detections) -> list[Finding]:

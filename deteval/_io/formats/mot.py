@@ -20,6 +20,7 @@ from deteval._data import (
 from deteval._data.distractors import (
     NO_CLASS,
     PEDESTRIAN,
+    PEDESTRIAN_ENTRIES,
     are_custom_classes,
     class_flags,
     custom_classes_note,
@@ -49,7 +50,6 @@ from deteval._utils.text import pluralize
 _FIELDS = "frame track left top width height score class visibility"
 _WIDTHS = (7, 8, 9, 10)
 _BARE_WIDTH = 6  # without a score or a flag
-_PEDESTRIAN = {1: {"name": "pedestrian", "synonyms": ["pedestrian", "person"]}}
 _SEQUENCE_KEYS = ("seqLength", "imWidth", "imHeight")
 
 
@@ -98,7 +98,7 @@ def read(source: Source, options: SourceOptions) -> Annotations:
             names = {}
             log.notes.append(custom_classes_note(number for number, _ in flags))
     has_classes = names is not None or (options.is_detections and _uses_classes(label, options))
-    classes = Categorical([1], np.zeros(len(cells), np.int32), _PEDESTRIAN)  # type: ignore[arg-type]
+    classes = Categorical([1], np.zeros(len(cells), np.int32), PEDESTRIAN_ENTRIES)  # type: ignore[arg-type]
     if has_classes:
         classes = numbered(np.abs(label) if names is not None else label)._replace(
             entries=names or None

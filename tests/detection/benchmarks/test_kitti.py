@@ -71,3 +71,9 @@ def test_a_class_that_the_benchmark_does_not_score_is_refused(tmp_path):
         (tmp_path / side / "000000.txt").write_text("\n".join(lines))
     with pytest.raises(deteval.InputError, match=r"none of the objects of \['Van'\]"):
         deteval.evaluate(tmp_path / "gt", tmp_path / "dt", "kitti", classes=["Van"])
+
+
+def test_cars_on_vans_alone_are_not_taken_for_a_wrong_name(files):
+    labels, walker = line("Van") + line("Pedestrian", 9, left=400), line("Pedestrian", 9, 0.9, 400)
+    frames(files, labels, line(score=0.5) + walker)
+    assert deteval.evaluate("gt", "dt", "kitti").metrics["Pedestrian/bbox/easy/R40"] == 1
