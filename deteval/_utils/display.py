@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Container, Iterable, Iterator, Sequence
-from itertools import zip_longest
+from itertools import pairwise, repeat, zip_longest
 from typing import NamedTuple
 
 from deteval._utils.text import cell_width, printable
@@ -43,12 +43,13 @@ class _Column(NamedTuple):
 
     cells: set[tuple[int, int]]
     is_text: bool
+    has_spaces: bool
+    gap: int = len(_GAP)  # after it
 
     @classmethod
-    def of(cls, cells: Iterable[str], is_text: bool) -> _Column:
-        return cls(
-            {(cell_width(cell), _whole_width(cell) if is_text else 0) for cell in cells}, is_text
-        )
+    def of(cls, cells: Sequence[str], is_text: bool) -> _Column:
+        widths = {(cell_width(cell), _whole_width(cell) if is_text else 0) for cell in cells}
+        return cls(widths, is_text, any(" " in cell for cell in cells))
 
     @property
     def longest_word(self) -> int:
@@ -78,6 +79,7 @@ def _text_table(block: Table) -> Iterator[str]:
     grid = [list(map(printable, row)) for row in grid]
     by_column = enumerate(zip(*grid, strict=True))
     all_columns = [_Column.of(cells, at in block.left) for at, cells in by_column]
+    all_columns = _closer_if_needed(all_columns)
     for number, group in enumerate(_column_groups(all_columns)):
         columns, cells = [all_columns[at] for at in group], iter(grid)
         widths = _fitted_widths(columns)
@@ -114,7 +116,7 @@ def _row_lines(
                 _placed(line, part, start if column.is_text else end - cell_width(part))
                 for line, part in parts
             ]
-        start += width + len(_GAP)
+        start += width + column.gap
     if remark:
         # The first line has every cell, so the remark follows them all.
         lines[:1] = _with_remark(lines[0], remark)
@@ -127,8 +129,20 @@ def _placed(line: str, text: str, start: int) -> str:
     return (line + " " * (start - cell_width(line)) + text).rstrip()
 
 
-def _fits(widths: Iterable[int]) -> bool:
-    return sum(width + len(_GAP) for width in widths) - len(_GAP) <= LINE_WIDTH
+def _fits(columns: Sequence[_Column], limits: Iterable[int]) -> bool:
+    widths = map(_Column.width, columns, limits)
+    return sum(widths) + sum(column.gap for column in columns[:-1]) <= LINE_WIDTH
+
+
+def _closer_if_needed(columns: list[_Column]) -> list[_Column]:
+    """Leave only one space between columns of numbers, if that spares names or a second table."""
+    if _fits(columns, repeat(_USUAL_FOLD)):
+        return columns
+    closer = [
+        one if any(c.is_text or c.has_spaces for c in (one, following)) else one._replace(gap=1)
+        for one, following in pairwise(columns)
+    ] + columns[-1:]
+    return closer if _fits(closer, repeat(_NARROWEST_FOLD)) else columns
 
 
 def _fitted_widths(columns: Sequence[_Column]) -> list[int]:
@@ -137,20 +151,19 @@ def _fitted_widths(columns: Sequence[_Column]) -> list[int]:
     # If the other columns can give way, every word stays within its column.
     for least in ([column.longest_word for column in columns], [0] * len(columns)):
         for limit in limits:
-            widths = [one.width(max(limit, n)) for one, n in zip(columns, least, strict=True)]
-            if _fits(widths):
-                return widths
-    return widths
+            if _fits(columns, by_column := [max(limit, width) for width in least]):
+                return list(map(_Column.width, columns, by_column))
+    return [column.width(_NARROWEST_FOLD) for column in columns]
 
 
 def _column_groups(columns: Sequence[_Column]) -> list[list[int]]:
     """Deal out the columns to as few tables as fit. A row's name may follow an id or a rank."""
-    if _fits(column.width(_NARROWEST_FOLD) for column in columns):
+    if _fits(columns, repeat(_NARROWEST_FOLD)):
         return [list(range(len(columns)))]
     keys = [0, 1] if columns[1].is_text else [0]
     groups = [keys.copy()]
     for at in range(len(keys), len(columns)):
-        if not _fits(columns[one].width(_USUAL_FOLD) for one in (*groups[-1], at)):
+        if not _fits([columns[one] for one in (*groups[-1], at)], repeat(_USUAL_FOLD)):
             groups.append(keys.copy())
         groups[-1].append(at)
     return groups

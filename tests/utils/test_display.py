@@ -65,12 +65,9 @@ def test_a_remark_follows_the_cells_of_a_row_whose_name_is_folded():
     assert lines[1:] == ["divided".ljust(20) + "      none  no true positive", "cell_in_two_parts"]
 
 
-def test_names_are_folded_to_keep_a_table_in_one_piece():
-    numbers = ["0.000000"] * 8 + ["0.0000"]
-    assert list(map(str.split, lines_of(["baseball glove", *numbers]))) == [
-        ["baseball", *numbers],
-        ["glove"],
-    ]
+def test_numbers_move_closer_to_keep_a_table_in_one_piece():
+    numbers = ["0.000000"] * 9
+    assert lines_of(["baseball glove", *numbers]) == ["baseball glove  " + " ".join(numbers)]
 
 
 @given(st.lists(st.lists(CELLS, min_size=4, max_size=4), min_size=1, max_size=4))
