@@ -19,7 +19,7 @@ from deteval._data.label_maps.pixels import LabelMap, count_pairs
 from deteval._data.label_maps.png import decode_png
 from deteval._data.shapes.masks import Masks, encode_bitmap
 from deteval._data.shapes.polygons import Polygons
-from deteval._io.formats.coco.scanning import JsonText
+from deteval._io.formats.coco.scanning import JsonText, scan_keys
 from deteval._io.formats.nuscenes.reader import TEXT, JsonColumns
 from deteval._io.tables import cells
 from deteval._io.tables import csv as table_module
@@ -27,7 +27,7 @@ from deteval._io.tables.csv import TextTable
 from deteval._io.tables.header import HeaderRow
 from deteval._utils import blocks, parallel
 from support import png_files
-from support.json_twin import EVERYTHING, assert_agreement
+from support.json_twin import EVERYTHING, assert_agreement, json_or_lines
 from support.label_maps import plain_pair_counts
 from support.masks import assert_like_bitmaps, undrawn_masks
 
@@ -46,6 +46,10 @@ def coco_json(data):
         mock.patch.multiple(blocks, BLOCK_BYTES=size, _OVERHANG=24),
     ):
         assert_agreement(Path(SCRATCH.name, "file.json"), text, setting >> 2 & EVERYTHING)
+        if (scanned := scan_keys(str(Path(SCRATCH.name, "file.json")))) is not None:
+            value = json_or_lines(text.decode("utf-8-sig", "surrogatepass"))
+            records = value["annotations"] if isinstance(value, dict) else value
+            assert scanned.keys == set().union(*records), data
 
 
 def plain_runs(text):
