@@ -158,3 +158,17 @@ def test_an_accent_is_the_same_however_it_is_composed(tmp_path, header, cell):
         )
     result = evaluate(gt, dt)
     assert (result.mmap, result.n_images, len(result.classes)) == (pytest.approx(1), 1, 1)
+
+
+@pytest.mark.parametrize(
+    ("header", "truth", "detection"),
+    [
+        ("xmin,xmax,ymin,ymax", "10,30,50,60", "10,30,50,58"),
+        ("cx,cy,w,h", "20,55,20,10", "20,54,20,8"),
+    ],
+)
+def test_a_header_is_obeyed_whatever_it_calls_the_images(tmp_path, header, truth, detection):
+    (tmp_path / "gt.csv").write_text(f"Photo,class,{header}\na.JPG,cat,{truth}\n")
+    (tmp_path / "dt.csv").write_text(f"class,score,Shot,{header}\ncat,0.9,a.JPG,{detection}\n")
+    result = evaluate(tmp_path / "gt.csv", tmp_path / "dt.csv")
+    assert result.matches.at(0.5).overlap.tolist() == [20 * 8 / (20 * 10)]

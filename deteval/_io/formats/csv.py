@@ -12,7 +12,7 @@ from deteval._data.attributes import lasting_path
 from deteval._io.format import ALL_SHAPES, Format, Source, Writer
 from deteval._io.options import SourceOptions
 from deteval._io.parsers.boxes_table import TABLE_CONVENTIONS, read_boxes
-from deteval._io.parsers.column_names import HEADERS, box_and_score
+from deteval._io.parsers.column_names import HEADERS, box_and_score, names_box, names_picture
 from deteval._io.tables.csv import TextTable, read_table
 from deteval._io.tables.header import column_key, find_header
 from deteval._io.writers.columns import TABLE_HOLDS, table_columns
@@ -30,6 +30,9 @@ def header_keys(source: Source) -> set[str]:
         return set()
     keys = set(map(column_key, header.names))
     has_image = any(re.search("im|file|path|frame", key) for key in keys)
+    # Without this, the rows would be read as headerless, whatever the header says of their boxes.
+    if not has_image and names_box(keys):
+        has_image = names_picture(source.head[header.end :].decode("utf-8", "replace"))
     return keys if header.known >= 3 and has_image and source.name in source.paths else set()
 
 

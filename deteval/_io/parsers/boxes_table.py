@@ -40,6 +40,7 @@ from deteval._io.parsers.column_names import (
     VIDEOS,
     WIDTHS,
     find_box,
+    names_picture,
 )
 from deteval._io.parsers.layouts import infer_box_format, is_normalised
 from deteval._io.parsers.mixed_units import without_mixed_units
@@ -206,6 +207,8 @@ def _images(
     column = table.find(*IMAGE_IDS, *IMAGE_NAMES)
     if column is None:
         column = table.find("name", "id", "patient_id")
+    if column is None:
+        column = _column_of_pictures(table, box)
     if column is None or column in (class_id, class_name):
         column = table.require("image", *IMAGE_IDS, *IMAGE_NAMES)
     images = table.ids(column, may_be_empty=True)
@@ -230,6 +233,17 @@ def _images(
     if stated.lists_images:
         return images._replace(entries={key: entries[key] for key in images.ids}, complete=True)
     return images._replace(entries=entries or None)
+
+
+def _column_of_pictures(table: Table, box: Sequence[int]) -> int | None:
+    """Find the first column that holds pictures' file names, whatever it is called."""
+    for column, name in enumerate(table.columns):
+        if len(table) and column not in box and name not in table.used:
+            first = table.values(column)[0]
+            if isinstance(first, str) and names_picture(first):
+                table.used.add(name)
+                return column
+    return None
 
 
 def _classes(

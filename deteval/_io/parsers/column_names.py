@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from itertools import chain
 from typing import Any
 
+from deteval._data.names import IMAGE_EXTENSIONS
 from deteval._io.parsers.special_rows import ROTATIONS
 from deteval._io.tables.header import Header, column_key
 from deteval._utils.choices import BoxFormat
@@ -74,6 +76,11 @@ USED_COLUMNS = (
     *HEADERS, *WIDTHS, *HEIGHTS, *chain(*FLAGS.values()), *VIDEOS, *ROTATIONS, "name", "id", "area",
     "patient_id",
 )  # fmt: skip
+
+
+def names_picture(text: str) -> bool:
+    """Whether a text holds the name of a picture's file."""
+    return bool(re.search(rf"\w\.(?:{'|'.join(sorted(IMAGE_EXTENSIONS))})\b", text, re.IGNORECASE))
 
 
 def names_box(columns: Iterable[str]) -> bool:
