@@ -155,7 +155,7 @@ def require_classes(truth: GroundTruth, detections: Detections) -> None:
         if not rows.metadata.has_classes and len(rows) and len(other) and np.ptp(other.label):
             raise InputError(
                 f"{rows.origin.name} states no classes, and {other.origin.name} has several. Add "
-                "them (in a table, as a column named class or label or category) or, to score all "
+                "them or, if a table has them, rename their column to class. To score all "
                 + suggest("classes as one, pass {}.", rules={"class_agnostic": True}),
                 "missing-column",
             )

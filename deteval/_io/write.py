@@ -95,4 +95,7 @@ def require_fitting_name(path: str, title: str, *extensions: str) -> None:
     # An archive that exists may be an input, which the guard of outputs then says.
     is_new_archive = path.lower().endswith(packed) and not os.path.exists(path)
     if extension_of(path) in taken or is_new_archive:
-        raise InputError(f"{path} is no name for a {title} file. End it in .{extensions[0]}.")
+        problem = f"{path} is no name for a {title} file. End it in .{extensions[0]}"
+        if (other := extension_of(path)) in ("csv", "parquet"):
+            raise InputError(problem + suggest(" or, for that format, pass {}.", to=other))
+        raise InputError(problem + ".")

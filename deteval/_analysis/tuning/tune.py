@@ -161,8 +161,10 @@ class Tuning(Result):
         scope = "across classes" if across else "within each class"
         yield ["suppression", "none" if iou is None else f"above an overlap of {iou:g}, {scope}"]
         count = sum(entry["calibration"] is not None for entry in classes)
-        meaning = "its IoU" if self.calibrate == "iou" else "its chance to be a hit"
-        effect = f"in {pluralize(count, 'class', 'classes')}, a detection's score is now {meaning}"
+        meaning = "its IoU" if self.calibrate == "iou" else "its chance of being correct"
+        effect = (
+            f"in {pluralize(count, 'class', 'classes')}, a detection's score predicts {meaning}"
+        )
         yield ["calibration", effect if count else "none"]
         if chosen := sorted({entry["cut"] for entry in classes} - {None}):
             extent = f"to {chosen[-1]:g} by class" if len(chosen) > 1 else "in every class"

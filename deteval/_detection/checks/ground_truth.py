@@ -93,7 +93,7 @@ def protocol_notes(table: MatchTable) -> Iterator[str]:
         )
     if protocol.name == COCO.name and truth.ids is not None and finds_id_zero(table, truth.ids):
         yield (
-            "The annotation with id 0 was found. pycocotools counts it as missed, so its numbers "
+            "The object with id 0 was matched. pycocotools counts it as missed, so its numbers "
             "may be lower."
         )
 

@@ -179,7 +179,8 @@ def test_what_cannot_be_filtered_asks_for_a_format(files, cli):
 
 def test_a_name_of_another_kind_of_file_is_refused(files, cli):
     files({"dt.json": RAW})
-    assert "End it in .json" in cli("apply", SETTINGS, "dt.json", "out.csv").err
+    advice = "End it in .json or, for that format, pass --to csv."
+    assert advice in cli("apply", SETTINGS, "dt.json", "out.csv").err
 
 
 def test_the_function_keeps_shapes_and_attributes(files):
