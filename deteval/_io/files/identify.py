@@ -197,6 +197,11 @@ def _kind_of_file(path: str, head: bytes) -> str:
     extension = kind_of(path) if os.path.splitext(without_gz(path))[1] else ""
     if head.startswith(b"PAR1"):
         return "parquet"
+    if head.startswith((b"ustar\0", b"ustar  \0"), 257):
+        raise InputError(f"{path} is a tar archive. Unpack it, and give its contents.", "encoding")
+    if extension_of(path) in ("xlsx", "xls", "ods") and head.startswith((b"PK\3", b"\xd0\xcf")):
+        advice = 'Save its sheet as CSV (in Excel, "CSV UTF-8"), and give that file.'
+        raise InputError(f"{path} is a spreadsheet. {advice}", "encoding")
     # People give the first two extensions to files of any kind, so there the content decides.
     if extension not in ("json", "txt", "object") and any(
         extension in kinds_of(n) for n in FORMATS

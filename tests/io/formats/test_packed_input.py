@@ -144,11 +144,12 @@ def test_gzip_in_a_folder_in_a_pipe_and_as_output(files, cli):
         (
             "a.tar.gz",
             gzip.compress(b"gt.json".ljust(257, b"\0") + b"ustar\0" + bytes(300)),
-            "unpack it if it is an archive",
+            "is a tar archive. Unpack it",
         ),
         ("a.zip", zipped({"a/" * 101 + "b.txt": YOLO}), "100 deep"),
+        ("a.xlsx", zipped({"xl/workbook.xml": "<workbook/>"}), "Save its sheet as CSV"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_what_cannot_be_unpacked(files, name, content, cause):
     files({name: content})
