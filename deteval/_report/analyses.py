@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from deteval._analysis.comparison.compare import check_limits, compare
 from deteval._analysis.comparison.result import Comparison
+from deteval._analysis.diagnosis.advice import hidden_classes
 from deteval._analysis.diagnosis.diagnose import diagnose
 from deteval._analysis.diagnosis.groups import SliceSource
 from deteval._analysis.diagnosis.result import Diagnosis
@@ -130,7 +131,7 @@ def analyse(results: Sequence[DetectionScores], score: float, settings: PageSett
     seed, group_by = settings.seed, settings.group_by
 
     def analyse_model(result: DetectionScores) -> tuple[Thresholds, Diagnosis]:
-        return parallel.run_both(
+        chosen, diagnosis = parallel.run_both(
             lambda: thresholds(
                 result, **vars(settings.goal), seed=seed, group_by=group_by, strict=strict,
                 accept=accept,
@@ -140,6 +141,9 @@ def analyse(results: Sequence[DetectionScores], score: float, settings: PageSett
                 strict=strict, accept=accept,
             ),
         )  # fmt: skip
+        # A threshold that the advice names must meet the user's goal, which `diagnose` lacks.
+        hidden = hidden_classes(diagnosis.by_class, chosen.by_class.printed, chosen.by_class.kept)
+        return chosen, replace(diagnosis, _steps=diagnosis._steps._replace(hidden=hidden))
 
     recommended, diagnoses = zip(*map(analyse_model, results), strict=True)
     comparison = None

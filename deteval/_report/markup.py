@@ -16,7 +16,7 @@ import jinja2
 import numpy as np
 
 from deteval._analysis.comparison.result import qualifications
-from deteval._analysis.diagnosis.advice import MEANINGS, REMEDIES, TITLES, on_cap
+from deteval._analysis.diagnosis.advice import MEANINGS, NO_DETECTIONS, TITLES, on_cap, outcome
 from deteval._analysis.intervals import MIN_IMAGES_OF_CLASS
 from deteval._analysis.operating_points import describe
 from deteval._analysis.short_paths import shortest_endings
@@ -196,7 +196,8 @@ def _environment() -> jinja2.Environment:
     environment.globals |= {
         "style": palette,
         "meanings": MEANINGS,
-        "remedies": REMEDIES,
+        "no_detections": NO_DETECTIONS,
+        "outcome": outcome,
         "titles": TITLES,
         "grade_in_words": wording.grade_in_words,
         "on_cap": on_cap,

@@ -8,7 +8,9 @@ from typing import Any, NamedTuple
 
 from deteval._analysis.comparison.result import Comparison
 from deteval._analysis.diagnosis.advice import (
-    costly_types,
+    FEW_HITS,
+    FirstSteps,
+    f1_of,
     unlabelled_classes,
     weak_classes,
     weakest_slices,
@@ -23,10 +25,6 @@ from deteval._analysis.thresholds import Thresholds
 from deteval._data import Id
 from deteval._detection.scores import DetectionScores
 
-_FEW_HITS = 5  # a class with fewer may lose half of them by chance
-# A threshold hides a class if another would multiply its hits, and add to its F1, by this much.
-_GAIN_IN_HITS, _GAIN_IN_F1 = 4, 0.25
-
 
 class Totals(NamedTuple):
     """The hits, false alarms and misses of one class or of all, at the page's threshold."""
@@ -39,10 +37,6 @@ class Totals(NamedTuple):
     def objects(self) -> float:
         return self.hits + self.misses
 
-    @property
-    def f1(self) -> float:
-        return self.hits and 2 * self.hits / (self.objects + self.hits + self.alarms)
-
 
 class Regression(NamedTuple):
     """One way in which a class is worse under model B: its "hits", its "alarms" or its "AP"."""
@@ -52,23 +46,6 @@ class Regression(NamedTuple):
     a: float
     b: float
     objects: float
-
-
-class HiddenClass(NamedTuple):
-    """A class that the page's threshold hides, with the counts at its recommended threshold."""
-
-    class_id: Id
-    score: str  # the recommended threshold, as it is printed
-    totals: Totals
-
-
-class Remedy(NamedTuple):
-    """The costliest type of error, the mAP that it costs, and its number at the threshold."""
-
-    type: str
-    cost: float
-    alarms: int
-    misses: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,15 +74,16 @@ class Summary:
         return self.diagnosis.result
 
     @property
-    def scores_differ(self) -> bool:
-        """Whether a threshold can choose among the detections, as it cannot without scores."""
-        scores = self.result.matches.detections.score
-        return bool((scores != scores[:1]).any())
+    def steps(self) -> FirstSteps:
+        return self.diagnosis._steps
 
     @property
-    def depends_on_threshold(self) -> bool:
-        scores = self.result.matches.detections.score
-        return self.scores_differ or bool((scores < self.diagnosis.score).any())
+    def leaves_out_classes(self) -> bool:
+        """Whether rows went unscored because the labels do not list their classes."""
+        result = self.result
+        if result.matches.detections.before_join.unlabelled:
+            return not result.protocol.class_agnostic
+        return any(finding.code == "unknown-class" for finding in result.warnings)
 
     @property
     def totals(self) -> Totals:
@@ -116,47 +94,30 @@ class Summary:
         return dict(zip(self.result.classes.ids, _totals(self.diagnosis.by_class), strict=True))
 
     @property
-    def hidden_classes(self) -> list[HiddenClass]:
-        """The classes that a threshold of their own would find far more often, by their gain.
-
-        AP does not depend on the threshold, so no cost in AP points to them.
-        """
-        chosen, now = self.thresholds.by_class, self.by_class
-        rows = zip(self.thresholds.classes.ids, chosen.printed, _totals(chosen.kept), strict=True)
-        hidden = [
-            HiddenClass(key, score, totals)
-            for key, score, totals in rows
-            if score and totals.hits >= max(_FEW_HITS, _GAIN_IN_HITS * now[key].hits)
-            if totals.f1 - now[key].f1 >= _GAIN_IN_F1
-        ]
-        return sorted(hidden, key=lambda row: now[row.class_id].hits - row.totals.hits)
-
-    @property
-    def weak_classes(self) -> list[tuple[Id, Totals]]:
-        """The hidden classes, the worst one without labels, and then those with a low AP."""
-        errors, counts, totals = self.diagnosis.errors, self.diagnosis.by_class, self.by_class
-        places = [*unlabelled_classes(errors, counts)[:1], *weak_classes(errors, counts)]
-        weak = [row.class_id for row in self.hidden_classes]
-        weak += [self.result.classes.ids[at] for at in places]
-        return [(key, totals[key]) for key in dict.fromkeys(weak)]
+    def weak_classes(self) -> list[int]:
+        """The positions of the hidden classes, the worst without labels, and those of low F1."""
+        errors, counts = self.diagnosis.errors, self.diagnosis.by_class
+        hidden = [row.position for row in self.steps.hidden]
+        unlabelled = unlabelled_classes(errors, counts)[:1]
+        return list(dict.fromkeys([*hidden, *unlabelled, *weak_classes(counts)]))
 
     @property
     def weak_groups(self) -> list[Slice]:
-        """The worst group of each field that the user slices by, and then the worst size."""
-        slices = self.diagnosis.slices
+        """The worst group of each field, and then the worst size, if it is worse than the whole."""
+        slices, overall = self.diagnosis.slices, self.diagnosis.overall
         sizes = () if any(group.by == "size" for group in slices) else self.sizes
-        return [gap.worst for gap in weakest_slices([*slices, *sizes])]
 
-    @property
-    def remedy(self) -> Remedy | None:
-        errors, kept = self.diagnosis.errors, self.diagnosis._kept
-        if not (costly := costly_types(errors)):
-            return None
-        kind = ErrorType[costly[0].upper()]
-        counts = (
-            int((types == kind).sum()) for types in (kept.false_positives, kept.false_negatives)
-        )
-        return Remedy(costly[0], errors.costs[costly[0]], *counts)
+        def is_weak(group: Slice) -> bool:
+            if group.of == "objects":  # such groups can share their false alarms
+                return bool(group.kept.recall[0] < overall.recall[0])
+            return bool(f1_of(group.kept)[0] < f1_of(overall)[0])
+
+        return [gap.worst for gap in weakest_slices([*slices, *sizes]) if is_weak(gap.worst)]
+
+    def errors_of(self, error_type: str) -> tuple[int, int]:
+        """Count the false alarms and the misses of one type at the page's threshold."""
+        kind, kept = ErrorType[error_type.upper()], self.diagnosis._kept
+        return int((kept.false_positives == kind).sum()), int((kept.false_negatives == kind).sum())
 
 
 def _totals(counts: Counts) -> Iterator[Totals]:
@@ -183,7 +144,7 @@ def _ranked_changes(
     for key in {**before, **after}:
         old, new = before.get(key, nothing), after.get(key, nothing)
         if new.hits < old.hits:
-            rank = 0 if old.hits >= max(_FEW_HITS, 2 * new.hits) else 2
+            rank = 0 if old.hits >= max(FEW_HITS, 2 * new.hits) else 2
             yield (
                 (rank, new.hits - old.hits),
                 Regression(key, "hits", old.hits, new.hits, old.objects),

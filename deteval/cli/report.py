@@ -51,7 +51,7 @@ def run(arguments: argparse.Namespace) -> int:
     emit(arguments.output, report.html)
     written = f"Wrote {arguments.output} ({len(report.html) / 1e6:.2f} MB)."
     if settings.images is None:
-        written += " Its boxes are on blank frames; --images FOLDER adds the pictures."
+        written += " Its shapes are on blank frames; --images FOLDER adds the pictures."
     lines = as_lines([*report._blocks(), written])
     write_output(arguments.json, report.to_dict, [] if arguments.output == "-" else lines)
     return 0

@@ -247,3 +247,33 @@ def test_the_advice_counts_what_matters_at_the_threshold():
     assert "6 misses: 2 with a low score, 3 loosely placed, 1 undetected" in advice
     assert "The class 'fox' has no labels at all, and causes 3 of the 4 false alarms" in advice
     assert "The weakest class is 'cat'" in advice
+
+
+def cats_and_dogs(scores):
+    """Ten cats and ten dogs, of which the first ones are found with the scores of their class."""
+    objects = [(at, name, x, x + 10) for name, x in (("cat", 0), ("dog", 20)) for at in range(10)]
+    detections = [(*row, scores[row[1]][row[0]]) for row in objects if row[0] < len(scores[row[1]])]
+    return strips(objects, detections, accept="copied-labels")
+
+
+def test_a_class_that_the_threshold_hides_comes_first():
+    result = cats_and_dogs({"cat": [0.9] * 6, "dog": [0.2] * 10})
+    first, second, *_ = deteval.diagnose(result, score=0.5).summary
+    assert first == (
+        "Lower the threshold of 'dog' to 0.200: that gives 10 of 10 found, 0 false alarms."
+    )
+    assert "Fix the 4 undetected objects next" in second
+    assert "Fix the 4 undetected objects first" in deteval.diagnose(result, score=0.2).summary[0]
+
+
+def test_a_model_without_detections_is_told_only_that(demo):
+    (advice,) = deteval.diagnose(deteval.evaluate(demo[0], [])).summary
+    assert advice.startswith("There are no detections at all. ")
+
+
+@pytest.mark.parametrize("score", [-1, 1])
+def test_equal_scores_get_no_advice_about_scores(score):
+    advice = deteval.diagnose(cats_and_dogs({"cat": [score] * 6, "dog": [score] * 9})).summary
+    assert advice[0].endswith("Add examples like these objects.")
+    assert "The detections give precision 1.000 and recall 0.750." in advice
+    assert not any(word in " ".join(advice).lower() for word in ("score", "threshold"))

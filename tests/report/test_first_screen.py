@@ -96,16 +96,50 @@ def test_a_class_that_the_threshold_hides_comes_first(report_on):
     """The dogs' AP is perfect, so nothing that is measured in AP names them."""
     a, b = model(cats=12, dogs=20), model(cats=12, dogs=20, dog_score=0.2)
     for tab in (report_on(b, score=0.5), report_on(a, b, score=0.5)):
-        assert tab.texts("#weakest li")[:2] == [
-            "dog: 0 of 20 found, 0 false alarms",
-            "cat: 12 of 20 found, 0 false alarms",
-        ]
+        assert tab.texts("#weakest li") == ["dog: 0 of 20 found, 0 false alarms"]
         first, second = (" ".join(text.split()) for text in tab.texts("#first p"))
         assert first == (
             "Lower the threshold of dog to 0.200: that gives 20 of 20 found, 0 false alarms."
         )
         assert second.startswith("Then take the 8 objects with no detection. ")
         assert tab.click("#first a").kinds()["hits"] == 20
+
+
+def test_a_hidden_class_gets_only_a_threshold_that_meets_the_goal(report_on):
+    """Every threshold that finds the 20 dogs keeps 7 false ones too."""
+    result = model(cats=12, dogs=20, alarms=7, dog_score=0.2)
+    assert "Lower the threshold" in report_on(result, score=0.5).text("#first")
+    assert "Lower the threshold" not in report_on(result, score=0.5, precision=0.9).page.content()
+
+
+def test_no_class_that_does_better_than_the_whole_is_among_the_weakest(report_on, demo):
+    """People have an AP below the mean, but a better recall and precision than the whole set."""
+    tab = report_on(deteval.evaluate(*demo))
+
+    def f1(text):
+        hits, objects, alarms = map(int, re.findall(r"\d+", text))
+        return 2 * hits / (hits + objects + alarms)
+
+    *classes, size = map(f1, tab.texts("#weakest li"))
+    assert classes == sorted(classes)
+    assert max(*classes, size) < f1(tab.text(".lead"))
+    name, counts = tab.text("#weakest li").split(": ")
+    assert f"The weakest class is '{name}': {counts}." in tab.texts(".diagnosis li")
+
+
+def test_the_count_of_false_alarms_says_which_classes_it_leaves_out(report_on, tmp_path):
+    lines = {"gt": "cat 0 0 50 50", "dt": "cat 0.9 0 0 50 45\nlamp 0.95 60 60 90 90"}
+    for side, text in lines.items():
+        (tmp_path / side).mkdir()
+        (tmp_path / side / "a.txt").write_text(text)
+    from_text = deteval.evaluate(
+        tmp_path / "gt", tmp_path / "dt", gt_box_format="xyxy", dt_box_format="xyxy"
+    )
+    found = [detection(CAT, 0.9), detection(7, 0.95, [300, 0, 50, 50])]
+    from_coco = deteval.evaluate(truth_of([label(CAT)]), found, accept=["unknown-class"])
+    for results in ([from_text], [from_coco], [from_text, from_text]):
+        lead = report_on(*results).text(".lead")
+        assert lead.endswith("false alarms, not counting classes that the labels do not list.")
 
 
 def test_a_class_without_labels_is_named_though_no_grade_counts_it(report_on):

@@ -49,10 +49,10 @@ def result():
     ("kind", "name", "why"),
     [
         ("background", "dog 0.55", "on no labelled object"),
-        ("localisation", "cat 0.80", "label: cat; IoU 0.250, needs 0.5"),
-        ("classification", "dog 0.70", "label: cat; IoU 1.000"),
-        ("both", "dog 0.60", "label: cat; IoU 0.200, needs 0.5"),
-        ("duplicate", "cat 0.90", "IoU 0.750; found by cat 0.99"),
+        ("localisation", "cat 0.80", "placed too loosely; IoU 0.250, needs 0.5"),
+        ("classification", "dog 0.70", "on a label of cat; IoU 1.000"),
+        ("both", "dog 0.60", "on a label of cat; IoU 0.200, needs 0.5"),
+        ("duplicate", "cat 0.90", "on an object already found; IoU 0.750"),
         ("low-score", "cat", "detected as cat 0.499; IoU 1.000; needs a score of 0.5"),
         ("loosely-placed", "cat", "detected as cat 0.80; IoU 0.250, needs 0.5"),
         ("wrong-class", "cat", "detected as dog 0.70; IoU 1.000"),
@@ -79,11 +79,25 @@ def test_classes_thresholds_and_length(result):
 def test_misses_that_are_no_fault_of_a_box():
     pair = [(CAT, [0, 0, 40, 40]), (CAT, [0, 0, 40, 30])]
     (card,) = scored(pair, [(CAT, [0, 0, 40, 40], 0.9)]).gallery("missed", score=0.5).cards
-    assert card.why.endswith("IoU 0.750; another label took that detection")
+    assert card.why == "another label took that detection; detection: cat 0.90; IoU 0.750"
     crowd = [(CAT, [3 * at, 200, 2, 2], 0.9) for at in range(100)]
     limited = scored(pair[:1], [*crowd, (CAT, [0, 0, 40, 40], 0.6)])
     (card,) = limited.gallery("past-limit", score=0.5).cards
     assert card.why.startswith("detected as cat 0.60; found only by a detection past")
+
+
+@pytest.mark.parametrize(
+    ("label", "box", "why"),
+    [
+        (DOG, [110, 110, 20, 20], "on an ignored label of cat"),
+        (CAT, [80, 80, 42, 42], "partly on an ignored label of cat"),  # 22 of 42 on each axis
+        (DOG, [80, 80, 38, 38], "on no labelled object"),
+    ],
+)
+def test_a_false_alarm_on_a_crowd_says_so(label, box, why):
+    objects = [(CAT, {"bbox": [100, 100, 99, 99], "iscrowd": 1}), (DOG, [0, 0, 9, 9])]
+    (card,) = scored(objects, [(label, box, 0.9)]).gallery("background", score=0.5).cards
+    assert card.why == why
 
 
 def test_an_unknown_kind_lists_the_kinds(result):
@@ -151,6 +165,11 @@ def test_it_is_saved_as_a_page_or_a_picture_and_replaces_only_a_gallery(tmp_path
         gallery.save(tmp_path / "g.pdf")
 
 
+# The page gives a line to each model, from A. The gallery joins them, from B.
+CAPTIONS = """(cards) => cards.map((card) => [...card.querySelectorAll(":scope > b")]
+    .map((kind) => `${kind.textContent}; ${kind.nextSibling.textContent}`).reverse().join(". "))"""
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("n_models", [1, 2])
 def test_every_kind_is_the_pages(report_on, demo, n_models):
@@ -171,6 +190,7 @@ def test_every_kind_is_the_pages(report_on, demo, n_models):
     ]
     counts = tab.kinds()
     assert counts["labels"] > 0
+    assert any("ignored label" in card.why for card in results[0].gallery("background").cards)
     for key, kind in KINDS.items():
         if kind.changes and not older:
             continue
@@ -179,3 +199,5 @@ def test_every_kind_is_the_pages(report_on, demo, n_models):
         tab.select(kind=key)
         shown = zip(tab.texts("#cards .words strong"), tab.texts("#cards .file"), strict=True)
         assert [(card.name, card.image) for card in gallery.cards] == list(shown), key
+        captions = tab.page.eval_on_selector_all("#cards .words", CAPTIONS)
+        assert [f"{card.verdict}; {card.why}" for card in gallery.cards] == captions, key

@@ -25,12 +25,14 @@ from deteval._analysis.diagnosis.measures import (
 from deteval._analysis.diagnosis.result import Diagnosis
 from deteval._analysis.diagnosis.slices import score_slices
 from deteval._analysis.operating_points import (
+    Candidates,
     Counts,
     Goal,
     best_score,
     checked_goal,
     checked_score,
     counts_by_image,
+    printed_thresholds,
 )
 from deteval._analysis.ranked_matches import MatchesAtIou
 from deteval._detection.scores import DetectionScores, as_deployed
@@ -132,6 +134,13 @@ def diagnose(
         Calibration.of(ranked.score, ranked.gain > 0, bins) if are_probabilities else None
         for ranked in (ranking, kept.keep(kept.score >= score))
     )
+    by_class = Counts.of(kept.counts_at(np.full(len(result.classes), score)), goal.beta)
+    best = Candidates.of(kept, goal).choose()
+    hidden = advice.hidden_classes(
+        by_class,
+        printed_thresholds(best, scores, deployed.label),
+        Counts.of(kept.counts_at(best), goal.beta),
+    )
     return Diagnosis(
         result=result,
         iou=round(matched.iou, 12),
@@ -142,7 +151,7 @@ def diagnose(
         miss_rate=log_average_miss_rate(ranking.curves, result.n_images),
         calibration=calibration,
         score=score,
-        by_class=Counts.of(kept.counts_at(np.full(len(result.classes), score)), goal.beta),
+        by_class=by_class,
         by_image=by_image,
         confusion=confusion_of(deployed, nearest[1], result.classes, score),
         kept_calibration=kept_calibration,
@@ -154,4 +163,5 @@ def diagnose(
             types[0][(scores >= score) & deployed.matches.false_positive],
             types[1][deployed.table.counted[0] & ~(deployed.object_scores >= score)],
         ),
+        _steps=advice.FirstSteps.of(errors, scores, score, hidden),
     )

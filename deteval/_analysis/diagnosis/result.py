@@ -92,6 +92,7 @@ class Diagnosis(Analysis):
     slices: tuple[Slice, ...]
     warnings: tuple[Finding, ...]
     _kept: advice.AtScore
+    _steps: advice.FirstSteps
 
     @property
     def map(self) -> float:
@@ -111,16 +112,23 @@ class Diagnosis(Analysis):
     @cached_property
     def summary(self) -> tuple[str, ...]:
         """A few plain sentences on what to fix first."""
-        errors, kept = self.errors, self._kept
+        errors, kept, steps, names = self.errors, self._kept, self._steps, self.result.classes.names
+        if steps.lacks_detections:
+            return (advice.NO_DETECTIONS,)
+        on_limit = tuple(advice.on_cap(errors, self.iou))
         return (
             *advice.on_benchmark(self.result),
-            *advice.on_cap(errors, self.iou),
-            *advice.on_errors(errors, self.iou, self.confusion, kept),
-            *advice.on_threshold(self.overall, self.score, self.kept_calibration),
-            *advice.on_misses(kept),
-            *advice.on_classes(errors, self.iou, self.by_class, self.result.classes.names),
+            *(on_limit if steps.is_limit_first else ()),
+            *advice.on_hidden(steps.hidden, names),
+            *advice.on_errors(errors, self.iou, self.confusion, kept, steps),
+            *(() if steps.is_limit_first else on_limit),
+            *advice.on_threshold(
+                self.overall, self.score, self.kept_calibration, steps.has_threshold
+            ),
+            *advice.on_misses(kept, steps.has_threshold),
+            *advice.on_classes(errors, self.by_class, names),
             *advice.on_slices(self.slices),
-            *advice.on_labels(self.label_errors),
+            *(advice.on_labels(self.label_errors) if steps.checks_labels else ()),
         )
 
     @cached_property

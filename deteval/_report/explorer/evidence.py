@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from deteval._analysis.diagnosis.error_types import ErrorType
+from deteval._data.regions import distinct_regions, region_flags
 from deteval._report.explorer.listing import KINDS, Fate, Kind, Listing, RowList
 from deteval._report.explorer.model import TRUE_POSITIVE
 from deteval._report.explorer.poses import Poses
@@ -65,7 +66,8 @@ class Explainer:
             facts.append(kind.meaning)
             finder = int(self._model.unlimited_at(self._iou).found_by[row])
         elif fate == Fate.MISSED and (finder := self._taken(row)) >= 0:
-            facts.append("another label took that detection")
+            why = "another label took that detection"
+            return Evidence(verdict, self._shown(why, finder, row), [row], [finder])
         elif (finder := self._attempt(row, fate)) < 0:
             return Evidence(verdict, "no detection covers it", [row], [])
         return Evidence(verdict, "; ".join([self._detected(finder, row), *facts]), [row], [finder])
@@ -76,18 +78,43 @@ class Explainer:
         verdict = _titled("False alarm", kind)
         is_of_class = outcome in (ErrorType.LOCALISATION, ErrorType.DUPLICATE)
         aim = int((self._same if is_of_class else self._other).object[row])
+        if outcome == ErrorType.BACKGROUND and (behind := self._ignored_behind(row)) >= 0:
+            # One that lay wholly on an ignored label of its class would be ignored too.
+            extent = "partly on" if self._is_of_class(row, behind) else "on"
+            why = f"{extent} an ignored label of {self.name('objects', behind)}"
+            return Evidence(verdict, why, [behind], [row])
         if outcome == ErrorType.BACKGROUND or aim < 0:
             return Evidence(verdict, kind.meaning, [], [row])
-        facts = [kind.meaning, f"label: {self.name('objects', aim)}", *self._fit(row, aim)]
+        where = kind.meaning if is_of_class else f"on a label of {self.name('objects', aim)}"
         detections = [row]
         if outcome == ErrorType.DUPLICATE and (finder := int(self._matches.found_by[aim])) >= 0:
-            facts.append(f"found by {self.name('detections', finder)}")
             detections.append(finder)
-        return Evidence(verdict, "; ".join(facts), [aim], detections)
+        return Evidence(verdict, "; ".join([where, *self._fit(row, aim)]), [aim], detections)
+
+    def _ignored_behind(self, detection: int) -> int:
+        """Return the first ignored label whose box holds the centre of a detection's, or -1."""
+        table = self._model.table
+        truth, geometry = table.truth, table.protocol.geometry
+        is_ignored = (self._model.matched.weight == 0) & (
+            truth.image == table.detections.image[detection]
+        )
+        rows = np.flatnonzero(is_ignored & (~region_flags(truth) | distinct_regions(truth)))
+        if not len(rows):
+            return -1
+        boxes = geometry.draw(truth, rows.astype(np.int32)).boxes
+        (box,) = geometry.draw(table.detections, np.array([detection], np.int32)).boxes
+        offsets = box[:2] + box[2:] / 2 - boxes[:, :2]
+        holds = ((offsets >= 0) & (offsets <= boxes[:, 2:])).all(axis=1)
+        return int(rows[holds.argmax()]) if holds.any() else -1
+
+    def _is_of_class(self, detection: int, row: int) -> bool:
+        matched = self._state.matched
+        return bool(matched.label[detection] == matched.object_label[row])
 
     def _suspect(self, suspicion: str, row: int) -> Evidence:
         kind = next(kind for kind in _PARTS if suspicion in kind.suspicions)
-        verdict, columns = f"{kind.title}?", self._explorer.suspect_columns
+        verdict = f"Label: {kind.title.lower().removesuffix(' label')}?"
+        columns = self._explorer.suspect_columns
         if suspicion == "missing":
             return Evidence(verdict, kind.meaning, [], [int(self._model.rows[row])])
         is_it = (columns["row"] == row) & (columns["model"] == self._index) & (columns["kind"] > 0)
@@ -97,8 +124,7 @@ class Explainer:
             why = f"{kind.meaning}; label: {self.name('objects', evidence)}"
             return Evidence(verdict, why, [row, evidence], [])
         detection = int(self._model.rows[evidence])
-        why = f"{kind.meaning}; {self._detected(detection, row, has_threshold=False)}"
-        return Evidence(verdict, why, [row], [detection])
+        return Evidence(verdict, self._shown(kind.meaning, detection, row), [row], [detection])
 
     def _attempt(self, row: int, fate: int) -> int:
         """Return the highest-scoring detection that aims at an object and is no hit, or -1."""
@@ -118,9 +144,14 @@ class Explainer:
         rows = rows[self._matches.true_positive[rows] & is_of_class]
         return int(rows[table.detections.score[rows].argmax()]) if len(rows) else -1
 
-    def _detected(self, detection: int, row: int, has_threshold: bool = True) -> str:
-        facts = self._fit(detection, row, has_threshold)
+    def _detected(self, detection: int, row: int) -> str:
+        facts = self._fit(detection, row)
         return "; ".join([f"detected as {self.name('detections', detection)}", *facts])
+
+    def _shown(self, why: str, detection: int, row: int) -> str:
+        """Follow a finding about an object with the detection that shows it."""
+        facts = self._fit(detection, row, has_threshold=False)
+        return "; ".join([why, f"detection: {self.name('detections', detection)}", *facts])
 
     def _fit(self, detection: int, row: int, has_threshold: bool = True) -> list[str]:
         """Say how well a detection fits an object, where the matcher has measured that."""
