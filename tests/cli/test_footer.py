@@ -36,7 +36,7 @@ def test_files_in_place_of_a_result(demo, name):
 def test_two_detections_do_not_judge_calibration():
     box = {"image_id": 1, "category_id": 1, "bbox": [0, 0, 10, 10]}
     boxes = [box, box | {"image_id": 2}]
-    found = [each | {"score": 0.6} for each in boxes]
+    found = [each | {"score": 0.5 + each["image_id"] / 10} for each in boxes]
     summary = deteval.diagnose(deteval.evaluate({"annotations": boxes}, found)).summary
     assert summary[-1].endswith("precision 1.000 and recall 1.000.")
 
