@@ -227,3 +227,11 @@ def test_edited_settings_get_one_clear_error(cli, demo, fixtures, tmp_path, old,
     run = cli("apply", tmp_path / "s.json", demo[1], tmp_path / "out.json")
     assert (run.status, words in run.err, "s.json" in run.err) == (2, True, True), run.err
     assert not (tmp_path / "out.json").exists()
+
+
+def test_the_conclusion_says_when_held_out_images_miss_the_goal(demo):
+    result = deteval.evaluate(*demo)
+    tunings = [deteval.tune(result, precision=0.9, seed=seed) for seed in range(6)]
+    is_short = [tuning.after["precision"] < 0.9 for tuning in tunings]
+    assert set(is_short) == {False, True}
+    assert ["short of 0.9." in tuning.conclusion for tuning in tunings] == is_short

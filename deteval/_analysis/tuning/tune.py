@@ -98,6 +98,9 @@ class Tuning(Result):
             for kind in ("better", "worse")
         )
         loss = f" They make {worse} worse." if worse else ""
+        for name, goal in (("precision", self.goal.precision), ("recall", self.goal.recall)):
+            if goal is not None and self.after[name] < goal:
+                loss += f" Held-out {name} is {self.after[name]:.4f}, short of {goal:g}."
         if better:
             return f"On the held-out images, the settings improve {better}.{loss}"
         return f"Nothing helps: the settings do not clearly beat one common threshold.{loss}"
