@@ -5,6 +5,7 @@ KERNELS := $(shell find deteval -name '*.pyx' -o -name '*.pxi')
 BUILD_INPUTS := pyproject.toml setup.py $(KERNELS)
 # Python prefers a kernel that was built for its own version to a newer one for the stable ABI.
 REMOVE_KERNELS := find deteval \( -name '*.so' -o -name '*.cpp' \) -delete
+EXTRAS := dev dask docs onnx view
 FUZZ_SECONDS ?= 600
 TORCH ?= torch==2.13.0
 # torchvision needs the build of torch that it was made for, so the frameworks have their own.
@@ -71,11 +72,13 @@ clean:
 	$(BIN)/pip install --quiet --editable .
 	touch $@
 
-.venv/.dev: $(BUILD_INPUTS)
-	$(REMOVE_KERNELS)
-	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable '.[dev,dask,docs,onnx,view]'
-	touch .venv/.base $@
+# Installing the extras as '.[dev]' would compile the kernels again.
+.venv/.dev: .venv/.base
+	$(BIN)/python -c "import tomllib; project = tomllib.load(open('pyproject.toml', 'rb'))['project']; \
+		extras = [project['optional-dependencies'][name] for name in '$(EXTRAS)'.split()]; \
+		print(*sum(extras, project['dependencies']), sep='\n')" >.venv/requirements.txt
+	$(BIN)/pip install --quiet --requirement .venv/requirements.txt
+	touch $@
 
 .venv/.torch: .venv/.dev
 	$(BIN)/pip install --quiet '$(TORCH)' torchmetrics

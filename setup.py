@@ -3,6 +3,7 @@
 import sysconfig
 from pathlib import Path
 
+from Cython.Build import cythonize
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
@@ -14,6 +15,13 @@ USES_STABLE_ABI = not sysconfig.get_config_var("Py_GIL_DISABLED")
 
 
 class BuildKernels(build_ext):
+    def build_extensions(self) -> None:
+        # Cython cannot run on threads, so it goes first, and only the compiler uses every core.
+        for ext in self.extensions:
+            ext.sources = cythonize(ext, quiet=True)[0].sources
+        self.parallel = self.parallel or True
+        super().build_extensions()
+
     def build_extension(self, ext: Extension) -> None:
         is_msvc = self.compiler.compiler_type == "msvc"
         ext.extra_compile_args = MSVC_FLAGS if is_msvc else GCC_AND_CLANG_FLAGS
