@@ -10,7 +10,6 @@ from __future__ import annotations
 import json
 import math
 import re
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain
@@ -29,8 +28,6 @@ _BACKSLASH = re.compile(r"""(\\[\r\n\\'"abfnrtvxNuU0-3]|\\[4-7](?![0-7]{2}))|\\"
 _LABELS = ("label", "class", "category", "name")
 _SCORES = ("confidence", "score")
 _MAX_LITERAL = 2000  # characters of one item in Python's syntax
-# Both inputs are read at once, and in Python 3.11 `ast` fails if a second thread enters it.
-_PYTHON_PARSER = threading.Lock()
 _MAX_PRINTED_RESULT = 1 << 20  # characters of all of Florence-2's result
 _MAX_DEPTH = 6
 _MALFORMED = (ValueError, TypeError, LookupError, OverflowError, RecursionError)
@@ -140,8 +137,12 @@ def _decoded(text: str, max_length: int = _MAX_LITERAL) -> Any:
         return json.loads(text)
     # Python's parser would warn of an escape that it does not know, and of code such as `1if`.
     if len(text) <= max_length and _LITERAL.fullmatch(text):
-        with _PYTHON_PARSER, suppress(*_MALFORMED, SyntaxError, MemoryError):
-            return ast.literal_eval(_BACKSLASH.sub(lambda known: known[1] or r"\\", text))
+        literal = _BACKSLASH.sub(lambda known: known[1] or r"\\", text)
+        with suppress(*_MALFORMED, SyntaxError, MemoryError):
+            # Python 3.11 fails here if a finalizer or another thread uses `ast` just then.
+            with suppress(SystemError):
+                return ast.literal_eval(literal)
+            return ast.literal_eval(literal)
     return {}
 
 
