@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,9 +14,12 @@ from deteval._data.id_tables import encode_integers
 from deteval._data.regions import as_regions
 from deteval._utils.arrays import BoolArray
 from deteval._utils.errors import short_repr, suggest
+from deteval._utils.ids import Id
 
 PEDESTRIAN, NO_CLASS = 1, -1
-PEDESTRIAN_ENTRIES = {PEDESTRIAN: {"name": "pedestrian", "synonyms": ["pedestrian", "person"]}}
+PEDESTRIAN_ENTRIES: dict[Id, dict[str, Any]] = {
+    PEDESTRIAN: {"name": "pedestrian", "synonyms": ["pedestrian", "person"]}
+}
 # A person on a vehicle, a static person, a distractor and a reflection.
 _DISTRACTORS = (2, 7, 8, 12)
 _NON_MOTORISED_VEHICLE = 6  # a distractor in MOT20 alone

@@ -98,7 +98,7 @@ def read(source: Source, options: SourceOptions) -> Annotations:
             names = {}
             log.notes.append(custom_classes_note(number for number, _ in flags))
     has_classes = names is not None or (options.is_detections and _uses_classes(label, options))
-    classes = Categorical([1], np.zeros(len(cells), np.int32), PEDESTRIAN_ENTRIES)  # type: ignore[arg-type]
+    classes = Categorical([1], np.zeros(len(cells), np.int32), PEDESTRIAN_ENTRIES)
     if has_classes:
         classes = numbered(np.abs(label) if names is not None else label)._replace(
             entries=names or None
