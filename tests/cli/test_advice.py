@@ -34,6 +34,7 @@ WITHOUT_SCORE = {
     "ambiguous-join": "It offers two joins, of which only the user knows the right one.",
     "not-for-benchmark": "It offers another class or another protocol, and so another question.",
     "missing-results": "Its flag is of `track`, whose tests follow it.",
+    "few-images": "Its flag is of `track`, whose tests follow it.",
     "unknown-group": "It changes what is resampled, and no score.",
     "missing-field": "It is about arrays in memory.",
 }
