@@ -70,6 +70,7 @@ clean:
 	$(REMOVE_KERNELS)
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --editable .
+	$(BIN)/python -m compileall -q deteval
 	touch $@
 
 # Installing the extras as '.[dev]' would compile the kernels again.

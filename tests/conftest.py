@@ -23,10 +23,13 @@ ROOT = Path(__file__).parents[1]
 # These files sweep over many inputs, or run models. Other files test their subjects quickly.
 SLOW_FILES = {
     "analysis/test_image_groups.py",
+    "analysis/test_tuning.py",
+    "api/test_saving.py",
     "cli/test_advice.py",
     "compat/test_edits.py",
     "compat/test_quirks.py",
     "cost/test_running_models.py",
+    "data/test_masks_and_keypoints.py",
     "detection/checks/test_no_false_alarm.py",
     "detection/checks/test_planted_mistakes.py",
     "detection/checks/test_search.py",
@@ -40,7 +43,7 @@ SLOW_FILES = {
 
 @pytest.hookimpl(tryfirst=True)  # before -m selects by the marks
 def pytest_collection_modifyitems(items):
-    """Mark the slow files and the tests on public data, and make the slow tests strict.
+    """Mark the slow files and the tests on public data or in browsers, and make all these strict.
 
     Users would see a library's warning about one of deteval's calls, so a slow test fails on it.
     `make test` does not, because it must pass with whatever versions a newcomer installs.
@@ -50,7 +53,7 @@ def pytest_collection_modifyitems(items):
         r"error::DeprecationWarning:deteval\..*", r"error::FutureWarning:deteval\..*"
     )
     for item in items:
-        if item.path in slow_paths or "data" in item.fixturenames:
+        if item.path in slow_paths or not {"data", "browsers"}.isdisjoint(item.fixturenames):
             item.add_marker("slow")
         if item.get_closest_marker("slow"):
             item.add_marker(strict, append=False)

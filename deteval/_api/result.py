@@ -174,7 +174,7 @@ class DetectionResult(DetectionScores, Result):
         >>> gt = {"annotations": [{"image_id": 1, "category_id": 1, "bbox": [0, 0, 10, 10]}]}
         >>> dt = [{"image_id": 1, "category_id": 1, "bbox": [0, 0, 10, 4], "score": 0.9}]
         >>> evaluate(gt, dt).gallery("localisation", score=0.5).cards[0].why
-        'the right class, placed too loosely; label: 1; IoU 0.400, needs 0.5'
+        'the right class, placed too loosely; IoU 0.400, needs 0.5'
         """
         from deteval._report.gallery import make_gallery
 
