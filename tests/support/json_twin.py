@@ -86,5 +86,7 @@ def assert_agreement(path, text, wanted=EVERYTHING):
     if ours == TOO_DEEP:
         assert text.count(b"[") + text.count(b"{") > _scan.MAX_NESTING - 3, text
         return
+    if ours == REFUSED and text.count(b'"annotations"') > 1:
+        return  # the json module never looks at the first of two lists, which may be the bad one
     # A file with two faults may be refused for a wrong field that comes before its broken syntax.
     assert ours == theirs or (ours, theirs) == (REFUSED, MALFORMED), text

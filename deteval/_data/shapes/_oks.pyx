@@ -24,7 +24,7 @@ def survey(const double[:, :, ::1] points, double[:, ::1] extents, int64_t[::1] 
 
     The box shows any NaN or infinity.
     """
-    cdef Py_ssize_t row, index, count, width = points.shape[2]
+    cdef Py_ssize_t row, _index, count, width = points.shape[2]
     cdef int axis
     cdef const double* point
     cdef double least[2]
@@ -35,7 +35,7 @@ def survey(const double[:, :, ::1] points, double[:, ::1] extents, int64_t[::1] 
             point, count = &points[row, 0, 0], 0
             for axis in range(2):
                 least[axis], most[axis], poison[axis] = INFINITY, -INFINITY, 0
-            for index in range(points.shape[1]):
+            for _index in range(points.shape[1]):
                 for axis in range(2):
                     least[axis] = min(least[axis], point[axis])
                     most[axis] = max(most[axis], point[axis])

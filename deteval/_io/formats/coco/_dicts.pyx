@@ -293,7 +293,7 @@ cdef class Outlines(Column):
             elif key == <PyObject*>self.counts_key:
                 counts = <object>value
             else:
-                name, held = <object>key, <object>value
+                name, _held = <object>key, <object>value  # a look-up may run the key's own code
                 if name == "size":
                     self.size_key = name
                     size = as_list(<PyObject*>held, <PyObject*>SIZE_CONTAINERS)
