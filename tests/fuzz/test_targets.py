@@ -5,7 +5,10 @@ from support import fuzz_readers, fuzz_targets
 
 TARGETS = fuzz_targets.TARGETS | fuzz_readers.TARGETS
 SEEDS = fuzz_targets.SEEDS | fuzz_readers.SEEDS
-FINDINGS = {"saved": [SEEDS["saved"][0].replace(b'"<f8"', b'",f8"')]}
+FINDINGS = {
+    "saved": [SEEDS["saved"][0].replace(b'"<f8"', b'",f8"')],
+    "json": [b'={"annotations": [{"id": 1}], "annotations": []}'],
+}
 
 
 @pytest.mark.parametrize(

@@ -293,7 +293,7 @@ cdef class Outlines(Column):
             elif key == <PyObject*>self.counts_key:
                 counts = <object>value
             else:
-                name, _held = <object>key, <object>value  # a look-up may run the key's own code
+                name, held = <object>key, <object>value
                 if name == "size":
                     self.size_key = name
                     size = as_list(<PyObject*>held, <PyObject*>SIZE_CONTAINERS)
@@ -393,7 +393,8 @@ def copy_fields(records, dict columns, set keys=None):
         while (n_left or keys is not None) and PyDict_Next(record, &position, &key, &value):
             place = (place + 1) % REMEMBERED_KEYS
             if key != known_keys[place]:
-                name, held = <object>key, <object>value
+                # The value is held too, since a look-up may run the key's own code.
+                name, _held = <object>key, <object>value
                 column = columns.get(name)
                 if keys is not None:
                     keys.add(name)
