@@ -154,7 +154,8 @@ def test_a_closed_pipe_or_a_full_standard_output_prints_no_traceback(demo, unbuf
     assert run(writer) == (141, "")
     os.close(writer)
     with open("/dev/full", "w") as full:
-        assert run(full) == (2, "error: [Errno 28] No space left on device\n")
+        message = "error: Cannot write to standard output: No space left on device.\n"
+        assert run(full) == (2, message)
 
 
 def test_input_may_come_through_a_pipe(demo):
